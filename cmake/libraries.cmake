@@ -1,0 +1,31 @@
+# The distribution's libraries, each as an imported target.
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(OpenSSL 3.0 REQUIRED)
+pkg_check_modules(protobuf_c REQUIRED IMPORTED_TARGET libprotobuf-c>=1.4)
+pkg_check_modules(pq REQUIRED IMPORTED_TARGET libpq)
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+pkg_check_modules(event REQUIRED IMPORTED_TARGET libevent_core)
+pkg_check_modules(nghttp2 REQUIRED IMPORTED_TARGET libnghttp2)
+pkg_check_modules(yajl REQUIRED IMPORTED_TARGET yajl)
+pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
+pkg_check_modules(p11kit REQUIRED p11-kit-1)
+find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)
+
+find_library(NNG_LIBRARY nng REQUIRED)
+add_library(nng INTERFACE)
+target_link_libraries(nng INTERFACE "${NNG_LIBRARY}")
+
+# Debian 12 ships llhttp only as source, which warns under our flags.
+pkg_check_modules(system_llhttp QUIET IMPORTED_TARGET libllhttp)
+if(system_llhttp_FOUND)
+    add_library(llhttp INTERFACE)
+    target_link_libraries(llhttp INTERFACE PkgConfig::system_llhttp)
+else()
+    find_path(LLHTTP_SOURCE_DIR llhttp.c PATHS /usr/share/llhttp NO_CMAKE_FIND_ROOT_PATH REQUIRED)
+    find_path(LLHTTP_INCLUDE_DIR llhttp.h PATHS /usr/share/include/llhttp NO_CMAKE_FIND_ROOT_PATH REQUIRED)
+    add_library(llhttp STATIC "${LLHTTP_SOURCE_DIR}/llhttp.c" "${LLHTTP_SOURCE_DIR}/api.c"
+                              "${LLHTTP_SOURCE_DIR}/http.c")
+    target_include_directories(llhttp SYSTEM PUBLIC "${LLHTTP_INCLUDE_DIR}")
+    target_compile_options(llhttp PRIVATE -w)
+endif()

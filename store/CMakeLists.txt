@@ -1,0 +1,1 @@
+keymill_library(km_store . km_common PkgConfig::pq)

@@ -1,0 +1,74 @@
+// What a coordinator's caches read. Results live in the caller's arena. A row whose MAC is wrong gives KM_DATA_LOSS.
+#pragma once
+
+#include "common/limits.h"
+#include "common/protobuf.h"
+#include "store/store.h"
+
+typedef struct {
+    uint8_t id[KM_ID_BYTES];
+    Pb__SealedWrappingKey **wrapping_keys; // Each wrapping key under each root key.
+    size_t wrapping_key_count;
+    uint8_t current_wrapping_key_id[KM_ID_BYTES];
+    Pb__WrappedVersion *row_mac_key, *audit_key, *backup_key, *import_key;
+} km_cluster_record;
+
+// Needs no keys. Before `kmsctl init` it gives KM_PRECONDITION.
+KM_RESULT km_store_load_cluster(km_store *store, km_arena *arena, km_cluster_record *out);
+
+typedef struct {
+    Pb__Key *key;
+    Pb__WrappedVersion **versions; // key->n_versions of them, in the order of key->versions.
+} km_key_record;
+
+// The enabled or disabled key of that name, or KM_NOT_FOUND.
+KM_RESULT km_store_find_key(km_store *store, const char *namespace, const char *name, km_arena *arena,
+                            km_key_record *out);
+
+enum { KM_TOKEN_HASH_BYTES = 32 };
+
+typedef struct {
+    Pb__Token *token;
+    Pb__Policy **policies; // Those of its policies that exist, apart from the built-in one.
+    size_t policy_count;
+} km_token_record;
+
+// By the SHA-256 of the token's text, or KM_NOT_FOUND. It may have expired.
+KM_RESULT km_store_find_token(km_store *store, const uint8_t hash[KM_TOKEN_HASH_BYTES], km_arena *arena,
+                              km_token_record *out);
+
+typedef enum {
+    KM_CHANGED_KEY,     // The name is the key's.
+    KM_CHANGED_TOKEN,   // The name is the token's hash in hex.
+    KM_CHANGED_POLICY,  // Any token of the namespace may be affected.
+    KM_CHANGED_CLUSTER, // Wrapping keys, root keys or drains.
+} km_change_kind;
+
+typedef struct {
+    int64_t revision;
+    km_change_kind kind;
+    const char *namespace, *name;
+} km_change;
+
+typedef struct {
+    int64_t revision;   // The database's, which a restore or a failover may have taken back.
+    km_change *changes; // All after `since`, up to that revision, oldest first...
+    size_t count;
+    bool incomplete; // ...unless there were too many, or they are no longer kept.
+} km_changes;
+
+// Needs no keys. With `since` 0 it gives only the revision, and `incomplete`.
+KM_RESULT km_store_poll(km_store *store, int64_t since, km_arena *arena, km_changes *out);
+
+// Random 96-bit nonces are good for 2^32 encryptions with one version.
+#define KM_NONCE_LIMIT (UINT64_C(1) << 32)
+#define KM_NONCE_ROTATION (UINT64_C(1) << 31)
+
+typedef struct {
+    uint8_t version_id[KM_ID_BYTES];
+    uint64_t count; // Asked for; afterwards what was granted, which is less, or 0, near the limit.
+} km_nonce_lease;
+
+// Each is one durable transaction for all the leases. Giving back must not be retried: the outcome may be unknown.
+KM_RESULT km_store_lease_nonces(km_store *store, km_nonce_lease *leases, size_t count);
+KM_RESULT km_store_return_nonces(km_store *store, const km_nonce_lease *leases, size_t count);

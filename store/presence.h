@@ -1,0 +1,13 @@
+// Which coordinators are running, and which workers the operator has drained.
+#pragma once
+
+#include "common/protobuf.h"
+#include "store/store.h"
+
+// Publishes one coordinator's view: itself and its workers. Cheap and not durable; it is called twice a second.
+KM_RESULT km_store_announce(km_store *store, const char *coordinator_id, const Pb__GetClusterStatusResponse *view);
+KM_RESULT km_store_withdraw(km_store *store, const char *coordinator_id);
+// The views that were published in the last 1.5 s, by the database's clock.
+KM_RESULT km_store_list_views(km_store *store, km_arena *arena, Pb__GetClusterStatusResponse ***views, size_t *count);
+// Each has a worker_id or a node.
+KM_RESULT km_store_list_drains(km_store *store, km_arena *arena, Pb__DrainRequest ***drains, size_t *count);

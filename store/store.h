@@ -1,0 +1,21 @@
+// A connection to the database. It blocks, and belongs to one thread at a time. It connects when first used and again
+// after a failure; while the database is out of reach every function gives KM_UNAVAILABLE within a few seconds.
+#pragma once
+
+#include "common/status.h"
+
+typedef struct km_store km_store;
+
+// Two of the cluster's own keys, which coordinators get from a worker and offline commands unwrap.
+typedef struct {
+    uint8_t row_mac[32];
+    uint8_t audit[32];
+} km_store_keys;
+
+// Checks the URL, but does not connect.
+KM_RESULT km_store_open(const char *url, km_store **out);
+// Copies the keys. Without them, functions that read or write authenticated rows give KM_UNAVAILABLE.
+void km_store_set_keys(km_store *store, const km_store_keys *keys);
+// Brings the schema up to date; several processes may do so at once. A newer schema gives KM_PRECONDITION.
+KM_RESULT km_store_migrate(km_store *store);
+void km_store_free(km_store **store);
