@@ -1,0 +1,85 @@
+#include "client/kmsctl/command_table.h"
+
+#include "common/limits.h"
+
+// Each is defined in a file of commands/.
+extern const km_command km_cluster_commands[];
+
+const km_command_group km_command_groups[] = {
+    {"The cluster", km_cluster_commands},
+    {0},
+};
+
+// libkeymill reads the variables itself, so these have no value unless they are given as flags.
+static const km_option connection_options[] = {
+    {"addr", KM_OPTION_TEXT, "URLS", .help = "The coordinators, separated by commas (KEYMILL_ADDR)."},
+    {"token-file", KM_OPTION_TEXT, "FILE", .help = "Holds the token (KEYMILL_TOKEN_FILE, or KEYMILL_TOKEN itself)."},
+    {"namespace", KM_OPTION_TEXT, "NAME", .help = "Where to work, if not in the token's (KEYMILL_NAMESPACE)."},
+    {"ca-file", KM_OPTION_TEXT, "FILE", .help = "The authority of the coordinators' certificates (KEYMILL_CA_FILE)."},
+    {"cert-file", KM_OPTION_TEXT, "FILE", .help = "This client's certificate (KEYMILL_CERT_FILE)."},
+    {"key-file", KM_OPTION_TEXT, "FILE", .help = "That certificate's private key (KEYMILL_KEY_FILE)."},
+    {"server-name", KM_OPTION_TEXT, "NAME",
+     .help = "The name in the coordinators' certificates (KEYMILL_SERVER_NAME)."},
+    {"role", KM_OPTION_TEXT, "NAME", .help = "Log in to this role instead of using a token (KEYMILL_ROLE)."},
+    {"jwt-file", KM_OPTION_TEXT, "FILE", .help = "A service-account token to log in with (KEYMILL_JWT_FILE)."},
+    {"timeout", KM_OPTION_DURATION, "TIME", .help = "How long each call may take (KEYMILL_TIMEOUT, or 30s).", .min = 1,
+     .max = KM_MAX_TIMEOUT_MS},
+    {0},
+};
+
+static const km_option json_options[] = {
+    {"json", KM_OPTION_SWITCH, .help = "Print one JSON object."},
+    {0},
+};
+
+static const km_option confirmation_options[] = {
+    {"yes", KM_OPTION_SWITCH, .help = "Go on without asking."},
+    {0},
+};
+
+static const km_option offline_options[] = {
+    {"database-url", KM_OPTION_TEXT, "URL", .help = "PostgreSQL, as libpq names it.", .required = true,
+     .from_environment = true, .secret = true},
+    {"root-key", KM_OPTION_REPEATED, "KEY", .help = "A root key's file, or its pkcs11: URI.", .from_environment = true},
+    {0},
+};
+
+static const struct {
+    unsigned trait;
+    const km_option *options;
+} trait_options[] = {
+    {KM_CLI_OFFLINE, offline_options},
+    {KM_CLI_CONFIRMS, confirmation_options},
+    {KM_CLI_JSON, json_options},
+    {KM_CLI_CONNECTS, connection_options},
+};
+
+const km_command *km_command_next(const km_command *command) {
+    bool passed = !command;
+    for (const km_command_group *group = km_command_groups; group->title; group++)
+        for (const km_command *row = group->commands; row->name; row++) {
+            if (passed)
+                return row;
+            passed = row == command;
+        }
+    return NULL;
+}
+
+km_command_line km_command_describe(const km_command *command, km_arena *arena) {
+    const km_option **tables = KM_ARENA_NEW(arena, const km_option *, KM_COUNT(trait_options) + 2);
+    size_t count = 0;
+    if (command->options)
+        tables[count++] = command->options;
+    for (size_t i = 0; i < KM_COUNT(trait_options); i++)
+        if (command->traits & trait_options[i].trait)
+            tables[count++] = trait_options[i].options;
+    return (km_command_line){
+        .name = km_arena_printf(arena, "kmsctl %s", command->name),
+        .summary = command->summary,
+        .operands = command->operands,
+        .min_operands = command->min_operands,
+        .max_operands = command->max_operands,
+        .example = command->example,
+        .tables = tables,
+    };
+}

@@ -1,0 +1,105 @@
+// kmsctl: finds the command that the first words name, runs it, and turns its status into an exit status.
+#include <stdio.h>
+
+#include "client/kmsctl/command_table.h"
+#include "client/kmsctl/output.h"
+#include "common/process.h"
+
+enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE };
+
+// How many of the words, from the first on, are also the first words of the name. *rest is what is left of the name.
+static int shared_words(const char *name, char **words, km_span *rest) {
+    int count = 0;
+    for (*rest = km_span_of(name); rest->len > 0 && words[count]; count++) {
+        km_span after = *rest;
+        if (!km_span_is(km_span_split(&after, ' '), words[count]))
+            break;
+        *rest = after;
+    }
+    return count;
+}
+
+// Lists the commands that begin with the first `depth` words.
+static void print_commands(FILE *to, char **words, int depth) {
+    const char *example = NULL;
+    fputs("Usage: kmsctl COMMAND [OPTIONS]\n", to);
+    for (const km_command_group *group = km_command_groups; group->title; group++) {
+        bool titled = false;
+        for (const km_command *command = group->commands; command->name; command++) {
+            km_span rest;
+            if (command->traits & KM_CLI_HIDDEN || shared_words(command->name, words, &rest) < depth)
+                continue;
+            if (!titled)
+                fprintf(to, "\n%s:\n", group->title);
+            titled = true;
+            fprintf(to, "  %-22s %s\n", command->name, command->summary);
+            example = example ? example : command->example;
+        }
+    }
+    fprintf(to, "\n'kmsctl COMMAND --help' shows a command's options.\n\nExample:\n  %s\n", example ? example : "");
+}
+
+static bool asks_for_help(const char *word) {
+    return word && (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0);
+}
+
+static int explain(char **words, int depth) {
+    const char *next = words[depth];
+    if (asks_for_help(next)) {
+        print_commands(stdout, words, depth);
+        return EXIT_DONE;
+    }
+    if (!next)
+        print_commands(stderr, words, depth);
+    else if (next[0] == '-')
+        km_cli_say("kmsctl: options come after the command; 'kmsctl --help' lists the commands");
+    else
+        km_cli_say("kmsctl: there is no command '%s%s%.64s'; 'kmsctl --help' lists the commands", depth ? words[0] : "",
+                   depth ? " " : "", next);
+    return EXIT_USAGE;
+}
+
+// `words` begins with the last word of the command's name.
+static int run(const km_command *command, char **words) {
+    int count = 0;
+    while (words[count])
+        count++;
+    km_cli cli = {0};
+    km_command_line line = km_command_describe(command, &cli.arena);
+    cli.options = km_options_parse_or_exit(&line, count, words);
+    km_status status = command->run(&cli);
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status.code == KM_OK)
+        status = km_fail(KM_PRECONDITION, "cannot write standard output: %m");
+    if (status.code != KM_OK)
+        km_cli_say("kmsctl: %s", status.message);
+    km_client_free(&cli.client);
+    km_options_free(&cli.options);
+    km_arena_free(&cli.arena);
+    return status.code == KM_OK ? EXIT_DONE : cli.misused ? EXIT_USAGE : EXIT_FAILED;
+}
+
+int main(int argc, char **argv) {
+    km_process_protect();
+    if (argc < 1)
+        return EXIT_USAGE;
+    if (argc == 2 && (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "version") == 0)) {
+        puts("kmsctl " KM_VERSION);
+        return EXIT_DONE;
+    }
+    if (argc > 2 && strcmp(argv[1], "help") == 0) { // "help key create" is "key create --help".
+        memmove(argv + 1, argv + 2, (size_t)(argc - 2) * sizeof *argv);
+        argv[argc - 1] = "--help";
+    }
+    const km_command *found = NULL;
+    int found_depth = 0, deepest = 0;
+    for (const km_command *command = km_command_next(NULL); command; command = km_command_next(command)) {
+        km_span rest;
+        int depth = shared_words(command->name, argv + 1, &rest);
+        deepest = KM_MAX(deepest, depth);
+        if (rest.len == 0 && depth > found_depth) {
+            found = command;
+            found_depth = depth;
+        }
+    }
+    return found ? run(found, argv + found_depth) : explain(argv + 1, deepest);
+}
