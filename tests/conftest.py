@@ -1,0 +1,102 @@
+"""Fixtures for every suite. Whatever they start, they stop, and a failed test's report ends with the servers' logs."""
+
+import contextlib
+import tempfile
+from pathlib import Path
+from typing import Callable, Iterator
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Cluster, KubeApiServer, Process, shared_dir, unique  # noqa: E402
+
+LOG_TAIL_CHARACTERS = 3000
+live_clusters: list[Cluster] = []
+
+
+def cluster_factory() -> Iterator[Callable[..., Cluster]]:
+    with contextlib.ExitStack() as stack:
+        def make(*options: object, start: bool = True, **sizes: int) -> Cluster:
+            cluster = Cluster(*options, **sizes)
+            live_clusters.append(cluster)
+            stack.callback(live_clusters.remove, cluster)
+            stack.callback(cluster.destroy)
+            if start:
+                cluster.up()
+            return cluster
+        yield make
+
+
+# make_cluster("--softhsm", workers=2, coordinators=2): a cluster that the test may break. The options go to dev up.
+make_cluster = pytest.fixture(cluster_factory, name="make_cluster")
+make_module_cluster = pytest.fixture(cluster_factory, name="make_module_cluster", scope="module")
+make_session_cluster = pytest.fixture(cluster_factory, name="make_session_cluster", scope="session")
+
+
+@pytest.fixture(scope="session")
+def cluster(make_session_cluster) -> Cluster:
+    """Two workers and a coordinator that all tests share: use unique names, and stop or break nothing."""
+    return make_session_cluster(workers=2)
+
+
+@pytest.fixture(scope="session")
+def api(cluster):
+    """A gRPC client of the shared cluster, with the admin token."""
+    return cluster.grpc()
+
+
+@pytest.fixture
+def short_tmp() -> Iterator[Path]:
+    """Unlike tmp_path, a folder that other users can enter and whose path leaves room for a Unix socket's name."""
+    with tempfile.TemporaryDirectory(prefix="keymill-") as folder:
+        Path(folder).chmod(0o755)
+        yield Path(folder)
+
+
+@pytest.fixture
+def spawn(tmp_path) -> Iterator[Callable[..., Process]]:
+    """spawn(program, *args, env=...) starts a background process that ends with the test."""
+    with contextlib.ExitStack() as stack:
+        def start(*command: object, **options) -> Process:
+            process = Process(*command, log=tmp_path / f"{unique(Path(str(command[0])).name)}.log", **options)
+            stack.callback(lambda: print(f"---- {process.args[0]}\n{process.log()[-LOG_TAIL_CHARACTERS:]}"))
+            stack.callback(process.stop)
+            return process
+        yield start
+
+
+def kube_factory(tmp_path_factory) -> Iterator[Callable[..., KubeApiServer]]:
+    with contextlib.ExitStack() as stack:
+        def make(*flags: object) -> KubeApiServer:
+            server = KubeApiServer(tmp_path_factory.mktemp("kube"), *flags)
+            stack.callback(server.stop)
+            server.start()
+            return server
+        yield make
+
+
+# make_kube("--encryption-provider-config=..."): a kube-apiserver with flags of the test's own.
+make_kube = pytest.fixture(kube_factory, name="make_kube")
+make_module_kube = pytest.fixture(kube_factory, name="make_module_kube", scope="module")
+
+
+@pytest.fixture(scope="module")
+def kube(make_module_kube) -> KubeApiServer:
+    return make_module_kube()
+
+
+@pytest.fixture(scope="session")
+def shared() -> Path:
+    """For tests/extra only."""
+    assert shared_dir().is_dir(), f"{shared_dir()} is missing; set KEYMILL_SHARED"
+    return shared_dir()
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.failed:
+        for cluster in live_clusters:
+            for name, text in cluster.logs().items():
+                report.sections.append((f"{cluster.scratch.name} {name}", text[-LOG_TAIL_CHARACTERS:]))

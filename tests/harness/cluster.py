@@ -1,0 +1,129 @@
+"""A throwaway cluster on loopback, made by `kmsctl dev up`."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import urllib.request
+from pathlib import Path
+
+from harness.commands import BIN, clean_env, run
+from harness.processes import alive
+from harness.rpc import Client, pb
+from harness.waiting import unique, wait_until
+
+
+class Cluster:
+    """Processes are named as in the cluster's folder: postgres, coordinator-1, worker-1 and so on."""
+
+    def __init__(self, *options: object, workers: int = 1, coordinators: int = 1) -> None:
+        self.options = ["--workers", workers, "--coordinators", coordinators, *options]
+        # Not under pytest's tmp_path: under root, PostgreSQL runs as a user who could not enter that.
+        self.scratch = Path(tempfile.mkdtemp(prefix="keymill-"))
+        self.scratch.chmod(0o755)
+        self.dir = self.scratch / "dev"
+        self.env = clean_env()
+        self._clients: list[Client] = []
+
+    def up(self, *options: object) -> None:
+        """Starts whatever is not running, and reads the cluster's variables into self.env."""
+        self.kmsctl("dev", "up", "--dir", self.dir, *self.options, *options)
+        exported = run("sh", "-c", '. "$0" && env -0', self.dir / "env").stdout.decode()
+        self.env = dict(pair.split("=", 1) for pair in exported.split("\0") if pair)
+
+    def down(self) -> None:
+        self.kmsctl("dev", "down", "--dir", self.dir)
+
+    def destroy(self) -> None:
+        for client in self._clients:
+            client.close()
+        if self.dir.exists():
+            self.down()
+        shutil.rmtree(self.scratch)
+
+    # ---- Commands. Upper-case keywords set variables for the one call: KEYMILL_TOKEN="...".
+
+    def run(self, *command: object, stdin: bytes | str = b"", status: int | None = 0, timeout: float = 120,
+            **env: object) -> subprocess.CompletedProcess[bytes]:
+        """Any command, with the cluster's variables. It must end with this status; None takes any."""
+        variables = {**self.env, **{name: str(value) for name, value in env.items()}}
+        return run(*command, stdin=stdin, env=variables, status=status, timeout=timeout)
+
+    def kmsctl(self, *args: object, **options) -> bytes:
+        """kmsctl must succeed. Returns its output."""
+        return self.run(BIN / "kmsctl", *args, **options).stdout
+
+    def kmsctl_json(self, *args: object, **options) -> dict:
+        return json.loads(self.kmsctl(*args, "--json", **options))
+
+    def kmsctl_fails(self, *args: object, status: int = 1, **options) -> str:
+        """kmsctl must fail with this status. Returns its message."""
+        return self.run(BIN / "kmsctl", *args, status=status, **options).stderr.decode(errors="replace")
+
+    def psql(self, sql: str) -> str:
+        """Rows as lines, with | between the columns."""
+        flags = ["--no-psqlrc", "--quiet", "--no-align", "--tuples-only", "--set=ON_ERROR_STOP=1"]
+        return run("psql", *flags, self.env["KEYMILL_DATABASE_URL"], stdin=sql).stdout.decode().rstrip("\n")
+
+    # ---- Calls
+
+    def grpc(self, token: str | None = None, namespace: str = "", address: str = "") -> Client:
+        """A client of the first coordinator. None is the admin token, and "" sends none."""
+        client = Client(address or self.address("KEYMILL_GRPC_ADDR"), self.token if token is None else token, namespace)
+        self._clients.append(client)
+        return client
+
+    def new_key(self, key_type: str = "aes256-gcm96", *options: object) -> str:
+        name = unique()
+        self.kmsctl("key", "create", name, "--type", key_type, *options)
+        return name
+
+    def new_token(self, operations: list[str], keys: tuple[str, ...] | list[str] = ("*",), **fields) -> str:
+        """A token with a policy of its own. The fields are those of CreateTokenRequest."""
+        policy = pb.Policy(name=unique("policy"), rules=[pb.Rule(operations=operations, keys=keys)])
+        admin = self.grpc()
+        admin.PutPolicy(policy=policy)
+        return admin.CreateToken(policies=[policy.name], **fields).secret
+
+    def metrics(self) -> dict[str, float]:
+        """The first coordinator's samples, by name and labels as they are written."""
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        address = self.address("KEYMILL_METRICS_ADDR").removeprefix("http://")
+        with opener.open(f"http://{address}/metrics", timeout=30) as reply:
+            samples = [line.rsplit(" ", 1) for line in reply.read().decode().splitlines() if line[:1].isalpha()]
+        return {name: float(value) for name, value in samples}
+
+    @property
+    def token(self) -> str:
+        return self.env["KEYMILL_TOKEN"]
+
+    def address(self, variable: str = "KEYMILL_ADDR", coordinator: int = 1) -> str:
+        return self.env[variable].split(",")[coordinator - 1]
+
+    # ---- Processes
+
+    def status(self) -> dict:
+        return self.kmsctl_json("cluster", "status")
+
+    def pid(self, name: str) -> int:
+        return int((self.dir / "run" / f"{name}.pid").read_text().split()[0])
+
+    def names(self) -> list[str]:
+        return sorted(path.stem for path in (self.dir / "run").glob("*.pid"))
+
+    def send_signal(self, name: str, number: int) -> None:
+        os.kill(self.pid(name), number)
+
+    def kill(self, name: str, number: int = signal.SIGKILL) -> None:
+        """Signals the process and waits for its end."""
+        pid = self.pid(name)
+        os.kill(pid, number)
+        wait_until(lambda: not alive(pid), f"{name} to end")
+
+    def log(self, name: str) -> str:
+        return (self.dir / "log" / f"{name}.log").read_text(errors="replace")
+
+    def logs(self) -> dict[str, str]:
+        return {path.stem: self.log(path.stem) for path in sorted((self.dir / "log").glob("*.log"))}

@@ -1,0 +1,68 @@
+"""Servers that a test starts by itself, and what /proc says about a process."""
+
+import random
+import socket
+import subprocess
+from pathlib import Path
+from typing import Callable, Mapping
+
+from harness.commands import clean_env
+from harness.waiting import wait_until
+
+_ports_given: set[int] = set()
+
+
+def free_port() -> int:
+    """A free loopback port below the ephemeral range, so that no outgoing connection takes it before its server."""
+    while True:
+        port = random.SystemRandom().randrange(10000, 32000)
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+        if port not in _ports_given:
+            _ports_given.add(port)
+            return port
+
+
+def alive(pid: int) -> bool:
+    """False also for a process that has ended but was not reaped."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def resident_bytes(pid: int, peak: bool = False) -> int:
+    fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return int(fields["VmHWM" if peak else "VmRSS"].split()[0]) * 1024
+
+
+class Process(subprocess.Popen):
+    """A background process whose output goes to a log file."""
+
+    def __init__(self, *command: object, log: Path, env: Mapping[str, str] | None = None, **options) -> None:
+        self.log_path = log
+        with log.open("ab") as output:
+            super().__init__([str(word) for word in command], stdin=subprocess.DEVNULL, stdout=output, stderr=output,
+                             env=clean_env() if env is None else env, **options)
+
+    def log(self) -> str:
+        return self.log_path.read_text(errors="replace")
+
+    def wait_ready(self, ready: Callable[[], object], timeout: float = 120) -> None:
+        """Waits for the condition, and fails at once if the process ends first."""
+        def running_and_ready() -> object:
+            assert self.poll() is None, f"{self.args[0]} ended with {self.returncode}:\n{self.log()[-4000:]}"
+            return ready()
+        wait_until(running_and_ready, f"{self.args[0]} to be ready (see {self.log_path})", timeout)
+
+    def stop(self, timeout: float = 10) -> int:
+        """SIGTERM, then SIGKILL. Returns the exit status."""
+        self.terminate()
+        try:
+            return self.wait(timeout)
+        except subprocess.TimeoutExpired:
+            self.kill()
+            return self.wait()
