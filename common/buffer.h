@@ -50,3 +50,11 @@ void km_buffer_truncate(km_buffer *buffer, size_t len);
 // Wipes and drops the first len bytes.
 void km_buffer_consume(km_buffer *buffer, size_t len);
 void km_buffer_free(km_buffer *buffer);
+
+// Wipes and empties it for its next use, and keeps the memory unless that is over max_kept_bytes.
+static inline void km_buffer_clear(km_buffer *buffer, size_t max_kept_bytes) {
+    if (buffer->capacity > max_kept_bytes)
+        km_buffer_free(buffer);
+    else
+        km_buffer_truncate(buffer, 0);
+}

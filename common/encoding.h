@@ -1,4 +1,4 @@
-// Base64 and hex.
+// Base64, hex and decimal.
 #pragma once
 
 #include "common/buffer.h"
@@ -15,3 +15,5 @@ void km_hex_encode(km_span bytes, km_buffer *out);
 KM_RESULT km_hex_decode(km_span text, const char *what, km_buffer *out);
 // Writes 2 * bytes.len digits and a NUL.
 void km_hex_format(km_span bytes, char *out);
+// Appends the number in decimal, several times faster than printf.
+void km_decimal_encode(uint64_t value, km_buffer *out);
