@@ -15,7 +15,7 @@ typedef struct {
     void *(*opened)(void *context, km_stream *stream);
     // The bytes are borrowed, and wiped afterwards.
     void (*received)(void *state, km_span bytes);
-    // All output has been written.
+    // Output that km_stream_flush had to leave has been written. It never runs inside a km_stream function.
     void (*drained)(void *state);
     // The last event, whichever side ended it. It never runs inside a km_stream function.
     void (*closed)(void *state);
@@ -38,8 +38,10 @@ void km_stream_server_free(km_stream_server **server);
 
 // Append to it, then flush.
 km_buffer *km_stream_output(km_stream *stream);
-// Writes what the socket takes now, and the rest when it can.
+// Writes what the socket takes now, and the rest when it can. The output is empty if it took all.
 void km_stream_flush(km_stream *stream);
+// Flushes on the loop's next turn, and then reports `drained` even if nothing had to wait.
+void km_stream_wake(km_stream *stream);
 void km_stream_pause_reading(km_stream *stream, bool paused);
 // Drops the connection at this km_now_us time; 0 is never. `idle` lets it be dropped sooner to make room.
 void km_stream_set_deadline(km_stream *stream, int64_t deadline_us, bool idle);
