@@ -1,0 +1,16 @@
+// How key material travels to an import, as in Vault: a one-time AES-256 key under RSA-OAEP, then the material under
+// that key with AES-KWP (RFC 5649).
+#pragma once
+
+#include <openssl/evp.h>
+
+#include "common/buffer.h"
+#include "common/key_type.h"
+
+enum { KM_MAX_IMPORT_MATERIAL_BYTES = 4096 };
+
+// The RSA key in GetImportKey's PEM. The caller frees *out with EVP_PKEY_free.
+KM_RESULT km_import_key_from_pem(km_span pem, EVP_PKEY **out);
+// Both append to `out`. `hash` is OAEP's and MGF1's; km_hash_type_by_id(0) is the default.
+KM_RESULT km_import_wrap(EVP_PKEY *import_key, const km_hash_type *hash, km_span material, km_buffer *out);
+KM_RESULT km_import_unwrap(EVP_PKEY *import_key, const km_hash_type *hash, km_span wrapped, km_buffer *out);

@@ -1,0 +1,36 @@
+// A key version that is ready for use: unwrapped, parsed, and with the OpenSSL contexts that it has needed so far.
+// It belongs to one lane.
+#pragma once
+
+#include "common/aead.h"
+#include "common/wrap.h"
+#include "worker/signature.h"
+
+typedef enum { KM_PKEY_SIGN, KM_PKEY_VERIFY, KM_PKEY_ENCRYPT, KM_PKEY_DECRYPT, KM_PKEY_USE_COUNT } km_pkey_use;
+
+typedef struct {
+    const km_key_type *type;
+    uint32_t number;
+    bool exportable, derived, on_card;
+    EVP_CIPHER_CTX *cipher; // Keyed with working_key, for a symmetric software key.
+    EVP_PKEY *pkey;         // The pair, or for a key on a card its public half.
+    uint8_t working_key[KM_AEAD_KEY_BYTES];
+    km_buffer context; // What a derived key's working key was last made from.
+    uint8_t version_id[KM_ID_BYTES];
+    km_material material;
+    uint64_t backend_note[2]; // Zero at first. A backend may keep here what needs no freeing, such as a handle.
+    struct km_pkey_contexts *contexts;
+} km_key;
+
+// Takes the material over, even on failure. Free *out in either case.
+KM_RESULT km_key_prepare(const Pb__WrappedVersion *version, km_material *material, km_key *out);
+void km_key_free(km_key *key);
+
+// Makes `cipher` or `pkey` that of this context. A derived key needs one, and any other refuses one.
+KM_RESULT km_key_derive(km_key *key, km_span context);
+// A kept context, which the key owns. `scheme` is NULL for encryption and decryption.
+KM_RESULT km_key_context(km_key *key, km_pkey_use use, const km_signature_scheme *scheme, EVP_PKEY_CTX **out);
+// Appends the 32 bytes of an Ed25519 public key.
+KM_RESULT km_key_raw_public(const km_key *key, km_buffer *out);
+// `input` is as for a backend's sign; an ECDSA signature is DER.
+KM_RESULT km_key_verify(km_key *key, const km_signature_scheme *scheme, km_span input, km_span signature, bool *valid);

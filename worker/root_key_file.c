@@ -1,0 +1,75 @@
+// A root key in a file: the one line "keymill-root-key:v1:<id>:<key>", in hex. The id is a MAC under the key, so it
+// also catches a slip in a copy that was typed from paper.
+#include <openssl/rand.h>
+#include <sys/stat.h>
+
+#include "common/aead.h"
+#include "common/encoding.h"
+#include "common/file.h"
+#include "worker/locked_memory.h"
+#include "worker/root_key_holder.h"
+
+#define MAGIC "keymill-root-key"
+#define FORMAT "v1"
+
+static km_status id_of(km_span key, uint8_t id[KM_ID_BYTES]) {
+    km_span label = km_span_of("keymill root key id");
+    uint8_t mac[EVP_MAX_MD_SIZE];
+    if (!EVP_Q_mac(NULL, "HMAC", NULL, "SHA2-256", NULL, key.data, key.len, label.data, label.len, mac, sizeof mac,
+                   NULL))
+        return km_fail_openssl("naming the root key");
+    memcpy(id, mac, KM_ID_BYTES);
+    return KM_SUCCESS;
+}
+
+static km_status create(const char *path) {
+    KM_AUTO(km_secret) key = km_secret_new(KM_AEAD_KEY_BYTES);
+    if (RAND_priv_bytes(key.data, KM_AEAD_KEY_BYTES) <= 0)
+        return km_fail_openssl("making a root key");
+    uint8_t id[KM_ID_BYTES];
+    KM_TRY(id_of(km_secret_span(&key), id));
+    KM_AUTO(km_buffer) line = {0};
+    km_buffer_append_text(&line, MAGIC ":" FORMAT ":");
+    km_hex_encode(KM_SPAN(id), &line);
+    km_buffer_append_byte(&line, ':');
+    km_hex_encode(km_secret_span(&key), &line);
+    km_buffer_append_byte(&line, '\n');
+    return km_file_write(path, km_buffer_span(&line), S_IRUSR | S_IWUSR, false);
+}
+
+static km_status open_file(const char *path, uint8_t id[KM_ID_BYTES], void **out) {
+    KM_AUTO(km_secret) text = {0};
+    KM_TRY(km_file_read_secret(path, &text));
+    km_span line = km_secret_span(&text);
+    if (!km_span_is(km_span_split(&line, ':'), MAGIC))
+        return km_fail(KM_INVALID, "%.120s is not a root key file: those start with '" MAGIC "', and 'kmsctl init' makes one",
+                       path);
+    if (!km_span_is(km_span_split(&line, ':'), FORMAT))
+        return km_fail(KM_INVALID, "the root key in %.120s is damaged, or from a newer Keymill", path);
+    KM_AUTO(km_buffer) stated_id = {0};
+    KM_AUTO(km_buffer) key = {0};
+    bool whole = km_hex_decode(km_span_split(&line, ':'), "id", &stated_id).code == KM_OK &&
+                 km_hex_decode(line, "key", &key).code == KM_OK && key.len == KM_AEAD_KEY_BYTES;
+    if (whole)
+        KM_TRY(id_of(km_buffer_span(&key), id));
+    if (!whole || !km_span_equal(km_buffer_span(&stated_id), (km_span){id, KM_ID_BYTES}))
+        return km_fail(KM_INVALID, "the root key in %.120s is damaged: it does not match its own id; use another copy",
+                       path);
+    *out = memcpy(km_locked_alloc(KM_AEAD_KEY_BYTES), key.data, KM_AEAD_KEY_BYTES);
+    return KM_SUCCESS;
+}
+
+static void close_file(void *key) {
+    km_locked_free(key, KM_AEAD_KEY_BYTES);
+}
+
+static km_status seal(void *key, km_span associated_data, km_span plaintext, km_buffer *out) {
+    return km_aead_seal((km_span){key, KM_AEAD_KEY_BYTES}, associated_data, plaintext, out);
+}
+
+static km_status unseal(void *key, km_span associated_data, km_span sealed, km_buffer *out) {
+    return km_aead_open((km_span){key, KM_AEAD_KEY_BYTES}, associated_data, sealed, out);
+}
+
+const km_root_key_holder km_root_key_file = {
+    .create = create, .open = open_file, .close = close_file, .seal = seal, .unseal = unseal};

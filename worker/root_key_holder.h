@@ -1,0 +1,16 @@
+// The places that can hold a root key. Only root_key.c calls them.
+#pragma once
+
+#include "common/buffer.h"
+#include "common/limits.h"
+
+typedef struct {
+    KM_RESULT (*create)(const char *location);
+    KM_RESULT (*open)(const char *location, uint8_t id[KM_ID_BYTES], void **out);
+    void (*close)(void *held);
+    // AES-256-GCM, as km_aead_seal and km_aead_open do it.
+    KM_RESULT (*seal)(void *held, km_span associated_data, km_span plaintext, km_buffer *out);
+    KM_RESULT (*unseal)(void *held, km_span associated_data, km_span sealed, km_buffer *out);
+} km_root_key_holder;
+
+extern const km_root_key_holder km_root_key_file, km_root_key_token;

@@ -1,0 +1,93 @@
+#include "worker/signature.h"
+
+#include <openssl/ec.h>
+#include <openssl/err.h>
+
+#include "common/openssl.h"
+#include "common/protobuf.h"
+
+KM_OPENSSL_TYPE(ECDSA_SIG, ECDSA_SIG_free)
+KM_OPENSSL_TYPE(X509_SIG, X509_SIG_free)
+
+static km_status read_salt(const km_key_type *type, const km_data_request *request, bool verifying,
+                           km_signature_scheme *scheme) {
+    size_t longest = km_key_type_bytes(type) - scheme->hash->digest_bytes - 2; // RFC 8017, 9.1.1.
+    if (request->salt_bytes > longest)
+        return km_fail(KM_INVALID, "a salt of %u bytes does not fit: %s with %s allows %zu", request->salt_bytes,
+                       type->name, scheme->hash->name, longest);
+    if (request->salt == PB__SALT__SALT_EXACT)
+        scheme->salt_bytes = (int)request->salt_bytes;
+    else if (request->salt == PB__SALT__SALT_HASH)
+        scheme->salt_bytes = (int)scheme->hash->digest_bytes;
+    else if (verifying)
+        scheme->salt_bytes = KM_ANY_SALT;
+    else // FIPS 186 allows no salt longer than the hash.
+        scheme->salt_bytes = (int)(EVP_default_properties_is_fips_enabled(NULL) ? scheme->hash->digest_bytes : longest);
+    return KM_SUCCESS;
+}
+
+km_status km_signature_scheme_read(const km_key_type *type, const km_data_request *request, bool verifying,
+                                   km_signature_scheme *out) {
+    bool is_rsa = type->family == KM_FAMILY_RSA;
+    *out = (km_signature_scheme){.hash = km_hash_type_by_id(request->hash),
+                                 .pss = is_rsa && request->padding != PB__PADDING__PADDING_PKCS1V15};
+    if (!is_rsa && request->padding)
+        return km_fail(KM_INVALID, "only RSA signatures have a padding; this key is %s", type->name);
+    if (!out->pss && request->salt)
+        return km_fail(KM_INVALID, "only RSA-PSS signatures have a salt");
+    if (request->salt_bytes && request->salt != PB__SALT__SALT_EXACT)
+        return km_fail(KM_INVALID, "salt_bytes needs the salt SALT_EXACT");
+    if (type->family == KM_FAMILY_EDDSA) {
+        if (request->prehashed || out->hash != km_hash_type_by_id(0))
+            return km_fail(KM_INVALID, "ed25519 signs the message itself: it takes no hash and no prehashed input");
+        out->hash = NULL;
+    } else if (request->prehashed && request->input.len != out->hash->digest_bytes) {
+        return km_fail(KM_INVALID, "a prehashed input must be a %s digest of %zu bytes, not %zu", out->hash->name,
+                       out->hash->digest_bytes, request->input.len);
+    }
+    return out->pss ? read_salt(type, request, verifying, out) : KM_SUCCESS;
+}
+
+km_status km_digest_info(const km_hash_type *hash, km_span digest, km_buffer *out) {
+    KM_OPENSSL(EVP_MD) md = EVP_MD_fetch(NULL, hash->algorithm, NULL);
+    KM_OPENSSL(X509_SIG) info = X509_SIG_new();
+    if (!md || !info)
+        return km_fail_openssl("encoding a digest");
+    X509_ALGOR *algorithm = NULL;
+    ASN1_OCTET_STRING *value = NULL;
+    X509_SIG_getm(info, &algorithm, &value);
+    if (X509_ALGOR_set0(algorithm, OBJ_nid2obj(EVP_MD_get_type(md)), V_ASN1_NULL, NULL) <= 0 ||
+        ASN1_OCTET_STRING_set(value, digest.data, (int)digest.len) <= 0 || i2d_X509_SIG(info, NULL) <= 0)
+        return km_fail_openssl("encoding a digest");
+    uint8_t *at = km_buffer_reserve(out, (size_t)i2d_X509_SIG(info, NULL));
+    out->len += (size_t)i2d_X509_SIG(info, &at);
+    return KM_SUCCESS;
+}
+
+km_status km_ecdsa_fixed_to_der(const km_key_type *type, km_span fixed, km_buffer *out) {
+    size_t width = km_key_type_bytes(type);
+    if (fixed.len != 2 * width)
+        return km_fail(KM_INVALID, "a fixed-width %s signature has %zu bytes, not %zu", type->name, 2 * width,
+                       fixed.len);
+    KM_OPENSSL(ECDSA_SIG) signature = ECDSA_SIG_new();
+    BIGNUM *r = BN_bin2bn(fixed.data, (int)width, NULL), *s = BN_bin2bn(fixed.data + width, (int)width, NULL);
+    if (!signature || !r || !s || ECDSA_SIG_set0(signature, r, s) <= 0)
+        km_panic("out of memory");
+    uint8_t *at = km_buffer_reserve(out, (size_t)i2d_ECDSA_SIG(signature, NULL));
+    out->len += (size_t)i2d_ECDSA_SIG(signature, &at);
+    return KM_SUCCESS;
+}
+
+km_status km_ecdsa_der_to_fixed(const km_key_type *type, km_span der, km_buffer *out) {
+    size_t width = km_key_type_bytes(type);
+    const uint8_t *at = der.data;
+    KM_OPENSSL(ECDSA_SIG) signature = der.len ? d2i_ECDSA_SIG(NULL, &at, (long)der.len) : NULL;
+    uint8_t *fixed = km_buffer_reserve(out, 2 * width);
+    if (!signature || at != der.data + der.len || BN_bn2binpad(ECDSA_SIG_get0_r(signature), fixed, (int)width) < 0 ||
+        BN_bn2binpad(ECDSA_SIG_get0_s(signature), fixed + width, (int)width) < 0) {
+        ERR_clear_error();
+        return km_fail(KM_INVALID, "the signature is not an %s signature in DER; check its encoding", type->name);
+    }
+    out->len += 2 * width;
+    return KM_SUCCESS;
+}
