@@ -28,3 +28,39 @@ struct km_job {
     uint8_t workers_lost;
     bool cancelled;
 };
+
+// First in, first out. Start with {0}.
+typedef struct {
+    km_job *head, *tail;
+} km_job_list;
+
+static inline void km_job_list_push(km_job_list *list, km_job *job) {
+    job->next = NULL;
+    *(list->head ? &list->tail->next : &list->head) = job;
+    list->tail = job;
+}
+
+static inline km_job *km_job_list_pop(km_job_list *list) {
+    km_job *job = list->head;
+    if (job)
+        list->head = job->next;
+    return job;
+}
+
+// Empties the list and returns what it held. Whoever finishes jobs works on such a copy: finishing may add more.
+static inline km_job_list km_job_list_take(km_job_list *list) {
+    km_job_list taken = *list;
+    *list = (km_job_list){0};
+    return taken;
+}
+
+static inline bool km_job_abandoned(const km_job *job, int64_t now_us) {
+    return job->cancelled || job->deadline_us <= now_us;
+}
+
+void km_job_fail(km_job *job, km_status status);
+void km_job_list_fail(km_job_list *list, km_status status);
+// Moves the jobs that were cancelled or are past their deadline to the end of `out`.
+void km_job_list_sift(km_job_list *list, int64_t now_us, km_job_list *out);
+// Finishes such jobs. `waited_for` is "a worker" or the like.
+void km_job_list_abandon(km_job_list *list, const char *waited_for);

@@ -34,18 +34,26 @@ struct km_call {
     km_span idempotency_id; // May be empty.
     uint32_t timeout_ms;    // 0 is the default.
     km_call_done *done;
+    // Drops, as Vault does, a context for a key that is not derived and RSA's padding and salt for another key.
+    bool lenient;
+    // Part of a batch, which may queue for as long as its timeout allows.
+    bool in_batch;
 
     // The pipeline's own.
     km_job job;
     km_pipeline *pipeline;
     struct km_principal *principal;
     struct km_key *key;
+    struct km_account *account;
+    uint8_t *rewritten_request;
     km_span key_name;
+    uint32_t key_version;
     uint32_t charged_bytes;
-    bool key_reloaded;
 };
 
 void km_pipeline_submit(km_pipeline *pipeline, km_call *call);
+// The same with km_now_us read once for many calls.
+void km_pipeline_submit_at(km_pipeline *pipeline, km_call *call, int64_t now_us);
 // Nobody waits for the answer any more. `done` still runs, later, and with KM_CANCELLED if the work had not begun.
 void km_pipeline_cancel(km_call *call);
 // KM_OK if it can serve, and otherwise why not.
