@@ -2,7 +2,9 @@
 // time, from any thread. URLs are ipc://PATH, tcp://HOST:PORT (loopback only) and tls+tcp://HOST:PORT.
 //
 // Events run on nng's threads, one at a time for each listener or dialer, and in order: joined, received..., left.
-// They may send. nng drops messages past 64 that wait for one peer, so protocols on top keep a window.
+// They may send, but must not wait for another event: Keymill's programs run all of nng's work on one thread, and what
+// an event sends leaves when it returns. nng drops messages past 64 that wait for one peer, so protocols on top keep a
+// window.
 #pragma once
 
 #include "common/net/tls.h"
@@ -32,14 +34,14 @@ typedef struct {
     const char *const *urls; // Ends with NULL. A Unix socket is made owner-only, and replaces a dead one.
     km_tls *tls;             // Borrowed, for tls+tcp URLs.
     bool refuse_plain_tcp;   // Even on loopback.
-    unsigned max_peers;
+    unsigned max_peers;      // 0 sets no limit.
 } km_listener_config;
 
 typedef struct km_listener km_listener;
 KM_RESULT km_listener_open(const km_listener_config *config, const km_link_events *events, km_listener **out);
 // Sends the parts as one message. It copies them and never blocks. A peer that cannot take it is dropped.
 void km_listener_send(km_listener *listener, uint32_t peer, const km_span *parts, size_t part_count);
-// Hangs up. `left` follows.
+// Hangs up, after a moment for what was sent to leave. Nothing more is received, and `left` follows.
 void km_listener_drop(km_listener *listener, uint32_t peer);
 // No event runs after it returns.
 void km_listener_free(km_listener **listener);
@@ -57,7 +59,7 @@ typedef struct {
     const char *const *urls; // Ends with NULL.
     km_tls *tls;             // Borrowed, for tls+tcp URLs.
     const char *server_name; // What certificates must say. NULL is each URL's host.
-    // Gives the events for a new address, before it is dialled.
+    // Gives the events for a new address, before it is dialled. It may run before km_dialers_open returns.
     km_link_events (*added)(void *context, km_dialer *dialer, const char *url);
     // The address has gone, or the set is closing. No event runs, and the dialer must not be used, after it returns.
     void (*removed)(void *context, void *events_context);
@@ -65,6 +67,6 @@ typedef struct {
 } km_dialers_config;
 
 KM_RESULT km_dialers_open(const km_dialers_config *config, km_dialers **out);
-// Why the last attempt to resolve or connect failed, with the URL. KM_OK if none has.
+// Why an address has no connection, with its URL. KM_OK if all are connected.
 KM_RESULT km_dialers_last_failure(km_dialers *dialers);
 void km_dialers_free(km_dialers **dialers);

@@ -17,6 +17,7 @@ typedef struct {
     km_tls_role role;
     const char *cert_file, *key_file, *ca_file;
     const char *const *alpn; // Ends with NULL. NULL for none.
+    bool quiet;              // Logs nothing when the files change.
 } km_tls_config;
 
 enum { KM_IDENTITY_SIZE = 1024 };
@@ -26,4 +27,6 @@ KM_RESULT km_tls_open(const km_tls_config *config, km_tls **out);
 KM_RESULT km_tls_new_connection(km_tls *tls, const char *server_name, SSL **out);
 // The URI and DNS names of the peer's verified certificate, separated by spaces. Empty without one.
 void km_tls_peer_identity(const SSL *ssl, char out[KM_IDENTITY_SIZE]);
+// Another reference, for km_tls_free.
+km_tls *km_tls_hold(km_tls *tls);
 void km_tls_free(km_tls **tls);

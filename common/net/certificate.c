@@ -1,0 +1,60 @@
+#include "common/net/certificate.h"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+
+#include "common/file.h"
+
+#define MAX_FILE_BYTES KM_MIB(1)
+
+static BIO *reader_of(km_buffer *text) {
+    return BIO_new_mem_buf(km_buffer_text(text), (int)text->len);
+}
+
+static int no_passphrase(char *room, int size, int writing, void *context) {
+    (void)room, (void)size, (void)writing, (void)context;
+    return -1;
+}
+
+km_status km_certificates_read(const char *path, km_certificates **out) {
+    KM_AUTO(km_buffer) text = {0};
+    KM_TRY(km_file_read_text(path, MAX_FILE_BYTES, &text));
+    BIO *reader = reader_of(&text);
+    km_certificates *all = sk_X509_new_null();
+    for (X509 *next; reader && all && (next = PEM_read_bio_X509(reader, NULL, no_passphrase, NULL));)
+        if (!sk_X509_push(all, next))
+            km_panic("out of memory");
+    BIO_free(reader);
+    bool read_to_the_end = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
+    ERR_clear_error();
+    if (!read_to_the_end || sk_X509_num(all) <= 0) {
+        km_certificates_free(&all);
+        return km_fail(KM_INVALID, "%.160s holds %s", path,
+                       read_to_the_end ? "no PEM certificate" : "a damaged certificate; check that it was copied whole");
+    }
+    *out = all;
+    return KM_SUCCESS;
+}
+
+void km_certificates_free(km_certificates **certificates) {
+    sk_X509_pop_free(*certificates, X509_free);
+    *certificates = NULL;
+}
+
+km_status km_certificate_read_key(const char *path, const X509 *certificate, EVP_PKEY **out) {
+    KM_AUTO(km_buffer) text = {0};
+    KM_TRY(km_file_read_text(path, MAX_FILE_BYTES, &text));
+    BIO *reader = reader_of(&text);
+    EVP_PKEY *key = reader ? PEM_read_bio_PrivateKey(reader, NULL, no_passphrase, NULL) : NULL;
+    BIO_free(reader);
+    bool matches = key && X509_check_private_key(certificate, key) == 1;
+    ERR_clear_error();
+    if (!key)
+        return km_fail(KM_INVALID, "%.160s holds no PEM private key, or one that needs a passphrase", path);
+    if (!matches) {
+        EVP_PKEY_free(key);
+        return km_fail(KM_INVALID, "the key in %.160s does not belong to the certificate", path);
+    }
+    *out = key;
+    return KM_SUCCESS;
+}

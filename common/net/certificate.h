@@ -1,0 +1,14 @@
+// Reading certificates and their private keys from PEM files.
+#pragma once
+
+#include <openssl/x509.h>
+
+#include "common/status.h"
+
+typedef STACK_OF(X509) km_certificates;
+
+// Every certificate of the file, in order. There is at least one.
+KM_RESULT km_certificates_read(const char *path, km_certificates **out);
+void km_certificates_free(km_certificates **certificates);
+// The key of that certificate. It never asks for a passphrase.
+KM_RESULT km_certificate_read_key(const char *path, const X509 *certificate, EVP_PKEY **out);

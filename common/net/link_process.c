@@ -1,0 +1,71 @@
+// The linker takes this file for km_link_prepare_process, and with it the two libc functions that it replaces.
+#include "common/net/link_process.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <stdbool.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <nng/nng.h>
+
+#include "common/limits.h"
+
+#define REPLACES_LIBC __attribute__((visibility("default"), used))
+
+// nng takes EPIPE to mean that we closed the connection ourselves. Before 1.6, one peer that ends with FIN and then RST
+// thus stops a listener for good.
+REPLACES_LIBC ssize_t sendmsg(int fd, const struct msghdr *message, int flags) {
+    ssize_t sent = syscall(SYS_sendmsg, fd, message, flags);
+    if (sent < 0 && errno == EPIPE)
+        errno = ECONNRESET;
+    return sent;
+}
+
+#ifdef KM_SANITIZED
+// A sanitizer's runtime calls sysconf before instrumented code can run. More threads also give it more to check.
+static void limit_threads(void) {
+}
+#else
+static __thread bool starting_nng;
+
+#if NNG_MAJOR_VERSION == 1 && NNG_MINOR_VERSION < 7
+// This nng starts three threads for each CPU of the host, whatever the affinity, and has no setting for it.
+REPLACES_LIBC long sysconf(int name) {
+    extern long __sysconf(int name);
+    return starting_nng && name == _SC_NPROCESSORS_ONLN ? 1 : __sysconf(name);
+}
+#endif
+
+static void park(void *unused) {
+    (void)unused;
+    for (;;)
+        pause();
+}
+
+// A message passes through four or five of nng's tasks, and each wakes an idle task thread if there is one. nng starts
+// at least two. With one of them parked for good, the other runs a message's tasks back to back.
+static void limit_threads(void) {
+#if NNG_MAJOR_VERSION > 1 || NNG_MINOR_VERSION >= 7
+    nng_init_set_parameter(NNG_INIT_NUM_TASK_THREADS, 2);
+    nng_init_set_parameter(NNG_INIT_NUM_EXPIRE_THREADS, 1);
+    nng_init_set_parameter(NNG_INIT_NUM_POLLER_THREADS, 1);
+    nng_init_set_parameter(NNG_INIT_NUM_RESOLVER_THREADS, 1);
+#endif
+    static nng_aio *parking;
+    starting_nng = true;
+    // Receiving on no socket fails at once, and runs the callback as a task.
+    if (nng_aio_alloc(&parking, park, NULL) == 0)
+        nng_recv_aio((nng_socket)NNG_SOCKET_INITIALIZER, parking);
+    starting_nng = false;
+}
+#endif
+
+void km_link_prepare_process(void) {
+    // By default malloc maps each large frame afresh, and its page faults cost more than encrypting it.
+    mallopt(M_MMAP_THRESHOLD, 2 * KM_MAX_FRAME_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 3 * KM_MAX_FRAME_BYTES);
+    mallopt(M_ARENA_MAX, 4);
+    limit_threads();
+}
