@@ -24,6 +24,15 @@ endforeach()
 
 add_custom_command(OUTPUT ${generated} DEPENDS ${copies} VERBATIM
                    COMMAND "${PROTOC}" -I source -I "${PROTOBUF_C_PROTO_DIR}" --c_out=. ${protos})
-add_library(km_proto STATIC ${generated})
+
+# What gRPC reflection serves: the descriptors of the files as users get them, comments included.
+set(served keymill/v1/keymill.proto grpc/health/v1/health.proto grpc/reflection/v1alpha/reflection.proto)
+set(descriptors "${CMAKE_CURRENT_BINARY_DIR}/descriptors")
+add_custom_command(OUTPUT "${descriptors}.c" DEPENDS ${protos} WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}" VERBATIM
+                   COMMAND "${PROTOC}" -I . --include_imports --include_source_info -o "${descriptors}.binpb" ${served}
+                   COMMAND "${CMAKE_COMMAND}" "-DINPUT=${descriptors}.binpb" "-DOUTPUT=${descriptors}.c"
+                           -DNAME=km_descriptor_set -P "${PROJECT_SOURCE_DIR}/cmake/embed.cmake")
+
+add_library(km_proto STATIC ${generated} "${descriptors}.c")
 target_include_directories(km_proto SYSTEM PUBLIC "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(km_proto PUBLIC PkgConfig::protobuf_c)
