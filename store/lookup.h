@@ -55,6 +55,7 @@ typedef struct {
     km_change *changes; // All after `since`, up to that revision, oldest first...
     size_t count;
     bool incomplete; // ...unless there were too many, or they are no longer kept.
+    bool diverged;   // The database has lost `since`, though it may have moved on past it. Implies `incomplete`.
 } km_changes;
 
 // Needs no keys. With `since` 0 it gives only the revision, and `incomplete`.

@@ -11,3 +11,5 @@ KM_RESULT km_store_withdraw(km_store *store, const char *coordinator_id);
 KM_RESULT km_store_list_views(km_store *store, km_arena *arena, Pb__GetClusterStatusResponse ***views, size_t *count);
 // Each has a worker_id or a node.
 KM_RESULT km_store_list_drains(km_store *store, km_arena *arena, Pb__DrainRequest ***drains, size_t *count);
+// Starts or ends a drain, in the open change. Ending one that is not there gives KM_NOT_FOUND.
+KM_RESULT km_store_set_drain(km_store *store, const Pb__DrainRequest *drain);

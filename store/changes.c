@@ -1,0 +1,76 @@
+// The feed of changes that keeps coordinators' caches true.
+#include "store/connection.h"
+#include "store/sql.h"
+#include "store/transaction.h"
+
+enum { MAX_ROWS_PER_POLL = 4000 };
+
+static const char *const kind_names[] = {
+    [KM_CHANGED_KEY] = "key",
+    [KM_CHANGED_TOKEN] = "token",
+    [KM_CHANGED_POLICY] = "policy",
+    [KM_CHANGED_CLUSTER] = "cluster",
+};
+
+km_status km_store_note_change(km_store *store, km_change_kind kind, const char *namespace, const char *name) {
+    return km_sql(store, "INSERT INTO changes (revision, kind, namespace, name) VALUES ($1, $2, $3, $4)",
+                  KM_VALUES(km_number_value(km_store_open_change(store)->revision), km_text_value(kind_names[kind]),
+                            km_text_value(namespace), km_text_value(name)),
+                  NULL);
+}
+
+static km_status read_revision(km_store *store, int64_t *revision) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store, "SELECT revision, pg_is_in_recovery()::int::bigint FROM head", NULL, &rows));
+    if (rows.count != 1)
+        return km_fail(KM_DATA_LOSS, "the table 'head' has lost its row; restore the database from a backup");
+    // libpq checks this only as it connects, and a pooler can move a connection to a server that lags.
+    if (km_rows_number(&rows, 0, 1)) {
+        km_connection_drop(store);
+        return km_fail(KM_UNAVAILABLE, "the database is a standby, not the primary");
+    }
+    *revision = km_rows_number(&rows, 0, 0);
+    return KM_SUCCESS;
+}
+
+static void take_change(const km_rows *rows, size_t row, km_arena *arena, km_changes *out) {
+    km_span kind = km_rows_span(rows, row, 1);
+    for (size_t i = 0; i < KM_COUNT(kind_names); i++)
+        if (km_span_is(kind, kind_names[i])) {
+            out->changes[out->count++] =
+                (km_change){km_rows_number(rows, row, 0), (km_change_kind)i, km_rows_text(rows, row, 2, arena),
+                            km_rows_text(rows, row, 3, arena)};
+            return;
+        }
+    // A newer Keymill may write kinds that we cannot place.
+    out->incomplete |= !km_span_is(kind, "revision");
+}
+
+km_status km_store_poll(km_store *store, int64_t since, km_arena *arena, km_changes *out) {
+    int64_t revision = 0;
+    KM_TRY(read_revision(store, &revision));
+    km_changes found = {
+        .revision = revision, .incomplete = since == 0 || revision < since, .diverged = revision < since};
+    if (found.incomplete || revision == since) {
+        *out = found;
+        return KM_SUCCESS;
+    }
+
+    // The first row is the last revision up to `since`: that very one, unless it was pruned or never happened here.
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store,
+                  "(SELECT revision, kind, namespace, name FROM changes WHERE revision <= $1"
+                  " ORDER BY revision DESC LIMIT 1) UNION ALL "
+                  "(SELECT revision, kind, namespace, name FROM changes WHERE revision > $1 AND revision <= $2"
+                  " ORDER BY revision LIMIT $3) ORDER BY revision",
+                  KM_VALUES(km_number_value(since), km_number_value(revision), km_number_value(MAX_ROWS_PER_POLL)),
+                  &rows));
+    int64_t first = rows.count > 0 ? km_rows_number(&rows, 0, 0) : revision;
+    found.diverged = first < since;
+    found.incomplete = first != since || rows.count > MAX_ROWS_PER_POLL;
+    found.changes = KM_ARENA_NEW(arena, km_change, rows.count);
+    for (size_t row = 1; row < rows.count && !found.incomplete; row++)
+        take_change(&rows, row, arena, &found);
+    *out = found;
+    return KM_SUCCESS;
+}

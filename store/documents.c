@@ -1,0 +1,77 @@
+#include "store/documents.h"
+
+#include "store/namespaces.h"
+#include "store/row_mac.h"
+
+#define KIND(table, noun, type)                                                                      \
+    {                                                                                                \
+        table, noun, &(type), "SELECT count(*) FROM " table " WHERE namespace = $1 AND name <> $2",  \
+            "INSERT INTO " table " (namespace, name, record, mac) VALUES ($1, $2, $3, $4) "          \
+            "ON CONFLICT (namespace, name) DO UPDATE SET record = $3, mac = $4",                     \
+            "SELECT namespace, name, record, mac FROM " table " WHERE namespace = $1 AND name = $2", \
+            "DELETE FROM " table " WHERE namespace = $1 AND name = $2",                              \
+            "SELECT name FROM " table " WHERE namespace = $1 ORDER BY name LIMIT $2"                 \
+    }
+
+static const struct {
+    const char *table, *noun;
+    const ProtobufCMessageDescriptor *type;
+    const char *count_others, *put, *read, *delete, *list;
+} kinds[] = {
+    [KM_DOCUMENT_POLICY] = KIND("policies", "policy", pb__policy__descriptor),
+    [KM_DOCUMENT_ROLE] = KIND("roles", "role", pb__role__descriptor),
+};
+
+static km_status missing(km_document_kind kind, const char *name) {
+    return km_fail(KM_NOT_FOUND, "no %s named '%.128s'; run 'kmsctl %s list' to see the names", kinds[kind].noun, name,
+                   kinds[kind].noun);
+}
+
+// No cache holds roles.
+static km_status note_change(km_store *store, km_document_kind kind, const char *namespace, const char *name) {
+    return kind == KM_DOCUMENT_POLICY ? km_store_note_change(store, KM_CHANGED_POLICY, namespace, name) : KM_SUCCESS;
+}
+
+km_status km_store_put_document(km_store *store, km_document_kind kind, const char *namespace, const char *name,
+                                const void *message) {
+    KM_TRY(km_store_find_namespace(store, namespace, NULL));
+    int64_t others = 0;
+    KM_TRY(km_sql_number(store, kinds[kind].count_others, KM_VALUES(km_text_value(namespace), km_text_value(name)),
+                         &others));
+    if (others >= KM_MAX_DOCUMENTS)
+        return km_fail(KM_PRECONDITION, "a namespace holds at most %d %s; delete one first", KM_MAX_DOCUMENTS,
+                       kinds[kind].table);
+    KM_AUTO(km_buffer) record = {0};
+    km_pack(message, &record);
+    KM_TRY(km_row_write(
+        store, kinds[kind].table, kinds[kind].put,
+        KM_VALUES(km_text_value(namespace), km_text_value(name), km_bytes_value(km_buffer_span(&record)))));
+    return note_change(store, kind, namespace, name);
+}
+
+km_status km_store_read_document(km_store *store, km_document_kind kind, const char *namespace, const char *name,
+                                 km_arena *arena, void *out) {
+    const km_value *identity = KM_VALUES(km_text_value(namespace), km_text_value(name));
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store, kinds[kind].read, identity, &rows));
+    if (rows.count == 0)
+        return missing(kind, name);
+    KM_TRY(km_row_check(store, kinds[kind].table, &rows, 0, identity));
+    return km_rows_message(&rows, 0, 2, kinds[kind].type, arena, out);
+}
+
+km_status km_store_delete_document(km_store *store, km_document_kind kind, const char *namespace, const char *name) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store, kinds[kind].delete, KM_VALUES(km_text_value(namespace), km_text_value(name)), &rows));
+    return rows.count == 0 ? missing(kind, name) : note_change(store, kind, namespace, name);
+}
+
+km_status km_store_list_document_names(km_store *store, km_document_kind kind, const char *namespace, km_arena *arena,
+                                       const char ***names, size_t *count) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(
+        km_sql(store, kinds[kind].list, KM_VALUES(km_text_value(namespace), km_number_value(KM_MAX_DOCUMENTS)), &rows));
+    *names = km_rows_texts(&rows, arena);
+    *count = rows.count;
+    return KM_SUCCESS;
+}

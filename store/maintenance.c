@@ -1,0 +1,96 @@
+#include "store/maintenance.h"
+
+#include "store/row_mac.h"
+
+#define CLAIM_SECONDS "15"
+#define PRUNED_ROWS "5000"
+// KM_NONCE_ROTATION, spelled as in the partial index.
+#define WORN "encryptions >= 2147483648"
+
+km_status km_store_claim_due_work(km_store *store, km_arena *arena, km_due_work *out) {
+    KM_AUTO(km_rows) due = {0};
+    KM_TRY(km_sql(
+        store,
+        "SELECT coalesce((SELECT id FROM keys WHERE due_time > 0 AND due_time <= " KM_SQL_NOW
+        "                 AND claimed_until <= " KM_SQL_NOW " ORDER BY due_time LIMIT 1),"
+        "                (SELECT key_id FROM key_versions WHERE " WORN " AND number ="
+        "                 (SELECT rotating_version FROM keys WHERE id = key_id AND claimed_until <= " KM_SQL_NOW ")"
+        "                 ORDER BY key_id LIMIT 1), ''),"
+        "       (SELECT count(*) FROM card_removals WHERE claimed_until <= " KM_SQL_NOW "), " KM_SQL_NOW,
+        NULL, &due));
+    *out = (km_due_work){.card_removals = km_rows_number(&due, 0, 1) > 0, .now = km_rows_number(&due, 0, 2)};
+    if (km_rows_span(&due, 0, 0).len == 0)
+        return KM_SUCCESS;
+    const char *id = km_rows_text(&due, 0, 0, arena);
+    KM_AUTO(km_rows) claimed = {0};
+    KM_TRY(km_sql(store, "UPDATE keys SET claimed_until = $2 + " CLAIM_SECONDS " WHERE id = $1 AND claimed_until <= $2",
+                  KM_VALUES(km_text_value(id), km_number_value(out->now)), &claimed));
+    out->key_id = claimed.count > 0 ? id : NULL;
+    return KM_SUCCESS;
+}
+
+km_status km_store_queue_card_removal(km_store *store, const Pb__WrappedVersion *version) {
+    KM_AUTO(km_buffer) record = {0};
+    km_pack(version, &record);
+    return km_row_write(
+        store, "card_removals",
+        "INSERT INTO card_removals (version_id, record, mac) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+        KM_VALUES(km_bytes_value(km_pb_span(version->version_id)), km_bytes_value(km_buffer_span(&record))));
+}
+
+km_status km_store_claim_card_removal(km_store *store, km_arena *arena, Pb__WrappedVersion **out) {
+    // A version that a restore has brought back stays on its cards.
+    KM_TRY(km_sql(store, "DELETE FROM card_removals USING key_versions WHERE id = version_id", NULL, NULL));
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store,
+                  "UPDATE card_removals SET claimed_until = " KM_SQL_NOW " + " CLAIM_SECONDS " WHERE version_id ="
+                  " (SELECT version_id FROM card_removals WHERE claimed_until <= " KM_SQL_NOW
+                  "  ORDER BY claimed_until LIMIT 1 FOR UPDATE SKIP LOCKED) RETURNING version_id, record, mac",
+                  NULL, &rows));
+    *out = NULL;
+    if (rows.count == 0)
+        return KM_SUCCESS;
+    KM_TRY(km_row_check(store, "card_removals", &rows, 0, NULL));
+    return km_rows_message(&rows, 0, 1, &pb__wrapped_version__descriptor, arena, out);
+}
+
+km_status km_store_finish_card_removal(km_store *store, const Pb__WrappedVersion *version) {
+    return km_sql(store, "DELETE FROM card_removals WHERE version_id = $1",
+                  KM_VALUES(km_bytes_value(km_pb_span(version->version_id))), NULL);
+}
+
+#define PRUNE(table, condition)                                                                                        \
+    "DELETE FROM " table " WHERE ctid = ANY (ARRAY (SELECT ctid FROM " table " WHERE " condition " LIMIT " PRUNED_ROWS \
+    " FOR UPDATE SKIP LOCKED))"
+
+static const char *const prunings[] = {
+    // The last revision of over an hour ago stays: in a quiet cluster it is the one that coordinators have.
+    PRUNE("changes", "revision < (SELECT max(revision) FROM changes WHERE revision < " KM_SQL_NOW_US
+                     " - 3600000000) ORDER BY revision"),
+    PRUNE("replies", "create_time < " KM_SQL_NOW " - 86400"),
+    // For a day its holder is told that the token has expired, not that it is unknown.
+    PRUNE("tokens", "expire_time > 0 AND expire_time < " KM_SQL_NOW " - 86400"),
+    PRUNE("coordinators", "seen_us < " KM_SQL_NOW_US " - 60000000"),
+};
+
+km_status km_store_prune(km_store *store, bool *more) {
+    *more = false;
+    for (size_t i = 0; i < KM_COUNT(prunings); i++) {
+        KM_AUTO(km_rows) rows = {0};
+        KM_TRY(km_sql(store, prunings[i], NULL, &rows));
+        *more |= rows.count > 0;
+    }
+    return KM_SUCCESS;
+}
+
+km_status km_store_list_worn_keys(km_store *store, size_t limit, km_arena *arena, const char ***names, size_t *count) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store,
+                  "SELECT namespace || '/' || name FROM key_versions v JOIN keys ON keys.id = key_id WHERE " WORN
+                  " AND state = 'enabled' AND promote_time = 0 AND (rotating_version = 0 OR version_count >= $2)"
+                  " AND number = (SELECT max(number) FROM key_versions WHERE key_id = v.key_id) ORDER BY 1 LIMIT $1",
+                  KM_VALUES(km_number_value((int64_t)limit), km_number_value(KM_MAX_KEY_VERSIONS)), &rows));
+    *names = km_rows_texts(&rows, arena);
+    *count = rows.count;
+    return KM_SUCCESS;
+}

@@ -1,0 +1,26 @@
+// What housekeeping reads and writes. A claim keeps other coordinators off a piece of work for a while, and spaces out
+// the attempts at one that fails. It only saves effort: whoever acts checks again, inside the change.
+#pragma once
+
+#include "store/transaction.h"
+
+typedef struct {
+    const char *key_id; // A key that is due to rotate, be promoted or be destroyed. NULL if there is none.
+    bool card_removals; // Whether km_store_claim_card_removal has something to give.
+    int64_t now;        // By the database's clock.
+} km_due_work;
+
+// One cheap statement when nothing is due. The key is claimed until its row is next written.
+KM_RESULT km_store_claim_due_work(km_store *store, km_arena *arena, km_due_work *out);
+
+// Notes, in the open change, that a destroyed version is still to be removed from its cards.
+KM_RESULT km_store_queue_card_removal(km_store *store, const Pb__WrappedVersion *version);
+// *out is NULL if there is none.
+KM_RESULT km_store_claim_card_removal(km_store *store, km_arena *arena, Pb__WrappedVersion **out);
+KM_RESULT km_store_finish_card_removal(km_store *store, const Pb__WrappedVersion *version);
+
+// Deletes a bounded number of old changes, replies, expired tokens and views. *more says that there may be others.
+KM_RESULT km_store_prune(km_store *store, bool *more);
+
+// Up to `limit` enabled keys, as "namespace/name", that passed KM_NONCE_ROTATION and may not rotate.
+KM_RESULT km_store_list_worn_keys(km_store *store, size_t limit, km_arena *arena, const char ***names, size_t *count);

@@ -1,0 +1,56 @@
+#include "store/presence.h"
+
+#include "store/sql.h"
+#include "store/transaction.h"
+
+enum { MAX_VIEWS = 1000, MAX_DRAINS = 1000, VIEW_LIFETIME_US = 1500000 };
+
+km_status km_store_announce(km_store *store, const char *coordinator_id, const Pb__GetClusterStatusResponse *view) {
+    KM_AUTO(km_buffer) record = {0};
+    km_pack(view, &record);
+    return km_sql(store,
+                  "INSERT INTO coordinators (id, seen_us, record) VALUES ($1, " KM_SQL_NOW_US ", $2) "
+                  "ON CONFLICT (id) DO UPDATE SET seen_us = excluded.seen_us, record = $2",
+                  KM_VALUES(km_text_value(coordinator_id), km_bytes_value(km_buffer_span(&record))), NULL);
+}
+
+km_status km_store_withdraw(km_store *store, const char *coordinator_id) {
+    return km_sql(store, "DELETE FROM coordinators WHERE id = $1", KM_VALUES(km_text_value(coordinator_id)), NULL);
+}
+
+km_status km_store_list_views(km_store *store, km_arena *arena, Pb__GetClusterStatusResponse ***views, size_t *count) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store, "SELECT record FROM coordinators WHERE seen_us > " KM_SQL_NOW_US " - $1 ORDER BY id LIMIT $2",
+                  KM_VALUES(km_number_value(VIEW_LIFETIME_US), km_number_value(MAX_VIEWS)), &rows));
+    *views = KM_ARENA_NEW(arena, Pb__GetClusterStatusResponse *, rows.count);
+    for (size_t row = 0; row < rows.count; row++)
+        KM_TRY(km_rows_message(&rows, row, 0, &pb__get_cluster_status_response__descriptor, arena, &(*views)[row]));
+    *count = rows.count;
+    return KM_SUCCESS;
+}
+
+km_status km_store_list_drains(km_store *store, km_arena *arena, Pb__DrainRequest ***drains, size_t *count) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store, "SELECT worker_id, node FROM drains ORDER BY create_time DESC LIMIT $1",
+                  KM_VALUES(km_number_value(MAX_DRAINS)), &rows));
+    *drains = KM_ARENA_NEW(arena, Pb__DrainRequest *, rows.count);
+    for (size_t row = 0; row < rows.count; row++) {
+        Pb__DrainRequest *drain = (*drains)[row] = km_pb_new(arena, &pb__drain_request__descriptor);
+        drain->worker_id = km_rows_text(&rows, row, 0, arena);
+        drain->node = km_rows_text(&rows, row, 1, arena);
+    }
+    *count = rows.count;
+    return KM_SUCCESS;
+}
+
+km_status km_store_set_drain(km_store *store, const Pb__DrainRequest *drain) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store,
+                  drain->undo ? "DELETE FROM drains WHERE worker_id = $1 AND node = $2"
+                              : "INSERT INTO drains (worker_id, node, create_time) VALUES ($1, $2, " KM_SQL_NOW ") "
+                                "ON CONFLICT (worker_id, node) DO UPDATE SET create_time = excluded.create_time",
+                  KM_VALUES(km_text_value(drain->worker_id), km_text_value(drain->node)), &rows));
+    if (rows.count == 0)
+        return km_fail(KM_NOT_FOUND, "that %s is not drained", drain->node[0] ? "node" : "worker");
+    return km_store_note_change(store, KM_CHANGED_CLUSTER, "", "");
+}

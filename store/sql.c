@@ -1,0 +1,199 @@
+// Sends statements and waits for their results under our own deadline, since libpq has none. Nothing here outlives a
+// transaction on the server (no SET, LISTEN or named statement), so PgBouncer's transaction mode works.
+#include "store/sql.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+
+#include "common/clock.h"
+#include "store/connection.h"
+
+enum { BINARY = 1 };
+
+typedef struct {
+    const char *text;
+    const km_value *values;
+    bool is_script;
+} request;
+
+km_value km_number_value(int64_t number) {
+    km_value value = {.type = KM_SQL_BIGINT};
+    for (size_t i = 0; i < sizeof value.number; i++)
+        value.number[i] = (uint8_t)((uint64_t)number >> (56 - 8 * i));
+    return value;
+}
+
+km_span km_value_span(const km_value *value) {
+    return value->type == KM_SQL_BIGINT ? KM_SPAN(value->number) : value->bytes;
+}
+
+static bool send_request(PGconn *connection, const request *sent) {
+    if (sent->is_script)
+        return PQsendQuery(connection, sent->text);
+    Oid types[KM_SQL_MAX_VALUES];
+    const char *data[KM_SQL_MAX_VALUES];
+    int lengths[KM_SQL_MAX_VALUES], formats[KM_SQL_MAX_VALUES], count = 0;
+    for (; sent->values && sent->values[count].type != KM_SQL_END; count++) {
+        if (count == KM_SQL_MAX_VALUES)
+            km_panic("a statement has too many values");
+        km_span bytes = km_value_span(&sent->values[count]);
+        types[count] = sent->values[count].type;
+        data[count] = bytes.len > 0 ? (const char *)bytes.data : ""; // NULL would be SQL's NULL.
+        lengths[count] = (int)bytes.len;
+        formats[count] = BINARY;
+    }
+    return PQsendQueryParams(connection, sent->text, count, types, data, lengths, formats, BINARY);
+}
+
+static km_status connection_lost(km_store *store) {
+    km_status status = km_connection_fail(store, KM_UNAVAILABLE, "the connection to the database was lost",
+                                          PQerrorMessage(store->connection));
+    km_connection_drop(store);
+    return status;
+}
+
+// A late statement is abandoned with its connection, never cancelled: a COMMIT that is cancelled while it waits for a
+// standby reports success.
+static km_status await_result(km_store *store, int64_t deadline_us) {
+    for (;;) {
+        int unsent = PQflush(store->connection);
+        if (unsent < 0)
+            return connection_lost(store);
+        if (!unsent && !PQisBusy(store->connection))
+            return KM_SUCCESS;
+        struct pollfd socket = {.fd = PQsocket(store->connection), .events = unsent ? POLLIN | POLLOUT : POLLIN};
+        int ready = poll(&socket, 1, (int)KM_MAX((deadline_us - km_now_us()) / KM_US_PER_MS, 0));
+        if (ready == 0 || (ready < 0 && errno != EINTR)) {
+            km_connection_drop(store);
+            return km_fail(KM_UNAVAILABLE, "the database did not answer within %d s", store->timeout_ms / 1000);
+        }
+        if (!PQconsumeInput(store->connection))
+            return connection_lost(store);
+    }
+}
+
+// By the start of the SQLSTATE. The first match counts.
+static const struct {
+    const char *state;
+    const char *what;
+    km_code code;
+    bool reconnect;
+} failures[] = {
+    {"25006", "the database is read-only", KM_UNAVAILABLE, true}, // No longer the primary.
+    {"25P03", "the database ended an idle transaction", KM_UNAVAILABLE, true},
+    {"08", "the connection to the database was lost", KM_UNAVAILABLE, true},
+    {"57", "the database is not serving", KM_UNAVAILABLE, true},
+    {"53", "the database is short of resources", KM_UNAVAILABLE, false},
+    {"55P03", "the database is held up by another change", KM_UNAVAILABLE, false},
+    {"40", "the change met another one; try again", KM_ABORTED, false},
+    {"23505", "the database has that already", KM_EXISTS, false},
+    {"42P01", "the database is not set up; run 'kmsctl init'", KM_PRECONDITION, false},
+    {"42501", "the database user lacks a privilege", KM_PRECONDITION, false},
+    {"", "the database refused a statement", KM_INTERNAL, false},
+};
+
+static km_status check_result(km_store *store, const PGresult *result) {
+    if (PQresultStatus(result) == PGRES_COMMAND_OK || PQresultStatus(result) == PGRES_TUPLES_OK)
+        return KM_SUCCESS;
+    const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    if (!state)
+        return connection_lost(store);
+    size_t i = 0;
+    while (!km_span_starts_with(km_span_of(state), failures[i].state))
+        i++;
+    if (failures[i].reconnect)
+        km_connection_drop(store);
+    // The primary message only: the detail quotes rows.
+    return km_connection_fail(store, failures[i].code, failures[i].what,
+                              PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY));
+}
+
+static km_status exchange(km_store *store, const request *sent, int64_t deadline_us, km_rows *last) {
+    store->warned = false;
+    if (!send_request(store->connection, sent))
+        return connection_lost(store);
+    // An error ends a script, so it is always the last result.
+    for (;;) {
+        KM_TRY(await_result(store, deadline_us));
+        PGresult *result = PQgetResult(store->connection);
+        if (!result)
+            return check_result(store, last->result);
+        km_rows_free(last);
+        *last = (km_rows){result, strtoul(PQcmdTuples(result), NULL, 10)};
+    }
+}
+
+static km_status run(km_store *store, const request *sent, km_rows *rows) {
+    KM_AUTO(km_rows) unwanted = {0};
+    rows = rows ? rows : &unwanted;
+    // On a new connection the statement would be outside the transaction that the caller believes it is in.
+    if (store->transaction && !store->connection)
+        return km_fail(KM_UNAVAILABLE, "the connection to the database was lost");
+    bool may_be_stale = store->connection && !store->transaction;
+    KM_TRY(km_connection_ensure(store));
+    int64_t deadline_us = km_now_us() + store->timeout_ms * KM_US_PER_MS;
+    km_status status = exchange(store, sent, deadline_us, rows);
+    bool died_while_idle = may_be_stale && !store->connection && deadline_us - km_now_us() > KM_US_PER_SECOND;
+    if (!died_while_idle)
+        return status;
+    KM_TRY(km_connection_ensure(store));
+    return exchange(store, sent, km_now_us() + store->timeout_ms * KM_US_PER_MS, rows);
+}
+
+km_status km_sql(km_store *store, const char *statement, const km_value *values, km_rows *rows) {
+    return run(store, &(request){.text = statement, .values = values}, rows);
+}
+
+km_status km_sql_script(km_store *store, const char *script, km_rows *rows) {
+    return run(store, &(request){.text = script, .is_script = true}, rows);
+}
+
+km_status km_sql_number(km_store *store, const char *statement, const km_value *values, int64_t *out) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store, statement, values, &rows));
+    if (rows.count != 1)
+        return km_fail(KM_DATA_LOSS, "the database lacks a row that it must have");
+    *out = km_rows_number(&rows, 0, 0);
+    return KM_SUCCESS;
+}
+
+km_span km_rows_span(const km_rows *rows, size_t row, int column) {
+    return (km_span){(const uint8_t *)PQgetvalue(rows->result, (int)row, column),
+                     (size_t)PQgetlength(rows->result, (int)row, column)};
+}
+
+int64_t km_rows_number(const km_rows *rows, size_t row, int column) {
+    km_span bytes = km_rows_span(rows, row, column);
+    uint64_t number = 0;
+    for (size_t i = 0; bytes.len == sizeof number && i < bytes.len; i++)
+        number = number << 8 | bytes.data[i];
+    return (int64_t)number;
+}
+
+const char *km_rows_text(const km_rows *rows, size_t row, int column, km_arena *arena) {
+    return km_arena_text(arena, km_rows_span(rows, row, column));
+}
+
+const char **km_rows_texts(const km_rows *rows, km_arena *arena) {
+    const char **texts = KM_ARENA_NEW(arena, const char *, rows->count);
+    for (size_t row = 0; row < rows->count; row++)
+        texts[row] = km_rows_text(rows, row, 0, arena);
+    return texts;
+}
+
+ProtobufCBinaryData km_rows_bytes(const km_rows *rows, size_t row, int column, km_arena *arena) {
+    return km_pb_bytes(km_arena_copy(arena, km_rows_span(rows, row, column)));
+}
+
+km_status km_rows_message(const km_rows *rows, size_t row, int column, const ProtobufCMessageDescriptor *type,
+                          km_arena *arena, void *out) {
+    if (km_unpack(type, km_rows_span(rows, row, column), arena, out).code != KM_OK)
+        return km_fail(KM_DATA_LOSS, "the database holds a damaged %s", type->name);
+    return KM_SUCCESS;
+}
+
+void km_rows_free(km_rows *rows) {
+    PQclear(rows->result);
+    *rows = (km_rows){0};
+}

@@ -1,0 +1,120 @@
+#include "store/tokens.h"
+
+#include <openssl/evp.h>
+#include <openssl/rand.h>
+
+#include "common/encoding.h"
+#include "store/documents.h"
+#include "store/namespaces.h"
+#include "store/row_mac.h"
+
+#define COLUMNS "hash, namespace, accessor, expire_time, record, mac"
+enum { RECORD = 4, ACCESSOR_BYTES = 12 };
+
+km_status km_token_text(const uint8_t *seed, km_arena *arena, const char **out) {
+    uint8_t *drawn = KM_ARENA_NEW(arena, uint8_t, KM_TOKEN_SEED_BYTES);
+    if (!seed && RAND_priv_bytes(drawn, KM_TOKEN_SEED_BYTES) != 1)
+        return km_fail_openssl("draw a token");
+    KM_AUTO(km_buffer) text = {0};
+    km_buffer_append_text(&text, "km1_");
+    km_base64_encode((km_span){seed ? seed : drawn, KM_TOKEN_SEED_BYTES}, KM_BASE64_URL, &text);
+    *out = km_arena_text(arena, km_buffer_span(&text));
+    return KM_SUCCESS;
+}
+
+km_status km_token_hash(km_span text, uint8_t out[KM_TOKEN_HASH_BYTES]) {
+    if (!EVP_Q_digest(NULL, "SHA2-256", NULL, text.data, text.len, out, NULL))
+        return km_fail_openssl("hash a token");
+    return KM_SUCCESS;
+}
+
+km_status km_token_new(km_arena *arena, Pb__Token **out) {
+    uint8_t random[ACCESSOR_BYTES];
+    if (RAND_bytes(random, sizeof random) != 1)
+        return km_fail_openssl("draw an accessor");
+    char *accessor = KM_ARENA_NEW(arena, char, 2 * sizeof random + 1);
+    km_hex_format(KM_SPAN(random), accessor);
+    *out = km_pb_new(arena, &pb__token__descriptor);
+    (*out)->accessor = (*out)->principal = accessor;
+    return KM_SUCCESS;
+}
+
+static km_status note_change(km_store *store, const char *namespace, km_span hash) {
+    KM_AUTO(km_buffer) hex = {0};
+    km_hex_encode(hash, &hex);
+    return km_store_note_change(store, KM_CHANGED_TOKEN, namespace, km_buffer_text(&hex));
+}
+
+km_status km_store_put_token(km_store *store, const uint8_t hash[KM_TOKEN_HASH_BYTES], const Pb__Token *token) {
+    KM_TRY(km_store_find_namespace(store, token->namespace_, NULL));
+    KM_AUTO(km_buffer) record = {0};
+    km_pack(token, &record);
+    km_span hash_bytes = {hash, KM_TOKEN_HASH_BYTES};
+    KM_TRY(km_row_write(store, "tokens",
+                        "INSERT INTO tokens (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6) "
+                        "ON CONFLICT (hash) DO UPDATE SET (" COLUMNS ") = ($1, $2, $3, $4, $5, $6)",
+                        KM_VALUES(km_bytes_value(hash_bytes), km_text_value(token->namespace_),
+                                  km_text_value(token->accessor), km_number_value(token->expire_time),
+                                  km_bytes_value(km_buffer_span(&record)))));
+    return note_change(store, token->namespace_, hash_bytes);
+}
+
+km_status km_store_delete_token(km_store *store, const char *namespace, const char *accessor) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store, "DELETE FROM tokens WHERE namespace = $1 AND accessor = $2 RETURNING hash",
+                  KM_VALUES(km_text_value(namespace), km_text_value(accessor)), &rows));
+    // The accessor is not repeated: it may be a token that was given in its place.
+    if (rows.count == 0)
+        return km_fail(KM_NOT_FOUND, "no token has that accessor; run 'kmsctl token list' to see the accessors");
+    return note_change(store, namespace, km_rows_span(&rows, 0, 0));
+}
+
+static km_status load_policies(km_store *store, km_arena *arena, km_token_record *record) {
+    const Pb__Token *token = record->token;
+    record->policies = KM_ARENA_NEW(arena, Pb__Policy *, token->n_policies);
+    for (size_t i = 0; i < token->n_policies; i++) {
+        if (strcmp(token->policies[i], KM_ADMIN_POLICY) == 0)
+            continue;
+        km_status status = km_store_read_document(store, KM_DOCUMENT_POLICY, token->namespace_, token->policies[i],
+                                                  arena, &record->policies[record->policy_count]);
+        if (status.code == KM_OK)
+            record->policy_count++;
+        else if (status.code != KM_NOT_FOUND)
+            return status;
+    }
+    return KM_SUCCESS;
+}
+
+km_status km_store_find_token(km_store *store, const uint8_t hash[KM_TOKEN_HASH_BYTES], km_arena *arena,
+                              km_token_record *out) {
+    const km_value *identity = KM_VALUES(km_bytes_value((km_span){hash, KM_TOKEN_HASH_BYTES}));
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store, "SELECT " COLUMNS " FROM tokens WHERE hash = $1", identity, &rows));
+    if (rows.count == 0)
+        return km_fail(KM_NOT_FOUND, "the token is not known, or was revoked");
+    KM_TRY(km_row_check(store, "tokens", &rows, 0, identity));
+    km_token_record record = {0};
+    KM_TRY(km_rows_message(&rows, 0, RECORD, &pb__token__descriptor, arena, &record.token));
+    KM_TRY(load_policies(store, arena, &record));
+    *out = record;
+    return KM_SUCCESS;
+}
+
+km_status km_store_list_tokens(km_store *store, const char *namespace, const char *after_accessor, size_t limit,
+                               km_arena *arena, Pb__Token ***tokens, size_t *count) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store,
+                  "SELECT " COLUMNS " FROM tokens WHERE namespace = $1 AND accessor > $2"
+                  " AND (expire_time = 0 OR expire_time > " KM_SQL_NOW ") ORDER BY accessor LIMIT $3",
+                  KM_VALUES(km_text_value(namespace), km_text_value(after_accessor), km_number_value((int64_t)limit)),
+                  &rows));
+    *tokens = KM_ARENA_NEW(arena, Pb__Token *, rows.count);
+    for (size_t row = 0; row < rows.count; row++) {
+        km_status status = km_row_check(store, "tokens", &rows, row, NULL);
+        if (status.code != KM_OK)
+            return km_fail(status.code, "token %.*s: %s", KM_SHOW(km_rows_span(&rows, row, 2)), status.message);
+        KM_TRY(km_rows_message(&rows, row, RECORD, &pb__token__descriptor, arena, &(*tokens)[row]));
+    }
+    *count = rows.count;
+    return KM_SUCCESS;
+}

@@ -1,0 +1,96 @@
+#include "store/transaction.h"
+
+#include <stdio.h>
+
+#include "common/clock.h"
+#include "store/connection.h"
+#include "store/sql.h"
+
+enum { PATIENT_TIMEOUT_MS = 3600 * 1000 };
+
+void km_store_be_patient(km_store *store) {
+    store->timeout_ms = PATIENT_TIMEOUT_MS;
+}
+
+static km_status send_begin(km_store *store, km_transaction_kind kind) {
+    // The server ends the transaction of a process that froze, so that it does not hold up everyone's changes. It
+    // gives up on a lock before we give up on it. Only remote_apply is stronger than synchronous_commit = on.
+    char script[512];
+    snprintf(
+        script, sizeof script,
+        "BEGIN ISOLATION LEVEL %s; SET LOCAL idle_in_transaction_session_timeout = %d; SET LOCAL lock_timeout = %d;"
+        "SELECT set_config('synchronous_commit', 'on', true)"
+        " WHERE current_setting('synchronous_commit') <> 'remote_apply'",
+        kind == KM_TRANSACTION_SNAPSHOT ? "REPEATABLE READ READ ONLY" : "READ COMMITTED", store->timeout_ms / 5 * 3,
+        store->timeout_ms / 5 * 4);
+    km_status status = km_sql_script(store, script, NULL);
+    if (status.code != KM_OK)
+        km_connection_drop(store);
+    return status;
+}
+
+// A revision is a time, not a count, so a database that lost its last changes never gives the same revision to others.
+// Each leaves a row in the feed, by which km_store_poll knows that a reader's revision is part of this history.
+static km_status advance_revision(km_transaction *transaction) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(transaction->store,
+                  "WITH advanced AS (UPDATE head SET revision = greatest(revision + 1, " KM_SQL_NOW_US ")"
+                  "                  RETURNING revision)"
+                  "INSERT INTO changes SELECT revision, 'revision', '', '' FROM advanced "
+                  "RETURNING revision, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint",
+                  NULL, &rows));
+    if (rows.count != 1)
+        return km_fail(KM_DATA_LOSS, "the table 'head' has lost its row; restore the database from a backup");
+    transaction->revision = km_rows_number(&rows, 0, 0);
+    transaction->now_us = km_rows_number(&rows, 0, 1);
+    transaction->now = transaction->now_us / KM_US_PER_SECOND;
+    return KM_SUCCESS;
+}
+
+km_status km_transaction_begin(km_store *store, km_transaction_kind kind, km_transaction *transaction) {
+    *transaction = (km_transaction){0};
+    if (store->transaction && kind == KM_TRANSACTION_SNAPSHOT)
+        return KM_SUCCESS;
+    if (store->transaction)
+        km_panic("a transaction was begun inside another");
+    KM_TRY(send_begin(store, kind));
+    transaction->store = store;
+    store->transaction = transaction;
+    return kind == KM_TRANSACTION_CHANGE ? advance_revision(transaction) : KM_SUCCESS;
+}
+
+km_status km_transaction_commit(km_transaction *transaction) {
+    km_store *store = transaction->store;
+    if (!store)
+        return KM_SUCCESS;
+    KM_AUTO(km_rows) rows = {0};
+    km_status status = km_sql_script(store, "COMMIT", &rows);
+    store->transaction = NULL;
+    transaction->store = NULL;
+    if (status.code == KM_UNAVAILABLE)
+        return km_fail(KM_UNAVAILABLE, "the change may or may not have been made: %s", status.message);
+    KM_TRY(status);
+    // COMMIT of a failed transaction is no error; only its tag tells.
+    if (strcmp(PQcmdStatus(rows.result), "COMMIT") != 0)
+        return km_fail(KM_ABORTED, "the database rolled the change back; try again");
+    // Nor is a wait for the standby that someone cancelled; only a warning tells.
+    if (store->warned)
+        return km_fail(KM_UNAVAILABLE, "the change may not have reached the database's synchronous standby; try again");
+    return KM_SUCCESS;
+}
+
+void km_transaction_free(km_transaction *transaction) {
+    km_store *store = transaction->store;
+    if (!store)
+        return;
+    if (km_sql_script(store, "ROLLBACK", NULL).code != KM_OK)
+        km_connection_drop(store);
+    store->transaction = NULL;
+    transaction->store = NULL;
+}
+
+const km_transaction *km_store_open_change(const km_store *store) {
+    if (!store->transaction || store->transaction->revision == 0)
+        km_panic("a row was written outside a change");
+    return store->transaction;
+}

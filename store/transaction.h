@@ -1,0 +1,38 @@
+// Transactions that end with their scope:
+//
+//     KM_AUTO(km_transaction) transaction = {0};
+//     KM_TRY(km_transaction_begin(store, KM_TRANSACTION_CHANGE, &transaction));
+//     ...
+//     return km_transaction_commit(&transaction);
+#pragma once
+
+#include "store/lookup.h"
+
+typedef enum {
+    // Reads from one snapshot, and needs no commit. Inside another transaction it joins that one.
+    KM_TRANSACTION_SNAPSHOT,
+    // Writes what no cache holds.
+    KM_TRANSACTION_DURABLE,
+    // Also locks and advances the revision. So changes run one at a time, and what one has read stays true.
+    KM_TRANSACTION_CHANGE,
+} km_transaction_kind;
+
+typedef struct km_transaction {
+    km_store *store; // NULL once it has ended, or if it joined another.
+    // The rest is set for a change only.
+    int64_t revision;
+    int64_t now_us, now; // By the database's clock; `now` in seconds.
+} km_transaction;
+
+KM_RESULT km_transaction_begin(km_store *store, km_transaction_kind kind, km_transaction *transaction);
+// Success means that the commit is on disk, and on the synchronous standbys. After KM_UNAVAILABLE it may be or not.
+KM_RESULT km_transaction_commit(km_transaction *transaction);
+// Rolls back what was not committed.
+void km_transaction_free(km_transaction *transaction);
+
+// For offline commands: lets statements, and the pauses between them in a transaction, take up to an hour.
+void km_store_be_patient(km_store *store);
+// The change that is open on this store. Having none is a bug, and panics.
+const km_transaction *km_store_open_change(const km_store *store) __attribute__((returns_nonnull));
+// Tells every coordinator's caches, when the open change commits. The functions that write rows call it themselves.
+KM_RESULT km_store_note_change(km_store *store, km_change_kind kind, const char *namespace, const char *name);
