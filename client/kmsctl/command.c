@@ -13,6 +13,14 @@ const char *km_cli_operand(const km_cli *cli, size_t index) {
     return operands[index];
 }
 
+bool km_cli_given(const km_cli *cli, const char *option) {
+    for (const km_option *own = cli->own_options; own && own->name; own++)
+        if (strcmp(own->name, option) == 0)
+            return km_options_given(cli->options, option) &&
+                   (own->kind != KM_OPTION_SWITCH || km_options_switch(cli->options, option));
+    return false;
+}
+
 km_status km_cli_choice(km_cli *cli, const char *option, const char *const *choices, size_t *out) {
     const char *value = km_options_text(cli->options, option);
     KM_AUTO(km_buffer) names = {0};

@@ -7,6 +7,7 @@
 // One run of one command.
 typedef struct {
     km_options *options;
+    const km_option *own_options;
     km_arena arena;    // Wiped and freed when the command ends.
     km_client *client; // Opened by km_cli_connect.
     bool misused;      // Set by km_cli_misuse.
@@ -37,6 +38,8 @@ typedef struct {
 
 // NULL past the last.
 const char *km_cli_operand(const km_cli *cli, size_t index);
+// For code that serves several commands: whether this one has the option, and it was given.
+bool km_cli_given(const km_cli *cli, const char *option);
 // A failure that is wrong usage.
 #define km_cli_misuse(cli, ...) ((cli)->misused = true, km_fail(KM_INVALID, __VA_ARGS__))
 // The place of an option's value among `choices`, which ends with NULL. An option without a value gives 0.

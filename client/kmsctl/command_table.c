@@ -3,9 +3,15 @@
 #include "common/limits.h"
 
 // Each is defined in a file of commands/.
+extern const km_command km_data_commands[];
+extern const km_command km_key_commands[];
+extern const km_command km_key_material_commands[];
 extern const km_command km_cluster_commands[];
 
 const km_command_group km_command_groups[] = {
+    {"Operations on data", km_data_commands},
+    {"Keys", km_key_commands},
+    {"Key material", km_key_material_commands},
     {"The cluster", km_cluster_commands},
     {0},
 };

@@ -64,7 +64,7 @@ static int run(const km_command *command, char **words) {
     int count = 0;
     while (words[count])
         count++;
-    km_cli cli = {0};
+    km_cli cli = {.own_options = command->options};
     km_command_line line = km_command_describe(command, &cli.arena);
     cli.options = km_options_parse_or_exit(&line, count, words);
     km_status status = command->run(&cli);

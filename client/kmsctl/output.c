@@ -29,6 +29,11 @@ void km_cli_write(km_span bytes) {
         fwrite(bytes.data, 1, bytes.len, stdout);
 }
 
+void km_cli_write_line(km_span text) {
+    km_cli_write(text);
+    putchar('\n');
+}
+
 bool km_cli_wants_json(const km_cli *cli) {
     return km_options_switch(cli->options, "json");
 }
@@ -38,8 +43,7 @@ bool km_cli_json(const km_cli *cli, const void *message) {
         return false;
     KM_AUTO(km_buffer) text = {0};
     km_pb_to_json(message, &text);
-    km_buffer_append_byte(&text, '\n');
-    km_cli_write(km_buffer_span(&text));
+    km_cli_write_line(km_buffer_span(&text));
     return true;
 }
 

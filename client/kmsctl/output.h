@@ -8,6 +8,8 @@
 void km_cli_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 // Bytes on standard output. A failure to write is reported when the command ends.
 void km_cli_write(km_span bytes);
+// The same, and a newline.
+void km_cli_write_line(km_span text);
 
 bool km_cli_wants_json(const km_cli *cli);
 // With --json, prints the protobuf message as one object and returns true: `if (!km_cli_json(cli, response)) ...`.

@@ -1,0 +1,240 @@
+// The verbs on data. They read standard input and write standard output.
+#include "client/kmsctl/data_verb.h"
+#include "client/kmsctl/output.h"
+#include "common/envelope.h"
+#include "common/file.h"
+#include "common/json.h"
+#include "common/limits.h"
+
+// Base64 in UTF-16, with line breaks, takes under three times the room.
+#define MAX_ENVELOPE_TEXT_BYTES (3 * (size_t)(KM_MAX_INPUT_BYTES + KM_MAX_ENVELOPE_EXTRA_BYTES))
+enum { SHORTEST_RSA_SIGNATURE_BYTES = 256 };
+
+static km_status read_envelope(km_cli *cli, const char *path, const char *what, km_span *out) {
+    if (km_cli_given(cli, "raw")) {
+        KM_AUTO(km_buffer) envelope = {0};
+        km_envelope_put_header(&envelope, 1); // run_raw sets the version.
+        KM_TRY(km_file_read(path, KM_MAX_INPUT_BYTES + KM_MAX_ENVELOPE_EXTRA_BYTES, &envelope));
+        *out = km_arena_copy(&cli->arena, km_buffer_span(&envelope));
+        return KM_SUCCESS;
+    }
+    KM_AUTO(km_buffer) text = {0};
+    KM_TRY(km_file_read_text(path, MAX_ENVELOPE_TEXT_BYTES, &text));
+    return km_data_parse_envelope(km_buffer_span(&text), what, &cli->arena, out);
+}
+
+static km_status read_inputs(km_cli *cli, const km_data_verb *verb, km_request *request) {
+    if (verb->proof) {
+        const char *path = km_options_text(cli->options, verb->proof);
+        if (!path || strcmp(path, "-") == 0)
+            return km_cli_misuse(cli, "give --%s FILE; standard input carries the message", verb->proof);
+        KM_TRY(read_envelope(cli, path, verb->proof, &request->signature));
+    }
+    if (verb->input == KM_FORM_ENVELOPE)
+        return read_envelope(cli, "-", "ciphertext", &request->input);
+    return verb->input == KM_FORM_BYTES ? km_data_read_file(cli, "-", KM_MAX_INPUT_BYTES, &request->input) : KM_SUCCESS;
+}
+
+static km_status run_once(km_cli *cli, const km_request *request, km_reply *reply) {
+    km_reply_free(reply);
+    KM_TRY(km_cli_connect(cli));
+    return km_run(cli->client, request, 1, reply);
+}
+
+// A bare body does not say which version made it. Without --key-version each is tried, the newest first.
+static km_status run_raw(km_cli *cli, const km_data_verb *verb, km_request request, km_reply *reply) {
+    uint32_t version = request.key_version, oldest = version;
+    Pb__DescribeKeyResponse *described = NULL;
+    if (!version) {
+        Pb__DescribeKeyRequest describe = PB__DESCRIBE_KEY_REQUEST__INIT;
+        describe.key = request.key;
+        km_status status = km_cli_call(cli, KM_METHOD_DESCRIBE_KEY, &describe, &described);
+        if (status.code == KM_DENIED)
+            return km_fail(KM_DENIED, "--raw needs --key-version, or the grant key.describe: %s", status.message);
+        KM_TRY(status);
+        oldest = described->key->min_decryption_version;
+    }
+    km_span *envelope = verb->proof ? &request.signature : &request.input;
+    km_span body = km_span_from(*envelope, KM_ENVELOPE_HEADER_BYTES);
+    request.key_version = 0;
+    km_status status = km_fail(KM_PRECONDITION, "the key has no version that may be used");
+    for (size_t left = described ? described->key->n_versions : 1; left > 0; left--) {
+        if (described && (version = described->key->versions[left - 1]->number) < oldest)
+            break;
+        KM_AUTO(km_buffer) attempt = {0};
+        km_envelope_put_header(&attempt, version);
+        km_buffer_append(&attempt, body);
+        *envelope = km_buffer_span(&attempt);
+        status = run_once(cli, &request, reply);
+        if (km_data_reply_status(verb, reply).code != KM_INVALID)
+            break;
+    }
+    return status;
+}
+
+static km_status execute(km_cli *cli, const km_data_verb *verb, km_request request, km_reply *reply) {
+    if (!km_cli_given(cli, "raw"))
+        return run_once(cli, &request, reply);
+    // `openssl dgst` pads with PKCS#1 v1.5 unless it is told otherwise, so --raw does too. Only RSA keys take a padding.
+    bool default_padding = !km_cli_given(cli, "padding") && !km_cli_given(cli, "salt");
+    if (verb->op == KM_OP_SIGN && default_padding) {
+        km_request as_rsa = request;
+        as_rsa.padding = KM_PADDING_PKCS1V15;
+        if (run_once(cli, &as_rsa, reply).code != KM_INVALID)
+            return reply->status;
+    }
+    if (verb->op == KM_OP_VERIFY && default_padding && request.signature.len > SHORTEST_RSA_SIGNATURE_BYTES)
+        request.padding = KM_PADDING_PKCS1V15;
+    return verb->output == KM_FORM_ENVELOPE ? run_once(cli, &request, reply) : run_raw(cli, verb, request, reply);
+}
+
+static km_status print_json(const km_data_verb *verb, const km_reply *reply) {
+    KM_AUTO(km_buffer) text = {0};
+    km_json_begin_object(&text, NULL);
+    KM_TRY(km_data_reply_json(verb, reply, &text));
+    km_json_end_object(&text);
+    km_cli_write_line(km_buffer_span(&text));
+    return KM_SUCCESS;
+}
+
+static km_status print_reply(km_cli *cli, const km_data_verb *verb, const km_reply *reply) {
+    KM_AUTO(km_buffer) text = {0};
+    km_span output = km_secret_span(&reply->output);
+    if (km_cli_wants_json(cli))
+        return print_json(verb, reply);
+    if (verb->output == KM_FORM_VERDICT) {
+        if (reply->valid)
+            km_cli_say("The %s is valid.", verb->proof);
+    } else if (verb->output == KM_FORM_ENVELOPE && km_cli_given(cli, "raw")) {
+        km_cli_write(km_span_from(output, KM_ENVELOPE_HEADER_BYTES));
+    } else if (verb->op == KM_OP_DECRYPT || km_cli_given(cli, "raw")) {
+        km_cli_write(output);
+    } else {
+        if (verb->output == KM_FORM_BYTES && !km_cli_given(cli, "base64"))
+            km_hex_encode(output, &text);
+        else
+            KM_TRY(km_data_reply_text(verb, reply, &text));
+        if (verb->op == KM_OP_DATA_KEY && reply->extra.len > 0) {
+            km_buffer_append_byte(&text, '\n');
+            km_base64_encode(km_secret_span(&reply->extra), KM_BASE64, &text);
+        }
+        km_cli_write_line(km_buffer_span(&text));
+    }
+    return KM_SUCCESS;
+}
+
+static km_status check_usage(km_cli *cli, const km_data_verb *verb) {
+    bool raw = km_cli_given(cli, "raw"), batch = km_cli_given(cli, "batch");
+    if (raw && (batch || km_cli_wants_json(cli) || km_cli_given(cli, "base64")))
+        return km_cli_misuse(cli, "--raw goes with none of --batch, --json and --base64");
+    if (batch && verb->proof && km_cli_given(cli, verb->proof))
+        return km_cli_misuse(cli, "with --batch each line begins with its own %s", verb->proof);
+    if (verb->output != KM_FORM_ENVELOPE && !raw && km_cli_given(cli, "key-version"))
+        return km_cli_misuse(cli, "--key-version goes with --raw: the text form names its own version");
+    return KM_SUCCESS;
+}
+
+static km_status run_verb(km_cli *cli, km_data_verb verb, km_request request) {
+    request.op = verb.op;
+    KM_TRY(check_usage(cli, &verb));
+    if (verb.op != KM_OP_RANDOM)
+        KM_TRY(km_data_request_from_options(cli, &request));
+    if (km_cli_given(cli, "batch"))
+        return km_data_run_batch(cli, &verb, &request);
+    KM_TRY(read_inputs(cli, &verb, &request));
+    KM_AUTO(km_reply) reply = {0};
+    KM_TRY(execute(cli, &verb, request, &reply));
+    KM_TRY(print_reply(cli, &verb, &reply));
+    return km_data_reply_status(&verb, &reply);
+}
+
+#define VERB(function, ...)                                                \
+    static km_status function(km_cli *cli) {                               \
+        return run_verb(cli, (km_data_verb){__VA_ARGS__}, (km_request){0}); \
+    }
+VERB(run_encrypt, KM_OP_ENCRYPT, KM_FORM_BYTES, KM_FORM_ENVELOPE, "ciphertext", NULL)
+VERB(run_decrypt, KM_OP_DECRYPT, KM_FORM_ENVELOPE, KM_FORM_BYTES, "plaintext", NULL)
+VERB(run_rewrap, KM_OP_REWRAP, KM_FORM_ENVELOPE, KM_FORM_ENVELOPE, "ciphertext", NULL)
+VERB(run_sign, KM_OP_SIGN, KM_FORM_BYTES, KM_FORM_ENVELOPE, "signature", NULL)
+VERB(run_verify, KM_OP_VERIFY, KM_FORM_BYTES, KM_FORM_VERDICT, "valid", "signature")
+VERB(run_hmac, KM_OP_HMAC, KM_FORM_BYTES, KM_FORM_ENVELOPE, "hmac", NULL)
+VERB(run_verify_hmac, KM_OP_VERIFY_HMAC, KM_FORM_BYTES, KM_FORM_VERDICT, "valid", "hmac")
+VERB(run_hash, KM_OP_HASH, KM_FORM_BYTES, KM_FORM_BYTES, "digest", NULL)
+
+static km_status run_datakey(km_cli *cli) {
+    size_t size;
+    KM_TRY(km_cli_choice(cli, "bits", (const char *const[]){"128", "256", "512", NULL}, &size));
+    return run_verb(cli, (km_data_verb){KM_OP_DATA_KEY, KM_FORM_NONE, KM_FORM_ENVELOPE, "ciphertext", NULL},
+                    (km_request){.size_bytes = 16U << size, .wrapped_only = km_cli_given(cli, "wrapped-only")});
+}
+
+static km_status run_random(km_cli *cli) {
+    uint64_t size = 32;
+    const char *wanted = km_cli_operand(cli, 0);
+    if (wanted && (!km_span_to_u64(km_span_of(wanted), &size) || size < 1 || size > KM_MAX_RANDOM_BYTES))
+        return km_cli_misuse(cli, "the number of bytes must be from 1 to %d", KM_MAX_RANDOM_BYTES);
+    return run_verb(cli, (km_data_verb){KM_OP_RANDOM, KM_FORM_NONE, KM_FORM_BYTES, "random", NULL},
+                    (km_request){.size_bytes = (uint32_t)size});
+}
+
+// clang-format off
+#define VERSION KM_KEY_VERSION_OPTION("Use this version, not the primary one.")
+#define RAW_VERSION KM_KEY_VERSION_OPTION("With --raw: try only this version.")
+#define RAW(text) {"raw", KM_OPTION_SWITCH, .help = (text)}
+#define BATCH(line) {"batch", KM_OPTION_SWITCH, .help = "Each line is " line ", and gets a line in answer."}
+#define HASH {"hash", KM_OPTION_TEXT, "NAME", .help = "sha256 (the default), sha224, sha384, sha512, sha3-256 and so on."}
+#define BASE64 {"base64", KM_OPTION_SWITCH, .help = "Print base64, not hex."}
+#define SIGNATURE_OPTIONS KM_CONTEXT_OPTIONS, HASH, \
+    {"padding", KM_OPTION_TEXT, "pss|pkcs1v15", .help = "For RSA. The default is pss, or pkcs1v15 with --raw."}, \
+    {"salt", KM_OPTION_TEXT, "auto|hash|N", .help = "The length of a PSS salt."}, \
+    {"prehashed", KM_OPTION_SWITCH, .help = "The input is the message's digest, as bytes."}, \
+    {"jws", KM_OPTION_SWITCH, .help = "For ECDSA: r and s at fixed width, not DER."}, \
+    RAW("The signature is bare bytes, as for 'openssl dgst'.")
+
+static const km_option encrypt_options[] = {
+    KM_AAD_OPTION, KM_CONTEXT_OPTIONS, VERSION, RAW("Write the bare bytes of the ciphertext."),
+    BATCH("a plaintext in base64"), {0}};
+static const km_option decrypt_options[] = {
+    KM_AAD_OPTION, KM_CONTEXT_OPTIONS, RAW("Read a bare ciphertext, as 'openssl pkeyutl' writes it."), RAW_VERSION,
+    BATCH("a ciphertext"), {0}};
+static const km_option rewrap_options[] = {KM_AAD_OPTION, KM_CONTEXT_OPTIONS, VERSION, BATCH("a ciphertext"), {0}};
+static const km_option datakey_options[] = {
+    {"bits", KM_OPTION_TEXT, "128|256|512", "256", .help = "The data key's size."},
+    {"wrapped-only", KM_OPTION_SWITCH, .help = "Print only the ciphertext."},
+    KM_AAD_OPTION, KM_CONTEXT_OPTIONS, VERSION, {0}};
+static const km_option sign_options[] = {SIGNATURE_OPTIONS, VERSION, BATCH("a message in base64"), {0}};
+static const km_option verify_options[] = {
+    {"signature", KM_OPTION_TEXT, "FILE", .help = "Holds the signature."},
+    SIGNATURE_OPTIONS, RAW_VERSION, BATCH("a signature, a space and a message in base64"), {0}};
+static const km_option hmac_options[] = {
+    HASH, VERSION, RAW("Write the bare bytes of the HMAC."), BATCH("a message in base64"), {0}};
+static const km_option verify_hmac_options[] = {
+    {"hmac", KM_OPTION_TEXT, "FILE", .help = "Holds the HMAC."},
+    HASH, RAW("The HMAC is bare bytes."), RAW_VERSION, BATCH("an HMAC, a space and a message in base64"), {0}};
+static const km_option hash_options[] = {HASH, BASE64, RAW("Write bytes, not hex."), {0}};
+static const km_option random_options[] = {BASE64, RAW("Write bytes, not hex."), {0}};
+// clang-format on
+
+const km_command km_data_commands[] = {
+    {"encrypt", "Encrypt standard input, up to 4 MiB.", "KEY", 1, 1, "kmsctl encrypt orders < card.txt > card.enc",
+     KM_CLI_RPC, encrypt_options, run_encrypt},
+    {"decrypt", "Decrypt standard input.", "KEY", 1, 1, "kmsctl decrypt orders < card.enc", KM_CLI_RPC, decrypt_options,
+     run_decrypt},
+    {"rewrap", "Move a ciphertext to the newest version of its key.", "KEY", 1, 1,
+     "kmsctl rewrap orders --batch < old.txt > new.txt", KM_CLI_RPC, rewrap_options, run_rewrap},
+    {"datakey", "Make a data key: print its ciphertext, then the key in base64.", "KEY", 1, 1,
+     "kmsctl datakey orders --json", KM_CLI_RPC, datakey_options, run_datakey},
+    {"sign", "Sign standard input.", "KEY", 1, 1, "kmsctl sign releases < app.tar > app.sig", KM_CLI_RPC, sign_options,
+     run_sign},
+    {"verify", "Check a signature of standard input.", "KEY", 1, 1,
+     "kmsctl verify releases --signature app.sig < app.tar", KM_CLI_RPC, verify_options, run_verify},
+    {"hmac", "Compute the HMAC of standard input.", "KEY", 1, 1, "kmsctl hmac webhooks < event.json > event.mac",
+     KM_CLI_RPC, hmac_options, run_hmac},
+    {"verify-hmac", "Check an HMAC of standard input.", "KEY", 1, 1,
+     "kmsctl verify-hmac webhooks --hmac event.mac < event.json", KM_CLI_RPC, verify_hmac_options, run_verify_hmac},
+    {"hash", "Compute the digest of standard input.", NULL, 0, 0, "kmsctl hash --hash sha384 < app.tar", KM_CLI_RPC,
+     hash_options, run_hash},
+    {"random", "Print random bytes, 32 by default.", "[BYTES]", 0, 1, "kmsctl random 16 --base64", KM_CLI_RPC,
+     random_options, run_random},
+    {0},
+};

@@ -1,0 +1,279 @@
+// kmsctl key: the life of a key.
+#include "client/kmsctl/labels.h"
+#include "client/kmsctl/paging.h"
+
+static const char *text_or_empty(const km_cli *cli, const char *option) {
+    return km_cli_given(cli, option) ? km_options_text(cli->options, option) : "";
+}
+
+static const char *state_name(Pb__KeyState state) {
+    static const char *const names[] = {"", "enabled", "disabled", "deleted", "destroyed"};
+    return (size_t)state < KM_COUNT(names) ? names[state] : "unknown";
+}
+
+static const char *labels_text(km_cli *cli, const Pb__Key *key) {
+    const char **labels = KM_ARENA_NEW(&cli->arena, const char *, key->n_labels);
+    for (size_t i = 0; i < key->n_labels; i++)
+        labels[i] = km_arena_printf(&cli->arena, "%s=%s", key->labels[i]->key, key->labels[i]->value);
+    return km_cli_join(cli, labels, key->n_labels);
+}
+
+static const km_option create_options[] = {
+    {"type", KM_OPTION_TEXT, "TYPE", "aes256-gcm96",
+     .help = "aes128-gcm96, aes256-gcm96, chacha20-poly1305, rsa-2048, rsa-3072, rsa-4096, ecdsa-p256, ecdsa-p384, "
+             "ecdsa-p521, ed25519 or hmac."},
+    {"backend", KM_OPTION_TEXT, "software|pkcs11|cryptech", .help = "Where the key lives, if not in software."},
+    {"group", KM_OPTION_TEXT, "NAME", .help = "The group of cards, when the backend has several."},
+    {"adopt", KM_OPTION_TEXT, "URI", .help = "Take over this PKCS#11 object instead of generating a key."},
+    {"derived", KM_OPTION_SWITCH, .help = "Derive a working key for each context."},
+    {"exportable", KM_OPTION_SWITCH, .help = "Allow 'key export'. This cannot be changed later."},
+    {"deletion-allowed", KM_OPTION_SWITCH, .help = "Allow 'key delete'."},
+    {"size", KM_OPTION_NUMBER, "BYTES", .help = "The size of a key of type hmac.", .min = 32, .max = 512},
+    {"rotation-period", KM_OPTION_DURATION, "TIME", .help = "Rotate this often, such as 90d."},
+    KM_LABEL_OPTION("A label."),
+    {0},
+};
+
+static km_status create(km_cli *cli) {
+    Pb__CreateKeyRequest request = PB__CREATE_KEY_REQUEST__INIT;
+    request.key = km_cli_operand(cli, 0);
+    request.type = km_options_text(cli->options, "type");
+    request.backend = text_or_empty(cli, "backend");
+    request.group = text_or_empty(cli, "group");
+    request.adopt_object = text_or_empty(cli, "adopt");
+    request.derived = km_cli_given(cli, "derived");
+    request.exportable = km_cli_given(cli, "exportable");
+    request.deletion_allowed = km_cli_given(cli, "deletion-allowed");
+    request.size_bytes = (uint32_t)km_options_number(cli->options, "size");
+    request.rotation_period_seconds = km_cli_seconds(cli, "rotation-period");
+    KM_TRY(km_labels_set(cli, km_options_list(cli->options, "label"), &request, "labels"));
+    Pb__CreateKeyResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_CREATE_KEY, &request, &response));
+    km_cli_done(cli, response, "Created the %s key '%s'.", response->key->type, response->key->name);
+    return KM_SUCCESS;
+}
+
+static void print_settings(km_cli *cli, const Pb__Key *key) {
+    KM_AUTO(km_table) table = {0};
+    km_table_row(&table, "name", key->name);
+    km_table_row(&table, "id", key->id);
+    km_table_row(&table, "type", key->type);
+    if (key->size_bytes)
+        km_table_row(&table, "size", km_cli_size(cli, key->size_bytes));
+    km_table_row(&table, "state", state_name(key->state));
+    km_table_row(&table, "backend", key->backend);
+    if (*key->group)
+        km_table_row(&table, "group", key->group);
+    km_table_row(&table, "created", km_cli_time(cli, key->create_time));
+    km_table_row(&table, "derived", km_cli_yes_no(key->derived));
+    km_table_row(&table, "exportable", km_cli_yes_no(key->exportable));
+    km_table_row(&table, "imported", km_cli_yes_no(key->imported));
+    km_table_row(&table, "rotation allowed", km_cli_yes_no(key->rotation_allowed));
+    km_table_row(&table, "rotation period", km_cli_duration(cli, key->rotation_period_seconds));
+    km_table_row(&table, "deletion allowed", km_cli_yes_no(key->deletion_allowed));
+    km_table_row(&table, "primary version", km_cli_number(cli, key->primary_version));
+    km_table_row(&table, "min decryption version", km_cli_number(cli, key->min_decryption_version));
+    km_table_row(&table, "min encryption version", km_cli_number(cli, key->min_encryption_version));
+    km_table_row(&table, "labels", labels_text(cli, key));
+    km_table_print(&table);
+}
+
+static km_status describe(km_cli *cli) {
+    Pb__DescribeKeyRequest request = PB__DESCRIBE_KEY_REQUEST__INIT;
+    request.key = km_cli_operand(cli, 0);
+    Pb__DescribeKeyResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_DESCRIBE_KEY, &request, &response));
+    if (km_cli_json(cli, response))
+        return KM_SUCCESS;
+    print_settings(cli, response->key);
+    km_cli_write_line((km_span){0});
+    KM_AUTO(km_table) table = {0};
+    km_table_row(&table, "VERSION", "CREATED", "ENCRYPTIONS AT MOST");
+    for (size_t i = 0; i < response->key->n_versions; i++) {
+        const Pb__KeyVersion *version = response->key->versions[i];
+        km_table_row(&table, km_cli_number(cli, version->number), km_cli_time(cli, version->create_time),
+                     version->encryptions ? km_cli_number(cli, version->encryptions) : "");
+    }
+    km_table_print(&table);
+    return KM_SUCCESS;
+}
+
+static const km_option list_options[] = {
+    {"prefix", KM_OPTION_TEXT, "TEXT", .help = "Only names that begin so."},
+    KM_LABEL_OPTION("Only keys with this label."),
+    {"deleted", KM_OPTION_SWITCH, .help = "List deleted and destroyed keys instead."},
+    {0},
+};
+
+static void add_key(km_cli *cli, km_table *table, const void *item) {
+    const Pb__Key *key = item;
+    km_table_row(table, key->name, key->type, key->backend, state_name(key->state),
+                 km_cli_number(cli, key->primary_version), labels_text(cli, key));
+}
+
+static void add_deleted_key(km_cli *cli, km_table *table, const void *item) {
+    const Pb__Key *key = item;
+    km_table_row(table, key->name, key->type, state_name(key->state), key->id, km_cli_time(cli, key->destroy_time));
+}
+
+static km_status list(km_cli *cli) {
+    const km_listing listings[] = {
+        {KM_METHOD_LIST_KEYS, (const char *const[]){"NAME", "TYPE", "BACKEND", "STATE", "VERSION", "LABELS", NULL},
+         add_key},
+        {KM_METHOD_LIST_KEYS, (const char *const[]){"NAME", "TYPE", "STATE", "ID", "DESTROYED AT", NULL},
+         add_deleted_key},
+    };
+    Pb__ListKeysRequest request = PB__LIST_KEYS_REQUEST__INIT;
+    request.prefix = text_or_empty(cli, "prefix");
+    request.deleted = km_cli_given(cli, "deleted");
+    KM_TRY(km_labels_set(cli, km_options_list(cli->options, "label"), &request, "labels"));
+    return km_listing_print(cli, &listings[request.deleted], &request);
+}
+
+static km_status rotate(km_cli *cli) {
+    Pb__RotateKeyRequest request = PB__ROTATE_KEY_REQUEST__INIT;
+    request.key = km_cli_operand(cli, 0);
+    Pb__RotateKeyResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_ROTATE_KEY, &request, &response));
+    km_cli_done(cli, response, "'%s' is now at version %u.", request.key, response->key->primary_version);
+    return KM_SUCCESS;
+}
+
+static km_status send_update(km_cli *cli, Pb__UpdateKeyRequest *request, const char *verb) {
+    request->key = km_cli_operand(cli, 0);
+    Pb__UpdateKeyResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_UPDATE_KEY, request, &response));
+    km_cli_done(cli, response, "%s '%s'.", verb, request->key);
+    return KM_SUCCESS;
+}
+
+static km_status set_enabled(km_cli *cli, bool enabled) {
+    Pb__UpdateKeyRequest request = PB__UPDATE_KEY_REQUEST__INIT;
+    request.enabled_change_case = PB__UPDATE_KEY_REQUEST__ENABLED_CHANGE_ENABLED;
+    request.enabled = enabled;
+    return send_update(cli, &request, enabled ? "Enabled" : "Disabled");
+}
+
+static km_status enable(km_cli *cli) {
+    return set_enabled(cli, true);
+}
+
+static km_status disable(km_cli *cli) {
+    return set_enabled(cli, false);
+}
+
+static const km_option update_options[] = {
+    {"min-decryption-version", KM_OPTION_NUMBER, "N", .help = "Older versions stop decrypting and verifying.",
+     .max = UINT32_MAX},
+    {"min-encryption-version", KM_OPTION_NUMBER, "N", .help = "Older versions stop encrypting and signing.",
+     .max = UINT32_MAX},
+    {"rotation-period", KM_OPTION_DURATION, "TIME", .help = "Rotate this often. 0 turns it off."},
+    {"deletion-allowed", KM_OPTION_SWITCH, .help = "Allow 'key delete'; --no-deletion-allowed forbids it."},
+    {0},
+};
+
+static km_status update(km_cli *cli) {
+    const km_options *options = cli->options;
+    Pb__UpdateKeyRequest request = PB__UPDATE_KEY_REQUEST__INIT;
+    request.min_decryption_version = (uint32_t)km_options_number(options, "min-decryption-version");
+    request.min_encryption_version = (uint32_t)km_options_number(options, "min-encryption-version");
+    request.rotation_period_seconds = km_cli_seconds(cli, "rotation-period");
+    request.deletion_allowed = km_options_switch(options, "deletion-allowed");
+    if (km_options_given(options, "min-decryption-version"))
+        request.min_decryption_version_change_case =
+            PB__UPDATE_KEY_REQUEST__MIN_DECRYPTION_VERSION_CHANGE_MIN_DECRYPTION_VERSION;
+    if (km_options_given(options, "min-encryption-version"))
+        request.min_encryption_version_change_case =
+            PB__UPDATE_KEY_REQUEST__MIN_ENCRYPTION_VERSION_CHANGE_MIN_ENCRYPTION_VERSION;
+    if (km_options_given(options, "rotation-period"))
+        request.rotation_period_change_case = PB__UPDATE_KEY_REQUEST__ROTATION_PERIOD_CHANGE_ROTATION_PERIOD_SECONDS;
+    if (km_options_given(options, "deletion-allowed"))
+        request.deletion_allowed_change_case = PB__UPDATE_KEY_REQUEST__DELETION_ALLOWED_CHANGE_DELETION_ALLOWED;
+    if (protobuf_c_message_get_packed_size(&request.base) == 0)
+        return km_cli_misuse(cli, "say what to change; 'kmsctl key update --help' lists the settings");
+    return send_update(cli, &request, "Updated");
+}
+
+static const km_option label_options[] = {
+    {"remove", KM_OPTION_REPEATED, "NAME", .help = "Remove this label."},
+    {0},
+};
+
+static km_status label(km_cli *cli) {
+    Pb__UpdateKeyRequest request = PB__UPDATE_KEY_REQUEST__INIT;
+    KM_TRY(km_labels_set(cli, km_options_operands(cli->options) + 1, &request, "set_labels"));
+    km_cli_strings(cli, "remove", &request.remove_labels, &request.n_remove_labels);
+    if (request.n_set_labels + request.n_remove_labels == 0)
+        return km_cli_misuse(cli, "give labels as NAME=VALUE, or --remove NAME");
+    return send_update(cli, &request, "Labelled");
+}
+
+static const km_option trim_options[] = {
+    {"min-available-version", KM_OPTION_NUMBER, "N", .help = "The oldest version to keep.", .min = 1, .max = UINT32_MAX,
+     .required = true},
+    {0},
+};
+
+static km_status trim(km_cli *cli) {
+    Pb__TrimKeyRequest request = PB__TRIM_KEY_REQUEST__INIT;
+    request.key = km_cli_operand(cli, 0);
+    request.min_available_version = (uint32_t)km_options_number(cli->options, "min-available-version");
+    KM_TRY(km_cli_confirm(cli, "This destroys the versions of '%s' below %u for good.", request.key,
+                          request.min_available_version));
+    Pb__TrimKeyResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_TRIM_KEY, &request, &response));
+    km_cli_done(cli, response, "The versions of '%s' below %u are gone.", request.key, request.min_available_version);
+    return KM_SUCCESS;
+}
+
+static km_status delete_key(km_cli *cli) {
+    Pb__DeleteKeyRequest request = PB__DELETE_KEY_REQUEST__INIT;
+    request.key = km_cli_operand(cli, 0);
+    KM_TRY(km_cli_confirm(cli, "This stops all use of '%s', and destroys it after a waiting period.", request.key));
+    Pb__DeleteKeyResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_DELETE_KEY, &request, &response));
+    km_cli_done(cli, response, "Deleted. Until %s, 'kmsctl key undelete %s' brings it back.",
+                km_cli_time(cli, response->key->destroy_time), request.key);
+    return KM_SUCCESS;
+}
+
+static const km_option undelete_options[] = {
+    {"id", KM_OPTION_TEXT, "ID", .help = "Which of the deleted keys of that name, if not the last."},
+    {0},
+};
+
+static km_status undelete(km_cli *cli) {
+    Pb__UndeleteKeyRequest request = PB__UNDELETE_KEY_REQUEST__INIT;
+    request.key = km_cli_operand(cli, 0);
+    request.id = text_or_empty(cli, "id");
+    Pb__UndeleteKeyResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_UNDELETE_KEY, &request, &response));
+    km_cli_done(cli, response, "'%s' is back, and %s.", request.key, state_name(response->key->state));
+    return KM_SUCCESS;
+}
+
+const km_command km_key_commands[] = {
+    {"key create", "Make a key.", "NAME", 1, 1, "kmsctl key create orders --type aes256-gcm96 --rotation-period 90d",
+     KM_CLI_RPC, create_options, create},
+    {"key describe", "Show a key's settings and versions.", "NAME", 1, 1, "kmsctl key describe orders", KM_CLI_RPC, NULL,
+     describe},
+    {"key list", "List keys.", NULL, 0, 0, "kmsctl key list --label team=payments", KM_CLI_RPC, list_options, list},
+    {"key rotate", "Add a version and make it primary.", "NAME", 1, 1, "kmsctl key rotate orders", KM_CLI_RPC, NULL,
+     rotate},
+    {"key disable", "Stop all use of a key until it is enabled.", "NAME", 1, 1, "kmsctl key disable orders", KM_CLI_RPC,
+     NULL, disable},
+    {"key enable", "Allow a disabled key's use again.", "NAME", 1, 1, "kmsctl key enable orders", KM_CLI_RPC, NULL,
+     enable},
+    {"key update", "Change a key's settings.", "NAME", 1, 1, "kmsctl key update orders --min-decryption-version 3",
+     KM_CLI_RPC, update_options, update},
+    {"key label", "Set or remove labels.", "NAME [LABEL=VALUE...]", 1, 256,
+     "kmsctl key label orders team=payments --remove owner", KM_CLI_RPC, label_options, label},
+    {"key trim", "Destroy a key's old versions.", "NAME", 1, 1, "kmsctl key trim orders --min-available-version 3",
+     KM_CLI_RPC | KM_CLI_CONFIRMS, trim_options, trim},
+    {"key delete", "Delete a key. It can be brought back for a while.", "NAME", 1, 1,
+     "kmsctl key update orders --deletion-allowed && kmsctl key delete orders", KM_CLI_RPC | KM_CLI_CONFIRMS, NULL,
+     delete_key},
+    {"key undelete", "Bring back a deleted key.", "NAME", 1, 1, "kmsctl key undelete orders", KM_CLI_RPC,
+     undelete_options, undelete},
+    {0},
+};

@@ -1,0 +1,186 @@
+// kmsctl key public, export and import: key material that leaves or enters the cluster.
+#include <openssl/pem.h>
+#include <unistd.h>
+
+#include "client/kmsctl/data_verb.h"
+#include "client/kmsctl/key_file.h"
+#include "client/kmsctl/labels.h"
+#include "client/kmsctl/output.h"
+#include "common/encoding.h"
+#include "common/file.h"
+#include "common/import_wrap.h"
+#include "common/openssl.h"
+
+static const km_option public_options[] = {
+    KM_KEY_VERSION_OPTION("This version, not the primary one."),
+    {"jwks", KM_OPTION_SWITCH, .help = "Print a JSON Web Key Set of the versions that verify."},
+    {0},
+};
+
+static km_status show_public(km_cli *cli) {
+    Pb__GetPublicKeyRequest request = PB__GET_PUBLIC_KEY_REQUEST__INIT;
+    request.key = km_cli_operand(cli, 0);
+    request.key_version = (uint32_t)km_options_number(cli->options, "key-version");
+    Pb__GetPublicKeyResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_GET_PUBLIC_KEY, &request, &response));
+    if (!km_cli_json(cli, response))
+        km_cli_write_line(km_span_trim(km_span_of(km_cli_given(cli, "jwks") ? response->jwks : response->pem)));
+    return KM_SUCCESS;
+}
+
+static const km_option export_options[] = {
+    KM_KEY_VERSION_OPTION("This version, not the primary one."),
+    {"hmac-key", KM_OPTION_SWITCH, .help = "The version's HMAC key instead."},
+    {"raw", KM_OPTION_SWITCH, .help = "Bytes or DER, not base64 or PEM."},
+    {"out", KM_OPTION_TEXT, "FILE", .help = "Write a new owner-only file, not standard output."},
+    {0},
+};
+
+static km_status append_pem(km_span der, km_buffer *out) {
+    KM_OPENSSL(BIO) memory = BIO_new(BIO_s_secmem());
+    char *text;
+    if (!memory || PEM_write_bio(memory, PEM_STRING_PKCS8INF, "", der.data, (long)der.len) <= 0)
+        return km_fail_openssl("writing PEM");
+    long len = BIO_get_mem_data(memory, &text);
+    km_buffer_append(out, (km_span){(uint8_t *)text, (size_t)len});
+    return KM_SUCCESS;
+}
+
+static km_status export_key(km_cli *cli) {
+    const char *path = km_options_text(cli->options, "out");
+    if (km_cli_wants_json(cli) && (path || km_cli_given(cli, "raw")))
+        return km_cli_misuse(cli, "--json goes with neither --out nor --raw");
+    Pb__ExportKeyRequest request = PB__EXPORT_KEY_REQUEST__INIT;
+    request.key = km_cli_operand(cli, 0);
+    request.key_version = (uint32_t)km_options_number(cli->options, "key-version");
+    request.hmac_key = km_cli_given(cli, "hmac-key");
+    Pb__ExportKeyResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_EXPORT_KEY, &request, &response));
+    if (km_cli_json(cli, response))
+        return KM_SUCCESS;
+    const km_key_type *type;
+    KM_TRY(km_key_type_find(km_span_of(response->type), &type));
+    KM_AUTO(km_buffer) output = {0};
+    if (km_cli_given(cli, "raw")) {
+        km_buffer_append(&output, km_pb_span(response->material));
+    } else if (km_key_type_is_asymmetric(type) && !request.hmac_key) {
+        KM_TRY(append_pem(km_pb_span(response->material), &output));
+    } else {
+        km_base64_encode(km_pb_span(response->material), KM_BASE64, &output);
+        km_buffer_append_byte(&output, '\n');
+    }
+    if (path)
+        return km_file_write(path, km_buffer_span(&output), 0600, false);
+    km_cli_write(km_buffer_span(&output));
+    return KM_SUCCESS;
+}
+
+// clang-format off
+#define KEY_FILE_OPTIONS \
+    {"in", KM_OPTION_TEXT, "FILE", .help = "The key: PEM, DER, PKCS#12, bytes, hex or base64. - is standard input.", \
+     .required = true}, \
+    {"format", KM_OPTION_TEXT, "auto|raw|text|hex|base64", .help = "How a symmetric key is written."}, \
+    {"passphrase", KM_OPTION_TEXT, .help = "The passphrase of an encrypted key.", .secret = true}
+// clang-format on
+
+static km_status read_key_file(km_cli *cli, const km_key_type *type, km_key_file *out) {
+    const char *path = km_options_text(cli->options, "in");
+    size_t format;
+    KM_TRY(km_cli_choice(cli, "format", km_key_format_names, &format));
+    km_span bytes;
+    KM_TRY(km_data_read_file(cli, path, KM_MAX_KEY_FILE_BYTES, &bytes));
+    km_key_file_hints hints = {type, (km_key_format)format, km_options_text(cli->options, "passphrase")};
+    km_status status = km_key_file_parse(bytes, &hints, out);
+    if (status.code == KM_UNAUTHENTICATED && !hints.passphrase && isatty(STDIN_FILENO)) {
+        enum { ROOM = 1024 };
+        char *typed = KM_ARENA_NEW(&cli->arena, char, ROOM);
+        hints.passphrase = EVP_read_pw_string(typed, ROOM - 1, "Passphrase: ", 0) == 0 ? typed : NULL;
+        status = km_key_file_parse(bytes, &hints, out);
+    }
+    if (status.code != KM_OK)
+        return km_fail(status.code, "%.64s %s", strcmp(path, "-") == 0 ? "standard input" : path, status.message);
+    if (out->read_as)
+        km_cli_say("Read the key as %s: %zu bytes.", out->read_as, out->material.len);
+    return KM_SUCCESS;
+}
+
+// Only the cluster's workers can open the result.
+static km_status wrap_for_cluster(km_cli *cli, const km_key_file *key, ProtobufCBinaryData *out) {
+    Pb__GetImportKeyRequest request = PB__GET_IMPORT_KEY_REQUEST__INIT;
+    Pb__GetImportKeyResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_GET_IMPORT_KEY, &request, &response));
+    KM_OPENSSL(EVP_PKEY) import_key = NULL;
+    KM_TRY(km_import_key_from_pem(km_span_of(response->pem), &import_key));
+    KM_AUTO(km_buffer) wrapped = {0};
+    KM_TRY(km_import_wrap(import_key, km_hash_type_by_id(0), km_buffer_span(&key->material), &wrapped));
+    *out = km_pb_bytes(km_arena_copy(&cli->arena, km_buffer_span(&wrapped)));
+    return KM_SUCCESS;
+}
+
+static const km_option import_options[] = {
+    {"type", KM_OPTION_TEXT, "TYPE", .help = "As for 'key create'. A private key's file can tell it."},
+    KEY_FILE_OPTIONS,
+    {"derived", KM_OPTION_SWITCH, .help = "Derive a working key for each context."},
+    {"exportable", KM_OPTION_SWITCH, .help = "Allow 'key export'. This cannot be changed later."},
+    {"rotation-allowed", KM_OPTION_SWITCH, .help = "Allow 'key rotate', which adds generated versions."},
+    {"deletion-allowed", KM_OPTION_SWITCH, .help = "Allow 'key delete'."},
+    {"rotation-period", KM_OPTION_DURATION, "TIME", .help = "Rotate this often. Needs --rotation-allowed."},
+    KM_LABEL_OPTION("A label."),
+    {0},
+};
+
+static km_status import_key(km_cli *cli) {
+    const km_key_type *type = NULL;
+    if (km_cli_given(cli, "type"))
+        KM_TRY(km_key_type_find(km_span_of(km_options_text(cli->options, "type")), &type));
+    KM_AUTO(km_key_file) key = {0};
+    KM_TRY(read_key_file(cli, type, &key));
+    Pb__ImportedVersion version = PB__IMPORTED_VERSION__INIT, *versions[] = {&version};
+    Pb__ImportKeyRequest request = PB__IMPORT_KEY_REQUEST__INIT;
+    request.key = km_cli_operand(cli, 0);
+    request.type = key.type->name;
+    request.versions = versions;
+    request.n_versions = 1;
+    request.derived = km_cli_given(cli, "derived");
+    request.exportable = km_cli_given(cli, "exportable");
+    request.rotation_allowed = km_cli_given(cli, "rotation-allowed");
+    request.deletion_allowed = km_cli_given(cli, "deletion-allowed");
+    request.rotation_period_seconds = km_cli_seconds(cli, "rotation-period");
+    KM_TRY(km_labels_set(cli, km_options_list(cli->options, "label"), &request, "labels"));
+    KM_TRY(wrap_for_cluster(cli, &key, &version.wrapped_key));
+    Pb__ImportKeyResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_IMPORT_KEY, &request, &response));
+    km_cli_done(cli, response, "Imported the %s key '%s'.", request.type, request.key);
+    return KM_SUCCESS;
+}
+
+static const km_option import_version_options[] = {KEY_FILE_OPTIONS, {0}};
+
+static km_status import_version(km_cli *cli) {
+    Pb__DescribeKeyRequest describe = PB__DESCRIBE_KEY_REQUEST__INIT;
+    Pb__ImportKeyVersionRequest request = PB__IMPORT_KEY_VERSION_REQUEST__INIT;
+    describe.key = request.key = km_cli_operand(cli, 0);
+    Pb__DescribeKeyResponse *described;
+    KM_TRY(km_cli_call(cli, KM_METHOD_DESCRIBE_KEY, &describe, &described));
+    const km_key_type *type;
+    KM_TRY(km_key_type_find(km_span_of(described->key->type), &type));
+    KM_AUTO(km_key_file) key = {0};
+    KM_TRY(read_key_file(cli, type, &key));
+    KM_TRY(wrap_for_cluster(cli, &key, &request.wrapped_key));
+    Pb__ImportKeyVersionResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_IMPORT_KEY_VERSION, &request, &response));
+    km_cli_done(cli, response, "'%s' is now at version %u.", request.key, response->key->primary_version);
+    return KM_SUCCESS;
+}
+
+const km_command km_key_material_commands[] = {
+    {"key public", "Print a key's public half as PEM.", "NAME", 1, 1, "kmsctl key public releases > releases.pem",
+     KM_CLI_RPC, public_options, show_public},
+    {"key export", "Print an exportable key: PKCS#8 PEM, or base64.", "NAME", 1, 1,
+     "kmsctl key export legacy --out legacy.pem", KM_CLI_RPC, export_options, export_key},
+    {"key import", "Make a key from a file. It travels wrapped.", "NAME", 1, 1,
+     "kmsctl key import releases --type ecdsa-p256 --in signing.pem", KM_CLI_RPC, import_options, import_key},
+    {"key import-version", "Add a file's key as the next version of an imported key.", "NAME", 1, 1,
+     "kmsctl key import-version releases --in signing-2.pem", KM_CLI_RPC, import_version_options, import_version},
+    {0},
+};

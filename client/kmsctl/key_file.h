@@ -1,0 +1,30 @@
+// Keys in the forms that people have them in, turned into the material of an import. It does no I/O.
+#pragma once
+
+#include "common/buffer.h"
+#include "common/key_type.h"
+
+enum { KM_MAX_KEY_FILE_BYTES = 1 << 20 };
+
+// How a symmetric key, or an Ed25519 seed, is written. Text is the characters of one line.
+typedef enum { KM_KEY_AUTO, KM_KEY_RAW, KM_KEY_TEXT, KM_KEY_HEX, KM_KEY_BASE64 } km_key_format;
+// In that order, and then NULL.
+extern const char *const km_key_format_names[];
+
+typedef struct {
+    const km_key_type *type; // NULL takes a private key of any type.
+    km_key_format format;
+    const char *passphrase; // May be NULL.
+} km_key_file_hints;
+
+// Start with {0}.
+typedef struct {
+    const km_key_type *type;
+    km_buffer material;  // Bytes, or PKCS#8 DER.
+    const char *read_as; // Set where another reading was possible, for the user to see.
+} km_key_file;
+
+// A failure's message says what the file is instead, and reads on from the file's name: "holds a certificate, ...".
+// A passphrase that is missing or wrong gives KM_UNAUTHENTICATED.
+KM_RESULT km_key_file_parse(km_span bytes, const km_key_file_hints *hints, km_key_file *out);
+void km_key_file_free(km_key_file *key);
