@@ -1,0 +1,116 @@
+// The gRPC front: its options, its listener, and which handler serves which path.
+#include <stdlib.h>
+
+#include "coordinator/fronts/front.h"
+#include "coordinator/fronts/grpc/services.h"
+
+typedef struct {
+    km_grpc_services services;
+    km_tls *tls;
+} grpc_front;
+
+static const km_option options[] = {
+    {.name = "grpc-listen", .value_name = "HOST:PORT", .help = "Serve gRPC here; off loopback this needs --tls-cert"},
+    {.name = "grpc-max-connections",
+     .kind = KM_OPTION_NUMBER,
+     .value_name = "N",
+     .fallback = "4096",
+     .help = "gRPC connections; at the limit the one idle longest makes room",
+     .min = 1,
+     .max = 1000000},
+    {.name = "grpc-max-buffered",
+     .kind = KM_OPTION_BYTES,
+     .value_name = "BYTES",
+     .fallback = "64MiB",
+     .help = "Memory for gRPC messages; beyond it the slowest calls are ended",
+     .min = 32 << 20},
+    {.name = "grpc-stall-timeout",
+     .kind = KM_OPTION_DURATION,
+     .value_name = "TIME",
+     .fallback = "30s",
+     .help = "End a gRPC call whose request takes this long to arrive, or whose client reads nothing for this long",
+     .min = 100,
+     .max = 3600000},
+    {0},
+};
+
+static const struct {
+    const char *path;
+    const km_grpc_handler *handler;
+} routes[] = {
+    {"/" KM_GRPC_SERVICE "/Batch", &km_grpc_batch},
+    {"/" KM_GRPC_SERVICE "/Stream", &km_grpc_stream},
+    {"/grpc.health.v1.Health/Check", &km_grpc_health_check},
+    {"/grpc.health.v1.Health/Watch", &km_grpc_health_watch},
+    {"/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", &km_grpc_reflection},
+    {"/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", &km_grpc_reflection},
+};
+
+static const km_grpc_handler *route(km_span path) {
+    if (km_grpc_unary_method(path))
+        return &km_grpc_unary;
+    for (size_t i = 0; i < KM_COUNT(routes); i++)
+        if (km_span_is(path, routes[i].path))
+            return routes[i].handler;
+    return NULL;
+}
+
+static void forget_caller(void *connection_state) {
+    km_caller *caller = connection_state;
+    km_caller_free(&caller);
+}
+
+static void stop(void *state) {
+    grpc_front *front = state;
+    km_grpc_server_free(&front->services.server);
+    event_free(front->services.health_poll);
+    km_tls_free(&front->tls);
+    free(front);
+}
+
+static km_status open_server(grpc_front *front, const km_front_context *context) {
+    if (context->tls.cert_file) {
+        static const char *const protocols[] = {"h2", NULL};
+        km_tls_config tls = context->tls;
+        tls.alpn = protocols;
+        KM_TRY(km_tls_open(&tls, &front->tls));
+    }
+    const km_grpc_config config = {
+        .stream = {.address = km_options_text(context->options, "grpc-listen"),
+                   .tls = front->tls,
+                   .max_connections = (unsigned)km_options_number(context->options, "grpc-max-connections"),
+                   .write_timeout_ms = km_options_number(context->options, "grpc-stall-timeout")},
+        .max_buffered_bytes = (size_t)km_options_number(context->options, "grpc-max-buffered"),
+        .route = route,
+        .metadata = {[KM_METADATA_AUTHORIZATION] = "authorization",
+                     [KM_METADATA_NAMESPACE] = "keymill-namespace",
+                     [KM_METADATA_IDEMPOTENCY_ID] = "keymill-idempotency-id"},
+        .reserved_prefix = "keymill-",
+        .connection_closed = forget_caller,
+        .context = &front->services,
+    };
+    return km_grpc_server_open(context->base, &config, &front->services.server);
+}
+
+static km_status start(const km_front_context *context, void **state) {
+    if (!km_options_text(context->options, "grpc-listen"))
+        return KM_SUCCESS;
+    grpc_front *front = KM_NEW(grpc_front);
+    front->services.pipeline = context->pipeline;
+    front->services.health_poll = evtimer_new(context->base, km_grpc_health_poll, &front->services);
+    if (!front->services.health_poll)
+        km_panic("out of memory");
+    km_status status = open_server(front, context);
+    if (status.code == KM_OK)
+        *state = front;
+    else
+        stop(front);
+    return status;
+}
+
+static void drain(void *state) {
+    grpc_front *front = state;
+    km_grpc_server_drain(front->services.server);
+}
+
+const km_front km_grpc_front = {.name = "grpc", .options = options, .start = start, .drain = drain, .stop = stop};

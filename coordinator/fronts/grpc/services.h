@@ -1,0 +1,40 @@
+// What the files of the gRPC front share. Each request's context is the km_grpc_services.
+#pragma once
+
+#include "common/net/grpc_server.h"
+#include "coordinator/pipeline/pipeline.h"
+
+#define KM_GRPC_SERVICE "keymill.v1.KeymillService"
+
+// Indexes into a request's metadata.
+enum { KM_METADATA_AUTHORIZATION, KM_METADATA_NAMESPACE, KM_METADATA_IDEMPOTENCY_ID };
+
+typedef struct {
+    km_pipeline *pipeline;
+    km_grpc_server *server;
+    struct event *health_poll; // Runs km_grpc_health_poll while there are watches.
+    struct km_grpc_watch *watches;
+} km_grpc_services;
+
+// ---- unary.c
+
+extern const km_grpc_handler km_grpc_unary;
+// NULL if the path is not that of a unary method of keymill.v1.
+const km_method *km_grpc_unary_method(km_span path);
+// Does km_caller_update with the request's credentials.
+KM_RESULT km_grpc_read_caller(const km_grpc_request *request, km_caller **caller);
+
+// ---- bulk.c
+
+extern const km_grpc_handler km_grpc_batch, km_grpc_stream;
+
+// ---- health.c
+
+extern const km_grpc_handler km_grpc_health_check, km_grpc_health_watch;
+void km_grpc_health_poll(evutil_socket_t fd, short what, void *services);
+
+// ---- reflection.c
+
+extern const km_grpc_handler km_grpc_reflection;
+// Appends the ServerReflectionResponse to a ServerReflectionRequest. Fails only if that is not well-formed.
+KM_RESULT km_grpc_reflect(km_span request, km_buffer *response);

@@ -1,0 +1,65 @@
+// keymill.v1's unary methods. The request's bytes go to the pipeline as they came, and so do the response's back.
+#include <stdlib.h>
+#include <strings.h>
+
+#include "common/limits.h"
+#include "coordinator/fronts/grpc/services.h"
+
+typedef struct {
+    km_call call;
+    km_grpc_call *grpc;
+} unary_call;
+
+const km_method *km_grpc_unary_method(km_span path) {
+    static const char prefix[] = "/" KM_GRPC_SERVICE "/";
+    return km_span_starts_with(path, prefix) ? km_method_by_name(km_span_from(path, sizeof prefix - 1)) : NULL;
+}
+
+km_status km_grpc_read_caller(const km_grpc_request *request, km_caller **caller) {
+    km_span token = request->metadata[KM_METADATA_AUTHORIZATION];
+    char scheme[sizeof "Bearer"];
+    if (token.len > 0 &&
+        (!km_span_to_text(km_span_split(&token, ' '), scheme, sizeof scheme) || strcasecmp(scheme, "Bearer") != 0))
+        return km_fail(KM_UNAUTHENTICATED, "the metadata 'authorization' must be 'Bearer ' and a token");
+    km_caller_update(caller, &(km_credentials){.token = token,
+                                               .namespace = request->metadata[KM_METADATA_NAMESPACE],
+                                               .address = request->address,
+                                               .identity = request->identity});
+    return KM_SUCCESS;
+}
+
+static void done(km_call *call, const km_status *status, km_span response) {
+    unary_call *unary = KM_CONTAINER(call, unary_call, call);
+    km_grpc_call_answer(unary->grpc, status, response);
+    free(unary);
+}
+
+static void started(km_grpc_call *grpc, const km_grpc_request *request) {
+    km_caller *caller = *request->connection_state;
+    km_status status = km_grpc_read_caller(request, &caller);
+    *request->connection_state = caller;
+    if (status.code != KM_OK) {
+        km_grpc_call_finish(grpc, &status);
+        return;
+    }
+    unary_call *unary = KM_NEW(unary_call);
+    unary->grpc = grpc;
+    unary->call = (km_call){.method = km_grpc_unary_method(request->path),
+                            .caller = caller,
+                            .request = request->message,
+                            .idempotency_id = request->metadata[KM_METADATA_IDEMPOTENCY_ID],
+                            .timeout_ms = KM_MIN(km_grpc_call_timeout_ms(grpc), (uint32_t)KM_MAX_TIMEOUT_MS),
+                            .done = done};
+    km_grpc_call_keep(grpc); // The pipeline bounds how many calls it holds, and for how long.
+    const km_grpc_services *services = request->context;
+    km_grpc_call_set_state(grpc, unary);
+    km_pipeline_submit(services->pipeline, &unary->call);
+}
+
+static void cancelled(void *state) {
+    unary_call *unary = state;
+    km_pipeline_cancel(&unary->call);
+}
+
+const km_grpc_handler km_grpc_unary = {
+    .max_message_bytes = KM_MAX_FRAME_BYTES, .started = started, .cancelled = cancelled};
