@@ -2,6 +2,8 @@
 //
 // Threads may share a client; their calls then travel in the same frames. Calls are spread over the coordinators, and
 // one that a coordinator fails to answer is tried on another. A change is never applied twice.
+// KM_UNAVAILABLE and KM_ABORTED are retried for about 2.5 s. KM_BUSY (overload or a rate limit) is returned at once.
+// A process that has opened a client cannot use the library in a forked child, short of exec.
 // Inputs are borrowed for the length of the function call. Outputs are set only on success.
 #ifndef KEYMILL_H
 #define KEYMILL_H
@@ -15,6 +17,7 @@ extern "C" {
 typedef struct km_client km_client;
 
 // Start with KM_CLIENT_CONFIG_INIT. Fields that stay NULL or 0 come from the variable named beside them.
+// Of token, token_file and role the first that is set counts; their variables are read only if all three are NULL.
 typedef struct {
     size_t size;                // Lets later releases add fields.
     const char *address;        // KEYMILL_ADDR: nng URLs, separated by commas.
@@ -108,7 +111,8 @@ typedef struct {
 KM_PUBLIC KM_RESULT km_run(km_client *client, const km_request *requests, size_t count, km_reply *replies);
 KM_PUBLIC void km_reply_free(km_reply *reply);
 
-// Runs on a thread of the library, and borrows the reply. It may submit; it must not block or free the client.
+// Runs on a thread of the library, one at a time for each client, and borrows the reply. It may submit; it must not
+// block or free the client.
 typedef void km_callback(void *context, const km_reply *reply);
 // Returns at once. The callback runs exactly once, unless this fails. KM_BUSY means too many calls are in flight.
 KM_PUBLIC KM_RESULT km_submit(km_client *client, const km_request *request, km_callback *callback, void *context);

@@ -1,0 +1,125 @@
+// Opening a client from its config and the environment, and closing it.
+#include "client/lib/client.h"
+
+#include <stdlib.h>
+
+#include "common/arena.h"
+#include "common/duration.h"
+#include "common/limits.h"
+#include "common/name.h"
+#include "common/net/link_url.h"
+
+static const char *unless_empty(const char *text) {
+    return text && *text ? text : NULL;
+}
+
+static void default_to(const char **field, const char *variable) {
+    *field = unless_empty(*field ? *field : secure_getenv(variable));
+}
+
+static km_status read_environment(km_client_config *config) {
+    // A way to authenticate that the program chose is never overruled by one from the environment.
+    if (!config->token && !config->token_file && !config->role) {
+        default_to(&config->token, "KEYMILL_TOKEN");
+        default_to(&config->token_file, "KEYMILL_TOKEN_FILE");
+        default_to(&config->role, "KEYMILL_ROLE");
+    }
+    config->token = unless_empty(config->token);
+    config->token_file = config->token ? NULL : unless_empty(config->token_file);
+    config->role = config->token || config->token_file ? NULL : unless_empty(config->role);
+    default_to(&config->address, "KEYMILL_ADDR");
+    default_to(&config->namespace_name, "KEYMILL_NAMESPACE");
+    default_to(&config->ca_file, "KEYMILL_CA_FILE");
+    default_to(&config->cert_file, "KEYMILL_CERT_FILE");
+    default_to(&config->key_file, "KEYMILL_KEY_FILE");
+    default_to(&config->server_name, "KEYMILL_SERVER_NAME");
+    default_to(&config->jwt_file, "KEYMILL_JWT_FILE");
+    int64_t timeout_ms = config->timeout_ms ? config->timeout_ms : KM_DEFAULT_TIMEOUT_MS;
+    const char *timeout = config->timeout_ms ? NULL : unless_empty(secure_getenv("KEYMILL_TIMEOUT"));
+    if (timeout && km_duration_parse(km_span_of(timeout), &timeout_ms).code != KM_OK)
+        return km_fail(KM_INVALID, "KEYMILL_TIMEOUT is not a duration such as 500ms or 30s");
+    if (timeout_ms < 1 || timeout_ms > KM_MAX_TIMEOUT_MS)
+        return km_fail(KM_INVALID, "the timeout must be from 1 ms to %d s", KM_MAX_TIMEOUT_MS / 1000);
+    config->timeout_ms = (uint32_t)timeout_ms;
+    return KM_SUCCESS;
+}
+
+static km_status split_urls(const char *address, km_arena *arena, const char ***out, bool *needs_tls) {
+    const char **urls = KM_ARENA_NEW(arena, const char *, KM_LINK_MAX_URLS + 1);
+    size_t count = 0;
+    for (km_span rest = km_span_of(address); rest.len > 0;) {
+        km_span url = km_span_trim(km_span_split(&rest, ','));
+        if (url.len == 0)
+            continue;
+        if (count == KM_LINK_MAX_URLS)
+            return km_fail(KM_INVALID, "a client takes at most %d addresses", KM_LINK_MAX_URLS);
+        urls[count++] = km_arena_text(arena, url);
+        *needs_tls |= km_span_starts_with(url, "tls+");
+    }
+    if (count == 0)
+        return km_fail(KM_INVALID, "no coordinator's address is given; set KEYMILL_ADDR");
+    *out = urls;
+    return KM_SUCCESS;
+}
+
+static km_status start(km_client *client, const km_client_config *config) {
+    KM_AUTO(km_arena) arena = {0};
+    KM_AUTO(km_secret) from_file = {0};
+    const char **urls = NULL;
+    bool needs_tls = false;
+    KM_TRY(split_urls(config->address, &arena, &urls, &needs_tls));
+    if (config->namespace_name)
+        KM_TRY(km_name_check(km_span_of(config->namespace_name), "namespace"));
+    if (config->token_file)
+        KM_TRY(km_token_file_read(config->token_file, &from_file));
+    km_span token = config->token_file ? km_secret_span(&from_file) : km_span_trim(km_span_of(config->token));
+    if (token.len > KM_MAX_TOKEN_BYTES)
+        return km_fail(KM_INVALID, "the token is too long: a token has at most %d bytes", KM_MAX_TOKEN_BYTES);
+    km_tls_config tls = {KM_TLS_CLIENT, config->cert_file, config->key_file, config->ca_file, .quiet = true};
+    if (needs_tls)
+        KM_TRY(km_tls_open(&tls, &client->tls));
+    km_exchange_config exchange = {.urls = urls,
+                                   .tls = client->tls,
+                                   .server_name = config->server_name,
+                                   .token = token,
+                                   .namespace = km_span_of(config->namespace_name),
+                                   .token_can_change = config->token_file || config->role,
+                                   .timeout_ms = config->timeout_ms};
+    KM_TRY(km_exchange_open(&exchange, &client->exchange));
+    if (exchange.token_can_change || config->renew_token)
+        KM_TRY(km_token_keeper_start(client->exchange, config, &client->token_keeper));
+    return KM_SUCCESS;
+}
+
+km_status km_client_open_with(const km_client_config *config, km_client **out) {
+    km_client_config settings = KM_CLIENT_CONFIG_INIT;
+    if (config && config->size != sizeof settings)
+        return km_fail(KM_INVALID, "the config did not start as KM_CLIENT_CONFIG_INIT, or is of a later libkeymill");
+    if (config)
+        settings = *config;
+    KM_TRY(read_environment(&settings));
+    km_client *client = KM_NEW(km_client);
+    km_status status = start(client, &settings);
+    if (status.code == KM_OK)
+        *out = client;
+    else
+        km_client_free(&client);
+    return status;
+}
+
+km_status km_client_open(const char *address, const char *token, km_client **out) {
+    return km_client_open_with(&(km_client_config){.size = sizeof(km_client_config), address, token}, out);
+}
+
+void km_client_free(km_client **client) {
+    km_client *self = *client;
+    if (!self)
+        return;
+    if (self->exchange)
+        km_exchange_stop(self->exchange);
+    km_token_keeper_free(&self->token_keeper);
+    km_exchange_free(&self->exchange);
+    km_tls_free(&self->tls);
+    free(self);
+    *client = NULL;
+}

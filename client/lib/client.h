@@ -1,0 +1,10 @@
+// What a km_client holds.
+#pragma once
+
+#include "client/lib/token_keeper.h"
+
+struct km_client {
+    km_tls *tls;
+    km_exchange *exchange;
+    km_token_keeper *token_keeper;
+};

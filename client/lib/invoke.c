@@ -1,0 +1,38 @@
+// Any method of keymill.v1: with protobuf-c messages, with encoded ones, or with JSON.
+#include "client/lib/blocking.h"
+#include "client/lib/client.h"
+#include "client/lib/message_json.h"
+#include "client/lib/rpc.h"
+
+static km_status find_method(const char *name, const km_method **out) {
+    *out = km_method_by_name(km_span_of(name));
+    return *out ? KM_SUCCESS
+                : km_fail(KM_UNSUPPORTED, "keymill.v1 has no method '%.*s'; names are as in 'CreateKey'",
+                          KM_SHOW(km_span_of(name)));
+}
+
+km_status km_rpc(km_client *client, km_method_id method, const void *request, km_arena *arena, void *response) {
+    return km_blocking_rpc(client->exchange, (km_submission){.method = method}, request, arena, response);
+}
+
+km_status km_invoke(km_client *client, const char *method, km_span request, km_secret *response) {
+    const km_method *found = NULL;
+    KM_TRY(find_method(method, &found));
+    return km_blocking_call(client->exchange, (km_submission){.method = found->id, .encoded = request}, response);
+}
+
+km_status km_invoke_json(km_client *client, const char *method, const char *request, km_secret *response) {
+    KM_AUTO(km_buffer) encoded = {0};
+    KM_AUTO(km_secret) answer = {0};
+    KM_AUTO(km_arena) arena = {0};
+    KM_AUTO(km_buffer) json = {0};
+    const km_method *found = NULL;
+    void *message = NULL;
+    KM_TRY(find_method(method, &found));
+    KM_TRY(km_message_from_json(found->request, km_span_of(request ? request : "{}"), &encoded));
+    KM_TRY(km_invoke(client, method, km_buffer_span(&encoded), &answer));
+    KM_TRY(km_unpack(found->response, km_secret_span(&answer), &arena, &message));
+    km_message_to_json(message, &json);
+    *response = km_secret_copy(km_buffer_span(&json));
+    return KM_SUCCESS;
+}

@@ -1,0 +1,124 @@
+#include "client/lib/token_keeper.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "client/lib/blocking.h"
+#include "common/file.h"
+#include "common/limits.h"
+#include "common/thread.h"
+
+#define RETRY_US (2 * KM_US_PER_SECOND)
+#define FAILURE_PAUSE_US (50 * KM_US_PER_MS)
+#define LONGEST_WAIT_SECONDS INT64_C(86400)
+
+struct km_token_keeper {
+    km_exchange *exchange;
+    char *token_file, *role, *jwt_file; // Empty if not given.
+    bool renews;
+    int64_t due_us; // Of the next login or renewal.
+    pthread_t thread;
+};
+
+km_status km_token_file_read(const char *path, km_secret *out) {
+    KM_TRY(km_file_read_secret(path, out));
+    if (out->len <= KM_MAX_TOKEN_BYTES)
+        return KM_SUCCESS;
+    km_secret_free(out);
+    return km_fail(KM_INVALID, "%.160s holds no token: a token has at most %d bytes", path, KM_MAX_TOKEN_BYTES);
+}
+
+// Halfway through the token's life, which leaves the other half for retries.
+static int64_t halfway_us(const Pb__Token *token) {
+    if (!token || token->expire_time == 0)
+        return KM_NEVER;
+    // The lifetime does not depend on this host's clock. Times are whole seconds, so up to one of it may be gone.
+    int64_t seconds = (int64_t)KM_MIN(token->ttl_seconds, (uint64_t)LONGEST_WAIT_SECONDS);
+    return km_now_us() + KM_MAX((seconds - 1) * KM_US_PER_SECOND / 2, KM_US_PER_SECOND / 4);
+}
+
+static km_status log_in(km_token_keeper *keeper) {
+    KM_AUTO(km_arena) arena = {0};
+    KM_AUTO(km_secret) jwt = {0};
+    Pb__LoginRequest request = PB__LOGIN_REQUEST__INIT;
+    Pb__LoginResponse *response = NULL;
+    request.role = keeper->role;
+    if (*keeper->jwt_file) { // The kubelet replaces it from time to time.
+        KM_TRY(km_file_read_secret(keeper->jwt_file, &jwt));
+        request.jwt = (const char *)jwt.data;
+    }
+    KM_TRY(km_blocking_rpc(keeper->exchange, (km_submission){.method = KM_METHOD_LOGIN}, &request, &arena, &response));
+    if (!*response->secret)
+        return km_fail(KM_INTERNAL, "the login gave no token");
+    keeper->due_us = halfway_us(response->token);
+    km_exchange_set_token(keeper->exchange, km_span_of(response->secret));
+    return KM_SUCCESS;
+}
+
+static km_status renew(km_token_keeper *keeper) {
+    KM_AUTO(km_arena) arena = {0};
+    Pb__RenewSelfResponse *response = NULL;
+    km_submission call = {.method = KM_METHOD_RENEW_SELF, .keeps_token = true};
+    KM_TRY(km_blocking_rpc(keeper->exchange, call, NULL, &arena, &response));
+    keeper->due_us = halfway_us(response->token);
+    return KM_SUCCESS;
+}
+
+static km_status read_again(km_token_keeper *keeper) {
+    KM_AUTO(km_secret) token = {0};
+    KM_TRY(km_token_file_read(keeper->token_file, &token));
+    km_exchange_set_token(keeper->exchange, km_secret_span(&token));
+    if (keeper->renews)
+        keeper->due_us = KM_MIN(keeper->due_us, km_now_us() + RETRY_US);
+    return KM_SUCCESS;
+}
+
+static void *keep(void *argument) {
+    km_token_keeper *keeper = argument;
+    while (km_exchange_await_token_need(keeper->exchange, keeper->due_us)) {
+        bool is_renewal = !*keeper->role && keeper->due_us <= km_now_us();
+        km_status status = *keeper->role ? log_in(keeper) : is_renewal ? renew(keeper) : read_again(keeper);
+        if (status.code == KM_OK || status.code == KM_CANCELLED)
+            continue;
+        // After a refusal that will not pass, only a call that needs a token asks again.
+        bool passing = km_code_retryable(status.code) || status.code == KM_DEADLINE;
+        if (is_renewal || *keeper->role)
+            keeper->due_us = passing ? km_now_us() + RETRY_US : KM_NEVER;
+        if (!is_renewal)
+            km_exchange_fail_token(keeper->exchange, &status);
+        usleep(FAILURE_PAUSE_US);
+    }
+    return NULL;
+}
+
+static void release(km_token_keeper *keeper) {
+    free(keeper->token_file);
+    free(keeper->role);
+    free(keeper->jwt_file);
+    free(keeper);
+}
+
+km_status km_token_keeper_start(km_exchange *exchange, const km_client_config *config, km_token_keeper **out) {
+    km_token_keeper *keeper = KM_NEW(km_token_keeper);
+    *keeper = (km_token_keeper){.exchange = exchange,
+                                .token_file = km_text_copy(km_span_of(config->token_file)),
+                                .role = km_text_copy(km_span_of(config->role)),
+                                .jwt_file = km_text_copy(km_span_of(config->jwt_file)),
+                                .renews = config->renew_token,
+                                // A role logs in when the first call needs it.
+                                .due_us = config->renew_token && !config->role ? 0 : KM_NEVER};
+    km_status status = km_thread_start("km-token", keep, keeper, &keeper->thread);
+    if (status.code == KM_OK)
+        *out = keeper;
+    else
+        release(keeper);
+    return status;
+}
+
+void km_token_keeper_free(km_token_keeper **keeper) {
+    if (*keeper) {
+        pthread_join((*keeper)->thread, NULL);
+        release(*keeper);
+    }
+    *keeper = NULL;
+}
