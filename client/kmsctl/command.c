@@ -46,18 +46,7 @@ uint64_t km_cli_seconds(const km_cli *cli, const char *option) {
 }
 
 km_client_config km_cli_client_config(const km_cli *cli) {
-    km_client_config config = KM_CLIENT_CONFIG_INIT;
-    config.address = km_options_text(cli->options, "addr");
-    config.token_file = km_options_text(cli->options, "token-file");
-    config.namespace_name = km_options_text(cli->options, "namespace");
-    config.ca_file = km_options_text(cli->options, "ca-file");
-    config.cert_file = km_options_text(cli->options, "cert-file");
-    config.key_file = km_options_text(cli->options, "key-file");
-    config.server_name = km_options_text(cli->options, "server-name");
-    config.role = km_options_text(cli->options, "role");
-    config.jwt_file = km_options_text(cli->options, "jwt-file");
-    config.timeout_ms = (uint32_t)km_options_number(cli->options, "timeout");
-    return config;
+    return km_client_options_read(cli->options);
 }
 
 km_status km_cli_connect(km_cli *cli) {

@@ -1,6 +1,7 @@
 // What a kmsctl command is, and what it is given. A noun is a file in commands/ and a row in command_table.c.
 #pragma once
 
+#include "client/lib/client_options.h"
 #include "client/lib/rpc.h"
 #include "common/options.h"
 

@@ -1,7 +1,5 @@
 #include "client/kmsctl/command_table.h"
 
-#include "common/limits.h"
-
 // Each is defined in a file of commands/.
 extern const km_command km_data_commands[];
 extern const km_command km_key_commands[];
@@ -13,23 +11,6 @@ const km_command_group km_command_groups[] = {
     {"Keys", km_key_commands},
     {"Key material", km_key_material_commands},
     {"The cluster", km_cluster_commands},
-    {0},
-};
-
-// libkeymill reads the variables itself, so these have no value unless they are given as flags.
-static const km_option connection_options[] = {
-    {"addr", KM_OPTION_TEXT, "URLS", .help = "The coordinators, separated by commas (KEYMILL_ADDR)."},
-    {"token-file", KM_OPTION_TEXT, "FILE", .help = "Holds the token (KEYMILL_TOKEN_FILE, or KEYMILL_TOKEN itself)."},
-    {"namespace", KM_OPTION_TEXT, "NAME", .help = "Where to work, if not in the token's (KEYMILL_NAMESPACE)."},
-    {"ca-file", KM_OPTION_TEXT, "FILE", .help = "The authority of the coordinators' certificates (KEYMILL_CA_FILE)."},
-    {"cert-file", KM_OPTION_TEXT, "FILE", .help = "This client's certificate (KEYMILL_CERT_FILE)."},
-    {"key-file", KM_OPTION_TEXT, "FILE", .help = "That certificate's private key (KEYMILL_KEY_FILE)."},
-    {"server-name", KM_OPTION_TEXT, "NAME",
-     .help = "The name in the coordinators' certificates (KEYMILL_SERVER_NAME)."},
-    {"role", KM_OPTION_TEXT, "NAME", .help = "Log in to this role instead of using a token (KEYMILL_ROLE)."},
-    {"jwt-file", KM_OPTION_TEXT, "FILE", .help = "A service-account token to log in with (KEYMILL_JWT_FILE)."},
-    {"timeout", KM_OPTION_DURATION, "TIME", .help = "How long each call may take (KEYMILL_TIMEOUT, or 30s).", .min = 1,
-     .max = KM_MAX_TIMEOUT_MS},
     {0},
 };
 
@@ -57,7 +38,7 @@ static const struct {
     {KM_CLI_OFFLINE, offline_options},
     {KM_CLI_CONFIRMS, confirmation_options},
     {KM_CLI_JSON, json_options},
-    {KM_CLI_CONNECTS, connection_options},
+    {KM_CLI_CONNECTS, km_client_options},
 };
 
 const km_command *km_command_next(const km_command *command) {
