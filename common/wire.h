@@ -96,8 +96,9 @@ static inline size_t km_wire_open(km_buffer *out, uint32_t field) {
     return out->len;
 }
 
-static inline void km_wire_close(km_buffer *out, size_t opened) {
-    size_t len = out->len - opened;
+// This form is for a field whose last bytes will be sent after the buffer, from where they lie.
+static inline void km_wire_close_with(km_buffer *out, size_t opened, size_t following_bytes) {
+    size_t len = out->len - opened + following_bytes;
     if (len >> 28)
         km_panic("a protobuf field passed 256 MiB");
     uint8_t *at = out->data + opened - 4;
@@ -105,4 +106,8 @@ static inline void km_wire_close(km_buffer *out, size_t opened) {
     at[1] = (uint8_t)(len >> 7 | 0x80);
     at[2] = (uint8_t)(len >> 14 | 0x80);
     at[3] = (uint8_t)(len >> 21);
+}
+
+static inline void km_wire_close(km_buffer *out, size_t opened) {
+    km_wire_close_with(out, opened, 0);
 }

@@ -1,0 +1,108 @@
+#include "coordinator/audit/denials.h"
+
+#include "common/clock.h"
+#include "common/limits.h"
+#include "common/name.h"
+#include "coordinator/pipeline/rate.h"
+#include "store/audit.h"
+
+// Callers with and without a valid token each have a budget, so that strangers cannot crowd out the others.
+enum { PER_SECOND = 100, MAX_RECORDS = 512 };
+
+typedef struct {
+    km_arena arena;
+    Pb__AuditRecord *records[MAX_RECORDS + 1];
+    size_t count;
+} batch;
+
+struct km_denials {
+    km_errand errand;
+    km_database_threads *thread;
+    km_step tick;
+    km_rate known, strangers;
+    batch filling, writing;
+    bool busy;
+    uint64_t total, unrecorded;
+};
+
+static Pb__AuditRecord *add_record(batch *to) {
+    Pb__AuditRecord *record = to->records[to->count++] = km_pb_new(&to->arena, &pb__audit_record__descriptor);
+    record->time_us = km_unix_us();
+    record->namespace_ = KM_DEFAULT_NAMESPACE;
+    record->outcome = "denied";
+    return record;
+}
+
+void km_denials_add(km_denials *denials, const km_audit_event *event, const char *detail) {
+    km_rate *budget = event->token ? &denials->known : &denials->strangers;
+    denials->total++;
+    if (denials->filling.count == MAX_RECORDS || !km_rate_allows(budget, PER_SECOND, denials->tick.loop->now_us)) {
+        denials->unrecorded++;
+        return;
+    }
+    km_arena *arena = &denials->filling.arena;
+    Pb__AuditRecord *record = add_record(&denials->filling);
+    if (km_name_valid(event->namespace))
+        record->namespace_ = km_arena_text(arena, event->namespace);
+    if (event->token) {
+        record->principal = km_arena_text(arena, km_span_of(event->token->principal));
+        record->accessor = km_arena_text(arena, km_span_of(event->token->accessor));
+    }
+    record->address = km_arena_text(arena, km_span_of(event->address));
+    record->operation = event->method->grant;
+    record->subject = km_arena_text(arena, event->key);
+    record->detail = km_arena_text(arena, km_span_of(detail));
+}
+
+static km_status write_batch(km_errand *errand, km_store *store) {
+    batch *writing = &KM_CONTAINER(errand, km_denials, errand)->writing;
+    return km_store_audit_denials(store, writing->records, writing->count);
+}
+
+// A batch that found no database is kept for the next tick.
+static void batch_was_written(km_errand *errand) {
+    km_denials *denials = KM_CONTAINER(errand, km_denials, errand);
+    denials->busy = false;
+    if (km_code_retryable(errand->status.code))
+        return;
+    if (errand->status.code != KM_OK)
+        denials->unrecorded += denials->writing.count;
+    km_arena_free(&denials->writing.arena);
+    denials->writing.count = 0;
+}
+
+static void tick(void *context) {
+    km_denials *denials = context;
+    if (denials->busy || !km_denials_pending(denials))
+        return;
+    if (denials->writing.count == 0) {
+        if (denials->unrecorded > 0) {
+            Pb__AuditRecord *summary = add_record(&denials->filling);
+            summary->operation = "audit.overflow";
+            summary->detail =
+                km_arena_printf(&denials->filling.arena, "%llu more denials were counted but not recorded",
+                                (unsigned long long)denials->unrecorded);
+            denials->unrecorded = 0;
+        }
+        denials->writing = denials->filling;
+        denials->filling = (batch){0};
+    }
+    denials->busy = true;
+    km_database_threads_submit(denials->thread, &denials->errand);
+}
+
+km_status km_denials_start(km_database *database, km_denials **out) {
+    km_denials *denials = *out = KM_NEW(km_denials);
+    denials->errand = (km_errand){.run = write_batch, .done = batch_was_written};
+    km_step_init(&denials->tick, database->loop, tick, denials);
+    km_step_repeat(&denials->tick, KM_TICK_MS);
+    return km_database_threads_start(database, 1, &denials->thread);
+}
+
+uint64_t km_denials_total(const km_denials *denials) {
+    return denials->total;
+}
+
+bool km_denials_pending(const km_denials *denials) {
+    return denials->filling.count > 0 || denials->writing.count > 0 || denials->unrecorded > 0;
+}

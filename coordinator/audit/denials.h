@@ -1,0 +1,13 @@
+// Writes denials to the database's audit log, within a bound: past it they are only counted, and the count is written.
+#pragma once
+
+#include "coordinator/audit/event.h"
+#include "coordinator/database/threads.h"
+
+typedef struct km_denials km_denials;
+
+KM_RESULT km_denials_start(km_database *database, km_denials **out);
+void km_denials_add(km_denials *denials, const km_audit_event *event, const char *detail);
+uint64_t km_denials_total(const km_denials *denials);
+// Whether some have yet to reach the database.
+bool km_denials_pending(const km_denials *denials);

@@ -1,0 +1,187 @@
+// `writing`, `writer` and `outcome` belong to the writer's thread from `has_work` until `is_idle`; all else to the
+// loop's.
+#include "coordinator/audit/usage_log.h"
+
+#include <semaphore.h>
+#include <stdio.h>
+
+#include "common/clock.h"
+#include "common/json.h"
+#include "common/log.h"
+#include "coordinator/audit/segment_writer.h"
+
+// Past this many bytes the writer is woken without waiting for the tick.
+#define BATCH_BYTES KM_KIB(256)
+
+struct km_usage_log {
+    km_database *database;
+    bool refuse_on_overflow;
+    size_t max_backlog_bytes;
+    km_buffer filling;
+    km_usage_log_state state;
+    uint64_t unreported_lost;
+    bool busy;
+    km_step tick;
+
+    sem_t has_work, is_idle;
+    km_buffer writing;
+    km_segment_writer *writer;
+    km_status outcome;
+    km_post written;
+};
+
+const km_option km_usage_log_options[] = {
+    {"audit-dir", KM_OPTION_TEXT, "DIR", .help = "Write an audit record for each operation on data into this folder"},
+    {"audit-overflow", KM_OPTION_TEXT, "CHOICE", "refuse",
+     .help = "When those records cannot be written: 'refuse' calls, or serve them and 'count' the loss"},
+    {"audit-backlog", KM_OPTION_BYTES, "SIZE", "4MiB", "How much of them may wait in memory", .min = 1 << 10,
+     .max = 1 << 28},
+    {"audit-segment-size", KM_OPTION_BYTES, "SIZE", "64MiB", "The size at which a new file is begun", .min = 1 << 10},
+    {0},
+};
+
+static km_status write_batch(km_usage_log *log) {
+    KM_TRY(km_segment_writer_flush(log->writer));
+    if (log->writing.len == 0)
+        return KM_SUCCESS;
+    KM_TRY(km_segment_writer_take(log->writer, KM_SPAN(log->database->keys.audit), km_buffer_span(&log->writing)));
+    log->writing.len = 0;
+    return km_segment_writer_flush(log->writer);
+}
+
+static void *serve(void *context) {
+    for (km_usage_log *log = context;;) {
+        if (sem_wait(&log->has_work) != 0)
+            continue;
+        log->outcome = write_batch(log);
+        sem_post(&log->is_idle);
+        km_loop_post(log->database->loop, &log->written);
+    }
+    return NULL;
+}
+
+static void begin_record(km_buffer *out, const char *event) {
+    km_json_begin_object(out, NULL);
+    km_json_put_text(out, "event", event);
+    km_json_put_int(out, "time_us", km_unix_us());
+}
+
+static void end_record(km_buffer *out) {
+    km_json_end_object(out);
+    km_buffer_append_byte(out, '\n');
+}
+
+static void report_loss(km_usage_log *log) {
+    if (log->unreported_lost == 0)
+        return;
+    begin_record(&log->filling, "lost");
+    km_json_put_uint(&log->filling, "records", log->unreported_lost);
+    end_record(&log->filling);
+    log->unreported_lost = 0;
+}
+
+static void hand_over(void *context) {
+    km_usage_log *log = context;
+    if (log->busy || (log->filling.len == 0 && !log->state.failing))
+        return;
+    if (!log->state.failing) {
+        report_loss(log);
+        km_buffer emptied = log->writing;
+        log->writing = log->filling;
+        log->filling = emptied;
+    }
+    log->busy = true;
+    sem_post(&log->has_work);
+}
+
+static void was_written(km_post *post) {
+    km_usage_log *log = KM_CONTAINER(post, km_usage_log, written);
+    sem_wait(&log->is_idle);
+    bool failing = log->outcome.code != KM_OK;
+    if (failing != log->state.failing)
+        km_log(failing ? KM_LOG_ERROR : KM_LOG_INFO,
+               failing ? "cannot write the audit log" : "the audit log is written again", "cause",
+               log->outcome.message);
+    log->state.failing = failing;
+    log->busy = false;
+    if (!failing && log->filling.len >= KM_MIN(BATCH_BYTES, log->max_backlog_bytes))
+        hand_over(log);
+}
+
+km_status km_usage_log_start(km_database *database, const km_options *options, const char *coordinator_id,
+                             km_usage_log **out) {
+    const char *folder = km_options_text(options, "audit-dir"), *overflow = km_options_text(options, "audit-overflow");
+    if (strcmp(overflow, "refuse") != 0 && strcmp(overflow, "count") != 0)
+        return km_fail(KM_INVALID, "--audit-overflow is 'refuse' or 'count', not '%.32s'", overflow);
+    if (!folder)
+        return KM_SUCCESS;
+    km_usage_log *log = *out = KM_NEW(km_usage_log);
+    log->database = database;
+    log->refuse_on_overflow = strcmp(overflow, "refuse") == 0;
+    log->max_backlog_bytes = (size_t)km_options_number(options, "audit-backlog");
+    log->written.run = was_written;
+    time_t now = time(NULL);
+    char started[32], stream[80];
+    strftime(started, sizeof started, "%Y%m%dT%H%M%SZ", gmtime_r(&now, &(struct tm){0}));
+    snprintf(stream, sizeof stream, "%s-%s", started, coordinator_id);
+    KM_TRY(
+        km_segment_writer_open(folder, stream, (size_t)km_options_number(options, "audit-segment-size"), &log->writer));
+    sem_init(&log->has_work, 0, 0);
+    sem_init(&log->is_idle, 0, 0);
+    km_step_init(&log->tick, database->loop, hand_over, log);
+    km_step_repeat(&log->tick, KM_TICK_MS);
+    pthread_t thread;
+    int error = pthread_create(&thread, NULL, serve, log);
+    return error ? km_fail(KM_INTERNAL, "cannot start a thread: %s", strerror(error)) : KM_SUCCESS;
+}
+
+km_status km_usage_log_admit(const km_usage_log *log) {
+    if (log->refuse_on_overflow && (log->state.failing || log->filling.len >= log->max_backlog_bytes))
+        return km_fail(KM_UNAVAILABLE, "the audit log %s, and this coordinator serves nothing unaudited",
+                       log->state.failing ? "cannot be written" : "is falling behind");
+    return KM_SUCCESS;
+}
+
+void km_usage_log_add(km_usage_log *log, const km_audit_event *event) {
+    // With refusal chosen, what was let in is always kept: the pipeline bounds how much that is.
+    bool must_keep = log->refuse_on_overflow && (event->key_version > 0 || event->code == KM_OK);
+    if (log->filling.len >= log->max_backlog_bytes && !must_keep) {
+        log->state.lost++;
+        log->unreported_lost++;
+        return;
+    }
+    km_buffer *out = &log->filling;
+    begin_record(out, "call");
+    km_json_put_string(out, "namespace", event->namespace);
+    km_json_put_text(out, "principal", event->token->principal);
+    km_json_put_text(out, "accessor", event->token->accessor);
+    km_json_put_text(out, "address", event->address);
+    km_json_put_text(out, "operation", event->method->grant);
+    km_json_put_string(out, "key", event->key);
+    km_json_put_uint(out, "key_version", event->key_version);
+    km_json_put_text(out, "code", km_code_name(event->code));
+    end_record(out);
+    log->state.records++;
+    if (out->len >= KM_MIN(BATCH_BYTES, log->max_backlog_bytes) && !log->state.failing)
+        hand_over(log);
+}
+
+km_usage_log_state km_usage_log_describe(const km_usage_log *log) {
+    return log->state;
+}
+
+void km_usage_log_close(km_usage_log *log) {
+    if (!atomic_load(&log->database->has_keys))
+        return;
+    if (log->busy)
+        sem_wait(&log->is_idle);
+    report_loss(log);
+    begin_record(&log->filling, "end");
+    end_record(&log->filling);
+    km_buffer_append(&log->writing, km_buffer_span(&log->filling));
+    km_status status = write_batch(log);
+    if (status.code == KM_OK)
+        km_segment_writer_log_head(log->writer);
+    else
+        km_log(KM_LOG_ERROR, "the last audit records are lost", "cause", status.message);
+}

@@ -1,0 +1,271 @@
+#include "coordinator/cache/cache.h"
+
+#include <uthash.h>
+#include <utlist.h>
+
+#include "common/memory.h"
+#include "coordinator/pipeline/fair_queue.h"
+
+enum { THREADS = 2, LOOKUP_COST_NS = 100 * 1000 };
+
+typedef struct entry {
+    km_cached *value;
+    struct lookup *lookup;
+    struct entry *prev, *next; // The ring of entries that have a value.
+    UT_hash_handle hh;
+    size_t id_len;
+    uint8_t id[];
+} entry;
+
+typedef struct lookup {
+    km_errand errand;
+    km_job turn; // Its place in the queue.
+    km_cache *cache;
+    entry *entry;
+    uintptr_t owner;
+    void *row;
+    // A row that was read before a job asked may be older than what its caller has seen on another coordinator.
+    km_job_list asked_before, asked_during;
+    bool running;
+    bool outdated; // The row changed while it was being read.
+    struct lookup *prev, *next;
+} lookup;
+
+struct km_cache {
+    km_cache_config config;
+    km_database_threads *threads;
+    entry *by_id, *ring;
+    size_t bytes, count;
+    lookup *lookups;
+    km_fair_queue waiting;
+    unsigned running;
+    km_step start, tick;
+};
+
+static km_span id_of(const entry *item) {
+    return (km_span){item->id, item->id_len};
+}
+
+static entry *find(km_cache *cache, km_span id) {
+    entry *item;
+    HASH_FIND(hh, cache->by_id, id.data, id.len, item);
+    return item;
+}
+
+static size_t weight(const entry *item) {
+    return sizeof *item + item->id_len + item->value->bytes;
+}
+
+static void drop_value(km_cache *cache, entry *item) {
+    if (!item->value)
+        return;
+    CDL_DELETE(cache->ring, item);
+    cache->bytes -= weight(item);
+    cache->count--;
+    item->value->stale = true;
+    km_cached_drop(item->value);
+    item->value = NULL;
+}
+
+static void forget_if_empty(km_cache *cache, entry *item) {
+    if (!item->value && !item->lookup) {
+        HASH_DEL(cache->by_id, item);
+        free(item);
+    }
+}
+
+// The clock algorithm: a value that was used since the hand last passed gets another round.
+static void make_room(km_cache *cache, size_t bytes) {
+    while (cache->ring && cache->bytes + bytes > cache->config.max_bytes) {
+        entry *item = cache->ring;
+        if (item->value->used) {
+            item->value->used = false;
+            cache->ring = item->next;
+        } else {
+            drop_value(cache, item);
+            forget_if_empty(cache, item);
+        }
+    }
+}
+
+static void keep_value(km_cache *cache, entry *item, km_cached *value) {
+    make_room(cache, value->bytes);
+    km_cached_hold(value);
+    value->used = true;
+    item->value = value;
+    CDL_APPEND(cache->ring, item);
+    cache->bytes += weight(item);
+    cache->count++;
+}
+
+static void enqueue(km_cache *cache, lookup *wanted) {
+    wanted->running = wanted->outdated = false;
+    km_fair_queue_push(&cache->waiting, wanted->owner, &wanted->turn);
+    km_step_soon(&cache->start);
+}
+
+static void end_lookup(km_cache *cache, lookup *ended) {
+    ended->entry->lookup = NULL;
+    forget_if_empty(cache, ended->entry);
+    DL_DELETE(cache->lookups, ended);
+    free(ended);
+}
+
+static void resume_all(km_cache *cache, km_job_list jobs, const km_status *status, km_cached *value, bool fresh) {
+    for (km_job *job; (job = km_job_list_pop(&jobs));)
+        cache->config.resume(job, status, value, fresh);
+}
+
+// With the database out of reach, look-ups that wait would each time out in turn.
+static void fail_waiting(km_cache *cache, const km_status *status) {
+    km_job_list turns = {0};
+    km_fair_queue_sift(&cache->waiting, INT64_MAX, &turns);
+    for (km_job *turn; (turn = km_job_list_pop(&turns));) {
+        lookup *failed = KM_CONTAINER(turn, lookup, turn);
+        km_job_list jobs = failed->asked_before;
+        end_lookup(cache, failed);
+        resume_all(cache, jobs, status, NULL, true);
+    }
+}
+
+static km_status read_row(km_errand *errand, km_store *store) {
+    lookup *running = KM_CONTAINER(errand, lookup, errand);
+    return running->cache->config.read(store, id_of(running->entry), &errand->arena, &running->row);
+}
+
+static void row_was_read(km_errand *errand) {
+    lookup *done = KM_CONTAINER(errand, lookup, errand);
+    km_cache *cache = done->cache;
+    km_cached *value = NULL;
+    km_status status = errand->status;
+    if (status.code == KM_OK)
+        status = cache->config.build(cache->config.context, id_of(done->entry), done->row, &value);
+    km_arena_free(&errand->arena);
+    cache->running--;
+    km_step_soon(&cache->start);
+
+    if (status.code != KM_UNAVAILABLE)
+        drop_value(cache, done->entry);
+    if (value) {
+        km_cached_hold(value);
+        value->stale = done->outdated;
+        if (!done->outdated)
+            keep_value(cache, done->entry, value);
+    }
+    km_job_list before = km_job_list_take(&done->asked_before), during = km_job_list_take(&done->asked_during);
+    bool read_again = status.code != KM_UNAVAILABLE && (done->outdated || (!value && during.head));
+    if (status.code == KM_UNAVAILABLE)
+        fail_waiting(cache, &status);
+    if (read_again) {
+        done->asked_before = km_job_list_take(&during);
+        enqueue(cache, done);
+    } else {
+        end_lookup(cache, done);
+    }
+    resume_all(cache, before, &status, value, true);
+    resume_all(cache, during, &status, value, false);
+    km_cached_drop(value);
+}
+
+static void start_lookups(void *context) {
+    km_cache *cache = context;
+    for (km_job *turn; cache->running < THREADS && (turn = km_fair_queue_peek(&cache->waiting));) {
+        km_fair_queue_pop(&cache->waiting);
+        lookup *next = KM_CONTAINER(turn, lookup, turn);
+        next->running = true;
+        cache->running++;
+        km_database_threads_submit(cache->threads, &next->errand);
+    }
+}
+
+static void add_lookup(km_cache *cache, entry *item, uintptr_t owner) {
+    lookup *added = item->lookup = KM_NEW(lookup);
+    added->errand.run = read_row;
+    added->errand.done = row_was_read;
+    added->turn.cost_ns = LOOKUP_COST_NS;
+    added->cache = cache;
+    added->entry = item;
+    added->owner = owner;
+    DL_APPEND(cache->lookups, added);
+    enqueue(cache, added);
+}
+
+static void expire_jobs(void *context) {
+    km_cache *cache = context;
+    km_job_list abandoned = {0};
+    for (lookup *each = cache->lookups; each; each = each->next) {
+        km_job_list_sift(&each->asked_before, cache->tick.loop->now_us, &abandoned);
+        km_job_list_sift(&each->asked_during, cache->tick.loop->now_us, &abandoned);
+    }
+    km_job_list_abandon(&abandoned, "the database");
+}
+
+km_status km_cache_open(km_database *database, const km_cache_config *config, km_cache **out) {
+    km_cache *cache = *out = KM_NEW(km_cache);
+    cache->config = *config;
+    km_step_init(&cache->start, database->loop, start_lookups, cache);
+    km_step_init(&cache->tick, database->loop, expire_jobs, cache);
+    km_step_repeat(&cache->tick, KM_TICK_MS);
+    return km_database_threads_start(database, THREADS, &cache->threads);
+}
+
+km_cached *km_cache_get(km_cache *cache, km_span id) {
+    entry *item = find(cache, id);
+    return item ? item->value : NULL;
+}
+
+km_status km_cache_look_up(km_cache *cache, km_span id, uintptr_t owner, km_job *job) {
+    entry *item = find(cache, id);
+    if (!item || !item->lookup) {
+        // An owner may take half of the room that the others have left.
+        size_t own = km_fair_queue_owner_cost_ns(&cache->waiting, owner) / LOOKUP_COST_NS;
+        if (cache->waiting.count + own >= cache->config.max_lookups)
+            return km_fail(KM_BUSY, "too many look-ups are waiting for the database; try again shortly");
+        if (!item) {
+            item = km_alloc(1, sizeof *item + id.len);
+            item->id_len = id.len;
+            memcpy(item->id, id.data, id.len);
+            HASH_ADD(hh, cache->by_id, id, id.len, item);
+        }
+        add_lookup(cache, item, owner);
+    }
+    km_job_list_push(item->lookup->running ? &item->lookup->asked_during : &item->lookup->asked_before, job);
+    return KM_SUCCESS;
+}
+
+static void invalidate(km_cache *cache, entry *item, bool may_read_again) {
+    bool in_use = item->value && item->value->used;
+    drop_value(cache, item);
+    if (item->lookup)
+        item->lookup->outdated = item->lookup->running;
+    else if (in_use && may_read_again && cache->waiting.count < cache->config.max_lookups / 2)
+        add_lookup(cache, item, (uintptr_t)cache);
+    else
+        forget_if_empty(cache, item);
+}
+
+void km_cache_invalidate(km_cache *cache, km_span id) {
+    entry *item = find(cache, id);
+    if (item)
+        invalidate(cache, item, true);
+}
+
+void km_cache_invalidate_where(km_cache *cache, bool (*matches)(const km_cached *value, const void *argument),
+                               const void *argument) {
+    entry *item, *following;
+    HASH_ITER(hh, cache->by_id, item, following) {
+        if (!item->value || matches(item->value, argument))
+            invalidate(cache, item, true);
+    }
+}
+
+void km_cache_flush(km_cache *cache) {
+    entry *item, *following;
+    HASH_ITER(hh, cache->by_id, item, following) {
+        invalidate(cache, item, false);
+    }
+}
+
+size_t km_cache_count(const km_cache *cache) {
+    return cache->count;
+}

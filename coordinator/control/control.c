@@ -1,0 +1,96 @@
+// What handlers ask of the rest of the coordinator. They run on database threads; a `visit` crosses to the loop's
+// thread and back while the handler waits, so it may live on the handler's stack and use its arena.
+#include <semaphore.h>
+
+#include "coordinator/control/control_call.h"
+
+// Generation is so slow that each job fills a frame.
+enum { GENERATION_COST_NS = 10 * 1000 * 1000, EXPORT_COST_NS = 500 * 1000, TASK_REPLY_BYTES = 16 * 1024 };
+
+typedef struct {
+    km_post post;
+    sem_t over;
+    km_control *control;
+    const km_task *task;
+    km_job job;
+    km_job_version version;
+    km_status status;
+    void *result;
+} visit;
+
+static void pay_visit(visit *self, void (*on_loop)(km_post *post)) {
+    self->post.run = on_loop;
+    sem_init(&self->over, 0, 0);
+    km_loop_post(self->control->call->parts->database->loop, &self->post);
+    while (sem_wait(&self->over) != 0)
+        continue;
+    sem_destroy(&self->over);
+}
+
+bool km_control_allows(const km_control *control, km_method_id method, const char *key) {
+    const km_principal *principal = control->call->principal;
+    return principal && km_grants_allow_key(&principal->grants, method, km_span_of(key));
+}
+
+bool km_control_is_admin(const km_control *control) {
+    return control->call->principal && control->call->principal->grants.admin;
+}
+
+static void task_finished(km_job *job, const km_status *status, km_span response) {
+    visit *self = KM_CONTAINER(job, visit, job);
+    self->status = *status;
+    if (status->code == KM_OK && self->task->response_type)
+        self->status = km_unpack(self->task->response_type, response, self->control->arena, &self->result);
+    sem_post(&self->over);
+}
+
+static void submit_task(km_post *post) {
+    visit *self = KM_CONTAINER(post, visit, post);
+    const km_control_call *call = self->control->call;
+    const km_task *task = self->task;
+    const char *group = task->group ? task->group : "";
+    km_pool *pool = km_dispatcher_find_pool(call->parts->dispatcher, task->backend, group);
+    self->job.arrived_us = call->parts->database->loop->now_us;
+    km_status status = !pool             ? km_no_worker(task->backend, group)
+                       : task->worker_id ? km_pool_submit_to(pool, task->worker_id, &self->job)
+                                         : km_pool_submit(pool, (uintptr_t)call->account, &self->job, INT64_MAX);
+    if (status.code != KM_OK)
+        km_job_fail(&self->job, status);
+}
+
+km_status km_control_run_task(km_control *control, const km_task *task, void *response) {
+    KM_AUTO(km_buffer) request = {0};
+    KM_AUTO(km_buffer) version = {0};
+    if (task->request)
+        km_pack(task->request, &request);
+    if (task->version)
+        km_pack(task->version, &version);
+    // A worker runs every task but an export off its serving thread.
+    bool quick = task->operation == PB__TASK__TASK_EXPORT;
+    visit self = {.control = control, .task = task, .version = {.record = km_buffer_span(&version)}};
+    self.job = (km_job){.finished = task_finished,
+                        .request = km_buffer_span(&request),
+                        .version = task->version ? &self.version : NULL,
+                        .deadline_us = control->deadline_us,
+                        .cost_ns = quick ? EXPORT_COST_NS : GENERATION_COST_NS,
+                        .reply_bytes = TASK_REPLY_BYTES,
+                        .operation = (uint8_t)task->operation,
+                        .cost_class = quick ? KM_COST_ASYMMETRIC : KM_COST_GENERATION};
+    pay_visit(&self, submit_task);
+    if (self.status.code == KM_OK && task->response_type)
+        memcpy(response, &self.result, sizeof self.result);
+    return self.status;
+}
+
+static void take_view(km_post *post) {
+    visit *self = KM_CONTAINER(post, visit, post);
+    const km_viewer *viewer = &self->control->call->parts->viewer;
+    self->result = viewer->describe(viewer->context, self->control->arena);
+    sem_post(&self->over);
+}
+
+Pb__GetClusterStatusResponse *km_control_local_view(km_control *control) {
+    visit self = {.control = control};
+    pay_visit(&self, take_view);
+    return self.result;
+}

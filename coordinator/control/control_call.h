@@ -1,0 +1,21 @@
+// One run of a handler or of housekeeping. It owns copies of all that the handler reads, so that its caller can be
+// answered at the deadline while the handler still waits for the database.
+#pragma once
+
+#include "coordinator/cache/principal.h"
+#include "coordinator/control/control.h"
+#include "coordinator/control/runner.h"
+
+typedef struct km_control_call {
+    km_errand errand;
+    km_control control;
+    const km_runner_config *parts;
+    km_runner *runner;
+    km_call *call; // NULL once it has been answered, and in housekeeping.
+    km_principal *principal;
+    km_account *account;
+    km_buffer response;
+    int64_t since_revision;
+    km_changes changes;
+    struct km_control_call *prev, *next;
+} km_control_call;

@@ -1,0 +1,201 @@
+#include "coordinator/control/runner.h"
+
+#include <utlist.h>
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "coordinator/control/control_call.h"
+#include "coordinator/pipeline/caller.h"
+
+// An account's changes leave one of its turns to its reads, which are quick.
+enum { THREADS = 8, TURNS_PER_ACCOUNT = 3, HOUSEKEEPING_PERIOD_MS = 1000 };
+
+struct km_runner {
+    km_runner_config config;
+    km_database_threads *threads, *housekeeping_thread;
+    km_control_call *running, *housekeeping;
+    km_account *waiting;
+    km_status housekeeping_trouble;
+    km_step start, tick, housekeeping_tick;
+};
+
+static km_control_call *new_control_call(km_runner *runner) {
+    km_control_call *self = KM_NEW(km_control_call);
+    self->runner = runner;
+    self->parts = &runner->config;
+    self->since_revision = km_watcher_describe(runner->config.watcher).revision;
+    self->control = (km_control){.arena = &self->errand.arena,
+                                 .options = runner->config.options,
+                                 .keys = &runner->config.database->keys,
+                                 .namespace = KM_DEFAULT_NAMESPACE,
+                                 .address = "",
+                                 .identity = "",
+                                 .call = self};
+    return self;
+}
+
+static void free_control_call(km_control_call *self) {
+    if (self->principal)
+        km_cached_drop(&self->principal->cached);
+    km_buffer_free(&self->response);
+    km_arena_free(&self->errand.arena);
+    free(self);
+}
+
+static km_status run_handler(km_errand *errand, km_store *store) {
+    km_control_call *self = KM_CONTAINER(errand, km_control_call, errand);
+    km_control *control = &self->control;
+    km_handler *handler = km_handler_of(control->method->id);
+    if (!handler)
+        return km_fail(KM_UNSUPPORTED, "this coordinator does not have the method %s", control->method->name);
+    if (control->deadline_us <= km_now_us())
+        return km_fail(KM_DEADLINE, "the deadline passed while waiting for the database");
+    control->store = store;
+    void *request = NULL, *response = km_pb_new(control->arena, control->method->response);
+    KM_TRY(km_unpack_strict(control->method->request, control->request, control->arena, &request));
+    KM_TRY(handler(control, request, response));
+    km_pack(response, &self->response);
+    // So that the caller's next call here sees the change. Should this fail, the watcher's next poll has it.
+    if (control->method->kind == KM_KIND_CHANGE &&
+        km_store_poll(store, self->since_revision, control->arena, &self->changes).code != KM_OK)
+        self->changes = (km_changes){0};
+    if (self->response.len > KM_MAX_FRAME_BYTES - KM_KIB(1))
+        return km_fail(KM_OUT_OF_RANGE, "the response would be over the limit of %d bytes; ask for less",
+                       KM_MAX_FRAME_BYTES);
+    return KM_SUCCESS;
+}
+
+static void handler_is_done(km_errand *errand) {
+    km_control_call *self = KM_CONTAINER(errand, km_control_call, errand);
+    km_runner *runner = self->runner;
+    DL_DELETE(runner->running, self);
+    self->account->control_running--;
+    km_step_soon(&runner->start);
+    km_watcher_catch_up(runner->config.watcher, &self->changes);
+    if (errand->status.code == KM_INTERNAL || errand->status.code == KM_DATA_LOSS)
+        km_log(KM_LOG_ERROR, "a call failed", "method", self->control.method->name, "cause", errand->status.message);
+    if (self->call && errand->status.code == KM_OK)
+        self->call->job.finished(&self->call->job, &errand->status, km_buffer_span(&self->response));
+    else if (self->call)
+        km_job_fail(&self->call->job, errand->status);
+    free_control_call(self);
+}
+
+static void start_call(km_runner *runner, km_call *call) {
+    km_control_call *self = new_control_call(runner);
+    km_control *control = &self->control;
+    const km_caller *caller = call->caller;
+    self->errand.run = run_handler;
+    self->errand.done = handler_is_done;
+    self->call = call;
+    self->account = call->account;
+    self->principal = call->principal;
+    if (self->principal) {
+        km_cached_hold(&self->principal->cached);
+        control->token = self->principal->token;
+        control->token_hash = km_arena_copy(control->arena, KM_SPAN(caller->token_hash)).data;
+    }
+    // A call about the caller's own token acts where that token lives, whatever namespace it names.
+    bool about_self = self->principal && call->method->scope == KM_SCOPE_SELF;
+    control->method = call->method;
+    control->namespace = km_arena_text(control->arena, about_self ? self->principal->namespace
+                                                                  : km_caller_namespace(caller, call->principal));
+    control->address = km_arena_text(control->arena, km_span_of(caller->address));
+    control->identity = km_arena_text(control->arena, km_span_of(caller->identity));
+    control->request = km_arena_copy(control->arena, call->request);
+    control->idempotency_id = km_arena_copy(control->arena, call->idempotency_id);
+    control->deadline_us = call->job.deadline_us;
+    self->account->control_running++;
+    DL_APPEND(runner->running, self);
+    km_database_threads_submit(runner->threads, &self->errand);
+}
+
+static bool has_waiting(const km_account *account) {
+    return account->reads_waiting.head || account->changes_waiting.head;
+}
+
+static void start_calls(void *context) {
+    km_runner *runner = context;
+    km_account *account, *following;
+    DL_FOREACH_SAFE(runner->waiting, account, following) {
+        while (account->control_running < TURNS_PER_ACCOUNT - 1 && account->changes_waiting.head)
+            start_call(runner, KM_CONTAINER(km_job_list_pop(&account->changes_waiting), km_call, job));
+        while (account->control_running < TURNS_PER_ACCOUNT && account->reads_waiting.head)
+            start_call(runner, KM_CONTAINER(km_job_list_pop(&account->reads_waiting), km_call, job));
+        if (!has_waiting(account))
+            DL_DELETE(runner->waiting, account);
+    }
+}
+
+void km_runner_submit(km_runner *runner, km_call *call) {
+    km_account *account = call->account;
+    if (!has_waiting(account))
+        DL_APPEND(runner->waiting, account);
+    km_job_list_push(call->method->kind == KM_KIND_READ ? &account->reads_waiting : &account->changes_waiting,
+                     &call->job);
+    km_step_soon(&runner->start);
+}
+
+static void expire_calls(void *context) {
+    km_runner *runner = context;
+    int64_t now_us = runner->tick.loop->now_us;
+    km_job_list abandoned = {0}, undecided = {0};
+    km_account *account, *following;
+    DL_FOREACH_SAFE(runner->waiting, account, following) {
+        km_job_list_sift(&account->reads_waiting, now_us, &abandoned);
+        km_job_list_sift(&account->changes_waiting, now_us, &abandoned);
+        if (!has_waiting(account))
+            DL_DELETE(runner->waiting, account);
+    }
+    for (km_control_call *each = runner->running; each; each = each->next)
+        if (each->call && each->control.deadline_us <= now_us) {
+            km_job_list_push(each->control.method->kind == KM_KIND_CHANGE ? &undecided : &abandoned, &each->call->job);
+            each->call = NULL;
+        }
+    km_job_list_abandon(&abandoned, "the database");
+    if (undecided.head)
+        km_job_list_fail(
+            &undecided,
+            km_fail(KM_DEADLINE, "the deadline passed while the change was under way; it may yet take effect"));
+}
+
+static km_status run_housekeeping(km_errand *errand, km_store *store) {
+    km_control *control = &KM_CONTAINER(errand, km_control_call, errand)->control;
+    control->store = store;
+    return km_housekeeping_run(control);
+}
+
+static void housekeeping_is_done(km_errand *errand) {
+    km_control_call *self = KM_CONTAINER(errand, km_control_call, errand);
+    km_runner *runner = self->runner;
+    if (errand->status.code != KM_OK && strcmp(errand->status.message, runner->housekeeping_trouble.message) != 0)
+        km_log(KM_LOG_WARNING, "housekeeping failed, and will be tried again", "cause", errand->status.message);
+    runner->housekeeping_trouble = errand->status;
+    runner->housekeeping = NULL;
+    free_control_call(self);
+}
+
+static void start_housekeeping(void *context) {
+    km_runner *runner = context;
+    if (runner->housekeeping || !atomic_load(&runner->config.database->has_keys) ||
+        !km_watcher_describe(runner->config.watcher).reachable)
+        return;
+    km_control_call *self = runner->housekeeping = new_control_call(runner);
+    self->errand.run = run_housekeeping;
+    self->errand.done = housekeeping_is_done;
+    self->control.deadline_us = runner->tick.loop->now_us + KM_MAX_TIMEOUT_MS * KM_US_PER_MS;
+    km_database_threads_submit(runner->housekeeping_thread, &self->errand);
+}
+
+km_status km_runner_start(const km_runner_config *config, km_runner **out) {
+    km_runner *runner = *out = KM_NEW(km_runner);
+    km_loop *loop = config->database->loop;
+    runner->config = *config;
+    km_step_init(&runner->start, loop, start_calls, runner);
+    km_step_init(&runner->tick, loop, expire_calls, runner);
+    km_step_init(&runner->housekeeping_tick, loop, start_housekeeping, runner);
+    km_step_repeat(&runner->tick, KM_TICK_MS);
+    km_step_repeat(&runner->housekeeping_tick, HOUSEKEEPING_PERIOD_MS);
+    KM_TRY(km_database_threads_start(config->database, 1, &runner->housekeeping_thread));
+    return km_database_threads_start(config->database, THREADS, &runner->threads);
+}

@@ -1,0 +1,22 @@
+// Runs handlers and housekeeping on database threads, a few calls of each principal at a time.
+#pragma once
+
+#include "common/options.h"
+#include "coordinator/database/announcer.h"
+#include "coordinator/database/watcher.h"
+#include "coordinator/dispatch/dispatcher.h"
+#include "coordinator/pipeline/pipeline.h"
+
+typedef struct km_runner km_runner;
+
+typedef struct {
+    km_database *database;
+    km_watcher *watcher;
+    km_dispatcher *dispatcher;
+    const km_options *options;
+    km_viewer viewer;
+} km_runner_config;
+
+KM_RESULT km_runner_start(const km_runner_config *config, km_runner **out);
+// Takes over a call that is authorized, and finishes its job.
+void km_runner_submit(km_runner *runner, km_call *call);

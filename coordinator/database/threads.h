@@ -1,0 +1,33 @@
+// Threads that each own a database connection, so that the loop never waits for one.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "common/arena.h"
+#include "coordinator/loop.h"
+#include "store/store.h"
+
+// What all such threads share.
+typedef struct {
+    km_loop *loop;
+    const char *url;
+    km_store_keys keys; // Written once, before has_keys.
+    atomic_bool has_keys;
+} km_database;
+
+// Embedded in the state of one piece of work, which belongs to the thread from submission until `done`.
+typedef struct km_errand km_errand;
+struct km_errand {
+    km_status (*run)(km_errand *errand, km_store *store); // On one of the threads.
+    void (*done)(km_errand *errand);                      // Then on the loop's.
+    km_status status;
+    km_arena arena; // For results. Freeing it is up to `done`.
+    km_post post;
+};
+
+typedef struct km_database_threads km_database_threads;
+
+// They run until the process ends.
+KM_RESULT km_database_threads_start(km_database *database, unsigned count, km_database_threads **out);
+// Errands start in order. Callers bound how many they submit.
+void km_database_threads_submit(km_database_threads *threads, km_errand *errand);

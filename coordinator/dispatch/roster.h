@@ -1,0 +1,29 @@
+// The workers that are connected: their handshake, their heartbeats, and what is known of them.
+#pragma once
+
+#include "common/net/link.h"
+#include "coordinator/database/threads.h"
+#include "coordinator/dispatch/dispatcher.h"
+#include "store/lookup.h"
+
+typedef struct km_roster km_roster;
+
+typedef struct {
+    const char *const *urls;
+    km_tls *tls;
+    const char *node;
+    int64_t silence_ms; // A worker that says nothing for this long is dropped.
+} km_roster_config;
+
+// The first worker to join gives the database its keys.
+KM_RESULT km_roster_open(km_database *database, const km_roster_config *config, km_roster **out);
+km_dispatcher *km_roster_dispatcher(km_roster *roster);
+// Both are borrowed until the next call. Workers wait for a first one.
+void km_roster_set_cluster(km_roster *roster, const km_cluster_record *cluster, Pb__DrainRequest *const *drains,
+                           size_t drain_count);
+bool km_roster_has_usable_worker(const km_roster *roster);
+// Adds the workers to the view, and the counts of the queues to its first coordinator.
+void km_roster_describe(const km_roster *roster, km_arena *arena, Pb__GetClusterStatusResponse *view);
+// How many jobs were sent again, to another worker.
+uint64_t km_roster_retries(const km_roster *roster);
+void km_roster_close(km_roster *roster);

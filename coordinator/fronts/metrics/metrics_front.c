@@ -1,0 +1,60 @@
+// The HTTP port for Prometheus and for probes: /metrics, /livez and /readyz. It needs no token, and names no key.
+#include "common/net/http_server.h"
+#include "coordinator/fronts/front.h"
+#include "coordinator/pipeline/metrics.h"
+
+typedef struct {
+    km_pipeline *pipeline;
+    km_http_server *server;
+} front;
+
+static void respond_line(km_http_connection *connection, unsigned status, const char *text) {
+    KM_AUTO(km_buffer) body = {0};
+    km_buffer_printf(&body, "%s\n", text);
+    km_http_respond(connection, status, "text/plain; charset=utf-8", km_buffer_span(&body));
+}
+
+static void on_request(void *context, km_http_connection *connection, const km_http_request *request) {
+    const front *self = context;
+    if (!km_span_is(request->method, "GET") && !km_span_is(request->method, "HEAD")) {
+        respond_line(connection, 405, "use GET");
+    } else if (km_span_is(request->path, "/livez")) {
+        respond_line(connection, 200, "ok");
+    } else if (km_span_is(request->path, "/readyz")) {
+        km_status status = km_pipeline_ready(self->pipeline);
+        respond_line(connection, status.code == KM_OK ? 200 : 503, status.code == KM_OK ? "ok" : status.message);
+    } else if (km_span_is(request->path, "/metrics")) {
+        KM_AUTO(km_buffer) body = {0};
+        km_metrics_write(self->pipeline, &body);
+        km_http_respond(connection, 200, "text/plain; version=0.0.4; charset=utf-8", km_buffer_span(&body));
+    } else {
+        respond_line(connection, 404, "this port serves /metrics, /livez and /readyz");
+    }
+}
+
+static km_status start(const km_front_context *context, void **state) {
+    const char *address = km_options_text(context->options, "metrics-listen");
+    if (!address)
+        return KM_SUCCESS;
+    front *self = *state = KM_NEW(front);
+    self->pipeline = context->pipeline;
+    km_http_config config = {.stream = {.address = address, .holds_no_secrets = true}};
+    return km_http_server_open(context->base, &config, &(km_http_events){.request = on_request, .context = self},
+                               &self->server);
+}
+
+// Probes must go on being answered, so that they see the drain.
+static void drain(void *state) {
+    (void)state;
+}
+
+static void stop(void *state) {
+    km_http_server_free(&((front *)state)->server);
+}
+
+static const km_option options[] = {
+    {"metrics-listen", KM_OPTION_TEXT, "HOST:PORT", .help = "Where /metrics, /livez and /readyz are served"},
+    {0},
+};
+
+const km_front km_metrics_front = {.name = "metrics", .options = options, .start = start, .drain = drain, .stop = stop};

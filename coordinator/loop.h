@@ -1,0 +1,49 @@
+// The coordinator's one event loop. Other threads reach it only through km_loop_post.
+#pragma once
+
+#include <event2/event.h>
+#include <pthread.h>
+
+#include "common/status.h"
+
+// How often parts look after deadlines, heartbeats and the database.
+enum { KM_TICK_MS = 250 };
+
+// Embedded in whatever is handed over.
+typedef struct km_post km_post;
+struct km_post {
+    km_post *next;
+    void (*run)(km_post *post);
+};
+
+typedef struct km_loop {
+    struct event_base *base;
+    int64_t now_us; // km_now_us, read before each post, timer and deferred step.
+    pthread_mutex_t lock;
+    km_post *first, *last;
+    int wake_fd;
+} km_loop;
+
+KM_RESULT km_loop_open(km_loop *loop);
+// From any thread. Posts run in order.
+void km_loop_post(km_loop *loop, km_post *post);
+
+// A function that the loop runs later. Embed it; it lasts as long as the loop.
+typedef struct {
+    km_loop *loop;
+    struct event *event;
+    void (*run)(void *context);
+    void *context;
+    bool due;
+} km_step;
+
+void km_step_init(km_step *step, km_loop *loop, void (*run)(void *context), void *context);
+// Runs it every period from now on. Steps with related periods share wake-ups, which keeps an idle process cheap.
+void km_step_repeat(km_step *step, int period_ms);
+
+// Runs it once, after the events that are ready now. That is how work is gathered into frames without a timer.
+static inline void km_step_soon(km_step *step) {
+    if (!step->due)
+        event_active(step->event, 0, 0);
+    step->due = true;
+}

@@ -1,0 +1,137 @@
+// keymill-coordinator: starts the pipeline and the fronts, runs the loop, and drains on a signal.
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/process.h"
+#include "coordinator/audit/usage_log.h"
+#include "coordinator/control/control.h"
+#include "coordinator/fronts/fronts.h"
+#include "coordinator/pipeline/assembly.h"
+
+// Calls that were on their way when the drain began are still served for the first; the second lets answers leave.
+enum { DRAIN_GRACE_MS = 250, DRAIN_CHECK_MS = 50, CLOSING_SECONDS = 5 };
+
+static const km_option server_options[] = {
+    {"tls-cert", KM_OPTION_TEXT, "FILE", .help = "This coordinator's certificate, for every link off loopback"},
+    {"tls-key", KM_OPTION_TEXT, "FILE", .help = "Its private key"},
+    {"client-ca", KM_OPTION_TEXT, "FILE", .help = "The authority of client certificates, for logins"},
+    {"worker-ca", KM_OPTION_TEXT, "FILE", .help = "The authority of worker certificates"},
+    {"drain-timeout", KM_OPTION_DURATION, "TIME", "20s", "How long calls may take to finish after SIGTERM",
+     .max = 3600000},
+    {"log-level", KM_OPTION_TEXT, "LEVEL", "info", .help = "debug, info, warning or error"},
+    {0},
+};
+
+typedef struct {
+    km_loop loop;
+    const km_options *options;
+    km_pipeline *pipeline;
+    void *fronts[KM_MAX_FRONTS];
+    km_step drain_check;
+    int64_t drain_began_us;
+    bool was_quiet;
+} coordinator;
+
+static void check_drain(void *context) {
+    coordinator *self = context;
+    int64_t elapsed_ms = (self->loop.now_us - self->drain_began_us) / KM_US_PER_MS;
+    if (elapsed_ms < DRAIN_GRACE_MS)
+        return;
+    km_pipeline_refuse(self->pipeline);
+    bool quiet = km_pipeline_is_quiet(self->pipeline);
+    if ((quiet && self->was_quiet) || elapsed_ms >= km_options_number(self->options, "drain-timeout"))
+        event_base_loopbreak(self->loop.base);
+    self->was_quiet = quiet;
+}
+
+static void on_signal(evutil_socket_t signal, short what, void *context) {
+    (void)what;
+    coordinator *self = context;
+    if (self->drain_began_us)
+        return;
+    km_log(KM_LOG_INFO, "draining", "signal", KM_LOG_NUMBER(signal));
+    self->drain_began_us = km_now_us();
+    km_pipeline_drain(self->pipeline);
+    for (size_t i = 0; km_fronts[i]; i++)
+        if (self->fronts[i])
+            km_fronts[i]->drain(self->fronts[i]);
+    km_step_init(&self->drain_check, &self->loop, check_drain, self);
+    km_step_repeat(&self->drain_check, DRAIN_CHECK_MS);
+}
+
+static km_tls_config tls_config(const km_options *options, km_tls_role role, const char *authority) {
+    return (km_tls_config){.role = role,
+                           .cert_file = km_options_text(options, "tls-cert"),
+                           .key_file = km_options_text(options, "tls-key"),
+                           .ca_file = km_options_text(options, authority)};
+}
+
+static km_status start(coordinator *self) {
+    km_tls_config for_clients = tls_config(self->options, KM_TLS_SERVER, "client-ca");
+    km_tls_config for_workers = tls_config(self->options, KM_TLS_MUTUAL_SERVER, "worker-ca");
+    if (!for_clients.cert_file != !for_clients.key_file ||
+        (!for_clients.cert_file && (for_clients.ca_file || for_workers.ca_file)))
+        return km_fail(KM_INVALID, "TLS needs both --tls-cert and --tls-key");
+    km_tls *worker_tls = NULL;
+    if (for_workers.ca_file)
+        KM_TRY(km_tls_open(&for_workers, &worker_tls));
+    KM_TRY(km_loop_open(&self->loop));
+    static const int signals[] = {SIGTERM, SIGINT};
+    for (size_t i = 0; i < KM_COUNT(signals); i++)
+        evsignal_add(evsignal_new(self->loop.base, signals[i], on_signal, self), NULL);
+    KM_TRY(km_pipeline_open(&self->loop, self->options, worker_tls, &self->pipeline));
+    km_front_context context = {.base = self->loop.base,
+                                .loop = &self->loop,
+                                .pipeline = self->pipeline,
+                                .options = self->options,
+                                .tls = for_clients};
+    for (size_t i = 0; km_fronts[i]; i++)
+        KM_TRY(km_fronts[i]->start(&context, &self->fronts[i]));
+    return KM_SUCCESS;
+}
+
+static km_status serve(coordinator *self) {
+    KM_TRY(km_log_start("keymill-coordinator", km_options_text(self->options, "log-level")));
+    KM_TRY(start(self));
+    km_log(KM_LOG_INFO, "started", "version", KM_VERSION);
+    event_base_dispatch(self->loop.base);
+    // Closing sockets, the disk or the database may hang, and nothing that was acknowledged depends on it.
+    alarm(CLOSING_SECONDS);
+    bool quiet = km_pipeline_is_quiet(self->pipeline);
+    km_pipeline_close(self->pipeline);
+    for (size_t i = 0; quiet && km_fronts[i]; i++)
+        if (self->fronts[i])
+            km_fronts[i]->stop(self->fronts[i]);
+    return km_pipeline_failure(self->pipeline);
+}
+
+int main(int argc, char **argv) {
+    const km_option *tables[5 + KM_MAX_FRONTS] = {km_pipeline_options};
+    size_t count = 1;
+    for (size_t i = 0; km_fronts[i]; i++)
+        tables[count++] = km_fronts[i]->options;
+    tables[count++] = server_options;
+    tables[count++] = km_control_options;
+    tables[count] = km_usage_log_options;
+    const km_command_line command = {
+        .name = "keymill-coordinator",
+        .summary = "Takes Keymill's calls, checks them, and routes them to workers.",
+        .example = "keymill-coordinator --database-url-file db.url --listen tcp://127.0.0.1:7400 --worker-listen "
+                   "ipc:///run/keymill/workers.sock",
+        .tables = tables,
+        .is_server = true,
+    };
+    km_process_protect();
+    static coordinator self;
+    self.options = km_options_parse_or_exit(&command, argc, argv);
+    km_status status = serve(&self);
+    if (status.code == KM_OK)
+        km_log(KM_LOG_INFO, "stopped");
+    else
+        km_log(KM_LOG_ERROR, "cannot serve", "cause", status.message);
+    // Database threads may be inside libpq or OpenSSL, whose exit handlers would pull the ground from under them.
+    _exit(status.code == KM_OK ? EXIT_SUCCESS : EXIT_FAILURE);
+}

@@ -1,0 +1,232 @@
+// The stages of an operation on data: authorize, resolve the key and its versions, count the nonce, dispatch.
+#include "common/data_message.h"
+#include "common/envelope.h"
+#include "common/name.h"
+#include "coordinator/pipeline/stages.h"
+
+// Rough figures that only size frames.
+enum { CALL_COST_NS = 400, BYTES_PER_COST_NS = 2, DERIVATION_COST_NS = 3000, OUTCOME_BYTES = 96 };
+
+typedef struct {
+    unsigned use; // What the key's type must allow. 0 if no key is involved.
+    const char *verb;
+    const char *checks; // What it calls the envelope that names its version. NULL if it has none.
+    bool in_signature;  // That envelope is the signature, not the input.
+    bool makes;         // It encrypts or signs with a version that the caller may choose.
+    bool private_half;  // With an asymmetric key it is a private operation.
+} operation;
+
+static const operation operations[] = {
+    [KM_METHOD_ENCRYPT] = {KM_USE_ENCRYPT, "encrypt", .makes = true},
+    [KM_METHOD_DECRYPT] = {KM_USE_ENCRYPT, "decrypt", "ciphertext", .private_half = true},
+    [KM_METHOD_REWRAP] = {KM_USE_ENCRYPT, "rewrap", "ciphertext", .makes = true, .private_half = true},
+    [KM_METHOD_GENERATE_DATA_KEY] = {KM_USE_ENCRYPT, "encrypt data keys", .makes = true},
+    [KM_METHOD_SIGN] = {KM_USE_SIGN, "sign", .makes = true, .private_half = true},
+    [KM_METHOD_VERIFY] = {KM_USE_SIGN, "verify signatures", "signature", .in_signature = true},
+    [KM_METHOD_HMAC] = {KM_USE_HMAC, "compute an HMAC", .makes = true},
+    [KM_METHOD_VERIFY_HMAC] = {KM_USE_HMAC, "verify an HMAC", "HMAC", .in_signature = true},
+    [KM_METHOD_GENERATE_RANDOM] = {0},
+    [KM_METHOD_HASH] = {0},
+};
+
+static const operation *operation_of(const km_call *call) {
+    return &operations[call->method->id];
+}
+
+static void estimate(km_call *call, const km_data_request *request) {
+    const operation *wanted = operation_of(call);
+    const km_key *key = call->key;
+    km_job *job = &call->job;
+    job->cost_ns = CALL_COST_NS + (uint32_t)(job->request.len + request->size_bytes) / BYTES_PER_COST_NS;
+    job->reply_bytes =
+        OUTCOME_BYTES + request->size_bytes + (wanted->use == KM_USE_ENCRYPT ? (uint32_t)request->input.len : 0);
+    job->cost_class = KM_COST_SYMMETRIC;
+    if (key && key->derived)
+        job->cost_ns += DERIVATION_COST_NS;
+    if (key && wanted->use != KM_USE_HMAC && km_key_type_is_asymmetric(key->type)) {
+        job->cost_class = KM_COST_ASYMMETRIC;
+        job->cost_ns += 1000 * (wanted->private_half ? key->type->private_us : key->type->public_us);
+        job->reply_bytes += key->type->bits / 4;
+    }
+}
+
+static void dispatch(km_call *call) {
+    km_pipeline *pipeline = call->pipeline;
+    int64_t left_us = call->job.deadline_us - pipeline->loop->now_us;
+    int64_t max_wait_us = call->in_batch ? left_us : KM_MIN(left_us / 2, pipeline->max_queue_wait_us);
+    km_status status = km_pool_submit(call->key ? call->key->pool : pipeline->software, (uintptr_t)call->account,
+                                      &call->job, max_wait_us);
+    if (status.code != KM_OK)
+        km_call_fail(call, status);
+}
+
+static void count_nonce_and_dispatch(km_call *call) {
+    const operation *wanted = operation_of(call);
+    if (wanted->makes && wanted->use == KM_USE_ENCRYPT && call->key->type->family == KM_FAMILY_AEAD) {
+        km_job_version *wrapped = wanted->checks ? call->job.target_version : call->job.version;
+        km_key_version *version = KM_CONTAINER(wrapped, km_key_version, wrapped);
+        if (!version->lease)
+            version->lease = km_lease_hold(call->pipeline->key_builder.leases, version->id);
+        if (!km_lease_take(version->lease, &call->job))
+            return;
+    }
+    dispatch(call);
+}
+
+void km_data_path_resume_with_lease(km_job *job) {
+    count_nonce_and_dispatch(km_call_of(job));
+}
+
+static void drop_what_vault_ignores(km_call *call, km_data_request *request) {
+    const km_key *key = call->key;
+    bool stray_context = !key->derived && request->context.len > 0;
+    bool stray_padding =
+        key->type->family != KM_FAMILY_RSA && (request->padding || request->salt || request->salt_bytes);
+    if (stray_context)
+        request->context = (km_span){0};
+    if (stray_padding)
+        request->padding = request->salt = request->salt_bytes = 0;
+    if (stray_context || stray_padding) {
+        km_buffer rewritten = {0};
+        km_data_request_encode(request, &rewritten);
+        call->rewritten_request = rewritten.data;
+        call->job.request = km_buffer_span(&rewritten);
+    }
+}
+
+static km_status check_use(const km_key *key, const operation *wanted, const km_data_request *request) {
+    if (!key->enabled)
+        return km_fail(KM_PRECONDITION, "the key '%.*s' is disabled; 'kmsctl key enable' enables it",
+                       KM_SHOW(key->name));
+    if (!(key->type->uses & wanted->use))
+        return km_fail(KM_INVALID, "the key '%.*s' is of type %s, which cannot %s", KM_SHOW(key->name), key->type->name,
+                       wanted->verb);
+    if (key->derived && wanted->use != KM_USE_HMAC && request->context.len == 0)
+        return km_fail(KM_INVALID, "the key '%.*s' is derived, so the call needs a context", KM_SHOW(key->name));
+    if (!key->derived && request->context.len > 0)
+        return km_fail(KM_INVALID, "the key '%.*s' is not derived, so it takes no context", KM_SHOW(key->name));
+    return KM_SUCCESS;
+}
+
+// On entry call->key_version is the one that the envelope names, if there is one.
+static km_status resolve_versions(km_call *call, const km_data_request *request) {
+    const operation *wanted = operation_of(call);
+    km_key_version *checked = NULL, *made = NULL;
+    if (wanted->checks) {
+        KM_TRY(km_key_version_to_check(call->key, call->key_version, &checked));
+        call->job.version = &checked->wrapped;
+    }
+    if (wanted->makes) {
+        KM_TRY(km_key_version_to_make(call->key, request->key_version, &made));
+        *(wanted->checks ? &call->job.target_version : &call->job.version) = &made->wrapped;
+        call->key_version = made->number;
+    }
+    return KM_SUCCESS;
+}
+
+static km_span id_in_cache(const km_call *call, km_key_id *room) {
+    return km_key_id_of(km_caller_namespace(call->caller, call->principal), call->key_name, room);
+}
+
+static void look_up_key(km_call *call) {
+    km_key_id room;
+    km_status status =
+        km_cache_look_up(call->pipeline->keys, id_in_cache(call, &room), (uintptr_t)call->account, &call->job);
+    if (status.code != KM_OK)
+        km_call_fail(call, status);
+}
+
+static void continue_with_key(km_call *call, km_key *key, km_data_request *request, bool fresh) {
+    // Another coordinator may have rotated it a moment ago.
+    if (!fresh && KM_MAX(call->key_version, request->key_version) > km_key_latest_version(key)) {
+        look_up_key(call);
+        return;
+    }
+    call->key = key;
+    km_cached_hold(&key->cached);
+    key->cached.used = true;
+    if (call->lenient)
+        drop_what_vault_ignores(call, request);
+    km_status status = check_use(key, operation_of(call), request);
+    if (status.code == KM_OK)
+        status = resolve_versions(call, request);
+    if (status.code != KM_OK) {
+        km_call_fail(call, status);
+        return;
+    }
+    estimate(call, request);
+    count_nonce_and_dispatch(call);
+}
+
+void km_data_path_resume_with_key(km_job *job, const km_status *status, km_cached *value, bool fresh) {
+    km_call *call = km_call_of(job);
+    km_data_request request;
+    km_status result = value ? km_data_request_decode(call->method->id, call->request, &request) : *status;
+    if (value && result.code == KM_OK)
+        continue_with_key(call, KM_CONTAINER(value, km_key, cached), &request, fresh);
+    else
+        km_call_fail(call, result);
+}
+
+static km_method_id grant_for(const km_call *call, const km_data_request *request) {
+    return request->wrapped_only ? KM_WRAPPED_DATA_KEY : call->method->id;
+}
+
+// The key that the caller was last allowed to use in this very way, if nothing has changed since.
+static km_key *remembered_key(const km_call *call, const km_data_request *request) {
+    const km_caller *caller = call->caller;
+    bool same = caller->key && !caller->key->cached.stale && caller->principal == call->principal &&
+                caller->allowed_on_key == grant_for(call, request) && km_span_equal(caller->key->name, request->key);
+    return same ? caller->key : NULL;
+}
+
+// Leaves *key NULL if the operation has none or it is not cached.
+static km_status authorize_and_find_key(km_call *call, const km_data_request *request, km_key **key) {
+    if (!operation_of(call)->use)
+        return km_authorize(call, call->method->id);
+    *key = remembered_key(call, request);
+    if (!*key)
+        KM_TRY(km_name_check(request->key, "key"));
+    call->key_name = request->key;
+    if (*key)
+        return KM_SUCCESS;
+    KM_TRY(km_authorize(call, grant_for(call, request)));
+    km_key_id room;
+    km_cached *cached = km_cache_get(call->pipeline->keys, id_in_cache(call, &room));
+    *key = cached ? KM_CONTAINER(cached, km_key, cached) : NULL;
+    if (call->caller->principal == call->principal)
+        km_caller_remember_key(call->caller, *key, grant_for(call, request));
+    return KM_SUCCESS;
+}
+
+static km_status prepare(km_call *call, km_data_request *request, km_key **key) {
+    const operation *wanted = operation_of(call);
+    call->key_version = 0;
+    KM_TRY(km_data_request_decode(call->method->id, call->request, request));
+    KM_TRY(authorize_and_find_key(call, request, key));
+    if (call->pipeline->usage_log)
+        KM_TRY(km_usage_log_admit(call->pipeline->usage_log));
+    km_span body;
+    if (wanted->checks)
+        KM_TRY(km_envelope_open(wanted->in_signature ? request->signature : request->input, wanted->checks,
+                                &call->key_version, &body));
+    return KM_SUCCESS;
+}
+
+void km_data_path_enter(km_call *call) {
+    km_data_request request;
+    km_key *key = NULL;
+    km_status status = prepare(call, &request, &key);
+    if (status.code == KM_DENIED) {
+        km_call_deny(call, status);
+    } else if (status.code != KM_OK) {
+        km_call_fail(call, status);
+    } else if (key) {
+        continue_with_key(call, key, &request, false);
+    } else if (operation_of(call)->use) {
+        look_up_key(call);
+    } else {
+        estimate(call, &request);
+        dispatch(call);
+    }
+}

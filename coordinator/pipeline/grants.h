@@ -1,0 +1,20 @@
+// What a token's policies allow, compiled for the hot path. It never changes, so any thread may ask it.
+#pragma once
+
+#include "common/method.h"
+#include "common/protobuf.h"
+
+// Stands in for a method id: GenerateDataKey without the plaintext.
+#define KM_WRAPPED_DATA_KEY ((km_method_id)0)
+
+typedef struct {
+    bool admin;
+    size_t rule_count;
+    struct km_grant_rule *rules;
+} km_grants;
+
+// The result lives in the arena.
+km_grants km_grants_compile(const Pb__Token *token, Pb__Policy *const *policies, size_t policy_count, km_arena *arena);
+bool km_grants_allow_key(const km_grants *grants, km_method_id method, km_span key);
+// Whether any rule names the method, whatever its keys.
+bool km_grants_allow(const km_grants *grants, km_method_id method);

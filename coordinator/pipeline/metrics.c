@@ -1,0 +1,126 @@
+#include "coordinator/pipeline/metrics.h"
+
+#include "coordinator/pipeline/assembly.h"
+#include "coordinator/pipeline/stages.h"
+
+#define SECONDS(us) ((double)(us) / 1e6)
+
+static void put_family(km_buffer *out, const char *name, const char *type, const char *help) {
+    km_buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
+}
+
+// By Prometheus's convention a name that ends in _total is a counter.
+static const char *type_of(const char *name) {
+    return strstr(name, "_total") ? "counter" : "gauge";
+}
+
+static void put_value(km_buffer *out, const char *name, const char *help, double value) {
+    put_family(out, name, type_of(name), help);
+    km_buffer_printf(out, "%s %.15g\n", name, value);
+}
+
+static void put_label(km_buffer *out, char separator, const char *name, const char *value) {
+    km_buffer_printf(out, "%c%s=\"", separator, name);
+    for (; *value; value++) {
+        if (*value == '"' || *value == '\\' || *value == '\n')
+            km_buffer_append_byte(out, '\\');
+        km_buffer_append_byte(out, *value == '\n' ? 'n' : (uint8_t)*value);
+    }
+    km_buffer_append_byte(out, '"');
+}
+
+static void put_calls(km_buffer *out, const km_tally *tally) {
+    put_family(out, "keymill_calls_total", "counter", "Calls answered, by method and status code.");
+    for (size_t id = 0; id < KM_METHOD_ID_LIMIT; id++)
+        for (km_code code = KM_OK; km_methods[id].name && code <= KM_UNAUTHENTICATED; code++)
+            if (code == KM_OK || tally->methods[id].by_code[code])
+                km_buffer_printf(out, "keymill_calls_total{method=\"%s\",code=\"%s\"} %llu\n", km_methods[id].name,
+                                 km_code_name(code), (unsigned long long)tally->methods[id].by_code[code]);
+}
+
+static void put_latency(km_buffer *out, const char *method, const km_method_tally *counts) {
+    const char *name = "keymill_call_duration_seconds";
+    unsigned long long count = 0;
+    for (int i = 0; i < KM_LATENCY_BUCKETS - 1; i++) {
+        count += counts->by_latency[i];
+        km_buffer_printf(out, "%s_bucket{method=\"%s\",le=\"%.9g\"} %llu\n", name, method,
+                         SECONDS(1L << (i + KM_FIRST_BUCKET_BITS)), count);
+    }
+    count += counts->by_latency[KM_LATENCY_BUCKETS - 1];
+    km_buffer_printf(out, "%s_bucket{method=\"%s\",le=\"+Inf\"} %llu\n", name, method, count);
+    km_buffer_printf(out, "%s_sum{method=\"%s\"} %.15g\n", name, method, SECONDS(counts->latency_us));
+    km_buffer_printf(out, "%s_count{method=\"%s\"} %llu\n", name, method, count);
+}
+
+static void put_latencies(km_buffer *out, const km_tally *tally) {
+    put_family(out, "keymill_call_duration_seconds", "histogram", "Time from a call's arrival to its answer.");
+    for (size_t id = 0; id < KM_METHOD_ID_LIMIT; id++)
+        if (tally->methods[id].latency_us > 0)
+            put_latency(out, km_methods[id].name, &tally->methods[id]);
+}
+
+static void put_workers(km_buffer *out, const Pb__GetClusterStatusResponse *view) {
+    static const char *const series[][2] = {
+        {"keymill_worker_ready", "1 if the worker takes work."},
+        {"keymill_worker_calls_in_flight", "Calls at the worker."},
+        {"keymill_worker_calls_total", "Calls that the worker has answered."},
+        {"keymill_worker_frames_total", "Frames that the worker has answered."},
+        {"keymill_worker_cpu_seconds_total", "The worker's CPU time."},
+        {"keymill_worker_resident_memory_bytes", "The worker's resident memory."},
+    };
+    for (size_t row = 0; row < KM_COUNT(series); row++) {
+        put_family(out, series[row][0], type_of(series[row][0]), series[row][1]);
+        for (size_t i = 0; i < view->n_workers; i++) {
+            const Pb__WorkerStatus *worker = view->workers[i];
+            const double values[KM_COUNT(series)] = {strcmp(worker->state, "ready") == 0,
+                                                     worker->in_flight,
+                                                     (double)worker->calls,
+                                                     (double)worker->frames,
+                                                     SECONDS(worker->cpu_us),
+                                                     (double)worker->resident_bytes};
+            km_buffer_append_text(out, series[row][0]);
+            put_label(out, '{', "worker", worker->id);
+            put_label(out, ',', "worker_node", worker->node);
+            put_label(out, ',', "backend", worker->backend);
+            put_label(out, ',', "group", worker->group);
+            km_buffer_printf(out, "} %.15g\n", values[row]);
+        }
+    }
+}
+
+void km_metrics_write(const km_pipeline *pipeline, km_buffer *out) {
+    KM_AUTO(km_arena) arena = {0};
+    const Pb__GetClusterStatusResponse *view = km_pipeline_describe(pipeline, &arena);
+    const Pb__CoordinatorStatus *own = view->coordinators[0];
+    km_watcher_state database = km_watcher_describe(pipeline->watcher);
+    km_usage_log_state usage =
+        pipeline->usage_log ? km_usage_log_describe(pipeline->usage_log) : (km_usage_log_state){0};
+    put_calls(out, &pipeline->tally);
+    put_latencies(out, &pipeline->tally);
+    put_workers(out, view);
+    put_value(out, "keymill_ready", "1 if this coordinator can serve.", km_pipeline_ready(pipeline).code == KM_OK);
+    put_value(out, "keymill_workers", "Workers that have joined.", (double)view->n_workers);
+    put_value(out, "keymill_calls_in_flight", "Calls that are not yet answered.", (double)pipeline->calls);
+    put_value(out, "keymill_calls_queued", "Calls that wait for a worker.", own->queued);
+    put_value(out, "keymill_dispatched_total", "Calls sent to workers.", (double)own->dispatched);
+    put_value(out, "keymill_queue_wait_seconds_total", "Time that those waited for a worker.",
+              SECONDS(own->queue_wait_us));
+    put_value(out, "keymill_retries_total", "Calls sent again, to another worker.",
+              (double)km_roster_retries(pipeline->roster));
+    put_value(out, "keymill_denials_total", "Calls refused for their token or policy.",
+              (double)km_denials_total(pipeline->denials));
+    put_value(out, "keymill_cached_keys", "Keys in the cache.", own->cached_keys);
+    put_value(out, "keymill_cached_tokens", "Tokens in the cache.", (double)km_cache_count(pipeline->principals));
+    put_value(out, "keymill_database_up", "1 if the database answers.", database.reachable);
+    put_value(out, "keymill_database_staleness_seconds", "Time since the database last answered.",
+              SECONDS(database.staleness_us));
+    put_value(out, "keymill_database_rollbacks_total", "Times that the database's revision went back.",
+              (double)database.rollbacks);
+    put_value(out, "keymill_audit_records_total", "Audit records of operations on data.", (double)usage.records);
+    put_value(out, "keymill_audit_lost_records_total", "Such records that were counted but not kept.",
+              (double)usage.lost);
+    put_value(out, "keymill_audit_failing", "1 while such records cannot be written.", usage.failing);
+    put_value(out, "process_cpu_seconds_total", "This process's CPU time.", SECONDS(own->cpu_us));
+    put_value(out, "process_resident_memory_bytes", "This process's resident memory.", (double)own->resident_bytes);
+    put_value(out, "process_start_time_seconds", "When this process started.", (double)own->start_time);
+}

@@ -1,0 +1,228 @@
+// The stages that every call passes: check, authenticate, limit; and its end.
+#include "common/clock.h"
+#include "common/name.h"
+#include "common/wire.h"
+#include "coordinator/pipeline/stages.h"
+
+enum { KEY_NAME_FIELD = 1, CALL_OVERHEAD_BYTES = 256 };
+
+static km_audit_event audit_event_of(const km_call *call, km_code code) {
+    return (km_audit_event){.token = call->principal ? call->principal->token : NULL,
+                            .namespace = km_caller_namespace(call->caller, call->principal),
+                            .address = call->caller->address,
+                            .method = call->method,
+                            .key = call->key_name,
+                            .key_version = call->job.version ? call->key_version : 0,
+                            .code = code};
+}
+
+static void finish(km_job *job, const km_status *status, km_span response) {
+    km_call *call = km_call_of(job);
+    km_pipeline *pipeline = call->pipeline;
+    km_tally_add(&pipeline->tally, call->method->id, status->code, pipeline->loop->now_us - job->arrived_us);
+    if (pipeline->usage_log && call->account && call->method->kind == KM_KIND_DATA) {
+        km_audit_event event = audit_event_of(call, status->code);
+        km_usage_log_add(pipeline->usage_log, &event);
+    }
+    pipeline->calls--;
+    pipeline->bytes -= call->charged_bytes;
+    if (call->account) {
+        call->account->calls--;
+        call->account->bytes -= call->charged_bytes;
+    }
+    if (call->rewritten_request) {
+        km_wipe(call->rewritten_request, job->request.len);
+        free(call->rewritten_request);
+    }
+    if (call->key)
+        km_cached_drop(&call->key->cached);
+    if (call->principal)
+        km_cached_drop(&call->principal->cached);
+    km_caller *caller = call->caller;
+    call->done(call, status, response);
+    km_caller_free(&caller);
+}
+
+void km_call_fail(km_call *call, km_status status) {
+    finish(&call->job, &status, (km_span){0});
+}
+
+void km_call_deny(km_call *call, km_status status) {
+    km_audit_event event = audit_event_of(call, status.code);
+    km_denials_add(call->pipeline->denials, &event, status.message);
+    km_call_fail(call, status);
+}
+
+// The handler decodes the request strictly, which refuses a second field 1: it acts on the name that is read here.
+static km_status read_key_name(km_call *call) {
+    km_span rest = call->request, name = {0};
+    for (km_field field; km_wire_take(&rest, &field);)
+        if (field.number == KEY_NAME_FIELD)
+            name = field.bytes;
+    KM_TRY(km_name_check(name, "key"));
+    call->key_name = name;
+    return KM_SUCCESS;
+}
+
+static void enter_control_path(km_call *call) {
+    km_status status = call->method->scope == KM_SCOPE_KEY ? read_key_name(call) : KM_SUCCESS;
+    if (status.code == KM_OK && call->principal)
+        status = km_authorize(call, call->method->id);
+    if (status.code == KM_OK)
+        km_runner_submit(call->pipeline->runner, call);
+    else if (status.code == KM_DENIED)
+        km_call_deny(call, status);
+    else
+        km_call_fail(call, status);
+}
+
+// An account may take half of the room that the others have left, so a flood never fills all of it.
+static void admit(km_call *call, km_account *account) {
+    km_pipeline *pipeline = call->pipeline;
+    if (account->calls > 0 && (pipeline->calls + account->calls > pipeline->max_calls ||
+                               pipeline->bytes + account->bytes > pipeline->max_bytes)) {
+        km_call_fail(
+            call, km_fail(KM_BUSY, "the coordinator is overloaded: too many calls are in flight; try again shortly"));
+        return;
+    }
+    call->account = account;
+    account->calls++;
+    account->bytes += call->charged_bytes;
+    if (call->method->kind == KM_KIND_DATA)
+        km_data_path_enter(call);
+    else
+        enter_control_path(call);
+}
+
+static void continue_as(km_call *call, km_principal *principal) {
+    const Pb__Token *token = principal->token;
+    int64_t now_us = call->pipeline->loop->now_us;
+    call->principal = principal;
+    km_cached_hold(&principal->cached);
+    principal->cached.used = true;
+    if (token->expire_time && token->expire_time <= km_unix_coarse_us() / KM_US_PER_SECOND)
+        km_call_deny(call, km_fail(KM_UNAUTHENTICATED, "the token has expired; get a new one"));
+    else if (token->rate_limit && !km_rate_allows(&principal->account->rate, token->rate_limit, now_us))
+        km_call_fail(call, km_fail(KM_BUSY, "the rate limit of %u calls a second is reached; try again shortly",
+                                   token->rate_limit));
+    else
+        admit(call, principal->account);
+}
+
+void km_pipeline_resume_with_principal(km_job *job, const km_status *status, km_cached *value, bool fresh) {
+    (void)fresh;
+    if (value)
+        continue_as(km_call_of(job), KM_CONTAINER(value, km_principal, cached));
+    else if (status->code == KM_UNAUTHENTICATED || status->code == KM_DATA_LOSS)
+        km_call_deny(km_call_of(job), km_status_as(KM_UNAUTHENTICATED, *status));
+    else
+        km_call_fail(km_call_of(job), *status);
+}
+
+static km_status check_credentials(const km_call *call) {
+    const km_caller *caller = call->caller;
+    if (caller->asked_namespace.len > 0)
+        KM_TRY(km_name_check(caller->asked_namespace, "namespace"));
+    if (call->method->scope == KM_SCOPE_ANYONE)
+        return KM_SUCCESS;
+    if (caller->token.len == 0)
+        return km_fail(KM_UNAUTHENTICATED, "the call has no token; set KEYMILL_TOKEN or log in");
+    if (caller->token.len > KM_MAX_TOKEN_BYTES)
+        return km_fail(KM_UNAUTHENTICATED, "the token is not valid: it is longer than %d bytes", KM_MAX_TOKEN_BYTES);
+    return KM_SUCCESS;
+}
+
+static void authenticate(km_call *call) {
+    km_caller *caller = call->caller;
+    km_cache *principals = call->pipeline->principals;
+    km_status status = check_credentials(call);
+    if (status.code == KM_UNAUTHENTICATED) {
+        km_call_deny(call, status);
+        return;
+    }
+    if (status.code == KM_OK && call->method->scope == KM_SCOPE_ANYONE) {
+        admit(call, call->pipeline->anonymous);
+        return;
+    }
+    km_cached *cached = status.code == KM_OK ? km_cache_get(principals, KM_SPAN(caller->token_hash)) : NULL;
+    if (cached) {
+        km_caller_remember_principal(caller, KM_CONTAINER(cached, km_principal, cached));
+        continue_as(call, caller->principal);
+        return;
+    }
+    if (status.code == KM_OK)
+        status = km_cache_look_up(principals, KM_SPAN(caller->token_hash), (uintptr_t)caller, &call->job);
+    if (status.code != KM_OK)
+        km_call_fail(call, status);
+}
+
+static km_status check_serving(const km_pipeline *pipeline) {
+    if (pipeline->closed)
+        return km_fail(KM_UNAVAILABLE, "this coordinator is shutting down");
+    KM_TRY(km_watcher_check(pipeline->watcher));
+    if (!atomic_load_explicit(&pipeline->database->has_keys, memory_order_relaxed))
+        return km_fail(KM_UNAVAILABLE,
+                       "no worker has joined this coordinator yet; start keymill-worker, and see its log");
+    return KM_SUCCESS;
+}
+
+static km_status check_call(const km_call *call) {
+    const km_pipeline *pipeline = call->pipeline;
+    KM_TRY(check_serving(pipeline));
+    if (call->request.len > KM_MAX_REQUEST_BYTES)
+        return km_fail(KM_INVALID, "the request is too large: %zu bytes, over the limit of %d", call->request.len,
+                       KM_MAX_REQUEST_BYTES);
+    if (call->idempotency_id.len > KM_MAX_IDEMPOTENCY_BYTES)
+        return km_fail(KM_INVALID, "the idempotency id is over the limit of %d bytes", KM_MAX_IDEMPOTENCY_BYTES);
+    if (pipeline->calls > pipeline->max_calls || pipeline->bytes > pipeline->max_bytes)
+        return km_fail(KM_BUSY, "the coordinator is overloaded: its queues are full; try again shortly");
+    return KM_SUCCESS;
+}
+
+void km_pipeline_submit_at(km_pipeline *pipeline, km_call *call, int64_t now_us) {
+    int64_t timeout_ms = call->timeout_ms ? KM_MIN(call->timeout_ms, KM_MAX_TIMEOUT_MS) : KM_DEFAULT_TIMEOUT_MS;
+    call->job = (km_job){.finished = finish,
+                         .request = call->request,
+                         .arrived_us = now_us,
+                         .deadline_us = now_us + timeout_ms * KM_US_PER_MS,
+                         .operation = (uint8_t)call->method->id};
+    call->pipeline = pipeline;
+    call->principal = NULL;
+    call->key = NULL;
+    call->account = NULL;
+    call->rewritten_request = NULL;
+    call->key_name = (km_span){0};
+    call->charged_bytes = (uint32_t)KM_MIN(call->request.len, KM_MAX_FRAME_BYTES) + CALL_OVERHEAD_BYTES;
+    call->caller->references++;
+    pipeline->loop->now_us = now_us;
+    pipeline->calls++;
+    pipeline->bytes += call->charged_bytes;
+
+    km_principal *known = call->caller->principal;
+    km_status status = check_call(call);
+    if (status.code != KM_OK)
+        km_call_fail(call, status);
+    else if (known && !known->cached.stale && call->method->scope != KM_SCOPE_ANYONE)
+        continue_as(call, known);
+    else
+        authenticate(call);
+}
+
+void km_pipeline_submit(km_pipeline *pipeline, km_call *call) {
+    km_pipeline_submit_at(pipeline, call, km_now_us());
+}
+
+void km_pipeline_cancel(km_call *call) {
+    call->job.cancelled = true;
+}
+
+km_status km_pipeline_ready(const km_pipeline *pipeline) {
+    if (pipeline->draining)
+        return km_fail(KM_UNAVAILABLE, "this coordinator is shutting down");
+    KM_TRY(check_serving(pipeline));
+    return km_roster_has_usable_worker(pipeline->roster) ? KM_SUCCESS : km_no_worker(KM_SOFTWARE_BACKEND, "");
+}
+
+const char *km_pipeline_cluster_id(const km_pipeline *pipeline) {
+    return km_watcher_cluster_id(pipeline->watcher);
+}

@@ -1,0 +1,54 @@
+// The pipeline's insides, shared by its stages. Each stage hands the call to the next, parks it until the database has
+// answered, or finishes it.
+#pragma once
+
+#include "coordinator/audit/denials.h"
+#include "coordinator/audit/usage_log.h"
+#include "coordinator/control/runner.h"
+#include "coordinator/database/watcher.h"
+#include "coordinator/dispatch/roster.h"
+#include "coordinator/pipeline/caller.h"
+#include "coordinator/pipeline/tally.h"
+
+struct km_pipeline {
+    char id[17];
+    const char *node;
+    int64_t start_time;
+    km_loop *loop;
+    km_database *database;
+    km_watcher *watcher;
+    km_roster *roster;
+    km_runner *runner;
+    km_denials *denials;
+    km_usage_log *usage_log; // NULL unless operations on data are audited.
+    km_cache *principals, *keys;
+    km_key_builder key_builder;
+    km_pool *software;
+    km_account *accounts, *anonymous;
+
+    size_t max_calls, max_bytes;
+    int64_t max_queue_wait_us;
+    size_t calls, bytes;
+    bool draining, closed;
+    km_status failure;
+    km_tally tally;
+};
+
+static inline km_call *km_call_of(km_job *job) {
+    return KM_CONTAINER(job, km_call, job);
+}
+
+// Both end the call.
+void km_call_fail(km_call *call, km_status status);
+void km_call_deny(km_call *call, km_status status);
+
+// pipeline.c: continues a call whose token was looked up.
+void km_pipeline_resume_with_principal(km_job *job, const km_status *status, km_cached *value, bool fresh);
+
+// authorize.c: KM_DENIED unless the call's principal may do this, to call->key_name if the method concerns a key.
+KM_RESULT km_authorize(const km_call *call, km_method_id grant);
+
+// data_path.c: the rest of the way for an operation on data.
+void km_data_path_enter(km_call *call);
+void km_data_path_resume_with_key(km_job *job, const km_status *status, km_cached *value, bool fresh);
+void km_data_path_resume_with_lease(km_job *job);
