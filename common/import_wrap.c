@@ -21,16 +21,20 @@ km_status km_import_key_from_pem(km_span pem, EVP_PKEY **out) {
     return KM_SUCCESS;
 }
 
-static bool run_oaep(EVP_PKEY *key, const km_hash_type *hash, bool encrypt, km_span in, km_buffer *out) {
+bool km_oaep_init(EVP_PKEY_CTX *context, const km_hash_type *hash, bool encrypt) {
     const OSSL_PARAM params[] = {
         OSSL_PARAM_construct_utf8_string(OSSL_ASYM_CIPHER_PARAM_PAD_MODE, OSSL_PKEY_RSA_PAD_MODE_OAEP, 0),
         OSSL_PARAM_construct_utf8_string(OSSL_ASYM_CIPHER_PARAM_OAEP_DIGEST, (char *)hash->algorithm, 0),
         OSSL_PARAM_construct_utf8_string(OSSL_ASYM_CIPHER_PARAM_MGF1_DIGEST, (char *)hash->algorithm, 0),
         OSSL_PARAM_END};
+    return (encrypt ? EVP_PKEY_encrypt_init_ex : EVP_PKEY_decrypt_init_ex)(context, params) > 0;
+}
+
+static bool run_oaep(EVP_PKEY *key, const km_hash_type *hash, bool encrypt, km_span in, km_buffer *out) {
     KM_OPENSSL(EVP_PKEY_CTX) context = EVP_PKEY_CTX_new_from_pkey(NULL, key, NULL);
     size_t len = (size_t)EVP_PKEY_get_size(key);
     uint8_t *to = km_buffer_reserve(out, len);
-    if (!context || (encrypt ? EVP_PKEY_encrypt_init_ex : EVP_PKEY_decrypt_init_ex)(context, params) <= 0 ||
+    if (!context || !km_oaep_init(context, hash, encrypt) ||
         (encrypt ? EVP_PKEY_encrypt : EVP_PKEY_decrypt)(context, to, &len, in.data, in.len) <= 0)
         return false;
     out->len += len;

@@ -14,3 +14,6 @@ KM_RESULT km_import_key_from_pem(km_span pem, EVP_PKEY **out);
 // Both append to `out`. `hash` is OAEP's and MGF1's; km_hash_type_by_id(0) is the default.
 KM_RESULT km_import_wrap(EVP_PKEY *import_key, const km_hash_type *hash, km_span material, km_buffer *out);
 KM_RESULT km_import_unwrap(EVP_PKEY *import_key, const km_hash_type *hash, km_span wrapped, km_buffer *out);
+
+// Readies an RSA context for OAEP with this hash, also in MGF1, and no label. False if OpenSSL refuses.
+bool km_oaep_init(EVP_PKEY_CTX *context, const km_hash_type *hash, bool encrypt);

@@ -7,9 +7,9 @@
 
 #define KM_OPENSSL(type) __attribute__((cleanup(km_release_##type))) type *
 // Defines the clean-up of one more type.
-#define KM_OPENSSL_TYPE(type, release)                                      \
+#define KM_OPENSSL_TYPE(type, release)                                         \
     static inline __attribute__((unused)) void km_release_##type(void *slot) { \
-        release(*(type **)slot); /* NOLINT(bugprone-macro-parentheses) */   \
+        release(*(type **)slot); /* NOLINT(bugprone-macro-parentheses) */      \
     }
 
 KM_OPENSSL_TYPE(BIGNUM, BN_clear_free)

@@ -59,7 +59,10 @@ static km_status take_part(km_span *in, km_buffer *out) {
     km_span part = {0};
     KM_TRY(km_span_take_u32(in, "wrapped key", &len));
     KM_TRY(km_span_take(in, len, "wrapped key", &part));
-    km_buffer_append(out, part);
+    // At its exact size: workers keep these by the ten thousand.
+    km_buffer_free(out);
+    if (part.len > 0)
+        *out = (km_buffer){km_secret_copy(part).data, part.len, part.len};
     return KM_SUCCESS;
 }
 

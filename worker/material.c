@@ -26,9 +26,9 @@ static km_status put_pair(const EVP_PKEY *pair, km_material *out) {
 }
 
 static km_status generate_pair(const km_key_type *type, km_material *out) {
-    KM_OPENSSL(EVP_PKEY) pair = type->family == KM_FAMILY_RSA
-                                    ? EVP_PKEY_Q_keygen(NULL, NULL, type->algorithm, (size_t)type->bits)
-                                    : EVP_PKEY_Q_keygen(NULL, NULL, type->algorithm, type->curve);
+    KM_OPENSSL(EVP_PKEY)
+    pair = type->family == KM_FAMILY_RSA ? EVP_PKEY_Q_keygen(NULL, NULL, type->algorithm, (size_t)type->bits)
+                                         : EVP_PKEY_Q_keygen(NULL, NULL, type->algorithm, type->curve);
     return pair ? put_pair(pair, out) : km_fail_openssl("generating a key");
 }
 
@@ -38,8 +38,6 @@ km_status km_material_generate(const km_key_type *type, uint32_t size_bytes, km_
         KM_TRY(check_hmac_size(len));
         return km_random_secret(len, &out->key);
     }
-    if (size_bytes != 0)
-        return km_fail(KM_INVALID, "only the type hmac takes a size; %s has its own", type->name);
     KM_TRY(km_key_type_is_asymmetric(type) ? generate_pair(type, out) : km_random_secret(type->bits / 8, &out->key));
     return km_random_secret(KM_MIN_HMAC_KEY_BYTES, &out->hmac_key);
 }

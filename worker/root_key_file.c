@@ -42,7 +42,8 @@ static km_status open_file(const char *path, uint8_t id[KM_ID_BYTES], void **out
     KM_TRY(km_file_read_secret(path, &text));
     km_span line = km_secret_span(&text);
     if (!km_span_is(km_span_split(&line, ':'), MAGIC))
-        return km_fail(KM_INVALID, "%.120s is not a root key file: those start with '" MAGIC "', and 'kmsctl init' makes one",
+        return km_fail(KM_INVALID,
+                       "%.120s is not a root key file: those start with '" MAGIC "', and 'kmsctl init' makes one",
                        path);
     if (!km_span_is(km_span_split(&line, ':'), FORMAT))
         return km_fail(KM_INVALID, "the root key in %.120s is damaged, or from a newer Keymill", path);

@@ -1,7 +1,7 @@
 // The table of backends: the engines that hold private keys. A worker has one.
 //
-// A backend does only what needs the private key. The worker reads requests, unwraps, checks parameters, hashes, encodes
-// signatures, runs every public-key operation, and verifies a card's signature before it returns it.
+// A backend does only what needs the private key. The worker reads requests, unwraps, checks parameters, hashes,
+// encodes signatures, runs every public-key operation, and verifies a card's signature before it returns it.
 //
 // Hooks run on lanes. A lane is one thread, so state that a backend keeps per lane needs no lock. Lanes 0 to
 // info.lanes - 1 run operations on data; lane info.lanes runs generate, destroy, the backend's own tasks, and probe.
@@ -46,7 +46,7 @@ typedef struct {
 } km_new_key;
 
 // What an engine can do with a type of key. Verifying, and encrypting to an RSA key, come with signing and decrypting.
-enum { KM_CAN_SIGN = 1, KM_CAN_DECRYPT = 2 };
+enum { KM_CAN_SIGN = 1, KM_CAN_DECRYPT = 2, KM_CAN_HMAC = 4 };
 
 typedef struct {
     const char *name;
@@ -76,11 +76,12 @@ typedef struct {
     // These append to `out`, and are needed only where `abilities` says so. The reference is key->material.key.
     // `input` is a digest of the right size, or for Ed25519 the message. A card gives ECDSA as r and s at fixed width.
     // Refuse a scheme that the card lacks with KM_UNSUPPORTED, by name.
-    KM_RESULT (*sign)(const km_lane *lane, km_key *key, const km_signature_scheme *scheme, km_span input,
-                      km_buffer *out);
+    KM_RESULT (*sign)
+    (const km_lane *lane, km_key *key, const km_signature_scheme *scheme, km_span input, km_buffer *out);
     // Symmetric keys only, in the layout of common/aead.h. `nonce` is 12 fresh bytes, or NULL in FIPS mode.
-    KM_RESULT (*encrypt)(const km_lane *lane, km_key *key, const uint8_t *nonce, km_span associated_data,
-                         km_span plaintext, km_buffer *out);
+    KM_RESULT (*encrypt)
+    (const km_lane *lane, km_key *key, const uint8_t *nonce, km_span associated_data, km_span plaintext,
+     km_buffer *out);
     // The same layout, or RSA-OAEP with SHA-256. A bad ciphertext gives km_decryption_failed().
     KM_RESULT (*decrypt)(const km_lane *lane, km_key *key, km_span associated_data, km_span body, km_buffer *out);
 

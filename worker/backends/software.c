@@ -1,0 +1,90 @@
+// Keys in the worker's own memory, used through OpenSSL.
+#include "common/openssl.h"
+#include "worker/backends/backend.h"
+#include "worker/material.h"
+
+static km_status open_software(const km_backend_config *config, km_backend_info *info, void **engine) {
+    (void)config;
+    // With two frames, the next one is on its way while one runs.
+    *info = (km_backend_info){
+        .windows = {[KM_WINDOW_SYMMETRIC] = {2, 0}, [KM_WINDOW_ASYMMETRIC] = {2, 0}, [KM_WINDOW_GENERATION] = {1, 0}}};
+    *engine = NULL;
+    return KM_SUCCESS;
+}
+
+static void close_software(void *engine) {
+    (void)engine;
+}
+
+static unsigned abilities(void *engine, const km_key_type *type) {
+    (void)engine;
+    (void)type;
+    return KM_CAN_SIGN | KM_CAN_DECRYPT | KM_CAN_HMAC;
+}
+
+static km_status generate(const km_lane *lane, const km_new_key *wanted, km_material *out) {
+    (void)lane;
+    if (wanted->adopt_object[0])
+        return km_fail(KM_INVALID, "only a key on a card can be adopted; name its backend, or import the key");
+    return km_material_generate(wanted->type, wanted->size_bytes, out);
+}
+
+static km_status sign(const km_lane *lane, km_key *key, const km_signature_scheme *scheme, km_span input,
+                      km_buffer *out) {
+    (void)lane;
+    size_t len = KM_MAX_ENVELOPE_EXTRA_BYTES;
+    uint8_t *signature = km_buffer_reserve(out, len);
+    if (scheme->hash) {
+        EVP_PKEY_CTX *context = NULL;
+        KM_TRY(km_key_context(key, KM_PKEY_SIGN, scheme, &context));
+        if (EVP_PKEY_sign(context, signature, &len, input.data, input.len) <= 0)
+            return km_fail_openssl("signing");
+    } else {
+        KM_OPENSSL(EVP_MD_CTX) context = EVP_MD_CTX_new();
+        if (!context || EVP_DigestSignInit_ex(context, NULL, NULL, NULL, NULL, key->pkey, NULL) <= 0 ||
+            EVP_DigestSign(context, signature, &len, input.data, input.len) <= 0)
+            return km_fail_openssl("signing");
+    }
+    out->len += len;
+    return KM_SUCCESS;
+}
+
+// The FIPS module makes one nonce for each context, even after a new key, so each message needs a fresh one.
+static km_status encrypt_with_module_nonce(km_key *key, km_span associated_data, km_span plaintext, km_buffer *out) {
+    KM_OPENSSL(EVP_CIPHER_CTX) context = EVP_CIPHER_CTX_new();
+    if (!context ||
+        EVP_EncryptInit_ex2(context, EVP_CIPHER_CTX_get0_cipher(key->cipher), key->working_key, NULL, NULL) <= 0)
+        return km_fail_openssl("keying a cipher");
+    return km_aead_seal_with(context, NULL, associated_data, plaintext, out);
+}
+
+static km_status encrypt_symmetric(const km_lane *lane, km_key *key, const uint8_t *nonce, km_span associated_data,
+                                   km_span plaintext, km_buffer *out) {
+    (void)lane;
+    return nonce ? km_aead_seal_with(key->cipher, nonce, associated_data, plaintext, out)
+                 : encrypt_with_module_nonce(key, associated_data, plaintext, out);
+}
+
+static km_status decrypt(const km_lane *lane, km_key *key, km_span associated_data, km_span body, km_buffer *out) {
+    (void)lane;
+    if (key->cipher)
+        return km_aead_open_with(key->cipher, associated_data, body, out);
+    EVP_PKEY_CTX *context = NULL;
+    KM_TRY(km_key_context(key, KM_PKEY_DECRYPT, NULL, &context));
+    size_t len = body.len;
+    if (EVP_PKEY_decrypt(context, km_buffer_reserve(out, len), &len, body.data, body.len) <= 0)
+        return km_decryption_failed();
+    out->len += len;
+    return KM_SUCCESS;
+}
+
+const km_backend km_software_backend = {
+    .name = KM_SOFTWARE_BACKEND,
+    .open = open_software,
+    .close = close_software,
+    .abilities = abilities,
+    .generate = generate,
+    .sign = sign,
+    .encrypt = encrypt_symmetric,
+    .decrypt = decrypt,
+};
