@@ -1,10 +1,9 @@
 #include "common/net/http_parser.h"
 
 #include <llhttp.h>
+#include <openssl/crypto.h>
 #include <stdlib.h>
 #include <strings.h>
-
-#include "common/encoding.h"
 
 // Buffers up to this size stay with the connection, so that an ordinary request allocates nothing.
 #define KEPT_BUFFER_BYTES KM_KIB(4)
@@ -82,19 +81,23 @@ static bool equals_in_any_case(km_span text, km_span wanted) {
     return text.len == wanted.len && strncasecmp((const char *)text.data, (const char *)wanted.data, text.len) == 0;
 }
 
-// Decodes in place: the result is never longer.
-static bool decode_path(uint8_t *path, size_t *len) {
+bool km_http_starts_with(km_span value, const char *word) {
+    return equals_in_any_case((km_span){value.data, KM_MIN(value.len, strlen(word))}, km_span_of(word));
+}
+
+bool km_http_unescape(uint8_t *text, size_t *len, bool is_form) {
     size_t kept = 0;
     for (size_t at = 0; at < *len; at++) {
-        uint8_t byte = path[at];
+        uint8_t byte = is_form && text[at] == '+' ? ' ' : text[at];
         if (byte == '%') {
-            KM_AUTO(km_buffer) decoded = {0};
-            if (*len - at < 3 || km_hex_decode((km_span){path + at + 1, 2}, "path", &decoded).code != KM_OK)
+            int high = *len - at < 3 ? -1 : OPENSSL_hexchar2int(text[at + 1]);
+            int low = high < 0 ? -1 : OPENSSL_hexchar2int(text[at + 2]);
+            if (low < 0)
                 return false;
-            byte = decoded.data[0];
+            byte = (uint8_t)(high * 16 + low);
             at += 2;
         }
-        path[kept++] = byte;
+        text[kept++] = byte;
     }
     *len = kept;
     return true;
@@ -109,7 +112,7 @@ static bool split_target(km_http_parser *parser) {
         while (path.len > 0 && path.data[0] != '/')
             path = km_span_from(path, 1);
     }
-    if (!decode_path((uint8_t *)path.data, &path.len))
+    if (!km_http_unescape((uint8_t *)path.data, &path.len, false))
         return false;
     parser->request.path = path;
     parser->request.query = query;
@@ -136,8 +139,7 @@ static int on_head_done(llhttp_t *llhttp) {
     if (!split_target(parser))
         return refuse(parser, 400, "the request's path has a broken %-escape");
     parser->progress.send_continue =
-        !parser->request.is_http_1_0 &&
-        equals_in_any_case(km_http_header(&parser->request, "Expect"), km_span_of("100-continue"));
+        !parser->request.is_http_1_0 && km_http_starts_with(km_http_header(&parser->request, "Expect"), "100-continue");
     return 0;
 }
 

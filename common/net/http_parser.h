@@ -21,6 +21,10 @@ typedef struct {
 km_span km_http_header(const km_http_request *request, const char *name);
 // The first value of a query parameter, as it was sent. Empty if there is none.
 km_span km_http_query(const km_http_request *request, const char *name);
+// Whether a header's value starts with this word, in any case.
+bool km_http_starts_with(km_span value, const char *word);
+// Decodes %-escapes in place, and in a form also '+'. False if an escape is broken.
+bool km_http_unescape(uint8_t *text, size_t *len, bool is_form);
 
 typedef struct {
     const km_http_request *request; // Once it is whole. It lasts until km_http_parser_reset.

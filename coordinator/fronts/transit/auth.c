@@ -1,0 +1,123 @@
+// The routes under auth/: a token's own look-up, renewal and revocation, and logging in.
+#include "common/clock.h"
+#include "coordinator/fronts/transit/routes.h"
+
+// 0 for a token that never expires.
+static int64_t seconds_left(const Pb__Token *token) {
+    return token->expire_time ? KM_MAX(token->expire_time - km_unix_us() / KM_US_PER_SECOND, 1) : 0;
+}
+
+static void put_policies(km_buffer *out, const char *name, const Pb__Token *token) {
+    km_json_begin_array(out, name);
+    for (size_t i = 0; i < token->n_policies; i++)
+        km_json_put_text(out, NULL, token->policies[i]);
+    km_json_end_array(out);
+}
+
+static void put_token(km_buffer *out, const Pb__Token *token) {
+    km_json_put_text(out, "accessor", token->accessor);
+    put_policies(out, "policies", token);
+    km_json_put_bool(out, "renewable", token->renewable && token->expire_time);
+    km_json_put_text(out, "entity_id", "");
+    km_json_put_bool(out, "orphan", true);
+    km_json_put_int(out, "num_uses", 0);
+}
+
+static km_status show_token(km_exchange *exchange, const km_status *outcome, const void *response) {
+    KM_TRY(*outcome);
+    const Pb__Token *token = ((const Pb__DescribeSelfResponse *)response)->token;
+    km_buffer *out = km_exchange_begin_section(exchange, "data");
+    put_token(out, token);
+    km_json_put_string(out, "id", km_transit_token(exchange->request));
+    km_json_put_text(out, "type", "service");
+    km_json_put_text(out, "display_name", token->principal);
+    km_json_put_null(out, "meta");
+    km_json_put_int(out, "creation_time", token->create_time);
+    km_transit_put_time(out, "issue_time", token->create_time);
+    km_json_put_uint(out, "creation_ttl", token->expire_time ? token->ttl_seconds : 0);
+    km_json_put_int(out, "ttl", seconds_left(token));
+    km_json_put_int(out, "explicit_max_ttl", token->max_expire_time ? token->max_expire_time - token->create_time : 0);
+    if (token->expire_time)
+        km_transit_put_time(out, "expire_time", token->expire_time);
+    else
+        km_json_put_null(out, "expire_time");
+    return km_exchange_reply_section(exchange, 200);
+}
+
+static km_status look_up_self(km_exchange *exchange) {
+    return km_exchange_authenticate(exchange, show_token);
+}
+
+static km_status reply_with_lease(km_exchange *exchange, km_span secret, const Pb__Token *token) {
+    km_buffer *out = km_exchange_begin_section(exchange, "auth");
+    km_json_put_string(out, "client_token", secret);
+    put_token(out, token);
+    put_policies(out, "token_policies", token);
+    km_json_put_text(out, "token_type", "service");
+    km_json_begin_object(out, "metadata");
+    km_json_put_text(out, "principal", token->principal);
+    km_json_end_object(out);
+    km_json_put_int(out, "lease_duration", seconds_left(token));
+    return km_exchange_reply_section(exchange, 200);
+}
+
+static km_status show_renewal(km_exchange *exchange, const km_status *outcome, const void *response) {
+    // Vault's lifetime watcher stops renewing when it reads these words.
+    if (outcome->code == KM_PRECONDITION)
+        return km_fail(KM_PRECONDITION, "lease is not renewable: %.200s", outcome->message);
+    KM_TRY(*outcome);
+    const Pb__Token *token = ((const Pb__RenewSelfResponse *)response)->token;
+    return reply_with_lease(exchange, km_transit_token(exchange->request), token);
+}
+
+static km_status renew_self(km_exchange *exchange) {
+    Pb__RenewSelfRequest request = PB__RENEW_SELF_REQUEST__INIT;
+    request.ttl_seconds = km_fields_seconds(&exchange->fields, "increment");
+    KM_TRY(exchange->fields.status);
+    return km_exchange_call(exchange, KM_METHOD_RENEW_SELF, &request, show_renewal);
+}
+
+static km_status revoke_self(km_exchange *exchange) {
+    const Pb__RevokeSelfRequest request = PB__REVOKE_SELF_REQUEST__INIT;
+    return km_exchange_call(exchange, KM_METHOD_REVOKE_SELF, &request, km_exchange_reply_no_content);
+}
+
+static km_status show_login(km_exchange *exchange, const km_status *outcome, const void *response) {
+    KM_TRY(*outcome);
+    const Pb__LoginResponse *login = response;
+    return reply_with_lease(exchange, km_span_of(login->secret), login->token);
+}
+
+static km_status log_in(km_exchange *exchange, const char *role_field, const char *jwt) {
+    Pb__LoginRequest request = PB__LOGIN_REQUEST__INIT;
+    request.role = km_fields_string(&exchange->fields, role_field);
+    request.jwt = jwt;
+    if (!*request.role)
+        km_fields_fail(&exchange->fields, "the field '%s' must name the role to log in to", role_field);
+    KM_TRY(exchange->fields.status);
+    return km_exchange_call(exchange, KM_METHOD_LOGIN, &request, show_login);
+}
+
+static km_status log_in_with_service_account(km_exchange *exchange) {
+    const char *jwt = km_fields_string(&exchange->fields, "jwt");
+    if (!*jwt)
+        km_fields_fail(&exchange->fields, "the field 'jwt' must hold a service-account token");
+    return log_in(exchange, "role", jwt);
+}
+
+static km_status log_in_with_certificate(km_exchange *exchange) {
+    return log_in(exchange, "name", "");
+}
+
+const km_route km_auth_routes[] = {
+    {KM_VERB_READ | KM_VERB_WRITE, "token/lookup-self", .start = look_up_self},
+    {KM_VERB_WRITE, "token/renew-self", .start = renew_self},
+    {KM_VERB_WRITE, "token/revoke-self", .start = revoke_self},
+    {KM_VERB_WRITE, "kubernetes/login", log_in_with_service_account, .needs_no_token = true},
+    {KM_VERB_WRITE, "cert/login", log_in_with_certificate, .needs_no_token = true},
+    {KM_VERB_ANY, "token/create", .unsupported = "auth/token/create; use 'kmsctl token create'"},
+    {KM_VERB_ANY, "token/create-orphan", .unsupported = "auth/token/create-orphan; use 'kmsctl token create'"},
+    {KM_VERB_WRITE, "approle/login", .needs_no_token = true,
+     .unsupported = "AppRole; log in with a certificate or a Kubernetes service account"},
+    {0},
+};

@@ -1,0 +1,149 @@
+// The routes under export/: a key is described, and then its versions are exported one by one.
+#include <openssl/pem.h>
+#include <stdio.h>
+
+#include "common/key_der.h"
+#include "coordinator/fronts/transit/keys.h"
+#include "coordinator/fronts/transit/routes.h"
+
+enum { ED25519_BYTES = 32 };
+
+typedef struct {
+    const char *name;
+    unsigned needs; // The use that the key must have. 0 for the public key.
+} export_kind;
+
+static const export_kind kinds[] = {
+    {"encryption-key", KM_USE_ENCRYPT},
+    {"signing-key", KM_USE_SIGN},
+    {"hmac-key", KM_USE_HMAC},
+    {"public-key", 0},
+};
+
+typedef struct {
+    const export_kind *kind;
+    const Pb__Key *key;
+    const km_key_type *type;
+    Pb__KeyVersion *const *versions; // The ones asked for, out of key->versions.
+    size_t count, done;
+    km_span *values; // Each as JSON.
+} export_work;
+
+static km_status put_private_key(km_buffer *out, const km_key_type *type, km_span der) {
+    KM_OPENSSL(EVP_PKEY) key = NULL;
+    KM_TRY(km_private_key_from_der(der, &key));
+    if (type->family == KM_FAMILY_EDDSA) {
+        uint8_t pair[2 * ED25519_BYTES];
+        size_t len = ED25519_BYTES;
+        bool read = EVP_PKEY_get_raw_private_key(key, pair, &len) == 1 &&
+                    EVP_PKEY_get_raw_public_key(key, pair + ED25519_BYTES, &len) == 1;
+        if (read)
+            km_json_put_base64(out, NULL, KM_SPAN(pair));
+        km_wipe(pair, sizeof pair);
+        return read ? KM_SUCCESS : km_fail_openssl("reading an Ed25519 key");
+    }
+    KM_OPENSSL(BIO) pem = BIO_new(BIO_s_secmem());
+    if (!pem || PEM_write_bio_PrivateKey_traditional(pem, key, NULL, NULL, 0, NULL, NULL) != 1)
+        return km_fail_openssl("writing a key as PEM");
+    char *text = NULL;
+    long len = BIO_get_mem_data(pem, &text);
+    km_json_put_string(out, NULL, (km_span){(const uint8_t *)text, (size_t)len});
+    return KM_SUCCESS;
+}
+
+static km_status reply(km_exchange *exchange, const export_work *work) {
+    km_buffer *out = km_exchange_begin_section(exchange, "data");
+    km_json_put_text(out, "name", work->key->name);
+    km_json_put_text(out, "type", work->key->type);
+    km_json_begin_object(out, "keys");
+    for (size_t i = 0; i < work->count; i++) {
+        char number[12];
+        snprintf(number, sizeof number, "%u", work->versions[i]->number);
+        if (work->kind->needs) {
+            km_json_put_name(out, number);
+            km_buffer_append(out, work->values[i]);
+        } else {
+            KM_TRY(km_transit_put_public_key(out, number, work->type, work->versions[i]->public_key_pem));
+        }
+    }
+    km_json_end_object(out);
+    return km_exchange_reply_section(exchange, 200);
+}
+
+static km_step keep_version;
+
+static km_status export_next(km_exchange *exchange, const export_work *work) {
+    if (work->done == work->count || !work->kind->needs)
+        return reply(exchange, work);
+    Pb__ExportKeyRequest request = PB__EXPORT_KEY_REQUEST__INIT;
+    request.key = work->key->name;
+    request.key_version = work->versions[work->done]->number;
+    request.hmac_key = work->kind->needs == KM_USE_HMAC;
+    return km_exchange_call(exchange, KM_METHOD_EXPORT_KEY, &request, keep_version);
+}
+
+static km_status keep_version(km_exchange *exchange, const km_status *outcome, const void *response) {
+    KM_TRY(*outcome);
+    export_work *work = exchange->work;
+    km_span material = km_pb_span(((const Pb__ExportKeyResponse *)response)->material);
+    KM_AUTO(km_buffer) value = {0};
+    if (km_key_type_is_asymmetric(work->type) && work->kind->needs != KM_USE_HMAC)
+        KM_TRY(put_private_key(&value, work->type, material));
+    else
+        km_json_put_base64(&value, NULL, material);
+    work->values[work->done++] = km_arena_copy(&exchange->arena, km_buffer_span(&value));
+    return export_next(exchange, work);
+}
+
+// `text` is "" for all that can still be used, "latest", "3" or "v3".
+static km_status choose_versions(export_work *work, const char *text) {
+    const Pb__Key *key = work->key;
+    uint64_t first = key->min_decryption_version, last = key->latest_version;
+    if (strcmp(text, "latest") == 0) {
+        first = last;
+    } else if (*text) {
+        if (!km_span_to_u64(km_span_of(text + (*text == 'v')), &last))
+            return km_fail(KM_INVALID, "the version to export must be a number or 'latest'");
+        first = KM_MAX(first, last);
+    }
+    for (size_t i = 0; i < key->n_versions; i++)
+        if (key->versions[i]->number >= first && key->versions[i]->number <= last && work->count++ == 0)
+            work->versions = &key->versions[i];
+    if (work->count == 0)
+        return km_fail(KM_INVALID, "key '%s' has no such version to export: it has %u to %u", key->name,
+                       key->min_decryption_version, key->latest_version);
+    return KM_SUCCESS;
+}
+
+static km_status export_described(km_exchange *exchange, const km_status *outcome, const void *response) {
+    if (outcome->code == KM_NOT_FOUND)
+        return km_exchange_reply_error(exchange, 404, NULL);
+    KM_TRY(*outcome);
+    export_work *work = exchange->work;
+    work->key = ((const Pb__DescribeKeyResponse *)response)->key;
+    KM_TRY(km_key_type_find(km_span_of(work->key->type), &work->type));
+    if (work->kind->needs ? !(work->type->uses & work->kind->needs) : !km_key_type_is_asymmetric(work->type))
+        return km_fail(KM_INVALID, "a key of type %s has no %s to export", work->type->name, work->kind->name);
+    KM_TRY(choose_versions(work, exchange->parts[2]));
+    work->values = KM_ARENA_NEW(&exchange->arena, km_span, work->count);
+    return export_next(exchange, work);
+}
+
+static km_status start_export(km_exchange *exchange) {
+    export_work *work = exchange->work = KM_ARENA_NEW(&exchange->arena, export_work, 1);
+    for (size_t i = 0; i < KM_COUNT(kinds); i++)
+        if (strcmp(exchange->parts[0], kinds[i].name) == 0)
+            work->kind = &kinds[i];
+    if (!work->kind)
+        return km_fail(
+            KM_UNSUPPORTED,
+            "the export type '%.40s' is not supported; use encryption-key, signing-key, hmac-key or public-key",
+            exchange->parts[0]);
+    return km_transit_describe_key(exchange, exchange->parts[1], export_described);
+}
+
+const km_route km_export_routes[] = {
+    {KM_VERB_READ, "export/*/@", .start = start_export},
+    {KM_VERB_READ, "export/*/@/*", .start = start_export},
+    {0},
+};

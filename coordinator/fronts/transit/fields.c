@@ -1,0 +1,201 @@
+#include "coordinator/fronts/transit/fields.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "common/duration.h"
+#include "common/envelope.h"
+#include "common/net/http_parser.h"
+#include "common/utf8.h"
+
+enum { TRACKED_MEMBERS = 64, MAX_FORM_FIELDS = 100 };
+#define KEPT_SCRATCH_BYTES KM_KIB(64)
+
+static bool unescape(km_span text, km_arena *arena, km_span *out) {
+    uint8_t *copy = (uint8_t *)km_arena_text(arena, text);
+    if (!km_http_unescape(copy, &text.len, true))
+        return false;
+    copy[text.len] = '\0';
+    *out = (km_span){copy, text.len};
+    return true;
+}
+
+static km_status parse_form(km_span body, km_arena *arena, const km_json **out) {
+    km_json *form = KM_ARENA_NEW(arena, km_json, 1);
+    form->kind = KM_JSON_OBJECT;
+    for (km_json **end = &form->first; body.len > 0; end = &(*end)->next) {
+        if (++form->count > MAX_FORM_FIELDS)
+            return km_fail(KM_INVALID, "the request's form is over the limit of %d fields", MAX_FORM_FIELDS);
+        km_span value = km_span_split(&body, '&');
+        km_span name = km_span_split(&value, '=');
+        *end = KM_ARENA_NEW(arena, km_json, 1);
+        (*end)->kind = KM_JSON_STRING;
+        if (!unescape(name, arena, &(*end)->name) || !unescape(value, arena, &(*end)->text))
+            return km_fail(KM_INVALID, "the request's form has a broken %%-escape");
+    }
+    *out = form;
+    return KM_SUCCESS;
+}
+
+km_status km_fields_parse(km_span body, bool may_be_form, km_arena *arena, const km_json **out) {
+    if (km_span_starts_with(body, "\xef\xbb\xbf")) // A byte-order mark, from curl -d @FILE.
+        body = km_span_from(body, 3);
+    body = km_span_trim(body);
+    *out = NULL;
+    if (body.len == 0 || km_span_is(body, "null"))
+        return KM_SUCCESS;
+    if (may_be_form && body.data[0] != '{' && body.data[0] != '[' && memchr(body.data, '=', body.len))
+        return parse_form(body, arena, out);
+    const km_json *root = NULL;
+    KM_TRY(km_json_parse(body, "request's body", arena, &root));
+    if (root->kind != KM_JSON_OBJECT)
+        return km_fail(KM_INVALID, "the request's body must be a JSON object");
+    *out = root;
+    return KM_SUCCESS;
+}
+
+void km_fields_start(km_fields *fields, const km_json *object, km_arena *arena, km_buffer *scratch) {
+    fields->object = object;
+    fields->arena = arena;
+    fields->scratch = scratch;
+    fields->read = 0;
+    fields->status.code = KM_OK;
+    fields->status.message[0] = '\0';
+}
+
+void km_fields_note(km_fields *fields, const km_status *status) {
+    if (fields->status.code == KM_OK)
+        fields->status = *status;
+}
+
+const km_json *km_fields_get(km_fields *fields, const char *name) {
+    const km_json *found = NULL;
+    uint64_t bit = 1;
+    KM_JSON_EACH(member, fields->object) {
+        if (member->name.data[0] == (uint8_t)name[0] && km_span_is(member->name, name)) {
+            found = member;
+            fields->read |= bit;
+        }
+        bit <<= 1;
+    }
+    return found;
+}
+
+void km_fields_require(km_fields *fields, const char *name) {
+    if (!km_fields_get(fields, name))
+        km_fields_fail(fields, "the field '%s' is missing", name);
+}
+
+km_span km_fields_text(km_fields *fields, const char *name) {
+    const km_json *value = km_fields_get(fields, name);
+    if (km_json_is(value, KM_JSON_ARRAY) || km_json_is(value, KM_JSON_OBJECT))
+        km_fields_fail(fields, "the field '%s' must be a single value, not a list or an object", name);
+    return value ? value->text : (km_span){(const uint8_t *)"", 0};
+}
+
+const char *km_fields_string(km_fields *fields, const char *name) {
+    km_span text = km_fields_text(fields, name);
+    if (km_utf8_valid(text))
+        return (const char *)text.data;
+    km_fields_fail(fields, "the field '%s' must be UTF-8 text without a NUL", name);
+    return "";
+}
+
+static km_span keep_scratch(km_fields *fields) {
+    km_span kept = km_arena_copy(fields->arena, km_buffer_span(fields->scratch));
+    km_buffer_clear(fields->scratch, KEPT_SCRATCH_BYTES);
+    return kept;
+}
+
+km_span km_fields_base64(km_fields *fields, const char *name) {
+    km_span text = km_fields_text(fields, name);
+    if (text.len == 0)
+        return text;
+    KM_FIELDS_TRY(fields, km_base64_decode(text, KM_BASE64, name, fields->scratch));
+    return keep_scratch(fields);
+}
+
+km_span km_fields_envelope(km_fields *fields, const char *name, km_base64_kind kind) {
+    km_span text = km_fields_text(fields, name);
+    if (text.len == 0)
+        km_fields_fail(fields, "the field '%s' is missing", name);
+    else
+        KM_FIELDS_TRY(fields, km_envelope_from_text(text, kind, name, fields->scratch));
+    return keep_scratch(fields);
+}
+
+static bool is_one_of(km_span text, const char *const *words) {
+    for (; *words; words++)
+        if (km_span_is(text, *words))
+            return true;
+    return false;
+}
+
+static bool means_false(km_span text) {
+    return text.len == 0 || is_one_of(text, (const char *const[]){"false", "False", "FALSE", "f", "F", "0", NULL});
+}
+
+bool km_fields_bool(km_fields *fields, const char *name) {
+    km_span text = km_fields_text(fields, name);
+    if (means_false(text))
+        return false;
+    if (is_one_of(text, (const char *const[]){"true", "True", "TRUE", "t", "T", "1", NULL}))
+        return true;
+    km_fields_fail(fields, "the field '%s' must be true or false", name);
+    return false;
+}
+
+uint32_t km_fields_number(km_fields *fields, const char *name) {
+    km_span text = km_fields_text(fields, name);
+    if (text.len == 0)
+        return 0;
+    char *end = NULL;
+    errno = 0;
+    long long value = strtoll((const char *)text.data, &end, 0); // Like Go, it takes "0x10" and "+2".
+    if (errno == 0 && (const uint8_t *)end == text.data + text.len && value >= 0 && value <= UINT32_MAX)
+        return (uint32_t)value;
+    km_fields_fail(fields, "the field '%s' must be a whole number from 0 to %u", name, UINT32_MAX);
+    return 0;
+}
+
+uint64_t km_fields_seconds(km_fields *fields, const char *name) {
+    km_span text = km_fields_text(fields, name);
+    int64_t ms = 0;
+    if (text.len > 0 && km_duration_parse(text, &ms).code != KM_OK)
+        km_fields_fail(fields, "the field '%s' must be seconds, or a duration such as \"1h30m\" or \"30d\"", name);
+    // Rounded up, so that a fraction of a second never reads as "off".
+    return ((uint64_t)ms + 999) / 1000;
+}
+
+size_t km_fields_choice(km_fields *fields, const char *name, const char *const *choices) {
+    km_span text = km_fields_text(fields, name);
+    if (text.len == 0)
+        return 0;
+    for (size_t i = 0; choices[i]; i++)
+        if (km_span_is(text, choices[i]))
+            return i;
+    KM_AUTO(km_buffer) names = {0};
+    for (size_t i = 0; choices[i]; i++)
+        km_buffer_printf(&names, "%s%s", i > 0 ? " or " : "", choices[i]);
+    text.len = KM_MIN(text.len, 40);
+    km_fields_fail(fields, "the %s '%.*s' is not supported; use %s", name, KM_SHOW(text), km_buffer_text(&names));
+    return 0;
+}
+
+void km_fields_refuse(km_fields *fields, const char *name, const char *feature) {
+    const km_json *value = km_fields_get(fields, name);
+    if (value && (value->count > 0 || !means_false(value->text)))
+        km_fields_fail(fields, "Keymill does not support %s; leave out the field '%s'", feature, name);
+}
+
+const char *km_fields_warning(const km_fields *fields) {
+    KM_AUTO(km_buffer) names = {0};
+    const km_json *member = km_json_first(fields->object);
+    for (unsigned place = 0; member && place < TRACKED_MEMBERS; place++, member = member->next)
+        if (!(fields->read >> place & 1))
+            km_buffer_printf(&names, " %.*s", KM_SHOW(member->name));
+    if (names.len == 0)
+        return NULL;
+    return km_arena_printf(fields->arena, "Endpoint ignored these unrecognized parameters: [%s]",
+                           km_buffer_text(&names) + 1);
+}

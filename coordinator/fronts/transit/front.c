@@ -1,0 +1,152 @@
+// The front for Vault's clients: takes HTTP requests, and starts each on its route.
+#include "coordinator/fronts/front.h"
+
+#include <openssl/rand.h>
+#include <stdlib.h>
+
+#include "common/name.h"
+#include "coordinator/fronts/transit/routes.h"
+
+typedef struct {
+    km_transit transit;
+    km_tls *tls;
+    km_http_server *server;
+} transit_front;
+
+static const km_option options[] = {
+    {"vault-listen", KM_OPTION_TEXT, "HOST:PORT", .help = "Serve Vault's Transit API here."},
+    {"vault-mount", KM_OPTION_LIST, "NAMES", "transit", .help = "The mount paths under which it answers, all alike."},
+    {"vault-max-connections", KM_OPTION_NUMBER, "N", "16384", .help = "Past this, the longest idle one is closed.",
+     .min = 1, .max = 1000000},
+    {"vault-io-timeout", KM_OPTION_DURATION, "TIME", "30s",
+     .help = "How long a client may take to send a request, or leave a reply unread.", .min = 100},
+    {"vault-idle-timeout", KM_OPTION_DURATION, "TIME", "5m", .help = "When an unused connection is closed.",
+     .min = 100},
+    {0},
+};
+
+// Vault's clients write a namespace as a path: "payments/".
+static km_span namespace_of(const km_http_request *request) {
+    km_span name = km_http_header(request, "X-Vault-Namespace");
+    if (km_span_starts_with(name, "/"))
+        name = km_span_from(name, 1);
+    if (name.len > 0 && name.data[name.len - 1] == '/')
+        name.len--;
+    return name;
+}
+
+static km_status start_route(km_exchange *exchange, const km_route *route) {
+    const km_http_request *request = exchange->request;
+    if (route->unsupported)
+        return km_fail(KM_UNSUPPORTED, "Keymill does not support %s", route->unsupported);
+    if (km_http_header(request, "X-Vault-Wrap-TTL").len > 0)
+        return km_fail(KM_UNSUPPORTED, "Keymill does not support response wrapping; leave out X-Vault-Wrap-TTL");
+    bool may_be_form =
+        km_http_starts_with(km_http_header(request, "Content-Type"), "application/x-www-form-urlencoded");
+    const km_json *body = NULL;
+    KM_TRY(km_fields_parse(request->body, may_be_form, &exchange->arena, &body));
+    km_fields_start(&exchange->fields, body, &exchange->arena, &exchange->transit->scratch);
+    KM_TRY(km_exchange_account(exchange));
+    return route->start(exchange);
+}
+
+static void on_request(void *context, km_http_connection *connection, const km_http_request *request) {
+    void **state = km_http_state(connection);
+    if (!*state)
+        *state = KM_NEW(km_exchange);
+    km_exchange *exchange = *state;
+    exchange->transit = context;
+    exchange->connection = connection;
+    exchange->request = request;
+
+    unsigned http_status = 0;
+    const km_route *route = km_route_find(exchange, &http_status);
+    bool needs_token = !route || !route->needs_no_token;
+    const km_credentials credentials = {
+        .token = needs_token ? km_transit_token(request) : (km_span){0},
+        .namespace = namespace_of(request),
+        .address = km_stream_address(km_http_stream(connection)),
+        .identity = km_stream_identity(km_http_stream(connection)),
+    };
+    km_caller_update(&exchange->caller, &credentials);
+
+    if (needs_token && credentials.token.len == 0) {
+        km_exchange_refuse(exchange, 403, "the request has no token; send one in X-Vault-Token");
+    } else if (!route) {
+        km_exchange_refuse(exchange, http_status,
+                           http_status == 405
+                               ? "unsupported operation: this path does not take that method"
+                               : "unsupported path: Keymill serves Vault's Transit API, and a key's name "
+                                 "has up to 128 letters, digits and '_', with '-' and '.' inside");
+    } else {
+        km_status status = start_route(exchange, route);
+        if (status.code != KM_OK && status.code != KM_BUSY && needs_token)
+            km_exchange_refuse(exchange, 400, status.message);
+        else
+            km_exchange_settle(exchange, &status);
+    }
+}
+
+static void on_closed(void *context, void *exchange) {
+    (void)context;
+    km_exchange_close(exchange);
+}
+
+static void stop(void *state) {
+    transit_front *front = state;
+    km_http_server_free(&front->server);
+    km_tls_free(&front->tls);
+    km_buffer_free(&front->transit.scratch);
+    km_buffer_free(&front->transit.reply);
+    free(front);
+}
+
+static km_status open_server(transit_front *front, const km_front_context *context) {
+    for (const char *const *mount = front->transit.mounts; *mount; mount++) {
+        KM_TRY(km_name_check(km_span_of(*mount), "mount"));
+        if (strcmp(*mount, "sys") == 0 || strcmp(*mount, "auth") == 0)
+            return km_fail(KM_INVALID, "--vault-mount cannot be '%s', which Vault's API keeps for itself", *mount);
+    }
+    if (RAND_bytes(front->transit.request_id, sizeof front->transit.request_id) != 1)
+        return km_fail_openssl("drawing a request id");
+    if (context->tls.cert_file) {
+        static const char *const protocols[] = {"http/1.1", NULL};
+        km_tls_config tls = context->tls;
+        tls.alpn = protocols;
+        KM_TRY(km_tls_open(&tls, &front->tls));
+    }
+    int64_t io_timeout_ms = km_options_number(context->options, "vault-io-timeout");
+    const km_http_config config = {
+        .stream = {.address = km_options_text(context->options, "vault-listen"),
+                   .tls = front->tls,
+                   .max_connections = (unsigned)km_options_number(context->options, "vault-max-connections"),
+                   .write_timeout_ms = io_timeout_ms},
+        .max_body_bytes = KM_MIB(32),
+        .max_buffered_bytes = KM_MIB(128),
+        .request_timeout_ms = io_timeout_ms,
+        .idle_timeout_ms = km_options_number(context->options, "vault-idle-timeout"),
+    };
+    const km_http_events events = {.request = on_request, .closed = on_closed, .context = &front->transit};
+    return km_http_server_open(context->base, &config, &events, &front->server);
+}
+
+static km_status start(const km_front_context *context, void **state) {
+    if (!km_options_text(context->options, "vault-listen"))
+        return KM_SUCCESS;
+    transit_front *front = KM_NEW(transit_front);
+    front->transit.base = context->base;
+    front->transit.pipeline = context->pipeline;
+    front->transit.mounts = km_options_list(context->options, "vault-mount");
+    km_status status = open_server(front, context);
+    if (status.code == KM_OK)
+        *state = front;
+    else
+        stop(front);
+    return status;
+}
+
+static void drain(void *state) {
+    km_http_server_drain(((transit_front *)state)->server);
+}
+
+const km_front km_transit_front = {.name = "transit", .options = options, .start = start, .drain = drain, .stop = stop};

@@ -1,0 +1,131 @@
+// The routes that bring keys in: wrapping_key, import, import_version and restore.
+#include "common/import_wrap.h"
+#include "common/openssl.h"
+#include "common/vault_key.h"
+#include "coordinator/fronts/transit/keys.h"
+#include "coordinator/fronts/transit/routes.h"
+
+// Wrapping a version takes up to a millisecond, and the loop has others to serve.
+enum { VERSIONS_PER_TURN = 8 };
+
+static km_status get_import_key(km_exchange *exchange, km_step *next) {
+    const Pb__GetImportKeyRequest request = PB__GET_IMPORT_KEY_REQUEST__INIT;
+    return km_exchange_call(exchange, KM_METHOD_GET_IMPORT_KEY, &request, next);
+}
+
+static km_status show_wrapping_key(km_exchange *exchange, const km_status *outcome, const void *response) {
+    KM_TRY(*outcome);
+    km_buffer *out = km_exchange_begin_section(exchange, "data");
+    km_json_put_text(out, "public_key", ((const Pb__GetImportKeyResponse *)response)->pem);
+    return km_exchange_reply_section(exchange, 200);
+}
+
+static km_status read_wrapping_key(km_exchange *exchange) {
+    return get_import_key(exchange, show_wrapping_key);
+}
+
+static ProtobufCBinaryData read_wrapped_key(km_fields *fields, Pb__HashAlgorithm *hash_id) {
+    km_transit_refuse_key_options(fields);
+    km_span hash_name = km_fields_text(fields, "hash_function");
+    const km_hash_type *hash = km_hash_type_by_id(0);
+    if (hash_name.len > 0)
+        KM_FIELDS_TRY(fields, km_hash_type_find(hash_name, &hash));
+    *hash_id = hash->id;
+    km_fields_require(fields, "ciphertext");
+    return km_pb_bytes(km_fields_base64(fields, "ciphertext"));
+}
+
+static km_status import_key(km_exchange *exchange) {
+    km_fields *fields = &exchange->fields;
+    Pb__ImportedVersion version = PB__IMPORTED_VERSION__INIT, *versions[] = {&version};
+    Pb__ImportKeyRequest request = PB__IMPORT_KEY_REQUEST__INIT;
+    version.wrapped_key = read_wrapped_key(fields, &request.hash);
+    request.key = exchange->parts[0];
+    request.type = km_fields_string(fields, "type");
+    if (!*request.type)
+        request.type = "aes256-gcm96";
+    request.versions = versions;
+    request.n_versions = 1;
+    request.derived = km_fields_bool(fields, "derived");
+    request.exportable = km_fields_bool(fields, "exportable");
+    request.rotation_allowed = km_fields_bool(fields, "allow_rotation");
+    request.plaintext_backup_allowed = km_fields_bool(fields, "allow_plaintext_backup");
+    request.rotation_period_seconds = km_fields_seconds(fields, "auto_rotate_period");
+    KM_TRY(fields->status);
+    return km_exchange_call(exchange, KM_METHOD_IMPORT_KEY, &request, km_exchange_reply_no_content);
+}
+
+static km_status import_version(km_exchange *exchange) {
+    Pb__ImportKeyVersionRequest request = PB__IMPORT_KEY_VERSION_REQUEST__INIT;
+    request.key = exchange->parts[0];
+    request.wrapped_key = read_wrapped_key(&exchange->fields, &request.hash);
+    km_fields_refuse(&exchange->fields, "version", "changing a version that exists");
+    KM_TRY(exchange->fields.status);
+    return km_exchange_call(exchange, KM_METHOD_IMPORT_KEY_VERSION, &request, km_exchange_reply_no_content);
+}
+
+// ---- Restoring Vault's backup of a key
+
+typedef struct {
+    km_span backup;
+    bool force;
+    km_span import_key_pem;
+    km_vault_key key;
+    size_t wrapped;
+} restore_work;
+
+static km_status finish_restore(km_exchange *exchange, const km_status *outcome, const void *response) {
+    const restore_work *work = exchange->work;
+    if (outcome->code == KM_EXISTS && work->force)
+        return km_fail(KM_UNSUPPORTED, "Keymill does not support replacing a key with 'force'; delete '%s' first",
+                       work->key.request->key);
+    return km_exchange_reply_no_content(exchange, outcome, response);
+}
+
+static km_status wrap_versions(km_exchange *exchange, const km_status *outcome, const void *response) {
+    (void)outcome;
+    (void)response;
+    restore_work *work = exchange->work;
+    Pb__ImportKeyRequest *request = work->key.request;
+    KM_OPENSSL(EVP_PKEY) import_key = NULL;
+    KM_TRY(km_import_key_from_pem(work->import_key_pem, &import_key));
+    for (size_t turn = 0; turn < VERSIONS_PER_TURN && work->wrapped < request->n_versions; turn++)
+        KM_TRY(km_vault_key_wrap_version(&work->key, work->wrapped++, import_key, &exchange->arena));
+    if (work->wrapped < request->n_versions)
+        return km_exchange_yield(exchange, wrap_versions);
+    return km_exchange_call(exchange, KM_METHOD_IMPORT_KEY, request, finish_restore);
+}
+
+// The backup is opened only for a caller who may import.
+static km_status open_backup(km_exchange *exchange, const km_status *outcome, const void *response) {
+    KM_TRY(*outcome);
+    restore_work *work = exchange->work;
+    work->import_key_pem = km_span_of(((const Pb__GetImportKeyResponse *)response)->pem);
+    KM_TRY(km_vault_key_from_backup(work->backup, &exchange->arena, &work->key));
+    KM_TRY(km_exchange_account(exchange));
+    if (*exchange->parts[0])
+        work->key.request->key = exchange->parts[0];
+    return wrap_versions(exchange, outcome, NULL);
+}
+
+static km_status restore_key(km_exchange *exchange) {
+    km_fields *fields = &exchange->fields;
+    restore_work *work = exchange->work = KM_ARENA_NEW(&exchange->arena, restore_work, 1);
+    km_fields_require(fields, "backup");
+    work->backup = km_fields_text(fields, "backup");
+    work->force = km_fields_bool(fields, "force");
+    if (!*exchange->parts[0])
+        exchange->parts[0] = km_fields_string(fields, "name");
+    KM_TRY(fields->status);
+    return get_import_key(exchange, open_backup);
+}
+
+const km_route km_import_routes[] = {
+    {KM_VERB_READ, "wrapping_key", .start = read_wrapping_key},
+    {KM_VERB_WRITE, "keys/@/import", .start = import_key},
+    {KM_VERB_WRITE, "keys/@/import_version", .start = import_version},
+    {KM_VERB_WRITE, "restore", .start = restore_key},
+    {KM_VERB_WRITE, "restore/", .start = restore_key},
+    {KM_VERB_WRITE, "restore/@", .start = restore_key},
+    {0},
+};

@@ -1,0 +1,102 @@
+#include "coordinator/fronts/transit/routes.h"
+
+#include "common/name.h"
+
+static const km_route unsupported_routes[] = {
+    {KM_VERB_ANY, "backup/@", .unsupported = "plaintext backups of a key (backup/); use export/, or 'kmsctl backup'"},
+    {KM_VERB_ANY, "byok-export/@/@", .unsupported = "wrapped exports (byok-export/)"},
+    {KM_VERB_ANY, "byok-export/@/@/*", .unsupported = "wrapped exports (byok-export/)"},
+    {KM_VERB_ANY, "cache-config", .unsupported = "cache-config"},
+    {KM_VERB_ANY, "config/keys", .unsupported = "config/keys; withhold the grant 'key.create' to stop upserts"},
+    {KM_VERB_ANY, "cmac/@", .unsupported = "CMAC (cmac/)"},
+    {KM_VERB_ANY, "cmac/@/*", .unsupported = "CMAC (cmac/)"},
+    {KM_VERB_ANY, "keys/@/csr", .unsupported = "certificate requests (csr)"},
+    {KM_VERB_ANY, "keys/@/set-certificate", .unsupported = "certificates on keys (set-certificate)"},
+    {0},
+};
+
+typedef struct {
+    const char *mount_type;
+    const km_route *tables[6]; // Ends with NULL.
+} engine;
+
+static const engine transit_engine = {
+    "transit", {km_operation_routes, km_key_routes, km_export_routes, km_import_routes, unsupported_routes}};
+static const engine system_engine = {"system", {km_system_routes}};
+static const engine auth_engine = {"token", {km_auth_routes}};
+
+bool km_transit_is_mount(const km_transit *transit, km_span name) {
+    for (const char *const *mount = transit->mounts; *mount; mount++)
+        if (km_span_is(name, *mount))
+            return true;
+    return false;
+}
+
+static const engine *find_engine(const km_transit *transit, km_span mount) {
+    if (km_transit_is_mount(transit, mount))
+        return &transit_engine;
+    if (km_span_is(mount, "sys"))
+        return &system_engine;
+    return km_span_is(mount, "auth") ? &auth_engine : NULL;
+}
+
+// 0 for a method that no route takes.
+static unsigned verb_of(const km_http_request *request) {
+    km_span method = request->method;
+    if (km_span_is(method, "POST") || km_span_is(method, "PUT"))
+        return KM_VERB_WRITE;
+    if (km_span_is(method, "GET") || km_span_is(method, "HEAD")) {
+        km_span list = km_http_query(request, "list");
+        bool lists = list.len > 0 && (list.data[0] == '1' || list.data[0] == 't' || list.data[0] == 'T');
+        return lists ? KM_VERB_LIST : KM_VERB_READ;
+    }
+    if (km_span_is(method, "LIST"))
+        return KM_VERB_LIST;
+    return km_span_is(method, "DELETE") ? KM_VERB_DELETE : 0;
+}
+
+static bool matches(const char *pattern, km_span path, km_span parts[KM_ROUTE_MAX_PARTS]) {
+    size_t count = 0;
+    for (; *pattern && path.len > 0; pattern++) {
+        km_span segment = {path.data, 1};
+        if (*pattern == '@' || *pattern == '*') {
+            const uint8_t *slash = memchr(path.data, '/', path.len);
+            segment.len = slash ? (size_t)(slash - path.data) : path.len;
+            if (*pattern == '@' ? !km_name_valid(segment) : segment.len == 0 || memchr(segment.data, 0, segment.len))
+                return false;
+            parts[count++] = segment;
+        } else if (path.data[0] != (uint8_t)*pattern) {
+            return false;
+        }
+        path = km_span_from(path, segment.len);
+    }
+    while (count < KM_ROUTE_MAX_PARTS)
+        parts[count++] = (km_span){0};
+    return !*pattern && path.len == 0;
+}
+
+const km_route *km_route_find(km_exchange *exchange, unsigned *status) {
+    km_span path = exchange->request->path;
+    *status = 404;
+    if (!km_span_starts_with(path, "/v1/"))
+        return NULL;
+    path = km_span_from(path, strlen("/v1/"));
+    const engine *found = find_engine(exchange->transit, km_span_split(&path, '/'));
+    if (!found)
+        return NULL;
+    unsigned verb = verb_of(exchange->request);
+    km_span parts[KM_ROUTE_MAX_PARTS];
+    for (const km_route *const *table = found->tables; *table; table++)
+        for (const km_route *route = *table; route->pattern; route++) {
+            if (!matches(route->pattern, path, parts))
+                continue;
+            *status = 405;
+            if (!(route->verbs & verb))
+                continue;
+            for (size_t i = 0; i < KM_ROUTE_MAX_PARTS; i++)
+                exchange->parts[i] = parts[i].len > 0 ? km_arena_text(&exchange->arena, parts[i]) : "";
+            exchange->mount_type = found->mount_type;
+            return route;
+        }
+    return NULL;
+}

@@ -1,0 +1,128 @@
+// The routes under sys/ that clients call before they use a mount. "Sealed" here means not ready to serve.
+#include "common/clock.h"
+#include "coordinator/fronts/transit/routes.h"
+
+static bool is_sealed(const km_exchange *exchange) {
+    return km_pipeline_ready(exchange->transit->pipeline).code != KM_OK;
+}
+
+static km_buffer *begin_state(km_exchange *exchange) {
+    km_buffer *out = km_exchange_begin_reply(exchange);
+    km_json_put_bool(out, "initialized", true);
+    km_json_put_bool(out, "sealed", is_sealed(exchange));
+    km_json_put_text(out, "version", KM_VERSION "+keymill");
+    km_json_put_text(out, "cluster_name", "keymill");
+    km_json_put_text(out, "cluster_id", km_pipeline_cluster_id(exchange->transit->pipeline));
+    return out;
+}
+
+static km_status show_health(km_exchange *exchange) {
+    bool sealed = is_sealed(exchange);
+    uint64_t status = sealed ? 503 : 200;
+    km_span chosen = km_http_query(exchange->request, sealed ? "sealedcode" : "activecode");
+    if (chosen.len > 0 && (!km_span_to_u64(chosen, &status) || status < 200 || status > 599 || status == 304))
+        return km_fail(KM_INVALID, "activecode and sealedcode must be HTTP statuses from 200 to 599");
+    km_buffer *out = begin_state(exchange);
+    km_json_put_bool(out, "standby", false);
+    km_json_put_bool(out, "performance_standby", false);
+    km_json_put_text(out, "replication_performance_mode", "disabled");
+    km_json_put_text(out, "replication_dr_mode", "disabled");
+    km_json_put_int(out, "server_time_utc", km_unix_us() / KM_US_PER_SECOND);
+    return km_exchange_reply(exchange, (unsigned)status);
+}
+
+static km_status show_seal_status(km_exchange *exchange) {
+    km_buffer *out = begin_state(exchange);
+    km_json_put_text(out, "type", "keymill");
+    km_json_put_int(out, "t", 1);
+    km_json_put_int(out, "n", 1);
+    km_json_put_int(out, "progress", 0);
+    km_json_put_text(out, "nonce", "");
+    km_json_put_bool(out, "migration", false);
+    km_json_put_bool(out, "recovery_seal", false);
+    km_json_put_text(out, "storage_type", "postgresql");
+    return km_exchange_reply(exchange, 200);
+}
+
+// Every coordinator serves, so there is no leader for a client to look for.
+static km_status show_leader(km_exchange *exchange) {
+    km_buffer *out = km_exchange_begin_reply(exchange);
+    km_json_put_bool(out, "ha_enabled", false);
+    km_json_put_bool(out, "is_self", false);
+    km_json_put_text(out, "leader_address", "");
+    km_json_put_text(out, "leader_cluster_address", "");
+    km_json_put_bool(out, "performance_standby", false);
+    return km_exchange_reply(exchange, 200);
+}
+
+static km_status show_init(km_exchange *exchange) {
+    km_json_put_bool(km_exchange_begin_reply(exchange), "initialized", true);
+    return km_exchange_reply(exchange, 200);
+}
+
+static void put_mount(km_buffer *out, const char *name, km_arena *arena) {
+    km_json_put_text(out, "type", "transit");
+    km_json_put_text(out, "description", "Keymill");
+    km_json_put_text(out, "accessor", km_arena_printf(arena, "transit_%s", name));
+    km_json_begin_object(out, "config");
+    km_json_put_int(out, "default_lease_ttl", 0);
+    km_json_put_int(out, "max_lease_ttl", 0);
+    km_json_put_bool(out, "force_no_cache", false);
+    km_json_end_object(out);
+    km_json_put_null(out, "options");
+    km_json_put_bool(out, "local", false);
+    km_json_put_bool(out, "seal_wrap", false);
+    km_json_put_bool(out, "external_entropy_access", false);
+}
+
+// One mount's members, or all mounts by their paths.
+static void put_mounts(km_buffer *out, km_exchange *exchange) {
+    if (*exchange->parts[0]) {
+        put_mount(out, exchange->parts[0], &exchange->arena);
+        return;
+    }
+    for (const char *const *mount = exchange->transit->mounts; *mount; mount++) {
+        km_json_begin_object(out, km_arena_printf(&exchange->arena, "%s/", *mount));
+        put_mount(out, *mount, &exchange->arena);
+        km_json_end_object(out);
+    }
+}
+
+static km_status show_mounts(km_exchange *exchange, const km_status *outcome, const void *response) {
+    (void)response;
+    KM_TRY(*outcome);
+    put_mounts(km_exchange_begin_reply(exchange), exchange); // Older clients read the top level.
+    put_mounts(km_exchange_begin_section(exchange, "data"), exchange);
+    return km_exchange_reply_section(exchange, 200);
+}
+
+static km_status read_mounts(km_exchange *exchange) {
+    if (*exchange->parts[0] && !km_transit_is_mount(exchange->transit, km_span_of(exchange->parts[0])))
+        return km_fail(KM_INVALID, "No secret engine mount at %.64s/", exchange->parts[0]);
+    return km_exchange_authenticate(exchange, show_mounts);
+}
+
+static km_status enable_mount(km_exchange *exchange) {
+    // Clients know these words, and carry on.
+    if (km_transit_is_mount(exchange->transit, km_span_of(exchange->parts[0])))
+        return km_fail(KM_EXISTS, "path is already in use at %s/", exchange->parts[0]);
+    return km_fail(KM_UNSUPPORTED,
+                   "Keymill does not support enabling mounts; the coordinator's --vault-mount names them");
+}
+
+const km_route km_system_routes[] = {
+    {KM_VERB_READ, "health", show_health, .needs_no_token = true},
+    {KM_VERB_READ, "seal-status", show_seal_status, .needs_no_token = true},
+    {KM_VERB_READ, "leader", show_leader, .needs_no_token = true},
+    {KM_VERB_READ, "init", show_init, .needs_no_token = true},
+    {KM_VERB_READ, "mounts", .start = read_mounts},
+    {KM_VERB_READ, "mounts/*", .start = read_mounts},
+    {KM_VERB_WRITE, "mounts/*", .start = enable_mount},
+    {KM_VERB_WRITE, "mounts/*/", .start = enable_mount},
+    {KM_VERB_DELETE, "mounts/*", .unsupported = "disabling mounts"},
+    {KM_VERB_ANY, "policy/*", .unsupported = "Vault's policies; use 'kmsctl policy'"},
+    {KM_VERB_ANY, "policies/acl/*", .unsupported = "Vault's policies; use 'kmsctl policy'"},
+    {KM_VERB_ANY, "seal", .unsupported = "sealing"},
+    {KM_VERB_ANY, "wrapping/*", .unsupported = "response wrapping"},
+    {0},
+};
