@@ -164,6 +164,7 @@ static void submit_items(batch *b) {
                              .caller = exchange->caller,
                              .request = it->call.request,
                              .lenient = true,
+                             .in_batch = b->is_batch,
                              .done = on_item_done};
         it->error = NULL;
         it->in_flight = true;
