@@ -54,6 +54,7 @@ static void dismiss(km_worker *worker, const char *event, const char *why) {
 static void refuse(km_roster *roster, km_worker *worker, km_status why) {
     Pb__Refusal refusal = PB__REFUSAL__INIT;
     refusal.message = why.message;
+    refusal.wrong_root_key = why.code == KM_UNAUTHENTICATED;
     send_notice(roster, worker, PB__TO_WORKER__BODY_REFUSAL, &refusal);
     dismiss(worker, "worker refused", why.message);
 }
@@ -83,7 +84,7 @@ static km_status welcome(km_roster *roster, km_worker *worker) {
     }
     if (!opens_current)
         return km_fail(
-            KM_PRECONDITION,
+            KM_UNAUTHENTICATED,
             "wrong root key: the worker holds none of this cluster's root keys; give it the right one with --root-key");
     message.cluster_id = km_pb_bytes(KM_SPAN(cluster->id));
     message.current_wrapping_key_id = km_pb_bytes(KM_SPAN(cluster->current_wrapping_key_id));

@@ -1,0 +1,49 @@
+#include "coordinator/dispatch/work_frame.h"
+
+#include "common/protobuf.h"
+#include "tests/support/unit.h"
+
+TEST(a_version_travels_once_and_a_large_request_ends_the_frame) {
+    KM_AUTO(km_secret) large = km_secret_new(KM_KIB(100));
+    km_job_version first = {.record = km_span_of("\x18\x01")}, second = {.record = km_span_of("\x18\x02")};
+    km_job jobs[] = {
+        {.operation = 16, .version = &first, .request = km_span_of("a")},
+        {.operation = 18, .version = &first, .target_version = &second, .request = km_secret_span(&large)}};
+    KM_AUTO(km_buffer) bytes = {0};
+    km_work_frame frame = km_work_frame_open(&bytes, 42);
+    for (size_t i = 0; i < KM_COUNT(jobs); i++) {
+        assert_true(km_work_frame_fits(&frame, &jobs[i]));
+        km_work_frame_add(&frame, &jobs[i]);
+    }
+    assert_false(km_work_frame_fits(&frame, &jobs[0]));
+    km_work_frame_close(&frame);
+    km_buffer_append(&bytes, frame.tail);
+
+    KM_AUTO(km_arena) arena = {0};
+    Pb__ToWorker *message = NULL;
+    assert_ok(km_unpack_strict(&pb__to_worker__descriptor, km_buffer_span(&bytes), &arena, &message));
+    assert_int_equal(message->work->frame_id, 42);
+    assert_int_equal(message->work->n_versions, 2);
+    assert_int_equal(message->work->jobs[1]->version, 1);
+    assert_int_equal(message->work->versions[message->work->jobs[1]->target_version - 1]->number, 2);
+    assert_int_equal(message->work->jobs[1]->request.len, large.len);
+}
+
+TEST(outcomes_come_in_order) {
+    km_span done = km_span_of("\x12\x04\x1a\x02ok\x08\x07\x12\x06\x08\x03\x12\x02no");
+    uint64_t id = 0;
+    size_t count = 0;
+    assert_ok(km_done_check(done, &id, &count));
+    assert_int_equal(id, 7);
+    assert_int_equal(count, 2);
+    assert_true(km_span_is(km_done_next(&done).response, "ok"));
+    assert_int_equal(km_done_next(&done).code, KM_INVALID);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_version_travels_once_and_a_large_request_ends_the_frame),
+        cmocka_unit_test(outcomes_come_in_order),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
