@@ -2,6 +2,7 @@
 # What deploy/quickstart, tests/run and .ci/run share: installing the lists in deploy/packages, and building.
 
 repo=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd -P)
+# shellcheck disable=SC2034 # For the scripts that read this one.
 build_dir=${KEYMILL_BUILD_DIR:-$repo/build}
 tools_dir=${KEYMILL_TOOLS_DIR:-${XDG_CACHE_HOME:-${HOME:-/root}/.cache}/keymill}
 PATH=$PATH:/usr/sbin:/sbin:$tools_dir/bin
