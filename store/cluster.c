@@ -71,6 +71,13 @@ km_status km_store_load_cluster(km_store *store, km_arena *arena, km_cluster_rec
     return KM_SUCCESS;
 }
 
+km_status km_store_has_cluster(km_store *store, bool *out) {
+    int64_t count = 0;
+    KM_TRY(km_sql_number(store, "SELECT count(*) FROM cluster", NULL, &count));
+    *out = count > 0;
+    return KM_SUCCESS;
+}
+
 km_status km_store_put_cluster(km_store *store, const uint8_t id[KM_ID_BYTES],
                                const uint8_t current_wrapping_key_id[KM_ID_BYTES]) {
     KM_AUTO(km_rows) rows = {0};

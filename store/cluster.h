@@ -9,6 +9,7 @@ typedef struct {
     int64_t create_time;
 } km_root_key_record;
 
+KM_RESULT km_store_has_cluster(km_store *store, bool *out);
 // Makes the cluster's row, or changes which wrapping key is current. KM_EXISTS if the row has another cluster's id.
 KM_RESULT km_store_put_cluster(km_store *store, const uint8_t id[KM_ID_BYTES],
                                const uint8_t current_wrapping_key_id[KM_ID_BYTES]);

@@ -39,6 +39,13 @@ km_status km_token_new(km_arena *arena, Pb__Token **out) {
     return KM_SUCCESS;
 }
 
+bool km_token_holds(const Pb__Token *token, const char *policy) {
+    for (size_t i = 0; i < token->n_policies; i++)
+        if (strcmp(token->policies[i], policy) == 0)
+            return true;
+    return false;
+}
+
 static km_status note_change(km_store *store, const char *namespace, km_span hash) {
     KM_AUTO(km_buffer) hex = {0};
     km_hex_encode(hash, &hex);

@@ -10,6 +10,7 @@ KM_RESULT km_token_text(const uint8_t *seed, km_arena *arena, const char **out);
 KM_RESULT km_token_hash(km_span text, uint8_t out[KM_TOKEN_HASH_BYTES]);
 // A token with a random accessor, which is also its principal, and nothing else set.
 KM_RESULT km_token_new(km_arena *arena, Pb__Token **out);
+bool km_token_holds(const Pb__Token *token, const char *policy);
 
 // Makes or replaces it. Its namespace must exist.
 KM_RESULT km_store_put_token(km_store *store, const uint8_t hash[KM_TOKEN_HASH_BYTES], const Pb__Token *token);

@@ -1,0 +1,106 @@
+#include "client/kmsctl/offline.h"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include "store/audit.h"
+#include "worker/cluster_key.h"
+
+km_status km_offline_connect(km_offline *offline, const char *database_url) {
+    KM_TRY(km_store_open(database_url, &offline->store));
+    KM_TRY(km_store_migrate(offline->store));
+    km_store_be_patient(offline->store);
+    return KM_SUCCESS;
+}
+
+km_status km_offline_open_roots(km_offline *offline, const char *const *locations) {
+    for (; *locations; locations++) {
+        if (offline->root_count == KM_MAX_OFFLINE_ROOT_KEYS)
+            return km_fail(KM_INVALID, "give at most %d root keys", KM_MAX_OFFLINE_ROOT_KEYS);
+        KM_TRY(km_root_key_open(*locations, &offline->roots[offline->root_count]));
+        offline->root_count++;
+    }
+    return KM_SUCCESS;
+}
+
+static km_status unwrap_store_key(km_offline *offline, const char *type, const Pb__WrappedVersion *version,
+                                  uint8_t out[32]) {
+    KM_AUTO(km_secret) key = {0};
+    KM_TRY(km_cluster_key_unwrap(offline->keyring, type, version, &key));
+    if (key.len != 32)
+        return km_fail(KM_DATA_LOSS, "the cluster's %s key has the wrong size", type);
+    memcpy(out, key.data, key.len);
+    return KM_SUCCESS;
+}
+
+km_status km_offline_take_store_keys(km_offline *offline) {
+    KM_TRY(unwrap_store_key(offline, KM_ROW_MAC_KEY, offline->cluster.row_mac_key, offline->keys.row_mac));
+    KM_TRY(unwrap_store_key(offline, KM_AUDIT_KEY, offline->cluster.audit_key, offline->keys.audit));
+    if (offline->store)
+        km_store_set_keys(offline->store, &offline->keys);
+    return KM_SUCCESS;
+}
+
+km_status km_offline_unlock(km_offline *offline, const km_cluster_record *cluster) {
+    offline->cluster = *cluster;
+    km_keyring_free(&offline->keyring);
+    KM_TRY(km_keyring_new(KM_SPAN(cluster->id), &offline->keyring));
+    for (size_t i = 0; i < cluster->wrapping_key_count; i++) {
+        const Pb__SealedWrappingKey *row = cluster->wrapping_keys[i];
+        for (size_t root = 0; root < offline->root_count; root++)
+            if (km_span_equal(km_pb_span(row->root_key_id), km_root_key_id(offline->roots[root])))
+                KM_TRY(km_keyring_unseal(offline->keyring, offline->roots[root], km_pb_span(row->id),
+                                         km_pb_span(row->sealed)));
+    }
+    if (!km_keyring_has(offline->keyring, KM_SPAN(cluster->current_wrapping_key_id)))
+        return km_fail(KM_PRECONDITION, "wrong root key: it is not one of this cluster's; give the one that workers "
+                                        "use, or the recovery key");
+    KM_TRY(km_keyring_set_current(offline->keyring, KM_SPAN(cluster->current_wrapping_key_id)));
+    return km_offline_take_store_keys(offline);
+}
+
+km_status km_offline_open(km_cli *cli, km_offline *offline) {
+    const char *const *locations = km_options_list(cli->options, "root-key");
+    if (!locations[0])
+        return km_cli_misuse(cli, "--root-key is required");
+    KM_TRY(km_offline_open_roots(offline, locations));
+    KM_TRY(km_offline_connect(offline, km_options_text(cli->options, "database-url")));
+    km_cluster_record cluster;
+    KM_TRY(km_store_load_cluster(offline->store, &offline->arena, &cluster));
+    return km_offline_unlock(offline, &cluster);
+}
+
+km_status km_offline_put_sealed(km_offline *offline, km_span wrapping_key_id, km_root_key *root) {
+    KM_AUTO(km_buffer) sealed = {0};
+    KM_TRY(km_keyring_seal(offline->keyring, root, wrapping_key_id, &sealed));
+    Pb__SealedWrappingKey row = PB__SEALED_WRAPPING_KEY__INIT;
+    row.id = km_pb_bytes(wrapping_key_id);
+    row.root_key_id = km_pb_bytes(km_root_key_id(root));
+    row.sealed = km_pb_bytes(km_buffer_span(&sealed));
+    return km_store_put_wrapping_key(offline->store, &row);
+}
+
+km_status km_offline_audit(km_offline *offline, const char *operation, const char *subject, const char *detail) {
+    char host[256] = "";
+    gethostname(host, sizeof host - 1);
+    const struct passwd *user = getpwuid(getuid());
+    Pb__AuditRecord record = PB__AUDIT_RECORD__INIT;
+    record.namespace_ = KM_DEFAULT_NAMESPACE;
+    record.principal = user ? km_arena_printf(&offline->arena, "(offline) %s", user->pw_name)
+                            : km_arena_printf(&offline->arena, "(offline) uid %u", getuid());
+    record.address = host;
+    record.operation = operation;
+    record.subject = subject;
+    record.outcome = "ok";
+    record.detail = detail;
+    return km_store_audit(offline->store, &record);
+}
+
+void km_offline_free(km_offline *offline) {
+    km_store_free(&offline->store);
+    km_keyring_free(&offline->keyring);
+    for (size_t i = 0; i < offline->root_count; i++)
+        km_root_key_free(&offline->roots[i]);
+    km_arena_free(&offline->arena);
+    km_wipe(offline, sizeof *offline);
+}
