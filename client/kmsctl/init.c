@@ -135,7 +135,8 @@ static km_status check_existing(km_offline *offline, const km_init_config *confi
     KM_TRY(km_store_load_cluster(offline->store, &offline->arena, &cluster));
     km_status status = offline->root_count > 0 ? KM_SUCCESS : km_offline_open_roots(offline, config->root_keys);
     if (status.code == KM_NOT_FOUND)
-        return km_fail(KM_PRECONDITION, "the database holds a cluster, so no new root key is made; put its own back: %s",
+        return km_fail(KM_PRECONDITION,
+                       "the database holds a cluster, so no new root key is made; put its own back: %s",
                        status.message);
     KM_TRY(status);
     return km_offline_unlock(offline, &cluster);

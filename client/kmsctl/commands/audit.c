@@ -32,9 +32,8 @@ static void print_table(km_cli *cli, const Pb__ListAuditResponse *page, bool fir
         km_table_row(&table, "SEQUENCE", "TIME", "PRINCIPAL", "OPERATION", "SUBJECT", "OUTCOME", "DETAIL");
     for (size_t i = 0; i < page->n_records; i++) {
         const Pb__AuditRecord *record = page->records[i];
-        km_table_row(&table, km_cli_number(cli, record->sequence),
-                     km_cli_time(cli, record->time_us / KM_US_PER_SECOND), record->principal, record->operation,
-                     record->subject, record->outcome, record->detail);
+        km_table_row(&table, km_cli_number(cli, record->sequence), km_cli_time(cli, record->time_us / KM_US_PER_SECOND),
+                     record->principal, record->operation, record->subject, record->outcome, record->detail);
     }
     km_table_print(&table);
 }
