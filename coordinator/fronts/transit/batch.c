@@ -9,8 +9,10 @@ enum { OAEP_OVERHEAD_BYTES = 66 };
 typedef struct batch batch;
 
 typedef struct {
-    km_call call; // Without a method if the item could not be read.
+    km_call call;
     batch *batch;
+    const km_method *method; // NULL if the item could not be read.
+    km_span request;
     km_span reference;
     km_span response;
     const char *error;
@@ -75,7 +77,7 @@ static km_status reply_if_authenticated(km_exchange *exchange, const km_status *
 
 // Whether a new key of this type would take the request: an encryption that fails must leave no key behind.
 static km_status check_for_new_key(const item *it, const km_key_type *type, km_data_request *request) {
-    KM_TRY(km_data_request_decode(KM_METHOD_ENCRYPT, it->call.request, request));
+    KM_TRY(km_data_request_decode(KM_METHOD_ENCRYPT, it->request, request));
     if (!(type->uses & KM_USE_ENCRYPT))
         return km_fail(KM_INVALID, "a key of type %s cannot encrypt, so none was created", type->name);
     if (request->key_version > 1)
@@ -107,7 +109,7 @@ static km_status create_key(batch *b) {
     size_t with_context = 0;
     for (const item *it = b->items; it < b->items + b->count; it++) {
         km_data_request request = {0};
-        if (it->call.method)
+        if (it->method)
             KM_TRY(check_for_new_key(it, type, &request));
         with_context += request.context.len > 0;
     }
@@ -158,11 +160,11 @@ static void submit_items(batch *b) {
     b->submitting = true;
     while (b->submitted < b->count && b->in_flight < WINDOW_ITEMS && !b->failure && exchange->connection) {
         item *it = &b->items[b->submitted++];
-        if (!it->call.method)
+        if (!it->method)
             continue;
-        it->call = (km_call){.method = it->call.method,
+        it->call = (km_call){.method = it->method,
                              .caller = exchange->caller,
-                             .request = it->call.request,
+                             .request = it->request,
                              .lenient = true,
                              .in_batch = b->is_batch,
                              .done = on_item_done};
@@ -195,9 +197,9 @@ static void read_item(batch *b, km_fields *fields, item *it) {
     if (fields->status.code != KM_OK)
         return;
     km_data_request_encode(&input.request, fields->scratch);
-    it->call.request = km_arena_copy(fields->arena, km_buffer_span(fields->scratch));
+    it->request = km_arena_copy(fields->arena, km_buffer_span(fields->scratch));
     km_buffer_clear(fields->scratch, KM_KIB(64));
-    it->call.method = km_method_by_id(input.method);
+    it->method = km_method_by_id(input.method);
     b->readable++;
 }
 

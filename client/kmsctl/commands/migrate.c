@@ -1,0 +1,228 @@
+// kmsctl migrate: moving keys in from another service.
+#include <stdlib.h>
+
+#include "client/kmsctl/migrate/cross_check.h"
+#include "client/kmsctl/output.h"
+#include "common/file.h"
+#include "common/import_wrap.h"
+#include "common/openssl.h"
+
+typedef struct {
+    km_cli *cli;
+    km_vault *vault;
+    EVP_PKEY *import_key;
+    bool dry_run;
+} migration;
+
+typedef struct {
+    const char *name, *type, *result, *detail;
+    uint32_t versions, checked_versions;
+} key_report;
+
+// The option, or else the variable that the vault command reads. NULL if neither is set.
+static const char *setting(const km_cli *cli, const char *option, const char *variable) {
+    const char *value = km_options_text(cli->options, option) ?: getenv(variable);
+    return value && *value ? value : NULL;
+}
+
+static km_status open_vault(km_cli *cli, km_vault **out) {
+    KM_AUTO(km_secret) token = {0};
+    const char *token_file = km_options_text(cli->options, "vault-token-file");
+    if (token_file)
+        KM_TRY(km_file_read_secret(token_file, &token));
+    const km_vault_config config = {
+        .address = setting(cli, "vault-addr", "VAULT_ADDR"),
+        .token = token_file ? km_secret_span(&token) : km_span_trim(km_span_of(getenv("VAULT_TOKEN"))),
+        .namespace_name = setting(cli, "vault-namespace", "VAULT_NAMESPACE"),
+        .ca_file = setting(cli, "vault-ca-file", "VAULT_CACERT"),
+        .cert_file = setting(cli, "vault-cert-file", "VAULT_CLIENT_CERT"),
+        .key_file = setting(cli, "vault-key-file", "VAULT_CLIENT_KEY"),
+        .mount = km_options_text(cli->options, "mount"),
+    };
+    if (!config.address)
+        return km_cli_misuse(cli, "give Vault's address with --vault-addr or VAULT_ADDR");
+    if (config.token.len == 0)
+        return km_cli_misuse(cli, "give a token for Vault with --vault-token-file or VAULT_TOKEN");
+    KM_TRY(km_vault_open(&config, out));
+    // The env file of 'dev up' sets VAULT_ADDR to the cluster itself.
+    if (!km_options_given(cli->options, "vault-addr") && km_vault_is_keymill(*out))
+        return km_cli_misuse(cli,
+                             "VAULT_ADDR points at Keymill, not at Vault; use --vault-addr and --vault-token-file");
+    return KM_SUCCESS;
+}
+
+// The operands, or every key of the mount. Ends with NULL.
+static km_status list_names(const migration *m, const char *const **out) {
+    *out = km_options_operands(m->cli->options);
+    if (**out)
+        return KM_SUCCESS;
+    const km_json *data = NULL;
+    km_status status = km_vault_get(m->vault, "keys?list=true", &m->cli->arena, &data);
+    if (status.code == KM_NOT_FOUND)
+        return km_fail(KM_NOT_FOUND, "Vault has no keys under the mount '%.100s'; check --mount",
+                       km_options_text(m->cli->options, "mount"));
+    KM_TRY(status);
+    const km_json *keys = km_json_get(data, "keys");
+    if (!km_json_is(keys, KM_JSON_ARRAY))
+        return km_fail(KM_INVALID, "the mount does not list keys as a Transit engine does; check --mount");
+    const char **names = KM_ARENA_NEW(&m->cli->arena, const char *, keys->count + 1);
+    *out = names;
+    KM_JSON_EACH(key, keys) {
+        *names++ = (const char *)key->text.data;
+    }
+    return KM_SUCCESS;
+}
+
+// *out stays NULL if Keymill has no key of that name.
+static km_status find_namesake(const migration *m, const km_source_key *key, const Pb__Key **out) {
+    Pb__DescribeKeyRequest request = PB__DESCRIBE_KEY_REQUEST__INIT;
+    request.key = key->name;
+    Pb__DescribeKeyResponse *response = NULL;
+    km_status status = km_rpc(m->cli->client, KM_METHOD_DESCRIBE_KEY, &request, key->arena, &response);
+    if (status.code == KM_OK)
+        *out = response->key;
+    return status.code == KM_NOT_FOUND ? KM_SUCCESS : status;
+}
+
+// A second run finds the keys of the first.
+static km_status check_namesake(const migration *m, const km_source_key *key, const Pb__Key *namesake,
+                                key_report *report) {
+    if (strcmp(namesake->type, key->type->name) != 0 || !namesake->derived != !key->derived)
+        return km_fail(KM_EXISTS, "another key has this name in Keymill");
+    if (namesake->latest_version < key->latest_version)
+        return km_fail(KM_EXISTS,
+                       "the key of this name in Keymill ends at version %u, and Vault's at %u; delete it first",
+                       namesake->latest_version, key->latest_version);
+    km_status status = km_cross_check(m->cli->client, key, &report->checked_versions);
+    if (status.code == KM_DATA_LOSS)
+        return km_fail(KM_EXISTS, "another key has this name in Keymill (%.150s)", status.message);
+    report->result = "already there";
+    return status;
+}
+
+static km_status import_and_check(const migration *m, const km_source_key *key, key_report *report) {
+    Pb__ImportKeyRequest *request = NULL;
+    Pb__ImportKeyResponse *response = NULL;
+    KM_TRY(km_source_key_take(key, m->import_key, &request));
+    if (km_options_switch(m->cli->options, "lock"))
+        request->exportable = request->plaintext_backup_allowed = false;
+    KM_TRY(km_rpc(m->cli->client, KM_METHOD_IMPORT_KEY, request, key->arena, &response));
+    km_status status = km_cross_check(m->cli->client, key, &report->checked_versions);
+    if (status.code != KM_OK)
+        return km_fail(status.code, "it was copied, but its check failed: %.200s", status.message);
+    report->result = "moved";
+    return KM_SUCCESS;
+}
+
+static km_status move_key(const migration *m, key_report *report) {
+    KM_AUTO(km_arena) arena = {0};
+    km_source_key key;
+    const Pb__Key *namesake = NULL;
+    KM_TRY(km_source_key_read(m->vault, report->name, &arena, &key));
+    uint32_t first = km_source_key_first_version(&key);
+    report->type = key.type->name;
+    report->versions = key.latest_version - first + 1;
+    KM_TRY(find_namesake(m, &key, &namesake));
+    if (namesake)
+        return check_namesake(m, &key, namesake, report);
+    KM_TRY(km_source_key_check_exportable(&key));
+    if (first > KM_MAX(key.min_available_version, 1))
+        report->detail = km_arena_printf(
+            &m->cli->arena, "versions below %u stay behind: without allow_plaintext_backup Vault hides them", first);
+    report->result = "would move";
+    return m->dry_run ? KM_SUCCESS : import_and_check(m, &key, report);
+}
+
+static void print_json(const migration *m, const key_report *reports, size_t count) {
+    KM_AUTO(km_buffer) out = {0};
+    km_json_begin_object(&out, NULL);
+    km_json_put_bool(&out, "dry_run", m->dry_run);
+    km_json_begin_array(&out, "keys");
+    for (const key_report *report = reports; report < reports + count; report++) {
+        km_json_begin_object(&out, NULL);
+        km_json_put_text(&out, "name", report->name);
+        km_json_put_text(&out, "type", report->type);
+        km_json_put_text(&out, "result", report->result);
+        km_json_put_uint(&out, "versions", report->versions);
+        km_json_put_uint(&out, "checked_versions", report->checked_versions);
+        km_json_put_text(&out, "detail", report->detail);
+        km_json_end_object(&out);
+    }
+    km_buffer_append_text(&out, "]}\n");
+    km_cli_write(km_buffer_span(&out));
+}
+
+static void print_table(km_cli *cli, const key_report *reports, size_t count) {
+    KM_AUTO(km_table) table = {0};
+    km_table_row(&table, "KEY", "TYPE", "VERSIONS", "CHECKED", "RESULT", "DETAIL");
+    for (const key_report *report = reports; report < reports + count; report++)
+        km_table_row(&table, report->name, report->type, km_cli_number(cli, report->versions),
+                     km_cli_number(cli, report->checked_versions), report->result, report->detail);
+    km_table_print(&table);
+}
+
+static km_status move_keys(const migration *m, const char *const *names) {
+    size_t count = 0, tried = 0, failed = 0;
+    while (names[count])
+        count++;
+    key_report *reports = KM_ARENA_NEW(&m->cli->arena, key_report, count);
+    km_status status = KM_SUCCESS;
+    while (tried < count && status.code != KM_UNAVAILABLE) {
+        key_report *report = &reports[tried];
+        *report = (key_report){.name = names[tried++], .type = "", .detail = ""};
+        status = move_key(m, report);
+        if (status.code != KM_OK) {
+            report->result = "failed";
+            report->detail = km_arena_text(&m->cli->arena, km_span_of(status.message));
+            failed++;
+        }
+    }
+    if (km_cli_wants_json(m->cli))
+        print_json(m, reports, tried);
+    else
+        print_table(m->cli, reports, tried);
+    if (tried < count)
+        return km_fail(KM_UNAVAILABLE, "stopped with %zu keys untried; run it again to go on", count - tried);
+    if (failed > 0)
+        return km_fail(KM_PRECONDITION, "%zu of %zu keys %s", failed, count, m->dry_run ? "cannot move" : "failed");
+    return KM_SUCCESS;
+}
+
+static km_status migrate_vault(km_cli *cli) {
+    KM_AUTO_PTR(km_vault) vault = NULL;
+    KM_OPENSSL(EVP_PKEY) import_key = NULL;
+    const Pb__GetImportKeyRequest request = PB__GET_IMPORT_KEY_REQUEST__INIT;
+    Pb__GetImportKeyResponse *response = NULL;
+    const char *const *names = NULL;
+    KM_TRY(open_vault(cli, &vault));
+    KM_TRY(km_cli_call(cli, KM_METHOD_GET_IMPORT_KEY, &request, &response));
+    KM_TRY(km_import_key_from_pem(km_span_of(response->pem), &import_key));
+    const migration m = {cli, vault, import_key, km_options_switch(cli->options, "dry-run")};
+    KM_TRY(list_names(&m, &names));
+    return move_keys(&m, names);
+}
+
+static const km_option vault_options[] = {
+    {"vault-addr", KM_OPTION_TEXT, "URL", .help = "The Vault to move from (VAULT_ADDR)."},
+    {"vault-token-file", KM_OPTION_TEXT, "FILE", .help = "Holds Vault's token (or VAULT_TOKEN itself)."},
+    {"vault-namespace", KM_OPTION_TEXT, "NAME", .help = "The namespace in Vault (VAULT_NAMESPACE)."},
+    {"vault-ca-file", KM_OPTION_TEXT, "FILE", .help = "The authority of Vault's certificate (VAULT_CACERT)."},
+    {"vault-cert-file", KM_OPTION_TEXT, "FILE", .help = "A client certificate for Vault (VAULT_CLIENT_CERT)."},
+    {"vault-key-file", KM_OPTION_TEXT, "FILE", .help = "That certificate's private key (VAULT_CLIENT_KEY)."},
+    {"mount", KM_OPTION_TEXT, "PATH", "transit", .help = "Where the Transit engine is mounted."},
+    {"dry-run", KM_OPTION_SWITCH, .help = "Say what would move, and take no key out of Vault."},
+    {"lock", KM_OPTION_SWITCH, .help = "Make the keys not exportable in Keymill."},
+    {0},
+};
+
+const km_command km_migrate_commands[] = {
+    {.name = "migrate vault",
+     .summary = "Copy the keys of a Transit mount, or only those named, and check each against Vault.",
+     .operands = "[KEY...]",
+     .max_operands = 10000,
+     .example = "kmsctl migrate vault --vault-addr https://vault.example:8200 --vault-token-file vault.token --dry-run",
+     .traits = KM_CLI_RPC,
+     .options = vault_options,
+     .run = migrate_vault},
+    {0},
+};

@@ -1,0 +1,96 @@
+#include "client/kmsctl/migrate/cross_check.h"
+
+#include "common/envelope.h"
+
+// The plaintext, the message and, for a derived key, the context.
+#define PROBE "kmsctl migrate vault: a check"
+
+typedef struct {
+    km_client *client;
+    const km_source_key *key;
+    uint32_t version;
+} probe;
+
+static km_status mismatch(const probe *p, const char *what) {
+    return km_fail(KM_DATA_LOSS, "version %u differs between Vault and Keymill: %s", p->version, what);
+}
+
+static km_request request_for(const probe *p, km_op op) {
+    km_request request = {.op = op, .key = p->key->name, .input = km_span_of(PROBE)};
+    if (p->key->derived && op != KM_OP_VERIFY_HMAC)
+        request.context = km_span_of(PROBE);
+    return request;
+}
+
+// Sends the probe in the field `input_name`, and with a signature asks about that instead of naming the version.
+static km_status ask_vault(const probe *p, const char *route, const char *input_name, km_span signature,
+                           const km_json **data) {
+    KM_AUTO(km_buffer) body = {0};
+    km_json_begin_object(&body, NULL);
+    km_json_put_base64(&body, input_name, km_span_of(PROBE));
+    if (p->key->derived)
+        km_json_put_base64(&body, "context", km_span_of(PROBE));
+    if (signature.len > 0)
+        km_json_put_string(&body, "signature", signature);
+    else
+        km_json_put_uint(&body, "key_version", p->version);
+    km_json_end_object(&body);
+    const char *path = km_arena_printf(p->key->arena, "%s/%s", route, p->key->name);
+    return km_vault_post(p->key->vault, path, km_buffer_span(&body), p->key->arena, data);
+}
+
+static km_status made_by_vault(const probe *p, const char *route, const char *input_name, const char *output_name,
+                               km_buffer *envelope) {
+    const km_json *data = NULL;
+    KM_TRY(ask_vault(p, route, input_name, (km_span){0}, &data));
+    return km_envelope_from_text(km_json_string(km_json_get(data, output_name)), KM_BASE64, output_name, envelope);
+}
+
+static km_status check_encryption(const probe *p) {
+    KM_AUTO(km_buffer) ciphertext = {0};
+    KM_TRY(made_by_vault(p, "encrypt", "plaintext", "ciphertext", &ciphertext));
+    km_request request = request_for(p, KM_OP_DECRYPT);
+    request.input = km_buffer_span(&ciphertext);
+    KM_AUTO(km_reply) reply = {0};
+    km_status status = km_run(p->client, &request, 1, &reply);
+    if (status.code != KM_INVALID)
+        KM_TRY(status);
+    if (status.code != KM_OK || !km_span_is(km_secret_span(&reply.output), PROBE))
+        return mismatch(p, "Vault's ciphertext does not decrypt");
+    return KM_SUCCESS;
+}
+
+// This way round, because it is the private key that has to have arrived.
+static km_status check_signing(const probe *p) {
+    km_request request = request_for(p, KM_OP_SIGN);
+    request.key_version = p->version;
+    KM_AUTO(km_reply) reply = {0};
+    KM_AUTO(km_buffer) signature = {0};
+    const km_json *data = NULL;
+    KM_TRY(km_run(p->client, &request, 1, &reply));
+    KM_TRY(km_envelope_to_text(km_secret_span(&reply.output), KM_BASE64, &signature));
+    KM_TRY(ask_vault(p, "verify", "input", km_buffer_span(&signature), &data));
+    return km_json_true(km_json_get(data, "valid")) ? KM_SUCCESS : mismatch(p, "Vault rejects Keymill's signature");
+}
+
+static km_status check_hmac(const probe *p) {
+    KM_AUTO(km_buffer) hmac = {0};
+    KM_TRY(made_by_vault(p, "hmac", "input", "hmac", &hmac));
+    km_request request = request_for(p, KM_OP_VERIFY_HMAC);
+    request.signature = km_buffer_span(&hmac);
+    KM_AUTO(km_reply) reply = {0};
+    KM_TRY(km_run(p->client, &request, 1, &reply));
+    return reply.valid ? KM_SUCCESS : mismatch(p, "Vault's HMAC does not verify");
+}
+
+km_status km_cross_check(km_client *client, const km_source_key *key, uint32_t *checked) {
+    probe p = {client, key, KM_MAX(key->min_decryption_version, key->min_encryption_version)};
+    for (*checked = 0; p.version <= key->latest_version; p.version++, ++*checked) {
+        if (key->type->uses & KM_USE_ENCRYPT)
+            KM_TRY(check_encryption(&p));
+        if (key->type->uses & KM_USE_SIGN)
+            KM_TRY(check_signing(&p));
+        KM_TRY(check_hmac(&p));
+    }
+    return KM_SUCCESS;
+}
