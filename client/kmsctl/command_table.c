@@ -4,6 +4,7 @@
 extern const km_command km_data_commands[];
 extern const km_command km_key_commands[];
 extern const km_command km_key_material_commands[];
+extern const km_command km_migrate_commands[];
 extern const km_command km_cluster_commands[];
 extern const km_command km_audit_commands[];
 extern const km_command km_init_commands[];
@@ -12,6 +13,7 @@ const km_command_group km_command_groups[] = {
     {"Operations on data", km_data_commands},
     {"Keys", km_key_commands},
     {"Key material", km_key_material_commands},
+    {"Moving in", km_migrate_commands},
     {"The cluster", km_cluster_commands},
     {"Audit", km_audit_commands},
     {"Setting up", km_init_commands},
