@@ -1,0 +1,21 @@
+// The table of experiments. A new one is one file in this folder, a line below and a row in experiments.c.
+//
+// An experiment starts rigs (bench/rig/rig.h), prepares workloads, adds curves and points to its study, and hands one
+// trial for each point to km_trials_run. It then adds findings and at least one chart. Its quick form takes about 20 s.
+#pragma once
+
+#include "bench/rig/trial.h"
+
+typedef struct {
+    const char *id;
+    const char *title;
+    const char *about; // The method, in a sentence or two.
+    unsigned marks;    // Such as KM_MARK_EMULATED, if that holds for all of it.
+    bool takes_existing; // It honours plan->existing.
+    // KM_UNSUPPORTED means that this machine lacks something, which the message names: the experiment is then reported
+    // as not run, and the others go on.
+    km_status (*run)(const km_plan *plan, km_study *study);
+} km_experiment;
+
+// Ends with NULL.
+extern const km_experiment *const km_experiments[];

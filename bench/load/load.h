@@ -1,0 +1,17 @@
+// The load generator, on libkeymill's public asynchronous interface: one operation a call.
+#pragma once
+
+#include "bench/load/tally.h"
+
+enum { KM_MAX_IN_FLIGHT = 65536, KM_OPEN_LOOP_IN_FLIGHT = 4096 };
+
+typedef struct {
+    size_t in_flight; // With a rate, the most that may be in flight.
+    // 0 is a closed loop: each reply sends the next call. Otherwise calls are due at this rate a second, whatever the
+    // replies do, and latency counts from when a call was due.
+    double rate;
+    int64_t duration_us;
+} km_load_spec;
+
+// Blocks until the last reply. An interrupt ends it early. Failed calls and wrong replies are counted in the result.
+void km_load_run(const km_workload *workload, const km_load_spec *spec, km_load_result *result);
