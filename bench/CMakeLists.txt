@@ -1,3 +1,12 @@
 # km_worker is for the Cryptech driver, which the card experiment times.
 keymill_library(km_bench . km_client km_worker)
 keymill_program(keymill-bench . km_bench)
+
+# The header is also written now, so that clang-tidy finds it in a tree that was only configured.
+set(header "${CMAKE_CURRENT_BINARY_DIR}/bench_build.h")
+set(write_header "${CMAKE_COMMAND}" "-DSOURCE_DIR=${PROJECT_SOURCE_DIR}" "-DBUILD_TYPE=${CMAKE_BUILD_TYPE}"
+                 "-DHEADER=${header}" -P "${CMAKE_CURRENT_SOURCE_DIR}/build_facts.cmake")
+execute_process(COMMAND ${write_header})
+add_custom_target(km_bench_build_facts COMMAND ${write_header} BYPRODUCTS "${header}" VERBATIM)
+add_dependencies(km_bench km_bench_build_facts)
+target_include_directories(km_bench PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

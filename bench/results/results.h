@@ -124,6 +124,8 @@ typedef struct {
 
 #define KM_EACH(item, list) for (__typeof__(&*(list)) item = (list); (item); (item) = (item)->next)
 
+// A copy in which control characters and malformed bytes are '?'. NULL stays NULL.
+char *km_results_text(km_arena *arena, const char *text);
 void km_results_free(km_results *results);
 void km_results_fact(km_results *results, const char *name, const char *text);
 km_study *km_results_study(km_results *results, const char *id, const char *title, const char *about);
@@ -136,6 +138,8 @@ km_figure *km_study_finding(km_study *study, const km_metric *metric, double goa
 // A finding that is `over` divided by `under`, round by round. It stays empty if either is NULL.
 km_figure *km_study_ratio(km_study *study, const km_metric *metric, double goal, const km_figure *over,
                           const km_figure *under);
+// A finding that repeats a point's figure, which may be NULL.
+km_figure *km_study_quote(km_study *study, const km_metric *metric, const km_figure *figure);
 
 km_point *km_curve_point(km_curve *curve, double x, const char *format, ...) __attribute__((format(printf, 3, 4)));
 // A NULL label is the curve's name.
@@ -148,7 +152,11 @@ const km_figure *km_point_figure(const km_point *point, const km_metric *metric)
 const km_figure *km_figure_find(const km_figure *list, const char *name);
 // NAN if the point has no such figure.
 double km_point_median(const km_point *point, const km_metric *metric);
+// The sum over its rounds.
+double km_point_total(const km_point *point, const km_metric *metric);
 
+km_figure *km_figure_append(km_arena *arena, km_figure **list, const km_metric *metric);
 // A value that is not finite is left out.
 void km_figure_add(km_figure *figure, double value);
+// Every field is NAN if the figure is NULL or empty.
 km_estimate km_figure_estimate(const km_figure *figure);

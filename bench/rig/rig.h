@@ -1,12 +1,10 @@
 // A cluster under measurement: one that the bench started with `kmsctl dev up`, or one that was there.
 #pragma once
 
-#include <keymill.h>
-#include <sys/types.h>
+#include "bench/rig/child.h"
+#include "client/lib/rpc.h"
 
-#include "common/arena.h"
-
-enum { KM_MAX_RIG_WORKERS = 256, KM_MAX_RIG_PROCESSES = 512 };
+enum { KM_MAX_RIG_WORKERS = 256, KM_MAX_RIG_PROCESSES = 2048, KM_MAX_RIG_CHILDREN = 32 };
 
 typedef struct {
     size_t workers;      // 0 is 1.
@@ -31,6 +29,8 @@ typedef struct {
     bool remote;          // Its processes may be on other hosts, so that their own reports are all that is known.
     km_rig_process processes[KM_MAX_RIG_PROCESSES];
     size_t process_count;
+    km_child children[KM_MAX_RIG_CHILDREN]; // Servers that km_rig_spawn started.
+    size_t child_count;
     km_arena arena;
 } km_rig;
 
@@ -44,3 +44,10 @@ void km_rig_free(km_rig **rig);
 // A variable such as KEYMILL_GRPC_ADDR. NULL if it is not set.
 const char *km_rig_variable(km_rig *rig, const char *name);
 size_t km_rig_count(const km_rig *rig, km_role role);
+KM_RESULT km_rig_status(km_rig *rig, km_arena *arena, Keymill__V1__GetClusterStatusResponse **out);
+
+// For a rig that is put together by hand, from KM_NEW(km_rig).
+KM_RESULT km_rig_make_scratch(km_rig *rig);
+void km_rig_add_process(km_rig *rig, km_role role, pid_t pid);
+// Starts a server that is measured with the rig, and killed with it.
+KM_RESULT km_rig_spawn(km_rig *rig, km_role role, const km_child_spec *spec);

@@ -25,11 +25,16 @@ typedef struct km_trial {
     km_status (*drive)(const struct km_trial *trial, int64_t duration_us, km_load_result *result);
     // Runs before each round, outside the measurement. May be NULL.
     km_status (*before)(const struct km_trial *trial);
+    // Runs after each round that counts, to add figures of its own. May be NULL.
+    void (*after)(const struct km_trial *trial);
     void *context;
 } km_trial;
 
 // Shows progress on standard error. After an interrupt it returns KM_CANCELLED, and the points keep the rounds done.
 KM_RESULT km_trials_run(const km_plan *plan, const km_trial *trials, size_t count);
+// For several sets of trials under one progress bar, which the caller starts.
+int64_t km_trials_planned_us(const km_plan *plan, const km_trial *trials, size_t count);
+KM_RESULT km_trials_continue(const km_plan *plan, const km_trial *trials, size_t count);
 
 // Adds km_metric_speed_up and km_metric_ideal to each point: its throughput against the first point's, and the first
 // point's throughput scaled by x. Returns a chart of both throughputs, or NULL if `x_label` is NULL.

@@ -1,0 +1,66 @@
+// Local processes are read from the kernel, to the nanosecond. Remote ones report through the cluster's status.
+#include "bench/rig/usage.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "bench/rig/interrupt.h"
+#include "common/clock.h"
+#include "common/file.h"
+
+// A worker's figures reach a coordinator with its heartbeat, and other coordinators through the database.
+enum { HEARTBEAT_LAG_US = 600000, PRESENCE_LAG_US = 1600000 };
+
+static void add_process(km_usage *usage, km_role role, uint64_t cpu_us, uint64_t resident_bytes) {
+    usage->roles[role].processes++;
+    usage->roles[role].cpu_seconds += (double)cpu_us / 1e6;
+    usage->roles[role].resident_bytes = fmax(usage->roles[role].resident_bytes, (double)resident_bytes);
+}
+
+static KM_RESULT read_local(const km_rig_process *process, km_usage *usage) {
+    char path[48];
+    snprintf(path, sizeof path, "/proc/%d/statm", (int)process->pid);
+    KM_AUTO(km_buffer) text = {0};
+    clockid_t clock = 0;
+    uint64_t pages = 0;
+    if (km_file_read(path, KM_KIB(4), &text).code == KM_OK && clock_getcpuclockid(process->pid, &clock) == 0) {
+        km_span columns = km_buffer_span(&text);
+        km_span_split(&columns, ' ');
+        km_span_to_u64(km_span_split(&columns, ' '), &pages);
+    }
+    if (pages == 0)
+        return km_fail(KM_UNAVAILABLE, "the server with process id %d ended during the run", (int)process->pid);
+    add_process(usage, process->role, (uint64_t)km_clock_us(clock), pages * (uint64_t)sysconf(_SC_PAGESIZE));
+    return KM_SUCCESS;
+}
+
+static KM_RESULT read_reports(km_rig *rig, km_usage *usage) {
+    KM_AUTO(km_arena) arena = {0};
+    Keymill__V1__GetClusterStatusResponse *status = NULL;
+    KM_TRY(km_rig_status(rig, &arena, &status));
+    for (size_t i = 0; i < status->n_coordinators; i++) {
+        const Keymill__V1__CoordinatorStatus *coordinator = status->coordinators[i];
+        usage->dispatched += (double)coordinator->dispatched;
+        usage->queue_wait_us += (double)coordinator->queue_wait_us;
+        if (rig->remote)
+            add_process(usage, KM_ROLE_COORDINATOR, coordinator->cpu_us, coordinator->resident_bytes);
+    }
+    for (size_t i = 0; rig->remote && i < status->n_workers; i++)
+        add_process(usage, KM_ROLE_WORKER, status->workers[i]->cpu_us, status->workers[i]->resident_bytes);
+    return KM_SUCCESS;
+}
+
+km_status km_usage_read(km_rig *rig, km_usage *out) {
+    km_usage usage = {0};
+    size_t coordinators = km_rig_count(rig, KM_ROLE_COORDINATOR);
+    if (rig->remote)
+        KM_TRY(km_pause(coordinators > 1 ? PRESENCE_LAG_US : HEARTBEAT_LAG_US));
+    for (size_t i = 0; !rig->remote && i < rig->process_count; i++)
+        KM_TRY(read_local(&rig->processes[i], &usage));
+    // Without the wait, only the coordinator that answers has fresh counters.
+    if (rig->remote || (rig->dir && coordinators == 1))
+        KM_TRY(read_reports(rig, &usage));
+    *out = usage;
+    return KM_SUCCESS;
+}
