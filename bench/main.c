@@ -14,7 +14,8 @@ static const struct {
 };
 
 static void print_usage(FILE *out) {
-    fputs("Usage: keymill-bench COMMAND [OPTIONS]\n\nMeasures how a Keymill cluster scales, and what limits it.\n\n", out);
+    fputs("Usage: keymill-bench COMMAND [OPTIONS]\n\nMeasures how a Keymill cluster scales, and what limits it.\n\n",
+          out);
     for (size_t i = 0; i < KM_COUNT(commands); i++)
         fprintf(out, "  %-12s%s\n", commands[i].name, commands[i].summary);
     fputs("\nExample:\n  keymill-bench sweep --quick --out report\n\nEach command has its own --help.\n", out);

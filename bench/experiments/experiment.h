@@ -9,8 +9,8 @@
 typedef struct {
     const char *id;
     const char *title;
-    const char *about; // The method, in a sentence or two.
-    unsigned marks;    // Such as KM_MARK_EMULATED, if that holds for all of it.
+    const char *about;   // The method, in a sentence or two.
+    unsigned marks;      // Such as KM_MARK_EMULATED, if that holds for all of it.
     bool takes_existing; // It honours plan->existing.
     // KM_UNSUPPORTED means that this machine lacks something, which the message names: the experiment is then reported
     // as not run, and the others go on.

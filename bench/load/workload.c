@@ -42,14 +42,14 @@ static const char *name_key(km_arena *arena, const km_workload_spec *spec, size_
 
 static KM_RESULT create_key(const km_workload *workload, const char *name) {
     const km_workload_spec *spec = &workload->spec;
-    Keymill__V1__CreateKeyRequest request = KEYMILL__V1__CREATE_KEY_REQUEST__INIT;
+    Pb__CreateKeyRequest request = PB__CREATE_KEY_REQUEST__INIT;
     request.key = (char *)name;
     request.type = (char *)spec->op->key_type;
     request.backend = (char *)(spec->backend ? spec->backend : "");
     request.group = (char *)(spec->group ? spec->group : "");
     request.deletion_allowed = true;
     KM_AUTO(km_arena) arena = {0};
-    Keymill__V1__CreateKeyResponse *response = NULL;
+    Pb__CreateKeyResponse *response = NULL;
     km_status status = km_rpc(workload->client, KM_METHOD_CREATE_KEY, &request, &arena, &response);
     return status.code == KM_EXISTS ? KM_SUCCESS : status;
 }

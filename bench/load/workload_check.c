@@ -37,9 +37,10 @@ static bool verifies(EVP_PKEY *key, const km_case *sent, km_span signature) {
     EVP_PKEY_CTX *settings = NULL;
     const char *digest = EVP_PKEY_is_a(key, "ED25519") ? NULL : "SHA256";
     bool pss = EVP_PKEY_is_a(key, "RSA") && sent->request.padding != KM_PADDING_PKCS1V15;
-    bool valid = context && EVP_DigestVerifyInit_ex(context, &settings, digest, NULL, NULL, key, NULL) == 1 &&
-                 (!pss || EVP_PKEY_CTX_set_rsa_padding(settings, RSA_PKCS1_PSS_PADDING) == 1) &&
-                 EVP_DigestVerify(context, signature.data, signature.len, sent->plaintext.data, sent->plaintext.len) == 1;
+    bool valid =
+        context && EVP_DigestVerifyInit_ex(context, &settings, digest, NULL, NULL, key, NULL) == 1 &&
+        (!pss || EVP_PKEY_CTX_set_rsa_padding(settings, RSA_PKCS1_PSS_PADDING) == 1) &&
+        EVP_DigestVerify(context, signature.data, signature.len, sent->plaintext.data, sent->plaintext.len) == 1;
     EVP_MD_CTX_free(context);
     ERR_clear_error();
     return valid;

@@ -60,10 +60,10 @@ typedef struct km_point {
     double x;
     unsigned marks;
     km_figure *figures;
-    km_histogram *latency;      // Of all rounds together. May be NULL.
+    km_histogram *latency;       // Of all rounds together. May be NULL.
     struct km_profile *profiles; // One for each role that was profiled.
-    const char *bound;          // What limited it. May be NULL.
-    const char *first_error;    // May be NULL.
+    const char *bound;           // What limited it. May be NULL.
+    const char *first_error;     // May be NULL.
 } km_point;
 
 typedef struct km_curve {

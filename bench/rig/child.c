@@ -103,7 +103,8 @@ static KM_RESULT quote_end(const char *what, int fd) {
         if (text[i] == '\n' || text[i] == '\t')
             text[i] = ' ';
     km_span words = km_span_trim((km_span){(const uint8_t *)text, (size_t)KM_MAX(len, 0)});
-    return km_fail(KM_UNAVAILABLE, "%.50s failed: %.*s", what, (int)words.len, words.len ? (const char *)words.data : "");
+    return km_fail(KM_UNAVAILABLE, "%.50s failed: %.*s", what, (int)words.len,
+                   words.len ? (const char *)words.data : "");
 }
 
 km_status km_child_failure(const char *what, const char *log_path) {

@@ -9,9 +9,7 @@
 
 enum { BAR_WIDTH = 20, LINE_EVERY_SECONDS = 10 };
 
-static struct {
-    int64_t start_us, planned_us, done_us, last_line_us;
-} bar;
+static struct { int64_t start_us, planned_us, done_us, last_line_us; } bar;
 
 void km_progress_clear(void) {
     if (isatty(STDERR_FILENO))

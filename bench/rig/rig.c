@@ -46,8 +46,8 @@ static KM_RESULT dev_up(km_rig *rig, const km_rig_spec *spec) {
     return km_child_run(words, NULL);
 }
 
-km_status km_rig_status(km_rig *rig, km_arena *arena, Keymill__V1__GetClusterStatusResponse **out) {
-    Keymill__V1__GetClusterStatusRequest request = KEYMILL__V1__GET_CLUSTER_STATUS_REQUEST__INIT;
+km_status km_rig_status(km_rig *rig, km_arena *arena, Pb__GetClusterStatusResponse **out) {
+    Pb__GetClusterStatusRequest request = PB__GET_CLUSTER_STATUS_REQUEST__INIT;
     km_status status = km_rpc(rig->client, KM_METHOD_GET_CLUSTER_STATUS, &request, arena, out);
     return status.code == KM_OK ? status : km_fail(status.code, "cannot get the cluster's status: %s", status.message);
 }
@@ -59,7 +59,7 @@ void km_rig_add_process(km_rig *rig, km_role role, pid_t pid) {
 
 static KM_RESULT list_processes(km_rig *rig) {
     KM_AUTO(km_arena) arena = {0};
-    Keymill__V1__GetClusterStatusResponse *status = NULL;
+    Pb__GetClusterStatusResponse *status = NULL;
     KM_TRY(km_rig_status(rig, &arena, &status));
     rig->process_count = 0;
     for (size_t i = 0; i < status->n_coordinators; i++)
@@ -126,7 +126,8 @@ void km_rig_free(km_rig **rig) {
     KM_AUTO(km_buffer) kmsctl = {0};
     km_status status = KM_SUCCESS;
     if (ending->dir && access(ending->dir, F_OK) == 0)
-        status = km_child_run(KM_WORDS(km_program_sibling("kmsctl", &kmsctl), "dev", "down", "--dir", ending->dir), NULL);
+        status =
+            km_child_run(KM_WORDS(km_program_sibling("kmsctl", &kmsctl), "dev", "down", "--dir", ending->dir), NULL);
     if (status.code != KM_OK)
         km_progress_warn("%s; the cluster in %s may still run", status.message, ending->dir);
     else if (ending->scratch)

@@ -44,7 +44,7 @@ void km_rig_free(km_rig **rig);
 // A variable such as KEYMILL_GRPC_ADDR. NULL if it is not set.
 const char *km_rig_variable(km_rig *rig, const char *name);
 size_t km_rig_count(const km_rig *rig, km_role role);
-KM_RESULT km_rig_status(km_rig *rig, km_arena *arena, Keymill__V1__GetClusterStatusResponse **out);
+KM_RESULT km_rig_status(km_rig *rig, km_arena *arena, Pb__GetClusterStatusResponse **out);
 
 // For a rig that is put together by hand, from KM_NEW(km_rig).
 KM_RESULT km_rig_make_scratch(km_rig *rig);

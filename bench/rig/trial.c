@@ -38,7 +38,8 @@ static void record_usage(km_point *point, const km_load_result *result, const km
     static const struct {
         const km_metric *cpu, *busy, *memory;
     } metrics[KM_ROLE_COUNT] = {
-        [KM_ROLE_COORDINATOR] = {&km_metric_coordinator_cpu, &km_metric_coordinator_busy, &km_metric_coordinator_memory},
+        [KM_ROLE_COORDINATOR] = {&km_metric_coordinator_cpu, &km_metric_coordinator_busy,
+                                 &km_metric_coordinator_memory},
         [KM_ROLE_WORKER] = {&km_metric_worker_cpu, &km_metric_worker_busy, &km_metric_worker_memory},
     };
     // A process that joined or left would take its whole past with it into the difference.

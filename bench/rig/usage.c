@@ -37,10 +37,10 @@ static KM_RESULT read_local(const km_rig_process *process, km_usage *usage) {
 
 static KM_RESULT read_reports(km_rig *rig, km_usage *usage) {
     KM_AUTO(km_arena) arena = {0};
-    Keymill__V1__GetClusterStatusResponse *status = NULL;
+    Pb__GetClusterStatusResponse *status = NULL;
     KM_TRY(km_rig_status(rig, &arena, &status));
     for (size_t i = 0; i < status->n_coordinators; i++) {
-        const Keymill__V1__CoordinatorStatus *coordinator = status->coordinators[i];
+        const Pb__CoordinatorStatus *coordinator = status->coordinators[i];
         usage->dispatched += (double)coordinator->dispatched;
         usage->queue_wait_us += (double)coordinator->queue_wait_us;
         if (rig->remote)

@@ -11,7 +11,8 @@ enum { TERMS = 3 };
 static double solve(const double *n, const double *throughput, size_t count, unsigned used, double *solution) {
     double matrix[TERMS][TERMS + 1] = {{0}};
     for (size_t i = 0; i < count; i++) {
-        double row[TERMS + 1] = {throughput[i] / n[i], throughput[i] * (n[i] - 1) / n[i], throughput[i] * (n[i] - 1), 1};
+        double row[TERMS + 1] = {throughput[i] / n[i], throughput[i] * (n[i] - 1) / n[i], throughput[i] * (n[i] - 1),
+                                 1};
         for (unsigned j = 0; j < TERMS; j++)
             row[j] *= used >> j & 1;
         for (size_t j = 0; j < TERMS; j++)
