@@ -11,6 +11,10 @@ static const struct {
     const char *summary;
 } commands[] = {
     {"load", km_bench_load_command, "drive a cluster with one operation, and check the replies"},
+    {"sweep", km_bench_sweep_command, "measure how operations scale with workers, and write a report"},
+    {"experiment", km_bench_experiment_command, "measure one question each: TLS, audit, fronts, nodes and more"},
+    {"report", km_bench_report_command, "draw a report again from its results.json"},
+    {"compare", km_bench_compare_command, "tell whether a run is worse than an earlier one"},
 };
 
 static void print_usage(FILE *out) {

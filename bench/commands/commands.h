@@ -6,6 +6,10 @@
 enum { KM_EXIT_DONE, KM_EXIT_FAILED, KM_EXIT_USAGE };
 
 int km_bench_load_command(int argc, char **argv);
+int km_bench_sweep_command(int argc, char **argv);
+int km_bench_experiment_command(int argc, char **argv);
+int km_bench_report_command(int argc, char **argv);
+int km_bench_compare_command(int argc, char **argv);
 
 // Prints the failure, and returns `exit_status`.
 int km_bench_complain(km_status status, int exit_status);

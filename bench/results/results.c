@@ -50,6 +50,30 @@ km_study *km_results_study(km_results *results, const char *id, const char *titl
     return study;
 }
 
+const char *km_results_find_fact(const km_results *results, const char *name) {
+    KM_EACH(fact, results->facts) {
+        if (strcmp(fact->name, name) == 0)
+            return fact->text;
+    }
+    return "unknown";
+}
+
+const km_study *km_results_find_study(const km_results *results, const char *id) {
+    KM_EACH(study, results->studies) {
+        if (strcmp(study->id, id) == 0)
+            return study;
+    }
+    return NULL;
+}
+
+const km_curve *km_study_find_curve(const km_study *study, const char *name) {
+    KM_EACH(curve, study->curves) {
+        if (strcmp(curve->name, name) == 0)
+            return curve;
+    }
+    return NULL;
+}
+
 void km_study_note(km_study *study, const char *format, ...) {
     char text[MAX_FORMATTED_BYTES];
     va_list arguments;

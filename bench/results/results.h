@@ -75,7 +75,7 @@ typedef struct km_curve {
     km_point *points;
 } km_curve;
 
-typedef enum { KM_LINE_MEASURED, KM_LINE_REFERENCE, KM_LINE_LIMIT } km_line_style;
+typedef enum { KM_LINE_MEASURED, KM_LINE_REFERENCE } km_line_style;
 
 // One figure along one curve.
 typedef struct km_line {
@@ -129,6 +129,11 @@ char *km_results_text(km_arena *arena, const char *text);
 void km_results_free(km_results *results);
 void km_results_fact(km_results *results, const char *name, const char *text);
 km_study *km_results_study(km_results *results, const char *id, const char *title, const char *about);
+// "unknown" if there is none.
+const char *km_results_find_fact(const km_results *results, const char *name);
+// Both give NULL if there is none.
+const km_study *km_results_find_study(const km_results *results, const char *id);
+const km_curve *km_study_find_curve(const km_study *study, const char *name);
 
 void km_study_note(km_study *study, const char *format, ...) __attribute__((format(printf, 2, 3)));
 km_curve *km_study_curve(km_study *study, const char *name);

@@ -1,0 +1,249 @@
+// Running a sweep. Every cluster runs from start to end, so that worker counts can take turns within a round; an idle
+// one costs next to nothing.
+#include "bench/sweep/sweep.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "bench/profile/perf.h"
+#include "bench/report/format.h"
+#include "bench/rig/baseline.h"
+#include "bench/rig/machine.h"
+#include "bench/rig/progress.h"
+#include "bench/sweep/grid.h"
+#include "common/json.h"
+
+// Efficiency is the headline, so its rounds are longer. Large payloads get fewer calls in flight.
+enum { EFFICIENCY_ROUND_FACTOR = 3, MAX_BYTES_IN_FLIGHT = 8 << 20, FIGURES_A_POINT = 22, VALUES_A_FIGURE = 10 };
+enum { MAX_TRIALS = 3 * KM_MAX_SWEEP_VALUES * KM_MAX_SWEEP_VALUES + 1 };
+
+static const double offered_shares[] = {0.1, 0.3, 0.5, 0.7, 0.9};
+
+typedef struct {
+    const km_sweep *sweep;
+    km_sizes workers;
+    km_rig *rigs[KM_MAX_SWEEP_VALUES];
+    bool cannot_profile;
+} fleet;
+
+// One operation's part of the sweep.
+typedef struct {
+    fleet *clusters;
+    const km_bench_op *op;
+    km_bare *bare;
+    km_workload *workloads[KM_MAX_SWEEP_VALUES][KM_MAX_SWEEP_VALUES]; // By payload, then by rig.
+    km_grid grid;
+    km_trial *trials;
+    size_t trial_count;
+    const km_trial *main_trials; // One for each rig.
+} leg;
+
+static void fleet_free(fleet *self) {
+    km_progress_say("stopping the clusters");
+    for (size_t i = 0; i < KM_MAX_SWEEP_VALUES; i++)
+        km_rig_free(&self->rigs[i]);
+}
+
+static void leg_free(leg *self) {
+    for (size_t payload = 0; payload < KM_MAX_SWEEP_VALUES; payload++)
+        for (size_t rig = 0; rig < KM_MAX_SWEEP_VALUES; rig++)
+            km_workload_free(&self->workloads[payload][rig]);
+    km_bare_free(&self->bare);
+    free(self->trials);
+}
+
+static size_t payload_count(const km_sweep *sweep, const km_bench_op *op) {
+    return op->payload_matters ? sweep->payload_bytes.count : 1;
+}
+
+static size_t point_count(const km_sweep *sweep, const km_bench_op *op, size_t rigs) {
+    size_t curves = sweep->in_flight.count + 2 * payload_count(sweep, op) - 1;
+    return curves * rigs + EFFICIENCY_ROUND_FACTOR + (sweep->open_loop ? KM_COUNT(offered_shares) : 0);
+}
+
+km_status km_sweep_check(const km_sweep *sweep) {
+    size_t points = 0;
+    for (size_t i = 0; i < sweep->op_count; i++) {
+        const km_bench_op *op = sweep->ops[i];
+        if (sweep->payload_bytes.values[0] > op->max_payload_bytes)
+            return km_fail(KM_INVALID, "%s takes at most %zu bytes; add a smaller --payload, or leave it out of --ops",
+                           op->name, op->max_payload_bytes);
+        points += point_count(sweep, op, sweep->workers.count);
+    }
+    size_t most = (size_t)KM_JSON_MAX_VALUES / FIGURES_A_POINT / (sweep->plan.rounds + VALUES_A_FIGURE);
+    if (points > most)
+        return km_fail(KM_INVALID,
+                       "this sweep has %zu points, and results.json holds %zu at %zu rounds; split it by --ops", points,
+                       most, sweep->plan.rounds);
+    return KM_SUCCESS;
+}
+
+static km_point *add_point(const leg *self, km_curve *curve, size_t rig, const char *noun) {
+    size_t count = self->clusters->workers.values[rig];
+    km_point *point = km_curve_point(curve, (double)count, "%zu %s%s", count, noun, count == 1 ? "" : "s");
+    if (count > km_machine_cores() && !self->clusters->sweep->plan.existing)
+        point->marks = KM_MARK_OVERSUBSCRIBED;
+    return point;
+}
+
+static km_curve *add_curve(leg *self, size_t in_flight, size_t payload) {
+    const fleet *clusters = self->clusters;
+    size_t bytes = clusters->sweep->payload_bytes.values[payload];
+    km_study *study = self->grid.study;
+    km_curve *curve = km_study_curve(study, km_arena_printf(study->arena, "%zu in flight, %s", in_flight,
+                                                            km_format_value(KM_UNIT_BYTES, (double)bytes).text));
+    for (size_t rig = 0; rig < clusters->workers.count; rig++)
+        self->trials[self->trial_count++] = (km_trial){.point = add_point(self, curve, rig, "worker"),
+                                                       .rig = clusters->rigs[rig],
+                                                       .workload = self->workloads[payload][rig],
+                                                       .load.in_flight = in_flight};
+    return curve;
+}
+
+static void add_bare_curve(leg *self, size_t payload) {
+    size_t bytes = self->clusters->sweep->payload_bytes.values[payload];
+    km_study *study = self->grid.study;
+    km_curve *curve = km_study_curve(
+        study, km_arena_printf(study->arena, "Bare OpenSSL, %s", km_format_value(KM_UNIT_BYTES, (double)bytes).text));
+    for (size_t rig = 0; rig < self->clusters->workers.count; rig++)
+        self->trials[self->trial_count++] = km_bare_trial(add_point(self, curve, rig, "loop"), self->bare, bytes);
+    self->grid.bare[payload] = curve;
+}
+
+// The main curve has the fewest calls in flight that saturate a worker. The bare loops take their turn right after it.
+static void lay_out(leg *self) {
+    const km_sweep *sweep = self->clusters->sweep;
+    km_grid *grid = &self->grid;
+    for (size_t i = 0; i < grid->depth_count; i++) {
+        size_t in_flight = sweep->in_flight.values[i];
+        const km_trial *first = &self->trials[self->trial_count];
+        grid->by_depth[i] = add_curve(self, in_flight, 0);
+        if (!self->main_trials && (in_flight >= self->op->saturating_in_flight || i + 1 == grid->depth_count)) {
+            self->main_trials = first;
+            grid->by_payload[0] = grid->by_depth[i];
+            add_bare_curve(self, 0);
+        }
+    }
+    for (size_t i = 1; self->main_trials && i < grid->payload_count; i++) {
+        size_t fitting = MAX_BYTES_IN_FLIGHT / sweep->payload_bytes.values[i];
+        grid->by_payload[i] = add_curve(self, KM_MIN(self->main_trials->load.in_flight, fitting), i);
+        add_bare_curve(self, i);
+    }
+}
+
+static KM_RESULT add_efficiency_trial(leg *self) {
+    const km_plan *plan = &self->clusters->sweep->plan;
+    if (plan->existing)
+        km_study_note(self->grid.study,
+                      "The bare loop ran on the bench's host. Efficiency, and how busy the cores are, "
+                      "describe the cluster only if it runs on the same kind of machine.");
+    if (plan->existing || self->clusters->workers.values[0] != 1)
+        return KM_SUCCESS;
+    km_curve *curve = km_study_curve(self->grid.study, "Beside a bare loop on the worker's core");
+    km_trial *trial = &self->trials[self->trial_count++];
+    *trial = self->main_trials[0];
+    trial->point = self->grid.efficiency = add_point(self, curve, 0, "worker");
+    trial->load.duration_us = EFFICIENCY_ROUND_FACTOR * plan->round_us;
+    return km_trial_share_core(trial, self->bare);
+}
+
+static KM_RESULT run_open_loop(leg *self) {
+    const km_point *best = km_grid_best_point(&self->grid);
+    const km_trial *closed = self->main_trials;
+    while (closed->point != best)
+        closed++;
+    km_study *study = self->grid.study;
+    self->grid.open_loop = km_study_curve(study, km_arena_printf(study->arena, "Open loop, %s", best->label));
+    self->grid.open_loop->marks = best->marks;
+    km_trial trials[KM_COUNT(offered_shares)];
+    for (size_t i = 0; i < KM_COUNT(trials); i++) {
+        double rate = ceil(offered_shares[i] * km_point_median(best, &km_metric_throughput));
+        trials[i] = *closed;
+        trials[i].point = km_curve_point(self->grid.open_loop, rate, "%.0f%% of the peak", offered_shares[i] * 100);
+        size_t fitting = MAX_BYTES_IN_FLIGHT / (closed->workload->spec.payload_bytes + 1) + 1;
+        trials[i].load = (km_load_spec){.in_flight = KM_MIN(KM_OPEN_LOOP_IN_FLIGHT, fitting), .rate = rate};
+    }
+    return km_trials_continue(&self->clusters->sweep->plan, trials, KM_COUNT(trials));
+}
+
+static KM_RESULT run_profiles(leg *self) {
+    fleet *clusters = self->clusters;
+    for (size_t rig = 0; rig < clusters->workers.count && !clusters->cannot_profile; rig++) {
+        km_progress_step("recording a profile", 2 * clusters->sweep->profile_us);
+        km_status status = km_perf_profile(&self->main_trials[rig], clusters->sweep->profile_us);
+        if (status.code != KM_UNSUPPORTED) {
+            KM_TRY(status);
+            continue;
+        }
+        clusters->cannot_profile = true;
+        km_progress_warn("going on without flamegraphs: %s", status.message);
+        km_study_note(self->grid.study, "There are no flamegraphs: %s.", status.message);
+    }
+    return KM_SUCCESS;
+}
+
+static KM_RESULT prepare(leg *self) {
+    const km_sweep *sweep = self->clusters->sweep;
+    km_progress_say("making keys");
+    KM_TRY(km_bare_new(self->op, sweep->plan.fips, &self->bare));
+    for (size_t payload = 0; payload < self->grid.payload_count; payload++) {
+        km_workload_spec spec = {.op = self->op, .payload_bytes = sweep->payload_bytes.values[payload]};
+        for (size_t rig = 0; rig < self->clusters->workers.count; rig++)
+            KM_TRY(km_workload_prepare(self->clusters->rigs[rig]->client, &spec, &self->workloads[payload][rig]));
+    }
+    return KM_SUCCESS;
+}
+
+static KM_RESULT measure(leg *self) {
+    const km_sweep *sweep = self->clusters->sweep;
+    KM_TRY(add_efficiency_trial(self));
+    KM_TRY(km_trials_continue(&sweep->plan, self->trials, self->trial_count));
+    if (sweep->open_loop)
+        KM_TRY(run_open_loop(self));
+    return sweep->profile_us > 0 ? run_profiles(self) : KM_SUCCESS;
+}
+
+static KM_RESULT run_leg(fleet *clusters, const km_bench_op *op, km_results *results) {
+    const km_sweep *sweep = clusters->sweep;
+    KM_AUTO(leg) self = {.clusters = clusters, .op = op, .trials = km_alloc(MAX_TRIALS, sizeof(km_trial))};
+    self.grid = (km_grid){.depth_count = sweep->in_flight.count, .payload_count = payload_count(sweep, op)};
+    KM_TRY(prepare(&self));
+    self.grid.study = km_results_study(results, op->name, op->title,
+                                       "One operation a call through libkeymill, with authentication and policy on "
+                                       "and replies checked.");
+    lay_out(&self);
+    if (!self.main_trials)
+        km_panic("a sweep has no number of requests in flight");
+    km_status status = measure(&self);
+    km_grid_conclude(&self.grid);
+    if (status.code != KM_OK)
+        self.grid.study->not_run = km_results_text(&results->arena, status.message);
+    return status;
+}
+
+static KM_RESULT start_fleet(fleet *self) {
+    const km_plan *plan = &self->sweep->plan;
+    if (plan->existing) {
+        KM_TRY(km_rig_attach(&self->rigs[0]));
+        self->workers = (km_sizes){{km_rig_count(self->rigs[0], KM_ROLE_WORKER)}, 1};
+        return self->workers.values[0] > 0 ? KM_SUCCESS : km_fail(KM_UNAVAILABLE, "the cluster has no workers");
+    }
+    self->workers = self->sweep->workers;
+    for (size_t i = 0; i < self->workers.count; i++)
+        KM_TRY(km_rig_start(&(km_rig_spec){.workers = self->workers.values[i], .fips = plan->fips}, &self->rigs[i]));
+    return KM_SUCCESS;
+}
+
+km_status km_sweep_run(const km_sweep *sweep, km_results *results) {
+    KM_AUTO(fleet) clusters = {.sweep = sweep};
+    KM_TRY(start_fleet(&clusters));
+    int64_t planned_us = 0;
+    for (size_t i = 0; i < sweep->op_count; i++)
+        planned_us += km_trials_planned_us(&sweep->plan, &(km_trial){0}, 1) *
+                          (int64_t)point_count(sweep, sweep->ops[i], clusters.workers.count) +
+                      2 * sweep->profile_us * (int64_t)clusters.workers.count;
+    km_progress_start(planned_us);
+    for (size_t i = 0; i < sweep->op_count; i++)
+        KM_TRY(run_leg(&clusters, sweep->ops[i], results));
+    return KM_SUCCESS;
+}
