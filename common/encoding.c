@@ -122,6 +122,12 @@ void km_hex_format(km_span bytes, char *out) {
     *out = '\0';
 }
 
+const char *km_hex_text(km_span bytes, km_arena *arena) {
+    char *text = KM_ARENA_NEW(arena, char, 2 * bytes.len + 1);
+    km_hex_format(bytes, text);
+    return text;
+}
+
 void km_hex_encode(km_span bytes, km_buffer *out) {
     km_hex_format(bytes, (char *)km_buffer_reserve(out, 2 * bytes.len + 1));
     out->len += 2 * bytes.len;

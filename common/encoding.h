@@ -1,6 +1,7 @@
 // Base64, hex and decimal.
 #pragma once
 
+#include "common/arena.h"
 #include "common/buffer.h"
 
 typedef enum {
@@ -15,5 +16,6 @@ void km_hex_encode(km_span bytes, km_buffer *out);
 KM_RESULT km_hex_decode(km_span text, const char *what, km_buffer *out);
 // Writes 2 * bytes.len digits and a NUL.
 void km_hex_format(km_span bytes, char *out);
+const char *km_hex_text(km_span bytes, km_arena *arena) __attribute__((returns_nonnull));
 // Appends the number in decimal, several times faster than printf.
 void km_decimal_encode(uint64_t value, km_buffer *out);

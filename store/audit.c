@@ -88,12 +88,6 @@ km_status km_store_audit_denials(km_store *store, Pb__AuditRecord **records, siz
     return km_transaction_commit(&change);
 }
 
-static const char *hex_text(km_span bytes, km_arena *arena) {
-    char *text = KM_ARENA_NEW(arena, char, 2 * bytes.len + 1);
-    km_hex_format(bytes, text);
-    return text;
-}
-
 static Pb__AuditRecord *decode_record(const km_rows *rows, size_t row, km_arena *arena) {
     Pb__AuditRecord *record = km_pb_new(arena, &pb__audit_record__descriptor);
     record->sequence = (uint64_t)km_rows_number(rows, row, SEQUENCE);
@@ -103,7 +97,7 @@ static Pb__AuditRecord *decode_record(const km_rows *rows, size_t row, km_arena 
                                              &record->outcome,    &record->detail};
     for (int i = 0; i < TEXT_FIELDS; i++)
         *texts[i] = km_rows_text(rows, row, FIRST_TEXT + i, arena);
-    record->mac = hex_text(km_rows_span(rows, row, MAC), arena);
+    record->mac = km_hex_text(km_rows_span(rows, row, MAC), arena);
     return record;
 }
 
@@ -197,6 +191,6 @@ km_status km_store_verify_audit(km_store *store, const char *after_head, km_aren
         out->fault = km_arena_printf(arena, "the log was cut: it ends at record %lld, and the last one written is %lld",
                                      (long long)head.sequence, (long long)end.sequence);
     out->complete = at_end || out->fault[0];
-    out->head = km_arena_printf(arena, "%lld:%s", (long long)head.sequence, hex_text(KM_SPAN(head.mac), arena));
+    out->head = km_arena_printf(arena, "%lld:%s", (long long)head.sequence, km_hex_text(KM_SPAN(head.mac), arena));
     return KM_SUCCESS;
 }

@@ -2,12 +2,25 @@
 #include "store/keys.h"
 
 #include "common/name.h"
+#include "store/namespaces.h"
 #include "store/row_mac.h"
 
 #define COLUMNS                                                                                                \
     "namespace, name, id, state, revision, version_count, next_version, latest_time, promote_time, due_time, " \
-    "rotating_version, record, mac"
-enum { NAMESPACE, NAME, ID, REVISION = 4, VERSION_COUNT, NEXT_VERSION, LATEST_TIME, PROMOTE_TIME, RECORD = 11 };
+    "rotating_version, was_disabled, record, mac"
+#define PLACES "$1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14"
+enum {
+    NAMESPACE,
+    NAME,
+    ID,
+    REVISION = 4,
+    VERSION_COUNT,
+    NEXT_VERSION,
+    LATEST_TIME,
+    PROMOTE_TIME,
+    WAS_DISABLED = 11,
+    RECORD
+};
 
 // Spelled as in the partial indexes.
 #define LIVE "state IN ('enabled', 'disabled')"
@@ -33,6 +46,7 @@ static km_status decode_key(km_store *store, const km_rows *rows, size_t row, co
         .next_version = (uint32_t)km_rows_number(rows, row, NEXT_VERSION),
         .latest_time = km_rows_number(rows, row, LATEST_TIME),
         .promote_time = km_rows_number(rows, row, PROMOTE_TIME),
+        .was_disabled = km_rows_number(rows, row, WAS_DISABLED),
     };
     return km_rows_message(rows, row, RECORD, &pb__key__descriptor, arena, &out->key);
 }
@@ -95,7 +109,7 @@ km_status km_store_list_keys(km_store *store, const km_key_query *query, km_aren
     // '~' sorts after every character of a name.
 #define PAGE                                                                                                         \
     "SELECT " COLUMNS " FROM keys WHERE namespace = $1 AND name >= greatest($2 COLLATE \"C\", $3) AND name < $2 || " \
-                      "'~' AND (name, id) > ($3, $4) AND "
+    "'~' AND (name, id) > ($3, $4) AND "
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(store, query->deleted ? PAGE GONE " ORDER BY name, id LIMIT $5" : PAGE LIVE " ORDER BY name LIMIT $5",
                   KM_VALUES(km_text_value(query->namespace), km_text_value(query->prefix),
@@ -108,6 +122,18 @@ km_status km_store_list_keys(km_store *store, const km_key_query *query, km_aren
     *out = keys;
     *count = rows.count;
     return KM_SUCCESS;
+}
+
+static km_status name_taken(const char *name) {
+    return km_fail(KM_EXISTS, "a key named '%s' exists already", name);
+}
+
+km_status km_store_check_key_name_free(km_store *store, const char *namespace, const char *name) {
+    KM_TRY(km_store_find_namespace(store, namespace, NULL));
+    int64_t count = 0;
+    KM_TRY(km_sql_number(store, "SELECT count(*) FROM keys WHERE namespace = $1 AND name = $2 AND " LIVE,
+                         KM_VALUES(km_text_value(namespace), km_text_value(name)), &count));
+    return count == 0 ? KM_SUCCESS : name_taken(name);
 }
 
 static bool rotates_by_itself(const Pb__Key *key) {
@@ -138,17 +164,16 @@ km_status km_store_put_key(km_store *store, const km_stored_key *stored) {
     uint32_t rotating_version = rotates_by_itself(&key) && !stored->promote_time ? key.latest_version : 0;
     km_status status = km_row_write(
         store, "keys",
-        "INSERT INTO keys (" COLUMNS
-        ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13) ON CONFLICT (id) "
-        "DO UPDATE SET (" COLUMNS ", claimed_until) = ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, 0)",
+        "INSERT INTO keys (" COLUMNS ") VALUES (" PLACES ") "
+        "ON CONFLICT (id) DO UPDATE SET (" COLUMNS ", claimed_until) = (" PLACES ", 0)",
         KM_VALUES(km_text_value(stored->namespace), km_text_value(key.name), km_text_value(key.id),
                   km_text_value(state_names[key.state]), km_number_value(km_store_open_change(store)->revision),
                   km_number_value(stored->version_count), km_number_value(stored->next_version),
                   km_number_value(stored->latest_time), km_number_value(stored->promote_time),
                   km_number_value(due_time(stored)), km_number_value(rotating_version),
-                  km_bytes_value(km_buffer_span(&record))));
+                  km_number_value(stored->was_disabled), km_bytes_value(km_buffer_span(&record))));
     if (status.code == KM_EXISTS)
-        return km_fail(KM_EXISTS, "a key named '%s' exists already", key.name);
+        return name_taken(key.name);
     KM_TRY(status);
     return km_store_note_change(store, KM_CHANGED_KEY, stored->namespace, key.name);
 }

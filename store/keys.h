@@ -12,6 +12,7 @@ typedef struct {
     uint32_t next_version;         // Numbers are never used again, so a restore raises this past the latest.
     int64_t latest_time;           // When the latest version was made.
     int64_t promote_time;          // When it becomes primary. 0 if it is.
+    bool was_disabled;             // For a deleted key: the state that it comes back in.
 } km_stored_key;
 
 // These three give the versions too, or KM_NOT_FOUND.
@@ -32,6 +33,8 @@ typedef struct {
 // In the order of name, then id.
 KM_RESULT km_store_list_keys(km_store *store, const km_key_query *query, km_arena *arena, km_stored_key **out,
                              size_t *count);
+// KM_NOT_FOUND if there is no such namespace, and KM_EXISTS if the name is taken there.
+KM_RESULT km_store_check_key_name_free(km_store *store, const char *namespace, const char *name);
 // Makes or replaces the key's own row. A name that is taken gives KM_EXISTS.
 KM_RESULT km_store_put_key(km_store *store, const km_stored_key *stored);
 // When the key's period asks for a rotation, or 0 if it never does.

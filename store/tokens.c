@@ -32,10 +32,8 @@ km_status km_token_new(km_arena *arena, Pb__Token **out) {
     uint8_t random[ACCESSOR_BYTES];
     if (RAND_bytes(random, sizeof random) != 1)
         return km_fail_openssl("draw an accessor");
-    char *accessor = KM_ARENA_NEW(arena, char, 2 * sizeof random + 1);
-    km_hex_format(KM_SPAN(random), accessor);
     *out = km_pb_new(arena, &pb__token__descriptor);
-    (*out)->accessor = (*out)->principal = accessor;
+    (*out)->accessor = (*out)->principal = km_hex_text(KM_SPAN(random), arena);
     return KM_SUCCESS;
 }
 

@@ -62,6 +62,7 @@ CREATE TABLE keys (
     promote_time bigint NOT NULL,
     due_time bigint NOT NULL,
     rotating_version bigint NOT NULL,
+    was_disabled bigint NOT NULL,
     record bytea NOT NULL,
     mac bytea NOT NULL,
     claimed_until bigint NOT NULL DEFAULT 0

@@ -1,0 +1,186 @@
+#include "coordinator/control/handlers/key_version.h"
+
+#include <openssl/rand.h>
+
+#include "common/encoding.h"
+#include "common/log.h"
+#include "common/name.h"
+#include "common/public_pem.h"
+#include "common/wrap.h"
+#include "coordinator/control/handlers/commit.h"
+#include "store/cluster.h"
+#include "store/maintenance.h"
+#include "store/namespaces.h"
+
+static km_status draw_id(km_arena *arena, km_span *out) {
+    uint8_t *id = KM_ARENA_NEW(arena, uint8_t, KM_ID_BYTES);
+    *out = (km_span){id, KM_ID_BYTES};
+    return RAND_bytes(id, KM_ID_BYTES) == 1 ? KM_SUCCESS : km_fail_openssl("draw an id");
+}
+
+km_status km_key_draft(km_control *control, const char *name, const char *type_name, bool derived, km_stored_key *out) {
+    KM_TRY(km_name_check(km_span_of(name), "key"));
+    const km_key_type *type = NULL;
+    KM_TRY(km_key_type_find(km_span_of(type_name[0] ? type_name : "aes256-gcm96"), &type));
+    if (derived && !(type->uses & KM_USE_DERIVE))
+        return km_fail(KM_INVALID, "a key of type %s cannot be derived", type->name);
+    KM_TRY(km_store_check_key_name_free(control->store, control->namespace, name));
+
+    km_span id;
+    KM_TRY(draw_id(control->arena, &id));
+    Pb__Key *key = km_pb_new(control->arena, &pb__key__descriptor);
+    key->name = name;
+    key->id = km_hex_text(id, control->arena);
+    key->type = type->name;
+    key->backend = KM_SOFTWARE_BACKEND;
+    key->state = PB__KEY_STATE__KEY_STATE_ENABLED;
+    key->derived = derived;
+    key->rotation_allowed = true;
+    key->min_decryption_version = 1;
+    *out = (km_stored_key){.namespace = control->namespace, .key = key, .next_version = 1};
+    return KM_SUCCESS;
+}
+
+// All that the wrap authenticates.
+static km_status describe_version(km_arena *arena, const Pb__Key *key, uint32_t number, Pb__WrappedVersion **out) {
+    km_span version_id;
+    KM_TRY(draw_id(arena, &version_id));
+    KM_AUTO(km_buffer) key_id = {0};
+    KM_TRY(km_hex_decode(km_span_of(key->id), "key id", &key_id));
+    Pb__WrappedVersion *version = km_pb_new(arena, &pb__wrapped_version__descriptor);
+    version->version_id = km_pb_bytes(version_id);
+    version->key_id = km_pb_bytes(km_arena_copy(arena, km_buffer_span(&key_id)));
+    version->number = number;
+    version->type = key->type;
+    version->backend = key->backend;
+    version->group = key->group;
+    version->exportable = key->exportable;
+    version->derived = key->derived;
+    *out = version;
+    return KM_SUCCESS;
+}
+
+static km_status make_version(km_control *control, km_task task, Pb__WrappedVersion *version, km_new_version *out) {
+    task.backend = version->backend;
+    task.group = version->group;
+    task.response_type = &pb__new_version__descriptor;
+    Pb__NewVersion *made = NULL;
+    KM_TRY(km_control_run_task(control, &task, &made));
+    if (made->wrapped.len == 0 || made->wrapped.len > KM_MAX_WRAP_BYTES || made->public_key.len > KM_MAX_WRAP_BYTES)
+        return km_fail(KM_INTERNAL, "a worker returned a key version of a size that cannot be");
+    version->wrapped = made->wrapped;
+    *out = (km_new_version){.wrapped = version,
+                            .public_key_pem = km_public_pem(km_pb_span(made->public_key), control->arena),
+                            .size_bytes = made->size_bytes};
+    return KM_SUCCESS;
+}
+
+km_status km_version_generate(km_control *control, const Pb__Key *key, uint32_t number, const char *adopt_object,
+                              km_new_version *out) {
+    Pb__GenerateTask task = PB__GENERATE_TASK__INIT;
+    KM_TRY(describe_version(control->arena, key, number, &task.version));
+    task.size_bytes = key->size_bytes;
+    task.adopt_object = adopt_object;
+    return make_version(control, (km_task){.operation = PB__TASK__TASK_GENERATE, .request = &task}, task.version, out);
+}
+
+km_status km_version_import(km_control *control, const Pb__Key *key, uint32_t number, Pb__ImportTask task,
+                            km_new_version *out) {
+    if (task.wrapped_key.len == 0)
+        return km_fail(KM_INVALID, "the wrapped key is missing");
+    Pb__WrappedVersion *import_key = NULL;
+    const char *unused_pem = NULL;
+    KM_TRY(km_store_find_cluster_key(control->store, KM_IMPORT_KEY, control->arena, &import_key, &unused_pem));
+    KM_TRY(describe_version(control->arena, key, number, &task.version));
+    return make_version(control, (km_task){.operation = PB__TASK__TASK_IMPORT, .version = import_key, .request = &task},
+                        task.version, out);
+}
+
+void km_version_abandon(km_control *control, const km_new_version *version, km_status status) {
+    if (status.code == KM_OK || status.code == KM_UNAVAILABLE ||
+        strcmp(version->wrapped->backend, KM_SOFTWARE_BACKEND) == 0)
+        return;
+    status = km_store_queue_card_removal(control->store, version->wrapped);
+    if (status.code != KM_OK)
+        km_log(KM_LOG_WARNING, "an unused key stays on a card", "group", version->wrapped->group, "error",
+               status.message);
+}
+
+km_status km_key_check_room(const km_stored_key *stored) {
+    if (stored->version_count >= KM_MAX_KEY_VERSIONS)
+        return km_fail(KM_PRECONDITION, "the key '%s' has %d versions, which is the limit; trim old ones first",
+                       stored->key->name, KM_MAX_KEY_VERSIONS);
+    if (stored->next_version == UINT32_MAX)
+        return km_fail(KM_PRECONDITION, "the key '%s' has used up its version numbers", stored->key->name);
+    return KM_SUCCESS;
+}
+
+km_status km_key_read_again(km_control *control, km_stored_key *stored) {
+    km_stored_key now;
+    KM_TRY(km_store_read_key(control->store, stored->namespace, stored->key->name, control->arena, &now));
+    if (strcmp(now.key->id, stored->key->id) != 0 || now.next_version != stored->next_version)
+        return km_fail(KM_ABORTED, "the key '%s' was changed by another call meanwhile; try again", now.key->name);
+    *stored = now;
+    return KM_SUCCESS;
+}
+
+void km_key_promote_latest(km_stored_key *stored) {
+    stored->key->primary_version = stored->key->latest_version;
+    stored->promote_time = 0;
+}
+
+static void make_room(km_arena *arena, km_stored_key *stored, size_t more) {
+    Pb__Key *key = stored->key;
+    Pb__KeyVersion **versions = KM_ARENA_NEW(arena, Pb__KeyVersion *, key->n_versions + more);
+    Pb__WrappedVersion **wrapped = KM_ARENA_NEW(arena, Pb__WrappedVersion *, key->n_versions + more);
+    for (size_t i = 0; i < key->n_versions; i++) {
+        versions[i] = key->versions[i];
+        wrapped[i] = stored->versions[i];
+    }
+    key->versions = versions;
+    stored->versions = wrapped;
+}
+
+static km_status append_version(km_control *control, km_stored_key *stored, const km_new_version *added) {
+    Pb__Key *key = stored->key;
+    Pb__KeyVersion *version = km_pb_new(control->arena, &pb__key_version__descriptor);
+    version->number = added->wrapped->number;
+    version->create_time = added->create_time ? added->create_time : km_store_open_change(control->store)->now;
+    version->public_key_pem = added->public_key_pem;
+    stored->versions[key->n_versions] = added->wrapped;
+    key->versions[key->n_versions++] = version;
+    key->latest_version = version->number;
+    key->size_bytes = strcmp(key->type, "hmac") == 0 ? added->size_bytes : 0;
+    stored->version_count++;
+    stored->next_version = version->number + 1;
+    stored->latest_time = version->create_time;
+    return km_store_put_version(control->store, key->id, version, added->wrapped);
+}
+
+km_status km_key_add_version(km_control *control, km_stored_key *stored, const km_new_version *version,
+                             int64_t promote_time) {
+    make_room(control->arena, stored, 1);
+    KM_TRY(append_version(control, stored, version));
+    stored->promote_time = promote_time;
+    if (promote_time == 0)
+        km_key_promote_latest(stored);
+    return km_store_put_key(control->store, stored);
+}
+
+km_status km_key_commit_new(km_control *control, km_stored_key *draft, const km_new_version *versions, size_t count,
+                            Pb__Key **reply, const void *response) {
+    KM_AUTO(km_transaction) change = {0};
+    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_store_find_namespace(control->store, draft->namespace, NULL));
+    Pb__Key *key = draft->key;
+    key->create_time = versions[0].create_time ? versions[0].create_time : change.now;
+    make_room(control->arena, draft, count);
+    for (size_t i = 0; i < count; i++)
+        KM_TRY(append_version(control, draft, &versions[i]));
+    km_key_promote_latest(draft);
+    KM_TRY(km_store_put_key(control->store, draft));
+    *reply = key;
+    const char *detail = km_arena_printf(control->arena, "id=%s type=%s backend=%s exportable=%s version=%u", key->id,
+                                         key->type, key->backend, key->exportable ? "yes" : "no", key->latest_version);
+    return km_commit(control, &change, response, (km_audit_note){.subject = key->name, .detail = detail});
+}

@@ -1,0 +1,142 @@
+// What happens to keys as time passes: rotation, promotion and destruction. Every coordinator looks; the change's lock
+// and a second look under it make each step happen once.
+#include "common/clock.h"
+#include "common/log.h"
+#include "coordinator/control/handlers/commit.h"
+#include "coordinator/control/handlers/key_version.h"
+#include "store/maintenance.h"
+
+enum { ROUND_MS = 900, PRUNE_INTERVAL_SECONDS = 60 };
+
+static km_status commit_step(km_control *control, km_transaction *change, const km_stored_key *stored,
+                             const char *operation, const char *detail) {
+    km_audit_note note = {
+        .subject = stored->key->name, .detail = detail, .operation = operation, .namespace = stored->namespace};
+    KM_TRY(km_commit(control, change, NULL, note));
+    km_log(KM_LOG_INFO, "housekeeping changed a key", "namespace", stored->namespace, "key", stored->key->name,
+           "operation", operation, "detail", detail);
+    return KM_SUCCESS;
+}
+
+// NULL if no rotation is due.
+static const char *rotation_reason(const km_stored_key *stored, int64_t now) {
+    const Pb__Key *key = stored->key;
+    if (key->state != PB__KEY_STATE__KEY_STATE_ENABLED || !key->rotation_allowed || stored->promote_time)
+        return NULL;
+    int64_t rotation_time = km_stored_key_rotation_time(stored);
+    if (rotation_time && rotation_time <= now)
+        return "period";
+    return key->versions[key->n_versions - 1]->encryptions >= KM_NONCE_ROTATION ? "nonces" : NULL;
+}
+
+static km_status commit_rotation(km_control *control, km_stored_key *stored, const km_new_version *version) {
+    KM_AUTO(km_transaction) change = {0};
+    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_key_read_again(control, stored));
+    const char *reason = rotation_reason(stored, change.now);
+    if (!reason)
+        return km_fail(KM_ABORTED, "the key no longer needs to rotate");
+    // It encrypts only after a wait, in which every cache, standby and verifier of signatures can learn of it.
+    int64_t promote_time = change.now + km_options_number(control->options, "promotion-wait") / 1000;
+    stored->key->imported = false;
+    KM_TRY(km_key_add_version(control, stored, version, promote_time));
+    return commit_step(control, &change, stored, "key.rotate",
+                       km_arena_printf(control->arena, "version=%u reason=%s", version->wrapped->number, reason));
+}
+
+static km_status rotate(km_control *control, km_stored_key *stored) {
+    KM_TRY(km_key_check_room(stored));
+    km_new_version version;
+    KM_TRY(km_version_generate(control, stored->key, stored->next_version, "", &version));
+    km_status status = commit_rotation(control, stored, &version);
+    km_version_abandon(control, &version, status);
+    return status.code == KM_ABORTED ? KM_SUCCESS : status;
+}
+
+static km_status promote_or_destroy(km_control *control, const char *id) {
+    KM_AUTO(km_transaction) change = {0};
+    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
+    km_stored_key stored;
+    KM_TRY(km_store_read_key_by_id(control->store, id, control->arena, &stored));
+    Pb__Key *key = stored.key;
+    if (key->state == PB__KEY_STATE__KEY_STATE_DELETED && key->destroy_time <= change.now) {
+        key->state = PB__KEY_STATE__KEY_STATE_DESTROYED;
+        KM_TRY(km_store_drop_versions(control->store, &stored, key->latest_version + UINT64_C(1)));
+        KM_TRY(km_store_put_key(control->store, &stored));
+        return commit_step(control, &change, &stored, "key.destroy", km_arena_printf(control->arena, "id=%s", id));
+    }
+    if (key->state <= PB__KEY_STATE__KEY_STATE_DISABLED && stored.promote_time && stored.promote_time <= change.now) {
+        km_key_promote_latest(&stored);
+        KM_TRY(km_store_put_key(control->store, &stored));
+        return commit_step(control, &change, &stored, "key.promote",
+                           km_arena_printf(control->arena, "version=%u", key->primary_version));
+    }
+    return KM_SUCCESS;
+}
+
+static km_status tend_key(km_control *control, const km_due_work *due) {
+    km_stored_key stored;
+    KM_TRY(km_store_read_key_by_id(control->store, due->key_id, control->arena, &stored));
+    km_status status =
+        rotation_reason(&stored, due->now) ? rotate(control, &stored) : promote_or_destroy(control, due->key_id);
+    return status.code == KM_OK
+               ? status
+               : km_fail(status.code, "key %s/%s: %s", stored.namespace, stored.key->name, status.message);
+}
+
+// Each card of the group may have a copy.
+static km_status remove_from_cards(km_control *control) {
+    Pb__WrappedVersion *version = NULL;
+    KM_TRY(km_store_claim_card_removal(control->store, control->arena, &version));
+    if (!version)
+        return KM_SUCCESS;
+    const Pb__GetClusterStatusResponse *view = km_control_local_view(control);
+    km_status outcome =
+        km_fail(KM_UNAVAILABLE, "no worker of the group '%s' can remove a destroyed key", version->group);
+    bool first = true;
+    for (size_t i = 0; i < view->n_workers; i++) {
+        const Pb__WorkerStatus *worker = view->workers[i];
+        if (strcmp(worker->backend, version->backend) != 0 || strcmp(worker->group, version->group) != 0)
+            continue;
+        km_task task = {.operation = PB__TASK__TASK_DESTROY,
+                        .backend = version->backend,
+                        .group = version->group,
+                        .worker_id = worker->id,
+                        .version = version};
+        km_status status = km_control_run_task(control, &task, NULL);
+        if (first || outcome.code == KM_OK)
+            outcome = status.code == KM_NOT_FOUND ? KM_SUCCESS : status;
+        first = false;
+    }
+    KM_TRY(outcome);
+    return km_store_finish_card_removal(control->store, version);
+}
+
+// A piece of work that fails stays claimed for a while, so the next round goes on to others.
+static km_status do_due_work(km_control control, bool *found) {
+    KM_AUTO(km_arena) arena = {0};
+    control.arena = &arena;
+    km_due_work due;
+    KM_TRY(km_store_claim_due_work(control.store, &arena, &due));
+    *found = due.key_id || due.card_removals;
+    km_status status = due.key_id ? tend_key(&control, &due) : KM_SUCCESS;
+    if (status.code == KM_OK && due.card_removals)
+        status = remove_from_cards(&control);
+    if (status.code != KM_OK)
+        km_log(KM_LOG_WARNING, "housekeeping will try again", "error", status.message);
+    return KM_SUCCESS;
+}
+
+km_status km_housekeeping_run(km_control *control) {
+    int64_t start_us = km_now_us();
+    for (bool found = true; found && km_now_us() < start_us + ROUND_MS * KM_US_PER_MS;)
+        KM_TRY(do_due_work(*control, &found));
+
+    static _Thread_local int64_t next_prune_us;
+    if (start_us < next_prune_us)
+        return KM_SUCCESS;
+    bool more = false;
+    KM_TRY(km_store_prune(control->store, &more));
+    next_prune_us = more ? 0 : start_us + PRUNE_INTERVAL_SECONDS * KM_US_PER_SECOND;
+    return KM_SUCCESS;
+}
