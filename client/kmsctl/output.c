@@ -5,8 +5,9 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "client/lib/message_json.h"
 #include "common/encoding.h"
-void km_pb_to_json(const void *message, km_buffer *out);
+
 #include "common/utf8.h"
 
 __attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments) {
@@ -42,7 +43,7 @@ bool km_cli_json(const km_cli *cli, const void *message) {
     if (!km_cli_wants_json(cli))
         return false;
     KM_AUTO(km_buffer) text = {0};
-    km_pb_to_json(message, &text);
+    km_message_to_json(message, &text);
     km_cli_write_line(km_buffer_span(&text));
     return true;
 }

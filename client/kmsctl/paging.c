@@ -2,7 +2,9 @@
 
 #include <stdio.h>
 
-void km_pb_to_json(const void *message, km_buffer *out);
+#include "client/lib/message_json.h"
+
+
 
 enum { PAGE_SIZE = 1000 };
 
@@ -29,7 +31,7 @@ static km_status print_page(km_cli *cli, const km_listing *listing, void *reques
         KM_AUTO(km_buffer) text = {0};
         if (json) {
             km_cli_write(km_span_of((*printed)++ ? "," : ""));
-            km_pb_to_json(items[i], &text);
+            km_message_to_json(items[i], &text);
             km_cli_write(km_buffer_span(&text));
         } else {
             listing->add_row(cli, &table, items[i]);
