@@ -1,4 +1,5 @@
-// The kinds of Keymill process in a cluster on this machine. They start in the table's order and stop in reverse.
+// The kinds of Keymill process in a cluster on this machine. They start in the table's order, coordinators first, and
+// stop in reverse.
 #pragma once
 
 #include "client/kmsctl/dev/folder.h"

@@ -1,0 +1,150 @@
+// kmsctl dev: a whole cluster in one folder of this machine, for trying Keymill and for tests.
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "client/kmsctl/dev/postgres.h"
+#include "client/kmsctl/dev/processes.h"
+#include "client/kmsctl/dev/servers.h"
+#include "client/kmsctl/init.h"
+#include "client/kmsctl/output.h"
+#include "common/file.h"
+#include "store/tokens.h"
+
+#define TOKEN_FILE "admin.token"
+
+// A role or a certificate from another cluster's variables must not shape our own calls.
+static void forget_client_variables(void) {
+    for (char **variable = environ; *variable;) {
+        km_span text = km_span_of(*variable);
+        char name[128];
+        if (!km_span_starts_with(text, "KEYMILL_") || !strchr(*variable, '=') ||
+            !km_span_to_text(km_span_split(&text, '='), name, sizeof name) || unsetenv(name) != 0)
+            variable++;
+    }
+}
+
+static km_status read_token(km_dev *dev, const char **out) {
+    KM_AUTO(km_secret) token = {0};
+    KM_TRY(km_file_read_secret(km_dev_path(dev, TOKEN_FILE), &token));
+    *out = km_arena_text(&dev->cli->arena, km_secret_span(&token));
+    return KM_SUCCESS;
+}
+
+static km_status replace_token(km_dev *dev, const char **out) {
+    KM_AUTO(km_offline) offline = {0};
+    KM_TRY(km_offline_open_roots(&offline, (const char *const[]){km_dev_path(dev, "root.key"), NULL}));
+    KM_TRY(km_offline_connect(&offline, dev->database_url));
+    km_cluster_record cluster;
+    KM_TRY(km_store_load_cluster(offline.store, &offline.arena, &cluster));
+    KM_TRY(km_offline_unlock(&offline, &cluster));
+    KM_AUTO(km_transaction) change = {0};
+    const Pb__Token *token;
+    KM_TRY(km_token_text(NULL, &dev->cli->arena, out));
+    KM_TRY(km_transaction_begin(offline.store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_put_admin_token(&offline, *out, &token));
+    KM_TRY(km_transaction_commit(&change));
+    km_cli_say("The admin token was lost or revoked, so there is a new one.");
+    return km_file_write(km_dev_path(dev, TOKEN_FILE), km_span_of(km_dev_text(dev, "%s\n", *out)), 0600, true);
+}
+
+static km_status start_servers(km_dev *dev, const char **token) {
+    km_init_config config = {.database_url = dev->database_url,
+                             .root_keys = (const char *const[]){km_dev_path(dev, "root.key"), NULL},
+                             .token_file = km_dev_path(dev, TOKEN_FILE)};
+    km_init_result result;
+    KM_TRY(km_init(&config, &dev->cli->arena, &result));
+    if (result.created)
+        km_cli_say("Made a new cluster, %s.", result.cluster_id);
+    if (read_token(dev, token).code == KM_OK) {
+        km_status status = km_dev_servers_start(dev, *token);
+        if (status.code != KM_UNAUTHENTICATED)
+            return status;
+    }
+    KM_TRY(replace_token(dev, token));
+    return km_dev_servers_start(dev, *token);
+}
+
+static const char *quoted(km_dev *dev, const char *text) {
+    KM_AUTO(km_buffer) word = {0};
+    for (const char *c = text; *c; c++)
+        km_buffer_append(&word, *c == '\'' ? km_span_of("'\\''") : (km_span){(const uint8_t *)c, 1});
+    bool plain = !text[strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:,@=")];
+    return plain ? text : km_dev_text(dev, "'%s'", km_buffer_text(&word));
+}
+
+static void export(km_dev *dev, const char *name, const char *value, km_buffer *env) {
+    km_buffer_printf(env, "export %s=%s\n", name, quoted(dev, value));
+}
+
+// Without a token there are no servers.
+static km_status write_env(km_dev *dev, const char *token) {
+    KM_AUTO(km_buffer) env = {0};
+    export(dev, "KEYMILL_DATABASE_URL", dev->database_url, &env);
+    if (token) {
+        KM_AUTO(km_buffer) urls = {0};
+        for (unsigned number = 1; number <= km_dev_setting_number(dev, "coordinators"); number++)
+            km_buffer_printf(&urls, "%stcp://%s", number > 1 ? "," : "", km_dev_coordinator_address(dev, number, "nng"));
+        export(dev, "KEYMILL_ADDR", km_buffer_text(&urls), &env);
+        export(dev, "KEYMILL_TOKEN", token, &env);
+        export(dev, "KEYMILL_GRPC_ADDR", km_dev_coordinator_address(dev, 1, "grpc"), &env);
+        export(dev, "KEYMILL_METRICS_ADDR", km_dev_coordinator_address(dev, 1, "metrics"), &env);
+        export(dev, "VAULT_ADDR", km_dev_text(dev, "http://%s", km_dev_coordinator_address(dev, 1, "vault")), &env);
+        export(dev, "VAULT_TOKEN", token, &env);
+    }
+    return km_file_write(km_dev_path(dev, "env"), km_buffer_span(&env), 0600, true);
+}
+
+static km_status up(km_cli *cli) {
+    forget_client_variables();
+    KM_AUTO(km_dev) dev = {.cli = cli};
+    KM_TRY(km_dev_open(&dev, km_options_text(cli->options, "dir"), true));
+    unsigned coordinators = km_dev_setting_number(&dev, "coordinators");
+    unsigned database_port = km_dev_setting_number(&dev, "postgres.port");
+    KM_TRY(km_dev_remember_options(&dev));
+    // A process that runs knows only the addresses that it was started with.
+    if (coordinators && km_dev_setting_number(&dev, "coordinators") > coordinators)
+        KM_TRY(km_dev_servers_stop(&dev, KM_DEV_WORKERS));
+    KM_TRY(km_dev_save(&dev));
+    KM_TRY(km_dev_postgres_start(&dev));
+    bool moved = database_port && database_port != km_dev_setting_number(&dev, "postgres.port");
+    KM_TRY(km_dev_servers_stop(&dev, moved ? KM_DEV_ALL : KM_DEV_SURPLUS));
+
+    const char *token = NULL;
+    bool database_only = km_cli_given(cli, "database-only");
+    if (!database_only)
+        KM_TRY(start_servers(&dev, &token));
+    else if (!km_daemon_pid(dev.dir, "coordinator-1") || read_token(&dev, &token).code != KM_OK)
+        token = NULL;
+    KM_TRY(write_env(&dev, token));
+    km_cli_say("The %s is up. To use it:  . %s", database_only ? "database" : "cluster",
+               quoted(&dev, km_dev_path(&dev, "env")));
+    return KM_SUCCESS;
+}
+
+static km_status down(km_cli *cli) {
+    KM_AUTO(km_dev) dev = {.cli = cli};
+    const char *dir = km_options_text(cli->options, "dir");
+    km_status status = km_dev_open(&dev, dir, false);
+    if (status.code == KM_NOT_FOUND) {
+        km_cli_say("There is no cluster in %s.", dir);
+        return KM_SUCCESS;
+    }
+    KM_TRY(status);
+    KM_TRY(km_dev_servers_stop(&dev, KM_DEV_ALL));
+    KM_TRY(km_dev_postgres_stop(&dev));
+    km_cli_say("The cluster is down. Its keys stay in %s.", dev.dir);
+    return KM_SUCCESS;
+}
+
+static const km_option down_options[] = {
+    {"dir", KM_OPTION_TEXT, "DIR", .help = "The cluster's folder.", .required = true},
+    {0},
+};
+
+const km_command km_dev_commands[] = {
+    {"dev up", "Start PostgreSQL, coordinators and workers, or those that are missing.", NULL, 0, 0,
+     "kmsctl dev up --dir /var/tmp/keymill --workers 2 && . /var/tmp/keymill/env", 0, km_dev_up_options, up},
+    {"dev down", "Stop them all. The keys stay.", NULL, 0, 0, "kmsctl dev down --dir /var/tmp/keymill", 0, down_options,
+     down},
+    {0},
+};
