@@ -2,21 +2,29 @@
 
 // Each is defined in a file of commands/.
 extern const km_command km_data_commands[];
+extern const km_command km_file_commands[];
 extern const km_command km_key_commands[];
 extern const km_command km_key_material_commands[];
+extern const km_command km_access_commands[];
 extern const km_command km_migrate_commands[];
 extern const km_command km_cluster_commands[];
+extern const km_command km_top_commands[];
 extern const km_command km_audit_commands[];
 extern const km_command km_init_commands[];
+extern const km_command km_dev_commands[];
 
 const km_command_group km_command_groups[] = {
     {"Operations on data", km_data_commands},
+    {"Files of any size", km_file_commands},
     {"Keys", km_key_commands},
     {"Key material", km_key_material_commands},
+    {"Access", km_access_commands},
     {"Moving in", km_migrate_commands},
     {"The cluster", km_cluster_commands},
+    {"Watching it", km_top_commands},
     {"Audit", km_audit_commands},
     {"Setting up", km_init_commands},
+    {"A cluster on this machine", km_dev_commands},
     {0},
 };
 

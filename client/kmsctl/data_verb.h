@@ -14,8 +14,8 @@ typedef struct {
 
 #define KM_AAD_OPTION \
     { "aad-file", KM_OPTION_TEXT, "FILE", .help = "Associated data: not encrypted, but needed to decrypt." }
-#define KM_CONTEXT_OPTIONS                                                                \
-    {"context", KM_OPTION_TEXT, "TEXT", .help = "The context, for a derived key."}, {     \
+#define KM_CONTEXT_OPTIONS                                                               \
+    {"context", KM_OPTION_TEXT, "TEXT", .help = "The context, for a derived key."}, {    \
         "context-file", KM_OPTION_TEXT, "FILE", .help = "The context as a file's bytes." \
     }
 #define KM_KEY_VERSION_OPTION(text) \

@@ -23,7 +23,8 @@ km_status km_file_header_rest(km_span prefix, size_t *out) {
     uint32_t len;
     KM_TRY(km_span_take(&in, 1, "header", &format));
     if (format.data[0] != FORMAT)
-        return km_fail(KM_UNSUPPORTED, "the file has format %u, and this kmsctl reads format %d", format.data[0], FORMAT);
+        return km_fail(KM_UNSUPPORTED, "the file has format %u, and this kmsctl reads format %d", format.data[0],
+                       FORMAT);
     KM_TRY(km_span_take_u32(&in, "header", &len));
     if (len > MAX_HEADER_BYTES)
         return km_fail(KM_INVALID, "the file's header is damaged");
@@ -92,7 +93,8 @@ km_status km_file_cipher_open(km_file_cipher *cipher, km_span sealed, km_span *o
     km_span whole = km_buffer_span(scratch);
     if (km_aead_open_with(cipher->context, KM_SPAN(cipher->binding), whole, scratch).code != KM_OK)
         return km_fail(KM_INVALID, "chunk %llu fails authentication: the file was changed, cut short or reordered%s",
-                       (unsigned long long)cipher->index, cipher->index == 1 ? ", or the associated data is wrong" : "");
+                       (unsigned long long)cipher->index,
+                       cipher->index == 1 ? ", or the associated data is wrong" : "");
     *out = km_span_from(km_buffer_span(scratch), whole.len);
     return KM_SUCCESS;
 }

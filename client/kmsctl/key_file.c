@@ -152,6 +152,8 @@ km_status km_key_file_parse(km_span bytes, const km_key_file_hints *hints, km_ke
         return parse_bytes(bytes, hints, out);
     if (seeded)
         return parse_seed(bytes, hints, out);
-    return km_fail(KM_INVALID, "holds %zu bytes that are no private key in PEM, DER or PKCS#12; for a symmetric key, "
-                               "name its --type", bytes.len);
+    return km_fail(KM_INVALID,
+                   "holds %zu bytes that are no private key in PEM, DER or PKCS#12; for a symmetric key, "
+                   "name its --type",
+                   bytes.len);
 }

@@ -4,8 +4,6 @@
 
 #include "client/lib/message_json.h"
 
-
-
 enum { PAGE_SIZE = 1000 };
 
 static void *field_of(void *message, const char *name) {

@@ -75,7 +75,8 @@ static km_status run_raw(km_cli *cli, const km_data_verb *verb, km_request reque
 static km_status execute(km_cli *cli, const km_data_verb *verb, km_request request, km_reply *reply) {
     if (!km_cli_given(cli, "raw"))
         return run_once(cli, &request, reply);
-    // `openssl dgst` pads with PKCS#1 v1.5 unless it is told otherwise, so --raw does too. Only RSA keys take a padding.
+    // `openssl dgst` pads with PKCS#1 v1.5 unless it is told otherwise, so --raw does too. Only RSA keys take a
+    // padding.
     bool default_padding = !km_cli_given(cli, "padding") && !km_cli_given(cli, "salt");
     if (verb->op == KM_OP_SIGN && default_padding) {
         km_request as_rsa = request;
@@ -148,8 +149,8 @@ static km_status run_verb(km_cli *cli, km_data_verb verb, km_request request) {
     return km_data_reply_status(&verb, &reply);
 }
 
-#define VERB(function, ...)                                                \
-    static km_status function(km_cli *cli) {                               \
+#define VERB(function, ...)                                                 \
+    static km_status function(km_cli *cli) {                                \
         return run_verb(cli, (km_data_verb){__VA_ARGS__}, (km_request){0}); \
     }
 VERB(run_encrypt, KM_OP_ENCRYPT, KM_FORM_BYTES, KM_FORM_ENVELOPE, "ciphertext", NULL)

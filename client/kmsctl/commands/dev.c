@@ -83,7 +83,8 @@ static km_status write_env(km_dev *dev, const char *token) {
     if (token) {
         KM_AUTO(km_buffer) urls = {0};
         for (unsigned number = 1; number <= km_dev_setting_number(dev, "coordinators"); number++)
-            km_buffer_printf(&urls, "%stcp://%s", number > 1 ? "," : "", km_dev_coordinator_address(dev, number, "nng"));
+            km_buffer_printf(&urls, "%stcp://%s", number > 1 ? "," : "",
+                             km_dev_coordinator_address(dev, number, "nng"));
         export(dev, "KEYMILL_ADDR", km_buffer_text(&urls), &env);
         export(dev, "KEYMILL_TOKEN", token, &env);
         export(dev, "KEYMILL_GRPC_ADDR", km_dev_coordinator_address(dev, 1, "grpc"), &env);

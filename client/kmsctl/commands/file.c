@@ -50,8 +50,8 @@ static km_status begin(km_cli *cli, transfer *run) {
     KM_TRY(km_data_request_from_options(cli, &run->request));
     run->associated_data = run->request.associated_data;
     run->request.associated_data = (km_span){0};
-    run->show_progress =
-        km_options_given(cli->options, "progress") ? km_options_switch(cli->options, "progress") : isatty(STDERR_FILENO);
+    run->show_progress = km_options_given(cli->options, "progress") ? km_options_switch(cli->options, "progress")
+                                                                    : isatty(STDERR_FILENO);
     const char *path = km_options_text(cli->options, "out");
     bool replace = km_output_exists(path);
     KM_TRY(km_input_open(km_options_text(cli->options, "in"), &run->input));
@@ -85,7 +85,8 @@ static km_status encrypt_file(km_cli *cli) {
     KM_TRY(km_run(cli->client, &run.request, 1, &reply));
     KM_AUTO(km_buffer) header = {0};
     km_file_header_write(run.request.key, km_secret_span(&reply.output), &header);
-    KM_TRY(km_file_cipher_start(&run.cipher, km_secret_span(&reply.extra), km_buffer_span(&header), run.associated_data));
+    KM_TRY(
+        km_file_cipher_start(&run.cipher, km_secret_span(&reply.extra), km_buffer_span(&header), run.associated_data));
     KM_TRY(km_output_write(&run.output, km_buffer_span(&header)));
     return pump(&run, KM_FILE_CHUNK_BYTES, km_file_cipher_seal);
 }
@@ -108,7 +109,8 @@ static km_status decrypt_file(km_cli *cli) {
     if (status.code == KM_INVALID && strcmp(request.key, header.key) != 0)
         return km_fail(KM_INVALID, "the file was encrypted with the key '%s': %s", header.key, status.message);
     KM_TRY(status);
-    KM_TRY(km_file_cipher_start(&run.cipher, km_secret_span(&reply.output), km_buffer_span(&bytes), run.associated_data));
+    KM_TRY(
+        km_file_cipher_start(&run.cipher, km_secret_span(&reply.output), km_buffer_span(&bytes), run.associated_data));
     return pump(&run, KM_FILE_SEALED_CHUNK_BYTES, km_file_cipher_open);
 }
 
@@ -123,10 +125,10 @@ static const km_option file_options[] = {
 
 const km_command km_file_commands[] = {
     {"file encrypt", "Encrypt a file or a pipe of any size.", "KEY", 1, 1,
-     "tar -c photos | kmsctl file encrypt archives --out photos.tar.km", KM_CLI_CONNECTS | KM_CLI_CONFIRMS, file_options,
-     encrypt_file},
+     "tar -c photos | kmsctl file encrypt archives --out photos.tar.km", KM_CLI_CONNECTS | KM_CLI_CONFIRMS,
+     file_options, encrypt_file},
     {"file decrypt", "Decrypt one, by default with the key that it names.", "[KEY]", 0, 1,
-     "kmsctl file decrypt archives --in photos.tar.km --out photos.tar", KM_CLI_CONNECTS | KM_CLI_CONFIRMS, file_options,
-     decrypt_file},
+     "kmsctl file decrypt archives --in photos.tar.km --out photos.tar", KM_CLI_CONNECTS | KM_CLI_CONFIRMS,
+     file_options, decrypt_file},
     {0},
 };

@@ -255,8 +255,8 @@ static km_status undelete(km_cli *cli) {
 const km_command km_key_commands[] = {
     {"key create", "Make a key.", "NAME", 1, 1, "kmsctl key create orders --type aes256-gcm96 --rotation-period 90d",
      KM_CLI_RPC, create_options, create},
-    {"key describe", "Show a key's settings and versions.", "NAME", 1, 1, "kmsctl key describe orders", KM_CLI_RPC, NULL,
-     describe},
+    {"key describe", "Show a key's settings and versions.", "NAME", 1, 1, "kmsctl key describe orders", KM_CLI_RPC,
+     NULL, describe},
     {"key list", "List keys.", NULL, 0, 0, "kmsctl key list --label team=payments", KM_CLI_RPC, list_options, list},
     {"key rotate", "Add a version and make it primary.", "NAME", 1, 1, "kmsctl key rotate orders", KM_CLI_RPC, NULL,
      rotate},

@@ -44,7 +44,8 @@ static activity coordinator_activity(const sample *earlier, const Pb__Coordinato
         .state = now->draining ? "draining" : "ready",
         .calls_per_second = growth(before->calls, now->calls) / seconds,
         .errors_per_second = growth(before->errors, now->errors) / seconds,
-        .latency_us = ratio(growth(before->queue_wait_us, now->queue_wait_us), growth(before->dispatched, now->dispatched)),
+        .latency_us =
+            ratio(growth(before->queue_wait_us, now->queue_wait_us), growth(before->dispatched, now->dispatched)),
         .cpu_percent = growth(before->cpu_us, now->cpu_us) / seconds / 1e4,
         .queued = now->queued,
         .resident_bytes = now->resident_bytes,

@@ -29,7 +29,8 @@ static km_status find_programs(km_dev *dev, const char **out) {
     bool has_data = km_file_read_secret(km_dev_path(dev, NAME "/PG_VERSION"), &made_by).code == KM_OK;
     *out = NULL;
     glob_t found;
-    const char *pattern = km_dev_text(dev, "/usr/{lib/postgresql/,pgsql-}%s/bin", has_data ? (char *)made_by.data : "*");
+    const char *pattern =
+        km_dev_text(dev, "/usr/{lib/postgresql/,pgsql-}%s/bin", has_data ? (char *)made_by.data : "*");
     if (glob(pattern, GLOB_BRACE, NULL, &found) == 0) {
         for (size_t i = 0; i < found.gl_pathc; i++)
             if (has_server(dev, found.gl_pathv[i]) && (!*out || strverscmp(found.gl_pathv[i], *out) > 0))
@@ -41,7 +42,8 @@ static km_status find_programs(km_dev *dev, const char **out) {
         if (folder[0] == '/' && has_server(dev, folder))
             *out = folder;
     }
-    return *out ? KM_SUCCESS : km_fail(KM_PRECONDITION, "PostgreSQL's server is missing: install the package postgresql");
+    return *out ? KM_SUCCESS
+                : km_fail(KM_PRECONDITION, "PostgreSQL's server is missing: install the package postgresql");
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
@@ -120,8 +122,9 @@ static km_status launch(km_dev *dev) {
     unlink(km_dev_path(dev, NAME "/postmaster.pid"));
     km_daemon server = {.dir = dev->dir, .name = NAME, .user = dev->database_user, .environment = {"LC_ALL=C"}};
     km_daemon_add(&server, km_dev_text(dev, "%s/postgres", programs), "-D", km_dev_path(dev, NAME), "-p",
-                  km_cli_number(dev->cli, port), "--listen-addresses=127.0.0.1", "--unix-socket-directories=",
-                  "--shared-buffers=32MB", "--max-connections=200", "--dynamic-shared-memory-type=mmap", "--jit=off");
+                  km_cli_number(dev->cli, port), "--listen-addresses=127.0.0.1",
+                  "--unix-socket-directories=", "--shared-buffers=32MB", "--max-connections=200",
+                  "--dynamic-shared-memory-type=mmap", "--jit=off");
     pid_t pid;
     return km_daemon_start(&server, &pid);
 }

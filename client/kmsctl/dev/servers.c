@@ -40,7 +40,8 @@ static void list_servers(startup *run) {
     run->servers = KM_ARENA_NEW(&run->dev->cli->arena, server, total);
     for (const km_dev_kind *kind = km_dev_kinds; kind->name; kind++)
         for (unsigned number = 1; number <= count_of(run->dev, kind); number++)
-            run->servers[run->count++] = (server){kind, number, .name = km_dev_text(run->dev, "%s-%u", kind->name, number)};
+            run->servers[run->count++] =
+                (server){kind, number, .name = km_dev_text(run->dev, "%s-%u", kind->name, number)};
 }
 
 // One that this run started and that has ended is at fault, unless another program took its port in between.
@@ -71,7 +72,8 @@ static bool is_serving(const Pb__GetClusterStatusResponse *status, const server 
             return status->coordinators[i]->database_reachable;
     for (size_t i = 0; one->kind->is_worker && i < status->n_workers; i++)
         if (status->workers[i]->pid == (uint32_t)one->pid)
-            return status->workers[i]->coordinators >= coordinators && strcmp(status->workers[i]->state, "unhealthy") != 0;
+            return status->workers[i]->coordinators >= coordinators &&
+                   strcmp(status->workers[i]->state, "unhealthy") != 0;
     return false;
 }
 
