@@ -1,0 +1,184 @@
+#include "worker/backends/cryptech/cryptech.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "common/clock.h"
+#include "worker/backends/cryptech/tasks.h"
+
+// Where the published rates peak with blinding on, as it is on every card. The card's one CPU sets the pace, and each
+// call more slows that CPU down. RSA-4096 spends long enough in the FPGA to leave room for a third.
+enum { BEST_CALLS = 2, BEST_CALLS_FOR_RSA_4096 = 3 };
+
+typedef struct {
+    km_card *card;
+    unsigned fixed_calls; // 0 leaves it to the key's size.
+    // Lanes get to the card in the order that they came.
+    pthread_mutex_t lock;
+    pthread_cond_t turned;
+    uint64_t next_ticket, admitted;
+    unsigned in_flight;
+} engine;
+
+// There is no default path: the card that happens to be at the usual one may be someone else's.
+static const km_option options[] = {
+    {"card-socket", KM_OPTION_TEXT, "PATH", .help = "cryptech: the RPC socket of cryptech_muxd."},
+    {"card-device", KM_OPTION_TEXT, "PATH", .help = "cryptech: the card's RPC serial port, if there is no such daemon."},
+    {"card-pin", KM_OPTION_TEXT, .help = "cryptech: the PIN of the card's user.", .secret = true},
+    {"card-calls", KM_OPTION_NUMBER, "N", .min = 1, .max = KM_MAX_SIGNING_LANES,
+     .help = "cryptech: signatures in flight on the card (default: 2, and 3 for RSA-4096)."},
+    {"card-timeout", KM_OPTION_DURATION, "TIME", "10s", .min = 100, .max = KM_MAX_TIMEOUT_MS,
+     .help = "cryptech: how long the card may take over a call before it counts as hung."},
+    {"card-transport-bits", KM_OPTION_NUMBER, "N", "4096", .min = 2048, .max = KM_CARD_MAX_RSA_BITS,
+     .help = "cryptech: the size of the RSA key that a new card makes, to receive copies of keys with."},
+    {0},
+};
+
+static km_status open_engine(const km_backend_config *config, km_backend_info *info, void **out) {
+    const char *socket_path = km_options_text(config->options, "card-socket");
+    const char *device_path = km_options_text(config->options, "card-device");
+    const char *pin = km_options_text(config->options, "card-pin");
+    if (!socket_path == !device_path)
+        return km_fail(KM_INVALID, "the cryptech backend needs either --card-socket or --card-device");
+    if (!pin)
+        return km_fail(KM_INVALID, "the cryptech backend needs the card's PIN: give --card-pin-file");
+    engine *self = KM_NEW(engine);
+    pthread_mutex_init(&self->lock, NULL);
+    pthread_cond_init(&self->turned, NULL);
+    self->fixed_calls = (unsigned)km_options_number(config->options, "card-calls");
+    info->lanes = self->fixed_calls ? self->fixed_calls : BEST_CALLS_FOR_RSA_4096;
+    self->card = km_card_new(
+        &(km_card_config){.kind = socket_path ? KM_CARD_SOCKET : KM_CARD_SERIAL,
+                          .path = socket_path ? socket_path : device_path,
+                          .pin = pin,
+                          .group = config->group,
+                          .timeout_ms = km_options_number(config->options, "card-timeout"),
+                          .signing_lanes = info->lanes,
+                          .transport_bits = (uint32_t)km_options_number(config->options, "card-transport-bits")});
+    snprintf(info->card, sizeof info->card, "%s", self->card->config.path);
+    // One job a frame, and next to none waiting here: what waits in the coordinator can still go to another card.
+    for (size_t i = 0; i < KM_WINDOW_COUNT; i++) {
+        info->windows[i].frames = i == KM_WINDOW_ASYMMETRIC ? info->lanes : 1;
+        info->windows[i].jobs_per_frame = 1;
+    }
+    *out = self;
+    return KM_SUCCESS;
+}
+
+static void close_engine(void *state) {
+    engine *self = state;
+    km_card_free(&self->card);
+    free(self);
+}
+
+static km_card *card_of(const km_lane *lane) {
+    return ((engine *)lane->engine)->card;
+}
+
+static unsigned abilities(void *state, const km_key_type *type) {
+    (void)state;
+    return type->family == KM_FAMILY_RSA || type->family == KM_FAMILY_ECDSA ? KM_CAN_SIGN : 0;
+}
+
+static void wait_for_turn(engine *self, const km_key_type *type) {
+    unsigned best = type->bits == 4096 ? BEST_CALLS_FOR_RSA_4096 : BEST_CALLS;
+    unsigned limit = self->fixed_calls ? self->fixed_calls : best;
+    pthread_mutex_lock(&self->lock);
+    for (uint64_t ticket = self->next_ticket++; ticket != self->admitted || self->in_flight >= limit;)
+        pthread_cond_wait(&self->turned, &self->lock);
+    self->admitted++;
+    self->in_flight++;
+    pthread_cond_broadcast(&self->turned);
+    pthread_mutex_unlock(&self->lock);
+}
+
+static void end_turn(engine *self) {
+    pthread_mutex_lock(&self->lock);
+    self->in_flight--;
+    pthread_cond_broadcast(&self->turned);
+    pthread_mutex_unlock(&self->lock);
+}
+
+// A lane keeps the handle of the key that it used last, and no other.
+static km_status sign_in_session(km_card_session *session, const km_card_uuid *uuid, km_span input, km_buffer *out) {
+    if (session->held_count > 0 && memcmp(&session->held[0].uuid, uuid, sizeof *uuid) != 0)
+        KM_TRY(km_session_release(session));
+    km_card_key key;
+    km_span signature = {0};
+    KM_TRY(km_session_open(session, uuid, &key));
+    KM_TRY(km_card_sign(session->client, key.handle, input, &signature));
+    km_buffer_append(out, signature);
+    return KM_SUCCESS;
+}
+
+// The worker has checked all that the caller gave, so whatever goes wrong here is the card's fault.
+static km_status sign_in_lane(km_card *card, km_signing_lane *lane, const km_card_uuid *uuid, km_span input,
+                              km_buffer *out) {
+    pthread_mutex_lock(&lane->lock);
+    km_status status = km_card_health(card);
+    if (status.code == KM_OK && (status = sign_in_session(&lane->session, uuid, input, out)).code != KM_OK)
+        status = km_card_declare_fault(card, status);
+    lane->used_us = km_now_us();
+    pthread_mutex_unlock(&lane->lock);
+    return status;
+}
+
+static km_status sign(const km_lane *lane, km_key *key, const km_signature_scheme *scheme, km_span digest,
+                      km_buffer *out) {
+    if (scheme->pss)
+        return km_fail(KM_UNSUPPORTED, "a Cryptech card cannot sign with RSA-PSS; ask for the padding pkcs1v15");
+    km_card *card = card_of(lane);
+    km_card_uuid uuid;
+    KM_TRY(km_card_health(card));
+    KM_TRY(km_card_find_version(card, lane->keyring, key, &uuid));
+    KM_AUTO(km_buffer) input = {0};
+    if (key->type->family == KM_FAMILY_RSA)
+        KM_TRY(km_digest_info(scheme->hash, digest, &input));
+    else
+        km_buffer_append(&input, km_ecdsa_cut_digest(key->type, digest));
+    wait_for_turn(lane->engine, key->type);
+    km_status status = sign_in_lane(card, &card->lanes[lane->index], &uuid, km_buffer_span(&input), out);
+    end_turn(lane->engine);
+    return status;
+}
+
+static km_status distrust(const km_lane *lane, km_status why) {
+    return km_card_declare_fault(card_of(lane), why);
+}
+
+static void probe(const km_lane *lane) {
+    km_card_probe(card_of(lane));
+}
+
+static km_status health(void *state) {
+    return km_card_health(((engine *)state)->card);
+}
+
+static km_status generate(const km_lane *lane, const km_new_key *wanted, km_material *out) {
+    return km_card_generate_version(card_of(lane), lane->keyring, wanted, out);
+}
+
+static km_status destroy(const km_lane *lane, km_key *key) {
+    return km_card_destroy_version(card_of(lane), lane->keyring, key);
+}
+
+static km_status task(const km_lane *lane, uint32_t number, km_key *key, km_span request, km_buffer *response) {
+    return km_card_run_task(card_of(lane), lane->keyring, number, key, request, response);
+}
+
+const km_backend km_cryptech_backend = {
+    .name = KM_CRYPTECH_BACKEND,
+    .options = options,
+    .is_card = true,
+    .opens_devices = true,
+    .open = open_engine,
+    .close = close_engine,
+    .abilities = abilities,
+    .probe = probe,
+    .health = health,
+    .distrust = distrust,
+    .generate = generate,
+    .destroy = destroy,
+    .sign = sign,
+    .task = task,
+};
