@@ -11,9 +11,9 @@ static km_card_id from_bytes(const uint8_t *bytes) {
     return id;
 }
 
-km_card_id km_card_id_of(km_span transport_key) {
+km_card_id km_card_id_of(km_span public_key) {
     uint8_t digest[EVP_MAX_MD_SIZE];
-    if (EVP_Q_digest(NULL, "SHA256", NULL, transport_key.data, transport_key.len, digest, NULL) <= 0)
+    if (EVP_Q_digest(NULL, "SHA256", NULL, public_key.data, public_key.len, digest, NULL) <= 0)
         km_panic("OpenSSL has no SHA-256");
     return from_bytes(digest);
 }

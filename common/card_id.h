@@ -12,6 +12,6 @@ typedef struct {
     char text[2 * KM_ID_BYTES + 1];
 } km_card_id;
 
-// `transport_key` is SubjectPublicKeyInfo DER.
-km_card_id km_card_id_of(km_span transport_key);
+// Takes SubjectPublicKeyInfo DER. The same of any other key on a card is that key's fingerprint.
+km_card_id km_card_id_of(km_span public_key);
 KM_RESULT km_card_id_parse(const char *text, km_card_id *out);

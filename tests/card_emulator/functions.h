@@ -13,11 +13,11 @@ km_emu_function km_emu_set_attributes, km_emu_get_attributes, km_emu_match;
 km_emu_function km_emu_export, km_emu_import;
 
 // Passes on a card's status as KM_TRY does ours.
-#define KM_EMU_TRY(call)           \
-    do {                           \
-        uint32_t tried_ = (call);  \
-        if (tried_ != KM_CARD_OK)  \
-            return tried_;         \
+#define KM_EMU_TRY(call)          \
+    do {                          \
+        uint32_t tried_ = (call); \
+        if (tried_ != KM_CARD_OK) \
+            return tried_;        \
     } while (0)
 
 static inline uint32_t km_emu_require(bool condition, km_card_code otherwise) {

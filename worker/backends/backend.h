@@ -67,6 +67,8 @@ typedef struct {
     void (*probe)(const km_lane *lane);
     // Optional. Why the card cannot serve, or KM_OK. Any thread calls it, often; it must not block.
     KM_RESULT (*health)(void *engine);
+    // Optional. The card gave a signature that does not verify: take it out of service. Returns the job's status.
+    KM_RESULT (*distrust)(const km_lane *lane, km_status why);
 
     // Fills out->key, which for a card is any reference that finds the key again, and out->public_key.
     KM_RESULT (*generate)(const km_lane *lane, const km_new_key *wanted, km_material *out);

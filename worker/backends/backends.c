@@ -1,7 +1,9 @@
 #include "worker/backends/backend.h"
+#include "worker/backends/cryptech/cryptech.h"
 
 const km_backend *const km_backends[] = {
     &km_software_backend,
+    &km_cryptech_backend,
     NULL,
 };
 

@@ -38,7 +38,8 @@ static km_status sign_on_card(km_worker_job *job, const signed_input *what, km_b
     if (valid)
         return KM_SUCCESS;
     km_log(KM_LOG_ERROR, "the card gave a signature that does not verify", "card", runner->engine->info.card);
-    return km_fail(KM_UNAVAILABLE, "the card gave a signature that does not verify; it was not returned");
+    km_status why = km_fail(KM_UNAVAILABLE, "the card gave a signature that does not verify; it was not returned");
+    return runner->engine->backend->distrust ? runner->engine->backend->distrust(&runner->lane, why) : why;
 }
 
 km_status km_op_sign(km_worker_job *job) {

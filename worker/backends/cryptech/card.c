@@ -191,7 +191,8 @@ void km_card_free(km_card **handle) {
         return;
     km_status closed = km_card_health(card).code == KM_OK ? close_handles(card, INT64_MAX) : KM_SUCCESS;
     if (closed.code != KM_OK)
-        km_log(KM_LOG_WARNING, "key handles stay open on the card", "cause", km_card_declare_fault(card, closed).message);
+        km_log(KM_LOG_WARNING, "key handles stay open on the card", "cause",
+               km_card_declare_fault(card, closed).message);
     disconnect(card);
     km_card_line_free(&card->line);
     km_buffer_free(&card->transport_key);

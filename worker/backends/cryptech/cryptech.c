@@ -23,7 +23,8 @@ typedef struct {
 // There is no default path: the card that happens to be at the usual one may be someone else's.
 static const km_option options[] = {
     {"card-socket", KM_OPTION_TEXT, "PATH", .help = "cryptech: the RPC socket of cryptech_muxd."},
-    {"card-device", KM_OPTION_TEXT, "PATH", .help = "cryptech: the card's RPC serial port, if there is no such daemon."},
+    {"card-device", KM_OPTION_TEXT, "PATH",
+     .help = "cryptech: the card's RPC serial port, if there is no such daemon."},
     {"card-pin", KM_OPTION_TEXT, .help = "cryptech: the PIN of the card's user.", .secret = true},
     {"card-calls", KM_OPTION_NUMBER, "N", .min = 1, .max = KM_MAX_SIGNING_LANES,
      .help = "cryptech: signatures in flight on the card (default: 2, and 3 for RSA-4096)."},

@@ -49,8 +49,8 @@ static km_status exchange(km_card_client *client) {
                                                                   : 0;
     km_span message = {0};
     KM_TRY(client->failure);
-    KM_TRY(km_card_port_exchange(client->port, km_buffer_span(&client->request), client->timeout_ms + extra_ms,
-                                 &message));
+    KM_TRY(
+        km_card_port_exchange(client->port, km_buffer_span(&client->request), client->timeout_ms + extra_ms, &message));
     return km_card_reply_parse(client->function, message, &client->reply);
 }
 

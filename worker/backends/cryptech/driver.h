@@ -28,7 +28,7 @@ typedef struct {
 // A search among the keys that this client can see. Set the first four, zero the rest, and call km_card_match until
 // `done`.
 typedef struct {
-    uint32_t mask, flags; // The flags that are compared, and their values.
+    uint32_t mask, flags;        // The flags that are compared, and their values.
     km_card_attribute attribute; // Compared if it has a value.
     uint32_t page_size;          // From 1 to KM_CARD_MAX_REPLY_ITEMS.
     uint32_t state;

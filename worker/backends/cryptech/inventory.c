@@ -4,7 +4,7 @@
 #include "common/encoding.h"
 #include "worker/backends/cryptech/reply.h"
 
-// A label is this, the cluster's id, a colon and the version's id, both in hex.
+// A label is this, then the cluster's id, the version's id and the fingerprint, in hex with colons between.
 #define LABEL_PREFIX "keymill:1:"
 
 static bool take_id(km_span *label, uint8_t out[KM_ID_BYTES]) {
@@ -18,7 +18,7 @@ static bool take_id(km_span *label, uint8_t out[KM_ID_BYTES]) {
 static void parse_label(km_span label, km_card_object *object) {
     km_span rest = km_span_from(label, strlen(LABEL_PREFIX));
     bool ours = km_span_starts_with(label, LABEL_PREFIX) && take_id(&rest, object->cluster_id) &&
-                take_id(&rest, object->version_id) && rest.len == 0;
+                take_id(&rest, object->version_id) && take_id(&rest, object->fingerprint) && rest.len == 0;
     object->kind = ours ? KM_OBJECT_VERSION : KM_OBJECT_FOREIGN;
 }
 
@@ -72,7 +72,7 @@ km_status km_inventory_read(km_inventory *inventory, km_card_session *session) {
 }
 
 km_status km_inventory_add(km_inventory *inventory, km_card_session *session, const km_card_key *key,
-                           km_span cluster_id, km_span version_id) {
+                           km_span cluster_id, km_span version_id, km_span fingerprint) {
     if (inventory->count == KM_MAX_CARD_KEYS)
         return km_fail(KM_PRECONDITION, "a card holds at most %d of Keymill's keys", KM_MAX_CARD_KEYS);
     KM_AUTO(km_buffer) text = {0};
@@ -80,6 +80,8 @@ km_status km_inventory_add(km_inventory *inventory, km_card_session *session, co
     km_hex_encode(cluster_id, &text);
     km_buffer_append_byte(&text, ':');
     km_hex_encode(version_id, &text);
+    km_buffer_append_byte(&text, ':');
+    km_hex_encode(fingerprint, &text);
     km_card_attribute label = {KM_CARD_LABEL, km_buffer_span(&text)};
     KM_TRY(km_card_set_attributes(session->client, key->handle, &label, 1));
     km_card_object object = {.uuid = key->uuid};
@@ -98,12 +100,12 @@ void km_inventory_remove(km_inventory *inventory, const km_card_uuid *uuid) {
     pthread_mutex_unlock(&inventory->lock);
 }
 
-bool km_inventory_find(km_inventory *inventory, km_span cluster_id, km_span version_id, km_card_uuid *out) {
+bool km_inventory_find(km_inventory *inventory, km_span cluster_id, km_span fingerprint, km_card_uuid *out) {
     bool found = false;
     pthread_mutex_lock(&inventory->lock);
     for (size_t i = 0; i < inventory->count && !found; i++) {
         const km_card_object *object = &inventory->objects[i];
-        found = object->kind == KM_OBJECT_VERSION && km_span_equal(KM_SPAN(object->version_id), version_id) &&
+        found = object->kind == KM_OBJECT_VERSION && km_span_equal(KM_SPAN(object->fingerprint), fingerprint) &&
                 km_span_equal(KM_SPAN(object->cluster_id), cluster_id);
         if (found)
             *out = object->uuid;

@@ -3,7 +3,7 @@
 #include "common/encoding.h"
 #include "worker/backends/cryptech/enrolment.h"
 
-// A version's reference to its key is this byte and the object's id, which is the id that the version was made with.
+// A version's reference to its key is this byte and the object's id, which is the fingerprint of its public key.
 enum { REFERENCE_FORMAT = 1 };
 
 km_status km_card_find_version(km_card *card, km_keyring *cluster, const km_key *key, km_card_uuid *out) {
@@ -33,25 +33,20 @@ static km_status generate(km_card *card, km_keyring *cluster, const km_new_key *
     KM_TRY(wanted->type->family == KM_FAMILY_RSA ? km_card_generate_rsa(client, bits, KM_CARD_KEY_FLAGS, &key)
                                                  : km_card_generate_ec(client, curve, KM_CARD_KEY_FLAGS, &key));
     km_session_hold(&card->control, &key);
-    km_span id = km_pb_span(wanted->version->version_id), der = {0};
-    KM_TRY(km_inventory_add(&card->inventory, &card->control, &key, km_keyring_cluster_id(cluster), id));
+    km_span der = {0};
     KM_TRY(km_card_get_public_key(client, key.handle, &der));
     km_buffer_append(&out->public_key, der);
+    km_card_id fingerprint = km_card_id_of(der);
     km_buffer_append_byte(&out->key, REFERENCE_FORMAT);
-    km_buffer_append(&out->key, id);
-    return KM_SUCCESS;
+    km_buffer_append(&out->key, KM_SPAN(fingerprint.bytes));
+    return km_inventory_add(&card->inventory, &card->control, &key, km_keyring_cluster_id(cluster),
+                            km_pb_span(wanted->version->version_id), KM_SPAN(fingerprint.bytes));
 }
 
-// A second key with the same label would hide the first. That happens when a generation is tried again after its
-// worker was lost, and a coordinator that meant harm could ask for it.
 km_status km_card_generate_version(km_card *card, km_keyring *cluster, const km_new_key *wanted, km_material *out) {
     if (wanted->adopt_object && wanted->adopt_object[0])
         return km_fail(KM_UNSUPPORTED, "the cryptech backend does not adopt keys that are on the card already");
     KM_TRY(km_card_health(card));
-    km_card_uuid taken;
-    if (km_inventory_find(&card->inventory, km_keyring_cluster_id(cluster), km_pb_span(wanted->version->version_id),
-                          &taken))
-        return km_fail(KM_ABORTED, "the card already has a key for this version, from an attempt that was cut off");
     return km_card_end_task(card, generate(card, cluster, wanted, out));
 }
 
@@ -60,8 +55,8 @@ static km_status destroy(km_card *card, const km_card_uuid *uuid, const km_key *
     bool same = false;
     KM_TRY(km_session_open(&card->control, uuid, &object));
     KM_TRY(has_public_key(card, &object, key, &same));
-    if (!same) // Another key under its label: what is to be destroyed is not here.
-        return KM_SUCCESS;
+    if (!same)
+        return km_fail(KM_UNAVAILABLE, "the key under the version's label is another one, and was not deleted");
     KM_TRY(km_session_delete_last(&card->control));
     km_inventory_remove(&card->inventory, uuid);
     return KM_SUCCESS;
@@ -91,8 +86,10 @@ static void list_objects(const km_card *card, km_keyring *cluster, km_buffer *re
         char hex[2 * KM_CARD_UUID_BYTES + 1];
         km_hex_format(KM_SPAN(object->uuid.bytes), hex);
         entry->name = km_arena_printf(&arena, "%.8s-%.4s-%.4s-%.4s-%s", hex, hex + 8, hex + 12, hex + 16, hex + 20);
-        if (ours)
+        if (ours) {
             entry->version_id = km_pb_bytes(KM_SPAN(object->version_id));
+            entry->fingerprint = km_pb_bytes(KM_SPAN(object->fingerprint));
+        }
     }
     km_pack(&list, response);
 }
@@ -140,7 +137,7 @@ static km_status import_copy(km_card *card, km_keyring *cluster, const km_key *k
     KM_TRY(has_public_key(card, &object, key, &same));
     if (same)
         return km_inventory_add(&card->inventory, session, &object, km_keyring_cluster_id(cluster),
-                                km_span_from(km_buffer_span(&key->material.key), 1));
+                                KM_SPAN(key->version_id), km_span_from(km_buffer_span(&key->material.key), 1));
     KM_TRY(km_session_delete_last(session));
     return km_fail(KM_DATA_LOSS, "the copy is of another key than the version's, and was not kept");
 }
