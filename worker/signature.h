@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/data_message.h"
-#include "common/key_type.h"
+#include "common/ecdsa_signature.h"
 
 enum { KM_ANY_SALT = -1 };
 
@@ -16,16 +16,8 @@ typedef struct {
 KM_RESULT km_signature_scheme_read(const km_key_type *type, const km_data_request *request, bool verifying,
                                    km_signature_scheme *out);
 
-// All three append to `out`. The DigestInfo is what PKCS#1 v1.5 pads, and what cards want to be given.
+// Appends to `out`. The DigestInfo is what PKCS#1 v1.5 pads, and what cards want to be given.
 KM_RESULT km_digest_info(const km_hash_type *hash, km_span digest, km_buffer *out);
-// Between DER and r and s at the curve's width. KM_INVALID if the input is not of that form.
-KM_RESULT km_ecdsa_fixed_to_der(const km_key_type *type, km_span fixed, km_buffer *out);
-KM_RESULT km_ecdsa_der_to_fixed(const km_key_type *type, km_span der, km_buffer *out);
-
-// The bytes of an RSA modulus, or of each of r and s.
-static inline size_t km_key_type_bytes(const km_key_type *type) {
-    return (type->bits + 7) / 8;
-}
 
 // The part of a digest that ECDSA uses. Some cards do not cut a long one themselves.
 static inline km_span km_ecdsa_cut_digest(const km_key_type *type, km_span digest) {
