@@ -7,6 +7,8 @@ extern const km_command km_key_commands[];
 extern const km_command km_key_material_commands[];
 extern const km_command km_access_commands[];
 extern const km_command km_migrate_commands[];
+extern const km_command km_role_commands[];
+extern const km_command km_pki_commands[];
 extern const km_command km_cluster_commands[];
 extern const km_command km_top_commands[];
 extern const km_command km_audit_commands[];
@@ -20,6 +22,8 @@ const km_command_group km_command_groups[] = {
     {"Key material", km_key_material_commands},
     {"Access", km_access_commands},
     {"Moving in", km_migrate_commands},
+    {"Service identity", km_role_commands},
+    {"Certificates", km_pki_commands},
     {"The cluster", km_cluster_commands},
     {"Watching it", km_top_commands},
     {"Audit", km_audit_commands},

@@ -1,0 +1,118 @@
+// kmsctl role and kmsctl login: tokens for services that hold no stored secret.
+#include <stdlib.h>
+
+#include "client/kmsctl/output.h"
+#include "common/file.h"
+
+static const km_option write_options[] = {
+    {"policy", KM_OPTION_LIST, "NAME", .help = "A policy that its tokens get.", .required = true},
+    {"certificate-name", KM_OPTION_LIST, "PATTERN", .help = "A SPIFFE id or DNS name of client certificates."},
+    {"service-account", KM_OPTION_LIST, "PATTERN", .help = "A Kubernetes service account, as NAMESPACE/NAME."},
+    {"audience", KM_OPTION_TEXT, "TEXT", "keymill", .help = "The audience that a service-account token must have."},
+    {"ttl", KM_OPTION_DURATION, "TIME", "1h", "How long its tokens last.", .min = 1000},
+    {"rate-limit", KM_OPTION_NUMBER, "N", .help = "Calls a second for each identity, on each coordinator.",
+     .max = UINT32_MAX},
+    {0},
+};
+
+static km_status write_role(km_cli *cli) {
+    Pb__Role role = PB__ROLE__INIT;
+    role.name = km_cli_operand(cli, 0);
+    km_cli_strings(cli, "policy", &role.policies, &role.n_policies);
+    km_cli_strings(cli, "certificate-name", &role.certificate_names, &role.n_certificate_names);
+    km_cli_strings(cli, "service-account", &role.service_accounts, &role.n_service_accounts);
+    if (role.n_certificate_names + role.n_service_accounts == 0)
+        return km_cli_misuse(cli, "say who may log in, with --certificate-name or --service-account");
+    role.audience = km_options_text(cli->options, "audience");
+    role.ttl_seconds = km_cli_seconds(cli, "ttl");
+    role.rate_limit = (uint32_t)km_options_number(cli->options, "rate-limit");
+    Pb__PutRoleRequest request = PB__PUT_ROLE_REQUEST__INIT;
+    request.role = &role;
+    Pb__PutRoleResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_PUT_ROLE, &request, &response));
+    km_cli_done(cli, response, "Wrote the role %s.", role.name);
+    return KM_SUCCESS;
+}
+
+static km_status list_roles(km_cli *cli) {
+    Pb__ListRolesResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_LIST_ROLES, NULL, &response));
+    if (km_cli_json(cli, response))
+        return KM_SUCCESS;
+    KM_AUTO(km_table) table = {0};
+    km_table_row(&table, "NAME", "POLICIES", "CERTIFICATE NAMES", "SERVICE ACCOUNTS", "AUDIENCE", "TTL");
+    for (size_t i = 0; i < response->n_roles; i++) {
+        const Pb__Role *role = response->roles[i];
+        km_table_row(&table, role->name, km_cli_join(cli, role->policies, role->n_policies),
+                     km_cli_join(cli, role->certificate_names, role->n_certificate_names),
+                     km_cli_join(cli, role->service_accounts, role->n_service_accounts),
+                     role->n_service_accounts > 0 ? role->audience : "", km_cli_duration(cli, role->ttl_seconds));
+    }
+    km_table_print(&table);
+    return KM_SUCCESS;
+}
+
+static km_status delete_role(km_cli *cli) {
+    Pb__DeleteRoleRequest request = PB__DELETE_ROLE_REQUEST__INIT;
+    request.name = km_cli_operand(cli, 0);
+    KM_TRY(km_cli_confirm(cli, "No service will be able to log in to the role %s.", request.name));
+    Pb__DeleteRoleResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_DELETE_ROLE, &request, &response));
+    km_cli_done(cli, response, "Deleted the role %s. Its tokens work until they expire or are revoked.", request.name);
+    return KM_SUCCESS;
+}
+
+static km_status log_in(km_cli *cli) {
+    km_client_config config = km_cli_client_config(cli);
+    const char *jwt_file = config.jwt_file ? config.jwt_file : getenv("KEYMILL_JWT_FILE");
+    Pb__LoginRequest request = PB__LOGIN_REQUEST__INIT;
+    request.role = km_cli_operand(cli, 0) ? km_cli_operand(cli, 0) : config.role ? config.role : getenv("KEYMILL_ROLE");
+    if (!request.role)
+        return km_cli_misuse(cli, "name the role to log in to");
+    KM_AUTO(km_secret) jwt = {0};
+    if (jwt_file && *jwt_file) {
+        KM_TRY(km_file_read_secret(jwt_file, &jwt));
+        request.jwt = (const char *)jwt.data;
+    }
+    // A token from the environment plays no part, and its file may be the one that this is about to fill.
+    config.token = "";
+    KM_TRY(km_client_open_with(&config, &cli->client));
+    Pb__LoginResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_LOGIN, &request, &response));
+    if (!km_cli_json(cli, response))
+        km_cli_write_line(km_span_of(response->secret));
+    return KM_SUCCESS;
+}
+
+const km_command km_role_commands[] = {
+    {.name = "role write",
+     .summary = "Make or replace a role, which gives policies to certificates or service accounts.",
+     .operands = "NAME",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl role write billing --policy billing --service-account shop/billing",
+     .traits = KM_CLI_RPC,
+     .options = write_options,
+     .run = write_role},
+    {.name = "role list",
+     .summary = "List the roles.",
+     .example = "kmsctl role list",
+     .traits = KM_CLI_RPC,
+     .run = list_roles},
+    {.name = "role delete",
+     .summary = "Delete a role.",
+     .operands = "NAME",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl role delete billing --yes",
+     .traits = KM_CLI_RPC | KM_CLI_CONFIRMS,
+     .run = delete_role},
+    {.name = "login",
+     .summary = "Trade a client certificate or a service-account token for a token, and print it.",
+     .operands = "[ROLE]",
+     .max_operands = 1,
+     .example = "export KEYMILL_TOKEN=$(kmsctl login billing --cert-file billing.crt --key-file billing.key)",
+     .traits = KM_CLI_RPC,
+     .run = log_in},
+    {0},
+};
