@@ -176,7 +176,9 @@ void km_tls_peer_identity(const SSL *ssl, char out[KM_IDENTITY_SIZE]) {
         if (entry->type != GEN_URI && entry->type != GEN_DNS)
             continue;
         km_span name = {ASN1_STRING_get0_data(entry->d.ia5), (size_t)ASN1_STRING_length(entry->d.ia5)};
-        if (!is_one_word(name) || len + name.len + 2 > KM_IDENTITY_SIZE)
+        // A colon is what tells the two kinds apart afterwards.
+        if (!is_one_word(name) || (memchr(name.data, ':', name.len) != NULL) != (entry->type == GEN_URI) ||
+            len + name.len + 2 > KM_IDENTITY_SIZE)
             continue;
         if (len > 0)
             out[len++] = ' ';

@@ -15,5 +15,8 @@ km_handler km_handle_put_policy, km_handle_get_policy, km_handle_list_policies, 
 km_handler km_handle_create_token, km_handle_list_tokens, km_handle_revoke_token;                        // tokens.c
 km_handler km_handle_describe_self, km_handle_renew_self, km_handle_revoke_self;                         // tokens.c
 
+km_handler km_handle_put_role, km_handle_list_roles, km_handle_delete_role; // roles.c
+km_handler km_handle_login;                                                 // login.c
+
 km_handler km_handle_list_audit, km_handle_verify_audit;  // audit.c
 km_handler km_handle_get_cluster_status, km_handle_drain; // cluster.c

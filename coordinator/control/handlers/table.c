@@ -12,6 +12,8 @@ const km_option km_control_options[] = {
      .max = INT64_C(86400) * 1000},
     {"min-rotation-period", KM_OPTION_DURATION, "TIME", "1h", "The shortest rotation period that a key may be given.",
      .min = 1000, .max = TEN_YEARS_MS},
+    {"jwt-keys", KM_OPTION_TEXT, "FILE", .help = "The public keys that sign service-account tokens, as JWKS or PEM."},
+    {"jwt-issuer", KM_OPTION_TEXT, "URL", .help = "The issuer that service-account tokens must name."},
     {0},
 };
 
@@ -42,6 +44,10 @@ static km_handler *const handlers[KM_METHOD_ID_LIMIT] = {
     [KM_METHOD_REVOKE_SELF] = km_handle_revoke_self,
     [KM_METHOD_LIST_TOKENS] = km_handle_list_tokens,
     [KM_METHOD_REVOKE_TOKEN] = km_handle_revoke_token,
+    [KM_METHOD_PUT_ROLE] = km_handle_put_role,
+    [KM_METHOD_LIST_ROLES] = km_handle_list_roles,
+    [KM_METHOD_DELETE_ROLE] = km_handle_delete_role,
+    [KM_METHOD_LOGIN] = km_handle_login,
     [KM_METHOD_LIST_AUDIT] = km_handle_list_audit,
     [KM_METHOD_VERIFY_AUDIT] = km_handle_verify_audit,
     [KM_METHOD_GET_CLUSTER_STATUS] = km_handle_get_cluster_status,
