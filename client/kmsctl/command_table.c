@@ -12,6 +12,7 @@ extern const km_command km_pki_commands[];
 extern const km_command km_cluster_commands[];
 extern const km_command km_top_commands[];
 extern const km_command km_audit_commands[];
+extern const km_command km_audit_usage_commands[];
 extern const km_command km_init_commands[];
 extern const km_command km_dev_commands[];
 
@@ -27,6 +28,7 @@ const km_command_group km_command_groups[] = {
     {"The cluster", km_cluster_commands},
     {"Watching it", km_top_commands},
     {"Audit", km_audit_commands},
+    {"Audit", km_audit_usage_commands},
     {"Setting up", km_init_commands},
     {"A cluster on this machine", km_dev_commands},
     {0},

@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/log.h"
+#include "common/thread.h"
 #include "coordinator/audit/segment_writer.h"
 
 // Past this many bytes the writer is woken without waiting for the tick.
@@ -126,13 +127,13 @@ km_status km_usage_log_start(km_database *database, const km_options *options, c
     snprintf(stream, sizeof stream, "%s-%s", started, coordinator_id);
     KM_TRY(
         km_segment_writer_open(folder, stream, (size_t)km_options_number(options, "audit-segment-size"), &log->writer));
+    signal(SIGXFSZ, SIG_IGN); // A limit on file size is one more way for a write to fail.
     sem_init(&log->has_work, 0, 0);
     sem_init(&log->is_idle, 0, 0);
     km_step_init(&log->tick, database->loop, hand_over, log);
     km_step_repeat(&log->tick, KM_TICK_MS);
     pthread_t thread;
-    int error = pthread_create(&thread, NULL, serve, log);
-    return error ? km_fail(KM_INTERNAL, "cannot start a thread: %s", strerror(error)) : KM_SUCCESS;
+    return km_thread_start("km-audit", serve, log, &thread);
 }
 
 km_status km_usage_log_admit(const km_usage_log *log) {

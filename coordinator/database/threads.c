@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/memory.h"
+#include "common/thread.h"
 
 struct km_database_threads {
     km_database *database;
@@ -51,10 +52,7 @@ km_status km_database_threads_start(km_database *database, unsigned count, km_da
         .database = database, .has_work = PTHREAD_COND_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
     for (unsigned i = 0; i < count; i++) {
         pthread_t thread;
-        int error = pthread_create(&thread, NULL, serve, threads);
-        if (error)
-            return km_fail(KM_INTERNAL, "cannot start a thread: %s", strerror(error));
-        pthread_setname_np(thread, "km-database");
+        KM_TRY(km_thread_start("km-database", serve, threads, &thread));
         pthread_detach(thread);
     }
     return KM_SUCCESS;

@@ -66,7 +66,8 @@ static void lose_track(km_watcher *watcher, int64_t revision) {
 }
 
 void km_watcher_catch_up(km_watcher *watcher, const km_changes *changes) {
-    if (changes->revision <= watcher->revision)
+    // The watcher's own next poll finds that too, and raises the alarm.
+    if (changes->diverged || changes->revision <= watcher->revision)
         return;
     if (changes->incomplete) {
         lose_track(watcher, changes->revision);
@@ -104,10 +105,10 @@ static void take_cluster(km_watcher *watcher) {
 static void take_poll(km_watcher *watcher) {
     const km_changes *changes = &watcher->poll.changes;
     watcher->trusted_until_us = watcher->poll.sent_us + watcher->config.max_staleness_ms * KM_US_PER_MS;
-    if (changes->revision < watcher->poll.since) {
+    if (changes->diverged) {
         km_log(KM_LOG_ERROR,
-               "the database went back: its revision is lower than before, so acknowledged changes may be lost", "was",
-               KM_LOG_NUMBER(watcher->poll.since), "now", KM_LOG_NUMBER(changes->revision));
+               "the database went back: it no longer has a revision that it had, so acknowledged changes may be lost",
+               "was", KM_LOG_NUMBER(watcher->poll.since), "now", KM_LOG_NUMBER(changes->revision));
         watcher->rollbacks++;
         lose_track(watcher, changes->revision);
     } else {
