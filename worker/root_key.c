@@ -13,8 +13,7 @@ struct km_root_key {
 };
 
 static const km_root_key_holder *holder_of(const char *location) {
-    (void)location;
-    return &km_root_key_file;
+    return km_root_key_is_in_token(location) ? &km_root_key_token : &km_root_key_file;
 }
 
 km_status km_root_key_create(const char *location, km_root_key **out) {

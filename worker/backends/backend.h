@@ -91,7 +91,7 @@ typedef struct {
     KM_RESULT (*task)(const km_lane *lane, uint32_t task, km_key *key, km_span request, km_buffer *response);
 } km_backend;
 
-extern const km_backend km_software_backend;
+extern const km_backend km_software_backend, km_pkcs11_backend;
 
 // Ends with NULL.
 extern const km_backend *const km_backends[];

@@ -3,6 +3,7 @@
 
 const km_backend *const km_backends[] = {
     &km_software_backend,
+    &km_pkcs11_backend,
     &km_cryptech_backend,
     NULL,
 };

@@ -1,0 +1,114 @@
+#include "worker/backends/pkcs11/key_pairs.h"
+
+#include <openssl/core_names.h>
+#include <openssl/ec.h>
+#include <openssl/err.h>
+#include <openssl/param_build.h>
+
+#include "common/key_der.h"
+#include "worker/signature.h"
+
+KM_OPENSSL_TYPE(OSSL_PARAM_BLD, OSSL_PARAM_BLD_free)
+KM_OPENSSL_TYPE(OSSL_PARAM, OSSL_PARAM_free)
+
+enum { MAX_OID_BYTES = 16 };
+
+// CKA_EC_PARAMS: the curve's OID in DER.
+static km_span curve_oid(const km_key_type *type, uint8_t room[MAX_OID_BYTES]) {
+    const ASN1_OBJECT *oid = OBJ_nid2obj(EC_curve_nist2nid(type->curve));
+    uint8_t *at = room;
+    if (i2d_ASN1_OBJECT(oid, NULL) > MAX_OID_BYTES)
+        km_panic("a curve's OID is too long");
+    return (km_span){room, (size_t)i2d_ASN1_OBJECT(oid, &at)};
+}
+
+km_status km_p11_pair_generate(km_p11_session *session, const km_key_type *type, km_span id, km_span label,
+                               CK_OBJECT_HANDLE *private_key) {
+    static const uint8_t f4[] = {1, 0, 1};
+    bool is_rsa = type->family == KM_FAMILY_RSA;
+    uint8_t room[MAX_OID_BYTES];
+    km_span oid = is_rsa ? (km_span){0} : curve_oid(type, room);
+    CK_ATTRIBUTE public[] = {KM_P11_FLAG(CKA_TOKEN, CK_TRUE),
+                             KM_P11_BYTES(CKA_ID, id),
+                             KM_P11_BYTES(CKA_LABEL, label),
+                             KM_P11_FLAG(CKA_VERIFY, CK_TRUE),
+                             KM_P11_FLAG(CKA_ENCRYPT, is_rsa),
+                             KM_P11_FLAG(CKA_WRAP, CK_FALSE),
+                             KM_P11_NUMBER(CKA_MODULUS_BITS, type->bits),
+                             KM_P11_BYTES(CKA_PUBLIC_EXPONENT, KM_SPAN(f4))};
+    size_t public_count = KM_COUNT(public);
+    if (!is_rsa) // The curve takes the place of the last two.
+    public[--public_count - 1] = (CK_ATTRIBUTE)KM_P11_BYTES(CKA_EC_PARAMS, oid);
+    CK_ATTRIBUTE private[] = {KM_P11_GUARDED, KM_P11_BYTES(CKA_ID, id), KM_P11_BYTES(CKA_LABEL, label),
+                              KM_P11_FLAG(CKA_SIGN, CK_TRUE), KM_P11_FLAG(CKA_DECRYPT, is_rsa)};
+    CK_MECHANISM mechanism = {.mechanism = is_rsa ? CKM_RSA_PKCS_KEY_PAIR_GEN : CKM_EC_KEY_PAIR_GEN};
+    CK_OBJECT_HANDLE public_key = 0;
+    return KM_P11(session, C_GenerateKeyPair, &mechanism, public, public_count, private, KM_COUNT(private), &public_key,
+                  private_key);
+}
+
+static km_status put_public_key(const km_key_type *type, OSSL_PARAM_BLD *builder, km_buffer *out) {
+    KM_OPENSSL(OSSL_PARAM) params = OSSL_PARAM_BLD_to_param(builder);
+    KM_OPENSSL(EVP_PKEY_CTX) context = EVP_PKEY_CTX_new_from_name(NULL, type->algorithm, NULL);
+    KM_OPENSSL(EVP_PKEY) key = NULL;
+    if (!params || !context || EVP_PKEY_fromdata_init(context) <= 0 ||
+        EVP_PKEY_fromdata(context, &key, EVP_PKEY_PUBLIC_KEY, params) <= 0) {
+        ERR_clear_error();
+        return km_fail(KM_INVALID, "the token's public key is not a sound %s key", type->name);
+    }
+    return km_public_key_to_der(key, out);
+}
+
+static km_status read_integer(km_p11_session *session, CK_OBJECT_HANDLE object, CK_ATTRIBUTE_TYPE type, BIGNUM **out) {
+    KM_AUTO(km_buffer) bytes = {0};
+    KM_TRY(km_p11_read(session, object, type, &bytes));
+    *out = BN_bin2bn(bytes.data, (int)bytes.len, NULL);
+    return *out ? KM_SUCCESS : km_fail_openssl("reading a number");
+}
+
+static km_status rsa_public_key(km_p11_session *session, const km_key_type *type, CK_OBJECT_HANDLE private_key,
+                                km_buffer *out) {
+    KM_OPENSSL(BIGNUM) modulus = NULL;
+    KM_OPENSSL(BIGNUM) exponent = NULL;
+    KM_TRY(read_integer(session, private_key, CKA_MODULUS, &modulus));
+    KM_TRY(read_integer(session, private_key, CKA_PUBLIC_EXPONENT, &exponent));
+    KM_OPENSSL(OSSL_PARAM_BLD) builder = OSSL_PARAM_BLD_new();
+    if (!builder || !OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_N, modulus) ||
+        !OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_E, exponent))
+        return km_fail_openssl("building a public key");
+    return put_public_key(type, builder, out);
+}
+
+// Only the public object has the point. By custom the two objects share their id, or failing that their label.
+static km_status ec_public_key(km_p11_session *session, const km_key_type *type, CK_OBJECT_HANDLE private_key,
+                               km_span id, km_span label, km_buffer *out) {
+    KM_AUTO(km_buffer) curve = {0};
+    KM_TRY(km_p11_read(session, private_key, CKA_EC_PARAMS, &curve));
+    uint8_t room[MAX_OID_BYTES];
+    if (!km_span_equal(km_buffer_span(&curve), curve_oid(type, room)))
+        return km_fail(KM_INVALID, "the key in the token is not of type %s: it is on another curve", type->name);
+    CK_OBJECT_HANDLE public_key = 0;
+    KM_TRY(km_p11_find_one(session, CKO_PUBLIC_KEY, &id, id.len ? NULL : &label, &public_key));
+    KM_AUTO(km_buffer) encoded = {0};
+    KM_TRY(km_p11_read(session, public_key, CKA_EC_POINT, &encoded));
+    // The standard puts the point in an OCTET STRING, and some tokens do not. Either way it comes last.
+    size_t point_bytes = 1 + 2 * km_key_type_bytes(type);
+    km_span point = km_span_from(km_buffer_span(&encoded), encoded.len - KM_MIN(encoded.len, point_bytes));
+    KM_OPENSSL(OSSL_PARAM_BLD) builder = OSSL_PARAM_BLD_new();
+    if (!builder || !OSSL_PARAM_BLD_push_utf8_string(builder, OSSL_PKEY_PARAM_GROUP_NAME, type->curve, 0) ||
+        !OSSL_PARAM_BLD_push_octet_string(builder, OSSL_PKEY_PARAM_PUB_KEY, point.data, point.len))
+        return km_fail_openssl("building a public key");
+    return put_public_key(type, builder, out);
+}
+
+km_status km_p11_pair_public_key(km_p11_session *session, const km_key_type *type, CK_OBJECT_HANDLE private_key,
+                                 km_span id, km_span label, km_buffer *out) {
+    bool is_rsa = type->family == KM_FAMILY_RSA;
+    CK_ULONG key_type = 0;
+    KM_TRY(km_p11_read_number(session, private_key, CKA_KEY_TYPE, &key_type));
+    if (key_type != (is_rsa ? CKK_RSA : CKK_EC))
+        return km_fail(KM_INVALID, "the key in the token is not of type %s: it is no %s key", type->name,
+                       type->algorithm);
+    return is_rsa ? rsa_public_key(session, type, private_key, out)
+                  : ec_public_key(session, type, private_key, id, label, out);
+}

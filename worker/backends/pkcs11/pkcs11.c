@@ -1,0 +1,251 @@
+// Keys in a PKCS#11 token. Each lane has a session of its own, so calls wait for nothing but the token.
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "common/clock.h"
+#include "worker/backends/pkcs11/login.h"
+#include "worker/backends/pkcs11/mechanisms.h"
+#include "worker/backends/pkcs11/versions.h"
+
+// So that one caller's burst does not keep a session from the others for long.
+enum { SYMMETRIC_JOBS_PER_FRAME = 16 };
+
+static const km_option options[] = {
+    {"pkcs11-token", KM_OPTION_TEXT, "URI",
+     .help = "For --backend pkcs11: pkcs11:token=NAME?module-path=LIBRARY&pin-source=FILE"},
+    {"pkcs11-sessions", KM_OPTION_NUMBER, "N", "4", .min = 1, .max = 64, .help = "Calls in flight on the token."},
+    {"pkcs11-timeout", KM_OPTION_DURATION, "TIME", "5s", .min = 100, .max = 3600LL * 1000,
+     .help = "The token counts as hung while a call, other than one that makes a key, has taken this long."},
+    {0},
+};
+
+typedef struct {
+    km_p11_session session;
+    _Atomic int64_t calling_since_us; // 0 unless a call that should be quick is running.
+} lane_state;
+
+typedef struct {
+    km_p11_token token;
+    km_backend_info *info;
+    unsigned *abilities; // For each key type.
+    int64_t timeout_us;
+    pthread_mutex_t lock; // For `fault`.
+    km_status fault;
+    size_t lane_count;
+    lane_state lanes[];
+} token_engine;
+
+// The arguments of any hook, on their way to its step.
+typedef struct {
+    const km_lane *lane;
+    km_key *key;
+    const km_signature_scheme *scheme;
+    km_span associated_data, input;
+    km_buffer *out;
+    const km_new_key *wanted;
+    km_material *material;
+} call;
+
+typedef km_status (*step)(km_p11_session *session, void *argument);
+
+static void set_fault(token_engine *engine, km_status fault) {
+    pthread_mutex_lock(&engine->lock);
+    engine->fault = fault;
+    pthread_mutex_unlock(&engine->lock);
+}
+
+// Only a token that cannot be reached or logged in to is at fault. No request can make it so.
+static km_status run_untimed(step run, call *arguments) {
+    token_engine *engine = arguments->lane->engine;
+    km_p11_session *session = &engine->lanes[arguments->lane->index].session;
+    km_status status = km_p11_run(session, run, arguments);
+    if (status.code != KM_OK && !session->handle) {
+        status.code = KM_UNAVAILABLE;
+        set_fault(engine, status);
+    }
+    return status;
+}
+
+static km_status run_timed(step run, call *arguments) {
+    lane_state *state = &((token_engine *)arguments->lane->engine)->lanes[arguments->lane->index];
+    state->calling_since_us = km_now_us();
+    km_status status = run_untimed(run, arguments);
+    state->calling_since_us = 0;
+    return status;
+}
+
+static km_status survey_step(km_p11_session *session, void *argument) {
+    token_engine *engine = argument;
+    CK_TOKEN_INFO token;
+    KM_TRY(km_p11_check(session, "C_GetTokenInfo", session->calls->C_GetTokenInfo(session->slot, &token)));
+    km_span label = km_span_trim(KM_SPAN(token.label)), serial = km_span_trim(KM_SPAN(token.serialNumber));
+    // By way of a status, which makes the token's text printable.
+    km_status name = km_fail(KM_OK, "%.*s (serial %.*s)", KM_SHOW(label), KM_SHOW(serial));
+    snprintf(engine->info->card, sizeof engine->info->card, "%.100s", name.message);
+    for (size_t i = 0; i < km_key_type_count; i++)
+        engine->abilities[i] = km_p11_abilities(session, &km_key_types[i]);
+    return KM_SUCCESS;
+}
+
+static void close_token(void *state) {
+    token_engine *engine = state;
+    for (size_t i = 0; i < engine->lane_count; i++)
+        km_p11_session_free(&engine->lanes[i].session);
+    km_p11_token_free(&engine->token);
+    pthread_mutex_destroy(&engine->lock);
+    free(engine->abilities);
+    free(engine);
+}
+
+static km_status open_token(const km_backend_config *config, km_backend_info *info, void **out) {
+    const char *uri = km_options_text(config->options, "pkcs11-token");
+    if (!uri)
+        return km_fail(KM_INVALID, "--backend pkcs11 needs --pkcs11-token");
+    unsigned sessions = (unsigned)km_options_number(config->options, "pkcs11-sessions");
+    *info = (km_backend_info){.lanes = sessions,
+                              .windows = {[KM_WINDOW_SYMMETRIC] = {sessions, SYMMETRIC_JOBS_PER_FRAME},
+                                          [KM_WINDOW_ASYMMETRIC] = {sessions, 1},
+                                          [KM_WINDOW_GENERATION] = {1, 1}}};
+    token_engine *engine = km_alloc(1, sizeof *engine + (sessions + 1) * sizeof(lane_state));
+    engine->info = info;
+    engine->abilities = km_alloc(km_key_type_count, sizeof(unsigned));
+    engine->timeout_us = km_options_number(config->options, "pkcs11-timeout") * KM_US_PER_MS;
+    pthread_mutex_init(&engine->lock, NULL);
+    engine->lane_count = sessions + 1;
+    for (size_t i = 0; i < engine->lane_count; i++)
+        engine->lanes[i].session.token = &engine->token;
+
+    // The token must be there at the start: the worker's Hello says what it can do.
+    km_status status = km_p11_token_open(uri, &engine->token);
+    if (status.code == KM_OK)
+        status = km_p11_run(&engine->lanes[sessions].session, survey_step, engine);
+    if (status.code == KM_OK)
+        *out = engine;
+    else
+        close_token(engine);
+    return status;
+}
+
+static unsigned abilities(void *engine, const km_key_type *type) {
+    return ((token_engine *)engine)->abilities[type - km_key_types];
+}
+
+static km_status probe_step(km_p11_session *session, void *argument) {
+    (void)argument;
+    CK_TOKEN_INFO token;
+    bool logged_in = false;
+    session->lost = true; // Unless all is well.
+    KM_TRY(km_p11_check(session, "C_GetTokenInfo", session->calls->C_GetTokenInfo(session->slot, &token)));
+    KM_TRY(km_p11_is_logged_in(session->calls, session->handle, &logged_in));
+    if (!logged_in || !p11_kit_uri_match_token_info(session->token->uri, &token))
+        return km_fail(KM_UNAVAILABLE, "the token was logged out, or swapped for another");
+    session->lost = false;
+    return KM_SUCCESS;
+}
+
+static void probe(const km_lane *lane) {
+    set_fault(lane->engine, run_timed(probe_step, &(call){.lane = lane}));
+}
+
+static km_status health(void *state) {
+    token_engine *engine = state;
+    for (size_t i = 0; i < engine->lane_count; i++) {
+        int64_t since_us = engine->lanes[i].calling_since_us;
+        if (since_us && km_now_us() - since_us > engine->timeout_us)
+            return km_fail(KM_UNAVAILABLE, "the token hangs: a call has not returned within --pkcs11-timeout");
+    }
+    pthread_mutex_lock(&engine->lock);
+    km_status fault = engine->fault;
+    pthread_mutex_unlock(&engine->lock);
+    return fault;
+}
+
+static km_status generate_step(km_p11_session *session, void *argument) {
+    const call *is = argument;
+    return km_p11_version_create(session, km_keyring_cluster_id(is->lane->keyring), is->wanted, is->material);
+}
+
+static km_status generate(const km_lane *lane, const km_new_key *wanted, km_material *out) {
+    return run_untimed(generate_step, &(call){.lane = lane, .wanted = wanted, .material = out});
+}
+
+static km_status destroy_step(km_p11_session *session, void *argument) {
+    return km_p11_version_destroy(session, ((const call *)argument)->key);
+}
+
+static km_status destroy(const km_lane *lane, km_key *key) {
+    return run_timed(destroy_step, &(call){.lane = lane, .key = key});
+}
+
+static km_status sign_step(km_p11_session *session, void *argument) {
+    const call *is = argument;
+    CK_OBJECT_HANDLE key = 0;
+    KM_TRY(km_p11_version_find(session, is->key, &key));
+    return km_p11_sign(session, key, is->key->type, is->scheme, is->input, is->out);
+}
+
+static km_status sign(const km_lane *lane, km_key *key, const km_signature_scheme *scheme, km_span input,
+                      km_buffer *out) {
+    return run_timed(sign_step, &(call){.lane = lane, .key = key, .scheme = scheme, .input = input, .out = out});
+}
+
+static km_status encrypt_step(km_p11_session *session, void *argument) {
+    const call *is = argument;
+    CK_OBJECT_HANDLE key = 0;
+    KM_TRY(km_p11_version_find(session, is->key, &key));
+    return km_p11_aes_seal(session, key, is->associated_data, is->input, is->out);
+}
+
+static km_status encrypt_symmetric(const km_lane *lane, km_key *key, const uint8_t *nonce, km_span associated_data,
+                                   km_span plaintext, km_buffer *out) {
+    (void)nonce; // A step may run twice, so it draws its own.
+    return run_timed(
+        encrypt_step,
+        &(call){.lane = lane, .key = key, .associated_data = associated_data, .input = plaintext, .out = out});
+}
+
+static km_status decrypt_step(km_p11_session *session, void *argument) {
+    const call *is = argument;
+    CK_OBJECT_HANDLE key = 0;
+    KM_TRY(km_p11_version_find(session, is->key, &key));
+    return is->key->type->family == KM_FAMILY_RSA
+               ? km_p11_rsa_decrypt(session, key, is->input, is->out)
+               : km_p11_aes_open(session, key, is->associated_data, is->input, is->out);
+}
+
+static km_status decrypt(const km_lane *lane, km_key *key, km_span associated_data, km_span body, km_buffer *out) {
+    return run_timed(decrypt_step,
+                     &(call){.lane = lane, .key = key, .associated_data = associated_data, .input = body, .out = out});
+}
+
+static km_status inventory_step(km_p11_session *session, void *argument) {
+    const call *is = argument;
+    return km_p11_inventory(session, km_keyring_cluster_id(is->lane->keyring), is->out);
+}
+
+static km_status task(const km_lane *lane, uint32_t id, km_key *key, km_span request, km_buffer *response) {
+    (void)key;
+    (void)request;
+    if (id != PB__TASK__TASK_INVENTORY)
+        return km_fail(KM_UNSUPPORTED, "the pkcs11 backend has no task %u: its keys never leave their token", id);
+    return run_untimed(inventory_step, &(call){.lane = lane, .out = response});
+}
+
+const km_backend km_pkcs11_backend = {
+    .name = "pkcs11",
+    .options = options,
+    .is_card = true,
+    .loads_vendor_code = true,
+    .open = open_token,
+    .close = close_token,
+    .abilities = abilities,
+    .probe = probe,
+    .health = health,
+    .generate = generate,
+    .destroy = destroy,
+    .sign = sign,
+    .encrypt = encrypt_symmetric,
+    .decrypt = decrypt,
+    .task = task,
+};

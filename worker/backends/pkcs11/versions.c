@@ -1,0 +1,173 @@
+#include "worker/backends/pkcs11/versions.h"
+
+#include "common/encoding.h"
+#include "worker/backends/pkcs11/key_pairs.h"
+
+#define LABEL_PREFIX "keymill-"
+enum { REFERENCE_FORMAT = 1, LABEL_CLUSTER_BYTES = 8, MAX_INVENTORY_KEYS = 50000 };
+enum { NOTE_HANDLE, NOTE_OPENING };
+
+typedef struct {
+    bool adopted;
+    km_span id, label;
+} reference;
+
+static void put_reference(const reference *names, km_buffer *out) {
+    km_buffer_append_u32(out, REFERENCE_FORMAT);
+    km_buffer_append_u32(out, names->adopted);
+    km_buffer_append_sized(out, names->id);
+    km_buffer_append_sized(out, names->label);
+}
+
+static km_status read_reference(const km_key *key, reference *out) {
+    km_span in = km_buffer_span(&key->material.key);
+    uint32_t format = 0, adopted = 0, len = 0;
+    KM_TRY(km_span_take_u32(&in, "reference", &format));
+    if (format != REFERENCE_FORMAT)
+        return km_fail(KM_PRECONDITION, "the key was made by a newer Keymill; upgrade this worker");
+    KM_TRY(km_span_take_u32(&in, "reference", &adopted));
+    out->adopted = adopted;
+    KM_TRY(km_span_take_u32(&in, "reference", &len));
+    KM_TRY(km_span_take(&in, len, "reference", &out->id));
+    KM_TRY(km_span_take_u32(&in, "reference", &len));
+    return km_span_take(&in, len, "reference", &out->label);
+}
+
+static km_buffer label_of(km_span cluster_id) {
+    km_buffer label = {0};
+    km_buffer_append_text(&label, LABEL_PREFIX);
+    km_hex_encode((km_span){cluster_id.data, LABEL_CLUSTER_BYTES}, &label);
+    return label;
+}
+
+static bool is_keymill_label(km_span label) {
+    return km_span_starts_with(label, LABEL_PREFIX) &&
+           label.len == strlen(LABEL_PREFIX) + 2 * (size_t)LABEL_CLUSTER_BYTES;
+}
+
+static CK_OBJECT_CLASS class_of(const km_key_type *type) {
+    return km_key_type_is_asymmetric(type) ? CKO_PRIVATE_KEY : CKO_SECRET_KEY;
+}
+
+static km_status describe(km_p11_session *session, const km_key_type *type, CK_OBJECT_HANDLE key,
+                          const reference *names, km_material *out) {
+    km_material_free(out);
+    put_reference(names, &out->key);
+    return km_key_type_is_asymmetric(type)
+               ? km_p11_pair_public_key(session, type, key, names->id, names->label, &out->public_key)
+               : km_p11_aes_check(session, key, km_key_type_bytes(type));
+}
+
+static km_status adopt(km_p11_session *session, const km_new_key *wanted, km_material *out) {
+    __attribute__((cleanup(km_p11_uri_free))) P11KitUri *uri = NULL;
+    KM_TRY(km_p11_uri_parse(wanted->adopt_object, &uri));
+    if (p11_kit_uri_get_module_path(uri) || p11_kit_uri_get_pin_source(uri))
+        return km_fail(KM_INVALID, "the URI of a key to adopt names only the key; the worker has the module and PIN");
+    CK_TOKEN_INFO token;
+    KM_TRY(km_p11_check(session, "C_GetTokenInfo", session->calls->C_GetTokenInfo(session->slot, &token)));
+    if (!p11_kit_uri_match_token_info(uri, &token))
+        return km_fail(KM_INVALID, "the URI names another token than this group's; choose its group with --group");
+    CK_OBJECT_HANDLE key = 0;
+    km_status found = km_p11_find_named(session, class_of(wanted->type), uri, &key);
+    KM_TRY(found.code == KM_NOT_FOUND ? km_fail(KM_INVALID, "%s", found.message) : found);
+    KM_AUTO(km_buffer) id = {0};
+    KM_AUTO(km_buffer) label = {0};
+    KM_TRY(km_p11_read(session, key, CKA_ID, &id));
+    KM_TRY(km_p11_read(session, key, CKA_LABEL, &label));
+    // The first would let a caller unseal the wrapping keys, and the second use a key past its own policy.
+    if (km_p11_is_root_key_id(km_buffer_span(&id)))
+        return km_fail(KM_PRECONDITION, "that object is a root key, which can never be adopted");
+    if (is_keymill_label(km_buffer_span(&label)))
+        return km_fail(KM_PRECONDITION, "that object is a version of a Keymill key already");
+    reference names = {.adopted = true, .id = km_buffer_span(&id), .label = km_buffer_span(&label)};
+    return describe(session, wanted->type, key, &names, out);
+}
+
+km_status km_p11_version_create(km_p11_session *session, km_span cluster_id, const km_new_key *wanted,
+                                km_material *out) {
+    if (wanted->adopt_object[0])
+        return adopt(session, wanted, out);
+    const km_key_type *type = wanted->type;
+    KM_AUTO(km_buffer) label = label_of(cluster_id);
+    reference names = {.id = km_pb_span(wanted->version->version_id), .label = km_buffer_span(&label)};
+    if (km_p11_is_root_key_id(names.id))
+        return km_fail(KM_INVALID, "a version cannot have the id of a root key");
+    CK_OBJECT_HANDLE key = 0;
+    km_status status = km_p11_find_one(session, class_of(type), &names.id, &names.label, &key);
+    if (status.code == KM_NOT_FOUND)
+        status = km_key_type_is_asymmetric(type)
+                     ? km_p11_pair_generate(session, type, names.id, names.label, &key)
+                     : km_p11_aes_generate(session, km_key_type_bytes(type), names.id, names.label, &key);
+    if (status.code == KM_UNSUPPORTED)
+        return km_fail(KM_UNSUPPORTED, "the token cannot generate a key of type %s: %s", type->name, status.message);
+    KM_TRY(status);
+    return describe(session, type, key, &names, out);
+}
+
+km_status km_p11_version_find(km_p11_session *session, km_key *key, CK_OBJECT_HANDLE *out) {
+    if (key->backend_note[NOTE_OPENING] != session->openings) {
+        reference names = {0};
+        KM_TRY(read_reference(key, &names));
+        km_status status = km_p11_find_one(session, class_of(key->type), &names.id, &names.label, out);
+        if (status.code == KM_NOT_FOUND) // Another token of the group may have it.
+            return km_fail(KM_UNAVAILABLE, "version %u of the key is not in the token: it was deleted, or relabelled",
+                           key->number);
+        KM_TRY(status);
+        key->backend_note[NOTE_HANDLE] = *out;
+        key->backend_note[NOTE_OPENING] = session->openings;
+    }
+    *out = key->backend_note[NOTE_HANDLE];
+    return KM_SUCCESS;
+}
+
+km_status km_p11_version_destroy(km_p11_session *session, km_key *key) {
+    reference names = {0};
+    KM_TRY(read_reference(key, &names));
+    if (names.adopted)
+        return KM_SUCCESS;
+    key->backend_note[NOTE_OPENING] = 0;
+    CK_ATTRIBUTE template[] = {KM_P11_BYTES(CKA_ID, names.id), KM_P11_BYTES(CKA_LABEL, names.label)};
+    CK_OBJECT_HANDLE objects[8];
+    size_t count = KM_COUNT(objects);
+    KM_TRY(km_p11_find(session, template, KM_COUNT(template), objects, &count));
+    for (size_t i = 0; i < count; i++)
+        KM_TRY(KM_P11(session, C_DestroyObject, objects[i]));
+    return KM_SUCCESS;
+}
+
+static km_status describe_object(km_p11_session *session, CK_OBJECT_HANDLE key, km_span label, km_arena *arena,
+                                 Pb__CardObject **out) {
+    KM_AUTO(km_buffer) id = {0};
+    KM_TRY(km_p11_read(session, key, CKA_ID, &id));
+    KM_AUTO(km_buffer) name = {0};
+    km_buffer_printf(&name, "pkcs11:object=%.*s;id=", KM_SHOW(label));
+    for (size_t i = 0; i < KM_MIN(id.len, KM_ID_BYTES); i++)
+        km_buffer_printf(&name, "%%%02x", id.data[i]);
+    *out = km_pb_new(arena, &pb__card_object__descriptor);
+    (*out)->name = km_arena_text(arena, km_buffer_span(&name));
+    if (id.len == KM_ID_BYTES)
+        (*out)->version_id = km_pb_bytes(km_arena_copy(arena, km_buffer_span(&id)));
+    return KM_SUCCESS;
+}
+
+km_status km_p11_inventory(km_p11_session *session, km_span cluster_id, km_buffer *out) {
+    static const CK_OBJECT_CLASS classes[] = {CKO_SECRET_KEY, CKO_PRIVATE_KEY};
+    KM_AUTO(km_arena) arena = {0};
+    KM_AUTO(km_buffer) label = label_of(cluster_id);
+    CK_OBJECT_HANDLE *keys = KM_ARENA_NEW(&arena, CK_OBJECT_HANDLE, MAX_INVENTORY_KEYS + 1);
+    Pb__Inventory inventory = PB__INVENTORY__INIT;
+    for (size_t i = 0; i < KM_COUNT(classes); i++) {
+        CK_ATTRIBUTE template[] = {KM_P11_NUMBER(CKA_CLASS, classes[i]), KM_P11_BYTES(CKA_LABEL, label)};
+        size_t count = MAX_INVENTORY_KEYS + 1 - inventory.n_objects;
+        KM_TRY(km_p11_find(session, template, KM_COUNT(template), keys + inventory.n_objects, &count));
+        inventory.n_objects += count;
+    }
+    if (inventory.n_objects > MAX_INVENTORY_KEYS)
+        return km_fail(KM_OUT_OF_RANGE, "the token has over %d of this cluster's keys, too many to list",
+                       MAX_INVENTORY_KEYS);
+    inventory.objects = KM_ARENA_NEW(&arena, Pb__CardObject *, inventory.n_objects);
+    for (size_t i = 0; i < inventory.n_objects; i++)
+        KM_TRY(describe_object(session, keys[i], km_buffer_span(&label), &arena, &inventory.objects[i]));
+    km_pack(&inventory, out);
+    return KM_SUCCESS;
+}
