@@ -6,25 +6,38 @@
 #define PRUNED_ROWS "5000"
 // KM_NONCE_ROTATION, spelled as in the partial index.
 #define WORN "encryptions >= 2147483648"
+#define UNCLAIMED "claimed_until <= " KM_SQL_NOW
+
+#define KEY_DUE_BY_TIME                                                                                                \
+    "SELECT id FROM keys WHERE due_time > 0 AND due_time <= " KM_SQL_NOW " AND " UNCLAIMED " ORDER BY due_time LIMIT " \
+                                                                                           "1"
+#define KEY_DUE_BY_NONCES                         \
+    "SELECT key_id FROM key_versions WHERE " WORN \
+    " AND number = (SELECT rotating_version FROM keys WHERE id = key_id AND " UNCLAIMED ") LIMIT 1"
 
 km_status km_store_claim_due_work(km_store *store, km_arena *arena, km_due_work *out) {
+    enum { KEY_ID, REMOVALS, NOW, REVISION };
     KM_AUTO(km_rows) due = {0};
+    KM_TRY(km_sql(store,
+                  "SELECT coalesce((" KEY_DUE_BY_TIME "), (" KEY_DUE_BY_NONCES "), ''),"
+                  " (SELECT count(*) FROM card_removals WHERE " UNCLAIMED "), " KM_SQL_NOW ", revision FROM head",
+                  NULL, &due));
+    *out = (km_due_work){0};
+    if (due.count == 0)
+        return KM_SUCCESS;
+    out->card_removals = km_rows_number(&due, 0, REMOVALS) > 0;
+    out->now = km_rows_number(&due, 0, NOW);
+    if (km_rows_span(&due, 0, KEY_ID).len == 0)
+        return KM_SUCCESS;
+    // A key that was written since may be due no longer, and a claim would hold up its next step.
+    const char *id = km_rows_text(&due, 0, KEY_ID, arena);
+    KM_AUTO(km_rows) claimed = {0};
     KM_TRY(km_sql(
         store,
-        "SELECT coalesce((SELECT id FROM keys WHERE due_time > 0 AND due_time <= " KM_SQL_NOW
-        "                 AND claimed_until <= " KM_SQL_NOW " ORDER BY due_time LIMIT 1),"
-        "                (SELECT key_id FROM key_versions WHERE " WORN " AND number ="
-        "                 (SELECT rotating_version FROM keys WHERE id = key_id AND claimed_until <= " KM_SQL_NOW ")"
-        "                 ORDER BY key_id LIMIT 1), ''),"
-        "       (SELECT count(*) FROM card_removals WHERE claimed_until <= " KM_SQL_NOW "), " KM_SQL_NOW,
-        NULL, &due));
-    *out = (km_due_work){.card_removals = km_rows_number(&due, 0, 1) > 0, .now = km_rows_number(&due, 0, 2)};
-    if (km_rows_span(&due, 0, 0).len == 0)
-        return KM_SUCCESS;
-    const char *id = km_rows_text(&due, 0, 0, arena);
-    KM_AUTO(km_rows) claimed = {0};
-    KM_TRY(km_sql(store, "UPDATE keys SET claimed_until = $2 + " CLAIM_SECONDS " WHERE id = $1 AND claimed_until <= $2",
-                  KM_VALUES(km_text_value(id), km_number_value(out->now)), &claimed));
+        "UPDATE keys SET claimed_until = $2 + " CLAIM_SECONDS
+        " WHERE id = $1 AND claimed_until <= $2 AND revision <= $3",
+        KM_VALUES(km_text_value(id), km_number_value(out->now), km_number_value(km_rows_number(&due, 0, REVISION))),
+        &claimed));
     out->key_id = claimed.count > 0 ? id : NULL;
     return KM_SUCCESS;
 }

@@ -1,9 +1,6 @@
 // kmsctl audit: the log of changes and denials.
-#include "client/kmsctl/output.h"
-#include "client/lib/message_json.h"
+#include "client/kmsctl/paging.h"
 #include "common/clock.h"
-
-enum { PAGE_TOKEN_BYTES = 64 };
 
 static const km_option list_options[] = {
     {"principal", KM_OPTION_TEXT, "NAME", .help = "Only this principal's records."},
@@ -26,64 +23,23 @@ static int64_t time_ago(const km_cli *cli, const char *option) {
     return KM_MAX(km_unix_us() / KM_US_PER_SECOND - (int64_t)km_cli_seconds(cli, option), 1);
 }
 
-static void print_table(km_cli *cli, const Pb__ListAuditResponse *page, bool first) {
-    KM_AUTO(km_table) table = {0};
-    if (first)
-        km_table_row(&table, "SEQUENCE", "TIME", "PRINCIPAL", "OPERATION", "SUBJECT", "OUTCOME", "DETAIL");
-    for (size_t i = 0; i < page->n_records; i++) {
-        const Pb__AuditRecord *record = page->records[i];
-        km_table_row(&table, km_cli_number(cli, record->sequence), km_cli_time(cli, record->time_us / KM_US_PER_SECOND),
-                     record->principal, record->operation, record->subject, record->outcome, record->detail);
-    }
-    km_table_print(&table);
-}
-
-static void print_json(const Pb__ListAuditResponse *page, bool first, size_t printed) {
-    km_cli_write(km_span_of(first ? "{\"records\":[" : ""));
-    for (size_t i = 0; i < page->n_records; i++) {
-        KM_AUTO(km_buffer) record = {0};
-        km_message_to_json(page->records[i], &record);
-        km_cli_write(km_span_of(printed + i > 0 ? "," : ""));
-        km_cli_write(km_buffer_span(&record));
-    }
-    km_cli_write(km_span_of(page->next_page_token[0] ? "" : "]}\n"));
-}
-
-// Prints one page, and leaves the next one's token.
-static km_status print_page(km_cli *cli, const Pb__ListAuditRequest *request, size_t *printed,
-                            char next_token[PAGE_TOKEN_BYTES]) {
-    Pb__ListAuditResponse *page = NULL;
-    KM_TRY(km_cli_call(cli, KM_METHOD_LIST_AUDIT, request, &page));
-    if (km_cli_wants_json(cli))
-        print_json(page, !request->page_token[0], *printed);
-    else
-        print_table(cli, page, !request->page_token[0]);
-    *printed += page->n_records;
-    km_span_to_text(km_span_of(page->next_page_token), next_token, PAGE_TOKEN_BYTES);
-    return KM_SUCCESS;
+static void add_row(km_cli *cli, km_table *table, const void *item) {
+    const Pb__AuditRecord *record = item;
+    km_table_row(table, km_cli_number(cli, record->sequence), km_cli_time(cli, record->time_us / KM_US_PER_SECOND),
+                 record->principal, record->operation, record->subject, record->outcome, record->detail);
 }
 
 static km_status list(km_cli *cli) {
     Pb__ListAuditRequest request = PB__LIST_AUDIT_REQUEST__INIT;
-    char page_token[PAGE_TOKEN_BYTES] = "";
-    request.page_size = 1000;
-    request.page_token = page_token;
     request.principal = text_or_empty(cli, "principal");
     request.operation = text_or_empty(cli, "operation");
     request.subject = text_or_empty(cli, "subject");
     request.outcome = text_or_empty(cli, "outcome");
     request.since_time = time_ago(cli, "since");
     request.until_time = time_ago(cli, "until");
-    KM_TRY(km_cli_connect(cli));
-    size_t printed = 0;
-    do {
-        // An arena for each page, since the log has no bound.
-        km_cli page_cli = {.options = cli->options, .client = cli->client};
-        km_status status = print_page(&page_cli, &request, &printed, page_token);
-        km_arena_free(&page_cli.arena);
-        KM_TRY(status);
-    } while (page_token[0]);
-    return KM_SUCCESS;
+    static const char *const headings[] = {"SEQUENCE", "TIME",    "PRINCIPAL", "OPERATION",
+                                           "SUBJECT",  "OUTCOME", "DETAIL",    NULL};
+    return km_listing_print(cli, &(km_listing){KM_METHOD_LIST_AUDIT, headings, add_row}, &request);
 }
 
 static const km_option verify_options[] = {
