@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <sys/un.h>
 
+#include "client/kmsctl/dev/softhsm.h"
 #include "client/kmsctl/output.h"
 
 enum { MAX_EXTRA_ARGUMENTS = 64 };
@@ -115,6 +116,7 @@ static km_status describe_software_worker(km_dev *dev, unsigned number, km_daemo
 const km_dev_kind km_dev_kinds[] = {
     {.name = "coordinator", .count_option = "coordinators", .describe = describe_coordinator},
     {.name = "worker", .count_option = "workers", .is_worker = true, .describe = describe_software_worker},
+    {"softhsm-worker", "softhsm", .is_switch = true, .is_worker = true, .describe = km_dev_describe_softhsm_worker},
     {0},
 };
 
@@ -124,6 +126,7 @@ const km_option km_dev_up_options[] = {
     {"coordinators", KM_OPTION_NUMBER, "N", "1", "How many coordinators.", .min = 1, .max = 16},
     {"coordinator-arg", KM_OPTION_REPEATED, "ARG", .help = "One more argument for each coordinator that starts."},
     {"worker-arg", KM_OPTION_REPEATED, "ARG", .help = "One more argument for each worker that starts."},
+    {"softhsm", KM_OPTION_SWITCH, .help = "Add a pkcs11 worker with a SoftHSM2 token of its own, in DIR/softhsm."},
     {"database-only", KM_OPTION_SWITCH, .help = "Start only PostgreSQL, and put nothing in it."},
     {0},
 };
