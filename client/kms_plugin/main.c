@@ -9,7 +9,7 @@
 #include "common/process.h"
 
 // Under kube-apiserver's default of 3 s, so that it hears the cause of a failure and not only a timeout.
-enum { DEFAULT_TIMEOUT_MS = 2500 };
+enum { DEFAULT_TIMEOUT_MS = 2800 };
 
 static const km_option plugin_options[] = {
     {"key", KM_OPTION_TEXT, "NAME", .help = "The symmetric key that wraps the API server's seeds.", .required = true},
@@ -20,9 +20,9 @@ static const km_option plugin_options[] = {
 
 static const km_command_line command = {
     .name = "keymill-kms-plugin",
-    .summary = "Serves Kubernetes' KMS v2 on a Unix socket, with a key in Keymill. --timeout is 2.5s unless given.",
+    .summary = "Serves Kubernetes' KMS v2 on a Unix socket, with a key in Keymill. --timeout is 2.8s unless given.",
     .example =
-        "keymill-kms-plugin --key kubernetes --addr tls+tcp://kms.example.com:7100 --token-file /etc/keymill/token",
+        "keymill-kms-plugin --key kubernetes --addr tls+tcp://kms.example.com:7400 --token-file /etc/keymill/token",
     .tables = (const km_option *const[]){plugin_options, km_client_options, NULL},
     .is_server = true,
 };

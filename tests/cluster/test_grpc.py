@@ -80,7 +80,7 @@ def test_refusals_name_their_cause(cluster, api, key):
     with refused("NOT_FOUND", "no-such-key"):
         api.Encrypt(key="no-such-key")
     with refused("INVALID_ARGUMENT", "schlüssel 100%"):
-        api.CreateKey(key="schlüssel 100%")
+        api.CreateKey(key=unique(), type="schlüssel 100%")
     with refused("INVALID_ARGUMENT", "limit"):
         api.Encrypt(key=key, plaintext=bytes(4 * MIB + 1))
     with refused("RESOURCE_EXHAUSTED", "over the limit of 8388608"):

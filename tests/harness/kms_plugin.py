@@ -24,7 +24,8 @@ class Plugin:
 
     def start(self) -> None:
         self.process = self.spawn(BIN / "keymill-kms-plugin", "--key", self.key, "--socket", self.socket,
-                                  "--addr", self.cluster.env["KEYMILL_ADDR"], "--token-file", self.token_file)
+                                  "--addr", self.cluster.env["KEYMILL_ADDR"], "--token-file", self.token_file,
+                                  "--timeout", "30s")
         self.process.wait_ready(lambda: "serving" in self.process.log())
 
     def _call(self, method: str, **fields: object):
