@@ -1,5 +1,6 @@
 // A root key in a file: the one line "keymill-root-key:v1:<id>:<key>", in hex. The id is a MAC under the key, so it
-// also catches a slip in a copy that was typed from paper.
+// also catches a slip in a copy that was typed from paper. It may be empty, for a key from a generator that
+// cannot compute it, such as Helm or a secret manager.
 #include <openssl/rand.h>
 #include <sys/stat.h>
 
@@ -53,7 +54,7 @@ static km_status open_file(const char *path, uint8_t id[KM_ID_BYTES], void **out
                  km_hex_decode(line, "key", &key).code == KM_OK && key.len == KM_AEAD_KEY_BYTES;
     if (whole)
         KM_TRY(id_of(km_buffer_span(&key), id));
-    if (!whole || !km_span_equal(km_buffer_span(&stated_id), (km_span){id, KM_ID_BYTES}))
+    if (!whole || (stated_id.len > 0 && !km_span_equal(km_buffer_span(&stated_id), (km_span){id, KM_ID_BYTES})))
         return km_fail(KM_INVALID, "the root key in %.120s is damaged: it does not match its own id; use another copy",
                        path);
     *out = memcpy(km_locked_alloc(KM_AEAD_KEY_BYTES), key.data, KM_AEAD_KEY_BYTES);
