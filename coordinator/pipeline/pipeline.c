@@ -157,8 +157,6 @@ static void authenticate(km_call *call) {
 }
 
 static km_status check_serving(const km_pipeline *pipeline) {
-    if (pipeline->closed)
-        return km_fail(KM_UNAVAILABLE, "this coordinator is shutting down");
     KM_TRY(km_watcher_check(pipeline->watcher));
     if (!atomic_load_explicit(&pipeline->database->has_keys, memory_order_relaxed))
         return km_fail(KM_UNAVAILABLE,
@@ -168,6 +166,9 @@ static km_status check_serving(const km_pipeline *pipeline) {
 
 static km_status check_call(const km_call *call) {
     const km_pipeline *pipeline = call->pipeline;
+    // A front feeds a batch in a few calls at a time, and one that it has begun is seen through.
+    if (pipeline->closed && !call->in_batch)
+        return km_fail(KM_UNAVAILABLE, "this coordinator is shutting down");
     KM_TRY(check_serving(pipeline));
     if (call->request.len > KM_MAX_REQUEST_BYTES)
         return km_fail(KM_INVALID, "the request is too large: %zu bytes, over the limit of %d", call->request.len,

@@ -125,7 +125,7 @@ def test_cached_keys_serve_while_postgresql_restarts(two):
 
 def test_what_one_coordinator_made_works_on_another_at_once(make_cluster):
     cluster = make_cluster(coordinators=2)
-    first, second = (cluster.grpc(address=cluster.address("KEYMILL_GRPC_ADDR", number)) for number in (1, 2))
+    first, second = cluster.grpc(), cluster.grpc(address=cluster.front("grpc", 2))
     for name in (f"key-{number}" for number in range(5)):
         with refused("NOT_FOUND"):
             second.Encrypt(key=name)

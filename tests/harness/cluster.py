@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -101,6 +102,11 @@ class Cluster:
 
     def address(self, variable: str = "KEYMILL_ADDR", coordinator: int = 1) -> str:
         return self.env[variable].split(",")[coordinator - 1]
+
+    def front(self, name: str, coordinator: int) -> str:
+        """HOST:PORT of any coordinator's nng, grpc, vault or metrics front."""
+        port = re.search(rf"^coordinator-{coordinator}\.{name}-port\W+(\d+)", (self.dir / "settings").read_text(), re.M)
+        return f"127.0.0.1:{port[1]}"
 
     # ---- Processes
 
