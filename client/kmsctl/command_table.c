@@ -11,7 +11,9 @@ extern const km_command km_role_commands[];
 extern const km_command km_pki_commands[];
 extern const km_command km_cluster_commands[];
 extern const km_command km_top_commands[];
+extern const km_command km_card_commands[];
 extern const km_command km_audit_commands[];
+extern const km_command km_card_commands[];
 extern const km_command km_audit_usage_commands[];
 extern const km_command km_init_commands[];
 extern const km_command km_dev_commands[];
@@ -27,7 +29,9 @@ const km_command_group km_command_groups[] = {
     {"Certificates", km_pki_commands},
     {"The cluster", km_cluster_commands},
     {"Watching it", km_top_commands},
+    {"Cards", km_card_commands},
     {"Audit", km_audit_commands},
+    {"Cards", km_card_commands},
     {"Audit", km_audit_usage_commands},
     {"Setting up", km_init_commands},
     {"A cluster on this machine", km_dev_commands},

@@ -2,6 +2,7 @@
 // and a second look under it make each step happen once.
 #include "common/clock.h"
 #include "common/log.h"
+#include "coordinator/control/cards/copies.h"
 #include "coordinator/control/handlers/commit.h"
 #include "coordinator/control/handlers/key_version.h"
 #include "store/maintenance.h"
@@ -90,6 +91,7 @@ static km_status remove_from_cards(km_control *control) {
     KM_TRY(km_store_claim_card_removal(control->store, control->arena, &version));
     if (!version)
         return KM_SUCCESS;
+    km_status all_present = km_cards_check_all_present(control, version);
     const Pb__GetClusterStatusResponse *view = km_control_local_view(control);
     km_status outcome =
         km_fail(KM_UNAVAILABLE, "no worker of the group '%s' can remove a destroyed key", version->group);
@@ -109,6 +111,7 @@ static km_status remove_from_cards(km_control *control) {
         first = false;
     }
     KM_TRY(outcome);
+    KM_TRY(all_present);
     return km_store_finish_card_removal(control->store, version);
 }
 
@@ -131,6 +134,7 @@ km_status km_housekeeping_run(km_control *control) {
     int64_t start_us = km_now_us();
     for (bool found = true; found && km_now_us() < start_us + ROUND_MS * KM_US_PER_MS;)
         KM_TRY(do_due_work(*control, &found));
+    KM_TRY(km_cards_catch_up(control));
 
     static _Thread_local int64_t next_prune_us;
     if (start_us < next_prune_us)

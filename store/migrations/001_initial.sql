@@ -91,6 +91,12 @@ CREATE TABLE card_removals (
     claimed_until bigint NOT NULL DEFAULT 0
 );
 
+CREATE TABLE card_enrolments (
+    card_id bytea PRIMARY KEY,
+    record bytea NOT NULL,
+    mac bytea NOT NULL
+);
+
 CREATE TABLE policies (
     namespace text COLLATE "C" NOT NULL REFERENCES namespaces ON DELETE CASCADE,
     name text COLLATE "C" NOT NULL,

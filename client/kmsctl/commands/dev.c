@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "client/kmsctl/dev/cards.h"
 #include "client/kmsctl/dev/postgres.h"
 #include "client/kmsctl/dev/processes.h"
 #include "client/kmsctl/dev/servers.h"
@@ -117,6 +118,8 @@ static km_status up(km_cli *cli) {
     else if (!km_daemon_pid(dev.dir, "coordinator-1") || read_token(&dev, &token).code != KM_OK)
         token = NULL;
     KM_TRY(write_env(&dev, token));
+    if (!database_only)
+        KM_TRY(km_dev_enrol_cards(&dev, token));
     km_cli_say("The %s is up. To use it:  . %s", database_only ? "database" : "cluster",
                quoted(&dev, km_dev_path(&dev, "env")));
     return KM_SUCCESS;

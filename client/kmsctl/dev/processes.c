@@ -3,12 +3,13 @@
 #include <sched.h>
 #include <sys/un.h>
 
+#include "client/kmsctl/dev/cards.h"
 #include "client/kmsctl/dev/softhsm.h"
 #include "client/kmsctl/output.h"
 
 enum { MAX_EXTRA_ARGUMENTS = 64 };
 
-static const char *const extra_argument_options[] = {"coordinator-arg", "worker-arg"};
+static const char *const extra_argument_options[] = {"coordinator-arg", "worker-arg", "card-arg"};
 
 static const struct {
     const char *name, *flag, *scheme;
@@ -43,7 +44,7 @@ km_status km_dev_remember_options(km_dev *dev) {
     return KM_SUCCESS;
 }
 
-static void add_extra_arguments(km_dev *dev, const char *option, km_daemon *daemon) {
+void km_dev_add_extra_arguments(km_dev *dev, const char *option, km_daemon *daemon) {
     for (unsigned i = 1; i <= MAX_EXTRA_ARGUMENTS; i++) {
         const char *value = km_dev_setting(dev, km_dev_text(dev, "%s.%u", option, i));
         if (value && *value)
@@ -82,7 +83,7 @@ static km_status describe_coordinator(km_dev *dev, unsigned number, km_daemon *d
         km_daemon_add(daemon, listeners[i].flag, km_dev_text(dev, "%s127.0.0.1:%u", listeners[i].scheme, port));
     }
     km_daemon_add(daemon, "--worker-listen", worker_link(dev, number));
-    add_extra_arguments(dev, "coordinator-arg", daemon);
+    km_dev_add_extra_arguments(dev, "coordinator-arg", daemon);
     daemon->environment[0] = km_dev_text(dev, "KEYMILL_DATABASE_URL=%s", dev->database_url);
     daemon->socket_path = km_dev_text(dev, "%s/run/%s.sock", dev->dir, daemon->name);
     return KM_SUCCESS;
@@ -94,7 +95,7 @@ km_status km_dev_describe_worker(km_dev *dev, km_daemon *daemon) {
     for (unsigned number = 2; number <= km_dev_setting_number(dev, "coordinators"); number++)
         links = km_dev_text(dev, "%s,%s", links, worker_link(dev, number));
     km_daemon_add(daemon, "--coordinator", links, "--root-key", km_dev_path(dev, "root.key"));
-    add_extra_arguments(dev, "worker-arg", daemon);
+    km_dev_add_extra_arguments(dev, "worker-arg", daemon);
     return KM_SUCCESS;
 }
 
@@ -116,6 +117,11 @@ static km_status describe_software_worker(km_dev *dev, unsigned number, km_daemo
 const km_dev_kind km_dev_kinds[] = {
     {.name = "coordinator", .count_option = "coordinators", .describe = describe_coordinator},
     {.name = "worker", .count_option = "workers", .is_worker = true, .describe = describe_software_worker},
+    {.name = "card", .count_option = "emulated-cards", .describe = km_dev_describe_card},
+    {.name = "card-worker",
+     .count_option = "emulated-cards",
+     .is_worker = true,
+     .describe = km_dev_describe_card_worker},
     {"softhsm-worker", "softhsm", .is_switch = true, .is_worker = true, .describe = km_dev_describe_softhsm_worker},
     {0},
 };
@@ -127,6 +133,8 @@ const km_option km_dev_up_options[] = {
     {"coordinator-arg", KM_OPTION_REPEATED, "ARG", .help = "One more argument for each coordinator that starts."},
     {"worker-arg", KM_OPTION_REPEATED, "ARG", .help = "One more argument for each worker that starts."},
     {"softhsm", KM_OPTION_SWITCH, .help = "Add a pkcs11 worker with a SoftHSM2 token of its own, in DIR/softhsm."},
+    {"emulated-cards", KM_OPTION_NUMBER, "N", "0", "How many emulated Cryptech cards, each with a worker.", .max = 256},
+    {"card-arg", KM_OPTION_REPEATED, "ARG", .help = "One more argument for each card emulator that starts."},
     {"database-only", KM_OPTION_SWITCH, .help = "Start only PostgreSQL, and put nothing in it."},
     {0},
 };

@@ -23,6 +23,8 @@ KM_RESULT km_dev_remember_options(km_dev *dev);
 const char *km_dev_socket_name(km_dev *dev, const char *name);
 // Makes the daemon a keymill-worker with the root key, every coordinator and the --worker-arg values. Add to it.
 KM_RESULT km_dev_describe_worker(km_dev *dev, km_daemon *daemon);
+// Appends the remembered values of an option such as "worker-arg".
+void km_dev_add_extra_arguments(km_dev *dev, const char *option, km_daemon *daemon);
 // "127.0.0.1:PORT" of a coordinator's "nng", "grpc", "vault" or "metrics" listener.
 const char *km_dev_coordinator_address(km_dev *dev, unsigned number, const char *listener);
 unsigned km_dev_coordinator_port(km_dev *dev, unsigned number, const char *listener);

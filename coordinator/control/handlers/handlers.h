@@ -20,3 +20,4 @@ km_handler km_handle_login;                                                 // l
 
 km_handler km_handle_list_audit, km_handle_verify_audit;  // audit.c
 km_handler km_handle_get_cluster_status, km_handle_drain; // cluster.c
+km_handler km_handle_list_cards;                          // cards.c

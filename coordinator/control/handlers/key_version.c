@@ -7,6 +7,7 @@
 #include "common/name.h"
 #include "common/public_pem.h"
 #include "common/wrap.h"
+#include "coordinator/control/cards/copies.h"
 #include "coordinator/control/handlers/commit.h"
 #include "store/cluster.h"
 #include "store/maintenance.h"
@@ -81,7 +82,9 @@ km_status km_version_generate(km_control *control, const Pb__Key *key, uint32_t 
     KM_TRY(describe_version(control->arena, key, number, &task.version));
     task.size_bytes = key->size_bytes;
     task.adopt_object = adopt_object;
-    return make_version(control, (km_task){.operation = PB__TASK__TASK_GENERATE, .request = &task}, task.version, out);
+    KM_TRY(make_version(control, (km_task){.operation = PB__TASK__TASK_GENERATE, .request = &task}, task.version, out));
+    km_cards_share_new_version(control, out->wrapped, out->public_key_pem);
+    return KM_SUCCESS;
 }
 
 km_status km_version_import(km_control *control, const Pb__Key *key, uint32_t number, Pb__ImportTask task,

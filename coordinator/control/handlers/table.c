@@ -31,6 +31,7 @@ static km_handler *const handlers[KM_METHOD_ID_LIMIT] = {
     [KM_METHOD_GET_IMPORT_KEY] = km_handle_get_import_key,
     [KM_METHOD_IMPORT_KEY] = km_handle_import_key,
     [KM_METHOD_IMPORT_KEY_VERSION] = km_handle_import_key_version,
+    [KM_METHOD_LIST_CARDS] = km_handle_list_cards,
     [KM_METHOD_CREATE_NAMESPACE] = km_handle_create_namespace,
     [KM_METHOD_LIST_NAMESPACES] = km_handle_list_namespaces,
     [KM_METHOD_DELETE_NAMESPACE] = km_handle_delete_namespace,

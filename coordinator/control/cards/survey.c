@@ -1,0 +1,139 @@
+#include "coordinator/control/cards/survey.h"
+
+#include <stdlib.h>
+
+#include "common/clock.h"
+#include "common/public_pem.h"
+
+// A card that has hung, or is busy making a key, must not hold up the survey of the others for long.
+enum { INVENTORY_TIMEOUT_MS = 5000 };
+
+static bool is_in_group(const Pb__WorkerStatus *worker, const char *backend, const char *group) {
+    return strcmp(worker->backend, backend) == 0 && strcmp(worker->group, group) == 0;
+}
+
+km_status km_card_roll_read(km_control *control, km_card_roll *out) {
+    out->view = km_control_local_view(control);
+    return km_store_list_enrolments(control->store, control->arena, &out->enrolments, &out->enrolment_count);
+}
+
+bool km_card_roll_starts_group(const km_card_roll *roll, size_t worker) {
+    const Pb__WorkerStatus *candidate = roll->view->workers[worker];
+    for (size_t i = 0; i < worker; i++)
+        if (is_in_group(roll->view->workers[i], candidate->backend, candidate->group))
+            return false;
+    return strcmp(candidate->backend, KM_SOFTWARE_BACKEND) != 0;
+}
+
+km_status km_survey_run_task(km_control *control, const km_surveyed_card *card, km_task task, int64_t timeout_ms,
+                             void *response) {
+    km_control hurried = *control;
+    int64_t limit_us = km_now_us() + timeout_ms * KM_US_PER_MS;
+    hurried.deadline_us = KM_MIN(control->deadline_us, limit_us);
+    task.backend = card->worker->backend;
+    task.group = card->worker->group;
+    task.worker_id = card->worker->id;
+    return km_control_run_task(&hurried, &task, response);
+}
+
+static void ask_card(km_control *control, const km_card_roll *roll, km_surveyed_card *card) {
+    km_task task = {.operation = PB__TASK__TASK_INVENTORY, .response_type = &pb__inventory__descriptor};
+    card->trouble = card->worker->detail[0]
+                        ? km_fail(KM_UNAVAILABLE, "%s", card->worker->detail)
+                        : km_survey_run_task(control, card, task, INVENTORY_TIMEOUT_MS, &card->inventory);
+    if (!card->inventory || card->inventory->transport_key.len == 0)
+        return;
+    card->id = km_card_id_of(km_pb_span(card->inventory->transport_key));
+    for (size_t i = 0; i < roll->enrolment_count; i++) {
+        const Pb__WrappedVersion *enrolment = roll->enrolments[i];
+        if (km_span_equal(km_pb_span(enrolment->version_id), KM_SPAN(card->id.bytes)) &&
+            is_in_group(card->worker, enrolment->backend, enrolment->group))
+            card->enrolment = enrolment;
+    }
+}
+
+km_survey km_survey_group(km_control *control, const km_card_roll *roll, const char *backend, const char *group) {
+    km_survey survey = {.cards = KM_ARENA_NEW(control->arena, km_surveyed_card, roll->view->n_workers)};
+    for (size_t i = 0; i < roll->view->n_workers; i++) {
+        if (is_in_group(roll->view->workers[i], backend, group)) {
+            km_surveyed_card *card = &survey.cards[survey.card_count++];
+            card->worker = roll->view->workers[i];
+            ask_card(control, roll, card);
+        }
+    }
+    return survey;
+}
+
+bool km_survey_has_enrolled(const km_survey *survey, const Pb__WrappedVersion *enrolment) {
+    for (size_t i = 0; i < survey->card_count; i++)
+        if (survey->cards[i].enrolment == enrolment)
+            return true;
+    return false;
+}
+
+bool km_card_object_has_public_key(const Pb__CardObject *object, const char *public_key_pem) {
+    KM_AUTO(km_arena) arena = {0};
+    km_span der = {0};
+    if (object->fingerprint.len == 0 || km_public_pem_to_der(public_key_pem, &arena, &der).code != KM_OK)
+        return object->fingerprint.len == 0;
+    km_card_id fingerprint = km_card_id_of(der);
+    return km_span_equal(km_pb_span(object->fingerprint), KM_SPAN(fingerprint.bytes));
+}
+
+typedef struct {
+    const Pb__CardObject *object;
+    size_t card;
+} sighting;
+
+static int compare_bytes(ProtobufCBinaryData a, ProtobufCBinaryData b) {
+    return a.len != b.len ? (a.len < b.len ? -1 : 1) : a.len ? memcmp(a.data, b.data, a.len) : 0;
+}
+
+// Equal for two copies of one key. Keys without a label have only their names to tell them apart.
+static int compare_sightings(const void *left, const void *right) {
+    const Pb__CardObject *a = ((const sighting *)left)->object, *b = ((const sighting *)right)->object;
+    int order = compare_bytes(a->version_id, b->version_id);
+    if (order != 0)
+        return order;
+    return a->version_id.len ? compare_bytes(a->fingerprint, b->fingerprint) : strcmp(a->name, b->name);
+}
+
+// Leaves the keys in the order of their version ids.
+static void gather_keys(km_arena *arena, km_survey *survey) {
+    size_t count = 0;
+    for (size_t card = 0; card < survey->card_count; card++)
+        count += survey->cards[card].inventory ? survey->cards[card].inventory->n_objects : 0;
+    sighting *sightings = KM_ARENA_NEW(arena, sighting, count), *next = sightings;
+    for (size_t card = 0; card < survey->card_count; card++)
+        for (size_t i = 0; survey->cards[card].inventory && i < survey->cards[card].inventory->n_objects; i++)
+            *next++ = (sighting){survey->cards[card].inventory->objects[i], card};
+    qsort(sightings, count, sizeof *sightings, compare_sightings);
+    survey->keys = KM_ARENA_NEW(arena, km_surveyed_key, count);
+    for (size_t i = 0; i < count; i++) {
+        if (i == 0 || compare_sightings(&sightings[i - 1], &sightings[i]) != 0)
+            survey->keys[survey->key_count++] =
+                (km_surveyed_key){.copies = KM_ARENA_NEW(arena, const Pb__CardObject *, survey->card_count),
+                                  .first = sightings[i].object};
+        survey->keys[survey->key_count - 1].copies[sightings[i].card] = sightings[i].object;
+    }
+}
+
+km_status km_survey_keys(km_control *control, km_survey *survey) {
+    gather_keys(control->arena, survey);
+    KM_AUTO(km_buffer) ids = {0};
+    for (size_t i = 0; i < survey->key_count; i++)
+        if (survey->keys[i].first->version_id.len == KM_ID_BYTES)
+            km_buffer_append(&ids, km_pb_span(survey->keys[i].first->version_id));
+    km_known_version *known = NULL;
+    size_t count = 0, at = 0;
+    if (ids.len > 0)
+        KM_TRY(km_store_find_versions(control->store, km_buffer_span(&ids), control->arena, &known, &count));
+    for (km_surveyed_key *key = survey->keys; key < survey->keys + survey->key_count; key++) {
+        while (at < count && compare_bytes(known[at].version->version_id, key->first->version_id) < 0)
+            at++;
+        if (at < count && compare_bytes(known[at].version->version_id, key->first->version_id) == 0 &&
+            km_card_object_has_public_key(key->first, known[at].public_key_pem))
+            key->version = known[at].version;
+    }
+    return KM_SUCCESS;
+}

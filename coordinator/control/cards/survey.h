@@ -1,0 +1,49 @@
+// Asks the cards of a group what they hold. The database keeps no list of copies, which could be wrong: the cards are
+// the truth. Everything lives in the control's arena.
+#pragma once
+
+#include "coordinator/control/control.h"
+#include "store/cards.h"
+
+typedef struct {
+    const Pb__WorkerStatus *worker;
+    km_status trouble;                   // Why it gave no inventory.
+    Pb__Inventory *inventory;            // NULL if it gave none.
+    km_card_id id;                       // Zero unless it takes copies.
+    const Pb__WrappedVersion *enrolment; // NULL unless it is enrolled in this group.
+} km_surveyed_card;
+
+// A key that at least one of the cards holds.
+typedef struct {
+    const Pb__CardObject **copies;     // By card; NULL where a card has none.
+    const Pb__CardObject *first;       // One of those.
+    const Pb__WrappedVersion *version; // NULL for an orphan.
+} km_surveyed_key;
+
+typedef struct {
+    km_surveyed_card *cards; // One for each worker of the group that this coordinator has.
+    size_t card_count;
+    km_surveyed_key *keys; // Set by km_survey_keys.
+    size_t key_count;
+} km_survey;
+
+// This coordinator's workers and the cluster's enrolments, at one moment.
+typedef struct {
+    const Pb__GetClusterStatusResponse *view;
+    Pb__WrappedVersion **enrolments;
+    size_t enrolment_count;
+} km_card_roll;
+
+KM_RESULT km_card_roll_read(km_control *control, km_card_roll *out);
+// Whether that worker of the view is the first of a group of cards: a way to visit each group once.
+bool km_card_roll_starts_group(const km_card_roll *roll, size_t worker);
+
+km_survey km_survey_group(km_control *control, const km_card_roll *roll, const char *backend, const char *group);
+// Brings the copies of each key together, and looks the keys up in the database.
+KM_RESULT km_survey_keys(km_control *control, km_survey *survey);
+bool km_survey_has_enrolled(const km_survey *survey, const Pb__WrappedVersion *enrolment);
+// Whether the object is the key that has this public half. A card that cannot tell is believed.
+bool km_card_object_has_public_key(const Pb__CardObject *object, const char *public_key_pem);
+// Runs a task on one card, within the control's deadline and at most timeout_ms.
+KM_RESULT km_survey_run_task(km_control *control, const km_surveyed_card *card, km_task task, int64_t timeout_ms,
+                             void *response);
