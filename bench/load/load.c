@@ -26,6 +26,7 @@ typedef struct run {
     const km_workload *workload;
     km_tally tally;
     int64_t resubmit_until_ns; // 0 in an open loop.
+    const atomic_bool *stop;
     pthread_mutex_t lock;
     pthread_cond_t changed;
     slot *idle;
@@ -80,7 +81,7 @@ static void on_reply(void *context, const km_reply *reply) {
     else
         km_tally_reply(&load->tally, done->since_ns, now_ns, done->sent, output);
 
-    if (now_ns < load->resubmit_until_ns && !km_interrupted())
+    if (now_ns < load->resubmit_until_ns && !km_interrupted() && !(load->stop && *load->stop))
         submit(done, now_ns);
     else
         release(done);
@@ -88,6 +89,7 @@ static void on_reply(void *context, const km_reply *reply) {
 
 static void start_closed_loop(run *load, slot *slots, const km_load_spec *spec) {
     load->resubmit_until_ns = load->tally.start_ns + spec->duration_us * 1000;
+    load->stop = spec->stop;
     load->busy = spec->in_flight;
     for (size_t i = 0; i < spec->in_flight; i++)
         submit(&slots[i], km_now_ns());

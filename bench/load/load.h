@@ -11,6 +11,7 @@ typedef struct {
     // replies do, and latency counts from when a call was due.
     double rate;
     int64_t duration_us;
+    const atomic_bool *stop; // Ends a closed loop early, once it is set. May be NULL.
 } km_load_spec;
 
 // Blocks until the last reply. An interrupt ends it early. Failed calls and wrong replies are counted in the result.

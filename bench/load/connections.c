@@ -1,0 +1,140 @@
+// Driving TCP connections from epoll. Requests are small, so a write that blocks never waits for our own reading.
+#include "bench/load/connections.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "bench/rig/interrupt.h"
+#include "common/file.h"
+#include "common/limits.h"
+
+enum { EVENTS = 64, READ_BYTES = 64 << 10 };
+
+typedef struct km_connections {
+    const km_protocol *protocol;
+    const km_workload *workload;
+    km_tally tally;
+    int64_t end_ns;
+    int poller;
+    km_connection *connections;
+    km_call *calls;
+    size_t connection_count, call_count, waiting, next_case;
+} km_connections;
+
+static void km_connections_free(km_connections *run) {
+    for (size_t i = 0; i < run->connection_count; i++) {
+        run->protocol->close(&run->connections[i]);
+        close(run->connections[i].fd);
+        km_buffer_free(&run->connections[i].output);
+    }
+    for (size_t i = 0; i < run->call_count; i++) {
+        km_buffer_free(&run->calls[i].request);
+        km_buffer_free(&run->calls[i].reply);
+    }
+    free(run->connections);
+    free(run->calls);
+    close(run->poller);
+}
+
+void km_call_end(km_call *call, const km_status *status, km_span output) {
+    km_connections *run = call->connection->run;
+    if (status->code != KM_OK)
+        km_tally_errors(&run->tally, 1, status);
+    else if (!km_workload_plausible(run->workload, call->sent, output))
+        km_tally_wrong_reply(&run->tally);
+    else
+        km_tally_reply(&run->tally, call->since_ns, km_now_ns(), call->sent, output);
+    call->waiting = false;
+    run->waiting--;
+}
+
+static KM_RESULT parse_address(const char *text, struct sockaddr_in *out) {
+    km_span rest = km_span_of(text);
+    if (km_span_starts_with(rest, "http://"))
+        rest = km_span_from(rest, strlen("http://"));
+    char host[INET_ADDRSTRLEN];
+    uint64_t port = 0;
+    if (!km_span_to_text(km_span_split(&rest, ':'), host, sizeof host) || !km_span_to_u64(rest, &port) ||
+        port > UINT16_MAX || inet_pton(AF_INET, host, &out->sin_addr) != 1)
+        return km_fail(KM_INVALID, "'%.60s' is not an IPv4 address and a port", text ? text : "");
+    out->sin_family = AF_INET;
+    out->sin_port = htons((uint16_t)port);
+    return KM_SUCCESS;
+}
+
+static KM_RESULT add_connection(km_connections *run, const km_endpoint *endpoint) {
+    struct sockaddr_in address = {0};
+    KM_TRY(parse_address(endpoint->address, &address));
+    km_connection *connection = &run->connections[run->connection_count++];
+    *connection = (km_connection){run, endpoint, .fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = connection};
+    if (connect(connection->fd, (struct sockaddr *)&address, sizeof address) != 0 ||
+        setsockopt(connection->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) != 0 ||
+        epoll_ctl(run->poller, EPOLL_CTL_ADD, connection->fd, &event) != 0)
+        return km_fail(KM_UNAVAILABLE, "cannot connect to %s: %s", endpoint->address, strerror(errno));
+    return run->protocol->open(connection);
+}
+
+// Starts each call of the connection that is not waiting, and writes.
+static KM_RESULT refill(km_connections *run, km_connection *connection) {
+    size_t width = run->protocol->calls_per_connection, first = (size_t)(connection - run->connections) * width;
+    int64_t now_ns = km_now_ns();
+    for (size_t i = first; i < KM_MIN(first + width, run->call_count); i++) {
+        km_call *call = &run->calls[i];
+        if (call->waiting || now_ns >= run->end_ns || km_interrupted())
+            continue;
+        km_buffer_truncate(&call->request, 0);
+        km_buffer_truncate(&call->reply, 0);
+        call->connection = connection;
+        call->sent = &run->workload->cases[run->next_case++ % run->workload->case_count];
+        call->since_ns = now_ns;
+        call->waiting = true;
+        run->waiting++;
+        KM_TRY(run->protocol->send(call));
+    }
+    if (run->protocol->flush)
+        KM_TRY(run->protocol->flush(connection));
+    KM_TRY(km_write_all(connection->fd, km_buffer_span(&connection->output), "a request"));
+    km_buffer_truncate(&connection->output, 0);
+    return KM_SUCCESS;
+}
+
+static KM_RESULT serve(km_connections *run) {
+    for (size_t i = 0; i < run->connection_count; i++)
+        KM_TRY(refill(run, &run->connections[i]));
+    while (run->waiting > 0) {
+        struct epoll_event events[EVENTS];
+        int count = epoll_wait(run->poller, events, EVENTS, KM_DEFAULT_TIMEOUT_MS);
+        if (count == 0)
+            return km_fail(KM_DEADLINE, "no reply came for %d s", KM_DEFAULT_TIMEOUT_MS / 1000);
+        for (int i = 0; i < count; i++) {
+            km_connection *connection = events[i].data.ptr;
+            uint8_t bytes[READ_BYTES];
+            ssize_t len = read(connection->fd, bytes, sizeof bytes);
+            if (len <= 0)
+                return km_fail(KM_UNAVAILABLE, "%s closed a connection", connection->endpoint->address);
+            KM_TRY(run->protocol->receive(connection, (km_span){bytes, (size_t)len}));
+            KM_TRY(refill(run, connection));
+        }
+    }
+    return KM_SUCCESS;
+}
+
+km_status km_connections_run(const km_endpoint *endpoint, const km_workload *workload, size_t in_flight,
+                             int64_t duration_us, km_load_result *result) {
+    KM_AUTO(km_connections) run = {.protocol = endpoint->protocol, .workload = workload, .call_count = in_flight};
+    run.poller = epoll_create1(EPOLL_CLOEXEC);
+    run.calls = km_alloc(in_flight, sizeof *run.calls);
+    run.connections = km_alloc(in_flight, sizeof *run.connections);
+    while (run.connection_count * run.protocol->calls_per_connection < in_flight)
+        KM_TRY(add_connection(&run, endpoint));
+    km_tally_start(&run.tally, duration_us, workload->spec.payload_bytes, result);
+    run.end_ns = run.tally.start_ns + duration_us * 1000;
+    km_status status = serve(&run);
+    km_tally_finish(&run.tally, workload);
+    return status;
+}

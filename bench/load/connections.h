@@ -1,0 +1,55 @@
+// A closed loop over plain TCP connections, for the fronts that libkeymill does not speak. One thread drives it all.
+#pragma once
+
+#include "bench/load/tally.h"
+#include "common/buffer.h"
+
+typedef struct km_connection km_connection;
+
+// One place in flight, used again and again.
+typedef struct {
+    km_connection *connection;
+    const km_case *sent;
+    int64_t since_ns;
+    bool waiting;
+    km_buffer request, reply; // For the protocol. They are emptied before each call.
+    unsigned outcome;         // For the protocol: an HTTP or gRPC status.
+} km_call;
+
+typedef struct km_protocol {
+    size_t calls_per_connection;
+    KM_RESULT (*open)(km_connection *connection);
+    // Queues the call's request.
+    KM_RESULT (*send)(km_call *call);
+    // Calls km_call_end for each reply in the bytes. A failure ends the run.
+    KM_RESULT (*receive)(km_connection *connection, km_span bytes);
+    // Moves what is queued to the connection's output. May be NULL.
+    KM_RESULT (*flush)(km_connection *connection);
+    void (*close)(km_connection *connection);
+} km_protocol;
+
+// Vault's Transit API over HTTP/1.1, and unary calls of keymill.v1 over gRPC.
+extern const km_protocol km_transit_protocol, km_grpc_protocol;
+
+typedef struct {
+    const km_protocol *protocol;
+    const char *address; // "IPV4:PORT", with or without "http://".
+    const char *token;
+} km_endpoint;
+
+struct km_connection {
+    struct km_connections *run;
+    const km_endpoint *endpoint;
+    int fd;
+    km_buffer output;
+    void *state; // The protocol's.
+};
+
+// `output` is the ciphertext, plaintext or signature as bytes, unless the status is a failure.
+void km_call_end(km_call *call, const km_status *status, km_span output);
+
+KM_RESULT km_connections_run(const km_endpoint *endpoint, const km_workload *workload, size_t in_flight,
+                             int64_t duration_us, km_load_result *result);
+
+// Appends the path of a Transit request, and its JSON body.
+KM_RESULT km_transit_request(const km_request *request, km_buffer *path, km_buffer *body);

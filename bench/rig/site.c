@@ -1,0 +1,178 @@
+// Starting a site's servers, and waiting for them.
+#include "bench/rig/site.h"
+
+#include <sched.h>
+
+#include "bench/rig/interrupt.h"
+#include "bench/rig/machine.h"
+#include "bench/rig/progress.h"
+#include "common/clock.h"
+
+#define SERVER_NAME "coordinator"
+enum { MAX_WORDS = 32, START_SECONDS = 60 };
+
+typedef struct {
+    const km_site_spec *spec;
+    km_rig *rig;
+    km_buffer client_urls, worker_urls, transit_addresses;
+} builder;
+
+typedef struct {
+    const char *words[MAX_WORDS];
+    size_t count;
+} command;
+
+#define TEXT(self, ...) km_arena_printf(&(self)->rig->arena, __VA_ARGS__)
+#define ADD(line, ...) add_words(line, KM_WORDS(__VA_ARGS__))
+
+static void builder_free(builder *self) {
+    km_buffer_free(&self->client_urls);
+    km_buffer_free(&self->worker_urls);
+    km_buffer_free(&self->transit_addresses);
+    km_rig_free(&self->rig);
+}
+
+static void add_words(command *line, const char *const *words) {
+    while (*words && line->count < MAX_WORDS - 1)
+        line->words[line->count++] = *words++;
+}
+
+static const char *file(builder *self, const char *name) {
+    return TEXT(self, "%s/%s", self->rig->scratch, name);
+}
+
+static const char *add_to_list(km_buffer *list, const char *item) {
+    km_buffer_printf(list, "%s%s", list->len ? "," : "", item);
+    return item;
+}
+
+static KM_RESULT make_certificates(builder *self) {
+    KM_AUTO(km_buffer) path = {0};
+    const char *kmsctl = km_program_sibling("kmsctl", &path), *dir = self->rig->scratch;
+    KM_TRY(km_child_run(KM_WORDS(kmsctl, "pki", "init", "--dir", dir), NULL));
+    KM_TRY(km_child_run(KM_WORDS(kmsctl, "pki", "issue", "coordinator", SERVER_NAME, "--dir", dir), NULL));
+    return km_child_run(KM_WORDS(kmsctl, "pki", "issue", "worker", "worker", "--dir", dir), NULL);
+}
+
+// As in `kmsctl dev up`, workers take the cores from the last one down.
+static int core_of(size_t number) {
+    size_t cores = km_machine_cores();
+    return km_machine_core(cores - 1 - number % cores);
+}
+
+static KM_RESULT spawn(builder *self, km_role role, size_t number, command *line, const char *const *variables) {
+    const km_network *network = self->spec->network;
+    km_child_spec child = {line->words, variables, file(self, TEXT(self, "%zu.log", self->rig->child_count))};
+    if (!network)
+        return km_rig_spawn(self->rig, role, &child);
+    ADD(line, "--node", TEXT(self, "node-%zu", number + 1));
+    cpu_set_t all, one;
+    CPU_ZERO(&one);
+    CPU_SET(core_of(number), &one);
+    if (sched_getaffinity(0, sizeof all, &all) != 0 || sched_setaffinity(0, sizeof one, &one) != 0)
+        return km_fail(KM_INTERNAL, "cannot give a node a core of its own");
+    km_status status = km_network_spawn(network, number, self->rig, role, &child);
+    sched_setaffinity(0, sizeof all, &all);
+    return status;
+}
+
+static KM_RESULT new_address(builder *self, size_t number, const char **out) {
+    // Each host of a network is shared by the sites on it, and by nothing else.
+    static unsigned next_port_on_hosts = 7000;
+    const km_network *network = self->spec->network;
+    unsigned port = next_port_on_hosts++;
+    if (!network)
+        KM_TRY(km_free_port(&port));
+    *out = TEXT(self, "%s:%u", network ? network->addresses[number] : "127.0.0.1", port);
+    return KM_SUCCESS;
+}
+
+static KM_RESULT start_coordinator(builder *self, size_t number) {
+    const char *first = NULL, *second = NULL;
+    KM_TRY(new_address(self, number, &first));
+    KM_TRY(new_address(self, number, &second));
+    KM_AUTO(km_buffer) path = {0};
+    command line = {.words = {km_program_sibling("keymill-coordinator", &path)}, .count = 1};
+    if (self->spec->tls) {
+        ADD(&line, "--listen", add_to_list(&self->client_urls, TEXT(self, "tls+tcp://%s", first)));
+        ADD(&line, "--worker-listen", add_to_list(&self->worker_urls, TEXT(self, "tls+tcp://%s", second)));
+        ADD(&line, "--tls-cert", file(self, SERVER_NAME ".crt"), "--tls-key", file(self, SERVER_NAME ".key"));
+        ADD(&line, "--worker-ca", file(self, "worker-ca.crt"));
+    } else {
+        const char *socket = TEXT(self, "ipc://%s/%zu.sock", self->rig->scratch, number);
+        ADD(&line, "--listen", add_to_list(&self->client_urls, TEXT(self, "tcp://%s", first)));
+        ADD(&line, "--worker-listen", add_to_list(&self->worker_urls, socket));
+        ADD(&line, "--vault-listen", add_to_list(&self->transit_addresses, second));
+    }
+    const char *database = km_rig_variable(self->spec->base, "KEYMILL_DATABASE_URL");
+    return spawn(self, KM_ROLE_COORDINATOR, number, &line, KM_WORDS(TEXT(self, "KEYMILL_DATABASE_URL=%s", database)));
+}
+
+static KM_RESULT start_worker(builder *self, size_t number) {
+    const km_site_spec *spec = self->spec;
+    KM_AUTO(km_buffer) path = {0};
+    command line = {.words = {km_program_sibling("keymill-worker", &path)}, .count = 1};
+    ADD(&line, "--coordinator", km_buffer_text(&self->worker_urls), "--root-key", TEXT(self, "%s/root.key", spec->base->dir));
+    ADD(&line, "--cpus", TEXT(self, "%d", core_of(number)));
+    if (spec->tls) {
+        ADD(&line, "--tls-cert", file(self, "worker.crt"), "--tls-key", file(self, "worker.key"));
+        ADD(&line, "--tls-ca", file(self, "coordinator-ca.crt"), "--server-name", SERVER_NAME);
+    }
+    if (spec->fips)
+        ADD(&line, "--fips");
+    if (spec->worker_arguments)
+        add_words(&line, spec->worker_arguments[number]);
+    return spawn(self, KM_ROLE_WORKER, number, &line, NULL);
+}
+
+static bool all_workers_serve(const builder *self, const Pb__GetClusterStatusResponse *status) {
+    size_t serving = 0;
+    for (size_t i = 0; i < status->n_workers; i++) {
+        const Pb__WorkerStatus *worker = status->workers[i];
+        for (size_t child = 0; child < self->rig->child_count; child++)
+            serving += (pid_t)worker->pid == self->rig->children[child].pid && strcmp(worker->state, "ready") == 0 &&
+                       worker->coordinators >= self->spec->coordinators;
+    }
+    return serving == self->spec->workers;
+}
+
+// The base rig's coordinator knows of every process on the database, and answers while the site's still start.
+static KM_RESULT await_workers(builder *self) {
+    for (int64_t end_us = km_now_us() + START_SECONDS * KM_US_PER_SECOND; km_now_us() < end_us;) {
+        for (size_t child = 0; child < self->rig->child_count; child++)
+            if (!km_child_running(&self->rig->children[child]))
+                return km_child_failure("a server", file(self, TEXT(self, "%zu.log", child)));
+        KM_AUTO(km_arena) arena = {0};
+        Pb__GetClusterStatusResponse *status = NULL;
+        KM_TRY(km_rig_status(self->spec->base, &arena, &status));
+        if (all_workers_serve(self, status))
+            return KM_SUCCESS;
+        KM_TRY(km_pause(100 * KM_US_PER_MS));
+    }
+    return km_child_failure("waiting for the workers", file(self, TEXT(self, "%zu.log", self->rig->child_count - 1)));
+}
+
+km_status km_site_start(const km_site_spec *spec, km_rig **out) {
+    km_progress_say("starting servers");
+    KM_AUTO(builder) self = {.spec = spec, .rig = KM_NEW(km_rig)};
+    KM_TRY(km_rig_make_scratch(self.rig));
+    if (spec->tls)
+        KM_TRY(make_certificates(&self));
+    for (size_t i = 0; i < spec->coordinators; i++)
+        KM_TRY(start_coordinator(&self, i));
+    for (size_t i = 0; i < spec->workers; i++)
+        KM_TRY(start_worker(&self, i));
+    KM_TRY(await_workers(&self));
+
+    km_client_config config = KM_CLIENT_CONFIG_INIT;
+    config.address = km_buffer_text(&self.client_urls);
+    config.token = km_rig_variable(spec->base, "KEYMILL_TOKEN");
+    config.ca_file = spec->tls ? file(&self, "coordinator-ca.crt") : NULL;
+    config.server_name = spec->tls ? SERVER_NAME : NULL;
+    KM_TRY(km_client_open_with(&config, &self.rig->client));
+    self.rig->env_text = TEXT(&self, "export VAULT_ADDR=%s\nexport VAULT_TOKEN=%s\n",
+                              km_buffer_text(&self.transit_addresses), config.token);
+    *out = self.rig;
+    self.rig = NULL;
+    return KM_SUCCESS;
+}

@@ -1,0 +1,21 @@
+// More coordinators and workers, which the bench starts itself on the database and root key of a running rig. They
+// link only to each other, so several sites on one database are clusters of different shapes with the same keys.
+#pragma once
+
+#include "bench/rig/network.h"
+
+enum { KM_MAX_SITE_PROCESSES = KM_MAX_RIG_CHILDREN / 2 };
+
+typedef struct {
+    km_rig *base;
+    size_t coordinators, workers; // Each at most KM_MAX_SITE_PROCESSES.
+    bool tls;                     // On every link. Without it, workers dial Unix sockets.
+    bool fips;
+    // Puts the nth coordinator and the nth worker on the network's nth host, and on one core. NULL is loopback.
+    const km_network *network;
+    // More words for each worker, such as its card. May be NULL.
+    const char *const *const *worker_arguments;
+} km_site_spec;
+
+// Blocks until it serves. On loopback without TLS, its VAULT_ADDR lists each coordinator's HOST:PORT, with commas.
+KM_RESULT km_site_start(const km_site_spec *spec, km_rig **out);
