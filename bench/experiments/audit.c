@@ -6,7 +6,8 @@ static km_status run(const km_plan *plan, km_study *study) {
     KM_AUTO(km_contest) contest = {0};
     KM_TRY(km_rig_start(&(km_rig_spec){.fips = plan->fips}, &contest.rigs[0]));
     // Refusing rather than counting the loss means that every call that is counted has its record.
-    km_rig_spec audited = {.fips = plan->fips, .audit = true, .arguments = KM_WORDS("--coordinator-arg=--audit-overflow=refuse")};
+    km_rig_spec audited = {
+        .fips = plan->fips, .audit = true, .arguments = KM_WORDS("--coordinator-arg=--audit-overflow=refuse")};
     KM_TRY(km_rig_start(&audited, &contest.rigs[1]));
     km_feature feature = {contest.rigs[0], contest.rigs[1], "Changes audited", "Every call audited", .goal = 0};
     return km_contest_price(&contest, plan, study, &feature);

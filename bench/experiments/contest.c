@@ -12,15 +12,17 @@ void km_contest_free(km_contest *contest) {
     km_network_free(&contest->network);
 }
 
-km_status km_contest_add(km_contest *contest, km_point *point, km_rig *rig, const km_workload_spec *spec, size_t in_flight) {
+km_status km_contest_add(km_contest *contest, km_point *point, km_rig *rig, const km_workload_spec *spec,
+                         size_t in_flight) {
     if (contest->count == KM_MAX_CONTEST_ITEMS)
         km_panic("an experiment has too many trials");
     km_progress_say("making keys");
     KM_TRY(km_workload_prepare(rig->client, spec, &contest->workloads[contest->count]));
-    contest->trials[contest->count] = (km_trial){.point = point,
-                                                 .rig = rig,
-                                                 .workload = contest->workloads[contest->count],
-                                                 .load.in_flight = in_flight ? in_flight : spec->op->saturating_in_flight};
+    contest->trials[contest->count] =
+        (km_trial){.point = point,
+                   .rig = rig,
+                   .workload = contest->workloads[contest->count],
+                   .load.in_flight = in_flight ? in_flight : spec->op->saturating_in_flight};
     contest->count++;
     return KM_SUCCESS;
 }
@@ -56,21 +58,26 @@ km_status km_contest_price(km_contest *contest, const km_plan *plan, km_study *s
     static const char *const ops[] = {"aes-gcm-encrypt", "ecdsa-sign"};
     for (size_t i = 0; i < KM_COUNT(ops); i++) {
         km_curve *curve = km_study_curve(study, km_bench_op_named(ops[i])->title);
-        KM_TRY(km_contest_add_op(contest, km_curve_point(curve, 0, "%s", feature->without_label), feature->without, ops[i], 0));
-        KM_TRY(km_contest_add_op(contest, km_curve_point(curve, 1, "%s", feature->with_label), feature->with, ops[i], 0));
+        KM_TRY(km_contest_add_op(contest, km_curve_point(curve, 0, "%s", feature->without_label), feature->without,
+                                 ops[i], 0));
+        KM_TRY(
+            km_contest_add_op(contest, km_curve_point(curve, 1, "%s", feature->with_label), feature->with, ops[i], 0));
     }
     km_plan finer = *plan;
     finer.rounds = KM_MIN(3 * plan->rounds, KM_MAX_ROUNDS);
     finer.round_us = plan->round_us / 2;
-    km_study_note(study, "A cost of a few percent is less than a machine drifts, so the two sides took turns in %zu rounds of %g s.",
-                  finer.rounds, (double)finer.round_us / 1e6);
+    km_study_note(
+        study,
+        "A cost of a few percent is less than a machine drifts, so the two sides took turns in %zu rounds of %g s.",
+        finer.rounds, (double)finer.round_us / 1e6);
     km_status status = km_trials_run(&finer, contest->trials, contest->count);
 
     for (size_t i = 0; i < KM_COUNT(ops); i++) {
         const km_point *without = contest->trials[2 * i].point, *with = without->next;
-        km_metric kept = {km_arena_printf(study->arena, "kept_%s", ops[i]),
-                          km_arena_printf(study->arena, "%s: speed per CPU-second that remains", km_bench_op_named(ops[i])->title),
-                          KM_UNIT_SHARE, KM_BETTER_HIGHER};
+        km_metric kept = {
+            km_arena_printf(study->arena, "kept_%s", ops[i]),
+            km_arena_printf(study->arena, "%s: speed per CPU-second that remains", km_bench_op_named(ops[i])->title),
+            KM_UNIT_SHARE, KM_BETTER_HIGHER};
         km_study_ratio(study, &kept, feature->goal, km_point_figure(with, &km_metric_per_cpu_second),
                        km_point_figure(without, &km_metric_per_cpu_second));
     }

@@ -19,7 +19,8 @@ typedef struct {
 void km_contest_free(km_contest *contest);
 
 // Adds a trial through libkeymill, with its workload. An `in_flight` of 0 is the depth that saturates a worker.
-KM_RESULT km_contest_add(km_contest *contest, km_point *point, km_rig *rig, const km_workload_spec *spec, size_t in_flight);
+KM_RESULT km_contest_add(km_contest *contest, km_point *point, km_rig *rig, const km_workload_spec *spec,
+                         size_t in_flight);
 // The same for an operation on the usual payload and key.
 KM_RESULT km_contest_add_op(km_contest *contest, km_point *point, km_rig *rig, const char *op, size_t in_flight);
 // The trial that was added last.

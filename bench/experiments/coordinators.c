@@ -27,7 +27,8 @@ static const char script_tail[] =
     "function done(run, latency)\n"
     "  local e = run.errors\n"
     "  io.write(string.format('{\"ops\":%d,\"errors\":%d,\"us\":%d,\"p50\":%d,\"p99\":%d}', run.requests - e.status,\n"
-    "    e.connect + e.read + e.write + e.status + e.timeout, run.duration, latency:percentile(50), latency:percentile(99)))\n"
+    "    e.connect + e.read + e.write + e.status + e.timeout, run.duration, latency:percentile(50), "
+    "latency:percentile(99)))\n"
     "end\n";
 
 static km_status drive_wrk(const km_trial *trial, int64_t duration_us, km_load_result *result) {
@@ -35,12 +36,14 @@ static km_status drive_wrk(const km_trial *trial, int64_t duration_us, km_load_r
     KM_AUTO(km_arena) arena = {0};
     KM_AUTO(km_buffer) output = {0};
     const char *seconds = km_arena_printf(&arena, "%lld", (long long)KM_MAX(duration_us / KM_US_PER_SECOND, 1));
-    KM_TRY(km_child_run(KM_WORDS("wrk", "-t10", "-c100", "-d", seconds, "-s", target->script_path, target->url), &output));
+    KM_TRY(
+        km_child_run(KM_WORDS("wrk", "-t10", "-c100", "-d", seconds, "-s", target->script_path, target->url), &output));
     const km_json *report = NULL;
     KM_TRY(km_json_parse(km_span_of(strrchr(km_buffer_text(&output), '{')), "wrk's report", &arena, &report));
     int64_t ops = 0, errors = 0, us = 0;
     if (!km_json_to_i64(km_json_get(report, "ops"), &ops) || !km_json_to_i64(km_json_get(report, "errors"), &errors) ||
-        !km_json_to_i64(km_json_get(report, "us"), &us) || !km_json_to_i64(km_json_get(report, "p50"), &target->p50_us) ||
+        !km_json_to_i64(km_json_get(report, "us"), &us) ||
+        !km_json_to_i64(km_json_get(report, "p50"), &target->p50_us) ||
         !km_json_to_i64(km_json_get(report, "p99"), &target->p99_us))
         return km_fail(KM_INTERNAL, "wrk's report lacks a figure");
     result->ops = (uint64_t)ops;
@@ -67,7 +70,8 @@ static KM_RESULT use_wrk(km_trial *trial) {
                         addresses, km_buffer_text(&body), km_rig_variable(rig, "VAULT_TOKEN"), script_tail);
     wrk_target *target = trial->context = KM_ARENA_NEW(&rig->arena, wrk_target, 1);
     target->script_path = km_arena_printf(&rig->arena, "%s/wrk.lua", rig->scratch);
-    target->url = km_arena_printf(&rig->arena, "http://%.*s%s", (int)strcspn(addresses, ","), addresses, km_buffer_text(&path));
+    target->url =
+        km_arena_printf(&rig->arena, "http://%.*s%s", (int)strcspn(addresses, ","), addresses, km_buffer_text(&path));
     trial->drive = drive_wrk;
     trial->after = record_latency;
     return km_file_write(target->script_path, km_span_of(script), 0600, true);
@@ -90,7 +94,8 @@ static km_status run(const km_plan *plan, km_study *study) {
     km_point *two = km_contest_last(&contest)->point;
     if (km_machine_cores() < CORES_FOR_TWO) {
         two->marks = KM_MARK_OVERSUBSCRIBED;
-        km_study_note(study, "wrk, two coordinators and a worker need %d cores, and this machine has %zu.", CORES_FOR_TWO, km_machine_cores());
+        km_study_note(study, "wrk, two coordinators and a worker need %d cores, and this machine has %zu.",
+                      CORES_FOR_TWO, km_machine_cores());
     }
     km_status status = km_trials_run(plan, contest.trials, contest.count);
     km_curve_add_scaling(curve, NULL);
@@ -104,6 +109,7 @@ static km_status run(const km_plan *plan, km_study *study) {
 const km_experiment km_experiment_coordinators = {
     .id = "coordinators",
     .title = "A second coordinator",
-    .about = "Transit encryptions from wrk with 10 threads and 100 connections, on one worker. wrk checks only the status of each reply.",
+    .about = "Transit encryptions from wrk with 10 threads and 100 connections, on one worker. wrk checks only the "
+             "status of each reply.",
     .run = run,
 };

@@ -19,3 +19,14 @@ typedef struct {
 
 // Ends with NULL.
 extern const km_experiment *const km_experiments[];
+
+extern const km_experiment km_experiment_fronts;
+extern const km_experiment km_experiment_vault;
+extern const km_experiment km_experiment_sandbox;
+extern const km_experiment km_experiment_audit;
+extern const km_experiment km_experiment_tls;
+extern const km_experiment km_experiment_mixed;
+extern const km_experiment km_experiment_keys;
+extern const km_experiment km_experiment_payloads;
+extern const km_experiment km_experiment_coordinators;
+extern const km_experiment km_experiment_nodes;

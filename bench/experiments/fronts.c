@@ -15,8 +15,8 @@ static const struct {
 
 static KM_RESULT add_curve(km_contest *contest, km_study *study, const char *op, size_t in_flight) {
     km_rig *rig = contest->rigs[0];
-    km_curve *curve =
-        km_study_curve(study, km_arena_printf(study->arena, "%s, %zu in flight", km_bench_op_named(op)->title, in_flight));
+    km_curve *curve = km_study_curve(
+        study, km_arena_printf(study->arena, "%s, %zu in flight", km_bench_op_named(op)->title, in_flight));
     for (size_t i = 0; i < KM_COUNT(fronts); i++) {
         KM_TRY(km_contest_add_op(contest, km_curve_point(curve, (double)i, "%s", fronts[i].label), rig, op, in_flight));
         if (fronts[i].protocol)
@@ -54,6 +54,7 @@ static km_status run(const km_plan *plan, km_study *study) {
 const km_experiment km_experiment_fronts = {
     .id = "fronts",
     .title = "Fronts",
-    .about = "One operation a call on one worker, through libkeymill, unary gRPC (16 streams a connection) and Transit (one request a connection).",
+    .about = "One operation a call on one worker, through libkeymill, unary gRPC (16 streams a connection) and Transit "
+             "(one request a connection).",
     .run = run,
 };

@@ -5,7 +5,8 @@
 enum { MANY_KEYS = 10000 };
 
 static km_status run(const km_plan *plan, km_study *study) {
-    static const km_metric kept = {"kept", "Throughput over 10,000 keys, against one key", KM_UNIT_SHARE, KM_BETTER_HIGHER};
+    static const km_metric kept = {"kept", "Throughput over 10,000 keys, against one key", KM_UNIT_SHARE,
+                                   KM_BETTER_HIGHER};
     KM_AUTO(km_contest) contest = {0};
     KM_TRY(km_rig_start(&(km_rig_spec){.fips = plan->fips}, &contest.rigs[0]));
     km_workload_spec spec = {.op = km_bench_op_named("aes-gcm-encrypt"), .payload_bytes = KM_DEFAULT_PAYLOAD_BYTES};
@@ -15,7 +16,8 @@ static km_status run(const km_plan *plan, km_study *study) {
     spec.keys = MANY_KEYS;
     KM_TRY(km_contest_add(&contest, many, contest.rigs[0], &spec, 0));
     km_status status = km_trials_run(plan, contest.trials, contest.count);
-    km_study_ratio(study, &kept, 0.7, km_point_figure(many, &km_metric_throughput), km_point_figure(one, &km_metric_throughput));
+    km_study_ratio(study, &kept, 0.7, km_point_figure(many, &km_metric_throughput),
+                   km_point_figure(one, &km_metric_throughput));
     km_study_add_bars(study, km_metric_throughput.label, &km_metric_throughput);
     return status;
 }

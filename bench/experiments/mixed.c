@@ -62,9 +62,11 @@ static KM_RESULT run_under_pressure(const km_plan *plan, const km_trial *trial, 
     KM_TRY(km_client_open_with(&config, &self.client));
     km_workload_spec spec = {.op = km_bench_op_named("rsa-4096-sign"), .payload_bytes = KM_DEFAULT_PAYLOAD_BYTES};
     KM_TRY(km_workload_prepare(self.client, &spec, &self.signing));
-    self.load = (km_load_spec){.in_flight = spec.op->saturating_in_flight, .duration_us = INT32_MAX * KM_US_PER_SECOND, .stop = &self.stop};
+    self.load = (km_load_spec){
+        .in_flight = spec.op->saturating_in_flight, .duration_us = INT32_MAX * KM_US_PER_SECOND, .stop = &self.stop};
     for (; self.thread_count < KM_COUNT(self.threads); self.thread_count++)
-        KM_TRY(km_thread_start("pressure", self.thread_count ? keep_making_keys : keep_signing, &self, &self.threads[self.thread_count]));
+        KM_TRY(km_thread_start("pressure", self.thread_count ? keep_making_keys : keep_signing, &self,
+                               &self.threads[self.thread_count]));
     KM_TRY(km_pause(SETTLE_US));
     KM_TRY(km_trials_run(plan, trial, 1));
     unsigned made_meanwhile = self.keys_made;
@@ -72,14 +74,17 @@ static KM_RESULT run_under_pressure(const km_plan *plan, const km_trial *trial, 
     if (self.signed_result.errors > 0 || self.keys_made != self.keys_asked)
         return km_fail(KM_ABORTED, "the RSA-4096 work failed, so the worker was not saturated: %s",
                        self.signed_result.errors ? self.signed_result.first_error.message : "a key was not made");
-    km_study_note(study, "Meanwhile the worker made %.0f RSA-4096 signatures a second, always had RSA-4096 keys to generate, and finished %u.",
+    km_study_note(study,
+                  "Meanwhile the worker made %.0f RSA-4096 signatures a second, always had RSA-4096 keys to generate, "
+                  "and finished %u.",
                   (double)self.signed_result.ops / self.signed_result.seconds, made_meanwhile);
     return KM_SUCCESS;
 }
 
 static void conclude(km_study *study, const km_point *loaded, const km_point *bare) {
     static const km_metric p99 = {"loaded_p99_us", "AES p99 under that load", KM_UNIT_MICROSECONDS, KM_BETTER_LOWER};
-    static const km_metric in_signatures = {"p99_in_signatures", "The same, in bare RSA-4096 signatures", KM_UNIT_RATIO, KM_BETTER_LOWER};
+    static const km_metric in_signatures = {"p99_in_signatures", "The same, in bare RSA-4096 signatures", KM_UNIT_RATIO,
+                                            KM_BETTER_LOWER};
     const km_figure *latency = km_study_quote(study, &p99, km_point_figure(loaded, &km_metric_p99));
     km_figure *ratio = km_study_finding(study, &in_signatures, 5);
     for (size_t i = 0; i < latency->count; i++)
@@ -95,7 +100,8 @@ static km_status run(const km_plan *plan, km_study *study) {
     KM_TRY(km_rig_start(&(km_rig_spec){.fips = plan->fips}, &contest.rigs[0]));
     KM_TRY(km_bare_new(km_bench_op_named("rsa-4096-sign"), plan->fips, &bare));
     km_curve *curve = km_study_curve(study, "AES-256-GCM encrypt");
-    KM_TRY(km_contest_add_op(&contest, km_curve_point(curve, 0, "Idle worker"), contest.rigs[0], "aes-gcm-encrypt", KM_OPEN_LOOP_IN_FLIGHT));
+    KM_TRY(km_contest_add_op(&contest, km_curve_point(curve, 0, "Idle worker"), contest.rigs[0], "aes-gcm-encrypt",
+                             KM_OPEN_LOOP_IN_FLIGHT));
     contest.trials[0].load.rate = LIGHT_RATE;
     km_point *loop = km_curve_point(km_study_curve(study, "Bare RSA-4096 signatures"), 1, "1 loop");
     km_trial calm[] = {contest.trials[0], km_bare_trial(loop, bare, KM_DEFAULT_PAYLOAD_BYTES)};
@@ -113,6 +119,7 @@ static km_status run(const km_plan *plan, km_study *study) {
 const km_experiment km_experiment_mixed = {
     .id = "mixed",
     .title = "AES beside RSA-4096",
-    .about = "AES encryptions at 500 a second in an open loop, while RSA-4096 signatures and key generation saturate the one worker.",
+    .about = "AES encryptions at 500 a second in an open loop, while RSA-4096 signatures and key generation saturate "
+             "the one worker.",
     .run = run,
 };

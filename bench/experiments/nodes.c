@@ -34,13 +34,16 @@ static KM_RESULT measure(km_contest *contest, const km_plan *plan, km_curve *cur
 static KM_RESULT run_in_namespaces(const km_plan *plan, km_curve *curve) {
     KM_TRY(km_network_check());
     curve->study->marks = KM_MARK_ONE_HOST;
-    km_study_note(curve->study, "Each node is a network namespace with a coordinator and a worker on one core, and TLS on "
-                  "every link. The nodes and the load generator share this host's %zu cores.", km_machine_cores());
+    km_study_note(curve->study,
+                  "Each node is a network namespace with a coordinator and a worker on one core, and TLS on "
+                  "every link. The nodes and the load generator share this host's %zu cores.",
+                  km_machine_cores());
     KM_AUTO(km_contest) contest = {0};
     KM_TRY(km_rig_start(&(km_rig_spec){0}, &contest.rigs[0]));
     KM_TRY(km_network_new(contest.rigs[0], NAMESPACE_NODES, &contest.network));
     for (size_t nodes = 1; nodes <= NAMESPACE_NODES; nodes *= 2) {
-        km_site_spec site = {contest.rigs[0], nodes, nodes, .tls = true, .fips = plan->fips, .network = contest.network};
+        km_site_spec site = {contest.rigs[0],           nodes, nodes, .tls = true, .fips = plan->fips,
+                             .network = contest.network};
         KM_TRY(km_site_start(&site, &contest.rigs[nodes]));
         km_point *point = add_point(curve, nodes);
         point->marks = nodes > km_machine_cores() ? KM_MARK_OVERSUBSCRIBED : 0;
@@ -60,8 +63,12 @@ static KM_RESULT run_on_existing(const km_plan *plan, km_curve *curve) {
     KM_AUTO(km_drains) drains = {0};
     KM_TRY(km_rig_attach(&contest.rigs[0]));
     KM_TRY(km_drains_open(contest.rigs[0], &drains));
-    km_study_note(curve->study, "%s", plan->drain ? "The smaller sizes drained the other nodes' workers. Every coordinator served throughout, and drained workers count as idle."
-                              : "The cluster was measured as it stands. With --drain, the bench also measures it with fewer nodes.");
+    km_study_note(
+        curve->study, "%s",
+        plan->drain
+            ? "The smaller sizes drained the other nodes' workers. Every coordinator served throughout, and drained "
+              "workers count as idle."
+            : "The cluster was measured as it stands. With --drain, the bench also measures it with fewer nodes.");
     size_t workers = km_rig_count(contest.rigs[0], KM_ROLE_WORKER);
     for (size_t nodes = plan->drain ? 1 : drains.count;; nodes = KM_MIN(2 * nodes, drains.count)) {
         size_t in_flight = KM_MIN(IN_FLIGHT_A_WORKER * workers * nodes / drains.count, KM_MAX_IN_FLIGHT);

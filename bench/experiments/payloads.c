@@ -10,7 +10,8 @@ static const struct {
 } sizes[] = {{KM_KIB(4), 256, "4 KiB"}, {KM_KIB(64), 32, "64 KiB"}, {KM_MIB(1), 4, "1 MiB"}};
 
 static km_status run(const km_plan *plan, km_study *study) {
-    static const km_metric efficiency = {"efficiency", "Efficiency on 1 MiB, against bare OpenSSL", KM_UNIT_SHARE, KM_BETTER_HIGHER};
+    static const km_metric efficiency = {"efficiency", "Efficiency on 1 MiB, against bare OpenSSL", KM_UNIT_SHARE,
+                                         KM_BETTER_HIGHER};
     KM_AUTO(km_contest) contest = {0};
     KM_AUTO_PTR(km_bare) bare = NULL;
     km_workload_spec spec = {.op = km_bench_op_named("aes-gcm-encrypt")};
@@ -25,7 +26,8 @@ static km_status run(const km_plan *plan, km_study *study) {
         km_contest_last(&contest)->load.duration_us = 2 * plan->round_us;
     }
     km_status status = km_trials_run(plan, contest.trials, contest.count);
-    km_study_quote(study, &efficiency, km_point_figure(km_contest_last(&contest)->point, &km_metric_efficiency))->goal = 0.25;
+    km_study_quote(study, &efficiency, km_point_figure(km_contest_last(&contest)->point, &km_metric_efficiency))->goal =
+        0.25;
     km_study_add_bars(study, "Efficiency against bare OpenSSL", &km_metric_efficiency);
     return status;
 }
@@ -33,6 +35,7 @@ static km_status run(const km_plan *plan, km_study *study) {
 const km_experiment km_experiment_payloads = {
     .id = "payloads",
     .title = "Large payloads",
-    .about = "AES encryption of large inputs per server CPU-second, against a bare OpenSSL loop on the worker's core at the same time.",
+    .about = "AES encryption of large inputs per server CPU-second, against a bare OpenSSL loop on the worker's core "
+             "at the same time.",
     .run = run,
 };

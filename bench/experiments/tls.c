@@ -16,6 +16,7 @@ static km_status run(const km_plan *plan, km_study *study) {
 const km_experiment km_experiment_tls = {
     .id = "tls",
     .title = "TLS",
-    .about = "TLS from the client and mutual TLS from the worker, against plain TCP and a Unix socket, all on loopback.",
+    .about =
+        "TLS from the client and mutual TLS from the worker, against plain TCP and a Unix socket, all on loopback.",
     .run = run,
 };

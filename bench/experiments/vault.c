@@ -27,7 +27,8 @@ static KM_RESULT call(km_rig *rig, const char *mount, const char *path, const ch
                               .mount = mount};
     KM_AUTO_PTR(km_vault) server = NULL;
     KM_TRY(km_vault_open(&config, &server));
-    return body ? km_vault_post(server, path, km_span_of(body), &rig->arena, data) : km_vault_get(server, path, &rig->arena, data);
+    return body ? km_vault_post(server, path, km_span_of(body), &rig->arena, data)
+                : km_vault_get(server, path, &rig->arena, data);
 }
 
 static KM_RESULT start_vault(km_rig *rig) {
@@ -39,11 +40,12 @@ static KM_RESULT start_vault(km_rig *rig) {
     KM_TRY(km_rig_make_scratch(rig));
     KM_TRY(km_free_port(&port));
     km_arena *arena = &rig->arena;
-    rig->env_text = km_arena_printf(arena, "export VAULT_ADDR=http://127.0.0.1:%u\nexport VAULT_TOKEN=%s\n", port, token);
-    km_child_spec server = {
-        KM_WORDS("vault", "server", "-dev", "-dev-no-store-token", km_arena_printf(arena, "-dev-listen-address=127.0.0.1:%u", port)),
-        KM_WORDS(km_arena_printf(arena, "VAULT_DEV_ROOT_TOKEN_ID=%s", token)),
-        km_arena_printf(arena, "%s/vault.log", rig->scratch)};
+    rig->env_text =
+        km_arena_printf(arena, "export VAULT_ADDR=http://127.0.0.1:%u\nexport VAULT_TOKEN=%s\n", port, token);
+    km_child_spec server = {KM_WORDS("vault", "server", "-dev", "-dev-no-store-token",
+                                     km_arena_printf(arena, "-dev-listen-address=127.0.0.1:%u", port)),
+                            KM_WORDS(km_arena_printf(arena, "VAULT_DEV_ROOT_TOKEN_ID=%s", token)),
+                            km_arena_printf(arena, "%s/vault.log", rig->scratch)};
     KM_TRY(km_rig_spawn(rig, KM_ROLE_COORDINATOR, &server));
     for (int tries = 0; tries < START_TRIES && km_child_running(&rig->children[0]); tries++) {
         const km_json *unused = NULL;
@@ -57,7 +59,8 @@ static KM_RESULT start_vault(km_rig *rig) {
 static KM_RESULT share_key(km_rig *vault, km_rig *keymill, const char *name, const char *type) {
     km_arena *arena = &vault->arena;
     const km_json *data = NULL;
-    const char *settings = km_arena_printf(arena, "{\"type\":\"%s\",\"exportable\":true,\"allow_plaintext_backup\":true}", type);
+    const char *settings =
+        km_arena_printf(arena, "{\"type\":\"%s\",\"exportable\":true,\"allow_plaintext_backup\":true}", type);
     KM_TRY(call(vault, "transit", km_arena_printf(arena, "keys/%s", name), settings, &data));
     KM_TRY(call(vault, "transit", km_arena_printf(arena, "backup/%s", name), NULL, &data));
     KM_AUTO(km_buffer) body = {0};
@@ -74,12 +77,15 @@ static KM_RESULT add_match(km_contest *contest, km_study *study, size_t number) 
                              .key = km_arena_printf(study->arena, "shared-%zu", number)};
     KM_TRY(share_key(contest->rigs[1], contest->rigs[0], spec.key, spec.op->key_type));
     size_t in_flight = matches[number].in_flight;
-    km_curve *curve = km_study_curve(study, km_arena_printf(study->arena, "%s, %zu in flight", spec.op->title, in_flight));
+    km_curve *curve =
+        km_study_curve(study, km_arena_printf(study->arena, "%s, %zu in flight", spec.op->title, in_flight));
     for (size_t side = 0; side < KM_COUNT(sides); side++) {
-        KM_TRY(km_contest_add(contest, km_curve_point(curve, (double)side, "%s", sides[side]), contest->rigs[0], &spec, in_flight));
+        KM_TRY(km_contest_add(contest, km_curve_point(curve, (double)side, "%s", sides[side]), contest->rigs[0], &spec,
+                              in_flight));
         km_rig *rig = km_contest_last(contest)->rig = contest->rigs[side];
-        km_trial_use_front(km_contest_last(contest), (km_endpoint){&km_transit_protocol, km_rig_variable(rig, "VAULT_ADDR"),
-                                                                   km_rig_variable(rig, "VAULT_TOKEN")});
+        km_trial_use_front(km_contest_last(contest),
+                           (km_endpoint){&km_transit_protocol, km_rig_variable(rig, "VAULT_ADDR"),
+                                         km_rig_variable(rig, "VAULT_TOKEN")});
     }
     return KM_SUCCESS;
 }
@@ -88,13 +94,15 @@ static void add_finding(km_study *study, size_t number, const km_point *ours) {
     const km_bench_op *op = km_bench_op_named(matches[number].op);
     const km_metric *measure = &km_metric_per_cpu_second;
     km_metric ratio = {km_arena_printf(study->arena, "over_vault_%s", op->name),
-                       km_arena_printf(study->arena, "%s per server CPU-second, over Vault's", op->title), KM_UNIT_RATIO,
-                       KM_BETTER_HIGHER};
+                       km_arena_printf(study->arena, "%s per server CPU-second, over Vault's", op->title),
+                       KM_UNIT_RATIO, KM_BETTER_HIGHER};
     if (matches[number].in_flight == 1) {
         measure = &km_metric_p50;
-        ratio = (km_metric){"latency_over_vault", "Median AES latency at 1 in flight, over Vault's", KM_UNIT_RATIO, KM_BETTER_LOWER};
+        ratio = (km_metric){"latency_over_vault", "Median AES latency at 1 in flight, over Vault's", KM_UNIT_RATIO,
+                            KM_BETTER_LOWER};
     }
-    km_study_ratio(study, &ratio, matches[number].goal, km_point_figure(ours, measure), km_point_figure(ours->next, measure));
+    km_study_ratio(study, &ratio, matches[number].goal, km_point_figure(ours, measure),
+                   km_point_figure(ours->next, measure));
 }
 
 static km_status run(const km_plan *plan, km_study *study) {
@@ -120,6 +128,7 @@ static km_status run(const km_plan *plan, km_study *study) {
 const km_experiment km_experiment_vault = {
     .id = "vault",
     .title = "Against Vault",
-    .about = "The same Transit requests over HTTP, on the same keys. Vault runs in dev mode, with storage in memory, a root token and no audit, all of which favour it.",
+    .about = "The same Transit requests over HTTP, on the same keys. Vault runs in dev mode, with storage in memory, a "
+             "root token and no audit, all of which favour it.",
     .run = run,
 };

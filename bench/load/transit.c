@@ -103,5 +103,8 @@ static void close_connection(km_connection *connection) {
     free(self);
 }
 
-const km_protocol km_transit_protocol = {
-    .calls_per_connection = 1, .open = open_connection, .send = send_request, .receive = receive, .close = close_connection};
+const km_protocol km_transit_protocol = {.calls_per_connection = 1,
+                                         .open = open_connection,
+                                         .send = send_request,
+                                         .receive = receive,
+                                         .close = close_connection};

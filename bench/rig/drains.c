@@ -17,7 +17,8 @@ km_status km_drains_open(km_rig *rig, km_drains *drains) {
         size_t place = 0;
         while (place < drains->count && strcmp(drains->nodes[place], worker->node) != 0)
             place++;
-        if (place == drains->count && strcmp(worker->state, "ready") == 0 && strcmp(worker->backend, KM_SOFTWARE_BACKEND) == 0)
+        if (place == drains->count && strcmp(worker->state, "ready") == 0 &&
+            strcmp(worker->backend, KM_SOFTWARE_BACKEND) == 0)
             drains->nodes[drains->count++] = worker->node;
     }
     drains->serving = drains->count;

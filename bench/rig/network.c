@@ -73,9 +73,11 @@ static KM_RESULT plug_in(km_network *network, int space, const char *name, const
     km_arena *arena = &network->arena;
     const char *hub = km_arena_printf(arena, "/proc/%d/fd/%d", (int)getpid(), network->hub);
     const char *port = km_arena_printf(arena, "port%d", space);
-    KM_TRY(run_in(network, space, KM_WORDS("ip", "link", "add", name, "type", "veth", "peer", "name", port, "netns", hub)));
+    KM_TRY(run_in(network, space,
+                  KM_WORDS("ip", "link", "add", name, "type", "veth", "peer", "name", port, "netns", hub)));
     KM_TRY(run_in(network, network->hub, KM_WORDS("ip", "link", "set", port, "master", "switch", "up")));
-    KM_TRY(run_in(network, space, KM_WORDS("ip", "address", "add", km_arena_printf(arena, "%s/24", address), "dev", name)));
+    KM_TRY(run_in(network, space,
+                  KM_WORDS("ip", "address", "add", km_arena_printf(arena, "%s/24", address), "dev", name)));
     return run_in(network, space, KM_WORDS("ip", "link", "set", name, "up"));
 }
 
@@ -118,7 +120,8 @@ km_status km_network_new(km_rig *base, size_t host_count, km_network **out) {
     return KM_SUCCESS;
 }
 
-km_status km_network_spawn(const km_network *network, size_t host, km_rig *rig, km_role role, const km_child_spec *spec) {
+km_status km_network_spawn(const km_network *network, size_t host, km_rig *rig, km_role role,
+                           const km_child_spec *spec) {
     step_into(network->hosts[host]);
     km_status status = km_rig_spawn(rig, role, spec);
     step_into(network->home);

@@ -18,5 +18,6 @@ KM_RESULT km_network_check(void);
 // On each host, the database of `base` answers at the same URL as it does here.
 KM_RESULT km_network_new(km_rig *base, size_t host_count, km_network **out);
 // Starts a server of the rig on that host.
-KM_RESULT km_network_spawn(const km_network *network, size_t host, km_rig *rig, km_role role, const km_child_spec *spec);
+KM_RESULT km_network_spawn(const km_network *network, size_t host, km_rig *rig, km_role role,
+                           const km_child_spec *spec);
 void km_network_free(km_network **network);

@@ -23,7 +23,8 @@ struct km_relay {
 };
 
 static struct sockaddr_in loopback(unsigned port) {
-    return (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons((uint16_t)port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    return (struct sockaddr_in){
+        .sin_family = AF_INET, .sin_port = htons((uint16_t)port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
 }
 
 km_status km_loopback_listen(unsigned *port, int *out) {

@@ -112,7 +112,8 @@ static KM_RESULT start_worker(builder *self, size_t number) {
     const km_site_spec *spec = self->spec;
     KM_AUTO(km_buffer) path = {0};
     command line = {.words = {km_program_sibling("keymill-worker", &path)}, .count = 1};
-    ADD(&line, "--coordinator", km_buffer_text(&self->worker_urls), "--root-key", TEXT(self, "%s/root.key", spec->base->dir));
+    ADD(&line, "--coordinator", km_buffer_text(&self->worker_urls), "--root-key",
+        TEXT(self, "%s/root.key", spec->base->dir));
     ADD(&line, "--cpus", TEXT(self, "%d", core_of(number)));
     if (spec->tls) {
         ADD(&line, "--tls-cert", file(self, "worker.crt"), "--tls-key", file(self, "worker.key"));
