@@ -14,3 +14,5 @@ include(cmake/targets.cmake)
 foreach(folder proto common store worker coordinator client bench tests)
     add_subdirectory(${folder})
 endforeach()
+
+include(cmake/install.cmake)
