@@ -1,0 +1,183 @@
+// From a backup to the database. An empty database gets everything. One that holds the same cluster gets only the keys
+// and versions that it lacks: its settings, and what it has trimmed, destroyed or revoked since, stand.
+#include "client/kmsctl/backup/backup.h"
+#include "common/key_type.h"
+#include "store/documents.h"
+#include "store/namespaces.h"
+#include "store/recovery.h"
+#include "store/tokens.h"
+
+// A key that was deleted in the backup may have been brought back afterwards, so it is not destroyed at once.
+enum { DELETED_KEY_GRACE_SECONDS = 7 * 24 * 3600 };
+
+typedef struct {
+    km_backup *backup;
+    km_offline *database;
+    km_restore_margins margins;
+    km_restore_result *result;
+} restoring;
+
+static km_status restore_cluster(const restoring *run) {
+    km_store *store = run->database->store;
+    const Pb__BackupHeader *header = run->backup->header;
+    km_store_set_keys(store, &run->backup->offline.keys);
+    KM_TRY(km_store_put_cluster(store, header->cluster_id.data, header->current_wrapping_key_id.data));
+    for (size_t i = 0; i < header->n_root_keys; i++) {
+        if (header->root_keys[i]->id.len != KM_ID_BYTES)
+            return km_fail(KM_DATA_LOSS, "the backup holds a damaged id");
+        KM_TRY(km_store_put_root_key(store, header->root_keys[i]->id.data, header->root_keys[i]->kind));
+    }
+    for (size_t i = 0; i < header->n_wrapping_keys; i++)
+        KM_TRY(km_store_put_wrapping_key(store, header->wrapping_keys[i]));
+    KM_TRY(km_store_put_cluster_key(store, header->row_mac_key, ""));
+    KM_TRY(km_store_put_cluster_key(store, header->audit_key, ""));
+    KM_TRY(km_store_put_cluster_key(store, header->backup_key, ""));
+    KM_TRY(km_store_put_cluster_key(store, header->import_key, header->import_public_key_pem));
+    return km_store_restore_audit_head(store, header->audit_sequence, km_pb_span(header->audit_mac));
+}
+
+static km_status write_version(const restoring *run, const km_stored_key *saved, size_t index) {
+    Pb__KeyVersion version = *saved->key->versions[index];
+    Pb__WrappedVersion wrapped = *saved->versions[index];
+    const km_key_type *type;
+    KM_TRY(km_key_type_find(km_span_of(saved->key->type), &type));
+    if (type->family == KM_FAMILY_AEAD)
+        version.encryptions = KM_MIN(version.encryptions + run->margins.encryptions, KM_NONCE_LIMIT);
+    KM_AUTO(km_buffer) rewrapped = {0};
+    if (!run->result->whole_cluster) { // The backup's wrapping key may be gone from the database.
+        KM_AUTO(km_material) material = {0};
+        KM_TRY(km_keyring_unwrap(run->backup->offline.keyring, &wrapped, &material));
+        KM_TRY(km_keyring_wrap(run->database->keyring, &wrapped, &material, &rewrapped));
+        wrapped.wrapped = km_pb_bytes(km_buffer_span(&rewrapped));
+    }
+    run->result->versions_written++;
+    return km_store_put_version(run->database->store, saved->key->id, &version, &wrapped);
+}
+
+static km_status write_key(const restoring *run, km_stored_key *stored) {
+    km_store *store = run->database->store;
+    Pb__Key *key = stored->key;
+    uint64_t next = KM_MAX(stored->next_version, key->latest_version + UINT64_C(1)) + run->margins.versions;
+    stored->next_version = (uint32_t)KM_MIN(next, UINT32_MAX);
+    if (key->state == PB__KEY_STATE__KEY_STATE_DELETED)
+        key->destroy_time = KM_MAX(key->destroy_time, km_store_open_change(store)->now + DELETED_KEY_GRACE_SECONDS);
+    run->result->keys_written++;
+    km_status status = km_store_put_key(store, stored);
+    if (status.code == KM_EXISTS)
+        return km_fail(KM_EXISTS, "another key now has the name '%s'; restore into an empty database", key->name);
+    return status;
+}
+
+static km_status restore_everything(void *context, const Pb__BackupRecord *record, km_stored_key *key, km_arena *arena) {
+    (void)arena;
+    const restoring *run = context;
+    km_store *store = run->database->store;
+    switch (record->body_case) {
+    case PB__BACKUP_RECORD__BODY_NAMESPACE:
+        return km_store_create_namespace(store, record->namespace_);
+    case PB__BACKUP_RECORD__BODY_POLICY:
+        return km_store_put_document(store, KM_DOCUMENT_POLICY, record->policy->namespace_,
+                                     record->policy->policy->name, record->policy->policy);
+    case PB__BACKUP_RECORD__BODY_ROLE:
+        return km_store_put_document(store, KM_DOCUMENT_ROLE, record->role->namespace_, record->role->role->name,
+                                     record->role->role);
+    case PB__BACKUP_RECORD__BODY_TOKEN:
+        return km_store_put_token(store, record->token->hash.data, record->token->token);
+    case PB__BACKUP_RECORD__BODY_AUDIT:
+        return km_store_restore_audit_record(store, record->audit);
+    default:
+        KM_TRY(write_key(run, key));
+        for (size_t i = 0; i < key->key->n_versions; i++)
+            KM_TRY(write_version(run, key, i));
+        return KM_SUCCESS;
+    }
+}
+
+// Writes the saved versions that the database lacks. Both lists are oldest first. *newest is the last of all.
+static km_status merge_versions(const restoring *run, const km_stored_key *saved, const km_key_remains *present,
+                                km_stored_key *merged, const Pb__KeyVersion **newest) {
+    merged->version_count = (uint32_t)present->version_count;
+    *newest = present->version_count ? present->versions[present->version_count - 1] : NULL;
+    for (size_t i = 0, at = 0; i < saved->key->n_versions; i++) {
+        const Pb__KeyVersion *version = saved->key->versions[i];
+        while (at < present->version_count && present->versions[at]->number < version->number)
+            at++;
+        if (at < present->version_count && present->versions[at]->number == version->number) {
+            if (!km_span_equal(km_pb_span(present->wrapped[at]->version_id), km_pb_span(saved->versions[i]->version_id)))
+                return km_fail(KM_EXISTS, "the database has another version %u of '%s'; restore into an empty database",
+                               version->number, saved->key->name);
+        } else if (version->number >= merged->key->min_available_version) {
+            KM_TRY(write_version(run, saved, i));
+            merged->version_count++;
+            *newest = *newest && (*newest)->number > version->number ? *newest : version;
+        }
+    }
+    return KM_SUCCESS;
+}
+
+static km_status ensure_namespace(km_store *store, const char *name) {
+    Pb__Namespace namespace = PB__NAMESPACE__INIT;
+    namespace.name = name;
+    namespace.create_time = km_store_open_change(store)->now;
+    km_status status = km_store_find_namespace(store, name, NULL);
+    return status.code == KM_NOT_FOUND ? km_store_create_namespace(store, &namespace) : status;
+}
+
+static km_status merge_key(void *context, const Pb__BackupRecord *record, km_stored_key *saved, km_arena *arena) {
+    (void)record;
+    const restoring *run = context;
+    km_store *store = run->database->store;
+    if (!saved)
+        return KM_SUCCESS;
+    km_key_remains present;
+    KM_TRY(km_store_read_key_remains(store, saved->key->id, arena, &present));
+    km_stored_key merged = present.stored.key ? present.stored : *saved;
+    if (merged.key->state == PB__KEY_STATE__KEY_STATE_DESTROYED)
+        return KM_SUCCESS;
+    const Pb__KeyVersion *newest;
+    KM_TRY(merge_versions(run, saved, &present, &merged, &newest));
+    if (present.whole && merged.version_count == present.version_count)
+        return KM_SUCCESS;
+    if (!newest || newest->number < merged.key->latest_version)
+        return km_fail(KM_DATA_LOSS, "neither the database nor the backup has version %u of '%s'; use a newer backup",
+                       merged.key->latest_version, merged.key->name);
+    if (newest->number > merged.key->latest_version) {
+        merged.key->latest_version = merged.key->primary_version = newest->number;
+        merged.latest_time = newest->create_time;
+        merged.promote_time = 0;
+    }
+    merged.next_version = KM_MAX(merged.next_version, saved->next_version);
+    KM_TRY(ensure_namespace(store, merged.namespace));
+    KM_TRY(write_key(run, &merged));
+    // A damaged row that the backup cannot replace is left for a person to look at, never deleted.
+    return km_store_read_key_by_id(store, saved->key->id, arena, &merged);
+}
+
+static km_status unlock_same_cluster(const restoring *run) {
+    km_cluster_record cluster;
+    KM_TRY(km_store_load_cluster(run->database->store, &run->database->arena, &cluster));
+    if (!km_span_equal(KM_SPAN(cluster.id), km_pb_span(run->backup->header->cluster_id)))
+        return km_fail(KM_EXISTS, "the database holds another cluster; restore into an empty database, without running "
+                                  "'kmsctl init' first");
+    return km_offline_unlock(run->database, &cluster);
+}
+
+km_status km_restore(km_backup *backup, km_offline *database, km_restore_margins margins, km_restore_result *out) {
+    km_restore_result result = {0};
+    restoring run = {backup, database, margins, &result};
+    KM_AUTO(km_transaction) change = {0};
+    KM_TRY(km_transaction_begin(database->store, KM_TRANSACTION_CHANGE, &change));
+    bool has_cluster;
+    KM_TRY(km_store_has_cluster(database->store, &has_cluster));
+    result.whole_cluster = !has_cluster;
+    KM_TRY(has_cluster ? unlock_same_cluster(&run) : restore_cluster(&run));
+    KM_TRY(km_backup_read(backup, has_cluster ? merge_key : restore_everything, &run, &result.read));
+    KM_TRY(km_offline_audit(database, "cluster.restore", backup->input.name,
+                            km_arena_printf(&database->arena, "backup_time=%lld keys=%llu versions=%llu",
+                                            (long long)backup->header->create_time,
+                                            (unsigned long long)result.keys_written,
+                                            (unsigned long long)result.versions_written)));
+    KM_TRY(km_transaction_commit(&change));
+    *out = result;
+    return KM_SUCCESS;
+}

@@ -1,0 +1,195 @@
+// kmsctl root-key: which root keys open the cluster. A recovery key is one that no worker has.
+#include <strings.h>
+
+#include "client/kmsctl/output.h"
+#include "client/kmsctl/rewrap.h"
+#include "common/json.h"
+#include "store/presence.h"
+
+static void report(km_cli *cli, const char *id, const char *sentence) {
+    if (!km_cli_wants_json(cli)) {
+        km_cli_say("%s", sentence);
+        return;
+    }
+    KM_AUTO(km_buffer) json = {0};
+    km_json_begin_object(&json, NULL);
+    km_json_put_text(&json, "id", id);
+    km_json_end_object(&json);
+    km_cli_write_line(km_buffer_span(&json));
+}
+
+// Of the running workers: how many hold the root key, and one that holds no other of the cluster's.
+typedef struct {
+    uint64_t holders;
+    const Pb__WorkerStatus *dependent;
+} root_key_use;
+
+static bool worker_holds(const Pb__WorkerStatus *worker, const char *id) {
+    for (size_t i = 0; i < worker->n_root_key_ids; i++)
+        if (strcmp(worker->root_key_ids[i], id) == 0)
+            return true;
+    return false;
+}
+
+static km_status find_use(km_cli *cli, km_store *store, const km_root_key_record *roots, size_t count, size_t which,
+                          root_key_use *out) {
+    Pb__GetClusterStatusResponse **views;
+    size_t view_count;
+    KM_TRY(km_store_list_views(store, &cli->arena, &views, &view_count));
+    *out = (root_key_use){0};
+    for (size_t view = 0; view < view_count; view++) {
+        uint64_t holders = 0;
+        for (size_t i = 0; i < views[view]->n_workers; i++) {
+            const Pb__WorkerStatus *worker = views[view]->workers[i];
+            size_t held = 0;
+            for (size_t root = 0; root < count; root++)
+                held += worker_holds(worker, km_cli_hex(cli, KM_SPAN(roots[root].id)));
+            bool holds = worker_holds(worker, km_cli_hex(cli, KM_SPAN(roots[which].id)));
+            holders += holds;
+            out->dependent = holds && held == 1 ? worker : out->dependent;
+        }
+        out->holders = KM_MAX(out->holders, holders); // Every coordinator has the same workers.
+    }
+    return KM_SUCCESS;
+}
+
+static km_status list(km_cli *cli) {
+    KM_AUTO(km_offline) offline = {0};
+    KM_TRY(km_offline_open_roots(&offline, km_options_list(cli->options, "root-key")));
+    KM_TRY(km_store_open(km_options_text(cli->options, "database-url"), &offline.store));
+    km_root_key_record *roots;
+    size_t count;
+    KM_TRY(km_store_list_root_keys(offline.store, &cli->arena, &roots, &count));
+    KM_AUTO(km_table) table = {0};
+    KM_AUTO(km_buffer) json = {0};
+    km_table_row(&table, "ID", "KIND", "ADDED", "WORKERS", "GIVEN");
+    km_json_begin_object(&json, NULL);
+    km_json_begin_array(&json, "root_keys");
+    for (size_t i = 0; i < count; i++) {
+        root_key_use use;
+        KM_TRY(find_use(cli, offline.store, roots, count, i, &use));
+        bool given = km_offline_find_root(&offline, KM_SPAN(roots[i].id));
+        km_table_row(&table, km_cli_hex(cli, KM_SPAN(roots[i].id)), roots[i].kind,
+                     km_cli_time(cli, roots[i].create_time), km_cli_number(cli, use.holders), km_cli_yes_no(given));
+        km_json_begin_object(&json, NULL);
+        km_json_put_hex(&json, "id", KM_SPAN(roots[i].id));
+        km_json_put_text(&json, "kind", roots[i].kind);
+        km_json_put_int(&json, "create_time", roots[i].create_time);
+        km_json_put_uint(&json, "workers", use.holders);
+        km_json_put_bool(&json, "given", given);
+        km_json_end_object(&json);
+    }
+    km_json_end_array(&json);
+    km_json_end_object(&json);
+    if (km_cli_wants_json(cli))
+        km_cli_write_line(km_buffer_span(&json));
+    else
+        km_table_print(&table);
+    return KM_SUCCESS;
+}
+
+static const km_option add_options[] = {
+    {"recovery", KM_OPTION_SWITCH, .help = "It is to be kept offline, for when the others are lost."},
+    {0},
+};
+
+static km_status add(km_cli *cli) {
+    KM_AUTO(km_offline) offline = {0};
+    KM_TRY(km_offline_open(cli, &offline));
+    // The key is on disk before anything is sealed under it, and a run that was interrupted finds it there.
+    const char *location = km_cli_operand(cli, 0);
+    KM_AUTO_PTR(km_root_key) root = NULL;
+    km_status status = km_root_key_open(location, &root);
+    KM_TRY(status.code == KM_NOT_FOUND ? km_root_key_create(location, &root) : status);
+    bool recovery = km_cli_given(cli, "recovery");
+    const char *kind = km_root_key_is_in_token(location) ? "pkcs11" : "file", *id = km_cli_hex(cli, km_root_key_id(root));
+
+    KM_AUTO(km_transaction) change = {0};
+    KM_TRY(km_transaction_begin(offline.store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_offline_reload(&offline));
+    KM_TRY(km_store_put_root_key(offline.store, km_root_key_id(root).data, recovery ? "recovery" : kind));
+    for (size_t i = 0; i < offline.cluster.wrapping_key_count; i++)
+        KM_TRY(km_offline_put_sealed(&offline, km_pb_span(offline.cluster.wrapping_keys[i]->id), root));
+    KM_TRY(km_offline_audit(&offline, "root-key.add", id, recovery ? "recovery" : kind));
+    KM_TRY(km_transaction_commit(&change));
+    report(cli, id,
+           km_arena_printf(&cli->arena, "Added the %s key %s. %s It opens only backups made from now on.",
+                           recovery ? "recovery" : "root", id,
+                           recovery ? "Move it offline." : "Workers may now start with it."));
+    return KM_SUCCESS;
+}
+
+// One of the keys that were given must stay, and open everything by itself.
+static km_status check_another_opens(const km_offline *offline, km_span retired) {
+    const km_cluster_record *cluster = &offline->cluster;
+    for (size_t i = 0; i < offline->root_count; i++) {
+        km_span id = km_root_key_id(offline->roots[i]);
+        if (!km_span_equal(id, retired) && km_cluster_opens_with(cluster, id))
+            return KM_SUCCESS;
+    }
+    return km_fail(KM_PRECONDITION, "show that the cluster stays open: give a root key that is not being retired");
+}
+
+static const km_option retire_options[] = {
+    {"force", KM_OPTION_SWITCH, .help = "Even if a running worker has no other root key."},
+    {0},
+};
+
+static km_status retire(km_cli *cli) {
+    KM_AUTO(km_offline) offline = {0};
+    KM_TRY(km_offline_open(cli, &offline));
+    KM_TRY(km_cli_confirm(cli, "After this the root key %.32s no longer opens the cluster.", km_cli_operand(cli, 0)));
+    KM_AUTO(km_transaction) change = {0};
+    KM_TRY(km_transaction_begin(offline.store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_offline_reload(&offline));
+    km_root_key_record *roots;
+    size_t count, which = 0;
+    KM_TRY(km_store_list_root_keys(offline.store, &cli->arena, &roots, &count));
+    while (which < count && strcasecmp(km_cli_hex(cli, KM_SPAN(roots[which].id)), km_cli_operand(cli, 0)) != 0)
+        which++;
+    if (which == count)
+        return km_fail(KM_NOT_FOUND, "no root key has that id; run 'kmsctl root-key list' to see the ids");
+    KM_TRY(check_another_opens(&offline, KM_SPAN(roots[which].id)));
+    root_key_use use;
+    KM_TRY(find_use(cli, offline.store, roots, count, which, &use));
+    if (use.dependent && !km_cli_given(cli, "force"))
+        return km_fail(KM_PRECONDITION, "the worker %.32s on %.64s has no other root key; restart it with one first",
+                       use.dependent->id, use.dependent->node);
+    const char *id = km_cli_hex(cli, KM_SPAN(roots[which].id));
+    KM_TRY(km_store_delete_root_key(offline.store, roots[which].id));
+    KM_TRY(km_offline_audit(&offline, "root-key.retire", id, roots[which].kind));
+    KM_TRY(km_transaction_commit(&change));
+    report(cli, id,
+           "Retired. With an older backup it still opens today's wrapping key: run 'kmsctl root-key rewrap'.");
+    return KM_SUCCESS;
+}
+
+static km_status rewrap(km_cli *cli) {
+    KM_AUTO(km_offline) offline = {0};
+    km_rewrap_result result;
+    KM_TRY(km_offline_open(cli, &offline));
+    KM_TRY(km_rewrap_all(&offline, &result));
+    if (km_cli_wants_json(cli))
+        km_cli_write_line(km_span_of(km_arena_printf(&cli->arena, "{\"versions\":%s,\"old_wrapping_keys\":%s}",
+                                                     km_cli_number(cli, result.versions),
+                                                     km_cli_number(cli, (uint64_t)result.old_wrapping_keys))));
+    else
+        km_cli_say("Moved %s versions under a new wrapping key. %s", km_cli_number(cli, result.versions),
+                   result.old_wrapping_keys ? "An older one is still in use; run this again later."
+                                            : "The older ones are gone.");
+    return KM_SUCCESS;
+}
+
+const km_command km_root_key_commands[] = {
+    {"root-key list", "List the root keys, and how many workers hold each.", NULL, 0, 0, "kmsctl root-key list",
+     KM_CLI_OFFLINE | KM_CLI_JSON, NULL, list},
+    {"root-key add", "Let one more root key, or a recovery key, open the cluster. It is made if need be.", "NEW-KEY", 1,
+     1, "kmsctl root-key add recovery.key --recovery --root-key root.key", KM_CLI_OFFLINE | KM_CLI_JSON, add_options,
+     add},
+    {"root-key retire", "Stop a root key from opening the cluster.", "ID", 1, 1,
+     "kmsctl root-key retire 9b1f6c0e4d7a48e2b3c5d6e7f8091a2b --root-key new.key",
+     KM_CLI_OFFLINE | KM_CLI_JSON | KM_CLI_CONFIRMS, retire_options, retire},
+    {"root-key rewrap", "Move every key under a new wrapping key. It needs all the root keys.", NULL, 0, 0,
+     "kmsctl root-key rewrap --root-key new.key --root-key recovery.key", KM_CLI_OFFLINE | KM_CLI_JSON, NULL, rewrap},
+    {0},
+};

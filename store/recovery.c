@@ -1,0 +1,86 @@
+#include "store/recovery.h"
+
+#include "common/encoding.h"
+#include "common/wrap.h"
+#include "store/audit_row.h"
+#include "store/row_mac.h"
+
+km_status km_store_restore_audit_record(km_store *store, const Pb__AuditRecord *record) {
+    KM_AUTO(km_buffer) mac = {0};
+    KM_TRY(km_hex_decode(km_span_of(record->mac), "audit record's MAC", &mac));
+    return km_sql(store,
+                  "INSERT INTO audit_records (" KM_AUDIT_COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+                  KM_VALUES(km_number_value((int64_t)record->sequence), km_number_value(record->time_us),
+                            km_text_value(record->namespace_), km_text_value(record->principal),
+                            km_text_value(record->accessor), km_text_value(record->address),
+                            km_text_value(record->operation), km_text_value(record->subject),
+                            km_text_value(record->outcome), km_text_value(record->detail),
+                            km_bytes_value(km_buffer_span(&mac))),
+                  NULL);
+}
+
+km_status km_store_restore_audit_head(km_store *store, uint64_t sequence, km_span mac) {
+    return km_sql(store, "UPDATE head SET audit_sequence = $1, audit_mac = $2",
+                  KM_VALUES(km_number_value((int64_t)sequence), km_bytes_value(mac)), NULL);
+}
+
+km_status km_store_read_key_remains(km_store *store, const char *id, km_arena *arena, km_key_remains *out) {
+    *out = (km_key_remains){0};
+    // The key's row is decoded before its versions are checked.
+    km_status status = km_store_read_key_by_id(store, id, arena, &out->stored);
+    if (status.code != KM_NOT_FOUND && status.code != KM_DATA_LOSS)
+        KM_TRY(status);
+    out->whole = status.code == KM_OK;
+    if (out->stored.key && strcmp(out->stored.key->id, id) != 0)
+        out->stored.key = NULL;
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store,
+                  "SELECT key_id, number, id, create_time, public_key_pem, record, mac FROM key_versions"
+                  " WHERE key_id = $1 ORDER BY number LIMIT $2",
+                  KM_VALUES(km_text_value(id), km_number_value(KM_MAX_KEY_VERSIONS)), &rows));
+    out->versions = KM_ARENA_NEW(arena, Pb__KeyVersion *, rows.count);
+    out->wrapped = KM_ARENA_NEW(arena, Pb__WrappedVersion *, rows.count);
+    for (size_t row = 0; row < rows.count; row++) {
+        if (km_row_check(store, "key_versions", &rows, row, KM_VALUES(km_text_value(id))).code != KM_OK)
+            continue;
+        Pb__KeyVersion *version = out->versions[out->version_count] = km_pb_new(arena, &pb__key_version__descriptor);
+        version->number = (uint32_t)km_rows_number(&rows, row, 1);
+        version->create_time = km_rows_number(&rows, row, 3);
+        KM_TRY(km_rows_message(&rows, row, 5, &pb__wrapped_version__descriptor, arena,
+                               &out->wrapped[out->version_count++]));
+    }
+    return KM_SUCCESS;
+}
+
+// A wrap holds its wrapping key's id in the clear, and 16 random bytes are nowhere else in a record by chance.
+km_status km_store_list_keys_to_rewrap(km_store *store, km_span wrapping_key_id, const char *after_id, size_t limit,
+                                       km_arena *arena, const char ***ids, size_t *count) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store,
+                  "SELECT DISTINCT key_id FROM key_versions WHERE key_id > $2 AND position($1 IN record) = 0"
+                  " ORDER BY key_id LIMIT $3",
+                  KM_VALUES(km_bytes_value(wrapping_key_id), km_text_value(after_id), km_number_value((int64_t)limit)),
+                  &rows));
+    *ids = km_rows_texts(&rows, arena);
+    *count = rows.count;
+    return KM_SUCCESS;
+}
+
+km_status km_store_drop_unused_wrapping_keys(km_store *store, int64_t *kept) {
+#define NOT_CURRENT "id <> (SELECT current_wrapping_key_id FROM cluster)"
+#define UNUSED_IN(table) " AND NOT EXISTS (SELECT FROM " table " WHERE position(w.id IN record) > 0)"
+    KM_TRY(km_store_note_change(store, KM_CHANGED_CLUSTER, "", ""));
+    KM_TRY(km_sql(store,
+                  "DELETE FROM wrapping_keys w WHERE " NOT_CURRENT UNUSED_IN("key_versions") UNUSED_IN("card_removals")
+                      UNUSED_IN("cluster_keys"),
+                  NULL, NULL));
+    return km_sql_number(store, "SELECT count(DISTINCT id) FROM wrapping_keys WHERE " NOT_CURRENT, NULL, kept);
+}
+
+km_status km_store_check_wrapping_key(km_store *store, const Pb__WrappedVersion *version) {
+    km_span id;
+    int64_t rows = 0;
+    KM_TRY(km_wrap_wrapping_key_id(km_pb_span(version->wrapped), &id));
+    KM_TRY(km_sql_number(store, "SELECT count(*) FROM wrapping_keys WHERE id = $1", KM_VALUES(km_bytes_value(id)), &rows));
+    return rows > 0 ? KM_SUCCESS : km_fail(KM_ABORTED, "the wrapping key was replaced meanwhile; try again");
+}
