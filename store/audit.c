@@ -4,10 +4,11 @@
 
 #include "common/encoding.h"
 #include "common/utf8.h"
+#include "store/audit_row.h"
 #include "store/connection.h"
 #include "store/row_mac.h"
 
-#define COLUMNS "sequence, time_us, namespace, principal, accessor, address, operation, subject, outcome, detail, mac"
+#define COLUMNS KM_AUDIT_COLUMNS
 enum { SEQUENCE, TIME_US, FIRST_TEXT, MAC = 10, TEXT_FIELDS = MAC - FIRST_TEXT };
 enum { MAX_FIELD_BYTES = 512, RECORDS_PER_SEARCH = 50000, RECORDS_PER_CHECK = 5000 };
 
@@ -88,7 +89,7 @@ km_status km_store_audit_denials(km_store *store, Pb__AuditRecord **records, siz
     return km_transaction_commit(&change);
 }
 
-static Pb__AuditRecord *decode_record(const km_rows *rows, size_t row, km_arena *arena) {
+Pb__AuditRecord *km_audit_row_decode(const km_rows *rows, size_t row, km_arena *arena) {
     Pb__AuditRecord *record = km_pb_new(arena, &pb__audit_record__descriptor);
     record->sequence = (uint64_t)km_rows_number(rows, row, SEQUENCE);
     record->time_us = km_rows_number(rows, row, TIME_US);
@@ -126,7 +127,7 @@ km_status km_store_list_audit(km_store *store, const char *namespace, const Pb__
     out->n_records = KM_MIN(rows.count, limit);
     out->records = KM_ARENA_NEW(arena, Pb__AuditRecord *, out->n_records);
     for (size_t row = 0; row < out->n_records; row++)
-        out->records[row] = decode_record(&rows, row, arena);
+        out->records[row] = km_audit_row_decode(&rows, row, arena);
     *resume = rows.count > limit ? km_rows_number(&rows, limit - 1, SEQUENCE) : last;
     return KM_SUCCESS;
 }

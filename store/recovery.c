@@ -8,15 +8,13 @@
 km_status km_store_restore_audit_record(km_store *store, const Pb__AuditRecord *record) {
     KM_AUTO(km_buffer) mac = {0};
     KM_TRY(km_hex_decode(km_span_of(record->mac), "audit record's MAC", &mac));
-    return km_sql(store,
-                  "INSERT INTO audit_records (" KM_AUDIT_COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
-                  KM_VALUES(km_number_value((int64_t)record->sequence), km_number_value(record->time_us),
-                            km_text_value(record->namespace_), km_text_value(record->principal),
-                            km_text_value(record->accessor), km_text_value(record->address),
-                            km_text_value(record->operation), km_text_value(record->subject),
-                            km_text_value(record->outcome), km_text_value(record->detail),
-                            km_bytes_value(km_buffer_span(&mac))),
-                  NULL);
+    return km_sql(
+        store, "INSERT INTO audit_records (" KM_AUDIT_COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+        KM_VALUES(km_number_value((int64_t)record->sequence), km_number_value(record->time_us),
+                  km_text_value(record->namespace_), km_text_value(record->principal), km_text_value(record->accessor),
+                  km_text_value(record->address), km_text_value(record->operation), km_text_value(record->subject),
+                  km_text_value(record->outcome), km_text_value(record->detail), km_bytes_value(km_buffer_span(&mac))),
+        NULL);
 }
 
 km_status km_store_restore_audit_head(km_store *store, uint64_t sequence, km_span mac) {
@@ -81,6 +79,7 @@ km_status km_store_check_wrapping_key(km_store *store, const Pb__WrappedVersion 
     km_span id;
     int64_t rows = 0;
     KM_TRY(km_wrap_wrapping_key_id(km_pb_span(version->wrapped), &id));
-    KM_TRY(km_sql_number(store, "SELECT count(*) FROM wrapping_keys WHERE id = $1", KM_VALUES(km_bytes_value(id)), &rows));
+    KM_TRY(
+        km_sql_number(store, "SELECT count(*) FROM wrapping_keys WHERE id = $1", KM_VALUES(km_bytes_value(id)), &rows));
     return rows > 0 ? KM_SUCCESS : km_fail(KM_ABORTED, "the wrapping key was replaced meanwhile; try again");
 }

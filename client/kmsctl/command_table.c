@@ -16,6 +16,9 @@ extern const km_command km_audit_commands[];
 extern const km_command km_card_commands[];
 extern const km_command km_audit_usage_commands[];
 extern const km_command km_init_commands[];
+extern const km_command km_backup_commands[];
+extern const km_command km_root_key_commands[];
+extern const km_command km_doctor_commands[];
 extern const km_command km_dev_commands[];
 
 const km_command_group km_command_groups[] = {
@@ -34,6 +37,9 @@ const km_command_group km_command_groups[] = {
     {"Cards", km_card_commands},
     {"Audit", km_audit_usage_commands},
     {"Setting up", km_init_commands},
+    {"Backups", km_backup_commands},
+    {"Root keys", km_root_key_commands},
+    {"Checking", km_doctor_commands},
     {"A cluster on this machine", km_dev_commands},
     {0},
 };

@@ -59,15 +59,39 @@ km_status km_offline_unlock(km_offline *offline, const km_cluster_record *cluste
     return km_offline_take_store_keys(offline);
 }
 
+km_status km_offline_reload(km_offline *offline) {
+    km_cluster_record cluster;
+    KM_TRY(km_store_load_cluster(offline->store, &offline->arena, &cluster));
+    return km_offline_unlock(offline, &cluster);
+}
+
+km_root_key *km_offline_find_root(const km_offline *offline, km_span id) {
+    for (size_t i = 0; i < offline->root_count; i++)
+        if (km_span_equal(km_root_key_id(offline->roots[i]), id))
+            return offline->roots[i];
+    return NULL;
+}
+
+bool km_cluster_opens_with(const km_cluster_record *cluster, km_span root_key_id) {
+    Pb__SealedWrappingKey **rows = cluster->wrapping_keys;
+    for (size_t wanted = 0; wanted < cluster->wrapping_key_count; wanted++) {
+        bool found = false;
+        for (size_t i = 0; !found && i < cluster->wrapping_key_count; i++)
+            found = km_span_equal(km_pb_span(rows[i]->id), km_pb_span(rows[wanted]->id)) &&
+                    km_span_equal(km_pb_span(rows[i]->root_key_id), root_key_id);
+        if (!found)
+            return false;
+    }
+    return true;
+}
+
 km_status km_offline_open(km_cli *cli, km_offline *offline) {
     const char *const *locations = km_options_list(cli->options, "root-key");
     if (!locations[0])
         return km_cli_misuse(cli, "--root-key is required");
     KM_TRY(km_offline_open_roots(offline, locations));
     KM_TRY(km_offline_connect(offline, km_options_text(cli->options, "database-url")));
-    km_cluster_record cluster;
-    KM_TRY(km_store_load_cluster(offline->store, &offline->arena, &cluster));
-    return km_offline_unlock(offline, &cluster);
+    return km_offline_reload(offline);
 }
 
 km_status km_offline_put_sealed(km_offline *offline, km_span wrapping_key_id, km_root_key *root) {

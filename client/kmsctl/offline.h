@@ -29,6 +29,12 @@ KM_RESULT km_offline_open_roots(km_offline *offline, const char *const *location
 // Unseals every wrapping key that one of the root keys has a row for, and unwraps the store's keys. The record is the
 // database's, or a backup's, and must outlive `offline`. KM_PRECONDITION if no root key is that cluster's.
 KM_RESULT km_offline_unlock(km_offline *offline, const km_cluster_record *cluster);
+// Loads the database's cluster and unlocks it. In a transaction, this gives the wrapping keys that it will see.
+KM_RESULT km_offline_reload(km_offline *offline);
+// The open root key with that id, or NULL.
+km_root_key *km_offline_find_root(const km_offline *offline, km_span id);
+// Whether every wrapping key has a row for that root key.
+bool km_cluster_opens_with(const km_cluster_record *cluster, km_span root_key_id);
 
 // The last step of unlocking, for a cluster and keyring that were made in memory.
 KM_RESULT km_offline_take_store_keys(km_offline *offline);

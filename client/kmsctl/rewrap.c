@@ -22,7 +22,8 @@ static km_status require_every_root(km_offline *offline) {
                            known[i].kind, id);
     }
     if (offline->root_count != count)
-        return km_fail(KM_PRECONDITION, "a root key was given twice, or is not this cluster's; see 'kmsctl root-key list'");
+        return km_fail(KM_PRECONDITION,
+                       "a root key was given twice, or is not this cluster's; see 'kmsctl root-key list'");
     return KM_SUCCESS;
 }
 

@@ -68,7 +68,8 @@ static km_status write_key(const restoring *run, km_stored_key *stored) {
     return status;
 }
 
-static km_status restore_everything(void *context, const Pb__BackupRecord *record, km_stored_key *key, km_arena *arena) {
+static km_status restore_everything(void *context, const Pb__BackupRecord *record, km_stored_key *key,
+                                    km_arena *arena) {
     (void)arena;
     const restoring *run = context;
     km_store *store = run->database->store;
@@ -103,7 +104,8 @@ static km_status merge_versions(const restoring *run, const km_stored_key *saved
         while (at < present->version_count && present->versions[at]->number < version->number)
             at++;
         if (at < present->version_count && present->versions[at]->number == version->number) {
-            if (!km_span_equal(km_pb_span(present->wrapped[at]->version_id), km_pb_span(saved->versions[i]->version_id)))
+            if (!km_span_equal(km_pb_span(present->wrapped[at]->version_id),
+                               km_pb_span(saved->versions[i]->version_id)))
                 return km_fail(KM_EXISTS, "the database has another version %u of '%s'; restore into an empty database",
                                version->number, saved->key->name);
         } else if (version->number >= merged->key->min_available_version) {

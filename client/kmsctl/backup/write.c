@@ -12,7 +12,7 @@ typedef struct {
     km_backup_counts *counts;
 } writing;
 
-#define WRITE(run, CASE, member, message)                                                   \
+#define WRITE(run, CASE, member, message)                                                                         \
     km_archive_write((run)->archive, &(Pb__BackupRecord){PROTOBUF_C_MESSAGE_INIT(&pb__backup_record__descriptor), \
                                                          PB__BACKUP_RECORD__BODY_##CASE, .member = (message)})
 

@@ -37,7 +37,8 @@ static void print_json(const km_offline *offline, const km_backup_counts *counts
 }
 
 static const km_option backup_options[] = {
-    {"out", KM_OPTION_TEXT, "FILE", .help = "It appears only when it is whole. - is standard output.", .required = true},
+    {"out", KM_OPTION_TEXT, "FILE", .help = "It appears only when it is whole. - is standard output.",
+     .required = true},
     {0},
 };
 

@@ -35,9 +35,7 @@ static km_status replace_token(km_dev *dev, const char **out) {
     KM_AUTO(km_offline) offline = {0};
     KM_TRY(km_offline_open_roots(&offline, (const char *const[]){km_dev_path(dev, "root.key"), NULL}));
     KM_TRY(km_offline_connect(&offline, dev->database_url));
-    km_cluster_record cluster;
-    KM_TRY(km_store_load_cluster(offline.store, &offline.arena, &cluster));
-    KM_TRY(km_offline_unlock(&offline, &cluster));
+    KM_TRY(km_offline_reload(&offline));
     KM_AUTO(km_transaction) change = {0};
     const Pb__Token *token;
     KM_TRY(km_token_text(NULL, &dev->cli->arena, out));

@@ -15,12 +15,9 @@ static const struct {
     const char *name;
     km_status (*run)(km_doctor *doctor);
 } checks[] = {
-    {"workers", km_doctor_check_workers},
-    {"root keys", km_doctor_check_root_keys},
-    {"keys", km_doctor_check_keys},
-    {"access", km_doctor_check_access},
-    {"audit", km_doctor_check_audit},
-    {"backups", km_doctor_check_backups},
+    {"workers", km_doctor_check_workers},   {"root keys", km_doctor_check_root_keys},
+    {"keys", km_doctor_check_keys},         {"access", km_doctor_check_access},
+    {"audit", km_doctor_check_audit},       {"backups", km_doctor_check_backups},
     {"database", km_doctor_check_database},
 };
 

@@ -102,7 +102,8 @@ static km_status add(km_cli *cli) {
     km_status status = km_root_key_open(location, &root);
     KM_TRY(status.code == KM_NOT_FOUND ? km_root_key_create(location, &root) : status);
     bool recovery = km_cli_given(cli, "recovery");
-    const char *kind = km_root_key_is_in_token(location) ? "pkcs11" : "file", *id = km_cli_hex(cli, km_root_key_id(root));
+    const char *kind = km_root_key_is_in_token(location) ? "pkcs11" : "file",
+               *id = km_cli_hex(cli, km_root_key_id(root));
 
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(offline.store, KM_TRANSACTION_CHANGE, &change));
@@ -159,8 +160,7 @@ static km_status retire(km_cli *cli) {
     KM_TRY(km_store_delete_root_key(offline.store, roots[which].id));
     KM_TRY(km_offline_audit(&offline, "root-key.retire", id, roots[which].kind));
     KM_TRY(km_transaction_commit(&change));
-    report(cli, id,
-           "Retired. With an older backup it still opens today's wrapping key: run 'kmsctl root-key rewrap'.");
+    report(cli, id, "Retired. With an older backup it still opens today's wrapping key: run 'kmsctl root-key rewrap'.");
     return KM_SUCCESS;
 }
 

@@ -21,7 +21,8 @@ static void check_given_roots(km_doctor *doctor) {
             km_doctor_report(doctor, KM_FINDING_PROBLEM, "the given root key %s does not open the whole cluster",
                              km_cli_hex(doctor->cli, id));
         if (!km_root_key_is_in_token(locations[i]) && stat(locations[i], &file) == 0 && (file.st_mode & S_IRWXO))
-            km_doctor_report(doctor, KM_FINDING_WARNING, "%s is open to other users; run chmod 600 on it", locations[i]);
+            km_doctor_report(doctor, KM_FINDING_WARNING, "%s is open to other users; run chmod 600 on it",
+                             locations[i]);
     }
 }
 
@@ -86,7 +87,8 @@ km_status km_doctor_check_keys(km_doctor *doctor) {
         km_doctor_report(doctor, KM_FINDING_WARNING, "%s has used half of its nonces and cannot rotate", worn[i]);
     if (keys.risky)
         km_doctor_report(doctor, KM_FINDING_WARNING, "exportable keys: %zu", keys.risky);
-    km_doctor_report(doctor, KM_FINDING_OK, "%zu versions of %zu keys are authentic and unwrap", keys.versions, keys.good);
+    km_doctor_report(doctor, KM_FINDING_OK, "%zu versions of %zu keys are authentic and unwrap", keys.versions,
+                     keys.good);
     return KM_SUCCESS;
 }
 
@@ -110,8 +112,9 @@ static km_status check_documents(tally *rows, km_document_kind kind, const char 
         ProtobufCMessage *document;
         km_status status = km_store_read_document(store, kind, namespace, names[i], &arena, &document);
         if (status.code == KM_DATA_LOSS)
-            km_doctor_report(rows->doctor, KM_FINDING_PROBLEM, "namespace %s: %s '%s' fails authentication; put it again",
-                             namespace, kind == KM_DOCUMENT_POLICY ? "policy" : "role", names[i]);
+            km_doctor_report(rows->doctor, KM_FINDING_PROBLEM,
+                             "namespace %s: %s '%s' fails authentication; put it again", namespace,
+                             kind == KM_DOCUMENT_POLICY ? "policy" : "role", names[i]);
         else
             KM_TRY(status);
         rows->good += status.code == KM_OK;

@@ -12,6 +12,7 @@
 #include "store/cluster.h"
 #include "store/maintenance.h"
 #include "store/namespaces.h"
+#include "store/recovery.h"
 
 static km_status draw_id(km_arena *arena, km_span *out) {
     uint8_t *id = KM_ARENA_NEW(arena, uint8_t, KM_ID_BYTES);
@@ -157,6 +158,7 @@ static km_status append_version(km_control *control, km_stored_key *stored, cons
     stored->version_count++;
     stored->next_version = version->number + 1;
     stored->latest_time = version->create_time;
+    KM_TRY(km_store_check_wrapping_key(control->store, added->wrapped));
     return km_store_put_version(control->store, key->id, version, added->wrapped);
 }
 
