@@ -29,3 +29,9 @@ if(KEYMILL_SANITIZE)
 elseif(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
     add_compile_options(-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
 endif()
+
+# The hot path crosses many small files. With the tests it is left out: each of their programs would be optimised anew.
+if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT KEYMILL_TESTS AND NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+    include(CheckIPOSupported)
+    check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+endif()

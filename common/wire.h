@@ -15,7 +15,15 @@ enum { KM_WIRE_VARINT = 0, KM_WIRE_FIXED64 = 1, KM_WIRE_BYTES = 2, KM_WIRE_FIXED
 // The most that a field's tag and its number or length take.
 enum { KM_WIRE_HEADER_BYTES = 15 };
 
-static inline bool km_wire_take_varint(km_span *in, uint64_t *out) {
+// Inlined, a field stays in registers. The compiler would not choose that for a function with so many callers.
+#define KM_WIRE_INLINE static inline __attribute__((always_inline))
+
+KM_WIRE_INLINE bool km_wire_take_varint(km_span *in, uint64_t *out) {
+    if (__builtin_expect(in->len > 0 && in->data[0] < 0x80, 1)) {
+        *out = in->data[0];
+        *in = (km_span){in->data + 1, in->len - 1};
+        return true;
+    }
     uint64_t value = 0;
     for (size_t i = 0; i < in->len && i < 10; i++) {
         value |= (uint64_t)(in->data[i] & 0x7F) << (7 * i);
@@ -29,7 +37,7 @@ static inline bool km_wire_take_varint(km_span *in, uint64_t *out) {
 }
 
 // Takes the next field. False if the input is malformed or ends inside it. A fixed-width field is taken, with value 0.
-static inline bool km_wire_take(km_span *in, km_field *out) {
+KM_WIRE_INLINE bool km_wire_take(km_span *in, km_field *out) {
     uint64_t tag = 0, len = 0;
     if (!km_wire_take_varint(in, &tag) || tag < 8 || tag > UINT32_MAX)
         return false;
