@@ -2,8 +2,7 @@ keymill_library(km_client lib km_common)
 
 # libkeymill.so.1. It is never unloaded, because nng's threads outlive its clients.
 add_library(keymill SHARED shared/guest.c $<TARGET_OBJECTS:km_client>)
-# libc comes first, or a call of sysconf would bring in the replacements that link_process.c has for our programs.
-target_link_libraries(keymill PRIVATE c km_common)
+target_link_libraries(keymill PRIVATE km_common)
 target_link_options(keymill PRIVATE "-Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/shared/exports.map" -Wl,-z,nodelete)
 set_target_properties(keymill PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
 

@@ -1,4 +1,4 @@
-// The linker takes this file for km_link_prepare_process, and with it the two libc functions that it replaces.
+// Linked into Keymill's own programs, and never into libkeymill.so: it replaces two functions of libc.
 #include "common/net/link_process.h"
 
 #include <errno.h>
