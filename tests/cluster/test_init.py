@@ -1,0 +1,132 @@
+"""kmsctl init and admin-token, and the schema's migrations."""
+
+import json
+import subprocess
+
+import pytest
+
+from harness import BIN, run, unique, wait_until
+from harness.rpc import refused
+
+
+class Database:
+    """An empty database in the shared cluster's PostgreSQL."""
+
+    def __init__(self, cluster) -> None:
+        self.cluster = cluster
+        self.name = unique("empty").replace("-", "_")
+        cluster.psql(f"CREATE DATABASE {self.name}")
+        self.url = f"{cluster.env['KEYMILL_DATABASE_URL'].rsplit('/', 1)[0]}/{self.name}"
+        self.env = {**cluster.env, "KEYMILL_DATABASE_URL": self.url}
+
+    def psql(self, sql: str) -> str:
+        return self.cluster.psql(f"\\connect {self.name}\n{sql}")
+
+    def init(self, *options: object, status: int = 0) -> subprocess.CompletedProcess[bytes]:
+        return run(BIN / "kmsctl", "init", *options, env=self.env, status=status)
+
+
+@pytest.fixture
+def database(cluster):
+    made = Database(cluster)
+    yield made
+    cluster.psql(f"DROP DATABASE {made.name} WITH (FORCE)")
+
+
+def has_token(database, token: str) -> bool:
+    return database.psql(f"SELECT count(*) FROM tokens WHERE hash = sha256('{token.strip()}')") == "1"
+
+
+def test_init_gives_the_token_once_and_never_replaces_a_root_key(cluster, database, tmp_path):
+    root_key = tmp_path / "root.key"
+    first = database.init("--root-key", root_key)
+    assert has_token(database, first.stdout.decode()) and first.stdout.strip() not in first.stderr
+    made = root_key.read_bytes()
+    assert root_key.stat().st_mode & 0o077 == 0
+    assert database.init("--root-key", root_key).stdout == b"" and root_key.read_bytes() == made
+    assert b"no new root key" in database.init("--root-key", tmp_path / "lost.key", status=1).stderr
+    assert not (tmp_path / "lost.key").exists()
+    assert b"wrong root key" in database.init("--root-key", cluster.dir / "root.key", status=1).stderr
+    assert database.psql("SELECT count(*) FROM tokens") == "1"
+
+    database.psql("INSERT INTO schema_migrations VALUES (999, 0)")
+    assert b"newer" in database.init("--root-key", root_key, status=1).stderr
+    coordinator = run(BIN / "keymill-coordinator", "--listen", f"ipc://{tmp_path}/c", "--worker-listen",
+                      f"ipc://{tmp_path}/w", env={"KEYMILL_DATABASE_URL": database.url}, status=1)
+    assert b"schema version 999" in coordinator.stderr
+
+
+def test_inits_at_once_make_one_cluster(database, tmp_path, spawn):
+    command = [BIN / "kmsctl", "init", "--root-key", tmp_path / "root.key", "--token-file", tmp_path / "token", "--json"]
+    inits = [spawn(*command, env=database.env) for _ in range(3)]
+    assert [init.wait(120) for init in inits] == [0, 0, 0]
+    results = [json.loads(line) for init in inits for line in init.log().splitlines() if line.startswith("{")]
+    assert sorted(result["created"] for result in results) == [False, False, True]
+    assert len({result["cluster_id"] for result in results}) == 1 and {result["token"] for result in results} == {""}
+    assert has_token(database, (tmp_path / "token").read_text())
+
+
+def test_coordinators_that_start_at_once_migrate_once(database, short_tmp, spawn):
+    coordinators = [spawn(BIN / "keymill-coordinator", "--listen", f"ipc://{short_tmp}/c{number}", "--worker-listen",
+                          f"ipc://{short_tmp}/w{number}", env={"KEYMILL_DATABASE_URL": database.url})
+                    for number in range(4)]
+    for coordinator in coordinators:
+        coordinator.wait_ready(lambda: "run 'kmsctl init'" in coordinator.log())
+        assert "already" not in coordinator.log()
+    assert database.psql("SELECT count(*) = max(version) FROM schema_migrations") == "t"
+
+
+def test_a_killed_init_is_finished_by_the_next_with_the_files_it_was_given(database, tmp_path, spawn):
+    root_key, token_file = tmp_path / "root.key", tmp_path / "token"
+    token_file.write_text("short")
+    assert b"does not hold a token" in database.init("--root-key", root_key, "--token-file", token_file, status=1).stderr
+    token = "a-token-that-the-operator-brought-along"
+    token_file.write_bytes(f"\ufeff{token}\r\n".encode())
+
+    # The lock stops init in the middle of its transaction.
+    holder = spawn("psql", database.url, "-c", "BEGIN; LOCK tokens; SELECT pg_sleep(120)")
+    wait_until(lambda: database.psql("SELECT count(*) FROM pg_locks WHERE relation = 'tokens'::regclass") == "1")
+    init = spawn(BIN / "kmsctl", "init", "--root-key", root_key, "--token-file", token_file, env=database.env)
+    wait_until(lambda: database.psql("SELECT count(*) FROM pg_locks WHERE relation = 'tokens'::regclass") == "2")
+    init.kill()
+    init.wait()
+    holder.send_signal(2)
+    assert database.psql("SELECT count(*) FROM cluster") == "0"
+
+    made = root_key.read_bytes()
+    root_key.chmod(0o400)
+    assert database.init("--root-key", root_key, "--token-file", token_file).stdout == b""
+    assert has_token(database, token) and root_key.read_bytes() == made
+
+
+@pytest.mark.parametrize("url", [
+    "postgresql://keymill:hunter2-secret@127.0.0.1:{port}/postgres",
+    "postgresql://keymill:x@hunter2-secret@127.0.0.1:{port}/postgres",
+    "postgresql://keymill:hunter2/secret@127.0.0.1:{port}/postgres",
+    "postgresql://keymill:hunter2%zz-secret@127.0.0.1:{port}/postgres",
+    "host=127.0.0.1 port={port} password=hunter2 secret",
+    "keymill:hunter2-secret@127.0.0.1:{port}",
+])
+def test_no_error_repeats_the_password(cluster, tmp_path, url):
+    port = cluster.psql("SHOW port")
+    message = cluster.kmsctl_fails("init", "--root-key", tmp_path / "root.key", KEYMILL_DATABASE_URL=url.format(port=port))
+    assert "database" in message and "hunter2" not in message and "secret" not in message
+    assert not (tmp_path / "root.key").exists()
+
+
+def test_the_root_key_replaces_a_lost_admin_token(make_cluster, tmp_path):
+    cluster = make_cluster()
+    lost, user = cluster.grpc(), cluster.grpc(cluster.new_token(["key.list"]))
+    command = ["admin-token", "--root-key", cluster.dir / "root.key"]
+    cluster.grpc(cluster.kmsctl(*command).decode().strip()).CreateKey(key="made-by-the-new-admin")
+    (tmp_path / "taken").write_text("")
+    cluster.kmsctl_fails(*command, "--revoke-others", "--token-file", tmp_path / "taken")
+    assert len(lost.ListTokens().tokens) == 3
+
+    cluster.kmsctl(*command, "--revoke-others", "--token-file", tmp_path / "token")
+    admin = cluster.grpc((tmp_path / "token").read_text().strip())
+    admin.CreateKey(key="its-reply-follows-the-revocation")
+    with refused("UNAUTHENTICATED"):
+        lost.ListKeys()
+    assert len(user.ListKeys().keys) == len(admin.ListTokens().tokens) == 2
+    assert [record.principal[:9] for record in admin.ListAudit(operation="token.revoke").records] == ["(offline)"] * 2
