@@ -101,12 +101,7 @@ class Cluster:
         return self.env["KEYMILL_TOKEN"]
 
     def address(self, variable: str = "KEYMILL_ADDR", coordinator: int = 1) -> str:
-        """The env file names only the first coordinator's fronts; the others' ports are in the settings."""
-        if variable == "KEYMILL_ADDR" or coordinator == 1:
-            return self.env[variable].split(",")[coordinator - 1]
-        front = {"KEYMILL_GRPC_ADDR": "grpc", "KEYMILL_METRICS_ADDR": "metrics", "VAULT_ADDR": "vault"}[variable]
-        settings = dict(line.split("=", 1) for line in (self.dir / "settings").read_text().splitlines()[1:])
-        return f"{self.env[variable].rsplit(':', 1)[0]}:{settings[f'coordinator-{coordinator}.{front}-port']}"
+        return self.env[variable].split(",")[coordinator - 1]
 
     def front(self, name: str, coordinator: int) -> str:
         """HOST:PORT of any coordinator's nng, grpc, vault or metrics front."""
