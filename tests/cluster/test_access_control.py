@@ -227,7 +227,7 @@ def test_a_retried_token_is_the_same_one_and_is_not_stored(pair):
 
 
 def test_a_flood_does_not_starve_another_principal(pair):
-    """Counts turns, not time: the quiet principal's calls end while nearly all of the flood still waits."""
+    """Counts turns, not time: in one shared queue, each quiet call would wait out all that the flood has queued."""
     admin = pair.grpc()
     key = admin.CreateKey(key=unique(), type="rsa-2048").key.name
     flooder, quiet = pair.grpc(pair.new_token(["*"])), pair.grpc(pair.new_token(["*"]))
@@ -235,12 +235,14 @@ def test_a_flood_does_not_starve_another_principal(pair):
     generations = [flooder.stub.CreateKey.future(pb.CreateKeyRequest(key=unique(), type="rsa-3072"),
                                                  metadata=flooder.metadata) for _ in range(60)]
     batches = [flooder.stub.Batch.future(pb.BatchRequest(calls=[sign] * 5000), metadata=flooder.metadata)
-               for _ in range(3)]
+               for _ in range(8)]
     try:
-        wait_until(lambda: pair.metrics()["keymill_calls_queued"] > 2000, "the flood to queue")
+        wait_until(lambda: pair.metrics()["keymill_calls_queued"] > 3000, "the flood to queue")
+        before = pair.metrics()["keymill_dispatched_total"]
         for _ in range(5):
             quiet.Sign(key=key)
-        assert pair.metrics()["keymill_calls_queued"] > 1000
+        after = pair.metrics()
+        assert after["keymill_calls_queued"] > 3000 and after["keymill_dispatched_total"] - before < 2 * 3000
         for batch in batches:
             batch.cancel()
         quiet.CreateKey(key=unique())
