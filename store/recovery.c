@@ -70,7 +70,7 @@ km_status km_store_drop_unused_wrapping_keys(km_store *store, int64_t *kept) {
     KM_TRY(km_store_note_change(store, KM_CHANGED_CLUSTER, "", ""));
     KM_TRY(km_sql(store,
                   "DELETE FROM wrapping_keys w WHERE " NOT_CURRENT UNUSED_IN("key_versions") UNUSED_IN("card_removals")
-                      UNUSED_IN("cluster_keys"),
+                      UNUSED_IN("card_enrolments") UNUSED_IN("cluster_keys"),
                   NULL, NULL));
     return km_sql_number(store, "SELECT count(DISTINCT id) FROM wrapping_keys WHERE " NOT_CURRENT, NULL, kept);
 }

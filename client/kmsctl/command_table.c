@@ -5,42 +5,44 @@ extern const km_command km_data_commands[];
 extern const km_command km_file_commands[];
 extern const km_command km_key_commands[];
 extern const km_command km_key_material_commands[];
-extern const km_command km_access_commands[];
 extern const km_command km_migrate_commands[];
+extern const km_command km_access_commands[];
 extern const km_command km_role_commands[];
-extern const km_command km_pki_commands[];
 extern const km_command km_cluster_commands[];
 extern const km_command km_top_commands[];
 extern const km_command km_card_commands[];
 extern const km_command km_audit_commands[];
-extern const km_command km_card_commands[];
 extern const km_command km_audit_usage_commands[];
 extern const km_command km_init_commands[];
+extern const km_command km_pki_commands[];
 extern const km_command km_backup_commands[];
 extern const km_command km_root_key_commands[];
 extern const km_command km_doctor_commands[];
 extern const km_command km_dev_commands[];
+extern const km_command km_completion_commands[];
+extern const km_command km_manual_commands[];
 
 const km_command_group km_command_groups[] = {
     {"Operations on data", km_data_commands},
-    {"Files of any size", km_file_commands},
+    {"Operations on data", km_file_commands},
     {"Keys", km_key_commands},
-    {"Key material", km_key_material_commands},
+    {"Keys", km_key_material_commands},
+    {"Keys", km_migrate_commands},
     {"Access", km_access_commands},
-    {"Moving in", km_migrate_commands},
-    {"Service identity", km_role_commands},
-    {"Certificates", km_pki_commands},
-    {"The cluster", km_cluster_commands},
-    {"Watching it", km_top_commands},
-    {"Cards", km_card_commands},
-    {"Audit", km_audit_commands},
-    {"Cards", km_card_commands},
-    {"Audit", km_audit_usage_commands},
-    {"Setting up", km_init_commands},
-    {"Backups", km_backup_commands},
-    {"Root keys", km_root_key_commands},
-    {"Checking", km_doctor_commands},
-    {"A cluster on this machine", km_dev_commands},
+    {"Access", km_role_commands},
+    {"The running cluster", km_cluster_commands},
+    {"The running cluster", km_top_commands},
+    {"The running cluster", km_card_commands},
+    {"The running cluster", km_audit_commands},
+    {"The running cluster", km_audit_usage_commands},
+    {"Setting up and recovery", km_init_commands},
+    {"Setting up and recovery", km_pki_commands},
+    {"Setting up and recovery", km_backup_commands},
+    {"Setting up and recovery", km_root_key_commands},
+    {"Setting up and recovery", km_doctor_commands},
+    {"On this machine", km_dev_commands},
+    {"On this machine", km_completion_commands},
+    {"On this machine", km_manual_commands},
     {0},
 };
 
@@ -80,6 +82,33 @@ const km_command *km_command_next(const km_command *command) {
             passed = row == command;
         }
     return NULL;
+}
+
+size_t km_command_shared_words(const km_command *command, const char *const *words, km_span *rest) {
+    size_t count = 0;
+    for (*rest = km_span_of(command->name); rest->len > 0 && words[count]; count++) {
+        km_span after = *rest;
+        if (!km_span_is(km_span_split(&after, ' '), words[count]))
+            break;
+        *rest = after;
+    }
+    return count;
+}
+
+const km_command *km_command_find(const char *const *words, size_t *depth) {
+    const km_command *found = NULL;
+    size_t found_depth = 0, deepest = 0;
+    for (const km_command *command = km_command_next(NULL); command; command = km_command_next(command)) {
+        km_span rest;
+        size_t shared = km_command_shared_words(command, words, &rest);
+        deepest = KM_MAX(deepest, shared);
+        if (rest.len == 0 && shared > found_depth) {
+            found = command;
+            found_depth = shared;
+        }
+    }
+    *depth = found ? found_depth : deepest;
+    return found;
 }
 
 km_command_line km_command_describe(const km_command *command, km_arena *arena) {

@@ -7,31 +7,18 @@
 
 enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE };
 
-// How many of the words, from the first on, are also the first words of the name. *rest is what is left of the name.
-static int shared_words(const char *name, char **words, km_span *rest) {
-    int count = 0;
-    for (*rest = km_span_of(name); rest->len > 0 && words[count]; count++) {
-        km_span after = *rest;
-        if (!km_span_is(km_span_split(&after, ' '), words[count]))
-            break;
-        *rest = after;
-    }
-    return count;
-}
-
 // Lists the commands that begin with the first `depth` words.
-static void print_commands(FILE *to, char **words, int depth) {
-    const char *example = NULL;
+static void print_commands(FILE *to, const char *const *words, size_t depth) {
+    const char *example = NULL, *title = "";
     fputs("Usage: kmsctl COMMAND [OPTIONS]\n", to);
     for (const km_command_group *group = km_command_groups; group->title; group++) {
-        bool titled = false;
         for (const km_command *command = group->commands; command->name; command++) {
             km_span rest;
-            if (command->traits & KM_CLI_HIDDEN || shared_words(command->name, words, &rest) < depth)
+            if (command->traits & KM_CLI_HIDDEN || km_command_shared_words(command, words, &rest) < depth)
                 continue;
-            if (!titled)
+            if (strcmp(title, group->title) != 0)
                 fprintf(to, "\n%s:\n", group->title);
-            titled = true;
+            title = group->title;
             fprintf(to, "  %-22s %s\n", command->name, command->summary);
             example = example ? example : command->example;
         }
@@ -43,7 +30,7 @@ static bool asks_for_help(const char *word) {
     return word && (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0);
 }
 
-static int explain(char **words, int depth) {
+static int explain(const char *const *words, size_t depth) {
     const char *next = words[depth];
     if (asks_for_help(next)) {
         print_commands(stdout, words, depth);
@@ -90,16 +77,8 @@ int main(int argc, char **argv) {
         memmove(argv + 1, argv + 2, (size_t)(argc - 2) * sizeof *argv);
         argv[argc - 1] = "--help";
     }
-    const km_command *found = NULL;
-    int found_depth = 0, deepest = 0;
-    for (const km_command *command = km_command_next(NULL); command; command = km_command_next(command)) {
-        km_span rest;
-        int depth = shared_words(command->name, argv + 1, &rest);
-        deepest = KM_MAX(deepest, depth);
-        if (rest.len == 0 && depth > found_depth) {
-            found = command;
-            found_depth = depth;
-        }
-    }
-    return found ? run(found, argv + found_depth) : explain(argv + 1, deepest);
+    const char *const *words = (const char *const *)argv + 1;
+    size_t depth;
+    const km_command *found = km_command_find(words, &depth);
+    return found ? run(found, argv + depth) : explain(words, depth);
 }

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/encoding.h"
+#include "store/cards.h"
 #include "store/presence.h"
 #include "store/recovery.h"
 
@@ -113,6 +114,13 @@ static km_status rewrap_own_keys(km_offline *offline, km_span id) {
         KM_TRY(km_store_find_cluster_key(offline->store, types[i], &offline->arena, &version, &public_key_pem));
         KM_TRY(rewrap(offline, version, &offline->arena));
         KM_TRY(km_store_put_cluster_key(offline->store, version, public_key_pem));
+    }
+    Pb__WrappedVersion **enrolments;
+    size_t count;
+    KM_TRY(km_store_list_enrolments(offline->store, &offline->arena, &enrolments, &count));
+    for (size_t i = 0; i < count; i++) {
+        KM_TRY(rewrap(offline, enrolments[i], &offline->arena));
+        KM_TRY(km_store_put_enrolment(offline->store, enrolments[i]));
     }
     return km_transaction_commit(&change);
 }

@@ -76,6 +76,7 @@ static km_status read_key(km_backup *backup, const Pb__BackupKey *record, km_are
 static bool count_record(const Pb__BackupRecord *record, km_backup_counts *counts) {
     switch (record->body_case) {
     case PB__BACKUP_RECORD__BODY_NAMESPACE:
+    case PB__BACKUP_RECORD__BODY_CARD_ENROLMENT:
         return true;
     case PB__BACKUP_RECORD__BODY_POLICY:
         counts->policies++;

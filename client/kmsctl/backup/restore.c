@@ -2,6 +2,7 @@
 // and versions that it lacks: its settings, and what it has trimmed, destroyed or revoked since, stand.
 #include "client/kmsctl/backup/backup.h"
 #include "common/key_type.h"
+#include "store/cards.h"
 #include "store/documents.h"
 #include "store/namespaces.h"
 #include "store/recovery.h"
@@ -84,6 +85,8 @@ static km_status restore_everything(void *context, const Pb__BackupRecord *recor
                                      record->role->role);
     case PB__BACKUP_RECORD__BODY_TOKEN:
         return km_store_put_token(store, record->token->hash.data, record->token->token);
+    case PB__BACKUP_RECORD__BODY_CARD_ENROLMENT:
+        return km_store_put_enrolment(store, record->card_enrolment);
     case PB__BACKUP_RECORD__BODY_AUDIT:
         return km_store_restore_audit_record(store, record->audit);
     default:

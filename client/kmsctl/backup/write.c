@@ -1,6 +1,7 @@
 // From the database to a backup's records.
 #include "client/kmsctl/backup/backup.h"
 #include "common/clock.h"
+#include "store/cards.h"
 #include "store/documents.h"
 #include "store/namespaces.h"
 #include "store/survey.h"
@@ -131,6 +132,10 @@ km_status km_backup_write(km_offline *database, km_output *output, km_backup_cou
     KM_TRY(km_store_list_namespaces(database->store, &database->arena, &namespaces, &count));
     for (size_t i = 0; i < count; i++)
         KM_TRY(write_namespace(&run, namespaces[i]));
+    Pb__WrappedVersion **enrolments;
+    KM_TRY(km_store_list_enrolments(database->store, &database->arena, &enrolments, &count));
+    for (size_t i = 0; i < count; i++)
+        KM_TRY(WRITE(&run, CARD_ENROLMENT, card_enrolment, enrolments[i]));
     KM_TRY(km_store_each_token(database->store, write_token, &run));
     KM_TRY(km_store_each_key(database->store, write_key, &run));
     KM_TRY(km_store_each_audit_record(database->store, write_audit_record, &run));
