@@ -279,11 +279,12 @@ void km_link_socket_free(km_link_socket **link) {
     km_link_socket *self = *link;
     if (!self)
         return;
-    nng_close(self->socket);
+    // Before closing: nng would queue a receive that is begun while it closes, and then free the queue under it.
     nng_aio *aios[] = {self->receiving, self->lingering};
     for (size_t i = 0; i < KM_COUNT(aios); i++)
         if (aios[i])
             nng_aio_stop(aios[i]);
+    nng_close(self->socket);
     // A pipe that was offered while the socket closed gets no notice of its end.
     while (self->peers)
         on_pipe_removed((nng_pipe){self->peers->peer.id}, NNG_PIPE_EV_REM_POST, self);

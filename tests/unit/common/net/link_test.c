@@ -18,7 +18,7 @@ typedef struct {
     km_listener *listener;
     km_dialers *dialers;
     km_dialer *dialer;
-    atomic_uint peer, joins, leaves, echoes, admitted;
+    atomic_uint peer, joins, leaves, echoes, admitted, receiving_us;
     atomic_size_t echoed_bytes;
 } fixture;
 
@@ -52,6 +52,7 @@ static void received(void *context, uint32_t peer, km_message *message) {
     f->echoed_bytes += km_message_span(message).len;
     km_message_free(&message);
     f->echoes++;
+    usleep(f->receiving_us);
 }
 
 static void left(void *context, uint32_t peer) {
@@ -249,6 +250,19 @@ TEST(dialers_can_close_at_any_moment_of_connecting) {
     }
 }
 
+TEST(a_dialer_can_close_while_it_receives) {
+    fixture *f = *state;
+    assert_ok(listen_on(f, f->url, 0));
+    f->receiving_us = 2000;
+    for (unsigned i = 1; i <= 30; i++) {
+        assert_ok(dial(f, f->url));
+        WAIT_FOR(f->joins == i);
+        round_trip(f, km_span_of("hello"));
+        km_dialers_free(&f->dialers);
+    }
+    assert_int_equal(f->leaves, 30);
+}
+
 #define LINK_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -263,6 +277,7 @@ int main(void) {
         LINK_TEST(a_listener_survives_port_probes),
         LINK_TEST(a_dialer_survives_a_port_that_resets_it),
         LINK_TEST(dialers_can_close_at_any_moment_of_connecting),
+        LINK_TEST(a_dialer_can_close_while_it_receives),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

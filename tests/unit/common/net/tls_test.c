@@ -159,6 +159,21 @@ TEST(a_connection_ends_with_its_certificate) {
     WAIT_FOR(fails_with(f, "certificate expired"));
 }
 
+TEST(dialers_can_close_at_any_moment) {
+    fixture *f = *state;
+    uint64_t seed = test_seed();
+    serve(f, KM_TLS_SERVER, "server");
+    for (int i = 0; i < 60; i++) {
+        dial(f, NULL, "ca", NULL);
+        usleep(test_random(&seed) % 3000);
+        if (i % 2) {
+            WAIT_FOR(f->peer);
+            km_dialer_send(f->dialer, f->peer, NULL, 0);
+        }
+    }
+    WAIT_FOR(f->peer);
+}
+
 TEST(unusable_files_are_named) {
     km_tls *tls = NULL;
     const struct {
@@ -222,6 +237,7 @@ int main(void) {
         TLS_TEST(each_bad_certificate_is_refused_with_its_cause),
         TLS_TEST(changed_files_are_used_at_once_and_broken_ones_leave_the_old),
         TLS_TEST(a_connection_ends_with_its_certificate),
+        TLS_TEST(dialers_can_close_at_any_moment),
         TLS_TEST(unusable_files_are_named),
     };
     return cmocka_run_group_tests(tests, make_certificates, remove_certificates);
