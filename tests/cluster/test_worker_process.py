@@ -1,0 +1,133 @@
+"""keymill-worker as a process: pinning, the supervisor, hardening, health, root keys and the drain."""
+
+import hashlib
+import hmac
+import http.client
+import os
+import resource
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from harness import BIN, alive, free_port, run, wait_until
+from harness.keys import new_key
+from harness.workers import is_ready, worker_command, workers_by_pid
+
+CPUS = sorted(os.sched_getaffinity(0))
+
+
+@pytest.fixture(scope="module")
+def bare(make_module_cluster):
+    """Two coordinators, and no workers but those that a test starts."""
+    cluster = make_module_cluster(workers=1, coordinators=2)
+    cluster.kill("worker-1", signal.SIGTERM)
+    return cluster
+
+
+def health(port: int, path: str) -> int:
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
+    try:
+        connection.request("GET", path)
+        return connection.getresponse().status
+    except ConnectionError:
+        return 0
+    finally:
+        connection.close()
+
+
+def threads_of(pid: int) -> list[dict[str, str]]:
+    return [dict(map(str.strip, line.split(":", 1)) for line in path.read_text().splitlines())
+            for path in Path(f"/proc/{pid}/task").glob("*/status")]
+
+
+@pytest.mark.parametrize("sandboxed", [True, False])
+def test_every_thread_is_pinned_and_hardened(bare, spawn, sandboxed):
+    worker = spawn(*worker_command(bare, "--cpus", CPUS[-1], f"--sandbox={str(sandboxed).lower()}"))
+    worker.wait_ready(lambda: is_ready(bare, worker.pid))
+    listed = workers_by_pid(bare)[worker.pid]
+    assert (listed["cpu"], listed["sandboxed"]) == (CPUS[-1], sandboxed)
+    filters = int(threads_of(os.getpid())[0]["Seccomp_filters"]) + sandboxed
+    assert {(thread["Cpus_allowed_list"], thread["NoNewPrivs"], int(thread["Seccomp_filters"]))
+            for thread in threads_of(worker.pid)} == {(str(CPUS[-1]), "1", filters)}
+    assert resource.prlimit(worker.pid, resource.RLIMIT_CORE) == (0, 0)
+    slow = [thread for thread in threads_of(worker.pid) if thread["Name"] == "slow-lane"]
+    assert os.getpriority(os.PRIO_PROCESS, int(slow[0]["Pid"])) == min(19, os.getpriority(os.PRIO_PROCESS, 0) + 5)
+    assert worker.stop() == 0
+
+
+def test_a_low_limit_on_locked_memory_gets_a_warning(bare, spawn):
+    no_privilege = ["setpriv", "--bounding-set=-ipc_lock"] if os.geteuid() == 0 else []
+    worker = spawn("prlimit", "--memlock=65536", *no_privilege, *worker_command(bare))
+    worker.wait_ready(lambda: is_ready(bare, worker.pid))
+    assert "not locked in memory" in worker.log()
+
+
+def test_the_supervisor_runs_a_worker_on_each_core_and_replaces_one_that_dies(bare, spawn):
+    assert len(CPUS) > 1, "this test needs two cores"
+    port, cpus = free_port(), CPUS[:2]
+    supervisor = spawn(*worker_command(bare, "--cpus", f"{cpus[0]},{cpus[1]}", "--health-listen", f"127.0.0.1:{port}",
+                                       "--node", "supervised"))
+
+    def children(without: int = 0) -> list[int]:
+        found = {each["cpu"]: pid for pid, each in workers_by_pid(bare).items()
+                 if each["node"] == "supervised" and pid != without}
+        return list(found.values()) if sorted(found) == cpus else []
+    first = wait_until(children, "a worker on each core")
+    wait_until(lambda: health(port, "/readyz") == 200, "readiness")
+    os.kill(first[0], signal.SIGKILL)
+    second = wait_until(lambda: children(without=first[0]), "another worker on that core")
+    assert first[1] in second
+    assert supervisor.stop() == 0
+    assert not any(map(alive, second))
+
+
+@pytest.mark.parametrize("cpus", [CPUS[0], "all"])
+def test_the_wrong_root_key_ends_the_worker_with_a_message(bare, tmp_path, cpus):
+    key = os.urandom(32)
+    key_id = hmac.digest(key, b"keymill root key id", hashlib.sha256)[:16]
+    (tmp_path / "other.key").write_text(f"keymill-root-key:v1:{key_id.hex()}:{key.hex()}\n")
+    log = run(*worker_command(bare, "--cpus", cpus, root_keys=[tmp_path / "other.key"]), status=1).stderr.decode()
+    assert "wrong root key" in log and key.hex() not in log
+
+
+@pytest.mark.parametrize("options,words", [
+    (["--cpus", "1023"], "may not use"), (["--backend", "tpm"], "use one of software"), (["--group", "a"], "for cards"),
+    (["--root-key", "/nonexistent/root.key"], "No such file"), (["--backend", "pkcs11"], "needs --pkcs11-token"),
+    (["--coordinator", "tcp://127.0.0.1:1"], "ipc:// or tls+tcp://"),
+    (["--coordinator", "tls+tcp://127.0.0.1:1"], "--tls-cert")])
+def test_a_bad_setting_is_named(bare, options, words):
+    assert words in run(*worker_command(bare, *options), status=1).stderr.decode()
+
+
+def test_without_a_coordinator_a_worker_lives_but_is_not_ready(bare, spawn, short_tmp):
+    port = free_port()
+    worker = spawn(BIN / "keymill-worker", "--coordinator", f"ipc://{short_tmp}/none.sock", "--root-key",
+                   bare.dir / "root.key", "--health-listen", f"127.0.0.1:{port}")
+    worker.wait_ready(lambda: "no coordinator can be reached" in worker.log())
+    assert [health(port, path) for path in ("/livez", "/readyz", "/")] == [200, 503, 404]
+
+
+def test_a_drain_finishes_the_key_that_is_being_generated(bare, spawn):
+    worker = spawn(*worker_command(bare))
+    worker.wait_ready(lambda: is_ready(bare, worker.pid))
+    api = bare.grpc()
+    with ThreadPoolExecutor() as pool:
+        created = pool.submit(new_key, api, "rsa-4096")
+        wait_until(lambda: created.done() or any(each.in_flight for each in api.GetClusterStatus().workers), "the job")
+        assert worker.stop(timeout=60) == 0
+        assert created.result()
+
+
+def test_a_silent_coordinator_is_dialled_again_while_the_other_is_served(bare, spawn):
+    worker = spawn(*worker_command(bare))
+    worker.wait_ready(lambda: worker.log().count("serving a coordinator") == 2)
+    api = bare.grpc()
+    bare.send_signal("coordinator-2", signal.SIGSTOP)
+    try:
+        worker.wait_ready(lambda: "gone silent" in worker.log())
+        assert len(api.GenerateRandom(size_bytes=8).random) == 8
+    finally:
+        bare.send_signal("coordinator-2", signal.SIGCONT)
+    worker.wait_ready(lambda: worker.log().count("serving a coordinator") == 3)

@@ -1,0 +1,71 @@
+"""FIPS mode on a real FIPS provider. The default provider is active beside it, so the worker itself must keep off it."""
+
+import os
+import shlex
+import signal
+
+import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from harness import BIN, REPO, clean_env, run
+from harness.keys import body_of, import_key, new_key, pkcs8
+from harness.openssl import sign_and_check
+from harness.rpc import refused
+from harness.workers import worker_command
+
+
+@pytest.fixture(scope="module")
+def setup(make_module_cluster):
+    """A cluster whose only worker is in FIPS mode, and a ciphertext of each kind from before it was."""
+    exports = run(REPO / "tests" / "fips-provider", BIN.parent / "fips", timeout=280).stdout.decode()
+    cluster = make_module_cluster(workers=1)
+    api = cluster.grpc()
+    keys = {name: new_key(api, name) for name in ("aes256-gcm96", "chacha20-poly1305")}
+    old = {name: {"key": key, "ciphertext": api.Encrypt(key=key, plaintext=b"old").ciphertext}
+           for name, key in keys.items()}
+    cluster.kill("worker-1", signal.SIGTERM)
+    cluster.env.update(pair.split("=", 1) for pair in shlex.split(exports)[1:])
+    cluster.up("--worker-arg=--fips")
+    assert [worker["fips"] for worker in cluster.status()["workers"]] == [True]
+    return cluster, api, old
+
+
+def test_it_does_not_start_without_the_provider(setup, tmp_path):
+    env = {**clean_env(), "OPENSSL_CONF": os.devnull, "OPENSSL_MODULES": str(tmp_path)}
+    assert b"needs OpenSSL's FIPS provider" in run(*worker_command(setup[0], "--fips"), env=env, status=1).stderr
+
+
+def test_unapproved_types_are_refused_by_name(setup):
+    _, api, old = setup
+    with refused("FAILED_PRECONDITION", "chacha20-poly1305 is not approved in FIPS mode"):
+        new_key(api, "chacha20-poly1305")
+    with refused("FAILED_PRECONDITION", "chacha20-poly1305 is not approved in FIPS mode"):
+        api.Decrypt(**old["chacha20-poly1305"])
+    assert api.Decrypt(**old["aes256-gcm96"]).plaintext == b"old"
+
+
+def test_the_modules_own_nonces_differ_and_open_anywhere(setup):
+    api, secret = setup[1], os.urandom(32)
+    key = import_key(api, "aes256-gcm96", secret)
+    bodies = []
+    for size in range(100):
+        sealed = api.Encrypt(key=key, plaintext=bytes(size), associated_data=b"a" * (size % 2)).ciphertext
+        assert api.Decrypt(key=key, ciphertext=sealed, associated_data=b"a" * (size % 2)).plaintext == bytes(size)
+        bodies.append(body_of(sealed))
+        assert AESGCM(secret).decrypt(bodies[-1][:12], bodies[-1][12:], b"a" * (size % 2)) == bytes(size)
+    assert len({body[:12] for body in bodies}) == len(bodies)
+
+
+def test_every_approved_kind_of_key_works(setup, tmp_path):
+    cluster, api, _ = setup
+    rsa_key = new_key(api, "rsa-2048")
+    sign_and_check(cluster, tmp_path, rsa_key, padding="pkcs1v15")
+    sign_and_check(cluster, tmp_path, rsa_key, padding="pss", salt="digest")
+    sign_and_check(cluster, tmp_path, new_key(api, "ecdsa-p256"))
+    sign_and_check(cluster, tmp_path, import_key(api, "ecdsa-p384", pkcs8(ec.generate_private_key(ec.SECP384R1()))))
+    for options in ({"key": rsa_key}, {"key": new_key(api, "aes128-gcm96", derived=True), "context": b"c"}):
+        assert api.Decrypt(ciphertext=api.Encrypt(plaintext=b"x", **options).ciphertext, **options).plaintext == b"x"
+    options = {"key": new_key(api, "ed25519"), "input": b"m"}
+    assert api.Verify(signature=api.Sign(**options).signature, **options).valid
+    assert api.VerifyHmac(hmac=api.Hmac(**options).hmac, **options).valid
