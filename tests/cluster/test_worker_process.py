@@ -52,8 +52,9 @@ def test_every_thread_is_pinned_and_hardened(bare, spawn, sandboxed):
     assert {(thread["Cpus_allowed_list"], thread["NoNewPrivs"], int(thread["Seccomp_filters"]))
             for thread in threads_of(worker.pid)} == {(str(CPUS[-1]), "1", filters)}
     assert resource.prlimit(worker.pid, resource.RLIMIT_CORE) == (0, 0)
-    slow = [thread for thread in threads_of(worker.pid) if thread["Name"] == "slow-lane"]
-    assert os.getpriority(os.PRIO_PROCESS, int(slow[0]["Pid"])) == min(19, os.getpriority(os.PRIO_PROCESS, 0) + 5)
+    ours = os.getpriority(os.PRIO_PROCESS, 0)
+    niceness = sorted(os.getpriority(os.PRIO_PROCESS, int(thread["Pid"])) for thread in threads_of(worker.pid))
+    assert niceness[-2:] == [ours, min(ours + 5, 19)], "only key generation runs at a lower priority"
     assert worker.stop() == 0
 
 
