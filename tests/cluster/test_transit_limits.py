@@ -1,0 +1,163 @@
+"""Clients that are idle, slow, deaf or too large: each is refused or timed out, and the others are served."""
+
+import contextlib
+import json
+import os
+import resource
+import select
+import socket
+
+import pytest
+
+from harness import resident_bytes, wait_until
+from harness.transit import Transit
+
+MIB = 1 << 20
+
+
+@pytest.fixture(scope="module")
+def own(make_module_cluster):
+    return make_module_cluster("--coordinator-arg=--vault-io-timeout=3s", "--coordinator-arg=--vault-mount=transit,kms")
+
+
+@pytest.fixture
+def transit(own):
+    """Afterwards the same coordinator must still serve, and have let go of the test's connections."""
+    client, pid = Transit(own.env["VAULT_ADDR"], own.token), own.pid("coordinator-1")
+    before = descriptors(own)
+    yield client
+    assert client.decrypt("probe", client.encrypt("probe", b"alive")) == b"alive" and own.pid("coordinator-1") == pid
+    wait_until(lambda: descriptors(own) < before + 20, "connections to close")
+
+
+@pytest.fixture
+def connect(transit):
+    with contextlib.ExitStack() as stack:
+        yield lambda: stack.enter_context(socket.create_connection(transit.endpoint, timeout=60))
+
+
+def descriptors(cluster):
+    return len(os.listdir(f"/proc/{cluster.pid('coordinator-1')}/fd"))
+
+
+def memory(cluster):
+    return resident_bytes(cluster.pid("coordinator-1"))
+
+
+def request(transit, path, body=b"", length=None):
+    return (f"POST /v1/transit/{path} HTTP/1.1\r\nX-Vault-Token: {transit.token}\r\n"
+            f"Content-Length: {length or len(body)}\r\n\r\n").encode() + body
+
+
+def was_dropped(link):
+    poll = select.poll()
+    poll.register(link, select.POLLRDHUP)
+    return bool(poll.poll(0))
+
+
+def test_ten_thousand_idle_connections(own, transit, connect):
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    assert hard > 10500, "this test needs a higher limit on open files (ulimit -Hn)"
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    before, links = memory(own), []
+    for _ in range(10000):
+        links.append(connect())
+        links[-1].sendall(b"HEAD /v1/sys/health HTTP/1.1\r\n\r\n")
+        if len(links) % 500 == 0:  # Stays within the listener's backlog.
+            assert links[-1].recv(1000).startswith(b"HTTP/1.1 200")
+    assert descriptors(own) > 10000 and memory(own) - before < 100 * MIB
+    assert transit.post("random") and not was_dropped(links[0])
+
+
+def test_a_client_that_sends_slowly_is_dropped(transit, connect):
+    slow_head, slow_body = connect(), connect()
+    slow_head.sendall(b"GET /v1/sys/health HTTP/1.1\r\nX-Slow: ")
+    slow_body.sendall(request(transit, "random", length=100000))
+
+    def drip():
+        assert transit.post("random")
+        for link in (slow_head, slow_body):
+            with contextlib.suppress(OSError):
+                link.send(b" ")
+        return was_dropped(slow_head) and was_dropped(slow_body)
+    wait_until(drip, "both to be dropped", timeout=30)
+
+
+def test_a_client_that_never_reads_is_dropped(own, transit, connect):
+    before, open_before, deaf = memory(own), descriptors(own), connect()
+    deaf.setblocking(False)
+    assert deaf.send(request(transit, "random/131072") * 10000) > 50000  # Asks for 1.7 GB.
+    wait_until(lambda: descriptors(own) > open_before, "it to be accepted")
+
+    def dropped():
+        assert transit.post("random") and memory(own) - before < 50 * MIB
+        try:
+            deaf.send(b"\r\n")
+        except BlockingIOError:
+            return False
+        except ConnectionError:
+            return True
+    wait_until(dropped, "it to be dropped", timeout=30)
+
+
+def test_unfinished_large_bodies_take_bounded_memory(own, transit, connect):
+    before, links = memory(own), [connect() for _ in range(24)]
+    for link in links:  # 720 MiB in all.
+        with contextlib.suppress(OSError):
+            link.sendall(request(transit, "random", bytes(30 * MIB), length=31 * MIB))
+        assert memory(own) - before < 300 * MIB and transit.post("random")
+
+
+def test_oversized_requests_are_refused_before_they_end(transit, connect):
+    for text, status in ((request(transit, "random", length=32 * MIB + 1), b"413"),
+                         (b"GET / HTTP/1.1\r\nX: " + b"x" * 40000, b"431"),
+                         (b"GET / HTTP/1.1\r\n" + b"X: y\r\n" * 101, b"431"), (b"\0junk", b"400")):
+        link = connect()
+        link.sendall(text)
+        head, body = link.makefile("rb").read().split(b"\r\n\r\n")
+        assert head.split()[1] == status and json.loads(body)["errors"]
+
+
+def test_deep_or_wide_json_is_refused(transit):
+    for body, words in ((b'{"a":' + b"[" * MIB, "deeper"), (b'{"a":[' + b"0," * MIB + b"0]}", "values")):
+        reply = transit.call("POST", "random", body)
+        assert reply.status == 400 and words in reply.json["errors"][0]
+
+
+def test_clients_that_leave_in_mid_request_do_no_harm(transit, connect):
+    signer = transit.new_key("ecdsa-p384")
+    batch = json.dumps({"batch_input": [{"input": ""}] * 3000}).encode()
+    for i in range(40):
+        for text in (request(transit, f"encrypt/new-{i}", b'{"plaintext":""}'), request(transit, "nowhere"),
+                     request(transit, f"sign/{signer}", batch)):
+            with connect() as link:
+                link.sendall(text)
+    wait_until(lambda: transit.call("POST", f"sign/{signer}").status == 200, "the abandoned work to clear")
+
+
+def test_pipelining_chunks_and_continue(transit, connect):
+    link = connect()
+    replies = link.makefile("rb")
+    link.sendall(request(transit, "random/1") + request(transit, "random/2").replace(
+        b"Content-Length: 0", b"Transfer-Encoding: chunked\r\nExpect: 100-continue\r\nConnection: close"))
+    lines = []
+    while not lines or not lines[-1].startswith(b"HTTP/1.1 100"):
+        lines.append(replies.readline())
+        assert lines[-1]
+    link.sendall(b'4\r\n{"fo\r\nc\r\nrmat":"hex"}\r\n0\r\n\r\n')
+    results = [json.loads(line)["data"]["random_bytes"] for line in lines + replies.readlines() if line[:1] == b"{"]
+    assert results[0].endswith("==") and len(bytes.fromhex(results[1])) == 2
+
+
+def test_every_mount_shows_the_same_keys(transit):
+    assert sorted(transit.get("/sys/mounts")) == ["kms/", "transit/"]
+    assert transit.decrypt("same", transit.post("/kms/encrypt/same", plaintext="YQ==")["ciphertext"]) == b"a"
+
+
+def test_without_a_worker_it_is_sealed_and_says_to_retry(own, transit):
+    own.kill("worker-1")
+    wait_until(lambda: transit.call("GET", "/sys/health").status == 503, "the loss to show")
+    assert transit.call("GET", "/sys/health?sealedcode=299").status == 299
+    assert transit.call("GET", "/sys/seal-status").json["sealed"] is True
+    assert transit.call("POST", "random").status == 503
+    own.up()

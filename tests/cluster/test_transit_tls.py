@@ -1,0 +1,96 @@
+"""The Transit front over TLS, and logging in through it."""
+
+import http.client
+import os
+import socket
+import ssl
+import time
+
+import jwt
+import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from harness import BIN, run
+from harness.transit import Transit
+
+ISSUER = "https://kubernetes.default.svc"
+SIGNER = rsa.generate_private_key(65537, 2048)
+
+
+@pytest.fixture(scope="module")
+def pki(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pki")
+    run(BIN / "kmsctl", "pki", "init", "--dir", folder)
+    run(BIN / "kmsctl", "pki", "issue", "coordinator", "kms", "--dir", folder, "--ip", "127.0.0.1")
+    for role, name in (("client", "billing"), ("client", "other"), ("worker", "impostor")):
+        run(BIN / "kmsctl", "pki", "issue", role, name, "--dir", folder, "--dns", name.replace("impostor", "billing"))
+    (folder / "accounts.pem").write_bytes(
+        SIGNER.public_key().public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def secure(make_module_cluster, pki):
+    flags = {"tls-cert": pki / "kms.crt", "tls-key": pki / "kms.key", "client-ca": pki / "client-ca.crt",
+             "jwt-keys": pki / "accounts.pem", "jwt-issuer": ISSUER}
+    cluster = make_module_cluster(*(f"--coordinator-arg=--{name}={value}" for name, value in flags.items()))
+    cluster.kmsctl("role", "write", "billing", "--policy", "admin", "--certificate-name", "billing",
+                   "--service-account", "shop/billing")
+    return cluster
+
+
+def client(cluster, pki, token="", certificate=None):
+    context = ssl.create_default_context(cafile=pki / "coordinator-ca.crt")
+    if certificate:
+        context.load_cert_chain(pki / f"{certificate}.crt", pki / f"{certificate}.key")
+    return Transit(cluster.env["VAULT_ADDR"], token, context)
+
+
+def test_small_and_large_calls(secure, pki):
+    transit = client(secure, pki, secure.token)
+    for plaintext in (b"a", os.urandom(4 << 20)):
+        assert transit.decrypt("k", transit.encrypt("k", plaintext)) == plaintext
+
+
+def test_requests_in_records_that_arrive_together(secure, pki):
+    transit = client(secure, pki)
+    with transit.tls.wrap_socket(socket.create_connection(transit.endpoint, 60), server_hostname="127.0.0.1") as link:
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+        for version in ["1.1"] * 19 + ["1.0"]:
+            link.sendall(f"POST /v1/transit/random HTTP/{version}\r\nX-Vault-Token: {secure.token}\r\n\r\n".encode())
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
+        assert link.makefile("rb").read().count(b"random_bytes") == 20
+
+
+def test_plaintext_and_old_tls_get_no_answer(secure, pki):
+    old = client(secure, pki)
+    old.tls.maximum_version = ssl.TLSVersion.TLSv1_2
+    for transit in (old, Transit(secure.env["VAULT_ADDR"])):
+        with pytest.raises((OSError, http.client.HTTPException)):
+            transit.call("GET", "/sys/health")
+
+
+def test_login_with_a_certificate(secure, pki):
+    lease = client(secure, pki, "a stale token", "billing").post("/auth/cert/login", name="billing")
+    assert lease["policies"] == ["admin"] and lease["lease_duration"] > 0
+    assert client(secure, pki, lease["client_token"]).post("random")
+    for certificate in (None, "other"):
+        client(secure, pki, certificate=certificate).refuses("/auth/cert/login", 403, name="billing")
+    with pytest.raises(OSError):
+        client(secure, pki, certificate="impostor").call("POST", "/auth/cert/login", {"name": "billing"})
+
+
+def test_login_with_a_service_account(secure, pki):
+    """The token is signed here in the form that kube-apiserver uses."""
+    def token(**changes):
+        claims = {"iss": ISSUER, "aud": ["keymill"], "sub": "system:serviceaccount:shop:billing",
+                  "exp": int(time.time()) + 600}
+        return jwt.encode({**claims, **changes}, SIGNER, "RS256")
+
+    transit = client(secure, pki)
+    lease = transit.post("/auth/kubernetes/login", role="billing", jwt=token())
+    assert transit.with_token(lease["client_token"]).post("random")
+    for changes in ({"aud": ["other"]}, {"exp": 1}):
+        transit.refuses("/auth/kubernetes/login", 403, role="billing", jwt=token(**changes))
+    assert "'jwt'" in client(secure, pki, certificate="billing").refuses("/auth/kubernetes/login", role="billing")
