@@ -1,0 +1,122 @@
+"""Logins with service-account tokens that PyJWT makes. tests/slow has those of a real kube-apiserver."""
+
+import base64
+import hashlib
+import hmac
+import json
+import time
+
+import jwt
+import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+
+from harness.rpc import pb, refused
+
+ISSUER = "https://kubernetes.default.svc"
+KEYS = {"RS256": rsa.generate_private_key(65537, 2048), "ES256": ec.generate_private_key(ec.SECP256R1()),
+        "ES384": ec.generate_private_key(ec.SECP384R1()), "ES512": ec.generate_private_key(ec.SECP521R1())}
+
+
+def pem_of(*algorithms: str) -> bytes:
+    form = serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
+    return b"".join(KEYS[name].public_key().public_bytes(*form) for name in algorithms)
+
+
+def encode(data: bytes) -> str:
+    return base64.urlsafe_b64encode(data).decode().rstrip("=")
+
+
+def jwk_of(algorithm: str) -> dict:
+    key = KEYS[algorithm].public_key()
+    numbers, width = key.public_numbers(), (key.key_size + 7) // 8
+    if algorithm == "RS256":
+        return {"kty": "RSA", "n": encode(numbers.n.to_bytes(width, "big")), "e": "AQAB"}
+    return {"kty": "EC", "crv": f"P-{key.key_size}", "x": encode(numbers.x.to_bytes(width, "big")),
+            "y": encode(numbers.y.to_bytes(width, "big"))}
+
+
+def token(algorithm: str = "RS256", headers: dict | None = None, **changes) -> str:
+    claims = {"iss": ISSUER, "sub": "system:serviceaccount:shop:billing", "aud": ["other", "keymill"],
+              "exp": int(time.time()) + 600, **changes}
+    return jwt.encode({name: value for name, value in claims.items() if value is not None}, KEYS[algorithm], algorithm,
+                      headers)
+
+
+@pytest.fixture(scope="module")
+def keys_file(tmp_path_factory):
+    return tmp_path_factory.mktemp("issuer") / "keys"
+
+
+@pytest.fixture(scope="module")
+def issuing(make_module_cluster, keys_file):
+    cluster = make_module_cluster(f"--coordinator-arg=--jwt-keys={keys_file}", f"--coordinator-arg=--jwt-issuer={ISSUER}")
+    cluster.kmsctl("role", "write", "billing", "--policy", "admin", "--service-account", "shop/billing")
+    return cluster
+
+
+@pytest.fixture
+def log_in(issuing, keys_file):
+    keys_file.write_bytes(pem_of(*KEYS))
+    anonymous = issuing.grpc("")
+    return lambda text, role="billing": anonymous.Login(role=role, jwt=text)
+
+
+@pytest.mark.parametrize("algorithm", KEYS)
+def test_each_algorithm_logs_in_with_pem_and_with_jwks(log_in, keys_file, algorithm):
+    assert log_in(token(algorithm)).token.principal == "kubernetes:shop/billing"
+    keys_file.write_text(json.dumps({"keys": [{"kty": "OKP"}, jwk_of(algorithm)]}), encoding="utf-16")
+    assert log_in(token(algorithm, aud="keymill") + "\r\n").token.policies == ["admin"]
+
+
+@pytest.mark.parametrize("changes, words", [
+    ({"exp": 1}, "has expired"), ({"exp": None}, "no expiry"), ({"exp": "never"}, "no expiry"),
+    ({"nbf": 1 << 40}, "not valid yet"), ({"iss": "https://elsewhere"}, "another issuer"), ({"iss": None}, "issuer"),
+    ({"aud": ["keymill2"]}, "audience 'keymill'"), ({"aud": None}, "audience"), ({"sub": "alice"}, "no service account"),
+    ({"sub": "system:serviceaccount:shop:billing\0x"}, "no service account"),
+    ({"headers": {"crit": ["b64"]}}, "plain RS256"), ({"padding": "x" * 20000}, "over the limit"),
+])
+def test_a_token_with_a_wrong_claim_is_refused(log_in, changes, words):
+    with refused("UNAUTHENTICATED", words):
+        log_in(token(**changes))
+
+
+def test_a_token_that_the_issuer_did_not_sign_is_refused(log_in):
+    head, body, signature = token().split(".")
+    other_body = token(sub="system:serviceaccount:shop:billing2").split(".")[1]
+    symmetric = encode(b'{"alg":"HS256"}') + "." + body
+    for forged in [f"{head}.{other_body}.{signature}", f"{head}.{body}.", f"{head}.{body}.{signature[:-8]}", "..", "x",
+                   encode(b'{"alg":"none"}') + f".{body}.AAAA", token("ES256").rsplit(".", 1)[0] + "." + "A" * 86,
+                   symmetric + "." + encode(hmac.digest(pem_of("RS256"), symmetric.encode(), hashlib.sha256))]:
+        with refused("UNAUTHENTICATED", "signed"):
+            log_in(forged)
+
+
+def test_another_account_and_a_missing_role_get_the_same_refusal(log_in):
+    with refused("PERMISSION_DENIED", "no role 'billing' admits 'shop/shipping'"):
+        log_in(token(sub="system:serviceaccount:shop:shipping"))
+    with refused("PERMISSION_DENIED", "no role 'missing' admits 'shop/billing'"):
+        log_in(token(), role="missing")
+
+
+def test_a_key_that_leaves_the_file_stops_working_at_once(log_in, keys_file, issuing):
+    log_in(token())
+    keys_file.write_bytes(pem_of("ES256"))
+    with refused("UNAUTHENTICATED", "issuer's keys"):
+        log_in(token())
+    keys_file.write_bytes(pem_of("ES256")[:90])
+    with refused("UNAVAILABLE", "--jwt-keys"):
+        log_in(token("ES256"))
+    assert "PEM is damaged" in issuing.log("coordinator-1")
+
+
+def test_a_role_belongs_to_its_namespace(log_in, issuing):
+    issuing.grpc().CreateNamespace(name="tenant")
+    with refused("PERMISSION_DENIED", "no role"):
+        issuing.grpc("", "tenant").Login(role="billing", jwt=token())
+    issuing.grpc(namespace="tenant").PutRole(role=pb.Role(name="billing", policies=["admin"], service_accounts=["*/*"]))
+    login = issuing.grpc("", "tenant").Login(role="billing", jwt=token())
+    with refused("PERMISSION_DENIED"):
+        issuing.grpc(login.secret, "default").ListKeys()
+    with refused("FAILED_PRECONDITION", "not renewable"):
+        issuing.grpc(login.secret).RenewSelf()

@@ -1,0 +1,141 @@
+"""The nng links of real processes under bad traffic on loopback: port probes, broken frames, ports that reset."""
+
+import contextlib
+import socket
+import ssl
+import struct
+import time
+
+import pytest
+
+from harness import BIN, REPO, free_port, run
+from harness.rpc import pb
+from harness.tls_node import tls_node
+
+REQ_GREETING, REP_GREETING = b"\0SP\0\0\x30\0\0", b"\0SP\0\0\x31\0\0"
+REQUEST_ID = b"\x80\0\0\1"
+
+
+@pytest.fixture(scope="module")
+def node(make_module_cluster):
+    with tls_node(make_module_cluster()) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def plain_port(node) -> int:
+    return int(node.cluster.address().rsplit(":", 1)[1])
+
+
+def end_with_fin_and_reset(connection: socket.socket) -> None:
+    """The ending that makes Linux report EPIPE, which nng mistakes for a close of its own."""
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    with connection, contextlib.suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
+
+
+def probe(port: int, first_bytes: bytes, count: int) -> None:
+    for i in range(count):
+        connection = socket.create_connection(("127.0.0.1", port), 30)
+        connection.sendall(first_bytes)
+        end_with_fin_and_reset(connection)
+        if i % 20 == 19:
+            time.sleep(0.005)  # Stays under the listen backlog.
+
+
+def client_hello() -> bytes:
+    outgoing = ssl.MemoryBIO()
+    with contextlib.suppress(ssl.SSLWantReadError):
+        ssl.create_default_context().wrap_bio(ssl.MemoryBIO(), outgoing, server_hostname="localhost").do_handshake()
+    return outgoing.read()
+
+
+class RawClient(contextlib.AbstractContextManager):
+    """nng's TCP framing, by hand."""
+
+    def __init__(self, port: int) -> None:
+        self.socket = socket.create_connection(("127.0.0.1", port), 30)
+        self.stream = self.socket.makefile("rb")
+        self.socket.sendall(REQ_GREETING)
+        assert self.stream.read(8) == REP_GREETING
+
+    def ask(self, frame: bytes):
+        self.socket.sendall(struct.pack(">Q", 4 + len(frame)) + REQUEST_ID + frame)
+        (length,) = struct.unpack(">Q", self.stream.read(8))
+        return pb.ReplyFrame.FromString(self.stream.read(length)[4:])
+
+    def __exit__(self, *_) -> None:
+        self.stream.close()
+        self.socket.close()
+
+
+def test_the_plain_listener_survives_port_probes(node, plain_port):
+    probe(plain_port, b"", 1000)
+    node.cluster.kmsctl("key", "list")
+
+
+def test_the_tls_listeners_survive_port_probes(node):
+    context = ssl.create_default_context(cafile=node.pki.ca_file)
+    for port in (node.ports["nng"], node.ports["worker"]):
+        probe(port, client_hello(), 200)
+        probe(port, b"", 100)
+        probe(port, b"GET / HTTP/1.1\r\n\r\n", 20)
+        for sent in range(9):
+            secure = context.wrap_socket(socket.create_connection(("127.0.0.1", port), 30), server_hostname="localhost")
+            with contextlib.suppress(OSError):
+                secure.sendall(REQ_GREETING[:sent])
+            end_with_fin_and_reset(secure)
+    node.run("key", "list")
+    worker = node.start_worker()
+    worker.wait_ready(lambda: "serving a coordinator" in worker.log())
+    worker.stop()
+
+
+def test_broken_frames_are_answered_with_their_cause_and_the_connection_goes_on(node, plain_port):
+    def frame(**fields) -> bytes:
+        return pb.RequestFrame(token=node.cluster.token, **{"protocol": 1, **fields}).SerializeToString()
+    good = pb.Call(id=1, generate_random=pb.GenerateRandomRequest(size_bytes=8))
+    with RawClient(plain_port) as client:
+        for broken, words in [(b"\xff" * 20, "broken frame"), (frame(calls=[good])[:-3], "broken frame"),
+                              (b"", "protocol is 0"), (frame(protocol=2), "protocol is 2"),
+                              (frame(calls=[pb.Call()] * 10001), "over the limit")]:
+            assert words in client.ask(broken).fault
+        assert "holds no request" in client.ask(frame(calls=[pb.Call(id=2)])).results[0].message
+        assert len(client.ask(frame(calls=[good])).results[0].generate_random.random) == 8
+
+
+@pytest.mark.parametrize("length", [0, 3, (8 << 20) + 5, 1 << 62])
+def test_a_message_without_a_header_or_over_the_limit_ends_only_its_connection(node, plain_port, length):
+    with RawClient(plain_port) as client, contextlib.suppress(ConnectionResetError):
+        client.socket.sendall(struct.pack(">Q", length) + b"abc"[:length])
+        assert client.stream.read(1) == b""
+    node.cluster.kmsctl("key", "list")
+
+
+def test_a_worker_keeps_dialling_a_port_that_reset_it(node):
+    with socket.create_server(("127.0.0.1", free_port())) as resetter:
+        resetter.settimeout(60)
+        url = f"tls+tcp://127.0.0.1:{resetter.getsockname()[1]}"
+        worker = node.start_worker(url=url)
+        for _ in range(5):
+            end_with_fin_and_reset(resetter.accept()[0])
+    coordinator = node.start("keymill-coordinator", "--worker-listen", url, *node.pki.coordinator_options(),
+                             env=node.cluster.env)
+    worker.wait_ready(lambda: "serving a coordinator" in worker.log())
+    worker.stop()
+    coordinator.stop()
+
+
+def test_a_client_passes_over_a_dead_address_and_names_it_when_it_is_the_only_one(node):
+    dead = f"tcp://127.0.0.1:{free_port()}"
+    node.cluster.kmsctl("key", "list", KEYMILL_ADDR=f"{dead},{node.cluster.address()}")
+    assert f"no coordinator is reachable: cannot connect to {dead}" in node.cluster.kmsctl_fails(
+        "key", "list", KEYMILL_ADDR=dead)
+
+
+def test_the_shared_library_exports_its_header_and_nothing_else():
+    headers = (REPO / "client/include/keymill.h").read_text() + (REPO / "common/include/keymill/types.h").read_text()
+    declared = {line.split("(")[0].split()[-1].lstrip("*") for line in headers.splitlines()
+                if line.startswith("KM_PUBLIC")}
+    symbols = run("nm", "--dynamic", "--defined-only", BIN.parent / "lib" / "libkeymill.so.1").stdout.decode()
+    assert {line.split()[2].split("@")[0] for line in symbols.splitlines()} == declared | {"KEYMILL_1"}

@@ -1,0 +1,183 @@
+"""TLS on every link, `kmsctl pki`, and logins with client certificates."""
+
+import json
+import socket
+import ssl
+
+import grpc
+import hvac
+import pytest
+
+from harness import BIN, free_port, run, unique, wait_until
+from harness.pki import Pki
+from harness.rpc import Client, pb, refused
+from harness.tls_node import tls_node
+
+BILLING = "spiffe://example.org/shop/billing"
+
+
+@pytest.fixture(scope="module")
+def node(make_module_cluster):
+    with tls_node(make_module_cluster()) as started:
+        started.pki.issue("client", "billing", "--spiffe", BILLING)
+        started.pki.issue("client", "shipping", "--dns", "shipping.example.org")
+        yield started
+
+
+@pytest.fixture
+def key(node) -> str:
+    """A key, and a policy of the same name that may encrypt with it."""
+    name = node.cluster.new_key()
+    node.cluster.grpc().PutPolicy(policy=pb.Policy(name=name, rules=[pb.Rule(operations=["encrypt"], keys=[name])]))
+    return name
+
+
+def served_certificate(node, port: str, highest=ssl.TLSVersion.TLSv1_3) -> dict:
+    context = ssl.create_default_context(cafile=node.pki.ca_file)
+    context.verify_flags |= ssl.VERIFY_X509_STRICT
+    context.maximum_version = highest
+    with socket.create_connection(("127.0.0.1", node.ports[port]), 30) as plain:
+        with context.wrap_socket(plain, server_hostname="localhost") as secure:
+            return secure.getpeercert()
+
+
+@pytest.mark.parametrize("port", ["nng", "worker", "grpc", "vault"])
+def test_every_port_takes_tls_1_3_and_nothing_older(node, port):
+    assert ("IP Address", "127.0.0.1") in served_certificate(node, port)["subjectAltName"]
+    with pytest.raises(OSError):
+        served_certificate(node, port, ssl.TLSVersion.TLSv1_2)
+
+
+def test_the_largest_input_crosses_both_tls_hops(node, key):
+    plaintext = bytes(range(256)) * (4 << 12)
+    ciphertext = node.run("encrypt", key, stdin=plaintext).stdout
+    assert node.run("decrypt", key, stdin=ciphertext).stdout == plaintext
+
+
+def test_a_client_certificate_cannot_join_as_a_worker(node):
+    impostor = node.start_worker("billing")
+    impostor.wait_ready(lambda: "it refused our certificate" in impostor.log())
+    assert str(impostor.pid) not in [json.loads(line).get("worker_pid") for line in node.coordinator.log().splitlines()]
+    impostor.stop()
+
+
+def test_a_worker_certificate_is_no_client_certificate(node):
+    assert "it refused our certificate" in node.refusal("key", "list", certificate="worker")
+
+
+def test_a_client_names_the_authority_that_it_does_not_trust(node):
+    assert "not trusted" in node.refusal("key", "list", "--ca-file", node.dir / "client-ca.crt")
+
+
+def test_a_coordinator_refuses_one_authority_for_both_clients_and_workers(node):
+    shared = node.dir / "worker-ca.crt"
+    done = node.cluster.run(BIN / "keymill-coordinator", "--worker-listen", f"tls+tcp://127.0.0.1:{free_port()}",
+                            *node.pki.pair("coordinator"), "--client-ca", shared, "--worker-ca", shared, status=1)
+    assert b"could join as a worker" in done.stderr
+
+
+def test_certificates_reload_without_a_restart(node, key):
+    before = served_certificate(node, "nng")["serialNumber"]
+    node.pki.issue("coordinator", "coordinator", "--ip", "127.0.0.1", "--dns", "localhost", "--replace")
+    serials = {served_certificate(node, port)["serialNumber"] for port in node.ports}
+    assert len(serials) == 1 and before not in serials
+    node.run("encrypt", key)
+
+    # Likewise for a worker, inside its sandbox.
+    node.pki.issue("client", "renewed")
+    worker = node.start_worker("renewed")
+    worker.wait_ready(lambda: "it refused our certificate" in worker.log())
+    node.pki.issue("worker", "renewed", "--replace")
+    worker.wait_ready(lambda: "serving a coordinator" in worker.log())
+    worker.stop()
+
+
+def test_a_certificate_logs_in_to_the_role_that_names_it(node, key):
+    node.run("role", "write", key, "--policy", key, "--certificate-name", "spiffe://example.org/shop/*")
+    login = json.loads(node.run("login", key, "--json", certificate="billing", token="").stdout)
+    assert (login["token"]["principal"], login["token"]["policies"]) == (BILLING, [key])
+    ciphertext = node.run("encrypt", key, token=login["secret"]).stdout
+    assert "permission denied" in node.refusal("decrypt", key, stdin=ciphertext, token=login["secret"])
+    node.run("encrypt", key, "--role", key, certificate="billing", token="")
+
+    assert "no role" in node.refusal("login", key, certificate="shipping", token="")
+    assert "needs a service-account token, or a client certificate" in node.refusal("login", key, token="")
+    node.run("role", "delete", key, "--yes")
+    assert "no role" in node.refusal("encrypt", key, "--role", key, certificate="billing", token="")
+
+    def logins() -> set[tuple[str, str]]:
+        records = node.cluster.grpc().ListAudit(page_size=1000).records
+        return {(each.principal, each.outcome) for each in records if each.operation == "login"}
+    assert (BILLING, "ok") in logins()
+    wait_until(lambda: any(outcome != "ok" for _, outcome in logins()), "the refused logins to be audited")
+
+
+def test_a_dns_pattern_does_not_match_a_spiffe_id(node, key):
+    node.pki.issue("client", "lookalike", "--spiffe", "spiffe://elsewhere/shipping.example.org")
+    node.run("role", "write", key, "--policy", key, "--certificate-name", "*.example.org")
+    node.run("login", key, certificate="shipping", token="")
+    assert "no role" in node.refusal("login", key, certificate="lookalike", token="")
+
+
+def test_certificates_log_in_over_grpc_and_vaults_api(node, key):
+    node.run("role", "write", key, "--policy", key, "--certificate-name", BILLING)
+    files = [node.pki.ca_file, node.dir / "billing.key", node.dir / "billing.crt"]
+    client = Client(f"localhost:{node.ports['grpc']}",
+                    credentials=grpc.ssl_channel_credentials(*(path.read_bytes() for path in files)))
+    assert client.Login(role=key).token.principal == BILLING
+    client.close()
+    vault = hvac.Client(node.vault_url, token="", verify=str(files[0]), cert=(str(files[2]), str(files[1])))
+    vault.session.trust_env = False
+    vault.login("/v1/auth/cert/login", json={"name": key})
+    assert vault.secrets.transit.encrypt_data(key, plaintext="aGk=")["data"]["ciphertext"].startswith("vault:v1:")
+
+
+def test_a_client_with_a_role_outlasts_its_tokens(node, key):
+    node.run("role", "write", key, "--policy", "admin", "--certificate-name", BILLING, "--ttl", "2s")
+    done = node.cluster.run(BIN / "keymill-bench", "load", "--key", key, "--rate", 200, "--seconds", 3, "--json",
+                            KEYMILL_ADDR=node.url, KEYMILL_TOKEN="", KEYMILL_ROLE=key,
+                            **node.pki.client_env("billing"))
+    result = json.loads(done.stdout)
+    assert result["errors"] == 0 and result["ops"] > 0
+
+
+def test_a_role_is_checked_and_gives_no_more_than_its_writer_holds(node, key):
+    admin, writer = node.cluster.grpc(), node.cluster.grpc(node.cluster.new_token(["role.write"]))
+    with refused("PERMISSION_DENIED", "does not hold the policy 'admin'"):
+        writer.PutRole(role=pb.Role(name=key, policies=["admin"], certificate_names=["*"]))
+    for fields, words in [({}, "1 to 64"), ({"service_accounts": ["billing"]}, "NAMESPACE/NAME"),
+                          ({"certificate_names": ["a b"]}, "not a SPIFFE id"),
+                          ({"certificate_names": ["a"], "ttl_seconds": 1 << 40}, "30 days")]:
+        with refused("INVALID_ARGUMENT", words):
+            admin.PutRole(role=pb.Role(name=key, policies=[key], **fields))
+    admin.PutRole(role=pb.Role(name=key, policies=[key], service_accounts=["shop/billing"]))
+    assert f"{key} ".encode() in node.run("role", "list").stdout
+    with refused("FAILED_PRECONDITION", "--jwt-keys"):
+        node.cluster.grpc("").Login(role=key, jwt="a.b.c")
+
+
+def test_a_role_that_was_changed_in_the_database_gives_no_token(node, key):
+    other = unique("role")
+    node.run("role", "write", key, "--policy", key, "--certificate-name", BILLING)
+    node.run("role", "write", other, "--policy", "admin", "--certificate-name", BILLING)
+    node.cluster.psql(f"UPDATE roles SET (record, mac) = (SELECT record, mac FROM roles WHERE name = '{other}') "
+                      f"WHERE name = '{key}'")
+    assert "MAC" in node.refusal("login", key, certificate="billing", token="")
+    node.run("role", "delete", key, "--yes")
+
+
+def test_pki_never_overwrites_unasked_and_checks_names(tmp_path):
+    pki = Pki(tmp_path / "a folder")
+    before = {path.name: path.read_bytes() for path in pki.dir.iterdir()}
+    assert all(path.stat().st_mode & 0o077 == 0 for path in pki.dir.glob("*.key"))
+    run(BIN / "kmsctl", "pki", "init", "--dir", pki.dir)
+    for args, words in [(["worker", "worker"], "--replace"), (["client", "worker-ca", "--replace"], "authority's"),
+                        (["admin", "a"], "coordinator, worker or client"), (["client", "../a"], "name"),
+                        (["client", "a", "--dns", "a b"], "not a DNS name"),
+                        (["client", "a", "--ip", "10.0.0"], "not an IP address"),
+                        (["client", "a", "--spiffe", "https://a"], "not a SPIFFE id")]:
+        done = run(BIN / "kmsctl", "pki", "issue", *args, "--dir", pki.dir, status=None)
+        assert done.returncode in (1, 2) and words in done.stderr.decode()
+    assert {path.name: path.read_bytes() for path in pki.dir.iterdir()} == before
+    run("openssl", "verify", "-x509_strict", "-purpose", "sslclient", "-CAfile", pki.dir / "worker-ca.crt",
+        pki.dir / "worker.crt")
