@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/net/certificate.h"
 #include "common/process.h"
 #include "coordinator/audit/usage_log.h"
 #include "coordinator/control/control.h"
@@ -69,12 +70,25 @@ static km_tls_config tls_config(const km_options *options, km_tls_role role, con
                            .ca_file = km_options_text(options, authority)};
 }
 
+static km_status check_authorities_differ(const char *client_ca, const char *worker_ca) {
+    KM_AUTO_PTR(km_certificates) clients = NULL;
+    KM_AUTO_PTR(km_certificates) workers = NULL;
+    KM_TRY(km_certificates_read(client_ca, &clients));
+    KM_TRY(km_certificates_read(worker_ca, &workers));
+    if (km_certificates_cover_any(workers, clients))
+        return km_fail(KM_INVALID, "--worker-ca trusts an authority of --client-ca, so any client could join as a "
+                                   "worker; give each role its own, as 'kmsctl pki init' does");
+    return KM_SUCCESS;
+}
+
 static km_status start(coordinator *self) {
     km_tls_config for_clients = tls_config(self->options, KM_TLS_SERVER, "client-ca");
     km_tls_config for_workers = tls_config(self->options, KM_TLS_MUTUAL_SERVER, "worker-ca");
     if (!for_clients.cert_file != !for_clients.key_file ||
         (!for_clients.cert_file && (for_clients.ca_file || for_workers.ca_file)))
         return km_fail(KM_INVALID, "TLS needs both --tls-cert and --tls-key");
+    if (for_clients.ca_file && for_workers.ca_file)
+        KM_TRY(check_authorities_differ(for_clients.ca_file, for_workers.ca_file));
     km_tls *worker_tls = NULL;
     if (for_workers.ca_file)
         KM_TRY(km_tls_open(&for_workers, &worker_tls));

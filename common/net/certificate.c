@@ -41,6 +41,18 @@ void km_certificates_free(km_certificates **certificates) {
     *certificates = NULL;
 }
 
+bool km_certificates_cover_any(const km_certificates *authorities, const km_certificates *others) {
+    bool covered = false;
+    for (int i = 0; i < sk_X509_num(authorities); i++)
+        for (int j = 0; j < sk_X509_num(others); j++) {
+            EVP_PKEY *key = X509_get0_pubkey(sk_X509_value(authorities, i));
+            X509 *other = sk_X509_value(others, j);
+            covered |= key && (EVP_PKEY_eq(key, X509_get0_pubkey(other)) == 1 || X509_verify(other, key) == 1);
+        }
+    ERR_clear_error();
+    return covered;
+}
+
 km_status km_certificate_read_key(const char *path, const X509 *certificate, EVP_PKEY **out) {
     KM_AUTO(km_buffer) text = {0};
     KM_TRY(km_file_read_text(path, MAX_FILE_BYTES, &text));

@@ -64,7 +64,16 @@ static km_status read_key_name(km_call *call) {
     return KM_SUCCESS;
 }
 
+// A handler may deny a call too: a login, or the giving of a policy that the caller does not hold.
+static void finish_handled(km_job *job, const km_status *status, km_span response) {
+    if (status->code == KM_DENIED || status->code == KM_UNAUTHENTICATED)
+        km_call_deny(km_call_of(job), *status);
+    else
+        finish(job, status, response);
+}
+
 static void enter_control_path(km_call *call) {
+    call->job.finished = finish_handled;
     km_status status = call->method->scope == KM_SCOPE_KEY ? read_key_name(call) : KM_SUCCESS;
     if (status.code == KM_OK && call->principal)
         status = km_authorize(call, call->method->id);
