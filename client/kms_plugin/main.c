@@ -22,7 +22,7 @@ static const km_command_line command = {
     .name = "keymill-kms-plugin",
     .summary = "Serves Kubernetes' KMS v2 on a Unix socket, with a key in Keymill. --timeout is 2.8s unless given.",
     .example =
-        "keymill-kms-plugin --key kubernetes --addr tls+tcp://kms.example.com:7400 --token-file /etc/keymill/token",
+        "keymill-kms-plugin --key kubernetes --addr tls+tcp://kms.example.com:7100 --token-file /etc/keymill/token",
     .tables = (const km_option *const[]){plugin_options, km_client_options, NULL},
     .is_server = true,
 };

@@ -14,19 +14,9 @@ from kubernetes.kms.v2 import api_pb2, api_pb2_grpc
 GRANTS = ("encrypt", "decrypt", "key.describe")
 
 
-class Plugin:
-    def __init__(self, cluster: Cluster, spawn: Callable[..., Process], folder: Path, key: str,
-                 grants: Sequence[str] = GRANTS, **token_fields: object) -> None:
-        self.cluster, self.spawn, self.key = cluster, spawn, key
-        self.socket, self.token_file = folder / "kms.sock", folder / "token"
-        self.token = cluster.new_token(list(grants), **token_fields)
-        self.token_file.write_text(self.token + "\n")
-
-    def start(self) -> None:
-        self.process = self.spawn(BIN / "keymill-kms-plugin", "--key", self.key, "--socket", self.socket,
-                                  "--addr", self.cluster.env["KEYMILL_ADDR"], "--token-file", self.token_file,
-                                  "--timeout", "30s")
-        self.process.wait_ready(lambda: "serving" in self.process.log())
+class KmsClient:
+    def __init__(self, socket: Path) -> None:
+        self.socket = socket
 
     def _call(self, method: str, **fields: object):
         with open_channel(f"unix://{self.socket}") as channel:
@@ -41,3 +31,19 @@ class Plugin:
 
     def decrypt(self, ciphertext: bytes, key_id: str) -> bytes:
         return self._call("Decrypt", ciphertext=ciphertext, key_id=key_id, uid="test-uid").plaintext
+
+
+class Plugin(KmsClient):
+    def __init__(self, cluster: Cluster, spawn: Callable[..., Process], folder: Path, key: str,
+                 grants: Sequence[str] = GRANTS, **token_fields: object) -> None:
+        super().__init__(folder / "kms.sock")
+        self.cluster, self.spawn, self.key = cluster, spawn, key
+        self.token_file = folder / "token"
+        self.token = cluster.new_token(list(grants), **token_fields)
+        self.token_file.write_text(self.token + "\n")
+
+    def start(self) -> None:
+        self.process = self.spawn(BIN / "keymill-kms-plugin", "--key", self.key, "--socket", self.socket,
+                                  "--addr", self.cluster.env["KEYMILL_ADDR"], "--token-file", self.token_file,
+                                  "--timeout", "30s")
+        self.process.wait_ready(lambda: "serving" in self.process.log())

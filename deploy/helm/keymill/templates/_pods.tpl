@@ -1,0 +1,154 @@
+{{- define "keymill.image" -}}
+{{ .Values.image.repository }}{{ with .Values.image.digest }}@{{ . }}{{ else }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ end }}
+{{- end }}
+
+{{/* What every pod has. Takes (dict "root" $), and optionally "uid" and the pod's values as "pod". */}}
+{{- define "keymill.pod" -}}
+{{- $uid := .uid | default 65532 | int }}
+{{- $pod := .pod | default dict -}}
+serviceAccountName: {{ include "keymill.name" .root }}
+automountServiceAccountToken: false
+# A Service named keymill would otherwise set KEYMILL_ variables, which the programs read as options.
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: {{ $uid }}
+  runAsGroup: {{ $uid }}
+  fsGroup: {{ $uid }}
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}
+  {{- with $pod.supplementalGroups }}
+  supplementalGroups: {{ toJson . }}
+  {{- end }}
+{{- with .root.Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- range $field := list "nodeSelector" "tolerations" "priorityClassName" }}
+{{- with get $pod $field }}
+{{ $field }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* What every container has. Takes (dict "root" $), and optionally another "image". */}}
+{{- define "keymill.container" -}}
+image: {{ .image | default (include "keymill.image" .root) | quote }}
+imagePullPolicy: {{ .root.Values.image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{- define "keymill.probes" -}}
+readinessProbe:
+  httpGet: {path: /readyz, port: metrics}
+  periodSeconds: 2
+  timeoutSeconds: 2
+livenessProbe:
+  httpGet: {path: /livez, port: metrics}
+  periodSeconds: 10
+  timeoutSeconds: 5
+  failureThreshold: 6
+{{- end }}
+
+{{/* Takes the pods' selector as YAML. */}}
+{{- define "keymill.spread" -}}
+topologySpreadConstraints:
+  {{- range $key := list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+  - maxSkew: 1
+    topologyKey: {{ $key }}
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels:
+        {{- $ | nindent 8 }}
+  {{- end }}
+{{- end }}
+
+{{- define "keymill.nodeEnv" -}}
+- name: KEYMILL_NODE
+  valueFrom:
+    fieldRef: {fieldPath: spec.nodeName}
+{{- end }}
+
+{{/* Takes (list VOLUME SECRET ENTRY...). The pod sees only those entries. */}}
+{{- define "keymill.secretVolume" -}}
+- name: {{ first . }}
+  secret:
+    secretName: {{ index . 1 | quote }}
+    defaultMode: 288  # 0440
+    {{- with slice . 2 }}
+    items:
+      {{- range . }}
+      - {key: {{ quote . }}, path: {{ quote . }}}
+      {{- end }}
+    {{- end }}
+{{- end }}
+
+{{/* Takes a list of volumes, and mounts each under /etc/keymill. */}}
+{{- define "keymill.mounts" -}}
+{{- range compact . }}
+- {name: {{ . }}, mountPath: /etc/keymill/{{ . }}, readOnly: true}
+{{- end }}
+{{- end }}
+
+{{/* The database, for coordinators and the init job only. */}}
+{{- define "keymill.databaseVolumes" -}}
+{{- $secrets := include "keymill.secrets" . | fromYaml -}}
+{{ include "keymill.secretVolume" (list "database" $secrets.database .Values.database.urlKey) }}
+{{- with $secrets.databaseCa }}
+{{ include "keymill.secretVolume" (list "database-ca" . "ca.crt") }}
+{{- end }}
+{{- end }}
+
+{{- define "keymill.databaseMounts" -}}
+{{ include "keymill.mounts" (list "database" (and (include "keymill.secrets" . | fromYaml).databaseCa "database-ca")) | trim }}
+{{- end }}
+
+{{/* What the URL itself says comes before these. */}}
+{{- define "keymill.databaseEnv" -}}
+{{- if (include "keymill.secrets" . | fromYaml).databaseCa -}}
+- {name: PGSSLMODE, value: verify-full}
+- {name: PGSSLROOTCERT, value: /etc/keymill/database-ca/ca.crt}
+{{- else -}}
+- {name: PGSSLMODE, value: require}
+{{- end }}
+{{- end }}
+
+{{/* The root key, for workers and the init job only. */}}
+{{- define "keymill.rootKeyVolume" -}}
+{{ include "keymill.secretVolume" (concat (list "root-key" (include "keymill.secrets" . | fromYaml).rootKey) .Values.rootKey.keys) }}
+{{- end }}
+
+{{- define "keymill.rootKeyArgs" -}}
+{{- range .Values.rootKey.keys }}
+- --root-key=/etc/keymill/root-key/{{ . }}
+{{- end }}
+{{- end }}
+
+{{/* The spec of a pod that calls Keymill and ends. Takes (dict "root" $ "command" LIST "resources" MAP). */}}
+{{- define "keymill.clientPod" -}}
+{{- $secrets := include "keymill.secrets" .root | fromYaml -}}
+{{ include "keymill.pod" (dict "root" .root) }}
+restartPolicy: Never
+containers:
+  - name: client
+    {{- include "keymill.container" (dict "root" .root) | nindent 4 }}
+    command:
+      {{- toYaml .command | nindent 6 }}
+    env:
+      - name: KEYMILL_ADDR
+        value: tls+tcp://{{ include "keymill.coordinatorsHost" .root }}:{{ (include "keymill.ports" . | fromYaml).nng }}
+      - {name: KEYMILL_CA_FILE, value: /etc/keymill/coordinator-ca/ca.crt}
+      - {name: KEYMILL_TOKEN_FILE, value: /etc/keymill/token/token}
+    resources: {{ toJson .resources }}
+    volumeMounts:
+      {{- include "keymill.mounts" (list "coordinator-ca" "token") | trim | nindent 6 }}
+volumes:
+  {{- include "keymill.secretVolume" (list "coordinator-ca" $secrets.coordinatorTls "ca.crt") | nindent 2 }}
+  {{- include "keymill.secretVolume" (list "token" $secrets.clientToken "token") | nindent 2 }}
+{{- end }}
