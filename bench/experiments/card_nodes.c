@@ -59,19 +59,24 @@ static KM_RESULT start_nodes(km_contest *contest, size_t first_card, size_t node
 }
 
 static km_status run(const km_plan *plan, km_study *study) {
-    static const km_metric linear = {"share_of_linear", "8 nodes, against 8 times 1 node", KM_UNIT_SHARE, KM_BETTER_HIGHER};
+    static const km_metric linear = {"share_of_linear", "8 nodes, against 8 times 1 node", KM_UNIT_SHARE,
+                                     KM_BETTER_HIGHER};
     KM_TRY(km_network_check());
     KM_AUTO(km_buffer) emulator = {0};
     if (!strchr(km_program_sibling("keymill-card-emulator", &emulator), '/'))
         return km_fail(KM_UNSUPPORTED, "keymill-card-emulator is not beside keymill-bench");
     int speed_up = plan->quick ? QUICK_SPEED_UP : 1;
     if (plan->quick)
-        km_study_note(study, "The cards ran %d times as fast as their model, so that a short round holds enough signatures.", speed_up);
+        km_study_note(study,
+                      "The cards ran %d times as fast as their model, so that a short round holds enough signatures.",
+                      speed_up);
     KM_AUTO(km_contest) contest = {0};
-    km_rig_spec base = {.arguments = KM_WORDS(km_arena_printf(study->arena, "--emulated-cards=%d", CARDS), "--card-arg=--blinding=on",
+    km_rig_spec base = {.arguments = KM_WORDS(km_arena_printf(study->arena, "--emulated-cards=%d", CARDS),
+                                              "--card-arg=--blinding=on",
                                               km_arena_printf(study->arena, "--card-arg=--speed-up=%d", speed_up))};
     KM_TRY(km_rig_start(&base, &contest.rigs[0]));
-    km_workload_spec spec = {.op = km_bench_op_named("rsa-sign"), .payload_bytes = KM_DEFAULT_PAYLOAD_BYTES, .backend = "cryptech"};
+    km_workload_spec spec = {
+        .op = km_bench_op_named("rsa-sign"), .payload_bytes = KM_DEFAULT_PAYLOAD_BYTES, .backend = "cryptech"};
     KM_TRY(ready_cards(contest.rigs[0], &spec));
     KM_TRY(km_network_new(contest.rigs[0], NODES, &contest.network));
     KM_TRY(start_nodes(&contest, 1, 1, &contest.rigs[1]));
@@ -85,15 +90,17 @@ static km_status run(const km_plan *plan, km_study *study) {
     longer.round_us *= ROUND_FACTOR;
     km_status status = km_trials_run(&longer, contest.trials, contest.count);
     km_curve_add_scaling(curve, "Nodes");
-    km_study_ratio(study, &linear, 0.9, km_point_figure(eight, &km_metric_throughput), km_point_figure(eight, &km_metric_ideal));
+    km_study_ratio(study, &linear, 0.9, km_point_figure(eight, &km_metric_throughput),
+                   km_point_figure(eight, &km_metric_ideal));
     return status;
 }
 
 const km_experiment km_experiment_card_nodes = {
     .id = "card-nodes",
     .title = "Nodes of cards",
-    .about = "RSA-2048 signatures on nodes that are network namespaces, each with a coordinator, a worker and an emulated "
-             "card, and TLS on every link.",
+    .about =
+        "RSA-2048 signatures on nodes that are network namespaces, each with a coordinator, a worker and an emulated "
+        "card, and TLS on every link.",
     .marks = KM_MARK_EMULATED | KM_MARK_ONE_HOST,
     .run = run,
 };

@@ -10,7 +10,8 @@ TEST(samples_fold_by_stack_and_only_for_the_wanted_processes) {
                                  "\t  4000 a;b (/home/my (old) build/keymill-worker)\n\n";
     KM_AUTO(km_buffer) script = {0};
     KM_AUTO(km_buffer) stacks = {0};
-    km_buffer_printf(&script, "   7 \n%s   8 \n%s   7 \n\tffff81 schedule ([kernel.kallsyms])\n\n   7 \n%s", sample, sample, sample);
+    km_buffer_printf(&script, "   7 \n%s   8 \n%s   7 \n\tffff81 schedule ([kernel.kallsyms])\n\n   7 \n%s", sample,
+                     sample, sample);
     km_profile_fold(km_buffer_span(&script), &(pid_t){7}, 1, &stacks);
     assert_string_equal(km_buffer_text(&stacks),
                         "kernel`schedule 1\nkeymill-worker`a_b;libcrypto.so.3`EVP_PKEY_sign;libcrypto.so.3` 2\n");

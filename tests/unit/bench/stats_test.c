@@ -74,7 +74,8 @@ static km_usl fit(double contention, double crosstalk, double noise) {
     double throughput[KM_COUNT(sizes)];
     for (size_t i = 0; i < KM_COUNT(sizes); i++) {
         double n = sizes[i];
-        throughput[i] = 2e6 * n / (1 + contention * (n - 1) + crosstalk * n * (n - 1)) * (i % 2 ? 1 + noise : 1 - noise);
+        throughput[i] =
+            2e6 * n / (1 + contention * (n - 1) + crosstalk * n * (n - 1)) * (i % 2 ? 1 + noise : 1 - noise);
     }
     km_usl law = {0};
     assert_true(km_usl_fit(sizes, throughput, KM_COUNT(sizes), &law));

@@ -27,9 +27,9 @@ static km_point *add_reading(km_curve *curve, double x, const reading *busy) {
 }
 
 static const reading readings[] = {
-    {0.98, 0.10, 0.05, 0.60, 900, "workers"},      {0.40, 0.97, 0.50, 0.30, 10, "coordinator"},
+    {0.98, 0.10, 0.05, 0.60, 900, "workers"},       {0.40, 0.97, 0.50, 0.30, 10, "coordinator"},
     {0.30, 0.50, 0.99, 0.20, 10, "load generator"}, {0.20, 0.20, 0.20, 0.30, 0, "load generator"},
-    {0.02, 0.01, 0.01, 0.05, 800, "workers"},      {0.45, 0.10, 0.05, 0.99, 900, "cores"},
+    {0.02, 0.01, 0.01, 0.05, 800, "workers"},       {0.45, 0.10, 0.05, 0.99, 900, "cores"},
 };
 
 TEST(each_limit_is_named) {
@@ -59,7 +59,8 @@ static const km_study *project(km_results *results, unsigned cores) {
         km_point *point = km_curve_point(curve, n, "%u", n);
         point->marks = n > cores ? KM_MARK_OVERSUBSCRIBED : 0;
         for (int round = 0; round < 5; round++)
-            km_point_add(point, &km_metric_throughput, (1000 + round) * n / (1 + 0.04 * (n - 1) + 0.0024 * n * (n - 1)));
+            km_point_add(point, &km_metric_throughput,
+                         (1000 + round) * n / (1 + 0.04 * (n - 1) + 0.0024 * n * (n - 1)));
     }
     km_curve_project(curve, km_study_chart(curve->study, "chart", "workers"));
     return curve->study;
