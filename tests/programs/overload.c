@@ -22,12 +22,15 @@ static void submit(void);
 static void on_reply(void *context, const km_reply *reply) {
     int64_t *sent_us = context, waited_us = km_now_us() - *sent_us;
     free(sent_us);
-    if (reply->status.code == KM_OK)
-        served++, served_wait_us += waited_us;
-    else if (reply->status.code == KM_BUSY)
-        refused++, refused_wait_us += waited_us;
-    else if (++failed == 1)
+    if (reply->status.code == KM_OK) {
+        served++;
+        served_wait_us += waited_us;
+    } else if (reply->status.code == KM_BUSY) {
+        refused++;
+        refused_wait_us += waited_us;
+    } else if (++failed == 1) {
         fprintf(stderr, "overload: %s\n", reply->status.message);
+    }
     if (looping)
         submit();
     in_flight--;
@@ -41,7 +44,8 @@ static void submit(void) {
     in_flight++;
     if (km_submit(client, &request, on_reply, sent_us).code != KM_OK) {
         free(sent_us);
-        in_flight--, failed++;
+        in_flight--;
+        failed++;
     }
 }
 
