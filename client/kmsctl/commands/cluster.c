@@ -16,12 +16,14 @@ static void print_coordinators(km_cli *cli, const Pb__GetClusterStatusResponse *
 
 static void print_workers(km_cli *cli, const Pb__GetClusterStatusResponse *status) {
     KM_AUTO(km_table) table = {0};
-    km_table_row(&table, "WORKER", "NODE", "PID", "CPU", "BACKEND", "GROUP", "VERSION", "CALLS", "MEMORY", "STATE");
+    km_table_row(&table, "WORKER", "NODE", "PID", "CPU", "BACKEND", "GROUP", "CARD", "VERSION", "CALLS", "IN-FLIGHT",
+                 "QUEUED", "MEMORY", "STATE");
     for (size_t i = 0; i < status->n_workers; i++) {
         const Pb__WorkerStatus *row = status->workers[i];
         km_table_row(&table, row->id, row->node, km_cli_number(cli, row->pid),
-                     row->cpu < 0 ? "" : km_cli_number(cli, (uint64_t)row->cpu), row->backend, row->group, row->version,
-                     km_cli_number(cli, row->calls), km_cli_size(cli, row->resident_bytes),
+                     row->cpu < 0 ? "" : km_cli_number(cli, (uint64_t)row->cpu), row->backend, row->group, row->card,
+                     row->version, km_cli_number(cli, row->calls), km_cli_number(cli, row->in_flight),
+                     km_cli_number(cli, row->queued), km_cli_size(cli, row->resident_bytes),
                      km_arena_printf(&cli->arena, "%s%s%s", row->state, *row->detail ? ": " : "", row->detail));
     }
     km_table_print(&table);

@@ -15,10 +15,10 @@ static const struct {
     const char *name;
     km_status (*run)(km_doctor *doctor);
 } checks[] = {
-    {"workers", km_doctor_check_workers},   {"root keys", km_doctor_check_root_keys},
-    {"keys", km_doctor_check_keys},         {"access", km_doctor_check_access},
-    {"audit", km_doctor_check_audit},       {"backups", km_doctor_check_backups},
-    {"database", km_doctor_check_database},
+    {"workers", km_doctor_check_workers},     {"cards", km_doctor_check_cards},
+    {"root keys", km_doctor_check_root_keys}, {"keys", km_doctor_check_keys},
+    {"access", km_doctor_check_access},       {"audit", km_doctor_check_audit},
+    {"backups", km_doctor_check_backups},     {"database", km_doctor_check_database},
 };
 
 void km_doctor_report(km_doctor *doctor, km_finding finding, const char *format, ...) {
@@ -76,7 +76,7 @@ static const km_option doctor_options[] = {
 };
 
 const km_command km_doctor_commands[] = {
-    {"doctor", "Check that every stored version unwraps, and warn of unsafe settings.", NULL, 0, 0,
-     "kmsctl doctor --root-key root.key", KM_CLI_OFFLINE | KM_CLI_JSON, doctor_options, examine},
+    {"doctor", "Check that every stored version unwraps, list orphans on cards, and warn of unsafe settings.", NULL, 0,
+     0, "kmsctl doctor --root-key root.key", KM_CLI_OFFLINE | KM_CLI_RPC, doctor_options, examine},
     {0},
 };

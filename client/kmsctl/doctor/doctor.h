@@ -29,3 +29,4 @@ KM_RESULT km_doctor_check_audit(km_doctor *doctor);
 KM_RESULT km_doctor_check_backups(km_doctor *doctor);
 KM_RESULT km_doctor_check_database(km_doctor *doctor);
 KM_RESULT km_doctor_check_workers(km_doctor *doctor);
+KM_RESULT km_doctor_check_cards(km_doctor *doctor);
