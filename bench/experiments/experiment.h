@@ -30,4 +30,6 @@ extern const km_experiment km_experiment_keys;
 extern const km_experiment km_experiment_payloads;
 extern const km_experiment km_experiment_coordinators;
 extern const km_experiment km_experiment_nodes;
+extern const km_experiment km_experiment_alpha;
+extern const km_experiment km_experiment_cards;
 extern const km_experiment km_experiment_card_nodes;
