@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.22)
+project(client LANGUAGES C)
+find_package(keymill 1.0 REQUIRED)
+add_executable(client client.c)
+target_link_libraries(client PRIVATE keymill::keymill)

@@ -1,0 +1,268 @@
+"""Keymill beside a real Vault: the same answers, keys that move in, and Vault's own clients."""
+
+import json
+import os
+
+import pytest
+
+from harness import Process, clean_env, free_port, unique
+from harness.transit import Transit, b64
+
+TEXT = b"made before the move"
+CONTEXT = {"context": b64(b"tenant")}
+MOVABLE = {"exportable": True, "allow_plaintext_backup": True}
+KINDS = [("aes128-gcm96", {}), ("aes256-gcm96", {"derived": True}), ("chacha20-poly1305", {}), ("rsa-2048", {}),
+         ("ecdsa-p256", {}), ("ecdsa-p384", {}), ("ecdsa-p521", {}), ("ed25519", {}), ("ed25519", {"derived": True}),
+         ("hmac", {"key_size": 48})]
+
+
+def answers(transit):
+    try:
+        return transit.call("GET", "/sys/health").status == 200
+    except OSError:
+        return False
+
+
+@pytest.fixture(scope="module")
+def vault(tmp_path_factory):
+    home, port = tmp_path_factory.mktemp("vault"), free_port()
+    server = Process("vault", "server", "-dev", "-dev-no-store-token", "-dev-root-token-id=root",
+                     f"-dev-listen-address=127.0.0.1:{port}", log=home / "log", env={**clean_env(), "HOME": str(home)})
+    try:
+        transit = Transit(f"http://127.0.0.1:{port}", "root")
+        server.wait_ready(lambda: answers(transit) and transit.call(
+            "POST", "/sys/mounts/transit", {"type": "transit"}).status == 204)
+        yield transit
+    finally:
+        server.stop()
+
+
+@pytest.fixture(scope="module")
+def keymill(cluster):
+    return Transit(cluster.env["VAULT_ADDR"], cluster.token)
+
+
+# ---- The same answers
+
+
+def shape(value):
+    """What a typed client depends on. Fields that Vault leaves empty may be absent."""
+    if isinstance(value, dict):
+        return {name: shape(item) for name, item in value.items() if item not in ("", None) and
+                (name, item) not in (("valid", False), ("key_version", 0))}
+    if isinstance(value, list):
+        return [shape(item) for item in value]
+    return "text" if isinstance(value, str) else "time" if type(value) is int and value > 10 ** 9 else value
+
+
+SCRIPT = [
+    ("POST", "keys/{a}", None), ("POST", "keys/{a}", {"type": "ed25519"}), ("POST", "keys/{a}/rotate", b"null"),
+    ("POST", "keys/{e}", {"type": "ed25519", "derived": "1", "exportable": "True"}),
+    ("POST", "keys/{r}", {"type": "rsa-2048", "auto_rotate_period": "1h30m"}),
+    ("POST", "keys/{p}", {"type": "ecdsa-p384", "auto_rotate_period": 7200}),
+    ("POST", "keys/{h}", {"type": "hmac", "key_size": "40"}), ("POST", "keys/{x}", {"key_size": 32}),
+    ("POST", "keys/{x}", {"derived": "yes"}), ("POST", "keys/{x}", {"type": "ecdsa-p256", "derived": True}),
+    ("POST", "keys/{x}", {"auto_rotate_period": "59m"}), ("POST", "keys/{x}", {"auto_rotate_period": -1}),
+    ("GET", "keys/{x}", None), ("GET", "keys/{a}/", None), ("GET", "keys", None), ("DELETE", "keys/{x}", None),
+    ("POST", "encrypt/{a}", {"plaintext": None}), ("POST", "encrypt/{a}", {"plaintext": 1234, "key_version": "1"}),
+    ("POST", "encrypt/{a}", {"plaintext": "YQ\n==", "context": "YQ==", "batch_input": None}),
+    ("POST", "encrypt/{a}", {"plaintext": "YQ"}), ("POST", "encrypt/{a}", {"plaintext": "", "context": "!"}),
+    ("POST", "encrypt/{a}", {"plaintext": "", "key_version": -1}),
+    ("POST", "encrypt/{a}", {"batch_input": [{"plaintext": "", "key_version": 1}, {"plaintext": "!"}]}),
+    ("POST", "encrypt/{a}", {"batch_input": [{"plaintext": ""}], "key_version": 1}),
+    ("POST", "encrypt/{a}", {"batch_input": [{"plaintext": "", "context": "YQ=="}, {"plaintext": ""}]}),
+    ("POST", "encrypt/{a}", {"batch_input": "[]"}), ("POST", "encrypt/{p}", {"batch_input": [{"plaintext": ""}]}),
+    ("POST", "encrypt/{r}", {"plaintext": "YQ==", "padding_scheme": "oaep"}),
+    ("POST", "encrypt/{r}", {"plaintext": "YQ==", "associated_data": "YQ=="}),
+    ("POST", "decrypt/{a}", {"batch_input": [{"ciphertext": "x", "reference": "r"}]}),
+    ("POST", "decrypt/{x}", {"batch_input": [{"ciphertext": "vault:v1:AAAA"}]}),
+    ("POST", "datakey/plaintext/{r}", {"bits": "512"}), ("POST", "datakey/other/{a}", None),
+    ("POST", "sign/{e}", CONTEXT), ("POST", "sign/{e}", {}), ("POST", "sign/{e}/sha2-512", CONTEXT),
+    ("POST", "sign/{e}/sha2-256", {**CONTEXT, "marshaling_algorithm": "jws"}),
+    ("POST", "sign/{e}", {**CONTEXT, "prehashed": True}),
+    ("POST", "sign/{e}", {"batch_input": [{"input": "", **CONTEXT}, {"input": ""}, {}]}),
+    ("POST", "sign/{a}", {"batch_input": [{"input": ""}]}),
+    ("POST", "sign/{p}", {"batch_input": [{"input": ""}], "key_version": 5}),
+    ("POST", "sign/{p}", {"salt_length": "hash", "context": "YQ==", "signature_algorithm": "pss"}),
+    ("POST", "sign/{r}", {"salt_length": 300}), ("POST", "sign/{r}", {"salt_length": "long"}),
+    ("POST", "sign/{r}", {"salt_length": "Hash", "signature_algorithm": "pkcs1v15"}),
+    ("POST", "verify/{p}", {"input": "", "signature": "vault:v1:AAAA"}),
+    ("POST", "verify/{r}", {"input": "", "signature": "vault:v1:AAAA"}),
+    ("POST", "verify/{a}", {"input": "", "hmac": "vault:v1:AAAA"}),
+    ("POST", "verify/{a}", {"input": "", "hmac": "vault:v3:AAAA"}),
+    ("POST", "verify/{a}", {"input": "", "hmac": "vault:v1:AAAA", "signature": "vault:v1:AAAA"}),
+    ("POST", "hmac/{h}/sha3-384", {"input": ""}), ("POST", "hmac/{e}", {"input": ""}), ("POST", "hmac/{a}", {}),
+    ("POST", "hmac/{a}", {"batch_input": [{"input": ""}, {}]}),
+    ("POST", "hmac/{a}", {"batch_input": [{"input": ""}], "key_version": 5}),
+    ("POST", "hash", {}), ("POST", "hash", {"input": "", "format": "binary"}),
+    ("POST", "random", {"bytes": "0x10"}), ("POST", "random", {"bytes": 1.5}), ("POST", "random", {"bytes": None}),
+    ("POST", "random/all/3", None), ("POST", "random/platform", None), ("POST", "random/many", None),
+    ("GET", "export/signing-key/{e}/v1", None), ("GET", "export/public-key/{r}/latest", None),
+    ("GET", "export/public-key/{a}", None), ("GET", "export/other/{e}", None), ("GET", "export/hmac-key/{e}/0", None),
+    ("POST", "keys/{a}/config", {"min_decryption_version": 0, "exportable": False}), ("POST", "keys/{a}/config", {}),
+    ("POST", "keys/{a}/config", {"min_decryption_version": 2, "min_encryption_version": 1}),
+    ("POST", "keys/{a}/config", {"min_decryption_version": 2, "min_encryption_version": 2}),
+    ("POST", "keys/{a}/trim", {}), ("POST", "keys/{a}/trim", {"min_available_version": 0}),
+    ("POST", "keys/{a}/trim", {"min_available_version": "2"}), ("POST", "keys/{a}/trim", {"min_available_version": 1}),
+]
+
+
+def test_the_same_calls_get_the_same_answers(vault, keymill):
+    names, differences = {letter: unique() for letter in "aerphx"}, []
+    for method, path, body in SCRIPT:
+        theirs, ours = (server.call(method, path.format(**names), body) for server in (vault, keymill))
+        status = 400 if theirs.status == 500 else theirs.status  # Vault's 500s here are all the caller's mistakes.
+        if (status, shape(theirs.json.get("data"))) != (ours.status, shape(ours.json.get("data"))):
+            differences.append(f"{method} {path} {body}\n  Vault: {theirs}\n  Keymill: {ours}")
+    assert not differences, "\n".join(differences)
+
+
+# ---- Moving in
+
+
+def make_history(vault, key_type, options, **flags):
+    """A key with two versions, and what each made, as calls that must give a certain answer."""
+    name = vault.new_key(key_type, 2, **options, **flags)
+    key, context, proofs = vault.get(f"keys/{name}"), CONTEXT if options.get("derived") else {}, []
+    for version in (1, 2):
+        message = {"input": b64(TEXT), "key_version": version}
+        proofs.append((f"hmac/{name}", message, vault.post(f"hmac/{name}", **message)))
+        if key["supports_encryption"]:
+            text = vault.encrypt(name, TEXT, key_version=version, **context)
+            proofs.append((f"decrypt/{name}", {"ciphertext": text, **context}, {"plaintext": b64(TEXT)}))
+        if key["supports_signing"]:
+            text = vault.post(f"sign/{name}", **message, **context)["signature"]
+            proofs.append((f"verify/{name}", {"input": b64(TEXT), "signature": text, **context}, {"valid": True}))
+    return name, proofs
+
+
+def assert_arrived(vault, keymill, name, proofs):
+    for path, fields, answer in proofs:
+        assert keymill.post(path, **fields) == answer
+    theirs, ours = (server.get(f"keys/{name}") for server in (vault, keymill))
+    assert shape(theirs) == shape(ours)
+    for number, version in theirs.get("keys", {}).items():
+        if isinstance(version, int):
+            assert ours["keys"][number] == version
+        else:
+            assert ours["keys"][number]["public_key"] == version["public_key"]
+
+
+def migrate(cluster, vault, *args, status=0):
+    done = cluster.run("kmsctl", "migrate", "vault", "--json", *args, status=status, VAULT_ADDR=vault.address,
+                       VAULT_TOKEN=vault.token)
+    return {key["name"]: key for key in json.loads(done.stdout)["keys"]}
+
+
+@pytest.mark.parametrize("key_type, options", KINDS)
+def test_every_type_moves_in_all_three_ways(cluster, vault, keymill, key_type, options):
+    name, proofs = make_history(vault, key_type, options, **MOVABLE)
+    keymill.post("restore", backup=vault.get(f"backup/{name}")["backup"])
+    assert_arrived(vault, keymill, name, proofs)
+    for flags in (MOVABLE, {"exportable": True}):
+        name, proofs = make_history(vault, key_type, options, **flags)
+        report = migrate(cluster, vault, name)[name]
+        assert (report["result"], report["checked_versions"]) == ("moved", 2)
+        assert_arrived(vault, keymill, name, proofs)
+    kind = "hmac-key" if key_type == "hmac" else "encryption-key" if key_type[:3] in "aes cha" else "signing-key"
+    assert keymill.get(f"export/{kind}/{name}") == vault.get(f"export/{kind}/{name}")
+
+
+def test_a_whole_mount(cluster, vault, keymill, tmp_path):
+    mount, names = unique("team/mount"), {}
+    vault.post(f"/sys/mounts/{mount}", type="transit")
+    for label, fields in {"trimmed": MOVABLE, "hidden": {"exportable": True}, "locked": {}, "taken": MOVABLE,
+                          "convergent": {**MOVABLE, "derived": True, "convergent_encryption": True}}.items():
+        names[label] = unique(label)
+        vault.post(f"/{mount}/keys/{names[label]}", **fields)
+    for label in ("trimmed", "hidden"):
+        for _ in range(3):
+            vault.post(f"/{mount}/keys/{names[label]}/rotate")
+        vault.post(f"/{mount}/keys/{names[label]}/config", min_decryption_version=3, min_encryption_version=4)
+    vault.post(f"/{mount}/keys/{names['trimmed']}/trim", min_available_version=2)
+    kept = keymill.encrypt(names["taken"], TEXT)
+    token_file = tmp_path / "token"
+    token_file.write_bytes("root\r\n".encode("utf-16"))
+
+    def results(*args):
+        report = migrate(cluster, vault.with_token("unused"), "--mount", f"{mount}/", "--vault-token-file", token_file,
+                         *args, status=1)
+        for label, words in (("locked", "not exportable"), ("taken", "another key"), ("convergent", "convergent")):
+            assert report[names[label]]["result"] == "failed" and words in report[names[label]]["detail"]
+        return [report[names[label]] for label in ("trimmed", "hidden")]
+
+    trimmed, hidden = results("--dry-run")
+    assert (trimmed["result"], trimmed["versions"], hidden["versions"]) == ("would move", 3, 2)
+    assert "below 3 stay behind" in hidden["detail"] and keymill.call("GET", f"keys/{names['hidden']}").status == 404
+    assert [key["result"] for key in results("--lock")] == ["moved"] * 2
+    assert [key["result"] for key in results()] == ["already there"] * 2
+    key = keymill.post(f"keys/{names['trimmed']}/config", min_decryption_version=2)
+    assert (sorted(key["keys"]), key["exportable"]) == (["2", "3", "4"], False)
+    assert keymill.decrypt(names["taken"], kept) == TEXT
+
+
+def test_migrate_names_what_is_wrong(cluster, vault):
+    def failure(*args, **options):
+        return cluster.kmsctl_fails("migrate", "vault", *args, **options)
+    assert "points at Keymill" in failure(status=2)
+    assert "403" in failure("--vault-addr", vault.address, VAULT_TOKEN="wrong")
+    assert "check --mount" in failure("--vault-addr", vault.address, "--mount", "none", VAULT_TOKEN="root")
+    assert "no answer" in failure("--vault-addr", f"http://127.0.0.1:{free_port()}")
+    # Not a loopback name, though a connection to it would stay on this machine.
+    assert "in the clear" in failure("--vault-addr", f"http://0.0.0.0:{free_port()}")
+
+
+# ---- Clients
+
+
+def test_the_vault_command(cluster, tmp_path):
+    def command(*args, **options):
+        return cluster.run("vault", *args, HOME=tmp_path, **options).stdout.decode()
+    name = unique()
+    assert json.loads(command("status", "-format=json"))["sealed"] is False and "transit/" in command("secrets", "list")
+    command("write", "-f", f"transit/keys/{name}")
+    text = command("write", "-field=ciphertext", f"transit/encrypt/{name}", f"plaintext={b64(TEXT)}")
+    assert cluster.kmsctl("decrypt", name, stdin=text) == TEXT and name in command("list", "transit/keys").split()
+
+    token = cluster.new_token(["encrypt"], ttl_seconds=600)
+    assert json.loads(command("token", "renew", "-format=json", VAULT_TOKEN=token))["auth"]["renewable"] is True
+    command("login", "-no-store", "-", stdin=token, VAULT_TOKEN="")
+
+    secret, imported = os.urandom(32), unique()
+    (tmp_path / "secret").write_text(b64(secret))
+    command("transit", "import", f"transit/keys/{imported}", f"@{tmp_path}/secret", "exportable=true")
+    assert b64(secret) in command("read", f"transit/export/encryption-key/{imported}")
+
+
+def test_vault_unseals_itself_with_a_key_in_keymill(cluster, spawn, tmp_path):
+    key, port = cluster.new_key(), free_port()
+    sealed = Transit(f"http://127.0.0.1:{port}")
+    (tmp_path / "vault.json").write_text(json.dumps({
+        "disable_mlock": True, "disable_clustering": True, "api_addr": sealed.address,
+        "storage": {"file": {"path": str(tmp_path / "data")}},
+        "listener": {"tcp": {"address": f"127.0.0.1:{port}", "tls_disable": True}},
+        "seal": {"transit": {"mount_path": "transit/", "key_name": key}}}))
+    env = {**cluster.env, "HOME": str(tmp_path), "VAULT_TOKEN": cluster.new_token(["encrypt", "decrypt"], [key])}
+
+    first = spawn("vault", "server", f"-config={tmp_path}/vault.json", env=env)
+    first.wait_ready(lambda: "Vault server started" in first.log())
+    assert sealed.call("POST", "/sys/init", {"recovery_shares": 1, "recovery_threshold": 1}).status == 200
+    first.wait_ready(lambda: answers(sealed))
+    first.stop()
+    cluster.kmsctl("key", "rotate", key)
+    spawn("vault", "server", f"-config={tmp_path}/vault.json", env=env).wait_ready(lambda: answers(sealed))
+
+
+def test_cosign(cluster, tmp_path):
+    def cosign(*args, status=0):
+        cluster.run("env", "-C", tmp_path, "cosign", *args, HOME=tmp_path, status=status)
+    key = f"hashivault://{unique()}"
+    # An empty trust root and no transparency log: cosign then contacts nothing but Keymill.
+    (tmp_path / "root.json").write_text('{"mediaType":"application/vnd.dev.sigstore.trustedroot+json;version=0.1"}')
+    (tmp_path / "release").write_text("1.0")
+    cosign("generate-key-pair", "--kms", key)
+    cosign("sign-blob", "--yes", "--key", key, "--use-signing-config=false", "--tlog-upload=false",
+           "--bundle", "bundle", "release")
+    for blob, status in (("release", 0), ("root.json", 1)):
+        cosign("verify-blob", "--key", key, "--bundle", "bundle", "--trusted-root", "root.json",
+               "--insecure-ignore-tlog", blob, status=status)
