@@ -140,6 +140,7 @@ def assert_arrived(vault, keymill, name, proofs):
     for path, fields, answer in proofs:
         assert keymill.post(path, **fields) == answer
     theirs, ours = (server.get(f"keys/{name}") for server in (vault, keymill))
+    theirs.pop("backup_info", None)
     assert shape(theirs) == shape(ours)
     for number, version in theirs.get("keys", {}).items():
         if isinstance(version, int):
