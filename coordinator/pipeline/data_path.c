@@ -151,6 +151,7 @@ static void continue_with_key(km_call *call, km_key *key, km_data_request *reque
     if (status.code == KM_OK)
         status = resolve_versions(call, request);
     if (status.code != KM_OK) {
+        call->key_unfit = !key->enabled || !(key->type->uses & operation_of(call)->use);
         km_call_fail(call, status);
         return;
     }

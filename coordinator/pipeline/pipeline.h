@@ -39,6 +39,9 @@ struct km_call {
     // Part of a batch, which may queue for as long as its timeout allows.
     bool in_batch;
 
+    // Set before `done`: the key is disabled or of the wrong type, so that no other input would fare better.
+    bool key_unfit;
+
     // The pipeline's own.
     km_job job;
     km_pipeline *pipeline;
