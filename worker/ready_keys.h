@@ -8,11 +8,14 @@
 
 typedef struct {
     size_t budget_bytes, used_bytes;
-    struct km_ready_key *by_id, *by_age;
+    struct km_ready_key **buckets, *by_age;
+    size_t bucket_count; // A power of two.
 } km_ready_keys;
 
 // NULL on a miss. A key lasts until the next add, sweep or free.
 km_key *km_ready_keys_find(km_ready_keys *keys, km_span record, int64_t now_us);
+// Starts to bring a key that will soon be asked for into the CPU's cache.
+void km_ready_keys_prefetch(const km_ready_keys *keys, km_span record);
 // Takes the key over and clears *key. It replaces one with the same id, and evicts the least recently used to fit.
 km_key *km_ready_keys_add(km_ready_keys *keys, km_span record, km_key *key, int64_t now_us);
 // Wipes the keys that were last used before this time.

@@ -33,7 +33,8 @@ km_runner *km_runner_new(const km_engine *engine, unsigned lane, size_t cache_by
 
 void km_runner_free(km_runner **runner) {
     if (*runner) {
-        km_runner_sweep(*runner, INT64_MAX);
+        km_ready_keys_free(&(*runner)->keys);
+        km_hashing_free(&(*runner)->hashing);
         km_buffer_free(&(*runner)->scratch);
         km_buffer_free(&(*runner)->reply);
         km_buffer_free(&(*runner)->versions);
@@ -56,10 +57,18 @@ km_status km_engine_check_version(const km_engine *engine, const Pb__WrappedVers
     return KM_SUCCESS;
 }
 
+// Empty if there is none.
+static km_span record_at(const km_runner *runner, size_t index) {
+    km_span record = {0};
+    if (index > 0 && index <= runner->versions.len / sizeof record)
+        memcpy(&record, runner->versions.data + (index - 1) * sizeof record, sizeof record);
+    return record;
+}
+
 km_status km_runner_record(const km_runner *runner, uint32_t index, km_span *out) {
-    if (index == 0 || index > runner->versions.len / sizeof *out)
+    *out = record_at(runner, index);
+    if (out->len == 0)
         return km_fail(KM_INVALID, "the job names no key version of its frame");
-    memcpy(out, runner->versions.data + (index - 1) * sizeof *out, sizeof *out);
     if (out->len > MAX_RECORD_BYTES)
         return km_fail(KM_INVALID, "a key version has at most %d bytes", MAX_RECORD_BYTES);
     return KM_SUCCESS;
@@ -86,6 +95,8 @@ km_status km_runner_key(km_runner *runner, uint32_t index, km_key **out) {
     if (index != runner->last_version || !runner->last_key) {
         km_span record = {0};
         KM_TRY(km_runner_record(runner, index, &record));
+        // Versions come in the order of their first use.
+        km_ready_keys_prefetch(&runner->keys, record_at(runner, (size_t)index + 1));
         runner->last_version = index;
         runner->last_key = km_ready_keys_find(&runner->keys, record, runner->now_us);
         if (!runner->last_key)

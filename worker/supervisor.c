@@ -28,7 +28,7 @@ struct supervisor {
     struct event_base *base;
     child *children;
     size_t count, launched, running;
-    bool stopping;
+    bool stopping, has_served;
     km_status outcome;
 };
 
@@ -93,8 +93,8 @@ static void reap(child *worker) {
     *worker = (child){.owner = self, .cpu = worker->cpu, .restart = worker->restart};
     self->running--;
 
-    // A worker that exits with a failure has said why, and would only fail again.
-    bool gave_up = WIFEXITED(status) && WEXITSTATUS(status) != 0;
+    // A failure at the start is a mistake in the settings. A later one must not take the other workers with it.
+    bool gave_up = WIFEXITED(status) && WEXITSTATUS(status) != 0 && !self->has_served;
     if (gave_up && self->outcome.code == KM_OK)
         self->outcome = km_fail(KM_PRECONDITION, "the worker on core %d gave up; its own line says why", worker->cpu);
     if (gave_up || self->stopping) {
@@ -117,6 +117,7 @@ static void on_report(evutil_socket_t fd, short what, void *context) {
     if (got <= 0)
         return;
     worker->ready = ready;
+    self->has_served |= ready;
     // The others wait for the first one's word, so that a wrong PIN reaches the token once and not once a core.
     while (self->launched < self->count && !self->stopping)
         launch(&self->children[self->launched++]);

@@ -10,5 +10,5 @@
 #define KM_SUPERVISED_VARIABLE "_KEYMILL_SUPERVISED_CPU"
 enum { KM_SUPERVISOR_FD = 3 };
 
-// Returns when every worker has ended: after SIGTERM or SIGINT, or with a failure if one of them gave up.
+// Returns when every worker has ended: after SIGTERM or SIGINT, or with a failure if one gave up before any served.
 KM_RESULT km_supervise(const km_options *options, const cpu_set_t *cpus, char **argv);

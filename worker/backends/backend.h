@@ -78,10 +78,10 @@ typedef struct {
     // These append to `out`, and are needed only where `abilities` says so. The reference is key->material.key.
     // `input` is a digest of the right size, or for Ed25519 the message. A card gives ECDSA as r and s at fixed width.
     // Refuse a scheme that the card lacks with KM_UNSUPPORTED, by name.
-    KM_RESULT (*sign)
+    KM_RESULT(*sign)
     (const km_lane *lane, km_key *key, const km_signature_scheme *scheme, km_span input, km_buffer *out);
     // Symmetric keys only, in the layout of common/aead.h. `nonce` is 12 fresh bytes, or NULL in FIPS mode.
-    KM_RESULT (*encrypt)
+    KM_RESULT(*encrypt)
     (const km_lane *lane, km_key *key, const uint8_t *nonce, km_span associated_data, km_span plaintext,
      km_buffer *out);
     // The same layout, or RSA-OAEP with SHA-256. A bad ciphertext gives km_decryption_failed().

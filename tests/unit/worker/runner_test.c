@@ -6,7 +6,7 @@
 #include "tests/support/worker_rig.h"
 #include "worker/cluster_key.h"
 
-#define OPEN_RIG(rig)       \
+#define OPEN_RIG(rig)        \
     KM_AUTO(worker_rig) rig; \
     worker_rig_open(&(rig), &km_software_backend, KM_MIB(1))
 #define MESSAGE km_span_of("attack at dawn")
@@ -42,9 +42,12 @@ TEST(golden_ciphertexts_and_macs_hold) {
     static const struct {
         const char *type, *context, *envelope;
     } cases[] = {
-        {"aes256-gcm96", NULL, "01000000077477656c7665206279746573cf9583dab2ad4bebbb18536615278b8d2e1c08fd789af103c18af0d0ea3d"},
-        {"chacha20-poly1305", NULL, "01000000077477656c76652062797465739cd092ab61cddfbe619f98fb94a2dd099f41c7ef25c108f46d8a51b3df1c"},
-        {"aes256-gcm96", "tenant-1", "01000000077477656c76652062797465734dda38e8f50ec47278f4bcd50aa1c24e8260cceeae1623e49cd21ec32481"},
+        {"aes256-gcm96", NULL,
+         "01000000077477656c7665206279746573cf9583dab2ad4bebbb18536615278b8d2e1c08fd789af103c18af0d0ea3d"},
+        {"chacha20-poly1305", NULL,
+         "01000000077477656c76652062797465739cd092ab61cddfbe619f98fb94a2dd099f41c7ef25c108f46d8a51b3df1c"},
+        {"aes256-gcm96", "tenant-1",
+         "01000000077477656c76652062797465734dda38e8f50ec47278f4bcd50aa1c24e8260cceeae1623e49cd21ec32481"},
     };
     OPEN_RIG(rig);
     for (size_t i = 0; i < KM_COUNT(cases); i++) {
@@ -57,8 +60,9 @@ TEST(golden_ciphertexts_and_macs_hold) {
         assert_span_equal(response.output, MESSAGE);
         assert_int_equal(response.key_version, 7);
         assert_ok(rig_call(&rig, KM_METHOD_HMAC, key, (km_data_request){.input = MESSAGE}, &response));
-        assert_span_equal(response.output,
-                          rig_hex(&rig.arena, "0100000007d262c96cb39ecf6863c469569a9ce2c986ba45d411ae8ca4093dd333947a1d25"));
+        assert_span_equal(
+            response.output,
+            rig_hex(&rig.arena, "0100000007d262c96cb39ecf6863c469569a9ce2c986ba45d411ae8ca4093dd333947a1d25"));
     }
 }
 
@@ -99,7 +103,8 @@ static void check_uses(worker_rig *rig, const km_key_type *type, Pb__WrappedVers
     if (type->uses & KM_USE_ENCRYPT)
         check_encryption(rig, key, type->family == KM_FAMILY_RSA, seed);
     else
-        assert_fails(rig_call(rig, KM_METHOD_ENCRYPT, key, (km_data_request){0}, &unused), KM_INVALID, "cannot encrypt");
+        assert_fails(rig_call(rig, KM_METHOD_ENCRYPT, key, (km_data_request){0}, &unused), KM_INVALID,
+                     "cannot encrypt");
     request.hash = type->family == KM_FAMILY_EDDSA ? 0 : request.hash;
     request.padding = type->family == KM_FAMILY_RSA ? test_random(seed) % 3 : 0;
     request.encoding = test_random(seed) % 2;
@@ -153,7 +158,8 @@ TEST(a_cached_key_serves_only_its_own_whole_record) {
     km_data_response response;
     km_span exported = {0};
     assert_ok(rig_call(&rig, KM_METHOD_ENCRYPT, key, (km_data_request){0}, &response));
-    assert_fails(rig_job(&rig, PB__TASK__TASK_EXPORT, key, NULL, (km_span){0}, &exported), KM_PRECONDITION, "exportable");
+    assert_fails(rig_job(&rig, PB__TASK__TASK_EXPORT, key, NULL, (km_span){0}, &exported), KM_PRECONDITION,
+                 "exportable");
     Pb__WrappedVersion forged = *key;
     forged.exportable = true;
     assert_fails(rig_job(&rig, PB__TASK__TASK_EXPORT, &forged, NULL, (km_span){0}, &exported), KM_DATA_LOSS, "unwrap");
@@ -195,12 +201,14 @@ TEST(the_clusters_own_keys_serve_no_job_and_cannot_be_made_by_one) {
         assert_fails(rig_job(&rig, PB__TASK__TASK_EXPORT, key, NULL, (km_span){0}, &response), KM_INVALID, types[i]);
         Pb__GenerateTask task = PB__GENERATE_TASK__INIT;
         task.version = key;
-        assert_fails(rig_job(&rig, PB__TASK__TASK_GENERATE, NULL, NULL, rig_pack(&rig, &task), &response), KM_INVALID, types[i]);
+        assert_fails(rig_job(&rig, PB__TASK__TASK_GENERATE, NULL, NULL, rig_pack(&rig, &task), &response), KM_INVALID,
+                     types[i]);
     }
     Pb__ImportTask task = PB__IMPORT_TASK__INIT;
     task.version = rig_describe(&rig, "aes256-gcm96");
-    assert_fails(rig_job(&rig, PB__TASK__TASK_IMPORT, rig_new_key(&rig, "rsa-2048"), NULL, rig_pack(&rig, &task), &response),
-                 KM_INVALID, "import key");
+    assert_fails(
+        rig_job(&rig, PB__TASK__TASK_IMPORT, rig_new_key(&rig, "rsa-2048"), NULL, rig_pack(&rig, &task), &response),
+        KM_INVALID, "import key");
 }
 
 TEST(a_rewrap_stays_within_one_key_even_when_the_cache_holds_one_version) {
@@ -212,7 +220,8 @@ TEST(a_rewrap_stays_within_one_key_even_when_the_cache_holds_one_version) {
     km_data_response response;
     assert_ok(rig_call(&rig, KM_METHOD_ENCRYPT, old, (km_data_request){.input = MESSAGE}, &response));
     km_span request = rig_request(&rig, (km_data_request){.input = response.output}), moved = {0};
-    assert_fails(rig_job(&rig, KM_METHOD_REWRAP, old, rig_new_key(&rig, "aes256-gcm96"), request, &moved), KM_INVALID, "one key");
+    assert_fails(rig_job(&rig, KM_METHOD_REWRAP, old, rig_new_key(&rig, "aes256-gcm96"), request, &moved), KM_INVALID,
+                 "one key");
     assert_ok(rig_job(&rig, KM_METHOD_REWRAP, old, rig_wrap(&rig, new, NULL), request, &moved));
     assert_ok(km_data_response_decode(moved, &response));
     km_data_request opening = {.input = response.output};
@@ -231,11 +240,13 @@ TEST(frames_and_replies_keep_to_their_limits) {
     assert_int_equal(done->n_outcomes, KM_MAX_FRAME_CALLS);
     assert_int_equal(done->outcomes[0]->code, KM_OK);
     assert_int_equal(done->outcomes[KM_MAX_FRAME_CALLS - 1]->code, KM_UNAVAILABLE);
-    assert_fails(run_many(&rig, KM_METHOD_HASH, key, (km_data_request){0}, KM_MAX_FRAME_CALLS + 1, &done), KM_INVALID, "at most");
+    assert_fails(run_many(&rig, KM_METHOD_HASH, key, (km_data_request){0}, KM_MAX_FRAME_CALLS + 1, &done), KM_INVALID,
+                 "at most");
     assert_fails(rig_run(&rig, km_span_of("\x1a\x7f"), &rig.arena, &done), KM_INVALID, "well-formed");
     km_span response = {0};
     assert_fails(rig_job(&rig, KM_METHOD_ENCRYPT, NULL, NULL, (km_span){0}, &response), KM_INVALID, "no key version");
-    assert_fails(rig_job(&rig, KM_METHOD_CREATE_KEY, key, NULL, (km_span){0}, &response), KM_UNSUPPORTED, "operation 40");
+    assert_fails(rig_job(&rig, KM_METHOD_CREATE_KEY, key, NULL, (km_span){0}, &response), KM_UNSUPPORTED,
+                 "operation 40");
     key->backend = "pkcs11";
     assert_fails(rig_job(&rig, KM_METHOD_ENCRYPT, key, NULL, (km_span){0}, &response), KM_PRECONDITION, "pkcs11");
 }
@@ -257,7 +268,8 @@ TEST(a_cards_wrong_signature_is_not_returned) {
     worker_rig_open(&rig, &card, KM_MIB(1));
     Pb__WrappedVersion *key = rig_new_key(&rig, "ecdsa-p256");
     km_data_response response;
-    assert_fails(rig_call(&rig, KM_METHOD_SIGN, key, (km_data_request){0}, &response), KM_UNAVAILABLE, "does not verify");
+    assert_fails(rig_call(&rig, KM_METHOD_SIGN, key, (km_data_request){0}, &response), KM_UNAVAILABLE,
+                 "does not verify");
     assert_fails(rig_call(&rig, KM_METHOD_HMAC, key, (km_data_request){0}, &response), KM_UNSUPPORTED, "'hmac'");
 }
 

@@ -71,18 +71,20 @@ TEST(each_filter_allows_what_its_worker_needs_and_no_more) {
         bool (*check)(void);
         bool in_software, with_devices, with_vendor_code;
     } cases[] = {
-        {reads_a_file, true, true, true},     {looks_up_a_name, true, true, true},
-        {starts_a_thread, true, true, true},  {writes_a_file, false, true, true},
-        {creates_a_file, false, false, true}, {listens, false, false, true},
-        {sends_signals, false, false, true},  {executes, false, false, false},
+        {reads_a_file, true, true, true},           {looks_up_a_name, true, true, true},
+        {starts_a_thread, true, true, true},        {writes_a_file, false, true, true},
+        {creates_a_file, false, false, true},       {listens, false, false, true},
+        {sends_signals, false, false, true},        {executes, false, false, false},
         {reads_memory_by_pid, false, false, false},
     };
     for (size_t i = 0; i < KM_COUNT(cases); i++) {
         print_message("case %zu\n", i);
         assert_true(succeeds_under(NULL, cases[i].check));
         assert_int_equal(succeeds_under(&(km_sandbox_needs){0}, cases[i].check), cases[i].in_software);
-        assert_int_equal(succeeds_under(&(km_sandbox_needs){.opens_devices = true}, cases[i].check), cases[i].with_devices);
-        assert_int_equal(succeeds_under(&(km_sandbox_needs){.loads_vendor_code = true}, cases[i].check), cases[i].with_vendor_code);
+        assert_int_equal(succeeds_under(&(km_sandbox_needs){.opens_devices = true}, cases[i].check),
+                         cases[i].with_devices);
+        assert_int_equal(succeeds_under(&(km_sandbox_needs){.loads_vendor_code = true}, cases[i].check),
+                         cases[i].with_vendor_code);
     }
 }
 
