@@ -24,11 +24,11 @@ struct batch {
     const km_transit_operation *operation;
     km_transit_input shared;
     item *items;
-    size_t count, readable, submitted, in_flight;
+    size_t count, readable, with_context, submitted, in_flight;
     const km_status *failure; // Of the whole request.
     km_span type_to_create;
     unsigned partial_failure_status;
-    bool is_batch, may_create_key, submitting;
+    bool may_create_key, submitting;
 };
 
 static void submit_items(batch *b);
@@ -43,7 +43,7 @@ static km_status write_result(const batch *b, const item *it, km_buffer *out) {
 
 static km_status reply(batch *b) {
     km_buffer *out = km_exchange_begin_section(b->exchange, "data");
-    if (!b->is_batch) {
+    if (!b->shared.in_batch) {
         KM_TRY(write_result(b, b->items, out));
         return km_exchange_reply_section(b->exchange, 200);
     }
@@ -76,14 +76,15 @@ static km_status reply_if_authenticated(km_exchange *exchange, const km_status *
 // ---- Creating a missing key
 
 // Whether a new key of this type would take the request: an encryption that fails must leave no key behind.
-static km_status check_for_new_key(const item *it, const km_key_type *type, km_data_request *request) {
-    KM_TRY(km_data_request_decode(KM_METHOD_ENCRYPT, it->request, request));
+static km_status check_for_new_key(const item *it, const km_key_type *type) {
+    km_data_request request;
+    KM_TRY(km_data_request_decode(KM_METHOD_ENCRYPT, it->request, &request));
     if (!(type->uses & KM_USE_ENCRYPT))
         return km_fail(KM_INVALID, "a key of type %s cannot encrypt, so none was created", type->name);
-    if (request->key_version > 1)
-        return km_fail(KM_INVALID, "the key does not exist, and a new one has no version %u", request->key_version);
+    if (request.key_version > 1)
+        return km_fail(KM_INVALID, "the key does not exist, and a new one has no version %u", request.key_version);
     size_t rsa_bytes = type->bits / 8 - OAEP_OVERHEAD_BYTES;
-    if (type->family == KM_FAMILY_RSA && (request->associated_data.len > 0 || request->input.len > rsa_bytes))
+    if (type->family == KM_FAMILY_RSA && (request.associated_data.len > 0 || request.input.len > rsa_bytes))
         return km_fail(KM_INVALID, "a key of type %s encrypts at most %zu bytes, without associated data", type->name,
                        rsa_bytes);
     return KM_SUCCESS;
@@ -106,19 +107,13 @@ static km_status create_key(batch *b) {
     b->may_create_key = false;
     const km_key_type *type = NULL;
     KM_TRY(km_key_type_find(b->type_to_create.len > 0 ? b->type_to_create : km_span_of("aes256-gcm96"), &type));
-    size_t with_context = 0;
-    for (const item *it = b->items; it < b->items + b->count; it++) {
-        km_data_request request = {0};
+    for (const item *it = b->items; it < b->items + b->count; it++)
         if (it->method)
-            KM_TRY(check_for_new_key(it, type, &request));
-        with_context += request.context.len > 0;
-    }
-    if (with_context > 0 && with_context < b->readable)
-        return km_fail(KM_INVALID, "give a context in every item of the batch, or in none");
+            KM_TRY(check_for_new_key(it, type));
     Pb__CreateKeyRequest request = PB__CREATE_KEY_REQUEST__INIT;
     request.key = b->exchange->parts[0];
     request.type = type->name;
-    request.derived = with_context > 0;
+    request.derived = b->with_context > 0;
     return km_exchange_call(b->exchange, KM_METHOD_CREATE_KEY, &request, start_over);
 }
 
@@ -133,7 +128,10 @@ static km_status conclude(batch *b) {
     return b->readable > 0 ? reply(b) : km_exchange_authenticate(b->exchange, reply_if_authenticated);
 }
 
-static bool concerns_one_item(km_code code) {
+static bool concerns_one_item(const km_call *call, km_code code) {
+    // The items of an HMAC batch share one version, so a version that is out of range concerns them all.
+    if (call->key_unfit || (call->method->id == KM_METHOD_HMAC && code == KM_PRECONDITION))
+        return false;
     return code == KM_INVALID || code == KM_PRECONDITION || code == KM_OUT_OF_RANGE || code == KM_UNSUPPORTED;
 }
 
@@ -145,7 +143,7 @@ static void on_item_done(km_call *call, const km_status *status, km_span respons
     b->in_flight--;
     if (status->code == KM_OK)
         it->response = km_arena_copy(arena, response);
-    else if (b->is_batch && concerns_one_item(status->code))
+    else if (b->shared.in_batch && concerns_one_item(call, status->code))
         it->error = km_arena_text(arena, km_span_of(status->message));
     else if (!b->failure)
         b->failure = memcpy(KM_ARENA_NEW(arena, km_status, 1), status, sizeof *status);
@@ -166,7 +164,7 @@ static void submit_items(batch *b) {
                              .caller = exchange->caller,
                              .request = it->request,
                              .lenient = true,
-                             .in_batch = b->is_batch,
+                             .in_batch = b->shared.in_batch,
                              .done = on_item_done};
         it->error = NULL;
         it->in_flight = true;
@@ -201,6 +199,7 @@ static void read_item(batch *b, km_fields *fields, item *it) {
     km_buffer_clear(fields->scratch, KM_KIB(64));
     it->method = km_method_by_id(input.method);
     b->readable++;
+    b->with_context += input.request.context.len > 0;
 }
 
 static km_status read_batch(batch *b, const km_json *list) {
@@ -226,6 +225,8 @@ static km_status read_batch(batch *b, const km_json *list) {
         if (fields.status.code != KM_OK)
             it->error = km_arena_text(outer->arena, km_span_of(fields.status.message));
     }
+    if (b->operation->contexts_go_together && b->with_context > 0 && b->with_context < b->readable)
+        return km_fail(KM_INVALID, "give a context in every item of the batch, or in none");
     return km_exchange_account(b->exchange);
 }
 
@@ -248,8 +249,8 @@ km_status km_batch_start(km_exchange *exchange, const km_transit_operation *oper
         b->partial_failure_status = read_partial_failure_status(fields);
 
     const km_json *list = operation->read_item ? km_fields_get(fields, "batch_input") : NULL;
-    b->is_batch = list && list->kind != KM_JSON_NULL;
-    if (b->is_batch) {
+    b->shared.in_batch = list && list->kind != KM_JSON_NULL;
+    if (b->shared.in_batch) {
         KM_TRY(read_batch(b, list));
     } else {
         b->count = 1;

@@ -12,6 +12,7 @@ typedef struct {
     km_data_request request;
     km_base64_kind signature_base64;
     bool hex;
+    bool in_batch; // Set by km_batch_start.
 } km_transit_input;
 
 typedef struct {
@@ -21,8 +22,8 @@ typedef struct {
     km_status (*write_result)(const km_transit_input *shared, const km_data_response *response, km_buffer *out);
     const char *failed_result;    // Members, as JSON, that a failed item has beside its error. May be NULL.
     bool failed_item_is_an_error; // Then the status is 400, or partial_failure_response_code.
-    // If set, a missing key is made, of the type that this request names.
-    bool creates_key;
+    bool contexts_go_together;    // Every item has one, or none has.
+    bool creates_key;             // A missing key is made, of the type that the request names.
 } km_transit_operation;
 
 // `shared` is what the request says for all items. It is copied.

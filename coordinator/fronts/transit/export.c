@@ -47,7 +47,9 @@ static km_status put_private_key(km_buffer *out, const km_key_type *type, km_spa
         return km_fail_openssl("writing a key as PEM");
     char *text = NULL;
     long len = BIO_get_mem_data(pem, &text);
-    km_json_put_string(out, NULL, (km_span){(const uint8_t *)text, (size_t)len});
+    km_span written = {(const uint8_t *)text, (size_t)len};
+    // Vault leaves the last newline off this one kind.
+    km_json_put_string(out, NULL, type->family == KM_FAMILY_ECDSA ? km_span_trim(written) : written);
     return KM_SUCCESS;
 }
 

@@ -75,18 +75,18 @@ static km_status start_sealing(km_exchange *exchange, km_method_id method, const
 
 static km_status start_encrypt(km_exchange *exchange) {
     static const km_transit_operation operation = {read_plaintext, write_ciphertext, .failed_item_is_an_error = true,
-                                                   .creates_key = true};
+                                                   .contexts_go_together = true, .creates_key = true};
     return start_sealing(exchange, KM_METHOD_ENCRYPT, &operation);
 }
 
 static km_status start_decrypt(km_exchange *exchange) {
     static const km_transit_operation operation = {read_ciphertext, write_plaintext, "\"plaintext\":\"\"",
-                                                   .failed_item_is_an_error = true};
+                                                   .failed_item_is_an_error = true, .contexts_go_together = true};
     return start_sealing(exchange, KM_METHOD_DECRYPT, &operation);
 }
 
 static km_status start_rewrap(km_exchange *exchange) {
-    static const km_transit_operation operation = {read_ciphertext, .write_result = write_ciphertext};
+    static const km_transit_operation operation = {read_ciphertext, write_ciphertext, .contexts_go_together = true};
     return start_sealing(exchange, KM_METHOD_REWRAP, &operation);
 }
 
@@ -163,26 +163,25 @@ static void read_message(km_fields *item, km_transit_input *input) {
 }
 
 // Alone, a missing input is the empty message. In a batch it is a mistake.
-static void read_message_item(km_fields *item, km_transit_input *input) {
-    km_fields_require(item, "input");
+static void read_message_to_sign(km_fields *item, km_transit_input *input) {
+    if (input->in_batch)
+        km_fields_require(item, "input");
     read_message(item, input);
 }
 
 static km_status write_signature(const km_transit_input *shared, const km_data_response *response, km_buffer *out) {
     KM_TRY(put_envelope(out, "signature", response->output, shared->signature_base64));
     km_json_put_uint(out, "key_version", response->key_version);
-    if (response->extra.len > 0)
-        km_json_put_base64(out, "public_key", response->extra);
+    if (response->extra.len > 0) // Vault has both spellings.
+        km_json_put_base64(out, shared->in_batch ? "publickey" : "public_key", response->extra);
     return KM_SUCCESS;
 }
 
 static km_status start_sign(km_exchange *exchange) {
-    static const km_transit_operation alone = {read_message, .write_result = write_signature};
-    static const km_transit_operation batched = {read_message_item, .write_result = write_signature};
+    static const km_transit_operation operation = {read_message_to_sign, .write_result = write_signature};
     km_transit_input shared = read_signing(exchange, KM_METHOD_SIGN);
     shared.request.key_version = km_fields_number(&exchange->fields, "key_version");
-    bool is_batch = km_json_is(km_fields_get(&exchange->fields, "batch_input"), KM_JSON_ARRAY);
-    return km_batch_start(exchange, is_batch ? &batched : &alone, &shared);
+    return km_batch_start(exchange, &operation, &shared);
 }
 
 static void read_claim(km_fields *item, km_transit_input *input) {
