@@ -67,16 +67,29 @@ static bool decode(km_span bytes, km_key_format format, km_buffer *out) {
     return text.len > 0 && km_utf8_valid(text) && !memchr(text.data, '\n', text.len);
 }
 
+// Whether an editor's hand shows: a line's end, spaces or a byte-order mark around printable text.
+static bool is_saved_line(km_span bytes, km_buffer *line) {
+    if (!decode(bytes, KM_KEY_TEXT, line) || line->len == bytes.len)
+        return false;
+    bool ascii = true;
+    for (size_t i = 0; i < line->len; i++) {
+        if (line->data[i] < ' ')
+            return false;
+        ascii = ascii && line->data[i] <= '~';
+    }
+    return ascii || km_utf8_valid(bytes); // Random bytes after a byte-order mark are good UTF-16 as often as not.
+}
+
 static km_status guess_format(km_span bytes, const km_key_type *type, km_key_file *out, km_key_format *format) {
     km_buffer *scratch = &out->material;
     // Hex digits are base64 digits too, but base64 of a key is next to never all hex.
     *format = decode(bytes, KM_KEY_HEX, scratch) ? KM_KEY_HEX : KM_KEY_BASE64;
-    bool encoded = decode(bytes, *format, scratch), ends_line = bytes.data[bytes.len - 1] == '\n';
+    bool encoded = decode(bytes, *format, scratch);
     if (encoded && fits(type, scratch->len)) {
         out->read_as = fits(type, bytes.len) ? km_key_format_names[*format] : NULL;
         return KM_SUCCESS;
     }
-    bool is_line = ends_line && decode(bytes, KM_KEY_TEXT, scratch) && fits(type, scratch->len);
+    bool is_line = is_saved_line(bytes, scratch) && fits(type, scratch->len);
     if (is_line && !encoded)
         return km_fail(KM_INVALID, "holds a line of text that is neither hex nor base64; if its characters are the "
                                    "key, add --format text, or --format raw to count the line's end too");

@@ -86,7 +86,8 @@ static km_status execute(km_cli *cli, const km_data_verb *verb, km_request reque
     }
     if (verb->op == KM_OP_VERIFY && default_padding && request.signature.len > SHORTEST_RSA_SIGNATURE_BYTES)
         request.padding = KM_PADDING_PKCS1V15;
-    return verb->output == KM_FORM_ENVELOPE ? run_once(cli, &request, reply) : run_raw(cli, verb, request, reply);
+    bool reads_bare_body = verb->proof || verb->input == KM_FORM_ENVELOPE;
+    return reads_bare_body ? run_raw(cli, verb, request, reply) : run_once(cli, &request, reply);
 }
 
 static km_status print_json(const km_data_verb *verb, const km_reply *reply) {

@@ -1,0 +1,16 @@
+// The first byte picks the key's type and the format; the rest is the file.
+#include "client/kmsctl/key_file.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    if (size == 0)
+        return 0;
+    size_t type = data[0] & 15;
+    // No passphrase, or a file could ask for any number of rounds of key derivation.
+    km_key_file_hints hints = {.type = type < km_key_type_count ? &km_key_types[type] : NULL,
+                               .format = (km_key_format)((data[0] >> 4) % (KM_KEY_BASE64 + 1))};
+    KM_AUTO(km_key_file) key = {0};
+    if (km_key_file_parse((km_span){data + 1, size - 1}, &hints, &key).code == KM_OK &&
+        (key.material.len == 0 || !key.type || (hints.type && key.type != hints.type)))
+        km_panic("a file gave no key, or one of another type");
+    return 0;
+}

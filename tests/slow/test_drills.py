@@ -1,0 +1,146 @@
+"""kill -9 at random moments of rotations, root key changes and restores. Nothing that was acknowledged is lost."""
+
+import contextlib
+import os
+import random
+import shutil
+import signal
+import subprocess
+import threading
+import time
+
+import grpc
+import pytest
+
+from harness import BIN, run
+from harness.recovery import empty_database, root_key_id, wrapping_keys
+
+KEYS = 250
+
+
+@pytest.fixture
+def dice() -> random.Random:
+    seed = int(os.environ.get("KEYMILL_TEST_SEED", 1))
+    print(f"KEYMILL_TEST_SEED={seed}")
+    return random.Random(seed)
+
+
+@pytest.fixture(scope="module")
+def site(make_module_cluster):
+    cluster = make_module_cluster()
+    cluster.root = ["--root-key", cluster.dir / "root.key"]
+    api = cluster.grpc()
+    names = [api.CreateKey(key=f"key-{i}").key.name for i in range(KEYS)]
+    cluster.sealed = [(name, api.Encrypt(key=name, plaintext=name.encode()).ciphertext) for name in names]
+    return cluster
+
+
+def assert_nothing_lost(site) -> None:
+    site.up()
+    site.kmsctl("doctor", *site.root)
+    api = site.grpc()
+    for name, ciphertext in site.sealed:
+        assert api.Decrypt(key=name, ciphertext=ciphertext).plaintext == name.encode()
+
+
+def killed_after(seconds: float, site, *words: object, **env: str) -> bool:
+    """Whether the kill came before kmsctl's end."""
+    with subprocess.Popen([BIN / "kmsctl", *map(str, words)], env={**site.env, **env}, stderr=subprocess.PIPE) as process:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(seconds)
+        process.kill()
+        assert process.wait() in (0, -signal.SIGKILL), process.stderr.read()
+    return process.returncode != 0
+
+
+def duration_of(site, *words: object, **env: str) -> float:
+    started = time.monotonic()
+    site.kmsctl(*words, **env)
+    return time.monotonic() - started
+
+
+def test_killing_servers_during_rotations(site, dice):
+    def rotate_until_it_fails(api, name: str, begun: threading.Event) -> None:
+        with contextlib.suppress(grpc.RpcError):
+            while not stop.is_set():
+                version = api.RotateKey(key=name).key.primary_version
+                acknowledged.append((name, version))
+                begun.set()
+                site.sealed.append((name, api.Encrypt(key=name, plaintext=name.encode()).ciphertext))
+    acknowledged: list[tuple[str, int]] = []
+    everything = ["postgres", "coordinator-1", "worker-1"]
+    for turn in range(12):
+        begun, stop = threading.Event(), threading.Event()
+        rotator = threading.Thread(target=rotate_until_it_fails, args=(site.grpc(), f"key-{turn}", begun))
+        rotator.start()
+        assert begun.wait(60)
+        time.sleep(dice.uniform(0, 0.1))
+        for name in everything if turn % 2 else [everything[turn // 2 % 3]]:
+            os.killpg(site.pid(name), signal.SIGKILL)
+        stop.set()
+        site.up()
+        rotator.join()
+    assert len(set(acknowledged)) == len(acknowledged), "a version number was given twice"
+    api = site.grpc()
+    stored = {(name, row.number) for name in dict(acknowledged) for row in api.DescribeKey(key=name).key.versions}
+    assert set(acknowledged) <= stored
+    assert_nothing_lost(site)
+
+
+def test_killing_root_key_changes(site, dice):
+    site.down()
+    site.up("--database-only")
+    step, whole = duration_of(site, "root-key", "list"), duration_of(site, "root-key", "rewrap", *site.root)
+    interrupted = 0
+    for _ in range(8):
+        old, new = root_key_id(site.dir / "root.key"), site.scratch / "new.key"
+        killed_after(dice.uniform(0, 2 * step), site, "root-key", "add", new, *site.root)
+        site.kmsctl("root-key", "add", new, *site.root)
+        shutil.move(new, site.dir / "root.key")
+        retire = ["root-key", "retire", old, "--yes", "--force", *site.root]
+        killed_after(dice.uniform(0, 2 * step), site, *retire)
+        if old in site.kmsctl("root-key", "list").decode():
+            site.kmsctl(*retire)
+        for _ in range(2):
+            interrupted += killed_after(dice.uniform(0, min(whole, 1)), site, "root-key", "rewrap", *site.root)
+        site.kmsctl("doctor", *site.root)
+    assert interrupted > 0
+    assert_nothing_lost(site)
+    site.kmsctl("root-key", "rewrap", *site.root)
+    assert len(wrapping_keys(site)) == 1
+    assert_nothing_lost(site)
+
+
+def test_killing_backups_and_restores(site, dice, tmp_path):
+    backup = tmp_path / "backup"
+    whole = duration_of(site, "backup", "--out", backup, *site.root)
+    for _ in range(8):
+        killed_after(dice.uniform(0, whole), site, "backup", "--out", backup, "--yes", *site.root)
+        site.kmsctl("backup", "verify", "--in", backup, *site.root)
+
+    restore = ["restore", "--in", backup, *site.root]
+    whole = duration_of(site, *restore, KEYMILL_DATABASE_URL=empty_database(site))
+    versions = site.psql("SELECT count(*) FROM key_versions")
+    outcomes, target = [], None
+    for _ in range(12):
+        if not target:
+            target = empty_database(site)
+            site.kmsctl_fails("doctor", *site.root, KEYMILL_DATABASE_URL=target)  # Makes the tables.
+        killed = killed_after(dice.uniform(0, 1.2 * whole), site, *restore, KEYMILL_DATABASE_URL=target)
+        # The lock waits for the server to finish with the dead client's transaction.
+        counts = run("psql", "-XAtq", target, "-c", "BEGIN; LOCK head; "
+                     "SELECT (SELECT count(*) FROM cluster), count(*) FROM key_versions").stdout.decode().strip()
+        assert counts == f"1|{versions}" or (killed and counts == "0|0")
+        outcomes.append(counts)
+        target = target if counts == "0|0" else None
+    assert "0|0" in outcomes
+
+    site.down()
+    shutil.rmtree(site.dir / "postgres")
+    site.up("--database-only")
+    with subprocess.Popen([BIN / "kmsctl", *map(str, restore)], env=site.env):
+        time.sleep(whole / 2)
+        os.killpg(site.pid("postgres"), signal.SIGKILL)
+    site.up("--database-only")
+    site.kmsctl(*restore)
+    assert_nothing_lost(site)
