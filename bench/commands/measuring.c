@@ -1,10 +1,7 @@
 // The beginning and end of a measuring run.
 #include "bench/commands/measuring.h"
 
-#include <stdio.h>
-
 #include "bench/report/report.h"
-#include "bench/report/tables.h"
 #include "bench/rig/interrupt.h"
 #include "bench/rig/machine.h"
 #include "bench/rig/progress.h"
@@ -70,14 +67,11 @@ int km_measuring_end(const km_options *options, km_results *results, km_status o
     km_progress_clear();
     // A run that measured nothing leaves an earlier report in place.
     if (results->studies) {
-        KM_AUTO(km_buffer) summary = {0};
-        km_results_to_markdown(results, &summary);
-        fputs(km_buffer_text(&summary), stdout);
-        fflush(stdout);
-        km_status written = km_report_write(results, dir);
+        km_status written = km_report_save_results(results, dir);
+        if (written.code == KM_OK)
+            written = km_report_publish(results, dir);
         if (written.code != KM_OK)
             return km_bench_complain(written, KM_EXIT_FAILED);
-        fprintf(stderr, "The report is %s/index.html\n", dir);
     }
     if (outcome.code == KM_OK)
         outcome = check_no_errors(results);

@@ -2,11 +2,9 @@
 #include "bench/commands/commands.h"
 
 #include <libgen.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
 #include "bench/report/report.h"
-#include "bench/report/tables.h"
 #include "bench/results/results_json.h"
 
 static const km_option options_table[] = {
@@ -24,6 +22,17 @@ static const km_command_line command = {
     .tables = (const km_option *const[]){options_table, NULL},
 };
 
+static bool holds_same_run(const char *dir, const km_results *results) {
+    KM_AUTO(km_results) there = {0};
+    if (km_results_load(dir, &there).code != KM_OK)
+        return false;
+    KM_AUTO(km_buffer) ours = {0};
+    KM_AUTO(km_buffer) theirs = {0};
+    km_results_to_json(results, &ours);
+    km_results_to_json(&there, &theirs);
+    return km_span_equal(km_buffer_span(&ours), km_buffer_span(&theirs));
+}
+
 static KM_RESULT redraw(const char *path, const char *dir) {
     KM_AUTO(km_results) results = {0};
     KM_TRY(km_results_load(path, &results));
@@ -33,23 +42,12 @@ static KM_RESULT redraw(const char *path, const char *dir) {
     else if (!dir)
         dir = dirname(km_arena_text(&results.arena, km_span_of(path)));
 
-    // The folder's results.json is replaced, which must not cost another run its figures.
-    KM_AUTO(km_buffer) ours = {0};
-    KM_AUTO(km_buffer) theirs = {0};
-    KM_AUTO(km_results) there = {0};
-    km_results_to_json(&results, &ours);
-    if (km_results_load(dir, &there).code == KM_OK)
-        km_results_to_json(&there, &theirs);
-    if (theirs.len > 0 && !km_span_equal(km_buffer_span(&ours), km_buffer_span(&theirs)))
-        return km_fail(KM_EXISTS, "%s holds the results of another run; choose a folder with --out", dir);
-
     KM_TRY(km_report_make_folder(dir));
-    KM_TRY(km_report_write(&results, dir));
-    KM_AUTO(km_buffer) summary = {0};
-    km_results_to_markdown(&results, &summary);
-    fputs(km_buffer_text(&summary), stdout);
-    fprintf(stderr, "The report is %s/index.html\n", dir);
-    return KM_SUCCESS;
+    if (stat(km_arena_printf(&results.arena, "%s/results.json", dir), &about) != 0)
+        KM_TRY(km_report_save_results(&results, dir));
+    else if (!holds_same_run(dir, &results))
+        return km_fail(KM_EXISTS, "%s holds the results of another run; choose a folder with --out", dir);
+    return km_report_publish(&results, dir);
 }
 
 int km_bench_report_command(int argc, char **argv) {

@@ -76,7 +76,7 @@ static void shade_oversubscribed(km_buffer *out, const extent *seen, const km_ax
     km_markup(out,
               "<rect class=\"shade\" x=\"%f\" y=\"%f\" width=\"%f\" height=\"%f\"/>"
               "<text class=\"marks\" x=\"%f\" y=\"%f\" text-anchor=\"end\">oversubscribed</text>\n",
-              edge, (double)KM_SVG_TOP, RIGHT - edge, (double)(BOTTOM - KM_SVG_TOP), RIGHT - 8.0, BOTTOM - 8.0);
+              edge, (double)KM_SVG_TOP, RIGHT - edge, (double)(BOTTOM - KM_SVG_TOP), (double)RIGHT, KM_SVG_TOP - 7.0);
 }
 
 static const char *line_class(const km_line *line) {

@@ -10,12 +10,12 @@ static void put_study(km_buffer *out, const km_study *study) {
     km_markup(out, "<div class=\"pair\">");
     if (study->charts)
         km_chart_to_svg(study->charts, out);
-    km_markup(out, "<div>");
     km_page_findings(out, study);
+    km_markup(out, "</div>\n");
     const km_curve *drawn = study->charts && study->charts->lines ? study->charts->lines->curve : NULL;
     if (drawn && drawn->verdict)
         km_markup(out, "<p class=\"verdict\">%s</p>\n", drawn->verdict);
-    km_markup(out, "</div></div></section>\n");
+    km_markup(out, "</section>\n");
 }
 
 static void put_method(km_buffer *out) {

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -95,12 +96,19 @@ static KM_RESULT write_study(writer *self, const km_study *study) {
     return KM_SUCCESS;
 }
 
-km_status km_report_write(const km_results *results, const char *dir) {
+km_status km_report_save_results(const km_results *results, const char *dir) {
+    KM_AUTO(writer) self = {.dir = dir};
+    km_results_to_json(results, &self.text);
+    return km_file_write(path_of(&self, "results.json"), km_buffer_span(&self.text), 0644, true);
+}
+
+km_status km_report_publish(const km_results *results, const char *dir) {
     KM_AUTO(writer)
     self = {.results = results, .dir = dir, .rasteriser = km_program_require("rsvg-convert", "librsvg2-bin")};
     KM_TRY(km_report_make_folder(path_of(&self, "charts")));
-    km_results_to_json(results, &self.text);
-    KM_TRY(km_file_write(path_of(&self, "results.json"), km_buffer_span(&self.text), 0644, true));
+    km_results_to_markdown(results, &self.text);
+    fputs(km_buffer_text(&self.text), stdout);
+    fflush(stdout);
     km_buffer_truncate(&self.text, 0);
 
     static const struct {
@@ -119,5 +127,6 @@ km_status km_report_write(const km_results *results, const char *dir) {
     }
     if (self.lacked_png)
         km_progress_warn("the flamegraphs have no PNG: %s, and run 'keymill-bench report'", self.rasteriser.message);
+    fprintf(stderr, "The report is %s/index.html\n", dir);
     return KM_SUCCESS;
 }

@@ -21,9 +21,9 @@ METRIC(generator_cpu, "generator_cpu_seconds", "Generator's CPU time a round", S
 METRIC(generator_busy, "generator_busy", "Generator busy", SHARE, NEITHER);
 METRIC(generator_memory, "generator_resident_bytes", "Generator's memory", BYTES, NEITHER);
 METRIC(machine_busy, "machine_busy", "Cores busy", SHARE, NEITHER);
+METRIC(others_busy, "others_busy", "Cores taken by other programs", SHARE, NEITHER);
 METRIC(queue_wait, "queue_wait_us", "Mean wait for a worker", MICROSECONDS, NEITHER);
 METRIC(speed_up, "speed_up", "Speed-up", RATIO, NEITHER);
 METRIC(efficiency, "efficiency", "Efficiency", SHARE, NEITHER);
 METRIC(ideal, "ideal_ops_per_second", "Ideal throughput", PER_SECOND, NEITHER);
-METRIC(bare_throughput, "bare_ops_per_second", "Bare OpenSSL throughput", PER_SECOND, NEITHER);
 METRIC(bare_per_cpu_second, "bare_ops_per_cpu_second", "Bare OpenSSL operations per CPU-second", COUNT, NEITHER);

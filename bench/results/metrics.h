@@ -11,7 +11,7 @@ extern const km_metric km_metric_generator_cpu, km_metric_generator_busy;
 extern const km_metric km_metric_per_cpu_second;
 extern const km_metric km_metric_coordinator_cpu, km_metric_coordinator_busy, km_metric_coordinator_memory;
 extern const km_metric km_metric_worker_cpu, km_metric_worker_busy, km_metric_worker_memory;
-extern const km_metric km_metric_generator_memory, km_metric_machine_busy, km_metric_queue_wait;
+extern const km_metric km_metric_generator_memory, km_metric_machine_busy, km_metric_others_busy, km_metric_queue_wait;
 // Worked out afterwards.
 extern const km_metric km_metric_speed_up, km_metric_efficiency, km_metric_ideal;
-extern const km_metric km_metric_bare_throughput, km_metric_bare_per_cpu_second;
+extern const km_metric km_metric_bare_per_cpu_second;

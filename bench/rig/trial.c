@@ -78,7 +78,7 @@ static KM_RESULT drive(const km_trial *trial, int64_t duration_us, km_load_resul
 }
 
 static KM_RESULT run_round(const km_trial *trial, int64_t duration_us) {
-    km_usage before, after;
+    km_usage before = {0}, after = {0};
     km_load_result result;
     if (trial->rig)
         KM_TRY(km_usage_read(trial->rig, &before));
@@ -91,8 +91,13 @@ static KM_RESULT run_round(const km_trial *trial, int64_t duration_us) {
     record_load(trial->point, &result);
     if (trial->rig) {
         record_usage(trial->point, &result, &before, &after);
-        km_point_add(trial->point, &km_metric_machine_busy,
-                     fmax(0, 1 - idle_seconds / result.seconds / (double)km_machine_cores()));
+        double core_seconds = result.seconds * (double)km_machine_cores();
+        double busy = fmax(0, 1 - idle_seconds / core_seconds), own_seconds = result.cpu_seconds;
+        for (size_t role = 0; role < KM_ROLE_COUNT; role++)
+            own_seconds += after.roles[role].cpu_seconds - before.roles[role].cpu_seconds;
+        km_point_add(trial->point, &km_metric_machine_busy, busy);
+        if (!trial->rig->remote && result.cpu_seconds > 0)
+            km_point_add(trial->point, &km_metric_others_busy, fmax(0, busy - own_seconds / core_seconds));
     }
     if (trial->after)
         trial->after(trial);

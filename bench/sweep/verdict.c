@@ -9,6 +9,7 @@
 
 // A closed loop leaves small gaps between frames, so even a part that limits it is not busy all of the time.
 #define SATURATED 0.85
+#define CROWDED 0.25
 // A fit that misses a point by more than this describes something else.
 #define WORST_ACCEPTED_MISS 0.15
 enum { MAX_FITTED_POINTS = 64 };
@@ -29,6 +30,8 @@ static const limit by_depth = {"load generator", "the load generator",
                                "Nothing is saturated: there are too few requests in flight to fill the cluster."};
 static const limit by_cores = {"cores", "the number of cores",
                                "The processes compete for this machine's cores, so more of them cannot help."};
+static const limit by_others = {"cores", "the number of cores",
+                                "Other programs took much of them: measure again on a quiet machine."};
 
 // A figure that was not recorded is NAN, and fails every test below.
 static const limit *find_limit(const km_point *point) {
@@ -41,7 +44,7 @@ static const limit *find_limit(const km_point *point) {
     if (busiest >= SATURATED)
         return busiest == workers ? &by_workers : busiest == coordinator ? &by_coordinator : &by_generator;
     if (km_point_median(point, &km_metric_machine_busy) >= SATURATED)
-        return &by_cores;
+        return km_point_median(point, &km_metric_others_busy) >= CROWDED ? &by_others : &by_cores;
     bool waiting = km_point_median(point, &km_metric_queue_wait) > km_point_median(point, &km_metric_p50) / 2;
     return waiting ? &by_waits : &by_depth;
 }
