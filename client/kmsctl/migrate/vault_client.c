@@ -147,10 +147,10 @@ static km_status call(km_vault *vault, const char *path, km_span body, km_arena 
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &http_status);
     const km_json *reply = NULL;
     km_status parsed = km_json_parse(km_buffer_span(&text), "reply from Vault", arena, &reply);
-    if (http_status != 200)
+    if (http_status != 200 && http_status != 204)
         return refusal(http_status, path, reply);
     *out = reply;
-    return parsed;
+    return http_status == 204 ? KM_SUCCESS : parsed;
 }
 
 km_status km_vault_post(km_vault *vault, const char *path, km_span body, km_arena *arena, const km_json **data) {
