@@ -20,13 +20,11 @@ static km_status find_out_if_any(km_doctor *doctor, bool *has_cards) {
 
 static km_status list_cards(km_doctor *doctor, Pb__ListCardsResponse **out) {
     km_cli *cli = doctor->cli;
-    if (!km_cli_given(cli, "addr"))
-        return km_fail(KM_INVALID, "give --addr and a token");
     Pb__GetClusterStatusRequest which = PB__GET_CLUSTER_STATUS_REQUEST__INIT;
     Pb__GetClusterStatusResponse *status;
     KM_TRY(km_cli_call(cli, KM_METHOD_GET_CLUSTER_STATUS, &which, &status));
     if (strcmp(status->cluster_id, km_cli_hex(cli, km_keyring_cluster_id(doctor->offline->keyring))) != 0)
-        return km_fail(KM_INVALID, "--addr names another cluster than the database's");
+        return km_fail(KM_INVALID, "the coordinator belongs to another cluster than the database");
     Pb__ListCardsRequest request = PB__LIST_CARDS_REQUEST__INIT;
     return km_cli_call(cli, KM_METHOD_LIST_CARDS, &request, out);
 }
