@@ -162,7 +162,7 @@ def test_a_role_that_was_changed_in_the_database_gives_no_token(node, key):
     node.run("role", "write", other, "--policy", "admin", "--certificate-name", BILLING)
     node.cluster.psql(f"UPDATE roles SET (record, mac) = (SELECT record, mac FROM roles WHERE name = '{other}') "
                       f"WHERE name = '{key}'")
-    assert "MAC" in node.refusal("login", key, certificate="billing", token="")
+    assert "fails authentication" in node.refusal("login", key, certificate="billing", token="")
     node.run("role", "delete", key, "--yes")
 
 

@@ -18,7 +18,7 @@ typedef struct {
     km_listener *listener;
     km_dialers *dialers;
     km_dialer *dialer;
-    atomic_uint peer, joins, leaves, echoes, admitted, receiving_us;
+    atomic_uint peer, joins, leaves, echoes, admitted, forgotten, receiving_us;
     atomic_size_t echoed_bytes;
 } fixture;
 
@@ -37,7 +37,8 @@ static void echo(void *context, uint32_t peer, km_message *message) {
 }
 
 static void forget(void *context, uint32_t peer) {
-    (void)context, (void)peer;
+    (void)peer;
+    ((fixture *)context)->forgotten++;
 }
 
 static void joined(void *context, const km_peer *peer) {
@@ -263,6 +264,23 @@ TEST(a_dialer_can_close_while_it_receives) {
     assert_int_equal(f->leaves, 30);
 }
 
+// If nng's reaper gets stuck on one connection, no later one is ever reported as gone.
+TEST(connections_can_end_in_the_middle_of_messages) {
+    fixture *f = *state;
+    uint64_t seed = test_seed();
+    KM_AUTO(km_secret) large = km_secret_new(KM_KIB(300));
+    assert_ok(listen_on(f, f->url, 0));
+    for (unsigned i = 1; i <= 300; i++) {
+        assert_ok(dial(f, f->url));
+        WAIT_FOR(f->joins == i);
+        for (int sent = 0; sent < 30; sent++)
+            km_dialer_send(f->dialer, f->peer, &(km_span){large.data, sent % 10 == 9 ? large.len : 1}, 1);
+        usleep(test_random(&seed) % 300);
+        km_dialers_free(&f->dialers);
+        WAIT_FOR(f->forgotten == f->admitted);
+    }
+}
+
 #define LINK_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -278,6 +296,7 @@ int main(void) {
         LINK_TEST(a_dialer_survives_a_port_that_resets_it),
         LINK_TEST(dialers_can_close_at_any_moment_of_connecting),
         LINK_TEST(a_dialer_can_close_while_it_receives),
+        LINK_TEST(connections_can_end_in_the_middle_of_messages),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
