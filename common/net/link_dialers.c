@@ -86,8 +86,12 @@ void km_dialer_send(km_dialer *dialer, uint32_t peer, const km_span *parts, size
 
 void km_dialer_drop(km_dialer *dialer, uint32_t peer) {
     pthread_mutex_lock(&dialer->set->lock);
-    if (peer != 0 && dialer->peer == peer)
+    if (peer != 0 && dialer->peer == peer) {
         km_link_socket_drop(dialer->socket, peer);
+        // Even if nng never reports the hang-up.
+        dialer->remake_us = KM_MIN(dialer->remake_us, km_now_us() + 2 * REDIAL_PAUSE_US);
+        pthread_cond_broadcast(&dialer->set->changed);
+    }
     pthread_mutex_unlock(&dialer->set->lock);
 }
 

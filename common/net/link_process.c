@@ -1,6 +1,7 @@
-// Linked into Keymill's own programs, and never into libkeymill.so: it replaces two functions of libc.
+// Linked into Keymill's own programs, and never into libkeymill.so: it replaces functions of libc and of nng.
 #include "common/net/link_process.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <malloc.h>
 #include <stdbool.h>
@@ -12,16 +13,44 @@
 
 #include "common/limits.h"
 
-#define REPLACES_LIBC __attribute__((visibility("default"), used))
+#define REPLACEMENT __attribute__((visibility("default"), used))
 
 // nng takes EPIPE to mean that we closed the connection ourselves. Before 1.6, one peer that ends with FIN and then RST
 // thus stops a listener for good.
-REPLACES_LIBC ssize_t sendmsg(int fd, const struct msghdr *message, int flags) {
+REPLACEMENT ssize_t sendmsg(int fd, const struct msghdr *message, int flags) {
     ssize_t sent = syscall(SYS_sendmsg, fd, message, flags);
     if (sent < 0 && errno == EPIPE)
         errno = ECONNRESET;
     return sent;
 }
+
+#if NNG_MAJOR_VERSION == 1 && NNG_MINOR_VERSION < 10
+// A message is read and written in steps. If its pipe closes between two of them, this nng refuses the next step
+// without running its callback, and then waits for the message for ever, on the one thread that ends all connections.
+// So a refused step is finished here, with an error.
+typedef void stream_step(nng_stream *stream, nng_aio *aio);
+static stream_step *nng_own_send, *nng_own_recv;
+
+static void take_step(stream_step *step, nng_stream *stream, nng_aio *aio) {
+    step(stream, aio);
+    // The callback of a step that was accepted waits for a lock that our caller holds, so the aio is still there.
+    if (nng_aio_result(aio) == NNG_ECANCELED)
+        nng_aio_finish(aio, NNG_ECONNRESET);
+}
+
+REPLACEMENT void nng_stream_send(nng_stream *stream, nng_aio *aio) {
+    take_step(nng_own_send, stream, aio);
+}
+
+REPLACEMENT void nng_stream_recv(nng_stream *stream, nng_aio *aio) {
+    take_step(nng_own_recv, stream, aio);
+}
+
+__attribute__((constructor)) static void find_own_steps(void) {
+    nng_own_send = (stream_step *)dlsym(RTLD_NEXT, "nng_stream_send");
+    nng_own_recv = (stream_step *)dlsym(RTLD_NEXT, "nng_stream_recv");
+}
+#endif
 
 #ifdef KM_SANITIZED
 // A sanitizer's runtime calls sysconf before instrumented code can run. More threads also give it more to check.
@@ -32,7 +61,7 @@ static __thread bool starting_nng;
 
 #if NNG_MAJOR_VERSION == 1 && NNG_MINOR_VERSION < 7
 // This nng starts three threads for each CPU of the host, whatever the affinity, and has no setting for it.
-REPLACES_LIBC long sysconf(int name) {
+REPLACEMENT long sysconf(int name) {
     extern long __sysconf(int name);
     return starting_nng && name == _SC_NPROCESSORS_ONLN ? 1 : __sysconf(name);
 }

@@ -17,7 +17,7 @@
 #include "common/net/tls_engine.h"
 #include "common/thread.h"
 
-enum { SEND_QUEUE_MESSAGES = 8192, LINGER_MS = 50, REDIAL_MIN_MS = 50, REDIAL_MAX_MS = 400 };
+enum { SEND_QUEUE_MESSAGES = 8192, LINGER_MS = 50, CLOSE_MS = 1000, REDIAL_MIN_MS = 50, REDIAL_MAX_MS = 400 };
 // REQ and REP both want a request id, whose top bit is set, before the body.
 #define REQUEST_ID UINT32_C(0x80000001)
 
@@ -36,6 +36,7 @@ struct km_link_socket {
     known_peer *peers;
     bool had_peer;
     bool is_lingering;
+    bool closing;
 };
 
 km_span km_message_span(const km_message *message) {
@@ -84,6 +85,7 @@ static void on_pipe_offered(nng_pipe pipe, nng_pipe_ev event, void *argument) {
     // Raw REQ would hand a second connection what was queued for the first.
     bool admitted = link->config.listens ? !link->config.max_peers || HASH_COUNT(link->peers) < link->config.max_peers
                                          : !link->had_peer;
+    admitted &= !link->closing;
     if (admitted)
         HASH_ADD(hh, link->peers, peer.id, sizeof known->peer.id, known);
     link->had_peer = true;
@@ -275,23 +277,47 @@ void km_link_socket_linger(km_link_socket *link) {
         nng_msleep(LINGER_MS);
 }
 
+static void *close_and_free(void *argument) {
+    km_link_socket *link = argument;
+    nng_close(link->socket);
+    nng_aio_free(link->receiving);
+    nng_aio_free(link->lingering);
+    pthread_mutex_destroy(&link->events_lock);
+    pthread_mutex_destroy(&link->peers_lock);
+    free(link);
+    return NULL;
+}
+
+// The id of any peer, or 0. From now on it admits no other.
+static uint32_t next_to_dismiss(km_link_socket *link) {
+    pthread_mutex_lock(&link->peers_lock);
+    link->closing = true;
+    uint32_t id = link->peers ? link->peers->peer.id : 0;
+    pthread_mutex_unlock(&link->peers_lock);
+    return id;
+}
+
 void km_link_socket_free(km_link_socket **link) {
     km_link_socket *self = *link;
     if (!self)
         return;
     // Before closing: nng would queue a receive that is begun while it closes, and then free the queue under it.
-    nng_aio *aios[] = {self->receiving, self->lingering};
-    for (size_t i = 0; i < KM_COUNT(aios); i++)
-        if (aios[i])
-            nng_aio_stop(aios[i]);
-    nng_close(self->socket);
-    // A pipe that was offered while the socket closed gets no notice of its end.
-    while (self->peers)
-        on_pipe_removed((nng_pipe){self->peers->peer.id}, NNG_PIPE_EV_REM_POST, self);
-    for (size_t i = 0; i < KM_COUNT(aios); i++)
-        nng_aio_free(aios[i]);
-    pthread_mutex_destroy(&self->events_lock);
-    pthread_mutex_destroy(&self->peers_lock);
-    free(self);
+    nng_aio_stop(self->receiving);
+    for (uint32_t id; (id = next_to_dismiss(self));) {
+        hang_up(id);
+        on_pipe_removed((nng_pipe){id}, NNG_PIPE_EV_REM_POST, self);
+    }
+    // Waits for a `left` that nng's own notice began.
+    pthread_mutex_lock(&self->events_lock);
+    pthread_mutex_unlock(&self->events_lock);
+    nng_aio_stop(self->lingering);
+    // Before nng 1.10, nng_close can hang where link_process.c does not apply. No event is left to run, so a close
+    // that takes too long is left to itself.
+    pthread_t closer;
+    struct timespec deadline = km_timespec(km_unix_us() + CLOSE_MS * KM_US_PER_MS);
+    if (km_thread_start("km-close", close_and_free, self, &closer).code != KM_OK)
+        close_and_free(self);
+    else if (pthread_timedjoin_np(closer, NULL, &deadline) != 0)
+        pthread_detach(closer);
     *link = NULL;
 }
