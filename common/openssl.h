@@ -5,6 +5,7 @@
 #include <openssl/kdf.h>
 #include <openssl/x509.h>
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a type cannot stand in parentheses.
 #define KM_OPENSSL(type) __attribute__((cleanup(km_release_##type))) type *
 // Defines the clean-up of one more type.
 #define KM_OPENSSL_TYPE(type, release)                                         \

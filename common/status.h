@@ -11,6 +11,7 @@
 #define KM_CONTAINER(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
 #define KM_AUTO(type) __attribute__((cleanup(type##_free))) type
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a type cannot stand in parentheses.
 #define KM_AUTO_PTR(type) __attribute__((cleanup(type##_free))) type *
 
 // Leaves the rest of the message unset: clearing 252 bytes a step would show on the hot path.

@@ -27,6 +27,8 @@ km_status km_signature_scheme_read(const km_key_type *type, const km_data_reques
     bool is_rsa = type->family == KM_FAMILY_RSA;
     *out = (km_signature_scheme){.hash = km_hash_type_by_id(request->hash),
                                  .pss = is_rsa && request->padding != PB__PADDING__PADDING_PKCS1V15};
+    if (!out->hash)
+        return km_fail(KM_INVALID, "the hash is not supported");
     if (!is_rsa && request->padding)
         return km_fail(KM_INVALID, "only RSA signatures have a padding; this key is %s", type->name);
     if (!out->pss && request->salt)

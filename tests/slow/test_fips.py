@@ -1,4 +1,4 @@
-"""FIPS mode on a real FIPS provider. The default provider is active beside it, so the worker itself must keep off it."""
+"""FIPS mode on a real FIPS provider. The default provider is active beside it, so the worker must keep off it."""
 
 import os
 import shlex

@@ -6,9 +6,6 @@
 #include "tests/support/worker_rig.h"
 #include "worker/cluster_key.h"
 
-#define OPEN_RIG(rig)        \
-    KM_AUTO(worker_rig) rig; \
-    worker_rig_open(&(rig), &km_software_backend, KM_MIB(1))
 #define MESSAGE km_span_of("attack at dawn")
 
 static Pb__WrappedVersion *golden_key(worker_rig *rig, const char *type, bool derived) {
@@ -49,7 +46,8 @@ TEST(golden_ciphertexts_and_macs_hold) {
         {"aes256-gcm96", "tenant-1",
          "01000000077477656c76652062797465734dda38e8f50ec47278f4bcd50aa1c24e8260cceeae1623e49cd21ec32481"},
     };
-    OPEN_RIG(rig);
+    KM_AUTO(worker_rig) rig;
+    worker_rig_open(&rig, &km_software_backend, KM_MIB(1));
     for (size_t i = 0; i < KM_COUNT(cases); i++) {
         Pb__WrappedVersion *key = golden_key(&rig, cases[i].type, cases[i].context != NULL);
         km_data_request request = {.input = rig_hex(&rig.arena, cases[i].envelope),
@@ -97,7 +95,7 @@ static void check_tag(worker_rig *rig, Pb__WrappedVersion *key, km_method_id mak
 }
 
 static void check_uses(worker_rig *rig, const km_key_type *type, Pb__WrappedVersion *key, uint64_t *seed) {
-    km_data_request request = {.input = {MESSAGE.data, test_random(seed) % 3 * 7}, .hash = test_random(seed) % 9};
+    km_data_request request = {.input = {MESSAGE.data, test_random(seed) % MESSAGE.len}, .hash = test_random(seed) % 9};
     km_data_response unused;
     check_tag(rig, key, KM_METHOD_HMAC, KM_METHOD_VERIFY_HMAC, request);
     if (type->uses & KM_USE_ENCRYPT)
@@ -117,7 +115,8 @@ static void check_uses(worker_rig *rig, const km_key_type *type, Pb__WrappedVers
 
 TEST(every_type_undoes_what_it_does_and_refuses_the_rest) {
     uint64_t seed = test_seed();
-    OPEN_RIG(rig);
+    KM_AUTO(worker_rig) rig;
+    worker_rig_open(&rig, &km_software_backend, KM_MIB(1));
     for (const km_key_type *type = km_key_types; type < km_key_types + km_key_type_count; type++)
         for (int derived = 0; derived <= !!(type->uses & KM_USE_DERIVE); derived++) {
             Pb__WrappedVersion *key = rig_describe(&rig, type->name);
@@ -134,7 +133,8 @@ static int compare_nonces(const void *a, const void *b) {
 
 TEST(no_nonce_comes_twice_within_or_across_frames) {
     const size_t frames[] = {1, 1, 2, KM_NONCES_PER_DRAW, KM_NONCES_PER_DRAW + 1, 2500, 1};
-    OPEN_RIG(rig);
+    KM_AUTO(worker_rig) rig;
+    worker_rig_open(&rig, &km_software_backend, KM_MIB(1));
     Pb__WrappedVersion *key = rig_new_key(&rig, "aes128-gcm96");
     KM_AUTO(km_buffer) nonces = {0};
     for (size_t i = 0; i < KM_COUNT(frames); i++) {
@@ -153,7 +153,8 @@ TEST(no_nonce_comes_twice_within_or_across_frames) {
 }
 
 TEST(a_cached_key_serves_only_its_own_whole_record) {
-    OPEN_RIG(rig);
+    KM_AUTO(worker_rig) rig;
+    worker_rig_open(&rig, &km_software_backend, KM_MIB(1));
     Pb__WrappedVersion *key = rig_new_key(&rig, "aes256-gcm96");
     km_data_response response;
     km_span exported = {0};
@@ -170,7 +171,8 @@ TEST(a_cached_key_serves_only_its_own_whole_record) {
 }
 
 TEST(the_cache_keeps_to_its_budget_and_wipes_idle_keys) {
-    OPEN_RIG(rig);
+    KM_AUTO(worker_rig) rig;
+    worker_rig_open(&rig, &km_software_backend, KM_MIB(1));
     Pb__WrappedVersion *first = rig_new_key(&rig, "aes256-gcm96");
     km_data_response sealed, response;
     assert_ok(rig_call(&rig, KM_METHOD_ENCRYPT, first, (km_data_request){.input = MESSAGE}, &sealed));
@@ -191,7 +193,8 @@ TEST(the_cache_keeps_to_its_budget_and_wipes_idle_keys) {
 
 TEST(the_clusters_own_keys_serve_no_job_and_cannot_be_made_by_one) {
     const char *const types[] = {KM_ROW_MAC_KEY, KM_AUDIT_KEY, KM_BACKUP_KEY, KM_IMPORT_KEY};
-    OPEN_RIG(rig);
+    KM_AUTO(worker_rig) rig;
+    worker_rig_open(&rig, &km_software_backend, KM_MIB(1));
     km_span response = {0};
     for (size_t i = 0; i < KM_COUNT(types); i++) {
         Pb__WrappedVersion *key = NULL;
@@ -231,7 +234,8 @@ TEST(a_rewrap_stays_within_one_key_even_when_the_cache_holds_one_version) {
 }
 
 TEST(frames_and_replies_keep_to_their_limits) {
-    OPEN_RIG(rig);
+    KM_AUTO(worker_rig) rig;
+    worker_rig_open(&rig, &km_software_backend, KM_MIB(1));
     Pb__WrappedVersion *key = rig_new_key(&rig, "aes256-gcm96");
     Pb__Done *done = NULL;
     km_data_request most = {.size_bytes = KM_MAX_RANDOM_BYTES};
