@@ -20,7 +20,7 @@ km_status km_span_take_u32(km_span *in, const char *what, uint32_t *out) {
 km_span km_span_split(km_span *in, char separator) {
     const uint8_t *found = in->len ? memchr(in->data, separator, in->len) : NULL;
     km_span head = {in->data, found ? (size_t)(found - in->data) : in->len};
-    *in = km_span_from(*in, head.len + 1);
+    *in = found ? km_span_from(*in, head.len + 1) : (km_span){0};
     return head;
 }
 
