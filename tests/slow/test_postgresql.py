@@ -1,0 +1,167 @@
+"""PostgreSQL as people run it: behind a pooler, on several hosts, with weak defaults, and with a standby that is gone."""
+
+import os
+import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import grpc
+import pytest
+
+from harness import free_port, unique, wait_until
+from harness.rpc import refused
+
+
+@pytest.fixture
+def cluster(make_cluster):
+    return make_cluster()
+
+
+def succeeds(call, **fields) -> bool:
+    try:
+        call(**fields)
+    except grpc.RpcError as error:
+        assert error.code().name == "UNAVAILABLE", error.details()
+        return False
+    return True
+
+
+def configure(cluster, name: str, value: str) -> None:
+    cluster.psql(f"ALTER SYSTEM SET {name} = '{value}'; SELECT pg_reload_conf()")
+    wait_until(lambda: cluster.psql(f"SHOW {name}") == value, f"{name} to change")
+
+
+def restart_with_hosts(cluster, hosts: str) -> None:
+    url = urlsplit(cluster.env["KEYMILL_DATABASE_URL"])
+    path = cluster.scratch / "database.url"
+    path.write_text(f"postgresql://{url.username}:{url.password}@{hosts}{url.path}\n")
+    cluster.kill("coordinator-1")
+    cluster.up(f"--coordinator-arg=--database-url-file={path}")
+
+
+def postgres_processes(cluster) -> list[int]:
+    server = cluster.pid("postgres")
+    return [server, *map(int, Path(f"/proc/{server}/task/{server}/children").read_text().split())]
+
+
+def test_everything_works_through_one_pooled_connection(cluster, short_tmp, spawn):
+    url, port = urlsplit(cluster.env["KEYMILL_DATABASE_URL"]), free_port()
+    (short_tmp / "users").write_text(f'"{url.username}" "{url.password}"\n')
+    (short_tmp / "pgbouncer.ini").write_text(f"""
+[databases]
+postgres = host=127.0.0.1 port={url.port}
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {port}
+unix_socket_dir =
+auth_type = scram-sha-256
+auth_file = {short_tmp}/users
+pool_mode = transaction
+default_pool_size = 1
+""")
+    as_user = ["--user=nobody"] if os.geteuid() == 0 else []
+    bouncer = spawn("/usr/sbin/pgbouncer", *as_user, short_tmp / "pgbouncer.ini")
+    bouncer.wait_ready(lambda: "process up" in bouncer.log())
+    restart_with_hosts(cluster, f"127.0.0.1:{port}")
+    api = cluster.grpc()
+
+    def use_a_key(_) -> bytes:
+        name = api.CreateKey(key=unique(), idempotency_id=unique()).key.name
+        ciphertext = api.Encrypt(key=name, plaintext=b"pooled").ciphertext
+        api.RotateKey(key=name)
+        return api.Decrypt(key=name, ciphertext=ciphertext).plaintext
+    with ThreadPoolExecutor(6) as pool:
+        assert set(pool.map(use_a_key, range(24))) == {b"pooled"}
+    assert cluster.kmsctl_json("audit", "verify")["records"] == 2 + 48
+    assert cluster.psql("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'keymill'") == "1"
+    # Nothing that a transaction set is left for the pool's next client.
+    pooled = f"postgresql://{url.username}:{url.password}@127.0.0.1:{port}/postgres"
+    assert cluster.run("psql", "-XAtc", "SHOW lock_timeout", pooled).stdout == b"0\n"
+
+
+def test_hosts_that_are_closed_or_silent_are_passed_over(cluster):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        ports = [free_port(), silent.getsockname()[1], urlsplit(cluster.env["KEYMILL_DATABASE_URL"]).port]
+        restart_with_hosts(cluster, ",".join(f"127.0.0.1:{port}" for port in ports))
+        api = cluster.grpc()
+        assert api.Encrypt(key=api.CreateKey(key=unique()).key.name).key_version == 1
+
+
+def test_a_server_that_turns_read_only_or_freezes_gives_unavailable_and_is_taken_up_again(cluster):
+    api = cluster.grpc()
+    name = api.CreateKey(key=unique()).key.name
+    api.Encrypt(key=name)
+    configure(cluster, "default_transaction_read_only", "on")
+    with refused("UNAVAILABLE", "read-only"):
+        api.RotateKey(key=name)
+    configure(cluster, "default_transaction_read_only", "off")
+    wait_until(lambda: succeeds(api.UpdateKey, key=name), "writes to resume")
+    api.Encrypt(key=name)
+
+    frozen = postgres_processes(cluster)
+    try:
+        for pid in frozen:
+            os.kill(pid, signal.SIGSTOP)
+        with refused("UNAVAILABLE"):
+            api.DescribeKey(key="not-cached")
+        assert api.Encrypt(key=name).key_version == 1
+        status = api.GetClusterStatus()
+        assert len(status.workers) == 1 and any("out of reach" in warning for warning in status.warnings)
+    finally:
+        for pid in frozen:
+            os.kill(pid, signal.SIGCONT)
+    wait_until(lambda: succeeds(api.UpdateKey, key=name), "writes to resume")
+
+
+def test_a_key_survives_a_crash_although_the_server_commits_lazily(cluster):
+    configure(cluster, "wal_writer_delay", "10s")
+    configure(cluster, "synchronous_commit", "off")
+    api = cluster.grpc()
+    # With the log's writer stopped, only a commit that flushes the log itself reaches the disk.
+    os.kill(int(cluster.psql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'")), signal.SIGSTOP)
+    processes = postgres_processes(cluster)
+    try:
+        name = api.CreateKey(key=unique()).key.name
+        cluster.psql("INSERT INTO namespaces VALUES ('lazy', 0)")
+    finally:
+        for pid in processes:
+            os.kill(pid, signal.SIGKILL)
+    cluster.up()
+    assert cluster.psql("SELECT count(*) FROM namespaces WHERE name = 'lazy'") == "0"
+    assert api.DescribeKey(key=name).key.name == name
+
+
+def test_no_change_is_acknowledged_before_the_standby_has_it(cluster):
+    api, name, attempt = cluster.grpc(), unique(), unique()
+    configure(cluster, "synchronous_standby_names", "absent")
+    assert not any("standby" in warning for warning in api.GetClusterStatus().warnings)
+    waiting = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+
+    def cancel_the_wait() -> bool:
+        return cluster.psql(f"SELECT pg_cancel_backend(pid) {waiting}") == "t"
+    # A cancelled wait commits on the primary alone, and PostgreSQL calls that a success.
+    with ThreadPoolExecutor(1) as pool:
+        cancelled = pool.submit(wait_until, cancel_the_wait, "the commit to wait")
+        with refused("UNAVAILABLE", "standby"):
+            api.CreateKey(key=name, idempotency_id=attempt)
+        cancelled.result()
+    assert cluster.psql(f"SELECT count(*) FROM keys WHERE name = '{name}'") == "1"
+    with refused("UNAVAILABLE", "may or may not"):
+        api.CreateKey(key=name, idempotency_id=attempt)
+    configure(cluster, "synchronous_standby_names", "")
+    assert api.CreateKey(key=name, idempotency_id=attempt).key.name == name
+
+
+def test_old_changes_replies_and_expired_tokens_are_pruned(cluster):
+    api = cluster.grpc()
+    expired = api.CreateToken(idempotency_id="old").token.accessor
+    cluster.psql(f"UPDATE tokens SET expire_time = 1 WHERE accessor = '{expired}'; UPDATE replies SET create_time = 1;"
+                 "INSERT INTO changes SELECT generate_series(2, 12000), 'revision', '', ''")
+    api.CreateToken(idempotency_id="new")
+    cluster.kill("coordinator-1")
+    cluster.up()
+    counts = ("SELECT (SELECT count(*) FROM tokens), (SELECT count(*) FROM replies),"
+              " (SELECT count(*) FROM changes WHERE revision <= 12000)")
+    wait_until(lambda: cluster.psql(counts) == "2|1|1", "pruning")
