@@ -20,10 +20,11 @@ GRANTS = {
     "ListPolicies": "policy.read", "DeletePolicy": "policy.delete", "CreateToken": "token.create",
     "ListTokens": "token.list", "RevokeToken": "token.revoke", "PutRole": "role.write", "ListRoles": "role.read",
     "DeleteRole": "role.delete", "ListAudit": "audit.read", "VerifyAudit": "audit.verify",
-    "GetClusterStatus": "cluster.status", "Drain": "cluster.drain",
+    "GetClusterStatus": "cluster.status", "Drain": "cluster.drain", "ListCards": "card.list",
 }
 WITHOUT_GRANT = {"DescribeSelf", "RenewSelf", "RevokeSelf", "Login", "Batch", "Stream"}
-CLUSTER_WIDE = {"CreateNamespace", "ListNamespaces", "DeleteNamespace", "VerifyAudit", "GetClusterStatus", "Drain"}
+CLUSTER_WIDE = {"CreateNamespace", "ListNamespaces", "DeleteNamespace", "VerifyAudit", "GetClusterStatus", "Drain",
+                "ListCards"}
 ON_A_KEY = [method for method in GRANTS if "key" in getattr(pb, f"{method}Request").DESCRIPTOR.fields_by_name]
 
 

@@ -1,6 +1,7 @@
 """kmsctl init and admin-token, and the schema's migrations."""
 
 import json
+import signal
 import subprocess
 
 import pytest
@@ -57,8 +58,8 @@ def test_init_gives_the_token_once_and_never_replaces_a_root_key(cluster, databa
 
 
 def test_inits_at_once_make_one_cluster(database, tmp_path, spawn):
-    command = [BIN / "kmsctl", "init", "--root-key", tmp_path / "root.key", "--token-file", tmp_path / "token", "--json"]
-    inits = [spawn(*command, env=database.env) for _ in range(3)]
+    files = ["--root-key", tmp_path / "root.key", "--token-file", tmp_path / "token"]
+    inits = [spawn(BIN / "kmsctl", "init", *files, "--json", env=database.env) for _ in range(3)]
     assert [init.wait(120) for init in inits] == [0, 0, 0]
     results = [json.loads(line) for init in inits for line in init.log().splitlines() if line.startswith("{")]
     assert sorted(result["created"] for result in results) == [False, False, True]
@@ -78,24 +79,25 @@ def test_coordinators_that_start_at_once_migrate_once(database, short_tmp, spawn
 
 def test_a_killed_init_is_finished_by_the_next_with_the_files_it_was_given(database, tmp_path, spawn):
     root_key, token_file = tmp_path / "root.key", tmp_path / "token"
+    files = ["--root-key", root_key, "--token-file", token_file]
     token_file.write_text("short")
-    assert b"does not hold a token" in database.init("--root-key", root_key, "--token-file", token_file, status=1).stderr
+    assert b"does not hold a token" in database.init(*files, status=1).stderr
     token = "a-token-that-the-operator-brought-along"
     token_file.write_bytes(f"\ufeff{token}\r\n".encode())
 
     # The lock stops init in the middle of its transaction.
     holder = spawn("psql", database.url, "-c", "BEGIN; LOCK tokens; SELECT pg_sleep(120)")
     wait_until(lambda: database.psql("SELECT count(*) FROM pg_locks WHERE relation = 'tokens'::regclass") == "1")
-    init = spawn(BIN / "kmsctl", "init", "--root-key", root_key, "--token-file", token_file, env=database.env)
+    init = spawn(BIN / "kmsctl", "init", *files, env=database.env)
     wait_until(lambda: database.psql("SELECT count(*) FROM pg_locks WHERE relation = 'tokens'::regclass") == "2")
     init.kill()
     init.wait()
-    holder.send_signal(2)
+    holder.send_signal(signal.SIGINT)
     assert database.psql("SELECT count(*) FROM cluster") == "0"
 
     made = root_key.read_bytes()
     root_key.chmod(0o400)
-    assert database.init("--root-key", root_key, "--token-file", token_file).stdout == b""
+    assert database.init(*files).stdout == b""
     assert has_token(database, token) and root_key.read_bytes() == made
 
 
@@ -108,8 +110,8 @@ def test_a_killed_init_is_finished_by_the_next_with_the_files_it_was_given(datab
     "keymill:hunter2-secret@127.0.0.1:{port}",
 ])
 def test_no_error_repeats_the_password(cluster, tmp_path, url):
-    port = cluster.psql("SHOW port")
-    message = cluster.kmsctl_fails("init", "--root-key", tmp_path / "root.key", KEYMILL_DATABASE_URL=url.format(port=port))
+    url = url.format(port=cluster.psql("SHOW port"))
+    message = cluster.kmsctl_fails("init", "--root-key", tmp_path / "root.key", KEYMILL_DATABASE_URL=url)
     assert "database" in message and "hunter2" not in message and "secret" not in message
     assert not (tmp_path / "root.key").exists()
 

@@ -149,7 +149,8 @@ def test_listing_pages_in_name_order_and_filters(api):
     assert pages == [names[:2], names[2:4], names[4:]]
     assert [key.name for key in api.ListKeys(prefix=prefix, labels={"odd": "1", "all": "yes"}).keys] == names[1::2]
     assert not api.ListKeys(prefix="%").keys
-    assert dict(api.UpdateKey(key=names[0], remove_labels=["odd"], set_labels={"all": "no"}).key.labels) == {"all": "no"}
+    relabelled = api.UpdateKey(key=names[0], remove_labels=["odd"], set_labels={"all": "no"}).key
+    assert dict(relabelled.labels) == {"all": "no"}
     with refused("INVALID_ARGUMENT", "page token"):
         api.ListKeys(page_token="nonsense")
     with refused("INVALID_ARGUMENT", "at most 1000"):
@@ -272,7 +273,7 @@ def test_the_wait_ends_in_a_tombstone(hasty):
     api = hasty.grpc()
     key = api.CreateKey(key=unique(), deletion_allowed=True).key
     api.DeleteKey(key=key.name)
-    wait_until(lambda: api.ListKeys(prefix=key.name, deleted=True).keys[0].state == pb.KEY_STATE_DESTROYED, "destruction")
+    wait_until(lambda: api.ListKeys(prefix=key.name, deleted=True).keys[0].state == pb.KEY_STATE_DESTROYED)
     assert hasty.psql(f"SELECT count(*) FROM key_versions WHERE key_id = '{key.id}'") == "0"
     assert [record.operation for record in housekeeping_of(api, key.name)] == ["key.destroy"]
     with refused("FAILED_PRECONDITION", "destroyed"):

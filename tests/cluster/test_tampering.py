@@ -36,7 +36,8 @@ def digest(token: str) -> str:
 @pytest.mark.parametrize("table, sql", [
     ("keys", "UPDATE keys SET state = 'enabled', record = {other_record} WHERE id = '{key}'"),
     ("keys", "UPDATE keys SET (record, mac) = (SELECT record, mac FROM keys WHERE id = '{other}') WHERE id = '{key}'"),
-    ("keys", "UPDATE keys SET name = 'x' || name WHERE id = '{key}'; UPDATE keys SET name = '{name}' WHERE id = '{other}'"),
+    ("keys", "UPDATE keys SET name = 'x' || name WHERE id = '{key}';"
+             "UPDATE keys SET name = '{name}' WHERE id = '{other}'"),
     ("keys", "UPDATE keys SET due_time = 4102444800 WHERE id = '{key}'"),
     ("keys", "UPDATE keys SET mac = '' WHERE id = '{key}'"),
     ("key_versions", "DELETE FROM key_versions WHERE key_id = '{key}' AND number = 2"),
@@ -95,7 +96,8 @@ def test_a_forged_policy_is_refused(cluster, api):
 
 def test_a_swapped_import_key_is_not_handed_out(cluster, api):
     pem = api.CreateKey(key=unique(), type="rsa-2048").key.versions[0].public_key_pem
-    with tampered(cluster, "cluster_keys", f"UPDATE cluster_keys SET public_key_pem = '{pem}' WHERE purpose = 'import'"):
+    with tampered(cluster, "cluster_keys",
+                  f"UPDATE cluster_keys SET public_key_pem = '{pem}' WHERE purpose = 'import'"):
         with refused("DATA_LOSS"):
             api.GetImportKey()
 

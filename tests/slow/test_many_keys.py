@@ -24,7 +24,7 @@ def test_starting_reads_no_keys(cluster):
         # A server process reports its counts when it ends.
         for name in ("coordinator-1", "worker-1"):
             cluster.kill(name, signal.SIGTERM)
-        wait_until(lambda: cluster.psql("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'keymill'") == "0")
+        wait_until(lambda: not cluster.psql("SELECT pid FROM pg_stat_activity WHERE application_name = 'keymill'"))
         count = cluster.psql("SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_user_tables"
                              " WHERE relname IN ('keys', 'key_versions')")
         cluster.up()
@@ -49,7 +49,8 @@ def test_a_narrow_grant_finds_its_key_among_them_and_learns_no_other_name(cluste
     client = cluster.grpc(cluster.new_token(["key.list"], ["bulk-017777"]))
     first = client.ListKeys(prefix="bulk-01")
     assert not first.keys and first.next_page_token and "bulk" not in first.next_page_token
-    assert [key.name for key in client.ListKeys(prefix="bulk-01", page_token=first.next_page_token).keys] == ["bulk-017777"]
+    second = client.ListKeys(prefix="bulk-01", page_token=first.next_page_token)
+    assert [key.name for key in second.keys] == ["bulk-017777"]
 
 
 def test_using_more_keys_than_the_caches_hold_keeps_memory_bounded(cluster):

@@ -1,4 +1,4 @@
-"""PostgreSQL as people run it: behind a pooler, on several hosts, with weak defaults, and with a standby that is gone."""
+"""PostgreSQL as people run it: behind a pooler, on several hosts, with weak defaults, or with its standby gone."""
 
 import os
 import signal
@@ -135,6 +135,7 @@ def test_a_key_survives_a_crash_although_the_server_commits_lazily(cluster):
 
 def test_no_change_is_acknowledged_before_the_standby_has_it(cluster):
     api, name, attempt = cluster.grpc(), unique(), unique()
+    configure(cluster, "client_min_messages", "error")
     configure(cluster, "synchronous_standby_names", "absent")
     assert not any("standby" in warning for warning in api.GetClusterStatus().warnings)
     waiting = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
