@@ -94,7 +94,7 @@ static void take_cluster(km_watcher *watcher) {
         return;
     }
     memcpy(watcher->cluster_id, id, sizeof id);
-    KM_AUTO(km_arena) previous = watcher->cluster_arena;
+    __attribute__((unused)) KM_AUTO(km_arena) previous = watcher->cluster_arena; // Freed on return.
     watcher->cluster_arena = watcher->errand.arena;
     watcher->errand.arena = (km_arena){0};
     watcher->cluster = watcher->poll.cluster;
