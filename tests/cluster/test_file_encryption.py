@@ -93,7 +93,7 @@ def test_a_file_is_replaced_only_when_asked_and_only_by_a_whole_one(cluster, key
     assert list(tmp_path.iterdir()) == [path]
 
 
-@pytest.mark.parametrize("kind, create, use", [("rsa-2048", [], []), ("aes128-gcm96", ["--derived"], ["--context", "a"])])
+@pytest.mark.parametrize("kind, create, use", [("rsa-2048", [], []), ("aes128-gcm96", ["--derived"], ["--context=a"])])
 def test_associated_data_and_old_versions_with_other_keys(cluster, tmp_path, kind, create, use):
     name = cluster.new_key(kind, *create)
     (tmp_path / "aad").write_bytes(b"a")

@@ -83,7 +83,7 @@ def test_every_form_of_a_symmetric_key_gives_the_same_key(cluster):
 
 def test_a_file_with_two_readings_says_which_was_taken(cluster):
     digits = os.urandom(32).hex()
-    for options, material, note in (([], bytes.fromhex(digits), b"as hex"), (["--format", "raw"], digits.encode(), b"")):
+    for options, material, note in (([], bytes.fromhex(digits), b"as hex"), (["--format=raw"], digits.encode(), b"")):
         key = unique()
         done = cluster.run("kmsctl", "key", "import", key, "--type", "hmac", "--exportable", "--in", "-", *options,
                            stdin=digits)

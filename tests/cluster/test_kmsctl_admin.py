@@ -46,7 +46,7 @@ def test_a_terminal_is_asked_before_anything_is_destroyed(cluster):
         cluster.kmsctl("key", "describe", key)
         ours, theirs = pty.openpty()
         os.write(ours, answer)
-        done = subprocess.run([BIN / "kmsctl", "key", "delete", key], stdin=theirs, env=cluster.env, capture_output=True)
+        done = subprocess.run(["kmsctl", "key", "delete", key], stdin=theirs, env=cluster.env, capture_output=True)
         os.close(ours)
         os.close(theirs)
         assert done.returncode == status and b"[y/N]" in done.stderr
@@ -68,7 +68,7 @@ def test_policies_and_tokens_in_a_namespace(cluster, tmp_path):
     cluster.kmsctl("namespace", "create", space)
     assert space in cluster.kmsctl("namespace", "list").decode()
     cluster.kmsctl("policy", "put", "app", "--allow", "random,hash", **inside)
-    token = cluster.kmsctl("token", "create", "--policy", "app", "--principal", "shop", "--ttl", "1h", **inside).decode()
+    token = cluster.kmsctl("token", "create", "--policy", "app", "--principal", "shop", "--ttl=1h", **inside).decode()
     assert cluster.kmsctl("random", KEYMILL_TOKEN=token)
     cluster.kmsctl_fails("key", "list", KEYMILL_TOKEN=token)
     described = cluster.kmsctl_json("token", "describe", KEYMILL_TOKEN=token)["token"]

@@ -96,7 +96,8 @@ def test_openssl_verifies_raw_signatures(cluster, keys, tmp_path, kind, ours, th
     if theirs:
         run("openssl", "dgst", *theirs, "-verify", public, "-signature", signature, message)
     else:
-        run("openssl", "pkeyutl", "-verify", "-rawin", "-pubin", "-inkey", public, "-sigfile", signature, "-in", message)
+        run("openssl", "pkeyutl", "-verify", "-rawin", "-pubin", "-inkey", public, "-sigfile", signature,
+            "-in", message)
     verify = ["verify", key, "--raw", *ours, "--signature", signature]
     cluster.kmsctl(*verify, stdin=message.read_bytes())
     assert "not valid" in cluster.kmsctl_fails(*verify, stdin="another message")

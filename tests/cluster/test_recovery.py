@@ -95,7 +95,7 @@ def test_a_damaged_backup_restores_nothing(site, back_up, tmp_path):
         (packed(b"KEYMILLB\2", *records), "format 2"),
         (b"-- PostgreSQL database dump\n", "not a Keymill backup"),
     ]:
-        assert cause in site.kmsctl_fails("restore", "--in", "-", *site.root, stdin=damaged, KEYMILL_DATABASE_URL=target)
+        assert cause in site.kmsctl_fails("restore", "--in=-", *site.root, stdin=damaged, KEYMILL_DATABASE_URL=target)
     assert query(target, "SELECT (SELECT count(*) FROM cluster) + (SELECT count(*) FROM keys)") == "0"
 
     stranger = ["--root-key", tmp_path / "other.key"]

@@ -45,7 +45,8 @@ def assert_nothing_lost(site) -> None:
 
 def killed_after(seconds: float, site, *words: object, **env: str) -> bool:
     """Whether the kill came before kmsctl's end."""
-    with subprocess.Popen([BIN / "kmsctl", *map(str, words)], env={**site.env, **env}, stderr=subprocess.PIPE) as process:
+    command = [BIN / "kmsctl", *map(str, words)]
+    with subprocess.Popen(command, env={**site.env, **env}, stderr=subprocess.PIPE) as process:
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(seconds)
         process.kill()
