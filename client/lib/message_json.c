@@ -207,6 +207,6 @@ static km_status encode_message(const ProtobufCMessageDescriptor *type, const km
 km_status km_message_from_json(const ProtobufCMessageDescriptor *type, km_span json, km_buffer *out) {
     KM_AUTO(km_arena) arena = {0};
     const km_json *tree = NULL;
-    KM_TRY(km_json_parse(json, "the request", &arena, &tree));
+    KM_TRY(km_json_parse(json, "input", &arena, &tree));
     return encode_message(type, tree, out);
 }
