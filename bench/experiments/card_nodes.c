@@ -5,42 +5,24 @@
 
 #include <signal.h>
 
-#include "bench/rig/interrupt.h"
 #include "bench/rig/progress.h"
+#include "common/card_id.h"
 
 // The one node and the eight have cards of their own, since one worker owns a card.
 enum { NODES = 8, CARDS = 1 + NODES, IN_FLIGHT_A_NODE = 4, ROUND_FACTOR = 3, QUICK_SPEED_UP = 4 };
-enum { WAIT_TRIES = 600, WAIT_PAUSE_US = 100000 };
-
-// Waits until just `wanted` cards have a worker and the key.
-static KM_RESULT await_cards(km_rig *base, size_t wanted) {
-    for (int tries = 0; tries < WAIT_TRIES; tries++) {
-        KM_AUTO(km_arena) arena = {0};
-        Pb__ListCardsRequest request = PB__LIST_CARDS_REQUEST__INIT;
-        Pb__ListCardsResponse *response = NULL;
-        KM_TRY(km_rpc(base->client, KM_METHOD_LIST_CARDS, &request, &arena, &response));
-        size_t count = 0;
-        for (size_t i = 0; i < response->n_cards; i++)
-            count += response->cards[i]->keys > 0;
-        if (count == wanted)
-            return KM_SUCCESS;
-        KM_TRY(km_pause(WAIT_PAUSE_US));
-    }
-    return km_fail(KM_DEADLINE, "the number of cards that serve the key did not come to %zu", wanted);
-}
 
 // Makes the key, lets the cluster copy it to every card, and then ends the workers that `dev up` gave the cards.
 static KM_RESULT ready_cards(km_rig *base, const km_workload_spec *spec) {
     km_progress_say("copying the key to every card");
     KM_AUTO_PTR(km_workload) workload = NULL;
     KM_TRY(km_workload_prepare(base->client, spec, &workload));
-    KM_TRY(await_cards(base, CARDS));
+    KM_TRY(km_rig_await_cards(base, CARDS));
     Pb__GetClusterStatusResponse *status = NULL;
     KM_TRY(km_rig_status(base, &base->arena, &status));
     for (size_t i = 0; i < status->n_workers; i++)
         if (strcmp(status->workers[i]->backend, spec->backend) == 0 && status->workers[i]->pid > 0)
             kill((pid_t)status->workers[i]->pid, SIGTERM);
-    return await_cards(base, 0);
+    return km_rig_await_cards(base, 0);
 }
 
 static KM_RESULT start_nodes(km_contest *contest, size_t first_card, size_t nodes, km_rig **out) {
@@ -54,7 +36,7 @@ static KM_RESULT start_nodes(km_contest *contest, size_t first_card, size_t node
         words[i][3] = NULL;
         arguments[i] = words[i];
     }
-    km_site_spec site = {base, nodes, nodes, .tls = true, .network = contest->network, .worker_arguments = arguments};
+    km_site_spec site = {base, nodes, nodes, .tls = true, .network = contest->network, .card_arguments = arguments};
     return km_site_start(&site, out);
 }
 
@@ -76,7 +58,7 @@ static km_status run(const km_plan *plan, km_study *study) {
                                               km_arena_printf(study->arena, "--card-arg=--speed-up=%d", speed_up))};
     KM_TRY(km_rig_start(&base, &contest.rigs[0]));
     km_workload_spec spec = {
-        .op = km_bench_op_named("rsa-sign"), .payload_bytes = KM_DEFAULT_PAYLOAD_BYTES, .backend = "cryptech"};
+        .op = km_bench_op_named("rsa-sign"), .payload_bytes = KM_DEFAULT_PAYLOAD_BYTES, .backend = KM_CRYPTECH_BACKEND};
     KM_TRY(ready_cards(contest.rigs[0], &spec));
     KM_TRY(km_network_new(contest.rigs[0], NODES, &contest.network));
     KM_TRY(start_nodes(&contest, 1, 1, &contest.rigs[1]));

@@ -12,9 +12,10 @@
 #include "bench/rig/child.h"
 #include "bench/rig/interrupt.h"
 #include "bench/rig/progress.h"
+#include "common/clock.h"
 #include "common/file.h"
 
-enum { MAX_WORDS = 64 };
+enum { MAX_WORDS = 64, COPY_SECONDS = 120 };
 
 km_status km_rig_make_scratch(km_rig *rig) {
     const char *parent = getenv("TMPDIR");
@@ -78,6 +79,22 @@ static KM_RESULT await_processes(km_rig *rig, size_t coordinators) {
         KM_TRY(km_pause(100000));
     }
     return km_fail(KM_UNAVAILABLE, "the cluster's status does not list its %zu coordinators", coordinators);
+}
+
+km_status km_rig_await_cards(km_rig *rig, size_t wanted) {
+    for (int64_t end_us = km_now_us() + COPY_SECONDS * KM_US_PER_SECOND; km_now_us() < end_us;) {
+        KM_AUTO(km_arena) arena = {0};
+        Pb__ListCardsRequest request = PB__LIST_CARDS_REQUEST__INIT;
+        Pb__ListCardsResponse *list = NULL;
+        KM_TRY(km_rpc(rig->client, KM_METHOD_LIST_CARDS, &request, &arena, &list));
+        size_t complete = 0;
+        for (size_t i = 0; i < list->n_cards; i++)
+            complete += list->cards[i]->keys > 0 && list->cards[i]->missing_keys == 0;
+        if (complete == wanted)
+            return KM_SUCCESS;
+        KM_TRY(km_pause(KM_US_PER_SECOND / 4));
+    }
+    return km_fail(KM_DEADLINE, "the number of cards that serve the key did not come to %zu", wanted);
 }
 
 km_status km_rig_start(const km_rig_spec *spec, km_rig **out) {

@@ -45,6 +45,8 @@ void km_rig_free(km_rig **rig);
 const char *km_rig_variable(km_rig *rig, const char *name);
 size_t km_rig_count(const km_rig *rig, km_role role);
 KM_RESULT km_rig_status(km_rig *rig, km_arena *arena, Pb__GetClusterStatusResponse **out);
+// Waits until just that many cards have a worker and all of their group's keys.
+KM_RESULT km_rig_await_cards(km_rig *rig, size_t wanted);
 
 // For a rig that is put together by hand, from KM_NEW(km_rig).
 KM_RESULT km_rig_make_scratch(km_rig *rig);

@@ -9,7 +9,7 @@
 #include "common/clock.h"
 
 #define SERVER_NAME "coordinator"
-enum { MAX_WORDS = 32, START_SECONDS = 60 };
+enum { MAX_WORDS = 32, START_SECONDS = 120 };
 
 typedef struct {
     const km_site_spec *spec;
@@ -66,6 +66,8 @@ static KM_RESULT spawn(builder *self, km_role role, size_t number, command *line
     if (!network)
         return km_rig_spawn(self->rig, role, &child);
     ADD(line, "--node", TEXT(self, "node-%zu", number + 1));
+    if (self->spec->card_arguments)
+        return km_network_spawn(network, number, self->rig, role, &child);
     cpu_set_t all, one;
     CPU_ZERO(&one);
     CPU_SET(core_of(number), &one);
@@ -114,15 +116,16 @@ static KM_RESULT start_worker(builder *self, size_t number) {
     command line = {.words = {km_program_sibling("keymill-worker", &path)}, .count = 1};
     ADD(&line, "--coordinator", km_buffer_text(&self->worker_urls), "--root-key",
         TEXT(self, "%s/root.key", spec->base->dir));
-    ADD(&line, "--cpus", TEXT(self, "%d", core_of(number)));
     if (spec->tls) {
         ADD(&line, "--tls-cert", file(self, "worker.crt"), "--tls-key", file(self, "worker.key"));
         ADD(&line, "--tls-ca", file(self, "coordinator-ca.crt"), "--server-name", SERVER_NAME);
     }
     if (spec->fips)
         ADD(&line, "--fips");
-    if (spec->worker_arguments)
-        add_words(&line, spec->worker_arguments[number]);
+    if (spec->card_arguments)
+        add_words(&line, spec->card_arguments[number]);
+    else
+        ADD(&line, "--cpus", TEXT(self, "%d", core_of(number)));
     return spawn(self, KM_ROLE_WORKER, number, &line, NULL);
 }
 
@@ -150,7 +153,7 @@ static KM_RESULT await_workers(builder *self) {
             return KM_SUCCESS;
         KM_TRY(km_pause(100 * KM_US_PER_MS));
     }
-    return km_child_failure("waiting for the workers", file(self, TEXT(self, "%zu.log", self->rig->child_count - 1)));
+    return km_fail(KM_DEADLINE, "%zu workers did not all join their %zu coordinators within %d s", self->spec->workers, self->spec->coordinators, START_SECONDS);
 }
 
 km_status km_site_start(const km_site_spec *spec, km_rig **out) {

@@ -13,8 +13,8 @@ typedef struct {
     bool fips;
     // Puts the nth coordinator and the nth worker on the network's nth host, and on one core. NULL is loopback.
     const km_network *network;
-    // More words for each worker, such as its card. May be NULL.
-    const char *const *const *worker_arguments;
+    // The words that give each worker its card. Such nodes mostly wait, so they get no core. NULL is software.
+    const char *const *const *card_arguments;
 } km_site_spec;
 
 // Blocks until it serves. On loopback without TLS, its VAULT_ADDR lists each coordinator's HOST:PORT, with commas.
