@@ -1,11 +1,9 @@
 // What a cluster makes of slow cards: one card under more and more clients, and then a group that grows to 64 cards.
 #include "bench/experiments/experiment.h"
-#include "bench/rig/interrupt.h"
 #include "common/card_id.h"
 #include "common/clock.h"
 
 enum { CALLS_PER_CARD = 4, MAX_CLIENT_COUNTS = 8 };
-#define COPY_PATIENCE_US (120 * KM_US_PER_SECOND)
 
 // Lists end with 0.
 typedef struct {
@@ -17,31 +15,13 @@ typedef struct {
 static const shape full = {{1, 2, 4, 8, 16}, {1, 2, 4, 8, 16, 32, 64}, 6 * KM_US_PER_SECOND, 1};
 static const shape quick = {{2, 8}, {1, 4}, KM_US_PER_SECOND, 5};
 
-static km_status count_complete_cards(km_rig *rig, size_t *count) {
-    KM_AUTO(km_arena) arena = {0};
-    Pb__ListCardsRequest request = PB__LIST_CARDS_REQUEST__INIT;
-    Pb__ListCardsResponse *list = NULL;
-    KM_TRY(km_rpc(rig->client, KM_METHOD_LIST_CARDS, &request, &arena, &list));
-    *count = 0;
-    for (size_t i = 0; i < list->n_cards; i++)
-        *count += list->cards[i]->keys > 0 && list->cards[i]->missing_keys == 0;
-    return KM_SUCCESS;
-}
-
 // The new cards are enrolled, and get the key as any card that joins later does.
 static km_status grow(km_rig *rig, size_t cards) {
     KM_AUTO(km_buffer) kmsctl = {0};
     KM_TRY(km_child_run(KM_WORDS(km_program_sibling("kmsctl", &kmsctl), "dev", "up", "--dir", rig->dir,
                                  km_arena_printf(&rig->arena, "--emulated-cards=%zu", cards)),
                         NULL));
-    for (int64_t deadline_us = km_now_us() + COPY_PATIENCE_US; km_now_us() < deadline_us;) {
-        size_t complete = 0;
-        KM_TRY(count_complete_cards(rig, &complete));
-        if (complete == cards)
-            return KM_SUCCESS;
-        KM_TRY(km_pause(KM_US_PER_SECOND / 4));
-    }
-    return km_fail(KM_DEADLINE, "the key was not copied to all %zu cards", cards);
+    return km_rig_await_cards(rig, cards);
 }
 
 static km_status vary_clients(const km_plan *plan, const shape *size, const km_workload *workload, km_study *study) {

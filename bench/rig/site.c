@@ -153,7 +153,8 @@ static KM_RESULT await_workers(builder *self) {
             return KM_SUCCESS;
         KM_TRY(km_pause(100 * KM_US_PER_MS));
     }
-    return km_fail(KM_DEADLINE, "%zu workers did not all join their %zu coordinators within %d s", self->spec->workers, self->spec->coordinators, START_SECONDS);
+    return km_fail(KM_DEADLINE, "%zu workers did not all join their %zu coordinators within %d s", self->spec->workers,
+                   self->spec->coordinators, START_SECONDS);
 }
 
 km_status km_site_start(const km_site_spec *spec, km_rig **out) {
