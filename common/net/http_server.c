@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <utlist.h>
 
 #include "common/clock.h"
 #include "common/encoding.h"
@@ -14,6 +15,7 @@ struct km_http_server {
     km_http_events events;
     km_stream_server *streams;
     size_t buffered_bytes;
+    km_http_connection *holders; // The connections that count towards it.
     bool draining;
 };
 
@@ -26,6 +28,7 @@ struct km_http_connection {
     const km_http_request *request;
     km_buffer pipelined; // What came before its turn. Reading is paused while there is any.
     size_t buffered_bytes;
+    km_http_connection *prev, *next; // Among the holders.
     phase phase;
     void *state;
 };
@@ -67,15 +70,14 @@ static void enter(km_http_connection *connection, phase next) {
     }
 }
 
-// Brings the server's count up to date. False if this connection holds more than it may.
-static bool account(km_http_connection *connection) {
+static void set_buffered_bytes(km_http_connection *connection, size_t bytes) {
     km_http_server *server = connection->server;
-    size_t held = connection->pipelined.capacity + km_stream_output(connection->stream)->len +
-                  (connection->parser ? km_http_parser_held_bytes(connection->parser) : 0);
-    held = held > FREE_ALLOWANCE_BYTES ? held : 0;
-    server->buffered_bytes += held - connection->buffered_bytes;
-    connection->buffered_bytes = held;
-    return held == 0 || server->buffered_bytes <= server->config.max_buffered_bytes;
+    if (connection->buffered_bytes > 0 && bytes == 0)
+        DL_DELETE(server->holders, connection);
+    if (connection->buffered_bytes == 0 && bytes > 0)
+        DL_APPEND(server->holders, connection);
+    server->buffered_bytes += bytes - connection->buffered_bytes;
+    connection->buffered_bytes = bytes;
 }
 
 static void put_head(km_buffer *out, unsigned status, const char *content_type, size_t body_len, const char *last) {
@@ -109,6 +111,38 @@ static void refuse(km_http_connection *connection, unsigned status, const char *
     finish(connection);
 }
 
+// Of the connections that wait for their clients, and not for us. NULL if there is none.
+static km_http_connection *largest_waiting_holder(const km_http_server *server, const km_http_connection *spared) {
+    km_http_connection *largest = NULL;
+    for (km_http_connection *holder = server->holders; holder; holder = holder->next)
+        if (holder != spared && holder->phase != HANDLING &&
+            (!largest || holder->buffered_bytes > largest->buffered_bytes))
+            largest = holder;
+    return largest;
+}
+
+// Brings the server's count up to date. Over the limit the largest holder gives way, so that a few huge requests which
+// never end cannot shut out all others. A reply that was just made is spared.
+static void account(km_http_connection *connection, bool just_replied) {
+    km_http_server *server = connection->server;
+    size_t held = connection->pipelined.capacity + km_stream_output(connection->stream)->len +
+                  (connection->parser ? km_http_parser_held_bytes(connection->parser) : 0);
+    bool grew = held > FREE_ALLOWANCE_BYTES && held > connection->buffered_bytes;
+    set_buffered_bytes(connection, held > FREE_ALLOWANCE_BYTES ? held : 0);
+    while (grew && server->buffered_bytes > server->config.max_buffered_bytes) {
+        km_http_connection *loser = largest_waiting_holder(server, just_replied ? connection : NULL);
+        if (!loser)
+            return;
+        set_buffered_bytes(loser, 0);
+        if (loser->phase == IDLE || loser->phase == READING) {
+            refuse(loser, 503, "the server holds too many large requests; try again shortly");
+        } else {
+            loser->phase = FINISHED;
+            km_stream_abort(loser->stream);
+        }
+    }
+}
+
 void km_http_respond(km_http_connection *connection, unsigned status, const char *content_type, km_span body) {
     if (connection->phase != HANDLING)
         km_panic("an HTTP request was answered twice");
@@ -129,14 +163,7 @@ void km_http_respond(km_http_connection *connection, unsigned status, const char
     } else {
         finish(connection);
     }
-    // Nothing else bounds what clients that never read can make us hold. A lone reply may pass the limit.
-    if (!account(connection) &&
-        connection->server->buffered_bytes - connection->buffered_bytes > connection->server->config.max_buffered_bytes)
-        km_stream_abort(connection->stream);
-}
-
-static void refuse_for_memory(km_http_connection *connection) {
-    refuse(connection, 503, "the server holds too many large requests; try again shortly");
+    account(connection, true);
 }
 
 // Handles requests from *in for as long as each is answered and written at once.
@@ -146,11 +173,12 @@ static void take_requests(km_http_connection *connection, km_span *in) {
         if (!connection->parser)
             connection->parser = km_http_parser_new(server->config.max_body_bytes);
         km_http_progress progress = km_http_parser_feed(connection->parser, in);
-        if (progress.refusal) {
+        if (progress.refusal)
             refuse(connection, progress.refusal, progress.reason);
-        } else if (!account(connection)) {
-            refuse_for_memory(connection);
-        } else if (progress.request) {
+        account(connection, false);
+        if (connection->phase == FINISHED)
+            return;
+        if (progress.request) {
             enter(connection, HANDLING);
             connection->request = progress.request;
             server->events.request(server->events.context, connection, progress.request);
@@ -171,10 +199,8 @@ static void on_received(void *state, km_span bytes) {
     if (bytes.len > 0 && connection->phase != FINISHED) {
         km_buffer_append(&connection->pipelined, bytes);
         km_stream_pause_reading(connection->stream, true);
-        if (!account(connection))
-            km_stream_abort(connection->stream);
     }
-    account(connection);
+    account(connection, false);
 }
 
 static void on_drained(void *state) {
@@ -201,7 +227,7 @@ static void on_closed(void *state) {
     km_http_server *server = connection->server;
     if (connection->state && server->events.closed)
         server->events.closed(server->events.context, connection->state);
-    server->buffered_bytes -= connection->buffered_bytes;
+    set_buffered_bytes(connection, 0);
     km_http_parser_free(&connection->parser);
     km_buffer_free(&connection->pipelined);
     free(connection);

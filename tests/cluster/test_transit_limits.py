@@ -105,7 +105,7 @@ def test_unfinished_large_bodies_take_bounded_memory(own, transit, connect):
     for link in links:  # 720 MiB in all.
         with contextlib.suppress(OSError):
             link.sendall(request(transit, "random", bytes(30 * MIB), length=31 * MIB))
-        assert memory(own) - before < 300 * MIB and transit.post("random")
+        assert memory(own) - before < 450 * MIB and transit.post("hash", input="A" * 100000)
 
 
 def test_oversized_requests_are_refused_before_they_end(transit, connect):

@@ -122,7 +122,7 @@ static km_status open_server(transit_front *front, const km_front_context *conte
                    .max_connections = (unsigned)km_options_number(context->options, "vault-max-connections"),
                    .write_timeout_ms = io_timeout_ms},
         .max_body_bytes = KM_MIB(32),
-        .max_buffered_bytes = KM_MIB(128),
+        .max_buffered_bytes = KM_MIB(256),
         .request_timeout_ms = io_timeout_ms,
         .idle_timeout_ms = km_options_number(context->options, "vault-idle-timeout"),
     };

@@ -141,6 +141,20 @@ TEST(large_requests_share_a_budget_that_small_ones_do_not_need) {
     close(again);
 }
 
+TEST(the_largest_unfinished_request_gives_way) {
+    KM_AUTO(rig) r = {0};
+    KM_AUTO(km_buffer) text = {0};
+    assert_ok(start(&r, (km_http_config){.max_body_bytes = KM_MIB(1), .max_buffered_bytes = 59000}));
+    km_buffer_printf(&text, "PUT / HTTP/1.1\r\nContent-Length: 90000\r\nExpect: 100-continue\r\n\r\n%050000d", 0);
+    int hoarder = ask(&r, km_buffer_text(&text));
+    km_buffer_truncate(&text, 0);
+    WAIT_FOR(hear(&r, hoarder, &text) || text.len > 0);
+    km_buffer_truncate(&text, 0);
+    km_buffer_printf(&text, "PUT / HTTP/1.0\r\nContent-Length: 15000\r\n\r\n%015000d", 0);
+    expect_then_close(&r, ask(&r, km_buffer_text(&text)), "200 OK");
+    expect_then_close(&r, hoarder, "503");
+}
+
 TEST(a_draining_server_answers_and_then_closes) {
     KM_AUTO(rig) r = {0};
     assert_ok(start(&r, (km_http_config){0}));
@@ -185,6 +199,7 @@ int main(void) {
         cmocka_unit_test(the_owner_hears_of_a_client_that_left_before_its_answer),
         cmocka_unit_test(at_the_limit_an_idle_connection_makes_room_and_a_busy_one_stays),
         cmocka_unit_test(large_requests_share_a_budget_that_small_ones_do_not_need),
+        cmocka_unit_test(the_largest_unfinished_request_gives_way),
         cmocka_unit_test(a_draining_server_answers_and_then_closes),
         cmocka_unit_test(bad_addresses_and_plaintext_off_loopback_are_refused),
         cmocka_unit_test(a_unix_socket_is_private_and_replaces_only_a_dead_one),
