@@ -13,16 +13,20 @@ void km_store_be_patient(km_store *store) {
 }
 
 static km_status send_begin(km_store *store, km_transaction_kind kind) {
-    // The server ends the transaction of a process that froze, so that it does not hold up everyone's changes. It
-    // gives up on a lock before we give up on it. Only remote_apply is stronger than synchronous_commit = on.
     char script[512];
-    snprintf(
-        script, sizeof script,
-        "BEGIN ISOLATION LEVEL %s; SET LOCAL idle_in_transaction_session_timeout = %d; SET LOCAL lock_timeout = %d;"
-        "SELECT set_config('synchronous_commit', 'on', true)"
-        " WHERE current_setting('synchronous_commit') <> 'remote_apply'",
-        kind == KM_TRANSACTION_SNAPSHOT ? "REPEATABLE READ READ ONLY" : "READ COMMITTED", store->timeout_ms / 5 * 3,
-        store->timeout_ms / 5 * 4);
+    snprintf(script, sizeof script,
+             "BEGIN ISOLATION LEVEL %s;"
+             // The server ends the transaction of a process that froze, which would hold up everyone's changes.
+             "SET LOCAL idle_in_transaction_session_timeout = %d;"
+             // It gives up on a lock before we give up on it.
+             "SET LOCAL lock_timeout = %d;"
+             // km_transaction_commit needs to hear warnings.
+             "SET LOCAL client_min_messages = warning;"
+             // Only remote_apply is stronger.
+             "SELECT set_config('synchronous_commit', 'on', true)"
+             " WHERE current_setting('synchronous_commit') <> 'remote_apply'",
+             kind == KM_TRANSACTION_SNAPSHOT ? "REPEATABLE READ READ ONLY" : "READ COMMITTED",
+             store->timeout_ms / 5 * 3, store->timeout_ms / 5 * 4);
     km_status status = km_sql_script(store, script, NULL);
     if (status.code != KM_OK)
         km_connection_drop(store);

@@ -7,7 +7,7 @@
 #include "coordinator/control/handlers/key_version.h"
 #include "store/maintenance.h"
 
-enum { ROUND_MS = 900, PRUNE_INTERVAL_SECONDS = 60 };
+enum { ROUND_MS = 900, STEP_TIMEOUT_SECONDS = 30, PRUNE_INTERVAL_SECONDS = 60 };
 
 static km_status commit_step(km_control *control, km_transaction *change, const km_stored_key *stored,
                              const char *operation, const char *detail) {
@@ -119,6 +119,8 @@ static km_status remove_from_cards(km_control *control) {
 static km_status do_due_work(km_control control, bool *found) {
     KM_AUTO(km_arena) arena = {0};
     control.arena = &arena;
+    // So that a card that hangs does not hold up every other key for long.
+    control.deadline_us = km_now_us() + STEP_TIMEOUT_SECONDS * KM_US_PER_SECOND;
     km_due_work due;
     KM_TRY(km_store_claim_due_work(control.store, &arena, &due));
     *found = due.key_id || due.card_removals;
