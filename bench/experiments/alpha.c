@@ -9,16 +9,17 @@
 
 static const unsigned sizes[] = {1024, 2048, 4096};
 static const char *const blindings[] = {"on", "off", "amortised"};
-enum { CELLS = KM_COUNT(sizes) * KM_COUNT(blindings) * KM_ALPHA_MAX_CLIENTS };
+enum { CELLS_OF_SIZE = KM_COUNT(blindings) * KM_ALPHA_MAX_CLIENTS, CELLS = KM_COUNT(sizes) * CELLS_OF_SIZE };
 // A client is timed for this long. The slowest rows, at 6.5 s a signature, take longer.
-#define TIMED_US (6 * KM_US_PER_SECOND)
-#define ROUND_US (20 * KM_US_PER_SECOND)
+#define TIMED_US (3 * KM_US_PER_SECOND)
+#define ROUND_US (32 * KM_US_PER_SECOND)
 
 static const km_metric published_rate = {"published_ops_per_second", "Published", KM_UNIT_PER_SECOND,
                                          KM_BETTER_NEITHER};
 static const km_metric deviation = {"deviation", "Off the published rate", KM_UNIT_SHARE, KM_BETTER_NEITHER};
 
-// Each has a card of its own, and all run at once: they sleep nearly all the time.
+// Each cell has a card of its own. Those of one key size run at once, since they sleep nearly all the time; with the
+// other sizes beside them, OpenSSL's slow signatures would delay the quick ones.
 typedef struct {
     km_rig *rig;
     km_alpha_key keys[KM_COUNT(sizes)];
@@ -73,12 +74,12 @@ static int compare_numbers(const void *a, const void *b) {
 }
 
 static km_status run_round(grid *all, km_figure *worst, km_figure *median) {
-    km_progress_step("alpha: every row at once", ROUND_US);
-    for (size_t i = 0; i < all->count; i++)
-        KM_TRY(km_alpha_load_start(all->cells[i].load, TIMED_US));
+    km_progress_step("alpha: a key size at a time", ROUND_US);
     double deviations[CELLS];
     size_t compared = 0;
     for (size_t i = 0; i < all->count; i++) {
+        for (size_t next = i; i % CELLS_OF_SIZE == 0 && next < i + CELLS_OF_SIZE; next++)
+            KM_TRY(km_alpha_load_start(all->cells[next].load, TIMED_US));
         double rate = 0;
         KM_TRY(km_alpha_load_finish(all->cells[i].load, &rate));
         km_point_add(all->cells[i].point, &km_metric_throughput, rate);
@@ -107,6 +108,7 @@ static km_status run(const km_plan *plan, km_study *study) {
                   "the Cryptech Tech list. They alone were measured on a card.");
     km_study_note(study, "The model has three numbers for each eight rows, and was fitted to those same rows: this "
                          "shows that a queue explains them, not that it predicts others.");
+    km_study_note(study, "The cards keep real time, so on a busy machine the rates come out too low.");
     km_study_note(study, "Amortised blinding was never measured. The prediction makes new factors for every 32nd "
                          "signature.");
     KM_AUTO(grid) all = {.rig = KM_NEW(km_rig)};
