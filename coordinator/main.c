@@ -43,6 +43,8 @@ static void check_drain(void *context) {
         return;
     km_pipeline_refuse(self->pipeline);
     bool quiet = km_pipeline_is_quiet(self->pipeline);
+    for (size_t i = 0; quiet && km_fronts[i]; i++)
+        quiet = !(self->fronts[i] && km_fronts[i]->is_answering && km_fronts[i]->is_answering(self->fronts[i]));
     if ((quiet && self->was_quiet) || elapsed_ms >= km_options_number(self->options, "drain-timeout"))
         event_base_loopbreak(self->loop.base);
     self->was_quiet = quiet;

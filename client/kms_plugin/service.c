@@ -131,7 +131,7 @@ static const km_grpc_handler *find_handler(km_span path) {
 static void poll_drain(evutil_socket_t fd, short what, void *context) {
     (void)fd, (void)what;
     km_kms_service *service = context;
-    if (km_grpc_server_empty(service->server) || km_now_us() > service->drain_deadline_us)
+    if (!km_grpc_server_is_answering(service->server) || km_now_us() > service->drain_deadline_us)
         event_base_loopbreak(service->base);
 }
 

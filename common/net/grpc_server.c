@@ -40,8 +40,11 @@ void km_grpc_server_drain(km_grpc_server *server) {
     }
 }
 
-bool km_grpc_server_empty(const km_grpc_server *server) {
-    return !server->connections;
+bool km_grpc_server_is_answering(const km_grpc_server *server) {
+    const km_grpc_connection *connection = server->connections;
+    while (connection && connection->kept_calls == 0)
+        connection = connection->next;
+    return connection != NULL;
 }
 
 void km_grpc_server_free(km_grpc_server **server) {

@@ -51,8 +51,8 @@ typedef struct {
 KM_RESULT km_grpc_server_open(struct event_base *base, const km_grpc_config *config, km_grpc_server **out);
 // Stops accepting and sends GOAWAY. Calls in flight go on.
 void km_grpc_server_drain(km_grpc_server *server);
-// Whether no connection is left.
-bool km_grpc_server_empty(const km_grpc_server *server);
+// Whether a call that is kept has yet to send its status.
+bool km_grpc_server_is_answering(const km_grpc_server *server);
 // Writes what the sockets take at once, then cancels every call. Handlers may still finish theirs afterwards.
 void km_grpc_server_free(km_grpc_server **server);
 

@@ -23,6 +23,8 @@ typedef struct {
     KM_RESULT (*start)(const km_front_context *context, void **state);
     // Takes no new connections, and tells its clients to go elsewhere. Calls in flight go on.
     void (*drain)(void *state);
+    // Optional. Whether it still has answers to send, for which a drain waits too.
+    bool (*is_answering)(void *state);
     // Runs after the last call is done.
     void (*stop)(void *state);
 } km_front;

@@ -210,12 +210,17 @@ def test_stalled_clients_are_timed_out(impatient):
         assert connection.reply(resting).outcome == (0, "")
 
 
-def test_a_drain_announces_goaway_and_then_names_the_last_stream(impatient):
-    pid = impatient.pid("coordinator-1")
-    with dial(impatient) as connection:
-        assert connection.call(HASH, REQUEST).outcome == (0, "")
-        impatient.send_signal("coordinator-1", signal.SIGTERM)
-        connection.read_until(lambda: connection.closed)
-        assert connection.goaways == [(2**31 - 1, 0), (1, 0)]
+def test_a_drain_sends_goaway_in_two_steps_and_waits_for_a_slow_reader(patient):
+    pid = patient.pid("coordinator-1")
+    with dial(patient) as connection:
+        stream = connection.open("/keymill.v1.KeymillService/GenerateRandom")
+        connection.send(stream, framed(pb.GenerateRandomRequest(size_bytes=128 << 10)), end=True)
+        connection.read_until(lambda: connection.replies[stream].body)
+        patient.send_signal("coordinator-1", signal.SIGTERM)
+        connection.read_until(lambda: len(connection.goaways) == 2)
+        assert connection.goaways == [(2**31 - 1, 0), (stream, 0)]
+        connection.socket.sendall(b"".join(frame(http2.WINDOW_UPDATE, 0, each, struct.pack(">I", MIB))
+                                           for each in (0, stream)))
+        assert connection.reply(stream).outcome == (0, "") and len(connection.replies[stream].body) > 128 << 10
     wait_until(lambda: not alive(pid), "the coordinator to end")
-    impatient.up()
+    patient.up()

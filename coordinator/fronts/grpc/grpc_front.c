@@ -113,4 +113,10 @@ static void drain(void *state) {
     km_grpc_server_drain(front->services.server);
 }
 
-const km_front km_grpc_front = {.name = "grpc", .options = options, .start = start, .drain = drain, .stop = stop};
+static bool is_answering(void *state) {
+    const grpc_front *front = state;
+    return km_grpc_server_is_answering(front->services.server);
+}
+
+const km_front km_grpc_front = {
+    .name = "grpc", .options = options, .start = start, .drain = drain, .is_answering = is_answering, .stop = stop};
