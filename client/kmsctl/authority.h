@@ -10,7 +10,7 @@ typedef struct {
     km_certificate_use use;
     const char *common_name;
     const char *const *dns_names, *const *addresses, *const *spiffe_ids; // Each ends with NULL, or is NULL.
-    int64_t valid_seconds; // It never outlasts its authority.
+    int64_t valid_seconds;                                               // It never outlasts its authority.
 } km_certificate_order;
 
 typedef struct {

@@ -81,7 +81,8 @@ void km_pending_lost(km_exchange *exchange, km_pending *call) {
         km_pending_move(call, &exchange->queued);
         return;
     }
-    call->status = km_fail(KM_UNAVAILABLE, "the connection to a coordinator was lost %d times in this call", MAX_LOSSES);
+    call->status =
+        km_fail(KM_UNAVAILABLE, "the connection to a coordinator was lost %d times in this call", MAX_LOSSES);
     km_pending_finish(exchange, call);
 }
 

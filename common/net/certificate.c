@@ -30,7 +30,8 @@ km_status km_certificates_read(const char *path, km_certificates **out) {
     if (!read_to_the_end || sk_X509_num(all) <= 0) {
         km_certificates_free(&all);
         return km_fail(KM_INVALID, "%.160s holds %s", path,
-                       read_to_the_end ? "no PEM certificate" : "a damaged certificate; check that it was copied whole");
+                       read_to_the_end ? "no PEM certificate"
+                                       : "a damaged certificate; check that it was copied whole");
     }
     *out = all;
     return KM_SUCCESS;

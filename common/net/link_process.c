@@ -54,8 +54,7 @@ __attribute__((constructor)) static void find_own_steps(void) {
 
 #ifdef KM_SANITIZED
 // A sanitizer's runtime calls sysconf before instrumented code can run. More threads also give it more to check.
-static void limit_threads(void) {
-}
+static void limit_threads(void) {}
 #else
 static __thread bool starting_nng;
 

@@ -176,7 +176,8 @@ void km_link_start_nng(void) {
 
 static int set_up(km_link_socket *link) {
     int error = link->config.listens ? nng_rep0_open_raw(&link->socket) : nng_req0_open_raw(&link->socket);
-    error = error ? error : nng_socket_set_size(link->socket, NNG_OPT_RECVMAXSZ, KM_MAX_FRAME_BYTES + sizeof REQUEST_ID);
+    error =
+        error ? error : nng_socket_set_size(link->socket, NNG_OPT_RECVMAXSZ, KM_MAX_FRAME_BYTES + sizeof REQUEST_ID);
     error = error ? error : nng_socket_set_int(link->socket, NNG_OPT_SENDBUF, SEND_QUEUE_MESSAGES);
     // With no queue of received messages, a peer's last one is delivered before its hang-up is noticed.
     error = error ? error : nng_socket_set_int(link->socket, NNG_OPT_RECVBUF, 0);

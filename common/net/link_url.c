@@ -5,11 +5,12 @@
 #include <stdio.h>
 #include <sys/un.h>
 
-static const char *const prefixes[] = {[KM_LINK_IPC] = "ipc://", [KM_LINK_TCP] = "tcp://", [KM_LINK_TLS] = "tls+tcp://"};
+static const char *const prefixes[] = {
+    [KM_LINK_IPC] = "ipc://", [KM_LINK_TCP] = "tcp://", [KM_LINK_TLS] = "tls+tcp://"};
 
 static km_status malformed(const char *text) {
-    return km_fail(KM_INVALID, "'%.128s' is not an address; write tls+tcp://HOST:PORT, tcp://127.0.0.1:PORT or ipc://PATH",
-                   text);
+    return km_fail(KM_INVALID,
+                   "'%.128s' is not an address; write tls+tcp://HOST:PORT, tcp://127.0.0.1:PORT or ipc://PATH", text);
 }
 
 static bool take_host_and_port(km_span rest, km_link_url *url) {

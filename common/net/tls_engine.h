@@ -6,8 +6,8 @@
 
 #include "common/net/tls.h"
 
-// Settings for a listener (server_name is NULL) or a dialer. Free them with nng_tls_config_free. A socket must have been
-// opened before, or nng replaces the engine with its own.
+// Settings for a listener (server_name is NULL) or a dialer. Free them with nng_tls_config_free. A socket must have
+// been opened before, or nng replaces the engine with its own.
 KM_RESULT km_tls_engine_config(km_tls *tls, const char *server_name, nng_tls_config **out);
 // Why the last connection with these settings failed. KM_OK if none has, or if a later one worked.
 KM_RESULT km_tls_engine_failure(const nng_tls_config *config);

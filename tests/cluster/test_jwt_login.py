@@ -50,7 +50,8 @@ def keys_file(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def issuing(make_module_cluster, keys_file):
-    cluster = make_module_cluster(f"--coordinator-arg=--jwt-keys={keys_file}", f"--coordinator-arg=--jwt-issuer={ISSUER}")
+    cluster = make_module_cluster(f"--coordinator-arg=--jwt-keys={keys_file}",
+                                  f"--coordinator-arg=--jwt-issuer={ISSUER}")
     cluster.kmsctl("role", "write", "billing", "--policy", "admin", "--service-account", "shop/billing")
     return cluster
 
@@ -72,7 +73,8 @@ def test_each_algorithm_logs_in_with_pem_and_with_jwks(log_in, keys_file, algori
 @pytest.mark.parametrize("changes, words", [
     ({"exp": 1}, "has expired"), ({"exp": None}, "no expiry"), ({"exp": "never"}, "no expiry"),
     ({"nbf": 1 << 40}, "not valid yet"), ({"iss": "https://elsewhere"}, "another issuer"), ({"iss": None}, "issuer"),
-    ({"aud": ["keymill2"]}, "audience 'keymill'"), ({"aud": None}, "audience"), ({"sub": "alice"}, "no service account"),
+    ({"aud": ["keymill2"]}, "audience 'keymill'"), ({"aud": None}, "audience"),
+    ({"sub": "alice"}, "no service account"),
     ({"sub": "system:serviceaccount:shop:billing\0x"}, "no service account"),
     ({"headers": {"crit": ["b64"]}}, "plain RS256"), ({"padding": "x" * 20000}, "over the limit"),
 ])

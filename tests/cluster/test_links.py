@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from harness import BIN, REPO, free_port, run
+from harness import free_port
 from harness.rpc import pb
 from harness.tls_node import tls_node
 
@@ -124,18 +124,3 @@ def test_a_worker_keeps_dialling_a_port_that_reset_it(node):
     worker.wait_ready(lambda: "serving a coordinator" in worker.log())
     worker.stop()
     coordinator.stop()
-
-
-def test_a_client_passes_over_a_dead_address_and_names_it_when_it_is_the_only_one(node):
-    dead = f"tcp://127.0.0.1:{free_port()}"
-    node.cluster.kmsctl("key", "list", KEYMILL_ADDR=f"{dead},{node.cluster.address()}")
-    assert f"no coordinator is reachable: cannot connect to {dead}" in node.cluster.kmsctl_fails(
-        "key", "list", KEYMILL_ADDR=dead)
-
-
-def test_the_shared_library_exports_its_header_and_nothing_else():
-    headers = (REPO / "client/include/keymill.h").read_text() + (REPO / "common/include/keymill/types.h").read_text()
-    declared = {line.split("(")[0].split()[-1].lstrip("*") for line in headers.splitlines()
-                if line.startswith("KM_PUBLIC")}
-    symbols = run("nm", "--dynamic", "--defined-only", BIN.parent / "lib" / "libkeymill.so.1").stdout.decode()
-    assert {line.split()[2].split("@")[0] for line in symbols.splitlines()} == declared | {"KEYMILL_1"}

@@ -2,7 +2,8 @@
 //
 // It remembers every key, rotation and ciphertext that was acknowledged, and prints its counts as a JSON line ten times
 // a second. On SIGTERM, or after five minutes, it checks all that it remembers and prints a last line with "checked".
-// "data" counts calls on two keys that never change; "changes" counts creations, rotations and their first uses.
+// "data" counts calls on two keys that never change, and "rounds" each of the threads that make them. "changes" counts
+// creations, rotations and their first uses.
 #include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -35,8 +36,10 @@ typedef struct {
     pthread_t thread;
     record *records;
     size_t record_count;
+    atomic_uint rounds;
 } actor;
 
+static actor actors[DATA_THREADS + 1];
 static km_client *client;
 static const char *prefix;
 static key keys[MAX_KEYS], signing_key; // keys[0] never changes.
@@ -99,6 +102,7 @@ static void *use_keys(void *argument) {
             decrypt_one(self);
         else
             sign_and_verify(self);
+        self->rounds++;
     }
     return NULL;
 }
@@ -151,24 +155,26 @@ static void check_records(const record *records, size_t record_count) {
     }
 }
 
-static size_t check_everything(const actor *actors, size_t actor_count) {
+static size_t check_everything(void) {
     size_t checked = key_count;
     for (size_t i = 0; i < key_count; i++)
         check_key(&keys[i]);
-    for (const actor *each = actors; each < actors + actor_count; checked += each++->record_count)
+    for (const actor *each = actors; each < actors + KM_COUNT(actors); checked += each++->record_count)
         for (size_t i = 0; i < each->record_count; i += CHECK_BATCH)
             check_records(each->records + i, KM_MIN(each->record_count - i, CHECK_BATCH));
     return checked;
 }
 
 static void report(const char *more) {
-    printf("{\"data\":%u,\"data_errors\":%u,\"changes\":%u,\"change_errors\":%u,\"wrong\":%u%s}\n", data.done,
+    printf("{\"rounds\":");
+    for (size_t i = 0; i < DATA_THREADS; i++)
+        printf("%c%u", i ? ',' : '[', actors[i].rounds);
+    printf("],\"data\":%u,\"data_errors\":%u,\"changes\":%u,\"change_errors\":%u,\"wrong\":%u%s}\n", data.done,
            data.errors, changes.done, changes.errors, wrong, more);
     fflush(stdout);
 }
 
 static km_status run(uint64_t seed) {
-    static actor actors[DATA_THREADS + 1];
     sigset_t ending;
     sigemptyset(&ending);
     sigaddset(&ending, SIGTERM);
@@ -189,7 +195,7 @@ static km_status run(uint64_t seed) {
     for (size_t i = 0; i < KM_COUNT(actors); i++)
         pthread_join(actors[i].thread, NULL);
     char checked[32];
-    snprintf(checked, sizeof checked, ",\"checked\":%zu", check_everything(actors, KM_COUNT(actors)));
+    snprintf(checked, sizeof checked, ",\"checked\":%zu", check_everything());
     report(checked);
     km_client_free(&client);
     return KM_SUCCESS;

@@ -1,5 +1,6 @@
 """Faults across hosts, under load that checks afterwards all that was acknowledged. Hosts are network namespaces."""
 
+import json
 import random
 import shutil
 import signal
@@ -8,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import unique, wait_until
+from harness import BIN, unique, wait_until
 from harness.hosts import Network
 from harness.fault_load import SEED
-from harness.site import CLIENT_PORT, DATABASE_PORT, WORKER_PORT, Database, Node, Site
+from harness.site import CLIENT_PORT, DATABASE_PORT, WORKER_PORT, Database, Node, Site, postgres_program
 
 PARTS = {"worker": ["worker"], "coordinator": ["coordinator"], "node": ["worker", "coordinator"]}
 SERVED = f"{{ {CLIENT_PORT}, {WORKER_PORT} }}"
@@ -142,15 +143,21 @@ def test_no_call_fails_when_a_part_is_cut_off(site, victim, part):
     load.finish()
 
 
-def test_a_change_whose_reply_is_lost_is_not_applied_twice(site, victim):
-    # The coordinator gets its calls and commits them, but no client hears of it.
-    load = site.load()
-    for _ in range(2):
-        victim.host.drop([], [f"tcp sport {CLIENT_PORT} meta length > 80"])
-        load.advance()
-        victim.host.heal()
-        load.advance()
-    load.finish()
+def test_a_change_whose_reply_is_lost_is_not_applied_twice(site):
+    key, database = unique(), site.database
+    site.kmsctl("key", "create", key)
+    # A lock holds the rotation back until its coordinator has been found, and cut off from the client.
+    database.host.start(postgres_program("psql"), "--host", database.host.address, "-Xc",
+                        "BEGIN; LOCK TABLE audit_records IN EXCLUSIVE MODE; SELECT pg_sleep(120)", user="postgres")
+    holder = wait_until(lambda: database.sql("SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep'"))
+    rotation = site.app.start(BIN / "kmsctl", "key", "rotate", key, env=site.env)
+    waiting = wait_until(lambda: database.sql("SELECT client_addr FROM pg_stat_activity WHERE wait_event = 'relation'"))
+    chosen = next(node for node in site.nodes if node.host.address in waiting.split())
+    chosen.host.drop([], [f"tcp sport {CLIENT_PORT}"])
+    database.sql(f"SELECT pg_terminate_backend({holder})")
+    assert rotation.wait(60) == 0, rotation.log()
+    chosen.host.heal()
+    assert json.loads(site.kmsctl("key", "describe", key, "--json").stdout)["key"]["latest_version"] == 2
 
 
 def test_no_call_fails_while_every_process_is_replaced_in_turn(site):
@@ -171,7 +178,7 @@ def test_a_drained_node_gets_no_work_and_no_call_fails(site, victim):
 
     def gets_work() -> bool:
         before = calls_by_node(site, "workers")[victim.host.name]
-        load.advance(data=400)
+        load.advance(rounds=100)
         return calls_by_node(site, "workers")[victim.host.name] > before
     wait_until(lambda: not gets_work(), "the node's worker to be idle")
     site.kmsctl("cluster", "drain", "--node", victim.host.name, "--undo")

@@ -21,8 +21,8 @@ enum { MIN_RSA_BITS = 2048, MAX_RSA_BITS = 8192 };
 static km_status add(km_issuer_keys *keys, EVP_PKEY *key) {
     ERR_clear_error();
     int bits = key ? EVP_PKEY_get_bits(key) : 0;
-    bool usable =
-        key && (EVP_PKEY_is_a(key, "EC") || (EVP_PKEY_is_a(key, "RSA") && bits >= MIN_RSA_BITS && bits <= MAX_RSA_BITS));
+    bool usable = key && (EVP_PKEY_is_a(key, "EC") ||
+                          (EVP_PKEY_is_a(key, "RSA") && bits >= MIN_RSA_BITS && bits <= MAX_RSA_BITS));
     if (usable && keys->count < KM_MAX_ISSUER_KEYS) {
         keys->keys[keys->count++] = key;
         return KM_SUCCESS;

@@ -54,18 +54,12 @@ TEST(parsing_undoes_printing_for_every_method) {
 
 TEST(what_does_not_fit_the_message_is_refused_by_name) {
     const char *cases[][2] = {
-        {"[]", "must be a JSON object"},
-        {"{\"keys\":\"a\"}", "no field 'keys'"},
-        {"{\"key\\u0000x\":\"a\"}", "no field"},
-        {"{\"key\":\"a\",\"key\":\"b\"}", "twice"},
-        {"{\"key\":7}", "'key' must be a string"},
-        {"{\"key\":\"a\\u0000b\"}", "without a NUL"},
-        {"{\"input\":\"!!\"}", "input"},
-        {"{\"key_version\":-1}", "whole number"},
-        {"{\"key_version\":1.5}", "whole number"},
-        {"{\"key_version\":4294967296}", "whole number"},
-        {"{\"prehashed\":1}", "true or false"},
-        {"{\"hash\":\"md5\"}", "HashAlgorithm"},
+        {"[]", "must be a JSON object"},           {"{\"keys\":\"a\"}", "no field 'keys'"},
+        {"{\"key\\u0000x\":\"a\"}", "no field"},   {"{\"key\":\"a\",\"key\":\"b\"}", "twice"},
+        {"{\"key\":7}", "'key' must be a string"}, {"{\"key\":\"a\\u0000b\"}", "without a NUL"},
+        {"{\"input\":\"!!\"}", "input"},           {"{\"key_version\":-1}", "whole number"},
+        {"{\"key_version\":1.5}", "whole number"}, {"{\"key_version\":4294967296}", "whole number"},
+        {"{\"prehashed\":1}", "true or false"},    {"{\"hash\":\"md5\"}", "HashAlgorithm"},
     };
     for (size_t i = 0; i < KM_COUNT(cases); i++)
         assert_fails(parse(&pb__sign_request__descriptor, cases[i][0]), KM_INVALID, cases[i][1]);

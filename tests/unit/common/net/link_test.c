@@ -149,7 +149,8 @@ TEST(bad_addresses_are_refused_with_the_reason) {
     fixture *f = *state;
     assert_fails(listen_on(f, "tcp://0.0.0.0:7000", 0), KM_INVALID, "needs TLS");
     assert_fails(listen_on(f, "tls+tcp://127.0.0.1:7000", 0), KM_INVALID, "needs a certificate");
-    const char *malformed[] = {"", "localhost:1", "tcp://localhost", "tcp://a:0", "tcp://a:65536", "tcp://[::1", "ipc://"};
+    const char *malformed[] = {"",           "localhost:1", "tcp://localhost", "tcp://a:0", "tcp://a:65536",
+                               "tcp://[::1", "ipc://"};
     for (size_t i = 0; i < KM_COUNT(malformed); i++)
         assert_fails(dial(f, malformed[i]), KM_INVALID, "is not an address");
     assert_ok(listen_on(f, f->url, 0));
