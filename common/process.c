@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -64,4 +65,14 @@ const char *km_process_host_name(void) {
 void km_random(uint8_t *out, size_t len) {
     if (RAND_bytes_ex(NULL, out, len, 0) != 1)
         km_panic("OpenSSL's random generator failed");
+}
+
+void km_process_forget_variables(void) {
+    for (char **variable = environ; *variable;) {
+        km_span text = km_span_of(*variable);
+        char name[128];
+        if (!km_span_starts_with(text, "KEYMILL_") || !strchr(*variable, '=') ||
+            !km_span_to_text(km_span_split(&text, '='), name, sizeof name) || unsetenv(name) != 0)
+            variable++;
+    }
 }

@@ -11,3 +11,6 @@ uint64_t km_process_resident_bytes(void);
 const char *km_process_host_name(void);
 // Bytes from OpenSSL's generator. It panics if that fails.
 void km_random(uint8_t *out, size_t len);
+// Unsets every KEYMILL_ variable, so that another cluster's role or certificate does not shape this process's calls.
+// No other thread may be running.
+void km_process_forget_variables(void);

@@ -6,6 +6,7 @@
 #include "bench/rig/machine.h"
 #include "bench/rig/progress.h"
 #include "common/clock.h"
+#include "common/process.h"
 
 enum { EXIT_SIGNALLED = 128 };
 
@@ -39,6 +40,8 @@ km_plan km_measuring_plan(const km_options *options, int64_t quick_round_us) {
 km_status km_measuring_begin(const km_options *options, const km_plan *plan, int argc, char **argv,
                              km_results *results) {
     KM_TRY(km_report_make_folder(km_options_text(options, "out")));
+    if (!plan->existing)
+        km_process_forget_variables();
     km_machine_describe(results, argc, argv);
     km_results_fact(results, "Rounds",
                     km_arena_printf(&results->arena, "%zu of %g s", plan->rounds, (double)plan->round_us / 1e6));

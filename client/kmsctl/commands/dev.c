@@ -9,20 +9,10 @@
 #include "client/kmsctl/init.h"
 #include "client/kmsctl/output.h"
 #include "common/file.h"
+#include "common/process.h"
 #include "store/tokens.h"
 
 #define TOKEN_FILE "admin.token"
-
-// A role or a certificate from another cluster's variables must not shape our own calls.
-static void forget_client_variables(void) {
-    for (char **variable = environ; *variable;) {
-        km_span text = km_span_of(*variable);
-        char name[128];
-        if (!km_span_starts_with(text, "KEYMILL_") || !strchr(*variable, '=') ||
-            !km_span_to_text(km_span_split(&text, '='), name, sizeof name) || unsetenv(name) != 0)
-            variable++;
-    }
-}
 
 static km_status read_token(km_dev *dev, const char **out) {
     KM_AUTO(km_secret) token = {0};
@@ -95,7 +85,7 @@ static km_status write_env(km_dev *dev, const char *token) {
 }
 
 static km_status up(km_cli *cli) {
-    forget_client_variables();
+    km_process_forget_variables();
     KM_AUTO(km_dev) dev = {.cli = cli};
     KM_TRY(km_dev_open(&dev, km_options_text(cli->options, "dir"), true));
     unsigned coordinators = km_dev_setting_number(&dev, "coordinators");
