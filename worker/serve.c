@@ -15,6 +15,7 @@
 #include "worker/fips.h"
 #include "worker/health_port.h"
 #include "worker/locked_memory.h"
+#include "worker/openssl_heap.h"
 #include "worker/sandbox.h"
 #include "worker/supervisor.h"
 
@@ -197,7 +198,10 @@ static km_status open_tls(worker *self) {
     return needed ? km_tls_open(&config, &self->tls) : KM_SUCCESS;
 }
 
-static void lock_memory(void) {
+static void protect_memory(void) {
+    km_status wiping = km_openssl_wipe_on_free();
+    if (wiping.code != KM_OK)
+        km_log(KM_LOG_WARNING, "copies of keys may stay in freed memory", "cause", wiping.message);
     km_status locked = km_lock_all_memory();
     if (locked.code != KM_OK)
         km_log(KM_LOG_WARNING, "keys in use are not locked in memory, and could reach swap", "cause", locked.message);
@@ -235,11 +239,11 @@ km_status km_serve(const km_serve_config *config) {
             .engine = {.backend = config->backend, .fips = km_options_switch(config->options, "fips")},
             .reported = -1};
     KM_TRY(read_group(config, &self.engine.group));
+    protect_memory();
     if (self.engine.fips)
         KM_TRY(km_fips_enter());
     KM_TRY(open_tls(&self));
     KM_TRY(open_loop(&self));
-    lock_memory();
     // Before a root key is read, a vendor's module is loaded or a byte comes from a coordinator.
     KM_TRY(enter_sandbox(config));
     KM_TRY(try_to_start(&self));

@@ -39,10 +39,11 @@ km_status km_signature_scheme_read(const km_key_type *type, const km_data_reques
         if (request->prehashed || out->hash != km_hash_type_by_id(0))
             return km_fail(KM_INVALID, "ed25519 signs the message itself: it takes no hash and no prehashed input");
         out->hash = NULL;
-    } else if (request->prehashed && request->input.len != out->hash->digest_bytes) {
+        return KM_SUCCESS;
+    }
+    if (request->prehashed && request->input.len != out->hash->digest_bytes)
         return km_fail(KM_INVALID, "a prehashed input must be a %s digest of %zu bytes, not %zu", out->hash->name,
                        out->hash->digest_bytes, request->input.len);
-    }
     return out->pss ? read_salt(type, request, verifying, out) : KM_SUCCESS;
 }
 

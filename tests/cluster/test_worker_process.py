@@ -54,6 +54,7 @@ def test_every_thread_is_pinned_and_hardened(bare, spawn, sandboxed):
     assert resource.prlimit(worker.pid, resource.RLIMIT_CORE) == (0, 0)
     locked_kib = int(threads_of(worker.pid)[0]["VmLck"].split()[0])
     assert locked_kib > 4096 or "not locked in memory" in worker.log()
+    assert "freed memory" not in worker.log()
     ours = os.getpriority(os.PRIO_PROCESS, 0)
     niceness = sorted(os.getpriority(os.PRIO_PROCESS, int(thread["Pid"])) for thread in threads_of(worker.pid))
     assert niceness[-2:] == [ours, min(ours + 5, 19)], "only key generation runs at a lower priority"
