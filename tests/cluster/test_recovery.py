@@ -3,7 +3,9 @@
 import shutil
 import struct
 import threading
+from pathlib import Path
 
+import grpc
 import pytest
 
 from harness import run, unique, wait_until
@@ -51,6 +53,7 @@ def test_a_restore_copies_every_table_that_matters(site, back_up):
     site.kmsctl("policy", "put", "app", "--allow", "sign", "--keys", "*", "--namespace", "payments")
     site.kmsctl("token", "create", "--policy", "app", "--namespace", "payments")
     site.kmsctl("role", "write", "app", "--policy", "app", "--service-account", "a/b", "--namespace", "payments")
+    site.kmsctl("card", "enrol", "ab" * 16, *site.root)
     gone = site.new_key("hmac", "--deletion-allowed")
     site.kmsctl("key", "disable", gone)
     site.kmsctl("key", "delete", gone, "--yes")
@@ -66,6 +69,14 @@ def test_a_restore_copies_every_table_that_matters(site, back_up):
         assert query(target, sql) == site.psql(sql), table
     assert query(target, "SELECT * FROM audit_records ORDER BY sequence").startswith(audit)
     site.kmsctl("doctor", *site.root, KEYMILL_DATABASE_URL=target)
+
+
+def test_a_backup_in_format_1_always_restores(site):
+    folder = Path(__file__).parent / "backup_v1"
+    root, target = ["--root-key", folder / "throwaway-root.key"], empty_database(site)
+    result = site.kmsctl_json("restore", "--in", folder / "backup.zst", *root, KEYMILL_DATABASE_URL=target)
+    assert [result[name] for name in ("keys", "versions", "policies", "roles", "tokens")] == [2, 3, 1, 1, 1]
+    site.kmsctl("doctor", *root, KEYMILL_DATABASE_URL=target)
 
 
 def test_a_damaged_backup_restores_nothing(site, back_up, tmp_path):
@@ -181,10 +192,20 @@ def test_the_root_key_changes_while_every_call_succeeds(site):
     finally:
         stop.set()
         user.join()
-    assert not failures and not set(before) & set(wrapping_keys(site))
+    assert not failures and len(wrapping_keys(site)) == 1 and wrapping_keys(site) != before
     assert "wrong root key" in site.kmsctl_fails("doctor", "--root-key", old)
     restart_workers(site)
     assert all(api.Decrypt(key=name, ciphertext=ciphertext).plaintext == b"x" for name, ciphertext in sealed)
+
+
+def test_a_version_under_a_wrapping_key_that_has_gone_is_not_stored(site):
+    site.psql("CREATE TABLE hidden AS SELECT * FROM wrapping_keys; DELETE FROM wrapping_keys")
+    try:
+        with pytest.raises(grpc.RpcError, match="wrapping key was replaced"):
+            site.grpc().CreateKey(key="too-late")
+    finally:
+        site.psql("INSERT INTO wrapping_keys SELECT * FROM hidden; DROP TABLE hidden")
+    assert "no key named" in site.kmsctl_fails("key", "describe", "too-late")
 
 
 def test_the_recovery_key_replaces_a_lost_root_key(site):
