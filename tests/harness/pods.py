@@ -11,6 +11,7 @@ for PostgreSQL, the root is this machine's /usr and the programs under test.
 
 import base64
 import contextlib
+import functools
 import json
 import os
 import re
@@ -121,12 +122,17 @@ class Node:
             (folder / item["path"]).chmod(source.get("defaultMode", 0o644))
         return folder
 
+    @functools.cached_property
+    def _image_root(self) -> Path:
+        """One copy serves every pod, as none can write to it."""
+        layer = run("buildah", "from", "--pull-never", "--name", unique("pods"), IMAGE).stdout.decode().strip()
+        self._undo.callback(run, "buildah", "rm", layer)
+        return Path(run("buildah", "mount", layer).stdout.decode().strip())
+
     def _root(self, pod: Pod, image: str, uid: int) -> tuple[Path, list[str], str]:
         """The root folder, what to mount in it, and the PATH."""
         if IMAGE and image.startswith("keymill:"):
-            layer = run("buildah", "from", "--pull-never", IMAGE).stdout.decode().strip()
-            self._undo.callback(run, "buildah", "rm", layer)
-            return Path(run("buildah", "mount", layer).stdout.decode().strip()), [], "/usr/sbin:/usr/bin"
+            return self._image_root, [], "/usr/sbin:/usr/bin"
         root = self.dir / pod.name / "root"
         if not root.exists():
             (root / "etc").mkdir(parents=True)
