@@ -8,12 +8,13 @@
 #define WORN "encryptions >= 2147483648"
 #define UNCLAIMED "claimed_until <= " KM_SQL_NOW
 
+// Each ORDER BY keeps the planner on a partial index even without statistics, as after a restore.
 #define KEY_DUE_BY_TIME                                                                                                \
     "SELECT id FROM keys WHERE due_time > 0 AND due_time <= " KM_SQL_NOW " AND " UNCLAIMED " ORDER BY due_time LIMIT " \
-                                                                                           "1"
+    "1"
 #define KEY_DUE_BY_NONCES                         \
     "SELECT key_id FROM key_versions WHERE " WORN \
-    " AND number = (SELECT rotating_version FROM keys WHERE id = key_id AND " UNCLAIMED ") LIMIT 1"
+    " AND number = (SELECT rotating_version FROM keys WHERE id = key_id AND " UNCLAIMED ") ORDER BY key_id LIMIT 1"
 
 km_status km_store_claim_due_work(km_store *store, km_arena *arena, km_due_work *out) {
     enum { KEY_ID, REMOVALS, NOW, REVISION };
@@ -99,9 +100,11 @@ km_status km_store_prune(km_store *store, bool *more) {
 km_status km_store_list_worn_keys(km_store *store, size_t limit, km_arena *arena, const char ***names, size_t *count) {
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(store,
-                  "SELECT namespace || '/' || name FROM key_versions v JOIN keys ON keys.id = key_id WHERE " WORN
-                  " AND state = 'enabled' AND promote_time = 0 AND (rotating_version = 0 OR version_count >= $2)"
-                  " AND number = (SELECT max(number) FROM key_versions WHERE key_id = v.key_id) ORDER BY 1 LIMIT $1",
+                  "SELECT namespace || '/' || name"
+                  " FROM (SELECT key_id, number FROM key_versions WHERE " WORN " ORDER BY key_id OFFSET 0) v,"
+                  " LATERAL (SELECT * FROM keys WHERE id = v.key_id LIMIT 1) k"
+                  " WHERE state = 'enabled' AND promote_time = 0 AND (rotating_version = 0 OR version_count >= $2)"
+                  " AND number = (SELECT max(number) FROM key_versions WHERE key_id = v.key_id) LIMIT $1",
                   KM_VALUES(km_number_value((int64_t)limit), km_number_value(KM_MAX_KEY_VERSIONS)), &rows));
     *names = km_rows_texts(&rows, arena);
     *count = rows.count;

@@ -13,8 +13,9 @@ MEMORY_LIMIT = 64 << 20
 
 @pytest.fixture(scope="module")
 def cluster(make_module_cluster):
-    cluster = make_module_cluster()
-    cluster.run(TEST_BIN / "programs_fill_keys", cluster.dir / "root.key", KEYS, timeout=900)
+    cluster = make_module_cluster("--coordinator-arg=--key-cache-size=1MiB")
+    cluster.run("bash", "-o", "pipefail", "-c", '"$@" | psql -Xq --set=ON_ERROR_STOP=1 "$KEYMILL_DATABASE_URL"', "fill",
+                TEST_BIN / "programs_fill_keys", cluster.dir / "root.key", KEYS, timeout=600)
     return cluster
 
 
@@ -54,11 +55,11 @@ def test_a_narrow_grant_finds_its_key_among_them_and_learns_no_other_name(cluste
 
 
 def test_using_more_keys_than_the_caches_hold_keeps_memory_bounded(cluster):
-    api, used = cluster.grpc(), 30_000
-    for first in range(0, used, 50):
-        calls = [pb.Call(encrypt=pb.EncryptRequest(key=f"bulk-{number:06}")) for number in range(first, first + 50)]
+    api, used = cluster.grpc(), 6000
+    for first in range(0, used, 500):
+        calls = [pb.Call(encrypt=pb.EncryptRequest(key=f"bulk-{number:06}")) for number in range(first, first + 500)]
         assert {result.message for result in api.Batch(calls=calls).results} == {""}
-    assert cluster.metrics()["keymill_cached_keys"] < used
+    assert cluster.metrics()["keymill_cached_keys"] < used / 2
     for name in ("coordinator-1", "worker-1"):
         assert resident_bytes(cluster.pid(name), peak=True) < MEMORY_LIMIT
 

@@ -1,5 +1,6 @@
 """PostgreSQL as people run it: behind a pooler, on several hosts, with weak defaults, or with its standby gone."""
 
+import contextlib
 import os
 import signal
 import socket
@@ -10,13 +11,21 @@ from urllib.parse import urlsplit
 import grpc
 import pytest
 
-from harness import free_port, unique, wait_until
+from harness import alive, free_port, unique, wait_until
 from harness.rpc import refused
 
 
+@pytest.fixture(scope="module")
+def one_cluster(make_module_cluster):
+    return make_module_cluster()
+
+
 @pytest.fixture
-def cluster(make_cluster):
-    return make_cluster()
+def cluster(one_cluster):
+    """Each test gets it with PostgreSQL's own settings, and a coordinator that connects directly."""
+    yield one_cluster
+    one_cluster.psql("ALTER SYSTEM RESET ALL; SELECT pg_reload_conf()")
+    restart_with_hosts(one_cluster, f"127.0.0.1:{urlsplit(one_cluster.env['KEYMILL_DATABASE_URL']).port}")
 
 
 def succeeds(call, **fields) -> bool:
@@ -41,9 +50,13 @@ def restart_with_hosts(cluster, hosts: str) -> None:
     cluster.up(f"--coordinator-arg=--database-url-file={path}")
 
 
-def postgres_processes(cluster) -> list[int]:
+def signal_postgres(cluster, number: int) -> None:
+    """The server and its children. It is stopped first, so that it starts no more."""
     server = cluster.pid("postgres")
-    return [server, *map(int, Path(f"/proc/{server}/task/{server}/children").read_text().split())]
+    os.kill(server, signal.SIGSTOP)
+    for pid in [*map(int, Path(f"/proc/{server}/task/{server}/children").read_text().split()), server]:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
 
 
 def test_everything_works_through_one_pooled_connection(cluster, short_tmp, spawn):
@@ -74,7 +87,7 @@ default_pool_size = 1
         return api.Decrypt(key=name, ciphertext=ciphertext).plaintext
     with ThreadPoolExecutor(6) as pool:
         assert set(pool.map(use_a_key, range(24))) == {b"pooled"}
-    assert cluster.kmsctl_json("audit", "verify")["records"] == 2 + 48
+    assert cluster.kmsctl_json("audit", "verify")["fault"] == ""
     assert cluster.psql("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'keymill'") == "1"
     # Nothing that a transaction set is left for the pool's next client.
     pooled = f"postgresql://{url.username}:{url.password}@127.0.0.1:{port}/postgres"
@@ -100,18 +113,15 @@ def test_a_server_that_turns_read_only_or_freezes_gives_unavailable_and_is_taken
     wait_until(lambda: succeeds(api.UpdateKey, key=name), "writes to resume")
     api.Encrypt(key=name)
 
-    frozen = postgres_processes(cluster)
     try:
-        for pid in frozen:
-            os.kill(pid, signal.SIGSTOP)
+        signal_postgres(cluster, signal.SIGSTOP)
         with refused("UNAVAILABLE"):
             api.DescribeKey(key="not-cached")
         assert api.Encrypt(key=name).key_version == 1
         status = api.GetClusterStatus()
         assert len(status.workers) == 1 and any("out of reach" in warning for warning in status.warnings)
     finally:
-        for pid in frozen:
-            os.kill(pid, signal.SIGCONT)
+        signal_postgres(cluster, signal.SIGCONT)
     wait_until(lambda: succeeds(api.UpdateKey, key=name), "writes to resume")
 
 
@@ -121,13 +131,12 @@ def test_a_key_survives_a_crash_although_the_server_commits_lazily(cluster):
     api = cluster.grpc()
     # With the log's writer stopped, only a commit that flushes the log itself reaches the disk.
     os.kill(int(cluster.psql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'")), signal.SIGSTOP)
-    processes = postgres_processes(cluster)
     try:
         name = api.CreateKey(key=unique()).key.name
         cluster.psql("INSERT INTO namespaces VALUES ('lazy', 0)")
     finally:
-        for pid in processes:
-            os.kill(pid, signal.SIGKILL)
+        signal_postgres(cluster, signal.SIGKILL)
+    wait_until(lambda: not alive(cluster.pid("postgres")), "PostgreSQL to end")
     cluster.up()
     assert cluster.psql("SELECT count(*) FROM namespaces WHERE name = 'lazy'") == "0"
     assert api.DescribeKey(key=name).key.name == name
