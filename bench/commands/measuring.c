@@ -1,6 +1,7 @@
 // The beginning and end of a measuring run.
 #include "bench/commands/measuring.h"
 
+#include "bench/load/bare.h"
 #include "bench/report/report.h"
 #include "bench/rig/interrupt.h"
 #include "bench/rig/machine.h"
@@ -40,6 +41,10 @@ km_plan km_measuring_plan(const km_options *options, int64_t quick_round_us) {
 km_status km_measuring_begin(const km_options *options, const km_plan *plan, int argc, char **argv,
                              km_results *results) {
     KM_TRY(km_report_make_folder(km_options_text(options, "out")));
+    // Finds a missing provider now, rather than in the log of a worker that would not start.
+    KM_AUTO_PTR(km_bare) bare = NULL;
+    if (plan->fips)
+        KM_TRY(km_bare_new(km_bench_op_named("aes-gcm-encrypt"), true, &bare));
     if (!plan->existing)
         km_process_forget_variables();
     km_machine_describe(results, argc, argv);

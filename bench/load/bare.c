@@ -164,7 +164,9 @@ km_status km_bare_new(const km_bench_op *op, bool fips, km_bare **out) {
         if (bare->library && OSSL_LIB_CTX_load_config(bare->library, NULL))
             bare->provider = OSSL_PROVIDER_load(bare->library, "fips");
         if (!bare->provider || !EVP_default_properties_enable_fips(bare->library, 1))
-            return km_fail_openssl("loading OpenSSL's FIPS provider");
+            return km_fail(KM_PRECONDITION,
+                           "cannot load OpenSSL's FIPS provider; install it, run 'openssl fipsinstall', "
+                           "and include the result in the file that OPENSSL_CONF names");
     }
     if (!make_key(bare))
         return km_fail_openssl("making a key for the bare loop");

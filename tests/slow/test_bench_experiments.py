@@ -1,4 +1,4 @@
-"""The bench's experiments, flamegraphs and FIPS mode run through. Their rounds are too short to say anything of speed."""
+"""The bench's experiments, flamegraphs and FIPS mode run through, in rounds too short to say anything of speed."""
 
 import shutil
 from pathlib import Path
@@ -12,8 +12,9 @@ BRIEF = ["--quick", "--rounds", 1, "--seconds", 0.05]
 ONE_POINT = ["sweep", "--ops", "ecdsa-sign", "--workers", 1, "--in-flight", 64, "--no-open-loop", *BRIEF]
 
 
-@pytest.mark.parametrize("name", ["fronts", "vault", "sandbox", "audit", "tls", "mixed", "keys", "payloads",
-                                  "coordinators", "nodes", "card-nodes"])
+# Not "keys", whose 10,000 keys take too long to make. test_bench.py spreads a load over a few.
+@pytest.mark.parametrize("name", ["fronts", "vault", "sandbox", "audit", "tls", "mixed", "payloads", "coordinators",
+                                  "nodes", "card-nodes"])
 def test_experiment_has_findings_and_leaves_nothing_behind(name, short_tmp, tmp_path):
     done = run(BENCH, "experiment", name, *BRIEF, "--out", tmp_path, env={**clean_env(), "TMPDIR": str(short_tmp)},
                timeout=600)
