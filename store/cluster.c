@@ -1,5 +1,7 @@
 #include "store/cluster.h"
 
+#include <openssl/crypto.h>
+
 #include "store/row_mac.h"
 
 static km_value id_value(const uint8_t id[KM_ID_BYTES]) {
@@ -43,11 +45,18 @@ static km_status load_own_keys(km_store *store, km_arena *arena, km_cluster_reco
                   {"backup", &cluster->backup_key},
                   {"import", &cluster->import_key}};
     KM_AUTO(km_rows) rows = {0};
-    KM_TRY(km_sql(store, "SELECT purpose, record FROM cluster_keys", NULL, &rows));
+    enum { PURPOSE, RECORD, PUBLIC_KEY_PEM, MAC };
+    KM_TRY(km_sql(store, "SELECT purpose, record, public_key_pem, mac FROM cluster_keys", NULL, &rows));
+    for (size_t row = 0; row < rows.count; row++)
+        if (km_span_is(km_rows_span(&rows, row, PURPOSE), "row-mac")) {
+            cluster->row_mac_row.public_key_pem = km_arena_copy(arena, km_rows_span(&rows, row, PUBLIC_KEY_PEM));
+            cluster->row_mac_row.record = km_arena_copy(arena, km_rows_span(&rows, row, RECORD));
+            cluster->row_mac_row.mac = km_arena_copy(arena, km_rows_span(&rows, row, MAC));
+        }
     for (size_t i = 0; i < KM_COUNT(wanted); i++) {
         for (size_t row = 0; row < rows.count; row++)
-            if (km_span_is(km_rows_span(&rows, row, 0), wanted[i].type))
-                KM_TRY(km_rows_message(&rows, row, 1, &pb__wrapped_version__descriptor, arena, wanted[i].version));
+            if (km_span_is(km_rows_span(&rows, row, PURPOSE), wanted[i].type))
+                KM_TRY(km_rows_message(&rows, row, RECORD, &pb__wrapped_version__descriptor, arena, wanted[i].version));
         if (!*wanted[i].version || strcmp((*wanted[i].version)->type, wanted[i].type) != 0)
             return km_fail(KM_DATA_LOSS, "the database has lost the cluster's %s key; restore it from a backup",
                            wanted[i].type);
@@ -68,6 +77,19 @@ km_status km_store_load_cluster(km_store *store, km_arena *arena, km_cluster_rec
     KM_TRY(load_wrapping_keys(store, arena, &cluster));
     KM_TRY(load_own_keys(store, arena, &cluster));
     *out = cluster;
+    return KM_SUCCESS;
+}
+
+km_status km_cluster_check_row_mac_key(const km_cluster_record *cluster, const uint8_t key[32]) {
+    uint8_t mac[KM_MAC_BYTES];
+    KM_TRY(km_row_mac(key, "cluster_keys",
+                      KM_VALUES(km_text_value("row-mac"), km_bytes_value(cluster->row_mac_row.public_key_pem),
+                                km_bytes_value(cluster->row_mac_row.record)),
+                      mac));
+    km_span stored = cluster->row_mac_row.mac;
+    if (stored.len != sizeof mac || CRYPTO_memcmp(stored.data, mac, sizeof mac) != 0)
+        return km_fail(KM_PRECONDITION, "the row-MAC key does not authenticate its row in the table 'cluster_keys': "
+                                        "it is not this cluster's, or the row was changed outside Keymill");
     return KM_SUCCESS;
 }
 

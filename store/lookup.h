@@ -11,10 +11,15 @@ typedef struct {
     size_t wrapping_key_count;
     uint8_t current_wrapping_key_id[KM_ID_BYTES];
     Pb__WrappedVersion *row_mac_key, *audit_key, *backup_key, *import_key;
+    struct {
+        km_span public_key_pem, record, mac;
+    } row_mac_row; // That key's own row, as it is stored.
 } km_cluster_record;
 
 // Needs no keys. Before `kmsctl init` it gives KM_PRECONDITION.
 KM_RESULT km_store_load_cluster(km_store *store, km_arena *arena, km_cluster_record *out);
+// KM_PRECONDITION unless this is the row-MAC key: the one that authenticates its own row. It reads nothing.
+KM_RESULT km_cluster_check_row_mac_key(const km_cluster_record *cluster, const uint8_t key[32]);
 
 typedef struct {
     Pb__Key *key;

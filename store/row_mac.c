@@ -17,11 +17,15 @@ km_status km_mac_values(const uint8_t key[32], const char *purpose, const km_val
     return KM_SUCCESS;
 }
 
-static km_status row_mac(const km_store *store, const char *table, const km_value *values, uint8_t out[KM_MAC_BYTES]) {
-    KM_TRY(km_connection_need_keys(store));
+km_status km_row_mac(const uint8_t key[32], const char *table, const km_value *values, uint8_t out[KM_MAC_BYTES]) {
     char purpose[64];
     snprintf(purpose, sizeof purpose, "keymill row v1 %s", table);
-    return km_mac_values(store->keys.row_mac, purpose, values, out);
+    return km_mac_values(key, purpose, values, out);
+}
+
+static km_status row_mac(const km_store *store, const char *table, const km_value *values, uint8_t out[KM_MAC_BYTES]) {
+    KM_TRY(km_connection_need_keys(store));
+    return km_row_mac(store->keys.row_mac, table, values, out);
 }
 
 km_status km_row_write(km_store *store, const char *table, const char *statement, const km_value *values) {

@@ -8,6 +8,8 @@ enum { KM_MAC_BYTES = 32 };
 
 // HMAC-SHA-256 of the purpose and then each value, all with their lengths.
 KM_RESULT km_mac_values(const uint8_t key[32], const char *purpose, const km_value *values, uint8_t out[KM_MAC_BYTES]);
+// The MAC of a row of that table, under a key that need not be a store's.
+KM_RESULT km_row_mac(const uint8_t key[32], const char *table, const km_value *values, uint8_t out[KM_MAC_BYTES]);
 // Runs a statement that writes a row of that table. The MAC of the values is passed as one more value after them.
 KM_RESULT km_row_write(km_store *store, const char *table, const char *statement, const km_value *values);
 // Checks the column "mac" against the columns before it, and that the first of those are `identity` (which may be

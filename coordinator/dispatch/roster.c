@@ -131,11 +131,14 @@ static km_status take_hello(km_roster *roster, km_worker *worker, km_span bytes)
     return KM_SUCCESS;
 }
 
-static km_status take_cluster_keys(km_database *database, const Pb__Ready *ready) {
+// These keys are a worker's proof that it holds a root key. The first worker's are checked against the database.
+static km_status take_cluster_keys(const km_roster *roster, const Pb__Ready *ready) {
+    km_database *database = roster->database;
     km_store_keys *keys = &database->keys;
     if (ready->row_mac_key.len != sizeof keys->row_mac || ready->audit_key.len != sizeof keys->audit)
         return km_fail(KM_INVALID, "its Ready lacks the cluster's keys");
     if (!atomic_load(&database->has_keys)) {
+        KM_TRY(km_cluster_check_row_mac_key(roster->cluster, ready->row_mac_key.data));
         memcpy(keys->row_mac, ready->row_mac_key.data, sizeof keys->row_mac);
         memcpy(keys->audit, ready->audit_key.data, sizeof keys->audit);
         atomic_store(&database->has_keys, true);
@@ -149,7 +152,7 @@ static km_status take_cluster_keys(km_database *database, const Pb__Ready *ready
 static km_status take_ready(km_roster *roster, km_worker *worker, const Pb__Ready *ready) {
     if (worker->stage == KM_WORKER_INTRODUCED)
         return km_fail(KM_INVALID, "it sent Ready before it was welcomed");
-    KM_TRY(take_cluster_keys(roster->database, ready));
+    KM_TRY(take_cluster_keys(roster, ready));
     if (worker->stage == KM_WORKER_JOINED)
         return KM_SUCCESS;
     const Pb__Hello *hello = worker->hello;
