@@ -154,14 +154,15 @@ static void row_was_read(km_errand *errand) {
     }
     km_job_list before = km_job_list_take(&done->asked_before), during = km_job_list_take(&done->asked_during);
     bool read_again = status.code != KM_UNAVAILABLE && (done->outdated || (!value && during.head));
-    if (status.code == KM_UNAVAILABLE)
-        fail_waiting(cache, &status);
     if (read_again) {
         done->asked_before = km_job_list_take(&during);
         enqueue(cache, done);
     } else {
         end_lookup(cache, done);
     }
+    // Jobs are resumed only from here on: one may submit another, which must not join the look-up that is ending.
+    if (status.code == KM_UNAVAILABLE)
+        fail_waiting(cache, &status);
     resume_all(cache, before, &status, value, true);
     resume_all(cache, during, &status, value, false);
     km_cached_drop(value);
