@@ -13,6 +13,8 @@ typedef struct km_control_call {
     km_runner *runner;
     km_call *call; // NULL once it has been answered, and in housekeeping.
     km_principal *principal;
+    bool principal_was_stale; // Its token or policies may have changed while the call waited for its turn.
+    km_span key_name;         // The key that it was authorized for.
     km_account *account;
     km_buffer response;
     int64_t since_revision;

@@ -42,6 +42,23 @@ static void free_control_call(km_control_call *self) {
     free(self);
 }
 
+// Else a stolen token could queue minutes of changes, which would go on after its revocation. A token's namespace and
+// the names of its policies never change, so only its existence and their rules need a second look.
+static km_status authorize_again(const km_control_call *self) {
+    const km_control *control = &self->control;
+    const km_method *method = control->method;
+    void *row = NULL;
+    KM_TRY(
+        km_principal_read(control->store, (km_span){control->token_hash, KM_TOKEN_HASH_BYTES}, control->arena, &row));
+    const km_token_record *record = row;
+    km_grants grants = km_grants_compile(record->token, record->policies, record->policy_count, control->arena);
+    bool allowed = method->scope == KM_SCOPE_KEY
+                       ? km_grants_allow_key(&grants, method->id, self->key_name)
+                       : method->scope == KM_SCOPE_SELF || km_grants_allow(&grants, method->id);
+    return allowed ? KM_SUCCESS
+                   : km_fail(KM_DENIED, "permission denied: the token's policies no longer grant '%s'", method->grant);
+}
+
 static km_status run_handler(km_errand *errand, km_store *store) {
     km_control_call *self = KM_CONTAINER(errand, km_control_call, errand);
     km_control *control = &self->control;
@@ -51,6 +68,8 @@ static km_status run_handler(km_errand *errand, km_store *store) {
     if (control->deadline_us <= km_now_us())
         return km_fail(KM_DEADLINE, "the deadline passed while waiting for the database");
     control->store = store;
+    if (self->principal_was_stale)
+        KM_TRY(authorize_again(self));
     void *request = NULL, *response = km_pb_new(control->arena, control->method->response);
     KM_TRY(km_unpack_strict(control->method->request, control->request, control->arena, &request));
     KM_TRY(handler(control, request, response));
@@ -92,6 +111,8 @@ static void start_call(km_runner *runner, km_call *call) {
     self->principal = call->principal;
     if (self->principal) {
         km_cached_hold(&self->principal->cached);
+        self->principal_was_stale = self->principal->cached.stale;
+        self->key_name = km_arena_copy(control->arena, call->key_name);
         control->token = self->principal->token;
         control->token_hash = km_arena_copy(control->arena, KM_SPAN(caller->token_hash)).data;
     }
