@@ -23,6 +23,7 @@ typedef struct connection {
     km_peer peer;
     km_caller *caller;
     struct request *requests;
+    size_t request_bytes;
     km_buffer filling;
     reply *held; // Full frames that wait for the window.
     size_t unread_bytes;
@@ -45,6 +46,8 @@ typedef struct request {
     struct request *prev, *next;
     connection *connection;
     km_message *message;
+    size_t bytes; // The message and the slots.
+    bool over_limit;
     size_t count, open;
     slot slots[];
 } request;
@@ -56,6 +59,8 @@ typedef struct front {
     km_inbox *inbox;
     connection *by_peer, *due;
     size_t unread_bytes;
+    // The pipeline counts only the calls that are open, but one small call keeps its whole frame in memory.
+    size_t request_bytes, max_request_bytes;
     km_step flush;
     bool draining;
 } front;
@@ -171,6 +176,8 @@ static void close_slot(request *frame) {
     if (--frame->open > 0)
         return;
     DL_DELETE(frame->connection->requests, frame);
+    frame->connection->request_bytes -= frame->bytes;
+    frame->connection->front->request_bytes -= frame->bytes;
     mark_due(frame->connection);
     km_message_free(&frame->message);
     free(frame);
@@ -205,6 +212,8 @@ static void start_call(request *frame, km_span item, int64_t now_us) {
         status =
             km_fail(KM_UNSUPPORTED, "this coordinator has no method with the id %u; it may be older than the client",
                     asked.method);
+    if (status.code == KM_OK && frame->over_limit)
+        status = km_fail(KM_BUSY, "the coordinator is overloaded: too many frames are in flight; try again shortly");
     if (status.code == KM_OK)
         km_pipeline_submit_at(client->front->pipeline, &next->call, now_us);
     else
@@ -212,13 +221,22 @@ static void start_call(request *frame, km_span item, int64_t now_us) {
 }
 
 static void start_calls(connection *client, size_t count, km_message *message) {
+    front *self = client->front;
+    size_t own_bytes = sizeof(request) + count * sizeof(slot);
     // Not zeroed: that would cost as much as a stage of the pipeline.
-    request *frame = malloc(sizeof *frame + count * sizeof frame->slots[0]);
+    request *frame = malloc(own_bytes);
     if (!frame)
         km_panic("out of memory");
-    *frame = (request){.connection = client, .message = message, .open = 1};
+    // A client may take half of the room that the others have left.
+    *frame = (request){.connection = client,
+                       .message = message,
+                       .bytes = own_bytes + km_message_span(message).len,
+                       .over_limit = self->request_bytes + client->request_bytes > self->max_request_bytes,
+                       .open = 1};
+    client->request_bytes += frame->bytes;
+    self->request_bytes += frame->bytes;
     DL_APPEND(client->requests, frame);
-    int64_t now_us = client->front->loop->now_us;
+    int64_t now_us = self->loop->now_us;
     for (km_span rest = km_message_span(message), item; !client->gone && km_frame_next(&rest, &item);)
         start_call(frame, item, now_us);
     close_slot(frame);
@@ -282,6 +300,7 @@ static km_status start(const km_front_context *context, void **state) {
     front *self = *state = KM_NEW(front);
     self->loop = context->loop;
     self->pipeline = context->pipeline;
+    self->max_request_bytes = 2 * (size_t)km_options_number(context->options, "max-call-bytes");
     km_step_init(&self->flush, self->loop, flush, self);
     if (context->tls.cert_file)
         KM_TRY(km_tls_open(&context->tls, &self->tls));
