@@ -9,11 +9,9 @@ import time
 import pytest
 
 from harness import free_port
+from harness.nng import REQ_GREETING, RawClient
 from harness.rpc import pb
 from harness.tls_node import tls_node
-
-REQ_GREETING, REP_GREETING = b"\0SP\0\0\x30\0\0", b"\0SP\0\0\x31\0\0"
-REQUEST_ID = b"\x80\0\0\1"
 
 
 @pytest.fixture(scope="module")
@@ -48,25 +46,6 @@ def client_hello() -> bytes:
     with contextlib.suppress(ssl.SSLWantReadError):
         ssl.create_default_context().wrap_bio(ssl.MemoryBIO(), outgoing, server_hostname="localhost").do_handshake()
     return outgoing.read()
-
-
-class RawClient(contextlib.AbstractContextManager):
-    """nng's TCP framing, by hand."""
-
-    def __init__(self, port: int) -> None:
-        self.socket = socket.create_connection(("127.0.0.1", port), 30)
-        self.stream = self.socket.makefile("rb")
-        self.socket.sendall(REQ_GREETING)
-        assert self.stream.read(8) == REP_GREETING
-
-    def ask(self, frame: bytes):
-        self.socket.sendall(struct.pack(">Q", 4 + len(frame)) + REQUEST_ID + frame)
-        (length,) = struct.unpack(">Q", self.stream.read(8))
-        return pb.ReplyFrame.FromString(self.stream.read(length)[4:])
-
-    def __exit__(self, *_) -> None:
-        self.stream.close()
-        self.socket.close()
 
 
 def test_the_plain_listener_survives_port_probes(node, plain_port):
