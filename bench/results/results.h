@@ -122,6 +122,7 @@ typedef struct {
     km_study *studies;
 } km_results;
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `item` is being declared.
 #define KM_EACH(item, list) for (__typeof__(&*(list)) item = (list); (item); (item) = (item)->next)
 
 // A copy in which control characters and malformed bytes are '?'. NULL stays NULL.

@@ -15,7 +15,7 @@ enum { SERIAL_BITS = 127, CLOCK_SKEW_SECONDS = 300, MAX_NAME_BYTES = 253, MAX_CO
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._"
 
 static bool is_dns_name(const char *name) {
-    name += km_span_starts_with(km_span_of(name), "*.") ? 2 : 0;
+    name += strncmp(name, "*.", 2) == 0 ? 2 : 0;
     ASN1_OCTET_STRING *address = a2i_IPADDRESS(name);
     bool is_address = address != NULL;
     ASN1_OCTET_STRING_free(address);
@@ -23,7 +23,7 @@ static bool is_dns_name(const char *name) {
 }
 
 static bool is_spiffe_id(const char *name) {
-    if (!km_span_starts_with(km_span_of(name), "spiffe://"))
+    if (strncmp(name, "spiffe://", strlen("spiffe://")) != 0)
         return false;
     name += strlen("spiffe://");
     return *name && *name != '/' && !name[strspn(name, HOST_CHARACTERS "/")];

@@ -10,6 +10,9 @@ debian_root() {
   [[ -n $mirror ]] || die "apt knows no Debian mirror here; run 'apt-get update', or set KEYMILL_DEBIAN_MIRROR"
 
   say "Making $target"
+  # An mmdebstrap that was killed leaves the host's /dev/shm mounted in there, and rm would empty it.
+  ! findmnt --list --noheadings --output TARGET | grep -F -- "$(realpath -m -- "$target.partial")/" >&2 ||
+    die "unmount those leftovers of an earlier run first"
   rm -rf --one-file-system "$target.partial"
   mkdir -p "$target.partial"
   quietly mmdebstrap --variant=minbase \
