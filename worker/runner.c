@@ -168,6 +168,18 @@ static inline bool read_job(km_span bytes, km_worker_job *job) {
     return true;
 }
 
+static inline bool is_slow(uint32_t operation) {
+    return operation < KM_METHOD_ENCRYPT && operation != PB__TASK__TASK_EXPORT;
+}
+
+// The frame's first job chose the lane. Backends keep state for each kind of lane without a lock, so a job of the other
+// kind would race for a card's control session, or use a signing session that does not exist.
+static inline km_status run_in_lane(km_worker_job *job, bool slow_lane) {
+    if (is_slow(job->operation) != slow_lane)
+        return km_fail(KM_INVALID, "the job is of another cost class than the first of its frame");
+    return km_operation_run(job);
+}
+
 static void put_failure(km_buffer *out, const km_status *failure) {
     if (out->len + sizeof *failure > MAX_REPLY_BYTES)
         failure = &NO_ROOM;
@@ -178,13 +190,13 @@ static void put_failure(km_buffer *out, const km_status *failure) {
 }
 
 // The operation writes its response straight into the reply. If it fails, that is wiped and the failure put there.
-static inline void run_job(km_worker_job *job, km_span bytes) {
+static inline void run_job(km_worker_job *job, km_span bytes, bool slow_lane) {
     km_buffer *out = job->out;
     size_t start = out->len;
     size_t outcome = km_wire_open(out, DONE_OUTCOME);
     size_t response = km_wire_open(out, OUTCOME_RESPONSE);
     km_status status = start > MAX_REPLY_BYTES ? NO_ROOM
-                       : read_job(bytes, job)  ? km_operation_run(job)
+                       : read_job(bytes, job)  ? run_in_lane(job, slow_lane)
                                                : km_fail(KM_INVALID, "a job is not well-formed protobuf");
     if (job->runner->scratch.len > 0)
         km_buffer_truncate(&job->runner->scratch, 0);
@@ -209,8 +221,9 @@ km_status km_runner_run(km_runner *runner, km_keyring *keyring, km_span work, km
     km_worker_job job = {.runner = runner, .out = &runner->reply};
     size_t done = km_wire_open(job.out, TO_COORDINATOR_DONE);
     km_wire_put_number(job.out, DONE_FRAME_ID, frame_id);
+    bool slow_lane = km_work_is_slow(work);
     for (km_span bytes; next_job(&work, &bytes); runner->jobs_left--)
-        run_job(&job, bytes);
+        run_job(&job, bytes, slow_lane);
     km_wire_close(job.out, done);
     *reply = km_buffer_span(job.out);
     return KM_SUCCESS;
@@ -236,6 +249,5 @@ km_status km_work_refuse(km_span work, const km_status *failure, km_buffer *out)
 bool km_work_is_slow(km_span work) {
     km_span bytes = {0};
     km_worker_job job;
-    return next_job(&work, &bytes) && read_job(bytes, &job) && job.operation < KM_METHOD_ENCRYPT &&
-           job.operation != PB__TASK__TASK_EXPORT;
+    return next_job(&work, &bytes) && read_job(bytes, &job) && is_slow(job.operation);
 }

@@ -277,6 +277,31 @@ TEST(a_cards_wrong_signature_is_not_returned) {
     assert_fails(rig_call(&rig, KM_METHOD_HMAC, key, (km_data_request){0}, &response), KM_UNSUPPORTED, "'hmac'");
 }
 
+TEST(a_job_cannot_ride_into_the_wrong_lane_behind_another) {
+    static const uint32_t orders[][2] = {{KM_METHOD_ENCRYPT, PB__TASK__TASK_DESTROY},
+                                         {PB__TASK__TASK_DESTROY, KM_METHOD_ENCRYPT}};
+    KM_AUTO(worker_rig) rig;
+    worker_rig_open(&rig, &km_software_backend, KM_MIB(1));
+    Pb__WrappedVersion *key = rig_new_key(&rig, "aes256-gcm96");
+    for (size_t i = 0; i < KM_COUNT(orders); i++) {
+        Pb__Job first = PB__JOB__INIT, second = PB__JOB__INIT;
+        first.operation = orders[i][0];
+        second.operation = orders[i][1];
+        first.version = second.version = 1;
+        Pb__Work work = PB__WORK__INIT;
+        work.n_versions = 1;
+        work.versions = &key;
+        work.n_jobs = 3;
+        work.jobs = (Pb__Job *[]){&first, &second, &first};
+        Pb__Done *done = NULL;
+        assert_ok(rig_run(&rig, rig_pack(&rig, &work), &rig.arena, &done));
+        assert_int_equal(done->outcomes[0]->code, KM_OK);
+        assert_int_equal(done->outcomes[1]->code, KM_INVALID);
+        assert_non_null(strstr(done->outcomes[1]->message, "cost class"));
+        assert_int_equal(done->outcomes[2]->code, KM_OK);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(golden_ciphertexts_and_macs_hold),
@@ -288,6 +313,7 @@ int main(void) {
         cmocka_unit_test(a_rewrap_stays_within_one_key_even_when_the_cache_holds_one_version),
         cmocka_unit_test(frames_and_replies_keep_to_their_limits),
         cmocka_unit_test(a_cards_wrong_signature_is_not_returned),
+        cmocka_unit_test(a_job_cannot_ride_into_the_wrong_lane_behind_another),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
