@@ -1,5 +1,6 @@
 #include "worker/root_key.h"
 
+#include <openssl/crypto.h>
 #include <stdlib.h>
 
 #include "worker/root_key_holder.h"
@@ -54,8 +55,19 @@ static km_buffer binding_of(const km_root_key *root, km_span cluster_id, km_span
 km_status km_root_key_seal(km_root_key *root, km_span cluster_id, km_span wrapping_key_id, km_span wrapping_key,
                            km_buffer *out) {
     KM_AUTO(km_buffer) binding = binding_of(root, cluster_id, wrapping_key_id);
+    KM_AUTO(km_buffer) sealed = {0};
+    KM_TRY(root->holder->seal(root->held, km_buffer_span(&binding), wrapping_key, &sealed));
+    // A token may seal what it cannot unseal, and a rewrap is about to make this seal the only way to every key.
+    KM_AUTO(km_buffer) opened = {0};
+    km_status status = root->holder->unseal(root->held, km_buffer_span(&binding), km_buffer_span(&sealed), &opened);
+    if (status.code != KM_INVALID)
+        KM_TRY(status);
+    if (status.code != KM_OK || opened.len != wrapping_key.len ||
+        CRYPTO_memcmp(opened.data, wrapping_key.data, opened.len) != 0)
+        return km_fail(KM_PRECONDITION, "the root key does not unseal what it has just sealed; use another root key");
     km_buffer_append_byte(out, SEAL_FORMAT);
-    return root->holder->seal(root->held, km_buffer_span(&binding), wrapping_key, out);
+    km_buffer_append(out, km_buffer_span(&sealed));
+    return KM_SUCCESS;
 }
 
 km_status km_root_key_unseal(km_root_key *root, km_span cluster_id, km_span wrapping_key_id, km_span sealed,

@@ -20,7 +20,8 @@ void km_root_key_free(km_root_key **root);
 // 16 bytes that name the key and are no secret.
 km_span km_root_key_id(const km_root_key *root);
 
-// Both append to `out`. A seal authenticates the ids of the cluster, the wrapping key and the root key.
+// Both append to `out`. A seal authenticates the ids of the cluster, the wrapping key and the root key. It is
+// opened once before it is given out.
 KM_RESULT km_root_key_seal(km_root_key *root, km_span cluster_id, km_span wrapping_key_id, km_span wrapping_key,
                            km_buffer *out);
 // KM_DATA_LOSS if the seal was changed or is another key's.

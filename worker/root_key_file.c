@@ -23,7 +23,15 @@ static km_status id_of(km_span key, uint8_t id[KM_ID_BYTES]) {
     return KM_SUCCESS;
 }
 
+// A variable that is filled from a secret holds the key and not its path. Every other error would repeat it.
+static km_status check_is_path(const char *path) {
+    if (strstr(path, MAGIC ":" FORMAT ":"))
+        return km_fail(KM_INVALID, "a root key was given in place of its path; put it in a file, and name the file");
+    return KM_SUCCESS;
+}
+
 static km_status create(const char *path) {
+    KM_TRY(check_is_path(path));
     KM_AUTO(km_secret) key = km_secret_new(KM_AEAD_KEY_BYTES);
     if (RAND_priv_bytes(key.data, KM_AEAD_KEY_BYTES) <= 0)
         return km_fail_openssl("making a root key");
@@ -39,6 +47,7 @@ static km_status create(const char *path) {
 }
 
 static km_status open_file(const char *path, uint8_t id[KM_ID_BYTES], void **out) {
+    KM_TRY(check_is_path(path));
     KM_AUTO(km_secret) text = {0};
     KM_TRY(km_file_read_secret(path, &text));
     km_span line = km_secret_span(&text);

@@ -111,6 +111,18 @@ static void a_file_that_is_no_sound_root_key_is_named_for_what_it_is(void **stat
     assert_fails(open_text(f, typed, &root), KM_INVALID, "does not match its own id");
 }
 
+static void a_root_key_given_as_its_own_path_is_not_repeated(void **state) {
+    fixture *f = *state;
+    KM_AUTO_PTR(km_root_key) root = NULL;
+    const km_status refusals[] = {
+        km_root_key_open(GOLDEN_FILE, &root),
+        km_root_key_create(km_arena_printf(&f->rig.arena, "%s/" GOLDEN_FILE, f->folder), &root)};
+    for (size_t i = 0; i < KM_COUNT(refusals); i++) {
+        assert_fails(refusals[i], KM_INVALID, "in place of its path");
+        assert_null(strstr(refusals[i].message, GOLDEN_KEY));
+    }
+}
+
 static void a_root_key_is_owner_only_and_never_replaced(void **state) {
     fixture *f = *state;
     struct stat file;
@@ -177,6 +189,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         WITH_FIXTURE(the_golden_file_unseals_the_golden_seal_however_it_was_saved),
         WITH_FIXTURE(a_file_that_is_no_sound_root_key_is_named_for_what_it_is),
+        WITH_FIXTURE(a_root_key_given_as_its_own_path_is_not_repeated),
         WITH_FIXTURE(a_root_key_is_owner_only_and_never_replaced),
         WITH_FIXTURE(a_rewrap_moves_a_version_to_the_current_wrapping_key),
         WITH_FIXTURE(only_the_row_mac_and_audit_keys_are_handed_over),
