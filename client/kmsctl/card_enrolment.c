@@ -9,6 +9,7 @@ km_status km_card_enrol(km_offline *offline, const char *group, const km_card_id
     KM_AUTO(km_arena) arena = {0};
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(offline->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_offline_reload(offline)); // A rewrap may have dropped the wrapping key that was current.
     Pb__WrappedVersion **others = NULL, *enrolment = NULL;
     size_t count = 0;
     KM_TRY(km_store_list_enrolments(offline->store, &arena, &others, &count));
