@@ -160,7 +160,11 @@ static km_status merge_key(void *context, const Pb__BackupRecord *record, km_sto
 
 static km_status unlock_same_cluster(const restoring *run) {
     km_cluster_record cluster;
-    KM_TRY(km_store_load_cluster(run->database->store, &run->database->arena, &cluster));
+    km_status loaded = km_store_load_cluster(run->database->store, &run->database->arena, &cluster);
+    if (loaded.code == KM_DATA_LOSS) // Its own advice is to restore.
+        return km_fail(KM_DATA_LOSS, "the rows of the cluster's own keys are damaged, and those cannot be mended in "
+                                     "place; keep this database, and restore into an empty one");
+    KM_TRY(loaded);
     if (!km_span_equal(KM_SPAN(cluster.id), km_pb_span(run->backup->header->cluster_id)))
         return km_fail(KM_EXISTS, "the database holds another cluster; restore into an empty database, without running "
                                   "'kmsctl init' first");
