@@ -128,9 +128,12 @@ static km_status conclude(batch *b) {
     return b->readable > 0 ? reply(b) : km_exchange_authenticate(b->exchange, reply_if_authenticated);
 }
 
+// As in Vault, an unfit key fails each item of an encryption but the whole of a signing, and the items of an HMAC batch
+// fail together on the version that they share.
 static bool concerns_one_item(const km_call *call, km_code code) {
-    // The items of an HMAC batch share one version, so a version that is out of range concerns them all.
-    if (call->key_unfit || (call->method->id == KM_METHOD_HMAC && code == KM_PRECONDITION))
+    km_method_id method = call->method->id;
+    bool seals = method == KM_METHOD_ENCRYPT || method == KM_METHOD_DECRYPT || method == KM_METHOD_REWRAP;
+    if ((call->key_unfit && !seals) || (method == KM_METHOD_HMAC && code == KM_PRECONDITION))
         return false;
     return code == KM_INVALID || code == KM_PRECONDITION || code == KM_OUT_OF_RANGE || code == KM_UNSUPPORTED;
 }
