@@ -3,7 +3,7 @@
 
 # debian_root SUITE TARGET [MMDEBSTRAP_OPTION...]: TARGET is a folder or a .tar file. One that is there is kept.
 debian_root() {
-  local suite=$1 target=$2 mirror
+  local suite=$1 target=$2 mirror partial
   [[ ! -e $target ]] || return 0
   # shellcheck disable=SC2016 # $(REPO_URI) is apt's own syntax.
   mirror=${KEYMILL_DEBIAN_MIRROR:-$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)}
@@ -13,15 +13,18 @@ debian_root() {
   # An mmdebstrap that was killed leaves the host's /dev/shm mounted in there, and rm would empty it.
   ! findmnt --list --noheadings --output TARGET | grep -F -- "$(realpath -m -- "$target.partial")/" >&2 ||
     die "unmount those leftovers of an earlier run first"
-  rm -rf --one-file-system "$target.partial"
-  mkdir -p "$target.partial"
+  mkdir -p "${target%/*}"
+  # What an interrupted run leaves is never removed here: it may still have this machine's /dev/shm mounted inside.
+  partial=$(mktemp -d "$target.partial.XXXXXX")
+  chmod 755 "$partial"
   quietly mmdebstrap --variant=minbase \
     --dpkgopt='path-exclude=/usr/share/locale/*' --dpkgopt='path-exclude=/usr/share/man/*' \
     --dpkgopt='path-exclude=/usr/share/info/*' --dpkgopt='path-exclude=/usr/share/doc/*' \
     --dpkgopt='path-include=/usr/share/doc/*/copyright' \
-    "${@:3}" "$suite" "$target.partial/${target##*/}" "$mirror" || die "mmdebstrap could not make $target"
-  mv "$target.partial/${target##*/}" "$target"
-  rmdir "$target.partial"
+    "${@:3}" "$suite" "$partial/${target##*/}" "$mirror" ||
+    die "mmdebstrap could not make $target; unmount what is under $partial before you remove that"
+  mv "$partial/${target##*/}" "$target"
+  rmdir "$partial"
 }
 
 # Containers then need no runtime and no network of their own, so all this also works inside a container.
