@@ -11,7 +11,7 @@ char *km_text_copy(km_span text) __attribute__((malloc, returns_nonnull));
 
 // Overwrites memory in a way that the compiler does not drop.
 static inline void km_wipe(void *data, size_t len) {
-    if (len > 0)
+    if (data)
         explicit_bzero(data, len);
 }
 

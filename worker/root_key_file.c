@@ -10,7 +10,6 @@
 #include "worker/locked_memory.h"
 #include "worker/root_key_holder.h"
 
-#define MAGIC "keymill-root-key"
 #define FORMAT "v1"
 
 static km_status id_of(km_span key, uint8_t id[KM_ID_BYTES]) {
@@ -25,7 +24,7 @@ static km_status id_of(km_span key, uint8_t id[KM_ID_BYTES]) {
 
 // A variable that is filled from a secret holds the key and not its path. Every other error would repeat it.
 static km_status check_is_path(const char *path) {
-    if (strstr(path, MAGIC ":" FORMAT ":"))
+    if (strstr(path, KM_ROOT_KEY_MAGIC ":" FORMAT ":"))
         return km_fail(KM_INVALID, "a root key was given in place of its path; put it in a file, and name the file");
     return KM_SUCCESS;
 }
@@ -38,7 +37,7 @@ static km_status create(const char *path) {
     uint8_t id[KM_ID_BYTES];
     KM_TRY(id_of(km_secret_span(&key), id));
     KM_AUTO(km_buffer) line = {0};
-    km_buffer_append_text(&line, MAGIC ":" FORMAT ":");
+    km_buffer_append_text(&line, KM_ROOT_KEY_MAGIC ":" FORMAT ":");
     km_hex_encode(KM_SPAN(id), &line);
     km_buffer_append_byte(&line, ':');
     km_hex_encode(km_secret_span(&key), &line);
@@ -51,9 +50,10 @@ static km_status open_file(const char *path, uint8_t id[KM_ID_BYTES], void **out
     KM_AUTO(km_secret) text = {0};
     KM_TRY(km_file_read_secret(path, &text));
     km_span line = km_secret_span(&text);
-    if (!km_span_is(km_span_split(&line, ':'), MAGIC))
+    if (!km_span_is(km_span_split(&line, ':'), KM_ROOT_KEY_MAGIC))
         return km_fail(KM_INVALID,
-                       "%.120s is not a root key file: those start with '" MAGIC "', and 'kmsctl init' makes one",
+                       "%.120s is not a root key file: those start with '" KM_ROOT_KEY_MAGIC
+                       "', and 'kmsctl init' makes one",
                        path);
     if (!km_span_is(km_span_split(&line, ':'), FORMAT))
         return km_fail(KM_INVALID, "the root key in %.120s is damaged, or from a newer Keymill", path);

@@ -20,6 +20,7 @@ void km_pending_move(km_pending *call, km_pending **list) {
     if (call->route)
         km_route_forget(call);
     if (call->list)
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it does not know that the item is in the list.
         DL_DELETE(*call->list, call);
     call->list = list;
     DL_APPEND(*list, call);

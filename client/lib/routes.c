@@ -118,6 +118,7 @@ static void send_calls(km_route *route, int64_t now) {
     }
     transmit(route, ++route->now.unanswered_frames == WINDOW_FRAMES, now);
     // Equally loaded routes take turns.
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it does not know that the item is in the list.
     DL_DELETE(exchange->routes, route);
     DL_APPEND(exchange->routes, route);
 }

@@ -14,6 +14,7 @@ enum {
     MAX_RESERVED_BYTES = 16 << 20,
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `place` names a member.
 #define JOIN(list, call, place)                             \
     do {                                                    \
         if (!(call)->place.prev)                            \
@@ -26,6 +27,7 @@ enum {
             DL_DELETE2(list, call, place.prev, place.next); \
         (call)->place.prev = NULL;                          \
     } while (0)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static int64_t stall_limit_ms(const km_grpc_call *call) {
     return call->connection->server->config.stream.write_timeout_ms;

@@ -7,7 +7,7 @@
 #include "store/audit.h"
 
 // Callers with and without a valid token each have a budget, so that strangers cannot crowd out the others.
-enum { PER_SECOND = 100, MAX_RECORDS = 512 };
+enum { KNOWN_PER_SECOND = 100, STRANGERS_PER_SECOND = 10, MAX_RECORDS = 512 };
 
 typedef struct {
     km_arena arena;
@@ -35,8 +35,9 @@ static Pb__AuditRecord *add_record(batch *to) {
 
 void km_denials_add(km_denials *denials, const km_audit_event *event, const char *detail) {
     km_rate *budget = event->token ? &denials->known : &denials->strangers;
+    uint32_t per_second = event->token ? KNOWN_PER_SECOND : STRANGERS_PER_SECOND;
     denials->total++;
-    if (denials->filling.count == MAX_RECORDS || !km_rate_allows(budget, PER_SECOND, denials->tick.loop->now_us)) {
+    if (denials->filling.count == MAX_RECORDS || !km_rate_allows(budget, per_second, denials->tick.loop->now_us)) {
         denials->unrecorded++;
         return;
     }

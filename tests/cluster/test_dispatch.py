@@ -137,6 +137,19 @@ def test_what_one_coordinator_made_works_on_another_at_once(make_cluster):
             first.RotateKey(key=name)
 
 
+def test_a_flood_of_denials_is_counted_whole_but_recorded_within_a_bound(make_cluster):
+    cluster = make_cluster()
+    denied = cluster.grpc(cluster.new_token(["sign"]))
+    denied.Batch(calls=[pb.Call(encrypt=pb.EncryptRequest(key="any"))] * 5000)
+
+    def tally():
+        records = cluster.kmsctl_json("audit", "list", "--outcome", "denied")["records"]
+        counted = [int(record["detail"].split()[0]) for record in records if record["operation"] == "audit.overflow"]
+        return len(records) - len(counted), sum(counted)
+    wait_until(lambda: sum(tally()) == 5000, "every denial to be recorded or counted")
+    assert 100 <= tally()[0] < 2500
+
+
 def test_a_cache_that_is_too_small_still_answers_rightly(make_cluster):
     cluster = make_cluster("--coordinator-arg=--key-cache-size=2KiB")
     api, names = cluster.grpc(), [f"key-{number}" for number in range(40)]

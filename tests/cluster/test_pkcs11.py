@@ -104,6 +104,13 @@ def test_a_key_pair_that_is_there_is_adopted(cluster, api, token, tmp_path, key_
     sign_and_check(cluster, tmp_path, key, padding=padding)
 
 
+def test_another_namespace_cannot_adopt(cluster, api):
+    tenant = api.CreateNamespace(name=unique("tenant")).namespace.name
+    secret = cluster.grpc(namespace=tenant).CreateToken(policies=["admin"]).secret
+    with refused("PERMISSION_DENIED", "default namespace"):
+        adopt(cluster.grpc(secret), "aes256-gcm96", "pkcs11:object=any")
+
+
 def trim_first_version(api, key: str) -> None:
     api.RotateKey(key=key)
     api.UpdateKey(key=key, min_decryption_version=2, min_encryption_version=2)

@@ -79,6 +79,13 @@ def test_a_backup_in_format_1_always_restores(site):
     site.kmsctl("doctor", *root, KEYMILL_DATABASE_URL=target)
 
 
+def test_a_backup_never_replaces_a_root_key(site):
+    root_key = site.dir / "root.key"
+    before = root_key.read_bytes()
+    assert "holds a root key" in site.kmsctl_fails("backup", "--out", root_key, "--yes", *site.root)
+    assert root_key.read_bytes() == before
+
+
 def test_a_damaged_backup_restores_nothing(site, back_up, tmp_path):
     site.new_key()
     good = back_up().read_bytes()

@@ -39,6 +39,9 @@ static km_status choose_backend(km_control *control, const Pb__CreateKeyRequest 
     // Adopting gives the use of a key that someone else made, as an import does.
     if (request->adopt_object[0] && !km_control_allows(control, KM_METHOD_IMPORT_KEY, key->name))
         return km_fail(KM_DENIED, "permission denied: adopting an object also needs the grant 'key.import'");
+    // A token's objects belong to no namespace, so no namespace may help itself to them.
+    if (request->adopt_object[0] && strcmp(control->token->namespace_, KM_DEFAULT_NAMESPACE) != 0)
+        return km_fail(KM_DENIED, "permission denied: only a token of the default namespace may adopt an object");
     key->backend = request->backend;
     key->group = request->group;
     key->imported = request->adopt_object[0];

@@ -129,6 +129,8 @@ static void end_frame(connection *client, km_span tail) {
 }
 
 static void add_result(connection *client, km_frame_result result) {
+    if (client->filling.len + result.response.len > KM_MAX_FRAME_BYTES - KM_KIB(1))
+        end_frame(client, (km_span){0});
     if (client->gone)
         return;
     if (client->filling.len == 0)
