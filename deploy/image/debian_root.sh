@@ -10,9 +10,6 @@ debian_root() {
   [[ -n $mirror ]] || die "apt knows no Debian mirror here; run 'apt-get update', or set KEYMILL_DEBIAN_MIRROR"
 
   say "Making $target"
-  # An mmdebstrap that was killed leaves the host's /dev/shm mounted in there, and rm would empty it.
-  ! findmnt --list --noheadings --output TARGET | grep -F -- "$(realpath -m -- "$target.partial")/" >&2 ||
-    die "unmount those leftovers of an earlier run first"
   mkdir -p "${target%/*}"
   # What an interrupted run leaves is never removed here: it may still have this machine's /dev/shm mounted inside.
   partial=$(mktemp -d "$target.partial.XXXXXX")
