@@ -29,6 +29,9 @@ elseif(KEYMILL_TESTS)
     target_include_directories(faulty_token SYSTEM PRIVATE ${p11kit_INCLUDE_DIRS})
     target_link_libraries(faulty_token PRIVATE ${CMAKE_DL_LIBS})
     set_target_properties(faulty_token PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+    # tests/platforms links it against an installed Keymill; here it only meets the compiler and the linter.
+    add_library(km_installed_client OBJECT platforms/installed/client.c)
+    target_link_libraries(km_installed_client PRIVATE km_common)
     # Without libFuzzer a harness replays its corpus.
     add_library(km_fuzz_replay STATIC fuzz/replay.c)
     target_link_libraries(km_fuzz_replay PRIVATE km_common)

@@ -55,10 +55,11 @@ static bool is_loopback(const struct addrinfo *entry) {
 
 // One family only, so that a host with both is dialled once. The resolver puts the one that has a route first.
 static int family_to_use(const struct addrinfo *found) {
+    int first = found->ai_family;
     for (const struct addrinfo *entry = found; entry; entry = entry->ai_next)
         if (entry->ai_family == AF_INET && is_loopback(entry))
             return AF_INET;
-    return found->ai_family;
+    return first;
 }
 
 static km_status list_addresses(const km_link_url *url, const struct addrinfo *found, km_link_addresses *out) {

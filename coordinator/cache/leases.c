@@ -117,6 +117,7 @@ static void start_renewals(void *context) {
     if (leases->batch_count > 0)
         return;
     for (km_lease *lease; leases->batch_count < BATCH && (lease = leases->renewals);) {
+        // NOLINTNEXTLINE(clang-analyzer-*): it does not know that the lease is in the list.
         DL_DELETE(leases->renewals, lease);
         add_to_batch(leases, lease, lease->wanted);
     }
@@ -150,6 +151,7 @@ static void start_returns(km_leases *leases) {
         if (lease->remaining > 0)
             add_to_batch(leases, lease, lease->remaining);
         DL_DELETE2(leases->unheld, lease, unheld_prev, unheld_next);
+        // NOLINTNEXTLINE(clang-analyzer-*): it does not know that the lease is in the table.
         HASH_DEL(leases->by_version, lease);
         free(lease);
     }

@@ -25,6 +25,7 @@ static km_lane *find(km_fair_queue *queue, uintptr_t owner) {
 
 static void remove_lane(km_fair_queue *queue, km_lane *lane) {
     CDL_DELETE(queue->turn, lane);
+    // NOLINTNEXTLINE(clang-analyzer-*): it does not know that the lane is in the table.
     HASH_DEL(queue->by_owner, lane);
     queue->lanes--;
     queue->last_used = NULL;

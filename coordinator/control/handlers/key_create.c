@@ -44,7 +44,7 @@ static km_status choose_backend(km_control *control, const Pb__CreateKeyRequest 
         return km_fail(KM_DENIED, "permission denied: only a token of the default namespace may adopt an object");
     key->backend = request->backend;
     key->group = request->group;
-    key->imported = request->adopt_object[0];
+    key->imported = request->adopt_object[0] != '\0';
     return key->group[0] ? km_name_check(km_span_of(key->group), "group")
                          : find_sole_group(control, key->backend, &key->group);
 }

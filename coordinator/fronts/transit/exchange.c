@@ -84,7 +84,7 @@ km_status km_exchange_call(km_exchange *exchange, km_method_id method, const voi
     km_pack(request, scratch);
     exchange->next = next;
     exchange->call = (km_call){
-        .method = km_method_by_id(method),
+        .method = &km_methods[method],
         .caller = exchange->caller,
         .request = km_arena_copy(&exchange->arena, km_buffer_span(scratch)),
         .done = on_call_done,
