@@ -55,7 +55,7 @@ void km_json_put_base64(km_buffer *out, const char *name, km_span bytes);
 void km_json_put_hex(km_buffer *out, const char *name, km_span bytes);
 void km_json_put_int(km_buffer *out, const char *name, int64_t value);
 void km_json_put_uint(km_buffer *out, const char *name, uint64_t value);
-// Ten significant digits; null if it is not finite.
+// With the digits that read back as the same number; null if it is not finite.
 void km_json_put_double(km_buffer *out, const char *name, double value);
 void km_json_put_bool(km_buffer *out, const char *name, bool value);
 void km_json_put_null(km_buffer *out, const char *name);

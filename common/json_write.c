@@ -106,7 +106,7 @@ void km_json_put_uint(km_buffer *out, const char *name, uint64_t value) {
 void km_json_put_double(km_buffer *out, const char *name, double value) {
     km_json_put_name(out, name);
     if (isfinite(value))
-        km_buffer_printf(out, "%.10g", value);
+        km_buffer_printf(out, "%.17g", value);
     else
         km_buffer_append_text(out, "null");
 }

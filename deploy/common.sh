@@ -112,6 +112,6 @@ build() {
 # run_pytest BUILD_FOLDER [PYTEST_ARGUMENT...]: Debian's python3, which has Debian's modules whatever is first on PATH.
 run_pytest() {
   KEYMILL_BIN=$1/bin PYTHONDONTWRITEBYTECODE=1 "${KEYMILL_PYTHON:-/usr/bin/python3}" -m pytest \
-    -c "$repo/tests/pytest.ini" --rootdir "$repo/tests" --quiet --numprocesses "${KEYMILL_TEST_JOBS:-2}" \
+    -c "$repo/tests/pytest.ini" --rootdir "$repo/tests" --quiet --numprocesses "${KEYMILL_TEST_JOBS:-3}" \
     --dist loadfile "${@:2}"
 }

@@ -50,7 +50,7 @@ km_status km_card_end_task(km_card *card, km_status outcome) {
     if (outcome.code == KM_UNAVAILABLE || outcome.code == KM_DENIED || outcome.code == KM_NOT_FOUND)
         return km_card_declare_fault(card, outcome);
     if (released.code != KM_OK)
-        released = km_card_declare_fault(card, released);
+        km_card_declare_fault(card, released);
     return outcome; // What was done is done, even if its handle stays open for now.
 }
 
@@ -172,7 +172,7 @@ void km_card_probe(km_card *card) {
     if (km_card_health(card).code == KM_OK) {
         km_status status = check(card);
         if (status.code != KM_OK)
-            status = km_card_declare_fault(card, status);
+            km_card_declare_fault(card, status);
     } else if (!card->pin_refused) {
         km_status status = rejoin(card);
         if (status.code != KM_OK) {

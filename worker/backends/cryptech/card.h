@@ -48,7 +48,7 @@ void km_card_free(km_card **card);
 
 KM_RESULT km_card_health(km_card *card);
 // Takes the card out of service, and returns the cause as KM_UNAVAILABLE, so that the job goes to another card.
-KM_RESULT km_card_declare_fault(km_card *card, km_status cause);
+km_status km_card_declare_fault(km_card *card, km_status cause);
 // For the control lane, about once a second. It checks a healthy card, and tries to bring a faulty one back.
 void km_card_probe(km_card *card);
 // Ends a task of the control lane: closes its handles, and declares a fault if the outcome is the card's.

@@ -64,11 +64,19 @@ static void refuse(mock_coordinator *mock, km_code code, int count) {
     mock->refusals = count;
 }
 
+// What a callback submits leaves together, so the loop starts whole however the threads are scheduled.
+static void start_loop(void *context, const km_reply *reply) {
+    fixture *f = context;
+    f->failed += reply->status.code != KM_OK;
+    for (int i = 0; i < 512; i++)
+        f->failed += km_submit(f->client, &fast, count_and_go_on, f).code != KM_OK;
+}
+
 TEST(a_closed_loop_keeps_its_frames_large_and_uses_every_coordinator) {
     fixture *f = *state;
     open_client(f, 2);
     f->to_submit = 50000;
-    submit(f, &fast, 512);
+    assert_ok(km_submit(f->client, &fast, start_loop, f));
     WAIT_FOR(f->answered == 50512);
     assert_int_equal(f->failed, 0);
     for (size_t i = 0; i < 2; i++) {
