@@ -8,6 +8,7 @@
 #include "common/encoding.h"
 #include "common/file.h"
 #include "worker/locked_memory.h"
+#include "worker/root_key.h"
 #include "worker/root_key_holder.h"
 
 #define FORMAT "v1"
