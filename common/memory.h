@@ -11,8 +11,8 @@ char *km_text_copy(km_span text) __attribute__((malloc, returns_nonnull));
 
 // Overwrites memory in a way that the compiler does not drop.
 static inline void km_wipe(void *data, size_t len) {
-    if (data)
-        explicit_bzero(data, len);
+    if (len > 0)
+        explicit_bzero(data, len); // NOLINT(clang-analyzer-core.NonNullParamChecker): NULL has no length.
 }
 
 // Both keep a NUL after the bytes, so that text in a secret is also a C string.
