@@ -55,19 +55,6 @@ KM_WIRE_INLINE bool km_wire_take(km_span *in, km_field *out) {
     return true;
 }
 
-static inline size_t km_wire_varint_size(uint64_t value) {
-    return (size_t)(70 - __builtin_clzll(value | 1)) / 7;
-}
-
-// What km_wire_put_number and km_wire_put_bytes append.
-static inline size_t km_wire_number_size(uint32_t field, uint64_t value) {
-    return value ? km_wire_varint_size((uint64_t)field << 3) + km_wire_varint_size(value) : 0;
-}
-
-static inline size_t km_wire_bytes_size(uint32_t field, size_t len) {
-    return km_wire_varint_size((uint64_t)field << 3) + km_wire_varint_size(len) + len;
-}
-
 static inline uint8_t *km_wire_write_varint(uint8_t *at, uint64_t value) {
     for (; value >= 0x80; value >>= 7)
         *at++ = (uint8_t)(value | 0x80);

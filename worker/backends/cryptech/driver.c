@@ -89,10 +89,6 @@ km_status km_card_client_open(km_card_line *line, uint32_t number, int64_t timeo
     return KM_SUCCESS;
 }
 
-bool km_card_client_broken(const km_card_client *client) {
-    return client->failure.code != KM_OK;
-}
-
 void km_card_client_free(km_card_client **client) {
     km_card_client *gone = *client;
     if (!gone)

@@ -37,9 +37,8 @@ typedef struct {
 } km_card_search;
 
 // See km_card_port_open for `number`, which is not 0. Logins and new keys get more time than `timeout_ms`.
+// Once a reply was lost or made no sense, the client is broken and fails every call.
 KM_RESULT km_card_client_open(km_card_line *line, uint32_t number, int64_t timeout_ms, km_card_client **out);
-// Whether a reply was lost or made no sense. Such a client fails every call.
-bool km_card_client_broken(const km_card_client *client);
 // Logs out, if it is logged in and not broken.
 void km_card_client_free(km_card_client **client);
 
