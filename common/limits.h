@@ -16,6 +16,8 @@ enum {
     KM_MAX_FRAME_BYTES = 8 << 20,                  // One nng or gRPC message.
     KM_MAX_FRAME_CALLS = 10000,
     KM_MAX_KEY_VERSIONS = 10000, // That were not trimmed.
+    KM_MIN_HMAC_KEY_BYTES = 32,
+    KM_MAX_HMAC_KEY_BYTES = 512,
     KM_REPLY_WINDOW_FRAMES = 32,
     KM_REPLY_ACK_FRAMES = 8,
     KM_DEFAULT_TIMEOUT_MS = 30 * 1000,

@@ -6,6 +6,9 @@
 
 enum { KM_WRAP_FORMAT = 1, KM_MAX_WRAP_BYTES = 8192 };
 
+// What a root key file starts with.
+#define KM_ROOT_KEY_MAGIC "keymill-root-key"
+
 // The types of the cluster's own keys.
 #define KM_ROW_MAC_KEY "row-mac"
 #define KM_AUDIT_KEY "audit"

@@ -4,8 +4,6 @@
 #include "common/key_type.h"
 #include "common/wrap.h"
 
-enum { KM_MIN_HMAC_KEY_BYTES = 32, KM_MAX_HMAC_KEY_BYTES = 512 };
-
 // size_bytes is for the type "hmac", where 0 is 32.
 KM_RESULT km_material_generate(const km_key_type *type, uint32_t size_bytes, km_material *out);
 // Checks that `key` (raw bytes or PKCS#8 DER) is a sound key of the type. An empty hmac_key makes a new one.

@@ -6,9 +6,6 @@
 
 typedef struct km_root_key km_root_key;
 
-// What a root key file starts with.
-#define KM_ROOT_KEY_MAGIC "keymill-root-key"
-
 // A location is a path, or a URI such as "pkcs11:token=T;object=NAME?module-path=LIBRARY&pin-source=FILE".
 static inline bool km_root_key_is_in_token(const char *location) {
     return km_span_starts_with(km_span_of(location), "pkcs11:");

@@ -7,6 +7,7 @@
 #include "common/aead.h"
 #include "common/encoding.h"
 #include "common/file.h"
+#include "common/wrap.h"
 #include "worker/locked_memory.h"
 #include "worker/root_key.h"
 #include "worker/root_key_holder.h"

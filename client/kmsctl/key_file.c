@@ -6,8 +6,8 @@
 #include "common/encoding.h"
 #include "common/file.h"
 #include "common/key_der.h"
+#include "common/limits.h"
 #include "common/utf8.h"
-#include "worker/material.h"
 
 const char *const km_key_format_names[] = {"auto", "raw", "text", "hex", "base64", NULL};
 

@@ -11,7 +11,7 @@
 #include "common/encoding.h"
 #include "common/file.h"
 #include "common/process.h"
-#include "worker/root_key.h"
+#include "common/wrap.h"
 
 static bool is_standard(const char *path) {
     return !path || strcmp(path, "-") == 0;
