@@ -6,7 +6,9 @@ extern const km_command km_file_commands[];
 extern const km_command km_key_commands[];
 extern const km_command km_key_material_commands[];
 extern const km_command km_migrate_commands[];
-extern const km_command km_access_commands[];
+extern const km_command km_namespace_commands[];
+extern const km_command km_policy_commands[];
+extern const km_command km_token_commands[];
 extern const km_command km_role_commands[];
 extern const km_command km_cluster_commands[];
 extern const km_command km_top_commands[];
@@ -28,7 +30,9 @@ const km_command_group km_command_groups[] = {
     {"Keys", km_key_commands},
     {"Keys", km_key_material_commands},
     {"Keys", km_migrate_commands},
-    {"Access", km_access_commands},
+    {"Access", km_namespace_commands},
+    {"Access", km_policy_commands},
+    {"Access", km_token_commands},
     {"Access", km_role_commands},
     {"The running cluster", km_cluster_commands},
     {"The running cluster", km_top_commands},

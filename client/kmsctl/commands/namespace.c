@@ -1,0 +1,44 @@
+// kmsctl namespace: the spaces that keys, policies, roles and tokens belong to.
+#include "client/kmsctl/output.h"
+
+static km_status create_namespace(km_cli *cli) {
+    Pb__CreateNamespaceRequest request = PB__CREATE_NAMESPACE_REQUEST__INIT;
+    request.name = km_cli_operand(cli, 0);
+    Pb__CreateNamespaceResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_CREATE_NAMESPACE, &request, &response));
+    km_cli_done(cli, response, "Created the namespace '%s'.", request.name);
+    return KM_SUCCESS;
+}
+
+static km_status list_namespaces(km_cli *cli) {
+    Pb__ListNamespacesRequest request = PB__LIST_NAMESPACES_REQUEST__INIT;
+    Pb__ListNamespacesResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_LIST_NAMESPACES, &request, &response));
+    if (km_cli_json(cli, response))
+        return KM_SUCCESS;
+    KM_AUTO(km_table) table = {0};
+    km_table_row(&table, "NAME", "CREATED");
+    for (size_t i = 0; i < response->n_namespaces; i++)
+        km_table_row(&table, response->namespaces[i]->name, km_cli_time(cli, response->namespaces[i]->create_time));
+    km_table_print(&table);
+    return KM_SUCCESS;
+}
+
+static km_status delete_namespace(km_cli *cli) {
+    Pb__DeleteNamespaceRequest request = PB__DELETE_NAMESPACE_REQUEST__INIT;
+    request.name = km_cli_operand(cli, 0);
+    KM_TRY(km_cli_confirm(cli, "This removes the namespace '%s' with its policies, roles and tokens.", request.name));
+    Pb__DeleteNamespaceResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_DELETE_NAMESPACE, &request, &response));
+    km_cli_done(cli, response, "Removed the namespace '%s'.", request.name);
+    return KM_SUCCESS;
+}
+
+const km_command km_namespace_commands[] = {
+    {"namespace create", "Make a namespace.", "NAME", 1, 1, "kmsctl namespace create payments", KM_CLI_RPC, NULL,
+     create_namespace},
+    {"namespace list", "List the namespaces.", NULL, 0, 0, "kmsctl namespace list", KM_CLI_RPC, NULL, list_namespaces},
+    {"namespace delete", "Remove a namespace that has no keys.", "NAME", 1, 1, "kmsctl namespace delete payments",
+     KM_CLI_RPC | KM_CLI_CONFIRMS, NULL, delete_namespace},
+    {0},
+};

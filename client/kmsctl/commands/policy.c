@@ -1,0 +1,88 @@
+// kmsctl policy: which operations are granted on which keys.
+#include "client/kmsctl/output.h"
+#include "client/kmsctl/policy_file.h"
+#include "common/file.h"
+
+static const km_option put_policy_options[] = {
+    {"in", KM_OPTION_TEXT, "FILE", .help = "The rules as JSON, as 'policy get' prints them. - is standard input."},
+    {"allow", KM_OPTION_LIST, "OPERATIONS", .help = "Instead of a file: one rule that grants these operations..."},
+    {"keys", KM_OPTION_LIST, "PATTERNS", .help = "...on these keys."},
+    {0},
+};
+
+static km_status read_policy(km_cli *cli, Pb__Policy **out) {
+    bool from_file = km_cli_given(cli, "in");
+    if (from_file == km_cli_given(cli, "allow") || (from_file && km_cli_given(cli, "keys")))
+        return km_cli_misuse(cli, "give either --in FILE, or --allow OPERATIONS with --keys PATTERNS");
+    if (from_file) {
+        KM_AUTO(km_buffer) text = {0};
+        const char *path = km_options_text(cli->options, "in");
+        KM_TRY(km_file_read_text(path, KM_MAX_POLICY_FILE_BYTES, &text));
+        km_status status = km_policy_file_parse(km_buffer_span(&text), &cli->arena, out);
+        return status.code == KM_OK ? status : km_fail(status.code, "%.64s: %s", path, status.message);
+    }
+    Pb__Policy *policy = *out = km_pb_new(&cli->arena, &pb__policy__descriptor);
+    policy->n_rules = 1;
+    policy->rules = KM_ARENA_NEW(&cli->arena, Pb__Rule *, 1);
+    Pb__Rule *rule = policy->rules[0] = km_pb_new(&cli->arena, &pb__rule__descriptor);
+    km_cli_strings(cli, "allow", &rule->operations, &rule->n_operations);
+    km_cli_strings(cli, "keys", &rule->keys, &rule->n_keys);
+    return KM_SUCCESS;
+}
+
+static km_status put_policy(km_cli *cli) {
+    Pb__PutPolicyRequest request = PB__PUT_POLICY_REQUEST__INIT;
+    KM_TRY(read_policy(cli, &request.policy));
+    request.policy->name = km_cli_operand(cli, 0);
+    Pb__PutPolicyResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_PUT_POLICY, &request, &response));
+    km_cli_done(cli, response, "Stored the policy '%s'.", request.policy->name);
+    return KM_SUCCESS;
+}
+
+static km_status get_policy(km_cli *cli) {
+    Pb__GetPolicyRequest request = PB__GET_POLICY_REQUEST__INIT;
+    request.name = km_cli_operand(cli, 0);
+    Pb__GetPolicyResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_GET_POLICY, &request, &response));
+    KM_AUTO(km_buffer) text = {0};
+    km_policy_file_print(response->policy, &text);
+    if (!km_cli_json(cli, response))
+        km_cli_write(km_buffer_span(&text));
+    return KM_SUCCESS;
+}
+
+static km_status list_policies(km_cli *cli) {
+    Pb__ListPoliciesRequest request = PB__LIST_POLICIES_REQUEST__INIT;
+    Pb__ListPoliciesResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_LIST_POLICIES, &request, &response));
+    if (km_cli_json(cli, response))
+        return KM_SUCCESS;
+    KM_AUTO(km_table) table = {0};
+    for (size_t i = 0; i < response->n_names; i++)
+        km_table_row(&table, response->names[i]);
+    km_table_print(&table);
+    return KM_SUCCESS;
+}
+
+static km_status delete_policy(km_cli *cli) {
+    Pb__DeletePolicyRequest request = PB__DELETE_POLICY_REQUEST__INIT;
+    request.name = km_cli_operand(cli, 0);
+    KM_TRY(km_cli_confirm(cli, "This removes the policy '%s', and its grants from every token.", request.name));
+    Pb__DeletePolicyResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_DELETE_POLICY, &request, &response));
+    km_cli_done(cli, response, "Removed the policy '%s'.", request.name);
+    return KM_SUCCESS;
+}
+
+const km_command km_policy_commands[] = {
+    {"policy put", "Make or replace a policy.", "NAME", 1, 1,
+     "kmsctl policy put checkout --allow encrypt,decrypt --keys 'orders-*'", KM_CLI_RPC, put_policy_options,
+     put_policy},
+    {"policy get", "Print a policy as a file for 'policy put'.", "NAME", 1, 1,
+     "kmsctl policy get checkout > checkout.json", KM_CLI_RPC, NULL, get_policy},
+    {"policy list", "List the policies' names.", NULL, 0, 0, "kmsctl policy list", KM_CLI_RPC, NULL, list_policies},
+    {"policy delete", "Remove a policy.", "NAME", 1, 1, "kmsctl policy delete checkout", KM_CLI_RPC | KM_CLI_CONFIRMS,
+     NULL, delete_policy},
+    {0},
+};
