@@ -30,10 +30,8 @@ KM_RESULT km_dev_program(km_dev *dev, const char *name, const char **out);
 // NULL if it is not set. Values hold no newline.
 const char *km_dev_setting(const km_dev *dev, const char *name);
 unsigned km_dev_setting_number(const km_dev *dev, const char *name);
+// Whether any setting has this value.
+bool km_dev_has_value(const km_dev *dev, const char *value);
 // NULL removes it.
 void km_dev_set(km_dev *dev, const char *name, const char *value);
 KM_RESULT km_dev_save(km_dev *dev);
-
-// For a listener that is about to start: the loopback port in that setting if it is still free, or else a new one.
-KM_RESULT km_dev_claim_port(km_dev *dev, const char *setting, unsigned *out);
-bool km_dev_port_answers(unsigned port);

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "client/kmsctl/dev/ports.h"
 #include "client/kmsctl/output.h"
 #include "common/clock.h"
 #include "common/file.h"

@@ -4,6 +4,7 @@
 #include <sys/un.h>
 
 #include "client/kmsctl/dev/cards.h"
+#include "client/kmsctl/dev/ports.h"
 #include "client/kmsctl/dev/softhsm.h"
 #include "client/kmsctl/output.h"
 

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "client/kmsctl/dev/ports.h"
 #include "client/kmsctl/dev/processes.h"
 #include "common/clock.h"
 
