@@ -157,10 +157,3 @@ km_status km_data_response_decode(km_span bytes, km_data_response *out) {
     }
     return KM_SUCCESS;
 }
-
-void km_data_response_encode(const km_data_response *response, km_buffer *out) {
-    put_if_any(out, KM_RESPONSE_OUTPUT, response->output);
-    km_wire_put_number(out, KM_RESPONSE_KEY_VERSION, response->key_version);
-    put_if_any(out, KM_RESPONSE_EXTRA, response->extra);
-    km_wire_put_number(out, KM_RESPONSE_VALID, response->valid);
-}

@@ -38,4 +38,3 @@ KM_RESULT km_data_request_decode(km_method_id method, km_span bytes, km_data_req
 void km_data_request_encode(const km_data_request *request, km_buffer *out);
 
 KM_RESULT km_data_response_decode(km_span bytes, km_data_response *out);
-void km_data_response_encode(const km_data_response *response, km_buffer *out);

@@ -45,27 +45,20 @@ void km_tally_sample(km_tally *tally, int64_t now_ns, const km_case *sent, km_sp
         tally->samples[place] = (km_sample){sent, km_secret_copy(output)};
 }
 
-void km_tally_stop(km_tally *tally) {
+void km_tally_finish(km_tally *tally, const km_workload *workload) {
     tally->result->seconds = (double)(km_now_ns() - tally->start_ns) / 1e9;
     tally->result->cpu_seconds = (double)(km_clock_us(CLOCK_PROCESS_CPUTIME_ID) - tally->start_cpu_us) / 1e6;
     tally->result->ops = km_histogram_total(&tally->result->latency);
     tally->sample_count = KM_MIN(tally->sample_count, tally->sample_limit);
-}
 
-void km_tally_checked(km_tally *tally, const km_status *check, uint64_t wrong) {
+    uint64_t wrong = 0;
+    km_status check = km_workload_check(workload, tally->samples, tally->sample_count, &wrong);
     tally->result->ops -= wrong;
     km_tally_errors(tally, wrong, &wrong_reply);
-    if (check->code != KM_OK) {
-        km_status unchecked = km_fail(check->code, "cannot check the replies: %s", check->message);
+    if (check.code != KM_OK) {
+        km_status unchecked = km_fail(check.code, "cannot check the replies: %s", check.message);
         km_tally_errors(tally, 1, &unchecked);
     }
     for (size_t i = 0; i < tally->sample_count; i++)
         km_secret_free(&tally->samples[i].output);
-}
-
-void km_tally_finish(km_tally *tally, const km_workload *workload) {
-    km_tally_stop(tally);
-    uint64_t wrong = 0;
-    km_status check = km_workload_check(workload, tally->samples, tally->sample_count, &wrong);
-    km_tally_checked(tally, &check, wrong);
 }

@@ -43,8 +43,5 @@ static inline void km_tally_reply(km_tally *tally, int64_t sent_ns, int64_t now_
         km_tally_sample(tally, now_ns, sent, output);
 }
 
-// Stops the clocks. The caller then checks the samples, and tells how that went.
-void km_tally_stop(km_tally *tally);
-void km_tally_checked(km_tally *tally, const km_status *check, uint64_t wrong);
 // Stops the clocks, and has the workload check the samples.
 void km_tally_finish(km_tally *tally, const km_workload *workload);

@@ -78,7 +78,8 @@ km_phrase km_format_marks(unsigned marks) {
     return out;
 }
 
-void km_escape_markup(km_buffer *out, const char *text) {
+// For HTML and SVG, as content or within double quotes.
+static void escape_markup(km_buffer *out, const char *text) {
     for (km_span rest = km_span_of(text); rest.len > 0;) {
         size_t len = km_utf8_char_len(rest);
         // XML has no way to write control characters, U+FFFE or U+FFFF.
@@ -101,7 +102,7 @@ void km_markup(km_buffer *out, const char *format, ...) {
         if (*at != '%' || *++at == '%')
             km_buffer_append_byte(out, (uint8_t)*at);
         else if (*at == 's')
-            km_escape_markup(out, va_arg(arguments, const char *));
+            escape_markup(out, va_arg(arguments, const char *));
         else if (*at == 'f')
             km_buffer_printf(out, "%.8g", round(va_arg(arguments, double) * 100) / 100);
         else if (*at == 'z' && *++at == 'u')

@@ -21,9 +21,8 @@ bool km_figure_meets_goal(const km_figure *figure);
 // "emulated, projected", or empty.
 km_phrase km_format_marks(unsigned marks);
 
-// For HTML and SVG, as content or within double quotes.
-void km_escape_markup(km_buffer *out, const char *text);
-// Appends the format as it is, with each %s escaped. It also knows %zu, and %f, which gives up to two decimals.
+// Appends the format as it is, with each %s escaped for HTML and SVG. It also knows %zu, and %f, which gives up to two
+// decimals.
 void km_markup(km_buffer *out, const char *format, ...) __attribute__((format(printf, 2, 3)));
 // A whole field. One that a spreadsheet would run as a formula gets an apostrophe first.
 void km_escape_csv(km_buffer *out, const char *text);

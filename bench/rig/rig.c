@@ -53,7 +53,7 @@ km_status km_rig_status(km_rig *rig, km_arena *arena, Pb__GetClusterStatusRespon
     return status.code == KM_OK ? status : km_fail(status.code, "cannot get the cluster's status: %s", status.message);
 }
 
-void km_rig_add_process(km_rig *rig, km_role role, pid_t pid) {
+static void add_process(km_rig *rig, km_role role, pid_t pid) {
     if (rig->process_count < KM_MAX_RIG_PROCESSES)
         rig->processes[rig->process_count++] = (km_rig_process){pid, role};
 }
@@ -64,9 +64,9 @@ static KM_RESULT list_processes(km_rig *rig) {
     KM_TRY(km_rig_status(rig, &arena, &status));
     rig->process_count = 0;
     for (size_t i = 0; i < status->n_coordinators; i++)
-        km_rig_add_process(rig, KM_ROLE_COORDINATOR, (pid_t)status->coordinators[i]->pid);
+        add_process(rig, KM_ROLE_COORDINATOR, (pid_t)status->coordinators[i]->pid);
     for (size_t i = 0; i < status->n_workers; i++)
-        km_rig_add_process(rig, KM_ROLE_WORKER, (pid_t)status->workers[i]->pid);
+        add_process(rig, KM_ROLE_WORKER, (pid_t)status->workers[i]->pid);
     return KM_SUCCESS;
 }
 
@@ -158,7 +158,7 @@ km_status km_rig_spawn(km_rig *rig, km_role role, const km_child_spec *spec) {
     if (rig->child_count == KM_MAX_RIG_CHILDREN)
         return km_fail(KM_OUT_OF_RANGE, "the bench starts at most %d servers of its own", KM_MAX_RIG_CHILDREN);
     KM_TRY(km_child_start(spec, &rig->children[rig->child_count]));
-    km_rig_add_process(rig, role, rig->children[rig->child_count++].pid);
+    add_process(rig, role, rig->children[rig->child_count++].pid);
     return KM_SUCCESS;
 }
 

@@ -50,6 +50,5 @@ KM_RESULT km_rig_await_cards(km_rig *rig, size_t wanted);
 
 // For a rig that is put together by hand, from KM_NEW(km_rig).
 KM_RESULT km_rig_make_scratch(km_rig *rig);
-void km_rig_add_process(km_rig *rig, km_role role, pid_t pid);
 // Starts a server that is measured with the rig, and killed with it.
 KM_RESULT km_rig_spawn(km_rig *rig, km_role role, const km_child_spec *spec);

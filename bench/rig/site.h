@@ -4,11 +4,9 @@
 
 #include "bench/rig/network.h"
 
-enum { KM_MAX_SITE_PROCESSES = KM_MAX_RIG_CHILDREN / 2 };
-
 typedef struct {
     km_rig *base;
-    size_t coordinators, workers; // Each at most KM_MAX_SITE_PROCESSES.
+    size_t coordinators, workers; // Together at most KM_MAX_RIG_CHILDREN.
     bool tls;                     // On every link. Without it, workers dial Unix sockets.
     bool fips;
     // Puts the nth coordinator and the nth worker on the network's nth host, and on one core. NULL is loopback.

@@ -5,6 +5,7 @@
 #include "common/data_message.h"
 #include "common/frame.h"
 #include "common/protobuf.h"
+#include "common/wire.h"
 #include "tests/support/loopback.h"
 
 static void respond_with_token(mock_coordinator *mock, const km_frame_call *call, km_buffer *response) {
@@ -42,7 +43,7 @@ static void answer(mock_coordinator *mock, km_span token, const km_frame_call *c
     } else if (km_data_request_decode(call->method, call->request, &request).code == KM_OK) {
         if (km_span_is(request.key, "slow"))
             return;
-        km_data_response_encode(&(km_data_response){.output = request.input}, &response);
+        km_wire_put_bytes(&response, KM_RESPONSE_OUTPUT, request.input);
     }
     result.response = km_buffer_span(&response);
     km_frame_put_result(reply, &result);
