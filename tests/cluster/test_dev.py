@@ -113,6 +113,19 @@ def test_failures_name_their_cause(dev):
     dev.up()
 
 
+def test_a_lost_database_is_not_replaced_by_an_empty_cluster(dev):
+    key = dev.new_key()
+    dev.down()
+    (dev.dir / "postgres").rename(dev.dir / "moved")
+    for _ in range(2):
+        assert "kmsctl restore" in dev.kmsctl_fails("dev", "up", "--dir", dev.dir)
+    dev.down()
+    shutil.rmtree(dev.dir / "postgres")
+    (dev.dir / "moved").rename(dev.dir / "postgres")
+    dev.up()
+    assert dev.kmsctl("encrypt", key).startswith(b"vault:v1:")
+
+
 @as_root
 def test_a_folder_that_postgres_cannot_reach_is_refused(short_tmp):
     closed = short_tmp / "closed"

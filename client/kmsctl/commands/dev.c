@@ -36,7 +36,23 @@ static km_status replace_token(km_dev *dev, const char **out) {
     return km_file_write(km_dev_path(dev, TOKEN_FILE), km_span_of(km_dev_text(dev, "%s\n", *out)), 0600, true);
 }
 
+// An empty cluster in the place of one that was lost would look like it, and would keep a restore out.
+static km_status check_not_lost(km_dev *dev) {
+    if (!km_dev_setting(dev, "cluster"))
+        return KM_SUCCESS;
+    KM_AUTO(km_offline) offline = {0};
+    bool exists = false;
+    KM_TRY(km_offline_connect(&offline, dev->database_url));
+    KM_TRY(km_store_has_cluster(offline.store, &exists));
+    if (!exists)
+        return km_fail(KM_PRECONDITION, "this folder had a cluster, but its database is empty; run 'dev up "
+                                        "--database-only' and 'kmsctl restore', or to start afresh 'dev down' and "
+                                        "remove the folder");
+    return KM_SUCCESS;
+}
+
 static km_status start_servers(km_dev *dev, const char **token) {
+    KM_TRY(check_not_lost(dev));
     km_init_config config = {.database_url = dev->database_url,
                              .root_keys = (const char *const[]){km_dev_path(dev, "root.key"), NULL},
                              .token_file = km_dev_path(dev, TOKEN_FILE)};
@@ -44,6 +60,8 @@ static km_status start_servers(km_dev *dev, const char **token) {
     KM_TRY(km_init(&config, &dev->cli->arena, &result));
     if (result.created)
         km_cli_say("Made a new cluster, %s.", result.cluster_id);
+    km_dev_set(dev, "cluster", km_dev_text(dev, "%s", result.cluster_id));
+    KM_TRY(km_dev_save(dev));
     if (read_token(dev, token).code == KM_OK) {
         km_status status = km_dev_servers_start(dev, *token);
         if (status.code != KM_UNAUTHENTICATED)
@@ -136,7 +154,7 @@ static const km_option down_options[] = {
 const km_command km_dev_commands[] = {
     {"dev up", "Start PostgreSQL, coordinators and workers, or those that are missing.", NULL, 0, 0,
      "kmsctl dev up --dir /var/tmp/keymill --workers 2 && . /var/tmp/keymill/env", 0, km_dev_up_options, up},
-    {"dev down", "Stop them all. The keys stay.", NULL, 0, 0, "kmsctl dev down --dir /var/tmp/keymill", 0, down_options,
-     down},
+    {"dev down", "Stop a folder's PostgreSQL, coordinators and workers. The keys stay.", NULL, 0, 0,
+     "kmsctl dev down --dir /var/tmp/keymill", 0, down_options, down},
     {0},
 };
