@@ -23,6 +23,17 @@ static km_status read_envelope(km_cli *cli, const char *path, const char *what, 
     return km_data_parse_envelope(km_buffer_span(&text), what, &cli->arena, out);
 }
 
+static km_status read_message(km_cli *cli, km_op op, km_span *out) {
+    km_status status = km_data_read_file(cli, "-", KM_MAX_INPUT_BYTES, out);
+    if (status.code != KM_INVALID) // Only the size is refused so.
+        return status;
+    if (op == KM_OP_ENCRYPT)
+        return km_fail(KM_INVALID, "%.160s; 'kmsctl file encrypt' takes any size", status.message);
+    if (op == KM_OP_SIGN || op == KM_OP_VERIFY)
+        return km_fail(KM_INVALID, "%.160s; for RSA or ECDSA, give its digest with --prehashed", status.message);
+    return status;
+}
+
 static km_status read_inputs(km_cli *cli, const km_data_verb *verb, km_request *request) {
     if (verb->proof) {
         const char *path = km_options_text(cli->options, verb->proof);
@@ -32,7 +43,7 @@ static km_status read_inputs(km_cli *cli, const km_data_verb *verb, km_request *
     }
     if (verb->input == KM_FORM_ENVELOPE)
         return read_envelope(cli, "-", "ciphertext", &request->input);
-    return verb->input == KM_FORM_BYTES ? km_data_read_file(cli, "-", KM_MAX_INPUT_BYTES, &request->input) : KM_SUCCESS;
+    return verb->input == KM_FORM_BYTES ? read_message(cli, verb->op, &request->input) : KM_SUCCESS;
 }
 
 static km_status run_once(km_cli *cli, const km_request *request, km_reply *reply) {
@@ -222,7 +233,7 @@ const km_command km_data_commands[] = {
      KM_CLI_RPC, encrypt_options, run_encrypt},
     {"decrypt", "Decrypt standard input.", "KEY", 1, 1, "kmsctl decrypt orders < card.enc", KM_CLI_RPC, decrypt_options,
      run_decrypt},
-    {"rewrap", "Move a ciphertext to the newest version of its key.", "KEY", 1, 1,
+    {"rewrap", "Move a ciphertext to the primary version of its key.", "KEY", 1, 1,
      "kmsctl rewrap orders --batch < old.txt > new.txt", KM_CLI_RPC, rewrap_options, run_rewrap},
     {"datakey", "Make a data key: print its ciphertext, then the key in base64.", "KEY", 1, 1,
      "kmsctl datakey orders --json", KM_CLI_RPC, datakey_options, run_datakey},

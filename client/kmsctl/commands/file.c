@@ -127,7 +127,7 @@ const km_command km_file_commands[] = {
     {"file encrypt", "Encrypt a file or a pipe of any size.", "KEY", 1, 1,
      "tar -c photos | kmsctl file encrypt archives --out photos.tar.km", KM_CLI_CONNECTS | KM_CLI_CONFIRMS,
      file_options, encrypt_file},
-    {"file decrypt", "Decrypt one, by default with the key that it names.", "[KEY]", 0, 1,
+    {"file decrypt", "Decrypt a file or a pipe, by default with the key that it names.", "[KEY]", 0, 1,
      "kmsctl file decrypt archives --in photos.tar.km --out photos.tar", KM_CLI_CONNECTS | KM_CLI_CONFIRMS,
      file_options, decrypt_file},
     {0},

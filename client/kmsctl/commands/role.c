@@ -30,7 +30,7 @@ static km_status write_role(km_cli *cli) {
     request.role = &role;
     Pb__PutRoleResponse *response;
     KM_TRY(km_cli_call(cli, KM_METHOD_PUT_ROLE, &request, &response));
-    km_cli_done(cli, response, "Wrote the role %s.", role.name);
+    km_cli_done(cli, response, "Wrote the role '%s'.", role.name);
     return KM_SUCCESS;
 }
 
@@ -58,7 +58,8 @@ static km_status delete_role(km_cli *cli) {
     KM_TRY(km_cli_confirm(cli, "No service will be able to log in to the role %s.", request.name));
     Pb__DeleteRoleResponse *response;
     KM_TRY(km_cli_call(cli, KM_METHOD_DELETE_ROLE, &request, &response));
-    km_cli_done(cli, response, "Deleted the role %s. Its tokens work until they expire or are revoked.", request.name);
+    km_cli_done(cli, response, "Deleted the role '%s'. Its tokens work until they expire or are revoked.",
+                request.name);
     return KM_SUCCESS;
 }
 
