@@ -135,7 +135,7 @@ int main(int argc, char **argv) {
     const km_command_line command = {
         .name = "keymill-coordinator",
         .summary = "Takes Keymill's calls, checks them, and routes them to workers.",
-        .example = "keymill-coordinator --database-url-file db.url --listen tcp://127.0.0.1:7400 --worker-listen "
+        .example = "keymill-coordinator --database-url-file db.url --listen tcp://127.0.0.1:7100 --worker-listen "
                    "ipc:///run/keymill/workers.sock",
         .tables = tables,
         .is_server = true,
