@@ -41,7 +41,7 @@ static bool run_oaep(EVP_PKEY *key, const km_hash_type *hash, bool encrypt, km_s
     return true;
 }
 
-static bool run_kwp(km_span key, bool encrypt, km_span in, km_buffer *out) {
+bool km_aes_kwp(km_span key, bool encrypt, km_span in, km_buffer *out) {
     KM_OPENSSL(EVP_CIPHER) cipher = EVP_CIPHER_fetch(NULL, "AES-256-WRAP-PAD", NULL);
     KM_OPENSSL(EVP_CIPHER_CTX) context = EVP_CIPHER_CTX_new();
     // A failed unwrap writes as many bytes as its input has.
@@ -64,7 +64,7 @@ km_status km_import_wrap(EVP_PKEY *import_key, const km_hash_type *hash, km_span
     KM_AUTO(km_secret) one_time = km_secret_new(ONE_TIME_KEY_BYTES);
     if (RAND_priv_bytes(one_time.data, ONE_TIME_KEY_BYTES) <= 0 ||
         !run_oaep(import_key, hash, true, km_secret_span(&one_time), out) ||
-        !run_kwp(km_secret_span(&one_time), true, material, out))
+        !km_aes_kwp(km_secret_span(&one_time), true, material, out))
         return km_fail_openssl("wrapping a key for import");
     return KM_SUCCESS;
 }
@@ -79,7 +79,7 @@ km_status km_import_unwrap(EVP_PKEY *import_key, const km_hash_type *hash, km_sp
                        wrapped.len, rsa_bytes, KM_MAX_IMPORT_MATERIAL_BYTES);
     KM_AUTO(km_buffer) one_time = {0};
     if (run_oaep(import_key, hash, false, (km_span){wrapped.data, rsa_bytes}, &one_time) &&
-        run_kwp(km_buffer_span(&one_time), false, body, out))
+        km_aes_kwp(km_buffer_span(&one_time), false, body, out))
         return KM_SUCCESS;
     ERR_clear_error();
     return km_fail(KM_INVALID,

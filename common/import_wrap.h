@@ -17,3 +17,5 @@ KM_RESULT km_import_unwrap(EVP_PKEY *import_key, const km_hash_type *hash, km_sp
 
 // Readies an RSA context for OAEP with this hash, also in MGF1, and no label. False if OpenSSL refuses.
 bool km_oaep_init(EVP_PKEY_CTX *context, const km_hash_type *hash, bool encrypt);
+// Appends what AES-256-KWP makes of `in`, or gets back from it. False if the key or the input is wrong.
+bool km_aes_kwp(km_span key, bool encrypt, km_span in, km_buffer *out);

@@ -2,10 +2,11 @@
 // EncryptedPrivateKeyInfo, which has the shape of OpenSSL's X509_SIG.
 #include <openssl/err.h>
 
+#include "common/import_wrap.h"
 #include "common/process.h"
 #include "tests/card_emulator/functions.h"
 
-enum { AES_KEY_BYTES = 32, KWP_EXTRA_BYTES = 16, MIN_PKCS8_ROOM_BYTES = 5480 };
+enum { AES_KEY_BYTES = 32, MIN_PKCS8_ROOM_BYTES = 5480 };
 
 KM_OPENSSL_TYPE(X509_SIG, X509_SIG_free)
 
@@ -21,14 +22,7 @@ static bool run_rsa(EVP_PKEY *key, bool encrypt, km_span in, km_buffer *out) {
 }
 
 static bool run_key_wrap(km_span key, bool encrypt, km_span in, km_buffer *out) {
-    KM_OPENSSL(EVP_CIPHER) cipher = EVP_CIPHER_fetch(NULL, "AES-256-WRAP-PAD", NULL);
-    KM_OPENSSL(EVP_CIPHER_CTX) context = EVP_CIPHER_CTX_new();
-    uint8_t *to = km_buffer_reserve(out, in.len + KWP_EXTRA_BYTES);
-    int len = 0;
-    bool done = cipher && context && key.len == AES_KEY_BYTES &&
-                EVP_CipherInit_ex2(context, cipher, key.data, NULL, encrypt, NULL) > 0 &&
-                EVP_CipherUpdate(context, to, &len, in.data, (int)in.len) > 0 && len > 0;
-    out->len += done ? (size_t)len : 0;
+    bool done = km_aes_kwp(key, encrypt, in, out);
     ERR_clear_error();
     return done;
 }
