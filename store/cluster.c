@@ -171,12 +171,3 @@ km_status km_store_find_cluster_key(km_store *store, const char *type, km_arena 
     *public_key_pem = km_rows_text(&rows, 0, 1, arena);
     return km_rows_message(&rows, 0, 2, &pb__wrapped_version__descriptor, arena, version);
 }
-
-km_status km_store_read_durability(km_store *store, km_durability *out) {
-    // A setting, not pg_stat_replication, which an ordinary user cannot read. Once it is set, commits wait.
-    KM_AUTO(km_rows) rows = {0};
-    KM_TRY(km_sql(store, "SELECT current_setting('fsync'), current_setting('synchronous_standby_names')", NULL, &rows));
-    *out = (km_durability){.fsync = km_span_is(km_rows_span(&rows, 0, 0), "on"),
-                           .synchronous_standby = km_rows_span(&rows, 0, 1).len > 0};
-    return KM_SUCCESS;
-}

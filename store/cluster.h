@@ -27,11 +27,3 @@ KM_RESULT km_store_put_cluster_key(km_store *store, const Pb__WrappedVersion *ve
 // Unlike km_store_load_cluster, it checks the row's MAC, which is all that vouches for the public key.
 KM_RESULT km_store_find_cluster_key(km_store *store, const char *type, km_arena *arena, Pb__WrappedVersion **version,
                                     const char **public_key_pem);
-
-// What the server's settings promise.
-typedef struct {
-    bool fsync;
-    bool synchronous_standby;
-} km_durability;
-
-KM_RESULT km_store_read_durability(km_store *store, km_durability *out);

@@ -13,6 +13,7 @@ import pytest
 
 from harness import alive, free_port, unique, wait_until
 from harness.rpc import refused
+from harness.site import postgres_program
 
 
 @pytest.fixture(scope="module")
@@ -146,7 +147,7 @@ def test_no_change_is_acknowledged_before_the_standby_has_it(cluster):
     api, name, attempt = cluster.grpc(), unique(), unique()
     configure(cluster, "client_min_messages", "error")
     configure(cluster, "synchronous_standby_names", "absent")
-    assert not any("standby" in warning for warning in api.GetClusterStatus().warnings)
+    assert any("0 connected, 1 needed" in warning for warning in api.GetClusterStatus().warnings)
     waiting = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
 
     def cancel_the_wait() -> bool:
@@ -162,6 +163,32 @@ def test_no_change_is_acknowledged_before_the_standby_has_it(cluster):
         api.CreateKey(key=name, idempotency_id=attempt)
     configure(cluster, "synchronous_standby_names", "")
     assert api.CreateKey(key=name, idempotency_id=attempt).key.name == name
+
+
+def test_the_named_standbys_must_be_connected(cluster, spawn, tmp_path):
+    url = cluster.env["KEYMILL_DATABASE_URL"]
+    cluster.psql("CREATE ROLE plain LOGIN PASSWORD 'plain'; GRANT SELECT ON ALL TABLES IN SCHEMA public TO plain")
+    unprivileged = f"postgresql://plain:plain@{url.rsplit('@', 1)[1]}"
+    # To the primary, a receiver of the log is a standby.
+    standby = spawn(postgres_program("pg_receivewal"), "--synchronous", "--no-loop", "--directory", tmp_path,
+                    "--dbname", f"{url}?application_name=East-1")
+    standby.wait_ready(lambda: cluster.psql("SELECT count(flush_lsn) FROM pg_stat_replication") == "1")
+
+    def warnings() -> list[str]:
+        """What the coordinator, a superuser's doctor and an ordinary role's say of standbys."""
+        said = [cluster.grpc().GetClusterStatus().warnings]
+        for each in (url, unprivileged):
+            report = cluster.kmsctl_json("doctor", "--root-key", cluster.dir / "root.key", KEYMILL_DATABASE_URL=each)
+            said.append([row["message"] for row in report["findings"] if row["level"] == "warning"])
+        return ["".join(text for text in texts if "standby" in text) for texts in said]
+
+    for names, words in [("", "no synchronous standby"), ("west", "0 connected, 1 needed"), ('west, "east-1"', ""),
+                         ('ANY 2 (west, "East-1")', "1 connected, 2 needed"), ('first 1 ("a,b", "East-1")', ""),
+                         ("2(*)", "1 connected, 2 needed"), ("*", "")]:
+        configure(cluster, "synchronous_standby_names", names)
+        wait_until(lambda: all(words in text if words else not text for text in warnings()), f"the warnings of {names}")
+    standby.stop()
+    wait_until(lambda: all("0 connected, 1 needed" in text for text in warnings()), "the standby's loss to show")
 
 
 def test_old_changes_replies_and_expired_tokens_are_pruned(cluster):

@@ -1,6 +1,7 @@
 // Checks for unsafe ways of running a cluster.
 #include "client/kmsctl/doctor/doctor.h"
 #include "client/kmsctl/output.h"
+#include "store/durability.h"
 #include "store/presence.h"
 #include "store/survey.h"
 
@@ -28,13 +29,18 @@ km_status km_doctor_check_database(km_doctor *doctor) {
     } risks[] = {
         {!durability.fsync, "fsync is off: a power cut can lose keys that were acknowledged"},
         {!settings.full_page_writes, "full_page_writes is off: a power cut can corrupt it"},
-        {!durability.synchronous_standby, "it has no synchronous standby: losing its host can lose acknowledged keys"},
+        {durability.standbys_needed == 0, "it has no synchronous standby: losing its host can lose acknowledged keys"},
         {settings.superuser, "this URL names a superuser; owning the database is enough"},
         {settings.plain_over_network, "this connection crosses the network without TLS; set sslmode=verify-full"},
     };
     for (size_t i = 0; i < KM_COUNT(risks); i++)
         if (risks[i].unsafe)
             km_doctor_report(doctor, KM_FINDING_WARNING, "%s", risks[i].why);
+    if (durability.standbys_connected < durability.standbys_needed)
+        km_doctor_report(doctor, KM_FINDING_WARNING,
+                         "it lacks a synchronous standby (%lld connected, %lld needed): changes fail until one that "
+                         "synchronous_standby_names names connects",
+                         (long long)durability.standbys_connected, (long long)durability.standbys_needed);
     if (doctor->findings_of_check == 0)
         km_doctor_report(doctor, KM_FINDING_OK, "commits are durable, on a synchronous standby too");
     return KM_SUCCESS;

@@ -1,9 +1,8 @@
 // GetClusterStatus and Drain.
-#include "store/cluster.h"
-
 #include "coordinator/control/handlers/commit.h"
 #include "coordinator/control/handlers/handlers.h"
 #include "coordinator/control/handlers/status_merge.h"
+#include "store/durability.h"
 #include "store/maintenance.h"
 #include "store/presence.h"
 
@@ -24,9 +23,16 @@ static km_status add_database_warnings(km_control *control, Pb__GetClusterStatus
     if (!durability.fsync)
         km_status_warn(status, "PostgreSQL runs with fsync off: a power cut can lose keys that were acknowledged",
                        arena);
-    if (!durability.synchronous_standby)
+    if (durability.standbys_needed == 0)
         km_status_warn(status,
                        "PostgreSQL has no synchronous standby: losing its host can lose keys that were acknowledged",
+                       arena);
+    if (durability.standbys_connected < durability.standbys_needed)
+        km_status_warn(status,
+                       km_arena_printf(arena,
+                                       "PostgreSQL lacks a synchronous standby (%lld connected, %lld needed): changes "
+                                       "fail until one that synchronous_standby_names names connects",
+                                       (long long)durability.standbys_connected, (long long)durability.standbys_needed),
                        arena);
     const char **worn = NULL;
     size_t count = 0;
