@@ -39,12 +39,28 @@ static km_status apply_missing(km_store *store) {
     return km_transaction_commit(&transaction);
 }
 
-km_status km_store_migrate(km_store *store) {
-    // A schema that is up to date takes no lock, and no right to create tables.
+// It takes no lock, and no right to create tables.
+static km_status look_at_schema(km_store *store, int64_t *has_table, int64_t *version) {
+    KM_TRY(km_sql_number(store, "SELECT count(to_regclass('schema_migrations'))", NULL, has_table));
+    return *has_table ? read_version(store, version) : KM_SUCCESS;
+}
+
+km_status km_store_check_schema(km_store *store) {
     int64_t has_table = 0, version = 0;
-    KM_TRY(km_sql_number(store, "SELECT count(to_regclass('schema_migrations'))", NULL, &has_table));
-    if (has_table)
-        KM_TRY(read_version(store, &version));
+    KM_TRY(look_at_schema(store, &has_table, &version));
+    if (!has_table)
+        return km_fail(KM_PRECONDITION, "the database holds no cluster yet; run 'kmsctl init'");
+    if (version < latest_version)
+        return km_fail(KM_PRECONDITION,
+                       "the database has schema version %lld, which is older than this program's %lld; use the kmsctl "
+                       "of the cluster's release, or back up with that and then upgrade with 'kmsctl init'",
+                       (long long)version, (long long)latest_version);
+    return KM_SUCCESS;
+}
+
+km_status km_store_migrate(km_store *store) {
+    int64_t has_table = 0, version = 0;
+    KM_TRY(look_at_schema(store, &has_table, &version));
     if (version == latest_version)
         return KM_SUCCESS;
     int usual_timeout_ms = store->timeout_ms;

@@ -18,4 +18,6 @@ KM_RESULT km_store_open(const char *url, km_store **out);
 void km_store_set_keys(km_store *store, const km_store_keys *keys);
 // Brings the schema up to date; several processes may do so at once. A newer schema gives KM_PRECONDITION.
 KM_RESULT km_store_migrate(km_store *store);
+// Changes nothing. KM_PRECONDITION unless the schema is exactly this program's.
+KM_RESULT km_store_check_schema(km_store *store);
 void km_store_free(km_store **store);

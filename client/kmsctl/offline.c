@@ -13,6 +13,13 @@ km_status km_offline_connect(km_offline *offline, const char *database_url) {
     return KM_SUCCESS;
 }
 
+km_status km_offline_connect_as_is(km_offline *offline, const char *database_url) {
+    KM_TRY(km_store_open(database_url, &offline->store));
+    KM_TRY(km_store_check_schema(offline->store));
+    km_store_be_patient(offline->store);
+    return KM_SUCCESS;
+}
+
 km_status km_offline_open_roots(km_offline *offline, const char *const *locations) {
     for (; *locations; locations++) {
         if (offline->root_count == KM_MAX_OFFLINE_ROOT_KEYS)
@@ -90,7 +97,7 @@ km_status km_offline_open(km_cli *cli, km_offline *offline) {
     if (!locations[0])
         return km_cli_misuse(cli, "--root-key is required");
     KM_TRY(km_offline_open_roots(offline, locations));
-    KM_TRY(km_offline_connect(offline, km_options_text(cli->options, "database-url")));
+    KM_TRY(km_offline_connect_as_is(offline, km_options_text(cli->options, "database-url")));
     return km_offline_reload(offline);
 }
 

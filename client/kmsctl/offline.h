@@ -19,11 +19,13 @@ typedef struct {
     km_store_keys keys;
 } km_offline;
 
-// All the steps below, with the options of KM_CLI_OFFLINE and the database's cluster.
+// All the steps below, with the options of KM_CLI_OFFLINE and the database's cluster. It never migrates.
 KM_RESULT km_offline_open(km_cli *cli, km_offline *offline);
 
 // Opens the store, whose statements may then take long, and migrates the schema.
 KM_RESULT km_offline_connect(km_offline *offline, const char *database_url);
+// The same, but it refuses a schema that it would have to change.
+KM_RESULT km_offline_connect_as_is(km_offline *offline, const char *database_url);
 // `locations` ends with NULL.
 KM_RESULT km_offline_open_roots(km_offline *offline, const char *const *locations);
 // Unseals every wrapping key that one of the root keys has a row for, and unwraps the store's keys. The record is the

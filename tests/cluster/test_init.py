@@ -57,6 +57,17 @@ def test_init_gives_the_token_once_and_never_replaces_a_root_key(cluster, databa
     assert b"schema version 999" in coordinator.stderr
 
 
+@pytest.mark.parametrize("command", ["backup --out=-", "doctor", "root-key list", "admin-token"])
+def test_other_offline_commands_leave_the_schema_as_it_is(cluster, database, command):
+    def refusal() -> str:
+        return cluster.kmsctl_fails(*command.split(), "--root-key", cluster.dir / "root.key",
+                                    KEYMILL_DATABASE_URL=database.url)
+    tables = "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
+    assert "no cluster yet" in refusal() and database.psql(tables) == ""
+    database.psql("CREATE TABLE schema_migrations (version bigint PRIMARY KEY, apply_time bigint NOT NULL)")
+    assert "schema version 0, which is older" in refusal() and database.psql(tables) == "schema_migrations"
+
+
 def test_inits_at_once_make_one_cluster(database, tmp_path, spawn):
     files = ["--root-key", tmp_path / "root.key", "--token-file", tmp_path / "token"]
     inits = [spawn(BIN / "kmsctl", "init", *files, "--json", env=database.env) for _ in range(3)]

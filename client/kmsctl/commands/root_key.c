@@ -56,7 +56,7 @@ static km_status find_use(km_cli *cli, km_store *store, const km_root_key_record
 static km_status list(km_cli *cli) {
     KM_AUTO(km_offline) offline = {0};
     KM_TRY(km_offline_open_roots(&offline, km_options_list(cli->options, "root-key")));
-    KM_TRY(km_store_open(km_options_text(cli->options, "database-url"), &offline.store));
+    KM_TRY(km_offline_connect_as_is(&offline, km_options_text(cli->options, "database-url")));
     km_root_key_record *roots;
     size_t count;
     KM_TRY(km_store_list_root_keys(offline.store, &cli->arena, &roots, &count));
