@@ -12,6 +12,7 @@ typedef struct {
     km_arena arena;    // Wiped and freed when the command ends.
     km_client *client; // Opened by km_cli_connect.
     bool misused;      // Set by km_cli_misuse.
+    km_status damage;  // What the command worked around. It is printed at the end, and gives exit status 1.
 } km_cli;
 
 // Each trait brings its options.

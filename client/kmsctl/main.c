@@ -57,12 +57,14 @@ static int run(const km_command *command, char **words) {
     km_status status = command->run(&cli);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status.code == KM_OK)
         status = km_fail(KM_PRECONDITION, "cannot write standard output: %m");
+    if (cli.damage.code != KM_OK)
+        km_cli_say("kmsctl: %s", cli.damage.message);
     if (status.code != KM_OK)
         km_cli_say("kmsctl: %s", status.message);
     km_client_free(&cli.client);
     km_options_free(&cli.options);
     km_arena_free(&cli.arena);
-    return status.code == KM_OK ? EXIT_DONE : cli.misused ? EXIT_USAGE : EXIT_FAILED;
+    return status.code == KM_OK && cli.damage.code == KM_OK ? EXIT_DONE : cli.misused ? EXIT_USAGE : EXIT_FAILED;
 }
 
 int main(int argc, char **argv) {

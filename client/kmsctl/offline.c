@@ -3,6 +3,7 @@
 #include <pwd.h>
 #include <unistd.h>
 
+#include "common/encoding.h"
 #include "store/audit.h"
 #include "worker/cluster_key.h"
 
@@ -48,17 +49,52 @@ km_status km_offline_take_store_keys(km_offline *offline) {
     return KM_SUCCESS;
 }
 
+km_status km_damaged_row_status(const Pb__SealedWrappingKey *row) {
+    char id[2 * KM_ID_BYTES + 1], root_key_id[2 * KM_ID_BYTES + 1];
+    km_hex_format((km_span){row->id.data, KM_MIN(row->id.len, KM_ID_BYTES)}, id);
+    km_hex_format((km_span){row->root_key_id.data, KM_MIN(row->root_key_id.len, KM_ID_BYTES)}, root_key_id);
+    return km_fail(KM_DATA_LOSS,
+                   "the row of wrapping key %s under root key %s is damaged; 'kmsctl root-key add' of that root key, "
+                   "with another as --root-key, mends it",
+                   id, root_key_id);
+}
+
+void km_offline_note_damage(km_cli *cli, const km_offline *offline) {
+    cli->damage = offline->damaged_row_count > 0 ? km_damaged_row_status(offline->damaged_rows[0]) : KM_SUCCESS;
+}
+
+static km_status unseal_rows(km_offline *offline) {
+    const km_cluster_record *cluster = &offline->cluster;
+    offline->damaged_rows = KM_ARENA_NEW(&offline->arena, const Pb__SealedWrappingKey *, cluster->wrapping_key_count);
+    offline->damaged_row_count = 0;
+    for (size_t i = 0; i < cluster->wrapping_key_count; i++) {
+        const Pb__SealedWrappingKey *row = cluster->wrapping_keys[i];
+        km_root_key *root = km_offline_find_root(offline, km_pb_span(row->root_key_id));
+        if (!root)
+            continue;
+        km_status status = km_keyring_unseal(offline->keyring, root, km_pb_span(row->id), km_pb_span(row->sealed));
+        if (status.code == KM_DATA_LOSS)
+            offline->damaged_rows[offline->damaged_row_count++] = row;
+        else
+            KM_TRY(status);
+    }
+    return KM_SUCCESS;
+}
+
+// Fails if a damaged row is why the keyring lacks that wrapping key.
+static km_status check_not_lost(const km_offline *offline, km_span id) {
+    for (size_t i = 0; i < offline->damaged_row_count && !km_keyring_has(offline->keyring, id); i++)
+        if (km_span_equal(km_pb_span(offline->damaged_rows[i]->id), id))
+            return km_damaged_row_status(offline->damaged_rows[i]);
+    return KM_SUCCESS;
+}
+
 km_status km_offline_unlock(km_offline *offline, const km_cluster_record *cluster) {
     offline->cluster = *cluster;
     km_keyring_free(&offline->keyring);
     KM_TRY(km_keyring_new(KM_SPAN(cluster->id), &offline->keyring));
-    for (size_t i = 0; i < cluster->wrapping_key_count; i++) {
-        const Pb__SealedWrappingKey *row = cluster->wrapping_keys[i];
-        for (size_t root = 0; root < offline->root_count; root++)
-            if (km_span_equal(km_pb_span(row->root_key_id), km_root_key_id(offline->roots[root])))
-                KM_TRY(km_keyring_unseal(offline->keyring, offline->roots[root], km_pb_span(row->id),
-                                         km_pb_span(row->sealed)));
-    }
+    KM_TRY(unseal_rows(offline));
+    KM_TRY(check_not_lost(offline, KM_SPAN(cluster->current_wrapping_key_id)));
     if (!km_keyring_has(offline->keyring, KM_SPAN(cluster->current_wrapping_key_id)))
         return km_fail(KM_PRECONDITION, "wrong root key: it is not one of this cluster's; give the one that workers "
                                         "use, or the recovery key");
@@ -79,7 +115,11 @@ km_root_key *km_offline_find_root(const km_offline *offline, km_span id) {
     return NULL;
 }
 
-bool km_cluster_opens_with(const km_cluster_record *cluster, km_span root_key_id) {
+bool km_offline_opens_with(const km_offline *offline, km_span root_key_id) {
+    for (size_t i = 0; i < offline->damaged_row_count; i++)
+        if (km_span_equal(km_pb_span(offline->damaged_rows[i]->root_key_id), root_key_id))
+            return false;
+    const km_cluster_record *cluster = &offline->cluster;
     Pb__SealedWrappingKey **rows = cluster->wrapping_keys;
     for (size_t wanted = 0; wanted < cluster->wrapping_key_count; wanted++) {
         bool found = false;
@@ -98,7 +138,9 @@ km_status km_offline_open(km_cli *cli, km_offline *offline) {
         return km_cli_misuse(cli, "--root-key is required");
     KM_TRY(km_offline_open_roots(offline, locations));
     KM_TRY(km_offline_connect_as_is(offline, km_options_text(cli->options, "database-url")));
-    return km_offline_reload(offline);
+    KM_TRY(km_offline_reload(offline));
+    km_offline_note_damage(cli, offline);
+    return KM_SUCCESS;
 }
 
 km_status km_offline_put_sealed(km_offline *offline, km_span wrapping_key_id, km_root_key *root) {

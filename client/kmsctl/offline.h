@@ -17,9 +17,12 @@ typedef struct {
     km_cluster_record cluster;
     km_keyring *keyring;
     km_store_keys keys;
+    const Pb__SealedWrappingKey **damaged_rows; // Those that their root key was given for, and does not unseal.
+    size_t damaged_row_count;
 } km_offline;
 
 // All the steps below, with the options of KM_CLI_OFFLINE and the database's cluster. It never migrates.
+// It ends with km_offline_note_damage.
 KM_RESULT km_offline_open(km_cli *cli, km_offline *offline);
 
 // Opens the store, whose statements may then take long, and migrates the schema.
@@ -30,13 +33,18 @@ KM_RESULT km_offline_connect_as_is(km_offline *offline, const char *database_url
 KM_RESULT km_offline_open_roots(km_offline *offline, const char *const *locations);
 // Unseals every wrapping key that one of the root keys has a row for, and unwraps the store's keys. The record is the
 // database's, or a backup's, and must outlive `offline`. KM_PRECONDITION if no root key is that cluster's.
+// It passes over a damaged row, provided that the others open the current wrapping key and the store's keys.
 KM_RESULT km_offline_unlock(km_offline *offline, const km_cluster_record *cluster);
 // Loads the database's cluster and unlocks it. In a transaction, this gives the wrapping keys that it will see.
 KM_RESULT km_offline_reload(km_offline *offline);
 // The open root key with that id, or NULL.
 km_root_key *km_offline_find_root(const km_offline *offline, km_span id);
-// Whether every wrapping key has a row for that root key.
-bool km_cluster_opens_with(const km_cluster_record *cluster, km_span root_key_id);
+// Whether every wrapping key has a row for that root key, and none of those is known to be damaged.
+bool km_offline_opens_with(const km_offline *offline, km_span root_key_id);
+// KM_DATA_LOSS, with the ids of a damaged row and the remedy.
+KM_RESULT km_damaged_row_status(const Pb__SealedWrappingKey *row);
+// Sets cli->damage by what the last unlocking found.
+void km_offline_note_damage(km_cli *cli, const km_offline *offline);
 
 // The last step of unlocking, for a cluster and keyring that were made in memory.
 KM_RESULT km_offline_take_store_keys(km_offline *offline);

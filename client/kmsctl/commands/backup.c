@@ -75,7 +75,9 @@ static km_status open_backup(km_cli *cli, km_backup *backup) {
     const char *const *root_keys = km_options_list(cli->options, "root-key");
     if (!root_keys[0])
         return km_cli_misuse(cli, "--root-key is required: give a root key or the recovery key");
-    return km_backup_open(km_options_text(cli->options, "in"), root_keys, backup);
+    KM_TRY(km_backup_open(km_options_text(cli->options, "in"), root_keys, backup));
+    km_offline_note_damage(cli, &backup->offline);
+    return KM_SUCCESS;
 }
 
 static const km_option verify_options[] = {
@@ -117,6 +119,8 @@ static km_status restore(km_cli *cli) {
                                   (uint32_t)km_options_number(cli->options, "version-margin")};
     km_restore_result result;
     KM_TRY(km_restore(&backup, &database, margins, &result));
+    if (!result.whole_cluster) // The backup's wrapping keys were not copied.
+        km_offline_note_damage(cli, &database);
     const char *made = km_cli_time(cli, backup.header->create_time);
     if (km_cli_wants_json(cli))
         print_json(&backup.offline, &result.read, backup.header, &result);

@@ -88,6 +88,14 @@ static km_status list(km_cli *cli) {
     return KM_SUCCESS;
 }
 
+// The change may have mended or removed the damaged rows.
+static km_status look_again(km_cli *cli, km_offline *offline) {
+    if (offline->damaged_row_count > 0)
+        KM_TRY(km_offline_reload(offline));
+    km_offline_note_damage(cli, offline);
+    return KM_SUCCESS;
+}
+
 static const km_option add_options[] = {
     {"recovery", KM_OPTION_SWITCH, .help = "It is to be kept offline, for when the others are lost."},
     {0},
@@ -109,26 +117,30 @@ static km_status add(km_cli *cli) {
     KM_TRY(km_transaction_begin(offline.store, KM_TRANSACTION_CHANGE, &change));
     KM_TRY(km_offline_reload(&offline));
     KM_TRY(km_store_put_root_key(offline.store, km_root_key_id(root).data, recovery ? "recovery" : kind));
-    for (size_t i = 0; i < offline.cluster.wrapping_key_count; i++)
-        KM_TRY(km_offline_put_sealed(&offline, km_pb_span(offline.cluster.wrapping_keys[i]->id), root));
+    for (size_t i = 0; i < offline.cluster.wrapping_key_count; i++) {
+        km_span wrapping_key_id = km_pb_span(offline.cluster.wrapping_keys[i]->id);
+        // One that is lost to damage must not keep the others from a new root key.
+        if (offline.damaged_row_count == 0 || km_keyring_has(offline.keyring, wrapping_key_id))
+            KM_TRY(km_offline_put_sealed(&offline, wrapping_key_id, root));
+    }
     KM_TRY(km_offline_audit(&offline, "root-key.add", id, recovery ? "recovery" : kind));
     KM_TRY(km_transaction_commit(&change));
     report(cli, id,
            km_arena_printf(&cli->arena, "Added the %s key %s. %s It opens only backups made from now on.",
                            recovery ? "recovery" : "root", id,
                            recovery ? "Move it offline." : "Workers may now start with it."));
-    return KM_SUCCESS;
+    return look_again(cli, &offline);
 }
 
 // One of the keys that were given must stay, and open everything by itself.
 static km_status check_another_opens(const km_offline *offline, km_span retired) {
-    const km_cluster_record *cluster = &offline->cluster;
     for (size_t i = 0; i < offline->root_count; i++) {
         km_span id = km_root_key_id(offline->roots[i]);
-        if (!km_span_equal(id, retired) && km_cluster_opens_with(cluster, id))
+        if (!km_span_equal(id, retired) && km_offline_opens_with(offline, id))
             return KM_SUCCESS;
     }
-    return km_fail(KM_PRECONDITION, "show that the cluster stays open: give a root key that is not being retired");
+    return km_fail(KM_PRECONDITION, "show that the cluster stays open: give a root key that is not being retired, and "
+                                    "has a sound row for every wrapping key");
 }
 
 static const km_option retire_options[] = {
@@ -161,7 +173,7 @@ static km_status retire(km_cli *cli) {
     KM_TRY(km_offline_audit(&offline, "root-key.retire", id, roots[which].kind));
     KM_TRY(km_transaction_commit(&change));
     report(cli, id, "Retired. With an older backup it still opens today's wrapping key: run 'kmsctl root-key rewrap'.");
-    return KM_SUCCESS;
+    return look_again(cli, &offline);
 }
 
 static km_status rewrap(km_cli *cli) {
@@ -177,7 +189,7 @@ static km_status rewrap(km_cli *cli) {
         km_cli_say("Moved %s versions under a new wrapping key. %s", km_cli_number(cli, result.versions),
                    result.old_wrapping_keys ? "An older one is still in use; run this again later."
                                             : "The older ones are gone.");
-    return KM_SUCCESS;
+    return look_again(cli, &offline);
 }
 
 const km_command km_root_key_commands[] = {

@@ -17,7 +17,7 @@ static void check_given_roots(km_doctor *doctor) {
     for (size_t i = 0; i < doctor->offline->root_count; i++) {
         struct stat file;
         km_span id = km_root_key_id(doctor->offline->roots[i]);
-        if (!km_cluster_opens_with(&doctor->offline->cluster, id))
+        if (!km_offline_opens_with(doctor->offline, id))
             km_doctor_report(doctor, KM_FINDING_PROBLEM, "the given root key %s does not open the whole cluster",
                              km_cli_hex(doctor->cli, id));
         if (!km_root_key_is_in_token(locations[i]) && stat(locations[i], &file) == 0 && (file.st_mode & S_IRWXO))
@@ -33,9 +33,13 @@ km_status km_doctor_check_root_keys(km_doctor *doctor) {
     KM_TRY(km_store_list_root_keys(offline->store, &offline->arena, &roots, &count));
     for (size_t i = 0; i < count; i++) {
         recovery_keys += strcmp(roots[i].kind, "recovery") == 0;
-        if (!km_cluster_opens_with(&offline->cluster, KM_SPAN(roots[i].id)))
+        if (!km_offline_opens_with(offline, KM_SPAN(roots[i].id)))
             km_doctor_report(doctor, KM_FINDING_PROBLEM, "the root key %s lacks a wrapping key; add it again",
                              km_cli_hex(doctor->cli, KM_SPAN(roots[i].id)));
+    }
+    for (size_t i = 0; i < offline->damaged_row_count; i++) {
+        km_status damage = km_damaged_row_status(offline->damaged_rows[i]);
+        km_doctor_report(doctor, KM_FINDING_PROBLEM, "%s", damage.message);
     }
     check_given_roots(doctor);
     if (recovery_keys == 0)
