@@ -67,10 +67,15 @@ km_status km_store_list_keys_to_rewrap(km_store *store, km_span wrapping_key_id,
 km_status km_store_drop_unused_wrapping_keys(km_store *store, int64_t *kept) {
 #define NOT_CURRENT "id <> (SELECT current_wrapping_key_id FROM cluster)"
 #define UNUSED_IN(table) " AND NOT EXISTS (SELECT FROM " table " WHERE position(w.id IN record) > 0)"
+// A record that names no wrapping key is damaged just there, and may need any of them once it is mended.
+#define NO_STRAY_IN(table)                \
+    " AND NOT EXISTS (SELECT FROM " table \
+    " WHERE NOT EXISTS (SELECT FROM wrapping_keys k WHERE position(k.id IN record) > 0))"
+#define NOT_NEEDED_BY(table) UNUSED_IN(table) NO_STRAY_IN(table)
     KM_TRY(km_store_note_change(store, KM_CHANGED_CLUSTER, "", ""));
     KM_TRY(km_sql(store,
-                  "DELETE FROM wrapping_keys w WHERE " NOT_CURRENT UNUSED_IN("key_versions") UNUSED_IN("card_removals")
-                      UNUSED_IN("card_enrolments") UNUSED_IN("cluster_keys"),
+                  "DELETE FROM wrapping_keys w WHERE " NOT_CURRENT NOT_NEEDED_BY("key_versions")
+                      UNUSED_IN("card_removals") NOT_NEEDED_BY("card_enrolments") NOT_NEEDED_BY("cluster_keys"),
                   NULL, NULL));
     return km_sql_number(store, "SELECT count(DISTINCT id) FROM wrapping_keys WHERE " NOT_CURRENT, NULL, kept);
 }

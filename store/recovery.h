@@ -22,7 +22,8 @@ KM_RESULT km_store_read_key_remains(km_store *store, const char *id, km_arena *a
 // The ids of up to `limit` keys after that id which have a version under another wrapping key.
 KM_RESULT km_store_list_keys_to_rewrap(km_store *store, km_span wrapping_key_id, const char *after_id, size_t limit,
                                        km_arena *arena, const char ***ids, size_t *count);
-// Deletes the wrapping keys that are not current and wrap nothing. *kept counts the other ones that stay.
+// Deletes the wrapping keys that are not current and wrap nothing; none while a damaged record hides which one it
+// is under. *kept counts the other ones that stay.
 KM_RESULT km_store_drop_unused_wrapping_keys(km_store *store, int64_t *kept);
 // KM_ABORTED if the version's wrapping key was dropped while a worker made it: stored, it could never be unwrapped.
 KM_RESULT km_store_check_wrapping_key(km_store *store, const Pb__WrappedVersion *version);

@@ -1,5 +1,6 @@
 #include "client/kmsctl/rewrap.h"
 
+#include "client/kmsctl/output.h"
 #include "common/clock.h"
 #include "common/encoding.h"
 #include "store/cards.h"
@@ -59,17 +60,33 @@ static km_status await_coordinators(km_offline *offline) {
 static km_status rewrap(km_offline *offline, Pb__WrappedVersion *version, km_arena *arena) {
     KM_AUTO(km_buffer) wrapped = {0};
     KM_AUTO(km_material) material = {0};
-    KM_TRY(km_keyring_rewrap(offline->keyring, version, &wrapped));
+    km_status status = km_keyring_rewrap(offline->keyring, version, &wrapped);
+    // Every root key is here, so a wrapping key that the keyring lacks is lost, and not just out of reach.
+    KM_TRY(status.code == KM_UNAVAILABLE ? km_status_as(KM_DATA_LOSS, status) : status);
     version->wrapped = km_pb_bytes(km_arena_copy(arena, km_buffer_span(&wrapped)));
     return km_keyring_unwrap(offline->keyring, version, &material);
 }
 
+// Damage stops only what it touches. Any other failure ends the run.
+static km_status pass_over_damage(km_status status, const char *kind, const char *name, km_rewrap_result *result) {
+    if (status.code != KM_DATA_LOSS && status.code != KM_NOT_FOUND)
+        return status;
+    km_cli_say("Left %s %.32s as it is: %s", kind, name, status.message);
+    result->damaged++;
+    return KM_SUCCESS;
+}
+
+// It writes nothing unless every version is sound.
 static km_status rewrap_key(km_offline *offline, const char *id, uint64_t *versions) {
     KM_AUTO(km_arena) arena = {0};
     km_stored_key stored;
     KM_TRY(km_store_read_key_by_id(offline->store, id, &arena, &stored));
+    for (size_t i = 0; i < stored.key->n_versions; i++) {
+        km_status status = rewrap(offline, stored.versions[i], &arena);
+        if (status.code != KM_OK)
+            return km_fail(status.code, "key '%s': %s", stored.key->name, status.message);
+    }
     for (size_t i = 0; i < stored.key->n_versions; i++, ++*versions) {
-        KM_TRY(rewrap(offline, stored.versions[i], &arena));
         stored.key->versions[i]->encryptions = 0; // Leaves the count as it is.
         KM_TRY(km_store_put_version(offline->store, id, stored.key->versions[i], stored.versions[i]));
     }
@@ -87,7 +104,7 @@ static km_status begin_step(km_offline *offline, km_span id, km_transaction *cha
     return KM_SUCCESS;
 }
 
-static km_status rewrap_keys(km_offline *offline, km_span id, uint64_t *versions) {
+static km_status rewrap_keys(km_offline *offline, km_span id, km_rewrap_result *result) {
     for (const char *after = "";;) {
         KM_AUTO(km_arena) arena = {0};
         KM_AUTO(km_transaction) change = {0};
@@ -98,23 +115,22 @@ static km_status rewrap_keys(km_offline *offline, km_span id, uint64_t *versions
         if (count == 0)
             return KM_SUCCESS;
         for (size_t i = 0; i < count; i++)
-            KM_TRY(rewrap_key(offline, keys[i], versions));
+            KM_TRY(pass_over_damage(rewrap_key(offline, keys[i], &result->versions), "the key with the id", keys[i],
+                                    result));
         KM_TRY(km_transaction_commit(&change));
         after = km_arena_text(&offline->arena, km_span_of(keys[count - 1]));
     }
 }
 
-static km_status rewrap_own_keys(km_offline *offline, km_span id) {
-    static const char *const types[] = {KM_ROW_MAC_KEY, KM_AUDIT_KEY, KM_BACKUP_KEY, KM_IMPORT_KEY};
-    KM_AUTO(km_transaction) change = {0};
-    KM_TRY(begin_step(offline, id, &change));
-    for (size_t i = 0; i < KM_COUNT(types); i++) {
-        Pb__WrappedVersion *version;
-        const char *public_key_pem;
-        KM_TRY(km_store_find_cluster_key(offline->store, types[i], &offline->arena, &version, &public_key_pem));
-        KM_TRY(rewrap(offline, version, &offline->arena));
-        KM_TRY(km_store_put_cluster_key(offline->store, version, public_key_pem));
-    }
+static km_status rewrap_own_key(km_offline *offline, const char *type) {
+    Pb__WrappedVersion *version;
+    const char *public_key_pem;
+    KM_TRY(km_store_find_cluster_key(offline->store, type, &offline->arena, &version, &public_key_pem));
+    KM_TRY(rewrap(offline, version, &offline->arena));
+    return km_store_put_cluster_key(offline->store, version, public_key_pem);
+}
+
+static km_status rewrap_enrolments(km_offline *offline) {
     Pb__WrappedVersion **enrolments;
     size_t count;
     KM_TRY(km_store_list_enrolments(offline->store, &offline->arena, &enrolments, &count));
@@ -122,6 +138,16 @@ static km_status rewrap_own_keys(km_offline *offline, km_span id) {
         KM_TRY(rewrap(offline, enrolments[i], &offline->arena));
         KM_TRY(km_store_put_enrolment(offline->store, enrolments[i]));
     }
+    return KM_SUCCESS;
+}
+
+static km_status rewrap_own_keys(km_offline *offline, km_span id, km_rewrap_result *result) {
+    static const char *const types[] = {KM_ROW_MAC_KEY, KM_AUDIT_KEY, KM_BACKUP_KEY, KM_IMPORT_KEY};
+    KM_AUTO(km_transaction) change = {0};
+    KM_TRY(begin_step(offline, id, &change));
+    for (size_t i = 0; i < KM_COUNT(types); i++)
+        KM_TRY(pass_over_damage(rewrap_own_key(offline, types[i]), "the cluster's key", types[i], result));
+    KM_TRY(pass_over_damage(rewrap_enrolments(offline), "the table", "card_enrolments", result));
     return km_transaction_commit(&change);
 }
 
@@ -129,8 +155,10 @@ static km_status finish(km_offline *offline, km_span id, km_rewrap_result *resul
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(begin_step(offline, id, &change));
     KM_TRY(km_store_drop_unused_wrapping_keys(offline->store, &result->old_wrapping_keys));
-    KM_TRY(km_offline_audit(offline, "wrapping-key.rewrap", "",
-                            km_arena_printf(&offline->arena, "versions=%llu", (unsigned long long)result->versions)));
+    KM_TRY(
+        km_offline_audit(offline, "wrapping-key.rewrap", "",
+                         km_arena_printf(&offline->arena, "versions=%llu damaged=%llu",
+                                         (unsigned long long)result->versions, (unsigned long long)result->damaged)));
     return km_transaction_commit(&change);
 }
 
@@ -139,8 +167,8 @@ km_status km_rewrap_all(km_offline *offline, km_rewrap_result *out) {
     *out = (km_rewrap_result){0};
     KM_TRY(add_wrapping_key(offline, id));
     KM_TRY(await_coordinators(offline));
-    KM_TRY(rewrap_own_keys(offline, KM_SPAN(id)));
-    KM_TRY(rewrap_keys(offline, KM_SPAN(id), &out->versions));
+    KM_TRY(rewrap_own_keys(offline, KM_SPAN(id), out));
+    KM_TRY(rewrap_keys(offline, KM_SPAN(id), out));
     // Caches should have let go of the old wraps before a worker that starts can no longer get their key.
     KM_TRY(await_coordinators(offline));
     return finish(offline, KM_SPAN(id), out);

@@ -5,6 +5,7 @@
 
 typedef struct {
     uint64_t versions;
+    uint64_t damaged;          // What was left as it is, and named on standard error.
     int64_t old_wrapping_keys; // Those that something still needs.
 } km_rewrap_result;
 

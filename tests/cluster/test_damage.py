@@ -35,3 +35,25 @@ def test_a_damaged_wrapping_key_row_is_named_passed_over_and_mended(site, tmp_pa
     site.kmsctl("root-key", "add", site.recovery_key, "--recovery", *site.both)
     site.kmsctl("doctor", *site.recovery)
     site.kmsctl("encrypt", key)
+
+
+@pytest.mark.parametrize("record", [
+    "record || 'x'",
+    "overlay(record PLACING 'x' FROM position((SELECT current_wrapping_key_id FROM cluster) IN record) FOR 16)",
+], ids=["elsewhere", "in-the-wrapping-key-id"])
+def test_a_rewrap_moves_the_sound_keys_and_keeps_what_a_damaged_one_needs(site, record):
+    ciphertexts = {key: site.kmsctl("encrypt", key, stdin=key) for key in (site.new_key() for _ in range(3))}
+    key_id, name = site.psql("SELECT id, name FROM keys ORDER BY id LIMIT 1").split("|")  # The first to be moved.
+    (old,) = wrapping_keys(site)
+    sound = site.psql(f"SELECT record FROM key_versions WHERE key_id = '{key_id}'")
+    site.psql(f"UPDATE key_versions SET record = {record} WHERE key_id = '{key_id}'")
+
+    assert f"key '{name}'" in site.kmsctl_fails("root-key", "rewrap", *site.both)
+    result = site.kmsctl_json("root-key", "rewrap", *site.both, status=1)
+    assert (result["versions"], result["damaged"]) == (2, 1) and old in wrapping_keys(site)
+
+    site.psql(f"UPDATE key_versions SET record = '{sound}' WHERE key_id = '{key_id}'")
+    assert site.kmsctl_json("root-key", "rewrap", *site.both) == {"versions": 3, "old_wrapping_keys": 0, "damaged": 0}
+    restart_workers(site)
+    for key, ciphertext in ciphertexts.items():
+        assert site.kmsctl("decrypt", key, stdin=ciphertext) == key.encode()

@@ -182,14 +182,19 @@ static km_status rewrap(km_cli *cli) {
     KM_TRY(km_offline_open(cli, &offline));
     KM_TRY(km_rewrap_all(&offline, &result));
     if (km_cli_wants_json(cli))
-        km_cli_write_line(km_span_of(km_arena_printf(&cli->arena, "{\"versions\":%s,\"old_wrapping_keys\":%s}",
-                                                     km_cli_number(cli, result.versions),
-                                                     km_cli_number(cli, (uint64_t)result.old_wrapping_keys))));
+        km_cli_write_line(km_span_of(
+            km_arena_printf(&cli->arena, "{\"versions\":%s,\"old_wrapping_keys\":%s,\"damaged\":%s}",
+                            km_cli_number(cli, result.versions), km_cli_number(cli, (uint64_t)result.old_wrapping_keys),
+                            km_cli_number(cli, result.damaged))));
     else
         km_cli_say("Moved %s versions under a new wrapping key. %s", km_cli_number(cli, result.versions),
                    result.old_wrapping_keys ? "An older one is still in use; run this again later."
                                             : "The older ones are gone.");
-    return look_again(cli, &offline);
+    KM_TRY(look_again(cli, &offline));
+    if (result.damaged > 0)
+        return km_fail(KM_DATA_LOSS, "damaged, and not moved: %s; mend that with 'kmsctl restore', then run this again",
+                       km_cli_number(cli, result.damaged));
+    return KM_SUCCESS;
 }
 
 const km_command km_root_key_commands[] = {
