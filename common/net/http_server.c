@@ -262,6 +262,10 @@ void km_http_server_drain(km_http_server *server) {
     km_stream_server_stop_accepting(server->streams);
 }
 
+bool km_http_server_is_answering(const km_http_server *server) {
+    return km_stream_server_has_output(server->streams);
+}
+
 void km_http_server_free(km_http_server **server) {
     if (!*server)
         return;

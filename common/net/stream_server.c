@@ -340,6 +340,13 @@ void km_stream_server_stop_accepting(km_stream_server *server) {
     server->fd = -1;
 }
 
+bool km_stream_server_has_output(const km_stream_server *server) {
+    for (const km_stream *stream = server->streams; stream; stream = stream->next)
+        if (stream->phase != CLOSING && stream->written < stream->output.len)
+            return true;
+    return false;
+}
+
 void km_stream_server_free(km_stream_server **server) {
     if (!*server)
         return;

@@ -33,6 +33,8 @@ typedef struct {
 KM_RESULT km_stream_server_open(struct event_base *base, const km_stream_config *config, const km_stream_events *events,
                                 km_stream_server **out);
 void km_stream_server_stop_accepting(km_stream_server *server);
+// Whether any connection has output that its socket has not taken yet.
+bool km_stream_server_has_output(const km_stream_server *server);
 // Closes every connection.
 void km_stream_server_free(km_stream_server **server);
 

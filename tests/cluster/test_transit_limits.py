@@ -1,15 +1,17 @@
 """Clients that are idle, slow, deaf or too large: each is refused or timed out, and the others are served."""
 
 import contextlib
+import http.client
 import json
 import os
 import resource
 import select
+import signal
 import socket
 
 import pytest
 
-from harness import resident_bytes, wait_until
+from harness import alive, resident_bytes, wait_until
 from harness.transit import Transit
 
 MIB = 1 << 20
@@ -147,6 +149,23 @@ def test_pipelining_chunks_and_continue(transit, connect):
     link.sendall(b'4\r\n{"fo\r\nc\r\nrmat":"hex"}\r\n0\r\n\r\n')
     results = [json.loads(line)["data"]["random_bytes"] for line in lines + replies.readlines() if line[:1] == b"{"]
     assert results[0].endswith("==") and len(bytes.fromhex(results[1])) == 2
+
+
+def test_a_drain_waits_for_a_reply_that_is_being_read(make_cluster):
+    cluster = make_cluster()
+    transit, pid = Transit(cluster.env["VAULT_ADDR"], cluster.token), cluster.pid("coordinator-1")
+    batch = json.dumps({"batch_input": [{"plaintext": "A" * MIB}] * 16}).encode()  # More than the sockets hold.
+    with socket.socket() as link, open(os.pidfd_open(pid)) as ended:
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 64 << 10)
+        link.settimeout(60)
+        link.connect(transit.endpoint)
+        link.sendall(request(transit, f"encrypt/{transit.new_key()}", batch))
+        reply = http.client.HTTPResponse(link)
+        reply.begin()
+        cluster.send_signal("coordinator-1", signal.SIGTERM)
+        assert not select.select([ended], [], [], 2)[0]  # With nothing to wait for, it ends in a third of a second.
+        assert len(json.loads(reply.read())["data"]["batch_results"]) == 16
+        wait_until(lambda: not alive(pid), "the coordinator to end")
 
 
 def test_every_mount_shows_the_same_keys(transit):

@@ -149,4 +149,9 @@ static void drain(void *state) {
     km_http_server_drain(((transit_front *)state)->server);
 }
 
-const km_front km_transit_front = {.name = "transit", .options = options, .start = start, .drain = drain, .stop = stop};
+static bool is_answering(void *state) {
+    return km_http_server_is_answering(((transit_front *)state)->server);
+}
+
+const km_front km_transit_front = {
+    .name = "transit", .options = options, .start = start, .drain = drain, .is_answering = is_answering, .stop = stop};
