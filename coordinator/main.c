@@ -91,6 +91,7 @@ static km_status start(coordinator *self) {
         return km_fail(KM_INVALID, "TLS needs both --tls-cert and --tls-key");
     if (for_clients.ca_file && for_workers.ca_file)
         KM_TRY(check_authorities_differ(for_clients.ca_file, for_workers.ca_file));
+    KM_TRY(km_control_check_options(self->options));
     km_tls *worker_tls = NULL;
     if (for_workers.ca_file)
         KM_TRY(km_tls_open(&for_workers, &worker_tls));

@@ -29,6 +29,8 @@ typedef km_status km_handler(km_control *control, const void *request, void *res
 km_handler *km_handler_of(km_method_id method);
 // The options that handlers and housekeeping read.
 extern const km_option km_control_options[];
+// At the start, so that a mistake in them does not wait for the first login to show.
+KM_RESULT km_control_check_options(const km_options *options);
 // Rotates, promotes, destroys and prunes what is due. Each coordinator runs it every second on a thread of its own.
 KM_RESULT km_housekeeping_run(km_control *control);
 

@@ -11,6 +11,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
+from harness import BIN
 from harness.rpc import pb, refused
 
 ISSUER = "https://kubernetes.default.svc"
@@ -50,6 +51,7 @@ def keys_file(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def issuing(make_module_cluster, keys_file):
+    keys_file.write_bytes(pem_of(*KEYS))
     cluster = make_module_cluster(f"--coordinator-arg=--jwt-keys={keys_file}",
                                   f"--coordinator-arg=--jwt-issuer={ISSUER}")
     cluster.kmsctl("role", "write", "billing", "--policy", "admin", "--service-account", "shop/billing")
@@ -110,6 +112,19 @@ def test_a_key_that_leaves_the_file_stops_working_at_once(log_in, keys_file, iss
     with refused("UNAVAILABLE", "--jwt-keys"):
         log_in(token("ES256"))
     assert "PEM is damaged" in issuing.log("coordinator-1")
+
+
+@pytest.mark.parametrize("text, issuer, words", [
+    (None, ISSUER, "No such file"), (pem_of("ES256")[:90], ISSUER, "PEM is damaged"),
+    (b'{"keys": []}', ISSUER, "no RSA or EC public key"), (pem_of("ES256"), None, "--jwt-issuer"),
+], ids=["missing", "cut", "empty", "no-issuer"])
+def test_a_coordinator_does_not_start_with_keys_that_it_cannot_use(issuing, short_tmp, text, issuer, words):
+    if text:
+        (short_tmp / "keys").write_bytes(text)
+    said = issuing.run(BIN / "keymill-coordinator", "--listen", f"ipc://{short_tmp}/c", "--worker-listen",
+                       f"ipc://{short_tmp}/w", "--jwt-keys", short_tmp / "keys",
+                       *(["--jwt-issuer", issuer] if issuer else []), status=1, timeout=20).stderr.decode()
+    assert "--jwt-keys" in said and words in said
 
 
 def test_a_role_belongs_to_its_namespace(log_in, issuing):

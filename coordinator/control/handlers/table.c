@@ -1,6 +1,7 @@
 // Which handler serves which method, and the options that handlers and housekeeping read.
 #include "coordinator/control/handlers/commit.h"
 #include "coordinator/control/handlers/handlers.h"
+#include "coordinator/control/login/issuer_keys.h"
 
 #define TEN_YEARS_MS (INT64_C(3650) * 86400 * 1000)
 
@@ -16,6 +17,16 @@ const km_option km_control_options[] = {
     {"jwt-issuer", KM_OPTION_TEXT, "URL", .help = "The issuer that service-account tokens must name."},
     {0},
 };
+
+km_status km_control_check_options(const km_options *options) {
+    const char *path = km_options_text(options, "jwt-keys");
+    if (!path != !km_options_text(options, "jwt-issuer"))
+        return km_fail(KM_INVALID, "service-account logins need both --jwt-keys and --jwt-issuer");
+    KM_AUTO(km_issuer_keys) keys = {0};
+    km_status status = path ? km_issuer_keys_load(path, &keys) : KM_SUCCESS;
+    return status.code == KM_OK ? status
+                                : km_fail(status.code, "cannot use --jwt-keys %.100s: %s", path, status.message);
+}
 
 static km_handler *const handlers[KM_METHOD_ID_LIMIT] = {
     [KM_METHOD_CREATE_KEY] = km_handle_create_key,
