@@ -19,7 +19,8 @@ KM_RESULT km_store_queue_card_removal(km_store *store, const Pb__WrappedVersion 
 KM_RESULT km_store_claim_card_removal(km_store *store, km_arena *arena, Pb__WrappedVersion **out);
 KM_RESULT km_store_finish_card_removal(km_store *store, const Pb__WrappedVersion *version);
 
-// Deletes a bounded number of old changes, replies, expired tokens and views. *more says that there may be others.
+// Deletes a bounded number of old changes, replies, expired tokens, views, and drains of workers that are gone. *more
+// says that there may be others.
 KM_RESULT km_store_prune(km_store *store, bool *more);
 
 // Up to `limit` enabled keys, as "namespace/name", that passed KM_NONCE_ROTATION and may not rotate.

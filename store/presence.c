@@ -45,12 +45,22 @@ km_status km_store_list_drains(km_store *store, km_arena *arena, Pb__DrainReques
 
 km_status km_store_set_drain(km_store *store, const Pb__DrainRequest *drain) {
     KM_AUTO(km_rows) rows = {0};
-    KM_TRY(km_sql(store,
-                  drain->undo ? "DELETE FROM drains WHERE worker_id = $1 AND node = $2"
-                              : "INSERT INTO drains (worker_id, node, create_time) VALUES ($1, $2, " KM_SQL_NOW ") "
-                                "ON CONFLICT (worker_id, node) DO UPDATE SET create_time = excluded.create_time",
-                  KM_VALUES(km_text_value(drain->worker_id), km_text_value(drain->node)), &rows));
+    KM_TRY(
+        km_sql(store,
+               drain->undo
+                   ? "DELETE FROM drains WHERE worker_id = $1 AND node = $2"
+                   : "INSERT INTO drains (worker_id, node, create_time) VALUES ($1, $2, " KM_SQL_NOW ") "
+                     "ON CONFLICT (worker_id, node) DO UPDATE SET create_time = excluded.create_time, absent_since = 0",
+               KM_VALUES(km_text_value(drain->worker_id), km_text_value(drain->node)), &rows));
     if (rows.count == 0)
         return km_fail(KM_NOT_FOUND, "that %s is not drained", drain->node[0] ? "node" : "worker");
     return km_store_note_change(store, KM_CHANGED_CLUSTER, "", "");
+}
+
+// The time counts from the first miss, not the last sight, so that an outage of the coordinators ends no drain.
+km_status km_store_note_drained_worker(km_store *store, const char *worker_id, bool present) {
+    return km_sql(store,
+                  present ? "UPDATE drains SET absent_since = 0 WHERE worker_id = $1 AND absent_since > 0"
+                          : "UPDATE drains SET absent_since = " KM_SQL_NOW " WHERE worker_id = $1 AND absent_since = 0",
+                  KM_VALUES(km_text_value(worker_id)), NULL);
 }

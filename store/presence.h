@@ -13,3 +13,5 @@ KM_RESULT km_store_list_views(km_store *store, km_arena *arena, Pb__GetClusterSt
 KM_RESULT km_store_list_drains(km_store *store, km_arena *arena, Pb__DrainRequest ***drains, size_t *count);
 // Starts or ends a drain, in the open change. Ending one that is not there gives KM_NOT_FOUND.
 KM_RESULT km_store_set_drain(km_store *store, const Pb__DrainRequest *drain);
+// Notes whether some coordinator has a drained worker now. km_store_prune ends the drain of one that stays away.
+KM_RESULT km_store_note_drained_worker(km_store *store, const char *worker_id, bool present);

@@ -5,7 +5,9 @@
 #include "coordinator/control/cards/copies.h"
 #include "coordinator/control/handlers/commit.h"
 #include "coordinator/control/handlers/key_version.h"
+#include "coordinator/control/handlers/status_merge.h"
 #include "store/maintenance.h"
+#include "store/presence.h"
 
 enum { ROUND_MS = 900, STEP_TIMEOUT_SECONDS = 30, PRUNE_INTERVAL_SECONDS = 60 };
 
@@ -132,6 +134,32 @@ static km_status do_due_work(km_control control, bool *found) {
     return KM_SUCCESS;
 }
 
+static bool has_worker(const Pb__GetClusterStatusResponse *status, const char *id) {
+    for (size_t i = 0; i < status->n_workers; i++)
+        if (strcmp(status->workers[i]->id, id) == 0)
+            return true;
+    return false;
+}
+
+// A worker's id ends with its process. A node's name comes back, so its drain stays until it is undone.
+static km_status look_for_drained_workers(km_control *control) {
+    Pb__DrainRequest **drains = NULL;
+    Pb__GetClusterStatusResponse **views = NULL;
+    size_t drain_count = 0, view_count = 0;
+    KM_TRY(km_store_list_drains(control->store, control->arena, &drains, &drain_count));
+    if (drain_count == 0)
+        return KM_SUCCESS;
+    KM_TRY(km_store_list_views(control->store, control->arena, &views, &view_count));
+    Pb__GetClusterStatusResponse *status = km_control_local_view(control);
+    km_status_merge(status, views, view_count, control->arena);
+    for (size_t i = 0; i < drain_count; i++) {
+        const char *id = drains[i]->worker_id;
+        if (id[0])
+            KM_TRY(km_store_note_drained_worker(control->store, id, has_worker(status, id)));
+    }
+    return KM_SUCCESS;
+}
+
 km_status km_housekeeping_run(km_control *control) {
     int64_t start_us = km_now_us();
     for (bool found = true; found && km_now_us() < start_us + ROUND_MS * KM_US_PER_MS;)
@@ -141,6 +169,7 @@ km_status km_housekeeping_run(km_control *control) {
     static _Thread_local int64_t next_prune_us;
     if (start_us < next_prune_us)
         return KM_SUCCESS;
+    KM_TRY(look_for_drained_workers(control));
     bool more = false;
     KM_TRY(km_store_prune(control->store, &more));
     next_prune_us = more ? 0 : start_us + PRUNE_INTERVAL_SECONDS * KM_US_PER_SECOND;

@@ -152,6 +152,7 @@ CREATE TABLE drains (
     worker_id text NOT NULL,
     node text NOT NULL,
     create_time bigint NOT NULL,
+    absent_since bigint NOT NULL DEFAULT 0,
     PRIMARY KEY (worker_id, node)
 );
 

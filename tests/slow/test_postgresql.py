@@ -202,3 +202,15 @@ def test_old_changes_replies_and_expired_tokens_are_pruned(cluster):
     counts = ("SELECT (SELECT count(*) FROM tokens), (SELECT count(*) FROM replies),"
               " (SELECT count(*) FROM changes WHERE revision <= 12000)")
     wait_until(lambda: cluster.psql(counts) == "2|1|1", "pruning")
+
+
+def test_only_the_drains_of_workers_that_are_long_gone_are_pruned(make_cluster):
+    cluster = make_cluster()
+    running = cluster.status()["workers"][0]["id"]
+    cluster.kill("coordinator-1")
+    cluster.psql(f"""INSERT INTO drains (worker_id, node, create_time, absent_since)
+        VALUES ('long-gone', '', 1, 1), ('just-gone', '', 1, 0), ('{running}', '', 1, 1), ('', 'switched-off', 1, 0)""")
+    cluster.up()
+    rows = "SELECT worker_id || node, absent_since > 0 FROM drains"
+    wait_until(lambda: "long-gone" not in cluster.psql(rows), "pruning")
+    assert set(cluster.psql(rows).split()) == {"just-gone|t", f"{running}|f", "switched-off|f"}
