@@ -5,16 +5,19 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "coordinator/control/control_call.h"
+#include "coordinator/control/login/queue.h"
 #include "coordinator/pipeline/caller.h"
 
 // An account's changes leave one of its turns to its reads, which are quick.
-enum { THREADS = 8, TURNS_PER_ACCOUNT = 3, HOUSEKEEPING_PERIOD_MS = 1000 };
+enum { THREADS = 8, TURNS_PER_ACCOUNT = 3, LOGINS_AT_ONCE = 2, HOUSEKEEPING_PERIOD_MS = 1000 };
 
 struct km_runner {
     km_runner_config config;
     km_database_threads *threads, *housekeeping_thread;
     km_control_call *running, *housekeeping;
     km_account *waiting;
+    km_fair_queue logins;
+    unsigned logins_running;
     km_status housekeeping_trouble;
     km_step start, tick, housekeeping_tick;
 };
@@ -89,6 +92,7 @@ static void handler_is_done(km_errand *errand) {
     km_runner *runner = self->runner;
     DL_DELETE(runner->running, self);
     self->account->control_running--;
+    runner->logins_running -= !self->principal;
     km_step_soon(&runner->start);
     km_watcher_catch_up(runner->config.watcher, &self->changes);
     if (errand->status.code == KM_INTERNAL || errand->status.code == KM_DATA_LOSS)
@@ -127,6 +131,7 @@ static void start_call(km_runner *runner, km_call *call) {
     control->idempotency_id = km_arena_copy(control->arena, call->idempotency_id);
     control->deadline_us = call->job.deadline_us;
     self->account->control_running++;
+    runner->logins_running += !self->principal;
     DL_APPEND(runner->running, self);
     km_database_threads_submit(runner->threads, &self->errand);
 }
@@ -146,15 +151,23 @@ static void start_calls(void *context) {
         if (!has_waiting(account))
             DL_DELETE(runner->waiting, account);
     }
+    while (runner->logins_running < LOGINS_AT_ONCE && runner->logins.count > 0)
+        start_call(runner, km_login_queue_pop(&runner->logins));
 }
 
 void km_runner_submit(km_runner *runner, km_call *call) {
+    km_step_soon(&runner->start);
+    if (!call->principal) {
+        km_status status = km_login_queue_push(&runner->logins, call);
+        if (status.code != KM_OK)
+            km_job_fail(&call->job, status);
+        return;
+    }
     km_account *account = call->account;
     if (!has_waiting(account))
         DL_APPEND(runner->waiting, account);
     km_job_list_push(call->method->kind == KM_KIND_READ ? &account->reads_waiting : &account->changes_waiting,
                      &call->job);
-    km_step_soon(&runner->start);
 }
 
 static void expire_calls(void *context) {
@@ -168,6 +181,7 @@ static void expire_calls(void *context) {
         if (!has_waiting(account))
             DL_DELETE(runner->waiting, account);
     }
+    km_fair_queue_sift(&runner->logins, now_us, &abandoned);
     for (km_control_call *each = runner->running; each; each = each->next)
         if (each->call && each->control.deadline_us <= now_us) {
             km_job_list_push(each->control.method->kind == KM_KIND_CHANGE ? &undecided : &abandoned, &each->call->job);

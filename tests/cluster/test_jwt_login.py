@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import hmac
+import http.client
 import json
 import time
 
@@ -11,7 +12,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
-from harness import BIN
+from harness import BIN, wait_until
 from harness.rpc import pb, refused
 
 ISSUER = "https://kubernetes.default.svc"
@@ -137,3 +138,26 @@ def test_a_role_belongs_to_its_namespace(log_in, issuing):
         issuing.grpc(login.secret, "default").ListKeys()
     with refused("FAILED_PRECONDITION", "not renewable"):
         issuing.grpc(login.secret).RenewSelf()
+
+
+def test_a_flood_of_logins_from_one_address_does_not_hold_up_another(make_cluster, keys_file):
+    keys_file.write_bytes(pem_of(*KEYS))
+    own = make_cluster(f"--coordinator-arg=--jwt-keys={keys_file}", f"--coordinator-arg=--jwt-issuer={ISSUER}")
+    own.kmsctl("role", "write", "billing", "--policy", "admin", "--service-account", "shop/billing")
+    # Each reading of a role takes half a second, so that the flood stays in the queue.
+    own.psql("ALTER TABLE roles RENAME TO stored; CREATE VIEW roles AS SELECT stored.* FROM stored, pg_sleep(0.5)")
+    stranger = pb.LoginRequest(role="billing", jwt=token(sub="system:serviceaccount:shop:stranger"))
+    flood = [client.stub.Login.future(stranger, timeout=120) for client in (own.grpc(""), own.grpc(""))
+             for _ in range(100)]
+    wait_until(lambda: own.metrics()["keymill_calls_in_flight"] + sum(call.done() for call in flood) >= len(flood),
+               "the flood to arrive")
+    large, client = pb.LoginRequest(role="billing", jwt="x" * (1 << 20)), own.grpc("")
+    excess = [client.stub.Login.future(large, timeout=120) for _ in range(20)]
+    wait_until(lambda: any(call.done() for call in excess), "the address to reach its limit")
+    assert all("from this address" in call.details() for call in excess if call.done())
+
+    link = http.client.HTTPConnection(own.front("vault", 1), timeout=60, source_address=("127.0.0.2", 0))
+    link.request("POST", "/v1/auth/kubernetes/login", json.dumps({"role": "billing", "jwt": token()}))
+    assert link.getresponse().status == 200 and sum(call.done() for call in flood) < len(flood) / 2
+    link.close()
+    own.kill("coordinator-1")  # A drain would wait for the flood.
