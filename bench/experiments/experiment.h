@@ -26,6 +26,7 @@ extern const km_experiment km_experiment_sandbox;
 extern const km_experiment km_experiment_audit;
 extern const km_experiment km_experiment_tls;
 extern const km_experiment km_experiment_mixed;
+extern const km_experiment km_experiment_overload;
 extern const km_experiment km_experiment_keys;
 extern const km_experiment km_experiment_payloads;
 extern const km_experiment km_experiment_coordinators;

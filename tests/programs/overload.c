@@ -1,5 +1,6 @@
-// overload KEY SECONDS: signs with KEY as fast as the cluster serves, and then offers it ten times that rate for as
-// long. Prints what was served in each half, what was refused, and how long refusals and answers took, as JSON.
+// overload KEY REFUSALS: keeps thousands of signatures with the RSA key KEY in flight until that many were refused as
+// overload. Prints what became of the calls, as JSON. "overtaken" counts answers that came after a later call's
+// refusal.
 #include <keymill.h>
 
 #include <stdatomic.h>
@@ -7,79 +8,72 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "common/clock.h"
+#include "common/memory.h"
 #include "common/span.h"
 
-enum { IN_FLIGHT = 32, FACTOR = 10, MAX_SECONDS = 60 };
+// MAX_SERVED ends a run against a cluster that refuses nothing.
+enum { IN_FLIGHT = 16384, MAX_SERVED = 100000 };
 
 static km_client *client;
-static km_request request = {.op = KM_OP_SIGN, .input = {(const uint8_t *)"overload", 8}};
-static atomic_bool looping = true;
-static atomic_long in_flight, served, refused, failed, served_wait_us, refused_wait_us;
-
-static void submit(void);
+// This padding gives the same signature every time.
+static km_request request = {
+    .op = KM_OP_SIGN, .input = {(const uint8_t *)"overload", 8}, .padding = KM_PADDING_PKCS1V15};
+static km_reply expected;
+static atomic_long in_flight, served, refused, failed, wrong, overtaken, last_refused;
 
 static void on_reply(void *context, const km_reply *reply) {
-    int64_t *sent_us = context, waited_us = km_now_us() - *sent_us;
-    free(sent_us);
+    long number = *(long *)context;
+    free(context);
     if (reply->status.code == KM_OK) {
         served++;
-        served_wait_us += waited_us;
+        wrong += !km_span_equal(km_secret_span(&reply->output), km_secret_span(&expected.output));
+        overtaken += number < last_refused;
     } else if (reply->status.code == KM_BUSY) {
         refused++;
-        refused_wait_us += waited_us;
+        last_refused = number;
     } else if (++failed == 1) {
         fprintf(stderr, "overload: %s\n", reply->status.message);
     }
-    if (looping)
-        submit();
     in_flight--;
 }
 
-static void submit(void) {
-    int64_t *sent_us = malloc(sizeof *sent_us);
-    if (!sent_us)
+static void submit(long number) {
+    long *context = malloc(sizeof *context);
+    if (!context)
         abort();
-    *sent_us = km_now_us();
+    *context = number;
     in_flight++;
-    if (km_submit(client, &request, on_reply, sent_us).code != KM_OK) {
-        free(sent_us);
+    if (km_submit(client, &request, on_reply, context).code != KM_OK) {
+        free(context);
         in_flight--;
         failed++;
     }
 }
 
-static void await_replies(void) {
-    while (in_flight > 0)
-        usleep(1000);
-}
-
 int main(int argc, char **argv) {
-    uint64_t seconds = 0;
-    if (argc != 3 || !km_span_to_u64(km_span_of(argv[2]), &seconds) || seconds < 1 || seconds > MAX_SECONDS ||
+    uint64_t wanted = 0;
+    if (argc != 3 || !km_span_to_u64(km_span_of(argv[2]), &wanted) ||
         km_client_open(NULL, NULL, &client).code != KM_OK) {
-        fprintf(stderr, "usage: overload KEY SECONDS, with KEYMILL_ADDR and KEYMILL_TOKEN set\n");
+        fprintf(stderr, "usage: overload KEY REFUSALS, with KEYMILL_ADDR and KEYMILL_TOKEN set\n");
         return 2;
     }
     request.key = argv[1];
-    for (int i = 0; i < IN_FLIGHT; i++)
-        submit();
-    sleep((unsigned)seconds);
-    looping = false;
-    long peak = served, offered = 0;
-    await_replies();
-
-    served = served_wait_us = 0;
-    int64_t start_us = km_now_us(), length_us = (int64_t)seconds * KM_US_PER_SECOND;
-    for (int64_t passed_us; (passed_us = km_now_us() - start_us) < length_us; usleep(2000))
-        for (; offered < FACTOR * peak * passed_us / length_us; offered++)
-            submit();
-    long served_in_time = served;
-    await_replies();
-    printf("{\"peak\":%ld,\"offered\":%ld,\"served\":%ld,\"refused\":%ld,\"failed\":%ld,\"mean_refusal_us\":%ld,"
-           "\"mean_answer_us\":%ld}\n",
-           peak, offered, served_in_time, (long)refused, (long)failed, refused_wait_us / KM_MAX(refused, 1),
-           served_wait_us / KM_MAX(served, 1));
+    if (km_run(client, &request, 1, &expected).code != KM_OK || expected.status.code != KM_OK) {
+        fprintf(stderr, "overload: the first signature failed: %s\n", expected.status.message);
+        return 1;
+    }
+    long offered = 0;
+    while ((uint64_t)refused < wanted && served < MAX_SERVED && failed == 0) {
+        if (in_flight < IN_FLIGHT)
+            submit(offered++);
+        else
+            usleep(1000);
+    }
+    while (in_flight > 0)
+        usleep(1000);
+    printf("{\"offered\":%ld,\"served\":%ld,\"refused\":%ld,\"failed\":%ld,\"wrong\":%ld,\"overtaken\":%ld}\n", offered,
+           (long)served, (long)refused, (long)failed, (long)wrong, (long)overtaken);
+    km_reply_free(&expected);
     km_client_free(&client);
     return 0;
 }

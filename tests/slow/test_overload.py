@@ -1,24 +1,19 @@
-"""Ten times the load that a cluster can serve. Its figures are compared only with others of the same run."""
+"""More load than a cluster can serve. `keymill-bench experiment overload` measures how much useful work remains."""
 
 import json
 
 from harness import TEST_BIN, resident_bytes
 
-ROUNDS = 5
+REFUSALS = 100000
 
 
-def test_overload_is_refused_quickly_and_useful_work_goes_on(make_cluster):
-    cluster = make_cluster()
+def test_overload_is_refused_at_once_and_what_is_taken_is_answered_rightly(make_cluster):
+    cluster = make_cluster("--coordinator-arg=--max-queue-wait=200ms")
     key = cluster.new_key("rsa-2048")
-    rounds = []
-    # Other work on the machine can halve either side of the ratio, so one good round is enough.
-    while len(rounds) < ROUNDS and not any(each["served"] >= 0.8 * each["peak"] for each in rounds):
-        rounds.append(json.loads(cluster.run(TEST_BIN / "programs_overload", key, 3).stdout))
-    print(rounds)
-    assert rounds[-1]["served"] >= 0.8 * rounds[-1]["peak"]
-    for each in rounds:
-        assert each["failed"] == 0 and each["refused"] > each["offered"] / 2
-        assert each["mean_refusal_us"] < each["mean_answer_us"] / 4
+    counts = json.loads(cluster.run(TEST_BIN / "programs_overload", key, REFUSALS).stdout)
+    assert counts["failed"] == counts["wrong"] == 0
+    assert counts["refused"] >= REFUSALS and counts["served"] + counts["refused"] == counts["offered"]
+    assert counts["overtaken"] > 0  # So refusals do not wait behind the queue.
     for name in ("coordinator-1", "worker-1"):
         assert resident_bytes(cluster.pid(name), peak=True) < 64 << 20
     cluster.kmsctl("sign", key, stdin=b"afterwards")
