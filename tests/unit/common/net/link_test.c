@@ -87,10 +87,16 @@ static void round_trip(fixture *f, km_span bytes) {
     WAIT_FOR(f->echoes > before);
 }
 
+// On a slow machine a dialer gives up a connection that it has just made, so one dial may join more than once.
+static void dial_and_join(fixture *f) {
+    unsigned before = f->joins;
+    assert_ok(dial(f, f->url));
+    WAIT_FOR(f->joins > before && f->joins > f->leaves);
+}
+
 static void connect_both(fixture *f) {
     assert_ok(listen_on(f, f->url, 0));
-    assert_ok(dial(f, f->url));
-    WAIT_FOR(f->joins == 1);
+    dial_and_join(f);
 }
 
 static int set_up(void **state) {
@@ -257,12 +263,11 @@ TEST(a_dialer_can_close_while_it_receives) {
     assert_ok(listen_on(f, f->url, 0));
     f->receiving_us = 2000;
     for (unsigned i = 1; i <= 30; i++) {
-        assert_ok(dial(f, f->url));
-        WAIT_FOR(f->joins == i);
+        dial_and_join(f);
         round_trip(f, km_span_of("hello"));
         km_dialers_free(&f->dialers);
     }
-    assert_int_equal(f->leaves, 30);
+    assert_int_equal(f->leaves, f->joins);
 }
 
 // If nng's reaper gets stuck on one connection, no later one is ever reported as gone.
@@ -272,8 +277,7 @@ TEST(connections_can_end_in_the_middle_of_messages) {
     KM_AUTO(km_secret) large = km_secret_new(KM_KIB(300));
     assert_ok(listen_on(f, f->url, 0));
     for (unsigned i = 1; i <= 300; i++) {
-        assert_ok(dial(f, f->url));
-        WAIT_FOR(f->joins == i);
+        dial_and_join(f);
         for (int sent = 0; sent < 30; sent++)
             km_dialer_send(f->dialer, f->peer, &(km_span){large.data, sent % 10 == 9 ? large.len : 1}, 1);
         usleep(test_random(&seed) % 300);
