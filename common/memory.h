@@ -22,3 +22,13 @@ km_secret km_secret_copy(km_span bytes);
 static inline km_span km_secret_span(const km_secret *secret) {
     return (km_span){secret->data, secret->len};
 }
+
+// Starts to bring memory into the CPU's cache. NULL does nothing.
+static inline void km_prefetch(const void *memory, size_t bytes) {
+    enum { LINE_BYTES = 64 };
+    if (!memory)
+        return;
+    for (uintptr_t at = (uintptr_t)memory & -(uintptr_t)LINE_BYTES; at < (uintptr_t)memory + bytes; at += LINE_BYTES)
+        __builtin_prefetch((const void *)at); // NOLINT(performance-no-int-to-ptr): it is never read through.
+    __asm__ volatile(""); // Without it GCC finds that the function has no effect, and drops its calls.
+}

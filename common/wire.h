@@ -24,6 +24,13 @@ KM_WIRE_INLINE bool km_wire_take_varint(km_span *in, uint64_t *out) {
         *in = (km_span){in->data + 1, in->len - 1};
         return true;
     }
+    // The padded length of km_wire_open, which most fields of a frame have.
+    const uint8_t *at = in->data;
+    if (in->len >= 4 && at[1] >= 0x80 && at[2] >= 0x80 && at[3] < 0x80) {
+        *out = (at[0] & 0x7FU) | (at[1] & 0x7FU) << 7 | (at[2] & 0x7FU) << 14 | (uint32_t)at[3] << 21;
+        *in = (km_span){at + 4, in->len - 4};
+        return true;
+    }
     uint64_t value = 0;
     for (size_t i = 0; i < in->len && i < 10; i++) {
         value |= (uint64_t)(in->data[i] & 0x7F) << (7 * i);

@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/net/certificate.h"
+#include "common/net/link_process.h"
 #include "common/process.h"
 #include "coordinator/audit/usage_log.h"
 #include "coordinator/control/control.h"
@@ -142,6 +143,7 @@ int main(int argc, char **argv) {
         .is_server = true,
     };
     km_process_protect();
+    km_link_prefer_throughput();
     static coordinator self;
     self.options = km_options_parse_or_exit(&command, argc, argv);
     km_status status = serve(&self);

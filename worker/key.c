@@ -18,13 +18,9 @@ struct km_pkey_contexts {
     km_signature_scheme schemes[KM_PKEY_USE_COUNT];
 };
 
-static km_status key_cipher(km_key *key) {
-    KM_OPENSSL(EVP_CIPHER) cipher = key->cipher ? NULL : EVP_CIPHER_fetch(NULL, key->type->algorithm, NULL);
-    if (cipher)
-        key->cipher = EVP_CIPHER_CTX_new();
-    if (!key->cipher || EVP_EncryptInit_ex2(key->cipher, cipher, key->working_key, NULL, NULL) <= 0)
-        return km_fail_openssl("keying a cipher");
-    return KM_SUCCESS;
+static uint64_t next_keying(void) {
+    static _Atomic uint64_t last;
+    return ++last;
 }
 
 // A derived Ed25519 key's secret is the seed and then the public key, as Vault stores it.
@@ -51,7 +47,8 @@ static km_status parse_material(km_key *key) {
     if (key->derived)
         return KM_SUCCESS;
     memcpy(key->working_key, secret.data, secret.len);
-    return key_cipher(key);
+    key->keying = next_keying();
+    return KM_SUCCESS;
 }
 
 km_status km_key_check_derivable(const km_key_type *type, bool on_card) {
@@ -83,7 +80,6 @@ void km_key_free(km_key *key) {
     for (size_t use = 0; key->contexts && use < KM_PKEY_USE_COUNT; use++)
         EVP_PKEY_CTX_free(key->contexts->contexts[use]);
     free(key->contexts);
-    EVP_CIPHER_CTX_free(key->cipher);
     EVP_PKEY_free(key->pkey);
     km_buffer_free(&key->derivation_secret);
     km_material_free(&key->material);
@@ -101,8 +97,10 @@ static km_status derive_working_key(km_key *key, km_span context) {
     KM_OPENSSL(EVP_KDF_CTX) run = hkdf ? EVP_KDF_CTX_new(hkdf) : NULL;
     if (!run || EVP_KDF_derive(run, key->working_key, km_key_type_bytes(key->type), params) <= 0)
         return km_fail_openssl("deriving a key");
-    if (key->type->family == KM_FAMILY_AEAD)
-        return key_cipher(key);
+    if (key->type->family == KM_FAMILY_AEAD) {
+        key->keying = next_keying();
+        return KM_SUCCESS;
+    }
     EVP_PKEY_free(key->pkey);
     key->pkey = EVP_PKEY_new_raw_private_key_ex(NULL, key->type->algorithm, NULL, key->working_key, ED25519_BYTES);
     return key->pkey ? KM_SUCCESS : km_fail_openssl("deriving a key");
@@ -115,7 +113,7 @@ km_status km_key_derive(km_key *key, km_span context) {
         return km_fail(KM_INVALID, "the key is derived, so it needs a context");
     if (km_span_equal(context, (km_span){key->context, key->context_bytes}))
         return KM_SUCCESS;
-    key->context_bytes = 0;
+    key->context_bytes = key->keying = 0;
     KM_TRY(derive_working_key(key, context));
     if (context.len <= sizeof key->context) {
         memcpy(key->context, context.data, context.len);

@@ -12,13 +12,13 @@ typedef struct {
     const km_key_type *type;
     uint32_t number;
     bool exportable, derived, on_card;
-    EVP_CIPHER_CTX *cipher; // Keyed with working_key, for a symmetric software key.
-    EVP_PKEY *pkey;         // The pair, or for a key on a card its public half.
+    uint64_t keying; // Stands for a symmetric software key's working_key, and never for another. 0 if it has none.
     uint8_t working_key[KM_AEAD_KEY_BYTES];
+    uint8_t version_id[KM_ID_BYTES], key_id[KM_ID_BYTES];
+    EVP_PKEY *pkey;      // The pair, or for a key on a card its public half.
     uint8_t context[64]; // What a derived key's working key was last made from, if that fits.
     size_t context_bytes;
     km_buffer derivation_secret; // For a derived Ed25519 key.
-    uint8_t version_id[KM_ID_BYTES], key_id[KM_ID_BYTES];
     km_material material;
     uint64_t backend_note[2]; // Zero at first. A backend may keep here what needs no freeing, such as a handle.
     struct km_pkey_contexts *contexts;
@@ -29,8 +29,8 @@ KM_RESULT km_key_prepare(const Pb__WrappedVersion *version, km_material *materia
 void km_key_free(km_key *key);
 
 KM_RESULT km_key_check_derivable(const km_key_type *type, bool on_card);
-// Makes `cipher` or `pkey` that of this context. Call it if the key is derived or there is a context; it refuses one
-// without the other.
+// Makes `working_key` or `pkey` that of this context. Call it if the key is derived or there is a context; it refuses
+// one without the other.
 KM_RESULT km_key_derive(km_key *key, km_span context);
 // A kept context, which the key owns. `scheme` is NULL for encryption and decryption.
 KM_RESULT km_key_context(km_key *key, km_pkey_use use, const km_signature_scheme *scheme, EVP_PKEY_CTX **out);

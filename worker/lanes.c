@@ -11,9 +11,13 @@
 enum { MAX_WAITING_FRAMES = 1024, MAX_LANES = 256 };
 #define MAX_WAITING_BYTES KM_MIB(32)
 #define SLOW_LANE_CACHE_BYTES KM_KIB(256)
+// Without a cheap frame for this long there is none to make way for, and costly ones are spared the change of thread.
+#define EXPECT_CHEAP_US (60 * KM_US_PER_SECOND)
 #define HOUSEKEEPING_US KM_US_PER_SECOND
 // A quarter of a busy core: enough that generating RSA-4096 still meets its deadline under full load.
 enum { SLOW_LANE_NICENESS = 5 };
+// Symmetric keys are small, and quick to unwrap again.
+enum { SYMMETRIC_CACHE_DIVISOR = 3 };
 
 typedef struct frame {
     km_keyring *keyring;
@@ -33,6 +37,7 @@ typedef struct {
     km_lanes *owner;
     queue *source; // NULL for the lane that has no thread of its own.
     km_runner *runner;
+    pthread_mutex_t running; // Held while the runner is used: each coordinator's callback may come on another thread.
     pthread_t thread;
     bool started;
 } lane;
@@ -42,10 +47,9 @@ struct km_lanes {
     pthread_mutex_t lock; // For the queues and `stopping`.
     queue data, slow;
     bool stopping;
-    pthread_mutex_t serving; // Held while `own` runs: each coordinator's callback may come on another thread.
     lane own;
     atomic_uint unanswered;
-    _Atomic int64_t last_frame_us;
+    _Atomic int64_t last_frame_us, expect_cheap_until_us;
     size_t thread_count;
     lane threads[]; // The data lanes, then the slow one.
 };
@@ -60,13 +64,17 @@ static void answer(km_lanes *lanes, frame *job, const km_status *status, km_span
 static void run_frame(lane *self, frame *job) {
     km_lanes *lanes = self->owner;
     km_span reply = {0};
+    pthread_mutex_lock(&self->running);
     km_status status = km_runner_run(self->runner, job->keyring, job->work, &reply);
     answer(lanes, job, &status, reply);
     km_runner_finish(self->runner);
+    pthread_mutex_unlock(&self->running);
 }
 
 static void sweep(lane *self) {
+    pthread_mutex_lock(&self->running);
     km_runner_sweep(self->runner, km_now_us() - self->owner->config.key_idle_us);
+    pthread_mutex_unlock(&self->running);
 }
 
 static void probe(lane *self) {
@@ -121,22 +129,25 @@ km_status km_lanes_start(const km_lanes_config *config, km_lanes **out) {
     km_lanes *lanes = km_alloc(1, sizeof *lanes + (data_lanes + 1) * sizeof(lane));
     lanes->config = *config;
     pthread_mutex_init(&lanes->lock, NULL);
-    pthread_mutex_init(&lanes->serving, NULL);
     pthread_cond_init(&lanes->data.filled, NULL);
     pthread_cond_init(&lanes->slow.filled, NULL);
-    if (data_lanes == 0)
-        lanes->own = (lane){.owner = lanes, .runner = km_runner_new(config->engine, 0, config->cache_bytes)};
+    size_t own_bytes = config->engine->backend->is_card ? 0 : config->cache_bytes / SYMMETRIC_CACHE_DIVISOR;
+    if (own_bytes > 0)
+        lanes->own = (lane){.owner = lanes,
+                            .running = PTHREAD_MUTEX_INITIALIZER,
+                            .runner = km_runner_new(config->engine, 0, own_bytes)};
     lanes->thread_count = data_lanes + 1;
     for (unsigned i = 0; i <= data_lanes; i++) {
-        size_t cache_bytes = i < data_lanes ? config->cache_bytes / data_lanes : SLOW_LANE_CACHE_BYTES;
+        size_t cache_bytes = i < data_lanes ? (config->cache_bytes - own_bytes) / data_lanes : SLOW_LANE_CACHE_BYTES;
         lanes->threads[i] = (lane){.owner = lanes,
                                    .source = i < data_lanes ? &lanes->data : &lanes->slow,
+                                   .running = PTHREAD_MUTEX_INITIALIZER,
                                    .runner = km_runner_new(config->engine, i, cache_bytes)};
     }
     probe(&lanes->threads[data_lanes]);
     for (lane *each = lanes->threads; each < lanes->threads + lanes->thread_count; each++) {
         km_status status =
-            km_thread_start(each->source == &lanes->slow ? "slow-lane" : "card-lane", lane_main, each, &each->thread);
+            km_thread_start(each->source == &lanes->slow ? "slow-lane" : "data-lane", lane_main, each, &each->thread);
         if (status.code != KM_OK) {
             km_lanes_free(&lanes);
             return status;
@@ -172,12 +183,13 @@ static void refuse_frame(km_lanes *lanes, frame *job) {
 void km_lanes_submit(km_lanes *lanes, km_keyring *keyring, km_frame_origin origin, km_message *message, km_span work) {
     frame job = {.keyring = keyring, .origin = origin, .message = message, .work = work};
     lanes->unanswered++;
-    bool is_slow = km_work_is_slow(work);
-    if (lanes->own.runner && !is_slow) {
-        pthread_mutex_lock(&lanes->serving);
+    km_window_class cost_class = km_work_class(work);
+    if (lanes->own.runner && cost_class == KM_WINDOW_SYMMETRIC) {
+        lanes->expect_cheap_until_us = km_now_us() + EXPECT_CHEAP_US;
         run_frame(&lanes->own, &job);
-        pthread_mutex_unlock(&lanes->serving);
-    } else if (!enqueue(lanes, is_slow ? &lanes->slow : &lanes->data, &job)) {
+    } else if (lanes->own.runner && cost_class == KM_WINDOW_ASYMMETRIC && km_now_us() > lanes->expect_cheap_until_us) {
+        run_frame(&lanes->threads[0], &job);
+    } else if (!enqueue(lanes, cost_class == KM_WINDOW_GENERATION ? &lanes->slow : &lanes->data, &job)) {
         refuse_frame(lanes, &job);
     }
 }
@@ -187,11 +199,8 @@ bool km_lanes_busy_since(km_lanes *lanes, int64_t since_us) {
 }
 
 void km_lanes_sweep(km_lanes *lanes) {
-    if (lanes->own.runner) {
-        pthread_mutex_lock(&lanes->serving);
+    if (lanes->own.runner)
         sweep(&lanes->own);
-        pthread_mutex_unlock(&lanes->serving);
-    }
 }
 
 static void drop_queue(queue *source) {
@@ -221,7 +230,6 @@ void km_lanes_free(km_lanes **handle) {
     drop_queue(&lanes->data);
     drop_queue(&lanes->slow);
     pthread_mutex_destroy(&lanes->lock);
-    pthread_mutex_destroy(&lanes->serving);
     free(lanes);
     *handle = NULL;
 }

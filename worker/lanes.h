@@ -1,5 +1,6 @@
-// Gives each Work frame to a lane: the thread that received it, for data in software; a pool of threads, for data on a
-// card; and one thread of lower priority for key generation and the backend's probe. Any thread may call.
+// Gives each Work frame to a lane: the thread that received it, for data in software; the backend's data threads, for
+// data on a card, and for asymmetric work that cheap calls should be able to interrupt; and one thread of lower
+// priority for key generation and the backend's probe. Any thread may call.
 #pragma once
 
 #include "common/net/link.h"

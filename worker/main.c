@@ -27,7 +27,7 @@ static const km_option own_options[] = {
     {"server-name", KM_OPTION_TEXT, "NAME", .help = "What those certificates must say, if not each URL's host."},
     {"health-listen", KM_OPTION_TEXT, "HOST:PORT", .help = "Serve /livez and /readyz here."},
     {"key-cache", KM_OPTION_BYTES, "SIZE", "36MiB", .min = 64 << 10, .max = 64LL << 30,
-     .help = "Memory for unwrapped keys in each process; a symmetric key takes about 2 KiB."},
+     .help = "Memory for unwrapped keys in each process; a third is for symmetric keys, of 700 bytes each."},
     {"key-idle", KM_OPTION_DURATION, "TIME", "5m", .min = 2000, .max = 30LL * 24 * 3600 * 1000,
      .help = "Wipe an unwrapped key that has gone unused for this long."},
     {"drain-timeout", KM_OPTION_DURATION, "TIME", "20s", .max = 3600LL * 1000,

@@ -1,5 +1,3 @@
-// The budget fixes the number of buckets, so chains stay short. With uthash's longer ones, finding the key took a third
-// of the time of a frame whose jobs used 10,000 keys.
 #include "worker/ready_keys.h"
 
 #include <stdlib.h>
@@ -9,13 +7,13 @@
 #include "common/wire.h"
 
 // What OpenSSL and malloc hold for a key beyond its entry, with every context made. Measured on OpenSSL 3.0.
-enum { SYMMETRIC_BYTES = 1400, ASYMMETRIC_BYTES = 8192, RSA_BYTES_PER_BIT = 10 };
-enum { VERSION_ID_FIELD = 1, SYMMETRIC_RECORD_BYTES = 192, CACHE_LINE_BYTES = 64, BUDGET_BYTES_PER_BUCKET = 1024 };
+enum { SYMMETRIC_BYTES = 176, ASYMMETRIC_BYTES = 8192, RSA_BYTES_PER_BIT = 10 };
+enum { VERSION_ID_FIELD = 1, SYMMETRIC_RECORD_BYTES = 192 };
 // Moving an entry touches its neighbours' cache lines, so ages are kept only to the second.
 #define AGE_STEP_US KM_US_PER_SECOND
 
 typedef struct km_ready_key {
-    struct km_ready_key *same_bucket;
+    km_indexed indexed; // First, so that a chain is one of entries.
     int64_t used_us;
     size_t record_bytes;
     km_key key;
@@ -32,16 +30,16 @@ static size_t weight_of(const entry *item) {
 }
 
 // Ids are random, so they are their own hash.
-static entry **bucket_of(const km_ready_keys *keys, const uint8_t *id) {
+static uint32_t hash_of(const uint8_t *id) {
     uint32_t words[KM_ID_BYTES / sizeof(uint32_t)];
     memcpy(words, id, KM_ID_BYTES);
-    return &keys->buckets[(words[0] ^ words[1] ^ words[2] ^ words[3]) & (keys->bucket_count - 1)];
+    return words[0] ^ words[1] ^ words[2] ^ words[3];
 }
 
 static entry *find_id(const km_ready_keys *keys, const uint8_t *id) {
-    entry *found = *bucket_of(keys, id);
+    entry *found = (entry *)km_index_chain(&keys->by_id, hash_of(id));
     while (found && memcmp(found->key.version_id, id, KM_ID_BYTES) != 0)
-        found = found->same_bucket;
+        found = (entry *)found->indexed.next;
     return found;
 }
 
@@ -54,25 +52,29 @@ static inline const uint8_t *id_in(km_span record) {
 }
 
 static void evict(km_ready_keys *keys, entry *item) {
-    entry **bucket = bucket_of(keys, item->key.version_id);
-    if (!*bucket || !keys->by_age)
+    if (!keys->by_age)
         km_panic("the cache of ready keys lost an entry");
     keys->used_bytes -= weight_of(item);
-    LL_DELETE2(*bucket, item, same_bucket);
+    km_index_remove(&keys->by_id, &item->indexed);
     DL_DELETE(keys->by_age, item);
     km_key_free(&item->key);
     free(item);
 }
 
-void km_ready_keys_prefetch(const km_ready_keys *keys, km_span record) {
-    const uint8_t *id = keys->buckets ? id_in(record) : NULL;
-    const uint8_t *likely = id ? (const uint8_t *)*bucket_of(keys, id) : NULL;
-    for (size_t at = 0; likely && at < sizeof(entry) + SYMMETRIC_RECORD_BYTES; at += CACHE_LINE_BYTES)
-        __builtin_prefetch(likely + at);
+void km_ready_keys_prefetch(const km_ready_keys *keys, km_span sooner, km_span later) {
+    const uint8_t *id = id_in(later);
+    if (id)
+        km_index_prefetch(&keys->by_id, hash_of(id));
+    id = id_in(sooner);
+    const entry *likely = id ? (entry *)km_index_chain(&keys->by_id, hash_of(id)) : NULL;
+    if (likely) {
+        km_prefetch(likely, offsetof(entry, key.pkey));
+        km_prefetch(likely->record, SYMMETRIC_RECORD_BYTES);
+    }
 }
 
 km_key *km_ready_keys_find(km_ready_keys *keys, km_span record, int64_t now_us) {
-    const uint8_t *id = keys->buckets ? id_in(record) : NULL;
+    const uint8_t *id = id_in(record);
     entry *found = id ? find_id(keys, id) : NULL;
     if (!found || !km_span_equal((km_span){found->record, found->record_bytes}, record))
         return NULL;
@@ -85,11 +87,6 @@ km_key *km_ready_keys_find(km_ready_keys *keys, km_span record, int64_t now_us) 
 }
 
 km_key *km_ready_keys_add(km_ready_keys *keys, km_span record, km_key *key, int64_t now_us) {
-    if (!keys->buckets) {
-        for (keys->bucket_count = 1; keys->bucket_count < keys->budget_bytes / BUDGET_BYTES_PER_BUCKET;)
-            keys->bucket_count *= 2;
-        keys->buckets = km_alloc(keys->bucket_count, sizeof *keys->buckets);
-    }
     entry *added = km_alloc(1, sizeof *added + record.len);
     added->used_us = now_us;
     added->record_bytes = record.len;
@@ -103,8 +100,7 @@ km_key *km_ready_keys_add(km_ready_keys *keys, km_span record, km_key *key, int6
     while (keys->by_age && keys->used_bytes + weight_of(added) > keys->budget_bytes)
         evict(keys, keys->by_age);
     keys->used_bytes += weight_of(added);
-    entry **bucket = bucket_of(keys, added->key.version_id);
-    LL_PREPEND2(*bucket, added, same_bucket);
+    km_index_add(&keys->by_id, &added->indexed, hash_of(added->key.version_id));
     DL_APPEND(keys->by_age, added);
     return &added->key;
 }
@@ -116,6 +112,5 @@ void km_ready_keys_sweep(km_ready_keys *keys, int64_t used_before_us) {
 
 void km_ready_keys_free(km_ready_keys *keys) {
     km_ready_keys_sweep(keys, INT64_MAX);
-    free(keys->buckets);
-    keys->buckets = NULL;
+    km_index_free(&keys->by_id);
 }

@@ -8,7 +8,7 @@
 #include "worker/operations/operation.h"
 
 // Field numbers in link.proto.
-enum { WORK_FRAME_ID = 1, WORK_VERSION, WORK_JOB };
+enum { WORK_FRAME_ID = 1, WORK_VERSION, WORK_JOB, WORK_ASYMMETRIC };
 enum { JOB_OPERATION = 1, JOB_VERSION, JOB_TARGET_VERSION, JOB_REQUEST };
 enum { TO_COORDINATOR_DONE = 1 };
 enum { DONE_FRAME_ID = 1, DONE_OUTCOME };
@@ -26,7 +26,7 @@ static const km_status NO_ROOM = {KM_UNAVAILABLE, "the worker's reply is full; t
 km_runner *km_runner_new(const km_engine *engine, unsigned lane, size_t cache_bytes) {
     km_runner *runner = KM_NEW(km_runner);
     runner->engine = engine;
-    runner->lane = (km_lane){.engine = engine->state, .index = lane};
+    runner->lane = (km_lane){.engine = engine->state, .index = lane, .ciphers = &runner->ciphers};
     runner->keys.budget_bytes = cache_bytes;
     return runner;
 }
@@ -35,6 +35,7 @@ void km_runner_free(km_runner **runner) {
     if (*runner) {
         km_ready_keys_free(&(*runner)->keys);
         km_hashing_free(&(*runner)->hashing);
+        km_ciphers_free(&(*runner)->ciphers);
         km_buffer_free(&(*runner)->scratch);
         km_buffer_free(&(*runner)->reply);
         km_buffer_free(&(*runner)->versions);
@@ -46,6 +47,7 @@ void km_runner_free(km_runner **runner) {
 void km_runner_sweep(km_runner *runner, int64_t used_before_us) {
     km_ready_keys_sweep(&runner->keys, used_before_us);
     km_hashing_free(&runner->hashing);
+    km_ciphers_free(&runner->ciphers);
     km_buffer_clear(&runner->scratch, KEPT_BUFFER_BYTES);
     km_buffer_clear(&runner->reply, KEPT_BUFFER_BYTES);
 }
@@ -96,7 +98,8 @@ km_status km_runner_key(km_runner *runner, uint32_t index, km_key **out) {
         km_span record = {0};
         KM_TRY(km_runner_record(runner, index, &record));
         // Versions come in the order of their first use.
-        km_ready_keys_prefetch(&runner->keys, record_at(runner, (size_t)index + 1));
+        km_ready_keys_prefetch(&runner->keys, record_at(runner, (size_t)index + 2),
+                               record_at(runner, (size_t)index + 4));
         runner->last_version = index;
         runner->last_key = km_ready_keys_find(&runner->keys, record, runner->now_us);
         if (!runner->last_key)
@@ -221,7 +224,7 @@ km_status km_runner_run(km_runner *runner, km_keyring *keyring, km_span work, km
     km_worker_job job = {.runner = runner, .out = &runner->reply};
     size_t done = km_wire_open(job.out, TO_COORDINATOR_DONE);
     km_wire_put_number(job.out, DONE_FRAME_ID, frame_id);
-    bool slow_lane = km_work_is_slow(work);
+    bool slow_lane = km_work_class(work) == KM_WINDOW_GENERATION;
     for (km_span bytes; next_job(&work, &bytes); runner->jobs_left--)
         run_job(&job, bytes, slow_lane);
     km_wire_close(job.out, done);
@@ -246,8 +249,14 @@ km_status km_work_refuse(km_span work, const km_status *failure, km_buffer *out)
 }
 
 // A frame's jobs are of one cost class, so the first speaks for all.
-bool km_work_is_slow(km_span work) {
-    km_span bytes = {0};
+km_window_class km_work_class(km_span work) {
+    km_window_class of_data = KM_WINDOW_SYMMETRIC;
     km_worker_job job;
-    return next_job(&work, &bytes) && read_job(bytes, &job) && is_slow(job.operation);
+    for (km_field field; km_wire_take(&work, &field);) {
+        if (field.number == WORK_ASYMMETRIC && field.value)
+            of_data = KM_WINDOW_ASYMMETRIC;
+        else if (field.number == WORK_JOB)
+            return read_job(field.bytes, &job) && is_slow(job.operation) ? KM_WINDOW_GENERATION : of_data;
+    }
+    return of_data;
 }

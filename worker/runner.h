@@ -22,6 +22,7 @@ typedef struct {
     km_lane lane;
     km_ready_keys keys;
     km_hashing hashing;
+    km_ciphers ciphers;
     km_buffer scratch; // For one job, and wiped after it.
     km_buffer reply;
 
@@ -48,8 +49,8 @@ void km_runner_sweep(km_runner *runner, int64_t used_before_us);
 
 // Appends the ToCoordinator message that answers every job of the frame with this failure.
 KM_RESULT km_work_refuse(km_span work, const km_status *failure, km_buffer *out);
-// Whether the frame may take seconds, and so must stay off the lanes that serve data.
-bool km_work_is_slow(km_span work);
+// A frame of KM_WINDOW_GENERATION may take seconds, and so must stay off the lanes that serve data.
+km_window_class km_work_class(km_span work);
 
 // For operations. `index` counts from 1 into the frame's versions.
 KM_RESULT km_runner_record(const km_runner *runner, uint32_t index, km_span *out);

@@ -14,12 +14,13 @@
 #define CATCH_UP_NS INT64_C(5000000000)
 #define LONGEST_SLEEP_NS INT64_C(100000000)
 
+enum { NAME_BYTES = 32 };
+
 typedef struct slot {
     struct run *run;
     struct slot *next_idle;
     const km_case *sent;
     int64_t since_ns;
-    uint64_t random;
 } slot;
 
 typedef struct run {
@@ -27,6 +28,7 @@ typedef struct run {
     km_tally tally;
     int64_t resubmit_until_ns; // 0 in an open loop.
     const atomic_bool *stop;
+    _Atomic uint64_t draws;
     pthread_mutex_t lock;
     pthread_cond_t changed;
     slot *idle;
@@ -57,10 +59,20 @@ static slot *acquire(run *load) {
     return next;
 }
 
+// Random, but known ahead.
+static const km_case *case_of_draw(const km_workload *workload, uint64_t draw) {
+    uint64_t mixed = draw * UINT64_C(0x9e3779b97f4a7c15);
+    mixed = (mixed ^ mixed >> 32) * UINT64_C(6364136223846793005);
+    return &workload->cases[(mixed >> 32) * workload->case_count >> 32];
+}
+
 static void submit(slot *next, int64_t since_ns) {
     const km_workload *workload = next->run->workload;
-    next->random = next->random * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
-    next->sent = &workload->cases[(next->random >> 32) * workload->case_count >> 32];
+    uint64_t draw = atomic_fetch_add_explicit(&next->run->draws, 1, memory_order_relaxed);
+    // With many keys, the generator's own cache misses would be counted against the cluster.
+    km_prefetch(case_of_draw(workload, draw + 8), sizeof(km_case));
+    km_prefetch(case_of_draw(workload, draw + 4)->request.key, NAME_BYTES);
+    next->sent = case_of_draw(workload, draw);
     next->since_ns = since_ns;
     km_status status = km_submit(workload->client, &next->sent->request, on_reply, next);
     if (status.code != KM_OK) {
@@ -124,10 +136,13 @@ static void run_open_loop(run *load, slot *slots, const km_load_spec *spec) {
 }
 
 void km_load_run(const km_workload *workload, const km_load_spec *spec, km_load_result *result) {
-    run load = {.workload = workload, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    run load = {.workload = workload,
+                .draws = (uint64_t)km_now_ns(),
+                .lock = PTHREAD_MUTEX_INITIALIZER,
+                .changed = PTHREAD_COND_INITIALIZER};
     slot *slots = km_alloc(spec->in_flight, sizeof *slots);
     for (size_t i = 0; i < spec->in_flight; i++)
-        slots[i] = (slot){.run = &load, .random = (i + (uint64_t)km_now_ns()) * UINT64_C(0x9e3779b97f4a7c15)};
+        slots[i] = (slot){.run = &load};
 
     km_tally_start(&load.tally, spec->duration_us, workload->spec.payload_bytes, result);
     if (spec->rate > 0)

@@ -36,9 +36,10 @@ void km_workload_free(km_workload **workload);
 
 // The check that every reply gets. It is complete for a decryption.
 static inline bool km_workload_plausible(const km_workload *workload, const km_case *sent, km_span output) {
-    if (sent->request.op == KM_OP_DECRYPT)
+    km_op op = workload->spec.op->op;
+    if (op == KM_OP_DECRYPT)
         return km_span_equal(output, sent->plaintext);
-    return sent->request.op == KM_OP_ENCRYPT ? output.len == workload->ciphertext_bytes : output.len > 0;
+    return op == KM_OP_ENCRYPT ? output.len == workload->ciphertext_bytes : output.len > 0;
 }
 
 // A reply that was kept for the full check.

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <malloc.h>
+#include <sched.h>
 #include <stdbool.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -15,9 +16,23 @@
 
 #define REPLACEMENT __attribute__((visibility("default"), used))
 
+// A Unix socket holds 208 KiB and, unlike TCP's, never grows. A larger frame then crosses in steps, each of which wakes
+// four threads. nng has no option for it. The kernel caps the size at net.core.wmem_max.
+static void make_room(int fd, const struct msghdr *message) {
+    enum { USUAL_ROOM_BYTES = 200 << 10 };
+    size_t bytes = 0;
+    for (size_t i = 0; i < message->msg_iovlen; i++)
+        bytes += message->msg_iov[i].iov_len;
+    int domain = 0, wanted = 2 << 20;
+    socklen_t size = sizeof domain;
+    if (bytes > USUAL_ROOM_BYTES && getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &size) == 0 && domain == AF_UNIX)
+        setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &wanted, sizeof wanted);
+}
+
 // nng takes EPIPE to mean that we closed the connection ourselves. Before 1.6, one peer that ends with FIN and then RST
 // thus stops a listener for good.
 REPLACEMENT ssize_t sendmsg(int fd, const struct msghdr *message, int flags) {
+    make_room(fd, message);
     ssize_t sent = syscall(SYS_sendmsg, fd, message, flags);
     if (sent < 0 && errno == EPIPE)
         errno = ECONNRESET;
@@ -52,6 +67,12 @@ __attribute__((constructor)) static void find_own_steps(void) {
 }
 #endif
 
+static bool prefers_throughput;
+
+void km_link_prefer_throughput(void) {
+    prefers_throughput = true;
+}
+
 #ifdef KM_SANITIZED
 // A sanitizer's runtime calls sysconf before instrumented code can run. More threads also give it more to check.
 static void limit_threads(void) {}
@@ -72,6 +93,17 @@ static void park(void *unused) {
         pause();
 }
 
+static void stop_preempting(void *unused) {
+    (void)unused;
+    sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
+}
+
+// Receiving on no socket fails at once, and runs the callback as a task. The aio is kept for good.
+static void run_as_task(void (*callback)(void *), nng_aio **aio) {
+    if (nng_aio_alloc(aio, callback, NULL) == 0)
+        nng_recv_aio((nng_socket)NNG_SOCKET_INITIALIZER, *aio);
+}
+
 // A message passes through four or five of nng's tasks, and each wakes an idle task thread if there is one. nng starts
 // at least two. With one of them parked for good, the other runs a message's tasks back to back.
 static void limit_threads(void) {
@@ -81,12 +113,12 @@ static void limit_threads(void) {
     nng_init_set_parameter(NNG_INIT_NUM_POLLER_THREADS, 1);
     nng_init_set_parameter(NNG_INIT_NUM_RESOLVER_THREADS, 1);
 #endif
-    static nng_aio *parking;
+    static nng_aio *parking, *scheduling;
     starting_nng = true;
-    // Receiving on no socket fails at once, and runs the callback as a task.
-    if (nng_aio_alloc(&parking, park, NULL) == 0)
-        nng_recv_aio((nng_socket)NNG_SOCKET_INITIALIZER, parking);
+    run_as_task(park, &parking);
     starting_nng = false;
+    if (prefers_throughput)
+        run_as_task(stop_preempting, &scheduling);
 }
 #endif
 

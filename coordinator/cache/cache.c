@@ -3,16 +3,17 @@
 #include <uthash.h>
 #include <utlist.h>
 
+#include "common/index.h"
 #include "common/memory.h"
 #include "coordinator/pipeline/fair_queue.h"
 
-enum { THREADS = 2, LOOKUP_COST_NS = 100 * 1000 };
+enum { THREADS = 2, LOOKUP_COST_NS = 100 * 1000, USUAL_ID_BYTES = 32 };
 
 typedef struct entry {
-    km_cached *value;
     struct lookup *lookup;
     struct entry *prev, *next; // The ring of entries that have a value.
-    UT_hash_handle hh;
+    km_indexed indexed;
+    km_cached *value;
     size_t id_len;
     uint8_t id[];
 } entry;
@@ -34,7 +35,8 @@ typedef struct lookup {
 struct km_cache {
     km_cache_config config;
     km_database_threads *threads;
-    entry *by_id, *ring;
+    km_index by_id;
+    entry *ring;
     size_t bytes, count;
     lookup *lookups;
     km_fair_queue waiting;
@@ -46,10 +48,23 @@ static km_span id_of(const entry *item) {
     return (km_span){item->id, item->id_len};
 }
 
-static entry *find(km_cache *cache, km_span id) {
-    entry *item;
-    HASH_FIND(hh, cache->by_id, id.data, id.len, item);
-    return item;
+static uint32_t hash_of(km_span id) {
+    unsigned hash;
+    HASH_VALUE(id.data, id.len, hash);
+    return hash;
+}
+
+static entry *find_hashed(const km_cache *cache, km_span id, uint32_t hash) {
+    for (km_indexed *each = km_index_chain(&cache->by_id, hash); each; each = each->next) {
+        entry *item = KM_CONTAINER(each, entry, indexed);
+        if (each->hash == hash && km_span_equal(id_of(item), id))
+            return item;
+    }
+    return NULL;
+}
+
+static entry *find(const km_cache *cache, km_span id) {
+    return find_hashed(cache, id, hash_of(id));
 }
 
 static size_t weight(const entry *item) {
@@ -69,7 +84,7 @@ static void drop_value(km_cache *cache, entry *item) {
 
 static void forget_if_empty(km_cache *cache, entry *item) {
     if (!item->value && !item->lookup) {
-        HASH_DEL(cache->by_id, item);
+        km_index_remove(&cache->by_id, &item->indexed);
         free(item);
     }
 }
@@ -215,6 +230,23 @@ km_cached *km_cache_get(km_cache *cache, km_span id) {
     return item ? item->value : NULL;
 }
 
+// Each loop starts the fetches that the next one needs.
+void km_cache_get_many(km_cache *cache, const km_span *ids, size_t count, km_cached **values) {
+    uint32_t hashes[KM_CACHE_MANY];
+    for (size_t i = 0; i < count; i++) {
+        hashes[i] = hash_of(ids[i]);
+        km_index_prefetch(&cache->by_id, hashes[i]);
+    }
+    for (size_t i = 0; i < count; i++)
+        km_prefetch(km_index_chain(&cache->by_id, hashes[i]),
+                    sizeof(entry) - offsetof(entry, indexed) + USUAL_ID_BYTES);
+    for (size_t i = 0; i < count; i++) {
+        const entry *item = find_hashed(cache, ids[i], hashes[i]);
+        values[i] = item ? item->value : NULL;
+        km_prefetch(values[i], cache->config.usual_bytes);
+    }
+}
+
 km_status km_cache_look_up(km_cache *cache, km_span id, uintptr_t owner, km_job *job) {
     entry *item = find(cache, id);
     if (!item || !item->lookup) {
@@ -226,7 +258,7 @@ km_status km_cache_look_up(km_cache *cache, km_span id, uintptr_t owner, km_job 
             item = km_alloc(1, sizeof *item + id.len);
             item->id_len = id.len;
             memcpy(item->id, id.data, id.len);
-            HASH_ADD(hh, cache->by_id, id, id.len, item);
+            km_index_add(&cache->by_id, &item->indexed, hash_of(id));
         }
         add_lookup(cache, item, owner);
     }
@@ -251,20 +283,23 @@ void km_cache_invalidate(km_cache *cache, km_span id) {
         invalidate(cache, item, true);
 }
 
-void km_cache_invalidate_where(km_cache *cache, bool (*matches)(const km_cached *value, const void *argument),
-                               const void *argument) {
-    entry *item, *following;
-    HASH_ITER(hh, cache->by_id, item, following) {
-        if (!item->value || matches(item->value, argument))
-            invalidate(cache, item, true);
-    }
+// Without `matches` it takes all, and reads none again.
+static void invalidate_all(km_cache *cache, km_cache_filter *matches, const void *argument) {
+    for (size_t i = 0; i < cache->by_id.bucket_count; i++)
+        for (km_indexed *each = cache->by_id.buckets[i], *following = NULL; each; each = following) {
+            following = each->next;
+            entry *item = KM_CONTAINER(each, entry, indexed);
+            if (!matches || !item->value || matches(item->value, argument))
+                invalidate(cache, item, matches != NULL);
+        }
+}
+
+void km_cache_invalidate_where(km_cache *cache, km_cache_filter *matches, const void *argument) {
+    invalidate_all(cache, matches, argument);
 }
 
 void km_cache_flush(km_cache *cache) {
-    entry *item, *following;
-    HASH_ITER(hh, cache->by_id, item, following) {
-        invalidate(cache, item, false);
-    }
+    invalidate_all(cache, NULL, NULL);
 }
 
 size_t km_cache_count(const km_cache *cache) {

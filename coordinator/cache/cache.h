@@ -31,6 +31,7 @@ typedef struct {
     // Continues a job that waited. `value` is NULL on failure. `fresh` says that the row was read after the job asked.
     void (*resume)(km_job *job, const km_status *status, km_cached *value, bool fresh);
     void *context;
+    size_t usual_bytes; // Of a value. So much is prefetched.
     size_t max_bytes;
     size_t max_lookups; // Waiting at once.
 } km_cache_config;
@@ -40,13 +41,16 @@ typedef struct km_cache km_cache;
 KM_RESULT km_cache_open(km_database *database, const km_cache_config *config, km_cache **out);
 // NULL on a miss.
 km_cached *km_cache_get(km_cache *cache, km_span id);
+// The same for up to KM_CACHE_MANY ids, waiting for memory once instead of for each.
+enum { KM_CACHE_MANY = 16 };
+void km_cache_get_many(km_cache *cache, const km_span *ids, size_t count, km_cached **values);
 // Reads the row, whether or not it is cached, and resumes the job later. Owners' look-ups take turns.
 KM_RESULT km_cache_look_up(km_cache *cache, km_span id, uintptr_t owner, km_job *job);
 // Drops the value. If it was in use it is read again at once, so that it is there should the database go down.
 void km_cache_invalidate(km_cache *cache, km_span id);
 // Likewise for every value that matches.
-void km_cache_invalidate_where(km_cache *cache, bool (*matches)(const km_cached *value, const void *argument),
-                               const void *argument);
+typedef bool km_cache_filter(const km_cached *value, const void *argument);
+void km_cache_invalidate_where(km_cache *cache, km_cache_filter *matches, const void *argument);
 // Drops everything, and reads nothing again.
 void km_cache_flush(km_cache *cache);
 size_t km_cache_count(const km_cache *cache);

@@ -25,6 +25,9 @@ typedef struct km_key {
     km_key_version versions[]; // Oldest first.
 } km_key;
 
+// With its name, one symmetric version and that one's record.
+#define KM_USUAL_KEY_BYTES (sizeof(km_key) + sizeof(km_key_version) + 224)
+
 typedef struct {
     km_dispatcher *dispatcher;
     km_leases *leases;

@@ -6,8 +6,11 @@
 #include "coordinator/dispatch/pool.h"
 #include "coordinator/dispatch/work_frame.h"
 
-// A cheap frame waits at a worker behind at most a window of these.
+// Another principal's call waits at a worker behind at most a window of these.
 #define MAX_FRAME_COST_NS (UINT64_C(6) * 1000 * 1000)
+// One principal's calls wait for each other anyway. While it is alone, longer frames save a few percent in messages.
+#define MAX_LONE_FRAME_COST_NS (UINT64_C(20) * 1000 * 1000)
+#define ALONE_AFTER_US KM_US_PER_SECOND
 // Below this, splitting work over workers costs more in messages than it gains.
 #define MIN_FRAME_COST_NS (UINT64_C(250) * 1000)
 // How long jobs wait for a pool's last worker to be replaced.
@@ -15,7 +18,8 @@
 
 km_status km_no_worker(const char *backend, const char *group) {
     if (strcmp(backend, KM_SOFTWARE_BACKEND) == 0)
-        return km_fail(KM_UNAVAILABLE, "no worker is available; start keymill-worker, and see 'kmsctl cluster status'");
+        return km_fail(KM_UNAVAILABLE, "no worker is available: none has joined, or all are drained; start "
+                                       "keymill-worker, and see 'kmsctl cluster status'");
     return km_fail(KM_UNAVAILABLE,
                    "no worker with a healthy %.32s card of the group '%.64s' is available; see 'kmsctl cluster status'",
                    backend, group);
@@ -56,6 +60,9 @@ km_status km_pool_submit(km_pool *pool, uintptr_t owner, km_job *job, int64_t ma
         if (all_us > (double)max_wait_us * backlog->speed)
             return km_fail(KM_BUSY, "the workers are overloaded; try again shortly, or add workers");
     }
+    if (backlog->last_owner && owner != backlog->last_owner)
+        backlog->shared_until_us = pool->dispatcher->loop->now_us + ALONE_AFTER_US;
+    backlog->last_owner = owner;
     km_fair_queue_push(&backlog->queue, owner, job);
     km_step_soon(&pool->dispatcher->flush);
     return KM_SUCCESS;
@@ -133,17 +140,22 @@ static void send_frame(km_worker *worker, km_work_frame *frame) {
 
 static void send_alone(km_worker *worker, km_job *job) {
     km_dispatcher *dispatcher = worker->pool->dispatcher;
-    km_work_frame frame = km_work_frame_open(&dispatcher->frame, ++dispatcher->last_frame_id);
+    km_work_frame frame = km_work_frame_open(&dispatcher->frame, ++dispatcher->last_frame_id, job->cost_class);
     gather(dispatcher, &frame, job);
     send_frame(worker, &frame);
+}
+
+static uint64_t max_frame_cost_ns(const km_pool *pool, const km_backlog *backlog) {
+    bool alone = backlog->queue.lanes <= 1 && pool->dispatcher->loop->now_us >= backlog->shared_until_us;
+    return alone ? MAX_LONE_FRAME_COST_NS : MAX_FRAME_COST_NS;
 }
 
 // An even share of all the work there is, so that no worker idles while another has a long frame.
 static uint64_t frame_budget_ns(const km_pool *pool, const km_worker *worker, km_cost_class cost_class) {
     const km_backlog *backlog = &pool->backlogs[cost_class];
-    uint64_t slots = pool->usable * (cost_class == KM_COST_SYMMETRIC ? 1 : worker->windows[cost_class].frames);
-    uint64_t share = (backlog->queue.cost_ns + backlog->cost_in_flight_ns) / KM_MAX(slots, 1);
-    return KM_MAX(KM_MIN(share, MAX_FRAME_COST_NS), MIN_FRAME_COST_NS);
+    uint64_t all_ns = backlog->queue.cost_ns + backlog->cost_in_flight_ns;
+    uint64_t frames = KM_MIN(pool->usable * worker->windows[cost_class].frames, all_ns / MIN_FRAME_COST_NS);
+    return KM_MIN(all_ns / KM_MAX(frames, 1), max_frame_cost_ns(pool, backlog));
 }
 
 static void send_from_queue(km_worker *worker, km_cost_class cost_class, km_job_list *abandoned) {
@@ -151,7 +163,7 @@ static void send_from_queue(km_worker *worker, km_cost_class cost_class, km_job_
     km_fair_queue *queue = &worker->pool->backlogs[cost_class].queue;
     uint64_t budget_ns = frame_budget_ns(worker->pool, worker, cost_class);
     size_t max_jobs = worker->windows[cost_class].jobs_per_frame;
-    km_work_frame frame = km_work_frame_open(&dispatcher->frame, ++dispatcher->last_frame_id);
+    km_work_frame frame = km_work_frame_open(&dispatcher->frame, ++dispatcher->last_frame_id, cost_class);
     for (km_job *job; frame.job_count < max_jobs && (job = km_fair_queue_peek(queue));) {
         if (frame.job_count > 0 && (frame.cost_ns + job->cost_ns > budget_ns || !km_work_frame_fits(&frame, job)))
             break;
@@ -198,6 +210,17 @@ static void flush(void *context) {
         }
     }
     km_job_list_abandon(&abandoned, "a worker");
+}
+
+// A worker that still has a frame is in no hurry, unless a full one waits. The callers who have just been answered will
+// send more, and that makes one large frame instead of two small ones. If they do not, the other frame's return does.
+void km_worker_refill(km_worker *worker, km_cost_class cost_class) {
+    const km_backlog *backlog = &worker->pool->backlogs[cost_class];
+    bool can_wait = worker->windows[cost_class].in_flight > 0 && !worker->addressed.head && !backlog->retries.head &&
+                    backlog->queue.count < worker->windows[cost_class].jobs_per_frame &&
+                    backlog->queue.cost_ns < max_frame_cost_ns(worker->pool, backlog);
+    if (!can_wait)
+        km_step_soon(&worker->pool->dispatcher->flush);
 }
 
 static void measure_speed(km_backlog *backlog, int64_t elapsed_us) {

@@ -8,6 +8,7 @@
 
 // With pings, all windows together stay under the 64 messages that nng holds for a peer.
 enum { MAX_WINDOW_FRAMES = 16, MAX_WORKERS_LOST = 2 };
+enum { PREFETCH_AHEAD = 8 };
 
 void km_pool_recount(km_pool *pool) {
     size_t usable = 0;
@@ -54,12 +55,13 @@ static void land(km_worker *worker, km_flight *flight) {
     worker->windows[flight->cost_class].in_flight--;
     worker->jobs_in_flight -= flight->count;
     worker->pool->backlogs[flight->cost_class].cost_in_flight_ns -= flight->cost_ns;
-    km_step_soon(&worker->pool->dispatcher->flush);
+    km_worker_refill(worker, flight->cost_class);
 }
 
 static void retry(km_pool *pool, km_job *job) {
     pool->dispatcher->retried++;
     km_job_list_push(&pool->backlogs[job->cost_class].retries, job);
+    km_step_soon(&pool->dispatcher->flush);
 }
 
 static void retry_lost(km_pool *pool, km_job *job, bool blameless) {
@@ -125,6 +127,8 @@ km_status km_worker_take_done(km_worker *worker, km_span done) {
     worker->frames_done++;
     worker->frame_time_us += (uint64_t)KM_MAX(worker->pool->dispatcher->loop->now_us - flight->sent_us, 0);
     for (size_t i = 0; i < count; i++) {
+        if (i + PREFETCH_AHEAD < count && flight->jobs[i + PREFETCH_AHEAD])
+            km_prefetch(flight->jobs[i + PREFETCH_AHEAD]->used_when_finished, 1);
         km_outcome outcome = km_done_next(&done);
         if (flight->jobs[i])
             take_outcome(worker, flight->jobs[i], &outcome);

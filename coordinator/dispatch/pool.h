@@ -58,6 +58,8 @@ typedef struct {
     km_fair_queue queue;
     km_job_list retries;
     uint64_t cost_in_flight_ns;
+    uintptr_t last_owner;
+    int64_t shared_until_us; // Until then it counts as having several owners.
     // Estimated work done in a unit of time, as measured while there was a backlog.
     double speed;
     uint64_t cost_done_ns;
@@ -97,5 +99,7 @@ void km_pool_add(km_pool *pool, km_worker *worker);
 void km_pool_recount(km_pool *pool);
 // Its jobs are tried elsewhere.
 void km_pool_remove(km_worker *worker);
+// A frame of this class has come back.
+void km_worker_refill(km_worker *worker, km_cost_class cost_class);
 // Finishes the jobs of a Done message. An error means that the worker has broken the protocol.
 KM_RESULT km_worker_take_done(km_worker *worker, km_span done);

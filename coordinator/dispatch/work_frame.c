@@ -3,7 +3,7 @@
 #include "common/wire.h"
 
 enum { TO_WORKER_WORK = 1 };
-enum { WORK_FRAME_ID = 1, WORK_VERSION, WORK_JOB };
+enum { WORK_FRAME_ID = 1, WORK_VERSION, WORK_JOB, WORK_ASYMMETRIC };
 enum { JOB_OPERATION = 1, JOB_VERSION, JOB_TARGET_VERSION, JOB_REQUEST };
 enum { DONE_FRAME_ID = 1, DONE_OUTCOME };
 enum { OUTCOME_CODE = 1, OUTCOME_MESSAGE, OUTCOME_RESPONSE };
@@ -12,9 +12,10 @@ enum { OUTCOME_CODE = 1, OUTCOME_MESSAGE, OUTCOME_RESPONSE };
 #define COMFORTABLE_BYTES KM_KIB(256)
 #define TAIL_BYTES KM_KIB(64)
 
-km_work_frame km_work_frame_open(km_buffer *bytes, uint64_t id) {
+km_work_frame km_work_frame_open(km_buffer *bytes, uint64_t id, km_cost_class cost_class) {
     km_work_frame frame = {.bytes = bytes, .opened = km_wire_open(bytes, TO_WORKER_WORK), .id = id};
     km_wire_put_number(bytes, WORK_FRAME_ID, id);
+    km_wire_put_number(bytes, WORK_ASYMMETRIC, cost_class == KM_COST_ASYMMETRIC);
     return frame;
 }
 

@@ -16,7 +16,7 @@ typedef struct {
     km_span tail; // A large request ends the frame, and is sent from where it lies.
 } km_work_frame;
 
-km_work_frame km_work_frame_open(km_buffer *bytes, uint64_t id);
+km_work_frame km_work_frame_open(km_buffer *bytes, uint64_t id, km_cost_class cost_class);
 // Whether one more job keeps the frame and its reply small. The first always fits.
 bool km_work_frame_fits(const km_work_frame *frame, const km_job *job);
 void km_work_frame_add(km_work_frame *frame, km_job *job);

@@ -103,6 +103,7 @@ static km_status open_caches(km_pipeline *pipeline, const km_options *options) {
                             .build = km_key_build,
                             .resume = km_data_path_resume_with_key,
                             .context = &pipeline->key_builder,
+                            .usual_bytes = KM_USUAL_KEY_BYTES,
                             .max_bytes = (size_t)km_options_number(options, "key-cache-size"),
                             .max_lookups = MAX_KEY_LOOKUPS};
     km_cache_config principals = {.read = km_principal_read,

@@ -6,6 +6,7 @@
 
 // Rough figures that only size frames.
 enum { CALL_COST_NS = 400, BYTES_PER_COST_NS = 2, DERIVATION_COST_NS = 3000, OUTCOME_BYTES = 96 };
+enum { OTHER_KEY_COST_NS = 800 };
 
 typedef struct {
     unsigned use; // What the key's type must allow. 0 if no key is involved.
@@ -37,7 +38,7 @@ static void estimate(km_call *call, const km_data_request *request) {
     const operation *wanted = operation_of(call);
     const km_key *key = call->key;
     km_job *job = &call->job;
-    job->cost_ns = CALL_COST_NS + (uint32_t)(job->request.len + request->size_bytes) / BYTES_PER_COST_NS;
+    job->cost_ns += CALL_COST_NS + (uint32_t)(job->request.len + request->size_bytes) / BYTES_PER_COST_NS;
     job->reply_bytes =
         OUTCOME_BYTES + request->size_bytes + (wanted->use == KM_USE_ENCRYPT ? (uint32_t)request->input.len : 0);
     job->cost_class = KM_COST_SYMMETRIC;
@@ -143,6 +144,7 @@ static void continue_with_key(km_call *call, km_key *key, km_data_request *reque
         return;
     }
     call->key = key;
+    call->job.used_when_finished = &key->cached.references;
     km_cached_hold(&key->cached);
     key->cached.used = true;
     if (call->lenient)
@@ -181,8 +183,8 @@ static km_key *remembered_key(const km_call *call, const km_data_request *reques
     return same ? caller->key : NULL;
 }
 
-// Leaves *key NULL if the operation has none or it is not cached.
-static km_status authorize_and_find_key(km_call *call, const km_data_request *request, km_key **key) {
+// Sets *key only if the caller remembers it.
+static km_status authorize(km_call *call, const km_data_request *request, km_key **key) {
     if (!operation_of(call)->use)
         return km_authorize(call, call->method->id);
     *key = remembered_key(call, request);
@@ -191,20 +193,14 @@ static km_status authorize_and_find_key(km_call *call, const km_data_request *re
     call->key_name = request->key;
     if (*key)
         return KM_SUCCESS;
-    KM_TRY(km_authorize(call, grant_for(call, request)));
-    km_key_id room;
-    km_cached *cached = km_cache_get(call->pipeline->keys, id_in_cache(call, &room));
-    *key = cached ? KM_CONTAINER(cached, km_key, cached) : NULL;
-    if (call->caller->principal == call->principal)
-        km_caller_remember_key(call->caller, *key, grant_for(call, request));
-    return KM_SUCCESS;
+    return km_authorize(call, grant_for(call, request));
 }
 
 static km_status prepare(km_call *call, km_data_request *request, km_key **key) {
     const operation *wanted = operation_of(call);
     call->key_version = 0;
     KM_TRY(km_data_request_decode(call->method->id, call->request, request));
-    KM_TRY(authorize_and_find_key(call, request, key));
+    KM_TRY(authorize(call, request, key));
     if (call->pipeline->usage_log)
         KM_TRY(km_usage_log_admit(call->pipeline->usage_log));
     km_span body;
@@ -212,6 +208,50 @@ static km_status prepare(km_call *call, km_data_request *request, km_key **key) 
         KM_TRY(km_envelope_open(wanted->in_signature ? request->signature : request->input, wanted->checks,
                                 &call->key_version, &body));
     return KM_SUCCESS;
+}
+
+static void continue_seeker(km_call *call, km_cached *cached, km_data_request *request) {
+    if (!cached) {
+        look_up_key(call);
+        return;
+    }
+    km_key *key = KM_CONTAINER(cached, km_key, cached);
+    if (call->caller->principal == call->principal)
+        km_caller_remember_key(call->caller, key, grant_for(call, request));
+    continue_with_key(call, key, request, false);
+}
+
+// Values leave the cache only in steps of their own, so those that are found here last until it returns.
+void km_data_path_find_keys(km_pipeline *pipeline) {
+    size_t count = pipeline->seekers.count;
+    if (count == 0)
+        return;
+    // A copy, because a call that fails may have its front submit more.
+    km_key_seekers seekers;
+    km_key_id rooms[KM_CACHE_MANY];
+    km_span ids[KM_CACHE_MANY];
+    km_cached *found[KM_CACHE_MANY];
+    for (size_t i = 0; i < count; i++) {
+        seekers.calls[i] = pipeline->seekers.calls[i];
+        seekers.requests[i] = pipeline->seekers.requests[i];
+        ids[i] = id_in_cache(seekers.calls[i], &rooms[i]);
+    }
+    pipeline->seekers.count = 0;
+    km_cache_get_many(pipeline->keys, ids, count, found);
+    for (size_t i = 0; i < count; i++)
+        if (found[i])
+            km_prefetch(KM_CONTAINER(found[i], km_key, cached)->primary->lease, 2 * sizeof(uint64_t));
+    for (size_t i = 0; i < count; i++)
+        continue_seeker(seekers.calls[i], found[i], &seekers.requests[i]);
+}
+
+static void seek_key(km_call *call, const km_data_request *request) {
+    km_key_seekers *seekers = &call->pipeline->seekers;
+    call->job.cost_ns = OTHER_KEY_COST_NS;
+    seekers->calls[seekers->count] = call;
+    seekers->requests[seekers->count] = *request;
+    if (++seekers->count == KM_CACHE_MANY)
+        km_data_path_find_keys(call->pipeline);
 }
 
 void km_data_path_enter(km_call *call) {
@@ -225,7 +265,7 @@ void km_data_path_enter(km_call *call) {
     } else if (key) {
         continue_with_key(call, key, &request, false);
     } else if (operation_of(call)->use) {
-        look_up_key(call);
+        seek_key(call, &request);
     } else {
         estimate(call, &request);
         dispatch(call);

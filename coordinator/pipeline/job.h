@@ -19,6 +19,7 @@ struct km_job {
     void (*finished)(km_job *job, const km_status *status, km_span response);
     km_span request;
     km_job_version *version, *target_version;
+    const void *used_when_finished; // Prefetched just before. May be NULL.
     int64_t arrived_us, deadline_us;
     uint32_t cost_ns;     // Estimated work.
     uint32_t reply_bytes; // Estimated size of the outcome.

@@ -120,12 +120,14 @@ static void continue_as(km_call *call, km_principal *principal) {
 
 void km_pipeline_resume_with_principal(km_job *job, const km_status *status, km_cached *value, bool fresh) {
     (void)fresh;
+    km_pipeline *pipeline = km_call_of(job)->pipeline;
     if (value)
         continue_as(km_call_of(job), KM_CONTAINER(value, km_principal, cached));
     else if (status->code == KM_UNAUTHENTICATED || status->code == KM_DATA_LOSS)
         km_call_deny(km_call_of(job), km_status_as(KM_UNAUTHENTICATED, *status));
     else
         km_call_fail(km_call_of(job), *status);
+    km_pipeline_end_burst(pipeline);
 }
 
 static km_status check_credentials(const km_call *call) {
@@ -189,13 +191,15 @@ static km_status check_call(const km_call *call) {
     return KM_SUCCESS;
 }
 
-void km_pipeline_submit_at(km_pipeline *pipeline, km_call *call, int64_t now_us) {
+void km_pipeline_submit_in_burst(km_pipeline *pipeline, km_call *call, int64_t now_us) {
     int64_t timeout_ms = call->timeout_ms ? KM_MIN(call->timeout_ms, KM_MAX_TIMEOUT_MS) : KM_DEFAULT_TIMEOUT_MS;
-    call->job = (km_job){.finished = finish,
-                         .request = call->request,
-                         .arrived_us = now_us,
-                         .deadline_us = now_us + timeout_ms * KM_US_PER_MS,
-                         .operation = (uint8_t)call->method->id};
+    // Copied, because GCC would zero a struct of this size with an instruction that is slow to start.
+    static const km_job blank = {.finished = finish};
+    call->job = blank;
+    call->job.request = call->request;
+    call->job.arrived_us = now_us;
+    call->job.deadline_us = now_us + timeout_ms * KM_US_PER_MS;
+    call->job.operation = (uint8_t)call->method->id;
     call->pipeline = pipeline;
     call->principal = NULL;
     call->key = NULL;
@@ -218,8 +222,13 @@ void km_pipeline_submit_at(km_pipeline *pipeline, km_call *call, int64_t now_us)
         authenticate(call);
 }
 
+void km_pipeline_end_burst(km_pipeline *pipeline) {
+    km_data_path_find_keys(pipeline);
+}
+
 void km_pipeline_submit(km_pipeline *pipeline, km_call *call) {
-    km_pipeline_submit_at(pipeline, call, km_now_us());
+    km_pipeline_submit_in_burst(pipeline, call, km_now_us());
+    km_pipeline_end_burst(pipeline);
 }
 
 void km_pipeline_cancel(km_call *call) {

@@ -2,6 +2,7 @@
 // answered, or finishes it.
 #pragma once
 
+#include "common/data_message.h"
 #include "coordinator/audit/denials.h"
 #include "coordinator/audit/usage_log.h"
 #include "coordinator/control/runner.h"
@@ -9,6 +10,13 @@
 #include "coordinator/dispatch/roster.h"
 #include "coordinator/pipeline/caller.h"
 #include "coordinator/pipeline/tally.h"
+
+// Authorized calls of one burst, whose keys are then found together.
+typedef struct {
+    size_t count;
+    km_call *calls[KM_CACHE_MANY];
+    km_data_request requests[KM_CACHE_MANY];
+} km_key_seekers;
 
 struct km_pipeline {
     char id[17];
@@ -23,6 +31,7 @@ struct km_pipeline {
     km_usage_log *usage_log; // NULL unless operations on data are audited.
     km_cache *principals, *keys;
     km_key_builder key_builder;
+    km_key_seekers seekers;
     km_pool *software;
     km_account *accounts, *anonymous;
 
@@ -49,6 +58,8 @@ void km_pipeline_resume_with_principal(km_job *job, const km_status *status, km_
 KM_RESULT km_authorize(const km_call *call, km_method_id grant);
 
 // data_path.c: the rest of the way for an operation on data.
+// The call may be left with the seekers.
 void km_data_path_enter(km_call *call);
+void km_data_path_find_keys(km_pipeline *pipeline);
 void km_data_path_resume_with_key(km_job *job, const km_status *status, km_cached *value, bool fresh);
 void km_data_path_resume_with_lease(km_job *job);

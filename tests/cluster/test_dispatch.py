@@ -1,12 +1,14 @@
 """Workers that die, freeze, drain and join, while calls are in flight."""
 
 import json
+import random
 import signal
 
 import pytest
 
 from harness import BIN, clean_env, wait_until
 from harness.load import flawless_load
+from harness.nng import RawClient
 from harness.rpc import pb, refused
 
 
@@ -167,3 +169,23 @@ def test_a_cache_that_is_too_small_still_answers_rightly(make_cluster):
     cluster.up()
     api = cluster.grpc()
     assert leased() == 3 * len(names)
+
+
+def test_each_call_of_a_frame_meets_its_own_key_and_grant(two):
+    admin = two.grpc()
+    names = [f"{kind}-{number}" for kind in ("mine", "theirs") for number in range(20)]
+    for name in names:
+        admin.CreateKey(key=name, type="aes256-gcm96")
+    admin.UpdateKey(key="mine-3", enabled=False)
+    token = two.new_token(["hmac"], ["mine-*"])
+    expected = {name: admin.Hmac(key=name, input=b"x").hmac for name in names[:20] if name != "mine-3"}
+    codes = {"mine-3": 9, "mine-missing": 5, **dict.fromkeys(names[20:], 7)}
+    asked = random.Random(1).choices([*names, "mine-missing"], k=500)
+    frame = pb.RequestFrame(protocol=1, token=token, calls=[
+        pb.Call(id=place + 1, hmac=pb.HmacRequest(key=name, input=b"x")) for place, name in enumerate(asked)])
+    with RawClient(int(two.address().rsplit(":", 1)[1])) as raw:
+        results = list(raw.ask(frame.SerializeToString()).results)
+        while len(results) < len(asked):
+            results += pb.ReplyFrame.FromString(raw.receive()).results
+    assert sorted((result.id, result.code, result.hmac.hmac) for result in results) == [
+        (place + 1, codes.get(name, 0), expected.get(name, b"")) for place, name in enumerate(asked)]

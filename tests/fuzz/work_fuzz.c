@@ -36,7 +36,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     KM_AUTO(km_buffer) work = {0};
     km_buffer_append(&work, km_buffer_span(&versions));
     km_buffer_append(&work, (km_span){data, size});
-    km_work_is_slow(km_buffer_span(&work));
+    km_work_class(km_buffer_span(&work));
 
     KM_AUTO(km_arena) arena = {0};
     Pb__Done *done = NULL;

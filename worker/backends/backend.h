@@ -5,12 +5,13 @@
 //
 // Hooks run on lanes. A lane is one thread, so state that a backend keeps per lane needs no lock. Lanes 0 to
 // info.lanes - 1 run operations on data; lane info.lanes runs generate, destroy, the backend's own tasks, and probe.
+// The software backend keeps no such state and never blocks, so its data work may also run in nng's callback.
 //
 // A hook that fails with KM_UNAVAILABLE has its job tried on another worker of the group. Use it for the card's faults.
 #pragma once
 
 #include "common/options.h"
-#include "worker/key.h"
+#include "worker/ciphers.h"
 #include "worker/keyring.h"
 #include "worker/signature.h"
 
@@ -19,7 +20,7 @@ typedef enum { KM_WINDOW_SYMMETRIC, KM_WINDOW_ASYMMETRIC, KM_WINDOW_GENERATION, 
 // What a backend says of itself once it is open.
 typedef struct {
     char card[128]; // Names the card in `kmsctl cluster status`.
-    unsigned lanes; // The most operations on data in flight. 0 runs them as lane 0 in nng's callback: never block then.
+    unsigned lanes; // The most operations on data in flight. At least 1.
     struct {
         uint32_t frames, jobs_per_frame;
     } windows[KM_WINDOW_COUNT]; // For each coordinator. Frames beyond the lanes wait in the worker.
@@ -35,7 +36,8 @@ typedef struct {
 typedef struct {
     void *engine; // What `open` gave.
     unsigned index;
-    km_keyring *keyring; // NULL in `probe`.
+    km_keyring *keyring; // NULL in `probe`,
+    km_ciphers *ciphers; // as is this.
 } km_lane;
 
 typedef struct {

@@ -7,6 +7,7 @@ static km_status open_software(const km_backend_config *config, km_backend_info 
     (void)config;
     // With two frames, the next one is on its way while one runs.
     *info = (km_backend_info){
+        .lanes = 1,
         .windows = {[KM_WINDOW_SYMMETRIC] = {2, 0}, [KM_WINDOW_ASYMMETRIC] = {2, 0}, [KM_WINDOW_GENERATION] = {1, 0}}};
     *engine = NULL;
     return KM_SUCCESS;
@@ -50,25 +51,28 @@ static km_status sign(const km_lane *lane, km_key *key, const km_signature_schem
 }
 
 // The FIPS module makes one nonce for each context, even after a new key, so each message needs a fresh one.
-static km_status encrypt_with_module_nonce(km_key *key, km_span associated_data, km_span plaintext, km_buffer *out) {
+static km_status encrypt_with_module_nonce(const EVP_CIPHER *cipher, const km_key *key, km_span associated_data,
+                                           km_span plaintext, km_buffer *out) {
     KM_OPENSSL(EVP_CIPHER_CTX) context = EVP_CIPHER_CTX_new();
-    if (!context ||
-        EVP_EncryptInit_ex2(context, EVP_CIPHER_CTX_get0_cipher(key->cipher), key->working_key, NULL, NULL) <= 0)
+    if (!context || EVP_EncryptInit_ex2(context, cipher, key->working_key, NULL, NULL) <= 0)
         return km_fail_openssl("keying a cipher");
     return km_aead_seal_with(context, NULL, associated_data, plaintext, out);
 }
 
 static km_status encrypt_symmetric(const km_lane *lane, km_key *key, const uint8_t *nonce, km_span associated_data,
                                    km_span plaintext, km_buffer *out) {
-    (void)lane;
-    return nonce ? km_aead_seal_with(key->cipher, nonce, associated_data, plaintext, out)
-                 : encrypt_with_module_nonce(key, associated_data, plaintext, out);
+    EVP_CIPHER_CTX *context = NULL;
+    KM_TRY(km_ciphers_keyed(lane->ciphers, key, &context));
+    return nonce ? km_aead_seal_with(context, nonce, associated_data, plaintext, out)
+                 : encrypt_with_module_nonce(EVP_CIPHER_CTX_get0_cipher(context), key, associated_data, plaintext, out);
 }
 
 static km_status decrypt(const km_lane *lane, km_key *key, km_span associated_data, km_span body, km_buffer *out) {
-    (void)lane;
-    if (key->cipher)
-        return km_aead_open_with(key->cipher, associated_data, body, out);
+    if (key->type->family == KM_FAMILY_AEAD) {
+        EVP_CIPHER_CTX *cipher = NULL;
+        KM_TRY(km_ciphers_keyed(lane->ciphers, key, &cipher));
+        return km_aead_open_with(cipher, associated_data, body, out);
+    }
     EVP_PKEY_CTX *context = NULL;
     KM_TRY(km_key_context(key, KM_PKEY_DECRYPT, NULL, &context));
     size_t len = body.len;

@@ -128,19 +128,19 @@ static void end_frame(connection *client, km_span tail) {
     }
 }
 
-static void add_result(connection *client, km_frame_result result) {
-    if (client->filling.len + result.response.len > KM_MAX_FRAME_BYTES - KM_KIB(1))
+static void add_result(connection *client, const km_frame_result *result) {
+    if (client->filling.len + result->response.len > KM_MAX_FRAME_BYTES - KM_KIB(1))
         end_frame(client, (km_span){0});
     if (client->gone)
         return;
     if (client->filling.len == 0)
         km_reply_frame_put(&client->filling, &(km_reply_frame){.draining = client->front->draining});
-    if (result.response.len >= FULL_FRAME_BYTES / 4) {
-        km_frame_put_result_head(&client->filling, &result);
-        end_frame(client, result.response);
+    if (result->response.len >= FULL_FRAME_BYTES / 4) {
+        km_frame_put_result_head(&client->filling, result);
+        end_frame(client, result->response);
         return;
     }
-    km_frame_put_result(&client->filling, &result);
+    km_frame_put_result(&client->filling, result);
     if (client->filling.len >= FULL_FRAME_BYTES)
         end_frame(client, (km_span){0});
     mark_due(client);
@@ -191,7 +191,7 @@ static void call_is_done(km_call *call, const km_status *status, km_span respons
         .id = done->id, .code = status->code, .method = call->method ? call->method->id : 0, .response = response};
     if (status->code != KM_OK)
         result.message = km_span_of(status->message);
-    add_result(done->request->connection, result);
+    add_result(done->request->connection, &result);
     close_slot(done->request);
 }
 
@@ -217,7 +217,7 @@ static void start_call(request *frame, km_span item, int64_t now_us) {
     if (status.code == KM_OK && frame->over_limit)
         status = km_fail(KM_BUSY, "the coordinator is overloaded: too many frames are in flight; try again shortly");
     if (status.code == KM_OK)
-        km_pipeline_submit_at(client->front->pipeline, &next->call, now_us);
+        km_pipeline_submit_in_burst(client->front->pipeline, &next->call, now_us);
     else
         call_is_done(&next->call, &status, (km_span){0});
 }
@@ -241,6 +241,7 @@ static void start_calls(connection *client, size_t count, km_message *message) {
     int64_t now_us = self->loop->now_us;
     for (km_span rest = km_message_span(message), item; !client->gone && km_frame_next(&rest, &item);)
         start_call(frame, item, now_us);
+    km_pipeline_end_burst(self->pipeline);
     close_slot(frame);
 }
 

@@ -10,7 +10,7 @@ TEST(a_version_travels_once_and_a_large_request_ends_the_frame) {
         {.operation = 16, .version = &first, .request = km_span_of("a")},
         {.operation = 18, .version = &first, .target_version = &second, .request = km_secret_span(&large)}};
     KM_AUTO(km_buffer) bytes = {0};
-    km_work_frame frame = km_work_frame_open(&bytes, 42);
+    km_work_frame frame = km_work_frame_open(&bytes, 42, KM_COST_ASYMMETRIC);
     for (size_t i = 0; i < KM_COUNT(jobs); i++) {
         assert_true(km_work_frame_fits(&frame, &jobs[i]));
         km_work_frame_add(&frame, &jobs[i]);
@@ -23,6 +23,7 @@ TEST(a_version_travels_once_and_a_large_request_ends_the_frame) {
     Pb__ToWorker *message = NULL;
     assert_ok(km_unpack_strict(&pb__to_worker__descriptor, km_buffer_span(&bytes), &arena, &message));
     assert_int_equal(message->work->frame_id, 42);
+    assert_true(message->work->asymmetric);
     assert_int_equal(message->work->n_versions, 2);
     assert_int_equal(message->work->jobs[1]->version, 1);
     assert_int_equal(message->work->versions[message->work->jobs[1]->target_version - 1]->number, 2);

@@ -177,7 +177,7 @@ TEST(the_cache_keeps_to_its_budget_and_wipes_idle_keys) {
     km_data_response sealed, response;
     assert_ok(rig_call(&rig, KM_METHOD_ENCRYPT, first, (km_data_request){.input = MESSAGE}, &sealed));
     assert_non_null(km_ready_keys_find(&rig.runner->keys, rig_pack(&rig, first), km_now_us()));
-    for (int i = 0; i < 1000; i++)
+    for (int i = 0; i < 2000; i++)
         assert_ok(rig_call(&rig, KM_METHOD_HMAC, rig_new_key(&rig, "aes256-gcm96"), (km_data_request){0}, &response));
     assert_in_range(rig.runner->keys.used_bytes, KM_KIB(1000), KM_MIB(1));
     assert_null(km_ready_keys_find(&rig.runner->keys, rig_pack(&rig, first), km_now_us()));
@@ -189,6 +189,38 @@ TEST(the_cache_keeps_to_its_budget_and_wipes_idle_keys) {
     assert_in_range(rig.runner->keys.used_bytes, 1, KM_KIB(4));
     km_runner_sweep(rig.runner, later_us + 1);
     assert_int_equal(rig.runner->keys.used_bytes, 0);
+}
+
+// Another runner, which has seen no other key, is the witness.
+TEST(keys_that_take_turns_in_a_cipher_context_never_mix) {
+    static const char *const types[] = {"aes128-gcm96", "aes256-gcm96", "chacha20-poly1305"};
+    uint64_t seed = test_seed();
+    KM_AUTO(worker_rig) rig;
+    worker_rig_open(&rig, &km_software_backend, KM_MIB(1));
+    Pb__WrappedVersion *keys[3 * KM_CIPHER_SLOTS];
+    for (size_t i = 0; i < KM_COUNT(keys); i++) {
+        keys[i] = rig_describe(&rig, types[test_random(&seed) % KM_COUNT(types)]);
+        keys[i]->derived = test_random(&seed) % 2;
+        rig_wrap(&rig, keys[i], NULL);
+    }
+    for (int round = 0; round < 500; round++) {
+        Pb__WrappedVersion *key = keys[test_random(&seed) % KM_COUNT(keys)];
+        km_data_request request = {.input = MESSAGE,
+                                   .context = {MESSAGE.data, key->derived ? 1 + test_random(&seed) % 3 : 0}};
+        km_data_response response;
+        assert_ok(rig_call(&rig, KM_METHOD_ENCRYPT, key, request, &response));
+        request.input = response.output;
+        km_runner *used = rig.runner;
+        rig.runner = km_runner_new(&rig.engine, 0, KM_MIB(1));
+        km_status opened = rig_call(&rig, KM_METHOD_DECRYPT, key, request, &response);
+        km_runner_free(&rig.runner);
+        rig.runner = used;
+        assert_ok(opened);
+        assert_span_equal(response.output, MESSAGE);
+    }
+    km_runner_sweep(rig.runner, 0);
+    for (size_t i = 0; i < KM_CIPHER_SLOTS; i++)
+        assert_null(rig.runner->ciphers.slots[i].context);
 }
 
 TEST(the_clusters_own_keys_serve_no_job_and_cannot_be_made_by_one) {
@@ -309,6 +341,7 @@ int main(void) {
         cmocka_unit_test(no_nonce_comes_twice_within_or_across_frames),
         cmocka_unit_test(a_cached_key_serves_only_its_own_whole_record),
         cmocka_unit_test(the_cache_keeps_to_its_budget_and_wipes_idle_keys),
+        cmocka_unit_test(keys_that_take_turns_in_a_cipher_context_never_mix),
         cmocka_unit_test(the_clusters_own_keys_serve_no_job_and_cannot_be_made_by_one),
         cmocka_unit_test(a_rewrap_stays_within_one_key_even_when_the_cache_holds_one_version),
         cmocka_unit_test(frames_and_replies_keep_to_their_limits),
