@@ -144,10 +144,6 @@ km_status km_store_put_wrapping_key(km_store *store, const Pb__SealedWrappingKey
                                     km_bytes_value(km_pb_span(key->sealed))));
 }
 
-km_status km_store_delete_wrapping_key(km_store *store, const uint8_t id[KM_ID_BYTES]) {
-    return change_cluster(store, "DELETE FROM wrapping_keys WHERE id = $1", KM_VALUES(id_value(id)));
-}
-
 km_status km_store_put_cluster_key(km_store *store, const Pb__WrappedVersion *version, const char *public_key_pem) {
     KM_AUTO(km_buffer) record = {0};
     km_pack(version, &record);

@@ -20,8 +20,6 @@ KM_RESULT km_store_delete_root_key(km_store *store, const uint8_t id[KM_ID_BYTES
 KM_RESULT km_store_list_root_keys(km_store *store, km_arena *arena, km_root_key_record **out, size_t *count);
 // Its root key must be known.
 KM_RESULT km_store_put_wrapping_key(km_store *store, const Pb__SealedWrappingKey *key);
-// Under every root key.
-KM_RESULT km_store_delete_wrapping_key(km_store *store, const uint8_t id[KM_ID_BYTES]);
 // The version's type says which of the cluster's own keys it is. Only the import key has a public key.
 KM_RESULT km_store_put_cluster_key(km_store *store, const Pb__WrappedVersion *version, const char *public_key_pem);
 // Unlike km_store_load_cluster, it checks the row's MAC, which is all that vouches for the public key.

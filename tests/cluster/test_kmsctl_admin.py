@@ -105,3 +105,7 @@ def test_top_shows_the_work_of_each_worker(cluster):
             top.kill()
     screen = cluster.kmsctl("top", "--interval", "100ms", "--count", 1).decode()
     assert all(worker["id"] in screen for worker in cluster.status()["workers"])
+
+
+def test_listing_a_namespace_that_does_not_exist_names_it(cluster):
+    assert "no namespace named 'mistyped'" in cluster.kmsctl_fails("key", "list", "--namespace", "mistyped")

@@ -6,7 +6,7 @@
 #include "coordinator/control/handlers/key_settings.h"
 #include "coordinator/control/handlers/key_version.h"
 
-enum { MIN_HMAC_KEY_BYTES = 32, MAX_HMAC_KEY_BYTES = 512, MAX_ROTATION_ATTEMPTS = 32 };
+enum { MAX_ROTATION_ATTEMPTS = 32 };
 
 static km_status find_sole_group(km_control *control, const char *backend, const char **out) {
     const Pb__GetClusterStatusResponse *view = km_control_local_view(control);
@@ -52,9 +52,10 @@ static km_status choose_backend(km_control *control, const Pb__CreateKeyRequest 
 static km_status take_settings(km_control *control, const Pb__CreateKeyRequest *request, Pb__Key *key) {
     if (request->size_bytes && strcmp(key->type, "hmac") != 0)
         return km_fail(KM_INVALID, "only a key of type hmac takes a size");
-    if (request->size_bytes && (request->size_bytes < MIN_HMAC_KEY_BYTES || request->size_bytes > MAX_HMAC_KEY_BYTES))
-        return km_fail(KM_INVALID, "the size of an hmac key must be from %d to %d bytes", MIN_HMAC_KEY_BYTES,
-                       MAX_HMAC_KEY_BYTES);
+    if (request->size_bytes &&
+        (request->size_bytes < KM_MIN_HMAC_KEY_BYTES || request->size_bytes > KM_MAX_HMAC_KEY_BYTES))
+        return km_fail(KM_INVALID, "the size of an hmac key must be from %d to %d bytes", KM_MIN_HMAC_KEY_BYTES,
+                       KM_MAX_HMAC_KEY_BYTES);
     key->size_bytes = request->size_bytes;
     key->exportable = request->exportable;
     key->deletion_allowed = request->deletion_allowed;

@@ -12,8 +12,10 @@ km_status km_handle_delete_key(km_control *control, const void *asked, void *ans
     KM_TRY(km_store_read_key(control->store, control->namespace, request->key, control->arena, &stored));
     Pb__Key *key = response->key = stored.key;
     if (!key->deletion_allowed)
-        return km_fail(KM_PRECONDITION,
-                       "deletion is not allowed for the key '%s'; allow it first with 'kmsctl key update'", key->name);
+        return km_fail(
+            KM_PRECONDITION,
+            "deletion is not allowed for the key '%s'; allow it first with 'kmsctl key update --deletion-allowed'",
+            key->name);
     stored.was_disabled = key->state == PB__KEY_STATE__KEY_STATE_DISABLED;
     key->state = PB__KEY_STATE__KEY_STATE_DELETED;
     // One more second, because `now` is rounded down.

@@ -3,6 +3,7 @@
 #include "coordinator/control/handlers/key_settings.h"
 #include "coordinator/control/handlers/paging.h"
 #include "store/keys.h"
+#include "store/namespaces.h"
 
 enum { ROWS_PER_READ = 250, MAX_ROWS_PER_CALL = 5000, MAX_PAGE_BYTES = 1 << 20 };
 
@@ -97,6 +98,9 @@ km_status km_handle_list_keys(km_control *control, const void *asked, void *answ
     response->keys = KM_ARENA_NEW(control->arena, Pb__Key *, listing.size);
     for (size_t rows = 0; rows < MAX_ROWS_PER_CALL && !listing.full && !listing.at_end; rows += ROWS_PER_READ)
         KM_TRY(read_on(&listing));
+    // Else a mistyped namespace would pass for one without keys.
+    if (response->n_keys == 0)
+        KM_TRY(km_store_find_namespace(control->store, control->namespace, NULL));
     if (listing.full)
         response->next_page_token = response->keys[response->n_keys - 1]->id;
     else if (!listing.at_end)
