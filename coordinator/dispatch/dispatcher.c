@@ -39,6 +39,7 @@ km_pool *km_dispatcher_pool(km_dispatcher *dispatcher, const char *backend, cons
         pool->dispatcher = dispatcher;
         pool->backend = km_text_copy(km_span_of(backend));
         pool->group = km_text_copy(km_span_of(group));
+        pool->is_software = strcmp(backend, KM_SOFTWARE_BACKEND) == 0;
         pool->deserted_us = dispatcher->loop->now_us;
         LL_APPEND(dispatcher->pools, pool);
     }
@@ -214,10 +215,11 @@ static void flush(void *context) {
 
 // A worker that still has a frame is in no hurry, unless a full one waits. The callers who have just been answered will
 // send more, and that makes one large frame instead of two small ones. If they do not, the other frame's return does.
+// A card's worker may run its frames side by side, so it never waits.
 void km_worker_refill(km_worker *worker, km_cost_class cost_class) {
     const km_backlog *backlog = &worker->pool->backlogs[cost_class];
-    bool can_wait = worker->windows[cost_class].in_flight > 0 && !worker->addressed.head && !backlog->retries.head &&
-                    backlog->queue.count < worker->windows[cost_class].jobs_per_frame &&
+    bool can_wait = worker->pool->is_software && worker->windows[cost_class].in_flight > 0 && !worker->addressed.head &&
+                    !backlog->retries.head && backlog->queue.count < worker->windows[cost_class].jobs_per_frame &&
                     backlog->queue.cost_ns < max_frame_cost_ns(worker->pool, backlog);
     if (!can_wait)
         km_step_soon(&worker->pool->dispatcher->flush);

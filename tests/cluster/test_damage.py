@@ -57,3 +57,21 @@ def test_a_rewrap_moves_the_sound_keys_and_keeps_what_a_damaged_one_needs(site, 
     restart_workers(site)
     for key, ciphertext in ciphertexts.items():
         assert site.kmsctl("decrypt", key, stdin=ciphertext) == key.encode()
+
+
+def test_a_root_key_is_added_without_a_wrapping_key_only_by_force(site, tmp_path):
+    key, new = site.new_key(), tmp_path / "new.key"
+    ciphertext = site.kmsctl("encrypt", key, stdin="kept")
+    site.psql(f"""UPDATE wrapping_keys SET id = decode(repeat('ab', 16), 'hex')
+        WHERE root_key_id = decode('{root_key_id(site.recovery_key)}', 'hex')""")
+    for given in (site.root, site.both):
+        assert f"opens the wrapping key {'ab' * 16}" in site.kmsctl_fails("root-key", "add", new, *given)
+    assert len(site.kmsctl_json("root-key", "list")["root_keys"]) == 2
+
+    mend = ["root-key", "add", site.recovery_key, "--recovery", "--force", *site.root]
+    assert "lacks a wrapping key" in site.kmsctl_fails(*mend)
+    site.kmsctl("root-key", "rewrap", *site.both)
+    site.kmsctl("root-key", "add", new, *site.recovery)
+    site.kmsctl("doctor", "--root-key", new)
+    restart_workers(site)
+    assert site.kmsctl("decrypt", key, stdin=ciphertext) == b"kept"

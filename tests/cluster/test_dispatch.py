@@ -29,7 +29,7 @@ def calls_by_pid(cluster):
 
 
 def test_a_killed_worker_fails_no_call_and_a_new_one_takes_work(two):
-    with flawless_load(two, "ecdsa-sign", seconds=4):
+    with flawless_load(two, "ecdsa-sign"):
         killed = two.pid("worker-1")
         two.kill("worker-1")
         wait_until(lambda: killed not in calls_by_pid(two), "the dead worker to leave the list")
@@ -40,7 +40,7 @@ def test_a_killed_worker_fails_no_call_and_a_new_one_takes_work(two):
 def test_a_frozen_worker_fails_no_call_and_rejoins(two):
     frozen, retries = two.pid("worker-2"), two.metrics()["keymill_retries_total"]
     try:
-        with flawless_load(two, "ecdsa-sign", seconds=4):
+        with flawless_load(two, "ecdsa-sign"):
             two.send_signal("worker-2", signal.SIGSTOP)
             wait_until(lambda: frozen not in calls_by_pid(two), "the frozen worker to be dropped")
     finally:
@@ -51,7 +51,7 @@ def test_a_frozen_worker_fails_no_call_and_rejoins(two):
 
 def test_a_worker_that_drains_leaves_nothing_to_retry(two):
     retries = two.metrics()["keymill_retries_total"]
-    with flawless_load(two, "ecdsa-sign", seconds=3):
+    with flawless_load(two, "ecdsa-sign"):
         two.kill("worker-1", signal.SIGTERM)
     assert two.metrics()["keymill_retries_total"] == retries
 
@@ -113,7 +113,7 @@ def test_cached_keys_serve_while_postgresql_restarts(two):
     api, cached, uncached = two.grpc(), two.new_key(), two.new_key()
     sealed = api.Encrypt(key=cached, plaintext=b"kept").ciphertext
     two.run(BIN / "keymill-bench", "load", "--op", "aes-gcm-encrypt", "--seconds", "1")
-    with flawless_load(two, "aes-gcm-encrypt", seconds=5, in_flight=512):
+    with flawless_load(two, "aes-gcm-encrypt", in_flight=512):
         two.kill("postgres", signal.SIGINT)
         wait_until(lambda: two.metrics()["keymill_database_up"] == 0, "the coordinator to notice")
         assert api.Decrypt(key=cached, ciphertext=sealed).plaintext == b"kept"

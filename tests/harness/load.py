@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import signal
 import subprocess
 from typing import Iterator
 
@@ -14,16 +15,21 @@ def calls_answered(cluster: Cluster) -> float:
     return sum(value for name, value in cluster.metrics().items() if name.startswith("keymill_calls_total"))
 
 
-@contextlib.contextmanager
-def flawless_load(cluster: Cluster, op: str, seconds: int, in_flight: int = 64) -> Iterator[None]:
-    """The body runs once calls are flowing. The load must outlast it, and no call may fail."""
+def wait_for_calls(cluster: Cluster, count: int) -> None:
     before = calls_answered(cluster)
-    command = [BIN / "keymill-bench", "load", "--op", op, "--in-flight", str(in_flight), "--seconds", str(seconds)]
-    with subprocess.Popen([*command, "--json"], env=cluster.env, stdout=subprocess.PIPE) as load:
+    wait_until(lambda: calls_answered(cluster) > before + count, "the load to flow")
+
+
+@contextlib.contextmanager
+def flawless_load(cluster: Cluster, op: str, in_flight: int = 64) -> Iterator[None]:
+    """Calls flow before the body, during it and after it, and none may fail."""
+    command = [BIN / "keymill-bench", "load", "--op", op, "--in-flight", str(in_flight), "--seconds", "300", "--json"]
+    with subprocess.Popen(command, env=cluster.env, stdout=subprocess.PIPE) as load:
         try:
-            wait_until(lambda: calls_answered(cluster) > before + 4 * in_flight, "the load to begin")
+            wait_for_calls(cluster, 20 * in_flight)
             yield
-            assert load.poll() is None, "the load ended before the fault"
+            wait_for_calls(cluster, 20 * in_flight)
+            load.send_signal(signal.SIGINT)
             result = json.loads(load.communicate(timeout=120)[0])
         finally:
             load.kill()

@@ -98,8 +98,26 @@ static km_status look_again(km_cli *cli, km_offline *offline) {
 
 static const km_option add_options[] = {
     {"recovery", KM_OPTION_SWITCH, .help = "It is to be kept offline, for when the others are lost."},
+    {"force", KM_OPTION_SWITCH, .help = "Even if no given root key opens one of the older wrapping keys."},
     {0},
 };
+
+// A root key that lacks a wrapping key would seem to work until the day that it is the only one left.
+static km_status seal_all(km_cli *cli, km_offline *offline, km_root_key *root, bool *partial) {
+    for (size_t i = 0; i < offline->cluster.wrapping_key_count; i++) {
+        km_span id = km_pb_span(offline->cluster.wrapping_keys[i]->id);
+        if (km_keyring_has(offline->keyring, id))
+            KM_TRY(km_offline_put_sealed(offline, id, root));
+        else if (km_cli_given(cli, "force"))
+            *partial = true;
+        else
+            return km_fail(KM_PRECONDITION,
+                           "no given root key opens the wrapping key %.32s; give another --root-key as well, or "
+                           "--force if it is lost under all of them",
+                           km_cli_hex(cli, id));
+    }
+    return KM_SUCCESS;
+}
 
 static km_status add(km_cli *cli) {
     KM_AUTO(km_offline) offline = {0};
@@ -117,19 +135,18 @@ static km_status add(km_cli *cli) {
     KM_TRY(km_transaction_begin(offline.store, KM_TRANSACTION_CHANGE, &change));
     KM_TRY(km_offline_reload(&offline));
     KM_TRY(km_store_put_root_key(offline.store, km_root_key_id(root).data, recovery ? "recovery" : kind));
-    for (size_t i = 0; i < offline.cluster.wrapping_key_count; i++) {
-        km_span wrapping_key_id = km_pb_span(offline.cluster.wrapping_keys[i]->id);
-        // One that is lost to damage must not keep the others from a new root key.
-        if (offline.damaged_row_count == 0 || km_keyring_has(offline.keyring, wrapping_key_id))
-            KM_TRY(km_offline_put_sealed(&offline, wrapping_key_id, root));
-    }
+    bool partial = false;
+    KM_TRY(seal_all(cli, &offline, root, &partial));
     KM_TRY(km_offline_audit(&offline, "root-key.add", id, recovery ? "recovery" : kind));
     KM_TRY(km_transaction_commit(&change));
     report(cli, id,
            km_arena_printf(&cli->arena, "Added the %s key %s. %s It opens only backups made from now on.",
                            recovery ? "recovery" : "root", id,
                            recovery ? "Move it offline." : "Workers may now start with it."));
-    return look_again(cli, &offline);
+    KM_TRY(look_again(cli, &offline));
+    return partial ? km_fail(KM_DATA_LOSS, "it lacks a wrapping key, so it does not open the versions under that one; "
+                                           "'kmsctl doctor' with it lists them")
+                   : KM_SUCCESS;
 }
 
 // One of the keys that were given must stay, and open everything by itself.
@@ -192,7 +209,8 @@ static km_status rewrap(km_cli *cli) {
                                             : "The older ones are gone.");
     KM_TRY(look_again(cli, &offline));
     if (result.damaged > 0)
-        return km_fail(KM_DATA_LOSS, "damaged, and not moved: %s; mend that with 'kmsctl restore', then run this again",
+        return km_fail(KM_DATA_LOSS,
+                       "damaged, and not moved: %s; mend that as docs/operations.md says, then run this again",
                        km_cli_number(cli, result.damaged));
     return KM_SUCCESS;
 }
