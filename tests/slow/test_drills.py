@@ -60,6 +60,16 @@ def duration_of(site, *words: object, **env: str) -> float:
     return time.monotonic() - started
 
 
+def clusters_and_versions(database_url: str) -> str:
+    def ask(query: str) -> str:
+        return run("psql", "-XAtq", database_url, "-c", query).stdout.decode().strip()
+
+    if not ask("SELECT to_regclass('head')"):  # The tables are not made yet.
+        return "0|0"
+    # The lock waits for the server to finish with a dead client's transaction.
+    return ask("BEGIN; LOCK head; SELECT (SELECT count(*) FROM cluster), count(*) FROM key_versions")
+
+
 def test_killing_servers_during_rotations(site, dice):
     def rotate_until_it_fails(api, name: str, begun: threading.Event) -> None:
         with contextlib.suppress(grpc.RpcError):
@@ -124,13 +134,9 @@ def test_killing_backups_and_restores(site, dice, tmp_path):
     versions = site.psql("SELECT count(*) FROM key_versions")
     outcomes, target = [], None
     for _ in range(12):
-        if not target:
-            target = empty_database(site)
-            site.kmsctl_fails("doctor", *site.root, KEYMILL_DATABASE_URL=target)  # Makes the tables.
+        target = target or empty_database(site)
         killed = killed_after(dice.uniform(0, 1.2 * whole), site, *restore, KEYMILL_DATABASE_URL=target)
-        # The lock waits for the server to finish with the dead client's transaction.
-        counts = run("psql", "-XAtq", target, "-c", "BEGIN; LOCK head; "
-                     "SELECT (SELECT count(*) FROM cluster), count(*) FROM key_versions").stdout.decode().strip()
+        counts = clusters_and_versions(target)
         assert counts == f"1|{versions}" or (killed and counts == "0|0")
         outcomes.append(counts)
         target = target if counts == "0|0" else None
