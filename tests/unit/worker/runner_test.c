@@ -200,7 +200,7 @@ TEST(keys_that_take_turns_in_a_cipher_context_never_mix) {
     Pb__WrappedVersion *keys[3 * KM_CIPHER_SLOTS];
     for (size_t i = 0; i < KM_COUNT(keys); i++) {
         keys[i] = rig_describe(&rig, types[test_random(&seed) % KM_COUNT(types)]);
-        keys[i]->derived = test_random(&seed) % 2;
+        keys[i]->derived = test_random(&seed) % 2 == 1;
         rig_wrap(&rig, keys[i], NULL);
     }
     for (int round = 0; round < 500; round++) {
