@@ -88,6 +88,7 @@ Pb__GetClusterStatusResponse *km_pipeline_describe(const km_pipeline *pipeline, 
     view->coordinators = KM_ARENA_NEW(arena, Pb__CoordinatorStatus *, 1);
     view->coordinators[view->n_coordinators++] = own;
     km_roster_describe(pipeline->roster, arena, view);
+    own->workers = (uint32_t)view->n_workers;
     return view;
 }
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import socket
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
@@ -152,3 +153,17 @@ def test_an_ordinary_user_can_run_one(short_tmp):
         assert b"another user" in run(BIN / "kmsctl", "dev", "down", "--dir", home / "d", status=1).stderr
     finally:
         as_nobody("kmsctl dev down --dir d")
+
+
+def test_up_waits_for_the_workers_of_a_killed_coordinator(make_cluster):
+    cluster = make_cluster("--coordinator-arg=--worker-timeout=5m", workers=2)
+    wait_until(lambda: all(worker["id"].encode().hex() in cluster.psql("SELECT * FROM coordinators")
+                           for worker in cluster.status()["workers"]), "the coordinator to publish its workers")
+    cluster.send_signal("worker-2", signal.SIGSTOP)
+    cluster.kill("coordinator-1")
+    with ThreadPoolExecutor() as pool:
+        up = pool.submit(cluster.up)
+        early = wait([up], timeout=2).done
+        cluster.send_signal("worker-2", signal.SIGCONT)
+        up.result()
+    assert not early and cluster.status()["coordinators"][0]["workers"] == 2

@@ -92,12 +92,18 @@ static km_status ask_coordinator(startup *run, unsigned number, const char *toke
     Pb__GetClusterStatusRequest request = PB__GET_CLUSTER_STATUS_REQUEST__INIT;
     Pb__GetClusterStatusResponse *status;
     KM_TRY(km_rpc(*client, KM_METHOD_GET_CLUSTER_STATUS, &request, &arena, &status));
-    for (const server *one = run->servers; one < run->servers + run->count; one++)
+    unsigned workers = 0;
+    for (const server *one = run->servers; one < run->servers + run->count; one++) {
+        workers += one->kind->is_worker;
         if ((one->kind->is_worker || one->kind == km_dev_kinds) &&
             !is_serving(status, one, count_of(dev, km_dev_kinds))) {
             *late = one;
             return km_fail(KM_UNAVAILABLE, "it is not among the cluster's ready processes");
         }
+    }
+    // A killed coordinator's workers stay listed for a while, so the list does not show that they have come back.
+    if (status->n_coordinators == 0 || status->coordinators[0]->workers < workers)
+        return km_fail(KM_UNAVAILABLE, "not every worker has joined it");
     return KM_SUCCESS;
 }
 
