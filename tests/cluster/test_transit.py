@@ -268,7 +268,7 @@ def test_response_wrapping_is_refused(transit):
 
 def test_harmless_input_is_taken_as_vault_takes_it(transit, aes):
     text = transit.encrypt(aes, TEXT, nonce="", convergent_encryption=False, key_version=None, context="AAAA")
-    assert transit.decrypt(aes, text.replace("v1", "v0")) == TEXT
+    assert transit.decrypt(aes, text.replace(":v1:", ":v0:")) == TEXT
     for body in (None, b"null", b" {} ", b"\xef\xbb\xbf{}\r\n"):
         assert transit.data("PUT", "random", body)["random_bytes"]
     assert transit.call("POST", "random", {"colour": 1, "bytes": 1}).json["warnings"] == [
