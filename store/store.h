@@ -16,8 +16,12 @@ typedef struct {
 KM_RESULT km_store_open(const char *url, km_store **out);
 // Copies the keys. Without them, functions that read or write authenticated rows give KM_UNAVAILABLE.
 void km_store_set_keys(km_store *store, const km_store_keys *keys);
-// Brings the schema up to date; several processes may do so at once. A newer schema gives KM_PRECONDITION.
+// Brings the schema up to date; several processes may do so at once. A newer schema gives KM_PRECONDITION if
+// it has been required.
 KM_RESULT km_store_migrate(km_store *store);
 // Changes nothing. KM_PRECONDITION unless the schema is exactly this program's.
 KM_RESULT km_store_check_schema(km_store *store);
+// Programs of older releases refuse to start once the open change commits. Call it when storing something that they
+// would mishandle, for example by leaving it out of a backup.
+KM_RESULT km_store_require_schema(km_store *store);
 void km_store_free(km_store **store);

@@ -86,6 +86,7 @@ def test_coordinators_that_start_at_once_migrate_once(database, short_tmp, spawn
         coordinator.wait_ready(lambda: "run 'kmsctl init'" in coordinator.log())
         assert "already" not in coordinator.log()
     assert database.psql("SELECT count(*) = max(version) FROM schema_migrations") == "t"
+    assert database.psql("SELECT count(*) + 1 = max(version) FROM schema_additions") == "t"
 
 
 def test_a_killed_init_is_finished_by_the_next_with_the_files_it_was_given(database, tmp_path, spawn):

@@ -17,7 +17,8 @@ COPIED = {
     "card_enrolments": "*", "root_keys": "id, kind", "cluster": "id, current_wrapping_key_id",
     "key_versions": "mac", "keys": "namespace, name, id, state, version_count, latest_time, was_disabled",
 }
-NOT_COPIED = {"head", "changes", "replies", "drains", "coordinators", "card_removals", "schema_migrations"}
+NOT_COPIED = {"head", "changes", "replies", "drains", "coordinators", "card_removals", "schema_migrations",
+              "schema_additions", "applied_revisions"}
 
 
 @pytest.fixture(scope="module")
