@@ -1,6 +1,7 @@
 // Keys and their versions. Results live in the caller's arena. Functions that write need an open change.
 #pragma once
 
+#include "store/row_batch.h"
 #include "store/transaction.h"
 
 typedef struct {
@@ -43,6 +44,9 @@ int64_t km_stored_key_rotation_time(const km_stored_key *stored);
 // Makes or replaces one version's row. It never lowers the count of encryptions. Put the key in the same change.
 KM_RESULT km_store_put_version(km_store *store, const char *key_id, const Pb__KeyVersion *version,
                                const Pb__WrappedVersion *wrapped);
+// The same for a version that the database does not have yet, as one of many.
+KM_RESULT km_store_batch_version(km_row_batch *batch, const char *key_id, const Pb__KeyVersion *version,
+                                 const Pb__WrappedVersion *wrapped);
 // Fills stored->versions and key->versions, and checks that they are those that the key's row names.
 KM_RESULT km_store_load_versions(km_store *store, km_arena *arena, km_stored_key *stored);
 // Destroys the versions below that number, in the database and in *stored, and queues those on cards for removal.

@@ -5,16 +5,15 @@
 #include "store/audit_row.h"
 #include "store/row_mac.h"
 
-km_status km_store_restore_audit_record(km_store *store, const Pb__AuditRecord *record) {
+km_status km_store_restore_audit_record(km_row_batch *batch, const Pb__AuditRecord *record) {
     KM_AUTO(km_buffer) mac = {0};
     KM_TRY(km_hex_decode(km_span_of(record->mac), "audit record's MAC", &mac));
-    return km_sql(
-        store, "INSERT INTO audit_records (" KM_AUDIT_COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+    return km_row_batch_add(
+        batch, "audit_records", KM_AUDIT_COLUMNS,
         KM_VALUES(km_number_value((int64_t)record->sequence), km_number_value(record->time_us),
                   km_text_value(record->namespace_), km_text_value(record->principal), km_text_value(record->accessor),
                   km_text_value(record->address), km_text_value(record->operation), km_text_value(record->subject),
-                  km_text_value(record->outcome), km_text_value(record->detail), km_bytes_value(km_buffer_span(&mac))),
-        NULL);
+                  km_text_value(record->outcome), km_text_value(record->detail), km_bytes_value(km_buffer_span(&mac))));
 }
 
 km_status km_store_restore_audit_head(km_store *store, uint64_t sequence, km_span mac) {

@@ -4,7 +4,7 @@
 #include "store/keys.h"
 
 // Puts back a record, and the chain's end, with the MACs that they had.
-KM_RESULT km_store_restore_audit_record(km_store *store, const Pb__AuditRecord *record);
+KM_RESULT km_store_restore_audit_record(km_row_batch *batch, const Pb__AuditRecord *record);
 KM_RESULT km_store_restore_audit_head(km_store *store, uint64_t sequence, km_span mac);
 
 // Whatever is left of a key that may be damaged.

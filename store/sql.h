@@ -12,9 +12,17 @@ enum { KM_SQL_MAX_VALUES = 16 };
 #define KM_SQL_NOW "floor(extract(epoch FROM statement_timestamp()))::bigint"
 
 // The numbers are PostgreSQL's ids of the types.
-typedef enum { KM_SQL_END = 0, KM_SQL_BYTEA = 17, KM_SQL_BIGINT = 20, KM_SQL_TEXT = 25 } km_sql_type;
+typedef enum {
+    KM_SQL_END = 0,
+    KM_SQL_BYTEA = 17,
+    KM_SQL_BIGINT = 20,
+    KM_SQL_TEXT = 25,
+    KM_SQL_BYTEA_ARRAY = 1001,
+    KM_SQL_TEXT_ARRAY = 1009,
+    KM_SQL_BIGINT_ARRAY = 1016,
+} km_sql_type;
 
-typedef struct {
+typedef struct km_value {
     km_sql_type type;
     km_span bytes;
     uint8_t number[8]; // A bigint, big-endian.

@@ -50,18 +50,27 @@ static km_status note_change(km_store *store, const char *namespace, km_span has
     return km_store_note_change(store, KM_CHANGED_TOKEN, namespace, km_buffer_text(&hex));
 }
 
+// The columns before the MAC.
+#define TOKEN_VALUES(hash, token, record)                                                               \
+    KM_VALUES(km_bytes_value((km_span){hash, KM_TOKEN_HASH_BYTES}), km_text_value((token)->namespace_), \
+              km_text_value((token)->accessor), km_number_value((token)->expire_time),                  \
+              km_bytes_value(km_buffer_span(record)))
+
 km_status km_store_put_token(km_store *store, const uint8_t hash[KM_TOKEN_HASH_BYTES], const Pb__Token *token) {
     KM_TRY(km_store_find_namespace(store, token->namespace_, NULL));
     KM_AUTO(km_buffer) record = {0};
     km_pack(token, &record);
-    km_span hash_bytes = {hash, KM_TOKEN_HASH_BYTES};
     KM_TRY(km_row_write(store, "tokens",
                         "INSERT INTO tokens (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6) "
                         "ON CONFLICT (hash) DO UPDATE SET (" COLUMNS ") = ($1, $2, $3, $4, $5, $6)",
-                        KM_VALUES(km_bytes_value(hash_bytes), km_text_value(token->namespace_),
-                                  km_text_value(token->accessor), km_number_value(token->expire_time),
-                                  km_bytes_value(km_buffer_span(&record)))));
-    return note_change(store, token->namespace_, hash_bytes);
+                        TOKEN_VALUES(hash, token, &record)));
+    return note_change(store, token->namespace_, (km_span){hash, KM_TOKEN_HASH_BYTES});
+}
+
+km_status km_store_batch_token(km_row_batch *batch, const uint8_t hash[KM_TOKEN_HASH_BYTES], const Pb__Token *token) {
+    KM_AUTO(km_buffer) record = {0};
+    km_pack(token, &record);
+    return km_row_batch_add_with_mac(batch, "tokens", COLUMNS, TOKEN_VALUES(hash, token, &record), NULL);
 }
 
 km_status km_store_delete_token(km_store *store, const char *namespace, const char *accessor) {

@@ -1,6 +1,7 @@
 // Tokens, which are stored only as their hashes. Functions that write need an open change.
 #pragma once
 
+#include "store/row_batch.h"
 #include "store/transaction.h"
 
 enum { KM_TOKEN_SEED_BYTES = 32 };
@@ -14,6 +15,8 @@ bool km_token_holds(const Pb__Token *token, const char *policy);
 
 // Makes or replaces it. Its namespace must exist.
 KM_RESULT km_store_put_token(km_store *store, const uint8_t hash[KM_TOKEN_HASH_BYTES], const Pb__Token *token);
+// The same for a new token, as one of many. Caches hold no misses, so they are not told.
+KM_RESULT km_store_batch_token(km_row_batch *batch, const uint8_t hash[KM_TOKEN_HASH_BYTES], const Pb__Token *token);
 // KM_NOT_FOUND if the namespace has no token with that accessor.
 KM_RESULT km_store_delete_token(km_store *store, const char *namespace, const char *accessor);
 // Those that have not expired, in the order of their accessors.

@@ -6,6 +6,12 @@
 #define COLUMNS "key_id, number, id, create_time, public_key_pem, record, mac"
 enum { NUMBER = 1, CREATE_TIME = 3, PUBLIC_KEY_PEM, RECORD, ENCRYPTIONS = 7 };
 
+// The columns before the MAC.
+#define VERSION_VALUES(key_id, version, wrapped, record)                                                  \
+    KM_VALUES(km_text_value(key_id), km_number_value((version)->number),                                  \
+              km_bytes_value(km_pb_span((wrapped)->version_id)), km_number_value((version)->create_time), \
+              km_text_value((version)->public_key_pem), km_bytes_value(km_buffer_span(record)))
+
 km_status km_store_put_version(km_store *store, const char *key_id, const Pb__KeyVersion *version,
                                const Pb__WrappedVersion *wrapped) {
     KM_AUTO(km_buffer) record = {0};
@@ -14,13 +20,20 @@ km_status km_store_put_version(km_store *store, const char *key_id, const Pb__Ke
     KM_TRY(km_row_write(store, "key_versions",
                         "INSERT INTO key_versions (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7) "
                         "ON CONFLICT (id) DO UPDATE SET (" COLUMNS ") = ($1, $2, $3, $4, $5, $6, $7)",
-                        KM_VALUES(km_text_value(key_id), km_number_value(version->number), id,
-                                  km_number_value(version->create_time), km_text_value(version->public_key_pem),
-                                  km_bytes_value(km_buffer_span(&record)))));
+                        VERSION_VALUES(key_id, version, wrapped, &record)));
     if (version->encryptions == 0)
         return KM_SUCCESS;
     return km_sql(store, "UPDATE key_versions SET encryptions = greatest(encryptions, $2) WHERE id = $1",
                   KM_VALUES(id, km_number_value((int64_t)version->encryptions)), NULL);
+}
+
+km_status km_store_batch_version(km_row_batch *batch, const char *key_id, const Pb__KeyVersion *version,
+                                 const Pb__WrappedVersion *wrapped) {
+    KM_AUTO(km_buffer) record = {0};
+    km_pack(wrapped, &record);
+    return km_row_batch_add_with_mac(batch, "key_versions", COLUMNS ", encryptions",
+                                     VERSION_VALUES(key_id, version, wrapped, &record),
+                                     KM_VALUES(km_number_value((int64_t)version->encryptions)));
 }
 
 static km_status wrong_versions(const Pb__Key *key) {

@@ -16,6 +16,7 @@ typedef struct {
     km_offline *database;
     km_restore_margins margins;
     km_restore_result *result;
+    km_row_batch *tokens, *versions, *audit_records; // Only an empty database is filled in batches.
 } restoring;
 
 static km_status restore_cluster(const restoring *run) {
@@ -44,14 +45,16 @@ static km_status write_version(const restoring *run, const km_stored_key *saved,
     KM_TRY(km_key_type_find(km_span_of(saved->key->type), &type));
     if (type->family == KM_FAMILY_AEAD)
         version.encryptions = KM_MIN(version.encryptions + run->margins.encryptions, KM_NONCE_LIMIT);
-    KM_AUTO(km_buffer) rewrapped = {0};
-    if (!run->result->whole_cluster) { // The backup's wrapping key may be gone from the database.
-        KM_AUTO(km_material) material = {0};
-        KM_TRY(km_keyring_unwrap(run->backup->offline.keyring, &wrapped, &material));
-        KM_TRY(km_keyring_wrap(run->database->keyring, &wrapped, &material, &rewrapped));
-        wrapped.wrapped = km_pb_bytes(km_buffer_span(&rewrapped));
-    }
     run->result->versions_written++;
+    if (run->result->whole_cluster)
+        return km_store_batch_version(run->versions, saved->key->id, &version, &wrapped);
+
+    // The backup's wrapping key may be gone from the database.
+    KM_AUTO(km_material) material = {0};
+    KM_AUTO(km_buffer) rewrapped = {0};
+    KM_TRY(km_keyring_unwrap(run->backup->offline.keyring, &wrapped, &material));
+    KM_TRY(km_keyring_wrap(run->database->keyring, &wrapped, &material, &rewrapped));
+    wrapped.wrapped = km_pb_bytes(km_buffer_span(&rewrapped));
     return km_store_put_version(run->database->store, saved->key->id, &version, &wrapped);
 }
 
@@ -84,11 +87,11 @@ static km_status restore_everything(void *context, const Pb__BackupRecord *recor
         return km_store_put_document(store, KM_DOCUMENT_ROLE, record->role->namespace_, record->role->role->name,
                                      record->role->role);
     case PB__BACKUP_RECORD__BODY_TOKEN:
-        return km_store_put_token(store, record->token->hash.data, record->token->token);
+        return km_store_batch_token(run->tokens, record->token->hash.data, record->token->token);
     case PB__BACKUP_RECORD__BODY_CARD_ENROLMENT:
         return km_store_put_enrolment(store, record->card_enrolment);
     case PB__BACKUP_RECORD__BODY_AUDIT:
-        return km_store_restore_audit_record(store, record->audit);
+        return km_store_restore_audit_record(run->audit_records, record->audit);
     default:
         KM_TRY(write_key(run, key));
         for (size_t i = 0; i < key->key->n_versions; i++)
@@ -173,7 +176,10 @@ static km_status unlock_same_cluster(const restoring *run) {
 
 km_status km_restore(km_backup *backup, km_offline *database, km_restore_margins margins, km_restore_result *out) {
     km_restore_result result = {0};
-    restoring run = {backup, database, margins, &result};
+    KM_AUTO_PTR(km_row_batch) tokens = km_row_batch_new(database->store);
+    KM_AUTO_PTR(km_row_batch) versions = km_row_batch_new(database->store);
+    KM_AUTO_PTR(km_row_batch) audit_records = km_row_batch_new(database->store);
+    restoring run = {backup, database, margins, &result, tokens, versions, audit_records};
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(database->store, KM_TRANSACTION_CHANGE, &change));
     bool has_cluster;
@@ -181,6 +187,9 @@ km_status km_restore(km_backup *backup, km_offline *database, km_restore_margins
     result.whole_cluster = !has_cluster;
     KM_TRY(has_cluster ? unlock_same_cluster(&run) : restore_cluster(&run));
     KM_TRY(km_backup_read(backup, has_cluster ? merge_key : restore_everything, &run, &result.read));
+    KM_TRY(km_row_batch_send(tokens));
+    KM_TRY(km_row_batch_send(versions));
+    KM_TRY(km_row_batch_send(audit_records));
     KM_TRY(km_offline_audit(database, "cluster.restore", backup->input.name,
                             km_arena_printf(&database->arena, "backup_time=%lld keys=%llu versions=%llu",
                                             (long long)backup->header->create_time,
