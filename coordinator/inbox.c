@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "common/memory.h"
+#include "coordinator/connection_gate.h"
 
 // Past this the listener stops reading, and senders feel it.
 #define MAX_WAITING_BYTES KM_MIB(16)
@@ -12,6 +13,7 @@ enum { LETTER_OVERHEAD_BYTES = 256 };
 struct km_inbox {
     km_loop *loop;
     km_listener *listener;
+    km_connection_gate *gate;
     km_link_events events;
     pthread_cond_t has_room;
     pthread_mutex_t lock;
@@ -78,16 +80,18 @@ km_status km_inbox_open(km_loop *loop, const km_listener_config *config, const k
     *inbox = (km_inbox){
         .loop = loop, .events = *events, .has_room = PTHREAD_COND_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
     km_link_events handing_over = {.joined = on_joined, .received = on_received, .left = on_left, .context = inbox};
-    km_status status = km_listener_open(config, &handing_over, &inbox->listener);
-    if (status.code == KM_OK)
-        *out = inbox;
-    else
-        free(inbox);
+    inbox->gate = km_connection_gate_new(config->max_peers);
+    km_status status = km_connection_gate_listen(inbox->gate, config, &handing_over, &inbox->listener);
+    *out = inbox;
     return status;
 }
 
 km_listener *km_inbox_listener(const km_inbox *inbox) {
     return inbox->listener;
+}
+
+void km_inbox_keep(km_inbox *inbox, const km_peer *peer) {
+    km_connection_gate_keep(inbox->gate, peer);
 }
 
 void km_inbox_close(km_inbox *inbox) {

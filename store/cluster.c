@@ -2,6 +2,7 @@
 
 #include <openssl/crypto.h>
 
+#include "store/revoked_certificates.h"
 #include "store/row_mac.h"
 
 static km_value id_value(const uint8_t id[KM_ID_BYTES]) {
@@ -76,6 +77,7 @@ km_status km_store_load_cluster(km_store *store, km_arena *arena, km_cluster_rec
     KM_TRY(read_id(&rows, 0, 1, cluster.current_wrapping_key_id));
     KM_TRY(load_wrapping_keys(store, arena, &cluster));
     KM_TRY(load_own_keys(store, arena, &cluster));
+    KM_TRY(km_store_list_revoked_fingerprints(store, arena, &cluster.revoked_fingerprints, &cluster.revoked_count));
     *out = cluster;
     return KM_SUCCESS;
 }

@@ -13,7 +13,9 @@ typedef struct {
     Pb__WrappedVersion *row_mac_key, *audit_key, *backup_key, *import_key;
     struct {
         km_span public_key_pem, record, mac;
-    } row_mac_row; // That key's own row, as it is stored.
+    } row_mac_row;                     // That key's own row, as it is stored.
+    const char **revoked_fingerprints; // Of workers' certificates, for km_fingerprints_include.
+    size_t revoked_count;
 } km_cluster_record;
 
 // Needs no keys. Before `kmsctl init` it gives KM_PRECONDITION.
@@ -46,7 +48,7 @@ typedef enum {
     KM_CHANGED_KEY,     // The name is the key's.
     KM_CHANGED_TOKEN,   // The name is the token's hash in hex.
     KM_CHANGED_POLICY,  // Any token of the namespace may be affected.
-    KM_CHANGED_CLUSTER, // Wrapping keys, root keys or drains.
+    KM_CHANGED_CLUSTER, // Wrapping keys, root keys, drains or revoked certificates.
 } km_change_kind;
 
 typedef struct {

@@ -1,8 +1,11 @@
 #include "common/net/certificate.h"
 
+#include <ctype.h>
+
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
+#include "common/encoding.h"
 #include "common/file.h"
 
 #define MAX_FILE_BYTES KM_MIB(1)
@@ -69,5 +72,28 @@ km_status km_certificate_read_key(const char *path, const X509 *certificate, EVP
         return km_fail(KM_INVALID, "the key in %.160s does not belong to the certificate", path);
     }
     *out = key;
+    return KM_SUCCESS;
+}
+
+km_status km_certificate_fingerprint(const X509 *certificate, char out[KM_FINGERPRINT_SIZE]) {
+    uint8_t *public_key = NULL, digest[SHA256_DIGEST_LENGTH];
+    int len = i2d_X509_PUBKEY(X509_get_X509_PUBKEY(certificate), &public_key);
+    bool hashed = len > 0 && EVP_Q_digest(NULL, "SHA2-256", NULL, public_key, (size_t)len, digest, NULL);
+    OPENSSL_free(public_key);
+    if (!hashed)
+        return km_fail_openssl("hash a certificate's public key");
+    km_hex_format(KM_SPAN(digest), out);
+    return KM_SUCCESS;
+}
+
+km_status km_fingerprint_parse(const char *text, char out[KM_FINGERPRINT_SIZE]) {
+    size_t digits = 0;
+    for (; *text == ':' || (isxdigit((unsigned char)*text) && digits < KM_FINGERPRINT_SIZE - 1); text++)
+        if (*text != ':')
+            out[digits++] = (char)tolower((unsigned char)*text);
+    out[digits] = '\0';
+    if (*text || digits < KM_FINGERPRINT_SIZE - 1)
+        return km_fail(KM_INVALID, "a fingerprint is %d hex digits; 'kmsctl cluster status' shows each worker's",
+                       KM_FINGERPRINT_SIZE - 1);
     return KM_SUCCESS;
 }

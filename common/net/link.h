@@ -7,6 +7,7 @@
 // window.
 #pragma once
 
+#include "common/net/certificate.h"
 #include "common/net/tls.h"
 #include "common/span.h"
 
@@ -16,10 +17,14 @@ km_span km_message_span(const km_message *message);
 // Wipes it too.
 void km_message_free(km_message **message);
 
+#define KM_LOCAL_PEER_ADDRESS "local"
+
 typedef struct {
-    uint32_t id;                     // Never 0.
-    char address[64];                // "127.0.0.1:4711", or "local" on a Unix socket.
-    char identity[KM_IDENTITY_SIZE]; // As km_tls_peer_identity gives it.
+    uint32_t id;                           // Never 0.
+    char address[64];                      // "127.0.0.1:4711", or KM_LOCAL_PEER_ADDRESS on a Unix socket.
+    uint32_t pid;                          // On a Unix socket.
+    char identity[KM_IDENTITY_SIZE];       // As km_tls_peer_identity gives it.
+    char fingerprint[KM_FINGERPRINT_SIZE]; // Of its verified certificate. Empty without one.
 } km_peer;
 
 typedef struct {

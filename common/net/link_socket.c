@@ -71,9 +71,13 @@ static void describe(nng_pipe pipe, km_peer *out) {
     else if (from.s_family == NNG_AF_INET6 && inet_ntop(AF_INET6, from.s_in6.sa_addr, host, sizeof host))
         snprintf(out->address, sizeof out->address, "[%s]:%u", host, ntohs(from.s_in6.sa_port));
     else
-        snprintf(out->address, sizeof out->address, "%s", from.s_family == NNG_AF_IPC ? "local" : "unknown");
+        snprintf(out->address, sizeof out->address, "%s",
+                 from.s_family == NNG_AF_IPC ? KM_LOCAL_PEER_ADDRESS : "unknown");
+    uint64_t pid = 0;
+    if (from.s_family == NNG_AF_IPC && nng_pipe_get_uint64(pipe, NNG_OPT_IPC_PEER_PID, &pid) == 0)
+        out->pid = (uint32_t)pid;
     out->id = pipe.id;
-    km_tls_engine_identity(pipe, out->identity);
+    km_tls_engine_describe_peer(pipe, out);
 }
 
 static void on_pipe_offered(nng_pipe pipe, nng_pipe_ev event, void *argument) {

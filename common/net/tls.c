@@ -159,6 +159,20 @@ km_status km_tls_new_connection(km_tls *tls, const char *server_name, SSL **out)
     return KM_SUCCESS;
 }
 
+km_status km_tls_check_dates(km_tls *tls) {
+    pthread_mutex_lock(&tls->lock);
+    if (files_changed(tls))
+        reload(tls);
+    const X509 *own = SSL_CTX_get0_certificate(tls->context);
+    int place = own ? X509_cmp_timeframe(NULL, X509_get0_notBefore(own), X509_get0_notAfter(own)) : 0;
+    pthread_mutex_unlock(&tls->lock);
+    if (place == 0)
+        return KM_SUCCESS;
+    return km_fail(KM_UNAVAILABLE, "its TLS certificate %s, so no client or worker can connect over TLS; %s",
+                   place > 0 ? "has expired" : "is not valid yet",
+                   place > 0 ? "renew the file of --tls-cert" : "check the clock");
+}
+
 // A name with a space or a NUL in it could pass for another.
 static bool is_one_word(km_span name) {
     for (size_t i = 0; i < name.len; i++)

@@ -34,7 +34,7 @@ static pthread_mutex_t configs_lock = PTHREAD_MUTEX_INITIALIZER; // For the list
 static nng_tls_engine_config *configs;
 // nng has no way to hand our state through, but it calls back on the asking thread.
 static __thread nng_tls_engine_config *config_just_made;
-static __thread char *identity_wanted;
+static __thread km_peer *peer_to_describe;
 
 static int bio_result(BIO *bio, int error, int direction) {
     BIO_clear_retry_flags(bio);
@@ -160,9 +160,13 @@ static int conn_send(nng_tls_engine_conn *conn, const uint8_t *data, size_t *len
 }
 
 static bool conn_verified(nng_tls_engine_conn *conn) {
-    if (identity_wanted)
-        km_tls_peer_identity(conn->ssl, identity_wanted);
-    return SSL_get0_peer_certificate(conn->ssl) && SSL_get_verify_result(conn->ssl) == X509_V_OK;
+    const X509 *certificate = SSL_get0_peer_certificate(conn->ssl);
+    if (!certificate || SSL_get_verify_result(conn->ssl) != X509_V_OK)
+        return false;
+    if (!peer_to_describe)
+        return true;
+    km_tls_peer_identity(conn->ssl, peer_to_describe->identity);
+    return km_certificate_fingerprint(certificate, peer_to_describe->fingerprint).code == KM_OK;
 }
 
 static int config_init(nng_tls_engine_config *config, nng_tls_mode mode) {
@@ -263,10 +267,10 @@ km_status km_tls_engine_failure(const nng_tls_config *config) {
     return failure;
 }
 
-void km_tls_engine_identity(nng_pipe pipe, char out[KM_IDENTITY_SIZE]) {
+void km_tls_engine_describe_peer(nng_pipe pipe, km_peer *out) {
     bool verified = false;
-    identity_wanted = out;
+    peer_to_describe = out;
     if (nng_pipe_get_bool(pipe, NNG_OPT_TLS_VERIFIED, &verified) != 0 || !verified)
-        out[0] = '\0';
-    identity_wanted = NULL;
+        out->identity[0] = out->fingerprint[0] = '\0';
+    peer_to_describe = NULL;
 }

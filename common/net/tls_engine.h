@@ -4,12 +4,12 @@
 #include <nng/nng.h>
 #include <nng/supplemental/tls/tls.h>
 
-#include "common/net/tls.h"
+#include "common/net/link.h"
 
 // Settings for a listener (server_name is NULL) or a dialer. Free them with nng_tls_config_free. A socket must have
 // been opened before, or nng replaces the engine with its own.
 KM_RESULT km_tls_engine_config(km_tls *tls, const char *server_name, nng_tls_config **out);
 // Why the last connection with these settings failed. KM_OK if none has, or if a later one worked.
 KM_RESULT km_tls_engine_failure(const nng_tls_config *config);
-// As km_tls_peer_identity gives it. Empty for a pipe without TLS.
-void km_tls_engine_identity(nng_pipe pipe, char out[KM_IDENTITY_SIZE]);
+// Sets the peer's identity and fingerprint. They are empty for a pipe without a verified certificate.
+void km_tls_engine_describe_peer(nng_pipe pipe, km_peer *out);

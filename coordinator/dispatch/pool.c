@@ -84,7 +84,7 @@ void km_pool_remove(km_worker *worker) {
         land(worker, flight);
         for (size_t i = 0; i < flight->count; i++)
             if (flight->jobs[i])
-                retry_lost(pool, flight->jobs[i], worker->draining);
+                retry_lost(pool, flight->jobs[i], worker->draining || worker->revoked);
         free(flight);
     }
     km_job_list_fail(&worker->addressed, km_fail(KM_UNAVAILABLE, "the worker was lost"));

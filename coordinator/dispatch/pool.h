@@ -30,13 +30,13 @@ typedef enum {
 
 typedef struct km_worker {
     uint32_t peer;
-    char address[sizeof((km_peer){0}).address];
+    km_peer origin; // Its address and certificate.
     km_worker_stage stage;
     unsigned ticks_in_stage, silent_ticks;
     km_arena arena;
     Pb__Hello *hello;
     km_status fault;
-    bool draining, drained_by_operator;
+    bool draining, drained_by_operator, revoked;
     uint64_t cpu_us, resident_bytes;
     UT_hash_handle hh;
 

@@ -7,8 +7,9 @@
 #include "common/wire.h"
 #include "coordinator/dispatch/pool.h"
 #include "coordinator/inbox.h"
+#include "store/revoked_certificates.h"
 
-enum { MAX_WORKERS = 4096, MAX_NOTICE_BYTES = 64 * 1024, TO_COORDINATOR_DONE = 1 };
+enum { MAX_NOTICE_BYTES = 64 * 1024, TO_COORDINATOR_DONE = 1 };
 // A root key that was added a moment ago reaches every coordinator within a second.
 enum { ROOT_KEY_PATIENCE_TICKS = 1000 / KM_TICK_MS + 1, HANDSHAKE_TICKS = 10000 / KM_TICK_MS };
 
@@ -16,7 +17,7 @@ struct km_roster {
     km_dispatcher dispatcher;
     km_database *database;
     km_inbox *inbox;
-    const char *node;
+    km_roster_config config;
     unsigned silence_ticks;
     km_worker *by_peer;
     const km_cluster_record *cluster;
@@ -26,7 +27,7 @@ struct km_roster {
 };
 
 static const char *name_of(const km_worker *worker) {
-    return worker->hello ? worker->hello->id : worker->address;
+    return worker->hello ? worker->hello->id : worker->origin.address;
 }
 
 static void enter(km_worker *worker, km_worker_stage stage) {
@@ -45,10 +46,15 @@ static void send_notice(km_roster *roster, const km_worker *worker, Pb__ToWorker
 
 // Its jobs go elsewhere now. The link stays for a tick, so that a refusal gets through.
 static void dismiss(km_worker *worker, const char *event, const char *why) {
-    km_log(KM_LOG_WARNING, event, "worker", name_of(worker), "address", worker->address, "cause", why);
+    km_log(KM_LOG_WARNING, event, "worker", name_of(worker), "address", worker->origin.address, "cause", why);
     enter(worker, KM_WORKER_DISMISSED);
     if (worker->pool)
         km_pool_remove(worker);
+}
+
+static void report_decision(const km_roster *roster, const km_worker *worker, km_status outcome) {
+    if (roster->config.decided)
+        roster->config.decided(roster->config.context, &worker->origin, worker->hello, &outcome);
 }
 
 static void refuse(km_roster *roster, km_worker *worker, km_status why) {
@@ -57,6 +63,7 @@ static void refuse(km_roster *roster, km_worker *worker, km_status why) {
     refusal.wrong_root_key = why.code == KM_UNAUTHENTICATED;
     send_notice(roster, worker, PB__TO_WORKER__BODY_REFUSAL, &refusal);
     dismiss(worker, "worker refused", why.message);
+    report_decision(roster, worker, why);
 }
 
 static bool holds_root_key(const Pb__Hello *hello, ProtobufCBinaryData id) {
@@ -91,14 +98,24 @@ static km_status welcome(km_roster *roster, km_worker *worker) {
     message.row_mac_key = cluster->row_mac_key;
     message.audit_key = cluster->audit_key;
     send_notice(roster, worker, PB__TO_WORKER__BODY_WELCOME, &message);
-    if (worker->stage == KM_WORKER_INTRODUCED)
+    if (worker->stage == KM_WORKER_INTRODUCED) {
         enter(worker, KM_WORKER_WELCOMED);
+        km_inbox_keep(roster->inbox, &worker->origin);
+    }
     return KM_SUCCESS;
 }
 
 static void try_welcome(km_roster *roster, km_worker *worker) {
-    if (!roster->cluster)
+    const km_cluster_record *cluster = roster->cluster;
+    if (!cluster)
         return;
+    // This comes before the Welcome, which carries sealed keys.
+    if (km_fingerprints_include(cluster->revoked_fingerprints, cluster->revoked_count, worker->origin.fingerprint)) {
+        worker->revoked = true;
+        refuse(roster, worker,
+               km_fail(KM_DENIED, "the worker's certificate is revoked; it needs a new one, with a new private key"));
+        return;
+    }
     km_status status = welcome(roster, worker);
     if (status.code != KM_OK &&
         (worker->stage != KM_WORKER_INTRODUCED || worker->ticks_in_stage >= ROOT_KEY_PATIENCE_TICKS))
@@ -125,7 +142,7 @@ static km_status take_hello(km_roster *roster, km_worker *worker, km_span bytes)
                        "the worker speaks link protocol %u, and this coordinator %d; upgrade coordinators first",
                        notice->hello->protocol, KM_PROTOCOL);
     worker->hello = notice->hello;
-    worker->local = strcmp(worker->hello->node, roster->node) == 0;
+    worker->local = strcmp(worker->hello->node, roster->config.node) == 0;
     enter(worker, KM_WORKER_INTRODUCED);
     try_welcome(roster, worker);
     return KM_SUCCESS;
@@ -160,7 +177,9 @@ static km_status take_ready(km_roster *roster, km_worker *worker, const Pb__Read
     apply_drains(roster, worker);
     km_pool_add(km_dispatcher_pool(&roster->dispatcher, hello->backend, hello->group), worker);
     km_log(KM_LOG_INFO, "worker joined", "worker", hello->id, "node", hello->node, "worker_pid",
-           KM_LOG_NUMBER(hello->pid), "backend", hello->backend, "group", hello->group);
+           KM_LOG_NUMBER(hello->pid), "backend", hello->backend, "group", hello->group, "address",
+           worker->origin.address, "certificate", worker->origin.fingerprint);
+    report_decision(roster, worker, KM_SUCCESS);
     return KM_SUCCESS;
 }
 
@@ -209,7 +228,7 @@ static void on_joined(void *context, const km_peer *peer) {
     km_roster *roster = context;
     km_worker *worker = KM_NEW(km_worker);
     worker->peer = peer->id;
-    memcpy(worker->address, peer->address, sizeof worker->address);
+    worker->origin = *peer;
     HASH_ADD(hh, roster->by_peer, peer, sizeof worker->peer, worker);
 }
 
@@ -268,13 +287,15 @@ static void tick(void *context) {
 km_status km_roster_open(km_database *database, const km_roster_config *config, km_roster **out) {
     km_roster *roster = *out = KM_NEW(km_roster);
     roster->database = database;
-    roster->node = config->node;
+    roster->config = *config;
     roster->silence_ticks = (unsigned)(config->silence_ms / KM_TICK_MS);
     km_dispatcher_init(&roster->dispatcher, database->loop);
     km_step_init(&roster->tick, database->loop, tick, roster);
     km_step_repeat(&roster->tick, KM_TICK_MS);
-    km_listener_config listening = {
-        .urls = config->urls, .tls = config->tls, .refuse_plain_tcp = true, .max_peers = MAX_WORKERS};
+    km_listener_config listening = {.urls = config->urls,
+                                    .tls = config->tls,
+                                    .refuse_plain_tcp = true,
+                                    .max_peers = config->max_connections ?: KM_MAX_WORKERS};
     km_link_events events = {.joined = on_joined, .received = on_received, .left = on_left, .context = roster};
     KM_TRY(km_inbox_open(database->loop, &listening, &events, &roster->inbox));
     roster->dispatcher.listener = km_inbox_listener(roster->inbox);
@@ -316,6 +337,8 @@ static Pb__WorkerStatus *describe_worker(const km_worker *worker, km_arena *aren
     Pb__WorkerStatus *status = km_pb_new(arena, &pb__worker_status__descriptor);
     status->id = copy(arena, hello->id);
     status->node = copy(arena, hello->node);
+    status->address = copy(arena, worker->origin.address);
+    status->certificate_fingerprint = copy(arena, worker->origin.fingerprint);
     status->pid = hello->pid;
     status->cpu = hello->cpu;
     status->backend = copy(arena, hello->backend);

@@ -14,11 +14,22 @@ void km_status_warn(Pb__GetClusterStatusResponse *status, const char *warning, k
     status->warnings[status->n_warnings++] = warning;
 }
 
+// A worker chooses its own id, so one with another certificate must not hide behind it. A coordinator gives no
+// fingerprint if it is of release 1.0.0, or has the worker on a Unix socket.
+static bool is_same_worker(const Pb__WorkerStatus *a, const Pb__WorkerStatus *b) {
+    return strcmp(a->id, b->id) == 0 && (!a->certificate_fingerprint[0] || !b->certificate_fingerprint[0] ||
+                                         strcmp(a->certificate_fingerprint, b->certificate_fingerprint) == 0);
+}
+
 static void add_worker(Pb__GetClusterStatusResponse *status, Pb__WorkerStatus *seen) {
     for (size_t i = 0; i < status->n_workers; i++) {
         Pb__WorkerStatus *worker = status->workers[i];
-        if (strcmp(worker->id, seen->id) != 0)
+        if (!is_same_worker(worker, seen))
             continue;
+        if (seen->certificate_fingerprint[0] && !worker->certificate_fingerprint[0]) {
+            worker->address = seen->address;
+            worker->certificate_fingerprint = seen->certificate_fingerprint;
+        }
         // Each coordinator counts what it sent. CPU time is the worker's own figure, of which the highest is the
         // newest.
         worker->in_flight += seen->in_flight;
