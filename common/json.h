@@ -48,7 +48,7 @@ void km_json_begin_object(km_buffer *out, const char *name);
 void km_json_end_object(km_buffer *out);
 void km_json_begin_array(km_buffer *out, const char *name);
 void km_json_end_array(km_buffer *out);
-// Bytes that are not UTF-8 become U+FFFD.
+// Control characters (see km_is_control_character) are escaped. Bytes that are not UTF-8 become U+FFFD.
 void km_json_put_string(km_buffer *out, const char *name, km_span text);
 void km_json_put_text(km_buffer *out, const char *name, const char *text);
 void km_json_put_base64(km_buffer *out, const char *name, km_span bytes);
@@ -61,3 +61,5 @@ void km_json_put_bool(km_buffer *out, const char *name, bool value);
 void km_json_put_null(km_buffer *out, const char *name);
 // Writes the comma and the name; the caller appends a value that is JSON already.
 void km_json_put_name(km_buffer *out, const char *name);
+// Appends valid JSON that another program wrote, with the control characters in its strings escaped.
+void km_json_copy_printable(km_buffer *out, km_span document);

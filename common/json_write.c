@@ -9,22 +9,44 @@ static bool is_plain(uint8_t c) {
     return c >= ' ' && c < 0x7f && c != '"' && c != '\\';
 }
 
-// Writes the character that text starts with, and returns its length.
+// Writes the character that text starts with, escaped if it is a control character, and returns its length.
+static size_t put_printable(km_buffer *out, km_span text) {
+    uint32_t code_point = 0;
+    size_t len = km_utf8_decode(text, &code_point);
+    if (len == 0) {
+        km_buffer_append_text(out, "\\ufffd");
+        return 1;
+    }
+    if (km_is_control_character(code_point)) {
+        const uint8_t digits[] = {(uint8_t)(code_point >> 8), (uint8_t)code_point};
+        km_buffer_append_text(out, "\\u");
+        km_hex_encode(KM_SPAN(digits), out);
+    } else {
+        km_buffer_append(out, (km_span){text.data, len});
+    }
+    return len;
+}
+
+// The same within a string, which has short escapes too.
 static size_t put_special(km_buffer *out, km_span text) {
     uint8_t c = text.data[0];
-    if (c == '"' || c == '\\' || c == '\n') {
-        km_buffer_append_byte(out, '\\');
-        km_buffer_append_byte(out, c == '\n' ? 'n' : c);
-        return 1;
+    if (c != '"' && c != '\\' && c != '\n')
+        return put_printable(out, text);
+    km_buffer_append_byte(out, '\\');
+    km_buffer_append_byte(out, c == '\n' ? 'n' : c);
+    return 1;
+}
+
+void km_json_copy_printable(km_buffer *out, km_span document) {
+    while (document.len > 0) {
+        // Valid JSON has C0 characters only as white space between its values.
+        if (document.data[0] < ' ') {
+            km_buffer_append_byte(out, ' ');
+            document = km_span_from(document, 1);
+        } else {
+            document = km_span_from(document, put_printable(out, document));
+        }
     }
-    if (c < 0x80) {
-        km_buffer_append_text(out, "\\u00");
-        km_hex_encode((km_span){text.data, 1}, out);
-        return 1;
-    }
-    size_t len = km_utf8_char_len(text);
-    km_buffer_append(out, len > 0 ? (km_span){text.data, len} : km_span_of("\\ufffd"));
-    return KM_MAX(len, 1);
 }
 
 static void put_quoted(km_buffer *out, km_span text) {

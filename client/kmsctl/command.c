@@ -5,6 +5,8 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "common/utf8.h"
+
 const char *km_cli_operand(const km_cli *cli, size_t index) {
     const char *const *operands = km_options_operands(cli->options);
     for (size_t i = 0; i < index; i++)
@@ -69,6 +71,7 @@ km_status km_cli_confirm(km_cli *cli, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(warning, sizeof warning, format, arguments);
     va_end(arguments);
+    km_utf8_make_printable(warning);
     if (!isatty(STDIN_FILENO))
         return km_cli_misuse(cli, "%s There is no terminal to ask on: add --yes.", warning);
     fprintf(stderr, "%s Go on? [y/N] ", warning);

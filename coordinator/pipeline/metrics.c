@@ -1,5 +1,6 @@
 #include "coordinator/pipeline/metrics.h"
 
+#include "common/utf8.h"
 #include "coordinator/pipeline/assembly.h"
 #include "coordinator/pipeline/stages.h"
 
@@ -19,13 +20,16 @@ static void put_value(km_buffer *out, const char *name, const char *help, double
     km_buffer_printf(out, "%s %.15g\n", name, value);
 }
 
+// The text format has no escape for control characters but the newline, and one malformed byte fails a whole scrape.
 static void put_label(km_buffer *out, char separator, const char *name, const char *value) {
     km_buffer_printf(out, "%c%s=\"", separator, name);
+    size_t start = out->len;
     for (; *value; value++) {
         if (*value == '"' || *value == '\\' || *value == '\n')
             km_buffer_append_byte(out, '\\');
         km_buffer_append_byte(out, *value == '\n' ? 'n' : (uint8_t)*value);
     }
+    km_utf8_make_printable((char *)km_buffer_text(out) + start);
     km_buffer_append_byte(out, '"');
 }
 

@@ -47,8 +47,10 @@ static km_status list_line(void *context, km_span line) {
     if (status.code == KM_OK && km_json_to_i64(km_json_get(record, "time_us"), &time_us) &&
         is_wanted(self, record, time_us)) {
         if (km_cli_wants_json(self->cli)) {
-            km_cli_write(km_span_of(self->printed ? "," : ""));
-            km_cli_write(line);
+            KM_AUTO(km_buffer) item = {0};
+            km_buffer_append_text(&item, self->printed ? "," : "");
+            km_json_copy_printable(&item, line);
+            km_cli_write(km_buffer_span(&item));
         } else {
             km_table_row(&self->table, km_cli_time(&row, time_us / KM_US_PER_SECOND), member(record, "namespace"),
                          member(record, "principal"), member(record, "operation"), member(record, "key"),

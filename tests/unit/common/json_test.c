@@ -77,6 +77,36 @@ TEST(the_writer_places_commas_and_escapes) {
                                               "\"l\":[-9223372036854775808,null,\"YQ==\"],\"b\":false}");
 }
 
+TEST(control_characters_are_escaped_and_their_neighbours_are_not) {
+    static const struct {
+        uint8_t utf8[4];
+        const char *escape;
+    } characters[] = {
+        {{0x7f}, "\\u007f"},
+        {{0xc2, 0x9b}, "\\u009b"},
+        {{0xc2, 0xa0}, NULL},
+        {{0xd8, 0x9c}, "\\u061c"},
+        {{0xe2, 0x80, 0x8d}, NULL},
+        {{0xe2, 0x80, 0x8f}, "\\u200f"},
+        {{0xe2, 0x80, 0xa8}, "\\u2028"},
+        {{0xe2, 0x80, 0xae}, "\\u202e"},
+        {{0xe2, 0x80, 0xaf}, NULL},
+        {{0xe2, 0x81, 0xa9}, "\\u2069"},
+    };
+    for (size_t i = 0; i < KM_COUNT(characters); i++) {
+        KM_AUTO(km_arena) arena = {0};
+        KM_AUTO(km_buffer) written = {0};
+        KM_AUTO(km_buffer) copied = {0};
+        const char *raw = (const char *)characters[i].utf8;
+        const char *wanted = km_arena_printf(&arena, "\"%s\"", characters[i].escape ? characters[i].escape : raw);
+        km_json_put_text(&written, NULL, raw);
+        km_json_copy_printable(&copied, km_span_of(km_arena_printf(&arena, "\"%s\"", raw)));
+        assert_string_equal(km_buffer_text(&written), wanted);
+        assert_string_equal(km_buffer_text(&copied), wanted);
+        assert_span_equal(km_json_string(parse(km_buffer_span(&written), &arena)), km_span_of(raw));
+    }
+}
+
 TEST(any_bytes_are_written_as_valid_json_and_text_comes_back) {
     uint64_t seed = test_seed();
     for (int round = 0; round < 500; round++) {
@@ -99,6 +129,7 @@ int main(void) {
         cmocka_unit_test(mistakes_are_refused_without_quoting_the_text),
         cmocka_unit_test(depth_and_count_have_limits),
         cmocka_unit_test(the_writer_places_commas_and_escapes),
+        cmocka_unit_test(control_characters_are_escaped_and_their_neighbours_are_not),
         cmocka_unit_test(any_bytes_are_written_as_valid_json_and_text_comes_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
