@@ -1,6 +1,7 @@
 // --batch: an item on each line of standard input, and its result on the same line of standard output.
 #include "client/kmsctl/data_verb.h"
 #include "client/kmsctl/output.h"
+#include "client/kmsctl/rewrap_batch.h"
 #include "common/file.h"
 #include "common/json.h"
 #include "common/utf8.h"
@@ -12,6 +13,8 @@ enum { GROUP_ITEMS = 500 };
 typedef struct {
     km_cli *cli;
     const km_data_verb *verb;
+    km_backoff backoff;
+    km_rewrap_batch rewrap;
     size_t items, failures;
 } batch;
 
@@ -67,7 +70,10 @@ static km_status run_group(batch *run, const km_request *common, km_span *lines)
         parsed[count] = parse_line(run->verb, line, &arena, &requests[sent]);
         sent += parsed[count].code == KM_OK;
     }
-    __attribute__((unused)) km_status first_failure = km_run(run->cli->client, requests, sent, replies);
+    if (run->verb->op == KM_OP_REWRAP)
+        km_rewrap_batch_run(&run->rewrap, &run->backoff, requests, sent, replies);
+    else
+        km_backoff_run(&run->backoff, requests, sent, replies);
     km_status status = KM_SUCCESS;
     for (size_t i = 0, next = 0; i < count; i++) {
         km_reply unsent = {.status = parsed[i]}, *reply = parsed[i].code == KM_OK ? &replies[next++] : &unsent;
@@ -78,6 +84,15 @@ static km_status run_group(batch *run, const km_request *common, km_span *lines)
     return status;
 }
 
+static KM_RESULT outcome(const batch *run) {
+    if (run->failures == 0)
+        return KM_SUCCESS;
+    const km_status *cause = run->backoff.gave_up.code != KM_OK ? &run->backoff.gave_up : &run->rewrap.unconfirmed;
+    if (cause->code != KM_OK)
+        return km_fail(cause->code, "%zu of %zu items failed: %s", run->failures, run->items, cause->message);
+    return km_fail(KM_INVALID, "%zu of %zu items failed", run->failures, run->items);
+}
+
 km_status km_data_run_batch(km_cli *cli, const km_data_verb *verb, const km_request *common) {
     KM_AUTO(km_buffer) text = {0};
     KM_TRY(km_file_read_text("-", MAX_BATCH_BYTES, &text));
@@ -86,12 +101,16 @@ km_status km_data_run_batch(km_cli *cli, const km_data_verb *verb, const km_requ
     // Elsewhere an empty line is an empty input.
     while ((verb->input == KM_FORM_ENVELOPE || verb->proof) && lines.len > 0 && lines.data[lines.len - 1] <= ' ')
         lines.len--;
-    batch run = {.cli = cli, .verb = verb};
+    batch run = {.cli = cli, .verb = verb, .backoff.client = cli->client};
+    if (verb->op == KM_OP_REWRAP && lines.len > 0)
+        km_rewrap_batch_start(&run.rewrap, cli, common);
     if (km_cli_wants_json(cli))
         km_cli_write(km_span_of("{\"results\":["));
     while (lines.len > 0)
         KM_TRY(run_group(&run, common, &lines));
     if (km_cli_wants_json(cli))
         km_cli_write_line(km_span_of("]}"));
-    return run.failures ? km_fail(KM_INVALID, "%zu of %zu items failed", run.failures, run.items) : KM_SUCCESS;
+    if (verb->op == KM_OP_REWRAP)
+        km_rewrap_batch_report(&run.rewrap);
+    return outcome(&run);
 }

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "client/kmsctl/backoff.h"
 #include "client/lib/message_json.h"
 
 enum { PAGE_SIZE = 1000 };
@@ -17,7 +18,7 @@ static km_status print_page(km_cli *cli, const km_listing *listing, void *reques
     bool first_page = token->len == 0, json = km_cli_wants_json(cli);
     *(const char **)field_of(request, "page_token") = km_buffer_text(token);
     ProtobufCMessage *page;
-    KM_TRY(km_cli_call(cli, listing->method, request, &page));
+    KM_TRY(km_backoff_call(cli, listing->method, request, &page));
     const ProtobufCFieldDescriptor *list = &page->descriptor->fields[0];
     void **items = *(void ***)field_of(page, list->name);
     size_t count = *(size_t *)((char *)page + list->quantifier_offset);

@@ -85,6 +85,7 @@ static km_status start(km_client *client, const km_client_config *config) {
                                    .namespace = km_span_of(config->namespace_name),
                                    .token_can_change = config->token_file || config->role,
                                    .timeout_ms = config->timeout_ms};
+    client->timeout_ms = config->timeout_ms;
     KM_TRY(km_exchange_open(&exchange, &client->exchange));
     if (exchange.token_can_change || config->renew_token)
         KM_TRY(km_token_keeper_start(client->exchange, config, &client->token_keeper));

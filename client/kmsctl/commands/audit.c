@@ -1,4 +1,5 @@
 // kmsctl audit: the log of changes and denials.
+#include "client/kmsctl/backoff.h"
 #include "client/kmsctl/paging.h"
 #include "common/clock.h"
 
@@ -51,7 +52,7 @@ static const km_option verify_options[] = {
 static km_status verify_stretch(km_cli *cli, const char *after_head, Pb__VerifyAuditResponse **out) {
     Pb__VerifyAuditRequest request = PB__VERIFY_AUDIT_REQUEST__INIT;
     request.after_head = after_head;
-    return km_cli_call(cli, KM_METHOD_VERIFY_AUDIT, &request, out);
+    return km_backoff_call(cli, KM_METHOD_VERIFY_AUDIT, &request, out);
 }
 
 static km_status verify(km_cli *cli) {

@@ -1,4 +1,5 @@
 // The verbs on data. They read standard input and write standard output.
+#include "client/kmsctl/backoff.h"
 #include "client/kmsctl/data_verb.h"
 #include "client/kmsctl/output.h"
 #include "common/envelope.h"
@@ -76,7 +77,9 @@ static km_status run_raw(km_cli *cli, const km_data_verb *verb, km_request reque
         km_envelope_put_header(&attempt, version);
         km_buffer_append(&attempt, body);
         *envelope = km_buffer_span(&attempt);
-        status = run_once(cli, &request, reply);
+        km_reply_free(reply);
+        // A key may have thousands of versions to try, which a rate limit must not cut short.
+        status = described ? km_backoff_run_one(cli->client, &request, reply) : run_once(cli, &request, reply);
         if (km_data_reply_status(verb, reply).code != KM_INVALID)
             break;
     }
