@@ -15,7 +15,9 @@ enum {
     KM_MAX_REQUEST_BYTES = (5 << 20) + (64 << 10), // One encoded request.
     KM_MAX_FRAME_BYTES = 8 << 20,                  // One nng or gRPC message.
     KM_MAX_FRAME_CALLS = 10000,
-    KM_MAX_KEY_VERSIONS = 10000, // That were not trimmed.
+    KM_MAX_KEY_VERSIONS = 10000,     // That were not trimmed.
+    KM_MAX_KEY_TRIMS = 1000,         // Of one key, that wait for their versions' destruction.
+    KM_MAX_TRIMMED_VERSIONS = 50000, // In those trims together.
     KM_MIN_HMAC_KEY_BYTES = 32,
     KM_MAX_HMAC_KEY_BYTES = 512,
     KM_REPLY_WINDOW_FRAMES = 32,

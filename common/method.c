@@ -35,6 +35,7 @@ const km_method km_methods[KM_METHOD_ID_LIMIT] = {
     METHOD(GET_IMPORT_KEY, "GetImportKey", get_import_key, "key.import", READ, SOME_KEYS),
     METHOD(IMPORT_KEY, "ImportKey", import_key, "key.import", CHANGE, KEY),
     METHOD(IMPORT_KEY_VERSION, "ImportKeyVersion", import_key_version, "key.import", CHANGE, KEY),
+    METHOD(UNTRIM_KEY, "UntrimKey", untrim_key, "key.untrim", CHANGE, KEY),
     METHOD(LIST_CARDS, "ListCards", list_cards, "card.list", READ, CLUSTER),
     METHOD(CREATE_NAMESPACE, "CreateNamespace", create_namespace, "namespace.create", CHANGE, CLUSTER),
     METHOD(LIST_NAMESPACES, "ListNamespaces", list_namespaces, "namespace.list", READ, CLUSTER),

@@ -1,6 +1,6 @@
 #include "store/cards.h"
 
-#include "store/row_mac.h"
+#include "store/version_row.h"
 
 km_status km_store_put_enrolment(km_store *store, const Pb__WrappedVersion *enrolment) {
     km_value id = km_bytes_value(km_pb_span(enrolment->version_id));
@@ -44,12 +44,13 @@ km_status km_store_find_versions(km_store *store, km_span ids, km_arena *arena, 
     enum { PUBLIC_KEY_PEM = 4, RECORD };
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(store,
-                  "SELECT key_id, number, id, create_time, public_key_pem, record, mac FROM key_versions WHERE id IN"
+                  "SELECT * FROM (SELECT " KM_VERSION_COLUMNS " FROM key_versions"
+                  " UNION ALL SELECT " KM_VERSION_COLUMNS " FROM trimmed_versions) v WHERE id IN"
                   " (SELECT substring($1 FROM at FOR 16) FROM generate_series(1, length($1), 16) at) ORDER BY id",
                   KM_VALUES(km_bytes_value(ids)), &rows));
     km_known_version *known = KM_ARENA_NEW(arena, km_known_version, rows.count);
     for (size_t row = 0; row < rows.count; row++) {
-        KM_TRY(km_row_check(store, "key_versions", &rows, row, NULL));
+        KM_TRY(km_row_check(store, KM_VERSION_MAC_TABLE, &rows, row, NULL));
         KM_TRY(km_rows_message(&rows, row, RECORD, &pb__wrapped_version__descriptor, arena, &known[row].version));
         known[row].public_key_pem = km_rows_text(&rows, row, PUBLIC_KEY_PEM, arena);
     }

@@ -17,5 +17,6 @@ typedef struct {
     const char *public_key_pem;
 } km_known_version;
 
-// `ids` is version ids, one after another. Gives those that exist, of deleted keys too, in the order of their ids.
+// `ids` is version ids, one after another. Gives those that exist, in the order of their ids. Trimmed versions and
+// those of deleted keys exist until they are destroyed.
 KM_RESULT km_store_find_versions(km_store *store, km_span ids, km_arena *arena, km_known_version **out, size_t *count);

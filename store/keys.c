@@ -4,6 +4,7 @@
 #include "common/name.h"
 #include "store/namespaces.h"
 #include "store/row_mac.h"
+#include "store/trims.h"
 
 #define COLUMNS                                                                                                \
     "namespace, name, id, state, revision, version_count, next_version, latest_time, promote_time, due_time, " \
@@ -54,19 +55,14 @@ static km_status decode_key(km_store *store, const km_rows *rows, size_t row, co
 // Leaves out->key NULL if there is none.
 static km_status read_one(km_store *store, const char *statement, const km_value *values, const km_value *identity,
                           km_arena *arena, km_stored_key *out) {
-    KM_AUTO(km_transaction) snapshot = {0};
-    KM_TRY(km_transaction_begin(store, KM_TRANSACTION_SNAPSHOT, &snapshot));
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(store, statement, values, &rows));
     *out = (km_stored_key){0};
-    if (rows.count == 0)
-        return KM_SUCCESS;
-    KM_TRY(decode_key(store, &rows, 0, identity, arena, out));
-    return km_store_load_versions(store, arena, out);
+    return rows.count > 0 ? decode_key(store, &rows, 0, identity, arena, out) : KM_SUCCESS;
 }
 
-km_status km_store_read_key(km_store *store, const char *namespace, const char *name, km_arena *arena,
-                            km_stored_key *out) {
+km_status km_store_read_key_settings(km_store *store, const char *namespace, const char *name, km_arena *arena,
+                                     km_stored_key *out) {
     const km_value *identity = KM_VALUES(km_text_value(namespace), km_text_value(name));
     KM_TRY(read_one(store, "SELECT " COLUMNS " FROM keys WHERE namespace = $1 AND name = $2 AND " LIVE, identity,
                     identity, arena, out));
@@ -75,12 +71,28 @@ km_status km_store_read_key(km_store *store, const char *namespace, const char *
     return KM_SUCCESS;
 }
 
-km_status km_store_read_key_by_id(km_store *store, const char *id, km_arena *arena, km_stored_key *out) {
+km_status km_store_read_key_settings_by_id(km_store *store, const char *id, km_arena *arena, km_stored_key *out) {
     KM_TRY(
         read_one(store, "SELECT " COLUMNS " FROM keys WHERE id = $1", KM_VALUES(km_text_value(id)), NULL, arena, out));
     if (!out->key || strcmp(out->key->id, id) != 0)
         return km_fail(KM_NOT_FOUND, "no key has the id %.32s", id);
     return KM_SUCCESS;
+}
+
+km_status km_store_read_key(km_store *store, const char *namespace, const char *name, km_arena *arena,
+                            km_stored_key *out) {
+    KM_AUTO(km_transaction) snapshot = {0};
+    KM_TRY(km_transaction_begin(store, KM_TRANSACTION_SNAPSHOT, &snapshot));
+    KM_TRY(km_store_read_key_settings(store, namespace, name, arena, out));
+    return km_store_load_versions(store, arena, out);
+}
+
+km_status km_store_read_key_by_id(km_store *store, const char *id, km_arena *arena, km_stored_key *out) {
+    KM_AUTO(km_transaction) snapshot = {0};
+    KM_TRY(km_transaction_begin(store, KM_TRANSACTION_SNAPSHOT, &snapshot));
+    KM_TRY(km_store_read_key_settings_by_id(store, id, arena, out));
+    KM_TRY(km_store_load_versions(store, arena, out));
+    return km_store_load_trimmed_versions(store, arena, out);
 }
 
 km_status km_store_read_deleted_key(km_store *store, const char *namespace, const char *name, const char *id,
@@ -155,6 +167,14 @@ static int64_t due_time(const km_stored_key *stored) {
     return stored->promote_time ? stored->promote_time : km_stored_key_rotation_time(stored);
 }
 
+static int64_t due_time_with_trims(const km_stored_key *stored) {
+    int64_t due = due_time(stored);
+    for (size_t i = 0; i < stored->key->n_trims; i++)
+        if (due == 0 || stored->key->trims[i]->destroy_time < due)
+            due = stored->key->trims[i]->destroy_time;
+    return due;
+}
+
 km_status km_store_put_key(km_store *store, const km_stored_key *stored) {
     Pb__Key key = *stored->key;
     key.n_versions = 0;
@@ -170,7 +190,7 @@ km_status km_store_put_key(km_store *store, const km_stored_key *stored) {
                   km_text_value(state_names[key.state]), km_number_value(km_store_open_change(store)->revision),
                   km_number_value(stored->version_count), km_number_value(stored->next_version),
                   km_number_value(stored->latest_time), km_number_value(stored->promote_time),
-                  km_number_value(due_time(stored)), km_number_value(rotating_version),
+                  km_number_value(due_time_with_trims(stored)), km_number_value(rotating_version),
                   km_number_value(stored->was_disabled), km_bytes_value(km_buffer_span(&record))));
     if (status.code == KM_EXISTS)
         return name_taken(key.name);

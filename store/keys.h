@@ -4,10 +4,18 @@
 #include "store/row_batch.h"
 #include "store/transaction.h"
 
+// Some of a key's versions, oldest first.
+typedef struct {
+    Pb__KeyVersion **versions;
+    Pb__WrappedVersion **wrapped;
+    size_t count;
+} km_version_list;
+
 typedef struct {
     const char *namespace;
     Pb__Key *key;
-    Pb__WrappedVersion **versions; // In the order of key->versions. A listing leaves both out.
+    Pb__WrappedVersion **versions; // In the order of key->versions. Both are empty if only the settings were read.
+    km_version_list trimmed;       // Those that wait for their destruction, if they were read.
     int64_t revision;              // Of the last write.
     uint32_t version_count;        // Shows a version's row that was dropped, or put back after a trim.
     uint32_t next_version;         // Numbers are never used again, so a restore raises this past the latest.
@@ -16,10 +24,21 @@ typedef struct {
     bool was_disabled;             // For a deleted key: the state that it comes back in.
 } km_stored_key;
 
-// These three give the versions too, or KM_NOT_FOUND.
+// Those that are not trimmed.
+static inline km_version_list km_stored_key_versions(const km_stored_key *stored) {
+    return (km_version_list){stored->key->versions, stored->versions, stored->key->n_versions};
+}
+
+// The enabled or disabled key of that name with its versions, or KM_NOT_FOUND.
 KM_RESULT km_store_read_key(km_store *store, const char *namespace, const char *name, km_arena *arena,
                             km_stored_key *out);
+// A key in any state with its versions, the trimmed ones too, or KM_NOT_FOUND.
 KM_RESULT km_store_read_key_by_id(km_store *store, const char *id, km_arena *arena, km_stored_key *out);
+
+// These three read only the key's own row, so their cost does not grow with its history. Changes use them.
+KM_RESULT km_store_read_key_settings(km_store *store, const char *namespace, const char *name, km_arena *arena,
+                                     km_stored_key *out);
+KM_RESULT km_store_read_key_settings_by_id(km_store *store, const char *id, km_arena *arena, km_stored_key *out);
 // Of the deleted keys of that name, the one with that id, or with an empty id the one deleted last.
 KM_RESULT km_store_read_deleted_key(km_store *store, const char *namespace, const char *name, const char *id,
                                     km_arena *arena, km_stored_key *out);
@@ -49,6 +68,10 @@ KM_RESULT km_store_batch_version(km_row_batch *batch, const char *key_id, const 
                                  const Pb__WrappedVersion *wrapped);
 // Fills stored->versions and key->versions, and checks that they are those that the key's row names.
 KM_RESULT km_store_load_versions(km_store *store, km_arena *arena, km_stored_key *stored);
-// Destroys the versions below that number, in the database and in *stored, and queues those on cards for removal.
-// Put the key in the same change.
-KM_RESULT km_store_drop_versions(km_store *store, km_stored_key *stored, uint64_t below);
+// The key's versions from that number to its latest. Each is authentic, but this cannot tell that one is missing.
+KM_RESULT km_store_read_versions(km_store *store, const Pb__Key *key, uint32_t first, km_arena *arena,
+                                 km_version_list *out);
+// The count of encryptions of the key's latest version.
+KM_RESULT km_store_read_latest_encryptions(km_store *store, const Pb__Key *key, uint64_t *out);
+// Destroys every version that is not trimmed, and queues those on cards for removal. Put the key in the same change.
+KM_RESULT km_store_destroy_versions(km_store *store, km_stored_key *stored);

@@ -52,12 +52,13 @@ km_status km_store_read_key_remains(km_store *store, const char *id, km_arena *a
 // A wrap holds its wrapping key's id in the clear, and 16 random bytes are nowhere else in a record by chance.
 km_status km_store_list_keys_to_rewrap(km_store *store, km_span wrapping_key_id, const char *after_id, size_t limit,
                                        km_arena *arena, const char ***ids, size_t *count) {
+#define TO_REWRAP_IN(table)                                                                                          \
+    "(SELECT DISTINCT key_id FROM " table " WHERE key_id > $2 AND position($1 IN record) = 0 ORDER BY key_id LIMIT " \
+                                          "$3)"
     KM_AUTO(km_rows) rows = {0};
-    KM_TRY(km_sql(store,
-                  "SELECT DISTINCT key_id FROM key_versions WHERE key_id > $2 AND position($1 IN record) = 0"
-                  " ORDER BY key_id LIMIT $3",
-                  KM_VALUES(km_bytes_value(wrapping_key_id), km_text_value(after_id), km_number_value((int64_t)limit)),
-                  &rows));
+    KM_TRY(km_sql(
+        store, TO_REWRAP_IN("key_versions") " UNION " TO_REWRAP_IN("trimmed_versions") " ORDER BY key_id LIMIT $3",
+        KM_VALUES(km_bytes_value(wrapping_key_id), km_text_value(after_id), km_number_value((int64_t)limit)), &rows));
     *ids = km_rows_texts(&rows, arena);
     *count = rows.count;
     return KM_SUCCESS;
@@ -74,7 +75,8 @@ km_status km_store_drop_unused_wrapping_keys(km_store *store, int64_t *kept) {
     KM_TRY(km_store_note_change(store, KM_CHANGED_CLUSTER, "", ""));
     KM_TRY(km_sql(store,
                   "DELETE FROM wrapping_keys w WHERE " NOT_CURRENT NOT_NEEDED_BY("key_versions")
-                      UNUSED_IN("card_removals") NOT_NEEDED_BY("card_enrolments") NOT_NEEDED_BY("cluster_keys"),
+                      NOT_NEEDED_BY("trimmed_versions") UNUSED_IN("card_removals") NOT_NEEDED_BY("card_enrolments")
+                          NOT_NEEDED_BY("cluster_keys"),
                   NULL, NULL));
     return km_sql_number(store, "SELECT count(DISTINCT id) FROM wrapping_keys WHERE " NOT_CURRENT, NULL, kept);
 }

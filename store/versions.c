@@ -1,26 +1,18 @@
 // The rows of the table "key_versions".
-#include "store/keys.h"
 #include "store/maintenance.h"
-#include "store/row_mac.h"
+#include "store/version_row.h"
 
-#define COLUMNS "key_id, number, id, create_time, public_key_pem, record, mac"
 enum { NUMBER = 1, CREATE_TIME = 3, PUBLIC_KEY_PEM, RECORD, ENCRYPTIONS = 7 };
-
-// The columns before the MAC.
-#define VERSION_VALUES(key_id, version, wrapped, record)                                                  \
-    KM_VALUES(km_text_value(key_id), km_number_value((version)->number),                                  \
-              km_bytes_value(km_pb_span((wrapped)->version_id)), km_number_value((version)->create_time), \
-              km_text_value((version)->public_key_pem), km_bytes_value(km_buffer_span(record)))
 
 km_status km_store_put_version(km_store *store, const char *key_id, const Pb__KeyVersion *version,
                                const Pb__WrappedVersion *wrapped) {
     KM_AUTO(km_buffer) record = {0};
     km_pack(wrapped, &record);
     km_value id = km_bytes_value(km_pb_span(wrapped->version_id));
-    KM_TRY(km_row_write(store, "key_versions",
-                        "INSERT INTO key_versions (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7) "
-                        "ON CONFLICT (id) DO UPDATE SET (" COLUMNS ") = ($1, $2, $3, $4, $5, $6, $7)",
-                        VERSION_VALUES(key_id, version, wrapped, &record)));
+    KM_TRY(km_row_write(store, KM_VERSION_MAC_TABLE,
+                        "INSERT INTO key_versions (" KM_VERSION_COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7) "
+                        "ON CONFLICT (id) DO UPDATE SET (" KM_VERSION_COLUMNS ") = ($1, $2, $3, $4, $5, $6, $7)",
+                        KM_VERSION_VALUES(key_id, version, wrapped, &record)));
     if (version->encryptions == 0)
         return KM_SUCCESS;
     return km_sql(store, "UPDATE key_versions SET encryptions = greatest(encryptions, $2) WHERE id = $1",
@@ -31,54 +23,100 @@ km_status km_store_batch_version(km_row_batch *batch, const char *key_id, const 
                                  const Pb__WrappedVersion *wrapped) {
     KM_AUTO(km_buffer) record = {0};
     km_pack(wrapped, &record);
-    return km_row_batch_add_with_mac(batch, "key_versions", COLUMNS ", encryptions",
-                                     VERSION_VALUES(key_id, version, wrapped, &record),
+    return km_row_batch_add_with_mac(batch, "key_versions", KM_VERSION_ROW,
+                                     KM_VERSION_VALUES(key_id, version, wrapped, &record),
                                      KM_VALUES(km_number_value((int64_t)version->encryptions)));
 }
 
-static km_status wrong_versions(const Pb__Key *key) {
+km_status km_version_rows_wrong(const Pb__Key *key) {
     return km_fail(KM_DATA_LOSS,
                    "key '%s': its versions fail authentication: rows were added or removed outside Keymill; "
                    "restore them from a backup",
                    key->name);
 }
 
-km_status km_store_load_versions(km_store *store, km_arena *arena, km_stored_key *stored) {
-    Pb__Key *key = stored->key;
-    KM_AUTO(km_rows) rows = {0};
-    KM_TRY(km_sql(store, "SELECT " COLUMNS ", encryptions FROM key_versions WHERE key_id = $1 ORDER BY number LIMIT $2",
-                  KM_VALUES(km_text_value(key->id), km_number_value(KM_MAX_KEY_VERSIONS + 1)), &rows));
-    if (rows.count != stored->version_count)
-        return wrong_versions(key);
-    key->versions = KM_ARENA_NEW(arena, Pb__KeyVersion *, rows.count);
-    stored->versions = KM_ARENA_NEW(arena, Pb__WrappedVersion *, rows.count);
-    uint64_t lowest = key->min_available_version;
-    for (size_t row = 0; row < rows.count; row++) {
-        km_status status = km_row_check(store, "key_versions", &rows, row, KM_VALUES(km_text_value(key->id)));
+km_status km_version_rows_decode(km_store *store, const Pb__Key *key, const km_rows *rows, uint32_t first,
+                                 uint32_t last, km_arena *arena, km_version_list *out) {
+    km_version_list list = {.versions = KM_ARENA_NEW(arena, Pb__KeyVersion *, rows->count),
+                            .wrapped = KM_ARENA_NEW(arena, Pb__WrappedVersion *, rows->count),
+                            .count = rows->count};
+    uint64_t lowest = first;
+    for (size_t row = 0; row < rows->count; row++) {
+        km_status status = km_row_check(store, KM_VERSION_MAC_TABLE, rows, row, KM_VALUES(km_text_value(key->id)));
         if (status.code != KM_OK)
             return km_fail(status.code, "key '%s': %s", key->name, status.message);
-        Pb__KeyVersion *version = key->versions[row] = km_pb_new(arena, &pb__key_version__descriptor);
-        version->number = (uint32_t)km_rows_number(&rows, row, NUMBER);
-        version->create_time = km_rows_number(&rows, row, CREATE_TIME);
-        version->public_key_pem = km_rows_text(&rows, row, PUBLIC_KEY_PEM, arena);
-        version->encryptions = (uint64_t)km_rows_number(&rows, row, ENCRYPTIONS);
-        if (version->number < lowest || version->number > key->latest_version)
-            return wrong_versions(key);
+        Pb__KeyVersion *version = list.versions[row] = km_pb_new(arena, &pb__key_version__descriptor);
+        version->number = (uint32_t)km_rows_number(rows, row, NUMBER);
+        version->create_time = km_rows_number(rows, row, CREATE_TIME);
+        version->public_key_pem = km_rows_text(rows, row, PUBLIC_KEY_PEM, arena);
+        version->encryptions = (uint64_t)km_rows_number(rows, row, ENCRYPTIONS);
+        if (version->number < lowest || version->number > last)
+            return km_version_rows_wrong(key);
         lowest = version->number + UINT64_C(1);
-        KM_TRY(km_rows_message(&rows, row, RECORD, &pb__wrapped_version__descriptor, arena, &stored->versions[row]));
+        KM_TRY(km_rows_message(rows, row, RECORD, &pb__wrapped_version__descriptor, arena, &list.wrapped[row]));
     }
-    key->n_versions = rows.count;
+    *out = list;
     return KM_SUCCESS;
 }
 
-km_status km_store_drop_versions(km_store *store, km_stored_key *stored, uint64_t below) {
+km_status km_store_load_versions(km_store *store, km_arena *arena, km_stored_key *stored) {
     Pb__Key *key = stored->key;
-    for (; key->n_versions > 0 && key->versions[0]->number < below; key->n_versions--, key->versions++) {
-        const Pb__WrappedVersion *dropped = *stored->versions++;
-        if (strcmp(dropped->backend, KM_SOFTWARE_BACKEND) != 0)
-            KM_TRY(km_store_queue_card_removal(store, dropped));
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store, "SELECT " KM_VERSION_ROW " FROM key_versions WHERE key_id = $1 ORDER BY number LIMIT $2",
+                  KM_VALUES(km_text_value(key->id), km_number_value(KM_MAX_KEY_VERSIONS + 1)), &rows));
+    if (rows.count != stored->version_count)
+        return km_version_rows_wrong(key);
+    km_version_list list;
+    KM_TRY(km_version_rows_decode(store, key, &rows, key->min_available_version, key->latest_version, arena, &list));
+    key->versions = list.versions;
+    key->n_versions = list.count;
+    stored->versions = list.wrapped;
+    return KM_SUCCESS;
+}
+
+km_status km_store_read_versions(km_store *store, const Pb__Key *key, uint32_t first, km_arena *arena,
+                                 km_version_list *out) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store,
+                  "SELECT " KM_VERSION_ROW " FROM key_versions WHERE key_id = $1 AND number BETWEEN $2 AND $3"
+                  " ORDER BY number LIMIT $4",
+                  KM_VALUES(km_text_value(key->id), km_number_value(first), km_number_value(key->latest_version),
+                            km_number_value(KM_MAX_KEY_VERSIONS)),
+                  &rows));
+    return km_version_rows_decode(store, key, &rows, first, key->latest_version, arena, out);
+}
+
+km_status km_store_read_latest_encryptions(km_store *store, const Pb__Key *key, uint64_t *out) {
+    int64_t count = 0;
+    KM_TRY(km_sql_number(store,
+                         "SELECT coalesce((SELECT encryptions FROM key_versions WHERE key_id = $1 AND number = $2), 0)",
+                         KM_VALUES(km_text_value(key->id), km_number_value(key->latest_version)), &count));
+    *out = (uint64_t)count;
+    return KM_SUCCESS;
+}
+
+km_status km_version_rows_destroy(km_store *store, const Pb__Key *key, const char *statement, const km_value *values) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store, statement, values, &rows));
+    if (strcmp(key->backend, KM_SOFTWARE_BACKEND) == 0)
+        return KM_SUCCESS;
+    for (size_t row = 0; row < rows.count; row++) {
+        km_status status = km_row_check(store, KM_VERSION_MAC_TABLE, &rows, row, KM_VALUES(km_text_value(key->id)));
+        // A forged row could name another key's object, so its object stays, and 'kmsctl card list' shows it.
+        if (status.code == KM_DATA_LOSS)
+            continue;
+        KM_TRY(status);
+        KM_AUTO(km_arena) arena = {0};
+        Pb__WrappedVersion *version = NULL;
+        KM_TRY(km_rows_message(&rows, row, RECORD, &pb__wrapped_version__descriptor, &arena, &version));
+        KM_TRY(km_store_queue_card_removal(store, version));
     }
-    stored->version_count = (uint32_t)key->n_versions;
-    return km_sql(store, "DELETE FROM key_versions WHERE key_id = $1 AND number < $2",
-                  KM_VALUES(km_text_value(key->id), km_number_value((int64_t)below)), NULL);
+    return KM_SUCCESS;
+}
+
+km_status km_store_destroy_versions(km_store *store, km_stored_key *stored) {
+    stored->version_count = 0;
+    return km_version_rows_destroy(store, stored->key,
+                                   "DELETE FROM key_versions WHERE key_id = $1 RETURNING " KM_VERSION_ROW,
+                                   KM_VALUES(km_text_value(stored->key->id)));
 }

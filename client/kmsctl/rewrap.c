@@ -6,6 +6,7 @@
 #include "store/cards.h"
 #include "store/presence.h"
 #include "store/recovery.h"
+#include "store/trims.h"
 
 // Every other change to the cluster waits for a batch.
 enum { KEYS_PER_BATCH = 100, PROPAGATION_MS = 1200 };
@@ -76,16 +77,26 @@ static km_status pass_over_damage(km_status status, const char *kind, const char
     return KM_SUCCESS;
 }
 
+static KM_RESULT rewrap_versions(km_offline *offline, const char *key_name, km_version_list list, km_arena *arena) {
+    for (size_t i = 0; i < list.count; i++) {
+        km_status status = rewrap(offline, list.wrapped[i], arena);
+        if (status.code != KM_OK)
+            return km_fail(status.code, "key '%s': %s", key_name, status.message);
+    }
+    return KM_SUCCESS;
+}
+
 // It writes nothing unless every version is sound.
 static km_status rewrap_key(km_offline *offline, const char *id, uint64_t *versions) {
     KM_AUTO(km_arena) arena = {0};
     km_stored_key stored;
     KM_TRY(km_store_read_key_by_id(offline->store, id, &arena, &stored));
-    for (size_t i = 0; i < stored.key->n_versions; i++) {
-        km_status status = rewrap(offline, stored.versions[i], &arena);
-        if (status.code != KM_OK)
-            return km_fail(status.code, "key '%s': %s", stored.key->name, status.message);
-    }
+    KM_TRY(rewrap_versions(offline, stored.key->name, stored.trimmed, &arena));
+    KM_TRY(rewrap_versions(offline, stored.key->name, km_stored_key_versions(&stored), &arena));
+
+    const km_version_list *trimmed = &stored.trimmed;
+    for (size_t i = 0; i < trimmed->count; i++, ++*versions)
+        KM_TRY(km_store_put_trimmed_version(offline->store, stored.key, trimmed->versions[i], trimmed->wrapped[i]));
     for (size_t i = 0; i < stored.key->n_versions; i++, ++*versions) {
         stored.key->versions[i]->encryptions = 0; // Leaves the count as it is.
         KM_TRY(km_store_put_version(offline->store, id, stored.key->versions[i], stored.versions[i]));

@@ -218,7 +218,9 @@ static void enqueue(km_exchange *exchange, const km_submission *submission) {
         km_data_request_encode(submission->data, &call->request);
     else
         km_buffer_append(&call->request, submission->encoded);
-    if (method->kind == KM_KIND_CHANGE)
+    if (submission->idempotency_id)
+        memcpy(call->idempotency_id, submission->idempotency_id, sizeof call->idempotency_id);
+    else if (method->kind == KM_KIND_CHANGE)
         km_random(call->idempotency_id, sizeof call->idempotency_id);
     DL_APPEND2(exchange->oldest, call, older, newer);
     exchange->call_count++;

@@ -28,9 +28,10 @@ struct km_receiver {
 
 typedef struct {
     km_method_id method;
-    const km_data_request *data; // Either this,
-    km_span encoded;             // or this.
-    bool keeps_token;            // It is made on the token's behalf, and so must not wait for a new one.
+    const km_data_request *data;   // Either this,
+    km_span encoded;               // or this.
+    const uint8_t *idempotency_id; // For a change: KM_ID_BYTES bytes. NULL draws them.
+    bool keeps_token;              // It is made on the token's behalf, and so must not wait for a new one.
     km_receiver receiver;
 } km_submission;
 

@@ -9,3 +9,7 @@
 // Blocks. `response` is the address of a pointer to the method's response type, which is decoded into the arena.
 // A NULL request is empty, and a NULL response is not decoded.
 KM_RESULT km_rpc(km_client *client, km_method_id method, const void *request, km_arena *arena, void *response);
+// The same for a change of a key whose response need not list the versions. `omit_versions` is that field of the
+// request, and this sets it.
+KM_RESULT km_rpc_omitting_versions(km_client *client, km_method_id method, const void *request,
+                                   protobuf_c_boolean *omit_versions, km_arena *arena, void *response);

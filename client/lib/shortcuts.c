@@ -43,7 +43,7 @@ km_status km_key_create(km_client *client, const char *key, const char *type) {
 km_status km_key_rotate(km_client *client, const char *key) {
     Pb__RotateKeyRequest request = PB__ROTATE_KEY_REQUEST__INIT;
     request.key = key;
-    return km_rpc(client, KM_METHOD_ROTATE_KEY, &request, NULL, NULL);
+    return km_rpc_omitting_versions(client, KM_METHOD_ROTATE_KEY, &request, &request.omit_versions, NULL, NULL);
 }
 
 km_status km_key_public(km_client *client, const char *key, uint32_t version, km_secret *pem) {

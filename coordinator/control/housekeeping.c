@@ -8,6 +8,7 @@
 #include "coordinator/control/handlers/status_merge.h"
 #include "store/maintenance.h"
 #include "store/presence.h"
+#include "store/trims.h"
 
 enum { ROUND_MS = 900, STEP_TIMEOUT_SECONDS = 30, PRUNE_INTERVAL_SECONDS = 60 };
 
@@ -21,34 +22,40 @@ static km_status commit_step(km_control *control, km_transaction *change, const 
     return KM_SUCCESS;
 }
 
-// NULL if no rotation is due.
-static const char *rotation_reason(const km_stored_key *stored, int64_t now) {
+// *reason is NULL if no rotation is due.
+static KM_RESULT find_rotation_reason(km_store *store, const km_stored_key *stored, int64_t now, const char **reason) {
     const Pb__Key *key = stored->key;
+    *reason = NULL;
     if (key->state != PB__KEY_STATE__KEY_STATE_ENABLED || !key->rotation_allowed || stored->promote_time)
-        return NULL;
+        return KM_SUCCESS;
+    uint64_t encryptions = 0;
+    KM_TRY(km_store_read_latest_encryptions(store, key, &encryptions));
     int64_t rotation_time = km_stored_key_rotation_time(stored);
     if (rotation_time && rotation_time <= now)
-        return "period";
-    return key->versions[key->n_versions - 1]->encryptions >= KM_NONCE_ROTATION ? "nonces" : NULL;
+        *reason = "period";
+    else if (encryptions >= KM_NONCE_ROTATION)
+        *reason = "nonces";
+    return KM_SUCCESS;
 }
 
 static km_status commit_rotation(km_control *control, km_stored_key *stored, const km_new_version *version) {
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
     KM_TRY(km_key_read_again(control, stored));
-    const char *reason = rotation_reason(stored, change.now);
+    const char *reason = NULL;
+    KM_TRY(find_rotation_reason(control->store, stored, change.now, &reason));
     if (!reason)
         return km_fail(KM_ABORTED, "the key no longer needs to rotate");
     // It encrypts only after a wait, in which every cache, standby and verifier of signatures can learn of it.
     int64_t promote_time = change.now + km_options_number(control->options, "promotion-wait") / 1000;
     stored->key->imported = false;
-    KM_TRY(km_key_add_version(control, stored, version, promote_time));
+    KM_TRY(km_key_add_versions(control, stored, version, 1, promote_time));
     return commit_step(control, &change, stored, "key.rotate",
                        km_arena_printf(control->arena, "version=%u reason=%s", version->wrapped->number, reason));
 }
 
 static km_status rotate(km_control *control, km_stored_key *stored) {
-    KM_TRY(km_key_check_room(stored));
+    KM_TRY(km_key_check_room(stored, 1));
     km_new_version version;
     KM_TRY(km_version_generate(control, stored->key, stored->next_version, "", &version));
     km_status status = commit_rotation(control, stored, &version);
@@ -56,18 +63,45 @@ static km_status rotate(km_control *control, km_stored_key *stored) {
     return status.code == KM_ABORTED ? KM_SUCCESS : status;
 }
 
+// The place of a trim whose wait is over, or key->n_trims.
+static size_t find_due_trim(const Pb__Key *key, int64_t now) {
+    size_t index = 0;
+    while (index < key->n_trims && key->trims[index]->destroy_time > now)
+        index++;
+    return index;
+}
+
+static KM_RESULT destroy_trim(km_control *control, km_transaction *change, km_stored_key *stored, size_t index) {
+    const Pb__KeyTrim *trim = stored->key->trims[index];
+    KM_TRY(km_store_destroy_trim(control->store, stored->key, index));
+    KM_TRY(km_store_put_key(control->store, stored));
+    return commit_step(control, change, stored, "key.destroy-versions",
+                       km_arena_printf(control->arena, "id=%s first_version=%u last_version=%u", stored->key->id,
+                                       trim->first_version, trim->last_version));
+}
+
+static KM_RESULT destroy_key(km_control *control, km_transaction *change, km_stored_key *stored) {
+    Pb__Key *key = stored->key;
+    key->state = PB__KEY_STATE__KEY_STATE_DESTROYED;
+    // Nothing can bring back a trimmed version of a destroyed key, so it has no more to wait for.
+    while (key->n_trims > 0)
+        KM_TRY(km_store_destroy_trim(control->store, key, 0));
+    KM_TRY(km_store_destroy_versions(control->store, stored));
+    KM_TRY(km_store_put_key(control->store, stored));
+    return commit_step(control, change, stored, "key.destroy", km_arena_printf(control->arena, "id=%s", key->id));
+}
+
 static km_status promote_or_destroy(km_control *control, const char *id) {
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
     km_stored_key stored;
-    KM_TRY(km_store_read_key_by_id(control->store, id, control->arena, &stored));
+    KM_TRY(km_store_read_key_settings_by_id(control->store, id, control->arena, &stored));
     Pb__Key *key = stored.key;
-    if (key->state == PB__KEY_STATE__KEY_STATE_DELETED && key->destroy_time <= change.now) {
-        key->state = PB__KEY_STATE__KEY_STATE_DESTROYED;
-        KM_TRY(km_store_drop_versions(control->store, &stored, key->latest_version + UINT64_C(1)));
-        KM_TRY(km_store_put_key(control->store, &stored));
-        return commit_step(control, &change, &stored, "key.destroy", km_arena_printf(control->arena, "id=%s", id));
-    }
+    if (key->state == PB__KEY_STATE__KEY_STATE_DELETED && key->destroy_time <= change.now)
+        return destroy_key(control, &change, &stored);
+    size_t due_trim = find_due_trim(key, change.now);
+    if (due_trim < key->n_trims)
+        return destroy_trim(control, &change, &stored, due_trim);
     if (key->state <= PB__KEY_STATE__KEY_STATE_DISABLED && stored.promote_time && stored.promote_time <= change.now) {
         km_key_promote_latest(&stored);
         KM_TRY(km_store_put_key(control->store, &stored));
@@ -79,9 +113,12 @@ static km_status promote_or_destroy(km_control *control, const char *id) {
 
 static km_status tend_key(km_control *control, const km_due_work *due) {
     km_stored_key stored;
-    KM_TRY(km_store_read_key_by_id(control->store, due->key_id, control->arena, &stored));
-    km_status status =
-        rotation_reason(&stored, due->now) ? rotate(control, &stored) : promote_or_destroy(control, due->key_id);
+    KM_TRY(km_store_read_key_settings_by_id(control->store, due->key_id, control->arena, &stored));
+    const char *reason = NULL;
+    KM_TRY(find_rotation_reason(control->store, &stored, due->now, &reason));
+    // A trim goes first, so that a rotation that keeps failing does not keep its versions alive.
+    bool rotates = reason && find_due_trim(stored.key, due->now) == stored.key->n_trims;
+    km_status status = rotates ? rotate(control, &stored) : promote_or_destroy(control, due->key_id);
     return status.code == KM_OK
                ? status
                : km_fail(status.code, "key %s/%s: %s", stored.namespace, stored.key->name, status.message);

@@ -14,6 +14,7 @@ GRANTS = {
     "Verify": "verify", "Hmac": "hmac", "VerifyHmac": "hmac.verify", "GenerateRandom": "random", "Hash": "hash",
     "CreateKey": "key.create", "DescribeKey": "key.describe", "ListKeys": "key.list", "RotateKey": "key.rotate",
     "UpdateKey": "key.update", "TrimKey": "key.trim", "DeleteKey": "key.delete", "UndeleteKey": "key.undelete",
+    "UntrimKey": "key.untrim",
     "GetPublicKey": "key.public", "ExportKey": "key.export", "GetImportKey": "key.import", "ImportKey": "key.import",
     "ImportKeyVersion": "key.import", "CreateNamespace": "namespace.create", "ListNamespaces": "namespace.list",
     "DeleteNamespace": "namespace.delete", "PutPolicy": "policy.write", "GetPolicy": "policy.read",

@@ -94,7 +94,7 @@ def test_minimum_versions_bound_use_until_they_are_lowered(api):
     assert api.Decrypt(key=name, ciphertext=old).plaintext == b"old"
 
 
-def test_trimming_is_guarded_and_final(api, cluster):
+def test_trimming_is_guarded(api, cluster):
     name = new_key(api)
     api.RotateKey(key=name)
     api.RotateKey(key=name)
@@ -108,7 +108,7 @@ def test_trimming_is_guarded_and_final(api, cluster):
     assert cluster.psql(f"SELECT min(number) FROM key_versions WHERE key_id = '{key.id}'") == "2"
     with refused("INVALID_ARGUMENT", "trimmed"):
         api.UpdateKey(key=name, min_decryption_version=1)
-    with refused("INVALID_ARGUMENT", "final"):
+    with refused("INVALID_ARGUMENT", "key untrim"):
         api.TrimKey(key=name, min_available_version=1)
     assert numbers(api.RotateKey(key=name).key) == [2, 3, 4]
 

@@ -15,7 +15,7 @@ from harness.softhsm import Token
 
 @pytest.fixture(scope="module")
 def cluster(make_module_cluster):
-    return make_module_cluster("--softhsm")
+    return make_module_cluster("--softhsm", "--coordinator-arg=--deletion-wait=1s")
 
 
 @pytest.fixture(scope="module")

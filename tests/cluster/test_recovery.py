@@ -15,6 +15,7 @@ from harness.recovery import empty_database, restart_workers, root_key_id, wrapp
 COPIED = {
     "namespaces": "*", "policies": "*", "roles": "*", "tokens": "*", "cluster_keys": "*", "wrapping_keys": "*",
     "card_enrolments": "*", "root_keys": "id, kind", "cluster": "id, current_wrapping_key_id",
+    "trimmed_versions": "mac",
     "key_versions": "mac", "keys": "namespace, name, id, state, version_count, latest_time, was_disabled",
 }
 NOT_COPIED = {"head", "changes", "replies", "drains", "coordinators", "card_removals", "schema_migrations",
@@ -111,7 +112,7 @@ def test_a_damaged_backup_restores_nothing(site, back_up, tmp_path):
         (packed(plain[:9], *records[:-3], records[-2], records[-3], records[-1]), "authentication"),
         (packed(plain.replace(b"recovery", b"recoverz", 1)), "authentication"),
         (packed(plain.replace(b"aes256-gcm96", b"aes128-gcm96", 1)), "authentication"),
-        (packed(b"KEYMILLB\2", *records), "format 2"),
+        (packed(b"KEYMILLB\3", *records), "format 3"),
         (b"-- PostgreSQL database dump\n", "not a Keymill backup"),
     ]:
         assert cause in site.kmsctl_fails("restore", "--in=-", *site.root, stdin=damaged, KEYMILL_DATABASE_URL=target)

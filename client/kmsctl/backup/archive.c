@@ -8,7 +8,7 @@
 #define MAGIC "KEYMILLB"
 #define MAX_RECORD_BYTES KM_MIB(8)
 #define BLOCK_BYTES KM_KIB(128)
-enum { FORMAT = 1, MAX_WINDOW_LOG = 24 };
+enum { OLDEST_FORMAT = 1, FORMAT = 2, MAX_WINDOW_LOG = 24 };
 
 static km_status extend_chain(km_archive_chain *chain, km_span record) {
     KM_AUTO(km_buffer) message = {0};
@@ -121,9 +121,10 @@ km_status km_archive_reader_start(km_archive_reader *reader, km_input *input, km
         return status;
     if (reader->record.len <= strlen(MAGIC) || !km_span_starts_with(km_buffer_span(&reader->record), MAGIC))
         return km_fail(KM_INVALID, "%.120s is not a Keymill backup, or is damaged or cut short", input->name);
-    if (reader->record.data[strlen(MAGIC)] != FORMAT)
-        return km_fail(KM_UNSUPPORTED, "the backup has format %u, and this kmsctl reads format %d",
-                       reader->record.data[strlen(MAGIC)], FORMAT);
+    uint8_t format = reader->record.data[strlen(MAGIC)];
+    if (format < OLDEST_FORMAT || format > FORMAT)
+        return km_fail(KM_UNSUPPORTED, "the backup has format %u, and this kmsctl reads formats %d to %d", format,
+                       OLDEST_FORMAT, FORMAT);
     KM_TRY(read_record(reader));
     Pb__BackupRecord *first = NULL;
     if (km_unpack(&pb__backup_record__descriptor, record_body(reader), arena, &first).code != KM_OK ||

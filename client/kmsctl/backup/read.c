@@ -1,16 +1,22 @@
 // From a backup's records to keys and other rows, with nothing but the file and a root key.
 #include "client/kmsctl/backup/backup.h"
+#include "store/trims.h"
 #include "worker/cluster_key.h"
 
-km_status km_check_versions_unwrap(km_keyring *keyring, const km_stored_key *stored) {
-    for (size_t i = 0; i < stored->key->n_versions; i++) {
+static KM_RESULT check_unwrap(km_keyring *keyring, const char *key_name, km_version_list list) {
+    for (size_t i = 0; i < list.count; i++) {
         KM_AUTO(km_material) material = {0};
-        km_status status = km_keyring_unwrap(keyring, stored->versions[i], &material);
+        km_status status = km_keyring_unwrap(keyring, list.wrapped[i], &material);
         if (status.code != KM_OK)
-            return km_fail(KM_DATA_LOSS, "version %u of key '%s' does not unwrap: %s", stored->versions[i]->number,
-                           stored->key->name, status.message);
+            return km_fail(KM_DATA_LOSS, "version %u of key '%s' does not unwrap: %s", list.wrapped[i]->number,
+                           key_name, status.message);
     }
     return KM_SUCCESS;
+}
+
+km_status km_check_versions_unwrap(km_keyring *keyring, const km_stored_key *stored) {
+    KM_TRY(check_unwrap(keyring, stored->key->name, stored->trimmed));
+    return check_unwrap(keyring, stored->key->name, km_stored_key_versions(stored));
 }
 
 km_status km_backup_open(const char *path, const char *const *root_keys, km_backup *backup) {
@@ -48,27 +54,39 @@ static km_status malformed(void) {
     return km_fail(KM_DATA_LOSS, "the backup is authentic, but a record is incomplete or out of place");
 }
 
+static KM_RESULT read_versions(km_backup *backup, size_t count, km_arena *arena, km_version_list *out) {
+    *out = (km_version_list){.versions = KM_ARENA_NEW(arena, Pb__KeyVersion *, count),
+                             .wrapped = KM_ARENA_NEW(arena, Pb__WrappedVersion *, count),
+                             .count = count};
+    for (size_t i = 0; i < count; i++) {
+        Pb__BackupRecord *next;
+        KM_TRY(km_archive_read(&backup->reader, arena, &next));
+        if (next->body_case != PB__BACKUP_RECORD__BODY_VERSION || !next->version->version || !next->version->wrapped)
+            return malformed();
+        out->versions[i] = next->version->version;
+        out->wrapped[i] = next->version->wrapped;
+    }
+    return KM_SUCCESS;
+}
+
 static km_status read_key(km_backup *backup, const Pb__BackupKey *record, km_arena *arena, km_stored_key *out) {
     Pb__Key *key = record->key;
-    if (!key || key->state == PB__KEY_STATE__KEY_STATE_UNSPECIFIED || record->version_count > KM_MAX_KEY_VERSIONS)
+    if (!key || key->state == PB__KEY_STATE__KEY_STATE_UNSPECIFIED || record->version_count > KM_MAX_KEY_VERSIONS ||
+        km_key_trimmed_count(key) > KM_MAX_TRIMMED_VERSIONS)
         return malformed();
     *out = (km_stored_key){.namespace = record->namespace_,
                            .key = key,
-                           .versions = KM_ARENA_NEW(arena, Pb__WrappedVersion *, record->version_count),
                            .version_count = record->version_count,
                            .next_version = record->next_version,
                            .latest_time = record->latest_time,
                            .promote_time = record->promote_time,
                            .was_disabled = record->was_disabled};
-    key->versions = KM_ARENA_NEW(arena, Pb__KeyVersion *, record->version_count);
-    for (key->n_versions = 0; key->n_versions < record->version_count; key->n_versions++) {
-        Pb__BackupRecord *next;
-        KM_TRY(km_archive_read(&backup->reader, arena, &next));
-        if (next->body_case != PB__BACKUP_RECORD__BODY_VERSION || !next->version->version || !next->version->wrapped)
-            return malformed();
-        key->versions[key->n_versions] = next->version->version;
-        out->versions[key->n_versions] = next->version->wrapped;
-    }
+    km_version_list available;
+    KM_TRY(read_versions(backup, km_key_trimmed_count(key), arena, &out->trimmed));
+    KM_TRY(read_versions(backup, record->version_count, arena, &available));
+    key->versions = available.versions;
+    key->n_versions = available.count;
+    out->versions = available.wrapped;
     return km_check_versions_unwrap(backup->offline.keyring, out);
 }
 
@@ -88,8 +106,10 @@ static bool count_record(const Pb__BackupRecord *record, km_backup_counts *count
         counts->tokens++;
         return record->token->token && record->token->hash.len == KM_TOKEN_HASH_BYTES;
     case PB__BACKUP_RECORD__BODY_KEY:
+        if (!record->key->key)
+            return false;
         counts->keys++;
-        counts->versions += record->key->version_count;
+        counts->versions += record->key->version_count + km_key_trimmed_count(record->key->key);
         return true;
     case PB__BACKUP_RECORD__BODY_AUDIT:
         counts->audit_records++;

@@ -7,9 +7,10 @@
 #include "store/namespaces.h"
 #include "store/recovery.h"
 #include "store/tokens.h"
+#include "store/trims.h"
 
-// A key that was deleted in the backup may have been brought back afterwards, so it is not destroyed at once.
-enum { DELETED_KEY_GRACE_SECONDS = 7 * 24 * 3600 };
+// What the backup holds as deleted or trimmed may have been brought back afterwards, so it is not destroyed at once.
+enum { DESTRUCTION_GRACE_SECONDS = 7 * 24 * 3600 };
 
 typedef struct {
     km_backup *backup;
@@ -38,24 +39,28 @@ static km_status restore_cluster(const restoring *run) {
     return km_store_restore_audit_head(store, header->audit_sequence, km_pb_span(header->audit_mac));
 }
 
-static km_status write_version(const restoring *run, const km_stored_key *saved, size_t index) {
-    Pb__KeyVersion version = *saved->key->versions[index];
-    Pb__WrappedVersion wrapped = *saved->versions[index];
+// Writes it as one of the key's trimmed versions if a trim of `key` holds it.
+static KM_RESULT write_version(const restoring *run, const Pb__Key *key, km_version_list saved, size_t index) {
+    Pb__KeyVersion version = *saved.versions[index];
+    Pb__WrappedVersion wrapped = *saved.wrapped[index];
     const km_key_type *type;
-    KM_TRY(km_key_type_find(km_span_of(saved->key->type), &type));
+    KM_TRY(km_key_type_find(km_span_of(key->type), &type));
     if (type->family == KM_FAMILY_AEAD)
         version.encryptions = KM_MIN(version.encryptions + run->margins.encryptions, KM_NONCE_LIMIT);
-    run->result->versions_written++;
-    if (run->result->whole_cluster)
-        return km_store_batch_version(run->versions, saved->key->id, &version, &wrapped);
-
-    // The backup's wrapping key may be gone from the database.
-    KM_AUTO(km_material) material = {0};
     KM_AUTO(km_buffer) rewrapped = {0};
-    KM_TRY(km_keyring_unwrap(run->backup->offline.keyring, &wrapped, &material));
-    KM_TRY(km_keyring_wrap(run->database->keyring, &wrapped, &material, &rewrapped));
-    wrapped.wrapped = km_pb_bytes(km_buffer_span(&rewrapped));
-    return km_store_put_version(run->database->store, saved->key->id, &version, &wrapped);
+    if (!run->result->whole_cluster) { // The backup's wrapping key may be gone from the database.
+        KM_AUTO(km_material) material = {0};
+        KM_TRY(km_keyring_unwrap(run->backup->offline.keyring, &wrapped, &material));
+        KM_TRY(km_keyring_wrap(run->database->keyring, &wrapped, &material, &rewrapped));
+        wrapped.wrapped = km_pb_bytes(km_buffer_span(&rewrapped));
+    }
+
+    run->result->versions_written++;
+    if (km_key_find_trim(key, version.number))
+        return km_store_put_trimmed_version(run->database->store, key, &version, &wrapped);
+    if (run->result->whole_cluster)
+        return km_store_batch_version(run->versions, key->id, &version, &wrapped);
+    return km_store_put_version(run->database->store, key->id, &version, &wrapped);
 }
 
 static km_status write_key(const restoring *run, km_stored_key *stored) {
@@ -64,7 +69,7 @@ static km_status write_key(const restoring *run, km_stored_key *stored) {
     uint64_t next = KM_MAX(stored->next_version, key->latest_version + UINT64_C(1)) + run->margins.versions;
     stored->next_version = (uint32_t)KM_MIN(next, UINT32_MAX);
     if (key->state == PB__KEY_STATE__KEY_STATE_DELETED)
-        key->destroy_time = KM_MAX(key->destroy_time, km_store_open_change(store)->now + DELETED_KEY_GRACE_SECONDS);
+        key->destroy_time = KM_MAX(key->destroy_time, km_store_open_change(store)->now + DESTRUCTION_GRACE_SECONDS);
     run->result->keys_written++;
     km_status status = km_store_put_key(store, stored);
     if (status.code == KM_EXISTS)
@@ -72,9 +77,37 @@ static km_status write_key(const restoring *run, km_stored_key *stored) {
     return status;
 }
 
+// The trimmed versions, and then the others.
+static km_version_list all_versions(const km_stored_key *saved, km_arena *arena) {
+    size_t trimmed = saved->trimmed.count, count = trimmed + saved->key->n_versions;
+    km_version_list all = {.versions = KM_ARENA_NEW(arena, Pb__KeyVersion *, count),
+                           .wrapped = KM_ARENA_NEW(arena, Pb__WrappedVersion *, count),
+                           .count = count};
+    for (size_t i = 0; i < count; i++) {
+        all.versions[i] = i < trimmed ? saved->trimmed.versions[i] : saved->key->versions[i - trimmed];
+        all.wrapped[i] = i < trimmed ? saved->trimmed.wrapped[i] : saved->versions[i - trimmed];
+    }
+    return all;
+}
+
+static KM_RESULT restore_key(const restoring *run, km_stored_key *saved, km_arena *arena) {
+    km_store *store = run->database->store;
+    Pb__Key *key = saved->key;
+    int64_t grace_end = km_store_open_change(store)->now + DESTRUCTION_GRACE_SECONDS;
+    for (size_t i = 0; i < key->n_trims; i++)
+        key->trims[i]->destroy_time = KM_MAX(key->trims[i]->destroy_time, grace_end);
+    if (key->n_trims > 0)
+        KM_TRY(km_store_require_schema(store));
+    KM_TRY(write_key(run, saved));
+
+    km_version_list versions = all_versions(saved, arena);
+    for (size_t i = 0; i < versions.count; i++)
+        KM_TRY(write_version(run, key, versions, i));
+    return KM_SUCCESS;
+}
+
 static km_status restore_everything(void *context, const Pb__BackupRecord *record, km_stored_key *key,
                                     km_arena *arena) {
-    (void)arena;
     const restoring *run = context;
     km_store *store = run->database->store;
     switch (record->body_case) {
@@ -93,33 +126,43 @@ static km_status restore_everything(void *context, const Pb__BackupRecord *recor
     case PB__BACKUP_RECORD__BODY_AUDIT:
         return km_store_restore_audit_record(run->audit_records, record->audit);
     default:
-        KM_TRY(write_key(run, key));
-        for (size_t i = 0; i < key->key->n_versions; i++)
-            KM_TRY(write_version(run, key, i));
-        return KM_SUCCESS;
+        return restore_key(run, key, arena);
     }
 }
 
 // Writes the saved versions that the database lacks. Both lists are oldest first. *newest is the last of all.
-static km_status merge_versions(const restoring *run, const km_stored_key *saved, const km_key_remains *present,
+static km_status merge_versions(const restoring *run, km_version_list saved, const km_key_remains *present,
                                 km_stored_key *merged, const Pb__KeyVersion **newest) {
     merged->version_count = (uint32_t)present->version_count;
     *newest = present->version_count ? present->versions[present->version_count - 1] : NULL;
-    for (size_t i = 0, at = 0; i < saved->key->n_versions; i++) {
-        const Pb__KeyVersion *version = saved->key->versions[i];
+    for (size_t i = 0, at = 0; i < saved.count; i++) {
+        const Pb__KeyVersion *version = saved.versions[i];
         while (at < present->version_count && present->versions[at]->number < version->number)
             at++;
         if (at < present->version_count && present->versions[at]->number == version->number) {
-            if (!km_span_equal(km_pb_span(present->wrapped[at]->version_id),
-                               km_pb_span(saved->versions[i]->version_id)))
+            if (!km_span_equal(km_pb_span(present->wrapped[at]->version_id), km_pb_span(saved.wrapped[i]->version_id)))
                 return km_fail(KM_EXISTS, "the database has another version %u of '%s'; restore into an empty database",
-                               version->number, saved->key->name);
+                               version->number, merged->key->name);
         } else if (version->number >= merged->key->min_available_version) {
-            KM_TRY(write_version(run, saved, i));
+            KM_TRY(write_version(run, merged->key, saved, i));
             merged->version_count++;
             *newest = *newest && (*newest)->number > version->number ? *newest : version;
+        } else if (!present->whole && km_key_find_trim(merged->key, version->number)) {
+            KM_TRY(write_version(run, merged->key, saved, i));
         }
     }
+    return KM_SUCCESS;
+}
+
+// With the key's row, the database has lost the record of what was trimmed or brought back since the backup. So every
+// version that still waits, on either side, becomes available again. The minimum decryption version keeps it unused.
+static KM_RESULT undo_trims(km_store *store, Pb__Key *saved, km_arena *arena, km_key_remains *present) {
+    KM_TRY(km_store_move_back_trimmed_rows(store, saved->id, 0));
+    KM_TRY(km_store_read_key_remains(store, saved->id, arena, present));
+    if (saved->n_trims == 0)
+        return KM_SUCCESS;
+    saved->min_available_version = saved->trims[0]->first_version > 1 ? saved->trims[0]->first_version : 0;
+    saved->n_trims = 0;
     return KM_SUCCESS;
 }
 
@@ -139,11 +182,13 @@ static km_status merge_key(void *context, const Pb__BackupRecord *record, km_sto
         return KM_SUCCESS;
     km_key_remains present;
     KM_TRY(km_store_read_key_remains(store, saved->key->id, arena, &present));
+    if (!present.stored.key && saved->key->state != PB__KEY_STATE__KEY_STATE_DESTROYED)
+        KM_TRY(undo_trims(store, saved->key, arena, &present));
     km_stored_key merged = present.stored.key ? present.stored : *saved;
     if (merged.key->state == PB__KEY_STATE__KEY_STATE_DESTROYED)
         return KM_SUCCESS;
     const Pb__KeyVersion *newest;
-    KM_TRY(merge_versions(run, saved, &present, &merged, &newest));
+    KM_TRY(merge_versions(run, all_versions(saved, arena), &present, &merged, &newest));
     if (present.whole && merged.version_count == present.version_count)
         return KM_SUCCESS;
     if (!newest || newest->number < merged.key->latest_version)

@@ -81,6 +81,17 @@ static km_status write_token(void *context, km_span hash, const char *accessor, 
     return WRITE(run, TOKEN, token, &record);
 }
 
+static KM_RESULT write_versions(const writing *run, km_version_list list) {
+    for (size_t i = 0; i < list.count; i++) {
+        Pb__BackupVersion version = PB__BACKUP_VERSION__INIT;
+        version.version = list.versions[i];
+        version.wrapped = list.wrapped[i];
+        KM_TRY(WRITE(run, VERSION, version, &version));
+    }
+    run->counts->versions += list.count;
+    return KM_SUCCESS;
+}
+
 static km_status write_key(void *context, const char *id, const char *namespace, const char *name) {
     (void)namespace;
     (void)name;
@@ -100,15 +111,9 @@ static km_status write_key(void *context, const char *id, const char *namespace,
     record.promote_time = stored.promote_time;
     record.was_disabled = stored.was_disabled;
     KM_TRY(WRITE(run, KEY, key, &record));
-    for (size_t i = 0; i < stored.key->n_versions; i++) {
-        Pb__BackupVersion version = PB__BACKUP_VERSION__INIT;
-        version.version = stored.key->versions[i];
-        version.wrapped = stored.versions[i];
-        KM_TRY(WRITE(run, VERSION, version, &version));
-    }
     run->counts->keys++;
-    run->counts->versions += stored.key->n_versions;
-    return KM_SUCCESS;
+    KM_TRY(write_versions(run, stored.trimmed));
+    return write_versions(run, km_stored_key_versions(&stored));
 }
 
 static km_status write_audit_record(void *context, Pb__AuditRecord *record) {

@@ -1,4 +1,5 @@
 // kmsctl key: the life of a key.
+#include "client/kmsctl/key_change.h"
 #include "client/kmsctl/labels.h"
 #include "client/kmsctl/paging.h"
 
@@ -78,6 +79,20 @@ static void print_settings(km_cli *cli, const Pb__Key *key) {
     km_table_print(&table);
 }
 
+static void print_trims(km_cli *cli, const Pb__Key *key) {
+    km_cli_write_line((km_span){0});
+    KM_AUTO(km_table) table = {0};
+    km_table_row(&table, "TRIMMED VERSIONS", "CAN BE BROUGHT BACK UNTIL");
+    for (size_t i = 0; i < key->n_trims; i++) {
+        const Pb__KeyTrim *trim = key->trims[i];
+        const char *numbers = km_cli_number(cli, trim->first_version);
+        if (trim->last_version > trim->first_version)
+            numbers = km_arena_printf(&cli->arena, "%s to %u", numbers, trim->last_version);
+        km_table_row(&table, numbers, km_cli_time(cli, trim->destroy_time));
+    }
+    km_table_print(&table);
+}
+
 static km_status describe(km_cli *cli) {
     Pb__DescribeKeyRequest request = PB__DESCRIBE_KEY_REQUEST__INIT;
     request.key = km_cli_operand(cli, 0);
@@ -95,6 +110,8 @@ static km_status describe(km_cli *cli) {
                      version->encryptions ? km_cli_number(cli, version->encryptions) : "");
     }
     km_table_print(&table);
+    if (response->key->n_trims > 0)
+        print_trims(cli, response->key);
     return KM_SUCCESS;
 }
 
@@ -134,7 +151,7 @@ static km_status rotate(km_cli *cli) {
     Pb__RotateKeyRequest request = PB__ROTATE_KEY_REQUEST__INIT;
     request.key = km_cli_operand(cli, 0);
     Pb__RotateKeyResponse *response;
-    KM_TRY(km_cli_call(cli, KM_METHOD_ROTATE_KEY, &request, &response));
+    KM_TRY(km_cli_change_key(cli, KM_METHOD_ROTATE_KEY, &request, &request.omit_versions, &response));
     km_cli_done(cli, response, "'%s' is now at version %u.", request.key, response->key->primary_version);
     return KM_SUCCESS;
 }
@@ -142,7 +159,7 @@ static km_status rotate(km_cli *cli) {
 static km_status send_update(km_cli *cli, Pb__UpdateKeyRequest *request, const char *verb) {
     request->key = km_cli_operand(cli, 0);
     Pb__UpdateKeyResponse *response;
-    KM_TRY(km_cli_call(cli, KM_METHOD_UPDATE_KEY, request, &response));
+    KM_TRY(km_cli_change_key(cli, KM_METHOD_UPDATE_KEY, request, &request->omit_versions, &response));
     km_cli_done(cli, response, "%s '%s'.", verb, request->key);
     return KM_SUCCESS;
 }
@@ -218,11 +235,38 @@ static km_status trim(km_cli *cli) {
     Pb__TrimKeyRequest request = PB__TRIM_KEY_REQUEST__INIT;
     request.key = km_cli_operand(cli, 0);
     request.min_available_version = (uint32_t)km_options_number(cli->options, "min-available-version");
-    KM_TRY(km_cli_confirm(cli, "This destroys the versions of '%s' below %u for good.", request.key,
+    KM_TRY(km_cli_confirm(cli, "This destroys the versions of '%s' below %u after a waiting period.", request.key,
                           request.min_available_version));
     Pb__TrimKeyResponse *response;
-    KM_TRY(km_cli_call(cli, KM_METHOD_TRIM_KEY, &request, &response));
-    km_cli_done(cli, response, "The versions of '%s' below %u are gone.", request.key, request.min_available_version);
+    KM_TRY(km_cli_change_key(cli, KM_METHOD_TRIM_KEY, &request, &request.omit_versions, &response));
+    const Pb__Key *key = response->key;
+    if (key->n_trims == 0)
+        km_cli_done(cli, response, "'%s' has no versions below %u, and none can be brought back.", request.key,
+                    request.min_available_version);
+    else
+        km_cli_done(cli, response, "Trimmed. Until %s, 'kmsctl key untrim %s' brings back versions %u to %u.",
+                    km_cli_time(cli, key->trims[key->n_trims - 1]->destroy_time), request.key,
+                    key->trims[key->n_trims - 1]->first_version, key->trims[key->n_trims - 1]->last_version);
+    return KM_SUCCESS;
+}
+
+static const km_option untrim_options[] = {
+    {"min-available-version", KM_OPTION_NUMBER, "N", .help = "The oldest version to bring back, if not all that wait.",
+     .min = 1, .max = UINT32_MAX},
+    {0},
+};
+
+static KM_RESULT untrim(km_cli *cli) {
+    Pb__UntrimKeyRequest request = PB__UNTRIM_KEY_REQUEST__INIT;
+    request.key = km_cli_operand(cli, 0);
+    request.min_available_version = (uint32_t)km_options_number(cli->options, "min-available-version");
+    Pb__UntrimKeyResponse *response;
+    KM_TRY(km_cli_change_key(cli, KM_METHOD_UNTRIM_KEY, &request, &request.omit_versions, &response));
+    uint32_t oldest = KM_MAX(response->key->min_available_version, 1);
+    km_cli_done(cli, response,
+                "'%s' starts at version %u again. To decrypt and verify with it, run "
+                "'kmsctl key update %s --min-decryption-version %u'.",
+                request.key, oldest, request.key, oldest);
     return KM_SUCCESS;
 }
 
@@ -231,7 +275,7 @@ static km_status delete_key(km_cli *cli) {
     request.key = km_cli_operand(cli, 0);
     KM_TRY(km_cli_confirm(cli, "This stops all use of '%s', and destroys it after a waiting period.", request.key));
     Pb__DeleteKeyResponse *response;
-    KM_TRY(km_cli_call(cli, KM_METHOD_DELETE_KEY, &request, &response));
+    KM_TRY(km_cli_change_key(cli, KM_METHOD_DELETE_KEY, &request, &request.omit_versions, &response));
     km_cli_done(cli, response, "Deleted. Until %s, 'kmsctl key undelete %s' brings it back.",
                 km_cli_time(cli, response->key->destroy_time), request.key);
     return KM_SUCCESS;
@@ -247,7 +291,7 @@ static km_status undelete(km_cli *cli) {
     request.key = km_cli_operand(cli, 0);
     request.id = text_or_empty(cli, "id");
     Pb__UndeleteKeyResponse *response;
-    KM_TRY(km_cli_call(cli, KM_METHOD_UNDELETE_KEY, &request, &response));
+    KM_TRY(km_cli_change_key(cli, KM_METHOD_UNDELETE_KEY, &request, &request.omit_versions, &response));
     km_cli_done(cli, response, "'%s' is back, and %s.", request.key, state_name(response->key->state));
     return KM_SUCCESS;
 }
@@ -255,8 +299,8 @@ static km_status undelete(km_cli *cli) {
 const km_command km_key_commands[] = {
     {"key create", "Make a key.", "NAME", 1, 1, "kmsctl key create orders --type aes256-gcm96 --rotation-period 90d",
      KM_CLI_RPC, create_options, create},
-    {"key describe", "Show a key's settings and versions.", "NAME", 1, 1, "kmsctl key describe orders", KM_CLI_RPC,
-     NULL, describe},
+    {"key describe", "Show a key's settings, versions and trims.", "NAME", 1, 1, "kmsctl key describe orders",
+     KM_CLI_RPC, NULL, describe},
     {"key list", "List keys.", NULL, 0, 0, "kmsctl key list --label team=payments", KM_CLI_RPC, list_options, list},
     {"key rotate", "Add a version and make it primary.", "NAME", 1, 1, "kmsctl key rotate orders", KM_CLI_RPC, NULL,
      rotate},
@@ -268,8 +312,10 @@ const km_command km_key_commands[] = {
      KM_CLI_RPC, update_options, update},
     {"key label", "Set or remove labels.", "NAME [LABEL=VALUE...]", 1, 256,
      "kmsctl key label orders team=payments --remove owner", KM_CLI_RPC, label_options, label},
-    {"key trim", "Destroy a key's old versions.", "NAME", 1, 1, "kmsctl key trim orders --min-available-version 3",
-     KM_CLI_RPC | KM_CLI_CONFIRMS, trim_options, trim},
+    {"key trim", "Remove a key's old versions. They can be brought back for a while.", "NAME", 1, 1,
+     "kmsctl key trim orders --min-available-version 3", KM_CLI_RPC | KM_CLI_CONFIRMS, trim_options, trim},
+    {"key untrim", "Bring back trimmed versions.", "NAME", 1, 1, "kmsctl key untrim orders", KM_CLI_RPC, untrim_options,
+     untrim},
     {"key delete", "Delete a key. It can be brought back for a while.", "NAME", 1, 1,
      "kmsctl key update orders --deletion-allowed && kmsctl key delete orders", KM_CLI_RPC | KM_CLI_CONFIRMS, NULL,
      delete_key},

@@ -59,7 +59,7 @@ km_status km_doctor_check_root_keys(km_doctor *doctor) {
 
 typedef struct {
     km_doctor *doctor;
-    size_t good, versions, risky;
+    size_t good, versions, trimmed, risky;
 } tally;
 
 static km_status check_key(void *context, const char *id, const char *namespace, const char *name) {
@@ -76,7 +76,8 @@ static km_status check_key(void *context, const char *id, const char *namespace,
     }
     KM_TRY(status);
     keys->good++;
-    keys->versions += stored.version_count;
+    keys->versions += stored.version_count + stored.trimmed.count;
+    keys->trimmed += stored.trimmed.count;
     keys->risky += stored.key->exportable && stored.version_count > 0;
     return KM_SUCCESS;
 }
@@ -93,6 +94,9 @@ km_status km_doctor_check_keys(km_doctor *doctor) {
         km_doctor_report(doctor, KM_FINDING_WARNING, "exportable keys: %zu", keys.risky);
     km_doctor_report(doctor, KM_FINDING_OK, "%zu versions of %zu keys are authentic and unwrap", keys.versions,
                      keys.good);
+    if (keys.trimmed)
+        km_doctor_report(doctor, KM_FINDING_OK, "%zu of those versions are trimmed, and wait for their destruction",
+                         keys.trimmed);
     return KM_SUCCESS;
 }
 

@@ -5,7 +5,8 @@
 
 km_handler km_handle_create_key, km_handle_rotate_key;                                   // key_create.c
 km_handler km_handle_describe_key, km_handle_list_keys;                                  // key_list.c
-km_handler km_handle_update_key, km_handle_trim_key;                                     // key_update.c
+km_handler km_handle_update_key;                                                         // key_update.c
+km_handler km_handle_trim_key, km_handle_untrim_key;                                     // key_trim.c
 km_handler km_handle_delete_key, km_handle_undelete_key;                                 // key_delete.c
 km_handler km_handle_get_public_key, km_handle_export_key;                               // key_export.c
 km_handler km_handle_get_import_key, km_handle_import_key, km_handle_import_key_version; // key_import.c

@@ -86,7 +86,7 @@ static km_status commit_rotation(km_control *control, km_stored_key *stored, con
     KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
     KM_TRY(km_key_read_again(control, stored));
     stored->key->imported = false;
-    KM_TRY(km_key_add_version(control, stored, version, 0));
+    KM_TRY(km_key_add_versions(control, stored, version, 1, 0));
     response->key = stored->key;
     return km_commit(
         control, &change, response,
@@ -96,11 +96,11 @@ static km_status commit_rotation(km_control *control, km_stored_key *stored, con
 
 static km_status try_rotation(km_control *control, const char *name, Pb__RotateKeyResponse *response) {
     km_stored_key stored;
-    KM_TRY(km_store_read_key(control->store, control->namespace, name, control->arena, &stored));
+    KM_TRY(km_store_read_key_settings(control->store, control->namespace, name, control->arena, &stored));
     if (!stored.key->rotation_allowed)
         return km_fail(KM_PRECONDITION, "the key '%s' was imported without allowing rotation; import a version instead",
                        name);
-    KM_TRY(km_key_check_room(&stored));
+    KM_TRY(km_key_check_room(&stored, 1));
     km_new_version version;
     KM_TRY(km_version_generate(control, stored.key, stored.next_version, "", &version));
     km_status status = commit_rotation(control, &stored, &version, response);

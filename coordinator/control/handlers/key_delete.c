@@ -1,7 +1,7 @@
 // DeleteKey and UndeleteKey. Housekeeping destroys the material when the wait is over.
 #include "coordinator/control/handlers/commit.h"
 #include "coordinator/control/handlers/handlers.h"
-#include "store/keys.h"
+#include "coordinator/control/handlers/key_version.h"
 
 km_status km_handle_delete_key(km_control *control, const void *asked, void *answer) {
     const Pb__DeleteKeyRequest *request = asked;
@@ -9,7 +9,7 @@ km_status km_handle_delete_key(km_control *control, const void *asked, void *ans
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
     km_stored_key stored;
-    KM_TRY(km_store_read_key(control->store, control->namespace, request->key, control->arena, &stored));
+    KM_TRY(km_store_read_key_settings(control->store, control->namespace, request->key, control->arena, &stored));
     Pb__Key *key = response->key = stored.key;
     if (!key->deletion_allowed)
         return km_fail(
@@ -18,8 +18,7 @@ km_status km_handle_delete_key(km_control *control, const void *asked, void *ans
             key->name);
     stored.was_disabled = key->state == PB__KEY_STATE__KEY_STATE_DISABLED;
     key->state = PB__KEY_STATE__KEY_STATE_DELETED;
-    // One more second, because `now` is rounded down.
-    key->destroy_time = change.now + 1 + km_options_number(control->options, "deletion-wait") / 1000;
+    key->destroy_time = km_key_destroy_time(control);
     KM_TRY(km_store_put_key(control->store, &stored));
     const char *detail =
         km_arena_printf(control->arena, "id=%s destroy_time=%lld", key->id, (long long)key->destroy_time);

@@ -78,11 +78,11 @@ km_status km_handle_import_key_version(km_control *control, const void *asked, v
     const Pb__ImportKeyVersionRequest *request = asked;
     Pb__ImportKeyVersionResponse *response = answer;
     km_stored_key stored;
-    KM_TRY(km_store_read_key(control->store, control->namespace, request->key, control->arena, &stored));
+    KM_TRY(km_store_read_key_settings(control->store, control->namespace, request->key, control->arena, &stored));
     if (!stored.key->imported || strcmp(stored.key->backend, KM_SOFTWARE_BACKEND) != 0)
         return km_fail(KM_PRECONDITION,
                        "only an imported software key that was never rotated takes an imported version");
-    KM_TRY(km_key_check_room(&stored));
+    KM_TRY(km_key_check_room(&stored, 1));
     Pb__ImportTask task = PB__IMPORT_TASK__INIT;
     task.wrapped_key = request->wrapped_key;
     task.hash = request->hash;
@@ -92,7 +92,7 @@ km_status km_handle_import_key_version(km_control *control, const void *asked, v
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
     KM_TRY(km_key_read_again(control, &stored));
-    KM_TRY(km_key_add_version(control, &stored, &version, 0));
+    KM_TRY(km_key_add_versions(control, &stored, &version, 1, 0));
     response->key = stored.key;
     return km_commit(control, &change, response,
                      (km_audit_note){.subject = request->key,

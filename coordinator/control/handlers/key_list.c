@@ -35,7 +35,8 @@ static void move_past(page *listing, const Pb__Key *key) {
 static km_status resume(page *listing) {
     KM_AUTO(km_arena) arena = {0};
     km_stored_key last;
-    km_status status = km_store_read_key_by_id(listing->control->store, listing->request->page_token, &arena, &last);
+    km_status status =
+        km_store_read_key_settings_by_id(listing->control->store, listing->request->page_token, &arena, &last);
     if (status.code == KM_NOT_FOUND ||
         (status.code == KM_OK && strcmp(last.namespace, listing->control->namespace) != 0))
         return km_page_token_refused();

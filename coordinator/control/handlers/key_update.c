@@ -1,4 +1,4 @@
-// UpdateKey and TrimKey.
+// UpdateKey.
 #include "coordinator/control/handlers/commit.h"
 #include "coordinator/control/handlers/handlers.h"
 #include "coordinator/control/handlers/key_settings.h"
@@ -63,7 +63,7 @@ km_status km_handle_update_key(km_control *control, const void *asked, void *ans
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
     km_stored_key stored;
-    KM_TRY(km_store_read_key(control->store, control->namespace, request->key, control->arena, &stored));
+    KM_TRY(km_store_read_key_settings(control->store, control->namespace, request->key, control->arena, &stored));
     KM_AUTO(km_buffer) detail = {0};
     KM_TRY(update_settings(control, request, stored.key, &detail));
     KM_TRY(update_minimums(request, &stored, &detail));
@@ -73,34 +73,4 @@ km_status km_handle_update_key(km_control *control, const void *asked, void *ans
     return km_commit(control, &change, response,
                      (km_audit_note){.subject = request->key,
                                      .detail = km_arena_text(control->arena, km_span_trim(km_buffer_span(&detail)))});
-}
-
-static km_status check_trim(const Pb__Key *key, uint32_t first_kept) {
-    if (first_kept == 0)
-        return km_fail(KM_INVALID, "the minimum available version is missing");
-    if (first_kept < key->min_available_version)
-        return km_fail(KM_INVALID, "versions below %u were trimmed already, and that is final",
-                       key->min_available_version);
-    if (key->min_encryption_version == 0)
-        return km_fail(KM_PRECONDITION, "set the key's minimum encryption version before trimming it");
-    if (first_kept > key->min_decryption_version)
-        return km_fail(KM_PRECONDITION, "trimming cannot pass the minimum decryption version, %u; raise that first",
-                       key->min_decryption_version);
-    return KM_SUCCESS;
-}
-
-km_status km_handle_trim_key(km_control *control, const void *asked, void *answer) {
-    const Pb__TrimKeyRequest *request = asked;
-    Pb__TrimKeyResponse *response = answer;
-    KM_AUTO(km_transaction) change = {0};
-    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
-    km_stored_key stored;
-    KM_TRY(km_store_read_key(control->store, control->namespace, request->key, control->arena, &stored));
-    KM_TRY(check_trim(stored.key, request->min_available_version));
-    stored.key->min_available_version = request->min_available_version;
-    KM_TRY(km_store_drop_versions(control->store, &stored, request->min_available_version));
-    KM_TRY(km_store_put_key(control->store, &stored));
-    response->key = stored.key;
-    const char *detail = km_arena_printf(control->arena, "min_available_version=%u", request->min_available_version);
-    return km_commit(control, &change, response, (km_audit_note){.subject = request->key, .detail = detail});
 }

@@ -110,10 +110,12 @@ void km_version_abandon(km_control *control, const km_new_version *version, km_s
                status.message);
 }
 
-km_status km_key_check_room(const km_stored_key *stored) {
-    if (stored->version_count >= KM_MAX_KEY_VERSIONS)
-        return km_fail(KM_PRECONDITION, "the key '%s' has %d versions, which is the limit; trim old ones first",
-                       stored->key->name, KM_MAX_KEY_VERSIONS);
+km_status km_key_check_room(const km_stored_key *stored, size_t more) {
+    if (stored->version_count + more > KM_MAX_KEY_VERSIONS)
+        return km_fail(KM_PRECONDITION,
+                       "the key '%.64s' has %u versions, and the limit is %d; use a new key, or rewrap the data of old "
+                       "versions and then trim them",
+                       stored->key->name, stored->version_count, KM_MAX_KEY_VERSIONS);
     if (stored->next_version == UINT32_MAX)
         return km_fail(KM_PRECONDITION, "the key '%s' has used up its version numbers", stored->key->name);
     return KM_SUCCESS;
@@ -121,7 +123,7 @@ km_status km_key_check_room(const km_stored_key *stored) {
 
 km_status km_key_read_again(km_control *control, km_stored_key *stored) {
     km_stored_key now;
-    KM_TRY(km_store_read_key(control->store, stored->namespace, stored->key->name, control->arena, &now));
+    KM_TRY(km_store_read_key_settings(control->store, stored->namespace, stored->key->name, control->arena, &now));
     if (strcmp(now.key->id, stored->key->id) != 0 || now.next_version != stored->next_version)
         return km_fail(KM_ABORTED, "the key '%s' was changed by another call meanwhile; try again", now.key->name);
     *stored = now;
@@ -133,39 +135,54 @@ void km_key_promote_latest(km_stored_key *stored) {
     stored->promote_time = 0;
 }
 
-static void make_room(km_arena *arena, km_stored_key *stored, size_t more) {
-    Pb__Key *key = stored->key;
-    Pb__KeyVersion **versions = KM_ARENA_NEW(arena, Pb__KeyVersion *, key->n_versions + more);
-    Pb__WrappedVersion **wrapped = KM_ARENA_NEW(arena, Pb__WrappedVersion *, key->n_versions + more);
-    for (size_t i = 0; i < key->n_versions; i++) {
-        versions[i] = key->versions[i];
-        wrapped[i] = stored->versions[i];
+int64_t km_key_destroy_time(const km_control *control) {
+    // One more second, because `now` is rounded down.
+    return km_store_open_change(control->store)->now + 1 + km_options_number(control->options, "deletion-wait") / 1000;
+}
+
+// The versions of one call are nearly always under one wrapping key, which is then looked up once.
+static KM_RESULT check_wrapping_keys(km_store *store, const km_new_version *versions, size_t count) {
+    km_span checked = {0};
+    for (size_t i = 0; i < count; i++) {
+        km_span id;
+        KM_TRY(km_wrap_wrapping_key_id(km_pb_span(versions[i].wrapped->wrapped), &id));
+        if (!km_span_equal(id, checked))
+            KM_TRY(km_store_check_wrapping_key(store, versions[i].wrapped));
+        checked = id;
     }
-    key->versions = versions;
-    stored->versions = wrapped;
+    return KM_SUCCESS;
 }
 
-static km_status append_version(km_control *control, km_stored_key *stored, const km_new_version *added) {
+// Stores the versions, and makes the last of them the key's latest. `listed` gets one item for each.
+static KM_RESULT append_versions(km_control *control, km_stored_key *stored, const km_new_version *added, size_t count,
+                                 Pb__KeyVersion ***listed) {
+    KM_TRY(check_wrapping_keys(control->store, added, count));
     Pb__Key *key = stored->key;
-    Pb__KeyVersion *version = km_pb_new(control->arena, &pb__key_version__descriptor);
-    version->number = added->wrapped->number;
-    version->create_time = added->create_time ? added->create_time : km_store_open_change(control->store)->now;
-    version->public_key_pem = added->public_key_pem;
-    stored->versions[key->n_versions] = added->wrapped;
-    key->versions[key->n_versions++] = version;
-    key->latest_version = version->number;
-    key->size_bytes = strcmp(key->type, "hmac") == 0 ? added->size_bytes : 0;
-    stored->version_count++;
-    stored->next_version = version->number + 1;
-    stored->latest_time = version->create_time;
-    KM_TRY(km_store_check_wrapping_key(control->store, added->wrapped));
-    return km_store_put_version(control->store, key->id, version, added->wrapped);
+    Pb__KeyVersion **versions = KM_ARENA_NEW(control->arena, Pb__KeyVersion *, count);
+    KM_AUTO_PTR(km_row_batch) rows = km_row_batch_new(control->store);
+    for (size_t i = 0; i < count; i++) {
+        Pb__KeyVersion *version = versions[i] = km_pb_new(control->arena, &pb__key_version__descriptor);
+        version->number = added[i].wrapped->number;
+        version->create_time = added[i].create_time ?: km_store_open_change(control->store)->now;
+        version->public_key_pem = added[i].public_key_pem;
+        KM_TRY(km_store_batch_version(rows, key->id, version, added[i].wrapped));
+    }
+
+    key->latest_version = versions[count - 1]->number;
+    key->size_bytes = strcmp(key->type, "hmac") == 0 ? added[count - 1].size_bytes : 0;
+    stored->version_count += (uint32_t)count;
+    stored->next_version = key->latest_version + 1;
+    stored->latest_time = versions[count - 1]->create_time;
+    *listed = versions;
+    return km_row_batch_send(rows);
 }
 
-km_status km_key_add_version(km_control *control, km_stored_key *stored, const km_new_version *version,
-                             int64_t promote_time) {
-    make_room(control->arena, stored, 1);
-    KM_TRY(append_version(control, stored, version));
+km_status km_key_add_versions(km_control *control, km_stored_key *stored, const km_new_version *versions, size_t count,
+                              int64_t promote_time) {
+    // Checked again, because an untrim may have taken the room while a worker made the versions.
+    KM_TRY(km_key_check_room(stored, count));
+    Pb__KeyVersion **unlisted = NULL;
+    KM_TRY(append_versions(control, stored, versions, count, &unlisted));
     stored->promote_time = promote_time;
     if (promote_time == 0)
         km_key_promote_latest(stored);
@@ -179,9 +196,8 @@ km_status km_key_commit_new(km_control *control, km_stored_key *draft, const km_
     KM_TRY(km_store_find_namespace(control->store, draft->namespace, NULL));
     Pb__Key *key = draft->key;
     key->create_time = versions[0].create_time ? versions[0].create_time : change.now;
-    make_room(control->arena, draft, count);
-    for (size_t i = 0; i < count; i++)
-        KM_TRY(append_version(control, draft, &versions[i]));
+    KM_TRY(append_versions(control, draft, versions, count, &key->versions));
+    key->n_versions = count;
     km_key_promote_latest(draft);
     KM_TRY(km_store_put_key(control->store, draft));
     *reply = key;

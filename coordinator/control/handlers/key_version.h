@@ -29,10 +29,13 @@ KM_RESULT km_version_import(km_control *control, const Pb__Key *key, uint32_t nu
 // Has a generated version removed from its card after a change failed with `status`, unless it may have committed.
 void km_version_abandon(km_control *control, const km_new_version *version, km_status status);
 
-KM_RESULT km_key_check_room(const km_stored_key *stored);
-// In the open change: reads the key again, and gives KM_ABORTED if it is another key now or has gained a version.
+KM_RESULT km_key_check_room(const km_stored_key *stored, size_t more);
+// In the open change: reads the key's settings again, and gives KM_ABORTED if it is another key now or has gained a
+// version.
 KM_RESULT km_key_read_again(km_control *control, km_stored_key *stored);
-// In the open change: stores the version and the key. It becomes primary at promote_time, or with 0 at once.
-KM_RESULT km_key_add_version(km_control *control, km_stored_key *stored, const km_new_version *version,
-                             int64_t promote_time);
+// In the open change: stores the versions and the key. The last becomes primary at promote_time, or with 0 at once.
+KM_RESULT km_key_add_versions(km_control *control, km_stored_key *stored, const km_new_version *versions, size_t count,
+                              int64_t promote_time);
 void km_key_promote_latest(km_stored_key *stored);
+// In the open change: when the waiting period ends for material that it deletes or trims.
+int64_t km_key_destroy_time(const km_control *control);

@@ -1,13 +1,14 @@
 // Which handler serves which method, and the options that handlers and housekeeping read.
 #include "coordinator/control/handlers/commit.h"
 #include "coordinator/control/handlers/handlers.h"
+#include "coordinator/control/handlers/key_response.h"
 #include "coordinator/control/login/issuer_keys.h"
 
 #define TEN_YEARS_MS (INT64_C(3650) * 86400 * 1000)
 
 const km_option km_control_options[] = {
-    {"deletion-wait", KM_OPTION_DURATION, "TIME", "7d", "How long a deleted key can be brought back.", .min = 1000,
-     .max = TEN_YEARS_MS},
+    {"deletion-wait", KM_OPTION_DURATION, "TIME", "7d",
+     "How long a deleted key or a trimmed version can be brought back.", .min = 1000, .max = TEN_YEARS_MS},
     {"promotion-wait", KM_OPTION_DURATION, "TIME", "5m",
      "How long a version from an automatic rotation exists before it becomes primary.", .min = 1000,
      .max = INT64_C(86400) * 1000},
@@ -35,6 +36,7 @@ static km_handler *const handlers[KM_METHOD_ID_LIMIT] = {
     [KM_METHOD_ROTATE_KEY] = km_handle_rotate_key,
     [KM_METHOD_UPDATE_KEY] = km_handle_update_key,
     [KM_METHOD_TRIM_KEY] = km_handle_trim_key,
+    [KM_METHOD_UNTRIM_KEY] = km_handle_untrim_key,
     [KM_METHOD_DELETE_KEY] = km_handle_delete_key,
     [KM_METHOD_UNDELETE_KEY] = km_handle_undelete_key,
     [KM_METHOD_GET_PUBLIC_KEY] = km_handle_get_public_key,
@@ -67,7 +69,10 @@ static km_handler *const handlers[KM_METHOD_ID_LIMIT] = {
 };
 
 static km_status handle_once(km_control *control, const void *request, void *response) {
-    return km_run_once(control, handlers[control->method->id], request, response);
+    km_handler *handler = handlers[control->method->id];
+    if (km_is_key_change(control->method))
+        return km_run_key_change(control, handler, request, response);
+    return km_run_once(control, handler, request, response);
 }
 
 km_handler *km_handler_of(km_method_id method) {

@@ -1,0 +1,8 @@
+// Calls that change a key and answer with it.
+#pragma once
+
+#include "client/kmsctl/command.h"
+
+// As km_cli_call. Only --json shows the key's versions, so without it this sets the request's field `omit_versions`.
+KM_RESULT km_cli_change_key(km_cli *cli, km_method_id method, const void *request, protobuf_c_boolean *omit_versions,
+                            void *response);
