@@ -84,6 +84,6 @@ km_status km_import_unwrap(EVP_PKEY *import_key, const km_hash_type *hash, km_sp
     ERR_clear_error();
     return km_fail(KM_INVALID,
                    "the wrapped key does not unwrap: check that it was wrapped to this cluster's import key, with %s "
-                   "for OAEP and MGF1",
+                   "for OAEP and MGF1; if the cluster's keys were rotated, fetch the import key again",
                    hash->name);
 }
