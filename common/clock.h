@@ -22,11 +22,6 @@ static inline int64_t km_unix_us(void) {
     return km_clock_us(CLOCK_REALTIME);
 }
 
-// Good to a few milliseconds, and several times cheaper to read.
-static inline int64_t km_unix_coarse_us(void) {
-    return km_clock_us(CLOCK_REALTIME_COARSE);
-}
-
 static inline struct timespec km_timespec(int64_t us) {
     return (struct timespec){.tv_sec = us / KM_US_PER_SECOND, .tv_nsec = us % KM_US_PER_SECOND * 1000};
 }

@@ -17,6 +17,7 @@ typedef struct {
     const km_option *option;
     source source;
     km_option_value value;
+    char *file; // The file that a secret was read from, or NULL.
 } setting;
 
 struct km_options {
@@ -50,6 +51,8 @@ static km_status set(setting *target, source from, km_span text) {
     if (target->source > from)
         return KM_SUCCESS;
     target->source = from;
+    free(target->file);
+    target->file = NULL;
     return km_option_value_add(&target->value, target->option, text);
 }
 
@@ -59,7 +62,9 @@ static km_status set_from_file(setting *target, source from, km_span path) {
     KM_AUTO(km_secret) path_text = km_secret_copy(path);
     KM_AUTO(km_secret) content = {0};
     KM_TRY(km_file_read_secret((const char *)path_text.data, &content));
-    return set(target, from, km_secret_span(&content));
+    KM_TRY(set(target, from, km_secret_span(&content)));
+    target->file = km_text_copy(path);
+    return KM_SUCCESS;
 }
 
 // Reads the flag at args[*next], and moves *next past it and its value. `count` is the length of args.
@@ -249,8 +254,10 @@ void km_options_free(km_options **options) {
     km_options *gone = *options;
     if (!gone)
         return;
-    for (size_t i = 0; i < gone->count; i++)
+    for (size_t i = 0; i < gone->count; i++) {
         km_option_value_free(&gone->settings[i].value);
+        free(gone->settings[i].file);
+    }
     for (size_t i = 0; i < gone->operand_count; i++)
         free((char *)gone->operands[i]);
     free(gone->settings);
@@ -272,6 +279,10 @@ bool km_options_given(const km_options *options, const char *name) {
 
 const char *km_options_text(const km_options *options, const char *name) {
     return km_options_list(options, name)[0];
+}
+
+const char *km_options_file(const km_options *options, const char *name) {
+    return get(options, name)->file;
 }
 
 bool km_options_switch(const km_options *options, const char *name) {

@@ -50,6 +50,8 @@ void km_options_free(km_options **options);
 bool km_options_given(const km_options *options, const char *name);
 // NULL if it has neither a value nor a default.
 const char *km_options_text(const km_options *options, const char *name);
+// The file that a secret was read from. NULL if it came another way.
+const char *km_options_file(const km_options *options, const char *name);
 bool km_options_switch(const km_options *options, const char *name);
 // For numbers, bytes and durations. 0 if it has neither a value nor a default.
 int64_t km_options_number(const km_options *options, const char *name);

@@ -45,6 +45,8 @@ static void run_step(evutil_socket_t fd, short what, void *context) {
     (void)what;
     km_step *step = context;
     step->due = false;
+    if (step->once)
+        event_del(step->event);
     step->loop->now_us = km_now_us();
     step->run(step->context);
 }
@@ -58,5 +60,12 @@ void km_step_init(km_step *step, km_loop *loop, void (*run)(void *context), void
 
 void km_step_repeat(km_step *step, int period_ms) {
     struct timeval period = {.tv_sec = period_ms / 1000, .tv_usec = period_ms % 1000 * KM_US_PER_MS};
+    step->once = false;
     event_add(step->event, &period);
+}
+
+void km_step_after(km_step *step, int64_t delay_us) {
+    struct timeval delay = {.tv_sec = delay_us / KM_US_PER_SECOND, .tv_usec = delay_us % KM_US_PER_SECOND};
+    step->once = true;
+    event_add(step->event, &delay);
 }

@@ -1,5 +1,6 @@
 // The feed of changes that keeps coordinators' caches true.
-#include "store/connection.h"
+#include "common/clock.h"
+#include "store/applied_revisions.h"
 #include "store/sql.h"
 #include "store/transaction.h"
 
@@ -19,17 +20,18 @@ km_status km_store_note_change(km_store *store, km_change_kind kind, const char 
                   NULL);
 }
 
-static km_status read_revision(km_store *store, int64_t *revision) {
+// libpq checks for a standby only as it connects, and a pooler can move a connection to a server that lags. A standby
+// refuses to read the unlogged tables that this statement names, so its revision is never taken for the primary's.
+static KM_RESULT read_head(km_store *store, const char *coordinator_id, km_changes *out) {
+    enum { REVISION, OTHERS_REVISION, NOW_US };
     KM_AUTO(km_rows) rows = {0};
-    KM_TRY(km_sql(store, "SELECT revision, pg_is_in_recovery()::int::bigint FROM head", NULL, &rows));
+    KM_TRY(km_sql(store, "SELECT revision, " KM_SQL_OTHERS_REVISION ", " KM_SQL_NOW_US " FROM head",
+                  KM_VALUES(km_text_value(coordinator_id)), &rows));
     if (rows.count != 1)
         return km_fail(KM_DATA_LOSS, "the table 'head' has lost its row; restore the database from a backup");
-    // libpq checks this only as it connects, and a pooler can move a connection to a server that lags.
-    if (km_rows_number(&rows, 0, 1)) {
-        km_connection_drop(store);
-        return km_fail(KM_UNAVAILABLE, "the database is a standby, not the primary");
-    }
-    *revision = km_rows_number(&rows, 0, 0);
+    out->revision = km_rows_number(&rows, 0, REVISION);
+    out->others_revision = km_rows_number(&rows, 0, OTHERS_REVISION);
+    out->clock_offset_us = km_rows_number(&rows, 0, NOW_US) - km_now_us();
     return KM_SUCCESS;
 }
 
@@ -46,11 +48,12 @@ static void take_change(const km_rows *rows, size_t row, km_arena *arena, km_cha
     out->incomplete |= !km_span_is(kind, "revision");
 }
 
-km_status km_store_poll(km_store *store, int64_t since, km_arena *arena, km_changes *out) {
-    int64_t revision = 0;
-    KM_TRY(read_revision(store, &revision));
-    km_changes found = {
-        .revision = revision, .incomplete = since == 0 || revision < since, .diverged = revision < since};
+km_status km_store_poll(km_store *store, const char *coordinator_id, int64_t since, km_arena *arena, km_changes *out) {
+    km_changes found = {0};
+    KM_TRY(read_head(store, coordinator_id, &found));
+    int64_t revision = found.revision;
+    found.diverged = revision < since;
+    found.incomplete = found.diverged || since == 0;
     if (found.incomplete || revision == since) {
         *out = found;
         return KM_SUCCESS;

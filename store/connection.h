@@ -1,16 +1,14 @@
-// The inside of a km_store: one libpq connection, made when needed and dropped at the first doubt.
+// The inside of a km_store. It holds a connection only during a statement or a transaction, and drops it at the first
+// doubt.
 #pragma once
 
-#include <libpq-fe.h>
-
-#include "store/store.h"
+#include "store/connection_pool.h"
 
 struct km_store {
-    km_secret url, password;
+    km_connection_pool *pool;
+    km_connection_pool *own_pool; // The same, if the store was opened by URL; else NULL.
+    bool priority;
     PGconn *connection;
-    // The last failure to connect stands for a moment, so that a queue of calls does not wait out a timeout each.
-    km_status connect_failure;
-    int64_t connect_after_us;
     int timeout_ms; // For each statement.
     bool warned;    // The server sent a warning during the last statement.
     struct km_transaction *transaction;
@@ -20,10 +18,15 @@ struct km_store {
 
 enum { KM_STATEMENT_TIMEOUT_MS = 5000 };
 
-// Connects, unless it is connected.
+// The server gives up on a lock before we give up on the server. A backend that still waits would outlive its client.
+static inline int km_connection_lock_timeout_ms(const km_store *store) {
+    return store->timeout_ms / 5 * 4;
+}
+
+// Borrows a connection, unless the store has one.
 KM_RESULT km_connection_ensure(km_store *store);
+// Returns it to the pool, unless a transaction is open on it.
+void km_connection_release(km_store *store);
 void km_connection_drop(km_store *store);
-// A failure with libpq's or the server's words, on one line and without the password.
-KM_RESULT km_connection_fail(const km_store *store, km_code code, const char *what, const char *reason);
 // KM_UNAVAILABLE until km_store_set_keys.
 KM_RESULT km_connection_need_keys(const km_store *store);

@@ -63,10 +63,14 @@ typedef struct {
     size_t count;
     bool incomplete; // ...unless there were too many, or they are no longer kept.
     bool diverged;   // The database has lost `since`, though it may have moved on past it. Implies `incomplete`.
+    int64_t others_revision; // The lowest that another healthy coordinator acts on: see applied_revisions.h.
+    int64_t clock_offset_us; // The database's Unix time less km_now_us. It is low by the time that the answer took.
 } km_changes;
 
-// Needs no keys. With `since` 0 it gives only the revision, and `incomplete`.
-KM_RESULT km_store_poll(km_store *store, int64_t since, km_arena *arena, km_changes *out);
+#define KM_NO_OTHER_COORDINATOR INT64_MAX
+
+// Needs no keys. With `since` 0 it lists no changes, sets `incomplete`, and needs no arena.
+KM_RESULT km_store_poll(km_store *store, const char *coordinator_id, int64_t since, km_arena *arena, km_changes *out);
 
 // Random 96-bit nonces are good for 2^32 encryptions with one version.
 #define KM_NONCE_LIMIT (UINT64_C(1) << 32)

@@ -85,17 +85,22 @@ static const char *const prunings[] = {
     // For a day its holder is told that the token has expired, not that it is unknown.
     PRUNE("tokens", "expire_time > 0 AND expire_time < " KM_SQL_NOW " - 86400"),
     PRUNE("coordinators", "seen_us < " KM_SQL_NOW_US " - 60000000"),
+    PRUNE("applied_revisions", "seen_us < " KM_SQL_NOW_US " - 60000000"),
     PRUNE("drains", "absent_since > 0 AND absent_since < " KM_SQL_NOW " - 86400"),
 };
 
+// A table that cannot be pruned does not keep the others from it.
 km_status km_store_prune(km_store *store, bool *more) {
+    km_status outcome = KM_SUCCESS;
     *more = false;
     for (size_t i = 0; i < KM_COUNT(prunings); i++) {
         KM_AUTO(km_rows) rows = {0};
-        KM_TRY(km_sql(store, prunings[i], NULL, &rows));
+        km_status status = km_sql(store, prunings[i], NULL, &rows);
+        if (outcome.code == KM_OK)
+            outcome = status;
         *more |= rows.count > 0;
     }
-    return KM_SUCCESS;
+    return outcome;
 }
 
 km_status km_store_list_worn_keys(km_store *store, size_t limit, km_arena *arena, const char ***names, size_t *count) {

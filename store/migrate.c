@@ -27,7 +27,7 @@ static KM_RESULT read_last_version(km_store *store, const char *table, const cha
     *version = 0;
     return *exists ? km_sql_number(store, statement, NULL, version) : KM_SUCCESS;
 }
-#define LAST_VERSION_IN(table) table, "SELECT greatest(max(version), 0) FROM " table
+#define LAST_VERSION_IN(table) table, "SELECT coalesce(max(version), 0) FROM " table
 
 // It takes no lock, and no right to create tables.
 static KM_RESULT read_schema(km_store *store, schema_state *out) {
@@ -61,7 +61,7 @@ static KM_RESULT apply_missing(km_store *store) {
     schema_state schema;
     KM_TRY(read_schema(store, &schema));
     KM_TRY(check_known(schema.required));
-    for (int64_t version = schema.applied + 1; version <= latest_version; version++) {
+    for (int64_t version = KM_MAX(schema.applied, 0) + 1; version <= latest_version; version++) {
         KM_TRY(km_sql_script(store, migrations[version - 1], NULL));
         KM_TRY(km_sql(store,
                       version == 1 ? "INSERT INTO schema_migrations VALUES ($1, " KM_SQL_NOW ")"

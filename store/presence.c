@@ -15,7 +15,10 @@ km_status km_store_announce(km_store *store, const char *coordinator_id, const P
 }
 
 km_status km_store_withdraw(km_store *store, const char *coordinator_id) {
-    return km_sql(store, "DELETE FROM coordinators WHERE id = $1", KM_VALUES(km_text_value(coordinator_id)), NULL);
+    return km_sql(store,
+                  "WITH gone AS (DELETE FROM applied_revisions WHERE coordinator_id = $1) "
+                  "DELETE FROM coordinators WHERE id = $1",
+                  KM_VALUES(km_text_value(coordinator_id)), NULL);
 }
 
 km_status km_store_list_views(km_store *store, km_arena *arena, Pb__GetClusterStatusResponse ***views, size_t *count) {

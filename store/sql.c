@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "common/clock.h"
@@ -47,8 +48,8 @@ static bool send_request(PGconn *connection, const request *sent) {
 }
 
 static km_status connection_lost(km_store *store) {
-    km_status status = km_connection_fail(store, KM_UNAVAILABLE, "the connection to the database was lost",
-                                          PQerrorMessage(store->connection));
+    km_status status = km_connection_pool_fail(store->pool, KM_UNAVAILABLE, "the connection to the database was lost",
+                                               PQerrorMessage(store->connection));
     km_connection_drop(store);
     return status;
 }
@@ -66,12 +67,15 @@ static km_status await_result(km_store *store, int64_t deadline_us) {
         int ready = poll(&socket, 1, (int)KM_MAX((deadline_us - km_now_us()) / KM_US_PER_MS, 0));
         if (ready == 0 || (ready < 0 && errno != EINTR)) {
             km_connection_drop(store);
+            km_connection_pool_doubt_commits(store->pool, true);
             return km_fail(KM_UNAVAILABLE, "the database did not answer within %d s", store->timeout_ms / 1000);
         }
         if (!PQconsumeInput(store->connection))
             return connection_lost(store);
     }
 }
+
+#define LOCK_TIMED_OUT "55P03"
 
 // By the start of the SQLSTATE. The first match counts.
 static const struct {
@@ -80,12 +84,13 @@ static const struct {
     km_code code;
     bool reconnect;
 } failures[] = {
-    {"25006", "the database is read-only", KM_UNAVAILABLE, true}, // No longer the primary.
+    {"25006", "the database is read-only", KM_UNAVAILABLE, true},                      // No longer the primary.
+    {"0A000", "the database may be a standby, not the primary", KM_UNAVAILABLE, true}, // No unlogged tables there.
     {"25P03", "the database ended an idle transaction", KM_UNAVAILABLE, true},
     {"08", "the connection to the database was lost", KM_UNAVAILABLE, true},
     {"57", "the database is not serving", KM_UNAVAILABLE, true},
     {"53", "the database is short of resources", KM_UNAVAILABLE, false},
-    {"55P03", "the database is held up by another change", KM_UNAVAILABLE, false},
+    {LOCK_TIMED_OUT, "the database is held up by another change", KM_UNAVAILABLE, false},
     {"40", "the change met another one; try again", KM_ABORTED, false},
     {"23505", "the database has that already", KM_EXISTS, false},
     {"42P01", "the database is not set up; run 'kmsctl init'", KM_PRECONDITION, false},
@@ -102,43 +107,89 @@ static km_status check_result(km_store *store, const PGresult *result) {
     size_t i = 0;
     while (!km_span_starts_with(km_span_of(state), failures[i].state))
         i++;
+    if (strcmp(state, LOCK_TIMED_OUT) == 0)
+        km_connection_pool_doubt_commits(store->pool, true);
     if (failures[i].reconnect)
         km_connection_drop(store);
     // The primary message only: the detail quotes rows.
-    return km_connection_fail(store, failures[i].code, failures[i].what,
-                              PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY));
+    return km_connection_pool_fail(store->pool, failures[i].code, failures[i].what,
+                                   PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY));
 }
 
-static km_status exchange(km_store *store, const request *sent, int64_t deadline_us, km_rows *last) {
-    store->warned = false;
-    if (!send_request(store->connection, sent))
-        return connection_lost(store);
-    // An error ends a script, so it is always the last result.
+// An error ends a script, so it is always the last result.
+static KM_RESULT receive_results(km_store *store, int64_t deadline_us, km_rows *last) {
     for (;;) {
         KM_TRY(await_result(store, deadline_us));
         PGresult *result = PQgetResult(store->connection);
         if (!result)
-            return check_result(store, last->result);
+            return KM_SUCCESS;
         km_rows_free(last);
         *last = (km_rows){result, strtoul(PQcmdTuples(result), NULL, 10)};
     }
 }
 
-static km_status run(km_store *store, const request *sent, km_rows *rows) {
+static KM_RESULT exchange_plainly(km_store *store, const request *sent, int64_t deadline_us, km_rows *rows) {
+    if (!send_request(store->connection, sent))
+        return connection_lost(store);
+    KM_TRY(receive_results(store, deadline_us, rows));
+    return check_result(store, rows->result);
+}
+
+// A backend that waits for a lock or for a standby does not notice that its client has left, so each retry would cost
+// the server one more. A statement outside a transaction therefore runs under settings that end both waits. A pipeline
+// puts the two statements in one implicit transaction and one round trip.
+static KM_RESULT exchange_with_bounded_waits(km_store *store, const request *sent, int64_t deadline_us, km_rows *rows) {
+    char settings[128];
+    snprintf(settings, sizeof settings,
+             "SELECT set_config('lock_timeout', '%d', true), set_config('synchronous_commit', 'local', true)",
+             km_connection_lock_timeout_ms(store));
+    if (!PQenterPipelineMode(store->connection) || !send_request(store->connection, &(request){.text = settings}) ||
+        !send_request(store->connection, sent) || !PQpipelineSync(store->connection))
+        return connection_lost(store);
+
+    // The first failure counts. One at the commit comes after the statement's own result.
+    km_status status = KM_SUCCESS;
+    for (bool ended = false; !ended;) {
+        KM_TRY(await_result(store, deadline_us));
+        PGresult *result = PQgetResult(store->connection);
+        ended = PQresultStatus(result) == PGRES_PIPELINE_SYNC;
+        if (result && !ended && status.code == KM_OK) {
+            km_rows_free(rows);
+            *rows = (km_rows){result, strtoul(PQcmdTuples(result), NULL, 10)};
+            status = check_result(store, result);
+        } else {
+            PQclear(result);
+        }
+        if (!store->connection)
+            return status;
+        if (PQstatus(store->connection) != CONNECTION_OK)
+            return connection_lost(store);
+    }
+    return PQexitPipelineMode(store->connection) ? status : connection_lost(store);
+}
+
+static KM_RESULT exchange(km_store *store, const request *sent, int64_t deadline_us, km_rows *rows) {
+    store->warned = false;
+    return store->transaction || sent->is_script ? exchange_plainly(store, sent, deadline_us, rows)
+                                                 : exchange_with_bounded_waits(store, sent, deadline_us, rows);
+}
+
+static KM_RESULT run(km_store *store, const request *sent, km_rows *rows) {
     KM_AUTO(km_rows) unwanted = {0};
     rows = rows ? rows : &unwanted;
     // On a new connection the statement would be outside the transaction that the caller believes it is in.
     if (store->transaction && !store->connection)
         return km_fail(KM_UNAVAILABLE, "the connection to the database was lost");
-    bool may_be_stale = store->connection && !store->transaction;
     KM_TRY(km_connection_ensure(store));
     int64_t deadline_us = km_now_us() + store->timeout_ms * KM_US_PER_MS;
     km_status status = exchange(store, sent, deadline_us, rows);
-    bool died_while_idle = may_be_stale && !store->connection && deadline_us - km_now_us() > KM_US_PER_SECOND;
-    if (!died_while_idle)
-        return status;
-    KM_TRY(km_connection_ensure(store));
-    return exchange(store, sent, km_now_us() + store->timeout_ms * KM_US_PER_MS, rows);
+    bool died_while_idle = !store->transaction && !store->connection && deadline_us - km_now_us() > KM_US_PER_SECOND;
+    if (died_while_idle) {
+        KM_TRY(km_connection_ensure(store));
+        status = exchange(store, sent, km_now_us() + store->timeout_ms * KM_US_PER_MS, rows);
+    }
+    km_connection_release(store);
+    return status;
 }
 
 km_status km_sql(km_store *store, const char *statement, const km_value *values, km_rows *rows) {

@@ -1,10 +1,11 @@
-// A connection to the database. It blocks, and belongs to one thread at a time. It connects when first used and again
-// after a failure; while the database is out of reach every function gives KM_UNAVAILABLE within a few seconds.
+// A way to the database. It blocks, and belongs to one thread at a time. It borrows a connection for each statement or
+// transaction; while the database is out of reach every function gives KM_UNAVAILABLE within a few seconds.
 #pragma once
 
 #include "common/status.h"
 
 typedef struct km_store km_store;
+typedef struct km_connection_pool km_connection_pool;
 
 // Two of the cluster's own keys, which coordinators get from a worker and offline commands unwrap.
 typedef struct {
@@ -12,7 +13,15 @@ typedef struct {
     uint8_t audit[32];
 } km_store_keys;
 
-// Checks the URL, but does not connect.
+// Up to `size` connections, for stores on any threads to share. It checks the URL, but does not connect. After a
+// failure to connect it reads the URL again from `url_file`, if that is not NULL.
+KM_RESULT km_connection_pool_open(const char *url, const char *url_file, unsigned size, km_connection_pool **out);
+// Its stores must have been freed.
+void km_connection_pool_free(km_connection_pool **pool);
+
+// A store with priority does not wait behind the others. At most one in a pool should have it.
+km_store *km_store_open_in_pool(km_connection_pool *pool, bool priority);
+// A store with one connection of its own.
 KM_RESULT km_store_open(const char *url, km_store **out);
 // Copies the keys. Without them, functions that read or write authenticated rows give KM_UNAVAILABLE.
 void km_store_set_keys(km_store *store, const km_store_keys *keys);

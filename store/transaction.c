@@ -12,13 +12,29 @@ void km_store_be_patient(km_store *store) {
     store->timeout_ms = PATIENT_TIMEOUT_MS;
 }
 
+// A commit that waits for a standby keeps its backend after we have given up on it, until the standby is back. Sending
+// more would fill the server. The server shows each role what its own backends wait for.
+km_status km_store_check_commits(km_store *store) {
+    if (!km_connection_pool_doubts_commits(store->pool))
+        return KM_SUCCESS;
+    int64_t waiting = 0;
+    KM_TRY(km_sql_number(store,
+                         "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+                         " AND query_start < statement_timestamp() - interval '3 seconds'",
+                         NULL, &waiting));
+    if (waiting > 0)
+        return km_fail(KM_UNAVAILABLE, "the database takes no changes: an earlier commit still waits for its "
+                                       "synchronous standby");
+    km_connection_pool_doubt_commits(store->pool, false);
+    return KM_SUCCESS;
+}
+
 static km_status send_begin(km_store *store, km_transaction_kind kind) {
     char script[512];
     snprintf(script, sizeof script,
              "BEGIN ISOLATION LEVEL %s;"
              // The server ends the transaction of a process that froze, which would hold up everyone's changes.
              "SET LOCAL idle_in_transaction_session_timeout = %d;"
-             // It gives up on a lock before we give up on it.
              "SET LOCAL lock_timeout = %d;"
              // km_transaction_commit needs to hear warnings.
              "SET LOCAL client_min_messages = warning;"
@@ -26,7 +42,7 @@ static km_status send_begin(km_store *store, km_transaction_kind kind) {
              "SELECT set_config('synchronous_commit', 'on', true)"
              " WHERE current_setting('synchronous_commit') <> 'remote_apply'",
              kind == KM_TRANSACTION_SNAPSHOT ? "REPEATABLE READ READ ONLY" : "READ COMMITTED",
-             store->timeout_ms / 5 * 3, store->timeout_ms / 5 * 4);
+             store->timeout_ms / 5 * 3, km_connection_lock_timeout_ms(store));
     km_status status = km_sql_script(store, script, NULL);
     if (status.code != KM_OK)
         km_connection_drop(store);
@@ -57,6 +73,8 @@ km_status km_transaction_begin(km_store *store, km_transaction_kind kind, km_tra
         return KM_SUCCESS;
     if (store->transaction)
         km_panic("a transaction was begun inside another");
+    if (kind != KM_TRANSACTION_SNAPSHOT)
+        KM_TRY(km_store_check_commits(store));
     KM_TRY(send_begin(store, kind));
     transaction->store = store;
     store->transaction = transaction;

@@ -30,6 +30,9 @@ KM_RESULT km_transaction_commit(km_transaction *transaction);
 // Rolls back what was not committed.
 void km_transaction_free(km_transaction *transaction);
 
+// KM_UNAVAILABLE while an earlier commit is known to be stuck; no transaction that writes begins then. It asks the
+// database only after a statement was late.
+KM_RESULT km_store_check_commits(km_store *store);
 // For offline commands: lets statements, and the pauses between them in a transaction, take up to an hour.
 void km_store_be_patient(km_store *store);
 // The change that is open on this store. Having none is a bug, and panics.

@@ -59,6 +59,8 @@ static void submit_task(km_post *post) {
 }
 
 km_status km_control_run_task(km_control *control, const km_task *task, void *response) {
+    if (control->method && control->call->call_class != KM_CONTROL_WORKER_TASK)
+        return km_fail(KM_INTERNAL, "%s may not wait for a worker on its thread", control->method->name);
     KM_AUTO(km_buffer) request = {0};
     KM_AUTO(km_buffer) version = {0};
     if (task->request)

@@ -1,5 +1,5 @@
 // What a handler of a method that reads or changes the database has to work with. Handlers run on a pool of threads,
-// each with its own connection, and may block. The call is already authenticated, authorized and strictly decoded.
+// and may block. The call is already authenticated, authorized and strictly decoded.
 #pragma once
 
 #include "common/method.h"
@@ -19,6 +19,7 @@ typedef struct {
     km_span request; // As it was encoded.
     km_span idempotency_id;
     int64_t deadline_us;
+    int64_t start_time;           // Unix seconds, by the database's clock.
     struct km_control_call *call; // The pool's own.
 } km_control;
 
@@ -49,7 +50,8 @@ typedef struct {
 } km_task;
 
 // Runs a task on a worker and waits for it, until the call's deadline. `response` is the address of a pointer.
-// Hold no transaction open meanwhile: a key can take seconds to generate.
+// Hold no transaction open meanwhile: a key can take seconds to generate. The method must be among those that
+// runner.c gives the class KM_CONTROL_WORKER_TASK.
 KM_RESULT km_control_run_task(km_control *control, const km_task *task, void *response);
 // This coordinator and its workers, now, in the arena.
 Pb__GetClusterStatusResponse *km_control_local_view(km_control *control);

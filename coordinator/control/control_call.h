@@ -16,6 +16,7 @@ typedef struct km_control_call {
     bool principal_was_stale; // Its token or policies may have changed while the call waited for its turn.
     km_span key_name;         // The key that it was authorized for.
     km_account *account;
+    km_control_class call_class;
     km_buffer response;
     int64_t since_revision;
     km_changes changes;

@@ -8,12 +8,15 @@
 #include "coordinator/control/login/queue.h"
 #include "coordinator/pipeline/caller.h"
 
-// An account's changes leave one of its turns to its reads, which are quick.
-enum { THREADS = 8, TURNS_PER_ACCOUNT = 3, LOGINS_AT_ONCE = 2, HOUSEKEEPING_PERIOD_MS = 1000 };
+// Calls that wait for a worker have threads of their own. Those hold no connection meanwhile, and cost little.
+enum { THREADS = 8, WORKER_TASK_THREADS = 32 };
+// An account has this many calls of each class running at most.
+enum { TURNS_PER_CLASS = 2, LOGINS_AT_ONCE = 2 };
+enum { HOUSEKEEPING_PERIOD_MS = 1000 };
 
 struct km_runner {
     km_runner_config config;
-    km_database_threads *threads, *housekeeping_thread;
+    km_database_threads *threads, *worker_task_threads, *housekeeping_thread;
     km_control_call *running, *housekeeping;
     km_account *waiting;
     km_fair_queue logins;
@@ -21,6 +24,20 @@ struct km_runner {
     km_status housekeeping_trouble;
     km_step start, tick, housekeeping_tick;
 };
+
+static km_control_class class_of(const km_method *method) {
+    switch (method->id) {
+    case KM_METHOD_CREATE_KEY:
+    case KM_METHOD_ROTATE_KEY:
+    case KM_METHOD_IMPORT_KEY:
+    case KM_METHOD_IMPORT_KEY_VERSION:
+    case KM_METHOD_EXPORT_KEY:
+    case KM_METHOD_LIST_CARDS:
+        return KM_CONTROL_WORKER_TASK;
+    default:
+        return method->kind == KM_KIND_READ ? KM_CONTROL_READ : KM_CONTROL_CHANGE;
+    }
+}
 
 static km_control_call *new_control_call(km_runner *runner) {
     km_control_call *self = KM_NEW(km_control_call);
@@ -33,6 +50,7 @@ static km_control_call *new_control_call(km_runner *runner) {
                                  .namespace = KM_DEFAULT_NAMESPACE,
                                  .address = "",
                                  .identity = "",
+                                 .start_time = km_watcher_database_time(runner->config.watcher),
                                  .call = self};
     return self;
 }
@@ -77,9 +95,11 @@ static km_status run_handler(km_errand *errand, km_store *store) {
     KM_TRY(km_unpack_strict(control->method->request, control->request, control->arena, &request));
     KM_TRY(handler(control, request, response));
     km_pack(response, &self->response);
-    // So that the caller's next call here sees the change. Should this fail, the watcher's next poll has it.
+    // This tells our caches of the change, and whether there are other coordinators to wait for. Should it fail, the
+    // watcher's next poll does both.
     if (control->method->kind == KM_KIND_CHANGE &&
-        km_store_poll(store, self->since_revision, control->arena, &self->changes).code != KM_OK)
+        km_store_poll(store, self->parts->coordinator_id, self->since_revision, control->arena, &self->changes).code !=
+            KM_OK)
         self->changes = (km_changes){0};
     if (self->response.len > KM_MAX_FRAME_BYTES - KM_KIB(1))
         return km_fail(KM_OUT_OF_RANGE, "the response would be over the limit of %d bytes; ask for less",
@@ -91,13 +111,16 @@ static void handler_is_done(km_errand *errand) {
     km_control_call *self = KM_CONTAINER(errand, km_control_call, errand);
     km_runner *runner = self->runner;
     DL_DELETE(runner->running, self);
-    self->account->control_running--;
+    self->account->control[self->call_class].running--;
     runner->logins_running -= !self->principal;
     km_step_soon(&runner->start);
     km_watcher_catch_up(runner->config.watcher, &self->changes);
     if (errand->status.code == KM_INTERNAL || errand->status.code == KM_DATA_LOSS)
         km_log(KM_LOG_ERROR, "a call failed", "method", self->control.method->name, "cause", errand->status.message);
-    if (self->call && errand->status.code == KM_OK)
+    if (self->call && errand->status.code == KM_OK && self->control.method->kind == KM_KIND_CHANGE)
+        km_acknowledgements_add(runner->config.acknowledgements, &self->call->job, self->changes.revision,
+                                &self->response);
+    else if (self->call && errand->status.code == KM_OK)
         self->call->job.finished(&self->call->job, &errand->status, km_buffer_span(&self->response));
     else if (self->call)
         km_job_fail(&self->call->job, errand->status);
@@ -112,6 +135,7 @@ static void start_call(km_runner *runner, km_call *call) {
     self->errand.done = handler_is_done;
     self->call = call;
     self->account = call->account;
+    self->call_class = class_of(call->method);
     self->principal = call->principal;
     if (self->principal) {
         km_cached_hold(&self->principal->cached);
@@ -130,24 +154,27 @@ static void start_call(km_runner *runner, km_call *call) {
     control->request = km_arena_copy(control->arena, call->request);
     control->idempotency_id = km_arena_copy(control->arena, call->idempotency_id);
     control->deadline_us = call->job.deadline_us;
-    self->account->control_running++;
+    self->account->control[self->call_class].running++;
     runner->logins_running += !self->principal;
     DL_APPEND(runner->running, self);
-    km_database_threads_submit(runner->threads, &self->errand);
+    km_database_threads_submit(
+        self->call_class == KM_CONTROL_WORKER_TASK ? runner->worker_task_threads : runner->threads, &self->errand);
 }
 
 static bool has_waiting(const km_account *account) {
-    return account->reads_waiting.head || account->changes_waiting.head;
+    for (int i = 0; i < KM_CONTROL_CLASSES; i++)
+        if (account->control[i].waiting.head)
+            return true;
+    return false;
 }
 
 static void start_calls(void *context) {
     km_runner *runner = context;
     km_account *account, *following;
     DL_FOREACH_SAFE(runner->waiting, account, following) {
-        while (account->control_running < TURNS_PER_ACCOUNT - 1 && account->changes_waiting.head)
-            start_call(runner, KM_CONTAINER(km_job_list_pop(&account->changes_waiting), km_call, job));
-        while (account->control_running < TURNS_PER_ACCOUNT && account->reads_waiting.head)
-            start_call(runner, KM_CONTAINER(km_job_list_pop(&account->reads_waiting), km_call, job));
+        for (int i = 0; i < KM_CONTROL_CLASSES; i++)
+            while (account->control[i].running < TURNS_PER_CLASS && account->control[i].waiting.head)
+                start_call(runner, KM_CONTAINER(km_job_list_pop(&account->control[i].waiting), km_call, job));
         if (!has_waiting(account))
             DL_DELETE(runner->waiting, account);
     }
@@ -166,8 +193,7 @@ void km_runner_submit(km_runner *runner, km_call *call) {
     km_account *account = call->account;
     if (!has_waiting(account))
         DL_APPEND(runner->waiting, account);
-    km_job_list_push(call->method->kind == KM_KIND_READ ? &account->reads_waiting : &account->changes_waiting,
-                     &call->job);
+    km_job_list_push(&account->control[class_of(call->method)].waiting, &call->job);
 }
 
 static void expire_calls(void *context) {
@@ -176,8 +202,8 @@ static void expire_calls(void *context) {
     km_job_list abandoned = {0}, undecided = {0};
     km_account *account, *following;
     DL_FOREACH_SAFE(runner->waiting, account, following) {
-        km_job_list_sift(&account->reads_waiting, now_us, &abandoned);
-        km_job_list_sift(&account->changes_waiting, now_us, &abandoned);
+        for (int i = 0; i < KM_CONTROL_CLASSES; i++)
+            km_job_list_sift(&account->control[i].waiting, now_us, &abandoned);
         if (!has_waiting(account))
             DL_DELETE(runner->waiting, account);
     }
@@ -232,5 +258,6 @@ km_status km_runner_start(const km_runner_config *config, km_runner **out) {
     km_step_repeat(&runner->tick, KM_TICK_MS);
     km_step_repeat(&runner->housekeeping_tick, HOUSEKEEPING_PERIOD_MS);
     KM_TRY(km_database_threads_start(config->database, 1, &runner->housekeeping_thread));
+    KM_TRY(km_database_threads_start(config->database, WORKER_TASK_THREADS, &runner->worker_task_threads));
     return km_database_threads_start(config->database, THREADS, &runner->threads);
 }

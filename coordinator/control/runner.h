@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/options.h"
+#include "coordinator/control/acknowledgements.h"
 #include "coordinator/database/announcer.h"
 #include "coordinator/database/watcher.h"
 #include "coordinator/dispatch/dispatcher.h"
@@ -10,7 +11,9 @@
 typedef struct km_runner km_runner;
 
 typedef struct {
+    const char *coordinator_id;
     km_database *database;
+    km_acknowledgements *acknowledgements;
     km_watcher *watcher;
     km_dispatcher *dispatcher;
     const km_options *options;

@@ -2,14 +2,18 @@
 
 #include <stdlib.h>
 
+#include "common/log.h"
 #include "common/memory.h"
 #include "common/thread.h"
 
 struct km_database_threads {
     km_database *database;
+    bool priority;
+    unsigned started, most; // Only the loop's thread uses these.
     pthread_cond_t has_work;
-    pthread_mutex_t lock; // Guards the list.
+    pthread_mutex_t lock; // Guards the rest.
     km_post *first, *last;
+    unsigned unfinished;
 };
 
 static km_errand *next_errand(km_database_threads *threads) {
@@ -29,9 +33,7 @@ static void finish_errand(km_post *post) {
 
 static void *serve(void *context) {
     km_database_threads *threads = context;
-    km_store *store = NULL;
-    if (km_store_open(threads->database->url, &store).code != KM_OK)
-        km_panic("a database URL that was checked is no longer valid");
+    km_store *store = km_store_open_in_pool(threads->database->connections, threads->priority);
     for (bool has_keys = false;;) {
         km_errand *errand = next_errand(threads);
         if (!has_keys && atomic_load(&threads->database->has_keys)) {
@@ -39,23 +41,38 @@ static void *serve(void *context) {
             has_keys = true;
         }
         errand->status = errand->run(errand, store);
+        pthread_mutex_lock(&threads->lock);
+        threads->unfinished--;
+        pthread_mutex_unlock(&threads->lock);
         km_loop_post(threads->database->loop, &errand->post);
     }
     return NULL;
 }
 
-km_status km_database_threads_start(km_database *database, unsigned count, km_database_threads **out) {
-    KM_AUTO_PTR(km_store) checked = NULL;
-    KM_TRY(km_store_open(database->url, &checked));
-    km_database_threads *threads = *out = KM_NEW(km_database_threads);
-    *threads = (km_database_threads){
-        .database = database, .has_work = PTHREAD_COND_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
-    for (unsigned i = 0; i < count; i++) {
-        pthread_t thread;
-        KM_TRY(km_thread_start("km-database", serve, threads, &thread));
-        pthread_detach(thread);
-    }
+static KM_RESULT add_thread(km_database_threads *threads) {
+    pthread_t thread;
+    KM_TRY(km_thread_start("km-database", serve, threads, &thread));
+    pthread_detach(thread);
+    threads->started++;
     return KM_SUCCESS;
+}
+
+static KM_RESULT start(km_database *database, unsigned count, bool priority, km_database_threads **out) {
+    *out = KM_NEW(km_database_threads);
+    **out = (km_database_threads){.database = database,
+                                  .priority = priority,
+                                  .most = count,
+                                  .has_work = PTHREAD_COND_INITIALIZER,
+                                  .lock = PTHREAD_MUTEX_INITIALIZER};
+    return add_thread(*out);
+}
+
+km_status km_database_threads_start(km_database *database, unsigned count, km_database_threads **out) {
+    return start(database, count, false, out);
+}
+
+km_status km_database_priority_thread_start(km_database *database, km_database_threads **out) {
+    return start(database, 1, true, out);
 }
 
 void km_database_threads_submit(km_database_threads *threads, km_errand *errand) {
@@ -63,6 +80,13 @@ void km_database_threads_submit(km_database_threads *threads, km_errand *errand)
     pthread_mutex_lock(&threads->lock);
     *(threads->first ? &threads->last->next : &threads->first) = &errand->post;
     threads->last = &errand->post;
+    bool all_busy = ++threads->unfinished > threads->started;
     pthread_cond_signal(&threads->has_work);
     pthread_mutex_unlock(&threads->lock);
+
+    km_status status = all_busy && threads->started < threads->most ? add_thread(threads) : KM_SUCCESS;
+    if (status.code != KM_OK) {
+        km_log(KM_LOG_WARNING, "going on with fewer database threads", "cause", status.message);
+        threads->most = threads->started;
+    }
 }

@@ -1,4 +1,4 @@
-// Threads that each own a database connection, so that the loop never waits for one.
+// Threads that use the database, so that the loop never waits for it. They share one pool of connections.
 #pragma once
 
 #include <stdatomic.h>
@@ -10,7 +10,7 @@
 // What all such threads share.
 typedef struct {
     km_loop *loop;
-    const char *url;
+    km_connection_pool *connections;
     km_store_keys keys; // Written once, before has_keys.
     atomic_bool has_keys;
 } km_database;
@@ -27,7 +27,9 @@ struct km_errand {
 
 typedef struct km_database_threads km_database_threads;
 
-// They run until the process ends.
+// Up to `count` threads. All but the first start when they are needed, and all run until the process ends.
 KM_RESULT km_database_threads_start(km_database *database, unsigned count, km_database_threads **out);
+// One thread, which does not wait for a connection behind the others.
+KM_RESULT km_database_priority_thread_start(km_database *database, km_database_threads **out);
 // Errands start in order. Callers bound how many they submit.
 void km_database_threads_submit(km_database_threads *threads, km_errand *errand);

@@ -1,17 +1,33 @@
 #include "coordinator/database/watcher.h"
 
+#include <stdlib.h>
+
 #include "common/clock.h"
 #include "common/encoding.h"
 #include "common/log.h"
+#include "store/applied_revisions.h"
 #include "store/presence.h"
+#include "store/transaction.h"
+
+// A lone coordinator polls every tick. Among others, the period is most of what their changes wait for; and one change
+// is often followed by more, so it polls faster still for a moment after each.
+enum { SHARED_PERIOD_MS = 40, HURRIED_PERIOD_MS = 4, HURRY_FOR_MS = 100 };
+enum { MAX_CLOCK_SKEW_SECONDS = 10, REPORT_EVERY_US = KM_REVISION_LEASE_MS * 1000 / 5 };
 
 struct km_watcher {
     km_watcher_config config;
     km_database_threads *thread;
     km_step tick;
     int64_t revision;
-    int64_t trusted_until_us;
+    int64_t applied;        // It lags `revision` while a change to the cluster's own rows is still to be read.
+    int64_t others_applied; // Every other healthy coordinator acts on this revision.
+    bool has_peers;
+    int64_t reported, reported_us;
+    int64_t lease_until_us, trusted_until_us, hurry_until_us;
+    int64_t clock_offset_us; // See km_changes.
+    bool clock_is_off;
     km_status trouble; // Of the last poll.
+    km_status commits;
     uint64_t rollbacks;
     bool cluster_changed;
     char cluster_id[2 * KM_ID_BYTES + 1];
@@ -23,7 +39,9 @@ struct km_watcher {
     bool polling;
     struct {
         int64_t since, sent_us;
-        bool migrate, read_cluster;
+        int64_t applied;
+        bool migrate, report, read_cluster;
+        km_status commits;
         km_changes changes;
         km_cluster_record cluster;
         Pb__DrainRequest **drains;
@@ -38,11 +56,20 @@ static km_status run_poll(km_errand *errand, km_store *store) {
         watcher->migration = km_store_migrate(store);
         KM_TRY(watcher->migration);
     }
-    KM_TRY(km_store_poll(store, watcher->poll.since, &errand->arena, &watcher->poll.changes));
+    const char *id = watcher->config.coordinator_id;
+    if (watcher->poll.report)
+        KM_TRY(km_store_report_revision(store, id, watcher->poll.applied));
+    KM_TRY(km_store_poll(store, id, watcher->poll.since, &errand->arena, &watcher->poll.changes));
+    watcher->poll.commits = km_store_check_commits(store);
     if (!watcher->poll.read_cluster)
         return KM_SUCCESS;
     KM_TRY(km_store_load_cluster(store, &errand->arena, &watcher->poll.cluster));
     return km_store_list_drains(store, &errand->arena, &watcher->poll.drains, &watcher->poll.drain_count);
+}
+
+// Nobody waits for a lone coordinator's report, and one that joins is soon seen.
+static bool has_news(const km_watcher *watcher) {
+    return watcher->applied != watcher->reported && watcher->has_peers;
 }
 
 static void start_poll(void *context) {
@@ -52,6 +79,8 @@ static void start_poll(void *context) {
     watcher->polling = true;
     watcher->poll.since = watcher->revision;
     watcher->poll.sent_us = watcher->tick.loop->now_us;
+    watcher->poll.applied = watcher->applied;
+    watcher->poll.report = has_news(watcher) || watcher->poll.sent_us - watcher->reported_us >= REPORT_EVERY_US;
     watcher->poll.migrate = watcher->cluster_id[0] == '\0';
     watcher->poll.read_cluster = watcher->cluster_changed;
     watcher->cluster_changed = false;
@@ -65,9 +94,42 @@ static void lose_track(km_watcher *watcher, int64_t revision) {
     watcher->config.lost_track(watcher->config.context);
 }
 
-void km_watcher_catch_up(km_watcher *watcher, const km_changes *changes) {
-    // The watcher's own next poll finds that too, and raises the alarm.
-    if (changes->diverged || changes->revision <= watcher->revision)
+static void note_applied(km_watcher *watcher) {
+    if (!watcher->cluster_changed && !(watcher->polling && watcher->poll.read_cluster))
+        watcher->applied = watcher->revision;
+}
+
+static int poll_period_ms(const km_watcher *watcher) {
+    if (watcher->trouble.code != KM_OK || !watcher->has_peers)
+        return KM_TICK_MS;
+    return watcher->tick.loop->now_us < watcher->hurry_until_us ? HURRIED_PERIOD_MS : SHARED_PERIOD_MS;
+}
+
+// While a poll is under way, its end plans the next.
+static void plan_poll(km_watcher *watcher) {
+    if (watcher->polling)
+        return;
+    int64_t delay_us = watcher->poll.sent_us + poll_period_ms(watcher) * KM_US_PER_MS - watcher->tick.loop->now_us;
+    if (delay_us <= 0 || (watcher->trouble.code == KM_OK && (watcher->cluster_changed || has_news(watcher))))
+        start_poll(watcher);
+    else
+        km_step_after(&watcher->tick, delay_us);
+}
+
+void km_watcher_hurry(km_watcher *watcher) {
+    watcher->hurry_until_us = watcher->tick.loop->now_us + HURRY_FOR_MS * KM_US_PER_MS;
+    plan_poll(watcher);
+}
+
+// A poll vouches only for the revisions that it saw: a coordinator may have joined between it and a later change.
+static void take_others(km_watcher *watcher, const km_changes *changes) {
+    int64_t applied = KM_MIN(changes->revision, changes->others_revision);
+    watcher->others_applied = changes->diverged ? applied : KM_MAX(watcher->others_applied, applied);
+    watcher->has_peers = changes->others_revision != KM_NO_OTHER_COORDINATOR;
+}
+
+static void take_changes(km_watcher *watcher, const km_changes *changes) {
+    if (changes->revision <= watcher->revision)
         return;
     if (changes->incomplete) {
         lose_track(watcher, changes->revision);
@@ -80,8 +142,18 @@ void km_watcher_catch_up(km_watcher *watcher, const km_changes *changes) {
         }
         watcher->revision = changes->revision;
     }
-    if (watcher->cluster_changed)
-        start_poll(watcher);
+    if (changes->count > 0)
+        watcher->hurry_until_us = watcher->tick.loop->now_us + HURRY_FOR_MS * KM_US_PER_MS;
+}
+
+void km_watcher_catch_up(km_watcher *watcher, const km_changes *changes) {
+    // The watcher's own next poll finds that too, and raises the alarm.
+    if (changes->diverged || changes->revision == 0)
+        return;
+    take_changes(watcher, changes);
+    take_others(watcher, changes);
+    note_applied(watcher);
+    plan_poll(watcher);
 }
 
 static void take_cluster(km_watcher *watcher) {
@@ -102,9 +174,40 @@ static void take_cluster(km_watcher *watcher) {
                             watcher->poll.drain_count);
 }
 
+static int64_t clock_skew_us(const km_watcher *watcher) {
+    return watcher->trusted_until_us ? km_unix_us() - km_now_us() - watcher->clock_offset_us : 0;
+}
+
+const char *km_watcher_clock_warning(const km_watcher *watcher, km_arena *arena) {
+    long long seconds = clock_skew_us(watcher) / KM_US_PER_SECOND;
+    if (llabs(seconds) < MAX_CLOCK_SKEW_SECONDS)
+        return NULL;
+    return km_arena_printf(arena,
+                           "the clock of coordinator %s is %lld s %s the database's; tokens expire by the database's "
+                           "clock, but certificates and audit files use this one, so set both by NTP",
+                           watcher->config.coordinator_id, llabs(seconds), seconds > 0 ? "ahead of" : "behind");
+}
+
+static void take_clock(km_watcher *watcher) {
+    watcher->clock_offset_us = watcher->poll.changes.clock_offset_us;
+    const char *warning = km_watcher_clock_warning(watcher, &watcher->errand.arena);
+    if (warning && !watcher->clock_is_off)
+        km_log(KM_LOG_WARNING, "the clocks disagree", "cause", warning);
+    else if (!warning && watcher->clock_is_off)
+        km_log(KM_LOG_INFO, "the clocks agree again");
+    watcher->clock_is_off = warning != NULL;
+}
+
 static void take_poll(km_watcher *watcher) {
     const km_changes *changes = &watcher->poll.changes;
+    if (watcher->poll.report) {
+        watcher->reported = watcher->poll.applied;
+        watcher->reported_us = watcher->poll.sent_us;
+    }
+    watcher->commits = watcher->poll.commits;
     watcher->trusted_until_us = watcher->poll.sent_us + watcher->config.max_staleness_ms * KM_US_PER_MS;
+    take_clock(watcher);
+    take_others(watcher, changes);
     if (changes->diverged) {
         km_log(KM_LOG_ERROR,
                "the database went back: it no longer has a revision that it had, so acknowledged changes may be lost",
@@ -112,10 +215,12 @@ static void take_poll(km_watcher *watcher) {
         watcher->rollbacks++;
         lose_track(watcher, changes->revision);
     } else {
-        km_watcher_catch_up(watcher, changes);
+        take_changes(watcher, changes);
     }
     if (watcher->poll.read_cluster)
         take_cluster(watcher);
+    if (!watcher->cluster_changed)
+        watcher->lease_until_us = watcher->reported_us + KM_REVISION_LEASE_MS * KM_US_PER_MS;
 }
 
 static void poll_is_done(km_errand *errand) {
@@ -134,8 +239,10 @@ static void poll_is_done(km_errand *errand) {
         watcher->config.cannot_go_on(watcher->config.context, &watcher->migration);
     km_arena_free(&errand->arena);
     watcher->polling = false;
-    if (status->code == KM_OK && watcher->cluster_changed)
-        start_poll(watcher);
+    note_applied(watcher);
+    plan_poll(watcher);
+    if (watcher->trouble.code == KM_OK)
+        watcher->config.polled(watcher->config.context);
 }
 
 km_status km_watcher_start(km_database *database, const km_watcher_config *config, km_watcher **out) {
@@ -144,9 +251,8 @@ km_status km_watcher_start(km_database *database, const km_watcher_config *confi
     watcher->errand = (km_errand){.run = run_poll, .done = poll_is_done};
     watcher->trouble = km_fail(KM_UNAVAILABLE, "the coordinator is starting");
     watcher->cluster_changed = true;
-    KM_TRY(km_database_threads_start(database, 1, &watcher->thread));
+    KM_TRY(km_database_priority_thread_start(database, &watcher->thread));
     km_step_init(&watcher->tick, database->loop, start_poll, watcher);
-    km_step_repeat(&watcher->tick, KM_TICK_MS);
     start_poll(watcher);
     return KM_SUCCESS;
 }
@@ -166,9 +272,24 @@ km_watcher_state km_watcher_describe(const km_watcher *watcher) {
     int64_t polled_us = watcher->trusted_until_us - watcher->config.max_staleness_ms * KM_US_PER_MS;
     int64_t staleness_us = watcher->trusted_until_us ? watcher->tick.loop->now_us - polled_us : 0;
     return (km_watcher_state){.reachable = watcher->trouble.code == KM_OK && staleness_us < 2 * KM_US_PER_SECOND,
+                              .last_poll_failed = watcher->trouble.code != KM_OK,
                               .revision = watcher->revision,
                               .staleness_us = staleness_us,
-                              .rollbacks = watcher->rollbacks};
+                              .rollbacks = watcher->rollbacks,
+                              .applied_everywhere = KM_MIN(watcher->applied, watcher->others_applied),
+                              .clock_skew_us = clock_skew_us(watcher)};
+}
+
+bool km_watcher_lease_ended(const km_watcher *watcher) {
+    return watcher->tick.loop->now_us >= watcher->lease_until_us;
+}
+
+km_status km_watcher_check_commits(const km_watcher *watcher) {
+    return watcher->commits;
+}
+
+int64_t km_watcher_database_time(const km_watcher *watcher) {
+    return (watcher->tick.loop->now_us + watcher->clock_offset_us) / KM_US_PER_SECOND;
 }
 
 const char *km_watcher_cluster_id(const km_watcher *watcher) {

@@ -6,12 +6,21 @@
 #include "coordinator/pipeline/job.h"
 #include "coordinator/pipeline/rate.h"
 
+// The calls that use the database. Each class has turns of its own, so that slow calls do not hold up quick ones.
+typedef enum {
+    KM_CONTROL_READ,
+    KM_CONTROL_CHANGE,
+    KM_CONTROL_WORKER_TASK, // It also waits for a worker, which can take seconds to make a key.
+    KM_CONTROL_CLASSES,
+} km_control_class;
+
 typedef struct km_account {
     size_t calls, bytes;
     km_rate rate;
-    // Calls that use the database.
-    km_job_list reads_waiting, changes_waiting;
-    unsigned control_running;
+    struct {
+        km_job_list waiting;
+        unsigned running;
+    } control[KM_CONTROL_CLASSES];
     struct km_account *prev, *next; // Among those with calls waiting there.
 
     struct km_account **table;

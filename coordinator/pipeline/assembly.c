@@ -7,6 +7,7 @@
 #include "common/log.h"
 #include "common/name.h"
 #include "common/process.h"
+#include "coordinator/control/handlers/status_merge.h"
 #include "coordinator/pipeline/stages.h"
 #include "store/presence.h"
 
@@ -14,6 +15,7 @@ enum { MAX_KEY_LOOKUPS = 32768, MAX_TOKEN_LOOKUPS = 4096 };
 
 const km_option km_pipeline_options[] = {
     {"database-url", KM_OPTION_TEXT, "URL", .help = "PostgreSQL, as libpq takes it", .required = true, .secret = true},
+    {"database-connections", KM_OPTION_NUMBER, "N", "16", "The most connections to open to it", .min = 1, .max = 256},
     {"worker-listen", KM_OPTION_LIST, "URLS", .help = "Where workers connect: ipc:// or tls+tcp://", .required = true},
     {"node", KM_OPTION_TEXT, "NAME",
      .help = "This machine's name; its workers are preferred. The host name by default"},
@@ -57,6 +59,12 @@ static void on_cluster(void *context, const km_cluster_record *cluster, Pb__Drai
     km_roster_set_cluster(((km_pipeline *)context)->roster, cluster, drains, drain_count);
 }
 
+static void on_polled(void *context) {
+    km_pipeline *pipeline = context;
+    km_catch_up_review(&pipeline->catch_up);
+    km_acknowledgements_review(pipeline->acknowledgements);
+}
+
 static void on_cannot_go_on(void *context, const km_status *why) {
     km_pipeline *pipeline = context;
     pipeline->failure = *why;
@@ -89,6 +97,9 @@ Pb__GetClusterStatusResponse *km_pipeline_describe(const km_pipeline *pipeline, 
     view->coordinators[view->n_coordinators++] = own;
     km_roster_describe(pipeline->roster, arena, view);
     own->workers = (uint32_t)view->n_workers;
+    const char *clock_warning = km_watcher_clock_warning(pipeline->watcher, arena);
+    if (clock_warning)
+        km_status_warn(view, clock_warning, arena);
     return view;
 }
 
@@ -118,14 +129,20 @@ static km_status open_caches(km_pipeline *pipeline, const km_options *options) {
 }
 
 static km_status follow_database(km_pipeline *pipeline, const km_options *options) {
-    km_watcher_config watching = {.max_staleness_ms = km_options_number(options, "max-staleness"),
+    km_watcher_config watching = {.coordinator_id = pipeline->id,
+                                  .max_staleness_ms = km_options_number(options, "max-staleness"),
                                   .changed = on_change,
                                   .lost_track = on_lost_track,
                                   .cluster = on_cluster,
                                   .cannot_go_on = on_cannot_go_on,
+                                  .polled = on_polled,
                                   .context = pipeline};
     KM_TRY(km_watcher_start(pipeline->database, &watching, &pipeline->watcher));
-    km_runner_config running = {.database = pipeline->database,
+    km_catch_up_init(&pipeline->catch_up, pipeline->loop, pipeline->watcher, km_pipeline_resume_caught_up);
+    pipeline->acknowledgements = km_acknowledgements_open(pipeline->loop, pipeline->watcher);
+    km_runner_config running = {.coordinator_id = pipeline->id,
+                                .database = pipeline->database,
+                                .acknowledgements = pipeline->acknowledgements,
                                 .watcher = pipeline->watcher,
                                 .dispatcher = km_roster_dispatcher(pipeline->roster),
                                 .options = options,
@@ -145,7 +162,9 @@ km_status km_pipeline_open(km_loop *loop, const km_options *options, km_tls *wor
     pipeline->loop = loop;
     pipeline->database = KM_NEW(km_database);
     pipeline->database->loop = loop;
-    pipeline->database->url = km_options_text(options, "database-url");
+    KM_TRY(km_connection_pool_open(km_options_text(options, "database-url"), km_options_file(options, "database-url"),
+                                   (unsigned)km_options_number(options, "database-connections"),
+                                   &pipeline->database->connections));
     pipeline->anonymous = km_account_hold(&pipeline->accounts, "", "");
     pipeline->max_calls = (size_t)km_options_number(options, "max-calls");
     pipeline->max_bytes = (size_t)km_options_number(options, "max-call-bytes");
@@ -181,8 +200,7 @@ km_status km_pipeline_failure(const km_pipeline *pipeline) {
 }
 
 static km_status leave_database(km_pipeline *pipeline) {
-    KM_AUTO_PTR(km_store) store = NULL;
-    KM_TRY(km_store_open(pipeline->database->url, &store));
+    KM_AUTO_PTR(km_store) store = km_store_open_in_pool(pipeline->database->connections, false);
     km_store_set_keys(store, &pipeline->database->keys);
     KM_TRY(km_store_withdraw(store, pipeline->id));
     return km_leases_return_all(pipeline->key_builder.leases, store);

@@ -109,7 +109,7 @@ static void continue_as(km_call *call, km_principal *principal) {
     call->principal = principal;
     km_cached_hold(&principal->cached);
     principal->cached.used = true;
-    if (token->expire_time && token->expire_time <= km_unix_coarse_us() / KM_US_PER_SECOND)
+    if (token->expire_time && token->expire_time <= km_pipeline_time(call->pipeline))
         km_call_deny(call, km_fail(KM_UNAUTHENTICATED, "the token has expired; get a new one"));
     else if (token->rate_limit && !km_rate_allows(&principal->account->rate, token->rate_limit, now_us))
         km_call_fail(call, km_fail(KM_BUSY, "the rate limit of %u calls a second is reached; try again shortly",
@@ -167,6 +167,20 @@ static void authenticate(km_call *call) {
         km_call_fail(call, status);
 }
 
+static void identify_caller(km_call *call) {
+    km_principal *known = call->caller->principal;
+    if (known && !known->cached.stale && call->method->scope != KM_SCOPE_ANYONE)
+        continue_as(call, known);
+    else
+        authenticate(call);
+}
+
+void km_pipeline_resume_caught_up(km_job *job) {
+    km_pipeline *pipeline = km_call_of(job)->pipeline;
+    identify_caller(km_call_of(job));
+    km_pipeline_end_burst(pipeline);
+}
+
 static km_status check_serving(const km_pipeline *pipeline) {
     KM_TRY(km_watcher_check(pipeline->watcher));
     if (!atomic_load_explicit(&pipeline->database->has_keys, memory_order_relaxed))
@@ -212,14 +226,11 @@ void km_pipeline_submit_in_burst(km_pipeline *pipeline, km_call *call, int64_t n
     pipeline->calls++;
     pipeline->bytes += call->charged_bytes;
 
-    km_principal *known = call->caller->principal;
     km_status status = check_call(call);
     if (status.code != KM_OK)
         km_call_fail(call, status);
-    else if (known && !known->cached.stale && call->method->scope != KM_SCOPE_ANYONE)
-        continue_as(call, known);
-    else
-        authenticate(call);
+    else if (!km_watcher_lease_ended(pipeline->watcher) || !km_catch_up_hold(&pipeline->catch_up, &call->job))
+        identify_caller(call);
 }
 
 void km_pipeline_end_burst(km_pipeline *pipeline) {
@@ -240,6 +251,10 @@ km_status km_pipeline_ready(const km_pipeline *pipeline) {
         return km_fail(KM_UNAVAILABLE, "this coordinator is shutting down");
     KM_TRY(check_serving(pipeline));
     return km_roster_has_usable_worker(pipeline->roster) ? KM_SUCCESS : km_no_worker(KM_SOFTWARE_BACKEND, "");
+}
+
+int64_t km_pipeline_time(const km_pipeline *pipeline) {
+    return km_watcher_database_time(pipeline->watcher);
 }
 
 const char *km_pipeline_cluster_id(const km_pipeline *pipeline) {

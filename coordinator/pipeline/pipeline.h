@@ -62,5 +62,7 @@ void km_pipeline_end_burst(km_pipeline *pipeline);
 void km_pipeline_cancel(km_call *call);
 // KM_OK if it can serve, and otherwise why not.
 KM_RESULT km_pipeline_ready(const km_pipeline *pipeline);
+// Unix seconds by the database's clock. Tokens expire by it, whatever this machine's clock says.
+int64_t km_pipeline_time(const km_pipeline *pipeline);
 // Hex. Empty until the database has been read.
 const char *km_pipeline_cluster_id(const km_pipeline *pipeline);

@@ -9,6 +9,7 @@
 #include "coordinator/database/watcher.h"
 #include "coordinator/dispatch/roster.h"
 #include "coordinator/pipeline/caller.h"
+#include "coordinator/pipeline/catch_up.h"
 #include "coordinator/pipeline/tally.h"
 
 // Authorized calls of one burst, whose keys are then found together.
@@ -25,6 +26,8 @@ struct km_pipeline {
     km_loop *loop;
     km_database *database;
     km_watcher *watcher;
+    km_catch_up catch_up;
+    km_acknowledgements *acknowledgements;
     km_roster *roster;
     km_runner *runner;
     km_denials *denials;
@@ -53,6 +56,9 @@ void km_call_deny(km_call *call, km_status status);
 
 // pipeline.c: continues a call whose token was looked up.
 void km_pipeline_resume_with_principal(km_job *job, const km_status *status, km_cached *value, bool fresh);
+
+// Continues a call that was held back while the caches caught up.
+void km_pipeline_resume_caught_up(km_job *job);
 
 // authorize.c: KM_DENIED unless the call's principal may do this, to call->key_name if the method concerns a key.
 KM_RESULT km_authorize(const km_call *call, km_method_id grant);

@@ -28,8 +28,7 @@ static km_status verify_jwt(km_control *control, const char *jwt, km_service_acc
         km_log(KM_LOG_ERROR, "cannot use --jwt-keys", "file", path, "cause", loaded.message);
         return km_fail(KM_UNAVAILABLE, "the coordinator cannot read the issuer's keys (--jwt-keys); see its log");
     }
-    return km_service_account_verify(km_span_of(jwt), &keys, issuer, km_unix_us() / KM_US_PER_SECOND, control->arena,
-                                     out);
+    return km_service_account_verify(km_span_of(jwt), &keys, issuer, control->start_time, control->arena, out);
 }
 
 static bool is_uri(km_span name) {

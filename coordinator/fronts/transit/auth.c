@@ -1,10 +1,9 @@
 // The routes under auth/: a token's own look-up, renewal and revocation, and logging in.
-#include "common/clock.h"
 #include "coordinator/fronts/transit/routes.h"
 
 // 0 for a token that never expires.
-static int64_t seconds_left(const Pb__Token *token) {
-    return token->expire_time ? KM_MAX(token->expire_time - km_unix_us() / KM_US_PER_SECOND, 1) : 0;
+static int64_t seconds_left(const km_exchange *exchange, const Pb__Token *token) {
+    return token->expire_time ? KM_MAX(token->expire_time - km_pipeline_time(exchange->transit->pipeline), 1) : 0;
 }
 
 static void put_policies(km_buffer *out, const char *name, const Pb__Token *token) {
@@ -35,7 +34,7 @@ static km_status show_token(km_exchange *exchange, const km_status *outcome, con
     km_json_put_int(out, "creation_time", token->create_time);
     km_transit_put_time(out, "issue_time", token->create_time);
     km_json_put_uint(out, "creation_ttl", token->expire_time ? token->ttl_seconds : 0);
-    km_json_put_int(out, "ttl", seconds_left(token));
+    km_json_put_int(out, "ttl", seconds_left(exchange, token));
     km_json_put_int(out, "explicit_max_ttl", token->max_expire_time ? token->max_expire_time - token->create_time : 0);
     if (token->expire_time)
         km_transit_put_time(out, "expire_time", token->expire_time);
@@ -57,7 +56,7 @@ static km_status reply_with_lease(km_exchange *exchange, km_span secret, const P
     km_json_begin_object(out, "metadata");
     km_json_put_text(out, "principal", token->principal);
     km_json_end_object(out);
-    km_json_put_int(out, "lease_duration", seconds_left(token));
+    km_json_put_int(out, "lease_duration", seconds_left(exchange, token));
     return km_exchange_reply_section(exchange, 200);
 }
 

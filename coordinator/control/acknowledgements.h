@@ -1,0 +1,16 @@
+// Holds back the answer to a committed change until every healthy coordinator acts on it. Otherwise a caller could
+// rotate a key here and still get the old version elsewhere. All on the loop's thread: the wait takes no other.
+#pragma once
+
+#include "common/buffer.h"
+#include "coordinator/database/watcher.h"
+#include "coordinator/pipeline/job.h"
+
+typedef struct km_acknowledgements km_acknowledgements;
+
+km_acknowledgements *km_acknowledgements_open(km_loop *loop, km_watcher *watcher);
+// Finishes the job with the response, now or within a second. `revision` is the change's or a later one, or 0 if that
+// could not be read. It takes over the response.
+void km_acknowledgements_add(km_acknowledgements *self, km_job *job, int64_t revision, km_buffer *response);
+// To be called after each of the watcher's polls.
+void km_acknowledgements_review(km_acknowledgements *self);

@@ -1,0 +1,172 @@
+"""Everyday trouble with the database neither stops a coordinator nor fills the server."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
+
+import grpc
+import pytest
+
+from harness import unique, wait_until
+from harness.rpc import pb, refused
+
+BACKENDS = "FROM pg_stat_activity WHERE application_name = 'keymill'"
+
+
+class AppRole:
+    """An ordinary database role for the coordinator, with its URL in a file."""
+
+    def __init__(self, cluster, *options: str, limit: int = -1) -> None:
+        self.cluster, self.file = cluster, cluster.scratch / "database.url"
+        cluster.psql(f"CREATE ROLE app LOGIN CONNECTION LIMIT {limit}; GRANT ALL ON ALL TABLES IN SCHEMA public TO app")
+        self.set_password("first-password")
+        for name in cluster.names():
+            if name.startswith("coordinator"):
+                cluster.kill(name, signal.SIGTERM)
+        cluster.up(*(f"--coordinator-arg={option}" for option in (f"--database-url-file={self.file}", *options)))
+
+    def set_password(self, password: str) -> None:
+        url = urlsplit(self.cluster.env["KEYMILL_DATABASE_URL"])
+        self.cluster.psql(f"ALTER ROLE app PASSWORD '{password}'")
+        self.file.write_text(f"postgresql://app:{password}@127.0.0.1:{url.port}{url.path}\r\n")
+
+
+def use_everything_uncached(cluster, coordinator: int) -> bytes:
+    address = cluster.front("grpc", coordinator)
+    token = cluster.grpc(address=address).CreateToken(policies=["admin"], principal=unique("user")).secret
+    api = cluster.grpc(token, address=address)
+    key = api.CreateKey(key=unique()).key.name
+    ciphertext = api.Encrypt(key=key, plaintext=b"shared").ciphertext
+    api.RotateKey(key=key)
+    api.ListKeys()
+    return api.Decrypt(key=key, ciphertext=ciphertext).plaintext
+
+
+@pytest.mark.parametrize("limit, coordinators", [(1, 1), (4, 2)])
+def test_the_connections_that_can_be_had_are_shared(make_cluster, limit, coordinators):
+    cluster = make_cluster(coordinators=coordinators)
+    AppRole(cluster, limit=limit)
+    with ThreadPoolExecutor(12) as pool:
+        results = pool.map(lambda number: use_everything_uncached(cluster, 1 + number % coordinators), range(24))
+        assert set(results) == {b"shared"}
+
+
+def test_the_pool_keeps_to_its_size_and_closes_what_it_does_not_need(make_cluster):
+    cluster = make_cluster()
+    AppRole(cluster, "--database-connections=3")
+    seen = set()
+    with ThreadPoolExecutor(12) as pool:
+        work = [pool.submit(use_everything_uncached, cluster, 1) for _ in range(24)]
+        while not all(each.done() for each in work):
+            seen.add(int(cluster.psql(f"SELECT count(*) {BACKENDS}")))
+    assert {each.result() for each in work} == {b"shared"} and max(seen) == 3
+    wait_until(lambda: int(cluster.psql(f"SELECT count(*) {BACKENDS}")) < 3, "an idle connection to be closed")
+
+
+def test_a_rotated_password_is_read_from_its_file(make_cluster):
+    cluster = make_cluster()
+    role, api = AppRole(cluster), cluster.grpc()
+    role.set_password("second-password")
+    cluster.psql(f"SELECT pg_terminate_backend(pid, 10000) {BACKENDS}")
+    assert api.Encrypt(key=api.CreateKey(key=unique()).key.name).key_version == 1
+
+    role.file.write_text("half a URL with third-password")
+    cluster.psql(f"ALTER ROLE app PASSWORD 'third-password'; SELECT pg_terminate_backend(pid, 10000) {BACKENDS}")
+    with refused("UNAVAILABLE", "password authentication failed"):
+        api.ListKeys()
+    role.set_password("third-password")
+    wait_until(lambda: cluster.metrics()["keymill_database_up"] == 1, "the new password to be used")
+    assert len(api.ListKeys().keys) == 1 and "-password" not in cluster.log("coordinator-1")
+
+
+def failure_of(call, **fields) -> str:
+    try:
+        call(**fields)
+    except grpc.RpcError as error:
+        assert error.code().name == "UNAVAILABLE", error.details()
+        return error.details()
+    return ""
+
+
+def test_a_lost_standby_costs_the_server_no_more_backends_with_each_retry(make_cluster):
+    cluster = make_cluster("--coordinator-arg=--deletion-wait=3s")
+    api, cached, uncached = cluster.grpc(), cluster.new_key(), [cluster.new_key() for _ in range(4)]
+    ciphertext = api.Encrypt(key=cached, plaintext=b"kept").ciphertext
+    doomed = cluster.new_key("hmac", "--deletion-allowed")
+    # A claim keeps housekeeping off the key until the standby is gone.
+    api.DeleteKey(key=doomed)
+    cluster.psql(f"UPDATE keys SET claimed_until = 9000000000 WHERE name = '{doomed}';"
+                 "ALTER SYSTEM SET synchronous_standby_names = 'absent'; SELECT pg_reload_conf()")
+    wait_until(lambda: cluster.psql("SHOW synchronous_standby_names") == "absent", "the setting")
+    release = f"SET synchronous_commit = local; UPDATE keys SET claimed_until = 0 WHERE name = '{doomed}'"
+    cluster.psql(release)
+    wait_until(lambda: "may or may not" in cluster.log("coordinator-1"), "housekeeping to give up on a commit")
+
+    for key in uncached:
+        assert "synchronous standby" in failure_of(api.Encrypt, key=key)
+        assert "synchronous standby" in failure_of(api.RotateKey, key=key)
+    assert api.Decrypt(key=cached, ciphertext=ciphertext).plaintext == b"kept"
+    assert cluster.psql(f"SELECT count(*) {BACKENDS} AND (wait_event = 'SyncRep' OR wait_event_type = 'Lock')"
+                        " AND query_start < now() - interval '4.9 s'") == "1"
+
+    cluster.psql("ALTER SYSTEM RESET synchronous_standby_names; SELECT pg_reload_conf()")
+    wait_until(lambda: not failure_of(api.RotateKey, key=cached), "changes to resume")
+    wait_until(lambda: cluster.psql(f"SELECT state FROM keys WHERE name = '{doomed}'") == "destroyed", "destruction")
+
+
+def test_a_statement_that_waits_for_a_lock_does_not_outlive_its_caller(make_cluster, spawn):
+    cluster = make_cluster()
+    holder = spawn("psql", "-Xc", "BEGIN; LOCK TABLE namespaces; SELECT pg_sleep(120)",
+                   cluster.env["KEYMILL_DATABASE_URL"])
+    holder.wait_ready(lambda: cluster.psql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'") == "1")
+    with refused("UNAVAILABLE", "held up"):
+        cluster.grpc().ListNamespaces()
+    assert cluster.psql(f"SELECT count(*) {BACKENDS} AND wait_event_type = 'Lock'") == "0"
+
+
+def test_pruning_goes_on_under_a_publication_of_all_tables(make_cluster):
+    cluster = make_cluster()
+    cluster.psql("SET client_min_messages = error; CREATE PUBLICATION everything FOR ALL TABLES;"
+                 "INSERT INTO changes SELECT generate_series(2, 50), 'revision', '', ''")
+    cluster.kill("coordinator-1")
+    cluster.up()
+    wait_until(lambda: cluster.psql("SELECT count(*) FROM changes WHERE revision <= 50") == "1", "pruning")
+    assert use_everything_uncached(cluster, 1) == b"shared"
+
+
+def test_tokens_expire_by_the_databases_clock_and_a_difference_gets_a_warning(make_cluster):
+    """Emulated: the database's clock functions are shadowed, which leaves the coordinator's clock a day behind."""
+    cluster = make_cluster()
+    key, token = cluster.new_key(), cluster.new_token(["encrypt"], ttl_seconds=3600)
+    assert cluster.grpc(token).Encrypt(key=key).key_version == 1
+    assert not any("clock" in warning for warning in cluster.status()["warnings"])
+    for name in ("statement_timestamp", "clock_timestamp"):
+        cluster.psql(f"CREATE FUNCTION public.{name}() RETURNS timestamptz LANGUAGE sql"
+                     f" AS $$ SELECT pg_catalog.{name}() + interval '24 hours' $$")
+    cluster.psql("ALTER DATABASE postgres SET search_path = public, pg_catalog;"
+                 f"SELECT pg_terminate_backend(pid, 10000) {BACKENDS}")
+
+    wait_until(lambda: any("s behind the database's" in warning for warning in cluster.status()["warnings"]), "a warning")
+    with refused("UNAUTHENTICATED", "expired"):
+        cluster.grpc(token).Encrypt(key=key)
+    assert cluster.grpc(cluster.new_token(["encrypt"], ttl_seconds=3600)).Encrypt(key=key).key_version == 1
+    assert "the clocks disagree" in cluster.log("coordinator-1")
+
+
+def test_calls_that_wait_for_a_worker_do_not_keep_anyone_from_revoking_a_token(make_cluster):
+    cluster = make_cluster("--coordinator-arg=--worker-timeout=5m", "--coordinator-arg=--database-connections=2")
+    makers = [cluster.grpc(cluster.new_token(["key.create"], principal=f"maker-{number}")) for number in range(20)]
+    admin = cluster.grpc()
+    leaked = admin.CreateToken(policies=["admin"])
+    # A frozen worker stands for one that is busy with RSA-4096 keys.
+    cluster.send_signal("worker-1", signal.SIGSTOP)
+    try:
+        waiting = [api.stub.CreateKey.future(pb.CreateKeyRequest(key=unique()), metadata=api.metadata, timeout=120)
+                   for api in [admin, *makers] for _ in range(3)]
+        wait_until(lambda: (worker := admin.GetClusterStatus().workers[0]).queued + worker.in_flight >= 32,
+                   "every thread for such calls to be taken")
+        admin.RevokeToken(accessor=leaked.token.accessor)
+        assert not admin.ListKeys().keys and not any(call.done() for call in waiting)
+    finally:
+        cluster.send_signal("worker-1", signal.SIGCONT)
+    assert len({call.result().key.name for call in waiting}) == 63
