@@ -29,8 +29,8 @@ elseif(KEYMILL_TESTS)
     target_include_directories(faulty_token SYSTEM PRIVATE ${p11kit_INCLUDE_DIRS})
     target_link_libraries(faulty_token PRIVATE ${CMAKE_DL_LIBS})
     set_target_properties(faulty_token PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
-    # tests/platforms links it against an installed Keymill; here it only meets the compiler and the linter.
-    add_library(km_installed_client OBJECT platforms/installed/client.c)
+    # Tests link these against an installed Keymill; here they only meet the compiler and the linter.
+    add_library(km_installed_client OBJECT platforms/installed/client.c upgrade/old_client.c)
     target_link_libraries(km_installed_client PRIVATE km_common)
     # Without libFuzzer a harness replays its corpus.
     add_library(km_fuzz_replay STATIC fuzz/replay.c)

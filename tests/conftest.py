@@ -9,7 +9,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Cluster, KubeApiServer, Process, shared_dir, unique  # noqa: E402
+from harness import BIN, REPO, Cluster, KubeApiServer, Process, run, shared_dir, unique  # noqa: E402
 
 LOG_TAIL_CHARACTERS = 3000
 live_clusters: list[Cluster] = []
@@ -91,6 +91,14 @@ def shared() -> Path:
     """For tests/extra only."""
     assert shared_dir().is_dir(), f"{shared_dir()} is missing; set KEYMILL_SHARED"
     return shared_dir()
+
+
+@pytest.fixture(scope="session")
+def release() -> Path:
+    """The prefix at which release 1.0.0 is installed. It is built on first use."""
+    prefix = BIN.parent / "release-1.0.0"
+    run(REPO / "tests" / "upgrade" / "install-release", prefix, timeout=1800)
+    return prefix
 
 
 @pytest.hookimpl(hookwrapper=True)

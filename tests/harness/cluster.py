@@ -26,6 +26,7 @@ class Cluster:
         self.scratch.chmod(0o755)
         self.dir = self.scratch / "dev"
         self.env = clean_env()
+        self.bin = BIN  # Whose kmsctl is run, and so whose servers `up` starts.
         self._clients: list[Client] = []
 
     def up(self, *options: object) -> None:
@@ -57,14 +58,14 @@ class Cluster:
 
     def kmsctl(self, *args: object, **options) -> bytes:
         """kmsctl must succeed. Returns its output."""
-        return self.run(BIN / "kmsctl", *args, **options).stdout
+        return self.run(self.bin / "kmsctl", *args, **options).stdout
 
     def kmsctl_json(self, *args: object, **options) -> dict:
         return json.loads(self.kmsctl(*args, "--json", **options))
 
     def kmsctl_fails(self, *args: object, status: int = 1, **options) -> str:
         """kmsctl must fail with this status. Returns its message."""
-        return self.run(BIN / "kmsctl", *args, status=status, **options).stderr.decode(errors="replace")
+        return self.run(self.bin / "kmsctl", *args, status=status, **options).stderr.decode(errors="replace")
 
     def psql(self, sql: str) -> str:
         """Rows as lines, with | between the columns."""
