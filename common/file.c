@@ -93,7 +93,7 @@ km_status km_write_all(int fd, km_span bytes, const char *what) {
     return KM_SUCCESS;
 }
 
-static km_status sync_folder_of(const char *path) {
+km_status km_file_sync_folder_of(const char *path) {
     KM_AUTO(km_secret) copy = km_secret_copy(km_span_of(path));
     int fd = open(dirname((char *)copy.data), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     km_status status = fd >= 0 && fsync(fd) == 0 ? KM_SUCCESS : failed("sync the folder of", path);
@@ -106,7 +106,7 @@ static km_status fill_and_place(int fd, const char *draft, const char *path, km_
     KM_TRY(km_write_all(fd, bytes, path));
     if (fchmod(fd, mode) != 0 || fsync(fd) != 0 || (replace ? rename(draft, path) : link(draft, path)) != 0)
         return failed("write", path);
-    return sync_folder_of(path);
+    return km_file_sync_folder_of(path);
 }
 
 km_status km_file_write(const char *path, km_span bytes, mode_t mode, bool replace) {

@@ -16,5 +16,7 @@ KM_RESULT km_file_read_secret(const char *path, km_secret *out);
 // Writes beside the path, syncs and renames, so that the file is whole or absent. Without `replace`, a path that is
 // taken gives KM_EXISTS.
 KM_RESULT km_file_write(const char *path, km_span bytes, mode_t mode, bool replace);
+// Makes the name of a new file last through a crash.
+KM_RESULT km_file_sync_folder_of(const char *path);
 // Writes all of the bytes, whatever signals come.
 KM_RESULT km_write_all(int fd, km_span bytes, const char *what);

@@ -8,6 +8,9 @@
 #include "common/json.h"
 
 enum { CHUNK_BYTES = 64 * 1024 };
+// A line's event follows its sequence number, and ends within this many bytes.
+enum { EVENT_END_BYTES = 64 };
+#define SEGMENT_EVENT "\"event\":\"segment\""
 
 static int is_segment(const struct dirent *entry) {
     size_t len = strlen(entry->d_name), suffix = strlen(KM_USAGE_SUFFIX);
@@ -101,6 +104,21 @@ static km_status begin(km_usage_stream *stream, km_span line) {
     return KM_SUCCESS;
 }
 
+// A file that was deleted while a coordinator wrote it leaves a gap before the next. Other faults are left to the
+// chain.
+static km_status check_follows(const km_usage_stream *stream, km_span header_line) {
+    KM_AUTO(km_arena) arena = {0};
+    const km_json *header = NULL;
+    int64_t sequence = 0;
+    if (km_json_parse(header_line, "record", &arena, &header).code != KM_OK ||
+        !km_json_to_i64(km_json_get(header, "sequence"), &sequence) || sequence <= (int64_t)stream->chain.sequence + 1)
+        return KM_SUCCESS;
+    return km_fail(KM_DATA_LOSS,
+                   "records %llu to %lld, before this file, were dropped or reordered; to check the rest, copy the "
+                   "files from here on to another folder and use --pruned",
+                   (unsigned long long)stream->chain.sequence + 1, (long long)sequence - 1);
+}
+
 static void look_for_heads(km_usage_stream *stream) {
     for (const char *const *head = stream->heads; head && *head; head++) {
         km_span rest = km_span_of(*head);
@@ -132,6 +150,8 @@ km_status km_usage_stream_check(void *context, km_span line) {
     km_usage_stream *stream = context;
     if (!stream->chain.hmac)
         KM_TRY(begin(stream, line));
+    else if (memmem(line.data, KM_MIN(line.len, EVENT_END_BYTES), SEGMENT_EVENT, strlen(SEGMENT_EVENT)))
+        KM_TRY(check_follows(stream, line));
     KM_TRY(km_usage_chain_check(&stream->chain, line));
     count_event(stream, line);
     look_for_heads(stream);

@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/limits.h"
 #include "common/name.h"
+#include "coordinator/audit/refusals.h"
 #include "coordinator/pipeline/rate.h"
 #include "store/audit.h"
 
@@ -11,7 +12,7 @@ enum { KNOWN_PER_SECOND = 100, STRANGERS_PER_SECOND = 10, MAX_RECORDS = 512 };
 
 typedef struct {
     km_arena arena;
-    Pb__AuditRecord *records[MAX_RECORDS + 1];
+    Pb__AuditRecord *records[MAX_RECORDS + 1 + KM_MAX_REFUSAL_RECORDS];
     size_t count;
 } batch;
 
@@ -21,7 +22,8 @@ struct km_denials {
     km_step tick;
     km_rate known, strangers;
     batch filling, writing;
-    bool busy;
+    km_refusals refusals;
+    bool busy, draining;
     uint64_t total, unrecorded;
 };
 
@@ -55,6 +57,28 @@ void km_denials_add(km_denials *denials, const km_audit_event *event, const char
     record->detail = km_arena_text(arena, km_span_of(detail));
 }
 
+void km_denials_add_refusal(km_denials *denials, const km_audit_event *event, const char *detail) {
+    km_refusals_count(&denials->refusals, event, detail);
+}
+
+void km_denials_add_record(km_denials *denials, const Pb__AuditRecord *record) {
+    if (denials->filling.count == MAX_RECORDS) {
+        denials->unrecorded++;
+        return;
+    }
+    km_arena *arena = &denials->filling.arena;
+    Pb__AuditRecord *copy = add_record(&denials->filling);
+    if (km_name_valid(km_span_of(record->namespace_)))
+        copy->namespace_ = km_arena_text(arena, km_span_of(record->namespace_));
+    copy->principal = km_arena_text(arena, km_span_of(record->principal));
+    copy->accessor = km_arena_text(arena, km_span_of(record->accessor));
+    copy->address = km_arena_text(arena, km_span_of(record->address));
+    copy->operation = km_arena_text(arena, km_span_of(record->operation));
+    copy->subject = km_arena_text(arena, km_span_of(record->subject));
+    copy->outcome = km_arena_text(arena, km_span_of(record->outcome));
+    copy->detail = km_arena_text(arena, km_span_of(record->detail));
+}
+
 static km_status write_batch(km_errand *errand, km_store *store) {
     batch *writing = &KM_CONTAINER(errand, km_denials, errand)->writing;
     return km_store_audit_denials(store, writing->records, writing->count);
@@ -72,22 +96,29 @@ static void batch_was_written(km_errand *errand) {
     denials->writing.count = 0;
 }
 
+static void complete_batch(km_denials *denials) {
+    batch *filling = &denials->filling;
+    if (denials->unrecorded > 0) {
+        Pb__AuditRecord *summary = add_record(filling);
+        summary->operation = "audit.overflow";
+        summary->detail = km_arena_printf(&filling->arena, "%llu more denials were counted but not recorded",
+                                          (unsigned long long)denials->unrecorded);
+        denials->unrecorded = 0;
+    }
+    filling->count += km_refusals_collect(&denials->refusals, denials->tick.loop->now_us, denials->draining,
+                                          &filling->arena, filling->records + filling->count);
+    denials->writing = *filling;
+    *filling = (batch){0};
+}
+
 static void tick(void *context) {
     km_denials *denials = context;
-    if (denials->busy || !km_denials_pending(denials))
+    if (denials->busy)
         return;
-    if (denials->writing.count == 0) {
-        if (denials->unrecorded > 0) {
-            Pb__AuditRecord *summary = add_record(&denials->filling);
-            summary->operation = "audit.overflow";
-            summary->detail =
-                km_arena_printf(&denials->filling.arena, "%llu more denials were counted but not recorded",
-                                (unsigned long long)denials->unrecorded);
-            denials->unrecorded = 0;
-        }
-        denials->writing = denials->filling;
-        denials->filling = (batch){0};
-    }
+    if (denials->writing.count == 0)
+        complete_batch(denials);
+    if (denials->writing.count == 0)
+        return;
     denials->busy = true;
     km_database_threads_submit(denials->thread, &denials->errand);
 }
@@ -100,10 +131,15 @@ km_status km_denials_start(km_database *database, km_denials **out) {
     return km_database_threads_start(database, 1, &denials->thread);
 }
 
+void km_denials_drain(km_denials *denials) {
+    denials->draining = true;
+}
+
 uint64_t km_denials_total(const km_denials *denials) {
     return denials->total;
 }
 
 bool km_denials_pending(const km_denials *denials) {
-    return denials->filling.count > 0 || denials->writing.count > 0 || denials->unrecorded > 0;
+    return denials->filling.count > 0 || denials->writing.count > 0 || denials->unrecorded > 0 ||
+           denials->refusals.uncollected > 0;
 }

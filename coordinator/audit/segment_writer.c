@@ -13,67 +13,93 @@
 #include "common/usage_chain.h"
 
 struct km_segment_writer {
-    int folder_fd, fd;
-    char *stream;
+    char *folder, *stream;
     size_t segment_bytes;
-    unsigned segment;
-    size_t written_bytes; // Of this segment.
+    unsigned segment;     // The number of the open file, or else of the next one.
+    km_buffer path;       // Of that file.
+    int fd;               // -1 between files.
+    size_t written_bytes; // Of the open file.
     km_usage_chain chain;
     ZSTD_CCtx *compressor;
     km_buffer lines, compressed;
 };
 
+static km_status make_folder(const char *folder) {
+    if ((mkdir(folder, 0700) != 0 && errno != EEXIST) || access(folder, R_OK | W_OK | X_OK) != 0)
+        return km_fail(KM_PRECONDITION, "cannot write to the audit folder %.120s: %m", folder);
+    return KM_SUCCESS;
+}
+
 km_status km_segment_writer_open(const char *folder, const char *stream, size_t segment_bytes,
                                  km_segment_writer **out) {
-    if ((mkdir(folder, 0700) != 0 && errno != EEXIST) || access(folder, W_OK | X_OK) != 0)
-        return km_fail(KM_PRECONDITION, "cannot write to the audit folder %.160s: %m", folder);
-    int folder_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder_fd < 0)
-        return km_fail(KM_PRECONDITION, "cannot open the audit folder %.160s: %m", folder);
+    KM_TRY(make_folder(folder));
     km_segment_writer *writer = *out = KM_NEW(km_segment_writer);
-    *writer = (km_segment_writer){.folder_fd = folder_fd,
-                                  .fd = -1,
+    *writer = (km_segment_writer){.folder = km_text_copy(km_span_of(folder)),
                                   .stream = km_text_copy(km_span_of(stream)),
                                   .segment_bytes = segment_bytes,
+                                  .segment = 1,
+                                  .fd = -1,
                                   .compressor = ZSTD_createCCtx()};
     return writer->compressor ? KM_SUCCESS : km_fail(KM_INTERNAL, "cannot set up Zstandard");
 }
 
-void km_segment_writer_log_head(const km_segment_writer *writer) {
+void km_segment_writer_end_segment(km_segment_writer *writer) {
+    if (writer->fd < 0)
+        return;
+    close(writer->fd);
+    writer->fd = -1;
+    if (writer->written_bytes == 0)
+        return;
+    writer->written_bytes = 0;
+    writer->segment++;
     char mac[2 * KM_USAGE_MAC_BYTES + 1], head[160];
     km_hex_format(KM_SPAN(writer->chain.mac), mac);
     snprintf(head, sizeof head, "%s:%llu:%s", writer->stream, (unsigned long long)writer->chain.sequence, mac);
     km_log(KM_LOG_INFO, "audit segment closed", "head", head);
 }
 
+// The folder is found by its path each time, since it may have been removed or replaced.
+static km_status open_segment(km_segment_writer *writer) {
+    KM_TRY(make_folder(writer->folder));
+    writer->path.len = 0;
+    km_buffer_printf(&writer->path, "%s/%s-%08u" KM_USAGE_SUFFIX, writer->folder, writer->stream, writer->segment);
+    writer->fd = open(km_buffer_text(&writer->path), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (writer->fd < 0)
+        return km_fail(KM_UNAVAILABLE, "cannot make an audit segment in %.120s: %m", writer->folder);
+    // An empty file is left by an earlier try that failed. One with contents is never written to.
+    if (lseek(writer->fd, 0, SEEK_END) == 0)
+        return KM_SUCCESS;
+    km_segment_writer_end_segment(writer);
+    return km_fail(KM_UNAVAILABLE, "another program has made audit segment %u", writer->segment++);
+}
+
+// Whether the segment's path still leads to the open file, and that has this size.
+static bool is_in_place(km_segment_writer *writer, size_t bytes) {
+    struct stat held, named;
+    return fstat(writer->fd, &held) == 0 && stat(km_buffer_text(&writer->path), &named) == 0 &&
+           held.st_dev == named.st_dev && held.st_ino == named.st_ino && (size_t)held.st_size == bytes;
+}
+
 // A segment opens with what it takes to check it once older ones have been pruned.
-static km_status begin_segment(km_segment_writer *writer) {
-    if (writer->fd >= 0) {
-        close(writer->fd);
-        km_segment_writer_log_head(writer);
-    }
-    writer->fd = -1;
-    writer->written_bytes = 0;
+static km_status add_header(km_segment_writer *writer) {
     KM_AUTO(km_buffer) header = {0};
     km_json_begin_object(&header, NULL);
     km_json_put_text(&header, "event", "segment");
     km_json_put_uint(&header, "format", KM_USAGE_FORMAT);
     km_json_put_text(&header, "stream", writer->stream);
-    km_json_put_uint(&header, "segment", ++writer->segment);
+    km_json_put_uint(&header, "segment", writer->segment);
     km_json_put_hex(&header, "previous", KM_SPAN(writer->chain.mac));
     km_json_end_object(&header);
     return km_usage_chain_append(&writer->chain, km_buffer_span(&header), &writer->lines);
 }
 
-km_status km_segment_writer_take(km_segment_writer *writer, km_span audit_key, km_span objects) {
-    if (!writer->chain.hmac)
-        KM_TRY(km_usage_chain_open(audit_key, &writer->chain));
-    writer->lines.len = 0;
-    if (writer->segment == 0 || writer->written_bytes >= writer->segment_bytes)
-        KM_TRY(begin_segment(writer));
+// A whole Zstandard frame each time, so that a crash leaves a file that reads to its end.
+static km_status make_frame(km_segment_writer *writer, km_span objects) {
+    writer->lines.len = writer->compressed.len = 0;
+    if (writer->written_bytes == 0)
+        KM_TRY(add_header(writer));
     while (objects.len > 0)
         KM_TRY(km_usage_chain_append(&writer->chain, km_span_split(&objects, '\n'), &writer->lines));
-    // A whole Zstandard frame each time, so that a crash leaves a file that reads to its end.
     size_t room = ZSTD_compressBound(writer->lines.len);
     size_t len = ZSTD_compressCCtx(writer->compressor, km_buffer_reserve(&writer->compressed, room), room,
                                    writer->lines.data, writer->lines.len, 1);
@@ -83,28 +109,53 @@ km_status km_segment_writer_take(km_segment_writer *writer, km_span audit_key, k
     return KM_SUCCESS;
 }
 
-static km_status open_segment(km_segment_writer *writer) {
-    char name[128];
-    snprintf(name, sizeof name, "%s-%08u" KM_USAGE_SUFFIX, writer->stream, writer->segment);
-    writer->fd = openat(writer->folder_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600);
-    if (writer->fd < 0 || fsync(writer->folder_fd) != 0)
-        return km_fail(KM_UNAVAILABLE, "cannot make the audit segment %s: %m", name);
+// KM_ABORTED if the file was taken away meanwhile, and the frame with it.
+static km_status write_frame(km_segment_writer *writer) {
+    KM_TRY(km_write_all(writer->fd, km_buffer_span(&writer->compressed), "the audit segment"));
+    if (fdatasync(writer->fd) != 0)
+        return km_fail(KM_UNAVAILABLE, "cannot sync the audit segment: %m");
+    if (writer->written_bytes == 0)
+        KM_TRY(km_file_sync_folder_of(km_buffer_text(&writer->path)));
+    if (!is_in_place(writer, writer->written_bytes + writer->compressed.len))
+        return km_fail(KM_ABORTED, "the audit segment was deleted, moved or cut while it was written");
     return KM_SUCCESS;
 }
 
-km_status km_segment_writer_flush(km_segment_writer *writer) {
-    if (writer->compressed.len == 0)
-        return KM_SUCCESS;
+// Cuts off what a failed write has left, unless another program has cut the file shorter still.
+static km_status undo_write(const km_segment_writer *writer) {
+    off_t before = (off_t)writer->written_bytes;
+    if (lseek(writer->fd, 0, SEEK_END) > before && ftruncate(writer->fd, before) != 0)
+        return km_fail(KM_UNAVAILABLE, "cannot repair the audit segment: %m");
+    return KM_SUCCESS;
+}
+
+static km_status try_to_write(km_segment_writer *writer, km_span objects) {
+    if (writer->fd >= 0 && !is_in_place(writer, writer->written_bytes)) {
+        km_log(KM_LOG_WARNING, "the audit segment was deleted, moved or changed; beginning another", "file",
+               km_buffer_text(&writer->path));
+        km_segment_writer_end_segment(writer);
+    }
+    if (writer->written_bytes >= writer->segment_bytes)
+        km_segment_writer_end_segment(writer);
     if (writer->fd < 0)
         KM_TRY(open_segment(writer));
-    km_status status = km_write_all(writer->fd, km_buffer_span(&writer->compressed), "the audit segment");
-    if (status.code == KM_OK && fdatasync(writer->fd) != 0)
-        status = km_fail(KM_UNAVAILABLE, "cannot sync the audit segment: %m");
-    if (status.code != KM_OK)
-        return ftruncate(writer->fd, (off_t)writer->written_bytes) == 0
-                   ? status
-                   : km_fail(KM_UNAVAILABLE, "cannot repair the audit segment: %m");
-    writer->written_bytes += writer->compressed.len;
-    writer->compressed.len = 0;
-    return KM_SUCCESS;
+
+    km_usage_chain before = writer->chain;
+    km_status status = make_frame(writer, objects);
+    if (status.code == KM_OK)
+        status = write_frame(writer);
+    if (status.code == KM_OK) {
+        writer->written_bytes += writer->compressed.len;
+        return KM_SUCCESS;
+    }
+    writer->chain = before;
+    KM_TRY(undo_write(writer));
+    return status;
+}
+
+km_status km_segment_writer_write(km_segment_writer *writer, km_span audit_key, km_span objects) {
+    if (!writer->chain.hmac)
+        KM_TRY(km_usage_chain_open(audit_key, &writer->chain));
+    km_status status = try_to_write(writer, objects);
+    return status.code == KM_ABORTED ? try_to_write(writer, objects) : status;
 }

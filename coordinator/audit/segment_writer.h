@@ -7,9 +7,10 @@ typedef struct km_segment_writer km_segment_writer;
 
 // Checks that the folder can be written to. `stream` names this process's chain.
 KM_RESULT km_segment_writer_open(const char *folder, const char *stream, size_t segment_bytes, km_segment_writer **out);
-// Chains and compresses JSON objects, one a line. What it took before must have been flushed.
-KM_RESULT km_segment_writer_take(km_segment_writer *writer, km_span audit_key, km_span objects);
-// Writes and syncs what it took. After a failure nothing of that is in the file, and it may be tried again.
-KM_RESULT km_segment_writer_flush(km_segment_writer *writer);
-// Logs the chain's head: kept elsewhere, it shows a log that was cut short.
-void km_segment_writer_log_head(const km_segment_writer *writer);
+// Chains, compresses, writes and syncs JSON objects, one a line. On success they are in a file that the folder holds
+// under its name: if the open one was deleted, moved or cut, another is begun. After a failure none of them is in the
+// file or the chain, and it may be tried again.
+KM_RESULT km_segment_writer_write(km_segment_writer *writer, km_span audit_key, km_span objects);
+// Closes the open file, if any; the next write begins another. It logs the chain's head: kept elsewhere, that shows a
+// log that was cut short.
+void km_segment_writer_end_segment(km_segment_writer *writer);

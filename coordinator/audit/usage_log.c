@@ -1,5 +1,5 @@
-// `writing`, `writer` and `outcome` belong to the writer's thread from `has_work` until `is_idle`; all else to the
-// loop's.
+// `writing`, `ends_segment`, `writer` and `outcome` belong to the writer's thread from `has_work` until `is_idle`; all
+// else to the loop's.
 #include "coordinator/audit/usage_log.h"
 
 #include <semaphore.h>
@@ -10,9 +10,11 @@
 #include "common/log.h"
 #include "common/thread.h"
 #include "coordinator/audit/segment_writer.h"
+#include "coordinator/pipeline/rate.h"
 
 // Past this many bytes the writer is woken without waiting for the tick.
 #define BATCH_BYTES KM_KIB(256)
+enum { REFUSED_PER_SECOND = 1000 };
 
 struct km_usage_log {
     km_database *database;
@@ -21,11 +23,14 @@ struct km_usage_log {
     km_buffer filling;
     km_usage_log_state state;
     uint64_t unreported_lost;
-    bool busy;
+    km_status failure; // While state.failing.
+    km_rate refused;
+    bool busy, must_reopen;
     km_step tick;
 
     sem_t has_work, is_idle;
     km_buffer writing;
+    bool ends_segment;
     km_segment_writer *writer;
     km_status outcome;
     km_post written;
@@ -42,12 +47,12 @@ const km_option km_usage_log_options[] = {
 };
 
 static km_status write_batch(km_usage_log *log) {
-    KM_TRY(km_segment_writer_flush(log->writer));
-    if (log->writing.len == 0)
-        return KM_SUCCESS;
-    KM_TRY(km_segment_writer_take(log->writer, KM_SPAN(log->database->keys.audit), km_buffer_span(&log->writing)));
+    if (log->ends_segment)
+        km_segment_writer_end_segment(log->writer);
+    log->ends_segment = false;
+    KM_TRY(km_segment_writer_write(log->writer, KM_SPAN(log->database->keys.audit), km_buffer_span(&log->writing)));
     log->writing.len = 0;
-    return km_segment_writer_flush(log->writer);
+    return KM_SUCCESS;
 }
 
 static void *serve(void *context) {
@@ -83,8 +88,10 @@ static void report_loss(km_usage_log *log) {
 
 static void hand_over(void *context) {
     km_usage_log *log = context;
-    if (log->busy || (log->filling.len == 0 && !log->state.failing))
+    if (log->busy || (log->filling.len == 0 && !log->state.failing && !log->must_reopen))
         return;
+    log->ends_segment = log->must_reopen;
+    log->must_reopen = false;
     if (!log->state.failing) {
         report_loss(log);
         km_buffer emptied = log->writing;
@@ -104,6 +111,7 @@ static void was_written(km_post *post) {
                failing ? "cannot write the audit log" : "the audit log is written again", "cause",
                log->outcome.message);
     log->state.failing = failing;
+    log->failure = log->outcome;
     log->busy = false;
     if (!failing && log->filling.len >= KM_MIN(BATCH_BYTES, log->max_backlog_bytes))
         hand_over(log);
@@ -137,9 +145,13 @@ km_status km_usage_log_start(km_database *database, const km_options *options, c
 }
 
 km_status km_usage_log_admit(const km_usage_log *log) {
-    if (log->refuse_on_overflow && (log->state.failing || log->filling.len >= log->max_backlog_bytes))
-        return km_fail(KM_UNAVAILABLE, "the audit log %s, and this coordinator serves nothing unaudited",
-                       log->state.failing ? "cannot be written" : "is falling behind");
+    if (log->refuse_on_overflow && log->state.failing)
+        return km_fail(KM_UNAVAILABLE,
+                       "the audit log cannot be written, and this coordinator serves nothing unaudited: %s",
+                       log->failure.message);
+    if (log->refuse_on_overflow && log->filling.len >= log->max_backlog_bytes)
+        return km_fail(KM_UNAVAILABLE,
+                       "the audit log is falling behind, and this coordinator serves nothing unaudited");
     return KM_SUCCESS;
 }
 
@@ -167,6 +179,18 @@ void km_usage_log_add(km_usage_log *log, const km_audit_event *event) {
         hand_over(log);
 }
 
+void km_usage_log_add_refused(km_usage_log *log, const km_audit_event *event) {
+    if (log->filling.len < log->max_backlog_bytes / 2 &&
+        km_rate_allows(&log->refused, REFUSED_PER_SECOND, log->database->loop->now_us))
+        km_usage_log_add(log, event);
+}
+
+void km_usage_log_reopen(km_usage_log *log) {
+    // Without the audit key no file has been opened, and none can be begun.
+    log->must_reopen = atomic_load(&log->database->has_keys);
+    hand_over(log);
+}
+
 km_usage_log_state km_usage_log_describe(const km_usage_log *log) {
     return log->state;
 }
@@ -182,7 +206,7 @@ void km_usage_log_close(km_usage_log *log) {
     km_buffer_append(&log->writing, km_buffer_span(&log->filling));
     km_status status = write_batch(log);
     if (status.code == KM_OK)
-        km_segment_writer_log_head(log->writer);
+        km_segment_writer_end_segment(log->writer);
     else
         km_log(KM_LOG_ERROR, "the last audit records are lost", "cause", status.message);
 }
