@@ -1,13 +1,12 @@
 #include "common/log.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <unistd.h>
 
+#include "common/buffer.h"
 #include "common/clock.h"
-#include "common/file.h"
+#include "common/log_queue.h"
 #include "common/utf8.h"
 
 enum { MAX_VALUE_BYTES = 2048 };
@@ -35,13 +34,14 @@ static void append_quoted(km_buffer *line, const char *value) {
     km_buffer_append_byte(line, '"');
     for (size_t end = line->len + MAX_VALUE_BYTES; rest.len > 0 && line->len < end;) {
         const uint8_t *c = rest.data;
-        size_t len = km_utf8_char_len(rest);
+        uint32_t code_point = 0;
+        size_t len = km_utf8_decode(rest, &code_point);
         if (len == 0)
             km_buffer_append_text(line, "\\ufffd");
         else if (c[0] == '"' || c[0] == '\\')
             km_buffer_printf(line, "\\%c", c[0]);
-        else if (c[0] < 0x20 || c[0] == 0x7F || (c[0] == 0xC2 && c[1] < 0xA0))
-            km_buffer_printf(line, "\\u%04x", c[len - 1]);
+        else if (km_is_control_character(code_point))
+            km_buffer_printf(line, "\\u%04x", code_point);
         else
             km_buffer_append(line, (km_span){c, len});
         rest = km_span_from(rest, KM_MAX(len, 1));
@@ -66,7 +66,6 @@ static void append_time(km_buffer *line) {
 }
 
 void km_log_line(km_log_level level, const char *const *words) {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     if (level < threshold)
         return;
     int callers_errno = errno;
@@ -81,11 +80,7 @@ void km_log_line(km_log_level level, const char *const *words) {
     for (words++; words[0] && words[1]; words += 2)
         append_field(&line, words[0], words[1]);
     km_buffer_append_text(&line, "}\n");
-
-    pthread_mutex_lock(&lock);
-    km_status nowhere_to_report = km_write_all(STDERR_FILENO, km_buffer_span(&line), "the log");
-    (void)nowhere_to_report;
-    pthread_mutex_unlock(&lock);
+    km_log_queue_add(km_buffer_span(&line));
     errno = callers_errno;
 }
 

@@ -12,12 +12,32 @@
 #include <openssl/rand.h>
 
 #include "common/clock.h"
+#include "common/file_stamp.h"
 #include "common/span.h"
+
+static void end_by_signal(int number) {
+    enum { SHELL_STATUS_OF_SIGNAL_0 = 128 };
+    _exit(SHELL_STATUS_OF_SIGNAL_0 + number);
+}
 
 void km_process_protect(void) {
     if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) != 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) != 0)
         km_panic("cannot keep this process's memory out of core dumps");
     signal(SIGPIPE, SIG_IGN);
+    // The kernel drops a signal for process 1 unless it has a handler: see pid_namespaces(7).
+    if (getpid() == 1) {
+        signal(SIGTERM, end_by_signal);
+        signal(SIGINT, end_by_signal);
+    }
+}
+
+static void expire_file_stamps(int number) {
+    (void)number;
+    km_file_stamps_expire();
+}
+
+void km_process_reread_files_on_sighup(void) {
+    sigaction(SIGHUP, &(struct sigaction){.sa_handler = expire_file_stamps, .sa_flags = SA_RESTART}, NULL);
 }
 
 uint64_t km_process_cpu_us(void) {

@@ -3,8 +3,12 @@
 
 #include "common/status.h"
 
-// Keeps its memory out of core dumps and away from its user's debuggers, and ignores SIGPIPE.
+// Keeps its memory out of core dumps and away from its user's debuggers, and ignores SIGPIPE. It also
+// makes SIGTERM and SIGINT end the first process of a container, as they end any other that has no handler.
 void km_process_protect(void);
+// For servers. From now on SIGHUP only has the files that were read, such as certificates, read again at their next
+// use.
+void km_process_reread_files_on_sighup(void);
 uint64_t km_process_cpu_us(void);
 uint64_t km_process_resident_bytes(void);
 // The host's name, for when --node is not given.

@@ -6,6 +6,7 @@
 
 #include <openssl/err.h>
 
+#include "common/log_queue.h"
 #include "common/utf8.h"
 
 km_status km_status_format(km_code code, const char *format, ...) {
@@ -36,6 +37,10 @@ const char *km_code_name(km_code code) {
 }
 
 void km_panic(const char *why) {
-    fprintf(stderr, "keymill: stopping at once: %s\n", why);
+    char line[256];
+    snprintf(line, sizeof line, "keymill: stopping at once: %.200s\n", why);
+    km_log_queue_flush(); // This makes room for the line, if the log is read at all.
+    km_log_queue_add(km_span_of(line));
+    km_log_queue_flush();
     abort();
 }

@@ -1,10 +1,12 @@
 // keymill-coordinator: starts the pipeline and the fronts, runs the loop, and drains on a signal.
 #include <signal.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "common/clock.h"
+#include "common/exit.h"
+#include "common/file_stamp.h"
 #include "common/log.h"
+#include "common/log_queue.h"
 #include "common/net/certificate.h"
 #include "common/net/link_process.h"
 #include "common/process.h"
@@ -12,9 +14,10 @@
 #include "coordinator/control/control.h"
 #include "coordinator/fronts/fronts.h"
 #include "coordinator/pipeline/assembly.h"
+#include "coordinator/pipeline/stages.h"
 
 // Calls that were on their way when the drain began are still served for the first; the second lets answers leave.
-enum { DRAIN_GRACE_MS = 250, DRAIN_CHECK_MS = 50, CLOSING_SECONDS = 5 };
+enum { DRAIN_GRACE_MS = 250, DRAIN_CHECK_MS = 50 };
 
 static const km_option server_options[] = {
     {"tls-cert", KM_OPTION_TEXT, "FILE", .help = "This coordinator's certificate, for every link off loopback"},
@@ -66,6 +69,16 @@ static void on_signal(evutil_socket_t signal, short what, void *context) {
     km_step_repeat(&self->drain_check, DRAIN_CHECK_MS);
 }
 
+static void on_sighup(evutil_socket_t signal, short what, void *context) {
+    (void)signal;
+    (void)what;
+    coordinator *self = context;
+    km_file_stamps_expire();
+    if (self->pipeline->usage_log)
+        km_usage_log_reopen(self->pipeline->usage_log);
+    km_log(KM_LOG_INFO, "reopening files");
+}
+
 static km_tls_config tls_config(const km_options *options, km_tls_role role, const char *authority) {
     return (km_tls_config){.role = role,
                            .cert_file = km_options_text(options, "tls-cert"),
@@ -97,9 +110,9 @@ static km_status start(coordinator *self) {
     if (for_workers.ca_file)
         KM_TRY(km_tls_open(&for_workers, &worker_tls));
     KM_TRY(km_loop_open(&self->loop));
-    static const int signals[] = {SIGTERM, SIGINT};
-    for (size_t i = 0; i < KM_COUNT(signals); i++)
-        evsignal_add(evsignal_new(self->loop.base, signals[i], on_signal, self), NULL);
+    evsignal_add(evsignal_new(self->loop.base, SIGTERM, on_signal, self), NULL);
+    evsignal_add(evsignal_new(self->loop.base, SIGINT, on_signal, self), NULL);
+    evsignal_add(evsignal_new(self->loop.base, SIGHUP, on_sighup, self), NULL);
     KM_TRY(km_pipeline_open(&self->loop, self->options, worker_tls, &self->pipeline));
     km_front_context context = {.base = self->loop.base,
                                 .loop = &self->loop,
@@ -113,11 +126,12 @@ static km_status start(coordinator *self) {
 
 static km_status serve(coordinator *self) {
     KM_TRY(km_log_start("keymill-coordinator", km_options_text(self->options, "log-level")));
+    KM_TRY(km_log_queue_start());
     KM_TRY(start(self));
     km_log(KM_LOG_INFO, "started", "version", KM_VERSION);
     event_base_dispatch(self->loop.base);
     // Closing sockets, the disk or the database may hang, and nothing that was acknowledged depends on it.
-    alarm(CLOSING_SECONDS);
+    km_exit_set_deadline();
     bool quiet = km_pipeline_is_quiet(self->pipeline);
     km_pipeline_close(self->pipeline);
     for (size_t i = 0; quiet && km_fronts[i]; i++)
@@ -143,6 +157,7 @@ int main(int argc, char **argv) {
         .is_server = true,
     };
     km_process_protect();
+    km_process_reread_files_on_sighup(); // Until the loop has a handler that does more.
     km_link_prefer_throughput();
     static coordinator self;
     self.options = km_options_parse_or_exit(&command, argc, argv);
@@ -151,6 +166,6 @@ int main(int argc, char **argv) {
         km_log(KM_LOG_INFO, "stopped");
     else
         km_log(KM_LOG_ERROR, "cannot serve", "cause", status.message);
-    // Database threads may be inside libpq or OpenSSL, whose exit handlers would pull the ground from under them.
-    _exit(status.code == KM_OK ? EXIT_SUCCESS : EXIT_FAILURE);
+    // Database threads may still be inside libpq or OpenSSL.
+    km_exit_now(status.code == KM_OK ? EXIT_SUCCESS : EXIT_FAILURE);
 }

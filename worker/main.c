@@ -64,6 +64,7 @@ static km_status run(const km_options *options, char **argv) {
 
 int main(int argc, char **argv) {
     km_process_protect();
+    km_process_reread_files_on_sighup();
     prctl(PR_SET_NAME, PROGRAM); // A supervisor's child would be called "exe".
     const km_option *tables[MAX_OPTION_TABLES + 1] = {own_options};
     for (size_t i = 0, count = 1; km_backends[i] && count < MAX_OPTION_TABLES; i++)

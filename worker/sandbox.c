@@ -9,16 +9,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "common/sanitizer.h"
 #include "common/span.h"
-
-#ifndef __has_feature
-#define __has_feature(name) 0
-#endif
-#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
-#define HAS_LEAK_CHECKER true
-#else
-#define HAS_LEAK_CHECKER false
-#endif
 
 // Names that an architecture or this libseccomp does not have are passed over.
 static const char allowed[] =
@@ -96,22 +88,23 @@ static void add_allow_list(rules *set, km_sandbox_needs needs) {
     // Threads, but no processes. A filter cannot read clone3's flags; told that it is missing, glibc uses clone.
     allow_if(set, "clone", 0, CLONE_THREAD, CLONE_THREAD);
     add_rules(set, SCMP_ACT_ERRNO(ENOSYS), "clone3");
-    if (HAS_LEAK_CHECKER)
+    if (KM_HAS_LEAK_CHECKER)
         add_rules(set, SCMP_ACT_ALLOW, allowed_for_leak_checker);
 }
 
 static void add_deny_list(rules *set) {
     for (km_span rest = km_span_of(denied); rest.len > 0;) {
         km_span name = km_span_split(&rest, ' ');
-        if (!HAS_LEAK_CHECKER || !km_span_is(name, "ptrace"))
+        if (!KM_HAS_LEAK_CHECKER || !km_span_is(name, "ptrace"))
             add_rule(set, SCMP_ACT_ERRNO(EPERM), name, NULL);
     }
-    if (!HAS_LEAK_CHECKER)
+    if (!KM_HAS_LEAK_CHECKER)
         add_rule(set, SCMP_ACT_ERRNO(EPERM), km_span_of("prctl"),
                  &SCMP_CMP(0, SCMP_CMP_MASKED_EQ, UINT32_MAX, PR_SET_DUMPABLE));
 }
 
 km_status km_sandbox_enter(km_sandbox_needs needs) {
+    km_sanitizer_open_report_file();
     rules set = {.filter = seccomp_init(needs.loads_vendor_code ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EPERM))};
     if (!set.filter)
         return km_fail(KM_INTERNAL, "cannot build the sandbox");

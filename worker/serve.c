@@ -8,7 +8,9 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "common/exit.h"
 #include "common/log.h"
+#include "common/log_queue.h"
 #include "common/name.h"
 #include "common/process.h"
 #include "worker/coordinators.h"
@@ -41,6 +43,7 @@ typedef struct {
 } worker;
 
 static void worker_free(worker *self) {
+    km_exit_set_deadline();
     km_coordinators_free(&self->coordinators);
     if (self->engine_is_open)
         self->engine.backend->close(self->engine.state);
@@ -130,7 +133,7 @@ static void check_drain(worker *self) {
     } else if (km_now_us() > self->drain_deadline_us) {
         // A lane is stuck in a card or a key generation, and cannot be joined. Coordinators retry its jobs elsewhere.
         km_log(KM_LOG_WARNING, "the drain timed out; leaving work unanswered");
-        _exit(EXIT_SUCCESS);
+        km_exit_now(EXIT_SUCCESS);
     }
 }
 
@@ -208,8 +211,6 @@ static void protect_memory(void) {
 }
 
 static km_status enter_sandbox(const km_serve_config *config) {
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
-        return km_fail(KM_PRECONDITION, "cannot give up new privileges: %m");
     if (!km_options_switch(config->options, "sandbox")) {
         km_log(KM_LOG_WARNING, "running without the sandbox");
         return KM_SUCCESS;
@@ -239,6 +240,10 @@ km_status km_serve(const km_serve_config *config) {
             .engine = {.backend = config->backend, .fips = km_options_switch(config->options, "fips")},
             .reported = -1};
     KM_TRY(read_group(config, &self.engine.group));
+    // Before the first thread starts, so that all of them inherit it.
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
+        return km_fail(KM_PRECONDITION, "cannot give up new privileges: %m");
+    KM_TRY(km_log_queue_start());
     protect_memory();
     if (self.engine.fips)
         KM_TRY(km_fips_enter());

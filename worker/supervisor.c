@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/log.h"
+#include "common/log_queue.h"
 #include "worker/health_port.h"
 
 static const struct timeval RESTART_DELAY = {.tv_sec = 1};
@@ -32,19 +33,24 @@ struct supervisor {
     km_status outcome;
 };
 
+static void signal_all(const supervisor *self, int number) {
+    for (const child *each = self->children; each < self->children + self->count; each++)
+        if (each->pid)
+            kill(each->pid, number);
+}
+
 static void stop_all(supervisor *self) {
     self->stopping = true;
-    for (child *each = self->children; each < self->children + self->count; each++)
-        if (each->pid)
-            kill(each->pid, SIGTERM);
+    signal_all(self, SIGTERM);
     if (self->running == 0)
         event_base_loopbreak(self->base);
 }
 
-// The supervisor has one thread, so the child may call anything before it executes.
+// The supervisor's only other thread writes the log, and holds no lock that the child needs before it executes.
 static _Noreturn void become_worker(const child *worker, pid_t parent, int report_fd) {
     signal(SIGTERM, SIG_DFL);
     signal(SIGINT, SIG_DFL);
+    signal(SIGHUP, SIG_IGN); // This lasts through exec, until the worker has its own handler.
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
@@ -132,9 +138,11 @@ static void on_restart(evutil_socket_t fd, short what, void *context) {
 }
 
 static void on_signal(evutil_socket_t number, short what, void *context) {
-    (void)number;
     (void)what;
-    stop_all(context);
+    if (number == SIGHUP)
+        signal_all(context, SIGHUP);
+    else
+        stop_all(context);
 }
 
 static km_status readiness(void *context) {
@@ -149,7 +157,8 @@ static km_status run(supervisor *self, const char *health_address) {
     KM_AUTO(km_health_port) port = {.readiness = readiness, .context = self};
     KM_TRY(km_health_port_open(&port, self->base, health_address));
     struct event *signals[] = {evsignal_new(self->base, SIGTERM, on_signal, self),
-                               evsignal_new(self->base, SIGINT, on_signal, self)};
+                               evsignal_new(self->base, SIGINT, on_signal, self),
+                               evsignal_new(self->base, SIGHUP, on_signal, self)};
     for (size_t i = 0; i < KM_COUNT(signals); i++)
         evsignal_add(signals[i], NULL);
     km_log(KM_LOG_INFO, "starting a worker for each core", "cores", KM_LOG_NUMBER(self->count));
@@ -161,6 +170,7 @@ static km_status run(supervisor *self, const char *health_address) {
 }
 
 km_status km_supervise(const km_options *options, const cpu_set_t *cpus, char **argv) {
+    KM_TRY(km_log_queue_start());
     supervisor self = {.argv = argv, .base = event_base_new(), .count = (size_t)CPU_COUNT(cpus)};
     if (!self.base)
         return km_fail(KM_INTERNAL, "cannot make an event loop");

@@ -4,7 +4,9 @@
 
 #include "client/kms_plugin/service.h"
 #include "client/lib/client_options.h"
+#include "common/exit.h"
 #include "common/log.h"
+#include "common/log_queue.h"
 #include "common/name.h"
 #include "common/process.h"
 
@@ -45,6 +47,7 @@ static km_status serve(struct event_base *base, km_client *client, const km_opti
             km_panic("out of memory");
     km_log(KM_LOG_INFO, "serving", "socket", socket_path, "key", key);
     int result = event_base_dispatch(base);
+    km_exit_set_deadline();
     for (size_t i = 0; i < KM_COUNT(signals); i++)
         event_free(signals[i]);
     return result < 0 ? km_fail(KM_INTERNAL, "the event loop failed") : KM_SUCCESS;
@@ -52,6 +55,7 @@ static km_status serve(struct event_base *base, km_client *client, const km_opti
 
 static km_status run(const km_options *options) {
     KM_TRY(km_log_start(command.name, km_options_text(options, "log-level")));
+    KM_TRY(km_log_queue_start());
     KM_TRY(km_name_check(km_span_of(km_options_text(options, "key")), "key"));
     km_client_config config = km_client_options_read(options);
     config.renew_token = true;
@@ -69,6 +73,7 @@ static km_status run(const km_options *options) {
 
 int main(int argc, char **argv) {
     km_process_protect();
+    km_process_reread_files_on_sighup();
     KM_AUTO_PTR(km_options) options = km_options_parse_or_exit(&command, argc, argv);
     km_status status = run(options);
     if (status.code != KM_OK)

@@ -1,5 +1,6 @@
 #include "coordinator/pipeline/metrics.h"
 
+#include "common/log_queue.h"
 #include "common/utf8.h"
 #include "coordinator/pipeline/assembly.h"
 #include "coordinator/pipeline/stages.h"
@@ -124,6 +125,8 @@ void km_metrics_write(const km_pipeline *pipeline, km_buffer *out) {
     put_value(out, "keymill_audit_lost_records_total", "Such records that were counted but not kept.",
               (double)usage.lost);
     put_value(out, "keymill_audit_failing", "1 while such records cannot be written.", usage.failing);
+    put_value(out, "keymill_log_dropped_lines_total", "Log lines that standard error did not take.",
+              (double)km_log_queue_dropped());
     put_value(out, "process_cpu_seconds_total", "This process's CPU time.", SECONDS(own->cpu_us));
     put_value(out, "process_resident_memory_bytes", "This process's resident memory.", (double)own->resident_bytes);
     put_value(out, "process_start_time_seconds", "When this process started.", (double)own->start_time);

@@ -29,8 +29,8 @@ static void assert_one_json_line_with(km_span line, const char *part) {
 }
 
 TEST(a_value_stays_text) {
-    assert_one_json_line_with(logged(KM_LOG_ERROR, "\"}\n\\\x1b\xc2\x9b\xff\xc3\xa9"),
-                              "\"value\":\"\\\"}\\u000a\\\\\\u001b\\u009b\\ufffd\xc3\xa9\",\"count\":\"-7\"}");
+    assert_one_json_line_with(logged(KM_LOG_ERROR, "\"}\n\\\x1b\xc2\x9b\xff\xc3\xa9\u2028"),
+                              "\"value\":\"\\\"}\\u000a\\\\\\u001b\\u009b\\ufffd\xc3\xa9\\u2028\",\"count\":\"-7\"}");
 }
 
 TEST(a_long_value_is_cut) {
