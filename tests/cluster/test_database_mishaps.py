@@ -146,7 +146,7 @@ def test_tokens_expire_by_the_databases_clock_and_a_difference_gets_a_warning(ma
     cluster.psql("ALTER DATABASE postgres SET search_path = public, pg_catalog;"
                  f"SELECT pg_terminate_backend(pid, 10000) {BACKENDS}")
 
-    wait_until(lambda: any("s behind the database's" in warning for warning in cluster.status()["warnings"]), "a warning")
+    wait_until(lambda: any("s behind the database's" in text for text in cluster.status()["warnings"]), "a warning")
     with refused("UNAUTHENTICATED", "expired"):
         cluster.grpc(token).Encrypt(key=key)
     assert cluster.grpc(cluster.new_token(["encrypt"], ttl_seconds=3600)).Encrypt(key=key).key_version == 1
