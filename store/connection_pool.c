@@ -46,6 +46,7 @@ struct km_connection_pool {
     idle_connection *idle; // The one that was returned last is at the end.
     unsigned open_count, idle_count, lent_without_priority;
     bool connecting, has_connector;
+    bool replacing; // The next new connection takes the place of the idle ones.
     pthread_t connector;
     km_status connect_failure; // Of the last attempt.
     int64_t connect_ended_us;
@@ -91,7 +92,7 @@ static bool take_new_url(km_connection_pool *pool) {
 }
 
 static void end_connecting(km_connection_pool *pool, km_status status) {
-    pool->connecting = false;
+    pool->connecting = pool->replacing = false;
     pool->connect_failure = status;
     pool->connect_ended_us = km_now_us();
     pthread_cond_broadcast(&pool->changed);
@@ -105,9 +106,13 @@ static void *add_connection(void *context) {
         status = km_database_url_connect(&pool->url, &connection);
 
     pthread_mutex_lock(&pool->lock);
-    if (status.code == KM_OK) {
+    if (status.code == KM_OK && pool->replacing)
+        close_idle_since(pool, KM_NEVER);
+    if (status.code == KM_OK && pool->open_count < pool->size) {
         pool->idle[pool->idle_count++] = (idle_connection){connection, km_now_us()};
         pool->open_count++;
+    } else {
+        PQfinish(connection);
     }
     end_connecting(pool, status);
     pthread_mutex_unlock(&pool->lock);
@@ -200,6 +205,15 @@ void km_connection_pool_return(km_connection_pool *pool, bool priority, PGconn *
     if (!sound)
         close_idle_since(pool, KM_NEVER);
     pthread_cond_broadcast(&pool->changed);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+void km_connection_pool_seek_writable(km_connection_pool *pool) {
+    pthread_mutex_lock(&pool->lock);
+    if (!pool->connecting && km_now_us() >= pool->connect_ended_us + GROW_PAUSE_MS * KM_US_PER_MS) {
+        pool->replacing = true;
+        start_connecting(pool);
+    }
     pthread_mutex_unlock(&pool->lock);
 }
 

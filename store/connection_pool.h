@@ -11,6 +11,9 @@
 KM_RESULT km_connection_pool_borrow(km_connection_pool *pool, bool priority, PGconn **out);
 // A connection that is not `sound` is closed, and the idle ones with it: they lead to the same server.
 void km_connection_pool_return(km_connection_pool *pool, bool priority, PGconn *connection, bool sound);
+// The server has turned read-only, as after a switchover or on a full disk. The connections go on serving reads until
+// a host of the URL takes writes.
+void km_connection_pool_seek_writable(km_connection_pool *pool);
 // A failure with libpq's or the server's words, on one line and without the password.
 KM_RESULT km_connection_pool_fail(km_connection_pool *pool, km_code code, const char *what, const char *reason);
 

@@ -12,7 +12,7 @@ static bool may_hold_password(const PQconninfoOption *option) {
 }
 
 km_status km_database_url_parse(km_span text, km_database_url *out) {
-    KM_AUTO(km_database_url) url = {.text = km_secret_copy(km_span_trim(text))};
+    km_database_url url = {.text = km_secret_copy(km_span_trim(text))};
     // libpq's own message would quote the URL.
     PQconninfoOption *options = url.text.len > 0 ? PQconninfoParse((const char *)url.text.data, NULL) : NULL;
     bool valid = options != NULL;
@@ -25,12 +25,13 @@ km_status km_database_url_parse(km_span text, km_database_url *out) {
         }
     }
     PQconninfoFree(options);
-    if (!valid)
+    if (!valid) {
+        km_database_url_free(&url);
         return km_fail(KM_INVALID,
                        "the database URL is not valid: write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
                        "with '@', '/', '?' and '%%' in the password percent-encoded");
+    }
     *out = url;
-    url = (km_database_url){0};
     return KM_SUCCESS;
 }
 

@@ -61,7 +61,9 @@ static KM_RESULT apply_missing(km_store *store) {
     schema_state schema;
     KM_TRY(read_schema(store, &schema));
     KM_TRY(check_known(schema.required));
-    for (int64_t version = KM_MAX(schema.applied, 0) + 1; version <= latest_version; version++) {
+    for (int64_t version = 1; version <= latest_version; version++) {
+        if (version <= schema.applied)
+            continue;
         KM_TRY(km_sql_script(store, migrations[version - 1], NULL));
         KM_TRY(km_sql(store,
                       version == 1 ? "INSERT INTO schema_migrations VALUES ($1, " KM_SQL_NOW ")"

@@ -75,6 +75,7 @@ static km_status await_result(km_store *store, int64_t deadline_us) {
     }
 }
 
+#define READ_ONLY "25006"
 #define LOCK_TIMED_OUT "55P03"
 
 // By the start of the SQLSTATE. The first match counts.
@@ -84,7 +85,7 @@ static const struct {
     km_code code;
     bool reconnect;
 } failures[] = {
-    {"25006", "the database is read-only", KM_UNAVAILABLE, true},                      // No longer the primary.
+    {READ_ONLY, "the database is read-only", KM_UNAVAILABLE, false},
     {"0A000", "the database may be a standby, not the primary", KM_UNAVAILABLE, true}, // No unlogged tables there.
     {"25P03", "the database ended an idle transaction", KM_UNAVAILABLE, true},
     {"08", "the connection to the database was lost", KM_UNAVAILABLE, true},
@@ -109,6 +110,8 @@ static km_status check_result(km_store *store, const PGresult *result) {
         i++;
     if (strcmp(state, LOCK_TIMED_OUT) == 0)
         km_connection_pool_doubt_commits(store->pool, true);
+    if (strcmp(state, READ_ONLY) == 0)
+        km_connection_pool_seek_writable(store->pool);
     if (failures[i].reconnect)
         km_connection_drop(store);
     // The primary message only: the detail quotes rows.

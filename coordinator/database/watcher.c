@@ -41,7 +41,7 @@ struct km_watcher {
         int64_t since, sent_us;
         int64_t applied;
         bool migrate, report, read_cluster;
-        km_status commits;
+        km_status reporting, commits;
         km_changes changes;
         km_cluster_record cluster;
         Pb__DrainRequest **drains;
@@ -57,10 +57,12 @@ static km_status run_poll(km_errand *errand, km_store *store) {
         KM_TRY(watcher->migration);
     }
     const char *id = watcher->config.coordinator_id;
-    if (watcher->poll.report)
-        KM_TRY(km_store_report_revision(store, id, watcher->poll.applied));
+    // A database that takes no writes can still keep the caches true.
+    watcher->poll.reporting =
+        watcher->poll.report ? km_store_report_revision(store, id, watcher->poll.applied) : KM_SUCCESS;
     KM_TRY(km_store_poll(store, id, watcher->poll.since, &errand->arena, &watcher->poll.changes));
-    watcher->poll.commits = km_store_check_commits(store);
+    watcher->poll.commits =
+        watcher->poll.reporting.code == KM_OK ? km_store_check_commits(store) : watcher->poll.reporting;
     if (!watcher->poll.read_cluster)
         return KM_SUCCESS;
     KM_TRY(km_store_load_cluster(store, &errand->arena, &watcher->poll.cluster));
@@ -200,10 +202,10 @@ static void take_clock(km_watcher *watcher) {
 
 static void take_poll(km_watcher *watcher) {
     const km_changes *changes = &watcher->poll.changes;
-    if (watcher->poll.report) {
+    if (watcher->poll.report)
         watcher->reported = watcher->poll.applied;
+    if (watcher->poll.report && watcher->poll.reporting.code == KM_OK)
         watcher->reported_us = watcher->poll.sent_us;
-    }
     watcher->commits = watcher->poll.commits;
     watcher->trusted_until_us = watcher->poll.sent_us + watcher->config.max_staleness_ms * KM_US_PER_MS;
     take_clock(watcher);

@@ -119,6 +119,8 @@ void km_metrics_write(const km_pipeline *pipeline, km_buffer *out) {
     put_value(out, "keymill_database_up", "1 if the database answers.", database.reachable);
     put_value(out, "keymill_database_staleness_seconds", "Time since the database last answered.",
               SECONDS(database.staleness_us));
+    put_value(out, "keymill_clock_skew_seconds", "How far this machine's clock is ahead of the database's.",
+              SECONDS(database.clock_skew_us));
     put_value(out, "keymill_database_rollbacks_total", "Times that the database's revision went back.",
               (double)database.rollbacks);
     put_value(out, "keymill_audit_records_total", "Audit records of operations on data.", (double)usage.records);

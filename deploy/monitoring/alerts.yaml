@@ -25,6 +25,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The database went back in time. Acknowledged keys or revocations may be missing.
+      - alert: KeymillClockSkew
+        expr: abs(keymill_clock_skew_seconds) >= 10
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The clock of {{ $labels.instance }} differs from PostgreSQL's. Set both by NTP."
       - alert: KeymillWorkerUnhealthy
         expr: max by (namespace, worker, worker_node, backend) (keymill_worker_ready) == 0
         for: 15m

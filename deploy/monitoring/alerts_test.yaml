@@ -8,6 +8,7 @@ tests:
       - {series: 'keymill_ready{instance="a"}', values: 1x30}
       - {series: 'keymill_database_staleness_seconds{instance="a"}', values: 0x30}
       - {series: 'keymill_database_rollbacks_total{instance="a"}', values: 1x30}
+      - {series: 'keymill_clock_skew_seconds{instance="a"}', values: 1x30}
       - {series: 'keymill_worker_ready{worker="w"}', values: 1x30}
       - {series: 'keymill_calls_total{code="OK"}', values: 0+6000x30}
       - {series: 'keymill_calls_total{code="NOT_FOUND"}', values: 0+6000x30}
@@ -29,6 +30,7 @@ tests:
       - {series: 'keymill_ready{instance="a"}', values: 0x30}
       - {series: 'keymill_database_staleness_seconds{instance="a"}', values: 0+60x30}
       - {series: 'keymill_database_rollbacks_total{instance="a"}', values: 0x9 1x20}
+      - {series: 'keymill_clock_skew_seconds{instance="a"}', values: -86400x30}
       - {series: 'keymill_worker_ready{worker="w"}', values: 0x30}
       - {series: 'keymill_calls_total{code="OK"}', values: 0+6000x30}
       - {series: 'keymill_calls_total{code="UNAVAILABLE"}', values: 0+600x30}
@@ -45,6 +47,7 @@ tests:
           - {labels: '{alertname="KeymillCoordinatorDown"}', value: 2}
           - {labels: '{alertname="KeymillDatabaseUnreachable"}', value: 1}
           - {labels: '{alertname="KeymillDatabaseWentBack"}', value: 1}
+          - {labels: '{alertname="KeymillClockSkew"}', value: 1}
           - {labels: '{alertname="KeymillWorkerUnhealthy"}', value: 1}
           - {labels: '{alertname="KeymillServerErrors"}', value: 1}
           - {labels: '{alertname="KeymillOverloaded"}', value: 1}

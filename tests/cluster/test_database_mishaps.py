@@ -151,6 +151,17 @@ def test_tokens_expire_by_the_databases_clock_and_a_difference_gets_a_warning(ma
         cluster.grpc(token).Encrypt(key=key)
     assert cluster.grpc(cluster.new_token(["encrypt"], ttl_seconds=3600)).Encrypt(key=key).key_version == 1
     assert "the clocks disagree" in cluster.log("coordinator-1")
+    assert round(cluster.metrics()["keymill_clock_skew_seconds"] / 3600) == -24
+
+
+def test_a_server_that_turned_read_only_still_serves_reads(make_cluster):
+    cluster = make_cluster("--coordinator-arg=--max-staleness=2s")
+    api, key = cluster.grpc(), cluster.new_key("ed25519")
+    cluster.psql("ALTER SYSTEM SET default_transaction_read_only = on; SELECT pg_reload_conf()")
+    wait_until(lambda: "read-only" in failure_of(api.UpdateKey, key=key), "changes to be refused")
+    silent = "SELECT extract(epoch FROM now()) - max(seen_us) / 1e6 > 3 FROM applied_revisions"
+    wait_until(lambda: cluster.psql(silent) == "t", "more than --max-staleness to pass")
+    assert api.Sign(key=key).key_version == 1 and api.DescribeKey(key=key).key.name == key
 
 
 def test_calls_that_wait_for_a_worker_do_not_keep_anyone_from_revoking_a_token(make_cluster):
