@@ -58,6 +58,9 @@ const km_method km_methods[KM_METHOD_ID_LIMIT] = {
     METHOD(VERIFY_AUDIT, "VerifyAudit", verify_audit, "audit.verify", READ, CLUSTER),
     METHOD(GET_CLUSTER_STATUS, "GetClusterStatus", get_cluster_status, "cluster.status", READ, CLUSTER),
     METHOD(DRAIN, "Drain", drain, "cluster.drain", CHANGE, CLUSTER),
+    METHOD(REVOKE_CERTIFICATE, "RevokeCertificate", revoke_certificate, "certificate.revoke", CHANGE, CLUSTER),
+    METHOD(LIST_REVOKED_CERTIFICATES, "ListRevokedCertificates", list_revoked_certificates, "certificate.list", READ,
+           CLUSTER),
 };
 
 const km_method *km_method_by_name(km_span name) {

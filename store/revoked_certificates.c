@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/utf8.h"
+#include "store/presence.h"
 #include "store/row_mac.h"
 
 km_status km_store_put_revoked_certificate(km_store *store, const Pb__RevokedCertificate *certificate) {
@@ -87,7 +88,13 @@ bool km_fingerprints_include(const char *const *fingerprints, size_t count, cons
 }
 
 // Release 1.0.0 publishes no state.
-const char *km_revocation_warning(Pb__GetClusterStatusResponse *const *views, size_t count, km_arena *arena) {
+const char *km_store_revocation_warning(km_store *store, km_arena *arena) {
+    Pb__GetClusterStatusResponse **views = NULL;
+    size_t count = 0;
+    km_status listed = km_store_list_views(store, arena, &views, &count);
+    if (listed.code != KM_OK)
+        return km_arena_printf(arena, "cannot tell whether a coordinator of release 1.0.0 is running: %s",
+                               listed.message);
     for (size_t i = 0; i < count; i++) {
         const Pb__CoordinatorStatus *coordinator = views[i]->n_coordinators > 0 ? views[i]->coordinators[0] : NULL;
         if (coordinator && !coordinator->state[0])

@@ -20,5 +20,5 @@ KM_RESULT km_store_list_revoked_certificates(km_store *store, km_arena *arena, P
 KM_RESULT km_store_list_revoked_fingerprints(km_store *store, km_arena *arena, const char ***out, size_t *count);
 // Whether such a list has the fingerprint. A worker without a certificate has "", which no list has.
 bool km_fingerprints_include(const char *const *fingerprints, size_t count, const char *fingerprint);
-// A warning if one of these views is from a coordinator that cannot refuse a certificate, and otherwise NULL.
-const char *km_revocation_warning(Pb__GetClusterStatusResponse *const *views, size_t count, km_arena *arena);
+// A warning if a running coordinator may be unable to refuse a certificate, and otherwise NULL.
+const char *km_store_revocation_warning(km_store *store, km_arena *arena);

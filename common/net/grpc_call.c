@@ -89,6 +89,7 @@ static void free_call(km_grpc_call *call) {
         km_secret_free(&call->metadata[i]);
     km_buffer_free(&call->input);
     km_buffer_free(&call->output);
+    km_buffer_free(&call->trailer);
     free(call);
 }
 
@@ -259,6 +260,12 @@ void km_grpc_call_give_output(km_grpc_call *call, size_t len, km_buffer *out) {
         note_progress(call);
         km_grpc_call_wake(call);
     }
+}
+
+void km_grpc_call_set_trailer(km_grpc_call *call, const char *name, const char *text) {
+    call->trailer_name = name;
+    km_buffer_truncate(&call->trailer, 0);
+    km_grpc_put_status_text(&call->trailer, km_span_of(text));
 }
 
 void km_grpc_call_finish(km_grpc_call *call, const km_status *status) {

@@ -147,7 +147,7 @@ void km_grpc_connection_put_status(km_grpc_call *call, const km_status *status) 
     char code[12];
     snprintf(code, sizeof code, "%d", status->code);
     KM_AUTO(km_buffer) text = {0};
-    nghttp2_nv headers[5];
+    nghttp2_nv headers[6];
     size_t count = 0;
     if (!call->responded) {
         headers[count++] = header(":status", !call->is_post ? "405" : !call->is_grpc ? "415" : "200");
@@ -159,6 +159,8 @@ void km_grpc_connection_put_status(km_grpc_call *call, const km_status *status) 
         km_grpc_put_status_text(&text, km_span_of(status->message));
         headers[count++] = header("grpc-message", km_buffer_text(&text));
     }
+    if (call->trailer_name)
+        headers[count++] = header(call->trailer_name, km_buffer_text(&call->trailer));
     if (call->responded)
         nghttp2_submit_trailer(call->connection->session, call->stream_id, headers, count);
     else

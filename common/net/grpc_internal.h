@@ -65,7 +65,9 @@ struct km_grpc_call {
 
     bool headers_ended, input_ended, awaits_reservation;
     bool started, finished, responded;
-    km_status status; // Before the call starts, why it will be refused.
+    km_status status;         // Before the call starts, why it will be refused.
+    const char *trailer_name; // NULL for none.
+    km_buffer trailer;
 };
 
 // ---- grpc_server.c

@@ -60,6 +60,8 @@ void km_grpc_server_free(km_grpc_server **server);
 void km_grpc_call_set_state(km_grpc_call *call, void *state);
 // Queues a copy of the message.
 void km_grpc_call_send(km_grpc_call *call, km_span message);
+// One trailer to send with the status. The name is borrowed for good. The text is percent-encoded, as a status's is.
+void km_grpc_call_set_trailer(km_grpc_call *call, const char *name, const char *text);
 // The status follows the queued messages. The handler hears no more of the call, and must not use it again.
 void km_grpc_call_finish(km_grpc_call *call, const km_status *status);
 // Finishes, and on success sends the message first.

@@ -3,6 +3,7 @@
 #include "common/net/stream_server.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <openssl/err.h>
 #include <signal.h>
@@ -49,7 +50,8 @@ struct km_stream_server {
     km_stream_config config;
     km_stream_events events;
     struct event_base *base;
-    int fd; // -1 once it has stopped accepting.
+    int fd;       // -1 once it has stopped accepting.
+    int spare_fd; // -1 if it keeps none, or a connection has its place.
     struct event *acceptable, *sweep;
     km_stream *streams;
     km_stream *idle; // Longest idle first.
@@ -68,6 +70,17 @@ static void set_idle(km_stream *stream, bool idle) {
     stream->idle = idle;
 }
 
+static void take_spare_descriptor(km_stream_server *server) {
+    if (server->config.keeps_spare_descriptor && server->spare_fd < 0 && server->fd >= 0)
+        server->spare_fd = fcntl(server->fd, F_DUPFD_CLOEXEC, 0);
+}
+
+static void free_spare_descriptor(km_stream_server *server) {
+    if (server->spare_fd >= 0)
+        close(server->spare_fd);
+    server->spare_fd = -1;
+}
+
 static void destroy(km_stream *stream) {
     km_stream_server *server = stream->server;
     stream->phase = CLOSING;
@@ -79,6 +92,7 @@ static void destroy(km_stream *stream) {
     event_free(stream->writable);
     SSL_free(stream->ssl);
     close(stream->fd);
+    take_spare_descriptor(server);
     km_buffer_free(&stream->output);
     free(stream->identity);
     free(stream);
@@ -281,6 +295,13 @@ static void on_acceptable(evutil_socket_t listener, short what, void *context) {
         struct sockaddr_storage peer = {0};
         socklen_t len = sizeof peer;
         int fd = accept4(listener, (struct sockaddr *)&peer, &len, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        // Linux reports EMFILE even if no connection waits, so only the first try of a turn can be believed.
+        if (fd < 0 && errno == EMFILE && i > 0)
+            return;
+        if (fd < 0 && errno == EMFILE && server->spare_fd >= 0) {
+            free_spare_descriptor(server);
+            fd = accept4(listener, (struct sockaddr *)&peer, &len, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        }
         if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)) {
             // The listener stays readable, so rest until the next sweep rather than spin.
             event_del(server->acceptable);
@@ -324,6 +345,8 @@ KM_RESULT km_stream_server_open(struct event_base *base, const km_stream_config 
     server->events = *events;
     server->base = base;
     server->fd = fd;
+    server->spare_fd = -1;
+    take_spare_descriptor(server);
     server->acceptable = event_new(base, fd, EV_READ | EV_PERSIST, on_acceptable, server);
     server->sweep = evtimer_new(base, on_sweep, server);
     if (!server->acceptable || !server->sweep || event_add(server->acceptable, NULL) != 0)
@@ -336,6 +359,7 @@ void km_stream_server_stop_accepting(km_stream_server *server) {
     if (server->fd < 0)
         return;
     event_del(server->acceptable);
+    free_spare_descriptor(server);
     km_listen_close(server->fd);
     server->fd = -1;
 }

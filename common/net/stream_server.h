@@ -28,6 +28,8 @@ typedef struct {
     bool holds_no_secrets;    // ...unless this is a health or metrics port.
     unsigned max_connections; // At the limit, the connection that has been idle longest makes room.
     int64_t write_timeout_ms; // A peer that takes no output for this long is dropped.
+    // It can then answer a probe even when the process has no other descriptor left.
+    bool keeps_spare_descriptor;
 } km_stream_config;
 
 KM_RESULT km_stream_server_open(struct event_base *base, const km_stream_config *config, const km_stream_events *events,

@@ -40,6 +40,7 @@ struct km_leases {
     km_lease *renewing[BATCH];
     size_t batch_count;
     bool failing; // Renewals then wait for the tick.
+    km_status last_outcome;
     km_step start, tick;
 };
 
@@ -79,6 +80,7 @@ static void batch_was_leased(km_errand *errand) {
     km_leases *leases = KM_CONTAINER(errand, km_leases, errand);
     km_job_list resumed = {0}, refused = {0};
     leases->failing = errand->status.code != KM_OK;
+    leases->last_outcome = errand->status;
     for (size_t i = 0; i < leases->batch_count; i++) {
         km_lease *lease = leases->renewing[i];
         uint64_t wanted = lease->wanted;
@@ -215,6 +217,10 @@ bool km_lease_take(km_lease *lease, km_job *job) {
     if (++lease->used >= REVIEW_EVERY)
         review(lease);
     return true;
+}
+
+km_status km_leases_check(const km_leases *leases) {
+    return leases->renewals || leases->batch_count > 0 ? leases->last_outcome : KM_SUCCESS;
 }
 
 km_status km_leases_return_all(km_leases *leases, km_store *store) {

@@ -16,5 +16,7 @@ km_lease *km_lease_hold(km_leases *leases, const uint8_t version_id[KM_ID_BYTES]
 void km_lease_drop(km_lease *lease);
 // Counts one encryption. If there is none left it takes the job over, to resume or fail it later, and returns false.
 bool km_lease_take(km_lease *lease, km_job *job);
+// Why the last renewal failed, while it is being tried again. Otherwise KM_OK.
+KM_RESULT km_leases_check(const km_leases *leases);
 // Gives everything back through this connection. It blocks: for shutdown, once the loop has stopped.
 KM_RESULT km_leases_return_all(km_leases *leases, km_store *store);

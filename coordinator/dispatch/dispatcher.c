@@ -46,6 +46,10 @@ km_pool *km_dispatcher_pool(km_dispatcher *dispatcher, const char *backend, cons
     return pool;
 }
 
+const km_pool *km_dispatcher_next_pool(const km_dispatcher *dispatcher, const km_pool *pool) {
+    return pool ? pool->next : dispatcher->pools;
+}
+
 static bool is_deserted(const km_pool *pool) {
     return pool->usable == 0 && pool->dispatcher->loop->now_us - pool->deserted_us >= DESERTED_GRACE_US;
 }

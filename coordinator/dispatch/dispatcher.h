@@ -13,6 +13,19 @@ km_pool *km_dispatcher_pool(km_dispatcher *dispatcher, const char *backend, cons
 // NULL if no worker or key has ever named it.
 km_pool *km_dispatcher_find_pool(km_dispatcher *dispatcher, const char *backend, const char *group);
 
+// The pool after this one, or the first for NULL. NULL after the last.
+const km_pool *km_dispatcher_next_pool(const km_dispatcher *dispatcher, const km_pool *pool);
+
+typedef struct {
+    const char *backend, *group;
+    size_t usable; // Workers that take work.
+    bool had_workers;
+} km_pool_state;
+
+km_pool_state km_pool_describe(const km_pool *pool);
+// KM_OK if it has a usable worker, and otherwise what is wrong with its workers.
+KM_RESULT km_pool_check(const km_pool *pool);
+
 // Takes the job over, unless the pool has no worker or the job would wait longer than max_wait_us.
 KM_RESULT km_pool_submit(km_pool *pool, uintptr_t owner, km_job *job, int64_t max_wait_us);
 // The same for one worker of the pool.

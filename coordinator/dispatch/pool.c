@@ -26,6 +26,28 @@ void km_pool_recount(km_pool *pool) {
     km_step_soon(&pool->dispatcher->flush);
 }
 
+km_pool_state km_pool_describe(const km_pool *pool) {
+    return (km_pool_state){
+        .backend = pool->backend, .group = pool->group, .usable = pool->usable, .had_workers = pool->had_workers};
+}
+
+km_status km_pool_check(const km_pool *pool) {
+    if (pool->usable > 0)
+        return KM_SUCCESS;
+    const char *cause = pool->had_workers ? "all have left" : "none has joined", *fault = "";
+    const km_worker *worker;
+    CDL_FOREACH(pool->workers, worker) {
+        if (worker->fault.code != KM_OK) {
+            cause = "unhealthy: ";
+            fault = worker->fault.message;
+            break;
+        }
+        cause = worker->drained_by_operator ? "all are drained; see 'kmsctl cluster drain --undo'" : "all are stopping";
+    }
+    return km_fail(KM_UNAVAILABLE, "no worker is available for %.32s keys%s%.64s: %s%s", pool->backend,
+                   pool->group[0] ? " of the group " : "", pool->group, cause, fault);
+}
+
 // Past 64 workers some share a bit, and a job that one refuses skips the other too.
 static uint64_t free_bit(const km_pool *pool, uint32_t peer) {
     uint64_t taken = 0;
@@ -44,6 +66,7 @@ void km_pool_add(km_pool *pool, km_worker *worker) {
             asked && asked->jobs_per_frame ? asked->jobs_per_frame : KM_MAX_FRAME_JOBS;
     }
     worker->pool = pool;
+    pool->had_workers = true;
     worker->bit = free_bit(pool, worker->peer);
     CDL_APPEND(pool->workers, worker);
     km_pool_recount(pool);

@@ -70,7 +70,7 @@ struct km_pool {
     km_dispatcher *dispatcher;
     km_pool *next;
     char *backend, *group;
-    bool is_software;
+    bool is_software, had_workers;
     km_worker *workers; // A ring, turned so that equals take turns.
     size_t usable;
     int64_t deserted_us; // Since when it has had no usable worker.

@@ -22,10 +22,11 @@ GRANTS = {
     "ListTokens": "token.list", "RevokeToken": "token.revoke", "PutRole": "role.write", "ListRoles": "role.read",
     "DeleteRole": "role.delete", "ListAudit": "audit.read", "VerifyAudit": "audit.verify",
     "GetClusterStatus": "cluster.status", "Drain": "cluster.drain", "ListCards": "card.list",
+    "RevokeCertificate": "certificate.revoke", "ListRevokedCertificates": "certificate.list",
 }
 WITHOUT_GRANT = {"DescribeSelf", "RenewSelf", "RevokeSelf", "Login", "Batch", "Stream"}
 CLUSTER_WIDE = {"CreateNamespace", "ListNamespaces", "DeleteNamespace", "VerifyAudit", "GetClusterStatus", "Drain",
-                "ListCards"}
+                "ListCards", "RevokeCertificate", "ListRevokedCertificates"}
 ON_A_KEY = [method for method in GRANTS if "key" in getattr(pb, f"{method}Request").DESCRIPTOR.fields_by_name]
 
 

@@ -18,7 +18,7 @@ MAY_USE = {
 OFFLINE = tuple("client/kmsctl/" + start for start in (
     "backup/", "doctor/", "card_enrolment.", "init.", "offline.", "rewrap.", "dev/cards.c", "dev/softhsm.c",
     "commands/audit_usage.c", "commands/backup.c", "commands/card.c", "commands/dev.c", "commands/doctor.c",
-    "commands/init.c", "commands/root_key.c",
+    "commands/certificate_offline.c", "commands/init.c", "commands/root_key.c",
 ))
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)

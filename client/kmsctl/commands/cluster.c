@@ -1,15 +1,16 @@
 // kmsctl cluster: the running processes.
+#include "client/kmsctl/coordinator_state.h"
 #include "client/kmsctl/output.h"
 
 static void print_coordinators(km_cli *cli, const Pb__GetClusterStatusResponse *status) {
     KM_AUTO(km_table) table = {0};
-    km_table_row(&table, "COORDINATOR", "NODE", "PID", "STATE", "VERSION", "CALLS", "ERRORS", "QUEUED", "MEMORY");
+    km_table_row(&table, "COORDINATOR", "NODE", "PID", "STATE", "VERSION", "CALLS", "ERRORS", "QUEUED", "MEMORY",
+                 "CAUSE");
     for (size_t i = 0; i < status->n_coordinators; i++) {
         const Pb__CoordinatorStatus *row = status->coordinators[i];
-        const char *state = row->database_reachable ? "ready" : "no database";
-        km_table_row(&table, row->id, row->node, km_cli_number(cli, row->pid), row->draining ? "draining" : state,
-                     row->version, km_cli_number(cli, row->calls), km_cli_number(cli, row->errors),
-                     km_cli_number(cli, row->queued), km_cli_size(cli, row->resident_bytes));
+        km_table_row(&table, row->id, row->node, km_cli_number(cli, row->pid), km_coordinator_state(row), row->version,
+                     km_cli_number(cli, row->calls), km_cli_number(cli, row->errors), km_cli_number(cli, row->queued),
+                     km_cli_size(cli, row->resident_bytes), row->detail);
     }
     km_table_print(&table);
 }
@@ -17,13 +18,14 @@ static void print_coordinators(km_cli *cli, const Pb__GetClusterStatusResponse *
 static void print_workers(km_cli *cli, const Pb__GetClusterStatusResponse *status) {
     KM_AUTO(km_table) table = {0};
     km_table_row(&table, "WORKER", "NODE", "PID", "CPU", "BACKEND", "GROUP", "CARD", "VERSION", "CALLS", "IN-FLIGHT",
-                 "QUEUED", "MEMORY", "STATE");
+                 "QUEUED", "MEMORY", "ADDRESS", "CERTIFICATE", "STATE");
     for (size_t i = 0; i < status->n_workers; i++) {
         const Pb__WorkerStatus *row = status->workers[i];
         km_table_row(&table, row->id, row->node, km_cli_number(cli, row->pid),
                      row->cpu < 0 ? "" : km_cli_number(cli, (uint64_t)row->cpu), row->backend, row->group, row->card,
                      row->version, km_cli_number(cli, row->calls), km_cli_number(cli, row->in_flight),
-                     km_cli_number(cli, row->queued), km_cli_size(cli, row->resident_bytes),
+                     km_cli_number(cli, row->queued), km_cli_size(cli, row->resident_bytes), row->address,
+                     row->certificate_fingerprint,
                      km_arena_printf(&cli->arena, "%s%s%s", row->state, *row->detail ? ": " : "", row->detail));
     }
     km_table_print(&table);

@@ -5,6 +5,7 @@
 #include "client/kmsctl/rewrap.h"
 #include "common/json.h"
 #include "store/presence.h"
+#include "store/revoked_certificates.h"
 
 static void report(km_cli *cli, const char *id, const char *sentence) {
     if (!km_cli_wants_json(cli)) {
@@ -18,7 +19,8 @@ static void report(km_cli *cli, const char *id, const char *sentence) {
     km_cli_write_line(km_buffer_span(&json));
 }
 
-// Of the running workers: how many hold the root key, and one that holds no other of the cluster's.
+// Of the running workers whose certificates are not revoked: how many hold the root key, and one that holds no other of
+// the cluster's.
 typedef struct {
     uint64_t holders;
     const Pb__WorkerStatus *dependent;
@@ -36,11 +38,16 @@ static km_status find_use(km_cli *cli, km_store *store, const km_root_key_record
     Pb__GetClusterStatusResponse **views;
     size_t view_count;
     KM_TRY(km_store_list_views(store, &cli->arena, &views, &view_count));
+    const char **revoked;
+    size_t revoked_count;
+    KM_TRY(km_store_list_revoked_fingerprints(store, &cli->arena, &revoked, &revoked_count));
     *out = (root_key_use){0};
     for (size_t view = 0; view < view_count; view++) {
         uint64_t holders = 0;
         for (size_t i = 0; i < views[view]->n_workers; i++) {
             const Pb__WorkerStatus *worker = views[view]->workers[i];
+            if (km_fingerprints_include(revoked, revoked_count, worker->certificate_fingerprint))
+                continue;
             size_t held = 0;
             for (size_t root = 0; root < count; root++)
                 held += worker_holds(worker, km_cli_hex(cli, KM_SPAN(roots[root].id)));
@@ -160,6 +167,23 @@ static km_status check_another_opens(const km_offline *offline, km_span retired)
                                     "has a sound row for every wrapping key");
 }
 
+static KM_RESULT check_no_worker_depends(km_cli *cli, km_store *store, const km_root_key_record *roots, size_t count,
+                                         size_t which) {
+    root_key_use use;
+    KM_TRY(find_use(cli, store, roots, count, which, &use));
+    const Pb__WorkerStatus *worker = use.dependent;
+    if (!worker)
+        return KM_SUCCESS;
+    km_cli_say("A worker that you trust needs the new root key first, or it stops serving.");
+    km_cli_say("Never give the new root key to a worker, or a host, that you suspect.");
+    if (worker->certificate_fingerprint[0])
+        km_cli_say("Shut it out instead: kmsctl cluster revoke-certificate %.64s", worker->certificate_fingerprint);
+    return km_fail(
+        KM_PRECONDITION,
+        "the worker %.32s on %.64s (%.56s) has no other root key; --force retires the key anyway, and drops the worker",
+        worker->id, worker->node, worker->address[0] ? worker->address : "address unknown");
+}
+
 static const km_option retire_options[] = {
     {"force", KM_OPTION_SWITCH, .help = "Even if a running worker has no other root key."},
     {0},
@@ -180,16 +204,17 @@ static km_status retire(km_cli *cli) {
     if (which == count)
         return km_fail(KM_NOT_FOUND, "no root key has that id; run 'kmsctl root-key list' to see the ids");
     KM_TRY(check_another_opens(&offline, KM_SPAN(roots[which].id)));
-    root_key_use use;
-    KM_TRY(find_use(cli, offline.store, roots, count, which, &use));
-    if (use.dependent && !km_cli_given(cli, "force"))
-        return km_fail(KM_PRECONDITION, "the worker %.32s on %.64s has no other root key; restart it with one first",
-                       use.dependent->id, use.dependent->node);
+    // With --force nothing that a worker says of itself is read, so no worker can stand in the way.
+    if (!km_cli_given(cli, "force"))
+        KM_TRY(check_no_worker_depends(cli, offline.store, roots, count, which));
     const char *id = km_cli_hex(cli, KM_SPAN(roots[which].id));
     KM_TRY(km_store_delete_root_key(offline.store, roots[which].id));
     KM_TRY(km_offline_audit(&offline, "root-key.retire", id, roots[which].kind));
     KM_TRY(km_transaction_commit(&change));
     report(cli, id, "Retired. With an older backup it still opens today's wrapping key: run 'kmsctl root-key rewrap'.");
+    if (!km_cli_wants_json(cli))
+        km_cli_say("A worker that claims another root key stays joined. If you suspect one, shut it out with 'kmsctl "
+                   "cluster revoke-certificate'.");
     return look_again(cli, &offline);
 }
 

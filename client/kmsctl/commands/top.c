@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "client/kmsctl/coordinator_state.h"
 #include "client/kmsctl/output.h"
 #include "common/clock.h"
 #include "common/json.h"
@@ -41,7 +42,7 @@ static activity coordinator_activity(const sample *earlier, const Pb__Coordinato
     return (activity){
         .id = now->id,
         .node = now->node,
-        .state = now->draining ? "draining" : "ready",
+        .state = km_coordinator_state(now),
         .calls_per_second = growth(before->calls, now->calls) / seconds,
         .errors_per_second = growth(before->errors, now->errors) / seconds,
         .latency_us =

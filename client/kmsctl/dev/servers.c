@@ -104,6 +104,8 @@ static km_status ask_coordinator(startup *run, unsigned number, const char *toke
     // A killed coordinator's workers stay listed for a while, so the list does not show that they have come back.
     if (status->n_coordinators == 0 || status->coordinators[0]->workers < workers)
         return km_fail(KM_UNAVAILABLE, "not every worker has joined it");
+    if (strcmp(status->coordinators[0]->state, "starting") == 0)
+        return km_fail(KM_UNAVAILABLE, "%s", status->coordinators[0]->detail);
     return KM_SUCCESS;
 }
 

@@ -19,6 +19,7 @@ km_handler km_handle_describe_self, km_handle_renew_self, km_handle_revoke_self;
 km_handler km_handle_put_role, km_handle_list_roles, km_handle_delete_role; // roles.c
 km_handler km_handle_login;                                                 // login.c
 
-km_handler km_handle_list_audit, km_handle_verify_audit;  // audit.c
-km_handler km_handle_get_cluster_status, km_handle_drain; // cluster.c
-km_handler km_handle_list_cards;                          // cards.c
+km_handler km_handle_list_audit, km_handle_verify_audit;                      // audit.c
+km_handler km_handle_get_cluster_status, km_handle_drain;                     // cluster.c
+km_handler km_handle_list_cards;                                              // cards.c
+km_handler km_handle_revoke_certificate, km_handle_list_revoked_certificates; // certificates.c

@@ -66,6 +66,8 @@ static km_handler *const handlers[KM_METHOD_ID_LIMIT] = {
     [KM_METHOD_VERIFY_AUDIT] = km_handle_verify_audit,
     [KM_METHOD_GET_CLUSTER_STATUS] = km_handle_get_cluster_status,
     [KM_METHOD_DRAIN] = km_handle_drain,
+    [KM_METHOD_REVOKE_CERTIFICATE] = km_handle_revoke_certificate,
+    [KM_METHOD_LIST_REVOKED_CERTIFICATES] = km_handle_list_revoked_certificates,
 };
 
 static km_status handle_once(km_control *control, const void *request, void *response) {
