@@ -6,7 +6,7 @@
 
 enum { KM_MAX_KEY_FILE_BYTES = 1 << 20 };
 
-// How a symmetric key, or an Ed25519 seed, is written. Text is the characters of one line.
+// How a symmetric key, or a bare Ed25519 key, is written. Text is the characters of one line.
 typedef enum { KM_KEY_AUTO, KM_KEY_RAW, KM_KEY_TEXT, KM_KEY_HEX, KM_KEY_BASE64 } km_key_format;
 // In that order, and then NULL.
 extern const char *const km_key_format_names[];
@@ -22,6 +22,7 @@ typedef struct {
     const km_key_type *type;
     km_buffer material;  // Bytes, or PKCS#8 DER.
     const char *read_as; // Set where another reading was possible, for the user to see.
+    km_buffer notes;     // Lines about what the import does not carry over, or had to assume.
 } km_key_file;
 
 // A failure's message says what the file is instead, and reads on from the file's name: "holds a certificate, ...".

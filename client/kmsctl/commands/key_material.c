@@ -77,9 +77,9 @@ static km_status export_key(km_cli *cli) {
 
 // clang-format off
 #define KEY_FILE_OPTIONS \
-    {"in", KM_OPTION_TEXT, "FILE", .help = "The key: PEM, DER, PKCS#12, bytes, hex or base64. - is standard input.", \
+    {"in", KM_OPTION_TEXT, "FILE", .help = "PEM, DER, PKCS#12, bytes, hex, base64 or Vault's export. - is standard input.", \
      .required = true}, \
-    {"format", KM_OPTION_TEXT, "auto|raw|text|hex|base64", .help = "How a symmetric key is written."}, \
+    {"format", KM_OPTION_TEXT, "auto|raw|text|hex|base64", .help = "How a symmetric or bare Ed25519 key is written."}, \
     {"passphrase", KM_OPTION_TEXT, .help = "The passphrase of an encrypted key.", .secret = true}
 // clang-format on
 
@@ -101,6 +101,10 @@ static km_status read_key_file(km_cli *cli, const km_key_type *type, km_key_file
         return km_fail(status.code, "%.64s %s", strcmp(path, "-") == 0 ? "standard input" : path, status.message);
     if (out->read_as)
         km_cli_say("Read the key as %s: %zu bytes.", out->read_as, out->material.len);
+    for (km_span notes = km_buffer_span(&out->notes); notes.len > 0;) {
+        km_span line = km_span_split(&notes, '\n');
+        km_cli_say("%.*s", (int)line.len, (const char *)line.data);
+    }
     return KM_SUCCESS;
 }
 
