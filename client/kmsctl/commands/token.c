@@ -1,5 +1,6 @@
 // kmsctl token: the life of a token.
 #include "client/kmsctl/paging.h"
+#include "client/kmsctl/token_descendants.h"
 
 static const char *expiry(km_cli *cli, const Pb__Token *token) {
     return token->expire_time ? km_cli_time(cli, token->expire_time) : "never";
@@ -85,6 +86,7 @@ static km_status list_tokens(km_cli *cli) {
 
 static const km_option revoke_token_options[] = {
     {"self", KM_OPTION_SWITCH, .help = "Revoke the token in use."},
+    {"descendants", KM_OPTION_SWITCH, .help = "Also revoke the tokens that it made, those that they made, and so on."},
     {0},
 };
 
@@ -95,6 +97,12 @@ static km_status revoke_token(km_cli *cli) {
     bool self = km_cli_given(cli, "self");
     if (self == (other.accessor != NULL))
         return km_cli_misuse(cli, "give either an accessor from 'kmsctl token list', or --self");
+    if (km_options_switch(cli->options, "descendants")) {
+        if (self)
+            return km_cli_misuse(cli, "--descendants takes an accessor, and a token that is not among them");
+        KM_TRY(km_cli_confirm(cli, "This revokes the token, and every token that was made with it, for good."));
+        return km_revoke_with_descendants(cli, other.accessor);
+    }
     KM_TRY(km_cli_confirm(cli, "This revokes the token for good."));
     ProtobufCMessage *response;
     KM_TRY(self ? km_cli_call(cli, KM_METHOD_REVOKE_SELF, &own, &response)
