@@ -12,12 +12,13 @@
 #define CLOSING "\"}"
 enum { TRAILER_BYTES = sizeof MAC_MEMBER - 1 + 2 * (size_t)KM_USAGE_MAC_BYTES + sizeof CLOSING - 1 };
 
-km_status km_usage_chain_open(km_span audit_key, km_usage_chain *out) {
+km_status km_usage_chain_set_key(km_usage_chain *chain, km_span audit_key) {
     EVP_MAC *algorithm = EVP_MAC_fetch(NULL, "HMAC", NULL);
-    *out = (km_usage_chain){.hmac = algorithm ? EVP_MAC_CTX_new(algorithm) : NULL};
+    EVP_MAC_CTX_free(chain->hmac);
+    chain->hmac = algorithm ? EVP_MAC_CTX_new(algorithm) : NULL;
     EVP_MAC_free(algorithm);
     const OSSL_PARAM settings[] = {OSSL_PARAM_utf8_string(OSSL_MAC_PARAM_DIGEST, "SHA256", 6), OSSL_PARAM_END};
-    if (!out->hmac || !EVP_MAC_init(out->hmac, audit_key.data, audit_key.len, settings))
+    if (!chain->hmac || !EVP_MAC_init(chain->hmac, audit_key.data, audit_key.len, settings))
         return km_fail_openssl("set up the audit log's HMAC");
     return KM_SUCCESS;
 }

@@ -5,7 +5,8 @@
 
 #include "common/buffer.h"
 
-enum { KM_USAGE_FORMAT = 1, KM_USAGE_MAC_BYTES = 16, KM_USAGE_MAX_LINE_BYTES = 8192 };
+// Format 2 names the generation of its audit key. A file under the first generation keeps format 1.
+enum { KM_USAGE_FORMAT = 2, KM_USAGE_MAC_BYTES = 16, KM_USAGE_MAX_LINE_BYTES = 8192 };
 #define KM_USAGE_SUFFIX ".jsonl.zst"
 
 typedef struct {
@@ -14,7 +15,8 @@ typedef struct {
     uint8_t mac[KM_USAGE_MAC_BYTES];
 } km_usage_chain;
 
-KM_RESULT km_usage_chain_open(km_span audit_key, km_usage_chain *out);
+// A chain starts as {0}. It goes on from where it stands, under this key.
+KM_RESULT km_usage_chain_set_key(km_usage_chain *chain, km_span audit_key);
 // Appends a line made of the next sequence number, the members of a JSON object, and the MAC.
 KM_RESULT km_usage_chain_append(km_usage_chain *chain, km_span object, km_buffer *out);
 // Advances over a line, without its newline. KM_DATA_LOSS if it is not the one that comes next.

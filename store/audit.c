@@ -6,6 +6,7 @@
 #include "common/utf8.h"
 #include "store/audit_row.h"
 #include "store/connection.h"
+#include "store/current_keys.h"
 #include "store/row_mac.h"
 
 #define COLUMNS KM_AUDIT_COLUMNS
@@ -40,12 +41,11 @@ static km_status read_head(km_store *store, chain_head *out) {
 }
 
 // Moves the head over a record. `values` has the record's columns, and gets its MAC.
-static km_status extend_chain(const km_store *store, km_value values[MAC + 2], chain_head *head) {
-    KM_TRY(km_connection_need_keys(store));
+static KM_RESULT extend_chain(const km_store_keys *keys, km_value values[MAC + 2], chain_head *head) {
     values[MAC] = km_bytes_value(KM_SPAN(head->mac));
     values[MAC + 1] = (km_value){0};
     head->sequence++;
-    return km_mac_values(store->keys.audit, "keymill audit v1", values, head->mac);
+    return km_mac_values(keys->audit, "keymill audit v1", values, head->mac);
 }
 
 static km_status append(km_store *store, const Pb__AuditRecord *record, chain_head *head) {
@@ -60,7 +60,8 @@ static km_status append(km_store *store, const Pb__AuditRecord *record, chain_he
         km_utf8_make_printable(text);
         values[FIRST_TEXT + i] = km_text_value(text);
     }
-    KM_TRY(extend_chain(store, values, head));
+    KM_TRY(km_store_need_keys(store));
+    KM_TRY(extend_chain(&store->keys, values, head));
     km_status status =
         km_sql(store,
                "WITH moved AS (UPDATE head SET audit_sequence = $1, audit_mac = $11) "
@@ -147,15 +148,23 @@ static km_status parse_head(const char *text, chain_head *out) {
     return KM_SUCCESS;
 }
 
+// The newest keys are asked first, since whoever stole older ones could have rewritten the bounds that those seal.
+static const km_store_keys *keys_of_record(const km_store *store, const km_key_history *history, int64_t sequence) {
+    const km_store_keys *keys = &store->keys;
+    for (size_t i = 0; i < history->count && sequence <= history->retired[i].last_audit_sequence; i++)
+        keys = &history->retired[i].keys;
+    return keys;
+}
+
 // Moves the head over the good rows from `row` on, and names the first fault.
-static km_status check_records(const km_store *store, const km_rows *rows, size_t row, chain_head *head,
-                               km_arena *arena, Pb__VerifyAuditResponse *out) {
+static KM_RESULT check_records(const km_store *store, const km_key_history *history, const km_rows *rows, size_t row,
+                               chain_head *head, km_arena *arena, Pb__VerifyAuditResponse *out) {
     for (; row < rows->count; row++) {
         km_value values[MAC + 2];
         for (int column = 0; column < MAC; column++)
             values[column] = km_bytes_value(km_rows_span(rows, row, column));
         chain_head stored = head_in(rows, row, MAC), expected = *head;
-        KM_TRY(extend_chain(store, values, &expected));
+        KM_TRY(extend_chain(keys_of_record(store, history, head->sequence + 1), values, &expected));
         if (!same_head(&stored, &expected)) {
             out->fault =
                 km_arena_printf(arena, "record %lld %s", (long long)expected.sequence,
@@ -168,6 +177,29 @@ static km_status check_records(const km_store *store, const km_rows *rows, size_
     return KM_SUCCESS;
 }
 
+static KM_RESULT open_history(km_store *store, km_arena *arena, km_key_history *out) {
+    KM_TRY(km_store_need_keys(store));
+    KM_TRY(km_store_follow_keys(store));
+    km_retired_rows rows;
+    KM_TRY(km_store_list_retired_keys(store, arena, &rows));
+    *out = km_key_history_open(&rows, &store->keys, arena);
+    return KM_SUCCESS;
+}
+
+// The table 'head' is not authenticated. But the first record under new keys was written along with them, and it is
+// what ties down the records under the old ones, so the log must reach that far.
+static void check_end(const chain_head *head, const chain_head *end, const km_key_history *history, km_arena *arena,
+                      Pb__VerifyAuditResponse *out) {
+    if (!same_head(head, end))
+        out->fault = km_arena_printf(arena, "the log was cut: it ends at record %lld, and the last one written is %lld",
+                                     (long long)head->sequence, (long long)end->sequence);
+    else if (history->count > 0 && head->sequence <= history->retired[0].last_audit_sequence)
+        out->fault = km_arena_printf(arena,
+                                     "the log was cut: it ends at record %lld, before the cluster's keys were "
+                                     "replaced in record %lld",
+                                     (long long)head->sequence, (long long)history->retired[0].last_audit_sequence + 1);
+}
+
 km_status km_store_verify_audit(km_store *store, const char *after_head, km_arena *arena,
                                 Pb__VerifyAuditResponse *out) {
     chain_head head, end;
@@ -175,6 +207,8 @@ km_status km_store_verify_audit(km_store *store, const char *after_head, km_aren
     KM_AUTO(km_transaction) snapshot = {0};
     KM_TRY(km_transaction_begin(store, KM_TRANSACTION_SNAPSHOT, &snapshot));
     KM_TRY(read_head(store, &end));
+    km_key_history history;
+    KM_TRY(open_history(store, arena, &history));
     bool resumed = head.sequence > 0;
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(store, "SELECT " COLUMNS " FROM audit_records WHERE sequence >= $1 ORDER BY sequence LIMIT $2",
@@ -182,15 +216,16 @@ km_status km_store_verify_audit(km_store *store, const char *after_head, km_aren
                   &rows));
 
     chain_head first = rows.count > 0 ? head_in(&rows, 0, MAC) : (chain_head){0};
-    if (resumed && !same_head(&first, &head))
+    if (history.fault.code != KM_OK)
+        out->fault = km_arena_text(arena, km_span_of(history.fault.message));
+    else if (resumed && !same_head(&first, &head))
         out->fault = km_arena_printf(arena, "record %lld is not the head that was given: the log was cut or replaced",
                                      (long long)head.sequence);
     else
-        KM_TRY(check_records(store, &rows, resumed, &head, arena, out));
+        KM_TRY(check_records(store, &history, &rows, resumed, &head, arena, out));
     bool at_end = rows.count < RECORDS_PER_CHECK;
-    if (!out->fault[0] && at_end && !same_head(&head, &end))
-        out->fault = km_arena_printf(arena, "the log was cut: it ends at record %lld, and the last one written is %lld",
-                                     (long long)head.sequence, (long long)end.sequence);
+    if (!out->fault[0] && at_end)
+        check_end(&head, &end, &history, arena, out);
     out->complete = at_end || out->fault[0];
     out->head = km_arena_printf(arena, "%lld:%s", (long long)head.sequence, km_hex_text(KM_SPAN(head.mac), arena));
     return KM_SUCCESS;

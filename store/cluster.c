@@ -61,8 +61,14 @@ static km_status load_own_keys(km_store *store, km_arena *arena, km_cluster_reco
         if (!*wanted[i].version || strcmp((*wanted[i].version)->type, wanted[i].type) != 0)
             return km_fail(KM_DATA_LOSS, "the database has lost the cluster's %s key; restore it from a backup",
                            wanted[i].type);
+        // The wrap authenticates the number, so a key that was replaced cannot be put back beside the new ones.
+        if ((*wanted[i].version)->number != cluster->row_mac_key->number)
+            return km_fail(KM_DATA_LOSS,
+                           "the cluster's %s key is not of the same generation as its row-mac key: the table "
+                           "'cluster_keys' was changed outside Keymill; restore the database from a backup",
+                           wanted[i].type);
     }
-    return KM_SUCCESS;
+    return km_store_list_retired_keys(store, arena, &cluster->retired_keys);
 }
 
 km_status km_store_load_cluster(km_store *store, km_arena *arena, km_cluster_record *out) {
@@ -80,6 +86,14 @@ km_status km_store_load_cluster(km_store *store, km_arena *arena, km_cluster_rec
     KM_TRY(km_store_list_revoked_fingerprints(store, arena, &cluster.revoked_fingerprints, &cluster.revoked_count));
     *out = cluster;
     return KM_SUCCESS;
+}
+
+void km_cluster_identify_keys(const km_cluster_record *cluster, km_store_keys *keys) {
+    km_span id = km_pb_span(cluster->row_mac_key->version_id);
+    keys->generation = cluster->row_mac_key->number;
+    memset(keys->id, 0, sizeof keys->id);
+    if (id.len == sizeof keys->id)
+        memcpy(keys->id, id.data, id.len);
 }
 
 km_status km_cluster_check_row_mac_key(const km_cluster_record *cluster, const uint8_t key[32]) {

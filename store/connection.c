@@ -19,17 +19,6 @@ km_status km_store_open(const char *url, km_store **out) {
     return KM_SUCCESS;
 }
 
-void km_store_set_keys(km_store *store, const km_store_keys *keys) {
-    store->keys = *keys;
-    store->has_keys = true;
-}
-
-km_status km_connection_need_keys(const km_store *store) {
-    if (!store->has_keys)
-        return km_fail(KM_UNAVAILABLE, "no worker has joined yet, so stored rows cannot be authenticated");
-    return KM_SUCCESS;
-}
-
 // Also keeps libpq from printing notices among our log lines. An idle connection has no store.
 static void note_warning(void *store, const PGresult *notice) {
     const char *severity = PQresultErrorField(notice, PG_DIAG_SEVERITY_NONLOCALIZED);

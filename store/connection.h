@@ -14,6 +14,9 @@ struct km_store {
     struct km_transaction *transaction;
     km_store_keys keys;
     bool has_keys;
+    uint32_t expected_generation;
+    km_key_source *key_source; // May be NULL.
+    void *key_source_context;
 };
 
 enum { KM_STATEMENT_TIMEOUT_MS = 5000 };
@@ -28,5 +31,3 @@ KM_RESULT km_connection_ensure(km_store *store);
 // Returns it to the pool, unless a transaction is open on it.
 void km_connection_release(km_store *store);
 void km_connection_drop(km_store *store);
-// KM_UNAVAILABLE until km_store_set_keys.
-KM_RESULT km_connection_need_keys(const km_store *store);

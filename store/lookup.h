@@ -3,23 +3,26 @@
 
 #include "common/limits.h"
 #include "common/protobuf.h"
-#include "store/store.h"
+#include "store/retired_keys.h"
 
 typedef struct {
     uint8_t id[KM_ID_BYTES];
     Pb__SealedWrappingKey **wrapping_keys; // Each wrapping key under each root key.
     size_t wrapping_key_count;
     uint8_t current_wrapping_key_id[KM_ID_BYTES];
-    Pb__WrappedVersion *row_mac_key, *audit_key, *backup_key, *import_key;
+    Pb__WrappedVersion *row_mac_key, *audit_key, *backup_key, *import_key; // Their number is their generation.
     struct {
         km_span public_key_pem, record, mac;
     } row_mac_row;                     // That key's own row, as it is stored.
     const char **revoked_fingerprints; // Of workers' certificates, for km_fingerprints_include.
     size_t revoked_count;
+    km_retired_rows retired_keys;
 } km_cluster_record;
 
 // Needs no keys. Before `kmsctl init` it gives KM_PRECONDITION.
 KM_RESULT km_store_load_cluster(km_store *store, km_arena *arena, km_cluster_record *out);
+// Sets the generation and the id of keys that were unwrapped from this record.
+void km_cluster_identify_keys(const km_cluster_record *cluster, km_store_keys *keys);
 // KM_PRECONDITION unless this is the row-MAC key: the one that authenticates its own row. It reads nothing.
 KM_RESULT km_cluster_check_row_mac_key(const km_cluster_record *cluster, const uint8_t key[32]);
 

@@ -1,5 +1,6 @@
 #include "store/maintenance.h"
 
+#include "store/connection.h"
 #include "store/row_mac.h"
 
 #define CLAIM_SECONDS "15"
@@ -44,12 +45,17 @@ km_status km_store_claim_due_work(km_store *store, km_arena *arena, km_due_work 
 }
 
 km_status km_store_queue_card_removal(km_store *store, const Pb__WrappedVersion *version) {
+    // Only in a change are the store's keys sure to be the current ones.
+    KM_AUTO(km_transaction) own_change = {0};
+    if (!store->transaction)
+        KM_TRY(km_transaction_begin(store, KM_TRANSACTION_CHANGE, &own_change));
     KM_AUTO(km_buffer) record = {0};
     km_pack(version, &record);
-    return km_row_write(
+    KM_TRY(km_row_write(
         store, "card_removals",
         "INSERT INTO card_removals (version_id, record, mac) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
-        KM_VALUES(km_bytes_value(km_pb_span(version->version_id)), km_bytes_value(km_buffer_span(&record))));
+        KM_VALUES(km_bytes_value(km_pb_span(version->version_id)), km_bytes_value(km_buffer_span(&record)))));
+    return km_transaction_commit(&own_change);
 }
 
 km_status km_store_claim_card_removal(km_store *store, km_arena *arena, Pb__WrappedVersion **out) {

@@ -21,15 +21,28 @@ km_status km_store_withdraw(km_store *store, const char *coordinator_id) {
                   KM_VALUES(km_text_value(coordinator_id)), NULL);
 }
 
-km_status km_store_list_views(km_store *store, km_arena *arena, Pb__GetClusterStatusResponse ***views, size_t *count) {
+#define VIEWS_WHERE(condition) \
+    "SELECT record FROM coordinators WHERE seen_us > " KM_SQL_NOW_US " - $1 AND " condition " ORDER BY id LIMIT $2"
+
+static KM_RESULT list_views(km_store *store, const char *statement, km_arena *arena,
+                            Pb__GetClusterStatusResponse ***views, size_t *count) {
     KM_AUTO(km_rows) rows = {0};
-    KM_TRY(km_sql(store, "SELECT record FROM coordinators WHERE seen_us > " KM_SQL_NOW_US " - $1 ORDER BY id LIMIT $2",
-                  KM_VALUES(km_number_value(VIEW_LIFETIME_US), km_number_value(MAX_VIEWS)), &rows));
+    KM_TRY(km_sql(store, statement, KM_VALUES(km_number_value(VIEW_LIFETIME_US), km_number_value(MAX_VIEWS)), &rows));
     *views = KM_ARENA_NEW(arena, Pb__GetClusterStatusResponse *, rows.count);
     for (size_t row = 0; row < rows.count; row++)
         KM_TRY(km_rows_message(&rows, row, 0, &pb__get_cluster_status_response__descriptor, arena, &(*views)[row]));
     *count = rows.count;
     return KM_SUCCESS;
+}
+
+km_status km_store_list_views(km_store *store, km_arena *arena, Pb__GetClusterStatusResponse ***views, size_t *count) {
+    return list_views(store, VIEWS_WHERE("true"), arena, views, count);
+}
+
+km_status km_store_list_outdated_views(km_store *store, km_arena *arena, Pb__GetClusterStatusResponse ***views,
+                                       size_t *count) {
+    return list_views(store, VIEWS_WHERE("id NOT IN (SELECT coordinator_id FROM applied_revisions)"), arena, views,
+                      count);
 }
 
 km_status km_store_list_drains(km_store *store, km_arena *arena, Pb__DrainRequest ***drains, size_t *count) {

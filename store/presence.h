@@ -9,6 +9,9 @@ KM_RESULT km_store_announce(km_store *store, const char *coordinator_id, const P
 KM_RESULT km_store_withdraw(km_store *store, const char *coordinator_id);
 // The views that were published in the last 1.5 s, by the database's clock.
 KM_RESULT km_store_list_views(km_store *store, km_arena *arena, Pb__GetClusterStatusResponse ***views, size_t *count);
+// Those of them that come from coordinators of release 1.0.0, which report no revision.
+KM_RESULT km_store_list_outdated_views(km_store *store, km_arena *arena, Pb__GetClusterStatusResponse ***views,
+                                       size_t *count);
 // Each has a worker_id or a node.
 KM_RESULT km_store_list_drains(km_store *store, km_arena *arena, Pb__DrainRequest ***drains, size_t *count);
 // Starts or ends a drain, in the open change. Ending one that is not there gives KM_NOT_FOUND.

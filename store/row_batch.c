@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "store/connection.h"
+#include "store/current_keys.h"
 #include "store/row_mac.h"
 
 typedef struct {
@@ -89,7 +90,7 @@ km_status km_row_batch_add(km_row_batch *batch, const char *table, const char *c
 km_status km_row_batch_add_with_mac(km_row_batch *batch, const char *table, const char *columns, const km_value *values,
                                     const km_value *after_mac) {
     uint8_t mac[KM_MAC_BYTES];
-    KM_TRY(km_connection_need_keys(batch->store));
+    KM_TRY(km_store_need_keys(batch->store));
     KM_TRY(km_row_mac(batch->store->keys.row_mac, table, values, mac));
     size_t filled = append_values(batch, 0, values);
     filled = append_values(batch, filled, KM_VALUES(km_bytes_value(KM_SPAN(mac))));

@@ -2,6 +2,7 @@
 // transaction; while the database is out of reach every function gives KM_UNAVAILABLE within a few seconds.
 #pragma once
 
+#include "common/limits.h"
 #include "common/status.h"
 
 typedef struct km_store km_store;
@@ -11,7 +12,12 @@ typedef struct km_connection_pool km_connection_pool;
 typedef struct {
     uint8_t row_mac[32];
     uint8_t audit[32];
+    uint32_t generation;     // 1, and one more each time that they are replaced.
+    uint8_t id[KM_ID_BYTES]; // The row-MAC key's version id.
 } km_store_keys;
+
+// Gives the keys of that generation or a later one. It may block for a few seconds, and may read from the store.
+typedef km_status km_key_source(void *context, uint32_t generation, km_store_keys *out);
 
 // Up to `size` connections, for stores on any threads to share. It checks the URL, but does not connect. After a
 // failure to connect it reads the URL again from `url_file`, if that is not NULL.
@@ -25,6 +31,10 @@ km_store *km_store_open_in_pool(km_connection_pool *pool, bool priority);
 KM_RESULT km_store_open(const char *url, km_store **out);
 // Copies the keys. Without them, functions that read or write authenticated rows give KM_UNAVAILABLE.
 void km_store_set_keys(km_store *store, const km_store_keys *keys);
+// Where the store gets newer keys when it finds that its own were replaced.
+void km_store_set_key_source(km_store *store, km_key_source *source, void *context);
+// The keys were replaced by that generation. The store fetches it before it next reads or writes an authenticated row.
+void km_store_expect_keys(km_store *store, uint32_t generation);
 // Brings the schema up to date; several processes may do so at once. A newer schema gives KM_PRECONDITION if
 // it has been required.
 KM_RESULT km_store_migrate(km_store *store);

@@ -4,9 +4,13 @@
 
 #include "common/clock.h"
 #include "store/connection.h"
+#include "store/current_keys.h"
 #include "store/sql.h"
 
-enum { PATIENT_TIMEOUT_MS = 3600 * 1000 };
+enum { PATIENT_TIMEOUT_MS = 3600 * 1000, SOLE_CHANGE_WAIT_MS = 30 * 1000, BEGIN_AGAIN_MS = 50 };
+
+// Transactions that write share this advisory lock, and a sole change has it alone.
+#define WRITERS_LOCK "7738725045768448372" // "keymwrit"
 
 void km_store_be_patient(km_store *store) {
     store->timeout_ms = PATIENT_TIMEOUT_MS;
@@ -29,7 +33,15 @@ km_status km_store_check_commits(km_store *store) {
     return KM_SUCCESS;
 }
 
-static km_status send_begin(km_store *store, km_transaction_kind kind) {
+static const char *const admissions[] = {
+    [KM_TRANSACTION_SNAPSHOT] = "SELECT true",
+    [KM_TRANSACTION_DURABLE] = "SELECT pg_try_advisory_xact_lock_shared(" WRITERS_LOCK ")",
+    [KM_TRANSACTION_CHANGE] = "SELECT pg_try_advisory_xact_lock_shared(" WRITERS_LOCK ")",
+    [KM_TRANSACTION_SOLE_CHANGE] = "SELECT true FROM pg_advisory_xact_lock(" WRITERS_LOCK ")",
+};
+
+// *admitted is false while a sole change is in the way.
+static KM_RESULT send_begin(km_store *store, km_transaction_kind kind, bool *admitted) {
     char script[512];
     snprintf(script, sizeof script,
              "BEGIN ISOLATION LEVEL %s;"
@@ -40,21 +52,25 @@ static km_status send_begin(km_store *store, km_transaction_kind kind) {
              "SET LOCAL client_min_messages = warning;"
              // Only remote_apply is stronger.
              "SELECT set_config('synchronous_commit', 'on', true)"
-             " WHERE current_setting('synchronous_commit') <> 'remote_apply'",
+             " WHERE current_setting('synchronous_commit') <> 'remote_apply';%s",
              kind == KM_TRANSACTION_SNAPSHOT ? "REPEATABLE READ READ ONLY" : "READ COMMITTED",
-             store->timeout_ms / 5 * 3, km_connection_lock_timeout_ms(store));
-    km_status status = km_sql_script(store, script, NULL);
+             store->timeout_ms / 5 * 3, km_connection_lock_timeout_ms(store), admissions[kind]);
+    KM_AUTO(km_rows) rows = {0};
+    km_status status = km_sql_script(store, script, &rows);
     if (status.code != KM_OK)
         km_connection_drop(store);
+    *admitted = status.code == KM_OK && km_span_is(km_rows_span(&rows, 0, 0), "t");
     return status;
 }
 
 // A revision is a time, not a count, so a database that lost its last changes never gives the same revision to others.
 // Each leaves a row in the feed, by which km_store_poll knows that a reader's revision is part of this history.
+// Setting checked_revision tells the database that the change goes on to check its keys.
 static km_status advance_revision(km_transaction *transaction) {
+#define NEXT_REVISION "greatest(revision + 1, " KM_SQL_NOW_US ")"
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(transaction->store,
-                  "WITH advanced AS (UPDATE head SET revision = greatest(revision + 1, " KM_SQL_NOW_US ")"
+                  "WITH advanced AS (UPDATE head SET revision = " NEXT_REVISION ", checked_revision = " NEXT_REVISION
                   "                  RETURNING revision)"
                   "INSERT INTO changes SELECT revision, 'revision', '', '' FROM advanced "
                   "RETURNING revision, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint",
@@ -67,18 +83,50 @@ static km_status advance_revision(km_transaction *transaction) {
     return KM_SUCCESS;
 }
 
+// Keys are replaced under the change's lock, so those that are current now stay so until the commit. Newer ones are
+// fetched without the lock.
+static KM_RESULT lock_change(km_transaction *transaction) {
+    km_store *store = transaction->store;
+    uint32_t newer = 0;
+    KM_TRY(advance_revision(transaction));
+    KM_TRY(km_store_compare_keys(store, &newer));
+    if (!newer)
+        return KM_SUCCESS;
+    km_transaction_free(transaction);
+    return km_store_fetch_keys(store, newer);
+}
+
+// It may succeed and leave no transaction open, and is then to be tried again.
+static KM_RESULT try_to_begin(km_store *store, km_transaction_kind kind, km_transaction *transaction) {
+    bool admitted = false;
+    if (kind != KM_TRANSACTION_SNAPSHOT)
+        KM_TRY(km_store_check_commits(store));
+    KM_TRY(send_begin(store, kind, &admitted));
+    transaction->store = store;
+    store->transaction = transaction;
+    if (admitted)
+        return kind == KM_TRANSACTION_CHANGE || kind == KM_TRANSACTION_SOLE_CHANGE ? lock_change(transaction)
+                                                                                   : KM_SUCCESS;
+    km_transaction_free(transaction);
+    struct timespec pause = km_timespec(BEGIN_AGAIN_MS * KM_US_PER_MS);
+    nanosleep(&pause, NULL);
+    return KM_SUCCESS;
+}
+
 km_status km_transaction_begin(km_store *store, km_transaction_kind kind, km_transaction *transaction) {
     *transaction = (km_transaction){0};
     if (store->transaction && kind == KM_TRANSACTION_SNAPSHOT)
         return KM_SUCCESS;
     if (store->transaction)
         km_panic("a transaction was begun inside another");
-    if (kind != KM_TRANSACTION_SNAPSHOT)
-        KM_TRY(km_store_check_commits(store));
-    KM_TRY(send_begin(store, kind));
-    transaction->store = store;
-    store->transaction = transaction;
-    return kind == KM_TRANSACTION_CHANGE ? advance_revision(transaction) : KM_SUCCESS;
+
+    int64_t deadline_us = km_now_us() + KM_MAX(store->timeout_ms, SOLE_CHANGE_WAIT_MS) * KM_US_PER_MS;
+    while (km_now_us() < deadline_us) {
+        KM_TRY(try_to_begin(store, kind, transaction));
+        if (transaction->store)
+            return KM_SUCCESS;
+    }
+    return km_fail(KM_UNAVAILABLE, "the database is held up by 'kmsctl cluster-keys rotate'; try again");
 }
 
 km_status km_transaction_commit(km_transaction *transaction) {

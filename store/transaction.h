@@ -14,7 +14,11 @@ typedef enum {
     // Writes what no cache holds.
     KM_TRANSACTION_DURABLE,
     // Also locks and advances the revision. So changes run one at a time, and what one has read stays true.
+    // It begins only once the store has the cluster's current keys.
     KM_TRANSACTION_CHANGE,
+    // A change that takes long, beside which no other transaction writes. Those wait for it without a connection, and
+    // for longer than for a lock.
+    KM_TRANSACTION_SOLE_CHANGE,
 } km_transaction_kind;
 
 typedef struct km_transaction {

@@ -15,15 +15,15 @@ static km_status generate(const char *type, km_material *out) {
     return KM_SUCCESS;
 }
 
-km_status km_cluster_key_create(km_keyring *keyring, const char *type, km_arena *arena, Pb__WrappedVersion **out,
-                                km_span *public_key) {
+static KM_RESULT create(km_keyring *keyring, const char *type, uint32_t generation, km_arena *arena,
+                        Pb__WrappedVersion **out, km_span *public_key) {
     uint8_t *ids = km_arena_alloc(arena, 2, KM_ID_BYTES);
     if (RAND_bytes(ids, 2 * KM_ID_BYTES) <= 0)
         return km_fail_openssl("drawing an id");
     Pb__WrappedVersion *version = km_pb_new(arena, &pb__wrapped_version__descriptor);
     version->version_id = km_pb_bytes((km_span){ids, KM_ID_BYTES});
     version->key_id = km_pb_bytes((km_span){ids + KM_ID_BYTES, KM_ID_BYTES});
-    version->number = 1;
+    version->number = generation;
     version->type = km_arena_text(arena, km_span_of(type));
     version->backend = KM_SOFTWARE_BACKEND;
 
@@ -36,6 +36,16 @@ km_status km_cluster_key_create(km_keyring *keyring, const char *type, km_arena 
         *public_key = km_arena_copy(arena, km_buffer_span(&material.public_key));
     *out = version;
     return KM_SUCCESS;
+}
+
+km_status km_cluster_key_create(km_keyring *keyring, const char *type, km_arena *arena, Pb__WrappedVersion **out,
+                                km_span *public_key) {
+    return create(keyring, type, 1, arena, out, public_key);
+}
+
+km_status km_cluster_key_create_next(km_keyring *keyring, const Pb__WrappedVersion *previous, km_arena *arena,
+                                     Pb__WrappedVersion **out, km_span *public_key) {
+    return create(keyring, previous->type, previous->number + 1, arena, out, public_key);
 }
 
 km_status km_cluster_key_unwrap(km_keyring *keyring, const char *type, const Pb__WrappedVersion *version,

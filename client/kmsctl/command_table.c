@@ -19,6 +19,7 @@ extern const km_command km_init_commands[];
 extern const km_command km_pki_commands[];
 extern const km_command km_backup_commands[];
 extern const km_command km_root_key_commands[];
+extern const km_command km_cluster_keys_commands[];
 extern const km_command km_doctor_commands[];
 extern const km_command km_dev_commands[];
 extern const km_command km_completion_commands[];
@@ -43,6 +44,7 @@ const km_command_group km_command_groups[] = {
     {"Setting up and recovery", km_pki_commands},
     {"Setting up and recovery", km_backup_commands},
     {"Setting up and recovery", km_root_key_commands},
+    {"Setting up and recovery", km_cluster_keys_commands},
     {"Setting up and recovery", km_doctor_commands},
     {"On this machine", km_dev_commands},
     {"On this machine", km_completion_commands},

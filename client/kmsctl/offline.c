@@ -41,11 +41,29 @@ static km_status unwrap_store_key(km_offline *offline, const char *type, const P
     return KM_SUCCESS;
 }
 
+km_status km_offline_unwrap_store_keys(km_offline *offline, const km_cluster_record *cluster, km_store_keys *out) {
+    KM_TRY(unwrap_store_key(offline, KM_ROW_MAC_KEY, cluster->row_mac_key, out->row_mac));
+    KM_TRY(unwrap_store_key(offline, KM_AUDIT_KEY, cluster->audit_key, out->audit));
+    km_cluster_identify_keys(cluster, out);
+    return KM_SUCCESS;
+}
+
+// A km_key_source, for a command that runs while another replaces the cluster's keys.
+static KM_RESULT reload_store_keys(void *context, uint32_t generation, km_store_keys *out) {
+    km_offline *offline = context;
+    KM_TRY(km_offline_reload(offline));
+    if (offline->keys.generation < generation)
+        return km_fail(KM_UNAVAILABLE, "the database has lost the cluster's newest keys meanwhile");
+    *out = offline->keys;
+    return KM_SUCCESS;
+}
+
 km_status km_offline_take_store_keys(km_offline *offline) {
-    KM_TRY(unwrap_store_key(offline, KM_ROW_MAC_KEY, offline->cluster.row_mac_key, offline->keys.row_mac));
-    KM_TRY(unwrap_store_key(offline, KM_AUDIT_KEY, offline->cluster.audit_key, offline->keys.audit));
-    if (offline->store)
+    KM_TRY(km_offline_unwrap_store_keys(offline, &offline->cluster, &offline->keys));
+    if (offline->store) {
         km_store_set_keys(offline->store, &offline->keys);
+        km_store_set_key_source(offline->store, reload_store_keys, offline);
+    }
     return KM_SUCCESS;
 }
 

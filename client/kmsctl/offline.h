@@ -48,6 +48,8 @@ void km_offline_note_damage(km_cli *cli, const km_offline *offline);
 
 // The last step of unlocking, for a cluster and keyring that were made in memory.
 KM_RESULT km_offline_take_store_keys(km_offline *offline);
+// Unwraps the row-MAC and audit keys of a record, and leaves the store's as they are.
+KM_RESULT km_offline_unwrap_store_keys(km_offline *offline, const km_cluster_record *cluster, km_store_keys *out);
 
 // Seals a wrapping key of the keyring under a root key, and writes that row in the open change.
 KM_RESULT km_offline_put_sealed(km_offline *offline, km_span wrapping_key_id, km_root_key *root);

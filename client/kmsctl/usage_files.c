@@ -79,6 +79,26 @@ km_status km_usage_read_segment(const char *folder, const char *name, km_usage_v
     return status.code == KM_OK ? status : km_fail(status.code, "%.80s: %s", name, status.message);
 }
 
+// Each file's first line names the key of that file, and is itself under that key.
+static KM_RESULT choose_key(km_usage_stream *stream, const km_json *header) {
+    int64_t format = 1, generation = 1;
+    if (km_json_to_i64(km_json_get(header, "format"), &format) && (format < 1 || format > KM_USAGE_FORMAT))
+        return km_fail(KM_UNSUPPORTED, "it has format %lld; use a newer kmsctl", (long long)format);
+    if (format > 1 && !km_json_to_i64(km_json_get(header, "key_generation"), &generation))
+        return km_fail(KM_DATA_LOSS, "its first record was edited");
+    if (generation < 1 || generation > stream->keys->generation)
+        return km_fail(KM_DATA_LOSS, "it names generation %lld of the audit key, which this database does not have",
+                       (long long)generation);
+    if (generation < stream->key_generation)
+        return km_fail(KM_DATA_LOSS, "it is under an audit key that an earlier file had already replaced");
+
+    stream->key_generation = (uint32_t)generation;
+    if (stream->key_generation == stream->keys->generation)
+        return km_usage_chain_set_key(&stream->chain, KM_SPAN(stream->keys->audit));
+    const km_retired_keys *retired = km_key_history_find(stream->history, stream->key_generation);
+    return retired ? km_usage_chain_set_key(&stream->chain, KM_SPAN(retired->keys.audit)) : stream->history->fault;
+}
+
 // The first line that is read says where the chain stands. Its MAC, checked next, covers that claim.
 static km_status begin(km_usage_stream *stream, km_span line) {
     KM_AUTO(km_arena) arena = {0};
@@ -93,11 +113,9 @@ static km_status begin(km_usage_stream *stream, km_span line) {
         previous.len != KM_USAGE_MAC_BYTES ||
         !km_span_to_text(km_json_string(km_json_get(header, "stream")), stream->name, sizeof stream->name))
         return km_fail(KM_DATA_LOSS, "its first record was edited, dropped or reordered");
-    if (format != KM_USAGE_FORMAT)
-        return km_fail(KM_UNSUPPORTED, "it has format %lld; use a newer kmsctl", (long long)format);
+    KM_TRY(choose_key(stream, header));
     if (segment != 1 && !stream->may_be_pruned)
         return km_fail(KM_DATA_LOSS, "the segments before it were dropped; if that was on purpose, add --pruned");
-    KM_TRY(km_usage_chain_open(stream->audit_key, &stream->chain));
     stream->first_segment = (uint64_t)segment;
     stream->chain.sequence = (uint64_t)sequence - 1;
     memcpy(stream->chain.mac, previous.data, KM_USAGE_MAC_BYTES);
@@ -106,13 +124,15 @@ static km_status begin(km_usage_stream *stream, km_span line) {
 
 // A file that was deleted while a coordinator wrote it leaves a gap before the next. Other faults are left to the
 // chain.
-static km_status check_follows(const km_usage_stream *stream, km_span header_line) {
+static KM_RESULT begin_next_file(km_usage_stream *stream, km_span header_line) {
     KM_AUTO(km_arena) arena = {0};
     const km_json *header = NULL;
     int64_t sequence = 0;
     if (km_json_parse(header_line, "record", &arena, &header).code != KM_OK ||
-        !km_json_to_i64(km_json_get(header, "sequence"), &sequence) || sequence <= (int64_t)stream->chain.sequence + 1)
+        !km_json_to_i64(km_json_get(header, "sequence"), &sequence))
         return KM_SUCCESS;
+    if (sequence <= (int64_t)stream->chain.sequence + 1)
+        return sequence > (int64_t)stream->chain.sequence ? choose_key(stream, header) : KM_SUCCESS;
     return km_fail(KM_DATA_LOSS,
                    "records %llu to %lld, before this file, were dropped or reordered; to check the rest, copy the "
                    "files from here on to another folder and use --pruned",
@@ -151,7 +171,7 @@ km_status km_usage_stream_check(void *context, km_span line) {
     if (!stream->chain.hmac)
         KM_TRY(begin(stream, line));
     else if (memmem(line.data, KM_MIN(line.len, EVENT_END_BYTES), SEGMENT_EVENT, strlen(SEGMENT_EVENT)))
-        KM_TRY(check_follows(stream, line));
+        KM_TRY(begin_next_file(stream, line));
     KM_TRY(km_usage_chain_check(&stream->chain, line));
     count_event(stream, line);
     look_for_heads(stream);

@@ -3,6 +3,7 @@
 
 #include "common/arena.h"
 #include "common/usage_chain.h"
+#include "store/retired_keys.h"
 
 // Gets each line without its newline.
 typedef km_status km_usage_visitor(void *context, km_span line);
@@ -15,13 +16,15 @@ KM_RESULT km_usage_read_segment(const char *folder, const char *name, km_usage_v
 
 // Follows one stream through its segments. Start with {0}, and set the first group of fields.
 typedef struct {
-    km_span audit_key;
+    const km_store_keys *keys;
+    const km_key_history *history; // The keys before those.
     bool may_be_pruned;
     const char *const *heads; // That must be in it, if they name it. Ends with NULL.
 
     km_usage_chain chain;
     char name[80];
     uint64_t first_segment, records, lost_records;
+    uint32_t key_generation; // Of the last file that was read.
     size_t heads_found;
     bool ended;
 } km_usage_stream;

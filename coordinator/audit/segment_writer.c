@@ -20,6 +20,7 @@ struct km_segment_writer {
     int fd;               // -1 between files.
     size_t written_bytes; // Of the open file.
     km_usage_chain chain;
+    uint32_t key_generation; // Of the chain's key.
     ZSTD_CCtx *compressor;
     km_buffer lines, compressed;
 };
@@ -85,10 +86,12 @@ static km_status add_header(km_segment_writer *writer) {
     KM_AUTO(km_buffer) header = {0};
     km_json_begin_object(&header, NULL);
     km_json_put_text(&header, "event", "segment");
-    km_json_put_uint(&header, "format", KM_USAGE_FORMAT);
+    km_json_put_uint(&header, "format", writer->key_generation > 1 ? KM_USAGE_FORMAT : 1);
     km_json_put_text(&header, "stream", writer->stream);
     km_json_put_uint(&header, "segment", writer->segment);
     km_json_put_hex(&header, "previous", KM_SPAN(writer->chain.mac));
+    if (writer->key_generation > 1)
+        km_json_put_uint(&header, "key_generation", writer->key_generation);
     km_json_end_object(&header);
     return km_usage_chain_append(&writer->chain, km_buffer_span(&header), &writer->lines);
 }
@@ -153,9 +156,12 @@ static km_status try_to_write(km_segment_writer *writer, km_span objects) {
     return status;
 }
 
-km_status km_segment_writer_write(km_segment_writer *writer, km_span audit_key, km_span objects) {
-    if (!writer->chain.hmac)
-        KM_TRY(km_usage_chain_open(audit_key, &writer->chain));
+km_status km_segment_writer_write(km_segment_writer *writer, const km_store_keys *keys, km_span objects) {
+    if (keys->generation != writer->key_generation) {
+        km_segment_writer_end_segment(writer);
+        KM_TRY(km_usage_chain_set_key(&writer->chain, KM_SPAN(keys->audit)));
+        writer->key_generation = keys->generation;
+    }
     km_status status = try_to_write(writer, objects);
     return status.code == KM_ABORTED ? try_to_write(writer, objects) : status;
 }

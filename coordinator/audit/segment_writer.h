@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/span.h"
+#include "store/store.h"
 
 typedef struct km_segment_writer km_segment_writer;
 
@@ -9,8 +10,8 @@ typedef struct km_segment_writer km_segment_writer;
 KM_RESULT km_segment_writer_open(const char *folder, const char *stream, size_t segment_bytes, km_segment_writer **out);
 // Chains, compresses, writes and syncs JSON objects, one a line. On success they are in a file that the folder holds
 // under its name: if the open one was deleted, moved or cut, another is begun. After a failure none of them is in the
-// file or the chain, and it may be tried again.
-KM_RESULT km_segment_writer_write(km_segment_writer *writer, km_span audit_key, km_span objects);
+// file or the chain, and it may be tried again. Each file is under one generation of the audit key.
+KM_RESULT km_segment_writer_write(km_segment_writer *writer, const km_store_keys *keys, km_span objects);
 // Closes the open file, if any; the next write begins another. It logs the chain's head: kept elsewhere, that shows a
 // log that was cut short.
 void km_segment_writer_end_segment(km_segment_writer *writer);

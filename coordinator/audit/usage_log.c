@@ -50,7 +50,11 @@ static km_status write_batch(km_usage_log *log) {
     if (log->ends_segment)
         km_segment_writer_end_segment(log->writer);
     log->ends_segment = false;
-    KM_TRY(km_segment_writer_write(log->writer, KM_SPAN(log->database->keys.audit), km_buffer_span(&log->writing)));
+    km_store_keys keys;
+    km_cluster_keys_copy(&log->database->keys, &keys);
+    km_status status = km_segment_writer_write(log->writer, &keys, km_buffer_span(&log->writing));
+    km_wipe(&keys, sizeof keys);
+    KM_TRY(status);
     log->writing.len = 0;
     return KM_SUCCESS;
 }

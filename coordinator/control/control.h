@@ -10,7 +10,6 @@ typedef struct {
     km_store *store; // It has the cluster's keys.
     km_arena *arena; // Wiped when the call ends.
     const km_options *options;
-    const km_store_keys *keys;
     const km_method *method; // NULL in housekeeping.
     const char *namespace;   // The one that the call acts in. It may not exist.
     const Pb__Token *token;  // The caller's. NULL in Login and in housekeeping.

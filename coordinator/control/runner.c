@@ -46,7 +46,6 @@ static km_control_call *new_control_call(km_runner *runner) {
     self->since_revision = km_watcher_describe(runner->config.watcher).revision;
     self->control = (km_control){.arena = &self->errand.arena,
                                  .options = runner->config.options,
-                                 .keys = &runner->config.database->keys,
                                  .namespace = KM_DEFAULT_NAMESPACE,
                                  .address = "",
                                  .identity = "",

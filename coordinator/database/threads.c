@@ -34,12 +34,9 @@ static void finish_errand(km_post *post) {
 static void *serve(void *context) {
     km_database_threads *threads = context;
     km_store *store = km_store_open_in_pool(threads->database->connections, threads->priority);
-    for (bool has_keys = false;;) {
+    for (;;) {
         km_errand *errand = next_errand(threads);
-        if (!has_keys && atomic_load(&threads->database->has_keys)) {
-            km_store_set_keys(store, &threads->database->keys);
-            has_keys = true;
-        }
+        km_cluster_keys_give(&threads->database->keys, store);
         errand->status = errand->run(errand, store);
         pthread_mutex_lock(&threads->lock);
         threads->unfinished--;

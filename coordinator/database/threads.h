@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "common/arena.h"
+#include "coordinator/database/cluster_keys.h"
 #include "coordinator/loop.h"
 #include "store/store.h"
 
@@ -11,8 +12,8 @@
 typedef struct {
     km_loop *loop;
     km_connection_pool *connections;
-    km_store_keys keys; // Written once, before has_keys.
-    atomic_bool has_keys;
+    km_cluster_keys keys;
+    atomic_bool has_keys; // Whether a worker has ever handed them over.
 } km_database;
 
 // Embedded in the state of one piece of work, which belongs to the thread from submission until `done`.

@@ -1,7 +1,5 @@
 #include "coordinator/dispatch/roster.h"
 
-#include <openssl/crypto.h>
-
 #include "common/encoding.h"
 #include "common/log.h"
 #include "common/wire.h"
@@ -25,6 +23,17 @@ struct km_roster {
     size_t drain_count;
     km_step tick;
 };
+
+// A worker, and how far it has proved that it has the cluster's keys. That is no concern of its pool.
+typedef struct {
+    km_worker worker;
+    unsigned unanswered_welcomes, ticks_with_old_keys;
+    uint32_t shown_generation; // Of the keys in its last good Ready.
+} roster_entry;
+
+static roster_entry *entry_of(km_worker *worker) {
+    return KM_CONTAINER(worker, roster_entry, worker);
+}
 
 static const char *name_of(const km_worker *worker) {
     return worker->hello ? worker->hello->id : worker->origin.address;
@@ -98,6 +107,7 @@ static km_status welcome(km_roster *roster, km_worker *worker) {
     message.row_mac_key = cluster->row_mac_key;
     message.audit_key = cluster->audit_key;
     send_notice(roster, worker, PB__TO_WORKER__BODY_WELCOME, &message);
+    entry_of(worker)->unanswered_welcomes++;
     if (worker->stage == KM_WORKER_INTRODUCED) {
         enter(worker, KM_WORKER_WELCOMED);
         km_inbox_keep(roster->inbox, &worker->origin);
@@ -148,28 +158,18 @@ static km_status take_hello(km_roster *roster, km_worker *worker, km_span bytes)
     return KM_SUCCESS;
 }
 
-// These keys are a worker's proof that it holds a root key. The first worker's are checked against the database.
-static km_status take_cluster_keys(const km_roster *roster, const Pb__Ready *ready) {
-    km_database *database = roster->database;
-    km_store_keys *keys = &database->keys;
-    if (ready->row_mac_key.len != sizeof keys->row_mac || ready->audit_key.len != sizeof keys->audit)
-        return km_fail(KM_INVALID, "its Ready lacks the cluster's keys");
-    if (!atomic_load(&database->has_keys)) {
-        KM_TRY(km_cluster_check_row_mac_key(roster->cluster, ready->row_mac_key.data));
-        memcpy(keys->row_mac, ready->row_mac_key.data, sizeof keys->row_mac);
-        memcpy(keys->audit, ready->audit_key.data, sizeof keys->audit);
-        atomic_store(&database->has_keys, true);
-    }
-    if (CRYPTO_memcmp(keys->row_mac, ready->row_mac_key.data, sizeof keys->row_mac) != 0 ||
-        CRYPTO_memcmp(keys->audit, ready->audit_key.data, sizeof keys->audit) != 0)
-        return km_fail(KM_PRECONDITION, "the worker's copy of the cluster's keys differs from the other workers'");
-    return KM_SUCCESS;
-}
-
 static km_status take_ready(km_roster *roster, km_worker *worker, const Pb__Ready *ready) {
     if (worker->stage == KM_WORKER_INTRODUCED)
         return km_fail(KM_INVALID, "it sent Ready before it was welcomed");
-    KM_TRY(take_cluster_keys(roster, ready));
+    roster_entry *entry = entry_of(worker);
+    // Each Welcome gets one Ready. The answer to an earlier one may have keys that were replaced since.
+    entry->unanswered_welcomes -= entry->unanswered_welcomes > 0;
+    km_status shown = km_cluster_keys_take(&roster->database->keys, roster->cluster, ready);
+    if (shown.code != KM_OK)
+        return entry->unanswered_welcomes > 0 ? KM_SUCCESS : shown;
+    atomic_store(&roster->database->has_keys, true);
+    entry->shown_generation = roster->cluster->row_mac_key->number;
+    entry->ticks_with_old_keys = 0;
     if (worker->stage == KM_WORKER_JOINED)
         return KM_SUCCESS;
     const Pb__Hello *hello = worker->hello;
@@ -226,7 +226,7 @@ static km_worker *find(const km_roster *roster, uint32_t peer) {
 
 static void on_joined(void *context, const km_peer *peer) {
     km_roster *roster = context;
-    km_worker *worker = KM_NEW(km_worker);
+    km_worker *worker = &KM_NEW(roster_entry)->worker;
     worker->peer = peer->id;
     worker->origin = *peer;
     HASH_ADD(hh, roster->by_peer, peer, sizeof worker->peer, worker);
@@ -254,7 +254,11 @@ static void on_left(void *context, uint32_t peer) {
     }
     HASH_DEL(roster->by_peer, worker);
     km_arena_free(&worker->arena);
-    free(worker);
+    free(entry_of(worker));
+}
+
+static bool owes_new_keys(const km_roster *roster, const roster_entry *entry) {
+    return entry->worker.stage == KM_WORKER_JOINED && entry->shown_generation < roster->cluster->row_mac_key->number;
 }
 
 // Silence is counted in ticks, not time, so that a coordinator that was itself stalled blames no worker.
@@ -268,6 +272,8 @@ static void look_after(km_roster *roster, km_worker *worker) {
     } else if (waits_for_worker) {
         if (worker->ticks_in_stage > HANDSHAKE_TICKS)
             dismiss(worker, "worker dropped", "it did not finish the handshake");
+    } else if (owes_new_keys(roster, entry_of(worker)) && entry_of(worker)->ticks_with_old_keys++ >= HANDSHAKE_TICKS) {
+        dismiss(worker, "worker dropped", "it did not show the cluster's new keys");
     } else if (worker->silent_ticks++ >= roster->silence_ticks) {
         dismiss(worker, "worker dropped", "it stopped answering");
     } else {

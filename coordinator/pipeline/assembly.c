@@ -56,7 +56,11 @@ static void on_lost_track(void *context) {
 
 static void on_cluster(void *context, const km_cluster_record *cluster, Pb__DrainRequest *const *drains,
                        size_t drain_count) {
-    km_roster_set_cluster(((km_pipeline *)context)->roster, cluster, drains, drain_count);
+    km_pipeline *pipeline = context;
+    // A row that was forged with the old keys may be in a cache, and no longer in the database.
+    if (km_cluster_keys_note_stored(&pipeline->database->keys, cluster))
+        on_lost_track(pipeline);
+    km_roster_set_cluster(pipeline->roster, cluster, drains, drain_count);
 }
 
 static void on_polled(void *context) {
@@ -162,6 +166,7 @@ km_status km_pipeline_open(km_loop *loop, const km_options *options, km_tls *wor
     pipeline->loop = loop;
     pipeline->database = KM_NEW(km_database);
     pipeline->database->loop = loop;
+    km_cluster_keys_init(&pipeline->database->keys);
     KM_TRY(km_connection_pool_open(km_options_text(options, "database-url"), km_options_file(options, "database-url"),
                                    (unsigned)km_options_number(options, "database-connections"),
                                    &pipeline->database->connections));
@@ -201,7 +206,7 @@ km_status km_pipeline_failure(const km_pipeline *pipeline) {
 
 static km_status leave_database(km_pipeline *pipeline) {
     KM_AUTO_PTR(km_store) store = km_store_open_in_pool(pipeline->database->connections, false);
-    km_store_set_keys(store, &pipeline->database->keys);
+    km_cluster_keys_give(&pipeline->database->keys, store);
     KM_TRY(km_store_withdraw(store, pipeline->id));
     return km_leases_return_all(pipeline->key_builder.leases, store);
 }

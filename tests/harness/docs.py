@@ -22,7 +22,8 @@ def run_example(page: str, heading: str, folder: Path, env: Mapping[str, str]) -
         else:
             (folder / SOURCE_FILES[language]).write_text(code)
     assert script
-    (folder / "bin").mkdir()
-    (folder / "bin" / "python3").symlink_to(sys.executable)
+    if not (folder / "bin").exists():
+        (folder / "bin").mkdir()
+        (folder / "bin" / "python3").symlink_to(sys.executable)
     path = os.pathsep.join([str(folder / "bin"), env["PATH"]])
     return run("bash", "-euo", "pipefail", "-c", script, cwd=folder, env={**env, "PATH": path}).stdout.decode()

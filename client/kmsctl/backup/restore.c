@@ -36,6 +36,13 @@ static km_status restore_cluster(const restoring *run) {
     KM_TRY(km_store_put_cluster_key(store, header->audit_key, ""));
     KM_TRY(km_store_put_cluster_key(store, header->backup_key, ""));
     KM_TRY(km_store_put_cluster_key(store, header->import_key, header->import_public_key_pem));
+    for (size_t i = 0; i < header->n_retired_keys; i++) {
+        const Pb__BackupRetiredKeys *saved = header->retired_keys[i];
+        KM_TRY(km_store_put_retired_keys(store, &(km_retired_row){.generation = saved->generation,
+                                                                  .retire_time = saved->retire_time,
+                                                                  .last_audit_sequence = saved->last_audit_sequence,
+                                                                  .sealed = km_pb_span(saved->sealed)}));
+    }
     return km_store_restore_audit_head(store, header->audit_sequence, km_pb_span(header->audit_mac));
 }
 

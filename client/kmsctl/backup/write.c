@@ -17,6 +17,18 @@ typedef struct {
     km_archive_write((run)->archive, &(Pb__BackupRecord){PROTOBUF_C_MESSAGE_INIT(&pb__backup_record__descriptor), \
                                                          PB__BACKUP_RECORD__BODY_##CASE, .member = (message)})
 
+static void add_retired_keys(const km_retired_rows *retired, km_arena *arena, Pb__BackupHeader *header) {
+    header->retired_keys = KM_ARENA_NEW(arena, Pb__BackupRetiredKeys *, retired->count);
+    for (const km_retired_row *row = retired->rows; row < retired->rows + retired->count; row++) {
+        Pb__BackupRetiredKeys *saved = km_pb_new(arena, &pb__backup_retired_keys__descriptor);
+        saved->generation = row->generation;
+        saved->retire_time = row->retire_time;
+        saved->last_audit_sequence = row->last_audit_sequence;
+        saved->sealed = km_pb_bytes(row->sealed);
+        header->retired_keys[header->n_retired_keys++] = saved;
+    }
+}
+
 static km_status write_header(const writing *run) {
     km_store *store = run->database->store;
     km_cluster_record *cluster = &run->database->cluster;
@@ -30,6 +42,7 @@ static km_status write_header(const writing *run) {
     header.row_mac_key = cluster->row_mac_key;
     header.audit_key = cluster->audit_key;
     header.backup_key = cluster->backup_key;
+    add_retired_keys(&cluster->retired_keys, &arena, &header);
     KM_TRY(km_store_find_cluster_key(store, KM_IMPORT_KEY, &arena, &header.import_key, &header.import_public_key_pem));
     KM_TRY(km_store_read_audit_head(store, &arena, &header.audit_sequence, &header.audit_mac));
     km_root_key_record *roots;

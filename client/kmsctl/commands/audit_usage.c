@@ -115,12 +115,16 @@ static void report_stream(km_cli *cli, const km_usage_stream *stream, km_table *
     const char *head = km_usage_stream_head(stream, &cli->arena);
     km_table_row(table, km_cli_number(cli, stream->records), km_cli_number(cli, stream->lost_records),
                  stream->ended ? "ended" : "running, killed or cut", head);
+    if (stream->key_generation < stream->keys->generation)
+        km_cli_say("%s ends under a retired audit key. If that was stolen, only a head that you kept vouches for it.",
+                   stream->name);
     km_json_begin_object(json, NULL);
     km_json_put_text(json, "head", head);
     km_json_put_uint(json, "first_segment", stream->first_segment);
     km_json_put_uint(json, "records", stream->records);
     km_json_put_uint(json, "lost_records", stream->lost_records);
     km_json_put_bool(json, "ended", stream->ended);
+    km_json_put_uint(json, "key_generation", stream->key_generation);
     km_json_end_object(json);
 }
 
@@ -131,13 +135,15 @@ static km_status verify(km_cli *cli) {
     km_cli_strings(cli, "head", &heads, &head_count);
     KM_AUTO(km_offline) offline = {0};
     KM_TRY(km_offline_open(cli, &offline));
+    km_key_history history = km_key_history_open(&offline.cluster.retired_keys, &offline.keys, &offline.arena);
     KM_AUTO(km_table) table = {0};
     KM_AUTO(km_buffer) json = {0};
     km_table_row(&table, "RECORDS", "LOST", "STATE", "HEAD");
     km_buffer_append_text(&json, "{\"streams\":[");
     for (size_t next = 0; next < count;) {
         KM_AUTO(km_usage_stream)
-        stream = {.audit_key = KM_SPAN(offline.keys.audit),
+        stream = {.keys = &offline.keys,
+                  .history = &history,
                   .may_be_pruned = km_options_switch(cli->options, "pruned"),
                   .heads = km_options_list(cli->options, "head")};
         km_status status = verify_stream(folder, names, count, &next, &stream);

@@ -52,8 +52,10 @@ km_status km_doctor_check_root_keys(km_doctor *doctor) {
         KM_TRY(km_store_find_cluster_key(offline->store, own_keys[i], &offline->arena, &version, &public_key_pem));
         KM_TRY(km_cluster_key_unwrap(offline->keyring, own_keys[i], version, &key));
     }
-    km_doctor_report(doctor, KM_FINDING_OK, "%zu of %zu were given and tried; the cluster's own keys unwrap",
-                     offline->root_count, count);
+    KM_TRY(km_key_history_open(&offline->cluster.retired_keys, &offline->keys, &offline->arena).fault);
+    km_doctor_report(doctor, KM_FINDING_OK,
+                     "%zu of %zu were given and tried; the cluster's own keys unwrap, and are of generation %u",
+                     offline->root_count, count, offline->keys.generation);
     return KM_SUCCESS;
 }
 

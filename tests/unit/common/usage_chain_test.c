@@ -9,7 +9,7 @@
 TEST(the_format_is_pinned) {
     KM_AUTO(km_usage_chain) chain = {0};
     KM_AUTO(km_buffer) lines = {0};
-    assert_ok(km_usage_chain_open(KEY, &chain));
+    assert_ok(km_usage_chain_set_key(&chain, KEY));
     assert_ok(km_usage_chain_append(&chain, km_span_of("{\"event\":\"a\"}"), &lines));
     assert_string_equal(km_buffer_text(&lines), FIRST_LINE "\n");
 }
@@ -19,7 +19,7 @@ TEST(any_flipped_bit_is_refused) {
         uint8_t line[] = FIRST_LINE;
         line[bit / 8] ^= 1U << bit % 8; // The last round flips the NUL, which is no part of the line.
         KM_AUTO(km_usage_chain) chain = {0};
-        assert_ok(km_usage_chain_open(KEY, &chain));
+        assert_ok(km_usage_chain_set_key(&chain, KEY));
         km_code wanted = bit == 8 * strlen(FIRST_LINE) ? KM_OK : KM_DATA_LOSS;
         assert_int_equal(km_usage_chain_check(&chain, (km_span){line, sizeof line - 1}).code, wanted);
     }
