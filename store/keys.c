@@ -167,14 +167,6 @@ static int64_t due_time(const km_stored_key *stored) {
     return stored->promote_time ? stored->promote_time : km_stored_key_rotation_time(stored);
 }
 
-static int64_t due_time_with_trims(const km_stored_key *stored) {
-    int64_t due = due_time(stored);
-    for (size_t i = 0; i < stored->key->n_trims; i++)
-        if (due == 0 || stored->key->trims[i]->destroy_time < due)
-            due = stored->key->trims[i]->destroy_time;
-    return due;
-}
-
 km_status km_store_put_key(km_store *store, const km_stored_key *stored) {
     Pb__Key key = *stored->key;
     key.n_versions = 0;
@@ -190,7 +182,7 @@ km_status km_store_put_key(km_store *store, const km_stored_key *stored) {
                   km_text_value(state_names[key.state]), km_number_value(km_store_open_change(store)->revision),
                   km_number_value(stored->version_count), km_number_value(stored->next_version),
                   km_number_value(stored->latest_time), km_number_value(stored->promote_time),
-                  km_number_value(due_time_with_trims(stored)), km_number_value(rotating_version),
+                  km_number_value(due_time(stored)), km_number_value(rotating_version),
                   km_number_value(stored->was_disabled), km_bytes_value(km_buffer_span(&record))));
     if (status.code == KM_EXISTS)
         return name_taken(key.name);

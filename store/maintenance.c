@@ -2,6 +2,7 @@
 
 #include "store/connection.h"
 #include "store/row_mac.h"
+#include "store/trims.h"
 
 #define CLAIM_SECONDS "15"
 #define PRUNED_ROWS "5000"
@@ -16,12 +17,14 @@
 #define KEY_DUE_BY_NONCES                         \
     "SELECT key_id FROM key_versions WHERE " WORN \
     " AND number = (SELECT rotating_version FROM keys WHERE id = key_id AND " UNCLAIMED ") ORDER BY key_id LIMIT 1"
+// It is not part of a key's due_time, which a coordinator of release 1.0.0 would write again without it.
+#define KEY_DUE_BY_TRIM KM_KEY_WITH_DUE_TRIM(UNCLAIMED)
 
 km_status km_store_claim_due_work(km_store *store, km_arena *arena, km_due_work *out) {
     enum { KEY_ID, REMOVALS, NOW, REVISION };
     KM_AUTO(km_rows) due = {0};
     KM_TRY(km_sql(store,
-                  "SELECT coalesce((" KEY_DUE_BY_TIME "), (" KEY_DUE_BY_NONCES "), ''),"
+                  "SELECT coalesce((" KEY_DUE_BY_TIME "), (" KEY_DUE_BY_NONCES "), (" KEY_DUE_BY_TRIM "), ''),"
                   " (SELECT count(*) FROM card_removals WHERE " UNCLAIMED "), " KM_SQL_NOW ", revision FROM head",
                   NULL, &due));
     *out = (km_due_work){0};

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "client/kmsctl/data_verb.h"
+#include "client/kmsctl/key_change.h"
 #include "client/kmsctl/key_file.h"
 #include "client/kmsctl/labels.h"
 #include "client/kmsctl/output.h"
@@ -172,7 +173,7 @@ static km_status import_version(km_cli *cli) {
     KM_TRY(read_key_file(cli, type, &key));
     KM_TRY(wrap_for_cluster(cli, &key, &request.wrapped_key));
     Pb__ImportKeyVersionResponse *response;
-    KM_TRY(km_cli_call(cli, KM_METHOD_IMPORT_KEY_VERSION, &request, &response));
+    KM_TRY(km_cli_change_key(cli, KM_METHOD_IMPORT_KEY_VERSION, &request, &request.omit_versions, &response));
     km_cli_done(cli, response, "'%s' is now at version %u.", request.key, response->key->primary_version);
     return KM_SUCCESS;
 }
