@@ -252,7 +252,7 @@ km_status km_batch_start(km_exchange *exchange, const km_transit_operation *oper
         b->partial_failure_status = read_partial_failure_status(fields);
 
     const km_json *list = operation->read_item ? km_fields_get(fields, "batch_input") : NULL;
-    b->shared.in_batch = list && list->kind != KM_JSON_NULL;
+    b->shared.in_batch = list != NULL;
     if (b->shared.in_batch) {
         KM_TRY(read_batch(b, list));
     } else {

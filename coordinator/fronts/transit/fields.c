@@ -68,7 +68,7 @@ void km_fields_note(km_fields *fields, const km_status *status) {
         fields->status = *status;
 }
 
-const km_json *km_fields_get(km_fields *fields, const char *name) {
+static const km_json *find_member(km_fields *fields, const char *name) {
     const km_json *found = NULL;
     uint64_t bit = 1;
     KM_JSON_EACH(member, fields->object) {
@@ -79,6 +79,15 @@ const km_json *km_fields_get(km_fields *fields, const char *name) {
         bit <<= 1;
     }
     return found;
+}
+
+const km_json *km_fields_get(km_fields *fields, const char *name) {
+    const km_json *member = find_member(fields, name);
+    return km_json_is(member, KM_JSON_NULL) ? NULL : member;
+}
+
+bool km_fields_mentions(km_fields *fields, const char *name) {
+    return find_member(fields, name) != NULL;
 }
 
 void km_fields_require(km_fields *fields, const char *name) {

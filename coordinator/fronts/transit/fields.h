@@ -1,5 +1,5 @@
 // The fields of a request's body, typed as loosely as Vault types them: "2" is a number, 1 and "True" are booleans,
-// and null or "" is the zero of any type. A field that is absent reads as zero too.
+// and "" is the zero of any type. A field that is null is absent, and an absent field reads as zero too.
 //
 // A read that fails gives zero and leaves its reason in `status`, so a handler reads all and then checks once.
 #pragma once
@@ -27,8 +27,10 @@ void km_fields_note(km_fields *fields, const km_status *status);
     } while (0)
 #define km_fields_fail(fields, ...) KM_FIELDS_TRY(fields, km_fail(KM_INVALID, __VA_ARGS__))
 
-// NULL if it is absent.
+// NULL if it is absent or null.
 const km_json *km_fields_get(km_fields *fields, const char *name);
+// Whether it is there, even as null. This is for the few fields whose null Vault takes as zero, and harmlessly.
+bool km_fields_mentions(km_fields *fields, const char *name);
 void km_fields_require(km_fields *fields, const char *name);
 km_span km_fields_text(km_fields *fields, const char *name);
 // UTF-8 without a NUL. Never NULL.

@@ -214,7 +214,8 @@ static km_status configure_key(km_exchange *exchange) {
     km_fields *fields = &exchange->fields;
     Pb__UpdateKeyRequest *request = km_pb_new(&exchange->arena, &pb__update_key_request__descriptor);
     request->key = exchange->parts[0];
-    if (km_fields_get(fields, "deletion_allowed")) {
+    // As in Vault, null forbids deletion, which loses nothing. Vault also lets it lower the minimums; we do not.
+    if (km_fields_mentions(fields, "deletion_allowed")) {
         request->deletion_allowed_change_case = PB__UPDATE_KEY_REQUEST__DELETION_ALLOWED_CHANGE_DELETION_ALLOWED;
         request->deletion_allowed = km_fields_bool(fields, "deletion_allowed");
     }
@@ -260,6 +261,7 @@ static km_status trim_key(km_exchange *exchange) {
 static km_status delete_key(km_exchange *exchange) {
     Pb__DeleteKeyRequest request = PB__DELETE_KEY_REQUEST__INIT;
     request.key = exchange->parts[0];
+    request.omit_versions = true;
     return km_exchange_call(exchange, KM_METHOD_DELETE_KEY, &request, km_exchange_reply_no_content);
 }
 

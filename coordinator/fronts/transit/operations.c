@@ -41,7 +41,9 @@ static void read_sealing(km_fields *item, km_transit_input *input) {
 }
 
 static void read_plaintext(km_fields *item, km_transit_input *input) {
-    km_fields_require(item, "plaintext");
+    // Go encodes a nil byte slice as null. Vault takes that as the empty plaintext, but not in a batch.
+    if (input->in_batch || !km_fields_mentions(item, "plaintext"))
+        km_fields_require(item, "plaintext");
     input->request.input = km_fields_base64(item, "plaintext");
     read_sealing(item, input);
 }
@@ -97,7 +99,7 @@ static km_status start_data_key(km_exchange *exchange) {
     input.request.wrapped_only = strcmp(exchange->parts[0], "wrapped") == 0;
     if (!input.request.wrapped_only && strcmp(exchange->parts[0], "plaintext") != 0)
         return km_fail(KM_INVALID, "the path must be datakey/plaintext/NAME or datakey/wrapped/NAME");
-    uint32_t bits = km_fields_get(fields, "bits") ? km_fields_number(fields, "bits") : 256;
+    uint32_t bits = km_fields_mentions(fields, "bits") ? km_fields_number(fields, "bits") : 256;
     if (bits != 128 && bits != 256 && bits != 512)
         km_fields_fail(fields, "a data key has 128, 256 or 512 bits");
     input.request.size_bytes = bits / 8;
@@ -164,7 +166,7 @@ static void read_message(km_fields *item, km_transit_input *input) {
 
 // Alone, a missing input is the empty message. In a batch it is a mistake.
 static void read_message_to_sign(km_fields *item, km_transit_input *input) {
-    if (input->in_batch)
+    if (input->in_batch && !km_fields_mentions(item, "input"))
         km_fields_require(item, "input");
     read_message(item, input);
 }
@@ -213,7 +215,8 @@ static km_status start_verify(km_exchange *exchange) {
 }
 
 static void read_input(km_fields *item, km_transit_input *input) {
-    km_fields_require(item, "input");
+    if (!km_fields_mentions(item, "input")) // As in Vault, null is the empty message.
+        km_fields_require(item, "input");
     input->request.input = km_fields_base64(item, "input");
 }
 
@@ -256,7 +259,7 @@ static km_status start_random(km_exchange *exchange) {
         return km_fail(KM_UNSUPPORTED, "Keymill does not support the random source 'seal'; use 'platform'");
     if (strcmp(*part, "platform") == 0 || strcmp(*part, "all") == 0)
         part++;
-    uint64_t size = km_fields_get(fields, "bytes") ? km_fields_number(fields, "bytes") : 32;
+    uint64_t size = km_fields_mentions(fields, "bytes") ? km_fields_number(fields, "bytes") : 32;
     if (*part[0] && (*part[1] || !km_span_to_u64(km_span_of(part[0]), &size)))
         return km_fail(KM_INVALID, "the path must be random, random/BYTES or random/platform/BYTES");
     if (size < 1 || size > KM_MAX_RANDOM_BYTES)
