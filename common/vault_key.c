@@ -2,7 +2,6 @@
 // for decryption; the archive has all that were not trimmed.
 #include "common/vault_key.h"
 
-#include "common/import_wrap.h"
 #include "common/limits.h"
 #include "common/utf8.h"
 #include "common/vault_material.h"
@@ -126,24 +125,32 @@ km_status km_vault_key_from_backup(km_span base64, km_arena *arena, km_vault_key
     return KM_SUCCESS;
 }
 
-static km_status wrap_into(km_span material, EVP_PKEY *import_key, km_arena *arena, ProtobufCBinaryData *out) {
+km_status km_vault_key_start_wrapping(km_vault_key *key, EVP_PKEY *import_key, km_arena *arena) {
+    KM_AUTO(km_buffer) shared = {0};
+    key->one_time_key = KM_ARENA_NEW(arena, uint8_t, KM_ONE_TIME_KEY_BYTES);
+    KM_TRY(km_import_share_key(import_key, km_hash_type_by_id(0), key->one_time_key, &shared));
+    key->request->shared_wrapping_key = km_pb_bytes(km_arena_copy(arena, km_buffer_span(&shared)));
+    return KM_SUCCESS;
+}
+
+static km_status wrap_into(const km_vault_key *key, km_span material, km_arena *arena, ProtobufCBinaryData *out) {
     KM_AUTO(km_buffer) wrapped = {0};
-    KM_TRY(km_import_wrap(import_key, km_hash_type_by_id(0), material, &wrapped));
+    KM_TRY(km_import_wrap_under(key->one_time_key, material, &wrapped));
     *out = km_pb_bytes(km_arena_copy(arena, km_buffer_span(&wrapped)));
     return KM_SUCCESS;
 }
 
-km_status km_vault_key_wrap(km_span material, km_span hmac_key_base64, EVP_PKEY *import_key, km_arena *arena,
+km_status km_vault_key_wrap(const km_vault_key *key, km_span material, km_span hmac_key_base64, km_arena *arena,
                             Pb__ImportedVersion *version) {
     KM_AUTO(km_buffer) hmac_key = {0};
     KM_TRY(km_base64_decode(hmac_key_base64, KM_BASE64, "HMAC key", &hmac_key));
-    KM_TRY(wrap_into(material, import_key, arena, &version->wrapped_key));
+    KM_TRY(wrap_into(key, material, arena, &version->wrapped_key));
     if (hmac_key.len == 0)
         return KM_SUCCESS;
-    return wrap_into(km_buffer_span(&hmac_key), import_key, arena, &version->wrapped_hmac_key);
+    return wrap_into(key, km_buffer_span(&hmac_key), arena, &version->wrapped_hmac_key);
 }
 
-km_status km_vault_key_wrap_version(const km_vault_key *key, size_t index, EVP_PKEY *import_key, km_arena *arena) {
+km_status km_vault_key_wrap_version(const km_vault_key *key, size_t index, km_arena *arena) {
     const km_json *entry = key->entries[index];
     Pb__ImportedVersion *version = key->request->versions[index];
     // A key of the type "hmac" is its own HMAC key.
@@ -151,7 +158,7 @@ km_status km_vault_key_wrap_version(const km_vault_key *key, size_t index, EVP_P
     KM_AUTO(km_buffer) material = {0};
     km_status status = km_vault_material_from_entry(key->type, entry, &material);
     if (status.code == KM_OK)
-        status = km_vault_key_wrap(km_buffer_span(&material), hmac_key, import_key, arena, version);
+        status = km_vault_key_wrap(key, km_buffer_span(&material), hmac_key, arena, version);
     if (status.code != KM_OK)
         return km_fail(status.code, "version %u of the backup: %.200s", version->number, status.message);
     return KM_SUCCESS;

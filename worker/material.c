@@ -5,6 +5,7 @@
 #include <openssl/rand.h>
 
 #include "common/key_der.h"
+#include "common/pkcs8_import.h"
 
 km_status km_random_secret(size_t len, km_buffer *out) {
     if (RAND_priv_bytes(km_buffer_reserve(out, len), (int)len) <= 0)
@@ -42,13 +43,30 @@ km_status km_material_generate(const km_key_type *type, uint32_t size_bytes, km_
     return km_random_secret(KM_MIN_HMAC_KEY_BYTES, &out->hmac_key);
 }
 
-static km_status import_pair(const km_key_type *type, km_span der, km_material *out) {
+static bool verifies_own_signature(EVP_PKEY *pair) {
+    static const uint8_t digest[32] = {1};
+    KM_AUTO(km_buffer) signature = {0};
+    size_t len = (size_t)EVP_PKEY_get_size(pair);
+    uint8_t *bytes = km_buffer_reserve(&signature, len);
+    KM_OPENSSL(EVP_PKEY_CTX) context = EVP_PKEY_CTX_new_from_pkey(NULL, pair, NULL);
+    return context && EVP_PKEY_sign_init(context) > 0 &&
+           EVP_PKEY_sign(context, bytes, &len, digest, sizeof digest) > 0 && EVP_PKEY_verify_init(context) > 0 &&
+           EVP_PKEY_verify(context, bytes, len, digest, sizeof digest) > 0;
+}
+
+static bool halves_belong_together(const km_key_type *type, EVP_PKEY *pair, km_import_check check) {
+    if (type->family == KM_FAMILY_RSA && check == KM_IMPORT_CHECK_QUICK)
+        return verifies_own_signature(pair);
+    KM_OPENSSL(EVP_PKEY_CTX) context = EVP_PKEY_CTX_new_from_pkey(NULL, pair, NULL);
+    return context && EVP_PKEY_pairwise_check(context) > 0;
+}
+
+static km_status import_pair(const km_key_type *type, km_span der, km_import_check check, km_material *out) {
     KM_OPENSSL(EVP_PKEY) pair = NULL;
-    KM_TRY(km_private_key_from_der(der, &pair));
+    KM_TRY(km_pkcs8_import(der, &pair));
     KM_TRY(km_key_type_check(pair, type));
     // A key whose halves do not belong together would take data that it can never give back.
-    KM_OPENSSL(EVP_PKEY_CTX) context = EVP_PKEY_CTX_new_from_pkey(NULL, pair, NULL);
-    if (!context || EVP_PKEY_pairwise_check(context) <= 0) {
+    if (!halves_belong_together(type, pair, check)) {
         ERR_clear_error();
         return km_fail(KM_INVALID, "the %s key is damaged: its numbers do not belong together", type->name);
     }
@@ -61,7 +79,8 @@ static km_status import_pair(const km_key_type *type, km_span der, km_material *
     return put_pair(pair, out);
 }
 
-km_status km_material_import(const km_key_type *type, km_span key, km_span hmac_key, km_material *out) {
+km_status km_material_import(const km_key_type *type, km_span key, km_span hmac_key, km_import_check check,
+                             km_material *out) {
     if (type->family == KM_FAMILY_HMAC) {
         if (hmac_key.len > 0 && (hmac_key.len != key.len || CRYPTO_memcmp(hmac_key.data, key.data, key.len) != 0))
             return km_fail(KM_INVALID, "a key of type hmac has no second HMAC key");
@@ -70,7 +89,7 @@ km_status km_material_import(const km_key_type *type, km_span key, km_span hmac_
         return KM_SUCCESS;
     }
     if (km_key_type_is_asymmetric(type))
-        KM_TRY(import_pair(type, key, out));
+        KM_TRY(import_pair(type, key, check, out));
     else if (key.len == type->bits / 8)
         km_buffer_append(&out->key, key);
     else

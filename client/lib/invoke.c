@@ -17,6 +17,10 @@ km_status km_rpc(km_client *client, km_method_id method, const void *request, km
     return km_blocking_rpc(client->exchange, (km_submission){.method = method}, request, arena, response);
 }
 
+bool km_rpc_refused_new_field(const km_status *status) {
+    return status->code == KM_INVALID && strstr(status->message, " has no field ");
+}
+
 km_status km_rpc_omitting_versions(km_client *client, km_method_id method, const void *request,
                                    protobuf_c_boolean *omit_versions, km_arena *arena, void *response) {
     uint8_t idempotency_id[KM_ID_BYTES];
@@ -24,7 +28,7 @@ km_status km_rpc_omitting_versions(km_client *client, km_method_id method, const
     const km_submission submission = {.method = method, .idempotency_id = idempotency_id};
     *omit_versions = true;
     km_status status = km_blocking_rpc(client->exchange, submission, request, arena, response);
-    if (status.code != KM_INVALID || !strstr(status.message, " has no field "))
+    if (!km_rpc_refused_new_field(&status))
         return status;
     // A coordinator of release 1.0.0 refuses the field. The id stays, since a newer one may have made the change first.
     *omit_versions = false;

@@ -13,3 +13,5 @@ KM_RESULT km_rpc(km_client *client, km_method_id method, const void *request, km
 // request, and this sets it.
 KM_RESULT km_rpc_omitting_versions(km_client *client, km_method_id method, const void *request,
                                    protobuf_c_boolean *omit_versions, km_arena *arena, void *response);
+// Whether a coordinator of an older release refused the call, and did nothing, because of a field that it lacks.
+bool km_rpc_refused_new_field(const km_status *status);

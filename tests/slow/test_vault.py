@@ -6,7 +6,7 @@ import os
 import pytest
 
 from harness import Process, clean_env, free_port, unique
-from harness.transit import Transit, b64
+from harness.transit import Transit, b64, unb64
 
 TEXT = b"made before the move"
 CONTEXT = {"context": b64(b"tenant")}
@@ -102,6 +102,11 @@ SCRIPT = [
     ("POST", "keys/{a}/config", {"min_decryption_version": 0, "exportable": False}), ("POST", "keys/{a}/config", {}),
     ("POST", "keys/{a}/config", {"min_decryption_version": 2, "min_encryption_version": 1}),
     ("POST", "keys/{a}/config", {"min_decryption_version": 2, "min_encryption_version": 2}),
+    ("POST", "keys/{p}/config", {"deletion_allowed": True}),
+    ("POST", "keys/{p}/config", {"auto_rotate_period": None, "deletion_allowed": None, "exportable": None}),
+    ("POST", "hash", {"input": None}), ("POST", "hmac/{a}", {"input": None}),
+    ("POST", "datakey/plaintext/{a}", {"bits": None}), ("POST", "sign/{p}", {"batch_input": [{"input": None}]}),
+    ("POST", "keys/{a}/trim", {"min_available_version": None}),
     ("POST", "keys/{a}/trim", {}), ("POST", "keys/{a}/trim", {"min_available_version": 0}),
     ("POST", "keys/{a}/trim", {"min_available_version": "2"}), ("POST", "keys/{a}/trim", {"min_available_version": 1}),
 ]
@@ -200,6 +205,68 @@ def test_a_whole_mount(cluster, vault, keymill, tmp_path):
     key = keymill.post(f"keys/{names['trimmed']}/config", min_decryption_version=2)
     assert (sorted(key["keys"]), key["exportable"]) == (["2", "3", "4"], False)
     assert keymill.decrypt(names["taken"], kept) == TEXT
+
+
+@pytest.mark.parametrize("key_type, options", KINDS)
+@pytest.mark.parametrize("flags", [MOVABLE, {"exportable": True}], ids=["backup", "export"])
+def test_a_second_run_adds_the_versions_that_vault_has_made(cluster, vault, keymill, key_type, options, flags):
+    name, proofs = make_history(vault, key_type, options, **flags)
+    migrate(cluster, vault, name)
+    for _ in range(2):
+        vault.post(f"keys/{name}/rotate")
+    assert migrate(cluster, vault, name, "--dry-run")[name]["result"] == "would update"
+    assert keymill.get(f"keys/{name}")["latest_version"] == 2
+    report = migrate(cluster, vault, name)[name]
+    assert (report["result"], report["added_versions"], report["checked_versions"]) == ("updated", 2, 4)
+    assert_arrived(vault, keymill, name, proofs)
+
+
+@pytest.mark.parametrize("in_vault, in_keymill, vault_minimum", [(2, 1, 0), (1, 1, 0), (1, 2, 0), (2, 1, 3)])
+def test_when_both_sides_have_rotated_both_keys_are_kept(cluster, vault, keymill, in_vault, in_keymill, vault_minimum):
+    name = vault.new_key(**MOVABLE)
+    migrate(cluster, vault, name)
+    for server, rotations in ((vault, in_vault), (keymill, in_keymill)):
+        for _ in range(rotations):
+            server.post(f"keys/{name}/rotate")
+    # Past this minimum no version can be tried, and only the cluster's own comparison is left.
+    vault.post(f"keys/{name}/config", min_encryption_version=vault_minimum)
+    theirs, ours = vault.encrypt(name, TEXT), keymill.encrypt(name, TEXT)
+
+    detail = migrate(cluster, vault, name, status=1)[name]["detail"]
+    assert "version 2" in detail and f"migrate vault {name} --as" in detail and "delete" not in detail
+    report = migrate(cluster, vault, name, "--as", f"{name}-vault")[name]
+    assert (report["result"], report["keymill_name"]) == ("moved", f"{name}-vault")
+    assert keymill.decrypt(f"{name}-vault", theirs) == keymill.decrypt(name, ours) == TEXT
+    assert keymill.get(f"keys/{name}")["latest_version"] == 1 + in_keymill
+
+
+def test_migrate_says_what_stays_behind_and_that_both_sides_rotate(cluster, vault, keymill):
+    name = vault.new_key(auto_rotate_period="24h", **MOVABLE)
+    said = cluster.run("kmsctl", "migrate", "vault", name, VAULT_ADDR=vault.address, VAULT_TOKEN=vault.token).stderr
+    assert b"both sides will rotate it by themselves" in said and b"Not carried over: Vault's policies" in said
+    keymill.post(f"keys/{name}/rotate")
+    report = migrate(cluster, vault, name)[name]
+    assert report["result"] == "already there" and "Keymill has rotated it to version 2" in report["warnings"][0]
+    assert "exactly one KEY" in cluster.kmsctl_fails("migrate", "vault", "--as", "other", status=2)
+
+
+def test_a_history_too_long_for_one_call_moves_in_several(cluster, vault, keymill):
+    """That many rotations would take Vault minutes, so it is given a backup."""
+    seed, name, last = vault.new_key(auto_rotate_period="24h", **MOVABLE), unique(), 5100
+    backup = json.loads(unb64(vault.get(f"backup/{seed}")["backup"]))
+    entries = [{"key": b64(os.urandom(32)), "hmac_key": b64(os.urandom(32))} for _ in range(last)]
+    made = {"creation_time": backup["policy"]["keys"]["1"]["creation_time"]}
+    backup["archived_keys"]["keys"][1:] = entries
+    backup["policy"].update(name=name, latest_version=last, archive_version=last, min_decryption_version=last - 1,
+                            min_encryption_version=last,
+                            keys={str(number): {**entries[number - 1], **made} for number in (last - 1, last)})
+    vault.post(f"restore/{name}", backup=b64(json.dumps(backup).encode()))
+
+    report = migrate(cluster, vault, name)[name]
+    assert (report["result"], report["versions"], report["checked_versions"]) == ("moved", last, 1)
+    key = cluster.grpc().DescribeKey(key=name).key
+    assert (len(key.versions), key.min_decryption_version, key.min_encryption_version) == (last, last - 1, last)
+    assert key.rotation_period_seconds == 86400
 
 
 def test_migrate_names_what_is_wrong(cluster, vault):

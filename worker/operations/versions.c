@@ -1,9 +1,13 @@
 // The tasks that make a key version, give it out, or destroy it.
+#include "common/clock.h"
 #include "common/import_wrap.h"
 #include "common/key_der.h"
 #include "worker/cluster_key.h"
 #include "worker/material.h"
 #include "worker/operations/operation.h"
+
+// An import of a history returns after this long with the versions that it has, so that other tasks get their turn.
+#define IMPORT_TURN_US (250 * KM_US_PER_MS)
 
 // All that can be refused is refused first, so that a refusal leaves no key behind on a card.
 static km_status check_new_version(const km_worker_job *job, const Pb__WrappedVersion *version,
@@ -20,15 +24,14 @@ static km_status check_new_version(const km_worker_job *job, const Pb__WrappedVe
     return version->derived ? km_key_check_derivable(*type, engine->backend->is_card) : KM_SUCCESS;
 }
 
-static km_status put_new_version(km_worker_job *job, const Pb__WrappedVersion *version, const km_key_type *type,
-                                 const km_material *material) {
+static KM_RESULT wrap_new_version(km_worker_job *job, const Pb__WrappedVersion *version, const km_key_type *type,
+                                  const km_material *material, km_arena *arena, Pb__NewVersion **out) {
     KM_AUTO(km_buffer) wrapped = {0};
     KM_TRY(km_keyring_wrap(job->runner->lane.keyring, version, material, &wrapped));
-    Pb__NewVersion response = PB__NEW_VERSION__INIT;
-    response.wrapped = km_pb_bytes(km_buffer_span(&wrapped));
-    response.public_key = km_pb_bytes(km_buffer_span(&material->public_key));
-    response.size_bytes = type->family == KM_FAMILY_HMAC ? (uint32_t)material->key.len : 0;
-    km_pack(&response, job->out);
+    Pb__NewVersion *made = *out = km_pb_new(arena, &pb__new_version__descriptor);
+    made->wrapped = km_pb_bytes(km_arena_copy(arena, km_buffer_span(&wrapped)));
+    made->public_key = km_pb_bytes(km_arena_copy(arena, km_buffer_span(&material->public_key)));
+    made->size_bytes = type->family == KM_FAMILY_HMAC ? (uint32_t)material->key.len : 0;
     return KM_SUCCESS;
 }
 
@@ -47,7 +50,10 @@ km_status km_op_generate(km_worker_job *job) {
         KM_TRY(km_public_key_from_der(km_buffer_span(&material.public_key), &public_key));
         KM_TRY(km_key_type_check(public_key, wanted.type));
     }
-    return put_new_version(job, task->version, wanted.type, &material);
+    Pb__NewVersion *made = NULL;
+    KM_TRY(wrap_new_version(job, task->version, wanted.type, &material, &arena, &made));
+    km_pack(made, job->out);
+    return KM_SUCCESS;
 }
 
 // The import key is unwrapped for each import and never cached, so no other job can reach it.
@@ -61,25 +67,66 @@ static km_status open_import_key(km_worker_job *job, km_arena *arena, EVP_PKEY *
     return km_private_key_from_der(km_secret_span(&der), out);
 }
 
+typedef struct {
+    km_worker_job *job;
+    km_import_unwrapper *unwrapper;
+    km_import_check check;
+    km_arena *arena;
+} importing;
+
+typedef km_status unwrap_function(km_import_unwrapper *unwrapper, km_span wrapped, km_buffer *out);
+
+static KM_RESULT import_version(const importing *run, const Pb__FurtherImport *item, unwrap_function *unwrap,
+                                Pb__NewVersion **out) {
+    const km_key_type *type = NULL;
+    KM_TRY(check_new_version(run->job, item->version, &type));
+    KM_AUTO(km_material) sent = {0};
+    KM_TRY(unwrap(run->unwrapper, km_pb_span(item->wrapped_key), &sent.key));
+    if (item->wrapped_hmac_key.len > 0)
+        KM_TRY(unwrap(run->unwrapper, km_pb_span(item->wrapped_hmac_key), &sent.hmac_key));
+    KM_AUTO(km_material) material = {0};
+    KM_TRY(km_material_import(type, km_buffer_span(&sent.key), km_buffer_span(&sent.hmac_key), run->check, &material));
+    return wrap_new_version(run->job, item->version, type, &material, run->arena, out);
+}
+
+static KM_RESULT import_further(const importing *run, const Pb__ImportTask *task, Pb__ImportResult *result) {
+    int64_t until_us = km_now_us() + IMPORT_TURN_US;
+    result->further = KM_ARENA_NEW(run->arena, Pb__NewVersion *, task->n_further);
+    for (size_t i = 0; i < task->n_further && km_now_us() < until_us; i++, result->n_further++) {
+        const Pb__FurtherImport *item = task->further[i];
+        km_status status = import_version(run, item, km_import_unwrapper_open_next, &result->further[i]);
+        if (status.code != KM_OK)
+            return km_fail(status.code, "version %u: %.220s", item->version ? item->version->number : 0,
+                           status.message);
+    }
+    return KM_SUCCESS;
+}
+
 km_status km_op_import(km_worker_job *job) {
     KM_AUTO(km_arena) arena = {0};
     Pb__ImportTask *task = NULL;
     KM_TRY(km_unpack(&pb__import_task__descriptor, job->bytes, &arena, &task));
-    const km_key_type *type = NULL;
-    KM_TRY(check_new_version(job, task->version, &type));
     const km_hash_type *hash = km_hash_type_by_id((uint32_t)task->hash);
     if (!hash)
         return km_fail(KM_INVALID, "the hash of the import's wrapping is not supported");
     KM_OPENSSL(EVP_PKEY) import_key = NULL;
     KM_TRY(open_import_key(job, &arena, &import_key));
+    KM_AUTO(km_import_unwrapper) unwrapper = {.import_key = import_key, .hash = hash};
+    const importing run = {job, &unwrapper, task->n_further > 0 ? KM_IMPORT_CHECK_QUICK : KM_IMPORT_CHECK_FULL, &arena};
 
-    KM_AUTO(km_material) sent = {0};
-    KM_TRY(km_import_unwrap(import_key, hash, km_pb_span(task->wrapped_key), &sent.key));
-    if (task->wrapped_hmac_key.len > 0)
-        KM_TRY(km_import_unwrap(import_key, hash, km_pb_span(task->wrapped_hmac_key), &sent.hmac_key));
-    KM_AUTO(km_material) material = {0};
-    KM_TRY(km_material_import(type, km_buffer_span(&sent.key), km_buffer_span(&sent.hmac_key), &material));
-    return put_new_version(job, task->version, type, &material);
+    Pb__FurtherImport first = PB__FURTHER_IMPORT__INIT;
+    first.version = task->version;
+    first.wrapped_key = task->wrapped_key;
+    first.wrapped_hmac_key = task->wrapped_hmac_key;
+    Pb__NewVersion *made = NULL;
+    KM_TRY(import_version(&run, &first, km_import_unwrapper_open, &made));
+    Pb__ImportResult result = PB__IMPORT_RESULT__INIT;
+    result.wrapped = made->wrapped;
+    result.public_key = made->public_key;
+    result.size_bytes = made->size_bytes;
+    KM_TRY(import_further(&run, task, &result));
+    km_pack(&result, job->out);
+    return KM_SUCCESS;
 }
 
 km_status km_op_export(km_worker_job *job) {

@@ -1,23 +1,19 @@
 // kmsctl migrate: moving keys in from another service.
 #include <stdlib.h>
 
-#include "client/kmsctl/migrate/cross_check.h"
+#include "client/kmsctl/backoff.h"
+#include "client/kmsctl/migrate/move_key.h"
 #include "client/kmsctl/output.h"
 #include "common/file.h"
 #include "common/import_wrap.h"
+#include "common/name.h"
 #include "common/openssl.h"
 
-typedef struct {
-    km_cli *cli;
-    km_vault *vault;
-    EVP_PKEY *import_key;
-    bool dry_run;
-} migration;
-
-typedef struct {
-    const char *name, *type, *result, *detail;
-    uint32_t versions, checked_versions;
-} key_report;
+static const char *const general_warnings[] = {
+    "Not carried over: Vault's policies and tokens, the mount's settings, certificate chains, and how many encryptions "
+    "Vault has made with each version.",
+    "The copies are not kept in step. Rotate on one side only, and run this again after Vault has rotated a key.",
+};
 
 // The option, or else the variable that the vault command reads. NULL if neither is set.
 static const char *setting(const km_cli *cli, const char *option, const char *variable) {
@@ -52,7 +48,7 @@ static km_status open_vault(km_cli *cli, km_vault **out) {
 }
 
 // The operands, or every key of the mount. Ends with NULL.
-static km_status list_names(const migration *m, const char *const **out) {
+static km_status list_names(const km_migration *m, const char *const **out) {
     *out = km_options_operands(m->cli->options);
     if (**out)
         return KM_SUCCESS;
@@ -73,72 +69,20 @@ static km_status list_names(const migration *m, const char *const **out) {
     return KM_SUCCESS;
 }
 
-// *out stays NULL if Keymill has no key of that name.
-static km_status find_namesake(const migration *m, const km_source_key *key, const Pb__Key **out) {
-    Pb__DescribeKeyRequest request = PB__DESCRIBE_KEY_REQUEST__INIT;
-    request.key = key->name;
-    Pb__DescribeKeyResponse *response = NULL;
-    km_status status = km_rpc(m->cli->client, KM_METHOD_DESCRIBE_KEY, &request, key->arena, &response);
-    if (status.code == KM_OK)
-        *out = response->key;
-    return status.code == KM_NOT_FOUND ? KM_SUCCESS : status;
+static void put_warnings(km_buffer *out, const char *const *warnings, size_t count) {
+    km_json_begin_array(out, "warnings");
+    for (size_t i = 0; i < count; i++)
+        km_json_put_text(out, NULL, warnings[i]);
+    km_json_end_array(out);
 }
 
-// A second run finds the keys of the first.
-static km_status check_namesake(const migration *m, const km_source_key *key, const Pb__Key *namesake,
-                                key_report *report) {
-    if (strcmp(namesake->type, key->type->name) != 0 || !namesake->derived != !key->derived)
-        return km_fail(KM_EXISTS, "another key has this name in Keymill");
-    if (namesake->latest_version < key->latest_version)
-        return km_fail(KM_EXISTS,
-                       "the key of this name in Keymill ends at version %u, and Vault's at %u; delete it first",
-                       namesake->latest_version, key->latest_version);
-    km_status status = km_cross_check(m->cli->client, key, &report->checked_versions);
-    if (status.code == KM_DATA_LOSS)
-        return km_fail(KM_EXISTS, "another key has this name in Keymill (%.150s)", status.message);
-    report->result = "already there";
-    return status;
-}
-
-static km_status import_and_check(const migration *m, const km_source_key *key, key_report *report) {
-    Pb__ImportKeyRequest *request = NULL;
-    Pb__ImportKeyResponse *response = NULL;
-    KM_TRY(km_source_key_take(key, m->import_key, &request));
-    if (km_options_switch(m->cli->options, "lock"))
-        request->exportable = request->plaintext_backup_allowed = false;
-    KM_TRY(km_rpc(m->cli->client, KM_METHOD_IMPORT_KEY, request, key->arena, &response));
-    km_status status = km_cross_check(m->cli->client, key, &report->checked_versions);
-    if (status.code != KM_OK)
-        return km_fail(status.code, "it was copied, but its check failed: %.200s", status.message);
-    report->result = "moved";
-    return KM_SUCCESS;
-}
-
-static km_status move_key(const migration *m, key_report *report) {
-    KM_AUTO(km_arena) arena = {0};
-    km_source_key key;
-    const Pb__Key *namesake = NULL;
-    KM_TRY(km_source_key_read(m->vault, report->name, &arena, &key));
-    uint32_t first = km_source_key_first_version(&key);
-    report->type = key.type->name;
-    report->versions = key.latest_version - first + 1;
-    KM_TRY(find_namesake(m, &key, &namesake));
-    if (namesake)
-        return check_namesake(m, &key, namesake, report);
-    KM_TRY(km_source_key_check_exportable(&key));
-    if (first > KM_MAX(key.min_available_version, 1))
-        report->detail = km_arena_printf(
-            &m->cli->arena, "versions below %u stay behind: without allow_plaintext_backup Vault hides them", first);
-    report->result = "would move";
-    return m->dry_run ? KM_SUCCESS : import_and_check(m, &key, report);
-}
-
-static void print_json(const migration *m, const key_report *reports, size_t count) {
+static void print_json(const km_migration *m, const km_move_report *reports, size_t count) {
     KM_AUTO(km_buffer) out = {0};
     km_json_begin_object(&out, NULL);
     km_json_put_bool(&out, "dry_run", m->dry_run);
+    put_warnings(&out, general_warnings, KM_COUNT(general_warnings));
     km_json_begin_array(&out, "keys");
-    for (const key_report *report = reports; report < reports + count; report++) {
+    for (const km_move_report *report = reports; report < reports + count; report++) {
         km_json_begin_object(&out, NULL);
         km_json_put_text(&out, "name", report->name);
         km_json_put_text(&out, "type", report->type);
@@ -146,36 +90,39 @@ static void print_json(const migration *m, const key_report *reports, size_t cou
         km_json_put_uint(&out, "versions", report->versions);
         km_json_put_uint(&out, "checked_versions", report->checked_versions);
         km_json_put_text(&out, "detail", report->detail);
+        km_json_put_text(&out, "keymill_name", report->keymill_name);
+        km_json_put_uint(&out, "added_versions", report->added_versions);
+        put_warnings(&out, report->warnings, report->warning_count);
         km_json_end_object(&out);
     }
     km_buffer_append_text(&out, "]}\n");
     km_cli_write(km_buffer_span(&out));
 }
 
-static void print_table(km_cli *cli, const key_report *reports, size_t count) {
+static void print_table(km_cli *cli, const km_move_report *reports, size_t count) {
     KM_AUTO(km_table) table = {0};
     km_table_row(&table, "KEY", "TYPE", "VERSIONS", "CHECKED", "RESULT", "DETAIL");
-    for (const key_report *report = reports; report < reports + count; report++)
+    for (const km_move_report *report = reports; report < reports + count; report++)
         km_table_row(&table, report->name, report->type, km_cli_number(cli, report->versions),
                      km_cli_number(cli, report->checked_versions), report->result, report->detail);
     km_table_print(&table);
+    for (const km_move_report *report = reports; report < reports + count; report++)
+        for (size_t i = 0; i < report->warning_count; i++)
+            km_cli_say("Warning for '%s': %s.", report->name, report->warnings[i]);
+    for (size_t i = 0; i < KM_COUNT(general_warnings); i++)
+        km_cli_say("%s", general_warnings[i]);
 }
 
-static km_status move_keys(const migration *m, const char *const *names) {
+static km_status move_keys(const km_migration *m, const char *const *names) {
     size_t count = 0, tried = 0, failed = 0;
     while (names[count])
         count++;
-    key_report *reports = KM_ARENA_NEW(&m->cli->arena, key_report, count);
+    km_move_report *reports = KM_ARENA_NEW(&m->cli->arena, km_move_report, count);
     km_status status = KM_SUCCESS;
-    while (tried < count && status.code != KM_UNAVAILABLE) {
-        key_report *report = &reports[tried];
-        *report = (key_report){.name = names[tried++], .type = "", .detail = ""};
-        status = move_key(m, report);
-        if (status.code != KM_OK) {
-            report->result = "failed";
-            report->detail = km_arena_text(&m->cli->arena, km_span_of(status.message));
-            failed++;
-        }
+    const char *other_name = km_options_text(m->cli->options, "as");
+    for (; tried < count && status.code != KM_UNAVAILABLE; tried++) {
+        status = km_move_key(m, names[tried], other_name ?: names[tried], &reports[tried]);
+        failed += status.code != KM_OK;
     }
     if (km_cli_wants_json(m->cli))
         print_json(m, reports, tried);
@@ -188,16 +135,27 @@ static km_status move_keys(const migration *m, const char *const *names) {
     return KM_SUCCESS;
 }
 
+static KM_RESULT check_other_name(km_cli *cli) {
+    const char *name = km_options_text(cli->options, "as");
+    if (!name)
+        return KM_SUCCESS;
+    if (!km_cli_operand(cli, 0) || km_cli_operand(cli, 1))
+        return km_cli_misuse(cli, "--as names the copy of one key, so give exactly one KEY");
+    return km_name_check(km_span_of(name), "key");
+}
+
 static km_status migrate_vault(km_cli *cli) {
     KM_AUTO_PTR(km_vault) vault = NULL;
     KM_OPENSSL(EVP_PKEY) import_key = NULL;
     const Pb__GetImportKeyRequest request = PB__GET_IMPORT_KEY_REQUEST__INIT;
     Pb__GetImportKeyResponse *response = NULL;
     const char *const *names = NULL;
+    KM_TRY(check_other_name(cli));
     KM_TRY(open_vault(cli, &vault));
-    KM_TRY(km_cli_call(cli, KM_METHOD_GET_IMPORT_KEY, &request, &response));
+    KM_TRY(km_backoff_call(cli, KM_METHOD_GET_IMPORT_KEY, &request, &response));
     KM_TRY(km_import_key_from_pem(km_span_of(response->pem), &import_key));
-    const migration m = {cli, vault, import_key, km_options_switch(cli->options, "dry-run")};
+    const km_migration m = {cli, vault, import_key, km_options_switch(cli->options, "dry-run"),
+                            km_options_switch(cli->options, "lock")};
     KM_TRY(list_names(&m, &names));
     return move_keys(&m, names);
 }
@@ -211,13 +169,15 @@ static const km_option vault_options[] = {
     {"vault-key-file", KM_OPTION_TEXT, "FILE", .help = "That certificate's private key (VAULT_CLIENT_KEY)."},
     {"mount", KM_OPTION_TEXT, "PATH", "transit", .help = "Where the Transit engine is mounted."},
     {"dry-run", KM_OPTION_SWITCH, .help = "Say what would move, and take no key out of Vault."},
+    {"as", KM_OPTION_TEXT, "NAME", .help = "The name in Keymill of the one key that is named."},
     {"lock", KM_OPTION_SWITCH, .help = "Make the keys not exportable in Keymill."},
     {0},
 };
 
 const km_command km_migrate_commands[] = {
     {.name = "migrate vault",
-     .summary = "Copy the keys of a Transit mount, or only those named, and check each against Vault.",
+     .summary = "Copy the keys of a Transit mount, or only those named, or the versions that they have gained, and "
+                "check each against Vault.",
      .operands = "[KEY...]",
      .max_operands = 10000,
      .example = "kmsctl migrate vault --vault-addr https://vault.example:8200 --vault-token-file vault.token --dry-run",

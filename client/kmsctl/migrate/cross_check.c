@@ -1,5 +1,6 @@
 #include "client/kmsctl/migrate/cross_check.h"
 
+#include "client/kmsctl/backoff.h"
 #include "common/envelope.h"
 
 // The plaintext, the message and, for a derived key, the context.
@@ -16,7 +17,7 @@ static km_status mismatch(const probe *p, const char *what) {
 }
 
 static km_request request_for(const probe *p, km_op op) {
-    km_request request = {.op = op, .key = p->key->name, .input = km_span_of(PROBE)};
+    km_request request = {.op = op, .key = p->key->keymill_name, .input = km_span_of(PROBE)};
     if (p->key->derived && op != KM_OP_VERIFY_HMAC)
         request.context = km_span_of(PROBE);
     return request;
@@ -52,7 +53,7 @@ static km_status check_encryption(const probe *p) {
     km_request request = request_for(p, KM_OP_DECRYPT);
     request.input = km_buffer_span(&ciphertext);
     KM_AUTO(km_reply) reply = {0};
-    km_status status = km_run(p->client, &request, 1, &reply);
+    km_status status = km_backoff_run_one(p->client, &request, &reply);
     if (status.code != KM_INVALID)
         KM_TRY(status);
     if (status.code != KM_OK || !km_span_is(km_secret_span(&reply.output), PROBE))
@@ -67,7 +68,7 @@ static km_status check_signing(const probe *p) {
     KM_AUTO(km_reply) reply = {0};
     KM_AUTO(km_buffer) signature = {0};
     const km_json *data = NULL;
-    KM_TRY(km_run(p->client, &request, 1, &reply));
+    KM_TRY(km_backoff_run_one(p->client, &request, &reply));
     KM_TRY(km_envelope_to_text(km_secret_span(&reply.output), KM_BASE64, &signature));
     KM_TRY(ask_vault(p, "verify", "input", km_buffer_span(&signature), &data));
     return km_json_true(km_json_get(data, "valid")) ? KM_SUCCESS : mismatch(p, "Vault rejects Keymill's signature");
@@ -79,13 +80,14 @@ static km_status check_hmac(const probe *p) {
     km_request request = request_for(p, KM_OP_VERIFY_HMAC);
     request.signature = km_buffer_span(&hmac);
     KM_AUTO(km_reply) reply = {0};
-    KM_TRY(km_run(p->client, &request, 1, &reply));
+    KM_TRY(km_backoff_run_one(p->client, &request, &reply));
     return reply.valid ? KM_SUCCESS : mismatch(p, "Vault's HMAC does not verify");
 }
 
-km_status km_cross_check(km_client *client, const km_source_key *key, uint32_t *checked) {
-    probe p = {client, key, KM_MAX(key->min_decryption_version, key->min_encryption_version)};
-    for (*checked = 0; p.version <= key->latest_version; p.version++, ++*checked) {
+km_status km_cross_check(km_client *client, const km_source_key *key, uint32_t first, uint32_t last,
+                         uint32_t *checked) {
+    probe p = {client, key, first};
+    for (*checked = 0; p.version <= last; p.version++, ++*checked) {
         if (key->type->uses & KM_USE_ENCRYPT)
             KM_TRY(check_encryption(&p));
         if (key->type->uses & KM_USE_SIGN)

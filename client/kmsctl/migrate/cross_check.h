@@ -5,5 +5,6 @@
 
 #include "client/kmsctl/migrate/source_key.h"
 
-// Tries every use of every version with which Vault still encrypts and signs. *checked counts the versions that passed.
-KM_RESULT km_cross_check(km_client *client, const km_source_key *key, uint32_t *checked);
+// Tries every use of the versions from `first` to `last`, and stops at one that differs, with KM_DATA_LOSS. Both sides
+// must still allow their use. *checked counts the versions that passed.
+KM_RESULT km_cross_check(km_client *client, const km_source_key *key, uint32_t first, uint32_t last, uint32_t *checked);

@@ -13,8 +13,9 @@ static uint32_t number_of(const km_source_key *key, const char *name) {
     return km_json_to_i64(km_json_get(key->description, name), &number) && number > 0 ? (uint32_t)number : 0;
 }
 
-km_status km_source_key_read(km_vault *vault, const char *name, km_arena *arena, km_source_key *out) {
-    km_source_key key = {.vault = vault, .arena = arena, .name = name};
+km_status km_source_key_read(km_vault *vault, const char *name, const char *keymill_name, km_arena *arena,
+                             km_source_key *out) {
+    km_source_key key = {.vault = vault, .arena = arena, .name = name, .keymill_name = keymill_name};
     KM_TRY(km_name_check(km_span_of(name), "key"));
     KM_TRY(km_vault_get(vault, km_arena_printf(arena, "keys/%s", name), arena, &key.description));
     km_span type = km_json_string(km_json_get(key.description, "type"));
@@ -30,8 +31,12 @@ km_status km_source_key_read(km_vault *vault, const char *name, km_arena *arena,
     key.min_decryption_version = number_of(&key, "min_decryption_version") ?: 1;
     key.min_encryption_version = number_of(&key, "min_encryption_version");
     key.min_available_version = number_of(&key, "min_available_version");
+    key.rotation_period_seconds = number_of(&key, "auto_rotate_period");
     if (key.latest_version - km_source_key_first_version(&key) >= KM_MAX_KEY_VERSIONS)
-        return km_fail(KM_UNSUPPORTED, "a key may have from 1 to %d versions; trim it in Vault", KM_MAX_KEY_VERSIONS);
+        return km_fail(KM_UNSUPPORTED,
+                       "a key in Keymill has from 1 to %d versions. Trimming in Vault is final, so first rewrap all "
+                       "data of the versions that would go",
+                       KM_MAX_KEY_VERSIONS);
     *out = key;
     return KM_SUCCESS;
 }
@@ -44,6 +49,14 @@ km_status km_source_key_check_exportable(const km_source_key *key) {
                    "which cannot be undone");
 }
 
+bool km_source_key_has_certificates(const km_source_key *key) {
+    KM_JSON_EACH(version, km_json_get(key->description, "keys")) {
+        if (km_json_string(km_json_get(version, "certificate_chain")).len > 0)
+            return true;
+    }
+    return false;
+}
+
 uint32_t km_source_key_first_version(const km_source_key *key) {
     return key->has_backup ? KM_MAX(key->min_available_version, 1) : key->min_decryption_version;
 }
@@ -53,9 +66,10 @@ static km_status take_backup(const km_source_key *key, EVP_PKEY *import_key, Pb_
     km_vault_key backup;
     KM_TRY(km_vault_get(key->vault, km_arena_printf(key->arena, "backup/%s", key->name), key->arena, &data));
     KM_TRY(km_vault_key_from_backup(km_json_string(km_json_get(data, "backup")), key->arena, &backup));
+    KM_TRY(km_vault_key_start_wrapping(&backup, import_key, key->arena));
     for (size_t i = 0; i < backup.request->n_versions; i++)
-        KM_TRY(km_vault_key_wrap_version(&backup, i, import_key, key->arena));
-    backup.request->key = key->name;
+        KM_TRY(km_vault_key_wrap_version(&backup, i, key->arena));
+    backup.request->key = key->keymill_name;
     *out = backup.request;
     return KM_SUCCESS;
 }
@@ -84,14 +98,14 @@ static int64_t create_time_of(const km_json *version) {
 static Pb__ImportKeyRequest *request_from_description(const km_source_key *key) {
     Pb__ImportKeyRequest *request = km_pb_new(key->arena, &pb__import_key_request__descriptor);
     uint32_t first = km_source_key_first_version(key);
-    request->key = key->name;
+    request->key = key->keymill_name;
     request->type = key->type->name;
     request->derived = key->derived;
     request->exportable = true;
     request->deletion_allowed = is_set(key, "deletion_allowed");
     request->migrated = !is_set(key, "imported_key");
     request->rotation_allowed = request->migrated || is_set(key, "imported_key_allow_rotation");
-    request->rotation_period_seconds = number_of(key, "auto_rotate_period");
+    request->rotation_period_seconds = key->rotation_period_seconds;
     request->min_decryption_version = key->min_decryption_version;
     request->min_encryption_version = key->min_encryption_version;
     request->min_available_version = first > 1 ? first : key->min_available_version;
@@ -109,6 +123,8 @@ static km_status take_export(const km_source_key *key, EVP_PKEY *import_key, Pb_
         KM_TRY(export_versions(key, "hmac-key", &hmac_keys));
     }
     Pb__ImportKeyRequest *request = request_from_description(key);
+    km_vault_key exported = {.type = key->type, .request = request};
+    KM_TRY(km_vault_key_start_wrapping(&exported, import_key, key->arena));
     for (uint32_t i = 0; i < request->n_versions; i++) {
         Pb__ImportedVersion *version = request->versions[i] = km_pb_new(key->arena, &pb__imported_version__descriptor);
         version->number = km_source_key_first_version(key) + i;
@@ -116,7 +132,7 @@ static km_status take_export(const km_source_key *key, EVP_PKEY *import_key, Pb_
         version->create_time = create_time_of(km_json_get(km_json_get(key->description, "keys"), number));
         KM_AUTO(km_buffer) material = {0};
         KM_TRY(km_vault_material_from_export(key->type, km_json_string(km_json_get(materials, number)), &material));
-        KM_TRY(km_vault_key_wrap(km_buffer_span(&material), km_json_string(km_json_get(hmac_keys, number)), import_key,
+        KM_TRY(km_vault_key_wrap(&exported, km_buffer_span(&material), km_json_string(km_json_get(hmac_keys, number)),
                                  key->arena, version));
     }
     *out = request;

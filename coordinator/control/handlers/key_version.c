@@ -9,7 +9,6 @@
 #include "common/wrap.h"
 #include "coordinator/control/cards/copies.h"
 #include "coordinator/control/handlers/commit.h"
-#include "store/cluster.h"
 #include "store/maintenance.h"
 #include "store/namespaces.h"
 #include "store/recovery.h"
@@ -43,8 +42,7 @@ km_status km_key_draft(km_control *control, const char *name, const char *type_n
     return KM_SUCCESS;
 }
 
-// All that the wrap authenticates.
-static km_status describe_version(km_arena *arena, const Pb__Key *key, uint32_t number, Pb__WrappedVersion **out) {
+km_status km_version_describe(km_arena *arena, const Pb__Key *key, uint32_t number, Pb__WrappedVersion **out) {
     km_span version_id;
     KM_TRY(draw_id(arena, &version_id));
     KM_AUTO(km_buffer) key_id = {0};
@@ -62,17 +60,13 @@ static km_status describe_version(km_arena *arena, const Pb__Key *key, uint32_t 
     return KM_SUCCESS;
 }
 
-static km_status make_version(km_control *control, km_task task, Pb__WrappedVersion *version, km_new_version *out) {
-    task.backend = version->backend;
-    task.group = version->group;
-    task.response_type = &pb__new_version__descriptor;
-    Pb__NewVersion *made = NULL;
-    KM_TRY(km_control_run_task(control, &task, &made));
+km_status km_version_complete(Pb__WrappedVersion *version, const Pb__NewVersion *made, km_arena *arena,
+                              km_new_version *out) {
     if (made->wrapped.len == 0 || made->wrapped.len > KM_MAX_WRAP_BYTES || made->public_key.len > KM_MAX_WRAP_BYTES)
         return km_fail(KM_INTERNAL, "a worker returned a key version of a size that cannot be");
     version->wrapped = made->wrapped;
     *out = (km_new_version){.wrapped = version,
-                            .public_key_pem = km_public_pem(km_pb_span(made->public_key), control->arena),
+                            .public_key_pem = km_public_pem(km_pb_span(made->public_key), arena),
                             .size_bytes = made->size_bytes};
     return KM_SUCCESS;
 }
@@ -80,24 +74,19 @@ static km_status make_version(km_control *control, km_task task, Pb__WrappedVers
 km_status km_version_generate(km_control *control, const Pb__Key *key, uint32_t number, const char *adopt_object,
                               km_new_version *out) {
     Pb__GenerateTask task = PB__GENERATE_TASK__INIT;
-    KM_TRY(describe_version(control->arena, key, number, &task.version));
+    KM_TRY(km_version_describe(control->arena, key, number, &task.version));
     task.size_bytes = key->size_bytes;
     task.adopt_object = adopt_object;
-    KM_TRY(make_version(control, (km_task){.operation = PB__TASK__TASK_GENERATE, .request = &task}, task.version, out));
+    km_task generation = {.operation = PB__TASK__TASK_GENERATE,
+                          .backend = key->backend,
+                          .group = key->group,
+                          .request = &task,
+                          .response_type = &pb__new_version__descriptor};
+    Pb__NewVersion *made = NULL;
+    KM_TRY(km_control_run_task(control, &generation, &made));
+    KM_TRY(km_version_complete(task.version, made, control->arena, out));
     km_cards_share_new_version(control, out->wrapped, out->public_key_pem);
     return KM_SUCCESS;
-}
-
-km_status km_version_import(km_control *control, const Pb__Key *key, uint32_t number, Pb__ImportTask task,
-                            km_new_version *out) {
-    if (task.wrapped_key.len == 0)
-        return km_fail(KM_INVALID, "the wrapped key is missing");
-    Pb__WrappedVersion *import_key = NULL;
-    const char *unused_pem = NULL;
-    KM_TRY(km_store_find_cluster_key(control->store, KM_IMPORT_KEY, control->arena, &import_key, &unused_pem));
-    KM_TRY(describe_version(control->arena, key, number, &task.version));
-    return make_version(control, (km_task){.operation = PB__TASK__TASK_IMPORT, .version = import_key, .request = &task},
-                        task.version, out);
 }
 
 void km_version_abandon(km_control *control, const km_new_version *version, km_status status) {

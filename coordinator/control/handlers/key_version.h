@@ -23,9 +23,11 @@ KM_RESULT km_key_commit_new(km_control *control, km_stored_key *draft, const km_
 
 KM_RESULT km_version_generate(km_control *control, const Pb__Key *key, uint32_t number, const char *adopt_object,
                               km_new_version *out);
-// The task needs all but its `version`.
-KM_RESULT km_version_import(km_control *control, const Pb__Key *key, uint32_t number, Pb__ImportTask task,
-                            km_new_version *out);
+// All that the wrap of a new version authenticates, with a new id.
+KM_RESULT km_version_describe(km_arena *arena, const Pb__Key *key, uint32_t number, Pb__WrappedVersion **out);
+// Gives a described version what a worker has made for it.
+KM_RESULT km_version_complete(Pb__WrappedVersion *version, const Pb__NewVersion *made, km_arena *arena,
+                              km_new_version *out);
 // Has a generated version removed from its card after a change failed with `status`, unless it may have committed.
 void km_version_abandon(km_control *control, const km_new_version *version, km_status status);
 

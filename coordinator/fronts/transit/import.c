@@ -58,6 +58,7 @@ static km_status import_key(km_exchange *exchange) {
 static km_status import_version(km_exchange *exchange) {
     Pb__ImportKeyVersionRequest request = PB__IMPORT_KEY_VERSION_REQUEST__INIT;
     request.key = exchange->parts[0];
+    request.omit_versions = true;
     request.wrapped_key = read_wrapped_key(&exchange->fields, &request.hash);
     km_fields_refuse(&exchange->fields, "version", "changing a version that exists");
     KM_TRY(exchange->fields.status);
@@ -69,7 +70,6 @@ static km_status import_version(km_exchange *exchange) {
 typedef struct {
     km_span backup;
     bool force;
-    km_span import_key_pem;
     km_vault_key key;
     size_t wrapped;
 } restore_work;
@@ -77,7 +77,9 @@ typedef struct {
 static km_status finish_restore(km_exchange *exchange, const km_status *outcome, const void *response) {
     const restore_work *work = exchange->work;
     if (outcome->code == KM_EXISTS && work->force)
-        return km_fail(KM_UNSUPPORTED, "Keymill does not support replacing a key with 'force'; delete '%s' first",
+        return km_fail(KM_UNSUPPORTED,
+                       "Keymill does not support replacing a key with 'force', since '%.64s' may hold the only copy of "
+                       "a version; restore under another name, or add the missing versions with 'kmsctl migrate vault'",
                        work->key.request->key);
     return km_exchange_reply_no_content(exchange, outcome, response);
 }
@@ -87,10 +89,8 @@ static km_status wrap_versions(km_exchange *exchange, const km_status *outcome, 
     (void)response;
     restore_work *work = exchange->work;
     Pb__ImportKeyRequest *request = work->key.request;
-    KM_OPENSSL(EVP_PKEY) import_key = NULL;
-    KM_TRY(km_import_key_from_pem(work->import_key_pem, &import_key));
     for (size_t turn = 0; turn < VERSIONS_PER_TURN && work->wrapped < request->n_versions; turn++)
-        KM_TRY(km_vault_key_wrap_version(&work->key, work->wrapped++, import_key, &exchange->arena));
+        KM_TRY(km_vault_key_wrap_version(&work->key, work->wrapped++, &exchange->arena));
     if (work->wrapped < request->n_versions)
         return km_exchange_yield(exchange, wrap_versions);
     return km_exchange_call(exchange, KM_METHOD_IMPORT_KEY, request, finish_restore);
@@ -100,8 +100,10 @@ static km_status wrap_versions(km_exchange *exchange, const km_status *outcome, 
 static km_status open_backup(km_exchange *exchange, const km_status *outcome, const void *response) {
     KM_TRY(*outcome);
     restore_work *work = exchange->work;
-    work->import_key_pem = km_span_of(((const Pb__GetImportKeyResponse *)response)->pem);
+    KM_OPENSSL(EVP_PKEY) import_key = NULL;
+    KM_TRY(km_import_key_from_pem(km_span_of(((const Pb__GetImportKeyResponse *)response)->pem), &import_key));
     KM_TRY(km_vault_key_from_backup(work->backup, &exchange->arena, &work->key));
+    KM_TRY(km_vault_key_start_wrapping(&work->key, import_key, &exchange->arena));
     KM_TRY(km_exchange_account(exchange));
     if (*exchange->parts[0])
         work->key.request->key = exchange->parts[0];
