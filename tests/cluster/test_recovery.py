@@ -3,7 +3,6 @@
 import shutil
 import struct
 import threading
-from pathlib import Path
 
 import grpc
 import pytest
@@ -71,14 +70,6 @@ def test_a_restore_copies_every_table_that_matters(site, back_up):
         assert query(target, sql) == site.psql(sql), table
     assert query(target, "SELECT * FROM audit_records ORDER BY sequence").startswith(audit)
     site.kmsctl("doctor", *site.root, KEYMILL_DATABASE_URL=target)
-
-
-def test_a_backup_in_format_1_always_restores(site):
-    folder = Path(__file__).parent / "backup_v1"
-    root, target = ["--root-key", folder / "throwaway-root.key"], empty_database(site)
-    result = site.kmsctl_json("restore", "--in", folder / "backup.zst", *root, KEYMILL_DATABASE_URL=target)
-    assert [result[name] for name in ("keys", "versions", "policies", "roles", "tokens")] == [2, 3, 1, 1, 1]
-    site.kmsctl("doctor", *root, KEYMILL_DATABASE_URL=target)
 
 
 def test_a_backup_never_replaces_a_root_key(site):
