@@ -62,6 +62,7 @@ static void on_signal(evutil_socket_t signal, short what, void *context) {
     km_log(KM_LOG_INFO, "draining", "signal", KM_LOG_NUMBER(signal));
     self->drain_began_us = km_now_us();
     km_pipeline_drain(self->pipeline);
+    km_denials_drain(self->pipeline->denials);
     for (size_t i = 0; km_fronts[i]; i++)
         if (self->fronts[i])
             km_fronts[i]->drain(self->fronts[i]);

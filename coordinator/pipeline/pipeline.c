@@ -16,6 +16,48 @@ static km_audit_event audit_event_of(const km_call *call, km_code code) {
                             .code = code};
 }
 
+// The handler decodes the request strictly, which refuses a second field 1: it acts on the name that is read here.
+static km_status read_key_name(km_call *call) {
+    km_span rest = call->request, name = {0};
+    for (km_field field; km_wire_take(&rest, &field);)
+        if (field.number == KEY_NAME_FIELD)
+            name = field.bytes;
+    KM_TRY(km_name_check(name, "key"));
+    call->key_name = name;
+    return KM_SUCCESS;
+}
+
+// The call may have been refused before its token was looked at. NULL if the token is not in the cache.
+static const km_principal *known_principal(const km_call *call) {
+    if (call->principal || call->method->scope == KM_SCOPE_ANYONE)
+        return call->principal;
+    km_cached *cached = km_cache_get(call->pipeline->principals, KM_SPAN(call->caller->token_hash));
+    return cached ? KM_CONTAINER(cached, km_principal, cached) : NULL;
+}
+
+// A refusal is a call that was not admitted, or that met a limit later. Denials have records of their own, and a
+// coordinator that is about to exit could not write one.
+static bool is_refusal(const km_call *call, km_code code) {
+    if (code == KM_DENIED || code == KM_UNAUTHENTICATED || (code == KM_UNAVAILABLE && call->pipeline->closed))
+        return false;
+    return code == KM_BUSY || !call->account;
+}
+
+static __attribute__((cold)) void audit_refusal(km_call *call, const km_status *status) {
+    km_pipeline *pipeline = call->pipeline;
+    const km_principal *principal = known_principal(call);
+    if (!principal)
+        return;
+    km_audit_event event = audit_event_of(call, status->code);
+    event.token = principal->token;
+    event.namespace = km_caller_namespace(call->caller, principal);
+    if (call->method->scope == KM_SCOPE_KEY && read_key_name(call).code == KM_OK)
+        event.key = call->key_name;
+    km_denials_add_refusal(pipeline->denials, &event, status->message);
+    if (pipeline->usage_log && !call->account && call->method->kind == KM_KIND_DATA)
+        km_usage_log_add_refused(pipeline->usage_log, &event);
+}
+
 static void finish(km_job *job, const km_status *status, km_span response) {
     km_call *call = km_call_of(job);
     km_pipeline *pipeline = call->pipeline;
@@ -24,6 +66,8 @@ static void finish(km_job *job, const km_status *status, km_span response) {
         km_audit_event event = audit_event_of(call, status->code);
         km_usage_log_add(pipeline->usage_log, &event);
     }
+    if (status->code != KM_OK && is_refusal(call, status->code))
+        audit_refusal(call, status);
     pipeline->calls--;
     pipeline->bytes -= call->charged_bytes;
     if (call->account) {
@@ -51,17 +95,6 @@ void km_call_deny(km_call *call, km_status status) {
     km_audit_event event = audit_event_of(call, status.code);
     km_denials_add(call->pipeline->denials, &event, status.message);
     km_call_fail(call, status);
-}
-
-// The handler decodes the request strictly, which refuses a second field 1: it acts on the name that is read here.
-static km_status read_key_name(km_call *call) {
-    km_span rest = call->request, name = {0};
-    for (km_field field; km_wire_take(&rest, &field);)
-        if (field.number == KEY_NAME_FIELD)
-            name = field.bytes;
-    KM_TRY(km_name_check(name, "key"));
-    call->key_name = name;
-    return KM_SUCCESS;
 }
 
 // A handler may deny a call too: a login, or the giving of a policy that the caller does not hold.
@@ -205,7 +238,7 @@ static km_status check_call(const km_call *call) {
     return KM_SUCCESS;
 }
 
-void km_pipeline_submit_in_burst(km_pipeline *pipeline, km_call *call, int64_t now_us) {
+static inline __attribute__((always_inline)) void begin_call(km_pipeline *pipeline, km_call *call, int64_t now_us) {
     int64_t timeout_ms = call->timeout_ms ? KM_MIN(call->timeout_ms, KM_MAX_TIMEOUT_MS) : KM_DEFAULT_TIMEOUT_MS;
     // Copied, because GCC would zero a struct of this size with an instruction that is slow to start.
     static const km_job blank = {.finished = finish};
@@ -225,7 +258,15 @@ void km_pipeline_submit_in_burst(km_pipeline *pipeline, km_call *call, int64_t n
     pipeline->loop->now_us = now_us;
     pipeline->calls++;
     pipeline->bytes += call->charged_bytes;
+}
 
+void km_pipeline_reject(km_pipeline *pipeline, km_call *call, km_status why) {
+    begin_call(pipeline, call, km_now_us());
+    km_call_fail(call, why);
+}
+
+void km_pipeline_submit_in_burst(km_pipeline *pipeline, km_call *call, int64_t now_us) {
+    begin_call(pipeline, call, now_us);
     km_status status = check_call(call);
     if (status.code != KM_OK)
         km_call_fail(call, status);
