@@ -1,6 +1,7 @@
 """Fixtures for every suite. Whatever they start, they stop, and a failed test's report ends with the servers' logs."""
 
 import contextlib
+import shutil
 import tempfile
 from pathlib import Path
 from typing import Callable, Iterator
@@ -10,6 +11,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import BIN, REPO, Cluster, KubeApiServer, Process, run, shared_dir, unique  # noqa: E402
+from harness import sanitizers  # noqa: E402
 
 LOG_TAIL_CHARACTERS = 3000
 live_clusters: list[Cluster] = []
@@ -99,6 +101,21 @@ def release() -> Path:
     prefix = BIN.parent / "release-1.0.0"
     run(REPO / "tests" / "upgrade" / "install-release", prefix, timeout=1800)
     return prefix
+
+
+def pytest_configure(config):
+    config.sanitizer_reports = sanitizers.collect_reports()
+
+
+def pytest_unconfigure(config):
+    shutil.rmtree(config.sanitizer_reports)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(item):
+    """A server that a sanitizer has ended is replaced like any other, and a leak shows only once it has stopped."""
+    if reports := sanitizers.take_reports(item.config.sanitizer_reports):
+        pytest.fail("\n".join(reports), pytrace=False)
 
 
 @pytest.hookimpl(hookwrapper=True)

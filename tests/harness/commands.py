@@ -6,6 +6,8 @@ import subprocess
 from pathlib import Path
 from typing import Mapping
 
+from harness.sanitizers import with_sanitizer_options
+
 REPO = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("KEYMILL_BIN", REPO / "build" / "bin")).resolve()
 TEST_BIN = BIN.parent / "tests" / "bin"
@@ -31,7 +33,8 @@ def run(*command: object, stdin: bytes | str = b"", env: Mapping[str, str] | Non
     """Runs a command, which must end with this exit status. None takes any."""
     words = [str(word) for word in command]
     done = subprocess.run(words, input=stdin.encode() if isinstance(stdin, str) else stdin, capture_output=True,
-                          env=clean_env() if env is None else env, cwd=cwd, timeout=timeout)
+                          env=with_sanitizer_options(clean_env() if env is None else env), cwd=cwd,
+                          timeout=timeout)
     if status is not None and done.returncode != status:
         output = (done.stdout[-4000:] + done.stderr[-8000:]).decode(errors="replace")
         raise AssertionError(f"{' '.join(words)[:300]}: exit status {done.returncode}, not {status}\n{output}")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Callable, Mapping
 
 from harness.commands import clean_env
+from harness.sanitizers import with_sanitizer_options
 from harness.waiting import wait_until
 
 _ports_given: set[int] = set()
@@ -46,7 +47,7 @@ class Process(subprocess.Popen):
         self.log_path = log
         with log.open("ab") as output:
             super().__init__([str(word) for word in command], stdin=subprocess.DEVNULL, stdout=output, stderr=output,
-                             env=clean_env() if env is None else env, **options)
+                             env=with_sanitizer_options(clean_env() if env is None else env), **options)
 
     def log(self) -> str:
         return self.log_path.read_text(errors="replace")
