@@ -14,7 +14,7 @@ from harness.recovery import empty_database, restart_workers, root_key_id, wrapp
 COPIED = {
     "namespaces": "*", "policies": "*", "roles": "*", "tokens": "*", "cluster_keys": "*", "wrapping_keys": "*",
     "card_enrolments": "*", "root_keys": "id, kind", "cluster": "id, current_wrapping_key_id",
-    "trimmed_versions": "mac",
+    "trimmed_versions": "mac", "retired_cluster_keys": "*",
     "key_versions": "mac", "keys": "namespace, name, id, state, version_count, latest_time, was_disabled",
 }
 NOT_COPIED = {"head", "changes", "replies", "drains", "coordinators", "card_removals", "schema_migrations",

@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from harness import TEST_BIN, resident_bytes, wait_until
+from harness.fault_load import FaultLoad
 from harness.rpc import pb
 
 KEYS = 100_000
@@ -62,6 +63,17 @@ def test_using_more_keys_than_the_caches_hold_keeps_memory_bounded(cluster):
     assert cluster.metrics()["keymill_cached_keys"] < used / 2
     for name in ("coordinator-1", "worker-1"):
         assert resident_bytes(cluster.pid(name), peak=True) < MEMORY_LIMIT
+
+
+def test_the_clusters_keys_are_replaced_while_every_call_succeeds(cluster, spawn):
+    root = ["--root-key", cluster.dir / "root.key"]
+    load = FaultLoad(lambda *command: spawn(*command, env=cluster.env))
+    result = cluster.kmsctl_json("cluster-keys", "rotate", *root, "--yes")
+    assert result["rows"] > 2 * KEYS and result["refused_rows"] == 0
+    load.advance()
+    load.finish()
+    cluster.grpc().Encrypt(key="bulk-054321")
+    cluster.kmsctl("audit", "verify")
 
 
 def test_a_long_audit_log_is_verified_in_stretches(cluster):
