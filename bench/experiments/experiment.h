@@ -28,6 +28,7 @@ extern const km_experiment km_experiment_tls;
 extern const km_experiment km_experiment_mixed;
 extern const km_experiment km_experiment_overload;
 extern const km_experiment km_experiment_keys;
+extern const km_experiment km_experiment_history;
 extern const km_experiment km_experiment_payloads;
 extern const km_experiment km_experiment_coordinators;
 extern const km_experiment km_experiment_nodes;

@@ -117,10 +117,10 @@ km_status km_child_failure(const char *what, const char *log_path) {
 }
 
 // Output goes to files in memory rather than to pipes, which a daemon that the child starts could hold open.
-static KM_RESULT run_into(const char *const *words, int output_file, int error_file, km_buffer *output) {
+static KM_RESULT run_into(const km_child_spec *spec, int output_file, int error_file, km_buffer *output) {
     KM_AUTO(km_child) child = {0};
-    KM_TRY(spawn(&(km_child_spec){.words = words}, output_file, error_file, &child));
-    const char *name = basename(words[0]);
+    KM_TRY(spawn(spec, output_file, error_file, &child));
+    const char *name = basename(spec->words[0]);
     int wait_status = 0;
     if (!reap(&child, RUN_LIMIT_SECONDS * KM_US_PER_SECOND, &wait_status))
         return km_fail(KM_DEADLINE, "%s did not end within %d s", name, RUN_LIMIT_SECONDS);
@@ -140,9 +140,14 @@ static KM_RESULT run_into(const char *const *words, int output_file, int error_f
 }
 
 km_status km_child_run(const char *const *words, km_buffer *output) {
+    return km_child_run_with(words, NULL, output);
+}
+
+km_status km_child_run_with(const char *const *words, const char *const *variables, km_buffer *output) {
+    const km_child_spec spec = {.words = words, .variables = variables};
     int output_file = memfd_create("output", MFD_CLOEXEC), error_file = memfd_create("errors", MFD_CLOEXEC);
     km_status status = output_file >= 0 && error_file >= 0
-                           ? run_into(words, output_file, error_file, output)
+                           ? run_into(&spec, output_file, error_file, output)
                            : km_fail(KM_INTERNAL, "cannot start %s: %s", words[0], strerror(errno));
     close(output_file);
     close(error_file);

@@ -28,6 +28,8 @@ void km_child_free(km_child *child);
 // Runs a program to its end, and appends its output to `output`, which may be NULL. A failure quotes the end of what
 // it wrote to standard error.
 KM_RESULT km_child_run(const char *const *words, km_buffer *output);
+// The same with more variables, as in km_child_spec.
+KM_RESULT km_child_run_with(const char *const *words, const char *const *variables, km_buffer *output);
 // A failure that quotes the end of a log.
 KM_RESULT km_child_failure(const char *what, const char *log_path);
 

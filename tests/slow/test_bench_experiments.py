@@ -14,7 +14,7 @@ ONE_POINT = ["sweep", "--ops", "ecdsa-sign", "--workers", 1, "--in-flight", 64, 
 
 # Not "keys", whose 10,000 keys take too long to make. test_bench.py spreads a load over a few.
 @pytest.mark.parametrize("name", ["fronts", "vault", "sandbox", "audit", "tls", "mixed", "overload", "payloads",
-                                  "coordinators", "nodes", "card-nodes"])
+                                  "history", "coordinators", "nodes", "card-nodes"])
 def test_experiment_has_findings_and_leaves_nothing_behind(name, short_tmp, tmp_path):
     done = run(BENCH, "experiment", name, *BRIEF, "--out", tmp_path, env={**clean_env(), "TMPDIR": str(short_tmp)},
                timeout=600)
