@@ -35,7 +35,8 @@ static km_status read_head(km_store *store, chain_head *out) {
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(store, "SELECT audit_sequence, audit_mac FROM head", NULL, &rows));
     if (rows.count != 1)
-        return km_fail(KM_DATA_LOSS, "the table 'head' has lost its row; restore the database from a backup");
+        return km_fail(KM_DATA_LOSS,
+                       "the table 'head' has lost its row; keep this database, and restore a backup into an empty one");
     *out = head_in(&rows, 0, 1);
     return KM_SUCCESS;
 }

@@ -28,7 +28,8 @@ static KM_RESULT read_head(km_store *store, const char *coordinator_id, km_chang
     KM_TRY(km_sql(store, "SELECT revision, " KM_SQL_OTHERS_REVISION ", " KM_SQL_NOW_US " FROM head",
                   KM_VALUES(km_text_value(coordinator_id)), &rows));
     if (rows.count != 1)
-        return km_fail(KM_DATA_LOSS, "the table 'head' has lost its row; restore the database from a backup");
+        return km_fail(KM_DATA_LOSS,
+                       "the table 'head' has lost its row; keep this database, and restore a backup into an empty one");
     out->revision = km_rows_number(&rows, 0, REVISION);
     out->others_revision = km_rows_number(&rows, 0, OTHERS_REVISION);
     out->clock_offset_us = km_rows_number(&rows, 0, NOW_US) - km_now_us();

@@ -65,7 +65,8 @@ static km_status load_own_keys(km_store *store, km_arena *arena, km_cluster_reco
         if ((*wanted[i].version)->number != cluster->row_mac_key->number)
             return km_fail(KM_DATA_LOSS,
                            "the cluster's %s key is not of the same generation as its row-mac key: the table "
-                           "'cluster_keys' was changed outside Keymill; restore the database from a backup",
+                           "'cluster_keys' was changed outside Keymill; keep this database, and restore a backup into "
+                           "an empty one",
                            wanted[i].type);
     }
     return km_store_list_retired_keys(store, arena, &cluster->retired_keys);
@@ -77,7 +78,8 @@ km_status km_store_load_cluster(km_store *store, km_arena *arena, km_cluster_rec
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(store, "SELECT id, current_wrapping_key_id FROM cluster", NULL, &rows));
     if (rows.count == 0)
-        return km_fail(KM_PRECONDITION, "the database holds no cluster yet; run 'kmsctl init'");
+        return km_fail(KM_PRECONDITION, "the database holds no cluster yet; run 'kmsctl init' for a new one, or "
+                                        "'kmsctl restore' for one that was lost");
     km_cluster_record cluster = {0};
     KM_TRY(read_id(&rows, 0, 0, cluster.id));
     KM_TRY(read_id(&rows, 0, 1, cluster.current_wrapping_key_id));

@@ -77,7 +77,8 @@ km_status km_store_check_schema(km_store *store) {
     schema_state schema;
     KM_TRY(read_schema(store, &schema));
     if (!schema.exists)
-        return km_fail(KM_PRECONDITION, "the database holds no cluster yet; run 'kmsctl init'");
+        return km_fail(KM_PRECONDITION, "the database holds no cluster yet; run 'kmsctl init' for a new one, or "
+                                        "'kmsctl restore' for one that was lost");
     if (schema.applied < latest_version)
         return km_fail(KM_PRECONDITION,
                        "the database has schema version %lld, which is older than this program's %lld; use the kmsctl "

@@ -94,7 +94,8 @@ static const struct {
     {LOCK_TIMED_OUT, "the database is held up by another change", KM_UNAVAILABLE, false},
     {"40", "the change met another one; try again", KM_ABORTED, false},
     {"23505", "the database has that already", KM_EXISTS, false},
-    {"42P01", "the database is not set up; run 'kmsctl init'", KM_PRECONDITION, false},
+    {"42P01", "the database is not set up; run 'kmsctl init', or 'kmsctl restore' if it held a cluster",
+     KM_PRECONDITION, false},
     {"42501", "the database user lacks a privilege", KM_PRECONDITION, false},
     {"", "the database refused a statement", KM_INTERNAL, false},
 };

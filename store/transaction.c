@@ -76,7 +76,8 @@ static km_status advance_revision(km_transaction *transaction) {
                   "RETURNING revision, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint",
                   NULL, &rows));
     if (rows.count != 1)
-        return km_fail(KM_DATA_LOSS, "the table 'head' has lost its row; restore the database from a backup");
+        return km_fail(KM_DATA_LOSS,
+                       "the table 'head' has lost its row; keep this database, and restore a backup into an empty one");
     transaction->revision = km_rows_number(&rows, 0, 0);
     transaction->now_us = km_rows_number(&rows, 0, 1);
     transaction->now = transaction->now_us / KM_US_PER_SECOND;

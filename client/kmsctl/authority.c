@@ -6,6 +6,7 @@
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
+#include "client/kmsctl/stream.h"
 #include "common/file.h"
 #include "common/net/certificate.h"
 
@@ -137,6 +138,10 @@ km_status km_certified_key_write(const km_certified_key *pair, const char *certi
         return km_fail_openssl("write PEM");
     if (!replace && access(certificate_path, F_OK) == 0)
         return km_fail(KM_EXISTS, "%.160s exists", certificate_path);
+    // Both kinds of file end in .key, so a certificate named "root" could take the place of root.key.
+    km_status replaceable = km_output_check_replaceable(key_path);
+    if (replaceable.code != KM_OK)
+        return km_status_as(KM_PRECONDITION, replaceable);
     KM_TRY(km_file_write(key_path, contents_of(key), 0600, replace));
     return km_file_write(certificate_path, contents_of(certificate), 0644, replace);
 }

@@ -75,18 +75,19 @@ static const char *name_draft(km_output *output) {
     return km_buffer_text(&output->draft);
 }
 
-static bool holds_root_key(const char *path) {
+km_status km_output_check_replaceable(const char *path) {
     KM_AUTO(km_secret) text = {0};
-    return km_file_read_secret(path, &text).code == KM_OK &&
-           km_span_starts_with(km_secret_span(&text), KM_ROOT_KEY_MAGIC);
+    if (km_output_exists(path) && km_file_read_secret(path, &text).code == KM_OK &&
+        km_span_starts_with(km_secret_span(&text), KM_ROOT_KEY_MAGIC))
+        return km_fail(KM_EXISTS, "%.160s holds a root key, which is never replaced; name another file", path);
+    return KM_SUCCESS;
 }
 
 km_status km_output_open(const char *path, bool replace, km_output *out) {
     bool standard = is_standard(path) || strcmp(path, "/dev/stdout") == 0, exists = km_output_exists(path);
     if (exists && !replace)
         return km_fail(KM_EXISTS, "%.160s exists already", path);
-    if (exists && holds_root_key(path))
-        return km_fail(KM_EXISTS, "%.160s holds a root key, which is never replaced; name another file", path);
+    KM_TRY(km_output_check_replaceable(path));
     *out = (km_output){.name = standard ? "standard output" : path, .replace = replace};
     if (standard) {
         out->fd = dup(STDOUT_FILENO);

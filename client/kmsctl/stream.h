@@ -30,4 +30,6 @@ KM_RESULT km_output_open(const char *path, bool replace, km_output *out);
 KM_RESULT km_output_write(km_output *output, km_span bytes);
 // Syncs the file and names it.
 KM_RESULT km_output_commit(km_output *output);
+// KM_EXISTS if the file holds a root key.
+KM_RESULT km_output_check_replaceable(const char *path);
 void km_output_free(km_output *output);

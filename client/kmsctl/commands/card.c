@@ -66,7 +66,9 @@ static km_status remove_card(km_cli *cli) {
     Pb__Card card = PB__CARD__INIT;
     card.id = id.text;
     card.backend = KM_CRYPTECH_BACKEND;
-    km_cli_done(cli, &card, "The card %s is no longer enrolled. It keeps the keys that it has until you erase it.",
+    km_cli_done(cli, &card,
+                "The card %s is no longer enrolled. It keeps its keys: erase it only once 'kmsctl card list' shows "
+                "that another card has them all.",
                 id.text);
     return KM_SUCCESS;
 }

@@ -46,8 +46,8 @@ static km_status check_not_lost(km_dev *dev) {
     KM_TRY(km_store_has_cluster(offline.store, &exists));
     if (!exists)
         return km_fail(KM_PRECONDITION, "this folder had a cluster, but its database is empty; run 'dev up "
-                                        "--database-only' and 'kmsctl restore', or to start afresh 'dev down' and "
-                                        "remove the folder");
+                                        "--database-only' and 'kmsctl restore'. For a new cluster use another folder: "
+                                        "this one's root.key opens the backups");
     return KM_SUCCESS;
 }
 

@@ -65,6 +65,11 @@ km_status km_key_set_rotation_period(const km_control *control, Pb__Key *key, ui
     return KM_SUCCESS;
 }
 
+km_status km_key_minimum_was_trimmed(const Pb__Key *key, const char *use) {
+    return km_fail(KM_INVALID, "the minimum %s version cannot be below %u: older versions were trimmed%s", use,
+                   key->min_available_version, key->n_trims > 0 ? "; 'kmsctl key untrim' brings them back" : "");
+}
+
 km_status km_key_check_minimums(const Pb__Key *key) {
     uint32_t decryption = key->min_decryption_version, encryption = key->min_encryption_version;
     if (KM_MAX(decryption, encryption) > key->latest_version)
@@ -76,8 +81,7 @@ km_status km_key_check_minimums(const Pb__Key *key) {
                        "version (%u)",
                        encryption, decryption);
     if (decryption < key->min_available_version)
-        return km_fail(KM_INVALID, "the minimum decryption version cannot be below %u: older versions were trimmed",
-                       key->min_available_version);
+        return km_key_minimum_was_trimmed(key, "decryption");
     return KM_SUCCESS;
 }
 

@@ -17,3 +17,5 @@ KM_RESULT km_key_set_rotation_period(const km_control *control, Pb__Key *key, ui
 KM_RESULT km_key_check_minimums(const Pb__Key *key);
 // The place of a version in key->versions, if it may still be used to decrypt or verify. 0 is the primary one.
 KM_RESULT km_key_find_usable_version(const Pb__Key *key, uint32_t number, size_t *out);
+// The failure for a minimum version below the available ones. `use` is "encryption" or "decryption".
+KM_RESULT km_key_minimum_was_trimmed(const Pb__Key *key, const char *use);

@@ -14,8 +14,7 @@ static km_status update_minimums(const Pb__UpdateKeyRequest *request, km_stored_
     if (request->min_encryption_version_change_case) {
         key->min_encryption_version = request->min_encryption_version;
         if (key->min_encryption_version < key->min_available_version)
-            return km_fail(KM_INVALID, "the minimum encryption version cannot be below %u: older versions were trimmed",
-                           key->min_available_version);
+            return km_key_minimum_was_trimmed(key, "encryption");
         km_buffer_printf(detail, " min_encryption_version=%u", key->min_encryption_version);
     }
     KM_TRY(km_key_check_minimums(key));

@@ -28,7 +28,9 @@ static const struct {
     {KM_CARD_KEY_NAME_TOO_LONG, KM_INVALID, "the key's name is malformed"},
     {KM_CARD_MASTERKEY_NOT_SET, KM_UNAVAILABLE, "it has no master key; set one on its console"},
     {KM_CARD_ATTRIBUTE_NOT_FOUND, KM_NOT_FOUND, "the key has no such attribute"},
-    {KM_CARD_NO_KEY_INDEX_SLOTS, KM_PRECONDITION, "its keystore is full; destroy keys that are no longer needed"},
+    {KM_CARD_NO_KEY_INDEX_SLOTS, KM_PRECONDITION,
+     "its keystore is full; use another group of cards, or delete keys that no data needs and wait for their "
+     "destruction"},
 };
 
 km_status km_card_code_status(uint32_t code, const char *function_name) {
