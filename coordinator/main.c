@@ -12,8 +12,11 @@
 #include "common/process.h"
 #include "coordinator/audit/usage_log.h"
 #include "coordinator/control/control.h"
+#include "coordinator/descriptors.h"
+#include "coordinator/dispatch/roster.h"
 #include "coordinator/fronts/fronts.h"
 #include "coordinator/pipeline/assembly.h"
+#include "coordinator/pipeline/readiness.h"
 #include "coordinator/pipeline/stages.h"
 
 // Calls that were on their way when the drain began are still served for the first; the second lets answers leave.
@@ -98,6 +101,16 @@ static km_status check_authorities_differ(const char *client_ca, const char *wor
     return KM_SUCCESS;
 }
 
+static KM_RESULT share_descriptors(const km_options *options, unsigned *max_per_port) {
+    unsigned wanted[1 + KM_MAX_FRONTS] = {KM_MAX_WORKERS};
+    size_t count = 1;
+    for (size_t i = 0; km_fronts[i]; i++)
+        if (km_fronts[i]->wanted_connections(options) > 0)
+            wanted[count++] = km_fronts[i]->wanted_connections(options);
+    return km_descriptors_share(wanted, count, (unsigned)km_options_number(options, "database-connections"),
+                                max_per_port);
+}
+
 static km_status start(coordinator *self) {
     km_tls_config for_clients = tls_config(self->options, KM_TLS_SERVER, "client-ca");
     km_tls_config for_workers = tls_config(self->options, KM_TLS_MUTUAL_SERVER, "worker-ca");
@@ -107,6 +120,8 @@ static km_status start(coordinator *self) {
     if (for_clients.ca_file && for_workers.ca_file)
         KM_TRY(check_authorities_differ(for_clients.ca_file, for_workers.ca_file));
     KM_TRY(km_control_check_options(self->options));
+    unsigned max_per_port = 0;
+    KM_TRY(share_descriptors(self->options, &max_per_port));
     km_tls *worker_tls = NULL;
     if (for_workers.ca_file)
         KM_TRY(km_tls_open(&for_workers, &worker_tls));
@@ -114,14 +129,17 @@ static km_status start(coordinator *self) {
     evsignal_add(evsignal_new(self->loop.base, SIGTERM, on_signal, self), NULL);
     evsignal_add(evsignal_new(self->loop.base, SIGINT, on_signal, self), NULL);
     evsignal_add(evsignal_new(self->loop.base, SIGHUP, on_sighup, self), NULL);
-    KM_TRY(km_pipeline_open(&self->loop, self->options, worker_tls, &self->pipeline));
+    KM_TRY(km_pipeline_open(&self->loop, self->options, worker_tls, KM_MIN(max_per_port, KM_MAX_WORKERS),
+                            &self->pipeline));
     km_front_context context = {.base = self->loop.base,
                                 .loop = &self->loop,
                                 .pipeline = self->pipeline,
                                 .options = self->options,
                                 .tls = for_clients};
-    for (size_t i = 0; km_fronts[i]; i++)
+    for (size_t i = 0; km_fronts[i]; i++) {
+        context.max_connections = KM_MIN(max_per_port, km_fronts[i]->wanted_connections(self->options));
         KM_TRY(km_fronts[i]->start(&context, &self->fronts[i]));
+    }
     return KM_SUCCESS;
 }
 
@@ -142,11 +160,12 @@ static km_status serve(coordinator *self) {
 }
 
 int main(int argc, char **argv) {
-    const km_option *tables[5 + KM_MAX_FRONTS] = {km_pipeline_options};
+    const km_option *tables[6 + KM_MAX_FRONTS] = {km_pipeline_options};
     size_t count = 1;
     for (size_t i = 0; km_fronts[i]; i++)
         tables[count++] = km_fronts[i]->options;
     tables[count++] = server_options;
+    tables[count++] = km_readiness_options;
     tables[count++] = km_control_options;
     tables[count] = km_usage_log_options;
     const km_command_line command = {

@@ -61,6 +61,11 @@ static void on_cluster(void *context, const km_cluster_record *cluster, Pb__Drai
     if (km_cluster_keys_note_stored(&pipeline->database->keys, cluster))
         on_lost_track(pipeline);
     km_roster_set_cluster(pipeline->roster, cluster, drains, drain_count);
+    km_needed_pools_refresh(pipeline->needed_pools);
+}
+
+static void on_worker_decided(void *context, const km_peer *peer, const Pb__Hello *hello, const km_status *outcome) {
+    km_worker_joins_add(((km_pipeline *)context)->worker_joins, peer, hello, outcome);
 }
 
 static void on_polled(void *context) {
@@ -83,6 +88,9 @@ Pb__GetClusterStatusResponse *km_pipeline_describe(const km_pipeline *pipeline, 
     own->version = KM_VERSION;
     own->start_time = pipeline->start_time;
     own->draining = pipeline->draining;
+    km_readiness readiness = km_pipeline_readiness(pipeline);
+    own->state = readiness.state;
+    own->detail = km_arena_text(arena, km_span_of(readiness.cause.message));
     for (const km_method_tally *counts = pipeline->tally.methods; counts < pipeline->tally.methods + KM_METHOD_ID_LIMIT;
          counts++) {
         own->calls += counts->by_code[KM_OK];
@@ -153,10 +161,13 @@ static km_status follow_database(km_pipeline *pipeline, const km_options *option
                                 .viewer = {describe, pipeline}};
     KM_TRY(km_runner_start(&running, &pipeline->runner));
     KM_TRY(km_denials_start(pipeline->database, &pipeline->denials));
+    pipeline->worker_joins = km_worker_joins_open(pipeline->loop, pipeline->denials);
+    KM_TRY(km_needed_pools_start(pipeline->database, running.dispatcher, pipeline->id, &pipeline->needed_pools));
     return km_announcer_start(pipeline->database, running.viewer);
 }
 
-km_status km_pipeline_open(km_loop *loop, const km_options *options, km_tls *worker_tls, km_pipeline **out) {
+km_status km_pipeline_open(km_loop *loop, const km_options *options, km_tls *worker_tls, unsigned max_workers,
+                           km_pipeline **out) {
     km_pipeline *pipeline = *out = KM_NEW(km_pipeline);
     uint8_t id[(sizeof pipeline->id - 1) / 2];
     km_random(id, sizeof id);
@@ -178,11 +189,15 @@ km_status km_pipeline_open(km_loop *loop, const km_options *options, km_tls *wor
     km_roster_config workers = {.urls = km_options_list(options, "worker-listen"),
                                 .tls = worker_tls,
                                 .node = pipeline->node,
-                                .silence_ms = km_options_number(options, "worker-timeout")};
+                                .silence_ms = km_options_number(options, "worker-timeout"),
+                                .max_connections = max_workers,
+                                .decided = on_worker_decided,
+                                .context = pipeline};
     KM_TRY(km_roster_open(pipeline->database, &workers, &pipeline->roster));
     pipeline->software = km_dispatcher_pool(km_roster_dispatcher(pipeline->roster), KM_SOFTWARE_BACKEND, "");
     KM_TRY(km_usage_log_start(pipeline->database, options, pipeline->id, &pipeline->usage_log));
     KM_TRY(open_caches(pipeline, options));
+    KM_TRY(km_readiness_start(pipeline, options));
     return follow_database(pipeline, options);
 }
 

@@ -10,7 +10,8 @@
 extern const km_option km_pipeline_options[];
 
 // `worker_tls` may be NULL.
-KM_RESULT km_pipeline_open(km_loop *loop, const km_options *options, km_tls *worker_tls, km_pipeline **out);
+KM_RESULT km_pipeline_open(km_loop *loop, const km_options *options, km_tls *worker_tls, unsigned max_workers,
+                           km_pipeline **out);
 // This coordinator and its workers.
 Pb__GetClusterStatusResponse *km_pipeline_describe(const km_pipeline *pipeline, km_arena *arena);
 // Readiness fails from now on; calls are still taken.

@@ -41,6 +41,11 @@ void km_caller_free(km_caller **caller) {
     free(ending);
 }
 
+void km_caller_when_authenticated(km_caller *caller, void (*run)(void *context), void *context) {
+    caller->authenticated = run;
+    caller->authenticated_context = context;
+}
+
 km_span km_caller_namespace(const km_caller *caller, const km_principal *principal) {
     if (caller->asked_namespace.len > 0)
         return caller->asked_namespace;

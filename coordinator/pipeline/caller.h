@@ -11,6 +11,8 @@ struct km_caller {
     uint8_t token_hash[KM_TOKEN_HASH_BYTES];
     km_span asked_namespace; // Unchecked. Empty is the token's own.
     char *address, *identity;
+    void (*authenticated)(void *context); // May be NULL.
+    void *authenticated_context;
     // Good until either is stale.
     km_principal *principal;
     km_key *key;

@@ -93,6 +93,20 @@ static void put_workers(km_buffer *out, const Pb__GetClusterStatusResponse *view
     }
 }
 
+// Unlike a worker's series, a pool's stays when its last worker has gone.
+static void put_pools(km_buffer *out, const km_pipeline *pipeline) {
+    put_family(out, "keymill_pool_ready_workers", "gauge", "Workers of this backend and group that take work.");
+    for (const km_pool *pool = NULL; (pool = km_dispatcher_next_pool(km_roster_dispatcher(pipeline->roster), pool));) {
+        if (!km_needed_pools_expect(pipeline->needed_pools, pool))
+            continue;
+        km_pool_state state = km_pool_describe(pool);
+        km_buffer_append_text(out, "keymill_pool_ready_workers");
+        put_label(out, '{', "backend", state.backend);
+        put_label(out, ',', "group", state.group);
+        km_buffer_printf(out, "} %zu\n", state.usable);
+    }
+}
+
 void km_metrics_write(const km_pipeline *pipeline, km_buffer *out) {
     KM_AUTO(km_arena) arena = {0};
     const Pb__GetClusterStatusResponse *view = km_pipeline_describe(pipeline, &arena);
@@ -103,7 +117,11 @@ void km_metrics_write(const km_pipeline *pipeline, km_buffer *out) {
     put_calls(out, &pipeline->tally);
     put_latencies(out, &pipeline->tally);
     put_workers(out, view);
-    put_value(out, "keymill_ready", "1 if this coordinator can serve.", km_pipeline_ready(pipeline).code == KM_OK);
+    put_pools(out, pipeline);
+    km_readiness readiness = km_pipeline_readiness(pipeline);
+    put_value(out, "keymill_ready", "1 if this coordinator can serve.", readiness.serving);
+    put_value(out, "keymill_degraded", "1 if it serves, but some operations on data fail.",
+              readiness.serving && readiness.cause.code != KM_OK);
     put_value(out, "keymill_workers", "Workers that have joined.", (double)view->n_workers);
     put_value(out, "keymill_calls_in_flight", "Calls that are not yet answered.", (double)pipeline->calls);
     put_value(out, "keymill_calls_queued", "Calls that wait for a worker.", own->queued);

@@ -151,11 +151,18 @@ static void continue_as(km_call *call, km_principal *principal) {
         admit(call, principal->account);
 }
 
+// A caller that remembers its principal has been through here.
+static void continue_as_found(km_call *call, km_principal *principal) {
+    if (call->caller->authenticated)
+        call->caller->authenticated(call->caller->authenticated_context);
+    continue_as(call, principal);
+}
+
 void km_pipeline_resume_with_principal(km_job *job, const km_status *status, km_cached *value, bool fresh) {
     (void)fresh;
     km_pipeline *pipeline = km_call_of(job)->pipeline;
     if (value)
-        continue_as(km_call_of(job), KM_CONTAINER(value, km_principal, cached));
+        continue_as_found(km_call_of(job), KM_CONTAINER(value, km_principal, cached));
     else if (status->code == KM_UNAUTHENTICATED || status->code == KM_DATA_LOSS)
         km_call_deny(km_call_of(job), km_status_as(KM_UNAUTHENTICATED, *status));
     else
@@ -191,7 +198,7 @@ static void authenticate(km_call *call) {
     km_cached *cached = status.code == KM_OK ? km_cache_get(principals, KM_SPAN(caller->token_hash)) : NULL;
     if (cached) {
         km_caller_remember_principal(caller, KM_CONTAINER(cached, km_principal, cached));
-        continue_as(call, caller->principal);
+        continue_as_found(call, caller->principal);
         return;
     }
     if (status.code == KM_OK)
@@ -217,8 +224,7 @@ void km_pipeline_resume_caught_up(km_job *job) {
 static km_status check_serving(const km_pipeline *pipeline) {
     KM_TRY(km_watcher_check(pipeline->watcher));
     if (!atomic_load_explicit(&pipeline->database->has_keys, memory_order_relaxed))
-        return km_fail(KM_UNAVAILABLE,
-                       "no worker has joined this coordinator yet; start keymill-worker, and see its log");
+        return km_readiness_no_first_worker(pipeline);
     return KM_SUCCESS;
 }
 
@@ -285,13 +291,6 @@ void km_pipeline_submit(km_pipeline *pipeline, km_call *call) {
 
 void km_pipeline_cancel(km_call *call) {
     call->job.cancelled = true;
-}
-
-km_status km_pipeline_ready(const km_pipeline *pipeline) {
-    if (pipeline->draining)
-        return km_fail(KM_UNAVAILABLE, "this coordinator is shutting down");
-    KM_TRY(check_serving(pipeline));
-    return km_roster_has_usable_worker(pipeline->roster) ? KM_SUCCESS : km_no_worker(KM_SOFTWARE_BACKEND, "");
 }
 
 int64_t km_pipeline_time(const km_pipeline *pipeline) {

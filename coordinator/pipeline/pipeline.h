@@ -19,6 +19,8 @@ typedef struct {
 typedef struct km_caller km_caller;
 // Keeps *caller if it has this token and namespace, and otherwise replaces it. It starts as NULL.
 void km_caller_update(km_caller **caller, const km_credentials *credentials);
+// Has `run` called, until the caller's last call is done, whenever its token has been found.
+void km_caller_when_authenticated(km_caller *caller, void (*run)(void *context), void *context);
 // Calls in flight keep their caller alive.
 void km_caller_free(km_caller **caller);
 
@@ -62,8 +64,6 @@ void km_pipeline_end_burst(km_pipeline *pipeline);
 void km_pipeline_reject(km_pipeline *pipeline, km_call *call, km_status why);
 // Nobody waits for the answer any more. `done` still runs, later, and with KM_CANCELLED if the work had not begun.
 void km_pipeline_cancel(km_call *call);
-// KM_OK if it can serve, and otherwise why not.
-KM_RESULT km_pipeline_ready(const km_pipeline *pipeline);
 // Unix seconds by the database's clock. Tokens expire by it, whatever this machine's clock says.
 int64_t km_pipeline_time(const km_pipeline *pipeline);
 // Hex. Empty until the database has been read.

@@ -5,11 +5,14 @@
 #include "common/data_message.h"
 #include "coordinator/audit/denials.h"
 #include "coordinator/audit/usage_log.h"
+#include "coordinator/audit/worker_joins.h"
 #include "coordinator/control/runner.h"
 #include "coordinator/database/watcher.h"
+#include "coordinator/dispatch/needed_pools.h"
 #include "coordinator/dispatch/roster.h"
 #include "coordinator/pipeline/caller.h"
 #include "coordinator/pipeline/catch_up.h"
+#include "coordinator/pipeline/readiness.h"
 #include "coordinator/pipeline/tally.h"
 
 // Authorized calls of one burst, whose keys are then found together.
@@ -31,6 +34,9 @@ struct km_pipeline {
     km_roster *roster;
     km_runner *runner;
     km_denials *denials;
+    km_worker_joins *worker_joins;
+    km_needed_pools *needed_pools;
+    km_readiness_monitor *readiness;
     km_usage_log *usage_log; // NULL unless operations on data are audited.
     km_cache *principals, *keys;
     km_key_builder key_builder;

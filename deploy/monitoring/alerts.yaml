@@ -14,6 +14,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The coordinator {{ $labels.instance }} is down or not ready.
+      - alert: KeymillCoordinatorDegraded
+        expr: keymill_degraded == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Some operations on data fail at {{ $labels.instance }}. Its /readyz says why.
+      - alert: KeymillPoolWithoutWorkers
+        expr: max by (namespace, backend, group) (keymill_pool_ready_workers) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No worker serves the {{ $labels.backend }} keys {{ $labels.group }}.
       # Cached keys serve for --max-staleness, 5 minutes by default, so this leaves time to act.
       - alert: KeymillDatabaseUnreachable
         expr: keymill_database_staleness_seconds > 60

@@ -10,6 +10,8 @@ tests:
       - {series: 'keymill_database_rollbacks_total{instance="a"}', values: 1x30}
       - {series: 'keymill_clock_skew_seconds{instance="a"}', values: 1x30}
       - {series: 'keymill_worker_ready{worker="w"}', values: 1x30}
+      - {series: 'keymill_degraded{instance="a"}', values: 0x30}
+      - {series: 'keymill_pool_ready_workers{instance="a",backend="software"}', values: 2x30}
       - {series: 'keymill_calls_total{code="OK"}', values: 0+6000x30}
       - {series: 'keymill_calls_total{code="NOT_FOUND"}', values: 0+6000x30}
       - {series: 'keymill_calls_total{code="UNAVAILABLE"}', values: 0+1x30}
@@ -32,6 +34,9 @@ tests:
       - {series: 'keymill_database_rollbacks_total{instance="a"}', values: 0x9 1x20}
       - {series: 'keymill_clock_skew_seconds{instance="a"}', values: -86400x30}
       - {series: 'keymill_worker_ready{worker="w"}', values: 0x30}
+      - {series: 'keymill_degraded{instance="a"}', values: 1x30}
+      - {series: 'keymill_pool_ready_workers{instance="a",backend="software"}', values: 2x30}
+      - {series: 'keymill_pool_ready_workers{instance="a",backend="pkcs11",group="hsm"}', values: 0x30}
       - {series: 'keymill_calls_total{code="OK"}', values: 0+6000x30}
       - {series: 'keymill_calls_total{code="UNAVAILABLE"}', values: 0+600x30}
       - {series: 'keymill_calls_total{code="RESOURCE_EXHAUSTED"}', values: 0+600x30}
@@ -45,6 +50,8 @@ tests:
         exp_samples:
           - {labels: '{alertname="KeymillUnavailable"}', value: 1}
           - {labels: '{alertname="KeymillCoordinatorDown"}', value: 2}
+          - {labels: '{alertname="KeymillCoordinatorDegraded"}', value: 1}
+          - {labels: '{alertname="KeymillPoolWithoutWorkers"}', value: 1}
           - {labels: '{alertname="KeymillDatabaseUnreachable"}', value: 1}
           - {labels: '{alertname="KeymillDatabaseWentBack"}', value: 1}
           - {labels: '{alertname="KeymillClockSkew"}', value: 1}

@@ -1,7 +1,7 @@
 """One more coordinator and worker for a cluster's database, on loopback, with TLS on every link."""
 
 import contextlib
-from typing import Iterator
+from typing import Iterator, Sequence
 
 from harness.cluster import Cluster
 from harness.commands import BIN, clean_env, run
@@ -11,7 +11,9 @@ from harness.waiting import unique
 
 
 class TlsNode:
-    def __init__(self, cluster: Cluster, stack: contextlib.ExitStack, *options: object) -> None:
+    def __init__(self, cluster: Cluster, stack: contextlib.ExitStack, *options: object,
+                 launcher: Sequence[object] = ()) -> None:
+        """The launcher is a command, such as prlimit, that runs the coordinator."""
         self.cluster, self._stack = cluster, stack
         self.dir = cluster.scratch / unique("tls")
         self.pki = Pki(self.dir, "--ip", "127.0.0.1", "--dns", "localhost")
@@ -21,13 +23,13 @@ class TlsNode:
         self.coordinator = self.start(
             "keymill-coordinator", "--listen", self.url, "--worker-listen", self.worker_url,
             "--grpc-listen", f"127.0.0.1:{self.ports['grpc']}", "--vault-listen", f"127.0.0.1:{self.ports['vault']}",
-            *self.pki.coordinator_options(), *options,
+            *self.pki.coordinator_options(), *options, launcher=launcher,
             env={**clean_env(), "KEYMILL_DATABASE_URL": cluster.env["KEYMILL_DATABASE_URL"]})
         self.worker = self.start_worker()
         self.coordinator.wait_ready(lambda: self.run("key", "list", status=None).returncode == 0)
 
-    def start(self, program: str, *args: object, **options) -> Process:
-        process = Process(BIN / program, *args, log=self.dir / f"{unique(program)}.log", **options)
+    def start(self, program: str, *args: object, launcher: Sequence[object] = (), **options) -> Process:
+        process = Process(*launcher, BIN / program, *args, log=self.dir / f"{unique(program)}.log", **options)
         self._stack.callback(process.stop)
         return process
 
@@ -46,6 +48,6 @@ class TlsNode:
 
 
 @contextlib.contextmanager
-def tls_node(cluster: Cluster, *coordinator_options: object) -> Iterator[TlsNode]:
+def tls_node(cluster: Cluster, *coordinator_options: object, launcher: Sequence[object] = ()) -> Iterator[TlsNode]:
     with contextlib.ExitStack() as stack:
-        yield TlsNode(cluster, stack, *coordinator_options)
+        yield TlsNode(cluster, stack, *coordinator_options, launcher=launcher)

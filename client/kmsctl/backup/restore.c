@@ -6,6 +6,7 @@
 #include "store/documents.h"
 #include "store/namespaces.h"
 #include "store/recovery.h"
+#include "store/revoked_certificates.h"
 #include "store/tokens.h"
 #include "store/trims.h"
 
@@ -130,6 +131,8 @@ static km_status restore_everything(void *context, const Pb__BackupRecord *recor
         return km_store_batch_token(run->tokens, record->token->hash.data, record->token->token);
     case PB__BACKUP_RECORD__BODY_CARD_ENROLMENT:
         return km_store_put_enrolment(store, record->card_enrolment);
+    case PB__BACKUP_RECORD__BODY_REVOKED_CERTIFICATE:
+        return km_store_put_revoked_certificate(store, record->revoked_certificate);
     case PB__BACKUP_RECORD__BODY_AUDIT:
         return km_store_restore_audit_record(run->audit_records, record->audit);
     default:

@@ -4,6 +4,7 @@
 #include "store/cards.h"
 #include "store/documents.h"
 #include "store/namespaces.h"
+#include "store/revoked_certificates.h"
 #include "store/survey.h"
 #include "worker/cluster_key.h"
 
@@ -83,6 +84,22 @@ static km_status write_namespace(const writing *run, Pb__Namespace *namespace) {
     return KM_SUCCESS;
 }
 
+static KM_RESULT write_revoked_certificates(const writing *run) {
+    KM_AUTO(km_arena) arena = {0};
+    Pb__RevokedCertificate **certificates;
+    size_t count;
+    KM_TRY(km_store_list_revoked_certificates(run->database->store, &arena, &certificates, &count));
+    for (size_t i = 0; i < count; i++) {
+        if (certificates[i]->damaged)
+            return km_fail(
+                KM_DATA_LOSS,
+                "the revocation of the certificate %.64s fails authentication; revoke it again, then back up again",
+                certificates[i]->fingerprint);
+        KM_TRY(WRITE(run, REVOKED_CERTIFICATE, revoked_certificate, certificates[i]));
+    }
+    return KM_SUCCESS;
+}
+
 static km_status write_token(void *context, km_span hash, const char *accessor, Pb__Token *token) {
     const writing *run = context;
     if (!token)
@@ -154,6 +171,7 @@ km_status km_backup_write(km_offline *database, km_output *output, km_backup_cou
     KM_TRY(km_store_list_enrolments(database->store, &database->arena, &enrolments, &count));
     for (size_t i = 0; i < count; i++)
         KM_TRY(WRITE(&run, CARD_ENROLMENT, card_enrolment, enrolments[i]));
+    KM_TRY(write_revoked_certificates(&run));
     KM_TRY(km_store_each_token(database->store, write_token, &run));
     KM_TRY(km_store_each_key(database->store, write_key, &run));
     KM_TRY(km_store_each_audit_record(database->store, write_audit_record, &run));

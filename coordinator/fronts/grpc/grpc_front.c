@@ -78,7 +78,7 @@ static km_status open_server(grpc_front *front, const km_front_context *context)
     const km_grpc_config config = {
         .stream = {.address = km_options_text(context->options, "grpc-listen"),
                    .tls = front->tls,
-                   .max_connections = (unsigned)km_options_number(context->options, "grpc-max-connections"),
+                   .max_connections = context->max_connections,
                    .write_timeout_ms = km_options_number(context->options, "grpc-stall-timeout")},
         .max_buffered_bytes = (size_t)km_options_number(context->options, "grpc-max-buffered"),
         .route = route,
@@ -90,6 +90,10 @@ static km_status open_server(grpc_front *front, const km_front_context *context)
         .context = &front->services,
     };
     return km_grpc_server_open(context->base, &config, &front->services.server);
+}
+
+static unsigned wanted_connections(const km_options *given) {
+    return km_options_text(given, "grpc-listen") ? (unsigned)km_options_number(given, "grpc-max-connections") : 0;
 }
 
 static km_status start(const km_front_context *context, void **state) {
@@ -118,5 +122,10 @@ static bool is_answering(void *state) {
     return km_grpc_server_is_answering(front->services.server);
 }
 
-const km_front km_grpc_front = {
-    .name = "grpc", .options = options, .start = start, .drain = drain, .is_answering = is_answering, .stop = stop};
+const km_front km_grpc_front = {.name = "grpc",
+                                .options = options,
+                                .wanted_connections = wanted_connections,
+                                .start = start,
+                                .drain = drain,
+                                .is_answering = is_answering,
+                                .stop = stop};

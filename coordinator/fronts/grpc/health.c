@@ -1,10 +1,12 @@
-// grpc.health.v1. It needs no token, and says SERVING exactly when /readyz would.
+// grpc.health.v1. It needs no token, and says SERVING exactly when /readyz would. Its messages have no room for a
+// cause, so Check gives that in a trailer.
 #include <grpc/health/v1/health.pb-c.h>
 #include <stdlib.h>
 #include <utlist.h>
 
 #include "common/protobuf.h"
 #include "coordinator/fronts/grpc/services.h"
+#include "coordinator/pipeline/readiness.h"
 
 #define STATUS(name) GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__SERVING_STATUS__##name
 typedef Grpc__Health__V1__HealthCheckResponse__ServingStatus serving_status;
@@ -28,7 +30,7 @@ static km_status read_request(km_span message, bool *known) {
 }
 
 static serving_status status_now(const km_grpc_services *services) {
-    return km_pipeline_ready(services->pipeline).code == KM_OK ? STATUS(SERVING) : STATUS(NOT_SERVING);
+    return km_pipeline_readiness(services->pipeline).serving ? STATUS(SERVING) : STATUS(NOT_SERVING);
 }
 
 static void send_status(km_grpc_call *grpc, serving_status status) {
@@ -39,13 +41,22 @@ static void send_status(km_grpc_call *grpc, serving_status status) {
     km_grpc_call_send(grpc, km_buffer_span(&message));
 }
 
+static void send_readiness(km_grpc_call *grpc, const km_grpc_services *services) {
+    km_readiness readiness = km_pipeline_readiness(services->pipeline);
+    send_status(grpc, readiness.serving ? STATUS(SERVING) : STATUS(NOT_SERVING));
+    KM_AUTO(km_arena) arena = {0};
+    if (readiness.cause.code != KM_OK)
+        km_grpc_call_set_trailer(grpc, "keymill-readiness",
+                                 km_arena_printf(&arena, "%s: %s", readiness.state, readiness.cause.message));
+}
+
 static void check_started(km_grpc_call *grpc, const km_grpc_request *request) {
     bool known = false;
     km_status status = read_request(request->message, &known);
     if (status.code == KM_OK && !known)
         status = km_fail(KM_NOT_FOUND, "ask about the service '" KM_GRPC_SERVICE "', or leave the name empty");
     if (status.code == KM_OK)
-        send_status(grpc, km_grpc_call_draining(grpc) ? STATUS(NOT_SERVING) : status_now(request->context));
+        send_readiness(grpc, request->context);
     km_grpc_call_finish(grpc, &status);
 }
 

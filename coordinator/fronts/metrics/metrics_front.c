@@ -1,7 +1,11 @@
 // The HTTP port for Prometheus and for probes: /metrics, /livez and /readyz. It needs no token, and names no key.
+#include "common/arena.h"
 #include "common/net/http_server.h"
 #include "coordinator/fronts/front.h"
 #include "coordinator/pipeline/metrics.h"
+#include "coordinator/pipeline/readiness.h"
+
+enum { MAX_CONNECTIONS = 256 };
 
 typedef struct {
     km_pipeline *pipeline;
@@ -14,6 +18,16 @@ static void respond_line(km_http_connection *connection, unsigned status, const 
     km_http_respond(connection, status, "text/plain; charset=utf-8", km_buffer_span(&body));
 }
 
+static void respond_readiness(km_http_connection *connection, km_readiness readiness) {
+    KM_AUTO(km_arena) arena = {0};
+    if (!readiness.serving)
+        respond_line(connection, 503, readiness.cause.message);
+    else if (readiness.cause.code != KM_OK)
+        respond_line(connection, 200, km_arena_printf(&arena, "ok\n%s: %s", readiness.state, readiness.cause.message));
+    else
+        respond_line(connection, 200, "ok");
+}
+
 static void on_request(void *context, km_http_connection *connection, const km_http_request *request) {
     const front *self = context;
     if (!km_span_is(request->method, "GET") && !km_span_is(request->method, "HEAD")) {
@@ -21,8 +35,7 @@ static void on_request(void *context, km_http_connection *connection, const km_h
     } else if (km_span_is(request->path, "/livez")) {
         respond_line(connection, 200, "ok");
     } else if (km_span_is(request->path, "/readyz")) {
-        km_status status = km_pipeline_ready(self->pipeline);
-        respond_line(connection, status.code == KM_OK ? 200 : 503, status.code == KM_OK ? "ok" : status.message);
+        respond_readiness(connection, km_pipeline_readiness(self->pipeline));
     } else if (km_span_is(request->path, "/metrics")) {
         KM_AUTO(km_buffer) body = {0};
         km_metrics_write(self->pipeline, &body);
@@ -32,13 +45,20 @@ static void on_request(void *context, km_http_connection *connection, const km_h
     }
 }
 
+static unsigned wanted_connections(const km_options *given) {
+    return km_options_text(given, "metrics-listen") ? MAX_CONNECTIONS : 0;
+}
+
 static km_status start(const km_front_context *context, void **state) {
     const char *address = km_options_text(context->options, "metrics-listen");
     if (!address)
         return KM_SUCCESS;
     front *self = *state = KM_NEW(front);
     self->pipeline = context->pipeline;
-    km_http_config config = {.stream = {.address = address, .holds_no_secrets = true}};
+    km_http_config config = {.stream = {.address = address,
+                                        .holds_no_secrets = true,
+                                        .max_connections = context->max_connections,
+                                        .keeps_spare_descriptor = true}};
     return km_http_server_open(context->base, &config, &(km_http_events){.request = on_request, .context = self},
                                &self->server);
 }
@@ -57,4 +77,9 @@ static const km_option options[] = {
     {0},
 };
 
-const km_front km_metrics_front = {.name = "metrics", .options = options, .start = start, .drain = drain, .stop = stop};
+const km_front km_metrics_front = {.name = "metrics",
+                                   .options = options,
+                                   .wanted_connections = wanted_connections,
+                                   .start = start,
+                                   .drain = drain,
+                                   .stop = stop};

@@ -30,6 +30,7 @@ typedef struct connection {
     size_t sent_bytes[KM_REPLY_WINDOW_FRAMES]; // Of each frame that is not yet acknowledged.
     uint64_t replies_sent, replies_seen;
     bool owed_reply, gone;
+    bool kept; // It has shown a valid token, so it is not dropped to make room.
     struct connection *next_due;
     bool due;
     UT_hash_handle hh;
@@ -259,6 +260,13 @@ static connection *find(const front *self, uint32_t peer) {
     return client;
 }
 
+static void on_authenticated(void *context) {
+    connection *client = context;
+    if (!client->kept && !client->gone)
+        km_inbox_keep(client->front->inbox, &client->peer);
+    client->kept = true;
+}
+
 static void on_received(void *context, uint32_t peer, km_message *received) {
     KM_AUTO_PTR(km_message) message = received;
     connection *client = find(context, peer);
@@ -278,6 +286,7 @@ static void on_received(void *context, uint32_t peer, km_message *received) {
     if (fields.call_count > 0) {
         km_caller_update(&client->caller, &(km_credentials){fields.token, fields.namespace, client->peer.address,
                                                             client->peer.identity});
+        km_caller_when_authenticated(client->caller, on_authenticated, client);
         start_calls(client, fields.call_count, message);
         message = NULL;
     }
@@ -296,6 +305,10 @@ static void on_left(void *context, uint32_t peer) {
         abandon(client);
 }
 
+static unsigned wanted_connections(const km_options *given) {
+    return km_options_list(given, "listen")[0] ? (unsigned)km_options_number(given, "max-clients") : 0;
+}
+
 static km_status start(const km_front_context *context, void **state) {
     const char *const *urls = km_options_list(context->options, "listen");
     if (!urls[0])
@@ -307,8 +320,7 @@ static km_status start(const km_front_context *context, void **state) {
     km_step_init(&self->flush, self->loop, flush, self);
     if (context->tls.cert_file)
         KM_TRY(km_tls_open(&context->tls, &self->tls));
-    km_listener_config config = {
-        .urls = urls, .tls = self->tls, .max_peers = (unsigned)km_options_number(context->options, "max-clients")};
+    km_listener_config config = {.urls = urls, .tls = self->tls, .max_peers = context->max_connections};
     km_link_events events = {.joined = on_joined, .received = on_received, .left = on_left, .context = self};
     return km_inbox_open(self->loop, &config, &events, &self->inbox);
 }
@@ -328,8 +340,14 @@ static void stop(void *state) {
 
 static const km_option options[] = {
     {"listen", KM_OPTION_LIST, "URLS", .help = "Where libkeymill and kmsctl connect: tcp://, tls+tcp:// or ipc://"},
-    {"max-clients", KM_OPTION_NUMBER, "N", "4096", "How many of them may be connected", .min = 1, .max = 1000000},
+    {"max-clients", KM_OPTION_NUMBER, "N", "4096",
+     "Their connections; at the limit the oldest that has shown no token makes room", .min = 1, .max = 1000000},
     {0},
 };
 
-const km_front km_nng_front = {.name = "nng", .options = options, .start = start, .drain = drain, .stop = stop};
+const km_front km_nng_front = {.name = "nng",
+                               .options = options,
+                               .wanted_connections = wanted_connections,
+                               .start = start,
+                               .drain = drain,
+                               .stop = stop};

@@ -119,7 +119,7 @@ static km_status open_server(transit_front *front, const km_front_context *conte
     const km_http_config config = {
         .stream = {.address = km_options_text(context->options, "vault-listen"),
                    .tls = front->tls,
-                   .max_connections = (unsigned)km_options_number(context->options, "vault-max-connections"),
+                   .max_connections = context->max_connections,
                    .write_timeout_ms = io_timeout_ms},
         .max_body_bytes = KM_MIB(32),
         .max_buffered_bytes = KM_MIB(256),
@@ -128,6 +128,10 @@ static km_status open_server(transit_front *front, const km_front_context *conte
     };
     const km_http_events events = {.request = on_request, .closed = on_closed, .context = &front->transit};
     return km_http_server_open(context->base, &config, &events, &front->server);
+}
+
+static unsigned wanted_connections(const km_options *given) {
+    return km_options_text(given, "vault-listen") ? (unsigned)km_options_number(given, "vault-max-connections") : 0;
 }
 
 static km_status start(const km_front_context *context, void **state) {
@@ -153,5 +157,10 @@ static bool is_answering(void *state) {
     return km_http_server_is_answering(((transit_front *)state)->server);
 }
 
-const km_front km_transit_front = {
-    .name = "transit", .options = options, .start = start, .drain = drain, .is_answering = is_answering, .stop = stop};
+const km_front km_transit_front = {.name = "transit",
+                                   .options = options,
+                                   .wanted_connections = wanted_connections,
+                                   .start = start,
+                                   .drain = drain,
+                                   .is_answering = is_answering,
+                                   .stop = stop};

@@ -1,15 +1,18 @@
 // The routes under sys/ that clients call before they use a mount. "Sealed" here means not ready to serve.
 #include "common/clock.h"
 #include "coordinator/fronts/transit/routes.h"
+#include "coordinator/pipeline/readiness.h"
 
-static bool is_sealed(const km_exchange *exchange) {
-    return km_pipeline_ready(exchange->transit->pipeline).code != KM_OK;
-}
-
-static km_buffer *begin_state(km_exchange *exchange) {
+static km_buffer *begin_state(km_exchange *exchange, const km_readiness *readiness) {
     km_buffer *out = km_exchange_begin_reply(exchange);
     km_json_put_bool(out, "initialized", true);
-    km_json_put_bool(out, "sealed", is_sealed(exchange));
+    km_json_put_bool(out, "sealed", !readiness->serving);
+    km_json_put_text(out, "keymill_state", readiness->state);
+    if (readiness->cause.code != KM_OK) {
+        km_json_begin_array(out, "warnings");
+        km_json_put_text(out, NULL, readiness->cause.message);
+        km_json_end_array(out);
+    }
     km_json_put_text(out, "version", KM_VERSION "+keymill");
     km_json_put_text(out, "cluster_name", "keymill");
     km_json_put_text(out, "cluster_id", km_pipeline_cluster_id(exchange->transit->pipeline));
@@ -17,12 +20,13 @@ static km_buffer *begin_state(km_exchange *exchange) {
 }
 
 static km_status show_health(km_exchange *exchange) {
-    bool sealed = is_sealed(exchange);
+    km_readiness readiness = km_pipeline_readiness(exchange->transit->pipeline);
+    bool sealed = !readiness.serving;
     uint64_t status = sealed ? 503 : 200;
     km_span chosen = km_http_query(exchange->request, sealed ? "sealedcode" : "activecode");
     if (chosen.len > 0 && (!km_span_to_u64(chosen, &status) || status < 200 || status > 599 || status == 304))
         return km_fail(KM_INVALID, "activecode and sealedcode must be HTTP statuses from 200 to 599");
-    km_buffer *out = begin_state(exchange);
+    km_buffer *out = begin_state(exchange, &readiness);
     km_json_put_bool(out, "standby", false);
     km_json_put_bool(out, "performance_standby", false);
     km_json_put_text(out, "replication_performance_mode", "disabled");
@@ -32,7 +36,8 @@ static km_status show_health(km_exchange *exchange) {
 }
 
 static km_status show_seal_status(km_exchange *exchange) {
-    km_buffer *out = begin_state(exchange);
+    km_readiness readiness = km_pipeline_readiness(exchange->transit->pipeline);
+    km_buffer *out = begin_state(exchange, &readiness);
     km_json_put_text(out, "type", "keymill");
     km_json_put_int(out, "t", 1);
     km_json_put_int(out, "n", 1);

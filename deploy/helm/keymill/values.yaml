@@ -46,6 +46,7 @@ coordinator:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {memory: 1Gi}
   maxUnavailable: 1
+  minReadySeconds: 35  # A rollout waits this long after each new pod, so that every worker finds it through DNS.
   auditVolume: {}  # A volume source. With one, each operation on data is recorded in it, in a folder for each pod.
   args: []  # More options of keymill-coordinator.
   volumes: []

@@ -8,6 +8,7 @@ metadata:
   {{- include "keymill.metadata" (list . "coordinator" "coordinator") | nindent 2 }}
 spec:
   replicas: {{ $values.replicas }}
+  minReadySeconds: {{ dig "minReadySeconds" 35 $values }}
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:

@@ -1,0 +1,154 @@
+"""Under a low limit on descriptors, idle connections keep out neither workers, the database, probes nor clients."""
+
+import contextlib
+import os
+import resource
+import selectors
+import socket
+import ssl
+import threading
+from pathlib import Path
+from typing import Iterator
+
+import pytest
+
+from harness import BIN, clean_env, free_port, run, unique, wait_until
+from harness.health import expect_state, http_get
+from harness.nng import REQ_GREETING, RawClient
+from harness.rpc import pb
+from harness.tls_node import tls_node
+from harness.transit import Transit
+
+LIMIT = 256
+
+
+def limited(soft: int, hard: int) -> list[str]:
+    return ["prlimit", f"--nofile={soft}:{hard}"]
+
+
+def connect(where: int | Path, greeting: bytes = b"") -> socket.socket:
+    link = socket.socket(socket.AF_UNIX if isinstance(where, Path) else socket.AF_INET)
+    link.settimeout(60)
+    link.connect(str(where) if isinstance(where, Path) else ("127.0.0.1", where))
+    with contextlib.suppress(ConnectionError):
+        link.sendall(greeting)
+    return link
+
+
+@contextlib.contextmanager
+def idle_strangers(targets: list[tuple[int | Path, bytes]], each: int = 100) -> Iterator[None]:
+    """Holds that many connections to each target, and opens one anew whenever the coordinator drops one."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    selector, over = selectors.DefaultSelector(), threading.Event()
+    for target in targets * each:
+        selector.register(connect(*target), selectors.EVENT_READ, target)
+
+    def reopen() -> None:
+        while not over.wait(0.5):
+            for key, _ in selector.select(0):
+                with contextlib.suppress(ConnectionError):
+                    if key.fileobj.recv(4096):
+                        continue
+                selector.unregister(key.fileobj)
+                key.fileobj.close()
+                selector.register(connect(*key.data), selectors.EVENT_READ, key.data)
+    thread = threading.Thread(target=reopen)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
+        for key in list(selector.get_map().values()):
+            key.fileobj.close()
+        selector.close()
+
+
+def port_of(cluster, front: str) -> int:
+    return int(cluster.front(front, 1).rsplit(":", 1)[1])
+
+
+@pytest.fixture(scope="module")
+def tight(make_module_cluster):
+    cluster = make_module_cluster()
+    cluster.kill("coordinator-1")
+    cluster.run(*limited(64, LIMIT), BIN / "kmsctl", "dev", "up", "--dir", cluster.dir, *cluster.options)
+    return cluster
+
+
+def test_the_soft_limit_is_raised_and_the_shares_are_logged(tight):
+    limits = Path(f"/proc/{tight.pid('coordinator-1')}/limits").read_text().splitlines()
+    assert [line.split()[3:5] for line in limits if "open files" in line] == [[str(LIMIT)] * 2]
+    assert '"connections_per_port":"34"' in tight.log("coordinator-1")
+
+
+def test_idle_connections_on_every_port_stop_nothing(tight):
+    workers = tight.dir / "run" / "coordinator-1.sock"
+    targets = [(port_of(tight, front), b"") for front in ("nng", "grpc", "vault", "metrics")]
+    targets += [(port_of(tight, "nng"), REQ_GREETING), (workers, b""), (workers, REQ_GREETING)]
+    frame = pb.RequestFrame(protocol=1, token=tight.token, calls=[pb.Call(id=1, hash=pb.HashRequest())])
+    with RawClient(port_of(tight, "nng")) as known:
+        assert known.ask(frame.SerializeToString()).results[0].code == 0
+        with idle_strangers(targets):
+            tight.kill("worker-1")
+            tight.psql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'keymill'")
+            tight.up()
+            key = tight.new_key()
+            ciphertext = tight.kmsctl("encrypt", key, stdin=b"through")
+            assert Transit(tight.env["VAULT_ADDR"], tight.token).call(
+                "POST", f"decrypt/{key}", {"ciphertext": ciphertext.decode().strip()}).status == 200
+            assert tight.grpc().Encrypt(key=key).key_version == 1
+            expect_state(tight, "ready")
+            assert known.ask(frame.SerializeToString()).results[0].code == 0
+    assert "Too many open files" not in tight.log("coordinator-1")
+
+
+def test_unfinished_tls_handshakes_stop_neither_workers_nor_a_certificate_reload(cluster):
+    metrics = free_port()
+    with tls_node(cluster, "--metrics-listen", f"127.0.0.1:{metrics}", launcher=limited(LIMIT, LIMIT)) as node:
+        hello = ssl.MemoryBIO()
+        with contextlib.suppress(ssl.SSLWantReadError):
+            ssl.create_default_context().wrap_bio(ssl.MemoryBIO(), hello, server_hostname="localhost").do_handshake()
+        client_hello = hello.read()
+        targets = [(port, greeting) for port in node.ports.values() for greeting in (b"", client_hello)]
+        with idle_strangers([*targets, (metrics, b"")], each=50):
+            node.worker.stop()
+            os.utime(node.dir / "coordinator.crt")
+            node.start_worker()
+            wait_until(lambda: node.coordinator.log().count('"worker joined"') == 2, "the new worker")
+            node.run("key", "create", unique(), "--type", "aes256-gcm96")
+            assert http_get(f"127.0.0.1:{metrics}", "/readyz")[0] == 200
+        assert "reloaded the TLS files" in node.coordinator.log() and "do not load" not in node.coordinator.log()
+
+
+def test_a_client_is_turned_away_only_when_all_connections_have_shown_a_token(make_cluster):
+    cluster = make_cluster("--coordinator-arg=--max-clients=2")
+    frame = pb.RequestFrame(protocol=1, token=cluster.token, calls=[pb.Call(id=1, hash=pb.HashRequest())])
+    with contextlib.ExitStack() as stack:
+        stranger = stack.enter_context(RawClient(port_of(cluster, "nng")))
+        for _ in range(2):
+            client = stack.enter_context(RawClient(port_of(cluster, "nng")))
+            assert client.ask(frame.SerializeToString()).results[0].code == 0
+        assert stranger.stream.read(1) == b""
+        assert stack.enter_context(connect(port_of(cluster, "nng"))).recv(8) == b""
+    cluster.kmsctl("key", "list")
+
+
+def test_with_no_descriptor_left_the_probe_still_answers_and_says_so(make_cluster):
+    cluster = make_cluster()
+    pid, address = cluster.pid("coordinator-1"), cluster.front("metrics", 1)
+    before = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    # All that it opens as it starts has a lower number than this, and strangers take what is left.
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (48, before[1]))
+    with idle_strangers([(port_of(cluster, "nng"), REQ_GREETING)]):
+        wait_until(lambda: "no file descriptor left" in http_get(address, "/readyz")[1], "the cause")
+        assert http_get(address, "/livez")[0] == 200
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, before)
+    expect_state(cluster, "ready")
+
+
+def test_a_limit_too_low_to_work_with_is_refused(short_tmp):
+    env = {**clean_env(), "KEYMILL_DATABASE_URL": f"postgresql://127.0.0.1:{free_port()}/none"}
+    done = run(*limited(64, 64), BIN / "keymill-coordinator", "--worker-listen", f"ipc://{short_tmp}/workers.sock",
+               env=env, status=1)
+    assert b"64 file descriptors is too low" in done.stderr
