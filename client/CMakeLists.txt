@@ -7,7 +7,7 @@ target_link_options(keymill PRIVATE "-Wl,--version-script=${CMAKE_CURRENT_SOURCE
 set_target_properties(keymill PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
 
 # The offline operator commands need the store and the root key's backend.
-keymill_library(km_kmsctl kmsctl km_client km_store km_worker PkgConfig::curl)
+keymill_library(km_kmsctl kmsctl km_client km_store km_worker PkgConfig::curl PkgConfig::gfshare)
 keymill_program(kmsctl kmsctl km_kmsctl)
 
 keymill_library(km_kms_plugin kms_plugin km_client)

@@ -8,6 +8,8 @@ enum { KM_WRAP_FORMAT = 1, KM_MAX_WRAP_BYTES = 8192 };
 
 // What a root key file starts with.
 #define KM_ROOT_KEY_MAGIC "keymill-root-key"
+// A share starts like a key, so whatever refuses to replace a key's file, in any release, also spares a share's.
+#define KM_SHARE_MAGIC KM_ROOT_KEY_MAGIC "-share"
 
 // The types of the cluster's own keys.
 #define KM_ROW_MAC_KEY "row-mac"

@@ -1,8 +1,10 @@
 #include "worker/root_key.h"
 
 #include <openssl/crypto.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
+#include "common/aead.h"
 #include "worker/root_key_holder.h"
 
 enum { SEAL_FORMAT = 1 };
@@ -11,6 +13,7 @@ struct km_root_key {
     const km_root_key_holder *holder;
     void *held;
     uint8_t id[KM_ID_BYTES];
+    atomic_uint further_handles;
 };
 
 static const km_root_key_holder *holder_of(const char *location) {
@@ -31,11 +34,36 @@ km_status km_root_key_open(const char *location, km_root_key **out) {
     return KM_SUCCESS;
 }
 
+km_status km_root_key_from_bytes(km_span key, km_root_key **out) {
+    km_root_key root = {.holder = &km_root_key_file};
+    KM_TRY(km_root_key_file_hold(key, root.id, &root.held));
+    *out = KM_NEW(km_root_key);
+    **out = root;
+    return KM_SUCCESS;
+}
+
+km_root_key *km_root_key_retain(km_root_key *root) {
+    root->further_handles++;
+    return root;
+}
+
 void km_root_key_free(km_root_key **root) {
-    if (*root)
+    if (*root && (*root)->further_handles-- == 0) {
         (*root)->holder->close((*root)->held);
-    free(*root);
+        free(*root);
+    }
     *root = NULL;
+}
+
+const char *km_root_key_kind(const km_root_key *root) {
+    return root->holder == &km_root_key_token ? "pkcs11" : "file";
+}
+
+km_status km_root_key_insecure_bytes(const km_root_key *root, km_span *out) {
+    if (root->holder != &km_root_key_file)
+        return km_fail(KM_INVALID, "a root key in a PKCS#11 token never leaves it; add a recovery key with --shares");
+    *out = (km_span){root->held, KM_AEAD_KEY_BYTES};
+    return KM_SUCCESS;
 }
 
 km_span km_root_key_id(const km_root_key *root) {

@@ -15,7 +15,16 @@ static inline bool km_root_key_is_in_token(const char *location) {
 KM_RESULT km_root_key_create(const char *location, km_root_key **out);
 // KM_NOT_FOUND if there is no key there. KM_UNAUTHENTICATED if the token refuses the PIN.
 KM_RESULT km_root_key_open(const char *location, km_root_key **out);
+// A key like one from a file. It copies the 32 bytes.
+KM_RESULT km_root_key_from_bytes(km_span key, km_root_key **out);
+// Another handle for the same key, which lasts until both are freed.
+km_root_key *km_root_key_retain(km_root_key *root);
 void km_root_key_free(km_root_key **root);
+
+// "file" or "pkcs11", as the table root_keys has it.
+const char *km_root_key_kind(const km_root_key *root);
+// Borrows the key itself, so that it can be split into shares. A token does not give it out.
+KM_RESULT km_root_key_insecure_bytes(const km_root_key *root, km_span *out);
 
 // 16 bytes that name the key and are no secret.
 km_span km_root_key_id(const km_root_key *root);

@@ -14,3 +14,6 @@ typedef struct {
 } km_root_key_holder;
 
 extern const km_root_key_holder km_root_key_file, km_root_key_token;
+
+// As km_root_key_file.open, for a key that is in memory already. What this holder holds is the key's bytes.
+KM_RESULT km_root_key_file_hold(km_span key, uint8_t id[KM_ID_BYTES], void **out);

@@ -65,7 +65,8 @@ static const km_option confirmation_options[] = {
 static const km_option offline_options[] = {
     {"database-url", KM_OPTION_TEXT, "URL", .help = "PostgreSQL, as libpq names it.", .required = true,
      .from_environment = true, .secret = true},
-    {"root-key", KM_OPTION_REPEATED, "KEY", .help = "A root key's file, or its pkcs11: URI.", .from_environment = true},
+    {"root-key", KM_OPTION_REPEATED, "KEY", .help = "A root key's file, its pkcs11: URI, or one of its shares.",
+     .from_environment = true},
     {0},
 };
 

@@ -1,7 +1,9 @@
 #include "client/kmsctl/init.h"
 
+#include <errno.h>
 #include <openssl/rand.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "common/encoding.h"
 #include "common/file.h"
@@ -54,23 +56,26 @@ static km_status choose_token(const char *path, km_arena *arena, const char **ou
     return status.code == KM_EXISTS ? read_token(path, arena, out) : status;
 }
 
-static km_status open_or_make_roots(km_offline *offline, const char *const *locations, size_t *made) {
-    for (; *locations; locations++) {
-        const char *const only[] = {*locations, NULL};
-        km_status status = km_offline_open_roots(offline, only);
-        if (status.code != KM_NOT_FOUND) {
-            KM_TRY(status);
+// A file is not opened here: it may be a pipe, or a share that opens only together with others.
+static bool is_missing(const char *location) {
+    if (!km_root_key_is_in_token(location))
+        return strcmp(location, "-") != 0 && access(location, F_OK) != 0 && errno == ENOENT;
+    KM_AUTO_PTR(km_root_key) root = NULL;
+    return km_root_key_open(location, &root).code == KM_NOT_FOUND;
+}
+
+static KM_RESULT open_or_make_roots(km_offline *offline, const char *const *locations, size_t *made) {
+    for (const char *const *location = locations; *location; location++) {
+        if (!is_missing(*location))
             continue;
-        }
         KM_AUTO_PTR(km_root_key) root = NULL;
-        status = km_root_key_create(*locations, &root);
+        km_status status = km_root_key_create(*location, &root);
         // Another init may have made it since we looked.
         if (status.code != KM_EXISTS)
             KM_TRY(status);
         *made += status.code == KM_OK;
-        KM_TRY(km_offline_open_roots(offline, only));
     }
-    return KM_SUCCESS;
+    return km_offline_open_roots(offline, locations);
 }
 
 // Makes the keys in memory. The import key takes seconds, so no transaction is open yet.
@@ -90,16 +95,15 @@ static km_status make_cluster(km_offline *offline, const char **import_pem) {
     return km_offline_take_store_keys(offline);
 }
 
-static km_status commit_cluster(km_offline *offline, const char *const *locations, const char *import_pem,
-                                const char *token_text) {
+static km_status commit_cluster(km_offline *offline, const char *import_pem, const char *token_text) {
     km_store *store = offline->store;
     const km_cluster_record *cluster = &offline->cluster;
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(store, KM_TRANSACTION_CHANGE, &change));
     KM_TRY(km_store_put_cluster(store, cluster->id, cluster->current_wrapping_key_id));
     for (size_t i = 0; i < offline->root_count; i++) {
-        KM_TRY(km_store_put_root_key(store, km_root_key_id(offline->roots[i]).data,
-                                     km_root_key_is_in_token(locations[i]) ? "pkcs11" : "file"));
+        KM_TRY(
+            km_store_put_root_key(store, km_root_key_id(offline->roots[i]).data, km_root_key_kind(offline->roots[i])));
         KM_TRY(km_offline_put_sealed(offline, KM_SPAN(cluster->current_wrapping_key_id), offline->roots[i]));
     }
     KM_TRY(km_store_put_cluster_key(store, cluster->row_mac_key, ""));
@@ -124,7 +128,7 @@ static km_status create(km_offline *offline, const km_init_config *config, km_ar
     KM_TRY(choose_token(config->token_file, arena, &token));
     KM_TRY(open_or_make_roots(offline, config->root_keys, &result->made_roots));
     KM_TRY(make_cluster(offline, &import_pem));
-    KM_TRY(commit_cluster(offline, config->root_keys, import_pem, token));
+    KM_TRY(commit_cluster(offline, import_pem, token));
     result->created = true;
     result->token = token;
     return KM_SUCCESS;

@@ -3,6 +3,7 @@
 #include <pwd.h>
 #include <unistd.h>
 
+#include "client/kmsctl/root_keys/given.h"
 #include "common/encoding.h"
 #include "store/audit.h"
 #include "worker/cluster_key.h"
@@ -22,13 +23,7 @@ km_status km_offline_connect_as_is(km_offline *offline, const char *database_url
 }
 
 km_status km_offline_open_roots(km_offline *offline, const char *const *locations) {
-    for (; *locations; locations++) {
-        if (offline->root_count == KM_MAX_OFFLINE_ROOT_KEYS)
-            return km_fail(KM_INVALID, "give at most %d root keys", KM_MAX_OFFLINE_ROOT_KEYS);
-        KM_TRY(km_root_key_open(*locations, &offline->roots[offline->root_count]));
-        offline->root_count++;
-    }
-    return KM_SUCCESS;
+    return km_given_root_keys_open(locations, offline->roots, KM_MAX_OFFLINE_ROOT_KEYS, &offline->root_count);
 }
 
 static km_status unwrap_store_key(km_offline *offline, const char *type, const Pb__WrappedVersion *version,

@@ -16,7 +16,8 @@ MAY_USE = {
 
 # The commands that hold the database and a root key. `dev up` is one: it runs init, and sets up and enrols cards.
 OFFLINE = tuple("client/kmsctl/" + start for start in (
-    "backup/", "doctor/", "card_enrolment.", "init.", "offline.", "rewrap.", "dev/cards.c", "dev/softhsm.c",
+    "backup/", "doctor/", "root_keys/", "card_enrolment.", "cluster_key_rotation.", "init.", "offline.", "rewrap.",
+    "usage_files.", "dev/cards.c", "dev/softhsm.c", "commands/cluster_keys.c",
     "commands/audit_usage.c", "commands/backup.c", "commands/card.c", "commands/dev.c", "commands/doctor.c",
     "commands/certificate_offline.c", "commands/init.c", "commands/root_key.c",
 ))

@@ -82,7 +82,8 @@ static km_status open_backup(km_cli *cli, km_backup *backup) {
 
 static const km_option verify_options[] = {
     IN_OPTION,
-    {"root-key", KM_OPTION_REPEATED, "KEY", .help = "A root key, or the recovery key.", .from_environment = true},
+    {"root-key", KM_OPTION_REPEATED, "KEY", .help = "A root key, the recovery key, or one of its shares.",
+     .from_environment = true},
     {0},
 };
 
@@ -113,7 +114,9 @@ static km_status restore(km_cli *cli) {
     KM_AUTO(km_backup) backup = {0};
     KM_TRY(open_backup(cli, &backup));
     KM_AUTO(km_offline) database = {0};
-    KM_TRY(km_offline_open_roots(&database, km_options_list(cli->options, "root-key")));
+    // The keys are not read again, since they may have come through pipes.
+    for (; database.root_count < backup.offline.root_count; database.root_count++)
+        database.roots[database.root_count] = km_root_key_retain(backup.offline.roots[database.root_count]);
     KM_TRY(km_offline_connect(&database, km_options_text(cli->options, "database-url")));
     km_restore_margins margins = {(uint64_t)km_options_number(cli->options, "encryption-margin"),
                                   (uint32_t)km_options_number(cli->options, "version-margin")};

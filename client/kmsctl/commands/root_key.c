@@ -1,20 +1,36 @@
 // kmsctl root-key: which root keys open the cluster. A recovery key is one that no worker has.
 #include <strings.h>
+#include <unistd.h>
 
 #include "client/kmsctl/output.h"
 #include "client/kmsctl/rewrap.h"
+#include "client/kmsctl/root_keys/given.h"
+#include "client/kmsctl/root_keys/share_files.h"
 #include "common/json.h"
 #include "store/presence.h"
 #include "store/revoked_certificates.h"
 
-static void report(km_cli *cli, const char *id, const char *sentence) {
+// `shares` may be NULL.
+static void report(km_cli *cli, const char *id, const km_share_files *shares, const char *sentence) {
     if (!km_cli_wants_json(cli)) {
         km_cli_say("%s", sentence);
+        if (shares)
+            km_cli_say("Any %u of the %u shares %s to %s give the key, which was checked. Hand each to its holder, "
+                       "and keep fewer than %u in any one place.",
+                       shares->threshold, shares->count, shares->paths[0], shares->paths[shares->count - 1],
+                       shares->threshold);
         return;
     }
     KM_AUTO(km_buffer) json = {0};
     km_json_begin_object(&json, NULL);
     km_json_put_text(&json, "id", id);
+    if (shares) {
+        km_json_put_uint(&json, "threshold", shares->threshold);
+        km_json_begin_array(&json, "shares");
+        for (unsigned i = 0; i < shares->count; i++)
+            km_json_put_text(&json, NULL, shares->paths[i]);
+        km_json_end_array(&json);
+    }
     km_json_end_object(&json);
     km_cli_write_line(km_buffer_span(&json));
 }
@@ -103,8 +119,55 @@ static km_status look_again(km_cli *cli, km_offline *offline) {
     return KM_SUCCESS;
 }
 
+// clang-format off
+#define SHARE_OPTIONS(needed) \
+    {"shares", KM_OPTION_NUMBER, "N", .help = "Write the key as N shares, to NAME.share-1 and so on.", \
+     .min = KM_MIN_SHARE_THRESHOLD, .max = KM_MAX_SHARES, .required = (needed)}, \
+    {"threshold", KM_OPTION_NUMBER, "K", .help = "How many of the shares it takes to give the key.", \
+     .min = KM_MIN_SHARE_THRESHOLD, .max = KM_MAX_SHARES, .required = (needed)}
+// clang-format on
+
+static KM_RESULT plan_shares(km_cli *cli, const char *prefix, km_share_files *out) {
+    if (!km_cli_given(cli, "shares") || !km_cli_given(cli, "threshold"))
+        return km_cli_misuse(cli, "--shares and --threshold go together");
+    unsigned count = (unsigned)km_options_number(cli->options, "shares");
+    unsigned threshold = (unsigned)km_options_number(cli->options, "threshold");
+    if (threshold > count)
+        return km_cli_misuse(cli, "--threshold cannot be more than --shares");
+    // A key that was pasted in place of a path must not become the name of a file.
+    if (km_root_key_is_in_token(prefix) || strcasestr(prefix, KM_ROOT_KEY_MAGIC ":") ||
+        strcasestr(prefix, KM_SHARE_MAGIC ":"))
+        return km_cli_misuse(cli, "shares are files, and need a path for their name");
+    *out = km_share_files_plan(prefix, threshold, count, &cli->arena);
+    return KM_SUCCESS;
+}
+
+static const km_option split_options[] = {
+    SHARE_OPTIONS(true),
+    {"out", KM_OPTION_TEXT, "NAME", .help = "What the shares' names begin with, if not the key's own path."},
+    {0},
+};
+
+static KM_RESULT split(km_cli *cli) {
+    KM_AUTO_PTR(km_root_key) root = NULL;
+    KM_TRY(km_given_root_key_open(km_options_operands(cli->options), &root));
+    bool from_shares = km_cli_operand(cli, 1), has_name = km_cli_given(cli, "out");
+    if (!has_name && (from_shares || strcmp(km_cli_operand(cli, 0), "-") == 0))
+        return km_cli_misuse(cli, "give the new shares a name with --out");
+    km_share_files shares;
+    KM_TRY(plan_shares(cli, has_name ? km_options_text(cli->options, "out") : km_cli_operand(cli, 0), &shares));
+    KM_TRY(km_share_files_write(&shares, root));
+    const char *id = km_cli_hex(cli, km_root_key_id(root));
+    report(cli, id, &shares,
+           km_arena_printf(&cli->arena, "Split the key %s. %s", id,
+                           from_shares ? "Its earlier shares still give it too."
+                                       : "Its own file is unchanged, and still opens the cluster alone."));
+    return KM_SUCCESS;
+}
+
 static const km_option add_options[] = {
     {"recovery", KM_OPTION_SWITCH, .help = "It is to be kept offline, for when the others are lost."},
+    SHARE_OPTIONS(false),
     {"force", KM_OPTION_SWITCH, .help = "Even if no given root key opens one of the older wrapping keys."},
     {0},
 };
@@ -126,17 +189,39 @@ static km_status seal_all(km_cli *cli, km_offline *offline, km_root_key *root, b
     return KM_SUCCESS;
 }
 
+// The key is on disk before anything is sealed under it, and a run that was interrupted finds it there.
+static KM_RESULT open_or_create(km_cli *cli, const km_share_files *shares, km_root_key **out) {
+    if (shares)
+        return km_share_files_open_or_create(shares, out);
+    km_status status = km_given_root_key_open(km_options_operands(cli->options), out);
+    return status.code == KM_NOT_FOUND && !km_cli_operand(cli, 1) ? km_root_key_create(km_cli_operand(cli, 0), out)
+                                                                  : status;
+}
+
+static KM_RESULT plan_new_shares(km_cli *cli, km_share_files *out) {
+    if (km_cli_operand(cli, 1))
+        return km_cli_misuse(cli, "with --shares, give one name for the new shares");
+    KM_TRY(plan_shares(cli, km_cli_operand(cli, 0), out));
+    if (access(km_cli_operand(cli, 0), F_OK) == 0)
+        return km_fail(KM_EXISTS,
+                       "%.100s exists already; --shares makes a new key, and 'kmsctl root-key split' "
+                       "splits one that you have",
+                       km_cli_operand(cli, 0));
+    return KM_SUCCESS;
+}
+
 static km_status add(km_cli *cli) {
+    km_share_files planned;
+    const km_share_files *shares = km_cli_given(cli, "shares") || km_cli_given(cli, "threshold") ? &planned : NULL;
+    if (shares)
+        KM_TRY(plan_new_shares(cli, &planned));
     KM_AUTO(km_offline) offline = {0};
     KM_TRY(km_offline_open(cli, &offline));
-    // The key is on disk before anything is sealed under it, and a run that was interrupted finds it there.
-    const char *location = km_cli_operand(cli, 0);
     KM_AUTO_PTR(km_root_key) root = NULL;
-    km_status status = km_root_key_open(location, &root);
-    KM_TRY(status.code == KM_NOT_FOUND ? km_root_key_create(location, &root) : status);
-    bool recovery = km_cli_given(cli, "recovery");
-    const char *kind = km_root_key_is_in_token(location) ? "pkcs11" : "file",
-               *id = km_cli_hex(cli, km_root_key_id(root));
+    KM_TRY(open_or_create(cli, shares, &root));
+    // No worker takes shares, so a key that exists only as shares is a recovery key.
+    bool recovery = km_cli_given(cli, "recovery") || shares || km_cli_operand(cli, 1);
+    const char *kind = km_root_key_kind(root), *id = km_cli_hex(cli, km_root_key_id(root));
 
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(offline.store, KM_TRANSACTION_CHANGE, &change));
@@ -146,10 +231,10 @@ static km_status add(km_cli *cli) {
     KM_TRY(seal_all(cli, &offline, root, &partial));
     KM_TRY(km_offline_audit(&offline, "root-key.add", id, recovery ? "recovery" : kind));
     KM_TRY(km_transaction_commit(&change));
-    report(cli, id,
+    report(cli, id, shares,
            km_arena_printf(&cli->arena, "Added the %s key %s. %s It opens only backups made from now on.",
                            recovery ? "recovery" : "root", id,
-                           recovery ? "Move it offline." : "Workers may now start with it."));
+                           recovery ? "Keep it offline." : "Workers may now start with it."));
     KM_TRY(look_again(cli, &offline));
     return partial ? km_fail(KM_DATA_LOSS, "it lacks a wrapping key, so it does not open the versions under that one; "
                                            "'kmsctl doctor' with it lists them")
@@ -211,7 +296,8 @@ static km_status retire(km_cli *cli) {
     KM_TRY(km_store_delete_root_key(offline.store, roots[which].id));
     KM_TRY(km_offline_audit(&offline, "root-key.retire", id, roots[which].kind));
     KM_TRY(km_transaction_commit(&change));
-    report(cli, id, "Retired. With an older backup it still opens today's wrapping key: run 'kmsctl root-key rewrap'.");
+    report(cli, id, NULL,
+           "Retired. With an older backup it still opens today's wrapping key: run 'kmsctl root-key rewrap'.");
     if (!km_cli_wants_json(cli))
         km_cli_say("A worker that claims another root key stays joined. If you suspect one, shut it out with 'kmsctl "
                    "cluster revoke-certificate'.");
@@ -243,9 +329,11 @@ static km_status rewrap(km_cli *cli) {
 const km_command km_root_key_commands[] = {
     {"root-key list", "List the root keys, and how many workers hold each.", NULL, 0, 0, "kmsctl root-key list",
      KM_CLI_OFFLINE | KM_CLI_JSON, NULL, list},
-    {"root-key add", "Let one more root key, or a recovery key, open the cluster. It is made if need be.", "NEW-KEY", 1,
-     1, "kmsctl root-key add recovery.key --recovery --root-key root.key", KM_CLI_OFFLINE | KM_CLI_JSON, add_options,
-     add},
+    {"root-key add", "Let one more root key, or a recovery key, open the cluster. It is made if need be.",
+     "NEW-KEY | SHARE...", 1, KM_MAX_SHARES, "kmsctl root-key add recovery.key --recovery --root-key root.key",
+     KM_CLI_OFFLINE | KM_CLI_JSON, add_options, add},
+    {"root-key split", "Split a recovery key into shares, K of N. It needs no database.", "KEY | SHARE...", 1,
+     KM_MAX_SHARES, "kmsctl root-key split recovery.key --shares 5 --threshold 3", KM_CLI_JSON, split_options, split},
     {"root-key retire", "Stop a root key from opening the cluster.", "ID", 1, 1,
      "kmsctl root-key retire 9b1f6c0e4d7a48e2b3c5d6e7f8091a2b --root-key new.key",
      KM_CLI_OFFLINE | KM_CLI_JSON | KM_CLI_CONFIRMS, retire_options, retire},

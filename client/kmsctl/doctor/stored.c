@@ -15,11 +15,13 @@
 static void check_given_roots(km_doctor *doctor) {
     const char *const *locations = km_options_list(doctor->cli->options, "root-key");
     for (size_t i = 0; i < doctor->offline->root_count; i++) {
-        struct stat file;
         km_span id = km_root_key_id(doctor->offline->roots[i]);
         if (!km_offline_opens_with(doctor->offline, id))
             km_doctor_report(doctor, KM_FINDING_PROBLEM, "the given root key %s does not open the whole cluster",
                              km_cli_hex(doctor->cli, id));
+    }
+    for (size_t i = 0; locations[i]; i++) {
+        struct stat file;
         if (!km_root_key_is_in_token(locations[i]) && stat(locations[i], &file) == 0 && (file.st_mode & S_IRWXO))
             km_doctor_report(doctor, KM_FINDING_WARNING, "%s is open to other users; run chmod 600 on it",
                              locations[i]);
