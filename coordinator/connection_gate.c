@@ -178,9 +178,7 @@ km_connection_gate *km_connection_gate_new(unsigned max_connections) {
 km_status km_connection_gate_listen(km_connection_gate *gate, const km_listener_config *config,
                                     const km_link_events *events, km_listener **out) {
     gate_being_opened = gate;
-    km_listener_config unlimited = *config;
-    unlimited.max_peers = 0;
-    km_status status = km_listener_open(&unlimited, events, out);
+    km_status status = km_listener_open(config, events, out);
     gate_being_opened = NULL;
     return status;
 }

@@ -75,12 +75,13 @@ static void on_left(void *context, uint32_t peer) {
     send_letter(context, (letter){.peer = peer});
 }
 
-km_status km_inbox_open(km_loop *loop, const km_listener_config *config, const km_link_events *events, km_inbox **out) {
+km_status km_inbox_open(km_loop *loop, const km_listener_config *config, unsigned max_connections,
+                        const km_link_events *events, km_inbox **out) {
     km_inbox *inbox = KM_NEW(km_inbox);
     *inbox = (km_inbox){
         .loop = loop, .events = *events, .has_room = PTHREAD_COND_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
     km_link_events handing_over = {.joined = on_joined, .received = on_received, .left = on_left, .context = inbox};
-    inbox->gate = km_connection_gate_new(config->max_peers);
+    inbox->gate = km_connection_gate_new(max_connections);
     km_status status = km_connection_gate_listen(inbox->gate, config, &handing_over, &inbox->listener);
     *out = inbox;
     return status;

@@ -6,8 +6,9 @@
 
 typedef struct km_inbox km_inbox;
 
-// At max_peers, the oldest connection that is not kept makes room.
-KM_RESULT km_inbox_open(km_loop *loop, const km_listener_config *config, const km_link_events *events, km_inbox **out);
+// At max_connections, the oldest connection that is not kept makes room.
+KM_RESULT km_inbox_open(km_loop *loop, const km_listener_config *config, unsigned max_connections,
+                        const km_link_events *events, km_inbox **out);
 km_listener *km_inbox_listener(const km_inbox *inbox);
 // Closes the listener. Call it once the loop has stopped: events that are still on their way never run.
 void km_inbox_close(km_inbox *inbox);

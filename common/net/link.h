@@ -39,7 +39,6 @@ typedef struct {
     const char *const *urls; // Ends with NULL. A Unix socket is made owner-only, and replaces a dead one.
     km_tls *tls;             // Borrowed, for tls+tcp URLs.
     bool refuse_plain_tcp;   // Even on loopback.
-    unsigned max_peers;      // 0 sets no limit.
 } km_listener_config;
 
 typedef struct km_listener km_listener;

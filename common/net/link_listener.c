@@ -40,7 +40,7 @@ static km_status listen_on(km_listener *listener, const km_listener_config *conf
 
 km_status km_listener_open(const km_listener_config *config, const km_link_events *events, km_listener **out) {
     km_listener *listener = KM_NEW(km_listener);
-    km_link_socket_config socket = {.listens = true, .max_peers = config->max_peers, .events = *events};
+    km_link_socket_config socket = {.listens = true, .events = *events};
     km_status status = km_link_socket_open(&socket, &listener->socket);
     // An event may want to answer before this returns.
     *out = listener;

@@ -87,9 +87,7 @@ static void on_pipe_offered(nng_pipe pipe, nng_pipe_ev event, void *argument) {
     describe(pipe, &known->peer);
     pthread_mutex_lock(&link->peers_lock);
     // Raw REQ would hand a second connection what was queued for the first.
-    bool admitted = link->config.listens ? !link->config.max_peers || HASH_COUNT(link->peers) < link->config.max_peers
-                                         : !link->had_peer;
-    admitted &= !link->closing;
+    bool admitted = (link->config.listens || !link->had_peer) && !link->closing;
     if (admitted)
         HASH_ADD(hh, link->peers, peer.id, sizeof known->peer.id, known);
     link->had_peer = true;

@@ -9,8 +9,7 @@
 typedef struct km_link_socket km_link_socket;
 
 typedef struct {
-    bool listens;       // Raw REP. Otherwise raw REQ, which takes one connection in its life.
-    unsigned max_peers; // 0 sets no limit.
+    bool listens; // Raw REP. Otherwise raw REQ, which takes one connection in its life.
     km_link_events events;
 } km_link_socket_config;
 

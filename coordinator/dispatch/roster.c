@@ -62,8 +62,7 @@ static void dismiss(km_worker *worker, const char *event, const char *why) {
 }
 
 static void report_decision(const km_roster *roster, const km_worker *worker, km_status outcome) {
-    if (roster->config.decided)
-        roster->config.decided(roster->config.context, &worker->origin, worker->hello, &outcome);
+    roster->config.decided(roster->config.context, &worker->origin, worker->hello, &outcome);
 }
 
 static void refuse(km_roster *roster, km_worker *worker, km_status why) {
@@ -151,6 +150,9 @@ static km_status take_hello(km_roster *roster, km_worker *worker, km_span bytes)
         return km_fail(KM_PRECONDITION,
                        "the worker speaks link protocol %u, and this coordinator %d; upgrade coordinators first",
                        notice->hello->protocol, KM_PROTOCOL);
+    // Without a fingerprint, a revoked certificate would pass.
+    if (!worker->origin.fingerprint[0] && strcmp(worker->origin.address, KM_LOCAL_PEER_ADDRESS) != 0)
+        return km_fail(KM_DENIED, "the worker's certificate could not be read");
     worker->hello = notice->hello;
     worker->local = strcmp(worker->hello->node, roster->config.node) == 0;
     enter(worker, KM_WORKER_INTRODUCED);
@@ -298,12 +300,9 @@ km_status km_roster_open(km_database *database, const km_roster_config *config, 
     km_dispatcher_init(&roster->dispatcher, database->loop);
     km_step_init(&roster->tick, database->loop, tick, roster);
     km_step_repeat(&roster->tick, KM_TICK_MS);
-    km_listener_config listening = {.urls = config->urls,
-                                    .tls = config->tls,
-                                    .refuse_plain_tcp = true,
-                                    .max_peers = config->max_connections ?: KM_MAX_WORKERS};
+    km_listener_config listening = {.urls = config->urls, .tls = config->tls, .refuse_plain_tcp = true};
     km_link_events events = {.joined = on_joined, .received = on_received, .left = on_left, .context = roster};
-    KM_TRY(km_inbox_open(database->loop, &listening, &events, &roster->inbox));
+    KM_TRY(km_inbox_open(database->loop, &listening, config->max_connections, &events, &roster->inbox));
     roster->dispatcher.listener = km_inbox_listener(roster->inbox);
     return KM_SUCCESS;
 }

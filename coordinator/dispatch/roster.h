@@ -14,9 +14,9 @@ typedef struct {
     const char *const *urls;
     km_tls *tls;
     const char *node;
-    int64_t silence_ms;       // A worker that says nothing for this long is dropped.
-    unsigned max_connections; // 0 is KM_MAX_WORKERS.
-    // Optional. A worker has joined, or `outcome` says why it was refused. `hello` is NULL if it sent none.
+    int64_t silence_ms; // A worker that says nothing for this long is dropped.
+    unsigned max_connections;
+    // A worker has joined, or `outcome` says why it was refused. `hello` is NULL if it sent none.
     void (*decided)(void *context, const km_peer *peer, const Pb__Hello *hello, const km_status *outcome);
     void *context;
 } km_roster_config;

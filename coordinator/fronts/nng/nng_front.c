@@ -320,9 +320,9 @@ static km_status start(const km_front_context *context, void **state) {
     km_step_init(&self->flush, self->loop, flush, self);
     if (context->tls.cert_file)
         KM_TRY(km_tls_open(&context->tls, &self->tls));
-    km_listener_config config = {.urls = urls, .tls = self->tls, .max_peers = context->max_connections};
+    km_listener_config config = {.urls = urls, .tls = self->tls};
     km_link_events events = {.joined = on_joined, .received = on_received, .left = on_left, .context = self};
-    return km_inbox_open(self->loop, &config, &events, &self->inbox);
+    return km_inbox_open(self->loop, &config, context->max_connections, &events, &self->inbox);
 }
 
 static void drain(void *state) {

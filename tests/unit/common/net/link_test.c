@@ -71,8 +71,8 @@ static void removed(void *context, void *events_context) {
     (void)context, (void)events_context;
 }
 
-static km_status listen_on(fixture *f, const char *url, unsigned max_peers) {
-    km_listener_config config = {.urls = (const char *[]){url, NULL}, .max_peers = max_peers};
+static km_status listen_on(fixture *f, const char *url) {
+    km_listener_config config = {.urls = (const char *[]){url, NULL}};
     return km_listener_open(&config, &(km_link_events){admit, echo, forget, f}, &f->listener);
 }
 
@@ -95,7 +95,7 @@ static void dial_and_join(fixture *f) {
 }
 
 static void connect_both(fixture *f) {
-    assert_ok(listen_on(f, f->url, 0));
+    assert_ok(listen_on(f, f->url));
     dial_and_join(f);
 }
 
@@ -139,7 +139,7 @@ TEST(a_unix_socket_is_owner_only_and_never_replaces_a_file) {
     snprintf(f->url, sizeof f->url, "ipc://%s/socket", folder);
     const char *path = f->url + strlen("ipc://");
     assert_ok(km_file_write(path, km_span_of("precious"), 0600, false));
-    assert_fails(listen_on(f, f->url, 0), KM_EXISTS, "not a socket");
+    assert_fails(listen_on(f, f->url), KM_EXISTS, "not a socket");
     assert_int_equal(unlink(path), 0);
     connect_both(f);
     round_trip(f, km_span_of("hello"));
@@ -153,15 +153,15 @@ TEST(a_unix_socket_is_owner_only_and_never_replaces_a_file) {
 
 TEST(bad_addresses_are_refused_with_the_reason) {
     fixture *f = *state;
-    assert_fails(listen_on(f, "tcp://0.0.0.0:7000", 0), KM_INVALID, "needs TLS");
-    assert_fails(listen_on(f, "tls+tcp://127.0.0.1:7000", 0), KM_INVALID, "needs a certificate");
+    assert_fails(listen_on(f, "tcp://0.0.0.0:7000"), KM_INVALID, "needs TLS");
+    assert_fails(listen_on(f, "tls+tcp://127.0.0.1:7000"), KM_INVALID, "needs a certificate");
     const char *malformed[] = {"",           "localhost:1", "tcp://localhost", "tcp://a:0", "tcp://a:65536",
                                "tcp://[::1", "ipc://"};
     for (size_t i = 0; i < KM_COUNT(malformed); i++)
         assert_fails(dial(f, malformed[i]), KM_INVALID, "is not an address");
-    assert_ok(listen_on(f, f->url, 0));
+    assert_ok(listen_on(f, f->url));
     fixture second = {0};
-    assert_fails(listen_on(&second, f->url, 0), KM_UNAVAILABLE, "in use");
+    assert_fails(listen_on(&second, f->url), KM_UNAVAILABLE, "in use");
 }
 
 TEST(a_name_is_resolved) {
@@ -203,15 +203,6 @@ TEST(oversized_and_headerless_messages_cost_only_their_connection) {
     assert_int_equal(f->leaves, 0);
 }
 
-TEST(a_peer_over_the_limit_is_turned_away) {
-    fixture *f = *state;
-    assert_ok(listen_on(f, f->url, 1));
-    assert_ok(dial(f, f->url));
-    WAIT_FOR(f->admitted == 1);
-    assert_hangs_up_on(f, (km_span){0});
-    assert_int_equal(f->admitted, 1);
-}
-
 static void end_with_fin_and_reset(int fd) {
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
     shutdown(fd, SHUT_RDWR);
@@ -220,7 +211,7 @@ static void end_with_fin_and_reset(int fd) {
 
 TEST(a_listener_survives_port_probes) {
     fixture *f = *state;
-    assert_ok(listen_on(f, f->url, 0));
+    assert_ok(listen_on(f, f->url));
     for (int i = 1; i <= 1000; i++) {
         end_with_fin_and_reset(test_connect(f->port));
         if (i % 20 == 0)
@@ -240,7 +231,7 @@ TEST(a_dialer_survives_a_port_that_resets_it) {
         end_with_fin_and_reset(accept(resetter, NULL, NULL));
     close(resetter);
     assert_fails(km_dialers_last_failure(f->dialers), KM_UNAVAILABLE, f->url);
-    assert_ok(listen_on(f, f->url, 0));
+    assert_ok(listen_on(f, f->url));
     WAIT_FOR(f->joins == 1);
     round_trip(f, km_span_of("hello"));
     assert_ok(km_dialers_last_failure(f->dialers));
@@ -249,7 +240,7 @@ TEST(a_dialer_survives_a_port_that_resets_it) {
 TEST(dialers_can_close_at_any_moment_of_connecting) {
     fixture *f = *state;
     uint64_t seed = test_seed();
-    assert_ok(listen_on(f, f->url, 0));
+    assert_ok(listen_on(f, f->url));
     for (int i = 0; i < 300; i++) {
         assert_ok(dial(f, f->url));
         usleep(test_random(&seed) % 600);
@@ -260,7 +251,7 @@ TEST(dialers_can_close_at_any_moment_of_connecting) {
 
 TEST(a_dialer_can_close_while_it_receives) {
     fixture *f = *state;
-    assert_ok(listen_on(f, f->url, 0));
+    assert_ok(listen_on(f, f->url));
     f->receiving_us = 2000;
     for (unsigned i = 1; i <= 30; i++) {
         dial_and_join(f);
@@ -275,7 +266,7 @@ TEST(connections_can_end_in_the_middle_of_messages) {
     fixture *f = *state;
     uint64_t seed = test_seed();
     KM_AUTO(km_secret) large = km_secret_new(KM_KIB(300));
-    assert_ok(listen_on(f, f->url, 0));
+    assert_ok(listen_on(f, f->url));
     for (unsigned i = 1; i <= 300; i++) {
         dial_and_join(f);
         for (int sent = 0; sent < 30; sent++)
@@ -296,7 +287,6 @@ int main(void) {
         LINK_TEST(a_name_is_resolved),
         LINK_TEST(a_dropped_peer_gets_its_last_message_and_its_old_id_reaches_nobody),
         LINK_TEST(oversized_and_headerless_messages_cost_only_their_connection),
-        LINK_TEST(a_peer_over_the_limit_is_turned_away),
         LINK_TEST(a_listener_survives_port_probes),
         LINK_TEST(a_dialer_survives_a_port_that_resets_it),
         LINK_TEST(dialers_can_close_at_any_moment_of_connecting),
