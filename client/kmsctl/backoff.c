@@ -86,14 +86,18 @@ km_status km_backoff_run_one(km_client *client, const km_request *request, km_re
     return reply->status;
 }
 
-km_status km_backoff_call(km_cli *cli, km_method_id method, const void *request, void *response) {
-    KM_TRY(km_cli_connect(cli));
-    km_backoff backoff = {.client = cli->client};
+km_status km_backoff_rpc(km_client *client, km_method_id method, const void *request, km_arena *arena, void *response) {
+    km_backoff backoff = {.client = client};
     for (;;) {
-        km_status status = km_cli_call(cli, method, request, response);
+        km_status status = km_rpc(client, method, request, arena, response);
         if (status.code != KM_BUSY)
             return status;
         pause_after(&backoff, &status);
         KM_TRY(backoff.gave_up);
     }
+}
+
+km_status km_backoff_call(km_cli *cli, km_method_id method, const void *request, void *response) {
+    KM_TRY(km_cli_connect(cli));
+    return km_backoff_rpc(cli->client, method, request, &cli->arena, response);
 }

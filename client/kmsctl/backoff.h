@@ -17,6 +17,7 @@ typedef struct {
 
 // As km_run: each request gets its reply, in the same place.
 void km_backoff_run(km_backoff *backoff, const km_request *requests, size_t count, km_reply *replies);
-// As km_run for one request, and as km_cli_call, for jobs that make their calls one by one.
+// As km_run for one request, as km_rpc and as km_cli_call, for jobs that make their calls one by one.
 KM_RESULT km_backoff_run_one(km_client *client, const km_request *request, km_reply *reply);
+KM_RESULT km_backoff_rpc(km_client *client, km_method_id method, const void *request, km_arena *arena, void *response);
 KM_RESULT km_backoff_call(km_cli *cli, km_method_id method, const void *request, void *response);

@@ -4,6 +4,7 @@
 
 #include <uthash.h>
 
+#include "client/kmsctl/backoff.h"
 #include "client/kmsctl/output.h"
 #include "common/json.h"
 #include "common/limits.h"
@@ -46,7 +47,7 @@ static KM_RESULT revoke(search *self, km_client *client, const char *accessor) {
     KM_AUTO(km_arena) arena = {0};
     Pb__RevokeTokenRequest request = PB__REVOKE_TOKEN_REQUEST__INIT;
     request.accessor = accessor;
-    km_status status = km_rpc(client, KM_METHOD_REVOKE_TOKEN, &request, &arena, NULL);
+    km_status status = km_backoff_rpc(client, KM_METHOD_REVOKE_TOKEN, &request, &arena, NULL);
     if (status.code == KM_NOT_FOUND)
         return KM_SUCCESS;
     KM_TRY(status);
@@ -64,7 +65,7 @@ static KM_RESULT revoke_descendants_in(search *self, km_client *client) {
     do {
         KM_AUTO(km_arena) arena = {0};
         Pb__ListAuditResponse *page = NULL;
-        KM_TRY(km_rpc(client, KM_METHOD_LIST_AUDIT, &request, &arena, &page));
+        KM_TRY(km_backoff_rpc(client, KM_METHOD_LIST_AUDIT, &request, &arena, &page));
         for (size_t i = 0; i < page->n_records; i++) {
             const Pb__AuditRecord *record = page->records[i];
             if (!is_suspect(self, record->accessor) || is_suspect(self, record->subject))
@@ -93,7 +94,7 @@ static KM_RESULT pass_over_namespaces(search *self, const char *accessor) {
 static KM_RESULT choose_namespaces(search *self) {
     km_cli *cli = self->cli;
     Pb__DescribeSelfResponse *caller = NULL;
-    KM_TRY(km_cli_call(cli, KM_METHOD_DESCRIBE_SELF, NULL, &caller));
+    KM_TRY(km_backoff_call(cli, KM_METHOD_DESCRIBE_SELF, NULL, &caller));
     bool is_admin = false;
     for (size_t i = 0; i < caller->token->n_policies; i++)
         is_admin |= strcmp(caller->token->policies[i], KM_ADMIN_POLICY) == 0;
@@ -108,7 +109,7 @@ static KM_RESULT choose_namespaces(search *self) {
         KM_AUTO_PTR(km_client) client = NULL;
         Pb__ListNamespacesResponse *all = NULL;
         KM_TRY(km_client_open_with(&config, &client));
-        KM_TRY(km_rpc(client, KM_METHOD_LIST_NAMESPACES, NULL, &cli->arena, &all));
+        KM_TRY(km_backoff_rpc(client, KM_METHOD_LIST_NAMESPACES, NULL, &cli->arena, &all));
         self->namespaces = KM_ARENA_NEW(&cli->arena, const char *, all->n_namespaces);
         for (size_t i = 0; i < all->n_namespaces; i++)
             self->namespaces[self->namespace_count++] = all->namespaces[i]->name;

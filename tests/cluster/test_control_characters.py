@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import BIN, unique
+from harness import BIN, unique, wait_until
 
 # DEL, C1 (CSI and NEL), bidirectional marks, overrides and isolates, and the line and paragraph separators.
 CONTROLS = "\x7f\x9b\x85\u061c\u200f\u202e\u2066\u2028\u2029"
@@ -44,6 +44,11 @@ def test_error_messages(site):
     assert_clean(site.kmsctl_fails("key", "create", unique(), "--type", TEXT))
     assert_clean(site.kmsctl_fails("key", "import", unique(), "--in", TEXT))
     assert_clean(site.run(BIN / "keymill-worker", f"--{TEXT}", status=2).stderr)
+
+
+def test_the_log(site):
+    wait_until(lambda: "né" in site.log("coordinator-1"), "the worker's join to be logged")
+    assert_clean(site.log("coordinator-1"))
 
 
 def test_the_audit_log_still_verifies(site):

@@ -5,7 +5,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size == 0)
         return 0;
     size_t type = data[0] & 15;
-    // No passphrase, or a file could ask for any number of rounds of key derivation.
+    // With no passphrase the empty one is tried, and that opens the encrypted seeds.
     km_key_file_hints hints = {.type = type < km_key_type_count ? &km_key_types[type] : NULL,
                                .format = (km_key_format)((data[0] >> 4) % (KM_KEY_BASE64 + 1))};
     KM_AUTO(km_key_file) key = {0};

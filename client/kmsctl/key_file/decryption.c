@@ -6,7 +6,12 @@
 
 #include "common/der.h"
 
-enum { MAX_PASSPHRASES = 4 };
+KM_OPENSSL_TYPE(PBEPARAM, PBEPARAM_free)
+KM_OPENSSL_TYPE(PBE2PARAM, PBE2PARAM_free)
+KM_OPENSSL_TYPE(PBKDF2PARAM, PBKDF2PARAM_free)
+KM_OPENSSL_TYPE(SCRYPT_PARAMS, SCRYPT_PARAMS_free)
+
+enum { MAX_PASSPHRASES = 4, MAX_ROUNDS = 10000000 };
 
 // OpenSSL before 1.1.0 took each byte of a passphrase for a character, as if it were Latin-1.
 static void spell_bytewise(const char *passphrase, km_buffer *out) {
@@ -80,6 +85,40 @@ static KM_RESULT cannot_use_scheme(const km_decryption *decryption, const X509_A
     return cannot_use(decryption, name);
 }
 
+// A number that does not fit counts as too many.
+static double rounds_in(const ASN1_INTEGER *number) {
+    uint64_t rounds = 0;
+    if (!number) // A MAC leaves out a count of 1.
+        return 1;
+    return ASN1_INTEGER_get_uint64(&rounds, number) == 1 ? (double)rounds : MAX_ROUNDS + 1;
+}
+
+// 0 if the parameters do not parse, which OpenSSL then reports itself.
+static double rounds_of_scheme(const X509_ALGOR *scheme) {
+    if (OBJ_obj2nid(scheme->algorithm) != NID_pbes2) {
+        KM_OPENSSL(PBEPARAM) older = ASN1_TYPE_unpack_sequence(ASN1_ITEM_rptr(PBEPARAM), scheme->parameter);
+        return older ? rounds_in(older->iter) : 0;
+    }
+    KM_OPENSSL(PBE2PARAM) pbes2 = ASN1_TYPE_unpack_sequence(ASN1_ITEM_rptr(PBE2PARAM), scheme->parameter);
+    const ASN1_TYPE *derivation = pbes2 ? pbes2->keyfunc->parameter : NULL;
+    if (pbes2 && OBJ_obj2nid(pbes2->keyfunc->algorithm) == NID_id_scrypt) {
+        KM_OPENSSL(SCRYPT_PARAMS) scrypt = ASN1_TYPE_unpack_sequence(ASN1_ITEM_rptr(SCRYPT_PARAMS), derivation);
+        if (!scrypt)
+            return 0;
+        return rounds_in(scrypt->costParameter) * rounds_in(scrypt->blockSize) *
+               rounds_in(scrypt->parallelizationParameter);
+    }
+    KM_OPENSSL(PBKDF2PARAM) pbkdf2 = ASN1_TYPE_unpack_sequence(ASN1_ITEM_rptr(PBKDF2PARAM), derivation);
+    return pbkdf2 ? rounds_in(pbkdf2->iter) : 0;
+}
+
+// The file chooses how much work its passphrase takes, and one damaged byte can make that hours.
+static KM_RESULT check_rounds(double rounds) {
+    if (rounds > MAX_ROUNDS)
+        return km_fail(KM_INVALID, "asks for more than %d rounds of key derivation; it may be damaged", MAX_ROUNDS);
+    return KM_SUCCESS;
+}
+
 // A wrong passphrase passes the check of the padding once in 256 times, and a stream cipher has none.
 static bool is_one_sequence(km_span plain) {
     km_der_element sequence;
@@ -105,6 +144,7 @@ static KM_RESULT decrypt(EVP_CIPHER_CTX *cipher, km_span sealed, km_buffer *out)
 
 km_status km_decryption_open(km_decryption *decryption, const X509_ALGOR *scheme, const ASN1_OCTET_STRING *sealed,
                              km_buffer *out) {
+    KM_TRY(check_rounds(rounds_of_scheme(scheme)));
     const char *passphrases[MAX_PASSPHRASES];
     size_t count = list_passphrases(decryption, passphrases);
     for (size_t i = 0; i < count && out->len == 0; i++) {
@@ -145,6 +185,11 @@ km_status km_decryption_open_pem(km_decryption *decryption, km_span dek_info, km
 km_status km_decryption_check_mac(km_decryption *decryption, PKCS12 *file) {
     if (!PKCS12_mac_present(file))
         return KM_SUCCESS;
+    const X509_ALGOR *scheme = NULL;
+    const ASN1_INTEGER *rounds = NULL;
+    PKCS12_get0_mac(NULL, &scheme, NULL, &rounds, file);
+    KM_TRY(check_rounds(rounds_in(rounds)));
+
     const char *passphrases[MAX_PASSPHRASES];
     size_t count = list_passphrases(decryption, passphrases);
     for (size_t i = 0; i < count; i++) {
@@ -152,11 +197,8 @@ km_status km_decryption_check_mac(km_decryption *decryption, PKCS12 *file) {
         if (PKCS12_verify_mac(file, passphrases[i], (int)km_span_of(passphrases[i]).len))
             return KM_SUCCESS;
         // A MAC that merely differs leaves no error.
-        if (i == 0 && ERR_peek_error() != 0) {
-            const X509_ALGOR *scheme = NULL;
-            PKCS12_get0_mac(NULL, &scheme, NULL, NULL, file);
+        if (i == 0 && ERR_peek_error() != 0)
             return cannot_use_scheme(decryption, scheme);
-        }
     }
     return locked(decryption);
 }

@@ -42,6 +42,7 @@ static const struct {
     {"\"kty\"", "a JSON Web Key; convert it to PKCS#8, or to bytes, first"},
     {"<RSAKeyValue>", "an RSA key in .NET's XML; convert it to PKCS#8 first"},
     {"\"archived_keys\"", "Vault's backup of a key; send it to the Vault API's route 'restore'"},
+    {"\"keys\"", "JSON that is not valid, or is not what Vault's export route answers"},
     {"-----BEGIN ", "PEM, but no private key"},
 };
 
