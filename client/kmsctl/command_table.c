@@ -11,6 +11,8 @@ extern const km_command km_policy_commands[];
 extern const km_command km_token_commands[];
 extern const km_command km_role_commands[];
 extern const km_command km_cluster_commands[];
+extern const km_command km_certificate_commands[];
+extern const km_command km_certificate_offline_commands[];
 extern const km_command km_top_commands[];
 extern const km_command km_card_commands[];
 extern const km_command km_audit_commands[];
@@ -36,6 +38,7 @@ const km_command_group km_command_groups[] = {
     {"Access", km_token_commands},
     {"Access", km_role_commands},
     {"The running cluster", km_cluster_commands},
+    {"The running cluster", km_certificate_commands},
     {"The running cluster", km_top_commands},
     {"The running cluster", km_card_commands},
     {"The running cluster", km_audit_commands},
@@ -45,6 +48,7 @@ const km_command_group km_command_groups[] = {
     {"Setting up and recovery", km_backup_commands},
     {"Setting up and recovery", km_root_key_commands},
     {"Setting up and recovery", km_cluster_keys_commands},
+    {"Setting up and recovery", km_certificate_offline_commands},
     {"Setting up and recovery", km_doctor_commands},
     {"On this machine", km_dev_commands},
     {"On this machine", km_completion_commands},

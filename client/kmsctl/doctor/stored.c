@@ -8,6 +8,7 @@
 #include "store/documents.h"
 #include "store/maintenance.h"
 #include "store/namespaces.h"
+#include "store/revoked_certificates.h"
 #include "store/survey.h"
 #include "store/tokens.h"
 #include "worker/cluster_key.h"
@@ -134,9 +135,22 @@ static km_status check_documents(tally *rows, km_document_kind kind, const char 
     return KM_SUCCESS;
 }
 
+static KM_RESULT check_revoked_certificates(km_doctor *doctor) {
+    Pb__RevokedCertificate **certificates;
+    size_t count;
+    KM_TRY(km_store_list_revoked_certificates(doctor->offline->store, &doctor->cli->arena, &certificates, &count));
+    for (size_t i = 0; i < count; i++)
+        if (certificates[i]->damaged)
+            km_doctor_report(doctor, KM_FINDING_PROBLEM,
+                             "the revocation of the certificate %.64s fails authentication; revoke it again",
+                             certificates[i]->fingerprint);
+    return KM_SUCCESS;
+}
+
 km_status km_doctor_check_access(km_doctor *doctor) {
     tally rows = {.doctor = doctor};
     KM_TRY(km_store_each_token(doctor->offline->store, check_token, &rows));
+    KM_TRY(check_revoked_certificates(doctor));
     Pb__Namespace **namespaces;
     size_t count;
     KM_TRY(km_store_list_namespaces(doctor->offline->store, &doctor->cli->arena, &namespaces, &count));
