@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import BIN, run
+from harness.docs import run_example
 from harness.recovery import empty_database, root_key_id
 
 # The key 00 01 ... 1f, three of five. A few lines of Python made these from docs/formats/shares.md, without libgfshare.
@@ -177,3 +178,9 @@ def test_a_share_is_never_replaced_and_no_worker_takes_one(site):
     done = run(BIN / "keymill-worker", "--coordinator", f"ipc://{site.scratch}/none", "--root-key", site.shares[0],
                status=1)
     assert b"one share of a recovery key" in done.stderr
+
+
+def test_the_example_in_the_operations_guide(site, tmp_path):
+    (tmp_path / "root.key").symlink_to(site.dir / "root.key")
+    run_example("operations.md", "A recovery key in shares", tmp_path, site.env)
+    assert sorted(path.name for path in tmp_path.glob("recovery*")) == [f"recovery.share-{i}" for i in range(1, 6)]
