@@ -17,7 +17,6 @@
 #include "coordinator/fronts/fronts.h"
 #include "coordinator/pipeline/assembly.h"
 #include "coordinator/pipeline/readiness.h"
-#include "coordinator/pipeline/stages.h"
 
 // Calls that were on their way when the drain began are still served for the first; the second lets answers leave.
 enum { DRAIN_GRACE_MS = 250, DRAIN_CHECK_MS = 50 };
@@ -65,7 +64,6 @@ static void on_signal(evutil_socket_t signal, short what, void *context) {
     km_log(KM_LOG_INFO, "draining", "signal", KM_LOG_NUMBER(signal));
     self->drain_began_us = km_now_us();
     km_pipeline_drain(self->pipeline);
-    km_denials_drain(self->pipeline->denials);
     for (size_t i = 0; km_fronts[i]; i++)
         if (self->fronts[i])
             km_fronts[i]->drain(self->fronts[i]);
@@ -78,8 +76,7 @@ static void on_sighup(evutil_socket_t signal, short what, void *context) {
     (void)what;
     coordinator *self = context;
     km_file_stamps_expire();
-    if (self->pipeline->usage_log)
-        km_usage_log_reopen(self->pipeline->usage_log);
+    km_pipeline_reopen_files(self->pipeline);
     km_log(KM_LOG_INFO, "reopening files");
 }
 

@@ -201,8 +201,14 @@ km_status km_pipeline_open(km_loop *loop, const km_options *options, km_tls *wor
     return follow_database(pipeline, options);
 }
 
+void km_pipeline_reopen_files(km_pipeline *pipeline) {
+    if (pipeline->usage_log)
+        km_usage_log_reopen(pipeline->usage_log);
+}
+
 void km_pipeline_drain(km_pipeline *pipeline) {
     pipeline->draining = true;
+    km_denials_drain(pipeline->denials);
 }
 
 void km_pipeline_refuse(km_pipeline *pipeline) {

@@ -14,6 +14,8 @@ KM_RESULT km_pipeline_open(km_loop *loop, const km_options *options, km_tls *wor
                            km_pipeline **out);
 // This coordinator and its workers.
 Pb__GetClusterStatusResponse *km_pipeline_describe(const km_pipeline *pipeline, km_arena *arena);
+// Has the audit log's open file closed, and the next one begun.
+void km_pipeline_reopen_files(km_pipeline *pipeline);
 // Readiness fails from now on; calls are still taken.
 void km_pipeline_drain(km_pipeline *pipeline);
 // Calls are refused from now on.

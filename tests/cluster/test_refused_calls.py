@@ -3,6 +3,7 @@
 import signal
 
 from harness import wait_until
+from harness.nng import RawClient
 from harness.rpc import pb
 
 RESOURCE_EXHAUSTED = 8
@@ -58,3 +59,18 @@ def test_calls_refused_for_overload_are_counted(make_cluster):
     records = records_of(cluster, "crowd")
     assert counted(records) == refusals > 0
     assert all("overloaded" in record["detail"] and record["operation"] == "hmac" for record in records)
+
+
+def test_calls_in_a_frame_that_finds_no_room_are_counted(make_cluster):
+    cluster = make_cluster("--coordinator-arg=--max-call-bytes=8MiB", "--coordinator-arg=--worker-timeout=5m")
+    token = cluster.new_token(["hash"], principal="bulky")
+    cluster.kmsctl("hash", KEYMILL_TOKEN=token)
+    # The small call waits for the frozen worker, and so keeps in memory the frame that the invalid one makes large.
+    calls = [pb.Call(id=1, hash=pb.HashRequest()), pb.Call(id=2, encrypt=pb.EncryptRequest(plaintext=bytes(3 << 20)))]
+    cluster.send_signal("worker-1", signal.SIGSTOP)
+    with RawClient(int(cluster.address().rsplit(":", 1)[1])) as client:
+        for _ in range(4):
+            client.send(pb.RequestFrame(protocol=1, token=token, calls=calls).SerializeToString())
+        records = wait_until(lambda: records_of(cluster, "bulky"), "the refusals' records")
+    assert sorted(record["operation"] for record in records) == ["encrypt", "hash"]
+    assert all("1 refused: RESOURCE_EXHAUSTED" in each["detail"] and "frames" in each["detail"] for each in records)

@@ -1,6 +1,7 @@
 """TLS on every link, `kmsctl pki`, and logins with client certificates."""
 
 import json
+import signal
 import socket
 import ssl
 
@@ -90,6 +91,15 @@ def test_certificates_reload_without_a_restart(node, key):
     node.pki.issue("worker", "renewed", "--replace")
     worker.wait_ready(lambda: "serving a coordinator" in worker.log())
     worker.stop()
+
+
+def test_sighup_has_the_certificates_read_again(node, key):
+    node.run("encrypt", key)
+    reloads = node.coordinator.log().count("reloaded the TLS files")
+    node.coordinator.send_signal(signal.SIGHUP)
+    node.coordinator.wait_ready(lambda: "reopening files" in node.coordinator.log())
+    node.run("encrypt", key)
+    node.coordinator.wait_ready(lambda: node.coordinator.log().count("reloaded the TLS files") > reloads)
 
 
 def test_a_certificate_logs_in_to_the_role_that_names_it(node, key):

@@ -215,12 +215,14 @@ static void start_call(request *frame, km_span item, int64_t now_us) {
         status =
             km_fail(KM_UNSUPPORTED, "this coordinator has no method with the id %u; it may be older than the client",
                     asked.method);
-    if (status.code == KM_OK && frame->over_limit)
-        status = km_fail(KM_BUSY, "the coordinator is overloaded: too many frames are in flight; try again shortly");
-    if (status.code == KM_OK)
-        km_pipeline_submit_in_burst(client->front->pipeline, &next->call, now_us);
-    else
+    if (status.code != KM_OK)
         call_is_done(&next->call, &status, (km_span){0});
+    else if (frame->over_limit)
+        km_pipeline_reject(
+            client->front->pipeline, &next->call,
+            km_fail(KM_BUSY, "the coordinator is overloaded: too many frames are in flight; try again shortly"));
+    else
+        km_pipeline_submit_in_burst(client->front->pipeline, &next->call, now_us);
 }
 
 static void start_calls(connection *client, size_t count, km_message *message) {
