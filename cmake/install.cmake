@@ -15,6 +15,9 @@ install(FILES "${PROJECT_BINARY_DIR}/keymill-config-version.cmake" DESTINATION "
 
 # Paths start from the file itself, so that they hold under `cmake --install --prefix`.
 file(RELATIVE_PATH includedir_from_pc "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
+if(KEYMILL_SANITIZE) # The program, and not the library, has to bring a sanitizer's runtime.
+    set(sanitizer_libs " -fsanitize=${KEYMILL_SANITIZE}")
+endif()
 configure_file(cmake/keymill.pc.in keymill.pc @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/keymill.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 

@@ -33,7 +33,7 @@ static const char allowed[] =
 
 static const char allowed_for_devices[] = "ioctl flock";
 // LeakSanitizer stops the threads at exit, from a process of its own.
-static const char allowed_for_leak_checker[] = "clone ptrace prctl wait4 getppid";
+static const char allowed_for_leak_checker[] = "clone ptrace prctl wait4 getppid getdents";
 
 // What would run another program, reach into another process, or change the machine.
 static const char denied[] =
