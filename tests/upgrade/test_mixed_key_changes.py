@@ -1,0 +1,69 @@
+"""Trims, changes and imports while programs of release 1.0.0 serve beside this build's."""
+
+import signal
+
+import pytest
+
+from harness import BIN, unique, wait_until
+from harness.history import encrypts_with, random_history
+
+
+@pytest.fixture(scope="module")
+def mixed(make_module_cluster, release):
+    """The first coordinator is this build's. The second one and the worker are the release's."""
+    cluster = make_module_cluster("--coordinator-arg=--deletion-wait=5s", start=False, coordinators=2)
+    cluster.bin = release / "bin"
+    cluster.up()
+    cluster.kill("coordinator-1", signal.SIGTERM)
+    cluster.bin = BIN
+    cluster.up()
+    return cluster
+
+
+@pytest.fixture(scope="module")
+def new(mixed):
+    return mixed.grpc()
+
+
+@pytest.fixture(scope="module")
+def old(mixed):
+    return mixed.grpc(address=mixed.front("grpc", 2))
+
+
+def test_an_old_worker_imports_and_continues_a_history(new):
+    history, name = random_history(new, 6), unique()
+    new.ImportKey(key=name, versions=history.versions[:4], shared_wrapping_key=history.shared, migrated=True)
+    new.ImportKeyVersion(key=name, history=history.versions[3:], shared_wrapping_key=history.shared)
+    assert all(encrypts_with(new, name, number, material) for number, material in enumerate(history.materials, 1))
+
+
+def test_the_new_kmsctl_changes_a_key_once_through_an_old_coordinator(mixed, old):
+    name = old.CreateKey(key=unique()).key.name
+    for verb in ("rotate", "disable"):
+        mixed.kmsctl("key", verb, name, KEYMILL_ADDR=mixed.address(coordinator=2))
+    assert [record.operation for record in old.ListAudit(subject=name).records] == [
+        "key.create", "key.rotate", "key.update"]
+
+
+def test_an_old_coordinator_serves_and_changes_a_key_whose_trim_waits(mixed, new, old):
+    key = new.CreateKey(key=unique()).key
+    new.RotateKey(key=key.name)
+    new.UpdateKey(key=key.name, min_decryption_version=2, min_encryption_version=2)
+    (trim,) = new.TrimKey(key=key.name, min_available_version=2).key.trims
+    assert old.Encrypt(key=key.name).key_version == 2
+    # It writes the key's row again, and must keep the trim that it knows nothing of.
+    assert list(old.RotateKey(key=key.name).key.trims) == [trim]
+    wait_until(lambda: not new.DescribeKey(key=key.name).key.trims, "the trim's wait to end", timeout=60)
+    assert mixed.psql(f"SELECT count(*) FROM trimmed_versions WHERE key_id = '{key.id}'") == "0"
+    assert [version.number for version in old.DescribeKey(key=key.name).key.versions] == [2, 3]
+
+
+def test_a_new_worker_imports_for_an_old_coordinator(mixed, old):
+    mixed.kill("worker-1", signal.SIGTERM)
+    mixed.up()
+    history, name = random_history(old, 3), unique()
+    for version in history.versions:
+        version.wrapped_key = history.shared + version.wrapped_key
+        version.wrapped_hmac_key = history.shared + version.wrapped_hmac_key
+    old.ImportKey(key=name, versions=history.versions)
+    assert all(encrypts_with(old, name, number, material) for number, material in enumerate(history.materials, 1))
