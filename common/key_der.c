@@ -1,5 +1,6 @@
 #include "common/key_der.h"
 
+#include <openssl/decoder.h>
 #include <openssl/ec.h>
 #include <openssl/err.h>
 
@@ -35,10 +36,33 @@ static km_status accept_parsed(EVP_PKEY *key, bool whole, const char *what, EVP_
     return KM_SUCCESS;
 }
 
+// EVP_PKCS82PKEY of OpenSSL 3.0 sets up a decoder for every algorithm, which takes three times as long as this.
+static EVP_PKEY *decode_private_key(const PKCS8_PRIV_KEY_INFO *info) {
+    const ASN1_OBJECT *algorithm = NULL;
+    char name[80];
+    if (!PKCS8_pkey_get0(&algorithm, NULL, NULL, NULL, info) || OBJ_obj2txt(name, sizeof name, algorithm, 0) <= 0)
+        return NULL;
+    // The decoder reads only DER, and the caller may have had BER.
+    uint8_t *encoded = NULL;
+    int len = i2d_PKCS8_PRIV_KEY_INFO(info, &encoded);
+    if (len <= 0)
+        return NULL;
+
+    EVP_PKEY *key = NULL;
+    km_span der = {encoded, (size_t)len};
+    OSSL_DECODER_CTX *decoder =
+        OSSL_DECODER_CTX_new_for_pkey(&key, "DER", "PrivateKeyInfo", name, EVP_PKEY_KEYPAIR, NULL, NULL);
+    if (decoder)
+        OSSL_DECODER_from_data(decoder, &der.data, &der.len);
+    OSSL_DECODER_CTX_free(decoder);
+    OPENSSL_clear_free(encoded, (size_t)len);
+    return key;
+}
+
 km_status km_private_key_from_der(km_span der, EVP_PKEY **out) {
     const uint8_t *at = der.data;
     KM_OPENSSL(PKCS8_PRIV_KEY_INFO) info = der.len ? d2i_PKCS8_PRIV_KEY_INFO(NULL, &at, (long)der.len) : NULL;
-    EVP_PKEY *key = info ? EVP_PKCS82PKEY(info) : NULL;
+    EVP_PKEY *key = info ? decode_private_key(info) : NULL;
     return accept_parsed(key, key && at == der.data + der.len, "an unencrypted PKCS#8 private key", out);
 }
 

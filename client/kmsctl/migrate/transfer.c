@@ -4,13 +4,18 @@
 #include "common/import_wrap.h"
 #include "common/key_type.h"
 
-// An RSA-4096 version takes 2.4 KB of a request and 10 ms of a worker, and any other at most 0.6 KB and 3 ms.
-enum { RSA_VERSIONS_PER_CALL = 500, OTHER_VERSIONS_PER_CALL = 5000 };
+// Each call is about five seconds of one worker: it takes 10 ms to check an RSA-4096 version, and 2.5 ms for P-384.
+enum { RSA_VERSIONS_PER_CALL = 500, ECDSA_VERSIONS_PER_CALL = 2000, OTHER_VERSIONS_PER_CALL = 5000 };
 
 static KM_RESULT find_versions_per_call(const Pb__ImportKeyRequest *key, size_t *out) {
     const km_key_type *type = NULL;
     KM_TRY(km_key_type_find(km_span_of(key->type), &type));
-    *out = type->family == KM_FAMILY_RSA ? RSA_VERSIONS_PER_CALL : OTHER_VERSIONS_PER_CALL;
+    if (type->family == KM_FAMILY_RSA)
+        *out = RSA_VERSIONS_PER_CALL;
+    else if (type->family == KM_FAMILY_ECDSA)
+        *out = ECDSA_VERSIONS_PER_CALL;
+    else
+        *out = OTHER_VERSIONS_PER_CALL;
     return KM_SUCCESS;
 }
 
