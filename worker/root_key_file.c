@@ -63,7 +63,7 @@ km_status km_root_key_file_parse(km_span text, const char *path, km_buffer *key)
     if (!km_span_is(magic, KM_ROOT_KEY_MAGIC))
         return km_fail(KM_INVALID,
                        "%.120s is not a root key file: those start with '" KM_ROOT_KEY_MAGIC
-                       "', and 'kmsctl init' makes one",
+                       "'. A cluster opens only with the root key that it has; for a new one, 'kmsctl init' makes it",
                        path);
     if (!km_span_is(km_span_split(&text, ':'), FORMAT))
         return km_fail(KM_INVALID, "the root key in %.120s is damaged, or from a newer Keymill", path);

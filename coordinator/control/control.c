@@ -14,14 +14,18 @@ typedef struct {
     const km_task *task;
     km_job job;
     km_job_version version;
+    km_buffer encoded_request, encoded_version;
     km_status status;
     void *result;
 } visit;
 
-static void pay_visit(visit *self, void (*on_loop)(km_post *post)) {
+static void start_visit(visit *self, void (*on_loop)(km_post *post)) {
     self->post.run = on_loop;
     sem_init(&self->over, 0, 0);
     km_loop_post(self->control->call->parts->database->loop, &self->post);
+}
+
+static void await_visit(visit *self) {
     while (sem_wait(&self->over) != 0)
         continue;
     sem_destroy(&self->over);
@@ -58,30 +62,53 @@ static void submit_task(km_post *post) {
         km_job_fail(&self->job, status);
 }
 
-km_status km_control_run_task(km_control *control, const km_task *task, void *response) {
-    if (control->method && control->call->call_class != KM_CONTROL_WORKER_TASK)
-        return km_fail(KM_INTERNAL, "%s may not wait for a worker on its thread", control->method->name);
-    KM_AUTO(km_buffer) request = {0};
-    KM_AUTO(km_buffer) version = {0};
+static void start_task(km_control *control, const km_task *task, visit *self) {
+    *self = (visit){.control = control, .task = task};
     if (task->request)
-        km_pack(task->request, &request);
+        km_pack(task->request, &self->encoded_request);
     if (task->version)
-        km_pack(task->version, &version);
+        km_pack(task->version, &self->encoded_version);
+    self->version.record = km_buffer_span(&self->encoded_version);
     // A worker runs every task but an export off its serving thread.
     bool quick = task->operation == PB__TASK__TASK_EXPORT;
-    visit self = {.control = control, .task = task, .version = {.record = km_buffer_span(&version)}};
-    self.job = (km_job){.finished = task_finished,
-                        .request = km_buffer_span(&request),
-                        .version = task->version ? &self.version : NULL,
-                        .deadline_us = control->deadline_us,
-                        .cost_ns = quick ? EXPORT_COST_NS : GENERATION_COST_NS,
-                        .reply_bytes = TASK_REPLY_BYTES,
-                        .operation = (uint8_t)task->operation,
-                        .cost_class = quick ? KM_COST_ASYMMETRIC : KM_COST_GENERATION};
-    pay_visit(&self, submit_task);
-    if (self.status.code == KM_OK && task->response_type)
-        memcpy(response, &self.result, sizeof self.result);
-    return self.status;
+    self->job = (km_job){.finished = task_finished,
+                         .request = km_buffer_span(&self->encoded_request),
+                         .version = task->version ? &self->version : NULL,
+                         .deadline_us = control->deadline_us,
+                         .cost_ns = quick ? EXPORT_COST_NS : GENERATION_COST_NS,
+                         .reply_bytes = TASK_REPLY_BYTES,
+                         .operation = (uint8_t)task->operation,
+                         .cost_class = quick ? KM_COST_ASYMMETRIC : KM_COST_GENERATION};
+    start_visit(self, submit_task);
+}
+
+km_status km_control_run_tasks(km_control *control, const km_task *tasks, size_t count, void **responses) {
+    if (control->method && control->call->call_class != KM_CONTROL_WORKER_TASK)
+        return km_fail(KM_INTERNAL, "%s may not wait for a worker on its thread", control->method->name);
+    if (count > KM_MAX_TASKS_AT_ONCE)
+        km_panic("too many tasks were run at once");
+    // From the first start to the last wait the loop's thread may use the arena, so this one must not.
+    visit visits[KM_MAX_TASKS_AT_ONCE];
+    for (size_t i = 0; i < count; i++)
+        start_task(control, &tasks[i], &visits[i]);
+    km_status status = KM_SUCCESS;
+    for (size_t i = 0; i < count; i++) {
+        await_visit(&visits[i]);
+        km_buffer_free(&visits[i].encoded_request);
+        km_buffer_free(&visits[i].encoded_version);
+        responses[i] = visits[i].result;
+        if (status.code == KM_OK)
+            status = visits[i].status;
+    }
+    return status;
+}
+
+km_status km_control_run_task(km_control *control, const km_task *task, void *response) {
+    void *result = NULL;
+    KM_TRY(km_control_run_tasks(control, task, 1, &result));
+    if (task->response_type)
+        memcpy(response, &result, sizeof result);
+    return KM_SUCCESS;
 }
 
 static void take_view(km_post *post) {
@@ -93,6 +120,7 @@ static void take_view(km_post *post) {
 
 Pb__GetClusterStatusResponse *km_control_local_view(km_control *control) {
     visit self = {.control = control};
-    pay_visit(&self, take_view);
+    start_visit(&self, take_view);
+    await_visit(&self);
     return self.result;
 }

@@ -52,5 +52,8 @@ typedef struct {
 // Hold no transaction open meanwhile: a key can take seconds to generate. The method must be among those that
 // runner.c gives the class KM_CONTROL_WORKER_TASK.
 KM_RESULT km_control_run_task(km_control *control, const km_task *task, void *response);
+enum { KM_MAX_TASKS_AT_ONCE = 8 };
+// The same for several tasks, which workers may run side by side. It waits for all, and gives the first one's failure.
+KM_RESULT km_control_run_tasks(km_control *control, const km_task *tasks, size_t count, void **responses);
 // This coordinator and its workers, now, in the arena.
 Pb__GetClusterStatusResponse *km_control_local_view(km_control *control);

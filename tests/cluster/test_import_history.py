@@ -15,8 +15,8 @@ def test_4500_versions_move_in_one_call(api):
     history, name = random_history(api, 4500), unique()
     key = api.ImportKey(key=name, versions=history.versions, shared_wrapping_key=history.shared, timeout=30).key
     assert [version.number for version in key.versions] == list(range(1, 4501))
-    # A worker gets 256 at a time.
-    for number in (1, 2, 256, 257, 4500):
+    # They go in eight parts, and a worker gets at most 256 at a time.
+    for number in (1, 2, 256, 257, 562, 563, 4500):
         assert encrypts_with(api, name, number, history.materials[number - 1])
 
 

@@ -10,6 +10,8 @@
 enum { MAX_IMPORTED_NUMBER = 1 << 30, CLOCK_SKEW_SECONDS = 86400 };
 // A task costs one RSA-4096 decryption however many versions it has. These bound the sizes of its request and reply.
 enum { MAX_VERSIONS_PER_TASK = 256, MAX_TASK_BYTES = 128 << 10, MAX_SHARED_KEY_BYTES = 1024 };
+// A history is split among workers in parts of at least this many versions.
+enum { MIN_VERSIONS_PER_PART = 64 };
 
 km_status km_import_list_numbers(const km_import_list *list, km_arena *arena, uint32_t **out) {
     if (list->count == 0 || list->count > KM_MAX_KEY_VERSIONS)
@@ -36,14 +38,18 @@ typedef struct {
     const Pb__WrappedVersion *import_key;
     Pb__FurtherImport **items; // One for each version.
     km_new_version *made;
-    size_t done;
 } importing;
 
-static size_t count_further(const importing *run) {
+// The versions of one part that are still to be imported, by their places in the list.
+typedef struct {
+    size_t next, end;
+} part;
+
+static size_t count_further(const importing *run, part left) {
     if (run->list->shared_wrapping_key.len == 0)
         return 0;
     size_t count = 0, bytes = 0;
-    for (size_t i = run->done + 1; i < run->list->count && count + 1 < MAX_VERSIONS_PER_TASK; i++, count++) {
+    for (size_t i = left.next + 1; i < left.end && count + 1 < MAX_VERSIONS_PER_TASK; i++, count++) {
         bytes += run->items[i]->wrapped_key.len + run->items[i]->wrapped_hmac_key.len;
         if (bytes > MAX_TASK_BYTES)
             break;
@@ -51,37 +57,62 @@ static size_t count_further(const importing *run) {
     return count;
 }
 
-// A worker answers for the first version, and for as many of the further ones as it likes.
-static KM_RESULT run_task(importing *run) {
+static km_task task_for(const importing *run, part left) {
     km_arena *arena = run->control->arena;
-    const Pb__FurtherImport *first = run->items[run->done];
-    Pb__ImportTask request = PB__IMPORT_TASK__INIT;
-    request.version = first->version;
-    request.wrapped_key = km_import_join(run->list->shared_wrapping_key, first->wrapped_key, arena);
-    request.wrapped_hmac_key = km_import_join(run->list->shared_wrapping_key, first->wrapped_hmac_key, arena);
-    request.hash = run->list->hash;
-    request.further = &run->items[run->done + 1];
-    request.n_further = count_further(run);
-    km_task task = {.operation = PB__TASK__TASK_IMPORT,
-                    .backend = first->version->backend,
-                    .group = first->version->group,
-                    .version = run->import_key,
-                    .request = &request,
-                    .response_type = &pb__import_result__descriptor};
-    Pb__ImportResult *result = NULL;
-    KM_TRY(km_control_run_task(run->control, &task, &result));
-    if (result->n_further > request.n_further)
-        return km_fail(KM_INTERNAL, "a worker returned more key versions than it was asked for");
+    const Pb__FurtherImport *first = run->items[left.next];
+    Pb__ImportTask *request = km_pb_new(arena, &pb__import_task__descriptor);
+    request->version = first->version;
+    request->wrapped_key = km_import_join(run->list->shared_wrapping_key, first->wrapped_key, arena);
+    request->wrapped_hmac_key = km_import_join(run->list->shared_wrapping_key, first->wrapped_hmac_key, arena);
+    request->hash = run->list->hash;
+    request->further = &run->items[left.next + 1];
+    request->n_further = count_further(run, left);
+    return (km_task){.operation = PB__TASK__TASK_IMPORT,
+                     .backend = first->version->backend,
+                     .group = first->version->group,
+                     .version = run->import_key,
+                     .request = request,
+                     .response_type = &pb__import_result__descriptor};
+}
 
-    Pb__NewVersion own = PB__NEW_VERSION__INIT;
-    own.wrapped = result->wrapped;
-    own.public_key = result->public_key;
-    own.size_bytes = result->size_bytes;
-    for (size_t i = 0; i <= result->n_further; i++, run->done++) {
-        km_new_version *made = &run->made[run->done];
-        KM_TRY(
-            km_version_complete(run->items[run->done]->version, i == 0 ? &own : result->further[i - 1], arena, made));
-        made->create_time = run->list->versions[run->done]->create_time;
+// A worker answers for the first version, and for as many of the further ones as it had time for.
+static KM_RESULT take_result(const importing *run, const Pb__ImportResult *result, part *left) {
+    if (result->n_further > count_further(run, *left))
+        return km_fail(KM_INTERNAL, "a worker returned more key versions than it was asked for");
+    Pb__NewVersion first = PB__NEW_VERSION__INIT;
+    first.wrapped = result->wrapped;
+    first.public_key = result->public_key;
+    first.size_bytes = result->size_bytes;
+    for (size_t i = 0; i <= result->n_further; i++, left->next++) {
+        km_new_version *made = &run->made[left->next];
+        KM_TRY(km_version_complete(run->items[left->next]->version, i == 0 ? &first : result->further[i - 1],
+                                   run->control->arena, made));
+        made->create_time = run->list->versions[left->next]->create_time;
+    }
+    return KM_SUCCESS;
+}
+
+// Each round gives every unfinished part one task.
+static KM_RESULT import_parts(const importing *run) {
+    size_t versions = run->list->count;
+    size_t count = KM_MIN(KM_MAX(versions / MIN_VERSIONS_PER_PART, 1), KM_MAX_TASKS_AT_ONCE);
+    part parts[KM_MAX_TASKS_AT_ONCE];
+    for (size_t i = 0; i < count; i++)
+        parts[i] = (part){.next = versions * i / count, .end = versions * (i + 1) / count};
+
+    while (count > 0) {
+        km_task tasks[KM_MAX_TASKS_AT_ONCE];
+        void *results[KM_MAX_TASKS_AT_ONCE];
+        for (size_t i = 0; i < count; i++)
+            tasks[i] = task_for(run, parts[i]);
+        KM_TRY(km_control_run_tasks(run->control, tasks, count, results));
+        size_t unfinished = 0;
+        for (size_t i = 0; i < count; i++) {
+            KM_TRY(take_result(run, results[i], &parts[i]));
+            if (parts[i].next < parts[i].end)
+                parts[unfinished++] = parts[i];
+        }
+        count = unfinished;
     }
     return KM_SUCCESS;
 }
@@ -103,8 +134,7 @@ km_status km_versions_import(km_control *control, const Pb__Key *key, const km_i
 
     importing run = {control, list, import_key, items,
                      .made = KM_ARENA_NEW(control->arena, km_new_version, list->count)};
-    while (run.done < list->count)
-        KM_TRY(run_task(&run));
+    KM_TRY(import_parts(&run));
     *out = run.made;
     return KM_SUCCESS;
 }
