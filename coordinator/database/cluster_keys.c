@@ -25,6 +25,7 @@ bool km_cluster_keys_note_stored(km_cluster_keys *keys, const km_cluster_record 
     bool replaced = generation != keys->stored_generation && has_any(keys) && generation > keys->held.generation;
     pthread_mutex_lock(&keys->lock);
     keys->stored_generation = generation;
+    keys->replaced_us = replaced ? km_now_us() : keys->replaced_us;
     pthread_mutex_unlock(&keys->lock);
     return replaced;
 }
@@ -81,6 +82,16 @@ km_status km_cluster_keys_take(km_cluster_keys *keys, const km_cluster_record *c
     return KM_SUCCESS;
 }
 
+static KM_RESULT new_keys_missing(void) {
+    return km_fail(KM_UNAVAILABLE,
+                   "the cluster's keys were replaced, and no worker has handed this coordinator the new ones yet");
+}
+
+km_status km_cluster_keys_check(const km_cluster_keys *keys) {
+    bool missing = has_any(keys) && keys->held.generation < keys->stored_generation;
+    return missing && km_now_us() - keys->replaced_us >= WAIT_MS * KM_US_PER_MS ? new_keys_missing() : KM_SUCCESS;
+}
+
 // A km_key_source.
 static KM_RESULT await_generation(void *context, uint32_t generation, km_store_keys *out) {
     km_cluster_keys *keys = context;
@@ -90,10 +101,7 @@ static KM_RESULT await_generation(void *context, uint32_t generation, km_store_k
         km_thread_wait_until(&keys->replaced, &keys->lock, deadline_us);
     *out = keys->held;
     pthread_mutex_unlock(&keys->lock);
-    if (out->generation < generation)
-        return km_fail(KM_UNAVAILABLE, "the cluster's keys were replaced, and no worker has handed this coordinator "
-                                       "the new ones yet");
-    return KM_SUCCESS;
+    return out->generation < generation ? new_keys_missing() : KM_SUCCESS;
 }
 
 void km_cluster_keys_give(km_cluster_keys *keys, km_store *store) {

@@ -48,6 +48,10 @@ static KM_RESULT check_first_worker(const km_pipeline *pipeline) {
     return atomic_load(&pipeline->database->has_keys) ? KM_SUCCESS : km_readiness_no_first_worker(pipeline);
 }
 
+static KM_RESULT check_cluster_keys(const km_pipeline *pipeline) {
+    return km_cluster_keys_check(&pipeline->database->keys);
+}
+
 static KM_RESULT check_audit_log(const km_pipeline *pipeline) {
     return pipeline->usage_log ? km_usage_log_admit(pipeline->usage_log) : KM_SUCCESS;
 }
@@ -127,6 +131,7 @@ static const struct {
     {.check = check_audit_log, .state = "unready"},
     {.check = check_caches_can_serve, .state = "unready"},
     {.check = check_any_worker, .state = "unready"},
+    {.check = check_cluster_keys, .state = "unready"},
     {.check = check_pools_arrived, .state = "starting"},
     {.check = check_software_worker, .state = "unready"},
     {.check = check_database, .state = "degraded", .serving = true},
