@@ -4,9 +4,13 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 #include <uthash.h>
 #include <utlist.h>
@@ -16,8 +20,15 @@
 #include "common/net/listen.h"
 
 #define REPLACEMENT __attribute__((visibility("default"), used))
-// However fast others arrive, a new connection has this long to show who it is.
-#define MIN_LIFETIME_US (100 * KM_US_PER_MS)
+
+enum {
+    // However fast others arrive, a connection has this long to show who it is. That covers the 100 ms for which nng
+    // holds new connections back after any has failed.
+    IDENTIFY_MS = 500,
+    // One that is idle this long goes sooner, or the listen queue would move too slowly for real clients' patience.
+    ANSWER_MS = 50,
+    MAX_CANDIDATES = 64,
+};
 
 typedef enum { LISTENING, UNKNOWN_PEER, KEPT, DROPPED } socket_role;
 
@@ -87,36 +98,58 @@ static void name_peer(int fd, char out[KM_PEER_NAME_SIZE]) {
         name_process((uint32_t)process.pid, out);
 }
 
-// nng sees the connection end, and closes it.
-static void drop_oldest_unknown(km_connection_gate *gate) {
-    gated_socket *oldest = gate->unknown;
-    DL_DELETE(gate->unknown, oldest);
-    oldest->role = DROPPED;
-    gate->live--;
-    gate->dropped++;
-    shutdown(oldest->fd, SHUT_RDWR);
+// Whether the peer has left us waiting for it. A real client answers each step of a handshake at once, and then calls.
+static bool peer_is_idle(const gated_socket *connection, int64_t age_us) {
+    struct tcp_info tcp = {0};
+    socklen_t len = sizeof tcp;
+    int unread = 0;
+    if (getsockopt(connection->fd, IPPROTO_TCP, TCP_INFO, &tcp, &len) != 0) // A Unix socket.
+        return age_us >= ANSWER_MS * KM_US_PER_MS && ioctl(connection->fd, FIONREAD, &unread) == 0 && unread == 0;
+    // These are milliseconds ago, and count from the connection's start if there has been no data.
+    uint32_t patience_ms = ANSWER_MS + tcp.tcpi_rtt / KM_US_PER_MS;
+    if (tcp.tcpi_data_segs_in == 0)
+        return tcp.tcpi_last_data_recv >= patience_ms;
+    return tcp.tcpi_last_data_sent < tcp.tcpi_last_data_recv && tcp.tcpi_last_data_sent >= patience_ms;
 }
 
-static bool must_wait_for_room(const km_connection_gate *gate) {
-    if (gate->live + gate->dropped >= gate->max_connections + KM_GATE_CLOSING_CONNECTIONS)
-        return true;
-    return gate->live >= gate->max_connections && gate->unknown &&
-           km_now_us() - gate->unknown->accepted_us < MIN_LIFETIME_US;
+static gated_socket *find_replaceable(const km_connection_gate *gate) {
+    int64_t now_us = km_now_us();
+    gated_socket *each = gate->unknown;
+    for (int looked_at = 0; each && looked_at < MAX_CANDIDATES; each = each->next, looked_at++) {
+        int64_t age_us = now_us - each->accepted_us;
+        if (age_us >= IDENTIFY_MS * KM_US_PER_MS || peer_is_idle(each, age_us))
+            return each;
+    }
+    return NULL;
+}
+
+// nng sees the connection end, and closes it.
+static void drop(gated_socket *connection) {
+    km_connection_gate *gate = connection->gate;
+    DL_DELETE(gate->unknown, connection);
+    connection->role = DROPPED;
+    gate->live--;
+    gate->dropped++;
+    shutdown(connection->fd, SHUT_RDWR);
 }
 
 // Gives the descriptor, or an errno negated. After EMFILE nng pauses, and after ECONNABORTED it takes the next.
 static int accept_through(km_connection_gate *gate, int listener, struct sockaddr *address, socklen_t *len, int flags) {
-    if (must_wait_for_room(gate))
-        return -EMFILE;
+    bool is_full = gate->live >= gate->max_connections;
+    gated_socket *replaced = is_full ? find_replaceable(gate) : NULL;
+    if ((is_full && gate->unknown && !replaced) ||
+        gate->live + gate->dropped >= gate->max_connections + KM_GATE_CLOSING_CONNECTIONS)
+        return poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, 0) > 0 ? -EMFILE : -EAGAIN;
+
     int fd = next_accept4(listener, address, len, flags);
     if (fd < 0)
         return -errno;
-    if (gate->live >= gate->max_connections && !gate->unknown) {
+    if (is_full && !replaced) {
         next_close(fd);
         return -ECONNABORTED;
     }
-    if (gate->live >= gate->max_connections)
-        drop_oldest_unknown(gate);
+    if (replaced)
+        drop(replaced);
     gated_socket *accepted = add_socket(gate, fd, UNKNOWN_PEER);
     name_peer(fd, accepted->peer);
     DL_APPEND(gate->unknown, accepted);

@@ -9,8 +9,8 @@ typedef struct km_connection_gate km_connection_gate;
 // Descriptors that a gate may hold beyond its limit, for dropped connections that nng has yet to close.
 enum { KM_GATE_CLOSING_CONNECTIONS = 4 };
 
-// At the limit, the oldest connection that is not kept makes room for a new one. If all are kept, the new one is
-// closed. A gate lasts until the process ends.
+// At the limit, a connection that is not kept makes room for a new one, once it has had its chance to show who it is.
+// If all are kept, the new one is closed. A gate lasts until the process ends.
 km_connection_gate *km_connection_gate_new(unsigned max_connections) __attribute__((returns_nonnull));
 // km_listener_open, with the gate in front of every URL.
 KM_RESULT km_connection_gate_listen(km_connection_gate *gate, const km_listener_config *config,
