@@ -48,7 +48,7 @@ static void worker_free(worker *self) {
     if (self->engine_is_open)
         self->engine.backend->close(self->engine.state);
     km_membership_free(&self->membership);
-    km_tls_free(&self->tls);
+    km_tls_free_last(&self->tls);
     km_health_port_free(&self->health_port);
     for (size_t i = 0; i < EVENT_COUNT; i++)
         if (self->events[i])

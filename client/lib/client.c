@@ -120,7 +120,7 @@ void km_client_free(km_client **client) {
         km_exchange_stop(self->exchange);
     km_token_keeper_free(&self->token_keeper);
     km_exchange_free(&self->exchange);
-    km_tls_free(&self->tls);
+    km_tls_free_last(&self->tls);
     free(self);
     *client = NULL;
 }

@@ -3,10 +3,12 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include <openssl/x509v3.h>
 
 #include "common/buffer.h"
+#include "common/clock.h"
 #include "common/file_stamp.h"
 #include "common/log.h"
 #include "common/net/certificate.h"
@@ -219,4 +221,12 @@ void km_tls_free(km_tls **tls) {
     SSL_CTX_free(self->context);
     pthread_mutex_destroy(&self->lock);
     free(self);
+}
+
+void km_tls_free_last(km_tls **tls) {
+    enum { MAX_WAIT_MS = 500, PAUSE_US = 200 };
+    int64_t deadline_us = km_now_us() + MAX_WAIT_MS * KM_US_PER_MS;
+    while (*tls && (*tls)->references > 1 && km_now_us() < deadline_us)
+        usleep(PAUSE_US);
+    km_tls_free(tls);
 }

@@ -32,3 +32,6 @@ KM_RESULT km_tls_check_dates(km_tls *tls);
 // Another reference, for km_tls_free.
 km_tls *km_tls_hold(km_tls *tls);
 void km_tls_free(km_tls **tls);
+// The same once the other references have gone, or after half a second. nng frees closed connections later, on a thread
+// of its own, and OpenSSL's exit handler must not run while that thread is inside OpenSSL.
+void km_tls_free_last(km_tls **tls);
