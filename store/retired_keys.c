@@ -86,9 +86,11 @@ static bool open_row(const km_retired_row *row, const km_store_keys *next, km_re
 km_key_history km_key_history_open(const km_retired_rows *rows, const km_store_keys *current, km_arena *arena) {
     km_key_history history = {.retired = KM_ARENA_NEW(arena, km_retired_keys, rows->count)};
     const km_store_keys *next = current;
-    for (const km_retired_row *row = rows->rows; row < rows->rows + rows->count; row++)
+    for (size_t i = 0; i < rows->count; i++) {
+        const km_retired_row *row = &rows->rows[i];
         if (row->generation == (int64_t)next->generation - 1 && open_row(row, next, &history.retired[history.count]))
             next = &history.retired[history.count++].keys;
+    }
     if (next->generation > 1)
         history.fault = km_fail(KM_DATA_LOSS,
                                 "the cluster's retired keys of generation %u are missing from the table "
