@@ -5,6 +5,7 @@ import time
 import pytest
 
 from harness import run, unique, wait_until
+from harness.history import random_history
 from harness.recovery import empty_database, restart_workers, wrapping_keys
 from harness.rpc import pb, refused
 
@@ -93,6 +94,18 @@ def test_a_part_of_a_trim_can_come_back(api):
     with refused("FAILED_PRECONDITION", "the newest that does is 2"):
         api.UntrimKey(key=key.name, min_available_version=3)
     assert numbers(api.UntrimKey(key=key.name).key) == [1, 2, 3, 4, 5, 6]
+
+
+def test_an_untrim_does_not_take_a_key_past_its_limit(cluster):
+    api, name = cluster.grpc(), unique()
+    history = random_history(api, 10000)
+    api.ImportKey(key=name, versions=history.versions, shared_wrapping_key=history.shared, migrated=True,
+                  min_decryption_version=3, min_encryption_version=3)
+    api.TrimKey(key=name, min_available_version=3, omit_versions=True)
+    api.RotateKey(key=name, omit_versions=True)
+    with refused("FAILED_PRECONDITION", "1 of the 2 can come back"):
+        api.UntrimKey(key=name, omit_versions=True)
+    assert len(api.UntrimKey(key=name, min_available_version=2).key.versions) == 10000
 
 
 def test_each_trim_ends_at_its_own_time(site, api, hasty):

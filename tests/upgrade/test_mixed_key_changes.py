@@ -50,10 +50,12 @@ def test_an_old_coordinator_serves_and_changes_a_key_whose_trim_waits(mixed, new
     new.RotateKey(key=key.name)
     new.UpdateKey(key=key.name, min_decryption_version=2, min_encryption_version=2)
     (trim,) = new.TrimKey(key=key.name, min_available_version=2).key.trims
+    mixed.kill("coordinator-1")  # Only it can end the wait.
     assert old.Encrypt(key=key.name).key_version == 2
     # It writes the key's row again, and must keep the trim that it knows nothing of.
     assert list(old.RotateKey(key=key.name).key.trims) == [trim]
-    wait_until(lambda: not new.DescribeKey(key=key.name).key.trims, "the trim's wait to end", timeout=60)
+    mixed.up()
+    wait_until(lambda: not old.DescribeKey(key=key.name).key.trims, "the trim's wait to end")
     assert mixed.psql(f"SELECT count(*) FROM trimmed_versions WHERE key_id = '{key.id}'") == "0"
     assert [version.number for version in old.DescribeKey(key=key.name).key.versions] == [2, 3]
 
