@@ -29,14 +29,14 @@ static void note_warning(void *store, const PGresult *notice) {
 km_status km_connection_ensure(km_store *store) {
     if (store->connection)
         return KM_SUCCESS;
-    KM_TRY(km_connection_pool_borrow(store->pool, store->priority, &store->connection));
+    KM_TRY(km_connection_pool_borrow(store->pool, store->priority, &store->connection, &store->pool_generation));
     PQsetNoticeReceiver(store->connection, note_warning, store);
     return KM_SUCCESS;
 }
 
 static void give_back(km_store *store, bool sound) {
     PQsetNoticeReceiver(store->connection, note_warning, NULL);
-    km_connection_pool_return(store->pool, store->priority, store->connection, sound);
+    km_connection_pool_return(store->pool, store->priority, store->connection, store->pool_generation, sound);
     store->connection = NULL;
 }
 

@@ -9,8 +9,9 @@ struct km_store {
     km_connection_pool *own_pool; // The same, if the store was opened by URL; else NULL.
     bool priority;
     PGconn *connection;
-    int timeout_ms; // For each statement.
-    bool warned;    // The server sent a warning during the last statement.
+    unsigned pool_generation; // When the connection was borrowed.
+    int timeout_ms;           // For each statement.
+    bool warned;              // The server sent a warning during the last statement.
     struct km_transaction *transaction;
     km_store_keys keys;
     bool has_keys;

@@ -46,7 +46,10 @@ struct km_connection_pool {
     idle_connection *idle; // The one that was returned last is at the end.
     unsigned open_count, idle_count, lent_without_priority;
     bool connecting, has_connector;
-    bool replacing; // The next new connection takes the place of the idle ones.
+    // The next new connection may lead to another server, so it takes the place of all the others. Otherwise a cache
+    // could be filled from a server that lacks the changes which the watcher has already seen.
+    bool replacing;
+    unsigned generation; // Counts those replacements.
     pthread_t connector;
     km_status connect_failure; // Of the last attempt.
     int64_t connect_ended_us;
@@ -87,12 +90,13 @@ static bool take_new_url(km_connection_pool *pool) {
     pthread_mutex_lock(&pool->lock);
     km_database_url_free(&pool->url);
     pool->url = url;
+    pool->replacing = true;
     pthread_mutex_unlock(&pool->lock);
     return true;
 }
 
 static void end_connecting(km_connection_pool *pool, km_status status) {
-    pool->connecting = pool->replacing = false;
+    pool->connecting = false;
     pool->connect_failure = status;
     pool->connect_ended_us = km_now_us();
     pthread_cond_broadcast(&pool->changed);
@@ -106,8 +110,11 @@ static void *add_connection(void *context) {
         status = km_database_url_connect(&pool->url, &connection);
 
     pthread_mutex_lock(&pool->lock);
-    if (status.code == KM_OK && pool->replacing)
+    if (status.code == KM_OK && pool->replacing) {
         close_idle_since(pool, KM_NEVER);
+        pool->generation++;
+        pool->replacing = false;
+    }
     if (status.code == KM_OK && pool->open_count < pool->size) {
         pool->idle[pool->idle_count++] = (idle_connection){connection, km_now_us()};
         pool->open_count++;
@@ -179,7 +186,7 @@ static KM_RESULT wait_for_connection(km_connection_pool *pool, borrower *self) {
     }
 }
 
-km_status km_connection_pool_borrow(km_connection_pool *pool, bool priority, PGconn **out) {
+km_status km_connection_pool_borrow(km_connection_pool *pool, bool priority, PGconn **out, unsigned *generation) {
     borrower self = {.priority = priority, .since_us = km_now_us()};
     pthread_mutex_lock(&pool->lock);
     if (priority)
@@ -190,6 +197,7 @@ km_status km_connection_pool_borrow(km_connection_pool *pool, bool priority, PGc
     DL_DELETE(pool->queue, &self);
     if (status.code == KM_OK) {
         *out = pool->idle[--pool->idle_count].connection;
+        *generation = pool->generation;
         pool->lent_without_priority += !priority;
         close_idle_since(pool, self.since_us - CLOSE_IDLE_AFTER_MS * KM_US_PER_MS);
     }
@@ -198,22 +206,27 @@ km_status km_connection_pool_borrow(km_connection_pool *pool, bool priority, PGc
     return status;
 }
 
-void km_connection_pool_return(km_connection_pool *pool, bool priority, PGconn *connection, bool sound) {
+void km_connection_pool_return(km_connection_pool *pool, bool priority, PGconn *connection, unsigned generation,
+                               bool sound) {
     pthread_mutex_lock(&pool->lock);
     pool->lent_without_priority -= !priority;
-    pool->idle[pool->idle_count++] = (idle_connection){connection, km_now_us()};
-    if (!sound)
-        close_idle_since(pool, KM_NEVER);
+    if (generation == pool->generation) {
+        pool->idle[pool->idle_count++] = (idle_connection){connection, km_now_us()};
+        if (!sound)
+            close_idle_since(pool, KM_NEVER);
+    } else {
+        PQfinish(connection);
+        pool->open_count--;
+    }
     pthread_cond_broadcast(&pool->changed);
     pthread_mutex_unlock(&pool->lock);
 }
 
 void km_connection_pool_seek_writable(km_connection_pool *pool) {
     pthread_mutex_lock(&pool->lock);
-    if (!pool->connecting && km_now_us() >= pool->connect_ended_us + GROW_PAUSE_MS * KM_US_PER_MS) {
-        pool->replacing = true;
+    pool->replacing = true;
+    if (!pool->connecting && km_now_us() >= pool->connect_ended_us + GROW_PAUSE_MS * KM_US_PER_MS)
         start_connecting(pool);
-    }
     pthread_mutex_unlock(&pool->lock);
 }
 

@@ -8,9 +8,11 @@
 #include "store/store.h"
 
 // A borrower with priority goes first, and the others always leave it one connection, unless there is only one.
-KM_RESULT km_connection_pool_borrow(km_connection_pool *pool, bool priority, PGconn **out);
+// *generation goes back with the connection, which is closed then if the pool has moved to another server meanwhile.
+KM_RESULT km_connection_pool_borrow(km_connection_pool *pool, bool priority, PGconn **out, unsigned *generation);
 // A connection that is not `sound` is closed, and the idle ones with it: they lead to the same server.
-void km_connection_pool_return(km_connection_pool *pool, bool priority, PGconn *connection, bool sound);
+void km_connection_pool_return(km_connection_pool *pool, bool priority, PGconn *connection, unsigned generation,
+                               bool sound);
 // The server has turned read-only, as after a switchover or on a full disk. The connections go on serving reads until
 // a host of the URL takes writes.
 void km_connection_pool_seek_writable(km_connection_pool *pool);

@@ -164,6 +164,24 @@ def test_a_server_that_turned_read_only_still_serves_reads(make_cluster):
     assert api.Sign(key=key).key_version == 1 and api.DescribeKey(key=key).key.name == key
 
 
+def test_a_connection_that_was_busy_during_a_switchover_is_not_used_again(make_cluster, spawn):
+    """Emulated: the open sessions turn read-only, as on the old primary, and new ones take writes."""
+    cluster = make_cluster()
+    api, key = cluster.grpc(), cluster.new_key()
+    holder = spawn("psql", "-Xc", "BEGIN; LOCK TABLE roles; SELECT pg_sleep(120)", cluster.env["KEYMILL_DATABASE_URL"])
+    holder.wait_ready(lambda: cluster.psql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'") == "1")
+    busy = api.stub.ListRoles.future(pb.ListRolesRequest(), metadata=api.metadata, timeout=60)
+    wait_until(lambda: busy.done() or cluster.psql(f"SELECT count(*) > 1 AND bool_or(wait_event_type = 'Lock') "
+                                                   f"{BACKENDS}") == "t", "a busy connection and an idle one")
+
+    switched = cluster.psql("ALTER ROLE CURRENT_USER SET default_transaction_read_only = off;"
+                            "ALTER SYSTEM SET default_transaction_read_only = on; SELECT now() FROM pg_reload_conf()")
+    old_and_free = f"{BACKENDS} AND backend_start < '{switched}' AND wait_event_type IS DISTINCT FROM 'Lock'"
+    wait_until(lambda: cluster.psql(f"SELECT count(*) {old_and_free}") == "0", "the idle connections to be replaced")
+    assert "held up" in busy.exception().details()
+    assert api.RotateKey(key=key).key.primary_version == 2
+
+
 def test_calls_that_wait_for_a_worker_do_not_keep_anyone_from_revoking_a_token(make_cluster):
     cluster = make_cluster("--coordinator-arg=--worker-timeout=5m", "--coordinator-arg=--database-connections=2")
     makers = [cluster.grpc(cluster.new_token(["key.create"], principal=f"maker-{number}")) for number in range(20)]
