@@ -8,6 +8,7 @@ import pytest
 
 from harness import unique, wait_until
 from harness.nng import RawClient
+from harness.recovery import root_key_id
 from harness.rpc import pb, refused
 
 ROUNDS = 15
@@ -29,6 +30,16 @@ def frozen(cluster, name: str):
         yield
     finally:
         cluster.send_signal(name, signal.SIGCONT)
+
+
+@contextlib.contextmanager
+def slow_coordinator(cluster):
+    """The row stands for a coordinator that stays healthy and never confirms, so each change waits its longest."""
+    cluster.psql("INSERT INTO applied_revisions VALUES ('slow', 0, 9000000000000000000)")
+    try:
+        yield
+    finally:
+        cluster.psql("DELETE FROM applied_revisions WHERE coordinator_id = 'slow'")
 
 
 def test_a_rewrap_after_a_rotation_gives_the_new_version_everywhere(trio):
@@ -83,20 +94,26 @@ def test_a_frozen_coordinator_stops_no_change_and_catches_up_before_it_serves(tr
 
 
 def test_changes_that_wait_for_another_coordinator_hold_no_turn(trio):
-    """The row stands for a coordinator that stays healthy and never confirms, so each change waits its longest."""
     api, prefix = trio.grpc(), unique("waiting")
-    trio.psql("INSERT INTO applied_revisions VALUES ('slow', 0, 9000000000000000000)")
-    try:
+    with slow_coordinator(trio):
         with ThreadPoolExecutor(12) as pool:
             list(pool.map(lambda number: api.CreateNamespace(name=f"{prefix}-{number}"), range(12)))
         with refused("DEADLINE_EXCEEDED"):
             api.CreateNamespace(name=f"{prefix}-hurried", timeout=0.7)
-    finally:
-        trio.psql("DELETE FROM applied_revisions WHERE coordinator_id = 'slow'")
     # A principal has two turns. Had each been held for the wait, a third commit would come a whole lease later.
     gaps = f"""SELECT min(gap) < 1000000 FROM (SELECT time_us - lag(time_us, 2) OVER (ORDER BY sequence) AS gap
                FROM audit_records WHERE subject ~ '^{prefix}-[0-9]+$') gaps"""
     assert trio.psql(gaps) == "t"
+
+
+def test_adding_and_retiring_a_root_key_wait_for_the_coordinators(trio, tmp_path):
+    def waited_out_the_lease(verb: str, *args: object) -> bool:
+        trio.kmsctl("root-key", verb, *args, "--root-key", trio.dir / "root.key")
+        return trio.psql("SELECT extract(epoch FROM now()) - max(time_us) / 1e6 >= 1 FROM audit_records"
+                         f" WHERE operation = 'root-key.{verb}'") == "t"
+    with slow_coordinator(trio):
+        assert waited_out_the_lease("add", tmp_path / "second.key")
+        assert waited_out_the_lease("retire", root_key_id(tmp_path / "second.key"), "--yes")
 
 
 def test_a_coordinator_that_stops_is_not_waited_for(trio):

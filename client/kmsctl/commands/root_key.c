@@ -7,6 +7,7 @@
 #include "client/kmsctl/root_keys/given.h"
 #include "client/kmsctl/root_keys/share_files.h"
 #include "common/json.h"
+#include "store/applied_revisions.h"
 #include "store/presence.h"
 #include "store/revoked_certificates.h"
 
@@ -231,6 +232,7 @@ static km_status add(km_cli *cli) {
     KM_TRY(seal_all(cli, &offline, root, &partial));
     KM_TRY(km_offline_audit(&offline, "root-key.add", id, recovery ? "recovery" : kind));
     KM_TRY(km_transaction_commit(&change));
+    km_store_await_coordinators(offline.store);
     report(cli, id, shares,
            km_arena_printf(&cli->arena, "Added the %s key %s. %s It opens only backups made from now on.",
                            recovery ? "recovery" : "root", id,
@@ -296,6 +298,7 @@ static km_status retire(km_cli *cli) {
     KM_TRY(km_store_delete_root_key(offline.store, roots[which].id));
     KM_TRY(km_offline_audit(&offline, "root-key.retire", id, roots[which].kind));
     KM_TRY(km_transaction_commit(&change));
+    km_store_await_coordinators(offline.store);
     report(cli, id, NULL,
            "Retired. With an older backup it still opens today's wrapping key: run 'kmsctl root-key rewrap'.");
     if (!km_cli_wants_json(cli))
