@@ -29,6 +29,9 @@ static bool limit_allows(size_t size) {
 }
 
 km_status km_lock_all_memory(void) {
+#ifdef KM_SANITIZED
+    return km_fail(KM_PRECONDITION, "this build has a sanitizer, which makes mlockall do nothing");
+#endif
     if (!limit_allows(NEEDED_LIMIT_BYTES))
         return km_fail(KM_PRECONDITION, "the limit on locked memory is under 2 GiB of address space; raise it "
                                         "(ulimit -l, LimitMEMLOCK=infinity or CAP_IPC_LOCK), or run without swap");

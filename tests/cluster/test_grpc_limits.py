@@ -9,6 +9,7 @@ import pytest
 
 from harness import alive, http2, resident_bytes, wait_until
 from harness.http2 import Connection, frame, framed
+from harness.processes import memory_bound
 from harness.rpc import pb
 
 MIB = 1 << 20
@@ -34,7 +35,7 @@ def dial(cluster, authenticated=True):
 
 def assert_serving(cluster):
     assert len(cluster.grpc().Hash(input=bytes(MIB)).digest) == 32
-    assert resident_bytes(cluster.pid("coordinator-1"), peak=True) < 256 * MIB
+    assert resident_bytes(cluster.pid("coordinator-1"), peak=True) < memory_bound(256)
 
 
 def flood(connection, frames):

@@ -12,6 +12,7 @@ import socket
 import pytest
 
 from harness import alive, resident_bytes, wait_until
+from harness.processes import memory_bound
 from harness.transit import Transit
 
 MIB = 1 << 20
@@ -67,7 +68,7 @@ def test_ten_thousand_idle_connections(own, transit, connect):
         links[-1].sendall(b"HEAD /v1/sys/health HTTP/1.1\r\n\r\n")
         if len(links) % 500 == 0:  # Stays within the listener's backlog.
             assert links[-1].recv(1000).startswith(b"HTTP/1.1 200")
-    assert descriptors(own) > 10000 and memory(own) - before < 100 * MIB
+    assert descriptors(own) > 10000 and memory(own) - before < memory_bound(100)
     assert transit.post("random") and not was_dropped(links[0])
 
 
@@ -92,7 +93,7 @@ def test_a_client_that_never_reads_is_dropped(own, transit, connect):
     wait_until(lambda: descriptors(own) > open_before, "it to be accepted")
 
     def dropped():
-        assert transit.post("random") and memory(own) - before < 50 * MIB
+        assert transit.post("random") and memory(own) - before < memory_bound(50)
         try:
             deaf.send(b"\r\n")
         except BlockingIOError:
@@ -107,7 +108,7 @@ def test_unfinished_large_bodies_take_bounded_memory(own, transit, connect):
     for link in links:  # 720 MiB in all.
         with contextlib.suppress(OSError):
             link.sendall(request(transit, "random", bytes(30 * MIB), length=31 * MIB))
-        assert memory(own) - before < 450 * MIB and transit.post("hash", input="A" * 100000)
+        assert memory(own) - before < memory_bound(450) and transit.post("hash", input="A" * 100000)
 
 
 def test_oversized_requests_are_refused_before_they_end(transit, connect):

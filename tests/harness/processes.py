@@ -1,12 +1,13 @@
 """Servers that a test starts by itself, and what /proc says about a process."""
 
+import functools
 import random
 import socket
 import subprocess
 from pathlib import Path
 from typing import Callable, Mapping
 
-from harness.commands import clean_env
+from harness.commands import BIN, clean_env
 from harness.sanitizers import with_sanitizer_options
 from harness.waiting import wait_until
 
@@ -38,6 +39,13 @@ def alive(pid: int) -> bool:
 def resident_bytes(pid: int, peak: bool = False) -> int:
     fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
     return int(fields["VmHWM" if peak else "VmRSS"].split()[0]) * 1024
+
+
+@functools.cache
+def memory_bound(mib: int) -> int:
+    """A bound on resident_bytes. AddressSanitizer's shadow, red zones and held-back blocks come on top of it."""
+    has_sanitizer = b"__asan_init" in (BIN / "keymill-coordinator").read_bytes()
+    return (2 * mib + 128 if has_sanitizer else mib) << 20
 
 
 class Process(subprocess.Popen):

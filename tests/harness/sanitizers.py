@@ -23,11 +23,11 @@ def collect_reports() -> Path:
     folder.chmod(0o1777)  # Some tests run a server as another user.
     # With these, a leak or a race leaves the exit status as it is, and the report alone fails the test.
     common = f"log_path={folder}/report:log_exe_name=1:exitcode=0"
-    suppressions = Path(__file__).with_name("library_races.txt")
-    os.environ["ASAN_OPTIONS"] = f"{common}:abort_on_error=1"
+    # Freed memory is held back to catch its later use. By default that is 256 MiB in each of a test's many processes.
+    os.environ["ASAN_OPTIONS"] = f"{common}:abort_on_error=1:quarantine_size_mb=32"
     os.environ["UBSAN_OPTIONS"] = f"{common}:abort_on_error=1:print_stacktrace=1"
     # A coordinator exits without joining its threads, some of which have ended by then.
-    os.environ["TSAN_OPTIONS"] = f"{common}:suppressions='{suppressions}':report_thread_leaks=0:atexit_sleep_ms=0"
+    os.environ["TSAN_OPTIONS"] = f"{common}:report_thread_leaks=0:atexit_sleep_ms=0"
     return folder
 
 
