@@ -22,10 +22,12 @@ def leak_report(*leaks: tuple[int, str]) -> str:
     (leak_report((500, IN_NNG)), True),
     (leak_report((1, IN_OURS)), True),
     (leak_report((1, IN_NNG), (1, IN_OURS)), True),
+    (leak_report((2, IN_NNG)).replace("Direct", "Indirect"), False),
+    (leak_report((2, IN_OURS)).replace("Direct", "Indirect"), True),
     ("==7==ERROR: AddressSanitizer: heap-use-after-free\n", True),
     ("a.c:1:1: runtime error: signed integer overflow\n", True),
     ("WARNING: ThreadSanitizer: data race\n", True),
-], ids=["empty", "nng", "many-of-nng", "ours", "both", "memory", "undefined", "race"])
+], ids=["empty", "nng", "many-of-nng", "ours", "both", "cycle-of-nng", "our-cycle", "memory", "undefined", "race"])
 def test_only_a_few_blocks_of_nng_are_excused(tmp_path, report, fails):
     (tmp_path / "report.keymill-worker.7").write_text(report)
     assert len(take_reports(tmp_path)) == fails
