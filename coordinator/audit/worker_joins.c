@@ -72,9 +72,11 @@ void km_worker_joins_add(km_worker_joins *joins, const km_peer *peer, const Pb__
         return;
 
     // The certificate comes first, so that nothing which the worker says of itself can pass for it or cut it off.
+    // The address is repeated here because `kmsctl audit list` has no column for it.
     KM_AUTO(km_arena) arena = {0};
     KM_AUTO(km_buffer) detail = {0};
-    km_buffer_printf(&detail, "certificate=%s", peer->fingerprint[0] ? peer->fingerprint : "none");
+    km_buffer_printf(&detail, "certificate=%s address=%s", peer->fingerprint[0] ? peer->fingerprint : "none",
+                     peer->address);
     if (hello)
         km_buffer_printf(&detail, " node=%.64s backend=%.16s%s%.64s", hello->node, hello->backend,
                          hello->group[0] ? " group=" : "", hello->group);

@@ -143,7 +143,7 @@ def test_a_revoked_worker_is_dropped_everywhere_and_its_calls_go_elsewhere(site)
     joins = wait_until(lambda: len(found := site.audit("worker.join")) == 4 and found, "the joins' records")
     own = [each for each in joins if each["subject"] == row["id"]]
     assert len(own) == 2 and all(each["address"].startswith("127.0.0.1:") for each in own)
-    assert all(each["detail"].startswith(f"certificate={fingerprint} ") for each in own)
+    assert all(each["detail"].startswith(f"certificate={fingerprint} address=127.0.0.1:") for each in own)
     wait_until(lambda: all(each.log().count('"worker refused"') > 3 for each in site.coordinators), "more attempts")
     refusals = wait_until(lambda: len(found := site.audit("worker.join", "denied")) >= 2 and found, "the refusals")
     assert len(refusals) == 2 and all(fingerprint in each["detail"] for each in refusals)

@@ -15,6 +15,7 @@ COPIED = {
     "namespaces": "*", "policies": "*", "roles": "*", "tokens": "*", "cluster_keys": "*", "wrapping_keys": "*",
     "card_enrolments": "*", "root_keys": "id, kind", "cluster": "id, current_wrapping_key_id",
     "trimmed_versions": "mac", "retired_cluster_keys": "*",
+    "revoked_certificates": "*",
     "key_versions": "mac", "keys": "namespace, name, id, state, version_count, latest_time, was_disabled",
 }
 NOT_COPIED = {"head", "changes", "replies", "drains", "coordinators", "card_removals", "schema_migrations",
@@ -55,6 +56,7 @@ def test_a_restore_copies_every_table_that_matters(site, back_up):
     site.kmsctl("token", "create", "--policy", "app", "--namespace", "payments")
     site.kmsctl("role", "write", "app", "--policy", "app", "--service-account", "a/b", "--namespace", "payments")
     site.kmsctl("card", "enrol", "ab" * 16, *site.root)
+    site.kmsctl("cluster", "revoke-certificate", "cd" * 32, "--yes")
     gone = site.new_key("hmac", "--deletion-allowed")
     site.kmsctl("key", "disable", gone)
     site.kmsctl("key", "delete", gone, "--yes")
