@@ -3,7 +3,6 @@
 #include "client/lib/client.h"
 #include "client/lib/message_json.h"
 #include "client/lib/rpc.h"
-#include "common/limits.h"
 #include "common/process.h"
 
 static km_status find_method(const char *name, const km_method **out) {
@@ -17,6 +16,12 @@ km_status km_rpc(km_client *client, km_method_id method, const void *request, km
     return km_blocking_rpc(client->exchange, (km_submission){.method = method}, request, arena, response);
 }
 
+km_status km_rpc_with_id(km_client *client, km_method_id method, const uint8_t idempotency_id[KM_ID_BYTES],
+                         const void *request, km_arena *arena, void *response) {
+    const km_submission submission = {.method = method, .idempotency_id = idempotency_id};
+    return km_blocking_rpc(client->exchange, submission, request, arena, response);
+}
+
 bool km_rpc_refused_new_field(const km_status *status) {
     return status->code == KM_INVALID && strstr(status->message, " has no field ");
 }
@@ -25,14 +30,13 @@ km_status km_rpc_omitting_versions(km_client *client, km_method_id method, const
                                    protobuf_c_boolean *omit_versions, km_arena *arena, void *response) {
     uint8_t idempotency_id[KM_ID_BYTES];
     km_random(idempotency_id, sizeof idempotency_id);
-    const km_submission submission = {.method = method, .idempotency_id = idempotency_id};
     *omit_versions = true;
-    km_status status = km_blocking_rpc(client->exchange, submission, request, arena, response);
+    km_status status = km_rpc_with_id(client, method, idempotency_id, request, arena, response);
     if (!km_rpc_refused_new_field(&status))
         return status;
     // A coordinator of release 1.0.0 refuses the field. The id stays, since a newer one may have made the change first.
     *omit_versions = false;
-    return km_blocking_rpc(client->exchange, submission, request, arena, response);
+    return km_rpc_with_id(client, method, idempotency_id, request, arena, response);
 }
 
 km_status km_invoke(km_client *client, const char *method, km_span request, km_secret *response) {

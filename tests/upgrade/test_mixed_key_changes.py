@@ -45,6 +45,19 @@ def test_the_new_kmsctl_changes_a_key_once_through_an_old_coordinator(mixed, old
         "key.create", "key.rotate", "key.update"]
 
 
+@pytest.mark.parametrize("output", [[], ["--json"]], ids=["text", "json"])
+def test_the_new_kmsctl_trims_only_through_a_coordinator_that_lets_the_versions_wait(mixed, new, output):
+    name = new.CreateKey(key=unique()).key.name
+    new.RotateKey(key=name)
+    new.UpdateKey(key=name, min_decryption_version=2, min_encryption_version=2)
+    trim = ["key", "trim", name, "--min-available-version", 2, "--yes", *output]
+    assert "no waiting period" in mixed.kmsctl_fails(*trim, KEYMILL_ADDR=mixed.address(coordinator=2))
+    assert [version.number for version in new.DescribeKey(key=name).key.versions] == [1, 2]
+
+    mixed.kmsctl(*trim, KEYMILL_ADDR=mixed.address(coordinator=1))
+    assert [record.operation for record in new.ListAudit(subject=name).records].count("key.trim") == 1
+
+
 def test_an_old_coordinator_serves_and_changes_a_key_whose_trim_waits(mixed, new, old):
     key = new.CreateKey(key=unique()).key
     new.RotateKey(key=key.name)

@@ -238,7 +238,7 @@ static km_status trim(km_cli *cli) {
     KM_TRY(km_cli_confirm(cli, "This destroys the versions of '%s' below %u after a waiting period.", request.key,
                           request.min_available_version));
     Pb__TrimKeyResponse *response;
-    KM_TRY(km_cli_change_key(cli, KM_METHOD_TRIM_KEY, &request, &request.omit_versions, &response));
+    KM_TRY(km_cli_trim_key(cli, request, &response));
     const Pb__Key *key = response->key;
     if (key->n_trims == 0)
         km_cli_done(cli, response, "'%s' has no versions below %u, and none can be brought back.", request.key,
