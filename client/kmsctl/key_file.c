@@ -101,7 +101,16 @@ static KM_RESULT parse_key(km_span bytes, km_key_file_hints hints, km_key_file *
                    bytes.len);
 }
 
+// Several types have keys of 32 bytes, so only the answer's own word tells them apart. Every key has an HMAC key.
+static KM_RESULT check_vault_type(const km_vault_export *export, const km_key_type *wanted) {
+    if (!wanted || wanted->family == KM_FAMILY_HMAC || export->type.len == 0 || km_span_is(export->type, wanted->name))
+        return KM_SUCCESS;
+    return km_fail(KM_INVALID, "holds Vault's export of a key of type %.*s, not %s", KM_SHOW(export->type),
+                   wanted->name);
+}
+
 static KM_RESULT parse_vault_export(const km_vault_export *export, km_key_file_hints hints, km_key_file *out) {
+    KM_TRY(check_vault_type(export, hints.type));
     // Vault exports an Ed25519 key in 64 bytes. What it exports in 32 is the public key or the HMAC key.
     bool wants_ed25519 = hints.type ? hints.type->family == KM_FAMILY_EDDSA : km_span_is(export->type, "ed25519");
     if (wants_ed25519 && km_bare_key_is_seed_sized(export->value))

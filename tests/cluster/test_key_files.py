@@ -258,6 +258,17 @@ def test_vaults_answer_to_an_export(cluster, ec, ed):
         assert b"version 3 in Vault" in done.stderr and cluster.kmsctl("key", "export", name, "--raw") == secret
 
 
+def test_vaults_export_is_not_imported_as_another_type(cluster):
+    secret = os.urandom(32)
+    answer = vault_answer("chacha20-poly1305", v1=base64.b64encode(secret))
+    assert "type chacha20-poly1305, not aes256-gcm96" in refusal(cluster, answer, "--type", "aes256-gcm96")
+    # Vault's answer with a key's HMAC key names the type of that key.
+    for kind in "chacha20-poly1305", "hmac":
+        name = unique()
+        cluster.kmsctl("key", "import", name, "--type", kind, "--exportable", "--in", "-", stdin=answer)
+        assert cluster.kmsctl("key", "export", name, "--raw") == secret
+
+
 # ---- Refusals
 
 def test_the_true_cause_is_named(cluster, ec, tmp_path):
