@@ -54,7 +54,7 @@ km_status km_store_list_keys_to_rewrap(km_store *store, km_span wrapping_key_id,
                                        km_arena *arena, const char ***ids, size_t *count) {
 #define TO_REWRAP_IN(table)                                                                                          \
     "(SELECT DISTINCT key_id FROM " table " WHERE key_id > $2 AND position($1 IN record) = 0 ORDER BY key_id LIMIT " \
-                                          "$3)"
+    "$3)"
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(
         store, TO_REWRAP_IN("key_versions") " UNION " TO_REWRAP_IN("trimmed_versions") " ORDER BY key_id LIMIT $3",
