@@ -62,8 +62,11 @@ km_status km_store_queue_card_removal(km_store *store, const Pb__WrappedVersion 
 }
 
 km_status km_store_claim_card_removal(km_store *store, km_arena *arena, Pb__WrappedVersion **out) {
-    // A version that a restore has brought back stays on its cards.
-    KM_TRY(km_sql(store, "DELETE FROM card_removals USING key_versions WHERE id = version_id", NULL, NULL));
+    // A version that a restore has brought back stays on its cards, also if it is trimmed and waits again.
+    KM_TRY(km_sql(store,
+                  "DELETE FROM card_removals WHERE EXISTS (SELECT FROM key_versions WHERE id = version_id)"
+                  " OR EXISTS (SELECT FROM trimmed_versions WHERE id = version_id)",
+                  NULL, NULL));
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(store,
                   "UPDATE card_removals SET claimed_until = " KM_SQL_NOW " + " CLAIM_SECONDS " WHERE version_id ="

@@ -211,3 +211,14 @@ def test_an_hsm_keeps_a_trimmed_version_until_the_wait_ends(api, hasty, backend)
     api.UpdateKey(key=name, min_decryption_version=1, min_encryption_version=1)
     signature = api.Sign(key=name, input=b"x", key_version=1).signature
     assert api.Verify(key=name, input=b"x", signature=signature).valid
+
+
+def test_a_removal_that_was_left_from_before_a_restore_spares_a_trimmed_version(site, api):
+    name = api.CreateKey(key=unique()).key.name
+    api.RotateKey(key=name)
+    api.UpdateKey(key=name, min_encryption_version=2, min_decryption_version=2)
+    key = api.TrimKey(key=name, min_available_version=2).key
+    assert site.psql("INSERT INTO card_removals SELECT id, record, mac FROM trimmed_versions"
+                     f" WHERE key_id = '{key.id}' RETURNING 1") == "1"
+    pending = f"SELECT count(*) FROM card_removals JOIN trimmed_versions ON id = version_id WHERE key_id = '{key.id}'"
+    wait_until(lambda: site.psql(pending) == "0", "the removal to be dropped")
