@@ -133,7 +133,8 @@ def test_a_key_is_found_wherever_it_is_in_pkcs12_and_a_second_is_refused(cluster
         assert "more than one private key" in refusal(cluster, pkcs12(safe(other), one))
     assert "more than one private key" in refusal(cluster, pkcs12(safe(shrouded, other)))
     assert "more than one private key" in refusal(cluster, ec.pkcs12() + ed.der)
-    assert "more than one private key" in refusal(cluster, ec.der + ed.der)
+    for second in ed.der, b"\r\n" + ed.der, ed.pem, b"\n" + ed.pem:
+        assert "more than one private key" in refusal(cluster, ec.der + second)
 
 
 def test_what_openssl_1_wrote(cluster, ec):

@@ -90,17 +90,25 @@ static KM_RESULT read_element(km_span der, const char *passphrase, km_buffer *ou
     return status.code == KM_NOT_FOUND ? read_unencrypted(der, out) : status;
 }
 
-// Files that were joined may hold a key and then certificates, but not two keys.
+static KM_RESULT two_keys(void) {
+    return km_fail(KM_INVALID, "holds more than one private key; import them one at a time");
+}
+
+// Files that were joined, with or without line breaks between them, may hold a key and then certificates, but not two
+// keys.
 static KM_RESULT check_no_further_key(km_span der) {
+    static const char pem_mark[] = "PRIVATE KEY-----";
     km_der_element element;
     for (size_t count = 0; km_der_take(&der, KM_DER_SEQUENCE, &element); count++) {
         KM_AUTO(km_buffer) key = {0};
         if (count > MAX_FURTHER_ELEMENTS)
             return km_fail(KM_INVALID, "holds more than %d things after its private key", MAX_FURTHER_ELEMENTS);
         if (count > 0 && read_element(element.whole, NULL, &key).code != KM_NOT_FOUND)
-            return km_fail(KM_INVALID, "holds more than one private key; import them one at a time");
+            return two_keys();
+        while (der.len > 0 && isspace(der.data[0]))
+            der = km_span_from(der, 1);
     }
-    return KM_SUCCESS;
+    return der.len > 0 && memmem(der.data, der.len, pem_mark, strlen(pem_mark)) ? two_keys() : KM_SUCCESS;
 }
 
 // Whether the bytes open like a private key or PKCS#12 (with a version number), or like an encrypted key (with one of
