@@ -33,13 +33,13 @@ def test_a_required_field_that_is_null_is_missing(transit):
     for path, field in ((f"keys/{name}/trim", "min_available_version"), ("restore", "backup"),
                         (f"keys/{unique()}/import", "ciphertext"), (f"decrypt/{name}", "ciphertext")):
         assert f"'{field}' is missing" in transit.refuses(path, **{field: None})
-    batch = transit.call("POST", f"encrypt/{name}", {"batch_input": [{"plaintext": None}]})
-    assert batch.status == 400 and "'plaintext' is missing" in str(batch.json)
 
 
 def test_where_vault_takes_null_as_zero(transit):
     name = transit.new_key()
     assert transit.decrypt(name, transit.post(f"encrypt/{name}", plaintext=None)["ciphertext"]) == b""
+    item = transit.post(f"encrypt/{name}", batch_input=[{"plaintext": None}])["batch_results"][0]
+    assert transit.decrypt(name, item["ciphertext"]) == b""
     assert transit.post(f"hmac/{name}", input=None) == transit.post(f"hmac/{name}", input="")
     transit.post(f"keys/{name}/config", deletion_allowed=True)
     assert transit.post(f"keys/{name}/config", deletion_allowed=None)["deletion_allowed"] is False

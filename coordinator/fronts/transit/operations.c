@@ -41,8 +41,8 @@ static void read_sealing(km_fields *item, km_transit_input *input) {
 }
 
 static void read_plaintext(km_fields *item, km_transit_input *input) {
-    // Go encodes a nil byte slice as null. Vault takes that as the empty plaintext, but not in a batch.
-    if (input->in_batch || !km_fields_mentions(item, "plaintext"))
+    // Go encodes a nil byte slice as null. Vault takes that as the empty plaintext, and we do so in a batch too.
+    if (!km_fields_mentions(item, "plaintext"))
         km_fields_require(item, "plaintext");
     input->request.input = km_fields_base64(item, "plaintext");
     read_sealing(item, input);
