@@ -4,8 +4,10 @@
 #include "store/row_mac.h"
 
 #define COLUMNS "generation, retire_time, last_audit_sequence, sealed"
-#define LIST_WHERE(condition) \
-    "SELECT " COLUMNS " FROM retired_cluster_keys WHERE " condition " ORDER BY generation DESC LIMIT $1"
+// Rows that an intruder planted above the last possible generation must not use up the limit.
+#define LIST_WHERE(condition)                                                            \
+    "SELECT " COLUMNS " FROM retired_cluster_keys WHERE generation <= $1 AND " condition \
+    " ORDER BY generation DESC LIMIT $1"
 
 static KM_RESULT list(km_store *store, const char *statement, km_arena *arena, km_retired_rows *out) {
     KM_AUTO(km_rows) rows = {0};

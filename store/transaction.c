@@ -40,6 +40,12 @@ static const char *const admissions[] = {
     [KM_TRANSACTION_SOLE_CHANGE] = "SELECT true FROM pg_advisory_xact_lock(" WRITERS_LOCK ")",
 };
 
+// A sole change also holds up nonce leases, and so encryption. If it freezes, it must end before those who wait give
+// up.
+static int idle_timeout_ms(const km_store *store, km_transaction_kind kind) {
+    return kind == KM_TRANSACTION_SOLE_CHANGE ? SOLE_CHANGE_WAIT_MS / 3 : store->timeout_ms / 5 * 3;
+}
+
 // *admitted is false while a sole change is in the way.
 static KM_RESULT send_begin(km_store *store, km_transaction_kind kind, bool *admitted) {
     char script[512];
@@ -54,7 +60,7 @@ static KM_RESULT send_begin(km_store *store, km_transaction_kind kind, bool *adm
              "SELECT set_config('synchronous_commit', 'on', true)"
              " WHERE current_setting('synchronous_commit') <> 'remote_apply';%s",
              kind == KM_TRANSACTION_SNAPSHOT ? "REPEATABLE READ READ ONLY" : "READ COMMITTED",
-             store->timeout_ms / 5 * 3, km_connection_lock_timeout_ms(store), admissions[kind]);
+             idle_timeout_ms(store, kind), km_connection_lock_timeout_ms(store), admissions[kind]);
     KM_AUTO(km_rows) rows = {0};
     km_status status = km_sql_script(store, script, &rows);
     if (status.code != KM_OK)

@@ -318,6 +318,30 @@ def test_a_killed_rotation_changes_nothing(site, spawn):
     site.kmsctl("doctor", *site.root)
 
 
+def test_a_frozen_rotation_is_given_up_before_a_waiting_change_fails(site, spawn):
+    key, before = site.new_key(), generation(site)
+    with table_held(site, "tokens"):
+        rotation = start_rotation(site, spawn)
+        await_rotation_at(site, "tokens")
+        os.kill(rotation.pid, signal.SIGSTOP)
+    try:
+        assert site.grpc().RotateKey(key=key).key.latest_version == 2
+    finally:
+        os.kill(rotation.pid, signal.SIGCONT)
+    assert rotation.wait(60) == 1 and generation(site) == before
+
+
+def test_rows_planted_among_the_retired_keys_do_not_crowd_out_the_real_ones(site):
+    key = site.new_key()
+    site.psql("INSERT INTO retired_cluster_keys SELECT n, 0, 0, '' FROM generate_series(1001, 2000) n")
+    try:
+        rotate(site)
+        assert [client.RotateKey(key=key).key.latest_version for client in clients(site)] == [2, 3]
+        assert audit_fault(site) == ""
+    finally:
+        site.psql("DELETE FROM retired_cluster_keys WHERE generation > 1000")
+
+
 def test_servers_that_are_killed_or_frozen_meanwhile_catch_up(site, spawn):
     key, before = site.new_key(), generation(site)
     with frozen(site, "coordinator-2"):
