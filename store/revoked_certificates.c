@@ -87,17 +87,16 @@ bool km_fingerprints_include(const char *const *fingerprints, size_t count, cons
            bsearch(fingerprint, fingerprints, count, sizeof *fingerprints, compare_with_entry);
 }
 
-// Release 1.0.0 publishes no state.
 const char *km_store_revocation_warning(km_store *store, km_arena *arena) {
     Pb__GetClusterStatusResponse **views = NULL;
     size_t count = 0;
-    km_status listed = km_store_list_views(store, arena, &views, &count);
+    km_status listed = km_store_list_outdated_views(store, arena, &views, &count);
     if (listed.code != KM_OK)
         return km_arena_printf(arena, "cannot tell whether a coordinator of release 1.0.0 is running: %s",
                                listed.message);
     for (size_t i = 0; i < count; i++) {
         const Pb__CoordinatorStatus *coordinator = views[i]->n_coordinators > 0 ? views[i]->coordinators[0] : NULL;
-        if (coordinator && !coordinator->state[0])
+        if (coordinator)
             return km_arena_printf(arena,
                                    "the coordinator %.32s on %.64s is of release 1.0.0 and still accepts the "
                                    "certificate; upgrade or stop every such coordinator now",
