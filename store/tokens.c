@@ -83,6 +83,17 @@ km_status km_store_delete_token(km_store *store, const char *namespace, const ch
     return note_change(store, namespace, km_rows_span(&rows, 0, 0));
 }
 
+km_status km_store_delete_all_tokens(km_store *store, size_t *count) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store,
+                  "WITH deleted AS (DELETE FROM tokens RETURNING namespace, hash) "
+                  "INSERT INTO changes (revision, kind, namespace, name) "
+                  "SELECT $1, 'token', namespace, encode(hash, 'hex') FROM deleted",
+                  KM_VALUES(km_number_value(km_store_open_change(store)->revision)), &rows));
+    *count = rows.count;
+    return KM_SUCCESS;
+}
+
 static km_status load_policies(km_store *store, km_arena *arena, km_token_record *record) {
     const Pb__Token *token = record->token;
     record->policies = KM_ARENA_NEW(arena, Pb__Policy *, token->n_policies);

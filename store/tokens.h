@@ -19,6 +19,8 @@ KM_RESULT km_store_put_token(km_store *store, const uint8_t hash[KM_TOKEN_HASH_B
 KM_RESULT km_store_batch_token(km_row_batch *batch, const uint8_t hash[KM_TOKEN_HASH_BYTES], const Pb__Token *token);
 // KM_NOT_FOUND if the namespace has no token with that accessor.
 KM_RESULT km_store_delete_token(km_store *store, const char *namespace, const char *accessor);
+// Deletes every row in every namespace without reading it, so no forged or damaged row can hide or stand in the way.
+KM_RESULT km_store_delete_all_tokens(km_store *store, size_t *count);
 // Those that have not expired, in the order of their accessors.
 KM_RESULT km_store_list_tokens(km_store *store, const char *namespace, const char *after_accessor, size_t limit,
                                km_arena *arena, Pb__Token ***tokens, size_t *count);

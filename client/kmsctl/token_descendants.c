@@ -18,7 +18,8 @@ typedef struct {
 
 typedef struct {
     km_cli *cli;
-    const char **namespaces; // Those to search.
+    const char *own_accessor; // Of the token in use.
+    const char **namespaces;  // Those to search.
     size_t namespace_count;
     suspect *suspects; // The token and its descendants so far, whether or not they were still valid.
     size_t revoked;
@@ -44,6 +45,9 @@ static void add_suspect(search *self, const char *accessor) {
 
 // A token that has expired or was revoked before is no failure: its descendants may live on.
 static KM_RESULT revoke(search *self, km_client *client, const char *accessor) {
+    // Without the token in use, the search would end halfway and leave the intruder's tokens valid.
+    if (strcmp(accessor, self->own_accessor) == 0)
+        return KM_SUCCESS;
     KM_AUTO(km_arena) arena = {0};
     Pb__RevokeTokenRequest request = PB__REVOKE_TOKEN_REQUEST__INIT;
     request.accessor = accessor;
@@ -95,6 +99,7 @@ static KM_RESULT choose_namespaces(search *self) {
     km_cli *cli = self->cli;
     Pb__DescribeSelfResponse *caller = NULL;
     KM_TRY(km_backoff_call(cli, KM_METHOD_DESCRIBE_SELF, NULL, &caller));
+    self->own_accessor = caller->token->accessor;
     bool is_admin = false;
     for (size_t i = 0; i < caller->token->n_policies; i++)
         is_admin |= strcmp(caller->token->policies[i], KM_ADMIN_POLICY) == 0;
@@ -157,6 +162,11 @@ km_status km_revoke_with_descendants(km_cli *cli, const char *accessor) {
     km_json_begin_object(&self.json, NULL);
     km_json_begin_array(&self.json, "revoked");
     KM_TRY(revoke_all(&self, accessor));
+    if (is_suspect(&self, self.own_accessor))
+        return km_fail(KM_PRECONDITION,
+                       "the token in use, %.32s, is among them and is still valid; the others are revoked. Run this "
+                       "again with another token, such as one from 'kmsctl admin-token'",
+                       self.own_accessor);
     if (self.revoked == 0 && HASH_COUNT(self.suspects) == 1)
         return km_fail(KM_NOT_FOUND, "no token has that accessor, and none was made with it; run 'kmsctl token list' "
                                      "to see the accessors");

@@ -68,6 +68,40 @@ def test_a_leaked_token(site, follow):
     assert "no token has that accessor" in site.kmsctl_fails("token", "revoke", "mistyped", "--descendants", "--yes")
 
 
+def test_a_token_that_descends_from_the_leaked_one_still_revokes_the_others(site):
+    leaked = site.grpc().CreateToken(policies=["admin"])
+    own, intruders = (site.grpc(leaked.secret).CreateToken(policies=["admin"]) for _ in range(2))
+
+    said = site.kmsctl_fails("token", "revoke", leaked.token.accessor, "--descendants", "--yes",
+                             KEYMILL_TOKEN=own.secret)
+    assert_refused(site, leaked.secret, intruders.secret)
+    assert "the token in use" in said and own.token.accessor in said
+
+    again = site.kmsctl_json("token", "revoke", leaked.token.accessor, "--descendants", "--yes")
+    assert again["revoked"] == [own.token.accessor]
+
+
+def test_forged_rows_can_neither_hide_from_the_revocation_of_all_tokens_nor_stop_it(site, follow, tmp_path):
+    unlisted = forge_admin_token(site, stolen_keys(site)["row-mac"], expire_time_column=-1)
+    seen = site.grpc(namespace="payments").CreateToken(policies=["admin"]).secret
+    for token in unlisted, seen:
+        site.grpc(token).DescribeSelf()
+    assert "forger" not in [token.principal for token in site.grpc().ListTokens().tokens]
+
+    follow("Replace the keys and tokens that it knew")
+    assert_refused(site, site.token, unlisted, seen)
+
+    # A row that fails authentication makes the listing of its namespace fail.
+    admin = (tmp_path / "new-admin.token").read_text().strip()
+    forge_admin_token(site, bytes(32))
+    site.kmsctl_fails("token", "list", KEYMILL_TOKEN=admin)
+    last = site.kmsctl_json("admin-token", "--root-key", tmp_path / "root.key", "--revoke-all")
+    assert_refused(site, admin)
+    assert [token.accessor for token in site.grpc(last["secret"]).ListTokens().tokens] == [last["token"]["accessor"]]
+    records = site.grpc(last["secret"]).ListAudit(operation="token.revoke-all").records
+    assert [record.detail for record in records] == ["tokens=3", "tokens=2"]
+
+
 def test_a_compromised_coordinator(site, follow, tmp_path):
     old_url, stolen = site.env["KEYMILL_DATABASE_URL"], stolen_keys(site)
     seen = [site.token, site.grpc(namespace="payments").CreateToken(policies=["admin"]).secret]

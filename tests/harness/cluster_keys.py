@@ -64,11 +64,11 @@ def stolen_keys(cluster: Cluster) -> dict[str, bytes]:
     return keys
 
 
-def forge_admin_token(cluster: Cluster, row_mac_key: bytes) -> str:
-    """Writes its row, and returns the token."""
+def forge_admin_token(cluster: Cluster, row_mac_key: bytes, expire_time_column: int = 0) -> str:
+    """Writes its row, and returns the token. It never expires, whatever the column beside its record says."""
     text, accessor = f"km1_{secrets.token_urlsafe(32)}", secrets.token_hex(12)
     record = pb.Token(accessor=accessor, namespace="default", principal="forger", policies=["admin"])
-    row = [hashlib.sha256(text.encode()).digest(), "default", accessor, 0, record.SerializeToString()]
+    row = [hashlib.sha256(text.encode()).digest(), "default", accessor, expire_time_column, record.SerializeToString()]
     row.append(mac(row_mac_key, "keymill row v1 tokens", *row))
     cluster.psql(f"INSERT INTO tokens VALUES ({', '.join(map(literal, row))})")
     return text

@@ -6,6 +6,7 @@
 #include "client/kmsctl/output.h"
 #include "common/file.h"
 #include "common/json.h"
+#include "store/applied_revisions.h"
 #include "store/tokens.h"
 
 static void print_line(km_buffer *line) {
@@ -72,9 +73,15 @@ static km_status revoke_other_admins(km_offline *offline, const char *kept_acces
     }
 }
 
+static KM_RESULT revoke_all_tokens(km_offline *offline, size_t *revoked) {
+    KM_TRY(km_store_delete_all_tokens(offline->store, revoked));
+    return km_offline_audit(offline, "token.revoke-all", "", km_arena_printf(&offline->arena, "tokens=%zu", *revoked));
+}
+
 static const km_option admin_token_options[] = {
     {"token-file", KM_OPTION_TEXT, "FILE", .help = "Write the token to this new file instead of printing it."},
     {"revoke-others", KM_OPTION_SWITCH, .help = "Revoke every other admin token of the default namespace."},
+    {"revoke-all", KM_OPTION_SWITCH, .help = "Revoke every other token of any kind, in every namespace."},
     {0},
 };
 
@@ -85,21 +92,26 @@ static km_status admin_token(km_cli *cli) {
     KM_TRY(km_token_text(NULL, &cli->arena, &text));
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(offline.store, KM_TRANSACTION_CHANGE, &change));
+    bool revoke_all = km_options_switch(cli->options, "revoke-all");
+    size_t revoked = 0;
+    if (revoke_all)
+        KM_TRY(revoke_all_tokens(&offline, &revoked));
     const Pb__Token *token = NULL;
     KM_TRY(km_put_admin_token(&offline, text, &token));
-    size_t revoked = 0;
     if (km_options_switch(cli->options, "revoke-others"))
         KM_TRY(revoke_other_admins(&offline, token->accessor, &revoked));
     // Before the commit: the others must not go unless this one is kept.
     if (path)
         KM_TRY(km_file_write(path, km_span_of(km_arena_printf(&cli->arena, "%s\n", text)), S_IRUSR | S_IWUSR, false));
     KM_TRY(km_transaction_commit(&change));
+    if (revoked > 0)
+        km_store_await_coordinators(offline.store);
 
     Pb__CreateTokenResponse response = PB__CREATE_TOKEN_RESPONSE__INIT;
     response.secret = path ? "" : text;
     response.token = (Pb__Token *)token;
-    km_cli_done(cli, &response, "Made an admin token with the accessor %s. Other admin tokens revoked: %zu.",
-                token->accessor, revoked);
+    km_cli_done(cli, &response, "Made an admin token with the accessor %s. Other %s revoked: %zu.", token->accessor,
+                revoke_all ? "tokens" : "admin tokens", revoked);
     if (!path && !km_cli_wants_json(cli))
         km_cli_write(km_span_of(km_arena_printf(&cli->arena, "%s\n", text)));
     return KM_SUCCESS;
