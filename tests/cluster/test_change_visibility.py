@@ -24,15 +24,6 @@ def clients(cluster, token: str | None = None) -> list:
 
 
 @contextlib.contextmanager
-def frozen(cluster, name: str):
-    cluster.send_signal(name, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        cluster.send_signal(name, signal.SIGCONT)
-
-
-@contextlib.contextmanager
 def slow_coordinator(cluster):
     """The row stands for a coordinator that stays healthy and never confirms, so each change waits its longest."""
     cluster.psql("INSERT INTO applied_revisions VALUES ('slow', 0, 9000000000000000000)")
@@ -87,7 +78,7 @@ def test_a_frozen_coordinator_stops_no_change_and_catches_up_before_it_serves(tr
         with RawClient(int(trio.address(coordinator=3).rsplit(":", 1)[1])) as client:
             client.send(frame)
             client.receive()
-            with frozen(trio, "coordinator-3"):
+            with trio.frozen("coordinator-3"):
                 apis[0].RotateKey(key=key)
                 client.send(frame)
             assert pb.ReplyFrame.FromString(client.receive()).results[0].encrypt.key_version == version

@@ -51,15 +51,6 @@ def audit_fault(site) -> str:
 
 
 @contextlib.contextmanager
-def frozen(site, name: str):
-    site.send_signal(name, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        site.send_signal(name, signal.SIGCONT)
-
-
-@contextlib.contextmanager
 def table_held(site, table: str):
     """A rotation that reaches the table waits there, in the middle of its transaction."""
     with subprocess.Popen(["psql", "-XAtq", site.env["KEYMILL_DATABASE_URL"]], stdin=subprocess.PIPE,
@@ -344,7 +335,7 @@ def test_rows_planted_among_the_retired_keys_do_not_crowd_out_the_real_ones(site
 
 def test_servers_that_are_killed_or_frozen_meanwhile_catch_up(site, spawn):
     key, before = site.new_key(), generation(site)
-    with frozen(site, "coordinator-2"):
+    with site.frozen("coordinator-2"):
         rotate(site)
         with table_held(site, "key_versions"):
             rotation = start_rotation(site, spawn)
@@ -361,7 +352,7 @@ def test_servers_that_are_killed_or_frozen_meanwhile_catch_up(site, spawn):
 def test_a_coordinator_without_the_new_keys_uses_none(site):
     api, old = site.grpc(), stolen_keys(site)["row-mac"]
     token = site.new_token(["*"])
-    with frozen(site, "worker-1"):
+    with site.frozen("worker-1"):
         rotate(site)
         forged = forge_admin_token(site, old)
         for client in api, site.grpc(token), site.grpc(forged):

@@ -1,9 +1,7 @@
 """What a coordinator must refuse from a peer that it has already let in."""
 
-import contextlib
 import importlib
 import os
-import signal
 
 import pytest
 
@@ -17,15 +15,6 @@ link = importlib.import_module("keymill.link.v1.link_pb2")
 @pytest.fixture(scope="module")
 def own(make_module_cluster):
     return make_module_cluster("--coordinator-arg=--worker-timeout=5m", "--coordinator-arg=--max-call-bytes=8MiB")
-
-
-@contextlib.contextmanager
-def frozen_worker(cluster):
-    cluster.send_signal("worker-1", signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        cluster.send_signal("worker-1", signal.SIGCONT)
 
 
 def client_of(cluster) -> RawClient:
@@ -52,7 +41,7 @@ def test_a_change_that_waits_for_its_turn_is_authorized_again(own, loss, code):
     issued = admin.CreateToken(policies=[policy.name])
     calls = [pb.Call(id=i, timeout_ms=120000, create_key=pb.CreateKeyRequest(key=key)) for i, key in enumerate(keys)]
     with client_of(own) as client:
-        with frozen_worker(own):
+        with own.frozen("worker-1"):
             # The first two take the principal's turns, and wait for the worker.
             client.send(frame_of(issued.secret, *calls))
             wait_until(lambda: admin.GetClusterStatus().workers[0].in_flight, "the first call to reach the worker")
@@ -68,7 +57,7 @@ def test_small_calls_cannot_keep_large_frames_in_memory_without_bound(own):
     padding = pb.RequestFrame(token="x" * (5 << 20)).SerializeToString()  # The last token of a frame counts.
     frames = [padding + frame_of(own.token, pb.Call(id=i, timeout_ms=120000, hash=pb.HashRequest())) for i in range(4)]
     with client_of(own) as client:
-        with frozen_worker(own):
+        with own.frozen("worker-1"):
             for frame in frames[:3]:
                 client.send(frame)
             assert codes_of(client, 1) == {2: pb.CODE_RESOURCE_EXHAUSTED}

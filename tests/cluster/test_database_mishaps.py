@@ -188,14 +188,11 @@ def test_calls_that_wait_for_a_worker_do_not_keep_anyone_from_revoking_a_token(m
     admin = cluster.grpc()
     leaked = admin.CreateToken(policies=["admin"])
     # A frozen worker stands for one that is busy with RSA-4096 keys.
-    cluster.send_signal("worker-1", signal.SIGSTOP)
-    try:
+    with cluster.frozen("worker-1"):
         waiting = [api.stub.CreateKey.future(pb.CreateKeyRequest(key=unique()), metadata=api.metadata, timeout=120)
                    for api in [admin, *makers] for _ in range(3)]
         wait_until(lambda: (worker := admin.GetClusterStatus().workers[0]).queued + worker.in_flight >= 32,
                    "every thread for such calls to be taken")
         admin.RevokeToken(accessor=leaked.token.accessor)
         assert not admin.ListKeys().keys and not any(call.done() for call in waiting)
-    finally:
-        cluster.send_signal("worker-1", signal.SIGCONT)
     assert len({call.result().key.name for call in waiting}) == 63

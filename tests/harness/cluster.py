@@ -1,5 +1,6 @@
 """A throwaway cluster on loopback, made by `kmsctl dev up`."""
 
+import contextlib
 import json
 import os
 import re
@@ -9,6 +10,7 @@ import subprocess
 import tempfile
 import urllib.request
 from pathlib import Path
+from typing import Iterator
 
 from harness.commands import BIN, clean_env, run
 from harness.processes import alive
@@ -122,6 +124,14 @@ class Cluster:
 
     def send_signal(self, name: str, number: int) -> None:
         os.kill(self.pid(name), number)
+
+    @contextlib.contextmanager
+    def frozen(self, name: str) -> Iterator[None]:
+        self.send_signal(name, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.send_signal(name, signal.SIGCONT)
 
     def kill(self, name: str, number: int = signal.SIGKILL) -> None:
         """Signals the process and waits for its end."""
