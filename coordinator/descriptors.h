@@ -6,9 +6,13 @@
 
 #include "common/status.h"
 
-// Raises the soft limit to the hard one. `wanted` has the connections that each open port would take. *max_per_port is
-// the most that any of them may have: a port that wants less than an even share leaves the rest to the others.
-KM_RESULT km_descriptors_share(const unsigned *wanted, size_t port_count, unsigned database_connections,
-                               unsigned *max_per_port);
+typedef struct {
+    const char *name;
+    unsigned wanted; // Connections. 0 for a port that is not open.
+    unsigned granted;
+} km_port_share;
+
+// Raises the soft limit to the hard one, and sets each port's `granted`.
+KM_RESULT km_descriptors_share(km_port_share *ports, size_t port_count, unsigned database_connections);
 // KM_UNAVAILABLE if the process cannot open another descriptor. It tries by copying the one that is given.
 KM_RESULT km_descriptors_check(int open_fd);

@@ -98,14 +98,14 @@ static km_status check_authorities_differ(const char *client_ca, const char *wor
     return KM_SUCCESS;
 }
 
-static KM_RESULT share_descriptors(const km_options *options, unsigned *max_per_port) {
-    unsigned wanted[1 + KM_MAX_FRONTS] = {KM_MAX_WORKERS};
-    size_t count = 1;
+// The workers' port comes first, and then each front's.
+static KM_RESULT share_descriptors(const km_options *options, km_port_share ports[1 + KM_MAX_FRONTS]) {
+    size_t count = 0;
+    ports[count++] = (km_port_share){.name = "workers", .wanted = KM_MAX_WORKERS};
     for (size_t i = 0; km_fronts[i]; i++)
-        if (km_fronts[i]->wanted_connections(options) > 0)
-            wanted[count++] = km_fronts[i]->wanted_connections(options);
-    return km_descriptors_share(wanted, count, (unsigned)km_options_number(options, "database-connections"),
-                                max_per_port);
+        ports[count++] =
+            (km_port_share){.name = km_fronts[i]->name, .wanted = km_fronts[i]->wanted_connections(options)};
+    return km_descriptors_share(ports, count, (unsigned)km_options_number(options, "database-connections"));
 }
 
 static km_status start(coordinator *self) {
@@ -117,8 +117,8 @@ static km_status start(coordinator *self) {
     if (for_clients.ca_file && for_workers.ca_file)
         KM_TRY(check_authorities_differ(for_clients.ca_file, for_workers.ca_file));
     KM_TRY(km_control_check_options(self->options));
-    unsigned max_per_port = 0;
-    KM_TRY(share_descriptors(self->options, &max_per_port));
+    km_port_share ports[1 + KM_MAX_FRONTS] = {0};
+    KM_TRY(share_descriptors(self->options, ports));
     km_tls *worker_tls = NULL;
     if (for_workers.ca_file)
         KM_TRY(km_tls_open(&for_workers, &worker_tls));
@@ -126,15 +126,14 @@ static km_status start(coordinator *self) {
     evsignal_add(evsignal_new(self->loop.base, SIGTERM, on_signal, self), NULL);
     evsignal_add(evsignal_new(self->loop.base, SIGINT, on_signal, self), NULL);
     evsignal_add(evsignal_new(self->loop.base, SIGHUP, on_sighup, self), NULL);
-    KM_TRY(km_pipeline_open(&self->loop, self->options, worker_tls, KM_MIN(max_per_port, KM_MAX_WORKERS),
-                            &self->pipeline));
+    KM_TRY(km_pipeline_open(&self->loop, self->options, worker_tls, ports[0].granted, &self->pipeline));
     km_front_context context = {.base = self->loop.base,
                                 .loop = &self->loop,
                                 .pipeline = self->pipeline,
                                 .options = self->options,
                                 .tls = for_clients};
     for (size_t i = 0; km_fronts[i]; i++) {
-        context.max_connections = KM_MIN(max_per_port, km_fronts[i]->wanted_connections(self->options));
+        context.max_connections = ports[1 + i].granted;
         KM_TRY(km_fronts[i]->start(&context, &self->fronts[i]));
     }
     return KM_SUCCESS;

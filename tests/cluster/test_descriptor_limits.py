@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import resource
 import selectors
 import socket
@@ -79,7 +80,8 @@ def tight(make_module_cluster):
 def test_the_soft_limit_is_raised_and_the_shares_are_logged(tight):
     limits = Path(f"/proc/{tight.pid('coordinator-1')}/limits").read_text().splitlines()
     assert [line.split()[3:5] for line in limits if "open files" in line] == [[str(LIMIT)] * 2]
-    assert '"connections_per_port":"34"' in tight.log("coordinator-1")
+    shares = dict(re.findall(r'"port":"(\w+)","connections":"(\d+)"', tight.log("coordinator-1")))
+    assert len(shares) == 5 and set(shares.values()) <= {"34", "35"}
 
 
 def test_idle_connections_on_every_port_stop_nothing(tight):

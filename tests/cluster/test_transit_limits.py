@@ -60,7 +60,7 @@ def was_dropped(link):
 
 def test_ten_thousand_idle_connections(own, transit, connect):
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    assert hard > 10500, "this test needs a higher limit on open files (ulimit -Hn)"
+    assert hard >= 20000, "this test needs a higher limit on open files (ulimit -Hn)"
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     before, links = memory(own), []
     for _ in range(10000):
