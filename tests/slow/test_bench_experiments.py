@@ -16,8 +16,10 @@ ONE_POINT = ["sweep", "--ops", "ecdsa-sign", "--workers", 1, "--in-flight", 64, 
 @pytest.mark.parametrize("name", ["fronts", "vault", "sandbox", "audit", "tls", "mixed", "overload", "payloads",
                                   "history", "coordinators", "nodes", "card-nodes"])
 def test_experiment_has_findings_and_leaves_nothing_behind(name, short_tmp, tmp_path):
-    done = run(BENCH, "experiment", name, *BRIEF, "--out", tmp_path, env={**clean_env(), "TMPDIR": str(short_tmp)},
-               timeout=600)
+    # On a busy machine, Vault may not finish one RSA decryption within a brief round.
+    longer = ["--seconds", 1] if name == "vault" else []
+    done = run(BENCH, "experiment", name, *BRIEF, *longer, "--out", tmp_path,
+               env={**clean_env(), "TMPDIR": str(short_tmp)}, timeout=600)
     (study,) = results(tmp_path)["studies"]
     assert study["findings"] and study["charts"]
     for finding in study["findings"].values():

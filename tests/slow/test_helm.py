@@ -201,6 +201,8 @@ def test_the_rendered_pods_serve_and_keep_their_keys_over_a_reinstall(kube, rele
         for pod in (*servers, database):
             node.start(pod)
         node.wait_ready(database)
+        # The port opens before recovery ends. Kubernetes would try the Job again; here it runs once.
+        wait_until(lambda: node.run("pg_isready", "--host", database.address, status=None).returncode == 0, "recovery")
         assert node.probe(servers[1], "livenessProbe") and not node.probe(servers[1])
         log = node.finish(templates["init"])
         node.wait_ready(*servers)
