@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness import BIN, REPO, Cluster, KubeApiServer, Process, run, shared_dir, unique  # noqa: E402
 from harness import sanitizers  # noqa: E402
+from harness.cluster_templates import fill_from_template  # noqa: E402
 
 LOG_TAIL_CHARACTERS = 3000
 live_clusters: list[Cluster] = []
@@ -25,12 +26,14 @@ def cluster_factory() -> Iterator[Callable[..., Cluster]]:
             stack.callback(live_clusters.remove, cluster)
             stack.callback(cluster.destroy)
             if start:
+                fill_from_template(cluster)
                 cluster.up()
             return cluster
         yield make
 
 
 # make_cluster("--softhsm", workers=2, coordinators=2): a cluster that the test may break. The options go to dev up.
+# With start=False its folder is not there yet, and the test calls `up` itself.
 make_cluster = pytest.fixture(cluster_factory, name="make_cluster")
 make_module_cluster = pytest.fixture(cluster_factory, name="make_module_cluster", scope="module")
 make_session_cluster = pytest.fixture(cluster_factory, name="make_session_cluster", scope="session")
