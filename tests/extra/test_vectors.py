@@ -65,10 +65,13 @@ def check_hmac(api, imported, case):
 
 CHECKS = {"aes-gcm": check_aes_gcm, "chacha20-poly1305": check_chacha, "ecdsa": check_ecdsa, "ed25519": check_ed25519,
           "hmac-sha256": check_hmac, "rsa-pkcs1v15": check_rsa}
+# Keymill has no key type or operation for these.
+NOT_OFFERED = {"ecdh", "x25519", "ml-kem-decapsulation", "ml-kem-keygen", "ml-dsa-sigver", "ml-dsa-keygen",
+               "ml-dsa-signatures"}
 
 
 def test_every_file_has_a_check(shared):
-    assert {path.stem for path in (shared / "data" / "vectors").iterdir()} == set(CHECKS)
+    assert {path.stem for path in (shared / "data" / "vectors").iterdir()} - NOT_OFFERED == set(CHECKS)
 
 
 @pytest.mark.parametrize("name", CHECKS)
