@@ -42,6 +42,7 @@ bool km_control_is_admin(const km_control *control) {
 
 static void task_finished(km_job *job, const km_status *status, km_span response) {
     visit *self = KM_CONTAINER(job, visit, job);
+    self->control->call->generation = NULL;
     self->status = *status;
     if (status->code == KM_OK && self->task->response_type)
         self->status = km_unpack(self->task->response_type, response, self->control->arena, &self->result);
@@ -50,10 +51,12 @@ static void task_finished(km_job *job, const km_status *status, km_span response
 
 static void submit_task(km_post *post) {
     visit *self = KM_CONTAINER(post, visit, post);
-    const km_control_call *call = self->control->call;
+    km_control_call *call = self->control->call;
     const km_task *task = self->task;
     const char *group = task->group ? task->group : "";
     km_pool *pool = km_dispatcher_find_pool(call->parts->dispatcher, task->backend, group);
+    if (task->operation == PB__TASK__TASK_GENERATE)
+        call->generation = &self->job;
     self->job.arrived_us = call->parts->database->loop->now_us;
     km_status status = !pool             ? km_no_worker(task->backend, group)
                        : task->worker_id ? km_pool_submit_to(pool, task->worker_id, &self->job)

@@ -17,6 +17,7 @@ typedef struct km_control_call {
     km_span key_name;         // The key that it was authorized for.
     km_account *account;
     km_control_class call_class;
+    km_job *generation; // The new key that it waits for, or NULL. Only the loop's thread uses it.
     km_buffer response;
     int64_t since_revision;
     km_changes changes;

@@ -207,11 +207,15 @@ static void expire_calls(void *context) {
             DL_DELETE(runner->waiting, account);
     }
     km_fair_queue_sift(&runner->logins, now_us, &abandoned);
-    for (km_control_call *each = runner->running; each; each = each->next)
+    for (km_control_call *each = runner->running; each; each = each->next) {
+        // A key can take a worker seconds, so one that nobody waits for any more is not begun.
+        if (each->generation && each->call && each->call->job.cancelled)
+            each->generation->cancelled = true;
         if (each->call && each->control.deadline_us <= now_us) {
             km_job_list_push(each->control.method->kind == KM_KIND_CHANGE ? &undecided : &abandoned, &each->call->job);
             each->call = NULL;
         }
+    }
     km_job_list_abandon(&abandoned, "the database");
     if (undecided.head)
         km_job_list_fail(

@@ -196,3 +196,19 @@ def test_calls_that_wait_for_a_worker_do_not_keep_anyone_from_revoking_a_token(m
         admin.RevokeToken(accessor=leaked.token.accessor)
         assert not admin.ListKeys().keys and not any(call.done() for call in waiting)
     assert len({call.result().key.name for call in waiting}) == 63
+
+
+def test_a_key_is_not_made_for_a_caller_that_has_gone(make_cluster):
+    cluster = make_cluster("--coordinator-arg=--worker-timeout=5m")
+    makers = [cluster.grpc(cluster.new_token(["key.create"], principal=f"maker-{number}")) for number in range(8)]
+    admin = cluster.grpc()
+    with cluster.frozen("worker-1"):
+        calls = [api.stub.CreateKey.future(pb.CreateKeyRequest(key=unique()), metadata=api.metadata, timeout=120)
+                 for api in makers]
+        wait_until(lambda: (seen := admin.GetClusterStatus().workers[0]).queued + seen.in_flight == 8, "all to wait")
+        for call in calls:
+            call.cancel()
+        wait_until(lambda: admin.GetClusterStatus().workers[0].queued == 0, "the queued keys to be dropped")
+        begun = admin.GetClusterStatus().workers[0].in_flight
+    wait_until(lambda: cluster.metrics()["keymill_calls_in_flight"] == 0, "the calls to end")
+    assert len(admin.ListKeys().keys) == begun < 8
