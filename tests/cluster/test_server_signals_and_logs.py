@@ -146,7 +146,9 @@ def test_a_coordinator_that_is_process_1_gives_up_a_close_that_hangs(database, s
 
     # Opening a FIFO that nobody reads hangs, as on a disk that does not answer. The last record goes there.
     os.mkfifo(str(first).replace("-00000001.", "-00000002."))
-    first.unlink()
+    # A first write that is still under way is tried again under the same name, so that becomes a FIFO too.
+    os.mkfifo(short_tmp / "fifo")
+    (short_tmp / "fifo").rename(first)
     os.kill(pid, signal.SIGTERM)
     assert outer.wait(60) == 1
     assert "closing takes too long" in outer.log()
