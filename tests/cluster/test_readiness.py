@@ -38,8 +38,11 @@ def test_workers_that_are_drained_or_gone_are_told_apart(make_cluster):
     cluster.kmsctl("cluster", "drain", "--node", node)
     for number in 1, 2:
         expect_state(cluster, "unready", "all are drained", number)
-    rows = [line for line in cluster.kmsctl("cluster", "status").decode().splitlines() if " unready " in line]
-    assert len(rows) == 2 and all("all are drained" in row for row in rows)
+
+    def unready_rows() -> list[str]:
+        return [line for line in cluster.kmsctl("cluster", "status").decode().splitlines() if " unready " in line]
+    # Each coordinator publishes its state for the others twice a second.
+    wait_until(lambda: ["all are drained" in row for row in unready_rows()] == [True, True], "both to be listed")
     cluster.kmsctl("cluster", "drain", "--node", node, "--undo")
     expect_state(cluster, "ready")
 
