@@ -4,5 +4,5 @@ target_include_directories(km_common PUBLIC "${PROJECT_SOURCE_DIR}" include ../c
 target_compile_definitions(km_common PUBLIC KM_VERSION="${PROJECT_VERSION}")
 
 # It replaces functions of libc and of nng, which our own programs may do and the shared library must not.
-add_library(km_own_process OBJECT net/link_process.c)
+add_library(km_own_process OBJECT net/nng/link_process.c)
 target_link_libraries(km_own_process PUBLIC km_common)

@@ -15,9 +15,9 @@
 #include <uthash.h>
 #include <utlist.h>
 
-#include "common/clock.h"
-#include "common/memory.h"
-#include "common/net/listen.h"
+#include "common/base/clock.h"
+#include "common/base/memory.h"
+#include "common/net/stream/listen.h"
 
 #define REPLACEMENT __attribute__((visibility("default"), used))
 

@@ -2,7 +2,7 @@
 // accepts without limit, and tells of a connection only after its handshake. Any thread may use a gate.
 #pragma once
 
-#include "common/net/link.h"
+#include "common/net/nng/link.h"
 
 typedef struct km_connection_gate km_connection_gate;
 

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "common/memory.h"
+#include "common/base/memory.h"
 #include "coordinator/connection_gate.h"
 
 // Past this the listener stops reading, and senders feel it.

@@ -1,7 +1,7 @@
 // An nng listener whose events run on the loop's thread instead of nng's.
 #pragma once
 
-#include "common/net/link.h"
+#include "common/net/nng/link.h"
 #include "coordinator/loop.h"
 
 typedef struct km_inbox km_inbox;

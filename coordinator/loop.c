@@ -2,7 +2,7 @@
 
 #include <sys/eventfd.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 static void run_posts(evutil_socket_t fd, short what, void *context) {
     (void)fd;

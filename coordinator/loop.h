@@ -4,7 +4,7 @@
 #include <event2/event.h>
 #include <pthread.h>
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 // How often parts look after deadlines, heartbeats and the database.
 enum { KM_TICK_MS = 250 };

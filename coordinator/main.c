@@ -2,14 +2,14 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "common/clock.h"
-#include "common/exit.h"
-#include "common/file_stamp.h"
-#include "common/log.h"
-#include "common/log_queue.h"
-#include "common/net/certificate.h"
-#include "common/net/link_process.h"
-#include "common/process.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/log_queue.h"
+#include "common/net/nng/link_process.h"
+#include "common/net/tls/certificate.h"
+#include "common/system/exit.h"
+#include "common/system/file_stamp.h"
+#include "common/system/process.h"
 #include "coordinator/audit/usage_log.h"
 #include "coordinator/control/control.h"
 #include "coordinator/descriptors.h"

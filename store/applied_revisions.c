@@ -1,6 +1,6 @@
 #include "store/applied_revisions.h"
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "store/lookup.h"
 #include "store/sql.h"
 

@@ -2,8 +2,8 @@
 
 #include <openssl/crypto.h>
 
-#include "common/encoding.h"
-#include "common/utf8.h"
+#include "common/base/utf8.h"
+#include "common/formats/encoding.h"
 #include "store/audit_row.h"
 #include "store/connection.h"
 #include "store/current_keys.h"

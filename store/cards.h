@@ -1,7 +1,7 @@
 // Which cards are enrolled, and which of the keys on cards the database knows. Results live in the caller's arena.
 #pragma once
 
-#include "common/card_id.h"
+#include "common/crypto/card_id.h"
 #include "store/transaction.h"
 
 enum { KM_MAX_ENROLMENTS = 1024 };

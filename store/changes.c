@@ -1,5 +1,5 @@
 // The feed of changes that keeps coordinators' caches true.
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "store/applied_revisions.h"
 #include "store/sql.h"
 #include "store/transaction.h"

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "common/memory.h"
+#include "common/base/memory.h"
 
 km_store *km_store_open_in_pool(km_connection_pool *pool, bool priority) {
     km_store *store = KM_NEW(km_store);

@@ -8,9 +8,9 @@
 #include <sys/stat.h>
 #include <utlist.h>
 
-#include "common/file.h"
-#include "common/memory.h"
-#include "common/thread.h"
+#include "common/base/memory.h"
+#include "common/base/thread.h"
+#include "common/system/file.h"
 #include "store/database_url.h"
 
 enum {

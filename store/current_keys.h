@@ -1,7 +1,7 @@
 // Keeps a store's keys the ones that the database is under, which `kmsctl cluster-keys rotate` may replace at any time.
 #pragma once
 
-#include "common/protobuf.h"
+#include "common/formats/protobuf.h"
 #include "store/store.h"
 
 // KM_UNAVAILABLE until km_store_set_keys. It fetches the keys that km_store_expect_keys announced.

@@ -1,6 +1,6 @@
 #include "store/database_url.h"
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 // An '@' or a '/' that was not escaped moves part of a password into these settings, which libpq's errors repeat.
 static bool may_hold_password(const PQconninfoOption *option) {

@@ -3,7 +3,7 @@
 
 #include <libpq-fe.h>
 
-#include "common/span.h"
+#include "common/base/span.h"
 
 // Start with {0}.
 typedef struct {

@@ -1,6 +1,6 @@
 #include "store/key_backends.h"
 
-#include "common/limits.h"
+#include "common/base/limits.h"
 #include "store/sql.h"
 
 // The backend has no column, so the records are searched for that field as it is encoded, with its tag and length.

@@ -1,7 +1,7 @@
 // The rows of the table "keys".
 #include "store/keys.h"
 
-#include "common/name.h"
+#include "common/base/name.h"
 #include "store/namespaces.h"
 #include "store/row_mac.h"
 #include "store/trims.h"

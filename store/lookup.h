@@ -1,8 +1,8 @@
 // What a coordinator's caches read. Results live in the caller's arena. A row whose MAC is wrong gives KM_DATA_LOSS.
 #pragma once
 
-#include "common/limits.h"
-#include "common/protobuf.h"
+#include "common/base/limits.h"
+#include "common/formats/protobuf.h"
 #include "store/retired_keys.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 // Which coordinators are running, and which workers the operator has drained.
 #pragma once
 
-#include "common/protobuf.h"
+#include "common/formats/protobuf.h"
 #include "store/store.h"
 
 // Publishes one coordinator's view: itself and its workers. Cheap and not durable; it is called twice a second.

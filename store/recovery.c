@@ -1,7 +1,7 @@
 #include "store/recovery.h"
 
-#include "common/encoding.h"
-#include "common/wrap.h"
+#include "common/crypto/wrap.h"
+#include "common/formats/encoding.h"
 #include "store/audit_row.h"
 #include "store/row_mac.h"
 

@@ -1,6 +1,6 @@
 #include "store/retired_keys.h"
 
-#include "common/aead.h"
+#include "common/crypto/aead.h"
 #include "store/row_mac.h"
 
 #define COLUMNS "generation, retire_time, last_audit_sequence, sealed"

@@ -3,7 +3,7 @@
 // current keys can open them all, and a change of wrapping key does not touch them.
 #pragma once
 
-#include "common/arena.h"
+#include "common/base/arena.h"
 #include "store/store.h"
 
 enum { KM_MAX_KEY_GENERATIONS = 1000 };

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "common/utf8.h"
+#include "common/base/utf8.h"
 #include "store/presence.h"
 #include "store/row_mac.h"
 

@@ -2,7 +2,7 @@
 // all its time on planning and on the round trip.
 #pragma once
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 #include "store/store.h"
 
 // A batch is sent as soon as it reaches either bound.

@@ -2,7 +2,7 @@
 // in both directions, so a caller's text is never parsed as SQL, and every integer column must be a bigint.
 #pragma once
 
-#include "common/protobuf.h"
+#include "common/formats/protobuf.h"
 #include "store/store.h"
 
 enum { KM_SQL_MAX_VALUES = 16 };

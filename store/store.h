@@ -2,8 +2,8 @@
 // transaction; while the database is out of reach every function gives KM_UNAVAILABLE within a few seconds.
 #pragma once
 
-#include "common/limits.h"
-#include "common/status.h"
+#include "common/base/limits.h"
+#include "common/base/status.h"
 
 typedef struct km_store km_store;
 typedef struct km_connection_pool km_connection_pool;

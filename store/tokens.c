@@ -3,7 +3,7 @@
 #include <openssl/evp.h>
 #include <openssl/rand.h>
 
-#include "common/encoding.h"
+#include "common/formats/encoding.h"
 #include "store/documents.h"
 #include "store/namespaces.h"
 #include "store/row_mac.h"

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "store/connection.h"
 #include "store/current_keys.h"
 #include "store/sql.h"

@@ -1,6 +1,6 @@
 #include "worker/ciphers.h"
 
-#include "common/openssl.h"
+#include "common/crypto/openssl.h"
 
 static km_status key_slot(struct km_cipher_slot *slot, const km_key *key) {
     bool same_type = slot->keying != 0 && slot->type == key->type;

@@ -2,7 +2,7 @@
 
 #include <openssl/rand.h>
 
-#include "common/aead.h"
+#include "common/crypto/aead.h"
 #include "worker/material.h"
 
 static km_status generate(const char *type, km_material *out) {

@@ -7,10 +7,10 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#include "common/clock.h"
-#include "common/encoding.h"
-#include "common/log.h"
-#include "common/process.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/formats/encoding.h"
+#include "common/system/process.h"
 #include "worker/operations/operation.h"
 
 #define SILENCE_US (5 * KM_US_PER_SECOND)

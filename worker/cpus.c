@@ -1,6 +1,6 @@
 #include "worker/cpus.h"
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 int km_cpus_next(const cpu_set_t *cpus, int after) {
     for (int cpu = after + 1; cpu < CPU_SETSIZE; cpu++)

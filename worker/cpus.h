@@ -3,7 +3,7 @@
 
 #include <sched.h>
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 // Reads "all", or a list such as "0,2-5". Every core named must be in `allowed`, the cpuset that the process inherited.
 KM_RESULT km_cpus_parse(const char *text, const cpu_set_t *allowed, cpu_set_t *out);

@@ -4,9 +4,9 @@
 #include <openssl/provider.h>
 #include <openssl/rand.h>
 
-#include "common/log.h"
-#include "common/openssl.h"
-#include "common/span.h"
+#include "common/base/log.h"
+#include "common/base/span.h"
+#include "common/crypto/openssl.h"
 
 static bool is_fips(const OSSL_PROVIDER *provider) {
     return provider && strcmp(OSSL_PROVIDER_get0_name(provider), "fips") == 0;

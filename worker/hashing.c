@@ -2,7 +2,7 @@
 
 #include <openssl/core_names.h>
 
-#include "common/openssl.h"
+#include "common/crypto/openssl.h"
 
 KM_OPENSSL_TYPE(EVP_MAC, EVP_MAC_free)
 

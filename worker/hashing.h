@@ -3,8 +3,8 @@
 
 #include <openssl/evp.h>
 
-#include "common/buffer.h"
-#include "common/key_type.h"
+#include "common/base/buffer.h"
+#include "common/crypto/key_type.h"
 
 enum { KM_HASH_ID_LIMIT = 16 };
 

@@ -1,7 +1,7 @@
 // /livez and /readyz over HTTP: the only port that a worker listens on. It runs on the loop's thread.
 #pragma once
 
-#include "common/net/http_server.h"
+#include "common/net/http/http_server.h"
 
 typedef struct {
     // KM_OK, or why the worker takes no work now.

@@ -5,8 +5,8 @@
 #include <openssl/rsa.h>
 #include <stdlib.h>
 
-#include "common/import_wrap.h"
-#include "common/key_der.h"
+#include "common/crypto/import_wrap.h"
+#include "common/crypto/key_der.h"
 
 KM_OPENSSL_TYPE(EVP_KDF, EVP_KDF_free)
 KM_OPENSSL_TYPE(EVP_KDF_CTX, EVP_KDF_CTX_free)

@@ -2,9 +2,9 @@
 // It belongs to one lane.
 #pragma once
 
-#include "common/aead.h"
-#include "common/wrap.h"
-#include "worker/signature.h"
+#include "common/crypto/aead.h"
+#include "common/crypto/signature.h"
+#include "common/crypto/wrap.h"
 
 typedef enum { KM_PKEY_SIGN, KM_PKEY_VERIFY, KM_PKEY_ENCRYPT, KM_PKEY_DECRYPT, KM_PKEY_USE_COUNT } km_pkey_use;
 

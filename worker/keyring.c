@@ -4,8 +4,8 @@
 #include <openssl/rand.h>
 #include <pthread.h>
 
-#include "common/aead.h"
-#include "common/encoding.h"
+#include "common/crypto/aead.h"
+#include "common/formats/encoding.h"
 #include "worker/locked_memory.h"
 
 typedef struct {

@@ -2,7 +2,7 @@
 // use it. Any thread may call it.
 #pragma once
 
-#include "common/wrap.h"
+#include "common/crypto/wrap.h"
 #include "worker/root_key.h"
 
 enum { KM_MAX_WRAPPING_KEYS = 256 };

@@ -6,7 +6,7 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#include "common/thread.h"
+#include "common/base/thread.h"
 
 enum { MAX_WAITING_FRAMES = 1024, MAX_LANES = 256 };
 #define MAX_WAITING_BYTES KM_MIB(32)

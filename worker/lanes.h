@@ -3,7 +3,7 @@
 // priority for key generation and the backend's probe. Any thread may call.
 #pragma once
 
-#include "common/net/link.h"
+#include "common/net/nng/link.h"
 #include "worker/runner.h"
 
 typedef struct km_lanes km_lanes;

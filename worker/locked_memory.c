@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "common/memory.h"
+#include "common/base/memory.h"
 
 // The limit counts address space, not resident pages, and each of nng's threads reserves a stack.
 #define NEEDED_LIMIT_BYTES KM_MIB(2048)

@@ -1,7 +1,7 @@
 // Keeping keys out of swap and out of core dumps.
 #pragma once
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 // Zeroed pages of their own, for root and wrapping keys. They are so few that even the smallest limit locks them.
 void *km_locked_alloc(size_t size) __attribute__((returns_nonnull));

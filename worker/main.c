@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 
-#include "common/log.h"
-#include "common/process.h"
+#include "common/base/log.h"
+#include "common/system/process.h"
 #include "worker/serve.h"
 #include "worker/supervisor.h"
 

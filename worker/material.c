@@ -4,8 +4,8 @@
 #include <openssl/err.h>
 #include <openssl/rand.h>
 
-#include "common/key_der.h"
-#include "common/pkcs8_import.h"
+#include "common/crypto/key_der.h"
+#include "common/crypto/pkcs8_import.h"
 
 km_status km_random_secret(size_t len, km_buffer *out) {
     if (RAND_priv_bytes(km_buffer_reserve(out, len), (int)len) <= 0)

@@ -1,8 +1,8 @@
 // The material of new software key versions, generated or brought in. km_keyring_wrap makes a version of it.
 #pragma once
 
-#include "common/key_type.h"
-#include "common/wrap.h"
+#include "common/crypto/key_type.h"
+#include "common/crypto/wrap.h"
 
 // size_bytes is for the type "hmac", where 0 is 32.
 KM_RESULT km_material_generate(const km_key_type *type, uint32_t size_bytes, km_material *out);

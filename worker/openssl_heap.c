@@ -3,7 +3,7 @@
 #include <malloc.h>
 #include <openssl/crypto.h>
 
-#include "common/memory.h"
+#include "common/base/memory.h"
 
 #define UNUSED_PLACE __attribute__((unused)) const char *file, __attribute__((unused)) int line
 

@@ -2,7 +2,7 @@
 // Ed25519 key behind when it parses one.
 #pragma once
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 // Call it before anything else uses OpenSSL.
 KM_RESULT km_openssl_wipe_on_free(void);

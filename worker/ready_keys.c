@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-#include "common/clock.h"
-#include "common/wire.h"
+#include "common/base/clock.h"
+#include "common/formats/wire.h"
 
 // What OpenSSL and malloc hold for a key beyond its entry, with every context made. Measured on OpenSSL 3.0.
 enum { SYMMETRIC_BYTES = 176, ASYMMETRIC_BYTES = 8192, RSA_BYTES_PER_BIT = 10 };

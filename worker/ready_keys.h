@@ -4,7 +4,7 @@
 // sender use a key whose wrap it does not have, or claim other fields for it.
 #pragma once
 
-#include "common/index.h"
+#include "common/base/index.h"
 #include "worker/key.h"
 
 typedef struct {

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "common/aead.h"
+#include "common/crypto/aead.h"
 #include "worker/root_key_holder.h"
 
 enum { SEAL_FORMAT = 1 };

@@ -2,7 +2,7 @@
 // that is kept offline. Any thread may use one.
 #pragma once
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 typedef struct km_root_key km_root_key;
 

@@ -6,10 +6,10 @@
 #include <openssl/rand.h>
 #include <sys/stat.h>
 
-#include "common/aead.h"
-#include "common/encoding.h"
-#include "common/file.h"
-#include "common/wrap.h"
+#include "common/crypto/aead.h"
+#include "common/crypto/wrap.h"
+#include "common/formats/encoding.h"
+#include "common/system/file.h"
 #include "worker/locked_memory.h"
 #include "worker/root_key.h"
 #include "worker/root_key_holder.h"

@@ -1,8 +1,8 @@
 // The steps of opening a root key's file, for kmsctl, where the file may turn out to hold one share of a key instead.
 #pragma once
 
-#include "common/buffer.h"
-#include "common/limits.h"
+#include "common/base/buffer.h"
+#include "common/base/limits.h"
 
 // KM_NOT_FOUND if there is no such file.
 KM_RESULT km_root_key_file_read(const char *path, km_secret *text);

@@ -1,8 +1,8 @@
 // The places that can hold a root key. Only root_key.c calls them.
 #pragma once
 
-#include "common/buffer.h"
-#include "common/limits.h"
+#include "common/base/buffer.h"
+#include "common/base/limits.h"
 
 typedef struct {
     KM_RESULT (*create)(const char *location);

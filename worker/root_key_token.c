@@ -1,8 +1,8 @@
 // A root key in a PKCS#11 token: an AES-256 key that never leaves it.
 #include <stdlib.h>
 
-#include "common/aead.h"
-#include "common/process.h"
+#include "common/crypto/aead.h"
+#include "common/system/process.h"
 #include "worker/backends/pkcs11/objects.h"
 #include "worker/root_key_holder.h"
 

@@ -3,8 +3,8 @@
 #include <openssl/rand.h>
 #include <stdlib.h>
 
-#include "common/clock.h"
-#include "common/wire.h"
+#include "common/base/clock.h"
+#include "common/formats/wire.h"
 #include "worker/operations/operation.h"
 
 // Field numbers in link.proto.

@@ -9,8 +9,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "common/sanitizer.h"
-#include "common/span.h"
+#include "common/base/sanitizer.h"
+#include "common/base/span.h"
 
 // Names that an architecture or this libseccomp does not have are passed over.
 static const char allowed[] =

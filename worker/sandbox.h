@@ -1,7 +1,7 @@
 // The seccomp filter that a worker runs under. A call that it refuses fails with EPERM.
 #pragma once
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 typedef struct {
     bool loads_vendor_code; // A deny-list: nobody can list what a vendor's module calls.

@@ -7,12 +7,12 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "common/clock.h"
-#include "common/exit.h"
-#include "common/log.h"
-#include "common/log_queue.h"
-#include "common/name.h"
-#include "common/process.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/log_queue.h"
+#include "common/base/name.h"
+#include "common/system/exit.h"
+#include "common/system/process.h"
 #include "worker/coordinators.h"
 #include "worker/fips.h"
 #include "worker/health_port.h"

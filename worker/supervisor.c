@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/log.h"
-#include "common/log_queue.h"
+#include "common/base/log.h"
+#include "common/base/log_queue.h"
 #include "worker/health_port.h"
 
 static const struct timeval RESTART_DELAY = {.tv_sec = 1};

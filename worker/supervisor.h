@@ -4,7 +4,7 @@
 // to KM_SUPERVISOR_FD once its keys are open, and again whenever its readiness changes: 1 for ready, 0 for not.
 #pragma once
 
-#include "common/options.h"
+#include "common/options/options.h"
 #include "worker/cpus.h"
 
 #define KM_SUPERVISED_VARIABLE "_KEYMILL_SUPERVISED_CPU"

@@ -1,7 +1,7 @@
 // keymill-bench's commands. Each takes the words from its own name on, and returns the exit status.
 #pragma once
 
-#include "common/options.h"
+#include "common/options/options.h"
 
 enum { KM_EXIT_DONE, KM_EXIT_FAILED, KM_EXIT_USAGE };
 

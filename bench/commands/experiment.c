@@ -6,7 +6,7 @@
 #include "bench/experiments/experiment.h"
 #include "bench/rig/interrupt.h"
 #include "bench/rig/progress.h"
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 enum { QUICK_ROUND_US = 400000 };
 

@@ -5,8 +5,8 @@
 #include <stdio.h>
 
 #include "bench/load/load.h"
-#include "common/clock.h"
-#include "common/limits.h"
+#include "common/base/clock.h"
+#include "common/base/limits.h"
 
 enum { DAY_MS = 24 * 3600 * 1000, MAX_RATE = 100000000 };
 

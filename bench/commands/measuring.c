@@ -6,8 +6,8 @@
 #include "bench/rig/interrupt.h"
 #include "bench/rig/machine.h"
 #include "bench/rig/progress.h"
-#include "common/clock.h"
-#include "common/process.h"
+#include "common/base/clock.h"
+#include "common/system/process.h"
 
 enum { EXIT_SIGNALLED = 128 };
 

@@ -2,9 +2,9 @@
 #include "bench/commands/measuring.h"
 
 #include "bench/sweep/sweep.h"
-#include "common/clock.h"
-#include "common/limits.h"
-#include "common/option_value.h"
+#include "common/base/clock.h"
+#include "common/base/limits.h"
+#include "common/options/option_value.h"
 
 enum { QUICK_ROUND_US = 200000 };
 

@@ -5,7 +5,7 @@
 #include "bench/experiments/alpha_load.h"
 #include "bench/experiments/experiment.h"
 #include "bench/rig/progress.h"
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 static const unsigned sizes[] = {1024, 2048, 4096};
 static const char *const blindings[] = {"on", "off", "amortised"};

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 
 #include "bench/rig/interrupt.h"
-#include "common/arena.h"
-#include "common/key_der.h"
-#include "common/process.h"
-#include "common/thread.h"
-#include "worker/signature.h"
+#include "common/base/arena.h"
+#include "common/base/thread.h"
+#include "common/crypto/key_der.h"
+#include "common/crypto/signature.h"
+#include "common/system/process.h"
 
 #define PIN "emulated"
 enum { TIMEOUT_MS = 60000, CONNECT_PAUSE_US = 10000 };

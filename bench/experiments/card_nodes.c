@@ -6,7 +6,7 @@
 #include <signal.h>
 
 #include "bench/rig/progress.h"
-#include "common/card_id.h"
+#include "common/crypto/card_id.h"
 
 // The one node and the eight have cards of their own, since one worker owns a card.
 enum { NODES = 8, CARDS = 1 + NODES, IN_FLIGHT_A_NODE = 4, ROUND_FACTOR = 3, QUICK_SPEED_UP = 4 };

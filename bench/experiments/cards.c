@@ -1,7 +1,7 @@
 // What a cluster makes of slow cards: one card under more and more clients, and then a group that grows to 64 cards.
 #include "bench/experiments/experiment.h"
-#include "common/card_id.h"
-#include "common/clock.h"
+#include "common/base/clock.h"
+#include "common/crypto/card_id.h"
 
 enum { CALLS_PER_CARD = 4, MAX_CLIENT_COUNTS = 8 };
 

@@ -3,9 +3,9 @@
 #include "bench/experiments/experiment.h"
 
 #include "bench/rig/machine.h"
-#include "common/clock.h"
-#include "common/file.h"
-#include "common/json.h"
+#include "common/base/clock.h"
+#include "common/formats/json.h"
+#include "common/system/file.h"
 
 // wrk's own threads want cores too.
 enum { CORES_FOR_TWO = 4 };

@@ -5,8 +5,8 @@
 #include "bench/rig/interrupt.h"
 #include "bench/rig/progress.h"
 #include "client/kmsctl/migrate/vault_client.h"
-#include "common/clock.h"
-#include "common/limits.h"
+#include "common/base/clock.h"
+#include "common/base/limits.h"
 
 // A key of 9,990 versions has room for this many rotations.
 enum { CALLS_PER_ROUND = 10 };

@@ -2,9 +2,9 @@
 
 #include <openssl/core_names.h>
 
-#include "common/json.h"
-#include "common/openssl.h"
-#include "common/process.h"
+#include "common/crypto/openssl.h"
+#include "common/formats/json.h"
+#include "common/system/process.h"
 
 // Vault's numbers for the types.
 static const unsigned vault_types[] = {[KM_HISTORY_AES] = 0, [KM_HISTORY_P384] = 6};

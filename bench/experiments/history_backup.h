@@ -1,7 +1,7 @@
 // Vault's backup of a key with many versions, made without Vault.
 #pragma once
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 // P-384 is the slowest to check of the types that fit thousands of versions in one request.
 typedef enum { KM_HISTORY_AES, KM_HISTORY_P384 } km_history_type;

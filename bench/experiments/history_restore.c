@@ -1,6 +1,6 @@
 #include "bench/experiments/history_restore.h"
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 #define OWN_DATABASE "postgres"
 #define RESTORED_DATABASE "restored"

@@ -7,8 +7,8 @@
 
 #include "bench/rig/baseline.h"
 #include "bench/rig/interrupt.h"
-#include "common/limits.h"
-#include "common/thread.h"
+#include "common/base/limits.h"
+#include "common/base/thread.h"
 
 enum { LIGHT_RATE = 500, ROUND_FACTOR = 3, SETTLE_US = 300000, KEY_MAKERS = 2 };
 

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "bench/rig/interrupt.h"
-#include "common/clock.h"
-#include "common/memory.h"
+#include "common/base/clock.h"
+#include "common/base/memory.h"
 
 // At ten times the peak the queue takes over half a second to fill, and nothing is refused before that.
 enum { FACTOR = 10, MIN_ROUND_US = 3000000, TICK_US = 1000 };

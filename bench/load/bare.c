@@ -8,9 +8,9 @@
 #include <stdlib.h>
 
 #include "bench/rig/interrupt.h"
-#include "common/clock.h"
-#include "common/key_type.h"
-#include "common/memory.h"
+#include "common/base/clock.h"
+#include "common/base/memory.h"
+#include "common/crypto/key_type.h"
 
 enum { TAG_BYTES = 16, DIGEST_BYTES = 32, OUTPUT_ROOM_BYTES = 1024, CACHE_LINE_BYTES = 128 };
 

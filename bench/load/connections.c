@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "bench/rig/interrupt.h"
-#include "common/file.h"
-#include "common/limits.h"
+#include "common/base/limits.h"
+#include "common/system/file.h"
 
 enum { EVENTS = 64, READ_BYTES = 64 << 10 };
 

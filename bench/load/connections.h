@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/load/tally.h"
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 typedef struct km_connection km_connection;
 

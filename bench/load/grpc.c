@@ -4,9 +4,9 @@
 #include <nghttp2/nghttp2.h>
 #include <stdio.h>
 
-#include "common/data_message.h"
-#include "common/limits.h"
-#include "common/net/grpc_wire.h"
+#include "common/base/limits.h"
+#include "common/net/grpc/grpc_wire.h"
+#include "common/protocol/data_message.h"
 
 static KM_RESULT checked(ssize_t result) {
     return result >= 0 ? KM_SUCCESS : km_fail(KM_UNKNOWN, "HTTP/2 failed: %s", nghttp2_strerror((int)result));

@@ -7,8 +7,8 @@
 #include <sys/prctl.h>
 
 #include "bench/rig/interrupt.h"
-#include "common/clock.h"
-#include "common/memory.h"
+#include "common/base/clock.h"
+#include "common/base/memory.h"
 
 // How long past its end an open loop goes on sending calls that are overdue.
 #define CATCH_UP_NS INT64_C(5000000000)

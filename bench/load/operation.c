@@ -1,8 +1,8 @@
 // The table of operations that the bench can time.
 #include "bench/load/operation.h"
 
-#include "common/buffer.h"
-#include "common/limits.h"
+#include "common/base/buffer.h"
+#include "common/base/limits.h"
 
 enum { OAEP_2048_MAX_BYTES = 190 };
 

@@ -3,7 +3,7 @@
 
 #include <keymill.h>
 
-#include "common/span.h"
+#include "common/base/span.h"
 
 typedef struct {
     const char *name; // As --op spells it.

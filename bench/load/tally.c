@@ -1,8 +1,8 @@
 // Counting replies, errors and samples.
 #include "bench/load/tally.h"
 
-#include "common/clock.h"
-#include "common/memory.h"
+#include "common/base/clock.h"
+#include "common/base/memory.h"
 
 // Checking a ciphertext costs the servers as much as making it did, so large payloads get fewer samples.
 enum { SAMPLED_BYTES = 1 << 20, MIN_SAMPLES = 2 };

@@ -4,9 +4,9 @@
 #include <llhttp.h>
 #include <stdlib.h>
 
-#include "common/envelope.h"
-#include "common/json.h"
-#include "common/limits.h"
+#include "common/base/limits.h"
+#include "common/crypto/envelope.h"
+#include "common/formats/json.h"
 
 typedef struct {
     llhttp_t parser;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/load/operation.h"
-#include "common/arena.h"
+#include "common/base/arena.h"
 
 enum { KM_DEFAULT_PAYLOAD_BYTES = 64, KM_MAX_WORKLOAD_KEYS = 1000000 };
 

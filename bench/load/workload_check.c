@@ -6,8 +6,8 @@
 #include <openssl/pem.h>
 #include <openssl/rsa.h>
 
-#include "common/envelope.h"
-#include "common/memory.h"
+#include "common/base/memory.h"
+#include "common/crypto/envelope.h"
 
 typedef struct {
     const char *name;

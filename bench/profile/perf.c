@@ -7,7 +7,7 @@
 
 #include "bench/rig/interrupt.h"
 #include "bench/rig/machine.h"
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 // Unwinding is slow, so the rate is chosen for about this many samples. perf gets a while to attach and to write.
 enum { WANTED_SAMPLES = 4000, LOAD_SLICE_US = 400000, PERF_PATIENCE_SECONDS = 60 };

@@ -1,7 +1,7 @@
 // Reading folded stacks, and sorting frames into areas.
 #include "bench/profile/profile.h"
 
-#include "common/name.h"
+#include "common/base/name.h"
 
 const char *const km_area_names[KM_AREA_COUNT] = {"crypto", "serialisation", "transport", "locks", "kernel", "other"};
 

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "bench/results/results.h"
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 enum { KM_MAX_STACK_FRAMES = 128 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/results/results.h"
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 // Lines, or bars if the chart has no x_label.
 void km_chart_to_svg(const km_chart *chart, km_buffer *out);

@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "common/utf8.h"
+#include "common/base/utf8.h"
 
 typedef struct {
     double size;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/results/results.h"
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 // Returned by value, so that it can stand in an argument list. It holds nothing that needs escaping.
 typedef struct {

@@ -14,7 +14,7 @@
 #include "bench/results/results_json.h"
 #include "bench/rig/child.h"
 #include "bench/rig/progress.h"
-#include "common/file.h"
+#include "common/system/file.h"
 
 typedef struct {
     const km_results *results;

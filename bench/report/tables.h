@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/results/results.h"
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 // A row for each figure of each point, and for each finding.
 void km_results_to_csv(const km_results *results, km_buffer *out);

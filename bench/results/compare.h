@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/results/results.h"
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 typedef struct {
     size_t compared, regressions, improvements;

@@ -8,8 +8,8 @@
 #include <utlist.h>
 
 #include "bench/profile/profile.h"
-#include "common/file.h"
-#include "common/json.h"
+#include "common/formats/json.h"
+#include "common/system/file.h"
 
 enum { MAX_LIST_ITEMS = 500, MAX_POINTS = 2000 };
 

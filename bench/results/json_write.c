@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "bench/profile/profile.h"
-#include "common/json.h"
+#include "common/formats/json.h"
 
 static void put_optional(km_buffer *out, const char *name, const char *text) {
     if (text)

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <utlist.h>
 
-#include "common/utf8.h"
+#include "common/base/utf8.h"
 
 enum { MAX_FORMATTED_BYTES = 2048 };
 

@@ -6,7 +6,7 @@
 
 #include "bench/stats/estimate.h"
 #include "bench/stats/histogram.h"
-#include "common/arena.h"
+#include "common/base/arena.h"
 
 // What a reader must know about a figure. Marks are printed wherever it appears; those of a study or a curve hold for
 // all that is in it.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/results/results.h"
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 #define KM_RESULTS_FORMAT "keymill-bench-results"
 enum { KM_RESULTS_VERSION = 1, KM_MAX_ID_BYTES = 64 };

@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 enum { CANNOT_RUN = 127, QUOTED_BYTES = 190, MAX_OUTPUT_MIB = 512, RUN_LIMIT_SECONDS = 600 };
 

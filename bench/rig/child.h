@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 #define KM_WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 

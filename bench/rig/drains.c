@@ -3,7 +3,7 @@
 
 #include "bench/rig/interrupt.h"
 #include "bench/rig/progress.h"
-#include "common/limits.h"
+#include "common/base/limits.h"
 
 // A change reaches every coordinator within a second.
 enum { SPREAD_US = 1200000 };

@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 atomic_int km_interrupt_signal;
 

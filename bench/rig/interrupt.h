@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 extern atomic_int km_interrupt_signal;
 

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "bench_build.h"
-#include "common/file.h"
+#include "common/system/file.h"
 
 static cpu_set_t allowed_cores(void) {
     cpu_set_t cores;

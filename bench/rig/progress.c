@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 enum { BAR_WIDTH = 20, LINE_EVERY_SECONDS = 10 };
 

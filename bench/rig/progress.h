@@ -1,7 +1,7 @@
 // Progress on standard error: a bar that redraws itself on a terminal, and a line now and then elsewhere.
 #pragma once
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 // Starts a bar for work that is planned to take this long. The time left follows how the plan has held so far.
 void km_progress_start(int64_t planned_us);

@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "common/file.h"
-#include "common/thread.h"
+#include "common/base/thread.h"
+#include "common/system/file.h"
 
 enum { MAX_SOCKETS = KM_MAX_RELAY_LISTENERS + 512, STOP_CHECK_MS = 100 };
 

@@ -2,7 +2,7 @@
 // other network namespaces reach a PostgreSQL that listens on the host's loopback alone.
 #pragma once
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 enum { KM_MAX_RELAY_LISTENERS = 16 };
 

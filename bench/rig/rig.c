@@ -12,8 +12,8 @@
 #include "bench/rig/child.h"
 #include "bench/rig/interrupt.h"
 #include "bench/rig/progress.h"
-#include "common/clock.h"
-#include "common/file.h"
+#include "common/base/clock.h"
+#include "common/system/file.h"
 
 enum { MAX_WORDS = 64, COPY_SECONDS = 120 };
 

@@ -6,7 +6,7 @@
 #include "bench/rig/interrupt.h"
 #include "bench/rig/machine.h"
 #include "bench/rig/progress.h"
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 #define SERVER_NAME "coordinator"
 enum { MAX_WORDS = 32, START_SECONDS = 120 };

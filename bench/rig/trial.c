@@ -8,7 +8,7 @@
 #include "bench/rig/machine.h"
 #include "bench/rig/progress.h"
 #include "bench/rig/usage.h"
-#include "common/process.h"
+#include "common/system/process.h"
 
 enum { WARM_UP_DIVISOR = 3 };
 

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "bench/rig/interrupt.h"
-#include "common/clock.h"
-#include "common/file.h"
+#include "common/base/clock.h"
+#include "common/system/file.h"
 
 // A worker's figures reach a coordinator with its heartbeat, and other coordinators through the database.
 enum { HEARTBEAT_LAG_US = 600000, PRESENCE_LAG_US = 1600000 };

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 enum {
     KM_HISTOGRAM_STEP_BITS = 6,

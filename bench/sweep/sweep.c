@@ -11,7 +11,7 @@
 #include "bench/rig/machine.h"
 #include "bench/rig/progress.h"
 #include "bench/sweep/grid.h"
-#include "common/json.h"
+#include "common/formats/json.h"
 
 // Efficiency is the headline, so its rounds are longer. Large payloads get fewer calls in flight.
 enum { EFFICIENCY_ROUND_FACTOR = 3, MAX_BYTES_IN_FLIGHT = 8 << 20, FIGURES_A_POINT = 23, VALUES_A_FIGURE = 10 };

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "common/name.h"
+#include "common/base/name.h"
 
 #define PREFIX "keymill:1:"
 

@@ -2,8 +2,8 @@
 // The key's id keeps it from ever coming back, even if a key is deleted and another takes its name.
 #pragma once
 
-#include "common/limits.h"
-#include "common/span.h"
+#include "common/base/limits.h"
+#include "common/base/span.h"
 
 enum { KM_KMS_KEY_ID_SIZE = 256 };
 

@@ -4,11 +4,11 @@
 
 #include "client/kms_plugin/service.h"
 #include "client/lib/client_options.h"
-#include "common/exit.h"
-#include "common/log.h"
-#include "common/log_queue.h"
-#include "common/name.h"
-#include "common/process.h"
+#include "common/base/log.h"
+#include "common/base/log_queue.h"
+#include "common/base/name.h"
+#include "common/system/exit.h"
+#include "common/system/process.h"
 
 // Under kube-apiserver's default of 3 s, so that it hears the cause of a failure and not only a timeout.
 enum { DEFAULT_TIMEOUT_MS = 2800 };

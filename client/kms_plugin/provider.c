@@ -8,7 +8,7 @@
 
 #include "client/kms_plugin/key_id.h"
 #include "client/lib/rpc.h"
-#include "common/log.h"
+#include "common/base/log.h"
 
 enum { MAX_CIPHERTEXT_BYTES = 1024 }; // Kubernetes takes no more.
 #define PROBE "keymill-kms-plugin probe"

@@ -3,7 +3,7 @@
 
 #include <keymill.h>
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 typedef struct km_kms_provider km_kms_provider;
 

@@ -8,10 +8,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "common/file.h"
-#include "common/log.h"
-#include "common/net/grpc_server.h"
-#include "common/thread.h"
+#include "common/base/log.h"
+#include "common/base/thread.h"
+#include "common/net/grpc/grpc_server.h"
+#include "common/system/file.h"
 
 enum {
     THREADS = 4,

@@ -7,8 +7,8 @@
 #include <openssl/x509v3.h>
 
 #include "client/kmsctl/stream.h"
-#include "common/file.h"
-#include "common/net/certificate.h"
+#include "common/net/tls/certificate.h"
+#include "common/system/file.h"
 
 KM_OPENSSL_TYPE(GENERAL_NAMES, GENERAL_NAMES_free)
 

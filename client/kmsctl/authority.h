@@ -1,8 +1,8 @@
 // Making certificate authorities and the certificates that they sign, all on P-256.
 #pragma once
 
-#include "common/buffer.h"
-#include "common/openssl.h"
+#include "common/base/buffer.h"
+#include "common/crypto/openssl.h"
 
 typedef enum { KM_CERTIFICATE_AUTHORITY, KM_CERTIFICATE_SERVER, KM_CERTIFICATE_CLIENT } km_certificate_use;
 

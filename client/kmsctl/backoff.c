@@ -1,8 +1,8 @@
 #include "client/kmsctl/backoff.h"
 
 #include "client/lib/client.h"
-#include "common/clock.h"
-#include "common/process.h"
+#include "common/base/clock.h"
+#include "common/system/process.h"
 
 // A rate limit saves up one second's worth of calls, so pauses of up to a second cost no throughput.
 #define FIRST_PAUSE_US (250 * KM_US_PER_MS)

@@ -1,6 +1,6 @@
 #include "client/kmsctl/card_enrolment.h"
 
-#include "common/name.h"
+#include "common/base/name.h"
 #include "store/cards.h"
 #include "worker/backends/cryptech/enrolment.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/kmsctl/offline.h"
-#include "common/card_id.h"
+#include "common/crypto/card_id.h"
 
 // Enrolling a card again in its group does no harm. In another group, it is refused.
 KM_RESULT km_card_enrol(km_offline *offline, const char *group, const km_card_id *card);

@@ -1,7 +1,7 @@
 #include "client/kmsctl/cluster_key_rotation.h"
 
 #include "client/kmsctl/output.h"
-#include "common/public_pem.h"
+#include "common/crypto/public_pem.h"
 #include "store/applied_revisions.h"
 #include "store/mac_replacement.h"
 #include "store/presence.h"

@@ -5,7 +5,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "common/utf8.h"
+#include "common/base/utf8.h"
 
 const char *km_cli_operand(const km_cli *cli, size_t index) {
     const char *const *operands = km_options_operands(cli->options);

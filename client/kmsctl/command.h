@@ -3,7 +3,7 @@
 
 #include "client/lib/client_options.h"
 #include "client/lib/rpc.h"
-#include "common/options.h"
+#include "common/options/options.h"
 
 // One run of one command.
 typedef struct {

@@ -1,7 +1,7 @@
 // A coordinator's state in a word, also for one of release 1.0.0, which does not give it.
 #pragma once
 
-#include "common/protobuf.h"
+#include "common/formats/protobuf.h"
 
 static inline const char *km_coordinator_state(const Pb__CoordinatorStatus *coordinator) {
     if (coordinator->state[0])

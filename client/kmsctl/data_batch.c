@@ -2,9 +2,9 @@
 #include "client/kmsctl/data_verb.h"
 #include "client/kmsctl/output.h"
 #include "client/kmsctl/rewrap_batch.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/utf8.h"
+#include "common/base/utf8.h"
+#include "common/formats/json.h"
+#include "common/system/file.h"
 
 #define MAX_BATCH_BYTES KM_MIB(256)
 #define GROUP_BYTES KM_MIB(4)

@@ -1,10 +1,10 @@
 #include "client/kmsctl/data_verb.h"
 
-#include "common/envelope.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/key_type.h"
-#include "common/limits.h"
+#include "common/base/limits.h"
+#include "common/crypto/envelope.h"
+#include "common/crypto/key_type.h"
+#include "common/formats/json.h"
+#include "common/system/file.h"
 
 km_status km_data_read_file(km_cli *cli, const char *path, size_t max_bytes, km_span *out) {
     KM_AUTO(km_buffer) bytes = {0};

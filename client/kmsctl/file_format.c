@@ -1,6 +1,6 @@
 #include "client/kmsctl/file_format.h"
 
-#include "common/name.h"
+#include "common/base/name.h"
 
 #define MAGIC "KEYMILLF"
 enum { FORMAT = 1, MAX_HEADER_BYTES = 4096 };

@@ -2,8 +2,8 @@
 // authenticates the header, its own place and whether it is the last. docs/formats/file.md has the bytes. No I/O here.
 #pragma once
 
-#include "common/aead.h"
-#include "common/limits.h"
+#include "common/base/limits.h"
+#include "common/crypto/aead.h"
 
 enum {
     KM_FILE_PREFIX_BYTES = 13, // Enough of the header to tell its length.

@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/encoding.h"
-#include "common/file.h"
-#include "common/public_pem.h"
+#include "common/crypto/public_pem.h"
+#include "common/formats/encoding.h"
+#include "common/system/file.h"
 #include "store/namespaces.h"
 #include "store/tokens.h"
 #include "worker/cluster_key.h"

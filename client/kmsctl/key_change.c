@@ -1,7 +1,7 @@
 #include "client/kmsctl/key_change.h"
 
 #include "client/kmsctl/output.h"
-#include "common/process.h"
+#include "common/system/process.h"
 
 km_status km_cli_change_key(km_cli *cli, km_method_id method, const void *request, protobuf_c_boolean *omit_versions,
                             void *response) {

@@ -5,8 +5,8 @@
 #include "client/kmsctl/key_file/bare_key.h"
 #include "client/kmsctl/key_file/private_key.h"
 #include "client/kmsctl/key_file/vault_export.h"
-#include "common/key_der.h"
-#include "common/pkcs8_import.h"
+#include "common/crypto/key_der.h"
+#include "common/crypto/pkcs8_import.h"
 
 const char *const km_key_format_names[] = {"auto", "raw", "text", "hex", "base64", NULL};
 

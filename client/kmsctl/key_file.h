@@ -1,8 +1,8 @@
 // Keys in the forms that people have them in, turned into the material of an import. It does no I/O.
 #pragma once
 
-#include "common/buffer.h"
-#include "common/key_type.h"
+#include "common/base/buffer.h"
+#include "common/crypto/key_type.h"
 
 enum { KM_MAX_KEY_FILE_BYTES = 1 << 20 };
 

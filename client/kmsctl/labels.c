@@ -1,6 +1,6 @@
 #include "client/kmsctl/labels.h"
 
-#include "common/utf8.h"
+#include "common/base/utf8.h"
 
 // protobuf-c gives each map an entry type of its own, so fields are reached through their descriptors.
 static void set_field(void *message, size_t offset, const void *value, size_t size) {

@@ -3,7 +3,7 @@
 
 #include "client/kmsctl/command_table.h"
 #include "client/kmsctl/output.h"
-#include "common/process.h"
+#include "common/system/process.h"
 
 enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE };
 

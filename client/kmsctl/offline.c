@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "client/kmsctl/root_keys/given.h"
-#include "common/encoding.h"
+#include "common/formats/encoding.h"
 #include "store/audit.h"
 #include "worker/cluster_key.h"
 

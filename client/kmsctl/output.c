@@ -6,9 +6,9 @@
 #include <time.h>
 
 #include "client/lib/message_json.h"
-#include "common/encoding.h"
+#include "common/formats/encoding.h"
 
-#include "common/utf8.h"
+#include "common/base/utf8.h"
 
 __attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments) {
     char line[8192];

@@ -1,7 +1,7 @@
 // A policy as a file: {"rules": [{"operations": ["encrypt"], "keys": ["orders-*"]}]}. A "name" is allowed.
 #pragma once
 
-#include "common/protobuf.h"
+#include "common/formats/protobuf.h"
 
 enum { KM_MAX_POLICY_FILE_BYTES = 1 << 20 };
 

@@ -3,7 +3,7 @@
 #include <openssl/x509v3.h>
 
 #include "client/kmsctl/output.h"
-#include "common/net/certificate.h"
+#include "common/net/tls/certificate.h"
 
 // A worker's file may hold a chain, which starts with its own certificate.
 static KM_RESULT read_fingerprint(const char *path, char out[KM_FINGERPRINT_SIZE]) {

@@ -1,8 +1,8 @@
 #include "client/kmsctl/rewrap.h"
 
 #include "client/kmsctl/output.h"
-#include "common/clock.h"
-#include "common/encoding.h"
+#include "common/base/clock.h"
+#include "common/formats/encoding.h"
 #include "store/cards.h"
 #include "store/presence.h"
 #include "store/recovery.h"

@@ -1,7 +1,7 @@
 #include "client/kmsctl/rewrap_batch.h"
 
 #include "client/kmsctl/output.h"
-#include "common/envelope.h"
+#include "common/crypto/envelope.h"
 
 static void count_version(km_version_counts *counts, uint32_t version) {
     size_t at = 0;

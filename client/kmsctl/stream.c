@@ -8,10 +8,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/encoding.h"
-#include "common/file.h"
-#include "common/process.h"
-#include "common/wrap.h"
+#include "common/crypto/wrap.h"
+#include "common/formats/encoding.h"
+#include "common/system/file.h"
+#include "common/system/process.h"
 
 static bool is_standard(const char *path) {
     return !path || strcmp(path, "-") == 0;

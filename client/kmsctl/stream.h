@@ -1,7 +1,7 @@
 // Input and output that may be larger than memory: a file, or a pipe for "-" or NULL.
 #pragma once
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 // Start with {0}.
 typedef struct {

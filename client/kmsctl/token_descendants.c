@@ -6,8 +6,8 @@
 
 #include "client/kmsctl/backoff.h"
 #include "client/kmsctl/output.h"
-#include "common/json.h"
-#include "common/limits.h"
+#include "common/base/limits.h"
+#include "common/formats/json.h"
 
 enum { PAGE_SIZE = 1000, MAX_PASSES = 100 };
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <zstd.h>
 
-#include "common/json.h"
+#include "common/formats/json.h"
 
 enum { CHUNK_BYTES = 64 * 1024 };
 // A line's event follows its sequence number, and ends within this many bytes.

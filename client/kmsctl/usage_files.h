@@ -1,8 +1,8 @@
 // Reads and checks the files of the per-operation audit log (docs/formats/usage-log.md).
 #pragma once
 
-#include "common/arena.h"
-#include "common/usage_chain.h"
+#include "common/base/arena.h"
+#include "common/crypto/usage_chain.h"
 #include "store/retired_keys.h"
 
 // Gets each line without its newline.

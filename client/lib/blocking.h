@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "client/lib/exchange.h"
-#include "common/protobuf.h"
+#include "common/formats/protobuf.h"
 
 // Counts calls down to none. Start with KM_COUNTDOWN_INIT.
 typedef struct {

@@ -3,11 +3,11 @@
 
 #include <stdlib.h>
 
-#include "common/arena.h"
-#include "common/duration.h"
-#include "common/limits.h"
-#include "common/name.h"
-#include "common/net/link_url.h"
+#include "common/base/arena.h"
+#include "common/base/limits.h"
+#include "common/base/name.h"
+#include "common/formats/duration.h"
+#include "common/net/nng/link_url.h"
 
 static const char *unless_empty(const char *text) {
     return text && *text ? text : NULL;

@@ -1,6 +1,6 @@
 #include "client/lib/client_options.h"
 
-#include "common/limits.h"
+#include "common/base/limits.h"
 
 // libkeymill reads the variables itself, so these have no value unless they are given as flags.
 const km_option km_client_options[] = {

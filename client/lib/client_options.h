@@ -3,7 +3,7 @@
 
 #include <keymill.h>
 
-#include "common/options.h"
+#include "common/options/options.h"
 
 extern const km_option km_client_options[];
 // It borrows its strings from the options.

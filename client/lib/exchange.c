@@ -5,7 +5,7 @@
 #include <utlist.h>
 
 #include "client/lib/exchange_state.h"
-#include "common/process.h"
+#include "common/system/process.h"
 
 enum { SLOT_BITS = 18, MAX_CALLS = 65536, MAX_LOSSES = 8, KEPT_REQUEST_BYTES = 1024 };
 #define MAX_CALL_BYTES KM_MIB(256)

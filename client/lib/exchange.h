@@ -4,8 +4,8 @@
 
 #include <keymill.h>
 
-#include "common/data_message.h"
-#include "common/net/tls.h"
+#include "common/net/tls/tls.h"
+#include "common/protocol/data_message.h"
 
 typedef struct km_exchange km_exchange;
 

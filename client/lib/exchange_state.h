@@ -3,9 +3,9 @@
 #pragma once
 
 #include "client/lib/exchange.h"
-#include "common/limits.h"
-#include "common/net/link.h"
-#include "common/thread.h"
+#include "common/base/limits.h"
+#include "common/base/thread.h"
+#include "common/net/nng/link.h"
 
 typedef struct km_route km_route;
 

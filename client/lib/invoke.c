@@ -3,7 +3,7 @@
 #include "client/lib/client.h"
 #include "client/lib/message_json.h"
 #include "client/lib/rpc.h"
-#include "common/process.h"
+#include "common/system/process.h"
 
 static km_status find_method(const char *name, const km_method **out) {
     *out = km_method_by_name(km_span_of(name));

@@ -3,9 +3,9 @@
 
 #include <ctype.h>
 
-#include "common/json.h"
-#include "common/utf8.h"
-#include "common/wire.h"
+#include "common/base/utf8.h"
+#include "common/formats/json.h"
+#include "common/formats/wire.h"
 
 enum { SHORT_NAME_SIZE = 64 };
 

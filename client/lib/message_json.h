@@ -2,7 +2,7 @@
 // bytes are base64, maps are objects, and enum values have short lower-case names: KEY_STATE_ENABLED is "enabled".
 #pragma once
 
-#include "common/protobuf.h"
+#include "common/formats/protobuf.h"
 
 // Appends one object, on one line, with every field. A message or a oneof member that is not set is null.
 void km_message_to_json(const void *message, km_buffer *out);

@@ -3,7 +3,7 @@
 
 #include "client/lib/blocking.h"
 #include "client/lib/client.h"
-#include "common/key_type.h"
+#include "common/crypto/key_type.h"
 
 // km_run sends this much at a time, so that any number of requests stays within the limits on calls in flight.
 enum { RUN_CALLS = 4096 };

@@ -6,7 +6,7 @@
 #include <utlist.h>
 
 #include "client/lib/exchange_state.h"
-#include "common/frame.h"
+#include "common/protocol/frame.h"
 
 // A route takes this many frames, and more once any reply has come. The last one asks for a reply at once, so calls
 // wait for a round trip at most, and never for a slow call.

@@ -3,9 +3,9 @@
 
 #include <keymill.h>
 
-#include "common/limits.h"
-#include "common/method.h"
-#include "common/protobuf.h"
+#include "common/base/limits.h"
+#include "common/formats/protobuf.h"
+#include "common/protocol/method.h"
 
 // Blocks. `response` is the address of a pointer to the method's response type, which is decoded into the arena.
 // A NULL request is empty, and a NULL response is not decoded.

@@ -1,6 +1,6 @@
 // The common operations of keymill.h, each as one blocking call.
 #include "client/lib/rpc.h"
-#include "common/envelope.h"
+#include "common/crypto/envelope.h"
 
 static km_status run_for_output(km_client *client, const km_request *request, km_secret *output) {
     km_reply reply = {0};

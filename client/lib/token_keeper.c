@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "client/lib/blocking.h"
-#include "common/file.h"
-#include "common/limits.h"
-#include "common/thread.h"
+#include "common/base/limits.h"
+#include "common/base/thread.h"
+#include "common/system/file.h"
 
 #define RETRY_US (2 * KM_US_PER_SECOND)
 #define FAILURE_PAUSE_US (50 * KM_US_PER_MS)

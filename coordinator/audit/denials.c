@@ -1,8 +1,8 @@
 #include "coordinator/audit/denials.h"
 
-#include "common/clock.h"
-#include "common/limits.h"
-#include "common/name.h"
+#include "common/base/clock.h"
+#include "common/base/limits.h"
+#include "common/base/name.h"
 #include "coordinator/audit/refusals.h"
 #include "coordinator/pipeline/rate.h"
 #include "store/audit.h"

@@ -1,8 +1,8 @@
 // What the pipeline tells the audit of a call. Everything is borrowed.
 #pragma once
 
-#include "common/method.h"
-#include "common/protobuf.h"
+#include "common/formats/protobuf.h"
+#include "common/protocol/method.h"
 
 typedef struct {
     const Pb__Token *token; // NULL if the caller is not known.

@@ -2,9 +2,9 @@
 
 #include <uthash.h>
 
-#include "common/clock.h"
-#include "common/limits.h"
-#include "common/name.h"
+#include "common/base/clock.h"
+#include "common/base/limits.h"
+#include "common/base/name.h"
 
 #define PERIOD_US (KM_REFUSAL_PERIOD_MS * KM_US_PER_MS)
 

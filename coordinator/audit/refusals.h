@@ -2,7 +2,7 @@
 // code. A group's first record is due at once and the next after ten seconds, so a flood makes few records.
 #pragma once
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 #include "coordinator/audit/event.h"
 
 // Calls that would need one group more are counted together.

@@ -7,10 +7,10 @@
 #include <unistd.h>
 #include <zstd.h>
 
-#include "common/file.h"
-#include "common/json.h"
-#include "common/log.h"
-#include "common/usage_chain.h"
+#include "common/base/log.h"
+#include "common/crypto/usage_chain.h"
+#include "common/formats/json.h"
+#include "common/system/file.h"
 
 struct km_segment_writer {
     char *folder, *stream;

@@ -1,7 +1,7 @@
 // Writes the per-operation audit log's files. It blocks, and belongs to one thread at a time.
 #pragma once
 
-#include "common/span.h"
+#include "common/base/span.h"
 #include "store/store.h"
 
 typedef struct km_segment_writer km_segment_writer;

@@ -5,10 +5,10 @@
 #include <semaphore.h>
 #include <stdio.h>
 
-#include "common/clock.h"
-#include "common/json.h"
-#include "common/log.h"
-#include "common/thread.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/thread.h"
+#include "common/formats/json.h"
 #include "coordinator/audit/segment_writer.h"
 #include "coordinator/pipeline/rate.h"
 

@@ -1,7 +1,7 @@
 // The optional audit record of each operation on data. The loop only fills a buffer; a thread of its own writes.
 #pragma once
 
-#include "common/options.h"
+#include "common/options/options.h"
 #include "coordinator/audit/event.h"
 #include "coordinator/database/threads.h"
 

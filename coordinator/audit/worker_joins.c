@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "common/clock.h"
-#include "common/limits.h"
+#include "common/base/clock.h"
+#include "common/base/limits.h"
 
 // A refused worker dials again every second, for as long as it runs. So a refusal is recorded once in a period.
 enum { PERIOD_MS = 10 * 60 * 1000, MAX_JOINS_PER_PERIOD = 4096, MAX_REFUSALS_PER_PERIOD = 64 };

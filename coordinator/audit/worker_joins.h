@@ -1,8 +1,8 @@
 // Writes workers' joins and refusals to the database's audit log, within a bound, and remembers the last refusal.
 #pragma once
 
-#include "common/net/link.h"
-#include "common/protobuf.h"
+#include "common/formats/protobuf.h"
+#include "common/net/nng/link.h"
 #include "coordinator/audit/denials.h"
 
 typedef struct km_worker_joins km_worker_joins;

@@ -3,8 +3,8 @@
 #include <uthash.h>
 #include <utlist.h>
 
-#include "common/index.h"
-#include "common/memory.h"
+#include "common/base/index.h"
+#include "common/base/memory.h"
 #include "coordinator/pipeline/fair_queue.h"
 
 enum { THREADS = 2, LOOKUP_COST_NS = 100 * 1000, USUAL_ID_BYTES = 32 };

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "common/name.h"
+#include "common/base/name.h"
 
 km_span km_key_id_of(km_span namespace, km_span name, km_key_id *room) {
     memcpy(room->room, namespace.data, namespace.len);

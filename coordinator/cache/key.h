@@ -1,7 +1,7 @@
 // A key as the cache holds it: its settings and its wrapped versions, ready for frames.
 #pragma once
 
-#include "common/key_type.h"
+#include "common/crypto/key_type.h"
 #include "coordinator/cache/cache.h"
 #include "coordinator/cache/leases.h"
 #include "coordinator/dispatch/dispatcher.h"

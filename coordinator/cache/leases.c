@@ -3,8 +3,8 @@
 #include <uthash.h>
 #include <utlist.h>
 
-#include "common/clock.h"
-#include "common/memory.h"
+#include "common/base/clock.h"
+#include "common/base/memory.h"
 
 // A crash forfeits what was leased, so the largest block is a sixteenth of what a version is rotated at.
 #define SMALLEST_BLOCK (UINT64_C(1) << 22)

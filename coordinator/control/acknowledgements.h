@@ -2,7 +2,7 @@
 // rotate a key here and still get the old version elsewhere. All on the loop's thread: the wait takes no other.
 #pragma once
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 #include "coordinator/database/watcher.h"
 #include "coordinator/pipeline/job.h"
 

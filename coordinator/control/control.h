@@ -2,8 +2,8 @@
 // and may block. The call is already authenticated, authorized and strictly decoded.
 #pragma once
 
-#include "common/method.h"
-#include "common/options.h"
+#include "common/options/options.h"
+#include "common/protocol/method.h"
 #include "store/lookup.h"
 
 typedef struct {

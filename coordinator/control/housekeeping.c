@@ -1,7 +1,7 @@
 // What happens to keys as time passes: rotation, promotion and destruction. Every coordinator looks; the change's lock
 // and a second look under it make each step happen once.
-#include "common/clock.h"
-#include "common/log.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
 #include "coordinator/control/cards/copies.h"
 #include "coordinator/control/handlers/commit.h"
 #include "coordinator/control/handlers/key_version.h"

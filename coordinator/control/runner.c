@@ -2,8 +2,8 @@
 
 #include <utlist.h>
 
-#include "common/clock.h"
-#include "common/log.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
 #include "coordinator/control/control_call.h"
 #include "coordinator/control/login/queue.h"
 #include "coordinator/pipeline/caller.h"

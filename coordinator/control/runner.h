@@ -1,7 +1,7 @@
 // Runs handlers and housekeeping on database threads, a few calls of each principal at a time.
 #pragma once
 
-#include "common/options.h"
+#include "common/options/options.h"
 #include "coordinator/control/acknowledgements.h"
 #include "coordinator/database/announcer.h"
 #include "coordinator/database/watcher.h"

@@ -1,7 +1,7 @@
 // Publishes this coordinator's view of the cluster, so that every coordinator can show all of it.
 #pragma once
 
-#include "common/protobuf.h"
+#include "common/formats/protobuf.h"
 #include "coordinator/database/threads.h"
 
 // Describes this coordinator and its workers, on the loop's thread. The coordinator comes first, with its id.

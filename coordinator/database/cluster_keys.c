@@ -2,9 +2,9 @@
 
 #include <openssl/crypto.h>
 
-#include "common/clock.h"
-#include "common/log.h"
-#include "common/thread.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/thread.h"
 #include "store/current_keys.h"
 
 // New keys take one poll of the database and one round trip to a worker. A task may wait inside a transaction, which

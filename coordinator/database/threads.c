@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "common/log.h"
-#include "common/memory.h"
-#include "common/thread.h"
+#include "common/base/log.h"
+#include "common/base/memory.h"
+#include "common/base/thread.h"
 
 struct km_database_threads {
     km_database *database;

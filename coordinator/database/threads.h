@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "common/arena.h"
+#include "common/base/arena.h"
 #include "coordinator/database/cluster_keys.h"
 #include "coordinator/loop.h"
 #include "store/store.h"

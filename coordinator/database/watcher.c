@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "common/clock.h"
-#include "common/encoding.h"
-#include "common/log.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/formats/encoding.h"
 #include "store/applied_revisions.h"
 #include "store/presence.h"
 #include "store/transaction.h"

@@ -1,8 +1,8 @@
 // The way out: from the queues into frames.
 #include <utlist.h>
 
-#include "common/clock.h"
-#include "common/limits.h"
+#include "common/base/clock.h"
+#include "common/base/limits.h"
 #include "coordinator/dispatch/pool.h"
 #include "coordinator/dispatch/work_frame.h"
 

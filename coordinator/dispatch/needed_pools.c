@@ -1,7 +1,7 @@
 #include "coordinator/dispatch/needed_pools.h"
 
-#include "common/clock.h"
-#include "common/limits.h"
+#include "common/base/clock.h"
+#include "common/base/limits.h"
 #include "store/key_backends.h"
 #include "store/presence.h"
 

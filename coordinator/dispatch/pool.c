@@ -3,7 +3,7 @@
 
 #include <utlist.h>
 
-#include "common/frame.h"
+#include "common/protocol/frame.h"
 #include "coordinator/dispatch/work_frame.h"
 
 // With pings, all windows together stay under the 64 messages that nng holds for a peer.

@@ -3,8 +3,8 @@
 
 #include <uthash.h>
 
-#include "common/net/link.h"
-#include "common/protobuf.h"
+#include "common/formats/protobuf.h"
+#include "common/net/nng/link.h"
 #include "coordinator/dispatch/dispatcher.h"
 #include "coordinator/pipeline/fair_queue.h"
 

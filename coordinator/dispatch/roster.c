@@ -1,8 +1,8 @@
 #include "coordinator/dispatch/roster.h"
 
-#include "common/encoding.h"
-#include "common/log.h"
-#include "common/wire.h"
+#include "common/base/log.h"
+#include "common/formats/encoding.h"
+#include "common/formats/wire.h"
 #include "coordinator/dispatch/pool.h"
 #include "coordinator/inbox.h"
 #include "store/revoked_certificates.h"

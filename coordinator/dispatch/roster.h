@@ -1,7 +1,7 @@
 // The workers that are connected: their handshake, their heartbeats, and what is known of them.
 #pragma once
 
-#include "common/net/link.h"
+#include "common/net/nng/link.h"
 #include "coordinator/database/threads.h"
 #include "coordinator/dispatch/dispatcher.h"
 #include "store/lookup.h"

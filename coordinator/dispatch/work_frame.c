@@ -1,6 +1,6 @@
 #include "coordinator/dispatch/work_frame.h"
 
-#include "common/wire.h"
+#include "common/formats/wire.h"
 
 enum { TO_WORKER_WORK = 1 };
 enum { WORK_FRAME_ID = 1, WORK_VERSION, WORK_JOB, WORK_ASYMMETRIC };

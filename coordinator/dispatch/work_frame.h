@@ -1,7 +1,7 @@
 // Writes a keymill.link.v1.Work message and reads a Done, without copies of their own.
 #pragma once
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 #include "coordinator/pipeline/job.h"
 
 enum { KM_MAX_FRAME_JOBS = 2048 };

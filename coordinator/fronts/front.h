@@ -4,8 +4,8 @@
 
 #include <event2/event.h>
 
-#include "common/net/tls.h"
-#include "common/options.h"
+#include "common/net/tls/tls.h"
+#include "common/options/options.h"
 #include "coordinator/pipeline/pipeline.h"
 
 typedef struct {

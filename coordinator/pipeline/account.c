@@ -1,6 +1,6 @@
 #include "coordinator/pipeline/account.h"
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 km_account *km_account_hold(km_account **table, const char *namespace, const char *principal) {
     KM_AUTO(km_buffer) name = {0};

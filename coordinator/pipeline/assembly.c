@@ -2,11 +2,11 @@
 
 #include <unistd.h>
 
-#include "common/clock.h"
-#include "common/encoding.h"
-#include "common/log.h"
-#include "common/name.h"
-#include "common/process.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/name.h"
+#include "common/formats/encoding.h"
+#include "common/system/process.h"
 #include "coordinator/control/handlers/status_merge.h"
 #include "coordinator/pipeline/stages.h"
 #include "store/presence.h"

@@ -1,9 +1,9 @@
 // Builds the pipeline from its parts, describes it, and winds it down. Its parts last until the process ends.
 #pragma once
 
-#include "common/net/tls.h"
-#include "common/options.h"
-#include "common/protobuf.h"
+#include "common/formats/protobuf.h"
+#include "common/net/tls/tls.h"
+#include "common/options/options.h"
 #include "coordinator/loop.h"
 #include "coordinator/pipeline/pipeline.h"
 

@@ -1,6 +1,6 @@
 #include "coordinator/pipeline/catch_up.h"
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 enum { MAX_HOLD_MS = 500 };
 

@@ -1,7 +1,7 @@
 // The stages of an operation on data: authorize, resolve the key and its versions, count the nonce, dispatch.
-#include "common/data_message.h"
-#include "common/envelope.h"
-#include "common/name.h"
+#include "common/base/name.h"
+#include "common/crypto/envelope.h"
+#include "common/protocol/data_message.h"
 #include "coordinator/pipeline/stages.h"
 
 // Rough figures that only size frames.

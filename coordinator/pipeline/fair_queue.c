@@ -3,7 +3,7 @@
 #include <uthash.h>
 #include <utlist.h>
 
-#include "common/memory.h"
+#include "common/base/memory.h"
 
 enum { TURN_NS = 100 * 1000 };
 

@@ -1,7 +1,7 @@
 #include "coordinator/pipeline/grants.h"
 
-#include "common/limits.h"
-#include "common/name.h"
+#include "common/base/limits.h"
+#include "common/base/name.h"
 
 typedef struct km_grant_rule {
     uint8_t methods[KM_METHOD_ID_LIMIT / 8];

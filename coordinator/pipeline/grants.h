@@ -1,8 +1,8 @@
 // What a token's policies allow, compiled for the hot path. It never changes, so any thread may ask it.
 #pragma once
 
-#include "common/method.h"
-#include "common/protobuf.h"
+#include "common/formats/protobuf.h"
+#include "common/protocol/method.h"
 
 // Stands in for a method id: GenerateDataKey without the plaintext.
 #define KM_WRAPPED_DATA_KEY ((km_method_id)0)

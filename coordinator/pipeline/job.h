@@ -1,7 +1,7 @@
 // A piece of work on its way through queues to a worker.
 #pragma once
 
-#include "common/span.h"
+#include "common/base/span.h"
 
 typedef enum { KM_COST_SYMMETRIC, KM_COST_ASYMMETRIC, KM_COST_GENERATION, KM_COST_CLASSES } km_cost_class;
 

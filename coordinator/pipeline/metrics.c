@@ -1,7 +1,7 @@
 #include "coordinator/pipeline/metrics.h"
 
-#include "common/log_queue.h"
-#include "common/utf8.h"
+#include "common/base/log_queue.h"
+#include "common/base/utf8.h"
 #include "coordinator/pipeline/assembly.h"
 #include "coordinator/pipeline/stages.h"
 

@@ -1,7 +1,7 @@
 // The stages that every call passes: check, authenticate, limit; and its end.
-#include "common/clock.h"
-#include "common/name.h"
-#include "common/wire.h"
+#include "common/base/clock.h"
+#include "common/base/name.h"
+#include "common/formats/wire.h"
 #include "coordinator/pipeline/stages.h"
 
 enum { KEY_NAME_FIELD = 1, CALL_OVERHEAD_BYTES = 256 };

@@ -2,7 +2,7 @@
 // into an encoded keymill.v1 request, submits it, and turns the encoded response back. All on the loop's thread.
 #pragma once
 
-#include "common/method.h"
+#include "common/protocol/method.h"
 #include "coordinator/pipeline/job.h"
 
 typedef struct km_pipeline km_pipeline;

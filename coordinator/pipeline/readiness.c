@@ -1,6 +1,6 @@
 #include "coordinator/pipeline/readiness.h"
 
-#include "common/log.h"
+#include "common/base/log.h"
 #include "coordinator/descriptors.h"
 #include "coordinator/pipeline/stages.h"
 

@@ -2,7 +2,7 @@
 // `kmsctl cluster status` all report what it says. docs/monitoring.md lists the causes.
 #pragma once
 
-#include "common/options.h"
+#include "common/options/options.h"
 #include "coordinator/pipeline/pipeline.h"
 
 typedef struct {

@@ -2,7 +2,7 @@
 // answered, or finishes it.
 #pragma once
 
-#include "common/data_message.h"
+#include "common/protocol/data_message.h"
 #include "coordinator/audit/denials.h"
 #include "coordinator/audit/usage_log.h"
 #include "coordinator/audit/worker_joins.h"

@@ -1,7 +1,7 @@
 // Counts and latencies of finished calls.
 #pragma once
 
-#include "common/method.h"
+#include "common/protocol/method.h"
 
 // Bucket i holds latencies under 2^(i + KM_FIRST_BUCKET_BITS) microseconds, and the last one all the rest.
 enum { KM_FIRST_BUCKET_BITS = 6, KM_LATENCY_BUCKETS = 20, KM_CODE_COUNT = KM_UNAUTHENTICATED + 1 };

@@ -1,6 +1,6 @@
 #include "tests/card_emulator/card.h"
 
-#include "common/process.h"
+#include "common/system/process.h"
 #include "tests/card_emulator/functions.h"
 
 enum { HEADER_BYTES = 8 };

@@ -2,7 +2,7 @@
 // and takes no time; server.c and timing.c add those. One thread runs it all.
 #pragma once
 
-#include "common/openssl.h"
+#include "common/crypto/openssl.h"
 #include "worker/backends/cryptech/protocol.h"
 #include "worker/backends/cryptech/xdr.h"
 

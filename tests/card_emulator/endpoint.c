@@ -8,7 +8,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "common/span.h"
+#include "common/base/span.h"
 
 // A failure ends the program, so these close nothing.
 

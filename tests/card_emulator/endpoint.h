@@ -1,7 +1,7 @@
 // Where the emulated card is reached. Descriptors do not block. What a dead emulator left at the path is replaced.
 #pragma once
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 // A Unix socket that only its owner can use.
 KM_RESULT km_emu_listen(const char *path, int *out_fd);

@@ -1,8 +1,8 @@
 #include "tests/card_emulator/fault.h"
 
-#include "common/file.h"
-#include "common/log.h"
-#include "common/process.h"
+#include "common/base/log.h"
+#include "common/system/file.h"
+#include "common/system/process.h"
 
 km_emu_fault km_emu_fault_read(const char *path) {
     static const char *const names[] = {"", "hang", "vanish", "garbage", "wrong-signature", "lose-new-key"};

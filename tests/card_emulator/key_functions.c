@@ -1,5 +1,5 @@
 // Making, opening, describing and deleting keys.
-#include "common/key_der.h"
+#include "common/crypto/key_der.h"
 #include "tests/card_emulator/functions.h"
 #include "tests/card_emulator/state_file.h"
 

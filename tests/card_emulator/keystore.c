@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-#include "common/key_der.h"
-#include "common/process.h"
+#include "common/crypto/key_der.h"
+#include "common/system/process.h"
 #include "tests/card_emulator/functions.h"
 #include "tests/card_emulator/state_file.h"
 

@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "common/log.h"
-#include "common/options.h"
+#include "common/base/log.h"
+#include "common/options/options.h"
 #include "tests/card_emulator/endpoint.h"
 #include "tests/card_emulator/server.h"
 #include "tests/card_emulator/state_file.h"

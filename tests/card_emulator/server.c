@@ -9,8 +9,8 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#include "common/clock.h"
-#include "common/log.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
 #include "tests/card_emulator/fault.h"
 #include "worker/backends/cryptech/slip.h"
 

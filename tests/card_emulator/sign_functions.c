@@ -3,9 +3,9 @@
 #include <openssl/err.h>
 #include <openssl/rsa.h>
 
-#include "common/key_der.h"
+#include "common/crypto/key_der.h"
+#include "common/crypto/signature.h"
 #include "tests/card_emulator/functions.h"
-#include "worker/signature.h"
 
 enum { PKCS1_PADDING_BYTES = 11, MAX_SIGNATURE_BYTES = KM_CARD_MAX_RSA_BITS / 8 };
 

@@ -1,7 +1,7 @@
 #include "tests/card_emulator/state_file.h"
 
-#include "common/file.h"
-#include "common/log.h"
+#include "common/base/log.h"
+#include "common/system/file.h"
 #include "tests/card_emulator/functions.h"
 
 static const char first_line[] = "keymill-card-emulator state 1\n";

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <utlist.h>
 
-#include "common/span.h"
+#include "common/base/span.h"
 
 enum {
     CORE_PAIRS = 4,

@@ -3,7 +3,7 @@
 // others. The model keeps its own clock, so a late timer delays a reply but not the card's next signature.
 #pragma once
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 #define KM_EMU_NEVER INT64_MAX
 

@@ -2,8 +2,8 @@
 // EncryptedPrivateKeyInfo, which has the shape of OpenSSL's X509_SIG.
 #include <openssl/err.h>
 
-#include "common/import_wrap.h"
-#include "common/process.h"
+#include "common/crypto/import_wrap.h"
+#include "common/system/process.h"
 #include "tests/card_emulator/functions.h"
 
 enum { AES_KEY_BYTES = 32, MIN_PKCS8_ROOM_BYTES = 5480 };

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "client/kmsctl/backup/archive.h"
-#include "common/file.h"
+#include "common/system/file.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     KM_AUTO(km_buffer) packed = {0};

@@ -1,9 +1,9 @@
 // A config file: its encoding, its lines, and each value as every kind of option.
 #include <stdlib.h>
 
-#include "common/config.h"
-#include "common/file.h"
-#include "common/option_value.h"
+#include "common/options/config.h"
+#include "common/options/option_value.h"
+#include "common/system/file.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     KM_AUTO(km_buffer) text = {0};

@@ -1,7 +1,7 @@
 // A worker's answer to a frame, as the coordinator reads it.
 #include <stdlib.h>
 
-#include "common/frame.h"
+#include "common/protocol/frame.h"
 #include "coordinator/dispatch/work_frame.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -1,7 +1,7 @@
 // Base64, hex and envelopes: what is read can be written and read again.
 #include <stdlib.h>
 
-#include "common/envelope.h"
+#include "common/crypto/envelope.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const km_span input = {data, size};

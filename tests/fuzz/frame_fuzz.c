@@ -1,9 +1,9 @@
 // Request and reply frames, down to each request. A data request that is taken must survive being written again.
 #include <stdlib.h>
 
-#include "common/data_message.h"
-#include "common/frame.h"
-#include "common/protobuf.h"
+#include "common/formats/protobuf.h"
+#include "common/protocol/data_message.h"
+#include "common/protocol/frame.h"
 
 static void decode_data_request(const km_frame_call *call) {
     km_data_request first, second;

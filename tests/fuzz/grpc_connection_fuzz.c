@@ -5,7 +5,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "common/net/grpc_server.h"
+#include "common/net/grpc/grpc_server.h"
 
 enum { MAX_INPUT_BYTES = 32 << 10, MAX_MESSAGE_BYTES = 1 << 20 };
 

@@ -1,4 +1,4 @@
-#include "common/wire.h"
+#include "common/formats/wire.h"
 #include "coordinator/fronts/grpc/services.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

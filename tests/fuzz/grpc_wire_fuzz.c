@@ -1,4 +1,4 @@
-#include "common/net/grpc_wire.h"
+#include "common/net/grpc/grpc_wire.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     km_span input = {data, size};

@@ -1,7 +1,7 @@
 // The first byte sets the size of the pieces in which the rest arrives.
 #include <stdlib.h>
 
-#include "common/net/http_parser.h"
+#include "common/net/http/http_parser.h"
 
 enum { MAX_BODY_BYTES = 256 };
 

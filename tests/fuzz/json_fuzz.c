@@ -1,7 +1,7 @@
 // Whatever parses is written as JSON that parses again.
 #include <stdlib.h>
 
-#include "common/json.h"
+#include "common/formats/json.h"
 
 // NOLINTNEXTLINE(misc-no-recursion): the reader bounds the depth.
 static void write_value(km_buffer *out, const char *name, const km_json *value) {

@@ -1,5 +1,5 @@
 #include "client/kms_plugin/key_id.h"
-#include "common/name.h"
+#include "common/base/name.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char name[KM_MAX_NAME_BYTES + 1];

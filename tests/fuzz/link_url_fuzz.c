@@ -1,8 +1,8 @@
 // The URL of a link. One that is taken keeps its text, which reads the same again.
 #include <stdlib.h>
 
-#include "common/memory.h"
-#include "common/net/link_url.h"
+#include "common/base/memory.h"
+#include "common/net/nng/link_url.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     KM_AUTO(km_secret) text = km_secret_copy((km_span){data, size});

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "client/lib/message_json.h"
-#include "common/method.h"
+#include "common/protocol/method.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     km_span json = {data, size};

@@ -1,8 +1,8 @@
 // A stored public key on its way to a JSON Web Key. What parses must print again as it was, and give valid JSON.
 #include <stdlib.h>
 
-#include "common/json.h"
-#include "common/public_pem.h"
+#include "common/crypto/public_pem.h"
+#include "common/formats/json.h"
 #include "coordinator/control/handlers/jwk.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/file.h"
+#include "common/system/file.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,8 +1,8 @@
 // The input is a backup before its base64.
 #include <stdlib.h>
 
-#include "common/vault_key.h"
-#include "common/vault_material.h"
+#include "common/vault/vault_key.h"
+#include "common/vault/vault_material.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     KM_AUTO(km_arena) arena = {0};

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/arena.h"
-#include "common/encoding.h"
+#include "common/base/arena.h"
+#include "common/formats/encoding.h"
 #include "worker/backends/cryptech/driver.h"
 #include "worker/backends/cryptech/reply.h"
 

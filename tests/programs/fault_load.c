@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "client/lib/rpc.h"
-#include "common/thread.h"
+#include "common/base/thread.h"
 #include "tests/support/unit.h"
 
 enum { DATA_THREADS = 3, MAX_KEYS = 4096, MAX_RECORDS = 1 << 18, MAX_PLAINTEXT_BYTES = 300, MAX_SECONDS = 300 };

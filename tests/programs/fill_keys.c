@@ -6,8 +6,8 @@
 #include <stdlib.h>
 
 #include "client/kmsctl/offline.h"
-#include "common/encoding.h"
-#include "common/process.h"
+#include "common/formats/encoding.h"
+#include "common/system/process.h"
 #include "store/audit.h"
 #include "store/row_mac.h"
 #include "worker/material.h"

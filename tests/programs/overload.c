@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "common/memory.h"
-#include "common/span.h"
+#include "common/base/memory.h"
+#include "common/base/span.h"
 
 // MAX_SERVED ends a run against a cluster that refuses nothing.
 enum { IN_FLIGHT = 16384, MAX_SERVED = 100000 };

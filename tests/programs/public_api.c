@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "common/memory.h"
+#include "common/base/memory.h"
 #include "tests/support/unit.h"
 
 static km_client *client;

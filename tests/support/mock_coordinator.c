@@ -2,10 +2,10 @@
 
 #include <stdio.h>
 
-#include "common/data_message.h"
-#include "common/frame.h"
-#include "common/protobuf.h"
-#include "common/wire.h"
+#include "common/formats/protobuf.h"
+#include "common/formats/wire.h"
+#include "common/protocol/data_message.h"
+#include "common/protocol/frame.h"
 #include "tests/support/loopback.h"
 
 static void respond_with_token(mock_coordinator *mock, const km_frame_call *call, km_buffer *response) {

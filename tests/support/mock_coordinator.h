@@ -4,8 +4,8 @@
 
 #include <stdatomic.h>
 
-#include "common/limits.h"
-#include "common/net/link.h"
+#include "common/base/limits.h"
+#include "common/net/nng/link.h"
 
 typedef struct {
     char url[64];

@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "common/span.h"
+#include "common/base/span.h"
 
 // Declares a test that needs no fixture.
 #define TEST(name) static void name(__attribute__((unused)) void **state)

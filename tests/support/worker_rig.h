@@ -1,7 +1,7 @@
 // A software runner with a keyring of its own, for unit tests and fuzzers. It needs no CMocka.
 #pragma once
 
-#include "common/process.h"
+#include "common/system/process.h"
 #include "worker/material.h"
 #include "worker/operations/operation.h"
 

@@ -11,7 +11,7 @@ MAY_USE = {
     "worker": ("common/",),
     "coordinator": ("common/", "store/"),
     "client": ("common/",),
-    "bench": ("common/", "client/", "worker/backends/cryptech/driver.h", "worker/signature.h"),
+    "bench": ("common/", "client/", "worker/backends/cryptech/driver.h", "common/crypto/signature.h"),
 }
 
 # The commands that hold the database and a root key. `dev up` is one: it runs init, and sets up and enrols cards.
@@ -61,6 +61,6 @@ def test_an_include_against_the_table_is_found_however_it_is_spelt():
     assert refused("coordinator/main.c", '#include "worker/root_key.h"')
     assert refused("worker/main.c", '#include "../store/store.h"')
     assert refused("worker/main.c", "#  include <store/store.h>")
-    assert refused("common/span.c", "#include <keymill.h>")
+    assert refused("common/base/span.c", "#include <keymill.h>")
     assert refused("client/lib/client.c", '#include "client/kmsctl/offline.h"')
     assert not refused("client/kmsctl/init.c", '#include "store/store.h"\n#include <stdio.h>')

@@ -5,7 +5,7 @@ import pytest
 from harness.sanitizers import take_reports
 
 IN_NNG = "0x7f01  (/lib/x86_64-linux-gnu/libnng.so.1+0x1f2e3)"
-IN_OURS = "0x5501 in km_alloc ../common/memory.c:9"
+IN_OURS = "0x5501 in km_alloc ../common/base/memory.c:9"
 
 
 def leak_report(*leaks: tuple[int, str]) -> str:

@@ -10,10 +10,10 @@
 // A hook that fails with KM_UNAVAILABLE has its job tried on another worker of the group. Use it for the card's faults.
 #pragma once
 
-#include "common/options.h"
+#include "common/crypto/signature.h"
+#include "common/options/options.h"
 #include "worker/ciphers.h"
 #include "worker/keyring.h"
-#include "worker/signature.h"
 
 typedef enum { KM_WINDOW_SYMMETRIC, KM_WINDOW_ASYMMETRIC, KM_WINDOW_GENERATION, KM_WINDOW_COUNT } km_window_class;
 
@@ -82,7 +82,7 @@ typedef struct {
     // Refuse a scheme that the card lacks with KM_UNSUPPORTED, by name.
     KM_RESULT(*sign)
     (const km_lane *lane, km_key *key, const km_signature_scheme *scheme, km_span input, km_buffer *out);
-    // Symmetric keys only, in the layout of common/aead.h. `nonce` is 12 fresh bytes, or NULL in FIPS mode.
+    // Symmetric keys only, in the layout of common/crypto/aead.h. `nonce` is 12 fresh bytes, or NULL in FIPS mode.
     KM_RESULT(*encrypt)
     (const km_lane *lane, km_key *key, const uint8_t *nonce, km_span associated_data, km_span plaintext,
      km_buffer *out);

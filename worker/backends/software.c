@@ -1,5 +1,5 @@
 // Keys in the worker's own memory, used through OpenSSL.
-#include "common/openssl.h"
+#include "common/crypto/openssl.h"
 #include "worker/backends/backend.h"
 #include "worker/material.h"
 

@@ -1,8 +1,8 @@
 // The table of what a job can ask for: keymill.v1's operations on data, and link.proto's tasks.
 #pragma once
 
-#include "common/envelope.h"
-#include "common/wire.h"
+#include "common/crypto/envelope.h"
+#include "common/formats/wire.h"
 #include "worker/runner.h"
 
 typedef struct {

@@ -1,5 +1,5 @@
 // Sign and Verify.
-#include "common/log.h"
+#include "common/base/log.h"
 #include "worker/operations/operation.h"
 
 // What the private key signs: a digest, or for Ed25519 the message.

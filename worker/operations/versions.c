@@ -1,7 +1,7 @@
 // The tasks that make a key version, give it out, or destroy it.
-#include "common/clock.h"
-#include "common/import_wrap.h"
-#include "common/key_der.h"
+#include "common/base/clock.h"
+#include "common/crypto/import_wrap.h"
+#include "common/crypto/key_der.h"
 #include "worker/cluster_key.h"
 #include "worker/material.h"
 #include "worker/operations/operation.h"

@@ -3,7 +3,7 @@
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 
-#include "common/limits.h"
+#include "common/base/limits.h"
 
 #define MAGIC "KEYMILLB"
 #define MAX_RECORD_BYTES KM_MIB(8)

@@ -6,7 +6,7 @@
 #include <zstd.h>
 
 #include "client/kmsctl/stream.h"
-#include "common/protobuf.h"
+#include "common/formats/protobuf.h"
 
 enum { KM_ARCHIVE_MAC_BYTES = 32 };
 

@@ -1,7 +1,7 @@
 // From a backup to the database. An empty database gets everything. One that holds the same cluster gets only the keys
 // and versions that it lacks: its settings, and what it has trimmed, destroyed or revoked since, stand.
 #include "client/kmsctl/backup/backup.h"
-#include "common/key_type.h"
+#include "common/crypto/key_type.h"
 #include "store/cards.h"
 #include "store/documents.h"
 #include "store/namespaces.h"

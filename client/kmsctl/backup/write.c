@@ -1,6 +1,6 @@
 // From the database to a backup's records.
 #include "client/kmsctl/backup/backup.h"
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "store/cards.h"
 #include "store/documents.h"
 #include "store/namespaces.h"

@@ -1,7 +1,7 @@
 // kmsctl audit: the log of changes and denials.
 #include "client/kmsctl/backoff.h"
 #include "client/kmsctl/paging.h"
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 static const km_option list_options[] = {
     {"principal", KM_OPTION_TEXT, "NAME", .help = "Only this principal's records."},

@@ -2,8 +2,8 @@
 #include "client/kmsctl/offline.h"
 #include "client/kmsctl/output.h"
 #include "client/kmsctl/usage_files.h"
-#include "common/clock.h"
-#include "common/json.h"
+#include "common/base/clock.h"
+#include "common/formats/json.h"
 
 // The first five are also the names of the members that they filter by.
 static const km_option list_options[] = {

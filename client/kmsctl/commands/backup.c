@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "client/kmsctl/output.h"
-#include "common/json.h"
+#include "common/formats/json.h"
 
 static const char *counts_text(km_cli *cli, const km_backup_counts *counts) {
     return km_arena_printf(&cli->arena, "%s keys with %s versions, %s policies, %s roles, %s tokens, %s audit records",

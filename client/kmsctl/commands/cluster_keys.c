@@ -1,7 +1,7 @@
 // kmsctl cluster-keys: the row-MAC, audit, backup and import keys.
 #include "client/kmsctl/cluster_key_rotation.h"
 #include "client/kmsctl/output.h"
-#include "common/json.h"
+#include "common/formats/json.h"
 
 static void report(km_cli *cli, const km_cluster_key_rotation *result) {
     if (!km_cli_wants_json(cli)) {

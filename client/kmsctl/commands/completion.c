@@ -3,7 +3,7 @@
 
 #include "client/kmsctl/command_table.h"
 #include "client/kmsctl/output.h"
-#include "common/key_type.h"
+#include "common/crypto/key_type.h"
 
 static const struct {
     const char *shell, *script;

@@ -2,10 +2,10 @@
 #include "client/kmsctl/backoff.h"
 #include "client/kmsctl/data_verb.h"
 #include "client/kmsctl/output.h"
-#include "common/envelope.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/limits.h"
+#include "common/base/limits.h"
+#include "common/crypto/envelope.h"
+#include "common/formats/json.h"
+#include "common/system/file.h"
 
 // Base64 in UTF-16, with line breaks, takes under three times the room.
 #define MAX_ENVELOPE_TEXT_BYTES (3 * (size_t)(KM_MAX_INPUT_BYTES + KM_MAX_ENVELOPE_EXTRA_BYTES))

@@ -8,8 +8,8 @@
 #include "client/kmsctl/dev/servers.h"
 #include "client/kmsctl/init.h"
 #include "client/kmsctl/output.h"
-#include "common/file.h"
-#include "common/process.h"
+#include "common/system/file.h"
+#include "common/system/process.h"
 #include "store/tokens.h"
 
 #define TOKEN_FILE "admin.token"

@@ -5,8 +5,8 @@
 #include <stdio.h>
 
 #include "client/kmsctl/output.h"
-#include "common/json.h"
-#include "common/utf8.h"
+#include "common/base/utf8.h"
+#include "common/formats/json.h"
 
 enum { MAX_FINDINGS_OF_CHECK = 1000 };
 

@@ -6,7 +6,7 @@
 #include "client/kmsctl/file_format.h"
 #include "client/kmsctl/output.h"
 #include "client/kmsctl/stream.h"
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 enum { BAR_WIDTH = 30, BAR_INTERVAL_US = 200000 };
 

@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 
 #include "client/kmsctl/output.h"
-#include "common/file.h"
-#include "common/json.h"
+#include "common/formats/json.h"
+#include "common/system/file.h"
 #include "store/applied_revisions.h"
 #include "store/tokens.h"
 

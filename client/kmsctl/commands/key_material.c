@@ -7,10 +7,10 @@
 #include "client/kmsctl/key_file.h"
 #include "client/kmsctl/labels.h"
 #include "client/kmsctl/output.h"
-#include "common/encoding.h"
-#include "common/file.h"
-#include "common/import_wrap.h"
-#include "common/openssl.h"
+#include "common/crypto/import_wrap.h"
+#include "common/crypto/openssl.h"
+#include "common/formats/encoding.h"
+#include "common/system/file.h"
 
 static const km_option public_options[] = {
     KM_KEY_VERSION_OPTION("This version, not the primary one."),

@@ -2,8 +2,8 @@
 #include <ctype.h>
 
 #include "client/kmsctl/command_table.h"
-#include "common/file.h"
-#include "common/options_help.h"
+#include "common/options/options_help.h"
+#include "common/system/file.h"
 
 static const char overview[] =
     ".Sh SYNOPSIS\n.Nm\n.Ar command\n.Op Ar options\n"

@@ -4,10 +4,10 @@
 #include "client/kmsctl/backoff.h"
 #include "client/kmsctl/migrate/move_key.h"
 #include "client/kmsctl/output.h"
-#include "common/file.h"
-#include "common/import_wrap.h"
-#include "common/name.h"
-#include "common/openssl.h"
+#include "common/base/name.h"
+#include "common/crypto/import_wrap.h"
+#include "common/crypto/openssl.h"
+#include "common/system/file.h"
 
 static const char *const general_warnings[] = {
     "Not carried over: Vault's policies and tokens, the mount's settings, certificate chains, and how many encryptions "

@@ -5,8 +5,8 @@
 
 #include "client/kmsctl/authority.h"
 #include "client/kmsctl/output.h"
-#include "common/json.h"
-#include "common/name.h"
+#include "common/base/name.h"
+#include "common/formats/json.h"
 
 #define CENTURY_MS (INT64_C(36500) * 86400 * 1000)
 

@@ -1,7 +1,7 @@
 // kmsctl policy: which operations are granted on which keys.
 #include "client/kmsctl/output.h"
 #include "client/kmsctl/policy_file.h"
-#include "common/file.h"
+#include "common/system/file.h"
 
 static const km_option put_policy_options[] = {
     {"in", KM_OPTION_TEXT, "FILE", .help = "The rules as JSON, as 'policy get' prints them. - is standard input."},

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "client/kmsctl/output.h"
-#include "common/file.h"
+#include "common/system/file.h"
 
 static const km_option write_options[] = {
     {"policy", KM_OPTION_LIST, "NAME", .help = "A policy that its tokens get.", .required = true},

@@ -6,7 +6,7 @@
 #include "client/kmsctl/rewrap.h"
 #include "client/kmsctl/root_keys/given.h"
 #include "client/kmsctl/root_keys/share_files.h"
-#include "common/json.h"
+#include "common/formats/json.h"
 #include "store/applied_revisions.h"
 #include "store/presence.h"
 #include "store/revoked_certificates.h"

@@ -4,8 +4,8 @@
 
 #include "client/kmsctl/coordinator_state.h"
 #include "client/kmsctl/output.h"
-#include "common/clock.h"
-#include "common/json.h"
+#include "common/base/clock.h"
+#include "common/formats/json.h"
 
 typedef struct {
     km_arena arena;

@@ -5,9 +5,9 @@
 
 #include "client/kmsctl/card_enrolment.h"
 #include "client/kmsctl/dev/processes.h"
-#include "common/encoding.h"
-#include "common/file.h"
-#include "common/process.h"
+#include "common/formats/encoding.h"
+#include "common/system/file.h"
+#include "common/system/process.h"
 
 #define PIN_FILE "cards/pin"
 

@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "client/kmsctl/output.h"
-#include "common/clock.h"
-#include "common/file.h"
+#include "common/base/clock.h"
+#include "common/system/file.h"
 
 enum { KILL_WAIT_MS = 20000, LOG_TAIL_BYTES = 1500, ADOPTION_SLACK_SECONDS = 5, EXIT_CANNOT_RUN = 127 };
 

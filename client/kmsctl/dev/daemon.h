@@ -5,7 +5,7 @@
 #include <pwd.h>
 #include <sys/types.h>
 
-#include "common/arena.h"
+#include "common/base/arena.h"
 
 enum { KM_DAEMON_MAX_WORDS = 128 };
 

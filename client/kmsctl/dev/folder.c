@@ -12,8 +12,8 @@
 #include <utlist.h>
 
 #include "client/kmsctl/output.h"
-#include "common/file.h"
-#include "common/process.h"
+#include "common/system/file.h"
+#include "common/system/process.h"
 
 #define SETTINGS_FILE "settings"
 #define SETTINGS_HEADER "# kmsctl dev, format 1"

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "client/kmsctl/output.h"
-#include "common/process.h"
+#include "common/system/process.h"
 
 // Below the ports that the kernel gives to outgoing connections, which could take ours while a server is down.
 enum { FIRST_PORT = 12000, PORT_COUNT = 18000, PORT_TRIES = 200 };

@@ -12,9 +12,9 @@
 
 #include "client/kmsctl/dev/ports.h"
 #include "client/kmsctl/output.h"
-#include "common/clock.h"
-#include "common/file.h"
-#include "common/process.h"
+#include "common/base/clock.h"
+#include "common/system/file.h"
+#include "common/system/process.h"
 
 #define NAME "postgres"
 enum { STOP_GRACE_MS = 20000 };

@@ -5,7 +5,7 @@
 
 #include "client/kmsctl/dev/ports.h"
 #include "client/kmsctl/dev/processes.h"
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 enum { STOP_GRACE_MS = 25000, STATUS_TIMEOUT_MS = 1000, PORT_RETRIES = 3, MAX_COORDINATORS = 16 };
 

@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 
 #include "client/kmsctl/dev/processes.h"
-#include "common/encoding.h"
-#include "common/file.h"
-#include "common/process.h"
+#include "common/formats/encoding.h"
+#include "common/system/file.h"
+#include "common/system/process.h"
 #include "worker/backends/pkcs11/module.h"
 
 #define TOKEN_LABEL "keymill-dev"

@@ -1,10 +1,10 @@
 #include "client/kmsctl/key_file/bare_key.h"
 
-#include "common/encoding.h"
-#include "common/file.h"
-#include "common/key_der.h"
-#include "common/limits.h"
-#include "common/utf8.h"
+#include "common/base/limits.h"
+#include "common/base/utf8.h"
+#include "common/crypto/key_der.h"
+#include "common/formats/encoding.h"
+#include "common/system/file.h"
 
 // An Ed25519 key is a seed. Vault, Go and libsodium put the public key after it.
 enum { SEED_BYTES = 32, SEED_AND_PUBLIC_BYTES = 64 };

@@ -4,7 +4,7 @@
 #include <openssl/pem.h>
 #include <openssl/provider.h>
 
-#include "common/der.h"
+#include "common/crypto/der.h"
 
 KM_OPENSSL_TYPE(PBEPARAM, PBEPARAM_free)
 KM_OPENSSL_TYPE(PBE2PARAM, PBE2PARAM_free)

@@ -3,8 +3,8 @@
 
 #include <openssl/pkcs12.h>
 
-#include "common/buffer.h"
-#include "common/openssl.h"
+#include "common/base/buffer.h"
+#include "common/crypto/openssl.h"
 
 // From its start until it is freed, this thread's OpenSSL calls go to a library context of their own, which has the
 // legacy provider too: OpenSSL 1.x encrypted with RC2 and DES. Nothing else in the process can use those ciphers.

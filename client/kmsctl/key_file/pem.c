@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "common/encoding.h"
+#include "common/formats/encoding.h"
 
 #define BEGIN "-----BEGIN "
 #define DASHES "-----"

@@ -1,7 +1,7 @@
 // Finding a private key's PEM block in text, whatever editors, mail, YAML, JSON and shells did to its line breaks.
 #pragma once
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 // Start with {0}.
 typedef struct {

@@ -1,7 +1,7 @@
 // The one private key of a PKCS#12 file. PKCS12_parse would give the first of several without a word.
 #pragma once
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 // Appends the key as unencrypted PKCS#8. KM_NOT_FOUND if the bytes are not PKCS#12; other failures are those of
 // km_key_file_parse.

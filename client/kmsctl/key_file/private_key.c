@@ -8,11 +8,11 @@
 #include "client/kmsctl/key_file/decryption.h"
 #include "client/kmsctl/key_file/pem.h"
 #include "client/kmsctl/key_file/pkcs12.h"
-#include "common/der.h"
-#include "common/encoding.h"
-#include "common/file.h"
-#include "common/key_der.h"
-#include "common/pkcs8_import.h"
+#include "common/crypto/der.h"
+#include "common/crypto/key_der.h"
+#include "common/crypto/pkcs8_import.h"
+#include "common/formats/encoding.h"
+#include "common/system/file.h"
 
 KM_OPENSSL_TYPE(OSSL_DECODER_CTX, OSSL_DECODER_CTX_free)
 KM_OPENSSL_TYPE(X509_REQ, X509_REQ_free)

@@ -1,7 +1,7 @@
 #include "client/kmsctl/key_file/vault_export.h"
 
-#include "common/file.h"
-#include "common/json.h"
+#include "common/formats/json.h"
+#include "common/system/file.h"
 
 static KM_RESULT no_export(void) {
     return km_fail(KM_NOT_FOUND, "is no export of Vault's");

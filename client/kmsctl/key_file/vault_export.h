@@ -1,7 +1,7 @@
 // The key in what Vault's export route answers: as JSON, or as `vault read` prints it.
 #pragma once
 
-#include "common/arena.h"
+#include "common/base/arena.h"
 
 typedef struct {
     km_span value;   // PEM or base64.

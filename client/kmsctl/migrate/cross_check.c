@@ -1,7 +1,7 @@
 #include "client/kmsctl/migrate/cross_check.h"
 
 #include "client/kmsctl/backoff.h"
-#include "common/envelope.h"
+#include "common/crypto/envelope.h"
 
 // The plaintext, the message and, for a derived key, the context.
 #define PROBE "kmsctl migrate vault: a check"

@@ -1,8 +1,8 @@
 #include "client/kmsctl/migrate/source_key.h"
 
-#include "common/limits.h"
-#include "common/name.h"
-#include "common/vault_material.h"
+#include "common/base/limits.h"
+#include "common/base/name.h"
+#include "common/vault/vault_material.h"
 
 static bool is_set(const km_source_key *key, const char *name) {
     return km_json_true(km_json_get(key->description, name));

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/kmsctl/migrate/vault_client.h"
-#include "common/vault_key.h"
+#include "common/vault/vault_key.h"
 
 typedef struct {
     km_vault *vault;

@@ -1,8 +1,8 @@
 #include "client/kmsctl/migrate/transfer.h"
 
 #include "client/kmsctl/backoff.h"
-#include "common/import_wrap.h"
-#include "common/key_type.h"
+#include "common/crypto/import_wrap.h"
+#include "common/crypto/key_type.h"
 
 // Each call is about five seconds of one worker: it takes 10 ms to check an RSA-4096 version, and 2.5 ms for P-384.
 enum { RSA_VERSIONS_PER_CALL = 500, ECDSA_VERSIONS_PER_CALL = 2000, OTHER_VERSIONS_PER_CALL = 5000 };

@@ -1,7 +1,7 @@
 // Blocking calls to a Vault server, on libcurl.
 #pragma once
 
-#include "common/json.h"
+#include "common/formats/json.h"
 
 typedef struct km_vault km_vault;
 

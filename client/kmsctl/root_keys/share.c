@@ -4,8 +4,8 @@
 
 #include <openssl/evp.h>
 
-#include "common/encoding.h"
-#include "common/wrap.h"
+#include "common/crypto/wrap.h"
+#include "common/formats/encoding.h"
 
 #define FORMAT "v1"
 enum { CHECKSUM_BYTES = 4, SEPARATORS = 8 };

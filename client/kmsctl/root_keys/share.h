@@ -1,8 +1,8 @@
 // One share of a root key, and its line of text. docs/formats/shares.md has the format. It does no I/O.
 #pragma once
 
-#include "common/aead.h"
-#include "common/limits.h"
+#include "common/base/limits.h"
+#include "common/crypto/aead.h"
 
 enum { KM_MIN_SHARE_THRESHOLD = 2, KM_MAX_SHARES = 32, KM_SPLIT_ID_BYTES = 8 };
 

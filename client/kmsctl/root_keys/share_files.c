@@ -5,7 +5,7 @@
 
 #include "client/kmsctl/root_keys/given.h"
 #include "client/kmsctl/root_keys/shamir.h"
-#include "common/file.h"
+#include "common/system/file.h"
 #include "worker/material.h"
 #include "worker/root_key_file.h"
 

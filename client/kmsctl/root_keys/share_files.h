@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/kmsctl/root_keys/share.h"
-#include "common/arena.h"
+#include "common/base/arena.h"
 #include "worker/root_key.h"
 
 typedef struct {

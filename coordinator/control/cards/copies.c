@@ -2,8 +2,8 @@
 
 #include <stdatomic.h>
 
-#include "common/clock.h"
-#include "common/log.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
 #include "coordinator/control/cards/survey.h"
 
 enum { COPY_TIMEOUT_MS = 30000 };

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "common/clock.h"
-#include "common/public_pem.h"
+#include "common/base/clock.h"
+#include "common/crypto/public_pem.h"
 
 // A card that has hung, or is busy making a key, must not hold up the survey of the others for long.
 enum { INVENTORY_TIMEOUT_MS = 5000 };

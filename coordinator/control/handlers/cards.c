@@ -1,5 +1,5 @@
 // ListCards.
-#include "common/encoding.h"
+#include "common/formats/encoding.h"
 #include "coordinator/control/cards/survey.h"
 #include "coordinator/control/handlers/handlers.h"
 

@@ -1,5 +1,5 @@
 // RevokeCertificate and ListRevokedCertificates.
-#include "common/net/certificate.h"
+#include "common/net/tls/certificate.h"
 #include "coordinator/control/handlers/commit.h"
 #include "coordinator/control/handlers/handlers.h"
 #include "coordinator/control/handlers/status_merge.h"

@@ -2,8 +2,8 @@
 
 #include <openssl/core_names.h>
 
-#include "common/json.h"
-#include "common/key_der.h"
+#include "common/crypto/key_der.h"
+#include "common/formats/json.h"
 
 enum { MAX_NUMBER_BYTES = 512, ED25519_BYTES = 32 };
 

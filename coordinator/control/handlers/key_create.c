@@ -1,6 +1,6 @@
 // CreateKey and RotateKey.
-#include "common/clock.h"
-#include "common/name.h"
+#include "common/base/clock.h"
+#include "common/base/name.h"
 #include "coordinator/control/handlers/commit.h"
 #include "coordinator/control/handlers/handlers.h"
 #include "coordinator/control/handlers/key_settings.h"

@@ -1,6 +1,6 @@
 // GetPublicKey and ExportKey.
-#include "common/json.h"
-#include "common/public_pem.h"
+#include "common/crypto/public_pem.h"
+#include "common/formats/json.h"
 #include "coordinator/control/handlers/commit.h"
 #include "coordinator/control/handlers/handlers.h"
 #include "coordinator/control/handlers/jwk.h"

@@ -1,5 +1,5 @@
 // GetImportKey, ImportKey and ImportKeyVersion. The material stays wrapped until it is in a worker.
-#include "common/wrap.h"
+#include "common/crypto/wrap.h"
 #include "coordinator/control/handlers/commit.h"
 #include "coordinator/control/handlers/handlers.h"
 #include "coordinator/control/handlers/key_settings.h"

@@ -1,7 +1,7 @@
 // The rules for a key's settings, whichever call sets them.
 #pragma once
 
-#include "common/key_type.h"
+#include "common/crypto/key_type.h"
 #include "coordinator/control/control.h"
 
 enum { KM_MAX_LABELS = 32, KM_MAX_LABEL_NAME_BYTES = 63, KM_MAX_LABEL_VALUE_BYTES = 256 };

@@ -2,11 +2,11 @@
 
 #include <openssl/rand.h>
 
-#include "common/encoding.h"
-#include "common/log.h"
-#include "common/name.h"
-#include "common/public_pem.h"
-#include "common/wrap.h"
+#include "common/base/log.h"
+#include "common/base/name.h"
+#include "common/crypto/public_pem.h"
+#include "common/crypto/wrap.h"
+#include "common/formats/encoding.h"
 #include "coordinator/control/cards/copies.h"
 #include "coordinator/control/handlers/commit.h"
 #include "store/maintenance.h"

@@ -2,7 +2,7 @@
 // seconds; only then is a change begun to store it.
 #pragma once
 
-#include "common/key_type.h"
+#include "common/crypto/key_type.h"
 #include "coordinator/control/control.h"
 #include "store/keys.h"
 

@@ -4,9 +4,9 @@
 
 #include <uthash.h>
 
-#include "common/clock.h"
-#include "common/log.h"
-#include "common/name.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/name.h"
 #include "coordinator/control/handlers/commit.h"
 #include "coordinator/control/handlers/handlers.h"
 #include "coordinator/control/handlers/token_issue.h"

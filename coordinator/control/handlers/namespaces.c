@@ -1,7 +1,7 @@
 // CreateNamespace, ListNamespaces and DeleteNamespace. Their audit records go to the default namespace.
 #include "store/namespaces.h"
 
-#include "common/name.h"
+#include "common/base/name.h"
 #include "coordinator/control/handlers/commit.h"
 #include "coordinator/control/handlers/handlers.h"
 

@@ -1,7 +1,7 @@
 // What the methods that list a page at a time share.
 #pragma once
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 enum { KM_DEFAULT_PAGE_SIZE = 100, KM_MAX_PAGE_SIZE = 1000 };
 

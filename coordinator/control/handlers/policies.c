@@ -1,5 +1,5 @@
 // PutPolicy, GetPolicy, ListPolicies and DeletePolicy.
-#include "common/name.h"
+#include "common/base/name.h"
 #include "coordinator/control/handlers/commit.h"
 #include "coordinator/control/handlers/handlers.h"
 #include "coordinator/control/handlers/policy_check.h"

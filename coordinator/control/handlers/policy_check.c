@@ -1,8 +1,8 @@
 #include "coordinator/control/handlers/policy_check.h"
 
-#include "common/limits.h"
-#include "common/method.h"
-#include "common/name.h"
+#include "common/base/limits.h"
+#include "common/base/name.h"
+#include "common/protocol/method.h"
 
 static bool is_pattern(const char *text) {
     size_t len = strlen(text);

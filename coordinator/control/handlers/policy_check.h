@@ -1,7 +1,7 @@
 // What a policy must be like to be stored. A rule that could never grant anything is a mistake, and is refused.
 #pragma once
 
-#include "common/protobuf.h"
+#include "common/formats/protobuf.h"
 
 // Every call of a token that holds the policy may have to walk it.
 enum { KM_MAX_POLICY_RULES = 64, KM_MAX_POLICY_PATTERNS = 256 };

@@ -1,5 +1,5 @@
 // PutRole, ListRoles and DeleteRole.
-#include "common/name.h"
+#include "common/base/name.h"
 #include "coordinator/control/handlers/commit.h"
 #include "coordinator/control/handlers/handlers.h"
 #include "coordinator/control/handlers/token_issue.h"

@@ -1,7 +1,7 @@
 // Joins coordinators' views of the cluster into one.
 #pragma once
 
-#include "common/protobuf.h"
+#include "common/formats/protobuf.h"
 
 // Adds the views of coordinators that `status` does not list yet. A worker that several of them see is listed once,
 // with their counters summed. It borrows from the views, and may change them.

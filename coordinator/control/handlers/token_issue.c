@@ -1,6 +1,6 @@
 #include "coordinator/control/handlers/token_issue.h"
 
-#include "common/name.h"
+#include "common/base/name.h"
 #include "coordinator/control/handlers/commit.h"
 #include "store/documents.h"
 

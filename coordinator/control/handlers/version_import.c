@@ -2,9 +2,9 @@
 
 #include <openssl/crypto.h>
 
-#include "common/clock.h"
-#include "common/import_wrap.h"
-#include "common/wrap.h"
+#include "common/base/clock.h"
+#include "common/crypto/import_wrap.h"
+#include "common/crypto/wrap.h"
 #include "store/cluster.h"
 
 enum { MAX_IMPORTED_NUMBER = 1 << 30, CLOCK_SKEW_SECONDS = 86400 };

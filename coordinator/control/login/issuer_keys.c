@@ -7,9 +7,9 @@
 #include <openssl/param_build.h>
 #include <openssl/pem.h>
 
-#include "common/file.h"
-#include "common/file_stamp.h"
-#include "common/json.h"
+#include "common/formats/json.h"
+#include "common/system/file.h"
+#include "common/system/file_stamp.h"
 
 KM_OPENSSL_TYPE(OSSL_PARAM_BLD, OSSL_PARAM_BLD_free)
 KM_OPENSSL_TYPE(OSSL_PARAM, OSSL_PARAM_free)

@@ -1,8 +1,8 @@
 // The public keys of whoever signs service-account tokens: a JWKS document, or PEM public keys and certificates.
 #pragma once
 
-#include "common/openssl.h"
-#include "common/span.h"
+#include "common/base/span.h"
+#include "common/crypto/openssl.h"
 
 enum { KM_MAX_ISSUER_KEYS = 16 };
 

@@ -2,8 +2,8 @@
 
 #include <openssl/err.h>
 
-#include "common/ecdsa_signature.h"
-#include "common/key_der.h"
+#include "common/crypto/ecdsa_signature.h"
+#include "common/crypto/key_der.h"
 
 // A fresh token must work although its issuer's clock is ahead. Expiry gets no such allowance.
 enum { CLOCK_SKEW_SECONDS = 60, MAX_PART_BYTES = 253 };

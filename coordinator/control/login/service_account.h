@@ -1,7 +1,7 @@
 // Checking a Kubernetes service-account token: a JWT, signed with RS256, ES256, ES384 or ES512.
 #pragma once
 
-#include "common/json.h"
+#include "common/formats/json.h"
 #include "coordinator/control/login/issuer_keys.h"
 
 enum { KM_MAX_JWT_BYTES = 16 << 10 };

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-#include "common/frame.h"
-#include "common/limits.h"
+#include "common/base/limits.h"
+#include "common/protocol/frame.h"
 #include "coordinator/fronts/grpc/services.h"
 
 enum {

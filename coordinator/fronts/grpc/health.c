@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-#include "common/protobuf.h"
+#include "common/formats/protobuf.h"
 #include "coordinator/fronts/grpc/services.h"
 #include "coordinator/pipeline/readiness.h"
 

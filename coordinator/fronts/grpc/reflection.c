@@ -1,6 +1,6 @@
 // gRPC server reflection, v1 and v1alpha, from the descriptors that the build embeds. It needs no token: it tells only
 // what the published .proto files do.
-#include "common/wire.h"
+#include "common/formats/wire.h"
 #include "coordinator/fronts/grpc/services.h"
 
 // An encoded google.protobuf.FileDescriptorSet.

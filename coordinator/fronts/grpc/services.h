@@ -1,7 +1,7 @@
 // What the files of the gRPC front share. Each request's context is the km_grpc_services.
 #pragma once
 
-#include "common/net/grpc_server.h"
+#include "common/net/grpc/grpc_server.h"
 #include "coordinator/pipeline/pipeline.h"
 
 #define KM_GRPC_SERVICE "keymill.v1.KeymillService"

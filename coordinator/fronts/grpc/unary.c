@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "common/limits.h"
+#include "common/base/limits.h"
 #include "coordinator/fronts/grpc/services.h"
 
 typedef struct {

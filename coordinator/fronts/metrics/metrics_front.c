@@ -1,6 +1,6 @@
 // The HTTP port for Prometheus and for probes: /metrics, /livez and /readyz. It needs no token, and names no key.
-#include "common/arena.h"
-#include "common/net/http_server.h"
+#include "common/base/arena.h"
+#include "common/net/http/http_server.h"
 #include "coordinator/fronts/front.h"
 #include "coordinator/pipeline/metrics.h"
 #include "coordinator/pipeline/readiness.h"

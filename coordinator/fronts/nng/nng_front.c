@@ -2,8 +2,8 @@
 #include <uthash.h>
 #include <utlist.h>
 
-#include "common/frame.h"
-#include "common/limits.h"
+#include "common/base/limits.h"
+#include "common/protocol/frame.h"
 #include "coordinator/fronts/front.h"
 #include "coordinator/inbox.h"
 

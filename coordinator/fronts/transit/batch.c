@@ -1,6 +1,6 @@
 #include "coordinator/fronts/transit/batch.h"
 
-#include "common/key_type.h"
+#include "common/crypto/key_type.h"
 
 // Enough to fill frames, and few enough that one batch does not fill its principal's queue.
 enum { WINDOW_ITEMS = 512 };

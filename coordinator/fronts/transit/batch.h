@@ -1,7 +1,7 @@
 // Runs an operation on data for each item of a request. A request without batch_input is a batch of one.
 #pragma once
 
-#include "common/data_message.h"
+#include "common/protocol/data_message.h"
 #include "coordinator/fronts/transit/exchange.h"
 
 enum { KM_TRANSIT_MAX_BATCH_ITEMS = 10000 };

@@ -4,8 +4,8 @@
 // step, and touches the exchange no more. A step that fails has done neither, and its failure becomes the reply.
 #pragma once
 
-#include "common/net/http_server.h"
-#include "common/protobuf.h"
+#include "common/formats/protobuf.h"
+#include "common/net/http/http_server.h"
 #include "coordinator/fronts/transit/fields.h"
 #include "coordinator/pipeline/pipeline.h"
 

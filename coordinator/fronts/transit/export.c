@@ -2,7 +2,7 @@
 #include <openssl/pem.h>
 #include <stdio.h>
 
-#include "common/key_der.h"
+#include "common/crypto/key_der.h"
 #include "coordinator/fronts/transit/keys.h"
 #include "coordinator/fronts/transit/routes.h"
 

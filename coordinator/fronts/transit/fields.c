@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "common/duration.h"
-#include "common/envelope.h"
-#include "common/net/http_parser.h"
-#include "common/utf8.h"
+#include "common/base/utf8.h"
+#include "common/crypto/envelope.h"
+#include "common/formats/duration.h"
+#include "common/net/http/http_parser.h"
 
 enum { TRACKED_MEMBERS = 64, MAX_FORM_FIELDS = 100 };
 #define KEPT_SCRATCH_BYTES KM_KIB(64)

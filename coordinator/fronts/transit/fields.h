@@ -4,7 +4,7 @@
 // A read that fails gives zero and leaves its reason in `status`, so a handler reads all and then checks once.
 #pragma once
 
-#include "common/json.h"
+#include "common/formats/json.h"
 
 typedef struct {
     const km_json *object; // NULL is empty.

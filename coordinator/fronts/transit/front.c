@@ -4,7 +4,7 @@
 #include <openssl/rand.h>
 #include <stdlib.h>
 
-#include "common/name.h"
+#include "common/base/name.h"
 #include "coordinator/fronts/transit/routes.h"
 
 typedef struct {

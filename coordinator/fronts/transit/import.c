@@ -1,7 +1,7 @@
 // The routes that bring keys in: wrapping_key, import, import_version and restore.
-#include "common/import_wrap.h"
-#include "common/openssl.h"
-#include "common/vault_key.h"
+#include "common/crypto/import_wrap.h"
+#include "common/crypto/openssl.h"
+#include "common/vault/vault_key.h"
 #include "coordinator/fronts/transit/keys.h"
 #include "coordinator/fronts/transit/routes.h"
 

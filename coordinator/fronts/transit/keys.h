@@ -1,7 +1,7 @@
 // What the routes about keys share.
 #pragma once
 
-#include "common/key_type.h"
+#include "common/crypto/key_type.h"
 #include "coordinator/fronts/transit/exchange.h"
 
 // `next` gets a DescribeKeyResponse.

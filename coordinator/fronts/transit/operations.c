@@ -1,9 +1,9 @@
 // The routes that work on data: what each reads from a request, and what it writes as a result.
 #include <strings.h>
 
-#include "common/envelope.h"
-#include "common/key_type.h"
-#include "common/limits.h"
+#include "common/base/limits.h"
+#include "common/crypto/envelope.h"
+#include "common/crypto/key_type.h"
 #include "coordinator/fronts/transit/batch.h"
 #include "coordinator/fronts/transit/routes.h"
 

@@ -1,6 +1,6 @@
 #include "coordinator/fronts/transit/routes.h"
 
-#include "common/name.h"
+#include "common/base/name.h"
 
 static const km_route unsupported_routes[] = {
     {KM_VERB_ANY, "backup/@", .unsupported = "plaintext backups of a key (backup/); use export/, or 'kmsctl backup'"},

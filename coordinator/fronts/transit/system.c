@@ -1,5 +1,5 @@
 // The routes under sys/ that clients call before they use a mount. "Sealed" here means not ready to serve.
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "coordinator/fronts/transit/routes.h"
 #include "coordinator/pipeline/readiness.h"
 

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "tests/support/unit.h"
 
 #define PERIOD_US (KM_REFUSAL_PERIOD_MS * KM_US_PER_MS)

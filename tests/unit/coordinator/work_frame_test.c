@@ -1,6 +1,6 @@
 #include "coordinator/dispatch/work_frame.h"
 
-#include "common/protobuf.h"
+#include "common/formats/protobuf.h"
 #include "tests/support/unit.h"
 
 TEST(a_version_travels_once_and_a_large_request_ends_the_frame) {

@@ -1,6 +1,6 @@
 #include "store/row_mac.h"
 
-#include "common/encoding.h"
+#include "common/formats/encoding.h"
 #include "tests/support/unit.h"
 
 static const char *mac_of(const char *purpose, const km_value *values, km_arena *arena) {

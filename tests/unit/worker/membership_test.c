@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/file.h"
+#include "common/system/file.h"
 #include "tests/support/unit.h"
 #include "tests/support/worker_rig.h"
 #include "worker/cluster_key.h"

@@ -1,7 +1,7 @@
 // Frames and operations, including what an honest coordinator would never send.
 #include "worker/runner.h"
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "tests/support/unit.h"
 #include "tests/support/worker_rig.h"
 #include "worker/cluster_key.h"

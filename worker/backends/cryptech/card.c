@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 
-#include "common/clock.h"
-#include "common/key_der.h"
-#include "common/log.h"
-#include "common/process.h"
-#include "worker/signature.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/crypto/key_der.h"
+#include "common/crypto/signature.h"
+#include "common/system/process.h"
 
 #define TRANSPORT_LABEL "keymill:1:transport"
 // An open handle signs for whoever reaches the card, and is lost for good if this process dies.

@@ -4,7 +4,7 @@
 // the calls in flight, and lanes leave the card alone until the control lane's probe has reconnected them all.
 #pragma once
 
-#include "common/card_id.h"
+#include "common/crypto/card_id.h"
 #include "worker/backends/cryptech/inventory.h"
 
 // With the control lane's, that leaves one of the card's logins for its other tools.

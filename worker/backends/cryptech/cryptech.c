@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "worker/backends/cryptech/tasks.h"
 
 // Where the published rates peak with blinding on, as it is on every card. The card's one CPU sets the pace, and each

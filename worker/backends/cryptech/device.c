@@ -8,7 +8,7 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "common/span.h"
+#include "common/base/span.h"
 
 static km_status keep_or_close(int fd, km_status status, int *out_fd) {
     if (status.code == KM_OK)

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "common/limits.h"
+#include "common/base/limits.h"
 #include "worker/backends/cryptech/reply.h"
 #include "worker/backends/cryptech/xdr.h"
 

@@ -2,7 +2,7 @@
 // no coordinator is. docs/formats/cards.md has the bytes.
 #pragma once
 
-#include "common/card_id.h"
+#include "common/crypto/card_id.h"
 #include "worker/backends/cryptech/driver.h"
 #include "worker/keyring.h"
 

@@ -1,7 +1,7 @@
 #include "worker/backends/cryptech/inventory.h"
 
-#include "common/arena.h"
-#include "common/encoding.h"
+#include "common/base/arena.h"
+#include "common/formats/encoding.h"
 #include "worker/backends/cryptech/reply.h"
 
 // A label is this, then the cluster's id, the version's id and the fingerprint, in hex with colons between.

@@ -5,7 +5,7 @@
 
 #include <pthread.h>
 
-#include "common/limits.h"
+#include "common/base/limits.h"
 #include "worker/backends/cryptech/session.h"
 
 enum {

@@ -9,8 +9,8 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#include "common/clock.h"
-#include "common/process.h"
+#include "common/base/clock.h"
+#include "common/system/process.h"
 #include "worker/backends/cryptech/device.h"
 #include "worker/backends/cryptech/slip.h"
 #include "worker/backends/cryptech/xdr.h"

@@ -5,7 +5,7 @@
 // is waiting reads for all and hands out the replies by client number.
 #pragma once
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 typedef enum { KM_CARD_SOCKET, KM_CARD_SERIAL } km_card_line_kind;
 

@@ -1,7 +1,7 @@
 // The numbers of the Cryptech Alpha's raw RPC, as libhal of April 2019 has them.
 #pragma once
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 enum {
     KM_CARD_RPC_VERSION = 0x01010100,

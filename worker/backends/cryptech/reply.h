@@ -1,7 +1,7 @@
 // Parses the card's replies. The card is not trusted to answer sensibly: anything but the exact shape is refused.
 #pragma once
 
-#include "common/span.h"
+#include "common/base/span.h"
 #include "worker/backends/cryptech/protocol.h"
 
 enum { KM_CARD_MAX_REPLY_ITEMS = 64 };

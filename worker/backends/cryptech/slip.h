@@ -1,7 +1,7 @@
 // SLIP (RFC 1055): how the card's messages are marked off in a stream of bytes. There is no checksum.
 #pragma once
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 void km_slip_encode(km_span message, km_buffer *out);
 

@@ -1,6 +1,6 @@
 #include "worker/backends/cryptech/tasks.h"
 
-#include "common/encoding.h"
+#include "common/formats/encoding.h"
 #include "worker/backends/cryptech/enrolment.h"
 
 // A version's reference to its key is this byte and the object's id, which is the fingerprint of its public key.

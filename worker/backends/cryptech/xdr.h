@@ -1,7 +1,7 @@
 // The two XDR types (RFC 4506) that the card uses: 32-bit numbers, and byte strings padded to a multiple of four.
 #pragma once
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 // Numbers are appended with km_buffer_append_u32.
 void km_xdr_put_bytes(km_buffer *out, km_span bytes);

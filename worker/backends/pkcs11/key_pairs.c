@@ -5,8 +5,8 @@
 #include <openssl/err.h>
 #include <openssl/param_build.h>
 
-#include "common/key_der.h"
-#include "worker/signature.h"
+#include "common/crypto/key_der.h"
+#include "common/crypto/signature.h"
 
 KM_OPENSSL_TYPE(OSSL_PARAM_BLD, OSSL_PARAM_BLD_free)
 KM_OPENSSL_TYPE(OSSL_PARAM, OSSL_PARAM_free)

@@ -1,7 +1,7 @@
 // RSA and EC keys in a token. These run inside km_p11_run.
 #pragma once
 
-#include "common/key_type.h"
+#include "common/crypto/key_type.h"
 #include "worker/backends/pkcs11/objects.h"
 
 KM_RESULT km_p11_pair_generate(km_p11_session *session, const km_key_type *type, km_span id, km_span label,

@@ -2,7 +2,7 @@
 
 #include <openssl/evp.h>
 
-#include "common/file.h"
+#include "common/system/file.h"
 
 enum { MAX_REFUSALS = 32, MARK_BYTES = 32 };
 

@@ -4,8 +4,8 @@
 #include <p11-kit/p11-kit.h>
 #include <utlist.h>
 
-#include "common/clock.h"
-#include "common/memory.h"
+#include "common/base/clock.h"
+#include "common/base/memory.h"
 
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 static km_p11_module *loaded;

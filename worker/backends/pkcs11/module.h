@@ -4,7 +4,7 @@
 #include <p11-kit/pkcs11.h>
 #include <pthread.h>
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 typedef struct km_p11_module {
     CK_FUNCTION_LIST *calls;

@@ -1,8 +1,8 @@
 #include "worker/backends/pkcs11/objects.h"
 
-#include "common/aead.h"
-#include "common/limits.h"
-#include "common/process.h"
+#include "common/base/limits.h"
+#include "common/crypto/aead.h"
+#include "common/system/process.h"
 
 enum { MAX_ATTRIBUTE_BYTES = 2048 };
 

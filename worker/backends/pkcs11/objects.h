@@ -1,7 +1,7 @@
 // Finding and reading a token's objects, and its AES keys. All of these run inside km_p11_run.
 #pragma once
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 #include "worker/backends/pkcs11/token.h"
 
 // Template entries. They borrow, for the length of the enclosing block.
@@ -36,7 +36,7 @@ KM_RESULT km_p11_read_number(km_p11_session *session, CK_OBJECT_HANDLE object, C
 KM_RESULT km_p11_aes_generate(km_p11_session *session, size_t key_bytes, km_span id, km_span label,
                               CK_OBJECT_HANDLE *out);
 KM_RESULT km_p11_aes_check(km_p11_session *session, CK_OBJECT_HANDLE key, size_t key_bytes);
-// AES-GCM in the layout of common/aead.h. Both append to `out`.
+// AES-GCM in the layout of common/crypto/aead.h. Both append to `out`.
 KM_RESULT km_p11_aes_seal(km_p11_session *session, CK_OBJECT_HANDLE key, km_span associated_data, km_span plaintext,
                           km_buffer *out);
 KM_RESULT km_p11_aes_open(km_p11_session *session, CK_OBJECT_HANDLE key, km_span associated_data, km_span sealed,

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "worker/backends/pkcs11/login.h"
 #include "worker/backends/pkcs11/mechanisms.h"
 #include "worker/backends/pkcs11/versions.h"

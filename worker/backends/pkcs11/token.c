@@ -1,6 +1,6 @@
 #include "worker/backends/pkcs11/token.h"
 
-#include "common/span.h"
+#include "common/base/span.h"
 #include "worker/backends/pkcs11/login.h"
 
 enum { MAX_SLOTS = 1024 };

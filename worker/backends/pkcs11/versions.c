@@ -1,6 +1,6 @@
 #include "worker/backends/pkcs11/versions.h"
 
-#include "common/encoding.h"
+#include "common/formats/encoding.h"
 #include "worker/backends/pkcs11/key_pairs.h"
 
 #define LABEL_PREFIX "keymill-"

@@ -1,6 +1,6 @@
 #include "client/kmsctl/file_format.h"
 
-#include "common/encoding.h"
+#include "common/formats/encoding.h"
 #include "tests/support/unit.h"
 
 static const uint8_t data_key[KM_AEAD_KEY_BYTES] = {1, 2, 3};

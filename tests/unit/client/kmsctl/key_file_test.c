@@ -1,6 +1,6 @@
 #include "client/kmsctl/key_file.h"
 
-#include "common/encoding.h"
+#include "common/formats/encoding.h"
 #include "tests/support/unit.h"
 
 static km_status parse(km_span bytes, const char *type, km_key_format format, km_key_file *key) {

@@ -4,8 +4,8 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#include "common/file.h"
-#include "common/frame.h"
+#include "common/protocol/frame.h"
+#include "common/system/file.h"
 #include "tests/support/loopback.h"
 #include "tests/support/mock_coordinator.h"
 

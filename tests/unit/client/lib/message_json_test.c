@@ -1,6 +1,6 @@
 #include "client/lib/message_json.h"
 
-#include "common/method.h"
+#include "common/protocol/method.h"
 #include "tests/support/unit.h"
 
 static km_status reprint(const ProtobufCMessageDescriptor *type, const char *json, km_buffer *out) {

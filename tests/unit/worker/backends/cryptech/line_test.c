@@ -4,8 +4,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "common/file.h"
-#include "common/thread.h"
+#include "common/base/thread.h"
+#include "common/system/file.h"
 #include "tests/support/unit.h"
 #include "worker/backends/cryptech/reply.h"
 #include "worker/backends/cryptech/slip.h"

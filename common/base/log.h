@@ -1,0 +1,17 @@
+// Structured log lines on standard error, one JSON object each. Any thread may log. Values are escaped, so callers'
+// text stays text. Never pass a key, a token or plaintext. A server also starts the queue of log_queue.h.
+#pragma once
+
+#include "common/base/status.h"
+
+typedef enum { KM_LOG_DEBUG, KM_LOG_INFO, KM_LOG_WARNING, KM_LOG_ERROR } km_log_level;
+
+// `level` is "debug", "info", "warning" or "error". Until this is called the level is info.
+KM_RESULT km_log_start(const char *program, const char *level);
+
+// km_log(KM_LOG_INFO, "worker joined", "worker", id, "pid", KM_LOG_NUMBER(pid)): a message, then names and values.
+#define km_log(level, ...) km_log_line(level, (const char *const[]){__VA_ARGS__, NULL})
+#define KM_LOG_NUMBER(value) km_log_number((char[24]){0}, (long long)(value))
+
+void km_log_line(km_log_level level, const char *const *words);
+const char *km_log_number(char *room, long long value);

@@ -1,0 +1,18 @@
+// Takes a server's log lines to standard error on a thread of its own, so that a reader that stalls holds up no other.
+#pragma once
+
+#include "common/base/span.h"
+
+// Up to this much waits while as much again is being written. A line that finds no room is dropped and counted.
+#define KM_LOG_QUEUE_BYTES KM_KIB(512)
+enum { KM_LOG_FLUSH_MS = 1000 };
+
+// Until this is called, and in a child of fork, each line is written by the thread that logs it. The new thread
+// inherits the caller's cores and privileges. exit() flushes the queue.
+KM_RESULT km_log_queue_start(void);
+// From any thread. The line ends with its newline.
+void km_log_queue_add(km_span line);
+// Waits until every line has been written, for KM_LOG_FLUSH_MS at most.
+void km_log_queue_flush(void);
+// The lines that found no room or could not be written.
+uint64_t km_log_queue_dropped(void);

@@ -1,0 +1,31 @@
+#include "common/base/thread.h"
+
+#include <errno.h>
+
+sigset_t km_thread_block_signals(void) {
+    static const int faults[] = {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS};
+    sigset_t blocked, before;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < KM_COUNT(faults); i++)
+        sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_BLOCK, &blocked, &before);
+    return before;
+}
+
+km_status km_thread_start(const char *name, void *(*run)(void *), void *argument, pthread_t *out) {
+    sigset_t before = km_thread_block_signals();
+    int error = pthread_create(out, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error) {
+        errno = error;
+        return km_fail(KM_INTERNAL, "cannot start the thread %s: %m", name);
+    }
+    pthread_setname_np(*out, name);
+    return KM_SUCCESS;
+}
+
+void km_thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t deadline_us) {
+    // A deadline within the hour keeps clear of overflow; callers check their condition again anyway.
+    struct timespec deadline = km_timespec(KM_MIN(deadline_us, km_now_us() + 3600 * KM_US_PER_SECOND));
+    pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &deadline);
+}

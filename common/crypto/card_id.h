@@ -1,0 +1,17 @@
+// What names a card that takes copies of keys: the start of the SHA-256 of its transport key. Only the card that has
+// the private half can open a copy that was wrapped for this id.
+#pragma once
+
+#include "common/base/limits.h"
+#include "common/base/span.h"
+
+#define KM_CRYPTECH_BACKEND "cryptech"
+
+typedef struct {
+    uint8_t bytes[KM_ID_BYTES];
+    char text[2 * KM_ID_BYTES + 1];
+} km_card_id;
+
+// Takes SubjectPublicKeyInfo DER. The same of any other key on a card is that key's fingerprint.
+km_card_id km_card_id_of(km_span public_key);
+KM_RESULT km_card_id_parse(const char *text, km_card_id *out);

@@ -1,0 +1,98 @@
+#include "common/crypto/key_der.h"
+
+#include <openssl/decoder.h>
+#include <openssl/ec.h>
+#include <openssl/err.h>
+
+// Takes what an i2d function allocated.
+static km_status append_der(uint8_t *der, int len, km_buffer *out) {
+    if (len <= 0)
+        return km_fail_openssl("encoding a key");
+    km_buffer_append(out, (km_span){der, (size_t)len});
+    OPENSSL_clear_free(der, (size_t)len);
+    return KM_SUCCESS;
+}
+
+km_status km_private_key_to_der(const EVP_PKEY *key, km_buffer *out) {
+    KM_OPENSSL(PKCS8_PRIV_KEY_INFO) info = EVP_PKEY2PKCS8(key);
+    uint8_t *der = NULL;
+    int len = info ? i2d_PKCS8_PRIV_KEY_INFO(info, &der) : 0;
+    return append_der(der, len, out);
+}
+
+km_status km_public_key_to_der(const EVP_PKEY *key, km_buffer *out) {
+    uint8_t *der = NULL;
+    int len = i2d_PUBKEY(key, &der);
+    return append_der(der, len, out);
+}
+
+static km_status accept_parsed(EVP_PKEY *key, bool whole, const char *what, EVP_PKEY **out) {
+    ERR_clear_error();
+    if (!key || !whole) {
+        EVP_PKEY_free(key);
+        return km_fail(KM_INVALID, "the key is not %s in DER", what);
+    }
+    *out = key;
+    return KM_SUCCESS;
+}
+
+// EVP_PKCS82PKEY of OpenSSL 3.0 sets up a decoder for every algorithm, which takes three times as long as this.
+static EVP_PKEY *decode_private_key(const PKCS8_PRIV_KEY_INFO *info) {
+    const ASN1_OBJECT *algorithm = NULL;
+    char name[80];
+    if (!PKCS8_pkey_get0(&algorithm, NULL, NULL, NULL, info) || OBJ_obj2txt(name, sizeof name, algorithm, 0) <= 0)
+        return NULL;
+    // The decoder reads only DER, and the caller may have had BER.
+    uint8_t *encoded = NULL;
+    int len = i2d_PKCS8_PRIV_KEY_INFO(info, &encoded);
+    if (len <= 0)
+        return NULL;
+
+    EVP_PKEY *key = NULL;
+    km_span der = {encoded, (size_t)len};
+    OSSL_DECODER_CTX *decoder =
+        OSSL_DECODER_CTX_new_for_pkey(&key, "DER", "PrivateKeyInfo", name, EVP_PKEY_KEYPAIR, NULL, NULL);
+    if (decoder)
+        OSSL_DECODER_from_data(decoder, &der.data, &der.len);
+    OSSL_DECODER_CTX_free(decoder);
+    OPENSSL_clear_free(encoded, (size_t)len);
+    return key;
+}
+
+km_status km_private_key_from_der(km_span der, EVP_PKEY **out) {
+    const uint8_t *at = der.data;
+    KM_OPENSSL(PKCS8_PRIV_KEY_INFO) info = der.len ? d2i_PKCS8_PRIV_KEY_INFO(NULL, &at, (long)der.len) : NULL;
+    EVP_PKEY *key = info ? decode_private_key(info) : NULL;
+    return accept_parsed(key, key && at == der.data + der.len, "an unencrypted PKCS#8 private key", out);
+}
+
+km_status km_public_key_from_der(km_span der, EVP_PKEY **out) {
+    const uint8_t *at = der.data;
+    EVP_PKEY *key = der.len ? d2i_PUBKEY(NULL, &at, (long)der.len) : NULL;
+    return accept_parsed(key, key && at == der.data + der.len, "a SubjectPublicKeyInfo", out);
+}
+
+static bool has_curve(const EVP_PKEY *key, const char *curve) {
+    char name[64];
+    return EVP_PKEY_get_group_name(key, name, sizeof name, NULL) > 0 && OBJ_txt2nid(name) == EC_curve_nist2nid(curve);
+}
+
+const km_key_type *km_key_type_of(const EVP_PKEY *key) {
+    for (const km_key_type *type = km_key_types; type < km_key_types + km_key_type_count; type++)
+        if (km_key_type_is_asymmetric(type) && EVP_PKEY_is_a(key, type->algorithm) &&
+            (type->family != KM_FAMILY_RSA || EVP_PKEY_get_bits(key) == (int)type->bits) &&
+            (!type->curve || has_curve(key, type->curve)))
+            return type;
+    return NULL;
+}
+
+km_status km_key_type_check(const EVP_PKEY *key, const km_key_type *type) {
+    const km_key_type *found = km_key_type_of(key);
+    if (found == type)
+        return KM_SUCCESS;
+    if (found)
+        return km_fail(KM_INVALID, "the key is of type %s, not %s", found->name, type->name);
+    const char *algorithm = EVP_PKEY_get0_type_name(key);
+    return km_fail(KM_INVALID, "the key is not of type %s: it is a %d-bit %s key of a kind that is not supported",
+                   type->name, EVP_PKEY_get_bits(key), algorithm ? algorithm : "unknown");
+}

@@ -1,0 +1,18 @@
+// Asymmetric keys as DER: PKCS#8 for a private key, SubjectPublicKeyInfo for a public one.
+#pragma once
+
+#include "common/base/buffer.h"
+#include "common/crypto/key_type.h"
+#include "common/crypto/openssl.h"
+
+// Both append to `out`.
+KM_RESULT km_private_key_to_der(const EVP_PKEY *key, km_buffer *out);
+KM_RESULT km_public_key_to_der(const EVP_PKEY *key, km_buffer *out);
+// Both refuse bytes after the key. The caller frees *out with EVP_PKEY_free.
+KM_RESULT km_private_key_from_der(km_span der, EVP_PKEY **out);
+KM_RESULT km_public_key_from_der(km_span der, EVP_PKEY **out);
+
+// The row for this algorithm and size. NULL if Keymill has none.
+const km_key_type *km_key_type_of(const EVP_PKEY *key);
+// The error says what the key is instead.
+KM_RESULT km_key_type_check(const EVP_PKEY *key, const km_key_type *type);

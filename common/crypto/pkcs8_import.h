@@ -1,0 +1,15 @@
+// PKCS#8 as other programs write it. Beyond the plain form that Keymill stores, Vault's import takes these, and so do
+// we:
+// - version 2 (RFC 5958), which adds the public key, and which OpenSSL 3.0 cannot read;
+// - an RSA key marked id-RSASSA-PSS, with or without parameters;
+// - an Ed25519 key in the guise of an EC key, as NSS writes it.
+#pragma once
+
+#include "common/base/span.h"
+#include "common/crypto/openssl.h"
+
+// The key comes out as if it had been in the plain form, so that every release can read what is stored of it. An
+// RSA-PSS key becomes an RSA key without restrictions. The caller frees *out with EVP_PKEY_free.
+KM_RESULT km_pkcs8_import(km_span der, EVP_PKEY **out);
+// Whether the bytes begin with the outline of an unencrypted PKCS#8 key.
+bool km_pkcs8_recognize(km_span der);

@@ -1,0 +1,39 @@
+// The wrap: how a key version rests under a wrapping key. docs/formats/wrap.md has the bytes.
+#pragma once
+
+#include "common/base/limits.h"
+#include "common/formats/protobuf.h"
+
+enum { KM_WRAP_FORMAT = 1, KM_MAX_WRAP_BYTES = 8192 };
+
+// What a root key file starts with.
+#define KM_ROOT_KEY_MAGIC "keymill-root-key"
+// A share starts like a key, so whatever refuses to replace a key's file, in any release, also spares a share's.
+#define KM_SHARE_MAGIC KM_ROOT_KEY_MAGIC "-share"
+
+// The types of the cluster's own keys.
+#define KM_ROW_MAC_KEY "row-mac"
+#define KM_AUDIT_KEY "audit"
+#define KM_BACKUP_KEY "backup"
+#define KM_IMPORT_KEY "import"
+
+// What a wrap holds. Start with {0}.
+typedef struct {
+    km_buffer key;        // Raw bytes, PKCS#8 DER, or for a key on a card the backend's reference to it.
+    km_buffer hmac_key;   // Empty on a card, for the cluster's own keys, and for the type "hmac", which has only `key`.
+    km_buffer public_key; // SubjectPublicKeyInfo DER. Empty for a symmetric key.
+} km_material;
+
+void km_material_free(km_material *material);
+
+typedef struct {
+    km_span cluster_id, id, key;
+} km_wrapping_key;
+
+// Appends the wrap, which authenticates the cluster's id and every field of `version` but `wrapped`.
+KM_RESULT km_wrap(const km_wrapping_key *wrapping_key, const Pb__WrappedVersion *version, const km_material *material,
+                  km_buffer *out);
+// Opens version->wrapped. KM_DATA_LOSS if it or any field was changed.
+KM_RESULT km_unwrap(const km_wrapping_key *wrapping_key, const Pb__WrappedVersion *version, km_material *out);
+// Which wrapping key a wrap is under. It needs no key, and proves nothing.
+KM_RESULT km_wrap_wrapping_key_id(km_span wrapped, km_span *out);

@@ -1,0 +1,167 @@
+// Builds the tree from yajl's callbacks.
+#include "common/formats/json.h"
+
+#include <stdalign.h>
+#include <yajl/yajl_parse.h>
+
+typedef struct {
+    km_arena *arena;
+    km_json *root;
+    struct {
+        km_json *container;
+        km_json **end;
+    } open[KM_JSON_MAX_DEPTH];
+    size_t depth;
+    size_t values;
+    km_span name;
+} reader;
+
+// yajl's own memory comes from the arena too: it holds pieces of the text, and so has to be wiped.
+typedef struct {
+    alignas(max_align_t) size_t size;
+} allocation;
+
+static void *allocate(void *arena, size_t size) {
+    allocation *header = km_arena_alloc(arena, 1, sizeof *header + size);
+    header->size = size;
+    return header + 1;
+}
+
+static void *reallocate(void *arena, void *old, size_t size) {
+    void *grown = allocate(arena, size);
+    return old ? memcpy(grown, old, KM_MIN(size, ((allocation *)old)[-1].size)) : grown;
+}
+
+static void release(void *arena, void *memory) {
+    (void)arena;
+    (void)memory;
+}
+
+// NULL when there are too many.
+static km_json *add_value(reader *r, km_json_kind kind, km_span text) {
+    if (++r->values > KM_JSON_MAX_VALUES)
+        return NULL;
+    km_json *value = KM_ARENA_NEW(r->arena, km_json, 1);
+    *value = (km_json){.kind = kind, .name = r->name, .text = text};
+    r->name = km_span_of("");
+    if (r->depth == 0)
+        return r->root = value;
+    r->open[r->depth - 1].container->count++;
+    *r->open[r->depth - 1].end = value;
+    r->open[r->depth - 1].end = &value->next;
+    return value;
+}
+
+static int on_null(void *r) {
+    return add_value(r, KM_JSON_NULL, km_span_of("")) != NULL;
+}
+
+static int on_bool(void *r, int value) {
+    return add_value(r, KM_JSON_BOOL, km_span_of(value ? "true" : "false")) != NULL;
+}
+
+static int on_number(void *context, const char *text, size_t len) {
+    reader *r = context;
+    return add_value(r, KM_JSON_NUMBER, km_arena_copy(r->arena, (km_span){(const uint8_t *)text, len})) != NULL;
+}
+
+static int on_string(void *context, const uint8_t *text, size_t len) {
+    reader *r = context;
+    return add_value(r, KM_JSON_STRING, km_arena_copy(r->arena, (km_span){text, len})) != NULL;
+}
+
+static int on_name(void *context, const uint8_t *text, size_t len) {
+    reader *r = context;
+    r->name = km_arena_copy(r->arena, (km_span){text, len});
+    return true;
+}
+
+static bool open_container(reader *r, km_json_kind kind) {
+    km_json *container = r->depth < KM_JSON_MAX_DEPTH ? add_value(r, kind, km_span_of("")) : NULL;
+    if (!container)
+        return false;
+    r->open[r->depth].container = container;
+    r->open[r->depth++].end = &container->first;
+    return true;
+}
+
+static int on_object(void *r) {
+    return open_container(r, KM_JSON_OBJECT);
+}
+
+static int on_array(void *r) {
+    return open_container(r, KM_JSON_ARRAY);
+}
+
+static int on_end(void *context) {
+    reader *r = context;
+    r->depth--;
+    return true;
+}
+
+static const yajl_callbacks callbacks = {
+    .yajl_null = on_null,
+    .yajl_boolean = on_bool,
+    .yajl_number = on_number,
+    .yajl_string = on_string,
+    .yajl_start_map = on_object,
+    .yajl_map_key = on_name,
+    .yajl_end_map = on_end,
+    .yajl_start_array = on_array,
+    .yajl_end_array = on_end,
+};
+
+KM_RESULT km_json_parse(km_span text, const char *what, km_arena *arena, const km_json **out) {
+    if (text.len > KM_JSON_MAX_BYTES)
+        return km_fail(KM_INVALID, "the %s is over the limit of %d MiB for JSON", what, KM_JSON_MAX_BYTES >> 20);
+    reader r;
+    r.arena = arena;
+    r.root = NULL;
+    r.depth = r.values = 0;
+    r.name = km_span_of("");
+    yajl_alloc_funcs memory = {.malloc = allocate, .realloc = reallocate, .free = release, .ctx = arena};
+    yajl_handle parser = yajl_alloc(&callbacks, &memory, &r);
+    yajl_config(parser, yajl_dont_validate_strings, 1);
+    // We look for it ourselves, which spares yajl_complete_parse and its 2 KiB buffer for all but a bare number.
+    yajl_config(parser, yajl_allow_trailing_garbage, 1);
+
+    yajl_status result = text.len > 0 ? yajl_parse(parser, text.data, text.len) : yajl_status_ok;
+    size_t taken = text.len > 0 ? yajl_get_bytes_consumed(parser) : 0;
+    if (result == yajl_status_error)
+        return km_fail(KM_INVALID, "the %s is not JSON: there is a mistake near byte %zu", what, taken);
+    if (result == yajl_status_client_canceled && r.values > KM_JSON_MAX_VALUES)
+        return km_fail(KM_INVALID, "the %s is over the limit of %d JSON values", what, KM_JSON_MAX_VALUES);
+    if (result == yajl_status_client_canceled)
+        return km_fail(KM_INVALID, "the %s is nested deeper than the limit of %d levels", what, KM_JSON_MAX_DEPTH);
+    if (!r.root)
+        result = yajl_complete_parse(parser);
+    if (result != yajl_status_ok || !r.root || r.depth > 0)
+        return km_fail(KM_INVALID, "the %s is not JSON: it ends too soon", what);
+    if (km_span_trim(km_span_from(text, taken)).len > 0)
+        return km_fail(KM_INVALID, "the %s is not JSON: more follows its end at byte %zu", what, taken);
+    *out = r.root;
+    return KM_SUCCESS;
+}
+
+const km_json *km_json_get(const km_json *object, const char *name) {
+    if (!km_json_is(object, KM_JSON_OBJECT))
+        return NULL;
+    km_span wanted = km_span_of(name);
+    const km_json *found = NULL;
+    KM_JSON_EACH(member, object) {
+        if (km_span_equal(member->name, wanted))
+            found = member;
+    }
+    return found;
+}
+
+bool km_json_to_i64(const km_json *value, int64_t *out) {
+    if (!km_json_is(value, KM_JSON_NUMBER))
+        return false;
+    bool negative = value->text.data[0] == '-';
+    uint64_t magnitude = 0;
+    if (!km_span_to_u64(km_span_from(value->text, negative), &magnitude) || magnitude > (uint64_t)INT64_MAX + negative)
+        return false;
+    *out = (int64_t)(negative ? 0 - magnitude : magnitude);
+    return true;
+}

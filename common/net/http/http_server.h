@@ -1,0 +1,40 @@
+// An HTTP/1.1 server with bounds on sizes, time and memory. A connection has one request open at a time.
+// Everything runs on the loop's thread.
+#pragma once
+
+#include "common/net/http/http_parser.h"
+#include "common/net/stream/stream_server.h"
+
+typedef struct km_http_server km_http_server;
+typedef struct km_http_connection km_http_connection;
+
+typedef struct {
+    // Answer with km_http_respond, now or later. The request lasts until then, or until `closed`.
+    void (*request)(void *context, km_http_connection *connection, const km_http_request *request);
+    // Optional. A connection that had a state is gone, and must not be answered. Never runs inside a km_http function.
+    void (*closed)(void *context, void *state);
+    void *context;
+} km_http_events;
+
+// Zero gives each number its default, which suits a health port.
+typedef struct {
+    km_stream_config stream;    // 256 connections, and 30 s for a write.
+    size_t max_body_bytes;      // 4 KiB.
+    size_t max_buffered_bytes;  // 4 MiB, for large requests and unread replies of all connections together.
+    int64_t request_timeout_ms; // 30 s, from a request's first byte to its last.
+    int64_t idle_timeout_ms;    // 5 minutes.
+} km_http_config;
+
+KM_RESULT km_http_server_open(struct event_base *base, const km_http_config *config, const km_http_events *events,
+                              km_http_server **out);
+// Takes no new connections, and closes each of the others after its next reply.
+void km_http_server_drain(km_http_server *server);
+// Whether a reply is still being written.
+bool km_http_server_is_answering(const km_http_server *server);
+void km_http_server_free(km_http_server **server);
+
+// Copies the body. The next request never arrives inside this call.
+void km_http_respond(km_http_connection *connection, unsigned status, const char *content_type, km_span body);
+// A place for the caller's own state of this connection. It starts as NULL.
+void **km_http_state(km_http_connection *connection);
+const km_stream *km_http_stream(const km_http_connection *connection);

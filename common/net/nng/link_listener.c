@@ -1,0 +1,70 @@
+// The listeners of link.h.
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "common/base/memory.h"
+#include "common/net/nng/link_socket.h"
+#include "common/net/nng/link_url.h"
+#include "common/net/nng/tls_engine.h"
+
+struct km_listener {
+    km_link_socket *socket;
+};
+
+static km_status check_url(const km_listener_config *config, const km_link_url *url) {
+    struct stat file;
+    if (url->scheme == KM_LINK_TCP && config->refuse_plain_tcp)
+        return km_fail(KM_INVALID, "%.128s would let any local user in; use ipc:// or tls+tcp://", url->text);
+    if (url->scheme == KM_LINK_TLS && !config->tls)
+        return km_fail(KM_INVALID, "%.128s needs a certificate and its key; 'kmsctl pki' makes them", url->text);
+    // nng would take any file for a dead socket, and delete it.
+    if (url->scheme == KM_LINK_IPC && lstat(url->host, &file) == 0 && !S_ISSOCK(file.st_mode))
+        return km_fail(KM_EXISTS, "cannot listen on %.128s: a file that is not a socket is there", url->text);
+    return KM_SUCCESS;
+}
+
+static km_status listen_on(km_listener *listener, const km_listener_config *config, const char *text) {
+    km_link_url url;
+    km_link_addresses addresses;
+    KM_TRY(km_link_url_parse(text, &url));
+    KM_TRY(check_url(config, &url));
+    KM_TRY(km_link_url_resolve(&url, &addresses));
+    nng_tls_config *tls = NULL;
+    if (url.scheme == KM_LINK_TLS)
+        KM_TRY(km_tls_engine_config(config->tls, NULL, &tls));
+    km_status status = km_link_socket_listen(listener->socket, addresses.urls[0], tls);
+    if (tls)
+        nng_tls_config_free(tls);
+    return status;
+}
+
+km_status km_listener_open(const km_listener_config *config, const km_link_events *events, km_listener **out) {
+    km_listener *listener = KM_NEW(km_listener);
+    km_link_socket_config socket = {.listens = true, .events = *events};
+    km_status status = km_link_socket_open(&socket, &listener->socket);
+    // An event may want to answer before this returns.
+    *out = listener;
+    for (const char *const *url = config->urls; *url && status.code == KM_OK; url++)
+        status = listen_on(listener, config, *url);
+    if (status.code != KM_OK)
+        km_listener_free(out);
+    return status;
+}
+
+void km_listener_send(km_listener *listener, uint32_t peer, const km_span *parts, size_t part_count) {
+    km_link_socket_send(listener->socket, peer, parts, part_count);
+}
+
+void km_listener_drop(km_listener *listener, uint32_t peer) {
+    km_link_socket_drop(listener->socket, peer);
+}
+
+void km_listener_free(km_listener **listener) {
+    if (!*listener)
+        return;
+    if ((*listener)->socket)
+        km_link_socket_linger((*listener)->socket);
+    km_link_socket_free(&(*listener)->socket);
+    free(*listener);
+    *listener = NULL;
+}

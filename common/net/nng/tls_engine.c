@@ -1,0 +1,276 @@
+// nng calls a connection's operations under that connection's lock, on any of its threads.
+#include "common/net/nng/tls_engine.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include <nng/supplemental/tls/engine.h>
+#include <openssl/err.h>
+#include <utlist.h>
+
+#include "common/base/memory.h"
+
+#define ENGINE_NAME "keymill-openssl"
+enum { GREETING_BYTES = 8 };
+
+struct nng_tls_engine_config {
+    const nng_tls_config *owner; // NULL in the defaults that nng makes for each listener and dialer.
+    km_tls *tls;
+    char *server_name;
+    km_status failure;
+    nng_tls_engine_config *prev, *next;
+};
+
+struct nng_tls_engine_conn {
+    SSL *ssl;
+    nng_tls_engine_config *config;
+    time_t peer_expires; // 0 without a certificate.
+    bool heard;
+};
+
+static BIO_METHOD *bio_method;
+static pthread_mutex_t configs_lock = PTHREAD_MUTEX_INITIALIZER; // For the list, and each failure.
+static nng_tls_engine_config *configs;
+// nng has no way to hand our state through, but it calls back on the asking thread.
+static __thread nng_tls_engine_config *config_just_made;
+static __thread km_peer *peer_to_describe;
+
+static int bio_result(BIO *bio, int error, int direction) {
+    BIO_clear_retry_flags(bio);
+    if (error == NNG_EAGAIN)
+        BIO_set_flags(bio, direction | BIO_FLAGS_SHOULD_RETRY);
+    return error == 0;
+}
+
+static int bio_write(BIO *bio, const char *data, size_t len, size_t *written) {
+    int error = nng_tls_engine_send(BIO_get_data(bio), (const uint8_t *)data, &len);
+    *written = error ? 0 : len;
+    return bio_result(bio, error, BIO_FLAGS_WRITE);
+}
+
+static int bio_read(BIO *bio, char *data, size_t len, size_t *got) {
+    int error = nng_tls_engine_recv(BIO_get_data(bio), (uint8_t *)data, &len);
+    *got = error ? 0 : len;
+    return bio_result(bio, error, BIO_FLAGS_READ);
+}
+
+static long bio_control(BIO *bio, int command, long number, void *pointer) {
+    (void)bio, (void)number, (void)pointer;
+    return command == BIO_CTRL_FLUSH;
+}
+
+static void note(nng_tls_engine_config *config, km_status failure) {
+    pthread_mutex_lock(&configs_lock);
+    config->failure = failure;
+    pthread_mutex_unlock(&configs_lock);
+}
+
+static km_status explain(const nng_tls_engine_conn *conn) {
+    long verdict = SSL_get_verify_result(conn->ssl);
+    int reason = ERR_GET_REASON(ERR_peek_error());
+    const char *words = ERR_reason_error_string(ERR_peek_error());
+    if (verdict == X509_V_ERR_HOSTNAME_MISMATCH || verdict == X509_V_ERR_IP_ADDRESS_MISMATCH)
+        return km_fail(KM_UNAVAILABLE, "its certificate is not for the name '%.64s'", conn->config->server_name);
+    if (verdict != X509_V_OK)
+        return km_fail(KM_UNAVAILABLE, "its certificate is not trusted (%s); check the CA file",
+                       X509_verify_cert_error_string(verdict));
+    if (reason == SSL_R_WRONG_VERSION_NUMBER)
+        return km_fail(KM_UNAVAILABLE, "it does not speak TLS");
+    if (reason >= SSL_AD_REASON_OFFSET && words && (strstr(words, "certificate") || strstr(words, "unknown ca")))
+        return km_fail(KM_UNAVAILABLE, "it refused our certificate (%s)", words);
+    return words ? km_fail(KM_UNAVAILABLE, "TLS failed (%s)", words) : KM_SUCCESS;
+}
+
+// Never NNG_ECLOSED, which ends a listener or dialer for good.
+static int outcome(nng_tls_engine_conn *conn, int result) {
+    if (result == 1)
+        return 0;
+    int error = SSL_get_error(conn->ssl, result);
+    if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE)
+        return NNG_EAGAIN;
+    km_status failure = conn->heard ? KM_SUCCESS : explain(conn);
+    if (failure.code != KM_OK)
+        note(conn->config, failure);
+    ERR_clear_error();
+    return NNG_ECONNRESET;
+}
+
+static int conn_init(nng_tls_engine_conn *conn, void *stream, nng_tls_engine_config *config) {
+    if (!config->tls)
+        return NNG_ENOTSUP;
+    conn->config = config;
+    km_status status = km_tls_new_connection(config->tls, config->server_name, &conn->ssl);
+    if (status.code != KM_OK) {
+        note(config, status);
+        return NNG_ECRYPTO;
+    }
+    BIO *bio = BIO_new(bio_method);
+    if (!bio)
+        return NNG_ENOMEM;
+    BIO_set_data(bio, stream);
+    BIO_set_init(bio, 1);
+    SSL_set_bio(conn->ssl, bio, bio);
+    return 0;
+}
+
+static void conn_fini(nng_tls_engine_conn *conn) {
+    SSL_free(conn->ssl);
+}
+
+// Messages carry their lengths, so no close_notify is needed to tell a whole one from a cut one.
+static void conn_close(nng_tls_engine_conn *conn) {
+    (void)conn;
+}
+
+static int conn_handshake(nng_tls_engine_conn *conn) {
+    ERR_clear_error();
+    int error = outcome(conn, SSL_do_handshake(conn->ssl));
+    if (error || !SSL_is_server(conn->ssl))
+        return error;
+    // nng 1.5 stops listening for good if a peer resets between our greeting and its own. So its own must come first.
+    uint8_t greeting[GREETING_BYTES];
+    size_t len = 0;
+    error = outcome(conn, SSL_peek_ex(conn->ssl, greeting, sizeof greeting, &len));
+    if (error || len < sizeof greeting)
+        return error ? error : NNG_ECONNRESET;
+    const X509 *peer = SSL_get0_peer_certificate(conn->ssl);
+    struct tm expiry;
+    if (peer && ASN1_TIME_to_tm(X509_get0_notAfter(peer), &expiry))
+        conn->peer_expires = timegm(&expiry);
+    return 0;
+}
+
+static int conn_receive(nng_tls_engine_conn *conn, uint8_t *data, size_t *len) {
+    // A connection proves an identity no longer than its certificate does.
+    if (conn->peer_expires && time(NULL) > conn->peer_expires)
+        return NNG_ECONNRESET;
+    ERR_clear_error();
+    int error = outcome(conn, SSL_read_ex(conn->ssl, data, *len, len));
+    if (!error && !conn->heard) {
+        conn->heard = true;
+        note(conn->config, KM_SUCCESS);
+    }
+    return error;
+}
+
+static int conn_send(nng_tls_engine_conn *conn, const uint8_t *data, size_t *len) {
+    ERR_clear_error();
+    return outcome(conn, SSL_write_ex(conn->ssl, data, *len, len));
+}
+
+static bool conn_verified(nng_tls_engine_conn *conn) {
+    const X509 *certificate = SSL_get0_peer_certificate(conn->ssl);
+    if (!certificate || SSL_get_verify_result(conn->ssl) != X509_V_OK)
+        return false;
+    if (!peer_to_describe)
+        return true;
+    km_tls_peer_identity(conn->ssl, peer_to_describe->identity);
+    return km_certificate_fingerprint(certificate, peer_to_describe->fingerprint).code == KM_OK;
+}
+
+static int config_init(nng_tls_engine_config *config, nng_tls_mode mode) {
+    (void)mode;
+    config_just_made = config;
+    return 0;
+}
+
+static void config_fini(nng_tls_engine_config *config) {
+    pthread_mutex_lock(&configs_lock);
+    if (config->owner)
+        DL_DELETE(configs, config);
+    pthread_mutex_unlock(&configs_lock);
+    km_tls_free(&config->tls);
+    free(config->server_name);
+}
+
+// nng sets these two on its defaults, which never carry a connection.
+static int config_server(nng_tls_engine_config *config, const char *name) {
+    (void)config, (void)name;
+    return 0;
+}
+
+static int config_auth(nng_tls_engine_config *config, nng_tls_auth_mode mode) {
+    (void)config, (void)mode;
+    return 0;
+}
+
+// Only a program that uses nng's TLS beside libkeymill reaches these three.
+static int config_ca_chain(nng_tls_engine_config *config, const char *chain, const char *revoked) {
+    (void)config, (void)chain, (void)revoked;
+    return NNG_ENOTSUP;
+}
+
+static int config_own_cert(nng_tls_engine_config *config, const char *cert, const char *key, const char *passphrase) {
+    (void)config, (void)cert, (void)key, (void)passphrase;
+    return NNG_ENOTSUP;
+}
+
+static int config_version(nng_tls_engine_config *config, nng_tls_version lowest, nng_tls_version highest) {
+    (void)config, (void)lowest, (void)highest;
+    return NNG_ENOTSUP;
+}
+
+static void register_engine(void) {
+    static nng_tls_engine_conn_ops conn_ops = {.size = sizeof(nng_tls_engine_conn),
+                                               .init = conn_init,
+                                               .fini = conn_fini,
+                                               .close = conn_close,
+                                               .handshake = conn_handshake,
+                                               .recv = conn_receive,
+                                               .send = conn_send,
+                                               .verified = conn_verified};
+    static nng_tls_engine_config_ops config_ops = {.size = sizeof(nng_tls_engine_config),
+                                                   .init = config_init,
+                                                   .fini = config_fini,
+                                                   .server = config_server,
+                                                   .auth = config_auth,
+                                                   .ca_chain = config_ca_chain,
+                                                   .own_cert = config_own_cert,
+                                                   .version = config_version};
+    static const nng_tls_engine engine = {.version = NNG_TLS_ENGINE_VERSION,
+                                          .config_ops = &config_ops,
+                                          .conn_ops = &conn_ops,
+                                          .name = ENGINE_NAME,
+                                          .description = OPENSSL_VERSION_TEXT};
+    bio_method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "nng");
+    if (bio_method && BIO_meth_set_write_ex(bio_method, bio_write) && BIO_meth_set_read_ex(bio_method, bio_read) &&
+        BIO_meth_set_ctrl(bio_method, bio_control))
+        nng_tls_engine_register(&engine);
+}
+
+km_status km_tls_engine_config(km_tls *tls, const char *server_name, nng_tls_config **out) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_engine);
+    if (strcmp(nng_tls_engine_name(), ENGINE_NAME) != 0)
+        return km_fail(KM_UNSUPPORTED, "nng %s does not take OpenSSL as its TLS engine; it must be built with TLS",
+                       nng_version());
+    int error = nng_tls_config_alloc(out, server_name ? NNG_TLS_MODE_CLIENT : NNG_TLS_MODE_SERVER);
+    if (error)
+        return km_fail(KM_INTERNAL, "nng could not set up TLS: %s", nng_strerror(error));
+    nng_tls_engine_config *config = config_just_made;
+    config->owner = *out;
+    config->tls = km_tls_hold(tls);
+    config->server_name = km_text_copy(km_span_of(server_name));
+    pthread_mutex_lock(&configs_lock);
+    DL_APPEND(configs, config);
+    pthread_mutex_unlock(&configs_lock);
+    return KM_SUCCESS;
+}
+
+km_status km_tls_engine_failure(const nng_tls_config *config) {
+    nng_tls_engine_config *found = NULL;
+    pthread_mutex_lock(&configs_lock);
+    DL_SEARCH_SCALAR(configs, found, owner, config);
+    km_status failure = found ? found->failure : KM_SUCCESS;
+    pthread_mutex_unlock(&configs_lock);
+    return failure;
+}
+
+void km_tls_engine_describe_peer(nng_pipe pipe, km_peer *out) {
+    bool verified = false;
+    peer_to_describe = out;
+    if (nng_pipe_get_bool(pipe, NNG_OPT_TLS_VERIFIED, &verified) != 0 || !verified)
+        out->identity[0] = out->fingerprint[0] = '\0';
+    peer_to_describe = NULL;
+}

@@ -1,0 +1,40 @@
+// The requests and responses of keymill.v1's operations on data (crypto.proto), read and written without copies.
+// The coordinator authorizes, and the worker acts, on what this one decoder reads from the same bytes.
+#pragma once
+
+#include "common/base/buffer.h"
+#include "common/protocol/method.h"
+
+// The spans borrow from the encoded request.
+typedef struct {
+    km_span key;
+    km_span input; // The plaintext, ciphertext or message.
+    km_span associated_data;
+    km_span context;
+    km_span signature; // Or the HMAC to verify.
+    uint32_t key_version;
+    uint32_t hash;    // Pb__HashAlgorithm
+    uint32_t padding; // Pb__Padding
+    uint32_t salt;    // Pb__Salt
+    uint32_t salt_bytes;
+    uint32_t encoding; // Pb__SignatureEncoding
+    uint32_t size_bytes;
+    bool prehashed;
+    bool wrapped_only;
+} km_data_request;
+
+typedef struct {
+    km_span output; // The ciphertext, plaintext, signature, HMAC, digest or random bytes.
+    km_span extra;  // A data key's plaintext, or a derived public key.
+    uint32_t key_version;
+    bool valid;
+} km_data_response;
+
+enum { KM_RESPONSE_OUTPUT = 1, KM_RESPONSE_KEY_VERSION = 2, KM_RESPONSE_EXTRA = 3, KM_RESPONSE_VALID = 4 };
+
+// Refuses fields that the method does not have, unknown enum values, and sizes over the limits.
+KM_RESULT km_data_request_decode(km_method_id method, km_span bytes, km_data_request *out);
+// Appends the fields that are set.
+void km_data_request_encode(const km_data_request *request, km_buffer *out);
+
+KM_RESULT km_data_response_decode(km_span bytes, km_data_response *out);

@@ -1,0 +1,71 @@
+#include "common/protocol/method.h"
+
+#include "common/formats/protobuf.h"
+
+#define METHOD(id, name, stem, grant, kind, scope)         \
+    [KM_METHOD_##id] = {KM_METHOD_##id,                    \
+                        name,                              \
+                        grant,                             \
+                        KM_KIND_##kind,                    \
+                        KM_SCOPE_##scope,                  \
+                        &pb__##stem##_request__descriptor, \
+                        &pb__##stem##_response__descriptor}
+
+const km_method km_methods[KM_METHOD_ID_LIMIT] = {
+    METHOD(ENCRYPT, "Encrypt", encrypt, "encrypt", DATA, KEY),
+    METHOD(DECRYPT, "Decrypt", decrypt, "decrypt", DATA, KEY),
+    METHOD(REWRAP, "Rewrap", rewrap, "rewrap", DATA, KEY),
+    METHOD(GENERATE_DATA_KEY, "GenerateDataKey", generate_data_key, "datakey", DATA, KEY),
+    METHOD(SIGN, "Sign", sign, "sign", DATA, KEY),
+    METHOD(VERIFY, "Verify", verify, "verify", DATA, KEY),
+    METHOD(HMAC, "Hmac", hmac, "hmac", DATA, KEY),
+    METHOD(VERIFY_HMAC, "VerifyHmac", verify_hmac, "hmac.verify", DATA, KEY),
+    METHOD(GENERATE_RANDOM, "GenerateRandom", generate_random, "random", DATA, NAMESPACE),
+    METHOD(HASH, "Hash", hash, "hash", DATA, NAMESPACE),
+    METHOD(CREATE_KEY, "CreateKey", create_key, "key.create", CHANGE, KEY),
+    METHOD(DESCRIBE_KEY, "DescribeKey", describe_key, "key.describe", READ, KEY),
+    METHOD(LIST_KEYS, "ListKeys", list_keys, "key.list", READ, SOME_KEYS),
+    METHOD(ROTATE_KEY, "RotateKey", rotate_key, "key.rotate", CHANGE, KEY),
+    METHOD(UPDATE_KEY, "UpdateKey", update_key, "key.update", CHANGE, KEY),
+    METHOD(TRIM_KEY, "TrimKey", trim_key, "key.trim", CHANGE, KEY),
+    METHOD(DELETE_KEY, "DeleteKey", delete_key, "key.delete", CHANGE, KEY),
+    METHOD(UNDELETE_KEY, "UndeleteKey", undelete_key, "key.undelete", CHANGE, KEY),
+    METHOD(GET_PUBLIC_KEY, "GetPublicKey", get_public_key, "key.public", READ, KEY),
+    METHOD(EXPORT_KEY, "ExportKey", export_key, "key.export", READ, KEY),
+    METHOD(GET_IMPORT_KEY, "GetImportKey", get_import_key, "key.import", READ, SOME_KEYS),
+    METHOD(IMPORT_KEY, "ImportKey", import_key, "key.import", CHANGE, KEY),
+    METHOD(IMPORT_KEY_VERSION, "ImportKeyVersion", import_key_version, "key.import", CHANGE, KEY),
+    METHOD(UNTRIM_KEY, "UntrimKey", untrim_key, "key.untrim", CHANGE, KEY),
+    METHOD(LIST_CARDS, "ListCards", list_cards, "card.list", READ, CLUSTER),
+    METHOD(CREATE_NAMESPACE, "CreateNamespace", create_namespace, "namespace.create", CHANGE, CLUSTER),
+    METHOD(LIST_NAMESPACES, "ListNamespaces", list_namespaces, "namespace.list", READ, CLUSTER),
+    METHOD(DELETE_NAMESPACE, "DeleteNamespace", delete_namespace, "namespace.delete", CHANGE, CLUSTER),
+    METHOD(PUT_POLICY, "PutPolicy", put_policy, "policy.write", CHANGE, NAMESPACE),
+    METHOD(GET_POLICY, "GetPolicy", get_policy, "policy.read", READ, NAMESPACE),
+    METHOD(LIST_POLICIES, "ListPolicies", list_policies, "policy.read", READ, NAMESPACE),
+    METHOD(DELETE_POLICY, "DeletePolicy", delete_policy, "policy.delete", CHANGE, NAMESPACE),
+    METHOD(CREATE_TOKEN, "CreateToken", create_token, "token.create", CHANGE, NAMESPACE),
+    METHOD(DESCRIBE_SELF, "DescribeSelf", describe_self, "self.describe", READ, SELF),
+    METHOD(RENEW_SELF, "RenewSelf", renew_self, "self.renew", CHANGE, SELF),
+    METHOD(REVOKE_SELF, "RevokeSelf", revoke_self, "self.revoke", CHANGE, SELF),
+    METHOD(LIST_TOKENS, "ListTokens", list_tokens, "token.list", READ, NAMESPACE),
+    METHOD(REVOKE_TOKEN, "RevokeToken", revoke_token, "token.revoke", CHANGE, NAMESPACE),
+    METHOD(PUT_ROLE, "PutRole", put_role, "role.write", CHANGE, NAMESPACE),
+    METHOD(LIST_ROLES, "ListRoles", list_roles, "role.read", READ, NAMESPACE),
+    METHOD(DELETE_ROLE, "DeleteRole", delete_role, "role.delete", CHANGE, NAMESPACE),
+    METHOD(LOGIN, "Login", login, "login", CHANGE, ANYONE),
+    METHOD(LIST_AUDIT, "ListAudit", list_audit, "audit.read", READ, NAMESPACE),
+    METHOD(VERIFY_AUDIT, "VerifyAudit", verify_audit, "audit.verify", READ, CLUSTER),
+    METHOD(GET_CLUSTER_STATUS, "GetClusterStatus", get_cluster_status, "cluster.status", READ, CLUSTER),
+    METHOD(DRAIN, "Drain", drain, "cluster.drain", CHANGE, CLUSTER),
+    METHOD(REVOKE_CERTIFICATE, "RevokeCertificate", revoke_certificate, "certificate.revoke", CHANGE, CLUSTER),
+    METHOD(LIST_REVOKED_CERTIFICATES, "ListRevokedCertificates", list_revoked_certificates, "certificate.list", READ,
+           CLUSTER),
+};
+
+const km_method *km_method_by_name(km_span name) {
+    for (size_t id = 0; id < KM_METHOD_ID_LIMIT; id++)
+        if (km_methods[id].name && km_span_is(name, km_methods[id].name))
+            return &km_methods[id];
+    return NULL;
+}
