@@ -4,8 +4,8 @@
 
 #include "common/base/log.h"
 #include "common/system/process.h"
+#include "worker/process/supervisor.h"
 #include "worker/serve.h"
-#include "worker/supervisor.h"
 
 #define PROGRAM "keymill-worker"
 enum { MAX_OPTION_TABLES = 16 };

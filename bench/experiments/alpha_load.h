@@ -3,7 +3,7 @@
 
 #include "bench/experiments/alpha_published.h"
 #include "bench/rig/child.h"
-#include "worker/backends/cryptech/driver.h"
+#include "worker/drivers/cryptech/driver.h"
 
 // A key, an input, and the one signature that is right for them.
 typedef struct {

@@ -6,7 +6,7 @@
 #include "store/mac_replacement.h"
 #include "store/presence.h"
 #include "store/survey.h"
-#include "worker/cluster_key.h"
+#include "worker/keyring/cluster_key.h"
 
 enum { MAX_NAMED_ROWS = 1000 };
 

@@ -10,7 +10,7 @@
 #include "common/system/file.h"
 #include "store/namespaces.h"
 #include "store/tokens.h"
-#include "worker/cluster_key.h"
+#include "worker/keyring/cluster_key.h"
 
 enum { MIN_GIVEN_TOKEN_BYTES = 24 };
 

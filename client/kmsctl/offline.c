@@ -6,7 +6,7 @@
 #include "client/kmsctl/root_keys/given.h"
 #include "common/formats/encoding.h"
 #include "store/audit.h"
-#include "worker/cluster_key.h"
+#include "worker/keyring/cluster_key.h"
 
 km_status km_offline_connect(km_offline *offline, const char *database_url) {
     KM_TRY(km_store_open(database_url, &offline->store));

@@ -3,7 +3,7 @@
 
 #include "client/kmsctl/command.h"
 #include "store/cluster.h"
-#include "worker/keyring.h"
+#include "worker/keyring/keyring.h"
 
 enum { KM_MAX_OFFLINE_ROOT_KEYS = 16 };
 

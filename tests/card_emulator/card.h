@@ -3,8 +3,8 @@
 #pragma once
 
 #include "common/crypto/openssl.h"
-#include "worker/backends/cryptech/protocol.h"
-#include "worker/backends/cryptech/xdr.h"
+#include "worker/drivers/cryptech/protocol.h"
+#include "worker/drivers/cryptech/xdr.h"
 
 enum { KM_EMU_TOKEN_KEYS = 2047, KM_EMU_VOLATILE_KEYS = 4352, KM_EMU_KEY_BLOCK_BYTES = 8192, KM_EMU_HASHES = 32 };
 

@@ -12,7 +12,7 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "tests/card_emulator/fault.h"
-#include "worker/backends/cryptech/slip.h"
+#include "worker/drivers/cryptech/slip.h"
 
 // A peer that passes either of the last two is not read until it has caught up.
 enum { MAX_PEERS = 64, MAX_HELD_REPLIES = 64, MAX_OUTPUT_BYTES = 1 << 20 };

@@ -1,8 +1,8 @@
 // Bytes from a card: through the SLIP decoder, and each message through the parser of every function's reply.
 #include <stdlib.h>
 
-#include "worker/backends/cryptech/reply.h"
-#include "worker/backends/cryptech/slip.h"
+#include "worker/drivers/cryptech/reply.h"
+#include "worker/drivers/cryptech/slip.h"
 
 static void parse(km_span message) {
     for (uint32_t function = 0; function < KM_CARD_FUNCTIONS; function++) {

@@ -6,8 +6,8 @@
 
 #include "common/base/arena.h"
 #include "common/formats/encoding.h"
-#include "worker/backends/cryptech/driver.h"
-#include "worker/backends/cryptech/reply.h"
+#include "worker/drivers/cryptech/driver.h"
+#include "worker/drivers/cryptech/reply.h"
 
 enum { MAX_ARGUMENTS = 16 };
 

@@ -10,7 +10,7 @@
 #include "common/system/process.h"
 #include "store/audit.h"
 #include "store/row_mac.h"
-#include "worker/material.h"
+#include "worker/keys/material.h"
 
 enum { AUDIT_BATCHES = 26, AUDIT_BATCH = 200 };
 

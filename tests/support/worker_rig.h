@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/system/process.h"
-#include "worker/material.h"
+#include "worker/keys/material.h"
 #include "worker/operations/operation.h"
 
 #define RIG_CLUSTER_ID "cluster-id-00001"

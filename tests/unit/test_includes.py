@@ -11,7 +11,7 @@ MAY_USE = {
     "worker": ("common/",),
     "coordinator": ("common/", "store/"),
     "client": ("common/",),
-    "bench": ("common/", "client/", "worker/backends/cryptech/driver.h", "common/crypto/signature.h"),
+    "bench": ("common/", "client/", "worker/drivers/cryptech/driver.h", "common/crypto/signature.h"),
 }
 
 # The commands that hold the database and a root key. `dev up` is one: it runs init, and sets up and enrols cards.
@@ -58,7 +58,7 @@ def test_includes_follow_the_table_of_folders():
 
 
 def test_an_include_against_the_table_is_found_however_it_is_spelt():
-    assert refused("coordinator/main.c", '#include "worker/root_key.h"')
+    assert refused("coordinator/main.c", '#include "worker/keyring/root_key.h"')
     assert refused("worker/main.c", '#include "../store/store.h"')
     assert refused("worker/main.c", "#  include <store/store.h>")
     assert refused("common/base/span.c", "#include <keymill.h>")

@@ -12,8 +12,8 @@
 
 #include "common/crypto/signature.h"
 #include "common/options/options.h"
-#include "worker/ciphers.h"
-#include "worker/keyring.h"
+#include "worker/keyring/keyring.h"
+#include "worker/keys/ciphers.h"
 
 typedef enum { KM_WINDOW_SYMMETRIC, KM_WINDOW_ASYMMETRIC, KM_WINDOW_GENERATION, KM_WINDOW_COUNT } km_window_class;
 

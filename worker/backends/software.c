@@ -1,7 +1,7 @@
 // Keys in the worker's own memory, used through OpenSSL.
 #include "common/crypto/openssl.h"
 #include "worker/backends/backend.h"
-#include "worker/material.h"
+#include "worker/keys/material.h"
 
 static km_status open_software(const km_backend_config *config, km_backend_info *info, void **engine) {
     (void)config;

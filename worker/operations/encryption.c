@@ -1,5 +1,5 @@
 // Encrypt, Decrypt, Rewrap and GenerateDataKey.
-#include "worker/material.h"
+#include "worker/keys/material.h"
 #include "worker/operations/operation.h"
 
 enum { OAEP_SHA256_EXTRA_BYTES = 2 * 32 + 2, DEFAULT_DATA_KEY_BYTES = 32 };

@@ -1,5 +1,5 @@
 // Hash and GenerateRandom, which use no key.
-#include "worker/material.h"
+#include "worker/keys/material.h"
 #include "worker/operations/operation.h"
 
 km_status km_op_hash(km_worker_job *job) {

@@ -3,7 +3,7 @@
 
 #include "common/crypto/envelope.h"
 #include "common/formats/wire.h"
-#include "worker/runner.h"
+#include "worker/engine/runner.h"
 
 typedef struct {
     km_runner *runner;

@@ -2,8 +2,8 @@
 #include "common/base/clock.h"
 #include "common/crypto/import_wrap.h"
 #include "common/crypto/key_der.h"
-#include "worker/cluster_key.h"
-#include "worker/material.h"
+#include "worker/keyring/cluster_key.h"
+#include "worker/keys/material.h"
 #include "worker/operations/operation.h"
 
 // An import of a history returns after this long with the versions that it has, so that other tasks get their turn.

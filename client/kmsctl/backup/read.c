@@ -1,7 +1,7 @@
 // From a backup's records to keys and other rows, with nothing but the file and a root key.
 #include "client/kmsctl/backup/backup.h"
 #include "store/trims.h"
-#include "worker/cluster_key.h"
+#include "worker/keyring/cluster_key.h"
 
 static KM_RESULT check_unwrap(km_keyring *keyring, const char *key_name, km_version_list list) {
     for (size_t i = 0; i < list.count; i++) {

@@ -6,7 +6,7 @@
 #include "store/namespaces.h"
 #include "store/revoked_certificates.h"
 #include "store/survey.h"
-#include "worker/cluster_key.h"
+#include "worker/keyring/cluster_key.h"
 
 typedef struct {
     km_offline *database;

@@ -10,7 +10,7 @@
 #include "common/formats/encoding.h"
 #include "common/system/file.h"
 #include "common/system/process.h"
-#include "worker/backends/pkcs11/module.h"
+#include "worker/drivers/pkcs11/module.h"
 
 #define TOKEN_LABEL "keymill-dev"
 #define MODULE_PATTERN "/usr/{,local/}lib{,64}/{,*/}{softhsm,pkcs11}/libsofthsm2.so"

@@ -11,7 +11,7 @@
 #include "store/revoked_certificates.h"
 #include "store/survey.h"
 #include "store/tokens.h"
-#include "worker/cluster_key.h"
+#include "worker/keyring/cluster_key.h"
 
 static void check_given_roots(km_doctor *doctor) {
     const char *const *locations = km_options_list(doctor->cli->options, "root-key");

@@ -2,7 +2,7 @@
 
 #include "client/kmsctl/root_keys/shamir.h"
 #include "common/base/arena.h"
-#include "worker/root_key_file.h"
+#include "worker/keyring/root_key_file.h"
 
 enum { MAX_GIVEN_SHARES = 4 * KM_MAX_SHARES, MAX_SHOWN_PATH_BYTES = 64 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/kmsctl/root_keys/share.h"
-#include "worker/root_key.h"
+#include "worker/keyring/root_key.h"
 
 // Appends the keys to the *count in `roots`, also those that it opened before a failure. `locations` ends with NULL.
 // Each file is read once, so it may be a pipe. KM_NOT_FOUND if one is missing.

@@ -6,7 +6,7 @@
 #include <libgfshare.h>
 #include <openssl/rand.h>
 
-#include "worker/root_key_file.h"
+#include "worker/keyring/root_key_file.h"
 
 // The library's callback cannot fail, and a share made without randomness would be the key itself.
 static void fill_random(unsigned char *out, unsigned int len) {

@@ -6,8 +6,8 @@
 #include "client/kmsctl/root_keys/given.h"
 #include "client/kmsctl/root_keys/shamir.h"
 #include "common/system/file.h"
-#include "worker/material.h"
-#include "worker/root_key_file.h"
+#include "worker/keyring/root_key_file.h"
+#include "worker/keys/material.h"
 
 km_share_files km_share_files_plan(const char *prefix, unsigned threshold, unsigned count, km_arena *arena) {
     km_share_files files = {.threshold = threshold, .count = count};

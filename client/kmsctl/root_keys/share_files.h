@@ -3,7 +3,7 @@
 
 #include "client/kmsctl/root_keys/share.h"
 #include "common/base/arena.h"
-#include "worker/root_key.h"
+#include "worker/keyring/root_key.h"
 
 typedef struct {
     unsigned threshold, count;

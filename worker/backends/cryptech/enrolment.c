@@ -1,6 +1,6 @@
 #include "worker/backends/cryptech/enrolment.h"
 
-#include "worker/backends/cryptech/xdr.h"
+#include "worker/drivers/cryptech/xdr.h"
 
 // No key type has these names, so a coordinator cannot have a worker generate or import such a record.
 #define ENROLMENT_TYPE "card-enrolment"

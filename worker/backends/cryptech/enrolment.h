@@ -3,8 +3,8 @@
 #pragma once
 
 #include "common/crypto/card_id.h"
-#include "worker/backends/cryptech/driver.h"
-#include "worker/keyring.h"
+#include "worker/drivers/cryptech/driver.h"
+#include "worker/keyring/keyring.h"
 
 // An enrolment says that this card may have the keys of this group. It is a record of the type "card-enrolment".
 KM_RESULT km_enrolment_make(km_keyring *keyring, const char *group, const km_card_id *card, km_arena *arena,

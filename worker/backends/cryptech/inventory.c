@@ -2,7 +2,7 @@
 
 #include "common/base/arena.h"
 #include "common/formats/encoding.h"
-#include "worker/backends/cryptech/reply.h"
+#include "worker/drivers/cryptech/reply.h"
 
 // A label is this, then the cluster's id, the version's id and the fingerprint, in hex with colons between.
 #define LABEL_PREFIX "keymill:1:"

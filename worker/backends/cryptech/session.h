@@ -2,7 +2,7 @@
 // handle by itself, so those that a fault left open are closed when the card is back.
 #pragma once
 
-#include "worker/backends/cryptech/driver.h"
+#include "worker/drivers/cryptech/driver.h"
 
 enum { KM_SESSION_HANDLES = 2 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/crypto/key_type.h"
-#include "worker/backends/pkcs11/objects.h"
+#include "worker/drivers/pkcs11/objects.h"
 
 KM_RESULT km_p11_pair_generate(km_p11_session *session, const km_key_type *type, km_span id, km_span label,
                                CK_OBJECT_HANDLE *private_key);

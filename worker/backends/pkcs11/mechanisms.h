@@ -2,7 +2,7 @@
 #pragma once
 
 #include "worker/backends/backend.h"
-#include "worker/backends/pkcs11/objects.h"
+#include "worker/drivers/pkcs11/objects.h"
 
 // The KM_CAN_ bits for one type, from the mechanisms and key sizes that the token lists.
 unsigned km_p11_abilities(km_p11_session *session, const km_key_type *type);

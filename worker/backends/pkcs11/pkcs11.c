@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "common/base/clock.h"
-#include "worker/backends/pkcs11/login.h"
 #include "worker/backends/pkcs11/mechanisms.h"
 #include "worker/backends/pkcs11/versions.h"
+#include "worker/drivers/pkcs11/login.h"
 
 // So that one caller's burst does not keep a session from the others for long.
 enum { SYMMETRIC_JOBS_PER_FRAME = 16 };

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "worker/backends/backend.h"
-#include "worker/backends/pkcs11/objects.h"
+#include "worker/drivers/pkcs11/objects.h"
 
 // Generates the key, or adopts it. Run again for the same version, it finds the key that it made before.
 KM_RESULT km_p11_version_create(km_p11_session *session, km_span cluster_id, const km_new_key *wanted,

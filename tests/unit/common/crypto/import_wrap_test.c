@@ -2,7 +2,7 @@
 
 #include "common/crypto/openssl.h"
 #include "tests/support/unit.h"
-#include "worker/material.h"
+#include "worker/keys/material.h"
 
 enum { RSA_BYTES = 256 };
 

@@ -1,0 +1,86 @@
+#include "worker/drivers/pkcs11/login.h"
+
+#include <openssl/evp.h>
+
+#include "common/system/file.h"
+
+enum { MAX_REFUSALS = 32, MARK_BYTES = 32 };
+
+// Held through a login, so that sessions which find themselves logged out together still try the PIN once.
+static pthread_mutex_t logging_in = PTHREAD_MUTEX_INITIALIZER;
+// A digest of each token and PIN that did not go together.
+static uint8_t refusals[MAX_REFUSALS][MARK_BYTES];
+static size_t refusal_count;
+
+km_status km_p11_is_logged_in(CK_FUNCTION_LIST *calls, CK_SESSION_HANDLE session, bool *out) {
+    CK_SESSION_INFO info;
+    CK_RV result = calls->C_GetSessionInfo(session, &info);
+    if (result != CKR_OK)
+        return km_p11_fail(KM_UNAVAILABLE, "C_GetSessionInfo", result);
+    *out = info.state == CKS_RW_USER_FUNCTIONS || info.state == CKS_RO_USER_FUNCTIONS;
+    return KM_SUCCESS;
+}
+
+static km_status mark_of(const CK_TOKEN_INFO *token, km_span pin, uint8_t mark[MARK_BYTES]) {
+    KM_AUTO(km_buffer) both = {0};
+    km_buffer_append(&both, KM_SPAN(token->serialNumber));
+    km_buffer_append(&both, KM_SPAN(token->label));
+    km_buffer_append(&both, pin);
+    return EVP_Q_digest(NULL, "SHA2-256", NULL, both.data, both.len, mark, NULL) ? KM_SUCCESS
+                                                                                 : km_fail_openssl("hashing");
+}
+
+static bool was_refused(const uint8_t mark[MARK_BYTES]) {
+    for (size_t i = 0; i < refusal_count; i++)
+        if (memcmp(refusals[i], mark, MARK_BYTES) == 0)
+            return true;
+    return false;
+}
+
+static km_status wrong_pin(const char *pin_file) {
+    return km_fail(KM_UNAUTHENTICATED,
+                   "the token refused the PIN in %.120s; it will not be tried again, so put the right one there",
+                   pin_file);
+}
+
+static km_status login_locked(CK_FUNCTION_LIST *calls, CK_SLOT_ID slot, CK_SESSION_HANDLE session,
+                              const char *pin_file) {
+    bool logged_in = false;
+    KM_TRY(km_p11_is_logged_in(calls, session, &logged_in));
+    if (logged_in)
+        return KM_SUCCESS;
+    CK_TOKEN_INFO token;
+    CK_RV result = calls->C_GetTokenInfo(slot, &token);
+    if (result != CKR_OK)
+        return km_p11_fail(KM_UNAVAILABLE, "C_GetTokenInfo", result);
+    KM_AUTO(km_secret) pin = {0};
+    km_status read = km_file_read_secret(pin_file, &pin);
+    if (read.code != KM_OK)
+        return km_fail(KM_PRECONDITION, "the token's PIN: %s", read.message);
+    uint8_t mark[MARK_BYTES];
+    KM_TRY(mark_of(&token, km_secret_span(&pin), mark));
+    if (was_refused(mark))
+        return wrong_pin(pin_file);
+    if (token.flags & CKF_USER_PIN_LOCKED)
+        return km_fail(KM_UNAUTHENTICATED, "the token's PIN is locked; have its security officer reset it");
+    if (token.flags & CKF_USER_PIN_FINAL_TRY)
+        return km_fail(KM_UNAUTHENTICATED, "one more wrong PIN would lock the token; log in once with its own tools");
+    if (refusal_count == MAX_REFUSALS)
+        return km_fail(KM_UNAUTHENTICATED, "%d PINs have been refused; restart the process to try more", MAX_REFUSALS);
+
+    result = calls->C_Login(session, CKU_USER, pin.data, pin.len);
+    if (result == CKR_OK || result == CKR_USER_ALREADY_LOGGED_IN)
+        return KM_SUCCESS;
+    if (result != CKR_PIN_INCORRECT && result != CKR_PIN_INVALID && result != CKR_PIN_LEN_RANGE &&
+        result != CKR_PIN_EXPIRED && result != CKR_PIN_LOCKED && result != CKR_ARGUMENTS_BAD)
+        return km_p11_fail(KM_UNAVAILABLE, "C_Login", result);
+    memcpy(refusals[refusal_count++], mark, MARK_BYTES);
+    return wrong_pin(pin_file);
+}
+
+km_status km_p11_login(CK_FUNCTION_LIST *calls, CK_SLOT_ID slot, CK_SESSION_HANDLE session, const char *pin_file) {
+    pthread_mutex_lock(&logging_in);
+    km_status status = login_locked(calls, slot, session, pin_file);
+    pthread_mutex_unlock(&logging_in);
+    return status;
+}

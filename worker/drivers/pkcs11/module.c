@@ -1,0 +1,64 @@
+#include "worker/drivers/pkcs11/module.h"
+
+#include <dlfcn.h>
+#include <p11-kit/p11-kit.h>
+#include <utlist.h>
+
+#include "common/base/clock.h"
+#include "common/base/memory.h"
+
+static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+static km_p11_module *loaded;
+
+km_status km_p11_fail(km_code code, const char *call, CK_RV result) {
+    return km_fail(code, "the token answered %s with 0x%lx: %s", call, result, p11_kit_strerror(result));
+}
+
+static km_status initialize(CK_FUNCTION_LIST *calls) {
+    CK_RV result = calls->C_Initialize(&(CK_C_INITIALIZE_ARGS){.flags = CKF_OS_LOCKING_OK});
+    if (result == CKR_OK || result == CKR_CRYPTOKI_ALREADY_INITIALIZED)
+        return KM_SUCCESS;
+    return km_fail(KM_UNAVAILABLE, "the PKCS#11 module does not start (0x%lx: %s); check its own configuration", result,
+                   p11_kit_strerror(result));
+}
+
+static km_status load_locked(const char *path, km_p11_module **out) {
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return km_fail(KM_PRECONDITION, "cannot load the PKCS#11 module: %s", dlerror());
+    CK_C_GetFunctionList get_calls = (CK_C_GetFunctionList)dlsym(library, "C_GetFunctionList");
+    CK_FUNCTION_LIST *calls = NULL;
+    if (!get_calls || get_calls(&calls) != CKR_OK || !calls)
+        return km_fail(KM_PRECONDITION, "%.160s is not a PKCS#11 module", path);
+    LL_SEARCH_SCALAR(loaded, *out, calls, calls);
+    if (*out)
+        return KM_SUCCESS;
+    KM_TRY(initialize(calls));
+    km_p11_module *module = KM_NEW(km_p11_module);
+    module->calls = calls;
+    pthread_rwlock_init(&module->running, NULL);
+    LL_PREPEND(loaded, module);
+    *out = module;
+    return KM_SUCCESS;
+}
+
+km_status km_p11_module_load(const char *path, km_p11_module **out) {
+    pthread_mutex_lock(&loading);
+    km_status status = load_locked(path, out);
+    pthread_mutex_unlock(&loading);
+    return status;
+}
+
+bool km_p11_module_restart(km_p11_module *module) {
+    if (pthread_rwlock_trywrlock(&module->running) != 0)
+        return false;
+    bool started = false;
+    if (module->restarts == 0 || km_now_us() - module->restarted_us >= KM_US_PER_SECOND) {
+        module->calls->C_Finalize(NULL);
+        module->restarts++;
+        module->restarted_us = km_now_us();
+        started = initialize(module->calls).code == KM_OK;
+    }
+    pthread_rwlock_unlock(&module->running);
+    return started;
+}

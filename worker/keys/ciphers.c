@@ -1,0 +1,33 @@
+#include "worker/keys/ciphers.h"
+
+#include "common/crypto/openssl.h"
+
+static km_status key_slot(struct km_cipher_slot *slot, const km_key *key) {
+    bool same_type = slot->keying != 0 && slot->type == key->type;
+    slot->keying = 0;
+    KM_OPENSSL(EVP_CIPHER) cipher = same_type ? NULL : EVP_CIPHER_fetch(NULL, key->type->algorithm, NULL);
+    if (!slot->context)
+        slot->context = EVP_CIPHER_CTX_new();
+    if (!slot->context || (!same_type && !cipher) ||
+        EVP_EncryptInit_ex2(slot->context, cipher, key->working_key, NULL, NULL) <= 0)
+        return km_fail_openssl("keying a cipher");
+    slot->type = key->type;
+    slot->keying = key->keying;
+    return KM_SUCCESS;
+}
+
+km_status km_ciphers_keyed(km_ciphers *ciphers, const km_key *key, EVP_CIPHER_CTX **out) {
+    if (key->keying == 0)
+        return km_fail(KM_INTERNAL, "the key has no working key");
+    struct km_cipher_slot *slot = &ciphers->slots[key->keying % KM_CIPHER_SLOTS];
+    if (slot->keying != key->keying)
+        KM_TRY(key_slot(slot, key));
+    *out = slot->context;
+    return KM_SUCCESS;
+}
+
+void km_ciphers_free(km_ciphers *ciphers) {
+    for (size_t i = 0; i < KM_CIPHER_SLOTS; i++)
+        EVP_CIPHER_CTX_free(ciphers->slots[i].context);
+    *ciphers = (km_ciphers){0};
+}
