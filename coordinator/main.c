@@ -10,13 +10,13 @@
 #include "common/system/exit.h"
 #include "common/system/file_stamp.h"
 #include "common/system/process.h"
+#include "coordinator/assembly.h"
 #include "coordinator/audit/usage_log.h"
-#include "coordinator/control/control.h"
-#include "coordinator/descriptors.h"
-#include "coordinator/dispatch/roster.h"
+#include "coordinator/control/context/control.h"
+#include "coordinator/dispatch/worker_registry.h"
 #include "coordinator/fronts/fronts.h"
-#include "coordinator/pipeline/assembly.h"
 #include "coordinator/pipeline/readiness.h"
+#include "coordinator/ports/descriptors.h"
 
 // Calls that were on their way when the drain began are still served for the first; the second lets answers leave.
 enum { DRAIN_GRACE_MS = 250, DRAIN_CHECK_MS = 50 };

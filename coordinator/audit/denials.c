@@ -4,7 +4,7 @@
 #include "common/base/limits.h"
 #include "common/base/name.h"
 #include "coordinator/audit/refusals.h"
-#include "coordinator/pipeline/rate.h"
+#include "coordinator/loop/rate.h"
 #include "store/audit.h"
 
 // Callers with and without a valid token each have a budget, so that strangers cannot crowd out the others.

@@ -10,7 +10,7 @@
 #include "common/base/thread.h"
 #include "common/formats/json.h"
 #include "coordinator/audit/segment_writer.h"
-#include "coordinator/pipeline/rate.h"
+#include "coordinator/loop/rate.h"
 
 // Past this many bytes the writer is woken without waiting for the tick.
 #define BATCH_BYTES KM_KIB(256)

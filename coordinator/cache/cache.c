@@ -5,7 +5,7 @@
 
 #include "common/base/index.h"
 #include "common/base/memory.h"
-#include "coordinator/pipeline/fair_queue.h"
+#include "coordinator/loop/fair_queue.h"
 
 enum { THREADS = 2, LOOKUP_COST_NS = 100 * 1000, USUAL_ID_BYTES = 32 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "coordinator/database/threads.h"
-#include "coordinator/pipeline/job.h"
+#include "coordinator/loop/job.h"
 
 // The head of every cached value. A value never changes; whoever holds a reference may go on using it.
 typedef struct km_cached km_cached;

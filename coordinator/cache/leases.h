@@ -3,7 +3,7 @@
 #pragma once
 
 #include "coordinator/database/threads.h"
-#include "coordinator/pipeline/job.h"
+#include "coordinator/loop/job.h"
 #include "store/lookup.h"
 
 typedef struct km_leases km_leases;

@@ -1,9 +1,9 @@
 // A token as the cache holds it: who it is, and what it may do. Its id in the cache is the token's hash.
 #pragma once
 
+#include "coordinator/access/account.h"
+#include "coordinator/access/grants.h"
 #include "coordinator/cache/cache.h"
-#include "coordinator/pipeline/account.h"
-#include "coordinator/pipeline/grants.h"
 
 typedef struct km_principal {
     km_cached cached;

@@ -4,7 +4,7 @@
 
 #include "common/base/buffer.h"
 #include "coordinator/database/watcher.h"
-#include "coordinator/pipeline/job.h"
+#include "coordinator/loop/job.h"
 
 typedef struct km_acknowledgements km_acknowledgements;
 

@@ -4,9 +4,9 @@
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
-#include "coordinator/control/control_call.h"
-#include "coordinator/control/login/queue.h"
-#include "coordinator/pipeline/caller.h"
+#include "coordinator/call/caller.h"
+#include "coordinator/control/context/control_call.h"
+#include "coordinator/control/login_queue.h"
 
 // Calls that wait for a worker have threads of their own. Those hold no connection meanwhile, and cost little.
 enum { THREADS = 8, WORKER_TASK_THREADS = 32 };

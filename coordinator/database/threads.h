@@ -5,7 +5,7 @@
 
 #include "common/base/arena.h"
 #include "coordinator/database/cluster_keys.h"
-#include "coordinator/loop.h"
+#include "coordinator/loop/loop.h"
 #include "store/store.h"
 
 // What all such threads share.

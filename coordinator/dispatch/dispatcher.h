@@ -1,8 +1,8 @@
 // Queues jobs, and sends them in frames to whichever capable worker has room.
 #pragma once
 
-#include "coordinator/loop.h"
-#include "coordinator/pipeline/job.h"
+#include "coordinator/loop/job.h"
+#include "coordinator/loop/loop.h"
 
 typedef struct km_dispatcher km_dispatcher;
 // The workers of one backend and group, and the jobs that wait for them.

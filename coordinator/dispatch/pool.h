@@ -6,7 +6,7 @@
 #include "common/formats/protobuf.h"
 #include "common/net/nng/link.h"
 #include "coordinator/dispatch/dispatcher.h"
-#include "coordinator/pipeline/fair_queue.h"
+#include "coordinator/loop/fair_queue.h"
 
 // Jobs that are at a worker.
 typedef struct km_flight {

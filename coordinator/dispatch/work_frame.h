@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/buffer.h"
-#include "coordinator/pipeline/job.h"
+#include "coordinator/loop/job.h"
 
 enum { KM_MAX_FRAME_JOBS = 2048 };
 

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "coordinator/database/watcher.h"
-#include "coordinator/pipeline/job.h"
+#include "coordinator/loop/job.h"
 
 typedef struct {
     enum { KM_CAUGHT_UP, KM_CATCHING_UP, KM_CUT_OFF } state;

@@ -2,7 +2,7 @@
 
 #include "common/base/log_queue.h"
 #include "common/base/utf8.h"
-#include "coordinator/pipeline/assembly.h"
+#include "coordinator/assembly.h"
 #include "coordinator/pipeline/stages.h"
 
 #define SECONDS(us) ((double)(us) / 1e6)

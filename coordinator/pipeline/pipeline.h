@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/protocol/method.h"
-#include "coordinator/pipeline/job.h"
+#include "coordinator/loop/job.h"
 
 typedef struct km_pipeline km_pipeline;
 

@@ -1,8 +1,8 @@
 #include "coordinator/pipeline/readiness.h"
 
 #include "common/base/log.h"
-#include "coordinator/descriptors.h"
 #include "coordinator/pipeline/stages.h"
+#include "coordinator/ports/descriptors.h"
 
 enum { REVIEW_PERIOD_MS = 1000 };
 

@@ -3,7 +3,7 @@
 
 #include "common/crypto/public_pem.h"
 #include "common/formats/json.h"
-#include "coordinator/control/handlers/jwk.h"
+#include "coordinator/control/keys/jwk.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     KM_AUTO(km_arena) arena = {0};

@@ -1,7 +1,7 @@
 // The issuer's keys, and a service-account token checked against them. The input is the token, a newline and the keys.
 #include <stdlib.h>
 
-#include "coordinator/control/login/service_account.h"
+#include "coordinator/control/access/service_account.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     km_span text = {data, size}, jwt = km_span_split(&text, '\n');

@@ -5,7 +5,7 @@
 #include "common/base/limits.h"
 #include "common/protocol/frame.h"
 #include "coordinator/fronts/front.h"
-#include "coordinator/inbox.h"
+#include "coordinator/ports/inbox.h"
 
 // A reply frame leaves once it is this large, so that it stays in the cache and under the limit of a message.
 #define FULL_FRAME_BYTES KM_KIB(256)

@@ -1,0 +1,26 @@
+// A connection's credentials, and what they last resolved to.
+#pragma once
+
+#include "coordinator/cache/cached_key.h"
+#include "coordinator/cache/principal.h"
+#include "coordinator/pipeline/pipeline.h"
+
+struct km_caller {
+    unsigned references;
+    km_secret token;
+    uint8_t token_hash[KM_TOKEN_HASH_BYTES];
+    km_span asked_namespace; // Unchecked. Empty is the token's own.
+    char *address, *identity;
+    void (*authenticated)(void *context); // May be NULL.
+    void *authenticated_context;
+    // Good until either is stale.
+    km_principal *principal;
+    km_key *key;
+    km_method_id allowed_on_key; // What the principal was last allowed to do with that key.
+};
+
+// The namespace that the caller's calls act in. `principal` may be NULL.
+km_span km_caller_namespace(const km_caller *caller, const km_principal *principal);
+void km_caller_remember_principal(km_caller *caller, km_principal *principal);
+// `key` may be NULL.
+void km_caller_remember_key(km_caller *caller, km_key *key, km_method_id allowed);

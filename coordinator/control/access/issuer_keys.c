@@ -1,0 +1,153 @@
+#include "coordinator/control/access/issuer_keys.h"
+
+#include <pthread.h>
+
+#include <openssl/core_names.h>
+#include <openssl/err.h>
+#include <openssl/param_build.h>
+#include <openssl/pem.h>
+
+#include "common/formats/json.h"
+#include "common/system/file.h"
+#include "common/system/file_stamp.h"
+
+KM_OPENSSL_TYPE(OSSL_PARAM_BLD, OSSL_PARAM_BLD_free)
+KM_OPENSSL_TYPE(OSSL_PARAM, OSSL_PARAM_free)
+
+enum { MIN_RSA_BITS = 2048, MAX_RSA_BITS = 8192 };
+#define MAX_FILE_BYTES KM_KIB(256)
+
+// Takes the key over. NULL is one that OpenSSL could not read.
+static km_status add(km_issuer_keys *keys, EVP_PKEY *key) {
+    ERR_clear_error();
+    int bits = key ? EVP_PKEY_get_bits(key) : 0;
+    bool usable = key && (EVP_PKEY_is_a(key, "EC") ||
+                          (EVP_PKEY_is_a(key, "RSA") && bits >= MIN_RSA_BITS && bits <= MAX_RSA_BITS));
+    if (usable && keys->count < KM_MAX_ISSUER_KEYS) {
+        keys->keys[keys->count++] = key;
+        return KM_SUCCESS;
+    }
+    EVP_PKEY_free(key);
+    return usable ? km_fail(KM_INVALID, "it holds more than %d keys", KM_MAX_ISSUER_KEYS)
+                  : km_fail(KM_INVALID, "its key number %zu is not a public EC key, or RSA key of %d to %d bits",
+                            keys->count + 1, MIN_RSA_BITS, MAX_RSA_BITS);
+}
+
+static EVP_PKEY *key_from(const char *type, OSSL_PARAM_BLD *builder) {
+    KM_OPENSSL(OSSL_PARAM) parameters = OSSL_PARAM_BLD_to_param(builder);
+    KM_OPENSSL(EVP_PKEY_CTX) context = EVP_PKEY_CTX_new_from_name(NULL, type, NULL);
+    EVP_PKEY *key = NULL;
+    if (parameters && context && EVP_PKEY_fromdata_init(context) == 1)
+        EVP_PKEY_fromdata(context, &key, EVP_PKEY_PUBLIC_KEY, parameters);
+    return key;
+}
+
+static bool append_member(const km_json *jwk, const char *name, km_buffer *out) {
+    km_span text = km_json_string(km_json_get(jwk, name));
+    return text.len > 0 && km_base64_decode(text, KM_BASE64_URL, name, out).code == KM_OK;
+}
+
+static BIGNUM *number_member(const km_json *jwk, const char *name) {
+    KM_AUTO(km_buffer) bytes = {0};
+    return append_member(jwk, name, &bytes) ? BN_bin2bn(bytes.data, (int)bytes.len, NULL) : NULL;
+}
+
+static EVP_PKEY *rsa_key(const km_json *jwk) {
+    KM_OPENSSL(OSSL_PARAM_BLD) builder = OSSL_PARAM_BLD_new();
+    KM_OPENSSL(BIGNUM) modulus = number_member(jwk, "n");
+    KM_OPENSSL(BIGNUM) exponent = number_member(jwk, "e");
+    bool built = builder && modulus && exponent && !BN_is_one(exponent) &&
+                 OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_N, modulus) &&
+                 OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_E, exponent);
+    return built ? key_from("RSA", builder) : NULL;
+}
+
+static EVP_PKEY *ec_key(const km_json *jwk) {
+    KM_OPENSSL(OSSL_PARAM_BLD) builder = OSSL_PARAM_BLD_new();
+    KM_AUTO(km_buffer) point = {0};
+    km_span curve = km_json_string(km_json_get(jwk, "crv"));
+    km_buffer_append_byte(&point, POINT_CONVERSION_UNCOMPRESSED);
+    bool built = builder && curve.len > 0 && append_member(jwk, "x", &point) && append_member(jwk, "y", &point) &&
+                 OSSL_PARAM_BLD_push_utf8_string(builder, OSSL_PKEY_PARAM_GROUP_NAME, (const char *)curve.data, 0) &&
+                 OSSL_PARAM_BLD_push_octet_string(builder, OSSL_PKEY_PARAM_PUB_KEY, point.data, point.len);
+    return built ? key_from("EC", builder) : NULL;
+}
+
+static km_status parse_jwks(km_span text, km_issuer_keys *keys) {
+    KM_AUTO(km_arena) arena = {0};
+    const km_json *document = NULL;
+    KM_TRY(km_json_parse(text, "it", &arena, &document));
+    KM_JSON_EACH(jwk, km_json_get(document, "keys")) {
+        km_span type = km_json_string(km_json_get(jwk, "kty"));
+        if (km_span_is(km_json_string(km_json_get(jwk, "use")), "enc"))
+            continue;
+        if (km_span_is(type, "RSA") || km_span_is(type, "EC"))
+            KM_TRY(add(keys, km_span_is(type, "RSA") ? rsa_key(jwk) : ec_key(jwk)));
+    }
+    return KM_SUCCESS;
+}
+
+static EVP_PKEY *key_of_block(const char *label, const uint8_t *der, long len) {
+    if (strcmp(label, PEM_STRING_PUBLIC) == 0)
+        return d2i_PUBKEY(NULL, &der, len);
+    if (strcmp(label, PEM_STRING_RSA_PUBLIC) == 0)
+        return d2i_PublicKey(EVP_PKEY_RSA, NULL, &der, len);
+    KM_OPENSSL(X509) certificate = strcmp(label, PEM_STRING_X509) == 0 ? d2i_X509(NULL, &der, len) : NULL;
+    return certificate ? X509_get_pubkey(certificate) : NULL;
+}
+
+static km_status parse_pem(km_span text, km_issuer_keys *keys) {
+    KM_OPENSSL(BIO) reader = BIO_new_mem_buf(text.data, (int)text.len);
+    char *label = NULL, *header = NULL;
+    uint8_t *der = NULL;
+    for (long len = 0; reader && PEM_read_bio(reader, &label, &header, &der, &len);) {
+        EVP_PKEY *key = key_of_block(label, der, len);
+        OPENSSL_free(label);
+        OPENSSL_free(header);
+        OPENSSL_clear_free(der, (size_t)len);
+        KM_TRY(add(keys, key));
+    }
+    bool read_to_the_end = !reader || ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
+    ERR_clear_error();
+    return read_to_the_end ? KM_SUCCESS : km_fail(KM_INVALID, "its PEM is damaged; check that it was copied whole");
+}
+
+km_status km_issuer_keys_parse(km_span text, km_issuer_keys *out) {
+    KM_AUTO(km_issuer_keys) keys = {0};
+    text = km_span_trim(text);
+    KM_TRY(km_span_starts_with(text, "{") ? parse_jwks(text, &keys) : parse_pem(text, &keys));
+    if (keys.count == 0)
+        return km_fail(KM_INVALID, "it holds no RSA or EC public key, as JWKS or as PEM");
+    *out = keys;
+    keys.count = 0;
+    return KM_SUCCESS;
+}
+
+static km_status read_file(const char *path, km_issuer_keys *out) {
+    KM_AUTO(km_buffer) text = {0};
+    KM_TRY(km_file_read_text(path, MAX_FILE_BYTES, &text));
+    return km_issuer_keys_parse(km_buffer_span(&text), out);
+}
+
+km_status km_issuer_keys_load(const char *path, km_issuer_keys *out) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static km_file_stamp stamp;
+    static km_issuer_keys cached;
+    km_status status = KM_SUCCESS;
+    pthread_mutex_lock(&lock);
+    // The old keys do not outlive their file: taking a key out of it is how one is revoked.
+    if (km_file_changed(path, &stamp) || cached.count == 0) {
+        km_issuer_keys_free(&cached);
+        status = read_file(path, &cached);
+    }
+    for (size_t i = 0; i < cached.count; i++)
+        EVP_PKEY_up_ref(cached.keys[i]);
+    *out = cached;
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+void km_issuer_keys_free(km_issuer_keys *keys) {
+    while (keys->count > 0)
+        EVP_PKEY_free(keys->keys[--keys->count]);
+}

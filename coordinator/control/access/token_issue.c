@@ -1,0 +1,58 @@
+#include "coordinator/control/access/token_issue.h"
+
+#include "common/base/name.h"
+#include "coordinator/control/context/commit.h"
+#include "store/documents.h"
+
+km_status km_check_policies_to_give(km_control *control, const char *const *policies, size_t count) {
+    if (count > KM_MAX_TOKEN_POLICIES)
+        return km_fail(KM_INVALID, "a token holds at most %d policies", KM_MAX_TOKEN_POLICIES);
+    for (size_t i = 0; i < count; i++) {
+        KM_TRY(km_name_check(km_span_of(policies[i]), "policy"));
+        if (!km_control_is_admin(control) && !km_token_holds(control->token, policies[i]))
+            return km_fail(KM_DENIED, "permission denied: the caller does not hold the policy '%s', so cannot give it",
+                           policies[i]);
+        Pb__Policy *policy = NULL;
+        if (strcmp(policies[i], KM_ADMIN_POLICY) != 0)
+            KM_TRY(km_store_read_document(control->store, KM_DOCUMENT_POLICY, control->namespace, policies[i],
+                                          control->arena, &policy));
+    }
+    return KM_SUCCESS;
+}
+
+// A principal may be a SPIFFE URI. The audit log puts its own principals in parentheses.
+static km_status check_principal(const char *principal) {
+    size_t len = strlen(principal);
+    bool valid = len > 0 && len <= KM_MAX_PRINCIPAL_BYTES && principal[0] != '(';
+    for (size_t i = 0; i < len; i++)
+        valid = valid && (uint8_t)principal[i] >= ' ' && principal[i] != '\x7F';
+    if (!valid)
+        return km_fail(KM_INVALID,
+                       "a principal has up to %d bytes and no control character, and does not start with '('",
+                       KM_MAX_PRINCIPAL_BYTES);
+    return KM_SUCCESS;
+}
+
+km_status km_token_issue(km_control *control, Pb__Token *token, const char **secret) {
+    KM_TRY(check_principal(token->principal));
+    if (token->ttl_seconds > KM_MAX_TTL_SECONDS)
+        return km_fail(KM_INVALID, "a token's lifetime is at most 100 years");
+    token->namespace_ = control->namespace;
+    token->create_time = km_store_open_change(control->store)->now;
+    token->expire_time = token->ttl_seconds ? token->create_time + (int64_t)token->ttl_seconds : 0;
+    if (token->max_expire_time && (!token->expire_time || token->expire_time > token->max_expire_time))
+        token->expire_time = token->max_expire_time;
+    KM_TRY(km_issued_token_text(control, token, secret));
+    uint8_t hash[KM_TOKEN_HASH_BYTES];
+    KM_TRY(km_token_hash(km_span_of(*secret), hash));
+    return km_store_put_token(control->store, hash, token);
+}
+
+const char *km_token_summary(const Pb__Token *token, km_arena *arena) {
+    KM_AUTO(km_buffer) text = {0};
+    km_buffer_printf(&text, "principal=%s expire_time=%lld rate_limit=%u policies=", token->principal,
+                     (long long)token->expire_time, token->rate_limit);
+    for (size_t i = 0; i < token->n_policies; i++)
+        km_buffer_printf(&text, "%s%s", i ? "," : "", token->policies[i]);
+    return km_arena_text(arena, km_buffer_span(&text));
+}

@@ -1,0 +1,135 @@
+// The methods on tokens, the caller's own among them.
+#include "coordinator/control/access/token_issue.h"
+#include "coordinator/control/context/commit.h"
+#include "coordinator/control/context/handlers.h"
+#include "coordinator/control/context/paging.h"
+
+enum { DEFAULT_TTL_SECONDS = 30 * 86400 };
+
+// The caller's token as it is under the change's lock. The cached one may be a moment behind a revocation, and in that
+// moment it must not renew itself or leave a successor.
+static km_status read_caller(km_control *control, Pb__Token **out) {
+    km_token_record record;
+    km_status status = km_store_find_token(control->store, control->token_hash, control->arena, &record);
+    if (status.code == KM_NOT_FOUND)
+        return km_fail(KM_UNAUTHENTICATED, "the token was revoked");
+    KM_TRY(status);
+    if (record.token->expire_time && record.token->expire_time <= km_store_open_change(control->store)->now)
+        return km_fail(KM_UNAUTHENTICATED, "the token has expired");
+    *out = record.token;
+    return KM_SUCCESS;
+}
+
+// No token outlives the time that its maker has left, or making tokens would be a way to live for ever.
+static km_status choose_lifetime(const Pb__CreateTokenRequest *request, const Pb__Token *maker, int64_t now,
+                                 Pb__Token *token) {
+    if (request->never_expires && (request->ttl_seconds || request->max_ttl_seconds))
+        return km_fail(KM_INVALID, "a token that never expires takes no lifetime");
+    if (request->never_expires && maker->expire_time)
+        return km_fail(KM_DENIED, "permission denied: only a token that never expires can make one that never does");
+    if (request->never_expires)
+        return KM_SUCCESS;
+    if (request->max_ttl_seconds > KM_MAX_TTL_SECONDS)
+        return km_fail(KM_INVALID, "a token's lifetime is at most 100 years");
+    token->ttl_seconds = request->ttl_seconds ? request->ttl_seconds : DEFAULT_TTL_SECONDS;
+    token->renewable = !request->not_renewable;
+    token->max_expire_time = request->max_ttl_seconds ? now + (int64_t)request->max_ttl_seconds : 0;
+    if (maker->expire_time && (!token->max_expire_time || token->max_expire_time > maker->expire_time))
+        token->max_expire_time = maker->expire_time;
+    return KM_SUCCESS;
+}
+
+// A new principal has a rate limit and a queue of its own, and a name of its choice in the audit log.
+static km_status choose_principal(km_control *control, const Pb__CreateTokenRequest *request, const Pb__Token *maker,
+                                  Pb__Token *token) {
+    if (!km_control_is_admin(control))
+        token->principal = maker->principal;
+    else if (request->principal[0])
+        token->principal = request->principal;
+    if (request->principal[0] && strcmp(request->principal, token->principal) != 0)
+        return km_fail(KM_DENIED, "permission denied: only an admin can make a token for another principal");
+    token->rate_limit = request->rate_limit ? request->rate_limit : maker->rate_limit;
+    if (maker->rate_limit && token->rate_limit > maker->rate_limit)
+        return km_fail(KM_DENIED, "permission denied: the rate limit cannot be above the caller's own, %u",
+                       maker->rate_limit);
+    return KM_SUCCESS;
+}
+
+km_status km_handle_create_token(km_control *control, const void *asked, void *answer) {
+    const Pb__CreateTokenRequest *request = asked;
+    Pb__CreateTokenResponse *response = answer;
+    KM_TRY(km_check_policies_to_give(control, request->policies, request->n_policies));
+    KM_AUTO(km_transaction) change = {0};
+    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
+    Pb__Token *maker = NULL, *token = NULL;
+    KM_TRY(read_caller(control, &maker));
+    KM_TRY(km_token_new(control->arena, &token));
+    token->policies = request->policies;
+    token->n_policies = request->n_policies;
+    KM_TRY(choose_lifetime(request, maker, change.now, token));
+    KM_TRY(choose_principal(control, request, maker, token));
+    KM_TRY(km_token_issue(control, token, &response->secret));
+    response->token = token;
+    return km_commit(control, &change, response,
+                     (km_audit_note){.subject = token->accessor, .detail = km_token_summary(token, control->arena)});
+}
+
+km_status km_handle_list_tokens(km_control *control, const void *asked, void *answer) {
+    const Pb__ListTokensRequest *request = asked;
+    Pb__ListTokensResponse *response = answer;
+    size_t size = 0;
+    KM_TRY(km_page_size(request->page_size, &size));
+    if (request->page_token[strspn(request->page_token, "0123456789abcdef")] != '\0')
+        return km_page_token_refused();
+    KM_TRY(km_store_list_tokens(control->store, control->namespace, request->page_token, size + 1, control->arena,
+                                &response->tokens, &response->n_tokens));
+    if (response->n_tokens > size) {
+        response->n_tokens = size;
+        response->next_page_token = response->tokens[size - 1]->accessor;
+    }
+    return KM_SUCCESS;
+}
+
+static km_status revoke(km_control *control, const char *namespace, const char *accessor, const void *response) {
+    KM_AUTO(km_transaction) change = {0};
+    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_store_delete_token(control->store, namespace, accessor));
+    return km_commit(control, &change, response, (km_audit_note){.subject = accessor, .namespace = namespace});
+}
+
+km_status km_handle_revoke_token(km_control *control, const void *asked, void *answer) {
+    const Pb__RevokeTokenRequest *request = asked;
+    const char *accessor = km_arena_text(control->arena, km_span_trim(km_span_of(request->accessor)));
+    return revoke(control, control->namespace, accessor, answer);
+}
+
+km_status km_handle_revoke_self(km_control *control, const void *asked, void *answer) {
+    (void)asked;
+    return revoke(control, control->token->namespace_, control->token->accessor, answer);
+}
+
+km_status km_handle_describe_self(km_control *control, const void *asked, void *answer) {
+    (void)asked;
+    ((Pb__DescribeSelfResponse *)answer)->token = (Pb__Token *)control->token;
+    return KM_SUCCESS;
+}
+
+km_status km_handle_renew_self(km_control *control, const void *asked, void *answer) {
+    const Pb__RenewSelfRequest *request = asked;
+    Pb__RenewSelfResponse *response = answer;
+    if (!control->token->renewable)
+        return km_fail(KM_PRECONDITION, "the token is not renewable%s",
+                       control->token->expire_time ? "" : ": it never expires");
+    KM_AUTO(km_transaction) change = {0};
+    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(read_caller(control, &response->token));
+    Pb__Token *token = response->token;
+    uint64_t seconds = request->ttl_seconds ? KM_MIN(request->ttl_seconds, token->ttl_seconds) : token->ttl_seconds;
+    token->expire_time = change.now + (int64_t)seconds;
+    if (token->max_expire_time)
+        token->expire_time = KM_MIN(token->expire_time, token->max_expire_time);
+    KM_TRY(km_store_put_token(control->store, control->token_hash, token));
+    const char *detail = km_arena_printf(control->arena, "expire_time=%lld", (long long)token->expire_time);
+    return km_commit(control, &change, response,
+                     (km_audit_note){.subject = token->accessor, .detail = detail, .namespace = token->namespace_});
+}

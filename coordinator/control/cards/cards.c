@@ -1,0 +1,63 @@
+// ListCards.
+#include "common/formats/encoding.h"
+#include "coordinator/control/cards/survey.h"
+#include "coordinator/control/context/handlers.h"
+
+enum { MAX_ORPHANS_NAMED = 100 };
+
+static Pb__Card *describe_card(km_arena *arena, const km_survey *survey, size_t index) {
+    const km_surveyed_card *found = &survey->cards[index];
+    Pb__Card *card = km_pb_new(arena, &pb__card__descriptor);
+    card->id = found->id.text;
+    card->backend = found->worker->backend;
+    card->group = found->worker->group;
+    card->worker_id = found->worker->id;
+    card->node = found->worker->node;
+    card->location = found->worker->card;
+    card->state = found->worker->state;
+    card->detail = found->trouble.message;
+    card->enrolled = found->enrolment != NULL;
+    card->orphans = KM_ARENA_NEW(arena, const char *, MAX_ORPHANS_NAMED);
+    for (const km_surveyed_key *key = survey->keys; found->inventory && key < survey->keys + survey->key_count; key++) {
+        const Pb__CardObject *copy = key->copies[index];
+        card->keys += key->version && copy;
+        card->missing_keys += key->version && !copy;
+        if (!key->version && copy && ++card->orphan_count <= MAX_ORPHANS_NAMED)
+            card->orphans[card->n_orphans++] = copy->name;
+    }
+    return card;
+}
+
+static Pb__Card *describe_absent(km_arena *arena, const Pb__WrappedVersion *enrolment) {
+    Pb__Card *card = km_pb_new(arena, &pb__card__descriptor);
+    card->id = km_hex_text(km_pb_span(enrolment->version_id), arena);
+    card->backend = enrolment->backend;
+    card->group = enrolment->group;
+    card->state = "absent";
+    card->enrolled = true;
+    return card;
+}
+
+km_status km_handle_list_cards(km_control *control, const void *asked, void *answer) {
+    (void)asked;
+    Pb__ListCardsResponse *response = answer;
+    km_card_roll roll;
+    KM_TRY(km_card_roll_read(control, &roll));
+    response->cards = KM_ARENA_NEW(control->arena, Pb__Card *, roll.view->n_workers + roll.enrolment_count);
+    bool *present = KM_ARENA_NEW(control->arena, bool, roll.enrolment_count);
+    for (size_t first = 0; first < roll.view->n_workers; first++) {
+        if (!km_card_roll_starts_group(&roll, first))
+            continue;
+        const Pb__WorkerStatus *worker = roll.view->workers[first];
+        km_survey survey = km_survey_group(control, &roll, worker->backend, worker->group);
+        KM_TRY(km_survey_keys(control, &survey));
+        for (size_t i = 0; i < survey.card_count; i++)
+            response->cards[response->n_cards++] = describe_card(control->arena, &survey, i);
+        for (size_t i = 0; i < roll.enrolment_count; i++)
+            present[i] |= km_survey_has_enrolled(&survey, roll.enrolments[i]);
+    }
+    for (size_t i = 0; i < roll.enrolment_count; i++)
+        if (!present[i])
+            response->cards[response->n_cards++] = describe_absent(control->arena, roll.enrolments[i]);
+    return KM_SUCCESS;
+}

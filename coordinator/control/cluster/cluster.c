@@ -1,0 +1,92 @@
+// GetClusterStatus and Drain.
+#include "coordinator/control/cluster/status_merge.h"
+#include "coordinator/control/context/commit.h"
+#include "coordinator/control/context/handlers.h"
+#include "store/durability.h"
+#include "store/maintenance.h"
+#include "store/presence.h"
+
+enum { MAX_WORN_KEYS_NAMED = 20 };
+
+static km_status merge_other_views(km_control *control, Pb__GetClusterStatusResponse *status) {
+    Pb__GetClusterStatusResponse **views = NULL;
+    size_t count = 0;
+    KM_TRY(km_store_list_views(control->store, control->arena, &views, &count));
+    km_status_merge(status, views, count, control->arena);
+    return KM_SUCCESS;
+}
+
+static km_status add_database_warnings(km_control *control, Pb__GetClusterStatusResponse *status) {
+    km_arena *arena = control->arena;
+    km_durability durability;
+    KM_TRY(km_store_read_durability(control->store, &durability));
+    if (!durability.fsync)
+        km_status_warn(status, "PostgreSQL runs with fsync off: a power cut can lose keys that were acknowledged",
+                       arena);
+    if (durability.standbys_needed == 0)
+        km_status_warn(status,
+                       "PostgreSQL has no synchronous standby: losing its host can lose keys that were acknowledged",
+                       arena);
+    if (durability.standbys_connected < durability.standbys_needed)
+        km_status_warn(status,
+                       km_arena_printf(arena,
+                                       "PostgreSQL lacks a synchronous standby (%lld connected, %lld needed): changes "
+                                       "fail until one that synchronous_standby_names names connects",
+                                       (long long)durability.standbys_connected, (long long)durability.standbys_needed),
+                       arena);
+    const char **worn = NULL;
+    size_t count = 0;
+    KM_TRY(km_store_list_worn_keys(control->store, MAX_WORN_KEYS_NAMED, arena, &worn, &count));
+    for (size_t i = 0; i < count; i++)
+        km_status_warn(status,
+                       km_arena_printf(arena,
+                                       "the key %s has passed half of its nonce limit and cannot rotate; give it a new "
+                                       "version before it stops encrypting",
+                                       worn[i]),
+                       arena);
+    return KM_SUCCESS;
+}
+
+km_status km_handle_get_cluster_status(km_control *control, const void *asked, void *answer) {
+    (void)asked;
+    Pb__GetClusterStatusResponse *status = answer;
+    *status = *km_control_local_view(control);
+    // Status matters most when the database is down, so it neither fails nor waits then.
+    km_status shared = status->coordinators[0]->database_reachable
+                           ? merge_other_views(control, status)
+                           : km_fail(KM_UNAVAILABLE, "the database is out of reach");
+    if (shared.code == KM_OK)
+        shared = add_database_warnings(control, status);
+    if (shared.code != KM_OK)
+        km_status_warn(status, km_arena_printf(control->arena, "other coordinators may be missing: %s", shared.message),
+                       control->arena);
+    return KM_SUCCESS;
+}
+
+// A slip in a name must not pass for a drain: someone is about to switch that machine off.
+static km_status check_drained_exists(km_control *control, const Pb__DrainRequest *request) {
+    Pb__GetClusterStatusResponse *status = km_control_local_view(control);
+    KM_TRY(merge_other_views(control, status));
+    for (size_t i = 0; i < status->n_workers; i++) {
+        const Pb__WorkerStatus *worker = status->workers[i];
+        if (request->node[0] ? strcmp(worker->node, request->node) == 0 : strcmp(worker->id, request->worker_id) == 0)
+            return KM_SUCCESS;
+    }
+    return km_fail(KM_NOT_FOUND, "no worker has that %s; run 'kmsctl cluster status' to see them",
+                   request->node[0] ? "node" : "id");
+}
+
+km_status km_handle_drain(km_control *control, const void *asked, void *answer) {
+    const Pb__DrainRequest *request = asked;
+    if (!request->worker_id[0] == !request->node[0])
+        return km_fail(KM_INVALID, "name either a worker or a node");
+    if (!request->undo)
+        KM_TRY(check_drained_exists(control, request));
+    KM_AUTO(km_transaction) change = {0};
+    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_store_set_drain(control->store, request));
+    return km_commit(control, &change, answer,
+                     (km_audit_note){.subject = request->node[0] ? request->node : request->worker_id,
+                                     .detail = request->undo ? "undo" : "",
+                                     .namespace = KM_DEFAULT_NAMESPACE});
+}

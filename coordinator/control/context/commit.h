@@ -1,0 +1,20 @@
+// How every change ends: with its audit record, and the reply that a retry will get, in its own transaction.
+#pragma once
+
+#include "coordinator/control/context/control.h"
+#include "store/replies.h"
+
+// What the audit log says of a change.
+typedef struct {
+    const char *subject, *detail;
+    const char *operation;  // NULL is the method's grant.
+    const char *namespace;  // NULL is the call's.
+    const Pb__Token *actor; // NULL is the caller, or housekeeping.
+} km_audit_note;
+
+// Commits a KM_TRANSACTION_CHANGE. The response must be complete; it is NULL in housekeeping.
+KM_RESULT km_commit(km_control *control, km_transaction *change, const void *response, km_audit_note note);
+// Runs the handler, unless this caller has made this change under this idempotency id: then it gives the same reply.
+KM_RESULT km_run_once(km_control *control, km_handler *handler, const void *request, void *response);
+// The text of the token that this call issues: random, or under an idempotency id the same on every retry.
+KM_RESULT km_issued_token_text(km_control *control, const Pb__Token *token, const char **out);

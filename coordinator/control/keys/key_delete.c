@@ -1,0 +1,48 @@
+// DeleteKey and UndeleteKey. Housekeeping destroys the material when the wait is over.
+#include "coordinator/control/context/commit.h"
+#include "coordinator/control/context/handlers.h"
+#include "coordinator/control/keys/key_version.h"
+
+km_status km_handle_delete_key(km_control *control, const void *asked, void *answer) {
+    const Pb__DeleteKeyRequest *request = asked;
+    Pb__DeleteKeyResponse *response = answer;
+    KM_AUTO(km_transaction) change = {0};
+    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
+    km_stored_key stored;
+    KM_TRY(km_store_read_key_settings(control->store, control->namespace, request->key, control->arena, &stored));
+    Pb__Key *key = response->key = stored.key;
+    if (!key->deletion_allowed)
+        return km_fail(
+            KM_PRECONDITION,
+            "deletion is not allowed for the key '%s'; allow it first with 'kmsctl key update --deletion-allowed'",
+            key->name);
+    stored.was_disabled = key->state == PB__KEY_STATE__KEY_STATE_DISABLED;
+    key->state = PB__KEY_STATE__KEY_STATE_DELETED;
+    key->destroy_time = km_key_destroy_time(control);
+    KM_TRY(km_store_put_key(control->store, &stored));
+    const char *detail =
+        km_arena_printf(control->arena, "id=%s destroy_time=%lld", key->id, (long long)key->destroy_time);
+    return km_commit(control, &change, response, (km_audit_note){.subject = key->name, .detail = detail});
+}
+
+km_status km_handle_undelete_key(km_control *control, const void *asked, void *answer) {
+    const Pb__UndeleteKeyRequest *request = asked;
+    Pb__UndeleteKeyResponse *response = answer;
+    KM_AUTO(km_transaction) change = {0};
+    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
+    km_stored_key stored;
+    KM_TRY(km_store_read_deleted_key(control->store, control->namespace, request->key, request->id, control->arena,
+                                     &stored));
+    Pb__Key *key = response->key = stored.key;
+    if (key->state == PB__KEY_STATE__KEY_STATE_DESTROYED)
+        return km_fail(KM_PRECONDITION,
+                       "the key '%s' was destroyed when its waiting period ended; only a backup has it", key->name);
+    // Else deleting and undeleting would enable a key without the grant for that.
+    key->state = stored.was_disabled ? PB__KEY_STATE__KEY_STATE_DISABLED : PB__KEY_STATE__KEY_STATE_ENABLED;
+    key->destroy_time = 0;
+    stored.was_disabled = false;
+    KM_TRY(km_store_put_key(control->store, &stored));
+    return km_commit(
+        control, &change, response,
+        (km_audit_note){.subject = key->name, .detail = km_arena_printf(control->arena, "id=%s", key->id)});
+}

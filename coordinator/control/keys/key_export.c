@@ -1,0 +1,83 @@
+// GetPublicKey and ExportKey.
+#include "common/crypto/public_pem.h"
+#include "common/formats/json.h"
+#include "coordinator/control/context/commit.h"
+#include "coordinator/control/context/handlers.h"
+#include "coordinator/control/keys/jwk.h"
+#include "coordinator/control/keys/key_settings.h"
+#include "store/keys.h"
+
+// So that the set fits in a reply whatever the key's size.
+enum { MAX_JWKS_KEYS = 1000 };
+
+static km_status write_jwks(const Pb__Key *key, size_t first, size_t end, km_arena *arena, const char **out) {
+    KM_AUTO(km_buffer) json = {0};
+    km_json_begin_object(&json, NULL);
+    km_json_begin_array(&json, "keys");
+    for (size_t i = first; i < end; i++) {
+        km_span der;
+        KM_TRY(km_public_pem_to_der(key->versions[i]->public_key_pem, arena, &der));
+        KM_TRY(km_jwk_append(der, km_arena_printf(arena, "%s:v%u", key->name, key->versions[i]->number), &json));
+    }
+    km_json_end_array(&json);
+    km_json_end_object(&json);
+    *out = km_arena_text(arena, km_buffer_span(&json));
+    return KM_SUCCESS;
+}
+
+km_status km_handle_get_public_key(km_control *control, const void *asked, void *answer) {
+    const Pb__GetPublicKeyRequest *request = asked;
+    Pb__GetPublicKeyResponse *response = answer;
+    km_stored_key stored;
+    KM_TRY(km_store_read_key(control->store, control->namespace, request->key, control->arena, &stored));
+    const Pb__Key *key = stored.key;
+    size_t place = 0;
+    KM_TRY(km_key_find_usable_version(key, request->key_version, &place));
+    if (key->derived && strcmp(key->type, "ed25519") == 0)
+        return km_fail(KM_INVALID,
+                       "the key '%s' is derived, so it has a public key for each context; signing returns it",
+                       key->name);
+    if (!key->versions[place]->public_key_pem[0])
+        return km_fail(KM_INVALID, "the key '%s' is of type %s, which has no public key", key->name, key->type);
+    response->pem = key->versions[place]->public_key_pem;
+    response->key_version = key->versions[place]->number;
+    if (request->key_version)
+        return write_jwks(key, place, place + 1, control->arena, &response->jwks);
+    size_t first = key->n_versions - KM_MIN(key->n_versions, MAX_JWKS_KEYS);
+    while (key->versions[first]->number < key->min_decryption_version)
+        first++;
+    return write_jwks(key, first, key->n_versions, control->arena, &response->jwks);
+}
+
+km_status km_handle_export_key(km_control *control, const void *asked, void *answer) {
+    const Pb__ExportKeyRequest *request = asked;
+    km_stored_key stored;
+    KM_TRY(km_store_read_key(control->store, control->namespace, request->key, control->arena, &stored));
+    const Pb__Key *key = stored.key;
+    if (!key->exportable)
+        return km_fail(KM_PRECONDITION, "the key '%s' is not exportable, and that is fixed when a key is made",
+                       key->name);
+    size_t place = 0;
+    KM_TRY(km_key_find_usable_version(key, request->key_version, &place));
+    km_task task = {.operation = PB__TASK__TASK_EXPORT,
+                    .backend = key->backend,
+                    .group = key->group,
+                    .version = stored.versions[place],
+                    .request = request,
+                    .response_type = &pb__export_key_response__descriptor};
+    Pb__ExportKeyResponse *exported = NULL;
+    KM_TRY(km_control_run_task(control, &task, &exported));
+
+    // The material leaves only once the audit log has the export.
+    KM_AUTO(km_transaction) change = {0};
+    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
+    uint32_t number = key->versions[place]->number;
+    const char *detail =
+        km_arena_printf(control->arena, "version=%u%s", number, request->hmac_key ? " hmac_key=yes" : "");
+    KM_TRY(km_commit(control, &change, NULL, (km_audit_note){.subject = key->name, .detail = detail}));
+    Pb__ExportKeyResponse *response = answer;
+    response->material = exported->material;
+    response->key_version = number;
+    response->type = key->type;
+    return KM_SUCCESS;
+}

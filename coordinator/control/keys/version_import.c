@@ -1,0 +1,170 @@
+#include "coordinator/control/keys/version_import.h"
+
+#include <openssl/crypto.h>
+
+#include "common/base/clock.h"
+#include "common/crypto/import_wrap.h"
+#include "common/crypto/wrap.h"
+#include "store/cluster.h"
+
+enum { MAX_IMPORTED_NUMBER = 1 << 30, CLOCK_SKEW_SECONDS = 86400 };
+// A task costs one RSA-4096 decryption however many versions it has. These bound the sizes of its request and reply.
+enum { MAX_VERSIONS_PER_TASK = 256, MAX_TASK_BYTES = 128 << 10, MAX_SHARED_KEY_BYTES = 1024 };
+// A history is split among workers in parts of at least this many versions.
+enum { MIN_VERSIONS_PER_PART = 64 };
+
+km_status km_import_list_numbers(const km_import_list *list, km_arena *arena, uint32_t **out) {
+    if (list->count == 0 || list->count > KM_MAX_KEY_VERSIONS)
+        return km_fail(KM_INVALID, "an import takes from 1 to %d versions", KM_MAX_KEY_VERSIONS);
+    if (list->shared_wrapping_key.len > MAX_SHARED_KEY_BYTES)
+        return km_fail(KM_INVALID, "the shared wrapping key is too long to be one RSA-OAEP ciphertext");
+    uint32_t *numbers = KM_ARENA_NEW(arena, uint32_t, list->count), last = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        const Pb__ImportedVersion *version = list->versions[i];
+        numbers[i] = version->number ? version->number : last + 1;
+        if (numbers[i] <= last || numbers[i] > MAX_IMPORTED_NUMBER)
+            return km_fail(KM_INVALID, "the versions' numbers must rise, and end at %d at most", MAX_IMPORTED_NUMBER);
+        if (version->create_time < 0 || version->create_time > km_unix_us() / KM_US_PER_SECOND + CLOCK_SKEW_SECONDS)
+            return km_fail(KM_INVALID, "the creation time of version %u is not Unix seconds in the past", numbers[i]);
+        last = numbers[i];
+    }
+    *out = numbers;
+    return KM_SUCCESS;
+}
+
+typedef struct {
+    km_control *control;
+    const km_import_list *list;
+    const Pb__WrappedVersion *import_key;
+    Pb__FurtherImport **items; // One for each version.
+    km_new_version *made;
+} importing;
+
+// The versions of one part that are still to be imported, by their places in the list.
+typedef struct {
+    size_t next, end;
+} part;
+
+static size_t count_further(const importing *run, part left) {
+    if (run->list->shared_wrapping_key.len == 0)
+        return 0;
+    size_t count = 0, bytes = 0;
+    for (size_t i = left.next + 1; i < left.end && count + 1 < MAX_VERSIONS_PER_TASK; i++, count++) {
+        bytes += run->items[i]->wrapped_key.len + run->items[i]->wrapped_hmac_key.len;
+        if (bytes > MAX_TASK_BYTES)
+            break;
+    }
+    return count;
+}
+
+static km_task task_for(const importing *run, part left) {
+    km_arena *arena = run->control->arena;
+    const Pb__FurtherImport *first = run->items[left.next];
+    Pb__ImportTask *request = km_pb_new(arena, &pb__import_task__descriptor);
+    request->version = first->version;
+    request->wrapped_key = km_import_join(run->list->shared_wrapping_key, first->wrapped_key, arena);
+    request->wrapped_hmac_key = km_import_join(run->list->shared_wrapping_key, first->wrapped_hmac_key, arena);
+    request->hash = run->list->hash;
+    request->further = &run->items[left.next + 1];
+    request->n_further = count_further(run, left);
+    return (km_task){.operation = PB__TASK__TASK_IMPORT,
+                     .backend = first->version->backend,
+                     .group = first->version->group,
+                     .version = run->import_key,
+                     .request = request,
+                     .response_type = &pb__import_result__descriptor};
+}
+
+// A worker answers for the first version, and for as many of the further ones as it had time for.
+static KM_RESULT take_result(const importing *run, const Pb__ImportResult *result, part *left) {
+    if (result->n_further > count_further(run, *left))
+        return km_fail(KM_INTERNAL, "a worker returned more key versions than it was asked for");
+    Pb__NewVersion first = PB__NEW_VERSION__INIT;
+    first.wrapped = result->wrapped;
+    first.public_key = result->public_key;
+    first.size_bytes = result->size_bytes;
+    for (size_t i = 0; i <= result->n_further; i++, left->next++) {
+        km_new_version *made = &run->made[left->next];
+        KM_TRY(km_version_complete(run->items[left->next]->version, i == 0 ? &first : result->further[i - 1],
+                                   run->control->arena, made));
+        made->create_time = run->list->versions[left->next]->create_time;
+    }
+    return KM_SUCCESS;
+}
+
+// Each round gives every unfinished part one task.
+static KM_RESULT import_parts(const importing *run) {
+    size_t versions = run->list->count;
+    size_t count = KM_MIN(KM_MAX(versions / MIN_VERSIONS_PER_PART, 1), KM_MAX_TASKS_AT_ONCE);
+    part parts[KM_MAX_TASKS_AT_ONCE];
+    for (size_t i = 0; i < count; i++)
+        parts[i] = (part){.next = versions * i / count, .end = versions * (i + 1) / count};
+
+    while (count > 0) {
+        km_task tasks[KM_MAX_TASKS_AT_ONCE];
+        void *results[KM_MAX_TASKS_AT_ONCE];
+        for (size_t i = 0; i < count; i++)
+            tasks[i] = task_for(run, parts[i]);
+        KM_TRY(km_control_run_tasks(run->control, tasks, count, results));
+        size_t unfinished = 0;
+        for (size_t i = 0; i < count; i++) {
+            KM_TRY(take_result(run, results[i], &parts[i]));
+            if (parts[i].next < parts[i].end)
+                parts[unfinished++] = parts[i];
+        }
+        count = unfinished;
+    }
+    return KM_SUCCESS;
+}
+
+km_status km_versions_import(km_control *control, const Pb__Key *key, const km_import_list *list,
+                             const uint32_t *numbers, km_new_version **out) {
+    Pb__FurtherImport **items = KM_ARENA_NEW(control->arena, Pb__FurtherImport *, list->count);
+    for (size_t i = 0; i < list->count; i++) {
+        if (list->versions[i]->wrapped_key.len == 0)
+            return km_fail(KM_INVALID, "the wrapped key is missing");
+        items[i] = km_pb_new(control->arena, &pb__further_import__descriptor);
+        items[i]->wrapped_key = list->versions[i]->wrapped_key;
+        items[i]->wrapped_hmac_key = list->versions[i]->wrapped_hmac_key;
+        KM_TRY(km_version_describe(control->arena, key, numbers[i], &items[i]->version));
+    }
+    Pb__WrappedVersion *import_key = NULL;
+    const char *unused_pem = NULL;
+    KM_TRY(km_store_find_cluster_key(control->store, KM_IMPORT_KEY, control->arena, &import_key, &unused_pem));
+
+    importing run = {control, list, import_key, items,
+                     .made = KM_ARENA_NEW(control->arena, km_new_version, list->count)};
+    KM_TRY(import_parts(&run));
+    *out = run.made;
+    return KM_SUCCESS;
+}
+
+static KM_RESULT compute_hmac(km_control *control, const Pb__Key *key, const Pb__WrappedVersion *version,
+                              km_span *out) {
+    Pb__HmacRequest request = PB__HMAC_REQUEST__INIT;
+    request.key = key->name;
+    request.input = km_pb_bytes(km_span_of(key->id));
+    km_task task = {.operation = KM_METHOD_HMAC,
+                    .backend = key->backend,
+                    .group = key->group,
+                    .version = version,
+                    .request = &request,
+                    .response_type = &pb__hmac_response__descriptor};
+    Pb__HmacResponse *response = NULL;
+    KM_TRY(km_control_run_task(control, &task, &response));
+    *out = km_pb_span(response->hmac);
+    return KM_SUCCESS;
+}
+
+km_status km_version_matches_latest(km_control *control, const Pb__Key *key, const km_new_version *version, bool *out) {
+    km_version_list latest;
+    KM_TRY(km_store_read_versions(control->store, key, key->latest_version, control->arena, &latest));
+    if (latest.count == 0)
+        return km_fail(KM_DATA_LOSS, "the key '%s' lacks its latest version; run 'kmsctl doctor'", key->name);
+    km_span ours, theirs;
+    KM_TRY(compute_hmac(control, key, latest.wrapped[0], &ours));
+    KM_TRY(compute_hmac(control, key, version->wrapped, &theirs));
+    *out = ours.len > 0 && ours.len == theirs.len && CRYPTO_memcmp(ours.data, theirs.data, ours.len) == 0 &&
+           strcmp(latest.versions[0]->public_key_pem, version->public_key_pem) == 0;
+    return KM_SUCCESS;
+}

@@ -1,0 +1,34 @@
+#include "coordinator/control/login_queue.h"
+
+#include <uthash.h>
+
+#include "coordinator/call/caller.h"
+
+// A login costs one turn of the queue, and a large one several. So a host holds at most 16 MiB, and leaves the others
+// most of the room that all logins share.
+enum { TURN_NS = 100 * 1000, BYTES_PER_TURN = 16 << 10, MAX_TURNS_PER_HOST = 1024 };
+
+// Without the port, which is new for each connection.
+static uintptr_t host_of(const char *address) {
+    const char *colon = strrchr(address, ':');
+    unsigned hash = 0;
+    HASH_VALUE(address, colon ? (size_t)(colon - address) : strlen(address), hash);
+    return hash;
+}
+
+km_status km_login_queue_push(km_fair_queue *queue, km_call *call) {
+    uintptr_t host = host_of(call->caller->address);
+    call->job.cost_ns = (1 + call->charged_bytes / BYTES_PER_TURN) * TURN_NS;
+    if (km_fair_queue_owner_cost_ns(queue, host) + call->job.cost_ns > (uint64_t)MAX_TURNS_PER_HOST * TURN_NS)
+        return km_fail(KM_BUSY, "too many logins from this address are waiting; try again shortly");
+    km_fair_queue_push(queue, host, &call->job);
+    return KM_SUCCESS;
+}
+
+km_call *km_login_queue_pop(km_fair_queue *queue) {
+    km_job *job = km_fair_queue_peek(queue);
+    if (!job)
+        return NULL;
+    km_fair_queue_pop(queue);
+    return KM_CONTAINER(job, km_call, job);
+}

@@ -1,0 +1,16 @@
+// An nng listener whose events run on the loop's thread instead of nng's.
+#pragma once
+
+#include "common/net/nng/link.h"
+#include "coordinator/loop/loop.h"
+
+typedef struct km_inbox km_inbox;
+
+// At max_connections, the oldest connection that is not kept makes room.
+KM_RESULT km_inbox_open(km_loop *loop, const km_listener_config *config, unsigned max_connections,
+                        const km_link_events *events, km_inbox **out);
+km_listener *km_inbox_listener(const km_inbox *inbox);
+// Closes the listener. Call it once the loop has stopped: events that are still on their way never run.
+void km_inbox_close(km_inbox *inbox);
+// The peer has shown who it is, so it is never dropped to make room.
+void km_inbox_keep(km_inbox *inbox, const km_peer *peer);
