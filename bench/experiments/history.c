@@ -4,7 +4,7 @@
 #include "bench/experiments/history_restore.h"
 #include "bench/rig/interrupt.h"
 #include "bench/rig/progress.h"
-#include "client/kmsctl/migrate/vault_client.h"
+#include "client/vault/vault_client.h"
 #include "common/base/clock.h"
 #include "common/base/limits.h"
 

@@ -4,7 +4,7 @@
 #include "bench/experiments/experiment.h"
 
 #include "bench/rig/interrupt.h"
-#include "client/kmsctl/migrate/vault_client.h"
+#include "client/vault/vault_client.h"
 #include "common/system/process.h"
 
 enum { CONNECTIONS = 64, START_TRIES = 600, START_PAUSE_US = 100000 };

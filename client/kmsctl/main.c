@@ -1,8 +1,8 @@
 // kmsctl: finds the command that the first words name, runs it, and turns its status into an exit status.
 #include <stdio.h>
 
-#include "client/kmsctl/command_table.h"
-#include "client/kmsctl/output.h"
+#include "client/kmsctl/cli/output.h"
+#include "client/kmsctl/commands/command_table.h"
 #include "common/system/process.h"
 
 enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE };

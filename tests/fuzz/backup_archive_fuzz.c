@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "client/kmsctl/backup/archive.h"
+#include "client/kmsctl/offline/backup/archive.h"
 #include "common/system/file.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -1,4 +1,4 @@
-#include "client/kmsctl/file_format.h"
+#include "client/kmsctl/formats/file_format.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     km_span file = {data, size}, plaintext;

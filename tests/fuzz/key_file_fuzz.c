@@ -1,5 +1,5 @@
 // The first byte picks the key's type and the format; the rest is the file.
-#include "client/kmsctl/key_file.h"
+#include "client/kmsctl/formats/key_file/key_file.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size == 0)

@@ -1,4 +1,4 @@
-#include "client/kmsctl/policy_file.h"
+#include "client/kmsctl/formats/policy_file.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     KM_AUTO(km_arena) arena = {0};

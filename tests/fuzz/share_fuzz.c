@@ -1,5 +1,5 @@
 // Whatever parses as a share is within the bounds that libgfshare needs, and parses the same when written again.
-#include "client/kmsctl/root_keys/share.h"
+#include "client/kmsctl/offline/root_keys/share.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     km_share share = {0}, again = {0};

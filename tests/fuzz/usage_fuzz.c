@@ -1,7 +1,7 @@
 // The lines of a per-operation audit log. The seeds were made under another key, so none may pass.
 #include <stdlib.h>
 
-#include "client/kmsctl/usage_files.h"
+#include "client/kmsctl/offline/usage_files.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const km_store_keys keys = {.audit = "not the key of any seed", .generation = 2};

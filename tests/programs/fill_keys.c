@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/kmsctl/offline.h"
+#include "client/kmsctl/offline/offline.h"
 #include "common/formats/encoding.h"
 #include "common/system/process.h"
 #include "store/audit.h"

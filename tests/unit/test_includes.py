@@ -62,5 +62,5 @@ def test_an_include_against_the_table_is_found_however_it_is_spelt():
     assert refused("worker/main.c", '#include "../store/store.h"')
     assert refused("worker/main.c", "#  include <store/store.h>")
     assert refused("common/base/span.c", "#include <keymill.h>")
-    assert refused("client/lib/client.c", '#include "client/kmsctl/offline.h"')
-    assert not refused("client/kmsctl/init.c", '#include "store/store.h"\n#include <stdio.h>')
+    assert refused("client/lib/client.c", '#include "client/kmsctl/offline/offline.h"')
+    assert not refused("client/kmsctl/offline/init.c", '#include "store/store.h"\n#include <stdio.h>')

@@ -1,6 +1,6 @@
 // kmsctl audit: the log of changes and denials.
-#include "client/kmsctl/backoff.h"
-#include "client/kmsctl/paging.h"
+#include "client/kmsctl/cli/backoff.h"
+#include "client/kmsctl/cli/paging.h"
 #include "common/base/clock.h"
 
 static const km_option list_options[] = {

@@ -1,7 +1,7 @@
 // kmsctl audit: the log of operations on data.
-#include "client/kmsctl/offline.h"
-#include "client/kmsctl/output.h"
-#include "client/kmsctl/usage_files.h"
+#include "client/kmsctl/cli/output.h"
+#include "client/kmsctl/offline/offline.h"
+#include "client/kmsctl/offline/usage_files.h"
 #include "common/base/clock.h"
 #include "common/formats/json.h"
 

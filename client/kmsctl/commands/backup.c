@@ -1,9 +1,9 @@
 // kmsctl backup and restore.
-#include "client/kmsctl/backup/backup.h"
+#include "client/kmsctl/offline/backup/backup.h"
 
 #include <unistd.h>
 
-#include "client/kmsctl/output.h"
+#include "client/kmsctl/cli/output.h"
 #include "common/formats/json.h"
 
 static const char *counts_text(km_cli *cli, const km_backup_counts *counts) {

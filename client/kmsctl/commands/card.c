@@ -1,6 +1,6 @@
 // kmsctl card: the cards that hold keys, and which of them get copies.
-#include "client/kmsctl/card_enrolment.h"
-#include "client/kmsctl/output.h"
+#include "client/kmsctl/cli/output.h"
+#include "client/kmsctl/offline/card_enrolment.h"
 #include "store/cards.h"
 
 static km_status list(km_cli *cli) {

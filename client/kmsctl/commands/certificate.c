@@ -1,6 +1,6 @@
 // kmsctl cluster revoke-certificate and revoked-certificates: shutting a worker out.
-#include "client/kmsctl/output.h"
-#include "client/kmsctl/revocation.h"
+#include "client/kmsctl/cli/output.h"
+#include "client/kmsctl/cli/revocation.h"
 
 static const km_option revoke_options[] = {
     {"worker", KM_OPTION_TEXT, "ID", .help = "The certificate of this worker, as 'cluster status' names it."},

@@ -1,7 +1,7 @@
 // kmsctl cluster revoke-certificate-offline. A coordinator checks no token until a worker has joined it, so with every
 // worker shut out only the root key can undo a revocation.
-#include "client/kmsctl/offline.h"
-#include "client/kmsctl/revocation.h"
+#include "client/kmsctl/cli/revocation.h"
+#include "client/kmsctl/offline/offline.h"
 #include "store/applied_revisions.h"
 #include "store/revoked_certificates.h"
 

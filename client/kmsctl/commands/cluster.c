@@ -1,6 +1,6 @@
 // kmsctl cluster: the running processes.
-#include "client/kmsctl/coordinator_state.h"
-#include "client/kmsctl/output.h"
+#include "client/kmsctl/cli/coordinator_state.h"
+#include "client/kmsctl/cli/output.h"
 
 static void print_coordinators(km_cli *cli, const Pb__GetClusterStatusResponse *status) {
     KM_AUTO(km_table) table = {0};

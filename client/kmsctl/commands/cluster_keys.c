@@ -1,6 +1,6 @@
 // kmsctl cluster-keys: the row-MAC, audit, backup and import keys.
-#include "client/kmsctl/cluster_key_rotation.h"
-#include "client/kmsctl/output.h"
+#include "client/kmsctl/cli/output.h"
+#include "client/kmsctl/offline/cluster_key_rotation.h"
 #include "common/formats/json.h"
 
 static void report(km_cli *cli, const km_cluster_key_rotation *result) {

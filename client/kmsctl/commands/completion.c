@@ -1,8 +1,8 @@
 // Shell completion. The scripts ask kmsctl itself, so they follow the command table of whichever version is installed.
 #include <stdio.h>
 
-#include "client/kmsctl/command_table.h"
-#include "client/kmsctl/output.h"
+#include "client/kmsctl/cli/output.h"
+#include "client/kmsctl/commands/command_table.h"
 #include "common/crypto/key_type.h"
 
 static const struct {

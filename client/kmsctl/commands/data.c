@@ -1,7 +1,7 @@
 // The verbs on data. They read standard input and write standard output.
-#include "client/kmsctl/backoff.h"
-#include "client/kmsctl/data_verb.h"
-#include "client/kmsctl/output.h"
+#include "client/kmsctl/cli/backoff.h"
+#include "client/kmsctl/cli/output.h"
+#include "client/kmsctl/data/data_verb.h"
 #include "common/base/limits.h"
 #include "common/crypto/envelope.h"
 #include "common/formats/json.h"

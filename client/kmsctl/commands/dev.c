@@ -2,12 +2,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/dev/cards.h"
 #include "client/kmsctl/dev/postgres.h"
 #include "client/kmsctl/dev/processes.h"
 #include "client/kmsctl/dev/servers.h"
-#include "client/kmsctl/init.h"
-#include "client/kmsctl/output.h"
+#include "client/kmsctl/offline/init.h"
 #include "common/system/file.h"
 #include "common/system/process.h"
 #include "store/tokens.h"

@@ -1,10 +1,10 @@
 // kmsctl doctor: runs every check, and prints what each finds.
-#include "client/kmsctl/doctor/doctor.h"
+#include "client/kmsctl/offline/doctor/doctor.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "client/kmsctl/output.h"
+#include "client/kmsctl/cli/output.h"
 #include "common/base/utf8.h"
 #include "common/formats/json.h"
 

@@ -2,10 +2,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "client/kmsctl/data_verb.h"
-#include "client/kmsctl/file_format.h"
-#include "client/kmsctl/output.h"
-#include "client/kmsctl/stream.h"
+#include "client/kmsctl/cli/output.h"
+#include "client/kmsctl/cli/stream.h"
+#include "client/kmsctl/data/data_verb.h"
+#include "client/kmsctl/formats/file_format.h"
 #include "common/base/clock.h"
 
 enum { BAR_WIDTH = 30, BAR_INTERVAL_US = 200000 };

@@ -1,9 +1,9 @@
 // kmsctl init and kmsctl admin-token: what it takes to get a first token, or another after the last was lost.
-#include "client/kmsctl/init.h"
+#include "client/kmsctl/offline/init.h"
 
 #include <sys/stat.h>
 
-#include "client/kmsctl/output.h"
+#include "client/kmsctl/cli/output.h"
 #include "common/formats/json.h"
 #include "common/system/file.h"
 #include "store/applied_revisions.h"

@@ -1,7 +1,7 @@
 // kmsctl key: the life of a key.
-#include "client/kmsctl/key_change.h"
-#include "client/kmsctl/labels.h"
-#include "client/kmsctl/paging.h"
+#include "client/kmsctl/cli/key_change.h"
+#include "client/kmsctl/cli/labels.h"
+#include "client/kmsctl/cli/paging.h"
 
 static const char *text_or_empty(const km_cli *cli, const char *option) {
     return km_cli_given(cli, option) ? km_options_text(cli->options, option) : "";

@@ -2,11 +2,11 @@
 #include <openssl/pem.h>
 #include <unistd.h>
 
-#include "client/kmsctl/data_verb.h"
-#include "client/kmsctl/key_change.h"
-#include "client/kmsctl/key_file.h"
-#include "client/kmsctl/labels.h"
-#include "client/kmsctl/output.h"
+#include "client/kmsctl/cli/key_change.h"
+#include "client/kmsctl/cli/labels.h"
+#include "client/kmsctl/cli/output.h"
+#include "client/kmsctl/data/data_verb.h"
+#include "client/kmsctl/formats/key_file/key_file.h"
 #include "common/crypto/import_wrap.h"
 #include "common/crypto/openssl.h"
 #include "common/formats/encoding.h"

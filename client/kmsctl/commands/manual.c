@@ -1,7 +1,7 @@
 // Man pages in mdoc from the command table: kmsctl(1), and one such as kmsctl-key(1) for each first word.
 #include <ctype.h>
 
-#include "client/kmsctl/command_table.h"
+#include "client/kmsctl/commands/command_table.h"
 #include "common/options/options_help.h"
 #include "common/system/file.h"
 

@@ -1,9 +1,9 @@
 // kmsctl migrate: moving keys in from another service.
 #include <stdlib.h>
 
-#include "client/kmsctl/backoff.h"
+#include "client/kmsctl/cli/backoff.h"
+#include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/migrate/move_key.h"
-#include "client/kmsctl/output.h"
 #include "common/base/name.h"
 #include "common/crypto/import_wrap.h"
 #include "common/crypto/openssl.h"

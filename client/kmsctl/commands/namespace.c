@@ -1,5 +1,5 @@
 // kmsctl namespace: the spaces that keys, policies, roles and tokens belong to.
-#include "client/kmsctl/output.h"
+#include "client/kmsctl/cli/output.h"
 
 static km_status create_namespace(km_cli *cli) {
     Pb__CreateNamespaceRequest request = PB__CREATE_NAMESPACE_REQUEST__INIT;

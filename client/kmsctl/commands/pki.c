@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/kmsctl/authority.h"
-#include "client/kmsctl/output.h"
+#include "client/kmsctl/cli/output.h"
+#include "client/kmsctl/formats/authority.h"
 #include "common/base/name.h"
 #include "common/formats/json.h"
 

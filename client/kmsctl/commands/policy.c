@@ -1,6 +1,6 @@
 // kmsctl policy: which operations are granted on which keys.
-#include "client/kmsctl/output.h"
-#include "client/kmsctl/policy_file.h"
+#include "client/kmsctl/cli/output.h"
+#include "client/kmsctl/formats/policy_file.h"
 #include "common/system/file.h"
 
 static const km_option put_policy_options[] = {

@@ -1,7 +1,7 @@
 // kmsctl role and kmsctl login: tokens for services that hold no stored secret.
 #include <stdlib.h>
 
-#include "client/kmsctl/output.h"
+#include "client/kmsctl/cli/output.h"
 #include "common/system/file.h"
 
 static const km_option write_options[] = {

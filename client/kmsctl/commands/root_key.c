@@ -2,10 +2,10 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "client/kmsctl/output.h"
-#include "client/kmsctl/rewrap.h"
-#include "client/kmsctl/root_keys/given.h"
-#include "client/kmsctl/root_keys/share_files.h"
+#include "client/kmsctl/cli/output.h"
+#include "client/kmsctl/offline/rewrap.h"
+#include "client/kmsctl/offline/root_keys/given.h"
+#include "client/kmsctl/offline/root_keys/share_files.h"
 #include "common/formats/json.h"
 #include "store/applied_revisions.h"
 #include "store/presence.h"

@@ -1,6 +1,6 @@
 // kmsctl token: the life of a token.
-#include "client/kmsctl/paging.h"
-#include "client/kmsctl/token_descendants.h"
+#include "client/kmsctl/cli/paging.h"
+#include "client/kmsctl/commands/token_descendants.h"
 
 static const char *expiry(km_cli *cli, const Pb__Token *token) {
     return token->expire_time ? km_cli_time(cli, token->expire_time) : "never";

@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "client/kmsctl/coordinator_state.h"
-#include "client/kmsctl/output.h"
+#include "client/kmsctl/cli/coordinator_state.h"
+#include "client/kmsctl/cli/output.h"
 #include "common/base/clock.h"
 #include "common/formats/json.h"
 

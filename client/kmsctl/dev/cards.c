@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "client/kmsctl/card_enrolment.h"
 #include "client/kmsctl/dev/processes.h"
+#include "client/kmsctl/offline/card_enrolment.h"
 #include "common/formats/encoding.h"
 #include "common/system/file.h"
 #include "common/system/process.h"

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "client/kmsctl/output.h"
+#include "client/kmsctl/cli/output.h"
 #include "common/base/clock.h"
 #include "common/system/file.h"
 

@@ -11,7 +11,7 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#include "client/kmsctl/output.h"
+#include "client/kmsctl/cli/output.h"
 #include "common/system/file.h"
 #include "common/system/process.h"
 

@@ -1,7 +1,7 @@
 // The folder of a cluster on this machine, and the settings that it keeps from one `dev up` to the next.
 #pragma once
 
-#include "client/kmsctl/command.h"
+#include "client/kmsctl/cli/command.h"
 #include "client/kmsctl/dev/daemon.h"
 
 enum { KM_DEV_MAX_PROCESSES = 1024, KM_DEV_START_TIMEOUT_MS = 60000 };

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "client/kmsctl/output.h"
+#include "client/kmsctl/cli/output.h"
 #include "common/system/process.h"
 
 // Below the ports that the kernel gives to outgoing connections, which could take ours while a server is down.

@@ -10,8 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/dev/ports.h"
-#include "client/kmsctl/output.h"
 #include "common/base/clock.h"
 #include "common/system/file.h"
 #include "common/system/process.h"

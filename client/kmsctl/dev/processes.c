@@ -3,10 +3,10 @@
 #include <sched.h>
 #include <sys/un.h>
 
+#include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/dev/cards.h"
 #include "client/kmsctl/dev/ports.h"
 #include "client/kmsctl/dev/softhsm.h"
-#include "client/kmsctl/output.h"
 
 enum { MAX_EXTRA_ARGUMENTS = 64 };
 

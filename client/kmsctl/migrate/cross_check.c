@@ -1,6 +1,6 @@
 #include "client/kmsctl/migrate/cross_check.h"
 
-#include "client/kmsctl/backoff.h"
+#include "client/kmsctl/cli/backoff.h"
 #include "common/crypto/envelope.h"
 
 // The plaintext, the message and, for a derived key, the context.

@@ -1,9 +1,9 @@
 #include "client/kmsctl/migrate/move_key.h"
 
-#include "client/kmsctl/backoff.h"
+#include "client/kmsctl/cli/backoff.h"
+#include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/migrate/cross_check.h"
 #include "client/kmsctl/migrate/transfer.h"
-#include "client/kmsctl/output.h"
 
 typedef struct {
     const km_migration *migration;

@@ -3,8 +3,8 @@
 
 #include <openssl/evp.h>
 
-#include "client/kmsctl/command.h"
-#include "client/kmsctl/migrate/vault_client.h"
+#include "client/kmsctl/cli/command.h"
+#include "client/vault/vault_client.h"
 
 typedef struct {
     km_cli *cli;

@@ -1,7 +1,7 @@
 // A key in Vault: whether it can move, and taking it out as an ImportKey request.
 #pragma once
 
-#include "client/kmsctl/migrate/vault_client.h"
+#include "client/vault/vault_client.h"
 #include "common/vault/vault_key.h"
 
 typedef struct {

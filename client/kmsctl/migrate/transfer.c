@@ -1,6 +1,6 @@
 #include "client/kmsctl/migrate/transfer.h"
 
-#include "client/kmsctl/backoff.h"
+#include "client/kmsctl/cli/backoff.h"
 #include "common/crypto/import_wrap.h"
 #include "common/crypto/key_type.h"
 

@@ -2,7 +2,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-#include "client/kmsctl/authority.h"
+#include "client/kmsctl/formats/authority.h"
 #include "common/net/nng/link.h"
 #include "common/system/file.h"
 #include "tests/support/loopback.h"

@@ -1,0 +1,142 @@
+#include "client/kmsctl/formats/key_file/key_file.h"
+
+#include <openssl/core_names.h>
+
+#include "client/kmsctl/formats/key_file/bare_key.h"
+#include "client/kmsctl/formats/key_file/private_key.h"
+#include "client/kmsctl/formats/key_file/vault_export.h"
+#include "common/crypto/key_der.h"
+#include "common/crypto/pkcs8_import.h"
+
+const char *const km_key_format_names[] = {"auto", "raw", "text", "hex", "base64", NULL};
+
+void km_key_file_free(km_key_file *key) {
+    km_buffer_free(&key->material);
+    km_buffer_free(&key->notes);
+}
+
+static KM_RESULT unsupported(const EVP_PKEY *key) {
+    char curve[64] = "a curve without a name";
+    const char *algorithm = EVP_PKEY_get0_type_name(key);
+    if (EVP_PKEY_is_a(key, "EC")) {
+        EVP_PKEY_get_group_name(key, curve, sizeof curve, NULL);
+        return km_fail(KM_INVALID, "holds an EC private key on %s; only P-256, P-384 and P-521 are supported", curve);
+    }
+    return km_fail(KM_INVALID, "holds a %d-bit %s private key; %s", EVP_PKEY_get_bits(key),
+                   algorithm ? algorithm : "unknown",
+                   EVP_PKEY_is_a(key, "RSA") ? "only 2048, 3072 and 4096 bits are supported"
+                                             : "only RSA, ECDSA and Ed25519 are supported");
+}
+
+// A Keymill key has no place for these restrictions, but verifiers that have the key's certificate insist on them.
+static void note_pss_restrictions(km_span pkcs8, km_buffer *notes) {
+    KM_OPENSSL(EVP_PKEY) key = NULL;
+    if (km_private_key_from_der(pkcs8, &key).code != KM_OK || !EVP_PKEY_is_a(key, "RSA-PSS"))
+        return;
+    km_buffer_append_text(notes, "The file marks the key for PSS signatures only. Keymill keeps it as a plain RSA key, "
+                                 "so use a policy to allow only signing.\n");
+
+    // OpenSSL leaves out a hash that is the default one.
+    char hash[32] = "SHA1", mask_hash[32] = "SHA1";
+    int salt_bytes = 0;
+    if (EVP_PKEY_get_int_param(key, OSSL_PKEY_PARAM_RSA_PSS_SALTLEN, &salt_bytes) != 1)
+        return;
+    EVP_PKEY_get_utf8_string_param(key, OSSL_PKEY_PARAM_RSA_DIGEST, hash, sizeof hash, NULL);
+    EVP_PKEY_get_utf8_string_param(key, OSSL_PKEY_PARAM_RSA_MGF1_DIGEST, mask_hash, sizeof mask_hash, NULL);
+    const km_hash_type *known = NULL;
+    if (strcmp(hash, mask_hash) == 0 && km_hash_type_find(km_span_of(hash), &known).code == KM_OK &&
+        !known->import_only)
+        km_buffer_printf(notes, "To keep to the file's PSS parameters, sign with --hash %s --salt %d.\n", known->name,
+                         salt_bytes);
+    else
+        km_buffer_printf(notes,
+                         "Keymill cannot sign with the file's PSS parameters (%s, and MGF1 with %s), so a verifier "
+                         "that insists on them will refuse its signatures.\n",
+                         hash, mask_hash);
+}
+
+static KM_RESULT accept_private_key(km_span pkcs8, const km_key_type *wanted, km_key_file *out) {
+    KM_OPENSSL(EVP_PKEY) key = NULL;
+    km_status status = km_pkcs8_import(pkcs8, &key);
+    if (status.code != KM_OK)
+        return km_fail(status.code, "cannot be imported: %s", status.message);
+    const km_key_type *type = km_key_type_of(key);
+    if (!type)
+        return unsupported(key);
+    if (wanted && wanted != type)
+        return km_fail(KM_INVALID, "holds a private key of type %s, not %s", type->name, wanted->name);
+
+    // Many verifiers take neither spelled-out curves nor compressed points.
+    if (type->family == KM_FAMILY_ECDSA &&
+        (!EVP_PKEY_set_utf8_string_param(key, OSSL_PKEY_PARAM_EC_ENCODING, OSSL_PKEY_EC_ENCODING_GROUP) ||
+         !EVP_PKEY_set_utf8_string_param(key, OSSL_PKEY_PARAM_EC_POINT_CONVERSION_FORMAT, "uncompressed")))
+        return km_fail_openssl("naming the key's curve");
+    if (type->family == KM_FAMILY_RSA)
+        note_pss_restrictions(pkcs8, &out->notes);
+    out->type = type;
+    return km_private_key_to_der(key, &out->material);
+}
+
+static KM_RESULT parse_key(km_span bytes, km_key_file_hints hints, km_key_file *out) {
+    bool symmetric = hints.type && !km_key_type_is_asymmetric(hints.type);
+    if (hints.format == KM_KEY_AUTO) {
+        KM_AUTO(km_buffer) pkcs8 = {0};
+        km_status status = km_private_key_find(bytes, hints.passphrase, &pkcs8);
+        if (status.code == KM_OK)
+            return accept_private_key(km_buffer_span(&pkcs8), hints.type, out);
+        if (status.code == KM_UNAUTHENTICATED && symmetric)
+            return km_fail(KM_INVALID, "holds an encrypted private key, not a key of type %s", hints.type->name);
+        if (status.code != KM_NOT_FOUND)
+            return status;
+    }
+    if (symmetric)
+        return km_bare_key_parse_bytes(bytes, &hints, out);
+    if (hints.type ? hints.type->family == KM_FAMILY_EDDSA : km_bare_key_is_ed25519_pair(bytes, &hints))
+        return km_bare_key_parse_ed25519(bytes, &hints, out);
+    if (hints.format != KM_KEY_AUTO)
+        return km_fail(KM_INVALID, "needs no --format unless --type is symmetric or ed25519");
+    return km_fail(KM_INVALID,
+                   "holds %zu bytes that are no private key in PEM, DER or PKCS#12; for a symmetric key or an Ed25519 "
+                   "seed, name its --type",
+                   bytes.len);
+}
+
+// Several types have keys of 32 bytes, so only the answer's own word tells them apart. Every key has an HMAC key.
+static KM_RESULT check_vault_type(const km_vault_export *export, const km_key_type *wanted) {
+    if (!wanted || wanted->family == KM_FAMILY_HMAC || export->type.len == 0 || km_span_is(export->type, wanted->name))
+        return KM_SUCCESS;
+    return km_fail(KM_INVALID, "holds Vault's export of a key of type %.*s, not %s", KM_SHOW(export->type),
+                   wanted->name);
+}
+
+static KM_RESULT parse_vault_export(const km_vault_export *export, km_key_file_hints hints, km_key_file *out) {
+    KM_TRY(check_vault_type(export, hints.type));
+    // Vault exports an Ed25519 key in 64 bytes. What it exports in 32 is the public key or the HMAC key.
+    bool wants_ed25519 = hints.type ? hints.type->family == KM_FAMILY_EDDSA : km_span_is(export->type, "ed25519");
+    if (wants_ed25519 && km_bare_key_is_seed_sized(export->value))
+        return km_fail(KM_INVALID, "holds only a public key or a symmetric key from Vault; export the signing-key");
+    if (hints.type && !km_key_type_is_asymmetric(hints.type) && !km_span_starts_with(export->value, "-----"))
+        hints.format = KM_KEY_BASE64;
+    KM_TRY(parse_key(export->value, hints, out));
+    if (!km_span_is(export->version, "1"))
+        km_buffer_printf(&out->notes,
+                         "This is version %.*s in Vault, and its ciphertexts and signatures name that number. An "
+                         "import takes the key's next number; 'kmsctl migrate vault' keeps Vault's.\n",
+                         KM_SHOW(export->version));
+    return KM_SUCCESS;
+}
+
+km_status km_key_file_parse(km_span bytes, const km_key_file_hints *hints, km_key_file *out) {
+    if (bytes.len == 0)
+        return km_fail(KM_INVALID, "is empty");
+    if (hints->format != KM_KEY_AUTO)
+        return parse_key(bytes, *hints, out);
+
+    KM_AUTO(km_arena) arena = {0};
+    km_vault_export export;
+    km_status status = km_vault_export_parse(bytes, &arena, &export);
+    if (status.code == KM_NOT_FOUND)
+        return parse_key(bytes, *hints, out);
+    KM_TRY(status);
+    return parse_vault_export(&export, *hints, out);
+}
