@@ -119,7 +119,7 @@ static Pb__GetClusterStatusResponse *describe(void *pipeline, km_arena *arena) {
     return km_pipeline_describe(pipeline, arena);
 }
 
-static km_status open_caches(km_pipeline *pipeline, const km_options *options) {
+static KM_RESULT open_caches(km_pipeline *pipeline, const km_options *options) {
     pipeline->key_builder.dispatcher = km_roster_dispatcher(pipeline->roster);
     KM_TRY(km_leases_open(pipeline->database, km_options_number(options, "max-staleness"),
                           km_data_path_resume_with_lease, &pipeline->key_builder.leases));
@@ -140,7 +140,7 @@ static km_status open_caches(km_pipeline *pipeline, const km_options *options) {
     return km_cache_open(pipeline->database, &principals, &pipeline->principals);
 }
 
-static km_status follow_database(km_pipeline *pipeline, const km_options *options) {
+static KM_RESULT follow_database(km_pipeline *pipeline, const km_options *options) {
     km_watcher_config watching = {.coordinator_id = pipeline->id,
                                   .max_staleness_ms = km_options_number(options, "max-staleness"),
                                   .changed = on_change,
@@ -225,7 +225,7 @@ km_status km_pipeline_failure(const km_pipeline *pipeline) {
     return pipeline->failure;
 }
 
-static km_status leave_database(km_pipeline *pipeline) {
+static KM_RESULT leave_database(km_pipeline *pipeline) {
     KM_AUTO_PTR(km_store) store = km_store_open_in_pool(pipeline->database->connections, false);
     km_cluster_keys_give(&pipeline->database->keys, store);
     KM_TRY(km_store_withdraw(store, pipeline->id));

@@ -87,7 +87,7 @@ static km_tls_config tls_config(const km_options *options, km_tls_role role, con
                            .ca_file = km_options_text(options, authority)};
 }
 
-static km_status check_authorities_differ(const char *client_ca, const char *worker_ca) {
+static KM_RESULT check_authorities_differ(const char *client_ca, const char *worker_ca) {
     KM_AUTO_PTR(km_certificates) clients = NULL;
     KM_AUTO_PTR(km_certificates) workers = NULL;
     KM_TRY(km_certificates_read(client_ca, &clients));
@@ -108,7 +108,7 @@ static KM_RESULT share_descriptors(const km_options *options, km_port_share port
     return km_descriptors_share(ports, count, (unsigned)km_options_number(options, "database-connections"));
 }
 
-static km_status start(coordinator *self) {
+static KM_RESULT start(coordinator *self) {
     km_tls_config for_clients = tls_config(self->options, KM_TLS_SERVER, "client-ca");
     km_tls_config for_workers = tls_config(self->options, KM_TLS_MUTUAL_SERVER, "worker-ca");
     if (!for_clients.cert_file != !for_clients.key_file ||
@@ -139,7 +139,7 @@ static km_status start(coordinator *self) {
     return KM_SUCCESS;
 }
 
-static km_status serve(coordinator *self) {
+static KM_RESULT serve(coordinator *self) {
     KM_TRY(km_log_start("keymill-coordinator", km_options_text(self->options, "log-level")));
     KM_TRY(km_log_queue_start());
     KM_TRY(start(self));

@@ -31,7 +31,7 @@ static bool same_head(const chain_head *a, const chain_head *b) {
     return a->sequence == b->sequence && CRYPTO_memcmp(a->mac, b->mac, sizeof a->mac) == 0;
 }
 
-static km_status read_head(km_store *store, chain_head *out) {
+static KM_RESULT read_head(km_store *store, chain_head *out) {
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(store, "SELECT audit_sequence, audit_mac FROM head", NULL, &rows));
     if (rows.count != 1)
@@ -49,7 +49,7 @@ static KM_RESULT extend_chain(const km_store_keys *keys, km_value values[MAC + 2
     return km_mac_values(keys->audit, "keymill audit v1", values, head->mac);
 }
 
-static km_status append(km_store *store, const Pb__AuditRecord *record, chain_head *head) {
+static KM_RESULT append(km_store *store, const Pb__AuditRecord *record, chain_head *head) {
     const char *const texts[TEXT_FIELDS] = {record->namespace_, record->principal, record->accessor, record->address,
                                             record->operation,  record->subject,   record->outcome,  record->detail};
     int64_t now_us = km_store_open_change(store)->now_us;
@@ -134,7 +134,7 @@ km_status km_store_list_audit(km_store *store, const char *namespace, const Pb__
     return KM_SUCCESS;
 }
 
-static km_status parse_head(const char *text, chain_head *out) {
+static KM_RESULT parse_head(const char *text, chain_head *out) {
     km_span mac_text = km_span_trim(km_span_of(text));
     *out = (chain_head){0};
     if (mac_text.len == 0)

@@ -9,7 +9,7 @@ static km_value id_value(const uint8_t id[KM_ID_BYTES]) {
     return km_bytes_value((km_span){id, KM_ID_BYTES});
 }
 
-static km_status read_id(const km_rows *rows, size_t row, int column, uint8_t out[KM_ID_BYTES]) {
+static KM_RESULT read_id(const km_rows *rows, size_t row, int column, uint8_t out[KM_ID_BYTES]) {
     km_span id = km_rows_span(rows, row, column);
     if (id.len != KM_ID_BYTES)
         return km_fail(KM_DATA_LOSS, "the database holds a damaged id; restore it from a backup");
@@ -17,12 +17,12 @@ static km_status read_id(const km_rows *rows, size_t row, int column, uint8_t ou
     return KM_SUCCESS;
 }
 
-static km_status change_cluster(km_store *store, const char *statement, const km_value *values) {
+static KM_RESULT change_cluster(km_store *store, const char *statement, const km_value *values) {
     KM_TRY(km_store_note_change(store, KM_CHANGED_CLUSTER, "", ""));
     return km_sql(store, statement, values, NULL);
 }
 
-static km_status load_wrapping_keys(km_store *store, km_arena *arena, km_cluster_record *cluster) {
+static KM_RESULT load_wrapping_keys(km_store *store, km_arena *arena, km_cluster_record *cluster) {
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(store, "SELECT id, root_key_id, sealed FROM wrapping_keys ORDER BY id, root_key_id", NULL, &rows));
     cluster->wrapping_keys = KM_ARENA_NEW(arena, Pb__SealedWrappingKey *, rows.count);
@@ -37,7 +37,7 @@ static km_status load_wrapping_keys(km_store *store, km_arena *arena, km_cluster
 }
 
 // The MACs cannot be checked yet, since one of these is their key. Each wrap authenticates what its key is for.
-static km_status load_own_keys(km_store *store, km_arena *arena, km_cluster_record *cluster) {
+static KM_RESULT load_own_keys(km_store *store, km_arena *arena, km_cluster_record *cluster) {
     const struct {
         const char *type;
         Pb__WrappedVersion **version;

@@ -22,13 +22,13 @@ static const struct {
     [KM_DOCUMENT_ROLE] = KIND("roles", "role", pb__role__descriptor),
 };
 
-static km_status missing(km_document_kind kind, const char *name) {
+static KM_RESULT missing(km_document_kind kind, const char *name) {
     return km_fail(KM_NOT_FOUND, "no %s named '%.128s'; run 'kmsctl %s list' to see the names", kinds[kind].noun, name,
                    kinds[kind].noun);
 }
 
 // No cache holds roles.
-static km_status note_change(km_store *store, km_document_kind kind, const char *namespace, const char *name) {
+static KM_RESULT note_change(km_store *store, km_document_kind kind, const char *namespace, const char *name) {
     return kind == KM_DOCUMENT_POLICY ? km_store_note_change(store, KM_CHANGED_POLICY, namespace, name) : KM_SUCCESS;
 }
 

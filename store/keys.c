@@ -34,7 +34,7 @@ static const char *const state_names[] = {
     [PB__KEY_STATE__KEY_STATE_DESTROYED] = "destroyed",
 };
 
-static km_status decode_key(km_store *store, const km_rows *rows, size_t row, const km_value *identity, km_arena *arena,
+static KM_RESULT decode_key(km_store *store, const km_rows *rows, size_t row, const km_value *identity, km_arena *arena,
                             km_stored_key *out) {
     km_status status = km_row_check(store, "keys", rows, row, identity);
     if (status.code == KM_DATA_LOSS)
@@ -53,7 +53,7 @@ static km_status decode_key(km_store *store, const km_rows *rows, size_t row, co
 }
 
 // Leaves out->key NULL if there is none.
-static km_status read_one(km_store *store, const char *statement, const km_value *values, const km_value *identity,
+static KM_RESULT read_one(km_store *store, const char *statement, const km_value *values, const km_value *identity,
                           km_arena *arena, km_stored_key *out) {
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(store, statement, values, &rows));
@@ -136,7 +136,7 @@ km_status km_store_list_keys(km_store *store, const km_key_query *query, km_aren
     return KM_SUCCESS;
 }
 
-static km_status name_taken(const char *name) {
+static KM_RESULT name_taken(const char *name) {
     return km_fail(KM_EXISTS, "a key named '%s' exists already", name);
 }
 

@@ -13,7 +13,7 @@
     "     locked AS (SELECT id, count, encryptions AS before FROM key_versions JOIN summed USING (id)"     \
     "                ORDER BY id FOR NO KEY UPDATE OF key_versions) "
 
-static km_status update_counts(km_store *store, const char *statement, const km_nonce_lease *leases, size_t count,
+static KM_RESULT update_counts(km_store *store, const char *statement, const km_nonce_lease *leases, size_t count,
                                km_rows *rows) {
     KM_AUTO(km_buffer) ids = {0};
     KM_AUTO(km_buffer) counts = {0};

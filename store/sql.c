@@ -47,7 +47,7 @@ static bool send_request(PGconn *connection, const request *sent) {
     return PQsendQueryParams(connection, sent->text, count, types, data, lengths, formats, BINARY);
 }
 
-static km_status connection_lost(km_store *store) {
+static KM_RESULT connection_lost(km_store *store) {
     km_status status = km_connection_pool_fail(store->pool, KM_UNAVAILABLE, "the connection to the database was lost",
                                                PQerrorMessage(store->connection));
     km_connection_drop(store);
@@ -56,7 +56,7 @@ static km_status connection_lost(km_store *store) {
 
 // A late statement is abandoned with its connection, never cancelled: a COMMIT that is cancelled while it waits for a
 // standby reports success.
-static km_status await_result(km_store *store, int64_t deadline_us) {
+static KM_RESULT await_result(km_store *store, int64_t deadline_us) {
     for (;;) {
         int unsent = PQflush(store->connection);
         if (unsent < 0)
@@ -100,7 +100,7 @@ static const struct {
     {"", "the database refused a statement", KM_INTERNAL, false},
 };
 
-static km_status check_result(km_store *store, const PGresult *result) {
+static KM_RESULT check_result(km_store *store, const PGresult *result) {
     if (PQresultStatus(result) == PGRES_COMMAND_OK || PQresultStatus(result) == PGRES_TUPLES_OK)
         return KM_SUCCESS;
     const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);

@@ -17,7 +17,7 @@ typedef struct {
 } km_store_keys;
 
 // Gives the keys of that generation or a later one. It may block for a few seconds, and may read from the store.
-typedef km_status km_key_source(void *context, uint32_t generation, km_store_keys *out);
+typedef KM_RESULT km_key_source(void *context, uint32_t generation, km_store_keys *out);
 
 // Up to `size` connections, for stores on any threads to share. It checks the URL, but does not connect. After a
 // failure to connect it reads the URL again from `url_file`, if that is not NULL.

@@ -13,8 +13,8 @@ typedef struct {
 } walk;
 
 // The statement gives the rows whose first column is above $1, in that order. `after` is below them all.
-static km_status each_row(const walk *over, const char *statement, km_value after,
-                          km_status (*visit)(const walk *, const km_rows *, size_t, km_arena *)) {
+static KM_RESULT each_row(const walk *over, const char *statement, km_value after,
+                          KM_RESULT (*visit)(const walk *, const km_rows *, size_t, km_arena *)) {
     KM_AUTO(km_buffer) last = {0};
     for (;;) {
         KM_AUTO(km_rows) rows = {0};
@@ -32,7 +32,7 @@ static km_status each_row(const walk *over, const char *statement, km_value afte
     }
 }
 
-static km_status visit_key(const walk *over, const km_rows *rows, size_t row, km_arena *arena) {
+static KM_RESULT visit_key(const walk *over, const km_rows *rows, size_t row, km_arena *arena) {
     return over->key(over->context, km_rows_text(rows, row, 0, arena), km_rows_text(rows, row, 1, arena),
                      km_rows_text(rows, row, 2, arena));
 }
@@ -43,7 +43,7 @@ km_status km_store_each_key(km_store *store, km_key_visitor *visit, void *contex
                     visit_key);
 }
 
-static km_status visit_token(const walk *over, const km_rows *rows, size_t row, km_arena *arena) {
+static KM_RESULT visit_token(const walk *over, const km_rows *rows, size_t row, km_arena *arena) {
     Pb__Token *token = NULL;
     km_status status = km_row_check(over->store, "tokens", rows, row, NULL);
     if (status.code != KM_DATA_LOSS) {
@@ -60,7 +60,7 @@ km_status km_store_each_token(km_store *store, km_token_visitor *visit, void *co
                     km_bytes_value((km_span){0}), visit_token);
 }
 
-static km_status visit_audit_record(const walk *over, const km_rows *rows, size_t row, km_arena *arena) {
+static KM_RESULT visit_audit_record(const walk *over, const km_rows *rows, size_t row, km_arena *arena) {
     return over->audit(over->context, km_audit_row_decode(rows, row, arena));
 }
 

@@ -4,15 +4,15 @@
 
 #include "store/transaction.h"
 
-typedef km_status km_key_visitor(void *context, const char *id, const char *namespace, const char *name);
+typedef KM_RESULT km_key_visitor(void *context, const char *id, const char *namespace, const char *name);
 // Every key in any state. The names are not authenticated: read the key by its id.
 KM_RESULT km_store_each_key(km_store *store, km_key_visitor *visit, void *context);
 
 // `token` is NULL if the row fails authentication.
-typedef km_status km_token_visitor(void *context, km_span hash, const char *accessor, Pb__Token *token);
+typedef KM_RESULT km_token_visitor(void *context, km_span hash, const char *accessor, Pb__Token *token);
 KM_RESULT km_store_each_token(km_store *store, km_token_visitor *visit, void *context);
 
-typedef km_status km_audit_visitor(void *context, Pb__AuditRecord *record);
+typedef KM_RESULT km_audit_visitor(void *context, Pb__AuditRecord *record);
 // Every namespace's records in order, as they are stored, whether or not the chain holds.
 KM_RESULT km_store_each_audit_record(km_store *store, km_audit_visitor *visit, void *context);
 KM_RESULT km_store_read_audit_head(km_store *store, km_arena *arena, uint64_t *sequence, ProtobufCBinaryData *mac);

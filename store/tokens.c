@@ -44,7 +44,7 @@ bool km_token_holds(const Pb__Token *token, const char *policy) {
     return false;
 }
 
-static km_status note_change(km_store *store, const char *namespace, km_span hash) {
+static KM_RESULT note_change(km_store *store, const char *namespace, km_span hash) {
     KM_AUTO(km_buffer) hex = {0};
     km_hex_encode(hash, &hex);
     return km_store_note_change(store, KM_CHANGED_TOKEN, namespace, km_buffer_text(&hex));
@@ -94,7 +94,7 @@ km_status km_store_delete_all_tokens(km_store *store, size_t *count) {
     return KM_SUCCESS;
 }
 
-static km_status load_policies(km_store *store, km_arena *arena, km_token_record *record) {
+static KM_RESULT load_policies(km_store *store, km_arena *arena, km_token_record *record) {
     const Pb__Token *token = record->token;
     record->policies = KM_ARENA_NEW(arena, Pb__Policy *, token->n_policies);
     for (size_t i = 0; i < token->n_policies; i++) {

@@ -72,7 +72,7 @@ static KM_RESULT send_begin(km_store *store, km_transaction_kind kind, bool *adm
 // A revision is a time, not a count, so a database that lost its last changes never gives the same revision to others.
 // Each leaves a row in the feed, by which km_store_poll knows that a reader's revision is part of this history.
 // Setting checked_revision tells the database that the change goes on to check its keys.
-static km_status advance_revision(km_transaction *transaction) {
+static KM_RESULT advance_revision(km_transaction *transaction) {
 #define NEXT_REVISION "greatest(revision + 1, " KM_SQL_NOW_US ")"
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(transaction->store,

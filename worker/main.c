@@ -39,7 +39,7 @@ static const km_option own_options[] = {
     {0},
 };
 
-static km_status run(const km_options *options, char **argv) {
+static KM_RESULT run(const km_options *options, char **argv) {
     KM_TRY(km_log_start(PROGRAM, km_options_text(options, "log-level")));
     const char *supervised_cpu = getenv(KM_SUPERVISED_VARIABLE);
     km_serve_config config = {.options = options, .cpu = -1, .supervised = supervised_cpu != NULL};

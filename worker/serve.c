@@ -58,7 +58,7 @@ static void worker_free(worker *self) {
     close(self->wake_fd);
 }
 
-static km_status readiness(void *context) {
+static KM_RESULT readiness(void *context) {
     worker *self = context;
     return self->coordinators ? km_coordinators_readiness(self->coordinators) : self->refused_pin;
 }
@@ -67,7 +67,7 @@ static void wake(void *context) {
     eventfd_write(((worker *)context)->wake_fd, 1);
 }
 
-static km_status open_keys(worker *self) {
+static KM_RESULT open_keys(worker *self) {
     const km_options *options = self->config.options;
     if (!self->membership)
         KM_TRY(km_membership_open(km_options_list(options, "root-key"), &self->membership));
@@ -77,7 +77,7 @@ static km_status open_keys(worker *self) {
     return KM_SUCCESS;
 }
 
-static km_status try_to_start(worker *self) {
+static KM_RESULT try_to_start(worker *self) {
     const km_options *options = self->config.options;
     km_status opened = open_keys(self);
     // Exiting would have the service manager start it again, and each start would use up one of the PIN's tries.
@@ -167,7 +167,7 @@ static void on_signal(evutil_socket_t number, short what, void *context) {
     }
 }
 
-static km_status open_loop(worker *self) {
+static KM_RESULT open_loop(worker *self) {
     self->base = event_base_new();
     if (!self->base || self->wake_fd < 0)
         return km_fail(KM_INTERNAL, "cannot make an event loop: %m");
@@ -183,7 +183,7 @@ static km_status open_loop(worker *self) {
     return km_health_port_open(&self->health_port, self->base, address);
 }
 
-static km_status open_tls(worker *self) {
+static KM_RESULT open_tls(worker *self) {
     const km_options *options = self->config.options;
     km_tls_config config = {.role = KM_TLS_CLIENT,
                             .cert_file = km_options_text(options, "tls-cert"),
@@ -210,7 +210,7 @@ static void protect_memory(void) {
         km_log(KM_LOG_WARNING, "keys in use are not locked in memory, and could reach swap", "cause", locked.message);
 }
 
-static km_status enter_sandbox(const km_serve_config *config) {
+static KM_RESULT enter_sandbox(const km_serve_config *config) {
     if (!km_options_switch(config->options, "sandbox")) {
         km_log(KM_LOG_WARNING, "running without the sandbox");
         return KM_SUCCESS;
@@ -221,7 +221,7 @@ static km_status enter_sandbox(const km_serve_config *config) {
     return km_sandbox_enter(needs);
 }
 
-static km_status read_group(const km_serve_config *config, const char **out) {
+static KM_RESULT read_group(const km_serve_config *config, const char **out) {
     const char *group = km_options_text(config->options, "group");
     if (!group || !group[0]) {
         *out = config->backend->is_card ? DEFAULT_CARD_GROUP : "";

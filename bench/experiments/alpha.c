@@ -46,7 +46,7 @@ static const double *find_published(const char *blinding, unsigned bits) {
     return NULL;
 }
 
-static km_status add_curve(grid *all, km_chart *chart, size_t size, const char *blinding) {
+static KM_RESULT add_curve(grid *all, km_chart *chart, size_t size, const char *blinding) {
     km_arena *arena = chart->study->arena;
     const double *published = find_published(blinding, sizes[size]);
     km_curve *curve =
@@ -73,7 +73,7 @@ static int compare_numbers(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static km_status run_round(grid *all, km_figure *worst, km_figure *median) {
+static KM_RESULT run_round(grid *all, km_figure *worst, km_figure *median) {
     km_progress_step("alpha: a key size at a time", ROUND_US);
     double deviations[CELLS];
     size_t compared = 0;
@@ -96,7 +96,7 @@ static km_status run_round(grid *all, km_figure *worst, km_figure *median) {
     return KM_SUCCESS;
 }
 
-static km_status run(const km_plan *plan, km_study *study) {
+static KM_RESULT run(const km_plan *plan, km_study *study) {
     static const km_metric worst_metric = {"worst_deviation", "Worst of the 48 published rows: off by", KM_UNIT_SHARE,
                                            KM_BETTER_LOWER};
     static const km_metric median_metric = {"median_deviation", "Median of them: off by", KM_UNIT_SHARE,

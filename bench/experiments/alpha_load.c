@@ -51,7 +51,7 @@ void km_alpha_key_free(km_alpha_key *key) {
     km_buffer_free(&key->signature);
 }
 
-static km_status connect_signer(km_alpha_load *load, signer *one, const char *log_path) {
+static KM_RESULT connect_signer(km_alpha_load *load, signer *one, const char *log_path) {
     uint32_t number = (uint32_t)(one - load->signers) + 1;
     int64_t deadline_us = km_now_us() + TIMEOUT_MS * KM_US_PER_MS;
     while (km_card_client_open(load->line, number, TIMEOUT_MS, &one->client).code != KM_OK) {
@@ -83,7 +83,7 @@ km_status km_alpha_load_open(const char *folder, const char *blinding, const km_
     return KM_SUCCESS;
 }
 
-static km_status sign(signer *one) {
+static KM_RESULT sign(signer *one) {
     const km_alpha_key *key = one->load->key;
     km_span signature = {0};
     KM_TRY(km_interrupt_check());
@@ -94,7 +94,7 @@ static km_status sign(signer *one) {
 }
 
 // From one reply to a later one, so that no signature is counted in part.
-static km_status time_signatures(signer *one) {
+static KM_RESULT time_signatures(signer *one) {
     KM_TRY(sign(one));
     int64_t start_us = km_now_us(), elapsed_us = 0;
     for (unsigned count = 1; elapsed_us < one->load->duration_us; count++) {

@@ -2,7 +2,7 @@
 #include "bench/experiments/contest.h"
 #include "bench/experiments/experiment.h"
 
-static km_status run(const km_plan *plan, km_study *study) {
+static KM_RESULT run(const km_plan *plan, km_study *study) {
     KM_AUTO(km_contest) contest = {0};
     KM_TRY(km_rig_start(&(km_rig_spec){.fips = plan->fips}, &contest.rigs[0]));
     // Refusing rather than counting the loss means that every call that is counted has its record.

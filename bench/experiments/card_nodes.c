@@ -40,7 +40,7 @@ static KM_RESULT start_nodes(km_contest *contest, size_t first_card, size_t node
     return km_site_start(&site, out);
 }
 
-static km_status run(const km_plan *plan, km_study *study) {
+static KM_RESULT run(const km_plan *plan, km_study *study) {
     static const km_metric linear = {"share_of_linear", "8 nodes, against 8 times 1 node", KM_UNIT_SHARE,
                                      KM_BETTER_HIGHER};
     KM_TRY(km_network_check());

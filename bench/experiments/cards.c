@@ -16,7 +16,7 @@ static const shape full = {{1, 2, 4, 8, 16}, {1, 2, 4, 8, 16, 32, 64}, 6 * KM_US
 static const shape quick = {{2, 8}, {1, 4}, KM_US_PER_SECOND, 5};
 
 // The new cards are enrolled, and get the key as any card that joins later does.
-static km_status grow(km_rig *rig, size_t cards) {
+static KM_RESULT grow(km_rig *rig, size_t cards) {
     KM_AUTO(km_buffer) kmsctl = {0};
     KM_TRY(km_child_run(KM_WORDS(km_program_sibling("kmsctl", &kmsctl), "dev", "up", "--dir", rig->dir,
                                  km_arena_printf(&rig->arena, "--emulated-cards=%zu", cards)),
@@ -24,7 +24,7 @@ static km_status grow(km_rig *rig, size_t cards) {
     return km_rig_await_cards(rig, cards);
 }
 
-static km_status vary_clients(const km_plan *plan, const shape *size, const km_workload *workload, km_study *study) {
+static KM_RESULT vary_clients(const km_plan *plan, const shape *size, const km_workload *workload, km_study *study) {
     static const km_metric kept = {"most_clients_over_two", "One card: the most clients against two", KM_UNIT_SHARE,
                                    KM_BETTER_HIGHER};
     km_curve *curve = km_study_curve(study, "One card");
@@ -45,7 +45,7 @@ static km_status vary_clients(const km_plan *plan, const shape *size, const km_w
     return KM_SUCCESS;
 }
 
-static km_status vary_cards(const km_plan *plan, const shape *size, km_rig *rig, const km_workload *workload,
+static KM_RESULT vary_cards(const km_plan *plan, const shape *size, km_rig *rig, const km_workload *workload,
                             km_study *study) {
     km_curve *curve = km_study_curve(study, "A group of cards");
     km_point *point = NULL;
@@ -68,7 +68,7 @@ static km_status vary_cards(const km_plan *plan, const shape *size, km_rig *rig,
     return KM_SUCCESS;
 }
 
-static km_status run(const km_plan *plan, km_study *study) {
+static KM_RESULT run(const km_plan *plan, km_study *study) {
     const shape *size = plan->quick ? &quick : &full;
     if (size->speed_up > 1)
         km_study_note(study, "In this quick run the cards are %u times as fast as an Alpha.", size->speed_up);

@@ -36,7 +36,7 @@ km_trial *km_contest_last(km_contest *contest) {
     return &contest->trials[contest->count - 1];
 }
 
-static km_status drive_front(const km_trial *trial, int64_t duration_us, km_load_result *result) {
+static KM_RESULT drive_front(const km_trial *trial, int64_t duration_us, km_load_result *result) {
     return km_connections_run(trial->context, trial->workload, trial->load.in_flight, duration_us, result);
 }
 

@@ -31,7 +31,7 @@ static const char script_tail[] =
     "latency:percentile(99)))\n"
     "end\n";
 
-static km_status drive_wrk(const km_trial *trial, int64_t duration_us, km_load_result *result) {
+static KM_RESULT drive_wrk(const km_trial *trial, int64_t duration_us, km_load_result *result) {
     wrk_target *target = trial->context;
     KM_AUTO(km_arena) arena = {0};
     KM_AUTO(km_buffer) output = {0};
@@ -77,7 +77,7 @@ static KM_RESULT use_wrk(km_trial *trial) {
     return km_file_write(target->script_path, km_span_of(script), 0600, true);
 }
 
-static km_status run(const km_plan *plan, km_study *study) {
+static KM_RESULT run(const km_plan *plan, km_study *study) {
     static const km_metric single = {"single_ops_per_second", "One coordinator", KM_UNIT_PER_SECOND, KM_BETTER_HIGHER};
     static const km_metric gain = {"speed_up_2", "Two coordinators over one", KM_UNIT_RATIO, KM_BETTER_HIGHER};
     KM_TRY(km_program_require("wrk", "wrk"));

@@ -14,7 +14,7 @@ typedef struct {
     bool takes_existing; // It honours plan->existing.
     // KM_UNSUPPORTED means that this machine lacks something, which the message names: the experiment is then reported
     // as not run, and the others go on.
-    km_status (*run)(const km_plan *plan, km_study *study);
+    KM_RESULT (*run)(const km_plan *plan, km_study *study);
 } km_experiment;
 
 // Ends with NULL.

@@ -36,7 +36,7 @@ static void quote(km_study *study, const km_trial *trials, const km_metric *metr
     }
 }
 
-static km_status run(const km_plan *plan, km_study *study) {
+static KM_RESULT run(const km_plan *plan, km_study *study) {
     KM_AUTO(km_contest) contest = {0};
     KM_TRY(km_rig_start(&(km_rig_spec){.fips = plan->fips}, &contest.rigs[0]));
     KM_TRY(add_curve(&contest, study, "aes-gcm-encrypt", IN_FLIGHT));

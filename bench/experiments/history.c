@@ -65,7 +65,7 @@ static KM_RESULT update_listing_versions(km_client *client, const char *key) {
 
 static const struct {
     const char *title;
-    km_status (*call)(km_client *client, const char *key);
+    KM_RESULT (*call)(km_client *client, const char *key);
     km_metric ratio;
     double goal;
 } changes[] = {

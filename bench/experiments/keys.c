@@ -4,7 +4,7 @@
 
 enum { MANY_KEYS = 10000 };
 
-static km_status run(const km_plan *plan, km_study *study) {
+static KM_RESULT run(const km_plan *plan, km_study *study) {
     static const km_metric kept = {"kept", "Throughput over 10,000 keys, against one key", KM_UNIT_SHARE,
                                    KM_BETTER_HIGHER};
     KM_AUTO(km_contest) contest = {0};

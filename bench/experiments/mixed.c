@@ -94,7 +94,7 @@ static void conclude(km_study *study, const km_point *loaded, const km_point *ba
     km_chart_line(chart, study->curves, &km_metric_p99, "p99");
 }
 
-static km_status run(const km_plan *plan, km_study *study) {
+static KM_RESULT run(const km_plan *plan, km_study *study) {
     KM_AUTO(km_contest) contest = {0};
     KM_AUTO_PTR(km_bare) bare = NULL;
     KM_TRY(km_rig_start(&(km_rig_spec){.fips = plan->fips}, &contest.rigs[0]));

@@ -54,7 +54,7 @@ static KM_RESULT run_in_namespaces(const km_plan *plan, km_curve *curve) {
     return status;
 }
 
-static km_status keep_nodes(const km_trial *trial) {
+static KM_RESULT keep_nodes(const km_trial *trial) {
     return km_drains_keep(trial->context, (size_t)trial->point->x);
 }
 
@@ -80,7 +80,7 @@ static KM_RESULT run_on_existing(const km_plan *plan, km_curve *curve) {
     }
 }
 
-static km_status run(const km_plan *plan, km_study *study) {
+static KM_RESULT run(const km_plan *plan, km_study *study) {
     km_curve *curve = km_study_curve(study, km_bench_op_named(OP)->title);
     return plan->existing ? run_on_existing(plan, curve) : run_in_namespaces(plan, curve);
 }

@@ -58,14 +58,14 @@ static void submit(flood *self, call *next) {
     }
 }
 
-static km_status drive_peak(const km_trial *trial, int64_t duration_us, km_load_result *result) {
+static KM_RESULT drive_peak(const km_trial *trial, int64_t duration_us, km_load_result *result) {
     km_load_run(trial->workload, &(km_load_spec){.in_flight = trial->load.in_flight, .duration_us = duration_us},
                 result);
     ((flood *)trial->context)->peak_rate = (double)result->ops / result->seconds;
     return KM_SUCCESS;
 }
 
-static km_status drive_flood(const km_trial *trial, int64_t duration_us, km_load_result *result) {
+static KM_RESULT drive_flood(const km_trial *trial, int64_t duration_us, km_load_result *result) {
     flood *self = trial->context;
     double seconds = (double)duration_us / 1e6, rate = FACTOR * self->peak_rate;
     size_t total = (size_t)(rate * seconds) + 1;
@@ -97,7 +97,7 @@ static void record_flood(const km_trial *trial) {
     km_point_add(trial->point, &refused, (double)self->refusals / (double)self->sent);
 }
 
-static km_status run(const km_plan *plan, km_study *study) {
+static KM_RESULT run(const km_plan *plan, km_study *study) {
     static const km_metric kept = {"kept", "Useful throughput, against the peak", KM_UNIT_SHARE, KM_BETTER_HIGHER};
     KM_AUTO(km_contest) contest = {0};
     KM_TRY(km_rig_start(&(km_rig_spec){.fips = plan->fips}, &contest.rigs[0]));

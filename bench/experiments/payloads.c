@@ -9,7 +9,7 @@ static const struct {
     const char *label;
 } sizes[] = {{KM_KIB(4), 256, "4 KiB"}, {KM_KIB(64), 32, "64 KiB"}, {KM_MIB(1), 4, "1 MiB"}};
 
-static km_status run(const km_plan *plan, km_study *study) {
+static KM_RESULT run(const km_plan *plan, km_study *study) {
     static const km_metric efficiency = {"efficiency", "Efficiency on 1 MiB, against bare OpenSSL", KM_UNIT_SHARE,
                                          KM_BETTER_HIGHER};
     KM_AUTO(km_contest) contest = {0};

@@ -11,7 +11,7 @@ static KM_RESULT check_sandboxed(km_rig *rig, bool wanted) {
     return KM_SUCCESS;
 }
 
-static km_status run(const km_plan *plan, km_study *study) {
+static KM_RESULT run(const km_plan *plan, km_study *study) {
     KM_AUTO(km_contest) contest = {0};
     km_rig_spec open = {.fips = plan->fips, .arguments = KM_WORDS("--worker-arg=--no-sandbox")};
     KM_TRY(km_rig_start(&open, &contest.rigs[0]));

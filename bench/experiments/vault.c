@@ -105,7 +105,7 @@ static void add_finding(km_study *study, size_t number, const km_point *ours) {
                    km_point_figure(ours->next, measure));
 }
 
-static km_status run(const km_plan *plan, km_study *study) {
+static KM_RESULT run(const km_plan *plan, km_study *study) {
     KM_TRY(km_program_require("vault", "HashiCorp Vault"));
     KM_AUTO(km_buffer) version = {0};
     KM_TRY(km_child_run(KM_WORDS("vault", "version"), &version));

@@ -28,7 +28,7 @@ static ssize_t read_request(nghttp2_session *session, int32_t stream, uint8_t *o
     return (ssize_t)len;
 }
 
-static km_status send_request(km_call *call) {
+static KM_RESULT send_request(km_call *call) {
     const km_request *request = &call->sent->request;
     KM_AUTO(km_buffer) message = {0};
     km_data_request fields = {.key = km_span_of(request->key), .input = request->input, .padding = request->padding};
@@ -87,7 +87,7 @@ static int on_stream_end(nghttp2_session *session, int32_t stream, uint32_t erro
     return 0;
 }
 
-static km_status open_connection(km_connection *connection) {
+static KM_RESULT open_connection(km_connection *connection) {
     nghttp2_session_callbacks *callbacks = NULL;
     KM_TRY(checked(nghttp2_session_callbacks_new(&callbacks)));
     nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
@@ -101,11 +101,11 @@ static km_status open_connection(km_connection *connection) {
     return checked(nghttp2_submit_settings(session, NGHTTP2_FLAG_NONE, NULL, 0));
 }
 
-static km_status receive(km_connection *connection, km_span bytes) {
+static KM_RESULT receive(km_connection *connection, km_span bytes) {
     return checked(nghttp2_session_mem_recv(connection->state, bytes.data, bytes.len));
 }
 
-static km_status flush(km_connection *connection) {
+static KM_RESULT flush(km_connection *connection) {
     for (;;) {
         const uint8_t *bytes = NULL;
         ssize_t len = nghttp2_session_mem_send(connection->state, &bytes);

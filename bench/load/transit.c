@@ -31,7 +31,7 @@ km_status km_transit_request(const km_request *request, km_buffer *path, km_buff
     return KM_SUCCESS;
 }
 
-static km_status send_request(km_call *call) {
+static KM_RESULT send_request(km_call *call) {
     km_connection *connection = call->connection;
     transit *self = connection->state;
     self->call = call;
@@ -80,7 +80,7 @@ static int on_reply(llhttp_t *parser) {
     return 0;
 }
 
-static km_status open_connection(km_connection *connection) {
+static KM_RESULT open_connection(km_connection *connection) {
     static const llhttp_settings_t settings = {.on_body = on_body, .on_message_complete = on_reply};
     transit *self = connection->state = KM_NEW(transit);
     llhttp_init(&self->parser, HTTP_RESPONSE, &settings);
@@ -88,7 +88,7 @@ static km_status open_connection(km_connection *connection) {
     return KM_SUCCESS;
 }
 
-static km_status receive(km_connection *connection, km_span bytes) {
+static KM_RESULT receive(km_connection *connection, km_span bytes) {
     transit *self = connection->state;
     llhttp_errno_t error = llhttp_execute(&self->parser, (const char *)bytes.data, bytes.len);
     return error == HPE_OK ? KM_SUCCESS : km_fail(KM_UNKNOWN, "a broken HTTP reply: %s", llhttp_errno_name(error));

@@ -11,7 +11,7 @@ typedef struct {
     km_bare_rate last;
 } baseline;
 
-static km_status drive_alone(const km_trial *trial, int64_t duration_us, km_load_result *result) {
+static KM_RESULT drive_alone(const km_trial *trial, int64_t duration_us, km_load_result *result) {
     baseline *self = trial->context;
     KM_TRY(km_bare_run(self->bare, self->payload_bytes, (size_t)trial->point->x, duration_us, &self->last));
     result->ops = (uint64_t)(self->last.per_second * SCALE_SECONDS);
@@ -38,7 +38,7 @@ km_trial km_bare_trial(km_point *point, km_bare *bare, size_t payload_bytes) {
     return (km_trial){.point = point, .drive = drive_alone, .after = record_alone, .context = self};
 }
 
-static km_status drive_beside(const km_trial *trial, int64_t duration_us, km_load_result *result) {
+static KM_RESULT drive_beside(const km_trial *trial, int64_t duration_us, km_load_result *result) {
     baseline *self = trial->context;
     km_load_spec spec = trial->load;
     spec.duration_us = duration_us;

@@ -22,9 +22,9 @@ typedef struct km_trial {
     const km_workload *workload;
     km_load_spec load; // Without a duration, a round lasts as long as the plan says.
     // Runs one round, in place of km_load_run. It sets at least ops and seconds in the result, which starts zeroed.
-    km_status (*drive)(const struct km_trial *trial, int64_t duration_us, km_load_result *result);
+    KM_RESULT (*drive)(const struct km_trial *trial, int64_t duration_us, km_load_result *result);
     // Runs before each round, outside the measurement. May be NULL.
-    km_status (*before)(const struct km_trial *trial);
+    KM_RESULT (*before)(const struct km_trial *trial);
     // Runs after each round that counts, to add figures of its own. May be NULL.
     void (*after)(const struct km_trial *trial);
     void *context;

@@ -35,7 +35,7 @@ static void on_signal(evutil_socket_t number, short what, void *service) {
     km_kms_service_drain(service);
 }
 
-static km_status serve(struct event_base *base, km_client *client, const km_options *options) {
+static KM_RESULT serve(struct event_base *base, km_client *client, const km_options *options) {
     const char *key = km_options_text(options, "key"), *socket_path = km_options_text(options, "socket");
     KM_AUTO_PTR(km_kms_provider) provider = km_kms_provider_new(client, key);
     KM_AUTO_PTR(km_kms_service) service = NULL;
@@ -53,7 +53,7 @@ static km_status serve(struct event_base *base, km_client *client, const km_opti
     return result < 0 ? km_fail(KM_INTERNAL, "the event loop failed") : KM_SUCCESS;
 }
 
-static km_status run(const km_options *options) {
+static KM_RESULT run(const km_options *options) {
     KM_TRY(km_log_start(command.name, km_options_text(options, "log-level")));
     KM_TRY(km_log_queue_start());
     KM_TRY(km_name_check(km_span_of(km_options_text(options, "key")), "key"));

@@ -41,7 +41,7 @@ void km_kms_provider_free(km_kms_provider **provider) {
     *provider = NULL;
 }
 
-static km_status encrypt_with(const km_kms_provider *provider, uint32_t version, km_span plaintext,
+static KM_RESULT encrypt_with(const km_kms_provider *provider, uint32_t version, km_span plaintext,
                               const char *associated, km_reply *reply) {
     const km_request request = {.op = KM_OP_ENCRYPT,
                                 .key = provider->key,
@@ -51,14 +51,14 @@ static km_status encrypt_with(const km_kms_provider *provider, uint32_t version,
     return km_run(provider->client, &request, 1, reply);
 }
 
-static km_status open_probe(const km_kms_provider *provider, const km_secret *ciphertext) {
+static KM_RESULT open_probe(const km_kms_provider *provider, const km_secret *ciphertext) {
     KM_AUTO(km_secret) plaintext = {0};
     return km_decrypt(provider->client, provider->key, km_secret_span(ciphertext), km_span_of(PROBE), &plaintext);
 }
 
 // While the canary decrypts, the name still means the same key. So Status needs DescribeKey only at first, and goes on
 // working while Keymill's database is down.
-static km_status identify_key(km_kms_provider *provider, const km_secret *probe) {
+static KM_RESULT identify_key(km_kms_provider *provider, const km_secret *probe) {
     if (provider->canary.data) {
         km_status status = open_probe(provider, &provider->canary);
         if (status.code != KM_INVALID && status.code != KM_PRECONDITION)
@@ -76,7 +76,7 @@ static km_status identify_key(km_kms_provider *provider, const km_secret *probe)
     return KM_SUCCESS;
 }
 
-static km_status choose_version(km_kms_provider *provider) {
+static KM_RESULT choose_version(km_kms_provider *provider) {
     KM_AUTO(km_reply) probe = {0};
     KM_TRY(encrypt_with(provider, 0, km_span_of(PROBE), PROBE, &probe));
     KM_TRY(identify_key(provider, &probe.output));
@@ -91,7 +91,7 @@ static km_status choose_version(km_kms_provider *provider) {
     return KM_SUCCESS;
 }
 
-static km_status current_choice(km_kms_provider *provider, bool refresh, choice *out) {
+static KM_RESULT current_choice(km_kms_provider *provider, bool refresh, choice *out) {
     pthread_mutex_lock(&provider->lock);
     km_status status = refresh || provider->chosen.version == 0 ? choose_version(provider) : KM_SUCCESS;
     *out = provider->chosen;

@@ -135,7 +135,7 @@ static void poll_drain(evutil_socket_t fd, short what, void *context) {
         event_base_loopbreak(service->base);
 }
 
-static km_status start(km_kms_service *service, const char *socket_path) {
+static KM_RESULT start(km_kms_service *service, const char *socket_path) {
     if (pipe2(service->to_do, O_CLOEXEC) != 0 || pipe2(service->done, O_CLOEXEC) != 0)
         return km_fail(KM_INTERNAL, "cannot make a pipe: %s", strerror(errno));
     service->done_readable =

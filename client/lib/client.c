@@ -17,7 +17,7 @@ static void default_to(const char **field, const char *variable) {
     *field = unless_empty(*field ? *field : secure_getenv(variable));
 }
 
-static km_status read_environment(km_client_config *config) {
+static KM_RESULT read_environment(km_client_config *config) {
     // A way to authenticate that the program chose is never overruled by one from the environment.
     if (!config->token && !config->token_file && !config->role) {
         default_to(&config->token, "KEYMILL_TOKEN");
@@ -44,7 +44,7 @@ static km_status read_environment(km_client_config *config) {
     return KM_SUCCESS;
 }
 
-static km_status split_urls(const char *address, km_arena *arena, const char ***out, bool *needs_tls) {
+static KM_RESULT split_urls(const char *address, km_arena *arena, const char ***out, bool *needs_tls) {
     const char **urls = KM_ARENA_NEW(arena, const char *, KM_LINK_MAX_URLS + 1);
     size_t count = 0;
     for (km_span rest = km_span_of(address); rest.len > 0;) {
@@ -62,7 +62,7 @@ static km_status split_urls(const char *address, km_arena *arena, const char ***
     return KM_SUCCESS;
 }
 
-static km_status start(km_client *client, const km_client_config *config) {
+static KM_RESULT start(km_client *client, const km_client_config *config) {
     KM_AUTO(km_arena) arena = {0};
     KM_AUTO(km_secret) from_file = {0};
     const char **urls = NULL;

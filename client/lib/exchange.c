@@ -185,7 +185,7 @@ static km_pending *take_spare(km_exchange *exchange) {
     return exchange->slots[exchange->slot_count++] = call;
 }
 
-static km_status admit(const km_exchange *exchange, const km_submission *submission) {
+static KM_RESULT admit(const km_exchange *exchange, const km_submission *submission) {
     const km_data_request *data = submission->data;
     size_t len = submission->encoded.len;
     if (data)

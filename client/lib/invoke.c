@@ -5,7 +5,7 @@
 #include "client/lib/rpc.h"
 #include "common/system/process.h"
 
-static km_status find_method(const char *name, const km_method **out) {
+static KM_RESULT find_method(const char *name, const km_method **out) {
     *out = km_method_by_name(km_span_of(name));
     return *out ? KM_SUCCESS
                 : km_fail(KM_UNSUPPORTED, "keymill.v1 has no method '%.*s'; names are as in 'CreateKey'",

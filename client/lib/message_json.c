@@ -108,12 +108,12 @@ void km_message_to_json(const void *message, km_buffer *out) {
     print_message(message, NULL, out);
 }
 
-static km_status must_be(const ProtobufCFieldDescriptor *field, const char *what) {
+static KM_RESULT must_be(const ProtobufCFieldDescriptor *field, const char *what) {
     return km_fail(KM_INVALID, "the field '%s' must be %s", field->name, what);
 }
 
 // Protobuf's own JSON form writes 64-bit numbers as strings, so those are taken too.
-static km_status read_number(const ProtobufCFieldDescriptor *field, const km_json *value, uint64_t *out) {
+static KM_RESULT read_number(const ProtobufCFieldDescriptor *field, const km_json *value, uint64_t *out) {
     bool is_signed = field->type == PROTOBUF_C_TYPE_INT32 || field->type == PROTOBUF_C_TYPE_INT64;
     bool is_wide = field->type == PROTOBUF_C_TYPE_INT64 || field->type == PROTOBUF_C_TYPE_UINT64;
     bool negative = is_signed && km_span_starts_with(value->text, "-");
@@ -124,7 +124,7 @@ static km_status read_number(const ProtobufCFieldDescriptor *field, const km_jso
     return KM_SUCCESS;
 }
 
-static km_status read_enum(const ProtobufCFieldDescriptor *field, const km_json *value, uint64_t *out) {
+static KM_RESULT read_enum(const ProtobufCFieldDescriptor *field, const km_json *value, uint64_t *out) {
     const ProtobufCEnumDescriptor *type = field->descriptor;
     for (const ProtobufCEnumValue *known = type->values; known < type->values + type->n_values; known++)
         if (km_span_is(km_json_string(value), known->name) ||
@@ -135,9 +135,9 @@ static km_status read_enum(const ProtobufCFieldDescriptor *field, const km_json 
     return km_fail(KM_INVALID, "the field '%s' must name a value of %s", field->name, type->name);
 }
 
-static km_status encode_message(const ProtobufCMessageDescriptor *type, const km_json *object, km_buffer *out);
+static KM_RESULT encode_message(const ProtobufCMessageDescriptor *type, const km_json *object, km_buffer *out);
 
-static km_status encode_sized(const ProtobufCFieldDescriptor *field, const km_json *value, km_buffer *out) {
+static KM_RESULT encode_sized(const ProtobufCFieldDescriptor *field, const km_json *value, km_buffer *out) {
     size_t opened = km_wire_open(out, field->id);
     if (field->type == PROTOBUF_C_TYPE_MESSAGE)
         KM_TRY(encode_message(field->descriptor, value, out));
@@ -151,7 +151,7 @@ static km_status encode_sized(const ProtobufCFieldDescriptor *field, const km_js
     return KM_SUCCESS;
 }
 
-static km_status encode_value(const ProtobufCFieldDescriptor *field, const km_json *value, km_buffer *out) {
+static KM_RESULT encode_value(const ProtobufCFieldDescriptor *field, const km_json *value, km_buffer *out) {
     uint64_t number = km_json_true(value);
     if (field->type == PROTOBUF_C_TYPE_MESSAGE || field->type == PROTOBUF_C_TYPE_STRING ||
         field->type == PROTOBUF_C_TYPE_BYTES)
@@ -167,7 +167,7 @@ static km_status encode_value(const ProtobufCFieldDescriptor *field, const km_js
     return KM_SUCCESS;
 }
 
-static km_status encode_entry(const ProtobufCFieldDescriptor *map, const km_json *member, km_buffer *out) {
+static KM_RESULT encode_entry(const ProtobufCFieldDescriptor *map, const km_json *member, km_buffer *out) {
     const ProtobufCFieldDescriptor *fields = ((const ProtobufCMessageDescriptor *)map->descriptor)->fields;
     size_t opened = km_wire_open(out, map->id);
     KM_TRY(encode_value(&fields[0], &(km_json){.kind = KM_JSON_STRING, .text = member->name}, out));
@@ -176,7 +176,7 @@ static km_status encode_entry(const ProtobufCFieldDescriptor *map, const km_json
     return KM_SUCCESS;
 }
 
-static km_status encode_field(const ProtobufCFieldDescriptor *field, const km_json *value, km_buffer *out) {
+static KM_RESULT encode_field(const ProtobufCFieldDescriptor *field, const km_json *value, km_buffer *out) {
     if (field->label != PROTOBUF_C_LABEL_REPEATED)
         return encode_value(field, value, out);
     bool map = is_map(field);
@@ -188,7 +188,7 @@ static km_status encode_field(const ProtobufCFieldDescriptor *field, const km_js
     return KM_SUCCESS;
 }
 
-static km_status encode_message(const ProtobufCMessageDescriptor *type, const km_json *object, km_buffer *out) {
+static KM_RESULT encode_message(const ProtobufCMessageDescriptor *type, const km_json *object, km_buffer *out) {
     if (object->kind != KM_JSON_OBJECT)
         return km_fail(KM_INVALID, "a %s must be a JSON object", type->name);
     KM_JSON_EACH(member, object) {

@@ -2,7 +2,7 @@
 #include "client/lib/rpc.h"
 #include "common/crypto/envelope.h"
 
-static km_status run_for_output(km_client *client, const km_request *request, km_secret *output) {
+static KM_RESULT run_for_output(km_client *client, const km_request *request, km_secret *output) {
     km_reply reply = {0};
     KM_TRY(km_run(client, request, 1, &reply));
     km_secret_free(&reply.extra);

@@ -37,7 +37,7 @@ static int64_t halfway_us(const Pb__Token *token) {
     return km_now_us() + KM_MAX((seconds - 1) * KM_US_PER_SECOND / 2, KM_US_PER_SECOND / 4);
 }
 
-static km_status log_in(km_token_keeper *keeper) {
+static KM_RESULT log_in(km_token_keeper *keeper) {
     KM_AUTO(km_arena) arena = {0};
     KM_AUTO(km_secret) jwt = {0};
     Pb__LoginRequest request = PB__LOGIN_REQUEST__INIT;
@@ -55,7 +55,7 @@ static km_status log_in(km_token_keeper *keeper) {
     return KM_SUCCESS;
 }
 
-static km_status renew(km_token_keeper *keeper) {
+static KM_RESULT renew(km_token_keeper *keeper) {
     KM_AUTO(km_arena) arena = {0};
     Pb__RenewSelfResponse *response = NULL;
     km_submission call = {.method = KM_METHOD_RENEW_SELF, .keeps_token = true};
@@ -64,7 +64,7 @@ static km_status renew(km_token_keeper *keeper) {
     return KM_SUCCESS;
 }
 
-static km_status read_again(km_token_keeper *keeper) {
+static KM_RESULT read_again(km_token_keeper *keeper) {
     KM_AUTO(km_secret) token = {0};
     KM_TRY(km_token_file_read(keeper->token_file, &token));
     km_exchange_set_token(keeper->exchange, km_secret_span(&token));

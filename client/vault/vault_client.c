@@ -22,7 +22,7 @@ static bool is_loopback(const char *host) {
     return strcmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0;
 }
 
-static km_status check_address(const char *address, bool *loopback) {
+static KM_RESULT check_address(const char *address, bool *loopback) {
     CURLU *url = curl_url();
     char *host = NULL;
     bool parsed = url && curl_url_set(url, CURLUPART_URL, address, 0) == CURLUE_OK &&
@@ -38,7 +38,7 @@ static km_status check_address(const char *address, bool *loopback) {
     return KM_SUCCESS;
 }
 
-static km_status add_header(km_vault *vault, const char *name, km_span value) {
+static KM_RESULT add_header(km_vault *vault, const char *name, km_span value) {
     for (size_t i = 0; i < value.len; i++)
         if (value.data[i] <= ' ' || value.data[i] >= 0x7f)
             return km_fail(KM_INVALID, "the value for %s holds a space or a character that is not printable", name);
@@ -120,7 +120,7 @@ static km_span reason_of(const km_json *reply) {
     return km_span_split(&text, '\n');
 }
 
-static km_status refusal(long http_status, const char *path, const km_json *reply) {
+static KM_RESULT refusal(long http_status, const char *path, const km_json *reply) {
     km_code code = http_status == 404 ? KM_NOT_FOUND : http_status == 403 ? KM_DENIED : KM_PRECONDITION;
     km_span reason = reason_of(reply);
     if (http_status == 307)
@@ -130,7 +130,7 @@ static km_status refusal(long http_status, const char *path, const km_json *repl
 }
 
 // A POST if there is a body.
-static km_status call(km_vault *vault, const char *path, km_span body, km_arena *arena, const km_json **out) {
+static KM_RESULT call(km_vault *vault, const char *path, km_span body, km_arena *arena, const km_json **out) {
     KM_AUTO(km_buffer) text = {0};
     CURL *curl = vault->curl;
     curl_easy_setopt(curl, CURLOPT_URL, km_arena_printf(arena, "%s/v1/%s", vault->address, path));

@@ -15,7 +15,7 @@
 #define KM_AUTO_PTR(type) __attribute__((cleanup(type##_free))) type *
 
 // Leaves the rest of the message unset: clearing 252 bytes a step would show on the hot path.
-static inline km_status km_success(void) {
+static inline KM_RESULT km_success(void) {
     km_status status;
     status.code = KM_OK;
     status.message[0] = '\0';
@@ -32,7 +32,7 @@ static inline km_status km_success(void) {
 
 KM_RESULT km_status_format(km_code code, const char *format, ...) __attribute__((format(printf, 2, 3), cold));
 // Sets the code where static analysis can see it, so that it does not follow a failure as if it were a success.
-static inline km_status km_status_as(km_code code, km_status status) {
+static inline KM_RESULT km_status_as(km_code code, km_status status) {
     status.code = code;
     return status;
 }

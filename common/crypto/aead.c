@@ -55,7 +55,7 @@ km_status km_aead_open_with(EVP_CIPHER_CTX *context, km_span associated_data, km
     return KM_SUCCESS;
 }
 
-static km_status keyed_context(km_span key, EVP_CIPHER_CTX **out) {
+static KM_RESULT keyed_context(km_span key, EVP_CIPHER_CTX **out) {
     if (key.len != KM_AEAD_KEY_BYTES)
         return km_fail(KM_INTERNAL, "an AES-256 key has 32 bytes, not %zu", key.len);
     KM_OPENSSL(EVP_CIPHER) cipher = EVP_CIPHER_fetch(NULL, "AES-256-GCM", NULL);

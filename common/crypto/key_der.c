@@ -5,7 +5,7 @@
 #include <openssl/err.h>
 
 // Takes what an i2d function allocated.
-static km_status append_der(uint8_t *der, int len, km_buffer *out) {
+static KM_RESULT append_der(uint8_t *der, int len, km_buffer *out) {
     if (len <= 0)
         return km_fail_openssl("encoding a key");
     km_buffer_append(out, (km_span){der, (size_t)len});
@@ -26,7 +26,7 @@ km_status km_public_key_to_der(const EVP_PKEY *key, km_buffer *out) {
     return append_der(der, len, out);
 }
 
-static km_status accept_parsed(EVP_PKEY *key, bool whole, const char *what, EVP_PKEY **out) {
+static KM_RESULT accept_parsed(EVP_PKEY *key, bool whole, const char *what, EVP_PKEY **out) {
     ERR_clear_error();
     if (!key || !whole) {
         EVP_PKEY_free(key);

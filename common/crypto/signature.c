@@ -5,7 +5,7 @@
 
 KM_OPENSSL_TYPE(X509_SIG, X509_SIG_free)
 
-static km_status read_salt(const km_key_type *type, const km_data_request *request, bool verifying,
+static KM_RESULT read_salt(const km_key_type *type, const km_data_request *request, bool verifying,
                            km_signature_scheme *scheme) {
     size_t longest = km_key_type_bytes(type) - scheme->hash->digest_bytes - 2; // RFC 8017, 9.1.1.
     if (request->salt_bytes > longest)

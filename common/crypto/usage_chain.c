@@ -23,7 +23,7 @@ km_status km_usage_chain_set_key(km_usage_chain *chain, km_span audit_key) {
     return KM_SUCCESS;
 }
 
-static km_status advance(km_usage_chain *chain, km_span covered, char trailer[TRAILER_BYTES + 1]) {
+static KM_RESULT advance(km_usage_chain *chain, km_span covered, char trailer[TRAILER_BYTES + 1]) {
     uint8_t mac[EVP_MAX_MD_SIZE];
     size_t len = 0;
     if (!EVP_MAC_init(chain->hmac, NULL, 0, NULL) ||

@@ -10,7 +10,7 @@ void km_material_free(km_material *material) {
     km_buffer_free(&material->public_key);
 }
 
-static km_status put_binding(const km_wrapping_key *wrapping_key, const Pb__WrappedVersion *version, km_buffer *out) {
+static KM_RESULT put_binding(const km_wrapping_key *wrapping_key, const Pb__WrappedVersion *version, km_buffer *out) {
     if (wrapping_key->cluster_id.len != KM_ID_BYTES || wrapping_key->id.len != KM_ID_BYTES ||
         version->version_id.len != KM_ID_BYTES || version->key_id.len != KM_ID_BYTES)
         return km_fail(KM_INVALID, "the ids of a cluster, a wrapping key, a key and a version have 16 bytes each");
@@ -54,7 +54,7 @@ km_status km_wrap_wrapping_key_id(km_span wrapped, km_span *out) {
     return KM_SUCCESS;
 }
 
-static km_status take_part(km_span *in, km_buffer *out) {
+static KM_RESULT take_part(km_span *in, km_buffer *out) {
     uint32_t len = 0;
     km_span part = {0};
     KM_TRY(km_span_take_u32(in, "wrapped key", &len));

@@ -23,7 +23,7 @@ static void capped_release(void *context, void *memory) {
     (void)memory;
 }
 
-static km_status malformed(const ProtobufCMessageDescriptor *type) {
+static KM_RESULT malformed(const ProtobufCMessageDescriptor *type) {
     return km_fail(KM_INVALID, "the message is not a well-formed %s", type->name);
 }
 
@@ -55,7 +55,7 @@ static bool in_range(const ProtobufCFieldDescriptor *known, uint64_t value) {
 }
 
 // No message type holds itself, so the schema bounds the depth.
-static km_status check_fields(const ProtobufCMessageDescriptor *type, km_span bytes) {
+static KM_RESULT check_fields(const ProtobufCMessageDescriptor *type, km_span bytes) {
     bool seen[MAX_FIELDS] = {0};
     if (type->n_fields > MAX_FIELDS)
         km_panic("a message type has too many fields");

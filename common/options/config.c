@@ -9,7 +9,7 @@ static bool is_name(km_span text) {
     return text.len > 0;
 }
 
-static km_status read_quoted(km_span text, km_span *out) {
+static KM_RESULT read_quoted(km_span text, km_span *out) {
     km_span after = km_span_from(text, 1);
     km_span inside = km_span_split(&after, (char)text.data[0]);
     if (inside.len == text.len - 1)
@@ -21,7 +21,7 @@ static km_status read_quoted(km_span text, km_span *out) {
     return KM_SUCCESS;
 }
 
-static km_status read_value(km_span text, km_span *out) {
+static KM_RESULT read_value(km_span text, km_span *out) {
     km_span trimmed = km_span_trim(text);
     if (km_span_starts_with(trimmed, "\"") || km_span_starts_with(trimmed, "'"))
         return read_quoted(trimmed, out);

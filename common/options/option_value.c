@@ -6,7 +6,7 @@
 #include "common/base/memory.h"
 #include "common/formats/duration.h"
 
-static km_status parse_switch(km_span text, int64_t *out) {
+static KM_RESULT parse_switch(km_span text, int64_t *out) {
     static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
     char word[8];
     for (size_t i = 0; i < KM_COUNT(words) && km_span_to_text(text, word, sizeof word); i++) {
@@ -18,7 +18,7 @@ static km_status parse_switch(km_span text, int64_t *out) {
     return km_fail(KM_INVALID, "'%.*s' is neither true nor false", KM_SHOW(text));
 }
 
-static km_status parse_number(km_span text, int64_t *out) {
+static KM_RESULT parse_number(km_span text, int64_t *out) {
     bool negative = km_span_starts_with(text, "-");
     uint64_t size = 0;
     if (!km_span_to_u64(km_span_from(text, negative), &size) || size > INT64_MAX)
@@ -27,7 +27,7 @@ static km_status parse_number(km_span text, int64_t *out) {
     return KM_SUCCESS;
 }
 
-static km_status parse_bytes(km_span text, int64_t *out) {
+static KM_RESULT parse_bytes(km_span text, int64_t *out) {
     static const char *const units[] = {"KiB", "MiB", "GiB"};
     km_span digits = text;
     size_t shift = 0;
@@ -44,7 +44,7 @@ static km_status parse_bytes(km_span text, int64_t *out) {
     return KM_SUCCESS;
 }
 
-static km_status check_range(const km_option *option, km_span text, int64_t number) {
+static KM_RESULT check_range(const km_option *option, km_span text, int64_t number) {
     const char *unit = option->kind == KM_OPTION_DURATION ? "ms" : option->kind == KM_OPTION_BYTES ? " bytes" : "";
     if (number < option->min)
         return km_fail(KM_INVALID, "%.*s is too small: it must be at least %lld%s", KM_SHOW(text),
@@ -55,7 +55,7 @@ static km_status check_range(const km_option *option, km_span text, int64_t numb
     return KM_SUCCESS;
 }
 
-static km_status parse(const km_option *option, km_span text, int64_t *out) {
+static KM_RESULT parse(const km_option *option, km_span text, int64_t *out) {
     switch (option->kind) {
     case KM_OPTION_SWITCH:
         return parse_switch(text, out);
@@ -74,7 +74,7 @@ static km_status parse(const km_option *option, km_span text, int64_t *out) {
     return check_range(option, text, *out);
 }
 
-static km_status append_item(km_option_value *value, km_span text) {
+static KM_RESULT append_item(km_option_value *value, km_span text) {
     if (value->count == KM_MAX_OPTION_ITEMS)
         return km_fail(KM_INVALID, "too many values: the limit is %d", KM_MAX_OPTION_ITEMS);
     char **items = km_alloc(value->count + 2, sizeof *items);

@@ -43,11 +43,11 @@ static setting *find_secret_file(const km_options *options, km_span name) {
     return found && found->option->secret ? found : NULL;
 }
 
-static km_status at(const char *place, km_status status) {
+static KM_RESULT at(const char *place, km_status status) {
     return status.code == KM_OK ? status : km_fail(KM_INVALID, "%s: %s", place, status.message);
 }
 
-static km_status set(setting *target, source from, km_span text) {
+static KM_RESULT set(setting *target, source from, km_span text) {
     if (target->source > from)
         return KM_SUCCESS;
     target->source = from;
@@ -56,7 +56,7 @@ static km_status set(setting *target, source from, km_span text) {
     return km_option_value_add(&target->value, target->option, text);
 }
 
-static km_status set_from_file(setting *target, source from, km_span path) {
+static KM_RESULT set_from_file(setting *target, source from, km_span path) {
     if (target->source > from)
         return KM_SUCCESS;
     KM_AUTO(km_secret) path_text = km_secret_copy(path);
@@ -68,7 +68,7 @@ static km_status set_from_file(setting *target, source from, km_span path) {
 }
 
 // Reads the flag at args[*next], and moves *next past it and its value. `count` is the length of args.
-static km_status read_flag(km_options *options, char **args, int count, int *next) {
+static KM_RESULT read_flag(km_options *options, char **args, int count, int *next) {
     km_span word = km_span_of(args[(*next)++]), value = word;
     km_span flag = km_span_split(&value, '=');
     km_span name = km_span_starts_with(flag, "--") ? km_span_from(flag, 2) : (km_span){0};
@@ -101,7 +101,7 @@ static km_status read_flag(km_options *options, char **args, int count, int *nex
     return at(place, target ? set(target, FLAG, value) : set_from_file(secret, FLAG, value));
 }
 
-static km_status read_arguments(km_options *options, int argc, char **argv) {
+static KM_RESULT read_arguments(km_options *options, int argc, char **argv) {
     bool only_operands = false;
     for (int next = 1; next < argc;) {
         const char *word = argv[next];
@@ -119,7 +119,7 @@ static km_status read_arguments(km_options *options, int argc, char **argv) {
 }
 
 // An empty variable counts as unset, as it does to a shell.
-static km_status read_variable(setting *target) {
+static KM_RESULT read_variable(setting *target) {
     KM_AUTO(km_buffer) name = {0};
     KM_AUTO(km_buffer) file_name = {0};
     km_option_variable(target->option, &name);
@@ -134,7 +134,7 @@ static km_status read_variable(setting *target) {
     return value.len > 0 ? at(km_buffer_text(&name), set(target, ENVIRONMENT, km_span_trim(value))) : KM_SUCCESS;
 }
 
-static km_status read_config_lines(km_options *options, km_config *config) {
+static KM_RESULT read_config_lines(km_options *options, km_config *config) {
     for (;;) {
         km_span name = {0}, value = {0};
         KM_TRY(km_config_next(config, &name, &value));
@@ -149,7 +149,7 @@ static km_status read_config_lines(km_options *options, km_config *config) {
     }
 }
 
-static km_status read_config(km_options *options, const char *path) {
+static KM_RESULT read_config(km_options *options, const char *path) {
     KM_AUTO(km_buffer) text = {0};
     KM_TRY(at("--config", km_file_read_text(path, MAX_CONFIG_BYTES, &text)));
     km_config config = {.rest = km_buffer_span(&text)};
@@ -159,7 +159,7 @@ static km_status read_config(km_options *options, const char *path) {
     return KM_SUCCESS;
 }
 
-static km_status settle(const km_command_line *command, setting *target) {
+static KM_RESULT settle(const km_command_line *command, setting *target) {
     const km_option *option = target->option;
     if (option->fallback)
         KM_TRY(at(option->name, set(target, FALLBACK, km_span_of(option->fallback))));
@@ -174,7 +174,7 @@ static km_status settle(const km_command_line *command, setting *target) {
 }
 
 // An operand too many is not quoted: it may be a secret that was put in the wrong place.
-static km_status check_operands(const km_command_line *command, size_t count) {
+static KM_RESULT check_operands(const km_command_line *command, size_t count) {
     const char *wanted = command->operands && command->operands[0] ? command->operands : "only options";
     if (count < command->min_operands)
         return km_fail(KM_INVALID, "too few arguments: expected %s", wanted);

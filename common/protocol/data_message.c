@@ -66,7 +66,7 @@ static size_t field_limit(km_method_id method, uint32_t number) {
     return limit_of[number] + (is_ciphertext ? KM_MAX_ENVELOPE_EXTRA_BYTES : 0);
 }
 
-static km_status over_limit(km_method_id method, const km_field *field) {
+static KM_RESULT over_limit(km_method_id method, const km_field *field) {
     const char *name = protobuf_c_message_descriptor_get_field(km_methods[method].request, field->number)->name;
     size_t limit = field_limit(method, field->number);
     if (field->has_bytes)

@@ -9,7 +9,7 @@ enum { REPLY_DRAINING = 2, REPLY_FAULT };
 enum { CALL_ID = 1, CALL_TIMEOUT, CALL_IDEMPOTENCY };
 enum { RESULT_ID = 1, RESULT_CODE, RESULT_MESSAGE };
 
-static km_status broken(const char *what) {
+static KM_RESULT broken(const char *what) {
     return km_fail(KM_INVALID, "broken frame: the %s is not well-formed protobuf", what);
 }
 

@@ -9,12 +9,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static km_status failed(const char *verb, const char *path) {
+static KM_RESULT failed(const char *verb, const char *path) {
     km_code code = errno == ENOENT ? KM_NOT_FOUND : errno == EEXIST ? KM_EXISTS : KM_PRECONDITION;
     return km_fail(code, "cannot %s %.160s: %m", verb, path);
 }
 
-static km_status read_all(int fd, const char *name, size_t max_bytes, km_buffer *out) {
+static KM_RESULT read_all(int fd, const char *name, size_t max_bytes, km_buffer *out) {
     for (size_t start = out->len;;) {
         ssize_t got = read(fd, km_buffer_reserve(out, KM_KIB(16)), KM_KIB(16));
         if (got == 0)
@@ -38,7 +38,7 @@ km_status km_file_read(const char *path, size_t max_bytes, km_buffer *out) {
     return status;
 }
 
-static km_status from_utf16(km_span text, const char *what, km_buffer *out) {
+static KM_RESULT from_utf16(km_span text, const char *what, km_buffer *out) {
     iconv_t converter = iconv_open("UTF-8", "UTF-16");
     if ((intptr_t)converter == -1)
         return km_fail(KM_INVALID, "%.160s is UTF-16, which this system cannot convert; save it as UTF-8", what);
@@ -102,7 +102,7 @@ km_status km_file_sync_folder_of(const char *path) {
     return status;
 }
 
-static km_status fill_and_place(int fd, const char *draft, const char *path, km_span bytes, mode_t mode, bool replace) {
+static KM_RESULT fill_and_place(int fd, const char *draft, const char *path, km_span bytes, mode_t mode, bool replace) {
     KM_TRY(km_write_all(fd, bytes, path));
     if (fchmod(fd, mode) != 0 || fsync(fd) != 0 || (replace ? rename(draft, path) : link(draft, path)) != 0)
         return failed("write", path);

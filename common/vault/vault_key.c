@@ -16,7 +16,7 @@ static const char *const type_names[] = {
 };
 
 // An absent field is 0: older Vaults had fewer.
-static km_status read_number(const km_json *object, const char *name, int64_t max, int64_t *out) {
+static KM_RESULT read_number(const km_json *object, const char *name, int64_t max, int64_t *out) {
     const km_json *value = km_json_get(object, name);
     *out = 0;
     if (value && value->kind != KM_JSON_NULL && (!km_json_to_i64(value, out) || *out < 0 || *out > max))
@@ -24,7 +24,7 @@ static km_status read_number(const km_json *object, const char *name, int64_t ma
     return KM_SUCCESS;
 }
 
-static km_status read_version_number(const km_json *policy, const char *name, uint32_t *out) {
+static KM_RESULT read_version_number(const km_json *policy, const char *name, uint32_t *out) {
     int64_t number = 0;
     KM_TRY(read_number(policy, name, INT32_MAX, &number));
     *out = (uint32_t)number;
@@ -35,7 +35,7 @@ static bool is_set(const km_json *policy, const char *name) {
     return km_json_true(km_json_get(policy, name));
 }
 
-static km_status read_type(const km_json *policy, const km_key_type **out) {
+static KM_RESULT read_type(const km_json *policy, const km_key_type **out) {
     int64_t type = 0, kdf = 0;
     if (!km_json_to_i64(km_json_get(policy, "type"), &type))
         return km_fail(KM_INVALID, "the backup is not Vault's backup of a Transit key: it has no policy.type");
@@ -53,7 +53,7 @@ static km_status read_type(const km_json *policy, const km_key_type **out) {
     return km_key_type_find(km_span_of(type_names[type]), out);
 }
 
-static km_status read_settings(const km_json *policy, Pb__ImportKeyRequest *request) {
+static KM_RESULT read_settings(const km_json *policy, Pb__ImportKeyRequest *request) {
     km_span name = km_json_string(km_json_get(policy, "name"));
     request->key = name.len > 0 && km_utf8_valid(name) ? (const char *)name.data : "";
     request->derived = is_set(policy, "derived");
@@ -71,7 +71,7 @@ static km_status read_settings(const km_json *policy, Pb__ImportKeyRequest *requ
     return KM_SUCCESS;
 }
 
-static km_status find_entries(const km_json *backup, uint32_t first, uint32_t last, const km_json **entries) {
+static KM_RESULT find_entries(const km_json *backup, uint32_t first, uint32_t last, const km_json **entries) {
     const km_json *policy = km_json_get(backup, "policy");
     uint32_t archive_start = 0;
     KM_TRY(read_version_number(policy, "archive_min_version", &archive_start));
@@ -91,7 +91,7 @@ static km_status find_entries(const km_json *backup, uint32_t first, uint32_t la
     return KM_SUCCESS;
 }
 
-static km_status read_versions(const km_json *backup, km_arena *arena, km_vault_key *key) {
+static KM_RESULT read_versions(const km_json *backup, km_arena *arena, km_vault_key *key) {
     Pb__ImportKeyRequest *request = key->request;
     uint32_t first = KM_MAX(request->min_available_version, 1), last = 0;
     KM_TRY(read_version_number(km_json_get(backup, "policy"), "latest_version", &last));
@@ -133,7 +133,7 @@ km_status km_vault_key_start_wrapping(km_vault_key *key, EVP_PKEY *import_key, k
     return KM_SUCCESS;
 }
 
-static km_status wrap_into(const km_vault_key *key, km_span material, km_arena *arena, ProtobufCBinaryData *out) {
+static KM_RESULT wrap_into(const km_vault_key *key, km_span material, km_arena *arena, ProtobufCBinaryData *out) {
     KM_AUTO(km_buffer) wrapped = {0};
     KM_TRY(km_import_wrap_under(key->one_time_key, material, &wrapped));
     *out = km_pb_bytes(km_arena_copy(arena, km_buffer_span(&wrapped)));

@@ -13,7 +13,7 @@ KM_OPENSSL_TYPE(OSSL_PARAM_BLD, OSSL_PARAM_BLD_free)
 
 enum { ED25519_BYTES = 32, MAX_DIGITS = 1240, MAX_COORDINATE_BYTES = 66 };
 
-static km_status no_private_key(void) {
+static KM_RESULT no_private_key(void) {
     ERR_clear_error();
     return km_fail(KM_INVALID, "it holds no usable private key");
 }
@@ -71,14 +71,14 @@ static bool push_ecdsa(OSSL_PARAM_BLD *builder, const km_key_type *type, const k
            push(builder, OSSL_PKEY_PARAM_PRIV_KEY, big_number(km_json_get(entry, "ec_d"), numbers));
 }
 
-static km_status append_key(const km_key_type *type, const EVP_PKEY *key, km_buffer *out) {
+static KM_RESULT append_key(const km_key_type *type, const EVP_PKEY *key, km_buffer *out) {
     if (!key)
         return no_private_key();
     KM_TRY(km_key_type_check(key, type));
     return km_private_key_to_der(key, out).code == KM_OK ? KM_SUCCESS : no_private_key();
 }
 
-static km_status from_numbers(const km_key_type *type, const km_json *entry, km_buffer *out) {
+static KM_RESULT from_numbers(const km_key_type *type, const km_json *entry, km_buffer *out) {
     KM_OPENSSL(BN_CTX) numbers = BN_CTX_secure_new();
     KM_OPENSSL(OSSL_PARAM_BLD) builder = OSSL_PARAM_BLD_new();
     KM_OPENSSL(EVP_PKEY_CTX) context = EVP_PKEY_CTX_new_from_name(NULL, type->algorithm, NULL);
@@ -97,7 +97,7 @@ static km_status from_numbers(const km_key_type *type, const km_json *entry, km_
 }
 
 // An Ed25519 key is its seed and then its public key.
-static km_status from_base64(const km_key_type *type, km_span text, km_buffer *out) {
+static KM_RESULT from_base64(const km_key_type *type, km_span text, km_buffer *out) {
     KM_AUTO(km_buffer) bytes = {0};
     KM_TRY(km_base64_decode(text, KM_BASE64, "key", &bytes));
     if (bytes.len == 0 || (type->family == KM_FAMILY_EDDSA && bytes.len != 2 * (size_t)ED25519_BYTES))

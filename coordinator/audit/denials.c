@@ -79,7 +79,7 @@ void km_denials_add_record(km_denials *denials, const Pb__AuditRecord *record) {
     copy->detail = km_arena_text(arena, km_span_of(record->detail));
 }
 
-static km_status write_batch(km_errand *errand, km_store *store) {
+static KM_RESULT write_batch(km_errand *errand, km_store *store) {
     batch *writing = &KM_CONTAINER(errand, km_denials, errand)->writing;
     return km_store_audit_denials(store, writing->records, writing->count);
 }

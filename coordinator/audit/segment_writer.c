@@ -25,7 +25,7 @@ struct km_segment_writer {
     km_buffer lines, compressed;
 };
 
-static km_status make_folder(const char *folder) {
+static KM_RESULT make_folder(const char *folder) {
     if ((mkdir(folder, 0700) != 0 && errno != EEXIST) || access(folder, R_OK | W_OK | X_OK) != 0)
         return km_fail(KM_PRECONDITION, "cannot write to the audit folder %.120s: %m", folder);
     return KM_SUCCESS;
@@ -60,7 +60,7 @@ void km_segment_writer_end_segment(km_segment_writer *writer) {
 }
 
 // The folder is found by its path each time, since it may have been removed or replaced.
-static km_status open_segment(km_segment_writer *writer) {
+static KM_RESULT open_segment(km_segment_writer *writer) {
     KM_TRY(make_folder(writer->folder));
     writer->path.len = 0;
     km_buffer_printf(&writer->path, "%s/%s-%08u" KM_USAGE_SUFFIX, writer->folder, writer->stream, writer->segment);
@@ -82,7 +82,7 @@ static bool is_in_place(km_segment_writer *writer, size_t bytes) {
 }
 
 // A segment opens with what it takes to check it once older ones have been pruned.
-static km_status add_header(km_segment_writer *writer) {
+static KM_RESULT add_header(km_segment_writer *writer) {
     KM_AUTO(km_buffer) header = {0};
     km_json_begin_object(&header, NULL);
     km_json_put_text(&header, "event", "segment");
@@ -97,7 +97,7 @@ static km_status add_header(km_segment_writer *writer) {
 }
 
 // A whole Zstandard frame each time, so that a crash leaves a file that reads to its end.
-static km_status make_frame(km_segment_writer *writer, km_span objects) {
+static KM_RESULT make_frame(km_segment_writer *writer, km_span objects) {
     writer->lines.len = writer->compressed.len = 0;
     if (writer->written_bytes == 0)
         KM_TRY(add_header(writer));
@@ -113,7 +113,7 @@ static km_status make_frame(km_segment_writer *writer, km_span objects) {
 }
 
 // KM_ABORTED if the file was taken away meanwhile, and the frame with it.
-static km_status write_frame(km_segment_writer *writer) {
+static KM_RESULT write_frame(km_segment_writer *writer) {
     KM_TRY(km_write_all(writer->fd, km_buffer_span(&writer->compressed), "the audit segment"));
     if (fdatasync(writer->fd) != 0)
         return km_fail(KM_UNAVAILABLE, "cannot sync the audit segment: %m");
@@ -125,14 +125,14 @@ static km_status write_frame(km_segment_writer *writer) {
 }
 
 // Cuts off what a failed write has left, unless another program has cut the file shorter still.
-static km_status undo_write(const km_segment_writer *writer) {
+static KM_RESULT undo_write(const km_segment_writer *writer) {
     off_t before = (off_t)writer->written_bytes;
     if (lseek(writer->fd, 0, SEEK_END) > before && ftruncate(writer->fd, before) != 0)
         return km_fail(KM_UNAVAILABLE, "cannot repair the audit segment: %m");
     return KM_SUCCESS;
 }
 
-static km_status try_to_write(km_segment_writer *writer, km_span objects) {
+static KM_RESULT try_to_write(km_segment_writer *writer, km_span objects) {
     if (writer->fd >= 0 && !is_in_place(writer, writer->written_bytes)) {
         km_log(KM_LOG_WARNING, "the audit segment was deleted, moved or changed; beginning another", "file",
                km_buffer_text(&writer->path));

@@ -46,7 +46,7 @@ const km_option km_usage_log_options[] = {
     {0},
 };
 
-static km_status write_batch(km_usage_log *log) {
+static KM_RESULT write_batch(km_usage_log *log) {
     if (log->ends_segment)
         km_segment_writer_end_segment(log->writer);
     log->ends_segment = false;

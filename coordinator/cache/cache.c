@@ -143,7 +143,7 @@ static void fail_waiting(km_cache *cache, const km_status *status) {
     }
 }
 
-static km_status read_row(km_errand *errand, km_store *store) {
+static KM_RESULT read_row(km_errand *errand, km_store *store) {
     lookup *running = KM_CONTAINER(errand, lookup, errand);
     return running->cache->config.read(store, id_of(running->entry), &errand->arena, &running->row);
 }

@@ -25,9 +25,9 @@ static inline void km_cached_drop(km_cached *value) {
 
 typedef struct {
     // On a database thread: reads the row into the arena.
-    km_status (*read)(km_store *store, km_span id, km_arena *arena, void **row);
+    KM_RESULT (*read)(km_store *store, km_span id, km_arena *arena, void **row);
     // Makes the value, with no reference yet.
-    km_status (*build)(void *context, km_span id, const void *row, km_cached **out);
+    KM_RESULT (*build)(void *context, km_span id, const void *row, km_cached **out);
     // Continues a job that waited. `value` is NULL on failure. `fresh` says that the row was read after the job asked.
     void (*resume)(km_job *job, const km_status *status, km_cached *value, bool fresh);
     void *context;

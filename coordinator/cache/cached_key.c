@@ -83,7 +83,7 @@ km_status km_key_build(void *builder, km_span id, const void *row, km_cached **o
     return KM_SUCCESS;
 }
 
-static km_status usable_version(km_key *key, uint32_t number, uint32_t minimum, const char *setting,
+static KM_RESULT usable_version(km_key *key, uint32_t number, uint32_t minimum, const char *setting,
                                 km_key_version **out) {
     if (number < minimum)
         return km_fail(KM_PRECONDITION, "version %u of the key '%.*s' is too old: its minimum %s version is %u", number,

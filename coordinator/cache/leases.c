@@ -64,7 +64,7 @@ static void review(km_lease *lease) {
     lease->reviewed_us = now_us;
 }
 
-static km_status lease_batch(km_errand *errand, km_store *store) {
+static KM_RESULT lease_batch(km_errand *errand, km_store *store) {
     km_leases *leases = KM_CONTAINER(errand, km_leases, errand);
     return km_store_lease_nonces(store, leases->batch, leases->batch_count);
 }
@@ -126,7 +126,7 @@ static void start_renewals(void *context) {
     submit_batch(leases, (km_errand){.run = lease_batch, .done = batch_was_leased});
 }
 
-static km_status return_batch(km_errand *errand, km_store *store) {
+static KM_RESULT return_batch(km_errand *errand, km_store *store) {
     km_leases *leases = KM_CONTAINER(errand, km_leases, errand);
     return km_store_return_nonces(store, leases->batch, leases->batch_count);
 }

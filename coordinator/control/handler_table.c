@@ -70,7 +70,7 @@ static km_handler *const handlers[KM_METHOD_ID_LIMIT] = {
     [KM_METHOD_LIST_REVOKED_CERTIFICATES] = km_handle_list_revoked_certificates,
 };
 
-static km_status handle_once(km_control *control, const void *request, void *response) {
+static KM_RESULT handle_once(km_control *control, const void *request, void *response) {
     km_handler *handler = handlers[control->method->id];
     if (km_is_key_change(control->method))
         return km_run_key_change(control, handler, request, response);

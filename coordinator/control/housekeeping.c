@@ -12,7 +12,7 @@
 
 enum { ROUND_MS = 900, STEP_TIMEOUT_SECONDS = 30, PRUNE_INTERVAL_SECONDS = 60 };
 
-static km_status commit_step(km_control *control, km_transaction *change, const km_stored_key *stored,
+static KM_RESULT commit_step(km_control *control, km_transaction *change, const km_stored_key *stored,
                              const char *operation, const char *detail) {
     km_audit_note note = {
         .subject = stored->key->name, .detail = detail, .operation = operation, .namespace = stored->namespace};
@@ -38,7 +38,7 @@ static KM_RESULT find_rotation_reason(km_store *store, const km_stored_key *stor
     return KM_SUCCESS;
 }
 
-static km_status commit_rotation(km_control *control, km_stored_key *stored, const km_new_version *version) {
+static KM_RESULT commit_rotation(km_control *control, km_stored_key *stored, const km_new_version *version) {
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
     KM_TRY(km_key_read_again(control, stored));
@@ -54,7 +54,7 @@ static km_status commit_rotation(km_control *control, km_stored_key *stored, con
                        km_arena_printf(control->arena, "version=%u reason=%s", version->wrapped->number, reason));
 }
 
-static km_status rotate(km_control *control, km_stored_key *stored) {
+static KM_RESULT rotate(km_control *control, km_stored_key *stored) {
     KM_TRY(km_key_check_room(stored, 1));
     km_new_version version;
     KM_TRY(km_version_generate(control, stored->key, stored->next_version, "", &version));
@@ -91,7 +91,7 @@ static KM_RESULT destroy_key(km_control *control, km_transaction *change, km_sto
     return commit_step(control, change, stored, "key.destroy", km_arena_printf(control->arena, "id=%s", key->id));
 }
 
-static km_status promote_or_destroy(km_control *control, const char *id) {
+static KM_RESULT promote_or_destroy(km_control *control, const char *id) {
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
     km_stored_key stored;
@@ -111,7 +111,7 @@ static km_status promote_or_destroy(km_control *control, const char *id) {
     return KM_SUCCESS;
 }
 
-static km_status tend_key(km_control *control, const km_due_work *due) {
+static KM_RESULT tend_key(km_control *control, const km_due_work *due) {
     km_stored_key stored;
     KM_TRY(km_store_read_key_settings_by_id(control->store, due->key_id, control->arena, &stored));
     const char *reason = NULL;
@@ -125,7 +125,7 @@ static km_status tend_key(km_control *control, const km_due_work *due) {
 }
 
 // Each card of the group may have a copy.
-static km_status remove_from_cards(km_control *control) {
+static KM_RESULT remove_from_cards(km_control *control) {
     Pb__WrappedVersion *version = NULL;
     KM_TRY(km_store_claim_card_removal(control->store, control->arena, &version));
     if (!version)
@@ -155,7 +155,7 @@ static km_status remove_from_cards(km_control *control) {
 }
 
 // A piece of work that fails stays claimed for a while, so the next round goes on to others.
-static km_status do_due_work(km_control control, bool *found) {
+static KM_RESULT do_due_work(km_control control, bool *found) {
     KM_AUTO(km_arena) arena = {0};
     control.arena = &arena;
     // So that a card that hangs does not hold up every other key for long.
@@ -179,7 +179,7 @@ static bool has_worker(const Pb__GetClusterStatusResponse *status, const char *i
 }
 
 // A worker's id ends with its process. A node's name comes back, so its drain stays until it is undone.
-static km_status look_for_drained_workers(km_control *control) {
+static KM_RESULT look_for_drained_workers(km_control *control) {
     Pb__DrainRequest **drains = NULL;
     Pb__GetClusterStatusResponse **views = NULL;
     size_t drain_count = 0, view_count = 0;

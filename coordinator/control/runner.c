@@ -64,7 +64,7 @@ static void free_control_call(km_control_call *self) {
 
 // Else a stolen token could queue minutes of changes, which would go on after its revocation. A token's namespace and
 // the names of its policies never change, so only its existence and their rules need a second look.
-static km_status authorize_again(const km_control_call *self) {
+static KM_RESULT authorize_again(const km_control_call *self) {
     const km_control *control = &self->control;
     const km_method *method = control->method;
     void *row = NULL;
@@ -79,7 +79,7 @@ static km_status authorize_again(const km_control_call *self) {
                    : km_fail(KM_DENIED, "permission denied: the token's policies no longer grant '%s'", method->grant);
 }
 
-static km_status run_handler(km_errand *errand, km_store *store) {
+static KM_RESULT run_handler(km_errand *errand, km_store *store) {
     km_control_call *self = KM_CONTAINER(errand, km_control_call, errand);
     km_control *control = &self->control;
     km_handler *handler = km_handler_of(control->method->id);
@@ -223,7 +223,7 @@ static void expire_calls(void *context) {
             km_fail(KM_DEADLINE, "the deadline passed while the change was under way; it may yet take effect"));
 }
 
-static km_status run_housekeeping(km_errand *errand, km_store *store) {
+static KM_RESULT run_housekeeping(km_errand *errand, km_store *store) {
     km_control *control = &KM_CONTAINER(errand, km_control_call, errand)->control;
     control->store = store;
     return km_housekeeping_run(control);

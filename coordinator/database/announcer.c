@@ -12,7 +12,7 @@ typedef struct {
     km_step tick;
 } announcer;
 
-static km_status publish(km_errand *errand, km_store *store) {
+static KM_RESULT publish(km_errand *errand, km_store *store) {
     const Pb__GetClusterStatusResponse *view = KM_CONTAINER(errand, announcer, errand)->view;
     return km_store_announce(store, view->coordinators[0]->id, view);
 }

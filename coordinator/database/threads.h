@@ -19,7 +19,7 @@ typedef struct {
 // Embedded in the state of one piece of work, which belongs to the thread from submission until `done`.
 typedef struct km_errand km_errand;
 struct km_errand {
-    km_status (*run)(km_errand *errand, km_store *store); // On one of the threads.
+    KM_RESULT (*run)(km_errand *errand, km_store *store); // On one of the threads.
     void (*done)(km_errand *errand);                      // Then on the loop's.
     km_status status;
     km_arena arena; // For results. Freeing it is up to `done`.

@@ -50,7 +50,7 @@ struct km_watcher {
     km_status migration;
 };
 
-static km_status run_poll(km_errand *errand, km_store *store) {
+static KM_RESULT run_poll(km_errand *errand, km_store *store) {
     km_watcher *watcher = KM_CONTAINER(errand, km_watcher, errand);
     if (watcher->poll.migrate) {
         watcher->migration = km_store_migrate(store);

@@ -81,7 +81,7 @@ static bool holds_root_key(const Pb__Hello *hello, ProtobufCBinaryData id) {
     return false;
 }
 
-static km_status welcome(km_roster *roster, km_worker *worker) {
+static KM_RESULT welcome(km_roster *roster, km_worker *worker) {
     const km_cluster_record *cluster = roster->cluster;
     km_span claimed = km_pb_span(worker->hello->cluster_id);
     if (claimed.len > 0 && !km_span_equal(claimed, KM_SPAN(cluster->id)))
@@ -141,7 +141,7 @@ static void apply_drains(const km_roster *roster, km_worker *worker) {
     }
 }
 
-static km_status take_hello(km_roster *roster, km_worker *worker, km_span bytes) {
+static KM_RESULT take_hello(km_roster *roster, km_worker *worker, km_span bytes) {
     Pb__ToCoordinator *notice = NULL;
     KM_TRY(km_unpack(&pb__to_coordinator__descriptor, bytes, &worker->arena, &notice));
     if (notice->body_case != PB__TO_COORDINATOR__BODY_HELLO)
@@ -160,7 +160,7 @@ static km_status take_hello(km_roster *roster, km_worker *worker, km_span bytes)
     return KM_SUCCESS;
 }
 
-static km_status take_ready(km_roster *roster, km_worker *worker, const Pb__Ready *ready) {
+static KM_RESULT take_ready(km_roster *roster, km_worker *worker, const Pb__Ready *ready) {
     if (worker->stage == KM_WORKER_INTRODUCED)
         return km_fail(KM_INVALID, "it sent Ready before it was welcomed");
     roster_entry *entry = entry_of(worker);
@@ -199,7 +199,7 @@ static void take_health(km_worker *worker, const Pb__Health *health) {
         km_pool_recount(worker->pool);
 }
 
-static km_status take_message(km_roster *roster, km_worker *worker, km_span bytes) {
+static KM_RESULT take_message(km_roster *roster, km_worker *worker, km_span bytes) {
     km_span rest = bytes;
     km_field body;
     if (worker->stage == KM_WORKER_JOINED && km_wire_take(&rest, &body) && body.number == TO_COORDINATOR_DONE)

@@ -95,7 +95,7 @@ static void drop_what_vault_ignores(km_call *call, km_data_request *request) {
     }
 }
 
-static km_status check_use(const km_key *key, const operation *wanted, const km_data_request *request) {
+static KM_RESULT check_use(const km_key *key, const operation *wanted, const km_data_request *request) {
     if (!key->enabled)
         return km_fail(KM_PRECONDITION, "the key '%.*s' is disabled; 'kmsctl key enable' enables it",
                        KM_SHOW(key->name));
@@ -110,7 +110,7 @@ static km_status check_use(const km_key *key, const operation *wanted, const km_
 }
 
 // On entry call->key_version is the one that the envelope names, if there is one.
-static km_status resolve_versions(km_call *call, const km_data_request *request) {
+static KM_RESULT resolve_versions(km_call *call, const km_data_request *request) {
     const operation *wanted = operation_of(call);
     km_key_version *checked = NULL, *made = NULL;
     if (wanted->checks) {
@@ -184,7 +184,7 @@ static km_key *remembered_key(const km_call *call, const km_data_request *reques
 }
 
 // Sets *key only if the caller remembers it.
-static km_status authorize(km_call *call, const km_data_request *request, km_key **key) {
+static KM_RESULT authorize(km_call *call, const km_data_request *request, km_key **key) {
     if (!operation_of(call)->use)
         return km_authorize(call, call->method->id);
     *key = remembered_key(call, request);
@@ -196,7 +196,7 @@ static km_status authorize(km_call *call, const km_data_request *request, km_key
     return km_authorize(call, grant_for(call, request));
 }
 
-static km_status prepare(km_call *call, km_data_request *request, km_key **key) {
+static KM_RESULT prepare(km_call *call, km_data_request *request, km_key **key) {
     const operation *wanted = operation_of(call);
     call->key_version = 0;
     KM_TRY(km_data_request_decode(call->method->id, call->request, request));

@@ -17,7 +17,7 @@ static km_audit_event audit_event_of(const km_call *call, km_code code) {
 }
 
 // The handler decodes the request strictly, which refuses a second field 1: it acts on the name that is read here.
-static km_status read_key_name(km_call *call) {
+static KM_RESULT read_key_name(km_call *call) {
     km_span rest = call->request, name = {0};
     for (km_field field; km_wire_take(&rest, &field);)
         if (field.number == KEY_NAME_FIELD)
@@ -170,7 +170,7 @@ void km_pipeline_resume_with_principal(km_job *job, const km_status *status, km_
     km_pipeline_end_burst(pipeline);
 }
 
-static km_status check_credentials(const km_call *call) {
+static KM_RESULT check_credentials(const km_call *call) {
     const km_caller *caller = call->caller;
     if (caller->asked_namespace.len > 0)
         KM_TRY(km_name_check(caller->asked_namespace, "namespace"));
@@ -221,14 +221,14 @@ void km_pipeline_resume_caught_up(km_job *job) {
     km_pipeline_end_burst(pipeline);
 }
 
-static km_status check_serving(const km_pipeline *pipeline) {
+static KM_RESULT check_serving(const km_pipeline *pipeline) {
     KM_TRY(km_watcher_check(pipeline->watcher));
     if (!atomic_load_explicit(&pipeline->database->has_keys, memory_order_relaxed))
         return km_readiness_no_first_worker(pipeline);
     return KM_SUCCESS;
 }
 
-static km_status check_call(const km_call *call) {
+static KM_RESULT check_call(const km_call *call) {
     const km_pipeline *pipeline = call->pipeline;
     // A front feeds a batch in a few calls at a time, and one that it has begun is seen through.
     if (pipeline->closed && !call->in_batch)

@@ -119,7 +119,7 @@ static KM_RESULT check_every_pool(const km_pipeline *pipeline) {
 
 // The first that fails gives the state and the cause.
 static const struct {
-    km_status (*check)(const km_pipeline *pipeline);
+    KM_RESULT (*check)(const km_pipeline *pipeline);
     const char *state;
     bool serving;
 } checks[] = {

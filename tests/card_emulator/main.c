@@ -32,7 +32,7 @@ static const km_command_line command = {
     .tables = (const km_option *const[]){own_options, NULL},
 };
 
-static km_status configure(const km_options *options, km_emu_server_config *out) {
+static KM_RESULT configure(const km_options *options, km_emu_server_config *out) {
     bool on_socket = km_options_given(options, "socket");
     size_t pin_bytes = strlen(km_options_text(options, "pin"));
     *out = (km_emu_server_config){.listener = -1,
@@ -50,7 +50,7 @@ static km_status configure(const km_options *options, km_emu_server_config *out)
     return out->timed ? km_emu_blinding_find(km_options_text(options, "blinding"), &out->timing.blinding) : KM_SUCCESS;
 }
 
-static km_status run(const km_options *options, km_emu_server_config *config) {
+static KM_RESULT run(const km_options *options, km_emu_server_config *config) {
     const char *socket_path = km_options_text(options, "socket"), *link_path = km_options_text(options, "pty");
     KM_AUTO(km_emu_card)
     card = {.pin = km_span_of(km_options_text(options, "pin")), .state_path = km_options_text(options, "state")};

@@ -31,7 +31,7 @@ static km_card_uuid uuid_of(km_span bytes) {
     return uuid;
 }
 
-static km_status make_key(call *c, km_span name) {
+static KM_RESULT make_key(call *c, km_span name) {
     km_card_key key;
     km_card_uuid uuid = uuid_of(c->bytes[0]);
     if (km_span_is(name, "pkey_generate_rsa"))
@@ -52,7 +52,7 @@ static km_status make_key(call *c, km_span name) {
     return KM_SUCCESS;
 }
 
-static km_status match(call *c) {
+static KM_RESULT match(call *c) {
     km_card_search search = {.mask = c->numbers[0],
                              .flags = c->numbers[1],
                              .state = c->numbers[2],
@@ -68,7 +68,7 @@ static km_status match(call *c) {
     return KM_SUCCESS;
 }
 
-static km_status use_attributes(call *c, bool setting) {
+static KM_RESULT use_attributes(call *c, bool setting) {
     km_card_attribute attributes[MAX_ARGUMENTS];
     size_t count = 0;
     for (size_t i = 1; i + setting < c->count; i += 1 + setting)
@@ -82,7 +82,7 @@ static km_status use_attributes(call *c, bool setting) {
 }
 
 // Results are shown whatever the status, and dropped by the caller if it is a failure.
-static km_status run(call *c, km_span name) {
+static KM_RESULT run(call *c, km_span name) {
     km_card_export results = {0};
     uint32_t version = 0;
     bool valid = false;

@@ -174,7 +174,7 @@ static void report(const char *more) {
     fflush(stdout);
 }
 
-static km_status run(uint64_t seed) {
+static KM_RESULT run(uint64_t seed) {
     sigset_t ending;
     sigemptyset(&ending);
     sigaddset(&ending, SIGTERM);

@@ -15,7 +15,7 @@
 enum { AUDIT_BATCHES = 26, AUDIT_BATCH = 200 };
 
 // Appends a line for COPY: the values, then their MAC.
-static km_status put_row(const km_offline *offline, const char *purpose, const km_value *values, km_buffer *out) {
+static KM_RESULT put_row(const km_offline *offline, const char *purpose, const km_value *values, km_buffer *out) {
     uint8_t mac[KM_MAC_BYTES];
     KM_TRY(km_mac_values(offline->keys.row_mac, purpose, values, mac));
     for (; values->type != KM_SQL_END; values++) {
@@ -35,7 +35,7 @@ static km_status put_row(const km_offline *offline, const char *purpose, const k
     return KM_SUCCESS;
 }
 
-static km_status add_key(km_offline *offline, const km_key_type *type, uint64_t number, km_buffer *keys,
+static KM_RESULT add_key(km_offline *offline, const km_key_type *type, uint64_t number, km_buffer *keys,
                          km_buffer *versions) {
     KM_AUTO(km_arena) arena = {0};
     uint8_t key_id[KM_ID_BYTES], version_id[KM_ID_BYTES];
@@ -76,7 +76,7 @@ static km_status add_key(km_offline *offline, const km_key_type *type, uint64_t 
                    versions);
 }
 
-static km_status add_audit_records(km_store *store) {
+static KM_RESULT add_audit_records(km_store *store) {
     Pb__AuditRecord record = PB__AUDIT_RECORD__INIT, *records[AUDIT_BATCH];
     record.namespace_ = KM_DEFAULT_NAMESPACE;
     record.outcome = "denied";
@@ -87,7 +87,7 @@ static km_status add_audit_records(km_store *store) {
     return KM_SUCCESS;
 }
 
-static km_status fill(const char *root_key, uint64_t count) {
+static KM_RESULT fill(const char *root_key, uint64_t count) {
     KM_AUTO(km_offline) offline = {0};
     KM_TRY(km_offline_open_roots(&offline, (const char *const[]){root_key, NULL}));
     KM_TRY(km_offline_connect(&offline, getenv("KEYMILL_DATABASE_URL")));

@@ -71,7 +71,7 @@ static inline km_span rig_pack(worker_rig *rig, const void *message) {
 }
 
 // Runs a frame, and reads the reply with protobuf-c and not with the runner's own code.
-static inline km_status rig_run(worker_rig *rig, km_span work, km_arena *arena, Pb__Done **out) {
+static inline KM_RESULT rig_run(worker_rig *rig, km_span work, km_arena *arena, Pb__Done **out) {
     km_span reply = {0};
     KM_TRY(km_runner_run(rig->runner, rig->keyring, work, &reply));
     Pb__ToCoordinator *message = NULL;
@@ -84,7 +84,7 @@ static inline km_status rig_run(worker_rig *rig, km_span work, km_arena *arena, 
 }
 
 // A frame of one job. `version` and `target` may be NULL.
-static inline km_status rig_job(worker_rig *rig, uint32_t operation, Pb__WrappedVersion *version,
+static inline KM_RESULT rig_job(worker_rig *rig, uint32_t operation, Pb__WrappedVersion *version,
                                 Pb__WrappedVersion *target, km_span request, km_span *response) {
     Pb__Job job = PB__JOB__INIT;
     job.operation = operation;
@@ -108,7 +108,7 @@ static inline km_span rig_request(worker_rig *rig, km_data_request request) {
     return km_arena_copy(&rig->arena, km_buffer_span(&bytes));
 }
 
-static inline km_status rig_call(worker_rig *rig, km_method_id method, Pb__WrappedVersion *version,
+static inline KM_RESULT rig_call(worker_rig *rig, km_method_id method, Pb__WrappedVersion *version,
                                  km_data_request request, km_data_response *out) {
     km_span response = {0};
     KM_TRY(rig_job(rig, method, version, NULL, rig_request(rig, request), &response));

@@ -3,7 +3,7 @@
 #include "worker/backends/backend.h"
 #include "worker/keys/material.h"
 
-static km_status open_software(const km_backend_config *config, km_backend_info *info, void **engine) {
+static KM_RESULT open_software(const km_backend_config *config, km_backend_info *info, void **engine) {
     (void)config;
     // With two frames, the next one is on its way while one runs.
     *info = (km_backend_info){
@@ -23,14 +23,14 @@ static unsigned abilities(void *engine, const km_key_type *type) {
     return KM_CAN_SIGN | KM_CAN_DECRYPT | KM_CAN_HMAC;
 }
 
-static km_status generate(const km_lane *lane, const km_new_key *wanted, km_material *out) {
+static KM_RESULT generate(const km_lane *lane, const km_new_key *wanted, km_material *out) {
     (void)lane;
     if (wanted->adopt_object[0])
         return km_fail(KM_INVALID, "only a key on a card can be adopted; name its backend, or import the key");
     return km_material_generate(wanted->type, wanted->size_bytes, out);
 }
 
-static km_status sign(const km_lane *lane, km_key *key, const km_signature_scheme *scheme, km_span input,
+static KM_RESULT sign(const km_lane *lane, km_key *key, const km_signature_scheme *scheme, km_span input,
                       km_buffer *out) {
     (void)lane;
     size_t len = KM_MAX_ENVELOPE_EXTRA_BYTES;
@@ -51,7 +51,7 @@ static km_status sign(const km_lane *lane, km_key *key, const km_signature_schem
 }
 
 // The FIPS module makes one nonce for each context, even after a new key, so each message needs a fresh one.
-static km_status encrypt_with_module_nonce(const EVP_CIPHER *cipher, const km_key *key, km_span associated_data,
+static KM_RESULT encrypt_with_module_nonce(const EVP_CIPHER *cipher, const km_key *key, km_span associated_data,
                                            km_span plaintext, km_buffer *out) {
     KM_OPENSSL(EVP_CIPHER_CTX) context = EVP_CIPHER_CTX_new();
     if (!context || EVP_EncryptInit_ex2(context, cipher, key->working_key, NULL, NULL) <= 0)
@@ -59,7 +59,7 @@ static km_status encrypt_with_module_nonce(const EVP_CIPHER *cipher, const km_ke
     return km_aead_seal_with(context, NULL, associated_data, plaintext, out);
 }
 
-static km_status encrypt_symmetric(const km_lane *lane, km_key *key, const uint8_t *nonce, km_span associated_data,
+static KM_RESULT encrypt_symmetric(const km_lane *lane, km_key *key, const uint8_t *nonce, km_span associated_data,
                                    km_span plaintext, km_buffer *out) {
     EVP_CIPHER_CTX *context = NULL;
     KM_TRY(km_ciphers_keyed(lane->ciphers, key, &context));
@@ -67,7 +67,7 @@ static km_status encrypt_symmetric(const km_lane *lane, km_key *key, const uint8
                  : encrypt_with_module_nonce(EVP_CIPHER_CTX_get0_cipher(context), key, associated_data, plaintext, out);
 }
 
-static km_status decrypt(const km_lane *lane, km_key *key, km_span associated_data, km_span body, km_buffer *out) {
+static KM_RESULT decrypt(const km_lane *lane, km_key *key, km_span associated_data, km_span body, km_buffer *out) {
     if (key->type->family == KM_FAMILY_AEAD) {
         EVP_CIPHER_CTX *cipher = NULL;
         KM_TRY(km_ciphers_keyed(lane->ciphers, key, &cipher));

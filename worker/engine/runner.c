@@ -76,7 +76,7 @@ km_status km_runner_record(const km_runner *runner, uint32_t index, km_span *out
     return KM_SUCCESS;
 }
 
-static km_status load_key(km_runner *runner, km_span record, km_key **out) {
+static KM_RESULT load_key(km_runner *runner, km_span record, km_key **out) {
     KM_AUTO(km_arena) arena = {0};
     Pb__WrappedVersion *version = NULL;
     KM_TRY(km_unpack(&pb__wrapped_version__descriptor, record, &arena, &version));
@@ -123,7 +123,7 @@ km_status km_runner_nonce(km_runner *runner, const uint8_t **out) {
 }
 
 // Reads the frame's own fields, and counts its jobs. `versions` may be NULL.
-static km_status survey(km_span work, uint64_t *frame_id, size_t *job_count, km_buffer *versions) {
+static KM_RESULT survey(km_span work, uint64_t *frame_id, size_t *job_count, km_buffer *versions) {
     size_t jobs = 0, version_count = 0;
     for (km_field field; work.len > 0;) {
         if (!km_wire_take(&work, &field))
@@ -177,7 +177,7 @@ static inline bool is_slow(uint32_t operation) {
 
 // The frame's first job chose the lane. Backends keep state for each kind of lane without a lock, so a job of the other
 // kind would race for a card's control session, or use a signing session that does not exist.
-static inline km_status run_in_lane(km_worker_job *job, bool slow_lane) {
+static inline KM_RESULT run_in_lane(km_worker_job *job, bool slow_lane) {
     if (is_slow(job->operation) != slow_lane)
         return km_fail(KM_INVALID, "the job is of another cost class than the first of its frame");
     return km_operation_run(job);

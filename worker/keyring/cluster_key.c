@@ -5,7 +5,7 @@
 #include "common/crypto/aead.h"
 #include "worker/keys/material.h"
 
-static km_status generate(const char *type, km_material *out) {
+static KM_RESULT generate(const char *type, km_material *out) {
     if (strcmp(type, KM_IMPORT_KEY) != 0)
         return km_random_secret(KM_AEAD_KEY_BYTES, &out->key);
     const km_key_type *rsa = NULL;

@@ -49,7 +49,7 @@ static const entry *find_locked(const km_keyring *keyring, km_span id) {
     return NULL;
 }
 
-static km_status find(km_keyring *keyring, km_span id, const entry **out) {
+static KM_RESULT find(km_keyring *keyring, km_span id, const entry **out) {
     pthread_mutex_lock(&keyring->lock);
     *out = find_locked(keyring, id);
     pthread_mutex_unlock(&keyring->lock);
@@ -60,7 +60,7 @@ static km_status find(km_keyring *keyring, km_span id, const entry **out) {
     return km_fail(KM_UNAVAILABLE, "the wrapping key %s is not sealed under any root key that is present", hex);
 }
 
-static km_status add(km_keyring *keyring, km_span id, km_span key) {
+static KM_RESULT add(km_keyring *keyring, km_span id, km_span key) {
     if (id.len != KM_ID_BYTES || key.len != KM_AEAD_KEY_BYTES)
         return km_fail(KM_DATA_LOSS, "a wrapping key or its id has the wrong size");
     pthread_mutex_lock(&keyring->lock);

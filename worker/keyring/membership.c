@@ -57,7 +57,7 @@ void km_membership_describe(km_membership *membership, km_arena *arena, Pb__Hell
         hello->root_key_ids[i] = km_pb_bytes(km_root_key_id(membership->roots[i]));
 }
 
-static km_status unseal_row(km_membership *membership, km_keyring *keyring, const Pb__SealedWrappingKey *row) {
+static KM_RESULT unseal_row(km_membership *membership, km_keyring *keyring, const Pb__SealedWrappingKey *row) {
     for (km_root_key **root = membership->roots; *root; root++)
         if (km_span_equal(km_root_key_id(*root), km_pb_span(row->root_key_id)) &&
             !km_keyring_has(keyring, km_pb_span(row->id)))
@@ -67,7 +67,7 @@ static km_status unseal_row(km_membership *membership, km_keyring *keyring, cons
 
 // A row that fails does not stop the others: another root key may unseal the same wrapping key, and a damaged old
 // wrapping key should cost only the versions that are under it.
-static km_status unseal_rows(km_membership *membership, km_keyring *keyring, const Pb__Welcome *welcome) {
+static KM_RESULT unseal_rows(km_membership *membership, km_keyring *keyring, const Pb__Welcome *welcome) {
     km_status failure = km_fail(KM_DATA_LOSS, "wrong root key: none of this worker's root keys is the cluster's; "
                                               "check --root-key");
     bool token_was_away = false;
@@ -85,7 +85,7 @@ static km_status unseal_rows(km_membership *membership, km_keyring *keyring, con
     return km_keyring_has(keyring, current) ? km_keyring_set_current(keyring, current) : failure;
 }
 
-static km_status hand_over(km_keyring *keyring, const char *type, const Pb__WrappedVersion *version, km_arena *arena,
+static KM_RESULT hand_over(km_keyring *keyring, const char *type, const Pb__WrappedVersion *version, km_arena *arena,
                            ProtobufCBinaryData *out) {
     KM_AUTO(km_secret) key = {0};
     KM_TRY(km_cluster_key_unwrap(keyring, type, version, &key));
@@ -93,7 +93,7 @@ static km_status hand_over(km_keyring *keyring, const char *type, const Pb__Wrap
     return KM_SUCCESS;
 }
 
-static km_status accept_locked(km_membership *membership, const Pb__Welcome *welcome, km_arena *arena, Pb__Ready *out) {
+static KM_RESULT accept_locked(km_membership *membership, const Pb__Welcome *welcome, km_arena *arena, Pb__Ready *out) {
     KM_AUTO_PTR(km_keyring) first = NULL;
     if (!membership->keyring)
         KM_TRY(km_keyring_new(km_pb_span(welcome->cluster_id), &first));

@@ -27,7 +27,7 @@ km_status km_root_key_file_id(km_span key, uint8_t id[KM_ID_BYTES]) {
 }
 
 // A variable that is filled from a secret holds the key and not its path. Every other error would repeat it.
-static km_status check_is_path(const char *path) {
+static KM_RESULT check_is_path(const char *path) {
     if (strstr(path, KM_ROOT_KEY_MAGIC ":" FORMAT ":"))
         return km_fail(KM_INVALID, "a root key was given in place of its path; put it in a file, and name the file");
     if (strcasestr(path, KM_SHARE_MAGIC ":"))
@@ -35,7 +35,7 @@ static km_status check_is_path(const char *path) {
     return KM_SUCCESS;
 }
 
-static km_status create(const char *path) {
+static KM_RESULT create(const char *path) {
     KM_TRY(check_is_path(path));
     KM_AUTO(km_secret) key = km_secret_new(KM_AEAD_KEY_BYTES);
     if (RAND_priv_bytes(key.data, KM_AEAD_KEY_BYTES) <= 0)
@@ -100,11 +100,11 @@ static void close_file(void *key) {
     km_locked_free(key, KM_AEAD_KEY_BYTES);
 }
 
-static km_status seal(void *key, km_span associated_data, km_span plaintext, km_buffer *out) {
+static KM_RESULT seal(void *key, km_span associated_data, km_span plaintext, km_buffer *out) {
     return km_aead_seal((km_span){key, KM_AEAD_KEY_BYTES}, associated_data, plaintext, out);
 }
 
-static km_status unseal(void *key, km_span associated_data, km_span sealed, km_buffer *out) {
+static KM_RESULT unseal(void *key, km_span associated_data, km_span sealed, km_buffer *out) {
     return km_aead_open((km_span){key, KM_AEAD_KEY_BYTES}, associated_data, sealed, out);
 }
 

@@ -30,14 +30,14 @@ static void token_key_free(token_key **root) {
     *root = NULL;
 }
 
-static km_status load(const char *uri, token_key **out) {
+static KM_RESULT load(const char *uri, token_key **out) {
     *out = KM_NEW(token_key);
     pthread_mutex_init(&(*out)->lock, NULL);
     (*out)->session.token = &(*out)->token;
     return km_p11_token_open(uri, &(*out)->token);
 }
 
-static km_status create_step(km_p11_session *session, void *argument) {
+static KM_RESULT create_step(km_p11_session *session, void *argument) {
     token_key *root = argument;
     const CK_ATTRIBUTE *label = p11_kit_uri_get_attribute(root->token.uri, CKA_LABEL);
     CK_OBJECT_HANDLE key = 0;
@@ -53,13 +53,13 @@ static km_status create_step(km_p11_session *session, void *argument) {
                                (km_span){label->pValue, label->ulValueLen}, &key);
 }
 
-static km_status create(const char *uri) {
+static KM_RESULT create(const char *uri) {
     KM_AUTO_PTR(token_key) root = NULL;
     KM_TRY(load(uri, &root));
     return km_p11_run(&root->session, create_step, root);
 }
 
-static km_status open_step(km_p11_session *session, void *argument) {
+static KM_RESULT open_step(km_p11_session *session, void *argument) {
     token_key *root = argument;
     CK_OBJECT_HANDLE key = 0;
     KM_TRY(km_p11_find_named(session, CKO_SECRET_KEY, root->token.uri, &key));
@@ -72,7 +72,7 @@ static km_status open_step(km_p11_session *session, void *argument) {
     return km_p11_aes_check(session, key, KM_AEAD_KEY_BYTES);
 }
 
-static km_status open_key(const char *uri, uint8_t id[KM_ID_BYTES], void **out) {
+static KM_RESULT open_key(const char *uri, uint8_t id[KM_ID_BYTES], void **out) {
     KM_AUTO_PTR(token_key) root = NULL;
     KM_TRY(load(uri, &root));
     KM_TRY(km_p11_run(&root->session, open_step, root));
@@ -87,7 +87,7 @@ static void close_key(void *held) {
     token_key_free(&root);
 }
 
-static km_status use_step(km_p11_session *session, void *argument) {
+static KM_RESULT use_step(km_p11_session *session, void *argument) {
     const use *is = argument;
     km_span id = KM_SPAN(is->root->id);
     CK_OBJECT_HANDLE key = 0;
@@ -95,18 +95,18 @@ static km_status use_step(km_p11_session *session, void *argument) {
     return (is->sealing ? km_p11_aes_seal : km_p11_aes_open)(session, key, is->associated_data, is->input, is->out);
 }
 
-static km_status run(use *what) {
+static KM_RESULT run(use *what) {
     pthread_mutex_lock(&what->root->lock);
     km_status status = km_p11_run(&what->root->session, use_step, what);
     pthread_mutex_unlock(&what->root->lock);
     return status;
 }
 
-static km_status seal(void *held, km_span associated_data, km_span plaintext, km_buffer *out) {
+static KM_RESULT seal(void *held, km_span associated_data, km_span plaintext, km_buffer *out) {
     return run(&(use){held, true, associated_data, plaintext, out});
 }
 
-static km_status unseal(void *held, km_span associated_data, km_span sealed, km_buffer *out) {
+static KM_RESULT unseal(void *held, km_span associated_data, km_span sealed, km_buffer *out) {
     return run(&(use){held, false, associated_data, sealed, out});
 }
 

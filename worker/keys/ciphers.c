@@ -2,7 +2,7 @@
 
 #include "common/crypto/openssl.h"
 
-static km_status key_slot(struct km_cipher_slot *slot, const km_key *key) {
+static KM_RESULT key_slot(struct km_cipher_slot *slot, const km_key *key) {
     bool same_type = slot->keying != 0 && slot->type == key->type;
     slot->keying = 0;
     KM_OPENSSL(EVP_CIPHER) cipher = same_type ? NULL : EVP_CIPHER_fetch(NULL, key->type->algorithm, NULL);

@@ -14,19 +14,19 @@ km_status km_random_secret(size_t len, km_buffer *out) {
     return KM_SUCCESS;
 }
 
-static km_status check_hmac_size(size_t len) {
+static KM_RESULT check_hmac_size(size_t len) {
     if (len < KM_MIN_HMAC_KEY_BYTES || len > KM_MAX_HMAC_KEY_BYTES)
         return km_fail(KM_INVALID, "an HMAC key has %d to %d bytes, not %zu", KM_MIN_HMAC_KEY_BYTES,
                        KM_MAX_HMAC_KEY_BYTES, len);
     return KM_SUCCESS;
 }
 
-static km_status put_pair(const EVP_PKEY *pair, km_material *out) {
+static KM_RESULT put_pair(const EVP_PKEY *pair, km_material *out) {
     KM_TRY(km_private_key_to_der(pair, &out->key));
     return km_public_key_to_der(pair, &out->public_key);
 }
 
-static km_status generate_pair(const km_key_type *type, km_material *out) {
+static KM_RESULT generate_pair(const km_key_type *type, km_material *out) {
     KM_OPENSSL(EVP_PKEY)
     pair = type->family == KM_FAMILY_RSA ? EVP_PKEY_Q_keygen(NULL, NULL, type->algorithm, (size_t)type->bits)
                                          : EVP_PKEY_Q_keygen(NULL, NULL, type->algorithm, type->curve);
@@ -61,7 +61,7 @@ static bool halves_belong_together(const km_key_type *type, EVP_PKEY *pair, km_i
     return context && EVP_PKEY_pairwise_check(context) > 0;
 }
 
-static km_status import_pair(const km_key_type *type, km_span der, km_import_check check, km_material *out) {
+static KM_RESULT import_pair(const km_key_type *type, km_span der, km_import_check check, km_material *out) {
     KM_OPENSSL(EVP_PKEY) pair = NULL;
     KM_TRY(km_pkcs8_import(der, &pair));
     KM_TRY(km_key_type_check(pair, type));

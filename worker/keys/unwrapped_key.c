@@ -24,7 +24,7 @@ static uint64_t next_keying(void) {
 }
 
 // A derived Ed25519 key's secret is the seed and then the public key, as Vault stores it.
-static km_status keep_ed25519_secret(km_key *key) {
+static KM_RESULT keep_ed25519_secret(km_key *key) {
     size_t len = ED25519_BYTES;
     if (EVP_PKEY_get_raw_private_key(key->pkey, key->working_key, &len) <= 0)
         return km_fail_openssl("reading an ed25519 key");
@@ -32,7 +32,7 @@ static km_status keep_ed25519_secret(km_key *key) {
     return km_key_raw_public(key, &key->derivation_secret);
 }
 
-static km_status parse_material(km_key *key) {
+static KM_RESULT parse_material(km_key *key) {
     km_span secret = km_buffer_span(&key->material.key);
     if (km_key_type_is_asymmetric(key->type)) {
         KM_TRY(key->on_card ? km_public_key_from_der(km_buffer_span(&key->material.public_key), &key->pkey)
@@ -87,7 +87,7 @@ void km_key_free(km_key *key) {
 }
 
 // HKDF-SHA256 with no salt, and the context as its info.
-static km_status derive_working_key(km_key *key, km_span context) {
+static KM_RESULT derive_working_key(km_key *key, km_span context) {
     const km_buffer *secret = key->type->family == KM_FAMILY_EDDSA ? &key->derivation_secret : &key->material.key;
     const OSSL_PARAM params[] = {
         OSSL_PARAM_construct_utf8_string(OSSL_KDF_PARAM_DIGEST, "SHA2-256", 0),

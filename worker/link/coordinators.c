@@ -179,7 +179,7 @@ static void on_left(void *context, uint32_t peer) {
     all->config.changed(all->config.context);
 }
 
-static km_status on_welcome(coordinator *link, const Pb__Welcome *welcome, km_arena *arena) {
+static KM_RESULT on_welcome(coordinator *link, const Pb__Welcome *welcome, km_arena *arena) {
     km_coordinators *all = link->owner;
     Pb__Ready ready = PB__READY__INIT;
     // Outside the lock: a root key in a token may take its time.
@@ -197,7 +197,7 @@ static km_status on_welcome(coordinator *link, const Pb__Welcome *welcome, km_ar
     return KM_SUCCESS;
 }
 
-static km_status on_control(coordinator *link, km_span bytes) {
+static KM_RESULT on_control(coordinator *link, km_span bytes) {
     KM_AUTO(km_arena) arena = {0};
     Pb__ToWorker *message = NULL;
     KM_TRY(km_unpack(&pb__to_worker__descriptor, bytes, &arena, &message));

@@ -4,11 +4,11 @@
 
 enum { OAEP_SHA256_EXTRA_BYTES = 2 * 32 + 2, DEFAULT_DATA_KEY_BYTES = 32 };
 
-static km_status no_associated_data(void) {
+static KM_RESULT no_associated_data(void) {
     return km_fail(KM_INVALID, "an RSA key takes no associated data");
 }
 
-static km_status encrypt_to_rsa(km_worker_job *job, km_span plaintext) {
+static KM_RESULT encrypt_to_rsa(km_worker_job *job, km_span plaintext) {
     size_t len = km_key_type_bytes(job->key->type);
     if (job->request.associated_data.len > 0)
         return no_associated_data();
@@ -24,7 +24,7 @@ static km_status encrypt_to_rsa(km_worker_job *job, km_span plaintext) {
     return KM_SUCCESS;
 }
 
-static km_status put_ciphertext(km_worker_job *job, km_span plaintext) {
+static KM_RESULT put_ciphertext(km_worker_job *job, km_span plaintext) {
     km_runner *runner = job->runner;
     size_t opened = km_operation_begin_envelope(job);
     if (job->key->type->family == KM_FAMILY_RSA) {
@@ -40,7 +40,7 @@ static km_status put_ciphertext(km_worker_job *job, km_span plaintext) {
     return KM_SUCCESS;
 }
 
-static km_status decrypt_into(km_worker_job *job, km_buffer *out) {
+static KM_RESULT decrypt_into(km_worker_job *job, km_buffer *out) {
     km_span body = {0};
     KM_TRY(km_operation_open_envelope(job, job->request.input, "ciphertext", &body));
     if (job->key->type->family == KM_FAMILY_RSA) {

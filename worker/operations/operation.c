@@ -70,7 +70,7 @@ km_status km_operation_take_key(km_worker_job *job, uint32_t index) {
     return KM_SUCCESS;
 }
 
-static km_status run_backend_task(km_worker_job *job) {
+static KM_RESULT run_backend_task(km_worker_job *job) {
     const km_backend *backend = job->runner->engine->backend;
     if (job->operation == 0 || job->operation >= KM_METHOD_ENCRYPT || !backend->task)
         return km_fail(KM_UNSUPPORTED, "a %s worker of this version has no operation %u", backend->name,

@@ -9,7 +9,7 @@ typedef struct {
     uint8_t digest[EVP_MAX_MD_SIZE];
 } signed_input;
 
-static km_status prepare(km_worker_job *job, bool verifying, signed_input *out) {
+static KM_RESULT prepare(km_worker_job *job, bool verifying, signed_input *out) {
     KM_TRY(km_signature_scheme_read(job->key->type, &job->request, verifying, &out->scheme));
     out->input = job->request.input;
     if (out->scheme.hash && !job->request.prehashed) {
@@ -25,7 +25,7 @@ static bool is_fixed_ecdsa(const km_worker_job *job) {
 }
 
 // A faulty RSA signature can give the private key away, so none leaves unchecked.
-static km_status sign_on_card(km_worker_job *job, const signed_input *what, km_buffer *out) {
+static KM_RESULT sign_on_card(km_worker_job *job, const signed_input *what, km_buffer *out) {
     km_runner *runner = job->runner;
     KM_AUTO(km_buffer) given = {0};
     KM_TRY(runner->engine->backend->sign(&runner->lane, job->key, &what->scheme, what->input, &given));

@@ -10,7 +10,7 @@
 #define IMPORT_TURN_US (250 * KM_US_PER_MS)
 
 // All that can be refused is refused first, so that a refusal leaves no key behind on a card.
-static km_status check_new_version(const km_worker_job *job, const Pb__WrappedVersion *version,
+static KM_RESULT check_new_version(const km_worker_job *job, const Pb__WrappedVersion *version,
                                    const km_key_type **type) {
     const km_engine *engine = job->runner->engine;
     if (!version || version->version_id.len != KM_ID_BYTES || version->key_id.len != KM_ID_BYTES ||
@@ -57,7 +57,7 @@ km_status km_op_generate(km_worker_job *job) {
 }
 
 // The import key is unwrapped for each import and never cached, so no other job can reach it.
-static km_status open_import_key(km_worker_job *job, km_arena *arena, EVP_PKEY **out) {
+static KM_RESULT open_import_key(km_worker_job *job, km_arena *arena, EVP_PKEY **out) {
     km_span record = {0};
     KM_TRY(km_runner_record(job->runner, job->version, &record));
     Pb__WrappedVersion *version = NULL;
@@ -74,7 +74,7 @@ typedef struct {
     km_arena *arena;
 } importing;
 
-typedef km_status unwrap_function(km_import_unwrapper *unwrapper, km_span wrapped, km_buffer *out);
+typedef KM_RESULT unwrap_function(km_import_unwrapper *unwrapper, km_span wrapped, km_buffer *out);
 
 static KM_RESULT import_version(const importing *run, const Pb__FurtherImport *item, unwrap_function *unwrap,
                                 Pb__NewVersion **out) {

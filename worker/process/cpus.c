@@ -9,7 +9,7 @@ int km_cpus_next(const cpu_set_t *cpus, int after) {
     return -1;
 }
 
-static km_status not_allowed(uint64_t cpu, const cpu_set_t *allowed) {
+static KM_RESULT not_allowed(uint64_t cpu, const cpu_set_t *allowed) {
     KM_AUTO(km_buffer) list = {0};
     for (int each = km_cpus_next(allowed, -1); each >= 0; each = km_cpus_next(allowed, each))
         km_buffer_printf(&list, "%s%d", list.len ? "," : "", each);

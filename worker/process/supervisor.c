@@ -145,7 +145,7 @@ static void on_signal(evutil_socket_t number, short what, void *context) {
         stop_all(context);
 }
 
-static km_status readiness(void *context) {
+static KM_RESULT readiness(void *context) {
     const supervisor *self = context;
     for (size_t i = 0; !self->stopping && i < self->count; i++)
         if (self->children[i].ready)
@@ -153,7 +153,7 @@ static km_status readiness(void *context) {
     return km_fail(KM_UNAVAILABLE, "no worker process is serving a coordinator");
 }
 
-static km_status run(supervisor *self, const char *health_address) {
+static KM_RESULT run(supervisor *self, const char *health_address) {
     KM_AUTO(km_health_port) port = {.readiness = readiness, .context = self};
     KM_TRY(km_health_port_open(&port, self->base, health_address));
     struct event *signals[] = {evsignal_new(self->base, SIGTERM, on_signal, self),

@@ -35,7 +35,7 @@ typedef struct {
     unsigned traits;
     const km_option *options; // Its own. May be NULL.
     // A failure is printed on standard error and gives exit status 1, or 2 after km_cli_misuse.
-    km_status (*run)(km_cli *cli);
+    KM_RESULT (*run)(km_cli *cli);
 } km_command;
 
 // NULL past the last.

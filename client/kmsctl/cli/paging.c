@@ -13,7 +13,7 @@ static void *field_of(void *message, const char *name) {
 }
 
 // Prints the page that the request names, and leaves the next one's token in `token`.
-static km_status print_page(km_cli *cli, const km_listing *listing, void *request, km_buffer *token, size_t *printed) {
+static KM_RESULT print_page(km_cli *cli, const km_listing *listing, void *request, km_buffer *token, size_t *printed) {
     KM_AUTO(km_table) table = {0};
     bool first_page = token->len == 0, json = km_cli_wants_json(cli);
     *(const char **)field_of(request, "page_token") = km_buffer_text(token);

@@ -17,7 +17,7 @@ static bool is_standard(const char *path) {
     return !path || strcmp(path, "-") == 0;
 }
 
-static km_status failed(const char *verb, const char *name) {
+static KM_RESULT failed(const char *verb, const char *name) {
     return km_fail(errno == EEXIST ? KM_EXISTS : KM_PRECONDITION, "cannot %s %.160s: %m", verb, name);
 }
 

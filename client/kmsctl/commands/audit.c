@@ -30,7 +30,7 @@ static void add_row(km_cli *cli, km_table *table, const void *item) {
                  record->principal, record->operation, record->subject, record->outcome, record->detail);
 }
 
-static km_status list(km_cli *cli) {
+static KM_RESULT list(km_cli *cli) {
     Pb__ListAuditRequest request = PB__LIST_AUDIT_REQUEST__INIT;
     request.principal = text_or_empty(cli, "principal");
     request.operation = text_or_empty(cli, "operation");
@@ -49,13 +49,13 @@ static const km_option verify_options[] = {
     {0},
 };
 
-static km_status verify_stretch(km_cli *cli, const char *after_head, Pb__VerifyAuditResponse **out) {
+static KM_RESULT verify_stretch(km_cli *cli, const char *after_head, Pb__VerifyAuditResponse **out) {
     Pb__VerifyAuditRequest request = PB__VERIFY_AUDIT_REQUEST__INIT;
     request.after_head = after_head;
     return km_backoff_call(cli, KM_METHOD_VERIFY_AUDIT, &request, out);
 }
 
-static km_status verify(km_cli *cli) {
+static KM_RESULT verify(km_cli *cli) {
     Pb__VerifyAuditResponse total = PB__VERIFY_AUDIT_RESPONSE__INIT, *stretch = NULL;
     while (!total.complete) {
         KM_TRY(verify_stretch(cli, total.head, &stretch));

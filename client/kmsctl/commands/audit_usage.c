@@ -38,7 +38,7 @@ static bool is_wanted(const listing *self, const km_json *record, int64_t time_u
     return strcmp(member(record, "event"), "call") == 0 && time_us >= self->since_us;
 }
 
-static km_status list_line(void *context, km_span line) {
+static KM_RESULT list_line(void *context, km_span line) {
     listing *self = context;
     km_cli row = {0}; // An arena for each line, since the log has no bound.
     const km_json *record = NULL;
@@ -63,7 +63,7 @@ static km_status list_line(void *context, km_span line) {
     return status;
 }
 
-static km_status list(km_cli *cli) {
+static KM_RESULT list(km_cli *cli) {
     const char *folder = km_cli_operand(cli, 0), **names = NULL;
     size_t count = 0;
     KM_TRY(km_usage_list_segments(folder, &cli->arena, &names, &count));
@@ -98,7 +98,7 @@ static km_span stream_of(const char *name) {
 }
 
 // Reads the segments from names[*next] on that belong to one stream.
-static km_status verify_stream(const char *folder, const char **names, size_t count, size_t *next,
+static KM_RESULT verify_stream(const char *folder, const char **names, size_t count, size_t *next,
                                km_usage_stream *stream) {
     km_span name = stream_of(names[*next]);
     for (bool torn = false; *next < count && km_span_equal(stream_of(names[*next]), name); ++*next) {
@@ -128,7 +128,7 @@ static void report_stream(km_cli *cli, const km_usage_stream *stream, km_table *
     km_json_end_object(json);
 }
 
-static km_status verify(km_cli *cli) {
+static KM_RESULT verify(km_cli *cli) {
     const char *folder = km_cli_operand(cli, 0), **names = NULL, **heads = NULL;
     size_t count = 0, head_count = 0, heads_found = 0;
     KM_TRY(km_usage_list_segments(folder, &cli->arena, &names, &count));

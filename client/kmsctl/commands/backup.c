@@ -42,7 +42,7 @@ static const km_option backup_options[] = {
     {0},
 };
 
-static km_status back_up(km_cli *cli) {
+static KM_RESULT back_up(km_cli *cli) {
     const char *path = km_options_text(cli->options, "out");
     if (strcmp(path, "-") == 0 && (km_cli_wants_json(cli) || isatty(STDOUT_FILENO)))
         return km_cli_misuse(cli, "with --out -, standard output must be a pipe or a file, and carries no JSON");
@@ -71,7 +71,7 @@ static km_status back_up(km_cli *cli) {
 #define IN_OPTION \
     { "in", KM_OPTION_TEXT, "FILE", .help = "The backup. - is standard input.", .required = true }
 
-static km_status open_backup(km_cli *cli, km_backup *backup) {
+static KM_RESULT open_backup(km_cli *cli, km_backup *backup) {
     const char *const *root_keys = km_options_list(cli->options, "root-key");
     if (!root_keys[0])
         return km_cli_misuse(cli, "--root-key is required: give a root key or the recovery key");
@@ -87,7 +87,7 @@ static const km_option verify_options[] = {
     {0},
 };
 
-static km_status verify(km_cli *cli) {
+static KM_RESULT verify(km_cli *cli) {
     KM_AUTO(km_backup) backup = {0};
     km_backup_counts counts = {0};
     KM_TRY(open_backup(cli, &backup));
@@ -110,7 +110,7 @@ static const km_option restore_options[] = {
     {0},
 };
 
-static km_status restore(km_cli *cli) {
+static KM_RESULT restore(km_cli *cli) {
     KM_AUTO(km_backup) backup = {0};
     KM_TRY(open_backup(cli, &backup));
     KM_AUTO(km_offline) database = {0};

@@ -3,7 +3,7 @@
 #include "client/kmsctl/offline/card_enrolment.h"
 #include "store/cards.h"
 
-static km_status list(km_cli *cli) {
+static KM_RESULT list(km_cli *cli) {
     Pb__ListCardsRequest request = PB__LIST_CARDS_REQUEST__INIT;
     Pb__ListCardsResponse *response;
     KM_TRY(km_cli_call(cli, KM_METHOD_LIST_CARDS, &request, &response));
@@ -25,7 +25,7 @@ static km_status list(km_cli *cli) {
     return KM_SUCCESS;
 }
 
-static km_status read_card_id(km_cli *cli, km_card_id *out) {
+static KM_RESULT read_card_id(km_cli *cli, km_card_id *out) {
     km_status status = km_card_id_parse(km_cli_operand(cli, 0), out);
     return status.code == KM_OK ? status : km_cli_misuse(cli, "%s", status.message);
 }
@@ -35,7 +35,7 @@ static const km_option enrol_options[] = {
     {0},
 };
 
-static km_status enrol(km_cli *cli) {
+static KM_RESULT enrol(km_cli *cli) {
     km_card_id id;
     KM_TRY(read_card_id(cli, &id));
     Pb__Card card = PB__CARD__INIT;
@@ -51,7 +51,7 @@ static km_status enrol(km_cli *cli) {
     return KM_SUCCESS;
 }
 
-static km_status remove_card(km_cli *cli) {
+static KM_RESULT remove_card(km_cli *cli) {
     km_card_id id;
     KM_TRY(read_card_id(cli, &id));
     KM_TRY(km_cli_confirm(cli, "The card %s will get no more copies, and destroying a key will not wait for it.",

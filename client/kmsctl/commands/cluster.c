@@ -31,7 +31,7 @@ static void print_workers(km_cli *cli, const Pb__GetClusterStatusResponse *statu
     km_table_print(&table);
 }
 
-static km_status show_status(km_cli *cli) {
+static KM_RESULT show_status(km_cli *cli) {
     Pb__GetClusterStatusRequest request = PB__GET_CLUSTER_STATUS_REQUEST__INIT;
     Pb__GetClusterStatusResponse *status;
     KM_TRY(km_cli_call(cli, KM_METHOD_GET_CLUSTER_STATUS, &request, &status));
@@ -52,7 +52,7 @@ static const km_option drain_options[] = {
     {0},
 };
 
-static km_status drain(km_cli *cli) {
+static KM_RESULT drain(km_cli *cli) {
     const char *worker = km_options_text(cli->options, "worker"), *node = km_options_text(cli->options, "node");
     if (!worker == !node)
         return km_cli_misuse(cli, "give either --worker or --node");

@@ -28,7 +28,7 @@ static const struct {
              "complete -c kmsctl -f -n '__kmsctl_complete >/dev/null' -a '(__kmsctl_complete)'\n"},
 };
 
-static km_status print_script(km_cli *cli) {
+static KM_RESULT print_script(km_cli *cli) {
     for (size_t i = 0; i < KM_COUNT(scripts); i++)
         if (strcmp(km_cli_operand(cli, 0), scripts[i].shell) == 0) {
             fputs(scripts[i].script, stdout);
@@ -67,7 +67,7 @@ static void offer_options(km_cli *cli, const km_command *command, const char *pr
 }
 
 // The last operand is the word being typed.
-static km_status complete(km_cli *cli) {
+static KM_RESULT complete(km_cli *cli) {
     const char *const *operands = km_options_operands(cli->options);
     size_t count = 0;
     while (operands[count + 1])

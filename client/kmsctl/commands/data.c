@@ -11,7 +11,7 @@
 #define MAX_ENVELOPE_TEXT_BYTES (3 * (size_t)(KM_MAX_INPUT_BYTES + KM_MAX_ENVELOPE_EXTRA_BYTES))
 enum { SHORTEST_RSA_SIGNATURE_BYTES = 256 };
 
-static km_status read_envelope(km_cli *cli, const char *path, const char *what, km_span *out) {
+static KM_RESULT read_envelope(km_cli *cli, const char *path, const char *what, km_span *out) {
     if (km_cli_given(cli, "raw")) {
         KM_AUTO(km_buffer) envelope = {0};
         km_envelope_put_header(&envelope, 1); // run_raw sets the version.
@@ -24,7 +24,7 @@ static km_status read_envelope(km_cli *cli, const char *path, const char *what, 
     return km_data_parse_envelope(km_buffer_span(&text), what, &cli->arena, out);
 }
 
-static km_status read_message(km_cli *cli, km_op op, km_span *out) {
+static KM_RESULT read_message(km_cli *cli, km_op op, km_span *out) {
     km_status status = km_data_read_file(cli, "-", KM_MAX_INPUT_BYTES, out);
     if (status.code != KM_INVALID) // Only the size is refused so.
         return status;
@@ -35,7 +35,7 @@ static km_status read_message(km_cli *cli, km_op op, km_span *out) {
     return status;
 }
 
-static km_status read_inputs(km_cli *cli, const km_data_verb *verb, km_request *request) {
+static KM_RESULT read_inputs(km_cli *cli, const km_data_verb *verb, km_request *request) {
     if (verb->proof) {
         const char *path = km_options_text(cli->options, verb->proof);
         if (!path || strcmp(path, "-") == 0)
@@ -47,14 +47,14 @@ static km_status read_inputs(km_cli *cli, const km_data_verb *verb, km_request *
     return verb->input == KM_FORM_BYTES ? read_message(cli, verb->op, &request->input) : KM_SUCCESS;
 }
 
-static km_status run_once(km_cli *cli, const km_request *request, km_reply *reply) {
+static KM_RESULT run_once(km_cli *cli, const km_request *request, km_reply *reply) {
     km_reply_free(reply);
     KM_TRY(km_cli_connect(cli));
     return km_run(cli->client, request, 1, reply);
 }
 
 // A bare body does not say which version made it. Without --key-version each is tried, the newest first.
-static km_status run_raw(km_cli *cli, const km_data_verb *verb, km_request request, km_reply *reply) {
+static KM_RESULT run_raw(km_cli *cli, const km_data_verb *verb, km_request request, km_reply *reply) {
     uint32_t version = request.key_version, oldest = version;
     Pb__DescribeKeyResponse *described = NULL;
     if (!version) {
@@ -86,7 +86,7 @@ static km_status run_raw(km_cli *cli, const km_data_verb *verb, km_request reque
     return status;
 }
 
-static km_status execute(km_cli *cli, const km_data_verb *verb, km_request request, km_reply *reply) {
+static KM_RESULT execute(km_cli *cli, const km_data_verb *verb, km_request request, km_reply *reply) {
     if (!km_cli_given(cli, "raw"))
         return run_once(cli, &request, reply);
     // `openssl dgst` pads with PKCS#1 v1.5 unless it is told otherwise, so --raw does too. Only RSA keys take a
@@ -104,7 +104,7 @@ static km_status execute(km_cli *cli, const km_data_verb *verb, km_request reque
     return reads_bare_body ? run_raw(cli, verb, request, reply) : run_once(cli, &request, reply);
 }
 
-static km_status print_json(const km_data_verb *verb, const km_reply *reply) {
+static KM_RESULT print_json(const km_data_verb *verb, const km_reply *reply) {
     KM_AUTO(km_buffer) text = {0};
     km_json_begin_object(&text, NULL);
     KM_TRY(km_data_reply_json(verb, reply, &text));
@@ -113,7 +113,7 @@ static km_status print_json(const km_data_verb *verb, const km_reply *reply) {
     return KM_SUCCESS;
 }
 
-static km_status print_reply(km_cli *cli, const km_data_verb *verb, const km_reply *reply) {
+static KM_RESULT print_reply(km_cli *cli, const km_data_verb *verb, const km_reply *reply) {
     KM_AUTO(km_buffer) text = {0};
     km_span output = km_secret_span(&reply->output);
     if (km_cli_wants_json(cli))
@@ -139,7 +139,7 @@ static km_status print_reply(km_cli *cli, const km_data_verb *verb, const km_rep
     return KM_SUCCESS;
 }
 
-static km_status check_usage(km_cli *cli, const km_data_verb *verb) {
+static KM_RESULT check_usage(km_cli *cli, const km_data_verb *verb) {
     bool raw = km_cli_given(cli, "raw"), batch = km_cli_given(cli, "batch");
     if (raw && (batch || km_cli_wants_json(cli) || km_cli_given(cli, "base64")))
         return km_cli_misuse(cli, "--raw goes with none of --batch, --json and --base64");
@@ -150,7 +150,7 @@ static km_status check_usage(km_cli *cli, const km_data_verb *verb) {
     return KM_SUCCESS;
 }
 
-static km_status run_verb(km_cli *cli, km_data_verb verb, km_request request) {
+static KM_RESULT run_verb(km_cli *cli, km_data_verb verb, km_request request) {
     request.op = verb.op;
     KM_TRY(check_usage(cli, &verb));
     if (verb.op != KM_OP_RANDOM)
@@ -177,14 +177,14 @@ VERB(run_hmac, KM_OP_HMAC, KM_FORM_BYTES, KM_FORM_ENVELOPE, "hmac", NULL)
 VERB(run_verify_hmac, KM_OP_VERIFY_HMAC, KM_FORM_BYTES, KM_FORM_VERDICT, "valid", "hmac")
 VERB(run_hash, KM_OP_HASH, KM_FORM_BYTES, KM_FORM_BYTES, "digest", NULL)
 
-static km_status run_datakey(km_cli *cli) {
+static KM_RESULT run_datakey(km_cli *cli) {
     size_t size;
     KM_TRY(km_cli_choice(cli, "bits", (const char *const[]){"128", "256", "512", NULL}, &size));
     return run_verb(cli, (km_data_verb){KM_OP_DATA_KEY, KM_FORM_NONE, KM_FORM_ENVELOPE, "ciphertext", NULL},
                     (km_request){.size_bytes = 16U << size, .wrapped_only = km_cli_given(cli, "wrapped-only")});
 }
 
-static km_status run_random(km_cli *cli) {
+static KM_RESULT run_random(km_cli *cli) {
     uint64_t size = 32;
     const char *wanted = km_cli_operand(cli, 0);
     if (wanted && (!km_span_to_u64(km_span_of(wanted), &size) || size < 1 || size > KM_MAX_RANDOM_BYTES))

@@ -14,14 +14,14 @@
 
 #define TOKEN_FILE "admin.token"
 
-static km_status read_token(km_dev *dev, const char **out) {
+static KM_RESULT read_token(km_dev *dev, const char **out) {
     KM_AUTO(km_secret) token = {0};
     KM_TRY(km_file_read_secret(km_dev_path(dev, TOKEN_FILE), &token));
     *out = km_arena_text(&dev->cli->arena, km_secret_span(&token));
     return KM_SUCCESS;
 }
 
-static km_status replace_token(km_dev *dev, const char **out) {
+static KM_RESULT replace_token(km_dev *dev, const char **out) {
     KM_AUTO(km_offline) offline = {0};
     KM_TRY(km_offline_open_roots(&offline, (const char *const[]){km_dev_path(dev, "root.key"), NULL}));
     KM_TRY(km_offline_connect(&offline, dev->database_url));
@@ -37,7 +37,7 @@ static km_status replace_token(km_dev *dev, const char **out) {
 }
 
 // An empty cluster in the place of one that was lost would look like it, and would keep a restore out.
-static km_status check_not_lost(km_dev *dev) {
+static KM_RESULT check_not_lost(km_dev *dev) {
     if (!km_dev_setting(dev, "cluster"))
         return KM_SUCCESS;
     KM_AUTO(km_offline) offline = {0};
@@ -51,7 +51,7 @@ static km_status check_not_lost(km_dev *dev) {
     return KM_SUCCESS;
 }
 
-static km_status start_servers(km_dev *dev, const char **token) {
+static KM_RESULT start_servers(km_dev *dev, const char **token) {
     KM_TRY(check_not_lost(dev));
     km_init_config config = {.database_url = dev->database_url,
                              .root_keys = (const char *const[]){km_dev_path(dev, "root.key"), NULL},
@@ -84,7 +84,7 @@ static void export(km_dev *dev, const char *name, const char *value, km_buffer *
 }
 
 // Without a token there are no servers.
-static km_status write_env(km_dev *dev, const char *token) {
+static KM_RESULT write_env(km_dev *dev, const char *token) {
     KM_AUTO(km_buffer) env = {0};
     export(dev, "KEYMILL_DATABASE_URL", dev->database_url, &env);
     if (token) {
@@ -102,7 +102,7 @@ static km_status write_env(km_dev *dev, const char *token) {
     return km_file_write(km_dev_path(dev, "env"), km_buffer_span(&env), 0600, true);
 }
 
-static km_status up(km_cli *cli) {
+static KM_RESULT up(km_cli *cli) {
     km_process_forget_variables();
     KM_AUTO(km_dev) dev = {.cli = cli};
     KM_TRY(km_dev_open(&dev, km_options_text(cli->options, "dir"), true));
@@ -131,7 +131,7 @@ static km_status up(km_cli *cli) {
     return KM_SUCCESS;
 }
 
-static km_status down(km_cli *cli) {
+static KM_RESULT down(km_cli *cli) {
     KM_AUTO(km_dev) dev = {.cli = cli};
     const char *dir = km_options_text(cli->options, "dir");
     km_status status = km_dev_open(&dev, dir, false);

@@ -13,7 +13,7 @@ enum { MAX_FINDINGS_OF_CHECK = 1000 };
 // The workers come first: their announcements in the snapshot go stale within seconds.
 static const struct {
     const char *name;
-    km_status (*run)(km_doctor *doctor);
+    KM_RESULT (*run)(km_doctor *doctor);
 } checks[] = {
     {"workers", km_doctor_check_workers},     {"cards", km_doctor_check_cards},
     {"root keys", km_doctor_check_root_keys}, {"keys", km_doctor_check_keys},
@@ -41,7 +41,7 @@ void km_doctor_report(km_doctor *doctor, km_finding finding, const char *format,
     km_json_end_object(&doctor->json);
 }
 
-static km_status examine(km_cli *cli) {
+static KM_RESULT examine(km_cli *cli) {
     KM_AUTO(km_offline) offline = {0};
     KM_TRY(km_offline_open(cli, &offline));
     KM_AUTO(km_transaction) snapshot = {0};

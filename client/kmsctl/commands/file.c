@@ -46,7 +46,7 @@ static void transfer_free(transfer *run) {
     km_file_cipher_free(&run->cipher);
 }
 
-static km_status begin(km_cli *cli, transfer *run) {
+static KM_RESULT begin(km_cli *cli, transfer *run) {
     KM_TRY(km_data_request_from_options(cli, &run->request));
     run->associated_data = run->request.associated_data;
     run->request.associated_data = (km_span){0};
@@ -61,7 +61,7 @@ static km_status begin(km_cli *cli, transfer *run) {
     return km_cli_connect(cli);
 }
 
-static km_status pump(transfer *run, size_t read_bytes, km_status (*convert)(km_file_cipher *, km_span, km_span *)) {
+static KM_RESULT pump(transfer *run, size_t read_bytes, KM_RESULT (*convert)(km_file_cipher *, km_span, km_span *)) {
     KM_AUTO(km_buffer) chunk = {0};
     run->start_us = km_now_us();
     while (!run->cipher.ended) {
@@ -76,7 +76,7 @@ static km_status pump(transfer *run, size_t read_bytes, km_status (*convert)(km_
     return km_output_commit(&run->output);
 }
 
-static km_status encrypt_file(km_cli *cli) {
+static KM_RESULT encrypt_file(km_cli *cli) {
     KM_AUTO(transfer) run = {.request = {.op = KM_OP_DATA_KEY, .size_bytes = KM_AEAD_KEY_BYTES}};
     KM_TRY(begin(cli, &run));
     if (isatty(run.output.fd))
@@ -91,7 +91,7 @@ static km_status encrypt_file(km_cli *cli) {
     return pump(&run, KM_FILE_CHUNK_BYTES, km_file_cipher_seal);
 }
 
-static km_status decrypt_file(km_cli *cli) {
+static KM_RESULT decrypt_file(km_cli *cli) {
     KM_AUTO(transfer) run = {.request = {.op = KM_OP_DECRYPT}};
     KM_TRY(begin(cli, &run));
     KM_AUTO(km_buffer) bytes = {0};

@@ -20,7 +20,7 @@ static const km_option init_options[] = {
     {0},
 };
 
-static km_status init(km_cli *cli) {
+static KM_RESULT init(km_cli *cli) {
     km_init_config config = {.database_url = km_options_text(cli->options, "database-url"),
                              .root_keys = km_options_list(cli->options, "root-key"),
                              .token_file = km_options_text(cli->options, "token-file")};
@@ -54,7 +54,7 @@ static km_status init(km_cli *cli) {
 }
 
 // Revokes the default namespace's tokens that hold "admin", but for one.
-static km_status revoke_other_admins(km_offline *offline, const char *kept_accessor, size_t *revoked) {
+static KM_RESULT revoke_other_admins(km_offline *offline, const char *kept_accessor, size_t *revoked) {
     for (const char *after = "";;) {
         KM_AUTO(km_arena) page = {0};
         Pb__Token **tokens = NULL;
@@ -85,7 +85,7 @@ static const km_option admin_token_options[] = {
     {0},
 };
 
-static km_status admin_token(km_cli *cli) {
+static KM_RESULT admin_token(km_cli *cli) {
     KM_AUTO(km_offline) offline = {0};
     KM_TRY(km_offline_open(cli, &offline));
     const char *path = km_options_text(cli->options, "token-file"), *text = NULL;

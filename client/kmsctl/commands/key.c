@@ -35,7 +35,7 @@ static const km_option create_options[] = {
     {0},
 };
 
-static km_status create(km_cli *cli) {
+static KM_RESULT create(km_cli *cli) {
     Pb__CreateKeyRequest request = PB__CREATE_KEY_REQUEST__INIT;
     request.key = km_cli_operand(cli, 0);
     request.type = km_options_text(cli->options, "type");
@@ -93,7 +93,7 @@ static void print_trims(km_cli *cli, const Pb__Key *key) {
     km_table_print(&table);
 }
 
-static km_status describe(km_cli *cli) {
+static KM_RESULT describe(km_cli *cli) {
     Pb__DescribeKeyRequest request = PB__DESCRIBE_KEY_REQUEST__INIT;
     request.key = km_cli_operand(cli, 0);
     Pb__DescribeKeyResponse *response;
@@ -133,7 +133,7 @@ static void add_deleted_key(km_cli *cli, km_table *table, const void *item) {
     km_table_row(table, key->name, key->type, state_name(key->state), key->id, km_cli_time(cli, key->destroy_time));
 }
 
-static km_status list(km_cli *cli) {
+static KM_RESULT list(km_cli *cli) {
     const km_listing listings[] = {
         {KM_METHOD_LIST_KEYS, (const char *const[]){"NAME", "TYPE", "BACKEND", "STATE", "VERSION", "LABELS", NULL},
          add_key},
@@ -147,7 +147,7 @@ static km_status list(km_cli *cli) {
     return km_listing_print(cli, &listings[request.deleted], &request);
 }
 
-static km_status rotate(km_cli *cli) {
+static KM_RESULT rotate(km_cli *cli) {
     Pb__RotateKeyRequest request = PB__ROTATE_KEY_REQUEST__INIT;
     request.key = km_cli_operand(cli, 0);
     Pb__RotateKeyResponse *response;
@@ -156,7 +156,7 @@ static km_status rotate(km_cli *cli) {
     return KM_SUCCESS;
 }
 
-static km_status send_update(km_cli *cli, Pb__UpdateKeyRequest *request, const char *verb) {
+static KM_RESULT send_update(km_cli *cli, Pb__UpdateKeyRequest *request, const char *verb) {
     request->key = km_cli_operand(cli, 0);
     Pb__UpdateKeyResponse *response;
     KM_TRY(km_cli_change_key(cli, KM_METHOD_UPDATE_KEY, request, &request->omit_versions, &response));
@@ -164,18 +164,18 @@ static km_status send_update(km_cli *cli, Pb__UpdateKeyRequest *request, const c
     return KM_SUCCESS;
 }
 
-static km_status set_enabled(km_cli *cli, bool enabled) {
+static KM_RESULT set_enabled(km_cli *cli, bool enabled) {
     Pb__UpdateKeyRequest request = PB__UPDATE_KEY_REQUEST__INIT;
     request.enabled_change_case = PB__UPDATE_KEY_REQUEST__ENABLED_CHANGE_ENABLED;
     request.enabled = enabled;
     return send_update(cli, &request, enabled ? "Enabled" : "Disabled");
 }
 
-static km_status enable(km_cli *cli) {
+static KM_RESULT enable(km_cli *cli) {
     return set_enabled(cli, true);
 }
 
-static km_status disable(km_cli *cli) {
+static KM_RESULT disable(km_cli *cli) {
     return set_enabled(cli, false);
 }
 
@@ -189,7 +189,7 @@ static const km_option update_options[] = {
     {0},
 };
 
-static km_status update(km_cli *cli) {
+static KM_RESULT update(km_cli *cli) {
     const km_options *options = cli->options;
     Pb__UpdateKeyRequest request = PB__UPDATE_KEY_REQUEST__INIT;
     request.min_decryption_version = (uint32_t)km_options_number(options, "min-decryption-version");
@@ -216,7 +216,7 @@ static const km_option label_options[] = {
     {0},
 };
 
-static km_status label(km_cli *cli) {
+static KM_RESULT label(km_cli *cli) {
     Pb__UpdateKeyRequest request = PB__UPDATE_KEY_REQUEST__INIT;
     KM_TRY(km_labels_set(cli, km_options_operands(cli->options) + 1, &request, "set_labels"));
     km_cli_strings(cli, "remove", &request.remove_labels, &request.n_remove_labels);
@@ -231,7 +231,7 @@ static const km_option trim_options[] = {
     {0},
 };
 
-static km_status trim(km_cli *cli) {
+static KM_RESULT trim(km_cli *cli) {
     Pb__TrimKeyRequest request = PB__TRIM_KEY_REQUEST__INIT;
     request.key = km_cli_operand(cli, 0);
     request.min_available_version = (uint32_t)km_options_number(cli->options, "min-available-version");
@@ -270,7 +270,7 @@ static KM_RESULT untrim(km_cli *cli) {
     return KM_SUCCESS;
 }
 
-static km_status delete_key(km_cli *cli) {
+static KM_RESULT delete_key(km_cli *cli) {
     Pb__DeleteKeyRequest request = PB__DELETE_KEY_REQUEST__INIT;
     request.key = km_cli_operand(cli, 0);
     KM_TRY(km_cli_confirm(cli, "This stops all use of '%s', and destroys it after a waiting period.", request.key));
@@ -286,7 +286,7 @@ static const km_option undelete_options[] = {
     {0},
 };
 
-static km_status undelete(km_cli *cli) {
+static KM_RESULT undelete(km_cli *cli) {
     Pb__UndeleteKeyRequest request = PB__UNDELETE_KEY_REQUEST__INIT;
     request.key = km_cli_operand(cli, 0);
     request.id = text_or_empty(cli, "id");

@@ -18,7 +18,7 @@ static const km_option public_options[] = {
     {0},
 };
 
-static km_status show_public(km_cli *cli) {
+static KM_RESULT show_public(km_cli *cli) {
     Pb__GetPublicKeyRequest request = PB__GET_PUBLIC_KEY_REQUEST__INIT;
     request.key = km_cli_operand(cli, 0);
     request.key_version = (uint32_t)km_options_number(cli->options, "key-version");
@@ -37,7 +37,7 @@ static const km_option export_options[] = {
     {0},
 };
 
-static km_status append_pem(km_span der, km_buffer *out) {
+static KM_RESULT append_pem(km_span der, km_buffer *out) {
     KM_OPENSSL(BIO) memory = BIO_new(BIO_s_secmem());
     char *text;
     if (!memory || PEM_write_bio(memory, PEM_STRING_PKCS8INF, "", der.data, (long)der.len) <= 0)
@@ -47,7 +47,7 @@ static km_status append_pem(km_span der, km_buffer *out) {
     return KM_SUCCESS;
 }
 
-static km_status export_key(km_cli *cli) {
+static KM_RESULT export_key(km_cli *cli) {
     const char *path = km_options_text(cli->options, "out");
     if (km_cli_wants_json(cli) && (path || km_cli_given(cli, "raw")))
         return km_cli_misuse(cli, "--json goes with neither --out nor --raw");
@@ -84,7 +84,7 @@ static km_status export_key(km_cli *cli) {
     {"passphrase", KM_OPTION_TEXT, .help = "The passphrase of an encrypted key.", .secret = true}
 // clang-format on
 
-static km_status read_key_file(km_cli *cli, const km_key_type *type, km_key_file *out) {
+static KM_RESULT read_key_file(km_cli *cli, const km_key_type *type, km_key_file *out) {
     const char *path = km_options_text(cli->options, "in");
     size_t format;
     KM_TRY(km_cli_choice(cli, "format", km_key_format_names, &format));
@@ -110,7 +110,7 @@ static km_status read_key_file(km_cli *cli, const km_key_type *type, km_key_file
 }
 
 // Only the cluster's workers can open the result.
-static km_status wrap_for_cluster(km_cli *cli, const km_key_file *key, ProtobufCBinaryData *out) {
+static KM_RESULT wrap_for_cluster(km_cli *cli, const km_key_file *key, ProtobufCBinaryData *out) {
     Pb__GetImportKeyRequest request = PB__GET_IMPORT_KEY_REQUEST__INIT;
     Pb__GetImportKeyResponse *response;
     KM_TRY(km_cli_call(cli, KM_METHOD_GET_IMPORT_KEY, &request, &response));
@@ -134,7 +134,7 @@ static const km_option import_options[] = {
     {0},
 };
 
-static km_status import_key(km_cli *cli) {
+static KM_RESULT import_key(km_cli *cli) {
     const km_key_type *type = NULL;
     if (km_cli_given(cli, "type"))
         KM_TRY(km_key_type_find(km_span_of(km_options_text(cli->options, "type")), &type));
@@ -161,7 +161,7 @@ static km_status import_key(km_cli *cli) {
 
 static const km_option import_version_options[] = {KEY_FILE_OPTIONS, {0}};
 
-static km_status import_version(km_cli *cli) {
+static KM_RESULT import_version(km_cli *cli) {
     Pb__DescribeKeyRequest describe = PB__DESCRIBE_KEY_REQUEST__INIT;
     Pb__ImportKeyVersionRequest request = PB__IMPORT_KEY_VERSION_REQUEST__INIT;
     describe.key = request.key = km_cli_operand(cli, 0);

@@ -88,13 +88,13 @@ static const char *page_name(km_cli *cli, const km_command *command) {
     return km_arena_printf(&cli->arena, "kmsctl-%.*s", (int)strcspn(command->name, " "), command->name);
 }
 
-static km_status save(km_cli *cli, const char *name, const km_buffer *page) {
+static KM_RESULT save(km_cli *cli, const char *name, const km_buffer *page) {
     const char *path = km_arena_printf(&cli->arena, "%s/%s.1", km_cli_operand(cli, 0), name);
     return km_file_write(path, km_buffer_span(page), 0644, true);
 }
 
 // Does nothing unless the command is the first of its page.
-static km_status write_page(km_cli *cli, const km_command *first, const char *group) {
+static KM_RESULT write_page(km_cli *cli, const km_command *first, const char *group) {
     KM_AUTO(km_buffer) page = {0};
     const char *name = page_name(cli, first);
     for (const km_command *command = km_command_next(NULL); command; command = km_command_next(command)) {
@@ -113,7 +113,7 @@ static km_status write_page(km_cli *cli, const km_command *first, const char *gr
     return save(cli, name, &page);
 }
 
-static km_status write_manual(km_cli *cli) {
+static KM_RESULT write_manual(km_cli *cli) {
     KM_AUTO(km_buffer) page = {0};
     put_title(&page, "kmsctl", "use and manage a Keymill cluster");
     km_buffer_append_text(&page, overview);

@@ -21,7 +21,7 @@ static const char *setting(const km_cli *cli, const char *option, const char *va
     return value && *value ? value : NULL;
 }
 
-static km_status open_vault(km_cli *cli, km_vault **out) {
+static KM_RESULT open_vault(km_cli *cli, km_vault **out) {
     KM_AUTO(km_secret) token = {0};
     const char *token_file = km_options_text(cli->options, "vault-token-file");
     if (token_file)
@@ -48,7 +48,7 @@ static km_status open_vault(km_cli *cli, km_vault **out) {
 }
 
 // The operands, or every key of the mount. Ends with NULL.
-static km_status list_names(const km_migration *m, const char *const **out) {
+static KM_RESULT list_names(const km_migration *m, const char *const **out) {
     *out = km_options_operands(m->cli->options);
     if (**out)
         return KM_SUCCESS;
@@ -113,7 +113,7 @@ static void print_table(km_cli *cli, const km_move_report *reports, size_t count
         km_cli_say("%s", general_warnings[i]);
 }
 
-static km_status move_keys(const km_migration *m, const char *const *names) {
+static KM_RESULT move_keys(const km_migration *m, const char *const *names) {
     size_t count = 0, tried = 0, failed = 0;
     while (names[count])
         count++;
@@ -144,7 +144,7 @@ static KM_RESULT check_other_name(km_cli *cli) {
     return km_name_check(km_span_of(name), "key");
 }
 
-static km_status migrate_vault(km_cli *cli) {
+static KM_RESULT migrate_vault(km_cli *cli) {
     KM_AUTO_PTR(km_vault) vault = NULL;
     KM_OPENSSL(EVP_PKEY) import_key = NULL;
     const Pb__GetImportKeyRequest request = PB__GET_IMPORT_KEY_REQUEST__INIT;

@@ -1,7 +1,7 @@
 // kmsctl namespace: the spaces that keys, policies, roles and tokens belong to.
 #include "client/kmsctl/cli/output.h"
 
-static km_status create_namespace(km_cli *cli) {
+static KM_RESULT create_namespace(km_cli *cli) {
     Pb__CreateNamespaceRequest request = PB__CREATE_NAMESPACE_REQUEST__INIT;
     request.name = km_cli_operand(cli, 0);
     Pb__CreateNamespaceResponse *response;
@@ -10,7 +10,7 @@ static km_status create_namespace(km_cli *cli) {
     return KM_SUCCESS;
 }
 
-static km_status list_namespaces(km_cli *cli) {
+static KM_RESULT list_namespaces(km_cli *cli) {
     Pb__ListNamespacesRequest request = PB__LIST_NAMESPACES_REQUEST__INIT;
     Pb__ListNamespacesResponse *response;
     KM_TRY(km_cli_call(cli, KM_METHOD_LIST_NAMESPACES, &request, &response));
@@ -24,7 +24,7 @@ static km_status list_namespaces(km_cli *cli) {
     return KM_SUCCESS;
 }
 
-static km_status delete_namespace(km_cli *cli) {
+static KM_RESULT delete_namespace(km_cli *cli) {
     Pb__DeleteNamespaceRequest request = PB__DELETE_NAMESPACE_REQUEST__INIT;
     request.name = km_cli_operand(cli, 0);
     KM_TRY(km_cli_confirm(cli, "This removes the namespace '%s' with its policies, roles and tokens.", request.name));

@@ -31,7 +31,7 @@ static paths paths_of(km_cli *cli, const char *folder, const char *name) {
                    km_arena_printf(&cli->arena, "%s/%s.key", folder, name)};
 }
 
-static km_status make_folder(const char *path) {
+static KM_RESULT make_folder(const char *path) {
     return mkdir(path, 0700) == 0 || errno == EEXIST ? KM_SUCCESS
                                                      : km_fail(KM_PRECONDITION, "cannot make %.160s: %m", path);
 }
@@ -43,7 +43,7 @@ static void put_paths(km_buffer *json, const char *name, paths files) {
     km_json_end_object(json);
 }
 
-static km_status ensure_authority(km_cli *cli, const role *of, paths files) {
+static KM_RESULT ensure_authority(km_cli *cli, const role *of, paths files) {
     KM_AUTO(km_certified_key) authority = {0};
     // Its key may have been moved somewhere safer.
     if (access(files.certificate, F_OK) == 0) {
@@ -59,7 +59,7 @@ static km_status ensure_authority(km_cli *cli, const role *of, paths files) {
     return KM_SUCCESS;
 }
 
-static km_status make_authorities(km_cli *cli) {
+static KM_RESULT make_authorities(km_cli *cli) {
     const char *folder = km_options_text(cli->options, "dir");
     KM_AUTO(km_buffer) json = {0};
     KM_TRY(make_folder(folder));
@@ -75,7 +75,7 @@ static km_status make_authorities(km_cli *cli) {
     return KM_SUCCESS;
 }
 
-static km_status read_operands(km_cli *cli, const role **out) {
+static KM_RESULT read_operands(km_cli *cli, const role **out) {
     const char *name = km_cli_operand(cli, 1);
     *out = NULL;
     for (const role *each = roles; each < roles + KM_COUNT(roles); each++) {
@@ -89,7 +89,7 @@ static km_status read_operands(km_cli *cli, const role **out) {
     return km_name_check(km_span_of(name), "certificate");
 }
 
-static km_status issue(km_cli *cli) {
+static KM_RESULT issue(km_cli *cli) {
     const char *folder = km_options_text(cli->options, "dir"), *name = km_cli_operand(cli, 1);
     const char *out = km_cli_given(cli, "out") ? km_options_text(cli->options, "out") : folder;
     const role *of = NULL;

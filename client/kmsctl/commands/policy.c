@@ -10,7 +10,7 @@ static const km_option put_policy_options[] = {
     {0},
 };
 
-static km_status read_policy(km_cli *cli, Pb__Policy **out) {
+static KM_RESULT read_policy(km_cli *cli, Pb__Policy **out) {
     bool from_file = km_cli_given(cli, "in");
     if (from_file == km_cli_given(cli, "allow") || (from_file && km_cli_given(cli, "keys")))
         return km_cli_misuse(cli, "give either --in FILE, or --allow OPERATIONS with --keys PATTERNS");
@@ -30,7 +30,7 @@ static km_status read_policy(km_cli *cli, Pb__Policy **out) {
     return KM_SUCCESS;
 }
 
-static km_status put_policy(km_cli *cli) {
+static KM_RESULT put_policy(km_cli *cli) {
     Pb__PutPolicyRequest request = PB__PUT_POLICY_REQUEST__INIT;
     KM_TRY(read_policy(cli, &request.policy));
     request.policy->name = km_cli_operand(cli, 0);
@@ -40,7 +40,7 @@ static km_status put_policy(km_cli *cli) {
     return KM_SUCCESS;
 }
 
-static km_status get_policy(km_cli *cli) {
+static KM_RESULT get_policy(km_cli *cli) {
     Pb__GetPolicyRequest request = PB__GET_POLICY_REQUEST__INIT;
     request.name = km_cli_operand(cli, 0);
     Pb__GetPolicyResponse *response;
@@ -52,7 +52,7 @@ static km_status get_policy(km_cli *cli) {
     return KM_SUCCESS;
 }
 
-static km_status list_policies(km_cli *cli) {
+static KM_RESULT list_policies(km_cli *cli) {
     Pb__ListPoliciesRequest request = PB__LIST_POLICIES_REQUEST__INIT;
     Pb__ListPoliciesResponse *response;
     KM_TRY(km_cli_call(cli, KM_METHOD_LIST_POLICIES, &request, &response));
@@ -65,7 +65,7 @@ static km_status list_policies(km_cli *cli) {
     return KM_SUCCESS;
 }
 
-static km_status delete_policy(km_cli *cli) {
+static KM_RESULT delete_policy(km_cli *cli) {
     Pb__DeletePolicyRequest request = PB__DELETE_POLICY_REQUEST__INIT;
     request.name = km_cli_operand(cli, 0);
     KM_TRY(km_cli_confirm(cli, "This removes the policy '%s', and its grants from every token.", request.name));

@@ -15,7 +15,7 @@ static const km_option write_options[] = {
     {0},
 };
 
-static km_status write_role(km_cli *cli) {
+static KM_RESULT write_role(km_cli *cli) {
     Pb__Role role = PB__ROLE__INIT;
     role.name = km_cli_operand(cli, 0);
     km_cli_strings(cli, "policy", &role.policies, &role.n_policies);
@@ -34,7 +34,7 @@ static km_status write_role(km_cli *cli) {
     return KM_SUCCESS;
 }
 
-static km_status list_roles(km_cli *cli) {
+static KM_RESULT list_roles(km_cli *cli) {
     Pb__ListRolesResponse *response;
     KM_TRY(km_cli_call(cli, KM_METHOD_LIST_ROLES, NULL, &response));
     if (km_cli_json(cli, response))
@@ -52,7 +52,7 @@ static km_status list_roles(km_cli *cli) {
     return KM_SUCCESS;
 }
 
-static km_status delete_role(km_cli *cli) {
+static KM_RESULT delete_role(km_cli *cli) {
     Pb__DeleteRoleRequest request = PB__DELETE_ROLE_REQUEST__INIT;
     request.name = km_cli_operand(cli, 0);
     KM_TRY(km_cli_confirm(cli, "No service will be able to log in to the role %s.", request.name));
@@ -63,7 +63,7 @@ static km_status delete_role(km_cli *cli) {
     return KM_SUCCESS;
 }
 
-static km_status log_in(km_cli *cli) {
+static KM_RESULT log_in(km_cli *cli) {
     km_client_config config = km_cli_client_config(cli);
     const char *jwt_file = config.jwt_file ? config.jwt_file : getenv("KEYMILL_JWT_FILE");
     Pb__LoginRequest request = PB__LOGIN_REQUEST__INIT;

@@ -50,7 +50,7 @@ static bool worker_holds(const Pb__WorkerStatus *worker, const char *id) {
     return false;
 }
 
-static km_status find_use(km_cli *cli, km_store *store, const km_root_key_record *roots, size_t count, size_t which,
+static KM_RESULT find_use(km_cli *cli, km_store *store, const km_root_key_record *roots, size_t count, size_t which,
                           root_key_use *out) {
     Pb__GetClusterStatusResponse **views;
     size_t view_count;
@@ -77,7 +77,7 @@ static km_status find_use(km_cli *cli, km_store *store, const km_root_key_record
     return KM_SUCCESS;
 }
 
-static km_status list(km_cli *cli) {
+static KM_RESULT list(km_cli *cli) {
     KM_AUTO(km_offline) offline = {0};
     KM_TRY(km_offline_open_roots(&offline, km_options_list(cli->options, "root-key")));
     KM_TRY(km_offline_connect_as_is(&offline, km_options_text(cli->options, "database-url")));
@@ -113,7 +113,7 @@ static km_status list(km_cli *cli) {
 }
 
 // The change may have mended or removed the damaged rows.
-static km_status look_again(km_cli *cli, km_offline *offline) {
+static KM_RESULT look_again(km_cli *cli, km_offline *offline) {
     if (offline->damaged_row_count > 0)
         KM_TRY(km_offline_reload(offline));
     km_offline_note_damage(cli, offline);
@@ -174,7 +174,7 @@ static const km_option add_options[] = {
 };
 
 // A root key that lacks a wrapping key would seem to work until the day that it is the only one left.
-static km_status seal_all(km_cli *cli, km_offline *offline, km_root_key *root, bool *partial) {
+static KM_RESULT seal_all(km_cli *cli, km_offline *offline, km_root_key *root, bool *partial) {
     for (size_t i = 0; i < offline->cluster.wrapping_key_count; i++) {
         km_span id = km_pb_span(offline->cluster.wrapping_keys[i]->id);
         if (km_keyring_has(offline->keyring, id))
@@ -211,7 +211,7 @@ static KM_RESULT plan_new_shares(km_cli *cli, km_share_files *out) {
     return KM_SUCCESS;
 }
 
-static km_status add(km_cli *cli) {
+static KM_RESULT add(km_cli *cli) {
     km_share_files planned;
     const km_share_files *shares = km_cli_given(cli, "shares") || km_cli_given(cli, "threshold") ? &planned : NULL;
     if (shares)
@@ -244,7 +244,7 @@ static km_status add(km_cli *cli) {
 }
 
 // One of the keys that were given must stay, and open everything by itself.
-static km_status check_another_opens(const km_offline *offline, km_span retired) {
+static KM_RESULT check_another_opens(const km_offline *offline, km_span retired) {
     for (size_t i = 0; i < offline->root_count; i++) {
         km_span id = km_root_key_id(offline->roots[i]);
         if (!km_span_equal(id, retired) && km_offline_opens_with(offline, id))
@@ -276,7 +276,7 @@ static const km_option retire_options[] = {
     {0},
 };
 
-static km_status retire(km_cli *cli) {
+static KM_RESULT retire(km_cli *cli) {
     KM_AUTO(km_offline) offline = {0};
     KM_TRY(km_offline_open(cli, &offline));
     KM_TRY(km_cli_confirm(cli, "After this the root key %.32s no longer opens the cluster.", km_cli_operand(cli, 0)));
@@ -307,7 +307,7 @@ static km_status retire(km_cli *cli) {
     return look_again(cli, &offline);
 }
 
-static km_status rewrap(km_cli *cli) {
+static KM_RESULT rewrap(km_cli *cli) {
     KM_AUTO(km_offline) offline = {0};
     km_rewrap_result result;
     KM_TRY(km_offline_open(cli, &offline));

@@ -17,7 +17,7 @@ static const km_option create_token_options[] = {
     {0},
 };
 
-static km_status create_token(km_cli *cli) {
+static KM_RESULT create_token(km_cli *cli) {
     Pb__CreateTokenRequest request = PB__CREATE_TOKEN_REQUEST__INIT;
     km_cli_strings(cli, "policy", &request.policies, &request.n_policies);
     if (km_cli_given(cli, "principal"))
@@ -37,7 +37,7 @@ static km_status create_token(km_cli *cli) {
     return KM_SUCCESS;
 }
 
-static km_status describe_token(km_cli *cli) {
+static KM_RESULT describe_token(km_cli *cli) {
     Pb__DescribeSelfRequest request = PB__DESCRIBE_SELF_REQUEST__INIT;
     Pb__DescribeSelfResponse *response;
     KM_TRY(km_cli_call(cli, KM_METHOD_DESCRIBE_SELF, &request, &response));
@@ -63,7 +63,7 @@ static const km_option renew_token_options[] = {
     {0},
 };
 
-static km_status renew_token(km_cli *cli) {
+static KM_RESULT renew_token(km_cli *cli) {
     Pb__RenewSelfRequest request = PB__RENEW_SELF_REQUEST__INIT;
     request.ttl_seconds = km_cli_seconds(cli, "ttl");
     Pb__RenewSelfResponse *response;
@@ -78,7 +78,7 @@ static void add_token(km_cli *cli, km_table *table, const void *item) {
                  expiry(cli, token));
 }
 
-static km_status list_tokens(km_cli *cli) {
+static KM_RESULT list_tokens(km_cli *cli) {
     Pb__ListTokensRequest request = PB__LIST_TOKENS_REQUEST__INIT;
     const char *const headings[] = {"ACCESSOR", "PRINCIPAL", "POLICIES", "EXPIRES", NULL};
     return km_listing_print(cli, &(km_listing){KM_METHOD_LIST_TOKENS, headings, add_token}, &request);
@@ -90,7 +90,7 @@ static const km_option revoke_token_options[] = {
     {0},
 };
 
-static km_status revoke_token(km_cli *cli) {
+static KM_RESULT revoke_token(km_cli *cli) {
     Pb__RevokeSelfRequest own = PB__REVOKE_SELF_REQUEST__INIT;
     Pb__RevokeTokenRequest other = PB__REVOKE_TOKEN_REQUEST__INIT;
     other.accessor = km_cli_operand(cli, 0);

@@ -125,14 +125,14 @@ static void show(const km_cli *cli, const sample *earlier, const sample *now) {
     km_arena_free(&screen.arena);
 }
 
-static km_status take(km_cli *cli, sample *out) {
+static KM_RESULT take(km_cli *cli, sample *out) {
     Pb__GetClusterStatusRequest request = PB__GET_CLUSTER_STATUS_REQUEST__INIT;
     KM_TRY(km_rpc(cli->client, KM_METHOD_GET_CLUSTER_STATUS, &request, &out->arena, &out->status));
     out->time_us = km_now_us();
     return KM_SUCCESS;
 }
 
-static km_status top(km_cli *cli) {
+static KM_RESULT top(km_cli *cli) {
     struct timespec interval = km_timespec(km_options_number(cli->options, "interval") * KM_US_PER_MS);
     int64_t count = km_cli_given(cli, "count") ? km_options_number(cli->options, "count") : km_cli_wants_json(cli);
     KM_AUTO(sample) earlier = {0};

@@ -18,7 +18,7 @@ typedef struct {
     size_t items, failures;
 } batch;
 
-static km_status parse_line(const km_data_verb *verb, km_span line, km_arena *arena, km_request *request) {
+static KM_RESULT parse_line(const km_data_verb *verb, km_span line, km_arena *arena, km_request *request) {
     line = km_span_trim(line);
     if (verb->input == KM_FORM_ENVELOPE)
         return km_data_parse_envelope(line, "ciphertext", arena, &request->input);
@@ -30,7 +30,7 @@ static km_status parse_line(const km_data_verb *verb, km_span line, km_arena *ar
     return KM_SUCCESS;
 }
 
-static km_status print_result(batch *run, km_reply *reply) {
+static KM_RESULT print_result(batch *run, km_reply *reply) {
     KM_AUTO(km_buffer) text = {0};
     bool answered = reply->status.code == KM_OK;
     if (km_cli_wants_json(run->cli)) {
@@ -57,7 +57,7 @@ static km_status print_result(batch *run, km_reply *reply) {
 }
 
 // Takes the next lines. One that does not parse is not sent, and keeps its place in the output.
-static km_status run_group(batch *run, const km_request *common, km_span *lines) {
+static KM_RESULT run_group(batch *run, const km_request *common, km_span *lines) {
     KM_AUTO(km_arena) arena = {0};
     km_request *requests = KM_ARENA_NEW(&arena, km_request, GROUP_ITEMS);
     km_reply *replies = KM_ARENA_NEW(&arena, km_reply, GROUP_ITEMS);

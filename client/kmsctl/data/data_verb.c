@@ -13,7 +13,7 @@ km_status km_data_read_file(km_cli *cli, const char *path, size_t max_bytes, km_
     return KM_SUCCESS;
 }
 
-static km_status read_side_file(km_cli *cli, const char *option, size_t max_bytes, km_span *out) {
+static KM_RESULT read_side_file(km_cli *cli, const char *option, size_t max_bytes, km_span *out) {
     if (!km_cli_given(cli, option))
         return KM_SUCCESS;
     const char *path = km_options_text(cli->options, option);
@@ -22,7 +22,7 @@ static km_status read_side_file(km_cli *cli, const char *option, size_t max_byte
     return km_data_read_file(cli, path, max_bytes, out);
 }
 
-static km_status read_signature_options(km_cli *cli, km_request *request) {
+static KM_RESULT read_signature_options(km_cli *cli, km_request *request) {
     size_t choice;
     if (km_cli_given(cli, "padding")) {
         KM_TRY(km_cli_choice(cli, "padding", (const char *const[]){"pss", "pkcs1v15", NULL}, &choice));

@@ -15,7 +15,7 @@ static const char *socket_of(km_dev *dev, unsigned number) {
     return km_dev_socket_name(dev, km_dev_text(dev, "card-%u.sock", number));
 }
 
-static km_status make_pin(km_dev *dev) {
+static KM_RESULT make_pin(km_dev *dev) {
     if (mkdir(km_dev_path(dev, "cards"), S_IRWXU) != 0 && errno != EEXIST)
         return km_fail(KM_PRECONDITION, "cannot make %.160s: %m", km_dev_path(dev, "cards"));
     uint8_t pin[16];
@@ -52,7 +52,7 @@ static bool is_ours(km_dev *dev, const Pb__Card *card) {
     return false;
 }
 
-static km_status unlock(km_dev *dev, km_offline *offline) {
+static KM_RESULT unlock(km_dev *dev, km_offline *offline) {
     KM_TRY(km_offline_open_roots(offline, (const char *const[]){km_dev_path(dev, "root.key"), NULL}));
     KM_TRY(km_offline_connect(offline, dev->database_url));
     km_cluster_record cluster;

@@ -91,7 +91,7 @@ pid_t km_daemon_pid(const char *dir, const char *name) {
 }
 
 // Not synced: neither file means anything after a reboot.
-static km_status write_note(const char *path, const char *text) {
+static KM_RESULT write_note(const char *path, const char *text) {
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (fd < 0)
         return km_fail(KM_PRECONDITION, "cannot write %.160s: %m", path);
@@ -100,7 +100,7 @@ static km_status write_note(const char *path, const char *text) {
     return status;
 }
 
-static km_status record(const char *dir, const char *name, pid_t pid) {
+static KM_RESULT record(const char *dir, const char *name, pid_t pid) {
     KM_AUTO(km_arena) arena = {0};
     KM_TRY(write_note(run_path(&arena, dir, name, "stamp"), stamp_of(&arena, pid)));
     return write_note(run_path(&arena, dir, name, "pid"), km_arena_printf(&arena, "%d\n", (int)pid));
@@ -157,7 +157,7 @@ static _Noreturn void run_child(const km_daemon *daemon, const char *folder, cha
     _exit(EXIT_CANNOT_RUN);
 }
 
-static km_status fork_and_record(const km_daemon *daemon, int log, km_arena *arena, pid_t *out) {
+static KM_RESULT fork_and_record(const km_daemon *daemon, int log, km_arena *arena, pid_t *out) {
     char **variables = environment_of(daemon, arena);
     const char *folder = km_arena_printf(arena, "%s/run", daemon->dir);
     int gate[2];

@@ -85,7 +85,7 @@ km_status km_dev_save(km_dev *dev) {
     return km_file_write(path, km_buffer_span(&text), 0600, true);
 }
 
-static km_status load_settings(km_dev *dev) {
+static KM_RESULT load_settings(km_dev *dev) {
     KM_AUTO(km_buffer) text = {0};
     KM_TRY(km_file_read_text(km_dev_path(dev, SETTINGS_FILE), KM_MIB(1), &text));
     km_span lines = km_buffer_span(&text);
@@ -99,7 +99,7 @@ static km_status load_settings(km_dev *dev) {
     return KM_SUCCESS;
 }
 
-static km_status out_of_reach(const km_dev *dev, const char *folder) {
+static KM_RESULT out_of_reach(const km_dev *dev, const char *folder) {
     return km_fail(KM_PRECONDITION,
                    "PostgreSQL does not run as root, and its user '%s' cannot reach %.120s; name a folder that it can, "
                    "such as /var/tmp/keymill",
@@ -107,7 +107,7 @@ static km_status out_of_reach(const km_dev *dev, const char *folder) {
 }
 
 // Makes the folder and its missing parents, unless PostgreSQL could not get there.
-static km_status make_folder(km_dev *dev, const char *path) {
+static KM_RESULT make_folder(km_dev *dev, const char *path) {
     if (access(path, F_OK) == 0)
         return KM_SUCCESS;
     if (errno != ENOENT || !*path)
@@ -133,7 +133,7 @@ static bool is_empty(const char *path) {
 }
 
 // An empty folder, such as mktemp makes, is ours to open to PostgreSQL. No other folder's permissions change.
-static km_status let_database_in(km_dev *dev, mode_t mode) {
+static KM_RESULT let_database_in(km_dev *dev, mode_t mode) {
     if (!dev->database_user || km_daemon_user_reaches(dev->database_user, dev->dir))
         return KM_SUCCESS;
     if (is_empty(dev->dir) && km_daemon_user_reaches(dev->database_user, dirname(km_dev_text(dev, "%s", dev->dir))) &&
@@ -142,7 +142,7 @@ static km_status let_database_in(km_dev *dev, mode_t mode) {
     return out_of_reach(dev, dev->dir);
 }
 
-static km_status furnish(km_dev *dev, bool is_new) {
+static KM_RESULT furnish(km_dev *dev, bool is_new) {
     if (is_new && access(km_dev_path(dev, "env"), F_OK) == 0)
         return km_fail(KM_PRECONDITION, "%.160s/env was not written by kmsctl; name another folder", dev->dir);
     static const char *const folders[] = {"run", "log"};

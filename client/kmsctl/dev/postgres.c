@@ -25,7 +25,7 @@ static bool has_server(km_dev *dev, const char *folder) {
 }
 
 // Distributions keep the server off the PATH, in a folder for each major version. Data needs the version that made it.
-static km_status find_programs(km_dev *dev, const char **out) {
+static KM_RESULT find_programs(km_dev *dev, const char **out) {
     KM_AUTO(km_secret) made_by = {0};
     bool has_data = km_file_read_secret(km_dev_path(dev, NAME "/PG_VERSION"), &made_by).code == KM_OK;
     *out = NULL;
@@ -54,13 +54,13 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path);
 }
 
-static km_status hand_over(km_dev *dev, const char *path) {
+static KM_RESULT hand_over(km_dev *dev, const char *path) {
     if (dev->database_user && lchown(path, dev->database_user->pw_uid, dev->database_user->pw_gid) != 0)
         return km_fail(KM_PRECONDITION, "cannot give %.160s to the user %s: %m", path, dev->database_user->pw_name);
     return KM_SUCCESS;
 }
 
-static km_status run_initdb(km_dev *dev, const char *programs, const char *data, const char *password_file) {
+static KM_RESULT run_initdb(km_dev *dev, const char *programs, const char *data, const char *password_file) {
     KM_TRY(km_file_write(password_file, km_span_of(km_dev_setting(dev, NAME ".password")), 0600, true));
     KM_TRY(hand_over(dev, password_file));
     km_daemon initdb = {.dir = dev->dir, .name = "initdb", .user = dev->database_user, .environment = {"TZ=UTC"}};
@@ -75,7 +75,7 @@ static km_status run_initdb(km_dev *dev, const char *programs, const char *data,
 }
 
 // The data gets its name only when it is whole, so an interrupted run leaves nothing that passes for a database.
-static km_status create(km_dev *dev, const char *programs) {
+static KM_RESULT create(km_dev *dev, const char *programs) {
     if (!km_dev_setting(dev, NAME ".password")) {
         uint8_t password[24];
         km_random(password, sizeof password);
@@ -110,7 +110,7 @@ static bool is_running(km_dev *dev) {
            km_daemon_adopt(dev->dir, NAME, (pid_t)pid, "postgres", (int64_t)started);
 }
 
-static km_status launch(km_dev *dev) {
+static KM_RESULT launch(km_dev *dev) {
     const char *programs;
     KM_TRY(find_programs(dev, &programs));
     if (access(km_dev_path(dev, NAME "/PG_VERSION"), F_OK) != 0)

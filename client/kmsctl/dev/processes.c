@@ -21,7 +21,7 @@ static const struct {
     {"metrics", "--metrics-listen", ""},
 };
 
-static km_status remember_arguments(km_dev *dev, const char *option) {
+static KM_RESULT remember_arguments(km_dev *dev, const char *option) {
     const char *const *values = km_options_list(dev->cli->options, option);
     for (unsigned i = 1; i <= MAX_EXTRA_ARGUMENTS; i++) {
         if (*values && strpbrk(*values, "\r\n"))
@@ -76,7 +76,7 @@ const char *km_dev_coordinator_address(km_dev *dev, unsigned number, const char 
     return km_dev_text(dev, "127.0.0.1:%u", km_dev_coordinator_port(dev, number, listener));
 }
 
-static km_status describe_coordinator(km_dev *dev, unsigned number, km_daemon *daemon) {
+static KM_RESULT describe_coordinator(km_dev *dev, unsigned number, km_daemon *daemon) {
     KM_TRY(km_dev_program(dev, "keymill-coordinator", &daemon->argv[0]));
     for (size_t i = 0; i < KM_COUNT(listeners); i++) {
         unsigned port;
@@ -101,7 +101,7 @@ km_status km_dev_describe_worker(km_dev *dev, km_daemon *daemon) {
 }
 
 // Workers take the cores from the last one down, which leaves the first to the coordinator for as long as possible.
-static km_status describe_software_worker(km_dev *dev, unsigned number, km_daemon *daemon) {
+static KM_RESULT describe_software_worker(km_dev *dev, unsigned number, km_daemon *daemon) {
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
         return km_fail(KM_INTERNAL, "cannot tell which cores may be used: %m");

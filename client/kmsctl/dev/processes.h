@@ -10,7 +10,7 @@ typedef struct {
     bool is_switch;           // ...or that there is one.
     bool is_worker;           // It dials the coordinators, and `dev up` waits until they all have it.
     // Prepares what the process needs, and fills in its command line. `number` counts from 1.
-    km_status (*describe)(km_dev *dev, unsigned number, km_daemon *daemon);
+    KM_RESULT (*describe)(km_dev *dev, unsigned number, km_daemon *daemon);
 } km_dev_kind;
 
 // Both end with {0}.

@@ -46,7 +46,7 @@ static void list_servers(startup *run) {
 }
 
 // One that this run started and that has ended is at fault, unless another program took its port in between.
-static km_status ensure_running(startup *run, server *one) {
+static KM_RESULT ensure_running(startup *run, server *one) {
     km_dev *dev = run->dev;
     if ((one->pid = km_daemon_pid(dev->dir, one->name)))
         return KM_SUCCESS;
@@ -78,7 +78,7 @@ static bool is_serving(const Pb__GetClusterStatusResponse *status, const server 
     return false;
 }
 
-static km_status ask_coordinator(startup *run, unsigned number, const char *token, const server **late) {
+static KM_RESULT ask_coordinator(startup *run, unsigned number, const char *token, const server **late) {
     km_dev *dev = run->dev;
     km_client **client = &run->clients[number - 1];
     if (!*client) {
@@ -110,7 +110,7 @@ static km_status ask_coordinator(startup *run, unsigned number, const char *toke
 }
 
 // On failure *late is who is being waited for.
-static km_status check_all(startup *run, const char *token, const server **late) {
+static KM_RESULT check_all(startup *run, const char *token, const server **late) {
     bool has_workers = false;
     for (size_t i = 0; i < run->count; i++)
         has_workers |= run->servers[i].kind->is_worker;
@@ -140,7 +140,7 @@ km_status km_dev_servers_start(km_dev *dev, const char *token) {
     }
 }
 
-static km_status stop_kind(km_dev *dev, const km_dev_kind *kind, unsigned first) {
+static KM_RESULT stop_kind(km_dev *dev, const km_dev_kind *kind, unsigned first) {
     KM_AUTO(km_arena) names = {0};
     for (unsigned number = first; number <= KM_DEV_MAX_PROCESSES; number++)
         km_daemon_signal(dev->dir, km_arena_printf(&names, "%s-%u", kind->name, number), SIGTERM);

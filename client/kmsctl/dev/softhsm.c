@@ -23,7 +23,7 @@ enum { PIN_BYTES = 16, MAX_SLOTS = 16 };
             return km_p11_fail(KM_PRECONDITION, #call, result_); \
     } while (0)
 
-static km_status find_module(km_dev *dev, const char **out) {
+static KM_RESULT find_module(km_dev *dev, const char **out) {
     glob_t found;
     if (glob(MODULE_PATTERN, GLOB_BRACE, NULL, &found) != 0)
         return km_fail(KM_PRECONDITION, "--softhsm needs libsofthsm2.so; install the package softhsm2");
@@ -32,7 +32,7 @@ static km_status find_module(km_dev *dev, const char **out) {
     return KM_SUCCESS;
 }
 
-static km_status keep_pin(const char *path, km_secret *out) {
+static KM_RESULT keep_pin(const char *path, km_secret *out) {
     uint8_t random[PIN_BYTES];
     char text[2 * PIN_BYTES + 1];
     km_random(random, sizeof random);
@@ -43,7 +43,7 @@ static km_status keep_pin(const char *path, km_secret *out) {
 
 // The security officer gets the same PIN: this token is for trying things out. Each step is skipped if it was done, so
 // an interrupted run is finished by the next.
-static km_status initialize_token(CK_FUNCTION_LIST *calls, const km_secret *pin) {
+static KM_RESULT initialize_token(CK_FUNCTION_LIST *calls, const km_secret *pin) {
     CK_SLOT_ID slots[MAX_SLOTS];
     CK_ULONG count = MAX_SLOTS;
     TRY_TOKEN(calls, C_GetSlotList, CK_TRUE, slots, &count);

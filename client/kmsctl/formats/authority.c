@@ -41,7 +41,7 @@ static const struct {
     {GEN_IPADD, NULL, "an IP address"},
 };
 
-static km_status add_names(X509 *certificate, const km_certificate_order *order) {
+static KM_RESULT add_names(X509 *certificate, const km_certificate_order *order) {
     const char *const *lists[] = {order->spiffe_ids, order->dns_names, order->addresses};
     KM_OPENSSL(GENERAL_NAMES) names = GENERAL_NAMES_new();
     for (size_t kind = 0; kind < KM_COUNT(lists); kind++)

@@ -12,7 +12,7 @@ typedef struct {
     uint32_t version;
 } probe;
 
-static km_status mismatch(const probe *p, const char *what) {
+static KM_RESULT mismatch(const probe *p, const char *what) {
     return km_fail(KM_DATA_LOSS, "version %u differs between Vault and Keymill: %s", p->version, what);
 }
 
@@ -24,7 +24,7 @@ static km_request request_for(const probe *p, km_op op) {
 }
 
 // Sends the probe in the field `input_name`, and with a signature asks about that instead of naming the version.
-static km_status ask_vault(const probe *p, const char *route, const char *input_name, km_span signature,
+static KM_RESULT ask_vault(const probe *p, const char *route, const char *input_name, km_span signature,
                            const km_json **data) {
     KM_AUTO(km_buffer) body = {0};
     km_json_begin_object(&body, NULL);
@@ -40,14 +40,14 @@ static km_status ask_vault(const probe *p, const char *route, const char *input_
     return km_vault_post(p->key->vault, path, km_buffer_span(&body), p->key->arena, data);
 }
 
-static km_status made_by_vault(const probe *p, const char *route, const char *input_name, const char *output_name,
+static KM_RESULT made_by_vault(const probe *p, const char *route, const char *input_name, const char *output_name,
                                km_buffer *envelope) {
     const km_json *data = NULL;
     KM_TRY(ask_vault(p, route, input_name, (km_span){0}, &data));
     return km_envelope_from_text(km_json_string(km_json_get(data, output_name)), KM_BASE64, output_name, envelope);
 }
 
-static km_status check_encryption(const probe *p) {
+static KM_RESULT check_encryption(const probe *p) {
     KM_AUTO(km_buffer) ciphertext = {0};
     KM_TRY(made_by_vault(p, "encrypt", "plaintext", "ciphertext", &ciphertext));
     km_request request = request_for(p, KM_OP_DECRYPT);
@@ -62,7 +62,7 @@ static km_status check_encryption(const probe *p) {
 }
 
 // This way round, because it is the private key that has to have arrived.
-static km_status check_signing(const probe *p) {
+static KM_RESULT check_signing(const probe *p) {
     km_request request = request_for(p, KM_OP_SIGN);
     request.key_version = p->version;
     KM_AUTO(km_reply) reply = {0};
@@ -74,7 +74,7 @@ static km_status check_signing(const probe *p) {
     return km_json_true(km_json_get(data, "valid")) ? KM_SUCCESS : mismatch(p, "Vault rejects Keymill's signature");
 }
 
-static km_status check_hmac(const probe *p) {
+static KM_RESULT check_hmac(const probe *p) {
     KM_AUTO(km_buffer) hmac = {0};
     KM_TRY(made_by_vault(p, "hmac", "input", "hmac", &hmac));
     km_request request = request_for(p, KM_OP_VERIFY_HMAC);

@@ -61,7 +61,7 @@ uint32_t km_source_key_first_version(const km_source_key *key) {
     return key->has_backup ? KM_MAX(key->min_available_version, 1) : key->min_decryption_version;
 }
 
-static km_status take_backup(const km_source_key *key, EVP_PKEY *import_key, Pb__ImportKeyRequest **out) {
+static KM_RESULT take_backup(const km_source_key *key, EVP_PKEY *import_key, Pb__ImportKeyRequest **out) {
     const km_json *data = NULL;
     km_vault_key backup;
     KM_TRY(km_vault_get(key->vault, km_arena_printf(key->arena, "backup/%s", key->name), key->arena, &data));
@@ -74,7 +74,7 @@ static km_status take_backup(const km_source_key *key, EVP_PKEY *import_key, Pb_
     return KM_SUCCESS;
 }
 
-static km_status export_versions(const km_source_key *key, const char *kind, const km_json **versions) {
+static KM_RESULT export_versions(const km_source_key *key, const char *kind, const km_json **versions) {
     const km_json *data = NULL;
     KM_TRY(km_vault_get(key->vault, km_arena_printf(key->arena, "export/%s/%s", kind, key->name), key->arena, &data));
     *versions = km_json_get(data, "keys");
@@ -114,7 +114,7 @@ static Pb__ImportKeyRequest *request_from_description(const km_source_key *key) 
     return request;
 }
 
-static km_status take_export(const km_source_key *key, EVP_PKEY *import_key, Pb__ImportKeyRequest **out) {
+static KM_RESULT take_export(const km_source_key *key, EVP_PKEY *import_key, Pb__ImportKeyRequest **out) {
     const km_json *materials = NULL, *hmac_keys = NULL;
     if (key->type->family == KM_FAMILY_HMAC) {
         KM_TRY(export_versions(key, "hmac-key", &materials));

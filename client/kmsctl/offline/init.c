@@ -30,7 +30,7 @@ km_status km_put_admin_token(km_offline *offline, const char *text, const Pb__To
     return km_offline_audit(offline, "token.create", token->accessor, "principal=admin policies=admin, by root key");
 }
 
-static km_status read_token(const char *path, km_arena *arena, const char **out) {
+static KM_RESULT read_token(const char *path, km_arena *arena, const char **out) {
     KM_AUTO(km_secret) token = {0};
     KM_TRY(km_file_read_secret(path, &token));
     bool valid = token.len >= MIN_GIVEN_TOKEN_BYTES && token.len <= KM_MAX_TOKEN_BYTES;
@@ -45,7 +45,7 @@ static km_status read_token(const char *path, km_arena *arena, const char **out)
     return KM_SUCCESS;
 }
 
-static km_status choose_token(const char *path, km_arena *arena, const char **out) {
+static KM_RESULT choose_token(const char *path, km_arena *arena, const char **out) {
     if (!path)
         return km_token_text(NULL, arena, out);
     km_status status = read_token(path, arena, out);
@@ -79,7 +79,7 @@ static KM_RESULT open_or_make_roots(km_offline *offline, const char *const *loca
 }
 
 // Makes the keys in memory. The import key takes seconds, so no transaction is open yet.
-static km_status make_cluster(km_offline *offline, const char **import_pem) {
+static KM_RESULT make_cluster(km_offline *offline, const char **import_pem) {
     km_cluster_record *cluster = &offline->cluster;
     if (RAND_bytes(cluster->id, sizeof cluster->id) != 1)
         return km_fail_openssl("draw the cluster's id");
@@ -95,7 +95,7 @@ static km_status make_cluster(km_offline *offline, const char **import_pem) {
     return km_offline_take_store_keys(offline);
 }
 
-static km_status commit_cluster(km_offline *offline, const char *import_pem, const char *token_text) {
+static KM_RESULT commit_cluster(km_offline *offline, const char *import_pem, const char *token_text) {
     km_store *store = offline->store;
     const km_cluster_record *cluster = &offline->cluster;
     KM_AUTO(km_transaction) change = {0};
@@ -123,7 +123,7 @@ static km_status commit_cluster(km_offline *offline, const char *import_pem, con
     return km_transaction_commit(&change);
 }
 
-static km_status create(km_offline *offline, const km_init_config *config, km_arena *arena, km_init_result *result) {
+static KM_RESULT create(km_offline *offline, const km_init_config *config, km_arena *arena, km_init_result *result) {
     const char *token = NULL, *import_pem = NULL;
     KM_TRY(choose_token(config->token_file, arena, &token));
     KM_TRY(open_or_make_roots(offline, config->root_keys, &result->made_roots));
@@ -134,7 +134,7 @@ static km_status create(km_offline *offline, const km_init_config *config, km_ar
     return KM_SUCCESS;
 }
 
-static km_status check_existing(km_offline *offline, const km_init_config *config) {
+static KM_RESULT check_existing(km_offline *offline, const km_init_config *config) {
     km_cluster_record cluster;
     KM_TRY(km_store_load_cluster(offline->store, &offline->arena, &cluster));
     km_status status = offline->root_count > 0 ? KM_SUCCESS : km_offline_open_roots(offline, config->root_keys);

@@ -26,7 +26,7 @@ km_status km_offline_open_roots(km_offline *offline, const char *const *location
     return km_given_root_keys_open(locations, offline->roots, KM_MAX_OFFLINE_ROOT_KEYS, &offline->root_count);
 }
 
-static km_status unwrap_store_key(km_offline *offline, const char *type, const Pb__WrappedVersion *version,
+static KM_RESULT unwrap_store_key(km_offline *offline, const char *type, const Pb__WrappedVersion *version,
                                   uint8_t out[32]) {
     KM_AUTO(km_secret) key = {0};
     KM_TRY(km_cluster_key_unwrap(offline->keyring, type, version, &key));
@@ -76,7 +76,7 @@ void km_offline_note_damage(km_cli *cli, const km_offline *offline) {
     cli->damage = offline->damaged_row_count > 0 ? km_damaged_row_status(offline->damaged_rows[0]) : KM_SUCCESS;
 }
 
-static km_status unseal_rows(km_offline *offline) {
+static KM_RESULT unseal_rows(km_offline *offline) {
     const km_cluster_record *cluster = &offline->cluster;
     offline->damaged_rows = KM_ARENA_NEW(&offline->arena, const Pb__SealedWrappingKey *, cluster->wrapping_key_count);
     offline->damaged_row_count = 0;
@@ -95,7 +95,7 @@ static km_status unseal_rows(km_offline *offline) {
 }
 
 // Fails if a damaged row is why the keyring lacks that wrapping key.
-static km_status check_not_lost(const km_offline *offline, km_span id) {
+static KM_RESULT check_not_lost(const km_offline *offline, km_span id) {
     for (size_t i = 0; i < offline->damaged_row_count && !km_keyring_has(offline->keyring, id); i++)
         if (km_span_equal(km_pb_span(offline->damaged_rows[i]->id), id))
             return km_damaged_row_status(offline->damaged_rows[i]);

@@ -11,7 +11,7 @@
 // Every other change to the cluster waits for a batch.
 enum { KEYS_PER_BATCH = 100, PROPAGATION_MS = 1200 };
 
-static km_status require_every_root(km_offline *offline) {
+static KM_RESULT require_every_root(km_offline *offline) {
     km_root_key_record *known;
     size_t count;
     KM_TRY(km_store_list_root_keys(offline->store, &offline->arena, &known, &count));
@@ -30,7 +30,7 @@ static km_status require_every_root(km_offline *offline) {
     return KM_SUCCESS;
 }
 
-static km_status add_wrapping_key(km_offline *offline, uint8_t id[KM_ID_BYTES]) {
+static KM_RESULT add_wrapping_key(km_offline *offline, uint8_t id[KM_ID_BYTES]) {
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(offline->store, KM_TRANSACTION_CHANGE, &change));
     int64_t kept;
@@ -48,7 +48,7 @@ static km_status add_wrapping_key(km_offline *offline, uint8_t id[KM_ID_BYTES]) 
 }
 
 // Workers should have the new key before they meet a version under it. One that is late only makes a caller retry.
-static km_status await_coordinators(km_offline *offline) {
+static KM_RESULT await_coordinators(km_offline *offline) {
     Pb__GetClusterStatusResponse **views;
     size_t running;
     KM_TRY(km_store_list_views(offline->store, &offline->arena, &views, &running));
@@ -58,7 +58,7 @@ static km_status await_coordinators(km_offline *offline) {
 }
 
 // The old wrap is about to be overwritten, so the new one is opened once first.
-static km_status rewrap(km_offline *offline, Pb__WrappedVersion *version, km_arena *arena) {
+static KM_RESULT rewrap(km_offline *offline, Pb__WrappedVersion *version, km_arena *arena) {
     KM_AUTO(km_buffer) wrapped = {0};
     KM_AUTO(km_material) material = {0};
     km_status status = km_keyring_rewrap(offline->keyring, version, &wrapped);
@@ -69,7 +69,7 @@ static km_status rewrap(km_offline *offline, Pb__WrappedVersion *version, km_are
 }
 
 // Damage stops only what it touches. Any other failure ends the run.
-static km_status pass_over_damage(km_status status, const char *kind, const char *name, km_rewrap_result *result) {
+static KM_RESULT pass_over_damage(km_status status, const char *kind, const char *name, km_rewrap_result *result) {
     if (status.code != KM_DATA_LOSS && status.code != KM_NOT_FOUND)
         return status;
     km_cli_say("Left %s %.32s as it is: %s", kind, name, status.message);
@@ -87,7 +87,7 @@ static KM_RESULT rewrap_versions(km_offline *offline, const char *key_name, km_v
 }
 
 // It writes nothing unless every version is sound.
-static km_status rewrap_key(km_offline *offline, const char *id, uint64_t *versions) {
+static KM_RESULT rewrap_key(km_offline *offline, const char *id, uint64_t *versions) {
     KM_AUTO(km_arena) arena = {0};
     km_stored_key stored;
     KM_TRY(km_store_read_key_by_id(offline->store, id, &arena, &stored));
@@ -105,7 +105,7 @@ static km_status rewrap_key(km_offline *offline, const char *id, uint64_t *versi
 }
 
 // Another run may have replaced our wrapping key, and dropped it.
-static km_status begin_step(km_offline *offline, km_span id, km_transaction *change) {
+static KM_RESULT begin_step(km_offline *offline, km_span id, km_transaction *change) {
     KM_TRY(km_transaction_begin(offline->store, KM_TRANSACTION_CHANGE, change));
     KM_AUTO(km_arena) arena = {0};
     km_cluster_record cluster;
@@ -115,7 +115,7 @@ static km_status begin_step(km_offline *offline, km_span id, km_transaction *cha
     return KM_SUCCESS;
 }
 
-static km_status rewrap_keys(km_offline *offline, km_span id, km_rewrap_result *result) {
+static KM_RESULT rewrap_keys(km_offline *offline, km_span id, km_rewrap_result *result) {
     for (const char *after = "";;) {
         KM_AUTO(km_arena) arena = {0};
         KM_AUTO(km_transaction) change = {0};
@@ -133,7 +133,7 @@ static km_status rewrap_keys(km_offline *offline, km_span id, km_rewrap_result *
     }
 }
 
-static km_status rewrap_own_key(km_offline *offline, const char *type) {
+static KM_RESULT rewrap_own_key(km_offline *offline, const char *type) {
     Pb__WrappedVersion *version;
     const char *public_key_pem;
     KM_TRY(km_store_find_cluster_key(offline->store, type, &offline->arena, &version, &public_key_pem));
@@ -141,7 +141,7 @@ static km_status rewrap_own_key(km_offline *offline, const char *type) {
     return km_store_put_cluster_key(offline->store, version, public_key_pem);
 }
 
-static km_status rewrap_enrolments(km_offline *offline) {
+static KM_RESULT rewrap_enrolments(km_offline *offline) {
     Pb__WrappedVersion **enrolments;
     size_t count;
     KM_TRY(km_store_list_enrolments(offline->store, &offline->arena, &enrolments, &count));
@@ -152,7 +152,7 @@ static km_status rewrap_enrolments(km_offline *offline) {
     return KM_SUCCESS;
 }
 
-static km_status rewrap_own_keys(km_offline *offline, km_span id, km_rewrap_result *result) {
+static KM_RESULT rewrap_own_keys(km_offline *offline, km_span id, km_rewrap_result *result) {
     static const char *const types[] = {KM_ROW_MAC_KEY, KM_AUDIT_KEY, KM_BACKUP_KEY, KM_IMPORT_KEY};
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(begin_step(offline, id, &change));
@@ -162,7 +162,7 @@ static km_status rewrap_own_keys(km_offline *offline, km_span id, km_rewrap_resu
     return km_transaction_commit(&change);
 }
 
-static km_status finish(km_offline *offline, km_span id, km_rewrap_result *result) {
+static KM_RESULT finish(km_offline *offline, km_span id, km_rewrap_result *result) {
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(begin_step(offline, id, &change));
     KM_TRY(km_store_drop_unused_wrapping_keys(offline->store, &result->old_wrapping_keys));

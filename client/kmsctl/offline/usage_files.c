@@ -32,7 +32,7 @@ km_status km_usage_list_segments(const char *folder, km_arena *arena, const char
 }
 
 // Leaves the start of an unfinished line in *text.
-static km_status visit_lines(km_buffer *text, km_usage_visitor *visit, void *context) {
+static KM_RESULT visit_lines(km_buffer *text, km_usage_visitor *visit, void *context) {
     km_span rest = km_buffer_span(text);
     while (rest.len > 0 && memchr(rest.data, '\n', rest.len))
         KM_TRY(visit(context, km_span_split(&rest, '\n')));
@@ -42,7 +42,7 @@ static km_status visit_lines(km_buffer *text, km_usage_visitor *visit, void *con
     return KM_SUCCESS;
 }
 
-static km_status decompress(FILE *file, ZSTD_DCtx *decompressor, km_usage_visitor *visit, void *context, bool *torn) {
+static KM_RESULT decompress(FILE *file, ZSTD_DCtx *decompressor, km_usage_visitor *visit, void *context, bool *torn) {
     KM_AUTO(km_secret) chunk = km_secret_new(CHUNK_BYTES);
     KM_AUTO(km_buffer) text = {0};
     size_t missing = 0;
@@ -100,7 +100,7 @@ static KM_RESULT choose_key(km_usage_stream *stream, const km_json *header) {
 }
 
 // The first line that is read says where the chain stands. Its MAC, checked next, covers that claim.
-static km_status begin(km_usage_stream *stream, km_span line) {
+static KM_RESULT begin(km_usage_stream *stream, km_span line) {
     KM_AUTO(km_arena) arena = {0};
     KM_AUTO(km_buffer) previous = {0};
     const km_json *header = NULL;

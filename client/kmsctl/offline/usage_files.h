@@ -6,7 +6,7 @@
 #include "store/retired_keys.h"
 
 // Gets each line without its newline.
-typedef km_status km_usage_visitor(void *context, km_span line);
+typedef KM_RESULT km_usage_visitor(void *context, km_span line);
 
 // The names of the folder's segments, in order. KM_NOT_FOUND if it has none.
 KM_RESULT km_usage_list_segments(const char *folder, km_arena *arena, const char ***names, size_t *count);

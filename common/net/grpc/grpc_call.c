@@ -95,7 +95,7 @@ static void free_call(km_grpc_call *call) {
 
 // ---- Headers
 
-static km_status take_metadata(km_grpc_call *call, km_span name, km_span value) {
+static KM_RESULT take_metadata(km_grpc_call *call, km_span name, km_span value) {
     const km_grpc_config *config = &call->connection->server->config;
     for (size_t i = 0; i < KM_COUNT(config->metadata) && config->metadata[i]; i++) {
         if (!km_span_is(name, config->metadata[i]))
@@ -113,7 +113,7 @@ static km_status take_metadata(km_grpc_call *call, km_span name, km_span value) 
     return KM_SUCCESS;
 }
 
-static km_status read_header(km_grpc_call *call, km_span name, km_span value) {
+static KM_RESULT read_header(km_grpc_call *call, km_span name, km_span value) {
     call->header_bytes += name.len + value.len + HEADER_OVERHEAD_BYTES;
     if (call->header_bytes > KM_GRPC_MAX_HEADER_BYTES)
         return km_fail(KM_BUSY, "the headers are over the limit of %d bytes", KM_GRPC_MAX_HEADER_BYTES);
@@ -185,7 +185,7 @@ static void end_reservation(km_grpc_call *call) {
 }
 
 // Checks the oldest request, and lets the client send more if that one is not yet whole.
-static km_status follow_input(km_grpc_call *call) {
+static KM_RESULT follow_input(km_grpc_call *call) {
     km_span input = unread(call);
     size_t size = 0;
     KM_TRY(km_grpc_message_size(input, call->handler->max_message_bytes, &size));
@@ -306,11 +306,11 @@ static void start(km_grpc_call *call) {
     call->handler->started(call, &request);
 }
 
-static km_status deadline_passed(void) {
+static KM_RESULT deadline_passed(void) {
     return km_fail(KM_DEADLINE, "the call's deadline passed");
 }
 
-static km_status run_handler(km_grpc_call *call) {
+static KM_RESULT run_handler(km_grpc_call *call) {
     if (!call->is_post || !call->is_grpc)
         return km_fail(KM_INVALID, "this port speaks gRPC: send POST with the content-type application/grpc");
     KM_TRY(call->status);

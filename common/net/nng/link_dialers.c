@@ -105,7 +105,7 @@ static void close_socket(km_dialer *dialer) {
     pthread_mutex_lock(&dialer->set->lock);
 }
 
-static km_status dial(km_dialer *dialer) {
+static KM_RESULT dial(km_dialer *dialer) {
     const km_dialers *set = dialer->set;
     const km_link_url *url = &dialer->target->url;
     if (url->scheme == KM_LINK_TLS && !dialer->tls)
@@ -220,7 +220,7 @@ static void *resolve_names(void *argument) {
     return NULL;
 }
 
-static km_status start(km_dialers *set, const char *const *urls) {
+static KM_RESULT start(km_dialers *set, const char *const *urls) {
     bool has_names = false;
     for (size_t i = 0; i < set->target_count; i++) {
         target *source = &set->targets[i];
@@ -265,7 +265,7 @@ km_status km_dialers_open(const km_dialers_config *config, km_dialers **out) {
 }
 
 // nng does not say why a dialer fails, so this tells what can be known from outside.
-static km_status why_unconnected(const km_dialer *dialer) {
+static KM_RESULT why_unconnected(const km_dialer *dialer) {
     const km_link_url *url = &dialer->target->url;
     km_status tls = dialer->tls ? km_tls_engine_failure(dialer->tls) : KM_SUCCESS;
     if (dialer->failure.code != KM_OK)

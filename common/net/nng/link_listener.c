@@ -11,7 +11,7 @@ struct km_listener {
     km_link_socket *socket;
 };
 
-static km_status check_url(const km_listener_config *config, const km_link_url *url) {
+static KM_RESULT check_url(const km_listener_config *config, const km_link_url *url) {
     struct stat file;
     if (url->scheme == KM_LINK_TCP && config->refuse_plain_tcp)
         return km_fail(KM_INVALID, "%.128s would let any local user in; use ipc:// or tls+tcp://", url->text);
@@ -23,7 +23,7 @@ static km_status check_url(const km_listener_config *config, const km_link_url *
     return KM_SUCCESS;
 }
 
-static km_status listen_on(km_listener *listener, const km_listener_config *config, const char *text) {
+static KM_RESULT listen_on(km_listener *listener, const km_listener_config *config, const char *text) {
     km_link_url url;
     km_link_addresses addresses;
     KM_TRY(km_link_url_parse(text, &url));

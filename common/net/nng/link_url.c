@@ -8,7 +8,7 @@
 static const char *const prefixes[] = {
     [KM_LINK_IPC] = "ipc://", [KM_LINK_TCP] = "tcp://", [KM_LINK_TLS] = "tls+tcp://"};
 
-static km_status malformed(const char *text) {
+static KM_RESULT malformed(const char *text) {
     return km_fail(KM_INVALID,
                    "'%.128s' is not an address; write tls+tcp://HOST:PORT, tcp://127.0.0.1:PORT or ipc://PATH", text);
 }
@@ -62,7 +62,7 @@ static int family_to_use(const struct addrinfo *found) {
     return first;
 }
 
-static km_status list_addresses(const km_link_url *url, const struct addrinfo *found, km_link_addresses *out) {
+static KM_RESULT list_addresses(const km_link_url *url, const struct addrinfo *found, km_link_addresses *out) {
     int family = family_to_use(found);
     out->count = 0;
     for (const struct addrinfo *entry = found; entry && out->count < KM_LINK_MAX_ADDRESSES; entry = entry->ai_next) {

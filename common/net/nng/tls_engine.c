@@ -66,7 +66,7 @@ static void note(nng_tls_engine_config *config, km_status failure) {
     pthread_mutex_unlock(&configs_lock);
 }
 
-static km_status explain(const nng_tls_engine_conn *conn) {
+static KM_RESULT explain(const nng_tls_engine_conn *conn) {
     long verdict = SSL_get_verify_result(conn->ssl);
     int reason = ERR_GET_REASON(ERR_peek_error());
     const char *words = ERR_reason_error_string(ERR_peek_error());

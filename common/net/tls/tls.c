@@ -26,7 +26,7 @@ struct km_tls {
     km_file_stamp stamps[FILES]; // Of the files as they were last tried.
 };
 
-static km_status use_certificate(const km_tls *tls, SSL_CTX *context) {
+static KM_RESULT use_certificate(const km_tls *tls, SSL_CTX *context) {
     KM_AUTO_PTR(km_certificates) chain = NULL;
     KM_TRY(km_certificates_read(tls->paths[CERT], &chain));
     EVP_PKEY *key = NULL;
@@ -38,7 +38,7 @@ static km_status use_certificate(const km_tls *tls, SSL_CTX *context) {
     return used ? KM_SUCCESS : km_fail_openssl("use the TLS certificate");
 }
 
-static km_status trust_authorities(const km_tls *tls, SSL_CTX *context) {
+static KM_RESULT trust_authorities(const km_tls *tls, SSL_CTX *context) {
     KM_AUTO_PTR(km_certificates) authorities = NULL;
     KM_TRY(km_certificates_read(tls->paths[CA], &authorities));
     X509_STORE *store = SSL_CTX_get_cert_store(context);
@@ -58,7 +58,7 @@ static int choose_protocol(SSL *ssl, const uint8_t **out, uint8_t *out_len, cons
     return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
-static km_status configure(km_tls *tls, SSL_CTX *context) {
+static KM_RESULT configure(km_tls *tls, SSL_CTX *context) {
     if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION))
         return km_fail_openssl("set up TLS 1.3");
     // Without resumption, each connection proves its certificate against the authorities of the moment.
@@ -83,7 +83,7 @@ static km_status configure(km_tls *tls, SSL_CTX *context) {
     return KM_SUCCESS;
 }
 
-static km_status load(km_tls *tls) {
+static KM_RESULT load(km_tls *tls) {
     SSL_CTX *context = SSL_CTX_new(tls->role == KM_TLS_CLIENT ? TLS_client_method() : TLS_server_method());
     km_status status = configure(tls, context);
     SSL_CTX_free(status.code == KM_OK ? tls->context : context);

@@ -18,7 +18,7 @@ enum { MIN_RSA_BITS = 2048, MAX_RSA_BITS = 8192 };
 #define MAX_FILE_BYTES KM_KIB(256)
 
 // Takes the key over. NULL is one that OpenSSL could not read.
-static km_status add(km_issuer_keys *keys, EVP_PKEY *key) {
+static KM_RESULT add(km_issuer_keys *keys, EVP_PKEY *key) {
     ERR_clear_error();
     int bits = key ? EVP_PKEY_get_bits(key) : 0;
     bool usable = key && (EVP_PKEY_is_a(key, "EC") ||
@@ -73,7 +73,7 @@ static EVP_PKEY *ec_key(const km_json *jwk) {
     return built ? key_from("EC", builder) : NULL;
 }
 
-static km_status parse_jwks(km_span text, km_issuer_keys *keys) {
+static KM_RESULT parse_jwks(km_span text, km_issuer_keys *keys) {
     KM_AUTO(km_arena) arena = {0};
     const km_json *document = NULL;
     KM_TRY(km_json_parse(text, "it", &arena, &document));
@@ -96,7 +96,7 @@ static EVP_PKEY *key_of_block(const char *label, const uint8_t *der, long len) {
     return certificate ? X509_get_pubkey(certificate) : NULL;
 }
 
-static km_status parse_pem(km_span text, km_issuer_keys *keys) {
+static KM_RESULT parse_pem(km_span text, km_issuer_keys *keys) {
     KM_OPENSSL(BIO) reader = BIO_new_mem_buf(text.data, (int)text.len);
     char *label = NULL, *header = NULL;
     uint8_t *der = NULL;
@@ -123,7 +123,7 @@ km_status km_issuer_keys_parse(km_span text, km_issuer_keys *out) {
     return KM_SUCCESS;
 }
 
-static km_status read_file(const char *path, km_issuer_keys *out) {
+static KM_RESULT read_file(const char *path, km_issuer_keys *out) {
     KM_AUTO(km_buffer) text = {0};
     KM_TRY(km_file_read_text(path, MAX_FILE_BYTES, &text));
     return km_issuer_keys_parse(km_buffer_span(&text), out);

@@ -16,7 +16,7 @@
 
 enum { LOGINS_PER_SECOND = 100, RATE_BUCKETS = 1024 };
 
-static km_status verify_jwt(km_control *control, const char *jwt, km_service_account *out) {
+static KM_RESULT verify_jwt(km_control *control, const char *jwt, km_service_account *out) {
     const char *path = km_options_text(control->options, "jwt-keys");
     const char *issuer = km_options_text(control->options, "jwt-issuer");
     if (!path || !issuer)
@@ -58,7 +58,7 @@ static const char *principal_of(km_control *control, const Pb__Role *role, const
 }
 
 // A missing role gets the same words as one that does not name the caller.
-static km_status admit(km_control *control, const char *role_name, const km_service_account *account, Pb__Role **role,
+static KM_RESULT admit(km_control *control, const char *role_name, const km_service_account *account, Pb__Role **role,
                        const char **principal) {
     km_status status =
         km_store_read_document(control->store, KM_DOCUMENT_ROLE, control->namespace, role_name, control->arena, role);
@@ -75,7 +75,7 @@ static km_status admit(km_control *control, const char *role_name, const km_serv
 }
 
 // Each login stores a token, so a service that logs in without end would fill the database.
-static km_status limit_rate(const char *principal) {
+static KM_RESULT limit_rate(const char *principal) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static km_rate rates[RATE_BUCKETS];
     unsigned hash = 0;

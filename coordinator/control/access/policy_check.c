@@ -10,7 +10,7 @@ static bool is_pattern(const char *text) {
            strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.*") == len;
 }
 
-static km_status check_operation(const char *pattern, bool has_keys, size_t rule_number) {
+static KM_RESULT check_operation(const char *pattern, bool has_keys, size_t rule_number) {
     if (!is_pattern(pattern))
         return km_fail(KM_INVALID, "rule %zu has an operation that is not a grant's name, with or without '*'",
                        rule_number);
@@ -35,7 +35,7 @@ static km_status check_operation(const char *pattern, bool has_keys, size_t rule
     return KM_SUCCESS;
 }
 
-static km_status check_rule(const Pb__Rule *rule, size_t number) {
+static KM_RESULT check_rule(const Pb__Rule *rule, size_t number) {
     if (rule->n_operations == 0)
         return km_fail(KM_INVALID, "rule %zu has no operations", number);
     for (size_t i = 0; i < rule->n_operations; i++)

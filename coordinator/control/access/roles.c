@@ -16,7 +16,7 @@ static bool is_word(const char *text) {
     return len > 0 && len <= MAX_PATTERN_BYTES;
 }
 
-static km_status check_patterns(const Pb__Role *role) {
+static KM_RESULT check_patterns(const Pb__Role *role) {
     size_t count = role->n_certificate_names + role->n_service_accounts;
     if (count == 0 || count > MAX_PATTERNS)
         return km_fail(KM_INVALID, "a role names 1 to %d certificate names and service accounts", MAX_PATTERNS);
@@ -33,7 +33,7 @@ static km_status check_patterns(const Pb__Role *role) {
 }
 
 // Fills in the defaults too, so that a stored role means the same whatever later versions default to.
-static km_status check_role(km_control *control, Pb__Role *role) {
+static KM_RESULT check_role(km_control *control, Pb__Role *role) {
     if (!role)
         return km_fail(KM_INVALID, "the role is missing");
     KM_TRY(km_name_check(km_span_of(role->name), "role"));

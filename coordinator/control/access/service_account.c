@@ -22,7 +22,7 @@ static const algorithm algorithms[] = {
     {"ES512", "SHA512", "ecdsa-p521"},
 };
 
-static km_status refuse(const char *why) {
+static KM_RESULT refuse(const char *why) {
     return km_fail(KM_UNAUTHENTICATED, "the service-account token %s", why);
 }
 
@@ -51,7 +51,7 @@ static bool signed_by(EVP_PKEY *key, const algorithm *how, km_span message, km_s
     return valid;
 }
 
-static km_status check_signature(const km_json *header, km_span message, km_span encoded, const km_issuer_keys *keys) {
+static KM_RESULT check_signature(const km_json *header, km_span message, km_span encoded, const km_issuer_keys *keys) {
     const algorithm *how = NULL;
     for (size_t i = 0; i < KM_COUNT(algorithms); i++)
         if (km_span_is(km_json_string(km_json_get(header, "alg")), algorithms[i].name))
@@ -66,7 +66,7 @@ static km_status check_signature(const km_json *header, km_span message, km_span
     return refuse("is not signed by any of the issuer's keys");
 }
 
-static km_status check_times(const km_json *claims, int64_t now) {
+static KM_RESULT check_times(const km_json *claims, int64_t now) {
     int64_t expires = 0, starts = 0;
     const km_json *not_before = km_json_get(claims, "nbf");
     if (!km_json_to_i64(km_json_get(claims, "exp"), &expires))
@@ -85,7 +85,7 @@ static bool is_kubernetes_name(km_span name) {
     return name.len > 0 && name.len <= MAX_PART_BYTES;
 }
 
-static km_status read_subject(km_span subject, km_arena *arena, const char **out) {
+static KM_RESULT read_subject(km_span subject, km_arena *arena, const char **out) {
     km_span name = km_span_from(subject, strlen(SUBJECT_PREFIX)), namespace = km_span_split(&name, ':');
     if (!km_span_starts_with(subject, SUBJECT_PREFIX) || !is_kubernetes_name(namespace) || !is_kubernetes_name(name))
         return refuse("has a subject that is no service account");

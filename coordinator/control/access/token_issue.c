@@ -21,7 +21,7 @@ km_status km_check_policies_to_give(km_control *control, const char *const *poli
 }
 
 // A principal may be a SPIFFE URI. The audit log puts its own principals in parentheses.
-static km_status check_principal(const char *principal) {
+static KM_RESULT check_principal(const char *principal) {
     size_t len = strlen(principal);
     bool valid = len > 0 && len <= KM_MAX_PRINCIPAL_BYTES && principal[0] != '(';
     for (size_t i = 0; i < len; i++)

@@ -8,7 +8,7 @@ enum { DEFAULT_TTL_SECONDS = 30 * 86400 };
 
 // The caller's token as it is under the change's lock. The cached one may be a moment behind a revocation, and in that
 // moment it must not renew itself or leave a successor.
-static km_status read_caller(km_control *control, Pb__Token **out) {
+static KM_RESULT read_caller(km_control *control, Pb__Token **out) {
     km_token_record record;
     km_status status = km_store_find_token(control->store, control->token_hash, control->arena, &record);
     if (status.code == KM_NOT_FOUND)
@@ -21,7 +21,7 @@ static km_status read_caller(km_control *control, Pb__Token **out) {
 }
 
 // No token outlives the time that its maker has left, or making tokens would be a way to live for ever.
-static km_status choose_lifetime(const Pb__CreateTokenRequest *request, const Pb__Token *maker, int64_t now,
+static KM_RESULT choose_lifetime(const Pb__CreateTokenRequest *request, const Pb__Token *maker, int64_t now,
                                  Pb__Token *token) {
     if (request->never_expires && (request->ttl_seconds || request->max_ttl_seconds))
         return km_fail(KM_INVALID, "a token that never expires takes no lifetime");
@@ -40,7 +40,7 @@ static km_status choose_lifetime(const Pb__CreateTokenRequest *request, const Pb
 }
 
 // A new principal has a rate limit and a queue of its own, and a name of its choice in the audit log.
-static km_status choose_principal(km_control *control, const Pb__CreateTokenRequest *request, const Pb__Token *maker,
+static KM_RESULT choose_principal(km_control *control, const Pb__CreateTokenRequest *request, const Pb__Token *maker,
                                   Pb__Token *token) {
     if (!km_control_is_admin(control))
         token->principal = maker->principal;
@@ -90,7 +90,7 @@ km_status km_handle_list_tokens(km_control *control, const void *asked, void *an
     return KM_SUCCESS;
 }
 
-static km_status revoke(km_control *control, const char *namespace, const char *accessor, const void *response) {
+static KM_RESULT revoke(km_control *control, const char *namespace, const char *accessor, const void *response) {
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
     KM_TRY(km_store_delete_token(control->store, namespace, accessor));

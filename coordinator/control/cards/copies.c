@@ -27,7 +27,7 @@ static bool group_has_enrolments(const km_card_roll *roll, const Pb__WrappedVers
 }
 
 // On failure, *culprit is the card that failed.
-static km_status copy(km_control control, const Pb__WrappedVersion *version, km_surveyed_card *from,
+static KM_RESULT copy(km_control control, const Pb__WrappedVersion *version, km_surveyed_card *from,
                       km_surveyed_card *to, km_surveyed_card **culprit) {
     KM_AUTO(km_arena) arena = {0};
     control.arena = &arena;
@@ -108,7 +108,7 @@ void km_cards_share_new_version(km_control *control, const Pb__WrappedVersion *v
         next_survey_us = km_now_us() + RETRY_INTERVAL_US;
 }
 
-static km_status catch_up_group(km_control control, const km_card_roll *roll, const char *group, int64_t until_us,
+static KM_RESULT catch_up_group(km_control control, const km_card_roll *roll, const char *group, int64_t until_us,
                                 bool *complete) {
     KM_AUTO(km_arena) arena = {0};
     control.arena = &arena;

@@ -8,7 +8,7 @@
 
 enum { MAX_WORKERS_NAMED = 100 };
 
-static km_status find_worker_certificate(const Pb__GetClusterStatusResponse *status, const char *worker_id,
+static KM_RESULT find_worker_certificate(const Pb__GetClusterStatusResponse *status, const char *worker_id,
                                          const char **out) {
     const char *found = NULL;
     for (size_t i = 0; i < status->n_workers; i++) {
@@ -29,7 +29,7 @@ static km_status find_worker_certificate(const Pb__GetClusterStatusResponse *sta
     return KM_SUCCESS;
 }
 
-static km_status find_fingerprint(km_control *control, const Pb__RevokeCertificateRequest *request,
+static KM_RESULT find_fingerprint(km_control *control, const Pb__RevokeCertificateRequest *request,
                                   const Pb__GetClusterStatusResponse *status, const char **out) {
     if (!request->fingerprint[0] == !request->worker_id[0] || (request->undo && request->worker_id[0]))
         return km_fail(KM_INVALID, "name either a fingerprint or a worker, and to undo a revocation its fingerprint");
@@ -60,7 +60,7 @@ static bool has_replacement(const Pb__GetClusterStatusResponse *status, const Pb
 }
 
 // Names the certificate's workers in the response, and refuses what the caller may not have meant.
-static km_status check_effect(km_control *control, const Pb__RevokeCertificateRequest *request,
+static KM_RESULT check_effect(km_control *control, const Pb__RevokeCertificateRequest *request,
                               const Pb__GetClusterStatusResponse *status, Pb__RevokeCertificateResponse *response) {
     const char **revoked;
     size_t revoked_count;

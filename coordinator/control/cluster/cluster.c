@@ -8,7 +8,7 @@
 
 enum { MAX_WORN_KEYS_NAMED = 20 };
 
-static km_status merge_other_views(km_control *control, Pb__GetClusterStatusResponse *status) {
+static KM_RESULT merge_other_views(km_control *control, Pb__GetClusterStatusResponse *status) {
     Pb__GetClusterStatusResponse **views = NULL;
     size_t count = 0;
     KM_TRY(km_store_list_views(control->store, control->arena, &views, &count));
@@ -16,7 +16,7 @@ static km_status merge_other_views(km_control *control, Pb__GetClusterStatusResp
     return KM_SUCCESS;
 }
 
-static km_status add_database_warnings(km_control *control, Pb__GetClusterStatusResponse *status) {
+static KM_RESULT add_database_warnings(km_control *control, Pb__GetClusterStatusResponse *status) {
     km_arena *arena = control->arena;
     km_durability durability;
     KM_TRY(km_store_read_durability(control->store, &durability));
@@ -64,7 +64,7 @@ km_status km_handle_get_cluster_status(km_control *control, const void *asked, v
 }
 
 // A slip in a name must not pass for a drain: someone is about to switch that machine off.
-static km_status check_drained_exists(km_control *control, const Pb__DrainRequest *request) {
+static KM_RESULT check_drained_exists(km_control *control, const Pb__DrainRequest *request) {
     Pb__GetClusterStatusResponse *status = km_control_local_view(control);
     KM_TRY(merge_other_views(control, status));
     for (size_t i = 0; i < status->n_workers; i++) {

@@ -37,7 +37,7 @@ static const char **secret_in(const km_control *control, void *response, const P
     return NULL;
 }
 
-static km_status keep_reply(km_control *control, const void *response) {
+static KM_RESULT keep_reply(km_control *control, const void *response) {
     size_t size = control->method->response->sizeof_message;
     void *kept = memcpy(km_arena_alloc(control->arena, 1, size), response, size);
     const Pb__Token *token = NULL;
@@ -66,7 +66,7 @@ km_status km_commit(km_control *control, km_transaction *change, const void *res
 }
 
 // KM_NOT_FOUND if the change has not been made.
-static km_status replay(km_control *control, void *response) {
+static KM_RESULT replay(km_control *control, void *response) {
     km_attempt attempt = attempt_of(control);
     void *kept = NULL;
     KM_TRY(km_store_find_reply(control->store, &attempt, control->method->response, control->arena, &kept));

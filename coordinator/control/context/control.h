@@ -23,7 +23,7 @@ typedef struct {
 } km_control;
 
 // `request` and `response` have the method's types. The response starts empty, and points into the arena.
-typedef km_status km_handler(km_control *control, const void *request, void *response);
+typedef KM_RESULT km_handler(km_control *control, const void *request, void *response);
 
 // The handler of a method, or NULL.
 km_handler *km_handler_of(km_method_id method);

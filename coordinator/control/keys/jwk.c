@@ -14,7 +14,7 @@ static void put_bytes(km_buffer *json, const char *name, km_span bytes) {
 }
 
 // A width of 0 takes as few bytes as the number needs.
-static km_status put_number(km_buffer *json, const char *name, const EVP_PKEY *key, const char *parameter, int width) {
+static KM_RESULT put_number(km_buffer *json, const char *name, const EVP_PKEY *key, const char *parameter, int width) {
     KM_OPENSSL(BIGNUM) number = NULL;
     if (!EVP_PKEY_get_bn_param(key, parameter, &number))
         return km_fail_openssl("read a public key");
@@ -27,13 +27,13 @@ static km_status put_number(km_buffer *json, const char *name, const EVP_PKEY *k
 }
 
 // No "alg": the same key serves for several paddings and hashes.
-static km_status put_rsa(km_buffer *json, const EVP_PKEY *key) {
+static KM_RESULT put_rsa(km_buffer *json, const EVP_PKEY *key) {
     km_json_put_text(json, "kty", "RSA");
     KM_TRY(put_number(json, "n", key, OSSL_PKEY_PARAM_RSA_N, 0));
     return put_number(json, "e", key, OSSL_PKEY_PARAM_RSA_E, 0);
 }
 
-static km_status put_ecdsa(km_buffer *json, const EVP_PKEY *key, const km_key_type *type) {
+static KM_RESULT put_ecdsa(km_buffer *json, const EVP_PKEY *key, const km_key_type *type) {
     km_json_put_text(json, "kty", "EC");
     km_json_put_text(json, "use", "sig");
     km_json_put_text(json, "alg", type->bits == 256 ? "ES256" : type->bits == 384 ? "ES384" : "ES512");
@@ -43,7 +43,7 @@ static km_status put_ecdsa(km_buffer *json, const EVP_PKEY *key, const km_key_ty
     return put_number(json, "y", key, OSSL_PKEY_PARAM_EC_PUB_Y, width);
 }
 
-static km_status put_eddsa(km_buffer *json, const EVP_PKEY *key) {
+static KM_RESULT put_eddsa(km_buffer *json, const EVP_PKEY *key) {
     uint8_t point[ED25519_BYTES];
     size_t len = sizeof point;
     if (!EVP_PKEY_get_raw_public_key(key, point, &len))

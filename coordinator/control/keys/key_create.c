@@ -8,7 +8,7 @@
 
 enum { MAX_ROTATION_ATTEMPTS = 32 };
 
-static km_status find_sole_group(km_control *control, const char *backend, const char **out) {
+static KM_RESULT find_sole_group(km_control *control, const char *backend, const char **out) {
     const Pb__GetClusterStatusResponse *view = km_control_local_view(control);
     const char *group = NULL;
     for (size_t i = 0; i < view->n_workers; i++) {
@@ -27,7 +27,7 @@ static km_status find_sole_group(km_control *control, const char *backend, const
     return KM_SUCCESS;
 }
 
-static km_status choose_backend(km_control *control, const Pb__CreateKeyRequest *request, Pb__Key *key) {
+static KM_RESULT choose_backend(km_control *control, const Pb__CreateKeyRequest *request, Pb__Key *key) {
     if (!request->backend[0] || strcmp(request->backend, KM_SOFTWARE_BACKEND) == 0) {
         if (request->group[0] || request->adopt_object[0])
             return km_fail(KM_INVALID, "only a key on a card has a group, or adopts an object; name the backend");
@@ -49,7 +49,7 @@ static km_status choose_backend(km_control *control, const Pb__CreateKeyRequest 
                          : find_sole_group(control, key->backend, &key->group);
 }
 
-static km_status take_settings(km_control *control, const Pb__CreateKeyRequest *request, Pb__Key *key) {
+static KM_RESULT take_settings(km_control *control, const Pb__CreateKeyRequest *request, Pb__Key *key) {
     if (request->size_bytes && strcmp(key->type, "hmac") != 0)
         return km_fail(KM_INVALID, "only a key of type hmac takes a size");
     if (request->size_bytes &&
@@ -80,7 +80,7 @@ km_status km_handle_create_key(km_control *control, const void *asked, void *ans
     return status;
 }
 
-static km_status commit_rotation(km_control *control, km_stored_key *stored, const km_new_version *version,
+static KM_RESULT commit_rotation(km_control *control, km_stored_key *stored, const km_new_version *version,
                                  Pb__RotateKeyResponse *response) {
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
@@ -94,7 +94,7 @@ static km_status commit_rotation(km_control *control, km_stored_key *stored, con
                         .detail = km_arena_printf(control->arena, "version=%u", version->wrapped->number)});
 }
 
-static km_status try_rotation(km_control *control, const char *name, Pb__RotateKeyResponse *response) {
+static KM_RESULT try_rotation(km_control *control, const char *name, Pb__RotateKeyResponse *response) {
     km_stored_key stored;
     KM_TRY(km_store_read_key_settings(control->store, control->namespace, name, control->arena, &stored));
     if (!stored.key->rotation_allowed)

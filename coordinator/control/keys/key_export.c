@@ -10,7 +10,7 @@
 // So that the set fits in a reply whatever the key's size.
 enum { MAX_JWKS_KEYS = 1000 };
 
-static km_status write_jwks(const Pb__Key *key, size_t first, size_t end, km_arena *arena, const char **out) {
+static KM_RESULT write_jwks(const Pb__Key *key, size_t first, size_t end, km_arena *arena, const char **out) {
     KM_AUTO(km_buffer) json = {0};
     km_json_begin_object(&json, NULL);
     km_json_begin_array(&json, "keys");

@@ -13,7 +13,7 @@ km_status km_handle_get_import_key(km_control *control, const void *asked, void 
     return km_store_find_cluster_key(control->store, KM_IMPORT_KEY, control->arena, &version, &response->pem);
 }
 
-static km_status take_settings(km_control *control, const Pb__ImportKeyRequest *request, const uint32_t *numbers,
+static KM_RESULT take_settings(km_control *control, const Pb__ImportKeyRequest *request, const uint32_t *numbers,
                                Pb__Key *key) {
     key->exportable = request->exportable;
     key->imported = !request->migrated;

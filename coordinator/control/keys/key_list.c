@@ -32,7 +32,7 @@ static void move_past(page *listing, const Pb__Key *key) {
 }
 
 // A page token is a key's id, not its name: the key may be one that the caller must not learn of.
-static km_status resume(page *listing) {
+static KM_RESULT resume(page *listing) {
     KM_AUTO(km_arena) arena = {0};
     km_stored_key last;
     km_status status =
@@ -54,7 +54,7 @@ static bool is_wanted(const page *listing, const Pb__Key *key) {
     return km_control_allows(listing->control, KM_METHOD_LIST_KEYS, key->name);
 }
 
-static km_status add_to_page(page *listing, const Pb__Key *key) {
+static KM_RESULT add_to_page(page *listing, const Pb__Key *key) {
     KM_AUTO(km_buffer) copy = {0};
     km_pack(key, &copy);
     listing->bytes += copy.len;
@@ -62,7 +62,7 @@ static km_status add_to_page(page *listing, const Pb__Key *key) {
                      &listing->response->keys[listing->response->n_keys++]);
 }
 
-static km_status read_on(page *listing) {
+static KM_RESULT read_on(page *listing) {
     KM_AUTO(km_arena) arena = {0};
     km_key_query query = {.namespace = listing->control->namespace,
                           .prefix = listing->request->prefix,

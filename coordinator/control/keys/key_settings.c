@@ -11,7 +11,7 @@ static size_t label_place(const Pb__Key *key, const char *name, bool *found) {
     return place;
 }
 
-static km_status check_label(const char *name, const char *value) {
+static KM_RESULT check_label(const char *name, const char *value) {
     size_t len = strlen(name);
     if (len == 0 || len > KM_MAX_LABEL_NAME_BYTES ||
         strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./") != len)

@@ -5,7 +5,7 @@
 #include "coordinator/control/keys/key_version.h"
 
 // Each of these notes what it changed in `detail`, for the audit log.
-static km_status update_minimums(const Pb__UpdateKeyRequest *request, km_stored_key *stored, km_buffer *detail) {
+static KM_RESULT update_minimums(const Pb__UpdateKeyRequest *request, km_stored_key *stored, km_buffer *detail) {
     Pb__Key *key = stored->key;
     if (request->min_decryption_version_change_case) {
         key->min_decryption_version = KM_MAX(request->min_decryption_version, 1);
@@ -24,7 +24,7 @@ static km_status update_minimums(const Pb__UpdateKeyRequest *request, km_stored_
     return KM_SUCCESS;
 }
 
-static km_status update_labels(const Pb__UpdateKeyRequest *request, Pb__Key *key, km_arena *arena, km_buffer *detail) {
+static KM_RESULT update_labels(const Pb__UpdateKeyRequest *request, Pb__Key *key, km_arena *arena, km_buffer *detail) {
     if (request->n_remove_labels > KM_MAX_LABELS || request->n_set_labels > KM_MAX_LABELS)
         return km_fail(KM_INVALID, "a key has at most %d labels", KM_MAX_LABELS);
     for (size_t i = 0; i < request->n_remove_labels; i++) {
@@ -39,7 +39,7 @@ static km_status update_labels(const Pb__UpdateKeyRequest *request, Pb__Key *key
     return KM_SUCCESS;
 }
 
-static km_status update_settings(km_control *control, const Pb__UpdateKeyRequest *request, Pb__Key *key,
+static KM_RESULT update_settings(km_control *control, const Pb__UpdateKeyRequest *request, Pb__Key *key,
                                  km_buffer *detail) {
     if (request->enabled_change_case) {
         key->state = request->enabled ? PB__KEY_STATE__KEY_STATE_ENABLED : PB__KEY_STATE__KEY_STATE_DISABLED;

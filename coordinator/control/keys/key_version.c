@@ -13,7 +13,7 @@
 #include "store/namespaces.h"
 #include "store/recovery.h"
 
-static km_status draw_id(km_arena *arena, km_span *out) {
+static KM_RESULT draw_id(km_arena *arena, km_span *out) {
     uint8_t *id = KM_ARENA_NEW(arena, uint8_t, KM_ID_BYTES);
     *out = (km_span){id, KM_ID_BYTES};
     return RAND_bytes(id, KM_ID_BYTES) == 1 ? KM_SUCCESS : km_fail_openssl("draw an id");

@@ -80,7 +80,7 @@ static void put_failure(bulk *work, size_t index, uint64_t id, const km_status *
     put_result(work, index, &(km_frame_result){.id = id, .code = status->code, .message = km_span_of(status->message)});
 }
 
-static km_status batch_full(const char *outcome) {
+static KM_RESULT batch_full(const char *outcome) {
     return km_fail(KM_OUT_OF_RANGE, "the batch's results are over the limit of %d bytes, and this call %s; use Stream",
                    MAX_BATCH_RESULT_BYTES, outcome);
 }
@@ -124,7 +124,7 @@ static uint32_t timeout_ms_of(const bulk *work, const km_frame_call *call) {
     return whole == 0 ? own : KM_MIN(own, whole);
 }
 
-static km_status submit(bulk *work, size_t index, const km_frame_call *call) {
+static KM_RESULT submit(bulk *work, size_t index, const km_frame_call *call) {
     const km_method *method = km_method_by_id(call->method);
     if (!method)
         return km_fail(KM_UNSUPPORTED, "this coordinator has no method with the number %u", call->method);
@@ -152,7 +152,7 @@ static km_status submit(bulk *work, size_t index, const km_frame_call *call) {
     return KM_SUCCESS;
 }
 
-static km_status count_calls(km_span message, size_t *out) {
+static KM_RESULT count_calls(km_span message, size_t *out) {
     km_request_frame frame;
     KM_TRY(km_request_frame_decode(message, &frame));
     if (frame.protocol || frame.token.len || frame.namespace.len || frame.replies_seen || frame.ping)

@@ -68,7 +68,7 @@ static void stop(void *state) {
     free(front);
 }
 
-static km_status open_server(grpc_front *front, const km_front_context *context) {
+static KM_RESULT open_server(grpc_front *front, const km_front_context *context) {
     if (context->tls.cert_file) {
         static const char *const protocols[] = {"h2", NULL};
         km_tls_config tls = context->tls;
@@ -96,7 +96,7 @@ static unsigned wanted_connections(const km_options *given) {
     return km_options_text(given, "grpc-listen") ? (unsigned)km_options_number(given, "grpc-max-connections") : 0;
 }
 
-static km_status start(const km_front_context *context, void **state) {
+static KM_RESULT start(const km_front_context *context, void **state) {
     if (!km_options_text(context->options, "grpc-listen"))
         return KM_SUCCESS;
     grpc_front *front = KM_NEW(grpc_front);

@@ -21,7 +21,7 @@ typedef struct km_grpc_watch {
     serving_status sent;
 } watch;
 
-static km_status read_request(km_span message, bool *known) {
+static KM_RESULT read_request(km_span message, bool *known) {
     KM_AUTO(km_arena) arena = {0};
     Grpc__Health__V1__HealthCheckRequest *request = NULL;
     KM_TRY(km_unpack(&grpc__health__v1__health_check_request__descriptor, message, &arena, &request));

@@ -119,7 +119,7 @@ static void put_services(km_buffer *out) {
     km_wire_close(out, opened);
 }
 
-static km_status put_answer(const km_field *question, km_buffer *out) {
+static KM_RESULT put_answer(const km_field *question, km_buffer *out) {
     km_span file;
     switch (question->number) {
     case ASK_SERVICES:

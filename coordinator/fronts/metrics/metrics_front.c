@@ -49,7 +49,7 @@ static unsigned wanted_connections(const km_options *given) {
     return km_options_text(given, "metrics-listen") ? MAX_CONNECTIONS : 0;
 }
 
-static km_status start(const km_front_context *context, void **state) {
+static KM_RESULT start(const km_front_context *context, void **state) {
     const char *address = km_options_text(context->options, "metrics-listen");
     if (!address)
         return KM_SUCCESS;

@@ -248,7 +248,7 @@ static void start_calls(connection *client, size_t count, km_message *message) {
     close_slot(frame);
 }
 
-static km_status read_frame(km_span bytes, km_request_frame *out) {
+static KM_RESULT read_frame(km_span bytes, km_request_frame *out) {
     KM_TRY(km_request_frame_decode(bytes, out));
     if (out->protocol != KM_PROTOCOL)
         return km_fail(KM_INVALID, "broken frame: its protocol is %u, and this coordinator speaks %d", out->protocol,
@@ -311,7 +311,7 @@ static unsigned wanted_connections(const km_options *given) {
     return km_options_list(given, "listen")[0] ? (unsigned)km_options_number(given, "max-clients") : 0;
 }
 
-static km_status start(const km_front_context *context, void **state) {
+static KM_RESULT start(const km_front_context *context, void **state) {
     const char *const *urls = km_options_list(context->options, "listen");
     if (!urls[0])
         return KM_SUCCESS;

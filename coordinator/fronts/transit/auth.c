@@ -22,7 +22,7 @@ static void put_token(km_buffer *out, const Pb__Token *token) {
     km_json_put_int(out, "num_uses", 0);
 }
 
-static km_status show_token(km_exchange *exchange, const km_status *outcome, const void *response) {
+static KM_RESULT show_token(km_exchange *exchange, const km_status *outcome, const void *response) {
     KM_TRY(*outcome);
     const Pb__Token *token = ((const Pb__DescribeSelfResponse *)response)->token;
     km_buffer *out = km_exchange_begin_section(exchange, "data");
@@ -43,11 +43,11 @@ static km_status show_token(km_exchange *exchange, const km_status *outcome, con
     return km_exchange_reply_section(exchange, 200);
 }
 
-static km_status look_up_self(km_exchange *exchange) {
+static KM_RESULT look_up_self(km_exchange *exchange) {
     return km_exchange_authenticate(exchange, show_token);
 }
 
-static km_status reply_with_lease(km_exchange *exchange, km_span secret, const Pb__Token *token) {
+static KM_RESULT reply_with_lease(km_exchange *exchange, km_span secret, const Pb__Token *token) {
     km_buffer *out = km_exchange_begin_section(exchange, "auth");
     km_json_put_string(out, "client_token", secret);
     put_token(out, token);
@@ -60,7 +60,7 @@ static km_status reply_with_lease(km_exchange *exchange, km_span secret, const P
     return km_exchange_reply_section(exchange, 200);
 }
 
-static km_status show_renewal(km_exchange *exchange, const km_status *outcome, const void *response) {
+static KM_RESULT show_renewal(km_exchange *exchange, const km_status *outcome, const void *response) {
     // Vault's lifetime watcher stops renewing when it reads these words.
     if (outcome->code == KM_PRECONDITION)
         return km_fail(KM_PRECONDITION, "lease is not renewable: %.200s", outcome->message);
@@ -69,25 +69,25 @@ static km_status show_renewal(km_exchange *exchange, const km_status *outcome, c
     return reply_with_lease(exchange, km_transit_token(exchange->request), token);
 }
 
-static km_status renew_self(km_exchange *exchange) {
+static KM_RESULT renew_self(km_exchange *exchange) {
     Pb__RenewSelfRequest request = PB__RENEW_SELF_REQUEST__INIT;
     request.ttl_seconds = km_fields_seconds(&exchange->fields, "increment");
     KM_TRY(exchange->fields.status);
     return km_exchange_call(exchange, KM_METHOD_RENEW_SELF, &request, show_renewal);
 }
 
-static km_status revoke_self(km_exchange *exchange) {
+static KM_RESULT revoke_self(km_exchange *exchange) {
     const Pb__RevokeSelfRequest request = PB__REVOKE_SELF_REQUEST__INIT;
     return km_exchange_call(exchange, KM_METHOD_REVOKE_SELF, &request, km_exchange_reply_no_content);
 }
 
-static km_status show_login(km_exchange *exchange, const km_status *outcome, const void *response) {
+static KM_RESULT show_login(km_exchange *exchange, const km_status *outcome, const void *response) {
     KM_TRY(*outcome);
     const Pb__LoginResponse *login = response;
     return reply_with_lease(exchange, km_span_of(login->secret), login->token);
 }
 
-static km_status log_in(km_exchange *exchange, const char *role_field, const char *jwt) {
+static KM_RESULT log_in(km_exchange *exchange, const char *role_field, const char *jwt) {
     Pb__LoginRequest request = PB__LOGIN_REQUEST__INIT;
     request.role = km_fields_string(&exchange->fields, role_field);
     request.jwt = jwt;
@@ -97,14 +97,14 @@ static km_status log_in(km_exchange *exchange, const char *role_field, const cha
     return km_exchange_call(exchange, KM_METHOD_LOGIN, &request, show_login);
 }
 
-static km_status log_in_with_service_account(km_exchange *exchange) {
+static KM_RESULT log_in_with_service_account(km_exchange *exchange) {
     const char *jwt = km_fields_string(&exchange->fields, "jwt");
     if (!*jwt)
         km_fields_fail(&exchange->fields, "the field 'jwt' must hold a service-account token");
     return log_in(exchange, "role", jwt);
 }
 
-static km_status log_in_with_certificate(km_exchange *exchange) {
+static KM_RESULT log_in_with_certificate(km_exchange *exchange) {
     return log_in(exchange, "name", "");
 }
 

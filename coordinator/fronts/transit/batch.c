@@ -35,13 +35,13 @@ static void submit_items(batch *b);
 
 // ---- The reply
 
-static km_status write_result(const batch *b, const item *it, km_buffer *out) {
+static KM_RESULT write_result(const batch *b, const item *it, km_buffer *out) {
     km_data_response response;
     KM_TRY(km_data_response_decode(it->response, &response));
     return b->operation->write_result(&b->shared, &response, out);
 }
 
-static km_status reply(batch *b) {
+static KM_RESULT reply(batch *b) {
     km_buffer *out = km_exchange_begin_section(b->exchange, "data");
     if (!b->shared.in_batch) {
         KM_TRY(write_result(b, b->items, out));
@@ -67,7 +67,7 @@ static km_status reply(batch *b) {
     return km_exchange_reply_section(b->exchange, failed < b->count ? b->partial_failure_status : 400);
 }
 
-static km_status reply_if_authenticated(km_exchange *exchange, const km_status *outcome, const void *response) {
+static KM_RESULT reply_if_authenticated(km_exchange *exchange, const km_status *outcome, const void *response) {
     (void)response;
     KM_TRY(*outcome);
     return reply(exchange->work);
@@ -76,7 +76,7 @@ static km_status reply_if_authenticated(km_exchange *exchange, const km_status *
 // ---- Creating a missing key
 
 // Whether a new key of this type would take the request: an encryption that fails must leave no key behind.
-static km_status check_for_new_key(const item *it, const km_key_type *type) {
+static KM_RESULT check_for_new_key(const item *it, const km_key_type *type) {
     km_data_request request;
     KM_TRY(km_data_request_decode(KM_METHOD_ENCRYPT, it->request, &request));
     if (!(type->uses & KM_USE_ENCRYPT))
@@ -90,7 +90,7 @@ static km_status check_for_new_key(const item *it, const km_key_type *type) {
     return KM_SUCCESS;
 }
 
-static km_status start_over(km_exchange *exchange, const km_status *outcome, const void *response) {
+static KM_RESULT start_over(km_exchange *exchange, const km_status *outcome, const void *response) {
     (void)response;
     if (outcome->code == KM_DENIED)
         return km_fail(KM_DENIED, "no key named '%s' exists, and this token may not create it", exchange->parts[0]);
@@ -103,7 +103,7 @@ static km_status start_over(km_exchange *exchange, const km_status *outcome, con
     return KM_SUCCESS;
 }
 
-static km_status create_key(batch *b) {
+static KM_RESULT create_key(batch *b) {
     b->may_create_key = false;
     const km_key_type *type = NULL;
     KM_TRY(km_key_type_find(b->type_to_create.len > 0 ? b->type_to_create : km_span_of("aes256-gcm96"), &type));
@@ -119,7 +119,7 @@ static km_status create_key(batch *b) {
 
 // ---- Running the items
 
-static km_status conclude(batch *b) {
+static KM_RESULT conclude(batch *b) {
     if (!b->exchange->connection)
         return km_fail(KM_CANCELLED, "the client has gone");
     if (b->failure)
@@ -205,7 +205,7 @@ static void read_item(batch *b, km_fields *fields, item *it) {
     b->with_context += input.request.context.len > 0;
 }
 
-static km_status read_batch(batch *b, const km_json *list) {
+static KM_RESULT read_batch(batch *b, const km_json *list) {
     km_fields *outer = &b->exchange->fields;
     if (list->kind != KM_JSON_ARRAY || list->count == 0)
         return km_fail(KM_INVALID, "batch_input must be a list of at least one item");

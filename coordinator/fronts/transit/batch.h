@@ -19,7 +19,7 @@ typedef struct {
     // Adds an item's own fields to what the request says for all. NULL if the operation takes no batch_input.
     void (*read_item)(km_fields *item, km_transit_input *input);
     // Appends the members of a result.
-    km_status (*write_result)(const km_transit_input *shared, const km_data_response *response, km_buffer *out);
+    KM_RESULT (*write_result)(const km_transit_input *shared, const km_data_response *response, km_buffer *out);
     const char *failed_result;    // Members, as JSON, that a failed item has beside its error. May be NULL.
     bool failed_item_is_an_error; // Then the status is 400, or partial_failure_response_code.
     bool contexts_go_together;    // Every item has one, or none has.

@@ -202,7 +202,7 @@ typedef struct {
     const char *message;
 } refusal;
 
-static km_status send_refusal(km_exchange *exchange, const km_status *outcome, const void *response) {
+static KM_RESULT send_refusal(km_exchange *exchange, const km_status *outcome, const void *response) {
     (void)response;
     if (http_status_of(outcome->code) == 403)
         return *outcome;

@@ -21,7 +21,7 @@ typedef struct {
 
 typedef struct km_exchange km_exchange;
 // `response` is the decoded response of the call before, if that succeeded.
-typedef km_status km_step(km_exchange *exchange, const km_status *outcome, const void *response);
+typedef KM_RESULT km_step(km_exchange *exchange, const km_status *outcome, const void *response);
 
 enum { KM_ROUTE_MAX_PARTS = 3 };
 

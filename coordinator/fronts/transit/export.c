@@ -29,7 +29,7 @@ typedef struct {
     km_span *values; // Each as JSON.
 } export_work;
 
-static km_status put_private_key(km_buffer *out, const km_key_type *type, km_span der) {
+static KM_RESULT put_private_key(km_buffer *out, const km_key_type *type, km_span der) {
     KM_OPENSSL(EVP_PKEY) key = NULL;
     KM_TRY(km_private_key_from_der(der, &key));
     if (type->family == KM_FAMILY_EDDSA) {
@@ -53,7 +53,7 @@ static km_status put_private_key(km_buffer *out, const km_key_type *type, km_spa
     return KM_SUCCESS;
 }
 
-static km_status reply(km_exchange *exchange, const export_work *work) {
+static KM_RESULT reply(km_exchange *exchange, const export_work *work) {
     km_buffer *out = km_exchange_begin_section(exchange, "data");
     km_json_put_text(out, "name", work->key->name);
     km_json_put_text(out, "type", work->key->type);
@@ -74,7 +74,7 @@ static km_status reply(km_exchange *exchange, const export_work *work) {
 
 static km_step keep_version;
 
-static km_status export_next(km_exchange *exchange, const export_work *work) {
+static KM_RESULT export_next(km_exchange *exchange, const export_work *work) {
     if (work->done == work->count || !work->kind->needs)
         return reply(exchange, work);
     Pb__ExportKeyRequest request = PB__EXPORT_KEY_REQUEST__INIT;
@@ -84,7 +84,7 @@ static km_status export_next(km_exchange *exchange, const export_work *work) {
     return km_exchange_call(exchange, KM_METHOD_EXPORT_KEY, &request, keep_version);
 }
 
-static km_status keep_version(km_exchange *exchange, const km_status *outcome, const void *response) {
+static KM_RESULT keep_version(km_exchange *exchange, const km_status *outcome, const void *response) {
     KM_TRY(*outcome);
     export_work *work = exchange->work;
     km_span material = km_pb_span(((const Pb__ExportKeyResponse *)response)->material);
@@ -98,7 +98,7 @@ static km_status keep_version(km_exchange *exchange, const km_status *outcome, c
 }
 
 // `text` is "" for all that can still be used, "latest", "3" or "v3".
-static km_status choose_versions(export_work *work, const char *text) {
+static KM_RESULT choose_versions(export_work *work, const char *text) {
     const Pb__Key *key = work->key;
     uint64_t first = key->min_decryption_version, last = key->latest_version;
     if (strcmp(text, "latest") == 0) {
@@ -117,7 +117,7 @@ static km_status choose_versions(export_work *work, const char *text) {
     return KM_SUCCESS;
 }
 
-static km_status export_described(km_exchange *exchange, const km_status *outcome, const void *response) {
+static KM_RESULT export_described(km_exchange *exchange, const km_status *outcome, const void *response) {
     if (outcome->code == KM_NOT_FOUND)
         return km_exchange_reply_error(exchange, 404, NULL);
     KM_TRY(*outcome);
@@ -131,7 +131,7 @@ static km_status export_described(km_exchange *exchange, const km_status *outcom
     return export_next(exchange, work);
 }
 
-static km_status start_export(km_exchange *exchange) {
+static KM_RESULT start_export(km_exchange *exchange) {
     export_work *work = exchange->work = KM_ARENA_NEW(&exchange->arena, export_work, 1);
     for (size_t i = 0; i < KM_COUNT(kinds); i++)
         if (strcmp(exchange->parts[0], kinds[i].name) == 0)

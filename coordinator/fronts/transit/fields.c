@@ -20,7 +20,7 @@ static bool unescape(km_span text, km_arena *arena, km_span *out) {
     return true;
 }
 
-static km_status parse_form(km_span body, km_arena *arena, const km_json **out) {
+static KM_RESULT parse_form(km_span body, km_arena *arena, const km_json **out) {
     km_json *form = KM_ARENA_NEW(arena, km_json, 1);
     form->kind = KM_JSON_OBJECT;
     for (km_json **end = &form->first; body.len > 0; end = &(*end)->next) {

@@ -35,7 +35,7 @@ static km_span namespace_of(const km_http_request *request) {
     return name;
 }
 
-static km_status start_route(km_exchange *exchange, const km_route *route) {
+static KM_RESULT start_route(km_exchange *exchange, const km_route *route) {
     const km_http_request *request = exchange->request;
     if (route->unsupported)
         return km_fail(KM_UNSUPPORTED, "Keymill does not support %s", route->unsupported);
@@ -101,7 +101,7 @@ static void stop(void *state) {
     free(front);
 }
 
-static km_status open_server(transit_front *front, const km_front_context *context) {
+static KM_RESULT open_server(transit_front *front, const km_front_context *context) {
     for (const char *const *mount = front->transit.mounts; *mount; mount++) {
         KM_TRY(km_name_check(km_span_of(*mount), "mount"));
         if (strcmp(*mount, "sys") == 0 || strcmp(*mount, "auth") == 0)
@@ -134,7 +134,7 @@ static unsigned wanted_connections(const km_options *given) {
     return km_options_text(given, "vault-listen") ? (unsigned)km_options_number(given, "vault-max-connections") : 0;
 }
 
-static km_status start(const km_front_context *context, void **state) {
+static KM_RESULT start(const km_front_context *context, void **state) {
     if (!km_options_text(context->options, "vault-listen"))
         return KM_SUCCESS;
     transit_front *front = KM_NEW(transit_front);

@@ -8,19 +8,19 @@
 // Wrapping a version takes up to a millisecond, and the loop has others to serve.
 enum { VERSIONS_PER_TURN = 8 };
 
-static km_status get_import_key(km_exchange *exchange, km_step *next) {
+static KM_RESULT get_import_key(km_exchange *exchange, km_step *next) {
     const Pb__GetImportKeyRequest request = PB__GET_IMPORT_KEY_REQUEST__INIT;
     return km_exchange_call(exchange, KM_METHOD_GET_IMPORT_KEY, &request, next);
 }
 
-static km_status show_wrapping_key(km_exchange *exchange, const km_status *outcome, const void *response) {
+static KM_RESULT show_wrapping_key(km_exchange *exchange, const km_status *outcome, const void *response) {
     KM_TRY(*outcome);
     km_buffer *out = km_exchange_begin_section(exchange, "data");
     km_json_put_text(out, "public_key", ((const Pb__GetImportKeyResponse *)response)->pem);
     return km_exchange_reply_section(exchange, 200);
 }
 
-static km_status read_wrapping_key(km_exchange *exchange) {
+static KM_RESULT read_wrapping_key(km_exchange *exchange) {
     return get_import_key(exchange, show_wrapping_key);
 }
 
@@ -35,7 +35,7 @@ static ProtobufCBinaryData read_wrapped_key(km_fields *fields, Pb__HashAlgorithm
     return km_pb_bytes(km_fields_base64(fields, "ciphertext"));
 }
 
-static km_status import_key(km_exchange *exchange) {
+static KM_RESULT import_key(km_exchange *exchange) {
     km_fields *fields = &exchange->fields;
     Pb__ImportedVersion version = PB__IMPORTED_VERSION__INIT, *versions[] = {&version};
     Pb__ImportKeyRequest request = PB__IMPORT_KEY_REQUEST__INIT;
@@ -55,7 +55,7 @@ static km_status import_key(km_exchange *exchange) {
     return km_exchange_call(exchange, KM_METHOD_IMPORT_KEY, &request, km_exchange_reply_no_content);
 }
 
-static km_status import_version(km_exchange *exchange) {
+static KM_RESULT import_version(km_exchange *exchange) {
     Pb__ImportKeyVersionRequest request = PB__IMPORT_KEY_VERSION_REQUEST__INIT;
     request.key = exchange->parts[0];
     request.omit_versions = true;
@@ -74,7 +74,7 @@ typedef struct {
     size_t wrapped;
 } restore_work;
 
-static km_status finish_restore(km_exchange *exchange, const km_status *outcome, const void *response) {
+static KM_RESULT finish_restore(km_exchange *exchange, const km_status *outcome, const void *response) {
     const restore_work *work = exchange->work;
     if (outcome->code == KM_EXISTS && work->force)
         return km_fail(KM_UNSUPPORTED,
@@ -84,7 +84,7 @@ static km_status finish_restore(km_exchange *exchange, const km_status *outcome,
     return km_exchange_reply_no_content(exchange, outcome, response);
 }
 
-static km_status wrap_versions(km_exchange *exchange, const km_status *outcome, const void *response) {
+static KM_RESULT wrap_versions(km_exchange *exchange, const km_status *outcome, const void *response) {
     (void)outcome;
     (void)response;
     restore_work *work = exchange->work;
@@ -97,7 +97,7 @@ static km_status wrap_versions(km_exchange *exchange, const km_status *outcome, 
 }
 
 // The backup is opened only for a caller who may import.
-static km_status open_backup(km_exchange *exchange, const km_status *outcome, const void *response) {
+static KM_RESULT open_backup(km_exchange *exchange, const km_status *outcome, const void *response) {
     KM_TRY(*outcome);
     restore_work *work = exchange->work;
     KM_OPENSSL(EVP_PKEY) import_key = NULL;
@@ -110,7 +110,7 @@ static km_status open_backup(km_exchange *exchange, const km_status *outcome, co
     return wrap_versions(exchange, outcome, NULL);
 }
 
-static km_status restore_key(km_exchange *exchange) {
+static KM_RESULT restore_key(km_exchange *exchange) {
     km_fields *fields = &exchange->fields;
     restore_work *work = exchange->work = KM_ARENA_NEW(&exchange->arena, restore_work, 1);
     km_fields_require(fields, "backup");

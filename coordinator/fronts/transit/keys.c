@@ -38,7 +38,7 @@ km_status km_transit_put_public_key(km_buffer *out, const char *name, const km_k
     return KM_SUCCESS;
 }
 
-static km_status put_versions(km_buffer *out, const Pb__Key *key, const km_key_type *type) {
+static KM_RESULT put_versions(km_buffer *out, const Pb__Key *key, const km_key_type *type) {
     km_json_begin_object(out, "keys");
     for (size_t i = 0; i < key->n_versions; i++) {
         const Pb__KeyVersion *version = key->versions[i];
@@ -62,7 +62,7 @@ static km_status put_versions(km_buffer *out, const Pb__Key *key, const km_key_t
     return KM_SUCCESS;
 }
 
-static km_status reply_with_key(km_exchange *exchange, const Pb__Key *key) {
+static KM_RESULT reply_with_key(km_exchange *exchange, const Pb__Key *key) {
     const km_key_type *type = NULL;
     KM_TRY(km_key_type_find(km_span_of(key ? key->type : ""), &type));
     km_buffer *out = km_exchange_begin_section(exchange, "data");
@@ -96,7 +96,7 @@ static km_status reply_with_key(km_exchange *exchange, const Pb__Key *key) {
 }
 
 // For every method whose response has the key as its one field.
-static km_status show_key(km_exchange *exchange, const km_status *outcome, const void *response) {
+static KM_RESULT show_key(km_exchange *exchange, const km_status *outcome, const void *response) {
     KM_TRY(*outcome);
     const ProtobufCFieldDescriptor *field = ((const ProtobufCMessage *)response)->descriptor->fields;
     return reply_with_key(exchange, *(const Pb__Key *const *)((const char *)response + field->offset));
@@ -104,7 +104,7 @@ static km_status show_key(km_exchange *exchange, const km_status *outcome, const
 
 // ---- Reading and listing
 
-static km_status show_read_key(km_exchange *exchange, const km_status *outcome, const void *response) {
+static KM_RESULT show_read_key(km_exchange *exchange, const km_status *outcome, const void *response) {
     if (outcome->code == KM_NOT_FOUND)
         return km_exchange_reply_error(exchange, 404, NULL);
     KM_TRY(*outcome);
@@ -114,7 +114,7 @@ static km_status show_read_key(km_exchange *exchange, const km_status *outcome, 
     return reply_with_key(exchange, key);
 }
 
-static km_status read_key(km_exchange *exchange) {
+static KM_RESULT read_key(km_exchange *exchange) {
     return km_transit_describe_key(exchange, exchange->parts[0], show_read_key);
 }
 
@@ -125,14 +125,14 @@ typedef struct {
 
 static km_step add_page;
 
-static km_status request_page(km_exchange *exchange, const char *page_token) {
+static KM_RESULT request_page(km_exchange *exchange, const char *page_token) {
     Pb__ListKeysRequest request = PB__LIST_KEYS_REQUEST__INIT;
     request.page_size = LIST_PAGE_KEYS;
     request.page_token = page_token;
     return km_exchange_call(exchange, KM_METHOD_LIST_KEYS, &request, add_page);
 }
 
-static km_status add_page(km_exchange *exchange, const km_status *outcome, const void *response) {
+static KM_RESULT add_page(km_exchange *exchange, const km_status *outcome, const void *response) {
     KM_TRY(*outcome);
     const Pb__ListKeysResponse *page = response;
     listing *so_far = exchange->work;
@@ -163,27 +163,27 @@ static km_status add_page(km_exchange *exchange, const km_status *outcome, const
     return km_exchange_reply_section(exchange, 200);
 }
 
-static km_status list_keys(km_exchange *exchange) {
+static KM_RESULT list_keys(km_exchange *exchange) {
     exchange->work = KM_ARENA_NEW(&exchange->arena, listing, 1);
     return request_page(exchange, "");
 }
 
 // ---- Changes
 
-static km_status show_existing_key(km_exchange *exchange, const km_status *outcome, const void *response) {
+static KM_RESULT show_existing_key(km_exchange *exchange, const km_status *outcome, const void *response) {
     if (outcome->code == KM_DENIED)
         return km_exchange_reply(exchange, 204);
     exchange->warning = km_arena_printf(&exchange->arena, "key %s already existed", exchange->parts[0]);
     return show_key(exchange, outcome, response);
 }
 
-static km_status show_created_key(km_exchange *exchange, const km_status *outcome, const void *response) {
+static KM_RESULT show_created_key(km_exchange *exchange, const km_status *outcome, const void *response) {
     if (outcome->code == KM_EXISTS)
         return km_transit_describe_key(exchange, exchange->parts[0], show_existing_key);
     return show_key(exchange, outcome, response);
 }
 
-static km_status create_key(km_exchange *exchange) {
+static KM_RESULT create_key(km_exchange *exchange) {
     km_fields *fields = &exchange->fields;
     km_transit_refuse_key_options(fields);
     Pb__CreateKeyRequest request = PB__CREATE_KEY_REQUEST__INIT;
@@ -199,7 +199,7 @@ static km_status create_key(km_exchange *exchange) {
 }
 
 // Vault's clients send the two flags with every change. That is fine for as long as it would not turn one on.
-static km_status update_unless_loosened(km_exchange *exchange, const km_status *outcome, const void *response) {
+static KM_RESULT update_unless_loosened(km_exchange *exchange, const km_status *outcome, const void *response) {
     KM_TRY(*outcome);
     const Pb__Key *key = ((const Pb__DescribeKeyResponse *)response)->key;
     if (km_fields_bool(&exchange->fields, "exportable") && !key->exportable)
@@ -210,7 +210,7 @@ static km_status update_unless_loosened(km_exchange *exchange, const km_status *
     return km_exchange_call(exchange, KM_METHOD_UPDATE_KEY, exchange->work, show_key);
 }
 
-static km_status configure_key(km_exchange *exchange) {
+static KM_RESULT configure_key(km_exchange *exchange) {
     km_fields *fields = &exchange->fields;
     Pb__UpdateKeyRequest *request = km_pb_new(&exchange->arena, &pb__update_key_request__descriptor);
     request->key = exchange->parts[0];
@@ -241,7 +241,7 @@ static km_status configure_key(km_exchange *exchange) {
     return km_exchange_call(exchange, KM_METHOD_UPDATE_KEY, request, show_key);
 }
 
-static km_status rotate_key(km_exchange *exchange) {
+static KM_RESULT rotate_key(km_exchange *exchange) {
     km_transit_refuse_key_options(&exchange->fields);
     KM_TRY(exchange->fields.status);
     Pb__RotateKeyRequest request = PB__ROTATE_KEY_REQUEST__INIT;
@@ -249,7 +249,7 @@ static km_status rotate_key(km_exchange *exchange) {
     return km_exchange_call(exchange, KM_METHOD_ROTATE_KEY, &request, show_key);
 }
 
-static km_status trim_key(km_exchange *exchange) {
+static KM_RESULT trim_key(km_exchange *exchange) {
     Pb__TrimKeyRequest request = PB__TRIM_KEY_REQUEST__INIT;
     request.key = exchange->parts[0];
     km_fields_require(&exchange->fields, "min_available_version");
@@ -258,7 +258,7 @@ static km_status trim_key(km_exchange *exchange) {
     return km_exchange_call(exchange, KM_METHOD_TRIM_KEY, &request, show_key);
 }
 
-static km_status delete_key(km_exchange *exchange) {
+static KM_RESULT delete_key(km_exchange *exchange) {
     Pb__DeleteKeyRequest request = PB__DELETE_KEY_REQUEST__INIT;
     request.key = exchange->parts[0];
     request.omit_versions = true;

@@ -13,7 +13,7 @@ static km_transit_input input_for(km_method_id method, const char *key) {
     return (km_transit_input){.method = method, .request.key = km_span_of(key)};
 }
 
-static km_status put_envelope(km_buffer *out, const char *name, km_span envelope, km_base64_kind kind) {
+static KM_RESULT put_envelope(km_buffer *out, const char *name, km_span envelope, km_base64_kind kind) {
     km_json_put_name(out, name);
     km_buffer_append_byte(out, '"');
     KM_TRY(km_envelope_to_text(envelope, kind, out));
@@ -53,7 +53,7 @@ static void read_ciphertext(km_fields *item, km_transit_input *input) {
     read_sealing(item, input);
 }
 
-static km_status write_ciphertext(const km_transit_input *shared, const km_data_response *response, km_buffer *out) {
+static KM_RESULT write_ciphertext(const km_transit_input *shared, const km_data_response *response, km_buffer *out) {
     (void)shared;
     KM_TRY(put_envelope(out, "ciphertext", response->output, KM_BASE64));
     km_json_put_uint(out, "key_version", response->key_version);
@@ -62,37 +62,37 @@ static km_status write_ciphertext(const km_transit_input *shared, const km_data_
     return KM_SUCCESS;
 }
 
-static km_status write_plaintext(const km_transit_input *shared, const km_data_response *response, km_buffer *out) {
+static KM_RESULT write_plaintext(const km_transit_input *shared, const km_data_response *response, km_buffer *out) {
     (void)shared;
     km_json_put_base64(out, "plaintext", response->output);
     return KM_SUCCESS;
 }
 
-static km_status start_sealing(km_exchange *exchange, km_method_id method, const km_transit_operation *operation) {
+static KM_RESULT start_sealing(km_exchange *exchange, km_method_id method, const km_transit_operation *operation) {
     if (km_fields_get(&exchange->fields, "batch_input"))
         refuse_other_modes(&exchange->fields);
     const km_transit_input shared = input_for(method, exchange->parts[0]);
     return km_batch_start(exchange, operation, &shared);
 }
 
-static km_status start_encrypt(km_exchange *exchange) {
+static KM_RESULT start_encrypt(km_exchange *exchange) {
     static const km_transit_operation operation = {read_plaintext, write_ciphertext, .failed_item_is_an_error = true,
                                                    .contexts_go_together = true, .creates_key = true};
     return start_sealing(exchange, KM_METHOD_ENCRYPT, &operation);
 }
 
-static km_status start_decrypt(km_exchange *exchange) {
+static KM_RESULT start_decrypt(km_exchange *exchange) {
     static const km_transit_operation operation = {read_ciphertext, write_plaintext, "\"plaintext\":\"\"",
                                                    .failed_item_is_an_error = true, .contexts_go_together = true};
     return start_sealing(exchange, KM_METHOD_DECRYPT, &operation);
 }
 
-static km_status start_rewrap(km_exchange *exchange) {
+static KM_RESULT start_rewrap(km_exchange *exchange) {
     static const km_transit_operation operation = {read_ciphertext, write_ciphertext, .contexts_go_together = true};
     return start_sealing(exchange, KM_METHOD_REWRAP, &operation);
 }
 
-static km_status start_data_key(km_exchange *exchange) {
+static KM_RESULT start_data_key(km_exchange *exchange) {
     static const km_transit_operation operation = {.write_result = write_ciphertext};
     km_fields *fields = &exchange->fields;
     km_transit_input input = input_for(KM_METHOD_GENERATE_DATA_KEY, exchange->parts[1]);
@@ -171,7 +171,7 @@ static void read_message_to_sign(km_fields *item, km_transit_input *input) {
     read_message(item, input);
 }
 
-static km_status write_signature(const km_transit_input *shared, const km_data_response *response, km_buffer *out) {
+static KM_RESULT write_signature(const km_transit_input *shared, const km_data_response *response, km_buffer *out) {
     KM_TRY(put_envelope(out, "signature", response->output, shared->signature_base64));
     km_json_put_uint(out, "key_version", response->key_version);
     if (response->extra.len > 0) // Vault has both spellings.
@@ -179,7 +179,7 @@ static km_status write_signature(const km_transit_input *shared, const km_data_r
     return KM_SUCCESS;
 }
 
-static km_status start_sign(km_exchange *exchange) {
+static KM_RESULT start_sign(km_exchange *exchange) {
     static const km_transit_operation operation = {read_message_to_sign, .write_result = write_signature};
     km_transit_input shared = read_signing(exchange, KM_METHOD_SIGN);
     shared.request.key_version = km_fields_number(&exchange->fields, "key_version");
@@ -202,13 +202,13 @@ static void read_claim(km_fields *item, km_transit_input *input) {
                                        .hash = input->request.hash};
 }
 
-static km_status write_validity(const km_transit_input *shared, const km_data_response *response, km_buffer *out) {
+static KM_RESULT write_validity(const km_transit_input *shared, const km_data_response *response, km_buffer *out) {
     (void)shared;
     km_json_put_bool(out, "valid", response->valid);
     return KM_SUCCESS;
 }
 
-static km_status start_verify(km_exchange *exchange) {
+static KM_RESULT start_verify(km_exchange *exchange) {
     static const km_transit_operation operation = {read_claim, write_validity, .failed_result = "\"valid\":false"};
     const km_transit_input shared = read_signing(exchange, KM_METHOD_VERIFY);
     return km_batch_start(exchange, &operation, &shared);
@@ -220,12 +220,12 @@ static void read_input(km_fields *item, km_transit_input *input) {
     input->request.input = km_fields_base64(item, "input");
 }
 
-static km_status write_hmac(const km_transit_input *shared, const km_data_response *response, km_buffer *out) {
+static KM_RESULT write_hmac(const km_transit_input *shared, const km_data_response *response, km_buffer *out) {
     (void)shared;
     return put_envelope(out, "hmac", response->output, KM_BASE64);
 }
 
-static km_status start_hmac(km_exchange *exchange) {
+static KM_RESULT start_hmac(km_exchange *exchange) {
     static const km_transit_operation operation = {read_input, .write_result = write_hmac};
     km_transit_input shared = input_for(KM_METHOD_HMAC, exchange->parts[0]);
     shared.request.hash = read_hash(&exchange->fields, exchange->parts[1], "algorithm");
@@ -235,7 +235,7 @@ static km_status start_hmac(km_exchange *exchange) {
 
 // ---- Hashes and random bytes
 
-static km_status write_bytes(const km_transit_input *shared, const km_data_response *response, km_buffer *out) {
+static KM_RESULT write_bytes(const km_transit_input *shared, const km_data_response *response, km_buffer *out) {
     const char *name = shared->method == KM_METHOD_HASH ? "sum" : "random_bytes";
     (shared->hex ? km_json_put_hex : km_json_put_base64)(out, name, response->output);
     return KM_SUCCESS;
@@ -243,7 +243,7 @@ static km_status write_bytes(const km_transit_input *shared, const km_data_respo
 
 static const km_transit_operation keyless_operation = {.write_result = write_bytes};
 
-static km_status start_hash(km_exchange *exchange) {
+static KM_RESULT start_hash(km_exchange *exchange) {
     km_transit_input input = input_for(KM_METHOD_HASH, NULL);
     input.request.hash = read_hash(&exchange->fields, exchange->parts[0], "algorithm");
     input.hex = km_fields_choice(&exchange->fields, "format", CHOICES("hex", "base64")) == 0;
@@ -252,7 +252,7 @@ static km_status start_hash(km_exchange *exchange) {
 }
 
 // The path may name a source, a size, or both in that order.
-static km_status start_random(km_exchange *exchange) {
+static KM_RESULT start_random(km_exchange *exchange) {
     km_fields *fields = &exchange->fields;
     const char *const *part = exchange->parts;
     if (strcmp(*part, "seal") == 0)

@@ -11,7 +11,7 @@ typedef struct {
     // '@' stands for a key's name, and '*' for any segment.
     const char *pattern;
     // The first step. It reads exchange->fields, and returns their status if that is a failure.
-    km_status (*start)(km_exchange *exchange);
+    KM_RESULT (*start)(km_exchange *exchange);
     bool needs_no_token;
     const char *unsupported; // In place of `start`: the feature of Vault that this route would be.
 } km_route;

@@ -19,7 +19,7 @@ static km_buffer *begin_state(km_exchange *exchange, const km_readiness *readine
     return out;
 }
 
-static km_status show_health(km_exchange *exchange) {
+static KM_RESULT show_health(km_exchange *exchange) {
     km_readiness readiness = km_pipeline_readiness(exchange->transit->pipeline);
     bool sealed = !readiness.serving;
     uint64_t status = sealed ? 503 : 200;
@@ -35,7 +35,7 @@ static km_status show_health(km_exchange *exchange) {
     return km_exchange_reply(exchange, (unsigned)status);
 }
 
-static km_status show_seal_status(km_exchange *exchange) {
+static KM_RESULT show_seal_status(km_exchange *exchange) {
     km_readiness readiness = km_pipeline_readiness(exchange->transit->pipeline);
     km_buffer *out = begin_state(exchange, &readiness);
     km_json_put_text(out, "type", "keymill");
@@ -50,7 +50,7 @@ static km_status show_seal_status(km_exchange *exchange) {
 }
 
 // Every coordinator serves, so there is no leader for a client to look for.
-static km_status show_leader(km_exchange *exchange) {
+static KM_RESULT show_leader(km_exchange *exchange) {
     km_buffer *out = km_exchange_begin_reply(exchange);
     km_json_put_bool(out, "ha_enabled", false);
     km_json_put_bool(out, "is_self", false);
@@ -60,7 +60,7 @@ static km_status show_leader(km_exchange *exchange) {
     return km_exchange_reply(exchange, 200);
 }
 
-static km_status show_init(km_exchange *exchange) {
+static KM_RESULT show_init(km_exchange *exchange) {
     km_json_put_bool(km_exchange_begin_reply(exchange), "initialized", true);
     return km_exchange_reply(exchange, 200);
 }
@@ -93,7 +93,7 @@ static void put_mounts(km_buffer *out, km_exchange *exchange) {
     }
 }
 
-static km_status show_mounts(km_exchange *exchange, const km_status *outcome, const void *response) {
+static KM_RESULT show_mounts(km_exchange *exchange, const km_status *outcome, const void *response) {
     (void)response;
     KM_TRY(*outcome);
     put_mounts(km_exchange_begin_reply(exchange), exchange); // Older clients read the top level.
@@ -101,13 +101,13 @@ static km_status show_mounts(km_exchange *exchange, const km_status *outcome, co
     return km_exchange_reply_section(exchange, 200);
 }
 
-static km_status read_mounts(km_exchange *exchange) {
+static KM_RESULT read_mounts(km_exchange *exchange) {
     if (*exchange->parts[0] && !km_transit_is_mount(exchange->transit, km_span_of(exchange->parts[0])))
         return km_fail(KM_INVALID, "No secret engine mount at %.64s/", exchange->parts[0]);
     return km_exchange_authenticate(exchange, show_mounts);
 }
 
-static km_status enable_mount(km_exchange *exchange) {
+static KM_RESULT enable_mount(km_exchange *exchange) {
     // Clients know these words, and carry on.
     if (km_transit_is_mount(exchange->transit, km_span_of(exchange->parts[0])))
         return km_fail(KM_EXISTS, "path is already in use at %s/", exchange->parts[0]);

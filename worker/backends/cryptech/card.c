@@ -63,7 +63,7 @@ static void disconnect(km_card *card) {
     km_card_client_free(&card->control.client);
 }
 
-static km_status connect_session(km_card *card, uint32_t number, km_card_session *session) {
+static KM_RESULT connect_session(km_card *card, uint32_t number, km_card_session *session) {
     KM_TRY(km_card_client_open(card->line, FIRST_CLIENT_NUMBER + number, card->config.timeout_ms, &session->client));
     uint32_t version = 0; // Asked first, so that the PIN goes only to something that answers like a card.
     KM_TRY(km_card_get_version(session->client, &version));
@@ -78,7 +78,7 @@ static km_status connect_session(km_card *card, uint32_t number, km_card_session
     return login;
 }
 
-static km_status connect_sessions(km_card *card) {
+static KM_RESULT connect_sessions(km_card *card) {
     KM_TRY(connect_session(card, 0, &card->control));
     for (uint32_t i = 0; i < card->config.signing_lanes; i++) {
         pthread_mutex_lock(&card->lanes[i].lock);
@@ -90,7 +90,7 @@ static km_status connect_sessions(km_card *card) {
 }
 
 // Has the card sign with a throwaway key, so that one which answers but signs wrongly stays out.
-static km_status test_signing(km_card_session *session) {
+static KM_RESULT test_signing(km_card_session *session) {
     km_card_key key;
     KM_TRY(km_card_generate_ec(session->client, KM_CARD_P256, KM_CARD_FLAG_SIGN, &key));
     km_session_hold(session, &key);
@@ -113,7 +113,7 @@ static km_status test_signing(km_card_session *session) {
     return KM_SUCCESS;
 }
 
-static km_status open_transport_key(km_card *card, km_card_key *out) {
+static KM_RESULT open_transport_key(km_card *card, km_card_key *out) {
     km_card_client *client = card->control.client;
     km_card_attribute label = {KM_CARD_LABEL, km_span_of(TRANSPORT_LABEL)};
     km_card_search search = {.mask = KM_CARD_ALL_FLAGS, .flags = TRANSPORT_FLAGS, .attribute = label, .page_size = 1};
@@ -129,7 +129,7 @@ static km_status open_transport_key(km_card *card, km_card_key *out) {
 }
 
 // It may be another card than before the fault.
-static km_status identify(km_card *card) {
+static KM_RESULT identify(km_card *card) {
     km_card_key key;
     km_span der = {0};
     KM_TRY(open_transport_key(card, &key));
@@ -141,7 +141,7 @@ static km_status identify(km_card *card) {
     return km_session_release(&card->control);
 }
 
-static km_status rejoin(km_card *card) {
+static KM_RESULT rejoin(km_card *card) {
     disconnect(card);
     KM_TRY(connect_sessions(card));
     KM_TRY(test_signing(&card->control));
@@ -152,7 +152,7 @@ static km_status rejoin(km_card *card) {
     return KM_SUCCESS;
 }
 
-static km_status close_handles(km_card *card, int64_t unused_since_us) {
+static KM_RESULT close_handles(km_card *card, int64_t unused_since_us) {
     for (km_signing_lane *lane = card->lanes; lane < card->lanes + card->config.signing_lanes; lane++) {
         if (pthread_mutex_trylock(&lane->lock) != 0)
             continue;
@@ -163,7 +163,7 @@ static km_status close_handles(km_card *card, int64_t unused_since_us) {
     return KM_SUCCESS;
 }
 
-static km_status check(km_card *card) {
+static KM_RESULT check(km_card *card) {
     KM_TRY(km_card_check_login(card->control.client));
     return close_handles(card, km_now_us() - HANDLE_IDLE_US);
 }

@@ -35,7 +35,7 @@ static const km_option options[] = {
     {0},
 };
 
-static km_status open_engine(const km_backend_config *config, km_backend_info *info, void **out) {
+static KM_RESULT open_engine(const km_backend_config *config, km_backend_info *info, void **out) {
     const char *socket_path = km_options_text(config->options, "card-socket");
     const char *device_path = km_options_text(config->options, "card-device");
     const char *pin = km_options_text(config->options, "card-pin");
@@ -101,7 +101,7 @@ static void end_turn(engine *self) {
 }
 
 // A lane keeps the handle of the key that it used last, and no other.
-static km_status sign_in_session(km_card_session *session, const km_card_uuid *uuid, km_span input, km_buffer *out) {
+static KM_RESULT sign_in_session(km_card_session *session, const km_card_uuid *uuid, km_span input, km_buffer *out) {
     if (session->held_count > 0 && memcmp(&session->held[0].uuid, uuid, sizeof *uuid) != 0)
         KM_TRY(km_session_release(session));
     km_card_key key;
@@ -113,7 +113,7 @@ static km_status sign_in_session(km_card_session *session, const km_card_uuid *u
 }
 
 // The worker has checked all that the caller gave, so whatever goes wrong here is the card's fault.
-static km_status sign_in_lane(km_card *card, km_signing_lane *lane, const km_card_uuid *uuid, km_span input,
+static KM_RESULT sign_in_lane(km_card *card, km_signing_lane *lane, const km_card_uuid *uuid, km_span input,
                               km_buffer *out) {
     pthread_mutex_lock(&lane->lock);
     km_status status = km_card_health(card);
@@ -124,7 +124,7 @@ static km_status sign_in_lane(km_card *card, km_signing_lane *lane, const km_car
     return status;
 }
 
-static km_status sign(const km_lane *lane, km_key *key, const km_signature_scheme *scheme, km_span digest,
+static KM_RESULT sign(const km_lane *lane, km_key *key, const km_signature_scheme *scheme, km_span digest,
                       km_buffer *out) {
     if (scheme->pss)
         return km_fail(KM_UNSUPPORTED, "a Cryptech card cannot sign with RSA-PSS; ask for the padding pkcs1v15");
@@ -143,7 +143,7 @@ static km_status sign(const km_lane *lane, km_key *key, const km_signature_schem
     return status;
 }
 
-static km_status distrust(const km_lane *lane, km_status why) {
+static KM_RESULT distrust(const km_lane *lane, km_status why) {
     return km_card_declare_fault(card_of(lane), why);
 }
 
@@ -151,19 +151,19 @@ static void probe(const km_lane *lane) {
     km_card_probe(card_of(lane));
 }
 
-static km_status health(void *state) {
+static KM_RESULT health(void *state) {
     return km_card_health(((engine *)state)->card);
 }
 
-static km_status generate(const km_lane *lane, const km_new_key *wanted, km_material *out) {
+static KM_RESULT generate(const km_lane *lane, const km_new_key *wanted, km_material *out) {
     return km_card_generate_version(card_of(lane), lane->keyring, wanted, out);
 }
 
-static km_status destroy(const km_lane *lane, km_key *key) {
+static KM_RESULT destroy(const km_lane *lane, km_key *key) {
     return km_card_destroy_version(card_of(lane), lane->keyring, key);
 }
 
-static km_status task(const km_lane *lane, uint32_t number, km_key *key, km_span request, km_buffer *response) {
+static KM_RESULT task(const km_lane *lane, uint32_t number, km_key *key, km_span request, km_buffer *response) {
     return km_card_run_task(card_of(lane), lane->keyring, number, key, request, response);
 }
 

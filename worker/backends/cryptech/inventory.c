@@ -22,7 +22,7 @@ static void parse_label(km_span label, km_card_object *object) {
     object->kind = ours ? KM_OBJECT_VERSION : KM_OBJECT_FOREIGN;
 }
 
-static km_status read_label(km_card_session *session, km_card_object *object) {
+static KM_RESULT read_label(km_card_session *session, km_card_object *object) {
     km_card_key key;
     KM_TRY(km_session_open(session, &object->uuid, &key));
     km_card_attribute label = {.type = KM_CARD_LABEL};
@@ -37,7 +37,7 @@ static km_status read_label(km_card_session *session, km_card_object *object) {
 }
 
 // A label takes three calls to read and never changes, so a card that rejoins is asked only for those that are new.
-static km_status describe(const km_inventory *known, km_card_session *session, km_card_object *object) {
+static KM_RESULT describe(const km_inventory *known, km_card_session *session, km_card_object *object) {
     for (const km_card_object *old = known->objects; old < known->objects + known->count; old++) {
         if (old->kind == KM_OBJECT_VERSION && memcmp(&old->uuid, &object->uuid, sizeof old->uuid) == 0) {
             *object = *old;

@@ -18,14 +18,14 @@ km_status km_card_find_version(km_card *card, km_keyring *cluster, const km_key 
 }
 
 // The card has no checksums, and keys cannot be replaced: look at a key before labelling or deleting it.
-static km_status has_public_key(km_card *card, const km_card_key *object, const km_key *key, bool *same) {
+static KM_RESULT has_public_key(km_card *card, const km_card_key *object, const km_key *key, bool *same) {
     km_span der = {0};
     KM_TRY(km_card_get_public_key(card->control.client, object->handle, &der));
     *same = km_span_equal(der, km_buffer_span(&key->material.public_key));
     return KM_SUCCESS;
 }
 
-static km_status generate(km_card *card, km_keyring *cluster, const km_new_key *wanted, km_material *out) {
+static KM_RESULT generate(km_card *card, km_keyring *cluster, const km_new_key *wanted, km_material *out) {
     km_card_client *client = card->control.client;
     unsigned bits = wanted->type->bits;
     uint32_t curve = bits == 256 ? KM_CARD_P256 : bits == 384 ? KM_CARD_P384 : KM_CARD_P521;
@@ -50,7 +50,7 @@ km_status km_card_generate_version(km_card *card, km_keyring *cluster, const km_
     return km_card_end_task(card, generate(card, cluster, wanted, out));
 }
 
-static km_status destroy(km_card *card, const km_card_uuid *uuid, const km_key *key) {
+static KM_RESULT destroy(km_card *card, const km_card_uuid *uuid, const km_key *key) {
     km_card_key object;
     bool same = false;
     KM_TRY(km_session_open(&card->control, uuid, &object));
@@ -94,7 +94,7 @@ static void list_objects(const km_card *card, km_keyring *cluster, km_buffer *re
     km_pack(&list, response);
 }
 
-static km_status export_copy(km_card *card, km_keyring *cluster, const km_card_uuid *uuid, km_span transport_key,
+static KM_RESULT export_copy(km_card *card, km_keyring *cluster, const km_card_uuid *uuid, km_span transport_key,
                              const km_copy_address *address, km_buffer *out) {
     km_card_session *session = &card->control;
     km_card_key object, receiver;
@@ -109,7 +109,7 @@ static km_status export_copy(km_card *card, km_keyring *cluster, const km_card_u
     return status;
 }
 
-static km_status copy_out(km_card *card, km_keyring *cluster, const km_key *key, km_span request, km_buffer *response) {
+static KM_RESULT copy_out(km_card *card, km_keyring *cluster, const km_key *key, km_span request, km_buffer *response) {
     KM_AUTO(km_arena) arena = {0};
     Pb__CopyOutTask *task = NULL;
     KM_TRY(km_unpack(&pb__copy_out_task__descriptor, request, &arena, &task));
@@ -127,7 +127,7 @@ static km_status copy_out(km_card *card, km_keyring *cluster, const km_key *key,
     return KM_SUCCESS;
 }
 
-static km_status import_copy(km_card *card, km_keyring *cluster, const km_key *key, const km_card_export *exported) {
+static KM_RESULT import_copy(km_card *card, km_keyring *cluster, const km_key *key, const km_card_export *exported) {
     km_card_session *session = &card->control;
     km_card_key transport, object;
     KM_TRY(km_session_open(session, &card->transport_uuid, &transport));
@@ -142,7 +142,7 @@ static km_status import_copy(km_card *card, km_keyring *cluster, const km_key *k
     return km_fail(KM_DATA_LOSS, "the copy is of another key than the version's, and was not kept");
 }
 
-static km_status copy_in(km_card *card, km_keyring *cluster, const km_key *key, km_span request) {
+static KM_RESULT copy_in(km_card *card, km_keyring *cluster, const km_key *key, km_span request) {
     km_card_uuid uuid;
     km_status found = km_card_find_version(card, cluster, key, &uuid);
     if (found.code != KM_UNAVAILABLE)

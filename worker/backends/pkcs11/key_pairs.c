@@ -47,7 +47,7 @@ km_status km_p11_pair_generate(km_p11_session *session, const km_key_type *type,
                   private_key);
 }
 
-static km_status put_public_key(const km_key_type *type, OSSL_PARAM_BLD *builder, km_buffer *out) {
+static KM_RESULT put_public_key(const km_key_type *type, OSSL_PARAM_BLD *builder, km_buffer *out) {
     KM_OPENSSL(OSSL_PARAM) params = OSSL_PARAM_BLD_to_param(builder);
     KM_OPENSSL(EVP_PKEY_CTX) context = EVP_PKEY_CTX_new_from_name(NULL, type->algorithm, NULL);
     KM_OPENSSL(EVP_PKEY) key = NULL;
@@ -59,14 +59,14 @@ static km_status put_public_key(const km_key_type *type, OSSL_PARAM_BLD *builder
     return km_public_key_to_der(key, out);
 }
 
-static km_status read_integer(km_p11_session *session, CK_OBJECT_HANDLE object, CK_ATTRIBUTE_TYPE type, BIGNUM **out) {
+static KM_RESULT read_integer(km_p11_session *session, CK_OBJECT_HANDLE object, CK_ATTRIBUTE_TYPE type, BIGNUM **out) {
     KM_AUTO(km_buffer) bytes = {0};
     KM_TRY(km_p11_read(session, object, type, &bytes));
     *out = BN_bin2bn(bytes.data, (int)bytes.len, NULL);
     return *out ? KM_SUCCESS : km_fail_openssl("reading a number");
 }
 
-static km_status rsa_public_key(km_p11_session *session, const km_key_type *type, CK_OBJECT_HANDLE private_key,
+static KM_RESULT rsa_public_key(km_p11_session *session, const km_key_type *type, CK_OBJECT_HANDLE private_key,
                                 km_buffer *out) {
     KM_OPENSSL(BIGNUM) modulus = NULL;
     KM_OPENSSL(BIGNUM) exponent = NULL;
@@ -80,7 +80,7 @@ static km_status rsa_public_key(km_p11_session *session, const km_key_type *type
 }
 
 // Only the public object has the point. By custom the two objects share their id, or failing that their label.
-static km_status ec_public_key(km_p11_session *session, const km_key_type *type, CK_OBJECT_HANDLE private_key,
+static KM_RESULT ec_public_key(km_p11_session *session, const km_key_type *type, CK_OBJECT_HANDLE private_key,
                                km_span id, km_span label, km_buffer *out) {
     KM_AUTO(km_buffer) curve = {0};
     KM_TRY(km_p11_read(session, private_key, CKA_EC_PARAMS, &curve));

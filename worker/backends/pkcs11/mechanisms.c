@@ -67,7 +67,7 @@ unsigned km_p11_abilities(km_p11_session *session, const km_key_type *type) {
     return is_aes && has(session, CKM_AES_GCM, CKF_ENCRYPT | CKF_DECRYPT, 0) ? KM_CAN_DECRYPT : 0;
 }
 
-static km_status sign_with(km_p11_session *session, CK_OBJECT_HANDLE key, CK_MECHANISM *mechanism, km_span input,
+static KM_RESULT sign_with(km_p11_session *session, CK_OBJECT_HANDLE key, CK_MECHANISM *mechanism, km_span input,
                            km_buffer *out) {
     KM_TRY(KM_P11(session, C_SignInit, mechanism, key));
     CK_ULONG len = KM_MAX_ENVELOPE_EXTRA_BYTES;
@@ -76,7 +76,7 @@ static km_status sign_with(km_p11_session *session, CK_OBJECT_HANDLE key, CK_MEC
     return KM_SUCCESS;
 }
 
-static km_status sign_digest(km_p11_session *session, CK_OBJECT_HANDLE key, const km_key_type *type,
+static KM_RESULT sign_digest(km_p11_session *session, CK_OBJECT_HANDLE key, const km_key_type *type,
                              const km_signature_scheme *scheme, km_span digest, km_buffer *out) {
     if (type->family == KM_FAMILY_ECDSA)
         return sign_with(session, key, &(CK_MECHANISM){.mechanism = CKM_ECDSA}, km_ecdsa_cut_digest(type, digest), out);

@@ -47,7 +47,7 @@ typedef struct {
     km_material *material;
 } call;
 
-typedef km_status (*step)(km_p11_session *session, void *argument);
+typedef KM_RESULT (*step)(km_p11_session *session, void *argument);
 
 static void set_fault(token_engine *engine, km_status fault) {
     pthread_mutex_lock(&engine->lock);
@@ -56,7 +56,7 @@ static void set_fault(token_engine *engine, km_status fault) {
 }
 
 // Only a token that cannot be reached or logged in to is at fault. No request can make it so.
-static km_status run_untimed(step run, call *arguments) {
+static KM_RESULT run_untimed(step run, call *arguments) {
     token_engine *engine = arguments->lane->engine;
     km_p11_session *session = &engine->lanes[arguments->lane->index].session;
     km_status status = km_p11_run(session, run, arguments);
@@ -67,7 +67,7 @@ static km_status run_untimed(step run, call *arguments) {
     return status;
 }
 
-static km_status run_timed(step run, call *arguments) {
+static KM_RESULT run_timed(step run, call *arguments) {
     lane_state *state = &((token_engine *)arguments->lane->engine)->lanes[arguments->lane->index];
     state->calling_since_us = km_now_us();
     km_status status = run_untimed(run, arguments);
@@ -75,7 +75,7 @@ static km_status run_timed(step run, call *arguments) {
     return status;
 }
 
-static km_status survey_step(km_p11_session *session, void *argument) {
+static KM_RESULT survey_step(km_p11_session *session, void *argument) {
     token_engine *engine = argument;
     CK_TOKEN_INFO token;
     KM_TRY(km_p11_check(session, "C_GetTokenInfo", session->calls->C_GetTokenInfo(session->slot, &token)));
@@ -98,7 +98,7 @@ static void close_token(void *state) {
     free(engine);
 }
 
-static km_status open_token(const km_backend_config *config, km_backend_info *info, void **out) {
+static KM_RESULT open_token(const km_backend_config *config, km_backend_info *info, void **out) {
     const char *uri = km_options_text(config->options, "pkcs11-token");
     if (!uri)
         return km_fail(KM_INVALID, "--backend pkcs11 needs --pkcs11-token");
@@ -131,7 +131,7 @@ static unsigned abilities(void *engine, const km_key_type *type) {
     return ((token_engine *)engine)->abilities[type - km_key_types];
 }
 
-static km_status probe_step(km_p11_session *session, void *argument) {
+static KM_RESULT probe_step(km_p11_session *session, void *argument) {
     (void)argument;
     CK_TOKEN_INFO token;
     bool logged_in = false;
@@ -148,7 +148,7 @@ static void probe(const km_lane *lane) {
     set_fault(lane->engine, run_timed(probe_step, &(call){.lane = lane}));
 }
 
-static km_status health(void *state) {
+static KM_RESULT health(void *state) {
     token_engine *engine = state;
     for (size_t i = 0; i < engine->lane_count; i++) {
         int64_t since_us = engine->lanes[i].calling_since_us;
@@ -161,43 +161,43 @@ static km_status health(void *state) {
     return fault;
 }
 
-static km_status generate_step(km_p11_session *session, void *argument) {
+static KM_RESULT generate_step(km_p11_session *session, void *argument) {
     const call *is = argument;
     return km_p11_version_create(session, km_keyring_cluster_id(is->lane->keyring), is->wanted, is->material);
 }
 
-static km_status generate(const km_lane *lane, const km_new_key *wanted, km_material *out) {
+static KM_RESULT generate(const km_lane *lane, const km_new_key *wanted, km_material *out) {
     return run_untimed(generate_step, &(call){.lane = lane, .wanted = wanted, .material = out});
 }
 
-static km_status destroy_step(km_p11_session *session, void *argument) {
+static KM_RESULT destroy_step(km_p11_session *session, void *argument) {
     return km_p11_version_destroy(session, ((const call *)argument)->key);
 }
 
-static km_status destroy(const km_lane *lane, km_key *key) {
+static KM_RESULT destroy(const km_lane *lane, km_key *key) {
     return run_timed(destroy_step, &(call){.lane = lane, .key = key});
 }
 
-static km_status sign_step(km_p11_session *session, void *argument) {
+static KM_RESULT sign_step(km_p11_session *session, void *argument) {
     const call *is = argument;
     CK_OBJECT_HANDLE key = 0;
     KM_TRY(km_p11_version_find(session, is->key, &key));
     return km_p11_sign(session, key, is->key->type, is->scheme, is->input, is->out);
 }
 
-static km_status sign(const km_lane *lane, km_key *key, const km_signature_scheme *scheme, km_span input,
+static KM_RESULT sign(const km_lane *lane, km_key *key, const km_signature_scheme *scheme, km_span input,
                       km_buffer *out) {
     return run_timed(sign_step, &(call){.lane = lane, .key = key, .scheme = scheme, .input = input, .out = out});
 }
 
-static km_status encrypt_step(km_p11_session *session, void *argument) {
+static KM_RESULT encrypt_step(km_p11_session *session, void *argument) {
     const call *is = argument;
     CK_OBJECT_HANDLE key = 0;
     KM_TRY(km_p11_version_find(session, is->key, &key));
     return km_p11_aes_seal(session, key, is->associated_data, is->input, is->out);
 }
 
-static km_status encrypt_symmetric(const km_lane *lane, km_key *key, const uint8_t *nonce, km_span associated_data,
+static KM_RESULT encrypt_symmetric(const km_lane *lane, km_key *key, const uint8_t *nonce, km_span associated_data,
                                    km_span plaintext, km_buffer *out) {
     (void)nonce; // A step may run twice, so it draws its own.
     return run_timed(
@@ -205,7 +205,7 @@ static km_status encrypt_symmetric(const km_lane *lane, km_key *key, const uint8
         &(call){.lane = lane, .key = key, .associated_data = associated_data, .input = plaintext, .out = out});
 }
 
-static km_status decrypt_step(km_p11_session *session, void *argument) {
+static KM_RESULT decrypt_step(km_p11_session *session, void *argument) {
     const call *is = argument;
     CK_OBJECT_HANDLE key = 0;
     KM_TRY(km_p11_version_find(session, is->key, &key));
@@ -214,17 +214,17 @@ static km_status decrypt_step(km_p11_session *session, void *argument) {
                : km_p11_aes_open(session, key, is->associated_data, is->input, is->out);
 }
 
-static km_status decrypt(const km_lane *lane, km_key *key, km_span associated_data, km_span body, km_buffer *out) {
+static KM_RESULT decrypt(const km_lane *lane, km_key *key, km_span associated_data, km_span body, km_buffer *out) {
     return run_timed(decrypt_step,
                      &(call){.lane = lane, .key = key, .associated_data = associated_data, .input = body, .out = out});
 }
 
-static km_status inventory_step(km_p11_session *session, void *argument) {
+static KM_RESULT inventory_step(km_p11_session *session, void *argument) {
     const call *is = argument;
     return km_p11_inventory(session, km_keyring_cluster_id(is->lane->keyring), is->out);
 }
 
-static km_status task(const km_lane *lane, uint32_t id, km_key *key, km_span request, km_buffer *response) {
+static KM_RESULT task(const km_lane *lane, uint32_t id, km_key *key, km_span request, km_buffer *response) {
     (void)key;
     (void)request;
     if (id != PB__TASK__TASK_INVENTORY)

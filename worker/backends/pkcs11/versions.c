@@ -19,7 +19,7 @@ static void put_reference(const reference *names, km_buffer *out) {
     km_buffer_append_sized(out, names->label);
 }
 
-static km_status read_reference(const km_key *key, reference *out) {
+static KM_RESULT read_reference(const km_key *key, reference *out) {
     km_span in = km_buffer_span(&key->material.key);
     uint32_t format = 0, adopted = 0, len = 0;
     KM_TRY(km_span_take_u32(&in, "reference", &format));
@@ -49,7 +49,7 @@ static CK_OBJECT_CLASS class_of(const km_key_type *type) {
     return km_key_type_is_asymmetric(type) ? CKO_PRIVATE_KEY : CKO_SECRET_KEY;
 }
 
-static km_status describe(km_p11_session *session, const km_key_type *type, CK_OBJECT_HANDLE key,
+static KM_RESULT describe(km_p11_session *session, const km_key_type *type, CK_OBJECT_HANDLE key,
                           const reference *names, km_material *out) {
     km_material_free(out);
     put_reference(names, &out->key);
@@ -58,7 +58,7 @@ static km_status describe(km_p11_session *session, const km_key_type *type, CK_O
                : km_p11_aes_check(session, key, km_key_type_bytes(type));
 }
 
-static km_status adopt(km_p11_session *session, const km_new_key *wanted, km_material *out) {
+static KM_RESULT adopt(km_p11_session *session, const km_new_key *wanted, km_material *out) {
     __attribute__((cleanup(km_p11_uri_free))) P11KitUri *uri = NULL;
     KM_TRY(km_p11_uri_parse(wanted->adopt_object, &uri));
     if (p11_kit_uri_get_module_path(uri) || p11_kit_uri_get_pin_source(uri))
@@ -135,7 +135,7 @@ km_status km_p11_version_destroy(km_p11_session *session, km_key *key) {
     return KM_SUCCESS;
 }
 
-static km_status describe_object(km_p11_session *session, CK_OBJECT_HANDLE key, km_span label, km_arena *arena,
+static KM_RESULT describe_object(km_p11_session *session, CK_OBJECT_HANDLE key, km_span label, km_arena *arena,
                                  Pb__CardObject **out) {
     KM_AUTO(km_buffer) id = {0};
     KM_TRY(km_p11_read(session, key, CKA_ID, &id));

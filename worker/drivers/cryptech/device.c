@@ -10,7 +10,7 @@
 
 #include "common/base/span.h"
 
-static km_status keep_or_close(int fd, km_status status, int *out_fd) {
+static KM_RESULT keep_or_close(int fd, km_status status, int *out_fd) {
     if (status.code == KM_OK)
         *out_fd = fd;
     else if (fd >= 0)
@@ -30,7 +30,7 @@ km_status km_card_connect(const char *socket_path, int *out_fd) {
     return keep_or_close(fd, status, out_fd);
 }
 
-static km_status set_up_serial(int fd, const char *path) {
+static KM_RESULT set_up_serial(int fd, const char *path) {
     struct termios mode;
     if (tcgetattr(fd, &mode) != 0)
         return km_fail(KM_UNAVAILABLE, "%.120s is not a serial line: %m", path);

@@ -43,7 +43,7 @@ static void put_bytes(km_card_client *client, km_span bytes) {
     km_xdr_put_bytes(&client->request, bytes);
 }
 
-static km_status exchange(km_card_client *client) {
+static KM_RESULT exchange(km_card_client *client) {
     int64_t extra_ms = client->function == KM_CARD_LOGIN          ? LOGIN_EXTRA_MS
                        : client->function == KM_CARD_GENERATE_RSA ? GENERATE_RSA_EXTRA_MS
                                                                   : 0;
@@ -55,7 +55,7 @@ static km_status exchange(km_card_client *client) {
 }
 
 // Sends what was put since begin, and leaves the results in client->reply.
-static km_status call(km_card_client *client) {
+static KM_RESULT call(km_card_client *client) {
     const char *name = km_card_function_name(client->function);
     bool fits = client->request.len <= KM_CARD_MAX_MESSAGE_BYTES; // The card would drop the excess without a word.
     if (fits)
@@ -69,7 +69,7 @@ static km_status call(km_card_client *client) {
 }
 
 // For a reply that has the right shape but does not answer the question.
-static km_status nonsense(km_card_client *client) {
+static KM_RESULT nonsense(km_card_client *client) {
     client->failure = km_fail(KM_UNAVAILABLE, "the card answered %s with garbage: not what was asked for",
                               km_card_function_name(client->function));
     return client->failure;
@@ -144,7 +144,7 @@ km_status km_card_logout(km_card_client *client) {
     return call(client);
 }
 
-static km_status call_for_key(km_card_client *client, uint32_t flags, km_card_key *out) {
+static KM_RESULT call_for_key(km_card_client *client, uint32_t flags, km_card_key *out) {
     put(client, flags);
     KM_TRY(call(client));
     out->handle = client->reply.number;

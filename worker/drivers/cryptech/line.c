@@ -72,7 +72,7 @@ void km_card_line_free(km_card_line **line) {
     *line = NULL;
 }
 
-static km_status open_port(km_card_line *line, uint32_t client, bool *took_line, km_card_port **out) {
+static KM_RESULT open_port(km_card_line *line, uint32_t client, bool *took_line, km_card_port **out) {
     bool serial = line->kind == KM_CARD_SERIAL;
     wire *own = line->serial;
     *took_line = serial && !own;
@@ -137,7 +137,7 @@ static void break_wire(km_card_port *port, const char *why) {
     }
 }
 
-static km_status may_go_on(const km_card_port *port, int64_t deadline_us, int64_t timeout_ms) {
+static KM_RESULT may_go_on(const km_card_port *port, int64_t deadline_us, int64_t timeout_ms) {
     KM_TRY(port->wire->failure);
     if (port->interruptions != port->line->interruptions)
         return km_fail(KM_UNAVAILABLE, "the call to the card was given up");
@@ -170,7 +170,7 @@ static void write_some(km_card_port *port, km_span *rest) {
         break_wire(port, "it takes no more requests");
 }
 
-static km_status send_frame(km_card_port *port, km_span frame, int64_t deadline_us, int64_t timeout_ms) {
+static KM_RESULT send_frame(km_card_port *port, km_span frame, int64_t deadline_us, int64_t timeout_ms) {
     while (port->wire->writing) {
         KM_TRY(may_go_on(port, deadline_us, timeout_ms));
         wait_for_other_ports(port);
@@ -215,7 +215,7 @@ static void read_for_all(km_card_port *port) {
     pthread_cond_broadcast(&own->changed);
 }
 
-static km_status exchange(km_card_port *port, km_span frame, int64_t timeout_ms) {
+static KM_RESULT exchange(km_card_port *port, km_span frame, int64_t timeout_ms) {
     int64_t deadline_us = km_now_us() + timeout_ms * KM_US_PER_MS;
     KM_TRY(send_frame(port, frame, deadline_us, timeout_ms));
     while (port->waiting) {

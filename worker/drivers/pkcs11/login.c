@@ -21,7 +21,7 @@ km_status km_p11_is_logged_in(CK_FUNCTION_LIST *calls, CK_SESSION_HANDLE session
     return KM_SUCCESS;
 }
 
-static km_status mark_of(const CK_TOKEN_INFO *token, km_span pin, uint8_t mark[MARK_BYTES]) {
+static KM_RESULT mark_of(const CK_TOKEN_INFO *token, km_span pin, uint8_t mark[MARK_BYTES]) {
     KM_AUTO(km_buffer) both = {0};
     km_buffer_append(&both, KM_SPAN(token->serialNumber));
     km_buffer_append(&both, KM_SPAN(token->label));
@@ -37,13 +37,13 @@ static bool was_refused(const uint8_t mark[MARK_BYTES]) {
     return false;
 }
 
-static km_status wrong_pin(const char *pin_file) {
+static KM_RESULT wrong_pin(const char *pin_file) {
     return km_fail(KM_UNAUTHENTICATED,
                    "the token refused the PIN in %.120s; it will not be tried again, so put the right one there",
                    pin_file);
 }
 
-static km_status login_locked(CK_FUNCTION_LIST *calls, CK_SLOT_ID slot, CK_SESSION_HANDLE session,
+static KM_RESULT login_locked(CK_FUNCTION_LIST *calls, CK_SLOT_ID slot, CK_SESSION_HANDLE session,
                               const char *pin_file) {
     bool logged_in = false;
     KM_TRY(km_p11_is_logged_in(calls, session, &logged_in));

@@ -14,7 +14,7 @@ km_status km_p11_fail(km_code code, const char *call, CK_RV result) {
     return km_fail(code, "the token answered %s with 0x%lx: %s", call, result, p11_kit_strerror(result));
 }
 
-static km_status initialize(CK_FUNCTION_LIST *calls) {
+static KM_RESULT initialize(CK_FUNCTION_LIST *calls) {
     CK_RV result = calls->C_Initialize(&(CK_C_INITIALIZE_ARGS){.flags = CKF_OS_LOCKING_OK});
     if (result == CKR_OK || result == CKR_CRYPTOKI_ALREADY_INITIALIZED)
         return KM_SUCCESS;
@@ -22,7 +22,7 @@ static km_status initialize(CK_FUNCTION_LIST *calls) {
                    p11_kit_strerror(result));
 }
 
-static km_status load_locked(const char *path, km_p11_module **out) {
+static KM_RESULT load_locked(const char *path, km_p11_module **out) {
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return km_fail(KM_PRECONDITION, "cannot load the PKCS#11 module: %s", dlerror());

@@ -92,7 +92,7 @@ static bool slot_matches(const km_p11_token *token, CK_SLOT_ID slot) {
 }
 
 // A token that comes back may be in another slot.
-static km_status find_slot(km_p11_session *session) {
+static KM_RESULT find_slot(km_p11_session *session) {
     CK_SLOT_ID slots[MAX_SLOTS];
     CK_ULONG count = 0, matches = 0;
     // A module may look for new slots only when it is asked for their number.
@@ -119,7 +119,7 @@ static void close_session(km_p11_session *session) {
     session->handle = 0;
 }
 
-static km_status open_session(km_p11_session *session) {
+static KM_RESULT open_session(km_p11_session *session) {
     session->calls = session->token->module->calls;
     session->module_restarts = session->token->module->restarts;
     session->openings++;
@@ -138,7 +138,7 @@ static km_status open_session(km_p11_session *session) {
     return status;
 }
 
-static km_status open_and_run(km_p11_session *session, km_status (*step)(km_p11_session *, void *), void *argument) {
+static KM_RESULT open_and_run(km_p11_session *session, KM_RESULT (*step)(km_p11_session *, void *), void *argument) {
     if (session->lost || session->module_restarts != session->token->module->restarts)
         close_session(session);
     session->lost = false;
@@ -147,14 +147,14 @@ static km_status open_and_run(km_p11_session *session, km_status (*step)(km_p11_
     return step(session, argument);
 }
 
-static km_status attempt(km_p11_session *session, km_status (*step)(km_p11_session *, void *), void *argument) {
+static KM_RESULT attempt(km_p11_session *session, KM_RESULT (*step)(km_p11_session *, void *), void *argument) {
     pthread_rwlock_rdlock(&session->token->module->running);
     km_status status = open_and_run(session, step, argument);
     pthread_rwlock_unlock(&session->token->module->running);
     return status;
 }
 
-km_status km_p11_run(km_p11_session *session, km_status (*step)(km_p11_session *session, void *argument),
+km_status km_p11_run(km_p11_session *session, KM_RESULT (*step)(km_p11_session *session, void *argument),
                      void *argument) {
     km_status status = attempt(session, step, argument);
     if (status.code != KM_OK && session->lost)

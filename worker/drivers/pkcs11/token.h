@@ -32,7 +32,7 @@ void km_p11_token_free(km_p11_token *token);
 
 // Runs `step` on an open session that is logged in. If the session turns out to be lost, it runs once more on a new
 // one, so it must be safe to repeat. session->handle is 0 afterwards if the token could not be reached.
-KM_RESULT km_p11_run(km_p11_session *session, km_status (*step)(km_p11_session *session, void *argument),
+KM_RESULT km_p11_run(km_p11_session *session, KM_RESULT (*step)(km_p11_session *session, void *argument),
                      void *argument);
 void km_p11_session_free(km_p11_session *session);
 

@@ -10,7 +10,7 @@
 #define BLOCK_BYTES KM_KIB(128)
 enum { OLDEST_FORMAT = 1, FORMAT = 2, MAX_WINDOW_LOG = 24 };
 
-static km_status extend_chain(km_archive_chain *chain, km_span record) {
+static KM_RESULT extend_chain(km_archive_chain *chain, km_span record) {
     KM_AUTO(km_buffer) message = {0};
     km_buffer_append_sized(&message, km_span_of("keymill backup v1"));
     km_buffer_append_sized(&message, KM_SPAN(chain->mac));
@@ -21,7 +21,7 @@ static km_status extend_chain(km_archive_chain *chain, km_span record) {
     return KM_SUCCESS;
 }
 
-static km_status compress(km_archive_writer *writer, km_span bytes, ZSTD_EndDirective mode) {
+static KM_RESULT compress(km_archive_writer *writer, km_span bytes, ZSTD_EndDirective mode) {
     ZSTD_inBuffer in = {bytes.data, bytes.len, 0};
     for (size_t pending = 1; mode == ZSTD_e_end ? pending > 0 : in.pos < in.size;) {
         ZSTD_outBuffer out = {km_buffer_reserve(&writer->packed, BLOCK_BYTES), BLOCK_BYTES, 0};
@@ -60,12 +60,12 @@ void km_archive_writer_free(km_archive_writer *writer) {
     km_buffer_free(&writer->packed);
 }
 
-static km_status damaged(const km_archive_reader *reader, const char *how) {
+static KM_RESULT damaged(const km_archive_reader *reader, const char *how) {
     return km_fail(KM_DATA_LOSS, "%.120s is damaged: %s", reader->input->name, how);
 }
 
 // Replaces reader->record with the next `len` bytes, or fewer at the end of the file.
-static km_status expand(km_archive_reader *reader, size_t len) {
+static KM_RESULT expand(km_archive_reader *reader, size_t len) {
     km_buffer_truncate(&reader->record, 0);
     ZSTD_outBuffer out = {km_buffer_reserve(&reader->record, len), len, 0};
     while (out.pos < out.size) {
@@ -86,12 +86,12 @@ static km_status expand(km_archive_reader *reader, size_t len) {
     return KM_SUCCESS;
 }
 
-static km_status expand_exactly(km_archive_reader *reader, size_t len) {
+static KM_RESULT expand_exactly(km_archive_reader *reader, size_t len) {
     KM_TRY(expand(reader, len));
     return reader->record.len == len ? KM_SUCCESS : damaged(reader, "it is cut short");
 }
 
-static km_status read_record(km_archive_reader *reader) {
+static KM_RESULT read_record(km_archive_reader *reader) {
     KM_TRY(expand_exactly(reader, sizeof(uint32_t)));
     km_span prefix = km_buffer_span(&reader->record);
     uint32_t len;
@@ -104,7 +104,7 @@ static km_span record_body(const km_archive_reader *reader) {
     return (km_span){reader->record.data, reader->record.len - KM_ARCHIVE_MAC_BYTES};
 }
 
-static km_status check_record(km_archive_reader *reader) {
+static KM_RESULT check_record(km_archive_reader *reader) {
     km_span body = record_body(reader);
     KM_TRY(extend_chain(&reader->chain, body));
     if (CRYPTO_memcmp(body.data + body.len, reader->chain.mac, KM_ARCHIVE_MAC_BYTES) != 0)

@@ -25,7 +25,7 @@ KM_RESULT km_backup_open(const char *path, const char *const *root_keys, km_back
 void km_backup_free(km_backup *backup);
 
 // `key` is set, with its versions, for the record of a key. Both last until the visitor returns.
-typedef km_status km_backup_visitor(void *context, const Pb__BackupRecord *record, km_stored_key *key, km_arena *arena);
+typedef KM_RESULT km_backup_visitor(void *context, const Pb__BackupRecord *record, km_stored_key *key, km_arena *arena);
 // Reads to the end, and checks that every version unwraps. The visitor may be NULL.
 KM_RESULT km_backup_read(km_backup *backup, km_backup_visitor *visit, void *context, km_backup_counts *counts);
 

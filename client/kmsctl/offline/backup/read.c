@@ -50,7 +50,7 @@ void km_backup_free(km_backup *backup) {
     km_offline_free(&backup->offline);
 }
 
-static km_status malformed(void) {
+static KM_RESULT malformed(void) {
     return km_fail(KM_DATA_LOSS, "the backup is authentic, but a record is incomplete or out of place");
 }
 
@@ -69,7 +69,7 @@ static KM_RESULT read_versions(km_backup *backup, size_t count, km_arena *arena,
     return KM_SUCCESS;
 }
 
-static km_status read_key(km_backup *backup, const Pb__BackupKey *record, km_arena *arena, km_stored_key *out) {
+static KM_RESULT read_key(km_backup *backup, const Pb__BackupKey *record, km_arena *arena, km_stored_key *out) {
     Pb__Key *key = record->key;
     if (!key || key->state == PB__KEY_STATE__KEY_STATE_UNSPECIFIED || record->version_count > KM_MAX_KEY_VERSIONS ||
         km_key_trimmed_count(key) > KM_MAX_TRIMMED_VERSIONS)

@@ -21,7 +21,7 @@ typedef struct {
     km_row_batch *tokens, *versions, *audit_records; // Only an empty database is filled in batches.
 } restoring;
 
-static km_status restore_cluster(const restoring *run) {
+static KM_RESULT restore_cluster(const restoring *run) {
     km_store *store = run->database->store;
     const Pb__BackupHeader *header = run->backup->header;
     km_store_set_keys(store, &run->backup->offline.keys);
@@ -71,7 +71,7 @@ static KM_RESULT write_version(const restoring *run, const Pb__Key *key, km_vers
     return km_store_put_version(run->database->store, key->id, &version, &wrapped);
 }
 
-static km_status write_key(const restoring *run, km_stored_key *stored) {
+static KM_RESULT write_key(const restoring *run, km_stored_key *stored) {
     km_store *store = run->database->store;
     Pb__Key *key = stored->key;
     uint64_t next = KM_MAX(stored->next_version, key->latest_version + UINT64_C(1)) + run->margins.versions;
@@ -114,7 +114,7 @@ static KM_RESULT restore_key(const restoring *run, km_stored_key *saved, km_aren
     return KM_SUCCESS;
 }
 
-static km_status restore_everything(void *context, const Pb__BackupRecord *record, km_stored_key *key,
+static KM_RESULT restore_everything(void *context, const Pb__BackupRecord *record, km_stored_key *key,
                                     km_arena *arena) {
     const restoring *run = context;
     km_store *store = run->database->store;
@@ -141,7 +141,7 @@ static km_status restore_everything(void *context, const Pb__BackupRecord *recor
 }
 
 // Writes the saved versions that the database lacks. Both lists are oldest first. *newest is the last of all.
-static km_status merge_versions(const restoring *run, km_version_list saved, const km_key_remains *present,
+static KM_RESULT merge_versions(const restoring *run, km_version_list saved, const km_key_remains *present,
                                 km_stored_key *merged, const Pb__KeyVersion **newest) {
     merged->version_count = (uint32_t)present->version_count;
     *newest = present->version_count ? present->versions[present->version_count - 1] : NULL;
@@ -176,7 +176,7 @@ static KM_RESULT undo_trims(km_store *store, Pb__Key *saved, km_arena *arena, km
     return KM_SUCCESS;
 }
 
-static km_status ensure_namespace(km_store *store, const char *name) {
+static KM_RESULT ensure_namespace(km_store *store, const char *name) {
     Pb__Namespace namespace = PB__NAMESPACE__INIT;
     namespace.name = name;
     namespace.create_time = km_store_open_change(store)->now;
@@ -184,7 +184,7 @@ static km_status ensure_namespace(km_store *store, const char *name) {
     return status.code == KM_NOT_FOUND ? km_store_create_namespace(store, &namespace) : status;
 }
 
-static km_status merge_key(void *context, const Pb__BackupRecord *record, km_stored_key *saved, km_arena *arena) {
+static KM_RESULT merge_key(void *context, const Pb__BackupRecord *record, km_stored_key *saved, km_arena *arena) {
     (void)record;
     const restoring *run = context;
     km_store *store = run->database->store;
@@ -216,7 +216,7 @@ static km_status merge_key(void *context, const Pb__BackupRecord *record, km_sto
     return km_store_read_key_by_id(store, saved->key->id, arena, &merged);
 }
 
-static km_status unlock_same_cluster(const restoring *run) {
+static KM_RESULT unlock_same_cluster(const restoring *run) {
     km_cluster_record cluster;
     km_status loaded = km_store_load_cluster(run->database->store, &run->database->arena, &cluster);
     if (loaded.code == KM_DATA_LOSS) // Its own advice is to restore.

@@ -30,7 +30,7 @@ static void add_retired_keys(const km_retired_rows *retired, km_arena *arena, Pb
     }
 }
 
-static km_status write_header(const writing *run) {
+static KM_RESULT write_header(const writing *run) {
     km_store *store = run->database->store;
     km_cluster_record *cluster = &run->database->cluster;
     KM_AUTO(km_arena) arena = {0};
@@ -57,7 +57,7 @@ static km_status write_header(const writing *run) {
     return WRITE(run, HEADER, header, &header);
 }
 
-static km_status write_document(const writing *run, km_document_kind kind, const char *namespace, const char *name) {
+static KM_RESULT write_document(const writing *run, km_document_kind kind, const char *namespace, const char *name) {
     KM_AUTO(km_arena) arena = {0};
     Pb__BackupPolicy policy = PB__BACKUP_POLICY__INIT;
     Pb__BackupRole role = PB__BACKUP_ROLE__INIT;
@@ -71,7 +71,7 @@ static km_status write_document(const writing *run, km_document_kind kind, const
     return is_policy ? WRITE(run, POLICY, policy, &policy) : WRITE(run, ROLE, role, &role);
 }
 
-static km_status write_namespace(const writing *run, Pb__Namespace *namespace) {
+static KM_RESULT write_namespace(const writing *run, Pb__Namespace *namespace) {
     KM_TRY(WRITE(run, NAMESPACE, namespace_, namespace));
     for (km_document_kind kind = KM_DOCUMENT_POLICY; kind <= KM_DOCUMENT_ROLE; kind++) {
         KM_AUTO(km_arena) arena = {0};
@@ -100,7 +100,7 @@ static KM_RESULT write_revoked_certificates(const writing *run) {
     return KM_SUCCESS;
 }
 
-static km_status write_token(void *context, km_span hash, const char *accessor, Pb__Token *token) {
+static KM_RESULT write_token(void *context, km_span hash, const char *accessor, Pb__Token *token) {
     const writing *run = context;
     if (!token)
         return km_fail(KM_DATA_LOSS, "token %.64s fails authentication; revoke it, then back up again", accessor);
@@ -122,7 +122,7 @@ static KM_RESULT write_versions(const writing *run, km_version_list list) {
     return KM_SUCCESS;
 }
 
-static km_status write_key(void *context, const char *id, const char *namespace, const char *name) {
+static KM_RESULT write_key(void *context, const char *id, const char *namespace, const char *name) {
     (void)namespace;
     (void)name;
     const writing *run = context;
@@ -146,7 +146,7 @@ static km_status write_key(void *context, const char *id, const char *namespace,
     return write_versions(run, km_stored_key_versions(&stored));
 }
 
-static km_status write_audit_record(void *context, Pb__AuditRecord *record) {
+static KM_RESULT write_audit_record(void *context, Pb__AuditRecord *record) {
     const writing *run = context;
     run->counts->audit_records++;
     return WRITE(run, AUDIT, audit, record);

@@ -4,7 +4,7 @@
 #include "client/kmsctl/offline/doctor/doctor.h"
 #include "store/presence.h"
 
-static km_status find_out_if_any(km_doctor *doctor, bool *has_cards) {
+static KM_RESULT find_out_if_any(km_doctor *doctor, bool *has_cards) {
     km_arena *arena = &doctor->cli->arena;
     Pb__WrappedVersion **enrolments = NULL;
     Pb__GetClusterStatusResponse **views = NULL;
@@ -18,7 +18,7 @@ static km_status find_out_if_any(km_doctor *doctor, bool *has_cards) {
     return KM_SUCCESS;
 }
 
-static km_status list_cards(km_doctor *doctor, Pb__ListCardsResponse **out) {
+static KM_RESULT list_cards(km_doctor *doctor, Pb__ListCardsResponse **out) {
     km_cli *cli = doctor->cli;
     Pb__GetClusterStatusRequest which = PB__GET_CLUSTER_STATUS_REQUEST__INIT;
     Pb__GetClusterStatusResponse *status;

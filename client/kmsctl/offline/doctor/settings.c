@@ -46,7 +46,7 @@ km_status km_doctor_check_database(km_doctor *doctor) {
     return KM_SUCCESS;
 }
 
-static km_status check_worker(km_doctor *doctor, const Pb__WorkerStatus *worker) {
+static KM_RESULT check_worker(km_doctor *doctor, const Pb__WorkerStatus *worker) {
     if (!worker->sandboxed)
         km_doctor_report(doctor, KM_FINDING_WARNING, "%s on %s runs without its sandbox", worker->id, worker->node);
     if (strcmp(worker->state, "unhealthy") == 0)

@@ -67,7 +67,7 @@ typedef struct {
     size_t good, versions, trimmed, risky;
 } tally;
 
-static km_status check_key(void *context, const char *id, const char *namespace, const char *name) {
+static KM_RESULT check_key(void *context, const char *id, const char *namespace, const char *name) {
     (void)name;
     tally *keys = context;
     KM_AUTO(km_arena) arena = {0};
@@ -105,7 +105,7 @@ km_status km_doctor_check_keys(km_doctor *doctor) {
     return KM_SUCCESS;
 }
 
-static km_status check_token(void *context, km_span hash, const char *accessor, Pb__Token *token) {
+static KM_RESULT check_token(void *context, km_span hash, const char *accessor, Pb__Token *token) {
     (void)hash;
     tally *rows = context;
     if (!token)
@@ -115,7 +115,7 @@ static km_status check_token(void *context, km_span hash, const char *accessor, 
     return KM_SUCCESS;
 }
 
-static km_status check_documents(tally *rows, km_document_kind kind, const char *namespace) {
+static KM_RESULT check_documents(tally *rows, km_document_kind kind, const char *namespace) {
     km_store *store = rows->doctor->offline->store;
     KM_AUTO(km_arena) arena = {0};
     const char **names;

@@ -30,7 +30,7 @@ static void open_with(fixture *f, size_t mock_count, km_client_config config) {
         WAIT_FOR(f->mocks[i].peers == 1);
 }
 
-static km_status call(fixture *f) {
+static KM_RESULT call(fixture *f) {
     KM_AUTO(km_reply) reply = {0};
     KM_TRY(km_run(f->client, &fast, 1, &reply));
     return km_span_equal(km_secret_span(&reply.output), fast.input) ? KM_SUCCESS : km_fail(KM_DATA_LOSS, "wrong");

@@ -3,7 +3,7 @@
 #include "common/protocol/method.h"
 #include "tests/support/unit.h"
 
-static km_status reprint(const ProtobufCMessageDescriptor *type, const char *json, km_buffer *out) {
+static KM_RESULT reprint(const ProtobufCMessageDescriptor *type, const char *json, km_buffer *out) {
     KM_AUTO(km_buffer) encoded = {0};
     KM_AUTO(km_arena) arena = {0};
     void *message = NULL;
@@ -20,7 +20,7 @@ static void assert_prints(const ProtobufCMessageDescriptor *type, const char *js
         FAIL("%s lacks %s", km_buffer_text(&out), wanted);
 }
 
-static km_status parse(const ProtobufCMessageDescriptor *type, const char *json) {
+static KM_RESULT parse(const ProtobufCMessageDescriptor *type, const char *json) {
     KM_AUTO(km_buffer) out = {0};
     return km_message_from_json(type, km_span_of(json), &out);
 }

@@ -4,7 +4,7 @@
 #include "common/protocol/method.h"
 #include "tests/support/unit.h"
 
-static km_status unpack_create(km_span bytes) {
+static KM_RESULT unpack_create(km_span bytes) {
     KM_AUTO(km_arena) arena = {0};
     Pb__CreateKeyRequest *request = NULL;
     return km_unpack_strict(&pb__create_key_request__descriptor, bytes, &arena, &request);

@@ -23,7 +23,7 @@ static const km_command_line server = {
 static km_options *options;
 static char file[] = "/tmp/keymill-options-XXXXXX";
 
-static km_status parse_words(const km_command_line *command, const char *const *words) {
+static KM_RESULT parse_words(const km_command_line *command, const char *const *words) {
     int count = 0;
     while (words[count])
         count++;

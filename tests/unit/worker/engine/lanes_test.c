@@ -10,7 +10,7 @@
 static sem_t signing, may_sign, answered;
 static _Atomic uint64_t last_answered_link;
 
-static km_status sign_when_told(const km_lane *lane, km_key *key, const km_signature_scheme *scheme, km_span input,
+static KM_RESULT sign_when_told(const km_lane *lane, km_key *key, const km_signature_scheme *scheme, km_span input,
                                 km_buffer *out) {
     sem_post(&signing);
     sem_wait(&may_sign);

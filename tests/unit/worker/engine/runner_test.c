@@ -18,7 +18,7 @@ static Pb__WrappedVersion *golden_key(worker_rig *rig, const char *type, bool de
 }
 
 // `count` jobs that are all alike.
-static km_status run_many(worker_rig *rig, km_method_id method, Pb__WrappedVersion *version, km_data_request request,
+static KM_RESULT run_many(worker_rig *rig, km_method_id method, Pb__WrappedVersion *version, km_data_request request,
                           size_t count, Pb__Done **out) {
     Pb__Job job = PB__JOB__INIT;
     job.operation = method;
@@ -287,7 +287,7 @@ TEST(frames_and_replies_keep_to_their_limits) {
     assert_fails(rig_job(&rig, KM_METHOD_ENCRYPT, key, NULL, (km_span){0}, &response), KM_PRECONDITION, "pkcs11");
 }
 
-static km_status sign_wrongly(const km_lane *lane, km_key *key, const km_signature_scheme *scheme, km_span input,
+static KM_RESULT sign_wrongly(const km_lane *lane, km_key *key, const km_signature_scheme *scheme, km_span input,
                               km_buffer *out) {
     (void)lane;
     (void)scheme;

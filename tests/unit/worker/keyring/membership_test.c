@@ -52,7 +52,7 @@ static int tear_down(void **state) {
     return 0;
 }
 
-static km_status open_text(fixture *f, const char *text, km_root_key **out) {
+static KM_RESULT open_text(fixture *f, const char *text, km_root_key **out) {
     assert_ok(km_file_write(f->other_path, km_span_of(text), 0600, true));
     km_root_key_free(out);
     return km_root_key_open(f->other_path, out);
@@ -77,7 +77,7 @@ static Pb__Welcome *make_welcome(fixture *f, km_root_key *root) {
     return welcome;
 }
 
-static km_status accept_welcome(fixture *f, const Pb__Welcome *welcome) {
+static KM_RESULT accept_welcome(fixture *f, const Pb__Welcome *welcome) {
     Pb__Ready ready = PB__READY__INIT;
     return km_membership_accept(f->member, welcome, &f->rig.arena, &ready);
 }

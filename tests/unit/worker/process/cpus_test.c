@@ -3,7 +3,7 @@
 #include "tests/support/unit.h"
 
 // The cores as bits, of a process that may use cores 2 to 9.
-static km_status parse(const char *text, unsigned *bits) {
+static KM_RESULT parse(const char *text, unsigned *bits) {
     cpu_set_t allowed, cpus;
     CPU_ZERO(&allowed);
     for (int cpu = 2; cpu <= 9; cpu++)

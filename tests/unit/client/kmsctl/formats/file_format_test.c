@@ -14,7 +14,7 @@ static void write_file(km_span plaintext, km_buffer *file) {
     km_buffer_append(file, sealed);
 }
 
-static km_status read_file(km_span file, km_buffer *plaintext) {
+static KM_RESULT read_file(km_span file, km_buffer *plaintext) {
     KM_AUTO(km_file_cipher) cipher = {0};
     km_file_header header;
     km_span opened;

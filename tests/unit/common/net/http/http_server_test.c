@@ -29,7 +29,7 @@ static void on_closed(void *context, void *state) {
     ((rig *)context)->closed++;
 }
 
-static km_status start(rig *r, km_http_config config) {
+static KM_RESULT start(rig *r, km_http_config config) {
     char address[32];
     r->base = r->base ? r->base : event_base_new();
     r->port = test_free_port();

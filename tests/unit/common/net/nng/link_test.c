@@ -71,12 +71,12 @@ static void removed(void *context, void *events_context) {
     (void)context, (void)events_context;
 }
 
-static km_status listen_on(fixture *f, const char *url) {
+static KM_RESULT listen_on(fixture *f, const char *url) {
     km_listener_config config = {.urls = (const char *[]){url, NULL}};
     return km_listener_open(&config, &(km_link_events){admit, echo, forget, f}, &f->listener);
 }
 
-static km_status dial(fixture *f, const char *url) {
+static KM_RESULT dial(fixture *f, const char *url) {
     km_dialers_config config = {.urls = (const char *[]){url, NULL}, .added = added, .removed = removed, .context = f};
     return km_dialers_open(&config, &f->dialers);
 }

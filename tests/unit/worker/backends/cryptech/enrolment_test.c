@@ -43,14 +43,14 @@ static int tear_down(void **state) {
     return 0;
 }
 
-static km_status run_task(fixture *f, uint32_t task, const void *request) {
+static KM_RESULT run_task(fixture *f, uint32_t task, const void *request) {
     KM_AUTO(km_buffer) packed = {0};
     KM_AUTO(km_buffer) response = {0};
     km_pack(request, &packed);
     return km_card_run_task(f->card, f->keyring, task, &f->key, km_buffer_span(&packed), &response);
 }
 
-static km_status copy_out(fixture *f, km_keyring *enroller, const char *group, const char *transport_key) {
+static KM_RESULT copy_out(fixture *f, km_keyring *enroller, const char *group, const char *transport_key) {
     Pb__WrappedVersion *enrolment = NULL;
     assert_ok(km_enrolment_make(enroller, group, &f->card->id, &f->arena, &enrolment));
     Pb__CopyOutTask task = PB__COPY_OUT_TASK__INIT;

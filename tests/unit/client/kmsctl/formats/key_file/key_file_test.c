@@ -3,7 +3,7 @@
 #include "common/formats/encoding.h"
 #include "tests/support/unit.h"
 
-static km_status parse(km_span bytes, const char *type, km_key_format format, km_key_file *key) {
+static KM_RESULT parse(km_span bytes, const char *type, km_key_format format, km_key_file *key) {
     km_key_file_hints hints = {.format = format};
     KM_TRY(km_key_type_find(km_span_of(type), &hints.type));
     km_key_file_free(key);
