@@ -38,9 +38,9 @@ static void on_change(void *context, const km_change *change) {
     km_pipeline *pipeline = context;
     km_span namespace = km_span_of(change->namespace), name = km_span_of(change->name);
     KM_AUTO(km_buffer) hash = {0};
-    km_key_id room;
+    km_cached_key_id room;
     if (change->kind == KM_CHANGED_KEY && km_name_valid(namespace) && km_name_valid(name))
-        km_cache_invalidate(pipeline->keys, km_key_id_of(namespace, name, &room));
+        km_cache_invalidate(pipeline->keys, km_cached_key_id_of(namespace, name, &room));
     else if (change->kind == KM_CHANGED_TOKEN && km_hex_decode(name, "hash", &hash).code == KM_OK &&
              hash.len == KM_TOKEN_HASH_BYTES)
         km_cache_invalidate(pipeline->principals, km_buffer_span(&hash));
@@ -60,7 +60,7 @@ static void on_cluster(void *context, const km_cluster_record *cluster, Pb__Drai
     // A row that was forged with the old keys may be in a cache, and no longer in the database.
     if (km_cluster_keys_note_stored(&pipeline->database->keys, cluster))
         on_lost_track(pipeline);
-    km_roster_set_cluster(pipeline->roster, cluster, drains, drain_count);
+    km_worker_registry_set_cluster(pipeline->registry, cluster, drains, drain_count);
     km_needed_pools_refresh(pipeline->needed_pools);
 }
 
@@ -91,7 +91,7 @@ Pb__GetClusterStatusResponse *km_pipeline_describe(const km_pipeline *pipeline, 
     km_readiness readiness = km_pipeline_readiness(pipeline);
     own->state = readiness.state;
     own->detail = km_arena_text(arena, km_span_of(readiness.cause.message));
-    for (const km_method_tally *counts = pipeline->tally.methods; counts < pipeline->tally.methods + KM_METHOD_ID_LIMIT;
+    for (const km_method_stats *counts = pipeline->stats.methods; counts < pipeline->stats.methods + KM_METHOD_ID_LIMIT;
          counts++) {
         own->calls += counts->by_code[KM_OK];
         for (int code = KM_OK + 1; code < KM_CODE_COUNT; code++)
@@ -107,7 +107,7 @@ Pb__GetClusterStatusResponse *km_pipeline_describe(const km_pipeline *pipeline, 
     view->cluster_id = km_arena_text(arena, km_span_of(km_pipeline_cluster_id(pipeline)));
     view->coordinators = KM_ARENA_NEW(arena, Pb__CoordinatorStatus *, 1);
     view->coordinators[view->n_coordinators++] = own;
-    km_roster_describe(pipeline->roster, arena, view);
+    km_worker_registry_describe(pipeline->registry, arena, view);
     own->workers = (uint32_t)view->n_workers;
     const char *clock_warning = km_watcher_clock_warning(pipeline->watcher, arena);
     if (clock_warning)
@@ -120,11 +120,11 @@ static Pb__GetClusterStatusResponse *describe(void *pipeline, km_arena *arena) {
 }
 
 static KM_RESULT open_caches(km_pipeline *pipeline, const km_options *options) {
-    pipeline->key_builder.dispatcher = km_roster_dispatcher(pipeline->roster);
+    pipeline->key_builder.dispatcher = km_worker_registry_dispatcher(pipeline->registry);
     KM_TRY(km_leases_open(pipeline->database, km_options_number(options, "max-staleness"),
                           km_data_path_resume_with_lease, &pipeline->key_builder.leases));
-    km_cache_config keys = {.read = km_key_read,
-                            .build = km_key_build,
+    km_cache_config keys = {.read = km_cached_key_read,
+                            .build = km_cached_key_build,
                             .resume = km_data_path_resume_with_key,
                             .context = &pipeline->key_builder,
                             .usual_bytes = KM_USUAL_KEY_BYTES,
@@ -152,14 +152,14 @@ static KM_RESULT follow_database(km_pipeline *pipeline, const km_options *option
     KM_TRY(km_watcher_start(pipeline->database, &watching, &pipeline->watcher));
     km_catch_up_init(&pipeline->catch_up, pipeline->loop, pipeline->watcher, km_pipeline_resume_caught_up);
     pipeline->acknowledgements = km_acknowledgements_open(pipeline->loop, pipeline->watcher);
-    km_runner_config running = {.coordinator_id = pipeline->id,
-                                .database = pipeline->database,
-                                .acknowledgements = pipeline->acknowledgements,
-                                .watcher = pipeline->watcher,
-                                .dispatcher = km_roster_dispatcher(pipeline->roster),
-                                .options = options,
-                                .viewer = {describe, pipeline}};
-    KM_TRY(km_runner_start(&running, &pipeline->runner));
+    km_control_runner_config running = {.coordinator_id = pipeline->id,
+                                        .database = pipeline->database,
+                                        .acknowledgements = pipeline->acknowledgements,
+                                        .watcher = pipeline->watcher,
+                                        .dispatcher = km_worker_registry_dispatcher(pipeline->registry),
+                                        .options = options,
+                                        .viewer = {describe, pipeline}};
+    KM_TRY(km_control_runner_start(&running, &pipeline->runner));
     KM_TRY(km_denials_start(pipeline->database, &pipeline->denials));
     pipeline->worker_joins = km_worker_joins_open(pipeline->loop, pipeline->denials);
     KM_TRY(km_needed_pools_start(pipeline->database, running.dispatcher, pipeline->id, &pipeline->needed_pools));
@@ -186,15 +186,15 @@ km_status km_pipeline_open(km_loop *loop, const km_options *options, km_tls *wor
     pipeline->max_bytes = (size_t)km_options_number(options, "max-call-bytes");
     pipeline->max_queue_wait_us = km_options_number(options, "max-queue-wait") * KM_US_PER_MS;
 
-    km_roster_config workers = {.urls = km_options_list(options, "worker-listen"),
-                                .tls = worker_tls,
-                                .node = pipeline->node,
-                                .silence_ms = km_options_number(options, "worker-timeout"),
-                                .max_connections = max_workers,
-                                .decided = on_worker_decided,
-                                .context = pipeline};
-    KM_TRY(km_roster_open(pipeline->database, &workers, &pipeline->roster));
-    pipeline->software = km_dispatcher_pool(km_roster_dispatcher(pipeline->roster), KM_SOFTWARE_BACKEND, "");
+    km_worker_registry_config workers = {.urls = km_options_list(options, "worker-listen"),
+                                         .tls = worker_tls,
+                                         .node = pipeline->node,
+                                         .silence_ms = km_options_number(options, "worker-timeout"),
+                                         .max_connections = max_workers,
+                                         .decided = on_worker_decided,
+                                         .context = pipeline};
+    KM_TRY(km_worker_registry_open(pipeline->database, &workers, &pipeline->registry));
+    pipeline->software = km_dispatcher_pool(km_worker_registry_dispatcher(pipeline->registry), KM_SOFTWARE_BACKEND, "");
     KM_TRY(km_usage_log_start(pipeline->database, options, pipeline->id, &pipeline->usage_log));
     KM_TRY(open_caches(pipeline, options));
     KM_TRY(km_readiness_start(pipeline, options));
@@ -235,7 +235,7 @@ static KM_RESULT leave_database(km_pipeline *pipeline) {
 void km_pipeline_close(km_pipeline *pipeline) {
     if (pipeline->usage_log)
         km_usage_log_close(pipeline->usage_log);
-    km_roster_close(pipeline->roster);
+    km_worker_registry_close(pipeline->registry);
     if (pipeline->failure.code != KM_OK || !km_watcher_describe(pipeline->watcher).reachable)
         return;
     km_status status = leave_database(pipeline);

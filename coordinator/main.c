@@ -37,7 +37,7 @@ typedef struct {
     const km_options *options;
     km_pipeline *pipeline;
     void *fronts[KM_MAX_FRONTS];
-    km_step drain_check;
+    km_timer drain_check;
     int64_t drain_began_us;
     bool was_quiet;
 } coordinator;
@@ -67,8 +67,8 @@ static void on_signal(evutil_socket_t signal, short what, void *context) {
     for (size_t i = 0; km_fronts[i]; i++)
         if (self->fronts[i])
             km_fronts[i]->drain(self->fronts[i]);
-    km_step_init(&self->drain_check, &self->loop, check_drain, self);
-    km_step_repeat(&self->drain_check, DRAIN_CHECK_MS);
+    km_timer_init(&self->drain_check, &self->loop, check_drain, self);
+    km_timer_repeat(&self->drain_check, DRAIN_CHECK_MS);
 }
 
 static void on_sighup(evutil_socket_t signal, short what, void *context) {

@@ -21,7 +21,7 @@ typedef struct km_connections {
     int64_t end_ns;
     int poller;
     km_connection *connections;
-    km_call *calls;
+    km_load_call *calls;
     size_t connection_count, call_count, waiting, next_case;
 } km_connections;
 
@@ -40,7 +40,7 @@ static void km_connections_free(km_connections *run) {
     close(run->poller);
 }
 
-void km_call_end(km_call *call, const km_status *status, km_span output) {
+void km_load_call_end(km_load_call *call, const km_status *status, km_span output) {
     km_connections *run = call->connection->run;
     if (status->code != KM_OK)
         km_tally_errors(&run->tally, 1, status);
@@ -84,7 +84,7 @@ static KM_RESULT refill(km_connections *run, km_connection *connection) {
     size_t width = run->protocol->calls_per_connection, first = (size_t)(connection - run->connections) * width;
     int64_t now_ns = km_now_ns();
     for (size_t i = first; i < KM_MIN(first + width, run->call_count); i++) {
-        km_call *call = &run->calls[i];
+        km_load_call *call = &run->calls[i];
         if (call->waiting || now_ns >= run->end_ns || km_interrupted())
             continue;
         km_buffer_truncate(&call->request, 0);

@@ -14,14 +14,14 @@ typedef struct {
     bool waiting;
     km_buffer request, reply; // For the protocol. They are emptied before each call.
     unsigned outcome;         // For the protocol: an HTTP or gRPC status.
-} km_call;
+} km_load_call;
 
 typedef struct km_protocol {
     size_t calls_per_connection;
     KM_RESULT (*open)(km_connection *connection);
     // Queues the call's request.
-    KM_RESULT (*send)(km_call *call);
-    // Calls km_call_end for each reply in the bytes. A failure ends the run.
+    KM_RESULT (*send)(km_load_call *call);
+    // Calls km_load_call_end for each reply in the bytes. A failure ends the run.
     KM_RESULT (*receive)(km_connection *connection, km_span bytes);
     // Moves what is queued to the connection's output. May be NULL.
     KM_RESULT (*flush)(km_connection *connection);
@@ -46,7 +46,7 @@ struct km_connection {
 };
 
 // `output` is the ciphertext, plaintext or signature as bytes, unless the status is a failure.
-void km_call_end(km_call *call, const km_status *status, km_span output);
+void km_load_call_end(km_load_call *call, const km_status *status, km_span output);
 
 KM_RESULT km_connections_run(const km_endpoint *endpoint, const km_workload *workload, size_t in_flight,
                              int64_t duration_us, km_load_result *result);

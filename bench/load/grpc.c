@@ -19,7 +19,7 @@ static nghttp2_nv header(const char *name, const char *value) {
 static ssize_t read_request(nghttp2_session *session, int32_t stream, uint8_t *out, size_t room, uint32_t *flags,
                             nghttp2_data_source *source, void *connection) {
     (void)session, (void)stream, (void)connection;
-    km_call *call = source->ptr;
+    km_load_call *call = source->ptr;
     size_t len = KM_MIN(room, call->request.len);
     memcpy(out, call->request.data, len);
     km_buffer_consume(&call->request, len);
@@ -28,7 +28,7 @@ static ssize_t read_request(nghttp2_session *session, int32_t stream, uint8_t *o
     return (ssize_t)len;
 }
 
-static KM_RESULT send_request(km_call *call) {
+static KM_RESULT send_request(km_load_call *call) {
     const km_request *request = &call->sent->request;
     KM_AUTO(km_buffer) message = {0};
     km_data_request fields = {.key = km_span_of(request->key), .input = request->input, .padding = request->padding};
@@ -55,7 +55,7 @@ static KM_RESULT send_request(km_call *call) {
 static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name, size_t name_len,
                      const uint8_t *value, size_t value_len, uint8_t flags, void *connection) {
     (void)flags, (void)connection;
-    km_call *call = nghttp2_session_get_stream_user_data(session, frame->hd.stream_id);
+    km_load_call *call = nghttp2_session_get_stream_user_data(session, frame->hd.stream_id);
     uint64_t code = 0;
     if (call && km_span_is((km_span){name, name_len}, "grpc-status") &&
         km_span_to_u64((km_span){value, value_len}, &code) && code <= KM_UNAUTHENTICATED)
@@ -66,7 +66,7 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
 static int on_data(nghttp2_session *session, uint8_t flags, int32_t stream, const uint8_t *bytes, size_t len,
                    void *connection) {
     (void)flags, (void)connection;
-    km_call *call = nghttp2_session_get_stream_user_data(session, stream);
+    km_load_call *call = nghttp2_session_get_stream_user_data(session, stream);
     if (!call || call->reply.len + len > KM_MAX_FRAME_BYTES)
         return NGHTTP2_ERR_CALLBACK_FAILURE;
     km_buffer_append(&call->reply, (km_span){bytes, len});
@@ -75,7 +75,7 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t stream, cons
 
 static int on_stream_end(nghttp2_session *session, int32_t stream, uint32_t error, void *connection) {
     (void)error, (void)connection;
-    km_call *call = nghttp2_session_get_stream_user_data(session, stream);
+    km_load_call *call = nghttp2_session_get_stream_user_data(session, stream);
     if (!call)
         return 0;
     km_data_response response = {0};
@@ -83,7 +83,7 @@ static int on_stream_end(nghttp2_session *session, int32_t stream, uint32_t erro
         call->outcome == KM_OK
             ? km_data_response_decode(km_span_from(km_buffer_span(&call->reply), KM_GRPC_PREFIX_BYTES), &response)
             : km_fail((km_code)call->outcome, "gRPC status %s", km_code_name((km_code)call->outcome));
-    km_call_end(call, &status, response.output);
+    km_load_call_end(call, &status, response.output);
     return 0;
 }
 

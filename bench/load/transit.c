@@ -10,7 +10,7 @@
 
 typedef struct {
     llhttp_t parser;
-    km_call *call; // NULL between a reply and the next request.
+    km_load_call *call; // NULL between a reply and the next request.
     km_buffer path, output;
 } transit;
 
@@ -31,7 +31,7 @@ km_status km_transit_request(const km_request *request, km_buffer *path, km_buff
     return KM_SUCCESS;
 }
 
-static KM_RESULT send_request(km_call *call) {
+static KM_RESULT send_request(km_load_call *call) {
     km_connection *connection = call->connection;
     transit *self = connection->state;
     self->call = call;
@@ -45,7 +45,7 @@ static KM_RESULT send_request(km_call *call) {
     return KM_SUCCESS;
 }
 
-static KM_RESULT read_output(const km_call *call, km_buffer *output) {
+static KM_RESULT read_output(const km_load_call *call, km_buffer *output) {
     KM_AUTO(km_arena) arena = {0};
     const km_json *reply = NULL;
     KM_TRY(km_json_parse(km_buffer_span(&call->reply), "the reply", &arena, &reply));
@@ -75,7 +75,7 @@ static int on_reply(llhttp_t *parser) {
     self->call->outcome = parser->status_code;
     km_buffer_truncate(&self->output, 0);
     km_status status = read_output(self->call, &self->output);
-    km_call_end(self->call, &status, km_buffer_span(&self->output));
+    km_load_call_end(self->call, &status, km_buffer_span(&self->output));
     self->call = NULL;
     return 0;
 }

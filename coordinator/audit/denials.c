@@ -17,9 +17,9 @@ typedef struct {
 } batch;
 
 struct km_denials {
-    km_errand errand;
+    km_database_task task;
     km_database_threads *thread;
-    km_step tick;
+    km_timer tick;
     km_rate known, strangers;
     batch filling, writing;
     km_refusals refusals;
@@ -79,18 +79,18 @@ void km_denials_add_record(km_denials *denials, const Pb__AuditRecord *record) {
     copy->detail = km_arena_text(arena, km_span_of(record->detail));
 }
 
-static KM_RESULT write_batch(km_errand *errand, km_store *store) {
-    batch *writing = &KM_CONTAINER(errand, km_denials, errand)->writing;
+static KM_RESULT write_batch(km_database_task *task, km_store *store) {
+    batch *writing = &KM_CONTAINER(task, km_denials, task)->writing;
     return km_store_audit_denials(store, writing->records, writing->count);
 }
 
 // A batch that found no database is kept for the next tick.
-static void batch_was_written(km_errand *errand) {
-    km_denials *denials = KM_CONTAINER(errand, km_denials, errand);
+static void batch_was_written(km_database_task *task) {
+    km_denials *denials = KM_CONTAINER(task, km_denials, task);
     denials->busy = false;
-    if (km_code_retryable(errand->status.code))
+    if (km_code_retryable(task->status.code))
         return;
-    if (errand->status.code != KM_OK)
+    if (task->status.code != KM_OK)
         denials->unrecorded += denials->writing.count;
     km_arena_free(&denials->writing.arena);
     denials->writing.count = 0;
@@ -120,14 +120,14 @@ static void tick(void *context) {
     if (denials->writing.count == 0)
         return;
     denials->busy = true;
-    km_database_threads_submit(denials->thread, &denials->errand);
+    km_database_threads_submit(denials->thread, &denials->task);
 }
 
 km_status km_denials_start(km_database *database, km_denials **out) {
     km_denials *denials = *out = KM_NEW(km_denials);
-    denials->errand = (km_errand){.run = write_batch, .done = batch_was_written};
-    km_step_init(&denials->tick, database->loop, tick, denials);
-    km_step_repeat(&denials->tick, KM_TICK_MS);
+    denials->task = (km_database_task){.run = write_batch, .done = batch_was_written};
+    km_timer_init(&denials->tick, database->loop, tick, denials);
+    km_timer_repeat(&denials->tick, KM_TICK_MS);
     return km_database_threads_start(database, 1, &denials->thread);
 }
 

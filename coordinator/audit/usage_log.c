@@ -26,7 +26,7 @@ struct km_usage_log {
     km_status failure; // While state.failing.
     km_rate refused;
     bool busy, must_reopen;
-    km_step tick;
+    km_timer tick;
 
     sem_t has_work, is_idle;
     km_buffer writing;
@@ -142,8 +142,8 @@ km_status km_usage_log_start(km_database *database, const km_options *options, c
     signal(SIGXFSZ, SIG_IGN); // A limit on file size is one more way for a write to fail.
     sem_init(&log->has_work, 0, 0);
     sem_init(&log->is_idle, 0, 0);
-    km_step_init(&log->tick, database->loop, hand_over, log);
-    km_step_repeat(&log->tick, KM_TICK_MS);
+    km_timer_init(&log->tick, database->loop, hand_over, log);
+    km_timer_repeat(&log->tick, KM_TICK_MS);
     pthread_t thread;
     return km_thread_start("km-audit", serve, log, &thread);
 }

@@ -18,7 +18,7 @@ typedef struct {
 
 struct km_worker_joins {
     km_denials *writer;
-    km_step period;
+    km_timer period;
     km_status last_refusal;
     int64_t last_refusal_us;
 
@@ -105,8 +105,8 @@ static void end_period(void *context) {
 km_worker_joins *km_worker_joins_open(km_loop *loop, km_denials *writer) {
     km_worker_joins *joins = KM_NEW(km_worker_joins);
     joins->writer = writer;
-    km_step_init(&joins->period, loop, end_period, joins);
-    km_step_repeat(&joins->period, PERIOD_MS);
+    km_timer_init(&joins->period, loop, end_period, joins);
+    km_timer_repeat(&joins->period, PERIOD_MS);
     return joins;
 }
 

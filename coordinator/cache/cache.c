@@ -19,7 +19,7 @@ typedef struct entry {
 } entry;
 
 typedef struct lookup {
-    km_errand errand;
+    km_database_task task;
     km_job turn; // Its place in the queue.
     km_cache *cache;
     entry *entry;
@@ -41,7 +41,7 @@ struct km_cache {
     lookup *lookups;
     km_fair_queue waiting;
     unsigned running;
-    km_step start, tick;
+    km_timer start, tick;
 };
 
 static km_span id_of(const entry *item) {
@@ -116,7 +116,7 @@ static void keep_value(km_cache *cache, entry *item, km_cached *value) {
 static void enqueue(km_cache *cache, lookup *wanted) {
     wanted->running = wanted->outdated = false;
     km_fair_queue_push(&cache->waiting, wanted->owner, &wanted->turn);
-    km_step_soon(&cache->start);
+    km_timer_soon(&cache->start);
 }
 
 static void end_lookup(km_cache *cache, lookup *ended) {
@@ -143,21 +143,21 @@ static void fail_waiting(km_cache *cache, const km_status *status) {
     }
 }
 
-static KM_RESULT read_row(km_errand *errand, km_store *store) {
-    lookup *running = KM_CONTAINER(errand, lookup, errand);
-    return running->cache->config.read(store, id_of(running->entry), &errand->arena, &running->row);
+static KM_RESULT read_row(km_database_task *task, km_store *store) {
+    lookup *running = KM_CONTAINER(task, lookup, task);
+    return running->cache->config.read(store, id_of(running->entry), &task->arena, &running->row);
 }
 
-static void row_was_read(km_errand *errand) {
-    lookup *done = KM_CONTAINER(errand, lookup, errand);
+static void row_was_read(km_database_task *task) {
+    lookup *done = KM_CONTAINER(task, lookup, task);
     km_cache *cache = done->cache;
     km_cached *value = NULL;
-    km_status status = errand->status;
+    km_status status = task->status;
     if (status.code == KM_OK)
         status = cache->config.build(cache->config.context, id_of(done->entry), done->row, &value);
-    km_arena_free(&errand->arena);
+    km_arena_free(&task->arena);
     cache->running--;
-    km_step_soon(&cache->start);
+    km_timer_soon(&cache->start);
 
     if (status.code != KM_UNAVAILABLE)
         drop_value(cache, done->entry);
@@ -190,14 +190,14 @@ static void start_lookups(void *context) {
         lookup *next = KM_CONTAINER(turn, lookup, turn);
         next->running = true;
         cache->running++;
-        km_database_threads_submit(cache->threads, &next->errand);
+        km_database_threads_submit(cache->threads, &next->task);
     }
 }
 
 static void add_lookup(km_cache *cache, entry *item, uintptr_t owner) {
     lookup *added = item->lookup = KM_NEW(lookup);
-    added->errand.run = read_row;
-    added->errand.done = row_was_read;
+    added->task.run = read_row;
+    added->task.done = row_was_read;
     added->turn.cost_ns = LOOKUP_COST_NS;
     added->cache = cache;
     added->entry = item;
@@ -219,9 +219,9 @@ static void expire_jobs(void *context) {
 km_status km_cache_open(km_database *database, const km_cache_config *config, km_cache **out) {
     km_cache *cache = *out = KM_NEW(km_cache);
     cache->config = *config;
-    km_step_init(&cache->start, database->loop, start_lookups, cache);
-    km_step_init(&cache->tick, database->loop, expire_jobs, cache);
-    km_step_repeat(&cache->tick, KM_TICK_MS);
+    km_timer_init(&cache->start, database->loop, start_lookups, cache);
+    km_timer_init(&cache->tick, database->loop, expire_jobs, cache);
+    km_timer_repeat(&cache->tick, KM_TICK_MS);
     return km_database_threads_start(database, THREADS, &cache->threads);
 }
 

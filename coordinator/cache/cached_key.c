@@ -4,14 +4,14 @@
 
 #include "common/base/name.h"
 
-km_span km_key_id_of(km_span namespace, km_span name, km_key_id *room) {
+km_span km_cached_key_id_of(km_span namespace, km_span name, km_cached_key_id *room) {
     memcpy(room->room, namespace.data, namespace.len);
     room->room[namespace.len] = '/';
     memcpy(room->room + namespace.len + 1, name.data, name.len);
     return (km_span){room->room, namespace.len + 1 + name.len};
 }
 
-km_status km_key_read(km_store *store, km_span id, km_arena *arena, void **row) {
+km_status km_cached_key_read(km_store *store, km_span id, km_arena *arena, void **row) {
     const char *namespace = km_arena_text(arena, km_span_split(&id, '/'));
     km_key_record *record = *row = KM_ARENA_NEW(arena, km_key_record, 1);
     km_status status = km_store_find_key(store, namespace, km_arena_text(arena, id), arena, record);
@@ -19,31 +19,31 @@ km_status km_key_read(km_store *store, km_span id, km_arena *arena, void **row) 
 }
 
 static int compare_number(const void *number, const void *version) {
-    uint32_t a = *(const uint32_t *)number, b = ((const km_key_version *)version)->number;
+    uint32_t a = *(const uint32_t *)number, b = ((const km_cached_version *)version)->number;
     return (a > b) - (a < b);
 }
 
-static km_key_version *find_version(km_key *key, uint32_t number) {
+static km_cached_version *find_version(km_cached_key *key, uint32_t number) {
     if (key->primary && key->primary->number == number)
         return key->primary;
     return bsearch(&number, key->versions, key->version_count, sizeof key->versions[0], compare_number);
 }
 
 static void release(km_cached *cached) {
-    km_key *key = KM_CONTAINER(cached, km_key, cached);
+    km_cached_key *key = KM_CONTAINER(cached, km_cached_key, cached);
     for (size_t i = 0; i < key->version_count; i++)
         km_lease_drop(key->versions[i].lease);
     free(key);
 }
 
 // The key, its versions, its name and the versions' records lie in one allocation.
-static km_key *lay_out(const km_key_record *record) {
+static km_cached_key *lay_out(const km_key_record *record) {
     km_span name = km_span_of(record->key->name);
     size_t count = record->key->n_versions;
-    size_t bytes = sizeof(km_key) + count * sizeof(km_key_version) + name.len;
+    size_t bytes = sizeof(km_cached_key) + count * sizeof(km_cached_version) + name.len;
     for (size_t i = 0; i < count; i++)
         bytes += protobuf_c_message_get_packed_size(&record->versions[i]->base);
-    km_key *key = km_alloc(1, bytes);
+    km_cached_key *key = km_alloc(1, bytes);
     key->cached = (km_cached){.release = release, .bytes = bytes};
     key->version_count = count;
     uint8_t *at = (uint8_t *)&key->versions[count];
@@ -59,12 +59,12 @@ static km_key *lay_out(const km_key_record *record) {
     return key;
 }
 
-km_status km_key_build(void *builder, km_span id, const void *row, km_cached **out) {
-    const km_key_builder *parts = builder;
+km_status km_cached_key_build(void *builder, km_span id, const void *row, km_cached **out) {
+    const km_cached_key_builder *parts = builder;
     const Pb__Key *stored = ((const km_key_record *)row)->key;
     const km_key_type *type = NULL;
     KM_TRY(km_key_type_find(km_span_of(stored->type), &type));
-    km_key *key = lay_out(row);
+    km_cached_key *key = lay_out(row);
     key->primary = find_version(key, stored->primary_version);
     if (!key->primary) {
         free(key);
@@ -83,23 +83,23 @@ km_status km_key_build(void *builder, km_span id, const void *row, km_cached **o
     return KM_SUCCESS;
 }
 
-static KM_RESULT usable_version(km_key *key, uint32_t number, uint32_t minimum, const char *setting,
-                                km_key_version **out) {
+static KM_RESULT usable_version(km_cached_key *key, uint32_t number, uint32_t minimum, const char *setting,
+                                km_cached_version **out) {
     if (number < minimum)
         return km_fail(KM_PRECONDITION, "version %u of the key '%.*s' is too old: its minimum %s version is %u", number,
                        KM_SHOW(key->name), setting, minimum);
-    km_key_version *version = find_version(key, number);
+    km_cached_version *version = find_version(key, number);
     if (!version)
         return km_fail(KM_PRECONDITION, "the key '%.*s' has no version %u; its latest is %u", KM_SHOW(key->name),
-                       number, km_key_latest_version(key));
+                       number, km_cached_key_latest_version(key));
     *out = version;
     return KM_SUCCESS;
 }
 
-km_status km_key_version_to_make(km_key *key, uint32_t number, km_key_version **out) {
+km_status km_cached_key_version_to_produce(km_cached_key *key, uint32_t number, km_cached_version **out) {
     return usable_version(key, number ? number : key->primary->number, key->min_encryption_version, "encryption", out);
 }
 
-km_status km_key_version_to_check(km_key *key, uint32_t number, km_key_version **out) {
+km_status km_cached_key_version_to_consume(km_cached_key *key, uint32_t number, km_cached_version **out) {
     return usable_version(key, number, key->min_decryption_version, "decryption", out);
 }

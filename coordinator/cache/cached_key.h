@@ -11,43 +11,43 @@ typedef struct {
     km_lease *lease; // Held once the version is wanted for encrypting.
     uint32_t number;
     uint8_t id[KM_ID_BYTES];
-} km_key_version;
+} km_cached_version;
 
-typedef struct km_key {
+typedef struct km_cached_key {
     km_cached cached;
     km_span name;
     const km_key_type *type;
     km_pool *pool;
-    km_key_version *primary;
+    km_cached_version *primary;
     bool enabled, derived;
     uint32_t min_decryption_version, min_encryption_version;
     size_t version_count;
-    km_key_version versions[]; // Oldest first.
-} km_key;
+    km_cached_version versions[]; // Oldest first.
+} km_cached_key;
 
 // With its name, one symmetric version and that one's record.
-#define KM_USUAL_KEY_BYTES (sizeof(km_key) + sizeof(km_key_version) + 224)
+#define KM_USUAL_KEY_BYTES (sizeof(km_cached_key) + sizeof(km_cached_version) + 224)
 
 typedef struct {
     km_dispatcher *dispatcher;
     km_leases *leases;
-} km_key_builder;
+} km_cached_key_builder;
 
 // A key's id in the cache. Both names must be valid.
 typedef struct {
     uint8_t room[2 * KM_MAX_NAME_BYTES + 1];
-} km_key_id;
-km_span km_key_id_of(km_span namespace, km_span name, km_key_id *room);
+} km_cached_key_id;
+km_span km_cached_key_id_of(km_span namespace, km_span name, km_cached_key_id *room);
 
-// For km_cache_config, whose context is a km_key_builder.
-KM_RESULT km_key_read(km_store *store, km_span id, km_arena *arena, void **row);
-KM_RESULT km_key_build(void *builder, km_span id, const void *row, km_cached **out);
+// For km_cache_config, whose context is a km_cached_key_builder.
+KM_RESULT km_cached_key_read(km_store *store, km_span id, km_arena *arena, void **row);
+KM_RESULT km_cached_key_build(void *builder, km_span id, const void *row, km_cached **out);
 
-static inline uint32_t km_key_latest_version(const km_key *key) {
+static inline uint32_t km_cached_key_latest_version(const km_cached_key *key) {
     return key->versions[key->version_count - 1].number;
 }
 
 // The version to encrypt or sign with; 0 asks for the primary one.
-KM_RESULT km_key_version_to_make(km_key *key, uint32_t number, km_key_version **out);
+KM_RESULT km_cached_key_version_to_produce(km_cached_key *key, uint32_t number, km_cached_version **out);
 // The version to decrypt or verify with.
-KM_RESULT km_key_version_to_check(km_key *key, uint32_t number, km_key_version **out);
+KM_RESULT km_cached_key_version_to_consume(km_cached_key *key, uint32_t number, km_cached_version **out);

@@ -30,7 +30,7 @@ struct km_lease {
 };
 
 struct km_leases {
-    km_errand errand;
+    km_database_task task;
     km_database_threads *threads;
     void (*resume)(km_job *job);
     int64_t outage_us;
@@ -41,7 +41,7 @@ struct km_leases {
     size_t batch_count;
     bool failing; // Renewals then wait for the tick.
     km_status last_outcome;
-    km_step start, tick;
+    km_timer start, tick;
 };
 
 static void renew(km_lease *lease, uint64_t count) {
@@ -50,7 +50,7 @@ static void renew(km_lease *lease, uint64_t count) {
     lease->wanted = count;
     DL_APPEND(lease->leases->renewals, lease);
     if (!lease->leases->failing)
-        km_step_soon(&lease->leases->start);
+        km_timer_soon(&lease->leases->start);
 }
 
 static void review(km_lease *lease) {
@@ -64,8 +64,8 @@ static void review(km_lease *lease) {
     lease->reviewed_us = now_us;
 }
 
-static KM_RESULT lease_batch(km_errand *errand, km_store *store) {
-    km_leases *leases = KM_CONTAINER(errand, km_leases, errand);
+static KM_RESULT lease_batch(km_database_task *task, km_store *store) {
+    km_leases *leases = KM_CONTAINER(task, km_leases, task);
     return km_store_lease_nonces(store, leases->batch, leases->batch_count);
 }
 
@@ -76,11 +76,11 @@ static void settle(km_lease *lease, uint64_t granted, km_job_list *resumed, km_j
         km_job_list_push(granted ? resumed : refused, job);
 }
 
-static void batch_was_leased(km_errand *errand) {
-    km_leases *leases = KM_CONTAINER(errand, km_leases, errand);
+static void batch_was_leased(km_database_task *task) {
+    km_leases *leases = KM_CONTAINER(task, km_leases, task);
     km_job_list resumed = {0}, refused = {0};
-    leases->failing = errand->status.code != KM_OK;
-    leases->last_outcome = errand->status;
+    leases->failing = task->status.code != KM_OK;
+    leases->last_outcome = task->status;
     for (size_t i = 0; i < leases->batch_count; i++) {
         km_lease *lease = leases->renewing[i];
         uint64_t wanted = lease->wanted;
@@ -90,13 +90,13 @@ static void batch_was_leased(km_errand *errand) {
     }
     leases->batch_count = 0;
     if (!leases->failing)
-        km_step_soon(&leases->start);
+        km_timer_soon(&leases->start);
     for (km_job *job; (job = km_job_list_pop(&resumed));)
         leases->resume(job);
     km_job_list_fail(
         &refused,
         leases->failing
-            ? errand->status
+            ? task->status
             : km_fail(KM_PRECONDITION,
                       "this key version has made the 2^32 encryptions that random nonces allow; rotate the key"));
 }
@@ -108,10 +108,10 @@ static void add_to_batch(km_leases *leases, km_lease *lease, uint64_t count) {
     item->count = count;
 }
 
-static void submit_batch(km_leases *leases, km_errand errand) {
-    leases->errand = errand;
+static void submit_batch(km_leases *leases, km_database_task task) {
+    leases->task = task;
     if (leases->batch_count > 0)
-        km_database_threads_submit(leases->threads, &leases->errand);
+        km_database_threads_submit(leases->threads, &leases->task);
 }
 
 static void start_renewals(void *context) {
@@ -123,19 +123,19 @@ static void start_renewals(void *context) {
         DL_DELETE(leases->renewals, lease);
         add_to_batch(leases, lease, lease->wanted);
     }
-    submit_batch(leases, (km_errand){.run = lease_batch, .done = batch_was_leased});
+    submit_batch(leases, (km_database_task){.run = lease_batch, .done = batch_was_leased});
 }
 
-static KM_RESULT return_batch(km_errand *errand, km_store *store) {
-    km_leases *leases = KM_CONTAINER(errand, km_leases, errand);
+static KM_RESULT return_batch(km_database_task *task, km_store *store) {
+    km_leases *leases = KM_CONTAINER(task, km_leases, task);
     return km_store_return_nonces(store, leases->batch, leases->batch_count);
 }
 
 static void start_returns(km_leases *leases);
 
 // A return that failed is forfeited, which errs on the safe side.
-static void batch_was_returned(km_errand *errand) {
-    km_leases *leases = KM_CONTAINER(errand, km_leases, errand);
+static void batch_was_returned(km_database_task *task) {
+    km_leases *leases = KM_CONTAINER(task, km_leases, task);
     leases->batch_count = 0;
     start_renewals(leases);
     start_returns(leases);
@@ -157,7 +157,7 @@ static void start_returns(km_leases *leases) {
         HASH_DEL(leases->by_version, lease);
         free(lease);
     }
-    submit_batch(leases, (km_errand){.run = return_batch, .done = batch_was_returned});
+    submit_batch(leases, (km_database_task){.run = return_batch, .done = batch_was_returned});
 }
 
 static void tick(void *context) {
@@ -165,7 +165,7 @@ static void tick(void *context) {
     km_job_list abandoned = {0};
     for (km_lease *lease = leases->renewals; lease; lease = lease->next)
         km_job_list_sift(&lease->waiting, leases->tick.loop->now_us, &abandoned);
-    for (size_t i = 0; leases->errand.run == lease_batch && i < leases->batch_count; i++)
+    for (size_t i = 0; leases->task.run == lease_batch && i < leases->batch_count; i++)
         km_job_list_sift(&leases->renewing[i]->waiting, leases->tick.loop->now_us, &abandoned);
     km_job_list_abandon(&abandoned, "the database");
     if (!leases->failing)
@@ -177,9 +177,9 @@ km_status km_leases_open(km_database *database, int64_t outage_ms, void (*resume
     km_leases *leases = *out = KM_NEW(km_leases);
     leases->resume = resume;
     leases->outage_us = outage_ms * KM_US_PER_MS;
-    km_step_init(&leases->start, database->loop, start_renewals, leases);
-    km_step_init(&leases->tick, database->loop, tick, leases);
-    km_step_repeat(&leases->tick, KM_TICK_MS);
+    km_timer_init(&leases->start, database->loop, start_renewals, leases);
+    km_timer_init(&leases->tick, database->loop, tick, leases);
+    km_timer_repeat(&leases->tick, KM_TICK_MS);
     return km_database_threads_start(database, 1, &leases->threads);
 }
 

@@ -61,7 +61,7 @@ void km_caller_remember_principal(km_caller *caller, km_principal *principal) {
     caller->principal = principal;
 }
 
-void km_caller_remember_key(km_caller *caller, km_key *key, km_method_id allowed) {
+void km_caller_remember_key(km_caller *caller, km_cached_key *key, km_method_id allowed) {
     if (key)
         km_cached_hold(&key->cached);
     if (caller->key)

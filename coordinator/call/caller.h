@@ -15,7 +15,7 @@ struct km_caller {
     void *authenticated_context;
     // Good until either is stale.
     km_principal *principal;
-    km_key *key;
+    km_cached_key *key;
     km_method_id allowed_on_key; // What the principal was last allowed to do with that key.
 };
 
@@ -23,4 +23,4 @@ struct km_caller {
 km_span km_caller_namespace(const km_caller *caller, const km_principal *principal);
 void km_caller_remember_principal(km_caller *caller, km_principal *principal);
 // `key` may be NULL.
-void km_caller_remember_key(km_caller *caller, km_key *key, km_method_id allowed);
+void km_caller_remember_key(km_caller *caller, km_cached_key *key, km_method_id allowed);

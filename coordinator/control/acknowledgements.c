@@ -18,7 +18,7 @@ typedef struct pending {
 struct km_acknowledgements {
     km_watcher *watcher;
     pending *waiting;
-    km_step timer;
+    km_timer timer;
 };
 
 static void answer(pending *change, bool applied) {
@@ -48,7 +48,7 @@ void km_acknowledgements_review(km_acknowledgements *self) {
         }
     }
     if (self->waiting) {
-        km_step_after(&self->timer, next_us - now_us);
+        km_timer_after(&self->timer, next_us - now_us);
         km_watcher_hurry(self->watcher);
     }
 }
@@ -71,6 +71,6 @@ static void on_timer(void *self) {
 km_acknowledgements *km_acknowledgements_open(km_loop *loop, km_watcher *watcher) {
     km_acknowledgements *self = KM_NEW(km_acknowledgements);
     self->watcher = watcher;
-    km_step_init(&self->timer, loop, on_timer, self);
+    km_timer_init(&self->timer, loop, on_timer, self);
     return self;
 }

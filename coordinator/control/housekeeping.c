@@ -139,11 +139,11 @@ static KM_RESULT remove_from_cards(km_control *control) {
         const Pb__WorkerStatus *worker = view->workers[i];
         if (strcmp(worker->backend, version->backend) != 0 || strcmp(worker->group, version->group) != 0)
             continue;
-        km_task task = {.operation = PB__TASK__TASK_DESTROY,
-                        .backend = version->backend,
-                        .group = version->group,
-                        .worker_id = worker->id,
-                        .version = version};
+        km_worker_task task = {.operation = PB__TASK__TASK_DESTROY,
+                               .backend = version->backend,
+                               .group = version->group,
+                               .worker_id = worker->id,
+                               .version = version};
         km_status status = km_control_run_task(control, &task, NULL);
         if (first || outcome.code == KM_OK)
             outcome = status.code == KM_NOT_FOUND ? KM_SUCCESS : status;

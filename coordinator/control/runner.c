@@ -14,15 +14,15 @@ enum { THREADS = 8, WORKER_TASK_THREADS = 32 };
 enum { TURNS_PER_CLASS = 2, LOGINS_AT_ONCE = 2 };
 enum { HOUSEKEEPING_PERIOD_MS = 1000 };
 
-struct km_runner {
-    km_runner_config config;
+struct km_control_runner {
+    km_control_runner_config config;
     km_database_threads *threads, *worker_task_threads, *housekeeping_thread;
     km_control_call *running, *housekeeping;
     km_account *waiting;
     km_fair_queue logins;
     unsigned logins_running;
     km_status housekeeping_trouble;
-    km_step start, tick, housekeeping_tick;
+    km_timer start, tick, housekeeping_tick;
 };
 
 static km_control_class class_of(const km_method *method) {
@@ -39,12 +39,12 @@ static km_control_class class_of(const km_method *method) {
     }
 }
 
-static km_control_call *new_control_call(km_runner *runner) {
+static km_control_call *new_control_call(km_control_runner *runner) {
     km_control_call *self = KM_NEW(km_control_call);
     self->runner = runner;
     self->parts = &runner->config;
     self->since_revision = km_watcher_describe(runner->config.watcher).revision;
-    self->control = (km_control){.arena = &self->errand.arena,
+    self->control = (km_control){.arena = &self->task.arena,
                                  .options = runner->config.options,
                                  .namespace = KM_DEFAULT_NAMESPACE,
                                  .address = "",
@@ -58,7 +58,7 @@ static void free_control_call(km_control_call *self) {
     if (self->principal)
         km_cached_drop(&self->principal->cached);
     km_buffer_free(&self->response);
-    km_arena_free(&self->errand.arena);
+    km_arena_free(&self->task.arena);
     free(self);
 }
 
@@ -79,8 +79,8 @@ static KM_RESULT authorize_again(const km_control_call *self) {
                    : km_fail(KM_DENIED, "permission denied: the token's policies no longer grant '%s'", method->grant);
 }
 
-static KM_RESULT run_handler(km_errand *errand, km_store *store) {
-    km_control_call *self = KM_CONTAINER(errand, km_control_call, errand);
+static KM_RESULT run_handler(km_database_task *task, km_store *store) {
+    km_control_call *self = KM_CONTAINER(task, km_control_call, task);
     km_control *control = &self->control;
     km_handler *handler = km_handler_of(control->method->id);
     if (!handler)
@@ -106,32 +106,32 @@ static KM_RESULT run_handler(km_errand *errand, km_store *store) {
     return KM_SUCCESS;
 }
 
-static void handler_is_done(km_errand *errand) {
-    km_control_call *self = KM_CONTAINER(errand, km_control_call, errand);
-    km_runner *runner = self->runner;
+static void handler_is_done(km_database_task *task) {
+    km_control_call *self = KM_CONTAINER(task, km_control_call, task);
+    km_control_runner *runner = self->runner;
     DL_DELETE(runner->running, self);
     self->account->control[self->call_class].running--;
     runner->logins_running -= !self->principal;
-    km_step_soon(&runner->start);
+    km_timer_soon(&runner->start);
     km_watcher_catch_up(runner->config.watcher, &self->changes);
-    if (errand->status.code == KM_INTERNAL || errand->status.code == KM_DATA_LOSS)
-        km_log(KM_LOG_ERROR, "a call failed", "method", self->control.method->name, "cause", errand->status.message);
-    if (self->call && errand->status.code == KM_OK && self->control.method->kind == KM_KIND_CHANGE)
+    if (task->status.code == KM_INTERNAL || task->status.code == KM_DATA_LOSS)
+        km_log(KM_LOG_ERROR, "a call failed", "method", self->control.method->name, "cause", task->status.message);
+    if (self->call && task->status.code == KM_OK && self->control.method->kind == KM_KIND_CHANGE)
         km_acknowledgements_add(runner->config.acknowledgements, &self->call->job, self->changes.revision,
                                 &self->response);
-    else if (self->call && errand->status.code == KM_OK)
-        self->call->job.finished(&self->call->job, &errand->status, km_buffer_span(&self->response));
+    else if (self->call && task->status.code == KM_OK)
+        self->call->job.finished(&self->call->job, &task->status, km_buffer_span(&self->response));
     else if (self->call)
-        km_job_fail(&self->call->job, errand->status);
+        km_job_fail(&self->call->job, task->status);
     free_control_call(self);
 }
 
-static void start_call(km_runner *runner, km_call *call) {
+static void start_call(km_control_runner *runner, km_call *call) {
     km_control_call *self = new_control_call(runner);
     km_control *control = &self->control;
     const km_caller *caller = call->caller;
-    self->errand.run = run_handler;
-    self->errand.done = handler_is_done;
+    self->task.run = run_handler;
+    self->task.done = handler_is_done;
     self->call = call;
     self->account = call->account;
     self->call_class = class_of(call->method);
@@ -157,7 +157,7 @@ static void start_call(km_runner *runner, km_call *call) {
     runner->logins_running += !self->principal;
     DL_APPEND(runner->running, self);
     km_database_threads_submit(
-        self->call_class == KM_CONTROL_WORKER_TASK ? runner->worker_task_threads : runner->threads, &self->errand);
+        self->call_class == KM_CONTROL_WORKER_TASK ? runner->worker_task_threads : runner->threads, &self->task);
 }
 
 static bool has_waiting(const km_account *account) {
@@ -168,7 +168,7 @@ static bool has_waiting(const km_account *account) {
 }
 
 static void start_calls(void *context) {
-    km_runner *runner = context;
+    km_control_runner *runner = context;
     km_account *account, *following;
     DL_FOREACH_SAFE(runner->waiting, account, following) {
         for (int i = 0; i < KM_CONTROL_CLASSES; i++)
@@ -181,8 +181,8 @@ static void start_calls(void *context) {
         start_call(runner, km_login_queue_pop(&runner->logins));
 }
 
-void km_runner_submit(km_runner *runner, km_call *call) {
-    km_step_soon(&runner->start);
+void km_control_runner_submit(km_control_runner *runner, km_call *call) {
+    km_timer_soon(&runner->start);
     if (!call->principal) {
         km_status status = km_login_queue_push(&runner->logins, call);
         if (status.code != KM_OK)
@@ -196,7 +196,7 @@ void km_runner_submit(km_runner *runner, km_call *call) {
 }
 
 static void expire_calls(void *context) {
-    km_runner *runner = context;
+    km_control_runner *runner = context;
     int64_t now_us = runner->tick.loop->now_us;
     km_job_list abandoned = {0}, undecided = {0};
     km_account *account, *following;
@@ -223,43 +223,43 @@ static void expire_calls(void *context) {
             km_fail(KM_DEADLINE, "the deadline passed while the change was under way; it may yet take effect"));
 }
 
-static KM_RESULT run_housekeeping(km_errand *errand, km_store *store) {
-    km_control *control = &KM_CONTAINER(errand, km_control_call, errand)->control;
+static KM_RESULT run_housekeeping(km_database_task *task, km_store *store) {
+    km_control *control = &KM_CONTAINER(task, km_control_call, task)->control;
     control->store = store;
     return km_housekeeping_run(control);
 }
 
-static void housekeeping_is_done(km_errand *errand) {
-    km_control_call *self = KM_CONTAINER(errand, km_control_call, errand);
-    km_runner *runner = self->runner;
-    if (errand->status.code != KM_OK && strcmp(errand->status.message, runner->housekeeping_trouble.message) != 0)
-        km_log(KM_LOG_WARNING, "housekeeping failed, and will be tried again", "cause", errand->status.message);
-    runner->housekeeping_trouble = errand->status;
+static void housekeeping_is_done(km_database_task *task) {
+    km_control_call *self = KM_CONTAINER(task, km_control_call, task);
+    km_control_runner *runner = self->runner;
+    if (task->status.code != KM_OK && strcmp(task->status.message, runner->housekeeping_trouble.message) != 0)
+        km_log(KM_LOG_WARNING, "housekeeping failed, and will be tried again", "cause", task->status.message);
+    runner->housekeeping_trouble = task->status;
     runner->housekeeping = NULL;
     free_control_call(self);
 }
 
 static void start_housekeeping(void *context) {
-    km_runner *runner = context;
+    km_control_runner *runner = context;
     if (runner->housekeeping || !atomic_load(&runner->config.database->has_keys) ||
         !km_watcher_describe(runner->config.watcher).reachable)
         return;
     km_control_call *self = runner->housekeeping = new_control_call(runner);
-    self->errand.run = run_housekeeping;
-    self->errand.done = housekeeping_is_done;
+    self->task.run = run_housekeeping;
+    self->task.done = housekeeping_is_done;
     self->control.deadline_us = runner->tick.loop->now_us + KM_MAX_TIMEOUT_MS * KM_US_PER_MS;
-    km_database_threads_submit(runner->housekeeping_thread, &self->errand);
+    km_database_threads_submit(runner->housekeeping_thread, &self->task);
 }
 
-km_status km_runner_start(const km_runner_config *config, km_runner **out) {
-    km_runner *runner = *out = KM_NEW(km_runner);
+km_status km_control_runner_start(const km_control_runner_config *config, km_control_runner **out) {
+    km_control_runner *runner = *out = KM_NEW(km_control_runner);
     km_loop *loop = config->database->loop;
     runner->config = *config;
-    km_step_init(&runner->start, loop, start_calls, runner);
-    km_step_init(&runner->tick, loop, expire_calls, runner);
-    km_step_init(&runner->housekeeping_tick, loop, start_housekeeping, runner);
-    km_step_repeat(&runner->tick, KM_TICK_MS);
-    km_step_repeat(&runner->housekeeping_tick, HOUSEKEEPING_PERIOD_MS);
+    km_timer_init(&runner->start, loop, start_calls, runner);
+    km_timer_init(&runner->tick, loop, expire_calls, runner);
+    km_timer_init(&runner->housekeeping_tick, loop, start_housekeeping, runner);
+    km_timer_repeat(&runner->tick, KM_TICK_MS);
+    km_timer_repeat(&runner->housekeeping_tick, HOUSEKEEPING_PERIOD_MS);
     KM_TRY(km_database_threads_start(config->database, 1, &runner->housekeeping_thread));
     KM_TRY(km_database_threads_start(config->database, WORKER_TASK_THREADS, &runner->worker_task_threads));
     return km_database_threads_start(config->database, THREADS, &runner->threads);

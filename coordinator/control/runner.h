@@ -8,7 +8,7 @@
 #include "coordinator/dispatch/dispatcher.h"
 #include "coordinator/pipeline/pipeline.h"
 
-typedef struct km_runner km_runner;
+typedef struct km_control_runner km_control_runner;
 
 typedef struct {
     const char *coordinator_id;
@@ -18,8 +18,8 @@ typedef struct {
     km_dispatcher *dispatcher;
     const km_options *options;
     km_viewer viewer;
-} km_runner_config;
+} km_control_runner_config;
 
-KM_RESULT km_runner_start(const km_runner_config *config, km_runner **out);
+KM_RESULT km_control_runner_start(const km_control_runner_config *config, km_control_runner **out);
 // Takes over a call that is authorized, and finishes its job.
-void km_runner_submit(km_runner *runner, km_call *call);
+void km_control_runner_submit(km_control_runner *runner, km_call *call);

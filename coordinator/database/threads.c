@@ -16,32 +16,32 @@ struct km_database_threads {
     unsigned unfinished;
 };
 
-static km_errand *next_errand(km_database_threads *threads) {
+static km_database_task *next_errand(km_database_threads *threads) {
     pthread_mutex_lock(&threads->lock);
     while (!threads->first)
         pthread_cond_wait(&threads->has_work, &threads->lock);
     km_post *post = threads->first;
     threads->first = post->next;
     pthread_mutex_unlock(&threads->lock);
-    return KM_CONTAINER(post, km_errand, post);
+    return KM_CONTAINER(post, km_database_task, post);
 }
 
 static void finish_errand(km_post *post) {
-    km_errand *errand = KM_CONTAINER(post, km_errand, post);
-    errand->done(errand);
+    km_database_task *task = KM_CONTAINER(post, km_database_task, post);
+    task->done(task);
 }
 
 static void *serve(void *context) {
     km_database_threads *threads = context;
     km_store *store = km_store_open_in_pool(threads->database->connections, threads->priority);
     for (;;) {
-        km_errand *errand = next_errand(threads);
+        km_database_task *task = next_errand(threads);
         km_cluster_keys_give(&threads->database->keys, store);
-        errand->status = errand->run(errand, store);
+        task->status = task->run(task, store);
         pthread_mutex_lock(&threads->lock);
         threads->unfinished--;
         pthread_mutex_unlock(&threads->lock);
-        km_loop_post(threads->database->loop, &errand->post);
+        km_loop_post(threads->database->loop, &task->post);
     }
     return NULL;
 }
@@ -72,11 +72,11 @@ km_status km_database_priority_thread_start(km_database *database, km_database_t
     return start(database, 1, true, out);
 }
 
-void km_database_threads_submit(km_database_threads *threads, km_errand *errand) {
-    errand->post = (km_post){.run = finish_errand};
+void km_database_threads_submit(km_database_threads *threads, km_database_task *task) {
+    task->post = (km_post){.run = finish_errand};
     pthread_mutex_lock(&threads->lock);
-    *(threads->first ? &threads->last->next : &threads->first) = &errand->post;
-    threads->last = &errand->post;
+    *(threads->first ? &threads->last->next : &threads->first) = &task->post;
+    threads->last = &task->post;
     bool all_busy = ++threads->unfinished > threads->started;
     pthread_cond_signal(&threads->has_work);
     pthread_mutex_unlock(&threads->lock);

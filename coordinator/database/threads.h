@@ -17,10 +17,10 @@ typedef struct {
 } km_database;
 
 // Embedded in the state of one piece of work, which belongs to the thread from submission until `done`.
-typedef struct km_errand km_errand;
-struct km_errand {
-    KM_RESULT (*run)(km_errand *errand, km_store *store); // On one of the threads.
-    void (*done)(km_errand *errand);                      // Then on the loop's.
+typedef struct km_database_task km_database_task;
+struct km_database_task {
+    KM_RESULT (*run)(km_database_task *task, km_store *store); // On one of the threads.
+    void (*done)(km_database_task *task);                      // Then on the loop's.
     km_status status;
     km_arena arena; // For results. Freeing it is up to `done`.
     km_post post;
@@ -32,5 +32,5 @@ typedef struct km_database_threads km_database_threads;
 KM_RESULT km_database_threads_start(km_database *database, unsigned count, km_database_threads **out);
 // One thread, which does not wait for a connection behind the others.
 KM_RESULT km_database_priority_thread_start(km_database *database, km_database_threads **out);
-// Errands start in order. Callers bound how many they submit.
-void km_database_threads_submit(km_database_threads *threads, km_errand *errand);
+// Tasks start in order. Callers bound how many they submit.
+void km_database_threads_submit(km_database_threads *threads, km_database_task *task);

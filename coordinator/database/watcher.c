@@ -17,7 +17,7 @@ enum { MAX_CLOCK_SKEW_SECONDS = 10, REPORT_EVERY_US = KM_REVISION_LEASE_MS * 100
 struct km_watcher {
     km_watcher_config config;
     km_database_threads *thread;
-    km_step tick;
+    km_timer tick;
     int64_t revision;
     int64_t applied;        // It lags `revision` while a change to the cluster's own rows is still to be read.
     int64_t others_applied; // Every other healthy coordinator acts on this revision.
@@ -35,7 +35,7 @@ struct km_watcher {
     km_cluster_record cluster;
 
     // The poll that is under way.
-    km_errand errand;
+    km_database_task task;
     bool polling;
     struct {
         int64_t since, sent_us;
@@ -50,8 +50,8 @@ struct km_watcher {
     km_status migration;
 };
 
-static KM_RESULT run_poll(km_errand *errand, km_store *store) {
-    km_watcher *watcher = KM_CONTAINER(errand, km_watcher, errand);
+static KM_RESULT run_poll(km_database_task *task, km_store *store) {
+    km_watcher *watcher = KM_CONTAINER(task, km_watcher, task);
     if (watcher->poll.migrate) {
         watcher->migration = km_store_migrate(store);
         KM_TRY(watcher->migration);
@@ -60,13 +60,13 @@ static KM_RESULT run_poll(km_errand *errand, km_store *store) {
     // A database that takes no writes can still keep the caches true.
     watcher->poll.reporting =
         watcher->poll.report ? km_store_report_revision(store, id, watcher->poll.applied) : KM_SUCCESS;
-    KM_TRY(km_store_poll(store, id, watcher->poll.since, &errand->arena, &watcher->poll.changes));
+    KM_TRY(km_store_poll(store, id, watcher->poll.since, &task->arena, &watcher->poll.changes));
     watcher->poll.commits =
         watcher->poll.reporting.code == KM_OK ? km_store_check_commits(store) : watcher->poll.reporting;
     if (!watcher->poll.read_cluster)
         return KM_SUCCESS;
-    KM_TRY(km_store_load_cluster(store, &errand->arena, &watcher->poll.cluster));
-    return km_store_list_drains(store, &errand->arena, &watcher->poll.drains, &watcher->poll.drain_count);
+    KM_TRY(km_store_load_cluster(store, &task->arena, &watcher->poll.cluster));
+    return km_store_list_drains(store, &task->arena, &watcher->poll.drains, &watcher->poll.drain_count);
 }
 
 // Nobody waits for a lone coordinator's report, and one that joins is soon seen.
@@ -86,7 +86,7 @@ static void start_poll(void *context) {
     watcher->poll.migrate = watcher->cluster_id[0] == '\0';
     watcher->poll.read_cluster = watcher->cluster_changed;
     watcher->cluster_changed = false;
-    km_database_threads_submit(watcher->thread, &watcher->errand);
+    km_database_threads_submit(watcher->thread, &watcher->task);
 }
 
 static void lose_track(km_watcher *watcher, int64_t revision) {
@@ -115,7 +115,7 @@ static void plan_poll(km_watcher *watcher) {
     if (delay_us <= 0 || (watcher->trouble.code == KM_OK && (watcher->cluster_changed || has_news(watcher))))
         start_poll(watcher);
     else
-        km_step_after(&watcher->tick, delay_us);
+        km_timer_after(&watcher->tick, delay_us);
 }
 
 void km_watcher_hurry(km_watcher *watcher) {
@@ -169,8 +169,8 @@ static void take_cluster(km_watcher *watcher) {
     }
     memcpy(watcher->cluster_id, id, sizeof id);
     __attribute__((unused)) KM_AUTO(km_arena) previous = watcher->cluster_arena; // Freed on return.
-    watcher->cluster_arena = watcher->errand.arena;
-    watcher->errand.arena = (km_arena){0};
+    watcher->cluster_arena = watcher->task.arena;
+    watcher->task.arena = (km_arena){0};
     watcher->cluster = watcher->poll.cluster;
     watcher->config.cluster(watcher->config.context, &watcher->cluster, watcher->poll.drains,
                             watcher->poll.drain_count);
@@ -192,7 +192,7 @@ const char *km_watcher_clock_warning(const km_watcher *watcher, km_arena *arena)
 
 static void take_clock(km_watcher *watcher) {
     watcher->clock_offset_us = watcher->poll.changes.clock_offset_us;
-    const char *warning = km_watcher_clock_warning(watcher, &watcher->errand.arena);
+    const char *warning = km_watcher_clock_warning(watcher, &watcher->task.arena);
     if (warning && !watcher->clock_is_off)
         km_log(KM_LOG_WARNING, "the clocks disagree", "cause", warning);
     else if (!warning && watcher->clock_is_off)
@@ -225,9 +225,9 @@ static void take_poll(km_watcher *watcher) {
         watcher->lease_until_us = watcher->reported_us + KM_REVISION_LEASE_MS * KM_US_PER_MS;
 }
 
-static void poll_is_done(km_errand *errand) {
-    km_watcher *watcher = KM_CONTAINER(errand, km_watcher, errand);
-    const km_status *status = &errand->status;
+static void poll_is_done(km_database_task *task) {
+    km_watcher *watcher = KM_CONTAINER(task, km_watcher, task);
+    const km_status *status = &task->status;
     if (status->code == KM_OK && watcher->trouble.code != KM_OK)
         km_log(KM_LOG_INFO, "the database answers");
     else if (status->code != KM_OK && strcmp(status->message, watcher->trouble.message) != 0)
@@ -239,7 +239,7 @@ static void poll_is_done(km_errand *errand) {
         watcher->cluster_changed |= watcher->poll.read_cluster;
     if (watcher->migration.code == KM_PRECONDITION)
         watcher->config.cannot_go_on(watcher->config.context, &watcher->migration);
-    km_arena_free(&errand->arena);
+    km_arena_free(&task->arena);
     watcher->polling = false;
     note_applied(watcher);
     plan_poll(watcher);
@@ -250,11 +250,11 @@ static void poll_is_done(km_errand *errand) {
 km_status km_watcher_start(km_database *database, const km_watcher_config *config, km_watcher **out) {
     km_watcher *watcher = *out = KM_NEW(km_watcher);
     watcher->config = *config;
-    watcher->errand = (km_errand){.run = run_poll, .done = poll_is_done};
+    watcher->task = (km_database_task){.run = run_poll, .done = poll_is_done};
     watcher->trouble = km_fail(KM_UNAVAILABLE, "the coordinator is starting");
     watcher->cluster_changed = true;
     KM_TRY(km_database_priority_thread_start(database, &watcher->thread));
-    km_step_init(&watcher->tick, database->loop, start_poll, watcher);
+    km_timer_init(&watcher->tick, database->loop, start_poll, watcher);
     start_poll(watcher);
     return KM_SUCCESS;
 }

@@ -69,7 +69,7 @@ km_status km_pool_submit(km_pool *pool, uintptr_t owner, km_job *job, int64_t ma
         backlog->shared_until_us = pool->dispatcher->loop->now_us + ALONE_AFTER_US;
     backlog->last_owner = owner;
     km_fair_queue_push(&backlog->queue, owner, job);
-    km_step_soon(&pool->dispatcher->flush);
+    km_timer_soon(&pool->dispatcher->flush);
     return KM_SUCCESS;
 }
 
@@ -79,7 +79,7 @@ km_status km_pool_submit_to(km_pool *pool, const char *worker_id, km_job *job) {
         if (strcmp(worker->hello->id, worker_id) == 0 && worker->fault.code == KM_OK && !worker->draining) {
             job->refused_by = UINT64_MAX;
             km_job_list_push(&worker->addressed, job);
-            km_step_soon(&pool->dispatcher->flush);
+            km_timer_soon(&pool->dispatcher->flush);
             return KM_SUCCESS;
         }
     }
@@ -122,13 +122,13 @@ static void send_frame(km_worker *worker, km_work_frame *frame) {
     km_dispatcher *dispatcher = worker->pool->dispatcher;
     if (frame->job_count > 0) {
         const km_job *first = dispatcher->gathered[0];
-        km_flight *flight = km_alloc(1, sizeof *flight + frame->job_count * sizeof flight->jobs[0]);
-        *flight = (km_flight){.id = frame->id,
-                              .sent_us = dispatcher->loop->now_us,
-                              .cost_ns = frame->cost_ns,
-                              .cost_class = first->cost_class,
-                              .suspect = first->workers_lost > 0,
-                              .count = frame->job_count};
+        km_sent_frame *flight = km_alloc(1, sizeof *flight + frame->job_count * sizeof flight->jobs[0]);
+        *flight = (km_sent_frame){.id = frame->id,
+                                  .sent_us = dispatcher->loop->now_us,
+                                  .cost_ns = frame->cost_ns,
+                                  .cost_class = first->cost_class,
+                                  .suspect = first->workers_lost > 0,
+                                  .count = frame->job_count};
         memcpy(flight->jobs, dispatcher->gathered, frame->job_count * sizeof flight->jobs[0]);
         DL_APPEND(worker->flights, flight);
         worker->has_suspect |= flight->suspect;
@@ -226,7 +226,7 @@ void km_worker_refill(km_worker *worker, km_cost_class cost_class) {
                     !backlog->retries.head && backlog->queue.count < worker->windows[cost_class].jobs_per_frame &&
                     backlog->queue.cost_ns < max_frame_cost_ns(worker->pool, backlog);
     if (!can_wait)
-        km_step_soon(&worker->pool->dispatcher->flush);
+        km_timer_soon(&worker->pool->dispatcher->flush);
 }
 
 static void measure_speed(km_backlog *backlog, int64_t elapsed_us) {
@@ -242,7 +242,7 @@ static void measure_speed(km_backlog *backlog, int64_t elapsed_us) {
 }
 
 static void sift_flights(km_worker *worker, int64_t now_us, km_job_list *out) {
-    for (km_flight *flight = worker->flights; flight; flight = flight->next)
+    for (km_sent_frame *flight = worker->flights; flight; flight = flight->next)
         for (size_t i = 0; i < flight->count; i++)
             if (flight->jobs[i] && flight->jobs[i]->deadline_us <= now_us) {
                 km_job_list_push(out, flight->jobs[i]);
@@ -282,7 +282,7 @@ size_t km_pool_queued(const km_pool *pool) {
 
 void km_dispatcher_init(km_dispatcher *dispatcher, km_loop *loop) {
     *dispatcher = (km_dispatcher){.loop = loop, .gathered = km_alloc(KM_MAX_FRAME_JOBS, sizeof(km_job *))};
-    km_step_init(&dispatcher->flush, loop, flush, dispatcher);
-    km_step_init(&dispatcher->tick, loop, tick, dispatcher);
-    km_step_repeat(&dispatcher->tick, KM_TICK_MS);
+    km_timer_init(&dispatcher->flush, loop, flush, dispatcher);
+    km_timer_init(&dispatcher->tick, loop, tick, dispatcher);
+    km_timer_repeat(&dispatcher->tick, KM_TICK_MS);
 }

@@ -14,7 +14,7 @@ struct km_needed_pools {
     km_dispatcher *dispatcher;
     km_pool *software;
     const char *coordinator_id;
-    km_step tick;
+    km_timer tick;
     int64_t wait_until_us;
     bool may_read, has_read;
 
@@ -25,7 +25,7 @@ struct km_needed_pools {
     km_key_backends keys;
 
     // The read that is under way.
-    km_errand errand;
+    km_database_task task;
     bool reading;
     struct {
         bool wants_views, wants_keys;
@@ -35,12 +35,12 @@ struct km_needed_pools {
     } read;
 };
 
-static KM_RESULT run_read(km_errand *errand, km_store *store) {
-    km_needed_pools *needed = KM_CONTAINER(errand, km_needed_pools, errand);
+static KM_RESULT run_read(km_database_task *task, km_store *store) {
+    km_needed_pools *needed = KM_CONTAINER(task, km_needed_pools, task);
     if (needed->read.wants_keys)
         KM_TRY(km_store_read_key_backends(store, &needed->read.keys));
     if (needed->read.wants_views)
-        KM_TRY(km_store_list_views(store, &errand->arena, &needed->read.views, &needed->read.view_count));
+        KM_TRY(km_store_list_views(store, &task->arena, &needed->read.views, &needed->read.view_count));
     return KM_SUCCESS;
 }
 
@@ -65,17 +65,17 @@ static void take_views(km_needed_pools *needed) {
 }
 
 // The watcher reports a database that fails.
-static void read_is_done(km_errand *errand) {
-    km_needed_pools *needed = KM_CONTAINER(errand, km_needed_pools, errand);
-    if (errand->status.code == KM_OK && needed->read.wants_views)
+static void read_is_done(km_database_task *task) {
+    km_needed_pools *needed = KM_CONTAINER(task, km_needed_pools, task);
+    if (task->status.code == KM_OK && needed->read.wants_views)
         take_views(needed);
-    if (errand->status.code == KM_OK && needed->read.wants_keys) {
+    if (task->status.code == KM_OK && needed->read.wants_keys) {
         needed->keys = needed->read.keys;
         needed->knows_keys = true;
     }
-    needed->has_read |= errand->status.code == KM_OK;
+    needed->has_read |= task->status.code == KM_OK;
     needed->reading = false;
-    km_arena_free(&errand->arena);
+    km_arena_free(&task->arena);
 }
 
 static void review(void *context) {
@@ -92,7 +92,7 @@ static void review(void *context) {
     needed->reading = true;
     needed->read.wants_views = needed->waiting;
     needed->read.wants_keys = !has_software_worker;
-    km_database_threads_submit(needed->thread, &needed->errand);
+    km_database_threads_submit(needed->thread, &needed->task);
 }
 
 km_status km_needed_pools_start(km_database *database, km_dispatcher *dispatcher, const char *coordinator_id,
@@ -103,9 +103,9 @@ km_status km_needed_pools_start(km_database *database, km_dispatcher *dispatcher
     needed->coordinator_id = coordinator_id;
     needed->waiting = true;
     needed->wait_until_us = km_now_us() + ARRIVAL_WAIT_US;
-    needed->errand = (km_errand){.run = run_read, .done = read_is_done};
-    km_step_init(&needed->tick, database->loop, review, needed);
-    km_step_repeat(&needed->tick, PERIOD_MS);
+    needed->task = (km_database_task){.run = run_read, .done = read_is_done};
+    km_timer_init(&needed->tick, database->loop, review, needed);
+    km_timer_repeat(&needed->tick, PERIOD_MS);
     return km_database_threads_start(database, 1, &needed->thread);
 }
 

@@ -23,7 +23,7 @@ void km_pool_recount(km_pool *pool) {
     pool->usable = usable;
     for (int each = 0; each < KM_COST_CLASSES; each++)
         pool->backlogs[each].speed = (double)usable;
-    km_step_soon(&pool->dispatcher->flush);
+    km_timer_soon(&pool->dispatcher->flush);
 }
 
 km_pool_state km_pool_describe(const km_pool *pool) {
@@ -72,7 +72,7 @@ void km_pool_add(km_pool *pool, km_worker *worker) {
     km_pool_recount(pool);
 }
 
-static void land(km_worker *worker, km_flight *flight) {
+static void land(km_worker *worker, km_sent_frame *flight) {
     DL_DELETE(worker->flights, flight);
     worker->has_suspect &= !flight->suspect;
     worker->windows[flight->cost_class].in_flight--;
@@ -84,7 +84,7 @@ static void land(km_worker *worker, km_flight *flight) {
 static void retry(km_pool *pool, km_job *job) {
     pool->dispatcher->retried++;
     km_job_list_push(&pool->backlogs[job->cost_class].retries, job);
-    km_step_soon(&pool->dispatcher->flush);
+    km_timer_soon(&pool->dispatcher->flush);
 }
 
 static void retry_lost(km_pool *pool, km_job *job, bool blameless) {
@@ -103,7 +103,7 @@ void km_pool_remove(km_worker *worker) {
     km_pool *pool = worker->pool;
     CDL_DELETE(pool->workers, worker);
     km_pool_recount(pool);
-    for (km_flight *flight; (flight = worker->flights);) {
+    for (km_sent_frame *flight; (flight = worker->flights);) {
         land(worker, flight);
         for (size_t i = 0; i < flight->count; i++)
             if (flight->jobs[i])
@@ -140,7 +140,7 @@ km_status km_worker_take_done(km_worker *worker, km_span done) {
     uint64_t id = 0;
     size_t count = 0;
     KM_TRY(km_done_check(done, &id, &count));
-    km_flight *flight;
+    km_sent_frame *flight;
     DL_SEARCH_SCALAR(worker->flights, flight, id, id);
     if (!flight || flight->count != count)
         return km_fail(KM_INVALID, "its Done matches no frame that it was sent");

@@ -9,8 +9,8 @@
 #include "coordinator/loop/fair_queue.h"
 
 // Jobs that are at a worker.
-typedef struct km_flight {
-    struct km_flight *prev, *next;
+typedef struct km_sent_frame {
+    struct km_sent_frame *prev, *next;
     uint64_t id;
     int64_t sent_us;
     uint64_t cost_ns;
@@ -18,7 +18,7 @@ typedef struct km_flight {
     bool suspect; // Its one job was at a worker that was lost.
     size_t count;
     km_job *jobs[]; // NULL where the deadline has passed.
-} km_flight;
+} km_sent_frame;
 
 typedef enum {
     KM_WORKER_CONNECTED,
@@ -48,7 +48,7 @@ typedef struct km_worker {
     struct {
         unsigned frames, jobs_per_frame, in_flight;
     } windows[KM_COST_CLASSES];
-    km_flight *flights;
+    km_sent_frame *flights;
     km_job_list addressed; // Jobs for this worker alone.
     bool has_suspect;
     uint64_t jobs_in_flight, jobs_done, frames_done, frame_time_us;
@@ -81,7 +81,7 @@ struct km_dispatcher {
     km_loop *loop;
     km_listener *listener;
     km_pool *pools;
-    km_step flush, tick;
+    km_timer flush, tick;
     km_buffer frame;
     km_job **gathered;
     uint64_t last_frame_id;

@@ -11,17 +11,17 @@ enum { MAX_NOTICE_BYTES = 64 * 1024, TO_COORDINATOR_DONE = 1 };
 // A root key that was added a moment ago reaches every coordinator within a second.
 enum { ROOT_KEY_PATIENCE_TICKS = 1000 / KM_TICK_MS + 1, HANDSHAKE_TICKS = 10000 / KM_TICK_MS };
 
-struct km_roster {
+struct km_worker_registry {
     km_dispatcher dispatcher;
     km_database *database;
     km_inbox *inbox;
-    km_roster_config config;
+    km_worker_registry_config config;
     unsigned silence_ticks;
     km_worker *by_peer;
     const km_cluster_record *cluster;
     Pb__DrainRequest *const *drains;
     size_t drain_count;
-    km_step tick;
+    km_timer tick;
 };
 
 // A worker, and how far it has proved that it has the cluster's keys. That is no concern of its pool.
@@ -44,13 +44,14 @@ static void enter(km_worker *worker, km_worker_stage stage) {
     worker->ticks_in_stage = 0;
 }
 
-static void send_notice(km_roster *roster, const km_worker *worker, Pb__ToWorker__BodyCase kind, const void *body) {
+static void send_notice(km_worker_registry *registry, const km_worker *worker, Pb__ToWorker__BodyCase kind,
+                        const void *body) {
     KM_AUTO(km_buffer) out = {0};
     size_t opened = km_wire_open(&out, kind);
     km_pack(body, &out);
     km_wire_close(&out, opened);
     km_span part = km_buffer_span(&out);
-    km_listener_send(roster->dispatcher.listener, worker->peer, &part, 1);
+    km_listener_send(registry->dispatcher.listener, worker->peer, &part, 1);
 }
 
 // Its jobs go elsewhere now. The link stays for a tick, so that a refusal gets through.
@@ -61,17 +62,17 @@ static void dismiss(km_worker *worker, const char *event, const char *why) {
         km_pool_remove(worker);
 }
 
-static void report_decision(const km_roster *roster, const km_worker *worker, km_status outcome) {
-    roster->config.decided(roster->config.context, &worker->origin, worker->hello, &outcome);
+static void report_decision(const km_worker_registry *registry, const km_worker *worker, km_status outcome) {
+    registry->config.decided(registry->config.context, &worker->origin, worker->hello, &outcome);
 }
 
-static void refuse(km_roster *roster, km_worker *worker, km_status why) {
+static void refuse(km_worker_registry *registry, km_worker *worker, km_status why) {
     Pb__Refusal refusal = PB__REFUSAL__INIT;
     refusal.message = why.message;
     refusal.wrong_root_key = why.code == KM_UNAUTHENTICATED;
-    send_notice(roster, worker, PB__TO_WORKER__BODY_REFUSAL, &refusal);
+    send_notice(registry, worker, PB__TO_WORKER__BODY_REFUSAL, &refusal);
     dismiss(worker, "worker refused", why.message);
-    report_decision(roster, worker, why);
+    report_decision(registry, worker, why);
 }
 
 static bool holds_root_key(const Pb__Hello *hello, ProtobufCBinaryData id) {
@@ -81,8 +82,8 @@ static bool holds_root_key(const Pb__Hello *hello, ProtobufCBinaryData id) {
     return false;
 }
 
-static KM_RESULT welcome(km_roster *roster, km_worker *worker) {
-    const km_cluster_record *cluster = roster->cluster;
+static KM_RESULT welcome(km_worker_registry *registry, km_worker *worker) {
+    const km_cluster_record *cluster = registry->cluster;
     km_span claimed = km_pb_span(worker->hello->cluster_id);
     if (claimed.len > 0 && !km_span_equal(claimed, KM_SPAN(cluster->id)))
         return km_fail(KM_PRECONDITION, "the worker already serves another cluster; check its --coordinator addresses");
@@ -105,43 +106,43 @@ static KM_RESULT welcome(km_roster *roster, km_worker *worker) {
     message.current_wrapping_key_id = km_pb_bytes(KM_SPAN(cluster->current_wrapping_key_id));
     message.row_mac_key = cluster->row_mac_key;
     message.audit_key = cluster->audit_key;
-    send_notice(roster, worker, PB__TO_WORKER__BODY_WELCOME, &message);
+    send_notice(registry, worker, PB__TO_WORKER__BODY_WELCOME, &message);
     entry_of(worker)->unanswered_welcomes++;
     if (worker->stage == KM_WORKER_INTRODUCED) {
         enter(worker, KM_WORKER_WELCOMED);
-        km_inbox_keep(roster->inbox, &worker->origin);
+        km_inbox_keep(registry->inbox, &worker->origin);
     }
     return KM_SUCCESS;
 }
 
-static void try_welcome(km_roster *roster, km_worker *worker) {
-    const km_cluster_record *cluster = roster->cluster;
+static void try_welcome(km_worker_registry *registry, km_worker *worker) {
+    const km_cluster_record *cluster = registry->cluster;
     if (!cluster)
         return;
     // This comes before the Welcome, which carries sealed keys.
     if (km_fingerprints_include(cluster->revoked_fingerprints, cluster->revoked_count, worker->origin.fingerprint)) {
         worker->revoked = true;
-        refuse(roster, worker,
+        refuse(registry, worker,
                km_fail(KM_DENIED, "the worker's certificate is revoked; it needs a new one, with a new private key"));
         return;
     }
-    km_status status = welcome(roster, worker);
+    km_status status = welcome(registry, worker);
     if (status.code != KM_OK &&
         (worker->stage != KM_WORKER_INTRODUCED || worker->ticks_in_stage >= ROOT_KEY_PATIENCE_TICKS))
-        refuse(roster, worker, status);
+        refuse(registry, worker, status);
 }
 
-static void apply_drains(const km_roster *roster, km_worker *worker) {
+static void apply_drains(const km_worker_registry *registry, km_worker *worker) {
     worker->drained_by_operator = false;
-    for (size_t i = 0; i < roster->drain_count; i++) {
-        const Pb__DrainRequest *drain = roster->drains[i];
+    for (size_t i = 0; i < registry->drain_count; i++) {
+        const Pb__DrainRequest *drain = registry->drains[i];
         bool by_id = drain->worker_id[0] != '\0';
         worker->drained_by_operator |=
             by_id ? strcmp(drain->worker_id, worker->hello->id) == 0 : strcmp(drain->node, worker->hello->node) == 0;
     }
 }
 
-static KM_RESULT take_hello(km_roster *roster, km_worker *worker, km_span bytes) {
+static KM_RESULT take_hello(km_worker_registry *registry, km_worker *worker, km_span bytes) {
     Pb__ToCoordinator *notice = NULL;
     KM_TRY(km_unpack(&pb__to_coordinator__descriptor, bytes, &worker->arena, &notice));
     if (notice->body_case != PB__TO_COORDINATOR__BODY_HELLO)
@@ -154,34 +155,34 @@ static KM_RESULT take_hello(km_roster *roster, km_worker *worker, km_span bytes)
     if (!worker->origin.fingerprint[0] && strcmp(worker->origin.address, KM_LOCAL_PEER_ADDRESS) != 0)
         return km_fail(KM_DENIED, "the worker's certificate could not be read");
     worker->hello = notice->hello;
-    worker->local = strcmp(worker->hello->node, roster->config.node) == 0;
+    worker->local = strcmp(worker->hello->node, registry->config.node) == 0;
     enter(worker, KM_WORKER_INTRODUCED);
-    try_welcome(roster, worker);
+    try_welcome(registry, worker);
     return KM_SUCCESS;
 }
 
-static KM_RESULT take_ready(km_roster *roster, km_worker *worker, const Pb__Ready *ready) {
+static KM_RESULT take_ready(km_worker_registry *registry, km_worker *worker, const Pb__Ready *ready) {
     if (worker->stage == KM_WORKER_INTRODUCED)
         return km_fail(KM_INVALID, "it sent Ready before it was welcomed");
     roster_entry *entry = entry_of(worker);
     // Each Welcome gets one Ready. The answer to an earlier one may have keys that were replaced since.
     entry->unanswered_welcomes -= entry->unanswered_welcomes > 0;
-    km_status shown = km_cluster_keys_take(&roster->database->keys, roster->cluster, ready);
+    km_status shown = km_cluster_keys_take(&registry->database->keys, registry->cluster, ready);
     if (shown.code != KM_OK)
         return entry->unanswered_welcomes > 0 ? KM_SUCCESS : shown;
-    atomic_store(&roster->database->has_keys, true);
-    entry->shown_generation = roster->cluster->row_mac_key->number;
+    atomic_store(&registry->database->has_keys, true);
+    entry->shown_generation = registry->cluster->row_mac_key->number;
     entry->ticks_with_old_keys = 0;
     if (worker->stage == KM_WORKER_JOINED)
         return KM_SUCCESS;
     const Pb__Hello *hello = worker->hello;
     enter(worker, KM_WORKER_JOINED);
-    apply_drains(roster, worker);
-    km_pool_add(km_dispatcher_pool(&roster->dispatcher, hello->backend, hello->group), worker);
+    apply_drains(registry, worker);
+    km_pool_add(km_dispatcher_pool(&registry->dispatcher, hello->backend, hello->group), worker);
     km_log(KM_LOG_INFO, "worker joined", "worker", hello->id, "node", hello->node, "worker_pid",
            KM_LOG_NUMBER(hello->pid), "backend", hello->backend, "group", hello->group, "address",
            worker->origin.address, "certificate", worker->origin.fingerprint);
-    report_decision(roster, worker, KM_SUCCESS);
+    report_decision(registry, worker, KM_SUCCESS);
     return KM_SUCCESS;
 }
 
@@ -199,7 +200,7 @@ static void take_health(km_worker *worker, const Pb__Health *health) {
         km_pool_recount(worker->pool);
 }
 
-static KM_RESULT take_message(km_roster *roster, km_worker *worker, km_span bytes) {
+static KM_RESULT take_message(km_worker_registry *registry, km_worker *worker, km_span bytes) {
     km_span rest = bytes;
     km_field body;
     if (worker->stage == KM_WORKER_JOINED && km_wire_take(&rest, &body) && body.number == TO_COORDINATOR_DONE)
@@ -207,12 +208,12 @@ static KM_RESULT take_message(km_roster *roster, km_worker *worker, km_span byte
     if (bytes.len > MAX_NOTICE_BYTES)
         return km_fail(KM_INVALID, "it sent a notice of over %d bytes", MAX_NOTICE_BYTES);
     if (worker->stage == KM_WORKER_CONNECTED)
-        return take_hello(roster, worker, bytes);
+        return take_hello(registry, worker, bytes);
     KM_AUTO(km_arena) arena = {0};
     Pb__ToCoordinator *notice = NULL;
     KM_TRY(km_unpack(&pb__to_coordinator__descriptor, bytes, &arena, &notice));
     if (notice->body_case == PB__TO_COORDINATOR__BODY_READY)
-        return take_ready(roster, worker, notice->ready);
+        return take_ready(registry, worker, notice->ready);
     if (notice->body_case == PB__TO_COORDINATOR__BODY_HEALTH)
         take_health(worker, notice->health);
     else if (notice->body_case == PB__TO_COORDINATOR__BODY_REFUSAL)
@@ -220,18 +221,18 @@ static KM_RESULT take_message(km_roster *roster, km_worker *worker, km_span byte
     return KM_SUCCESS;
 }
 
-static km_worker *find(const km_roster *roster, uint32_t peer) {
+static km_worker *find(const km_worker_registry *registry, uint32_t peer) {
     km_worker *worker;
-    HASH_FIND(hh, roster->by_peer, &peer, sizeof peer, worker);
+    HASH_FIND(hh, registry->by_peer, &peer, sizeof peer, worker);
     return worker;
 }
 
 static void on_joined(void *context, const km_peer *peer) {
-    km_roster *roster = context;
+    km_worker_registry *registry = context;
     km_worker *worker = &KM_NEW(roster_entry)->worker;
     worker->peer = peer->id;
     worker->origin = *peer;
-    HASH_ADD(hh, roster->by_peer, peer, sizeof worker->peer, worker);
+    HASH_ADD(hh, registry->by_peer, peer, sizeof worker->peer, worker);
 }
 
 static void on_received(void *context, uint32_t peer, km_message *received) {
@@ -246,88 +247,90 @@ static void on_received(void *context, uint32_t peer, km_message *received) {
 }
 
 static void on_left(void *context, uint32_t peer) {
-    km_roster *roster = context;
-    km_worker *worker = find(roster, peer);
+    km_worker_registry *registry = context;
+    km_worker *worker = find(registry, peer);
     if (!worker)
         return;
     if (worker->pool) {
         km_log(worker->draining ? KM_LOG_INFO : KM_LOG_WARNING, "worker left", "worker", name_of(worker));
         km_pool_remove(worker);
     }
-    HASH_DEL(roster->by_peer, worker);
+    HASH_DEL(registry->by_peer, worker);
     km_arena_free(&worker->arena);
     free(entry_of(worker));
 }
 
-static bool owes_new_keys(const km_roster *roster, const roster_entry *entry) {
-    return entry->worker.stage == KM_WORKER_JOINED && entry->shown_generation < roster->cluster->row_mac_key->number;
+static bool owes_new_keys(const km_worker_registry *registry, const roster_entry *entry) {
+    return entry->worker.stage == KM_WORKER_JOINED && entry->shown_generation < registry->cluster->row_mac_key->number;
 }
 
 // Silence is counted in ticks, not time, so that a coordinator that was itself stalled blames no worker.
-static void look_after(km_roster *roster, km_worker *worker) {
+static void look_after(km_worker_registry *registry, km_worker *worker) {
     static const Pb__Ping ping = PB__PING__INIT;
     worker->ticks_in_stage++;
     bool waits_for_worker = worker->stage == KM_WORKER_CONNECTED || worker->stage == KM_WORKER_WELCOMED;
     if (worker->stage == KM_WORKER_DISMISSED) {
         if (worker->ticks_in_stage > 1)
-            km_listener_drop(roster->dispatcher.listener, worker->peer);
+            km_listener_drop(registry->dispatcher.listener, worker->peer);
     } else if (waits_for_worker) {
         if (worker->ticks_in_stage > HANDSHAKE_TICKS)
             dismiss(worker, "worker dropped", "it did not finish the handshake");
-    } else if (owes_new_keys(roster, entry_of(worker)) && entry_of(worker)->ticks_with_old_keys++ >= HANDSHAKE_TICKS) {
+    } else if (owes_new_keys(registry, entry_of(worker)) &&
+               entry_of(worker)->ticks_with_old_keys++ >= HANDSHAKE_TICKS) {
         dismiss(worker, "worker dropped", "it did not show the cluster's new keys");
-    } else if (worker->silent_ticks++ >= roster->silence_ticks) {
+    } else if (worker->silent_ticks++ >= registry->silence_ticks) {
         dismiss(worker, "worker dropped", "it stopped answering");
     } else {
         if (worker->silent_ticks <= 4)
-            send_notice(roster, worker, PB__TO_WORKER__BODY_PING, &ping);
+            send_notice(registry, worker, PB__TO_WORKER__BODY_PING, &ping);
         if (worker->stage == KM_WORKER_INTRODUCED)
-            try_welcome(roster, worker);
+            try_welcome(registry, worker);
     }
 }
 
 static void tick(void *context) {
-    km_roster *roster = context;
-    for (km_worker *worker = roster->by_peer; worker; worker = worker->hh.next)
-        look_after(roster, worker);
+    km_worker_registry *registry = context;
+    for (km_worker *worker = registry->by_peer; worker; worker = worker->hh.next)
+        look_after(registry, worker);
 }
 
-km_status km_roster_open(km_database *database, const km_roster_config *config, km_roster **out) {
-    km_roster *roster = *out = KM_NEW(km_roster);
-    roster->database = database;
-    roster->config = *config;
-    roster->silence_ticks = (unsigned)(config->silence_ms / KM_TICK_MS);
-    km_dispatcher_init(&roster->dispatcher, database->loop);
-    km_step_init(&roster->tick, database->loop, tick, roster);
-    km_step_repeat(&roster->tick, KM_TICK_MS);
+km_status km_worker_registry_open(km_database *database, const km_worker_registry_config *config,
+                                  km_worker_registry **out) {
+    km_worker_registry *registry = *out = KM_NEW(km_worker_registry);
+    registry->database = database;
+    registry->config = *config;
+    registry->silence_ticks = (unsigned)(config->silence_ms / KM_TICK_MS);
+    km_dispatcher_init(&registry->dispatcher, database->loop);
+    km_timer_init(&registry->tick, database->loop, tick, registry);
+    km_timer_repeat(&registry->tick, KM_TICK_MS);
     km_listener_config listening = {.urls = config->urls, .tls = config->tls, .refuse_plain_tcp = true};
-    km_link_events events = {.joined = on_joined, .received = on_received, .left = on_left, .context = roster};
-    KM_TRY(km_inbox_open(database->loop, &listening, config->max_connections, &events, &roster->inbox));
-    roster->dispatcher.listener = km_inbox_listener(roster->inbox);
+    km_link_events events = {.joined = on_joined, .received = on_received, .left = on_left, .context = registry};
+    KM_TRY(km_inbox_open(database->loop, &listening, config->max_connections, &events, &registry->inbox));
+    registry->dispatcher.listener = km_inbox_listener(registry->inbox);
     return KM_SUCCESS;
 }
 
-km_dispatcher *km_roster_dispatcher(km_roster *roster) {
-    return &roster->dispatcher;
+km_dispatcher *km_worker_registry_dispatcher(km_worker_registry *registry) {
+    return &registry->dispatcher;
 }
 
-void km_roster_set_cluster(km_roster *roster, const km_cluster_record *cluster, Pb__DrainRequest *const *drains,
-                           size_t drain_count) {
-    roster->cluster = cluster;
-    roster->drains = drains;
-    roster->drain_count = drain_count;
-    for (km_worker *worker = roster->by_peer; worker; worker = worker->hh.next) {
+void km_worker_registry_set_cluster(km_worker_registry *registry, const km_cluster_record *cluster,
+                                    Pb__DrainRequest *const *drains, size_t drain_count) {
+    registry->cluster = cluster;
+    registry->drains = drains;
+    registry->drain_count = drain_count;
+    for (km_worker *worker = registry->by_peer; worker; worker = worker->hh.next) {
         if (worker->stage == KM_WORKER_CONNECTED || worker->stage == KM_WORKER_DISMISSED)
             continue;
-        apply_drains(roster, worker);
-        try_welcome(roster, worker);
+        apply_drains(registry, worker);
+        try_welcome(registry, worker);
     }
-    for (km_pool *pool = roster->dispatcher.pools; pool; pool = pool->next)
+    for (km_pool *pool = registry->dispatcher.pools; pool; pool = pool->next)
         km_pool_recount(pool);
 }
 
-bool km_roster_has_usable_worker(const km_roster *roster) {
-    for (const km_pool *pool = roster->dispatcher.pools; pool; pool = pool->next)
+bool km_worker_registry_has_usable_worker(const km_worker_registry *registry) {
+    for (const km_pool *pool = registry->dispatcher.pools; pool; pool = pool->next)
         if (pool->usable > 0)
             return true;
     return false;
@@ -374,22 +377,23 @@ static Pb__WorkerStatus *describe_worker(const km_worker *worker, km_arena *aren
     return status;
 }
 
-void km_roster_describe(const km_roster *roster, km_arena *arena, Pb__GetClusterStatusResponse *view) {
-    view->workers = KM_ARENA_NEW(arena, Pb__WorkerStatus *, HASH_COUNT(roster->by_peer));
-    for (const km_worker *worker = roster->by_peer; worker; worker = worker->hh.next)
+void km_worker_registry_describe(const km_worker_registry *registry, km_arena *arena,
+                                 Pb__GetClusterStatusResponse *view) {
+    view->workers = KM_ARENA_NEW(arena, Pb__WorkerStatus *, HASH_COUNT(registry->by_peer));
+    for (const km_worker *worker = registry->by_peer; worker; worker = worker->hh.next)
         if (worker->pool)
             view->workers[view->n_workers++] = describe_worker(worker, arena);
     Pb__CoordinatorStatus *own = view->coordinators[0];
-    for (const km_pool *pool = roster->dispatcher.pools; pool; pool = pool->next)
+    for (const km_pool *pool = registry->dispatcher.pools; pool; pool = pool->next)
         own->queued += (uint32_t)km_pool_queued(pool);
-    own->dispatched = roster->dispatcher.dispatched;
-    own->queue_wait_us = roster->dispatcher.queue_wait_us;
+    own->dispatched = registry->dispatcher.dispatched;
+    own->queue_wait_us = registry->dispatcher.queue_wait_us;
 }
 
-uint64_t km_roster_retries(const km_roster *roster) {
-    return roster->dispatcher.retried;
+uint64_t km_worker_registry_retries(const km_worker_registry *registry) {
+    return registry->dispatcher.retried;
 }
 
-void km_roster_close(km_roster *roster) {
-    km_inbox_close(roster->inbox);
+void km_worker_registry_close(km_worker_registry *registry) {
+    km_inbox_close(registry->inbox);
 }

@@ -6,7 +6,7 @@
 #include "coordinator/dispatch/dispatcher.h"
 #include "store/lookup.h"
 
-typedef struct km_roster km_roster;
+typedef struct km_worker_registry km_worker_registry;
 
 enum { KM_MAX_WORKERS = 4096 };
 
@@ -19,17 +19,19 @@ typedef struct {
     // A worker has joined, or `outcome` says why it was refused. `hello` is NULL if it sent none.
     void (*decided)(void *context, const km_peer *peer, const Pb__Hello *hello, const km_status *outcome);
     void *context;
-} km_roster_config;
+} km_worker_registry_config;
 
 // The first worker to join gives the database its keys.
-KM_RESULT km_roster_open(km_database *database, const km_roster_config *config, km_roster **out);
-km_dispatcher *km_roster_dispatcher(km_roster *roster);
+KM_RESULT km_worker_registry_open(km_database *database, const km_worker_registry_config *config,
+                                  km_worker_registry **out);
+km_dispatcher *km_worker_registry_dispatcher(km_worker_registry *registry);
 // Both are borrowed until the next call. Workers wait for a first one.
-void km_roster_set_cluster(km_roster *roster, const km_cluster_record *cluster, Pb__DrainRequest *const *drains,
-                           size_t drain_count);
-bool km_roster_has_usable_worker(const km_roster *roster);
+void km_worker_registry_set_cluster(km_worker_registry *registry, const km_cluster_record *cluster,
+                                    Pb__DrainRequest *const *drains, size_t drain_count);
+bool km_worker_registry_has_usable_worker(const km_worker_registry *registry);
 // Adds the workers to the view, and the counts of the queues to its first coordinator.
-void km_roster_describe(const km_roster *roster, km_arena *arena, Pb__GetClusterStatusResponse *view);
+void km_worker_registry_describe(const km_worker_registry *registry, km_arena *arena,
+                                 Pb__GetClusterStatusResponse *view);
 // How many jobs were sent again, to another worker.
-uint64_t km_roster_retries(const km_roster *roster);
-void km_roster_close(km_roster *roster);
+uint64_t km_worker_registry_retries(const km_worker_registry *registry);
+void km_worker_registry_close(km_worker_registry *registry);

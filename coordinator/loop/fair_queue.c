@@ -7,23 +7,23 @@
 
 enum { TURN_NS = 100 * 1000 };
 
-typedef struct km_lane {
+typedef struct km_owner_queue {
     uintptr_t owner;
     km_job_list jobs;
     uint64_t cost_ns;
     int64_t credit_ns;
-    struct km_lane *prev, *next;
+    struct km_owner_queue *prev, *next;
     UT_hash_handle hh;
-} km_lane;
+} km_owner_queue;
 
-static km_lane *find(km_fair_queue *queue, uintptr_t owner) {
-    km_lane *lane = queue->last_used;
+static km_owner_queue *find(km_fair_queue *queue, uintptr_t owner) {
+    km_owner_queue *lane = queue->last_used;
     if (!lane || lane->owner != owner)
         HASH_FIND(hh, queue->by_owner, &owner, sizeof owner, lane);
     return lane;
 }
 
-static void remove_lane(km_fair_queue *queue, km_lane *lane) {
+static void remove_lane(km_fair_queue *queue, km_owner_queue *lane) {
     CDL_DELETE(queue->turn, lane);
     // NOLINTNEXTLINE(clang-analyzer-*): it does not know that the lane is in the table.
     HASH_DEL(queue->by_owner, lane);
@@ -33,9 +33,9 @@ static void remove_lane(km_fair_queue *queue, km_lane *lane) {
 }
 
 void km_fair_queue_push(km_fair_queue *queue, uintptr_t owner, km_job *job) {
-    km_lane *lane = find(queue, owner);
+    km_owner_queue *lane = find(queue, owner);
     if (!lane) {
-        lane = KM_NEW(km_lane);
+        lane = KM_NEW(km_owner_queue);
         lane->owner = owner;
         lane->credit_ns = TURN_NS;
         HASH_ADD(hh, queue->by_owner, owner, sizeof owner, lane);
@@ -62,7 +62,7 @@ km_job *km_fair_queue_peek(km_fair_queue *queue) {
 }
 
 void km_fair_queue_pop(km_fair_queue *queue) {
-    km_lane *lane = queue->turn;
+    km_owner_queue *lane = queue->turn;
     const km_job *job = km_job_list_pop(&lane->jobs);
     lane->credit_ns -= job->cost_ns;
     lane->cost_ns -= job->cost_ns;
@@ -73,12 +73,12 @@ void km_fair_queue_pop(km_fair_queue *queue) {
 }
 
 uint64_t km_fair_queue_owner_cost_ns(km_fair_queue *queue, uintptr_t owner) {
-    const km_lane *lane = find(queue, owner);
+    const km_owner_queue *lane = find(queue, owner);
     return lane ? lane->cost_ns : 0;
 }
 
 void km_fair_queue_sift(km_fair_queue *queue, int64_t now_us, km_job_list *out) {
-    km_lane *lane, *following;
+    km_owner_queue *lane, *following;
     HASH_ITER(hh, queue->by_owner, lane, following) {
         km_job_list sifted = {0};
         km_job_list_sift(&lane->jobs, now_us, &sifted);

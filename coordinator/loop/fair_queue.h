@@ -4,9 +4,9 @@
 #include "coordinator/loop/job.h"
 
 typedef struct {
-    struct km_lane *by_owner;
-    struct km_lane *turn; // A ring of the lanes, none of them empty.
-    struct km_lane *last_used;
+    struct km_owner_queue *by_owner;
+    struct km_owner_queue *turn; // A ring of the lanes, none of them empty.
+    struct km_owner_queue *last_used;
     size_t lanes, count;
     uint64_t cost_ns;
 } km_fair_queue;

@@ -43,7 +43,7 @@ void km_loop_post(km_loop *loop, km_post *post) {
 static void run_step(evutil_socket_t fd, short what, void *context) {
     (void)fd;
     (void)what;
-    km_step *step = context;
+    km_timer *step = context;
     step->due = false;
     if (step->once)
         event_del(step->event);
@@ -51,20 +51,20 @@ static void run_step(evutil_socket_t fd, short what, void *context) {
     step->run(step->context);
 }
 
-void km_step_init(km_step *step, km_loop *loop, void (*run)(void *context), void *context) {
-    *step = (km_step){.loop = loop, .run = run, .context = context};
+void km_timer_init(km_timer *step, km_loop *loop, void (*run)(void *context), void *context) {
+    *step = (km_timer){.loop = loop, .run = run, .context = context};
     step->event = event_new(loop->base, -1, EV_PERSIST, run_step, step);
     if (!step->event)
         km_panic("out of memory");
 }
 
-void km_step_repeat(km_step *step, int period_ms) {
+void km_timer_repeat(km_timer *step, int period_ms) {
     struct timeval period = {.tv_sec = period_ms / 1000, .tv_usec = period_ms % 1000 * KM_US_PER_MS};
     step->once = false;
     event_add(step->event, &period);
 }
 
-void km_step_after(km_step *step, int64_t delay_us) {
+void km_timer_after(km_timer *step, int64_t delay_us) {
     struct timeval delay = {.tv_sec = delay_us / KM_US_PER_SECOND, .tv_usec = delay_us % KM_US_PER_SECOND};
     step->once = true;
     event_add(step->event, &delay);

@@ -35,17 +35,17 @@ typedef struct {
     void (*run)(void *context);
     void *context;
     bool due, once;
-} km_step;
+} km_timer;
 
-void km_step_init(km_step *step, km_loop *loop, void (*run)(void *context), void *context);
+void km_timer_init(km_timer *step, km_loop *loop, void (*run)(void *context), void *context);
 // Runs it every period from now on. Steps with related periods share wake-ups, which keeps an idle process cheap.
-void km_step_repeat(km_step *step, int period_ms);
+void km_timer_repeat(km_timer *step, int period_ms);
 
 // Runs it once after the delay, in place of any run that was planned before.
-void km_step_after(km_step *step, int64_t delay_us);
+void km_timer_after(km_timer *step, int64_t delay_us);
 
 // Runs it once, after the events that are ready now. That is how work is gathered into frames without a timer.
-static inline void km_step_soon(km_step *step) {
+static inline void km_timer_soon(km_timer *step) {
     if (!step->due)
         event_active(step->event, 0, 0);
     step->due = true;

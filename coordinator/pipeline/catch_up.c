@@ -20,13 +20,13 @@ static void give_up(void *context) {
 
 void km_catch_up_init(km_catch_up *self, km_loop *loop, km_watcher *watcher, void (*resume)(km_job *job)) {
     *self = (km_catch_up){.watcher = watcher, .resume = resume};
-    km_step_init(&self->timer, loop, give_up, self);
+    km_timer_init(&self->timer, loop, give_up, self);
 }
 
 bool km_catch_up_hold(km_catch_up *self, km_job *job) {
     if (self->state == KM_CAUGHT_UP) {
         self->state = km_watcher_describe(self->watcher).last_poll_failed ? KM_CUT_OFF : KM_CATCHING_UP;
-        km_step_after(&self->timer, MAX_HOLD_MS * KM_US_PER_MS);
+        km_timer_after(&self->timer, MAX_HOLD_MS * KM_US_PER_MS);
     }
     if (self->state == KM_CATCHING_UP)
         km_job_list_push(&self->held, job);

@@ -11,7 +11,7 @@ typedef struct {
     km_watcher *watcher;
     void (*resume)(km_job *job);
     km_job_list held;
-    km_step timer;
+    km_timer timer;
 } km_catch_up;
 
 void km_catch_up_init(km_catch_up *self, km_loop *loop, km_watcher *watcher, void (*resume)(km_job *job));

@@ -36,7 +36,7 @@ static const operation *operation_of(const km_call *call) {
 
 static void estimate(km_call *call, const km_data_request *request) {
     const operation *wanted = operation_of(call);
-    const km_key *key = call->key;
+    const km_cached_key *key = call->key;
     km_job *job = &call->job;
     job->cost_ns += CALL_COST_NS + (uint32_t)(job->request.len + request->size_bytes) / BYTES_PER_COST_NS;
     job->reply_bytes =
@@ -65,7 +65,7 @@ static void count_nonce_and_dispatch(km_call *call) {
     const operation *wanted = operation_of(call);
     if (wanted->makes && wanted->use == KM_USE_ENCRYPT && call->key->type->family == KM_FAMILY_AEAD) {
         km_job_version *wrapped = wanted->checks ? call->job.target_version : call->job.version;
-        km_key_version *version = KM_CONTAINER(wrapped, km_key_version, wrapped);
+        km_cached_version *version = KM_CONTAINER(wrapped, km_cached_version, wrapped);
         if (!version->lease)
             version->lease = km_lease_hold(call->pipeline->key_builder.leases, version->id);
         if (!km_lease_take(version->lease, &call->job))
@@ -79,7 +79,7 @@ void km_data_path_resume_with_lease(km_job *job) {
 }
 
 static void drop_what_vault_ignores(km_call *call, km_data_request *request) {
-    const km_key *key = call->key;
+    const km_cached_key *key = call->key;
     bool stray_context = !key->derived && request->context.len > 0;
     bool stray_padding =
         key->type->family != KM_FAMILY_RSA && (request->padding || request->salt || request->salt_bytes);
@@ -95,7 +95,7 @@ static void drop_what_vault_ignores(km_call *call, km_data_request *request) {
     }
 }
 
-static KM_RESULT check_use(const km_key *key, const operation *wanted, const km_data_request *request) {
+static KM_RESULT check_use(const km_cached_key *key, const operation *wanted, const km_data_request *request) {
     if (!key->enabled)
         return km_fail(KM_PRECONDITION, "the key '%.*s' is disabled; 'kmsctl key enable' enables it",
                        KM_SHOW(key->name));
@@ -112,34 +112,34 @@ static KM_RESULT check_use(const km_key *key, const operation *wanted, const km_
 // On entry call->key_version is the one that the envelope names, if there is one.
 static KM_RESULT resolve_versions(km_call *call, const km_data_request *request) {
     const operation *wanted = operation_of(call);
-    km_key_version *checked = NULL, *made = NULL;
+    km_cached_version *checked = NULL, *made = NULL;
     if (wanted->checks) {
-        KM_TRY(km_key_version_to_check(call->key, call->key_version, &checked));
+        KM_TRY(km_cached_key_version_to_consume(call->key, call->key_version, &checked));
         call->job.version = &checked->wrapped;
     }
     if (wanted->makes) {
-        KM_TRY(km_key_version_to_make(call->key, request->key_version, &made));
+        KM_TRY(km_cached_key_version_to_produce(call->key, request->key_version, &made));
         *(wanted->checks ? &call->job.target_version : &call->job.version) = &made->wrapped;
         call->key_version = made->number;
     }
     return KM_SUCCESS;
 }
 
-static km_span id_in_cache(const km_call *call, km_key_id *room) {
-    return km_key_id_of(km_caller_namespace(call->caller, call->principal), call->key_name, room);
+static km_span id_in_cache(const km_call *call, km_cached_key_id *room) {
+    return km_cached_key_id_of(km_caller_namespace(call->caller, call->principal), call->key_name, room);
 }
 
 static void look_up_key(km_call *call) {
-    km_key_id room;
+    km_cached_key_id room;
     km_status status =
         km_cache_look_up(call->pipeline->keys, id_in_cache(call, &room), (uintptr_t)call->account, &call->job);
     if (status.code != KM_OK)
         km_call_fail(call, status);
 }
 
-static void continue_with_key(km_call *call, km_key *key, km_data_request *request, bool fresh) {
+static void continue_with_key(km_call *call, km_cached_key *key, km_data_request *request, bool fresh) {
     // Another coordinator may have rotated it a moment ago.
-    if (!fresh && KM_MAX(call->key_version, request->key_version) > km_key_latest_version(key)) {
+    if (!fresh && KM_MAX(call->key_version, request->key_version) > km_cached_key_latest_version(key)) {
         look_up_key(call);
         return;
     }
@@ -166,7 +166,7 @@ void km_data_path_resume_with_key(km_job *job, const km_status *status, km_cache
     km_data_request request;
     km_status result = value ? km_data_request_decode(call->method->id, call->request, &request) : *status;
     if (value && result.code == KM_OK)
-        continue_with_key(call, KM_CONTAINER(value, km_key, cached), &request, fresh);
+        continue_with_key(call, KM_CONTAINER(value, km_cached_key, cached), &request, fresh);
     else
         km_call_fail(call, result);
 }
@@ -176,7 +176,7 @@ static km_method_id grant_for(const km_call *call, const km_data_request *reques
 }
 
 // The key that the caller was last allowed to use in this very way, if nothing has changed since.
-static km_key *remembered_key(const km_call *call, const km_data_request *request) {
+static km_cached_key *remembered_key(const km_call *call, const km_data_request *request) {
     const km_caller *caller = call->caller;
     bool same = caller->key && !caller->key->cached.stale && caller->principal == call->principal &&
                 caller->allowed_on_key == grant_for(call, request) && km_span_equal(caller->key->name, request->key);
@@ -184,7 +184,7 @@ static km_key *remembered_key(const km_call *call, const km_data_request *reques
 }
 
 // Sets *key only if the caller remembers it.
-static KM_RESULT authorize(km_call *call, const km_data_request *request, km_key **key) {
+static KM_RESULT authorize(km_call *call, const km_data_request *request, km_cached_key **key) {
     if (!operation_of(call)->use)
         return km_authorize(call, call->method->id);
     *key = remembered_key(call, request);
@@ -196,7 +196,7 @@ static KM_RESULT authorize(km_call *call, const km_data_request *request, km_key
     return km_authorize(call, grant_for(call, request));
 }
 
-static KM_RESULT prepare(km_call *call, km_data_request *request, km_key **key) {
+static KM_RESULT prepare(km_call *call, km_data_request *request, km_cached_key **key) {
     const operation *wanted = operation_of(call);
     call->key_version = 0;
     KM_TRY(km_data_request_decode(call->method->id, call->request, request));
@@ -215,7 +215,7 @@ static void continue_seeker(km_call *call, km_cached *cached, km_data_request *r
         look_up_key(call);
         return;
     }
-    km_key *key = KM_CONTAINER(cached, km_key, cached);
+    km_cached_key *key = KM_CONTAINER(cached, km_cached_key, cached);
     if (call->caller->principal == call->principal)
         km_caller_remember_key(call->caller, key, grant_for(call, request));
     continue_with_key(call, key, request, false);
@@ -223,40 +223,40 @@ static void continue_seeker(km_call *call, km_cached *cached, km_data_request *r
 
 // Values leave the cache only in steps of their own, so those that are found here last until it returns.
 void km_data_path_find_keys(km_pipeline *pipeline) {
-    size_t count = pipeline->seekers.count;
+    size_t count = pipeline->key_lookups.count;
     if (count == 0)
         return;
     // A copy, because a call that fails may have its front submit more.
-    km_key_seekers seekers;
-    km_key_id rooms[KM_CACHE_MANY];
+    km_key_lookup_batch key_lookups;
+    km_cached_key_id rooms[KM_CACHE_MANY];
     km_span ids[KM_CACHE_MANY];
     km_cached *found[KM_CACHE_MANY];
     for (size_t i = 0; i < count; i++) {
-        seekers.calls[i] = pipeline->seekers.calls[i];
-        seekers.requests[i] = pipeline->seekers.requests[i];
-        ids[i] = id_in_cache(seekers.calls[i], &rooms[i]);
+        key_lookups.calls[i] = pipeline->key_lookups.calls[i];
+        key_lookups.requests[i] = pipeline->key_lookups.requests[i];
+        ids[i] = id_in_cache(key_lookups.calls[i], &rooms[i]);
     }
-    pipeline->seekers.count = 0;
+    pipeline->key_lookups.count = 0;
     km_cache_get_many(pipeline->keys, ids, count, found);
     for (size_t i = 0; i < count; i++)
         if (found[i])
-            km_prefetch(KM_CONTAINER(found[i], km_key, cached)->primary->lease, 2 * sizeof(uint64_t));
+            km_prefetch(KM_CONTAINER(found[i], km_cached_key, cached)->primary->lease, 2 * sizeof(uint64_t));
     for (size_t i = 0; i < count; i++)
-        continue_seeker(seekers.calls[i], found[i], &seekers.requests[i]);
+        continue_seeker(key_lookups.calls[i], found[i], &key_lookups.requests[i]);
 }
 
 static void seek_key(km_call *call, const km_data_request *request) {
-    km_key_seekers *seekers = &call->pipeline->seekers;
+    km_key_lookup_batch *key_lookups = &call->pipeline->key_lookups;
     call->job.cost_ns = OTHER_KEY_COST_NS;
-    seekers->calls[seekers->count] = call;
-    seekers->requests[seekers->count] = *request;
-    if (++seekers->count == KM_CACHE_MANY)
+    key_lookups->calls[key_lookups->count] = call;
+    key_lookups->requests[key_lookups->count] = *request;
+    if (++key_lookups->count == KM_CACHE_MANY)
         km_data_path_find_keys(call->pipeline);
 }
 
 void km_data_path_enter(km_call *call) {
     km_data_request request;
-    km_key *key = NULL;
+    km_cached_key *key = NULL;
     km_status status = prepare(call, &request, &key);
     if (status.code == KM_DENIED) {
         km_call_deny(call, status);

@@ -34,16 +34,16 @@ static void put_label(km_buffer *out, char separator, const char *name, const ch
     km_buffer_append_byte(out, '"');
 }
 
-static void put_calls(km_buffer *out, const km_tally *tally) {
+static void put_calls(km_buffer *out, const km_call_stats *stats) {
     put_family(out, "keymill_calls_total", "counter", "Calls answered, by method and status code.");
     for (size_t id = 0; id < KM_METHOD_ID_LIMIT; id++)
         for (km_code code = KM_OK; km_methods[id].name && code <= KM_UNAUTHENTICATED; code++)
-            if (code == KM_OK || tally->methods[id].by_code[code])
+            if (code == KM_OK || stats->methods[id].by_code[code])
                 km_buffer_printf(out, "keymill_calls_total{method=\"%s\",code=\"%s\"} %llu\n", km_methods[id].name,
-                                 km_code_name(code), (unsigned long long)tally->methods[id].by_code[code]);
+                                 km_code_name(code), (unsigned long long)stats->methods[id].by_code[code]);
 }
 
-static void put_latency(km_buffer *out, const char *method, const km_method_tally *counts) {
+static void put_latency(km_buffer *out, const char *method, const km_method_stats *counts) {
     const char *name = "keymill_call_duration_seconds";
     unsigned long long count = 0;
     for (int i = 0; i < KM_LATENCY_BUCKETS - 1; i++) {
@@ -57,11 +57,11 @@ static void put_latency(km_buffer *out, const char *method, const km_method_tall
     km_buffer_printf(out, "%s_count{method=\"%s\"} %llu\n", name, method, count);
 }
 
-static void put_latencies(km_buffer *out, const km_tally *tally) {
+static void put_latencies(km_buffer *out, const km_call_stats *stats) {
     put_family(out, "keymill_call_duration_seconds", "histogram", "Time from a call's arrival to its answer.");
     for (size_t id = 0; id < KM_METHOD_ID_LIMIT; id++)
-        if (tally->methods[id].latency_us > 0)
-            put_latency(out, km_methods[id].name, &tally->methods[id]);
+        if (stats->methods[id].latency_us > 0)
+            put_latency(out, km_methods[id].name, &stats->methods[id]);
 }
 
 static void put_workers(km_buffer *out, const Pb__GetClusterStatusResponse *view) {
@@ -96,7 +96,8 @@ static void put_workers(km_buffer *out, const Pb__GetClusterStatusResponse *view
 // Unlike a worker's series, a pool's stays when its last worker has gone.
 static void put_pools(km_buffer *out, const km_pipeline *pipeline) {
     put_family(out, "keymill_pool_ready_workers", "gauge", "Workers of this backend and group that take work.");
-    for (const km_pool *pool = NULL; (pool = km_dispatcher_next_pool(km_roster_dispatcher(pipeline->roster), pool));) {
+    for (const km_pool *pool = NULL;
+         (pool = km_dispatcher_next_pool(km_worker_registry_dispatcher(pipeline->registry), pool));) {
         if (!km_needed_pools_expect(pipeline->needed_pools, pool))
             continue;
         km_pool_state state = km_pool_describe(pool);
@@ -114,8 +115,8 @@ void km_metrics_write(const km_pipeline *pipeline, km_buffer *out) {
     km_watcher_state database = km_watcher_describe(pipeline->watcher);
     km_usage_log_state usage =
         pipeline->usage_log ? km_usage_log_describe(pipeline->usage_log) : (km_usage_log_state){0};
-    put_calls(out, &pipeline->tally);
-    put_latencies(out, &pipeline->tally);
+    put_calls(out, &pipeline->stats);
+    put_latencies(out, &pipeline->stats);
     put_workers(out, view);
     put_pools(out, pipeline);
     km_readiness readiness = km_pipeline_readiness(pipeline);
@@ -129,7 +130,7 @@ void km_metrics_write(const km_pipeline *pipeline, km_buffer *out) {
     put_value(out, "keymill_queue_wait_seconds_total", "Time that those waited for a worker.",
               SECONDS(own->queue_wait_us));
     put_value(out, "keymill_retries_total", "Calls sent again, to another worker.",
-              (double)km_roster_retries(pipeline->roster));
+              (double)km_worker_registry_retries(pipeline->registry));
     put_value(out, "keymill_denials_total", "Calls refused for their token or policy.",
               (double)km_denials_total(pipeline->denials));
     put_value(out, "keymill_cached_keys", "Keys in the cache.", own->cached_keys);

@@ -61,7 +61,7 @@ static __attribute__((cold)) void audit_refusal(km_call *call, const km_status *
 static void finish(km_job *job, const km_status *status, km_span response) {
     km_call *call = km_call_of(job);
     km_pipeline *pipeline = call->pipeline;
-    km_tally_add(&pipeline->tally, call->method->id, status->code, pipeline->loop->now_us - job->arrived_us);
+    km_call_stats_add(&pipeline->stats, call->method->id, status->code, pipeline->loop->now_us - job->arrived_us);
     if (pipeline->usage_log && call->account && call->method->kind == KM_KIND_DATA) {
         km_audit_event event = audit_event_of(call, status->code);
         km_usage_log_add(pipeline->usage_log, &event);
@@ -111,7 +111,7 @@ static void enter_control_path(km_call *call) {
     if (status.code == KM_OK && call->principal)
         status = km_authorize(call, call->method->id);
     if (status.code == KM_OK)
-        km_runner_submit(call->pipeline->runner, call);
+        km_control_runner_submit(call->pipeline->runner, call);
     else if (status.code == KM_DENIED)
         km_call_deny(call, status);
     else

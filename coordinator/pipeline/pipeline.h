@@ -48,7 +48,7 @@ struct km_call {
     km_job job;
     km_pipeline *pipeline;
     struct km_principal *principal;
-    struct km_key *key;
+    struct km_cached_key *key;
     struct km_account *account;
     uint8_t *rewritten_request;
     km_span key_name;

@@ -18,7 +18,7 @@ struct km_readiness_monitor {
     km_tls *tls; // NULL without --tls-cert.
     km_status certificate;
     const char *logged_state;
-    km_step review;
+    km_timer review;
 };
 
 km_status km_readiness_no_first_worker(const km_pipeline *pipeline) {
@@ -74,7 +74,8 @@ static KM_RESULT check_pool(const km_pipeline *pipeline, const km_pool *pool) {
 
 static KM_RESULT check_any_worker(const km_pipeline *pipeline) {
     const km_pool *to_name = pipeline->software;
-    for (const km_pool *pool = NULL; (pool = km_dispatcher_next_pool(km_roster_dispatcher(pipeline->roster), pool));) {
+    for (const km_pool *pool = NULL;
+         (pool = km_dispatcher_next_pool(km_worker_registry_dispatcher(pipeline->registry), pool));) {
         if (km_pool_describe(pool).usable > 0)
             return KM_SUCCESS;
         if (!km_pool_describe(to_name).had_workers && km_pool_describe(pool).had_workers)
@@ -111,7 +112,8 @@ static KM_RESULT check_commits(const km_pipeline *pipeline) {
 }
 
 static KM_RESULT check_every_pool(const km_pipeline *pipeline) {
-    for (const km_pool *pool = NULL; (pool = km_dispatcher_next_pool(km_roster_dispatcher(pipeline->roster), pool));)
+    for (const km_pool *pool = NULL;
+         (pool = km_dispatcher_next_pool(km_worker_registry_dispatcher(pipeline->registry), pool));)
         if (km_needed_pools_expect(pipeline->needed_pools, pool))
             KM_TRY(check_pool(pipeline, pool));
     return KM_SUCCESS;
@@ -164,8 +166,8 @@ km_status km_readiness_start(km_pipeline *pipeline, const km_options *options) {
     monitor->pipeline = pipeline;
     monitor->software_is_optional = km_options_switch(options, "ready-without-software-workers");
     monitor->logged_state = "";
-    km_step_init(&monitor->review, pipeline->loop, review, monitor);
-    km_step_repeat(&monitor->review, REVIEW_PERIOD_MS);
+    km_timer_init(&monitor->review, pipeline->loop, review, monitor);
+    km_timer_repeat(&monitor->review, REVIEW_PERIOD_MS);
     km_tls_config own = {.role = KM_TLS_SERVER,
                          .cert_file = km_options_text(options, "tls-cert"),
                          .key_file = km_options_text(options, "tls-key"),

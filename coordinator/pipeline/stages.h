@@ -20,7 +20,7 @@ typedef struct {
     size_t count;
     km_call *calls[KM_CACHE_MANY];
     km_data_request requests[KM_CACHE_MANY];
-} km_key_seekers;
+} km_key_lookup_batch;
 
 struct km_pipeline {
     char id[17];
@@ -31,16 +31,16 @@ struct km_pipeline {
     km_watcher *watcher;
     km_catch_up catch_up;
     km_acknowledgements *acknowledgements;
-    km_roster *roster;
-    km_runner *runner;
+    km_worker_registry *registry;
+    km_control_runner *runner;
     km_denials *denials;
     km_worker_joins *worker_joins;
     km_needed_pools *needed_pools;
     km_readiness_monitor *readiness;
     km_usage_log *usage_log; // NULL unless operations on data are audited.
     km_cache *principals, *keys;
-    km_key_builder key_builder;
-    km_key_seekers seekers;
+    km_cached_key_builder key_builder;
+    km_key_lookup_batch key_lookups;
     km_pool *software;
     km_account *accounts, *anonymous;
 
@@ -49,7 +49,7 @@ struct km_pipeline {
     size_t calls, bytes;
     bool draining, closed;
     km_status failure;
-    km_tally tally;
+    km_call_stats stats;
 };
 
 static inline km_call *km_call_of(km_job *job) {
@@ -70,7 +70,7 @@ void km_pipeline_resume_caught_up(km_job *job);
 KM_RESULT km_authorize(const km_call *call, km_method_id grant);
 
 // data_path.c: the rest of the way for an operation on data.
-// The call may be left with the seekers.
+// The call may be left with the key_lookups.
 void km_data_path_enter(km_call *call);
 void km_data_path_find_keys(km_pipeline *pipeline);
 void km_data_path_resume_with_key(km_job *job, const km_status *status, km_cached *value, bool fresh);

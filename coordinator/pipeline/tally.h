@@ -10,14 +10,14 @@ typedef struct {
     uint64_t by_code[KM_CODE_COUNT];
     uint64_t by_latency[KM_LATENCY_BUCKETS];
     uint64_t latency_us;
-} km_method_tally;
+} km_method_stats;
 
 typedef struct {
-    km_method_tally methods[KM_METHOD_ID_LIMIT];
-} km_tally;
+    km_method_stats methods[KM_METHOD_ID_LIMIT];
+} km_call_stats;
 
-static inline void km_tally_add(km_tally *tally, km_method_id method, km_code code, int64_t latency_us) {
-    km_method_tally *counts = &tally->methods[method];
+static inline void km_call_stats_add(km_call_stats *stats, km_method_id method, km_code code, int64_t latency_us) {
+    km_method_stats *counts = &stats->methods[method];
     uint64_t us = (uint64_t)KM_MAX(latency_us, 0), scaled = us >> KM_FIRST_BUCKET_BITS;
     int bucket = scaled ? 64 - __builtin_clzll(scaled) : 0;
     counts->by_code[code]++;

@@ -10,7 +10,7 @@
 typedef struct {
     km_engine engine;
     km_keyring *keyring;
-    km_runner *runner;
+    km_frame_runner *runner;
     km_arena arena;
 } worker_rig;
 
@@ -24,11 +24,11 @@ static inline void worker_rig_open(worker_rig *rig, const km_backend *backend, s
     uint8_t id[KM_ID_BYTES];
     rig_must(km_keyring_new(km_span_of(RIG_CLUSTER_ID), &rig->keyring));
     rig_must(km_keyring_add_new(rig->keyring, id));
-    rig->runner = km_runner_new(&rig->engine, 0, cache_bytes);
+    rig->runner = km_frame_runner_new(&rig->engine, 0, cache_bytes);
 }
 
 static inline void worker_rig_free(worker_rig *rig) {
-    km_runner_free(&rig->runner);
+    km_frame_runner_free(&rig->runner);
     km_keyring_free(&rig->keyring);
     km_arena_free(&rig->arena);
 }
@@ -73,12 +73,12 @@ static inline km_span rig_pack(worker_rig *rig, const void *message) {
 // Runs a frame, and reads the reply with protobuf-c and not with the runner's own code.
 static inline KM_RESULT rig_run(worker_rig *rig, km_span work, km_arena *arena, Pb__Done **out) {
     km_span reply = {0};
-    KM_TRY(km_runner_run(rig->runner, rig->keyring, work, &reply));
+    KM_TRY(km_frame_runner_run(rig->runner, rig->keyring, work, &reply));
     Pb__ToCoordinator *message = NULL;
     rig_must(km_unpack(&pb__to_coordinator__descriptor, reply, arena, &message));
     if (message->body_case != PB__TO_COORDINATOR__BODY_DONE || reply.len > KM_MAX_FRAME_BYTES)
         km_panic("the reply is no Done frame");
-    km_runner_finish(rig->runner);
+    km_frame_runner_finish(rig->runner);
     *out = message->done;
     return KM_SUCCESS;
 }

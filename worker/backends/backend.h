@@ -3,9 +3,9 @@
 // A backend does only what needs the private key. The worker reads requests, unwraps, checks parameters, hashes,
 // encodes signatures, runs every public-key operation, and verifies a card's signature before it returns it.
 //
-// Hooks run on lanes. A lane is one thread, so state that a backend keeps per lane needs no lock. Lanes 0 to
-// info.lanes - 1 run operations on data; lane info.lanes runs generate, destroy, the backend's own tasks, and probe.
-// The software backend keeps no such state and never blocks, so its data work may also run in nng's callback.
+// Hooks run on threads. A thread is one thread, so state that a backend keeps per thread needs no lock. Threads 0 to
+// info.threads - 1 run operations on data; thread info.threads runs generate, destroy, the backend's own tasks, and
+// probe. The software backend keeps no such state and never blocks, so its data work may also run in nng's callback.
 //
 // A hook that fails with KM_UNAVAILABLE has its job tried on another worker of the group. Use it for the card's faults.
 #pragma once
@@ -19,11 +19,11 @@ typedef enum { KM_WINDOW_SYMMETRIC, KM_WINDOW_ASYMMETRIC, KM_WINDOW_GENERATION, 
 
 // What a backend says of itself once it is open.
 typedef struct {
-    char card[128]; // Names the card in `kmsctl cluster status`.
-    unsigned lanes; // The most operations on data in flight. At least 1.
+    char card[128];   // Names the card in `kmsctl cluster status`.
+    unsigned threads; // The most operations on data in flight. At least 1.
     struct {
         uint32_t frames, jobs_per_frame;
-    } windows[KM_WINDOW_COUNT]; // For each coordinator. Frames beyond the lanes wait in the worker.
+    } windows[KM_WINDOW_COUNT]; // For each coordinator. Frames beyond the threads wait in the worker.
 } km_backend_info;
 
 // All of it outlives the backend.
@@ -38,7 +38,7 @@ typedef struct {
     unsigned index;
     km_keyring *keyring; // NULL in `probe`,
     km_ciphers *ciphers; // as is this.
-} km_lane;
+} km_backend_thread;
 
 typedef struct {
     const km_key_type *type;
@@ -60,37 +60,40 @@ typedef struct {
     // Runs inside the sandbox. KM_UNAUTHENTICATED (a refused PIN) has it called again each second, so remember that PIN
     // and never send it twice; any other failure ends the worker. A card that is only absent is a matter for `health`.
     KM_RESULT (*open)(const km_backend_config *config, km_backend_info *info, void **engine);
-    // Runs after the lanes have stopped.
+    // Runs after the threads have stopped.
     void (*close)(void *engine);
     // KM_CAN_ bits; 0 if it cannot hold the type.
     unsigned (*abilities)(void *engine, const km_key_type *type);
 
     // Optional. Runs about once a second, also before the first job. It may block: reconnect here.
-    void (*probe)(const km_lane *lane);
+    void (*probe)(const km_backend_thread *thread);
     // Optional. Why the card cannot serve, or KM_OK. Any thread calls it, often; it must not block.
     KM_RESULT (*health)(void *engine);
     // Optional. The card gave a signature that does not verify: take it out of service. Returns the job's status.
-    KM_RESULT (*distrust)(const km_lane *lane, km_status why);
+    KM_RESULT (*distrust)(const km_backend_thread *thread, km_status why);
 
     // Fills out->key, which for a card is any reference that finds the key again, and out->public_key.
-    KM_RESULT (*generate)(const km_lane *lane, const km_new_key *wanted, km_material *out);
+    KM_RESULT (*generate)(const km_backend_thread *thread, const km_new_key *wanted, km_material *out);
     // Optional. A key that is gone already is no error.
-    KM_RESULT (*destroy)(const km_lane *lane, km_key *key);
+    KM_RESULT (*destroy)(const km_backend_thread *thread, km_unwrapped_key *key);
 
     // These append to `out`, and are needed only where `abilities` says so. The reference is key->material.key.
     // `input` is a digest of the right size, or for Ed25519 the message. A card gives ECDSA as r and s at fixed width.
     // Refuse a scheme that the card lacks with KM_UNSUPPORTED, by name.
     KM_RESULT(*sign)
-    (const km_lane *lane, km_key *key, const km_signature_scheme *scheme, km_span input, km_buffer *out);
+    (const km_backend_thread *thread, km_unwrapped_key *key, const km_signature_scheme *scheme, km_span input,
+     km_buffer *out);
     // Symmetric keys only, in the layout of common/crypto/aead.h. `nonce` is 12 fresh bytes, or NULL in FIPS mode.
     KM_RESULT(*encrypt)
-    (const km_lane *lane, km_key *key, const uint8_t *nonce, km_span associated_data, km_span plaintext,
-     km_buffer *out);
+    (const km_backend_thread *thread, km_unwrapped_key *key, const uint8_t *nonce, km_span associated_data,
+     km_span plaintext, km_buffer *out);
     // The same layout, or RSA-OAEP with SHA-256. A bad ciphertext gives km_decryption_failed().
-    KM_RESULT (*decrypt)(const km_lane *lane, km_key *key, km_span associated_data, km_span body, km_buffer *out);
+    KM_RESULT(*decrypt)
+    (const km_backend_thread *thread, km_unwrapped_key *key, km_span associated_data, km_span body, km_buffer *out);
 
     // Optional. A Task of link.proto that the worker does not know itself. `key` is NULL if the job names no version.
-    KM_RESULT (*task)(const km_lane *lane, uint32_t task, km_key *key, km_span request, km_buffer *response);
+    KM_RESULT(*task)
+    (const km_backend_thread *thread, uint32_t task, km_unwrapped_key *key, km_span request, km_buffer *response);
 } km_backend;
 
 extern const km_backend km_software_backend, km_pkcs11_backend;

@@ -7,7 +7,7 @@ static KM_RESULT open_software(const km_backend_config *config, km_backend_info 
     (void)config;
     // With two frames, the next one is on its way while one runs.
     *info = (km_backend_info){
-        .lanes = 1,
+        .threads = 1,
         .windows = {[KM_WINDOW_SYMMETRIC] = {2, 0}, [KM_WINDOW_ASYMMETRIC] = {2, 0}, [KM_WINDOW_GENERATION] = {1, 0}}};
     *engine = NULL;
     return KM_SUCCESS;
@@ -23,21 +23,21 @@ static unsigned abilities(void *engine, const km_key_type *type) {
     return KM_CAN_SIGN | KM_CAN_DECRYPT | KM_CAN_HMAC;
 }
 
-static KM_RESULT generate(const km_lane *lane, const km_new_key *wanted, km_material *out) {
-    (void)lane;
+static KM_RESULT generate(const km_backend_thread *thread, const km_new_key *wanted, km_material *out) {
+    (void)thread;
     if (wanted->adopt_object[0])
         return km_fail(KM_INVALID, "only a key on a card can be adopted; name its backend, or import the key");
     return km_material_generate(wanted->type, wanted->size_bytes, out);
 }
 
-static KM_RESULT sign(const km_lane *lane, km_key *key, const km_signature_scheme *scheme, km_span input,
-                      km_buffer *out) {
-    (void)lane;
+static KM_RESULT sign(const km_backend_thread *thread, km_unwrapped_key *key, const km_signature_scheme *scheme,
+                      km_span input, km_buffer *out) {
+    (void)thread;
     size_t len = KM_MAX_ENVELOPE_EXTRA_BYTES;
     uint8_t *signature = km_buffer_reserve(out, len);
     if (scheme->hash) {
         EVP_PKEY_CTX *context = NULL;
-        KM_TRY(km_key_context(key, KM_PKEY_SIGN, scheme, &context));
+        KM_TRY(km_unwrapped_key_context(key, KM_PKEY_SIGN, scheme, &context));
         if (EVP_PKEY_sign(context, signature, &len, input.data, input.len) <= 0)
             return km_fail_openssl("signing");
     } else {
@@ -51,30 +51,31 @@ static KM_RESULT sign(const km_lane *lane, km_key *key, const km_signature_schem
 }
 
 // The FIPS module makes one nonce for each context, even after a new key, so each message needs a fresh one.
-static KM_RESULT encrypt_with_module_nonce(const EVP_CIPHER *cipher, const km_key *key, km_span associated_data,
-                                           km_span plaintext, km_buffer *out) {
+static KM_RESULT encrypt_with_module_nonce(const EVP_CIPHER *cipher, const km_unwrapped_key *key,
+                                           km_span associated_data, km_span plaintext, km_buffer *out) {
     KM_OPENSSL(EVP_CIPHER_CTX) context = EVP_CIPHER_CTX_new();
     if (!context || EVP_EncryptInit_ex2(context, cipher, key->working_key, NULL, NULL) <= 0)
         return km_fail_openssl("keying a cipher");
     return km_aead_seal_with(context, NULL, associated_data, plaintext, out);
 }
 
-static KM_RESULT encrypt_symmetric(const km_lane *lane, km_key *key, const uint8_t *nonce, km_span associated_data,
-                                   km_span plaintext, km_buffer *out) {
+static KM_RESULT encrypt_symmetric(const km_backend_thread *thread, km_unwrapped_key *key, const uint8_t *nonce,
+                                   km_span associated_data, km_span plaintext, km_buffer *out) {
     EVP_CIPHER_CTX *context = NULL;
-    KM_TRY(km_ciphers_keyed(lane->ciphers, key, &context));
+    KM_TRY(km_ciphers_keyed(thread->ciphers, key, &context));
     return nonce ? km_aead_seal_with(context, nonce, associated_data, plaintext, out)
                  : encrypt_with_module_nonce(EVP_CIPHER_CTX_get0_cipher(context), key, associated_data, plaintext, out);
 }
 
-static KM_RESULT decrypt(const km_lane *lane, km_key *key, km_span associated_data, km_span body, km_buffer *out) {
+static KM_RESULT decrypt(const km_backend_thread *thread, km_unwrapped_key *key, km_span associated_data, km_span body,
+                         km_buffer *out) {
     if (key->type->family == KM_FAMILY_AEAD) {
         EVP_CIPHER_CTX *cipher = NULL;
-        KM_TRY(km_ciphers_keyed(lane->ciphers, key, &cipher));
+        KM_TRY(km_ciphers_keyed(thread->ciphers, key, &cipher));
         return km_aead_open_with(cipher, associated_data, body, out);
     }
     EVP_PKEY_CTX *context = NULL;
-    KM_TRY(km_key_context(key, KM_PKEY_DECRYPT, NULL, &context));
+    KM_TRY(km_unwrapped_key_context(key, KM_PKEY_DECRYPT, NULL, &context));
     size_t len = body.len;
     if (EVP_PKEY_decrypt(context, km_buffer_reserve(out, len), &len, body.data, body.len) <= 0)
         return km_decryption_failed();

@@ -36,7 +36,7 @@ typedef struct {
 typedef struct {
     km_lanes *owner;
     queue *source; // NULL for the lane that has no thread of its own.
-    km_runner *runner;
+    km_frame_runner *runner;
     pthread_mutex_t running; // Held while the runner is used: each coordinator's callback may come on another thread.
     pthread_t thread;
     bool started;
@@ -65,22 +65,23 @@ static void run_frame(lane *self, frame *job) {
     km_lanes *lanes = self->owner;
     km_span reply = {0};
     pthread_mutex_lock(&self->running);
-    km_status status = km_runner_run(self->runner, job->keyring, job->work, &reply);
+    km_status status = km_frame_runner_run(self->runner, job->keyring, job->work, &reply);
     answer(lanes, job, &status, reply);
-    km_runner_finish(self->runner);
+    km_frame_runner_finish(self->runner);
     pthread_mutex_unlock(&self->running);
 }
 
 static void sweep(lane *self) {
     pthread_mutex_lock(&self->running);
-    km_runner_sweep(self->runner, km_now_us() - self->owner->config.key_idle_us);
+    km_frame_runner_sweep(self->runner, km_now_us() - self->owner->config.key_idle_us);
     pthread_mutex_unlock(&self->running);
 }
 
 static void probe(lane *self) {
     const km_lanes_config *config = &self->owner->config;
     if (config->engine->backend->probe) {
-        config->engine->backend->probe(&(km_lane){.engine = config->engine->state, .index = self->runner->lane.index});
+        config->engine->backend->probe(
+            &(km_backend_thread){.engine = config->engine->state, .index = self->runner->thread.index});
         config->probed(config->context);
     }
 }
@@ -123,7 +124,7 @@ static void *lane_main(void *argument) {
 }
 
 km_status km_lanes_start(const km_lanes_config *config, km_lanes **out) {
-    unsigned data_lanes = config->engine->info.lanes;
+    unsigned data_lanes = config->engine->info.threads;
     if (data_lanes > MAX_LANES)
         return km_fail(KM_INVALID, "a worker has at most %d calls in flight on its card", MAX_LANES);
     km_lanes *lanes = km_alloc(1, sizeof *lanes + (data_lanes + 1) * sizeof(lane));
@@ -135,14 +136,14 @@ km_status km_lanes_start(const km_lanes_config *config, km_lanes **out) {
     if (own_bytes > 0)
         lanes->own = (lane){.owner = lanes,
                             .running = PTHREAD_MUTEX_INITIALIZER,
-                            .runner = km_runner_new(config->engine, 0, own_bytes)};
+                            .runner = km_frame_runner_new(config->engine, 0, own_bytes)};
     lanes->thread_count = data_lanes + 1;
     for (unsigned i = 0; i <= data_lanes; i++) {
         size_t cache_bytes = i < data_lanes ? (config->cache_bytes - own_bytes) / data_lanes : SLOW_LANE_CACHE_BYTES;
         lanes->threads[i] = (lane){.owner = lanes,
                                    .source = i < data_lanes ? &lanes->data : &lanes->slow,
                                    .running = PTHREAD_MUTEX_INITIALIZER,
-                                   .runner = km_runner_new(config->engine, i, cache_bytes)};
+                                   .runner = km_frame_runner_new(config->engine, i, cache_bytes)};
     }
     probe(&lanes->threads[data_lanes]);
     for (lane *each = lanes->threads; each < lanes->threads + lanes->thread_count; each++) {
@@ -224,9 +225,9 @@ void km_lanes_free(km_lanes **handle) {
     for (lane *each = lanes->threads; each < lanes->threads + lanes->thread_count; each++) {
         if (each->started)
             pthread_join(each->thread, NULL);
-        km_runner_free(&each->runner);
+        km_frame_runner_free(&each->runner);
     }
-    km_runner_free(&lanes->own.runner);
+    km_frame_runner_free(&lanes->own.runner);
     drop_queue(&lanes->data);
     drop_queue(&lanes->slow);
     pthread_mutex_destroy(&lanes->lock);

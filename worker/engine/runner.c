@@ -23,17 +23,17 @@ enum {
 };
 static const km_status NO_ROOM = {KM_UNAVAILABLE, "the worker's reply is full; try again"};
 
-km_runner *km_runner_new(const km_engine *engine, unsigned lane, size_t cache_bytes) {
-    km_runner *runner = KM_NEW(km_runner);
+km_frame_runner *km_frame_runner_new(const km_engine *engine, unsigned lane, size_t cache_bytes) {
+    km_frame_runner *runner = KM_NEW(km_frame_runner);
     runner->engine = engine;
-    runner->lane = (km_lane){.engine = engine->state, .index = lane, .ciphers = &runner->ciphers};
+    runner->thread = (km_backend_thread){.engine = engine->state, .index = lane, .ciphers = &runner->ciphers};
     runner->keys.budget_bytes = cache_bytes;
     return runner;
 }
 
-void km_runner_free(km_runner **runner) {
+void km_frame_runner_free(km_frame_runner **runner) {
     if (*runner) {
-        km_ready_keys_free(&(*runner)->keys);
+        km_key_cache_free(&(*runner)->keys);
         km_hashing_free(&(*runner)->hashing);
         km_ciphers_free(&(*runner)->ciphers);
         km_buffer_free(&(*runner)->scratch);
@@ -44,8 +44,8 @@ void km_runner_free(km_runner **runner) {
     *runner = NULL;
 }
 
-void km_runner_sweep(km_runner *runner, int64_t used_before_us) {
-    km_ready_keys_sweep(&runner->keys, used_before_us);
+void km_frame_runner_sweep(km_frame_runner *runner, int64_t used_before_us) {
+    km_key_cache_sweep(&runner->keys, used_before_us);
     km_hashing_free(&runner->hashing);
     km_ciphers_free(&runner->ciphers);
     km_buffer_clear(&runner->scratch, KEPT_BUFFER_BYTES);
@@ -60,14 +60,14 @@ km_status km_engine_check_version(const km_engine *engine, const Pb__WrappedVers
 }
 
 // Empty if there is none.
-static km_span record_at(const km_runner *runner, size_t index) {
+static km_span record_at(const km_frame_runner *runner, size_t index) {
     km_span record = {0};
     if (index > 0 && index <= runner->versions.len / sizeof record)
         memcpy(&record, runner->versions.data + (index - 1) * sizeof record, sizeof record);
     return record;
 }
 
-km_status km_runner_record(const km_runner *runner, uint32_t index, km_span *out) {
+km_status km_frame_runner_record(const km_frame_runner *runner, uint32_t index, km_span *out) {
     *out = record_at(runner, index);
     if (out->len == 0)
         return km_fail(KM_INVALID, "the job names no key version of its frame");
@@ -76,7 +76,7 @@ km_status km_runner_record(const km_runner *runner, uint32_t index, km_span *out
     return KM_SUCCESS;
 }
 
-static KM_RESULT load_key(km_runner *runner, km_span record, km_key **out) {
+static KM_RESULT load_key(km_frame_runner *runner, km_span record, km_unwrapped_key **out) {
     KM_AUTO(km_arena) arena = {0};
     Pb__WrappedVersion *version = NULL;
     KM_TRY(km_unpack(&pb__wrapped_version__descriptor, record, &arena, &version));
@@ -86,22 +86,22 @@ static KM_RESULT load_key(km_runner *runner, km_span record, km_key **out) {
     KM_TRY(km_key_type_find(km_span_of(version->type), &type));
     KM_TRY(km_engine_check_approved(runner->engine, type));
     KM_AUTO(km_material) material = {0};
-    KM_TRY(km_keyring_unwrap(runner->lane.keyring, version, &material));
-    KM_AUTO(km_key) key = {0};
-    KM_TRY(km_key_prepare(version, &material, &key));
-    *out = km_ready_keys_add(&runner->keys, record, &key, runner->now_us);
+    KM_TRY(km_keyring_unwrap(runner->thread.keyring, version, &material));
+    KM_AUTO(km_unwrapped_key) key = {0};
+    KM_TRY(km_unwrapped_key_prepare(version, &material, &key));
+    *out = km_key_cache_add(&runner->keys, record, &key, runner->now_us);
     return KM_SUCCESS;
 }
 
-km_status km_runner_key(km_runner *runner, uint32_t index, km_key **out) {
+km_status km_frame_runner_key(km_frame_runner *runner, uint32_t index, km_unwrapped_key **out) {
     if (index != runner->last_version || !runner->last_key) {
         km_span record = {0};
-        KM_TRY(km_runner_record(runner, index, &record));
+        KM_TRY(km_frame_runner_record(runner, index, &record));
         // Versions come in the order of their first use.
-        km_ready_keys_prefetch(&runner->keys, record_at(runner, (size_t)index + 2),
-                               record_at(runner, (size_t)index + 4));
+        km_key_cache_prefetch(&runner->keys, record_at(runner, (size_t)index + 2),
+                              record_at(runner, (size_t)index + 4));
         runner->last_version = index;
-        runner->last_key = km_ready_keys_find(&runner->keys, record, runner->now_us);
+        runner->last_key = km_key_cache_find(&runner->keys, record, runner->now_us);
         if (!runner->last_key)
             KM_TRY(load_key(runner, record, &runner->last_key));
     }
@@ -111,7 +111,7 @@ km_status km_runner_key(km_runner *runner, uint32_t index, km_key **out) {
 
 // One draw costs as much as three encryptions, whatever its size. Nonces never outlast their frame, so a copy of the
 // process holds none to repeat.
-km_status km_runner_nonce(km_runner *runner, const uint8_t **out) {
+km_status km_frame_runner_nonce(km_frame_runner *runner, const uint8_t **out) {
     if (runner->nonces_left == 0) {
         size_t count = KM_MIN(KM_MAX(runner->jobs_left, 1), KM_NONCES_PER_DRAW);
         if (RAND_bytes(runner->nonces[0], (int)(count * KM_AEAD_NONCE_BYTES)) <= 0)
@@ -212,11 +212,11 @@ static inline void run_job(km_worker_job *job, km_span bytes, bool slow_lane) {
     put_failure(out, status.code == KM_OK ? &NO_ROOM : &status);
 }
 
-km_status km_runner_run(km_runner *runner, km_keyring *keyring, km_span work, km_span *reply) {
+km_status km_frame_runner_run(km_frame_runner *runner, km_keyring *keyring, km_span work, km_span *reply) {
     uint64_t frame_id = 0;
     runner->versions.len = 0;
     KM_TRY(survey(work, &frame_id, &runner->jobs_left, &runner->versions));
-    runner->lane.keyring = keyring;
+    runner->thread.keyring = keyring;
     runner->now_us = km_now_us();
     runner->last_key = NULL;
     runner->nonces_left = 0;
@@ -232,7 +232,7 @@ km_status km_runner_run(km_runner *runner, km_keyring *keyring, km_span work, km
     return KM_SUCCESS;
 }
 
-void km_runner_finish(km_runner *runner) {
+void km_frame_runner_finish(km_frame_runner *runner) {
     km_buffer_truncate(&runner->reply, 0);
 }
 

@@ -19,8 +19,8 @@ enum { KM_NONCES_PER_DRAW = 1024 };
 
 typedef struct {
     const km_engine *engine;
-    km_lane lane;
-    km_ready_keys keys;
+    km_backend_thread thread;
+    km_key_cache keys;
     km_hashing hashing;
     km_ciphers ciphers;
     km_buffer scratch; // For one job, and wiped after it.
@@ -31,21 +31,22 @@ typedef struct {
     km_buffer versions; // A km_span for each encoded WrappedVersion.
     size_t jobs_left;
     uint32_t last_version;
-    km_key *last_key;
+    km_unwrapped_key *last_key;
     size_t nonces_left;
     uint8_t nonces[KM_NONCES_PER_DRAW][KM_AEAD_NONCE_BYTES];
-} km_runner;
+} km_frame_runner;
 
-km_runner *km_runner_new(const km_engine *engine, unsigned lane, size_t cache_bytes) __attribute__((returns_nonnull));
-void km_runner_free(km_runner **runner);
+km_frame_runner *km_frame_runner_new(const km_engine *engine, unsigned lane, size_t cache_bytes)
+    __attribute__((returns_nonnull));
+void km_frame_runner_free(km_frame_runner **runner);
 
-// Gives a whole ToCoordinator message, which lasts until km_runner_finish. A job that fails gets its own outcome; only
-// a frame that cannot be read at all is an error.
-KM_RESULT km_runner_run(km_runner *runner, km_keyring *keyring, km_span work, km_span *reply);
+// Gives a whole ToCoordinator message, which lasts until km_frame_runner_finish. A job that fails gets its own outcome;
+// only a frame that cannot be read at all is an error.
+KM_RESULT km_frame_runner_run(km_frame_runner *runner, km_keyring *keyring, km_span work, km_span *reply);
 // Wipes the reply.
-void km_runner_finish(km_runner *runner);
+void km_frame_runner_finish(km_frame_runner *runner);
 // Wipes the keys that were last used before this time, and gives back memory that large frames took.
-void km_runner_sweep(km_runner *runner, int64_t used_before_us);
+void km_frame_runner_sweep(km_frame_runner *runner, int64_t used_before_us);
 
 // Appends the ToCoordinator message that answers every job of the frame with this failure.
 KM_RESULT km_work_refuse(km_span work, const km_status *failure, km_buffer *out);
@@ -53,10 +54,10 @@ KM_RESULT km_work_refuse(km_span work, const km_status *failure, km_buffer *out)
 km_window_class km_work_class(km_span work);
 
 // For operations. `index` counts from 1 into the frame's versions.
-KM_RESULT km_runner_record(const km_runner *runner, uint32_t index, km_span *out);
+KM_RESULT km_frame_runner_record(const km_frame_runner *runner, uint32_t index, km_span *out);
 // The key lasts until the next call.
-KM_RESULT km_runner_key(km_runner *runner, uint32_t index, km_key **out);
+KM_RESULT km_frame_runner_key(km_frame_runner *runner, uint32_t index, km_unwrapped_key **out);
 // Refuses a version of another backend or group.
 KM_RESULT km_engine_check_version(const km_engine *engine, const Pb__WrappedVersion *version);
 // 12 bytes that no other call gets.
-KM_RESULT km_runner_nonce(km_runner *runner, const uint8_t **out);
+KM_RESULT km_frame_runner_nonce(km_frame_runner *runner, const uint8_t **out);

@@ -2,7 +2,7 @@
 
 #include "common/crypto/openssl.h"
 
-static KM_RESULT key_slot(struct km_cipher_slot *slot, const km_key *key) {
+static KM_RESULT key_slot(struct km_cipher_slot *slot, const km_unwrapped_key *key) {
     bool same_type = slot->keying != 0 && slot->type == key->type;
     slot->keying = 0;
     KM_OPENSSL(EVP_CIPHER) cipher = same_type ? NULL : EVP_CIPHER_fetch(NULL, key->type->algorithm, NULL);
@@ -16,7 +16,7 @@ static KM_RESULT key_slot(struct km_cipher_slot *slot, const km_key *key) {
     return KM_SUCCESS;
 }
 
-km_status km_ciphers_keyed(km_ciphers *ciphers, const km_key *key, EVP_CIPHER_CTX **out) {
+km_status km_ciphers_keyed(km_ciphers *ciphers, const km_unwrapped_key *key, EVP_CIPHER_CTX **out) {
     if (key->keying == 0)
         return km_fail(KM_INTERNAL, "the key has no working key");
     struct km_cipher_slot *slot = &ciphers->slots[key->keying % KM_CIPHER_SLOTS];

@@ -1,4 +1,4 @@
-// A few keyed cipher contexts that all symmetric keys of a lane share. Start with {0}.
+// A few keyed cipher contexts that all symmetric keys of a thread share. Start with {0}.
 //
 // A context takes over a kilobyte. With one for each of thousands of keys, fetching it from memory costs more than
 // keying one that is in the CPU's cache.
@@ -10,13 +10,13 @@ enum { KM_CIPHER_SLOTS = 16 };
 
 typedef struct {
     struct km_cipher_slot {
-        uint64_t keying; // As in km_key; 0 if the context has no key.
+        uint64_t keying; // As in km_unwrapped_key; 0 if the context has no key.
         const km_key_type *type;
         EVP_CIPHER_CTX *context;
     } slots[KM_CIPHER_SLOTS];
 } km_ciphers;
 
 // A context with the key's working key. It lasts until the next call.
-KM_RESULT km_ciphers_keyed(km_ciphers *ciphers, const km_key *key, EVP_CIPHER_CTX **out);
+KM_RESULT km_ciphers_keyed(km_ciphers *ciphers, const km_unwrapped_key *key, EVP_CIPHER_CTX **out);
 // Wipes the contexts. It can be used again afterwards.
 void km_ciphers_free(km_ciphers *ciphers);

@@ -12,12 +12,12 @@ enum { VERSION_ID_FIELD = 1, SYMMETRIC_RECORD_BYTES = 192 };
 // Moving an entry touches its neighbours' cache lines, so ages are kept only to the second.
 #define AGE_STEP_US KM_US_PER_SECOND
 
-typedef struct km_ready_key {
+typedef struct km_key_cache_entry {
     km_indexed indexed; // First, so that a chain is one of entries.
     int64_t used_us;
     size_t record_bytes;
-    km_key key;
-    struct km_ready_key *prev, *next;
+    km_unwrapped_key key;
+    struct km_key_cache_entry *prev, *next;
     uint8_t record[];
 } entry;
 
@@ -36,7 +36,7 @@ static uint32_t hash_of(const uint8_t *id) {
     return words[0] ^ words[1] ^ words[2] ^ words[3];
 }
 
-static entry *find_id(const km_ready_keys *keys, const uint8_t *id) {
+static entry *find_id(const km_key_cache *keys, const uint8_t *id) {
     entry *found = (entry *)km_index_chain(&keys->by_id, hash_of(id));
     while (found && memcmp(found->key.version_id, id, KM_ID_BYTES) != 0)
         found = (entry *)found->indexed.next;
@@ -51,17 +51,17 @@ static inline const uint8_t *id_in(km_span record) {
     return NULL;
 }
 
-static void evict(km_ready_keys *keys, entry *item) {
+static void evict(km_key_cache *keys, entry *item) {
     if (!keys->by_age)
         km_panic("the cache of ready keys lost an entry");
     keys->used_bytes -= weight_of(item);
     km_index_remove(&keys->by_id, &item->indexed);
     DL_DELETE(keys->by_age, item);
-    km_key_free(&item->key);
+    km_unwrapped_key_free(&item->key);
     free(item);
 }
 
-void km_ready_keys_prefetch(const km_ready_keys *keys, km_span sooner, km_span later) {
+void km_key_cache_prefetch(const km_key_cache *keys, km_span sooner, km_span later) {
     const uint8_t *id = id_in(later);
     if (id)
         km_index_prefetch(&keys->by_id, hash_of(id));
@@ -73,7 +73,7 @@ void km_ready_keys_prefetch(const km_ready_keys *keys, km_span sooner, km_span l
     }
 }
 
-km_key *km_ready_keys_find(km_ready_keys *keys, km_span record, int64_t now_us) {
+km_unwrapped_key *km_key_cache_find(km_key_cache *keys, km_span record, int64_t now_us) {
     const uint8_t *id = id_in(record);
     entry *found = id ? find_id(keys, id) : NULL;
     if (!found || !km_span_equal((km_span){found->record, found->record_bytes}, record))
@@ -86,7 +86,7 @@ km_key *km_ready_keys_find(km_ready_keys *keys, km_span record, int64_t now_us) 
     return &found->key;
 }
 
-km_key *km_ready_keys_add(km_ready_keys *keys, km_span record, km_key *key, int64_t now_us) {
+km_unwrapped_key *km_key_cache_add(km_key_cache *keys, km_span record, km_unwrapped_key *key, int64_t now_us) {
     entry *added = km_alloc(1, sizeof *added + record.len);
     added->used_us = now_us;
     added->record_bytes = record.len;
@@ -105,12 +105,12 @@ km_key *km_ready_keys_add(km_ready_keys *keys, km_span record, km_key *key, int6
     return &added->key;
 }
 
-void km_ready_keys_sweep(km_ready_keys *keys, int64_t used_before_us) {
+void km_key_cache_sweep(km_key_cache *keys, int64_t used_before_us) {
     while (keys->by_age && keys->by_age->used_us < used_before_us)
         evict(keys, keys->by_age);
 }
 
-void km_ready_keys_free(km_ready_keys *keys) {
-    km_ready_keys_sweep(keys, INT64_MAX);
+void km_key_cache_free(km_key_cache *keys) {
+    km_key_cache_sweep(keys, INT64_MAX);
     km_index_free(&keys->by_id);
 }

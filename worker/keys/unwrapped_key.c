@@ -24,15 +24,15 @@ static uint64_t next_keying(void) {
 }
 
 // A derived Ed25519 key's secret is the seed and then the public key, as Vault stores it.
-static KM_RESULT keep_ed25519_secret(km_key *key) {
+static KM_RESULT keep_ed25519_secret(km_unwrapped_key *key) {
     size_t len = ED25519_BYTES;
     if (EVP_PKEY_get_raw_private_key(key->pkey, key->working_key, &len) <= 0)
         return km_fail_openssl("reading an ed25519 key");
     km_buffer_append(&key->derivation_secret, KM_SPAN(key->working_key));
-    return km_key_raw_public(key, &key->derivation_secret);
+    return km_unwrapped_key_raw_public(key, &key->derivation_secret);
 }
 
-static KM_RESULT parse_material(km_key *key) {
+static KM_RESULT parse_material(km_unwrapped_key *key) {
     km_span secret = km_buffer_span(&key->material.key);
     if (km_key_type_is_asymmetric(key->type)) {
         KM_TRY(key->on_card ? km_public_key_from_der(km_buffer_span(&key->material.public_key), &key->pkey)
@@ -59,12 +59,12 @@ km_status km_key_check_derivable(const km_key_type *type, bool on_card) {
     return KM_SUCCESS;
 }
 
-km_status km_key_prepare(const Pb__WrappedVersion *version, km_material *material, km_key *out) {
-    *out = (km_key){.number = version->number,
-                    .exportable = version->exportable,
-                    .derived = version->derived,
-                    .on_card = strcmp(version->backend, KM_SOFTWARE_BACKEND) != 0,
-                    .material = *material};
+km_status km_unwrapped_key_prepare(const Pb__WrappedVersion *version, km_material *material, km_unwrapped_key *out) {
+    *out = (km_unwrapped_key){.number = version->number,
+                              .exportable = version->exportable,
+                              .derived = version->derived,
+                              .on_card = strcmp(version->backend, KM_SOFTWARE_BACKEND) != 0,
+                              .material = *material};
     *material = (km_material){0};
     if (version->version_id.len != KM_ID_BYTES || version->key_id.len != KM_ID_BYTES)
         return km_fail(KM_INVALID, "the ids of a key and a version have 16 bytes each");
@@ -76,7 +76,7 @@ km_status km_key_prepare(const Pb__WrappedVersion *version, km_material *materia
     return parse_material(out);
 }
 
-void km_key_free(km_key *key) {
+void km_unwrapped_key_free(km_unwrapped_key *key) {
     for (size_t use = 0; key->contexts && use < KM_PKEY_USE_COUNT; use++)
         EVP_PKEY_CTX_free(key->contexts->contexts[use]);
     free(key->contexts);
@@ -87,7 +87,7 @@ void km_key_free(km_key *key) {
 }
 
 // HKDF-SHA256 with no salt, and the context as its info.
-static KM_RESULT derive_working_key(km_key *key, km_span context) {
+static KM_RESULT derive_working_key(km_unwrapped_key *key, km_span context) {
     const km_buffer *secret = key->type->family == KM_FAMILY_EDDSA ? &key->derivation_secret : &key->material.key;
     const OSSL_PARAM params[] = {
         OSSL_PARAM_construct_utf8_string(OSSL_KDF_PARAM_DIGEST, "SHA2-256", 0),
@@ -106,7 +106,7 @@ static KM_RESULT derive_working_key(km_key *key, km_span context) {
     return key->pkey ? KM_SUCCESS : km_fail_openssl("deriving a key");
 }
 
-km_status km_key_derive(km_key *key, km_span context) {
+km_status km_unwrapped_key_derive(km_unwrapped_key *key, km_span context) {
     if (!key->derived)
         return km_fail(KM_INVALID, "the key is not derived, so it takes no context");
     if (context.len == 0)
@@ -122,7 +122,7 @@ km_status km_key_derive(km_key *key, km_span context) {
     return KM_SUCCESS;
 }
 
-static bool init_for_signatures(EVP_PKEY_CTX *context, const km_key *key, km_pkey_use use,
+static bool init_for_signatures(EVP_PKEY_CTX *context, const km_unwrapped_key *key, km_pkey_use use,
                                 const km_signature_scheme *scheme) {
     KM_OPENSSL(EVP_MD) md = EVP_MD_fetch(NULL, scheme->hash->algorithm, NULL);
     if (!md || (use == KM_PKEY_SIGN ? EVP_PKEY_sign_init(context) : EVP_PKEY_verify_init(context)) <= 0 ||
@@ -139,7 +139,8 @@ static bool same_scheme(const km_signature_scheme *a, const km_signature_scheme 
     return a->hash == b->hash && a->pss == b->pss && a->salt_bytes == b->salt_bytes;
 }
 
-km_status km_key_context(km_key *key, km_pkey_use use, const km_signature_scheme *scheme, EVP_PKEY_CTX **out) {
+km_status km_unwrapped_key_context(km_unwrapped_key *key, km_pkey_use use, const km_signature_scheme *scheme,
+                                   EVP_PKEY_CTX **out) {
     if (!key->contexts)
         key->contexts = KM_NEW(struct km_pkey_contexts);
     EVP_PKEY_CTX **kept = &key->contexts->contexts[use];
@@ -159,7 +160,7 @@ km_status km_key_context(km_key *key, km_pkey_use use, const km_signature_scheme
     return KM_SUCCESS;
 }
 
-km_status km_key_raw_public(const km_key *key, km_buffer *out) {
+km_status km_unwrapped_key_raw_public(const km_unwrapped_key *key, km_buffer *out) {
     size_t len = ED25519_BYTES;
     if (EVP_PKEY_get_raw_public_key(key->pkey, km_buffer_reserve(out, len), &len) <= 0)
         return km_fail_openssl("reading a public key");
@@ -167,12 +168,13 @@ km_status km_key_raw_public(const km_key *key, km_buffer *out) {
     return KM_SUCCESS;
 }
 
-km_status km_key_verify(km_key *key, const km_signature_scheme *scheme, km_span input, km_span signature, bool *valid) {
+km_status km_unwrapped_key_verify(km_unwrapped_key *key, const km_signature_scheme *scheme, km_span input,
+                                  km_span signature, bool *valid) {
     if (signature.len == 0) {
         *valid = false;
     } else if (scheme->hash) {
         EVP_PKEY_CTX *context = NULL;
-        KM_TRY(km_key_context(key, KM_PKEY_VERIFY, scheme, &context));
+        KM_TRY(km_unwrapped_key_context(key, KM_PKEY_VERIFY, scheme, &context));
         *valid = EVP_PKEY_verify(context, signature.data, signature.len, input.data, input.len) == 1;
     } else {
         KM_OPENSSL(EVP_MD_CTX) context = EVP_MD_CTX_new();

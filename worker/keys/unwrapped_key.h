@@ -1,5 +1,5 @@
 // A key version that is ready for use: unwrapped, parsed, and with the OpenSSL contexts that it has needed so far.
-// It belongs to one lane.
+// It belongs to one thread.
 #pragma once
 
 #include "common/crypto/aead.h"
@@ -22,19 +22,21 @@ typedef struct {
     km_material material;
     uint64_t backend_note[2]; // Zero at first. A backend may keep here what needs no freeing, such as a handle.
     struct km_pkey_contexts *contexts;
-} km_key;
+} km_unwrapped_key;
 
 // Takes the material over, even on failure. Free *out in either case.
-KM_RESULT km_key_prepare(const Pb__WrappedVersion *version, km_material *material, km_key *out);
-void km_key_free(km_key *key);
+KM_RESULT km_unwrapped_key_prepare(const Pb__WrappedVersion *version, km_material *material, km_unwrapped_key *out);
+void km_unwrapped_key_free(km_unwrapped_key *key);
 
 KM_RESULT km_key_check_derivable(const km_key_type *type, bool on_card);
 // Makes `working_key` or `pkey` that of this context. Call it if the key is derived or there is a context; it refuses
 // one without the other.
-KM_RESULT km_key_derive(km_key *key, km_span context);
+KM_RESULT km_unwrapped_key_derive(km_unwrapped_key *key, km_span context);
 // A kept context, which the key owns. `scheme` is NULL for encryption and decryption.
-KM_RESULT km_key_context(km_key *key, km_pkey_use use, const km_signature_scheme *scheme, EVP_PKEY_CTX **out);
+KM_RESULT km_unwrapped_key_context(km_unwrapped_key *key, km_pkey_use use, const km_signature_scheme *scheme,
+                                   EVP_PKEY_CTX **out);
 // Appends the 32 bytes of an Ed25519 public key.
-KM_RESULT km_key_raw_public(const km_key *key, km_buffer *out);
+KM_RESULT km_unwrapped_key_raw_public(const km_unwrapped_key *key, km_buffer *out);
 // `input` is as for a backend's sign; an ECDSA signature is DER.
-KM_RESULT km_key_verify(km_key *key, const km_signature_scheme *scheme, km_span input, km_span signature, bool *valid);
+KM_RESULT km_unwrapped_key_verify(km_unwrapped_key *key, const km_signature_scheme *scheme, km_span input,
+                                  km_span signature, bool *valid);

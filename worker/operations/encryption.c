@@ -16,7 +16,7 @@ static KM_RESULT encrypt_to_rsa(km_worker_job *job, km_span plaintext) {
         return km_fail(KM_INVALID, "the plaintext is too large: %s takes %zu bytes, not %zu; use a data key",
                        job->key->type->name, len - OAEP_SHA256_EXTRA_BYTES, plaintext.len);
     EVP_PKEY_CTX *context = NULL;
-    KM_TRY(km_key_context(job->key, KM_PKEY_ENCRYPT, NULL, &context));
+    KM_TRY(km_unwrapped_key_context(job->key, KM_PKEY_ENCRYPT, NULL, &context));
     uint8_t *to = km_buffer_reserve(job->out, len);
     if (EVP_PKEY_encrypt(context, to, &len, plaintext.len ? plaintext.data : to, plaintext.len) <= 0)
         return km_fail_openssl("encryption");
@@ -25,15 +25,15 @@ static KM_RESULT encrypt_to_rsa(km_worker_job *job, km_span plaintext) {
 }
 
 static KM_RESULT put_ciphertext(km_worker_job *job, km_span plaintext) {
-    km_runner *runner = job->runner;
+    km_frame_runner *runner = job->runner;
     size_t opened = km_operation_begin_envelope(job);
     if (job->key->type->family == KM_FAMILY_RSA) {
         KM_TRY(encrypt_to_rsa(job, plaintext));
     } else {
         const uint8_t *nonce = NULL;
         if (!runner->engine->fips)
-            KM_TRY(km_runner_nonce(runner, &nonce));
-        KM_TRY(runner->engine->backend->encrypt(&runner->lane, job->key, nonce, job->request.associated_data, plaintext,
+            KM_TRY(km_frame_runner_nonce(runner, &nonce));
+        KM_TRY(runner->engine->backend->encrypt(&runner->thread, job->key, nonce, job->request.associated_data, plaintext,
                                                 job->out));
     }
     km_operation_end_output(job, opened);
@@ -51,8 +51,8 @@ static KM_RESULT decrypt_into(km_worker_job *job, km_buffer *out) {
     } else if (body.len < KM_AEAD_EXTRA_BYTES) {
         return km_fail(KM_INVALID, "the ciphertext is too short; check that it was copied whole");
     }
-    km_runner *runner = job->runner;
-    return runner->engine->backend->decrypt(&runner->lane, job->key, job->request.associated_data, body, out);
+    km_frame_runner *runner = job->runner;
+    return runner->engine->backend->decrypt(&runner->thread, job->key, job->request.associated_data, body, out);
 }
 
 km_status km_op_encrypt(km_worker_job *job) {

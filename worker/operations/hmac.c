@@ -3,7 +3,7 @@
 
 static KM_RESULT put_mac(km_worker_job *job, km_buffer *out) {
     const km_hash_type *hash = km_hash_type_by_id(job->request.hash);
-    KM_TRY(km_hashing_hmac(&job->runner->hashing, hash, km_key_hmac_key(job->key), job->request.input,
+    KM_TRY(km_hashing_hmac(&job->runner->hashing, hash, km_unwrapped_key_hmac_key(job->key), job->request.input,
                            km_buffer_reserve(out, hash->digest_bytes)));
     out->len += hash->digest_bytes;
     return KM_SUCCESS;

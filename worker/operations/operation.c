@@ -63,10 +63,10 @@ void km_engine_list_capabilities(const km_engine *engine, km_arena *arena, Pb__H
 }
 
 km_status km_operation_take_key(km_worker_job *job, uint32_t index) {
-    KM_TRY(km_runner_key(job->runner, index, &job->key));
+    KM_TRY(km_frame_runner_key(job->runner, index, &job->key));
     KM_TRY(km_engine_check_operation(job->runner->engine, job->key->type, job->operation));
     if (operations[job->operation].traits & DERIVES && (job->key->derived || job->request.context.len > 0))
-        return km_key_derive(job->key, job->request.context);
+        return km_unwrapped_key_derive(job->key, job->request.context);
     return KM_SUCCESS;
 }
 
@@ -77,8 +77,8 @@ static KM_RESULT run_backend_task(km_worker_job *job) {
                        job->operation);
     job->key = NULL;
     if (job->version)
-        KM_TRY(km_runner_key(job->runner, job->version, &job->key));
-    return backend->task(&job->runner->lane, job->operation, job->key, job->bytes, job->out);
+        KM_TRY(km_frame_runner_key(job->runner, job->version, &job->key));
+    return backend->task(&job->runner->thread, job->operation, job->key, job->bytes, job->out);
 }
 
 km_status km_operation_run(km_worker_job *job) {

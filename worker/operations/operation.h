@@ -6,11 +6,11 @@
 #include "worker/engine/runner.h"
 
 typedef struct {
-    km_runner *runner;
+    km_frame_runner *runner;
     uint32_t operation, version, target_version;
     km_span bytes;           // The encoded request.
     km_data_request request; // Decoded, for an operation on data.
-    km_key *key;             // The job's version, if the operation takes one, derived for the request's context.
+    km_unwrapped_key *key;   // The job's version, if the operation takes one, derived for the request's context.
     km_buffer *out;          // The operation appends the fields of its response.
 } km_worker_job;
 
@@ -47,7 +47,7 @@ static inline void km_operation_put_verdict(km_worker_job *job, bool valid) {
 }
 
 // The key that a version's HMACs are made with.
-static inline km_span km_key_hmac_key(const km_key *key) {
+static inline km_span km_unwrapped_key_hmac_key(const km_unwrapped_key *key) {
     return km_buffer_span(key->type->family == KM_FAMILY_HMAC ? &key->material.key : &key->material.hmac_key);
 }
 

@@ -26,30 +26,30 @@ static bool is_fixed_ecdsa(const km_worker_job *job) {
 
 // A faulty RSA signature can give the private key away, so none leaves unchecked.
 static KM_RESULT sign_on_card(km_worker_job *job, const signed_input *what, km_buffer *out) {
-    km_runner *runner = job->runner;
+    km_frame_runner *runner = job->runner;
     KM_AUTO(km_buffer) given = {0};
-    KM_TRY(runner->engine->backend->sign(&runner->lane, job->key, &what->scheme, what->input, &given));
+    KM_TRY(runner->engine->backend->sign(&runner->thread, job->key, &what->scheme, what->input, &given));
     if (job->key->type->family != KM_FAMILY_ECDSA)
         km_buffer_append(out, km_buffer_span(&given));
     else if (given.len == 2 * km_key_type_bytes(job->key->type))
         KM_TRY(km_ecdsa_fixed_to_der(job->key->type, km_buffer_span(&given), out));
     bool valid = false;
-    KM_TRY(km_key_verify(job->key, &what->scheme, what->input, km_buffer_span(out), &valid));
+    KM_TRY(km_unwrapped_key_verify(job->key, &what->scheme, what->input, km_buffer_span(out), &valid));
     if (valid)
         return KM_SUCCESS;
     km_log(KM_LOG_ERROR, "the card gave a signature that does not verify", "card", runner->engine->info.card);
     km_status why = km_fail(KM_UNAVAILABLE, "the card gave a signature that does not verify; it was not returned");
-    return runner->engine->backend->distrust ? runner->engine->backend->distrust(&runner->lane, why) : why;
+    return runner->engine->backend->distrust ? runner->engine->backend->distrust(&runner->thread, why) : why;
 }
 
 km_status km_op_sign(km_worker_job *job) {
-    km_runner *runner = job->runner;
+    km_frame_runner *runner = job->runner;
     signed_input what;
     KM_TRY(prepare(job, false, &what));
     km_buffer *signature = &runner->scratch;
     KM_TRY(job->key->on_card
                ? sign_on_card(job, &what, signature)
-               : runner->engine->backend->sign(&runner->lane, job->key, &what.scheme, what.input, signature));
+               : runner->engine->backend->sign(&runner->thread, job->key, &what.scheme, what.input, signature));
 
     size_t opened = km_operation_begin_envelope(job);
     if (is_fixed_ecdsa(job))
@@ -59,7 +59,7 @@ km_status km_op_sign(km_worker_job *job) {
     km_operation_end_output(job, opened);
     if (job->key->derived) {
         opened = km_wire_open(job->out, KM_RESPONSE_EXTRA);
-        KM_TRY(km_key_raw_public(job->key, job->out));
+        KM_TRY(km_unwrapped_key_raw_public(job->key, job->out));
         km_wire_close(job->out, opened);
     }
     return KM_SUCCESS;
@@ -77,7 +77,7 @@ km_status km_op_verify(km_worker_job *job) {
         signature = km_buffer_span(scratch);
     }
     bool valid = false;
-    KM_TRY(km_key_verify(job->key, &what.scheme, what.input, signature, &valid));
+    KM_TRY(km_unwrapped_key_verify(job->key, &what.scheme, what.input, signature, &valid));
     // One that is not even DER is most likely in the other encoding, and "not valid" would hide that.
     if (!valid && type->family == KM_FAMILY_ECDSA && !is_fixed_ecdsa(job))
         KM_TRY(km_ecdsa_der_to_fixed(type, signature, scratch));

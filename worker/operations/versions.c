@@ -27,7 +27,7 @@ static KM_RESULT check_new_version(const km_worker_job *job, const Pb__WrappedVe
 static KM_RESULT wrap_new_version(km_worker_job *job, const Pb__WrappedVersion *version, const km_key_type *type,
                                   const km_material *material, km_arena *arena, Pb__NewVersion **out) {
     KM_AUTO(km_buffer) wrapped = {0};
-    KM_TRY(km_keyring_wrap(job->runner->lane.keyring, version, material, &wrapped));
+    KM_TRY(km_keyring_wrap(job->runner->thread.keyring, version, material, &wrapped));
     Pb__NewVersion *made = *out = km_pb_new(arena, &pb__new_version__descriptor);
     made->wrapped = km_pb_bytes(km_arena_copy(arena, km_buffer_span(&wrapped)));
     made->public_key = km_pb_bytes(km_arena_copy(arena, km_buffer_span(&material->public_key)));
@@ -44,7 +44,7 @@ km_status km_op_generate(km_worker_job *job) {
     if (wanted.size_bytes != 0 && wanted.type->family != KM_FAMILY_HMAC)
         return km_fail(KM_INVALID, "only the type hmac takes a size; %s has its own", wanted.type->name);
     KM_AUTO(km_material) material = {0};
-    KM_TRY(job->runner->engine->backend->generate(&job->runner->lane, &wanted, &material));
+    KM_TRY(job->runner->engine->backend->generate(&job->runner->thread, &wanted, &material));
     if (job->runner->engine->backend->is_card && km_key_type_is_asymmetric(wanted.type)) {
         KM_OPENSSL(EVP_PKEY) public_key = NULL;
         KM_TRY(km_public_key_from_der(km_buffer_span(&material.public_key), &public_key));
@@ -59,11 +59,11 @@ km_status km_op_generate(km_worker_job *job) {
 // The import key is unwrapped for each import and never cached, so no other job can reach it.
 static KM_RESULT open_import_key(km_worker_job *job, km_arena *arena, EVP_PKEY **out) {
     km_span record = {0};
-    KM_TRY(km_runner_record(job->runner, job->version, &record));
+    KM_TRY(km_frame_runner_record(job->runner, job->version, &record));
     Pb__WrappedVersion *version = NULL;
     KM_TRY(km_unpack(&pb__wrapped_version__descriptor, record, arena, &version));
     KM_AUTO(km_secret) der = {0};
-    KM_TRY(km_cluster_key_unwrap(job->runner->lane.keyring, KM_IMPORT_KEY, version, &der));
+    KM_TRY(km_cluster_key_unwrap(job->runner->thread.keyring, KM_IMPORT_KEY, version, &der));
     return km_private_key_from_der(km_secret_span(&der), out);
 }
 
@@ -138,7 +138,7 @@ km_status km_op_export(km_worker_job *job) {
     KM_TRY(km_unpack(&pb__export_key_request__descriptor, job->bytes, &arena, &request));
     Pb__ExportKeyResponse response = PB__EXPORT_KEY_RESPONSE__INIT;
     response.material =
-        km_pb_bytes(request->hmac_key ? km_key_hmac_key(job->key) : km_buffer_span(&job->key->material.key));
+        km_pb_bytes(request->hmac_key ? km_unwrapped_key_hmac_key(job->key) : km_buffer_span(&job->key->material.key));
     response.key_version = job->key->number;
     response.type = job->key->type->name;
     km_pack(&response, job->out);
@@ -146,7 +146,7 @@ km_status km_op_export(km_worker_job *job) {
 }
 
 km_status km_op_destroy(km_worker_job *job) {
-    km_runner *runner = job->runner;
-    KM_TRY(km_runner_key(runner, job->version, &job->key));
-    return runner->engine->backend->destroy ? runner->engine->backend->destroy(&runner->lane, job->key) : KM_SUCCESS;
+    km_frame_runner *runner = job->runner;
+    KM_TRY(km_frame_runner_key(runner, job->version, &job->key));
+    return runner->engine->backend->destroy ? runner->engine->backend->destroy(&runner->thread, job->key) : KM_SUCCESS;
 }

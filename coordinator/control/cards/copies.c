@@ -35,14 +35,14 @@ static KM_RESULT copy(km_control control, const Pb__WrappedVersion *version, km_
     request.transport_key = to->inventory->transport_key;
     request.enrolment = to->enrolment->wrapped;
     Pb__KeyCopy *wrapped = NULL;
-    km_task task = {.operation = PB__TASK__TASK_COPY_OUT,
-                    .version = version,
-                    .request = &request,
-                    .response_type = &pb__key_copy__descriptor};
+    km_worker_task task = {.operation = PB__TASK__TASK_COPY_OUT,
+                           .version = version,
+                           .request = &request,
+                           .response_type = &pb__key_copy__descriptor};
     km_status exported = km_survey_run_task(&control, from, task, COPY_TIMEOUT_MS, &wrapped);
     *culprit = exported.code == KM_OK || exported.code == KM_DENIED ? to : from;
     KM_TRY(exported);
-    task = (km_task){.operation = PB__TASK__TASK_COPY_IN, .version = version, .request = wrapped};
+    task = (km_worker_task){.operation = PB__TASK__TASK_COPY_IN, .version = version, .request = wrapped};
     return km_survey_run_task(&control, to, task, COPY_TIMEOUT_MS, NULL);
 }
 

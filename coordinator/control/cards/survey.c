@@ -25,7 +25,7 @@ bool km_card_roll_starts_group(const km_card_roll *roll, size_t worker) {
     return strcmp(candidate->backend, KM_SOFTWARE_BACKEND) != 0;
 }
 
-km_status km_survey_run_task(km_control *control, const km_surveyed_card *card, km_task task, int64_t timeout_ms,
+km_status km_survey_run_task(km_control *control, const km_surveyed_card *card, km_worker_task task, int64_t timeout_ms,
                              void *response) {
     km_control hurried = *control;
     int64_t limit_us = km_now_us() + timeout_ms * KM_US_PER_MS;
@@ -37,7 +37,7 @@ km_status km_survey_run_task(km_control *control, const km_surveyed_card *card, 
 }
 
 static void ask_card(km_control *control, const km_card_roll *roll, km_surveyed_card *card) {
-    km_task task = {.operation = PB__TASK__TASK_INVENTORY, .response_type = &pb__inventory__descriptor};
+    km_worker_task task = {.operation = PB__TASK__TASK_INVENTORY, .response_type = &pb__inventory__descriptor};
     card->trouble = card->worker->detail[0]
                         ? km_fail(KM_UNAVAILABLE, "%s", card->worker->detail)
                         : km_survey_run_task(control, card, task, INVENTORY_TIMEOUT_MS, &card->inventory);

@@ -45,5 +45,5 @@ bool km_survey_has_enrolled(const km_survey *survey, const Pb__WrappedVersion *e
 // Whether the object is the key that has this public half. A card that cannot tell is believed.
 bool km_card_object_has_public_key(const Pb__CardObject *object, const char *public_key_pem);
 // Runs a task on one card, within the control's deadline and at most timeout_ms.
-KM_RESULT km_survey_run_task(km_control *control, const km_surveyed_card *card, km_task task, int64_t timeout_ms,
+KM_RESULT km_survey_run_task(km_control *control, const km_surveyed_card *card, km_worker_task task, int64_t timeout_ms,
                              void *response);

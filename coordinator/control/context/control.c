@@ -11,7 +11,7 @@ typedef struct {
     km_post post;
     sem_t over;
     km_control *control;
-    const km_task *task;
+    const km_worker_task *task;
     km_job job;
     km_job_version version;
     km_buffer encoded_request, encoded_version;
@@ -52,7 +52,7 @@ static void task_finished(km_job *job, const km_status *status, km_span response
 static void submit_task(km_post *post) {
     visit *self = KM_CONTAINER(post, visit, post);
     km_control_call *call = self->control->call;
-    const km_task *task = self->task;
+    const km_worker_task *task = self->task;
     const char *group = task->group ? task->group : "";
     km_pool *pool = km_dispatcher_find_pool(call->parts->dispatcher, task->backend, group);
     if (task->operation == PB__TASK__TASK_GENERATE)
@@ -65,7 +65,7 @@ static void submit_task(km_post *post) {
         km_job_fail(&self->job, status);
 }
 
-static void start_task(km_control *control, const km_task *task, visit *self) {
+static void start_task(km_control *control, const km_worker_task *task, visit *self) {
     *self = (visit){.control = control, .task = task};
     if (task->request)
         km_pack(task->request, &self->encoded_request);
@@ -85,7 +85,7 @@ static void start_task(km_control *control, const km_task *task, visit *self) {
     start_visit(self, submit_task);
 }
 
-km_status km_control_run_tasks(km_control *control, const km_task *tasks, size_t count, void **responses) {
+km_status km_control_run_tasks(km_control *control, const km_worker_task *tasks, size_t count, void **responses) {
     if (control->method && control->call->call_class != KM_CONTROL_WORKER_TASK)
         return km_fail(KM_INTERNAL, "%s may not wait for a worker on its thread", control->method->name);
     if (count > KM_MAX_TASKS_AT_ONCE)
@@ -106,7 +106,7 @@ km_status km_control_run_tasks(km_control *control, const km_task *tasks, size_t
     return status;
 }
 
-km_status km_control_run_task(km_control *control, const km_task *task, void *response) {
+km_status km_control_run_task(km_control *control, const km_worker_task *task, void *response) {
     void *result = NULL;
     KM_TRY(km_control_run_tasks(control, task, 1, &result));
     if (task->response_type)

@@ -46,14 +46,14 @@ typedef struct {
     const Pb__WrappedVersion *version;               // May be NULL.
     const void *request;                             // A protobuf-c message. NULL is empty.
     const ProtobufCMessageDescriptor *response_type; // NULL if none is wanted.
-} km_task;
+} km_worker_task;
 
 // Runs a task on a worker and waits for it, until the call's deadline. `response` is the address of a pointer.
 // Hold no transaction open meanwhile: a key can take seconds to generate. The method must be among those that
 // runner.c gives the class KM_CONTROL_WORKER_TASK.
-KM_RESULT km_control_run_task(km_control *control, const km_task *task, void *response);
+KM_RESULT km_control_run_task(km_control *control, const km_worker_task *task, void *response);
 enum { KM_MAX_TASKS_AT_ONCE = 8 };
 // The same for several tasks, which workers may run side by side. It waits for all, and gives the first one's failure.
-KM_RESULT km_control_run_tasks(km_control *control, const km_task *tasks, size_t count, void **responses);
+KM_RESULT km_control_run_tasks(km_control *control, const km_worker_task *tasks, size_t count, void **responses);
 // This coordinator and its workers, now, in the arena.
 Pb__GetClusterStatusResponse *km_control_local_view(km_control *control);

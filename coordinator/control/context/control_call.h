@@ -7,10 +7,10 @@
 #include "coordinator/control/runner.h"
 
 typedef struct km_control_call {
-    km_errand errand;
+    km_database_task task;
     km_control control;
-    const km_runner_config *parts;
-    km_runner *runner;
+    const km_control_runner_config *parts;
+    km_control_runner *runner;
     km_call *call; // NULL once it has been answered, and in housekeeping.
     km_principal *principal;
     bool principal_was_stale; // Its token or policies may have changed while the call waited for its turn.

@@ -59,12 +59,12 @@ km_status km_handle_export_key(km_control *control, const void *asked, void *ans
                        key->name);
     size_t place = 0;
     KM_TRY(km_key_find_usable_version(key, request->key_version, &place));
-    km_task task = {.operation = PB__TASK__TASK_EXPORT,
-                    .backend = key->backend,
-                    .group = key->group,
-                    .version = stored.versions[place],
-                    .request = request,
-                    .response_type = &pb__export_key_response__descriptor};
+    km_worker_task task = {.operation = PB__TASK__TASK_EXPORT,
+                           .backend = key->backend,
+                           .group = key->group,
+                           .version = stored.versions[place],
+                           .request = request,
+                           .response_type = &pb__export_key_response__descriptor};
     Pb__ExportKeyResponse *exported = NULL;
     KM_TRY(km_control_run_task(control, &task, &exported));
 

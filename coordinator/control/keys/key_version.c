@@ -77,11 +77,11 @@ km_status km_version_generate(km_control *control, const Pb__Key *key, uint32_t 
     KM_TRY(km_version_describe(control->arena, key, number, &task.version));
     task.size_bytes = key->size_bytes;
     task.adopt_object = adopt_object;
-    km_task generation = {.operation = PB__TASK__TASK_GENERATE,
-                          .backend = key->backend,
-                          .group = key->group,
-                          .request = &task,
-                          .response_type = &pb__new_version__descriptor};
+    km_worker_task generation = {.operation = PB__TASK__TASK_GENERATE,
+                                 .backend = key->backend,
+                                 .group = key->group,
+                                 .request = &task,
+                                 .response_type = &pb__new_version__descriptor};
     Pb__NewVersion *made = NULL;
     KM_TRY(km_control_run_task(control, &generation, &made));
     KM_TRY(km_version_complete(task.version, made, control->arena, out));

@@ -57,7 +57,7 @@ static size_t count_further(const importing *run, part left) {
     return count;
 }
 
-static km_task task_for(const importing *run, part left) {
+static km_worker_task task_for(const importing *run, part left) {
     km_arena *arena = run->control->arena;
     const Pb__FurtherImport *first = run->items[left.next];
     Pb__ImportTask *request = km_pb_new(arena, &pb__import_task__descriptor);
@@ -67,12 +67,12 @@ static km_task task_for(const importing *run, part left) {
     request->hash = run->list->hash;
     request->further = &run->items[left.next + 1];
     request->n_further = count_further(run, left);
-    return (km_task){.operation = PB__TASK__TASK_IMPORT,
-                     .backend = first->version->backend,
-                     .group = first->version->group,
-                     .version = run->import_key,
-                     .request = request,
-                     .response_type = &pb__import_result__descriptor};
+    return (km_worker_task){.operation = PB__TASK__TASK_IMPORT,
+                            .backend = first->version->backend,
+                            .group = first->version->group,
+                            .version = run->import_key,
+                            .request = request,
+                            .response_type = &pb__import_result__descriptor};
 }
 
 // A worker answers for the first version, and for as many of the further ones as it had time for.
@@ -101,7 +101,7 @@ static KM_RESULT import_parts(const importing *run) {
         parts[i] = (part){.next = versions * i / count, .end = versions * (i + 1) / count};
 
     while (count > 0) {
-        km_task tasks[KM_MAX_TASKS_AT_ONCE];
+        km_worker_task tasks[KM_MAX_TASKS_AT_ONCE];
         void *results[KM_MAX_TASKS_AT_ONCE];
         for (size_t i = 0; i < count; i++)
             tasks[i] = task_for(run, parts[i]);
@@ -144,12 +144,12 @@ static KM_RESULT compute_hmac(km_control *control, const Pb__Key *key, const Pb_
     Pb__HmacRequest request = PB__HMAC_REQUEST__INIT;
     request.key = key->name;
     request.input = km_pb_bytes(km_span_of(key->id));
-    km_task task = {.operation = KM_METHOD_HMAC,
-                    .backend = key->backend,
-                    .group = key->group,
-                    .version = version,
-                    .request = &request,
-                    .response_type = &pb__hmac_response__descriptor};
+    km_worker_task task = {.operation = KM_METHOD_HMAC,
+                           .backend = key->backend,
+                           .group = key->group,
+                           .version = version,
+                           .request = &request,
+                           .response_type = &pb__hmac_response__descriptor};
     Pb__HmacResponse *response = NULL;
     KM_TRY(km_control_run_task(control, &task, &response));
     *out = km_pb_span(response->hmac);

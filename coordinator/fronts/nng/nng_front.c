@@ -62,7 +62,7 @@ typedef struct front {
     size_t unread_bytes;
     // The pipeline counts only the calls that are open, but one small call keeps its whole frame in memory.
     size_t request_bytes, max_request_bytes;
-    km_step flush;
+    km_timer flush;
     bool draining;
 } front;
 
@@ -71,7 +71,7 @@ static void mark_due(connection *client) {
         return;
     client->due = true;
     LL_PREPEND2(client->front->due, client, next_due);
-    km_step_soon(&client->front->flush);
+    km_timer_soon(&client->front->flush);
 }
 
 static void change_unread(connection *client, size_t added, size_t removed) {
@@ -319,7 +319,7 @@ static KM_RESULT start(const km_front_context *context, void **state) {
     self->loop = context->loop;
     self->pipeline = context->pipeline;
     self->max_request_bytes = 2 * (size_t)km_options_number(context->options, "max-call-bytes");
-    km_step_init(&self->flush, self->loop, flush, self);
+    km_timer_init(&self->flush, self->loop, flush, self);
     if (context->tls.cert_file)
         KM_TRY(km_tls_open(&context->tls, &self->tls));
     km_listener_config config = {.urls = urls, .tls = self->tls};

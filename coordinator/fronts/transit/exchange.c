@@ -79,7 +79,7 @@ static void on_call_done(km_call *call, const km_status *status, km_span encoded
     run_next(exchange, &outcome, response);
 }
 
-km_status km_exchange_call(km_exchange *exchange, km_method_id method, const void *request, km_step *next) {
+km_status km_exchange_call(km_exchange *exchange, km_method_id method, const void *request, km_transit_step *next) {
     km_buffer *scratch = &exchange->transit->scratch;
     km_pack(request, scratch);
     exchange->next = next;
@@ -97,7 +97,7 @@ km_status km_exchange_call(km_exchange *exchange, km_method_id method, const voi
     return KM_SUCCESS;
 }
 
-km_status km_exchange_authenticate(km_exchange *exchange, km_step *next) {
+km_status km_exchange_authenticate(km_exchange *exchange, km_transit_step *next) {
     const Pb__DescribeSelfRequest request = PB__DESCRIBE_SELF_REQUEST__INIT;
     return km_exchange_call(exchange, KM_METHOD_DESCRIBE_SELF, &request, next);
 }
@@ -108,7 +108,7 @@ static void on_turn(evutil_socket_t fd, short what, void *exchange) {
     run_next(exchange, &(km_status){.code = KM_OK}, NULL);
 }
 
-km_status km_exchange_yield(km_exchange *exchange, km_step *next) {
+km_status km_exchange_yield(km_exchange *exchange, km_transit_step *next) {
     exchange->next = next;
     // libevent runs a zero timeout in the same turn, before it looks at the sockets again.
     const struct timeval soon = {.tv_usec = 1};

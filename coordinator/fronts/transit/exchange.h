@@ -21,7 +21,7 @@ typedef struct {
 
 typedef struct km_exchange km_exchange;
 // `response` is the decoded response of the call before, if that succeeded.
-typedef KM_RESULT km_step(km_exchange *exchange, const km_status *outcome, const void *response);
+typedef KM_RESULT km_transit_step(km_exchange *exchange, const km_status *outcome, const void *response);
 
 enum { KM_ROUTE_MAX_PARTS = 3 };
 
@@ -41,15 +41,15 @@ struct km_exchange {
     void (*cancel)(km_exchange *exchange); // Optional. Runs if the connection closes first.
 
     km_call call;
-    km_step *next;
+    km_transit_step *next;
 };
 
 // Calls a method that is not an operation on data, then runs `next`. It always succeeds.
-KM_RESULT km_exchange_call(km_exchange *exchange, km_method_id method, const void *request, km_step *next);
+KM_RESULT km_exchange_call(km_exchange *exchange, km_method_id method, const void *request, km_transit_step *next);
 // Asks the pipeline who the caller is. `next` gets a DescribeSelfResponse.
-KM_RESULT km_exchange_authenticate(km_exchange *exchange, km_step *next);
+KM_RESULT km_exchange_authenticate(km_exchange *exchange, km_transit_step *next);
 // Runs `next` after the loop has served others. It always succeeds.
-KM_RESULT km_exchange_yield(km_exchange *exchange, km_step *next);
+KM_RESULT km_exchange_yield(km_exchange *exchange, km_transit_step *next);
 
 // The buffer for a reply's JSON, with its outer object begun.
 km_buffer *km_exchange_begin_reply(km_exchange *exchange);
@@ -59,7 +59,7 @@ KM_RESULT km_exchange_reply(km_exchange *exchange, unsigned status);
 km_buffer *km_exchange_begin_section(km_exchange *exchange, const char *section);
 KM_RESULT km_exchange_reply_section(km_exchange *exchange, unsigned status);
 // A step that answers 204 if the call before succeeded.
-km_step km_exchange_reply_no_content;
+km_transit_step km_exchange_reply_no_content;
 // {"errors":[message]}, or with a NULL message an empty list.
 KM_RESULT km_exchange_reply_error(km_exchange *exchange, unsigned status, const char *message);
 // Replies with the failure, if it is one.

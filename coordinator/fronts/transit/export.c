@@ -72,7 +72,7 @@ static KM_RESULT reply(km_exchange *exchange, const export_work *work) {
     return km_exchange_reply_section(exchange, 200);
 }
 
-static km_step keep_version;
+static km_transit_step keep_version;
 
 static KM_RESULT export_next(km_exchange *exchange, const export_work *work) {
     if (work->done == work->count || !work->kind->needs)

@@ -8,7 +8,7 @@
 // Wrapping a version takes up to a millisecond, and the loop has others to serve.
 enum { VERSIONS_PER_TURN = 8 };
 
-static KM_RESULT get_import_key(km_exchange *exchange, km_step *next) {
+static KM_RESULT get_import_key(km_exchange *exchange, km_transit_step *next) {
     const Pb__GetImportKeyRequest request = PB__GET_IMPORT_KEY_REQUEST__INIT;
     return km_exchange_call(exchange, KM_METHOD_GET_IMPORT_KEY, &request, next);
 }

@@ -7,7 +7,7 @@
 
 enum { LIST_PAGE_KEYS = 1000, MAX_LISTED_KEYS = 1000000, ED25519_BYTES = 32 };
 
-km_status km_transit_describe_key(km_exchange *exchange, const char *name, km_step *next) {
+km_status km_transit_describe_key(km_exchange *exchange, const char *name, km_transit_step *next) {
     Pb__DescribeKeyRequest request = PB__DESCRIBE_KEY_REQUEST__INIT;
     request.key = name;
     return km_exchange_call(exchange, KM_METHOD_DESCRIBE_KEY, &request, next);
@@ -123,7 +123,7 @@ typedef struct {
     size_t count;
 } listing;
 
-static km_step add_page;
+static km_transit_step add_page;
 
 static KM_RESULT request_page(km_exchange *exchange, const char *page_token) {
     Pb__ListKeysRequest request = PB__LIST_KEYS_REQUEST__INIT;

@@ -5,7 +5,7 @@
 #include "coordinator/fronts/transit/exchange.h"
 
 // `next` gets a DescribeKeyResponse.
-KM_RESULT km_transit_describe_key(km_exchange *exchange, const char *name, km_step *next);
+KM_RESULT km_transit_describe_key(km_exchange *exchange, const char *name, km_transit_step *next);
 // Refuses the fields that would make a kind of key which Keymill does not have.
 void km_transit_refuse_key_options(km_fields *fields);
 // Writes a public key as Vault does: PEM, but base64 of the raw bytes for Ed25519.

@@ -20,8 +20,8 @@ km_card *km_card_new(const km_card_config *config) {
     card->fault = km_fail(KM_UNAVAILABLE, "connecting to the card");
     pthread_mutex_init(&card->lock, NULL);
     pthread_mutex_init(&card->inventory.lock, NULL);
-    for (size_t i = 0; i < KM_COUNT(card->lanes); i++)
-        pthread_mutex_init(&card->lanes[i].lock, NULL);
+    for (size_t i = 0; i < KM_COUNT(card->threads); i++)
+        pthread_mutex_init(&card->threads[i].lock, NULL);
     return card;
 }
 
@@ -55,10 +55,10 @@ km_status km_card_end_task(km_card *card, km_status outcome) {
 }
 
 static void disconnect(km_card *card) {
-    for (km_signing_lane *lane = card->lanes; lane < card->lanes + card->config.signing_lanes; lane++) {
-        pthread_mutex_lock(&lane->lock);
-        km_card_client_free(&lane->session.client);
-        pthread_mutex_unlock(&lane->lock);
+    for (km_signing_lane *thread = card->threads; thread < card->threads + card->config.signing_lanes; thread++) {
+        pthread_mutex_lock(&thread->lock);
+        km_card_client_free(&thread->session.client);
+        pthread_mutex_unlock(&thread->lock);
     }
     km_card_client_free(&card->control.client);
 }
@@ -81,9 +81,9 @@ static KM_RESULT connect_session(km_card *card, uint32_t number, km_card_session
 static KM_RESULT connect_sessions(km_card *card) {
     KM_TRY(connect_session(card, 0, &card->control));
     for (uint32_t i = 0; i < card->config.signing_lanes; i++) {
-        pthread_mutex_lock(&card->lanes[i].lock);
-        km_status status = connect_session(card, i + 1, &card->lanes[i].session);
-        pthread_mutex_unlock(&card->lanes[i].lock);
+        pthread_mutex_lock(&card->threads[i].lock);
+        km_status status = connect_session(card, i + 1, &card->threads[i].session);
+        pthread_mutex_unlock(&card->threads[i].lock);
         KM_TRY(status);
     }
     return KM_SUCCESS;
@@ -153,11 +153,11 @@ static KM_RESULT rejoin(km_card *card) {
 }
 
 static KM_RESULT close_handles(km_card *card, int64_t unused_since_us) {
-    for (km_signing_lane *lane = card->lanes; lane < card->lanes + card->config.signing_lanes; lane++) {
-        if (pthread_mutex_trylock(&lane->lock) != 0)
+    for (km_signing_lane *thread = card->threads; thread < card->threads + card->config.signing_lanes; thread++) {
+        if (pthread_mutex_trylock(&thread->lock) != 0)
             continue;
-        km_status status = lane->used_us <= unused_since_us ? km_session_release(&lane->session) : KM_SUCCESS;
-        pthread_mutex_unlock(&lane->lock);
+        km_status status = thread->used_us <= unused_since_us ? km_session_release(&thread->session) : KM_SUCCESS;
+        pthread_mutex_unlock(&thread->lock);
         KM_TRY(status);
     }
     return KM_SUCCESS;

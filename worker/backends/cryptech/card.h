@@ -1,17 +1,17 @@
 // The card that a worker fronts: its sessions, its health, and how it comes back after a fault.
 //
-// Each signing lane has a session, and the control lane has one for all else. Any lane may declare a fault. That ends
-// the calls in flight, and lanes leave the card alone until the control lane's probe has reconnected them all.
+// Each signing thread has a session, and the control thread has one for all else. Any thread may declare a fault. That
+// ends the calls in flight, and threads leave the card alone until the control thread's probe has reconnected them all.
 #pragma once
 
 #include "common/crypto/card_id.h"
 #include "worker/backends/cryptech/inventory.h"
 
-// With the control lane's, that leaves one of the card's logins for its other tools.
+// With the control thread's, that leaves one of the card's logins for its other tools.
 enum { KM_MAX_SIGNING_LANES = KM_CARD_LOGINS - 2 };
 
 typedef struct {
-    pthread_mutex_t lock; // The lane holds it while it signs, and the probe while it tidies or reconnects.
+    pthread_mutex_t lock; // The thread holds it while it signs, and the probe while it tidies or reconnects.
     km_card_session session;
     int64_t used_us;
 } km_signing_lane;
@@ -29,9 +29,9 @@ typedef struct {
     km_card_config config;
     km_card_line *line;
     km_inventory inventory;
-    km_signing_lane lanes[KM_MAX_SIGNING_LANES];
+    km_signing_lane threads[KM_MAX_SIGNING_LANES];
 
-    // The control lane's.
+    // The control thread's.
     km_card_session control;
     km_card_uuid transport_uuid; // The RSA key, made on the card, that copies for it are wrapped with.
     km_buffer transport_key;     // Its public half.
@@ -49,7 +49,7 @@ void km_card_free(km_card **card);
 KM_RESULT km_card_health(km_card *card);
 // Takes the card out of service, and returns the cause as KM_UNAVAILABLE, so that the job goes to another card.
 km_status km_card_declare_fault(km_card *card, km_status cause);
-// For the control lane, about once a second. It checks a healthy card, and tries to bring a faulty one back.
+// For the control thread, about once a second. It checks a healthy card, and tries to bring a faulty one back.
 void km_card_probe(km_card *card);
-// Ends a task of the control lane: closes its handles, and declares a fault if the outcome is the card's.
+// Ends a task of the control thread: closes its handles, and declares a fault if the outcome is the card's.
 KM_RESULT km_card_end_task(km_card *card, km_status outcome);

@@ -13,7 +13,7 @@ enum { BEST_CALLS = 2, BEST_CALLS_FOR_RSA_4096 = 3 };
 typedef struct {
     km_card *card;
     unsigned fixed_calls; // 0 leaves it to the key's size.
-    // Lanes get to the card in the order that they came.
+    // Threads get to the card in the order that they came.
     pthread_mutex_t lock;
     pthread_cond_t turned;
     uint64_t next_ticket, admitted;
@@ -47,19 +47,19 @@ static KM_RESULT open_engine(const km_backend_config *config, km_backend_info *i
     pthread_mutex_init(&self->lock, NULL);
     pthread_cond_init(&self->turned, NULL);
     self->fixed_calls = (unsigned)km_options_number(config->options, "card-calls");
-    info->lanes = self->fixed_calls ? self->fixed_calls : BEST_CALLS_FOR_RSA_4096;
+    info->threads = self->fixed_calls ? self->fixed_calls : BEST_CALLS_FOR_RSA_4096;
     self->card = km_card_new(
         &(km_card_config){.kind = socket_path ? KM_CARD_SOCKET : KM_CARD_SERIAL,
                           .path = socket_path ? socket_path : device_path,
                           .pin = pin,
                           .group = config->group,
                           .timeout_ms = km_options_number(config->options, "card-timeout"),
-                          .signing_lanes = info->lanes,
+                          .signing_lanes = info->threads,
                           .transport_bits = (uint32_t)km_options_number(config->options, "card-transport-bits")});
     snprintf(info->card, sizeof info->card, "%s", self->card->config.path);
     // One job a frame, and next to none waiting here: what waits in the coordinator can still go to another card.
     for (size_t i = 0; i < KM_WINDOW_COUNT; i++) {
-        info->windows[i].frames = i == KM_WINDOW_ASYMMETRIC ? info->lanes : 1;
+        info->windows[i].frames = i == KM_WINDOW_ASYMMETRIC ? info->threads : 1;
         info->windows[i].jobs_per_frame = 1;
     }
     *out = self;
@@ -72,8 +72,8 @@ static void close_engine(void *state) {
     free(self);
 }
 
-static km_card *card_of(const km_lane *lane) {
-    return ((engine *)lane->engine)->card;
+static km_card *card_of(const km_backend_thread *thread) {
+    return ((engine *)thread->engine)->card;
 }
 
 static unsigned abilities(void *state, const km_key_type *type) {
@@ -100,7 +100,7 @@ static void end_turn(engine *self) {
     pthread_mutex_unlock(&self->lock);
 }
 
-// A lane keeps the handle of the key that it used last, and no other.
+// A thread keeps the handle of the key that it used last, and no other.
 static KM_RESULT sign_in_session(km_card_session *session, const km_card_uuid *uuid, km_span input, km_buffer *out) {
     if (session->held_count > 0 && memcmp(&session->held[0].uuid, uuid, sizeof *uuid) != 0)
         KM_TRY(km_session_release(session));
@@ -113,58 +113,59 @@ static KM_RESULT sign_in_session(km_card_session *session, const km_card_uuid *u
 }
 
 // The worker has checked all that the caller gave, so whatever goes wrong here is the card's fault.
-static KM_RESULT sign_in_lane(km_card *card, km_signing_lane *lane, const km_card_uuid *uuid, km_span input,
+static KM_RESULT sign_in_lane(km_card *card, km_signing_lane *thread, const km_card_uuid *uuid, km_span input,
                               km_buffer *out) {
-    pthread_mutex_lock(&lane->lock);
+    pthread_mutex_lock(&thread->lock);
     km_status status = km_card_health(card);
-    if (status.code == KM_OK && (status = sign_in_session(&lane->session, uuid, input, out)).code != KM_OK)
+    if (status.code == KM_OK && (status = sign_in_session(&thread->session, uuid, input, out)).code != KM_OK)
         status = km_card_declare_fault(card, status);
-    lane->used_us = km_now_us();
-    pthread_mutex_unlock(&lane->lock);
+    thread->used_us = km_now_us();
+    pthread_mutex_unlock(&thread->lock);
     return status;
 }
 
-static KM_RESULT sign(const km_lane *lane, km_key *key, const km_signature_scheme *scheme, km_span digest,
-                      km_buffer *out) {
+static KM_RESULT sign(const km_backend_thread *thread, km_unwrapped_key *key, const km_signature_scheme *scheme,
+                      km_span digest, km_buffer *out) {
     if (scheme->pss)
         return km_fail(KM_UNSUPPORTED, "a Cryptech card cannot sign with RSA-PSS; ask for the padding pkcs1v15");
-    km_card *card = card_of(lane);
+    km_card *card = card_of(thread);
     km_card_uuid uuid;
     KM_TRY(km_card_health(card));
-    KM_TRY(km_card_find_version(card, lane->keyring, key, &uuid));
+    KM_TRY(km_card_find_version(card, thread->keyring, key, &uuid));
     KM_AUTO(km_buffer) input = {0};
     if (key->type->family == KM_FAMILY_RSA)
         KM_TRY(km_digest_info(scheme->hash, digest, &input));
     else
         km_buffer_append(&input, km_ecdsa_cut_digest(key->type, digest));
-    wait_for_turn(lane->engine, key->type);
-    km_status status = sign_in_lane(card, &card->lanes[lane->index], &uuid, km_buffer_span(&input), out);
-    end_turn(lane->engine);
+    wait_for_turn(thread->engine, key->type);
+    km_status status = sign_in_lane(card, &card->threads[thread->index], &uuid, km_buffer_span(&input), out);
+    end_turn(thread->engine);
     return status;
 }
 
-static KM_RESULT distrust(const km_lane *lane, km_status why) {
-    return km_card_declare_fault(card_of(lane), why);
+static KM_RESULT distrust(const km_backend_thread *thread, km_status why) {
+    return km_card_declare_fault(card_of(thread), why);
 }
 
-static void probe(const km_lane *lane) {
-    km_card_probe(card_of(lane));
+static void probe(const km_backend_thread *thread) {
+    km_card_probe(card_of(thread));
 }
 
 static KM_RESULT health(void *state) {
     return km_card_health(((engine *)state)->card);
 }
 
-static KM_RESULT generate(const km_lane *lane, const km_new_key *wanted, km_material *out) {
-    return km_card_generate_version(card_of(lane), lane->keyring, wanted, out);
+static KM_RESULT generate(const km_backend_thread *thread, const km_new_key *wanted, km_material *out) {
+    return km_card_generate_version(card_of(thread), thread->keyring, wanted, out);
 }
 
-static KM_RESULT destroy(const km_lane *lane, km_key *key) {
-    return km_card_destroy_version(card_of(lane), lane->keyring, key);
+static KM_RESULT destroy(const km_backend_thread *thread, km_unwrapped_key *key) {
+    return km_card_destroy_version(card_of(thread), thread->keyring, key);
 }
 
-static KM_RESULT task(const km_lane *lane, uint32_t number, km_key *key, km_span request, km_buffer *response) {
-    return km_card_run_task(card_of(lane), lane->keyring, number, key, request, response);
+static KM_RESULT task(const km_backend_thread *thread, uint32_t number, km_unwrapped_key *key, km_span request,
+                      km_buffer *response) {
+    return km_card_run_task(card_of(thread), thread->keyring, number, key, request, response);
 }
 
 const km_backend km_cryptech_backend = {

@@ -21,7 +21,7 @@ typedef struct {
     uint8_t cluster_id[KM_ID_BYTES], version_id[KM_ID_BYTES], fingerprint[KM_ID_BYTES];
 } km_card_object;
 
-// Any thread may call km_inventory_find. The rest, and reading the fields, is for the control lane.
+// Any thread may call km_inventory_find. The rest, and reading the fields, is for the control thread.
 typedef struct {
     pthread_mutex_t lock;
     size_t count;

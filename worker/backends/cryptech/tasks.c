@@ -6,7 +6,7 @@
 // A version's reference to its key is this byte and the object's id, which is the fingerprint of its public key.
 enum { REFERENCE_FORMAT = 1 };
 
-km_status km_card_find_version(km_card *card, km_keyring *cluster, const km_key *key, km_card_uuid *out) {
+km_status km_card_find_version(km_card *card, km_keyring *cluster, const km_unwrapped_key *key, km_card_uuid *out) {
     km_span reference = km_buffer_span(&key->material.key);
     if (reference.len != 1 + KM_ID_BYTES || reference.data[0] != REFERENCE_FORMAT)
         return km_fail(KM_UNSUPPORTED, "the key was made by a newer Keymill; upgrade this worker");
@@ -18,7 +18,7 @@ km_status km_card_find_version(km_card *card, km_keyring *cluster, const km_key 
 }
 
 // The card has no checksums, and keys cannot be replaced: look at a key before labelling or deleting it.
-static KM_RESULT has_public_key(km_card *card, const km_card_key *object, const km_key *key, bool *same) {
+static KM_RESULT has_public_key(km_card *card, const km_card_key *object, const km_unwrapped_key *key, bool *same) {
     km_span der = {0};
     KM_TRY(km_card_get_public_key(card->control.client, object->handle, &der));
     *same = km_span_equal(der, km_buffer_span(&key->material.public_key));
@@ -50,7 +50,7 @@ km_status km_card_generate_version(km_card *card, km_keyring *cluster, const km_
     return km_card_end_task(card, generate(card, cluster, wanted, out));
 }
 
-static KM_RESULT destroy(km_card *card, const km_card_uuid *uuid, const km_key *key) {
+static KM_RESULT destroy(km_card *card, const km_card_uuid *uuid, const km_unwrapped_key *key) {
     km_card_key object;
     bool same = false;
     KM_TRY(km_session_open(&card->control, uuid, &object));
@@ -62,7 +62,7 @@ static KM_RESULT destroy(km_card *card, const km_card_uuid *uuid, const km_key *
     return KM_SUCCESS;
 }
 
-km_status km_card_destroy_version(km_card *card, km_keyring *cluster, const km_key *key) {
+km_status km_card_destroy_version(km_card *card, km_keyring *cluster, const km_unwrapped_key *key) {
     KM_TRY(km_card_health(card));
     km_card_uuid uuid;
     km_status found = km_card_find_version(card, cluster, key, &uuid);
@@ -109,7 +109,8 @@ static KM_RESULT export_copy(km_card *card, km_keyring *cluster, const km_card_u
     return status;
 }
 
-static KM_RESULT copy_out(km_card *card, km_keyring *cluster, const km_key *key, km_span request, km_buffer *response) {
+static KM_RESULT copy_out(km_card *card, km_keyring *cluster, const km_unwrapped_key *key, km_span request,
+                          km_buffer *response) {
     KM_AUTO(km_arena) arena = {0};
     Pb__CopyOutTask *task = NULL;
     KM_TRY(km_unpack(&pb__copy_out_task__descriptor, request, &arena, &task));
@@ -127,7 +128,8 @@ static KM_RESULT copy_out(km_card *card, km_keyring *cluster, const km_key *key,
     return KM_SUCCESS;
 }
 
-static KM_RESULT import_copy(km_card *card, km_keyring *cluster, const km_key *key, const km_card_export *exported) {
+static KM_RESULT import_copy(km_card *card, km_keyring *cluster, const km_unwrapped_key *key,
+                             const km_card_export *exported) {
     km_card_session *session = &card->control;
     km_card_key transport, object;
     KM_TRY(km_session_open(session, &card->transport_uuid, &transport));
@@ -142,7 +144,7 @@ static KM_RESULT import_copy(km_card *card, km_keyring *cluster, const km_key *k
     return km_fail(KM_DATA_LOSS, "the copy is of another key than the version's, and was not kept");
 }
 
-static KM_RESULT copy_in(km_card *card, km_keyring *cluster, const km_key *key, km_span request) {
+static KM_RESULT copy_in(km_card *card, km_keyring *cluster, const km_unwrapped_key *key, km_span request) {
     km_card_uuid uuid;
     km_status found = km_card_find_version(card, cluster, key, &uuid);
     if (found.code != KM_UNAVAILABLE)
@@ -157,8 +159,8 @@ static KM_RESULT copy_in(km_card *card, km_keyring *cluster, const km_key *key, 
     return km_card_end_task(card, import_copy(card, cluster, key, &exported));
 }
 
-km_status km_card_run_task(km_card *card, km_keyring *cluster, uint32_t task, const km_key *key, km_span request,
-                           km_buffer *response) {
+km_status km_card_run_task(km_card *card, km_keyring *cluster, uint32_t task, const km_unwrapped_key *key,
+                           km_span request, km_buffer *response) {
     KM_TRY(km_card_health(card));
     if (task == PB__TASK__TASK_INVENTORY) {
         list_objects(card, cluster, response);

@@ -1,4 +1,4 @@
-// Keys in a PKCS#11 token. Each lane has a session of its own, so calls wait for nothing but the token.
+// Keys in a PKCS#11 token. Each thread has a session of its own, so calls wait for nothing but the token.
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,13 +33,13 @@ typedef struct {
     pthread_mutex_t lock; // For `fault`.
     km_status fault;
     size_t lane_count;
-    lane_state lanes[];
+    lane_state threads[];
 } token_engine;
 
 // The arguments of any hook, on their way to its step.
 typedef struct {
-    const km_lane *lane;
-    km_key *key;
+    const km_backend_thread *thread;
+    km_unwrapped_key *key;
     const km_signature_scheme *scheme;
     km_span associated_data, input;
     km_buffer *out;
@@ -57,8 +57,8 @@ static void set_fault(token_engine *engine, km_status fault) {
 
 // Only a token that cannot be reached or logged in to is at fault. No request can make it so.
 static KM_RESULT run_untimed(step run, call *arguments) {
-    token_engine *engine = arguments->lane->engine;
-    km_p11_session *session = &engine->lanes[arguments->lane->index].session;
+    token_engine *engine = arguments->thread->engine;
+    km_p11_session *session = &engine->threads[arguments->thread->index].session;
     km_status status = km_p11_run(session, run, arguments);
     if (status.code != KM_OK && !session->handle) {
         status.code = KM_UNAVAILABLE;
@@ -68,7 +68,7 @@ static KM_RESULT run_untimed(step run, call *arguments) {
 }
 
 static KM_RESULT run_timed(step run, call *arguments) {
-    lane_state *state = &((token_engine *)arguments->lane->engine)->lanes[arguments->lane->index];
+    lane_state *state = &((token_engine *)arguments->thread->engine)->threads[arguments->thread->index];
     state->calling_since_us = km_now_us();
     km_status status = run_untimed(run, arguments);
     state->calling_since_us = 0;
@@ -91,7 +91,7 @@ static KM_RESULT survey_step(km_p11_session *session, void *argument) {
 static void close_token(void *state) {
     token_engine *engine = state;
     for (size_t i = 0; i < engine->lane_count; i++)
-        km_p11_session_free(&engine->lanes[i].session);
+        km_p11_session_free(&engine->threads[i].session);
     km_p11_token_free(&engine->token);
     pthread_mutex_destroy(&engine->lock);
     free(engine->abilities);
@@ -103,7 +103,7 @@ static KM_RESULT open_token(const km_backend_config *config, km_backend_info *in
     if (!uri)
         return km_fail(KM_INVALID, "--backend pkcs11 needs --pkcs11-token");
     unsigned sessions = (unsigned)km_options_number(config->options, "pkcs11-sessions");
-    *info = (km_backend_info){.lanes = sessions,
+    *info = (km_backend_info){.threads = sessions,
                               .windows = {[KM_WINDOW_SYMMETRIC] = {sessions, SYMMETRIC_JOBS_PER_FRAME},
                                           [KM_WINDOW_ASYMMETRIC] = {sessions, 1},
                                           [KM_WINDOW_GENERATION] = {1, 1}}};
@@ -114,12 +114,12 @@ static KM_RESULT open_token(const km_backend_config *config, km_backend_info *in
     pthread_mutex_init(&engine->lock, NULL);
     engine->lane_count = sessions + 1;
     for (size_t i = 0; i < engine->lane_count; i++)
-        engine->lanes[i].session.token = &engine->token;
+        engine->threads[i].session.token = &engine->token;
 
     // The token must be there at the start: the worker's Hello says what it can do.
     km_status status = km_p11_token_open(uri, &engine->token);
     if (status.code == KM_OK)
-        status = km_p11_run(&engine->lanes[sessions].session, survey_step, engine);
+        status = km_p11_run(&engine->threads[sessions].session, survey_step, engine);
     if (status.code == KM_OK)
         *out = engine;
     else
@@ -144,14 +144,14 @@ static KM_RESULT probe_step(km_p11_session *session, void *argument) {
     return KM_SUCCESS;
 }
 
-static void probe(const km_lane *lane) {
-    set_fault(lane->engine, run_timed(probe_step, &(call){.lane = lane}));
+static void probe(const km_backend_thread *thread) {
+    set_fault(thread->engine, run_timed(probe_step, &(call){.thread = thread}));
 }
 
 static KM_RESULT health(void *state) {
     token_engine *engine = state;
     for (size_t i = 0; i < engine->lane_count; i++) {
-        int64_t since_us = engine->lanes[i].calling_since_us;
+        int64_t since_us = engine->threads[i].calling_since_us;
         if (since_us && km_now_us() - since_us > engine->timeout_us)
             return km_fail(KM_UNAVAILABLE, "the token hangs: a call has not returned within --pkcs11-timeout");
     }
@@ -163,19 +163,19 @@ static KM_RESULT health(void *state) {
 
 static KM_RESULT generate_step(km_p11_session *session, void *argument) {
     const call *is = argument;
-    return km_p11_version_create(session, km_keyring_cluster_id(is->lane->keyring), is->wanted, is->material);
+    return km_p11_version_create(session, km_keyring_cluster_id(is->thread->keyring), is->wanted, is->material);
 }
 
-static KM_RESULT generate(const km_lane *lane, const km_new_key *wanted, km_material *out) {
-    return run_untimed(generate_step, &(call){.lane = lane, .wanted = wanted, .material = out});
+static KM_RESULT generate(const km_backend_thread *thread, const km_new_key *wanted, km_material *out) {
+    return run_untimed(generate_step, &(call){.thread = thread, .wanted = wanted, .material = out});
 }
 
 static KM_RESULT destroy_step(km_p11_session *session, void *argument) {
     return km_p11_version_destroy(session, ((const call *)argument)->key);
 }
 
-static KM_RESULT destroy(const km_lane *lane, km_key *key) {
-    return run_timed(destroy_step, &(call){.lane = lane, .key = key});
+static KM_RESULT destroy(const km_backend_thread *thread, km_unwrapped_key *key) {
+    return run_timed(destroy_step, &(call){.thread = thread, .key = key});
 }
 
 static KM_RESULT sign_step(km_p11_session *session, void *argument) {
@@ -185,9 +185,9 @@ static KM_RESULT sign_step(km_p11_session *session, void *argument) {
     return km_p11_sign(session, key, is->key->type, is->scheme, is->input, is->out);
 }
 
-static KM_RESULT sign(const km_lane *lane, km_key *key, const km_signature_scheme *scheme, km_span input,
-                      km_buffer *out) {
-    return run_timed(sign_step, &(call){.lane = lane, .key = key, .scheme = scheme, .input = input, .out = out});
+static KM_RESULT sign(const km_backend_thread *thread, km_unwrapped_key *key, const km_signature_scheme *scheme,
+                      km_span input, km_buffer *out) {
+    return run_timed(sign_step, &(call){.thread = thread, .key = key, .scheme = scheme, .input = input, .out = out});
 }
 
 static KM_RESULT encrypt_step(km_p11_session *session, void *argument) {
@@ -197,12 +197,12 @@ static KM_RESULT encrypt_step(km_p11_session *session, void *argument) {
     return km_p11_aes_seal(session, key, is->associated_data, is->input, is->out);
 }
 
-static KM_RESULT encrypt_symmetric(const km_lane *lane, km_key *key, const uint8_t *nonce, km_span associated_data,
-                                   km_span plaintext, km_buffer *out) {
+static KM_RESULT encrypt_symmetric(const km_backend_thread *thread, km_unwrapped_key *key, const uint8_t *nonce,
+                                   km_span associated_data, km_span plaintext, km_buffer *out) {
     (void)nonce; // A step may run twice, so it draws its own.
     return run_timed(
         encrypt_step,
-        &(call){.lane = lane, .key = key, .associated_data = associated_data, .input = plaintext, .out = out});
+        &(call){.thread = thread, .key = key, .associated_data = associated_data, .input = plaintext, .out = out});
 }
 
 static KM_RESULT decrypt_step(km_p11_session *session, void *argument) {
@@ -214,22 +214,25 @@ static KM_RESULT decrypt_step(km_p11_session *session, void *argument) {
                : km_p11_aes_open(session, key, is->associated_data, is->input, is->out);
 }
 
-static KM_RESULT decrypt(const km_lane *lane, km_key *key, km_span associated_data, km_span body, km_buffer *out) {
-    return run_timed(decrypt_step,
-                     &(call){.lane = lane, .key = key, .associated_data = associated_data, .input = body, .out = out});
+static KM_RESULT decrypt(const km_backend_thread *thread, km_unwrapped_key *key, km_span associated_data, km_span body,
+                         km_buffer *out) {
+    return run_timed(
+        decrypt_step,
+        &(call){.thread = thread, .key = key, .associated_data = associated_data, .input = body, .out = out});
 }
 
 static KM_RESULT inventory_step(km_p11_session *session, void *argument) {
     const call *is = argument;
-    return km_p11_inventory(session, km_keyring_cluster_id(is->lane->keyring), is->out);
+    return km_p11_inventory(session, km_keyring_cluster_id(is->thread->keyring), is->out);
 }
 
-static KM_RESULT task(const km_lane *lane, uint32_t id, km_key *key, km_span request, km_buffer *response) {
+static KM_RESULT task(const km_backend_thread *thread, uint32_t id, km_unwrapped_key *key, km_span request,
+                      km_buffer *response) {
     (void)key;
     (void)request;
     if (id != PB__TASK__TASK_INVENTORY)
         return km_fail(KM_UNSUPPORTED, "the pkcs11 backend has no task %u: its keys never leave their token", id);
-    return run_untimed(inventory_step, &(call){.lane = lane, .out = response});
+    return run_untimed(inventory_step, &(call){.thread = thread, .out = response});
 }
 
 const km_backend km_pkcs11_backend = {

@@ -19,7 +19,7 @@ static void put_reference(const reference *names, km_buffer *out) {
     km_buffer_append_sized(out, names->label);
 }
 
-static KM_RESULT read_reference(const km_key *key, reference *out) {
+static KM_RESULT read_reference(const km_unwrapped_key *key, reference *out) {
     km_span in = km_buffer_span(&key->material.key);
     uint32_t format = 0, adopted = 0, len = 0;
     KM_TRY(km_span_take_u32(&in, "reference", &format));
@@ -104,7 +104,7 @@ km_status km_p11_version_create(km_p11_session *session, km_span cluster_id, con
     return describe(session, type, key, &names, out);
 }
 
-km_status km_p11_version_find(km_p11_session *session, km_key *key, CK_OBJECT_HANDLE *out) {
+km_status km_p11_version_find(km_p11_session *session, km_unwrapped_key *key, CK_OBJECT_HANDLE *out) {
     if (key->backend_note[NOTE_OPENING] != session->openings) {
         reference names = {0};
         KM_TRY(read_reference(key, &names));
@@ -120,7 +120,7 @@ km_status km_p11_version_find(km_p11_session *session, km_key *key, CK_OBJECT_HA
     return KM_SUCCESS;
 }
 
-km_status km_p11_version_destroy(km_p11_session *session, km_key *key) {
+km_status km_p11_version_destroy(km_p11_session *session, km_unwrapped_key *key) {
     reference names = {0};
     KM_TRY(read_reference(key, &names));
     if (names.adopted)

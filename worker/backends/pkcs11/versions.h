@@ -9,8 +9,8 @@
 KM_RESULT km_p11_version_create(km_p11_session *session, km_span cluster_id, const km_new_key *wanted,
                                 km_material *out);
 // The handle of the private or secret key, which it keeps in the key's backend_note.
-KM_RESULT km_p11_version_find(km_p11_session *session, km_key *key, CK_OBJECT_HANDLE *out);
+KM_RESULT km_p11_version_find(km_p11_session *session, km_unwrapped_key *key, CK_OBJECT_HANDLE *out);
 // An adopted key is left in the token: Keymill did not make it, and others may still use it.
-KM_RESULT km_p11_version_destroy(km_p11_session *session, km_key *key);
+KM_RESULT km_p11_version_destroy(km_p11_session *session, km_unwrapped_key *key);
 // Appends an Inventory of the keys that Keymill made for this cluster.
 KM_RESULT km_p11_inventory(km_p11_session *session, km_span cluster_id, km_buffer *out);

@@ -10,8 +10,8 @@
 static sem_t signing, may_sign, answered;
 static _Atomic uint64_t last_answered_link;
 
-static KM_RESULT sign_when_told(const km_lane *lane, km_key *key, const km_signature_scheme *scheme, km_span input,
-                                km_buffer *out) {
+static KM_RESULT sign_when_told(const km_backend_thread *lane, km_unwrapped_key *key, const km_signature_scheme *scheme,
+                                km_span input, km_buffer *out) {
     sem_post(&signing);
     sem_wait(&may_sign);
     return km_software_backend.sign(lane, key, scheme, input, out);

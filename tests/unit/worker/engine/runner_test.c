@@ -176,18 +176,18 @@ TEST(the_cache_keeps_to_its_budget_and_wipes_idle_keys) {
     Pb__WrappedVersion *first = rig_new_key(&rig, "aes256-gcm96");
     km_data_response sealed, response;
     assert_ok(rig_call(&rig, KM_METHOD_ENCRYPT, first, (km_data_request){.input = MESSAGE}, &sealed));
-    assert_non_null(km_ready_keys_find(&rig.runner->keys, rig_pack(&rig, first), km_now_us()));
+    assert_non_null(km_key_cache_find(&rig.runner->keys, rig_pack(&rig, first), km_now_us()));
     for (int i = 0; i < 2000; i++)
         assert_ok(rig_call(&rig, KM_METHOD_HMAC, rig_new_key(&rig, "aes256-gcm96"), (km_data_request){0}, &response));
     assert_in_range(rig.runner->keys.used_bytes, KM_KIB(1000), KM_MIB(1));
-    assert_null(km_ready_keys_find(&rig.runner->keys, rig_pack(&rig, first), km_now_us()));
+    assert_null(km_key_cache_find(&rig.runner->keys, rig_pack(&rig, first), km_now_us()));
     assert_ok(rig_call(&rig, KM_METHOD_DECRYPT, first, (km_data_request){.input = sealed.output}, &response));
 
     int64_t later_us = km_now_us() + 60 * KM_US_PER_SECOND;
-    assert_non_null(km_ready_keys_find(&rig.runner->keys, rig_pack(&rig, first), later_us));
-    km_runner_sweep(rig.runner, later_us);
+    assert_non_null(km_key_cache_find(&rig.runner->keys, rig_pack(&rig, first), later_us));
+    km_frame_runner_sweep(rig.runner, later_us);
     assert_in_range(rig.runner->keys.used_bytes, 1, KM_KIB(4));
-    km_runner_sweep(rig.runner, later_us + 1);
+    km_frame_runner_sweep(rig.runner, later_us + 1);
     assert_int_equal(rig.runner->keys.used_bytes, 0);
 }
 
@@ -210,15 +210,15 @@ TEST(keys_that_take_turns_in_a_cipher_context_never_mix) {
         km_data_response response;
         assert_ok(rig_call(&rig, KM_METHOD_ENCRYPT, key, request, &response));
         request.input = response.output;
-        km_runner *used = rig.runner;
-        rig.runner = km_runner_new(&rig.engine, 0, KM_MIB(1));
+        km_frame_runner *used = rig.runner;
+        rig.runner = km_frame_runner_new(&rig.engine, 0, KM_MIB(1));
         km_status opened = rig_call(&rig, KM_METHOD_DECRYPT, key, request, &response);
-        km_runner_free(&rig.runner);
+        km_frame_runner_free(&rig.runner);
         rig.runner = used;
         assert_ok(opened);
         assert_span_equal(response.output, MESSAGE);
     }
-    km_runner_sweep(rig.runner, 0);
+    km_frame_runner_sweep(rig.runner, 0);
     for (size_t i = 0; i < KM_CIPHER_SLOTS; i++)
         assert_null(rig.runner->ciphers.slots[i].context);
 }
@@ -287,8 +287,8 @@ TEST(frames_and_replies_keep_to_their_limits) {
     assert_fails(rig_job(&rig, KM_METHOD_ENCRYPT, key, NULL, (km_span){0}, &response), KM_PRECONDITION, "pkcs11");
 }
 
-static KM_RESULT sign_wrongly(const km_lane *lane, km_key *key, const km_signature_scheme *scheme, km_span input,
-                              km_buffer *out) {
+static KM_RESULT sign_wrongly(const km_backend_thread *lane, km_unwrapped_key *key, const km_signature_scheme *scheme,
+                              km_span input, km_buffer *out) {
     (void)lane;
     (void)scheme;
     (void)input;

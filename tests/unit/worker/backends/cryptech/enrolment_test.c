@@ -9,7 +9,7 @@
 typedef struct {
     km_keyring *keyring, *other_root;
     km_card *card;
-    km_key key;
+    km_unwrapped_key key;
     km_arena arena;
 } fixture;
 
