@@ -11,9 +11,9 @@
 #include "coordinator/database/watcher.h"
 #include "coordinator/dispatch/needed_pools.h"
 #include "coordinator/dispatch/worker_registry.h"
+#include "coordinator/pipeline/call_stats.h"
 #include "coordinator/pipeline/catch_up.h"
 #include "coordinator/pipeline/readiness.h"
-#include "coordinator/pipeline/tally.h"
 
 // Authorized calls of one burst, whose keys are then found together.
 typedef struct {

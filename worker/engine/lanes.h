@@ -4,7 +4,7 @@
 #pragma once
 
 #include "common/net/nng/link.h"
-#include "worker/engine/runner.h"
+#include "worker/engine/frame_runner.h"
 
 typedef struct km_lanes km_lanes;
 

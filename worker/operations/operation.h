@@ -3,7 +3,7 @@
 
 #include "common/crypto/envelope.h"
 #include "common/formats/wire.h"
-#include "worker/engine/runner.h"
+#include "worker/engine/frame_runner.h"
 
 typedef struct {
     km_frame_runner *runner;

@@ -1,4 +1,4 @@
-#include "worker/engine/runner.h"
+#include "worker/engine/frame_runner.h"
 
 #include <openssl/rand.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 // Frames and operations, including what an honest coordinator would never send.
-#include "worker/engine/runner.h"
+#include "worker/engine/frame_runner.h"
 
 #include "common/base/clock.h"
 #include "tests/support/unit.h"
