@@ -1,5 +1,4 @@
-# km_worker is for the Cryptech driver, which the card experiment times; km_kmsctl for its client of Vault.
-keymill_library(km_bench . km_client km_worker km_kmsctl)
+keymill_library(km_bench . km_client km_vault_client km_cryptech_driver)
 keymill_program(keymill-bench . km_bench)
 
 # The header is also written now, so that clang-tidy finds it in a tree that was only configured.

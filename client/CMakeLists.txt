@@ -6,8 +6,10 @@ target_link_libraries(keymill PRIVATE km_common)
 target_link_options(keymill PRIVATE "-Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/shared/exports.map" -Wl,-z,nodelete)
 set_target_properties(keymill PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
 
+keymill_library(km_vault_client vault km_common PkgConfig::curl)
+
 # The offline operator commands need the store and the root key's backend.
-keymill_library(km_kmsctl kmsctl km_client km_store km_worker PkgConfig::curl PkgConfig::gfshare)
+keymill_library(km_kmsctl kmsctl km_client km_store km_worker km_vault_client PkgConfig::gfshare)
 keymill_program(kmsctl kmsctl km_kmsctl)
 
 keymill_library(km_kms_plugin kms_plugin km_client)

@@ -1,6 +1,10 @@
-"""Each #include follows the table of folders in docs/architecture.md."""
+"""Each #include follows the layers in docs/architecture.md, and no folders include each other in a cycle."""
 
+import collections
+import graphlib
 import re
+
+import pytest
 
 from harness import REPO
 
@@ -11,15 +15,14 @@ MAY_USE = {
     "worker": ("common/",),
     "coordinator": ("common/", "store/"),
     "client": ("common/",),
-    "bench": ("common/", "client/", "worker/drivers/cryptech/driver.h", "common/crypto/signature.h"),
+    "bench": ("common/", "client/include/", "client/lib/", "client/vault/", "worker/drivers/cryptech/driver.h"),
 }
 
 # The commands that hold the database and a root key. `dev up` is one: it runs init, and sets up and enrols cards.
 OFFLINE = tuple("client/kmsctl/" + start for start in (
-    "backup/", "doctor/", "root_keys/", "card_enrolment.", "cluster_key_rotation.", "init.", "offline.", "rewrap.",
-    "usage_files.", "dev/cards.c", "dev/softhsm.c", "commands/cluster_keys.c",
-    "commands/audit_usage.c", "commands/backup.c", "commands/card.c", "commands/dev.c", "commands/doctor.c",
-    "commands/certificate_offline.c", "commands/init.c", "commands/root_key.c",
+    "offline/", "dev/cards.c", "dev/softhsm.c", "commands/cluster_keys.c", "commands/audit_usage.c",
+    "commands/backup.c", "commands/card.c", "commands/dev.c", "commands/doctor.c", "commands/certificate_offline.c",
+    "commands/init.c", "commands/root_key.c",
 ))
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
@@ -34,6 +37,10 @@ def in_tree(source, name):
     return None
 
 
+def headers_of(source, text):
+    return [header for name in INCLUDE.findall(text) if (header := in_tree(source, name))]
+
+
 def may_include(source, header):
     folder = source.split("/")[0]
     if source.startswith(OFFLINE):
@@ -43,18 +50,49 @@ def may_include(source, header):
 
 
 def refused(source, text):
-    headers = (in_tree(source, name) for name in INCLUDE.findall(text))
-    return [f"{source} includes {header}" for header in headers if header and not may_include(source, header)]
+    return [f"{source} includes {header}" for header in headers_of(source, text) if not may_include(source, header)]
 
 
-def test_includes_follow_the_table_of_folders():
-    found = []
-    for folder in MAY_USE:
-        sources = sorted((REPO / folder).rglob("*.[ch]"))
-        assert sources, f"{folder}/ has no sources"
-        for path in sources:
-            found += refused(path.relative_to(REPO).as_posix(), path.read_text())
+def siblings(source, header):
+    """The two parts of one folder that an include joins. Each sub-folder is a part, and so are the loose files."""
+    ours, theirs = source.split("/")[:-1] + ["*"], header.split("/")[:-1] + ["*"]
+    for depth, (one, other) in enumerate(zip(ours, theirs), start=1):
+        if one != other:
+            return "/".join(ours[:depth]), "/".join(theirs[:depth])
+    return None
+
+
+def cycle_in(includes):
+    """The includes that make up one cycle, or none."""
+    uses = collections.defaultdict(dict)
+    for source, header in includes:
+        if pair := siblings(source, header):
+            uses[pair[0]][pair[1]] = f"{source} includes {header}"
+    try:
+        graphlib.TopologicalSorter(uses).prepare()
+    except graphlib.CycleError as error:
+        cycle = error.args[1]
+        return [uses[user][used] for used, user in zip(cycle, cycle[1:])]
+    return []
+
+
+def sources_of(folder):
+    sources = {path.relative_to(REPO).as_posix(): path.read_text() for path in sorted((REPO / folder).rglob("*.[ch]"))}
+    assert sources, f"{folder}/ has no sources"
+    return sources
+
+
+@pytest.mark.parametrize("folder", MAY_USE)
+def test_includes_follow_the_table_of_folders(folder):
+    found = [fault for source, text in sources_of(folder).items() for fault in refused(source, text)]
     assert not found, "\n".join(found)
+
+
+@pytest.mark.parametrize("folder", ["common", "store", "client"])
+def test_sub_folders_depend_one_way(folder):
+    cycle = cycle_in((source, header) for source, text in sources_of(folder).items()
+                     for header in headers_of(source, text))
+    assert not cycle, "\n".join(cycle)
 
 
 def test_an_include_against_the_table_is_found_however_it_is_spelt():
@@ -64,3 +102,10 @@ def test_an_include_against_the_table_is_found_however_it_is_spelt():
     assert refused("common/base/span.c", "#include <keymill.h>")
     assert refused("client/lib/client.c", '#include "client/kmsctl/offline/offline.h"')
     assert not refused("client/kmsctl/offline/init.c", '#include "store/store.h"\n#include <stdio.h>')
+
+
+def test_a_cycle_is_found_at_any_depth_and_through_different_files():
+    one_way = [("top/a/x.c", "top/b/y.h"), ("top/b/deep/z.c", "top/c/w.h"), ("top/a/x.c", "top/a/x.h")]
+    assert not cycle_in(one_way)
+    assert len(cycle_in([*one_way, ("top/c/other.c", "top/a/another.h")])) == 3
+    assert len(cycle_in([("top/a/x.c", "top/a/deep/y.h"), ("top/a/deep/z.c", "top/a/w.h")])) == 2
