@@ -3,7 +3,7 @@
 
 #include "coordinator/cache/cached_key.h"
 #include "coordinator/cache/principal.h"
-#include "coordinator/pipeline/pipeline.h"
+#include "coordinator/call/call.h"
 
 struct km_caller {
     unsigned references;

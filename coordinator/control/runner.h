@@ -2,11 +2,11 @@
 #pragma once
 
 #include "common/options/options.h"
+#include "coordinator/call/call.h"
 #include "coordinator/control/acknowledgements.h"
 #include "coordinator/database/announcer.h"
 #include "coordinator/database/watcher.h"
 #include "coordinator/dispatch/dispatcher.h"
-#include "coordinator/pipeline/pipeline.h"
 
 typedef struct km_control_runner km_control_runner;
 

@@ -52,10 +52,6 @@ struct km_pipeline {
     km_call_stats stats;
 };
 
-static inline km_call *km_call_of(km_job *job) {
-    return KM_CONTAINER(job, km_call, job);
-}
-
 // Both end the call.
 void km_call_fail(km_call *call, km_status status);
 void km_call_deny(km_call *call, km_status status);

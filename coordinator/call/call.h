@@ -1,0 +1,60 @@
+// One invocation of a keymill.v1 method, as a front hands it to the pipeline. Calls and callers belong to the loop's
+// thread.
+#pragma once
+
+#include "common/protocol/method.h"
+#include "coordinator/loop/job.h"
+
+// Who calls. The spans may be empty. White space around the token is dropped.
+typedef struct {
+    km_span token;
+    km_span namespace;
+    const char *address;  // For the audit log.
+    const char *identity; // The client certificate's names, as km_tls_peer_identity gives them.
+} km_credentials;
+
+// Credentials, and what they last resolved to. Keep one for each connection: its later calls then skip the look-ups.
+// Fronts use only these three functions; caller.h has the fields.
+typedef struct km_caller km_caller;
+// Keeps *caller if it has this token and namespace, and otherwise replaces it. It starts as NULL.
+void km_caller_update(km_caller **caller, const km_credentials *credentials);
+// Has `run` called, until the caller's last call is done, whenever its token has been found.
+void km_caller_when_authenticated(km_caller *caller, void (*run)(void *context), void *context);
+// Drops one reference. Each call in flight holds another, so a connection may free its caller at any time.
+void km_caller_free(km_caller **caller);
+
+typedef struct km_call km_call;
+// Runs exactly once, perhaps inside km_pipeline_submit. The response is borrowed. It may free the call, and submit.
+typedef void km_call_done(km_call *call, const km_status *status, km_span response);
+
+// A front embeds it in its own state and sets the first group of fields. What they point to must last until done.
+struct km_call {
+    const km_method *method;
+    km_caller *caller;
+    km_span request;
+    km_span idempotency_id; // May be empty.
+    uint32_t timeout_ms;    // 0 is the default.
+    km_call_done *done;
+    // Drops, as Vault does, a context for a key that is not derived and RSA's padding and salt for another key.
+    bool lenient;
+    // Part of a batch, which may queue for as long as its timeout allows.
+    bool in_batch;
+
+    // Set before `done`: the key is disabled or of the wrong type, so that no other input would fare better.
+    bool key_unfit;
+
+    // The pipeline's own. The call holds a reference to its caller, principal and key until it is done.
+    km_job job;
+    struct km_pipeline *pipeline;
+    struct km_principal *principal;
+    struct km_cached_key *key;
+    struct km_account *account;
+    uint8_t *rewritten_request;
+    km_span key_name;
+    uint32_t key_version;
+    uint32_t charged_bytes;
+};
+
+static inline km_call *km_call_of(km_job *job) {
+    return KM_CONTAINER(job, km_call, job);
+}
