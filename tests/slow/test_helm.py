@@ -193,7 +193,7 @@ def test_the_rendered_pods_serve_and_keep_their_keys_over_a_reinstall(kube, rele
               "--set-json", 'coordinator.auditVolume={"emptyDir": {}}')
     host, ca_file = f"keymill.{release.namespace}.svc", short_tmp / "ca.crt"
 
-    def bring_up(node):
+    def bring_up(node, reinstall=False):
         release.install(*values)
         templates = release.templates()
         database = node.add(templates["postgresql"])
@@ -203,7 +203,11 @@ def test_the_rendered_pods_serve_and_keep_their_keys_over_a_reinstall(kube, rele
         node.wait_ready(database)
         # The port opens before recovery ends. Kubernetes would try the Job again; here it runs once.
         wait_until(lambda: node.run("pg_isready", "--host", database.address, status=None).returncode == 0, "recovery")
-        assert node.probe(servers[1], "livenessProbe") and not node.probe(servers[1])
+        if reinstall:
+            # The database and the root key have outlived the release, so the servers do not wait for the init Job.
+            node.wait_ready(*servers)
+        else:
+            assert node.probe(servers[1], "livenessProbe") and not node.probe(servers[1])
         log = node.finish(templates["init"])
         node.wait_ready(*servers)
         ca_file.write_text(release.secret("keymill-coordinator-tls", "ca.crt"))
@@ -258,6 +262,6 @@ def test_the_rendered_pods_serve_and_keep_their_keys_over_a_reinstall(kube, rele
 
     release.helm("uninstall", "keymill")
     with Node(kube, release.namespace, short_tmp) as node:
-        _, (_, first, _), log = bring_up(node)
+        _, (_, first, _), log = bring_up(node, reinstall=True)
         assert "set up already" in log
         assert kmsctl(node, first, "decrypt", "helm-test", stdin=ciphertext) == b"kept"
