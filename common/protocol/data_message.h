@@ -33,7 +33,7 @@ typedef struct {
 enum { KM_RESPONSE_OUTPUT = 1, KM_RESPONSE_KEY_VERSION = 2, KM_RESPONSE_EXTRA = 3, KM_RESPONSE_VALID = 4 };
 
 // Refuses fields that the method does not have, unknown enum values, and sizes over the limits.
-KM_RESULT km_data_request_decode(km_method_id method, km_span bytes, km_data_request *out);
+KM_RESULT km_data_request_decode(km_method_id id, km_span bytes, km_data_request *out);
 // Appends the fields that are set.
 void km_data_request_encode(const km_data_request *request, km_buffer *out);
 

@@ -2,8 +2,9 @@
 
 #include "common/base/limits.h"
 #include "common/formats/wire.h"
+#include "common/protocol/operation.h"
 
-enum { ITEM = 1, FIRST_METHOD = 16 };
+enum { ITEM = 1 };
 enum { REQUEST_PROTOCOL = 2, REQUEST_TOKEN, REQUEST_NAMESPACE, REQUEST_REPLIES_SEEN, REQUEST_PING };
 enum { REPLY_DRAINING = 2, REPLY_FAULT };
 enum { CALL_ID = 1, CALL_TIMEOUT, CALL_IDEMPOTENCY };
@@ -73,7 +74,7 @@ km_status km_frame_call_decode(km_span item, km_frame_call *out) {
             out->timeout_ms = (uint32_t)KM_MIN(field.value, KM_MAX_TIMEOUT_MS);
         } else if (field.number == CALL_IDEMPOTENCY) {
             out->idempotency_id = field.bytes;
-        } else if (field.number >= FIRST_METHOD && field.has_bytes && out->method == 0) {
+        } else if (field.number >= KM_FIRST_METHOD_ID && field.has_bytes && out->method == 0) {
             out->method = field.number;
             out->request = field.bytes;
         } else {
@@ -96,7 +97,7 @@ km_status km_frame_result_decode(km_span item, km_frame_result *out) {
             out->code = field.value <= KM_UNAUTHENTICATED ? (km_code)field.value : KM_UNKNOWN;
         } else if (field.number == RESULT_MESSAGE) {
             out->message = field.bytes;
-        } else if (field.number >= FIRST_METHOD) {
+        } else if (field.number >= KM_FIRST_METHOD_ID) {
             out->method = field.number;
             out->response = field.bytes;
         }

@@ -1,27 +1,24 @@
 #include "common/protocol/method.h"
 
+#include "common/crypto/key_type.h"
 #include "common/formats/protobuf.h"
 
-#define METHOD(id, name, stem, grant, kind, scope)         \
-    [KM_METHOD_##id] = {KM_METHOD_##id,                    \
-                        name,                              \
-                        grant,                             \
-                        KM_KIND_##kind,                    \
-                        KM_SCOPE_##scope,                  \
-                        &pb__##stem##_request__descriptor, \
-                        &pb__##stem##_response__descriptor}
+#define MESSAGES(stem) .request = &pb__##stem##_request__descriptor, .response = &pb__##stem##_response__descriptor
+
+#define KM_OPERATION(constant, number, stem, ...) \
+    [constant] = {.id = (constant), .kind = KM_KIND_DATA, MESSAGES(stem), __VA_ARGS__},
+
+// A method that a coordinator answers itself. The stem names its messages.
+#define METHOD(constant, rpc_name, stem, grant_name, kind_name, scope_name) \
+    [KM_METHOD_##constant] = {.id = KM_METHOD_##constant,                   \
+                              .name = (rpc_name),                           \
+                              .grant = (grant_name),                        \
+                              .kind = KM_KIND_##kind_name,                  \
+                              .scope = KM_SCOPE_##scope_name,               \
+                              MESSAGES(stem)}
 
 const km_method km_methods[KM_METHOD_ID_LIMIT] = {
-    METHOD(ENCRYPT, "Encrypt", encrypt, "encrypt", DATA, KEY),
-    METHOD(DECRYPT, "Decrypt", decrypt, "decrypt", DATA, KEY),
-    METHOD(REWRAP, "Rewrap", rewrap, "rewrap", DATA, KEY),
-    METHOD(GENERATE_DATA_KEY, "GenerateDataKey", generate_data_key, "datakey", DATA, KEY),
-    METHOD(SIGN, "Sign", sign, "sign", DATA, KEY),
-    METHOD(VERIFY, "Verify", verify, "verify", DATA, KEY),
-    METHOD(HMAC, "Hmac", hmac, "hmac", DATA, KEY),
-    METHOD(VERIFY_HMAC, "VerifyHmac", verify_hmac, "hmac.verify", DATA, KEY),
-    METHOD(GENERATE_RANDOM, "GenerateRandom", generate_random, "random", DATA, NAMESPACE),
-    METHOD(HASH, "Hash", hash, "hash", DATA, NAMESPACE),
+#include "common/protocol/operations.def"
     METHOD(CREATE_KEY, "CreateKey", create_key, "key.create", CHANGE, KEY),
     METHOD(DESCRIBE_KEY, "DescribeKey", describe_key, "key.describe", READ, KEY),
     METHOD(LIST_KEYS, "ListKeys", list_keys, "key.list", READ, SOME_KEYS),

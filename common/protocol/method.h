@@ -4,19 +4,13 @@
 #include <protobuf-c/protobuf-c.h>
 
 #include "common/base/span.h"
+#include "common/protocol/operation.h"
 
 // A method's id is the number of its field in keymill.v1.Call.
 typedef enum {
-    KM_METHOD_ENCRYPT = 16,
-    KM_METHOD_DECRYPT = 17,
-    KM_METHOD_REWRAP = 18,
-    KM_METHOD_GENERATE_DATA_KEY = 19,
-    KM_METHOD_SIGN = 20,
-    KM_METHOD_VERIFY = 21,
-    KM_METHOD_HMAC = 22,
-    KM_METHOD_VERIFY_HMAC = 23,
-    KM_METHOD_GENERATE_RANDOM = 24,
-    KM_METHOD_HASH = 25,
+#define KM_OPERATION(constant, number, ...) constant = (number),
+#include "common/protocol/operations.def"
+#undef KM_OPERATION
     KM_METHOD_CREATE_KEY = 40,
     KM_METHOD_DESCRIBE_KEY = 41,
     KM_METHOD_LIST_KEYS = 42,
@@ -81,6 +75,7 @@ typedef struct {
     km_method_kind kind;
     km_method_scope scope;
     const ProtobufCMessageDescriptor *request, *response;
+    km_operation operation; // Only for KM_KIND_DATA.
 } km_method;
 
 // Allows GenerateDataKey without the plaintext, which "datakey" allows too.
@@ -89,8 +84,12 @@ typedef struct {
 // Indexed by id. A gap has no name.
 extern const km_method km_methods[KM_METHOD_ID_LIMIT];
 
-// Both give NULL if there is none.
+// These give NULL if there is none.
 static inline const km_method *km_method_by_id(uint64_t id) {
     return id < KM_METHOD_ID_LIMIT && km_methods[id].name ? &km_methods[id] : NULL;
+}
+static inline const km_operation *km_operation_by_id(uint64_t id) {
+    const km_method *method = km_method_by_id(id);
+    return method && method->kind == KM_KIND_DATA ? &method->operation : NULL;
 }
 const km_method *km_method_by_name(km_span name);

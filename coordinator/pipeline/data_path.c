@@ -8,45 +8,24 @@
 enum { CALL_COST_NS = 400, BYTES_PER_COST_NS = 2, DERIVATION_COST_NS = 3000, OUTCOME_BYTES = 96 };
 enum { OTHER_KEY_COST_NS = 800 };
 
-typedef struct {
-    unsigned use; // What the key's type must allow. 0 if no key is involved.
-    const char *verb;
-    const char *checks; // What it calls the envelope that names its version. NULL if it has none.
-    bool in_signature;  // That envelope is the signature, not the input.
-    bool makes;         // It encrypts or signs with a version that the caller may choose.
-    bool private_half;  // With an asymmetric key it is a private operation.
-} operation;
-
-static const operation operations[] = {
-    [KM_METHOD_ENCRYPT] = {KM_USE_ENCRYPT, "encrypt", .makes = true},
-    [KM_METHOD_DECRYPT] = {KM_USE_ENCRYPT, "decrypt", "ciphertext", .private_half = true},
-    [KM_METHOD_REWRAP] = {KM_USE_ENCRYPT, "rewrap", "ciphertext", .makes = true, .private_half = true},
-    [KM_METHOD_GENERATE_DATA_KEY] = {KM_USE_ENCRYPT, "encrypt data keys", .makes = true},
-    [KM_METHOD_SIGN] = {KM_USE_SIGN, "sign", .makes = true, .private_half = true},
-    [KM_METHOD_VERIFY] = {KM_USE_SIGN, "verify signatures", "signature", .in_signature = true},
-    [KM_METHOD_HMAC] = {KM_USE_HMAC, "compute an HMAC", .makes = true},
-    [KM_METHOD_VERIFY_HMAC] = {KM_USE_HMAC, "verify an HMAC", "HMAC", .in_signature = true},
-    [KM_METHOD_GENERATE_RANDOM] = {0},
-    [KM_METHOD_HASH] = {0},
-};
-
-static const operation *operation_of(const km_call *call) {
-    return &operations[call->method->id];
+static const km_operation *operation_of(const km_call *call) {
+    return &call->method->operation;
 }
 
 static void estimate(km_call *call, const km_data_request *request) {
-    const operation *wanted = operation_of(call);
+    const km_operation *operation = operation_of(call);
     const km_cached_key *key = call->key;
     km_job *job = &call->job;
     job->cost_ns += CALL_COST_NS + (uint32_t)(job->request.len + request->size_bytes) / BYTES_PER_COST_NS;
-    job->reply_bytes =
-        OUTCOME_BYTES + request->size_bytes + (wanted->use == KM_USE_ENCRYPT ? (uint32_t)request->input.len : 0);
+    job->reply_bytes = OUTCOME_BYTES + request->size_bytes;
+    if (operation->response_size == KM_RESPONSE_LIKE_INPUT)
+        job->reply_bytes += (uint32_t)request->input.len;
     job->cost_class = KM_COST_SYMMETRIC;
     if (key && key->derived)
         job->cost_ns += DERIVATION_COST_NS;
-    if (key && wanted->use != KM_USE_HMAC && km_key_type_is_asymmetric(key->type)) {
+    if (key && operation->pair_cost != KM_PAIR_UNUSED && km_key_type_is_asymmetric(key->type)) {
         job->cost_class = KM_COST_ASYMMETRIC;
-        job->cost_ns += 1000 * (wanted->private_half ? key->type->private_us : key->type->public_us);
+        job->cost_ns += 1000 * (operation->pair_cost == KM_PAIR_PRIVATE ? key->type->private_us : key->type->public_us);
         job->reply_bytes += key->type->bits / 4;
     }
 }
@@ -62,9 +41,9 @@ static void dispatch(km_call *call) {
 }
 
 static void count_nonce_and_dispatch(km_call *call) {
-    const operation *wanted = operation_of(call);
-    if (wanted->makes && wanted->use == KM_USE_ENCRYPT && call->key->type->family == KM_FAMILY_AEAD) {
-        km_job_version *wrapped = wanted->checks ? call->job.target_version : call->job.version;
+    const km_operation *operation = operation_of(call);
+    if (operation->counts_nonce && call->key->type->family == KM_FAMILY_AEAD) {
+        km_job_version *wrapped = operation->consumes.field ? call->job.target_version : call->job.version;
         km_cached_version *version = KM_CONTAINER(wrapped, km_cached_version, wrapped);
         if (!version->lease)
             version->lease = km_lease_hold(call->pipeline->key_builder.leases, version->id);
@@ -95,14 +74,14 @@ static void drop_what_vault_ignores(km_call *call, km_data_request *request) {
     }
 }
 
-static KM_RESULT check_use(const km_cached_key *key, const operation *wanted, const km_data_request *request) {
+static KM_RESULT check_use(const km_cached_key *key, const km_operation *operation, const km_data_request *request) {
     if (!key->enabled)
         return km_fail(KM_PRECONDITION, "the key '%.*s' is disabled; 'kmsctl key enable' enables it",
                        KM_SHOW(key->name));
-    if (!(key->type->uses & wanted->use))
+    if (!(key->type->uses & operation->key_use))
         return km_fail(KM_INVALID, "the key '%.*s' is of type %s, which cannot %s", KM_SHOW(key->name), key->type->name,
-                       wanted->verb);
-    if (key->derived && wanted->use != KM_USE_HMAC && request->context.len == 0)
+                       operation->verb);
+    if (key->derived && (operation->fields & KM_FIELD(CONTEXT)) && request->context.len == 0)
         return km_fail(KM_INVALID, "the key '%.*s' is derived, so the call needs a context", KM_SHOW(key->name));
     if (!key->derived && request->context.len > 0)
         return km_fail(KM_INVALID, "the key '%.*s' is not derived, so it takes no context", KM_SHOW(key->name));
@@ -111,15 +90,15 @@ static KM_RESULT check_use(const km_cached_key *key, const operation *wanted, co
 
 // On entry call->key_version is the one that the envelope names, if there is one.
 static KM_RESULT resolve_versions(km_call *call, const km_data_request *request) {
-    const operation *wanted = operation_of(call);
+    const km_operation *operation = operation_of(call);
     km_cached_version *checked = NULL, *made = NULL;
-    if (wanted->checks) {
+    if (operation->consumes.field) {
         KM_TRY(km_cached_key_version_to_consume(call->key, call->key_version, &checked));
         call->job.version = &checked->wrapped;
     }
-    if (wanted->makes) {
+    if (operation->produces) {
         KM_TRY(km_cached_key_version_to_produce(call->key, request->key_version, &made));
-        *(wanted->checks ? &call->job.target_version : &call->job.version) = &made->wrapped;
+        *(operation->consumes.field ? &call->job.target_version : &call->job.version) = &made->wrapped;
         call->key_version = made->number;
     }
     return KM_SUCCESS;
@@ -153,7 +132,7 @@ static void continue_with_key(km_call *call, km_cached_key *key, km_data_request
     if (status.code == KM_OK)
         status = resolve_versions(call, request);
     if (status.code != KM_OK) {
-        call->key_unfit = !key->enabled || !(key->type->uses & operation_of(call)->use);
+        call->key_unfit = !key->enabled || !(key->type->uses & operation_of(call)->key_use);
         km_call_fail(call, status);
         return;
     }
@@ -185,7 +164,7 @@ static km_cached_key *remembered_key(const km_call *call, const km_data_request 
 
 // Sets *key only if the caller remembers it.
 static KM_RESULT authorize(km_call *call, const km_data_request *request, km_cached_key **key) {
-    if (!operation_of(call)->use)
+    if (!operation_of(call)->key_use)
         return km_authorize(call, call->method->id);
     *key = remembered_key(call, request);
     if (!*key)
@@ -197,16 +176,16 @@ static KM_RESULT authorize(km_call *call, const km_data_request *request, km_cac
 }
 
 static KM_RESULT prepare(km_call *call, km_data_request *request, km_cached_key **key) {
-    const operation *wanted = operation_of(call);
+    const km_operation *operation = operation_of(call);
     call->key_version = 0;
     KM_TRY(km_data_request_decode(call->method->id, call->request, request));
     KM_TRY(authorize(call, request, key));
     if (call->pipeline->usage_log)
         KM_TRY(km_usage_log_admit(call->pipeline->usage_log));
     km_span body;
-    if (wanted->checks)
-        KM_TRY(km_envelope_open(wanted->in_signature ? request->signature : request->input, wanted->checks,
-                                &call->key_version, &body));
+    if (operation->consumes.field)
+        KM_TRY(km_envelope_open(operation->consumes.field == KM_REQUEST_SIGNATURE ? request->signature : request->input,
+                                operation->consumes.name, &call->key_version, &body));
     return KM_SUCCESS;
 }
 
@@ -264,7 +243,7 @@ void km_data_path_enter(km_call *call) {
         km_call_fail(call, status);
     } else if (key) {
         continue_with_key(call, key, &request, false);
-    } else if (operation_of(call)->use) {
+    } else if (operation_of(call)->key_use) {
         seek_key(call, &request);
     } else {
         estimate(call, &request);

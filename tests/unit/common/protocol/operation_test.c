@@ -1,0 +1,67 @@
+#include "common/protocol/operation.h"
+
+#include "common/formats/protobuf.h"
+#include "common/protocol/method.h"
+#include "tests/support/unit.h"
+
+// The pipeline and the worker rely on these without checking them. Without the first, an operation could use a key
+// that no policy has granted.
+static void check_row(const km_method *method) {
+    const km_operation *row = &method->operation;
+    bool takes_key = row->key_use != 0;
+    assert_int_equal(method->scope == KM_SCOPE_KEY, takes_key);
+    assert_int_equal((row->fields & KM_FIELD(KEY)) != 0, takes_key);
+    assert_int_equal(row->verb != NULL, takes_key);
+    assert_int_equal(row->capability != NULL, takes_key);
+    assert_int_equal(row->produces || row->consumes.field, takes_key);
+
+    assert_int_equal((row->fields & KM_FIELD(KEY_VERSION)) != 0, row->produces);
+    assert_true(row->produces || !row->counts_nonce);
+    if (row->consumes.field) {
+        assert_true(row->consumes.field == KM_REQUEST_INPUT || row->consumes.field == KM_REQUEST_SIGNATURE);
+        assert_true(row->fields & 1U << row->consumes.field);
+        assert_non_null(row->consumes.name);
+    }
+}
+
+TEST(every_row_is_consistent) {
+    for (uint32_t id = 0; id < KM_METHOD_ID_LIMIT; id++)
+        if (km_operation_by_id(id))
+            check_row(km_method_by_id(id));
+}
+
+// Workers of release 1.0.0 announce these names.
+TEST(released_capabilities_keep_their_names) {
+    static const char *const released[] = {
+        [PB__TASK__TASK_GENERATE] = "generate",
+        [PB__TASK__TASK_IMPORT] = "import",
+        [PB__TASK__TASK_EXPORT] = "export",
+        [KM_METHOD_ENCRYPT] = "encrypt",
+        [KM_METHOD_DECRYPT] = "decrypt",
+        [KM_METHOD_REWRAP] = "rewrap",
+        [KM_METHOD_GENERATE_DATA_KEY] = "datakey",
+        [KM_METHOD_SIGN] = "sign",
+        [KM_METHOD_VERIFY] = "verify",
+        [KM_METHOD_HMAC] = "hmac",
+        [KM_METHOD_VERIFY_HMAC] = "hmac.verify",
+    };
+    for (uint32_t id = 0; id < KM_COUNT(released); id++)
+        if (released[id])
+            assert_string_equal(km_job_capability(id), released[id]);
+}
+
+TEST(other_ids_have_no_capability) {
+    static const uint32_t ids[] = {
+        0, PB__TASK__TASK_DESTROY, KM_METHOD_HASH, KM_METHOD_CREATE_KEY, KM_METHOD_ID_LIMIT, UINT32_MAX};
+    for (size_t i = 0; i < KM_COUNT(ids); i++)
+        assert_null(km_job_capability(ids[i]));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_row_is_consistent),
+        cmocka_unit_test(released_capabilities_keep_their_names),
+        cmocka_unit_test(other_ids_have_no_capability),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
