@@ -1,34 +1,46 @@
-// Queues jobs, and sends them in frames to whichever capable worker has room.
+// The pools of workers, and the two timers that drive them: one sends frames, and one enforces deadlines.
+//
+// Calls in this folder go one way. The worker registry calls dispatcher.c and outcomes.c, those two call sender.c, and
+// any of them calls pool.c. A pool that has something to send only sets the flush timer.
+//
+// Threads. Everything here runs on the loop's thread, so there are no locks. A worker's messages reach that thread
+// through an inbox, in order, and so does the news that it has left.
+//
+// Jobs. Whoever submits a job owns its memory, and keeps it, its request and its key versions alive until `finished`
+// has run. Until then the job is in exactly one place: a fair queue, a list of retries, a worker's list of addressed
+// jobs, or a frame in flight. It is taken out of that place before it is finished, because `finished` may free it and
+// may submit more jobs. Submitting only queues, so it never changes a frame or a pool's members under the caller.
+//
+// Races. Three things can end a job that is at a worker, and the first one wins:
+//   - The worker's Done arrives.
+//   - The deadline passes. The job's place in the frame is cleared, and its outcome is skipped when it comes. The frame
+//     stays in the window until then, because the worker is still busy with it.
+//   - The worker is lost or dismissed. The job is retried, and the registry ignores all that the worker still sends.
+//     The worker may have run the job, so a job can run twice. It is finished only once.
+// Cancelling a job only sets a flag. A waiting job is then finished by the next flush or tick that meets it, and one
+// that is in flight gets its outcome as usual.
 #pragma once
 
-#include "coordinator/loop/job.h"
+#include "common/net/nng/link.h"
+#include "coordinator/dispatch/pool.h"
 #include "coordinator/loop/loop.h"
 
 typedef struct km_dispatcher km_dispatcher;
-// The workers of one backend and group, and the jobs that wait for them.
-typedef struct km_pool km_pool;
 
-// Pools last as long as the dispatcher. This one makes the pool if it is new.
+// It lasts as long as the process, and so do its pools. `listener` is the one that workers connect to.
+km_dispatcher *km_dispatcher_new(km_loop *loop, km_listener *listener);
+
+// Makes the pool if it is new.
 km_pool *km_dispatcher_pool(km_dispatcher *dispatcher, const char *backend, const char *group);
 // NULL if no worker or key has ever named it.
 km_pool *km_dispatcher_find_pool(km_dispatcher *dispatcher, const char *backend, const char *group);
-
 // The pool after this one, or the first for NULL. NULL after the last.
 const km_pool *km_dispatcher_next_pool(const km_dispatcher *dispatcher, const km_pool *pool);
 
+// Sums over all pools.
 typedef struct {
-    const char *backend, *group;
-    size_t usable; // Workers that take work.
-    bool had_workers;
-} km_pool_state;
+    size_t usable_workers, queued;
+    uint64_t dispatched, queue_wait_us, retried; // Since the process started.
+} km_dispatcher_stats;
 
-km_pool_state km_pool_describe(const km_pool *pool);
-// KM_OK if it has a usable worker, and otherwise what is wrong with its workers.
-KM_RESULT km_pool_check(const km_pool *pool);
-
-// Takes the job over, unless the pool has no worker or the job would wait longer than max_wait_us.
-KM_RESULT km_pool_submit(km_pool *pool, uintptr_t owner, km_job *job, int64_t max_wait_us);
-// The same for one worker of the pool.
-KM_RESULT km_pool_submit_to(km_pool *pool, const char *worker_id, km_job *job);
-// The refusal for a backend and group that no worker serves.
-KM_RESULT km_no_worker(const char *backend, const char *group);
+km_dispatcher_stats km_dispatcher_get_stats(const km_dispatcher *dispatcher);

@@ -1,29 +1,86 @@
-// The way back: outcomes, and workers that come and go.
-#include "coordinator/dispatch/pool.h"
-
+// A pool's members, and which jobs it accepts and keeps waiting. sender.c takes the jobs out.
 #include <utlist.h>
 
-#include "common/protocol/frame.h"
+#include "common/base/clock.h"
+#include "common/base/limits.h"
+#include "coordinator/dispatch/pool_internal.h"
 #include "coordinator/dispatch/work_frame.h"
 
 // With pings, all windows together stay under the 64 messages that nng holds for a peer.
-enum { MAX_WINDOW_FRAMES = 16, MAX_WORKERS_LOST = 2 };
-enum { PREFETCH_AHEAD = 8 };
+enum { MAX_WINDOW_FRAMES = 16 };
+// How long jobs wait for a pool's last worker to be replaced.
+#define REPLACEMENT_WAIT_US KM_US_PER_SECOND
+// How long after a second owner's last job a backlog counts as having one owner again.
+#define ALONE_AFTER_US KM_US_PER_SECOND
+
+km_pool *km_pool_new(km_loop *loop, km_timer *flush, const char *backend, const char *group) {
+    km_pool *pool = KM_NEW(km_pool);
+    pool->loop = loop;
+    pool->flush = flush;
+    pool->backend = km_text_copy(km_span_of(backend));
+    pool->group = km_text_copy(km_span_of(group));
+    pool->is_software = strcmp(backend, KM_SOFTWARE_BACKEND) == 0;
+    pool->no_workers_since_us = loop->now_us;
+    return pool;
+}
 
 void km_pool_recount(km_pool *pool) {
     size_t usable = 0;
-    km_worker *worker;
+    const km_worker *worker;
     CDL_FOREACH(pool->workers, worker) {
-        usable += km_worker_usable(worker);
+        if (km_worker_usable(worker))
+            usable++;
     }
     if (usable == pool->usable)
         return;
+
     if (usable == 0)
-        pool->deserted_us = pool->dispatcher->loop->now_us;
+        pool->no_workers_since_us = pool->loop->now_us;
     pool->usable = usable;
+    // Until it is measured again, each worker is taken to be as fast as the estimates assume.
     for (int each = 0; each < KM_COST_CLASSES; each++)
         pool->backlogs[each].speed = (double)usable;
-    km_timer_soon(&pool->dispatcher->flush);
+    km_timer_soon(pool->flush);
+}
+
+// Past 64 workers some share a bit, and a job that one of them refuses skips the other too.
+static uint64_t free_bit(const km_pool *pool, uint32_t peer) {
+    uint64_t taken = 0;
+    const km_worker *worker;
+    CDL_FOREACH(pool->workers, worker) {
+        taken |= worker->bit;
+    }
+    if (taken == UINT64_MAX)
+        return UINT64_C(1) << (peer % 64);
+    return UINT64_C(1) << __builtin_ctzll(~taken);
+}
+
+static km_frame_window window_of(const Pb__Hello *hello, size_t cost_class) {
+    km_frame_window window = {.frames = 1, .jobs_per_frame = KM_MAX_FRAME_JOBS};
+    if (cost_class >= hello->n_windows)
+        return window;
+    const Pb__Window *asked = hello->windows[cost_class];
+    if (asked->frames > 0)
+        window.frames = KM_MIN(asked->frames, MAX_WINDOW_FRAMES);
+    if (asked->jobs_per_frame > 0)
+        window.jobs_per_frame = asked->jobs_per_frame;
+    return window;
+}
+
+void km_pool_add(km_pool *pool, km_worker *worker) {
+    for (size_t each = 0; each < KM_COST_CLASSES; each++)
+        worker->windows[each] = window_of(worker->hello, each);
+    worker->pool = pool;
+    worker->bit = free_bit(pool, worker->peer);
+
+    pool->had_workers = true;
+    CDL_APPEND(pool->workers, worker);
+    km_pool_recount(pool);
+}
+
+void km_pool_remove(km_pool *pool, km_worker *worker) {
+    CDL_DELETE(pool->workers, worker);
+    km_pool_recount(pool);
 }
 
 km_pool_state km_pool_describe(const km_pool *pool) {
@@ -31,10 +88,19 @@ km_pool_state km_pool_describe(const km_pool *pool) {
         .backend = pool->backend, .group = pool->group, .usable = pool->usable, .had_workers = pool->had_workers};
 }
 
+size_t km_pool_queued(const km_pool *pool) {
+    size_t count = 0;
+    for (int each = 0; each < KM_COST_CLASSES; each++)
+        count += pool->backlogs[each].queue.count;
+    return count;
+}
+
 km_status km_pool_check(const km_pool *pool) {
     if (pool->usable > 0)
         return KM_SUCCESS;
-    const char *cause = pool->had_workers ? "all have left" : "none has joined", *fault = "";
+
+    const char *cause = pool->had_workers ? "all have left" : "none has joined";
+    const char *fault = "";
     const km_worker *worker;
     CDL_FOREACH(pool->workers, worker) {
         if (worker->fault.code != KM_OK) {
@@ -48,114 +114,107 @@ km_status km_pool_check(const km_pool *pool) {
                    pool->group[0] ? " of the group " : "", pool->group, cause, fault);
 }
 
-// Past 64 workers some share a bit, and a job that one refuses skips the other too.
-static uint64_t free_bit(const km_pool *pool, uint32_t peer) {
-    uint64_t taken = 0;
-    const km_worker *worker;
-    CDL_FOREACH(pool->workers, worker) {
-        taken |= worker->bit;
-    }
-    return UINT64_C(1) << (~taken ? (uint32_t)__builtin_ctzll(~taken) : peer % 64);
+km_status km_no_worker(const char *backend, const char *group) {
+    if (strcmp(backend, KM_SOFTWARE_BACKEND) == 0)
+        return km_fail(KM_UNAVAILABLE, "no worker is available: none has joined, or all are drained; start "
+                                       "keymill-worker, and see 'kmsctl cluster status'");
+    return km_fail(KM_UNAVAILABLE,
+                   "no worker with a healthy %.32s card of the group '%.64s' is available; see 'kmsctl cluster status'",
+                   backend, group);
 }
 
-void km_pool_add(km_pool *pool, km_worker *worker) {
-    for (size_t each = 0; each < KM_COST_CLASSES; each++) {
-        const Pb__Window *asked = each < worker->hello->n_windows ? worker->hello->windows[each] : NULL;
-        worker->windows[each].frames = asked && asked->frames ? KM_MIN(asked->frames, MAX_WINDOW_FRAMES) : 1;
-        worker->windows[each].jobs_per_frame =
-            asked && asked->jobs_per_frame ? asked->jobs_per_frame : KM_MAX_FRAME_JOBS;
-    }
-    worker->pool = pool;
-    pool->had_workers = true;
-    worker->bit = free_bit(pool, worker->peer);
-    CDL_APPEND(pool->workers, worker);
-    km_pool_recount(pool);
+// The pool has no usable worker, and the wait for a replacement is over.
+static bool has_no_workers(const km_pool *pool) {
+    return pool->usable == 0 && pool->loop->now_us - pool->no_workers_since_us >= REPLACEMENT_WAIT_US;
 }
 
-static void land(km_worker *worker, km_sent_frame *flight) {
-    DL_DELETE(worker->flights, flight);
-    worker->has_suspect &= !flight->suspect;
-    worker->windows[flight->cost_class].in_flight--;
-    worker->jobs_in_flight -= flight->count;
-    worker->pool->backlogs[flight->cost_class].cost_in_flight_ns -= flight->cost_ns;
-    km_worker_refill(worker, flight->cost_class);
+// Owners take turns, so a new job waits for its owner's queued work and for at most as much of each other owner's.
+static bool would_wait_too_long(km_backlog *backlog, uintptr_t owner, int64_t max_wait_us) {
+    double own_us = (double)km_fair_queue_owner_cost_ns(&backlog->queue, owner) / 1000;
+    double ahead_us = KM_MIN(own_us * (double)backlog->queue.owners, (double)backlog->queue.cost_ns / 1000);
+    return backlog->speed > 0 && ahead_us > (double)max_wait_us * backlog->speed;
 }
 
-static void retry(km_pool *pool, km_job *job) {
-    pool->dispatcher->retried++;
-    km_job_list_push(&pool->backlogs[job->cost_class].retries, job);
-    km_timer_soon(&pool->dispatcher->flush);
-}
+km_status km_pool_submit(km_pool *pool, uintptr_t owner, km_job *job, int64_t max_wait_us) {
+    if (has_no_workers(pool))
+        return km_no_worker(pool->backend, pool->group);
+    km_backlog *backlog = &pool->backlogs[job->cost_class];
+    // Symmetric jobs are bounded by count and size long before their wait matters.
+    if (job->cost_class == KM_COST_ASYMMETRIC && would_wait_too_long(backlog, owner, max_wait_us))
+        return km_fail(KM_BUSY, "the workers are overloaded; try again shortly, or add workers");
 
-static void retry_lost(km_pool *pool, km_job *job, bool blameless) {
-    if (job->refused_by == UINT64_MAX)
-        km_job_fail(job, km_fail(KM_UNAVAILABLE, "the worker was lost"));
-    else if (!blameless && ++job->workers_lost >= MAX_WORKERS_LOST)
-        km_job_fail(
-            job,
-            km_fail(KM_INTERNAL,
-                    "two workers were lost while they had this call, so it is not tried again; see the workers' logs"));
-    else
-        retry(pool, job);
-}
-
-void km_pool_remove(km_worker *worker) {
-    km_pool *pool = worker->pool;
-    CDL_DELETE(pool->workers, worker);
-    km_pool_recount(pool);
-    for (km_sent_frame *flight; (flight = worker->flights);) {
-        land(worker, flight);
-        for (size_t i = 0; i < flight->count; i++)
-            if (flight->jobs[i])
-                retry_lost(pool, flight->jobs[i], worker->draining || worker->revoked);
-        free(flight);
-    }
-    km_job_list_fail(&worker->addressed, km_fail(KM_UNAVAILABLE, "the worker was lost"));
-    worker->pool = NULL;
-}
-
-static bool another_may_serve(const km_pool *pool, const km_job *job) {
-    const km_worker *worker;
-    CDL_FOREACH(pool->workers, worker) {
-        if (km_worker_usable(worker) && !(job->refused_by & worker->bit))
-            return true;
-    }
-    return false;
-}
-
-static void take_outcome(km_worker *worker, km_job *job, const km_outcome *outcome) {
-    static const km_status success = {.code = KM_OK};
-    if (outcome->code == KM_OK) {
-        job->finished(job, &success, outcome->response);
-        return;
-    }
-    job->refused_by |= worker->bit;
-    if (outcome->code == KM_UNAVAILABLE && another_may_serve(worker->pool, job))
-        retry(worker->pool, job);
-    else
-        km_job_fail(job, km_status_from_wire(outcome->code, outcome->message));
-}
-
-km_status km_worker_take_done(km_worker *worker, km_span done) {
-    uint64_t id = 0;
-    size_t count = 0;
-    KM_TRY(km_done_check(done, &id, &count));
-    km_sent_frame *flight;
-    DL_SEARCH_SCALAR(worker->flights, flight, id, id);
-    if (!flight || flight->count != count)
-        return km_fail(KM_INVALID, "its Done matches no frame that it was sent");
-    land(worker, flight);
-    worker->pool->backlogs[flight->cost_class].cost_done_ns += flight->cost_ns;
-    worker->jobs_done += count;
-    worker->frames_done++;
-    worker->frame_time_us += (uint64_t)KM_MAX(worker->pool->dispatcher->loop->now_us - flight->sent_us, 0);
-    for (size_t i = 0; i < count; i++) {
-        if (i + PREFETCH_AHEAD < count && flight->jobs[i + PREFETCH_AHEAD])
-            km_prefetch(flight->jobs[i + PREFETCH_AHEAD]->used_when_finished, 1);
-        km_outcome outcome = km_done_next(&done);
-        if (flight->jobs[i])
-            take_outcome(worker, flight->jobs[i], &outcome);
-    }
-    free(flight);
+    if (backlog->last_owner && owner != backlog->last_owner)
+        backlog->shared_until_us = pool->loop->now_us + ALONE_AFTER_US;
+    backlog->last_owner = owner;
+    km_fair_queue_push(&backlog->queue, owner, job);
+    km_timer_soon(pool->flush);
     return KM_SUCCESS;
+}
+
+km_status km_pool_submit_to(km_pool *pool, const char *worker_id, km_job *job) {
+    km_worker *worker;
+    CDL_FOREACH(pool->workers, worker) {
+        // A worker that an operator has drained still takes these: they keep its HSM in step with the others.
+        if (strcmp(worker->hello->id, worker_id) == 0 && worker->fault.code == KM_OK && !worker->draining) {
+            job->refused_by = KM_REFUSED_BY_ALL;
+            km_job_list_push(&worker->addressed, job);
+            km_timer_soon(pool->flush);
+            return KM_SUCCESS;
+        }
+    }
+    return km_fail(KM_UNAVAILABLE, "the worker '%.64s' is not available to this coordinator", worker_id);
+}
+
+// A moving average over the ticks that began and ended with jobs waiting. In any other the workers may have idled.
+static void measure_speed(km_backlog *backlog, int64_t elapsed_us) {
+    // The floor keeps a stalled pool from refusing every job after the stall has passed.
+    const double weight = 0.2, slowest = 1e-4;
+    bool has_backlog = backlog->queue.count > 0;
+    if (has_backlog && backlog->had_backlog && elapsed_us > 0) {
+        double speed = (double)backlog->cost_done_ns / 1000 / (double)elapsed_us;
+        backlog->speed = KM_MAX((1 - weight) * backlog->speed + weight * speed, slowest);
+    }
+    backlog->had_backlog = has_backlog;
+    backlog->cost_done_ns = 0;
+}
+
+// Moves the waiting jobs that were cancelled, or whose deadline is at or before this time, to `out`.
+static void take_abandoned(km_pool *pool, int64_t time_us, km_job_list *out) {
+    for (int each = 0; each < KM_COST_CLASSES; each++) {
+        km_fair_queue_sift(&pool->backlogs[each].queue, time_us, out);
+        km_job_list_sift(&pool->backlogs[each].retries, time_us, out);
+    }
+}
+
+static void take_overdue_in_flight(km_worker *worker, int64_t now_us, km_job_list *out) {
+    for (km_sent_frame *sent = worker->sent_frames; sent; sent = sent->next) {
+        for (size_t i = 0; i < sent->count; i++) {
+            if (sent->jobs[i] && sent->jobs[i]->deadline_us <= now_us) {
+                km_job_list_push(out, sent->jobs[i]);
+                sent->jobs[i] = NULL;
+            }
+        }
+    }
+}
+
+void km_pool_tick(km_pool *pool, int64_t elapsed_us) {
+    int64_t now_us = pool->loop->now_us;
+    for (int each = 0; each < KM_COST_CLASSES; each++)
+        measure_speed(&pool->backlogs[each], elapsed_us);
+
+    // The jobs are collected first and finished last, because finishing one may submit another.
+    km_job_list abandoned = {0}, without_worker = {0};
+    if (has_no_workers(pool))
+        take_abandoned(pool, INT64_MAX, &without_worker);
+    else
+        take_abandoned(pool, now_us, &abandoned);
+    km_worker *worker;
+    CDL_FOREACH(pool->workers, worker) {
+        km_job_list_sift(&worker->addressed, now_us, &abandoned);
+        take_overdue_in_flight(worker, now_us, &abandoned);
+    }
+
+    km_job_list_abandon(&abandoned, "a worker");
+    if (without_worker.head)
+        km_job_list_fail(&without_worker, km_no_worker(pool->backend, pool->group));
 }

@@ -1,18 +1,24 @@
+// All of this runs on the loop's thread. A worker is freed only in on_left, which is an event of its own, so no
+// function here loses a worker while it uses it: dismissing one only changes its stage.
 #include "coordinator/dispatch/worker_registry.h"
 
 #include "common/base/log.h"
-#include "common/formats/encoding.h"
 #include "common/formats/wire.h"
-#include "coordinator/dispatch/pool.h"
+#include "coordinator/dispatch/outcomes.h"
+#include "coordinator/dispatch/pool_internal.h"
+#include "coordinator/dispatch/worker_status.h"
 #include "coordinator/ports/inbox.h"
 #include "store/revoked_certificates.h"
 
 enum { MAX_NOTICE_BYTES = 64 * 1024, TO_COORDINATOR_DONE = 1 };
 // A root key that was added a moment ago reaches every coordinator within a second.
-enum { ROOT_KEY_PATIENCE_TICKS = 1000 / KM_TICK_MS + 1, HANDSHAKE_TICKS = 10000 / KM_TICK_MS };
+enum { NEW_ROOT_KEY_WAIT_TICKS = 1000 / KM_TICK_MS + 1 };
+enum { HANDSHAKE_TICKS = 10000 / KM_TICK_MS };
+// More would only pile up among the 64 messages that nng holds for a peer.
+enum { MAX_UNANSWERED_PINGS = 4 };
 
 struct km_worker_registry {
-    km_dispatcher dispatcher;
+    km_dispatcher *dispatcher;
     km_database *database;
     km_inbox *inbox;
     km_worker_registry_config config;
@@ -24,22 +30,22 @@ struct km_worker_registry {
     km_timer tick;
 };
 
-// A worker, and how far it has proved that it has the cluster's keys. That is no concern of its pool.
+// A worker, with its progress in proving that it has the cluster's keys. Only the registry needs that.
 typedef struct {
     km_worker worker;
     unsigned unanswered_welcomes, ticks_with_old_keys;
     uint32_t shown_generation; // Of the keys in its last good Ready.
-} roster_entry;
+} registry_entry;
 
-static roster_entry *entry_of(km_worker *worker) {
-    return KM_CONTAINER(worker, roster_entry, worker);
+static registry_entry *entry_of(km_worker *worker) {
+    return KM_CONTAINER(worker, registry_entry, worker);
 }
 
 static const char *name_of(const km_worker *worker) {
     return worker->hello ? worker->hello->id : worker->origin.address;
 }
 
-static void enter(km_worker *worker, km_worker_stage stage) {
+static void enter_stage(km_worker *worker, km_worker_stage stage) {
     worker->stage = stage;
     worker->ticks_in_stage = 0;
 }
@@ -51,15 +57,15 @@ static void send_notice(km_worker_registry *registry, const km_worker *worker, P
     km_pack(body, &out);
     km_wire_close(&out, opened);
     km_span part = km_buffer_span(&out);
-    km_listener_send(registry->dispatcher.listener, worker->peer, &part, 1);
+    km_listener_send(km_inbox_listener(registry->inbox), worker->peer, &part, 1);
 }
 
-// Its jobs go elsewhere now. The link stays for a tick, so that a refusal gets through.
+// The worker's jobs go elsewhere at once. Its connection stays open for a tick, so that a refusal gets through.
 static void dismiss(km_worker *worker, const char *event, const char *why) {
     km_log(KM_LOG_WARNING, event, "worker", name_of(worker), "address", worker->origin.address, "cause", why);
-    enter(worker, KM_WORKER_DISMISSED);
+    enter_stage(worker, KM_WORKER_DISMISSED);
     if (worker->pool)
-        km_pool_remove(worker);
+        km_outcomes_lose_worker(worker);
 }
 
 static void report_decision(const km_worker_registry *registry, const km_worker *worker, km_status outcome) {
@@ -87,6 +93,7 @@ static KM_RESULT welcome(km_worker_registry *registry, km_worker *worker) {
     km_span claimed = km_pb_span(worker->hello->cluster_id);
     if (claimed.len > 0 && !km_span_equal(claimed, KM_SPAN(cluster->id)))
         return km_fail(KM_PRECONDITION, "the worker already serves another cluster; check its --coordinator addresses");
+
     KM_AUTO(km_arena) arena = {0};
     Pb__Welcome message = PB__WELCOME__INIT;
     message.wrapping_keys = KM_ARENA_NEW(&arena, Pb__SealedWrappingKey *, cluster->wrapping_key_count);
@@ -95,21 +102,24 @@ static KM_RESULT welcome(km_worker_registry *registry, km_worker *worker) {
         Pb__SealedWrappingKey *row = cluster->wrapping_keys[i];
         if (holds_root_key(worker->hello, row->root_key_id)) {
             message.wrapping_keys[message.n_wrapping_keys++] = row;
-            opens_current |= km_span_equal(km_pb_span(row->id), KM_SPAN(cluster->current_wrapping_key_id));
+            if (km_span_equal(km_pb_span(row->id), KM_SPAN(cluster->current_wrapping_key_id)))
+                opens_current = true;
         }
     }
     if (!opens_current)
         return km_fail(
             KM_UNAUTHENTICATED,
             "wrong root key: the worker holds none of this cluster's root keys; give it the right one with --root-key");
+
     message.cluster_id = km_pb_bytes(KM_SPAN(cluster->id));
     message.current_wrapping_key_id = km_pb_bytes(KM_SPAN(cluster->current_wrapping_key_id));
     message.row_mac_key = cluster->row_mac_key;
     message.audit_key = cluster->audit_key;
     send_notice(registry, worker, PB__TO_WORKER__BODY_WELCOME, &message);
+
     entry_of(worker)->unanswered_welcomes++;
     if (worker->stage == KM_WORKER_INTRODUCED) {
-        enter(worker, KM_WORKER_WELCOMED);
+        enter_stage(worker, KM_WORKER_WELCOMED);
         km_inbox_keep(registry->inbox, &worker->origin);
     }
     return KM_SUCCESS;
@@ -126,20 +136,27 @@ static void try_welcome(km_worker_registry *registry, km_worker *worker) {
                km_fail(KM_DENIED, "the worker's certificate is revoked; it needs a new one, with a new private key"));
         return;
     }
+
     km_status status = welcome(registry, worker);
-    if (status.code != KM_OK &&
-        (worker->stage != KM_WORKER_INTRODUCED || worker->ticks_in_stage >= ROOT_KEY_PATIENCE_TICKS))
+    bool may_try_again = worker->stage == KM_WORKER_INTRODUCED && worker->ticks_in_stage < NEW_ROOT_KEY_WAIT_TICKS;
+    if (status.code != KM_OK && !may_try_again)
         refuse(registry, worker, status);
 }
 
+static bool drain_applies(const Pb__DrainRequest *drain, const Pb__Hello *hello) {
+    if (drain->worker_id[0] != '\0')
+        return strcmp(drain->worker_id, hello->id) == 0;
+    return strcmp(drain->node, hello->node) == 0;
+}
+
 static void apply_drains(const km_worker_registry *registry, km_worker *worker) {
+    bool was_drained = worker->drained_by_operator;
     worker->drained_by_operator = false;
-    for (size_t i = 0; i < registry->drain_count; i++) {
-        const Pb__DrainRequest *drain = registry->drains[i];
-        bool by_id = drain->worker_id[0] != '\0';
-        worker->drained_by_operator |=
-            by_id ? strcmp(drain->worker_id, worker->hello->id) == 0 : strcmp(drain->node, worker->hello->node) == 0;
-    }
+    for (size_t i = 0; i < registry->drain_count; i++)
+        if (drain_applies(registry->drains[i], worker->hello))
+            worker->drained_by_operator = true;
+    if (worker->pool && was_drained != worker->drained_by_operator)
+        km_pool_recount(worker->pool);
 }
 
 static KM_RESULT take_hello(km_worker_registry *registry, km_worker *worker, km_span bytes) {
@@ -154,9 +171,10 @@ static KM_RESULT take_hello(km_worker_registry *registry, km_worker *worker, km_
     // Without a fingerprint, a revoked certificate would pass.
     if (!worker->origin.fingerprint[0] && strcmp(worker->origin.address, KM_LOCAL_PEER_ADDRESS) != 0)
         return km_fail(KM_DENIED, "the worker's certificate could not be read");
+
     worker->hello = notice->hello;
     worker->local = strcmp(worker->hello->node, registry->config.node) == 0;
-    enter(worker, KM_WORKER_INTRODUCED);
+    enter_stage(worker, KM_WORKER_INTRODUCED);
     try_welcome(registry, worker);
     return KM_SUCCESS;
 }
@@ -164,21 +182,25 @@ static KM_RESULT take_hello(km_worker_registry *registry, km_worker *worker, km_
 static KM_RESULT take_ready(km_worker_registry *registry, km_worker *worker, const Pb__Ready *ready) {
     if (worker->stage == KM_WORKER_INTRODUCED)
         return km_fail(KM_INVALID, "it sent Ready before it was welcomed");
-    roster_entry *entry = entry_of(worker);
+
+    registry_entry *entry = entry_of(worker);
     // Each Welcome gets one Ready. The answer to an earlier one may have keys that were replaced since.
-    entry->unanswered_welcomes -= entry->unanswered_welcomes > 0;
+    if (entry->unanswered_welcomes > 0)
+        entry->unanswered_welcomes--;
     km_status shown = km_cluster_keys_take(&registry->database->keys, registry->cluster, ready);
     if (shown.code != KM_OK)
         return entry->unanswered_welcomes > 0 ? KM_SUCCESS : shown;
+
     atomic_store(&registry->database->has_keys, true);
     entry->shown_generation = registry->cluster->row_mac_key->number;
     entry->ticks_with_old_keys = 0;
     if (worker->stage == KM_WORKER_JOINED)
         return KM_SUCCESS;
+
     const Pb__Hello *hello = worker->hello;
-    enter(worker, KM_WORKER_JOINED);
+    enter_stage(worker, KM_WORKER_JOINED);
     apply_drains(registry, worker);
-    km_pool_add(km_dispatcher_pool(&registry->dispatcher, hello->backend, hello->group), worker);
+    km_pool_add(km_dispatcher_pool(registry->dispatcher, hello->backend, hello->group), worker);
     km_log(KM_LOG_INFO, "worker joined", "worker", hello->id, "node", hello->node, "worker_pid",
            KM_LOG_NUMBER(hello->pid), "backend", hello->backend, "group", hello->group, "address",
            worker->origin.address, "certificate", worker->origin.fingerprint);
@@ -191,6 +213,7 @@ static void take_health(km_worker *worker, const Pb__Health *health) {
     if (faulty != (worker->fault.code != KM_OK))
         km_log(KM_LOG_WARNING, faulty ? "worker is unhealthy" : "worker has recovered", "worker", name_of(worker),
                "cause", health->fault);
+
     bool was_usable = km_worker_usable(worker);
     worker->fault = faulty ? km_fail(KM_UNAVAILABLE, "%s", health->fault) : KM_SUCCESS;
     worker->draining = health->draining;
@@ -204,11 +227,13 @@ static KM_RESULT take_message(km_worker_registry *registry, km_worker *worker, k
     km_span rest = bytes;
     km_field body;
     if (worker->stage == KM_WORKER_JOINED && km_wire_take(&rest, &body) && body.number == TO_COORDINATOR_DONE)
-        return km_worker_take_done(worker, body.bytes);
+        return km_outcomes_take_done(worker, body.bytes);
+
     if (bytes.len > MAX_NOTICE_BYTES)
         return km_fail(KM_INVALID, "it sent a notice of over %d bytes", MAX_NOTICE_BYTES);
     if (worker->stage == KM_WORKER_CONNECTED)
         return take_hello(registry, worker, bytes);
+
     KM_AUTO(km_arena) arena = {0};
     Pb__ToCoordinator *notice = NULL;
     KM_TRY(km_unpack(&pb__to_coordinator__descriptor, bytes, &arena, &notice));
@@ -229,7 +254,7 @@ static km_worker *find(const km_worker_registry *registry, uint32_t peer) {
 
 static void on_joined(void *context, const km_peer *peer) {
     km_worker_registry *registry = context;
-    km_worker *worker = &KM_NEW(roster_entry)->worker;
+    km_worker *worker = &KM_NEW(registry_entry)->worker;
     worker->peer = peer->id;
     worker->origin = *peer;
     HASH_ADD(hh, registry->by_peer, peer, sizeof worker->peer, worker);
@@ -253,25 +278,25 @@ static void on_left(void *context, uint32_t peer) {
         return;
     if (worker->pool) {
         km_log(worker->draining ? KM_LOG_INFO : KM_LOG_WARNING, "worker left", "worker", name_of(worker));
-        km_pool_remove(worker);
+        km_outcomes_lose_worker(worker);
     }
     HASH_DEL(registry->by_peer, worker);
     km_arena_free(&worker->arena);
     free(entry_of(worker));
 }
 
-static bool owes_new_keys(const km_worker_registry *registry, const roster_entry *entry) {
+static bool owes_new_keys(const km_worker_registry *registry, const registry_entry *entry) {
     return entry->worker.stage == KM_WORKER_JOINED && entry->shown_generation < registry->cluster->row_mac_key->number;
 }
 
 // Silence is counted in ticks, not time, so that a coordinator that was itself stalled blames no worker.
-static void look_after(km_worker_registry *registry, km_worker *worker) {
+static void check_worker(km_worker_registry *registry, km_worker *worker) {
     static const Pb__Ping ping = PB__PING__INIT;
     worker->ticks_in_stage++;
     bool waits_for_worker = worker->stage == KM_WORKER_CONNECTED || worker->stage == KM_WORKER_WELCOMED;
     if (worker->stage == KM_WORKER_DISMISSED) {
         if (worker->ticks_in_stage > 1)
-            km_listener_drop(registry->dispatcher.listener, worker->peer);
+            km_listener_drop(km_inbox_listener(registry->inbox), worker->peer);
     } else if (waits_for_worker) {
         if (worker->ticks_in_stage > HANDSHAKE_TICKS)
             dismiss(worker, "worker dropped", "it did not finish the handshake");
@@ -281,7 +306,7 @@ static void look_after(km_worker_registry *registry, km_worker *worker) {
     } else if (worker->silent_ticks++ >= registry->silence_ticks) {
         dismiss(worker, "worker dropped", "it stopped answering");
     } else {
-        if (worker->silent_ticks <= 4)
+        if (worker->silent_ticks <= MAX_UNANSWERED_PINGS)
             send_notice(registry, worker, PB__TO_WORKER__BODY_PING, &ping);
         if (worker->stage == KM_WORKER_INTRODUCED)
             try_welcome(registry, worker);
@@ -291,7 +316,7 @@ static void look_after(km_worker_registry *registry, km_worker *worker) {
 static void tick(void *context) {
     km_worker_registry *registry = context;
     for (km_worker *worker = registry->by_peer; worker; worker = worker->hh.next)
-        look_after(registry, worker);
+        check_worker(registry, worker);
 }
 
 km_status km_worker_registry_open(km_database *database, const km_worker_registry_config *config,
@@ -300,18 +325,18 @@ km_status km_worker_registry_open(km_database *database, const km_worker_registr
     registry->database = database;
     registry->config = *config;
     registry->silence_ticks = (unsigned)(config->silence_ms / KM_TICK_MS);
-    km_dispatcher_init(&registry->dispatcher, database->loop);
     km_timer_init(&registry->tick, database->loop, tick, registry);
     km_timer_repeat(&registry->tick, KM_TICK_MS);
+
     km_listener_config listening = {.urls = config->urls, .tls = config->tls, .refuse_plain_tcp = true};
     km_link_events events = {.joined = on_joined, .received = on_received, .left = on_left, .context = registry};
     KM_TRY(km_inbox_open(database->loop, &listening, config->max_connections, &events, &registry->inbox));
-    registry->dispatcher.listener = km_inbox_listener(registry->inbox);
+    registry->dispatcher = km_dispatcher_new(database->loop, km_inbox_listener(registry->inbox));
     return KM_SUCCESS;
 }
 
 km_dispatcher *km_worker_registry_dispatcher(km_worker_registry *registry) {
-    return &registry->dispatcher;
+    return registry->dispatcher;
 }
 
 void km_worker_registry_set_cluster(km_worker_registry *registry, const km_cluster_record *cluster,
@@ -325,56 +350,10 @@ void km_worker_registry_set_cluster(km_worker_registry *registry, const km_clust
         apply_drains(registry, worker);
         try_welcome(registry, worker);
     }
-    for (km_pool *pool = registry->dispatcher.pools; pool; pool = pool->next)
-        km_pool_recount(pool);
 }
 
 bool km_worker_registry_has_usable_worker(const km_worker_registry *registry) {
-    for (const km_pool *pool = registry->dispatcher.pools; pool; pool = pool->next)
-        if (pool->usable > 0)
-            return true;
-    return false;
-}
-
-static const char *copy(km_arena *arena, const char *text) {
-    return km_arena_text(arena, km_span_of(text));
-}
-
-static Pb__WorkerStatus *describe_worker(const km_worker *worker, km_arena *arena) {
-    const Pb__Hello *hello = worker->hello;
-    Pb__WorkerStatus *status = km_pb_new(arena, &pb__worker_status__descriptor);
-    status->id = copy(arena, hello->id);
-    status->node = copy(arena, hello->node);
-    status->address = copy(arena, worker->origin.address);
-    status->certificate_fingerprint = copy(arena, worker->origin.fingerprint);
-    status->pid = hello->pid;
-    status->cpu = hello->cpu;
-    status->backend = copy(arena, hello->backend);
-    status->group = copy(arena, hello->group);
-    status->card = copy(arena, hello->card);
-    status->state = km_worker_usable(worker) ? "ready" : worker->fault.code != KM_OK ? "unhealthy" : "draining";
-    status->detail = copy(arena, worker->fault.message);
-    status->version = copy(arena, hello->version);
-    status->fips = hello->fips;
-    status->sandboxed = hello->sandboxed;
-    status->capabilities = KM_ARENA_NEW(arena, const char *, hello->n_capabilities);
-    for (size_t i = 0; i < hello->n_capabilities; i++)
-        status->capabilities[status->n_capabilities++] = copy(arena, hello->capabilities[i]);
-    status->root_key_ids = KM_ARENA_NEW(arena, const char *, hello->n_root_key_ids);
-    for (size_t i = 0; i < hello->n_root_key_ids; i++) {
-        char *hex = km_arena_alloc(arena, hello->root_key_ids[i].len + 1, 2);
-        km_hex_format(km_pb_span(hello->root_key_ids[i]), hex);
-        status->root_key_ids[status->n_root_key_ids++] = hex;
-    }
-    status->in_flight = (uint32_t)worker->jobs_in_flight;
-    status->queued = (uint32_t)km_pool_queued(worker->pool);
-    status->calls = worker->jobs_done;
-    status->frames = worker->frames_done;
-    status->frame_time_us = worker->frame_time_us;
-    status->cpu_us = worker->cpu_us;
-    status->resident_bytes = worker->resident_bytes;
-    status->coordinators = 1;
-    return status;
+    return km_dispatcher_get_stats(registry->dispatcher).usable_workers > 0;
 }
 
 void km_worker_registry_describe(const km_worker_registry *registry, km_arena *arena,
@@ -382,16 +361,17 @@ void km_worker_registry_describe(const km_worker_registry *registry, km_arena *a
     view->workers = KM_ARENA_NEW(arena, Pb__WorkerStatus *, HASH_COUNT(registry->by_peer));
     for (const km_worker *worker = registry->by_peer; worker; worker = worker->hh.next)
         if (worker->pool)
-            view->workers[view->n_workers++] = describe_worker(worker, arena);
+            view->workers[view->n_workers++] = km_worker_describe(worker, arena);
+
+    km_dispatcher_stats stats = km_dispatcher_get_stats(registry->dispatcher);
     Pb__CoordinatorStatus *own = view->coordinators[0];
-    for (const km_pool *pool = registry->dispatcher.pools; pool; pool = pool->next)
-        own->queued += (uint32_t)km_pool_queued(pool);
-    own->dispatched = registry->dispatcher.dispatched;
-    own->queue_wait_us = registry->dispatcher.queue_wait_us;
+    own->queued += (uint32_t)stats.queued;
+    own->dispatched = stats.dispatched;
+    own->queue_wait_us = stats.queue_wait_us;
 }
 
 uint64_t km_worker_registry_retries(const km_worker_registry *registry) {
-    return registry->dispatcher.retried;
+    return km_dispatcher_get_stats(registry->dispatcher).retried;
 }
 
 void km_worker_registry_close(km_worker_registry *registry) {

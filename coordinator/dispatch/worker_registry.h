@@ -25,7 +25,7 @@ typedef struct {
 KM_RESULT km_worker_registry_open(km_database *database, const km_worker_registry_config *config,
                                   km_worker_registry **out);
 km_dispatcher *km_worker_registry_dispatcher(km_worker_registry *registry);
-// Both are borrowed until the next call. Workers wait for a first one.
+// The cluster and the drains are borrowed until this is called again. No worker is welcomed before the first time.
 void km_worker_registry_set_cluster(km_worker_registry *registry, const km_cluster_record *cluster,
                                     Pb__DrainRequest *const *drains, size_t drain_count);
 bool km_worker_registry_has_usable_worker(const km_worker_registry *registry);

@@ -27,7 +27,7 @@ static void remove_lane(km_fair_queue *queue, km_owner_queue *lane) {
     CDL_DELETE(queue->turn, lane);
     // NOLINTNEXTLINE(clang-analyzer-*): it does not know that the lane is in the table.
     HASH_DEL(queue->by_owner, lane);
-    queue->lanes--;
+    queue->owners--;
     queue->last_used = NULL;
     free(lane);
 }
@@ -40,7 +40,7 @@ void km_fair_queue_push(km_fair_queue *queue, uintptr_t owner, km_job *job) {
         lane->credit_ns = TURN_NS;
         HASH_ADD(hh, queue->by_owner, owner, sizeof owner, lane);
         CDL_APPEND(queue->turn, lane);
-        queue->lanes++;
+        queue->owners++;
     }
     queue->last_used = lane;
     km_job_list_push(&lane->jobs, job);
@@ -52,7 +52,7 @@ void km_fair_queue_push(km_fair_queue *queue, uintptr_t owner, km_job *job) {
 km_job *km_fair_queue_peek(km_fair_queue *queue) {
     if (!queue->turn)
         return NULL;
-    if (queue->lanes == 1)
+    if (queue->owners == 1)
         queue->turn->credit_ns = TURN_NS;
     while (queue->turn->credit_ns <= 0) {
         queue->turn->credit_ns += TURN_NS;

@@ -7,7 +7,7 @@ typedef struct {
     struct km_owner_queue *by_owner;
     struct km_owner_queue *turn; // A ring of the lanes, none of them empty.
     struct km_owner_queue *last_used;
-    size_t lanes, count;
+    size_t owners, count;
     uint64_t cost_ns;
 } km_fair_queue;
 

@@ -53,7 +53,7 @@ TEST(sifting_takes_out_the_late_and_the_cancelled) {
     assert_ptr_equal(km_job_list_pop(&sifted), &late);
     assert_ptr_equal(km_job_list_pop(&sifted), &cancelled);
     assert_null(km_job_list_pop(&sifted));
-    assert_int_equal(queue.lanes, 1);
+    assert_int_equal(queue.owners, 1);
     assert_int_equal(km_fair_queue_owner_cost_ns(&queue, 2), 4);
     assert_ptr_equal(take(&queue), &live);
 }
