@@ -3,7 +3,9 @@
 
 // 0 for a token that never expires.
 static int64_t seconds_left(const km_exchange *exchange, const Pb__Token *token) {
-    return token->expire_time ? KM_MAX(token->expire_time - km_pipeline_time(exchange->transit->pipeline), 1) : 0;
+    if (!token->expire_time)
+        return 0;
+    return KM_MAX(token->expire_time - km_pipeline_time(exchange->transit->sequences.pipeline), 1);
 }
 
 static void put_policies(km_buffer *out, const char *name, const Pb__Token *token) {
@@ -109,14 +111,21 @@ static KM_RESULT log_in_with_certificate(km_exchange *exchange) {
 }
 
 const km_route km_auth_routes[] = {
-    {KM_VERB_READ | KM_VERB_WRITE, "token/lookup-self", .start = look_up_self},
-    {KM_VERB_WRITE, "token/renew-self", .start = renew_self},
-    {KM_VERB_WRITE, "token/revoke-self", .start = revoke_self},
-    {KM_VERB_WRITE, "kubernetes/login", log_in_with_service_account, .needs_no_token = true},
-    {KM_VERB_WRITE, "cert/login", log_in_with_certificate, .needs_no_token = true},
-    {KM_VERB_ANY, "token/create", .unsupported = "auth/token/create; use 'kmsctl token create'"},
-    {KM_VERB_ANY, "token/create-orphan", .unsupported = "auth/token/create-orphan; use 'kmsctl token create'"},
-    {KM_VERB_WRITE, "approle/login", .needs_no_token = true,
+    {.verbs = KM_VERB_READ | KM_VERB_WRITE, .pattern = "token/lookup-self", .start = look_up_self},
+    {.verbs = KM_VERB_WRITE, .pattern = "token/renew-self", .start = renew_self},
+    {.verbs = KM_VERB_WRITE, .pattern = "token/revoke-self", .start = revoke_self},
+    {.verbs = KM_VERB_WRITE,
+     .pattern = "kubernetes/login",
+     .start = log_in_with_service_account,
+     .needs_no_token = true},
+    {.verbs = KM_VERB_WRITE, .pattern = "cert/login", .start = log_in_with_certificate, .needs_no_token = true},
+    {.verbs = KM_VERB_ANY, .pattern = "token/create", .unsupported = "auth/token/create; use 'kmsctl token create'"},
+    {.verbs = KM_VERB_ANY,
+     .pattern = "token/create-orphan",
+     .unsupported = "auth/token/create-orphan; use 'kmsctl token create'"},
+    {.verbs = KM_VERB_WRITE,
+     .pattern = "approle/login",
+     .needs_no_token = true,
      .unsupported = "AppRole; log in with a certificate or a Kubernetes service account"},
     {0},
 };

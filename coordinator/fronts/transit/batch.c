@@ -2,69 +2,58 @@
 
 #include "common/crypto/key_type.h"
 
-// Enough to fill frames, and few enough that one batch does not fill its principal's queue.
-enum { WINDOW_ITEMS = 512 };
 enum { OAEP_OVERHEAD_BYTES = 66 };
 
-typedef struct batch batch;
-
+// The route's state. An item that could not be read has no method, and its result is the reason.
 typedef struct {
-    km_call call;
-    batch *batch;
-    const km_method *method; // NULL if the item could not be read.
-    km_span request;
-    km_span reference;
-    km_span response;
-    const char *error;
-    bool in_flight;
-} item;
-
-struct batch {
     km_exchange *exchange;
     const km_transit_operation *operation;
     km_transit_input shared;
-    item *items;
-    size_t count, readable, with_context, submitted, in_flight;
-    const km_status *failure; // Of the whole request.
+    km_batch batch;
+    km_span *references; // One for each item of batch_input, which its result repeats.
+    size_t readable_items, items_with_context;
     km_span type_to_create;
     unsigned partial_failure_status;
-    bool may_create_key, submitting;
-};
+    bool may_create_key;
+} batch_work;
 
-static void submit_items(batch *b);
+static km_transit_step finish_batch;
 
 // ---- The reply
 
-static KM_RESULT write_result(const batch *b, const item *it, km_buffer *out) {
+static KM_RESULT write_result(const batch_work *work, const km_batch_item *item, km_buffer *out) {
     km_data_response response;
-    KM_TRY(km_data_response_decode(it->response, &response));
-    return b->operation->write_result(&b->shared, &response, out);
+    KM_TRY(km_data_response_decode(item->response, &response));
+    return work->operation->write_result(&work->shared, &response, out);
 }
 
-static KM_RESULT reply(batch *b) {
-    km_buffer *out = km_exchange_begin_section(b->exchange, "data");
-    if (!b->shared.in_batch) {
-        KM_TRY(write_result(b, b->items, out));
-        return km_exchange_reply_section(b->exchange, 200);
+static KM_RESULT reply(batch_work *work) {
+    km_buffer *out = km_exchange_begin_section(work->exchange, "data");
+    if (!work->shared.in_batch) {
+        KM_TRY(write_result(work, work->batch.items, out));
+        return km_exchange_reply_section(work->exchange, 200);
     }
+
     size_t failed = 0;
     km_json_begin_array(out, "batch_results");
-    for (const item *it = b->items; it < b->items + b->count; it++) {
+    for (size_t i = 0; i < work->batch.count; i++) {
+        const km_batch_item *item = &work->batch.items[i];
         km_json_begin_object(out, NULL);
-        if (it->error) {
-            km_buffer_append_text(out, b->operation->failed_result);
-            km_json_put_text(out, "error", it->error);
+        if (item->code != KM_OK) {
+            km_buffer_append_text(out, work->operation->failed_result);
+            km_json_put_text(out, "error", item->message);
             failed++;
         } else {
-            KM_TRY(write_result(b, it, out));
+            KM_TRY(write_result(work, item, out));
         }
-        km_json_put_string(out, "reference", it->reference);
+        km_json_put_string(out, "reference", work->references[i]);
         km_json_end_object(out);
     }
     km_json_end_array(out);
-    if (failed == 0 || !b->operation->failed_item_is_an_error)
-        return km_exchange_reply_section(b->exchange, 200);
-    return km_exchange_reply_section(b->exchange, failed < b->count ? b->partial_failure_status : 400);
+
+    if (failed == 0 || !work->operation->failed_item_is_an_error)
+        return km_exchange_reply_section(work->exchange, 200);
+    return km_exchange_reply_section(work->exchange, failed < work->batch.count ? work->partial_failure_status : 400);
 }
 
 static KM_RESULT reply_if_authenticated(km_exchange *exchange, const km_status *outcome, const void *response) {
@@ -76,9 +65,9 @@ static KM_RESULT reply_if_authenticated(km_exchange *exchange, const km_status *
 // ---- Creating a missing key
 
 // Whether a new key of this type would take the request: an encryption that fails must leave no key behind.
-static KM_RESULT check_for_new_key(const item *it, const km_key_type *type) {
+static KM_RESULT check_for_new_key(const km_batch_item *item, const km_key_type *type) {
     km_data_request request;
-    KM_TRY(km_data_request_decode(KM_METHOD_ENCRYPT, it->request, &request));
+    KM_TRY(km_data_request_decode(KM_METHOD_ENCRYPT, item->request, &request));
     if (!(type->uses & KM_USE_ENCRYPT))
         return km_fail(KM_INVALID, "a key of type %s cannot encrypt, so none was created", type->name);
     if (request.key_version > 1)
@@ -90,147 +79,104 @@ static KM_RESULT check_for_new_key(const item *it, const km_key_type *type) {
     return KM_SUCCESS;
 }
 
-static KM_RESULT start_over(km_exchange *exchange, const km_status *outcome, const void *response) {
+static KM_RESULT run_again(km_exchange *exchange, const km_status *outcome, const void *response) {
     (void)response;
     if (outcome->code == KM_DENIED)
         return km_fail(KM_DENIED, "no key named '%s' exists, and this token may not create it", exchange->parts[0]);
     if (outcome->code != KM_EXISTS) // Callers that race all use the winner's key.
         KM_TRY(*outcome);
-    batch *b = exchange->work;
-    b->failure = NULL;
-    b->submitted = 0;
-    submit_items(b);
-    return KM_SUCCESS;
+    batch_work *work = exchange->work;
+    return km_exchange_call_batch(exchange, &work->batch, finish_batch);
 }
 
-static KM_RESULT create_key(batch *b) {
-    b->may_create_key = false;
+static KM_RESULT create_key(batch_work *work) {
+    work->may_create_key = false;
     const km_key_type *type = NULL;
-    KM_TRY(km_key_type_find(b->type_to_create.len > 0 ? b->type_to_create : km_span_of("aes256-gcm96"), &type));
-    for (const item *it = b->items; it < b->items + b->count; it++)
-        if (it->method)
-            KM_TRY(check_for_new_key(it, type));
+    KM_TRY(km_key_type_find(work->type_to_create.len > 0 ? work->type_to_create : km_span_of("aes256-gcm96"), &type));
+    for (size_t i = 0; i < work->batch.count; i++)
+        if (work->batch.items[i].method)
+            KM_TRY(check_for_new_key(&work->batch.items[i], type));
+
     Pb__CreateKeyRequest request = PB__CREATE_KEY_REQUEST__INIT;
-    request.key = b->exchange->parts[0];
+    request.key = work->exchange->parts[0];
     request.type = type->name;
-    request.derived = b->with_context > 0;
-    return km_exchange_call(b->exchange, KM_METHOD_CREATE_KEY, &request, start_over);
+    request.derived = work->items_with_context > 0;
+    return km_exchange_call(work->exchange, KM_METHOD_CREATE_KEY, &request, run_again);
 }
 
 // ---- Running the items
 
-static KM_RESULT conclude(batch *b) {
-    if (!b->exchange->connection)
-        return km_fail(KM_CANCELLED, "the client has gone");
-    if (b->failure)
-        return b->failure->code == KM_NOT_FOUND && b->may_create_key ? create_key(b) : *b->failure;
-    // With nothing submitted, nothing has looked at the token yet.
-    return b->readable > 0 ? reply(b) : km_exchange_authenticate(b->exchange, reply_if_authenticated);
+static KM_RESULT finish_batch(km_exchange *exchange, const km_status *outcome, const void *response) {
+    (void)response;
+    batch_work *work = exchange->work;
+    if (outcome->code == KM_NOT_FOUND && work->may_create_key)
+        return create_key(work);
+    KM_TRY(*outcome);
+    // If no item was submitted, the pipeline has not checked the token yet.
+    if (work->readable_items == 0)
+        return km_exchange_authenticate(exchange, reply_if_authenticated);
+    return reply(work);
 }
 
 // As in Vault, an unfit key fails each item of an encryption but the whole of a signing, and the items of an HMAC batch
 // fail together on the version that they share.
 static bool concerns_one_item(const km_call *call, km_code code) {
     km_method_id method = call->method->id;
-    bool seals = method == KM_METHOD_ENCRYPT || method == KM_METHOD_DECRYPT || method == KM_METHOD_REWRAP;
-    if ((call->key_unfit && !seals) || (method == KM_METHOD_HMAC && code == KM_PRECONDITION))
+    bool is_encryption = method == KM_METHOD_ENCRYPT || method == KM_METHOD_DECRYPT || method == KM_METHOD_REWRAP;
+    if ((call->key_unfit && !is_encryption) || (method == KM_METHOD_HMAC && code == KM_PRECONDITION))
         return false;
     return code == KM_INVALID || code == KM_PRECONDITION || code == KM_OUT_OF_RANGE || code == KM_UNSUPPORTED;
 }
 
-static void on_item_done(km_call *call, const km_status *status, km_span response) {
-    item *it = KM_CONTAINER(call, item, call);
-    batch *b = it->batch;
-    km_arena *arena = &b->exchange->arena;
-    it->in_flight = false;
-    b->in_flight--;
-    if (status->code == KM_OK)
-        it->response = km_arena_copy(arena, response);
-    else if (b->shared.in_batch && concerns_one_item(call, status->code))
-        it->error = km_arena_text(arena, km_span_of(status->message));
-    else if (!b->failure)
-        b->failure = memcpy(KM_ARENA_NEW(arena, km_status, 1), status, sizeof *status);
-    submit_items(b);
-}
-
-// A call may be done before km_pipeline_submit returns; `submitting` turns that recursion into this loop.
-static void submit_items(batch *b) {
-    if (b->submitting)
-        return;
-    km_exchange *exchange = b->exchange;
-    b->submitting = true;
-    while (b->submitted < b->count && b->in_flight < WINDOW_ITEMS && !b->failure && exchange->connection) {
-        item *it = &b->items[b->submitted++];
-        if (!it->method)
-            continue;
-        it->call = (km_call){.method = it->method,
-                             .caller = exchange->caller,
-                             .request = it->request,
-                             .lenient = true,
-                             .in_batch = b->shared.in_batch,
-                             .done = on_item_done};
-        it->error = NULL;
-        it->in_flight = true;
-        b->in_flight++;
-        km_pipeline_submit(exchange->transit->pipeline, &it->call);
-    }
-    b->submitting = false;
-    if (b->in_flight == 0) {
-        km_status status = conclude(b);
-        km_exchange_settle(exchange, &status);
-    }
-}
-
-static void cancel_items(km_exchange *exchange) {
-    batch *b = exchange->work;
-    for (item *it = b->items; it < b->items + b->submitted; it++)
-        if (it->in_flight)
-            km_pipeline_cancel(&it->call);
-}
-
 // ---- Reading the items
 
-static void read_item(batch *b, km_fields *fields, item *it) {
-    km_transit_input input = b->shared;
-    if (b->operation->read_item)
-        b->operation->read_item(fields, &input);
-    it->batch = b;
+static void read_item(batch_work *work, km_fields *fields, km_batch_item *item) {
+    km_transit_input input = work->shared;
+    if (work->operation->read_item)
+        work->operation->read_item(fields, &input);
     if (fields->status.code != KM_OK)
         return;
     km_data_request_encode(&input.request, fields->scratch);
-    it->request = km_arena_copy(fields->arena, km_buffer_span(fields->scratch));
+    item->request = km_arena_copy(fields->arena, km_buffer_span(fields->scratch));
     km_buffer_clear(fields->scratch, KM_KIB(64));
-    it->method = km_method_by_id(input.method);
-    b->readable++;
-    b->with_context += input.request.context.len > 0;
+    item->method = km_method_by_id(input.method);
+    work->readable_items++;
+    if (input.request.context.len > 0)
+        work->items_with_context++;
 }
 
-static KM_RESULT read_batch(batch *b, const km_json *list) {
-    km_fields *outer = &b->exchange->fields;
+static KM_RESULT read_batch(batch_work *work, const km_json *list) {
+    km_fields *outer = &work->exchange->fields;
     if (list->kind != KM_JSON_ARRAY || list->count == 0)
         return km_fail(KM_INVALID, "batch_input must be a list of at least one item");
     if (list->count > KM_TRANSIT_MAX_BATCH_ITEMS)
         return km_fail(KM_INVALID, "batch_input has %u items, over the limit of %d", list->count,
                        KM_TRANSIT_MAX_BATCH_ITEMS);
-    // Vault drops it in silence, which leaves the data unbound while the caller thinks that it is bound.
+    // Vault ignores this field here, so the caller would believe in a binding that the ciphertexts do not have.
     km_fields_refuse(outer, "associated_data", "associated data beside batch_input, only in its items");
     KM_TRY(outer->status);
 
-    b->items = KM_ARENA_NEW(outer->arena, item, list->count);
+    work->batch.items = KM_ARENA_NEW(outer->arena, km_batch_item, list->count);
+    work->references = KM_ARENA_NEW(outer->arena, km_span, list->count);
     KM_JSON_EACH(object, list) {
         if (object->kind != KM_JSON_OBJECT)
-            return km_fail(KM_INVALID, "item %zu of batch_input is not an object", b->count + 1);
-        item *it = &b->items[b->count++];
+            return km_fail(KM_INVALID, "item %zu of batch_input is not an object", work->batch.count + 1);
+        size_t index = work->batch.count++;
+        km_batch_item *item = &work->batch.items[index];
         km_fields fields;
         km_fields_start(&fields, object, outer->arena, outer->scratch);
-        it->reference = km_fields_text(&fields, "reference");
-        read_item(b, &fields, it);
-        if (fields.status.code != KM_OK)
-            it->error = km_arena_text(outer->arena, km_span_of(fields.status.message));
+        work->references[index] = km_fields_text(&fields, "reference");
+        read_item(work, &fields, item);
+        if (fields.status.code != KM_OK) {
+            item->code = fields.status.code;
+            item->message = km_arena_text(outer->arena, km_span_of(fields.status.message));
+        }
     }
-    if (b->operation->contexts_go_together && b->with_context > 0 && b->with_context < b->readable)
+
+    if (work->operation->contexts_go_together && work->items_with_context > 0 &&
+        work->items_with_context < work->readable_items)
         return km_fail(KM_INVALID, "give a context in every item of the batch, or in none");
-    return km_exchange_account(b->exchange);
+    return km_sequence_charge_arena(&work->exchange->sequence);
 }
 
 // As in Vault, a status that cannot carry the results falls back to 400.
@@ -239,30 +185,33 @@ static unsigned read_partial_failure_status(km_fields *fields) {
     return status < 200 || status > 599 || status == 204 || status == 304 ? 400 : status;
 }
 
-km_status km_batch_start(km_exchange *exchange, const km_transit_operation *operation, const km_transit_input *shared) {
+km_status km_transit_batch_start(km_exchange *exchange, const km_transit_operation *operation,
+                                 const km_transit_input *shared) {
     km_fields *fields = &exchange->fields;
-    batch *b = KM_ARENA_NEW(&exchange->arena, batch, 1);
-    b->exchange = exchange;
-    b->operation = operation;
-    b->shared = *shared;
-    b->may_create_key = operation->creates_key;
+    batch_work *work = KM_ARENA_NEW(&exchange->sequence.arena, batch_work, 1);
+    work->exchange = exchange;
+    work->operation = operation;
+    work->shared = *shared;
+    work->may_create_key = operation->creates_key;
     if (operation->creates_key)
-        b->type_to_create = km_fields_text(fields, "type");
+        work->type_to_create = km_fields_text(fields, "type");
     if (operation->failed_item_is_an_error)
-        b->partial_failure_status = read_partial_failure_status(fields);
+        work->partial_failure_status = read_partial_failure_status(fields);
 
     const km_json *list = operation->read_item ? km_fields_get(fields, "batch_input") : NULL;
-    b->shared.in_batch = list != NULL;
-    if (b->shared.in_batch) {
-        KM_TRY(read_batch(b, list));
+    work->shared.in_batch = list != NULL;
+    if (work->shared.in_batch) {
+        work->batch.fails_alone = concerns_one_item;
+        KM_TRY(read_batch(work, list));
     } else {
-        b->count = 1;
-        b->items = KM_ARENA_NEW(&exchange->arena, item, 1);
-        read_item(b, fields, b->items);
+        work->batch.count = 1;
+        work->batch.items = KM_ARENA_NEW(&exchange->sequence.arena, km_batch_item, 1);
+        read_item(work, fields, work->batch.items);
         KM_TRY(fields->status);
     }
-    exchange->work = b;
-    exchange->cancel = cancel_items;
-    submit_items(b);
-    return KM_SUCCESS;
+
+    work->batch.lenient = true;
+    work->batch.in_batch = work->shared.in_batch;
+    exchange->work = work;
+    return km_exchange_call_batch(exchange, &work->batch, finish_batch);
 }

@@ -12,7 +12,7 @@ typedef struct {
     km_data_request request;
     km_base64_kind signature_base64;
     bool hex;
-    bool in_batch; // Set by km_batch_start.
+    bool in_batch; // Set by km_transit_batch_start.
 } km_transit_input;
 
 typedef struct {
@@ -27,4 +27,5 @@ typedef struct {
 } km_transit_operation;
 
 // `shared` is what the request says for all items. It is copied.
-KM_RESULT km_batch_start(km_exchange *exchange, const km_transit_operation *operation, const km_transit_input *shared);
+KM_RESULT km_transit_batch_start(km_exchange *exchange, const km_transit_operation *operation,
+                                 const km_transit_input *shared);

@@ -3,9 +3,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#define KEPT_BUFFER_BYTES KM_KIB(64)
-#define SMALL_REQUEST_BYTES KM_KIB(16)
-#define MAX_HELD_BYTES KM_MIB(256)
+#define KEPT_REPLY_BYTES KM_KIB(64)
 
 static unsigned http_status_of(km_code code) {
     static const unsigned statuses[] = {
@@ -17,84 +15,60 @@ static unsigned http_status_of(km_code code) {
 }
 
 static void free_exchange(km_exchange *exchange) {
-    km_caller_free(&exchange->caller);
+    km_caller_free(&exchange->sequence.caller);
     free(exchange);
 }
 
 static void end_request(km_exchange *exchange) {
-    km_buffer_clear(&exchange->transit->reply, KEPT_BUFFER_BYTES);
-    km_arena_free(&exchange->arena);
-    exchange->transit->held_bytes -= exchange->held_bytes;
-    exchange->held_bytes = 0;
+    km_buffer_clear(&exchange->transit->reply, KEPT_REPLY_BYTES);
+    km_sequence_end(&exchange->sequence);
     exchange->request = NULL;
     exchange->warning = NULL;
     exchange->work = NULL;
-    exchange->cancel = NULL;
     if (!exchange->connection)
         free_exchange(exchange);
 }
 
 void km_exchange_close(km_exchange *exchange) {
     exchange->connection = NULL;
-    if (!exchange->request)
+    if (exchange->request)
+        km_sequence_cancel(&exchange->sequence);
+    else
         free_exchange(exchange);
-    else if (exchange->cancel)
-        exchange->cancel(exchange);
 }
 
-void km_exchange_start_afresh(km_exchange *exchange, km_arena arena, void *work) {
-    km_arena_free(&exchange->arena);
-    exchange->arena = arena;
+void km_exchange_replace_arena(km_exchange *exchange, km_arena arena, void *work) {
+    km_arena_free(&exchange->sequence.arena);
+    exchange->sequence.arena = arena;
     exchange->work = work;
-    km_fields_start(&exchange->fields, NULL, &exchange->arena, &exchange->transit->scratch);
+    km_fields_start(&exchange->fields, NULL, &exchange->sequence.arena, &exchange->transit->sequences.scratch);
     for (size_t i = 0; i < KM_ROUTE_MAX_PARTS; i++)
         exchange->parts[i] = "";
 }
 
-km_status km_exchange_account(km_exchange *exchange) {
-    km_transit *transit = exchange->transit;
-    size_t others = transit->held_bytes - exchange->held_bytes;
-    exchange->held_bytes = exchange->arena.used_bytes;
-    transit->held_bytes = others + exchange->held_bytes;
-    if (exchange->held_bytes > SMALL_REQUEST_BYTES && others > MAX_HELD_BYTES)
-        return km_fail(KM_BUSY, "the server holds too many large requests; try again shortly");
-    return KM_SUCCESS;
-}
+// ---- Arranging the next step
 
-static void run_next(km_exchange *exchange, const km_status *outcome, const void *response) {
-    if (!exchange->connection) {
-        end_request(exchange);
-        return;
-    }
-    km_status status = exchange->next(exchange, outcome, response);
-    if (status.code != KM_OK)
-        km_exchange_settle(exchange, &status);
-}
-
-static void on_call_done(km_call *call, const km_status *status, km_span encoded) {
-    km_exchange *exchange = KM_CONTAINER(call, km_exchange, call);
-    void *response = NULL;
-    km_status outcome =
-        status->code == KM_OK ? km_unpack(call->method->response, encoded, &exchange->arena, &response) : *status;
-    run_next(exchange, &outcome, response);
+static KM_RESULT resume(km_sequence *sequence, const km_status *outcome, const void *response) {
+    km_exchange *exchange = KM_CONTAINER(sequence, km_exchange, sequence);
+    return exchange->next(exchange, outcome, response);
 }
 
 km_status km_exchange_call(km_exchange *exchange, km_method_id method, const void *request, km_transit_step *next) {
-    km_buffer *scratch = &exchange->transit->scratch;
-    km_pack(request, scratch);
+    km_span idempotency_id = {0};
+    if (exchange->connection && km_methods[method].kind == KM_KIND_CHANGE)
+        idempotency_id = km_http_header(exchange->request, "Keymill-Idempotency-Id");
     exchange->next = next;
-    exchange->call = (km_call){
-        .method = &km_methods[method],
-        .caller = exchange->caller,
-        .request = km_arena_copy(&exchange->arena, km_buffer_span(scratch)),
-        .done = on_call_done,
-    };
-    km_buffer_clear(scratch, KEPT_BUFFER_BYTES);
-    if (exchange->connection && exchange->call.method->kind == KM_KIND_CHANGE)
-        exchange->call.idempotency_id =
-            km_arena_copy(&exchange->arena, km_http_header(exchange->request, "Keymill-Idempotency-Id"));
-    km_pipeline_submit(exchange->transit->pipeline, &exchange->call);
-    return KM_SUCCESS;
+    return km_sequence_call(&exchange->sequence, method, request, idempotency_id, resume);
+}
+
+km_status km_exchange_call_batch(km_exchange *exchange, km_batch *batch, km_transit_step *next) {
+    exchange->next = next;
+    return km_sequence_call_batch(&exchange->sequence, batch, resume);
+}
+
+km_status km_exchange_yield(km_exchange *exchange, km_transit_step *next) {
+    exchange->next = next;
+    return km_sequence_yield(&exchange->sequence, resume);
 }
 
 km_status km_exchange_authenticate(km_exchange *exchange, km_transit_step *next) {
@@ -102,20 +76,7 @@ km_status km_exchange_authenticate(km_exchange *exchange, km_transit_step *next)
     return km_exchange_call(exchange, KM_METHOD_DESCRIBE_SELF, &request, next);
 }
 
-static void on_turn(evutil_socket_t fd, short what, void *exchange) {
-    (void)fd;
-    (void)what;
-    run_next(exchange, &(km_status){.code = KM_OK}, NULL);
-}
-
-km_status km_exchange_yield(km_exchange *exchange, km_transit_step *next) {
-    exchange->next = next;
-    // libevent runs a zero timeout in the same turn, before it looks at the sockets again.
-    const struct timeval soon = {.tv_usec = 1};
-    if (event_base_once(exchange->transit->base, -1, EV_TIMEOUT, on_turn, exchange, &soon) != 0)
-        km_panic("out of memory");
-    return KM_SUCCESS;
-}
+// ---- Replies
 
 km_buffer *km_exchange_begin_reply(km_exchange *exchange) {
     km_buffer *out = &exchange->transit->reply;
@@ -133,14 +94,23 @@ km_status km_exchange_reply(km_exchange *exchange, unsigned status) {
     return KM_SUCCESS;
 }
 
-static void put_request_id(km_transit *transit, km_buffer *out) {
-    uint8_t *id = transit->request_id;
-    for (size_t at = sizeof transit->request_id; at > 0 && ++id[at - 1] == 0;)
-        at--;
+// Adds one to the id, as a big-endian number.
+static void advance_request_id(km_transit *transit) {
+    for (size_t i = sizeof transit->request_id; i > 0; i--) {
+        transit->request_id[i - 1]++;
+        if (transit->request_id[i - 1] != 0)
+            return;
+    }
+}
+
+// Writes the id in the form of a UUID.
+static void put_request_id(const km_transit *transit, km_buffer *out) {
     static const uint8_t group_bytes[] = {4, 2, 2, 2, 6};
-    for (size_t i = 0; i < KM_COUNT(group_bytes); id += group_bytes[i++]) {
+    const uint8_t *group = transit->request_id;
+    for (size_t i = 0; i < KM_COUNT(group_bytes); i++) {
         km_buffer_append_byte(out, i == 0 ? '"' : '-');
-        km_hex_encode((km_span){id, group_bytes[i]}, out);
+        km_hex_encode((km_span){group, group_bytes[i]}, out);
+        group += group_bytes[i];
     }
     km_buffer_append_byte(out, '"');
 }
@@ -148,6 +118,7 @@ static void put_request_id(km_transit *transit, km_buffer *out) {
 km_buffer *km_exchange_begin_section(km_exchange *exchange, const char *section) {
     km_buffer *out = km_exchange_begin_reply(exchange);
     km_json_put_name(out, "request_id");
+    advance_request_id(exchange->transit);
     put_request_id(exchange->transit, out);
     km_buffer_append_text(out, ",\"lease_id\":\"\",\"renewable\":false,\"lease_duration\":0,\"wrap_info\":null");
     km_json_put_null(out, strcmp(section, "data") == 0 ? "auth" : "data");
@@ -183,7 +154,7 @@ km_status km_exchange_reply_error(km_exchange *exchange, unsigned status, const 
     km_buffer_truncate(&exchange->transit->reply, 0);
     km_buffer *out = km_exchange_begin_reply(exchange);
     km_json_begin_array(out, "errors");
-    // Vault's clients know a lapsed token by these words.
+    // Vault's clients recognise an expired token by these words.
     if (status == 403)
         km_json_put_text(out, NULL, "permission denied");
     if (message)
@@ -192,8 +163,9 @@ km_status km_exchange_reply_error(km_exchange *exchange, unsigned status, const 
     return km_exchange_reply(exchange, status);
 }
 
-void km_exchange_settle(km_exchange *exchange, const km_status *status) {
-    if (status->code != KM_OK && km_exchange_reply_error(exchange, http_status_of(status->code), status->message).code)
+void km_exchange_fail(km_sequence *sequence, const km_status *failure) {
+    km_exchange *exchange = KM_CONTAINER(sequence, km_exchange, sequence);
+    if (km_exchange_reply_error(exchange, http_status_of(failure->code), failure->message).code != KM_OK)
         km_panic("a reply failed");
 }
 
@@ -211,13 +183,23 @@ static KM_RESULT send_refusal(km_exchange *exchange, const km_status *outcome, c
 }
 
 void km_exchange_refuse(km_exchange *exchange, unsigned status, const char *message) {
-    // Nothing that was read is needed while the token is looked up, and a stranger may have sent it.
+    // The client is not authenticated yet, so the parsed body is freed before the token is looked up.
     km_arena arena = {0};
     refusal *pending = KM_ARENA_NEW(&arena, refusal, 1);
     *pending = (refusal){status, km_arena_text(&arena, km_span_of(message))};
-    km_exchange_start_afresh(exchange, arena, pending);
+    km_exchange_replace_arena(exchange, arena, pending);
     km_status sent = km_exchange_authenticate(exchange, send_refusal);
-    km_exchange_settle(exchange, &sent);
+    if (sent.code != KM_OK)
+        km_exchange_fail(&exchange->sequence, &sent);
+}
+
+// ---- What several routes need
+
+bool km_transit_is_mount(const km_transit *transit, km_span name) {
+    for (const char *const *mount = transit->mounts; *mount; mount++)
+        if (km_span_is(name, *mount))
+            return true;
+    return false;
 }
 
 km_span km_transit_token(const km_http_request *request) {

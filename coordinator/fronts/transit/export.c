@@ -14,10 +14,10 @@ typedef struct {
 } export_kind;
 
 static const export_kind kinds[] = {
-    {"encryption-key", KM_USE_ENCRYPT},
-    {"signing-key", KM_USE_SIGN},
-    {"hmac-key", KM_USE_HMAC},
-    {"public-key", 0},
+    {.name = "encryption-key", .needs = KM_USE_ENCRYPT},
+    {.name = "signing-key", .needs = KM_USE_SIGN},
+    {.name = "hmac-key", .needs = KM_USE_HMAC},
+    {.name = "public-key"},
 };
 
 typedef struct {
@@ -93,7 +93,7 @@ static KM_RESULT keep_version(km_exchange *exchange, const km_status *outcome, c
         KM_TRY(put_private_key(&value, work->type, material));
     else
         km_json_put_base64(&value, NULL, material);
-    work->values[work->done++] = km_arena_copy(&exchange->arena, km_buffer_span(&value));
+    work->values[work->done++] = km_arena_copy(&exchange->sequence.arena, km_buffer_span(&value));
     return export_next(exchange, work);
 }
 
@@ -104,17 +104,29 @@ static KM_RESULT choose_versions(export_work *work, const char *text) {
     if (strcmp(text, "latest") == 0) {
         first = last;
     } else if (*text) {
-        if (!km_span_to_u64(km_span_of(text + (*text == 'v')), &last))
+        const char *digits = *text == 'v' ? text + 1 : text;
+        if (!km_span_to_u64(km_span_of(digits), &last))
             return km_fail(KM_INVALID, "the version to export must be a number or 'latest'");
         first = KM_MAX(first, last);
     }
-    for (size_t i = 0; i < key->n_versions; i++)
-        if (key->versions[i]->number >= first && key->versions[i]->number <= last && work->count++ == 0)
+
+    for (size_t i = 0; i < key->n_versions; i++) {
+        if (key->versions[i]->number < first || key->versions[i]->number > last)
+            continue;
+        if (work->count == 0)
             work->versions = &key->versions[i];
+        work->count++;
+    }
     if (work->count == 0)
         return km_fail(KM_INVALID, "key '%s' has no such version to export: it has %u to %u", key->name,
                        key->min_decryption_version, key->latest_version);
     return KM_SUCCESS;
+}
+
+static bool can_export(const km_key_type *type, const export_kind *kind) {
+    if (kind->needs)
+        return (type->uses & kind->needs) != 0;
+    return km_key_type_is_asymmetric(type);
 }
 
 static KM_RESULT export_described(km_exchange *exchange, const km_status *outcome, const void *response) {
@@ -124,15 +136,16 @@ static KM_RESULT export_described(km_exchange *exchange, const km_status *outcom
     export_work *work = exchange->work;
     work->key = ((const Pb__DescribeKeyResponse *)response)->key;
     KM_TRY(km_key_type_find(km_span_of(work->key->type), &work->type));
-    if (work->kind->needs ? !(work->type->uses & work->kind->needs) : !km_key_type_is_asymmetric(work->type))
+    if (!can_export(work->type, work->kind))
         return km_fail(KM_INVALID, "a key of type %s has no %s to export", work->type->name, work->kind->name);
     KM_TRY(choose_versions(work, exchange->parts[2]));
-    work->values = KM_ARENA_NEW(&exchange->arena, km_span, work->count);
+    work->values = KM_ARENA_NEW(&exchange->sequence.arena, km_span, work->count);
     return export_next(exchange, work);
 }
 
 static KM_RESULT start_export(km_exchange *exchange) {
-    export_work *work = exchange->work = KM_ARENA_NEW(&exchange->arena, export_work, 1);
+    export_work *work = KM_ARENA_NEW(&exchange->sequence.arena, export_work, 1);
+    exchange->work = work;
     for (size_t i = 0; i < KM_COUNT(kinds); i++)
         if (strcmp(exchange->parts[0], kinds[i].name) == 0)
             work->kind = &kinds[i];
@@ -145,7 +158,7 @@ static KM_RESULT start_export(km_exchange *exchange) {
 }
 
 const km_route km_export_routes[] = {
-    {KM_VERB_READ, "export/*/@", .start = start_export},
-    {KM_VERB_READ, "export/*/@/*", .start = start_export},
+    {.verbs = KM_VERB_READ, .pattern = "export/*/@", .start = start_export},
+    {.verbs = KM_VERB_READ, .pattern = "export/*/@/*", .start = start_export},
     {0},
 };

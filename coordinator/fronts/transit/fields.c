@@ -23,15 +23,20 @@ static bool unescape(km_span text, km_arena *arena, km_span *out) {
 static KM_RESULT parse_form(km_span body, km_arena *arena, const km_json **out) {
     km_json *form = KM_ARENA_NEW(arena, km_json, 1);
     form->kind = KM_JSON_OBJECT;
-    for (km_json **end = &form->first; body.len > 0; end = &(*end)->next) {
-        if (++form->count > MAX_FORM_FIELDS)
+    km_json **end = &form->first;
+    while (body.len > 0) {
+        form->count++;
+        if (form->count > MAX_FORM_FIELDS)
             return km_fail(KM_INVALID, "the request's form is over the limit of %d fields", MAX_FORM_FIELDS);
+
         km_span value = km_span_split(&body, '&');
         km_span name = km_span_split(&value, '=');
-        *end = KM_ARENA_NEW(arena, km_json, 1);
-        (*end)->kind = KM_JSON_STRING;
-        if (!unescape(name, arena, &(*end)->name) || !unescape(value, arena, &(*end)->text))
+        km_json *member = KM_ARENA_NEW(arena, km_json, 1);
+        member->kind = KM_JSON_STRING;
+        if (!unescape(name, arena, &member->name) || !unescape(value, arena, &member->text))
             return km_fail(KM_INVALID, "the request's form has a broken %%-escape");
+        *end = member;
+        end = &member->next;
     }
     *out = form;
     return KM_SUCCESS;
@@ -68,6 +73,7 @@ void km_fields_note(km_fields *fields, const km_status *status) {
         fields->status = *status;
 }
 
+// Marks each member of that name as read. If there are several, the last one counts.
 static const km_json *find_member(km_fields *fields, const char *name) {
     const km_json *found = NULL;
     uint64_t bit = 1;
@@ -201,7 +207,7 @@ const char *km_fields_warning(const km_fields *fields) {
     KM_AUTO(km_buffer) names = {0};
     const km_json *member = km_json_first(fields->object);
     for (unsigned place = 0; member && place < TRACKED_MEMBERS; place++, member = member->next)
-        if (!(fields->read >> place & 1))
+        if (!(fields->read & (UINT64_C(1) << place)))
             km_buffer_printf(&names, " %.*s", KM_SHOW(member->name));
     if (names.len == 0)
         return NULL;

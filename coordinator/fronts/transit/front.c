@@ -14,13 +14,33 @@ typedef struct {
 } transit_front;
 
 static const km_option options[] = {
-    {"vault-listen", KM_OPTION_TEXT, "HOST:PORT", .help = "Serve Vault's Transit API here."},
-    {"vault-mount", KM_OPTION_LIST, "NAMES", "transit", .help = "The mount paths under which it answers, all alike."},
-    {"vault-max-connections", KM_OPTION_NUMBER, "N", "16384", .help = "Past this, the longest idle one is closed.",
-     .min = 1, .max = 1000000},
-    {"vault-io-timeout", KM_OPTION_DURATION, "TIME", "30s",
-     .help = "How long a client may take to send a request, or leave a reply unread.", .min = 100},
-    {"vault-idle-timeout", KM_OPTION_DURATION, "TIME", "5m", .help = "When an unused connection is closed.",
+    {.name = "vault-listen",
+     .kind = KM_OPTION_TEXT,
+     .value_name = "HOST:PORT",
+     .help = "Serve Vault's Transit API here."},
+    {.name = "vault-mount",
+     .kind = KM_OPTION_LIST,
+     .value_name = "NAMES",
+     .fallback = "transit",
+     .help = "The mount paths under which it answers, all alike."},
+    {.name = "vault-max-connections",
+     .kind = KM_OPTION_NUMBER,
+     .value_name = "N",
+     .fallback = "16384",
+     .help = "Past this, the longest idle one is closed.",
+     .min = 1,
+     .max = 1000000},
+    {.name = "vault-io-timeout",
+     .kind = KM_OPTION_DURATION,
+     .value_name = "TIME",
+     .fallback = "30s",
+     .help = "How long a client may take to send a request, or leave a reply unread.",
+     .min = 100},
+    {.name = "vault-idle-timeout",
+     .kind = KM_OPTION_DURATION,
+     .value_name = "TIME",
+     .fallback = "5m",
+     .help = "When an unused connection is closed.",
      .min = 100},
     {0},
 };
@@ -41,12 +61,13 @@ static KM_RESULT start_route(km_exchange *exchange, const km_route *route) {
         return km_fail(KM_UNSUPPORTED, "Keymill does not support %s", route->unsupported);
     if (km_http_header(request, "X-Vault-Wrap-TTL").len > 0)
         return km_fail(KM_UNSUPPORTED, "Keymill does not support response wrapping; leave out X-Vault-Wrap-TTL");
+
     bool may_be_form =
         km_http_starts_with(km_http_header(request, "Content-Type"), "application/x-www-form-urlencoded");
     const km_json *body = NULL;
-    KM_TRY(km_fields_parse(request->body, may_be_form, &exchange->arena, &body));
-    km_fields_start(&exchange->fields, body, &exchange->arena, &exchange->transit->scratch);
-    KM_TRY(km_exchange_account(exchange));
+    KM_TRY(km_fields_parse(request->body, may_be_form, &exchange->sequence.arena, &body));
+    km_fields_start(&exchange->fields, body, &exchange->sequence.arena, &exchange->transit->sequences.scratch);
+    KM_TRY(km_sequence_charge_arena(&exchange->sequence));
     return route->start(exchange);
 }
 
@@ -56,6 +77,7 @@ static void on_request(void *context, km_http_connection *connection, const km_h
         *state = KM_NEW(km_exchange);
     km_exchange *exchange = *state;
     exchange->transit = context;
+    exchange->sequence.context = &exchange->transit->sequences;
     exchange->connection = connection;
     exchange->request = request;
 
@@ -68,7 +90,7 @@ static void on_request(void *context, km_http_connection *connection, const km_h
         .address = km_stream_address(km_http_stream(connection)),
         .identity = km_stream_identity(km_http_stream(connection)),
     };
-    km_caller_update(&exchange->caller, &credentials);
+    km_caller_update(&exchange->sequence.caller, &credentials);
 
     if (needs_token && credentials.token.len == 0) {
         km_exchange_refuse(exchange, 403, "the request has no token; send one in X-Vault-Token");
@@ -80,10 +102,13 @@ static void on_request(void *context, km_http_connection *connection, const km_h
                                  "has up to 128 letters, digits and '_', with '-' and '.' inside");
     } else {
         km_status status = start_route(exchange, route);
-        if (status.code != KM_OK && status.code != KM_BUSY && needs_token)
+        if (status.code == KM_OK)
+            return;
+        // As in Vault, a bad token outranks a bad request. An overloaded server does not spend a call to find out.
+        if (status.code != KM_BUSY && needs_token)
             km_exchange_refuse(exchange, 400, status.message);
         else
-            km_exchange_settle(exchange, &status);
+            km_exchange_fail(&exchange->sequence, &status);
     }
 }
 
@@ -96,7 +121,7 @@ static void stop(void *state) {
     transit_front *front = state;
     km_http_server_free(&front->server);
     km_tls_free(&front->tls);
-    km_buffer_free(&front->transit.scratch);
+    km_buffer_free(&front->transit.sequences.scratch);
     km_buffer_free(&front->transit.reply);
     free(front);
 }
@@ -109,12 +134,14 @@ static KM_RESULT open_server(transit_front *front, const km_front_context *conte
     }
     if (RAND_bytes(front->transit.request_id, sizeof front->transit.request_id) != 1)
         return km_fail_openssl("drawing a request id");
+
     if (context->tls.cert_file) {
         static const char *const protocols[] = {"http/1.1", NULL};
         km_tls_config tls = context->tls;
         tls.alpn = protocols;
         KM_TRY(km_tls_open(&tls, &front->tls));
     }
+
     int64_t io_timeout_ms = km_options_number(context->options, "vault-io-timeout");
     const km_http_config config = {
         .stream = {.address = km_options_text(context->options, "vault-listen"),
@@ -138,8 +165,8 @@ static KM_RESULT start(const km_front_context *context, void **state) {
     if (!km_options_text(context->options, "vault-listen"))
         return KM_SUCCESS;
     transit_front *front = KM_NEW(transit_front);
-    front->transit.base = context->base;
-    front->transit.pipeline = context->pipeline;
+    front->transit.sequences =
+        (km_sequence_context){.base = context->base, .pipeline = context->pipeline, .failed = km_exchange_fail};
     front->transit.mounts = km_options_list(context->options, "vault-mount");
     km_status status = open_server(front, context);
     if (status.code == KM_OK)

@@ -6,7 +6,7 @@
 #include "coordinator/fronts/transit/routes.h"
 
 // Wrapping a version takes up to a millisecond, and the loop has others to serve.
-enum { VERSIONS_PER_TURN = 8 };
+enum { VERSIONS_PER_STEP = 8 };
 
 static KM_RESULT get_import_key(km_exchange *exchange, km_transit_step *next) {
     const Pb__GetImportKeyRequest request = PB__GET_IMPORT_KEY_REQUEST__INIT;
@@ -37,7 +37,8 @@ static ProtobufCBinaryData read_wrapped_key(km_fields *fields, Pb__HashAlgorithm
 
 static KM_RESULT import_key(km_exchange *exchange) {
     km_fields *fields = &exchange->fields;
-    Pb__ImportedVersion version = PB__IMPORTED_VERSION__INIT, *versions[] = {&version};
+    Pb__ImportedVersion version = PB__IMPORTED_VERSION__INIT;
+    Pb__ImportedVersion *versions[] = {&version};
     Pb__ImportKeyRequest request = PB__IMPORT_KEY_REQUEST__INIT;
     version.wrapped_key = read_wrapped_key(fields, &request.hash);
     request.key = exchange->parts[0];
@@ -89,8 +90,8 @@ static KM_RESULT wrap_versions(km_exchange *exchange, const km_status *outcome, 
     (void)response;
     restore_work *work = exchange->work;
     Pb__ImportKeyRequest *request = work->key.request;
-    for (size_t turn = 0; turn < VERSIONS_PER_TURN && work->wrapped < request->n_versions; turn++)
-        KM_TRY(km_vault_key_wrap_version(&work->key, work->wrapped++, &exchange->arena));
+    for (size_t i = 0; i < VERSIONS_PER_STEP && work->wrapped < request->n_versions; i++)
+        KM_TRY(km_vault_key_wrap_version(&work->key, work->wrapped++, &exchange->sequence.arena));
     if (work->wrapped < request->n_versions)
         return km_exchange_yield(exchange, wrap_versions);
     return km_exchange_call(exchange, KM_METHOD_IMPORT_KEY, request, finish_restore);
@@ -102,9 +103,9 @@ static KM_RESULT open_backup(km_exchange *exchange, const km_status *outcome, co
     restore_work *work = exchange->work;
     KM_OPENSSL(EVP_PKEY) import_key = NULL;
     KM_TRY(km_import_key_from_pem(km_span_of(((const Pb__GetImportKeyResponse *)response)->pem), &import_key));
-    KM_TRY(km_vault_key_from_backup(work->backup, &exchange->arena, &work->key));
-    KM_TRY(km_vault_key_start_wrapping(&work->key, import_key, &exchange->arena));
-    KM_TRY(km_exchange_account(exchange));
+    KM_TRY(km_vault_key_from_backup(work->backup, &exchange->sequence.arena, &work->key));
+    KM_TRY(km_vault_key_start_wrapping(&work->key, import_key, &exchange->sequence.arena));
+    KM_TRY(km_sequence_charge_arena(&exchange->sequence));
     if (*exchange->parts[0])
         work->key.request->key = exchange->parts[0];
     return wrap_versions(exchange, outcome, NULL);
@@ -112,7 +113,8 @@ static KM_RESULT open_backup(km_exchange *exchange, const km_status *outcome, co
 
 static KM_RESULT restore_key(km_exchange *exchange) {
     km_fields *fields = &exchange->fields;
-    restore_work *work = exchange->work = KM_ARENA_NEW(&exchange->arena, restore_work, 1);
+    restore_work *work = KM_ARENA_NEW(&exchange->sequence.arena, restore_work, 1);
+    exchange->work = work;
     km_fields_require(fields, "backup");
     work->backup = km_fields_text(fields, "backup");
     work->force = km_fields_bool(fields, "force");
@@ -123,11 +125,11 @@ static KM_RESULT restore_key(km_exchange *exchange) {
 }
 
 const km_route km_import_routes[] = {
-    {KM_VERB_READ, "wrapping_key", .start = read_wrapping_key},
-    {KM_VERB_WRITE, "keys/@/import", .start = import_key},
-    {KM_VERB_WRITE, "keys/@/import_version", .start = import_version},
-    {KM_VERB_WRITE, "restore", .start = restore_key},
-    {KM_VERB_WRITE, "restore/", .start = restore_key},
-    {KM_VERB_WRITE, "restore/@", .start = restore_key},
+    {.verbs = KM_VERB_READ, .pattern = "wrapping_key", .start = read_wrapping_key},
+    {.verbs = KM_VERB_WRITE, .pattern = "keys/@/import", .start = import_key},
+    {.verbs = KM_VERB_WRITE, .pattern = "keys/@/import_version", .start = import_version},
+    {.verbs = KM_VERB_WRITE, .pattern = "restore", .start = restore_key},
+    {.verbs = KM_VERB_WRITE, .pattern = "restore/", .start = restore_key},
+    {.verbs = KM_VERB_WRITE, .pattern = "restore/@", .start = restore_key},
     {0},
 };

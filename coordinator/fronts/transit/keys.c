@@ -95,7 +95,7 @@ static KM_RESULT reply_with_key(km_exchange *exchange, const Pb__Key *key) {
     return km_exchange_reply_section(exchange, 200);
 }
 
-// For every method whose response has the key as its one field.
+// The step after any method whose response has the key as its only field.
 static KM_RESULT show_key(km_exchange *exchange, const km_status *outcome, const void *response) {
     KM_TRY(*outcome);
     const ProtobufCFieldDescriptor *field = ((const ProtobufCMessage *)response)->descriptor->fields;
@@ -150,8 +150,8 @@ static KM_RESULT add_page(km_exchange *exchange, const km_status *outcome, const
         so_far = KM_ARENA_NEW(&fresh, listing, 1);
         *so_far = (listing){km_arena_copy(&fresh, km_buffer_span(&names)), count};
         const char *page_token = km_arena_text(&fresh, km_span_of(page->next_page_token));
-        km_exchange_start_afresh(exchange, fresh, so_far);
-        KM_TRY(km_exchange_account(exchange));
+        km_exchange_replace_arena(exchange, fresh, so_far);
+        KM_TRY(km_sequence_charge_arena(&exchange->sequence));
         return request_page(exchange, page_token);
     }
     if (count == 0)
@@ -164,7 +164,7 @@ static KM_RESULT add_page(km_exchange *exchange, const km_status *outcome, const
 }
 
 static KM_RESULT list_keys(km_exchange *exchange) {
-    exchange->work = KM_ARENA_NEW(&exchange->arena, listing, 1);
+    exchange->work = KM_ARENA_NEW(&exchange->sequence.arena, listing, 1);
     return request_page(exchange, "");
 }
 
@@ -173,7 +173,7 @@ static KM_RESULT list_keys(km_exchange *exchange) {
 static KM_RESULT show_existing_key(km_exchange *exchange, const km_status *outcome, const void *response) {
     if (outcome->code == KM_DENIED)
         return km_exchange_reply(exchange, 204);
-    exchange->warning = km_arena_printf(&exchange->arena, "key %s already existed", exchange->parts[0]);
+    exchange->warning = km_arena_printf(&exchange->sequence.arena, "key %s already existed", exchange->parts[0]);
     return show_key(exchange, outcome, response);
 }
 
@@ -198,7 +198,8 @@ static KM_RESULT create_key(km_exchange *exchange) {
     return km_exchange_call(exchange, KM_METHOD_CREATE_KEY, &request, show_created_key);
 }
 
-// Vault's clients send the two flags with every change. That is fine for as long as it would not turn one on.
+// Vault's clients send `exportable` and `allow_plaintext_backup` with every change. Both are fixed at creation, so the
+// change goes ahead only if it would turn neither on.
 static KM_RESULT update_unless_loosened(km_exchange *exchange, const km_status *outcome, const void *response) {
     KM_TRY(*outcome);
     const Pb__Key *key = ((const Pb__DescribeKeyResponse *)response)->key;
@@ -212,9 +213,11 @@ static KM_RESULT update_unless_loosened(km_exchange *exchange, const km_status *
 
 static KM_RESULT configure_key(km_exchange *exchange) {
     km_fields *fields = &exchange->fields;
-    Pb__UpdateKeyRequest *request = km_pb_new(&exchange->arena, &pb__update_key_request__descriptor);
+    Pb__UpdateKeyRequest *request = km_pb_new(&exchange->sequence.arena, &pb__update_key_request__descriptor);
     request->key = exchange->parts[0];
-    // As in Vault, null forbids deletion, which loses nothing. Vault also lets it lower the minimums; we do not.
+
+    // As in Vault, a null deletion_allowed means false, which is safe. Vault also reads a null minimum version as 0,
+    // which would lower it; we leave it unchanged.
     if (km_fields_mentions(fields, "deletion_allowed")) {
         request->deletion_allowed_change_case = PB__UPDATE_KEY_REQUEST__DELETION_ALLOWED_CHANGE_DELETION_ALLOWED;
         request->deletion_allowed = km_fields_bool(fields, "deletion_allowed");
@@ -222,7 +225,8 @@ static KM_RESULT configure_key(km_exchange *exchange) {
     if (km_fields_get(fields, "min_decryption_version")) {
         request->min_decryption_version_change_case =
             PB__UPDATE_KEY_REQUEST__MIN_DECRYPTION_VERSION_CHANGE_MIN_DECRYPTION_VERSION;
-        request->min_decryption_version = km_fields_number(fields, "min_decryption_version") ?: 1;
+        uint32_t version = km_fields_number(fields, "min_decryption_version");
+        request->min_decryption_version = KM_MAX(version, 1u);
     }
     if (km_fields_get(fields, "min_encryption_version")) {
         request->min_encryption_version_change_case =
@@ -233,8 +237,10 @@ static KM_RESULT configure_key(km_exchange *exchange) {
         request->rotation_period_change_case = PB__UPDATE_KEY_REQUEST__ROTATION_PERIOD_CHANGE_ROTATION_PERIOD_SECONDS;
         request->rotation_period_seconds = km_fields_seconds(fields, "auto_rotate_period");
     }
-    bool exportable = km_fields_bool(fields, "exportable"), backup = km_fields_bool(fields, "allow_plaintext_backup");
+    bool exportable = km_fields_bool(fields, "exportable");
+    bool backup = km_fields_bool(fields, "allow_plaintext_backup");
     KM_TRY(fields->status);
+
     exchange->work = request;
     if (exportable || backup)
         return km_transit_describe_key(exchange, request->key, update_unless_loosened);
@@ -266,13 +272,13 @@ static KM_RESULT delete_key(km_exchange *exchange) {
 }
 
 const km_route km_key_routes[] = {
-    {KM_VERB_LIST, "keys", .start = list_keys},
-    {KM_VERB_LIST, "keys/", .start = list_keys},
-    {KM_VERB_READ, "keys/@", .start = read_key},
-    {KM_VERB_WRITE, "keys/@", .start = create_key},
-    {KM_VERB_DELETE, "keys/@", .start = delete_key},
-    {KM_VERB_WRITE, "keys/@/config", .start = configure_key},
-    {KM_VERB_WRITE, "keys/@/rotate", .start = rotate_key},
-    {KM_VERB_WRITE, "keys/@/trim", .start = trim_key},
+    {.verbs = KM_VERB_LIST, .pattern = "keys", .start = list_keys},
+    {.verbs = KM_VERB_LIST, .pattern = "keys/", .start = list_keys},
+    {.verbs = KM_VERB_READ, .pattern = "keys/@", .start = read_key},
+    {.verbs = KM_VERB_WRITE, .pattern = "keys/@", .start = create_key},
+    {.verbs = KM_VERB_DELETE, .pattern = "keys/@", .start = delete_key},
+    {.verbs = KM_VERB_WRITE, .pattern = "keys/@/config", .start = configure_key},
+    {.verbs = KM_VERB_WRITE, .pattern = "keys/@/rotate", .start = rotate_key},
+    {.verbs = KM_VERB_WRITE, .pattern = "keys/@/trim", .start = trim_key},
     {0},
 };

@@ -32,7 +32,7 @@ static void refuse_other_modes(km_fields *fields) {
     km_fields_choice(fields, "decrypt_padding_scheme", CHOICES("oaep"));
 }
 
-static void read_sealing(km_fields *item, km_transit_input *input) {
+static void read_encryption_options(km_fields *item, km_transit_input *input) {
     refuse_other_modes(item);
     input->request.context = km_fields_base64(item, "context");
     input->request.associated_data = km_fields_base64(item, "associated_data");
@@ -45,12 +45,12 @@ static void read_plaintext(km_fields *item, km_transit_input *input) {
     if (!km_fields_mentions(item, "plaintext"))
         km_fields_require(item, "plaintext");
     input->request.input = km_fields_base64(item, "plaintext");
-    read_sealing(item, input);
+    read_encryption_options(item, input);
 }
 
 static void read_ciphertext(km_fields *item, km_transit_input *input) {
     input->request.input = km_fields_envelope(item, "ciphertext", KM_BASE64);
-    read_sealing(item, input);
+    read_encryption_options(item, input);
 }
 
 static KM_RESULT write_ciphertext(const km_transit_input *shared, const km_data_response *response, km_buffer *out) {
@@ -68,28 +68,35 @@ static KM_RESULT write_plaintext(const km_transit_input *shared, const km_data_r
     return KM_SUCCESS;
 }
 
-static KM_RESULT start_sealing(km_exchange *exchange, km_method_id method, const km_transit_operation *operation) {
+static KM_RESULT start_encryption(km_exchange *exchange, km_method_id method, const km_transit_operation *operation) {
     if (km_fields_get(&exchange->fields, "batch_input"))
         refuse_other_modes(&exchange->fields);
     const km_transit_input shared = input_for(method, exchange->parts[0]);
-    return km_batch_start(exchange, operation, &shared);
+    return km_transit_batch_start(exchange, operation, &shared);
 }
 
 static KM_RESULT start_encrypt(km_exchange *exchange) {
-    static const km_transit_operation operation = {read_plaintext, write_ciphertext, .failed_item_is_an_error = true,
-                                                   .contexts_go_together = true, .creates_key = true};
-    return start_sealing(exchange, KM_METHOD_ENCRYPT, &operation);
+    static const km_transit_operation operation = {.read_item = read_plaintext,
+                                                   .write_result = write_ciphertext,
+                                                   .failed_item_is_an_error = true,
+                                                   .contexts_go_together = true,
+                                                   .creates_key = true};
+    return start_encryption(exchange, KM_METHOD_ENCRYPT, &operation);
 }
 
 static KM_RESULT start_decrypt(km_exchange *exchange) {
-    static const km_transit_operation operation = {read_ciphertext, write_plaintext, "\"plaintext\":\"\"",
-                                                   .failed_item_is_an_error = true, .contexts_go_together = true};
-    return start_sealing(exchange, KM_METHOD_DECRYPT, &operation);
+    static const km_transit_operation operation = {.read_item = read_ciphertext,
+                                                   .write_result = write_plaintext,
+                                                   .failed_result = "\"plaintext\":\"\"",
+                                                   .failed_item_is_an_error = true,
+                                                   .contexts_go_together = true};
+    return start_encryption(exchange, KM_METHOD_DECRYPT, &operation);
 }
 
 static KM_RESULT start_rewrap(km_exchange *exchange) {
-    static const km_transit_operation operation = {read_ciphertext, write_ciphertext, .contexts_go_together = true};
-    return start_sealing(exchange, KM_METHOD_REWRAP, &operation);
+    static const km_transit_operation operation = {
+        .read_item = read_ciphertext, .write_result = write_ciphertext, .contexts_go_together = true};
+    return start_encryption(exchange, KM_METHOD_REWRAP, &operation);
 }
 
 static KM_RESULT start_data_key(km_exchange *exchange) {
@@ -99,23 +106,26 @@ static KM_RESULT start_data_key(km_exchange *exchange) {
     input.request.wrapped_only = strcmp(exchange->parts[0], "wrapped") == 0;
     if (!input.request.wrapped_only && strcmp(exchange->parts[0], "plaintext") != 0)
         return km_fail(KM_INVALID, "the path must be datakey/plaintext/NAME or datakey/wrapped/NAME");
+
     uint32_t bits = km_fields_mentions(fields, "bits") ? km_fields_number(fields, "bits") : 256;
     if (bits != 128 && bits != 256 && bits != 512)
         km_fields_fail(fields, "a data key has 128, 256 or 512 bits");
     input.request.size_bytes = bits / 8;
-    read_sealing(fields, &input);
-    return km_batch_start(exchange, &operation, &input);
+    read_encryption_options(fields, &input);
+    return km_transit_batch_start(exchange, &operation, &input);
 }
 
 // ---- Signatures and HMACs
 
-// The path goes before the field `name`, and that before the field "algorithm".
+// The first of these that names a hash decides: the path, the field `name`, the older field "algorithm".
 static uint32_t read_hash(km_fields *fields, const char *from_path, const char *name) {
-    km_span older = km_fields_text(fields, "algorithm"), text = km_fields_text(fields, name);
+    km_span older = km_fields_text(fields, "algorithm");
+    km_span text = km_fields_text(fields, name);
     if (*from_path)
         text = km_span_of(from_path);
     else if (text.len == 0)
         text = older;
+
     const km_hash_type *hash = NULL;
     if (text.len == 0)
         return PB__HASH_ALGORITHM__HASH_ALGORITHM_UNSPECIFIED;
@@ -142,7 +152,7 @@ static void read_salt(km_fields *fields, km_data_request *request) {
     request->salt_bytes = bytes;
 }
 
-static km_transit_input read_signing(km_exchange *exchange, km_method_id method) {
+static km_transit_input read_signing_options(km_exchange *exchange, km_method_id method) {
     km_fields *fields = &exchange->fields;
     km_transit_input input = input_for(method, exchange->parts[0]);
     input.request.hash = read_hash(fields, exchange->parts[1], "hash_algorithm");
@@ -164,7 +174,7 @@ static void read_message(km_fields *item, km_transit_input *input) {
     input->request.context = km_fields_base64(item, "context");
 }
 
-// Alone, a missing input is the empty message. In a batch it is a mistake.
+// A missing input is the empty message in a single request, and an error in a batch.
 static void read_message_to_sign(km_fields *item, km_transit_input *input) {
     if (input->in_batch && !km_fields_mentions(item, "input"))
         km_fields_require(item, "input");
@@ -180,13 +190,13 @@ static KM_RESULT write_signature(const km_transit_input *shared, const km_data_r
 }
 
 static KM_RESULT start_sign(km_exchange *exchange) {
-    static const km_transit_operation operation = {read_message_to_sign, .write_result = write_signature};
-    km_transit_input shared = read_signing(exchange, KM_METHOD_SIGN);
+    static const km_transit_operation operation = {.read_item = read_message_to_sign, .write_result = write_signature};
+    km_transit_input shared = read_signing_options(exchange, KM_METHOD_SIGN);
     shared.request.key_version = km_fields_number(&exchange->fields, "key_version");
-    return km_batch_start(exchange, &operation, &shared);
+    return km_transit_batch_start(exchange, &operation, &shared);
 }
 
-static void read_claim(km_fields *item, km_transit_input *input) {
+static void read_signature_or_hmac(km_fields *item, km_transit_input *input) {
     km_fields_refuse(item, "cmac", "CMAC");
     read_message(item, input);
     if (km_fields_text(item, "hmac").len == 0) {
@@ -209,9 +219,10 @@ static KM_RESULT write_validity(const km_transit_input *shared, const km_data_re
 }
 
 static KM_RESULT start_verify(km_exchange *exchange) {
-    static const km_transit_operation operation = {read_claim, write_validity, .failed_result = "\"valid\":false"};
-    const km_transit_input shared = read_signing(exchange, KM_METHOD_VERIFY);
-    return km_batch_start(exchange, &operation, &shared);
+    static const km_transit_operation operation = {
+        .read_item = read_signature_or_hmac, .write_result = write_validity, .failed_result = "\"valid\":false"};
+    const km_transit_input shared = read_signing_options(exchange, KM_METHOD_VERIFY);
+    return km_transit_batch_start(exchange, &operation, &shared);
 }
 
 static void read_input(km_fields *item, km_transit_input *input) {
@@ -226,18 +237,21 @@ static KM_RESULT write_hmac(const km_transit_input *shared, const km_data_respon
 }
 
 static KM_RESULT start_hmac(km_exchange *exchange) {
-    static const km_transit_operation operation = {read_input, .write_result = write_hmac};
+    static const km_transit_operation operation = {.read_item = read_input, .write_result = write_hmac};
     km_transit_input shared = input_for(KM_METHOD_HMAC, exchange->parts[0]);
     shared.request.hash = read_hash(&exchange->fields, exchange->parts[1], "algorithm");
     shared.request.key_version = km_fields_number(&exchange->fields, "key_version");
-    return km_batch_start(exchange, &operation, &shared);
+    return km_transit_batch_start(exchange, &operation, &shared);
 }
 
 // ---- Hashes and random bytes
 
 static KM_RESULT write_bytes(const km_transit_input *shared, const km_data_response *response, km_buffer *out) {
     const char *name = shared->method == KM_METHOD_HASH ? "sum" : "random_bytes";
-    (shared->hex ? km_json_put_hex : km_json_put_base64)(out, name, response->output);
+    if (shared->hex)
+        km_json_put_hex(out, name, response->output);
+    else
+        km_json_put_base64(out, name, response->output);
     return KM_SUCCESS;
 }
 
@@ -248,7 +262,7 @@ static KM_RESULT start_hash(km_exchange *exchange) {
     input.request.hash = read_hash(&exchange->fields, exchange->parts[0], "algorithm");
     input.hex = km_fields_choice(&exchange->fields, "format", CHOICES("hex", "base64")) == 0;
     read_input(&exchange->fields, &input);
-    return km_batch_start(exchange, &keyless_operation, &input);
+    return km_transit_batch_start(exchange, &keyless_operation, &input);
 }
 
 // The path may name a source, a size, or both in that order.
@@ -259,6 +273,7 @@ static KM_RESULT start_random(km_exchange *exchange) {
         return km_fail(KM_UNSUPPORTED, "Keymill does not support the random source 'seal'; use 'platform'");
     if (strcmp(*part, "platform") == 0 || strcmp(*part, "all") == 0)
         part++;
+
     uint64_t size = km_fields_mentions(fields, "bytes") ? km_fields_number(fields, "bytes") : 32;
     if (*part[0] && (*part[1] || !km_span_to_u64(km_span_of(part[0]), &size)))
         return km_fail(KM_INVALID, "the path must be random, random/BYTES or random/platform/BYTES");
@@ -266,19 +281,28 @@ static KM_RESULT start_random(km_exchange *exchange) {
         km_fields_fail(fields, "the number of random bytes must be from 1 to %d", KM_MAX_RANDOM_BYTES);
     km_fields_choice(fields, "source", CHOICES("platform", "all"));
     km_fields_refuse(fields, "drbg", "a choice of generator");
+
     km_transit_input input = input_for(KM_METHOD_GENERATE_RANDOM, NULL);
     input.request.size_bytes = (uint32_t)size;
     input.hex = km_fields_choice(fields, "format", CHOICES("base64", "hex")) == 1;
-    return km_batch_start(exchange, &keyless_operation, &input);
+    return km_transit_batch_start(exchange, &keyless_operation, &input);
 }
 
 const km_route km_operation_routes[] = {
-    {KM_VERB_WRITE, "encrypt/@", .start = start_encrypt}, {KM_VERB_WRITE, "decrypt/@", .start = start_decrypt},
-    {KM_VERB_WRITE, "sign/@", .start = start_sign},       {KM_VERB_WRITE, "sign/@/*", .start = start_sign},
-    {KM_VERB_WRITE, "verify/@", .start = start_verify},   {KM_VERB_WRITE, "verify/@/*", .start = start_verify},
-    {KM_VERB_WRITE, "hmac/@", .start = start_hmac},       {KM_VERB_WRITE, "hmac/@/*", .start = start_hmac},
-    {KM_VERB_WRITE, "rewrap/@", .start = start_rewrap},   {KM_VERB_WRITE, "datakey/*/@", .start = start_data_key},
-    {KM_VERB_WRITE, "hash", .start = start_hash},         {KM_VERB_WRITE, "hash/*", .start = start_hash},
-    {KM_VERB_WRITE, "random", .start = start_random},     {KM_VERB_WRITE, "random/*", .start = start_random},
-    {KM_VERB_WRITE, "random/*/*", .start = start_random}, {0},
+    {.verbs = KM_VERB_WRITE, .pattern = "encrypt/@", .start = start_encrypt},
+    {.verbs = KM_VERB_WRITE, .pattern = "decrypt/@", .start = start_decrypt},
+    {.verbs = KM_VERB_WRITE, .pattern = "sign/@", .start = start_sign},
+    {.verbs = KM_VERB_WRITE, .pattern = "sign/@/*", .start = start_sign},
+    {.verbs = KM_VERB_WRITE, .pattern = "verify/@", .start = start_verify},
+    {.verbs = KM_VERB_WRITE, .pattern = "verify/@/*", .start = start_verify},
+    {.verbs = KM_VERB_WRITE, .pattern = "hmac/@", .start = start_hmac},
+    {.verbs = KM_VERB_WRITE, .pattern = "hmac/@/*", .start = start_hmac},
+    {.verbs = KM_VERB_WRITE, .pattern = "rewrap/@", .start = start_rewrap},
+    {.verbs = KM_VERB_WRITE, .pattern = "datakey/*/@", .start = start_data_key},
+    {.verbs = KM_VERB_WRITE, .pattern = "hash", .start = start_hash},
+    {.verbs = KM_VERB_WRITE, .pattern = "hash/*", .start = start_hash},
+    {.verbs = KM_VERB_WRITE, .pattern = "random", .start = start_random},
+    {.verbs = KM_VERB_WRITE, .pattern = "random/*", .start = start_random},
+    {.verbs = KM_VERB_WRITE, .pattern = "random/*/*", .start = start_random},
+    {0},
 };

@@ -3,15 +3,21 @@
 #include "common/base/name.h"
 
 static const km_route unsupported_routes[] = {
-    {KM_VERB_ANY, "backup/@", .unsupported = "plaintext backups of a key (backup/); use export/, or 'kmsctl backup'"},
-    {KM_VERB_ANY, "byok-export/@/@", .unsupported = "wrapped exports (byok-export/)"},
-    {KM_VERB_ANY, "byok-export/@/@/*", .unsupported = "wrapped exports (byok-export/)"},
-    {KM_VERB_ANY, "cache-config", .unsupported = "cache-config"},
-    {KM_VERB_ANY, "config/keys", .unsupported = "config/keys; withhold the grant 'key.create' to stop upserts"},
-    {KM_VERB_ANY, "cmac/@", .unsupported = "CMAC (cmac/)"},
-    {KM_VERB_ANY, "cmac/@/*", .unsupported = "CMAC (cmac/)"},
-    {KM_VERB_ANY, "keys/@/csr", .unsupported = "certificate requests (csr)"},
-    {KM_VERB_ANY, "keys/@/set-certificate", .unsupported = "certificates on keys (set-certificate)"},
+    {.verbs = KM_VERB_ANY,
+     .pattern = "backup/@",
+     .unsupported = "plaintext backups of a key (backup/); use export/, or 'kmsctl backup'"},
+    {.verbs = KM_VERB_ANY, .pattern = "byok-export/@/@", .unsupported = "wrapped exports (byok-export/)"},
+    {.verbs = KM_VERB_ANY, .pattern = "byok-export/@/@/*", .unsupported = "wrapped exports (byok-export/)"},
+    {.verbs = KM_VERB_ANY, .pattern = "cache-config", .unsupported = "cache-config"},
+    {.verbs = KM_VERB_ANY,
+     .pattern = "config/keys",
+     .unsupported = "config/keys; withhold the grant 'key.create' to stop upserts"},
+    {.verbs = KM_VERB_ANY, .pattern = "cmac/@", .unsupported = "CMAC (cmac/)"},
+    {.verbs = KM_VERB_ANY, .pattern = "cmac/@/*", .unsupported = "CMAC (cmac/)"},
+    {.verbs = KM_VERB_ANY, .pattern = "keys/@/csr", .unsupported = "certificate requests (csr)"},
+    {.verbs = KM_VERB_ANY,
+     .pattern = "keys/@/set-certificate",
+     .unsupported = "certificates on keys (set-certificate)"},
     {0},
 };
 
@@ -21,16 +27,11 @@ typedef struct {
 } engine;
 
 static const engine transit_engine = {
-    "transit", {km_operation_routes, km_key_routes, km_export_routes, km_import_routes, unsupported_routes}};
-static const engine system_engine = {"system", {km_system_routes}};
-static const engine auth_engine = {"token", {km_auth_routes}};
-
-bool km_transit_is_mount(const km_transit *transit, km_span name) {
-    for (const char *const *mount = transit->mounts; *mount; mount++)
-        if (km_span_is(name, *mount))
-            return true;
-    return false;
-}
+    .mount_type = "transit",
+    .tables = {km_operation_routes, km_key_routes, km_export_routes, km_import_routes, unsupported_routes},
+};
+static const engine system_engine = {.mount_type = "system", .tables = {km_system_routes}};
+static const engine auth_engine = {.mount_type = "token", .tables = {km_auth_routes}};
 
 static const engine *find_engine(const km_transit *transit, km_span mount) {
     if (km_transit_is_mount(transit, mount))
@@ -55,6 +56,12 @@ static unsigned verb_of(const km_http_request *request) {
     return km_span_is(method, "DELETE") ? KM_VERB_DELETE : 0;
 }
 
+static bool fits_wildcard(char wildcard, km_span segment) {
+    if (wildcard == '@')
+        return km_name_valid(segment);
+    return segment.len > 0 && !memchr(segment.data, 0, segment.len);
+}
+
 static bool matches(const char *pattern, km_span path, km_span parts[KM_ROUTE_MAX_PARTS]) {
     size_t count = 0;
     for (; *pattern && path.len > 0; pattern++) {
@@ -62,7 +69,7 @@ static bool matches(const char *pattern, km_span path, km_span parts[KM_ROUTE_MA
         if (*pattern == '@' || *pattern == '*') {
             const uint8_t *slash = memchr(path.data, '/', path.len);
             segment.len = slash ? (size_t)(slash - path.data) : path.len;
-            if (*pattern == '@' ? !km_name_valid(segment) : segment.len == 0 || memchr(segment.data, 0, segment.len))
+            if (!fits_wildcard(*pattern, segment))
                 return false;
             parts[count++] = segment;
         } else if (path.data[0] != (uint8_t)*pattern) {
@@ -84,6 +91,7 @@ const km_route *km_route_find(km_exchange *exchange, unsigned *status) {
     const engine *found = find_engine(exchange->transit, km_span_split(&path, '/'));
     if (!found)
         return NULL;
+
     unsigned verb = verb_of(exchange->request);
     km_span parts[KM_ROUTE_MAX_PARTS];
     for (const km_route *const *table = found->tables; *table; table++)
@@ -94,7 +102,7 @@ const km_route *km_route_find(km_exchange *exchange, unsigned *status) {
             if (!(route->verbs & verb))
                 continue;
             for (size_t i = 0; i < KM_ROUTE_MAX_PARTS; i++)
-                exchange->parts[i] = parts[i].len > 0 ? km_arena_text(&exchange->arena, parts[i]) : "";
+                exchange->parts[i] = parts[i].len > 0 ? km_arena_text(&exchange->sequence.arena, parts[i]) : "";
             exchange->mount_type = found->mount_type;
             return route;
         }

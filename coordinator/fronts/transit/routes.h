@@ -23,4 +23,3 @@ extern const km_route km_system_routes[], km_auth_routes[];
 // Finds the route of exchange->request, and sets exchange->parts and mount_type. NULL with *status 404 or 405 if there
 // is none.
 const km_route *km_route_find(km_exchange *exchange, unsigned *status);
-bool km_transit_is_mount(const km_transit *transit, km_span name);

@@ -15,12 +15,12 @@ static km_buffer *begin_state(km_exchange *exchange, const km_readiness *readine
     }
     km_json_put_text(out, "version", KM_VERSION "+keymill");
     km_json_put_text(out, "cluster_name", "keymill");
-    km_json_put_text(out, "cluster_id", km_pipeline_cluster_id(exchange->transit->pipeline));
+    km_json_put_text(out, "cluster_id", km_pipeline_cluster_id(exchange->transit->sequences.pipeline));
     return out;
 }
 
 static KM_RESULT show_health(km_exchange *exchange) {
-    km_readiness readiness = km_pipeline_readiness(exchange->transit->pipeline);
+    km_readiness readiness = km_pipeline_readiness(exchange->transit->sequences.pipeline);
     bool sealed = !readiness.serving;
     uint64_t status = sealed ? 503 : 200;
     km_span chosen = km_http_query(exchange->request, sealed ? "sealedcode" : "activecode");
@@ -36,7 +36,7 @@ static KM_RESULT show_health(km_exchange *exchange) {
 }
 
 static KM_RESULT show_seal_status(km_exchange *exchange) {
-    km_readiness readiness = km_pipeline_readiness(exchange->transit->pipeline);
+    km_readiness readiness = km_pipeline_readiness(exchange->transit->sequences.pipeline);
     km_buffer *out = begin_state(exchange, &readiness);
     km_json_put_text(out, "type", "keymill");
     km_json_put_int(out, "t", 1);
@@ -83,12 +83,12 @@ static void put_mount(km_buffer *out, const char *name, km_arena *arena) {
 // One mount's members, or all mounts by their paths.
 static void put_mounts(km_buffer *out, km_exchange *exchange) {
     if (*exchange->parts[0]) {
-        put_mount(out, exchange->parts[0], &exchange->arena);
+        put_mount(out, exchange->parts[0], &exchange->sequence.arena);
         return;
     }
     for (const char *const *mount = exchange->transit->mounts; *mount; mount++) {
-        km_json_begin_object(out, km_arena_printf(&exchange->arena, "%s/", *mount));
-        put_mount(out, *mount, &exchange->arena);
+        km_json_begin_object(out, km_arena_printf(&exchange->sequence.arena, "%s/", *mount));
+        put_mount(out, *mount, &exchange->sequence.arena);
         km_json_end_object(out);
     }
 }
@@ -108,7 +108,7 @@ static KM_RESULT read_mounts(km_exchange *exchange) {
 }
 
 static KM_RESULT enable_mount(km_exchange *exchange) {
-    // Clients know these words, and carry on.
+    // Vault's clients recognise these words, and go on to use the mount.
     if (km_transit_is_mount(exchange->transit, km_span_of(exchange->parts[0])))
         return km_fail(KM_EXISTS, "path is already in use at %s/", exchange->parts[0]);
     return km_fail(KM_UNSUPPORTED,
@@ -116,18 +116,18 @@ static KM_RESULT enable_mount(km_exchange *exchange) {
 }
 
 const km_route km_system_routes[] = {
-    {KM_VERB_READ, "health", show_health, .needs_no_token = true},
-    {KM_VERB_READ, "seal-status", show_seal_status, .needs_no_token = true},
-    {KM_VERB_READ, "leader", show_leader, .needs_no_token = true},
-    {KM_VERB_READ, "init", show_init, .needs_no_token = true},
-    {KM_VERB_READ, "mounts", .start = read_mounts},
-    {KM_VERB_READ, "mounts/*", .start = read_mounts},
-    {KM_VERB_WRITE, "mounts/*", .start = enable_mount},
-    {KM_VERB_WRITE, "mounts/*/", .start = enable_mount},
-    {KM_VERB_DELETE, "mounts/*", .unsupported = "disabling mounts"},
-    {KM_VERB_ANY, "policy/*", .unsupported = "Vault's policies; use 'kmsctl policy'"},
-    {KM_VERB_ANY, "policies/acl/*", .unsupported = "Vault's policies; use 'kmsctl policy'"},
-    {KM_VERB_ANY, "seal", .unsupported = "sealing"},
-    {KM_VERB_ANY, "wrapping/*", .unsupported = "response wrapping"},
+    {.verbs = KM_VERB_READ, .pattern = "health", .start = show_health, .needs_no_token = true},
+    {.verbs = KM_VERB_READ, .pattern = "seal-status", .start = show_seal_status, .needs_no_token = true},
+    {.verbs = KM_VERB_READ, .pattern = "leader", .start = show_leader, .needs_no_token = true},
+    {.verbs = KM_VERB_READ, .pattern = "init", .start = show_init, .needs_no_token = true},
+    {.verbs = KM_VERB_READ, .pattern = "mounts", .start = read_mounts},
+    {.verbs = KM_VERB_READ, .pattern = "mounts/*", .start = read_mounts},
+    {.verbs = KM_VERB_WRITE, .pattern = "mounts/*", .start = enable_mount},
+    {.verbs = KM_VERB_WRITE, .pattern = "mounts/*/", .start = enable_mount},
+    {.verbs = KM_VERB_DELETE, .pattern = "mounts/*", .unsupported = "disabling mounts"},
+    {.verbs = KM_VERB_ANY, .pattern = "policy/*", .unsupported = "Vault's policies; use 'kmsctl policy'"},
+    {.verbs = KM_VERB_ANY, .pattern = "policies/acl/*", .unsupported = "Vault's policies; use 'kmsctl policy'"},
+    {.verbs = KM_VERB_ANY, .pattern = "seal", .unsupported = "sealing"},
+    {.verbs = KM_VERB_ANY, .pattern = "wrapping/*", .unsupported = "response wrapping"},
     {0},
 };

@@ -1,0 +1,162 @@
+#include "coordinator/fronts/sequence.h"
+
+#define KEPT_SCRATCH_BYTES KM_KIB(64)
+#define SMALL_REQUEST_BYTES KM_KIB(16)
+#define MAX_CHARGED_BYTES KM_MIB(256)
+
+// Enough to fill frames, and few enough that one batch does not fill its principal's queue.
+enum { WINDOW_ITEMS = 512 };
+
+static const km_status succeeded = {.code = KM_OK};
+
+static void run_next_step(km_sequence *sequence, const km_status *outcome, const void *response) {
+    km_status status = sequence->cancelled ? km_fail(KM_CANCELLED, "the client has gone")
+                                           : sequence->next(sequence, outcome, response);
+    if (status.code != KM_OK)
+        sequence->context->failed(sequence, &status);
+}
+
+// ---- One call
+
+static void on_call_done(km_call *call, const km_status *status, km_span encoded) {
+    km_sequence *sequence = KM_CONTAINER(call, km_sequence, call);
+    const km_method *method = call->method;
+    call->method = NULL; // This tells km_sequence_cancel that the call is no longer in flight.
+
+    void *response = NULL;
+    km_status outcome =
+        status->code == KM_OK ? km_unpack(method->response, encoded, &sequence->arena, &response) : *status;
+    run_next_step(sequence, &outcome, response);
+}
+
+km_status km_sequence_call(km_sequence *sequence, km_method_id method, const void *request, km_span idempotency_id,
+                           km_sequence_step *next) {
+    km_buffer *scratch = &sequence->context->scratch;
+    km_pack(request, scratch);
+    sequence->call = (km_call){
+        .method = &km_methods[method],
+        .caller = sequence->caller,
+        .request = km_arena_copy(&sequence->arena, km_buffer_span(scratch)),
+        .idempotency_id = km_arena_copy(&sequence->arena, idempotency_id),
+        .done = on_call_done,
+    };
+    km_buffer_clear(scratch, KEPT_SCRATCH_BYTES);
+
+    sequence->next = next;
+    km_pipeline_submit(sequence->context->pipeline, &sequence->call);
+    return KM_SUCCESS;
+}
+
+// ---- A batch
+
+static void submit_items(km_sequence *sequence);
+
+static void on_item_done(km_call *call, const km_status *status, km_span response) {
+    km_batch_item *item = KM_CONTAINER(call, km_batch_item, call);
+    km_sequence *sequence = item->sequence;
+    km_batch *batch = sequence->batch;
+    item->in_flight = false;
+    batch->in_flight--;
+
+    item->code = status->code;
+    if (status->code == KM_OK) {
+        item->response = km_arena_copy(&sequence->arena, response);
+    } else {
+        item->message = km_arena_text(&sequence->arena, km_span_of(status->message));
+        bool fails_alone = batch->fails_alone && batch->fails_alone(call, status->code);
+        if (!fails_alone && !batch->failure)
+            batch->failure = memcpy(KM_ARENA_NEW(&sequence->arena, km_status, 1), status, sizeof *status);
+    }
+    submit_items(sequence);
+}
+
+static void submit_item(km_sequence *sequence, km_batch_item *item) {
+    km_batch *batch = sequence->batch;
+    item->call = (km_call){.method = item->method,
+                           .caller = sequence->caller,
+                           .request = item->request,
+                           .lenient = batch->lenient,
+                           .in_batch = batch->in_batch,
+                           .done = on_item_done};
+    item->sequence = sequence;
+    item->in_flight = true;
+    batch->in_flight++;
+    km_pipeline_submit(sequence->context->pipeline, &item->call);
+}
+
+// An item may be done before km_pipeline_submit returns; `submitting` turns that recursion into this loop.
+static void submit_items(km_sequence *sequence) {
+    km_batch *batch = sequence->batch;
+    if (batch->submitting)
+        return;
+
+    batch->submitting = true;
+    while (batch->submitted < batch->count && batch->in_flight < WINDOW_ITEMS && !batch->failure &&
+           !sequence->cancelled) {
+        km_batch_item *item = &batch->items[batch->submitted++];
+        if (item->method)
+            submit_item(sequence, item);
+    }
+    batch->submitting = false;
+
+    if (batch->in_flight == 0) {
+        sequence->batch = NULL;
+        run_next_step(sequence, batch->failure ? batch->failure : &succeeded, NULL);
+    }
+}
+
+km_status km_sequence_call_batch(km_sequence *sequence, km_batch *batch, km_sequence_step *next) {
+    batch->submitted = 0;
+    batch->failure = NULL;
+    sequence->batch = batch;
+    sequence->next = next;
+    submit_items(sequence);
+    return KM_SUCCESS;
+}
+
+// ---- Yielding
+
+static void on_yielded(evutil_socket_t fd, short what, void *sequence) {
+    (void)fd;
+    (void)what;
+    run_next_step(sequence, &succeeded, NULL);
+}
+
+km_status km_sequence_yield(km_sequence *sequence, km_sequence_step *next) {
+    sequence->next = next;
+    // libevent would run a zero timeout in the same iteration, before it looks at the sockets again.
+    const struct timeval soon = {.tv_usec = 1};
+    if (event_base_once(sequence->context->base, -1, EV_TIMEOUT, on_yielded, sequence, &soon) != 0)
+        km_panic("out of memory");
+    return KM_SUCCESS;
+}
+
+// ---- Memory, and the end of a request
+
+km_status km_sequence_charge_arena(km_sequence *sequence) {
+    km_sequence_context *context = sequence->context;
+    size_t others = context->charged_bytes - sequence->charged_bytes;
+    sequence->charged_bytes = sequence->arena.used_bytes;
+    context->charged_bytes = others + sequence->charged_bytes;
+    if (sequence->charged_bytes > SMALL_REQUEST_BYTES && others > MAX_CHARGED_BYTES)
+        return km_fail(KM_BUSY, "the server holds too many large requests; try again shortly");
+    return KM_SUCCESS;
+}
+
+void km_sequence_cancel(km_sequence *sequence) {
+    sequence->cancelled = true;
+    if (sequence->call.method && sequence->call.method->kind == KM_KIND_DATA)
+        km_pipeline_cancel(&sequence->call);
+
+    km_batch *batch = sequence->batch;
+    for (size_t i = 0; batch && i < batch->submitted; i++)
+        if (batch->items[i].in_flight)
+            km_pipeline_cancel(&batch->items[i].call);
+}
+
+void km_sequence_end(km_sequence *sequence) {
+    km_arena_free(&sequence->arena);
+    sequence->context->charged_bytes -= sequence->charged_bytes;
+    sequence->charged_bytes = 0;
+    sequence->cancelled = false;
+}
