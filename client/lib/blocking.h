@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "client/lib/exchange.h"
+#include "client/lib/channel.h"
 #include "common/formats/protobuf.h"
 
 // Counts calls down to none. Start with KM_COUNTDOWN_INIT.

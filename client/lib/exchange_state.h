@@ -2,7 +2,7 @@
 // every function here is called with that lock.
 #pragma once
 
-#include "client/lib/exchange.h"
+#include "client/lib/channel.h"
 #include "common/base/limits.h"
 #include "common/base/thread.h"
 #include "common/net/nng/link.h"

@@ -1,7 +1,7 @@
 // Keeps a client's token good, on a thread of its own: logs in, renews, and reads the token's file again.
 #pragma once
 
-#include "client/lib/exchange.h"
+#include "client/lib/channel.h"
 
 typedef struct km_token_keeper km_token_keeper;
 
