@@ -1,191 +1,214 @@
-// A call is always on one list: queued, a route's, resting, without_token, finished or spare. The clock thread looks
-// after all that depends on time, and sleeps while there are no calls. It never decides when a first attempt leaves.
+// The channel owns the locks and the threads. It drives the subchannels, which in turn use the call table. Neither of
+// those calls back.
+//
+// Threads
+// - The application's threads submit calls, and send them at once if a window has room.
+// - nng's threads run on_joined, on_received and on_left, one at a time for each address.
+// - The dialers' thread, km-dial, runs on_added and on_removed, and on_left when it closes a connection.
+// - The timer thread, km-clock, handles deadlines, backoff and pings. It sleeps while there is nothing to wait for, and
+//   it never decides when a first attempt leaves.
+// - The token keeper's thread, km-token, supplies tokens.
+// Whichever of the library's threads finishes a call also runs its completion.
+//
+// Locks
+// - `lock` guards the call table, the subchannels and the flags. It is held while sending, which never blocks. The
+//   dialers take their own lock inside it, and they never run an event while they hold theirs.
+// - `completion_lock` makes completions run one at a time. It is taken only without `lock`, because a completion may
+//   submit, which takes `lock` inside it.
+//
+// Lifetimes. Nothing counts references.
+// - A response points into the frame that was received. So on_received runs the completions before it frees the frame,
+//   and it takes the finished calls before it lets go of `lock`, so that no other thread can get them.
+// - A subchannel lives from on_added to on_removed, which comes after the last event of its address. An event may
+//   therefore keep its subchannel while `lock` is released, though the connection may be given up meanwhile.
+// - To close, km_channel_stop cancels the calls and joins the timer thread. Then km_dialers_free waits for the events,
+//   and so for any completion that one is still running. Only then is anything freed.
+#include "client/lib/channel.h"
+
 #include <stdlib.h>
 
 #include <utlist.h>
 
-#include "client/lib/exchange_state.h"
-#include "common/system/process.h"
+#include "client/lib/subchannels.h"
+#include "common/base/thread.h"
 
-enum { SLOT_BITS = 18, MAX_CALLS = 65536, MAX_LOSSES = 8, KEPT_REQUEST_BYTES = 1024 };
-#define MAX_CALL_BYTES KM_MIB(256)
+// A finished call keeps a request buffer of up to this size, for the next call in its slot.
+enum { KEPT_REQUEST_BYTES = 1024 };
 #define TICK_US (25 * KM_US_PER_MS)
-// How long a call waits for a coordinator, or for a refusal to pass, before its caller hears of it.
-#define PATIENCE_US (2500 * KM_US_PER_MS)
 
-static __thread km_exchange *gathering;
-static __thread bool in_receiver;
+struct km_channel {
+    pthread_mutex_t lock, completion_lock;
+    km_call_table calls;
+    km_subchannels subchannels;
+    km_dialers *dialers;
+    bool stopped;
 
-void km_pending_move(km_pending *call, km_pending **list) {
-    if (call->route)
-        km_route_forget(call);
-    if (call->list)
-        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it does not know that the item is in the list.
-        DL_DELETE(*call->list, call);
-    call->list = list;
-    DL_APPEND(*list, call);
-}
+    pthread_t timer_thread;
+    pthread_cond_t wake_timer;
+    bool timer_is_idle; // It waits without a deadline, so a new call must wake it.
+    bool timer_started; // Used only by the thread that opens or stops the channel.
+};
 
-km_pending *km_pending_find(const km_exchange *exchange, const km_route *route, uint64_t id) {
-    size_t slot = id & ((1U << SLOT_BITS) - 1);
-    km_pending *call = slot < exchange->slot_count ? exchange->slots[slot] : NULL;
-    return call && call->id == id && call->route == route ? call : NULL;
-}
+// The context of one dialer's events.
+typedef struct {
+    km_channel *channel;
+    km_subchannel *subchannel;
+} event_context;
 
-void km_pending_next_attempt(km_pending *call) {
-    call->id += 1U << SLOT_BITS;
-}
+// The channel on which this thread's submissions are queued without being sent.
+static __thread km_channel *batching;
+static __thread bool in_completion;
 
-void km_pending_finish(km_exchange *exchange, km_pending *call) {
-    km_pending_move(call, &exchange->finished);
-    DL_DELETE2(exchange->oldest, call, older, newer);
-    exchange->call_count--;
-    exchange->call_bytes -= call->request.len;
-}
+// ---- Completing calls
 
-static void fail_all(km_exchange *exchange, km_pending **list, const km_status *status) {
-    while (*list) {
-        (*list)->status = *status;
-        km_pending_finish(exchange, *list);
-    }
-}
-
-static void wait_for_token(km_exchange *exchange, km_pending *call) {
-    km_pending_move(call, &exchange->without_token);
-    pthread_cond_signal(&exchange->needs_token);
-}
-
-void km_pending_refused(km_exchange *exchange, km_pending *call) {
-    km_code code = call->status.code;
-    if (code == KM_UNAUTHENTICATED && exchange->token_can_change && !call->keeps_token) {
-        call->keeps_token = true;
-        if (call->token_serial == exchange->token_serial)
-            wait_for_token(exchange, call);
-        else
-            km_pending_move(call, &exchange->queued);
-        return;
-    }
-    // KM_BUSY is for the caller: a retry from here would add to the overload, and hide it.
-    int64_t now = km_now_us();
-    bool spent = now - call->submitted_us > PATIENCE_US && call->refusals >= km_routes_usable(exchange);
-    if ((code != KM_UNAVAILABLE && code != KM_ABORTED) || spent) {
-        km_pending_finish(exchange, call);
-        return;
-    }
-    call->retry_us = now + (TICK_US / 2 << KM_MIN(call->refusals, 4));
-    call->refusals++;
-    km_pending_move(call, &exchange->resting);
-}
-
-void km_pending_lost(km_exchange *exchange, km_pending *call) {
-    if (++call->losses < MAX_LOSSES) {
-        km_pending_move(call, &exchange->queued);
-        return;
-    }
-    call->status =
-        km_fail(KM_UNAVAILABLE, "the connection to a coordinator was lost %d times in this call", MAX_LOSSES);
-    km_pending_finish(exchange, call);
-}
-
-// What receivers submit waits until all have run, so a closed loop of calls keeps its frames large.
-static void deliver(km_exchange *exchange, km_pending *calls) {
-    pthread_mutex_lock(&exchange->delivery_lock);
-    gathering = exchange;
-    in_receiver = true;
-    for (km_pending *call = calls; call; call = call->next) {
+// What the completions submit is sent only after all of them have run. So a client that submits a new call for each
+// response keeps its frames large.
+static void run_completions(km_channel *channel, km_pending_call *calls) {
+    pthread_mutex_lock(&channel->completion_lock);
+    batching = channel;
+    in_completion = true;
+    for (km_pending_call *call = calls; call; call = call->next) {
         km_buffer_clear(&call->request, KEPT_REQUEST_BYTES);
-        call->receiver.done(&call->receiver, &call->status, call->response);
-        call->list = NULL;
+        call->completion.done(&call->completion, &call->status, call->response);
     }
-    in_receiver = false;
-    gathering = NULL;
-    pthread_mutex_unlock(&exchange->delivery_lock);
+    in_completion = false;
+    batching = NULL;
+    pthread_mutex_unlock(&channel->completion_lock);
 }
 
-void km_exchange_settle(km_exchange *exchange) {
-    km_pending *calls = exchange->finished;
-    if (calls) {
-        exchange->finished = NULL;
-        pthread_mutex_unlock(&exchange->lock);
-        deliver(exchange, calls);
-        pthread_mutex_lock(&exchange->lock);
-        DL_CONCAT(calls, exchange->spare);
-        exchange->spare = calls;
+// Whoever may have finished a call must call this before letting go of the lock. It releases the lock meanwhile.
+static void complete_and_send(km_channel *channel) {
+    km_pending_call *finished = km_call_table_take_finished(&channel->calls);
+    if (finished) {
+        pthread_mutex_unlock(&channel->lock);
+        run_completions(channel, finished);
+        pthread_mutex_lock(&channel->lock);
+        km_call_table_give_back(&channel->calls, finished);
     }
-    km_routes_send(exchange);
+    km_subchannels_send(&channel->subchannels);
 }
 
-static void expire(km_exchange *exchange, int64_t now) {
-    for (km_pending *call; (call = exchange->oldest) && now - call->submitted_us >= exchange->timeout_us;) {
-        km_status last = call->status;
-        if (last.code == KM_OK && km_routes_usable(exchange) == 0)
-            last = km_routes_failure(exchange);
+// ---- The timer thread
+
+static void expire_calls(km_channel *channel, int64_t now) {
+    km_call_table *calls = &channel->calls;
+    while (calls->oldest && now - calls->oldest->submitted_us >= calls->timeout_us) {
+        km_pending_call *call = calls->oldest;
+        km_status cause = call->status;
+        if (cause.code == KM_OK && km_subchannels_usable(&channel->subchannels) == 0)
+            cause = km_subchannels_failure(&channel->subchannels, channel->dialers);
         call->status = km_fail(KM_DEADLINE, "no answer within the timeout of %lld ms%s%s",
-                               (long long)(exchange->timeout_us / KM_US_PER_MS), last.code ? ": " : "", last.message);
-        km_pending_finish(exchange, call);
+                               (long long)(calls->timeout_us / KM_US_PER_MS), cause.code ? ": " : "", cause.message);
+        km_call_table_finish(calls, call);
     }
 }
 
-static void give_up_without_coordinator(km_exchange *exchange, int64_t now) {
-    if (km_routes_usable(exchange) > 0)
-        exchange->last_usable_us = now;
-    if (now - exchange->last_usable_us < PATIENCE_US || !exchange->queued)
+static void fail_calls_without_coordinator(km_channel *channel, int64_t now) {
+    km_subchannels *subchannels = &channel->subchannels;
+    if (km_subchannels_usable(subchannels) > 0)
+        subchannels->last_usable_us = now;
+    if (now - subchannels->last_usable_us < KM_CLIENT_RETRY_FOR_US || !channel->calls.queued.first)
         return;
-    km_status failure = km_routes_failure(exchange);
-    for (km_pending *next = NULL, *call = exchange->queued; call; call = next) {
-        next = call->next;
-        if (now - call->submitted_us >= PATIENCE_US) {
+
+    km_status failure = km_subchannels_failure(subchannels, channel->dialers);
+    km_pending_call *call = NULL, *next = NULL;
+    DL_FOREACH_SAFE(channel->calls.queued.first, call, next) {
+        if (now - call->submitted_us >= KM_CLIENT_RETRY_FOR_US) {
             call->status = failure;
-            km_pending_finish(exchange, call);
+            km_call_table_finish(&channel->calls, call);
         }
     }
 }
 
-static void wake_rested(km_exchange *exchange, int64_t now) {
-    for (km_pending *next = NULL, *call = exchange->resting; call; call = next) {
-        next = call->next;
-        if (call->retry_us <= now)
-            km_pending_move(call, &exchange->queued);
+static void cancel_calls(km_call_table *calls) {
+    km_status cancelled = km_fail(KM_CANCELLED, "the client was closed");
+    while (calls->oldest) {
+        calls->oldest->status = cancelled;
+        km_call_table_finish(calls, calls->oldest);
     }
 }
 
-static void *keep_time(void *argument) {
-    km_exchange *exchange = argument;
-    pthread_mutex_lock(&exchange->lock);
-    while (!exchange->stopped) {
+static void *run_timer(void *argument) {
+    km_channel *channel = argument;
+    pthread_mutex_lock(&channel->lock);
+    while (!channel->stopped) {
         int64_t now = km_now_us();
-        expire(exchange, now);
-        wake_rested(exchange, now);
-        bool watching = km_routes_watch(exchange, now);
-        give_up_without_coordinator(exchange, now);
-        km_exchange_settle(exchange);
-        exchange->clock_sleeps = !watching && exchange->call_count == 0;
-        if (!exchange->stopped)
-            km_thread_wait_until(&exchange->has_calls, &exchange->lock,
-                                 exchange->clock_sleeps ? KM_NEVER : km_now_us() + TICK_US);
+        expire_calls(channel, now);
+        km_call_table_retry_due(&channel->calls, now);
+        bool awaits_reply = km_subchannels_check_health(&channel->subchannels, now);
+        fail_calls_without_coordinator(channel, now);
+        complete_and_send(channel);
+
+        // The lock was released above, so the signal of km_channel_stop may have come and gone.
+        if (channel->stopped)
+            break;
+        channel->timer_is_idle = !awaits_reply && channel->calls.call_count == 0;
+        int64_t wake_us = channel->timer_is_idle ? KM_NEVER : km_now_us() + TICK_US;
+        km_thread_wait_until(&channel->wake_timer, &channel->lock, wake_us);
     }
-    km_status cancelled = km_fail(KM_CANCELLED, "the client was closed");
-    while (exchange->oldest) {
-        exchange->oldest->status = cancelled;
-        km_pending_finish(exchange, exchange->oldest);
-    }
-    km_exchange_settle(exchange);
-    pthread_mutex_unlock(&exchange->lock);
+
+    cancel_calls(&channel->calls);
+    complete_and_send(channel);
+    pthread_mutex_unlock(&channel->lock);
     return NULL;
 }
 
-static km_pending *take_spare(km_exchange *exchange) {
-    km_pending *call = exchange->spare;
-    if (call) {
-        DL_DELETE(exchange->spare, call);
-        return call;
-    }
-    call = KM_NEW(km_pending);
-    call->id = exchange->slot_count;
-    return exchange->slots[exchange->slot_count++] = call;
+// ---- The dialers' events
+
+static void on_joined(void *context, const km_peer *peer) {
+    const event_context *event = context;
+    km_channel *channel = event->channel;
+    pthread_mutex_lock(&channel->lock);
+    km_subchannel_connected(event->subchannel, peer->id);
+    km_subchannels_send(&channel->subchannels);
+    pthread_mutex_unlock(&channel->lock);
 }
 
-static KM_RESULT admit(const km_exchange *exchange, const km_submission *submission) {
+static void on_received(void *context, uint32_t peer, km_message *message) {
+    const event_context *event = context;
+    km_channel *channel = event->channel;
+    pthread_mutex_lock(&channel->lock);
+    if (km_subchannel_receive(event->subchannel, peer, km_message_span(message))) {
+        complete_and_send(channel);
+        // This comes last, because a frame of new calls acknowledges the replies too.
+        km_subchannel_acknowledge(event->subchannel);
+    }
+    pthread_mutex_unlock(&channel->lock);
+    km_message_free(&message);
+}
+
+static void on_left(void *context, uint32_t peer) {
+    (void)peer;
+    const event_context *event = context;
+    km_channel *channel = event->channel;
+    pthread_mutex_lock(&channel->lock);
+    km_subchannel_disconnected(event->subchannel);
+    complete_and_send(channel);
+    pthread_mutex_unlock(&channel->lock);
+}
+
+static km_link_events on_added(void *context, km_dialer *dialer, const char *url) {
+    km_channel *channel = context;
+    event_context *event = KM_NEW(event_context);
+    event->channel = channel;
+    pthread_mutex_lock(&channel->lock);
+    event->subchannel = km_subchannel_add(&channel->subchannels, dialer, url);
+    pthread_mutex_unlock(&channel->lock);
+    return (km_link_events){.joined = on_joined, .received = on_received, .left = on_left, .context = event};
+}
+
+static void on_removed(void *context, void *events_context) {
+    km_channel *channel = context;
+    event_context *event = events_context;
+    pthread_mutex_lock(&channel->lock);
+    km_subchannel_remove(event->subchannel);
+    pthread_mutex_unlock(&channel->lock);
+    free(event);
+}
+
+// ---- Submitting calls
+
+static KM_RESULT admit(const km_channel *channel, const km_submission *submission) {
     const km_data_request *data = submission->data;
     size_t len = submission->encoded.len;
     if (data)
@@ -194,160 +217,117 @@ static KM_RESULT admit(const km_exchange *exchange, const km_submission *submiss
         return km_fail(KM_INVALID,
                        "the request is too large: %zu bytes, where the limit is %d of input and %d of associated data",
                        len, KM_MAX_INPUT_BYTES, KM_MAX_ASSOCIATED_BYTES);
-    if (exchange->stopped)
+    if (channel->stopped)
         return km_fail(KM_CANCELLED, "the client was closed");
-    if (exchange->call_count >= MAX_CALLS || exchange->call_bytes + len > MAX_CALL_BYTES ||
-        (!exchange->spare && exchange->slot_count >> SLOT_BITS))
-        return km_fail(KM_BUSY, "too many calls are in flight on this client: the limits are %d calls and %zu MiB",
-                       MAX_CALLS, MAX_CALL_BYTES >> 20);
+    return km_call_table_check_room(&channel->calls, len);
+}
+
+km_status km_channel_submit(km_channel *channel, const km_submission *submission) {
+    pthread_mutex_lock(&channel->lock);
+    km_status status = admit(channel, submission);
+    if (status.code == KM_OK) {
+        km_call_table_add(&channel->calls, submission);
+        if (batching != channel)
+            km_subchannels_send(&channel->subchannels);
+        if (channel->timer_is_idle)
+            pthread_cond_signal(&channel->wake_timer);
+        channel->timer_is_idle = false;
+    }
+    pthread_mutex_unlock(&channel->lock);
+    return status;
+}
+
+void km_channel_begin_batch(km_channel *channel) {
+    batching = channel;
+}
+
+void km_channel_end_batch(km_channel *channel) {
+    batching = NULL;
+    pthread_mutex_lock(&channel->lock);
+    km_subchannels_send(&channel->subchannels);
+    pthread_mutex_unlock(&channel->lock);
+}
+
+km_status km_channel_may_block(void) {
+    if (in_completion)
+        return km_fail(KM_PRECONDITION, "a callback must not make a blocking call; use km_submit there");
     return KM_SUCCESS;
 }
 
-static void enqueue(km_exchange *exchange, const km_submission *submission) {
-    km_pending *call = take_spare(exchange);
-    const km_method *method = &km_methods[submission->method];
-    call->receiver = submission->receiver;
-    call->method = method->id;
-    call->submitted_us = km_now_us();
-    call->refusals = call->losses = 0;
-    call->keeps_token = submission->keeps_token || method->scope == KM_SCOPE_ANYONE;
-    call->response = (km_span){0};
-    call->status.code = KM_OK;
-    call->status.message[0] = '\0';
-    if (submission->data)
-        km_data_request_encode(submission->data, &call->request);
-    else
-        km_buffer_append(&call->request, submission->encoded);
-    if (submission->idempotency_id)
-        memcpy(call->idempotency_id, submission->idempotency_id, sizeof call->idempotency_id);
-    else if (method->kind == KM_KIND_CHANGE)
-        km_random(call->idempotency_id, sizeof call->idempotency_id);
-    DL_APPEND2(exchange->oldest, call, older, newer);
-    exchange->call_count++;
-    exchange->call_bytes += call->request.len;
-    if (exchange->token_can_change && exchange->token.len == 0 && !call->keeps_token)
-        wait_for_token(exchange, call);
-    else
-        km_pending_move(call, &exchange->queued);
-}
+// ---- For the token keeper
 
-km_status km_exchange_submit(km_exchange *exchange, const km_submission *submission) {
-    pthread_mutex_lock(&exchange->lock);
-    km_status status = admit(exchange, submission);
-    if (status.code == KM_OK) {
-        enqueue(exchange, submission);
-        if (gathering != exchange)
-            km_routes_send(exchange);
-        if (exchange->clock_sleeps)
-            pthread_cond_signal(&exchange->has_calls);
-        exchange->clock_sleeps = false;
-    }
-    pthread_mutex_unlock(&exchange->lock);
-    return status;
-}
-
-void km_exchange_gather(km_exchange *exchange) {
-    gathering = exchange;
-}
-
-void km_exchange_release(km_exchange *exchange) {
-    gathering = NULL;
-    pthread_mutex_lock(&exchange->lock);
-    km_routes_send(exchange);
-    pthread_mutex_unlock(&exchange->lock);
-}
-
-km_status km_exchange_may_block(void) {
-    return in_receiver ? km_fail(KM_PRECONDITION, "a callback must not make a blocking call; use km_submit there")
-                       : KM_SUCCESS;
-}
-
-bool km_exchange_await_token_need(km_exchange *exchange, int64_t until_us) {
-    pthread_mutex_lock(&exchange->lock);
-    while (!exchange->stopped && !exchange->without_token && km_now_us() < until_us)
-        km_thread_wait_until(&exchange->needs_token, &exchange->lock, until_us);
-    bool running = !exchange->stopped;
-    pthread_mutex_unlock(&exchange->lock);
+bool km_channel_await_token_need(km_channel *channel, int64_t until_us) {
+    pthread_mutex_lock(&channel->lock);
+    while (!channel->stopped && !channel->calls.awaiting_token.first && km_now_us() < until_us)
+        km_thread_wait_until(&channel->calls.needs_token, &channel->lock, until_us);
+    bool running = !channel->stopped;
+    pthread_mutex_unlock(&channel->lock);
     return running;
 }
 
-void km_exchange_set_token(km_exchange *exchange, km_span token) {
-    pthread_mutex_lock(&exchange->lock);
-    bool is_new = !km_span_equal(token, km_secret_span(&exchange->token));
-    if (is_new) {
-        km_secret_free(&exchange->token);
-        exchange->token = km_secret_copy(token);
-        exchange->token_serial++;
-    }
-    while (exchange->without_token) {
-        if (is_new)
-            km_pending_move(exchange->without_token, &exchange->queued);
-        else
-            km_pending_finish(exchange, exchange->without_token);
-    }
-    km_exchange_settle(exchange);
-    pthread_mutex_unlock(&exchange->lock);
+void km_channel_set_token(km_channel *channel, km_span token) {
+    pthread_mutex_lock(&channel->lock);
+    km_call_table_set_token(&channel->calls, token);
+    complete_and_send(channel);
+    pthread_mutex_unlock(&channel->lock);
 }
 
-void km_exchange_fail_token(km_exchange *exchange, const km_status *status) {
-    pthread_mutex_lock(&exchange->lock);
-    fail_all(exchange, &exchange->without_token, status);
-    km_exchange_settle(exchange);
-    pthread_mutex_unlock(&exchange->lock);
+void km_channel_fail_token(km_channel *channel, const km_status *status) {
+    pthread_mutex_lock(&channel->lock);
+    km_call_table_fail_all(&channel->calls, &channel->calls.awaiting_token, status);
+    complete_and_send(channel);
+    pthread_mutex_unlock(&channel->lock);
 }
 
-km_status km_exchange_open(const km_exchange_config *config, km_exchange **out) {
-    km_exchange *exchange = KM_NEW(km_exchange);
-    *exchange = (km_exchange){.lock = PTHREAD_MUTEX_INITIALIZER,
-                              .delivery_lock = PTHREAD_MUTEX_INITIALIZER,
-                              .has_calls = PTHREAD_COND_INITIALIZER,
-                              .needs_token = PTHREAD_COND_INITIALIZER,
-                              .timeout_us = config->timeout_ms * KM_US_PER_MS,
-                              .token = km_secret_copy(config->token),
-                              .namespace = km_secret_copy(config->namespace),
-                              .token_can_change = config->token_can_change,
-                              // Only the pages that get used are ever touched.
-                              .slots = km_alloc(1U << SLOT_BITS, sizeof(km_pending *))};
-    km_status status = km_routes_open(exchange, config);
-    if (status.code == KM_OK)
-        status = km_thread_start("km-clock", keep_time, exchange, &exchange->clock_thread);
-    exchange->clock_started = status.code == KM_OK;
-    if (status.code == KM_OK)
-        *out = exchange;
-    else
-        km_exchange_free(&exchange);
-    return status;
+// ---- Opening and closing
+
+km_status km_channel_open(const km_channel_config *config, km_channel **out) {
+    KM_AUTO_PTR(km_channel) channel = KM_NEW(km_channel);
+    *channel = (km_channel){.lock = PTHREAD_MUTEX_INITIALIZER,
+                            .completion_lock = PTHREAD_MUTEX_INITIALIZER,
+                            .wake_timer = PTHREAD_COND_INITIALIZER,
+                            .subchannels = {.calls = &channel->calls, .namespace = km_secret_copy(config->namespace)}};
+    km_call_table_init(&channel->calls, config->timeout_ms * KM_US_PER_MS, config->token, config->token_can_change);
+
+    km_dialers_config dialers = {.urls = config->urls,
+                                 .tls = config->tls,
+                                 .server_name = config->server_name,
+                                 .added = on_added,
+                                 .removed = on_removed,
+                                 .context = channel};
+    KM_TRY(km_dialers_open(&dialers, &channel->dialers));
+    KM_TRY(km_thread_start("km-clock", run_timer, channel, &channel->timer_thread));
+    channel->timer_started = true;
+
+    *out = channel;
+    channel = NULL;
+    return KM_SUCCESS;
 }
 
-void km_exchange_stop(km_exchange *exchange) {
-    pthread_mutex_lock(&exchange->lock);
-    exchange->stopped = true;
-    pthread_cond_signal(&exchange->has_calls);
-    pthread_cond_signal(&exchange->needs_token);
-    pthread_mutex_unlock(&exchange->lock);
-    if (exchange->clock_started)
-        pthread_join(exchange->clock_thread, NULL);
-    exchange->clock_started = false;
+void km_channel_stop(km_channel *channel) {
+    pthread_mutex_lock(&channel->lock);
+    channel->stopped = true;
+    pthread_cond_signal(&channel->wake_timer);
+    pthread_cond_signal(&channel->calls.needs_token);
+    pthread_mutex_unlock(&channel->lock);
+
+    if (channel->timer_started)
+        pthread_join(channel->timer_thread, NULL);
+    channel->timer_started = false;
 }
 
-void km_exchange_free(km_exchange **exchange) {
-    km_exchange *self = *exchange;
+void km_channel_free(km_channel **channel) {
+    km_channel *self = *channel;
     if (!self)
         return;
-    km_exchange_stop(self);
+    km_channel_stop(self);
     km_dialers_free(&self->dialers);
-    for (size_t i = 0; i < self->slot_count; i++) {
-        km_buffer_free(&self->slots[i]->request);
-        free(self->slots[i]);
-    }
-    free(self->slots);
-    km_buffer_free(&self->frame);
-    km_secret_free(&self->token);
-    km_secret_free(&self->namespace);
-    pthread_cond_destroy(&self->has_calls);
-    pthread_cond_destroy(&self->needs_token);
-    pthread_mutex_destroy(&self->delivery_lock);
+
+    km_subchannels_free(&self->subchannels);
+    km_call_table_free(&self->calls);
+    pthread_cond_destroy(&self->wake_timer);
+    pthread_mutex_destroy(&self->completion_lock);
     pthread_mutex_destroy(&self->lock);
     free(self);
-    *exchange = NULL;
+    *channel = NULL;
 }

@@ -1,56 +1,38 @@
-// The life of a client's calls: queueing, retries and deadlines. Any thread may submit. Receivers run one at a time,
-// on the library's threads, with no lock of the exchange held.
+// A client's channel to a cluster, in gRPC's sense: it queues calls, spreads them over the coordinators, retries them
+// and enforces their deadline. Any thread may use it. channel.c describes its threads and locks.
 #pragma once
 
-#include <keymill.h>
-
+#include "client/lib/submission.h"
 #include "common/net/tls/tls.h"
-#include "common/protocol/data_message.h"
 
-typedef struct km_exchange km_exchange;
+typedef struct km_channel km_channel;
 
 typedef struct {
     const char *const *urls; // Ends with NULL.
-    km_tls *tls;             // Borrowed.
+    km_tls *tls;             // Borrowed until km_channel_free.
     const char *server_name;
     km_span token, namespace;
-    bool token_can_change; // Calls without a good token wait for km_exchange_set_token.
+    bool token_can_change; // Calls without a good token wait for km_channel_set_token.
     uint32_t timeout_ms;
-} km_exchange_config;
+} km_channel_config;
 
-typedef struct km_receiver km_receiver;
-struct km_receiver {
-    // Runs exactly once. The response is borrowed.
-    void (*done)(const km_receiver *receiver, const km_status *status, km_span response);
-    void *context;
-    km_callback *callback;
-};
+KM_RESULT km_channel_open(const km_channel_config *config, km_channel **out);
+// Copies the request. The completion runs unless this fails, and may do so before this returns.
+KM_RESULT km_channel_submit(km_channel *channel, const km_submission *submission);
+// Between these two, this thread's submissions are queued without being sent, so that they can share frames.
+void km_channel_begin_batch(km_channel *channel);
+void km_channel_end_batch(km_channel *channel);
+// Fails inside a completion, where waiting for a response would never end.
+KM_RESULT km_channel_may_block(void);
 
-typedef struct {
-    km_method_id method;
-    const km_data_request *data;   // Either this,
-    km_span encoded;               // or this.
-    const uint8_t *idempotency_id; // For a change: KM_ID_BYTES bytes. NULL draws them.
-    bool keeps_token;              // It is made on the token's behalf, and so must not wait for a new one.
-    km_receiver receiver;
-} km_submission;
+// Waits until a call needs a new token, or until that km_now_us time. Returns false once the channel is stopped.
+bool km_channel_await_token_need(km_channel *channel, int64_t until_us);
+// The calls that wait for a token are sent again if this is a new one. Otherwise they fail with their last refusal.
+void km_channel_set_token(km_channel *channel, km_span token);
+// The calls that wait for a token fail with this status.
+void km_channel_fail_token(km_channel *channel, const km_status *status);
 
-KM_RESULT km_exchange_open(const km_exchange_config *config, km_exchange **out);
-// The receiver runs unless this fails.
-KM_RESULT km_exchange_submit(km_exchange *exchange, const km_submission *submission);
-// What this thread submits between these two leaves together.
-void km_exchange_gather(km_exchange *exchange);
-void km_exchange_release(km_exchange *exchange);
-// Fails inside a receiver, where waiting for a reply would never end.
-KM_RESULT km_exchange_may_block(void);
-
-// Waits until a call needs a new token, or until that km_now_us time. False once the exchange is stopped.
-bool km_exchange_await_token_need(km_exchange *exchange, int64_t until_us);
-// The calls that wait go again if the token is a new one, and otherwise fail as they did.
-void km_exchange_set_token(km_exchange *exchange, km_span token);
-// The calls that wait fail with this.
-void km_exchange_fail_token(km_exchange *exchange, const km_status *status);
-
-// Ends every call with KM_CANCELLED, and takes no more.
-void km_exchange_stop(km_exchange *exchange);
-void km_exchange_free(km_exchange **exchange);
+// Ends every call with KM_CANCELLED, and refuses new ones. Other threads may still use the channel afterwards.
+void km_channel_stop(km_channel *channel);
+// Stops the channel first if need be. No other thread may still use it, apart from the channel's own.
+void km_channel_free(km_channel **channel);

@@ -25,8 +25,14 @@ static KM_RESULT read_environment(km_client_config *config) {
         default_to(&config->role, "KEYMILL_ROLE");
     }
     config->token = unless_empty(config->token);
-    config->token_file = config->token ? NULL : unless_empty(config->token_file);
-    config->role = config->token || config->token_file ? NULL : unless_empty(config->role);
+    config->token_file = unless_empty(config->token_file);
+    config->role = unless_empty(config->role);
+    // Only the first of the three counts.
+    if (config->token)
+        config->token_file = NULL;
+    if (config->token || config->token_file)
+        config->role = NULL;
+
     default_to(&config->address, "KEYMILL_ADDR");
     default_to(&config->namespace_name, "KEYMILL_NAMESPACE");
     default_to(&config->ca_file, "KEYMILL_CA_FILE");
@@ -34,6 +40,7 @@ static KM_RESULT read_environment(km_client_config *config) {
     default_to(&config->key_file, "KEYMILL_KEY_FILE");
     default_to(&config->server_name, "KEYMILL_SERVER_NAME");
     default_to(&config->jwt_file, "KEYMILL_JWT_FILE");
+
     int64_t timeout_ms = config->timeout_ms ? config->timeout_ms : KM_DEFAULT_TIMEOUT_MS;
     const char *timeout = config->timeout_ms ? NULL : unless_empty(secure_getenv("KEYMILL_TIMEOUT"));
     if (timeout && km_duration_parse(km_span_of(timeout), &timeout_ms).code != KM_OK)
@@ -70,25 +77,32 @@ static KM_RESULT start(km_client *client, const km_client_config *config) {
     KM_TRY(split_urls(config->address, &arena, &urls, &needs_tls));
     if (config->namespace_name)
         KM_TRY(km_name_check(km_span_of(config->namespace_name), "namespace"));
+
     if (config->token_file)
         KM_TRY(km_token_file_read(config->token_file, &from_file));
     km_span token = config->token_file ? km_secret_span(&from_file) : km_span_trim(km_span_of(config->token));
     if (token.len > KM_MAX_TOKEN_BYTES)
         return km_fail(KM_INVALID, "the token is too long: a token has at most %d bytes", KM_MAX_TOKEN_BYTES);
-    km_tls_config tls = {KM_TLS_CLIENT, config->cert_file, config->key_file, config->ca_file, .quiet = true};
+
+    km_tls_config tls = {.role = KM_TLS_CLIENT,
+                         .cert_file = config->cert_file,
+                         .key_file = config->key_file,
+                         .ca_file = config->ca_file,
+                         .quiet = true};
     if (needs_tls)
         KM_TRY(km_tls_open(&tls, &client->tls));
-    km_exchange_config exchange = {.urls = urls,
-                                   .tls = client->tls,
-                                   .server_name = config->server_name,
-                                   .token = token,
-                                   .namespace = km_span_of(config->namespace_name),
-                                   .token_can_change = config->token_file || config->role,
-                                   .timeout_ms = config->timeout_ms};
+
+    km_channel_config channel = {.urls = urls,
+                                 .tls = client->tls,
+                                 .server_name = config->server_name,
+                                 .token = token,
+                                 .namespace = km_span_of(config->namespace_name),
+                                 .token_can_change = config->token_file || config->role,
+                                 .timeout_ms = config->timeout_ms};
     client->timeout_ms = config->timeout_ms;
-    KM_TRY(km_exchange_open(&exchange, &client->exchange));
-    if (exchange.token_can_change || config->renew_token)
-        KM_TRY(km_token_keeper_start(client->exchange, config, &client->token_keeper));
+    KM_TRY(km_channel_open(&channel, &client->channel));
+    if (channel.token_can_change || config->renew_token)
+        KM_TRY(km_token_keeper_start(client->channel, config, &client->token_keeper));
     return KM_SUCCESS;
 }
 
@@ -99,6 +113,7 @@ km_status km_client_open_with(const km_client_config *config, km_client **out) {
     if (config)
         settings = *config;
     KM_TRY(read_environment(&settings));
+
     km_client *client = KM_NEW(km_client);
     km_status status = start(client, &settings);
     if (status.code == KM_OK)
@@ -109,17 +124,19 @@ km_status km_client_open_with(const km_client_config *config, km_client **out) {
 }
 
 km_status km_client_open(const char *address, const char *token, km_client **out) {
-    return km_client_open_with(&(km_client_config){.size = sizeof(km_client_config), address, token}, out);
+    const km_client_config config = {.size = sizeof config, .address = address, .token = token};
+    return km_client_open_with(&config, out);
 }
 
 void km_client_free(km_client **client) {
     km_client *self = *client;
     if (!self)
         return;
-    if (self->exchange)
-        km_exchange_stop(self->exchange);
+    // The keeper's thread uses the channel, and ends only when the channel stops.
+    if (self->channel)
+        km_channel_stop(self->channel);
     km_token_keeper_free(&self->token_keeper);
-    km_exchange_free(&self->exchange);
+    km_channel_free(&self->channel);
     km_tls_free_last(&self->tls);
     free(self);
     *client = NULL;

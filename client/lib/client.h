@@ -5,7 +5,7 @@
 
 struct km_client {
     km_tls *tls;
-    km_exchange *exchange;
+    km_channel *channel;
     km_token_keeper *token_keeper;
     uint32_t timeout_ms; // For each call.
 };

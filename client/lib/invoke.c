@@ -7,19 +7,20 @@
 
 static KM_RESULT find_method(const char *name, const km_method **out) {
     *out = km_method_by_name(km_span_of(name));
-    return *out ? KM_SUCCESS
-                : km_fail(KM_UNSUPPORTED, "keymill.v1 has no method '%.*s'; names are as in 'CreateKey'",
-                          KM_SHOW(km_span_of(name)));
+    if (!*out)
+        return km_fail(KM_UNSUPPORTED, "keymill.v1 has no method '%.*s'; names are as in 'CreateKey'",
+                       KM_SHOW(km_span_of(name)));
+    return KM_SUCCESS;
 }
 
 km_status km_rpc(km_client *client, km_method_id method, const void *request, km_arena *arena, void *response) {
-    return km_blocking_rpc(client->exchange, (km_submission){.method = method}, request, arena, response);
+    return km_blocking_rpc(client->channel, (km_submission){.method = method}, request, arena, response);
 }
 
 km_status km_rpc_with_id(km_client *client, km_method_id method, const uint8_t idempotency_id[KM_ID_BYTES],
                          const void *request, km_arena *arena, void *response) {
     const km_submission submission = {.method = method, .idempotency_id = idempotency_id};
-    return km_blocking_rpc(client->exchange, submission, request, arena, response);
+    return km_blocking_rpc(client->channel, submission, request, arena, response);
 }
 
 bool km_rpc_refused_new_field(const km_status *status) {
@@ -34,6 +35,7 @@ km_status km_rpc_omitting_versions(km_client *client, km_method_id method, const
     km_status status = km_rpc_with_id(client, method, idempotency_id, request, arena, response);
     if (!km_rpc_refused_new_field(&status))
         return status;
+
     // A coordinator of release 1.0.0 refuses the field. The id stays, since a newer one may have made the change first.
     *omit_versions = false;
     return km_rpc_with_id(client, method, idempotency_id, request, arena, response);
@@ -42,7 +44,7 @@ km_status km_rpc_omitting_versions(km_client *client, km_method_id method, const
 km_status km_invoke(km_client *client, const char *method, km_span request, km_secret *response) {
     const km_method *found = NULL;
     KM_TRY(find_method(method, &found));
-    return km_blocking_call(client->exchange, (km_submission){.method = found->id, .encoded = request}, response);
+    return km_blocking_call(client->channel, (km_submission){.method = found->id, .encoded = request}, response);
 }
 
 km_status km_invoke_json(km_client *client, const char *method, const char *request, km_secret *response) {
@@ -53,6 +55,7 @@ km_status km_invoke_json(km_client *client, const char *method, const char *requ
     const km_method *found = NULL;
     void *message = NULL;
     KM_TRY(find_method(method, &found));
+
     KM_TRY(km_message_from_json(found->request, km_span_of(request ? request : "{}"), &encoded));
     KM_TRY(km_invoke(client, method, km_buffer_span(&encoded), &answer));
     KM_TRY(km_unpack(found->response, km_secret_span(&answer), &arena, &message));

@@ -24,7 +24,10 @@ static const char *short_name(const ProtobufCEnumDescriptor *type, const Protobu
                               char out[SHORT_NAME_SIZE]) {
     const char *last_word = strrchr(type->values[0].name, '_');
     size_t prefix = last_word ? (size_t)(last_word + 1 - type->values[0].name) : 0;
-    const char *name = value->name + (strncmp(value->name, type->values[0].name, prefix) == 0 ? prefix : 0);
+    const char *name = value->name;
+    if (strncmp(name, type->values[0].name, prefix) == 0)
+        name += prefix;
+
     size_t len = 0;
     for (; name[len] && len + 1 < SHORT_NAME_SIZE; len++)
         out[len] = (char)tolower((unsigned char)name[len]);
@@ -73,7 +76,8 @@ static void print_map(const char *name, const ProtobufCMessage *const *entries, 
     km_json_begin_object(out, name);
     for (size_t i = 0; i < count; i++) {
         const ProtobufCFieldDescriptor *fields = entries[i]->descriptor->fields;
-        const char *entry = (const char *)entries[i], *key = *(const char *const *)(entry + fields[0].offset);
+        const char *entry = (const char *)entries[i];
+        const char *key = *(const char *const *)(entry + fields[0].offset);
         print_value(&fields[1], entry + fields[1].offset, 0, key ? key : "", out);
     }
     km_json_end_object(out);
@@ -117,10 +121,18 @@ static KM_RESULT read_number(const ProtobufCFieldDescriptor *field, const km_jso
     bool is_signed = field->type == PROTOBUF_C_TYPE_INT32 || field->type == PROTOBUF_C_TYPE_INT64;
     bool is_wide = field->type == PROTOBUF_C_TYPE_INT64 || field->type == PROTOBUF_C_TYPE_UINT64;
     bool negative = is_signed && km_span_starts_with(value->text, "-");
-    uint64_t size = 0, highest = (is_wide ? UINT64_MAX : UINT32_MAX) >> is_signed;
-    if (!km_span_to_u64(km_span_from(value->text, negative), &size) || size > highest + negative)
+
+    uint64_t limit = is_wide ? UINT64_MAX : UINT32_MAX;
+    if (is_signed)
+        limit /= 2;
+    if (negative) // Two's complement reaches one further below zero than above.
+        limit++;
+
+    km_span digits = negative ? km_span_from(value->text, 1) : value->text;
+    uint64_t magnitude = 0;
+    if (!km_span_to_u64(digits, &magnitude) || magnitude > limit)
         return must_be(field, "a whole number within its range");
-    *out = negative ? 0 - size : size;
+    *out = negative ? 0 - magnitude : magnitude;
     return KM_SUCCESS;
 }
 
@@ -137,7 +149,7 @@ static KM_RESULT read_enum(const ProtobufCFieldDescriptor *field, const km_json 
 
 static KM_RESULT encode_message(const ProtobufCMessageDescriptor *type, const km_json *object, km_buffer *out);
 
-static KM_RESULT encode_sized(const ProtobufCFieldDescriptor *field, const km_json *value, km_buffer *out) {
+static KM_RESULT encode_length_delimited(const ProtobufCFieldDescriptor *field, const km_json *value, km_buffer *out) {
     size_t opened = km_wire_open(out, field->id);
     if (field->type == PROTOBUF_C_TYPE_MESSAGE)
         KM_TRY(encode_message(field->descriptor, value, out));
@@ -152,16 +164,20 @@ static KM_RESULT encode_sized(const ProtobufCFieldDescriptor *field, const km_js
 }
 
 static KM_RESULT encode_value(const ProtobufCFieldDescriptor *field, const km_json *value, km_buffer *out) {
-    uint64_t number = km_json_true(value);
     if (field->type == PROTOBUF_C_TYPE_MESSAGE || field->type == PROTOBUF_C_TYPE_STRING ||
         field->type == PROTOBUF_C_TYPE_BYTES)
-        return encode_sized(field, value, out);
+        return encode_length_delimited(field, value, out);
+
+    uint64_t number = 0;
     if (field->type == PROTOBUF_C_TYPE_ENUM)
         KM_TRY(read_enum(field, value, &number));
     else if (field->type != PROTOBUF_C_TYPE_BOOL)
         KM_TRY(read_number(field, value, &number));
-    else if (value->kind != KM_JSON_BOOL)
+    else if (value->kind == KM_JSON_BOOL)
+        number = km_json_true(value);
+    else
         return must_be(field, "true or false");
+
     // A zero is written too: in a oneof it differs from no value.
     km_wire_put_pair(out, (uint64_t)field->id << 3 | KM_WIRE_VARINT, number);
     return KM_SUCCESS;

@@ -14,7 +14,7 @@ typedef struct {
     km_reply *reply;
 } run_slot;
 
-static void call_back(const km_receiver *receiver, const km_status *status, km_span response) {
+static void call_back(const km_completion *completion, const km_status *status, km_span response) {
     km_data_response fields = {0};
     km_reply reply = {.status = status->code == KM_OK ? km_data_response_decode(response, &fields) : *status};
     if (reply.status.code == KM_OK) {
@@ -23,7 +23,7 @@ static void call_back(const km_receiver *receiver, const km_status *status, km_s
         reply.key_version = fields.key_version;
         reply.valid = fields.valid;
     }
-    receiver->callback(receiver->context, &reply);
+    completion->callback(completion->context, &reply);
 }
 
 km_status km_submit(km_client *client, const km_request *request, km_callback *callback, void *context) {
@@ -33,6 +33,7 @@ km_status km_submit(km_client *client, const km_request *request, km_callback *c
     for (size_t i = 0; i < KM_COUNT(request->reserved); i++)
         if (request->reserved[i])
             return km_fail(KM_INVALID, "the request was not zeroed, or is of a later libkeymill");
+
     const km_hash_type *hash = NULL;
     if (request->hash)
         KM_TRY(km_hash_type_find(km_span_of(request->hash), &hash));
@@ -50,8 +51,10 @@ km_status km_submit(km_client *client, const km_request *request, km_callback *c
                             .size_bytes = request->size_bytes,
                             .prehashed = request->prehashed,
                             .wrapped_only = request->wrapped_only};
-    km_submission call = {.method = method->id, .data = &data, .receiver = {call_back, context, callback}};
-    return km_exchange_submit(client->exchange, &call);
+    km_submission call = {.method = method->id,
+                          .data = &data,
+                          .completion = {.done = call_back, .context = context, .callback = callback}};
+    return km_channel_submit(client->channel, &call);
 }
 
 static void keep_reply(void *context, const km_reply *reply) {
@@ -70,29 +73,32 @@ static size_t run_some(km_client *client, const km_request *requests, size_t cou
     run_slot *slots = km_alloc(count, sizeof *slots);
     size_t taken = 0;
     long submitted = 0;
-    km_exchange_gather(client->exchange);
+
+    km_channel_begin_batch(client->channel);
     for (size_t bytes = 0; taken < count && bytes < RUN_BYTES; taken++) {
         bytes += requests[taken].input.len + requests[taken].associated_data.len;
-        slots[taken] = (run_slot){&countdown, &replies[taken]};
+        slots[taken] = (run_slot){.countdown = &countdown, .reply = &replies[taken]};
         km_status status = km_submit(client, &requests[taken], keep_reply, &slots[taken]);
         if (status.code == KM_OK)
             submitted++;
         else
             replies[taken] = (km_reply){.status = status};
     }
-    km_exchange_release(client->exchange);
+    km_channel_end_batch(client->channel);
+
     km_countdown_wait(&countdown, submitted);
     free(slots);
     return taken;
 }
 
 km_status km_run(km_client *client, const km_request *requests, size_t count, km_reply *replies) {
-    km_status allowed = km_exchange_may_block();
-    for (size_t done = 0; done < count;) {
-        if (allowed.code == KM_OK)
+    km_status allowed = km_channel_may_block();
+    if (allowed.code == KM_OK) {
+        for (size_t done = 0; done < count;)
             done += run_some(client, requests + done, KM_MIN(count - done, RUN_CALLS), replies + done);
-        else
-            replies[done++] = (km_reply){.status = allowed};
+    } else {
+        for (size_t i = 0; i < count; i++)
+            replies[i] = (km_reply){.status = allowed};
     }
     for (size_t i = 0; i < count; i++)
         KM_TRY(replies[i].status);

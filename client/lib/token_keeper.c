@@ -1,3 +1,5 @@
+// After km_token_keeper_start, only the keeper's own thread touches the keeper, so it needs no lock. That thread makes
+// blocking calls on the channel like any other caller.
 #include "client/lib/token_keeper.h"
 
 #include <stdlib.h>
@@ -13,7 +15,7 @@
 #define LONGEST_WAIT_SECONDS INT64_C(86400)
 
 struct km_token_keeper {
-    km_exchange *exchange;
+    km_channel *channel;
     char *token_file, *role, *jwt_file; // Empty if not given.
     bool renews;
     int64_t due_us; // Of the next login or renewal.
@@ -29,10 +31,11 @@ km_status km_token_file_read(const char *path, km_secret *out) {
 }
 
 // Halfway through the token's life, which leaves the other half for retries.
-static int64_t halfway_us(const Pb__Token *token) {
+static int64_t renewal_time_us(const Pb__Token *token) {
     if (!token || token->expire_time == 0)
         return KM_NEVER;
-    // The lifetime does not depend on this host's clock. Times are whole seconds, so up to one of it may be gone.
+    // The lifetime is used, not the expiry time, so that this host's clock does not matter. It is in whole seconds,
+    // and up to one of them may have passed already.
     int64_t seconds = (int64_t)KM_MIN(token->ttl_seconds, (uint64_t)LONGEST_WAIT_SECONDS);
     return km_now_us() + KM_MAX((seconds - 1) * KM_US_PER_SECOND / 2, KM_US_PER_SECOND / 4);
 }
@@ -47,45 +50,53 @@ static KM_RESULT log_in(km_token_keeper *keeper) {
         KM_TRY(km_file_read_secret(keeper->jwt_file, &jwt));
         request.jwt = (const char *)jwt.data;
     }
-    KM_TRY(km_blocking_rpc(keeper->exchange, (km_submission){.method = KM_METHOD_LOGIN}, &request, &arena, &response));
+
+    KM_TRY(km_blocking_rpc(keeper->channel, (km_submission){.method = KM_METHOD_LOGIN}, &request, &arena, &response));
     if (!*response->secret)
         return km_fail(KM_INTERNAL, "the login gave no token");
-    keeper->due_us = halfway_us(response->token);
-    km_exchange_set_token(keeper->exchange, km_span_of(response->secret));
+    keeper->due_us = renewal_time_us(response->token);
+    km_channel_set_token(keeper->channel, km_span_of(response->secret));
     return KM_SUCCESS;
 }
 
 static KM_RESULT renew(km_token_keeper *keeper) {
     KM_AUTO(km_arena) arena = {0};
     Pb__RenewSelfResponse *response = NULL;
-    km_submission call = {.method = KM_METHOD_RENEW_SELF, .keeps_token = true};
-    KM_TRY(km_blocking_rpc(keeper->exchange, call, NULL, &arena, &response));
-    keeper->due_us = halfway_us(response->token);
+    km_submission call = {.method = KM_METHOD_RENEW_SELF, .skips_token_wait = true};
+    KM_TRY(km_blocking_rpc(keeper->channel, call, NULL, &arena, &response));
+    keeper->due_us = renewal_time_us(response->token);
     return KM_SUCCESS;
 }
 
-static KM_RESULT read_again(km_token_keeper *keeper) {
+static KM_RESULT reread_token_file(km_token_keeper *keeper) {
     KM_AUTO(km_secret) token = {0};
     KM_TRY(km_token_file_read(keeper->token_file, &token));
-    km_exchange_set_token(keeper->exchange, km_secret_span(&token));
+    km_channel_set_token(keeper->channel, km_secret_span(&token));
     if (keeper->renews)
         keeper->due_us = KM_MIN(keeper->due_us, km_now_us() + RETRY_US);
     return KM_SUCCESS;
 }
 
-static void *keep(void *argument) {
+static KM_RESULT refresh(km_token_keeper *keeper, bool is_renewal) {
+    if (*keeper->role)
+        return log_in(keeper);
+    return is_renewal ? renew(keeper) : reread_token_file(keeper);
+}
+
+static void *run_keeper(void *argument) {
     km_token_keeper *keeper = argument;
-    while (km_exchange_await_token_need(keeper->exchange, keeper->due_us)) {
+    while (km_channel_await_token_need(keeper->channel, keeper->due_us)) {
         bool is_renewal = !*keeper->role && keeper->due_us <= km_now_us();
-        km_status status = *keeper->role ? log_in(keeper) : is_renewal ? renew(keeper) : read_again(keeper);
+        km_status status = refresh(keeper, is_renewal);
         if (status.code == KM_OK || status.code == KM_CANCELLED)
             continue;
-        // After a refusal that will not pass, only a call that needs a token asks again.
-        bool passing = km_code_retryable(status.code) || status.code == KM_DEADLINE;
+
+        // After a permanent refusal, the keeper tries again only when a call needs a token.
+        bool temporary = km_code_retryable(status.code) || status.code == KM_DEADLINE;
         if (is_renewal || *keeper->role)
-            keeper->due_us = passing ? km_now_us() + RETRY_US : KM_NEVER;
+            keeper->due_us = temporary ? km_now_us() + RETRY_US : KM_NEVER;
         if (!is_renewal)
-            km_exchange_fail_token(keeper->exchange, &status);
+            km_channel_fail_token(keeper->channel, &status);
         usleep(FAILURE_PAUSE_US);
     }
     return NULL;
@@ -98,16 +109,16 @@ static void release(km_token_keeper *keeper) {
     free(keeper);
 }
 
-km_status km_token_keeper_start(km_exchange *exchange, const km_client_config *config, km_token_keeper **out) {
+km_status km_token_keeper_start(km_channel *channel, const km_client_config *config, km_token_keeper **out) {
     km_token_keeper *keeper = KM_NEW(km_token_keeper);
-    *keeper = (km_token_keeper){.exchange = exchange,
+    *keeper = (km_token_keeper){.channel = channel,
                                 .token_file = km_text_copy(km_span_of(config->token_file)),
                                 .role = km_text_copy(km_span_of(config->role)),
                                 .jwt_file = km_text_copy(km_span_of(config->jwt_file)),
                                 .renews = config->renew_token,
                                 // A role logs in when the first call needs it.
                                 .due_us = config->renew_token && !config->role ? 0 : KM_NEVER};
-    km_status status = km_thread_start("km-token", keep, keeper, &keeper->thread);
+    km_status status = km_thread_start("km-token", run_keeper, keeper, &keeper->thread);
     if (status.code == KM_OK)
         *out = keeper;
     else

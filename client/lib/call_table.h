@@ -1,0 +1,87 @@
+// A channel's calls, from submission to completion: which list each is on, and whether a failed attempt is retried.
+// It knows nothing of connections. The channel's lock guards all of it.
+#pragma once
+
+#include <pthread.h>
+
+#include "client/lib/submission.h"
+#include "common/base/limits.h"
+
+// How long a call waits for a coordinator, or for a refusal to pass, before it fails.
+#define KM_CLIENT_RETRY_FOR_US (2500 * KM_US_PER_MS)
+
+typedef struct km_pending_call km_pending_call;
+
+typedef struct {
+    km_pending_call *first;
+    size_t count;
+} km_pending_list;
+
+struct km_pending_call {
+    // The low bits are its slot. The high bits count the slot's attempts, so that a late result matches no call.
+    uint64_t id;
+    km_pending_list *list; // One of the table's, or that of the subchannel on which it is in flight.
+    km_pending_call *prev, *next;
+    km_pending_call *older, *newer; // All calls share one timeout, so this is also the order of their deadlines.
+
+    km_completion completion;
+    km_method_id method;
+    km_buffer request;
+    uint8_t idempotency_id[KM_ID_BYTES];
+
+    int64_t submitted_us, retry_us;
+    uint32_t token_serial; // Of the token that it was last sent with.
+    uint16_t refusals, losses;
+    bool skips_token_wait; // Also set once it has waited, since a call gets only one new token.
+
+    km_span response; // Points into the frame that was received.
+    km_status status; // Its last refusal, and in the end its outcome.
+};
+
+// Start with km_call_table_init.
+typedef struct {
+    int64_t timeout_us;
+    km_secret token;
+    uint32_t token_serial; // Counts the changes of token.
+    bool token_can_change;
+    pthread_cond_t needs_token; // Signalled when a call joins `awaiting_token`.
+
+    // The slots own the calls' memory, which is reused and is freed only with the table.
+    km_pending_call **slots;
+    size_t slot_count;
+    km_pending_call *spare;
+
+    // These three cover the calls that have not finished.
+    km_pending_call *oldest;
+    size_t call_count, call_bytes;
+
+    km_pending_list queued, backing_off, awaiting_token, finished;
+} km_call_table;
+
+void km_call_table_init(km_call_table *table, int64_t timeout_us, km_span token, bool token_can_change);
+void km_call_table_free(km_call_table *table);
+
+// Whether the limits on calls in flight leave room for a request of that size.
+KM_RESULT km_call_table_check_room(const km_call_table *table, size_t request_bytes);
+void km_call_table_add(km_call_table *table, const km_submission *submission);
+
+// Gives the call the id of a new attempt, and moves it to a subchannel's list.
+void km_call_table_start_attempt(km_call_table *table, km_pending_call *call, km_pending_list *in_flight);
+// The call on that list whose present attempt has that id, or NULL.
+km_pending_call *km_call_table_find(const km_call_table *table, const km_pending_list *in_flight, uint64_t id);
+// Retries or finishes a call whose status is a refusal.
+void km_call_table_refused(km_call_table *table, km_pending_call *call, size_t usable_coordinators);
+// Retries or finishes a call whose coordinator has gone or has stopped answering.
+void km_call_table_lost(km_call_table *table, km_pending_call *call);
+// Queues the calls whose backoff is over.
+void km_call_table_retry_due(km_call_table *table, int64_t now_us);
+// As km_channel_set_token.
+void km_call_table_set_token(km_call_table *table, km_span token);
+
+// Moves the call to `finished`. Its status is then its outcome.
+void km_call_table_finish(km_call_table *table, km_pending_call *call);
+void km_call_table_fail_all(km_call_table *table, km_pending_list *list, const km_status *status);
+// Hands over the finished calls, linked by `next`. The table leaves them alone until they are given back, so their
+// completions can run without the lock.
+km_pending_call *km_call_table_take_finished(km_call_table *table);
+void km_call_table_give_back(km_call_table *table, km_pending_call *calls);
