@@ -8,7 +8,7 @@
 #include "common/formats/encoding.h"
 #include "common/system/process.h"
 #include "coordinator/control/cluster/status_merge.h"
-#include "coordinator/pipeline/stages.h"
+#include "coordinator/pipeline/state.h"
 #include "store/presence.h"
 
 enum { MAX_KEY_LOOKUPS = 32768, MAX_TOKEN_LOOKUPS = 4096 };

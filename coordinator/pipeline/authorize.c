@@ -1,4 +1,4 @@
-#include "coordinator/pipeline/stages.h"
+#include "coordinator/pipeline/state.h"
 
 static bool granted(const km_call *call, km_method_id grant) {
     const km_principal *principal = call->principal;

@@ -2,7 +2,7 @@
 #include "common/base/name.h"
 #include "common/crypto/envelope.h"
 #include "common/protocol/data_message.h"
-#include "coordinator/pipeline/stages.h"
+#include "coordinator/pipeline/state.h"
 
 // Rough figures that only size frames.
 enum { CALL_COST_NS = 400, BYTES_PER_COST_NS = 2, DERIVATION_COST_NS = 3000, OUTCOME_BYTES = 96 };

@@ -3,7 +3,7 @@
 #include "common/base/log_queue.h"
 #include "common/base/utf8.h"
 #include "coordinator/assembly.h"
-#include "coordinator/pipeline/stages.h"
+#include "coordinator/pipeline/state.h"
 
 #define SECONDS(us) ((double)(us) / 1e6)
 

@@ -2,7 +2,7 @@
 #include "common/base/clock.h"
 #include "common/base/name.h"
 #include "common/formats/wire.h"
-#include "coordinator/pipeline/stages.h"
+#include "coordinator/pipeline/state.h"
 
 enum { KEY_NAME_FIELD = 1, CALL_OVERHEAD_BYTES = 256 };
 

@@ -1,7 +1,7 @@
 #include "coordinator/pipeline/readiness.h"
 
 #include "common/base/log.h"
-#include "coordinator/pipeline/stages.h"
+#include "coordinator/pipeline/state.h"
 #include "coordinator/ports/descriptors.h"
 
 enum { REVIEW_PERIOD_MS = 1000 };
