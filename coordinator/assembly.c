@@ -1,14 +1,13 @@
 #include "coordinator/assembly.h"
 
-#include <unistd.h>
-
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/name.h"
 #include "common/formats/encoding.h"
 #include "common/system/process.h"
-#include "coordinator/control/cluster/status_merge.h"
+#include "coordinator/pipeline/data_path.h"
 #include "coordinator/pipeline/state.h"
+#include "coordinator/pipeline/status.h"
 #include "store/presence.h"
 
 enum { MAX_KEY_LOOKUPS = 32768, MAX_TOKEN_LOOKUPS = 4096 };
@@ -78,41 +77,6 @@ static void on_cannot_go_on(void *context, const km_status *why) {
     km_pipeline *pipeline = context;
     pipeline->failure = *why;
     event_base_loopbreak(pipeline->loop->base);
-}
-
-Pb__GetClusterStatusResponse *km_pipeline_describe(const km_pipeline *pipeline, km_arena *arena) {
-    Pb__CoordinatorStatus *own = km_pb_new(arena, &pb__coordinator_status__descriptor);
-    own->id = pipeline->id;
-    own->node = pipeline->node;
-    own->pid = (uint32_t)getpid();
-    own->version = KM_VERSION;
-    own->start_time = pipeline->start_time;
-    own->draining = pipeline->draining;
-    km_readiness readiness = km_pipeline_readiness(pipeline);
-    own->state = readiness.state;
-    own->detail = km_arena_text(arena, km_span_of(readiness.cause.message));
-    for (const km_method_stats *counts = pipeline->stats.methods; counts < pipeline->stats.methods + KM_METHOD_ID_LIMIT;
-         counts++) {
-        own->calls += counts->by_code[KM_OK];
-        for (int code = KM_OK + 1; code < KM_CODE_COUNT; code++)
-            own->errors += counts->by_code[code];
-    }
-    own->calls += own->errors;
-    own->cpu_us = km_process_cpu_us();
-    own->resident_bytes = km_process_resident_bytes();
-    own->cached_keys = (uint32_t)km_cache_count(pipeline->keys);
-    own->database_reachable = km_watcher_describe(pipeline->watcher).reachable;
-
-    Pb__GetClusterStatusResponse *view = km_pb_new(arena, &pb__get_cluster_status_response__descriptor);
-    view->cluster_id = km_arena_text(arena, km_span_of(km_pipeline_cluster_id(pipeline)));
-    view->coordinators = KM_ARENA_NEW(arena, Pb__CoordinatorStatus *, 1);
-    view->coordinators[view->n_coordinators++] = own;
-    km_worker_registry_describe(pipeline->registry, arena, view);
-    own->workers = (uint32_t)view->n_workers;
-    const char *clock_warning = km_watcher_clock_warning(pipeline->watcher, arena);
-    if (clock_warning)
-        km_status_warn(view, clock_warning, arena);
-    return view;
 }
 
 static Pb__GetClusterStatusResponse *describe(void *pipeline, km_arena *arena) {

@@ -1,7 +1,6 @@
 // Builds the pipeline from its parts, describes it, and winds it down. Its parts last until the process ends.
 #pragma once
 
-#include "common/formats/protobuf.h"
 #include "common/net/tls/tls.h"
 #include "common/options/options.h"
 #include "coordinator/loop/loop.h"
@@ -12,8 +11,6 @@ extern const km_option km_pipeline_options[];
 // `worker_tls` may be NULL.
 KM_RESULT km_pipeline_open(km_loop *loop, const km_options *options, km_tls *worker_tls, unsigned max_workers,
                            km_pipeline **out);
-// This coordinator and its workers.
-Pb__GetClusterStatusResponse *km_pipeline_describe(const km_pipeline *pipeline, km_arena *arena);
 // Has the audit log's open file closed, and the next one begun.
 void km_pipeline_reopen_files(km_pipeline *pipeline);
 // Readiness fails from now on; calls are still taken.

@@ -18,8 +18,10 @@ typedef struct {
 
 static inline void km_call_stats_add(km_call_stats *stats, km_method_id method, km_code code, int64_t latency_us) {
     km_method_stats *counts = &stats->methods[method];
-    uint64_t us = (uint64_t)KM_MAX(latency_us, 0), scaled = us >> KM_FIRST_BUCKET_BITS;
-    int bucket = scaled ? 64 - __builtin_clzll(scaled) : 0;
+    uint64_t us = (uint64_t)KM_MAX(latency_us, 0);
+    uint64_t scaled = us >> KM_FIRST_BUCKET_BITS;
+    int bucket = scaled ? 64 - __builtin_clzll(scaled) : 0; // The number of bits in `scaled`.
+
     counts->by_code[code]++;
     counts->by_latency[KM_MIN(bucket, KM_LATENCY_BUCKETS - 1)]++;
     counts->latency_us += us;

@@ -28,9 +28,10 @@ bool km_catch_up_hold(km_catch_up *self, km_job *job) {
         self->state = km_watcher_describe(self->watcher).last_poll_failed ? KM_CUT_OFF : KM_CATCHING_UP;
         km_timer_after(&self->timer, MAX_HOLD_MS * KM_US_PER_MS);
     }
-    if (self->state == KM_CATCHING_UP)
-        km_job_list_push(&self->held, job);
-    return self->state == KM_CATCHING_UP;
+    if (self->state != KM_CATCHING_UP)
+        return false;
+    km_job_list_push(&self->held, job);
+    return true;
 }
 
 void km_catch_up_review(km_catch_up *self) {

@@ -1,11 +1,14 @@
-// The stages of an operation on data: authorize, resolve the key and its versions, count the nonce, dispatch.
+#include "coordinator/pipeline/data_path.h"
+
 #include "common/base/name.h"
 #include "common/crypto/envelope.h"
-#include "common/protocol/data_message.h"
+#include "coordinator/pipeline/authorize.h"
+#include "coordinator/pipeline/finish.h"
 #include "coordinator/pipeline/state.h"
 
 // Rough figures that only size frames.
 enum { CALL_COST_NS = 400, BYTES_PER_COST_NS = 2, DERIVATION_COST_NS = 3000, OUTCOME_BYTES = 96 };
+// What a call costs a worker on top of that when its key is not the one that the caller used last.
 enum { OTHER_KEY_COST_NS = 800 };
 
 static const km_operation *operation_of(const km_call *call) {
@@ -16,11 +19,13 @@ static void estimate(km_call *call, const km_data_request *request) {
     const km_operation *operation = operation_of(call);
     const km_cached_key *key = call->key;
     km_job *job = &call->job;
+
     job->cost_ns += CALL_COST_NS + (uint32_t)(job->request.len + request->size_bytes) / BYTES_PER_COST_NS;
     job->reply_bytes = OUTCOME_BYTES + request->size_bytes;
     if (operation->response_size == KM_RESPONSE_LIKE_INPUT)
         job->reply_bytes += (uint32_t)request->input.len;
     job->cost_class = KM_COST_SYMMETRIC;
+
     if (key && key->derived)
         job->cost_ns += DERIVATION_COST_NS;
     if (key && operation->pair_cost != KM_PAIR_UNUSED && km_key_type_is_asymmetric(key->type)) {
@@ -34,8 +39,8 @@ static void dispatch(km_call *call) {
     km_pipeline *pipeline = call->pipeline;
     int64_t left_us = call->job.deadline_us - pipeline->loop->now_us;
     int64_t max_wait_us = call->in_batch ? left_us : KM_MIN(left_us / 2, pipeline->max_queue_wait_us);
-    km_status status = km_pool_submit(call->key ? call->key->pool : pipeline->software, (uintptr_t)call->account,
-                                      &call->job, max_wait_us);
+    km_pool *pool = call->key ? call->key->pool : pipeline->software;
+    km_status status = km_pool_submit(pool, (uintptr_t)call->account, &call->job, max_wait_us);
     if (status.code != KM_OK)
         km_call_fail(call, status);
 }
@@ -47,6 +52,7 @@ static void count_nonce_and_dispatch(km_call *call) {
         km_cached_version *version = KM_CONTAINER(wrapped, km_cached_version, wrapped);
         if (!version->lease)
             version->lease = km_lease_hold(call->pipeline->key_builder.leases, version->id);
+        // An empty lease keeps the job, and resumes it once it has been renewed.
         if (!km_lease_take(version->lease, &call->job))
             return;
     }
@@ -62,16 +68,22 @@ static void drop_what_vault_ignores(km_call *call, km_data_request *request) {
     bool stray_context = !key->derived && request->context.len > 0;
     bool stray_padding =
         key->type->family != KM_FAMILY_RSA && (request->padding || request->salt || request->salt_bytes);
+    if (!stray_context && !stray_padding)
+        return;
+
     if (stray_context)
         request->context = (km_span){0};
-    if (stray_padding)
-        request->padding = request->salt = request->salt_bytes = 0;
-    if (stray_context || stray_padding) {
-        km_buffer rewritten = {0};
-        km_data_request_encode(request, &rewritten);
-        call->rewritten_request = rewritten.data;
-        call->job.request = km_buffer_span(&rewritten);
+    if (stray_padding) {
+        request->padding = 0;
+        request->salt = 0;
+        request->salt_bytes = 0;
     }
+
+    // The worker reads the request's bytes, so they must change too. The call owns the copy until it is finished.
+    km_buffer rewritten = {0};
+    km_data_request_encode(request, &rewritten);
+    call->rewritten_request = rewritten.data;
+    call->job.request = km_buffer_span(&rewritten);
 }
 
 static KM_RESULT check_use(const km_cached_key *key, const km_operation *operation, const km_data_request *request) {
@@ -91,15 +103,19 @@ static KM_RESULT check_use(const km_cached_key *key, const km_operation *operati
 // On entry call->key_version is the one that the envelope names, if there is one.
 static KM_RESULT resolve_versions(km_call *call, const km_data_request *request) {
     const km_operation *operation = operation_of(call);
-    km_cached_version *checked = NULL, *made = NULL;
+    km_cached_version *version = NULL;
     if (operation->consumes.field) {
-        KM_TRY(km_cached_key_version_to_consume(call->key, call->key_version, &checked));
-        call->job.version = &checked->wrapped;
+        KM_TRY(km_cached_key_version_to_consume(call->key, call->key_version, &version));
+        call->job.version = &version->wrapped;
     }
+
     if (operation->produces) {
-        KM_TRY(km_cached_key_version_to_produce(call->key, request->key_version, &made));
-        *(operation->consumes.field ? &call->job.target_version : &call->job.version) = &made->wrapped;
-        call->key_version = made->number;
+        KM_TRY(km_cached_key_version_to_produce(call->key, request->key_version, &version));
+        call->key_version = version->number;
+        if (operation->consumes.field)
+            call->job.target_version = &version->wrapped;
+        else
+            call->job.version = &version->wrapped;
     }
     return KM_SUCCESS;
 }
@@ -117,15 +133,17 @@ static void look_up_key(km_call *call) {
 }
 
 static void continue_with_key(km_call *call, km_cached_key *key, km_data_request *request, bool fresh) {
-    // Another coordinator may have rotated it a moment ago.
+    // The call names a version that the cache does not have. Another coordinator may have rotated the key a moment ago.
     if (!fresh && KM_MAX(call->key_version, request->key_version) > km_cached_key_latest_version(key)) {
         look_up_key(call);
         return;
     }
+
     call->key = key;
     call->job.used_when_finished = &key->cached.references;
     km_cached_hold(&key->cached);
     key->cached.used = true;
+
     if (call->lenient)
         drop_what_vault_ignores(call, request);
     km_status status = check_use(key, operation_of(call), request);
@@ -136,18 +154,25 @@ static void continue_with_key(km_call *call, km_cached_key *key, km_data_request
         km_call_fail(call, status);
         return;
     }
+
     estimate(call, request);
     count_nonce_and_dispatch(call);
 }
 
 void km_data_path_resume_with_key(km_job *job, const km_status *status, km_cached *value, bool fresh) {
     km_call *call = km_call_of(job);
+    if (!value) {
+        km_call_fail(call, *status);
+        return;
+    }
+
+    // A call that waits does not keep its decoded request, which would make every call larger.
     km_data_request request;
-    km_status result = value ? km_data_request_decode(call->method->id, call->request, &request) : *status;
-    if (value && result.code == KM_OK)
+    km_status decoded = km_data_request_decode(call->method->id, call->request, &request);
+    if (decoded.code == KM_OK)
         continue_with_key(call, KM_CONTAINER(value, km_cached_key, cached), &request, fresh);
     else
-        km_call_fail(call, result);
+        km_call_fail(call, decoded);
 }
 
 static km_method_id grant_for(const km_call *call, const km_data_request *request) {
@@ -166,12 +191,15 @@ static km_cached_key *remembered_key(const km_call *call, const km_data_request 
 static KM_RESULT authorize(km_call *call, const km_data_request *request, km_cached_key **key) {
     if (!operation_of(call)->key_use)
         return km_authorize(call, call->method->id);
+
     *key = remembered_key(call, request);
-    if (!*key)
-        KM_TRY(km_name_check(request->key, "key"));
-    call->key_name = request->key;
-    if (*key)
+    if (*key) {
+        call->key_name = request->key;
         return KM_SUCCESS;
+    }
+
+    KM_TRY(km_name_check(request->key, "key"));
+    call->key_name = request->key;
     return km_authorize(call, grant_for(call, request));
 }
 
@@ -182,14 +210,15 @@ static KM_RESULT prepare(km_call *call, km_data_request *request, km_cached_key 
     KM_TRY(authorize(call, request, key));
     if (call->pipeline->usage_log)
         KM_TRY(km_usage_log_admit(call->pipeline->usage_log));
+    if (!operation->consumes.field)
+        return KM_SUCCESS;
+
+    km_span envelope = operation->consumes.field == KM_REQUEST_SIGNATURE ? request->signature : request->input;
     km_span body;
-    if (operation->consumes.field)
-        KM_TRY(km_envelope_open(operation->consumes.field == KM_REQUEST_SIGNATURE ? request->signature : request->input,
-                                operation->consumes.name, &call->key_version, &body));
-    return KM_SUCCESS;
+    return km_envelope_open(envelope, operation->consumes.name, &call->key_version, &body);
 }
 
-static void continue_seeker(km_call *call, km_cached *cached, km_data_request *request) {
+static void continue_after_cache(km_call *call, km_cached *cached, km_data_request *request) {
     if (!cached) {
         look_up_key(call);
         return;
@@ -200,12 +229,13 @@ static void continue_seeker(km_call *call, km_cached *cached, km_data_request *r
     continue_with_key(call, key, request, false);
 }
 
-// Values leave the cache only in steps of their own, so those that are found here last until it returns.
+// The keys that are found here need no reference yet: keys leave the cache only in other callbacks of the loop.
 void km_data_path_find_keys(km_pipeline *pipeline) {
     size_t count = pipeline->key_lookups.count;
     if (count == 0)
         return;
-    // A copy, because a call that fails may have its front submit more.
+
+    // The batch is copied, because a call that fails may have its front submit more.
     km_key_lookup_batch key_lookups;
     km_cached_key_id rooms[KM_CACHE_MANY];
     km_span ids[KM_CACHE_MANY];
@@ -216,20 +246,22 @@ void km_data_path_find_keys(km_pipeline *pipeline) {
         ids[i] = id_in_cache(key_lookups.calls[i], &rooms[i]);
     }
     pipeline->key_lookups.count = 0;
+
     km_cache_get_many(pipeline->keys, ids, count, found);
     for (size_t i = 0; i < count; i++)
         if (found[i])
             km_prefetch(KM_CONTAINER(found[i], km_cached_key, cached)->primary->lease, 2 * sizeof(uint64_t));
     for (size_t i = 0; i < count; i++)
-        continue_seeker(key_lookups.calls[i], found[i], &key_lookups.requests[i]);
+        continue_after_cache(key_lookups.calls[i], found[i], &key_lookups.requests[i]);
 }
 
-static void seek_key(km_call *call, const km_data_request *request) {
+static void add_to_key_lookups(km_call *call, const km_data_request *request) {
     km_key_lookup_batch *key_lookups = &call->pipeline->key_lookups;
     call->job.cost_ns = OTHER_KEY_COST_NS;
     key_lookups->calls[key_lookups->count] = call;
     key_lookups->requests[key_lookups->count] = *request;
-    if (++key_lookups->count == KM_CACHE_MANY)
+    key_lookups->count++;
+    if (key_lookups->count == KM_CACHE_MANY)
         km_data_path_find_keys(call->pipeline);
 }
 
@@ -244,7 +276,7 @@ void km_data_path_enter(km_call *call) {
     } else if (key) {
         continue_with_key(call, key, &request, false);
     } else if (operation_of(call)->key_use) {
-        seek_key(call, &request);
+        add_to_key_lookups(call, &request);
     } else {
         estimate(call, &request);
         dispatch(call);

@@ -2,8 +2,8 @@
 
 #include "common/base/log_queue.h"
 #include "common/base/utf8.h"
-#include "coordinator/assembly.h"
 #include "coordinator/pipeline/state.h"
+#include "coordinator/pipeline/status.h"
 
 #define SECONDS(us) ((double)(us) / 1e6)
 
@@ -36,11 +36,17 @@ static void put_label(km_buffer *out, char separator, const char *name, const ch
 
 static void put_calls(km_buffer *out, const km_call_stats *stats) {
     put_family(out, "keymill_calls_total", "counter", "Calls answered, by method and status code.");
-    for (size_t id = 0; id < KM_METHOD_ID_LIMIT; id++)
-        for (km_code code = KM_OK; km_methods[id].name && code <= KM_UNAUTHENTICATED; code++)
-            if (code == KM_OK || stats->methods[id].by_code[code])
-                km_buffer_printf(out, "keymill_calls_total{method=\"%s\",code=\"%s\"} %llu\n", km_methods[id].name,
-                                 km_code_name(code), (unsigned long long)stats->methods[id].by_code[code]);
+    for (size_t id = 0; id < KM_METHOD_ID_LIMIT; id++) {
+        const km_method *method = km_method_by_id(id);
+        if (!method)
+            continue;
+        for (km_code code = KM_OK; code <= KM_UNAUTHENTICATED; code++) {
+            unsigned long long count = stats->methods[id].by_code[code];
+            if (code == KM_OK || count > 0)
+                km_buffer_printf(out, "keymill_calls_total{method=\"%s\",code=\"%s\"} %llu\n", method->name,
+                                 km_code_name(code), count);
+        }
+    }
 }
 
 static void put_latency(km_buffer *out, const char *method, const km_method_stats *counts) {
@@ -65,25 +71,28 @@ static void put_latencies(km_buffer *out, const km_call_stats *stats) {
 }
 
 static void put_workers(km_buffer *out, const Pb__GetClusterStatusResponse *view) {
-    static const char *const series[][2] = {
-        {"keymill_worker_ready", "1 if the worker takes work."},
-        {"keymill_worker_calls_in_flight", "Calls at the worker."},
-        {"keymill_worker_calls_total", "Calls that the worker has answered."},
-        {"keymill_worker_frames_total", "Frames that the worker has answered."},
-        {"keymill_worker_cpu_seconds_total", "The worker's CPU time."},
-        {"keymill_worker_resident_memory_bytes", "The worker's resident memory."},
+    static const struct {
+        const char *name, *help;
+    } series[] = {
+        {.name = "keymill_worker_ready", .help = "1 if the worker takes work."},
+        {.name = "keymill_worker_calls_in_flight", .help = "Calls at the worker."},
+        {.name = "keymill_worker_calls_total", .help = "Calls that the worker has answered."},
+        {.name = "keymill_worker_frames_total", .help = "Frames that the worker has answered."},
+        {.name = "keymill_worker_cpu_seconds_total", .help = "The worker's CPU time."},
+        {.name = "keymill_worker_resident_memory_bytes", .help = "The worker's resident memory."},
     };
     for (size_t row = 0; row < KM_COUNT(series); row++) {
-        put_family(out, series[row][0], type_of(series[row][0]), series[row][1]);
+        put_family(out, series[row].name, type_of(series[row].name), series[row].help);
         for (size_t i = 0; i < view->n_workers; i++) {
             const Pb__WorkerStatus *worker = view->workers[i];
+            // In the order of the series.
             const double values[KM_COUNT(series)] = {strcmp(worker->state, "ready") == 0,
                                                      worker->in_flight,
                                                      (double)worker->calls,
                                                      (double)worker->frames,
                                                      SECONDS(worker->cpu_us),
                                                      (double)worker->resident_bytes};
-            km_buffer_append_text(out, series[row][0]);
+            km_buffer_append_text(out, series[row].name);
             put_label(out, '{', "worker", worker->id);
             put_label(out, ',', "worker_node", worker->node);
             put_label(out, ',', "backend", worker->backend);
@@ -115,10 +124,12 @@ void km_metrics_write(const km_pipeline *pipeline, km_buffer *out) {
     km_watcher_state database = km_watcher_describe(pipeline->watcher);
     km_usage_log_state usage =
         pipeline->usage_log ? km_usage_log_describe(pipeline->usage_log) : (km_usage_log_state){0};
+
     put_calls(out, &pipeline->stats);
     put_latencies(out, &pipeline->stats);
     put_workers(out, view);
     put_pools(out, pipeline);
+
     km_readiness readiness = km_pipeline_readiness(pipeline);
     put_value(out, "keymill_ready", "1 if this coordinator can serve.", readiness.serving);
     put_value(out, "keymill_degraded", "1 if it serves, but some operations on data fail.",
@@ -133,6 +144,7 @@ void km_metrics_write(const km_pipeline *pipeline, km_buffer *out) {
               (double)km_worker_registry_retries(pipeline->registry));
     put_value(out, "keymill_denials_total", "Calls refused for their token or policy.",
               (double)km_denials_total(pipeline->denials));
+
     put_value(out, "keymill_cached_keys", "Keys in the cache.", own->cached_keys);
     put_value(out, "keymill_cached_tokens", "Tokens in the cache.", (double)km_cache_count(pipeline->principals));
     put_value(out, "keymill_database_up", "1 if the database answers.", database.reachable);
@@ -142,12 +154,14 @@ void km_metrics_write(const km_pipeline *pipeline, km_buffer *out) {
               SECONDS(database.clock_skew_us));
     put_value(out, "keymill_database_rollbacks_total", "Times that the database's revision went back.",
               (double)database.rollbacks);
+
     put_value(out, "keymill_audit_records_total", "Audit records of operations on data.", (double)usage.records);
     put_value(out, "keymill_audit_lost_records_total", "Such records that were counted but not kept.",
               (double)usage.lost);
     put_value(out, "keymill_audit_failing", "1 while such records cannot be written.", usage.failing);
     put_value(out, "keymill_log_dropped_lines_total", "Log lines that standard error did not take.",
               (double)km_log_queue_dropped());
+
     put_value(out, "process_cpu_seconds_total", "This process's CPU time.", SECONDS(own->cpu_us));
     put_value(out, "process_resident_memory_bytes", "This process's resident memory.", (double)own->resident_bytes);
     put_value(out, "process_start_time_seconds", "When this process started.", (double)own->start_time);

@@ -1,115 +1,31 @@
-// The stages that every call passes: check, authenticate, limit; and its end.
+// The stages that every call passes: check, authenticate, limit. The call then goes to data_path.c, or is authorized
+// and given to a handler. Each stage hands the call to the next, parks it until the database has answered, or ends it.
+#include "coordinator/pipeline/pipeline.h"
+
 #include "common/base/clock.h"
 #include "common/base/name.h"
-#include "common/formats/wire.h"
+#include "coordinator/pipeline/authorize.h"
+#include "coordinator/pipeline/data_path.h"
+#include "coordinator/pipeline/finish.h"
 #include "coordinator/pipeline/state.h"
 
-enum { KEY_NAME_FIELD = 1, CALL_OVERHEAD_BYTES = 256 };
-
-static km_audit_event audit_event_of(const km_call *call, km_code code) {
-    return (km_audit_event){.token = call->principal ? call->principal->token : NULL,
-                            .namespace = km_caller_namespace(call->caller, call->principal),
-                            .address = call->caller->address,
-                            .method = call->method,
-                            .key = call->key_name,
-                            .key_version = call->job.version ? call->key_version : 0,
-                            .code = code};
-}
-
-// The handler decodes the request strictly, which refuses a second field 1: it acts on the name that is read here.
-static KM_RESULT read_key_name(km_call *call) {
-    km_span rest = call->request, name = {0};
-    for (km_field field; km_wire_take(&rest, &field);)
-        if (field.number == KEY_NAME_FIELD)
-            name = field.bytes;
-    KM_TRY(km_name_check(name, "key"));
-    call->key_name = name;
-    return KM_SUCCESS;
-}
-
-// The call may have been refused before its token was looked at. NULL if the token is not in the cache.
-static const km_principal *known_principal(const km_call *call) {
-    if (call->principal || call->method->scope == KM_SCOPE_ANYONE)
-        return call->principal;
-    km_cached *cached = km_cache_get(call->pipeline->principals, KM_SPAN(call->caller->token_hash));
-    return cached ? KM_CONTAINER(cached, km_principal, cached) : NULL;
-}
-
-// A refusal is a call that was not admitted, or that met a limit later. Denials have records of their own, and a
-// coordinator that is about to exit could not write one.
-static bool is_refusal(const km_call *call, km_code code) {
-    if (code == KM_DENIED || code == KM_UNAUTHENTICATED || (code == KM_UNAVAILABLE && call->pipeline->closed))
-        return false;
-    return code == KM_BUSY || !call->account;
-}
-
-static __attribute__((cold)) void audit_refusal(km_call *call, const km_status *status) {
-    km_pipeline *pipeline = call->pipeline;
-    const km_principal *principal = known_principal(call);
-    if (!principal)
-        return;
-    km_audit_event event = audit_event_of(call, status->code);
-    event.token = principal->token;
-    event.namespace = km_caller_namespace(call->caller, principal);
-    if (call->method->scope == KM_SCOPE_KEY && read_key_name(call).code == KM_OK)
-        event.key = call->key_name;
-    km_denials_add_refusal(pipeline->denials, &event, status->message);
-    if (pipeline->usage_log && !call->account && call->method->kind == KM_KIND_DATA)
-        km_usage_log_add_refused(pipeline->usage_log, &event);
-}
-
-static void finish(km_job *job, const km_status *status, km_span response) {
-    km_call *call = km_call_of(job);
-    km_pipeline *pipeline = call->pipeline;
-    km_call_stats_add(&pipeline->stats, call->method->id, status->code, pipeline->loop->now_us - job->arrived_us);
-    if (pipeline->usage_log && call->account && call->method->kind == KM_KIND_DATA) {
-        km_audit_event event = audit_event_of(call, status->code);
-        km_usage_log_add(pipeline->usage_log, &event);
-    }
-    if (status->code != KM_OK && is_refusal(call, status->code))
-        audit_refusal(call, status);
-    pipeline->calls--;
-    pipeline->bytes -= call->charged_bytes;
-    if (call->account) {
-        call->account->calls--;
-        call->account->bytes -= call->charged_bytes;
-    }
-    if (call->rewritten_request) {
-        km_wipe(call->rewritten_request, job->request.len);
-        free(call->rewritten_request);
-    }
-    if (call->key)
-        km_cached_drop(&call->key->cached);
-    if (call->principal)
-        km_cached_drop(&call->principal->cached);
-    km_caller *caller = call->caller;
-    call->done(call, status, response);
-    km_caller_free(&caller);
-}
-
-void km_call_fail(km_call *call, km_status status) {
-    finish(&call->job, &status, (km_span){0});
-}
-
-void km_call_deny(km_call *call, km_status status) {
-    km_audit_event event = audit_event_of(call, status.code);
-    km_denials_add(call->pipeline->denials, &event, status.message);
-    km_call_fail(call, status);
-}
+// What a call is charged against --max-call-bytes, beyond its request.
+enum { CALL_OVERHEAD_BYTES = 256 };
 
 // A handler may deny a call too: a login, or the giving of a policy that the caller does not hold.
 static void finish_handled(km_job *job, const km_status *status, km_span response) {
     if (status->code == KM_DENIED || status->code == KM_UNAUTHENTICATED)
         km_call_deny(km_call_of(job), *status);
     else
-        finish(job, status, response);
+        km_call_finish(job, status, response);
 }
 
 static void enter_control_path(km_call *call) {
     call->job.finished = finish_handled;
-    km_status status = call->method->scope == KM_SCOPE_KEY ? read_key_name(call) : KM_SUCCESS;
+    km_status status = call->method->scope == KM_SCOPE_KEY ? km_call_read_key_name(call) : KM_SUCCESS;
     if (status.code == KM_OK && call->principal)
         status = km_authorize(call, call->method->id);
+
     if (status.code == KM_OK)
         km_control_runner_submit(call->pipeline->runner, call);
     else if (status.code == KM_DENIED)
@@ -127,9 +43,11 @@ static void admit(km_call *call, km_account *account) {
             call, km_fail(KM_BUSY, "the coordinator is overloaded: too many calls are in flight; try again shortly"));
         return;
     }
+
     call->account = account;
     account->calls++;
     account->bytes += call->charged_bytes;
+
     if (call->method->kind == KM_KIND_DATA)
         km_data_path_enter(call);
     else
@@ -142,6 +60,7 @@ static void continue_as(km_call *call, km_principal *principal) {
     call->principal = principal;
     km_cached_hold(&principal->cached);
     principal->cached.used = true;
+
     if (token->expire_time && token->expire_time <= km_pipeline_time(call->pipeline))
         km_call_deny(call, km_fail(KM_UNAUTHENTICATED, "the token has expired; get a new one"));
     else if (token->rate_limit && !km_rate_allows(&principal->account->rate, token->rate_limit, now_us))
@@ -151,7 +70,7 @@ static void continue_as(km_call *call, km_principal *principal) {
         admit(call, principal->account);
 }
 
-// A caller that remembers its principal has been through here.
+// The token was found in the cache or the database. Later calls of a caller that remembers its principal skip this.
 static void continue_as_found(km_call *call, km_principal *principal) {
     if (call->caller->authenticated)
         call->caller->authenticated(call->caller->authenticated_context);
@@ -183,28 +102,31 @@ static KM_RESULT check_credentials(const km_call *call) {
     return KM_SUCCESS;
 }
 
-static void authenticate(km_call *call) {
+static void find_principal(km_call *call) {
     km_caller *caller = call->caller;
     km_cache *principals = call->pipeline->principals;
-    km_status status = check_credentials(call);
-    if (status.code == KM_UNAUTHENTICATED) {
-        km_call_deny(call, status);
-        return;
-    }
-    if (status.code == KM_OK && call->method->scope == KM_SCOPE_ANYONE) {
-        admit(call, call->pipeline->anonymous);
-        return;
-    }
-    km_cached *cached = status.code == KM_OK ? km_cache_get(principals, KM_SPAN(caller->token_hash)) : NULL;
+    km_cached *cached = km_cache_get(principals, KM_SPAN(caller->token_hash));
     if (cached) {
         km_caller_remember_principal(caller, KM_CONTAINER(cached, km_principal, cached));
         continue_as_found(call, caller->principal);
         return;
     }
-    if (status.code == KM_OK)
-        status = km_cache_look_up(principals, KM_SPAN(caller->token_hash), (uintptr_t)caller, &call->job);
+
+    km_status status = km_cache_look_up(principals, KM_SPAN(caller->token_hash), (uintptr_t)caller, &call->job);
     if (status.code != KM_OK)
         km_call_fail(call, status);
+}
+
+static void authenticate(km_call *call) {
+    km_status status = check_credentials(call);
+    if (status.code == KM_UNAUTHENTICATED)
+        km_call_deny(call, status);
+    else if (status.code != KM_OK)
+        km_call_fail(call, status);
+    else if (call->method->scope == KM_SCOPE_ANYONE)
+        admit(call, call->pipeline->anonymous);
+    else
+        find_principal(call);
 }
 
 static void identify_caller(km_call *call) {
@@ -247,12 +169,13 @@ static KM_RESULT check_call(const km_call *call) {
 static inline __attribute__((always_inline)) void begin_call(km_pipeline *pipeline, km_call *call, int64_t now_us) {
     int64_t timeout_ms = call->timeout_ms ? KM_MIN(call->timeout_ms, KM_MAX_TIMEOUT_MS) : KM_DEFAULT_TIMEOUT_MS;
     // Copied, because GCC would zero a struct of this size with an instruction that is slow to start.
-    static const km_job blank = {.finished = finish};
+    static const km_job blank = {.finished = km_call_finish};
     call->job = blank;
     call->job.request = call->request;
     call->job.arrived_us = now_us;
     call->job.deadline_us = now_us + timeout_ms * KM_US_PER_MS;
     call->job.operation = (uint8_t)call->method->id;
+
     call->pipeline = pipeline;
     call->principal = NULL;
     call->key = NULL;
@@ -261,6 +184,7 @@ static inline __attribute__((always_inline)) void begin_call(km_pipeline *pipeli
     call->key_name = (km_span){0};
     call->charged_bytes = (uint32_t)KM_MIN(call->request.len, KM_MAX_FRAME_BYTES) + CALL_OVERHEAD_BYTES;
     call->caller->references++;
+
     pipeline->loop->now_us = now_us;
     pipeline->calls++;
     pipeline->bytes += call->charged_bytes;
@@ -274,9 +198,13 @@ void km_pipeline_reject(km_pipeline *pipeline, km_call *call, km_status why) {
 void km_pipeline_submit_in_burst(km_pipeline *pipeline, km_call *call, int64_t now_us) {
     begin_call(pipeline, call, now_us);
     km_status status = check_call(call);
-    if (status.code != KM_OK)
+    if (status.code != KM_OK) {
         km_call_fail(call, status);
-    else if (!km_watcher_lease_ended(pipeline->watcher) || !km_catch_up_hold(&pipeline->catch_up, &call->job))
+        return;
+    }
+
+    bool held_back = km_watcher_lease_ended(pipeline->watcher) && km_catch_up_hold(&pipeline->catch_up, &call->job);
+    if (!held_back)
         identify_caller(call);
 }
 

@@ -1,5 +1,5 @@
-// The pipeline's insides, shared by its stages. Each stage hands the call to the next, parks it until the database has
-// answered, or finishes it.
+// The pipeline's state, shared by its stages and by the code that builds it. It belongs to the loop's thread, and lasts
+// until the process ends. Fronts use pipeline.h.
 #pragma once
 
 #include "common/protocol/data_message.h"
@@ -23,7 +23,7 @@ typedef struct {
 } km_key_lookup_batch;
 
 struct km_pipeline {
-    char id[17];
+    char id[17]; // This coordinator's, in hex. It is random for each process.
     const char *node;
     int64_t start_time;
     km_loop *loop;
@@ -41,33 +41,19 @@ struct km_pipeline {
     km_cache *principals, *keys;
     km_cached_key_builder key_builder;
     km_key_lookup_batch key_lookups;
-    km_pool *software;
-    km_account *accounts, *anonymous;
+    km_pool *software; // It also runs the operations that take no key.
+    km_account *accounts;
+    km_account *anonymous; // For calls that need no token.
 
     size_t max_calls, max_bytes;
     int64_t max_queue_wait_us;
-    size_t calls, bytes;
-    bool draining, closed;
-    km_status failure;
+    size_t calls, bytes; // In flight.
+    bool draining;       // Readiness fails, but calls are still taken.
+    bool closed;         // New calls are refused.
+    km_status failure;   // Why it stopped the loop by itself.
     km_call_stats stats;
 };
 
-// Both end the call.
-void km_call_fail(km_call *call, km_status status);
-void km_call_deny(km_call *call, km_status status);
-
-// pipeline.c: continues a call whose token was looked up.
+// pipeline.c: these continue a call whose token was looked up, and one that was held back while the caches caught up.
 void km_pipeline_resume_with_principal(km_job *job, const km_status *status, km_cached *value, bool fresh);
-
-// Continues a call that was held back while the caches caught up.
 void km_pipeline_resume_caught_up(km_job *job);
-
-// authorize.c: KM_DENIED unless the call's principal may do this, to call->key_name if the method concerns a key.
-KM_RESULT km_authorize(const km_call *call, km_method_id grant);
-
-// data_path.c: the rest of the way for an operation on data.
-// The call may be left with the key_lookups.
-void km_data_path_enter(km_call *call);
-void km_data_path_find_keys(km_pipeline *pipeline);
-void km_data_path_resume_with_key(km_job *job, const km_status *status, km_cached *value, bool fresh);
-void km_data_path_resume_with_lease(km_job *job);

@@ -1,0 +1,96 @@
+#include "coordinator/pipeline/finish.h"
+
+#include "coordinator/pipeline/authorize.h"
+#include "coordinator/pipeline/state.h"
+
+static km_audit_event audit_event_of(const km_call *call, km_code code) {
+    return (km_audit_event){.token = call->principal ? call->principal->token : NULL,
+                            .namespace = km_caller_namespace(call->caller, call->principal),
+                            .address = call->caller->address,
+                            .method = call->method,
+                            .key = call->key_name,
+                            .key_version = call->job.version ? call->key_version : 0,
+                            .code = code};
+}
+
+// The call may have been refused before its token was looked at. NULL if the token is not in the cache.
+static const km_principal *known_principal(const km_call *call) {
+    if (call->principal || call->method->scope == KM_SCOPE_ANYONE)
+        return call->principal;
+    km_cached *cached = km_cache_get(call->pipeline->principals, KM_SPAN(call->caller->token_hash));
+    return cached ? KM_CONTAINER(cached, km_principal, cached) : NULL;
+}
+
+// A refusal is a call that was not admitted, or that met a limit later. Denials have records of their own, and a
+// coordinator that is about to exit could not write one.
+static bool is_refusal(const km_call *call, km_code code) {
+    if (code == KM_DENIED || code == KM_UNAUTHENTICATED || (code == KM_UNAVAILABLE && call->pipeline->closed))
+        return false;
+    return code == KM_BUSY || !call->account;
+}
+
+static __attribute__((cold)) void audit_refusal(km_call *call, const km_status *status) {
+    km_pipeline *pipeline = call->pipeline;
+    const km_principal *principal = known_principal(call);
+    if (!principal)
+        return;
+
+    km_audit_event event = audit_event_of(call, status->code);
+    event.token = principal->token;
+    event.namespace = km_caller_namespace(call->caller, principal);
+    if (call->method->scope == KM_SCOPE_KEY && km_call_read_key_name(call).code == KM_OK)
+        event.key = call->key_name;
+
+    km_denials_add_refusal(pipeline->denials, &event, status->message);
+    if (pipeline->usage_log && !call->account && call->method->kind == KM_KIND_DATA)
+        km_usage_log_add_refused(pipeline->usage_log, &event);
+}
+
+static void release_resources(km_call *call) {
+    km_pipeline *pipeline = call->pipeline;
+    pipeline->calls--;
+    pipeline->bytes -= call->charged_bytes;
+    if (call->account) {
+        call->account->calls--;
+        call->account->bytes -= call->charged_bytes;
+    }
+
+    if (call->rewritten_request) {
+        km_wipe(call->rewritten_request, call->job.request.len);
+        free(call->rewritten_request);
+    }
+    if (call->key)
+        km_cached_drop(&call->key->cached);
+    // The principal goes last, because it is what keeps the account alive.
+    if (call->principal)
+        km_cached_drop(&call->principal->cached);
+}
+
+void km_call_finish(km_job *job, const km_status *status, km_span response) {
+    km_call *call = km_call_of(job);
+    km_pipeline *pipeline = call->pipeline;
+    km_call_stats_add(&pipeline->stats, call->method->id, status->code, pipeline->loop->now_us - job->arrived_us);
+    if (pipeline->usage_log && call->account && call->method->kind == KM_KIND_DATA) {
+        km_audit_event event = audit_event_of(call, status->code);
+        km_usage_log_add(pipeline->usage_log, &event);
+    }
+    if (status->code != KM_OK && is_refusal(call, status->code))
+        audit_refusal(call, status);
+
+    release_resources(call);
+
+    // `done` may free the call. The caller outlives it by the call's own reference.
+    km_caller *caller = call->caller;
+    call->done(call, status, response);
+    km_caller_free(&caller);
+}
+
+void km_call_fail(km_call *call, km_status status) {
+    km_call_finish(&call->job, &status, (km_span){0});
+}
+
+void km_call_deny(km_call *call, km_status status) {
+    km_audit_event event = audit_event_of(call, status.code);
+    km_denials_add(call->pipeline->denials, &event, status.message);
+    km_call_fail(call, status);
+}
