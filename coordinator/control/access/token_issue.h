@@ -1,7 +1,7 @@
 // Issuing a token, for CreateToken and for Login.
 #pragma once
 
-#include "coordinator/control/context/control.h"
+#include "coordinator/control/context/handler_context.h"
 #include "store/tokens.h"
 
 enum { KM_MAX_TOKEN_POLICIES = 16, KM_MAX_PRINCIPAL_BYTES = 256 };

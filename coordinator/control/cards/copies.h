@@ -2,7 +2,7 @@
 // that exports checks the enrolment, and a copy opens only on the card that it was made for.
 #pragma once
 
-#include "coordinator/control/context/control.h"
+#include "coordinator/control/context/handler_context.h"
 
 // For a version that has just been generated: copies it, before it is committed, to the enrolled cards that answer.
 // It cannot fail, since the key works from one card; housekeeping makes up for what it leaves.

@@ -2,7 +2,7 @@
 // the truth. Everything lives in the control's arena.
 #pragma once
 
-#include "coordinator/control/context/control.h"
+#include "coordinator/control/context/handler_context.h"
 #include "store/cards.h"
 
 typedef struct {

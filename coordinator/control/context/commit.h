@@ -1,7 +1,7 @@
 // How every change ends: with its audit record, and the reply that a retry will get, in its own transaction.
 #pragma once
 
-#include "coordinator/control/context/control.h"
+#include "coordinator/control/context/handler_context.h"
 #include "store/replies.h"
 
 // What the audit log says of a change.

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "coordinator/cache/principal.h"
-#include "coordinator/control/context/control.h"
+#include "coordinator/control/context/handler_context.h"
 #include "coordinator/control/runner.h"
 
 typedef struct km_control_call {

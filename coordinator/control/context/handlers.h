@@ -1,7 +1,7 @@
 // Every handler. table.c gives each its method.
 #pragma once
 
-#include "coordinator/control/context/control.h"
+#include "coordinator/control/context/handler_context.h"
 
 km_handler km_handle_create_key, km_handle_rotate_key;                                   // key_create.c
 km_handler km_handle_describe_key, km_handle_list_keys;                                  // key_list.c

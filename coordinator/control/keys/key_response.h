@@ -3,7 +3,7 @@
 // the change's lock.
 #pragma once
 
-#include "coordinator/control/context/control.h"
+#include "coordinator/control/context/handler_context.h"
 
 // Whether the method's request has the field omit_versions.
 bool km_is_key_change(const km_method *method);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/crypto/key_type.h"
-#include "coordinator/control/context/control.h"
+#include "coordinator/control/context/handler_context.h"
 
 enum { KM_MAX_LABELS = 32, KM_MAX_LABEL_NAME_BYTES = 63, KM_MAX_LABEL_VALUE_BYTES = 256 };
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/crypto/key_type.h"
-#include "coordinator/control/context/control.h"
+#include "coordinator/control/context/handler_context.h"
 #include "store/keys.h"
 
 // A version that a worker has made, and that is not stored yet.
