@@ -12,7 +12,7 @@
 #include "common/system/process.h"
 #include "coordinator/assembly.h"
 #include "coordinator/audit/usage_log.h"
-#include "coordinator/control/context/handler_context.h"
+#include "coordinator/control/options.h"
 #include "coordinator/dispatch/worker_registry.h"
 #include "coordinator/fronts/fronts.h"
 #include "coordinator/pipeline/readiness.h"

@@ -1,84 +1,76 @@
-// Which handler serves which method, and the options that handlers and housekeeping read.
-#include "coordinator/control/access/issuer_keys.h"
+#include "coordinator/control/handler_table.h"
+
+#include "coordinator/control/access/handlers.h"
+#include "coordinator/control/cards/handlers.h"
+#include "coordinator/control/cluster/handlers.h"
 #include "coordinator/control/context/commit.h"
-#include "coordinator/control/context/handlers.h"
+#include "coordinator/control/keys/handlers.h"
 #include "coordinator/control/keys/key_response.h"
 
-#define TEN_YEARS_MS (INT64_C(3650) * 86400 * 1000)
+// Each row has a method's name, its function, and any further fields of its km_handler.
+#define HANDLERS(ROW)                                                             \
+    ROW(CreateKey, km_handle_create_key, .waits_for_worker = true)                \
+    ROW(DescribeKey, km_handle_describe_key)                                      \
+    ROW(ListKeys, km_handle_list_keys)                                            \
+    ROW(RotateKey, km_handle_rotate_key, .waits_for_worker = true)                \
+    ROW(UpdateKey, km_handle_update_key)                                          \
+    ROW(TrimKey, km_handle_trim_key)                                              \
+    ROW(UntrimKey, km_handle_untrim_key)                                          \
+    ROW(DeleteKey, km_handle_delete_key)                                          \
+    ROW(UndeleteKey, km_handle_undelete_key)                                      \
+    ROW(GetPublicKey, km_handle_get_public_key)                                   \
+    ROW(ExportKey, km_handle_export_key, .waits_for_worker = true)                \
+    ROW(GetImportKey, km_handle_get_import_key)                                   \
+    ROW(ImportKey, km_handle_import_key, .waits_for_worker = true)                \
+    ROW(ImportKeyVersion, km_handle_import_key_version, .waits_for_worker = true) \
+    ROW(ListCards, km_handle_list_cards, .waits_for_worker = true)                \
+    ROW(CreateNamespace, km_handle_create_namespace)                              \
+    ROW(ListNamespaces, km_handle_list_namespaces)                                \
+    ROW(DeleteNamespace, km_handle_delete_namespace)                              \
+    ROW(PutPolicy, km_handle_put_policy)                                          \
+    ROW(GetPolicy, km_handle_get_policy)                                          \
+    ROW(ListPolicies, km_handle_list_policies)                                    \
+    ROW(DeletePolicy, km_handle_delete_policy)                                    \
+    ROW(CreateToken, km_handle_create_token, .issues_token = true)                \
+    ROW(DescribeSelf, km_handle_describe_self)                                    \
+    ROW(RenewSelf, km_handle_renew_self)                                          \
+    ROW(RevokeSelf, km_handle_revoke_self)                                        \
+    ROW(ListTokens, km_handle_list_tokens)                                        \
+    ROW(RevokeToken, km_handle_revoke_token)                                      \
+    ROW(PutRole, km_handle_put_role)                                              \
+    ROW(ListRoles, km_handle_list_roles)                                          \
+    ROW(DeleteRole, km_handle_delete_role)                                        \
+    ROW(Login, km_handle_login, .issues_token = true)                             \
+    ROW(ListAudit, km_handle_list_audit)                                          \
+    ROW(VerifyAudit, km_handle_verify_audit)                                      \
+    ROW(GetClusterStatus, km_handle_get_cluster_status)                           \
+    ROW(Drain, km_handle_drain)                                                   \
+    ROW(RevokeCertificate, km_handle_revoke_certificate)                          \
+    ROW(ListRevokedCertificates, km_handle_list_revoked_certificates)
 
-const km_option km_control_options[] = {
-    {"deletion-wait", KM_OPTION_DURATION, "TIME", "7d",
-     "How long a deleted key or a trimmed version can be brought back.", .min = 1000, .max = TEN_YEARS_MS},
-    {"promotion-wait", KM_OPTION_DURATION, "TIME", "5m",
-     "How long a version from an automatic rotation exists before it becomes primary.", .min = 1000,
-     .max = INT64_C(86400) * 1000},
-    {"min-rotation-period", KM_OPTION_DURATION, "TIME", "1h", "The shortest rotation period that a key may be given.",
-     .min = 1000, .max = TEN_YEARS_MS},
-    {"jwt-keys", KM_OPTION_TEXT, "FILE", .help = "The public keys that sign service-account tokens, as JWKS or PEM."},
-    {"jwt-issuer", KM_OPTION_TEXT, "URL", .help = "The issuer that service-account tokens must name."},
-    {0},
-};
+// The name in a row gives both the method and the types that its function must take, so a function in the wrong row
+// does not compile. This adapter is the one place where a request and a response get their types back.
+#define DEFINE_ADAPTER(Method, function, ...)                                                                          \
+    typedef km_status Method##_handler(km_handler_context *, const Pb__##Method##Request *, Pb__##Method##Response *); \
+    _Static_assert(__builtin_types_compatible_p(typeof(function), Method##_handler),                                   \
+                   #function " does not take the request and the response of " #Method);                               \
+    static KM_RESULT run_##Method(km_handler_context *context, const void *request, void *response) {                  \
+        return function(context, request, response);                                                                   \
+    }
+HANDLERS(DEFINE_ADAPTER)
 
-km_status km_control_check_options(const km_options *options) {
-    const char *path = km_options_text(options, "jwt-keys");
-    if (!path != !km_options_text(options, "jwt-issuer"))
-        return km_fail(KM_INVALID, "service-account logins need both --jwt-keys and --jwt-issuer");
-    KM_AUTO(km_issuer_keys) keys = {0};
-    km_status status = path ? km_issuer_keys_load(path, &keys) : KM_SUCCESS;
-    return status.code == KM_OK ? status
-                                : km_fail(status.code, "cannot use --jwt-keys %.100s: %s", path, status.message);
+#define DEFINE_ROW(Method, function, ...) {.method_name = #Method, .run = run_##Method, __VA_ARGS__},
+static const km_handler handlers[] = {HANDLERS(DEFINE_ROW)};
+
+const km_handler *km_handler_of(const km_method *method) {
+    for (size_t i = 0; i < KM_COUNT(handlers); i++)
+        if (strcmp(handlers[i].method_name, method->name) == 0)
+            return &handlers[i];
+    return NULL;
 }
 
-static km_handler *const handlers[KM_METHOD_ID_LIMIT] = {
-    [KM_METHOD_CREATE_KEY] = km_handle_create_key,
-    [KM_METHOD_DESCRIBE_KEY] = km_handle_describe_key,
-    [KM_METHOD_LIST_KEYS] = km_handle_list_keys,
-    [KM_METHOD_ROTATE_KEY] = km_handle_rotate_key,
-    [KM_METHOD_UPDATE_KEY] = km_handle_update_key,
-    [KM_METHOD_TRIM_KEY] = km_handle_trim_key,
-    [KM_METHOD_UNTRIM_KEY] = km_handle_untrim_key,
-    [KM_METHOD_DELETE_KEY] = km_handle_delete_key,
-    [KM_METHOD_UNDELETE_KEY] = km_handle_undelete_key,
-    [KM_METHOD_GET_PUBLIC_KEY] = km_handle_get_public_key,
-    [KM_METHOD_EXPORT_KEY] = km_handle_export_key,
-    [KM_METHOD_GET_IMPORT_KEY] = km_handle_get_import_key,
-    [KM_METHOD_IMPORT_KEY] = km_handle_import_key,
-    [KM_METHOD_IMPORT_KEY_VERSION] = km_handle_import_key_version,
-    [KM_METHOD_LIST_CARDS] = km_handle_list_cards,
-    [KM_METHOD_CREATE_NAMESPACE] = km_handle_create_namespace,
-    [KM_METHOD_LIST_NAMESPACES] = km_handle_list_namespaces,
-    [KM_METHOD_DELETE_NAMESPACE] = km_handle_delete_namespace,
-    [KM_METHOD_PUT_POLICY] = km_handle_put_policy,
-    [KM_METHOD_GET_POLICY] = km_handle_get_policy,
-    [KM_METHOD_LIST_POLICIES] = km_handle_list_policies,
-    [KM_METHOD_DELETE_POLICY] = km_handle_delete_policy,
-    [KM_METHOD_CREATE_TOKEN] = km_handle_create_token,
-    [KM_METHOD_DESCRIBE_SELF] = km_handle_describe_self,
-    [KM_METHOD_RENEW_SELF] = km_handle_renew_self,
-    [KM_METHOD_REVOKE_SELF] = km_handle_revoke_self,
-    [KM_METHOD_LIST_TOKENS] = km_handle_list_tokens,
-    [KM_METHOD_REVOKE_TOKEN] = km_handle_revoke_token,
-    [KM_METHOD_PUT_ROLE] = km_handle_put_role,
-    [KM_METHOD_LIST_ROLES] = km_handle_list_roles,
-    [KM_METHOD_DELETE_ROLE] = km_handle_delete_role,
-    [KM_METHOD_LOGIN] = km_handle_login,
-    [KM_METHOD_LIST_AUDIT] = km_handle_list_audit,
-    [KM_METHOD_VERIFY_AUDIT] = km_handle_verify_audit,
-    [KM_METHOD_GET_CLUSTER_STATUS] = km_handle_get_cluster_status,
-    [KM_METHOD_DRAIN] = km_handle_drain,
-    [KM_METHOD_REVOKE_CERTIFICATE] = km_handle_revoke_certificate,
-    [KM_METHOD_LIST_REVOKED_CERTIFICATES] = km_handle_list_revoked_certificates,
-};
-
-static KM_RESULT handle_once(km_control *control, const void *request, void *response) {
-    km_handler *handler = handlers[control->method->id];
-    if (km_is_key_change(control->method))
-        return km_run_key_change(control, handler, request, response);
-    return km_run_once(control, handler, request, response);
-}
-
-km_handler *km_handler_of(km_method_id method) {
-    if (!km_method_by_id(method) || !handlers[method])
-        return NULL;
-    return km_methods[method].kind == KM_KIND_CHANGE ? handle_once : handlers[method];
+km_status km_handler_run(km_handler_context *context, const void *request, void *response) {
+    if (km_is_key_change(context->method))
+        return km_run_key_change(context, request, response);
+    return km_run_once(context, request, response);
 }

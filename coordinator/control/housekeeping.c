@@ -1,10 +1,11 @@
-// What happens to keys as time passes: rotation, promotion and destruction. Every coordinator looks; the change's lock
-// and a second look under it make each step happen once.
+#include "coordinator/control/housekeeping.h"
+
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "coordinator/control/cards/copies.h"
 #include "coordinator/control/cluster/status_merge.h"
 #include "coordinator/control/context/commit.h"
+#include "coordinator/control/context/worker_task.h"
 #include "coordinator/control/keys/key_version.h"
 #include "store/maintenance.h"
 #include "store/presence.h"
@@ -12,11 +13,11 @@
 
 enum { ROUND_MS = 900, STEP_TIMEOUT_SECONDS = 30, PRUNE_INTERVAL_SECONDS = 60 };
 
-static KM_RESULT commit_step(km_control *control, km_transaction *change, const km_stored_key *stored,
+static KM_RESULT commit_step(km_handler_context *context, km_transaction *change, const km_stored_key *stored,
                              const char *operation, const char *detail) {
     km_audit_note note = {
         .subject = stored->key->name, .detail = detail, .operation = operation, .namespace = stored->namespace};
-    KM_TRY(km_commit(control, change, NULL, note));
+    KM_TRY(km_commit(context, change, NULL, note));
     km_log(KM_LOG_INFO, "housekeeping changed a key", "namespace", stored->namespace, "key", stored->key->name,
            "operation", operation, "detail", detail);
     return KM_SUCCESS;
@@ -38,28 +39,28 @@ static KM_RESULT find_rotation_reason(km_store *store, const km_stored_key *stor
     return KM_SUCCESS;
 }
 
-static KM_RESULT commit_rotation(km_control *control, km_stored_key *stored, const km_new_version *version) {
+static KM_RESULT commit_rotation(km_handler_context *context, km_stored_key *stored, const km_new_version *version) {
     KM_AUTO(km_transaction) change = {0};
-    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
-    KM_TRY(km_key_read_again(control, stored));
+    KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_key_read_again(context, stored));
     const char *reason = NULL;
-    KM_TRY(find_rotation_reason(control->store, stored, change.now, &reason));
+    KM_TRY(find_rotation_reason(context->store, stored, change.now, &reason));
     if (!reason)
         return km_fail(KM_ABORTED, "the key no longer needs to rotate");
     // It encrypts only after a wait, in which every cache, standby and verifier of signatures can learn of it.
-    int64_t promote_time = change.now + km_options_number(control->options, "promotion-wait") / 1000;
+    int64_t promote_time = change.now + km_options_number(context->options, "promotion-wait") / 1000;
     stored->key->imported = false;
-    KM_TRY(km_key_add_versions(control, stored, version, 1, promote_time));
-    return commit_step(control, &change, stored, "key.rotate",
-                       km_arena_printf(control->arena, "version=%u reason=%s", version->wrapped->number, reason));
+    KM_TRY(km_key_add_versions(context, stored, version, 1, promote_time));
+    return commit_step(context, &change, stored, "key.rotate",
+                       km_arena_printf(context->arena, "version=%u reason=%s", version->wrapped->number, reason));
 }
 
-static KM_RESULT rotate(km_control *control, km_stored_key *stored) {
+static KM_RESULT rotate(km_handler_context *context, km_stored_key *stored) {
     KM_TRY(km_key_check_room(stored, 1));
     km_new_version version;
-    KM_TRY(km_version_generate(control, stored->key, stored->next_version, "", &version));
-    km_status status = commit_rotation(control, stored, &version);
-    km_version_abandon(control, &version, status);
+    KM_TRY(km_version_generate(context, stored->key, stored->next_version, "", &version));
+    km_status status = commit_rotation(context, stored, &version);
+    km_version_abandon(context, &version, status);
     return status.code == KM_ABORTED ? KM_SUCCESS : status;
 }
 
@@ -71,67 +72,68 @@ static size_t find_due_trim(const Pb__Key *key, int64_t now) {
     return index;
 }
 
-static KM_RESULT destroy_trim(km_control *control, km_transaction *change, km_stored_key *stored, size_t index) {
+static KM_RESULT destroy_trim(km_handler_context *context, km_transaction *change, km_stored_key *stored,
+                              size_t index) {
     const Pb__KeyTrim *trim = stored->key->trims[index];
-    KM_TRY(km_store_destroy_trim(control->store, stored->key, index));
-    KM_TRY(km_store_put_key(control->store, stored));
-    return commit_step(control, change, stored, "key.destroy-versions",
-                       km_arena_printf(control->arena, "id=%s first_version=%u last_version=%u", stored->key->id,
+    KM_TRY(km_store_destroy_trim(context->store, stored->key, index));
+    KM_TRY(km_store_put_key(context->store, stored));
+    return commit_step(context, change, stored, "key.destroy-versions",
+                       km_arena_printf(context->arena, "id=%s first_version=%u last_version=%u", stored->key->id,
                                        trim->first_version, trim->last_version));
 }
 
-static KM_RESULT destroy_key(km_control *control, km_transaction *change, km_stored_key *stored) {
+static KM_RESULT destroy_key(km_handler_context *context, km_transaction *change, km_stored_key *stored) {
     Pb__Key *key = stored->key;
     key->state = PB__KEY_STATE__KEY_STATE_DESTROYED;
     // Nothing can bring back a trimmed version of a destroyed key, so it has no more to wait for.
     while (key->n_trims > 0)
-        KM_TRY(km_store_destroy_trim(control->store, key, 0));
-    KM_TRY(km_store_destroy_versions(control->store, stored));
-    KM_TRY(km_store_put_key(control->store, stored));
-    return commit_step(control, change, stored, "key.destroy", km_arena_printf(control->arena, "id=%s", key->id));
+        KM_TRY(km_store_destroy_trim(context->store, key, 0));
+    KM_TRY(km_store_destroy_versions(context->store, stored));
+    KM_TRY(km_store_put_key(context->store, stored));
+    return commit_step(context, change, stored, "key.destroy", km_arena_printf(context->arena, "id=%s", key->id));
 }
 
-static KM_RESULT promote_or_destroy(km_control *control, const char *id) {
+static KM_RESULT promote_or_destroy(km_handler_context *context, const char *id) {
     KM_AUTO(km_transaction) change = {0};
-    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     km_stored_key stored;
-    KM_TRY(km_store_read_key_settings_by_id(control->store, id, control->arena, &stored));
+    KM_TRY(km_store_read_key_settings_by_id(context->store, id, context->arena, &stored));
     Pb__Key *key = stored.key;
     if (key->state == PB__KEY_STATE__KEY_STATE_DELETED && key->destroy_time <= change.now)
-        return destroy_key(control, &change, &stored);
+        return destroy_key(context, &change, &stored);
     size_t due_trim = find_due_trim(key, change.now);
     if (due_trim < key->n_trims)
-        return destroy_trim(control, &change, &stored, due_trim);
+        return destroy_trim(context, &change, &stored, due_trim);
     if (key->state <= PB__KEY_STATE__KEY_STATE_DISABLED && stored.promote_time && stored.promote_time <= change.now) {
         km_key_promote_latest(&stored);
-        KM_TRY(km_store_put_key(control->store, &stored));
-        return commit_step(control, &change, &stored, "key.promote",
-                           km_arena_printf(control->arena, "version=%u", key->primary_version));
+        KM_TRY(km_store_put_key(context->store, &stored));
+        return commit_step(context, &change, &stored, "key.promote",
+                           km_arena_printf(context->arena, "version=%u", key->primary_version));
     }
     return KM_SUCCESS;
 }
 
-static KM_RESULT tend_key(km_control *control, const km_due_work *due) {
+static KM_RESULT tend_key(km_handler_context *context, const km_due_work *due) {
     km_stored_key stored;
-    KM_TRY(km_store_read_key_settings_by_id(control->store, due->key_id, control->arena, &stored));
+    KM_TRY(km_store_read_key_settings_by_id(context->store, due->key_id, context->arena, &stored));
     const char *reason = NULL;
-    KM_TRY(find_rotation_reason(control->store, &stored, due->now, &reason));
+    KM_TRY(find_rotation_reason(context->store, &stored, due->now, &reason));
     // A trim goes first, so that a rotation that keeps failing does not keep its versions alive.
     bool rotates = reason && find_due_trim(stored.key, due->now) == stored.key->n_trims;
-    km_status status = rotates ? rotate(control, &stored) : promote_or_destroy(control, due->key_id);
+    km_status status = rotates ? rotate(context, &stored) : promote_or_destroy(context, due->key_id);
     return status.code == KM_OK
                ? status
                : km_fail(status.code, "key %s/%s: %s", stored.namespace, stored.key->name, status.message);
 }
 
 // Each card of the group may have a copy.
-static KM_RESULT remove_from_cards(km_control *control) {
+static KM_RESULT remove_from_cards(km_handler_context *context) {
     Pb__WrappedVersion *version = NULL;
-    KM_TRY(km_store_claim_card_removal(control->store, control->arena, &version));
+    KM_TRY(km_store_claim_card_removal(context->store, context->arena, &version));
     if (!version)
         return KM_SUCCESS;
-    km_status all_present = km_cards_check_all_present(control, version);
-    const Pb__GetClusterStatusResponse *view = km_control_local_view(control);
+    km_status all_present = km_cards_check_all_present(context, version);
+    const Pb__GetClusterStatusResponse *view = km_context_local_view(context);
     km_status outcome =
         km_fail(KM_UNAVAILABLE, "no worker of the group '%s' can remove a destroyed key", version->group);
     bool first = true;
@@ -144,28 +146,28 @@ static KM_RESULT remove_from_cards(km_control *control) {
                                .group = version->group,
                                .worker_id = worker->id,
                                .version = version};
-        km_status status = km_control_run_task(control, &task, NULL);
+        km_status status = km_worker_task_run(context, &task, NULL);
         if (first || outcome.code == KM_OK)
             outcome = status.code == KM_NOT_FOUND ? KM_SUCCESS : status;
         first = false;
     }
     KM_TRY(outcome);
     KM_TRY(all_present);
-    return km_store_finish_card_removal(control->store, version);
+    return km_store_finish_card_removal(context->store, version);
 }
 
 // A piece of work that fails stays claimed for a while, so the next round goes on to others.
-static KM_RESULT do_due_work(km_control control, bool *found) {
+static KM_RESULT do_due_work(km_handler_context context, bool *found) {
     KM_AUTO(km_arena) arena = {0};
-    control.arena = &arena;
+    context.arena = &arena;
     // So that a card that hangs does not hold up every other key for long.
-    control.deadline_us = km_now_us() + STEP_TIMEOUT_SECONDS * KM_US_PER_SECOND;
+    context.deadline_us = km_now_us() + STEP_TIMEOUT_SECONDS * KM_US_PER_SECOND;
     km_due_work due;
-    KM_TRY(km_store_claim_due_work(control.store, &arena, &due));
+    KM_TRY(km_store_claim_due_work(context.store, &arena, &due));
     *found = due.key_id || due.card_removals;
-    km_status status = due.key_id ? tend_key(&control, &due) : KM_SUCCESS;
+    km_status status = due.key_id ? tend_key(&context, &due) : KM_SUCCESS;
     if (status.code == KM_OK && due.card_removals)
-        status = remove_from_cards(&control);
+        status = remove_from_cards(&context);
     if (status.code != KM_OK)
         km_log(KM_LOG_WARNING, "housekeeping will try again", "error", status.message);
     return KM_SUCCESS;
@@ -179,36 +181,36 @@ static bool has_worker(const Pb__GetClusterStatusResponse *status, const char *i
 }
 
 // A worker's id ends with its process. A node's name comes back, so its drain stays until it is undone.
-static KM_RESULT look_for_drained_workers(km_control *control) {
+static KM_RESULT look_for_drained_workers(km_handler_context *context) {
     Pb__DrainRequest **drains = NULL;
     Pb__GetClusterStatusResponse **views = NULL;
     size_t drain_count = 0, view_count = 0;
-    KM_TRY(km_store_list_drains(control->store, control->arena, &drains, &drain_count));
+    KM_TRY(km_store_list_drains(context->store, context->arena, &drains, &drain_count));
     if (drain_count == 0)
         return KM_SUCCESS;
-    KM_TRY(km_store_list_views(control->store, control->arena, &views, &view_count));
-    Pb__GetClusterStatusResponse *status = km_control_local_view(control);
-    km_status_merge(status, views, view_count, control->arena);
+    KM_TRY(km_store_list_views(context->store, context->arena, &views, &view_count));
+    Pb__GetClusterStatusResponse *status = km_context_local_view(context);
+    km_status_merge(status, views, view_count, context->arena);
     for (size_t i = 0; i < drain_count; i++) {
         const char *id = drains[i]->worker_id;
         if (id[0])
-            KM_TRY(km_store_note_drained_worker(control->store, id, has_worker(status, id)));
+            KM_TRY(km_store_note_drained_worker(context->store, id, has_worker(status, id)));
     }
     return KM_SUCCESS;
 }
 
-km_status km_housekeeping_run(km_control *control) {
+km_status km_housekeeping_run(km_housekeeping *housekeeping, km_handler_context *context) {
     int64_t start_us = km_now_us();
-    for (bool found = true; found && km_now_us() < start_us + ROUND_MS * KM_US_PER_MS;)
-        KM_TRY(do_due_work(*control, &found));
-    KM_TRY(km_cards_catch_up(control));
+    bool found = true;
+    while (found && km_now_us() < start_us + ROUND_MS * KM_US_PER_MS)
+        KM_TRY(do_due_work(*context, &found));
+    KM_TRY(km_cards_catch_up(context));
 
-    static _Thread_local int64_t next_prune_us;
-    if (start_us < next_prune_us)
+    if (start_us < housekeeping->next_prune_us)
         return KM_SUCCESS;
-    KM_TRY(look_for_drained_workers(control));
+    KM_TRY(look_for_drained_workers(context));
     bool more = false;
-    KM_TRY(km_store_prune(control->store, &more));
-    next_prune_us = more ? 0 : start_us + PRUNE_INTERVAL_SECONDS * KM_US_PER_SECOND;
+    KM_TRY(km_store_prune(context->store, &more));
+    housekeeping->next_prune_us = more ? 0 : start_us + PRUNE_INTERVAL_SECONDS * KM_US_PER_SECOND;
     return KM_SUCCESS;
 }

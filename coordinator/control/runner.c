@@ -1,11 +1,17 @@
+// run_handler and run_housekeeping, with what they call, run on database threads. All else runs on the loop's thread.
 #include "coordinator/control/runner.h"
 
 #include <utlist.h>
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "coordinator/cache/principal.h"
 #include "coordinator/call/caller.h"
-#include "coordinator/control/context/control_call.h"
+#include "coordinator/control/access/login.h"
+#include "coordinator/control/cards/copies.h"
+#include "coordinator/control/context/worker_task.h"
+#include "coordinator/control/handler_table.h"
+#include "coordinator/control/housekeeping.h"
 #include "coordinator/control/login_queue.h"
 
 // Calls that wait for a worker have threads of their own. Those hold no connection meanwhile, and cost little.
@@ -14,47 +20,73 @@ enum { THREADS = 8, WORKER_TASK_THREADS = 32 };
 enum { TURNS_PER_CLASS = 2, LOGINS_AT_ONCE = 2 };
 enum { HOUSEKEEPING_PERIOD_MS = 1000 };
 
+// The database task that runs one handler, or one round of housekeeping. It owns a copy of, or a reference to, all that
+// the handler reads. So the call can be answered at its deadline, and freed, while the handler still waits for the
+// database. The task itself is freed only when its thread has handed it back to the loop.
+typedef struct handler_task {
+    km_database_task task;
+    km_control_runner *runner;
+    km_handler_context context;
+
+    // Only the loop's thread uses these.
+    km_call *call;           // NULL once it has been answered, and in housekeeping.
+    km_principal *principal; // A counted reference, which keeps the token, grants and account alive. NULL in Login.
+    km_account *account;
+    km_control_class call_class;
+    km_worker_task_owner task_owner;
+    struct handler_task *prev, *next;
+
+    // The database thread reads these.
+    bool principal_was_stale; // Its token or policies may have changed while the call waited for its turn.
+    km_span key_name;         // The key that the call was authorized for.
+    int64_t since_revision;
+
+    // The database thread writes these.
+    km_buffer response;
+    km_changes changes;
+} handler_task;
+
 struct km_control_runner {
     km_control_runner_config config;
-    km_database_threads *threads, *worker_task_threads, *housekeeping_thread;
-    km_control_call *running, *housekeeping;
-    km_account *waiting;
+    km_handler_shared shared;
+    km_survey_schedule survey_schedule;
+
+    km_database_threads *threads, *worker_task_threads;
+    handler_task *running;
+    km_account *waiting; // The accounts that have calls waiting for a turn.
     km_fair_queue logins;
     unsigned logins_running;
-    km_status housekeeping_trouble;
-    km_timer start, tick, housekeeping_tick;
+    km_timer start_timer, expiry_timer;
+
+    km_database_threads *housekeeping_thread;
+    km_housekeeping housekeeping; // Only that thread uses it.
+    bool housekeeping_is_running;
+    km_status last_housekeeping_status;
+    km_timer housekeeping_timer;
 };
 
 static km_control_class class_of(const km_method *method) {
-    switch (method->id) {
-    case KM_METHOD_CREATE_KEY:
-    case KM_METHOD_ROTATE_KEY:
-    case KM_METHOD_IMPORT_KEY:
-    case KM_METHOD_IMPORT_KEY_VERSION:
-    case KM_METHOD_EXPORT_KEY:
-    case KM_METHOD_LIST_CARDS:
+    const km_handler *handler = km_handler_of(method);
+    if (handler && handler->waits_for_worker)
         return KM_CONTROL_WORKER_TASK;
-    default:
-        return method->kind == KM_KIND_READ ? KM_CONTROL_READ : KM_CONTROL_CHANGE;
-    }
+    return method->kind == KM_KIND_READ ? KM_CONTROL_READ : KM_CONTROL_CHANGE;
 }
 
-static km_control_call *new_control_call(km_control_runner *runner) {
-    km_control_call *self = KM_NEW(km_control_call);
+static handler_task *new_handler_task(km_control_runner *runner) {
+    handler_task *self = KM_NEW(handler_task);
     self->runner = runner;
-    self->parts = &runner->config;
     self->since_revision = km_watcher_describe(runner->config.watcher).revision;
-    self->control = (km_control){.arena = &self->task.arena,
-                                 .options = runner->config.options,
-                                 .namespace = KM_DEFAULT_NAMESPACE,
-                                 .address = "",
-                                 .identity = "",
-                                 .start_time = km_watcher_database_time(runner->config.watcher),
-                                 .call = self};
+    self->context = (km_handler_context){.shared = &runner->shared,
+                                         .options = runner->config.options,
+                                         .arena = &self->task.arena,
+                                         .start_time = km_watcher_database_time(runner->config.watcher),
+                                         .namespace = KM_DEFAULT_NAMESPACE,
+                                         .address = "",
+                                         .identity = ""};
     return self;
 }
 
-static void free_control_call(km_control_call *self) {
+static void free_handler_task(handler_task *self) {
     if (self->principal)
         km_cached_drop(&self->principal->cached);
     km_buffer_free(&self->response);
@@ -62,102 +94,139 @@ static void free_control_call(km_control_call *self) {
     free(self);
 }
 
-// Else a stolen token could queue minutes of changes, which would go on after its revocation. A token's namespace and
-// the names of its policies never change, so only its existence and their rules need a second look.
-static KM_RESULT authorize_again(const km_control_call *self) {
-    const km_control *control = &self->control;
-    const km_method *method = control->method;
+static bool grants_allow(const km_grants *grants, const km_method *method, km_span key_name) {
+    if (method->scope == KM_SCOPE_KEY)
+        return km_grants_allow_key(grants, method->id, key_name);
+    return method->scope == KM_SCOPE_SELF || km_grants_allow(grants, method->id);
+}
+
+// Without this, a stolen token could queue minutes of changes, which would go on after its revocation. A token's
+// namespace and the names of its policies never change, so only its existence and their rules need a second look.
+static KM_RESULT authorize_again(const handler_task *self) {
+    const km_handler_context *context = &self->context;
     void *row = NULL;
     KM_TRY(
-        km_principal_read(control->store, (km_span){control->token_hash, KM_TOKEN_HASH_BYTES}, control->arena, &row));
+        km_principal_read(context->store, (km_span){context->token_hash, KM_TOKEN_HASH_BYTES}, context->arena, &row));
+
     const km_token_record *record = row;
-    km_grants grants = km_grants_compile(record->token, record->policies, record->policy_count, control->arena);
-    bool allowed = method->scope == KM_SCOPE_KEY
-                       ? km_grants_allow_key(&grants, method->id, self->key_name)
-                       : method->scope == KM_SCOPE_SELF || km_grants_allow(&grants, method->id);
-    return allowed ? KM_SUCCESS
-                   : km_fail(KM_DENIED, "permission denied: the token's policies no longer grant '%s'", method->grant);
+    km_grants grants = km_grants_compile(record->token, record->policies, record->policy_count, context->arena);
+    if (!grants_allow(&grants, context->method, self->key_name))
+        return km_fail(KM_DENIED, "permission denied: the token's policies no longer grant '%s'",
+                       context->method->grant);
+    return KM_SUCCESS;
+}
+
+// This tells our caches of the change, and whether there are other coordinators to wait for. Should it fail, the
+// watcher's next poll does both.
+static void read_changes(handler_task *self) {
+    km_status status = km_store_poll(self->context.store, self->runner->config.coordinator_id, self->since_revision,
+                                     self->context.arena, &self->changes);
+    if (status.code != KM_OK)
+        self->changes = (km_changes){0};
 }
 
 static KM_RESULT run_handler(km_database_task *task, km_store *store) {
-    km_control_call *self = KM_CONTAINER(task, km_control_call, task);
-    km_control *control = &self->control;
-    km_handler *handler = km_handler_of(control->method->id);
-    if (!handler)
-        return km_fail(KM_UNSUPPORTED, "this coordinator does not have the method %s", control->method->name);
-    if (control->deadline_us <= km_now_us())
+    handler_task *self = KM_CONTAINER(task, handler_task, task);
+    km_handler_context *context = &self->context;
+    if (!context->handler)
+        return km_fail(KM_UNSUPPORTED, "this coordinator does not have the method %s", context->method->name);
+    if (context->deadline_us <= km_now_us())
         return km_fail(KM_DEADLINE, "the deadline passed while waiting for the database");
-    control->store = store;
+    context->store = store;
     if (self->principal_was_stale)
         KM_TRY(authorize_again(self));
-    void *request = NULL, *response = km_pb_new(control->arena, control->method->response);
-    KM_TRY(km_unpack_strict(control->method->request, control->request, control->arena, &request));
-    KM_TRY(handler(control, request, response));
+
+    void *request = NULL;
+    void *response = km_pb_new(context->arena, context->method->response);
+    KM_TRY(km_unpack_strict(context->method->request, context->request, context->arena, &request));
+    KM_TRY(km_handler_run(context, request, response));
     km_pack(response, &self->response);
-    // This tells our caches of the change, and whether there are other coordinators to wait for. Should it fail, the
-    // watcher's next poll does both.
-    if (control->method->kind == KM_KIND_CHANGE &&
-        km_store_poll(store, self->parts->coordinator_id, self->since_revision, control->arena, &self->changes).code !=
-            KM_OK)
-        self->changes = (km_changes){0};
+
+    if (context->method->kind == KM_KIND_CHANGE)
+        read_changes(self);
     if (self->response.len > KM_MAX_FRAME_BYTES - KM_KIB(1))
         return km_fail(KM_OUT_OF_RANGE, "the response would be over the limit of %d bytes; ask for less",
                        KM_MAX_FRAME_BYTES);
     return KM_SUCCESS;
 }
 
+static void answer_call(handler_task *self) {
+    km_job *job = &self->call->job;
+    if (self->task.status.code != KM_OK)
+        km_job_fail(job, self->task.status);
+    else if (self->context.method->kind == KM_KIND_CHANGE)
+        km_acknowledgements_add(self->runner->config.acknowledgements, job, self->changes.revision, &self->response);
+    else
+        job->finished(job, &self->task.status, km_buffer_span(&self->response));
+}
+
 static void handler_is_done(km_database_task *task) {
-    km_control_call *self = KM_CONTAINER(task, km_control_call, task);
+    handler_task *self = KM_CONTAINER(task, handler_task, task);
     km_control_runner *runner = self->runner;
     DL_DELETE(runner->running, self);
     self->account->control[self->call_class].running--;
-    runner->logins_running -= !self->principal;
-    km_timer_soon(&runner->start);
+    if (!self->principal)
+        runner->logins_running--;
+    km_timer_soon(&runner->start_timer);
+
     km_watcher_catch_up(runner->config.watcher, &self->changes);
     if (task->status.code == KM_INTERNAL || task->status.code == KM_DATA_LOSS)
-        km_log(KM_LOG_ERROR, "a call failed", "method", self->control.method->name, "cause", task->status.message);
-    if (self->call && task->status.code == KM_OK && self->control.method->kind == KM_KIND_CHANGE)
-        km_acknowledgements_add(runner->config.acknowledgements, &self->call->job, self->changes.revision,
-                                &self->response);
-    else if (self->call && task->status.code == KM_OK)
-        self->call->job.finished(&self->call->job, &task->status, km_buffer_span(&self->response));
-    else if (self->call)
-        km_job_fail(&self->call->job, task->status);
-    free_control_call(self);
+        km_log(KM_LOG_ERROR, "a call failed", "method", self->context.method->name, "cause", task->status.message);
+    if (self->call)
+        answer_call(self);
+    free_handler_task(self);
+}
+
+static km_span namespace_of(const km_call *call) {
+    // A call about the caller's own token acts where that token lives, whatever namespace it names.
+    if (call->principal && call->method->scope == KM_SCOPE_SELF)
+        return call->principal->namespace;
+    return km_caller_namespace(call->caller, call->principal);
+}
+
+static void copy_call(handler_task *self, const km_call *call) {
+    km_handler_context *context = &self->context;
+    context->method = call->method;
+    context->handler = km_handler_of(call->method);
+    context->namespace = km_arena_text(context->arena, namespace_of(call));
+    context->address = km_arena_text(context->arena, km_span_of(call->caller->address));
+    context->identity = km_arena_text(context->arena, km_span_of(call->caller->identity));
+    context->request = km_arena_copy(context->arena, call->request);
+    context->idempotency_id = km_arena_copy(context->arena, call->idempotency_id);
+    context->deadline_us = call->job.deadline_us;
+    if (!call->principal)
+        return;
+
+    self->principal = call->principal;
+    km_cached_hold(&self->principal->cached);
+    self->principal_was_stale = self->principal->cached.stale;
+    self->key_name = km_arena_copy(context->arena, call->key_name);
+    context->token = self->principal->token;
+    context->token_hash = km_arena_copy(context->arena, KM_SPAN(call->caller->token_hash)).data;
+    context->grants = &self->principal->grants;
 }
 
 static void start_call(km_control_runner *runner, km_call *call) {
-    km_control_call *self = new_control_call(runner);
-    km_control *control = &self->control;
-    const km_caller *caller = call->caller;
+    handler_task *self = new_handler_task(runner);
     self->task.run = run_handler;
     self->task.done = handler_is_done;
     self->call = call;
     self->account = call->account;
     self->call_class = class_of(call->method);
-    self->principal = call->principal;
-    if (self->principal) {
-        km_cached_hold(&self->principal->cached);
-        self->principal_was_stale = self->principal->cached.stale;
-        self->key_name = km_arena_copy(control->arena, call->key_name);
-        control->token = self->principal->token;
-        control->token_hash = km_arena_copy(control->arena, KM_SPAN(caller->token_hash)).data;
-    }
-    // A call about the caller's own token acts where that token lives, whatever namespace it names.
-    bool about_self = self->principal && call->method->scope == KM_SCOPE_SELF;
-    control->method = call->method;
-    control->namespace = km_arena_text(control->arena, about_self ? self->principal->namespace
-                                                                  : km_caller_namespace(caller, call->principal));
-    control->address = km_arena_text(control->arena, km_span_of(caller->address));
-    control->identity = km_arena_text(control->arena, km_span_of(caller->identity));
-    control->request = km_arena_copy(control->arena, call->request);
-    control->idempotency_id = km_arena_copy(control->arena, call->idempotency_id);
-    control->deadline_us = call->job.deadline_us;
+    copy_call(self, call);
+
     self->account->control[self->call_class].running++;
-    runner->logins_running += !self->principal;
+    if (!self->principal)
+        runner->logins_running++;
     DL_APPEND(runner->running, self);
-    km_database_threads_submit(
-        self->call_class == KM_CONTROL_WORKER_TASK ? runner->worker_task_threads : runner->threads, &self->task);
+
+    km_database_threads *threads = runner->threads;
+    if (self->call_class == KM_CONTROL_WORKER_TASK) {
+        self->task_owner.queue_owner = (uintptr_t)self->account;
+        self->context.task_owner = &self->task_owner;
+        threads = runner->worker_task_threads;
+    }
+    km_database_threads_submit(threads, &self->task);
 }
 
 static bool has_waiting(const km_account *account) {
@@ -177,45 +246,57 @@ static void start_calls(void *context) {
         if (!has_waiting(account))
             DL_DELETE(runner->waiting, account);
     }
+
     while (runner->logins_running < LOGINS_AT_ONCE && runner->logins.count > 0)
         start_call(runner, km_login_queue_pop(&runner->logins));
 }
 
 void km_control_runner_submit(km_control_runner *runner, km_call *call) {
-    km_timer_soon(&runner->start);
+    km_timer_soon(&runner->start_timer);
     if (!call->principal) {
         km_status status = km_login_queue_push(&runner->logins, call);
         if (status.code != KM_OK)
             km_job_fail(&call->job, status);
         return;
     }
+
     km_account *account = call->account;
     if (!has_waiting(account))
         DL_APPEND(runner->waiting, account);
     km_job_list_push(&account->control[class_of(call->method)].waiting, &call->job);
 }
 
-static void expire_calls(void *context) {
-    km_control_runner *runner = context;
-    int64_t now_us = runner->tick.loop->now_us;
-    km_job_list abandoned = {0}, undecided = {0};
+static void take_expired_waiting(km_control_runner *runner, int64_t now_us, km_job_list *expired) {
     km_account *account, *following;
     DL_FOREACH_SAFE(runner->waiting, account, following) {
         for (int i = 0; i < KM_CONTROL_CLASSES; i++)
-            km_job_list_sift(&account->control[i].waiting, now_us, &abandoned);
+            km_job_list_sift(&account->control[i].waiting, now_us, expired);
         if (!has_waiting(account))
             DL_DELETE(runner->waiting, account);
     }
-    km_fair_queue_sift(&runner->logins, now_us, &abandoned);
-    for (km_control_call *each = runner->running; each; each = each->next) {
+    km_fair_queue_sift(&runner->logins, now_us, expired);
+}
+
+// A running handler cannot be stopped. Its call is answered without it, and the handler's result is dropped.
+static void expire_calls(void *context) {
+    km_control_runner *runner = context;
+    int64_t now_us = runner->shared.loop->now_us;
+    km_job_list abandoned = {0}, undecided = {0};
+    take_expired_waiting(runner, now_us, &abandoned);
+
+    for (handler_task *each = runner->running; each; each = each->next) {
+        if (!each->call)
+            continue;
         // A key can take a worker seconds, so one that nobody waits for any more is not begun.
-        if (each->generation && each->call && each->call->job.cancelled)
-            each->generation->cancelled = true;
-        if (each->call && each->control.deadline_us <= now_us) {
-            km_job_list_push(each->control.method->kind == KM_KIND_CHANGE ? &undecided : &abandoned, &each->call->job);
+        if (each->task_owner.generation && each->call->job.cancelled)
+            each->task_owner.generation->cancelled = true;
+        if (each->context.deadline_us <= now_us) {
+            bool is_change = each->context.method->kind == KM_KIND_CHANGE;
+            km_job_list_push(is_change ? &undecided : &abandoned, &each->call->job);
             each->call = NULL;
         }
     }
+
     km_job_list_abandon(&abandoned, "the database");
     if (undecided.head)
         km_job_list_fail(
@@ -224,42 +305,53 @@ static void expire_calls(void *context) {
 }
 
 static KM_RESULT run_housekeeping(km_database_task *task, km_store *store) {
-    km_control *control = &KM_CONTAINER(task, km_control_call, task)->control;
-    control->store = store;
-    return km_housekeeping_run(control);
+    handler_task *self = KM_CONTAINER(task, handler_task, task);
+    self->context.store = store;
+    return km_housekeeping_run(&self->runner->housekeeping, &self->context);
 }
 
 static void housekeeping_is_done(km_database_task *task) {
-    km_control_call *self = KM_CONTAINER(task, km_control_call, task);
+    handler_task *self = KM_CONTAINER(task, handler_task, task);
     km_control_runner *runner = self->runner;
-    if (task->status.code != KM_OK && strcmp(task->status.message, runner->housekeeping_trouble.message) != 0)
+    if (task->status.code != KM_OK && strcmp(task->status.message, runner->last_housekeeping_status.message) != 0)
         km_log(KM_LOG_WARNING, "housekeeping failed, and will be tried again", "cause", task->status.message);
-    runner->housekeeping_trouble = task->status;
-    runner->housekeeping = NULL;
-    free_control_call(self);
+    runner->last_housekeeping_status = task->status;
+    runner->housekeeping_is_running = false;
+    free_handler_task(self);
 }
 
 static void start_housekeeping(void *context) {
     km_control_runner *runner = context;
-    if (runner->housekeeping || !atomic_load(&runner->config.database->has_keys) ||
+    if (runner->housekeeping_is_running || !atomic_load(&runner->config.database->has_keys) ||
         !km_watcher_describe(runner->config.watcher).reachable)
         return;
-    km_control_call *self = runner->housekeeping = new_control_call(runner);
+
+    handler_task *self = new_handler_task(runner);
     self->task.run = run_housekeeping;
     self->task.done = housekeeping_is_done;
-    self->control.deadline_us = runner->tick.loop->now_us + KM_MAX_TIMEOUT_MS * KM_US_PER_MS;
+    self->context.deadline_us = runner->shared.loop->now_us + KM_MAX_TIMEOUT_MS * KM_US_PER_MS;
+    self->context.task_owner = &self->task_owner;
+    runner->housekeeping_is_running = true;
     km_database_threads_submit(runner->housekeeping_thread, &self->task);
 }
 
 km_status km_control_runner_start(const km_control_runner_config *config, km_control_runner **out) {
-    km_control_runner *runner = *out = KM_NEW(km_control_runner);
+    km_control_runner *runner = KM_NEW(km_control_runner);
     km_loop *loop = config->database->loop;
     runner->config = *config;
-    km_timer_init(&runner->start, loop, start_calls, runner);
-    km_timer_init(&runner->tick, loop, expire_calls, runner);
-    km_timer_init(&runner->housekeeping_tick, loop, start_housekeeping, runner);
-    km_timer_repeat(&runner->tick, KM_TICK_MS);
-    km_timer_repeat(&runner->housekeeping_tick, HOUSEKEEPING_PERIOD_MS);
+    runner->shared = (km_handler_shared){.loop = loop,
+                                         .dispatcher = config->dispatcher,
+                                         .viewer = config->viewer,
+                                         .logins = km_login_state_new(),
+                                         .survey_schedule = &runner->survey_schedule};
+    *out = runner;
+
+    km_timer_init(&runner->start_timer, loop, start_calls, runner);
+    km_timer_init(&runner->expiry_timer, loop, expire_calls, runner);
+    km_timer_init(&runner->housekeeping_timer, loop, start_housekeeping, runner);
+    km_timer_repeat(&runner->expiry_timer, KM_TICK_MS);
+    km_timer_repeat(&runner->housekeeping_timer, HOUSEKEEPING_PERIOD_MS);
+
     KM_TRY(km_database_threads_start(config->database, 1, &runner->housekeeping_thread));
     KM_TRY(km_database_threads_start(config->database, WORKER_TASK_THREADS, &runner->worker_task_threads));
     return km_database_threads_start(config->database, THREADS, &runner->threads);

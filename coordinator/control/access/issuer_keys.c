@@ -1,7 +1,5 @@
 #include "coordinator/control/access/issuer_keys.h"
 
-#include <pthread.h>
-
 #include <openssl/core_names.h>
 #include <openssl/err.h>
 #include <openssl/param_build.h>
@@ -9,7 +7,6 @@
 
 #include "common/formats/json.h"
 #include "common/system/file.h"
-#include "common/system/file_stamp.h"
 
 KM_OPENSSL_TYPE(OSSL_PARAM_BLD, OSSL_PARAM_BLD_free)
 KM_OPENSSL_TYPE(OSSL_PARAM, OSSL_PARAM_free)
@@ -123,28 +120,16 @@ km_status km_issuer_keys_parse(km_span text, km_issuer_keys *out) {
     return KM_SUCCESS;
 }
 
-static KM_RESULT read_file(const char *path, km_issuer_keys *out) {
+km_status km_issuer_keys_read(const char *path, km_issuer_keys *out) {
     KM_AUTO(km_buffer) text = {0};
     KM_TRY(km_file_read_text(path, MAX_FILE_BYTES, &text));
     return km_issuer_keys_parse(km_buffer_span(&text), out);
 }
 
-km_status km_issuer_keys_load(const char *path, km_issuer_keys *out) {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static km_file_stamp stamp;
-    static km_issuer_keys cached;
-    km_status status = KM_SUCCESS;
-    pthread_mutex_lock(&lock);
-    // The old keys do not outlive their file: taking a key out of it is how one is revoked.
-    if (km_file_changed(path, &stamp) || cached.count == 0) {
-        km_issuer_keys_free(&cached);
-        status = read_file(path, &cached);
-    }
-    for (size_t i = 0; i < cached.count; i++)
-        EVP_PKEY_up_ref(cached.keys[i]);
-    *out = cached;
-    pthread_mutex_unlock(&lock);
-    return status;
+km_issuer_keys km_issuer_keys_share(const km_issuer_keys *keys) {
+    for (size_t i = 0; i < keys->count; i++)
+        EVP_PKEY_up_ref(keys->keys[i]);
+    return *keys;
 }
 
 void km_issuer_keys_free(km_issuer_keys *keys) {

@@ -14,6 +14,7 @@ typedef struct {
 
 // Takes RSA keys of 2048 to 8192 bits and EC keys. A JWKS's keys of other kinds, or for encryption, are passed over.
 KM_RESULT km_issuer_keys_parse(km_span text, km_issuer_keys *out);
-// The keys that the file holds now. It is parsed again only when it changes. Any thread may call it.
-KM_RESULT km_issuer_keys_load(const char *path, km_issuer_keys *out);
+KM_RESULT km_issuer_keys_read(const char *path, km_issuer_keys *out);
+// The same keys, with references of their own.
+km_issuer_keys km_issuer_keys_share(const km_issuer_keys *keys);
 void km_issuer_keys_free(km_issuer_keys *keys);

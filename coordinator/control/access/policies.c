@@ -1,8 +1,8 @@
 // PutPolicy, GetPolicy, ListPolicies and DeletePolicy.
 #include "common/base/name.h"
+#include "coordinator/control/access/handlers.h"
 #include "coordinator/control/access/policy_check.h"
 #include "coordinator/control/context/commit.h"
-#include "coordinator/control/context/handlers.h"
 #include "store/documents.h"
 
 // "encrypt,decrypt on orders-*; random"
@@ -19,16 +19,16 @@ static const char *summarize(const Pb__Policy *policy, km_arena *arena) {
     return km_arena_text(arena, km_buffer_span(&text));
 }
 
-km_status km_handle_put_policy(km_control *control, const void *asked, void *answer) {
-    Pb__Policy *policy = ((const Pb__PutPolicyRequest *)asked)->policy;
-    Pb__PutPolicyResponse *response = answer;
+km_status km_handle_put_policy(km_handler_context *context, const Pb__PutPolicyRequest *request,
+                               Pb__PutPolicyResponse *response) {
+    Pb__Policy *policy = request->policy;
     KM_TRY(km_policy_check(policy));
     KM_AUTO(km_transaction) change = {0};
-    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
-    KM_TRY(km_store_put_document(control->store, KM_DOCUMENT_POLICY, control->namespace, policy->name, policy));
+    KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_store_put_document(context->store, KM_DOCUMENT_POLICY, context->namespace, policy->name, policy));
     response->policy = policy;
-    return km_commit(control, &change, response,
-                     (km_audit_note){.subject = policy->name, .detail = summarize(policy, control->arena)});
+    return km_commit(context, &change, response,
+                     (km_audit_note){.subject = policy->name, .detail = summarize(policy, context->arena)});
 }
 
 static Pb__Policy *admin_policy(km_arena *arena) {
@@ -43,32 +43,31 @@ static Pb__Policy *admin_policy(km_arena *arena) {
     return policy;
 }
 
-km_status km_handle_get_policy(km_control *control, const void *asked, void *answer) {
-    const Pb__GetPolicyRequest *request = asked;
-    Pb__GetPolicyResponse *response = answer;
+km_status km_handle_get_policy(km_handler_context *context, const Pb__GetPolicyRequest *request,
+                               Pb__GetPolicyResponse *response) {
     KM_TRY(km_name_check(km_span_of(request->name), "policy"));
     if (strcmp(request->name, KM_ADMIN_POLICY) == 0) {
-        response->policy = admin_policy(control->arena);
+        response->policy = admin_policy(context->arena);
         return KM_SUCCESS;
     }
-    return km_store_read_document(control->store, KM_DOCUMENT_POLICY, control->namespace, request->name, control->arena,
+    return km_store_read_document(context->store, KM_DOCUMENT_POLICY, context->namespace, request->name, context->arena,
                                   &response->policy);
 }
 
-km_status km_handle_list_policies(km_control *control, const void *asked, void *answer) {
-    (void)asked;
-    Pb__ListPoliciesResponse *response = answer;
-    return km_store_list_document_names(control->store, KM_DOCUMENT_POLICY, control->namespace, control->arena,
+km_status km_handle_list_policies(km_handler_context *context, const Pb__ListPoliciesRequest *request,
+                                  Pb__ListPoliciesResponse *response) {
+    (void)request;
+    return km_store_list_document_names(context->store, KM_DOCUMENT_POLICY, context->namespace, context->arena,
                                         &response->names, &response->n_names);
 }
 
-km_status km_handle_delete_policy(km_control *control, const void *asked, void *answer) {
-    const Pb__DeletePolicyRequest *request = asked;
+km_status km_handle_delete_policy(km_handler_context *context, const Pb__DeletePolicyRequest *request,
+                                  Pb__DeletePolicyResponse *response) {
     KM_TRY(km_name_check(km_span_of(request->name), "policy"));
     if (strcmp(request->name, KM_ADMIN_POLICY) == 0)
         return km_fail(KM_INVALID, "the policy 'admin' is built in, and cannot be deleted");
     KM_AUTO(km_transaction) change = {0};
-    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
-    KM_TRY(km_store_delete_document(control->store, KM_DOCUMENT_POLICY, control->namespace, request->name));
-    return km_commit(control, &change, answer, (km_audit_note){.subject = request->name});
+    KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_store_delete_document(context->store, KM_DOCUMENT_POLICY, context->namespace, request->name));
+    return km_commit(context, &change, response, (km_audit_note){.subject = request->name});
 }

@@ -1,8 +1,8 @@
 // PutRole, ListRoles and DeleteRole.
 #include "common/base/name.h"
+#include "coordinator/control/access/handlers.h"
 #include "coordinator/control/access/token_issue.h"
 #include "coordinator/control/context/commit.h"
-#include "coordinator/control/context/handlers.h"
 #include "store/documents.h"
 
 enum { MAX_PATTERNS = 64, MAX_PATTERN_BYTES = 256, DEFAULT_TTL_SECONDS = 3600, MAX_TTL_DAYS = 30 };
@@ -33,7 +33,7 @@ static KM_RESULT check_patterns(const Pb__Role *role) {
 }
 
 // Fills in the defaults too, so that a stored role means the same whatever later versions default to.
-static KM_RESULT check_role(km_control *control, Pb__Role *role) {
+static KM_RESULT check_role(km_handler_context *context, Pb__Role *role) {
     if (!role)
         return km_fail(KM_INVALID, "the role is missing");
     KM_TRY(km_name_check(km_span_of(role->name), "role"));
@@ -44,13 +44,13 @@ static KM_RESULT check_role(km_control *control, Pb__Role *role) {
         return km_fail(KM_INVALID, "an audience is up to %d bytes of ASCII, without spaces", MAX_PATTERN_BYTES);
     if (role->ttl_seconds > MAX_TTL_DAYS * UINT64_C(86400))
         return km_fail(KM_INVALID, "a role's tokens last at most %d days", MAX_TTL_DAYS);
-    uint32_t own_limit = control->token->rate_limit;
+    uint32_t own_limit = context->token->rate_limit;
     if (own_limit && (role->rate_limit == 0 || role->rate_limit > own_limit))
         return km_fail(KM_DENIED, "permission denied: the role needs a rate limit no higher than the caller's own, %u",
                        own_limit);
     if (role->n_policies == 0)
         return km_fail(KM_INVALID, "a role needs at least one policy");
-    return km_check_policies_to_give(control, role->policies, role->n_policies);
+    return km_check_policies_to_give(context, role->policies, role->n_policies);
 }
 
 static void append_list(km_buffer *text, const char *name, const char *const *items, size_t count) {
@@ -67,37 +67,38 @@ static const char *summarize(const Pb__Role *role, km_arena *arena) {
     return km_arena_text(arena, km_buffer_span(&text));
 }
 
-km_status km_handle_put_role(km_control *control, const void *asked, void *answer) {
-    Pb__Role *role = ((const Pb__PutRoleRequest *)asked)->role;
-    KM_TRY(check_role(control, role));
+km_status km_handle_put_role(km_handler_context *context, const Pb__PutRoleRequest *request,
+                             Pb__PutRoleResponse *response) {
+    Pb__Role *role = request->role;
+    KM_TRY(check_role(context, role));
     KM_AUTO(km_transaction) change = {0};
-    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
-    KM_TRY(km_store_put_document(control->store, KM_DOCUMENT_ROLE, control->namespace, role->name, role));
-    ((Pb__PutRoleResponse *)answer)->role = role;
-    return km_commit(control, &change, answer,
-                     (km_audit_note){.subject = role->name, .detail = summarize(role, control->arena)});
+    KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_store_put_document(context->store, KM_DOCUMENT_ROLE, context->namespace, role->name, role));
+    response->role = role;
+    return km_commit(context, &change, response,
+                     (km_audit_note){.subject = role->name, .detail = summarize(role, context->arena)});
 }
 
-km_status km_handle_list_roles(km_control *control, const void *asked, void *answer) {
-    (void)asked;
-    Pb__ListRolesResponse *response = answer;
+km_status km_handle_list_roles(km_handler_context *context, const Pb__ListRolesRequest *request,
+                               Pb__ListRolesResponse *response) {
+    (void)request;
     const char **names = NULL;
     KM_AUTO(km_transaction) snapshot = {0};
-    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_SNAPSHOT, &snapshot));
-    KM_TRY(km_store_list_document_names(control->store, KM_DOCUMENT_ROLE, control->namespace, control->arena, &names,
+    KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_SNAPSHOT, &snapshot));
+    KM_TRY(km_store_list_document_names(context->store, KM_DOCUMENT_ROLE, context->namespace, context->arena, &names,
                                         &response->n_roles));
-    response->roles = KM_ARENA_NEW(control->arena, Pb__Role *, response->n_roles);
+    response->roles = KM_ARENA_NEW(context->arena, Pb__Role *, response->n_roles);
     for (size_t i = 0; i < response->n_roles; i++)
-        KM_TRY(km_store_read_document(control->store, KM_DOCUMENT_ROLE, control->namespace, names[i], control->arena,
+        KM_TRY(km_store_read_document(context->store, KM_DOCUMENT_ROLE, context->namespace, names[i], context->arena,
                                       &response->roles[i]));
     return KM_SUCCESS;
 }
 
-km_status km_handle_delete_role(km_control *control, const void *asked, void *answer) {
-    const Pb__DeleteRoleRequest *request = asked;
+km_status km_handle_delete_role(km_handler_context *context, const Pb__DeleteRoleRequest *request,
+                                Pb__DeleteRoleResponse *response) {
     KM_TRY(km_name_check(km_span_of(request->name), "role"));
     KM_AUTO(km_transaction) change = {0};
-    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
-    KM_TRY(km_store_delete_document(control->store, KM_DOCUMENT_ROLE, control->namespace, request->name));
-    return km_commit(control, &change, answer, (km_audit_note){.subject = request->name});
+    KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_store_delete_document(context->store, KM_DOCUMENT_ROLE, context->namespace, request->name));
+    return km_commit(context, &change, response, (km_audit_note){.subject = request->name});
 }

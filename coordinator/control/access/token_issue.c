@@ -4,18 +4,18 @@
 #include "coordinator/control/context/commit.h"
 #include "store/documents.h"
 
-km_status km_check_policies_to_give(km_control *control, const char *const *policies, size_t count) {
+km_status km_check_policies_to_give(km_handler_context *context, const char *const *policies, size_t count) {
     if (count > KM_MAX_TOKEN_POLICIES)
         return km_fail(KM_INVALID, "a token holds at most %d policies", KM_MAX_TOKEN_POLICIES);
     for (size_t i = 0; i < count; i++) {
         KM_TRY(km_name_check(km_span_of(policies[i]), "policy"));
-        if (!km_control_is_admin(control) && !km_token_holds(control->token, policies[i]))
+        if (!km_context_is_admin(context) && !km_token_holds(context->token, policies[i]))
             return km_fail(KM_DENIED, "permission denied: the caller does not hold the policy '%s', so cannot give it",
                            policies[i]);
         Pb__Policy *policy = NULL;
         if (strcmp(policies[i], KM_ADMIN_POLICY) != 0)
-            KM_TRY(km_store_read_document(control->store, KM_DOCUMENT_POLICY, control->namespace, policies[i],
-                                          control->arena, &policy));
+            KM_TRY(km_store_read_document(context->store, KM_DOCUMENT_POLICY, context->namespace, policies[i],
+                                          context->arena, &policy));
     }
     return KM_SUCCESS;
 }
@@ -33,19 +33,19 @@ static KM_RESULT check_principal(const char *principal) {
     return KM_SUCCESS;
 }
 
-km_status km_token_issue(km_control *control, Pb__Token *token, const char **secret) {
+km_status km_token_issue(km_handler_context *context, Pb__Token *token, const char **secret) {
     KM_TRY(check_principal(token->principal));
     if (token->ttl_seconds > KM_MAX_TTL_SECONDS)
         return km_fail(KM_INVALID, "a token's lifetime is at most 100 years");
-    token->namespace_ = control->namespace;
-    token->create_time = km_store_open_change(control->store)->now;
+    token->namespace_ = context->namespace;
+    token->create_time = km_store_open_change(context->store)->now;
     token->expire_time = token->ttl_seconds ? token->create_time + (int64_t)token->ttl_seconds : 0;
     if (token->max_expire_time && (!token->expire_time || token->expire_time > token->max_expire_time))
         token->expire_time = token->max_expire_time;
-    KM_TRY(km_issued_token_text(control, token, secret));
+    KM_TRY(km_issued_token_text(context, token, secret));
     uint8_t hash[KM_TOKEN_HASH_BYTES];
     KM_TRY(km_token_hash(km_span_of(*secret), hash));
-    return km_store_put_token(control->store, hash, token);
+    return km_store_put_token(context->store, hash, token);
 }
 
 const char *km_token_summary(const Pb__Token *token, km_arena *arena) {

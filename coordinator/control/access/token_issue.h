@@ -8,11 +8,11 @@ enum { KM_MAX_TOKEN_POLICIES = 16, KM_MAX_PRINCIPAL_BYTES = 256 };
 #define KM_MAX_TTL_SECONDS (UINT64_C(100) * 365 * 86400)
 
 // That the caller may hand these policies on: they exist in the call's namespace, and it holds them or is an admin.
-KM_RESULT km_check_policies_to_give(km_control *control, const char *const *policies, size_t count);
+KM_RESULT km_check_policies_to_give(km_handler_context *context, const char *const *policies, size_t count);
 
 // In the open change. Start from km_token_new, and set principal, policies, ttl_seconds (0 never expires),
 // max_expire_time, renewable and rate_limit. This sets the rest, and stores it in the call's namespace. End the change
 // with km_commit, which keeps the secret out of the stored reply.
-KM_RESULT km_token_issue(km_control *control, Pb__Token *token, const char **secret);
+KM_RESULT km_token_issue(km_handler_context *context, Pb__Token *token, const char **secret);
 // For the audit log.
 const char *km_token_summary(const Pb__Token *token, km_arena *arena);

@@ -1,20 +1,20 @@
 // The methods on tokens, the caller's own among them.
+#include "coordinator/control/access/handlers.h"
 #include "coordinator/control/access/token_issue.h"
 #include "coordinator/control/context/commit.h"
-#include "coordinator/control/context/handlers.h"
 #include "coordinator/control/context/paging.h"
 
 enum { DEFAULT_TTL_SECONDS = 30 * 86400 };
 
 // The caller's token as it is under the change's lock. The cached one may be a moment behind a revocation, and in that
 // moment it must not renew itself or leave a successor.
-static KM_RESULT read_caller(km_control *control, Pb__Token **out) {
+static KM_RESULT read_caller(km_handler_context *context, Pb__Token **out) {
     km_token_record record;
-    km_status status = km_store_find_token(control->store, control->token_hash, control->arena, &record);
+    km_status status = km_store_find_token(context->store, context->token_hash, context->arena, &record);
     if (status.code == KM_NOT_FOUND)
         return km_fail(KM_UNAUTHENTICATED, "the token was revoked");
     KM_TRY(status);
-    if (record.token->expire_time && record.token->expire_time <= km_store_open_change(control->store)->now)
+    if (record.token->expire_time && record.token->expire_time <= km_store_open_change(context->store)->now)
         return km_fail(KM_UNAUTHENTICATED, "the token has expired");
     *out = record.token;
     return KM_SUCCESS;
@@ -40,9 +40,9 @@ static KM_RESULT choose_lifetime(const Pb__CreateTokenRequest *request, const Pb
 }
 
 // A new principal has a rate limit and a queue of its own, and a name of its choice in the audit log.
-static KM_RESULT choose_principal(km_control *control, const Pb__CreateTokenRequest *request, const Pb__Token *maker,
-                                  Pb__Token *token) {
-    if (!km_control_is_admin(control))
+static KM_RESULT choose_principal(km_handler_context *context, const Pb__CreateTokenRequest *request,
+                                  const Pb__Token *maker, Pb__Token *token) {
+    if (!km_context_is_admin(context))
         token->principal = maker->principal;
     else if (request->principal[0])
         token->principal = request->principal;
@@ -55,33 +55,31 @@ static KM_RESULT choose_principal(km_control *control, const Pb__CreateTokenRequ
     return KM_SUCCESS;
 }
 
-km_status km_handle_create_token(km_control *control, const void *asked, void *answer) {
-    const Pb__CreateTokenRequest *request = asked;
-    Pb__CreateTokenResponse *response = answer;
-    KM_TRY(km_check_policies_to_give(control, request->policies, request->n_policies));
+km_status km_handle_create_token(km_handler_context *context, const Pb__CreateTokenRequest *request,
+                                 Pb__CreateTokenResponse *response) {
+    KM_TRY(km_check_policies_to_give(context, request->policies, request->n_policies));
     KM_AUTO(km_transaction) change = {0};
-    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     Pb__Token *maker = NULL, *token = NULL;
-    KM_TRY(read_caller(control, &maker));
-    KM_TRY(km_token_new(control->arena, &token));
+    KM_TRY(read_caller(context, &maker));
+    KM_TRY(km_token_new(context->arena, &token));
     token->policies = request->policies;
     token->n_policies = request->n_policies;
     KM_TRY(choose_lifetime(request, maker, change.now, token));
-    KM_TRY(choose_principal(control, request, maker, token));
-    KM_TRY(km_token_issue(control, token, &response->secret));
+    KM_TRY(choose_principal(context, request, maker, token));
+    KM_TRY(km_token_issue(context, token, &response->secret));
     response->token = token;
-    return km_commit(control, &change, response,
-                     (km_audit_note){.subject = token->accessor, .detail = km_token_summary(token, control->arena)});
+    return km_commit(context, &change, response,
+                     (km_audit_note){.subject = token->accessor, .detail = km_token_summary(token, context->arena)});
 }
 
-km_status km_handle_list_tokens(km_control *control, const void *asked, void *answer) {
-    const Pb__ListTokensRequest *request = asked;
-    Pb__ListTokensResponse *response = answer;
+km_status km_handle_list_tokens(km_handler_context *context, const Pb__ListTokensRequest *request,
+                                Pb__ListTokensResponse *response) {
     size_t size = 0;
     KM_TRY(km_page_size(request->page_size, &size));
     if (request->page_token[strspn(request->page_token, "0123456789abcdef")] != '\0')
         return km_page_token_refused();
-    KM_TRY(km_store_list_tokens(control->store, control->namespace, request->page_token, size + 1, control->arena,
+    KM_TRY(km_store_list_tokens(context->store, context->namespace, request->page_token, size + 1, context->arena,
                                 &response->tokens, &response->n_tokens));
     if (response->n_tokens > size) {
         response->n_tokens = size;
@@ -90,46 +88,48 @@ km_status km_handle_list_tokens(km_control *control, const void *asked, void *an
     return KM_SUCCESS;
 }
 
-static KM_RESULT revoke(km_control *control, const char *namespace, const char *accessor, const void *response) {
+static KM_RESULT revoke(km_handler_context *context, const char *namespace, const char *accessor,
+                        const void *response) {
     KM_AUTO(km_transaction) change = {0};
-    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
-    KM_TRY(km_store_delete_token(control->store, namespace, accessor));
-    return km_commit(control, &change, response, (km_audit_note){.subject = accessor, .namespace = namespace});
+    KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_store_delete_token(context->store, namespace, accessor));
+    return km_commit(context, &change, response, (km_audit_note){.subject = accessor, .namespace = namespace});
 }
 
-km_status km_handle_revoke_token(km_control *control, const void *asked, void *answer) {
-    const Pb__RevokeTokenRequest *request = asked;
-    const char *accessor = km_arena_text(control->arena, km_span_trim(km_span_of(request->accessor)));
-    return revoke(control, control->namespace, accessor, answer);
+km_status km_handle_revoke_token(km_handler_context *context, const Pb__RevokeTokenRequest *request,
+                                 Pb__RevokeTokenResponse *response) {
+    const char *accessor = km_arena_text(context->arena, km_span_trim(km_span_of(request->accessor)));
+    return revoke(context, context->namespace, accessor, response);
 }
 
-km_status km_handle_revoke_self(km_control *control, const void *asked, void *answer) {
-    (void)asked;
-    return revoke(control, control->token->namespace_, control->token->accessor, answer);
+km_status km_handle_revoke_self(km_handler_context *context, const Pb__RevokeSelfRequest *request,
+                                Pb__RevokeSelfResponse *response) {
+    (void)request;
+    return revoke(context, context->token->namespace_, context->token->accessor, response);
 }
 
-km_status km_handle_describe_self(km_control *control, const void *asked, void *answer) {
-    (void)asked;
-    ((Pb__DescribeSelfResponse *)answer)->token = (Pb__Token *)control->token;
+km_status km_handle_describe_self(km_handler_context *context, const Pb__DescribeSelfRequest *request,
+                                  Pb__DescribeSelfResponse *response) {
+    (void)request;
+    response->token = (Pb__Token *)context->token;
     return KM_SUCCESS;
 }
 
-km_status km_handle_renew_self(km_control *control, const void *asked, void *answer) {
-    const Pb__RenewSelfRequest *request = asked;
-    Pb__RenewSelfResponse *response = answer;
-    if (!control->token->renewable)
+km_status km_handle_renew_self(km_handler_context *context, const Pb__RenewSelfRequest *request,
+                               Pb__RenewSelfResponse *response) {
+    if (!context->token->renewable)
         return km_fail(KM_PRECONDITION, "the token is not renewable%s",
-                       control->token->expire_time ? "" : ": it never expires");
+                       context->token->expire_time ? "" : ": it never expires");
     KM_AUTO(km_transaction) change = {0};
-    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
-    KM_TRY(read_caller(control, &response->token));
+    KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(read_caller(context, &response->token));
     Pb__Token *token = response->token;
     uint64_t seconds = request->ttl_seconds ? KM_MIN(request->ttl_seconds, token->ttl_seconds) : token->ttl_seconds;
     token->expire_time = change.now + (int64_t)seconds;
     if (token->max_expire_time)
         token->expire_time = KM_MIN(token->expire_time, token->max_expire_time);
-    KM_TRY(km_store_put_token(control->store, control->token_hash, token));
-    const char *detail = km_arena_printf(control->arena, "expire_time=%lld", (long long)token->expire_time);
-    return km_commit(control, &change, response,
+    KM_TRY(km_store_put_token(context->store, context->token_hash, token));
+    const char *detail = km_arena_printf(context->arena, "expire_time=%lld", (long long)token->expire_time);
+    return km_commit(context, &change, response,
                      (km_audit_note){.subject = token->accessor, .detail = detail, .namespace = token->namespace_});
 }

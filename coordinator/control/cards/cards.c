@@ -1,7 +1,7 @@
 // ListCards.
 #include "common/formats/encoding.h"
+#include "coordinator/control/cards/handlers.h"
 #include "coordinator/control/cards/survey.h"
-#include "coordinator/control/context/handlers.h"
 
 enum { MAX_ORPHANS_NAMED = 100 };
 
@@ -38,26 +38,26 @@ static Pb__Card *describe_absent(km_arena *arena, const Pb__WrappedVersion *enro
     return card;
 }
 
-km_status km_handle_list_cards(km_control *control, const void *asked, void *answer) {
-    (void)asked;
-    Pb__ListCardsResponse *response = answer;
-    km_card_roll roll;
-    KM_TRY(km_card_roll_read(control, &roll));
-    response->cards = KM_ARENA_NEW(control->arena, Pb__Card *, roll.view->n_workers + roll.enrolment_count);
-    bool *present = KM_ARENA_NEW(control->arena, bool, roll.enrolment_count);
-    for (size_t first = 0; first < roll.view->n_workers; first++) {
-        if (!km_card_roll_starts_group(&roll, first))
+km_status km_handle_list_cards(km_handler_context *context, const Pb__ListCardsRequest *request,
+                               Pb__ListCardsResponse *response) {
+    (void)request;
+    km_card_snapshot snapshot;
+    KM_TRY(km_card_snapshot_read(context, &snapshot));
+    response->cards = KM_ARENA_NEW(context->arena, Pb__Card *, snapshot.view->n_workers + snapshot.enrolment_count);
+    bool *present = KM_ARENA_NEW(context->arena, bool, snapshot.enrolment_count);
+    for (size_t first = 0; first < snapshot.view->n_workers; first++) {
+        if (!km_card_snapshot_starts_group(&snapshot, first))
             continue;
-        const Pb__WorkerStatus *worker = roll.view->workers[first];
-        km_survey survey = km_survey_group(control, &roll, worker->backend, worker->group);
-        KM_TRY(km_survey_keys(control, &survey));
+        const Pb__WorkerStatus *worker = snapshot.view->workers[first];
+        km_survey survey = km_survey_group(context, &snapshot, worker->backend, worker->group);
+        KM_TRY(km_survey_keys(context, &survey));
         for (size_t i = 0; i < survey.card_count; i++)
-            response->cards[response->n_cards++] = describe_card(control->arena, &survey, i);
-        for (size_t i = 0; i < roll.enrolment_count; i++)
-            present[i] |= km_survey_has_enrolled(&survey, roll.enrolments[i]);
+            response->cards[response->n_cards++] = describe_card(context->arena, &survey, i);
+        for (size_t i = 0; i < snapshot.enrolment_count; i++)
+            present[i] |= km_survey_has_enrolled(&survey, snapshot.enrolments[i]);
     }
-    for (size_t i = 0; i < roll.enrolment_count; i++)
+    for (size_t i = 0; i < snapshot.enrolment_count; i++)
         if (!present[i])
-            response->cards[response->n_cards++] = describe_absent(control->arena, roll.enrolments[i]);
+            response->cards[response->n_cards++] = describe_absent(context->arena, snapshot.enrolments[i]);
     return KM_SUCCESS;
 }

@@ -13,24 +13,26 @@ enum { COPY_TIMEOUT_MS = 30000 };
 #define SURVEY_INTERVAL_US (30 * KM_US_PER_SECOND)
 #define RETRY_INTERVAL_US (3 * KM_US_PER_SECOND)
 
-static _Atomic int64_t next_survey_us;
+static void schedule_survey(const km_handler_context *context, int64_t after_us) {
+    atomic_store(&context->shared->survey_schedule->next_survey_us, km_now_us() + after_us);
+}
 
 static bool is_enrolment_for(const Pb__WrappedVersion *enrolment, const Pb__WrappedVersion *version) {
     return strcmp(enrolment->backend, version->backend) == 0 && strcmp(enrolment->group, version->group) == 0;
 }
 
-static bool group_has_enrolments(const km_card_roll *roll, const Pb__WrappedVersion *version) {
-    for (size_t i = 0; i < roll->enrolment_count; i++)
-        if (is_enrolment_for(roll->enrolments[i], version))
+static bool group_has_enrolments(const km_card_snapshot *snapshot, const Pb__WrappedVersion *version) {
+    for (size_t i = 0; i < snapshot->enrolment_count; i++)
+        if (is_enrolment_for(snapshot->enrolments[i], version))
             return true;
     return false;
 }
 
 // On failure, *culprit is the card that failed.
-static KM_RESULT copy(km_control control, const Pb__WrappedVersion *version, km_surveyed_card *from,
+static KM_RESULT copy(km_handler_context context, const Pb__WrappedVersion *version, km_surveyed_card *from,
                       km_surveyed_card *to, km_surveyed_card **culprit) {
     KM_AUTO(km_arena) arena = {0};
-    control.arena = &arena;
+    context.arena = &arena;
     Pb__CopyOutTask request = PB__COPY_OUT_TASK__INIT;
     request.transport_key = to->inventory->transport_key;
     request.enrolment = to->enrolment->wrapped;
@@ -39,11 +41,11 @@ static KM_RESULT copy(km_control control, const Pb__WrappedVersion *version, km_
                            .version = version,
                            .request = &request,
                            .response_type = &pb__key_copy__descriptor};
-    km_status exported = km_survey_run_task(&control, from, task, COPY_TIMEOUT_MS, &wrapped);
+    km_status exported = km_survey_run_task(&context, from, task, COPY_TIMEOUT_MS, &wrapped);
     *culprit = exported.code == KM_OK || exported.code == KM_DENIED ? to : from;
     KM_TRY(exported);
     task = (km_worker_task){.operation = PB__TASK__TASK_COPY_IN, .version = version, .request = wrapped};
-    return km_survey_run_task(&control, to, task, COPY_TIMEOUT_MS, NULL);
+    return km_survey_run_task(&context, to, task, COPY_TIMEOUT_MS, NULL);
 }
 
 static km_surveyed_card *find_holder(const km_survey *survey, const km_surveyed_key *key) {
@@ -54,7 +56,7 @@ static km_surveyed_card *find_holder(const km_survey *survey, const km_surveyed_
 }
 
 // Returns whether every enrolled card that answered has the key now. A card that fails is left alone from then on.
-static bool share(km_control *control, km_survey *survey, const km_surveyed_key *key, int64_t until_us) {
+static bool share(km_handler_context *context, km_survey *survey, const km_surveyed_key *key, int64_t until_us) {
     bool complete = true;
     for (size_t i = 0; i < survey->card_count; i++) {
         km_surveyed_card *to = &survey->cards[i], *from = find_holder(survey, key), *culprit = NULL;
@@ -64,7 +66,7 @@ static bool share(km_control *control, km_survey *survey, const km_surveyed_key 
             complete = false;
             continue;
         }
-        km_status status = copy(*control, key->version, from, to, &culprit);
+        km_status status = copy(*context, key->version, from, to, &culprit);
         if (status.code != KM_OK) {
             culprit->trouble = status;
             complete = false;
@@ -86,17 +88,18 @@ static const Pb__CardObject *find_object(const Pb__Inventory *inventory, const P
     return NULL;
 }
 
-void km_cards_share_new_version(km_control *control, const Pb__WrappedVersion *version, const char *public_key_pem) {
+void km_cards_share_new_version(km_handler_context *context, const Pb__WrappedVersion *version,
+                                const char *public_key_pem) {
     if (strcmp(version->backend, KM_CRYPTECH_BACKEND) != 0)
         return;
     KM_AUTO(km_arena) arena = {0};
-    km_control sharing = *control;
+    km_handler_context sharing = *context;
     sharing.arena = &arena;
-    sharing.deadline_us -= (control->deadline_us - km_now_us()) / 2; // The rest is for the commit.
-    km_card_roll roll;
-    if (km_card_roll_read(&sharing, &roll).code != KM_OK || !group_has_enrolments(&roll, version))
+    sharing.deadline_us -= (context->deadline_us - km_now_us()) / 2; // The rest is for the commit.
+    km_card_snapshot snapshot;
+    if (km_card_snapshot_read(&sharing, &snapshot).code != KM_OK || !group_has_enrolments(&snapshot, version))
         return;
-    km_survey survey = km_survey_group(&sharing, &roll, version->backend, version->group);
+    km_survey survey = km_survey_group(&sharing, &snapshot, version->backend, version->group);
     km_surveyed_key key = {.copies = KM_ARENA_NEW(&arena, const Pb__CardObject *, survey.card_count),
                            .version = version};
     bool all_answered = true;
@@ -105,20 +108,20 @@ void km_cards_share_new_version(km_control *control, const Pb__WrappedVersion *v
         all_answered &= survey.cards[i].inventory != NULL;
     }
     if (!share(&sharing, &survey, &key, km_now_us() + COPYING_US) || !all_answered)
-        next_survey_us = km_now_us() + RETRY_INTERVAL_US;
+        schedule_survey(context, RETRY_INTERVAL_US);
 }
 
-static KM_RESULT catch_up_group(km_control control, const km_card_roll *roll, const char *group, int64_t until_us,
-                                bool *complete) {
+static KM_RESULT catch_up_group(km_handler_context context, const km_card_snapshot *snapshot, const char *group,
+                                int64_t until_us, bool *complete) {
     KM_AUTO(km_arena) arena = {0};
-    control.arena = &arena;
-    km_survey survey = km_survey_group(&control, roll, KM_CRYPTECH_BACKEND, group);
+    context.arena = &arena;
+    km_survey survey = km_survey_group(&context, snapshot, KM_CRYPTECH_BACKEND, group);
     for (size_t i = 0; i < survey.card_count; i++) // One that is unhealthy is surveyed when that changes.
         *complete &= survey.cards[i].inventory || strcmp(survey.cards[i].worker->state, "ready") != 0;
-    KM_TRY(km_survey_keys(&control, &survey));
+    KM_TRY(km_survey_keys(&context, &survey));
     for (const km_surveyed_key *key = survey.keys; key < survey.keys + survey.key_count; key++)
         if (key->version && strcmp(key->version->group, group) == 0)
-            *complete &= share(&control, &survey, key, until_us);
+            *complete &= share(&context, &survey, key, until_us);
     return KM_SUCCESS;
 }
 
@@ -126,55 +129,77 @@ static bool is_cryptech(const Pb__WorkerStatus *worker) {
     return strcmp(worker->backend, KM_CRYPTECH_BACKEND) == 0;
 }
 
-// Whether the cards' workers, their states or the enrolments differ from those of the last call on this thread.
-static bool roll_has_changed(const km_card_roll *roll) {
-    static _Thread_local uint64_t last_sum;
-    uint64_t sum = 0; // Of hashes, because the view's order means nothing.
-    for (size_t i = 0; i < roll->view->n_workers + roll->enrolment_count; i++) {
-        KM_AUTO(km_buffer) facts = {0};
-        if (i >= roll->view->n_workers)
-            km_pack(roll->enrolments[i - roll->view->n_workers], &facts);
-        else if (is_cryptech(roll->view->workers[i]))
-            km_buffer_printf(&facts, "%s %s", roll->view->workers[i]->id, roll->view->workers[i]->state);
-        uint64_t hash = 0;
-        memcpy(&hash, km_card_id_of(km_buffer_span(&facts)).bytes, sizeof hash);
-        sum += facts.len > 0 ? hash : 0;
-    }
-    bool changed = sum != last_sum;
-    last_sum = sum;
-    return changed;
+static uint64_t hash_of(const km_buffer *bytes) {
+    uint64_t hash = 0;
+    memcpy(&hash, km_card_id_of(km_buffer_span(bytes)).bytes, sizeof hash);
+    return hash;
 }
 
-km_status km_cards_catch_up(km_control *control) {
-    const Pb__GetClusterStatusResponse *view = km_control_local_view(control);
-    bool has_cards = false;
+// Changes with the cards' workers, their states and the enrolments. It is a sum because their order means nothing.
+static uint64_t hash_snapshot(const km_card_snapshot *snapshot) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < snapshot->view->n_workers; i++) {
+        const Pb__WorkerStatus *worker = snapshot->view->workers[i];
+        if (!is_cryptech(worker))
+            continue;
+        KM_AUTO(km_buffer) text = {0};
+        km_buffer_printf(&text, "%s %s", worker->id, worker->state);
+        sum += hash_of(&text);
+    }
+    for (size_t i = 0; i < snapshot->enrolment_count; i++) {
+        KM_AUTO(km_buffer) encoded = {0};
+        km_pack(snapshot->enrolments[i], &encoded);
+        sum += hash_of(&encoded);
+    }
+    return sum;
+}
+
+// It notes the snapshot, so that each change makes one survey due.
+static bool survey_is_due(km_survey_schedule *schedule, const km_card_snapshot *snapshot) {
+    uint64_t hash = hash_snapshot(snapshot);
+    bool changed = hash != schedule->snapshot_hash;
+    schedule->snapshot_hash = hash;
+    return changed || km_now_us() >= atomic_load(&schedule->next_survey_us);
+}
+
+static bool has_cryptech_worker(const Pb__GetClusterStatusResponse *view) {
     for (size_t i = 0; i < view->n_workers; i++)
-        has_cards |= is_cryptech(view->workers[i]);
-    if (!has_cards)
+        if (is_cryptech(view->workers[i]))
+            return true;
+    return false;
+}
+
+km_status km_cards_catch_up(km_handler_context *context) {
+    if (!has_cryptech_worker(km_context_local_view(context)))
         return KM_SUCCESS;
-    km_card_roll roll;
-    KM_TRY(km_card_roll_read(control, &roll));
-    if ((!roll_has_changed(&roll) && km_now_us() < next_survey_us) || roll.enrolment_count == 0)
+    km_card_snapshot snapshot;
+    KM_TRY(km_card_snapshot_read(context, &snapshot));
+    if (!survey_is_due(context->shared->survey_schedule, &snapshot) || snapshot.enrolment_count == 0)
         return KM_SUCCESS;
-    next_survey_us = km_now_us() + SURVEY_INTERVAL_US;
+
+    // This comes first, so that it does not undo the earlier survey that a handler may ask for meanwhile.
+    schedule_survey(context, SURVEY_INTERVAL_US);
     bool complete = true;
     km_status status = KM_SUCCESS;
-    for (size_t i = 0; i < roll.view->n_workers && status.code == KM_OK; i++)
-        if (is_cryptech(roll.view->workers[i]) && km_card_roll_starts_group(&roll, i))
-            status = catch_up_group(*control, &roll, roll.view->workers[i]->group, km_now_us() + COPYING_US, &complete);
+    for (size_t i = 0; i < snapshot.view->n_workers && status.code == KM_OK; i++) {
+        const Pb__WorkerStatus *worker = snapshot.view->workers[i];
+        if (is_cryptech(worker) && km_card_snapshot_starts_group(&snapshot, i))
+            status = catch_up_group(*context, &snapshot, worker->group, km_now_us() + COPYING_US, &complete);
+    }
     if (!complete || status.code != KM_OK)
-        next_survey_us = km_now_us() + RETRY_INTERVAL_US;
+        schedule_survey(context, RETRY_INTERVAL_US);
     return status;
 }
 
-km_status km_cards_check_all_present(km_control *control, const Pb__WrappedVersion *version) {
-    km_card_roll roll;
-    KM_TRY(km_card_roll_read(control, &roll));
-    if (!group_has_enrolments(&roll, version))
+km_status km_cards_check_all_present(km_handler_context *context, const Pb__WrappedVersion *version) {
+    km_card_snapshot snapshot;
+    KM_TRY(km_card_snapshot_read(context, &snapshot));
+    if (!group_has_enrolments(&snapshot, version))
         return KM_SUCCESS;
-    km_survey survey = km_survey_group(control, &roll, version->backend, version->group);
-    for (size_t i = 0; i < roll.enrolment_count; i++)
-        if (is_enrolment_for(roll.enrolments[i], version) && !km_survey_has_enrolled(&survey, roll.enrolments[i]))
+    km_survey survey = km_survey_group(context, &snapshot, version->backend, version->group);
+    for (size_t i = 0; i < snapshot.enrolment_count; i++)
+        if (is_enrolment_for(snapshot.enrolments[i], version) &&
+            !km_survey_has_enrolled(&survey, snapshot.enrolments[i]))
             return km_fail(KM_UNAVAILABLE,
                            "a destroyed key may still be on a card of the group '%.64s' that is away; bring the card "
                            "back, or run 'kmsctl card remove'",

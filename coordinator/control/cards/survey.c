@@ -12,53 +12,54 @@ static bool is_in_group(const Pb__WorkerStatus *worker, const char *backend, con
     return strcmp(worker->backend, backend) == 0 && strcmp(worker->group, group) == 0;
 }
 
-km_status km_card_roll_read(km_control *control, km_card_roll *out) {
-    out->view = km_control_local_view(control);
-    return km_store_list_enrolments(control->store, control->arena, &out->enrolments, &out->enrolment_count);
+km_status km_card_snapshot_read(km_handler_context *context, km_card_snapshot *out) {
+    out->view = km_context_local_view(context);
+    return km_store_list_enrolments(context->store, context->arena, &out->enrolments, &out->enrolment_count);
 }
 
-bool km_card_roll_starts_group(const km_card_roll *roll, size_t worker) {
-    const Pb__WorkerStatus *candidate = roll->view->workers[worker];
+bool km_card_snapshot_starts_group(const km_card_snapshot *snapshot, size_t worker) {
+    const Pb__WorkerStatus *candidate = snapshot->view->workers[worker];
     for (size_t i = 0; i < worker; i++)
-        if (is_in_group(roll->view->workers[i], candidate->backend, candidate->group))
+        if (is_in_group(snapshot->view->workers[i], candidate->backend, candidate->group))
             return false;
     return strcmp(candidate->backend, KM_SOFTWARE_BACKEND) != 0;
 }
 
-km_status km_survey_run_task(km_control *control, const km_surveyed_card *card, km_worker_task task, int64_t timeout_ms,
-                             void *response) {
-    km_control hurried = *control;
+km_status km_survey_run_task(km_handler_context *context, const km_surveyed_card *card, km_worker_task task,
+                             int64_t timeout_ms, void *response) {
+    km_handler_context hurried = *context;
     int64_t limit_us = km_now_us() + timeout_ms * KM_US_PER_MS;
-    hurried.deadline_us = KM_MIN(control->deadline_us, limit_us);
+    hurried.deadline_us = KM_MIN(context->deadline_us, limit_us);
     task.backend = card->worker->backend;
     task.group = card->worker->group;
     task.worker_id = card->worker->id;
-    return km_control_run_task(&hurried, &task, response);
+    return km_worker_task_run(&hurried, &task, response);
 }
 
-static void ask_card(km_control *control, const km_card_roll *roll, km_surveyed_card *card) {
+static void ask_card(km_handler_context *context, const km_card_snapshot *snapshot, km_surveyed_card *card) {
     km_worker_task task = {.operation = PB__TASK__TASK_INVENTORY, .response_type = &pb__inventory__descriptor};
     card->trouble = card->worker->detail[0]
                         ? km_fail(KM_UNAVAILABLE, "%s", card->worker->detail)
-                        : km_survey_run_task(control, card, task, INVENTORY_TIMEOUT_MS, &card->inventory);
+                        : km_survey_run_task(context, card, task, INVENTORY_TIMEOUT_MS, &card->inventory);
     if (!card->inventory || card->inventory->transport_key.len == 0)
         return;
     card->id = km_card_id_of(km_pb_span(card->inventory->transport_key));
-    for (size_t i = 0; i < roll->enrolment_count; i++) {
-        const Pb__WrappedVersion *enrolment = roll->enrolments[i];
+    for (size_t i = 0; i < snapshot->enrolment_count; i++) {
+        const Pb__WrappedVersion *enrolment = snapshot->enrolments[i];
         if (km_span_equal(km_pb_span(enrolment->version_id), KM_SPAN(card->id.bytes)) &&
             is_in_group(card->worker, enrolment->backend, enrolment->group))
             card->enrolment = enrolment;
     }
 }
 
-km_survey km_survey_group(km_control *control, const km_card_roll *roll, const char *backend, const char *group) {
-    km_survey survey = {.cards = KM_ARENA_NEW(control->arena, km_surveyed_card, roll->view->n_workers)};
-    for (size_t i = 0; i < roll->view->n_workers; i++) {
-        if (is_in_group(roll->view->workers[i], backend, group)) {
+km_survey km_survey_group(km_handler_context *context, const km_card_snapshot *snapshot, const char *backend,
+                          const char *group) {
+    km_survey survey = {.cards = KM_ARENA_NEW(context->arena, km_surveyed_card, snapshot->view->n_workers)};
+    for (size_t i = 0; i < snapshot->view->n_workers; i++) {
+        if (is_in_group(snapshot->view->workers[i], backend, group)) {
             km_surveyed_card *card = &survey.cards[survey.card_count++];
-            card->worker = roll->view->workers[i];
-            ask_card(control, roll, card);
+            card->worker = snapshot->view->workers[i];
+            ask_card(context, snapshot, card);
         }
     }
     return survey;
@@ -118,8 +119,8 @@ static void gather_keys(km_arena *arena, km_survey *survey) {
     }
 }
 
-km_status km_survey_keys(km_control *control, km_survey *survey) {
-    gather_keys(control->arena, survey);
+km_status km_survey_keys(km_handler_context *context, km_survey *survey) {
+    gather_keys(context->arena, survey);
     KM_AUTO(km_buffer) ids = {0};
     for (size_t i = 0; i < survey->key_count; i++)
         if (survey->keys[i].first->version_id.len == KM_ID_BYTES)
@@ -127,7 +128,7 @@ km_status km_survey_keys(km_control *control, km_survey *survey) {
     km_known_version *known = NULL;
     size_t count = 0, at = 0;
     if (ids.len > 0)
-        KM_TRY(km_store_find_versions(control->store, km_buffer_span(&ids), control->arena, &known, &count));
+        KM_TRY(km_store_find_versions(context->store, km_buffer_span(&ids), context->arena, &known, &count));
     for (km_surveyed_key *key = survey->keys; key < survey->keys + survey->key_count; key++) {
         while (at < count && compare_bytes(known[at].version->version_id, key->first->version_id) < 0)
             at++;

@@ -1,8 +1,8 @@
 // Asks the cards of a group what they hold. The database keeps no list of copies, which could be wrong: the cards are
-// the truth. Everything lives in the control's arena.
+// the truth. Everything lives in the context's arena.
 #pragma once
 
-#include "coordinator/control/context/handler_context.h"
+#include "coordinator/control/context/worker_task.h"
 #include "store/cards.h"
 
 typedef struct {
@@ -32,18 +32,19 @@ typedef struct {
     const Pb__GetClusterStatusResponse *view;
     Pb__WrappedVersion **enrolments;
     size_t enrolment_count;
-} km_card_roll;
+} km_card_snapshot;
 
-KM_RESULT km_card_roll_read(km_control *control, km_card_roll *out);
+KM_RESULT km_card_snapshot_read(km_handler_context *context, km_card_snapshot *out);
 // Whether that worker of the view is the first of a group of cards: a way to visit each group once.
-bool km_card_roll_starts_group(const km_card_roll *roll, size_t worker);
+bool km_card_snapshot_starts_group(const km_card_snapshot *snapshot, size_t worker);
 
-km_survey km_survey_group(km_control *control, const km_card_roll *roll, const char *backend, const char *group);
+km_survey km_survey_group(km_handler_context *context, const km_card_snapshot *snapshot, const char *backend,
+                          const char *group);
 // Brings the copies of each key together, and looks the keys up in the database.
-KM_RESULT km_survey_keys(km_control *control, km_survey *survey);
+KM_RESULT km_survey_keys(km_handler_context *context, km_survey *survey);
 bool km_survey_has_enrolled(const km_survey *survey, const Pb__WrappedVersion *enrolment);
 // Whether the object is the key that has this public half. A card that cannot tell is believed.
 bool km_card_object_has_public_key(const Pb__CardObject *object, const char *public_key_pem);
-// Runs a task on one card, within the control's deadline and at most timeout_ms.
-KM_RESULT km_survey_run_task(km_control *control, const km_surveyed_card *card, km_worker_task task, int64_t timeout_ms,
-                             void *response);
+// Runs a task on one card, within the context's deadline and at most timeout_ms.
+KM_RESULT km_survey_run_task(km_handler_context *context, const km_surveyed_card *card, km_worker_task task,
+                             int64_t timeout_ms, void *response);

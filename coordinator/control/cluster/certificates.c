@@ -1,8 +1,8 @@
 // RevokeCertificate and ListRevokedCertificates.
 #include "common/net/tls/certificate.h"
+#include "coordinator/control/cluster/handlers.h"
 #include "coordinator/control/cluster/status_merge.h"
 #include "coordinator/control/context/commit.h"
-#include "coordinator/control/context/handlers.h"
 #include "store/presence.h"
 #include "store/revoked_certificates.h"
 
@@ -29,14 +29,14 @@ static KM_RESULT find_worker_certificate(const Pb__GetClusterStatusResponse *sta
     return KM_SUCCESS;
 }
 
-static KM_RESULT find_fingerprint(km_control *control, const Pb__RevokeCertificateRequest *request,
+static KM_RESULT find_fingerprint(km_handler_context *context, const Pb__RevokeCertificateRequest *request,
                                   const Pb__GetClusterStatusResponse *status, const char **out) {
     if (!request->fingerprint[0] == !request->worker_id[0] || (request->undo && request->worker_id[0]))
         return km_fail(KM_INVALID, "name either a fingerprint or a worker, and to undo a revocation its fingerprint");
     const char *text = request->fingerprint;
     if (request->worker_id[0])
         KM_TRY(find_worker_certificate(status, request->worker_id, &text));
-    char *fingerprint = KM_ARENA_NEW(control->arena, char, KM_FINGERPRINT_SIZE);
+    char *fingerprint = KM_ARENA_NEW(context->arena, char, KM_FINGERPRINT_SIZE);
     *out = fingerprint;
     return km_fingerprint_parse(text, fingerprint);
 }
@@ -60,15 +60,15 @@ static bool has_replacement(const Pb__GetClusterStatusResponse *status, const Pb
 }
 
 // Names the certificate's workers in the response, and refuses what the caller may not have meant.
-static KM_RESULT check_effect(km_control *control, const Pb__RevokeCertificateRequest *request,
+static KM_RESULT check_effect(km_handler_context *context, const Pb__RevokeCertificateRequest *request,
                               const Pb__GetClusterStatusResponse *status, Pb__RevokeCertificateResponse *response) {
     const char **revoked;
     size_t revoked_count;
-    KM_TRY(km_store_list_revoked_fingerprints(control->store, control->arena, &revoked, &revoked_count));
+    KM_TRY(km_store_list_revoked_fingerprints(context->store, context->arena, &revoked, &revoked_count));
     if (km_fingerprints_include(revoked, revoked_count, response->fingerprint))
         return KM_SUCCESS;
 
-    response->worker_ids = KM_ARENA_NEW(control->arena, const char *, MAX_WORKERS_NAMED);
+    response->worker_ids = KM_ARENA_NEW(context->arena, const char *, MAX_WORKERS_NAMED);
     for (size_t i = 0; i < status->n_workers; i++) {
         const Pb__WorkerStatus *worker = status->workers[i];
         if (strcmp(worker->certificate_fingerprint, response->fingerprint) != 0)
@@ -88,41 +88,41 @@ static KM_RESULT check_effect(km_control *control, const Pb__RevokeCertificateRe
     return KM_SUCCESS;
 }
 
-km_status km_handle_revoke_certificate(km_control *control, const void *asked, void *answer) {
-    const Pb__RevokeCertificateRequest *request = asked;
-    Pb__RevokeCertificateResponse *response = answer;
-    Pb__GetClusterStatusResponse *status = km_control_local_view(control);
+km_status km_handle_revoke_certificate(km_handler_context *context, const Pb__RevokeCertificateRequest *request,
+                                       Pb__RevokeCertificateResponse *response) {
+    Pb__GetClusterStatusResponse *status = km_context_local_view(context);
     Pb__GetClusterStatusResponse **views = NULL;
     size_t view_count = 0;
     // The views repeat what workers say of themselves, so one that cannot be read must not hold a revocation up.
-    if (km_store_list_views(control->store, control->arena, &views, &view_count).code == KM_OK)
-        km_status_merge(status, views, view_count, control->arena);
-    KM_TRY(find_fingerprint(control, request, status, &response->fingerprint));
+    if (km_store_list_views(context->store, context->arena, &views, &view_count).code == KM_OK)
+        km_status_merge(status, views, view_count, context->arena);
+    KM_TRY(find_fingerprint(context, request, status, &response->fingerprint));
 
     if (!request->undo) {
-        response->warnings = KM_ARENA_NEW(control->arena, const char *, 1);
-        response->warnings[0] = km_store_revocation_warning(control->store, control->arena);
+        response->warnings = KM_ARENA_NEW(context->arena, const char *, 1);
+        response->warnings[0] = km_store_revocation_warning(context->store, context->arena);
         response->n_warnings = response->warnings[0] != NULL;
     }
 
     KM_AUTO(km_transaction) change = {0};
-    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     if (request->undo) {
-        KM_TRY(km_store_delete_revoked_certificate(control->store, response->fingerprint));
+        KM_TRY(km_store_delete_revoked_certificate(context->store, response->fingerprint));
     } else {
-        KM_TRY(check_effect(control, request, status, response));
-        KM_TRY(km_store_revoke_certificate(control->store, response->fingerprint, request->reason));
+        KM_TRY(check_effect(context, request, status, response));
+        KM_TRY(km_store_revoke_certificate(context->store, response->fingerprint, request->reason));
     }
-    return km_commit(control, &change, response,
+    return km_commit(context, &change, response,
                      (km_audit_note){.subject = response->fingerprint,
                                      .detail = request->reason,
                                      .operation = request->undo ? KM_UNREVOKE_OPERATION : NULL,
                                      .namespace = KM_DEFAULT_NAMESPACE});
 }
 
-km_status km_handle_list_revoked_certificates(km_control *control, const void *asked, void *answer) {
-    (void)asked;
-    Pb__ListRevokedCertificatesResponse *response = answer;
-    return km_store_list_revoked_certificates(control->store, control->arena, &response->certificates,
+km_status km_handle_list_revoked_certificates(km_handler_context *context,
+                                              const Pb__ListRevokedCertificatesRequest *request,
+                                              Pb__ListRevokedCertificatesResponse *response) {
+    (void)request;
+    return km_store_list_revoked_certificates(context->store, context->arena, &response->certificates,
                                               &response->n_certificates);
 }

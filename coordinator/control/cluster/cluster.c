@@ -1,25 +1,25 @@
 // GetClusterStatus and Drain.
+#include "coordinator/control/cluster/handlers.h"
 #include "coordinator/control/cluster/status_merge.h"
 #include "coordinator/control/context/commit.h"
-#include "coordinator/control/context/handlers.h"
 #include "store/durability.h"
 #include "store/maintenance.h"
 #include "store/presence.h"
 
 enum { MAX_WORN_KEYS_NAMED = 20 };
 
-static KM_RESULT merge_other_views(km_control *control, Pb__GetClusterStatusResponse *status) {
+static KM_RESULT merge_other_views(km_handler_context *context, Pb__GetClusterStatusResponse *status) {
     Pb__GetClusterStatusResponse **views = NULL;
     size_t count = 0;
-    KM_TRY(km_store_list_views(control->store, control->arena, &views, &count));
-    km_status_merge(status, views, count, control->arena);
+    KM_TRY(km_store_list_views(context->store, context->arena, &views, &count));
+    km_status_merge(status, views, count, context->arena);
     return KM_SUCCESS;
 }
 
-static KM_RESULT add_database_warnings(km_control *control, Pb__GetClusterStatusResponse *status) {
-    km_arena *arena = control->arena;
+static KM_RESULT add_database_warnings(km_handler_context *context, Pb__GetClusterStatusResponse *status) {
+    km_arena *arena = context->arena;
     km_durability durability;
-    KM_TRY(km_store_read_durability(control->store, &durability));
+    KM_TRY(km_store_read_durability(context->store, &durability));
     if (!durability.fsync)
         km_status_warn(status, "PostgreSQL runs with fsync off: a power cut can lose keys that were acknowledged",
                        arena);
@@ -36,7 +36,7 @@ static KM_RESULT add_database_warnings(km_control *control, Pb__GetClusterStatus
                        arena);
     const char **worn = NULL;
     size_t count = 0;
-    KM_TRY(km_store_list_worn_keys(control->store, MAX_WORN_KEYS_NAMED, arena, &worn, &count));
+    KM_TRY(km_store_list_worn_keys(context->store, MAX_WORN_KEYS_NAMED, arena, &worn, &count));
     for (size_t i = 0; i < count; i++)
         km_status_warn(status,
                        km_arena_printf(arena,
@@ -47,26 +47,31 @@ static KM_RESULT add_database_warnings(km_control *control, Pb__GetClusterStatus
     return KM_SUCCESS;
 }
 
-km_status km_handle_get_cluster_status(km_control *control, const void *asked, void *answer) {
-    (void)asked;
-    Pb__GetClusterStatusResponse *status = answer;
-    *status = *km_control_local_view(control);
+static KM_RESULT add_from_database(km_handler_context *context, Pb__GetClusterStatusResponse *status) {
+    if (!status->coordinators[0]->database_reachable)
+        return km_fail(KM_UNAVAILABLE, "the database is out of reach");
+    KM_TRY(merge_other_views(context, status));
+    return add_database_warnings(context, status);
+}
+
+km_status km_handle_get_cluster_status(km_handler_context *context, const Pb__GetClusterStatusRequest *request,
+                                       Pb__GetClusterStatusResponse *response) {
+    (void)request;
+    *response = *km_context_local_view(context);
+
     // Status matters most when the database is down, so it neither fails nor waits then.
-    km_status shared = status->coordinators[0]->database_reachable
-                           ? merge_other_views(control, status)
-                           : km_fail(KM_UNAVAILABLE, "the database is out of reach");
-    if (shared.code == KM_OK)
-        shared = add_database_warnings(control, status);
-    if (shared.code != KM_OK)
-        km_status_warn(status, km_arena_printf(control->arena, "other coordinators may be missing: %s", shared.message),
-                       control->arena);
+    km_status read = add_from_database(context, response);
+    if (read.code != KM_OK) {
+        const char *warning = km_arena_printf(context->arena, "other coordinators may be missing: %s", read.message);
+        km_status_warn(response, warning, context->arena);
+    }
     return KM_SUCCESS;
 }
 
 // A slip in a name must not pass for a drain: someone is about to switch that machine off.
-static KM_RESULT check_drained_exists(km_control *control, const Pb__DrainRequest *request) {
-    Pb__GetClusterStatusResponse *status = km_control_local_view(control);
-    KM_TRY(merge_other_views(control, status));
+static KM_RESULT check_drained_exists(km_handler_context *context, const Pb__DrainRequest *request) {
+    Pb__GetClusterStatusResponse *status = km_context_local_view(context);
+    KM_TRY(merge_other_views(context, status));
     for (size_t i = 0; i < status->n_workers; i++) {
         const Pb__WorkerStatus *worker = status->workers[i];
         if (request->node[0] ? strcmp(worker->node, request->node) == 0 : strcmp(worker->id, request->worker_id) == 0)
@@ -76,16 +81,15 @@ static KM_RESULT check_drained_exists(km_control *control, const Pb__DrainReques
                    request->node[0] ? "node" : "id");
 }
 
-km_status km_handle_drain(km_control *control, const void *asked, void *answer) {
-    const Pb__DrainRequest *request = asked;
+km_status km_handle_drain(km_handler_context *context, const Pb__DrainRequest *request, Pb__DrainResponse *response) {
     if (!request->worker_id[0] == !request->node[0])
         return km_fail(KM_INVALID, "name either a worker or a node");
     if (!request->undo)
-        KM_TRY(check_drained_exists(control, request));
+        KM_TRY(check_drained_exists(context, request));
     KM_AUTO(km_transaction) change = {0};
-    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
-    KM_TRY(km_store_set_drain(control->store, request));
-    return km_commit(control, &change, answer,
+    KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_store_set_drain(context->store, request));
+    return km_commit(context, &change, response,
                      (km_audit_note){.subject = request->node[0] ? request->node : request->worker_id,
                                      .detail = request->undo ? "undo" : "",
                                      .namespace = KM_DEFAULT_NAMESPACE});

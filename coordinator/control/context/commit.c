@@ -2,97 +2,90 @@
 
 #include "store/audit.h"
 
-static bool is_repeatable(const km_control *control) {
-    return control->method && control->method->kind == KM_KIND_CHANGE && control->idempotency_id.len > 0;
+static bool is_repeatable(const km_handler_context *context) {
+    return context->method && context->method->kind == KM_KIND_CHANGE && context->idempotency_id.len > 0;
 }
 
-static km_attempt attempt_of(const km_control *control) {
+static km_attempt attempt_of(const km_handler_context *context) {
     // A login has no token, and is bound to the credential that it offers: a certificate, or a JWT in the request.
     km_span caller =
-        control->token
-            ? (km_span){control->token_hash, KM_TOKEN_HASH_BYTES}
-            : km_span_of(km_arena_printf(control->arena, "login %s", control->identity ? control->identity : ""));
-    return (km_attempt){caller, control->idempotency_id, control->namespace, control->method->name, control->request};
+        context->token
+            ? (km_span){context->token_hash, KM_TOKEN_HASH_BYTES}
+            : km_span_of(km_arena_printf(context->arena, "login %s", context->identity ? context->identity : ""));
+    return (km_attempt){caller, context->idempotency_id, context->namespace, context->method->name, context->request};
 }
 
-km_status km_issued_token_text(km_control *control, const Pb__Token *token, const char **out) {
-    if (!is_repeatable(control))
-        return km_token_text(NULL, control->arena, out);
-    km_attempt attempt = attempt_of(control);
-    uint8_t *seed = KM_ARENA_NEW(control->arena, uint8_t, KM_TOKEN_SEED_BYTES);
-    KM_TRY(km_store_derive_token_seed(control->store, &attempt, token->accessor, seed));
-    return km_token_text(seed, control->arena, out);
+km_status km_issued_token_text(km_handler_context *context, const Pb__Token *token, const char **out) {
+    if (!is_repeatable(context))
+        return km_token_text(NULL, context->arena, out);
+    km_attempt attempt = attempt_of(context);
+    uint8_t *seed = KM_ARENA_NEW(context->arena, uint8_t, KM_TOKEN_SEED_BYTES);
+    KM_TRY(km_store_derive_token_seed(context->store, &attempt, token->accessor, seed));
+    return km_token_text(seed, context->arena, out);
 }
 
-// Where a response that issues a token has its text, and the token. NULL for any other response.
-static const char **secret_in(const km_control *control, void *response, const Pb__Token **token) {
-    if (control->method->id == KM_METHOD_CREATE_TOKEN) {
-        *token = ((Pb__CreateTokenResponse *)response)->token;
-        return &((Pb__CreateTokenResponse *)response)->secret;
-    }
-    if (control->method->id == KM_METHOD_LOGIN) {
-        *token = ((Pb__LoginResponse *)response)->token;
-        return &((Pb__LoginResponse *)response)->secret;
-    }
-    return NULL;
+// The address of a field of a response, which must have it.
+static void *field_of(ProtobufCMessage *response, const char *name) {
+    return (char *)response + protobuf_c_message_descriptor_get_field_by_name(response->descriptor, name)->offset;
 }
 
-static KM_RESULT keep_reply(km_control *control, const void *response) {
-    size_t size = control->method->response->sizeof_message;
-    void *kept = memcpy(km_arena_alloc(control->arena, 1, size), response, size);
-    const Pb__Token *token = NULL;
-    const char **secret = secret_in(control, kept, &token);
-    if (secret)
+static KM_RESULT keep_reply(km_handler_context *context, const void *response) {
+    size_t size = context->method->response->sizeof_message;
+    void *kept = memcpy(km_arena_alloc(context->arena, 1, size), response, size);
+    if (context->handler->issues_token) {
+        const char **secret = field_of(kept, "secret");
         *secret = "";
-    km_attempt attempt = attempt_of(control);
-    return km_store_put_reply(control->store, &attempt, kept);
+    }
+
+    km_attempt attempt = attempt_of(context);
+    return km_store_put_reply(context->store, &attempt, kept);
 }
 
-km_status km_commit(km_control *control, km_transaction *change, const void *response, km_audit_note note) {
-    if (is_repeatable(control))
-        KM_TRY(keep_reply(control, response));
-    const Pb__Token *actor = note.actor ? note.actor : control->token;
+km_status km_commit(km_handler_context *context, km_transaction *change, const void *response, km_audit_note note) {
+    if (is_repeatable(context))
+        KM_TRY(keep_reply(context, response));
+    const Pb__Token *actor = note.actor ? note.actor : context->token;
     Pb__AuditRecord record = PB__AUDIT_RECORD__INIT;
-    record.namespace_ = note.namespace ? note.namespace : control->namespace;
+    record.namespace_ = note.namespace ? note.namespace : context->namespace;
     record.principal = actor ? actor->principal : "(housekeeping)";
     record.accessor = actor ? actor->accessor : "";
-    record.address = control->address;
-    record.operation = note.operation ? note.operation : control->method->grant;
+    record.address = context->address;
+    record.operation = note.operation ? note.operation : context->method->grant;
     record.subject = note.subject;
     record.outcome = "ok";
     record.detail = note.detail;
-    KM_TRY(km_store_audit(control->store, &record));
+    KM_TRY(km_store_audit(context->store, &record));
     return km_transaction_commit(change);
 }
 
 // KM_NOT_FOUND if the change has not been made.
-static KM_RESULT replay(km_control *control, void *response) {
-    km_attempt attempt = attempt_of(control);
+static KM_RESULT replay(km_handler_context *context, void *response) {
+    km_attempt attempt = attempt_of(context);
     void *kept = NULL;
-    KM_TRY(km_store_find_reply(control->store, &attempt, control->method->response, control->arena, &kept));
+    KM_TRY(km_store_find_reply(context->store, &attempt, context->method->response, context->arena, &kept));
     // The first attempt may have lost its connection before a standby had the commit. A commit of our own, which comes
     // after it in the log, proves that the standby has it now.
     KM_AUTO(km_transaction) change = {0};
-    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     KM_TRY(km_transaction_commit(&change));
-    const Pb__Token *token = NULL;
-    const char **secret = secret_in(control, kept, &token);
-    if (secret)
-        KM_TRY(km_issued_token_text(control, token, secret));
-    memcpy(response, kept, control->method->response->sizeof_message);
+    if (context->handler->issues_token) {
+        Pb__Token **token = field_of(kept, "token");
+        KM_TRY(km_issued_token_text(context, *token, field_of(kept, "secret")));
+    }
+    memcpy(response, kept, context->method->response->sizeof_message);
     return KM_SUCCESS;
 }
 
-km_status km_run_once(km_control *control, km_handler *handler, const void *request, void *response) {
-    if (!is_repeatable(control))
-        return handler(control, request, response);
-    km_status replayed = replay(control, response);
+km_status km_run_once(km_handler_context *context, const void *request, void *response) {
+    if (!is_repeatable(context))
+        return context->handler->run(context, request, response);
+    km_status replayed = replay(context, response);
     if (replayed.code != KM_NOT_FOUND)
         return replayed;
-    km_status status = handler(control, request, response);
+    km_status status = context->handler->run(context, request, response);
     if (status.code == KM_OK || status.code == KM_UNAVAILABLE || status.code == KM_DEADLINE)
         return status;
     // It may have failed only because its twin on another coordinator came first.
-    replayed = replay(control, response);
+    replayed = replay(context, response);
     return replayed.code == KM_NOT_FOUND ? status : replayed;
 }

@@ -1,59 +1,61 @@
-// What a handler of a method that reads or changes the database has to work with. Handlers run on a pool of threads,
-// and may block. The call is already authenticated, authorized and strictly decoded.
+// What a handler has to work with. A handler serves one method that reads or changes the database. It runs on a
+// database thread and may block. Its call is already authenticated, authorized and strictly decoded. Housekeeping has
+// the same context, without a call.
 #pragma once
 
 #include "common/options/options.h"
 #include "common/protocol/method.h"
+#include "coordinator/access/grants.h"
+#include "coordinator/database/announcer.h"
 #include "store/lookup.h"
 
+// What outlives a single call. The runner owns it until the process ends, and all handlers' threads use it at once.
 typedef struct {
+    km_loop *loop;
+    struct km_dispatcher *dispatcher; // Only the loop's thread may use the dispatcher and the viewer.
+    km_viewer viewer;
+    struct km_login_state *logins;              // See access/login.h.
+    struct km_survey_schedule *survey_schedule; // See cards/copies.h.
+} km_handler_shared;
+
+typedef struct km_handler km_handler;
+
+// Code that needs a shorter deadline or an arena of its own works on a copy.
+typedef struct {
+    const km_handler_shared *shared;
+    const km_options *options;
     km_store *store; // It has the cluster's keys.
     km_arena *arena; // Wiped when the call ends.
-    const km_options *options;
-    const km_method *method; // NULL in housekeeping.
-    const char *namespace;   // The one that the call acts in. It may not exist.
-    const Pb__Token *token;  // The caller's. NULL in Login and in housekeeping.
-    const uint8_t *token_hash;
-    const char *address, *identity;
-    km_span request; // As it was encoded.
-    km_span idempotency_id;
     int64_t deadline_us;
-    int64_t start_time;           // Unix seconds, by the database's clock.
-    struct km_control_call *call; // The pool's own.
-} km_control;
+    int64_t start_time;                      // Unix seconds, by the database's clock.
+    struct km_worker_task_owner *task_owner; // NULL if the handler may not wait for a worker.
 
-// `request` and `response` have the method's types. The response starts empty, and points into the arena.
-typedef KM_RESULT km_handler(km_control *control, const void *request, void *response);
+    const km_method *method; // NULL in housekeeping, and so is the handler.
+    const km_handler *handler;
+    const char *namespace; // The one that the call acts in. It may not exist.
+    km_span request;       // As it was encoded.
+    km_span idempotency_id;
 
-// The handler of a method, or NULL.
-km_handler *km_handler_of(km_method_id method);
-// The options that handlers and housekeeping read.
-extern const km_option km_control_options[];
-// At the start, so that a mistake in them does not wait for the first login to show.
-KM_RESULT km_control_check_options(const km_options *options);
-// Rotates, promotes, destroys and prunes what is due. Each coordinator runs it every second on a thread of its own.
-KM_RESULT km_housekeeping_run(km_control *control);
+    const Pb__Token *token; // The caller's. NULL in Login and in housekeeping, and so are its hash and its grants.
+    const uint8_t *token_hash;
+    const km_grants *grants;
+    const char *address, *identity;
+} km_handler_context;
+
+// A row of handler_table.c.
+struct km_handler {
+    const char *method_name;
+    // The request and the response have the method's types. The response starts empty, and points into the arena.
+    KM_RESULT (*run)(km_handler_context *context, const void *request, void *response);
+    // It runs worker tasks, which can take seconds. Such calls have threads and turns of their own.
+    bool waits_for_worker;
+    // The response has the fields `token` and `secret`. The secret is left out of the reply that is kept for a retry.
+    bool issues_token;
+};
 
 // Whether the caller may use the method on that key.
-bool km_control_allows(const km_control *control, km_method_id method, const char *key);
+bool km_context_allows(const km_handler_context *context, km_method_id method, const char *key);
 // Whether the caller holds the built-in policy "admin".
-bool km_control_is_admin(const km_control *control);
-
-typedef struct {
-    uint32_t operation; // A keymill.link.v1.Task.
-    const char *backend, *group;
-    const char *worker_id;                           // NULL for any worker of that backend and group.
-    const Pb__WrappedVersion *version;               // May be NULL.
-    const void *request;                             // A protobuf-c message. NULL is empty.
-    const ProtobufCMessageDescriptor *response_type; // NULL if none is wanted.
-} km_worker_task;
-
-// Runs a task on a worker and waits for it, until the call's deadline. `response` is the address of a pointer.
-// Hold no transaction open meanwhile: a key can take seconds to generate. The method must be among those that
-// runner.c gives the class KM_CONTROL_WORKER_TASK.
-KM_RESULT km_control_run_task(km_control *control, const km_worker_task *task, void *response);
-enum { KM_MAX_TASKS_AT_ONCE = 8 };
-// The same for several tasks, which workers may run side by side. It waits for all, and gives the first one's failure.
-KM_RESULT km_control_run_tasks(km_control *control, const km_worker_task *tasks, size_t count, void **responses);
-// This coordinator and its workers, now, in the arena.
-Pb__GetClusterStatusResponse *km_control_local_view(km_control *control);
+bool km_context_is_admin(const km_handler_context *context);
+// The present status of this coordinator and its workers, in the arena. It waits for the loop's thread.
+Pb__GetClusterStatusResponse *km_context_local_view(km_handler_context *context);

@@ -2,14 +2,14 @@
 #include "common/base/clock.h"
 #include "common/base/name.h"
 #include "coordinator/control/context/commit.h"
-#include "coordinator/control/context/handlers.h"
+#include "coordinator/control/keys/handlers.h"
 #include "coordinator/control/keys/key_settings.h"
 #include "coordinator/control/keys/key_version.h"
 
 enum { MAX_ROTATION_ATTEMPTS = 32 };
 
-static KM_RESULT find_sole_group(km_control *control, const char *backend, const char **out) {
-    const Pb__GetClusterStatusResponse *view = km_control_local_view(control);
+static KM_RESULT find_sole_group(km_handler_context *context, const char *backend, const char **out) {
+    const Pb__GetClusterStatusResponse *view = km_context_local_view(context);
     const char *group = NULL;
     for (size_t i = 0; i < view->n_workers; i++) {
         const Pb__WorkerStatus *worker = view->workers[i];
@@ -27,7 +27,7 @@ static KM_RESULT find_sole_group(km_control *control, const char *backend, const
     return KM_SUCCESS;
 }
 
-static KM_RESULT choose_backend(km_control *control, const Pb__CreateKeyRequest *request, Pb__Key *key) {
+static KM_RESULT choose_backend(km_handler_context *context, const Pb__CreateKeyRequest *request, Pb__Key *key) {
     if (!request->backend[0] || strcmp(request->backend, KM_SOFTWARE_BACKEND) == 0) {
         if (request->group[0] || request->adopt_object[0])
             return km_fail(KM_INVALID, "only a key on a card has a group, or adopts an object; name the backend");
@@ -37,19 +37,19 @@ static KM_RESULT choose_backend(km_control *control, const Pb__CreateKeyRequest 
         return km_fail(KM_INVALID, "the backend '%.40s' is not supported; use software, pkcs11 or cryptech",
                        request->backend);
     // Adopting gives the use of a key that someone else made, as an import does.
-    if (request->adopt_object[0] && !km_control_allows(control, KM_METHOD_IMPORT_KEY, key->name))
+    if (request->adopt_object[0] && !km_context_allows(context, KM_METHOD_IMPORT_KEY, key->name))
         return km_fail(KM_DENIED, "permission denied: adopting an object also needs the grant 'key.import'");
     // A token's objects belong to no namespace, so no namespace may help itself to them.
-    if (request->adopt_object[0] && strcmp(control->token->namespace_, KM_DEFAULT_NAMESPACE) != 0)
+    if (request->adopt_object[0] && strcmp(context->token->namespace_, KM_DEFAULT_NAMESPACE) != 0)
         return km_fail(KM_DENIED, "permission denied: only a token of the default namespace may adopt an object");
     key->backend = request->backend;
     key->group = request->group;
     key->imported = request->adopt_object[0] != '\0';
     return key->group[0] ? km_name_check(km_span_of(key->group), "group")
-                         : find_sole_group(control, key->backend, &key->group);
+                         : find_sole_group(context, key->backend, &key->group);
 }
 
-static KM_RESULT take_settings(km_control *control, const Pb__CreateKeyRequest *request, Pb__Key *key) {
+static KM_RESULT take_settings(km_handler_context *context, const Pb__CreateKeyRequest *request, Pb__Key *key) {
     if (request->size_bytes && strcmp(key->type, "hmac") != 0)
         return km_fail(KM_INVALID, "only a key of type hmac takes a size");
     if (request->size_bytes &&
@@ -61,60 +61,59 @@ static KM_RESULT take_settings(km_control *control, const Pb__CreateKeyRequest *
     key->deletion_allowed = request->deletion_allowed;
     key->plaintext_backup_allowed = request->plaintext_backup_allowed;
     for (size_t i = 0; i < request->n_labels; i++)
-        KM_TRY(km_key_set_label(key, request->labels[i]->key, request->labels[i]->value, control->arena));
-    return km_key_set_rotation_period(control, key, request->rotation_period_seconds);
+        KM_TRY(km_key_set_label(key, request->labels[i]->key, request->labels[i]->value, context->arena));
+    return km_key_set_rotation_period(context, key, request->rotation_period_seconds);
 }
 
-km_status km_handle_create_key(km_control *control, const void *asked, void *answer) {
-    const Pb__CreateKeyRequest *request = asked;
-    Pb__CreateKeyResponse *response = answer;
+km_status km_handle_create_key(km_handler_context *context, const Pb__CreateKeyRequest *request,
+                               Pb__CreateKeyResponse *response) {
     km_stored_key draft;
-    KM_TRY(km_key_draft(control, request->key, request->type, request->derived, &draft));
-    KM_TRY(take_settings(control, request, draft.key));
-    KM_TRY(choose_backend(control, request, draft.key));
+    KM_TRY(km_key_draft(context, request->key, request->type, request->derived, &draft));
+    KM_TRY(take_settings(context, request, draft.key));
+    KM_TRY(choose_backend(context, request, draft.key));
     km_new_version version;
-    KM_TRY(km_version_generate(control, draft.key, 1, request->adopt_object, &version));
-    km_status status = km_key_commit_new(control, &draft, &version, 1, &response->key, response);
+    KM_TRY(km_version_generate(context, draft.key, 1, request->adopt_object, &version));
+    km_status status = km_key_commit_new(context, &draft, &version, 1, &response->key, response);
     if (!request->adopt_object[0])
-        km_version_abandon(control, &version, status);
+        km_version_abandon(context, &version, status);
     return status;
 }
 
-static KM_RESULT commit_rotation(km_control *control, km_stored_key *stored, const km_new_version *version,
+static KM_RESULT commit_rotation(km_handler_context *context, km_stored_key *stored, const km_new_version *version,
                                  Pb__RotateKeyResponse *response) {
     KM_AUTO(km_transaction) change = {0};
-    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
-    KM_TRY(km_key_read_again(control, stored));
+    KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_key_read_again(context, stored));
     stored->key->imported = false;
-    KM_TRY(km_key_add_versions(control, stored, version, 1, 0));
+    KM_TRY(km_key_add_versions(context, stored, version, 1, 0));
     response->key = stored->key;
     return km_commit(
-        control, &change, response,
+        context, &change, response,
         (km_audit_note){.subject = stored->key->name,
-                        .detail = km_arena_printf(control->arena, "version=%u", version->wrapped->number)});
+                        .detail = km_arena_printf(context->arena, "version=%u", version->wrapped->number)});
 }
 
-static KM_RESULT try_rotation(km_control *control, const char *name, Pb__RotateKeyResponse *response) {
+static KM_RESULT try_rotation(km_handler_context *context, const char *name, Pb__RotateKeyResponse *response) {
     km_stored_key stored;
-    KM_TRY(km_store_read_key_settings(control->store, control->namespace, name, control->arena, &stored));
+    KM_TRY(km_store_read_key_settings(context->store, context->namespace, name, context->arena, &stored));
     if (!stored.key->rotation_allowed)
         return km_fail(KM_PRECONDITION, "the key '%s' was imported without allowing rotation; import a version instead",
                        name);
     KM_TRY(km_key_check_room(&stored, 1));
     km_new_version version;
-    KM_TRY(km_version_generate(control, stored.key, stored.next_version, "", &version));
-    km_status status = commit_rotation(control, &stored, &version, response);
-    km_version_abandon(control, &version, status);
+    KM_TRY(km_version_generate(context, stored.key, stored.next_version, "", &version));
+    km_status status = commit_rotation(context, &stored, &version, response);
+    km_version_abandon(context, &version, status);
     return status;
 }
 
-km_status km_handle_rotate_key(km_control *control, const void *asked, void *answer) {
-    const Pb__RotateKeyRequest *request = asked;
+km_status km_handle_rotate_key(km_handler_context *context, const Pb__RotateKeyRequest *request,
+                               Pb__RotateKeyResponse *response) {
     // The wrap covers the version's number, so whoever loses a race for it must generate again.
     for (int attempt = 1;; attempt++) {
-        km_status status = try_rotation(control, request->key, answer);
-        if (status.code != KM_ABORTED || attempt == MAX_ROTATION_ATTEMPTS || km_now_us() >= control->deadline_us ||
-            control->arena->used_bytes > KM_MIB(16))
+        km_status status = try_rotation(context, request->key, response);
+        if (status.code != KM_ABORTED || attempt == MAX_ROTATION_ATTEMPTS || km_now_us() >= context->deadline_us ||
+            context->arena->used_bytes > KM_MIB(16))
             return status;
     }
 }

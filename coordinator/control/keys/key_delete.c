@@ -1,15 +1,14 @@
 // DeleteKey and UndeleteKey. Housekeeping destroys the material when the wait is over.
 #include "coordinator/control/context/commit.h"
-#include "coordinator/control/context/handlers.h"
+#include "coordinator/control/keys/handlers.h"
 #include "coordinator/control/keys/key_version.h"
 
-km_status km_handle_delete_key(km_control *control, const void *asked, void *answer) {
-    const Pb__DeleteKeyRequest *request = asked;
-    Pb__DeleteKeyResponse *response = answer;
+km_status km_handle_delete_key(km_handler_context *context, const Pb__DeleteKeyRequest *request,
+                               Pb__DeleteKeyResponse *response) {
     KM_AUTO(km_transaction) change = {0};
-    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     km_stored_key stored;
-    KM_TRY(km_store_read_key_settings(control->store, control->namespace, request->key, control->arena, &stored));
+    KM_TRY(km_store_read_key_settings(context->store, context->namespace, request->key, context->arena, &stored));
     Pb__Key *key = response->key = stored.key;
     if (!key->deletion_allowed)
         return km_fail(
@@ -18,20 +17,19 @@ km_status km_handle_delete_key(km_control *control, const void *asked, void *ans
             key->name);
     stored.was_disabled = key->state == PB__KEY_STATE__KEY_STATE_DISABLED;
     key->state = PB__KEY_STATE__KEY_STATE_DELETED;
-    key->destroy_time = km_key_destroy_time(control);
-    KM_TRY(km_store_put_key(control->store, &stored));
+    key->destroy_time = km_key_destroy_time(context);
+    KM_TRY(km_store_put_key(context->store, &stored));
     const char *detail =
-        km_arena_printf(control->arena, "id=%s destroy_time=%lld", key->id, (long long)key->destroy_time);
-    return km_commit(control, &change, response, (km_audit_note){.subject = key->name, .detail = detail});
+        km_arena_printf(context->arena, "id=%s destroy_time=%lld", key->id, (long long)key->destroy_time);
+    return km_commit(context, &change, response, (km_audit_note){.subject = key->name, .detail = detail});
 }
 
-km_status km_handle_undelete_key(km_control *control, const void *asked, void *answer) {
-    const Pb__UndeleteKeyRequest *request = asked;
-    Pb__UndeleteKeyResponse *response = answer;
+km_status km_handle_undelete_key(km_handler_context *context, const Pb__UndeleteKeyRequest *request,
+                                 Pb__UndeleteKeyResponse *response) {
     KM_AUTO(km_transaction) change = {0};
-    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     km_stored_key stored;
-    KM_TRY(km_store_read_deleted_key(control->store, control->namespace, request->key, request->id, control->arena,
+    KM_TRY(km_store_read_deleted_key(context->store, context->namespace, request->key, request->id, context->arena,
                                      &stored));
     Pb__Key *key = response->key = stored.key;
     if (key->state == PB__KEY_STATE__KEY_STATE_DESTROYED)
@@ -41,8 +39,8 @@ km_status km_handle_undelete_key(km_control *control, const void *asked, void *a
     key->state = stored.was_disabled ? PB__KEY_STATE__KEY_STATE_DISABLED : PB__KEY_STATE__KEY_STATE_ENABLED;
     key->destroy_time = 0;
     stored.was_disabled = false;
-    KM_TRY(km_store_put_key(control->store, &stored));
+    KM_TRY(km_store_put_key(context->store, &stored));
     return km_commit(
-        control, &change, response,
-        (km_audit_note){.subject = key->name, .detail = km_arena_printf(control->arena, "id=%s", key->id)});
+        context, &change, response,
+        (km_audit_note){.subject = key->name, .detail = km_arena_printf(context->arena, "id=%s", key->id)});
 }

@@ -2,7 +2,8 @@
 #include "common/crypto/public_pem.h"
 #include "common/formats/json.h"
 #include "coordinator/control/context/commit.h"
-#include "coordinator/control/context/handlers.h"
+#include "coordinator/control/context/worker_task.h"
+#include "coordinator/control/keys/handlers.h"
 #include "coordinator/control/keys/jwk.h"
 #include "coordinator/control/keys/key_settings.h"
 #include "store/keys.h"
@@ -25,11 +26,10 @@ static KM_RESULT write_jwks(const Pb__Key *key, size_t first, size_t end, km_are
     return KM_SUCCESS;
 }
 
-km_status km_handle_get_public_key(km_control *control, const void *asked, void *answer) {
-    const Pb__GetPublicKeyRequest *request = asked;
-    Pb__GetPublicKeyResponse *response = answer;
+km_status km_handle_get_public_key(km_handler_context *context, const Pb__GetPublicKeyRequest *request,
+                                   Pb__GetPublicKeyResponse *response) {
     km_stored_key stored;
-    KM_TRY(km_store_read_key(control->store, control->namespace, request->key, control->arena, &stored));
+    KM_TRY(km_store_read_key(context->store, context->namespace, request->key, context->arena, &stored));
     const Pb__Key *key = stored.key;
     size_t place = 0;
     KM_TRY(km_key_find_usable_version(key, request->key_version, &place));
@@ -42,17 +42,17 @@ km_status km_handle_get_public_key(km_control *control, const void *asked, void 
     response->pem = key->versions[place]->public_key_pem;
     response->key_version = key->versions[place]->number;
     if (request->key_version)
-        return write_jwks(key, place, place + 1, control->arena, &response->jwks);
+        return write_jwks(key, place, place + 1, context->arena, &response->jwks);
     size_t first = key->n_versions - KM_MIN(key->n_versions, MAX_JWKS_KEYS);
     while (key->versions[first]->number < key->min_decryption_version)
         first++;
-    return write_jwks(key, first, key->n_versions, control->arena, &response->jwks);
+    return write_jwks(key, first, key->n_versions, context->arena, &response->jwks);
 }
 
-km_status km_handle_export_key(km_control *control, const void *asked, void *answer) {
-    const Pb__ExportKeyRequest *request = asked;
+km_status km_handle_export_key(km_handler_context *context, const Pb__ExportKeyRequest *request,
+                               Pb__ExportKeyResponse *response) {
     km_stored_key stored;
-    KM_TRY(km_store_read_key(control->store, control->namespace, request->key, control->arena, &stored));
+    KM_TRY(km_store_read_key(context->store, context->namespace, request->key, context->arena, &stored));
     const Pb__Key *key = stored.key;
     if (!key->exportable)
         return km_fail(KM_PRECONDITION, "the key '%s' is not exportable, and that is fixed when a key is made",
@@ -66,16 +66,15 @@ km_status km_handle_export_key(km_control *control, const void *asked, void *ans
                            .request = request,
                            .response_type = &pb__export_key_response__descriptor};
     Pb__ExportKeyResponse *exported = NULL;
-    KM_TRY(km_control_run_task(control, &task, &exported));
+    KM_TRY(km_worker_task_run(context, &task, &exported));
 
     // The material leaves only once the audit log has the export.
     KM_AUTO(km_transaction) change = {0};
-    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     uint32_t number = key->versions[place]->number;
     const char *detail =
-        km_arena_printf(control->arena, "version=%u%s", number, request->hmac_key ? " hmac_key=yes" : "");
-    KM_TRY(km_commit(control, &change, NULL, (km_audit_note){.subject = key->name, .detail = detail}));
-    Pb__ExportKeyResponse *response = answer;
+        km_arena_printf(context->arena, "version=%u%s", number, request->hmac_key ? " hmac_key=yes" : "");
+    KM_TRY(km_commit(context, &change, NULL, (km_audit_note){.subject = key->name, .detail = detail}));
     response->material = exported->material;
     response->key_version = number;
     response->type = key->type;

@@ -1,28 +1,28 @@
 // GetImportKey, ImportKey and ImportKeyVersion. The material stays wrapped until it is in a worker.
 #include "common/crypto/wrap.h"
 #include "coordinator/control/context/commit.h"
-#include "coordinator/control/context/handlers.h"
+#include "coordinator/control/keys/handlers.h"
 #include "coordinator/control/keys/key_settings.h"
 #include "coordinator/control/keys/version_import.h"
 #include "store/cluster.h"
 
-km_status km_handle_get_import_key(km_control *control, const void *asked, void *answer) {
-    (void)asked;
-    Pb__GetImportKeyResponse *response = answer;
+km_status km_handle_get_import_key(km_handler_context *context, const Pb__GetImportKeyRequest *request,
+                                   Pb__GetImportKeyResponse *response) {
+    (void)request;
     Pb__WrappedVersion *version = NULL;
-    return km_store_find_cluster_key(control->store, KM_IMPORT_KEY, control->arena, &version, &response->pem);
+    return km_store_find_cluster_key(context->store, KM_IMPORT_KEY, context->arena, &version, &response->pem);
 }
 
-static KM_RESULT take_settings(km_control *control, const Pb__ImportKeyRequest *request, const uint32_t *numbers,
-                               Pb__Key *key) {
+static KM_RESULT take_settings(km_handler_context *context, const Pb__ImportKeyRequest *request,
+                               const uint32_t *numbers, Pb__Key *key) {
     key->exportable = request->exportable;
     key->imported = !request->migrated;
     key->rotation_allowed = request->rotation_allowed || request->migrated;
     key->deletion_allowed = request->deletion_allowed;
     key->plaintext_backup_allowed = request->plaintext_backup_allowed;
     for (size_t i = 0; i < request->n_labels; i++)
-        KM_TRY(km_key_set_label(key, request->labels[i]->key, request->labels[i]->value, control->arena));
-    KM_TRY(km_key_set_rotation_period(control, key, request->rotation_period_seconds));
+        KM_TRY(km_key_set_label(key, request->labels[i]->key, request->labels[i]->value, context->arena));
+    KM_TRY(km_key_set_rotation_period(context, key, request->rotation_period_seconds));
 
     if (request->min_available_version > numbers[0])
         return km_fail(KM_INVALID, "the minimum available version cannot pass the first version, %u", numbers[0]);
@@ -33,22 +33,21 @@ static KM_RESULT take_settings(km_control *control, const Pb__ImportKeyRequest *
     return km_key_check_minimums(key);
 }
 
-km_status km_handle_import_key(km_control *control, const void *asked, void *answer) {
-    const Pb__ImportKeyRequest *request = asked;
-    Pb__ImportKeyResponse *response = answer;
+km_status km_handle_import_key(km_handler_context *context, const Pb__ImportKeyRequest *request,
+                               Pb__ImportKeyResponse *response) {
     const km_import_list list = {request->versions, request->n_versions, request->shared_wrapping_key, request->hash};
     uint32_t *numbers = NULL;
-    KM_TRY(km_import_list_numbers(&list, control->arena, &numbers));
+    KM_TRY(km_import_list_numbers(&list, context->arena, &numbers));
     km_stored_key draft;
-    KM_TRY(km_key_draft(control, request->key, request->type, request->derived, &draft));
-    KM_TRY(take_settings(control, request, numbers, draft.key));
+    KM_TRY(km_key_draft(context, request->key, request->type, request->derived, &draft));
+    KM_TRY(take_settings(context, request, numbers, draft.key));
 
     km_new_version *versions = NULL;
-    KM_TRY(km_versions_import(control, draft.key, &list, numbers, &versions));
-    return km_key_commit_new(control, &draft, versions, request->n_versions, &response->key, response);
+    KM_TRY(km_versions_import(context, draft.key, &list, numbers, &versions));
+    return km_key_commit_new(context, &draft, versions, request->n_versions, &response->key, response);
 }
 
-static KM_RESULT import_one_version(km_control *control, const Pb__ImportKeyVersionRequest *request,
+static KM_RESULT import_one_version(km_handler_context *context, const Pb__ImportKeyVersionRequest *request,
                                     const km_stored_key *stored, km_new_version **out) {
     if (!stored->key->imported || strcmp(stored->key->backend, KM_SOFTWARE_BACKEND) != 0)
         return km_fail(KM_PRECONDITION,
@@ -59,19 +58,19 @@ static KM_RESULT import_one_version(km_control *control, const Pb__ImportKeyVers
     Pb__ImportedVersion version = PB__IMPORTED_VERSION__INIT, *versions[] = {&version};
     version.wrapped_key = request->wrapped_key;
     const km_import_list list = {.versions = versions, .count = 1, .hash = request->hash};
-    return km_versions_import(control, stored->key, &list, &stored->next_version, out);
+    return km_versions_import(context, stored->key, &list, &stored->next_version, out);
 }
 
 // The caller must have the latest version already. Otherwise the grant to import would let it give any key a primary
 // version whose material it knows.
-static KM_RESULT import_history(km_control *control, const Pb__ImportKeyVersionRequest *request,
+static KM_RESULT import_history(km_handler_context *context, const Pb__ImportKeyVersionRequest *request,
                                 const km_stored_key *stored, km_new_version **out) {
     const Pb__Key *key = stored->key;
     if (request->wrapped_key.len > 0 || request->n_history < 2)
         return km_fail(KM_INVALID, "give either a wrapped key, or a history of the latest version and later ones");
     const km_import_list list = {request->history, request->n_history, request->shared_wrapping_key, request->hash};
     uint32_t *numbers = NULL;
-    KM_TRY(km_import_list_numbers(&list, control->arena, &numbers));
+    KM_TRY(km_import_list_numbers(&list, context->arena, &numbers));
     if (strcmp(key->backend, KM_SOFTWARE_BACKEND) != 0)
         return km_fail(KM_PRECONDITION, "only a software key takes imported versions");
     if (numbers[0] != key->latest_version)
@@ -84,8 +83,8 @@ static KM_RESULT import_history(km_control *control, const Pb__ImportKeyVersionR
 
     km_new_version *versions = NULL;
     bool matches = false;
-    KM_TRY(km_versions_import(control, key, &list, numbers, &versions));
-    KM_TRY(km_version_matches_latest(control, key, &versions[0], &matches));
+    KM_TRY(km_versions_import(context, key, &list, numbers, &versions));
+    KM_TRY(km_version_matches_latest(context, key, &versions[0], &matches));
     if (!matches)
         return km_fail(KM_PRECONDITION, "version %u of '%s' is not the one given, so the histories differ",
                        key->latest_version, key->name);
@@ -93,23 +92,22 @@ static KM_RESULT import_history(km_control *control, const Pb__ImportKeyVersionR
     return KM_SUCCESS;
 }
 
-km_status km_handle_import_key_version(km_control *control, const void *asked, void *answer) {
-    const Pb__ImportKeyVersionRequest *request = asked;
-    Pb__ImportKeyVersionResponse *response = answer;
+km_status km_handle_import_key_version(km_handler_context *context, const Pb__ImportKeyVersionRequest *request,
+                                       Pb__ImportKeyVersionResponse *response) {
     km_stored_key stored;
-    KM_TRY(km_store_read_key_settings(control->store, control->namespace, request->key, control->arena, &stored));
+    KM_TRY(km_store_read_key_settings(context->store, context->namespace, request->key, context->arena, &stored));
     km_new_version *versions = NULL;
     size_t count = request->n_history > 0 ? request->n_history - 1 : 1;
-    KM_TRY(request->n_history > 0 ? import_history(control, request, &stored, &versions)
-                                  : import_one_version(control, request, &stored, &versions));
+    KM_TRY(request->n_history > 0 ? import_history(context, request, &stored, &versions)
+                                  : import_one_version(context, request, &stored, &versions));
 
     KM_AUTO(km_transaction) change = {0};
-    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
-    KM_TRY(km_key_read_again(control, &stored));
-    KM_TRY(km_key_add_versions(control, &stored, versions, count, 0));
+    KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_key_read_again(context, &stored));
+    KM_TRY(km_key_add_versions(context, &stored, versions, count, 0));
     response->key = stored.key;
-    const char *detail = km_arena_printf(control->arena, "version=%u", stored.key->latest_version);
+    const char *detail = km_arena_printf(context->arena, "version=%u", stored.key->latest_version);
     if (request->n_history > 0)
-        detail = km_arena_printf(control->arena, "%s first_version=%u", detail, versions[0].wrapped->number);
-    return km_commit(control, &change, response, (km_audit_note){.subject = request->key, .detail = detail});
+        detail = km_arena_printf(context->arena, "%s first_version=%u", detail, versions[0].wrapped->number);
+    return km_commit(context, &change, response, (km_audit_note){.subject = request->key, .detail = detail});
 }

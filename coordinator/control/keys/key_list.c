@@ -1,23 +1,22 @@
 // DescribeKey and ListKeys.
-#include "coordinator/control/context/handlers.h"
 #include "coordinator/control/context/paging.h"
+#include "coordinator/control/keys/handlers.h"
 #include "coordinator/control/keys/key_settings.h"
 #include "store/keys.h"
 #include "store/namespaces.h"
 
 enum { ROWS_PER_READ = 250, MAX_ROWS_PER_CALL = 5000, MAX_PAGE_BYTES = 1 << 20 };
 
-km_status km_handle_describe_key(km_control *control, const void *asked, void *answer) {
-    const Pb__DescribeKeyRequest *request = asked;
-    Pb__DescribeKeyResponse *response = answer;
+km_status km_handle_describe_key(km_handler_context *context, const Pb__DescribeKeyRequest *request,
+                                 Pb__DescribeKeyResponse *response) {
     km_stored_key stored;
-    KM_TRY(km_store_read_key(control->store, control->namespace, request->key, control->arena, &stored));
+    KM_TRY(km_store_read_key(context->store, context->namespace, request->key, context->arena, &stored));
     response->key = stored.key;
     return KM_SUCCESS;
 }
 
 typedef struct {
-    km_control *control;
+    km_handler_context *context;
     const Pb__ListKeysRequest *request;
     Pb__ListKeysResponse *response;
     size_t size, bytes;
@@ -36,9 +35,9 @@ static KM_RESULT resume(page *listing) {
     KM_AUTO(km_arena) arena = {0};
     km_stored_key last;
     km_status status =
-        km_store_read_key_settings_by_id(listing->control->store, listing->request->page_token, &arena, &last);
+        km_store_read_key_settings_by_id(listing->context->store, listing->request->page_token, &arena, &last);
     if (status.code == KM_NOT_FOUND ||
-        (status.code == KM_OK && strcmp(last.namespace, listing->control->namespace) != 0))
+        (status.code == KM_OK && strcmp(last.namespace, listing->context->namespace) != 0))
         return km_page_token_refused();
     KM_TRY(status);
     move_past(listing, last.key);
@@ -51,20 +50,20 @@ static bool is_wanted(const page *listing, const Pb__Key *key) {
         if (!value || strcmp(value, listing->request->labels[i]->value) != 0)
             return false;
     }
-    return km_control_allows(listing->control, KM_METHOD_LIST_KEYS, key->name);
+    return km_context_allows(listing->context, KM_METHOD_LIST_KEYS, key->name);
 }
 
 static KM_RESULT add_to_page(page *listing, const Pb__Key *key) {
     KM_AUTO(km_buffer) copy = {0};
     km_pack(key, &copy);
     listing->bytes += copy.len;
-    return km_unpack(&pb__key__descriptor, km_buffer_span(&copy), listing->control->arena,
+    return km_unpack(&pb__key__descriptor, km_buffer_span(&copy), listing->context->arena,
                      &listing->response->keys[listing->response->n_keys++]);
 }
 
 static KM_RESULT read_on(page *listing) {
     KM_AUTO(km_arena) arena = {0};
-    km_key_query query = {.namespace = listing->control->namespace,
+    km_key_query query = {.namespace = listing->context->namespace,
                           .prefix = listing->request->prefix,
                           .after_name = listing->name,
                           .after_id = listing->id,
@@ -72,7 +71,7 @@ static KM_RESULT read_on(page *listing) {
                           .limit = ROWS_PER_READ};
     km_stored_key *keys = NULL;
     size_t count = 0;
-    KM_TRY(km_store_list_keys(listing->control->store, &query, &arena, &keys, &count));
+    KM_TRY(km_store_list_keys(listing->context->store, &query, &arena, &keys, &count));
     for (size_t i = 0; i < count; i++) {
         if (is_wanted(listing, keys[i].key)) {
             // Only now is it known that there is a next page. Saying so earlier would betray hidden keys.
@@ -87,24 +86,25 @@ static KM_RESULT read_on(page *listing) {
     return KM_SUCCESS;
 }
 
-km_status km_handle_list_keys(km_control *control, const void *asked, void *answer) {
-    page listing = {.control = control, .request = asked, .response = answer};
-    KM_TRY(km_page_size(listing.request->page_size, &listing.size));
-    if (strlen(listing.request->prefix) > KM_MAX_NAME_BYTES || listing.request->n_labels > KM_MAX_LABELS)
+km_status km_handle_list_keys(km_handler_context *context, const Pb__ListKeysRequest *request,
+                              Pb__ListKeysResponse *response) {
+    page listing = {.context = context, .request = request, .response = response};
+    KM_TRY(km_page_size(request->page_size, &listing.size));
+    if (strlen(request->prefix) > KM_MAX_NAME_BYTES || request->n_labels > KM_MAX_LABELS)
         return km_fail(KM_INVALID, "a listing takes a prefix of up to %d characters, and up to %d labels",
                        KM_MAX_NAME_BYTES, KM_MAX_LABELS);
-    if (listing.request->page_token[0])
+    if (request->page_token[0])
         KM_TRY(resume(&listing));
-    Pb__ListKeysResponse *response = listing.response;
-    response->keys = KM_ARENA_NEW(control->arena, Pb__Key *, listing.size);
+
+    response->keys = KM_ARENA_NEW(context->arena, Pb__Key *, listing.size);
     for (size_t rows = 0; rows < MAX_ROWS_PER_CALL && !listing.full && !listing.at_end; rows += ROWS_PER_READ)
         KM_TRY(read_on(&listing));
     // Else a mistyped namespace would pass for one without keys.
     if (response->n_keys == 0)
-        KM_TRY(km_store_find_namespace(control->store, control->namespace, NULL));
+        KM_TRY(km_store_find_namespace(context->store, context->namespace, NULL));
     if (listing.full)
         response->next_page_token = response->keys[response->n_keys - 1]->id;
     else if (!listing.at_end)
-        response->next_page_token = km_arena_text(control->arena, km_span_of(listing.id));
+        response->next_page_token = km_arena_text(context->arena, km_span_of(listing.id));
     return KM_SUCCESS;
 }

@@ -19,26 +19,26 @@ static void *first_field(const void *message) {
 
 // A client drops omit_versions when its retry reaches a coordinator of release 1.0.0. That is still the same change, so
 // the field must not count when a retry is compared with the first attempt.
-static km_span encode_without_omit_versions(km_control *control, const void *request) {
-    size_t size = control->method->request->sizeof_message;
-    char *copy = memcpy(km_arena_alloc(control->arena, 1, size), request, size);
-    memset(copy + omit_versions_field(control->method)->offset, 0, sizeof(protobuf_c_boolean));
+static km_span encode_without_omit_versions(km_handler_context *context, const void *request) {
+    size_t size = context->method->request->sizeof_message;
+    char *copy = memcpy(km_arena_alloc(context->arena, 1, size), request, size);
+    memset(copy + omit_versions_field(context->method)->offset, 0, sizeof(protobuf_c_boolean));
     KM_AUTO(km_buffer) encoded = {0};
     km_pack(copy, &encoded);
-    return km_arena_copy(control->arena, km_buffer_span(&encoded));
+    return km_arena_copy(context->arena, km_buffer_span(&encoded));
 }
 
 // `before` is the key of that name as it was before the change, or NULL. What it has is not read a second time.
-static KM_RESULT list_versions(km_control *control, const Pb__Key *before, Pb__Key *key) {
+static KM_RESULT list_versions(km_handler_context *context, const Pb__Key *before, Pb__Key *key) {
     bool reusable =
         before && strcmp(before->id, key->id) == 0 && before->min_available_version <= key->min_available_version;
     size_t known = reusable ? before->n_versions : 0;
     uint32_t first_unknown = KM_MAX(reusable ? before->latest_version + 1 : 1, key->min_available_version);
     km_version_list added = {0};
     if (first_unknown <= key->latest_version)
-        KM_TRY(km_store_read_versions(control->store, key, first_unknown, control->arena, &added));
+        KM_TRY(km_store_read_versions(context->store, key, first_unknown, context->arena, &added));
 
-    key->versions = KM_ARENA_NEW(control->arena, Pb__KeyVersion *, known + added.count);
+    key->versions = KM_ARENA_NEW(context->arena, Pb__KeyVersion *, known + added.count);
     key->n_versions = 0;
     for (size_t i = 0; i < known + added.count; i++) {
         Pb__KeyVersion *version = i < known ? before->versions[i] : added.versions[i - known];
@@ -48,10 +48,10 @@ static KM_RESULT list_versions(km_control *control, const Pb__Key *before, Pb__K
     return KM_SUCCESS;
 }
 
-km_status km_run_key_change(km_control *control, km_handler *handler, const void *request, void *response) {
-    if (*(const protobuf_c_boolean *)((const char *)request + omit_versions_field(control->method)->offset)) {
-        control->request = encode_without_omit_versions(control, request);
-        KM_TRY(km_run_once(control, handler, request, response));
+km_status km_run_key_change(km_handler_context *context, const void *request, void *response) {
+    if (*(const protobuf_c_boolean *)((const char *)request + omit_versions_field(context->method)->offset)) {
+        context->request = encode_without_omit_versions(context, request);
+        KM_TRY(km_run_once(context, request, response));
         ((Pb__Key *)first_field(response))->n_versions = 0; // Release 1.0.0 kept them in its replies.
         return KM_SUCCESS;
     }
@@ -59,11 +59,11 @@ km_status km_run_key_change(km_control *control, km_handler *handler, const void
     // They are read first, so that a key with damaged versions is refused before anything has changed.
     km_stored_key before = {0};
     km_status read =
-        km_store_read_key(control->store, control->namespace, first_field(request), control->arena, &before);
+        km_store_read_key(context->store, context->namespace, first_field(request), context->arena, &before);
     if (read.code != KM_NOT_FOUND)
         KM_TRY(read);
-    KM_TRY(km_run_once(control, handler, request, response));
-    km_status listed = list_versions(control, read.code == KM_OK ? before.key : NULL, first_field(response));
+    KM_TRY(km_run_once(context, request, response));
+    km_status listed = list_versions(context, read.code == KM_OK ? before.key : NULL, first_field(response));
     if (listed.code != KM_OK)
         return km_fail(listed.code, "the change was made, but its versions cannot be listed: %s", listed.message);
     return KM_SUCCESS;

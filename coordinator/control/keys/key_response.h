@@ -8,4 +8,4 @@
 // Whether the method's request has the field omit_versions.
 bool km_is_key_change(const km_method *method);
 // Runs the handler of such a method, as km_run_once does, and then lists the versions unless the request omits them.
-KM_RESULT km_run_key_change(km_control *control, km_handler *handler, const void *request, void *response);
+KM_RESULT km_run_key_change(km_handler_context *context, const void *request, void *response);

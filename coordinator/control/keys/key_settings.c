@@ -54,8 +54,8 @@ const char *km_key_label(const Pb__Key *key, const char *name) {
     return found ? key->labels[place]->value : NULL;
 }
 
-km_status km_key_set_rotation_period(const km_control *control, Pb__Key *key, uint64_t seconds) {
-    uint64_t shortest = (uint64_t)km_options_number(control->options, "min-rotation-period") / 1000;
+km_status km_key_set_rotation_period(const km_handler_context *context, Pb__Key *key, uint64_t seconds) {
+    uint64_t shortest = (uint64_t)km_options_number(context->options, "min-rotation-period") / 1000;
     if (seconds > 0 && (seconds < shortest || seconds > MAX_ROTATION_PERIOD_SECONDS))
         return km_fail(KM_INVALID, "the rotation period must be 0, or from %llu seconds to 100 years",
                        (unsigned long long)shortest);

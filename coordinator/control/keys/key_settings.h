@@ -12,7 +12,7 @@ void km_key_remove_label(Pb__Key *key, const char *name);
 // NULL if the key has none of that name.
 const char *km_key_label(const Pb__Key *key, const char *name);
 
-KM_RESULT km_key_set_rotation_period(const km_control *control, Pb__Key *key, uint64_t seconds);
+KM_RESULT km_key_set_rotation_period(const km_handler_context *context, Pb__Key *key, uint64_t seconds);
 // Checks the three minimum versions against each other and against the latest, by Vault's rules.
 KM_RESULT km_key_check_minimums(const Pb__Key *key);
 // The place of a version in key->versions, if it may still be used to decrypt or verify. 0 is the primary one.

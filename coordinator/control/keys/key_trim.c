@@ -1,6 +1,6 @@
 // TrimKey and UntrimKey. Housekeeping destroys trimmed versions when their wait is over.
 #include "coordinator/control/context/commit.h"
-#include "coordinator/control/context/handlers.h"
+#include "coordinator/control/keys/handlers.h"
 #include "coordinator/control/keys/key_version.h"
 #include "store/trims.h"
 
@@ -21,25 +21,24 @@ static KM_RESULT check_trim(const Pb__Key *key, uint32_t first_kept) {
     return KM_SUCCESS;
 }
 
-km_status km_handle_trim_key(km_control *control, const void *asked, void *answer) {
-    const Pb__TrimKeyRequest *request = asked;
-    Pb__TrimKeyResponse *response = answer;
+km_status km_handle_trim_key(km_handler_context *context, const Pb__TrimKeyRequest *request,
+                             Pb__TrimKeyResponse *response) {
     KM_AUTO(km_transaction) change = {0};
-    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     km_stored_key stored;
-    KM_TRY(km_store_read_key_settings(control->store, control->namespace, request->key, control->arena, &stored));
+    KM_TRY(km_store_read_key_settings(context->store, context->namespace, request->key, context->arena, &stored));
     KM_TRY(check_trim(stored.key, request->min_available_version));
 
     size_t earlier_trims = stored.key->n_trims;
-    int64_t destroy_time = km_key_destroy_time(control);
-    KM_TRY(km_store_trim(control->store, &stored, request->min_available_version, destroy_time, control->arena));
-    KM_TRY(km_store_put_key(control->store, &stored));
+    int64_t destroy_time = km_key_destroy_time(context);
+    KM_TRY(km_store_trim(context->store, &stored, request->min_available_version, destroy_time, context->arena));
+    KM_TRY(km_store_put_key(context->store, &stored));
     response->key = stored.key;
 
-    const char *detail = km_arena_printf(control->arena, "min_available_version=%u", request->min_available_version);
+    const char *detail = km_arena_printf(context->arena, "min_available_version=%u", request->min_available_version);
     if (stored.key->n_trims > earlier_trims)
-        detail = km_arena_printf(control->arena, "%s destroy_time=%lld", detail, (long long)destroy_time);
-    return km_commit(control, &change, response, (km_audit_note){.subject = request->key, .detail = detail});
+        detail = km_arena_printf(context->arena, "%s destroy_time=%lld", detail, (long long)destroy_time);
+    return km_commit(context, &change, response, (km_audit_note){.subject = request->key, .detail = detail});
 }
 
 static KM_RESULT nothing_to_untrim(const Pb__Key *key, uint32_t from) {
@@ -54,21 +53,20 @@ static KM_RESULT nothing_to_untrim(const Pb__Key *key, uint32_t from) {
         key->name, key->min_available_version);
 }
 
-km_status km_handle_untrim_key(km_control *control, const void *asked, void *answer) {
-    const Pb__UntrimKeyRequest *request = asked;
-    Pb__UntrimKeyResponse *response = answer;
+km_status km_handle_untrim_key(km_handler_context *context, const Pb__UntrimKeyRequest *request,
+                               Pb__UntrimKeyResponse *response) {
     KM_AUTO(km_transaction) change = {0};
-    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     km_stored_key stored;
-    KM_TRY(km_store_read_key_settings(control->store, control->namespace, request->key, control->arena, &stored));
+    KM_TRY(km_store_read_key_settings(context->store, context->namespace, request->key, context->arena, &stored));
     uint32_t count = 0;
-    KM_TRY(km_store_untrim(control->store, &stored, request->min_available_version, control->arena, &count));
+    KM_TRY(km_store_untrim(context->store, &stored, request->min_available_version, context->arena, &count));
     if (count == 0)
         return nothing_to_untrim(stored.key, request->min_available_version);
 
-    KM_TRY(km_store_put_key(control->store, &stored));
+    KM_TRY(km_store_put_key(context->store, &stored));
     response->key = stored.key;
-    const char *detail = km_arena_printf(control->arena, "min_available_version=%u versions=%u",
+    const char *detail = km_arena_printf(context->arena, "min_available_version=%u versions=%u",
                                          stored.key->min_available_version, count);
-    return km_commit(control, &change, response, (km_audit_note){.subject = request->key, .detail = detail});
+    return km_commit(context, &change, response, (km_audit_note){.subject = request->key, .detail = detail});
 }

@@ -1,6 +1,6 @@
 // UpdateKey.
 #include "coordinator/control/context/commit.h"
-#include "coordinator/control/context/handlers.h"
+#include "coordinator/control/keys/handlers.h"
 #include "coordinator/control/keys/key_settings.h"
 #include "coordinator/control/keys/key_version.h"
 
@@ -39,7 +39,7 @@ static KM_RESULT update_labels(const Pb__UpdateKeyRequest *request, Pb__Key *key
     return KM_SUCCESS;
 }
 
-static KM_RESULT update_settings(km_control *control, const Pb__UpdateKeyRequest *request, Pb__Key *key,
+static KM_RESULT update_settings(km_handler_context *context, const Pb__UpdateKeyRequest *request, Pb__Key *key,
                                  km_buffer *detail) {
     if (request->enabled_change_case) {
         key->state = request->enabled ? PB__KEY_STATE__KEY_STATE_ENABLED : PB__KEY_STATE__KEY_STATE_DISABLED;
@@ -50,26 +50,25 @@ static KM_RESULT update_settings(km_control *control, const Pb__UpdateKeyRequest
         km_buffer_printf(detail, " deletion_allowed=%s", request->deletion_allowed ? "yes" : "no");
     }
     if (request->rotation_period_change_case) {
-        KM_TRY(km_key_set_rotation_period(control, key, request->rotation_period_seconds));
+        KM_TRY(km_key_set_rotation_period(context, key, request->rotation_period_seconds));
         km_buffer_printf(detail, " rotation_period=%llus", (unsigned long long)request->rotation_period_seconds);
     }
     return KM_SUCCESS;
 }
 
-km_status km_handle_update_key(km_control *control, const void *asked, void *answer) {
-    const Pb__UpdateKeyRequest *request = asked;
-    Pb__UpdateKeyResponse *response = answer;
+km_status km_handle_update_key(km_handler_context *context, const Pb__UpdateKeyRequest *request,
+                               Pb__UpdateKeyResponse *response) {
     KM_AUTO(km_transaction) change = {0};
-    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     km_stored_key stored;
-    KM_TRY(km_store_read_key_settings(control->store, control->namespace, request->key, control->arena, &stored));
+    KM_TRY(km_store_read_key_settings(context->store, context->namespace, request->key, context->arena, &stored));
     KM_AUTO(km_buffer) detail = {0};
-    KM_TRY(update_settings(control, request, stored.key, &detail));
+    KM_TRY(update_settings(context, request, stored.key, &detail));
     KM_TRY(update_minimums(request, &stored, &detail));
-    KM_TRY(update_labels(request, stored.key, control->arena, &detail));
-    KM_TRY(km_store_put_key(control->store, &stored));
+    KM_TRY(update_labels(request, stored.key, context->arena, &detail));
+    KM_TRY(km_store_put_key(context->store, &stored));
     response->key = stored.key;
-    return km_commit(control, &change, response,
+    return km_commit(context, &change, response,
                      (km_audit_note){.subject = request->key,
-                                     .detail = km_arena_text(control->arena, km_span_trim(km_buffer_span(&detail)))});
+                                     .detail = km_arena_text(context->arena, km_span_trim(km_buffer_span(&detail)))});
 }

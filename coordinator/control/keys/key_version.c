@@ -9,6 +9,7 @@
 #include "common/formats/encoding.h"
 #include "coordinator/control/cards/copies.h"
 #include "coordinator/control/context/commit.h"
+#include "coordinator/control/context/worker_task.h"
 #include "store/maintenance.h"
 #include "store/namespaces.h"
 #include "store/recovery.h"
@@ -19,26 +20,27 @@ static KM_RESULT draw_id(km_arena *arena, km_span *out) {
     return RAND_bytes(id, KM_ID_BYTES) == 1 ? KM_SUCCESS : km_fail_openssl("draw an id");
 }
 
-km_status km_key_draft(km_control *control, const char *name, const char *type_name, bool derived, km_stored_key *out) {
+km_status km_key_draft(km_handler_context *context, const char *name, const char *type_name, bool derived,
+                       km_stored_key *out) {
     KM_TRY(km_name_check(km_span_of(name), "key"));
     const km_key_type *type = NULL;
     KM_TRY(km_key_type_find(km_span_of(type_name[0] ? type_name : "aes256-gcm96"), &type));
     if (derived && !(type->uses & KM_USE_DERIVE))
         return km_fail(KM_INVALID, "a key of type %s cannot be derived", type->name);
-    KM_TRY(km_store_check_key_name_free(control->store, control->namespace, name));
+    KM_TRY(km_store_check_key_name_free(context->store, context->namespace, name));
 
     km_span id;
-    KM_TRY(draw_id(control->arena, &id));
-    Pb__Key *key = km_pb_new(control->arena, &pb__key__descriptor);
+    KM_TRY(draw_id(context->arena, &id));
+    Pb__Key *key = km_pb_new(context->arena, &pb__key__descriptor);
     key->name = name;
-    key->id = km_hex_text(id, control->arena);
+    key->id = km_hex_text(id, context->arena);
     key->type = type->name;
     key->backend = KM_SOFTWARE_BACKEND;
     key->state = PB__KEY_STATE__KEY_STATE_ENABLED;
     key->derived = derived;
     key->rotation_allowed = true;
     key->min_decryption_version = 1;
-    *out = (km_stored_key){.namespace = control->namespace, .key = key, .next_version = 1};
+    *out = (km_stored_key){.namespace = context->namespace, .key = key, .next_version = 1};
     return KM_SUCCESS;
 }
 
@@ -71,10 +73,10 @@ km_status km_version_complete(Pb__WrappedVersion *version, const Pb__NewVersion 
     return KM_SUCCESS;
 }
 
-km_status km_version_generate(km_control *control, const Pb__Key *key, uint32_t number, const char *adopt_object,
-                              km_new_version *out) {
+km_status km_version_generate(km_handler_context *context, const Pb__Key *key, uint32_t number,
+                              const char *adopt_object, km_new_version *out) {
     Pb__GenerateTask task = PB__GENERATE_TASK__INIT;
-    KM_TRY(km_version_describe(control->arena, key, number, &task.version));
+    KM_TRY(km_version_describe(context->arena, key, number, &task.version));
     task.size_bytes = key->size_bytes;
     task.adopt_object = adopt_object;
     km_worker_task generation = {.operation = PB__TASK__TASK_GENERATE,
@@ -83,17 +85,17 @@ km_status km_version_generate(km_control *control, const Pb__Key *key, uint32_t 
                                  .request = &task,
                                  .response_type = &pb__new_version__descriptor};
     Pb__NewVersion *made = NULL;
-    KM_TRY(km_control_run_task(control, &generation, &made));
-    KM_TRY(km_version_complete(task.version, made, control->arena, out));
-    km_cards_share_new_version(control, out->wrapped, out->public_key_pem);
+    KM_TRY(km_worker_task_run(context, &generation, &made));
+    KM_TRY(km_version_complete(task.version, made, context->arena, out));
+    km_cards_share_new_version(context, out->wrapped, out->public_key_pem);
     return KM_SUCCESS;
 }
 
-void km_version_abandon(km_control *control, const km_new_version *version, km_status status) {
+void km_version_abandon(km_handler_context *context, const km_new_version *version, km_status status) {
     if (status.code == KM_OK || status.code == KM_UNAVAILABLE ||
         strcmp(version->wrapped->backend, KM_SOFTWARE_BACKEND) == 0)
         return;
-    status = km_store_queue_card_removal(control->store, version->wrapped);
+    status = km_store_queue_card_removal(context->store, version->wrapped);
     if (status.code != KM_OK)
         km_log(KM_LOG_WARNING, "an unused key stays on a card", "group", version->wrapped->group, "error",
                status.message);
@@ -110,9 +112,9 @@ km_status km_key_check_room(const km_stored_key *stored, size_t more) {
     return KM_SUCCESS;
 }
 
-km_status km_key_read_again(km_control *control, km_stored_key *stored) {
+km_status km_key_read_again(km_handler_context *context, km_stored_key *stored) {
     km_stored_key now;
-    KM_TRY(km_store_read_key_settings(control->store, stored->namespace, stored->key->name, control->arena, &now));
+    KM_TRY(km_store_read_key_settings(context->store, stored->namespace, stored->key->name, context->arena, &now));
     if (strcmp(now.key->id, stored->key->id) != 0 || now.next_version != stored->next_version)
         return km_fail(KM_ABORTED, "the key '%s' was changed by another call meanwhile; try again", now.key->name);
     *stored = now;
@@ -124,9 +126,9 @@ void km_key_promote_latest(km_stored_key *stored) {
     stored->promote_time = 0;
 }
 
-int64_t km_key_destroy_time(const km_control *control) {
+int64_t km_key_destroy_time(const km_handler_context *context) {
     // One more second, because `now` is rounded down.
-    return km_store_open_change(control->store)->now + 1 + km_options_number(control->options, "deletion-wait") / 1000;
+    return km_store_open_change(context->store)->now + 1 + km_options_number(context->options, "deletion-wait") / 1000;
 }
 
 // The versions of one call are nearly always under one wrapping key, which is then looked up once.
@@ -143,16 +145,16 @@ static KM_RESULT check_wrapping_keys(km_store *store, const km_new_version *vers
 }
 
 // Stores the versions, and makes the last of them the key's latest. `listed` gets one item for each.
-static KM_RESULT append_versions(km_control *control, km_stored_key *stored, const km_new_version *added, size_t count,
-                                 Pb__KeyVersion ***listed) {
-    KM_TRY(check_wrapping_keys(control->store, added, count));
+static KM_RESULT append_versions(km_handler_context *context, km_stored_key *stored, const km_new_version *added,
+                                 size_t count, Pb__KeyVersion ***listed) {
+    KM_TRY(check_wrapping_keys(context->store, added, count));
     Pb__Key *key = stored->key;
-    Pb__KeyVersion **versions = KM_ARENA_NEW(control->arena, Pb__KeyVersion *, count);
-    KM_AUTO_PTR(km_row_batch) rows = km_row_batch_new(control->store);
+    Pb__KeyVersion **versions = KM_ARENA_NEW(context->arena, Pb__KeyVersion *, count);
+    KM_AUTO_PTR(km_row_batch) rows = km_row_batch_new(context->store);
     for (size_t i = 0; i < count; i++) {
-        Pb__KeyVersion *version = versions[i] = km_pb_new(control->arena, &pb__key_version__descriptor);
+        Pb__KeyVersion *version = versions[i] = km_pb_new(context->arena, &pb__key_version__descriptor);
         version->number = added[i].wrapped->number;
-        version->create_time = added[i].create_time ?: km_store_open_change(control->store)->now;
+        version->create_time = added[i].create_time ?: km_store_open_change(context->store)->now;
         version->public_key_pem = added[i].public_key_pem;
         KM_TRY(km_store_batch_version(rows, key->id, version, added[i].wrapped));
     }
@@ -166,31 +168,31 @@ static KM_RESULT append_versions(km_control *control, km_stored_key *stored, con
     return km_row_batch_send(rows);
 }
 
-km_status km_key_add_versions(km_control *control, km_stored_key *stored, const km_new_version *versions, size_t count,
-                              int64_t promote_time) {
+km_status km_key_add_versions(km_handler_context *context, km_stored_key *stored, const km_new_version *versions,
+                              size_t count, int64_t promote_time) {
     // Checked again, because an untrim may have taken the room while a worker made the versions.
     KM_TRY(km_key_check_room(stored, count));
     Pb__KeyVersion **unlisted = NULL;
-    KM_TRY(append_versions(control, stored, versions, count, &unlisted));
+    KM_TRY(append_versions(context, stored, versions, count, &unlisted));
     stored->promote_time = promote_time;
     if (promote_time == 0)
         km_key_promote_latest(stored);
-    return km_store_put_key(control->store, stored);
+    return km_store_put_key(context->store, stored);
 }
 
-km_status km_key_commit_new(km_control *control, km_stored_key *draft, const km_new_version *versions, size_t count,
-                            Pb__Key **reply, const void *response) {
+km_status km_key_commit_new(km_handler_context *context, km_stored_key *draft, const km_new_version *versions,
+                            size_t count, Pb__Key **reply, const void *response) {
     KM_AUTO(km_transaction) change = {0};
-    KM_TRY(km_transaction_begin(control->store, KM_TRANSACTION_CHANGE, &change));
-    KM_TRY(km_store_find_namespace(control->store, draft->namespace, NULL));
+    KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_store_find_namespace(context->store, draft->namespace, NULL));
     Pb__Key *key = draft->key;
     key->create_time = versions[0].create_time ? versions[0].create_time : change.now;
-    KM_TRY(append_versions(control, draft, versions, count, &key->versions));
+    KM_TRY(append_versions(context, draft, versions, count, &key->versions));
     key->n_versions = count;
     km_key_promote_latest(draft);
-    KM_TRY(km_store_put_key(control->store, draft));
+    KM_TRY(km_store_put_key(context->store, draft));
     *reply = key;
-    const char *detail = km_arena_printf(control->arena, "id=%s type=%s backend=%s exportable=%s version=%u", key->id,
+    const char *detail = km_arena_printf(context->arena, "id=%s type=%s backend=%s exportable=%s version=%u", key->id,
                                          key->type, key->backend, key->exportable ? "yes" : "no", key->latest_version);
-    return km_commit(control, &change, response, (km_audit_note){.subject = key->name, .detail = detail});
+    return km_commit(context, &change, response, (km_audit_note){.subject = key->name, .detail = detail});
 }

@@ -16,28 +16,29 @@ typedef struct {
 
 // An enabled software key of that name and type in the call's namespace, with a new id and no versions. It checks that
 // the name is free, which spares a worker the work; km_key_commit_new settles that.
-KM_RESULT km_key_draft(km_control *control, const char *name, const char *type, bool derived, km_stored_key *out);
+KM_RESULT km_key_draft(km_handler_context *context, const char *name, const char *type, bool derived,
+                       km_stored_key *out);
 // Stores a drafted key with its versions, in rising order, and audits it. *reply is the response's field for the key.
-KM_RESULT km_key_commit_new(km_control *control, km_stored_key *draft, const km_new_version *versions, size_t count,
-                            Pb__Key **reply, const void *response);
+KM_RESULT km_key_commit_new(km_handler_context *context, km_stored_key *draft, const km_new_version *versions,
+                            size_t count, Pb__Key **reply, const void *response);
 
-KM_RESULT km_version_generate(km_control *control, const Pb__Key *key, uint32_t number, const char *adopt_object,
-                              km_new_version *out);
+KM_RESULT km_version_generate(km_handler_context *context, const Pb__Key *key, uint32_t number,
+                              const char *adopt_object, km_new_version *out);
 // All that the wrap of a new version authenticates, with a new id.
 KM_RESULT km_version_describe(km_arena *arena, const Pb__Key *key, uint32_t number, Pb__WrappedVersion **out);
 // Gives a described version what a worker has made for it.
 KM_RESULT km_version_complete(Pb__WrappedVersion *version, const Pb__NewVersion *made, km_arena *arena,
                               km_new_version *out);
 // Has a generated version removed from its card after a change failed with `status`, unless it may have committed.
-void km_version_abandon(km_control *control, const km_new_version *version, km_status status);
+void km_version_abandon(km_handler_context *context, const km_new_version *version, km_status status);
 
 KM_RESULT km_key_check_room(const km_stored_key *stored, size_t more);
 // In the open change: reads the key's settings again, and gives KM_ABORTED if it is another key now or has gained a
 // version.
-KM_RESULT km_key_read_again(km_control *control, km_stored_key *stored);
+KM_RESULT km_key_read_again(km_handler_context *context, km_stored_key *stored);
 // In the open change: stores the versions and the key. The last becomes primary at promote_time, or with 0 at once.
-KM_RESULT km_key_add_versions(km_control *control, km_stored_key *stored, const km_new_version *versions, size_t count,
-                              int64_t promote_time);
+KM_RESULT km_key_add_versions(km_handler_context *context, km_stored_key *stored, const km_new_version *versions,
+                              size_t count, int64_t promote_time);
 void km_key_promote_latest(km_stored_key *stored);
 // In the open change: when the waiting period ends for material that it deletes or trims.
-int64_t km_key_destroy_time(const km_control *control);
+int64_t km_key_destroy_time(const km_handler_context *context);

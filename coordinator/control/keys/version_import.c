@@ -5,6 +5,7 @@
 #include "common/base/clock.h"
 #include "common/crypto/import_wrap.h"
 #include "common/crypto/wrap.h"
+#include "coordinator/control/context/worker_task.h"
 #include "store/cluster.h"
 
 enum { MAX_IMPORTED_NUMBER = 1 << 30, CLOCK_SKEW_SECONDS = 86400 };
@@ -33,7 +34,7 @@ km_status km_import_list_numbers(const km_import_list *list, km_arena *arena, ui
 }
 
 typedef struct {
-    km_control *control;
+    km_handler_context *context;
     const km_import_list *list;
     const Pb__WrappedVersion *import_key;
     Pb__FurtherImport **items; // One for each version.
@@ -58,7 +59,7 @@ static size_t count_further(const importing *run, part left) {
 }
 
 static km_worker_task task_for(const importing *run, part left) {
-    km_arena *arena = run->control->arena;
+    km_arena *arena = run->context->arena;
     const Pb__FurtherImport *first = run->items[left.next];
     Pb__ImportTask *request = km_pb_new(arena, &pb__import_task__descriptor);
     request->version = first->version;
@@ -86,7 +87,7 @@ static KM_RESULT take_result(const importing *run, const Pb__ImportResult *resul
     for (size_t i = 0; i <= result->n_further; i++, left->next++) {
         km_new_version *made = &run->made[left->next];
         KM_TRY(km_version_complete(run->items[left->next]->version, i == 0 ? &first : result->further[i - 1],
-                                   run->control->arena, made));
+                                   run->context->arena, made));
         made->create_time = run->list->versions[left->next]->create_time;
     }
     return KM_SUCCESS;
@@ -105,7 +106,7 @@ static KM_RESULT import_parts(const importing *run) {
         void *results[KM_MAX_TASKS_AT_ONCE];
         for (size_t i = 0; i < count; i++)
             tasks[i] = task_for(run, parts[i]);
-        KM_TRY(km_control_run_tasks(run->control, tasks, count, results));
+        KM_TRY(km_worker_tasks_run(run->context, tasks, count, results));
         size_t unfinished = 0;
         for (size_t i = 0; i < count; i++) {
             KM_TRY(take_result(run, results[i], &parts[i]));
@@ -117,29 +118,29 @@ static KM_RESULT import_parts(const importing *run) {
     return KM_SUCCESS;
 }
 
-km_status km_versions_import(km_control *control, const Pb__Key *key, const km_import_list *list,
+km_status km_versions_import(km_handler_context *context, const Pb__Key *key, const km_import_list *list,
                              const uint32_t *numbers, km_new_version **out) {
-    Pb__FurtherImport **items = KM_ARENA_NEW(control->arena, Pb__FurtherImport *, list->count);
+    Pb__FurtherImport **items = KM_ARENA_NEW(context->arena, Pb__FurtherImport *, list->count);
     for (size_t i = 0; i < list->count; i++) {
         if (list->versions[i]->wrapped_key.len == 0)
             return km_fail(KM_INVALID, "the wrapped key is missing");
-        items[i] = km_pb_new(control->arena, &pb__further_import__descriptor);
+        items[i] = km_pb_new(context->arena, &pb__further_import__descriptor);
         items[i]->wrapped_key = list->versions[i]->wrapped_key;
         items[i]->wrapped_hmac_key = list->versions[i]->wrapped_hmac_key;
-        KM_TRY(km_version_describe(control->arena, key, numbers[i], &items[i]->version));
+        KM_TRY(km_version_describe(context->arena, key, numbers[i], &items[i]->version));
     }
     Pb__WrappedVersion *import_key = NULL;
     const char *unused_pem = NULL;
-    KM_TRY(km_store_find_cluster_key(control->store, KM_IMPORT_KEY, control->arena, &import_key, &unused_pem));
+    KM_TRY(km_store_find_cluster_key(context->store, KM_IMPORT_KEY, context->arena, &import_key, &unused_pem));
 
-    importing run = {control, list, import_key, items,
-                     .made = KM_ARENA_NEW(control->arena, km_new_version, list->count)};
+    importing run = {context, list, import_key, items,
+                     .made = KM_ARENA_NEW(context->arena, km_new_version, list->count)};
     KM_TRY(import_parts(&run));
     *out = run.made;
     return KM_SUCCESS;
 }
 
-static KM_RESULT compute_hmac(km_control *control, const Pb__Key *key, const Pb__WrappedVersion *version,
+static KM_RESULT compute_hmac(km_handler_context *context, const Pb__Key *key, const Pb__WrappedVersion *version,
                               km_span *out) {
     Pb__HmacRequest request = PB__HMAC_REQUEST__INIT;
     request.key = key->name;
@@ -151,19 +152,20 @@ static KM_RESULT compute_hmac(km_control *control, const Pb__Key *key, const Pb_
                            .request = &request,
                            .response_type = &pb__hmac_response__descriptor};
     Pb__HmacResponse *response = NULL;
-    KM_TRY(km_control_run_task(control, &task, &response));
+    KM_TRY(km_worker_task_run(context, &task, &response));
     *out = km_pb_span(response->hmac);
     return KM_SUCCESS;
 }
 
-km_status km_version_matches_latest(km_control *control, const Pb__Key *key, const km_new_version *version, bool *out) {
+km_status km_version_matches_latest(km_handler_context *context, const Pb__Key *key, const km_new_version *version,
+                                    bool *out) {
     km_version_list latest;
-    KM_TRY(km_store_read_versions(control->store, key, key->latest_version, control->arena, &latest));
+    KM_TRY(km_store_read_versions(context->store, key, key->latest_version, context->arena, &latest));
     if (latest.count == 0)
         return km_fail(KM_DATA_LOSS, "the key '%s' lacks its latest version; run 'kmsctl doctor'", key->name);
     km_span ours, theirs;
-    KM_TRY(compute_hmac(control, key, latest.wrapped[0], &ours));
-    KM_TRY(compute_hmac(control, key, version->wrapped, &theirs));
+    KM_TRY(compute_hmac(context, key, latest.wrapped[0], &ours));
+    KM_TRY(compute_hmac(context, key, version->wrapped, &theirs));
     *out = ours.len > 0 && ours.len == theirs.len && CRYPTO_memcmp(ours.data, theirs.data, ours.len) == 0 &&
            strcmp(latest.versions[0]->public_key_pem, version->public_key_pem) == 0;
     return KM_SUCCESS;

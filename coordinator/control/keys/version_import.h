@@ -14,7 +14,8 @@ typedef struct {
 // Gives each version its number, and checks them all before a worker is asked for any.
 KM_RESULT km_import_list_numbers(const km_import_list *list, km_arena *arena, uint32_t **out);
 // *out has one item for each version.
-KM_RESULT km_versions_import(km_control *control, const Pb__Key *key, const km_import_list *list,
+KM_RESULT km_versions_import(km_handler_context *context, const Pb__Key *key, const km_import_list *list,
                              const uint32_t *numbers, km_new_version **out);
 // Whether a version that was just imported has the HMAC key and the public key of the key's latest version.
-KM_RESULT km_version_matches_latest(km_control *control, const Pb__Key *key, const km_new_version *version, bool *out);
+KM_RESULT km_version_matches_latest(km_handler_context *context, const Pb__Key *key, const km_new_version *version,
+                                    bool *out);
