@@ -22,11 +22,12 @@ struct km_acknowledgements {
 };
 
 static void answer(pending *change, bool applied) {
-    km_status status =
-        applied ? KM_SUCCESS
-                : km_fail(KM_DEADLINE,
-                          "the change was made, but the deadline passed before every coordinator had confirmed it");
-    change->job->finished(change->job, &status, applied ? km_buffer_span(&change->response) : (km_span){0});
+    if (applied)
+        change->job->finished(change->job, &(km_status){.code = KM_OK}, km_buffer_span(&change->response));
+    else
+        km_job_fail(change->job,
+                    km_fail(KM_DEADLINE,
+                            "the change was made, but the deadline passed before every coordinator had confirmed it"));
     km_buffer_free(&change->response);
     free(change);
 }
@@ -36,6 +37,8 @@ void km_acknowledgements_review(km_acknowledgements *self) {
         return;
     int64_t now_us = self->timer.loop->now_us, next_us = INT64_MAX;
     int64_t applied_everywhere = km_watcher_describe(self->watcher).applied_everywhere;
+
+    // The list is taken away first, because answering a call runs callbacks of its front.
     pending *all = self->waiting, *change, *following;
     self->waiting = NULL;
     DL_FOREACH_SAFE(all, change, following) {
@@ -47,6 +50,7 @@ void km_acknowledgements_review(km_acknowledgements *self) {
             next_us = KM_MIN(next_us, KM_MIN(change->leases_end_us, change->job->deadline_us));
         }
     }
+
     if (self->waiting) {
         km_timer_after(&self->timer, next_us - now_us);
         km_watcher_hurry(self->watcher);

@@ -1,5 +1,6 @@
 // Holds back the answer to a committed change until every healthy coordinator acts on it. Otherwise a caller could
-// rotate a key here and still get the old version elsewhere. All on the loop's thread: the wait takes no other.
+// rotate a key here and still get the old version elsewhere. Only the loop's thread uses it, so a wait
+// occupies no database thread.
 #pragma once
 
 #include "common/base/buffer.h"

@@ -47,6 +47,7 @@ static KM_RESULT commit_rotation(km_handler_context *context, km_stored_key *sto
     KM_TRY(find_rotation_reason(context->store, stored, change.now, &reason));
     if (!reason)
         return km_fail(KM_ABORTED, "the key no longer needs to rotate");
+
     // It encrypts only after a wait, in which every cache, standby and verifier of signatures can learn of it.
     int64_t promote_time = change.now + km_options_number(context->options, "promotion-wait") / 1000;
     stored->key->imported = false;
@@ -64,7 +65,7 @@ static KM_RESULT rotate(km_handler_context *context, km_stored_key *stored) {
     return status.code == KM_ABORTED ? KM_SUCCESS : status;
 }
 
-// The place of a trim whose wait is over, or key->n_trims.
+// The index of a trim whose wait is over, or key->n_trims.
 static size_t find_due_trim(const Pb__Key *key, int64_t now) {
     size_t index = 0;
     while (index < key->n_trims && key->trims[index]->destroy_time > now)
@@ -99,12 +100,16 @@ static KM_RESULT promote_or_destroy(km_handler_context *context, const char *id)
     km_stored_key stored;
     KM_TRY(km_store_read_key_settings_by_id(context->store, id, context->arena, &stored));
     Pb__Key *key = stored.key;
+
     if (key->state == PB__KEY_STATE__KEY_STATE_DELETED && key->destroy_time <= change.now)
         return destroy_key(context, &change, &stored);
+
     size_t due_trim = find_due_trim(key, change.now);
     if (due_trim < key->n_trims)
         return destroy_trim(context, &change, &stored, due_trim);
-    if (key->state <= PB__KEY_STATE__KEY_STATE_DISABLED && stored.promote_time && stored.promote_time <= change.now) {
+
+    bool is_deleted = key->state > PB__KEY_STATE__KEY_STATE_DISABLED;
+    if (!is_deleted && stored.promote_time && stored.promote_time <= change.now) {
         km_key_promote_latest(&stored);
         KM_TRY(km_store_put_key(context->store, &stored));
         return commit_step(context, &change, &stored, "key.promote",
@@ -113,45 +118,53 @@ static KM_RESULT promote_or_destroy(km_handler_context *context, const char *id)
     return KM_SUCCESS;
 }
 
-static KM_RESULT tend_key(km_handler_context *context, const km_due_work *due) {
+static KM_RESULT maintain_key(km_handler_context *context, const km_due_work *due) {
     km_stored_key stored;
     KM_TRY(km_store_read_key_settings_by_id(context->store, due->key_id, context->arena, &stored));
     const char *reason = NULL;
     KM_TRY(find_rotation_reason(context->store, &stored, due->now, &reason));
+
     // A trim goes first, so that a rotation that keeps failing does not keep its versions alive.
     bool rotates = reason && find_due_trim(stored.key, due->now) == stored.key->n_trims;
     km_status status = rotates ? rotate(context, &stored) : promote_or_destroy(context, due->key_id);
-    return status.code == KM_OK
-               ? status
-               : km_fail(status.code, "key %s/%s: %s", stored.namespace, stored.key->name, status.message);
+    if (status.code != KM_OK)
+        return km_fail(status.code, "key %s/%s: %s", stored.namespace, stored.key->name, status.message);
+    return KM_SUCCESS;
 }
 
-// Each card of the group may have a copy.
-static KM_RESULT remove_from_cards(km_handler_context *context) {
-    Pb__WrappedVersion *version = NULL;
-    KM_TRY(km_store_claim_card_removal(context->store, context->arena, &version));
-    if (!version)
-        return KM_SUCCESS;
-    km_status all_present = km_cards_check_all_present(context, version);
+// Each HSM of the group may have a copy, so all are asked even if one fails.
+static KM_RESULT destroy_on_workers(km_handler_context *context, const Pb__WrappedVersion *version) {
     const Pb__GetClusterStatusResponse *view = km_context_local_view(context);
-    km_status outcome =
-        km_fail(KM_UNAVAILABLE, "no worker of the group '%s' can remove a destroyed key", version->group);
-    bool first = true;
+    km_status first_failure = KM_SUCCESS;
+    bool has_worker = false;
     for (size_t i = 0; i < view->n_workers; i++) {
         const Pb__WorkerStatus *worker = view->workers[i];
         if (strcmp(worker->backend, version->backend) != 0 || strcmp(worker->group, version->group) != 0)
             continue;
+        has_worker = true;
         km_worker_task task = {.operation = PB__TASK__TASK_DESTROY,
                                .backend = version->backend,
                                .group = version->group,
                                .worker_id = worker->id,
                                .version = version};
         km_status status = km_worker_task_run(context, &task, NULL);
-        if (first || outcome.code == KM_OK)
-            outcome = status.code == KM_NOT_FOUND ? KM_SUCCESS : status;
-        first = false;
+        if (first_failure.code == KM_OK && status.code != KM_NOT_FOUND)
+            first_failure = status;
     }
-    KM_TRY(outcome);
+    if (!has_worker)
+        return km_fail(KM_UNAVAILABLE, "no worker of the group '%s' can remove a destroyed key", version->group);
+    return first_failure;
+}
+
+static KM_RESULT remove_from_cards(km_handler_context *context) {
+    Pb__WrappedVersion *version = NULL;
+    KM_TRY(km_store_claim_card_removal(context->store, context->arena, &version));
+    if (!version)
+        return KM_SUCCESS;
+
+    // The HSMs that are present lose their copies at once, but the removal stays queued while any is away.
+    km_status all_present = km_cards_check_all_present(context, version);
+    KM_TRY(destroy_on_workers(context, version));
     KM_TRY(all_present);
     return km_store_finish_card_removal(context->store, version);
 }
@@ -160,12 +173,14 @@ static KM_RESULT remove_from_cards(km_handler_context *context) {
 static KM_RESULT do_due_work(km_handler_context context, bool *found) {
     KM_AUTO(km_arena) arena = {0};
     context.arena = &arena;
-    // So that a card that hangs does not hold up every other key for long.
+    // Each step has a deadline of its own, so that an HSM that hangs does not hold up every other key for long.
     context.deadline_us = km_now_us() + STEP_TIMEOUT_SECONDS * KM_US_PER_SECOND;
+
     km_due_work due;
     KM_TRY(km_store_claim_due_work(context.store, &arena, &due));
     *found = due.key_id || due.card_removals;
-    km_status status = due.key_id ? tend_key(&context, &due) : KM_SUCCESS;
+
+    km_status status = due.key_id ? maintain_key(&context, &due) : KM_SUCCESS;
     if (status.code == KM_OK && due.card_removals)
         status = remove_from_cards(&context);
     if (status.code != KM_OK)
@@ -173,14 +188,15 @@ static KM_RESULT do_due_work(km_handler_context context, bool *found) {
     return KM_SUCCESS;
 }
 
-static bool has_worker(const Pb__GetClusterStatusResponse *status, const char *id) {
+static bool lists_worker(const Pb__GetClusterStatusResponse *status, const char *id) {
     for (size_t i = 0; i < status->n_workers; i++)
         if (strcmp(status->workers[i]->id, id) == 0)
             return true;
     return false;
 }
 
-// A worker's id ends with its process. A node's name comes back, so its drain stays until it is undone.
+// A worker's id is never used again once its process has ended, so the drain of a worker that is gone can be pruned.
+// A node's name does come back, so its drain stays until it is undone.
 static KM_RESULT look_for_drained_workers(km_handler_context *context) {
     Pb__DrainRequest **drains = NULL;
     Pb__GetClusterStatusResponse **views = NULL;
@@ -188,13 +204,14 @@ static KM_RESULT look_for_drained_workers(km_handler_context *context) {
     KM_TRY(km_store_list_drains(context->store, context->arena, &drains, &drain_count));
     if (drain_count == 0)
         return KM_SUCCESS;
+
     KM_TRY(km_store_list_views(context->store, context->arena, &views, &view_count));
     Pb__GetClusterStatusResponse *status = km_context_local_view(context);
     km_status_merge(status, views, view_count, context->arena);
     for (size_t i = 0; i < drain_count; i++) {
         const char *id = drains[i]->worker_id;
         if (id[0])
-            KM_TRY(km_store_note_drained_worker(context->store, id, has_worker(status, id)));
+            KM_TRY(km_store_note_drained_worker(context->store, id, lists_worker(status, id)));
     }
     return KM_SUCCESS;
 }

@@ -4,11 +4,11 @@
 
 #include "coordinator/call/caller.h"
 
-// A login costs one turn of the queue, and a large one several. So a host holds at most 16 MiB, and leaves the others
-// most of the room that all logins share.
+// A login costs one turn of the queue, and one more for each 16 KiB of its request. So the logins of one host hold at
+// most 16 MiB, which leaves other hosts most of the room that all logins share.
 enum { TURN_NS = 100 * 1000, BYTES_PER_TURN = 16 << 10, MAX_TURNS_PER_HOST = 1024 };
 
-// Without the port, which is new for each connection.
+// A hash of the address without its port, which is new for each connection.
 static uintptr_t host_of(const char *address) {
     const char *colon = strrchr(address, ':');
     unsigned hash = 0;

@@ -14,20 +14,25 @@ KM_OPENSSL_TYPE(OSSL_PARAM, OSSL_PARAM_free)
 enum { MIN_RSA_BITS = 2048, MAX_RSA_BITS = 8192 };
 #define MAX_FILE_BYTES KM_KIB(256)
 
-// Takes the key over. NULL is one that OpenSSL could not read.
+static bool is_usable(const EVP_PKEY *key) {
+    int bits = EVP_PKEY_get_bits(key);
+    return EVP_PKEY_is_a(key, "EC") || (EVP_PKEY_is_a(key, "RSA") && bits >= MIN_RSA_BITS && bits <= MAX_RSA_BITS);
+}
+
+// Takes ownership of the key. NULL stands for a key that OpenSSL could not read.
 static KM_RESULT add(km_issuer_keys *keys, EVP_PKEY *key) {
     ERR_clear_error();
-    int bits = key ? EVP_PKEY_get_bits(key) : 0;
-    bool usable = key && (EVP_PKEY_is_a(key, "EC") ||
-                          (EVP_PKEY_is_a(key, "RSA") && bits >= MIN_RSA_BITS && bits <= MAX_RSA_BITS));
-    if (usable && keys->count < KM_MAX_ISSUER_KEYS) {
-        keys->keys[keys->count++] = key;
-        return KM_SUCCESS;
+    if (!key || !is_usable(key)) {
+        EVP_PKEY_free(key);
+        return km_fail(KM_INVALID, "its key number %zu is not a public EC key, or RSA key of %d to %d bits",
+                       keys->count + 1, MIN_RSA_BITS, MAX_RSA_BITS);
     }
-    EVP_PKEY_free(key);
-    return usable ? km_fail(KM_INVALID, "it holds more than %d keys", KM_MAX_ISSUER_KEYS)
-                  : km_fail(KM_INVALID, "its key number %zu is not a public EC key, or RSA key of %d to %d bits",
-                            keys->count + 1, MIN_RSA_BITS, MAX_RSA_BITS);
+    if (keys->count == KM_MAX_ISSUER_KEYS) {
+        EVP_PKEY_free(key);
+        return km_fail(KM_INVALID, "it holds more than %d keys", KM_MAX_ISSUER_KEYS);
+    }
+    keys->keys[keys->count++] = key;
+    return KM_SUCCESS;
 }
 
 static EVP_PKEY *key_from(const char *type, OSSL_PARAM_BLD *builder) {
@@ -78,8 +83,10 @@ static KM_RESULT parse_jwks(km_span text, km_issuer_keys *keys) {
         km_span type = km_json_string(km_json_get(jwk, "kty"));
         if (km_span_is(km_json_string(km_json_get(jwk, "use")), "enc"))
             continue;
-        if (km_span_is(type, "RSA") || km_span_is(type, "EC"))
-            KM_TRY(add(keys, km_span_is(type, "RSA") ? rsa_key(jwk) : ec_key(jwk)));
+        if (km_span_is(type, "RSA"))
+            KM_TRY(add(keys, rsa_key(jwk)));
+        else if (km_span_is(type, "EC"))
+            KM_TRY(add(keys, ec_key(jwk)));
     }
     return KM_SUCCESS;
 }

@@ -56,6 +56,7 @@ static KM_RESULT verify_jwt(km_handler_context *context, const char *jwt, km_ser
     if (!path || !issuer)
         return km_fail(KM_PRECONDITION, "this coordinator takes no service-account tokens: it was started without "
                                         "--jwt-keys and --jwt-issuer");
+
     KM_AUTO(km_issuer_keys) keys = {0};
     km_status loaded = load_issuer_keys(context->shared->logins, path, &keys);
     if (loaded.code != KM_OK) {
@@ -79,10 +80,11 @@ static bool any_matches(const char *const *patterns, size_t count, km_span name)
 
 // The name under which the role admits the caller, or NULL.
 static const char *principal_of(km_handler_context *context, const Pb__Role *role, const km_service_account *account) {
-    if (account->name)
-        return any_matches(role->service_accounts, role->n_service_accounts, km_span_of(account->name))
-                   ? km_arena_printf(context->arena, "kubernetes:%s", account->name)
-                   : NULL;
+    if (account->name) {
+        if (!any_matches(role->service_accounts, role->n_service_accounts, km_span_of(account->name)))
+            return NULL;
+        return km_arena_printf(context->arena, "kubernetes:%s", account->name);
+    }
     for (km_span names = km_span_of(context->identity); names.len > 0;) {
         km_span name = km_span_split(&names, ' ');
         if (any_matches(role->certificate_names, role->n_certificate_names, name))
@@ -129,6 +131,7 @@ km_status km_handle_login(km_handler_context *context, const Pb__LoginRequest *r
     else if (!*context->identity)
         return km_fail(KM_UNAUTHENTICATED, "a login needs a service-account token, or a client certificate with a "
                                            "SPIFFE id or DNS name from the coordinator's --client-ca");
+
     Pb__Role *role = NULL;
     const char *principal = NULL;
     KM_TRY(admit(context, request->role, &account, &role, &principal));
@@ -136,8 +139,9 @@ km_status km_handle_login(km_handler_context *context, const Pb__LoginRequest *r
 
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
-    // Again under the change's lock: no token is issued after its role's deletion was acknowledged.
+    // The role is read again under the change's lock, so no token is issued after its deletion was acknowledged.
     KM_TRY(admit(context, request->role, &account, &role, &principal));
+
     Pb__Token *token = NULL;
     KM_TRY(km_token_new(context->arena, &token));
     // It is not renewable: each lifetime takes a fresh proof of identity, and the role as it is then.
@@ -147,6 +151,7 @@ km_status km_handle_login(km_handler_context *context, const Pb__LoginRequest *r
     token->ttl_seconds = role->ttl_seconds;
     token->max_expire_time = change.now + (int64_t)role->ttl_seconds;
     token->rate_limit = role->rate_limit;
+
     KM_TRY(km_token_issue(context, token, &response->secret));
     response->token = token;
     km_audit_note note = {.subject = role->name, .detail = km_token_summary(token, context->arena), .actor = token};

@@ -8,12 +8,14 @@
 km_status km_handle_create_namespace(km_handler_context *context, const Pb__CreateNamespaceRequest *request,
                                      Pb__CreateNamespaceResponse *response) {
     KM_TRY(km_name_check(km_span_of(request->name), "namespace"));
+
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
-    Pb__Namespace *namespace = response->namespace_ = km_pb_new(context->arena, &pb__namespace__descriptor);
+    Pb__Namespace *namespace = km_pb_new(context->arena, &pb__namespace__descriptor);
     namespace->name = request->name;
     namespace->create_time = change.now;
     KM_TRY(km_store_create_namespace(context->store, namespace));
+    response->namespace_ = namespace;
     return km_commit(context, &change, response,
                      (km_audit_note){.subject = request->name, .namespace = KM_DEFAULT_NAMESPACE});
 }
@@ -29,6 +31,7 @@ km_status km_handle_delete_namespace(km_handler_context *context, const Pb__Dele
     KM_TRY(km_name_check(km_span_of(request->name), "namespace"));
     if (strcmp(request->name, KM_DEFAULT_NAMESPACE) == 0)
         return km_fail(KM_INVALID, "the default namespace cannot be deleted");
+
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     KM_TRY(km_store_delete_namespace(context->store, request->name));

@@ -5,7 +5,7 @@
 #include "coordinator/control/context/commit.h"
 #include "store/documents.h"
 
-// "encrypt,decrypt on orders-*; random"
+// For the audit log, such as "encrypt,decrypt on orders-*; random".
 static const char *summarize(const Pb__Policy *policy, km_arena *arena) {
     KM_AUTO(km_buffer) text = {0};
     for (size_t i = 0; i < policy->n_rules; i++) {
@@ -23,6 +23,7 @@ km_status km_handle_put_policy(km_handler_context *context, const Pb__PutPolicyR
                                Pb__PutPolicyResponse *response) {
     Pb__Policy *policy = request->policy;
     KM_TRY(km_policy_check(policy));
+
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     KM_TRY(km_store_put_document(context->store, KM_DOCUMENT_POLICY, context->namespace, policy->name, policy));
@@ -32,10 +33,12 @@ km_status km_handle_put_policy(km_handler_context *context, const Pb__PutPolicyR
 }
 
 static Pb__Policy *admin_policy(km_arena *arena) {
-    static const char *everything[] = {"*"};
+    const char **everything = KM_ARENA_NEW(arena, const char *, 1);
+    everything[0] = "*";
     Pb__Rule *rule = km_pb_new(arena, &pb__rule__descriptor);
     rule->operations = rule->keys = everything;
     rule->n_operations = rule->n_keys = 1;
+
     Pb__Policy *policy = km_pb_new(arena, &pb__policy__descriptor);
     policy->name = KM_ADMIN_POLICY;
     policy->rules = KM_ARENA_NEW(arena, Pb__Rule *, 1);
@@ -66,6 +69,7 @@ km_status km_handle_delete_policy(km_handler_context *context, const Pb__DeleteP
     KM_TRY(km_name_check(km_span_of(request->name), "policy"));
     if (strcmp(request->name, KM_ADMIN_POLICY) == 0)
         return km_fail(KM_INVALID, "the policy 'admin' is built in, and cannot be deleted");
+
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     KM_TRY(km_store_delete_document(context->store, KM_DOCUMENT_POLICY, context->namespace, request->name));

@@ -16,6 +16,12 @@ static bool is_word(const char *text) {
     return len > 0 && len <= MAX_PATTERN_BYTES;
 }
 
+// NAMESPACE/NAME, with neither part empty.
+static bool is_service_account(const char *text) {
+    const char *slash = strchr(text, '/');
+    return is_word(text) && slash && slash != text && slash[1] != '\0' && !strpbrk(slash + 1, "/:");
+}
+
 static KM_RESULT check_patterns(const Pb__Role *role) {
     size_t count = role->n_certificate_names + role->n_service_accounts;
     if (count == 0 || count > MAX_PATTERNS)
@@ -25,8 +31,8 @@ static KM_RESULT check_patterns(const Pb__Role *role) {
             return km_fail(KM_INVALID, "'%.64s' is not a SPIFFE id or DNS name of up to %d bytes",
                            role->certificate_names[i], MAX_PATTERN_BYTES);
     for (size_t i = 0; i < role->n_service_accounts; i++) {
-        const char *account = role->service_accounts[i], *slash = strchr(account, '/');
-        if (!is_word(account) || !slash || slash == account || !slash[1] || strpbrk(slash + 1, "/:"))
+        const char *account = role->service_accounts[i];
+        if (!is_service_account(account))
             return km_fail(KM_INVALID, "'%.64s' is not a service account; write NAMESPACE/NAME", account);
     }
     return KM_SUCCESS;
@@ -38,12 +44,16 @@ static KM_RESULT check_role(km_handler_context *context, Pb__Role *role) {
         return km_fail(KM_INVALID, "the role is missing");
     KM_TRY(km_name_check(km_span_of(role->name), "role"));
     KM_TRY(check_patterns(role));
-    role->audience = *role->audience ? role->audience : DEFAULT_AUDIENCE;
-    role->ttl_seconds = role->ttl_seconds ? role->ttl_seconds : DEFAULT_TTL_SECONDS;
+
+    if (!role->audience[0])
+        role->audience = DEFAULT_AUDIENCE;
+    if (role->ttl_seconds == 0)
+        role->ttl_seconds = DEFAULT_TTL_SECONDS;
     if (!is_word(role->audience))
         return km_fail(KM_INVALID, "an audience is up to %d bytes of ASCII, without spaces", MAX_PATTERN_BYTES);
     if (role->ttl_seconds > MAX_TTL_DAYS * UINT64_C(86400))
         return km_fail(KM_INVALID, "a role's tokens last at most %d days", MAX_TTL_DAYS);
+
     uint32_t own_limit = context->token->rate_limit;
     if (own_limit && (role->rate_limit == 0 || role->rate_limit > own_limit))
         return km_fail(KM_DENIED, "permission denied: the role needs a rate limit no higher than the caller's own, %u",
@@ -71,6 +81,7 @@ km_status km_handle_put_role(km_handler_context *context, const Pb__PutRoleReque
                              Pb__PutRoleResponse *response) {
     Pb__Role *role = request->role;
     KM_TRY(check_role(context, role));
+
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     KM_TRY(km_store_put_document(context->store, KM_DOCUMENT_ROLE, context->namespace, role->name, role));
@@ -87,6 +98,7 @@ km_status km_handle_list_roles(km_handler_context *context, const Pb__ListRolesR
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_SNAPSHOT, &snapshot));
     KM_TRY(km_store_list_document_names(context->store, KM_DOCUMENT_ROLE, context->namespace, context->arena, &names,
                                         &response->n_roles));
+
     response->roles = KM_ARENA_NEW(context->arena, Pb__Role *, response->n_roles);
     for (size_t i = 0; i < response->n_roles; i++)
         KM_TRY(km_store_read_document(context->store, KM_DOCUMENT_ROLE, context->namespace, names[i], context->arena,

@@ -9,17 +9,17 @@
 enum { CLOCK_SKEW_SECONDS = 60, MAX_PART_BYTES = 253 };
 #define SUBJECT_PREFIX "system:serviceaccount:"
 
-// Each fixes the kind of key, so that a token cannot choose how a key is used.
+// Each algorithm fixes the kind of key, so that a token cannot choose how a key is used.
 typedef struct {
     const char *name, *digest;
     const char *ecdsa_type; // NULL for RSA.
 } algorithm;
 
 static const algorithm algorithms[] = {
-    {"RS256", "SHA256", NULL},
-    {"ES256", "SHA256", "ecdsa-p256"},
-    {"ES384", "SHA384", "ecdsa-p384"},
-    {"ES512", "SHA512", "ecdsa-p521"},
+    {.name = "RS256", .digest = "SHA256"},
+    {.name = "ES256", .digest = "SHA256", .ecdsa_type = "ecdsa-p256"},
+    {.name = "ES384", .digest = "SHA384", .ecdsa_type = "ecdsa-p384"},
+    {.name = "ES512", .digest = "SHA512", .ecdsa_type = "ecdsa-p521"},
 };
 
 static KM_RESULT refuse(const char *why) {
@@ -38,12 +38,15 @@ static bool signed_by(EVP_PKEY *key, const algorithm *how, km_span message, km_s
     KM_AUTO(km_buffer) der = {0};
     if (how->ecdsa_type) {
         const km_key_type *type = km_key_type_of(key);
-        if (!type || strcmp(type->name, how->ecdsa_type) != 0 || km_ecdsa_fixed_to_der(type, signature, &der).code)
+        if (!type || strcmp(type->name, how->ecdsa_type) != 0)
+            return false;
+        if (km_ecdsa_fixed_to_der(type, signature, &der).code != KM_OK)
             return false;
         signature = km_buffer_span(&der);
     } else if (!EVP_PKEY_is_a(key, "RSA")) {
         return false;
     }
+
     KM_OPENSSL(EVP_MD_CTX) context = EVP_MD_CTX_new();
     bool valid = context && EVP_DigestVerifyInit_ex(context, NULL, how->digest, NULL, NULL, key, NULL) == 1 &&
                  EVP_DigestVerify(context, signature.data, signature.len, message.data, message.len) == 1;
@@ -58,6 +61,7 @@ static KM_RESULT check_signature(const km_json *header, km_span message, km_span
             how = &algorithms[i];
     if (!how || km_json_get(header, "crit"))
         return refuse("is not signed with plain RS256, ES256, ES384 or ES512");
+
     KM_AUTO(km_buffer) signature = {0};
     if (km_base64_decode(encoded, KM_BASE64_URL, "signature", &signature).code == KM_OK)
         for (size_t i = 0; i < keys->count; i++)
@@ -86,7 +90,8 @@ static bool is_kubernetes_name(km_span name) {
 }
 
 static KM_RESULT read_subject(km_span subject, km_arena *arena, const char **out) {
-    km_span name = km_span_from(subject, strlen(SUBJECT_PREFIX)), namespace = km_span_split(&name, ':');
+    km_span name = km_span_from(subject, strlen(SUBJECT_PREFIX));
+    km_span namespace = km_span_split(&name, ':');
     if (!km_span_starts_with(subject, SUBJECT_PREFIX) || !is_kubernetes_name(namespace) || !is_kubernetes_name(name))
         return refuse("has a subject that is no service account");
     *out = km_arena_printf(arena, "%s/%s", km_arena_text(arena, namespace), km_arena_text(arena, name));
@@ -98,7 +103,11 @@ km_status km_service_account_verify(km_span jwt, const km_issuer_keys *keys, con
     if (jwt.len > KM_MAX_JWT_BYTES)
         return km_fail(KM_UNAUTHENTICATED, "the service-account token is over the limit of %d bytes", KM_MAX_JWT_BYTES);
     jwt = km_span_trim(jwt);
-    km_span signature = jwt, head = km_span_split(&signature, '.'), body = km_span_split(&signature, '.');
+
+    // A JWT is a header, claims and a signature, with dots between them.
+    km_span signature = jwt;
+    km_span head = km_span_split(&signature, '.');
+    km_span body = km_span_split(&signature, '.');
     const km_json *header = decode_object(head, arena);
     if (!header || signature.len == 0)
         return refuse("is not a signed JWT; check that it was copied whole");

@@ -37,11 +37,13 @@ km_status km_token_issue(km_handler_context *context, Pb__Token *token, const ch
     KM_TRY(check_principal(token->principal));
     if (token->ttl_seconds > KM_MAX_TTL_SECONDS)
         return km_fail(KM_INVALID, "a token's lifetime is at most 100 years");
+
     token->namespace_ = context->namespace;
     token->create_time = km_store_open_change(context->store)->now;
     token->expire_time = token->ttl_seconds ? token->create_time + (int64_t)token->ttl_seconds : 0;
     if (token->max_expire_time && (!token->expire_time || token->expire_time > token->max_expire_time))
         token->expire_time = token->max_expire_time;
+
     KM_TRY(km_issued_token_text(context, token, secret));
     uint8_t hash[KM_TOKEN_HASH_BYTES];
     KM_TRY(km_token_hash(km_span_of(*secret), hash));

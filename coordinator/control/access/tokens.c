@@ -20,53 +20,58 @@ static KM_RESULT read_caller(km_handler_context *context, Pb__Token **out) {
     return KM_SUCCESS;
 }
 
-// No token outlives the time that its maker has left, or making tokens would be a way to live for ever.
-static KM_RESULT choose_lifetime(const Pb__CreateTokenRequest *request, const Pb__Token *maker, int64_t now,
+// No token outlives the one that created it. Otherwise a caller could keep its access for ever by creating tokens.
+static KM_RESULT choose_lifetime(const Pb__CreateTokenRequest *request, const Pb__Token *creator, int64_t now,
                                  Pb__Token *token) {
     if (request->never_expires && (request->ttl_seconds || request->max_ttl_seconds))
         return km_fail(KM_INVALID, "a token that never expires takes no lifetime");
-    if (request->never_expires && maker->expire_time)
+    if (request->never_expires && creator->expire_time)
         return km_fail(KM_DENIED, "permission denied: only a token that never expires can make one that never does");
     if (request->never_expires)
         return KM_SUCCESS;
     if (request->max_ttl_seconds > KM_MAX_TTL_SECONDS)
         return km_fail(KM_INVALID, "a token's lifetime is at most 100 years");
+
     token->ttl_seconds = request->ttl_seconds ? request->ttl_seconds : DEFAULT_TTL_SECONDS;
     token->renewable = !request->not_renewable;
     token->max_expire_time = request->max_ttl_seconds ? now + (int64_t)request->max_ttl_seconds : 0;
-    if (maker->expire_time && (!token->max_expire_time || token->max_expire_time > maker->expire_time))
-        token->max_expire_time = maker->expire_time;
+    if (creator->expire_time && (!token->max_expire_time || token->max_expire_time > creator->expire_time))
+        token->max_expire_time = creator->expire_time;
     return KM_SUCCESS;
 }
 
-// A new principal has a rate limit and a queue of its own, and a name of its choice in the audit log.
+// Only an admin may name a new principal, because one gets a rate limit, a queue and a name in the audit log of its
+// own.
 static KM_RESULT choose_principal(km_handler_context *context, const Pb__CreateTokenRequest *request,
-                                  const Pb__Token *maker, Pb__Token *token) {
+                                  const Pb__Token *creator, Pb__Token *token) {
     if (!km_context_is_admin(context))
-        token->principal = maker->principal;
+        token->principal = creator->principal;
     else if (request->principal[0])
         token->principal = request->principal;
     if (request->principal[0] && strcmp(request->principal, token->principal) != 0)
         return km_fail(KM_DENIED, "permission denied: only an admin can make a token for another principal");
-    token->rate_limit = request->rate_limit ? request->rate_limit : maker->rate_limit;
-    if (maker->rate_limit && token->rate_limit > maker->rate_limit)
+
+    token->rate_limit = request->rate_limit ? request->rate_limit : creator->rate_limit;
+    if (creator->rate_limit && token->rate_limit > creator->rate_limit)
         return km_fail(KM_DENIED, "permission denied: the rate limit cannot be above the caller's own, %u",
-                       maker->rate_limit);
+                       creator->rate_limit);
     return KM_SUCCESS;
 }
 
 km_status km_handle_create_token(km_handler_context *context, const Pb__CreateTokenRequest *request,
                                  Pb__CreateTokenResponse *response) {
     KM_TRY(km_check_policies_to_give(context, request->policies, request->n_policies));
+
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
-    Pb__Token *maker = NULL, *token = NULL;
-    KM_TRY(read_caller(context, &maker));
+    Pb__Token *creator = NULL, *token = NULL;
+    KM_TRY(read_caller(context, &creator));
     KM_TRY(km_token_new(context->arena, &token));
     token->policies = request->policies;
     token->n_policies = request->n_policies;
-    KM_TRY(choose_lifetime(request, maker, change.now, token));
-    KM_TRY(choose_principal(context, request, maker, token));
+    KM_TRY(choose_lifetime(request, creator, change.now, token));
+    KM_TRY(choose_principal(context, request, creator, token));
+
     KM_TRY(km_token_issue(context, token, &response->secret));
     response->token = token;
     return km_commit(context, &change, response,
@@ -79,6 +84,8 @@ km_status km_handle_list_tokens(km_handler_context *context, const Pb__ListToken
     KM_TRY(km_page_size(request->page_size, &size));
     if (request->page_token[strspn(request->page_token, "0123456789abcdef")] != '\0')
         return km_page_token_refused();
+
+    // One more than a page shows whether there is a next page.
     KM_TRY(km_store_list_tokens(context->store, context->namespace, request->page_token, size + 1, context->arena,
                                 &response->tokens, &response->n_tokens));
     if (response->n_tokens > size) {
@@ -120,6 +127,7 @@ km_status km_handle_renew_self(km_handler_context *context, const Pb__RenewSelfR
     if (!context->token->renewable)
         return km_fail(KM_PRECONDITION, "the token is not renewable%s",
                        context->token->expire_time ? "" : ": it never expires");
+
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     KM_TRY(read_caller(context, &response->token));
@@ -128,6 +136,7 @@ km_status km_handle_renew_self(km_handler_context *context, const Pb__RenewSelfR
     token->expire_time = change.now + (int64_t)seconds;
     if (token->max_expire_time)
         token->expire_time = KM_MIN(token->expire_time, token->max_expire_time);
+
     KM_TRY(km_store_put_token(context->store, context->token_hash, token));
     const char *detail = km_arena_printf(context->arena, "expire_time=%lld", (long long)token->expire_time);
     return km_commit(context, &change, response,

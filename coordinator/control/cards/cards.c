@@ -5,6 +5,22 @@
 
 enum { MAX_ORPHANS_NAMED = 100 };
 
+// An orphan is an object on the HSM that the database has no version for.
+static void count_keys(const km_survey *survey, size_t index, Pb__Card *card) {
+    for (const km_surveyed_key *key = survey->keys; key < survey->keys + survey->key_count; key++) {
+        const Pb__CardObject *copy = key->copies[index];
+        if (key->version && copy) {
+            card->keys++;
+        } else if (key->version) {
+            card->missing_keys++;
+        } else if (copy) {
+            card->orphan_count++;
+            if (card->n_orphans < MAX_ORPHANS_NAMED)
+                card->orphans[card->n_orphans++] = copy->name;
+        }
+    }
+}
+
 static Pb__Card *describe_card(km_arena *arena, const km_survey *survey, size_t index) {
     const km_surveyed_card *found = &survey->cards[index];
     Pb__Card *card = km_pb_new(arena, &pb__card__descriptor);
@@ -18,13 +34,8 @@ static Pb__Card *describe_card(km_arena *arena, const km_survey *survey, size_t 
     card->detail = found->trouble.message;
     card->enrolled = found->enrolment != NULL;
     card->orphans = KM_ARENA_NEW(arena, const char *, MAX_ORPHANS_NAMED);
-    for (const km_surveyed_key *key = survey->keys; found->inventory && key < survey->keys + survey->key_count; key++) {
-        const Pb__CardObject *copy = key->copies[index];
-        card->keys += key->version && copy;
-        card->missing_keys += key->version && !copy;
-        if (!key->version && copy && ++card->orphan_count <= MAX_ORPHANS_NAMED)
-            card->orphans[card->n_orphans++] = copy->name;
-    }
+    if (found->inventory)
+        count_keys(survey, index, card);
     return card;
 }
 
@@ -45,6 +56,7 @@ km_status km_handle_list_cards(km_handler_context *context, const Pb__ListCardsR
     KM_TRY(km_card_snapshot_read(context, &snapshot));
     response->cards = KM_ARENA_NEW(context->arena, Pb__Card *, snapshot.view->n_workers + snapshot.enrolment_count);
     bool *present = KM_ARENA_NEW(context->arena, bool, snapshot.enrolment_count);
+
     for (size_t first = 0; first < snapshot.view->n_workers; first++) {
         if (!km_card_snapshot_starts_group(&snapshot, first))
             continue;
@@ -54,8 +66,10 @@ km_status km_handle_list_cards(km_handler_context *context, const Pb__ListCardsR
         for (size_t i = 0; i < survey.card_count; i++)
             response->cards[response->n_cards++] = describe_card(context->arena, &survey, i);
         for (size_t i = 0; i < snapshot.enrolment_count; i++)
-            present[i] |= km_survey_has_enrolled(&survey, snapshot.enrolments[i]);
+            if (km_survey_has_enrolled(&survey, snapshot.enrolments[i]))
+                present[i] = true;
     }
+
     for (size_t i = 0; i < snapshot.enrolment_count; i++)
         if (!present[i])
             response->cards[response->n_cards++] = describe_absent(context->arena, snapshot.enrolments[i]);

@@ -42,8 +42,13 @@ static KM_RESULT copy(km_handler_context context, const Pb__WrappedVersion *vers
                            .request = &request,
                            .response_type = &pb__key_copy__descriptor};
     km_status exported = km_survey_run_task(&context, from, task, COPY_TIMEOUT_MS, &wrapped);
-    *culprit = exported.code == KM_OK || exported.code == KM_DENIED ? to : from;
-    KM_TRY(exported);
+    if (exported.code != KM_OK) {
+        // The exporting worker denies a copy when the receiver's enrolment does not hold.
+        *culprit = exported.code == KM_DENIED ? to : from;
+        return exported;
+    }
+
+    *culprit = to;
     task = (km_worker_task){.operation = PB__TASK__TASK_COPY_IN, .version = version, .request = wrapped};
     return km_survey_run_task(&context, to, task, COPY_TIMEOUT_MS, NULL);
 }
@@ -59,22 +64,26 @@ static km_surveyed_card *find_holder(const km_survey *survey, const km_surveyed_
 static bool share(km_handler_context *context, km_survey *survey, const km_surveyed_key *key, int64_t until_us) {
     bool complete = true;
     for (size_t i = 0; i < survey->card_count; i++) {
-        km_surveyed_card *to = &survey->cards[i], *from = find_holder(survey, key), *culprit = NULL;
+        km_surveyed_card *to = &survey->cards[i];
         if (!to->enrolment || key->copies[i])
             continue;
+        km_surveyed_card *from = find_holder(survey, key);
         if (!from || to->trouble.code != KM_OK || km_now_us() > until_us) {
             complete = false;
             continue;
         }
+
+        km_surveyed_card *culprit = NULL;
         km_status status = copy(*context, key->version, from, to, &culprit);
-        if (status.code != KM_OK) {
+        const char *group = key->version->group;
+        if (status.code == KM_OK) {
+            km_log(KM_LOG_INFO, "copied a key to a card", "group", group, "from", from->id.text, "to", to->id.text);
+        } else {
+            km_log(KM_LOG_WARNING, "could not copy a key to a card", "group", group, "from", from->id.text, "to",
+                   to->id.text, "error", status.message);
             culprit->trouble = status;
             complete = false;
         }
-        km_log(status.code == KM_OK ? KM_LOG_INFO : KM_LOG_WARNING,
-               status.code == KM_OK ? "copied a key to a card" : "could not copy a key to a card", "group",
-               key->version->group, "from", from->id.text, "to", to->id.text, "error",
-               status.code == KM_OK ? NULL : status.message);
     }
     return complete;
 }
@@ -95,17 +104,19 @@ void km_cards_share_new_version(km_handler_context *context, const Pb__WrappedVe
     KM_AUTO(km_arena) arena = {0};
     km_handler_context sharing = *context;
     sharing.arena = &arena;
-    sharing.deadline_us -= (context->deadline_us - km_now_us()) / 2; // The rest is for the commit.
+    sharing.deadline_us -= (context->deadline_us - km_now_us()) / 2; // The other half is for the commit.
     km_card_snapshot snapshot;
     if (km_card_snapshot_read(&sharing, &snapshot).code != KM_OK || !group_has_enrolments(&snapshot, version))
         return;
+
     km_survey survey = km_survey_group(&sharing, &snapshot, version->backend, version->group);
     km_surveyed_key key = {.copies = KM_ARENA_NEW(&arena, const Pb__CardObject *, survey.card_count),
                            .version = version};
     bool all_answered = true;
     for (size_t i = 0; i < survey.card_count; i++) {
         key.copies[i] = find_object(survey.cards[i].inventory, version, public_key_pem);
-        all_answered &= survey.cards[i].inventory != NULL;
+        if (!survey.cards[i].inventory)
+            all_answered = false;
     }
     if (!share(&sharing, &survey, &key, km_now_us() + COPYING_US) || !all_answered)
         schedule_survey(context, RETRY_INTERVAL_US);
@@ -116,12 +127,18 @@ static KM_RESULT catch_up_group(km_handler_context context, const km_card_snapsh
     KM_AUTO(km_arena) arena = {0};
     context.arena = &arena;
     km_survey survey = km_survey_group(&context, snapshot, KM_CRYPTECH_BACKEND, group);
-    for (size_t i = 0; i < survey.card_count; i++) // One that is unhealthy is surveyed when that changes.
-        *complete &= survey.cards[i].inventory || strcmp(survey.cards[i].worker->state, "ready") != 0;
+    // Only a ready card that gave no answer calls for an early retry. Any other is surveyed when its state changes.
+    for (size_t i = 0; i < survey.card_count; i++)
+        if (!survey.cards[i].inventory && strcmp(survey.cards[i].worker->state, "ready") == 0)
+            *complete = false;
+
     KM_TRY(km_survey_keys(&context, &survey));
-    for (const km_surveyed_key *key = survey.keys; key < survey.keys + survey.key_count; key++)
-        if (key->version && strcmp(key->version->group, group) == 0)
-            *complete &= share(&context, &survey, key, until_us);
+    for (const km_surveyed_key *key = survey.keys; key < survey.keys + survey.key_count; key++) {
+        if (!key->version || strcmp(key->version->group, group) != 0)
+            continue;
+        if (!share(&context, &survey, key, until_us))
+            *complete = false;
+    }
     return KM_SUCCESS;
 }
 
@@ -196,6 +213,7 @@ km_status km_cards_check_all_present(km_handler_context *context, const Pb__Wrap
     KM_TRY(km_card_snapshot_read(context, &snapshot));
     if (!group_has_enrolments(&snapshot, version))
         return KM_SUCCESS;
+
     km_survey survey = km_survey_group(context, &snapshot, version->backend, version->group);
     for (size_t i = 0; i < snapshot.enrolment_count; i++)
         if (is_enrolment_for(snapshot.enrolments[i], version) &&

@@ -5,7 +5,7 @@
 #include "common/base/clock.h"
 #include "common/crypto/public_pem.h"
 
-// A card that has hung, or is busy making a key, must not hold up the survey of the others for long.
+// An HSM that has hung, or is busy making a key, must not hold up the survey of the others for long.
 enum { INVENTORY_TIMEOUT_MS = 5000 };
 
 static bool is_in_group(const Pb__WorkerStatus *worker, const char *backend, const char *group) {
@@ -27,22 +27,24 @@ bool km_card_snapshot_starts_group(const km_card_snapshot *snapshot, size_t work
 
 km_status km_survey_run_task(km_handler_context *context, const km_surveyed_card *card, km_worker_task task,
                              int64_t timeout_ms, void *response) {
-    km_handler_context hurried = *context;
+    km_handler_context limited = *context;
     int64_t limit_us = km_now_us() + timeout_ms * KM_US_PER_MS;
-    hurried.deadline_us = KM_MIN(context->deadline_us, limit_us);
+    limited.deadline_us = KM_MIN(context->deadline_us, limit_us);
     task.backend = card->worker->backend;
     task.group = card->worker->group;
     task.worker_id = card->worker->id;
-    return km_worker_task_run(&hurried, &task, response);
+    return km_worker_task_run(&limited, &task, response);
 }
 
 static void ask_card(km_handler_context *context, const km_card_snapshot *snapshot, km_surveyed_card *card) {
     km_worker_task task = {.operation = PB__TASK__TASK_INVENTORY, .response_type = &pb__inventory__descriptor};
-    card->trouble = card->worker->detail[0]
-                        ? km_fail(KM_UNAVAILABLE, "%s", card->worker->detail)
-                        : km_survey_run_task(context, card, task, INVENTORY_TIMEOUT_MS, &card->inventory);
+    if (card->worker->detail[0])
+        card->trouble = km_fail(KM_UNAVAILABLE, "%s", card->worker->detail);
+    else
+        card->trouble = km_survey_run_task(context, card, task, INVENTORY_TIMEOUT_MS, &card->inventory);
     if (!card->inventory || card->inventory->transport_key.len == 0)
         return;
+
     card->id = km_card_id_of(km_pb_span(card->inventory->transport_key));
     for (size_t i = 0; i < snapshot->enrolment_count; i++) {
         const Pb__WrappedVersion *enrolment = snapshot->enrolments[i];
@@ -73,62 +75,77 @@ bool km_survey_has_enrolled(const km_survey *survey, const Pb__WrappedVersion *e
 }
 
 bool km_card_object_has_public_key(const Pb__CardObject *object, const char *public_key_pem) {
+    if (object->fingerprint.len == 0)
+        return true;
     KM_AUTO(km_arena) arena = {0};
     km_span der = {0};
-    if (object->fingerprint.len == 0 || km_public_pem_to_der(public_key_pem, &arena, &der).code != KM_OK)
-        return object->fingerprint.len == 0;
+    if (km_public_pem_to_der(public_key_pem, &arena, &der).code != KM_OK)
+        return false;
     km_card_id fingerprint = km_card_id_of(der);
     return km_span_equal(km_pb_span(object->fingerprint), KM_SPAN(fingerprint.bytes));
 }
 
+// One object on one of the survey's HSMs.
 typedef struct {
     const Pb__CardObject *object;
     size_t card;
-} sighting;
+} key_copy;
 
 static int compare_bytes(ProtobufCBinaryData a, ProtobufCBinaryData b) {
-    return a.len != b.len ? (a.len < b.len ? -1 : 1) : a.len ? memcmp(a.data, b.data, a.len) : 0;
+    if (a.len != b.len)
+        return a.len < b.len ? -1 : 1;
+    return a.len > 0 ? memcmp(a.data, b.data, a.len) : 0;
 }
 
-// Equal for two copies of one key. Keys without a label have only their names to tell them apart.
-static int compare_sightings(const void *left, const void *right) {
-    const Pb__CardObject *a = ((const sighting *)left)->object, *b = ((const sighting *)right)->object;
+// Two copies of one key are equal. Objects without a version id have only their names to tell them apart.
+static int compare_copies(const void *left, const void *right) {
+    const Pb__CardObject *a = ((const key_copy *)left)->object, *b = ((const key_copy *)right)->object;
     int order = compare_bytes(a->version_id, b->version_id);
     if (order != 0)
         return order;
     return a->version_id.len ? compare_bytes(a->fingerprint, b->fingerprint) : strcmp(a->name, b->name);
 }
 
+static size_t object_count(const km_surveyed_card *card) {
+    return card->inventory ? card->inventory->n_objects : 0;
+}
+
 // Leaves the keys in the order of their version ids.
 static void gather_keys(km_arena *arena, km_survey *survey) {
     size_t count = 0;
     for (size_t card = 0; card < survey->card_count; card++)
-        count += survey->cards[card].inventory ? survey->cards[card].inventory->n_objects : 0;
-    sighting *sightings = KM_ARENA_NEW(arena, sighting, count), *next = sightings;
+        count += object_count(&survey->cards[card]);
+
+    key_copy *copies = KM_ARENA_NEW(arena, key_copy, count), *next = copies;
     for (size_t card = 0; card < survey->card_count; card++)
-        for (size_t i = 0; survey->cards[card].inventory && i < survey->cards[card].inventory->n_objects; i++)
-            *next++ = (sighting){survey->cards[card].inventory->objects[i], card};
-    qsort(sightings, count, sizeof *sightings, compare_sightings);
+        for (size_t i = 0; i < object_count(&survey->cards[card]); i++)
+            *next++ = (key_copy){.object = survey->cards[card].inventory->objects[i], .card = card};
+    qsort(copies, count, sizeof *copies, compare_copies);
+
+    // Each run of equal copies is one key.
     survey->keys = KM_ARENA_NEW(arena, km_surveyed_key, count);
     for (size_t i = 0; i < count; i++) {
-        if (i == 0 || compare_sightings(&sightings[i - 1], &sightings[i]) != 0)
-            survey->keys[survey->key_count++] =
-                (km_surveyed_key){.copies = KM_ARENA_NEW(arena, const Pb__CardObject *, survey->card_count),
-                                  .first = sightings[i].object};
-        survey->keys[survey->key_count - 1].copies[sightings[i].card] = sightings[i].object;
+        if (i == 0 || compare_copies(&copies[i - 1], &copies[i]) != 0)
+            survey->keys[survey->key_count++] = (km_surveyed_key){
+                .copies = KM_ARENA_NEW(arena, const Pb__CardObject *, survey->card_count), .first = copies[i].object};
+        survey->keys[survey->key_count - 1].copies[copies[i].card] = copies[i].object;
     }
 }
 
 km_status km_survey_keys(km_handler_context *context, km_survey *survey) {
     gather_keys(context->arena, survey);
+
     KM_AUTO(km_buffer) ids = {0};
     for (size_t i = 0; i < survey->key_count; i++)
         if (survey->keys[i].first->version_id.len == KM_ID_BYTES)
             km_buffer_append(&ids, km_pb_span(survey->keys[i].first->version_id));
     km_known_version *known = NULL;
-    size_t count = 0, at = 0;
+    size_t count = 0;
     if (ids.len > 0)
         KM_TRY(km_store_find_versions(context->store, km_buffer_span(&ids), context->arena, &known, &count));
+
+    // Both lists are in the order of version ids, so one pass matches them.
+    size_t at = 0;
     for (km_surveyed_key *key = survey->keys; key < survey->keys + survey->key_count; key++) {
         while (at < count && compare_bytes(known[at].version->version_id, key->first->version_id) < 0)
             at++;

@@ -15,12 +15,14 @@ km_status km_handle_list_audit(km_handler_context *context, const Pb__ListAuditR
         return km_page_token_refused();
     if (filter.outcome[0] && strcmp(filter.outcome, "ok") != 0 && strcmp(filter.outcome, "denied") != 0)
         return km_fail(KM_INVALID, "the outcome must be 'ok' or 'denied'");
-    // Records outlive their namespace. Whoever gets its name next does not get them.
+
+    // Records outlive their namespace, and a later namespace of the same name must not see them.
     if (strcmp(context->token->namespace_, KM_DEFAULT_NAMESPACE) != 0) {
         int64_t create_time = 0;
         KM_TRY(km_store_find_namespace(context->store, context->namespace, &create_time));
         filter.since_time = KM_MAX(filter.since_time, create_time);
     }
+
     int64_t resume = 0;
     KM_TRY(km_store_list_audit(context->store, context->namespace, &filter, (int64_t)after, size, context->arena,
                                response, &resume));

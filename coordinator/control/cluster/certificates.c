@@ -31,10 +31,12 @@ static KM_RESULT find_worker_certificate(const Pb__GetClusterStatusResponse *sta
 
 static KM_RESULT find_fingerprint(km_handler_context *context, const Pb__RevokeCertificateRequest *request,
                                   const Pb__GetClusterStatusResponse *status, const char **out) {
-    if (!request->fingerprint[0] == !request->worker_id[0] || (request->undo && request->worker_id[0]))
+    bool names_fingerprint = request->fingerprint[0] != '\0', names_worker = request->worker_id[0] != '\0';
+    if (names_fingerprint == names_worker || (request->undo && names_worker))
         return km_fail(KM_INVALID, "name either a fingerprint or a worker, and to undo a revocation its fingerprint");
+
     const char *text = request->fingerprint;
-    if (request->worker_id[0])
+    if (names_worker)
         KM_TRY(find_worker_certificate(status, request->worker_id, &text));
     char *fingerprint = KM_ARENA_NEW(context->arena, char, KM_FINGERPRINT_SIZE);
     *out = fingerprint;
@@ -101,7 +103,7 @@ km_status km_handle_revoke_certificate(km_handler_context *context, const Pb__Re
     if (!request->undo) {
         response->warnings = KM_ARENA_NEW(context->arena, const char *, 1);
         response->warnings[0] = km_store_revocation_warning(context->store, context->arena);
-        response->n_warnings = response->warnings[0] != NULL;
+        response->n_warnings = response->warnings[0] ? 1 : 0;
     }
 
     KM_AUTO(km_transaction) change = {0};

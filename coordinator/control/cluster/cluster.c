@@ -16,7 +16,7 @@ static KM_RESULT merge_other_views(km_handler_context *context, Pb__GetClusterSt
     return KM_SUCCESS;
 }
 
-static KM_RESULT add_database_warnings(km_handler_context *context, Pb__GetClusterStatusResponse *status) {
+static KM_RESULT add_durability_warnings(km_handler_context *context, Pb__GetClusterStatusResponse *status) {
     km_arena *arena = context->arena;
     km_durability durability;
     KM_TRY(km_store_read_durability(context->store, &durability));
@@ -34,15 +34,20 @@ static KM_RESULT add_database_warnings(km_handler_context *context, Pb__GetClust
                                        "fail until one that synchronous_standby_names names connects",
                                        (long long)durability.standbys_connected, (long long)durability.standbys_needed),
                        arena);
-    const char **worn = NULL;
+    return KM_SUCCESS;
+}
+
+static KM_RESULT add_nonce_warnings(km_handler_context *context, Pb__GetClusterStatusResponse *status) {
+    km_arena *arena = context->arena;
+    const char **names = NULL;
     size_t count = 0;
-    KM_TRY(km_store_list_worn_keys(context->store, MAX_WORN_KEYS_NAMED, arena, &worn, &count));
+    KM_TRY(km_store_list_worn_keys(context->store, MAX_WORN_KEYS_NAMED, arena, &names, &count));
     for (size_t i = 0; i < count; i++)
         km_status_warn(status,
                        km_arena_printf(arena,
                                        "the key %s has passed half of its nonce limit and cannot rotate; give it a new "
                                        "version before it stops encrypting",
-                                       worn[i]),
+                                       names[i]),
                        arena);
     return KM_SUCCESS;
 }
@@ -51,7 +56,8 @@ static KM_RESULT add_from_database(km_handler_context *context, Pb__GetClusterSt
     if (!status->coordinators[0]->database_reachable)
         return km_fail(KM_UNAVAILABLE, "the database is out of reach");
     KM_TRY(merge_other_views(context, status));
-    return add_database_warnings(context, status);
+    KM_TRY(add_durability_warnings(context, status));
+    return add_nonce_warnings(context, status);
 }
 
 km_status km_handle_get_cluster_status(km_handler_context *context, const Pb__GetClusterStatusRequest *request,
@@ -68,13 +74,15 @@ km_status km_handle_get_cluster_status(km_handler_context *context, const Pb__Ge
     return KM_SUCCESS;
 }
 
-// A slip in a name must not pass for a drain: someone is about to switch that machine off.
+// A typo in a name must not pass for a drain: someone is about to switch that machine off.
 static KM_RESULT check_drained_exists(km_handler_context *context, const Pb__DrainRequest *request) {
     Pb__GetClusterStatusResponse *status = km_context_local_view(context);
     KM_TRY(merge_other_views(context, status));
     for (size_t i = 0; i < status->n_workers; i++) {
         const Pb__WorkerStatus *worker = status->workers[i];
-        if (request->node[0] ? strcmp(worker->node, request->node) == 0 : strcmp(worker->id, request->worker_id) == 0)
+        if (request->node[0] && strcmp(worker->node, request->node) == 0)
+            return KM_SUCCESS;
+        if (request->worker_id[0] && strcmp(worker->id, request->worker_id) == 0)
             return KM_SUCCESS;
     }
     return km_fail(KM_NOT_FOUND, "no worker has that %s; run 'kmsctl cluster status' to see them",
@@ -82,15 +90,17 @@ static KM_RESULT check_drained_exists(km_handler_context *context, const Pb__Dra
 }
 
 km_status km_handle_drain(km_handler_context *context, const Pb__DrainRequest *request, Pb__DrainResponse *response) {
-    if (!request->worker_id[0] == !request->node[0])
+    bool names_worker = request->worker_id[0] != '\0', names_node = request->node[0] != '\0';
+    if (names_worker == names_node)
         return km_fail(KM_INVALID, "name either a worker or a node");
     if (!request->undo)
         KM_TRY(check_drained_exists(context, request));
+
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     KM_TRY(km_store_set_drain(context->store, request));
     return km_commit(context, &change, response,
-                     (km_audit_note){.subject = request->node[0] ? request->node : request->worker_id,
+                     (km_audit_note){.subject = names_node ? request->node : request->worker_id,
                                      .detail = request->undo ? "undo" : "",
                                      .namespace = KM_DEFAULT_NAMESPACE});
 }

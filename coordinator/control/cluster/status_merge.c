@@ -17,8 +17,11 @@ void km_status_warn(Pb__GetClusterStatusResponse *status, const char *warning, k
 // A worker chooses its own id, so one with another certificate must not hide behind it. A coordinator gives no
 // fingerprint if it is of release 1.0.0, or has the worker on a Unix socket.
 static bool is_same_worker(const Pb__WorkerStatus *a, const Pb__WorkerStatus *b) {
-    return strcmp(a->id, b->id) == 0 && (!a->certificate_fingerprint[0] || !b->certificate_fingerprint[0] ||
-                                         strcmp(a->certificate_fingerprint, b->certificate_fingerprint) == 0);
+    if (strcmp(a->id, b->id) != 0)
+        return false;
+    if (!a->certificate_fingerprint[0] || !b->certificate_fingerprint[0])
+        return true;
+    return strcmp(a->certificate_fingerprint, b->certificate_fingerprint) == 0;
 }
 
 static void add_worker(Pb__GetClusterStatusResponse *status, Pb__WorkerStatus *seen) {
@@ -30,8 +33,7 @@ static void add_worker(Pb__GetClusterStatusResponse *status, Pb__WorkerStatus *s
             worker->address = seen->address;
             worker->certificate_fingerprint = seen->certificate_fingerprint;
         }
-        // Each coordinator counts what it sent. CPU time is the worker's own figure, of which the highest is the
-        // newest.
+        // Each coordinator counts what it sent. CPU time is the worker's own figure, so the highest is the newest.
         worker->in_flight += seen->in_flight;
         worker->queued += seen->queued;
         worker->calls += seen->calls;
@@ -58,6 +60,7 @@ void km_status_merge(Pb__GetClusterStatusResponse *status, Pb__GetClusterStatusR
         workers += views[i]->n_workers;
     status->coordinators = with_room(arena, status->coordinators, status->n_coordinators, count);
     status->workers = with_room(arena, status->workers, status->n_workers, workers);
+
     for (size_t i = 0; i < count; i++) {
         const Pb__GetClusterStatusResponse *view = views[i];
         if (view->n_coordinators != 1 || lists_coordinator(status, view->coordinators[0]->id))

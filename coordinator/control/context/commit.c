@@ -6,13 +6,19 @@ static bool is_repeatable(const km_handler_context *context) {
     return context->method && context->method->kind == KM_KIND_CHANGE && context->idempotency_id.len > 0;
 }
 
-static km_attempt attempt_of(const km_handler_context *context) {
+static km_span caller_of(const km_handler_context *context) {
+    if (context->token)
+        return (km_span){context->token_hash, KM_TOKEN_HASH_BYTES};
     // A login has no token, and is bound to the credential that it offers: a certificate, or a JWT in the request.
-    km_span caller =
-        context->token
-            ? (km_span){context->token_hash, KM_TOKEN_HASH_BYTES}
-            : km_span_of(km_arena_printf(context->arena, "login %s", context->identity ? context->identity : ""));
-    return (km_attempt){caller, context->idempotency_id, context->namespace, context->method->name, context->request};
+    return km_span_of(km_arena_printf(context->arena, "login %s", context->identity ? context->identity : ""));
+}
+
+static km_attempt attempt_of(const km_handler_context *context) {
+    return (km_attempt){.caller = caller_of(context),
+                        .idempotency_id = context->idempotency_id,
+                        .namespace = context->namespace,
+                        .method = context->method->name,
+                        .request = context->request};
 }
 
 km_status km_issued_token_text(km_handler_context *context, const Pb__Token *token, const char **out) {
@@ -44,6 +50,7 @@ static KM_RESULT keep_reply(km_handler_context *context, const void *response) {
 km_status km_commit(km_handler_context *context, km_transaction *change, const void *response, km_audit_note note) {
     if (is_repeatable(context))
         KM_TRY(keep_reply(context, response));
+
     const Pb__Token *actor = note.actor ? note.actor : context->token;
     Pb__AuditRecord record = PB__AUDIT_RECORD__INIT;
     record.namespace_ = note.namespace ? note.namespace : context->namespace;
@@ -58,16 +65,18 @@ km_status km_commit(km_handler_context *context, km_transaction *change, const v
     return km_transaction_commit(change);
 }
 
-// KM_NOT_FOUND if the change has not been made.
+// Fills the response from the reply that an earlier attempt kept. KM_NOT_FOUND if the change has not been made.
 static KM_RESULT replay(km_handler_context *context, void *response) {
     km_attempt attempt = attempt_of(context);
     void *kept = NULL;
     KM_TRY(km_store_find_reply(context->store, &attempt, context->method->response, context->arena, &kept));
+
     // The first attempt may have lost its connection before a standby had the commit. A commit of our own, which comes
     // after it in the log, proves that the standby has it now.
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     KM_TRY(km_transaction_commit(&change));
+
     if (context->handler->issues_token) {
         Pb__Token **token = field_of(kept, "token");
         KM_TRY(km_issued_token_text(context, *token, field_of(kept, "secret")));
@@ -82,10 +91,11 @@ km_status km_run_once(km_handler_context *context, const void *request, void *re
     km_status replayed = replay(context, response);
     if (replayed.code != KM_NOT_FOUND)
         return replayed;
+
     km_status status = context->handler->run(context, request, response);
     if (status.code == KM_OK || status.code == KM_UNAVAILABLE || status.code == KM_DEADLINE)
         return status;
-    // It may have failed only because its twin on another coordinator came first.
+    // It may have failed only because another attempt with the same id, on another coordinator, committed first.
     replayed = replay(context, response);
     return replayed.code == KM_NOT_FOUND ? status : replayed;
 }

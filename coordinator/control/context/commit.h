@@ -14,7 +14,8 @@ typedef struct {
 
 // Commits a KM_TRANSACTION_CHANGE. The response must be complete; it is NULL in housekeeping.
 KM_RESULT km_commit(km_handler_context *context, km_transaction *change, const void *response, km_audit_note note);
-// Runs the handler, unless this caller has made this change under this idempotency id: then it gives the same reply.
+// Runs the context's handler. If this caller has already made this change under this idempotency id, it gives the same
+// reply instead.
 KM_RESULT km_run_once(km_handler_context *context, const void *request, void *response);
 // The text of the token that this call issues: random, or under an idempotency id the same on every retry.
 KM_RESULT km_issued_token_text(km_handler_context *context, const Pb__Token *token, const char **out);

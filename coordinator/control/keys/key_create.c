@@ -36,17 +36,20 @@ static KM_RESULT choose_backend(km_handler_context *context, const Pb__CreateKey
     if (strcmp(request->backend, "pkcs11") != 0 && strcmp(request->backend, "cryptech") != 0)
         return km_fail(KM_INVALID, "the backend '%.40s' is not supported; use software, pkcs11 or cryptech",
                        request->backend);
+
     // Adopting gives the use of a key that someone else made, as an import does.
     if (request->adopt_object[0] && !km_context_allows(context, KM_METHOD_IMPORT_KEY, key->name))
         return km_fail(KM_DENIED, "permission denied: adopting an object also needs the grant 'key.import'");
-    // A token's objects belong to no namespace, so no namespace may help itself to them.
+    // The objects on an HSM belong to no namespace, so only the cluster's operators may adopt one.
     if (request->adopt_object[0] && strcmp(context->token->namespace_, KM_DEFAULT_NAMESPACE) != 0)
         return km_fail(KM_DENIED, "permission denied: only a token of the default namespace may adopt an object");
+
     key->backend = request->backend;
     key->group = request->group;
     key->imported = request->adopt_object[0] != '\0';
-    return key->group[0] ? km_name_check(km_span_of(key->group), "group")
-                         : find_sole_group(context, key->backend, &key->group);
+    if (key->group[0])
+        return km_name_check(km_span_of(key->group), "group");
+    return find_sole_group(context, key->backend, &key->group);
 }
 
 static KM_RESULT take_settings(km_handler_context *context, const Pb__CreateKeyRequest *request, Pb__Key *key) {
@@ -71,6 +74,7 @@ km_status km_handle_create_key(km_handler_context *context, const Pb__CreateKeyR
     KM_TRY(km_key_draft(context, request->key, request->type, request->derived, &draft));
     KM_TRY(take_settings(context, request, draft.key));
     KM_TRY(choose_backend(context, request, draft.key));
+
     km_new_version version;
     KM_TRY(km_version_generate(context, draft.key, 1, request->adopt_object, &version));
     km_status status = km_key_commit_new(context, &draft, &version, 1, &response->key, response);
@@ -87,10 +91,8 @@ static KM_RESULT commit_rotation(km_handler_context *context, km_stored_key *sto
     stored->key->imported = false;
     KM_TRY(km_key_add_versions(context, stored, version, 1, 0));
     response->key = stored->key;
-    return km_commit(
-        context, &change, response,
-        (km_audit_note){.subject = stored->key->name,
-                        .detail = km_arena_printf(context->arena, "version=%u", version->wrapped->number)});
+    const char *detail = km_arena_printf(context->arena, "version=%u", version->wrapped->number);
+    return km_commit(context, &change, response, (km_audit_note){.subject = stored->key->name, .detail = detail});
 }
 
 static KM_RESULT try_rotation(km_handler_context *context, const char *name, Pb__RotateKeyResponse *response) {
@@ -100,6 +102,7 @@ static KM_RESULT try_rotation(km_handler_context *context, const char *name, Pb_
         return km_fail(KM_PRECONDITION, "the key '%s' was imported without allowing rotation; import a version instead",
                        name);
     KM_TRY(km_key_check_room(&stored, 1));
+
     km_new_version version;
     KM_TRY(km_version_generate(context, stored.key, stored.next_version, "", &version));
     km_status status = commit_rotation(context, &stored, &version, response);
@@ -112,8 +115,9 @@ km_status km_handle_rotate_key(km_handler_context *context, const Pb__RotateKeyR
     // The wrap covers the version's number, so whoever loses a race for it must generate again.
     for (int attempt = 1;; attempt++) {
         km_status status = try_rotation(context, request->key, response);
-        if (status.code != KM_ABORTED || attempt == MAX_ROTATION_ATTEMPTS || km_now_us() >= context->deadline_us ||
-            context->arena->used_bytes > KM_MIB(16))
+        bool may_retry = attempt < MAX_ROTATION_ATTEMPTS && km_now_us() < context->deadline_us &&
+                         context->arena->used_bytes <= KM_MIB(16);
+        if (status.code != KM_ABORTED || !may_retry)
             return status;
     }
 }

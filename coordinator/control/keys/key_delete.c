@@ -9,16 +9,19 @@ km_status km_handle_delete_key(km_handler_context *context, const Pb__DeleteKeyR
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     km_stored_key stored;
     KM_TRY(km_store_read_key_settings(context->store, context->namespace, request->key, context->arena, &stored));
-    Pb__Key *key = response->key = stored.key;
+    Pb__Key *key = stored.key;
     if (!key->deletion_allowed)
         return km_fail(
             KM_PRECONDITION,
             "deletion is not allowed for the key '%s'; allow it first with 'kmsctl key update --deletion-allowed'",
             key->name);
+
     stored.was_disabled = key->state == PB__KEY_STATE__KEY_STATE_DISABLED;
     key->state = PB__KEY_STATE__KEY_STATE_DELETED;
     key->destroy_time = km_key_destroy_time(context);
     KM_TRY(km_store_put_key(context->store, &stored));
+
+    response->key = key;
     const char *detail =
         km_arena_printf(context->arena, "id=%s destroy_time=%lld", key->id, (long long)key->destroy_time);
     return km_commit(context, &change, response, (km_audit_note){.subject = key->name, .detail = detail});
@@ -31,16 +34,18 @@ km_status km_handle_undelete_key(km_handler_context *context, const Pb__Undelete
     km_stored_key stored;
     KM_TRY(km_store_read_deleted_key(context->store, context->namespace, request->key, request->id, context->arena,
                                      &stored));
-    Pb__Key *key = response->key = stored.key;
+    Pb__Key *key = stored.key;
     if (key->state == PB__KEY_STATE__KEY_STATE_DESTROYED)
         return km_fail(KM_PRECONDITION,
                        "the key '%s' was destroyed when its waiting period ended; only a backup has it", key->name);
-    // Else deleting and undeleting would enable a key without the grant for that.
+
+    // A disabled key comes back disabled. Otherwise deleting and undeleting would enable it without the grant for that.
     key->state = stored.was_disabled ? PB__KEY_STATE__KEY_STATE_DISABLED : PB__KEY_STATE__KEY_STATE_ENABLED;
     key->destroy_time = 0;
     stored.was_disabled = false;
     KM_TRY(km_store_put_key(context->store, &stored));
-    return km_commit(
-        context, &change, response,
-        (km_audit_note){.subject = key->name, .detail = km_arena_printf(context->arena, "id=%s", key->id)});
+
+    response->key = key;
+    const char *detail = km_arena_printf(context->arena, "id=%s", key->id);
+    return km_commit(context, &change, response, (km_audit_note){.subject = key->name, .detail = detail});
 }

@@ -8,7 +8,7 @@
 #include "coordinator/control/keys/key_settings.h"
 #include "store/keys.h"
 
-// So that the set fits in a reply whatever the key's size.
+// This many fit in a reply, whatever the key's size.
 enum { MAX_JWKS_KEYS = 1000 };
 
 static KM_RESULT write_jwks(const Pb__Key *key, size_t first, size_t end, km_arena *arena, const char **out) {
@@ -39,10 +39,13 @@ km_status km_handle_get_public_key(km_handler_context *context, const Pb__GetPub
                        key->name);
     if (!key->versions[place]->public_key_pem[0])
         return km_fail(KM_INVALID, "the key '%s' is of type %s, which has no public key", key->name, key->type);
+
     response->pem = key->versions[place]->public_key_pem;
     response->key_version = key->versions[place]->number;
     if (request->key_version)
         return write_jwks(key, place, place + 1, context->arena, &response->jwks);
+
+    // Without a version, the set has the newest versions that may still verify.
     size_t first = key->n_versions - KM_MIN(key->n_versions, MAX_JWKS_KEYS);
     while (key->versions[first]->number < key->min_decryption_version)
         first++;
@@ -59,6 +62,7 @@ km_status km_handle_export_key(km_handler_context *context, const Pb__ExportKeyR
                        key->name);
     size_t place = 0;
     KM_TRY(km_key_find_usable_version(key, request->key_version, &place));
+
     km_worker_task task = {.operation = PB__TASK__TASK_EXPORT,
                            .backend = key->backend,
                            .group = key->group,
@@ -75,6 +79,7 @@ km_status km_handle_export_key(km_handler_context *context, const Pb__ExportKeyR
     const char *detail =
         km_arena_printf(context->arena, "version=%u%s", number, request->hmac_key ? " hmac_key=yes" : "");
     KM_TRY(km_commit(context, &change, NULL, (km_audit_note){.subject = key->name, .detail = detail}));
+
     response->material = exported->material;
     response->key_version = number;
     response->type = key->type;

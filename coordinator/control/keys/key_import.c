@@ -35,7 +35,10 @@ static KM_RESULT take_settings(km_handler_context *context, const Pb__ImportKeyR
 
 km_status km_handle_import_key(km_handler_context *context, const Pb__ImportKeyRequest *request,
                                Pb__ImportKeyResponse *response) {
-    const km_import_list list = {request->versions, request->n_versions, request->shared_wrapping_key, request->hash};
+    const km_import_list list = {.versions = request->versions,
+                                 .count = request->n_versions,
+                                 .shared_wrapping_key = request->shared_wrapping_key,
+                                 .hash = request->hash};
     uint32_t *numbers = NULL;
     KM_TRY(km_import_list_numbers(&list, context->arena, &numbers));
     km_stored_key draft;
@@ -55,6 +58,7 @@ static KM_RESULT import_one_version(km_handler_context *context, const Pb__Impor
     if (request->shared_wrapping_key.len > 0)
         return km_fail(KM_INVALID, "a shared wrapping key goes only with a history");
     KM_TRY(km_key_check_room(stored, 1));
+
     Pb__ImportedVersion version = PB__IMPORTED_VERSION__INIT, *versions[] = {&version};
     version.wrapped_key = request->wrapped_key;
     const km_import_list list = {.versions = versions, .count = 1, .hash = request->hash};
@@ -68,9 +72,13 @@ static KM_RESULT import_history(km_handler_context *context, const Pb__ImportKey
     const Pb__Key *key = stored->key;
     if (request->wrapped_key.len > 0 || request->n_history < 2)
         return km_fail(KM_INVALID, "give either a wrapped key, or a history of the latest version and later ones");
-    const km_import_list list = {request->history, request->n_history, request->shared_wrapping_key, request->hash};
+    const km_import_list list = {.versions = request->history,
+                                 .count = request->n_history,
+                                 .shared_wrapping_key = request->shared_wrapping_key,
+                                 .hash = request->hash};
     uint32_t *numbers = NULL;
     KM_TRY(km_import_list_numbers(&list, context->arena, &numbers));
+
     if (strcmp(key->backend, KM_SOFTWARE_BACKEND) != 0)
         return km_fail(KM_PRECONDITION, "only a software key takes imported versions");
     if (numbers[0] != key->latest_version)
@@ -96,10 +104,15 @@ km_status km_handle_import_key_version(km_handler_context *context, const Pb__Im
                                        Pb__ImportKeyVersionResponse *response) {
     km_stored_key stored;
     KM_TRY(km_store_read_key_settings(context->store, context->namespace, request->key, context->arena, &stored));
+
     km_new_version *versions = NULL;
-    size_t count = request->n_history > 0 ? request->n_history - 1 : 1;
-    KM_TRY(request->n_history > 0 ? import_history(context, request, &stored, &versions)
-                                  : import_one_version(context, request, &stored, &versions));
+    size_t count = 1;
+    if (request->n_history > 0) {
+        KM_TRY(import_history(context, request, &stored, &versions));
+        count = request->n_history - 1; // The first of a history is the version that the key has already.
+    } else {
+        KM_TRY(import_one_version(context, request, &stored, &versions));
+    }
 
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));

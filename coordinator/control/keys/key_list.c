@@ -61,7 +61,7 @@ static KM_RESULT add_to_page(page *listing, const Pb__Key *key) {
                      &listing->response->keys[listing->response->n_keys++]);
 }
 
-static KM_RESULT read_on(page *listing) {
+static KM_RESULT read_more_rows(page *listing) {
     KM_AUTO(km_arena) arena = {0};
     km_key_query query = {.namespace = listing->context->namespace,
                           .prefix = listing->request->prefix,
@@ -72,6 +72,7 @@ static KM_RESULT read_on(page *listing) {
     km_stored_key *keys = NULL;
     size_t count = 0;
     KM_TRY(km_store_list_keys(listing->context->store, &query, &arena, &keys, &count));
+
     for (size_t i = 0; i < count; i++) {
         if (is_wanted(listing, keys[i].key)) {
             // Only now is it known that there is a next page. Saying so earlier would betray hidden keys.
@@ -93,13 +94,15 @@ km_status km_handle_list_keys(km_handler_context *context, const Pb__ListKeysReq
     if (strlen(request->prefix) > KM_MAX_NAME_BYTES || request->n_labels > KM_MAX_LABELS)
         return km_fail(KM_INVALID, "a listing takes a prefix of up to %d characters, and up to %d labels",
                        KM_MAX_NAME_BYTES, KM_MAX_LABELS);
+
     if (request->page_token[0])
         KM_TRY(resume(&listing));
 
     response->keys = KM_ARENA_NEW(context->arena, Pb__Key *, listing.size);
     for (size_t rows = 0; rows < MAX_ROWS_PER_CALL && !listing.full && !listing.at_end; rows += ROWS_PER_READ)
-        KM_TRY(read_on(&listing));
-    // Else a mistyped namespace would pass for one without keys.
+        KM_TRY(read_more_rows(&listing));
+
+    // Without this check, a mistyped namespace would pass for one without keys.
     if (response->n_keys == 0)
         KM_TRY(km_store_find_namespace(context->store, context->namespace, NULL));
     if (listing.full)

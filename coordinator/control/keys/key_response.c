@@ -11,6 +11,10 @@ bool km_is_key_change(const km_method *method) {
     return omit_versions_field(method) != NULL;
 }
 
+static bool omits_versions(const km_method *method, const void *request) {
+    return *(const protobuf_c_boolean *)((const char *)request + omit_versions_field(method)->offset);
+}
+
 // Field 1 is the key's name in a request, and the key in a response.
 static void *first_field(const void *message) {
     const ProtobufCMessageDescriptor *type = ((const ProtobufCMessage *)message)->descriptor;
@@ -49,19 +53,20 @@ static KM_RESULT list_versions(km_handler_context *context, const Pb__Key *befor
 }
 
 km_status km_run_key_change(km_handler_context *context, const void *request, void *response) {
-    if (*(const protobuf_c_boolean *)((const char *)request + omit_versions_field(context->method)->offset)) {
+    if (omits_versions(context->method, request)) {
         context->request = encode_without_omit_versions(context, request);
         KM_TRY(km_run_once(context, request, response));
         ((Pb__Key *)first_field(response))->n_versions = 0; // Release 1.0.0 kept them in its replies.
         return KM_SUCCESS;
     }
 
-    // They are read first, so that a key with damaged versions is refused before anything has changed.
+    // The versions are read first, so that a key with damaged versions is refused before anything has changed.
     km_stored_key before = {0};
     km_status read =
         km_store_read_key(context->store, context->namespace, first_field(request), context->arena, &before);
     if (read.code != KM_NOT_FOUND)
         KM_TRY(read);
+
     KM_TRY(km_run_once(context, request, response));
     km_status listed = list_versions(context, read.code == KM_OK ? before.key : NULL, first_field(response));
     if (listed.code != KM_OK)

@@ -30,8 +30,10 @@ km_status km_key_set_label(Pb__Key *key, const char *name, const char *value, km
         if (key->n_labels >= KM_MAX_LABELS)
             return km_fail(KM_INVALID, "a key has at most %d labels", KM_MAX_LABELS);
         Pb__Key__LabelsEntry **labels = KM_ARENA_NEW(arena, Pb__Key__LabelsEntry *, key->n_labels + 1);
-        for (size_t i = 0; i < key->n_labels; i++)
-            labels[i + (i >= place)] = key->labels[i];
+        for (size_t i = 0; i < place; i++)
+            labels[i] = key->labels[i];
+        for (size_t i = place; i < key->n_labels; i++)
+            labels[i + 1] = key->labels[i];
         labels[place] = km_pb_new(arena, &pb__key__labels_entry__descriptor);
         labels[place]->key = name;
         key->labels = labels;
@@ -44,8 +46,10 @@ km_status km_key_set_label(Pb__Key *key, const char *name, const char *value, km
 void km_key_remove_label(Pb__Key *key, const char *name) {
     bool found = false;
     size_t place = label_place(key, name, &found);
-    if (found)
-        memmove(&key->labels[place], &key->labels[place + 1], (--key->n_labels - place) * sizeof *key->labels);
+    if (!found)
+        return;
+    key->n_labels--;
+    memmove(&key->labels[place], &key->labels[place + 1], (key->n_labels - place) * sizeof *key->labels);
 }
 
 const char *km_key_label(const Pb__Key *key, const char *name) {
@@ -92,6 +96,7 @@ km_status km_key_find_usable_version(const Pb__Key *key, uint32_t number, size_t
     if (number < key->min_decryption_version)
         return km_fail(KM_PRECONDITION, "version %u of the key '%s' is below its minimum decryption version, %u",
                        number, key->name, key->min_decryption_version);
+
     for (size_t i = 0; i < key->n_versions; i++)
         if (key->versions[i]->number == number) {
             *out = i;

@@ -18,7 +18,7 @@ static KM_RESULT update_minimums(const Pb__UpdateKeyRequest *request, km_stored_
         km_buffer_printf(detail, " min_encryption_version=%u", key->min_encryption_version);
     }
     KM_TRY(km_key_check_minimums(key));
-    // A version that waits to become primary cannot wait for one that may no longer be used.
+    // If the primary version may no longer be used, the one that waits to succeed it takes over at once.
     if (key->primary_version < KM_MAX(key->min_decryption_version, key->min_encryption_version))
         km_key_promote_latest(stored);
     return KM_SUCCESS;
@@ -62,10 +62,12 @@ km_status km_handle_update_key(km_handler_context *context, const Pb__UpdateKeyR
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     km_stored_key stored;
     KM_TRY(km_store_read_key_settings(context->store, context->namespace, request->key, context->arena, &stored));
+
     KM_AUTO(km_buffer) detail = {0};
     KM_TRY(update_settings(context, request, stored.key, &detail));
     KM_TRY(update_minimums(request, &stored, &detail));
     KM_TRY(update_labels(request, stored.key, context->arena, &detail));
+
     KM_TRY(km_store_put_key(context->store, &stored));
     response->key = stored.key;
     return km_commit(context, &change, response,

@@ -49,6 +49,7 @@ km_status km_version_describe(km_arena *arena, const Pb__Key *key, uint32_t numb
     KM_TRY(draw_id(arena, &version_id));
     KM_AUTO(km_buffer) key_id = {0};
     KM_TRY(km_hex_decode(km_span_of(key->id), "key id", &key_id));
+
     Pb__WrappedVersion *version = km_pb_new(arena, &pb__wrapped_version__descriptor);
     version->version_id = km_pb_bytes(version_id);
     version->key_id = km_pb_bytes(km_arena_copy(arena, km_buffer_span(&key_id)));
@@ -86,6 +87,7 @@ km_status km_version_generate(km_handler_context *context, const Pb__Key *key, u
                                  .response_type = &pb__new_version__descriptor};
     Pb__NewVersion *made = NULL;
     KM_TRY(km_worker_task_run(context, &generation, &made));
+
     KM_TRY(km_version_complete(task.version, made, context->arena, out));
     km_cards_share_new_version(context, out->wrapped, out->public_key_pem);
     return KM_SUCCESS;
@@ -127,7 +129,7 @@ void km_key_promote_latest(km_stored_key *stored) {
 }
 
 int64_t km_key_destroy_time(const km_handler_context *context) {
-    // One more second, because `now` is rounded down.
+    // It adds a second, because `now` is rounded down.
     return km_store_open_change(context->store)->now + 1 + km_options_number(context->options, "deletion-wait") / 1000;
 }
 
@@ -152,7 +154,8 @@ static KM_RESULT append_versions(km_handler_context *context, km_stored_key *sto
     Pb__KeyVersion **versions = KM_ARENA_NEW(context->arena, Pb__KeyVersion *, count);
     KM_AUTO_PTR(km_row_batch) rows = km_row_batch_new(context->store);
     for (size_t i = 0; i < count; i++) {
-        Pb__KeyVersion *version = versions[i] = km_pb_new(context->arena, &pb__key_version__descriptor);
+        Pb__KeyVersion *version = km_pb_new(context->arena, &pb__key_version__descriptor);
+        versions[i] = version;
         version->number = added[i].wrapped->number;
         version->create_time = added[i].create_time ?: km_store_open_change(context->store)->now;
         version->public_key_pem = added[i].public_key_pem;
@@ -170,7 +173,7 @@ static KM_RESULT append_versions(km_handler_context *context, km_stored_key *sto
 
 km_status km_key_add_versions(km_handler_context *context, km_stored_key *stored, const km_new_version *versions,
                               size_t count, int64_t promote_time) {
-    // Checked again, because an untrim may have taken the room while a worker made the versions.
+    // The room is checked again, because an untrim may have taken the room while a worker made the versions.
     KM_TRY(km_key_check_room(stored, count));
     Pb__KeyVersion **unlisted = NULL;
     KM_TRY(append_versions(context, stored, versions, count, &unlisted));
@@ -185,6 +188,7 @@ km_status km_key_commit_new(km_handler_context *context, km_stored_key *draft, c
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     KM_TRY(km_store_find_namespace(context->store, draft->namespace, NULL));
+
     Pb__Key *key = draft->key;
     key->create_time = versions[0].create_time ? versions[0].create_time : change.now;
     KM_TRY(append_versions(context, draft, versions, count, &key->versions));
@@ -192,6 +196,7 @@ km_status km_key_commit_new(km_handler_context *context, km_stored_key *draft, c
     km_key_promote_latest(draft);
     KM_TRY(km_store_put_key(context->store, draft));
     *reply = key;
+
     const char *detail = km_arena_printf(context->arena, "id=%s type=%s backend=%s exportable=%s version=%u", key->id,
                                          key->type, key->backend, key->exportable ? "yes" : "no", key->latest_version);
     return km_commit(context, &change, response, (km_audit_note){.subject = key->name, .detail = detail});

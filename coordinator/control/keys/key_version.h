@@ -15,7 +15,7 @@ typedef struct {
 } km_new_version;
 
 // An enabled software key of that name and type in the call's namespace, with a new id and no versions. It checks that
-// the name is free, which spares a worker the work; km_key_commit_new settles that.
+// the name is free, which spares a worker the work; km_key_commit_new has the final word.
 KM_RESULT km_key_draft(km_handler_context *context, const char *name, const char *type, bool derived,
                        km_stored_key *out);
 // Stores a drafted key with its versions, in rising order, and audits it. *reply is the response's field for the key.
@@ -24,12 +24,12 @@ KM_RESULT km_key_commit_new(km_handler_context *context, km_stored_key *draft, c
 
 KM_RESULT km_version_generate(km_handler_context *context, const Pb__Key *key, uint32_t number,
                               const char *adopt_object, km_new_version *out);
-// All that the wrap of a new version authenticates, with a new id.
+// A version with a new id and no material yet. It has all the fields that its wrap will authenticate.
 KM_RESULT km_version_describe(km_arena *arena, const Pb__Key *key, uint32_t number, Pb__WrappedVersion **out);
 // Gives a described version what a worker has made for it.
 KM_RESULT km_version_complete(Pb__WrappedVersion *version, const Pb__NewVersion *made, km_arena *arena,
                               km_new_version *out);
-// Has a generated version removed from its card after a change failed with `status`, unless it may have committed.
+// Has a generated version removed from its HSM after a change failed with `status`, unless it may have committed.
 void km_version_abandon(km_handler_context *context, const km_new_version *version, km_status status);
 
 KM_RESULT km_key_check_room(const km_stored_key *stored, size_t more);

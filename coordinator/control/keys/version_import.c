@@ -19,7 +19,9 @@ km_status km_import_list_numbers(const km_import_list *list, km_arena *arena, ui
         return km_fail(KM_INVALID, "an import takes from 1 to %d versions", KM_MAX_KEY_VERSIONS);
     if (list->shared_wrapping_key.len > MAX_SHARED_KEY_BYTES)
         return km_fail(KM_INVALID, "the shared wrapping key is too long to be one RSA-OAEP ciphertext");
-    uint32_t *numbers = KM_ARENA_NEW(arena, uint32_t, list->count), last = 0;
+
+    uint32_t *numbers = KM_ARENA_NEW(arena, uint32_t, list->count);
+    uint32_t last = 0;
     for (size_t i = 0; i < list->count; i++) {
         const Pb__ImportedVersion *version = list->versions[i];
         numbers[i] = version->number ? version->number : last + 1;
@@ -46,6 +48,7 @@ typedef struct {
     size_t next, end;
 } part;
 
+// How many versions can go in one task along with the next one. Only those under a shared wrapping key can.
 static size_t count_further(const importing *run, part left) {
     if (run->list->shared_wrapping_key.len == 0)
         return 0;
@@ -129,11 +132,15 @@ km_status km_versions_import(km_handler_context *context, const Pb__Key *key, co
         items[i]->wrapped_hmac_key = list->versions[i]->wrapped_hmac_key;
         KM_TRY(km_version_describe(context->arena, key, numbers[i], &items[i]->version));
     }
+
     Pb__WrappedVersion *import_key = NULL;
     const char *unused_pem = NULL;
     KM_TRY(km_store_find_cluster_key(context->store, KM_IMPORT_KEY, context->arena, &import_key, &unused_pem));
 
-    importing run = {context, list, import_key, items,
+    importing run = {.context = context,
+                     .list = list,
+                     .import_key = import_key,
+                     .items = items,
                      .made = KM_ARENA_NEW(context->arena, km_new_version, list->count)};
     KM_TRY(import_parts(&run));
     *out = run.made;
@@ -163,6 +170,7 @@ km_status km_version_matches_latest(km_handler_context *context, const Pb__Key *
     KM_TRY(km_store_read_versions(context->store, key, key->latest_version, context->arena, &latest));
     if (latest.count == 0)
         return km_fail(KM_DATA_LOSS, "the key '%s' lacks its latest version; run 'kmsctl doctor'", key->name);
+
     km_span ours, theirs;
     KM_TRY(compute_hmac(context, key, latest.wrapped[0], &ours));
     KM_TRY(compute_hmac(context, key, version->wrapped, &theirs));
