@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "bench/commands/commands.h"
-#include "bench/rig/interrupt.h"
+#include "bench/process/interrupt.h"
 
 static const struct {
     const char *name;

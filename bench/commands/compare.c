@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "bench/results/compare.h"
+#include "bench/report/compare.h"
 #include "bench/results/results_json.h"
 
 static const km_option options_table[] = {

@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "bench/experiments/experiment.h"
-#include "bench/rig/interrupt.h"
-#include "bench/rig/progress.h"
+#include "bench/process/interrupt.h"
+#include "bench/process/progress.h"
 #include "common/base/clock.h"
 
 enum { QUICK_ROUND_US = 400000 };

@@ -2,10 +2,10 @@
 #include "bench/commands/measuring.h"
 
 #include "bench/load/bare.h"
+#include "bench/process/interrupt.h"
+#include "bench/process/progress.h"
 #include "bench/report/report.h"
-#include "bench/rig/interrupt.h"
-#include "bench/rig/machine.h"
-#include "bench/rig/progress.h"
+#include "bench/testbed/machine.h"
 #include "common/base/clock.h"
 #include "common/system/process.h"
 

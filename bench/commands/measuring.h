@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/commands/commands.h"
-#include "bench/rig/trial.h"
+#include "bench/trials/trial.h"
 
 extern const km_option km_measuring_options[];
 

@@ -4,7 +4,7 @@
 
 #include "bench/experiments/alpha_load.h"
 #include "bench/experiments/experiment.h"
-#include "bench/rig/progress.h"
+#include "bench/process/progress.h"
 #include "common/base/clock.h"
 
 static const unsigned sizes[] = {1024, 2048, 4096};

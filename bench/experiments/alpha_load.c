@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "bench/rig/interrupt.h"
+#include "bench/process/interrupt.h"
 #include "common/base/arena.h"
 #include "common/base/thread.h"
 #include "common/crypto/key_der.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/experiments/alpha_published.h"
-#include "bench/rig/child.h"
+#include "bench/process/child.h"
 #include "worker/drivers/cryptech/driver.h"
 
 // A key, an input, and the one signature that is right for them.

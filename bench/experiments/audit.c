@@ -1,6 +1,6 @@
 // What an audit record for each data operation costs.
-#include "bench/experiments/contest.h"
 #include "bench/experiments/experiment.h"
+#include "bench/experiments/trial_set.h"
 
 static KM_RESULT run(const km_plan *plan, km_study *study) {
     KM_AUTO(km_contest) contest = {0};

@@ -1,11 +1,11 @@
 // Eight nodes against one, where each node's work is done by an emulated card. A card sleeps rather than computes, so
 // this shows on a small machine whether dispatch over TLS between nodes scales.
-#include "bench/experiments/contest.h"
 #include "bench/experiments/experiment.h"
+#include "bench/experiments/trial_set.h"
 
 #include <signal.h>
 
-#include "bench/rig/progress.h"
+#include "bench/process/progress.h"
 #include "common/crypto/card_id.h"
 
 // The one node and the eight have cards of their own, since one worker owns a card.

@@ -1,8 +1,8 @@
 // One coordinator against two, under wrk. Its threads are dealt out over the coordinators, as a load balancer would.
-#include "bench/experiments/contest.h"
 #include "bench/experiments/experiment.h"
+#include "bench/experiments/trial_set.h"
 
-#include "bench/rig/machine.h"
+#include "bench/testbed/machine.h"
 #include "common/base/clock.h"
 #include "common/formats/json.h"
 #include "common/system/file.h"

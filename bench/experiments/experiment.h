@@ -1,10 +1,11 @@
 // The table of experiments. A new one is one file in this folder, a line below and a row in experiments.c.
 //
-// An experiment starts rigs (bench/rig/rig.h), prepares workloads, adds curves and points to its study, and hands one
-// trial for each point to km_trials_run. It then adds findings and at least one chart. Its quick form takes about 20 s.
+// An experiment starts rigs (bench/testbed/testbed.h), prepares workloads, adds curves and points to its study, and
+// hands one trial for each point to km_trials_run. It then adds findings and at least one chart. Its quick form takes
+// about 20 s.
 #pragma once
 
-#include "bench/rig/trial.h"
+#include "bench/trials/trial.h"
 
 typedef struct {
     const char *id;

@@ -1,6 +1,6 @@
 // The three fronts side by side.
-#include "bench/experiments/contest.h"
 #include "bench/experiments/experiment.h"
+#include "bench/experiments/trial_set.h"
 
 enum { IN_FLIGHT = 64 };
 

@@ -1,7 +1,7 @@
 // Backs up and restores a rig that has a long audit log, with kmsctl and psql.
 #pragma once
 
-#include "bench/rig/rig.h"
+#include "bench/testbed/testbed.h"
 
 // Adds that many records. They have the size of real ones, but not their MACs, which a backup and a restore only copy.
 KM_RESULT km_history_fill_audit_log(km_rig *rig, uint32_t records);

@@ -1,6 +1,6 @@
 // What it costs to spread calls over many keys.
-#include "bench/experiments/contest.h"
 #include "bench/experiments/experiment.h"
+#include "bench/experiments/trial_set.h"
 
 enum { MANY_KEYS = 10000 };
 

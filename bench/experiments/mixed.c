@@ -1,12 +1,12 @@
 // Whether cheap calls stay quick while costly ones saturate the workers. The costly ones come from threads of their
 // own, through a second client.
-#include "bench/experiments/contest.h"
 #include "bench/experiments/experiment.h"
+#include "bench/experiments/trial_set.h"
 
 #include <stdio.h>
 
-#include "bench/rig/baseline.h"
-#include "bench/rig/interrupt.h"
+#include "bench/process/interrupt.h"
+#include "bench/trials/baseline.h"
 #include "common/base/limits.h"
 #include "common/base/thread.h"
 

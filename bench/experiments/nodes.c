@@ -1,10 +1,10 @@
 // How RSA scales over nodes: network namespaces that the bench makes, or the hosts of an existing cluster.
-#include "bench/experiments/contest.h"
 #include "bench/experiments/experiment.h"
+#include "bench/experiments/trial_set.h"
 
-#include "bench/rig/drains.h"
-#include "bench/rig/machine.h"
 #include "bench/sweep/verdict.h"
+#include "bench/testbed/drainer.h"
+#include "bench/testbed/machine.h"
 
 #define OP "rsa-oaep-decrypt"
 enum { NAMESPACE_NODES = 4, IN_FLIGHT_A_WORKER = 32 };

@@ -1,12 +1,12 @@
 // How much useful work remains when ten times the peak is offered. The calling thread submits; replies are counted on
 // libkeymill's threads.
-#include "bench/experiments/contest.h"
 #include "bench/experiments/experiment.h"
+#include "bench/experiments/trial_set.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "bench/rig/interrupt.h"
+#include "bench/process/interrupt.h"
 #include "common/base/clock.h"
 #include "common/base/memory.h"
 

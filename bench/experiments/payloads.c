@@ -1,8 +1,8 @@
 // Efficiency on large payloads, where copying competes with encrypting.
-#include "bench/experiments/contest.h"
 #include "bench/experiments/experiment.h"
+#include "bench/experiments/trial_set.h"
 
-#include "bench/rig/baseline.h"
+#include "bench/trials/baseline.h"
 
 static const struct {
     size_t bytes, in_flight;

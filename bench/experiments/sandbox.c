@@ -1,6 +1,6 @@
 // What the workers' seccomp filter costs.
-#include "bench/experiments/contest.h"
 #include "bench/experiments/experiment.h"
+#include "bench/experiments/trial_set.h"
 
 static KM_RESULT check_sandboxed(km_rig *rig, bool wanted) {
     KM_AUTO(km_arena) arena = {0};

@@ -1,9 +1,9 @@
 // Keymill's Transit front against Vault. Each key is made in Vault and restored into Keymill, so both get the very same
 // requests, and Vault's replies can be checked as Keymill's are.
-#include "bench/experiments/contest.h"
 #include "bench/experiments/experiment.h"
+#include "bench/experiments/trial_set.h"
 
-#include "bench/rig/interrupt.h"
+#include "bench/process/interrupt.h"
 #include "client/vault/vault_client.h"
 #include "common/system/process.h"
 

@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "bench/rig/interrupt.h"
+#include "bench/process/interrupt.h"
 #include "common/base/clock.h"
 #include "common/base/memory.h"
 #include "common/crypto/key_type.h"

@@ -1,7 +1,7 @@
 // A closed loop over plain TCP connections, for the fronts that libkeymill does not speak. One thread drives it all.
 #pragma once
 
-#include "bench/load/tally.h"
+#include "bench/load/recorder.h"
 #include "common/base/buffer.h"
 
 typedef struct km_connection km_connection;

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 
-#include "bench/rig/interrupt.h"
+#include "bench/process/interrupt.h"
 #include "common/base/clock.h"
 #include "common/base/memory.h"
 

@@ -1,7 +1,7 @@
 // The load generator, on libkeymill's public asynchronous interface: one operation a call.
 #pragma once
 
-#include "bench/load/tally.h"
+#include "bench/load/recorder.h"
 
 enum { KM_MAX_IN_FLIGHT = 65536, KM_OPEN_LOOP_IN_FLIGHT = 4096 };
 

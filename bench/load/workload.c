@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "bench/rig/interrupt.h"
+#include "bench/process/interrupt.h"
 #include "client/lib/rpc.h"
 
 // Inputs differ, so that a reply which reaches the wrong caller is a wrong reply.

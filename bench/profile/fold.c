@@ -1,6 +1,6 @@
 // Folding the output of perf script. A sample is a line with the process id, then a line for each frame from the leaf
 // up, "\t ADDRESS SYMBOL (MODULE)", then an empty line.
-#include "bench/profile/profile.h"
+#include "bench/results/profile.h"
 
 #include <stdlib.h>
 

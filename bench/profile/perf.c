@@ -5,8 +5,8 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#include "bench/rig/interrupt.h"
-#include "bench/rig/machine.h"
+#include "bench/process/interrupt.h"
+#include "bench/testbed/machine.h"
 #include "common/base/clock.h"
 
 // Unwinding is slow, so the rate is chosen for about this many samples. perf gets a while to attach and to write.

@@ -1,8 +1,8 @@
 // Profiling a rig's processes with perf, in a run of its own so that no timed round pays for it.
 #pragma once
 
-#include "bench/profile/profile.h"
-#include "bench/rig/trial.h"
+#include "bench/results/profile.h"
+#include "bench/trials/trial.h"
 
 // Drives the trial's load meanwhile, and adds a profile for each role to its point. KM_UNSUPPORTED says how to get
 // perf or its permission.

@@ -1,7 +1,7 @@
 // A profile as an interactive flamegraph.
 #pragma once
 
-#include "bench/profile/profile.h"
+#include "bench/results/profile.h"
 
 // The colour of each area, here and in the report's pages. Dark text is readable on all of them.
 extern const char *const km_area_colours[KM_AREA_COUNT];

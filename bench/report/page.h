@@ -1,8 +1,8 @@
 // The report's HTML pages. They need no network and no script.
 #pragma once
 
-#include "bench/profile/profile.h"
 #include "bench/report/format.h"
+#include "bench/results/profile.h"
 
 extern const char km_report_style[];
 

@@ -7,13 +7,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "bench/process/child.h"
+#include "bench/process/progress.h"
 #include "bench/report/chart.h"
 #include "bench/report/flamegraph.h"
 #include "bench/report/page.h"
 #include "bench/report/tables.h"
 #include "bench/results/results_json.h"
-#include "bench/rig/child.h"
-#include "bench/rig/progress.h"
 #include "common/system/file.h"
 
 typedef struct {

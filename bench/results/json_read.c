@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <utlist.h>
 
-#include "bench/profile/profile.h"
+#include "bench/results/profile.h"
 #include "common/formats/json.h"
 #include "common/system/file.h"
 

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "bench/profile/profile.h"
+#include "bench/results/profile.h"
 #include "common/formats/json.h"
 
 static void put_optional(km_buffer *out, const char *name, const char *text) {

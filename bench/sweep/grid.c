@@ -1,7 +1,7 @@
 // Conclusions from one operation's curves.
 #include "bench/sweep/grid.h"
 
-#include "bench/profile/profile.h"
+#include "bench/results/profile.h"
 #include "bench/sweep/verdict.h"
 
 const km_point *km_grid_best_point(const km_grid *grid) {

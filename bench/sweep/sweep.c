@@ -5,12 +5,12 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "bench/process/progress.h"
 #include "bench/profile/perf.h"
 #include "bench/report/format.h"
-#include "bench/rig/baseline.h"
-#include "bench/rig/machine.h"
-#include "bench/rig/progress.h"
 #include "bench/sweep/grid.h"
+#include "bench/testbed/machine.h"
+#include "bench/trials/baseline.h"
 #include "common/formats/json.h"
 
 // Efficiency is the headline, so its rounds are longer. Large payloads get fewer calls in flight.

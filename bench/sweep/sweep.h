@@ -1,7 +1,7 @@
 // The sweep: operation x workers x requests in flight x payload size.
 #pragma once
 
-#include "bench/rig/trial.h"
+#include "bench/trials/trial.h"
 
 enum { KM_MAX_SWEEP_VALUES = 16 };
 

@@ -1,9 +1,9 @@
 // results.json, and everything that is drawn from one that was accepted.
 #include <stdlib.h>
 
+#include "bench/report/compare.h"
 #include "bench/report/page.h"
 #include "bench/report/tables.h"
-#include "bench/results/compare.h"
 #include "bench/results/results_json.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -1,7 +1,7 @@
 // What counts as a regression.
 #include "tests/support/unit.h"
 
-#include "bench/results/compare.h"
+#include "bench/report/compare.h"
 #include "bench/results/metrics.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 // Folding perf's output, and sorting samples into areas.
 #include "tests/support/unit.h"
 
-#include "bench/profile/profile.h"
+#include "bench/results/profile.h"
 
 TEST(samples_fold_by_stack_and_only_for_the_wanted_processes) {
     static const char sample[] = "\t  1f00 [unknown] (/usr/lib/libcrypto.so.3)\n"

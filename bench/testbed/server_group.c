@@ -1,11 +1,11 @@
 // Starting a site's servers, and waiting for them.
-#include "bench/rig/site.h"
+#include "bench/testbed/server_group.h"
 
 #include <sched.h>
 
-#include "bench/rig/interrupt.h"
-#include "bench/rig/machine.h"
-#include "bench/rig/progress.h"
+#include "bench/process/interrupt.h"
+#include "bench/process/progress.h"
+#include "bench/testbed/machine.h"
 #include "common/base/clock.h"
 
 #define SERVER_NAME "coordinator"

@@ -1,7 +1,7 @@
 // A cluster under measurement: one that the bench started with `kmsctl dev up`, or one that was there.
 #pragma once
 
-#include "bench/rig/child.h"
+#include "bench/process/child.h"
 #include "client/lib/rpc.h"
 
 enum { KM_MAX_RIG_WORKERS = 256, KM_MAX_RIG_PROCESSES = 2048, KM_MAX_RIG_CHILDREN = 32 };

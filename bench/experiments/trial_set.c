@@ -1,7 +1,7 @@
 // The parts that experiments share.
-#include "bench/experiments/contest.h"
+#include "bench/experiments/trial_set.h"
 
-#include "bench/rig/progress.h"
+#include "bench/process/progress.h"
 
 void km_contest_free(km_contest *contest) {
     for (size_t i = 0; i < KM_MAX_CONTEST_ITEMS; i++)

@@ -1,5 +1,5 @@
 // Facts from /proc and from the build.
-#include "bench/rig/machine.h"
+#include "bench/testbed/machine.h"
 
 #include <nng/nng.h>
 #include <openssl/crypto.h>

@@ -1,6 +1,6 @@
 // Making the namespaces. A namespace belongs to a thread, and children inherit it, so the calling thread steps in, runs
 // `ip` or starts a server, and steps out again.
-#include "bench/rig/network.h"
+#include "bench/testbed/network.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

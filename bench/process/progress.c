@@ -1,5 +1,5 @@
 // The progress bar. Only the main thread draws it.
-#include "bench/rig/progress.h"
+#include "bench/process/progress.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 // Starting and stopping clusters through kmsctl, as an operator would.
-#include "bench/rig/rig.h"
+#include "bench/testbed/testbed.h"
 
 #include <errno.h>
 #include <ftw.h>
@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "bench/rig/child.h"
-#include "bench/rig/interrupt.h"
-#include "bench/rig/progress.h"
+#include "bench/process/child.h"
+#include "bench/process/interrupt.h"
+#include "bench/process/progress.h"
 #include "common/base/clock.h"
 #include "common/system/file.h"
 

@@ -1,5 +1,5 @@
 // The bare loop as a trial, and beside one.
-#include "bench/rig/baseline.h"
+#include "bench/trials/baseline.h"
 
 // Rates become whole counts of this many seconds' worth, which loses nothing of a slow operation's rate.
 enum { SCALE_SECONDS = 1000 };

@@ -1,8 +1,8 @@
 // Draining and undraining nodes.
-#include "bench/rig/drains.h"
+#include "bench/testbed/drainer.h"
 
-#include "bench/rig/interrupt.h"
-#include "bench/rig/progress.h"
+#include "bench/process/interrupt.h"
+#include "bench/process/progress.h"
 #include "common/base/limits.h"
 
 // A change reaches every coordinator within a second.

@@ -2,8 +2,8 @@
 // one interface that this host gets, as soon as the bench and its servers have ended, however they end.
 #pragma once
 
-#include "bench/rig/relay.h"
-#include "bench/rig/rig.h"
+#include "bench/testbed/relay.h"
+#include "bench/testbed/testbed.h"
 
 typedef struct km_network {
     size_t host_count;

@@ -4,7 +4,7 @@
 
 #include "bench/load/load.h"
 #include "bench/results/metrics.h"
-#include "bench/rig/rig.h"
+#include "bench/testbed/testbed.h"
 
 // How the user asked to measure.
 typedef struct {

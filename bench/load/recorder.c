@@ -1,5 +1,5 @@
 // Counting replies, errors and samples.
-#include "bench/load/tally.h"
+#include "bench/load/recorder.h"
 
 #include "common/base/clock.h"
 #include "common/base/memory.h"

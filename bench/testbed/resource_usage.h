@@ -1,7 +1,7 @@
 // What a rig's processes have used so far. The difference of two readings describes a round.
 #pragma once
 
-#include "bench/rig/rig.h"
+#include "bench/testbed/testbed.h"
 
 typedef struct {
     struct {

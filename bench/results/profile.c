@@ -1,5 +1,5 @@
 // Reading folded stacks, and sorting frames into areas.
-#include "bench/profile/profile.h"
+#include "bench/results/profile.h"
 
 #include "common/base/name.h"
 

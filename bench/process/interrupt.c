@@ -1,5 +1,5 @@
 // The interrupt flag.
-#include "bench/rig/interrupt.h"
+#include "bench/process/interrupt.h"
 
 #include <signal.h>
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "bench/load/connections.h"
-#include "bench/rig/site.h"
-#include "bench/rig/trial.h"
+#include "bench/testbed/server_group.h"
+#include "bench/trials/trial.h"
 
 enum { KM_MAX_CONTEST_ITEMS = 16 };
 

@@ -1,13 +1,13 @@
 // Running trials in turns, and turning each round into figures.
-#include "bench/rig/trial.h"
+#include "bench/trials/trial.h"
 
 #include <math.h>
 #include <stdio.h>
 
-#include "bench/rig/interrupt.h"
-#include "bench/rig/machine.h"
-#include "bench/rig/progress.h"
-#include "bench/rig/usage.h"
+#include "bench/process/interrupt.h"
+#include "bench/process/progress.h"
+#include "bench/testbed/machine.h"
+#include "bench/testbed/resource_usage.h"
 #include "common/system/process.h"
 
 enum { WARM_UP_DIVISOR = 3 };

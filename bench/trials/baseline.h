@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/load/bare.h"
-#include "bench/rig/trial.h"
+#include "bench/trials/trial.h"
 
 // The loop alone, in as many copies as the point's x. The point also gets km_metric_bare_per_cpu_second.
 km_trial km_bare_trial(km_point *point, km_bare *bare, size_t payload_bytes);

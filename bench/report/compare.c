@@ -1,5 +1,5 @@
 // Comparing figure by figure. Studies match by id, curves by name, points by label and x.
-#include "bench/results/compare.h"
+#include "bench/report/compare.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 // The relay. Only queries pass through it, never the calls that are being measured, so it may write and wait.
-#include "bench/rig/relay.h"
+#include "bench/testbed/relay.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

@@ -2,7 +2,7 @@
 // link only to each other, so several sites on one database are clusters of different shapes with the same keys.
 #pragma once
 
-#include "bench/rig/network.h"
+#include "bench/testbed/network.h"
 
 typedef struct {
     km_rig *base;

@@ -1,7 +1,7 @@
 // Making an existing cluster smaller for a while, by draining nodes.
 #pragma once
 
-#include "bench/rig/rig.h"
+#include "bench/testbed/testbed.h"
 
 typedef struct {
     km_rig *rig;

@@ -1,11 +1,11 @@
 // Local processes are read from the kernel, to the nanosecond. Remote ones report through the cluster's status.
-#include "bench/rig/usage.h"
+#include "bench/testbed/resource_usage.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "bench/rig/interrupt.h"
+#include "bench/process/interrupt.h"
 #include "common/base/clock.h"
 #include "common/system/file.h"
 

@@ -1,5 +1,5 @@
 // Running other programs. The bench has threads, so between fork and exec a child makes only system calls.
-#include "bench/rig/child.h"
+#include "bench/process/child.h"
 
 #include <errno.h>
 #include <fcntl.h>
