@@ -39,7 +39,7 @@ int main(int argc, char **argv) {
     }
     bool asked = strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0;
     if (!asked && argc > 1)
-        km_bench_complain(km_fail(KM_INVALID, "no command named '%.40s'", name), KM_EXIT_USAGE);
+        km_bench_print_failure(km_fail(KM_INVALID, "no command named '%.40s'", name), KM_EXIT_USAGE);
     print_usage(asked ? stdout : stderr);
     return asked ? KM_EXIT_DONE : KM_EXIT_USAGE;
 }

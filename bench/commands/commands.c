@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-int km_bench_complain(km_status status, int exit_status) {
+int km_bench_print_failure(km_status status, int exit_status) {
     fprintf(stderr, "keymill-bench: %s\n", status.message);
     return exit_status;
 }

@@ -12,6 +12,6 @@ int km_bench_report_command(int argc, char **argv);
 int km_bench_compare_command(int argc, char **argv);
 
 // Prints the failure, and returns `exit_status`.
-int km_bench_complain(km_status status, int exit_status);
+int km_bench_print_failure(km_status status, int exit_status);
 // An option of the kind TEXT that holds a positive number, which may have a fraction.
 KM_RESULT km_bench_positive_option(const km_options *options, const char *name, double max, double *out);

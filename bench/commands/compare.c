@@ -39,14 +39,14 @@ int km_bench_compare_command(int argc, char **argv) {
     if (status.code == KM_OK)
         status = km_results_load(km_options_operands(options)[1], &new);
     if (status.code != KM_OK)
-        return km_bench_complain(status, KM_EXIT_USAGE);
+        return km_bench_print_failure(status, KM_EXIT_USAGE);
 
     KM_AUTO(km_buffer) lines = {0};
     km_comparison counts =
         km_results_compare(&old, &new, (double)km_options_number(options, "tolerance") / 100, &lines);
     if (counts.compared == 0 && counts.regressions == 0)
-        return km_bench_complain(km_fail(KM_INVALID, "the two runs share no figure that has three rounds or more"),
-                                 KM_EXIT_USAGE);
+        return km_bench_print_failure(km_fail(KM_INVALID, "the two runs share no figure that has three rounds or more"),
+                                      KM_EXIT_USAGE);
     note_other_conditions(&old, &new);
     printf("%s%zu figures compared: %zu worse, %zu better. %zu of the old run are missing from the new.\n",
            km_buffer_text(&lines), counts.compared, counts.regressions, counts.improvements, counts.missing);

@@ -86,7 +86,7 @@ int km_bench_experiment_command(int argc, char **argv) {
     plan.drain = km_options_switch(options, "drain");
     km_status status = check_names(km_options_operands(options), &plan);
     if (status.code != KM_OK)
-        return km_bench_complain(status, KM_EXIT_USAGE);
+        return km_bench_print_failure(status, KM_EXIT_USAGE);
     KM_AUTO(km_results) results = {0};
     status = km_measuring_begin(options, &plan, argc, argv, &results);
     if (status.code == KM_OK)

@@ -96,7 +96,7 @@ int km_bench_load_command(int argc, char **argv) {
     km_load_spec load;
     km_status status = read_options(options, &workload, &load);
     if (status.code != KM_OK)
-        return km_bench_complain(status, KM_EXIT_USAGE);
+        return km_bench_print_failure(status, KM_EXIT_USAGE);
     status = run(options, &workload, &load);
-    return status.code == KM_OK ? KM_EXIT_DONE : km_bench_complain(status, KM_EXIT_FAILED);
+    return status.code == KM_OK ? KM_EXIT_DONE : km_bench_print_failure(status, KM_EXIT_FAILED);
 }

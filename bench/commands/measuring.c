@@ -79,11 +79,11 @@ int km_measuring_end(const km_options *options, km_results *results, km_status o
         if (written.code == KM_OK)
             written = km_report_publish(results, dir);
         if (written.code != KM_OK)
-            return km_bench_complain(written, KM_EXIT_FAILED);
+            return km_bench_print_failure(written, KM_EXIT_FAILED);
     }
     if (outcome.code == KM_OK)
         outcome = check_no_errors(results);
     if (outcome.code == KM_OK)
         return KM_EXIT_DONE;
-    return km_bench_complain(outcome, km_interrupted() ? EXIT_SIGNALLED + km_interrupt_signal : KM_EXIT_FAILED);
+    return km_bench_print_failure(outcome, km_interrupted() ? EXIT_SIGNALLED + km_interrupt_signal : KM_EXIT_FAILED);
 }

@@ -53,5 +53,5 @@ static KM_RESULT redraw(const char *path, const char *dir) {
 int km_bench_report_command(int argc, char **argv) {
     KM_AUTO_PTR(km_options) options = km_options_parse_or_exit(&command, argc, argv);
     km_status status = redraw(km_options_operands(options)[0], km_options_text(options, "out"));
-    return status.code == KM_OK ? KM_EXIT_DONE : km_bench_complain(status, KM_EXIT_FAILED);
+    return status.code == KM_OK ? KM_EXIT_DONE : km_bench_print_failure(status, KM_EXIT_FAILED);
 }

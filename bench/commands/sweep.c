@@ -37,6 +37,7 @@ static KM_RESULT read_sizes(const km_options *options, km_option item, km_sizes 
         size_t value = (size_t)parsed.number;
         if (status.code != KM_OK)
             return km_fail(status.code, "--%s: %s", item.name, status.message);
+
         size_t place = 0;
         while (place < out->count && out->values[place] < value)
             place++;
@@ -44,8 +45,9 @@ static KM_RESULT read_sizes(const km_options *options, km_option item, km_sizes 
             continue;
         if (out->count == KM_MAX_SWEEP_VALUES)
             return km_fail(KM_INVALID, "--%s takes at most %d values", item.name, KM_MAX_SWEEP_VALUES);
-        memmove(&out->values[place + 1], &out->values[place], (out->count++ - place) * sizeof *out->values);
+        memmove(&out->values[place + 1], &out->values[place], (out->count - place) * sizeof *out->values);
         out->values[place] = value;
+        out->count++;
     }
     return out->count > 0 ? KM_SUCCESS : km_fail(KM_INVALID, "--%s needs at least one value", item.name);
 }
@@ -67,7 +69,7 @@ static KM_RESULT read_options(const km_options *options, km_sweep *sweep) {
     if (sweep->plan.existing && km_options_given(options, "workers"))
         return km_fail(KM_INVALID, "an existing cluster is measured with the workers that it has; leave out --workers");
     KM_TRY(read_ops(options, sweep));
-    KM_TRY(read_sizes(options, (km_option){"workers", KM_OPTION_NUMBER, .min = 1, .max = KM_MAX_RIG_WORKERS},
+    KM_TRY(read_sizes(options, (km_option){"workers", KM_OPTION_NUMBER, .min = 1, .max = KM_MAX_TESTBED_WORKERS},
                       &sweep->workers));
     KM_TRY(read_sizes(options, (km_option){"in-flight", KM_OPTION_NUMBER, .min = 1, .max = KM_MAX_IN_FLIGHT},
                       &sweep->in_flight));
@@ -85,7 +87,7 @@ int km_bench_sweep_command(int argc, char **argv) {
     km_sweep sweep = {0};
     km_status status = read_options(options, &sweep);
     if (status.code != KM_OK)
-        return km_bench_complain(status, KM_EXIT_USAGE);
+        return km_bench_print_failure(status, KM_EXIT_USAGE);
     KM_AUTO(km_results) results = {0};
     status = km_measuring_begin(options, &sweep.plan, argc, argv, &results);
     if (status.code == KM_OK)

@@ -21,7 +21,7 @@ static const km_metric deviation = {"deviation", "Off the published rate", KM_UN
 // Each cell has a card of its own. Those of one key size run at once, since they sleep nearly all the time; with the
 // other sizes beside them, OpenSSL's slow signatures would delay the quick ones.
 typedef struct {
-    km_rig *rig;
+    km_testbed *testbed;
     km_alpha_key keys[KM_COUNT(sizes)];
     struct {
         km_alpha_load *load;
@@ -36,7 +36,7 @@ static void grid_free(grid *all) {
         km_alpha_load_free(&all->cells[i].load);
     for (size_t i = 0; i < KM_COUNT(sizes); i++)
         km_alpha_key_free(&all->keys[i]);
-    km_rig_free(&all->rig);
+    km_testbed_free(&all->testbed);
 }
 
 static const double *find_published(const char *blinding, unsigned bits) {
@@ -64,7 +64,7 @@ static KM_RESULT add_curve(grid *all, km_chart *chart, size_t size, const char *
         all->cells[cell].published = published ? published[clients - 1] : 0;
         if (published)
             km_point_add(all->cells[cell].point, &published_rate, published[clients - 1]);
-        KM_TRY(km_alpha_load_open(all->rig->scratch, blinding, &all->keys[size], clients, &all->cells[cell].load));
+        KM_TRY(km_alpha_load_open(all->testbed->scratch, blinding, &all->keys[size], clients, &all->cells[cell].load));
     }
     return KM_SUCCESS;
 }
@@ -78,8 +78,11 @@ static KM_RESULT run_round(grid *all, km_figure *worst, km_figure *median) {
     double deviations[CELLS];
     size_t compared = 0;
     for (size_t i = 0; i < all->count; i++) {
-        for (size_t next = i; i % CELLS_OF_SIZE == 0 && next < i + CELLS_OF_SIZE; next++)
-            KM_TRY(km_alpha_load_start(all->cells[next].load, TIMED_US));
+        bool begins_key_size = i % CELLS_OF_SIZE == 0;
+        if (begins_key_size)
+            for (size_t next = i; next < i + CELLS_OF_SIZE; next++)
+                KM_TRY(km_alpha_load_start(all->cells[next].load, TIMED_US));
+
         double rate = 0;
         KM_TRY(km_alpha_load_finish(all->cells[i].load, &rate));
         km_point_add(all->cells[i].point, &km_metric_throughput, rate);
@@ -111,14 +114,16 @@ static KM_RESULT run(const km_plan *plan, km_study *study) {
     km_study_note(study, "The cards keep real time, so on a busy machine the rates come out too low.");
     km_study_note(study, "Amortised blinding was never measured. The prediction makes new factors for every 32nd "
                          "signature.");
-    KM_AUTO(grid) all = {.rig = KM_NEW(km_rig)};
-    KM_TRY(km_rig_make_scratch(all.rig));
+
+    KM_AUTO(grid) all = {.testbed = KM_NEW(km_testbed)};
+    KM_TRY(km_testbed_make_scratch(all.testbed));
     for (size_t size = 0; size < KM_COUNT(sizes); size++) {
         KM_TRY(km_alpha_key_make(sizes[size], &all.keys[size]));
         km_chart *chart = km_study_chart(study, km_arena_printf(study->arena, "RSA-%u", sizes[size]), "Clients");
         for (size_t i = 0; i < KM_COUNT(blindings); i++)
             KM_TRY(add_curve(&all, chart, size, blindings[i]));
     }
+
     size_t rounds = plan->quick ? 1 : plan->rounds;
     km_progress_start((int64_t)rounds * ROUND_US);
     for (size_t round = 0; round < rounds; round++)

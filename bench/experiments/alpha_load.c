@@ -66,7 +66,8 @@ static KM_RESULT connect_signer(km_alpha_load *load, signer *one, const char *lo
 
 km_status km_alpha_load_open(const char *folder, const char *blinding, const km_alpha_key *key, size_t clients,
                              km_alpha_load **out) {
-    km_alpha_load *load = *out = KM_NEW(km_alpha_load);
+    km_alpha_load *load = KM_NEW(km_alpha_load);
+    *out = load;
     load->key = key;
     load->count = clients;
     KM_AUTO(km_arena) arena = {0};
@@ -109,7 +110,8 @@ static void *run_signer(void *argument) {
     signer *one = argument;
     one->status = time_signatures(one);
     one->load->being_timed--;
-    while (one->load->being_timed > 0 && one->status.code == KM_OK) // The others must have the same company to the end.
+    // It goes on signing, so that the signers that are still being timed compete with the same load to the end.
+    while (one->load->being_timed > 0 && one->status.code == KM_OK)
         one->status = sign(one);
     return NULL;
 }
@@ -147,7 +149,8 @@ void km_alpha_load_free(km_alpha_load **handle) {
     km_alpha_load *load = *handle;
     if (!load)
         return;
-    km_child_free(&load->emulator); // First, which ends the calls in flight and takes the handles with it.
+    // The emulator goes first. That ends the calls in flight, and its key handles need no closing.
+    km_child_free(&load->emulator);
     join(load);
     for (size_t i = 0; i < load->count; i++)
         km_card_client_free(&load->signers[i].client);

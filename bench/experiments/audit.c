@@ -3,14 +3,17 @@
 #include "bench/experiments/trial_set.h"
 
 static KM_RESULT run(const km_plan *plan, km_study *study) {
-    KM_AUTO(km_contest) contest = {0};
-    KM_TRY(km_rig_start(&(km_rig_spec){.fips = plan->fips}, &contest.rigs[0]));
+    KM_AUTO(km_trial_set) set = {0};
+    KM_TRY(km_testbed_start(&(km_testbed_spec){.fips = plan->fips}, &set.testbeds[0]));
     // Refusing rather than counting the loss means that every call that is counted has its record.
-    km_rig_spec audited = {
+    km_testbed_spec audited = {
         .fips = plan->fips, .audit = true, .arguments = KM_WORDS("--coordinator-arg=--audit-overflow=refuse")};
-    KM_TRY(km_rig_start(&audited, &contest.rigs[1]));
-    km_feature feature = {contest.rigs[0], contest.rigs[1], "Changes audited", "Every call audited", .goal = 0};
-    return km_contest_price(&contest, plan, study, &feature);
+    KM_TRY(km_testbed_start(&audited, &set.testbeds[1]));
+    km_feature feature = {.without = set.testbeds[0],
+                          .with = set.testbeds[1],
+                          .without_label = "Changes audited",
+                          .with_label = "Every call audited"};
+    return km_trial_set_measure_overhead(&set, plan, study, &feature);
 }
 
 const km_experiment km_experiment_audit = {

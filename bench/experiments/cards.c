@@ -8,20 +8,21 @@ enum { CALLS_PER_CARD = 4, MAX_CLIENT_COUNTS = 8 };
 // Lists end with 0.
 typedef struct {
     size_t clients[MAX_CLIENT_COUNTS], cards[8];
-    int64_t round_us; // Long against the last replies, for which some cards idle.
+    int64_t round_us; // Long enough that the end of a round, when some cards are idle, hardly counts.
     unsigned speed_up;
 } shape;
 
-static const shape full = {{1, 2, 4, 8, 16}, {1, 2, 4, 8, 16, 32, 64}, 6 * KM_US_PER_SECOND, 1};
-static const shape quick = {{2, 8}, {1, 4}, KM_US_PER_SECOND, 5};
+static const shape full = {
+    .clients = {1, 2, 4, 8, 16}, .cards = {1, 2, 4, 8, 16, 32, 64}, .round_us = 6 * KM_US_PER_SECOND, .speed_up = 1};
+static const shape quick = {.clients = {2, 8}, .cards = {1, 4}, .round_us = KM_US_PER_SECOND, .speed_up = 5};
 
 // The new cards are enrolled, and get the key as any card that joins later does.
-static KM_RESULT grow(km_rig *rig, size_t cards) {
+static KM_RESULT grow(km_testbed *testbed, size_t cards) {
     KM_AUTO(km_buffer) kmsctl = {0};
-    KM_TRY(km_child_run(KM_WORDS(km_program_sibling("kmsctl", &kmsctl), "dev", "up", "--dir", rig->dir,
-                                 km_arena_printf(&rig->arena, "--emulated-cards=%zu", cards)),
+    KM_TRY(km_child_run(KM_WORDS(km_program_sibling("kmsctl", &kmsctl), "dev", "up", "--dir", testbed->dir,
+                                 km_arena_printf(&testbed->arena, "--emulated-cards=%zu", cards)),
                         NULL));
-    return km_rig_await_cards(rig, cards);
+    return km_testbed_await_cards(testbed, cards);
 }
 
 static KM_RESULT vary_clients(const km_plan *plan, const shape *size, const km_workload *workload, km_study *study) {
@@ -35,7 +36,8 @@ static KM_RESULT vary_clients(const km_plan *plan, const shape *size, const km_w
         km_point *point = km_curve_point(curve, (double)*clients, "%zu client%s", *clients, *clients > 1 ? "s" : "");
         trials[count++] = (km_trial){
             .point = point, .workload = workload, .load = {.in_flight = *clients, .duration_us = size->round_us}};
-        two = *clients == 2 ? point : two;
+        if (*clients == 2)
+            two = point;
         last = point;
     }
     KM_TRY(km_trials_run(plan, trials, count));
@@ -45,12 +47,12 @@ static KM_RESULT vary_clients(const km_plan *plan, const shape *size, const km_w
     return KM_SUCCESS;
 }
 
-static KM_RESULT vary_cards(const km_plan *plan, const shape *size, km_rig *rig, const km_workload *workload,
+static KM_RESULT vary_cards(const km_plan *plan, const shape *size, km_testbed *testbed, const km_workload *workload,
                             km_study *study) {
     km_curve *curve = km_study_curve(study, "A group of cards");
     km_point *point = NULL;
     for (const size_t *cards = size->cards; *cards; cards++) {
-        KM_TRY(grow(rig, *cards));
+        KM_TRY(grow(testbed, *cards));
         point = km_curve_point(curve, (double)*cards, "%zu card%s", *cards, *cards > 1 ? "s" : "");
         km_trial trial = {.point = point,
                           .workload = workload,
@@ -73,15 +75,16 @@ static KM_RESULT run(const km_plan *plan, km_study *study) {
     if (size->speed_up > 1)
         km_study_note(study, "In this quick run the cards are %u times as fast as an Alpha.", size->speed_up);
     const char *speed_up = km_arena_printf(study->arena, "--card-arg=--speed-up=%u", size->speed_up);
-    KM_AUTO_PTR(km_rig) rig = NULL;
-    KM_TRY(km_rig_start(
-        &(km_rig_spec){.arguments = KM_WORDS("--emulated-cards=1", "--card-arg=--blinding=on", speed_up)}, &rig));
+    KM_AUTO_PTR(km_testbed) testbed = NULL;
+    KM_TRY(km_testbed_start(
+        &(km_testbed_spec){.arguments = KM_WORDS("--emulated-cards=1", "--card-arg=--blinding=on", speed_up)},
+        &testbed));
     KM_AUTO_PTR(km_workload) workload = NULL;
     km_workload_spec spec = {
         .op = km_bench_op_named("rsa-sign"), .payload_bytes = KM_DEFAULT_PAYLOAD_BYTES, .backend = KM_CRYPTECH_BACKEND};
-    KM_TRY(km_workload_prepare(rig->client, &spec, &workload));
+    KM_TRY(km_workload_prepare(testbed->client, &spec, &workload));
     KM_TRY(vary_clients(plan, size, workload, study));
-    return vary_cards(plan, size, rig, workload, study);
+    return vary_cards(plan, size, testbed, workload, study);
 }
 
 const km_experiment km_experiment_cards = {

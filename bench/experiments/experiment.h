@@ -1,6 +1,6 @@
 // The table of experiments. A new one is one file in this folder, a line below and a row in experiments.c.
 //
-// An experiment starts rigs (bench/testbed/testbed.h), prepares workloads, adds curves and points to its study, and
+// An experiment starts testbeds (bench/testbed/testbed.h), prepares workloads, adds curves and points to its study, and
 // hands one trial for each point to km_trials_run. It then adds findings and at least one chart. Its quick form takes
 // about 20 s.
 #pragma once

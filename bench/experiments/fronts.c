@@ -6,45 +6,47 @@ enum { IN_FLIGHT = 64 };
 
 static const struct {
     const char *id, *label, *address_variable;
-    const km_protocol *protocol;
+    const km_load_protocol *protocol;
 } fronts[] = {
-    {"nng", "libkeymill", NULL, NULL},
-    {"grpc", "gRPC", "KEYMILL_GRPC_ADDR", &km_grpc_protocol},
-    {"transit", "Transit over HTTP", "VAULT_ADDR", &km_transit_protocol},
+    {.id = "nng", .label = "libkeymill"},
+    {.id = "grpc", .label = "gRPC", .address_variable = "KEYMILL_GRPC_ADDR", .protocol = &km_grpc_protocol},
+    {.id = "transit", .label = "Transit over HTTP", .address_variable = "VAULT_ADDR", .protocol = &km_transit_protocol},
 };
 
-static KM_RESULT add_curve(km_contest *contest, km_study *study, const char *op, size_t in_flight) {
-    km_rig *rig = contest->rigs[0];
+static KM_RESULT add_curve(km_trial_set *set, km_study *study, const char *op, size_t in_flight) {
+    km_testbed *testbed = set->testbeds[0];
     km_curve *curve = km_study_curve(
         study, km_arena_printf(study->arena, "%s, %zu in flight", km_bench_op_named(op)->title, in_flight));
     for (size_t i = 0; i < KM_COUNT(fronts); i++) {
-        KM_TRY(km_contest_add_op(contest, km_curve_point(curve, (double)i, "%s", fronts[i].label), rig, op, in_flight));
+        KM_TRY(
+            km_trial_set_add_op(set, km_curve_point(curve, (double)i, "%s", fronts[i].label), testbed, op, in_flight));
         if (fronts[i].protocol)
-            km_trial_use_front(km_contest_last(contest),
-                               (km_endpoint){fronts[i].protocol, km_rig_variable(rig, fronts[i].address_variable),
-                                             km_rig_variable(rig, "KEYMILL_TOKEN")});
+            km_trial_use_front(km_trial_set_last(set),
+                               (km_load_endpoint){fronts[i].protocol,
+                                                  km_testbed_variable(testbed, fronts[i].address_variable),
+                                                  km_testbed_variable(testbed, "KEYMILL_TOKEN")});
     }
     return KM_SUCCESS;
 }
 
-static void quote(km_study *study, const km_trial *trials, const km_metric *metric, const char *words) {
+static void add_findings(km_study *study, const km_trial *trials, const km_metric *metric, const char *words) {
     for (size_t i = 0; i < KM_COUNT(fronts); i++) {
         km_metric finding = *metric;
         finding.name = km_arena_printf(study->arena, "%s_%s", fronts[i].id, metric->name);
         finding.label = km_arena_printf(study->arena, "%s: %s", fronts[i].label, words);
-        km_study_quote(study, &finding, km_point_figure(trials[i].point, metric));
+        km_study_copy_finding(study, &finding, km_point_figure(trials[i].point, metric));
     }
 }
 
 static KM_RESULT run(const km_plan *plan, km_study *study) {
-    KM_AUTO(km_contest) contest = {0};
-    KM_TRY(km_rig_start(&(km_rig_spec){.fips = plan->fips}, &contest.rigs[0]));
-    KM_TRY(add_curve(&contest, study, "aes-gcm-encrypt", IN_FLIGHT));
-    KM_TRY(add_curve(&contest, study, "aes-gcm-encrypt", 1));
-    KM_TRY(add_curve(&contest, study, "ecdsa-sign", IN_FLIGHT));
-    km_status status = km_trials_run(plan, contest.trials, contest.count);
-    quote(study, contest.trials, &km_metric_throughput, "AES at 64 in flight");
-    quote(study, contest.trials + KM_COUNT(fronts), &km_metric_p50, "median AES latency at 1 in flight");
+    KM_AUTO(km_trial_set) set = {0};
+    KM_TRY(km_testbed_start(&(km_testbed_spec){.fips = plan->fips}, &set.testbeds[0]));
+    KM_TRY(add_curve(&set, study, "aes-gcm-encrypt", IN_FLIGHT));
+    KM_TRY(add_curve(&set, study, "aes-gcm-encrypt", 1));
+    KM_TRY(add_curve(&set, study, "ecdsa-sign", IN_FLIGHT));
+    km_status status = km_trials_run(plan, set.trials, set.count);
+    add_findings(study, set.trials, &km_metric_throughput, "AES at 64 in flight");
+    add_findings(study, set.trials + KM_COUNT(fronts), &km_metric_p50, "median AES latency at 1 in flight");
     km_study_add_bars(study, km_metric_throughput.label, &km_metric_throughput);
     km_study_add_bars(study, km_metric_per_cpu_second.label, &km_metric_per_cpu_second);
     km_study_add_bars(study, km_metric_p50.label, &km_metric_p50);

@@ -22,12 +22,13 @@ static double seconds_since(int64_t start_us) {
 }
 
 // Through Transit's restore. *seconds leaves out the making of the backup.
-static KM_RESULT move_in(km_rig *rig, const char *name, km_history_type type, uint32_t versions, double *seconds) {
+static KM_RESULT import_history(km_testbed *testbed, const char *name, km_history_type type, uint32_t versions,
+                                double *seconds) {
     KM_AUTO(km_arena) arena = {0};
     KM_AUTO(km_buffer) body = {0};
     KM_TRY(km_history_restore_request(type, versions, &body));
-    km_vault_config config = {.address = km_rig_variable(rig, "VAULT_ADDR"),
-                              .token = km_span_of(km_rig_variable(rig, "VAULT_TOKEN")),
+    km_vault_config config = {.address = km_testbed_variable(testbed, "VAULT_ADDR"),
+                              .token = km_span_of(km_testbed_variable(testbed, "VAULT_TOKEN")),
                               .mount = "transit"};
     KM_AUTO_PTR(km_vault) front = NULL;
     KM_TRY(km_vault_open(&config, &front));
@@ -39,7 +40,7 @@ static KM_RESULT move_in(km_rig *rig, const char *name, km_history_type type, ui
     Pb__DescribeKeyRequest request = PB__DESCRIBE_KEY_REQUEST__INIT;
     Pb__DescribeKeyResponse *response = NULL;
     request.key = name;
-    KM_TRY(km_rpc(rig->client, KM_METHOD_DESCRIBE_KEY, &request, &arena, &response));
+    KM_TRY(km_rpc(testbed->client, KM_METHOD_DESCRIBE_KEY, &request, &arena, &response));
     if (response->key->n_versions != versions)
         return km_fail(KM_DATA_LOSS, "%zu of %u versions moved in", response->key->n_versions, versions);
     return KM_SUCCESS;
@@ -83,13 +84,13 @@ static const struct {
 };
 
 // The two keys take turns, and each point gets the median of its calls.
-static KM_RESULT time_change(km_rig *rig, size_t change, const char *const keys[2], km_point *const points[2]) {
+static KM_RESULT time_change(km_testbed *testbed, size_t change, const char *const keys[2], km_point *const points[2]) {
     double seconds[2][CALLS_PER_ROUND];
     for (size_t call = 0; call < CALLS_PER_ROUND; call++)
         for (size_t turn = 0; turn < 2; turn++) {
             size_t side = (call + turn) % 2;
             int64_t start_us = km_now_us();
-            KM_TRY(changes[change].call(rig->client, keys[side]));
+            KM_TRY(changes[change].call(testbed->client, keys[side]));
             seconds[side][call] = seconds_since(start_us);
         }
     for (size_t side = 0; side < 2; side++)
@@ -97,7 +98,7 @@ static KM_RESULT time_change(km_rig *rig, size_t change, const char *const keys[
     return KM_SUCCESS;
 }
 
-static KM_RESULT measure_changes(const km_plan *plan, km_rig *rig, uint32_t versions, km_study *study) {
+static KM_RESULT measure_changes(const km_plan *plan, km_testbed *testbed, uint32_t versions, km_study *study) {
     km_point *points[KM_COUNT(changes)][2];
     for (size_t i = 0; i < KM_COUNT(changes); i++) {
         km_curve *curve = km_study_curve(study, changes[i].title);
@@ -108,13 +109,13 @@ static KM_RESULT measure_changes(const km_plan *plan, km_rig *rig, uint32_t vers
     for (size_t round = 0; round < plan->rounds; round++) {
         KM_TRY(km_interrupt_check());
         km_progress_say("changing keys");
-        const char *const keys[] = {km_arena_printf(&rig->arena, "new-%zu", round),
-                                    km_arena_printf(&rig->arena, "old-%zu", round)};
+        const char *const keys[] = {km_arena_printf(&testbed->arena, "new-%zu", round),
+                                    km_arena_printf(&testbed->arena, "old-%zu", round)};
         double unused = 0;
-        KM_TRY(move_in(rig, keys[0], KM_HISTORY_AES, 1, &unused));
-        KM_TRY(move_in(rig, keys[1], KM_HISTORY_AES, versions, &unused));
+        KM_TRY(import_history(testbed, keys[0], KM_HISTORY_AES, 1, &unused));
+        KM_TRY(import_history(testbed, keys[1], KM_HISTORY_AES, versions, &unused));
         for (size_t i = 0; i < KM_COUNT(changes); i++)
-            KM_TRY(time_change(rig, i, keys, points[i]));
+            KM_TRY(time_change(testbed, i, keys, points[i]));
     }
     for (size_t i = 0; i < KM_COUNT(changes); i++)
         km_study_ratio(study, &changes[i].ratio, changes[i].goal, km_point_figure(points[i][1], &duration),
@@ -137,7 +138,7 @@ static const struct {
      .share = {"move_p384", "The same for ECDSA P-384", KM_UNIT_SHARE, KM_BETTER_LOWER}},
 };
 
-static KM_RESULT measure_moves(const km_plan *plan, km_rig *rig, uint32_t versions, km_study *study) {
+static KM_RESULT measure_moves(const km_plan *plan, km_testbed *testbed, uint32_t versions, km_study *study) {
     km_curve *curve = km_study_curve(study, km_arena_printf(study->arena, "Moving in %u versions", versions));
     km_chart_line(km_study_chart(study, curve->name, NULL), curve, &duration, NULL);
     for (size_t i = 0; i < KM_COUNT(moves); i++) {
@@ -146,9 +147,9 @@ static KM_RESULT measure_moves(const km_plan *plan, km_rig *rig, uint32_t versio
         for (size_t round = 0; round < plan->rounds; round++) {
             KM_TRY(km_interrupt_check());
             km_progress_say("moving in a history");
-            const char *name = km_arena_printf(&rig->arena, "moved-%zu-%zu", i, round);
+            const char *name = km_arena_printf(&testbed->arena, "moved-%zu-%zu", i, round);
             double seconds = 0;
-            KM_TRY(move_in(rig, name, moves[i].type, versions, &seconds));
+            KM_TRY(import_history(testbed, name, moves[i].type, versions, &seconds));
             km_point_add(point, &duration, seconds);
             km_figure_add(share, seconds * 1000 / KM_DEFAULT_TIMEOUT_MS);
         }
@@ -158,19 +159,19 @@ static KM_RESULT measure_moves(const km_plan *plan, km_rig *rig, uint32_t versio
 
 // ---- Restoring
 
-static KM_RESULT measure_restores(const km_plan *plan, km_rig *rig, uint32_t records, km_study *study) {
+static KM_RESULT measure_restores(const km_plan *plan, km_testbed *testbed, uint32_t records, km_study *study) {
     static const km_metric ratio = {"restore", "Restoring a long audit log, against its backup", KM_UNIT_RATIO,
                                     KM_BETTER_LOWER};
     km_curve *curve = km_study_curve(study, km_arena_printf(study->arena, "%u audit records", records));
     km_chart_line(km_study_chart(study, curve->name, NULL), curve, &duration, NULL);
     km_point *backup = km_curve_point(curve, 0, "Backup"), *restore = km_curve_point(curve, 1, "Restore");
     km_progress_say("filling the audit log");
-    KM_TRY(km_history_fill_audit_log(rig, records));
+    KM_TRY(km_history_fill_audit_log(testbed, records));
     for (size_t round = 0; round < plan->rounds; round++) {
         KM_TRY(km_interrupt_check());
         km_progress_say("backing up and restoring");
         km_restore_times times;
-        KM_TRY(km_history_back_up_and_restore(rig, records, &times));
+        KM_TRY(km_history_back_up_and_restore(testbed, records, &times));
         km_point_add(backup, &duration, (double)times.backup_us / 1e6);
         km_point_add(restore, &duration, (double)times.restore_us / 1e6);
     }
@@ -185,15 +186,15 @@ static KM_RESULT run(const km_plan *plan, km_study *study) {
     KM_TRY(km_program_require("psql", "postgresql-client"));
     km_study_note(study, "A long history has %u versions, a moved one %u, and the audit log %u records.",
                   size->long_history, size->moved_history, size->audit_records);
-    KM_AUTO_PTR(km_rig) rig = NULL;
-    KM_TRY(km_rig_start(&(km_rig_spec){.fips = plan->fips}, &rig));
-    KM_TRY(measure_restores(plan, rig, size->audit_records, study));
-    km_rig_free(&rig);
+    KM_AUTO_PTR(km_testbed) testbed = NULL;
+    KM_TRY(km_testbed_start(&(km_testbed_spec){.fips = plan->fips}, &testbed));
+    KM_TRY(measure_restores(plan, testbed, size->audit_records, study));
+    km_testbed_free(&testbed);
 
     // The rest runs on a new cluster, whose database is not still writing out those restores.
-    KM_TRY(km_rig_start(&(km_rig_spec){.fips = plan->fips}, &rig));
-    KM_TRY(measure_changes(plan, rig, size->long_history, study));
-    return measure_moves(plan, rig, size->moved_history, study);
+    KM_TRY(km_testbed_start(&(km_testbed_spec){.fips = plan->fips}, &testbed));
+    KM_TRY(measure_changes(plan, testbed, size->long_history, study));
+    return measure_moves(plan, testbed, size->moved_history, study);
 }
 
 const km_experiment km_experiment_history = {

@@ -19,7 +19,7 @@ static const km_metric refused = {"refused", "Calls refused as overload", KM_UNI
 typedef struct {
     double peak_rate; // Of the latest round.
     const km_workload *workload;
-    km_tally tally;
+    km_recorder recorder;
     int64_t end_ns;
     double offered_factor;
     size_t sent;
@@ -35,17 +35,17 @@ typedef struct {
 static void on_reply(void *context, const km_reply *reply) {
     const call *done = context;
     flood *self = done->owner;
-    const km_case *sent = self->workload->cases;
+    const km_load_case *sent = self->workload->cases;
     km_span output = km_secret_span(&reply->output);
     int64_t now_ns = km_now_ns();
     if (reply->status.code == KM_BUSY)
         self->refusals++;
     else if (reply->status.code != KM_OK)
-        km_tally_errors(&self->tally, 1, &reply->status);
+        km_recorder_errors(&self->recorder, 1, &reply->status);
     else if (!km_workload_plausible(self->workload, sent, output))
-        km_tally_wrong_reply(&self->tally);
+        km_recorder_wrong_reply(&self->recorder);
     else if (now_ns < self->end_ns)
-        km_tally_reply(&self->tally, done->sent_ns, now_ns, sent, output);
+        km_recorder_reply(&self->recorder, done->sent_ns, now_ns, sent, output);
     self->replies++;
 }
 
@@ -53,7 +53,7 @@ static void submit(flood *self, call *next) {
     *next = (call){self, km_now_ns()};
     km_status status = km_submit(self->workload->client, &self->workload->cases->request, on_reply, next);
     if (status.code != KM_OK) {
-        km_tally_errors(&self->tally, 1, &status);
+        km_recorder_errors(&self->recorder, 1, &status);
         self->replies++;
     }
 }
@@ -74,17 +74,21 @@ static KM_RESULT drive_flood(const km_trial *trial, int64_t duration_us, km_load
     self->sent = 0;
     self->refusals = 0;
     self->replies = 0;
-    km_tally_start(&self->tally, duration_us, trial->workload->spec.payload_bytes, result);
-    self->end_ns = self->tally.start_ns + duration_us * 1000;
-    for (int64_t now_ns; (now_ns = km_now_ns()) < self->end_ns && !km_interrupted(); usleep(TICK_US)) {
-        size_t due = (size_t)(rate * (double)(now_ns - self->tally.start_ns) / 1e9);
+
+    km_recorder_start(&self->recorder, duration_us, trial->workload->spec.payload_bytes, result);
+    self->end_ns = self->recorder.start_ns + duration_us * 1000;
+    for (int64_t now_ns = km_now_ns(); now_ns < self->end_ns && !km_interrupted(); now_ns = km_now_ns()) {
+        size_t due = (size_t)(rate * (double)(now_ns - self->recorder.start_ns) / 1e9);
         while (self->sent < KM_MIN(due, total))
             submit(self, &calls[self->sent++]);
+        usleep(TICK_US);
     }
+
+    // The callbacks use `calls`, so it must stay until the last of them has run.
     while (self->replies < self->sent)
         usleep(TICK_US);
     free(calls);
-    km_tally_finish(&self->tally, trial->workload);
+    km_recorder_finish(&self->recorder, trial->workload);
     result->seconds = seconds;
     result->cpu_seconds = 0; // It would include the wait for the queue to empty.
     self->offered_factor = (double)self->sent / seconds / self->peak_rate;
@@ -99,12 +103,12 @@ static void record_flood(const km_trial *trial) {
 
 static KM_RESULT run(const km_plan *plan, km_study *study) {
     static const km_metric kept = {"kept", "Useful throughput, against the peak", KM_UNIT_SHARE, KM_BETTER_HIGHER};
-    KM_AUTO(km_contest) contest = {0};
-    KM_TRY(km_rig_start(&(km_rig_spec){.fips = plan->fips}, &contest.rigs[0]));
+    KM_AUTO(km_trial_set) set = {0};
+    KM_TRY(km_testbed_start(&(km_testbed_spec){.fips = plan->fips}, &set.testbeds[0]));
     km_curve *curve = km_study_curve(study, km_bench_op_named("rsa-sign")->title);
-    KM_TRY(km_contest_add_op(&contest, km_curve_point(curve, 1, "Peak"), contest.rigs[0], "rsa-sign", 0));
+    KM_TRY(km_trial_set_add_op(&set, km_curve_point(curve, 1, "Peak"), set.testbeds[0], "rsa-sign", 0));
     flood self = {0};
-    km_trial *peak = km_contest_last(&contest);
+    km_trial *peak = km_trial_set_last(&set);
     peak->drive = drive_peak;
     peak->context = &self;
     // The peak comes first, so that even the flood's warm-up has a rate to multiply.
@@ -120,8 +124,8 @@ static KM_RESULT run(const km_plan *plan, km_study *study) {
     const km_point *flooded = trials[1].point;
     km_study_ratio(study, &kept, 0.8, km_point_figure(flooded, &km_metric_throughput),
                    km_point_figure(peak->point, &km_metric_throughput));
-    km_study_quote(study, &offered, km_point_figure(flooded, &offered));
-    km_study_quote(study, &refused, km_point_figure(flooded, &refused));
+    km_study_copy_finding(study, &offered, km_point_figure(flooded, &offered));
+    km_study_copy_finding(study, &refused, km_point_figure(flooded, &refused));
     km_study_add_bars(study, km_metric_throughput.label, &km_metric_throughput);
     return status;
 }

@@ -3,14 +3,17 @@
 #include "bench/experiments/trial_set.h"
 
 static KM_RESULT run(const km_plan *plan, km_study *study) {
-    KM_AUTO(km_contest) contest = {0};
-    KM_TRY(km_rig_start(&(km_rig_spec){0}, &contest.rigs[0]));
-    km_site_spec site = {.base = contest.rigs[0], .coordinators = 1, .workers = 1, .fips = plan->fips};
-    KM_TRY(km_site_start(&site, &contest.rigs[1]));
-    site.tls = true;
-    KM_TRY(km_site_start(&site, &contest.rigs[2]));
-    km_feature feature = {contest.rigs[1], contest.rigs[2], "Plain", "TLS 1.3 on both links", .goal = 0};
-    return km_contest_price(&contest, plan, study, &feature);
+    KM_AUTO(km_trial_set) set = {0};
+    KM_TRY(km_testbed_start(&(km_testbed_spec){0}, &set.testbeds[0]));
+    km_server_group_spec group = {.base = set.testbeds[0], .coordinators = 1, .workers = 1, .fips = plan->fips};
+    KM_TRY(km_server_group_start(&group, &set.testbeds[1]));
+    group.tls = true;
+    KM_TRY(km_server_group_start(&group, &set.testbeds[2]));
+    km_feature feature = {.without = set.testbeds[1],
+                          .with = set.testbeds[2],
+                          .without_label = "Plain",
+                          .with_label = "TLS 1.3 on both links"};
+    return km_trial_set_measure_overhead(&set, plan, study, &feature);
 }
 
 const km_experiment km_experiment_tls = {

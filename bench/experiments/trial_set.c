@@ -1,47 +1,46 @@
-// The parts that experiments share.
 #include "bench/experiments/trial_set.h"
 
 #include "bench/process/progress.h"
 
-void km_contest_free(km_contest *contest) {
-    for (size_t i = 0; i < KM_MAX_CONTEST_ITEMS; i++)
-        km_workload_free(&contest->workloads[i]);
+void km_trial_set_free(km_trial_set *set) {
+    for (size_t i = 0; i < KM_TRIAL_SET_CAPACITY; i++)
+        km_workload_free(&set->workloads[i]);
     km_progress_say("stopping the clusters");
-    for (size_t i = KM_MAX_CONTEST_ITEMS; i-- > 0;)
-        km_rig_free(&contest->rigs[i]);
-    km_network_free(&contest->network);
+    for (size_t i = KM_TRIAL_SET_CAPACITY; i-- > 0;)
+        km_testbed_free(&set->testbeds[i]);
+    km_network_free(&set->network);
 }
 
-km_status km_contest_add(km_contest *contest, km_point *point, km_rig *rig, const km_workload_spec *spec,
-                         size_t in_flight) {
-    if (contest->count == KM_MAX_CONTEST_ITEMS)
+km_status km_trial_set_add(km_trial_set *set, km_point *point, km_testbed *testbed, const km_workload_spec *spec,
+                           size_t in_flight) {
+    if (set->count == KM_TRIAL_SET_CAPACITY)
         km_panic("an experiment has too many trials");
     km_progress_say("making keys");
-    KM_TRY(km_workload_prepare(rig->client, spec, &contest->workloads[contest->count]));
-    contest->trials[contest->count] =
-        (km_trial){.point = point,
-                   .rig = rig,
-                   .workload = contest->workloads[contest->count],
-                   .load.in_flight = in_flight ? in_flight : spec->op->saturating_in_flight};
-    contest->count++;
+    KM_TRY(km_workload_prepare(testbed->client, spec, &set->workloads[set->count]));
+    set->trials[set->count] = (km_trial){.point = point,
+                                         .testbed = testbed,
+                                         .workload = set->workloads[set->count],
+                                         .load.in_flight = in_flight ? in_flight : spec->op->saturating_in_flight};
+    set->count++;
     return KM_SUCCESS;
 }
 
-km_status km_contest_add_op(km_contest *contest, km_point *point, km_rig *rig, const char *op, size_t in_flight) {
+km_status km_trial_set_add_op(km_trial_set *set, km_point *point, km_testbed *testbed, const char *op,
+                              size_t in_flight) {
     km_workload_spec spec = {.op = km_bench_op_named(op), .payload_bytes = KM_DEFAULT_PAYLOAD_BYTES};
-    return km_contest_add(contest, point, rig, &spec, in_flight);
+    return km_trial_set_add(set, point, testbed, &spec, in_flight);
 }
 
-km_trial *km_contest_last(km_contest *contest) {
-    return &contest->trials[contest->count - 1];
+km_trial *km_trial_set_last(km_trial_set *set) {
+    return &set->trials[set->count - 1];
 }
 
 static KM_RESULT drive_front(const km_trial *trial, int64_t duration_us, km_load_result *result) {
     return km_connections_run(trial->context, trial->workload, trial->load.in_flight, duration_us, result);
 }
 
-void km_trial_use_front(km_trial *trial, km_endpoint endpoint) {
-    km_endpoint *kept = KM_ARENA_NEW(&trial->rig->arena, km_endpoint, 1);
+void km_trial_use_front(km_trial *trial, km_load_endpoint endpoint) {
+    km_load_endpoint *kept = KM_ARENA_NEW(&trial->testbed->arena, km_load_endpoint, 1);
     *kept = endpoint;
     trial->context = kept;
     trial->drive = drive_front;
@@ -54,14 +53,14 @@ void km_study_add_bars(km_study *study, const char *title, const km_metric *metr
     }
 }
 
-km_status km_contest_price(km_contest *contest, const km_plan *plan, km_study *study, const km_feature *feature) {
+km_status km_trial_set_measure_overhead(km_trial_set *set, const km_plan *plan, km_study *study,
+                                        const km_feature *feature) {
     static const char *const ops[] = {"aes-gcm-encrypt", "ecdsa-sign"};
     for (size_t i = 0; i < KM_COUNT(ops); i++) {
         km_curve *curve = km_study_curve(study, km_bench_op_named(ops[i])->title);
-        KM_TRY(km_contest_add_op(contest, km_curve_point(curve, 0, "%s", feature->without_label), feature->without,
-                                 ops[i], 0));
-        KM_TRY(
-            km_contest_add_op(contest, km_curve_point(curve, 1, "%s", feature->with_label), feature->with, ops[i], 0));
+        KM_TRY(km_trial_set_add_op(set, km_curve_point(curve, 0, "%s", feature->without_label), feature->without,
+                                   ops[i], 0));
+        KM_TRY(km_trial_set_add_op(set, km_curve_point(curve, 1, "%s", feature->with_label), feature->with, ops[i], 0));
     }
     km_plan finer = *plan;
     finer.rounds = KM_MIN(3 * plan->rounds, KM_MAX_ROUNDS);
@@ -70,10 +69,10 @@ km_status km_contest_price(km_contest *contest, const km_plan *plan, km_study *s
         study,
         "A cost of a few percent is less than a machine drifts, so the two sides took turns in %zu rounds of %g s.",
         finer.rounds, (double)finer.round_us / 1e6);
-    km_status status = km_trials_run(&finer, contest->trials, contest->count);
+    km_status status = km_trials_run(&finer, set->trials, set->count);
 
     for (size_t i = 0; i < KM_COUNT(ops); i++) {
-        const km_point *without = contest->trials[2 * i].point, *with = without->next;
+        const km_point *without = set->trials[2 * i].point, *with = without->next;
         km_metric kept = {
             km_arena_printf(study->arena, "kept_%s", ops[i]),
             km_arena_printf(study->arena, "%s: speed per CPU-second that remains", km_bench_op_named(ops[i])->title),

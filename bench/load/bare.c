@@ -26,7 +26,7 @@ typedef struct loop {
     uint8_t nonce[12], tag[TAG_BYTES];
     bool worked;
     double ops, seconds, cpu_seconds;
-    char apart[CACHE_LINE_BYTES]; // Keeps neighbours' nonces off each other's cache lines.
+    char padding[CACHE_LINE_BYTES]; // Keeps neighbours' nonces off each other's cache lines.
 } loop;
 
 struct km_bare {
@@ -252,16 +252,16 @@ km_status km_bare_run(km_bare *bare, size_t payload_bytes, size_t loops, int64_t
 }
 
 void km_bare_free(km_bare **bare) {
-    km_bare *ending = *bare;
-    if (!ending)
+    km_bare *self = *bare;
+    if (!self)
         return;
-    end_loops(ending, &(km_bare_rate){0});
-    EVP_PKEY_free(ending->key);
-    EVP_MD_free(ending->sha256);
-    EVP_CIPHER_free(ending->cipher);
-    if (ending->provider)
-        OSSL_PROVIDER_unload(ending->provider);
-    OSSL_LIB_CTX_free(ending->library);
-    free(ending);
+    end_loops(self, &(km_bare_rate){0});
+    EVP_PKEY_free(self->key);
+    EVP_MD_free(self->sha256);
+    EVP_CIPHER_free(self->cipher);
+    if (self->provider)
+        OSSL_PROVIDER_unload(self->provider);
+    OSSL_LIB_CTX_free(self->library);
+    free(self);
     *bare = NULL;
 }

@@ -15,12 +15,12 @@
 enum { EVENTS = 64, READ_BYTES = 64 << 10 };
 
 typedef struct km_connections {
-    const km_protocol *protocol;
+    const km_load_protocol *protocol;
     const km_workload *workload;
-    km_tally tally;
+    km_recorder recorder;
     int64_t end_ns;
     int poller;
-    km_connection *connections;
+    km_load_connection *connections;
     km_load_call *calls;
     size_t connection_count, call_count, waiting, next_case;
 } km_connections;
@@ -43,11 +43,11 @@ static void km_connections_free(km_connections *run) {
 void km_load_call_end(km_load_call *call, const km_status *status, km_span output) {
     km_connections *run = call->connection->run;
     if (status->code != KM_OK)
-        km_tally_errors(&run->tally, 1, status);
+        km_recorder_errors(&run->recorder, 1, status);
     else if (!km_workload_plausible(run->workload, call->sent, output))
-        km_tally_wrong_reply(&run->tally);
+        km_recorder_wrong_reply(&run->recorder);
     else
-        km_tally_reply(&run->tally, call->since_ns, km_now_ns(), call->sent, output);
+        km_recorder_reply(&run->recorder, call->since_ns, km_now_ns(), call->sent, output);
     call->waiting = false;
     run->waiting--;
 }
@@ -66,11 +66,12 @@ static KM_RESULT parse_address(const char *text, struct sockaddr_in *out) {
     return KM_SUCCESS;
 }
 
-static KM_RESULT add_connection(km_connections *run, const km_endpoint *endpoint) {
+static KM_RESULT add_connection(km_connections *run, const km_load_endpoint *endpoint) {
     struct sockaddr_in address = {0};
     KM_TRY(parse_address(endpoint->address, &address));
-    km_connection *connection = &run->connections[run->connection_count++];
-    *connection = (km_connection){run, endpoint, .fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+    km_load_connection *connection = &run->connections[run->connection_count++];
+    *connection =
+        (km_load_connection){.run = run, .endpoint = endpoint, .fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = connection};
     if (connect(connection->fd, (struct sockaddr *)&address, sizeof address) != 0 ||
         setsockopt(connection->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) != 0 ||
@@ -80,7 +81,7 @@ static KM_RESULT add_connection(km_connections *run, const km_endpoint *endpoint
 }
 
 // Starts each call of the connection that is not waiting, and writes.
-static KM_RESULT refill(km_connections *run, km_connection *connection) {
+static KM_RESULT refill(km_connections *run, km_load_connection *connection) {
     size_t width = run->protocol->calls_per_connection, first = (size_t)(connection - run->connections) * width;
     int64_t now_ns = km_now_ns();
     for (size_t i = first; i < KM_MIN(first + width, run->call_count); i++) {
@@ -96,6 +97,7 @@ static KM_RESULT refill(km_connections *run, km_connection *connection) {
         run->waiting++;
         KM_TRY(run->protocol->send(call));
     }
+
     if (run->protocol->flush)
         KM_TRY(run->protocol->flush(connection));
     KM_TRY(km_write_all(connection->fd, km_buffer_span(&connection->output), "a request"));
@@ -112,7 +114,7 @@ static KM_RESULT serve(km_connections *run) {
         if (count == 0)
             return km_fail(KM_DEADLINE, "no reply came for %d s", KM_DEFAULT_TIMEOUT_MS / 1000);
         for (int i = 0; i < count; i++) {
-            km_connection *connection = events[i].data.ptr;
+            km_load_connection *connection = events[i].data.ptr;
             uint8_t bytes[READ_BYTES];
             ssize_t len = read(connection->fd, bytes, sizeof bytes);
             if (len <= 0)
@@ -124,7 +126,7 @@ static KM_RESULT serve(km_connections *run) {
     return KM_SUCCESS;
 }
 
-km_status km_connections_run(const km_endpoint *endpoint, const km_workload *workload, size_t in_flight,
+km_status km_connections_run(const km_load_endpoint *endpoint, const km_workload *workload, size_t in_flight,
                              int64_t duration_us, km_load_result *result) {
     KM_AUTO(km_connections) run = {.protocol = endpoint->protocol, .workload = workload, .call_count = in_flight};
     run.poller = epoll_create1(EPOLL_CLOEXEC);
@@ -132,9 +134,10 @@ km_status km_connections_run(const km_endpoint *endpoint, const km_workload *wor
     run.connections = km_alloc(in_flight, sizeof *run.connections);
     while (run.connection_count * run.protocol->calls_per_connection < in_flight)
         KM_TRY(add_connection(&run, endpoint));
-    km_tally_start(&run.tally, duration_us, workload->spec.payload_bytes, result);
-    run.end_ns = run.tally.start_ns + duration_us * 1000;
+
+    km_recorder_start(&run.recorder, duration_us, workload->spec.payload_bytes, result);
+    run.end_ns = run.recorder.start_ns + duration_us * 1000;
     km_status status = serve(&run);
-    km_tally_finish(&run.tally, workload);
+    km_recorder_finish(&run.recorder, workload);
     return status;
 }

@@ -4,42 +4,42 @@
 #include "bench/load/recorder.h"
 #include "common/base/buffer.h"
 
-typedef struct km_connection km_connection;
+typedef struct km_load_connection km_load_connection;
 
-// One place in flight, used again and again.
+// The slot of one call in flight. It is reused for the next call.
 typedef struct {
-    km_connection *connection;
-    const km_case *sent;
+    km_load_connection *connection;
+    const km_load_case *sent;
     int64_t since_ns;
     bool waiting;
     km_buffer request, reply; // For the protocol. They are emptied before each call.
     unsigned outcome;         // For the protocol: an HTTP or gRPC status.
 } km_load_call;
 
-typedef struct km_protocol {
+typedef struct km_load_protocol {
     size_t calls_per_connection;
-    KM_RESULT (*open)(km_connection *connection);
+    KM_RESULT (*open)(km_load_connection *connection);
     // Queues the call's request.
     KM_RESULT (*send)(km_load_call *call);
     // Calls km_load_call_end for each reply in the bytes. A failure ends the run.
-    KM_RESULT (*receive)(km_connection *connection, km_span bytes);
+    KM_RESULT (*receive)(km_load_connection *connection, km_span bytes);
     // Moves what is queued to the connection's output. May be NULL.
-    KM_RESULT (*flush)(km_connection *connection);
-    void (*close)(km_connection *connection);
-} km_protocol;
+    KM_RESULT (*flush)(km_load_connection *connection);
+    void (*close)(km_load_connection *connection);
+} km_load_protocol;
 
 // Vault's Transit API over HTTP/1.1, and unary calls of keymill.v1 over gRPC.
-extern const km_protocol km_transit_protocol, km_grpc_protocol;
+extern const km_load_protocol km_transit_protocol, km_grpc_protocol;
 
 typedef struct {
-    const km_protocol *protocol;
+    const km_load_protocol *protocol;
     const char *address; // "IPV4:PORT", with or without "http://".
     const char *token;
-} km_endpoint;
+} km_load_endpoint;
 
-struct km_connection {
+struct km_load_connection {
     struct km_connections *run;
-    const km_endpoint *endpoint;
+    const km_load_endpoint *endpoint;
     int fd;
     km_buffer output;
     void *state; // The protocol's.
@@ -48,7 +48,7 @@ struct km_connection {
 // `output` is the ciphertext, plaintext or signature as bytes, unless the status is a failure.
 void km_load_call_end(km_load_call *call, const km_status *status, km_span output);
 
-KM_RESULT km_connections_run(const km_endpoint *endpoint, const km_workload *workload, size_t in_flight,
+KM_RESULT km_connections_run(const km_load_endpoint *endpoint, const km_workload *workload, size_t in_flight,
                              int64_t duration_us, km_load_result *result);
 
 // Appends the path of a Transit request, and its JSON body.

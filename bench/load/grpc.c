@@ -87,7 +87,7 @@ static int on_stream_end(nghttp2_session *session, int32_t stream, uint32_t erro
     return 0;
 }
 
-static KM_RESULT open_connection(km_connection *connection) {
+static KM_RESULT open_connection(km_load_connection *connection) {
     nghttp2_session_callbacks *callbacks = NULL;
     KM_TRY(checked(nghttp2_session_callbacks_new(&callbacks)));
     nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
@@ -101,11 +101,11 @@ static KM_RESULT open_connection(km_connection *connection) {
     return checked(nghttp2_submit_settings(session, NGHTTP2_FLAG_NONE, NULL, 0));
 }
 
-static KM_RESULT receive(km_connection *connection, km_span bytes) {
+static KM_RESULT receive(km_load_connection *connection, km_span bytes) {
     return checked(nghttp2_session_mem_recv(connection->state, bytes.data, bytes.len));
 }
 
-static KM_RESULT flush(km_connection *connection) {
+static KM_RESULT flush(km_load_connection *connection) {
     for (;;) {
         const uint8_t *bytes = NULL;
         ssize_t len = nghttp2_session_mem_send(connection->state, &bytes);
@@ -115,13 +115,13 @@ static KM_RESULT flush(km_connection *connection) {
     }
 }
 
-static void close_connection(km_connection *connection) {
+static void close_connection(km_load_connection *connection) {
     nghttp2_session_del(connection->state);
 }
 
-const km_protocol km_grpc_protocol = {.calls_per_connection = 16,
-                                      .open = open_connection,
-                                      .send = send_request,
-                                      .receive = receive,
-                                      .flush = flush,
-                                      .close = close_connection};
+const km_load_protocol km_grpc_protocol = {.calls_per_connection = 16,
+                                           .open = open_connection,
+                                           .send = send_request,
+                                           .receive = receive,
+                                           .flush = flush,
+                                           .close = close_connection};

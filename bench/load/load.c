@@ -19,17 +19,17 @@ enum { NAME_BYTES = 32 };
 typedef struct slot {
     struct run *run;
     struct slot *next_idle;
-    const km_case *sent;
+    const km_load_case *sent;
     int64_t since_ns;
 } slot;
 
 typedef struct run {
     const km_workload *workload;
-    km_tally tally;
+    km_recorder recorder;
     int64_t resubmit_until_ns; // 0 in an open loop.
     const atomic_bool *stop;
     _Atomic uint64_t draws;
-    pthread_mutex_t lock;
+    pthread_mutex_t lock; // Guards `idle` and `busy`. The run lives on the stack until `busy` is 0.
     pthread_cond_t changed;
     slot *idle;
     size_t busy;
@@ -40,7 +40,9 @@ static void on_reply(void *context, const km_reply *reply);
 static void release(slot *done) {
     run *load = done->run;
     pthread_mutex_lock(&load->lock);
-    bool awaited = --load->busy == 0 || !load->idle;
+    load->busy--;
+    // km_load_run waits for the last slot, and acquire for any slot when none is idle.
+    bool awaited = load->busy == 0 || !load->idle;
     done->next_idle = load->idle;
     load->idle = done;
     if (awaited)
@@ -59,8 +61,8 @@ static slot *acquire(run *load) {
     return next;
 }
 
-// Random, but known ahead.
-static const km_case *case_of_draw(const km_workload *workload, uint64_t draw) {
+// A hash of the draw's number. So the choice looks random, and yet later cases can be prefetched.
+static const km_load_case *case_of_draw(const km_workload *workload, uint64_t draw) {
     uint64_t mixed = draw * UINT64_C(0x9e3779b97f4a7c15);
     mixed = (mixed ^ mixed >> 32) * UINT64_C(6364136223846793005);
     return &workload->cases[(mixed >> 32) * workload->case_count >> 32];
@@ -70,13 +72,13 @@ static void submit(slot *next, int64_t since_ns) {
     const km_workload *workload = next->run->workload;
     uint64_t draw = atomic_fetch_add_explicit(&next->run->draws, 1, memory_order_relaxed);
     // With many keys, the generator's own cache misses would be counted against the cluster.
-    km_prefetch(case_of_draw(workload, draw + 8), sizeof(km_case));
+    km_prefetch(case_of_draw(workload, draw + 8), sizeof(km_load_case));
     km_prefetch(case_of_draw(workload, draw + 4)->request.key, NAME_BYTES);
     next->sent = case_of_draw(workload, draw);
     next->since_ns = since_ns;
     km_status status = km_submit(workload->client, &next->sent->request, on_reply, next);
     if (status.code != KM_OK) {
-        km_tally_errors(&next->run->tally, 1, &status);
+        km_recorder_errors(&next->run->recorder, 1, &status);
         release(next);
     }
 }
@@ -87,11 +89,11 @@ static void on_reply(void *context, const km_reply *reply) {
     int64_t now_ns = km_now_ns();
     km_span output = km_secret_span(&reply->output);
     if (reply->status.code != KM_OK)
-        km_tally_errors(&load->tally, 1, &reply->status);
+        km_recorder_errors(&load->recorder, 1, &reply->status);
     else if (!km_workload_plausible(load->workload, done->sent, output))
-        km_tally_wrong_reply(&load->tally);
+        km_recorder_wrong_reply(&load->recorder);
     else
-        km_tally_reply(&load->tally, done->since_ns, now_ns, done->sent, output);
+        km_recorder_reply(&load->recorder, done->since_ns, now_ns, done->sent, output);
 
     if (now_ns < load->resubmit_until_ns && !km_interrupted() && !(load->stop && *load->stop))
         submit(done, now_ns);
@@ -100,7 +102,7 @@ static void on_reply(void *context, const km_reply *reply) {
 }
 
 static void start_closed_loop(run *load, slot *slots, const km_load_spec *spec) {
-    load->resubmit_until_ns = load->tally.start_ns + spec->duration_us * 1000;
+    load->resubmit_until_ns = load->recorder.start_ns + spec->duration_us * 1000;
     load->stop = spec->stop;
     load->busy = spec->in_flight;
     for (size_t i = 0; i < spec->in_flight; i++)
@@ -114,7 +116,8 @@ static void run_open_loop(run *load, slot *slots, const km_load_spec *spec) {
     }
     // The default slack of 50 us would be counted as the cluster's latency.
     prctl(PR_SET_TIMERSLACK, 1000UL);
-    const int64_t start_ns = load->tally.start_ns, end_ns = start_ns + spec->duration_us * 1000;
+
+    const int64_t start_ns = load->recorder.start_ns, end_ns = start_ns + spec->duration_us * 1000;
     const uint64_t total = (uint64_t)KM_MAX(spec->rate * (double)spec->duration_us / 1e6, 1);
     uint64_t sent = 0;
     while (!km_interrupted()) {
@@ -125,7 +128,7 @@ static void run_open_loop(run *load, slot *slots, const km_load_spec *spec) {
             nanosleep(&pause, NULL);
         } else if (sent == total || now_ns > end_ns + CATCH_UP_NS) {
             km_status late = km_fail(KM_DEADLINE, "calls were never sent: the cluster is far behind the offered rate");
-            km_tally_errors(&load->tally, total - sent, &late);
+            km_recorder_errors(&load->recorder, total - sent, &late);
             break;
         } else {
             submit(acquire(load), due_ns);
@@ -144,7 +147,7 @@ void km_load_run(const km_workload *workload, const km_load_spec *spec, km_load_
     for (size_t i = 0; i < spec->in_flight; i++)
         slots[i] = (slot){.run = &load};
 
-    km_tally_start(&load.tally, spec->duration_us, workload->spec.payload_bytes, result);
+    km_recorder_start(&load.recorder, spec->duration_us, workload->spec.payload_bytes, result);
     if (spec->rate > 0)
         run_open_loop(&load, slots, spec);
     else
@@ -154,6 +157,6 @@ void km_load_run(const km_workload *workload, const km_load_spec *spec, km_load_
         pthread_cond_wait(&load.changed, &load.lock);
     pthread_mutex_unlock(&load.lock);
 
-    km_tally_finish(&load.tally, workload);
+    km_recorder_finish(&load.recorder, workload);
     free(slots);
 }

@@ -14,16 +14,32 @@ typedef struct {
     km_buffer path, output;
 } transit;
 
+// What Transit calls an operation, its input and its output.
+typedef struct {
+    const char *verb, *input, *output;
+} transit_names;
+
+static transit_names names_of(km_op op) {
+    switch (op) {
+    case KM_OP_ENCRYPT:
+        return (transit_names){.verb = "encrypt", .input = "plaintext", .output = "ciphertext"};
+    case KM_OP_DECRYPT:
+        return (transit_names){.verb = "decrypt", .input = "ciphertext", .output = "plaintext"};
+    default:
+        return (transit_names){.verb = "sign", .input = "input", .output = "signature"};
+    }
+}
+
 km_status km_transit_request(const km_request *request, km_buffer *path, km_buffer *body) {
-    const char *verb = request->op == KM_OP_ENCRYPT ? "encrypt" : request->op == KM_OP_DECRYPT ? "decrypt" : "sign";
-    km_buffer_printf(path, "/v1/transit/%s/%s", verb, request->key);
+    transit_names names = names_of(request->op);
+    km_buffer_printf(path, "/v1/transit/%s/%s", names.verb, request->key);
     km_json_begin_object(body, NULL);
     if (request->op == KM_OP_DECRYPT) {
         KM_AUTO(km_buffer) text = {0};
         KM_TRY(km_envelope_to_text(request->input, KM_BASE64, &text));
-        km_json_put_string(body, "ciphertext", km_buffer_span(&text));
+        km_json_put_string(body, names.input, km_buffer_span(&text));
     } else {
-        km_json_put_base64(body, request->op == KM_OP_SIGN ? "input" : "plaintext", request->input);
+        km_json_put_base64(body, names.input, request->input);
     }
     if (request->padding == KM_PADDING_PKCS1V15)
         km_json_put_text(body, "signature_algorithm", "pkcs1v15");
@@ -32,7 +48,7 @@ km_status km_transit_request(const km_request *request, km_buffer *path, km_buff
 }
 
 static KM_RESULT send_request(km_load_call *call) {
-    km_connection *connection = call->connection;
+    km_load_connection *connection = call->connection;
     transit *self = connection->state;
     self->call = call;
     km_buffer_truncate(&self->path, 0);
@@ -54,7 +70,7 @@ static KM_RESULT read_output(const km_load_call *call, km_buffer *output) {
                        KM_SHOW(km_json_string(km_json_first(km_json_get(reply, "errors")))));
     const km_json *data = km_json_get(reply, "data");
     km_op op = call->sent->request.op;
-    const char *field = op == KM_OP_ENCRYPT ? "ciphertext" : op == KM_OP_DECRYPT ? "plaintext" : "signature";
+    const char *field = names_of(op).output;
     km_span text = km_json_string(km_json_get(data, field));
     return op == KM_OP_DECRYPT ? km_base64_decode(text, KM_BASE64, field, output)
                                : km_envelope_from_text(text, KM_BASE64, field, output);
@@ -80,21 +96,22 @@ static int on_reply(llhttp_t *parser) {
     return 0;
 }
 
-static KM_RESULT open_connection(km_connection *connection) {
+static KM_RESULT open_connection(km_load_connection *connection) {
     static const llhttp_settings_t settings = {.on_body = on_body, .on_message_complete = on_reply};
-    transit *self = connection->state = KM_NEW(transit);
+    transit *self = KM_NEW(transit);
+    connection->state = self;
     llhttp_init(&self->parser, HTTP_RESPONSE, &settings);
     self->parser.data = self;
     return KM_SUCCESS;
 }
 
-static KM_RESULT receive(km_connection *connection, km_span bytes) {
+static KM_RESULT receive(km_load_connection *connection, km_span bytes) {
     transit *self = connection->state;
     llhttp_errno_t error = llhttp_execute(&self->parser, (const char *)bytes.data, bytes.len);
     return error == HPE_OK ? KM_SUCCESS : km_fail(KM_UNKNOWN, "a broken HTTP reply: %s", llhttp_errno_name(error));
 }
 
-static void close_connection(km_connection *connection) {
+static void close_connection(km_load_connection *connection) {
     transit *self = connection->state;
     if (self) {
         km_buffer_free(&self->path);
@@ -103,8 +120,8 @@ static void close_connection(km_connection *connection) {
     free(self);
 }
 
-const km_protocol km_transit_protocol = {.calls_per_connection = 1,
-                                         .open = open_connection,
-                                         .send = send_request,
-                                         .receive = receive,
-                                         .close = close_connection};
+const km_load_protocol km_transit_protocol = {.calls_per_connection = 1,
+                                              .open = open_connection,
+                                              .send = send_request,
+                                              .receive = receive,
+                                              .close = close_connection};

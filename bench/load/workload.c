@@ -55,7 +55,7 @@ static KM_RESULT create_key(const km_workload *workload, const char *name) {
 }
 
 // Trying the key first means that a run with keys in place never writes to the database.
-static KM_RESULT prepare_case(preparation *shared, km_case *next) {
+static KM_RESULT prepare_case(preparation *shared, km_load_case *next) {
     km_workload *workload = shared->workload;
     km_request first = next->request;
     if (first.op == KM_OP_DECRYPT)
@@ -111,9 +111,9 @@ static void make_cases(km_workload *workload) {
     for (size_t i = 0; i < INPUTS; i++)
         inputs[i] = make_input(&workload->arena, i, spec->payload_bytes);
     workload->case_count = spec->keys * ((INPUTS + spec->keys - 1) / spec->keys);
-    workload->cases = KM_ARENA_NEW(&workload->arena, km_case, workload->case_count);
+    workload->cases = KM_ARENA_NEW(&workload->arena, km_load_case, workload->case_count);
     for (size_t i = 0; i < workload->case_count; i++)
-        workload->cases[i] = (km_case){
+        workload->cases[i] = (km_load_case){
             .request = {.op = spec->op->op,
                         .key = name_key(&workload->arena, spec, i % spec->keys),
                         .input = inputs[i % INPUTS],

@@ -18,13 +18,13 @@ typedef struct {
 typedef struct {
     km_request request;
     km_span plaintext; // What was encrypted or signed.
-} km_case;
+} km_load_case;
 
 // Fixed once prepared, so that threads share it.
 typedef struct {
     km_client *client;
     km_workload_spec spec;
-    km_case *cases;
+    km_load_case *cases;
     size_t case_count;
     size_t ciphertext_bytes; // Of every right reply to an encryption.
     km_arena arena;
@@ -35,7 +35,7 @@ KM_RESULT km_workload_prepare(km_client *client, const km_workload_spec *spec, k
 void km_workload_free(km_workload **workload);
 
 // The check that every reply gets. It is complete for a decryption.
-static inline bool km_workload_plausible(const km_workload *workload, const km_case *sent, km_span output) {
+static inline bool km_workload_plausible(const km_workload *workload, const km_load_case *sent, km_span output) {
     km_op op = workload->spec.op->op;
     if (op == KM_OP_DECRYPT)
         return km_span_equal(output, sent->plaintext);
@@ -44,7 +44,7 @@ static inline bool km_workload_plausible(const km_workload *workload, const km_c
 
 // A reply that was kept for the full check.
 typedef struct {
-    const km_case *sent;
+    const km_load_case *sent;
     km_secret output;
 } km_sample;
 

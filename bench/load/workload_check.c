@@ -1,5 +1,5 @@
-// The full check of sampled replies. Signatures are verified here rather than in the cluster: that is an independent
-// witness, and it adds nothing to the CPU time of the servers that are being measured.
+// The full check of sampled replies. Signatures are verified here rather than in the cluster: that check is
+// independent of it, and it adds nothing to the CPU time of the servers that are being measured.
 #include "bench/load/workload.h"
 
 #include <openssl/err.h>
@@ -32,7 +32,7 @@ static KM_RESULT fetch_public_key(km_client *client, const char *name, uint32_t 
     return cached->key ? KM_SUCCESS : km_fail_openssl("reading the public key");
 }
 
-static bool verifies(EVP_PKEY *key, const km_case *sent, km_span signature) {
+static bool verifies(EVP_PKEY *key, const km_load_case *sent, km_span signature) {
     EVP_MD_CTX *context = EVP_MD_CTX_new();
     EVP_PKEY_CTX *settings = NULL;
     const char *digest = EVP_PKEY_is_a(key, "ED25519") ? NULL : "SHA256";
@@ -56,7 +56,8 @@ static KM_RESULT check_signatures(km_client *client, const km_sample *samples, s
             continue;
         }
         KM_TRY(fetch_public_key(client, samples[i].sent->request.key, version, &cached));
-        *wrong += !verifies(cached.key, samples[i].sent, body);
+        if (!verifies(cached.key, samples[i].sent, body))
+            ++*wrong;
     }
     return KM_SUCCESS;
 }
@@ -70,10 +71,10 @@ static KM_RESULT check_ciphertexts(km_client *client, const km_sample *samples, 
             .op = KM_OP_DECRYPT, .key = samples[i].sent->request.key, .input = km_secret_span(&samples[i].output)};
     km_status status = km_run(client, requests, count, replies);
     for (size_t i = 0; i < count; i++) {
-        if (replies[i].status.code == KM_OK)
-            *wrong += !km_span_equal(km_secret_span(&replies[i].output), samples[i].sent->plaintext);
-        else
-            *wrong += replies[i].status.code == KM_INVALID;
+        km_code code = replies[i].status.code;
+        bool differs = code == KM_OK && !km_span_equal(km_secret_span(&replies[i].output), samples[i].sent->plaintext);
+        if (differs || code == KM_INVALID)
+            ++*wrong;
         km_reply_free(&replies[i]);
     }
     return status.code == KM_INVALID ? KM_SUCCESS : status;

@@ -22,6 +22,7 @@ static char **make_environment(const char *const *more) {
         inherited++;
     while (more && more[added])
         added++;
+
     char **variables = km_alloc(inherited + added + 1, sizeof *variables);
     for (size_t i = 0; i < added; i++)
         variables[count++] = (char *)more[i];
@@ -64,8 +65,8 @@ km_status km_child_start(const km_child_spec *spec, km_child *out) {
 }
 
 // False if the child still runs when the time is up.
-static bool reap(km_child *child, int64_t patience_us, int *wait_status) {
-    int64_t end_us = km_now_us() + patience_us;
+static bool reap(km_child *child, int64_t timeout_us, int *wait_status) {
+    int64_t end_us = km_now_us() + timeout_us;
     while (child->pid > 0) {
         if (waitpid(child->pid, wait_status, WNOHANG) != 0)
             child->pid = 0;
@@ -81,11 +82,11 @@ bool km_child_running(km_child *child) {
     return !reap(child, 0, NULL);
 }
 
-void km_child_stop(km_child *child, int signal_number, int64_t patience_us) {
+void km_child_stop(km_child *child, int signal_number, int64_t timeout_us) {
     if (child->pid <= 0)
         return;
     kill(child->pid, signal_number);
-    if (!reap(child, patience_us, NULL)) {
+    if (!reap(child, timeout_us, NULL)) {
         kill(-child->pid, SIGKILL);
         reap(child, 10 * KM_US_PER_SECOND, NULL);
     }
@@ -128,6 +129,7 @@ static KM_RESULT run_into(const km_child_spec *spec, int output_file, int error_
         return km_fail(KM_UNAVAILABLE, "cannot run %s; is it on PATH?", name);
     if (wait_status != 0)
         return quote_end(name, error_file);
+
     off_t size = lseek(output_file, 0, SEEK_END);
     if (!output || size <= 0)
         return KM_SUCCESS;
@@ -167,9 +169,13 @@ km_status km_program_require(const char *name, const char *package) {
 
 const char *km_program_sibling(const char *name, km_buffer *path) {
     char self[PATH_MAX] = "";
-    const char *slash = readlink("/proc/self/exe", self, sizeof self - 1) > 0 ? strrchr(self, '/') : NULL;
+    if (readlink("/proc/self/exe", self, sizeof self - 1) <= 0)
+        return name;
+    const char *slash = strrchr(self, '/');
+    if (!slash)
+        return name;
+
     km_buffer_truncate(path, 0);
-    if (slash)
-        km_buffer_printf(path, "%.*s/%s", (int)(slash - self), self, name);
-    return slash && access(km_buffer_text(path), X_OK) == 0 ? km_buffer_text(path) : name;
+    km_buffer_printf(path, "%.*s/%s", (int)(slash - self), self, name);
+    return access(km_buffer_text(path), X_OK) == 0 ? km_buffer_text(path) : name;
 }

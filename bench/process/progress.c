@@ -27,10 +27,12 @@ void km_progress_step(const char *what, int64_t planned_us) {
     double share = KM_MIN((double)bar.done_us / (double)bar.planned_us, 1);
     double left_us = share > 0.03 ? (double)(now_us - bar.start_us) * (1 - share) / share : (double)bar.planned_us;
     bar.done_us += planned_us;
+
     bool terminal = isatty(STDERR_FILENO);
     if (!terminal && now_us - bar.last_line_us < LINE_EVERY_SECONDS * KM_US_PER_SECOND)
         return;
     bar.last_line_us = now_us;
+
     int seconds = (int)(left_us / 1e6) + 1, filled = (int)(share * BAR_WIDTH);
     km_progress_clear();
     fprintf(stderr, "[%.*s%*s] %3.0f%%  %d:%02d left  %.*s%s", filled, "====================", BAR_WIDTH - filled, "",

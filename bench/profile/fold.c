@@ -1,8 +1,10 @@
 // Folding the output of perf script. A sample is a line with the process id, then a line for each frame from the leaf
 // up, "\t ADDRESS SYMBOL (MODULE)", then an empty line.
-#include "bench/results/profile.h"
+#include "bench/profile/fold.h"
 
 #include <stdlib.h>
+
+#include "bench/results/profile.h"
 
 enum { MAX_NAME_BYTES = 120 };
 
@@ -16,6 +18,7 @@ static frame read_frame(km_span line) {
     const uint8_t *open = line.len > 0 ? memmem(line.data, line.len, " (", 2) : NULL;
     if (!open || line.data[line.len - 1] != ')')
         return (frame){km_span_of("unknown"), line};
+
     km_span symbol = {line.data, (size_t)(open - line.data)};
     km_span module = {open + 2, line.len - symbol.len - 3};
     const uint8_t *slash = module.len > 0 ? memrchr(module.data, '/', module.len) : NULL;
@@ -27,8 +30,10 @@ static frame read_frame(km_span line) {
 }
 
 static void append_name(km_buffer *out, km_span name) {
-    for (size_t i = 0; i < KM_MIN(name.len, MAX_NAME_BYTES); i++)
-        km_buffer_append_byte(out, name.data[i] == ';' || name.data[i] == '`' || !name.data[i] ? '_' : name.data[i]);
+    for (size_t i = 0; i < KM_MIN(name.len, MAX_NAME_BYTES); i++) {
+        bool is_reserved = name.data[i] == ';' || name.data[i] == '`' || name.data[i] == '\0';
+        km_buffer_append_byte(out, is_reserved ? '_' : name.data[i]);
+    }
 }
 
 // Distributions strip their libraries, so a run of frames without names becomes one frame.
@@ -79,6 +84,7 @@ void km_profile_fold(km_span script, const pid_t *pids, size_t pid_count, km_buf
             km_buffer_append(&list, (km_span){(const uint8_t *)&stack, sizeof stack});
         }
     }
+
     char **stacks = (char **)(void *)list.data;
     size_t count = list.len / sizeof *stacks;
     if (count > 0)

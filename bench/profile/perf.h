@@ -1,4 +1,4 @@
-// Profiling a rig's processes with perf, in a run of its own so that no timed round pays for it.
+// Profiling a testbed's processes with perf, in a run of its own so that no timed round pays for it.
 #pragma once
 
 #include "bench/results/profile.h"

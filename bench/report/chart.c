@@ -43,7 +43,8 @@ static extent measure(const km_chart *chart) {
                 continue;
             km_estimate estimate = km_figure_estimate(figure);
             bool whiskers = line->style == KM_LINE_MEASURED;
-            seen.metric = seen.metric ? seen.metric : &figure->metric;
+            if (!seen.metric)
+                seen.metric = &figure->metric;
             seen.y_low = fmin(seen.y_low, whiskers ? estimate.low : estimate.median);
             seen.y_high = fmax(seen.y_high, whiskers ? estimate.high : estimate.median);
             include_x(&seen, point);
@@ -129,7 +130,7 @@ void km_chart_to_svg(const km_chart *chart, km_buffer *out) {
     double across = 16, down = LEGEND_TOP;
     size_t colour = 0;
     KM_EACH(line, chart->lines) {
-        km_phrase marks = km_format_marks(legend_marks(line));
+        km_short_text marks = km_format_marks(legend_marks(line));
         double width = 46 + 6.8 * (double)(strlen(line->label) + strlen(marks.text));
         if (across > 16 && across + width > KM_SVG_WIDTH) {
             across = 16;

@@ -14,7 +14,7 @@ typedef struct {
     double machine_slowdown; // The old bare loop's speed over the new one's.
     km_comparison counts;
     km_buffer *out;
-} judge;
+} comparer;
 
 static double bare_speed(const km_study *study) {
     KM_EACH(curve, study ? study->curves : NULL) {
@@ -25,7 +25,25 @@ static double bare_speed(const km_study *study) {
     return NAN;
 }
 
-static void compare_figures(judge *self, const char *place, const km_figure *old_list, const km_figure *new_list) {
+typedef enum { UNCHANGED, WORSE, BETTER } change;
+
+static change judge_change(const comparer *self, const km_figure *old, const km_figure *new) {
+    // A ratio or a share does not depend on the machine's speed.
+    bool relative = old->metric.unit == KM_UNIT_RATIO || old->metric.unit == KM_UNIT_SHARE;
+    double slowdown = relative ? 1 : self->machine_slowdown;
+    double worse_by = (1 + self->tolerance) * fmax(slowdown, 1);
+    double better_by = (1 + self->tolerance) * fmax(1 / slowdown, 1);
+
+    km_estimate before = km_figure_estimate(old), after = km_figure_estimate(new);
+    bool higher = old->metric.better == KM_BETTER_HIGHER;
+    if (higher ? after.high * worse_by < before.low : after.low > before.high * worse_by)
+        return WORSE;
+    if (higher ? after.low > before.high * better_by : after.high * better_by < before.low)
+        return BETTER;
+    return UNCHANGED;
+}
+
+static void compare_figures(comparer *self, const char *place, const km_figure *old_list, const km_figure *new_list) {
     KM_EACH(old, old_list) {
         if (old->metric.better == KM_BETTER_NEITHER || old->count < MIN_ROUNDS)
             continue;
@@ -35,19 +53,16 @@ static void compare_figures(judge *self, const char *place, const km_figure *old
             continue;
         }
         self->counts.compared++;
-        km_estimate before = km_figure_estimate(old), after = km_figure_estimate(new);
-        bool relative = old->metric.unit == KM_UNIT_RATIO || old->metric.unit == KM_UNIT_SHARE;
-        double slowdown = relative ? 1 : self->machine_slowdown;
-        double worse_by = (1 + self->tolerance) * fmax(slowdown, 1);
-        double better_by = (1 + self->tolerance) * fmax(1 / slowdown, 1);
-        bool higher = old->metric.better == KM_BETTER_HIGHER;
-        bool worse = higher ? after.high * worse_by < before.low : after.low > before.high * worse_by;
-        bool better = higher ? after.low > before.high * better_by : after.high * better_by < before.low;
-        self->counts.regressions += worse;
-        self->counts.improvements += better;
-        if (worse || better)
-            km_buffer_printf(self->out, "%-7s%s: %s: %s, was %s\n", worse ? "WORSE" : "better", place,
-                             old->metric.label, km_format_figure(new).text, km_format_figure(old).text);
+
+        change found = judge_change(self, old, new);
+        if (found == UNCHANGED)
+            continue;
+        if (found == WORSE)
+            self->counts.regressions++;
+        else
+            self->counts.improvements++;
+        km_buffer_printf(self->out, "%-7s%s: %s: %s, was %s\n", found == WORSE ? "WORSE" : "better", place,
+                         old->metric.label, km_format_figure(new).text, km_format_figure(old).text);
     }
 }
 
@@ -59,7 +74,7 @@ static const km_point *matching_point(const km_curve *curve, const km_point *wan
     return NULL;
 }
 
-static void compare_points(judge *self, const km_curve *curve, const km_point *old, const km_point *new) {
+static void compare_points(comparer *self, const km_curve *curve, const km_point *old, const km_point *new) {
     KM_AUTO(km_buffer) place = {0};
     km_buffer_printf(&place, "%s, %s, %s", curve->study->title, curve->name, old->label);
     double errors = new ? km_point_total(new, &km_metric_errors) : 0;
@@ -73,7 +88,7 @@ static void compare_points(judge *self, const km_curve *curve, const km_point *o
 }
 
 km_comparison km_results_compare(const km_results *old, const km_results *new, double tolerance, km_buffer *out) {
-    judge self = {.tolerance = tolerance, .out = out};
+    comparer self = {.tolerance = tolerance, .out = out};
     KM_EACH(before, old->studies) {
         const km_study *after = km_results_find_study(new, before->id);
         double slowdown = bare_speed(before) / bare_speed(after);

@@ -23,25 +23,34 @@ static const unit_step *const unit_steps[KM_UNIT_LIMIT] = {
     [KM_UNIT_SHARE] = (const unit_step[]){{0.01, "%"}, {0, NULL}},
 };
 
-km_phrase km_format_value(km_unit unit, double value) {
-    km_phrase out = {"–"};
+// Enough for three significant digits, but one at most for a share.
+static int decimals_for(km_unit unit, double magnitude) {
+    if (magnitude >= 99.95)
+        return 0;
+    return magnitude >= 9.995 || unit == KM_UNIT_SHARE ? 1 : 2;
+}
+
+km_short_text km_format_value(km_unit unit, double value) {
+    km_short_text out = {"–"};
     if (!isfinite(value))
         return out;
     const unit_step *step = unit_steps[unit];
     while (step[1].suffix && fabs(value) >= step[1].size * 0.9995)
         step++;
+
     double scaled = value / step->size;
-    int decimals = fabs(scaled) >= 99.95 ? 0 : fabs(scaled) >= 9.995 || unit == KM_UNIT_SHARE ? 1 : 2;
+    int decimals = decimals_for(unit, fabs(scaled));
     int len = snprintf(out.text, 48, "%.*f", decimals, fmin(fmax(scaled, -1e15), 1e15));
     for (; decimals > 0 && out.text[len - 1] == '0'; decimals--)
         len--;
-    len -= out.text[len - 1] == '.';
+    if (out.text[len - 1] == '.')
+        len--;
     snprintf(out.text + len, 8, "%s", step->suffix);
     return out;
 }
 
-km_phrase km_format_interval(const km_figure *figure) {
-    km_phrase out = {""};
+km_short_text km_format_interval(const km_figure *figure) {
+    km_short_text out = {""};
     km_estimate estimate = km_figure_estimate(figure);
     if (figure && figure->count > 1)
         snprintf(out.text, sizeof out.text, "%.30s to %.30s", km_format_value(figure->metric.unit, estimate.low).text,
@@ -49,16 +58,16 @@ km_phrase km_format_interval(const km_figure *figure) {
     return out;
 }
 
-km_phrase km_format_figure(const km_figure *figure) {
-    km_phrase out = km_format_value(figure->metric.unit, km_figure_estimate(figure).median);
+km_short_text km_format_figure(const km_figure *figure) {
+    km_short_text out = km_format_value(figure->metric.unit, km_figure_estimate(figure).median);
     size_t len = strlen(out.text);
     if (figure->count > 1)
         snprintf(out.text + len, sizeof out.text - len, " (%.70s)", km_format_interval(figure).text);
     return out;
 }
 
-km_phrase km_format_goal(const km_figure *figure) {
-    km_phrase out = {""};
+km_short_text km_format_goal(const km_figure *figure) {
+    km_short_text out = {""};
     if (figure->goal != 0)
         snprintf(out.text, sizeof out.text, "at %s %.30s", figure->metric.better == KM_BETTER_LOWER ? "most" : "least",
                  km_format_value(figure->metric.unit, figure->goal).text);
@@ -70,8 +79,8 @@ bool km_figure_meets_goal(const km_figure *figure) {
     return figure->metric.better == KM_BETTER_LOWER ? median <= figure->goal : median >= figure->goal;
 }
 
-km_phrase km_format_marks(unsigned marks) {
-    km_phrase out = {""};
+km_short_text km_format_marks(unsigned marks) {
+    km_short_text out = {""};
     for (size_t i = 0, len = 0; i < KM_MARK_COUNT; i++)
         if (marks >> i & 1)
             len += (size_t)snprintf(out.text + len, sizeof out.text - len, "%s%s", len ? ", " : "", km_mark_names[i]);
@@ -99,16 +108,24 @@ void km_markup(km_buffer *out, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     for (const char *at = format; *at; at++) {
-        if (*at != '%' || *++at == '%')
+        if (*at != '%') {
             km_buffer_append_byte(out, (uint8_t)*at);
-        else if (*at == 's')
+            continue;
+        }
+
+        at++;
+        if (*at == '%') {
+            km_buffer_append_byte(out, '%');
+        } else if (*at == 's') {
             escape_markup(out, va_arg(arguments, const char *));
-        else if (*at == 'f')
+        } else if (*at == 'f') {
             km_buffer_printf(out, "%.8g", round(va_arg(arguments, double) * 100) / 100);
-        else if (*at == 'z' && *++at == 'u')
+        } else if (at[0] == 'z' && at[1] == 'u') {
             km_buffer_printf(out, "%zu", va_arg(arguments, size_t));
-        else
+            at++;
+        } else {
             km_panic("km_markup does not know this conversion");
+        }
     }
     va_end(arguments);
 }

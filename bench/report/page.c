@@ -6,13 +6,13 @@
 #include "bench/report/flamegraph.h"
 #include "bench/results/metrics.h"
 
-km_phrase km_point_stem(const km_curve *curve, const km_point *point) {
+km_short_text km_point_stem(const km_curve *curve, const km_point *point) {
     size_t curve_number = 1, point_number = 1;
     for (const km_curve *before = curve->study->curves; before != curve; before = before->next)
         curve_number++;
     for (const km_point *before = curve->points; before != point; before = before->next)
         point_number++;
-    km_phrase stem;
+    km_short_text stem;
     snprintf(stem.text, sizeof stem.text, "%s.%zu.%zu", curve->study->id, curve_number, point_number);
     return stem;
 }
@@ -80,7 +80,7 @@ void km_page_shares(km_buffer *out, const km_profile *profile) {
     km_profile_shares(profile, shares);
     km_markup(out, "<div class=\"shares\">");
     for (size_t area = 0; area < KM_AREA_COUNT; area++) {
-        km_phrase share = km_format_value(KM_UNIT_SHARE, shares[area]);
+        km_short_text share = km_format_value(KM_UNIT_SHARE, shares[area]);
         km_markup(out, "<span style=\"width:%f%%;background:%s\" title=\"%s %s\">", shares[area] * 100,
                   km_area_colours[area], km_area_names[area], share.text);
         if (shares[area] >= 0.06)

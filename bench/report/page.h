@@ -7,7 +7,7 @@
 extern const char km_report_style[];
 
 // The name of a point's page without its ending, such as "ecdsa-sign.2.1". Its flamegraphs' names start with it.
-km_phrase km_point_stem(const km_curve *curve, const km_point *point);
+km_short_text km_point_stem(const km_curve *curve, const km_point *point);
 
 void km_overview_page(const km_results *results, km_buffer *out);
 void km_study_page(const km_results *results, const km_study *study, km_buffer *out);

@@ -19,10 +19,12 @@ typedef struct {
 } columns;
 
 static void add_column(columns *shown, const km_figure *figure) {
-    for (size_t i = 0; figure && i < shown->count; i++)
+    if (!figure)
+        return;
+    for (size_t i = 0; i < shown->count; i++)
         if (strcmp(shown->metrics[i]->name, figure->metric.name) == 0)
             return;
-    if (figure && shown->count < MAX_COLUMNS)
+    if (shown->count < MAX_COLUMNS)
         shown->metrics[shown->count++] = &figure->metric;
 }
 

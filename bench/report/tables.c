@@ -9,7 +9,7 @@ static void put_csv_rows(km_buffer *out, const km_study *study, const km_curve *
     KM_EACH(figure, point ? point->figures : study->findings) {
         if (figure->count == 0)
             continue;
-        km_phrase mark_names = km_format_marks(marks | figure->marks);
+        km_short_text mark_names = km_format_marks(marks | figure->marks);
         const char *fields[] = {study->id,           curve ? curve->name : "",           point ? point->label : "",
                                 figure->metric.name, km_unit_names[figure->metric.unit], mark_names.text};
         for (size_t i = 0; i < KM_COUNT(fields); i++) {

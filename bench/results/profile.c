@@ -46,8 +46,9 @@ static km_span module_of(km_span frame) {
     return km_span_split(&frame, '`');
 }
 
-// A frame with no rule works for its caller, as memcpy and a static helper do. So does one whose rule says
-// KM_AREA_COUNT. But when a library calls back into the program, that is the program's own work.
+// A frame that no rule matches, such as memcpy or a static helper, belongs to its caller's area. So does one whose
+// rule says KM_AREA_COUNT. The exception is a callback from a library into the program, which is the program's own
+// work.
 static km_area area_of(const km_stack *stack, size_t level) {
     km_span frame = stack->frames[level];
     km_area area = KM_AREA_COUNT;
@@ -57,6 +58,7 @@ static km_area area_of(const km_stack *stack, size_t level) {
             break;
         }
     }
+
     if (level == 0)
         return area == KM_AREA_COUNT ? KM_AREA_OTHER : area;
     km_area caller = stack->areas[level - 1];

@@ -1,8 +1,6 @@
 // A CPU profile as folded stacks, and the area of work that each frame belongs to.
 #pragma once
 
-#include <sys/types.h>
-
 #include "bench/results/results.h"
 #include "common/base/buffer.h"
 
@@ -37,6 +35,3 @@ typedef struct {
 bool km_profile_next_stack(km_span *stacks, km_stack *out);
 // The share of the samples that ended in each area. Returns the number of samples.
 uint64_t km_profile_shares(const km_profile *profile, double shares[KM_AREA_COUNT]);
-
-// Appends the folded stacks of these processes, from the output of `perf script -F pid,ip,sym,dso`.
-void km_profile_fold(km_span script, const pid_t *pids, size_t pid_count, km_buffer *out);

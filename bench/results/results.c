@@ -123,7 +123,7 @@ km_figure *km_study_ratio(km_study *study, const km_metric *metric, double goal,
     return finding;
 }
 
-km_figure *km_study_quote(km_study *study, const km_metric *metric, const km_figure *figure) {
+km_figure *km_study_copy_finding(km_study *study, const km_metric *metric, const km_figure *figure) {
     km_figure *finding = km_study_finding(study, metric, 0);
     for (size_t i = 0; figure && i < figure->count; i++)
         km_figure_add(finding, figure->rounds[i]);

@@ -145,7 +145,7 @@ km_figure *km_study_finding(km_study *study, const km_metric *metric, double goa
 km_figure *km_study_ratio(km_study *study, const km_metric *metric, double goal, const km_figure *over,
                           const km_figure *under);
 // A finding that repeats a point's figure, which may be NULL.
-km_figure *km_study_quote(km_study *study, const km_metric *metric, const km_figure *figure);
+km_figure *km_study_copy_finding(km_study *study, const km_metric *metric, const km_figure *figure);
 
 km_point *km_curve_point(km_curve *curve, double x, const char *format, ...) __attribute__((format(printf, 3, 4)));
 // A NULL label is the curve's name.

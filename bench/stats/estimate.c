@@ -1,5 +1,5 @@
-// The median with a distribution-free interval. A stalled round on a shared machine would drag a mean and its
-// interval along; here it costs one rank.
+// The median with a distribution-free interval. A stalled round on a shared machine would distort a mean and its
+// interval, but it moves a median by only one rank.
 #include "bench/stats/estimate.h"
 
 #include <math.h>

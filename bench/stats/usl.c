@@ -14,11 +14,13 @@ static double solve(const double *n, const double *throughput, size_t count, uns
         double row[TERMS + 1] = {throughput[i] / n[i], throughput[i] * (n[i] - 1) / n[i], throughput[i] * (n[i] - 1),
                                  1};
         for (unsigned j = 0; j < TERMS; j++)
-            row[j] *= used >> j & 1;
+            if (!(used >> j & 1))
+                row[j] = 0;
         for (size_t j = 0; j < TERMS; j++)
             for (size_t k = 0; k <= TERMS; k++)
                 matrix[j][k] += row[j] * row[k];
     }
+
     double sums[TERMS] = {matrix[0][TERMS], matrix[1][TERMS], matrix[2][TERMS]};
     // The matrix is positive definite, so elimination needs no pivoting.
     for (unsigned j = 0; j < TERMS; j++) {
@@ -30,6 +32,7 @@ static double solve(const double *n, const double *throughput, size_t count, uns
                 matrix[other][k] -= factor * matrix[j][k];
         }
     }
+
     double error = (double)count;
     for (size_t j = 0; j < TERMS; j++) {
         solution[j] = matrix[j][TERMS] / matrix[j][j];
@@ -46,15 +49,19 @@ bool km_usl_fit(const double *n, const double *throughput, size_t count, km_usl 
     for (size_t i = 0; i < count; i++)
         if (!(n[i] >= 1 && throughput[i] > 0))
             return false;
+
     double least = INFINITY;
     km_usl law = {0};
+    // Tries each set of terms that includes the first, which is bit 0.
     for (unsigned used = 1; used < 1U << TERMS; used += 2) {
         double solution[TERMS] = {0};
         double error = solve(n, throughput, count, used, solution);
-        // A further term must do better than rounding.
+        // A further term is kept only if it lowers the error by more than rounding could.
         if (error < least - 1e-12) {
             least = error;
-            law = (km_usl){1 / solution[0], solution[1] / solution[0], solution[2] / solution[0], 0};
+            law = (km_usl){.single = 1 / solution[0],
+                           .contention = solution[1] / solution[0],
+                           .crosstalk = solution[2] / solution[0]};
         }
     }
     if (isinf(least))

@@ -57,14 +57,14 @@ static void add_findings(const km_grid *grid) {
     const km_point *first = grid->by_payload[0]->points, *best = km_grid_best_point(grid);
     km_metric peak = {"peak_ops_per_second", km_arena_printf(study->arena, "Throughput with %s", best->label),
                       KM_UNIT_PER_SECOND, KM_BETTER_HIGHER};
-    km_study_quote(study, &peak, km_point_figure(best, &km_metric_throughput))->marks = best->marks;
-    km_study_quote(study, &efficiency,
-                   km_point_figure(grid->efficiency ? grid->efficiency : first, &km_metric_efficiency));
+    km_study_copy_finding(study, &peak, km_point_figure(best, &km_metric_throughput))->marks = best->marks;
+    km_study_copy_finding(study, &efficiency,
+                          km_point_figure(grid->efficiency ? grid->efficiency : first, &km_metric_efficiency));
     find_scaling(grid);
     // A coordinator is one event loop, so it is full when it has used as much CPU time as one busy worker.
-    km_study_ratio(study, &fed, 0, km_point_figure(best, &km_metric_worker_cpu),
-                   km_point_figure(best, &km_metric_coordinator_cpu))
-        ->marks = KM_MARK_PROJECTED;
+    km_figure *workers_fed = km_study_ratio(study, &fed, 0, km_point_figure(best, &km_metric_worker_cpu),
+                                            km_point_figure(best, &km_metric_coordinator_cpu));
+    workers_fed->marks = KM_MARK_PROJECTED;
     find_crypto_share(study, first);
 }
 
@@ -94,6 +94,7 @@ static void add_charts(const km_grid *grid) {
     km_chart_line(cpu, main_curve, &km_metric_coordinator_busy, "Coordinator");
     km_chart_line(cpu, main_curve, &km_metric_generator_busy, "Load generator");
     km_chart_line(cpu, main_curve, &km_metric_machine_busy, "All cores");
+
     add_chart(study, "Throughput by requests in flight", grid->by_depth, grid->depth_count, &km_metric_throughput,
               true);
     add_chart(study, "Efficiency by requests in flight", grid->by_depth, grid->depth_count, &km_metric_efficiency,

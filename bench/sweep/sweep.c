@@ -22,32 +22,32 @@ static const double offered_shares[] = {0.1, 0.3, 0.5, 0.7, 0.9};
 typedef struct {
     const km_sweep *sweep;
     km_sizes workers;
-    km_rig *rigs[KM_MAX_SWEEP_VALUES];
+    km_testbed *testbeds[KM_MAX_SWEEP_VALUES];
     bool cannot_profile;
-} fleet;
+} cluster_set;
 
 // One operation's part of the sweep.
 typedef struct {
-    fleet *clusters;
+    cluster_set *clusters;
     const km_bench_op *op;
     km_bare *bare;
-    km_workload *workloads[KM_MAX_SWEEP_VALUES][KM_MAX_SWEEP_VALUES]; // By payload, then by rig.
+    km_workload *workloads[KM_MAX_SWEEP_VALUES][KM_MAX_SWEEP_VALUES]; // By payload, then by testbed.
     km_grid grid;
     km_trial *trials;
     size_t trial_count;
-    const km_trial *main_trials; // One for each rig.
-} leg;
+    const km_trial *main_trials; // One for each testbed.
+} op_sweep;
 
-static void fleet_free(fleet *self) {
+static void cluster_set_free(cluster_set *self) {
     km_progress_say("stopping the clusters");
     for (size_t i = 0; i < KM_MAX_SWEEP_VALUES; i++)
-        km_rig_free(&self->rigs[i]);
+        km_testbed_free(&self->testbeds[i]);
 }
 
-static void leg_free(leg *self) {
+static void op_sweep_free(op_sweep *self) {
     for (size_t payload = 0; payload < KM_MAX_SWEEP_VALUES; payload++)
-        for (size_t rig = 0; rig < KM_MAX_SWEEP_VALUES; rig++)
-            km_workload_free(&self->workloads[payload][rig]);
+        for (size_t testbed = 0; testbed < KM_MAX_SWEEP_VALUES; testbed++)
+            km_workload_free(&self->workloads[payload][testbed]);
     km_bare_free(&self->bare);
     free(self->trials);
 }
@@ -56,9 +56,9 @@ static size_t payload_count(const km_sweep *sweep, const km_bench_op *op) {
     return op->payload_matters ? sweep->payload_bytes.count : 1;
 }
 
-static size_t point_count(const km_sweep *sweep, const km_bench_op *op, size_t rigs) {
+static size_t point_count(const km_sweep *sweep, const km_bench_op *op, size_t testbeds) {
     size_t curves = sweep->in_flight.count + 2 * payload_count(sweep, op) - 1;
-    return curves * rigs + EFFICIENCY_ROUND_FACTOR + (sweep->open_loop ? KM_COUNT(offered_shares) : 0);
+    return curves * testbeds + EFFICIENCY_ROUND_FACTOR + (sweep->open_loop ? KM_COUNT(offered_shares) : 0);
 }
 
 km_status km_sweep_check(const km_sweep *sweep) {
@@ -78,40 +78,40 @@ km_status km_sweep_check(const km_sweep *sweep) {
     return KM_SUCCESS;
 }
 
-static km_point *add_point(const leg *self, km_curve *curve, size_t rig, const char *noun) {
-    size_t count = self->clusters->workers.values[rig];
+static km_point *add_point(const op_sweep *self, km_curve *curve, size_t testbed, const char *noun) {
+    size_t count = self->clusters->workers.values[testbed];
     km_point *point = km_curve_point(curve, (double)count, "%zu %s%s", count, noun, count == 1 ? "" : "s");
     if (count > km_machine_cores() && !self->clusters->sweep->plan.existing)
         point->marks = KM_MARK_OVERSUBSCRIBED;
     return point;
 }
 
-static km_curve *add_curve(leg *self, size_t in_flight, size_t payload) {
-    const fleet *clusters = self->clusters;
+static km_curve *add_curve(op_sweep *self, size_t in_flight, size_t payload) {
+    const cluster_set *clusters = self->clusters;
     size_t bytes = clusters->sweep->payload_bytes.values[payload];
     km_study *study = self->grid.study;
     km_curve *curve = km_study_curve(study, km_arena_printf(study->arena, "%zu in flight, %s", in_flight,
                                                             km_format_value(KM_UNIT_BYTES, (double)bytes).text));
-    for (size_t rig = 0; rig < clusters->workers.count; rig++)
-        self->trials[self->trial_count++] = (km_trial){.point = add_point(self, curve, rig, "worker"),
-                                                       .rig = clusters->rigs[rig],
-                                                       .workload = self->workloads[payload][rig],
+    for (size_t testbed = 0; testbed < clusters->workers.count; testbed++)
+        self->trials[self->trial_count++] = (km_trial){.point = add_point(self, curve, testbed, "worker"),
+                                                       .testbed = clusters->testbeds[testbed],
+                                                       .workload = self->workloads[payload][testbed],
                                                        .load.in_flight = in_flight};
     return curve;
 }
 
-static void add_bare_curve(leg *self, size_t payload) {
+static void add_bare_curve(op_sweep *self, size_t payload) {
     size_t bytes = self->clusters->sweep->payload_bytes.values[payload];
     km_study *study = self->grid.study;
     km_curve *curve = km_study_curve(
         study, km_arena_printf(study->arena, "Bare OpenSSL, %s", km_format_value(KM_UNIT_BYTES, (double)bytes).text));
-    for (size_t rig = 0; rig < self->clusters->workers.count; rig++)
-        self->trials[self->trial_count++] = km_bare_trial(add_point(self, curve, rig, "loop"), self->bare, bytes);
+    for (size_t testbed = 0; testbed < self->clusters->workers.count; testbed++)
+        self->trials[self->trial_count++] = km_bare_trial(add_point(self, curve, testbed, "loop"), self->bare, bytes);
     self->grid.bare[payload] = curve;
 }
 
 // The main curve has the fewest calls in flight that saturate a worker. The bare loops take their turn right after it.
-static void lay_out(leg *self) {
+static void add_trials(op_sweep *self) {
     const km_sweep *sweep = self->clusters->sweep;
     km_grid *grid = &self->grid;
     for (size_t i = 0; i < grid->depth_count; i++) {
@@ -131,7 +131,7 @@ static void lay_out(leg *self) {
     }
 }
 
-static KM_RESULT add_efficiency_trial(leg *self) {
+static KM_RESULT add_efficiency_trial(op_sweep *self) {
     const km_plan *plan = &self->clusters->sweep->plan;
     if (plan->existing)
         km_study_note(self->grid.study,
@@ -139,15 +139,17 @@ static KM_RESULT add_efficiency_trial(leg *self) {
                       "describe the cluster only if it runs on the same kind of machine.");
     if (plan->existing || self->clusters->workers.values[0] != 1)
         return KM_SUCCESS;
+
     km_curve *curve = km_study_curve(self->grid.study, "Beside a bare loop on the worker's core");
     km_trial *trial = &self->trials[self->trial_count++];
     *trial = self->main_trials[0];
-    trial->point = self->grid.efficiency = add_point(self, curve, 0, "worker");
+    trial->point = add_point(self, curve, 0, "worker");
+    self->grid.efficiency = trial->point;
     trial->load.duration_us = EFFICIENCY_ROUND_FACTOR * plan->round_us;
     return km_trial_share_core(trial, self->bare);
 }
 
-static KM_RESULT run_open_loop(leg *self) {
+static KM_RESULT run_open_loop(op_sweep *self) {
     const km_point *best = km_grid_best_point(&self->grid);
     const km_trial *closed = self->main_trials;
     while (closed->point != best)
@@ -155,6 +157,7 @@ static KM_RESULT run_open_loop(leg *self) {
     km_study *study = self->grid.study;
     self->grid.open_loop = km_study_curve(study, km_arena_printf(study->arena, "Open loop, %s", best->label));
     self->grid.open_loop->marks = best->marks;
+
     km_trial trials[KM_COUNT(offered_shares)];
     for (size_t i = 0; i < KM_COUNT(trials); i++) {
         double rate = ceil(offered_shares[i] * km_point_median(best, &km_metric_throughput));
@@ -166,11 +169,11 @@ static KM_RESULT run_open_loop(leg *self) {
     return km_trials_continue(&self->clusters->sweep->plan, trials, KM_COUNT(trials));
 }
 
-static KM_RESULT run_profiles(leg *self) {
-    fleet *clusters = self->clusters;
-    for (size_t rig = 0; rig < clusters->workers.count && !clusters->cannot_profile; rig++) {
+static KM_RESULT run_profiles(op_sweep *self) {
+    cluster_set *clusters = self->clusters;
+    for (size_t testbed = 0; testbed < clusters->workers.count && !clusters->cannot_profile; testbed++) {
         km_progress_step("recording a profile", 2 * clusters->sweep->profile_us);
-        km_status status = km_perf_profile(&self->main_trials[rig], clusters->sweep->profile_us);
+        km_status status = km_perf_profile(&self->main_trials[testbed], clusters->sweep->profile_us);
         if (status.code != KM_UNSUPPORTED) {
             KM_TRY(status);
             continue;
@@ -182,19 +185,20 @@ static KM_RESULT run_profiles(leg *self) {
     return KM_SUCCESS;
 }
 
-static KM_RESULT prepare(leg *self) {
+static KM_RESULT prepare(op_sweep *self) {
     const km_sweep *sweep = self->clusters->sweep;
     km_progress_say("making keys");
     KM_TRY(km_bare_new(self->op, sweep->plan.fips, &self->bare));
     for (size_t payload = 0; payload < self->grid.payload_count; payload++) {
         km_workload_spec spec = {.op = self->op, .payload_bytes = sweep->payload_bytes.values[payload]};
-        for (size_t rig = 0; rig < self->clusters->workers.count; rig++)
-            KM_TRY(km_workload_prepare(self->clusters->rigs[rig]->client, &spec, &self->workloads[payload][rig]));
+        for (size_t testbed = 0; testbed < self->clusters->workers.count; testbed++)
+            KM_TRY(km_workload_prepare(self->clusters->testbeds[testbed]->client, &spec,
+                                       &self->workloads[payload][testbed]));
     }
     return KM_SUCCESS;
 }
 
-static KM_RESULT measure(leg *self) {
+static KM_RESULT measure(op_sweep *self) {
     const km_sweep *sweep = self->clusters->sweep;
     KM_TRY(add_efficiency_trial(self));
     KM_TRY(km_trials_continue(&sweep->plan, self->trials, self->trial_count));
@@ -203,15 +207,15 @@ static KM_RESULT measure(leg *self) {
     return sweep->profile_us > 0 ? run_profiles(self) : KM_SUCCESS;
 }
 
-static KM_RESULT run_leg(fleet *clusters, const km_bench_op *op, km_results *results) {
+static KM_RESULT sweep_op(cluster_set *clusters, const km_bench_op *op, km_results *results) {
     const km_sweep *sweep = clusters->sweep;
-    KM_AUTO(leg) self = {.clusters = clusters, .op = op, .trials = km_alloc(MAX_TRIALS, sizeof(km_trial))};
+    KM_AUTO(op_sweep) self = {.clusters = clusters, .op = op, .trials = km_alloc(MAX_TRIALS, sizeof(km_trial))};
     self.grid = (km_grid){.depth_count = sweep->in_flight.count, .payload_count = payload_count(sweep, op)};
     KM_TRY(prepare(&self));
     self.grid.study = km_results_study(results, op->name, op->title,
                                        "One operation a call through libkeymill, with authentication and policy on "
                                        "and replies checked.");
-    lay_out(&self);
+    add_trials(&self);
     if (!self.main_trials)
         km_panic("a sweep has no number of requests in flight");
     km_status status = measure(&self);
@@ -221,22 +225,24 @@ static KM_RESULT run_leg(fleet *clusters, const km_bench_op *op, km_results *res
     return status;
 }
 
-static KM_RESULT start_fleet(fleet *self) {
+static KM_RESULT start_clusters(cluster_set *self) {
     const km_plan *plan = &self->sweep->plan;
     if (plan->existing) {
-        KM_TRY(km_rig_attach(&self->rigs[0]));
-        self->workers = (km_sizes){{km_rig_count(self->rigs[0], KM_ROLE_WORKER)}, 1};
+        KM_TRY(km_testbed_attach(&self->testbeds[0]));
+        self->workers = (km_sizes){{km_testbed_count(self->testbeds[0], KM_SERVER_WORKER)}, 1};
         return self->workers.values[0] > 0 ? KM_SUCCESS : km_fail(KM_UNAVAILABLE, "the cluster has no workers");
     }
     self->workers = self->sweep->workers;
     for (size_t i = 0; i < self->workers.count; i++)
-        KM_TRY(km_rig_start(&(km_rig_spec){.workers = self->workers.values[i], .fips = plan->fips}, &self->rigs[i]));
+        KM_TRY(km_testbed_start(&(km_testbed_spec){.workers = self->workers.values[i], .fips = plan->fips},
+                                &self->testbeds[i]));
     return KM_SUCCESS;
 }
 
 km_status km_sweep_run(const km_sweep *sweep, km_results *results) {
-    KM_AUTO(fleet) clusters = {.sweep = sweep};
-    KM_TRY(start_fleet(&clusters));
+    KM_AUTO(cluster_set) clusters = {.sweep = sweep};
+    KM_TRY(start_clusters(&clusters));
+
     int64_t planned_us = 0;
     for (size_t i = 0; i < sweep->op_count; i++)
         planned_us += km_trials_planned_us(&sweep->plan, &(km_trial){0}, 1) *
@@ -244,6 +250,6 @@ km_status km_sweep_run(const km_sweep *sweep, km_results *results) {
                       2 * sweep->profile_us * (int64_t)clusters.workers.count;
     km_progress_start(planned_us);
     for (size_t i = 0; i < sweep->op_count; i++)
-        KM_TRY(run_leg(&clusters, sweep->ops[i], results));
+        KM_TRY(sweep_op(&clusters, sweep->ops[i], results));
     return KM_SUCCESS;
 }

@@ -40,9 +40,13 @@ static const limit *find_limit(const km_point *point) {
     double generator = km_point_median(point, &km_metric_generator_busy);
     if (isnan(workers))
         return NULL;
+
     double busiest = fmax(workers, fmax(coordinator, generator));
-    if (busiest >= SATURATED)
-        return busiest == workers ? &by_workers : busiest == coordinator ? &by_coordinator : &by_generator;
+    if (busiest >= SATURATED) {
+        if (busiest == workers)
+            return &by_workers;
+        return busiest == coordinator ? &by_coordinator : &by_generator;
+    }
     if (km_point_median(point, &km_metric_machine_busy) >= SATURATED)
         return km_point_median(point, &km_metric_others_busy) >= CROWDED ? &by_others : &by_cores;
     bool waiting = km_point_median(point, &km_metric_queue_wait) > km_point_median(point, &km_metric_p50) / 2;
@@ -91,7 +95,7 @@ void km_curve_judge(km_curve *curve) {
     curve->verdict = km_results_text(curve->study->arena, km_buffer_text(&text));
 }
 
-// With `round` past the last one, the medians.
+// Fits the law to one round's throughputs, or to their medians if `round` is past the last.
 static bool fit_round(const km_curve *curve, size_t round, km_usl *law, double *largest) {
     double n[MAX_FITTED_POINTS], throughput[MAX_FITTED_POINTS];
     size_t count = 0;
@@ -99,7 +103,8 @@ static bool fit_round(const km_curve *curve, size_t round, km_usl *law, double *
         const km_figure *figure = km_point_figure(point, &km_metric_throughput);
         if (!figure || point->marks & KM_MARK_OVERSUBSCRIBED || count == MAX_FITTED_POINTS)
             continue;
-        n[count] = *largest = point->x;
+        *largest = point->x;
+        n[count] = point->x;
         throughput[count++] = round < figure->count ? figure->rounds[round] : km_figure_estimate(figure).median;
     }
     return km_usl_fit(n, throughput, count, law);
@@ -128,6 +133,7 @@ void km_curve_project(km_curve *curve, km_chart *chart) {
                   "Universal Scalability Law: contention %.4f, crosstalk %.6f. The fit is within %.1f%% of every "
                   "point.",
                   law.contention, law.crosstalk, law.worst_miss * 100);
+
     km_figure *contentions = km_study_finding(study, &contention, 0), *peaks = km_study_finding(study, &peak, 0);
     contentions->marks = KM_MARK_MODELLED;
     peaks->marks = KM_MARK_PROJECTED;

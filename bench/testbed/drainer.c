@@ -6,50 +6,53 @@
 #include "common/base/limits.h"
 
 // A change reaches every coordinator within a second.
-enum { SPREAD_US = 1200000 };
+enum { PROPAGATION_US = 1200000 };
 
-km_status km_drains_open(km_rig *rig, km_drains *drains) {
+km_status km_drainer_open(km_testbed *testbed, km_drainer *drainer) {
     Pb__GetClusterStatusResponse *status = NULL;
-    KM_TRY(km_rig_status(rig, &rig->arena, &status));
-    *drains = (km_drains){.rig = rig, .nodes = KM_ARENA_NEW(&rig->arena, const char *, status->n_workers + 1)};
+    KM_TRY(km_testbed_status(testbed, &testbed->arena, &status));
+    *drainer =
+        (km_drainer){.testbed = testbed, .nodes = KM_ARENA_NEW(&testbed->arena, const char *, status->n_workers + 1)};
     for (size_t i = 0; i < status->n_workers; i++) {
         const Pb__WorkerStatus *worker = status->workers[i];
         size_t place = 0;
-        while (place < drains->count && strcmp(drains->nodes[place], worker->node) != 0)
+        while (place < drainer->count && strcmp(drainer->nodes[place], worker->node) != 0)
             place++;
-        if (place == drains->count && strcmp(worker->state, "ready") == 0 &&
+        if (place == drainer->count && strcmp(worker->state, "ready") == 0 &&
             strcmp(worker->backend, KM_SOFTWARE_BACKEND) == 0)
-            drains->nodes[drains->count++] = worker->node;
+            drainer->nodes[drainer->count++] = worker->node;
     }
-    drains->serving = drains->count;
-    return drains->count > 0 ? KM_SUCCESS : km_fail(KM_UNAVAILABLE, "the cluster has no ready software worker");
+    drainer->serving = drainer->count;
+    return drainer->count > 0 ? KM_SUCCESS : km_fail(KM_UNAVAILABLE, "the cluster has no ready software worker");
 }
 
-static KM_RESULT drain(const km_drains *drains, size_t node, bool undo) {
+static KM_RESULT drain(const km_drainer *drainer, size_t node, bool undo) {
     KM_AUTO(km_arena) arena = {0};
     Pb__DrainRequest request = PB__DRAIN_REQUEST__INIT;
-    request.node = (char *)drains->nodes[node];
+    request.node = (char *)drainer->nodes[node];
     request.undo = undo;
     Pb__DrainResponse *response = NULL;
-    return km_rpc(drains->rig->client, KM_METHOD_DRAIN, &request, &arena, &response);
+    return km_rpc(drainer->testbed->client, KM_METHOD_DRAIN, &request, &arena, &response);
 }
 
-km_status km_drains_keep(km_drains *drains, size_t serving) {
-    if (serving == drains->serving)
+km_status km_drainer_set_serving(km_drainer *drainer, size_t serving) {
+    if (serving == drainer->serving)
         return KM_SUCCESS;
-    for (; drains->serving < serving; drains->serving++)
-        KM_TRY(drain(drains, drains->serving, true));
-    // Counted first: a drain whose reply is lost may still have happened.
-    while (drains->serving > serving)
-        KM_TRY(drain(drains, --drains->serving, false));
-    return km_pause(SPREAD_US);
+    for (; drainer->serving < serving; drainer->serving++)
+        KM_TRY(drain(drainer, drainer->serving, true));
+    while (drainer->serving > serving) {
+        // It is counted first, because a drain whose response is lost may still have happened.
+        drainer->serving--;
+        KM_TRY(drain(drainer, drainer->serving, false));
+    }
+    return km_pause(PROPAGATION_US);
 }
 
-void km_drains_free(km_drains *drains) {
-    for (; drains->serving < drains->count; drains->serving++) {
-        km_status status = drain(drains, drains->serving, true);
+void km_drainer_free(km_drainer *drainer) {
+    for (; drainer->serving < drainer->count; drainer->serving++) {
+        km_status status = drain(drainer, drainer->serving, true);
         if (status.code != KM_OK)
             km_progress_warn("the node %.*s may still be drained (%s); end that with 'kmsctl cluster drain --undo'",
-                             KM_SHOW(km_span_of(drains->nodes[drains->serving])), status.message);
+                             KM_SHOW(km_span_of(drainer->nodes[drainer->serving])), status.message);
     }
 }

@@ -30,10 +30,13 @@ size_t km_machine_cores(void) {
 int km_machine_core(size_t n) {
     cpu_set_t cores = allowed_cores();
     n %= (size_t)CPU_COUNT(&cores);
-    int core = 0;
-    while (!CPU_ISSET(core, &cores) || n-- > 0)
-        core++;
-    return core;
+    for (int core = 0;; core++) {
+        if (!CPU_ISSET(core, &cores))
+            continue;
+        if (n == 0)
+            return core;
+        n--;
+    }
 }
 
 double km_machine_idle_seconds(void) {
@@ -106,6 +109,7 @@ void km_machine_describe(km_results *results, int argc, char **argv) {
     km_results_fact(results, "System",
                     km_arena_printf(arena, "%s, Linux %s, %s", file_value(arena, "/etc/os-release", "PRETTY_NAME", '='),
                                     system.release, system.machine));
+
     double load = 0;
     if (getloadavg(&load, 1) == 1)
         km_results_fact(results, "Load average before the run", km_arena_printf(arena, "%.2f", load));

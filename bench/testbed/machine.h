@@ -5,7 +5,7 @@
 
 // The cores that this process may use.
 size_t km_machine_cores(void);
-// The nth of them, counting round and round.
+// The number of the nth of them. An n past the last wraps around.
 int km_machine_core(size_t n);
 // The time for which those cores have been idle, summed.
 double km_machine_idle_seconds(void);

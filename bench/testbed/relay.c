@@ -1,4 +1,4 @@
-// The relay. Only queries pass through it, never the calls that are being measured, so it may write and wait.
+// The relay. Only database queries pass through it, never the calls that are being measured, so its writes may block.
 #include "bench/testbed/relay.h"
 
 #include <arpa/inet.h>
@@ -49,37 +49,41 @@ km_status km_free_port(unsigned *out) {
     return KM_SUCCESS;
 }
 
-static void hang_up(km_relay *relay, size_t place) {
-    for (size_t end = place & ~(size_t)1; end <= (place | 1); end++) {
+// Closes both ends of the connection that this socket belongs to.
+static void hang_up(km_relay *relay, size_t index) {
+    size_t first = index - index % 2;
+    for (size_t end = first; end < first + 2; end++) {
         close(relay->sockets[end].fd);
         relay->sockets[end] = (struct pollfd){.fd = -1};
     }
 }
 
-static void admit(km_relay *relay, int listener) {
-    int near = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    size_t place = KM_MAX_RELAY_LISTENERS;
-    while (place < MAX_SOCKETS && relay->sockets[place].fd >= 0)
-        place += 2;
-    if (place == MAX_SOCKETS) {
-        close(near);
+static void accept_connection(km_relay *relay, int listener) {
+    int client = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    size_t index = KM_MAX_RELAY_LISTENERS;
+    while (index < MAX_SOCKETS && relay->sockets[index].fd >= 0)
+        index += 2;
+    if (index == MAX_SOCKETS) {
+        close(client);
         return;
     }
-    int far = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    relay->sockets[place] = (struct pollfd){.fd = near, .events = POLLIN};
-    relay->sockets[place + 1] = (struct pollfd){.fd = far, .events = POLLIN};
+
+    int server = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    relay->sockets[index] = (struct pollfd){.fd = client, .events = POLLIN};
+    relay->sockets[index + 1] = (struct pollfd){.fd = server, .events = POLLIN};
     struct sockaddr_in address = loopback(relay->port);
-    if (setsockopt(near, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) != 0 ||
-        setsockopt(far, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) != 0 ||
-        connect(far, (struct sockaddr *)&address, sizeof address) != 0)
-        hang_up(relay, place);
+    if (setsockopt(client, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) != 0 ||
+        setsockopt(server, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) != 0 ||
+        connect(server, (struct sockaddr *)&address, sizeof address) != 0)
+        hang_up(relay, index);
 }
 
-static void pass_on(km_relay *relay, size_t place) {
+static void forward(km_relay *relay, size_t index) {
     uint8_t bytes[16 << 10];
-    ssize_t len = read(relay->sockets[place].fd, bytes, sizeof bytes);
-    if (len <= 0 || km_write_all(relay->sockets[place ^ 1].fd, (km_span){bytes, (size_t)len}, "a query").code != KM_OK)
-        hang_up(relay, place);
+    ssize_t len = read(relay->sockets[index].fd, bytes, sizeof bytes);
+    int other_end = relay->sockets[index ^ 1].fd;
+    if (len <= 0 || km_write_all(other_end, (km_span){bytes, (size_t)len}, "a query").code != KM_OK)
+        hang_up(relay, index);
 }
 
 static void *run(void *context) {
@@ -87,23 +91,23 @@ static void *run(void *context) {
     while (!relay->stop) {
         if (poll(relay->sockets, MAX_SOCKETS, STOP_CHECK_MS) <= 0)
             continue;
-        for (size_t place = 0; place < MAX_SOCKETS; place++) {
-            if (relay->sockets[place].revents && place < KM_MAX_RELAY_LISTENERS)
-                admit(relay, relay->sockets[place].fd);
-            else if (relay->sockets[place].revents)
-                pass_on(relay, place);
+        for (size_t index = 0; index < MAX_SOCKETS; index++) {
+            if (relay->sockets[index].revents && index < KM_MAX_RELAY_LISTENERS)
+                accept_connection(relay, relay->sockets[index].fd);
+            else if (relay->sockets[index].revents)
+                forward(relay, index);
         }
     }
-    for (size_t place = KM_MAX_RELAY_LISTENERS; place < MAX_SOCKETS; place += 2)
-        hang_up(relay, place);
+    for (size_t index = KM_MAX_RELAY_LISTENERS; index < MAX_SOCKETS; index += 2)
+        hang_up(relay, index);
     return NULL;
 }
 
 km_status km_relay_start(const int *listeners, size_t count, unsigned port, km_relay **out) {
     km_relay *relay = KM_NEW(km_relay);
     relay->port = port;
-    for (size_t place = 0; place < MAX_SOCKETS; place++)
-        relay->sockets[place] = (struct pollfd){.fd = place < count ? listeners[place] : -1, .events = POLLIN};
+    for (size_t index = 0; index < MAX_SOCKETS; index++)
+        relay->sockets[index] = (struct pollfd){.fd = index < count ? listeners[index] : -1, .events = POLLIN};
     km_status status = km_thread_start("relay", run, relay, &relay->thread);
     if (status.code == KM_OK)
         *out = relay;

@@ -12,13 +12,13 @@
 // A worker's figures reach a coordinator with its heartbeat, and other coordinators through the database.
 enum { HEARTBEAT_LAG_US = 600000, PRESENCE_LAG_US = 1600000 };
 
-static void add_process(km_usage *usage, km_role role, uint64_t cpu_us, uint64_t resident_bytes) {
+static void add_process(km_resource_usage *usage, km_server_role role, uint64_t cpu_us, uint64_t resident_bytes) {
     usage->roles[role].processes++;
     usage->roles[role].cpu_seconds += (double)cpu_us / 1e6;
     usage->roles[role].resident_bytes = fmax(usage->roles[role].resident_bytes, (double)resident_bytes);
 }
 
-static KM_RESULT read_local(const km_rig_process *process, km_usage *usage) {
+static KM_RESULT read_local(const km_testbed_process *process, km_resource_usage *usage) {
     char path[48];
     snprintf(path, sizeof path, "/proc/%d/statm", (int)process->pid);
     KM_AUTO(km_buffer) text = {0};
@@ -35,32 +35,32 @@ static KM_RESULT read_local(const km_rig_process *process, km_usage *usage) {
     return KM_SUCCESS;
 }
 
-static KM_RESULT read_reports(km_rig *rig, km_usage *usage) {
+static KM_RESULT read_reports(km_testbed *testbed, km_resource_usage *usage) {
     KM_AUTO(km_arena) arena = {0};
     Pb__GetClusterStatusResponse *status = NULL;
-    KM_TRY(km_rig_status(rig, &arena, &status));
+    KM_TRY(km_testbed_status(testbed, &arena, &status));
     for (size_t i = 0; i < status->n_coordinators; i++) {
         const Pb__CoordinatorStatus *coordinator = status->coordinators[i];
         usage->dispatched += (double)coordinator->dispatched;
         usage->queue_wait_us += (double)coordinator->queue_wait_us;
-        if (rig->remote)
-            add_process(usage, KM_ROLE_COORDINATOR, coordinator->cpu_us, coordinator->resident_bytes);
+        if (testbed->remote)
+            add_process(usage, KM_SERVER_COORDINATOR, coordinator->cpu_us, coordinator->resident_bytes);
     }
-    for (size_t i = 0; rig->remote && i < status->n_workers; i++)
-        add_process(usage, KM_ROLE_WORKER, status->workers[i]->cpu_us, status->workers[i]->resident_bytes);
+    for (size_t i = 0; testbed->remote && i < status->n_workers; i++)
+        add_process(usage, KM_SERVER_WORKER, status->workers[i]->cpu_us, status->workers[i]->resident_bytes);
     return KM_SUCCESS;
 }
 
-km_status km_usage_read(km_rig *rig, km_usage *out) {
-    km_usage usage = {0};
-    size_t coordinators = km_rig_count(rig, KM_ROLE_COORDINATOR);
-    if (rig->remote)
+km_status km_resource_usage_read(km_testbed *testbed, km_resource_usage *out) {
+    km_resource_usage usage = {0};
+    size_t coordinators = km_testbed_count(testbed, KM_SERVER_COORDINATOR);
+    if (testbed->remote)
         KM_TRY(km_pause(coordinators > 1 ? PRESENCE_LAG_US : HEARTBEAT_LAG_US));
-    for (size_t i = 0; !rig->remote && i < rig->process_count; i++)
-        KM_TRY(read_local(&rig->processes[i], &usage));
+    for (size_t i = 0; !testbed->remote && i < testbed->process_count; i++)
+        KM_TRY(read_local(&testbed->processes[i], &usage));
     // Without the wait, only the coordinator that answers has fresh counters.
-    if (rig->remote || (rig->dir && coordinators == 1))
-        KM_TRY(read_reports(rig, &usage));
+    if (testbed->remote || (testbed->dir && coordinators == 1))
+        KM_TRY(read_reports(testbed, &usage));
     *out = usage;
     return KM_SUCCESS;
 }

@@ -1,4 +1,4 @@
-// What a rig's processes have used so far. The difference of two readings describes a round.
+// What a testbed's processes have used so far. The difference of two readings describes a round.
 #pragma once
 
 #include "bench/testbed/testbed.h"
@@ -8,9 +8,9 @@ typedef struct {
         size_t processes;
         double cpu_seconds;    // Of all of them.
         double resident_bytes; // Of the largest.
-    } roles[KM_ROLE_COUNT];
+    } roles[KM_SERVER_ROLE_COUNT];
     double dispatched, queue_wait_us;
-} km_usage;
+} km_resource_usage;
 
-// For a remote rig it first waits until the processes' reports have caught up.
-KM_RESULT km_usage_read(km_rig *rig, km_usage *out);
+// For a remote testbed it first waits until the processes' reports have caught up.
+KM_RESULT km_resource_usage_read(km_testbed *testbed, km_resource_usage *out);

@@ -1,4 +1,4 @@
-// Starting a site's servers, and waiting for them.
+// Starting a server group's processes, and waiting for them.
 #include "bench/testbed/server_group.h"
 
 #include <sched.h>
@@ -12,8 +12,8 @@
 enum { MAX_WORDS = 32, START_SECONDS = 120 };
 
 typedef struct {
-    const km_site_spec *spec;
-    km_rig *rig;
+    const km_server_group_spec *spec;
+    km_testbed *testbed;
     km_buffer client_urls, worker_urls, transit_addresses;
 } builder;
 
@@ -22,14 +22,14 @@ typedef struct {
     size_t count;
 } command;
 
-#define TEXT(self, ...) km_arena_printf(&(self)->rig->arena, __VA_ARGS__)
+#define TEXT(self, ...) km_arena_printf(&(self)->testbed->arena, __VA_ARGS__)
 #define ADD(line, ...) add_words(line, KM_WORDS(__VA_ARGS__))
 
 static void builder_free(builder *self) {
     km_buffer_free(&self->client_urls);
     km_buffer_free(&self->worker_urls);
     km_buffer_free(&self->transit_addresses);
-    km_rig_free(&self->rig);
+    km_testbed_free(&self->testbed);
 }
 
 static void add_words(command *line, const char *const *words) {
@@ -38,7 +38,7 @@ static void add_words(command *line, const char *const *words) {
 }
 
 static const char *file(builder *self, const char *name) {
-    return TEXT(self, "%s/%s", self->rig->scratch, name);
+    return TEXT(self, "%s/%s", self->testbed->scratch, name);
 }
 
 static const char *add_to_list(km_buffer *list, const char *item) {
@@ -48,7 +48,7 @@ static const char *add_to_list(km_buffer *list, const char *item) {
 
 static KM_RESULT make_certificates(builder *self) {
     KM_AUTO(km_buffer) path = {0};
-    const char *kmsctl = km_program_sibling("kmsctl", &path), *dir = self->rig->scratch;
+    const char *kmsctl = km_program_sibling("kmsctl", &path), *dir = self->testbed->scratch;
     KM_TRY(km_child_run(KM_WORDS(kmsctl, "pki", "init", "--dir", dir), NULL));
     KM_TRY(km_child_run(KM_WORDS(kmsctl, "pki", "issue", "coordinator", SERVER_NAME, "--dir", dir), NULL));
     return km_child_run(KM_WORDS(kmsctl, "pki", "issue", "worker", "worker", "--dir", dir), NULL);
@@ -60,26 +60,30 @@ static int core_of(size_t number) {
     return km_machine_core(cores - 1 - number % cores);
 }
 
-static KM_RESULT spawn(builder *self, km_role role, size_t number, command *line, const char *const *variables) {
+static KM_RESULT spawn(builder *self, km_server_role role, size_t number, command *line, const char *const *variables) {
     const km_network *network = self->spec->network;
-    km_child_spec child = {line->words, variables, file(self, TEXT(self, "%zu.log", self->rig->child_count))};
+    km_child_spec child = {.words = line->words,
+                           .variables = variables,
+                           .log_path = file(self, TEXT(self, "%zu.log", self->testbed->child_count))};
     if (!network)
-        return km_rig_spawn(self->rig, role, &child);
+        return km_testbed_spawn(self->testbed, role, &child);
     ADD(line, "--node", TEXT(self, "node-%zu", number + 1));
     if (self->spec->card_arguments)
-        return km_network_spawn(network, number, self->rig, role, &child);
+        return km_network_spawn(network, number, self->testbed, role, &child);
+
+    // The child inherits this thread's affinity.
     cpu_set_t all, one;
     CPU_ZERO(&one);
     CPU_SET(core_of(number), &one);
     if (sched_getaffinity(0, sizeof all, &all) != 0 || sched_setaffinity(0, sizeof one, &one) != 0)
         return km_fail(KM_INTERNAL, "cannot give a node a core of its own");
-    km_status status = km_network_spawn(network, number, self->rig, role, &child);
+    km_status status = km_network_spawn(network, number, self->testbed, role, &child);
     sched_setaffinity(0, sizeof all, &all);
     return status;
 }
 
 static KM_RESULT new_address(builder *self, size_t number, const char **out) {
-    // Each host of a network is shared by the sites on it, and by nothing else.
+    // Each host of a network is shared by the server groups on it, and by nothing else.
     static unsigned next_port_on_hosts = 7000;
     const km_network *network = self->spec->network;
     unsigned port = next_port_on_hosts++;
@@ -101,17 +105,17 @@ static KM_RESULT start_coordinator(builder *self, size_t number) {
         ADD(&line, "--tls-cert", file(self, SERVER_NAME ".crt"), "--tls-key", file(self, SERVER_NAME ".key"));
         ADD(&line, "--worker-ca", file(self, "worker-ca.crt"));
     } else {
-        const char *socket = TEXT(self, "ipc://%s/%zu.sock", self->rig->scratch, number);
+        const char *socket = TEXT(self, "ipc://%s/%zu.sock", self->testbed->scratch, number);
         ADD(&line, "--listen", add_to_list(&self->client_urls, TEXT(self, "tcp://%s", first)));
         ADD(&line, "--worker-listen", add_to_list(&self->worker_urls, socket));
         ADD(&line, "--vault-listen", add_to_list(&self->transit_addresses, second));
     }
-    const char *database = km_rig_variable(self->spec->base, "KEYMILL_DATABASE_URL");
-    return spawn(self, KM_ROLE_COORDINATOR, number, &line, KM_WORDS(TEXT(self, "KEYMILL_DATABASE_URL=%s", database)));
+    const char *database = km_testbed_variable(self->spec->base, "KEYMILL_DATABASE_URL");
+    return spawn(self, KM_SERVER_COORDINATOR, number, &line, KM_WORDS(TEXT(self, "KEYMILL_DATABASE_URL=%s", database)));
 }
 
 static KM_RESULT start_worker(builder *self, size_t number) {
-    const km_site_spec *spec = self->spec;
+    const km_server_group_spec *spec = self->spec;
     KM_AUTO(km_buffer) path = {0};
     command line = {.words = {km_program_sibling("keymill-worker", &path)}, .count = 1};
     ADD(&line, "--coordinator", km_buffer_text(&self->worker_urls), "--root-key",
@@ -126,29 +130,32 @@ static KM_RESULT start_worker(builder *self, size_t number) {
         add_words(&line, spec->card_arguments[number]);
     else
         ADD(&line, "--cpus", TEXT(self, "%d", core_of(number)));
-    return spawn(self, KM_ROLE_WORKER, number, &line, NULL);
+    return spawn(self, KM_SERVER_WORKER, number, &line, NULL);
 }
 
 static bool all_workers_serve(const builder *self, const Pb__GetClusterStatusResponse *status) {
     size_t serving = 0;
     for (size_t i = 0; i < status->n_workers; i++) {
         const Pb__WorkerStatus *worker = status->workers[i];
-        for (size_t child = 0; child < self->rig->child_count; child++)
-            serving += (pid_t)worker->pid == self->rig->children[child].pid && strcmp(worker->state, "ready") == 0 &&
-                       worker->coordinators >= self->spec->coordinators;
+        if (strcmp(worker->state, "ready") != 0 || worker->coordinators < self->spec->coordinators)
+            continue;
+        for (size_t child = 0; child < self->testbed->child_count; child++)
+            if ((pid_t)worker->pid == self->testbed->children[child].pid)
+                serving++;
     }
     return serving == self->spec->workers;
 }
 
-// The base rig's coordinator knows of every process on the database, and answers while the site's still start.
+// The base testbed's coordinator knows of every process on the database, and answers while the group's own are
+// starting.
 static KM_RESULT await_workers(builder *self) {
     for (int64_t end_us = km_now_us() + START_SECONDS * KM_US_PER_SECOND; km_now_us() < end_us;) {
-        for (size_t child = 0; child < self->rig->child_count; child++)
-            if (!km_child_running(&self->rig->children[child]))
+        for (size_t child = 0; child < self->testbed->child_count; child++)
+            if (!km_child_running(&self->testbed->children[child]))
                 return km_child_failure("a server", file(self, TEXT(self, "%zu.log", child)));
         KM_AUTO(km_arena) arena = {0};
         Pb__GetClusterStatusResponse *status = NULL;
-        KM_TRY(km_rig_status(self->spec->base, &arena, &status));
+        KM_TRY(km_testbed_status(self->spec->base, &arena, &status));
         if (all_workers_serve(self, status))
             return KM_SUCCESS;
         KM_TRY(km_pause(100 * KM_US_PER_MS));
@@ -157,10 +164,10 @@ static KM_RESULT await_workers(builder *self) {
                    self->spec->coordinators, START_SECONDS);
 }
 
-km_status km_site_start(const km_site_spec *spec, km_rig **out) {
+km_status km_server_group_start(const km_server_group_spec *spec, km_testbed **out) {
     km_progress_say("starting servers");
-    KM_AUTO(builder) self = {.spec = spec, .rig = KM_NEW(km_rig)};
-    KM_TRY(km_rig_make_scratch(self.rig));
+    KM_AUTO(builder) self = {.spec = spec, .testbed = KM_NEW(km_testbed)};
+    KM_TRY(km_testbed_make_scratch(self.testbed));
     if (spec->tls)
         KM_TRY(make_certificates(&self));
     for (size_t i = 0; i < spec->coordinators; i++)
@@ -171,13 +178,13 @@ km_status km_site_start(const km_site_spec *spec, km_rig **out) {
 
     km_client_config config = KM_CLIENT_CONFIG_INIT;
     config.address = km_buffer_text(&self.client_urls);
-    config.token = km_rig_variable(spec->base, "KEYMILL_TOKEN");
+    config.token = km_testbed_variable(spec->base, "KEYMILL_TOKEN");
     config.ca_file = spec->tls ? file(&self, "coordinator-ca.crt") : NULL;
     config.server_name = spec->tls ? SERVER_NAME : NULL;
-    KM_TRY(km_client_open_with(&config, &self.rig->client));
-    self.rig->env_text = TEXT(&self, "export VAULT_ADDR=%s\nexport VAULT_TOKEN=%s\n",
-                              km_buffer_text(&self.transit_addresses), config.token);
-    *out = self.rig;
-    self.rig = NULL;
+    KM_TRY(km_client_open_with(&config, &self.testbed->client));
+    self.testbed->env_text = TEXT(&self, "export VAULT_ADDR=%s\nexport VAULT_TOKEN=%s\n",
+                                  km_buffer_text(&self.transit_addresses), config.token);
+    *out = self.testbed;
+    self.testbed = NULL;
     return KM_SUCCESS;
 }

@@ -1,19 +1,19 @@
-// More coordinators and workers, which the bench starts itself on the database and root key of a running rig. They
-// link only to each other, so several sites on one database are clusters of different shapes with the same keys.
+// More coordinators and workers, which the bench starts itself on the database and root key of a running testbed. They
+// link only to each other, so several groups on one database are clusters of different shapes with the same keys.
 #pragma once
 
 #include "bench/testbed/network.h"
 
 typedef struct {
-    km_rig *base;
-    size_t coordinators, workers; // Together at most KM_MAX_RIG_CHILDREN.
+    km_testbed *base;
+    size_t coordinators, workers; // Together at most KM_MAX_TESTBED_CHILDREN.
     bool tls;                     // On every link. Without it, workers dial Unix sockets.
     bool fips;
     // Puts the nth coordinator and the nth worker on the network's nth host, and on one core. NULL is loopback.
     const km_network *network;
     // The words that give each worker its card. Such nodes mostly wait, so they get no core. NULL is software.
     const char *const *const *card_arguments;
-} km_site_spec;
+} km_server_group_spec;
 
 // Blocks until it serves. On loopback without TLS, its VAULT_ADDR lists each coordinator's HOST:PORT, with commas.
-KM_RESULT km_site_start(const km_site_spec *spec, km_rig **out);
+KM_RESULT km_server_group_start(const km_server_group_spec *spec, km_testbed **out);

@@ -4,7 +4,7 @@
 #include "bench/process/child.h"
 #include "client/lib/rpc.h"
 
-enum { KM_MAX_RIG_WORKERS = 256, KM_MAX_RIG_PROCESSES = 2048, KM_MAX_RIG_CHILDREN = 32 };
+enum { KM_MAX_TESTBED_WORKERS = 256, KM_MAX_TESTBED_PROCESSES = 2048, KM_MAX_TESTBED_CHILDREN = 32 };
 
 typedef struct {
     size_t workers;      // 0 is 1.
@@ -12,43 +12,43 @@ typedef struct {
     bool fips;
     bool audit;                   // Writes a record for each data operation.
     const char *const *arguments; // More words for `kmsctl dev up`, such as "--emulated-cards=4". Ends with NULL.
-} km_rig_spec;
+} km_testbed_spec;
 
-typedef enum { KM_ROLE_COORDINATOR, KM_ROLE_WORKER, KM_ROLE_COUNT } km_role;
+typedef enum { KM_SERVER_COORDINATOR, KM_SERVER_WORKER, KM_SERVER_ROLE_COUNT } km_server_role;
 
 typedef struct {
     pid_t pid;
-    km_role role;
-} km_rig_process;
+    km_server_role role;
+} km_testbed_process;
 
 typedef struct {
     km_client *client;    // NULL for servers that are not Keymill's.
-    const char *scratch;  // A folder that is removed with the rig. NULL if the bench did not start it.
+    const char *scratch;  // A folder that is removed with the testbed. NULL if the bench did not start it.
     const char *dir;      // The --dir of `kmsctl dev up`.
     const char *env_text; // The contents of its env file.
     bool remote;          // Its processes may be on other hosts, so that their own reports are all that is known.
-    km_rig_process processes[KM_MAX_RIG_PROCESSES];
+    km_testbed_process processes[KM_MAX_TESTBED_PROCESSES];
     size_t process_count;
-    km_child children[KM_MAX_RIG_CHILDREN]; // Servers that km_rig_spawn started.
+    km_child children[KM_MAX_TESTBED_CHILDREN]; // Servers that km_testbed_spawn started.
     size_t child_count;
     km_arena arena;
-} km_rig;
+} km_testbed;
 
 // Blocks until the cluster serves.
-KM_RESULT km_rig_start(const km_rig_spec *spec, km_rig **out);
+KM_RESULT km_testbed_start(const km_testbed_spec *spec, km_testbed **out);
 // The cluster that the environment names.
-KM_RESULT km_rig_attach(km_rig **out);
+KM_RESULT km_testbed_attach(km_testbed **out);
 // Stops the cluster and removes its files, if the bench started it. Free its workloads first.
-void km_rig_free(km_rig **rig);
+void km_testbed_free(km_testbed **testbed);
 
 // A variable such as KEYMILL_GRPC_ADDR. NULL if it is not set.
-const char *km_rig_variable(km_rig *rig, const char *name);
-size_t km_rig_count(const km_rig *rig, km_role role);
-KM_RESULT km_rig_status(km_rig *rig, km_arena *arena, Pb__GetClusterStatusResponse **out);
+const char *km_testbed_variable(km_testbed *testbed, const char *name);
+size_t km_testbed_count(const km_testbed *testbed, km_server_role role);
+KM_RESULT km_testbed_status(km_testbed *testbed, km_arena *arena, Pb__GetClusterStatusResponse **out);
 // Waits until just that many cards have a worker and all of their group's keys.
-KM_RESULT km_rig_await_cards(km_rig *rig, size_t wanted);
+KM_RESULT km_testbed_await_cards(km_testbed *testbed, size_t wanted);
 
-// For a rig that is put together by hand, from KM_NEW(km_rig).
-KM_RESULT km_rig_make_scratch(km_rig *rig);
-// Starts a server that is measured with the rig, and killed with it.
-KM_RESULT km_rig_spawn(km_rig *rig, km_role role, const km_child_spec *spec);
+// For a testbed that is put together by hand, from KM_NEW(km_testbed).
+KM_RESULT km_testbed_make_scratch(km_testbed *testbed);
+// Starts a server that is measured with the testbed, and killed with it.
+KM_RESULT km_testbed_spawn(km_testbed *testbed, km_server_role role, const km_child_spec *spec);

@@ -1,7 +1,7 @@
-// The bare loop as a trial, and beside one.
+// The bare OpenSSL loop as a trial of its own, and as a reference that runs during another trial.
 #include "bench/trials/baseline.h"
 
-// Rates become whole counts of this many seconds' worth, which loses nothing of a slow operation's rate.
+// A result counts whole operations. Scaling a rate to this many seconds keeps the precision of a slow one.
 enum { SCALE_SECONDS = 1000 };
 
 typedef struct {
@@ -26,7 +26,7 @@ static void record_bare_speed(const km_trial *trial) {
 
 static void record_alone(const km_trial *trial) {
     record_bare_speed(trial);
-    // The loop is not Keymill's, so `compare` has no say on it.
+    // The loop is not Keymill's, so `compare` must not judge it.
     KM_EACH(figure, trial->point->figures) {
         figure->metric.better = KM_BETTER_NEITHER;
     }
@@ -59,7 +59,7 @@ static void record_efficiency(const km_trial *trial) {
 km_status km_trial_share_core(km_trial *trial, km_bare *bare) {
     KM_AUTO(km_arena) arena = {0};
     Pb__GetClusterStatusResponse *status = NULL;
-    KM_TRY(km_rig_status(trial->rig, &arena, &status));
+    KM_TRY(km_testbed_status(trial->testbed, &arena, &status));
     if (status->n_workers != 1 || status->workers[0]->cpu < 0)
         return km_fail(KM_PRECONDITION, "efficiency needs a cluster with one worker that is pinned to a core");
     baseline *self = KM_ARENA_NEW(trial->point->study->arena, baseline, 1);

@@ -34,20 +34,22 @@ static void record_load(km_point *point, const km_load_result *result) {
     }
 }
 
-static void record_usage(km_point *point, const km_load_result *result, const km_usage *before, const km_usage *after) {
+static void record_usage(km_point *point, const km_load_result *result, const km_resource_usage *before,
+                         const km_resource_usage *after) {
     static const struct {
         const km_metric *cpu, *busy, *memory;
-    } metrics[KM_ROLE_COUNT] = {
-        [KM_ROLE_COORDINATOR] = {&km_metric_coordinator_cpu, &km_metric_coordinator_busy,
-                                 &km_metric_coordinator_memory},
-        [KM_ROLE_WORKER] = {&km_metric_worker_cpu, &km_metric_worker_busy, &km_metric_worker_memory},
+    } metrics[KM_SERVER_ROLE_COUNT] = {
+        [KM_SERVER_COORDINATOR] = {&km_metric_coordinator_cpu, &km_metric_coordinator_busy,
+                                   &km_metric_coordinator_memory},
+        [KM_SERVER_WORKER] = {&km_metric_worker_cpu, &km_metric_worker_busy, &km_metric_worker_memory},
     };
-    // A process that joined or left would take its whole past with it into the difference.
-    for (size_t role = 0; role < KM_ROLE_COUNT; role++)
+    // If a process joined or left, the difference would include all the CPU time that it has ever used.
+    for (size_t role = 0; role < KM_SERVER_ROLE_COUNT; role++)
         if (before->roles[role].processes != after->roles[role].processes)
             return;
+
     double total = 0;
-    for (size_t role = 0; role < KM_ROLE_COUNT; role++) {
+    for (size_t role = 0; role < KM_SERVER_ROLE_COUNT; role++) {
         if (after->roles[role].processes == 0)
             continue;
         double cpu_seconds = after->roles[role].cpu_seconds - before->roles[role].cpu_seconds;
@@ -77,27 +79,35 @@ static KM_RESULT drive(const km_trial *trial, int64_t duration_us, km_load_resul
     return KM_SUCCESS;
 }
 
+static void record_machine(const km_trial *trial, const km_load_result *result, const km_resource_usage *before,
+                           const km_resource_usage *after, double idle_seconds) {
+    double core_seconds = result->seconds * (double)km_machine_cores();
+    double busy = fmax(0, 1 - idle_seconds / core_seconds);
+    km_point_add(trial->point, &km_metric_machine_busy, busy);
+    if (trial->testbed->remote || result->cpu_seconds <= 0)
+        return;
+
+    double own_seconds = result->cpu_seconds;
+    for (size_t role = 0; role < KM_SERVER_ROLE_COUNT; role++)
+        own_seconds += after->roles[role].cpu_seconds - before->roles[role].cpu_seconds;
+    km_point_add(trial->point, &km_metric_others_busy, fmax(0, busy - own_seconds / core_seconds));
+}
+
 static KM_RESULT run_round(const km_trial *trial, int64_t duration_us) {
-    km_usage before = {0}, after = {0};
+    km_resource_usage before = {0}, after = {0};
     km_load_result result;
-    if (trial->rig)
-        KM_TRY(km_usage_read(trial->rig, &before));
+    if (trial->testbed)
+        KM_TRY(km_resource_usage_read(trial->testbed, &before));
     double idle_seconds = km_machine_idle_seconds();
     KM_TRY(drive(trial, duration_us, &result));
     idle_seconds = km_machine_idle_seconds() - idle_seconds;
-    if (trial->rig)
-        KM_TRY(km_usage_read(trial->rig, &after));
+    if (trial->testbed)
+        KM_TRY(km_resource_usage_read(trial->testbed, &after));
 
     record_load(trial->point, &result);
-    if (trial->rig) {
+    if (trial->testbed) {
         record_usage(trial->point, &result, &before, &after);
-        double core_seconds = result.seconds * (double)km_machine_cores();
-        double busy = fmax(0, 1 - idle_seconds / core_seconds), own_seconds = result.cpu_seconds;
-        for (size_t role = 0; role < KM_ROLE_COUNT; role++)
-            own_seconds += after.roles[role].cpu_seconds - before.roles[role].cpu_seconds;
-        km_point_add(trial->point, &km_metric_machine_busy, busy);
-        if (!trial->rig->remote && result.cpu_seconds > 0)
-            km_point_add(trial->point, &km_metric_others_busy, fmax(0, busy - own_seconds / core_seconds));
+        record_machine(trial, &result, &before, &after, idle_seconds);
     }
     if (trial->after)
         trial->after(trial);
@@ -130,9 +140,11 @@ km_status km_trials_continue(const km_plan *plan, const km_trial *trials, size_t
         KM_TRY(begin_turn(&trials[i], duration_us));
         KM_TRY(drive(&trials[i], duration_us, &unused));
     }
+
     for (size_t round = 0; round < plan->rounds; round++) {
         for (size_t i = 0; i < count; i++) {
-            const km_trial *trial = &trials[round % 2 ? count - 1 - i : i];
+            bool backwards = round % 2 == 1;
+            const km_trial *trial = &trials[backwards ? count - 1 - i : i];
             KM_TRY(begin_turn(trial, round_us(plan, trial)));
             KM_TRY(run_round(trial, round_us(plan, trial)));
         }

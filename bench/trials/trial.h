@@ -1,5 +1,5 @@
-// Measuring several things side by side. Each trial is warmed up; then all take turns, round after round and in
-// alternating order, so that a machine that slows down or speeds up does so for all of them.
+// A trial measures one point of a curve. Trials run side by side: each is warmed up, and then all take turns, round
+// after round and in alternating order. So if the machine slows down or speeds up, it does so for all of them.
 #pragma once
 
 #include "bench/load/load.h"
@@ -11,14 +11,14 @@ typedef struct {
     bool quick;
     size_t rounds;
     int64_t round_us;
-    bool fips;     // For km_rig_spec.fips.
-    bool existing; // Use km_rig_attach.
+    bool fips;     // For km_testbed_spec.fips.
+    bool existing; // Use km_testbed_attach.
     bool drain;    // The bench may drain nodes of that cluster.
 } km_plan;
 
 typedef struct km_trial {
-    km_point *point; // Gets the figures of metrics.h, round by round.
-    km_rig *rig;     // Whose CPU time and memory to record. May be NULL.
+    km_point *point;     // Gets the figures of metrics.h, round by round.
+    km_testbed *testbed; // Whose CPU time and memory to record. May be NULL.
     const km_workload *workload;
     km_load_spec load; // Without a duration, a round lasts as long as the plan says.
     // Runs one round, in place of km_load_run. It sets at least ops and seconds in the result, which starts zeroed.

@@ -1,4 +1,5 @@
 // The output of perf script, and folded stacks, as far as the flamegraph.
+#include "bench/profile/fold.h"
 #include "bench/report/flamegraph.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -1,6 +1,7 @@
 // Folding perf's output, and sorting samples into areas.
 #include "tests/support/unit.h"
 
+#include "bench/profile/fold.h"
 #include "bench/results/profile.h"
 
 TEST(samples_fold_by_stack_and_only_for_the_wanted_processes) {
