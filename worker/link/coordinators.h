@@ -1,7 +1,7 @@
 // The worker's side of link.proto, with every coordinator at once.
 #pragma once
 
-#include "worker/engine/lanes.h"
+#include "worker/engine/thread_pool.h"
 #include "worker/keyring/membership.h"
 
 typedef struct km_coordinators km_coordinators;

@@ -1,4 +1,4 @@
-#include "worker/engine/lanes.h"
+#include "worker/engine/thread_pool.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

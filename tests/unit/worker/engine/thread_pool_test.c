@@ -1,4 +1,4 @@
-#include "worker/engine/lanes.h"
+#include "worker/engine/thread_pool.h"
 
 #include <semaphore.h>
 #include <unistd.h>
