@@ -131,7 +131,7 @@ static void check_drain(worker *self) {
     if (km_coordinators_drained(self->coordinators)) {
         stop_with(self, KM_SUCCESS);
     } else if (km_now_us() > self->drain_deadline_us) {
-        // A lane is stuck in a card or a key generation, and cannot be joined. Coordinators retry its jobs elsewhere.
+        // A thread is stuck in an HSM or a key generation, and cannot be joined. Coordinators retry its jobs elsewhere.
         km_log(KM_LOG_WARNING, "the drain timed out; leaving work unanswered");
         km_exit_now(EXIT_SUCCESS);
     }

@@ -1,7 +1,7 @@
-// Writes a keymill.link.v1.Work message and reads a Done, without copies of their own.
+// Packs jobs into a Work frame: it decides how many fit, and has the frame carry each key version once.
 #pragma once
 
-#include "common/base/buffer.h"
+#include "common/protocol/link_frame.h"
 #include "coordinator/loop/job.h"
 
 enum { KM_MAX_FRAME_JOBS = 2048 };
@@ -22,12 +22,3 @@ bool km_work_frame_fits(const km_work_frame *frame, const km_job *job);
 void km_work_frame_add(km_work_frame *frame, km_job *job);
 // The message is the bytes, then the tail.
 void km_work_frame_close(km_work_frame *frame);
-
-typedef struct {
-    uint64_t code;
-    km_span message, response;
-} km_outcome;
-
-// Checks the whole message, so that km_done_next cannot fail.
-KM_RESULT km_done_check(km_span done, uint64_t *frame_id, size_t *outcome_count);
-km_outcome km_done_next(km_span *done);

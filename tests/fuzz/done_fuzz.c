@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "common/protocol/frame.h"
-#include "coordinator/dispatch/work_frame.h"
+#include "common/protocol/link_frame.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     km_span done = {data, size};

@@ -1,4 +1,4 @@
-// Turns a Work frame into its Done frame. Each lane has one runner, and with it its own keys and contexts, so nothing
+// Turns a Work frame into its Done frame. Each thread has one runner, and with it its own keys and contexts, so nothing
 // here takes a lock. It trusts no byte of the frame.
 #pragma once
 
@@ -36,7 +36,7 @@ typedef struct {
     uint8_t nonces[KM_NONCES_PER_DRAW][KM_AEAD_NONCE_BYTES];
 } km_frame_runner;
 
-km_frame_runner *km_frame_runner_new(const km_engine *engine, unsigned lane, size_t cache_bytes)
+km_frame_runner *km_frame_runner_new(const km_engine *engine, unsigned thread_index, size_t cache_bytes)
     __attribute__((returns_nonnull));
 void km_frame_runner_free(km_frame_runner **runner);
 
@@ -50,7 +50,7 @@ void km_frame_runner_sweep(km_frame_runner *runner, int64_t used_before_us);
 
 // Appends the ToCoordinator message that answers every job of the frame with this failure.
 KM_RESULT km_work_refuse(km_span work, const km_status *failure, km_buffer *out);
-// A frame of KM_WINDOW_GENERATION may take seconds, and so must stay off the lanes that serve data.
+// A frame of KM_WINDOW_GENERATION may take seconds, and so must stay off the threads that serve data.
 km_window_class km_work_class(km_span work);
 
 // For operations. `index` counts from 1 into the frame's versions.

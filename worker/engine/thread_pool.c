@@ -8,17 +8,19 @@
 
 #include "common/base/thread.h"
 
-enum { MAX_WAITING_FRAMES = 1024, MAX_LANES = 256 };
+enum { MAX_WAITING_FRAMES = 1024, MAX_DATA_THREADS = 256 };
 #define MAX_WAITING_BYTES KM_MIB(32)
-#define SLOW_LANE_CACHE_BYTES KM_KIB(256)
-// Without a cheap frame for this long there is none to make way for, and costly ones are spared the change of thread.
+#define BACKGROUND_CACHE_BYTES KM_KIB(256)
+// If no symmetric frame has come for this long, asymmetric frames have nothing to make way for, and are spared the
+// change of thread.
 #define EXPECT_CHEAP_US (60 * KM_US_PER_SECOND)
 #define HOUSEKEEPING_US KM_US_PER_SECOND
-// A quarter of a busy core: enough that generating RSA-4096 still meets its deadline under full load.
-enum { SLOW_LANE_NICENESS = 5 };
-// Symmetric keys are small, and quick to unwrap again.
+// This leaves it a quarter of a busy core, so that generating RSA-4096 still meets its deadline under full load.
+enum { BACKGROUND_NICENESS = 5 };
+// Symmetric keys get a third of the cache: they are small, and quick to unwrap again.
 enum { SYMMETRIC_CACHE_DIVISOR = 3 };
 
+// It owns the message, and `work` points into that.
 typedef struct frame {
     km_keyring *keyring;
     km_frame_origin origin;
@@ -33,52 +35,55 @@ typedef struct {
     size_t count, bytes;
 } queue;
 
+// A frame runner, and the thread that serves a queue with it.
 typedef struct {
-    km_lanes *owner;
-    queue *source; // NULL for the lane that has no thread of its own.
+    km_thread_pool *owner;
+    queue *source; // NULL for `receivers`, which has no thread of its own.
     km_frame_runner *runner;
-    pthread_mutex_t running; // Held while the runner is used: each coordinator's callback may come on another thread.
+    // Held while the runner is used. Each coordinator's frames may be received on another thread, and those threads use
+    // both `receivers` and the first data thread's runner.
+    pthread_mutex_t running;
     pthread_t thread;
     bool started;
-} lane;
+} executor;
 
-struct km_lanes {
-    km_lanes_config config;
-    pthread_mutex_t lock; // For the queues and `stopping`.
-    queue data, slow;
+struct km_thread_pool {
+    km_thread_pool_config config;
+    pthread_mutex_t lock; // For the queues and `stopping`. No thread holds it while it runs a frame.
+    queue data, background;
     bool stopping;
-    lane own;
+    executor receivers; // For the threads that receive frames. An HSM may block, so with one this has no runner.
     atomic_uint unanswered;
     _Atomic int64_t last_frame_us, expect_cheap_until_us;
     size_t thread_count;
-    lane threads[]; // The data lanes, then the slow one.
+    executor threads[]; // The data threads, then the background thread.
 };
 
-static void answer(km_lanes *lanes, frame *job, const km_status *status, km_span reply) {
-    lanes->config.answer(lanes->config.context, job->origin, status, reply);
-    km_message_free(&job->message);
-    atomic_store_explicit(&lanes->last_frame_us, km_now_us(), memory_order_relaxed);
-    lanes->unanswered--;
+static void answer(km_thread_pool *pool, frame *received, const km_status *status, km_span reply) {
+    pool->config.answer(pool->config.context, received->origin, status, reply);
+    km_message_free(&received->message);
+    atomic_store_explicit(&pool->last_frame_us, km_now_us(), memory_order_relaxed);
+    pool->unanswered--;
 }
 
-static void run_frame(lane *self, frame *job) {
-    km_lanes *lanes = self->owner;
+static void run_frame(executor *self, frame *received) {
+    km_thread_pool *pool = self->owner;
     km_span reply = {0};
     pthread_mutex_lock(&self->running);
-    km_status status = km_frame_runner_run(self->runner, job->keyring, job->work, &reply);
-    answer(lanes, job, &status, reply);
+    km_status status = km_frame_runner_run(self->runner, received->keyring, received->work, &reply);
+    answer(pool, received, &status, reply);
     km_frame_runner_finish(self->runner);
     pthread_mutex_unlock(&self->running);
 }
 
-static void sweep(lane *self) {
+static void sweep(executor *self) {
     pthread_mutex_lock(&self->running);
     km_frame_runner_sweep(self->runner, km_now_us() - self->owner->config.key_idle_us);
     pthread_mutex_unlock(&self->running);
 }
 
-static void probe(lane *self) {
-    const km_lanes_config *config = &self->owner->config;
+static void probe(executor *self) {
+    const km_thread_pool_config *config = &self->owner->config;
     if (config->engine->backend->probe) {
         config->engine->backend->probe(
             &(km_backend_thread){.engine = config->engine->state, .index = self->runner->thread.index});
@@ -86,36 +91,42 @@ static void probe(lane *self) {
     }
 }
 
-// Waits for a frame until this time. False once the lanes are stopping.
-static bool take(km_lanes *lanes, queue *source, int64_t until_us, frame **out) {
-    pthread_mutex_lock(&lanes->lock);
-    while (!source->waiting && !lanes->stopping && km_now_us() < until_us)
-        km_thread_wait_until(&source->filled, &lanes->lock, until_us);
-    bool running = !lanes->stopping;
+// Waits for a frame until this time, and leaves *out NULL if none came. False once the pool is stopping.
+static bool take(km_thread_pool *pool, queue *source, int64_t until_us, frame **out) {
+    pthread_mutex_lock(&pool->lock);
+    while (!source->waiting && !pool->stopping && km_now_us() < until_us)
+        km_thread_wait_until(&source->filled, &pool->lock, until_us);
+
+    bool running = !pool->stopping;
     *out = running ? source->waiting : NULL;
     if (*out) {
         DL_DELETE(source->waiting, *out);
         source->count--;
         source->bytes -= (*out)->work.len;
     }
-    pthread_mutex_unlock(&lanes->lock);
+    pthread_mutex_unlock(&pool->lock);
     return running;
 }
 
-static void *lane_main(void *argument) {
-    lane *self = argument;
-    km_lanes *lanes = self->owner;
-    bool is_slow = self->source == &lanes->slow;
-    // On Linux this is the thread's own. A card's lane only waits, and holds the card while it does.
-    if (is_slow && !lanes->config.engine->backend->is_card)
-        setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + SLOW_LANE_NICENESS);
+static void *thread_main(void *argument) {
+    executor *self = argument;
+    km_thread_pool *pool = self->owner;
+    bool in_background = self->source == &pool->background;
+    // On Linux a priority is the thread's own. An HSM's thread keeps its priority: it only waits, and holds the HSM
+    // while it does.
+    if (in_background && !pool->config.engine->backend->is_card)
+        setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + BACKGROUND_NICENESS);
+
     int64_t due_us = km_now_us() + HOUSEKEEPING_US;
-    for (frame *job = NULL; take(lanes, self->source, due_us, &job); free(job)) {
-        if (job)
-            run_frame(self, job);
+    frame *next = NULL;
+    while (take(pool, self->source, due_us, &next)) {
+        if (next)
+            run_frame(self, next);
+        free(next);
+
         if (km_now_us() >= due_us) {
             sweep(self);
-            if (is_slow)
+            if (in_background)
                 probe(self);
             due_us = km_now_us() + HOUSEKEEPING_US;
         }
@@ -123,114 +134,135 @@ static void *lane_main(void *argument) {
     return NULL;
 }
 
-km_status km_lanes_start(const km_lanes_config *config, km_lanes **out) {
-    unsigned data_lanes = config->engine->info.threads;
-    if (data_lanes > MAX_LANES)
-        return km_fail(KM_INVALID, "a worker has at most %d calls in flight on its card", MAX_LANES);
-    km_lanes *lanes = km_alloc(1, sizeof *lanes + (data_lanes + 1) * sizeof(lane));
-    lanes->config = *config;
-    pthread_mutex_init(&lanes->lock, NULL);
-    pthread_cond_init(&lanes->data.filled, NULL);
-    pthread_cond_init(&lanes->slow.filled, NULL);
-    size_t own_bytes = config->engine->backend->is_card ? 0 : config->cache_bytes / SYMMETRIC_CACHE_DIVISOR;
-    if (own_bytes > 0)
-        lanes->own = (lane){.owner = lanes,
-                            .running = PTHREAD_MUTEX_INITIALIZER,
-                            .runner = km_frame_runner_new(config->engine, 0, own_bytes)};
-    lanes->thread_count = data_lanes + 1;
-    for (unsigned i = 0; i <= data_lanes; i++) {
-        size_t cache_bytes = i < data_lanes ? (config->cache_bytes - own_bytes) / data_lanes : SLOW_LANE_CACHE_BYTES;
-        lanes->threads[i] = (lane){.owner = lanes,
-                                   .source = i < data_lanes ? &lanes->data : &lanes->slow,
-                                   .running = PTHREAD_MUTEX_INITIALIZER,
-                                   .runner = km_frame_runner_new(config->engine, i, cache_bytes)};
-    }
-    probe(&lanes->threads[data_lanes]);
-    for (lane *each = lanes->threads; each < lanes->threads + lanes->thread_count; each++) {
-        km_status status =
-            km_thread_start(each->source == &lanes->slow ? "slow-lane" : "data-lane", lane_main, each, &each->thread);
+static void init_executor(km_thread_pool *pool, executor *self, queue *source, unsigned thread_index,
+                          size_t cache_bytes) {
+    *self = (executor){.owner = pool,
+                       .source = source,
+                       .running = PTHREAD_MUTEX_INITIALIZER,
+                       .runner = km_frame_runner_new(pool->config.engine, thread_index, cache_bytes)};
+}
+
+static km_thread_pool *new_pool(const km_thread_pool_config *config, unsigned data_threads) {
+    km_thread_pool *pool = km_alloc(1, sizeof *pool + (data_threads + 1) * sizeof(executor));
+    pool->config = *config;
+    pool->thread_count = data_threads + 1;
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->data.filled, NULL);
+    pthread_cond_init(&pool->background.filled, NULL);
+
+    size_t symmetric_bytes = config->engine->backend->is_card ? 0 : config->cache_bytes / SYMMETRIC_CACHE_DIVISOR;
+    if (symmetric_bytes > 0)
+        init_executor(pool, &pool->receivers, NULL, 0, symmetric_bytes);
+    for (unsigned i = 0; i < data_threads; i++)
+        init_executor(pool, &pool->threads[i], &pool->data, i, (config->cache_bytes - symmetric_bytes) / data_threads);
+    init_executor(pool, &pool->threads[data_threads], &pool->background, data_threads, BACKGROUND_CACHE_BYTES);
+    return pool;
+}
+
+km_status km_thread_pool_start(const km_thread_pool_config *config, km_thread_pool **out) {
+    unsigned data_threads = config->engine->info.threads;
+    if (data_threads > MAX_DATA_THREADS)
+        return km_fail(KM_INVALID, "a worker has at most %d calls in flight on its card", MAX_DATA_THREADS);
+    km_thread_pool *pool = new_pool(config, data_threads);
+    probe(&pool->threads[data_threads]);
+
+    for (size_t i = 0; i < pool->thread_count; i++) {
+        executor *each = &pool->threads[i];
+        km_status status = km_thread_start(i < data_threads ? "data" : "background", thread_main, each, &each->thread);
         if (status.code != KM_OK) {
-            km_lanes_free(&lanes);
+            km_thread_pool_free(&pool);
             return status;
         }
         each->started = true;
     }
-    *out = lanes;
+    *out = pool;
     return KM_SUCCESS;
 }
 
-static bool enqueue(km_lanes *lanes, queue *target, const frame *job) {
-    pthread_mutex_lock(&lanes->lock);
-    bool fits = target->count < MAX_WAITING_FRAMES && target->bytes + job->work.len <= MAX_WAITING_BYTES;
+static bool enqueue(km_thread_pool *pool, queue *target, const frame *received) {
+    pthread_mutex_lock(&pool->lock);
+    bool fits = target->count < MAX_WAITING_FRAMES && target->bytes + received->work.len <= MAX_WAITING_BYTES;
     if (fits) {
         frame *copy = KM_NEW(frame);
-        *copy = *job;
+        *copy = *received;
         DL_APPEND(target->waiting, copy);
         target->count++;
-        target->bytes += job->work.len;
+        target->bytes += received->work.len;
         pthread_cond_signal(&target->filled);
     }
-    pthread_mutex_unlock(&lanes->lock);
+    pthread_mutex_unlock(&pool->lock);
     return fits;
 }
 
-static void refuse_frame(km_lanes *lanes, frame *job) {
+static void refuse_frame(km_thread_pool *pool, frame *received) {
     km_status busy = km_fail(KM_BUSY, "too much work is waiting at the worker; try again");
     KM_AUTO(km_buffer) reply = {0};
-    km_status status = km_work_refuse(job->work, &busy, &reply);
-    answer(lanes, job, &status, km_buffer_span(&reply));
+    km_status status = km_work_refuse(received->work, &busy, &reply);
+    answer(pool, received, &status, km_buffer_span(&reply));
 }
 
-void km_lanes_submit(km_lanes *lanes, km_keyring *keyring, km_frame_origin origin, km_message *message, km_span work) {
-    frame job = {.keyring = keyring, .origin = origin, .message = message, .work = work};
-    lanes->unanswered++;
+void km_thread_pool_submit(km_thread_pool *pool, km_keyring *keyring, km_frame_origin origin, km_message *message,
+                           km_span work) {
+    frame received = {.keyring = keyring, .origin = origin, .message = message, .work = work};
+    pool->unanswered++;
+
     km_window_class cost_class = km_work_class(work);
-    if (lanes->own.runner && cost_class == KM_WINDOW_SYMMETRIC) {
-        lanes->expect_cheap_until_us = km_now_us() + EXPECT_CHEAP_US;
-        run_frame(&lanes->own, &job);
-    } else if (lanes->own.runner && cost_class == KM_WINDOW_ASYMMETRIC && km_now_us() > lanes->expect_cheap_until_us) {
-        run_frame(&lanes->threads[0], &job);
-    } else if (!enqueue(lanes, cost_class == KM_WINDOW_GENERATION ? &lanes->slow : &lanes->data, &job)) {
-        refuse_frame(lanes, &job);
+    bool may_run_here = pool->receivers.runner != NULL;
+    if (may_run_here && cost_class == KM_WINDOW_SYMMETRIC) {
+        pool->expect_cheap_until_us = km_now_us() + EXPECT_CHEAP_US;
+        run_frame(&pool->receivers, &received);
+        return;
     }
+    if (may_run_here && cost_class == KM_WINDOW_ASYMMETRIC && km_now_us() > pool->expect_cheap_until_us) {
+        // It borrows the data thread's runner, whose cache has the asymmetric keys.
+        run_frame(&pool->threads[0], &received);
+        return;
+    }
+
+    queue *target = cost_class == KM_WINDOW_GENERATION ? &pool->background : &pool->data;
+    if (!enqueue(pool, target, &received))
+        refuse_frame(pool, &received);
 }
 
-bool km_lanes_busy_since(km_lanes *lanes, int64_t since_us) {
-    return lanes->unanswered > 0 || lanes->last_frame_us > since_us;
+bool km_thread_pool_busy_since(km_thread_pool *pool, int64_t since_us) {
+    return pool->unanswered > 0 || pool->last_frame_us > since_us;
 }
 
-void km_lanes_sweep(km_lanes *lanes) {
-    if (lanes->own.runner)
-        sweep(&lanes->own);
+void km_thread_pool_sweep(km_thread_pool *pool) {
+    if (pool->receivers.runner)
+        sweep(&pool->receivers);
 }
 
 static void drop_queue(queue *source) {
-    for (frame *job = source->waiting, *next = NULL; job; job = next) {
-        next = job->next;
-        km_message_free(&job->message);
-        free(job);
+    for (frame *received = source->waiting, *next = NULL; received; received = next) {
+        next = received->next;
+        km_message_free(&received->message);
+        free(received);
     }
     pthread_cond_destroy(&source->filled);
 }
 
-void km_lanes_free(km_lanes **handle) {
-    km_lanes *lanes = *handle;
-    if (!lanes)
+void km_thread_pool_free(km_thread_pool **handle) {
+    km_thread_pool *pool = *handle;
+    if (!pool)
         return;
-    pthread_mutex_lock(&lanes->lock);
-    lanes->stopping = true;
-    pthread_cond_broadcast(&lanes->data.filled);
-    pthread_cond_broadcast(&lanes->slow.filled);
-    pthread_mutex_unlock(&lanes->lock);
-    for (lane *each = lanes->threads; each < lanes->threads + lanes->thread_count; each++) {
+
+    pthread_mutex_lock(&pool->lock);
+    pool->stopping = true;
+    pthread_cond_broadcast(&pool->data.filled);
+    pthread_cond_broadcast(&pool->background.filled);
+    pthread_mutex_unlock(&pool->lock);
+
+    for (executor *each = pool->threads; each < pool->threads + pool->thread_count; each++) {
         if (each->started)
             pthread_join(each->thread, NULL);
         km_frame_runner_free(&each->runner);
     }
-    km_frame_runner_free(&lanes->own.runner);
-    drop_queue(&lanes->data);
-    drop_queue(&lanes->slow);
-    pthread_mutex_destroy(&lanes->lock);
-    free(lanes);
+    km_frame_runner_free(&pool->receivers.runner);
+
+    drop_queue(&pool->data);
+    drop_queue(&pool->background);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool);
     *handle = NULL;
 }

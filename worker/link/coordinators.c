@@ -1,4 +1,4 @@
-// A link's events run on nng's threads, answers on the lanes, and the rest on the main thread. `lock` covers the list
+// A link's events run on nng's threads, answers on the pool's, and the rest on the main thread. `lock` covers the list
 // of links and their fields. Sending under it is what keeps a dialer from being removed meanwhile; it never blocks.
 #include "worker/link/coordinators.h"
 
@@ -10,13 +10,14 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/formats/encoding.h"
+#include "common/protocol/link_frame.h"
 #include "common/system/process.h"
 #include "worker/operations/operation.h"
 
 #define SILENCE_US (5 * KM_US_PER_SECOND)
 // Longer than a frame and the Health that crossed it need to arrive, and than the last reply needs to leave.
 #define DRAIN_QUIET_US (200 * KM_US_PER_MS)
-enum { TO_WORKER_WORK = 1, WORKER_ID_BYTES = 8 };
+enum { WORKER_ID_BYTES = 8 };
 
 typedef enum { DOWN, GREETED, SERVING, REFUSED } link_state;
 
@@ -35,7 +36,7 @@ typedef struct coordinator {
 struct km_coordinators {
     km_coordinators_config config;
     char id[2 * WORKER_ID_BYTES + 1];
-    km_lanes *lanes;
+    km_thread_pool *threads;
     km_dialers *dialers;
     km_status dial_failure; // The last one that was logged. The main thread's.
     pthread_mutex_t lock;
@@ -226,11 +227,10 @@ static void on_received(void *context, uint32_t peer, km_message *message) {
         link->heard_us = km_now_us();
     pthread_mutex_unlock(&all->lock);
 
-    km_span rest = km_message_span(message);
-    km_field first;
-    if (state == SERVING && km_wire_take(&rest, &first) && first.number == TO_WORKER_WORK && rest.len == 0) {
-        km_lanes_submit(all->lanes, km_membership_keyring(all->config.membership),
-                        (km_frame_origin){link->number, peer}, message, first.bytes);
+    km_span work;
+    if (state == SERVING && km_work_of_message(km_message_span(message), &work)) {
+        km_thread_pool_submit(all->threads, km_membership_keyring(all->config.membership),
+                              (km_frame_origin){link->number, peer}, message, work);
         return;
     }
     km_status status = state == REFUSED ? KM_SUCCESS : on_control(link, km_message_span(message));
@@ -270,13 +270,13 @@ km_status km_coordinators_open(const km_coordinators_config *config, km_coordina
     uint8_t id[WORKER_ID_BYTES];
     km_random(id, sizeof id);
     km_hex_format(KM_SPAN(id), all->id);
-    KM_TRY(km_lanes_start(&(km_lanes_config){.engine = config->engine,
-                                             .cache_bytes = config->cache_bytes,
-                                             .key_idle_us = config->key_idle_us,
-                                             .answer = on_answer,
-                                             .probed = on_probed,
-                                             .context = all},
-                          &all->lanes));
+    KM_TRY(km_thread_pool_start(&(km_thread_pool_config){.engine = config->engine,
+                                                         .cache_bytes = config->cache_bytes,
+                                                         .key_idle_us = config->key_idle_us,
+                                                         .answer = on_answer,
+                                                         .probed = on_probed,
+                                                         .context = all},
+                                &all->threads));
     KM_TRY(km_dialers_open(&(km_dialers_config){.urls = config->urls,
                                                 .tls = config->tls,
                                                 .server_name = config->server_name,
@@ -294,7 +294,7 @@ void km_coordinators_free(km_coordinators **handle) {
     if (!all)
         return;
     km_dialers_free(&all->dialers);
-    km_lanes_free(&all->lanes);
+    km_thread_pool_free(&all->threads);
     pthread_mutex_destroy(&all->lock);
     free(all);
     *handle = NULL;
@@ -318,7 +318,7 @@ void km_coordinators_tick(km_coordinators *all) {
     if (failure.code != KM_OK && strcmp(failure.message, all->dial_failure.message) != 0)
         km_log(KM_LOG_WARNING, "no coordinator can be reached; still trying", "cause", failure.message);
     all->dial_failure = failure;
-    km_lanes_sweep(all->lanes);
+    km_thread_pool_sweep(all->threads);
 }
 
 km_status km_coordinators_readiness(km_coordinators *all) {
@@ -348,5 +348,5 @@ void km_coordinators_drain(km_coordinators *all) {
 
 bool km_coordinators_drained(km_coordinators *all) {
     int64_t quiet_since_us = km_now_us() - DRAIN_QUIET_US;
-    return all->draining_since_us < quiet_since_us && !km_lanes_busy_since(all->lanes, quiet_since_us);
+    return all->draining_since_us < quiet_since_us && !km_thread_pool_busy_since(all->threads, quiet_since_us);
 }

@@ -23,7 +23,7 @@ typedef struct {
     void *context;
 } km_coordinators_config;
 
-// Starts the lanes, and dials.
+// Starts the thread pool, and dials.
 KM_RESULT km_coordinators_open(const km_coordinators_config *config, km_coordinators **out);
 void km_coordinators_free(km_coordinators **coordinators);
 

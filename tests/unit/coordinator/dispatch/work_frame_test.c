@@ -30,21 +30,9 @@ TEST(a_version_travels_once_and_a_large_request_ends_the_frame) {
     assert_int_equal(message->work->jobs[1]->request.len, large.len);
 }
 
-TEST(outcomes_come_in_order) {
-    km_span done = km_span_of("\x12\x04\x1a\x02ok\x08\x07\x12\x06\x08\x03\x12\x02no");
-    uint64_t id = 0;
-    size_t count = 0;
-    assert_ok(km_done_check(done, &id, &count));
-    assert_int_equal(id, 7);
-    assert_int_equal(count, 2);
-    assert_true(km_span_is(km_done_next(&done).response, "ok"));
-    assert_int_equal(km_done_next(&done).code, KM_INVALID);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_version_travels_once_and_a_large_request_ends_the_frame),
-        cmocka_unit_test(outcomes_come_in_order),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

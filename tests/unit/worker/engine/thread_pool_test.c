@@ -10,11 +10,11 @@
 static sem_t signing, may_sign, answered;
 static _Atomic uint64_t last_answered_link;
 
-static KM_RESULT sign_when_told(const km_backend_thread *lane, km_unwrapped_key *key, const km_signature_scheme *scheme,
-                                km_span input, km_buffer *out) {
+static KM_RESULT sign_when_told(const km_backend_thread *thread, km_unwrapped_key *key,
+                                const km_signature_scheme *scheme, km_span input, km_buffer *out) {
     sem_post(&signing);
     sem_wait(&may_sign);
-    return km_software_backend.sign(lane, key, scheme, input, out);
+    return km_software_backend.sign(thread, key, scheme, input, out);
 }
 
 static void on_answer(void *context, km_frame_origin origin, const km_status *status, km_span reply) {
@@ -27,7 +27,7 @@ static void on_answer(void *context, km_frame_origin origin, const km_status *st
     sem_post(&answered);
 }
 
-static void submit(km_lanes *lanes, worker_rig *rig, km_method_id method, const char *type) {
+static void submit(km_thread_pool *pool, worker_rig *rig, km_method_id method, const char *type) {
     Pb__WrappedVersion *key = rig_new_key(rig, type);
     Pb__Job job = PB__JOB__INIT;
     job.operation = method;
@@ -40,8 +40,8 @@ static void submit(km_lanes *lanes, worker_rig *rig, km_method_id method, const 
     KM_AUTO(km_buffer) work = {0};
     km_pack(&head, &work);
     km_pack(&rest, &work);
-    km_lanes_submit(lanes, rig->keyring, (km_frame_origin){.link = method}, NULL,
-                    km_arena_copy(&rig->arena, km_buffer_span(&work)));
+    km_thread_pool_submit(pool, rig->keyring, (km_frame_origin){.link = method}, NULL,
+                          km_arena_copy(&rig->arena, km_buffer_span(&work)));
 }
 
 TEST(once_cheap_frames_come_they_are_answered_while_a_costly_one_runs) {
@@ -50,22 +50,22 @@ TEST(once_cheap_frames_come_they_are_answered_while_a_costly_one_runs) {
     KM_AUTO(worker_rig) rig;
     worker_rig_open(&rig, &backend, KM_MIB(1));
     assert_ok(backend.open(&(km_backend_config){0}, &rig.engine.info, &rig.engine.state));
-    km_lanes_config config = {
+    km_thread_pool_config config = {
         .engine = &rig.engine, .cache_bytes = KM_MIB(1), .key_idle_us = 60 * KM_US_PER_SECOND, .answer = on_answer};
-    KM_AUTO_PTR(km_lanes) lanes = NULL;
-    assert_ok(km_lanes_start(&config, &lanes));
+    KM_AUTO_PTR(km_thread_pool) pool = NULL;
+    assert_ok(km_thread_pool_start(&config, &pool));
 
     // Before any cheap frame, a costly one runs at once on this thread.
     sem_post(&may_sign);
-    submit(lanes, &rig, KM_METHOD_SIGN, "ecdsa-p256");
+    submit(pool, &rig, KM_METHOD_SIGN, "ecdsa-p256");
     assert_int_equal(sem_trywait(&signing), 0);
     assert_int_equal(sem_trywait(&answered), 0);
-    submit(lanes, &rig, KM_METHOD_ENCRYPT, "aes256-gcm96");
+    submit(pool, &rig, KM_METHOD_ENCRYPT, "aes256-gcm96");
     sem_wait(&answered);
 
-    submit(lanes, &rig, KM_METHOD_SIGN, "ecdsa-p256");
+    submit(pool, &rig, KM_METHOD_SIGN, "ecdsa-p256");
     sem_wait(&signing);
-    submit(lanes, &rig, KM_METHOD_ENCRYPT, "aes256-gcm96");
+    submit(pool, &rig, KM_METHOD_ENCRYPT, "aes256-gcm96");
     sem_wait(&answered);
     uint64_t first = last_answered_link;
     sem_post(&may_sign);
