@@ -46,7 +46,8 @@ km_options *km_options_parse_or_exit(const km_command_line *command, int argc, c
 KM_RESULT km_options_parse(const km_command_line *command, int argc, char **argv, km_options **out);
 void km_options_free(km_options **options);
 
-// Values live as long as the options. Asking for a name that no table has is a bug, and panics.
+// Values live as long as the options. Asking for a name that no table has is a bug, and panics. So that
+// tests/unit/test_option_reads.py can check the name and its kind, write it as a string, here or in a wrapper's caller.
 bool km_options_given(const km_options *options, const char *name);
 // NULL if it has neither a value nor a default.
 const char *km_options_text(const km_options *options, const char *name);
