@@ -15,11 +15,13 @@ km_status km_store_report_revision(km_store *store, const char *coordinator_id, 
 
 // A poll that fails is no error: waiting out the lease needs no database.
 void km_store_await_coordinators(km_store *store) {
-    int64_t lease_end_us = km_now_us() + KM_REVISION_LEASE_MS * KM_US_PER_MS, wanted = 0;
+    int64_t lease_end_us = km_now_us() + KM_REVISION_LEASE_MS * KM_US_PER_MS;
+    int64_t wanted = 0; // The revision at the first poll, which includes the commit.
     while (km_now_us() < lease_end_us) {
         km_changes found;
         if (km_store_poll(store, "", 0, NULL, &found).code == KM_OK) {
-            wanted = wanted ? wanted : found.revision;
+            if (wanted == 0)
+                wanted = found.revision;
             if (found.others_revision >= wanted)
                 return;
         }

@@ -61,6 +61,7 @@ static KM_RESULT append(km_store *store, const Pb__AuditRecord *record, chain_he
         km_utf8_make_printable(text);
         values[FIRST_TEXT + i] = km_text_value(text);
     }
+
     KM_TRY(km_store_need_keys(store));
     KM_TRY(extend_chain(&store->keys, values, head));
     km_status status =
@@ -114,6 +115,7 @@ km_status km_store_list_audit(km_store *store, const char *namespace, const Pb__
                   KM_VALUES(km_text_value(namespace), km_number_value(after), km_number_value(RECORDS_PER_SEARCH)),
                   &stretch_end));
     int64_t last = stretch_end.count > 0 ? km_rows_number(&stretch_end, 0, 0) : 0;
+
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(store,
                   "SELECT " COLUMNS " FROM audit_records WHERE namespace = $1 AND sequence > $2 AND sequence <= $3"
@@ -126,6 +128,7 @@ km_status km_store_list_audit(km_store *store, const char *namespace, const Pb__
                             km_number_value(filter->until_time ? filter->until_time : INT64_MAX),
                             km_number_value((int64_t)limit + 1)),
                   &rows));
+
     out->n_records = KM_MIN(rows.count, limit);
     out->records = KM_ARENA_NEW(arena, Pb__AuditRecord *, out->n_records);
     for (size_t row = 0; row < out->n_records; row++)
@@ -210,6 +213,8 @@ km_status km_store_verify_audit(km_store *store, const char *after_head, km_aren
     KM_TRY(read_head(store, &end));
     km_key_history history;
     KM_TRY(open_history(store, arena, &history));
+
+    // A check that resumes reads the given head's own record again, to see that the log still has it.
     bool resumed = head.sequence > 0;
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(store, "SELECT " COLUMNS " FROM audit_records WHERE sequence >= $1 ORDER BY sequence LIMIT $2",
@@ -223,7 +228,8 @@ km_status km_store_verify_audit(km_store *store, const char *after_head, km_aren
         out->fault = km_arena_printf(arena, "record %lld is not the head that was given: the log was cut or replaced",
                                      (long long)head.sequence);
     else
-        KM_TRY(check_records(store, &history, &rows, resumed, &head, arena, out));
+        KM_TRY(check_records(store, &history, &rows, resumed ? 1 : 0, &head, arena, out));
+
     bool at_end = rows.count < RECORDS_PER_CHECK;
     if (!out->fault[0] && at_end)
         check_end(&head, &end, &history, arena, out);

@@ -1,4 +1,4 @@
-// Which cards are enrolled, and which of the keys on cards the database knows. Results live in the caller's arena.
+// Which cards are enrolled, and which of the keys on HSMs the database knows. Results live in the caller's arena.
 #pragma once
 
 #include "common/crypto/card_id.h"

@@ -1,4 +1,4 @@
-// The feed of changes that keeps coordinators' caches true.
+// The feed of changes that keeps coordinators' caches up to date.
 #include "common/base/clock.h"
 #include "store/applied_revisions.h"
 #include "store/sql.h"
@@ -37,16 +37,20 @@ static KM_RESULT read_head(km_store *store, const char *coordinator_id, km_chang
 }
 
 static void take_change(const km_rows *rows, size_t row, km_arena *arena, km_changes *out) {
-    km_span kind = km_rows_span(rows, row, 1);
-    for (size_t i = 0; i < KM_COUNT(kind_names); i++)
+    enum { REVISION, KIND, NAMESPACE, NAME };
+    km_span kind = km_rows_span(rows, row, KIND);
+    for (size_t i = 0; i < KM_COUNT(kind_names); i++) {
         if (km_span_is(kind, kind_names[i])) {
-            out->changes[out->count++] =
-                (km_change){km_rows_number(rows, row, 0), (km_change_kind)i, km_rows_text(rows, row, 2, arena),
-                            km_rows_text(rows, row, 3, arena)};
+            out->changes[out->count++] = (km_change){.revision = km_rows_number(rows, row, REVISION),
+                                                     .kind = (km_change_kind)i,
+                                                     .namespace = km_rows_text(rows, row, NAMESPACE, arena),
+                                                     .name = km_rows_text(rows, row, NAME, arena)};
             return;
         }
-    // A newer Keymill may write kinds that we cannot place.
-    out->incomplete |= !km_span_is(kind, "revision");
+    }
+    // A newer Keymill may write kinds that this one does not know.
+    if (!km_span_is(kind, "revision"))
+        out->incomplete = true;
 }
 
 km_status km_store_poll(km_store *store, const char *coordinator_id, int64_t since, km_arena *arena, km_changes *out) {
@@ -69,6 +73,7 @@ km_status km_store_poll(km_store *store, const char *coordinator_id, int64_t sin
                   " ORDER BY revision LIMIT $3) ORDER BY revision",
                   KM_VALUES(km_number_value(since), km_number_value(revision), km_number_value(MAX_ROWS_PER_POLL)),
                   &rows));
+
     int64_t first = rows.count > 0 ? km_rows_number(&rows, 0, 0) : revision;
     found.diverged = first < since;
     found.incomplete = first != since || rows.count > MAX_ROWS_PER_POLL;

@@ -41,19 +41,21 @@ static KM_RESULT load_own_keys(km_store *store, km_arena *arena, km_cluster_reco
     const struct {
         const char *type;
         Pb__WrappedVersion **version;
-    } wanted[] = {{"row-mac", &cluster->row_mac_key},
-                  {"audit", &cluster->audit_key},
-                  {"backup", &cluster->backup_key},
-                  {"import", &cluster->import_key}};
+    } wanted[] = {{.type = "row-mac", .version = &cluster->row_mac_key},
+                  {.type = "audit", .version = &cluster->audit_key},
+                  {.type = "backup", .version = &cluster->backup_key},
+                  {.type = "import", .version = &cluster->import_key}};
     KM_AUTO(km_rows) rows = {0};
     enum { PURPOSE, RECORD, PUBLIC_KEY_PEM, MAC };
     KM_TRY(km_sql(store, "SELECT purpose, record, public_key_pem, mac FROM cluster_keys", NULL, &rows));
+
     for (size_t row = 0; row < rows.count; row++)
         if (km_span_is(km_rows_span(&rows, row, PURPOSE), "row-mac")) {
             cluster->row_mac_row.public_key_pem = km_arena_copy(arena, km_rows_span(&rows, row, PUBLIC_KEY_PEM));
             cluster->row_mac_row.record = km_arena_copy(arena, km_rows_span(&rows, row, RECORD));
             cluster->row_mac_row.mac = km_arena_copy(arena, km_rows_span(&rows, row, MAC));
         }
+
     for (size_t i = 0; i < KM_COUNT(wanted); i++) {
         for (size_t row = 0; row < rows.count; row++)
             if (km_span_is(km_rows_span(&rows, row, PURPOSE), wanted[i].type))
@@ -80,6 +82,7 @@ km_status km_store_load_cluster(km_store *store, km_arena *arena, km_cluster_rec
     if (rows.count == 0)
         return km_fail(KM_PRECONDITION, "the database holds no cluster yet; run 'kmsctl init' for a new one, or "
                                         "'kmsctl restore' for one that was lost");
+
     km_cluster_record cluster = {0};
     KM_TRY(read_id(&rows, 0, 0, cluster.id));
     KM_TRY(read_id(&rows, 0, 1, cluster.current_wrapping_key_id));

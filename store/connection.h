@@ -1,5 +1,5 @@
-// The inside of a km_store. It holds a connection only during a statement or a transaction, and drops it at the first
-// doubt.
+// The inside of a km_store. It holds a connection only during a statement or a transaction. It closes a connection
+// whose state it cannot be sure of, such as after a timeout.
 #pragma once
 
 #include "store/connection_pool.h"
@@ -31,4 +31,5 @@ static inline int km_connection_lock_timeout_ms(const km_store *store) {
 KM_RESULT km_connection_ensure(km_store *store);
 // Returns it to the pool, unless a transaction is open on it.
 void km_connection_release(km_store *store);
+// Returns it to be closed, along with the pool's idle ones.
 void km_connection_drop(km_store *store);

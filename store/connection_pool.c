@@ -1,6 +1,6 @@
-// Borrowers wait in one queue, and only the first of them takes a connection or asks for a new one. A thread of its
-// own opens that, one at a time. It can take seconds if the URL's first host is silent, and the borrower would rather
-// have a connection that comes back meanwhile.
+// Borrowers wait in one queue, and only the first of them takes a connection or asks for a new one. New connections
+// are opened one at a time, by a short-lived connector thread. That can take seconds if the URL's first host is silent,
+// and meanwhile the borrower takes any connection that another returns.
 #include "store/connection_pool.h"
 
 #include <stdatomic.h>
@@ -16,7 +16,7 @@
 enum {
     // Most statements end sooner than a new connection is made, so a quiet process needs only one.
     GROW_AFTER_MS = 2,
-    // Other processes may need them, if the server limits their number.
+    // Other processes may need the idle connections, if the server limits their number.
     CLOSE_IDLE_AFTER_MS = 5000,
     // A failure to connect stands for a moment, so that a queue of calls does not wait out a timeout each.
     RECONNECT_PAUSE_MS = 200,
@@ -58,16 +58,18 @@ struct km_connection_pool {
 km_status km_connection_pool_open(const char *url, const char *url_file, unsigned size, km_connection_pool **out) {
     km_database_url parsed = {0};
     KM_TRY(km_database_url_parse(km_span_of(url), &parsed));
-    km_connection_pool *pool = *out = KM_NEW(km_connection_pool);
+    km_connection_pool *pool = KM_NEW(km_connection_pool);
     *pool = (km_connection_pool){.url_file = url_file ? km_text_copy(km_span_of(url_file)) : NULL,
                                  .size = size,
                                  .lock = PTHREAD_MUTEX_INITIALIZER,
                                  .changed = PTHREAD_COND_INITIALIZER,
                                  .url = parsed,
                                  .idle = km_alloc(size, sizeof(idle_connection))};
+    *out = pool;
     return KM_SUCCESS;
 }
 
+// Closes the connections that were already idle at that time. KM_NEVER closes all idle ones.
 static void close_idle_since(km_connection_pool *pool, int64_t time_us) {
     unsigned closed = 0;
     while (closed < pool->idle_count && pool->idle[closed].since_us <= time_us)
@@ -87,6 +89,7 @@ static bool take_new_url(km_connection_pool *pool) {
         km_span_equal(km_secret_span(&text), km_secret_span(&pool->url.text)) ||
         km_database_url_parse(km_secret_span(&text), &url).code != KM_OK)
         return false;
+
     pthread_mutex_lock(&pool->lock);
     km_database_url_free(&pool->url);
     pool->url = url;
@@ -102,6 +105,7 @@ static void end_connecting(km_connection_pool *pool, km_status status) {
     pthread_cond_broadcast(&pool->changed);
 }
 
+// The connector thread.
 static void *add_connection(void *context) {
     km_connection_pool *pool = context;
     PGconn *connection = NULL;
@@ -126,7 +130,7 @@ static void *add_connection(void *context) {
     return NULL;
 }
 
-// With the lock held, call it only once `connecting` is false: the thread does not take the lock again.
+// A caller that holds the lock must know that `connecting` is false. Only then will the thread not need the lock again.
 static void join_connector(km_connection_pool *pool) {
     if (pool->has_connector)
         pthread_join(pool->connector, NULL);
@@ -136,9 +140,13 @@ static void join_connector(km_connection_pool *pool) {
 static void start_connecting(km_connection_pool *pool) {
     join_connector(pool);
     km_status status = km_thread_start("km-connect", add_connection, pool, &pool->connector);
-    pool->connecting = pool->has_connector = status.code == KM_OK;
-    if (status.code != KM_OK)
+    if (status.code != KM_OK) {
         end_connecting(pool, km_status_as(KM_UNAVAILABLE, status));
+        return;
+    }
+    // The thread cannot end its attempt before these are set, because that takes the lock, which the caller holds.
+    pool->connecting = true;
+    pool->has_connector = true;
 }
 
 static bool may_take_idle(const km_connection_pool *pool, const borrower *self) {
@@ -147,6 +155,7 @@ static bool may_take_idle(const km_connection_pool *pool, const borrower *self) 
     return pool->idle_count > 0 && (self->priority || most == 1 || pool->lent_without_priority + 1 < most);
 }
 
+// When the first borrower should ask for a new connection, or KM_NEVER.
 static int64_t time_to_connect_us(const km_connection_pool *pool, const borrower *self) {
     bool failed = pool->connect_failure.code != KM_OK;
     if (pool->connecting || pool->open_count == pool->size || (pool->idle_count > 0 && !failed))
@@ -172,12 +181,15 @@ static KM_RESULT wait_for_connection(km_connection_pool *pool, borrower *self) {
         bool first = pool->queue == self;
         if (first && may_take_idle(pool, self))
             return KM_SUCCESS;
-        int64_t now_us = km_now_us(), connect_us = first ? time_to_connect_us(pool, self) : KM_NEVER;
+
+        int64_t now_us = km_now_us();
+        int64_t connect_us = first ? time_to_connect_us(pool, self) : KM_NEVER;
         bool none_will_come = first && pool->open_count == 0 && !pool->connecting && connect_us > now_us;
         // With no connection at all, the URL's own timeouts bound the wait: it may list several silent hosts.
         bool awaits_only_one = pool->open_count == 0 && pool->connecting && pool->connect_ended_us < self->since_us;
         if (none_will_come || (now_us >= deadline_us && !awaits_only_one))
             return none_came_free(pool);
+
         if (connect_us <= now_us)
             start_connecting(pool);
         else
@@ -198,7 +210,8 @@ km_status km_connection_pool_borrow(km_connection_pool *pool, bool priority, PGc
     if (status.code == KM_OK) {
         *out = pool->idle[--pool->idle_count].connection;
         *generation = pool->generation;
-        pool->lent_without_priority += !priority;
+        if (!priority)
+            pool->lent_without_priority++;
         close_idle_since(pool, self.since_us - CLOSE_IDLE_AFTER_MS * KM_US_PER_MS);
     }
     pthread_cond_broadcast(&pool->changed);
@@ -209,7 +222,8 @@ km_status km_connection_pool_borrow(km_connection_pool *pool, bool priority, PGc
 void km_connection_pool_return(km_connection_pool *pool, bool priority, PGconn *connection, unsigned generation,
                                bool sound) {
     pthread_mutex_lock(&pool->lock);
-    pool->lent_without_priority -= !priority;
+    if (!priority)
+        pool->lent_without_priority--;
     if (generation == pool->generation) {
         pool->idle[pool->idle_count++] = (idle_connection){connection, km_now_us()};
         if (!sound)

@@ -3,14 +3,15 @@
 #include "store/namespaces.h"
 #include "store/row_mac.h"
 
-#define KIND(table, noun, type)                                                                      \
-    {                                                                                                \
-        table, noun, &(type), "SELECT count(*) FROM " table " WHERE namespace = $1 AND name <> $2",  \
-            "INSERT INTO " table " (namespace, name, record, mac) VALUES ($1, $2, $3, $4) "          \
-            "ON CONFLICT (namespace, name) DO UPDATE SET record = $3, mac = $4",                     \
-            "SELECT namespace, name, record, mac FROM " table " WHERE namespace = $1 AND name = $2", \
-            "DELETE FROM " table " WHERE namespace = $1 AND name = $2",                              \
-            "SELECT name FROM " table " WHERE namespace = $1 ORDER BY name LIMIT $2"                 \
+#define KIND(table_name, singular, descriptor)                                                                \
+    {                                                                                                         \
+        .table = (table_name), .noun = (singular), .type = &(descriptor),                                     \
+        .count_others = "SELECT count(*) FROM " table_name " WHERE namespace = $1 AND name <> $2",            \
+        .put = "INSERT INTO " table_name " (namespace, name, record, mac) VALUES ($1, $2, $3, $4) "           \
+               "ON CONFLICT (namespace, name) DO UPDATE SET record = $3, mac = $4",                           \
+        .read = "SELECT namespace, name, record, mac FROM " table_name " WHERE namespace = $1 AND name = $2", \
+        .delete = "DELETE FROM " table_name " WHERE namespace = $1 AND name = $2",                            \
+        .list = "SELECT name FROM " table_name " WHERE namespace = $1 ORDER BY name LIMIT $2"                 \
     }
 
 static const struct {
@@ -41,6 +42,7 @@ km_status km_store_put_document(km_store *store, km_document_kind kind, const ch
     if (others >= KM_MAX_DOCUMENTS)
         return km_fail(KM_PRECONDITION, "a namespace holds at most %d %s; delete one first", KM_MAX_DOCUMENTS,
                        kinds[kind].table);
+
     KM_AUTO(km_buffer) record = {0};
     km_pack(message, &record);
     KM_TRY(km_row_write(

@@ -112,7 +112,7 @@ km_status km_store_find_key(km_store *store, const char *namespace, const char *
                             km_key_record *out) {
     km_stored_key stored;
     KM_TRY(km_store_read_key(store, namespace, name, arena, &stored));
-    *out = (km_key_record){stored.key, stored.versions};
+    *out = (km_key_record){.key = stored.key, .versions = stored.versions};
     return KM_SUCCESS;
 }
 
@@ -172,6 +172,7 @@ km_status km_store_put_key(km_store *store, const km_stored_key *stored) {
     key.n_versions = 0;
     KM_AUTO(km_buffer) record = {0};
     km_pack(&key, &record);
+
     // The version whose count of encryptions can start a rotation.
     uint32_t rotating_version = rotates_by_itself(&key) && !stored->promote_time ? key.latest_version : 0;
     km_status status = km_row_write(

@@ -73,5 +73,5 @@ KM_RESULT km_store_read_versions(km_store *store, const Pb__Key *key, uint32_t f
                                  km_version_list *out);
 // The count of encryptions of the key's latest version.
 KM_RESULT km_store_read_latest_encryptions(km_store *store, const Pb__Key *key, uint64_t *out);
-// Destroys every version that is not trimmed, and queues those on cards for removal. Put the key in the same change.
+// Destroys every version that is not trimmed, and queues those on HSMs for removal. Put the key in the same change.
 KM_RESULT km_store_destroy_versions(km_store *store, km_stored_key *stored);

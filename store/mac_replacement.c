@@ -52,8 +52,9 @@ static KM_RESULT replace_batch(replacement *run, const char *table, const char *
         uint8_t mac[KM_MAC_BYTES];
         KM_TRY(km_selected_row_mac(run->next->row_mac, name_in_mac(table), rows, row, mac));
         km_buffer_append(&macs, KM_SPAN(mac));
-        km_buffer_append_text(&places, count++ > 0 ? " " : "");
+        km_buffer_append_text(&places, count > 0 ? " " : "");
         km_buffer_append(&places, km_rows_span(rows, row, place_column));
+        count++;
     }
 
     KM_AUTO(km_rows) updated = {0};

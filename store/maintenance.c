@@ -7,15 +7,15 @@
 #define CLAIM_SECONDS "15"
 #define PRUNED_ROWS "5000"
 // KM_NONCE_ROTATION, spelled as in the partial index.
-#define WORN "encryptions >= 2147483648"
+#define PAST_NONCE_ROTATION "encryptions >= 2147483648"
 #define UNCLAIMED "claimed_until <= " KM_SQL_NOW
 
 // Each ORDER BY keeps the planner on a partial index even without statistics, as after a restore.
 #define KEY_DUE_BY_TIME                                                                                                \
     "SELECT id FROM keys WHERE due_time > 0 AND due_time <= " KM_SQL_NOW " AND " UNCLAIMED " ORDER BY due_time LIMIT " \
     "1"
-#define KEY_DUE_BY_NONCES                         \
-    "SELECT key_id FROM key_versions WHERE " WORN \
+#define KEY_DUE_BY_NONCES                                        \
+    "SELECT key_id FROM key_versions WHERE " PAST_NONCE_ROTATION \
     " AND number = (SELECT rotating_version FROM keys WHERE id = key_id AND " UNCLAIMED ") ORDER BY key_id LIMIT 1"
 // It is not part of a key's due_time, which a coordinator of release 1.0.0 would write again without it.
 #define KEY_DUE_BY_TRIM KM_KEY_WITH_DUE_TRIM(UNCLAIMED)
@@ -34,6 +34,7 @@ km_status km_store_claim_due_work(km_store *store, km_arena *arena, km_due_work 
     out->now = km_rows_number(&due, 0, NOW);
     if (km_rows_span(&due, 0, KEY_ID).len == 0)
         return KM_SUCCESS;
+
     // A key that was written since may be due no longer, and a claim would hold up its next step.
     const char *id = km_rows_text(&due, 0, KEY_ID, arena);
     KM_AUTO(km_rows) claimed = {0};
@@ -62,7 +63,7 @@ km_status km_store_queue_card_removal(km_store *store, const Pb__WrappedVersion 
 }
 
 km_status km_store_claim_card_removal(km_store *store, km_arena *arena, Pb__WrappedVersion **out) {
-    // A version that a restore has brought back stays on its cards, also if it is trimmed and waits again.
+    // A version that a restore has brought back stays on its HSMs, also if it is trimmed and waits again.
     KM_TRY(km_sql(store,
                   "DELETE FROM card_removals WHERE EXISTS (SELECT FROM key_versions WHERE id = version_id)"
                   " OR EXISTS (SELECT FROM trimmed_versions WHERE id = version_id)",
@@ -101,7 +102,7 @@ static const char *const prunings[] = {
     PRUNE("drains", "absent_since > 0 AND absent_since < " KM_SQL_NOW " - 86400"),
 };
 
-// A table that cannot be pruned does not keep the others from it.
+// If one table cannot be pruned, the others still are.
 km_status km_store_prune(km_store *store, bool *more) {
     km_status outcome = KM_SUCCESS;
     *more = false;
@@ -110,7 +111,8 @@ km_status km_store_prune(km_store *store, bool *more) {
         km_status status = km_sql(store, prunings[i], NULL, &rows);
         if (outcome.code == KM_OK)
             outcome = status;
-        *more |= rows.count > 0;
+        if (rows.count > 0)
+            *more = true;
     }
     return outcome;
 }
@@ -119,7 +121,8 @@ km_status km_store_list_worn_keys(km_store *store, size_t limit, km_arena *arena
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(store,
                   "SELECT namespace || '/' || name"
-                  " FROM (SELECT key_id, number FROM key_versions WHERE " WORN " ORDER BY key_id OFFSET 0) v,"
+                  " FROM (SELECT key_id, number FROM key_versions WHERE " PAST_NONCE_ROTATION
+                  " ORDER BY key_id OFFSET 0) v,"
                   " LATERAL (SELECT * FROM keys WHERE id = v.key_id LIMIT 1) k"
                   " WHERE state = 'enabled' AND promote_time = 0 AND (rotating_version = 0 OR version_count >= $2)"
                   " AND number = (SELECT max(number) FROM key_versions WHERE key_id = v.key_id) LIMIT $1",

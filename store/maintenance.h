@@ -13,7 +13,7 @@ typedef struct {
 // One cheap statement when nothing is due. The key is claimed until its row is next written.
 KM_RESULT km_store_claim_due_work(km_store *store, km_arena *arena, km_due_work *out);
 
-// Notes, in the open change, that a destroyed version is still to be removed from its cards.
+// Notes, in the open change, that a destroyed version is still to be removed from its HSMs.
 KM_RESULT km_store_queue_card_removal(km_store *store, const Pb__WrappedVersion *version);
 // *out is NULL if there is none.
 KM_RESULT km_store_claim_card_removal(km_store *store, km_arena *arena, Pb__WrappedVersion **out);
@@ -23,5 +23,6 @@ KM_RESULT km_store_finish_card_removal(km_store *store, const Pb__WrappedVersion
 // says that there may be others.
 KM_RESULT km_store_prune(km_store *store, bool *more);
 
-// Up to `limit` enabled keys, as "namespace/name", that passed KM_NONCE_ROTATION and may not rotate.
+// Up to `limit` enabled keys, as "namespace/name", whose count of encryptions has passed KM_NONCE_ROTATION and
+// that may not rotate.
 KM_RESULT km_store_list_worn_keys(km_store *store, size_t limit, km_arena *arena, const char ***names, size_t *count);

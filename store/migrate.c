@@ -58,6 +58,7 @@ static KM_RESULT apply_missing(km_store *store) {
         "SET LOCAL lock_timeout = 1000;"
         "CREATE TABLE IF NOT EXISTS schema_migrations (version bigint PRIMARY KEY, apply_time bigint NOT NULL)",
         NULL));
+
     schema_state schema;
     KM_TRY(read_schema(store, &schema));
     KM_TRY(check_known(schema.required));
@@ -65,6 +66,7 @@ static KM_RESULT apply_missing(km_store *store) {
         if (version <= schema.applied)
             continue;
         KM_TRY(km_sql_script(store, migrations[version - 1], NULL));
+        // Only the first migration is required at once. The others are additions until km_store_require_schema.
         KM_TRY(km_sql(store,
                       version == 1 ? "INSERT INTO schema_migrations VALUES ($1, " KM_SQL_NOW ")"
                                    : "INSERT INTO schema_additions VALUES ($1, " KM_SQL_NOW ")",

@@ -32,9 +32,10 @@ km_status km_store_list_namespaces(km_store *store, km_arena *arena, Pb__Namespa
                   KM_VALUES(km_number_value(KM_MAX_NAMESPACES)), &rows));
     *out = KM_ARENA_NEW(arena, Pb__Namespace *, rows.count);
     for (size_t row = 0; row < rows.count; row++) {
-        Pb__Namespace *namespace = (*out)[row] = km_pb_new(arena, &pb__namespace__descriptor);
+        Pb__Namespace *namespace = km_pb_new(arena, &pb__namespace__descriptor);
         namespace->name = km_rows_text(&rows, row, 0, arena);
         namespace->create_time = km_rows_number(&rows, row, 1);
+        (*out)[row] = namespace;
     }
     *count = rows.count;
     return KM_SUCCESS;
@@ -50,6 +51,7 @@ km_status km_store_delete_namespace(km_store *store, const char *name) {
         return km_fail(KM_PRECONDITION,
                        "the namespace still has keys (%lld); deleted ones count until they are destroyed",
                        (long long)keys);
+
     KM_TRY(km_sql(store, "DELETE FROM keys WHERE namespace = $1 AND state = 'destroyed'", namespace, NULL));
     KM_TRY(km_sql(store, "DELETE FROM namespaces WHERE name = $1", namespace, NULL));
     // This makes every cache read the namespace's tokens again.

@@ -37,6 +37,7 @@ km_status km_store_lease_nonces(km_store *store, km_nonce_lease *leases, size_t 
                          "UPDATE key_versions v SET encryptions = greatest(before, least(before + count, 4294967296))"
                          " FROM locked WHERE v.id = locked.id RETURNING v.id, encryptions - before",
                          leases, count, &rows));
+
     // A version that is gone gets nothing, and one that was asked for twice shares what it got.
     uint64_t *left = km_alloc(rows.count, sizeof *left);
     for (size_t row = 0; row < rows.count; row++)
@@ -45,9 +46,12 @@ km_status km_store_lease_nonces(km_store *store, km_nonce_lease *leases, size_t 
         size_t row = 0;
         while (row < rows.count && !km_span_equal(km_rows_span(&rows, row, 0), KM_SPAN(leases[i].version_id)))
             row++;
-        leases[i].count = row < rows.count ? KM_MIN(leases[i].count, left[row]) : 0;
-        if (row < rows.count)
-            left[row] -= leases[i].count;
+        if (row == rows.count) {
+            leases[i].count = 0;
+            continue;
+        }
+        leases[i].count = KM_MIN(leases[i].count, left[row]);
+        left[row] -= leases[i].count;
     }
     free(left);
     return KM_SUCCESS;

@@ -51,9 +51,10 @@ km_status km_store_list_drains(km_store *store, km_arena *arena, Pb__DrainReques
                   KM_VALUES(km_number_value(MAX_DRAINS)), &rows));
     *drains = KM_ARENA_NEW(arena, Pb__DrainRequest *, rows.count);
     for (size_t row = 0; row < rows.count; row++) {
-        Pb__DrainRequest *drain = (*drains)[row] = km_pb_new(arena, &pb__drain_request__descriptor);
+        Pb__DrainRequest *drain = km_pb_new(arena, &pb__drain_request__descriptor);
         drain->worker_id = km_rows_text(&rows, row, 0, arena);
         drain->node = km_rows_text(&rows, row, 1, arena);
+        (*drains)[row] = drain;
     }
     *count = rows.count;
     return KM_SUCCESS;
@@ -73,7 +74,8 @@ km_status km_store_set_drain(km_store *store, const Pb__DrainRequest *drain) {
     return km_store_note_change(store, KM_CHANGED_CLUSTER, "", "");
 }
 
-// The time counts from the first miss, not the last sight, so that an outage of the coordinators ends no drain.
+// The time counts from when the worker was first found absent, not from when it was last seen. So an outage of the
+// coordinators ends no drain.
 km_status km_store_note_drained_worker(km_store *store, const char *worker_id, bool present) {
     return km_sql(store,
                   present ? "UPDATE drains SET absent_since = 0 WHERE worker_id = $1 AND absent_since > 0"

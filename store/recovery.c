@@ -30,6 +30,8 @@ km_status km_store_read_key_remains(km_store *store, const char *id, km_arena *a
     out->whole = status.code == KM_OK;
     if (out->stored.key && strcmp(out->stored.key->id, id) != 0)
         out->stored.key = NULL;
+
+    enum { NUMBER = 1, CREATE_TIME = 3, RECORD = 5 };
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(store,
                   "SELECT key_id, number, id, create_time, public_key_pem, record, mac FROM key_versions"
@@ -40,11 +42,12 @@ km_status km_store_read_key_remains(km_store *store, const char *id, km_arena *a
     for (size_t row = 0; row < rows.count; row++) {
         if (km_row_check(store, "key_versions", &rows, row, KM_VALUES(km_text_value(id))).code != KM_OK)
             continue;
-        Pb__KeyVersion *version = out->versions[out->version_count] = km_pb_new(arena, &pb__key_version__descriptor);
-        version->number = (uint32_t)km_rows_number(&rows, row, 1);
-        version->create_time = km_rows_number(&rows, row, 3);
-        KM_TRY(km_rows_message(&rows, row, 5, &pb__wrapped_version__descriptor, arena,
-                               &out->wrapped[out->version_count++]));
+        Pb__KeyVersion *version = km_pb_new(arena, &pb__key_version__descriptor);
+        version->number = (uint32_t)km_rows_number(&rows, row, NUMBER);
+        version->create_time = km_rows_number(&rows, row, CREATE_TIME);
+        size_t index = out->version_count++;
+        out->versions[index] = version;
+        KM_TRY(km_rows_message(&rows, row, RECORD, &pb__wrapped_version__descriptor, arena, &out->wrapped[index]));
     }
     return KM_SUCCESS;
 }
@@ -67,7 +70,7 @@ km_status km_store_list_keys_to_rewrap(km_store *store, km_span wrapping_key_id,
 km_status km_store_drop_unused_wrapping_keys(km_store *store, int64_t *kept) {
 #define NOT_CURRENT "id <> (SELECT current_wrapping_key_id FROM cluster)"
 #define UNUSED_IN(table) " AND NOT EXISTS (SELECT FROM " table " WHERE position(w.id IN record) > 0)"
-// A record that names no wrapping key is damaged just there, and may need any of them once it is mended.
+// A record that names no wrapping key has a damaged id, and may need any of them once it is repaired.
 #define NO_STRAY_IN(table)                \
     " AND NOT EXISTS (SELECT FROM " table \
     " WHERE NOT EXISTS (SELECT FROM wrapping_keys k WHERE position(k.id IN record) > 0))"

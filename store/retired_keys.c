@@ -12,7 +12,7 @@
 static KM_RESULT list(km_store *store, const char *statement, km_arena *arena, km_retired_rows *out) {
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(store, statement, KM_VALUES(km_number_value(KM_MAX_KEY_GENERATIONS)), &rows));
-    *out = (km_retired_rows){KM_ARENA_NEW(arena, km_retired_row, rows.count), rows.count};
+    *out = (km_retired_rows){.rows = KM_ARENA_NEW(arena, km_retired_row, rows.count), .count = rows.count};
     for (size_t row = 0; row < rows.count; row++)
         out->rows[row] = (km_retired_row){.generation = km_rows_number(&rows, row, 0),
                                           .retire_time = km_rows_number(&rows, row, 1),

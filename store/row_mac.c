@@ -88,7 +88,7 @@ km_status km_row_check(km_store *store, const char *table, const km_rows *rows, 
         return status;
     // It may also be under keys that were replaced in their turn since it was read. Only reading it again can tell.
     status = km_row_check_under(store->keys.row_mac, table, rows, row, identity);
-    return status.code == KM_DATA_LOSS
-               ? km_fail(KM_UNAVAILABLE, "the cluster's keys were replaced meanwhile; try again")
-               : status;
+    if (status.code == KM_DATA_LOSS)
+        return km_fail(KM_UNAVAILABLE, "the cluster's keys were replaced meanwhile; try again");
+    return status;
 }

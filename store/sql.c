@@ -16,7 +16,7 @@ typedef struct {
     const char *text;
     const km_value *values;
     bool is_script;
-} request;
+} query;
 
 km_value km_number_value(int64_t number) {
     km_value value = {.type = KM_SQL_BIGINT};
@@ -29,12 +29,14 @@ km_span km_value_span(const km_value *value) {
     return value->type == KM_SQL_BIGINT ? KM_SPAN(value->number) : value->bytes;
 }
 
-static bool send_request(PGconn *connection, const request *sent) {
+static bool send_query(PGconn *connection, const query *sent) {
     if (sent->is_script)
         return PQsendQuery(connection, sent->text);
+
     Oid types[KM_SQL_MAX_VALUES];
     const char *data[KM_SQL_MAX_VALUES];
-    int lengths[KM_SQL_MAX_VALUES], formats[KM_SQL_MAX_VALUES], count = 0;
+    int lengths[KM_SQL_MAX_VALUES], formats[KM_SQL_MAX_VALUES];
+    int count = 0;
     for (; sent->values && sent->values[count].type != KM_SQL_END; count++) {
         if (count == KM_SQL_MAX_VALUES)
             km_panic("a statement has too many values");
@@ -78,26 +80,31 @@ static KM_RESULT await_result(km_store *store, int64_t deadline_us) {
 #define READ_ONLY "25006"
 #define LOCK_TIMED_OUT "55P03"
 
-// By the start of the SQLSTATE. The first match counts.
+// A row matches if the SQLSTATE starts with its state. The first match counts, and the last row matches everything.
 static const struct {
     const char *state;
     const char *what;
     km_code code;
     bool reconnect;
 } failures[] = {
-    {READ_ONLY, "the database is read-only", KM_UNAVAILABLE, false},
-    {"0A000", "the database may be a standby, not the primary", KM_UNAVAILABLE, true}, // No unlogged tables there.
-    {"25P03", "the database ended an idle transaction", KM_UNAVAILABLE, true},
-    {"08", "the connection to the database was lost", KM_UNAVAILABLE, true},
-    {"57", "the database is not serving", KM_UNAVAILABLE, true},
-    {"53", "the database is short of resources", KM_UNAVAILABLE, false},
-    {LOCK_TIMED_OUT, "the database is held up by another change", KM_UNAVAILABLE, false},
-    {"40", "the change met another one; try again", KM_ABORTED, false},
-    {"23505", "the database has that already", KM_EXISTS, false},
-    {"42P01", "the database is not set up; run 'kmsctl init', or 'kmsctl restore' if it held a cluster",
-     KM_PRECONDITION, false},
-    {"42501", "the database user lacks a privilege", KM_PRECONDITION, false},
-    {"", "the database refused a statement", KM_INTERNAL, false},
+    {.state = READ_ONLY, .what = "the database is read-only", .code = KM_UNAVAILABLE},
+    // A standby gives this state when a statement reads an unlogged table.
+    {.state = "0A000",
+     .what = "the database may be a standby, not the primary",
+     .code = KM_UNAVAILABLE,
+     .reconnect = true},
+    {.state = "25P03", .what = "the database ended an idle transaction", .code = KM_UNAVAILABLE, .reconnect = true},
+    {.state = "08", .what = "the connection to the database was lost", .code = KM_UNAVAILABLE, .reconnect = true},
+    {.state = "57", .what = "the database is not serving", .code = KM_UNAVAILABLE, .reconnect = true},
+    {.state = "53", .what = "the database is short of resources", .code = KM_UNAVAILABLE},
+    {.state = LOCK_TIMED_OUT, .what = "the database is held up by another change", .code = KM_UNAVAILABLE},
+    {.state = "40", .what = "the change met another one; try again", .code = KM_ABORTED},
+    {.state = "23505", .what = "the database has that already", .code = KM_EXISTS},
+    {.state = "42P01",
+     .what = "the database is not set up; run 'kmsctl init', or 'kmsctl restore' if it held a cluster",
+     .code = KM_PRECONDITION},
+    {.state = "42501", .what = "the database user lacks a privilege", .code = KM_PRECONDITION},
+    {.state = "", .what = "the database refused a statement", .code = KM_INTERNAL},
 };
 
 static KM_RESULT check_result(km_store *store, const PGresult *result) {
@@ -106,6 +113,7 @@ static KM_RESULT check_result(km_store *store, const PGresult *result) {
     const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
     if (!state)
         return connection_lost(store);
+
     size_t i = 0;
     while (!km_span_starts_with(km_span_of(state), failures[i].state))
         i++;
@@ -115,7 +123,8 @@ static KM_RESULT check_result(km_store *store, const PGresult *result) {
         km_connection_pool_seek_writable(store->pool);
     if (failures[i].reconnect)
         km_connection_drop(store);
-    // The primary message only: the detail quotes rows.
+
+    // Only the primary message is passed on, because the detail quotes rows.
     return km_connection_pool_fail(store->pool, failures[i].code, failures[i].what,
                                    PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY));
 }
@@ -132,8 +141,8 @@ static KM_RESULT receive_results(km_store *store, int64_t deadline_us, km_rows *
     }
 }
 
-static KM_RESULT exchange_plainly(km_store *store, const request *sent, int64_t deadline_us, km_rows *rows) {
-    if (!send_request(store->connection, sent))
+static KM_RESULT execute_plainly(km_store *store, const query *sent, int64_t deadline_us, km_rows *rows) {
+    if (!send_query(store->connection, sent))
         return connection_lost(store);
     KM_TRY(receive_results(store, deadline_us, rows));
     return check_result(store, rows->result);
@@ -142,13 +151,13 @@ static KM_RESULT exchange_plainly(km_store *store, const request *sent, int64_t 
 // A backend that waits for a lock or for a standby does not notice that its client has left, so each retry would cost
 // the server one more. A statement outside a transaction therefore runs under settings that end both waits. A pipeline
 // puts the two statements in one implicit transaction and one round trip.
-static KM_RESULT exchange_with_bounded_waits(km_store *store, const request *sent, int64_t deadline_us, km_rows *rows) {
+static KM_RESULT execute_with_bounded_waits(km_store *store, const query *sent, int64_t deadline_us, km_rows *rows) {
     char settings[128];
     snprintf(settings, sizeof settings,
              "SELECT set_config('lock_timeout', '%d', true), set_config('synchronous_commit', 'local', true)",
              km_connection_lock_timeout_ms(store));
-    if (!PQenterPipelineMode(store->connection) || !send_request(store->connection, &(request){.text = settings}) ||
-        !send_request(store->connection, sent) || !PQpipelineSync(store->connection))
+    if (!PQenterPipelineMode(store->connection) || !send_query(store->connection, &(query){.text = settings}) ||
+        !send_query(store->connection, sent) || !PQpipelineSync(store->connection))
         return connection_lost(store);
 
     // The first failure counts. One at the commit comes after the statement's own result.
@@ -172,36 +181,40 @@ static KM_RESULT exchange_with_bounded_waits(km_store *store, const request *sen
     return PQexitPipelineMode(store->connection) ? status : connection_lost(store);
 }
 
-static KM_RESULT exchange(km_store *store, const request *sent, int64_t deadline_us, km_rows *rows) {
+static KM_RESULT execute(km_store *store, const query *sent, int64_t deadline_us, km_rows *rows) {
     store->warned = false;
-    return store->transaction || sent->is_script ? exchange_plainly(store, sent, deadline_us, rows)
-                                                 : exchange_with_bounded_waits(store, sent, deadline_us, rows);
+    if (store->transaction || sent->is_script)
+        return execute_plainly(store, sent, deadline_us, rows);
+    return execute_with_bounded_waits(store, sent, deadline_us, rows);
 }
 
-static KM_RESULT run(km_store *store, const request *sent, km_rows *rows) {
+static KM_RESULT run(km_store *store, const query *sent, km_rows *rows) {
     KM_AUTO(km_rows) unwanted = {0};
     rows = rows ? rows : &unwanted;
     // On a new connection the statement would be outside the transaction that the caller believes it is in.
     if (store->transaction && !store->connection)
         return km_fail(KM_UNAVAILABLE, "the connection to the database was lost");
+
     KM_TRY(km_connection_ensure(store));
     int64_t deadline_us = km_now_us() + store->timeout_ms * KM_US_PER_MS;
-    km_status status = exchange(store, sent, deadline_us, rows);
+    km_status status = execute(store, sent, deadline_us, rows);
+
+    // A pooled connection may have died unnoticed. One that failed only near the deadline was slow, and gets no retry.
     bool died_while_idle = !store->transaction && !store->connection && deadline_us - km_now_us() > KM_US_PER_SECOND;
     if (died_while_idle) {
         KM_TRY(km_connection_ensure(store));
-        status = exchange(store, sent, km_now_us() + store->timeout_ms * KM_US_PER_MS, rows);
+        status = execute(store, sent, km_now_us() + store->timeout_ms * KM_US_PER_MS, rows);
     }
     km_connection_release(store);
     return status;
 }
 
 km_status km_sql(km_store *store, const char *statement, const km_value *values, km_rows *rows) {
-    return run(store, &(request){.text = statement, .values = values}, rows);
+    return run(store, &(query){.text = statement, .values = values}, rows);
 }
 
 km_status km_sql_script(km_store *store, const char *script, km_rows *rows) {
-    return run(store, &(request){.text = script, .is_script = true}, rows);
+    return run(store, &(query){.text = script, .is_script = true}, rows);
 }
 
 km_status km_sql_number(km_store *store, const char *statement, const km_value *values, int64_t *out) {

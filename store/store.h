@@ -1,5 +1,5 @@
-// A way to the database. It blocks, and belongs to one thread at a time. It borrows a connection for each statement or
-// transaction; while the database is out of reach every function gives KM_UNAVAILABLE within a few seconds.
+// A handle on the database. It blocks, and belongs to one thread at a time. It borrows a connection for each statement
+// or transaction; while the database is out of reach every function gives KM_UNAVAILABLE within a few seconds.
 #pragma once
 
 #include "common/base/limits.h"

@@ -25,10 +25,15 @@ static KM_RESULT each_row(const walk *over, const char *statement, km_value afte
             KM_AUTO(km_arena) arena = {0};
             KM_TRY(visit(over, &rows, row, &arena));
         }
-        km_buffer_truncate(&last, 0);
-        km_buffer_append(&last, km_rows_span(&rows, rows.count - 1, 0));
-        after = after.type == KM_SQL_BIGINT ? km_number_value(km_rows_number(&rows, rows.count - 1, 0))
-                                            : (km_value){.type = after.type, .bytes = km_buffer_span(&last)};
+
+        if (after.type == KM_SQL_BIGINT) {
+            after = km_number_value(km_rows_number(&rows, rows.count - 1, 0));
+        } else {
+            // The value is copied, because the rows are freed before the next statement is sent.
+            km_buffer_truncate(&last, 0);
+            km_buffer_append(&last, km_rows_span(&rows, rows.count - 1, 0));
+            after.bytes = km_buffer_span(&last);
+        }
     }
 }
 
@@ -38,7 +43,7 @@ static KM_RESULT visit_key(const walk *over, const km_rows *rows, size_t row, km
 }
 
 km_status km_store_each_key(km_store *store, km_key_visitor *visit, void *context) {
-    return each_row(&(walk){store, .key = visit, .context = context},
+    return each_row(&(walk){.store = store, .key = visit, .context = context},
                     "SELECT id, namespace, name FROM keys WHERE id > $1 ORDER BY id LIMIT 1000", km_text_value(""),
                     visit_key);
 }
@@ -54,7 +59,7 @@ static KM_RESULT visit_token(const walk *over, const km_rows *rows, size_t row, 
 }
 
 km_status km_store_each_token(km_store *store, km_token_visitor *visit, void *context) {
-    return each_row(&(walk){store, .token = visit, .context = context},
+    return each_row(&(walk){.store = store, .token = visit, .context = context},
                     "SELECT hash, namespace, accessor, expire_time, record, mac FROM tokens WHERE hash > $1"
                     " ORDER BY hash LIMIT 1000",
                     km_bytes_value((km_span){0}), visit_token);
@@ -65,7 +70,7 @@ static KM_RESULT visit_audit_record(const walk *over, const km_rows *rows, size_
 }
 
 km_status km_store_each_audit_record(km_store *store, km_audit_visitor *visit, void *context) {
-    return each_row(&(walk){store, .audit = visit, .context = context},
+    return each_row(&(walk){.store = store, .audit = visit, .context = context},
                     "SELECT " KM_AUDIT_COLUMNS " FROM audit_records WHERE sequence > $1 ORDER BY sequence LIMIT 1000",
                     km_number_value(INT64_MIN), visit_audit_record);
 }

@@ -25,4 +25,5 @@ typedef struct {
     bool plain_over_network; // Neither TLS, loopback nor a Unix socket.
 } km_database_settings;
 
+// Call it in a transaction, since it also looks at the connection.
 KM_RESULT km_store_read_settings(km_store *store, km_database_settings *out);

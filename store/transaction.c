@@ -33,6 +33,7 @@ km_status km_store_check_commits(km_store *store) {
     return KM_SUCCESS;
 }
 
+// The last statement of a BEGIN. It gives true if the transaction may go on.
 static const char *const admissions[] = {
     [KM_TRANSACTION_SNAPSHOT] = "SELECT true",
     [KM_TRANSACTION_DURABLE] = "SELECT pg_try_advisory_xact_lock_shared(" WRITERS_LOCK ")",
@@ -40,8 +41,8 @@ static const char *const admissions[] = {
     [KM_TRANSACTION_SOLE_CHANGE] = "SELECT true FROM pg_advisory_xact_lock(" WRITERS_LOCK ")",
 };
 
-// A sole change also holds up nonce leases, and so encryption. If it freezes, it must end before those who wait give
-// up.
+// A sole change also holds up nonce leases, and so encryption. If its process freezes, the server must end it before
+// the transactions that wait for it give up.
 static int idle_timeout_ms(const km_store *store, km_transaction_kind kind) {
     return kind == KM_TRANSACTION_SOLE_CHANGE ? SOLE_CHANGE_WAIT_MS / 3 : store->timeout_ms / 5 * 3;
 }
@@ -111,13 +112,15 @@ static KM_RESULT try_to_begin(km_store *store, km_transaction_kind kind, km_tran
     KM_TRY(send_begin(store, kind, &admitted));
     transaction->store = store;
     store->transaction = transaction;
-    if (admitted)
-        return kind == KM_TRANSACTION_CHANGE || kind == KM_TRANSACTION_SOLE_CHANGE ? lock_change(transaction)
-                                                                                   : KM_SUCCESS;
-    km_transaction_free(transaction);
-    struct timespec pause = km_timespec(BEGIN_AGAIN_MS * KM_US_PER_MS);
-    nanosleep(&pause, NULL);
-    return KM_SUCCESS;
+
+    if (!admitted) {
+        km_transaction_free(transaction);
+        struct timespec pause = km_timespec(BEGIN_AGAIN_MS * KM_US_PER_MS);
+        nanosleep(&pause, NULL);
+        return KM_SUCCESS;
+    }
+    bool is_change = kind == KM_TRANSACTION_CHANGE || kind == KM_TRANSACTION_SOLE_CHANGE;
+    return is_change ? lock_change(transaction) : KM_SUCCESS;
 }
 
 km_status km_transaction_begin(km_store *store, km_transaction_kind kind, km_transaction *transaction) {
@@ -144,13 +147,14 @@ km_status km_transaction_commit(km_transaction *transaction) {
     km_status status = km_sql_script(store, "COMMIT", &rows);
     store->transaction = NULL;
     transaction->store = NULL;
+
     if (status.code == KM_UNAVAILABLE)
         return km_fail(KM_UNAVAILABLE, "the change may or may not have been made: %s", status.message);
     KM_TRY(status);
-    // COMMIT of a failed transaction is no error; only its tag tells.
+    // The COMMIT of a failed transaction gives no error. Only its command tag shows that it was rolled back.
     if (strcmp(PQcmdStatus(rows.result), "COMMIT") != 0)
         return km_fail(KM_ABORTED, "the database rolled the change back; try again");
-    // Nor is a wait for the standby that someone cancelled; only a warning tells.
+    // If someone cancels the wait for the standby, the COMMIT succeeds too, with only a warning.
     if (store->warned)
         return km_fail(KM_UNAVAILABLE, "the change may not have reached the database's synchronous standby; try again");
     return KM_SUCCESS;

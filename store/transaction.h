@@ -16,8 +16,8 @@ typedef enum {
     // Also locks and advances the revision. So changes run one at a time, and what one has read stays true.
     // It begins only once the store has the cluster's current keys.
     KM_TRANSACTION_CHANGE,
-    // A change that takes long, beside which no other transaction writes. Those wait for it without a connection, and
-    // for longer than for a lock.
+    // A long change, during which no other transaction writes. The others wait for it without holding a connection,
+    // and for longer than they would wait for a lock.
     KM_TRANSACTION_SOLE_CHANGE,
 } km_transaction_kind;
 
@@ -29,7 +29,7 @@ typedef struct km_transaction {
 } km_transaction;
 
 KM_RESULT km_transaction_begin(km_store *store, km_transaction_kind kind, km_transaction *transaction);
-// Success means that the commit is on disk, and on the synchronous standbys. After KM_UNAVAILABLE it may be or not.
+// Success means that the commit is on disk, and on the synchronous standbys. After KM_UNAVAILABLE that is unknown.
 KM_RESULT km_transaction_commit(km_transaction *transaction);
 // Rolls back what was not committed.
 void km_transaction_free(km_transaction *transaction);

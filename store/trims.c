@@ -40,7 +40,7 @@ km_status km_store_put_trimmed_version(km_store *store, const Pb__Key *key, cons
         return km_version_rows_wrong(key);
     KM_AUTO(km_buffer) record = {0};
     km_pack(wrapped, &record);
-    // A version that a restore brings back stays on its cards.
+    // A version that a restore brings back stays on its HSMs.
     KM_TRY(km_row_write(store, KM_VERSION_MAC_TABLE,
                         "WITH kept AS (DELETE FROM card_removals WHERE version_id = $3) "
                         "INSERT INTO trimmed_versions (" KM_VERSION_COLUMNS ", destroy_time)"
@@ -137,7 +137,7 @@ km_status km_store_untrim(km_store *store, km_stored_key *stored, uint32_t from,
     uint32_t oldest = trimmed->versions[staying]->number;
     KM_TRY(km_store_move_back_trimmed_rows(store, key->id, oldest));
     shorten_trims(stored, staying);
-    key->min_available_version = oldest > 1 ? oldest : 0;
+    key->min_available_version = oldest > 1 ? oldest : 0; // As in a key that was never trimmed.
     stored->version_count += *count;
     return KM_SUCCESS;
 }

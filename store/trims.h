@@ -24,7 +24,7 @@ KM_RESULT km_store_put_trimmed_version(km_store *store, const Pb__Key *key, cons
 KM_RESULT km_store_trim(km_store *store, km_stored_key *stored, uint32_t below, int64_t destroy_time, km_arena *arena);
 // Brings back the trimmed versions from that number on, and lowers the key's minimum available version.
 KM_RESULT km_store_untrim(km_store *store, km_stored_key *stored, uint32_t from, km_arena *arena, uint32_t *count);
-// Destroys the versions of key->trims[index], queues those on cards for removal, and takes the trim off the key.
+// Destroys the versions of key->trims[index], queues those on HSMs for removal, and takes the trim off the key.
 KM_RESULT km_store_destroy_trim(km_store *store, Pb__Key *key, size_t index);
 // Moves the rows back unchecked. It is for a restore, when the key's own row is lost and its trims with it.
 KM_RESULT km_store_move_back_trimmed_rows(km_store *store, const char *key_id, uint32_t from);

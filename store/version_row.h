@@ -21,5 +21,5 @@ KM_RESULT km_version_rows_decode(km_store *store, const Pb__Key *key, const km_r
                                  uint32_t last, km_arena *arena, km_version_list *out);
 // The failure for rows that are not those which the key's row names.
 KM_RESULT km_version_rows_wrong(const Pb__Key *key);
-// Runs a DELETE of the key's versions that returns KM_VERSION_ROW, and queues those on cards for removal.
+// Runs a DELETE of the key's versions that returns KM_VERSION_ROW, and queues those on HSMs for removal.
 KM_RESULT km_version_rows_destroy(km_store *store, const Pb__Key *key, const char *statement, const km_value *values);

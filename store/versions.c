@@ -45,7 +45,9 @@ km_status km_version_rows_decode(km_store *store, const Pb__Key *key, const km_r
         km_status status = km_row_check(store, KM_VERSION_MAC_TABLE, rows, row, KM_VALUES(km_text_value(key->id)));
         if (status.code != KM_OK)
             return km_fail(status.code, "key '%s': %s", key->name, status.message);
-        Pb__KeyVersion *version = list.versions[row] = km_pb_new(arena, &pb__key_version__descriptor);
+
+        Pb__KeyVersion *version = km_pb_new(arena, &pb__key_version__descriptor);
+        list.versions[row] = version;
         version->number = (uint32_t)km_rows_number(rows, row, NUMBER);
         version->create_time = km_rows_number(rows, row, CREATE_TIME);
         version->public_key_pem = km_rows_text(rows, row, PUBLIC_KEY_PEM, arena);

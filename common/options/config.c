@@ -25,6 +25,8 @@ static KM_RESULT read_value(km_span text, km_span *out) {
     km_span trimmed = km_span_trim(text);
     if (km_span_starts_with(trimmed, "\"") || km_span_starts_with(trimmed, "'"))
         return read_quoted(trimmed, out);
+
+    // A # after a space starts a comment, which is cut off.
     for (size_t i = 1; i < text.len; i++)
         if (text.data[i] == '#' && isspace(text.data[i - 1]))
             text.len = i;
@@ -39,7 +41,9 @@ km_status km_config_next(km_config *config, km_span *name, km_span *value) {
         config->line++;
         if (line.len == 0 || line.data[0] == '#')
             continue;
-        km_span after = line, before = km_span_split(&after, '=');
+
+        km_span after = line;
+        km_span before = km_span_split(&after, '=');
         if (before.len == line.len || !is_name(km_span_trim(before)))
             return km_fail(KM_INVALID, "a setting is written as name = value");
         KM_TRY(read_value(after, value));

@@ -7,6 +7,7 @@
 #include "common/formats/duration.h"
 
 static KM_RESULT parse_switch(km_span text, int64_t *out) {
+    // Each word for false is followed by its word for true.
     static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
     char word[8];
     for (size_t i = 0; i < KM_COUNT(words) && km_span_to_text(text, word, sizeof word); i++) {
@@ -21,7 +22,7 @@ static KM_RESULT parse_switch(km_span text, int64_t *out) {
 static KM_RESULT parse_number(km_span text, int64_t *out) {
     bool negative = km_span_starts_with(text, "-");
     uint64_t size = 0;
-    if (!km_span_to_u64(km_span_from(text, negative), &size) || size > INT64_MAX)
+    if (!km_span_to_u64(km_span_from(text, negative ? 1 : 0), &size) || size > INT64_MAX)
         return km_fail(KM_INVALID, "'%.*s' is not a whole number of at most 18 digits", KM_SHOW(text));
     *out = negative ? -(int64_t)size : (int64_t)size;
     return KM_SUCCESS;
@@ -37,6 +38,7 @@ static KM_RESULT parse_bytes(km_span text, int64_t *out) {
             shift = 10 * (i + 1);
         }
     }
+
     uint64_t count = 0;
     if (!km_span_to_u64(digits, &count) || count > (uint64_t)INT64_MAX >> shift)
         return km_fail(KM_INVALID, "'%.*s' is not a size; write bytes, or such as 64KiB, 8MiB or 1GiB", KM_SHOW(text));
@@ -44,8 +46,14 @@ static KM_RESULT parse_bytes(km_span text, int64_t *out) {
     return KM_SUCCESS;
 }
 
+static const char *unit_of(km_option_kind kind) {
+    if (kind == KM_OPTION_DURATION)
+        return "ms";
+    return kind == KM_OPTION_BYTES ? " bytes" : "";
+}
+
 static KM_RESULT check_range(const km_option *option, km_span text, int64_t number) {
-    const char *unit = option->kind == KM_OPTION_DURATION ? "ms" : option->kind == KM_OPTION_BYTES ? " bytes" : "";
+    const char *unit = unit_of(option->kind);
     if (number < option->min)
         return km_fail(KM_INVALID, "%.*s is too small: it must be at least %lld%s", KM_SHOW(text),
                        (long long)option->min, unit);
@@ -97,6 +105,7 @@ km_status km_option_value_add(km_option_value *value, const km_option *option, k
         }
         return KM_SUCCESS;
     }
+
     int64_t number = 0;
     km_status parsed = parse(option, text, &number);
     if (parsed.code != KM_OK)

@@ -43,6 +43,7 @@ static setting *find_secret_file(const km_options *options, km_span name) {
     return found && found->option->secret ? found : NULL;
 }
 
+// Puts the flag, variable or option that was being read before the message of a failure.
 static KM_RESULT at(const char *place, km_status status) {
     return status.code == KM_OK ? status : km_fail(KM_INVALID, "%s: %s", place, status.message);
 }
@@ -67,22 +68,30 @@ static KM_RESULT set_from_file(setting *target, source from, km_span path) {
     return KM_SUCCESS;
 }
 
+// A flag that names no option may still be --no-NAME, which turns a switch off.
+static KM_RESULT read_negated_switch(km_options *options, km_span name, bool has_value, const char *place) {
+    setting *target = km_span_starts_with(name, "no-") ? find(options, km_span_from(name, 3)) : NULL;
+    if (!target || target->option->kind != KM_OPTION_SWITCH)
+        return km_fail(KM_INVALID, "unknown option %s", place);
+    if (has_value)
+        return km_fail(KM_INVALID, "%s takes no value", place);
+    return set(target, FLAG, km_span_of("false"));
+}
+
 // Reads the flag at args[*next], and moves *next past it and its value. `count` is the length of args.
 static KM_RESULT read_flag(km_options *options, char **args, int count, int *next) {
-    km_span word = km_span_of(args[(*next)++]), value = word;
+    km_span word = km_span_of(args[(*next)++]);
+    km_span value = word;
     km_span flag = km_span_split(&value, '=');
     km_span name = km_span_starts_with(flag, "--") ? km_span_from(flag, 2) : (km_span){0};
     bool has_value = flag.len < word.len;
     char place[160];
     snprintf(place, sizeof place, "%.*s", KM_SHOW(flag));
 
-    setting *target = find(options, name), *secret = target ? NULL : find_secret_file(options, name);
-    if (!target && !secret) {
-        setting *negated = km_span_starts_with(name, "no-") ? find(options, km_span_from(name, 3)) : NULL;
-        if (!negated || negated->option->kind != KM_OPTION_SWITCH)
-            return km_fail(KM_INVALID, "unknown option %s", place);
-        return has_value ? km_fail(KM_INVALID, "%s takes no value", place) : set(negated, FLAG, km_span_of("false"));
-    }
+    setting *target = find(options, name);
+    setting *secret = target ? NULL : find_secret_file(options, name);
+    if (!target && !secret)
+        return read_negated_switch(options, name, has_value, place);
     if (target && target->option->secret) {
         KM_AUTO(km_buffer) variable = {0};
         km_option_variable(target->option, &variable);
@@ -91,6 +100,7 @@ static KM_RESULT read_flag(km_options *options, char **args, int count, int *nex
     }
     if (!has_value && target && target->option->kind == KM_OPTION_SWITCH)
         return set(target, FLAG, km_span_of("true"));
+
     if (!has_value) {
         if (*next == count)
             return km_fail(KM_INVALID, "%s needs a value", place);
@@ -126,6 +136,7 @@ static KM_RESULT read_variable(setting *target) {
     km_buffer_printf(&file_name, "%s_FILE", km_buffer_text(&name));
     km_span value = km_span_of(getenv(km_buffer_text(&name)));
     km_span path = km_span_of(target->option->secret ? getenv(km_buffer_text(&file_name)) : NULL);
+
     if (value.len > 0 && path.len > 0 && target->source < ENVIRONMENT)
         return km_fail(KM_INVALID, "both %s and %s are set; keep one", km_buffer_text(&name),
                        km_buffer_text(&file_name));
@@ -140,7 +151,9 @@ static KM_RESULT read_config_lines(km_options *options, km_config *config) {
         KM_TRY(km_config_next(config, &name, &value));
         if (name.len == 0)
             return KM_SUCCESS;
-        setting *plain = find(options, name), *target = plain ? plain : find_secret_file(options, name);
+
+        setting *plain = find(options, name);
+        setting *target = plain ? plain : find_secret_file(options, name);
         if (!target || target->option == &config_option)
             return km_fail(KM_INVALID, "unknown option '%.*s'", KM_SHOW(name));
         if (target->source == CONFIG && !km_option_is_list(target->option))
@@ -159,7 +172,8 @@ static KM_RESULT read_config(km_options *options, const char *path) {
     return KM_SUCCESS;
 }
 
-static KM_RESULT settle(const km_command_line *command, setting *target) {
+// Gives the option its default, unless it has a value, and checks that a required option has one.
+static KM_RESULT complete_setting(const km_command_line *command, setting *target) {
     const km_option *option = target->option;
     if (option->fallback)
         KM_TRY(at(option->name, set(target, FALLBACK, km_span_of(option->fallback))));
@@ -188,6 +202,7 @@ static km_options *new_options(const km_command_line *command, int argc) {
     for (const km_option *const *table = command->tables; table && *table; table++)
         for (const km_option *option = *table; option->name; option++)
             room++;
+
     km_options *options = KM_NEW(km_options);
     options->settings = km_alloc(room, sizeof *options->settings);
     options->operands = km_alloc((size_t)argc + 1, sizeof *options->operands);
@@ -204,13 +219,15 @@ km_status km_options_parse(const km_command_line *command, int argc, char **argv
     KM_AUTO_PTR(km_options) options = new_options(command, argc);
     KM_TRY(read_arguments(options, argc, argv));
     KM_TRY(check_operands(command, options->operand_count));
+
     for (size_t i = 0; i < options->count; i++)
         if (km_option_has_variable(command, options->settings[i].option))
             KM_TRY(read_variable(&options->settings[i]));
     if (command->is_server && km_options_given(options, "config"))
         KM_TRY(read_config(options, km_options_text(options, "config")));
     for (size_t i = 0; i < options->count; i++)
-        KM_TRY(settle(command, &options->settings[i]));
+        KM_TRY(complete_setting(command, &options->settings[i]));
+
     *out = options;
     options = NULL;
     return KM_SUCCESS;
@@ -241,6 +258,7 @@ km_options *km_options_parse_or_exit(const km_command_line *command, int argc, c
         printf("%.*s %s\n", (int)strcspn(command->name, " "), command->name, KM_VERSION);
         exit(0);
     }
+
     km_options *options = NULL;
     km_status status = km_options_parse(command, argc, argv, &options);
     if (status.code != KM_OK) {

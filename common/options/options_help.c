@@ -15,7 +15,9 @@ static void append_row(km_buffer *out, const char *flag, km_span help) {
     size_t column = 2 + strlen(flag);
     for (bool first = true; help.len > 0; first = false) {
         km_span word = km_span_split(&help, ' ');
-        if (first ? column + 2 > HELP_COLUMN : column + 1 + word.len > WIDTH) {
+        bool flag_is_too_long = first && column + 2 > HELP_COLUMN;
+        bool line_is_full = !first && column + 1 + word.len > WIDTH;
+        if (flag_is_too_long || line_is_full) {
             km_buffer_append_byte(out, '\n');
             column = 0;
         }
@@ -72,6 +74,7 @@ void km_options_help(const km_command_line *command, km_buffer *out) {
         km_buffer_printf(out, " %s", command->operands);
     if (command->summary)
         km_buffer_printf(out, "\n\n%s", command->summary);
+
     km_buffer_append_text(out, "\n\nOptions:\n");
     for (const km_option *const *table = command->tables; table && *table; table++)
         for (const km_option *option = *table; option->name; option++)
@@ -82,6 +85,7 @@ void km_options_help(const km_command_line *command, km_buffer *out) {
     if (command->is_server)
         km_buffer_append_text(out, "\nEach option is also a variable: --log-level is KEYMILL_LOG_LEVEL. A flag "
                                    "overrides a variable,\nand a variable overrides the file.\n");
+
     if (!command->example)
         return;
     km_buffer_append_text(out, "\nExample:\n");
