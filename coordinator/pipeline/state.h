@@ -7,7 +7,7 @@
 #include "coordinator/audit/usage_log.h"
 #include "coordinator/audit/worker_joins.h"
 #include "coordinator/call/caller.h"
-#include "coordinator/control/runner.h"
+#include "coordinator/control/handler_runner.h"
 #include "coordinator/database/watcher.h"
 #include "coordinator/dispatch/needed_pools.h"
 #include "coordinator/dispatch/worker_registry.h"

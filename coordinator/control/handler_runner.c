@@ -1,5 +1,5 @@
 // run_handler and run_housekeeping, with what they call, run on database threads. All else runs on the loop's thread.
-#include "coordinator/control/runner.h"
+#include "coordinator/control/handler_runner.h"
 
 #include <utlist.h>
 
