@@ -116,14 +116,14 @@ static KM_RESULT follow_database(km_pipeline *pipeline, const km_options *option
     KM_TRY(km_watcher_start(pipeline->database, &watching, &pipeline->watcher));
     km_catch_up_init(&pipeline->catch_up, pipeline->loop, pipeline->watcher, km_pipeline_resume_caught_up);
     pipeline->acknowledgements = km_acknowledgements_open(pipeline->loop, pipeline->watcher);
-    km_control_runner_config running = {.coordinator_id = pipeline->id,
+    km_handler_runner_config running = {.coordinator_id = pipeline->id,
                                         .database = pipeline->database,
                                         .acknowledgements = pipeline->acknowledgements,
                                         .watcher = pipeline->watcher,
                                         .dispatcher = km_worker_registry_dispatcher(pipeline->registry),
                                         .options = options,
                                         .viewer = {describe, pipeline}};
-    KM_TRY(km_control_runner_start(&running, &pipeline->runner));
+    KM_TRY(km_handler_runner_start(&running, &pipeline->runner));
     KM_TRY(km_denials_start(pipeline->database, &pipeline->denials));
     pipeline->worker_joins = km_worker_joins_open(pipeline->loop, pipeline->denials);
     KM_TRY(km_needed_pools_start(pipeline->database, running.dispatcher, pipeline->id, &pipeline->needed_pools));

@@ -117,7 +117,8 @@ km_status km_store_prune(km_store *store, bool *more) {
     return outcome;
 }
 
-km_status km_store_list_worn_keys(km_store *store, size_t limit, km_arena *arena, const char ***names, size_t *count) {
+km_status km_store_list_keys_low_on_nonces(km_store *store, size_t limit, km_arena *arena, const char ***names,
+                                           size_t *count) {
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(store,
                   "SELECT namespace || '/' || name"

@@ -25,4 +25,5 @@ KM_RESULT km_store_prune(km_store *store, bool *more);
 
 // Up to `limit` enabled keys, as "namespace/name", whose count of encryptions has passed KM_NONCE_ROTATION and
 // that may not rotate.
-KM_RESULT km_store_list_worn_keys(km_store *store, size_t limit, km_arena *arena, const char ***names, size_t *count);
+KM_RESULT km_store_list_keys_low_on_nonces(km_store *store, size_t limit, km_arena *arena, const char ***names,
+                                           size_t *count);

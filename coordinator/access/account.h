@@ -6,13 +6,13 @@
 #include "coordinator/loop/job.h"
 #include "coordinator/loop/rate.h"
 
-// The calls that use the database. Each class has turns of its own, so that slow calls do not hold up quick ones.
+// The classes of calls that a handler serves. Each has turns of its own, so that slow calls do not hold up quick ones.
 typedef enum {
-    KM_CONTROL_READ,
-    KM_CONTROL_CHANGE,
-    KM_CONTROL_WORKER_TASK, // It also waits for a worker, which can take seconds to make a key.
-    KM_CONTROL_CLASSES,
-} km_control_class;
+    KM_HANDLER_READ,
+    KM_HANDLER_CHANGE,
+    KM_HANDLER_WORKER_TASK, // It also waits for a worker, which can take seconds to make a key.
+    KM_HANDLER_CLASSES,
+} km_handler_class;
 
 typedef struct km_account {
     size_t calls, bytes;
@@ -20,8 +20,8 @@ typedef struct km_account {
     struct {
         km_job_list waiting;
         unsigned running;
-    } control[KM_CONTROL_CLASSES];
-    struct km_account *prev, *next; // Among those with calls waiting there.
+    } handlers[KM_HANDLER_CLASSES];
+    struct km_account *prev, *next; // In the handler runner's list of accounts that have calls waiting.
 
     struct km_account **table;
     unsigned references;

@@ -25,14 +25,14 @@ enum { HOUSEKEEPING_PERIOD_MS = 1000 };
 // database. The task itself is freed only when its thread has handed it back to the loop.
 typedef struct handler_task {
     km_database_task task;
-    km_control_runner *runner;
+    km_handler_runner *runner;
     km_handler_context context;
 
     // Only the loop's thread uses these.
     km_call *call;           // NULL once it has been answered, and in housekeeping.
     km_principal *principal; // A counted reference, which keeps the token, grants and account alive. NULL in Login.
     km_account *account;
-    km_control_class call_class;
+    km_handler_class call_class;
     km_worker_task_owner task_owner;
     struct handler_task *prev, *next;
 
@@ -46,8 +46,8 @@ typedef struct handler_task {
     km_changes changes;
 } handler_task;
 
-struct km_control_runner {
-    km_control_runner_config config;
+struct km_handler_runner {
+    km_handler_runner_config config;
     km_handler_shared shared;
     km_survey_schedule survey_schedule;
 
@@ -65,14 +65,14 @@ struct km_control_runner {
     km_timer housekeeping_timer;
 };
 
-static km_control_class class_of(const km_method *method) {
+static km_handler_class class_of(const km_method *method) {
     const km_handler *handler = km_handler_of(method);
     if (handler && handler->waits_for_worker)
-        return KM_CONTROL_WORKER_TASK;
-    return method->kind == KM_KIND_READ ? KM_CONTROL_READ : KM_CONTROL_CHANGE;
+        return KM_HANDLER_WORKER_TASK;
+    return method->kind == KM_KIND_READ ? KM_HANDLER_READ : KM_HANDLER_CHANGE;
 }
 
-static handler_task *new_handler_task(km_control_runner *runner) {
+static handler_task *new_handler_task(km_handler_runner *runner) {
     handler_task *self = KM_NEW(handler_task);
     self->runner = runner;
     self->since_revision = km_watcher_describe(runner->config.watcher).revision;
@@ -162,9 +162,9 @@ static void answer_call(handler_task *self) {
 
 static void handler_is_done(km_database_task *task) {
     handler_task *self = KM_CONTAINER(task, handler_task, task);
-    km_control_runner *runner = self->runner;
+    km_handler_runner *runner = self->runner;
     DL_DELETE(runner->running, self);
-    self->account->control[self->call_class].running--;
+    self->account->handlers[self->call_class].running--;
     if (!self->principal)
         runner->logins_running--;
     km_timer_soon(&runner->start_timer);
@@ -206,7 +206,7 @@ static void copy_call(handler_task *self, const km_call *call) {
     context->grants = &self->principal->grants;
 }
 
-static void start_call(km_control_runner *runner, km_call *call) {
+static void start_call(km_handler_runner *runner, km_call *call) {
     handler_task *self = new_handler_task(runner);
     self->task.run = run_handler;
     self->task.done = handler_is_done;
@@ -215,13 +215,13 @@ static void start_call(km_control_runner *runner, km_call *call) {
     self->call_class = class_of(call->method);
     copy_call(self, call);
 
-    self->account->control[self->call_class].running++;
+    self->account->handlers[self->call_class].running++;
     if (!self->principal)
         runner->logins_running++;
     DL_APPEND(runner->running, self);
 
     km_database_threads *threads = runner->threads;
-    if (self->call_class == KM_CONTROL_WORKER_TASK) {
+    if (self->call_class == KM_HANDLER_WORKER_TASK) {
         self->task_owner.queue_owner = (uintptr_t)self->account;
         self->context.task_owner = &self->task_owner;
         threads = runner->worker_task_threads;
@@ -230,19 +230,19 @@ static void start_call(km_control_runner *runner, km_call *call) {
 }
 
 static bool has_waiting(const km_account *account) {
-    for (int i = 0; i < KM_CONTROL_CLASSES; i++)
-        if (account->control[i].waiting.head)
+    for (int i = 0; i < KM_HANDLER_CLASSES; i++)
+        if (account->handlers[i].waiting.head)
             return true;
     return false;
 }
 
 static void start_calls(void *context) {
-    km_control_runner *runner = context;
+    km_handler_runner *runner = context;
     km_account *account, *following;
     DL_FOREACH_SAFE(runner->waiting, account, following) {
-        for (int i = 0; i < KM_CONTROL_CLASSES; i++)
-            while (account->control[i].running < TURNS_PER_CLASS && account->control[i].waiting.head)
-                start_call(runner, KM_CONTAINER(km_job_list_pop(&account->control[i].waiting), km_call, job));
+        for (int i = 0; i < KM_HANDLER_CLASSES; i++)
+            while (account->handlers[i].running < TURNS_PER_CLASS && account->handlers[i].waiting.head)
+                start_call(runner, KM_CONTAINER(km_job_list_pop(&account->handlers[i].waiting), km_call, job));
         if (!has_waiting(account))
             DL_DELETE(runner->waiting, account);
     }
@@ -251,7 +251,7 @@ static void start_calls(void *context) {
         start_call(runner, km_login_queue_pop(&runner->logins));
 }
 
-void km_control_runner_submit(km_control_runner *runner, km_call *call) {
+void km_handler_runner_submit(km_handler_runner *runner, km_call *call) {
     km_timer_soon(&runner->start_timer);
     if (!call->principal) {
         km_status status = km_login_queue_push(&runner->logins, call);
@@ -263,14 +263,14 @@ void km_control_runner_submit(km_control_runner *runner, km_call *call) {
     km_account *account = call->account;
     if (!has_waiting(account))
         DL_APPEND(runner->waiting, account);
-    km_job_list_push(&account->control[class_of(call->method)].waiting, &call->job);
+    km_job_list_push(&account->handlers[class_of(call->method)].waiting, &call->job);
 }
 
-static void take_expired_waiting(km_control_runner *runner, int64_t now_us, km_job_list *expired) {
+static void take_expired_waiting(km_handler_runner *runner, int64_t now_us, km_job_list *expired) {
     km_account *account, *following;
     DL_FOREACH_SAFE(runner->waiting, account, following) {
-        for (int i = 0; i < KM_CONTROL_CLASSES; i++)
-            km_job_list_sift(&account->control[i].waiting, now_us, expired);
+        for (int i = 0; i < KM_HANDLER_CLASSES; i++)
+            km_job_list_sift(&account->handlers[i].waiting, now_us, expired);
         if (!has_waiting(account))
             DL_DELETE(runner->waiting, account);
     }
@@ -279,7 +279,7 @@ static void take_expired_waiting(km_control_runner *runner, int64_t now_us, km_j
 
 // A running handler cannot be stopped. Its call is answered without it, and the handler's result is dropped.
 static void expire_calls(void *context) {
-    km_control_runner *runner = context;
+    km_handler_runner *runner = context;
     int64_t now_us = runner->shared.loop->now_us;
     km_job_list abandoned = {0}, undecided = {0};
     take_expired_waiting(runner, now_us, &abandoned);
@@ -312,7 +312,7 @@ static KM_RESULT run_housekeeping(km_database_task *task, km_store *store) {
 
 static void housekeeping_is_done(km_database_task *task) {
     handler_task *self = KM_CONTAINER(task, handler_task, task);
-    km_control_runner *runner = self->runner;
+    km_handler_runner *runner = self->runner;
     if (task->status.code != KM_OK && strcmp(task->status.message, runner->last_housekeeping_status.message) != 0)
         km_log(KM_LOG_WARNING, "housekeeping failed, and will be tried again", "cause", task->status.message);
     runner->last_housekeeping_status = task->status;
@@ -321,7 +321,7 @@ static void housekeeping_is_done(km_database_task *task) {
 }
 
 static void start_housekeeping(void *context) {
-    km_control_runner *runner = context;
+    km_handler_runner *runner = context;
     if (runner->housekeeping_is_running || !atomic_load(&runner->config.database->has_keys) ||
         !km_watcher_describe(runner->config.watcher).reachable)
         return;
@@ -335,8 +335,8 @@ static void start_housekeeping(void *context) {
     km_database_threads_submit(runner->housekeeping_thread, &self->task);
 }
 
-km_status km_control_runner_start(const km_control_runner_config *config, km_control_runner **out) {
-    km_control_runner *runner = KM_NEW(km_control_runner);
+km_status km_handler_runner_start(const km_handler_runner_config *config, km_handler_runner **out) {
+    km_handler_runner *runner = KM_NEW(km_handler_runner);
     km_loop *loop = config->database->loop;
     runner->config = *config;
     runner->shared = (km_handler_shared){.loop = loop,

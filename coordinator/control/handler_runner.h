@@ -1,4 +1,5 @@
-// Runs handlers and housekeeping on database threads, a few calls of each principal at a time.
+// Runs handlers and housekeeping on database threads, a few calls of each principal at a time. Only the loop's
+// thread may call these functions.
 #pragma once
 
 #include "common/options/options.h"
@@ -8,7 +9,7 @@
 #include "coordinator/database/watcher.h"
 #include "coordinator/dispatch/dispatcher.h"
 
-typedef struct km_control_runner km_control_runner;
+typedef struct km_handler_runner km_handler_runner;
 
 typedef struct {
     const char *coordinator_id;
@@ -18,8 +19,9 @@ typedef struct {
     km_dispatcher *dispatcher;
     const km_options *options;
     km_viewer viewer;
-} km_control_runner_config;
+} km_handler_runner_config;
 
-KM_RESULT km_control_runner_start(const km_control_runner_config *config, km_control_runner **out);
+// The runner, and all that the config points to, must last until the process ends.
+KM_RESULT km_handler_runner_start(const km_handler_runner_config *config, km_handler_runner **out);
 // Takes over a call that is authorized, and finishes its job.
-void km_control_runner_submit(km_control_runner *runner, km_call *call);
+void km_handler_runner_submit(km_handler_runner *runner, km_call *call);

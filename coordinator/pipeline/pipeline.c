@@ -27,7 +27,7 @@ static void enter_control_path(km_call *call) {
         status = km_authorize(call, call->method->id);
 
     if (status.code == KM_OK)
-        km_control_runner_submit(call->pipeline->runner, call);
+        km_handler_runner_submit(call->pipeline->runner, call);
     else if (status.code == KM_DENIED)
         km_call_deny(call, status);
     else

@@ -32,7 +32,7 @@ struct km_pipeline {
     km_catch_up catch_up;
     km_acknowledgements *acknowledgements;
     km_worker_registry *registry;
-    km_control_runner *runner;
+    km_handler_runner *runner;
     km_denials *denials;
     km_worker_joins *worker_joins;
     km_needed_pools *needed_pools;

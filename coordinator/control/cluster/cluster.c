@@ -6,7 +6,7 @@
 #include "store/maintenance.h"
 #include "store/presence.h"
 
-enum { MAX_WORN_KEYS_NAMED = 20 };
+enum { MAX_KEYS_NAMED = 20 };
 
 static KM_RESULT merge_other_views(km_handler_context *context, Pb__GetClusterStatusResponse *status) {
     Pb__GetClusterStatusResponse **views = NULL;
@@ -41,7 +41,7 @@ static KM_RESULT add_nonce_warnings(km_handler_context *context, Pb__GetClusterS
     km_arena *arena = context->arena;
     const char **names = NULL;
     size_t count = 0;
-    KM_TRY(km_store_list_worn_keys(context->store, MAX_WORN_KEYS_NAMED, arena, &names, &count));
+    KM_TRY(km_store_list_keys_low_on_nonces(context->store, MAX_KEYS_NAMED, arena, &names, &count));
     for (size_t i = 0; i < count; i++)
         km_status_warn(status,
                        km_arena_printf(arena,

@@ -90,11 +90,11 @@ static KM_RESULT check_key(void *context, const char *id, const char *namespace,
 km_status km_doctor_check_keys(km_doctor *doctor) {
     tally keys = {.doctor = doctor};
     KM_TRY(km_store_each_key(doctor->offline->store, check_key, &keys));
-    const char **worn;
-    size_t worn_count;
-    KM_TRY(km_store_list_worn_keys(doctor->offline->store, 20, &doctor->cli->arena, &worn, &worn_count));
-    for (size_t i = 0; i < worn_count; i++)
-        km_doctor_report(doctor, KM_FINDING_WARNING, "%s has used half of its nonces and cannot rotate", worn[i]);
+    const char **names;
+    size_t name_count;
+    KM_TRY(km_store_list_keys_low_on_nonces(doctor->offline->store, 20, &doctor->cli->arena, &names, &name_count));
+    for (size_t i = 0; i < name_count; i++)
+        km_doctor_report(doctor, KM_FINDING_WARNING, "%s has used half of its nonces and cannot rotate", names[i]);
     if (keys.risky)
         km_doctor_report(doctor, KM_FINDING_WARNING, "exportable keys: %zu", keys.risky);
     km_doctor_report(doctor, KM_FINDING_OK, "%zu versions of %zu keys are authentic and unwrap", keys.versions,
