@@ -8,7 +8,7 @@
 KM_OPENSSL_TYPE(ECDSA_SIG, ECDSA_SIG_free)
 
 km_status km_ecdsa_fixed_to_der(const km_key_type *type, km_span fixed, km_buffer *out) {
-    size_t width = km_key_type_bytes(type);
+    size_t width = type->key_bytes;
     if (fixed.len != 2 * width)
         return km_fail(KM_INVALID, "a fixed-width %s signature has %zu bytes, not %zu", type->name, 2 * width,
                        fixed.len);
@@ -22,7 +22,7 @@ km_status km_ecdsa_fixed_to_der(const km_key_type *type, km_span fixed, km_buffe
 }
 
 km_status km_ecdsa_der_to_fixed(const km_key_type *type, km_span der, km_buffer *out) {
-    size_t width = km_key_type_bytes(type);
+    size_t width = type->key_bytes;
     const uint8_t *at = der.data;
     KM_OPENSSL(ECDSA_SIG) signature = der.len ? d2i_ECDSA_SIG(NULL, &at, (long)der.len) : NULL;
     uint8_t *fixed = km_buffer_reserve(out, 2 * width);

@@ -1,8 +1,9 @@
 #include "common/crypto/key_der.h"
 
 #include <openssl/decoder.h>
-#include <openssl/ec.h>
 #include <openssl/err.h>
+
+#include "common/crypto/key_family.h"
 
 // Takes what an i2d function allocated.
 static KM_RESULT append_der(uint8_t *der, int len, km_buffer *out) {
@@ -72,18 +73,26 @@ km_status km_public_key_from_der(km_span der, EVP_PKEY **out) {
     return accept_parsed(key, key && at == der.data + der.len, "a SubjectPublicKeyInfo", out);
 }
 
-static bool has_curve(const EVP_PKEY *key, const char *curve) {
-    char name[64];
-    return EVP_PKEY_get_group_name(key, name, sizeof name, NULL) > 0 && OBJ_txt2nid(name) == EC_curve_nist2nid(curve);
+const km_key_type *km_key_type_of(const EVP_PKEY *key) {
+    for (const km_key_type *type = km_key_types; type < km_key_types + km_key_type_count; type++) {
+        if (!type->is_asymmetric || !EVP_PKEY_is_a(key, type->algorithm))
+            continue;
+        if (!type->family->has_parameters || type->family->has_parameters(type, key))
+            return type;
+    }
+    return NULL;
 }
 
-const km_key_type *km_key_type_of(const EVP_PKEY *key) {
-    for (const km_key_type *type = km_key_types; type < km_key_types + km_key_type_count; type++)
-        if (km_key_type_is_asymmetric(type) && EVP_PKEY_is_a(key, type->algorithm) &&
-            (type->family != KM_FAMILY_RSA || EVP_PKEY_get_bits(key) == (int)type->bits) &&
-            (!type->curve || has_curve(key, type->curve)))
-            return type;
-    return NULL;
+void km_key_describe_unsupported(const EVP_PKEY *key, km_buffer *out) {
+    for (const km_key_type *type = km_key_types; type < km_key_types + km_key_type_count; type++) {
+        if (type->family->describe_unsupported && EVP_PKEY_is_a(key, type->algorithm)) {
+            type->family->describe_unsupported(key, out);
+            return;
+        }
+    }
+    const char *algorithm = EVP_PKEY_get0_type_name(key);
+    km_buffer_printf(out, "a %d-bit %s private key; only RSA, ECDSA and Ed25519 are supported", EVP_PKEY_get_bits(key),
+                     algorithm ? algorithm : "unknown");
 }
 
 km_status km_key_type_check(const EVP_PKEY *key, const km_key_type *type) {

@@ -14,5 +14,7 @@ KM_RESULT km_public_key_from_der(km_span der, EVP_PKEY **out);
 
 // The row for this algorithm and size. NULL if Keymill has none.
 const km_key_type *km_key_type_of(const EVP_PKEY *key);
+// For a private key that has no row. Appends what it is, and what Keymill supports instead.
+void km_key_describe_unsupported(const EVP_PKEY *key, km_buffer *out);
 // The error says what the key is instead.
 KM_RESULT km_key_type_check(const EVP_PKEY *key, const km_key_type *type);

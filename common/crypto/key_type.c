@@ -2,41 +2,104 @@
 
 #include <strings.h>
 
+#include "common/base/limits.h"
+#include "common/crypto/aead.h"
+#include "common/crypto/envelope.h"
 #include "common/formats/protobuf.h"
 
-enum {
-    AEAD_USES = KM_USE_ENCRYPT | KM_USE_HMAC | KM_USE_DERIVE,
-    SIGNING_USES = KM_USE_SIGN | KM_USE_HMAC,
-    RSA_USES = KM_USE_ENCRYPT | SIGNING_USES,
-};
+// A signature of up to this size reaches a worker whatever the key's type, and is judged there.
+enum { MIN_SIGNATURE_LIMIT_BYTES = 1024 };
+enum { SYMMETRIC_MEMORY_BYTES = 176, PAIR_MEMORY_BYTES = 8192, RSA_MEMORY_BYTES_PER_BIT = 10 };
+enum { OAEP_SHA256_OVERHEAD_BYTES = 2 * 32 + 2 }; // RFC 8017, 7.1.1.
+
+// The fields that the rows of one family have in common.
+// clang-format off
+#define AEAD_FIELDS                                           \
+    .family = &km_aead_family,                                \
+    .uses = KM_USE_ENCRYPT | KM_USE_HMAC | KM_USE_DERIVE,     \
+    .takes = KM_TAKES_ASSOCIATED_DATA,                        \
+    .ciphertext_overhead_bytes = KM_AEAD_EXTRA_BYTES,         \
+    .nonce_bytes = KM_AEAD_NONCE_BYTES,                       \
+    .memory_bytes = SYMMETRIC_MEMORY_BYTES,                   \
+    .imports_per_call = 5000
+
+#define RSA_FIELDS(modulus_bits)                                                   \
+    .family = &km_rsa_family,                                                      \
+    .algorithm = "RSA",                                                            \
+    .uses = KM_USE_ENCRYPT | KM_USE_SIGN | KM_USE_HMAC,                            \
+    .takes = KM_TAKES_HASH | KM_TAKES_PADDING,                                     \
+    .is_asymmetric = true,                                                         \
+    .bits = (modulus_bits),                                                        \
+    .key_bytes = (modulus_bits) / 8,                                               \
+    .max_signature_bytes = (modulus_bits) / 8,                                     \
+    .max_plaintext_bytes = (modulus_bits) / 8 - OAEP_SHA256_OVERHEAD_BYTES,        \
+    .ciphertext_overhead_bytes = OAEP_SHA256_OVERHEAD_BYTES,                       \
+    .memory_bytes = PAIR_MEMORY_BYTES + (modulus_bits) * RSA_MEMORY_BYTES_PER_BIT, \
+    .imports_per_call = 500
+
+#define ECDSA_FIELDS(curve_bits)         \
+    .family = &km_ecdsa_family,          \
+    .algorithm = "EC",                   \
+    .uses = KM_USE_SIGN | KM_USE_HMAC,   \
+    .takes = KM_TAKES_HASH,              \
+    .is_asymmetric = true,               \
+    .bits = (curve_bits),                \
+    .key_bytes = ((curve_bits) + 7) / 8, \
+    .memory_bytes = PAIR_MEMORY_BYTES,   \
+    .imports_per_call = 2000
 
 const km_key_type km_key_types[] = {
-    {"aes128-gcm96", "AES-128-GCM", NULL, KM_FAMILY_AEAD, 128, AEAD_USES, true, 0, 0},
-    {"aes256-gcm96", "AES-256-GCM", NULL, KM_FAMILY_AEAD, 256, AEAD_USES, true, 0, 0},
-    {"chacha20-poly1305", "ChaCha20-Poly1305", NULL, KM_FAMILY_AEAD, 256, AEAD_USES, false, 0, 0},
-    {"rsa-2048", "RSA", NULL, KM_FAMILY_RSA, 2048, RSA_USES, true, 600, 20},
-    {"rsa-3072", "RSA", NULL, KM_FAMILY_RSA, 3072, RSA_USES, true, 1900, 40},
-    {"rsa-4096", "RSA", NULL, KM_FAMILY_RSA, 4096, RSA_USES, true, 4400, 70},
-    {"ecdsa-p256", "EC", "P-256", KM_FAMILY_ECDSA, 256, SIGNING_USES, true, 22, 65},
-    {"ecdsa-p384", "EC", "P-384", KM_FAMILY_ECDSA, 384, SIGNING_USES, true, 900, 750},
-    {"ecdsa-p521", "EC", "P-521", KM_FAMILY_ECDSA, 521, SIGNING_USES, true, 280, 550},
-    {"ed25519", "ED25519", NULL, KM_FAMILY_EDDSA, 256, SIGNING_USES | KM_USE_DERIVE, true, 40, 120},
-    {"hmac", "HMAC", NULL, KM_FAMILY_HMAC, 256, KM_USE_HMAC, true, 0, 0},
+    {.name = "aes128-gcm96", AEAD_FIELDS, .algorithm = "AES-128-GCM", .key_bytes = 16, .fips_approved = true},
+    {.name = "aes256-gcm96", AEAD_FIELDS, .algorithm = "AES-256-GCM", .key_bytes = 32, .fips_approved = true},
+    {.name = "chacha20-poly1305", AEAD_FIELDS, .algorithm = "ChaCha20-Poly1305", .key_bytes = 32},
+
+    {.name = "rsa-2048", RSA_FIELDS(2048), .fips_approved = true, .private_us = 600, .public_us = 20},
+    {.name = "rsa-3072", RSA_FIELDS(3072), .fips_approved = true, .private_us = 1900, .public_us = 40},
+    {.name = "rsa-4096", RSA_FIELDS(4096), .fips_approved = true, .private_us = 4400, .public_us = 70},
+
+    {.name = "ecdsa-p256", ECDSA_FIELDS(256), .curve = "P-256", .jws_algorithm = "ES256", .fips_approved = true,
+     .max_signature_bytes = 72, .private_us = 22, .public_us = 65},
+    {.name = "ecdsa-p384", ECDSA_FIELDS(384), .curve = "P-384", .jws_algorithm = "ES384", .fips_approved = true,
+     .max_signature_bytes = 104, .private_us = 900, .public_us = 750},
+    {.name = "ecdsa-p521", ECDSA_FIELDS(521), .curve = "P-521", .jws_algorithm = "ES512", .fips_approved = true,
+     .max_signature_bytes = 139, .private_us = 280, .public_us = 550},
+
+    {.name = "ed25519", .family = &km_eddsa_family, .algorithm = "Ed25519", .jws_algorithm = "EdDSA",
+     .uses = KM_USE_SIGN | KM_USE_HMAC | KM_USE_DERIVE, .is_asymmetric = true, .fips_approved = true,
+     .key_bytes = 32, .raw_public_key_bytes = 32, .max_signature_bytes = 64,
+     .private_us = 40, .public_us = 120, .memory_bytes = PAIR_MEMORY_BYTES, .imports_per_call = 5000},
+
+    {.name = "hmac", .family = &km_hmac_family, .algorithm = "HMAC",
+     .uses = KM_USE_HMAC, .is_own_hmac_key = true, .fips_approved = true,
+     .key_bytes = KM_MIN_HMAC_KEY_BYTES, .max_key_bytes = KM_MAX_HMAC_KEY_BYTES,
+     .memory_bytes = SYMMETRIC_MEMORY_BYTES, .imports_per_call = 5000},
 };
+// clang-format on
 const size_t km_key_type_count = KM_COUNT(km_key_types);
 
 // In the order of their ids.
+// clang-format off
 const km_hash_type km_hash_types[] = {
-    {PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA224, "sha224", "sha2-224", "SHA2-224", 28, false},
-    {PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA256, "sha256", "sha2-256", "SHA2-256", 32, false},
-    {PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA384, "sha384", "sha2-384", "SHA2-384", 48, false},
-    {PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA512, "sha512", "sha2-512", "SHA2-512", 64, false},
-    {PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA3_224, "sha3-224", "sha3-224", "SHA3-224", 28, false},
-    {PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA3_256, "sha3-256", "sha3-256", "SHA3-256", 32, false},
-    {PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA3_384, "sha3-384", "sha3-384", "SHA3-384", 48, false},
-    {PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA3_512, "sha3-512", "sha3-512", "SHA3-512", 64, false},
-    {PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA1, "sha1", "sha1", "SHA1", 20, true},
+    {.id = PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA224,
+     .name = "sha224", .vault_name = "sha2-224", .algorithm = "SHA2-224", .digest_bytes = 28},
+    {.id = PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA256,
+     .name = "sha256", .vault_name = "sha2-256", .algorithm = "SHA2-256", .digest_bytes = 32},
+    {.id = PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA384,
+     .name = "sha384", .vault_name = "sha2-384", .algorithm = "SHA2-384", .digest_bytes = 48},
+    {.id = PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA512,
+     .name = "sha512", .vault_name = "sha2-512", .algorithm = "SHA2-512", .digest_bytes = 64},
+    {.id = PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA3_224,
+     .name = "sha3-224", .vault_name = "sha3-224", .algorithm = "SHA3-224", .digest_bytes = 28},
+    {.id = PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA3_256,
+     .name = "sha3-256", .vault_name = "sha3-256", .algorithm = "SHA3-256", .digest_bytes = 32},
+    {.id = PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA3_384,
+     .name = "sha3-384", .vault_name = "sha3-384", .algorithm = "SHA3-384", .digest_bytes = 48},
+    {.id = PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA3_512,
+     .name = "sha3-512", .vault_name = "sha3-512", .algorithm = "SHA3-512", .digest_bytes = 64},
+    {.id = PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA1,
+     .name = "sha1", .vault_name = "sha1", .algorithm = "SHA1", .digest_bytes = 20, .import_only = true},
 };
+// clang-format on
 const size_t km_hash_type_count = KM_COUNT(km_hash_types);
 
 km_status km_key_type_find(km_span name, const km_key_type **out) {
@@ -45,12 +108,27 @@ km_status km_key_type_find(km_span name, const km_key_type **out) {
             *out = &km_key_types[i];
             return KM_SUCCESS;
         }
+
     KM_AUTO(km_buffer) names = {0};
     for (size_t i = 0; i < km_key_type_count; i++)
         km_buffer_printf(&names, "%s%s", i ? ", " : "", km_key_types[i].name);
     name.len = KM_MIN(name.len, 40);
     return km_fail(KM_INVALID, "the key type '%.*s' is not supported; use one of %s", KM_SHOW(name),
                    km_buffer_text(&names));
+}
+
+km_status km_hmac_key_check_size(size_t len) {
+    if (len < KM_MIN_HMAC_KEY_BYTES || len > KM_MAX_HMAC_KEY_BYTES)
+        return km_fail(KM_INVALID, "an HMAC key has %d to %d bytes, not %zu", KM_MIN_HMAC_KEY_BYTES,
+                       KM_MAX_HMAC_KEY_BYTES, len);
+    return KM_SUCCESS;
+}
+
+size_t km_signature_limit_bytes(void) {
+    size_t limit = MIN_SIGNATURE_LIMIT_BYTES;
+    for (size_t i = 0; i < km_key_type_count; i++)
+        limit = KM_MAX(limit, KM_ENVELOPE_HEADER_BYTES + km_key_types[i].max_signature_bytes);
+    return limit;
 }
 
 const km_hash_type *km_hash_type_by_id(uint64_t id) {

@@ -3,20 +3,55 @@
 
 #include "common/base/span.h"
 
-typedef enum { KM_FAMILY_AEAD, KM_FAMILY_RSA, KM_FAMILY_ECDSA, KM_FAMILY_EDDSA, KM_FAMILY_HMAC } km_key_family;
-
+// What a key can be used for.
 enum { KM_USE_ENCRYPT = 1, KM_USE_SIGN = 2, KM_USE_HMAC = 4, KM_USE_DERIVE = 8 };
 
+// The optional parameters of a request that a key accepts.
+enum {
+    KM_TAKES_ASSOCIATED_DATA = 1,
+    KM_TAKES_HASH = 2,    // It signs a digest, which the caller may supply. Without this it signs the message itself.
+    KM_TAKES_PADDING = 4, // A signature's padding and salt.
+};
+
+// The operations that the types of one family share. See key_family.h.
+typedef struct km_key_family km_key_family;
+
+extern const km_key_family km_aead_family, km_hmac_family, km_rsa_family, km_ecdsa_family, km_eddsa_family;
+#define KM_FAMILY_AEAD (&km_aead_family)
+#define KM_FAMILY_HMAC (&km_hmac_family)
+#define KM_FAMILY_RSA (&km_rsa_family)
+#define KM_FAMILY_ECDSA (&km_ecdsa_family)
+#define KM_FAMILY_EDDSA (&km_eddsa_family)
+
+// Code reads these fields or calls the family's hooks. It does not ask which type or family a key has.
 typedef struct {
-    const char *name;      // Vault's name for it.
-    const char *algorithm; // OpenSSL's name for the cipher or the kind of key.
-    const char *curve;     // For ECDSA.
-    km_key_family family;
-    unsigned bits;
-    unsigned uses;
+    const char *name; // Vault's name for it.
+    const km_key_family *family;
+    const char *algorithm;     // OpenSSL's name for the cipher or the kind of key.
+    const char *curve;         // NIST's name, where the algorithm leaves the curve open.
+    const char *jws_algorithm; // The "alg" of a JSON Web Key. NULL if the key serves for several.
+
+    // Abilities.
+    unsigned uses;  // KM_USE_ bits.
+    unsigned takes; // KM_TAKES_ bits.
+    bool is_asymmetric;
+    bool is_own_hmac_key; // Otherwise each version has a second secret, which computes its HMACs.
     bool fips_approved;
-    // Rough CPU time of one private and one public operation. It only sizes frames. 0 for a symmetric key.
-    unsigned private_us, public_us;
+
+    // Sizes. Each is 0 where it does not apply.
+    unsigned bits;               // Of an RSA modulus or a curve.
+    size_t key_bytes;            // Of a symmetric key, an RSA modulus, an EC scalar or a seed.
+    size_t max_key_bytes;        // The key's owner may choose any size from key_bytes up to this.
+    size_t raw_public_key_bytes; // For a pair that also has a bare form: the seed, and then the public key.
+    size_t max_signature_bytes;
+    size_t max_plaintext_bytes;       // If the algorithm itself sets a limit.
+    size_t ciphertext_overhead_bytes; // A ciphertext is at least this much longer than its plaintext.
+    size_t nonce_bytes;               // Each encryption draws a random nonce, so a version's encryptions are counted.
+
+    // Rough costs. They only size frames, caches and batches.
+    unsigned private_us, public_us; // CPU time of one private and one public operation.
+    size_t memory_bytes;            // What OpenSSL 3.0 and malloc hold for an unwrapped key with all of its contexts.
+    size_t imports_per_call;        // How many versions one worker imports in about five seconds.
 } km_key_type;
 
 extern const km_key_type km_key_types[];
@@ -24,9 +59,13 @@ extern const size_t km_key_type_count;
 
 // The error lists the types that there are.
 KM_RESULT km_key_type_find(km_span name, const km_key_type **out);
+// Refuses a size that no HMAC key may have, be it a key of its own or a version's second secret.
+KM_RESULT km_hmac_key_check_size(size_t len);
+// The most bytes that a request's signature or MAC may have, with its envelope. It covers every type in the table.
+size_t km_signature_limit_bytes(void);
 
 static inline bool km_key_type_is_asymmetric(const km_key_type *type) {
-    return type->family != KM_FAMILY_AEAD && type->family != KM_FAMILY_HMAC;
+    return type->is_asymmetric;
 }
 
 typedef struct {

@@ -157,3 +157,11 @@ km_status km_pkcs8_import(km_span der, EVP_PKEY **out) {
     key = NULL;
     return KM_SUCCESS;
 }
+
+EVP_PKEY *km_pkcs8_read_pss_key(km_span der) {
+    EVP_PKEY *key = NULL;
+    if (km_private_key_from_der(der, &key).code == KM_OK && EVP_PKEY_is_a(key, "RSA-PSS"))
+        return key;
+    EVP_PKEY_free(key);
+    return NULL;
+}

@@ -11,5 +11,7 @@
 // The key comes out as if it had been in the plain form, so that every release can read what is stored of it. An
 // RSA-PSS key becomes an RSA key without restrictions. The caller frees *out with EVP_PKEY_free.
 KM_RESULT km_pkcs8_import(km_span der, EVP_PKEY **out);
+// The key with its restrictions, if it is marked id-RSASSA-PSS, and otherwise NULL. The caller frees it.
+EVP_PKEY *km_pkcs8_read_pss_key(km_span der);
 // Whether the bytes begin with the outline of an unencrypted PKCS#8 key.
 bool km_pkcs8_recognize(km_span der);

@@ -5,46 +5,49 @@
 
 KM_OPENSSL_TYPE(X509_SIG, X509_SIG_free)
 
-static KM_RESULT read_salt(const km_key_type *type, const km_data_request *request, bool verifying,
-                           km_signature_scheme *scheme) {
-    size_t longest = km_key_type_bytes(type) - scheme->hash->digest_bytes - 2; // RFC 8017, 9.1.1.
-    if (request->salt_bytes > longest)
-        return km_fail(KM_INVALID, "a salt of %u bytes does not fit: %s with %s allows %zu", request->salt_bytes,
+static KM_RESULT read_salt(const km_key_type *type, const km_signature_options *options, km_signature_scheme *scheme) {
+    size_t longest = type->key_bytes - scheme->hash->digest_bytes - 2; // RFC 8017, 9.1.1.
+    if (options->salt_bytes > longest)
+        return km_fail(KM_INVALID, "a salt of %u bytes does not fit: %s with %s allows %zu", options->salt_bytes,
                        type->name, scheme->hash->name, longest);
-    if (request->salt == PB__SALT__SALT_EXACT)
-        scheme->salt_bytes = (int)request->salt_bytes;
-    else if (request->salt == PB__SALT__SALT_HASH)
+
+    if (options->salt == PB__SALT__SALT_EXACT)
+        scheme->salt_bytes = (int)options->salt_bytes;
+    else if (options->salt == PB__SALT__SALT_HASH)
         scheme->salt_bytes = (int)scheme->hash->digest_bytes;
-    else if (verifying)
+    else if (options->verifying)
         scheme->salt_bytes = KM_ANY_SALT;
     else // FIPS 186 allows no salt longer than the hash.
         scheme->salt_bytes = (int)(EVP_default_properties_is_fips_enabled(NULL) ? scheme->hash->digest_bytes : longest);
     return KM_SUCCESS;
 }
 
-km_status km_signature_scheme_read(const km_key_type *type, const km_data_request *request, bool verifying,
+km_status km_signature_scheme_read(const km_key_type *type, const km_signature_options *options,
                                    km_signature_scheme *out) {
-    bool is_rsa = type->family == KM_FAMILY_RSA;
-    *out = (km_signature_scheme){.hash = km_hash_type_by_id(request->hash),
-                                 .pss = is_rsa && request->padding != PB__PADDING__PADDING_PKCS1V15};
+    bool takes_padding = type->takes & KM_TAKES_PADDING;
+    *out = (km_signature_scheme){.hash = km_hash_type_by_id(options->hash),
+                                 .pss = takes_padding && options->padding != PB__PADDING__PADDING_PKCS1V15};
     if (!out->hash)
         return km_fail(KM_INVALID, "the hash is not supported");
-    if (!is_rsa && request->padding)
+    if (!takes_padding && options->padding)
         return km_fail(KM_INVALID, "only RSA signatures have a padding; this key is %s", type->name);
-    if (!out->pss && request->salt)
+    if (!out->pss && options->salt)
         return km_fail(KM_INVALID, "only RSA-PSS signatures have a salt");
-    if (request->salt_bytes && request->salt != PB__SALT__SALT_EXACT)
+    if (options->salt_bytes && options->salt != PB__SALT__SALT_EXACT)
         return km_fail(KM_INVALID, "salt_bytes needs the salt SALT_EXACT");
-    if (type->family == KM_FAMILY_EDDSA) {
-        if (request->prehashed || out->hash != km_hash_type_by_id(0))
-            return km_fail(KM_INVALID, "ed25519 signs the message itself: it takes no hash and no prehashed input");
+
+    if (!(type->takes & KM_TAKES_HASH)) {
+        if (options->prehashed || out->hash != km_hash_type_by_id(0))
+            return km_fail(KM_INVALID, "%s signs the message itself: it takes no hash and no prehashed input",
+                           type->name);
         out->hash = NULL;
         return KM_SUCCESS;
     }
-    if (request->prehashed && request->input.len != out->hash->digest_bytes)
+
+    if (options->prehashed && options->input_bytes != out->hash->digest_bytes)
         return km_fail(KM_INVALID, "a prehashed input must be a %s digest of %zu bytes, not %zu", out->hash->name,
-                       out->hash->digest_bytes, request->input.len);
-    return out->pss ? read_salt(type, request, verifying, out) : KM_SUCCESS;
+                       out->hash->digest_bytes, options->input_bytes);
+    return out->pss ? read_salt(type, options, out) : KM_SUCCESS;
 }
 
 km_status km_digest_info(const km_hash_type *hash, km_span digest, km_buffer *out) {

@@ -1,6 +1,7 @@
 #include "common/protocol/data_message.h"
 
 #include "common/base/limits.h"
+#include "common/crypto/key_type.h"
 #include "common/formats/protobuf.h"
 #include "common/formats/wire.h"
 
@@ -9,26 +10,29 @@ enum {
     BYTES_FIELDS = KM_FIELD(KEY) | KM_FIELD(INPUT) | KM_FIELD(ASSOCIATED_DATA) | KM_FIELD(CONTEXT) | KM_FIELD(SIGNATURE)
 };
 
-// The most bytes, or the highest value, of each field.
+enum { MAX_SALT_BYTES = 1024 }; // The worker applies the key's own limit, which is lower.
+
+// The most bytes, or the highest value, of each field. The key types decide the limit of a signature.
 static const uint32_t limit_of[KM_REQUEST_FIELD_LIMIT] = {
     [KM_REQUEST_KEY] = KM_MAX_NAME_BYTES,
     [KM_REQUEST_INPUT] = KM_MAX_INPUT_BYTES,
     [KM_REQUEST_ASSOCIATED_DATA] = KM_MAX_ASSOCIATED_BYTES,
     [KM_REQUEST_CONTEXT] = KM_MAX_CONTEXT_BYTES,
     [KM_REQUEST_KEY_VERSION] = UINT32_MAX,
-    [KM_REQUEST_SIGNATURE] = KM_MAX_ENVELOPE_EXTRA_BYTES,
     [KM_REQUEST_HASH] = PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA3_512,
     [KM_REQUEST_PADDING] = PB__PADDING__PADDING_PKCS1V15,
     [KM_REQUEST_PREHASHED] = true,
     [KM_REQUEST_SALT] = PB__SALT__SALT_EXACT,
-    [KM_REQUEST_SALT_BYTES] = KM_MAX_ENVELOPE_EXTRA_BYTES,
+    [KM_REQUEST_SALT_BYTES] = MAX_SALT_BYTES,
     [KM_REQUEST_ENCODING] = PB__SIGNATURE_ENCODING__SIGNATURE_ENCODING_FIXED,
     [KM_REQUEST_SIZE_BYTES] = KM_MAX_RANDOM_BYTES,
     [KM_REQUEST_WRAPPED_ONLY] = true,
 };
 
-// An input that is an envelope may be as long as the ciphertext of the longest plaintext.
 static size_t field_limit(const km_operation *operation, uint32_t number) {
+    if (number == KM_REQUEST_SIGNATURE)
+        return km_signature_limit_bytes();
+    // An input that is an envelope may be as long as the ciphertext of the longest plaintext.
     if (number == KM_REQUEST_INPUT && operation->consumes.field == KM_REQUEST_INPUT)
         return limit_of[number] + KM_MAX_ENVELOPE_EXTRA_BYTES;
     return limit_of[number];

@@ -4,7 +4,7 @@
 
 #include "common/base/limits.h"
 #include "common/base/utf8.h"
-#include "common/vault/vault_material.h"
+#include "common/crypto/key_family.h"
 
 enum { VAULT_KDF_HKDF = 1 };
 #define NS_PER_SECOND INT64_C(1000000000)
@@ -153,10 +153,12 @@ km_status km_vault_key_wrap(const km_vault_key *key, km_span material, km_span h
 km_status km_vault_key_wrap_version(const km_vault_key *key, size_t index, km_arena *arena) {
     const km_json *entry = key->entries[index];
     Pb__ImportedVersion *version = key->request->versions[index];
-    // A key of the type "hmac" is its own HMAC key.
-    km_span hmac_key = km_json_string(key->type->family == KM_FAMILY_HMAC ? NULL : km_json_get(entry, "hmac_key"));
+    km_span hmac_key = {0};
+    if (!key->type->is_own_hmac_key)
+        hmac_key = km_json_string(km_json_get(entry, "hmac_key"));
+
     KM_AUTO(km_buffer) material = {0};
-    km_status status = km_vault_material_from_entry(key->type, entry, &material);
+    km_status status = key->type->family->read_vault_backup(key->type, entry, &material);
     if (status.code == KM_OK)
         status = km_vault_key_wrap(key, km_buffer_span(&material), hmac_key, arena, version);
     if (status.code != KM_OK)

@@ -77,7 +77,7 @@ km_status km_cached_key_build(void *builder, km_span id, const void *row, km_cac
     key->min_decryption_version = stored->min_decryption_version;
     key->min_encryption_version = KM_MAX(stored->min_encryption_version, stored->min_decryption_version);
     // Leased now, so that a key that is cached can encrypt should the database go down.
-    if (type->family == KM_FAMILY_AEAD && key->enabled)
+    if (type->nonce_bytes > 0 && key->enabled)
         key->primary->lease = km_lease_hold(parts->leases, key->primary->id);
     *out = &key->cached;
     return KM_SUCCESS;

@@ -9,7 +9,7 @@
 
 static uint32_t curve_of(const EVP_PKEY *pkey) {
     const km_key_type *type = km_key_type_of(pkey);
-    if (!type || type->family != KM_FAMILY_ECDSA)
+    if (!type || !type->curve)
         return 0;
     return type->bits == 256 ? KM_CARD_P256 : type->bits == 384 ? KM_CARD_P384 : KM_CARD_P521;
 }

@@ -1,8 +1,8 @@
 // The input is a backup before its base64.
 #include <stdlib.h>
 
+#include "common/crypto/key_family.h"
 #include "common/vault/vault_key.h"
-#include "common/vault/vault_material.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     KM_AUTO(km_arena) arena = {0};
@@ -13,7 +13,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         return 0;
     for (size_t i = 0; i < key.request->n_versions; i++) {
         KM_AUTO(km_buffer) material = {0};
-        if ((km_vault_material_from_entry(key.type, key.entries[i], &material).code == KM_OK) != (material.len > 0))
+        if ((key.type->family->read_vault_backup(key.type, key.entries[i], &material).code == KM_OK) !=
+            (material.len > 0))
             abort();
     }
     return 0;

@@ -96,7 +96,7 @@ typedef struct {
     (const km_backend_thread *thread, uint32_t task, km_unwrapped_key *key, km_span request, km_buffer *response);
 } km_backend;
 
-extern const km_backend km_software_backend, km_pkcs11_backend;
+extern const km_backend km_software_backend, km_pkcs11_backend, km_cryptech_backend;
 
 // Ends with NULL.
 extern const km_backend *const km_backends[];

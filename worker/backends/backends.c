@@ -1,5 +1,4 @@
 #include "worker/backends/backend.h"
-#include "worker/backends/cryptech/cryptech.h"
 
 const km_backend *const km_backends[] = {
     &km_software_backend,

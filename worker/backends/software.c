@@ -33,21 +33,7 @@ static KM_RESULT generate(const km_backend_thread *thread, const km_new_key *wan
 static KM_RESULT sign(const km_backend_thread *thread, km_unwrapped_key *key, const km_signature_scheme *scheme,
                       km_span input, km_buffer *out) {
     (void)thread;
-    size_t len = KM_MAX_ENVELOPE_EXTRA_BYTES;
-    uint8_t *signature = km_buffer_reserve(out, len);
-    if (scheme->hash) {
-        EVP_PKEY_CTX *context = NULL;
-        KM_TRY(km_unwrapped_key_context(key, KM_PKEY_SIGN, scheme, &context));
-        if (EVP_PKEY_sign(context, signature, &len, input.data, input.len) <= 0)
-            return km_fail_openssl("signing");
-    } else {
-        KM_OPENSSL(EVP_MD_CTX) context = EVP_MD_CTX_new();
-        if (!context || EVP_DigestSignInit_ex(context, NULL, NULL, NULL, NULL, key->pkey, NULL) <= 0 ||
-            EVP_DigestSign(context, signature, &len, input.data, input.len) <= 0)
-            return km_fail_openssl("signing");
-    }
-    out->len += len;
-    return KM_SUCCESS;
+    return key->type->family->sign(&key->pair, scheme, input, out);
 }
 
 // The FIPS module makes one nonce for each context, even after a new key, so each message needs a fresh one.
@@ -56,31 +42,25 @@ static KM_RESULT encrypt_with_module_nonce(const EVP_CIPHER *cipher, const km_un
     KM_OPENSSL(EVP_CIPHER_CTX) context = EVP_CIPHER_CTX_new();
     if (!context || EVP_EncryptInit_ex2(context, cipher, key->working_key, NULL, NULL) <= 0)
         return km_fail_openssl("keying a cipher");
-    return km_aead_seal_with(context, NULL, associated_data, plaintext, out);
+    return key->type->family->seal(context, NULL, associated_data, plaintext, out);
 }
 
 static KM_RESULT encrypt_symmetric(const km_backend_thread *thread, km_unwrapped_key *key, const uint8_t *nonce,
                                    km_span associated_data, km_span plaintext, km_buffer *out) {
     EVP_CIPHER_CTX *context = NULL;
     KM_TRY(km_ciphers_keyed(thread->ciphers, key, &context));
-    return nonce ? km_aead_seal_with(context, nonce, associated_data, plaintext, out)
-                 : encrypt_with_module_nonce(EVP_CIPHER_CTX_get0_cipher(context), key, associated_data, plaintext, out);
+    if (!nonce)
+        return encrypt_with_module_nonce(EVP_CIPHER_CTX_get0_cipher(context), key, associated_data, plaintext, out);
+    return key->type->family->seal(context, nonce, associated_data, plaintext, out);
 }
 
 static KM_RESULT decrypt(const km_backend_thread *thread, km_unwrapped_key *key, km_span associated_data, km_span body,
                          km_buffer *out) {
-    if (key->type->family == KM_FAMILY_AEAD) {
-        EVP_CIPHER_CTX *cipher = NULL;
-        KM_TRY(km_ciphers_keyed(thread->ciphers, key, &cipher));
-        return km_aead_open_with(cipher, associated_data, body, out);
-    }
-    EVP_PKEY_CTX *context = NULL;
-    KM_TRY(km_unwrapped_key_context(key, KM_PKEY_DECRYPT, NULL, &context));
-    size_t len = body.len;
-    if (EVP_PKEY_decrypt(context, km_buffer_reserve(out, len), &len, body.data, body.len) <= 0)
-        return km_decryption_failed();
-    out->len += len;
-    return KM_SUCCESS;
+    if (key->type->is_asymmetric)
+        return key->type->family->decrypt(&key->pair, body, out);
+    EVP_CIPHER_CTX *context = NULL;
+    KM_TRY(km_ciphers_keyed(thread->ciphers, key, &context));
+    return key->type->family->open(context, associated_data, body, out);
 }
 
 const km_backend km_software_backend = {

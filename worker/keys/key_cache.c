@@ -6,8 +6,6 @@
 #include "common/base/clock.h"
 #include "common/formats/wire.h"
 
-// What OpenSSL and malloc hold for a key beyond its entry, with every context made. Measured on OpenSSL 3.0.
-enum { SYMMETRIC_BYTES = 176, ASYMMETRIC_BYTES = 8192, RSA_BYTES_PER_BIT = 10 };
 enum { VERSION_ID_FIELD = 1, SYMMETRIC_RECORD_BYTES = 192 };
 // Moving an entry touches its neighbours' cache lines, so ages are kept only to the second.
 #define AGE_STEP_US KM_US_PER_SECOND
@@ -22,11 +20,7 @@ typedef struct km_key_cache_entry {
 } entry;
 
 static size_t weight_of(const entry *item) {
-    const km_key_type *type = item->key.type;
-    size_t own = sizeof *item + item->record_bytes;
-    if (!km_key_type_is_asymmetric(type))
-        return own + SYMMETRIC_BYTES;
-    return own + ASYMMETRIC_BYTES + (type->family == KM_FAMILY_RSA ? type->bits * RSA_BYTES_PER_BIT : 0);
+    return sizeof *item + item->record_bytes + item->key.type->memory_bytes;
 }
 
 // Ids are random, so they are their own hash.
@@ -68,7 +62,7 @@ void km_key_cache_prefetch(const km_key_cache *keys, km_span sooner, km_span lat
     id = id_in(sooner);
     const entry *likely = id ? (entry *)km_index_chain(&keys->by_id, hash_of(id)) : NULL;
     if (likely) {
-        km_prefetch(likely, offsetof(entry, key.pkey));
+        km_prefetch(likely, offsetof(entry, key.pair));
         km_prefetch(likely->record, SYMMETRIC_RECORD_BYTES);
     }
 }

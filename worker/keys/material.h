@@ -4,11 +4,12 @@
 #include "common/crypto/key_type.h"
 #include "common/crypto/wrap.h"
 
-// size_bytes is for the type "hmac", where 0 is 32.
+// size_bytes is for a type with a max_key_bytes. 0 gives the type's key_bytes.
 KM_RESULT km_material_generate(const km_key_type *type, uint32_t size_bytes, km_material *out);
+
 typedef enum {
     KM_IMPORT_CHECK_FULL,
-    // An RSA key must only sign and verify. Testing its primes takes fifty times as long: too long for a history.
+    // For a history of many versions. It uses the family's check_pair_quickly, if there is one.
     KM_IMPORT_CHECK_QUICK,
 } km_import_check;
 

@@ -3,6 +3,7 @@
 
 #include "common/crypto/envelope.h"
 #include "common/formats/wire.h"
+#include "common/protocol/data_message.h"
 #include "worker/engine/frame_runner.h"
 
 typedef struct {
@@ -48,7 +49,7 @@ static inline void km_operation_put_verdict(km_worker_job *job, bool valid) {
 
 // The key that a version's HMACs are made with.
 static inline km_span km_unwrapped_key_hmac_key(const km_unwrapped_key *key) {
-    return km_buffer_span(key->type->family == KM_FAMILY_HMAC ? &key->material.key : &key->material.hmac_key);
+    return km_buffer_span(key->type->is_own_hmac_key ? &key->material.key : &key->material.hmac_key);
 }
 
 KM_RESULT km_op_encrypt(km_worker_job *job);

@@ -2,7 +2,7 @@
 #include "common/base/log.h"
 #include "worker/operations/operation.h"
 
-// What the private key signs: a digest, or for Ed25519 the message.
+// What the private key signs: a digest, or the message itself if the type takes no hash.
 typedef struct {
     km_signature_scheme scheme;
     km_span input;
@@ -10,33 +10,50 @@ typedef struct {
 } signed_input;
 
 static KM_RESULT prepare(km_worker_job *job, bool verifying, signed_input *out) {
-    KM_TRY(km_signature_scheme_read(job->key->type, &job->request, verifying, &out->scheme));
-    out->input = job->request.input;
-    if (out->scheme.hash && !job->request.prehashed) {
+    const km_data_request *request = &job->request;
+    const km_signature_options options = {.hash = request->hash,
+                                          .padding = request->padding,
+                                          .salt = request->salt,
+                                          .salt_bytes = request->salt_bytes,
+                                          .prehashed = request->prehashed,
+                                          .verifying = verifying,
+                                          .input_bytes = request->input.len};
+    KM_TRY(km_signature_scheme_read(job->key->type, &options, &out->scheme));
+
+    out->input = request->input;
+    if (out->scheme.hash && !request->prehashed) {
         KM_TRY(km_hashing_digest(&job->runner->hashing, out->scheme.hash, out->input, out->digest));
         out->input = (km_span){out->digest, out->scheme.hash->digest_bytes};
     }
     return KM_SUCCESS;
 }
 
-static bool is_fixed_ecdsa(const km_worker_job *job) {
-    return job->key->type->family == KM_FAMILY_ECDSA &&
+// A family with one encoding ignores the request's choice.
+static bool uses_fixed_encoding(const km_worker_job *job) {
+    return job->key->type->family->signature_to_fixed &&
            job->request.encoding == PB__SIGNATURE_ENCODING__SIGNATURE_ENCODING_FIXED;
 }
 
+// An HSM answers in the fixed encoding, if the family has one. False if its answer is not in that encoding.
+static bool decode_hsm_signature(const km_key_type *type, km_span given, km_buffer *out) {
+    if (type->family->signature_from_fixed)
+        return type->family->signature_from_fixed(type, given, out).code == KM_OK;
+    km_buffer_append(out, given);
+    return true;
+}
+
 // A faulty RSA signature can give the private key away, so none leaves unchecked.
-static KM_RESULT sign_on_card(km_worker_job *job, const signed_input *what, km_buffer *out) {
+static KM_RESULT sign_in_hsm(km_worker_job *job, const signed_input *what, km_buffer *out) {
     km_frame_runner *runner = job->runner;
     KM_AUTO(km_buffer) given = {0};
     KM_TRY(runner->engine->backend->sign(&runner->thread, job->key, &what->scheme, what->input, &given));
-    if (job->key->type->family != KM_FAMILY_ECDSA)
-        km_buffer_append(out, km_buffer_span(&given));
-    else if (given.len == 2 * km_key_type_bytes(job->key->type))
-        KM_TRY(km_ecdsa_fixed_to_der(job->key->type, km_buffer_span(&given), out));
+
     bool valid = false;
-    KM_TRY(km_unwrapped_key_verify(job->key, &what->scheme, what->input, km_buffer_span(out), &valid));
+    if (decode_hsm_signature(job->key->type, km_buffer_span(&given), out))
+        KM_TRY(km_unwrapped_key_verify(job->key, &what->scheme, what->input, km_buffer_span(out), &valid));
     if (valid)
         return KM_SUCCESS;
+
     km_log(KM_LOG_ERROR, "the card gave a signature that does not verify", "card", runner->engine->info.card);
     km_status why = km_fail(KM_UNAVAILABLE, "the card gave a signature that does not verify; it was not returned");
     return runner->engine->backend->distrust ? runner->engine->backend->distrust(&runner->thread, why) : why;
@@ -44,22 +61,26 @@ static KM_RESULT sign_on_card(km_worker_job *job, const signed_input *what, km_b
 
 km_status km_op_sign(km_worker_job *job) {
     km_frame_runner *runner = job->runner;
+    const km_key_type *type = job->key->type;
     signed_input what;
     KM_TRY(prepare(job, false, &what));
     km_buffer *signature = &runner->scratch;
-    KM_TRY(job->key->on_card
-               ? sign_on_card(job, &what, signature)
-               : runner->engine->backend->sign(&runner->thread, job->key, &what.scheme, what.input, signature));
+    if (job->key->on_card)
+        KM_TRY(sign_in_hsm(job, &what, signature));
+    else
+        KM_TRY(runner->engine->backend->sign(&runner->thread, job->key, &what.scheme, what.input, signature));
 
     size_t opened = km_operation_begin_envelope(job);
-    if (is_fixed_ecdsa(job))
-        KM_TRY(km_ecdsa_der_to_fixed(job->key->type, km_buffer_span(signature), job->out));
+    if (uses_fixed_encoding(job))
+        KM_TRY(type->family->signature_to_fixed(type, km_buffer_span(signature), job->out));
     else
         km_buffer_append(job->out, km_buffer_span(signature));
     km_operation_end_output(job, opened);
+
+    // Each context has its own public key, which the caller can learn only here.
     if (job->key->derived) {
         opened = km_wire_open(job->out, KM_RESPONSE_EXTRA);
-        KM_TRY(km_unwrapped_key_raw_public(job->key, job->out));
+        KM_TRY(km_raw_public_key(type, job->key->pair.pkey, job->out));
         km_wire_close(job->out, opened);
     }
     return KM_SUCCESS;
@@ -72,15 +93,16 @@ km_status km_op_verify(km_worker_job *job) {
     KM_TRY(km_operation_open_envelope(job, job->request.signature, "signature", &signature));
     signed_input what;
     KM_TRY(prepare(job, true, &what));
-    if (is_fixed_ecdsa(job)) {
-        KM_TRY(km_ecdsa_fixed_to_der(type, signature, scratch));
+    if (uses_fixed_encoding(job)) {
+        KM_TRY(type->family->signature_from_fixed(type, signature, scratch));
         signature = km_buffer_span(scratch);
     }
+
     bool valid = false;
     KM_TRY(km_unwrapped_key_verify(job->key, &what.scheme, what.input, signature, &valid));
-    // One that is not even DER is most likely in the other encoding, and "not valid" would hide that.
-    if (!valid && type->family == KM_FAMILY_ECDSA && !is_fixed_ecdsa(job))
-        KM_TRY(km_ecdsa_der_to_fixed(type, signature, scratch));
+    // A signature that does not even parse is most likely in the other encoding, and "not valid" would hide that.
+    if (!valid && type->family->signature_to_fixed && !uses_fixed_encoding(job))
+        KM_TRY(type->family->signature_to_fixed(type, signature, scratch));
     km_operation_put_verdict(job, valid);
     return KM_SUCCESS;
 }

@@ -31,7 +31,7 @@ static KM_RESULT wrap_new_version(km_worker_job *job, const Pb__WrappedVersion *
     Pb__NewVersion *made = *out = km_pb_new(arena, &pb__new_version__descriptor);
     made->wrapped = km_pb_bytes(km_arena_copy(arena, km_buffer_span(&wrapped)));
     made->public_key = km_pb_bytes(km_arena_copy(arena, km_buffer_span(&material->public_key)));
-    made->size_bytes = type->family == KM_FAMILY_HMAC ? (uint32_t)material->key.len : 0;
+    made->size_bytes = type->max_key_bytes ? (uint32_t)material->key.len : 0;
     return KM_SUCCESS;
 }
 
@@ -41,11 +41,11 @@ km_status km_op_generate(km_worker_job *job) {
     KM_TRY(km_unpack(&pb__generate_task__descriptor, job->bytes, &arena, &task));
     km_new_key wanted = {.version = task->version, .size_bytes = task->size_bytes, .adopt_object = task->adopt_object};
     KM_TRY(check_new_version(job, task->version, &wanted.type));
-    if (wanted.size_bytes != 0 && wanted.type->family != KM_FAMILY_HMAC)
+    if (wanted.size_bytes != 0 && !wanted.type->max_key_bytes)
         return km_fail(KM_INVALID, "only the type hmac takes a size; %s has its own", wanted.type->name);
     KM_AUTO(km_material) material = {0};
     KM_TRY(job->runner->engine->backend->generate(&job->runner->thread, &wanted, &material));
-    if (job->runner->engine->backend->is_card && km_key_type_is_asymmetric(wanted.type)) {
+    if (job->runner->engine->backend->is_card && wanted.type->is_asymmetric) {
         KM_OPENSSL(EVP_PKEY) public_key = NULL;
         KM_TRY(km_public_key_from_der(km_buffer_span(&material.public_key), &public_key));
         KM_TRY(km_key_type_check(public_key, wanted.type));

@@ -4,12 +4,12 @@
 #include "client/kmsctl/data/data_verb.h"
 #include "common/base/limits.h"
 #include "common/crypto/envelope.h"
+#include "common/crypto/key_type.h"
 #include "common/formats/json.h"
 #include "common/system/file.h"
 
 // Base64 in UTF-16, with line breaks, takes under three times the room.
 #define MAX_ENVELOPE_TEXT_BYTES (3 * (size_t)(KM_MAX_INPUT_BYTES + KM_MAX_ENVELOPE_EXTRA_BYTES))
-enum { SHORTEST_RSA_SIGNATURE_BYTES = 256 };
 
 static KM_RESULT read_envelope(km_cli *cli, const char *path, const char *what, km_span *out) {
     if (km_cli_given(cli, "raw")) {
@@ -51,6 +51,13 @@ static KM_RESULT run_once(km_cli *cli, const km_request *request, km_reply *repl
     km_reply_free(reply);
     KM_TRY(km_cli_connect(cli));
     return km_run(cli->client, request, 1, reply);
+}
+
+static bool has_size_of_padded_signature(km_span envelope) {
+    for (const km_key_type *type = km_key_types; type < km_key_types + km_key_type_count; type++)
+        if (type->takes & KM_TAKES_PADDING && envelope.len == KM_ENVELOPE_HEADER_BYTES + type->max_signature_bytes)
+            return true;
+    return false;
 }
 
 // A bare body does not say which version made it. Without --key-version each is tried, the newest first.
@@ -98,7 +105,7 @@ static KM_RESULT execute(km_cli *cli, const km_data_verb *verb, km_request reque
         if (run_once(cli, &as_rsa, reply).code != KM_INVALID)
             return reply->status;
     }
-    if (verb->op == KM_OP_VERIFY && default_padding && request.signature.len > SHORTEST_RSA_SIGNATURE_BYTES)
+    if (verb->op == KM_OP_VERIFY && default_padding && has_size_of_padded_signature(request.signature))
         request.padding = KM_PADDING_PKCS1V15;
     bool reads_bare_body = verb->proof || verb->input == KM_FORM_ENVELOPE;
     return reads_bare_body ? run_raw(cli, verb, request, reply) : run_once(cli, &request, reply);

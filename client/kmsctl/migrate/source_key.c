@@ -2,7 +2,7 @@
 
 #include "common/base/limits.h"
 #include "common/base/name.h"
-#include "common/vault/vault_material.h"
+#include "common/crypto/key_family.h"
 
 static bool is_set(const km_source_key *key, const char *name) {
     return km_json_true(km_json_get(key->description, name));
@@ -116,7 +116,7 @@ static Pb__ImportKeyRequest *request_from_description(const km_source_key *key) 
 
 static KM_RESULT take_export(const km_source_key *key, EVP_PKEY *import_key, Pb__ImportKeyRequest **out) {
     const km_json *materials = NULL, *hmac_keys = NULL;
-    if (key->type->family == KM_FAMILY_HMAC) {
+    if (key->type->is_own_hmac_key) {
         KM_TRY(export_versions(key, "hmac-key", &materials));
     } else {
         KM_TRY(export_versions(key, key->type->uses & KM_USE_ENCRYPT ? "encryption-key" : "signing-key", &materials));
@@ -131,7 +131,8 @@ static KM_RESULT take_export(const km_source_key *key, EVP_PKEY *import_key, Pb_
         const char *number = km_arena_printf(key->arena, "%u", version->number);
         version->create_time = create_time_of(km_json_get(km_json_get(key->description, "keys"), number));
         KM_AUTO(km_buffer) material = {0};
-        KM_TRY(km_vault_material_from_export(key->type, km_json_string(km_json_get(materials, number)), &material));
+        KM_TRY(
+            key->type->family->read_vault_export(key->type, km_json_string(km_json_get(materials, number)), &material));
         KM_TRY(km_vault_key_wrap(&exported, km_buffer_span(&material), km_json_string(km_json_get(hmac_keys, number)),
                                  key->arena, version));
     }

@@ -4,21 +4,6 @@
 #include "common/crypto/import_wrap.h"
 #include "common/crypto/key_type.h"
 
-// Each call is about five seconds of one worker: it takes 10 ms to check an RSA-4096 version, and 2.5 ms for P-384.
-enum { RSA_VERSIONS_PER_CALL = 500, ECDSA_VERSIONS_PER_CALL = 2000, OTHER_VERSIONS_PER_CALL = 5000 };
-
-static KM_RESULT find_versions_per_call(const Pb__ImportKeyRequest *key, size_t *out) {
-    const km_key_type *type = NULL;
-    KM_TRY(km_key_type_find(km_span_of(key->type), &type));
-    if (type->family == KM_FAMILY_RSA)
-        *out = RSA_VERSIONS_PER_CALL;
-    else if (type->family == KM_FAMILY_ECDSA)
-        *out = ECDSA_VERSIONS_PER_CALL;
-    else
-        *out = OTHER_VERSIONS_PER_CALL;
-    return KM_SUCCESS;
-}
-
 static KM_RESULT import_key(km_cli *cli, Pb__ImportKeyRequest request, km_arena *arena) {
     km_status status = km_backoff_call(cli, KM_METHOD_IMPORT_KEY, &request, NULL);
     if (!km_rpc_refused_new_field(&status))
@@ -37,8 +22,9 @@ static KM_RESULT import_key(km_cli *cli, Pb__ImportKeyRequest request, km_arena 
 }
 
 km_status km_transfer_later_versions(km_cli *cli, const Pb__ImportKeyRequest *key, uint32_t latest) {
-    size_t per_call = 0, known = 0;
-    KM_TRY(find_versions_per_call(key, &per_call));
+    const km_key_type *type = NULL;
+    KM_TRY(km_key_type_find(km_span_of(key->type), &type));
+    size_t known = 0;
     while (known < key->n_versions && key->versions[known]->number != latest)
         known++;
     if (known == key->n_versions)
@@ -50,7 +36,7 @@ km_status km_transfer_later_versions(km_cli *cli, const Pb__ImportKeyRequest *ke
     request.omit_versions = true;
     for (; known + 1 < key->n_versions; known += request.n_history - 1) {
         request.history = &key->versions[known];
-        request.n_history = KM_MIN(key->n_versions - known, per_call);
+        request.n_history = KM_MIN(key->n_versions - known, type->imports_per_call);
         KM_TRY(km_backoff_call(cli, KM_METHOD_IMPORT_KEY_VERSION, &request, NULL));
     }
     return KM_SUCCESS;
@@ -76,18 +62,18 @@ static KM_RESULT apply_held_back_settings(km_cli *cli, const Pb__ImportKeyReques
 }
 
 km_status km_transfer_key(km_cli *cli, const Pb__ImportKeyRequest *key, km_arena *arena) {
-    size_t per_call = 0;
-    KM_TRY(find_versions_per_call(key, &per_call));
-    if (key->n_versions <= per_call)
+    const km_key_type *type = NULL;
+    KM_TRY(km_key_type_find(km_span_of(key->type), &type));
+    if (key->n_versions <= type->imports_per_call)
         return import_key(cli, *key, arena);
 
     // The minimums may name versions that come later, and a period would rotate the key before they have come.
     Pb__ImportKeyRequest oldest = *key;
-    oldest.n_versions = per_call;
+    oldest.n_versions = type->imports_per_call;
     oldest.min_decryption_version = oldest.min_encryption_version = 0;
     oldest.rotation_period_seconds = 0;
     KM_TRY(import_key(cli, oldest, arena));
-    km_status status = km_transfer_later_versions(cli, key, key->versions[per_call - 1]->number);
+    km_status status = km_transfer_later_versions(cli, key, key->versions[type->imports_per_call - 1]->number);
     if (status.code == KM_OK)
         status = apply_held_back_settings(cli, key);
     if (status.code != KM_OK)

@@ -2,8 +2,6 @@
 
 #include "common/crypto/key_type.h"
 
-enum { OAEP_OVERHEAD_BYTES = 66 };
-
 // The route's state. An item that could not be read has no method, and its result is the reason.
 typedef struct {
     km_exchange *exchange;
@@ -72,10 +70,12 @@ static KM_RESULT check_for_new_key(const km_batch_item *item, const km_key_type 
         return km_fail(KM_INVALID, "a key of type %s cannot encrypt, so none was created", type->name);
     if (request.key_version > 1)
         return km_fail(KM_INVALID, "the key does not exist, and a new one has no version %u", request.key_version);
-    size_t rsa_bytes = type->bits / 8 - OAEP_OVERHEAD_BYTES;
-    if (type->family == KM_FAMILY_RSA && (request.associated_data.len > 0 || request.input.len > rsa_bytes))
+
+    bool too_long = type->max_plaintext_bytes && request.input.len > type->max_plaintext_bytes;
+    bool stray_associated_data = request.associated_data.len > 0 && !(type->takes & KM_TAKES_ASSOCIATED_DATA);
+    if (too_long || stray_associated_data)
         return km_fail(KM_INVALID, "a key of type %s encrypts at most %zu bytes, without associated data", type->name,
-                       rsa_bytes);
+                       type->max_plaintext_bytes);
     return KM_SUCCESS;
 }
 

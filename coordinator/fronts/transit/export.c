@@ -1,12 +1,9 @@
 // The routes under export/: a key is described, and then its versions are exported one by one.
-#include <openssl/pem.h>
 #include <stdio.h>
 
-#include "common/crypto/key_der.h"
+#include "common/crypto/key_family.h"
 #include "coordinator/fronts/transit/keys.h"
 #include "coordinator/fronts/transit/routes.h"
-
-enum { ED25519_BYTES = 32 };
 
 typedef struct {
     const char *name;
@@ -26,32 +23,8 @@ typedef struct {
     const km_key_type *type;
     Pb__KeyVersion *const *versions; // The ones asked for, out of key->versions.
     size_t count, done;
-    km_span *values; // Each as JSON.
+    km_span *values; // The text that Vault gives for each.
 } export_work;
-
-static KM_RESULT put_private_key(km_buffer *out, const km_key_type *type, km_span der) {
-    KM_OPENSSL(EVP_PKEY) key = NULL;
-    KM_TRY(km_private_key_from_der(der, &key));
-    if (type->family == KM_FAMILY_EDDSA) {
-        uint8_t pair[2 * ED25519_BYTES];
-        size_t len = ED25519_BYTES;
-        bool read = EVP_PKEY_get_raw_private_key(key, pair, &len) == 1 &&
-                    EVP_PKEY_get_raw_public_key(key, pair + ED25519_BYTES, &len) == 1;
-        if (read)
-            km_json_put_base64(out, NULL, KM_SPAN(pair));
-        km_wipe(pair, sizeof pair);
-        return read ? KM_SUCCESS : km_fail_openssl("reading an Ed25519 key");
-    }
-    KM_OPENSSL(BIO) pem = BIO_new(BIO_s_secmem());
-    if (!pem || PEM_write_bio_PrivateKey_traditional(pem, key, NULL, NULL, 0, NULL, NULL) != 1)
-        return km_fail_openssl("writing a key as PEM");
-    char *text = NULL;
-    long len = BIO_get_mem_data(pem, &text);
-    km_span written = {(const uint8_t *)text, (size_t)len};
-    // Vault leaves the last newline off this one kind.
-    km_json_put_string(out, NULL, type->family == KM_FAMILY_ECDSA ? km_span_trim(written) : written);
-    return KM_SUCCESS;
-}
 
 static KM_RESULT reply(km_exchange *exchange, const export_work *work) {
     km_buffer *out = km_exchange_begin_section(exchange, "data");
@@ -61,12 +34,10 @@ static KM_RESULT reply(km_exchange *exchange, const export_work *work) {
     for (size_t i = 0; i < work->count; i++) {
         char number[12];
         snprintf(number, sizeof number, "%u", work->versions[i]->number);
-        if (work->kind->needs) {
-            km_json_put_name(out, number);
-            km_buffer_append(out, work->values[i]);
-        } else {
+        if (work->kind->needs)
+            km_json_put_string(out, number, work->values[i]);
+        else
             KM_TRY(km_transit_put_public_key(out, number, work->type, work->versions[i]->public_key_pem));
-        }
     }
     km_json_end_object(out);
     return km_exchange_reply_section(exchange, 200);
@@ -89,10 +60,10 @@ static KM_RESULT keep_version(km_exchange *exchange, const km_status *outcome, c
     export_work *work = exchange->work;
     km_span material = km_pb_span(((const Pb__ExportKeyResponse *)response)->material);
     KM_AUTO(km_buffer) value = {0};
-    if (km_key_type_is_asymmetric(work->type) && work->kind->needs != KM_USE_HMAC)
-        KM_TRY(put_private_key(&value, work->type, material));
+    if (work->kind->needs == KM_USE_HMAC)
+        km_base64_encode(material, KM_BASE64, &value);
     else
-        km_json_put_base64(&value, NULL, material);
+        KM_TRY(work->type->family->write_vault_export(work->type, material, &value));
     work->values[work->done++] = km_arena_copy(&exchange->sequence.arena, km_buffer_span(&value));
     return export_next(exchange, work);
 }
@@ -126,7 +97,7 @@ static KM_RESULT choose_versions(export_work *work, const char *text) {
 static bool can_export(const km_key_type *type, const export_kind *kind) {
     if (kind->needs)
         return (type->uses & kind->needs) != 0;
-    return km_key_type_is_asymmetric(type);
+    return type->is_asymmetric;
 }
 
 static KM_RESULT export_described(km_exchange *exchange, const km_status *outcome, const void *response) {

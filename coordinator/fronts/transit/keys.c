@@ -3,9 +3,10 @@
 
 #include <stdio.h>
 
+#include "common/crypto/public_pem.h"
 #include "coordinator/fronts/transit/routes.h"
 
-enum { LIST_PAGE_KEYS = 1000, MAX_LISTED_KEYS = 1000000, ED25519_BYTES = 32 };
+enum { LIST_PAGE_KEYS = 1000, MAX_LISTED_KEYS = 1000000 };
 
 km_status km_transit_describe_key(km_exchange *exchange, const char *name, km_transit_step *next) {
     Pb__DescribeKeyRequest request = PB__DESCRIBE_KEY_REQUEST__INIT;
@@ -24,17 +25,17 @@ void km_transit_refuse_key_options(km_fields *fields) {
 }
 
 km_status km_transit_put_public_key(km_buffer *out, const char *name, const km_key_type *type, const char *pem) {
-    if (type->family != KM_FAMILY_EDDSA || !*pem) {
+    if (!type->raw_public_key_bytes || !*pem) {
         km_json_put_text(out, name, pem);
         return KM_SUCCESS;
     }
-    // Its SubjectPublicKeyInfo fits the PEM's second line, and ends with the raw key (RFC 8410).
-    km_span rest = km_span_of(pem);
-    km_span_split(&rest, '\n');
-    KM_AUTO(km_buffer) der = {0};
-    if (km_base64_decode(km_span_split(&rest, '\n'), KM_BASE64, "key", &der).code != KM_OK || der.len < ED25519_BYTES)
-        return km_fail(KM_INTERNAL, "the stored public key is not Ed25519 in PEM");
-    km_json_put_base64(out, name, km_span_from(km_buffer_span(&der), der.len - ED25519_BYTES));
+
+    // Vault shows the bare key, which is the end of the SubjectPublicKeyInfo (RFC 8410).
+    KM_AUTO(km_arena) arena = {0};
+    km_span der = {0};
+    if (km_public_pem_to_der(pem, &arena, &der).code != KM_OK || der.len < type->raw_public_key_bytes)
+        return km_fail(KM_INTERNAL, "the stored public key is not %s in PEM", type->algorithm);
+    km_json_put_base64(out, name, km_span_from(der, der.len - type->raw_public_key_bytes));
     return KM_SUCCESS;
 }
 
@@ -46,7 +47,7 @@ static KM_RESULT put_versions(km_buffer *out, const Pb__Key *key, const km_key_t
             continue;
         char number[12];
         snprintf(number, sizeof number, "%u", version->number);
-        if (!km_key_type_is_asymmetric(type)) {
+        if (!type->is_asymmetric) {
             km_json_put_int(out, number, version->create_time);
             continue;
         }
@@ -88,7 +89,7 @@ static KM_RESULT reply_with_key(km_exchange *exchange, const Pb__Key *key) {
     km_json_put_bool(out, "supports_decryption", type->uses & KM_USE_ENCRYPT);
     km_json_put_bool(out, "supports_signing", type->uses & KM_USE_SIGN);
     km_json_put_bool(out, "supports_derivation", type->uses & KM_USE_DERIVE);
-    if (type->family == KM_FAMILY_HMAC)
+    if (type->max_key_bytes)
         km_json_put_uint(out, "key_size", key->size_bytes);
     else
         KM_TRY(put_versions(out, key, type));
@@ -109,7 +110,9 @@ static KM_RESULT show_read_key(km_exchange *exchange, const km_status *outcome, 
         return km_exchange_reply_error(exchange, 404, NULL);
     KM_TRY(*outcome);
     const Pb__Key *key = ((const Pb__DescribeKeyResponse *)response)->key;
-    if (key->derived && strcmp(key->type, "ed25519") == 0 && km_http_query(exchange->request, "context").len > 0)
+    const km_key_type *type = NULL;
+    KM_TRY(km_key_type_find(km_span_of(key->type), &type));
+    if (key->derived && type->is_asymmetric && km_http_query(exchange->request, "context").len > 0)
         return km_fail(KM_UNSUPPORTED, "Keymill does not support reading the public key of a context; sign returns it");
     return reply_with_key(exchange, key);
 }

@@ -1,14 +1,10 @@
-#include "worker/backends/cryptech/cryptech.h"
-
+// The backend for a Cryptech Alpha. docs/cryptech.md describes it.
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "common/base/clock.h"
+#include "worker/backends/cryptech/key_types.h"
 #include "worker/backends/cryptech/tasks.h"
-
-// Where the published rates peak with blinding on, as it is on every card. The card's one CPU sets the pace, and each
-// call more slows that CPU down. RSA-4096 spends long enough in the FPGA to leave room for a third.
-enum { BEST_CALLS = 2, BEST_CALLS_FOR_RSA_4096 = 3 };
 
 typedef struct {
     km_card *card;
@@ -47,7 +43,7 @@ static KM_RESULT open_engine(const km_backend_config *config, km_backend_info *i
     pthread_mutex_init(&self->lock, NULL);
     pthread_cond_init(&self->turned, NULL);
     self->fixed_calls = (unsigned)km_options_number(config->options, "card-calls");
-    info->threads = self->fixed_calls ? self->fixed_calls : BEST_CALLS_FOR_RSA_4096;
+    info->threads = self->fixed_calls ? self->fixed_calls : KM_CARD_MOST_CALLS;
     self->card = km_card_new(
         &(km_card_config){.kind = socket_path ? KM_CARD_SOCKET : KM_CARD_SERIAL,
                           .path = socket_path ? socket_path : device_path,
@@ -78,12 +74,12 @@ static km_card *card_of(const km_backend_thread *thread) {
 
 static unsigned abilities(void *state, const km_key_type *type) {
     (void)state;
-    return type->family == KM_FAMILY_RSA || type->family == KM_FAMILY_ECDSA ? KM_CAN_SIGN : 0;
+    const km_card_key_type *row = NULL;
+    return km_card_key_type_find(type, &row).code == KM_OK ? KM_CAN_SIGN : 0;
 }
 
-static void wait_for_turn(engine *self, const km_key_type *type) {
-    unsigned best = type->bits == 4096 ? BEST_CALLS_FOR_RSA_4096 : BEST_CALLS;
-    unsigned limit = self->fixed_calls ? self->fixed_calls : best;
+static void wait_for_turn(engine *self, const km_card_key_type *row) {
+    unsigned limit = self->fixed_calls ? self->fixed_calls : row->calls;
     pthread_mutex_lock(&self->lock);
     for (uint64_t ticket = self->next_ticket++; ticket != self->admitted || self->in_flight >= limit;)
         pthread_cond_wait(&self->turned, &self->lock);
@@ -132,12 +128,13 @@ static KM_RESULT sign(const km_backend_thread *thread, km_unwrapped_key *key, co
     km_card_uuid uuid;
     KM_TRY(km_card_health(card));
     KM_TRY(km_card_find_version(card, thread->keyring, key, &uuid));
+
+    const km_card_key_type *row = NULL;
+    KM_TRY(km_card_key_type_find(key->type, &row));
     KM_AUTO(km_buffer) input = {0};
-    if (key->type->family == KM_FAMILY_RSA)
-        KM_TRY(km_digest_info(scheme->hash, digest, &input));
-    else
-        km_buffer_append(&input, km_ecdsa_cut_digest(key->type, digest));
-    wait_for_turn(thread->engine, key->type);
+    KM_TRY(row->encode_digest(key->type, scheme->hash, digest, &input));
+
+    wait_for_turn(thread->engine, row);
     km_status status = sign_in_lane(card, &card->threads[thread->index], &uuid, km_buffer_span(&input), out);
     end_turn(thread->engine);
     return status;

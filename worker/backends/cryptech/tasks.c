@@ -2,6 +2,7 @@
 
 #include "common/formats/encoding.h"
 #include "worker/backends/cryptech/enrolment.h"
+#include "worker/backends/cryptech/key_types.h"
 
 // A version's reference to its key is this byte and the object's id, which is the fingerprint of its public key.
 enum { REFERENCE_FORMAT = 1 };
@@ -26,16 +27,17 @@ static KM_RESULT has_public_key(km_card *card, const km_card_key *object, const 
 }
 
 static KM_RESULT generate(km_card *card, km_keyring *cluster, const km_new_key *wanted, km_material *out) {
+    const km_card_key_type *row = NULL;
+    KM_TRY(km_card_key_type_find(wanted->type, &row));
     km_card_client *client = card->control.client;
-    unsigned bits = wanted->type->bits;
-    uint32_t curve = bits == 256 ? KM_CARD_P256 : bits == 384 ? KM_CARD_P384 : KM_CARD_P521;
     km_card_key key;
-    KM_TRY(wanted->type->family == KM_FAMILY_RSA ? km_card_generate_rsa(client, bits, KM_CARD_KEY_FLAGS, &key)
-                                                 : km_card_generate_ec(client, curve, KM_CARD_KEY_FLAGS, &key));
+    KM_TRY(row->generate(client, row->parameter, KM_CARD_KEY_FLAGS, &key));
     km_session_hold(&card->control, &key);
+
     km_span der = {0};
     KM_TRY(km_card_get_public_key(client, key.handle, &der));
     km_buffer_append(&out->public_key, der);
+
     km_card_id fingerprint = km_card_id_of(der);
     km_buffer_append_byte(&out->key, REFERENCE_FORMAT);
     km_buffer_append(&out->key, KM_SPAN(fingerprint.bytes));

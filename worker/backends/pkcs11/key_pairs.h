@@ -1,11 +1,9 @@
-// RSA and EC keys in a token. These run inside km_p11_run.
+// Generating RSA and EC pairs in a token, and reading their public halves. These are hooks of km_p11_family.
 #pragma once
 
-#include "common/crypto/key_type.h"
-#include "worker/drivers/pkcs11/objects.h"
+#include "worker/backends/pkcs11/families.h"
 
-KM_RESULT km_p11_pair_generate(km_p11_session *session, const km_key_type *type, km_span id, km_span label,
-                               CK_OBJECT_HANDLE *private_key);
-// Appends the SubjectPublicKeyInfo DER that goes with a private key of this id and label.
-KM_RESULT km_p11_pair_public_key(km_p11_session *session, const km_key_type *type, CK_OBJECT_HANDLE private_key,
-                                 km_span id, km_span label, km_buffer *out);
+KM_RESULT km_p11_rsa_generate(km_p11_session *session, km_p11_key *key);
+KM_RESULT km_p11_rsa_public_key(km_p11_session *session, const km_p11_key *key, km_buffer *out);
+KM_RESULT km_p11_ec_generate(km_p11_session *session, km_p11_key *key);
+KM_RESULT km_p11_ec_public_key(km_p11_session *session, const km_p11_key *key, km_buffer *out);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "common/base/clock.h"
-#include "worker/backends/pkcs11/mechanisms.h"
+#include "worker/backends/pkcs11/families.h"
 #include "worker/backends/pkcs11/versions.h"
 #include "worker/drivers/pkcs11/login.h"
 
@@ -83,8 +83,12 @@ static KM_RESULT survey_step(km_p11_session *session, void *argument) {
     // By way of a status, which makes the token's text printable.
     km_status name = km_fail(KM_OK, "%.*s (serial %.*s)", KM_SHOW(label), KM_SHOW(serial));
     snprintf(engine->info->card, sizeof engine->info->card, "%.100s", name.message);
-    for (size_t i = 0; i < km_key_type_count; i++)
-        engine->abilities[i] = km_p11_abilities(session, &km_key_types[i]);
+
+    for (size_t i = 0; i < km_key_type_count; i++) {
+        const km_p11_family *family = NULL;
+        bool listed = km_p11_family_find(&km_key_types[i], &family).code == KM_OK;
+        engine->abilities[i] = listed ? family->abilities(session, &km_key_types[i]) : 0;
+    }
     return KM_SUCCESS;
 }
 
@@ -178,11 +182,19 @@ static KM_RESULT destroy(const km_backend_thread *thread, km_unwrapped_key *key)
     return run_timed(destroy_step, &(call){.thread = thread, .key = key});
 }
 
+static KM_RESULT find_key(km_p11_session *session, km_unwrapped_key *version, const km_p11_family **family,
+                          km_p11_key *key) {
+    *key = (km_p11_key){.type = version->type};
+    KM_TRY(km_p11_family_find(version->type, family));
+    return km_p11_version_find(session, version, &key->handle);
+}
+
 static KM_RESULT sign_step(km_p11_session *session, void *argument) {
     const call *is = argument;
-    CK_OBJECT_HANDLE key = 0;
-    KM_TRY(km_p11_version_find(session, is->key, &key));
-    return km_p11_sign(session, key, is->key->type, is->scheme, is->input, is->out);
+    const km_p11_family *family = NULL;
+    km_p11_key key;
+    KM_TRY(find_key(session, is->key, &family, &key));
+    return family->sign(session, &key, is->scheme, is->input, is->out);
 }
 
 static KM_RESULT sign(const km_backend_thread *thread, km_unwrapped_key *key, const km_signature_scheme *scheme,
@@ -192,9 +204,10 @@ static KM_RESULT sign(const km_backend_thread *thread, km_unwrapped_key *key, co
 
 static KM_RESULT encrypt_step(km_p11_session *session, void *argument) {
     const call *is = argument;
-    CK_OBJECT_HANDLE key = 0;
-    KM_TRY(km_p11_version_find(session, is->key, &key));
-    return km_p11_aes_seal(session, key, is->associated_data, is->input, is->out);
+    const km_p11_family *family = NULL;
+    km_p11_key key;
+    KM_TRY(find_key(session, is->key, &family, &key));
+    return family->encrypt(session, key.handle, is->associated_data, is->input, is->out);
 }
 
 static KM_RESULT encrypt_symmetric(const km_backend_thread *thread, km_unwrapped_key *key, const uint8_t *nonce,
@@ -207,11 +220,10 @@ static KM_RESULT encrypt_symmetric(const km_backend_thread *thread, km_unwrapped
 
 static KM_RESULT decrypt_step(km_p11_session *session, void *argument) {
     const call *is = argument;
-    CK_OBJECT_HANDLE key = 0;
-    KM_TRY(km_p11_version_find(session, is->key, &key));
-    return is->key->type->family == KM_FAMILY_RSA
-               ? km_p11_rsa_decrypt(session, key, is->input, is->out)
-               : km_p11_aes_open(session, key, is->associated_data, is->input, is->out);
+    const km_p11_family *family = NULL;
+    km_p11_key key;
+    KM_TRY(find_key(session, is->key, &family, &key));
+    return family->decrypt(session, key.handle, is->associated_data, is->input, is->out);
 }
 
 static KM_RESULT decrypt(const km_backend_thread *thread, km_unwrapped_key *key, km_span associated_data, km_span body,

@@ -1,7 +1,7 @@
 #include "worker/backends/pkcs11/versions.h"
 
 #include "common/formats/encoding.h"
-#include "worker/backends/pkcs11/key_pairs.h"
+#include "worker/backends/pkcs11/families.h"
 
 #define LABEL_PREFIX "keymill-"
 enum { REFERENCE_FORMAT = 1, LABEL_CLUSTER_BYTES = 8, MAX_INVENTORY_KEYS = 50000 };
@@ -46,62 +46,67 @@ static bool is_keymill_label(km_span label) {
 }
 
 static CK_OBJECT_CLASS class_of(const km_key_type *type) {
-    return km_key_type_is_asymmetric(type) ? CKO_PRIVATE_KEY : CKO_SECRET_KEY;
+    return type->is_asymmetric ? CKO_PRIVATE_KEY : CKO_SECRET_KEY;
 }
 
-static KM_RESULT describe(km_p11_session *session, const km_key_type *type, CK_OBJECT_HANDLE key,
-                          const reference *names, km_material *out) {
-    km_material_free(out);
-    put_reference(names, &out->key);
-    return km_key_type_is_asymmetric(type)
-               ? km_p11_pair_public_key(session, type, key, names->id, names->label, &out->public_key)
-               : km_p11_aes_check(session, key, km_key_type_bytes(type));
+static KM_RESULT describe(km_p11_session *session, const km_p11_family *family, const km_p11_key *key, bool adopted,
+                          km_material *out) {
+    km_material_free(out); // A step may run twice.
+    put_reference(&(reference){.adopted = adopted, .id = key->id, .label = key->label}, &out->key);
+    return family->describe(session, key, &out->public_key);
 }
 
-static KM_RESULT adopt(km_p11_session *session, const km_new_key *wanted, km_material *out) {
+static KM_RESULT adopt(km_p11_session *session, const km_p11_family *family, const km_new_key *wanted,
+                       km_material *out) {
     __attribute__((cleanup(km_p11_uri_free))) P11KitUri *uri = NULL;
     KM_TRY(km_p11_uri_parse(wanted->adopt_object, &uri));
     if (p11_kit_uri_get_module_path(uri) || p11_kit_uri_get_pin_source(uri))
         return km_fail(KM_INVALID, "the URI of a key to adopt names only the key; the worker has the module and PIN");
+
     CK_TOKEN_INFO token;
     KM_TRY(km_p11_check(session, "C_GetTokenInfo", session->calls->C_GetTokenInfo(session->slot, &token)));
     if (!p11_kit_uri_match_token_info(uri, &token))
         return km_fail(KM_INVALID, "the URI names another token than this group's; choose its group with --group");
-    CK_OBJECT_HANDLE key = 0;
-    km_status found = km_p11_find_named(session, class_of(wanted->type), uri, &key);
+
+    km_p11_key key = {.type = wanted->type};
+    km_status found = km_p11_find_named(session, class_of(wanted->type), uri, &key.handle);
     KM_TRY(found.code == KM_NOT_FOUND ? km_fail(KM_INVALID, "%s", found.message) : found);
     KM_AUTO(km_buffer) id = {0};
     KM_AUTO(km_buffer) label = {0};
-    KM_TRY(km_p11_read(session, key, CKA_ID, &id));
-    KM_TRY(km_p11_read(session, key, CKA_LABEL, &label));
-    // The first would let a caller unseal the wrapping keys, and the second use a key past its own policy.
-    if (km_p11_is_root_key_id(km_buffer_span(&id)))
+    KM_TRY(km_p11_read(session, key.handle, CKA_ID, &id));
+    KM_TRY(km_p11_read(session, key.handle, CKA_LABEL, &label));
+    key.id = km_buffer_span(&id);
+    key.label = km_buffer_span(&label);
+
+    // Adopting a root key would let a caller unseal the wrapping keys.
+    if (km_p11_is_root_key_id(key.id))
         return km_fail(KM_PRECONDITION, "that object is a root key, which can never be adopted");
-    if (is_keymill_label(km_buffer_span(&label)))
+    // Adopting another key's version would let a caller use it outside that key's policy.
+    if (is_keymill_label(key.label))
         return km_fail(KM_PRECONDITION, "that object is a version of a Keymill key already");
-    reference names = {.adopted = true, .id = km_buffer_span(&id), .label = km_buffer_span(&label)};
-    return describe(session, wanted->type, key, &names, out);
+    return describe(session, family, &key, true, out);
 }
 
 km_status km_p11_version_create(km_p11_session *session, km_span cluster_id, const km_new_key *wanted,
                                 km_material *out) {
-    if (wanted->adopt_object[0])
-        return adopt(session, wanted, out);
     const km_key_type *type = wanted->type;
+    const km_p11_family *family = NULL;
+    KM_TRY(km_p11_family_find(type, &family));
+    if (wanted->adopt_object[0])
+        return adopt(session, family, wanted, out);
+
     KM_AUTO(km_buffer) label = label_of(cluster_id);
-    reference names = {.id = km_pb_span(wanted->version->version_id), .label = km_buffer_span(&label)};
-    if (km_p11_is_root_key_id(names.id))
+    km_p11_key key = {.type = type, .id = km_pb_span(wanted->version->version_id), .label = km_buffer_span(&label)};
+    if (km_p11_is_root_key_id(key.id))
         return km_fail(KM_INVALID, "a version cannot have the id of a root key");
-    CK_OBJECT_HANDLE key = 0;
-    km_status status = km_p11_find_one(session, class_of(type), &names.id, &names.label, &key);
+
+    km_status status = km_p11_find_one(session, class_of(type), &key.id, &key.label, &key.handle);
     if (status.code == KM_NOT_FOUND)
-        status = km_key_type_is_asymmetric(type)
-                     ? km_p11_pair_generate(session, type, names.id, names.label, &key)
-                     : km_p11_aes_generate(session, km_key_type_bytes(type), names.id, names.label, &key);
+        status = family->generate(session, &key);
     if (status.code == KM_UNSUPPORTED)
         return km_fail(KM_UNSUPPORTED, "the token cannot generate a key of type %s: %s", type->name, status.message);
     KM_TRY(status);
-    return describe(session, type, key, &names, out);
+    return describe(session, family, &key, false, out);
 }
 
 km_status km_p11_version_find(km_p11_session *session, km_unwrapped_key *key, CK_OBJECT_HANDLE *out) {

@@ -1,27 +1,31 @@
 #include "client/kmsctl/formats/key_file/bare_key.h"
 
-#include "common/base/limits.h"
 #include "common/base/utf8.h"
 #include "common/crypto/key_der.h"
+#include "common/crypto/key_family.h"
 #include "common/formats/encoding.h"
 #include "common/system/file.h"
 
-// An Ed25519 key is a seed. Vault, Go and libsodium put the public key after it.
-enum { SEED_BYTES = 32, SEED_AND_PUBLIC_BYTES = 64 };
+// Vault, Go and libsodium put a pair's public key after its seed.
+static bool is_seed_and_public_key(const km_key_type *type, size_t len) {
+    return type->raw_public_key_bytes && len == type->key_bytes + type->raw_public_key_bytes;
+}
 
 static bool fits(const km_key_type *type, size_t len) {
-    if (type->family == KM_FAMILY_HMAC)
-        return len >= KM_MIN_HMAC_KEY_BYTES && len <= KM_MAX_HMAC_KEY_BYTES;
-    return len == type->bits / 8 || (type->family == KM_FAMILY_EDDSA && len == SEED_AND_PUBLIC_BYTES);
+    if (type->max_key_bytes)
+        return len >= type->key_bytes && len <= type->max_key_bytes;
+    return len == type->key_bytes || is_seed_and_public_key(type, len);
 }
 
 static KM_RESULT wrong_size(const km_key_type *type, km_key_format format, size_t len) {
-    if (type->family == KM_FAMILY_HMAC)
-        return km_fail(KM_INVALID, "holds %zu bytes (read as %s), but a key of type hmac has %d to %d", len,
-                       km_key_format_names[format], KM_MIN_HMAC_KEY_BYTES, KM_MAX_HMAC_KEY_BYTES);
-    return km_fail(KM_INVALID, "holds %zu bytes (read as %s), but a key of type %s has %u%s", len,
-                   km_key_format_names[format], type->name, type->bits / 8,
-                   type->family == KM_FAMILY_EDDSA ? ", or 64 with its public key" : "");
+    KM_AUTO(km_buffer) sizes = {0};
+    km_buffer_printf(&sizes, "%zu", type->key_bytes);
+    if (type->max_key_bytes)
+        km_buffer_printf(&sizes, " to %zu", type->max_key_bytes);
+    if (type->raw_public_key_bytes)
+        km_buffer_printf(&sizes, ", or %zu with its public key", type->key_bytes + type->raw_public_key_bytes);
+    return km_fail(KM_INVALID, "holds %zu bytes (read as %s), but a key of type %s has %s", len,
+                   km_key_format_names[format], type->name, km_buffer_text(&sizes));
 }
 
 // Hex may be wrapped, grouped by spaces or colons, or begin with 0x.
@@ -105,41 +109,50 @@ km_status km_bare_key_parse_bytes(km_span bytes, const km_key_file_hints *hints,
     return fits(hints->type, out->material.len) ? KM_SUCCESS : wrong_size(hints->type, format, out->material.len);
 }
 
-km_status km_bare_key_parse_ed25519(km_span bytes, const km_key_file_hints *hints, km_key_file *out) {
+km_status km_bare_key_parse_seed(km_span bytes, const km_key_file_hints *hints, km_key_file *out) {
+    const km_key_type *type = hints->type;
     KM_AUTO(km_key_file) bare = {0};
     KM_TRY(km_bare_key_parse_bytes(bytes, hints, &bare));
-    KM_OPENSSL(EVP_PKEY)
-    key = EVP_PKEY_new_raw_private_key_ex(NULL, hints->type->algorithm, NULL, bare.material.data, SEED_BYTES);
-    uint8_t public_key[SEED_AND_PUBLIC_BYTES - SEED_BYTES];
-    if (!key || EVP_PKEY_get_raw_public_key(key, public_key, &(size_t){sizeof public_key}) != 1)
+    KM_OPENSSL(EVP_PKEY) key = type->family->pair_from_seed(type, bare.material.data);
+    if (!key)
         return km_fail_openssl("reading the seed");
+    KM_AUTO(km_buffer) public_key = {0};
+    KM_TRY(km_raw_public_key(type, key, &public_key));
 
-    km_span stated = km_span_from(km_buffer_span(&bare.material), SEED_BYTES);
-    if (stated.len > 0 && !km_span_equal(stated, KM_SPAN(public_key)))
-        return km_fail(KM_INVALID, "holds 64 bytes, but the last 32 are not the Ed25519 public key of the first 32");
+    km_span stated = km_span_from(km_buffer_span(&bare.material), type->key_bytes);
+    if (stated.len > 0 && !km_span_equal(stated, km_buffer_span(&public_key)))
+        return km_fail(KM_INVALID, "holds %zu bytes, but the last %zu are not the %s public key of the first %zu",
+                       bare.material.len, stated.len, type->algorithm, type->key_bytes);
     if (stated.len == 0) {
-        km_buffer_append_text(&out->notes, "Took the 32 bytes for a private seed, though a public key looks the same. "
-                                           "The seed's public key is ");
-        km_base64_encode(KM_SPAN(public_key), KM_BASE64, &out->notes);
+        km_buffer_printf(&out->notes,
+                         "Took the %zu bytes for a private seed, though a public key looks the same. "
+                         "The seed's public key is ",
+                         type->key_bytes);
+        km_base64_encode(km_buffer_span(&public_key), KM_BASE64, &out->notes);
         km_buffer_append_byte(&out->notes, '\n');
     }
-    out->type = hints->type;
+
+    out->type = type;
     return km_private_key_to_der(key, &out->material);
 }
 
-bool km_bare_key_is_ed25519_pair(km_span bytes, km_key_file_hints *hints) {
-    km_key_file_hints guess = {0};
+static bool is_pair_of_type(km_span bytes, const km_key_type *type) {
+    const km_key_file_hints guess = {.type = type};
     KM_AUTO(km_key_file) bare = {0};
     KM_AUTO(km_key_file) pair = {0};
-    if (km_key_type_find(km_span_of("ed25519"), &guess.type).code != KM_OK ||
-        km_bare_key_parse_bytes(bytes, &guess, &bare).code != KM_OK || bare.material.len != SEED_AND_PUBLIC_BYTES ||
-        km_bare_key_parse_ed25519(bytes, &guess, &pair).code != KM_OK)
-        return false;
-    hints->type = guess.type;
-    return true;
+    return km_bare_key_parse_bytes(bytes, &guess, &bare).code == KM_OK &&
+           is_seed_and_public_key(type, bare.material.len) &&
+           km_bare_key_parse_seed(bytes, &guess, &pair).code == KM_OK;
 }
 
-bool km_bare_key_is_seed_sized(km_span base64) {
+const km_key_type *km_bare_key_pair_type(km_span bytes) {
+    for (const km_key_type *type = km_key_types; type < km_key_types + km_key_type_count; type++)
+        if (type->raw_public_key_bytes && is_pair_of_type(bytes, type))
+            return type;
+    return NULL;
+}
+
+bool km_bare_key_is_seed_sized(const km_key_type *type, km_span base64) {
     KM_AUTO(km_buffer) bytes = {0};
-    return decode(base64, KM_KEY_BASE64, &bytes) && bytes.len == SEED_BYTES;
+    return type->raw_public_key_bytes && decode(base64, KM_KEY_BASE64, &bytes) && bytes.len == type->key_bytes;
 }

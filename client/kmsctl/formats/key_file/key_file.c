@@ -6,6 +6,7 @@
 #include "client/kmsctl/formats/key_file/private_key.h"
 #include "client/kmsctl/formats/key_file/vault_export.h"
 #include "common/crypto/key_der.h"
+#include "common/crypto/key_family.h"
 #include "common/crypto/pkcs8_import.h"
 
 const char *const km_key_format_names[] = {"auto", "raw", "text", "hex", "base64", NULL};
@@ -16,22 +17,15 @@ void km_key_file_free(km_key_file *key) {
 }
 
 static KM_RESULT unsupported(const EVP_PKEY *key) {
-    char curve[64] = "a curve without a name";
-    const char *algorithm = EVP_PKEY_get0_type_name(key);
-    if (EVP_PKEY_is_a(key, "EC")) {
-        EVP_PKEY_get_group_name(key, curve, sizeof curve, NULL);
-        return km_fail(KM_INVALID, "holds an EC private key on %s; only P-256, P-384 and P-521 are supported", curve);
-    }
-    return km_fail(KM_INVALID, "holds a %d-bit %s private key; %s", EVP_PKEY_get_bits(key),
-                   algorithm ? algorithm : "unknown",
-                   EVP_PKEY_is_a(key, "RSA") ? "only 2048, 3072 and 4096 bits are supported"
-                                             : "only RSA, ECDSA and Ed25519 are supported");
+    KM_AUTO(km_buffer) description = {0};
+    km_key_describe_unsupported(key, &description);
+    return km_fail(KM_INVALID, "holds %s", km_buffer_text(&description));
 }
 
 // A Keymill key has no place for these restrictions, but verifiers that have the key's certificate insist on them.
 static void note_pss_restrictions(km_span pkcs8, km_buffer *notes) {
-    KM_OPENSSL(EVP_PKEY) key = NULL;
-    if (km_private_key_from_der(pkcs8, &key).code != KM_OK || !EVP_PKEY_is_a(key, "RSA-PSS"))
+    KM_OPENSSL(EVP_PKEY) key = km_pkcs8_read_pss_key(pkcs8);
+    if (!key)
         return;
     km_buffer_append_text(notes, "The file marks the key for PSS signatures only. Keymill keeps it as a plain RSA key, "
                                  "so use a policy to allow only signing.\n");
@@ -66,19 +60,15 @@ static KM_RESULT accept_private_key(km_span pkcs8, const km_key_type *wanted, km
     if (wanted && wanted != type)
         return km_fail(KM_INVALID, "holds a private key of type %s, not %s", type->name, wanted->name);
 
-    // Many verifiers take neither spelled-out curves nor compressed points.
-    if (type->family == KM_FAMILY_ECDSA &&
-        (!EVP_PKEY_set_utf8_string_param(key, OSSL_PKEY_PARAM_EC_ENCODING, OSSL_PKEY_EC_ENCODING_GROUP) ||
-         !EVP_PKEY_set_utf8_string_param(key, OSSL_PKEY_PARAM_EC_POINT_CONVERSION_FORMAT, "uncompressed")))
-        return km_fail_openssl("naming the key's curve");
-    if (type->family == KM_FAMILY_RSA)
-        note_pss_restrictions(pkcs8, &out->notes);
+    if (type->family->normalize)
+        KM_TRY(type->family->normalize(key));
+    note_pss_restrictions(pkcs8, &out->notes);
     out->type = type;
     return km_private_key_to_der(key, &out->material);
 }
 
 static KM_RESULT parse_key(km_span bytes, km_key_file_hints hints, km_key_file *out) {
-    bool symmetric = hints.type && !km_key_type_is_asymmetric(hints.type);
+    bool symmetric = hints.type && !hints.type->is_asymmetric;
     if (hints.format == KM_KEY_AUTO) {
         KM_AUTO(km_buffer) pkcs8 = {0};
         km_status status = km_private_key_find(bytes, hints.passphrase, &pkcs8);
@@ -89,10 +79,14 @@ static KM_RESULT parse_key(km_span bytes, km_key_file_hints hints, km_key_file *
         if (status.code != KM_NOT_FOUND)
             return status;
     }
+
     if (symmetric)
         return km_bare_key_parse_bytes(bytes, &hints, out);
-    if (hints.type ? hints.type->family == KM_FAMILY_EDDSA : km_bare_key_is_ed25519_pair(bytes, &hints))
-        return km_bare_key_parse_ed25519(bytes, &hints, out);
+    if (!hints.type)
+        hints.type = km_bare_key_pair_type(bytes);
+    if (hints.type && hints.type->raw_public_key_bytes)
+        return km_bare_key_parse_seed(bytes, &hints, out);
+
     if (hints.format != KM_KEY_AUTO)
         return km_fail(KM_INVALID, "needs no --format unless --type is symmetric or ed25519");
     return km_fail(KM_INVALID,
@@ -103,21 +97,28 @@ static KM_RESULT parse_key(km_span bytes, km_key_file_hints hints, km_key_file *
 
 // Several types have keys of 32 bytes, so only the answer's own word tells them apart. Every key has an HMAC key.
 static KM_RESULT check_vault_type(const km_vault_export *export, const km_key_type *wanted) {
-    if (!wanted || wanted->family == KM_FAMILY_HMAC || export->type.len == 0 || km_span_is(export->type, wanted->name))
+    if (!wanted || wanted->is_own_hmac_key || export->type.len == 0 || km_span_is(export->type, wanted->name))
         return KM_SUCCESS;
     return km_fail(KM_INVALID, "holds Vault's export of a key of type %.*s, not %s", KM_SHOW(export->type),
                    wanted->name);
 }
 
+// Vault exports a seed together with its public key. What has only a seed's size is the public key or the HMAC key.
+static bool lacks_seed(const km_vault_export *export, const km_key_type *wanted) {
+    if (!wanted && km_key_type_find(export->type, &wanted).code != KM_OK)
+        return false;
+    return km_bare_key_is_seed_sized(wanted, export->value);
+}
+
 static KM_RESULT parse_vault_export(const km_vault_export *export, km_key_file_hints hints, km_key_file *out) {
     KM_TRY(check_vault_type(export, hints.type));
-    // Vault exports an Ed25519 key in 64 bytes. What it exports in 32 is the public key or the HMAC key.
-    bool wants_ed25519 = hints.type ? hints.type->family == KM_FAMILY_EDDSA : km_span_is(export->type, "ed25519");
-    if (wants_ed25519 && km_bare_key_is_seed_sized(export->value))
+    if (lacks_seed(export, hints.type))
         return km_fail(KM_INVALID, "holds only a public key or a symmetric key from Vault; export the signing-key");
-    if (hints.type && !km_key_type_is_asymmetric(hints.type) && !km_span_starts_with(export->value, "-----"))
+
+    if (hints.type && !hints.type->is_asymmetric && !km_span_starts_with(export->value, "-----"))
         hints.format = KM_KEY_BASE64;
     KM_TRY(parse_key(export->value, hints, out));
+
     if (!km_span_is(export->version, "1"))
         km_buffer_printf(&out->notes,
                          "This is version %.*s in Vault, and its ciphertexts and signatures name that number. An "

@@ -53,7 +53,7 @@ static KM_RESULT write_version(const restoring *run, const Pb__Key *key, km_vers
     Pb__WrappedVersion wrapped = *saved.wrapped[index];
     const km_key_type *type;
     KM_TRY(km_key_type_find(km_span_of(key->type), &type));
-    if (type->family == KM_FAMILY_AEAD)
+    if (type->nonce_bytes > 0)
         version.encryptions = KM_MIN(version.encryptions + run->margins.encryptions, KM_NONCE_LIMIT);
     KM_AUTO(km_buffer) rewrapped = {0};
     if (!run->result->whole_cluster) { // The backup's wrapping key may be gone from the database.

@@ -99,12 +99,12 @@ static void check_uses(worker_rig *rig, const km_key_type *type, Pb__WrappedVers
     km_data_response unused;
     check_tag(rig, key, KM_METHOD_HMAC, KM_METHOD_VERIFY_HMAC, request);
     if (type->uses & KM_USE_ENCRYPT)
-        check_encryption(rig, key, type->family == KM_FAMILY_RSA, seed);
+        check_encryption(rig, key, type->is_asymmetric, seed);
     else
         assert_fails(rig_call(rig, KM_METHOD_ENCRYPT, key, (km_data_request){0}, &unused), KM_INVALID,
                      "cannot encrypt");
-    request.hash = type->family == KM_FAMILY_EDDSA ? 0 : request.hash;
-    request.padding = type->family == KM_FAMILY_RSA ? test_random(seed) % 3 : 0;
+    request.hash = type->takes & KM_TAKES_HASH ? request.hash : 0;
+    request.padding = type->takes & KM_TAKES_PADDING ? test_random(seed) % 3 : 0;
     request.encoding = test_random(seed) % 2;
     request.context = key->derived ? MESSAGE : (km_span){0};
     if (type->uses & KM_USE_SIGN)
@@ -292,7 +292,7 @@ static KM_RESULT sign_wrongly(const km_backend_thread *lane, km_unwrapped_key *k
     (void)lane;
     (void)scheme;
     (void)input;
-    return km_random_secret(2 * km_key_type_bytes(key->type), out);
+    return km_random_secret(2 * key->type->key_bytes, out);
 }
 
 TEST(a_cards_wrong_signature_is_not_returned) {

@@ -1,0 +1,92 @@
+// ECDSA on NIST's prime curves. Signatures are DER unless the caller asks for the fixed form.
+#include <openssl/core_names.h>
+#include <openssl/ec.h>
+
+#include "common/crypto/families/jwk_form.h"
+#include "common/crypto/families/vault_form.h"
+
+// ---- Keys
+
+static EVP_PKEY *generate_pair(const km_key_type *type, OSSL_LIB_CTX *library) {
+    return EVP_PKEY_Q_keygen(library, NULL, type->algorithm, type->curve);
+}
+
+static bool has_parameters(const km_key_type *type, const EVP_PKEY *key) {
+    char name[64];
+    return EVP_PKEY_get_group_name(key, name, sizeof name, NULL) > 0 &&
+           OBJ_txt2nid(name) == EC_curve_nist2nid(type->curve);
+}
+
+static void describe_unsupported(const EVP_PKEY *key, km_buffer *out) {
+    char curve[64] = "a curve without a name";
+    EVP_PKEY_get_group_name(key, curve, sizeof curve, NULL);
+    km_buffer_printf(out, "an EC private key on %s; only P-256, P-384 and P-521 are supported", curve);
+}
+
+// Many verifiers take neither spelled-out curves nor compressed points.
+static KM_RESULT normalize(EVP_PKEY *key) {
+    if (EVP_PKEY_set_utf8_string_param(key, OSSL_PKEY_PARAM_EC_ENCODING, OSSL_PKEY_EC_ENCODING_GROUP) <= 0 ||
+        EVP_PKEY_set_utf8_string_param(key, OSSL_PKEY_PARAM_EC_POINT_CONVERSION_FORMAT,
+                                       OSSL_PKEY_EC_POINT_CONVERSION_FORMAT_UNCOMPRESSED) <= 0)
+        return km_fail_openssl("naming the key's curve");
+    return KM_SUCCESS;
+}
+
+// ---- Other programs' forms
+
+static KM_RESULT write_jwk(const km_key_type *type, const EVP_PKEY *key, km_buffer *json) {
+    km_json_put_text(json, "kty", "EC");
+    km_json_put_text(json, "use", "sig");
+    km_json_put_text(json, "alg", type->jws_algorithm);
+    km_json_put_text(json, "crv", type->curve);
+    KM_TRY(km_jwk_put_number(json, "x", key, OSSL_PKEY_PARAM_EC_PUB_X, type->key_bytes));
+    return km_jwk_put_number(json, "y", key, OSSL_PKEY_PARAM_EC_PUB_Y, type->key_bytes);
+}
+
+static bool append_coordinate(const km_key_type *type, const BIGNUM *coordinate, km_buffer *point) {
+    int width = (int)type->key_bytes;
+    if (!coordinate || BN_bn2binpad(coordinate, km_buffer_reserve(point, type->key_bytes), width) != width)
+        return false;
+    point->len += type->key_bytes;
+    return true;
+}
+
+static bool collect_numbers(const km_key_type *type, const km_json *entry, km_vault_numbers *to) {
+    km_buffer *point = &to->bytes;
+    km_buffer_append_byte(point, POINT_CONVERSION_UNCOMPRESSED);
+    if (!append_coordinate(type, km_vault_number(to, km_json_get(entry, "ec_x")), point) ||
+        !append_coordinate(type, km_vault_number(to, km_json_get(entry, "ec_y")), point))
+        return false;
+
+    return OSSL_PARAM_BLD_push_utf8_string(to->builder, OSSL_PKEY_PARAM_GROUP_NAME, type->curve, 0) == 1 &&
+           OSSL_PARAM_BLD_push_octet_string(to->builder, OSSL_PKEY_PARAM_PUB_KEY, point->data, point->len) == 1 &&
+           km_vault_push_number(to, OSSL_PKEY_PARAM_PRIV_KEY, km_vault_number(to, km_json_get(entry, "ec_d")));
+}
+
+static KM_RESULT read_vault_backup(const km_key_type *type, const km_json *entry, km_buffer *out) {
+    return km_vault_read_numbers(type, entry, collect_numbers, out);
+}
+
+// Vault leaves the last newline off an EC key's PEM.
+static KM_RESULT write_vault_export(const km_key_type *type, km_span material, km_buffer *out) {
+    KM_AUTO(km_buffer) pem = {0};
+    KM_TRY(km_vault_write_pem(type, material, &pem));
+    km_buffer_append(out, km_span_trim(km_buffer_span(&pem)));
+    return KM_SUCCESS;
+}
+
+const km_key_family km_ecdsa_family = {
+    .read_vault_backup = read_vault_backup,
+    .read_vault_export = km_vault_read_pem,
+    .write_vault_export = write_vault_export,
+    .generate_pair = generate_pair,
+    .has_parameters = has_parameters,
+    .describe_unsupported = describe_unsupported,
+    .normalize = normalize,
+    .write_jwk = write_jwk,
+    .prepare_context = km_key_pair_prepare_for_digests,
+    .sign = km_key_pair_sign_digest,
+    .verify = km_key_pair_verify_digest,
+    .signature_to_fixed = km_ecdsa_der_to_fixed,
+    .signature_from_fixed = km_ecdsa_fixed_to_der,
+};

@@ -1,0 +1,121 @@
+#include "common/crypto/key_pair.h"
+
+#include <openssl/err.h>
+#include <stdlib.h>
+
+#include "common/base/memory.h"
+#include "common/crypto/key_family.h"
+
+struct km_pair_contexts {
+    EVP_PKEY_CTX *contexts[KM_PAIR_USE_COUNT];
+    km_signature_scheme schemes[KM_PAIR_USE_COUNT];
+};
+
+void km_key_pair_free(km_key_pair *pair) {
+    for (size_t use = 0; pair->contexts && use < KM_PAIR_USE_COUNT; use++)
+        EVP_PKEY_CTX_free(pair->contexts->contexts[use]);
+    free(pair->contexts);
+    EVP_PKEY_free(pair->pkey);
+    *pair = (km_key_pair){0};
+}
+
+static bool same_scheme(const km_signature_scheme *a, const km_signature_scheme *b) {
+    return a->hash == b->hash && a->pss == b->pss && a->salt_bytes == b->salt_bytes;
+}
+
+static KM_RESULT replace_context(km_key_pair *pair, km_pair_use use, const km_signature_scheme *scheme) {
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_pkey(NULL, pair->pkey, NULL);
+    if (!context || !pair->type->family->prepare_context(context, use, scheme)) {
+        EVP_PKEY_CTX_free(context);
+        return km_fail_openssl("preparing a key for these parameters");
+    }
+
+    EVP_PKEY_CTX_free(pair->contexts->contexts[use]);
+    pair->contexts->contexts[use] = context;
+    if (scheme)
+        pair->contexts->schemes[use] = *scheme;
+    return KM_SUCCESS;
+}
+
+km_status km_key_pair_context(km_key_pair *pair, km_pair_use use, const km_signature_scheme *scheme,
+                              EVP_PKEY_CTX **out) {
+    if (!pair->contexts)
+        pair->contexts = KM_NEW(struct km_pair_contexts);
+    const struct km_pair_contexts *kept = pair->contexts;
+    if (!kept->contexts[use] || (scheme && !same_scheme(scheme, &kept->schemes[use])))
+        KM_TRY(replace_context(pair, use, scheme));
+    *out = kept->contexts[use];
+    return KM_SUCCESS;
+}
+
+// OpenSSL queues an error for a wrong signature, and the next real failure would report that one.
+static bool accepted(int result) {
+    if (result != 1)
+        ERR_clear_error();
+    return result == 1;
+}
+
+bool km_key_pair_prepare_for_digests(EVP_PKEY_CTX *context, km_pair_use use, const km_signature_scheme *scheme) {
+    KM_OPENSSL(EVP_MD) md = EVP_MD_fetch(NULL, scheme->hash->algorithm, NULL);
+    if (!md)
+        return false;
+    int started = use == KM_PAIR_SIGN ? EVP_PKEY_sign_init(context) : EVP_PKEY_verify_init(context);
+    return started > 0 && EVP_PKEY_CTX_set_signature_md(context, md) > 0;
+}
+
+km_status km_key_pair_sign_digest(km_key_pair *pair, const km_signature_scheme *scheme, km_span digest,
+                                  km_buffer *out) {
+    EVP_PKEY_CTX *context = NULL;
+    KM_TRY(km_key_pair_context(pair, KM_PAIR_SIGN, scheme, &context));
+    size_t len = (size_t)EVP_PKEY_get_size(pair->pkey);
+    if (EVP_PKEY_sign(context, km_buffer_reserve(out, len), &len, digest.data, digest.len) <= 0)
+        return km_fail_openssl("signing");
+    out->len += len;
+    return KM_SUCCESS;
+}
+
+km_status km_key_pair_verify_digest(km_key_pair *pair, const km_signature_scheme *scheme, km_span digest,
+                                    km_span signature, bool *valid) {
+    EVP_PKEY_CTX *context = NULL;
+    KM_TRY(km_key_pair_context(pair, KM_PAIR_VERIFY, scheme, &context));
+    *valid = accepted(EVP_PKEY_verify(context, signature.data, signature.len, digest.data, digest.len));
+    return KM_SUCCESS;
+}
+
+km_status km_key_pair_sign_message(km_key_pair *pair, const km_signature_scheme *scheme, km_span message,
+                                   km_buffer *out) {
+    (void)scheme;
+    size_t len = (size_t)EVP_PKEY_get_size(pair->pkey);
+    KM_OPENSSL(EVP_MD_CTX) context = EVP_MD_CTX_new();
+    if (!context || EVP_DigestSignInit_ex(context, NULL, NULL, NULL, NULL, pair->pkey, NULL) <= 0 ||
+        EVP_DigestSign(context, km_buffer_reserve(out, len), &len, message.data, message.len) <= 0)
+        return km_fail_openssl("signing");
+    out->len += len;
+    return KM_SUCCESS;
+}
+
+km_status km_key_pair_verify_message(km_key_pair *pair, const km_signature_scheme *scheme, km_span message,
+                                     km_span signature, bool *valid) {
+    (void)scheme;
+    KM_OPENSSL(EVP_MD_CTX) context = EVP_MD_CTX_new();
+    if (!context || EVP_DigestVerifyInit_ex(context, NULL, NULL, NULL, NULL, pair->pkey, NULL) <= 0)
+        return km_fail_openssl("starting to verify");
+    *valid = accepted(EVP_DigestVerify(context, signature.data, signature.len, message.data, message.len));
+    return KM_SUCCESS;
+}
+
+km_status km_raw_public_key(const km_key_type *type, const EVP_PKEY *key, km_buffer *out) {
+    size_t len = type->raw_public_key_bytes;
+    if (EVP_PKEY_get_raw_public_key(key, km_buffer_reserve(out, len), &len) <= 0)
+        return km_fail_openssl("reading a public key");
+    out->len += len;
+    return KM_SUCCESS;
+}
+
+km_status km_raw_key_pair(const km_key_type *type, const EVP_PKEY *key, km_buffer *out) {
+    size_t len = type->key_bytes;
+    if (EVP_PKEY_get_raw_private_key(key, km_buffer_reserve(out, len), &len) <= 0)
+        return km_fail_openssl("reading a key's seed");
+    out->len += len;
+    return km_raw_public_key(type, key, out);
+}
