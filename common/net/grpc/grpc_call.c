@@ -10,22 +10,23 @@ enum {
     HEADER_OVERHEAD_BYTES = 32, // RFC 9113, section 6.5.2.
     UNCHARGED_BYTES = 2048,     // The limit on calls bounds these, and ending such a call would free next to nothing.
     WIDE_WINDOW_BYTES = 1 << 20,
-    // Clients interleave their messages, so without turns a burst of large ones would all be half here at once.
+    // Clients interleave their messages, so a burst of large ones would all be half received at once. A large message
+    // therefore reserves its size first, and gets no more window while the connection has this much reserved.
     MAX_RESERVED_BYTES = 16 << 20,
 };
 
-// NOLINTBEGIN(bugprone-macro-parentheses): `place` names a member.
-#define JOIN(list, call, place)                             \
-    do {                                                    \
-        if (!(call)->place.prev)                            \
-            DL_APPEND2(list, call, place.prev, place.next); \
+// NOLINTBEGIN(bugprone-macro-parentheses): `node` names a member.
+#define JOIN(list, call, node)                            \
+    do {                                                  \
+        if (!(call)->node.prev)                           \
+            DL_APPEND2(list, call, node.prev, node.next); \
     } while (0)
 
-#define LEAVE(list, call, place)                            \
-    do {                                                    \
-        if ((call)->place.prev)                             \
-            DL_DELETE2(list, call, place.prev, place.next); \
-        (call)->place.prev = NULL;                          \
+#define LEAVE(list, call, node)                           \
+    do {                                                  \
+        if ((call)->node.prev)                            \
+            DL_DELETE2(list, call, node.prev, node.next); \
+        (call)->node.prev = NULL;                         \
     } while (0)
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -54,7 +55,7 @@ static void recharge(km_grpc_call *call) {
     charge(call, bytes > UNCHARGED_BYTES ? bytes : 0);
 }
 
-// Sends the call to the back of the line for being ended when memory is short.
+// Moves the call to the end of the holders, so that it is the last to be ended when memory is short.
 static void note_progress(km_grpc_call *call) {
     charge(call, 0);
     recharge(call);
@@ -78,8 +79,9 @@ km_grpc_call *km_grpc_call_open(km_grpc_connection *connection, int32_t stream_i
     call->stream_id = stream_id;
     call->input_due_us = start_stall_clock(call);
     JOIN(connection->calls, call, in_connection);
-    JOIN(connection->server->strangers, call, in_strangers);
-    if (++connection->server->call_count > KM_GRPC_MAX_CALLS && connection->server->strangers == call)
+    JOIN(connection->server->evictable, call, in_evictable);
+    connection->server->call_count++;
+    if (connection->server->call_count > KM_GRPC_MAX_CALLS && connection->server->evictable == call)
         call->status = km_fail(KM_BUSY, "the server has its limit of %d open gRPC calls", KM_GRPC_MAX_CALLS);
     return call;
 }
@@ -189,13 +191,18 @@ static KM_RESULT follow_input(km_grpc_call *call) {
     km_span input = unread(call);
     size_t size = 0;
     KM_TRY(km_grpc_message_size(input, call->handler->max_message_bytes, &size));
-    bool whole = size > 0 && size <= input.len, streams = call->handler->streams_requests;
+    bool whole = size > 0 && size <= input.len;
+    bool streams = call->handler->streams_requests;
     if (!whole && input.len > 0 && call->input_ended)
         return km_fail(KM_INTERNAL, "the request ends inside a message");
-    if (!streams && (whole ? input.len > size : call->input_ended))
+    bool has_second_message = whole && input.len > size;
+    bool has_no_message = !whole && call->input_ended;
+    if (!streams && (has_second_message || has_no_message))
         return km_fail(KM_UNSUPPORTED, "%s takes exactly one message", call->path);
 
-    if (streams ? whole || input.len == 0 : call->input_ended)
+    // A stream may be silent between its messages. A call with one message is timed until its input ends.
+    bool awaits_client = streams ? (!whole && input.len > 0) : !call->input_ended;
+    if (!awaits_client)
         call->input_due_us = 0;
     else if (call->input_due_us == 0)
         call->input_due_us = start_stall_clock(call);
@@ -289,7 +296,7 @@ void km_grpc_call_answer(km_grpc_call *call, const km_status *status, km_span me
     km_grpc_call_finish(call, status);
 }
 
-// ---- Life
+// ---- Starting, stepping and ending a call
 
 static void start(km_grpc_call *call) {
     km_grpc_connection *connection = call->connection;
@@ -372,9 +379,9 @@ void km_grpc_call_detach(km_grpc_call *call) {
     nghttp2_session_set_stream_user_data(connection->session, call->stream_id, NULL);
     LEAVE(connection->calls, call, in_connection);
     LEAVE(connection->woken, call, in_woken);
-    if (!call->in_strangers.prev)
+    if (!call->in_evictable.prev)
         connection->kept_calls--;
-    LEAVE(connection->server->strangers, call, in_strangers);
+    LEAVE(connection->server->evictable, call, in_evictable);
     end_reservation(call);
     charge(call, 0);
     connection->server->call_count--;
@@ -418,9 +425,9 @@ void km_grpc_call_wake(km_grpc_call *call) {
 }
 
 void km_grpc_call_keep(km_grpc_call *call) {
-    if (!call->connection || !call->in_strangers.prev)
+    if (!call->connection || !call->in_evictable.prev)
         return;
-    LEAVE(call->connection->server->strangers, call, in_strangers);
+    LEAVE(call->connection->server->evictable, call, in_evictable);
     call->connection->kept_calls++;
     if (!call->input_ended)
         widen_window(call);

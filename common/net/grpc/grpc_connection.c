@@ -67,7 +67,7 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
         call->input_ended = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
         km_grpc_call_wake(call);
     } else if (frame->hd.type == NGHTTP2_SETTINGS) {
-        connection->greeted = true;
+        connection->settings_received = true;
     } else if (frame->hd.type == NGHTTP2_PING && (frame->hd.flags & NGHTTP2_FLAG_ACK) &&
                connection->phase == KM_GRPC_GOAWAY_ANNOUNCED) {
         km_grpc_connection_go_away(connection);
@@ -79,14 +79,17 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
 static int on_invalid_frame(nghttp2_session *session, const nghttp2_frame *frame, int error, void *context) {
     (void)frame;
     km_grpc_connection *connection = context;
-    if (error != NGHTTP2_ERR_REFUSED_STREAM && ++connection->invalid_frames > MAX_INVALID_FRAMES)
+    if (error == NGHTTP2_ERR_REFUSED_STREAM)
+        return 0;
+    connection->invalid_frames++;
+    if (connection->invalid_frames > MAX_INVALID_FRAMES)
         nghttp2_session_terminate_session(session, NGHTTP2_ENHANCE_YOUR_CALM);
     return 0;
 }
 
 static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *context) {
     km_grpc_connection *connection = context;
-    // Submitted with the notice, the ping would overtake it.
+    // The ping waits until the GOAWAY notice is out, because nghttp2 would send it first if both were queued.
     if (frame->hd.type == NGHTTP2_GOAWAY && connection->phase == KM_GRPC_GOAWAY_ANNOUNCED)
         nghttp2_submit_ping(session, NGHTTP2_FLAG_NONE, NULL);
     // Once the status is out, a client that is still sending is told to stop (RFC 9113, section 8.1).
@@ -143,6 +146,12 @@ void km_grpc_connection_respond(km_grpc_call *call) {
     km_grpc_connection_service_soon(call->connection);
 }
 
+static const char *http_status_of(const km_grpc_call *call) {
+    if (!call->is_post)
+        return "405";
+    return call->is_grpc ? "200" : "415";
+}
+
 void km_grpc_connection_put_status(km_grpc_call *call, const km_status *status) {
     char code[12];
     snprintf(code, sizeof code, "%d", status->code);
@@ -150,7 +159,7 @@ void km_grpc_connection_put_status(km_grpc_call *call, const km_status *status) 
     nghttp2_nv headers[6];
     size_t count = 0;
     if (!call->responded) {
-        headers[count++] = header(":status", !call->is_post ? "405" : !call->is_grpc ? "415" : "200");
+        headers[count++] = header(":status", http_status_of(call));
         headers[count++] = header("content-type", "application/grpc");
         headers[count++] = header("grpc-accept-encoding", "identity");
     }
@@ -161,6 +170,7 @@ void km_grpc_connection_put_status(km_grpc_call *call, const km_status *status) 
     }
     if (call->trailer_name)
         headers[count++] = header(call->trailer_name, km_buffer_text(&call->trailer));
+
     if (call->responded)
         nghttp2_submit_trailer(call->connection->session, call->stream_id, headers, count);
     else
@@ -208,7 +218,8 @@ static void open_session(km_grpc_connection *connection) {
     nghttp2_session_callbacks_set_send_data_callback(callbacks, write_output);
     nghttp2_option_set_no_auto_window_update(option, 1);
     nghttp2_option_set_no_closed_streams(option, 1);
-    nghttp2_mem memory = {NULL, plain_malloc, wiping_free, plain_calloc, plain_realloc};
+    nghttp2_mem memory = {
+        .malloc = plain_malloc, .free = wiping_free, .calloc = plain_calloc, .realloc = plain_realloc};
     if (nghttp2_session_server_new3(&connection->session, callbacks, connection, option, &memory) != 0)
         km_panic("out of memory");
     nghttp2_session_callbacks_del(callbacks);
@@ -254,20 +265,22 @@ void km_grpc_connection_service(km_grpc_connection *connection) {
         return;
     km_grpc_server_make_room(connection->server);
     km_buffer *out = km_stream_output(connection->stream);
-    bool sound = gather(connection, out), has_more = out->len >= WRITE_BYTES;
+    bool session_ok = gather(connection, out);
+    bool has_more = out->len >= WRITE_BYTES;
     event_del(connection->service);
     km_stream_flush(connection->stream);
-    if (!sound ||
+    if (!session_ok ||
         !(nghttp2_session_want_read(connection->session) || nghttp2_session_want_write(connection->session))) {
         start_closing(connection);
         return;
     }
+
     // A client that does not read is not read from, so the frames that it is owed cannot pile up.
     bool backed_up = has_more && out->len > 0;
     km_stream_pause_reading(connection->stream, backed_up);
     if (has_more && !backed_up) // By the timer, not at once, so that other connections get their turn.
         event_add(connection->service, &(struct timeval){0});
-    if (connection->greeted)
+    if (connection->settings_received)
         km_stream_set_deadline(connection->stream, 0, connection->kept_calls == 0);
 }
 
@@ -316,6 +329,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context) {
         next = call->in_connection.next;
         km_grpc_call_check_time(call, now_us);
     }
+
     if (connection->phase > KM_GRPC_GOAWAY_ANNOUNCED)
         return;
     if (connection->phase == KM_GRPC_OPEN && connection->calls)

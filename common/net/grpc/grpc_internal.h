@@ -11,17 +11,17 @@
 
 typedef struct km_grpc_connection km_grpc_connection;
 
-// A call's place in one of utlist's lists. prev is NULL when it is not in it.
+// A call's links in one of utlist's lists. prev is NULL when it is not in it.
 typedef struct {
     km_grpc_call *prev, *next;
-} km_grpc_place;
+} km_grpc_list_node;
 
 struct km_grpc_server {
     struct event_base *base;
     km_grpc_config config;
     km_stream_server *streams;
     km_grpc_connection *connections;
-    km_grpc_call *strangers; // Calls that are not kept, oldest first.
+    km_grpc_call *evictable; // Calls that are not kept, oldest first.
     km_grpc_call *holders;   // Calls with charged bytes, by how long they have made no progress.
     size_t call_count, buffered_bytes;
     bool draining;
@@ -42,12 +42,13 @@ struct km_grpc_connection {
     int64_t active_us;     // When its last call ended, or its phase began.
     size_t reserved_bytes; // Of the large messages that are arriving.
     unsigned kept_calls, invalid_frames;
-    bool greeted; // The client's SETTINGS came.
+    bool settings_received;
 };
 
+// A call is freed once it is detached and its handler, if that was started, has finished it. Either may come first.
 struct km_grpc_call {
     km_grpc_connection *connection; // NULL once the call is detached from its HTTP/2 stream.
-    km_grpc_place in_connection, in_woken, in_strangers, in_holders;
+    km_grpc_list_node in_connection, in_woken, in_evictable, in_holders;
     int32_t stream_id;
     const km_grpc_handler *handler;
     void *state;
@@ -101,5 +102,5 @@ void km_grpc_call_step(km_grpc_call *call);
 void km_grpc_call_check_time(km_grpc_call *call, int64_t now_us);
 // Tells the client why, then detaches.
 void km_grpc_call_abandon(km_grpc_call *call, km_status why);
-// Parts the call from its stream, and cancels its handler if that is at work.
+// Separates the call from its stream, and cancels its handler if that is still running.
 void km_grpc_call_detach(km_grpc_call *call);

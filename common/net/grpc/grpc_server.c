@@ -17,13 +17,13 @@ km_status km_grpc_server_open(struct event_base *base, const km_grpc_config *con
     return status;
 }
 
-// Refusing the newest call would let a few slow clients keep all others out, so the slowest pay.
+// Refusing the newest call would let a few slow clients keep all others out, so the slowest are ended instead.
 void km_grpc_server_make_room(km_grpc_server *server) {
     while (server->buffered_bytes > server->config.max_buffered_bytes && server->holders)
         km_grpc_call_abandon(server->holders, km_fail(KM_BUSY, "the server's %zu bytes for gRPC messages are in use",
                                                       server->config.max_buffered_bytes));
-    while (server->call_count > KM_GRPC_MAX_CALLS && server->strangers)
-        km_grpc_call_abandon(server->strangers,
+    while (server->call_count > KM_GRPC_MAX_CALLS && server->evictable)
+        km_grpc_call_abandon(server->evictable,
                              km_fail(KM_BUSY, "the server has its limit of %d open gRPC calls", KM_GRPC_MAX_CALLS));
 }
 

@@ -79,7 +79,7 @@ bool km_grpc_call_draining(const km_grpc_call *call);
 uint32_t km_grpc_call_timeout_ms(const km_grpc_call *call);
 // Runs `progressed` once the loop has handled what is ready now.
 void km_grpc_call_wake(km_grpc_call *call);
-// The client is known: neither the call nor its connection is dropped to make room for strangers.
+// From now on neither the call nor its connection is evicted at the limit on calls or on connections.
 void km_grpc_call_keep(km_grpc_call *call);
 // Counts what the handler holds for the call towards max_buffered_bytes.
 void km_grpc_call_set_held_bytes(km_grpc_call *call, size_t bytes);

@@ -29,16 +29,19 @@ void km_grpc_put_message(km_buffer *out, km_span message) {
 
 km_status km_grpc_timeout_parse(km_span text, int64_t *out_us) {
     static const struct {
-        uint8_t letter;
-        int64_t times, per;
-    } units[] = {{'H', 3600000000, 1}, {'M', 60000000, 1}, {'S', 1000000, 1},
-                 {'m', 1000, 1},       {'u', 1, 1},        {'n', 1, 1000}};
+        uint8_t symbol;
+        int64_t multiplier, divisor;
+    } units[] = {
+        {.symbol = 'H', .multiplier = 3600000000, .divisor = 1}, {.symbol = 'M', .multiplier = 60000000, .divisor = 1},
+        {.symbol = 'S', .multiplier = 1000000, .divisor = 1},    {.symbol = 'm', .multiplier = 1000, .divisor = 1},
+        {.symbol = 'u', .multiplier = 1, .divisor = 1},          {.symbol = 'n', .multiplier = 1, .divisor = 1000},
+    };
     uint64_t count = 0;
     if (text.len >= 2 && text.len <= MAX_TIMEOUT_DIGITS + 1 &&
         km_span_to_u64((km_span){text.data, text.len - 1}, &count))
         for (size_t i = 0; i < KM_COUNT(units); i++)
-            if (units[i].letter == text.data[text.len - 1]) {
-                *out_us = ((int64_t)count * units[i].times + units[i].per - 1) / units[i].per;
+            if (units[i].symbol == text.data[text.len - 1]) {
+                *out_us = ((int64_t)count * units[i].multiplier + units[i].divisor - 1) / units[i].divisor;
                 return KM_SUCCESS;
             }
     return km_fail(KM_INVALID, "grpc-timeout must be up to 8 digits and one of H, M, S, m, u and n");

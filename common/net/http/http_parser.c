@@ -10,7 +10,7 @@
 
 // llhttp has a fixed table of methods that lacks LIST. It is fed LINK in its place, and a real LINK is refused.
 #define LIST_METHOD "LIST "
-#define LIST_STAND_IN "LINK "
+#define LIST_SUBSTITUTE "LINK "
 
 // Offsets into `head`, where a header's name is followed by its value.
 typedef struct {
@@ -65,7 +65,8 @@ static int on_name_done(llhttp_t *llhttp) {
         return refuse(parser, 431, "the request is over the limit of 100 headers");
     size_t count = parser->header_count++;
     uint16_t start = count > 0 ? parser->headers[count - 1].end : (uint16_t)parser->target_len;
-    parser->headers[count] = (header){start, (uint16_t)parser->head.len, (uint16_t)parser->head.len};
+    parser->headers[count] =
+        (header){.name = start, .value = (uint16_t)parser->head.len, .end = (uint16_t)parser->head.len};
     return 0;
 }
 
@@ -90,9 +91,11 @@ bool km_http_unescape(uint8_t *text, size_t *len, bool is_form) {
     for (size_t at = 0; at < *len; at++) {
         uint8_t byte = is_form && text[at] == '+' ? ' ' : text[at];
         if (byte == '%') {
-            int high = *len - at < 3 ? -1 : OPENSSL_hexchar2int(text[at + 1]);
-            int low = high < 0 ? -1 : OPENSSL_hexchar2int(text[at + 2]);
-            if (low < 0)
+            if (*len - at < 3)
+                return false;
+            int high = OPENSSL_hexchar2int(text[at + 1]);
+            int low = OPENSSL_hexchar2int(text[at + 2]);
+            if (high < 0 || low < 0)
                 return false;
             byte = (uint8_t)(high * 16 + low);
             at += 2;
@@ -122,7 +125,7 @@ static bool split_target(km_http_parser *parser) {
 static int on_head_done(llhttp_t *llhttp) {
     km_http_parser *parser = llhttp->data;
     parser->head_done = true;
-    // Java's client offers "Upgrade: h2c" unasked. Declining is to go on as if it had not.
+    // Java's client offers "Upgrade: h2c" unasked. A server declines by ignoring the offer.
     llhttp->upgrade = 0;
     if (llhttp->http_major != 1)
         return refuse(parser, 505, "this port speaks HTTP/1.1");
@@ -130,6 +133,7 @@ static int on_head_done(llhttp_t *llhttp) {
         return refuse(parser, 405, "this method is not supported");
     if ((llhttp->flags & F_CONTENT_LENGTH) && llhttp->content_length > parser->max_body_bytes)
         return refuse_large_body(parser);
+
     parser->request = (km_http_request){
         .method = km_span_of(parser->is_list ? "LIST" : llhttp_method_name(llhttp->method)),
         .keep_alive = llhttp_should_keep_alive(llhttp),
@@ -193,9 +197,13 @@ static km_span read_method(km_http_parser *parser, km_span *in) {
             parser->method_known = true;
             return (km_span){(const uint8_t *)LIST_METHOD, parser->list_matched};
         }
-        parser->method_known = parser->is_list = ++parser->list_matched == strlen(LIST_METHOD);
+        parser->list_matched++;
+        if (parser->list_matched == strlen(LIST_METHOD)) {
+            parser->is_list = true;
+            parser->method_known = true;
+        }
     }
-    return km_span_of(parser->is_list ? LIST_STAND_IN : "");
+    return km_span_of(parser->is_list ? LIST_SUBSTITUTE : "");
 }
 
 km_http_progress km_http_parser_feed(km_http_parser *parser, km_span *in) {

@@ -26,7 +26,7 @@ struct km_http_connection {
     km_stream *stream;
     km_http_parser *parser; // Made when the first byte comes.
     const km_http_request *request;
-    km_buffer pipelined; // What came before its turn. Reading is paused while there is any.
+    km_buffer pipelined; // Later requests, which came while one was open. Reading is paused while there is any.
     size_t buffered_bytes;
     km_http_connection *prev, *next; // Among the holders.
     phase phase;
@@ -111,7 +111,7 @@ static void refuse(km_http_connection *connection, unsigned status, const char *
     finish(connection);
 }
 
-// Of the connections that wait for their clients, and not for us. NULL if there is none.
+// The connection that holds most while it waits for its client, not for a handler. NULL if there is none.
 static km_http_connection *largest_waiting_holder(const km_http_server *server, const km_http_connection *spared) {
     km_http_connection *largest = NULL;
     for (km_http_connection *holder = server->holders; holder; holder = holder->next)
@@ -121,24 +121,25 @@ static km_http_connection *largest_waiting_holder(const km_http_server *server, 
     return largest;
 }
 
-// Brings the server's count up to date. Over the limit the largest holder gives way, so that a few huge requests which
+// Brings the server's count up to date. Over the limit the largest holder is dropped, so that a few huge requests which
 // never end cannot shut out all others. A reply that was just made is spared.
-static void account(km_http_connection *connection, bool just_replied) {
+static void update_buffered_bytes(km_http_connection *connection, bool just_replied) {
     km_http_server *server = connection->server;
     size_t held = connection->pipelined.capacity + km_stream_output(connection->stream)->len +
                   (connection->parser ? km_http_parser_held_bytes(connection->parser) : 0);
     bool grew = held > FREE_ALLOWANCE_BYTES && held > connection->buffered_bytes;
     set_buffered_bytes(connection, held > FREE_ALLOWANCE_BYTES ? held : 0);
+
     while (grew && server->buffered_bytes > server->config.max_buffered_bytes) {
-        km_http_connection *loser = largest_waiting_holder(server, just_replied ? connection : NULL);
-        if (!loser)
+        km_http_connection *evicted = largest_waiting_holder(server, just_replied ? connection : NULL);
+        if (!evicted)
             return;
-        set_buffered_bytes(loser, 0);
-        if (loser->phase == IDLE || loser->phase == READING) {
-            refuse(loser, 503, "the server holds too many large requests; try again shortly");
+        set_buffered_bytes(evicted, 0);
+        if (evicted->phase == IDLE || evicted->phase == READING) {
+            refuse(evicted, 503, "the server holds too many large requests; try again shortly");
         } else {
-            loser->phase = FINISHED;
-            km_stream_abort(loser->stream);
+            evicted->phase = FINISHED;
+            km_stream_abort(evicted->stream);
         }
     }
 }
@@ -154,6 +155,7 @@ void km_http_respond(km_http_connection *connection, unsigned status, const char
     if (status != 204 && !km_span_is(request->method, "HEAD"))
         km_buffer_append(out, body);
     connection->request = NULL;
+
     if (keep_alive) {
         km_http_parser_reset(connection->parser);
         km_stream_flush(connection->stream);
@@ -163,7 +165,7 @@ void km_http_respond(km_http_connection *connection, unsigned status, const char
     } else {
         finish(connection);
     }
-    account(connection, true);
+    update_buffered_bytes(connection, true);
 }
 
 // Handles requests from *in for as long as each is answered and written at once.
@@ -175,7 +177,7 @@ static void take_requests(km_http_connection *connection, km_span *in) {
         km_http_progress progress = km_http_parser_feed(connection->parser, in);
         if (progress.refusal)
             refuse(connection, progress.refusal, progress.reason);
-        account(connection, false);
+        update_buffered_bytes(connection, false);
         if (connection->phase == FINISHED)
             return;
         if (progress.request) {
@@ -200,7 +202,7 @@ static void on_received(void *state, km_span bytes) {
         km_buffer_append(&connection->pipelined, bytes);
         km_stream_pause_reading(connection->stream, true);
     }
-    account(connection, false);
+    update_buffered_bytes(connection, false);
 }
 
 static void on_drained(void *state) {

@@ -1,6 +1,9 @@
-// The dialers of link.h. nng's own dialers can stop for good in silence, so each connection gets a fresh socket, and
-// one that does not connect is replaced. The keeper thread does that, and alone changes the list of dialers. Names have
-// a thread of their own, so that a slow resolver delays no reconnection. No callback runs under the lock.
+// The dialers of link.h. nng's own dialers can stop for good without any error, so each connection gets a fresh socket,
+// and a socket that does not connect is replaced.
+//
+// The km-dial thread does that, and is the only one that adds or frees a dialer, so a dialer stays valid while that
+// thread drops the lock. The km-resolve thread looks names up, so that a slow resolver delays no reconnection. The
+// events run on nng's threads. The set's lock guards its targets and dialers; no callback runs under it.
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -31,8 +34,9 @@ struct km_dialer {
     km_link_events events;
     nng_tls_config *tls;
     km_link_socket *socket;
-    uint32_t peer; // 0 without a connection.
-    int64_t remake_us, unlisted_us;
+    uint32_t peer;       // 0 without a connection.
+    int64_t redial_us;   // When its socket is next replaced.
+    int64_t unlisted_us; // When its address left the resolver's answer, or KM_NEVER.
     unsigned attempts;
     km_status failure;
     km_dialer *next;
@@ -54,9 +58,9 @@ struct km_dialers {
 static void on_joined(void *context, const km_peer *peer) {
     km_dialer *dialer = context;
     pthread_mutex_lock(&dialer->set->lock);
-    // Without a socket, the keeper is closing the one that has just connected.
+    // Without a socket, the km-dial thread is closing the one that has just connected.
     dialer->peer = dialer->socket ? peer->id : 0;
-    dialer->remake_us = KM_NEVER;
+    dialer->redial_us = KM_NEVER;
     dialer->attempts = 0;
     pthread_mutex_unlock(&dialer->set->lock);
     dialer->events.joined(dialer->events.context, peer);
@@ -71,7 +75,7 @@ static void on_left(void *context, uint32_t peer) {
     km_dialer *dialer = context;
     pthread_mutex_lock(&dialer->set->lock);
     dialer->peer = 0;
-    dialer->remake_us = km_now_us() + REDIAL_PAUSE_US;
+    dialer->redial_us = km_now_us() + REDIAL_PAUSE_US;
     pthread_cond_broadcast(&dialer->set->changed);
     pthread_mutex_unlock(&dialer->set->lock);
     dialer->events.left(dialer->events.context, peer);
@@ -88,14 +92,14 @@ void km_dialer_drop(km_dialer *dialer, uint32_t peer) {
     pthread_mutex_lock(&dialer->set->lock);
     if (peer != 0 && dialer->peer == peer) {
         km_link_socket_drop(dialer->socket, peer);
-        // Even if nng never reports the hang-up.
-        dialer->remake_us = KM_MIN(dialer->remake_us, km_now_us() + 2 * REDIAL_PAUSE_US);
+        // The socket is replaced even if nng never reports the hang-up.
+        dialer->redial_us = KM_MIN(dialer->redial_us, km_now_us() + 2 * REDIAL_PAUSE_US);
         pthread_cond_broadcast(&dialer->set->changed);
     }
     pthread_mutex_unlock(&dialer->set->lock);
 }
 
-// The functions from here to `keep` are called with the lock, and let go of it meanwhile.
+// The functions from here to `maintain_dialers` are called with the lock held, and may drop it meanwhile.
 static void close_socket(km_dialer *dialer) {
     km_link_socket *socket = dialer->socket;
     dialer->socket = NULL;
@@ -110,15 +114,17 @@ static KM_RESULT dial(km_dialer *dialer) {
     const km_link_url *url = &dialer->target->url;
     if (url->scheme == KM_LINK_TLS && !dialer->tls)
         KM_TRY(km_tls_engine_config(set->config.tls, *set->server_name ? set->server_name : url->host, &dialer->tls));
-    km_link_socket_config config = {.events = {on_joined, on_received, on_left, dialer}};
+    km_link_socket_config config = {
+        .events = {.joined = on_joined, .received = on_received, .left = on_left, .context = dialer}};
     KM_TRY(km_link_socket_open(&config, &dialer->socket));
     return km_link_socket_dial(dialer->socket, dialer->url, dialer->tls);
 }
 
-static void remake(km_dialer *dialer) {
+static void redial(km_dialer *dialer) {
     close_socket(dialer);
     // 1, 2 and 4 seconds in turn: a dead dialer is soon replaced, and a slow handshake still gets through.
-    dialer->remake_us = km_now_us() + (KM_US_PER_SECOND << dialer->attempts++ % 3);
+    dialer->redial_us = km_now_us() + (KM_US_PER_SECOND << (dialer->attempts % 3));
+    dialer->attempts++;
     dialer->failure = dial(dialer);
 }
 
@@ -164,9 +170,10 @@ static bool is_listed(const km_dialer *dialer) {
     return false;
 }
 
-// Does one thing that is due, or returns when the next is.
-static int64_t tend(km_dialers *set) {
-    int64_t now = km_now_us(), next = KM_NEVER;
+// Does one thing that is due and returns 0, since the list may have changed. Otherwise returns when the next is due.
+static int64_t do_next_due(km_dialers *set) {
+    int64_t now = km_now_us();
+    int64_t next = KM_NEVER;
     if (add_one_missing(set))
         return 0;
     for (km_dialer *dialer = set->dialers; dialer; dialer = dialer->next) {
@@ -176,20 +183,20 @@ static int64_t tend(km_dialers *set) {
             remove_dialer(set, dialer);
             return 0;
         }
-        if (dialer->remake_us <= now) {
-            remake(dialer);
+        if (dialer->redial_us <= now) {
+            redial(dialer);
             return 0;
         }
-        next = KM_MIN(next, dialer->remake_us);
+        next = KM_MIN(next, dialer->redial_us);
     }
     return next;
 }
 
-static void *keep(void *argument) {
+static void *maintain_dialers(void *argument) {
     km_dialers *set = argument;
     pthread_mutex_lock(&set->lock);
     while (!set->closing) {
-        int64_t next = tend(set);
+        int64_t next = do_next_due(set);
         if (next > 0)
             km_thread_wait_until(&set->changed, &set->lock, next);
     }
@@ -233,8 +240,9 @@ static KM_RESULT start(km_dialers *set, const char *const *urls) {
             KM_TRY(km_link_url_resolve(&source->url, &source->addresses));
         has_names |= source->url.has_name;
     }
+
     km_link_start_nng();
-    KM_TRY(km_thread_start("km-dial", keep, set, &set->threads[0]));
+    KM_TRY(km_thread_start("km-dial", maintain_dialers, set, &set->threads[0]));
     set->thread_count++;
     if (has_names) {
         KM_TRY(km_thread_start("km-resolve", resolve_names, set, &set->threads[1]));
@@ -272,10 +280,13 @@ static KM_RESULT why_unconnected(const km_dialer *dialer) {
         return dialer->failure;
     if (url->scheme == KM_LINK_IPC && access(url->host, W_OK) != 0)
         return km_fail(KM_UNAVAILABLE, "cannot connect to %s: %m", url->text);
-    return km_fail(KM_UNAVAILABLE, "cannot connect to %s: %s", url->text,
-                   tls.code != KM_OK            ? tls.message
-                   : url->scheme == KM_LINK_TCP ? "nothing answers there, or it wants tls+tcp://"
-                                                : "nothing answers there");
+
+    const char *reason = "nothing answers there";
+    if (tls.code != KM_OK)
+        reason = tls.message;
+    else if (url->scheme == KM_LINK_TCP)
+        reason = "nothing answers there, or it wants tls+tcp://";
+    return km_fail(KM_UNAVAILABLE, "cannot connect to %s: %s", url->text, reason);
 }
 
 km_status km_dialers_last_failure(km_dialers *dialers) {

@@ -42,7 +42,7 @@ km_status km_listener_open(const km_listener_config *config, const km_link_event
     km_listener *listener = KM_NEW(km_listener);
     km_link_socket_config socket = {.listens = true, .events = *events};
     km_status status = km_link_socket_open(&socket, &listener->socket);
-    // An event may want to answer before this returns.
+    // *out is set before listening starts, because an event may send through it before this function returns.
     *out = listener;
     for (const char *const *url = config->urls; *url && status.code == KM_OK; url++)
         status = listen_on(listener, config, *url);

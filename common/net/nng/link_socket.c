@@ -52,7 +52,7 @@ void km_message_free(km_message **message) {
     }
 }
 
-static void hang_up(uint32_t peer) {
+static void close_pipe(uint32_t peer) {
     nng_pipe_close((nng_pipe){peer});
 }
 
@@ -98,7 +98,8 @@ static void on_pipe_offered(nng_pipe pipe, nng_pipe_ev event, void *argument) {
     }
 }
 
-// Runs `joined` if it is due, as a first message can overtake nng's own notice. False if the peer is not to be heard.
+// Runs `joined` unless it has run, since a first message can overtake nng's notice. False if the peer has gone
+// or was dropped. The caller holds `events_lock`, without which no peer is freed, so `known` stays valid.
 static bool announce(km_link_socket *link, uint32_t id) {
     pthread_mutex_lock(&link->peers_lock);
     known_peer *known = find(link, id);
@@ -158,7 +159,7 @@ static void on_lingered(void *argument) {
     link->is_lingering = false;
     for (const known_peer *known = link->peers; known; known = known->hh.next)
         if (known->dropped)
-            hang_up(known->peer.id);
+            close_pipe(known->peer.id);
     pthread_mutex_unlock(&link->peers_lock);
 }
 
@@ -176,18 +177,26 @@ void km_link_start_nng(void) {
     pthread_once(&once, start_nng);
 }
 
+// Returns nng's error code if there is one.
+#define TRY_NNG(call)            \
+    do {                         \
+        int nng_error_ = (call); \
+        if (nng_error_ != 0)     \
+            return nng_error_;   \
+    } while (0)
+
 static int set_up(km_link_socket *link) {
-    int error = link->config.listens ? nng_rep0_open_raw(&link->socket) : nng_req0_open_raw(&link->socket);
-    error =
-        error ? error : nng_socket_set_size(link->socket, NNG_OPT_RECVMAXSZ, KM_MAX_FRAME_BYTES + sizeof REQUEST_ID);
-    error = error ? error : nng_socket_set_int(link->socket, NNG_OPT_SENDBUF, SEND_QUEUE_MESSAGES);
+    TRY_NNG(link->config.listens ? nng_rep0_open_raw(&link->socket) : nng_req0_open_raw(&link->socket));
+    TRY_NNG(nng_socket_set_size(link->socket, NNG_OPT_RECVMAXSZ, KM_MAX_FRAME_BYTES + sizeof REQUEST_ID));
+    TRY_NNG(nng_socket_set_int(link->socket, NNG_OPT_SENDBUF, SEND_QUEUE_MESSAGES));
     // With no queue of received messages, a peer's last one is delivered before its hang-up is noticed.
-    error = error ? error : nng_socket_set_int(link->socket, NNG_OPT_RECVBUF, 0);
-    error = error ? error : nng_pipe_notify(link->socket, NNG_PIPE_EV_ADD_PRE, on_pipe_offered, link);
-    error = error ? error : nng_pipe_notify(link->socket, NNG_PIPE_EV_ADD_POST, on_pipe_added, link);
-    error = error ? error : nng_pipe_notify(link->socket, NNG_PIPE_EV_REM_POST, on_pipe_removed, link);
-    error = error ? error : nng_aio_alloc(&link->lingering, on_lingered, link);
-    return error ? error : nng_aio_alloc(&link->receiving, on_received, link);
+    TRY_NNG(nng_socket_set_int(link->socket, NNG_OPT_RECVBUF, 0));
+
+    TRY_NNG(nng_pipe_notify(link->socket, NNG_PIPE_EV_ADD_PRE, on_pipe_offered, link));
+    TRY_NNG(nng_pipe_notify(link->socket, NNG_PIPE_EV_ADD_POST, on_pipe_added, link));
+    TRY_NNG(nng_pipe_notify(link->socket, NNG_PIPE_EV_REM_POST, on_pipe_removed, link));
+    TRY_NNG(nng_aio_alloc(&link->lingering, on_lingered, link));
+    return nng_aio_alloc(&link->receiving, on_received, link);
 }
 
 km_status km_link_socket_open(const km_link_socket_config *config, km_link_socket **out) {
@@ -209,31 +218,40 @@ static bool is_ipc(const char *url) {
     return km_span_starts_with(km_span_of(url), "ipc:");
 }
 
-km_status km_link_socket_listen(km_link_socket *link, const char *url, nng_tls_config *tls) {
+static int start_listener(km_link_socket *link, const char *url, nng_tls_config *tls) {
     nng_listener listener = NNG_LISTENER_INITIALIZER;
-    int error = nng_listener_create(&listener, link->socket, url);
-    if (!error && tls)
-        error = nng_listener_set_ptr(listener, NNG_OPT_TLS_CONFIG, tls);
-    if (!error)
-        error = is_ipc(url) ? nng_listener_set_int(listener, NNG_OPT_IPC_PERMISSIONS, 0600)
-                            : nng_listener_set_bool(listener, NNG_OPT_TCP_NODELAY, true);
-    // Clients are not pinged, so only this finds one whose host has gone.
-    if (!error && !is_ipc(url))
-        error = nng_listener_set_bool(listener, NNG_OPT_TCP_KEEPALIVE, true);
-    error = error ? error : nng_listener_start(listener, 0);
+    TRY_NNG(nng_listener_create(&listener, link->socket, url));
+    if (tls)
+        TRY_NNG(nng_listener_set_ptr(listener, NNG_OPT_TLS_CONFIG, tls));
+    if (is_ipc(url)) {
+        TRY_NNG(nng_listener_set_int(listener, NNG_OPT_IPC_PERMISSIONS, 0600));
+    } else {
+        TRY_NNG(nng_listener_set_bool(listener, NNG_OPT_TCP_NODELAY, true));
+        // Clients are not pinged, so only keepalive finds one whose host has gone.
+        TRY_NNG(nng_listener_set_bool(listener, NNG_OPT_TCP_KEEPALIVE, true));
+    }
+    return nng_listener_start(listener, 0);
+}
+
+km_status km_link_socket_listen(km_link_socket *link, const char *url, nng_tls_config *tls) {
+    int error = start_listener(link, url, tls);
     return error ? km_fail(KM_UNAVAILABLE, "cannot listen on %s: %s", url, nng_strerror(error)) : KM_SUCCESS;
 }
 
-km_status km_link_socket_dial(km_link_socket *link, const char *url, nng_tls_config *tls) {
+static int start_dialer(km_link_socket *link, const char *url, nng_tls_config *tls) {
     nng_dialer dialer = NNG_DIALER_INITIALIZER;
-    int error = nng_dialer_create(&dialer, link->socket, url);
-    if (!error && tls)
-        error = nng_dialer_set_ptr(dialer, NNG_OPT_TLS_CONFIG, tls);
-    if (!error && !is_ipc(url))
-        error = nng_dialer_set_bool(dialer, NNG_OPT_TCP_NODELAY, true);
-    error = error ? error : nng_dialer_set_ms(dialer, NNG_OPT_RECONNMINT, REDIAL_MIN_MS);
-    error = error ? error : nng_dialer_set_ms(dialer, NNG_OPT_RECONNMAXT, REDIAL_MAX_MS);
-    error = error ? error : nng_dialer_start(dialer, NNG_FLAG_NONBLOCK);
+    TRY_NNG(nng_dialer_create(&dialer, link->socket, url));
+    if (tls)
+        TRY_NNG(nng_dialer_set_ptr(dialer, NNG_OPT_TLS_CONFIG, tls));
+    if (!is_ipc(url))
+        TRY_NNG(nng_dialer_set_bool(dialer, NNG_OPT_TCP_NODELAY, true));
+    TRY_NNG(nng_dialer_set_ms(dialer, NNG_OPT_RECONNMINT, REDIAL_MIN_MS));
+    TRY_NNG(nng_dialer_set_ms(dialer, NNG_OPT_RECONNMAXT, REDIAL_MAX_MS));
+    return nng_dialer_start(dialer, NNG_FLAG_NONBLOCK);
+}
+
+km_status km_link_socket_dial(km_link_socket *link, const char *url, nng_tls_config *tls) {
+    int error = start_dialer(link, url, tls);
     return error ? km_fail(KM_UNAVAILABLE, "cannot dial %s: %s", url, nng_strerror(error)) : KM_SUCCESS;
 }
 
@@ -243,19 +261,23 @@ void km_link_socket_send(km_link_socket *link, uint32_t peer, const km_span *par
         len += parts[i].len;
     nng_msg *message = NULL;
     if (len > KM_MAX_FRAME_BYTES || nng_msg_alloc(&message, len) != 0) {
-        hang_up(peer);
+        close_pipe(peer);
         return;
     }
+
     uint8_t *at = nng_msg_body(message);
     for (size_t i = 0; i < part_count; i++)
-        at = parts[i].len > 0 ? mempcpy(at, parts[i].data, parts[i].len) : at;
+        if (parts[i].len > 0)
+            at = mempcpy(at, parts[i].data, parts[i].len);
+
+    // Raw REP takes the pipe to send on from the first word of the header.
     if (link->config.listens)
         nng_msg_header_append_u32(message, peer);
     nng_msg_header_append_u32(message, REQUEST_ID);
     if (nng_sendmsg(link->socket, message, NNG_FLAG_NONBLOCK) != 0) {
         km_message *refused = (km_message *)message;
         km_message_free(&refused);
-        hang_up(peer);
+        close_pipe(peer);
     }
 }
 
@@ -291,8 +313,8 @@ static void *close_and_free(void *argument) {
     return NULL;
 }
 
-// The id of any peer, or 0. From now on it admits no other.
-static uint32_t next_to_dismiss(km_link_socket *link) {
+// Returns the id of any peer, or 0 if none is left. It also stops the socket from admitting new ones.
+static uint32_t next_peer_to_close(km_link_socket *link) {
     pthread_mutex_lock(&link->peers_lock);
     link->closing = true;
     uint32_t id = link->peers ? link->peers->peer.id : 0;
@@ -304,18 +326,20 @@ void km_link_socket_free(km_link_socket **link) {
     km_link_socket *self = *link;
     if (!self)
         return;
-    // Before closing: nng would queue a receive that is begun while it closes, and then free the queue under it.
+
+    // This comes first, because nng would queue a receive that begins while it closes, and then free that queue.
     nng_aio_stop(self->receiving);
-    for (uint32_t id; (id = next_to_dismiss(self));) {
-        hang_up(id);
+    for (uint32_t id = next_peer_to_close(self); id != 0; id = next_peer_to_close(self)) {
+        close_pipe(id);
         on_pipe_removed((nng_pipe){id}, NNG_PIPE_EV_REM_POST, self);
     }
     // Waits for a `left` that nng's own notice began.
     pthread_mutex_lock(&self->events_lock);
     pthread_mutex_unlock(&self->events_lock);
     nng_aio_stop(self->lingering);
-    // Before nng 1.10, nng_close can hang where link_process.c does not apply. No event is left to run, so a close
-    // that takes too long is left to itself.
+
+    // nng_close can hang before nng 1.9 (see docs/nng.md). No event is left to run, so a close that takes too long is
+    // abandoned on its thread, which owns the socket from here on.
     pthread_t closer;
     struct timespec deadline = km_timespec(km_unix_us() + CLOSE_MS * KM_US_PER_MS);
     if (km_thread_start("km-close", close_and_free, self, &closer).code != KM_OK)

@@ -13,19 +13,30 @@ static KM_RESULT malformed(const char *text) {
                    "'%.128s' is not an address; write tls+tcp://HOST:PORT, tcp://127.0.0.1:PORT or ipc://PATH", text);
 }
 
+// Reads "HOST:PORT" or "[IPV6]:PORT". An empty host, or "*", is every IPv4 interface.
 static bool take_host_and_port(km_span rest, km_link_url *url) {
     bool bracketed = km_span_starts_with(rest, "[");
-    rest = km_span_from(rest, bracketed);
-    km_span host = km_span_split(&rest, bracketed ? ']' : ':');
-    if (bracketed && !km_span_starts_with(rest, ":"))
-        return false;
+    km_span host;
+    if (bracketed) {
+        rest = km_span_from(rest, 1);
+        host = km_span_split(&rest, ']');
+        if (!km_span_starts_with(rest, ":"))
+            return false;
+        rest = km_span_from(rest, 1);
+    } else {
+        host = km_span_split(&rest, ':');
+    }
+
     uint64_t port = 0;
-    if (!km_span_to_u64(km_span_from(rest, bracketed), &port) || port == 0 || port > UINT16_MAX ||
-        !km_span_to_text(host.len == 0 || km_span_is(host, "*") ? km_span_of("0.0.0.0") : host, url->host,
-                         sizeof url->host))
+    if (!km_span_to_u64(rest, &port) || port == 0 || port > UINT16_MAX)
+        return false;
+    url->port = (uint16_t)port;
+
+    if (host.len == 0 || km_span_is(host, "*"))
+        host = km_span_of("0.0.0.0");
+    if (!km_span_to_text(host, url->host, sizeof url->host))
         return false;
     struct in6_addr address;
-    url->port = (uint16_t)port;
     url->has_name = inet_pton(bracketed ? AF_INET6 : AF_INET, url->host, &address) != 1;
     return !(bracketed && url->has_name);
 }
@@ -80,10 +91,12 @@ static KM_RESULT list_addresses(const km_link_url *url, const struct addrinfo *f
 
 km_status km_link_url_resolve(const km_link_url *url, km_link_addresses *out) {
     if (url->scheme == KM_LINK_IPC) {
-        out->count = km_span_to_text(km_span_of(url->text), out->urls[0], sizeof out->urls[0]);
+        bool fits = km_span_to_text(km_span_of(url->text), out->urls[0], sizeof out->urls[0]);
+        out->count = fits ? 1 : 0;
         return KM_SUCCESS;
     }
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = url->has_name ? 0 : AI_NUMERICHOST}, *found = NULL;
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = url->has_name ? 0 : AI_NUMERICHOST};
+    struct addrinfo *found = NULL;
     int error = getaddrinfo(url->host, NULL, &hints, &found);
     if (error)
         return km_fail(KM_UNAVAILABLE, "cannot resolve the name in %.128s: %s", url->text, gai_strerror(error));

@@ -14,7 +14,7 @@ typedef struct {
     bool has_name; // The host must be looked up.
 } km_link_url;
 
-// What nng is given for each: it would try only a name's first address, and only look it up while dialling.
+// A numeric URL for each address of a name. Given the name itself, nng would try only its first address.
 typedef struct {
     size_t count;
     char urls[KM_LINK_MAX_ADDRESSES][128];

@@ -26,13 +26,13 @@ struct nng_tls_engine_conn {
     SSL *ssl;
     nng_tls_engine_config *config;
     time_t peer_expires; // 0 without a certificate.
-    bool heard;
+    bool received_data;
 };
 
 static BIO_METHOD *bio_method;
 static pthread_mutex_t configs_lock = PTHREAD_MUTEX_INITIALIZER; // For the list, and each failure.
 static nng_tls_engine_config *configs;
-// nng has no way to hand our state through, but it calls back on the asking thread.
+// These carry arguments that nng cannot pass on. That works because it calls the engine on the thread that called it.
 static __thread nng_tls_engine_config *config_just_made;
 static __thread km_peer *peer_to_describe;
 
@@ -60,38 +60,39 @@ static long bio_control(BIO *bio, int command, long number, void *pointer) {
     return command == BIO_CTRL_FLUSH;
 }
 
-static void note(nng_tls_engine_config *config, km_status failure) {
+static void set_failure(nng_tls_engine_config *config, km_status failure) {
     pthread_mutex_lock(&configs_lock);
     config->failure = failure;
     pthread_mutex_unlock(&configs_lock);
 }
 
-static KM_RESULT explain(const nng_tls_engine_conn *conn) {
-    long verdict = SSL_get_verify_result(conn->ssl);
+static KM_RESULT explain_failure(const nng_tls_engine_conn *conn) {
+    long verify_result = SSL_get_verify_result(conn->ssl);
     int reason = ERR_GET_REASON(ERR_peek_error());
-    const char *words = ERR_reason_error_string(ERR_peek_error());
-    if (verdict == X509_V_ERR_HOSTNAME_MISMATCH || verdict == X509_V_ERR_IP_ADDRESS_MISMATCH)
+    const char *reason_text = ERR_reason_error_string(ERR_peek_error());
+    if (verify_result == X509_V_ERR_HOSTNAME_MISMATCH || verify_result == X509_V_ERR_IP_ADDRESS_MISMATCH)
         return km_fail(KM_UNAVAILABLE, "its certificate is not for the name '%.64s'", conn->config->server_name);
-    if (verdict != X509_V_OK)
+    if (verify_result != X509_V_OK)
         return km_fail(KM_UNAVAILABLE, "its certificate is not trusted (%s); check the CA file",
-                       X509_verify_cert_error_string(verdict));
+                       X509_verify_cert_error_string(verify_result));
     if (reason == SSL_R_WRONG_VERSION_NUMBER)
         return km_fail(KM_UNAVAILABLE, "it does not speak TLS");
-    if (reason >= SSL_AD_REASON_OFFSET && words && (strstr(words, "certificate") || strstr(words, "unknown ca")))
-        return km_fail(KM_UNAVAILABLE, "it refused our certificate (%s)", words);
-    return words ? km_fail(KM_UNAVAILABLE, "TLS failed (%s)", words) : KM_SUCCESS;
+    if (reason >= SSL_AD_REASON_OFFSET && reason_text &&
+        (strstr(reason_text, "certificate") || strstr(reason_text, "unknown ca")))
+        return km_fail(KM_UNAVAILABLE, "it refused our certificate (%s)", reason_text);
+    return reason_text ? km_fail(KM_UNAVAILABLE, "TLS failed (%s)", reason_text) : KM_SUCCESS;
 }
 
-// Never NNG_ECLOSED, which ends a listener or dialer for good.
-static int outcome(nng_tls_engine_conn *conn, int result) {
+// Translates OpenSSL's result. It never gives NNG_ECLOSED, which would stop a listener or dialer for good.
+static int nng_error_of(nng_tls_engine_conn *conn, int result) {
     if (result == 1)
         return 0;
     int error = SSL_get_error(conn->ssl, result);
     if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE)
         return NNG_EAGAIN;
-    km_status failure = conn->heard ? KM_SUCCESS : explain(conn);
+    km_status failure = conn->received_data ? KM_SUCCESS : explain_failure(conn);
     if (failure.code != KM_OK)
-        note(conn->config, failure);
+        set_failure(conn->config, failure);
     ERR_clear_error();
     return NNG_ECONNRESET;
 }
@@ -102,7 +103,7 @@ static int conn_init(nng_tls_engine_conn *conn, void *stream, nng_tls_engine_con
     conn->config = config;
     km_status status = km_tls_new_connection(config->tls, config->server_name, &conn->ssl);
     if (status.code != KM_OK) {
-        note(config, status);
+        set_failure(config, status);
         return NNG_ECRYPTO;
     }
     BIO *bio = BIO_new(bio_method);
@@ -125,15 +126,18 @@ static void conn_close(nng_tls_engine_conn *conn) {
 
 static int conn_handshake(nng_tls_engine_conn *conn) {
     ERR_clear_error();
-    int error = outcome(conn, SSL_do_handshake(conn->ssl));
+    int error = nng_error_of(conn, SSL_do_handshake(conn->ssl));
     if (error || !SSL_is_server(conn->ssl))
         return error;
-    // nng 1.5 stops listening for good if a peer resets between our greeting and its own. So its own must come first.
+
+    // Before 1.6, nng stops listening for good if a peer resets between nng's greeting and the peer's. So a server's
+    // handshake is complete only when the peer's greeting has arrived.
     uint8_t greeting[GREETING_BYTES];
     size_t len = 0;
-    error = outcome(conn, SSL_peek_ex(conn->ssl, greeting, sizeof greeting, &len));
+    error = nng_error_of(conn, SSL_peek_ex(conn->ssl, greeting, sizeof greeting, &len));
     if (error || len < sizeof greeting)
         return error ? error : NNG_ECONNRESET;
+
     const X509 *peer = SSL_get0_peer_certificate(conn->ssl);
     struct tm expiry;
     if (peer && ASN1_TIME_to_tm(X509_get0_notAfter(peer), &expiry))
@@ -146,17 +150,17 @@ static int conn_receive(nng_tls_engine_conn *conn, uint8_t *data, size_t *len) {
     if (conn->peer_expires && time(NULL) > conn->peer_expires)
         return NNG_ECONNRESET;
     ERR_clear_error();
-    int error = outcome(conn, SSL_read_ex(conn->ssl, data, *len, len));
-    if (!error && !conn->heard) {
-        conn->heard = true;
-        note(conn->config, KM_SUCCESS);
+    int error = nng_error_of(conn, SSL_read_ex(conn->ssl, data, *len, len));
+    if (!error && !conn->received_data) {
+        conn->received_data = true;
+        set_failure(conn->config, KM_SUCCESS);
     }
     return error;
 }
 
 static int conn_send(nng_tls_engine_conn *conn, const uint8_t *data, size_t *len) {
     ERR_clear_error();
-    return outcome(conn, SSL_write_ex(conn->ssl, data, *len, len));
+    return nng_error_of(conn, SSL_write_ex(conn->ssl, data, *len, len));
 }
 
 static bool conn_verified(nng_tls_engine_conn *conn) {

@@ -13,17 +13,20 @@
 
 #define UNIX_PREFIX "unix:"
 
+static bool set_socket_options(int fd, sa_family_t family) {
+    // Linux gives the file the socket's mode, so it is never open to all.
+    if (family == AF_UNIX)
+        return fchmod(fd, S_IRUSR | S_IWUSR) == 0;
+    // Accepted sockets inherit TCP_NODELAY.
+    const int on = 1;
+    return setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
+           setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) == 0;
+}
+
 static KM_RESULT bind_and_listen(const struct sockaddr *where, socklen_t len, const char *address, int *out) {
     int fd = socket(where->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    const int on = 1;
-    bool ready = fd >= 0;
-    if (ready && where->sa_family == AF_UNIX)
-        ready =
-            fchmod(fd, S_IRUSR | S_IWUSR) == 0; // Linux gives the file the socket's mode, so it is never open to all.
-    else if (ready)                             // Accepted sockets inherit TCP_NODELAY.
-        ready = setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
-                setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) == 0;
-    if (ready && bind(fd, where, len) == 0 && listen(fd, SOMAXCONN) == 0) {
+    if (fd >= 0 && set_socket_options(fd, where->sa_family) && bind(fd, where, len) == 0 &&
+        listen(fd, SOMAXCONN) == 0) {
         *out = fd;
         return KM_SUCCESS;
     }
@@ -74,6 +77,7 @@ static KM_RESULT resolve(const char *address, struct addrinfo **out) {
         !km_span_to_text(host, name, sizeof name) || strchr(name, '/'))
         return km_fail(KM_INVALID, "'%.128s' is no address to listen on; write HOST:PORT, as in 127.0.0.1:8200",
                        address);
+
     const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_PASSIVE | AI_NUMERICSERV};
     int error = getaddrinfo(name[0] ? name : NULL, colon + 1, &hints, out);
     if (error != 0)

@@ -1,5 +1,8 @@
 // A request and its reply cost one read and one write: the read event stays armed, the write event is armed only for
 // a backlog, and deadlines are plain fields that one timer sweeps.
+//
+// A stream is freed only from the loop's own callbacks, or with the server. km_stream_abort just marks it and activates
+// its read event, so whoever calls a km_stream function can go on using the stream until it returns to the loop.
 #include "common/net/stream/stream_server.h"
 
 #include <errno.h>
@@ -98,9 +101,17 @@ static void destroy(km_stream *stream) {
     free(stream);
 }
 
+static void set_armed(struct event *event, bool armed) {
+    if (armed)
+        event_add(event, NULL);
+    else
+        event_del(event);
+}
+
 static void await_writable(km_stream *stream, bool wanted) {
-    if (wanted != stream->awaits_writable)
-        (void)(wanted ? event_add(stream->writable, NULL) : event_del(stream->writable));
+    if (wanted == stream->awaits_writable)
+        return;
+    set_armed(stream->writable, wanted);
     stream->awaits_writable = wanted;
 }
 
@@ -133,12 +144,12 @@ static bool start_tls(km_stream *stream) {
 }
 
 // The identity is set when the handshake ends.
-static bool is_shaking_hands(const km_stream *stream) {
+static bool is_in_handshake(const km_stream *stream) {
     return stream->server->config.tls && !stream->identity;
 }
 
-// 1 when it is done.
-static ssize_t shake_hands(km_stream *stream) {
+// Returns 1 when the handshake is done, and otherwise WOULD_BLOCK or BROKEN.
+static ssize_t continue_handshake(km_stream *stream) {
     if (!stream->ssl && !start_tls(stream))
         return BROKEN;
     ERR_clear_error();
@@ -158,7 +169,7 @@ static ssize_t read_some(km_stream *stream) {
     uint8_t *input = stream->server->input;
     if (!stream->server->config.tls || stream->phase == LINGERING)
         return plain_result(recv(stream->fd, input, READ_BYTES, 0));
-    ssize_t result = is_shaking_hands(stream) ? shake_hands(stream) : 1;
+    ssize_t result = is_in_handshake(stream) ? continue_handshake(stream) : 1;
     return result > 0 ? tls_result(stream, SSL_read(stream->ssl, input, READ_BYTES)) : result;
 }
 
@@ -195,7 +206,7 @@ static void on_writable(evutil_socket_t fd, short what, void *context) {
     (void)fd;
     (void)what;
     km_stream *stream = context;
-    if (is_shaking_hands(stream)) {
+    if (is_in_handshake(stream)) {
         await_writable(stream, false);
         event_active(stream->readable, EV_READ, 0);
         return;
@@ -217,17 +228,21 @@ static void linger(km_stream *stream) {
 }
 
 void km_stream_flush(km_stream *stream) {
-    if (stream->phase == LINGERING || stream->phase == CLOSING || is_shaking_hands(stream))
+    if (stream->phase == LINGERING || stream->phase == CLOSING || is_in_handshake(stream))
         return;
     km_buffer *output = &stream->output;
     size_t written_before = stream->written;
-    ssize_t count = 1;
-    while (stream->written < output->len && (count = write_some(stream)) > 0)
+    while (stream->written < output->len) {
+        ssize_t count = write_some(stream);
+        if (count == BROKEN) {
+            km_stream_abort(stream);
+            return;
+        }
+        if (count == WOULD_BLOCK)
+            break;
         stream->written += (size_t)count;
-    if (count == BROKEN) {
-        km_stream_abort(stream);
-        return;
     }
+
     bool backlog = stream->written < output->len;
     if (!backlog) {
         km_buffer_clear(output, KEPT_OUTPUT_BYTES);
@@ -240,6 +255,7 @@ void km_stream_flush(km_stream *stream) {
         km_buffer_consume(output, stream->written);
         stream->written = 0;
     }
+
     await_writable(stream, backlog);
     if (!backlog && stream->phase == FINISHING)
         linger(stream);
@@ -303,7 +319,7 @@ static void on_acceptable(evutil_socket_t listener, short what, void *context) {
             fd = accept4(listener, (struct sockaddr *)&peer, &len, SOCK_NONBLOCK | SOCK_CLOEXEC);
         }
         if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)) {
-            // The listener stays readable, so rest until the next sweep rather than spin.
+            // The listener stays readable, so stop watching it until the next sweep rather than spin.
             event_del(server->acceptable);
             arm_sweep(server);
             if (server->idle)
@@ -311,12 +327,13 @@ static void on_acceptable(evutil_socket_t listener, short what, void *context) {
         }
         if (fd < 0)
             return;
-        bool full = server->count >= server->config.max_connections;
-        if (full && server->idle)
+
+        if (server->count >= server->config.max_connections) {
+            if (!server->idle) {
+                close(fd);
+                continue;
+            }
             destroy(server->idle);
-        else if (full) {
-            close(fd);
-            continue;
         }
         add_stream(server, fd, &peer);
     }
@@ -397,7 +414,7 @@ void km_stream_pause_reading(km_stream *stream, bool paused) {
     if (stream->phase != OPEN || paused == stream->paused)
         return;
     stream->paused = paused;
-    (void)(paused ? event_del(stream->readable) : event_add(stream->readable, NULL));
+    set_armed(stream->readable, !paused);
     read_buffered_later(stream);
 }
 
@@ -409,7 +426,7 @@ void km_stream_set_deadline(km_stream *stream, int64_t deadline_us, bool idle) {
 void km_stream_finish(km_stream *stream) {
     if (stream->phase != OPEN)
         return;
-    if (is_shaking_hands(stream)) {
+    if (is_in_handshake(stream)) {
         km_stream_abort(stream);
         return;
     }

@@ -24,10 +24,15 @@ km_status km_certificates_read(const char *path, km_certificates **out) {
     KM_TRY(km_file_read_text(path, MAX_FILE_BYTES, &text));
     BIO *reader = reader_of(&text);
     km_certificates *all = sk_X509_new_null();
-    for (X509 *next; reader && all && (next = PEM_read_bio_X509(reader, NULL, no_passphrase, NULL));)
+    while (reader && all) {
+        X509 *next = PEM_read_bio_X509(reader, NULL, no_passphrase, NULL);
+        if (!next)
+            break;
         if (!sk_X509_push(all, next))
             km_panic("out of memory");
+    }
     BIO_free(reader);
+
     bool read_to_the_end = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
     ERR_clear_error();
     if (!read_to_the_end || sk_X509_num(all) <= 0) {
@@ -51,7 +56,8 @@ bool km_certificates_cover_any(const km_certificates *authorities, const km_cert
         for (int j = 0; j < sk_X509_num(others); j++) {
             EVP_PKEY *key = X509_get0_pubkey(sk_X509_value(authorities, i));
             X509 *other = sk_X509_value(others, j);
-            covered |= key && (EVP_PKEY_eq(key, X509_get0_pubkey(other)) == 1 || X509_verify(other, key) == 1);
+            if (key && (EVP_PKEY_eq(key, X509_get0_pubkey(other)) == 1 || X509_verify(other, key) == 1))
+                covered = true;
         }
     ERR_clear_error();
     return covered;

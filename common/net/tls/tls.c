@@ -19,9 +19,9 @@ struct km_tls {
     atomic_uint references;
     km_tls_role role;
     bool quiet;
-    char *paths[FILES]; // NULL if not given.
-    km_buffer alpn;     // As on the wire.
-    pthread_mutex_t lock;
+    char *paths[FILES];   // NULL if not given.
+    km_buffer alpn;       // As on the wire.
+    pthread_mutex_t lock; // Guards the two fields below. Each SSL keeps its own reference to the context it came from.
     SSL_CTX *context;
     km_file_stamp stamps[FILES]; // Of the files as they were last tried.
 };
@@ -67,6 +67,7 @@ static KM_RESULT configure(km_tls *tls, SSL_CTX *context) {
     SSL_CTX_set_options(context, SSL_OP_CLEANSE_PLAINTEXT);
     SSL_CTX_set_mode(context,
                      SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER | SSL_MODE_NO_AUTO_CHAIN);
+
     if (tls->paths[CERT])
         KM_TRY(use_certificate(tls, context));
     if (tls->paths[CA])
@@ -76,6 +77,7 @@ static KM_RESULT configure(km_tls *tls, SSL_CTX *context) {
     if (tls->paths[CA] || tls->role == KM_TLS_CLIENT)
         SSL_CTX_set_verify(
             context, SSL_VERIFY_PEER | (tls->role == KM_TLS_MUTUAL_SERVER ? SSL_VERIFY_FAIL_IF_NO_PEER_CERT : 0), NULL);
+
     if (tls->alpn.len > 0 && tls->role != KM_TLS_CLIENT)
         SSL_CTX_set_alpn_select_cb(context, choose_protocol, &tls->alpn);
     else if (tls->alpn.len > 0 && SSL_CTX_set_alpn_protos(context, tls->alpn.data, (unsigned)tls->alpn.len) != 0)
@@ -86,16 +88,21 @@ static KM_RESULT configure(km_tls *tls, SSL_CTX *context) {
 static KM_RESULT load(km_tls *tls) {
     SSL_CTX *context = SSL_CTX_new(tls->role == KM_TLS_CLIENT ? TLS_client_method() : TLS_server_method());
     km_status status = configure(tls, context);
-    SSL_CTX_free(status.code == KM_OK ? tls->context : context);
-    if (status.code == KM_OK)
-        tls->context = context;
-    return status;
+    if (status.code != KM_OK) {
+        SSL_CTX_free(context);
+        return status;
+    }
+    SSL_CTX_free(tls->context);
+    tls->context = context;
+    return KM_SUCCESS;
 }
 
+// It looks at every file, so that all the stamps are brought up to date.
 static bool files_changed(km_tls *tls) {
     bool changed = false;
     for (size_t i = 0; i < FILES; i++)
-        changed |= tls->paths[i] && km_file_changed(tls->paths[i], &tls->stamps[i]);
+        if (tls->paths[i] && km_file_changed(tls->paths[i], &tls->stamps[i]))
+            changed = true;
     return changed;
 }
 
@@ -106,6 +113,7 @@ km_status km_tls_open(const km_tls_config *config, km_tls **out) {
         return km_fail(KM_INVALID, "serving TLS needs a certificate and its key; 'kmsctl pki' makes them");
     if (config->role == KM_TLS_MUTUAL_SERVER && !config->ca_file)
         return km_fail(KM_INVALID, "mutual TLS needs the authority that signs the peers' certificates");
+
     KM_AUTO_PTR(km_tls) tls = KM_NEW(km_tls);
     *tls = (km_tls){.references = 1, .role = config->role, .quiet = config->quiet, .lock = PTHREAD_MUTEX_INITIALIZER};
     const char *paths[FILES] = {config->cert_file, config->key_file, config->ca_file};
@@ -115,7 +123,8 @@ km_status km_tls_open(const km_tls_config *config, km_tls **out) {
         km_buffer_append_byte(&tls->alpn, (uint8_t)strlen(*name));
         km_buffer_append_text(&tls->alpn, *name);
     }
-    files_changed(tls);
+
+    files_changed(tls); // Takes the first stamps.
     KM_TRY(load(tls));
     *out = tls;
     tls = NULL;
@@ -166,13 +175,13 @@ km_status km_tls_check_dates(km_tls *tls) {
     if (files_changed(tls))
         reload(tls);
     const X509 *own = SSL_CTX_get0_certificate(tls->context);
-    int place = own ? X509_cmp_timeframe(NULL, X509_get0_notBefore(own), X509_get0_notAfter(own)) : 0;
+    int timeframe = own ? X509_cmp_timeframe(NULL, X509_get0_notBefore(own), X509_get0_notAfter(own)) : 0;
     pthread_mutex_unlock(&tls->lock);
-    if (place == 0)
+    if (timeframe == 0)
         return KM_SUCCESS;
     return km_fail(KM_UNAVAILABLE, "its TLS certificate %s, so no client or worker can connect over TLS; %s",
-                   place > 0 ? "has expired" : "is not valid yet",
-                   place > 0 ? "renew the file of --tls-cert" : "check the clock");
+                   timeframe > 0 ? "has expired" : "is not valid yet",
+                   timeframe > 0 ? "renew the file of --tls-cert" : "check the clock");
 }
 
 // A name with a space or a NUL in it could pass for another.
@@ -192,10 +201,14 @@ void km_tls_peer_identity(const SSL *ssl, char out[KM_IDENTITY_SIZE]) {
         if (entry->type != GEN_URI && entry->type != GEN_DNS)
             continue;
         km_span name = {ASN1_STRING_get0_data(entry->d.ia5), (size_t)ASN1_STRING_length(entry->d.ia5)};
-        // A colon is what tells the two kinds apart afterwards.
-        if (!is_one_word(name) || (memchr(name.data, ':', name.len) != NULL) != (entry->type == GEN_URI) ||
-            len + name.len + 2 > KM_IDENTITY_SIZE)
+        if (!is_one_word(name))
             continue;
+        // Later code tells a URI from a DNS name by its colon.
+        bool has_colon = memchr(name.data, ':', name.len) != NULL;
+        bool is_uri = entry->type == GEN_URI;
+        if (has_colon != is_uri || len + name.len + 2 > KM_IDENTITY_SIZE)
+            continue;
+
         if (len > 0)
             out[len++] = ' ';
         memcpy(out + len, name.data, name.len);

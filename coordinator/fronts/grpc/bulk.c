@@ -29,6 +29,7 @@ typedef struct {
     size_t offset, len;
 } slot;
 
+// It is freed once the gRPC call is finished and no item is running. Either may come first.
 struct bulk {
     km_grpc_call *grpc; // NULL once it is finished.
     km_pipeline *pipeline;
@@ -88,9 +89,11 @@ static KM_RESULT batch_full(const char *outcome) {
 static void record(bulk *work, const item *it, const km_status *status, km_span response) {
     if (status->code != KM_OK) {
         put_failure(work, it->index, it->id, status);
-        // The token cannot change within the call. A batch that has changed something must still say what.
-        if (status->code == KM_UNAUTHENTICATED && it->call.method->scope != KM_SCOPE_ANYONE &&
-            !(work->is_batch && work->served))
+        // A bad token ends the gRPC call, since it cannot change within it. But a batch in which a call has already
+        // succeeded must still return its results.
+        bool bad_token = status->code == KM_UNAUTHENTICATED && it->call.method->scope != KM_SCOPE_ANYONE;
+        bool owes_results = work->is_batch && work->served;
+        if (bad_token && !owes_results)
             work->fault = *status;
     } else if (work->is_batch && work->results.len + response.len > MAX_BATCH_RESULT_BYTES &&
                it->call.method->kind != KM_KIND_CHANGE) {
@@ -118,7 +121,8 @@ static void item_done(km_call *call, const km_status *status, km_span response) 
 }
 
 static uint32_t timeout_ms_of(const bulk *work, const km_frame_call *call) {
-    uint32_t own = call->timeout_ms, whole = km_grpc_call_timeout_ms(work->grpc);
+    uint32_t own = call->timeout_ms;
+    uint32_t whole = km_grpc_call_timeout_ms(work->grpc);
     if (own == 0)
         own = work->is_batch && whole != 0 ? KM_MAX_TIMEOUT_MS : KM_DEFAULT_TIMEOUT_MS;
     return whole == 0 ? own : KM_MIN(own, whole);
@@ -130,6 +134,7 @@ static KM_RESULT submit(bulk *work, size_t index, const km_frame_call *call) {
         return km_fail(KM_UNSUPPORTED, "this coordinator has no method with the number %u", call->method);
     if (work->is_batch && work->results.len > MAX_BATCH_RESULT_BYTES)
         return batch_full("did not run");
+
     item *it = KM_NEW(item);
     it->owner = work;
     it->id = call->id;
@@ -146,6 +151,7 @@ static KM_RESULT submit(bulk *work, size_t index, const km_frame_call *call) {
                          .timeout_ms = timeout_ms_of(work, call),
                          .in_batch = work->is_batch,
                          .done = item_done};
+
     DL_APPEND(work->running, it);
     work->window_bytes += it->cost_bytes;
     km_pipeline_submit(work->pipeline, &it->call);
@@ -212,6 +218,7 @@ static void stream_progressed(void *state) {
         km_grpc_call_pop(work->grpc);
     }
     send_results(work);
+
     bool ended = km_grpc_call_requests_ended(work->grpc);
     if (work->fault.code == KM_OK && !ended && km_grpc_call_draining(work->grpc))
         work->fault = km_fail(KM_UNAVAILABLE, "the coordinator is shutting down; calls without a result did not run");

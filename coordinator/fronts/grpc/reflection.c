@@ -11,8 +11,22 @@ enum { MAX_REQUEST_BYTES = 4096, MAX_FILES = 64 };
 
 // Field numbers of descriptor.proto and of reflection.proto.
 enum { SET_FILE = 1, NAME = 1, FILE_PACKAGE = 2, FILE_IMPORT = 3, FILE_SERVICE = 6 };
-enum { ASK_HOST = 1, ASK_FILE = 3, ASK_SYMBOL, ASK_EXTENSION, ASK_EXTENSION_NUMBERS, ASK_SERVICES };
-enum { TELL_HOST = 1, TELL_REQUEST, TELL_FILES = 4, TELL_EXTENSION_NUMBERS, TELL_SERVICES, TELL_ERROR };
+enum {
+    REQUEST_HOST = 1,
+    REQUEST_FILE = 3,
+    REQUEST_SYMBOL,
+    REQUEST_EXTENSION,
+    REQUEST_EXTENSION_NUMBERS,
+    REQUEST_SERVICES
+};
+enum {
+    RESPONSE_HOST = 1,
+    RESPONSE_REQUEST,
+    RESPONSE_FILES = 4,
+    RESPONSE_EXTENSION_NUMBERS,
+    RESPONSE_SERVICES,
+    RESPONSE_ERROR
+};
 enum { FIRST = 1, SECOND = 2 }; // Of the small messages inside a response.
 
 // Which fields of each kind of descriptor hold the things that have names within it.
@@ -22,9 +36,15 @@ static const struct {
     uint32_t field;
     scope child;
 } members[] = {
-    {IN_FILE, 4, IN_MESSAGE},    {IN_FILE, 5, IN_ENUM},    {IN_FILE, FILE_SERVICE, IN_SERVICE},
-    {IN_MESSAGE, 3, IN_MESSAGE}, {IN_MESSAGE, 4, IN_ENUM}, {IN_MESSAGE, 2, IN_LEAF},
-    {IN_MESSAGE, 8, IN_LEAF},    {IN_ENUM, 2, IN_LEAF},    {IN_SERVICE, 2, IN_LEAF},
+    {.parent = IN_FILE, .field = 4, .child = IN_MESSAGE},            // message_type
+    {.parent = IN_FILE, .field = 5, .child = IN_ENUM},               // enum_type
+    {.parent = IN_FILE, .field = FILE_SERVICE, .child = IN_SERVICE}, // service
+    {.parent = IN_MESSAGE, .field = 3, .child = IN_MESSAGE},         // nested_type
+    {.parent = IN_MESSAGE, .field = 4, .child = IN_ENUM},            // enum_type
+    {.parent = IN_MESSAGE, .field = 2, .child = IN_LEAF},            // field
+    {.parent = IN_MESSAGE, .field = 8, .child = IN_LEAF},            // oneof_decl
+    {.parent = IN_ENUM, .field = 2, .child = IN_LEAF},               // value
+    {.parent = IN_SERVICE, .field = 2, .child = IN_LEAF},            // method
 };
 
 static km_span all_files(void) {
@@ -57,15 +77,21 @@ static bool enter(km_span *symbol, km_span name) {
 
 // It recurses only as deep as our own messages nest.
 static bool defines(km_span descriptor, scope kind, km_span symbol) {
-    for (size_t i = 0; i < KM_COUNT(members); i++)
-        for (km_span rest = descriptor, child;
-             members[i].parent == kind && next_field(&rest, members[i].field, &child);) {
-            km_span name = field_of(child, NAME), inner = symbol;
+    for (size_t i = 0; i < KM_COUNT(members); i++) {
+        if (members[i].parent != kind)
+            continue;
+        for (km_span rest = descriptor, child; next_field(&rest, members[i].field, &child);) {
+            km_span name = field_of(child, NAME);
+            if (km_span_equal(symbol, name))
+                return true;
             // An enum's values are named beside it, not within it.
-            if (km_span_equal(symbol, name) || (members[i].child == IN_ENUM && defines(child, IN_ENUM, symbol)) ||
-                (enter(&inner, name) && defines(child, members[i].child, inner)))
+            if (members[i].child == IN_ENUM && defines(child, IN_ENUM, symbol))
+                return true;
+            km_span inner = symbol;
+            if (enter(&inner, name) && defines(child, members[i].child, inner))
                 return true;
         }
+    }
     return false;
 }
 
@@ -85,10 +111,10 @@ static bool find_file(km_span name, km_span *file) {
     return false;
 }
 
-// The file, and once each all that it imports.
+// Writes the file and everything that it imports, directly or not, each once.
 static void put_files(km_span first, km_buffer *out) {
     km_span files[MAX_FILES] = {first};
-    size_t opened = km_wire_open(out, TELL_FILES);
+    size_t opened = km_wire_open(out, RESPONSE_FILES);
     for (size_t next = 0, count = 1; next < count; next++) {
         km_wire_put_bytes(out, FIRST, files[next]);
         for (km_span rest = files[next], name, file; next_field(&rest, FILE_IMPORT, &name);) {
@@ -105,7 +131,7 @@ static void put_files(km_span first, km_buffer *out) {
 }
 
 static void put_services(km_buffer *out) {
-    size_t opened = km_wire_open(out, TELL_SERVICES);
+    size_t opened = km_wire_open(out, RESPONSE_SERVICES);
     for (km_span files = all_files(), file; next_field(&files, SET_FILE, &file);)
         for (km_span rest = file, service; next_field(&rest, FILE_SERVICE, &service);) {
             km_span package = field_of(file, FILE_PACKAGE), name = field_of(service, NAME);
@@ -119,30 +145,30 @@ static void put_services(km_buffer *out) {
     km_wire_close(out, opened);
 }
 
-static KM_RESULT put_answer(const km_field *question, km_buffer *out) {
+static KM_RESULT put_answer(const km_field *query, km_buffer *out) {
     km_span file;
-    switch (question->number) {
-    case ASK_SERVICES:
+    switch (query->number) {
+    case REQUEST_SERVICES:
         put_services(out);
         return KM_SUCCESS;
-    case ASK_FILE:
-        if (!find_file(question->bytes, &file))
-            return km_fail(KM_NOT_FOUND, "there is no file '%.*s'", KM_SHOW(question->bytes));
+    case REQUEST_FILE:
+        if (!find_file(query->bytes, &file))
+            return km_fail(KM_NOT_FOUND, "there is no file '%.*s'", KM_SHOW(query->bytes));
         put_files(file, out);
         return KM_SUCCESS;
-    case ASK_SYMBOL:
-    case ASK_EXTENSION_NUMBERS:
-        if (!find_symbol(question->bytes, &file))
-            return km_fail(KM_NOT_FOUND, "there is no symbol '%.*s'", KM_SHOW(question->bytes));
-        if (question->number == ASK_SYMBOL) {
+    case REQUEST_SYMBOL:
+    case REQUEST_EXTENSION_NUMBERS:
+        if (!find_symbol(query->bytes, &file))
+            return km_fail(KM_NOT_FOUND, "there is no symbol '%.*s'", KM_SHOW(query->bytes));
+        if (query->number == REQUEST_SYMBOL) {
             put_files(file, out);
         } else {
-            size_t opened = km_wire_open(out, TELL_EXTENSION_NUMBERS);
-            km_wire_put_bytes(out, FIRST, question->bytes);
+            size_t opened = km_wire_open(out, RESPONSE_EXTENSION_NUMBERS);
+            km_wire_put_bytes(out, FIRST, query->bytes);
             km_wire_close(out, opened);
         }
         return KM_SUCCESS;
-    case ASK_EXTENSION:
+    case REQUEST_EXTENSION:
         return km_fail(KM_NOT_FOUND, "no message has extensions");
     default:
         return km_fail(KM_INVALID, "the reflection request asks for nothing");
@@ -150,18 +176,18 @@ static KM_RESULT put_answer(const km_field *question, km_buffer *out) {
 }
 
 km_status km_grpc_reflect(km_span request, km_buffer *response) {
-    km_field question = {0}, field;
+    km_field query = {0}, field;
     for (km_span rest = request; rest.len > 0;) {
         if (!km_wire_take(&rest, &field))
             return km_fail(KM_INVALID, "the reflection request is not well-formed protobuf");
-        if (field.number != ASK_HOST)
-            question = field;
+        if (field.number != REQUEST_HOST)
+            query = field;
     }
-    km_wire_put_bytes(response, TELL_HOST, field_of(request, ASK_HOST));
-    km_wire_put_bytes(response, TELL_REQUEST, request);
-    km_status status = put_answer(&question, response);
+    km_wire_put_bytes(response, RESPONSE_HOST, field_of(request, REQUEST_HOST));
+    km_wire_put_bytes(response, RESPONSE_REQUEST, request);
+    km_status status = put_answer(&query, response);
     if (status.code != KM_OK) {
-        size_t opened = km_wire_open(response, TELL_ERROR);
+        size_t opened = km_wire_open(response, RESPONSE_ERROR);
         km_wire_put_number(response, FIRST, status.code);
         km_wire_put_bytes(response, SECOND, km_span_of(status.message));
         km_wire_close(response, opened);

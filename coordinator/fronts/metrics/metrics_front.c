@@ -53,7 +53,8 @@ static KM_RESULT start(const km_front_context *context, void **state) {
     const char *address = km_options_text(context->options, "metrics-listen");
     if (!address)
         return KM_SUCCESS;
-    front *self = *state = KM_NEW(front);
+    front *self = KM_NEW(front);
+    *state = self;
     self->pipeline = context->pipeline;
     km_http_config config = {.stream = {.address = address,
                                         .holds_no_secrets = true,
@@ -73,7 +74,10 @@ static void stop(void *state) {
 }
 
 static const km_option options[] = {
-    {"metrics-listen", KM_OPTION_TEXT, "HOST:PORT", .help = "Where /metrics, /livez and /readyz are served"},
+    {.name = "metrics-listen",
+     .kind = KM_OPTION_TEXT,
+     .value_name = "HOST:PORT",
+     .help = "Where /metrics, /livez and /readyz are served"},
     {0},
 };
 

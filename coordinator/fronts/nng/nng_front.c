@@ -1,4 +1,7 @@
 // The front for libkeymill: frames of calls over nng.
+//
+// Everything here runs on the loop's thread; the inbox brings nng's events over. A request frame lives until its last
+// call is done. A connection outlives its frames: once it is `gone` and has none left, `flush` frees it.
 #include <uthash.h>
 #include <utlist.h>
 
@@ -31,8 +34,8 @@ typedef struct connection {
     uint64_t replies_sent, replies_seen;
     bool owed_reply, gone;
     bool kept; // It has shown a valid token, so it is not dropped to make room.
-    struct connection *next_due;
-    bool due;
+    struct connection *next_to_flush;
+    bool flush_pending;
     UT_hash_handle hh;
 } connection;
 
@@ -49,7 +52,8 @@ typedef struct request {
     km_message *message;
     size_t bytes; // The message and the slots.
     bool over_limit;
-    size_t count, open;
+    size_t count;
+    size_t open; // The calls in flight, and one more while start_calls is still submitting them.
     slot slots[];
 } request;
 
@@ -58,7 +62,7 @@ typedef struct front {
     km_pipeline *pipeline;
     km_tls *tls;
     km_inbox *inbox;
-    connection *by_peer, *due;
+    connection *by_peer, *to_flush;
     size_t unread_bytes;
     // The pipeline counts only the calls that are open, but one small call keeps its whole frame in memory.
     size_t request_bytes, max_request_bytes;
@@ -66,17 +70,24 @@ typedef struct front {
     bool draining;
 } front;
 
-static void mark_due(connection *client) {
-    if (client->due)
+static void flush_soon(connection *client) {
+    if (client->flush_pending)
         return;
-    client->due = true;
-    LL_PREPEND2(client->front->due, client, next_due);
+    client->flush_pending = true;
+    LL_PREPEND2(client->front->to_flush, client, next_to_flush);
     km_timer_soon(&client->front->flush);
 }
 
 static void change_unread(connection *client, size_t added, size_t removed) {
     client->unread_bytes += added - removed;
     client->front->unread_bytes += added - removed;
+}
+
+static void free_oldest_held(connection *client) {
+    reply *oldest = client->held;
+    DL_DELETE(client->held, oldest);
+    km_buffer_free(&oldest->bytes);
+    free(oldest);
 }
 
 // Its calls may still be in flight; the flush frees it after the last.
@@ -86,14 +97,11 @@ static void abandon(connection *client) {
     for (request *each = client->requests; each; each = each->next)
         for (size_t i = 0; i < each->count; i++)
             km_pipeline_cancel(&each->slots[i].call);
-    for (reply *dropped; (dropped = client->held);) {
-        DL_DELETE(client->held, dropped);
-        km_buffer_free(&dropped->bytes);
-        free(dropped);
-    }
+    while (client->held)
+        free_oldest_held(client);
     km_buffer_free(&client->filling);
     change_unread(client, 0, client->unread_bytes);
-    mark_due(client);
+    flush_soon(client);
 }
 
 static bool window_is_open(const connection *client) {
@@ -102,7 +110,8 @@ static bool window_is_open(const connection *client) {
 
 static void transmit(connection *client, km_span head, km_span tail) {
     const km_span parts[] = {head, tail};
-    client->sent_bytes[client->replies_sent++ % KM_REPLY_WINDOW_FRAMES] = head.len + tail.len;
+    client->sent_bytes[client->replies_sent % KM_REPLY_WINDOW_FRAMES] = head.len + tail.len;
+    client->replies_sent++;
     client->owed_reply = false;
     km_listener_send(km_inbox_listener(client->front->inbox), client->peer.id, parts, tail.len > 0 ? 2 : 1);
 }
@@ -121,9 +130,10 @@ static void end_frame(connection *client, km_span tail) {
         client->filling = (km_buffer){0};
         DL_APPEND(client->held, full);
     }
+
     bool behind = client->replies_sent - client->replies_seen > 2 * (uint64_t)KM_REPLY_ACK_FRAMES;
-    bool hoards = behind && (client->unread_bytes > MAX_UNREAD_BYTES || self->unread_bytes > MAX_ALL_UNREAD_BYTES);
-    if (hoards) {
+    bool over_limit = client->unread_bytes > MAX_UNREAD_BYTES || self->unread_bytes > MAX_ALL_UNREAD_BYTES;
+    if (behind && over_limit) {
         km_listener_drop(km_inbox_listener(self->inbox), client->peer.id);
         abandon(client);
     }
@@ -136,6 +146,8 @@ static void add_result(connection *client, const km_frame_result *result) {
         return;
     if (client->filling.len == 0)
         km_reply_frame_put(&client->filling, &(km_reply_frame){.draining = client->front->draining});
+
+    // A large response ends its frame, so that it can be sent without a copy into `filling`.
     if (result->response.len >= FULL_FRAME_BYTES / 4) {
         km_frame_put_result_head(&client->filling, result);
         end_frame(client, result->response);
@@ -144,16 +156,15 @@ static void add_result(connection *client, const km_frame_result *result) {
     km_frame_put_result(&client->filling, result);
     if (client->filling.len >= FULL_FRAME_BYTES)
         end_frame(client, (km_span){0});
-    mark_due(client);
+    flush_soon(client);
 }
 
-static void send_what_is_due(connection *client) {
-    for (reply *full; window_is_open(client) && (full = client->held);) {
-        transmit(client, km_buffer_span(&full->bytes), (km_span){0});
-        DL_DELETE(client->held, full);
-        km_buffer_free(&full->bytes);
-        free(full);
+static void send_pending_replies(connection *client) {
+    while (client->held && window_is_open(client)) {
+        transmit(client, km_buffer_span(&client->held->bytes), (km_span){0});
+        free_oldest_held(client);
     }
+
     if (!window_is_open(client) || (client->filling.len == 0 && !client->owed_reply))
         return;
     if (client->filling.len == 0)
@@ -163,11 +174,12 @@ static void send_what_is_due(connection *client) {
 
 static void flush(void *context) {
     front *self = context;
-    for (connection *client; (client = self->due);) {
-        self->due = client->next_due;
+    while (self->to_flush) {
+        connection *client = self->to_flush;
+        self->to_flush = client->next_to_flush;
         if (!client->gone)
-            send_what_is_due(client);
-        client->due = false;
+            send_pending_replies(client);
+        client->flush_pending = false;
         if (client->gone && !client->requests) {
             km_caller_free(&client->caller);
             free(client);
@@ -181,7 +193,7 @@ static void close_slot(request *frame) {
     DL_DELETE(frame->connection->requests, frame);
     frame->connection->request_bytes -= frame->bytes;
     frame->connection->front->request_bytes -= frame->bytes;
-    mark_due(frame->connection);
+    flush_soon(frame->connection);
     km_message_free(&frame->message);
     free(frame);
 }
@@ -209,8 +221,10 @@ static void start_call(request *frame, km_span item, int64_t now_us) {
     next->call.idempotency_id = asked.idempotency_id;
     next->call.timeout_ms = asked.timeout_ms;
     next->call.done = call_is_done;
-    next->call.lenient = next->call.in_batch = false;
+    next->call.lenient = false;
+    next->call.in_batch = false;
     frame->open++;
+
     if (status.code == KM_OK && !next->call.method)
         status =
             km_fail(KM_UNSUPPORTED, "this coordinator has no method with the id %u; it may be older than the client",
@@ -241,6 +255,7 @@ static void start_calls(connection *client, size_t count, km_message *message) {
     client->request_bytes += frame->bytes;
     self->request_bytes += frame->bytes;
     DL_APPEND(client->requests, frame);
+
     int64_t now_us = self->loop->now_us;
     for (km_span rest = km_message_span(message), item; !client->gone && km_frame_next(&rest, &item);)
         start_call(frame, item, now_us);
@@ -276,18 +291,25 @@ static void on_received(void *context, uint32_t peer, km_message *received) {
         return;
     km_request_frame fields;
     km_status status = read_frame(km_message_span(message), &fields);
-    mark_due(client);
+    flush_soon(client);
     if (status.code != KM_OK) {
         km_reply_frame_put(&client->filling, &(km_reply_frame){.fault = km_span_of(status.message)});
         end_frame(client, (km_span){0});
         return;
     }
-    while (client->replies_seen < KM_MIN(fields.replies_seen, client->replies_sent))
-        change_unread(client, 0, client->sent_bytes[client->replies_seen++ % KM_REPLY_WINDOW_FRAMES]);
-    client->owed_reply |= fields.ping;
+
+    while (client->replies_seen < KM_MIN(fields.replies_seen, client->replies_sent)) {
+        change_unread(client, 0, client->sent_bytes[client->replies_seen % KM_REPLY_WINDOW_FRAMES]);
+        client->replies_seen++;
+    }
+    if (fields.ping)
+        client->owed_reply = true;
+
     if (fields.call_count > 0) {
-        km_caller_update(&client->caller, &(km_credentials){fields.token, fields.namespace, client->peer.address,
-                                                            client->peer.identity});
+        km_caller_update(&client->caller, &(km_credentials){.token = fields.token,
+                                                            .namespace = fields.namespace,
+                                                            .address = client->peer.address,
+                                                            .identity = client->peer.identity});
         km_caller_when_authenticated(client->caller, on_authenticated, client);
         start_calls(client, fields.call_count, message);
         message = NULL;
@@ -315,7 +337,8 @@ static KM_RESULT start(const km_front_context *context, void **state) {
     const char *const *urls = km_options_list(context->options, "listen");
     if (!urls[0])
         return KM_SUCCESS;
-    front *self = *state = KM_NEW(front);
+    front *self = KM_NEW(front);
+    *state = self;
     self->loop = context->loop;
     self->pipeline = context->pipeline;
     self->max_request_bytes = 2 * (size_t)km_options_number(context->options, "max-call-bytes");
@@ -332,7 +355,7 @@ static void drain(void *state) {
     self->draining = true;
     for (connection *client = self->by_peer; client; client = client->hh.next) {
         client->owed_reply = true;
-        mark_due(client);
+        flush_soon(client);
     }
 }
 
@@ -341,9 +364,17 @@ static void stop(void *state) {
 }
 
 static const km_option options[] = {
-    {"listen", KM_OPTION_LIST, "URLS", .help = "Where libkeymill and kmsctl connect: tcp://, tls+tcp:// or ipc://"},
-    {"max-clients", KM_OPTION_NUMBER, "N", "4096",
-     "Their connections; at the limit the oldest that has shown no token makes room", .min = 1, .max = 1000000},
+    {.name = "listen",
+     .kind = KM_OPTION_LIST,
+     .value_name = "URLS",
+     .help = "Where libkeymill and kmsctl connect: tcp://, tls+tcp:// or ipc://"},
+    {.name = "max-clients",
+     .kind = KM_OPTION_NUMBER,
+     .value_name = "N",
+     .fallback = "4096",
+     .help = "Their connections; at the limit the oldest that has shown no token makes room",
+     .min = 1,
+     .max = 1000000},
     {0},
 };
 
