@@ -54,6 +54,7 @@ static KM_RESULT run(const km_options *options, char **argv) {
     KM_TRY(km_cpus_parse(wanted, &allowed, &cpus));
     if (CPU_COUNT(&cpus) > 1 && !config.backend->is_card)
         return km_supervise(options, &cpus, argv);
+
     // Before any other thread starts, so that all of them inherit it.
     if (sched_setaffinity(0, sizeof cpus, &cpus) != 0)
         return km_fail(KM_PRECONDITION, "cannot pin this process to core %.64s: %m", wanted);
@@ -66,8 +67,10 @@ int main(int argc, char **argv) {
     km_process_protect();
     km_process_reread_files_on_sighup();
     prctl(PR_SET_NAME, PROGRAM); // A supervisor's child would be called "exe".
+
     const km_option *tables[MAX_OPTION_TABLES + 1] = {own_options};
-    for (size_t i = 0, count = 1; km_backends[i] && count < MAX_OPTION_TABLES; i++)
+    size_t count = 1;
+    for (size_t i = 0; km_backends[i] && count < MAX_OPTION_TABLES; i++)
         if (km_backends[i]->options)
             tables[count++] = km_backends[i]->options;
     const km_command_line command = {
@@ -76,6 +79,7 @@ int main(int argc, char **argv) {
         .example = PROGRAM " --coordinator ipc:///run/keymill/workers.sock --root-key /etc/keymill/root.key --cpus all",
         .tables = tables,
         .is_server = true};
+
     KM_AUTO_PTR(km_options) options = km_options_parse_or_exit(&command, argc, argv);
     km_status status = run(options, argv);
     if (status.code != KM_OK)

@@ -1,4 +1,4 @@
-// The main thread only keeps house: signals, the health port and a tick. Frames never pass through it.
+// The main thread handles only signals, the health port and a tick. Frames never pass through it.
 #include "worker/serve.h"
 
 #include <signal.h>
@@ -35,10 +35,10 @@ typedef struct {
     km_membership *membership;
     km_engine engine;
     bool engine_is_open;
-    km_coordinators *coordinators;
+    km_coordinators *coordinators; // NULL while the worker waits for another PIN.
     km_status refused_pin;
-    int reported; // The last byte that the supervisor was sent, or -1.
-    int64_t drain_deadline_us;
+    int reported;              // The last byte that the supervisor was sent, or -1.
+    int64_t drain_deadline_us; // 0 until a signal has come.
     km_status outcome;
 } worker;
 
@@ -63,15 +63,18 @@ static KM_RESULT readiness(void *context) {
     return self->coordinators ? km_coordinators_readiness(self->coordinators) : self->refused_pin;
 }
 
+// Any thread may call it, to have on_wake run on the main thread.
 static void wake(void *context) {
-    eventfd_write(((worker *)context)->wake_fd, 1);
+    const worker *self = context;
+    eventfd_write(self->wake_fd, 1);
 }
 
 static KM_RESULT open_keys(worker *self) {
     const km_options *options = self->config.options;
     if (!self->membership)
         KM_TRY(km_membership_open(km_options_list(options, "root-key"), &self->membership));
-    km_backend_config config = {options, self->engine.group, km_membership_root_keys(self->membership)};
+    km_backend_config config = {
+        .options = options, .group = self->engine.group, .root_keys = km_membership_root_keys(self->membership)};
     KM_TRY(self->engine.backend->open(&config, &self->engine.info, &self->engine.state));
     self->engine_is_open = true;
     return KM_SUCCESS;
@@ -88,6 +91,7 @@ static KM_RESULT try_to_start(worker *self) {
         return KM_SUCCESS;
     }
     KM_TRY(opened);
+
     const char *node = km_options_text(options, "node");
     km_coordinators_config config = {.urls = km_options_list(options, "coordinator"),
                                      .tls = self->tls,
@@ -122,8 +126,11 @@ static void on_wake(evutil_socket_t fd, short what, void *context) {
     km_status verdict = km_coordinators_verdict(self->coordinators);
     if (verdict.code != KM_OK)
         stop_with(self, verdict);
+
     uint8_t ready = readiness(self).code == KM_OK;
-    if (self->config.supervised && ready != self->reported && write(KM_SUPERVISOR_FD, &ready, 1) == 1)
+    if (!self->config.supervised || ready == self->reported)
+        return;
+    if (write(KM_SUPERVISOR_FD, &ready, 1) == 1)
         self->reported = ready;
 }
 
@@ -171,6 +178,7 @@ static KM_RESULT open_loop(worker *self) {
     self->base = event_base_new();
     if (!self->base || self->wake_fd < 0)
         return km_fail(KM_INTERNAL, "cannot make an event loop: %m");
+
     self->events[ON_TERM] = evsignal_new(self->base, SIGTERM, on_signal, self);
     self->events[ON_INTERRUPT] = evsignal_new(self->base, SIGINT, on_signal, self);
     self->events[ON_WAKE] = event_new(self->base, self->wake_fd, EV_READ | EV_PERSIST, on_wake, self);
@@ -178,6 +186,7 @@ static KM_RESULT open_loop(worker *self) {
     for (size_t i = 0; i < EVENT_COUNT; i++)
         if (!self->events[i] || event_add(self->events[i], i == ON_TICK ? &TICK : NULL) != 0)
             return km_fail(KM_INTERNAL, "cannot set up the event loop");
+
     self->health_port = (km_health_port){.readiness = readiness, .context = self};
     const char *address = self->config.supervised ? NULL : km_options_text(self->config.options, "health-listen");
     return km_health_port_open(&self->health_port, self->base, address);
@@ -193,9 +202,11 @@ static KM_RESULT open_tls(worker *self) {
     for (const char *const *url = km_options_list(options, "coordinator"); *url; url++) {
         if (km_span_starts_with(km_span_of(*url), "tcp"))
             return km_fail(KM_INVALID, "a worker joins over ipc:// or tls+tcp://, not %.100s", *url);
-        needed |= km_span_starts_with(km_span_of(*url), "tls+");
+        if (km_span_starts_with(km_span_of(*url), "tls+"))
+            needed = true;
     }
-    // The system's authorities will not do: whoever passes for a coordinator can use every key.
+
+    // The system's authorities will not do: whoever can pose as a coordinator can use every key.
     if (needed && !(config.cert_file && config.key_file && config.ca_file))
         return km_fail(KM_INVALID, "a tls+tcp:// coordinator needs --tls-cert, --tls-key and --tls-ca");
     return needed ? km_tls_open(&config, &self->tls) : KM_SUCCESS;
@@ -215,9 +226,11 @@ static KM_RESULT enter_sandbox(const km_serve_config *config) {
         km_log(KM_LOG_WARNING, "running without the sandbox");
         return KM_SUCCESS;
     }
-    km_sandbox_needs needs = {config->backend->loads_vendor_code, config->backend->opens_devices};
+    km_sandbox_needs needs = {.loads_vendor_code = config->backend->loads_vendor_code,
+                              .opens_devices = config->backend->opens_devices};
     for (const char *const *location = km_options_list(config->options, "root-key"); *location; location++)
-        needs.loads_vendor_code |= km_root_key_is_in_token(*location);
+        if (km_root_key_is_in_token(*location))
+            needs.loads_vendor_code = true;
     return km_sandbox_enter(needs);
 }
 
@@ -240,6 +253,7 @@ km_status km_serve(const km_serve_config *config) {
             .engine = {.backend = config->backend, .fips = km_options_switch(config->options, "fips")},
             .reported = -1};
     KM_TRY(read_group(config, &self.engine.group));
+
     // Before the first thread starts, so that all of them inherit it.
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
         return km_fail(KM_PRECONDITION, "cannot give up new privileges: %m");
@@ -249,6 +263,7 @@ km_status km_serve(const km_serve_config *config) {
         KM_TRY(km_fips_enter());
     KM_TRY(open_tls(&self));
     KM_TRY(open_loop(&self));
+
     // Before a root key is read, a vendor's module is loaded or a byte comes from a coordinator.
     KM_TRY(enter_sandbox(config));
     KM_TRY(try_to_start(&self));

@@ -4,13 +4,24 @@
 #include "common/base/name.h"
 
 typedef struct km_grant_rule {
-    uint8_t methods[KM_METHOD_ID_LIMIT / 8];
+    uint8_t methods[KM_METHOD_ID_LIMIT / 8]; // A bit for each method id.
     size_t pattern_count;
     km_span *patterns;
 } rule;
 
 static bool names_method(const rule *compiled, km_method_id method) {
-    return compiled->methods[method / 8] >> (method % 8) & 1;
+    return (compiled->methods[method / 8] & (1U << (method % 8))) != 0;
+}
+
+static void add_method(rule *compiled, km_method_id method) {
+    compiled->methods[method / 8] |= 1U << (method % 8);
+}
+
+static bool names_key(const rule *compiled, km_span key) {
+    for (size_t i = 0; i < compiled->pattern_count; i++)
+        if (km_name_matches(compiled->patterns[i], key))
+            return true;
+    return false;
 }
 
 static bool names_grant(const Pb__Rule *source, const char *grant) {
@@ -24,18 +35,21 @@ static rule compile_rule(const Pb__Rule *source, km_arena *arena) {
     rule compiled = {.pattern_count = source->n_keys, .patterns = KM_ARENA_NEW(arena, km_span, source->n_keys)};
     for (size_t i = 0; i < source->n_keys; i++)
         compiled.patterns[i] = km_arena_copy(arena, km_span_of(source->keys[i]));
+
     for (unsigned id = 0; id < KM_METHOD_ID_LIMIT; id++)
         if (km_methods[id].name && names_grant(source, km_methods[id].grant))
-            compiled.methods[id / 8] |= 1U << (id % 8);
+            add_method(&compiled, id);
     if (names_method(&compiled, KM_METHOD_GENERATE_DATA_KEY) || names_grant(source, KM_GRANT_WRAPPED_DATA_KEY))
-        compiled.methods[KM_WRAPPED_DATA_KEY / 8] |= 1U << (KM_WRAPPED_DATA_KEY % 8);
+        add_method(&compiled, KM_WRAPPED_DATA_KEY);
     return compiled;
 }
 
 km_grants km_grants_compile(const Pb__Token *token, Pb__Policy *const *policies, size_t policy_count, km_arena *arena) {
     km_grants grants = {0};
     for (size_t i = 0; i < token->n_policies; i++)
-        grants.admin |= strcmp(token->policies[i], KM_ADMIN_POLICY) == 0;
+        if (strcmp(token->policies[i], KM_ADMIN_POLICY) == 0)
+            grants.admin = true;
+
     size_t total = 0;
     for (size_t i = 0; i < policy_count; i++)
         total += policies[i]->n_rules;
@@ -50,9 +64,8 @@ bool km_grants_allow_key(const km_grants *grants, km_method_id method, km_span k
     if (grants->admin)
         return true;
     for (const rule *each = grants->rules; each < grants->rules + grants->rule_count; each++)
-        for (size_t i = 0; names_method(each, method) && i < each->pattern_count; i++)
-            if (km_name_matches(each->patterns[i], key))
-                return true;
+        if (names_method(each, method) && names_key(each, key))
+            return true;
     return false;
 }
 

@@ -7,11 +7,12 @@
 #include "coordinator/loop/rate.h"
 #include "store/audit.h"
 
-// Callers with and without a valid token each have a budget, so that strangers cannot crowd out the others.
-enum { KNOWN_PER_SECOND = 100, STRANGERS_PER_SECOND = 10, MAX_RECORDS = 512 };
+// Callers with and without a valid token each have a budget, so that unknown ones cannot crowd out the others.
+enum { KNOWN_PER_SECOND = 100, UNKNOWN_PER_SECOND = 10, MAX_RECORDS = 512 };
 
 typedef struct {
     km_arena arena;
+    // There is always room for the record of an overflow, and for those of refusals.
     Pb__AuditRecord *records[MAX_RECORDS + 1 + KM_MAX_REFUSAL_RECORDS];
     size_t count;
 } batch;
@@ -20,29 +21,32 @@ struct km_denials {
     km_database_task task;
     km_database_threads *thread;
     km_timer tick;
-    km_rate known, strangers;
-    batch filling, writing;
+    km_rate known, unknown;
+    batch filling;
+    batch writing; // It belongs to the database thread while `busy`. All else belongs to the loop's thread.
     km_refusals refusals;
     bool busy, draining;
     uint64_t total, unrecorded;
 };
 
 static Pb__AuditRecord *add_record(batch *to) {
-    Pb__AuditRecord *record = to->records[to->count++] = km_pb_new(&to->arena, &pb__audit_record__descriptor);
+    Pb__AuditRecord *record = km_pb_new(&to->arena, &pb__audit_record__descriptor);
     record->time_us = km_unix_us();
     record->namespace_ = KM_DEFAULT_NAMESPACE;
     record->outcome = "denied";
+    to->records[to->count++] = record;
     return record;
 }
 
 void km_denials_add(km_denials *denials, const km_audit_event *event, const char *detail) {
-    km_rate *budget = event->token ? &denials->known : &denials->strangers;
-    uint32_t per_second = event->token ? KNOWN_PER_SECOND : STRANGERS_PER_SECOND;
+    km_rate *budget = event->token ? &denials->known : &denials->unknown;
+    uint32_t per_second = event->token ? KNOWN_PER_SECOND : UNKNOWN_PER_SECOND;
     denials->total++;
     if (denials->filling.count == MAX_RECORDS || !km_rate_allows(budget, per_second, denials->tick.loop->now_us)) {
         denials->unrecorded++;
         return;
     }
+
     km_arena *arena = &denials->filling.arena;
     Pb__AuditRecord *record = add_record(&denials->filling);
     if (km_name_valid(event->namespace))
@@ -66,6 +70,7 @@ void km_denials_add_record(km_denials *denials, const Pb__AuditRecord *record) {
         denials->unrecorded++;
         return;
     }
+
     km_arena *arena = &denials->filling.arena;
     Pb__AuditRecord *copy = add_record(&denials->filling);
     if (km_name_valid(km_span_of(record->namespace_)))
@@ -84,12 +89,13 @@ static KM_RESULT write_batch(km_database_task *task, km_store *store) {
     return km_store_audit_denials(store, writing->records, writing->count);
 }
 
-// A batch that found no database is kept for the next tick.
+// If the database was out of reach, the batch is kept and tried again at the next tick.
 static void batch_was_written(km_database_task *task) {
     km_denials *denials = KM_CONTAINER(task, km_denials, task);
     denials->busy = false;
     if (km_code_retryable(task->status.code))
         return;
+
     if (task->status.code != KM_OK)
         denials->unrecorded += denials->writing.count;
     km_arena_free(&denials->writing.arena);
@@ -105,6 +111,7 @@ static void complete_batch(km_denials *denials) {
                                           (unsigned long long)denials->unrecorded);
         denials->unrecorded = 0;
     }
+
     filling->count += km_refusals_collect(&denials->refusals, denials->tick.loop->now_us, denials->draining,
                                           &filling->arena, filling->records + filling->count);
     denials->writing = *filling;
@@ -119,12 +126,14 @@ static void tick(void *context) {
         complete_batch(denials);
     if (denials->writing.count == 0)
         return;
+
     denials->busy = true;
     km_database_threads_submit(denials->thread, &denials->task);
 }
 
 km_status km_denials_start(km_database *database, km_denials **out) {
-    km_denials *denials = *out = KM_NEW(km_denials);
+    km_denials *denials = KM_NEW(km_denials);
+    *out = denials;
     denials->task = (km_database_task){.run = write_batch, .done = batch_was_written};
     km_timer_init(&denials->tick, database->loop, tick, denials);
     km_timer_repeat(&denials->tick, KM_TICK_MS);

@@ -1,4 +1,5 @@
 // Writes denials to the database's audit log, within a bound: past it they are only counted, and the count is written.
+// Call it on the loop's thread. Records are written in batches, by a database thread of its own.
 #pragma once
 
 #include "coordinator/audit/event.h"

@@ -18,7 +18,7 @@ typedef struct km_refusal_group {
     uint64_t calls;
     int64_t first_time_us;
     char *address, *detail;
-    char *key; // Emptied if they differ in it.
+    char *key; // Empty if they name different keys.
 
     UT_hash_handle hh;
     uint8_t id[];
@@ -36,6 +36,7 @@ static group *find_or_add(km_refusals *refusals, const km_audit_event *event) {
     km_buffer_append_byte(id, (uint8_t)event->code);
     km_buffer_append_sized(id, km_span_of(event->token->accessor));
     km_buffer_append(id, namespace_of(event));
+
     group *found = NULL;
     HASH_FIND(hh, refusals->groups, id->data, id->len, found);
     if (found || HASH_COUNT(refusals->groups) == KM_MAX_REFUSAL_GROUPS)
@@ -56,7 +57,9 @@ static void forget_calls(group *alike) {
     free(alike->address);
     free(alike->detail);
     free(alike->key);
-    alike->address = alike->detail = alike->key = NULL;
+    alike->address = NULL;
+    alike->detail = NULL;
+    alike->key = NULL;
     alike->calls = 0;
 }
 
@@ -74,7 +77,11 @@ void km_refusals_count(km_refusals *refusals, const km_audit_event *event, const
     group *alike = find_or_add(refusals, event);
     if (!alike) {
         refusals->ungrouped++;
-    } else if (alike->calls++ == 0) {
+        return;
+    }
+
+    alike->calls++;
+    if (alike->calls == 1) {
         alike->first_time_us = km_unix_us();
         alike->address = km_text_copy(km_span_of(event->address));
         alike->detail = km_text_copy(km_span_of(detail));
@@ -121,10 +128,11 @@ size_t km_refusals_collect(km_refusals *refusals, int64_t now_us, bool all, km_a
     }
 
     if (refusals->ungrouped > 0 && (all || refusals->ungrouped_due_us <= now_us)) {
-        Pb__AuditRecord *rest = out[count++] =
+        Pb__AuditRecord *rest =
             new_record(arena, refusals->ungrouped, "too many different calls were refused to record whose they were");
         rest->namespace_ = KM_DEFAULT_NAMESPACE;
         rest->operation = "audit.overflow";
+        out[count++] = rest;
         refusals->uncollected -= refusals->ungrouped;
         refusals->ungrouped = 0;
         refusals->ungrouped_due_us = now_us + PERIOD_US;

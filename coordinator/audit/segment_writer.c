@@ -34,13 +34,14 @@ static KM_RESULT make_folder(const char *folder) {
 km_status km_segment_writer_open(const char *folder, const char *stream, size_t segment_bytes,
                                  km_segment_writer **out) {
     KM_TRY(make_folder(folder));
-    km_segment_writer *writer = *out = KM_NEW(km_segment_writer);
+    km_segment_writer *writer = KM_NEW(km_segment_writer);
     *writer = (km_segment_writer){.folder = km_text_copy(km_span_of(folder)),
                                   .stream = km_text_copy(km_span_of(stream)),
                                   .segment_bytes = segment_bytes,
                                   .segment = 1,
                                   .fd = -1,
                                   .compressor = ZSTD_createCCtx()};
+    *out = writer;
     return writer->compressor ? KM_SUCCESS : km_fail(KM_INTERNAL, "cannot set up Zstandard");
 }
 
@@ -51,6 +52,7 @@ void km_segment_writer_end_segment(km_segment_writer *writer) {
     writer->fd = -1;
     if (writer->written_bytes == 0)
         return;
+
     writer->written_bytes = 0;
     writer->segment++;
     char mac[2 * KM_USAGE_MAC_BYTES + 1], head[160];
@@ -67,11 +69,14 @@ static KM_RESULT open_segment(km_segment_writer *writer) {
     writer->fd = open(km_buffer_text(&writer->path), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     if (writer->fd < 0)
         return km_fail(KM_UNAVAILABLE, "cannot make an audit segment in %.120s: %m", writer->folder);
+
     // An empty file is left by an earlier try that failed. One with contents is never written to.
     if (lseek(writer->fd, 0, SEEK_END) == 0)
         return KM_SUCCESS;
     km_segment_writer_end_segment(writer);
-    return km_fail(KM_UNAVAILABLE, "another program has made audit segment %u", writer->segment++);
+    unsigned taken = writer->segment;
+    writer->segment++;
+    return km_fail(KM_UNAVAILABLE, "another program has made audit segment %u", taken);
 }
 
 // Whether the segment's path still leads to the open file, and that has this size.
@@ -96,13 +101,15 @@ static KM_RESULT add_header(km_segment_writer *writer) {
     return km_usage_chain_append(&writer->chain, km_buffer_span(&header), &writer->lines);
 }
 
-// A whole Zstandard frame each time, so that a crash leaves a file that reads to its end.
-static KM_RESULT make_frame(km_segment_writer *writer, km_span objects) {
-    writer->lines.len = writer->compressed.len = 0;
+// Each write is a whole Zstandard frame, so that a crash leaves a file that can be read to its end.
+static KM_RESULT compress_batch(km_segment_writer *writer, km_span objects) {
+    writer->lines.len = 0;
+    writer->compressed.len = 0;
     if (writer->written_bytes == 0)
         KM_TRY(add_header(writer));
     while (objects.len > 0)
         KM_TRY(km_usage_chain_append(&writer->chain, km_span_split(&objects, '\n'), &writer->lines));
+
     size_t room = ZSTD_compressBound(writer->lines.len);
     size_t len = ZSTD_compressCCtx(writer->compressor, km_buffer_reserve(&writer->compressed, room), room,
                                    writer->lines.data, writer->lines.len, 1);
@@ -112,8 +119,8 @@ static KM_RESULT make_frame(km_segment_writer *writer, km_span objects) {
     return KM_SUCCESS;
 }
 
-// KM_ABORTED if the file was taken away meanwhile, and the frame with it.
-static KM_RESULT write_frame(km_segment_writer *writer) {
+// KM_ABORTED if the file was taken away meanwhile, and the batch with it.
+static KM_RESULT write_compressed(km_segment_writer *writer) {
     KM_TRY(km_write_all(writer->fd, km_buffer_span(&writer->compressed), "the audit segment"));
     if (fdatasync(writer->fd) != 0)
         return km_fail(KM_UNAVAILABLE, "cannot sync the audit segment: %m");
@@ -144,13 +151,14 @@ static KM_RESULT try_to_write(km_segment_writer *writer, km_span objects) {
         KM_TRY(open_segment(writer));
 
     km_usage_chain before = writer->chain;
-    km_status status = make_frame(writer, objects);
+    km_status status = compress_batch(writer, objects);
     if (status.code == KM_OK)
-        status = write_frame(writer);
+        status = write_compressed(writer);
     if (status.code == KM_OK) {
         writer->written_bytes += writer->compressed.len;
         return KM_SUCCESS;
     }
+
     writer->chain = before;
     KM_TRY(undo_write(writer));
     return status;
@@ -162,6 +170,7 @@ km_status km_segment_writer_write(km_segment_writer *writer, const km_store_keys
         KM_TRY(km_usage_chain_set_key(&writer->chain, KM_SPAN(keys->audit)));
         writer->key_generation = keys->generation;
     }
+
     km_status status = try_to_write(writer, objects);
     return status.code == KM_ABORTED ? try_to_write(writer, objects) : status;
 }

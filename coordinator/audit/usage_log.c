@@ -1,5 +1,6 @@
-// `writing`, `ends_segment`, `writer` and `outcome` belong to the writer's thread from `has_work` until `is_idle`; all
-// else to the loop's.
+// Two threads share the log. The loop fills one buffer while the writer's thread writes the other. The fields from
+// `writing` to `outcome` pass to the writer's thread when the loop posts `has_work`, and back when the loop has taken
+// `is_idle`. All other fields belong to the loop's thread.
 #include "coordinator/audit/usage_log.h"
 
 #include <semaphore.h>
@@ -25,7 +26,8 @@ struct km_usage_log {
     uint64_t unreported_lost;
     km_status failure; // While state.failing.
     km_rate refused;
-    bool busy, must_reopen;
+    bool busy; // The writer's thread has a batch.
+    bool must_reopen;
     km_timer tick;
 
     sem_t has_work, is_idle;
@@ -50,6 +52,7 @@ static KM_RESULT write_batch(km_usage_log *log) {
     if (log->ends_segment)
         km_segment_writer_end_segment(log->writer);
     log->ends_segment = false;
+
     km_store_keys keys;
     km_cluster_keys_copy(&log->database->keys, &keys);
     km_status status = km_segment_writer_write(log->writer, &keys, km_buffer_span(&log->writing));
@@ -60,7 +63,8 @@ static KM_RESULT write_batch(km_usage_log *log) {
 }
 
 static void *serve(void *context) {
-    for (km_usage_log *log = context;;) {
+    km_usage_log *log = context;
+    for (;;) {
         if (sem_wait(&log->has_work) != 0)
             continue;
         log->outcome = write_batch(log);
@@ -96,6 +100,8 @@ static void hand_over(void *context) {
         return;
     log->ends_segment = log->must_reopen;
     log->must_reopen = false;
+
+    // After a failure `writing` still holds its batch, which is tried again.
     if (!log->state.failing) {
         report_loss(log);
         km_buffer emptied = log->writing;
@@ -110,10 +116,11 @@ static void was_written(km_post *post) {
     km_usage_log *log = KM_CONTAINER(post, km_usage_log, written);
     sem_wait(&log->is_idle);
     bool failing = log->outcome.code != KM_OK;
-    if (failing != log->state.failing)
-        km_log(failing ? KM_LOG_ERROR : KM_LOG_INFO,
-               failing ? "cannot write the audit log" : "the audit log is written again", "cause",
-               log->outcome.message);
+    if (failing && !log->state.failing)
+        km_log(KM_LOG_ERROR, "cannot write the audit log", "cause", log->outcome.message);
+    else if (!failing && log->state.failing)
+        km_log(KM_LOG_INFO, "the audit log is written again", "cause", log->outcome.message);
+
     log->state.failing = failing;
     log->failure = log->outcome;
     log->busy = false;
@@ -123,22 +130,27 @@ static void was_written(km_post *post) {
 
 km_status km_usage_log_start(km_database *database, const km_options *options, const char *coordinator_id,
                              km_usage_log **out) {
-    const char *folder = km_options_text(options, "audit-dir"), *overflow = km_options_text(options, "audit-overflow");
+    const char *folder = km_options_text(options, "audit-dir");
+    const char *overflow = km_options_text(options, "audit-overflow");
     if (strcmp(overflow, "refuse") != 0 && strcmp(overflow, "count") != 0)
         return km_fail(KM_INVALID, "--audit-overflow is 'refuse' or 'count', not '%.32s'", overflow);
     if (!folder)
         return KM_SUCCESS;
-    km_usage_log *log = *out = KM_NEW(km_usage_log);
+
+    km_usage_log *log = KM_NEW(km_usage_log);
+    *out = log;
     log->database = database;
     log->refuse_on_overflow = strcmp(overflow, "refuse") == 0;
     log->max_backlog_bytes = (size_t)km_options_number(options, "audit-backlog");
     log->written.run = was_written;
+
     time_t now = time(NULL);
     char started[32], stream[80];
     strftime(started, sizeof started, "%Y%m%dT%H%M%SZ", gmtime_r(&now, &(struct tm){0}));
     snprintf(stream, sizeof stream, "%s-%s", started, coordinator_id);
     KM_TRY(
         km_segment_writer_open(folder, stream, (size_t)km_options_number(options, "audit-segment-size"), &log->writer));
+
     signal(SIGXFSZ, SIG_IGN); // A limit on file size is one more way for a write to fail.
     sem_init(&log->has_work, 0, 0);
     sem_init(&log->is_idle, 0, 0);
@@ -160,13 +172,15 @@ km_status km_usage_log_admit(const km_usage_log *log) {
 }
 
 void km_usage_log_add(km_usage_log *log, const km_audit_event *event) {
-    // With refusal chosen, what was let in is always kept: the pipeline bounds how much that is.
+    // With refusal chosen, the record of a call that reached a key or succeeded is always kept. The pipeline's limit on
+    // calls in flight bounds how far those can pass the backlog.
     bool must_keep = log->refuse_on_overflow && (event->key_version > 0 || event->code == KM_OK);
     if (log->filling.len >= log->max_backlog_bytes && !must_keep) {
         log->state.lost++;
         log->unreported_lost++;
         return;
     }
+
     km_buffer *out = &log->filling;
     begin_record(out, "call");
     km_json_put_string(out, "namespace", event->namespace);
@@ -178,6 +192,7 @@ void km_usage_log_add(km_usage_log *log, const km_audit_event *event) {
     km_json_put_uint(out, "key_version", event->key_version);
     km_json_put_text(out, "code", km_code_name(event->code));
     end_record(out);
+
     log->state.records++;
     if (out->len >= KM_MIN(BATCH_BYTES, log->max_backlog_bytes) && !log->state.failing)
         hand_over(log);
@@ -204,6 +219,7 @@ void km_usage_log_close(km_usage_log *log) {
         return;
     if (log->busy)
         sem_wait(&log->is_idle);
+
     report_loss(log);
     begin_record(&log->filling, "end");
     end_record(&log->filling);

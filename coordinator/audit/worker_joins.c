@@ -19,7 +19,7 @@ typedef struct {
 struct km_worker_joins {
     km_denials *writer;
     km_timer period;
-    km_status last_refusal;
+    km_status last_refusal; // KM_OK if the last worker joined.
     int64_t last_refusal_us;
 
     // Of this period.
@@ -29,24 +29,34 @@ struct km_worker_joins {
 };
 
 static bool should_record_join(km_worker_joins *joins) {
-    bool has_room = joins->join_count < MAX_JOINS_PER_PERIOD;
-    joins->join_count += has_room;
-    joins->unrecorded_joins += !has_room;
-    return has_room;
+    if (joins->join_count == MAX_JOINS_PER_PERIOD) {
+        joins->unrecorded_joins++;
+        return false;
+    }
+    joins->join_count++;
+    return true;
+}
+
+static refusal_kind kind_of_refusal(const km_peer *peer, km_code code) {
+    refusal_kind kind = {.code = code};
+    const char *port = strrchr(peer->address, ':');
+    size_t host_len = port ? (size_t)(port - peer->address) : strlen(peer->address);
+    snprintf(kind.host, sizeof kind.host, "%.*s", (int)host_len, peer->address);
+    memcpy(kind.fingerprint, peer->fingerprint, sizeof kind.fingerprint);
+    return kind;
+}
+
+static bool was_recorded(const km_worker_joins *joins, const refusal_kind *kind) {
+    for (const refusal_kind *seen = joins->refusals; seen < joins->refusals + joins->refusal_count; seen++)
+        if (seen->code == kind->code && strcmp(seen->host, kind->host) == 0 &&
+            strcmp(seen->fingerprint, kind->fingerprint) == 0)
+            return true;
+    return false;
 }
 
 static bool should_record_refusal(km_worker_joins *joins, const km_peer *peer, km_code code) {
-    refusal_kind kind = {.code = code};
-    const char *port = strrchr(peer->address, ':');
-    snprintf(kind.host, sizeof kind.host, "%.*s", (int)(port ? (size_t)(port - peer->address) : strlen(peer->address)),
-             peer->address);
-    memcpy(kind.fingerprint, peer->fingerprint, sizeof kind.fingerprint);
-
-    bool is_new = true;
-    for (const refusal_kind *seen = joins->refusals; seen < joins->refusals + joins->refusal_count; seen++)
-        is_new &= seen->code != code || strcmp(seen->host, kind.host) != 0 ||
-                  strcmp(seen->fingerprint, kind.fingerprint) != 0;
-    if (!is_new || joins->refusal_count == MAX_REFUSALS_PER_PERIOD) {
+    refusal_kind kind = kind_of_refusal(peer, code);
+    if (was_recorded(joins, &kind) || joins->refusal_count == MAX_REFUSALS_PER_PERIOD) {
         joins->unrecorded_refusals++;
         return false;
     }
@@ -68,7 +78,8 @@ void km_worker_joins_add(km_worker_joins *joins, const km_peer *peer, const Pb__
     bool joined = outcome->code == KM_OK;
     joins->last_refusal = *outcome;
     joins->last_refusal_us = joins->period.loop->now_us;
-    if (!(joined ? should_record_join(joins) : should_record_refusal(joins, peer, outcome->code)))
+    bool should_record = joined ? should_record_join(joins) : should_record_refusal(joins, peer, outcome->code);
+    if (!should_record)
         return;
 
     // The certificate comes first, so that nothing which the worker says of itself can pass for it or cut it off.
@@ -82,6 +93,7 @@ void km_worker_joins_add(km_worker_joins *joins, const km_peer *peer, const Pb__
                          hello->group[0] ? " group=" : "", hello->group);
     if (!joined)
         km_buffer_printf(&detail, ": %s", outcome->message);
+
     Pb__AuditRecord record = new_record("worker.join", joined);
     record.address = peer->address;
     record.subject = km_arena_printf(&arena, "%.64s", hello ? hello->id : "");
@@ -98,8 +110,11 @@ static void end_period(void *context) {
                                         joins->unrecorded_joins, joins->unrecorded_refusals);
         km_denials_add_record(joins->writer, &record);
     }
-    joins->join_count = joins->refusal_count = 0;
-    joins->unrecorded_joins = joins->unrecorded_refusals = 0;
+
+    joins->join_count = 0;
+    joins->refusal_count = 0;
+    joins->unrecorded_joins = 0;
+    joins->unrecorded_refusals = 0;
 }
 
 km_worker_joins *km_worker_joins_open(km_loop *loop, km_denials *writer) {

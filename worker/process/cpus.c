@@ -17,20 +17,25 @@ static KM_RESULT not_allowed(uint64_t cpu, const cpu_set_t *allowed) {
                    (unsigned long long)cpu, km_buffer_text(&list));
 }
 
+// Reads "3" or "2-5".
+static bool parse_range(km_span range, uint64_t *first, uint64_t *last) {
+    bool has_end = range.len > 0 && memchr(range.data, '-', range.len);
+    km_span start = km_span_trim(km_span_split(&range, '-'));
+    km_span end = has_end ? km_span_trim(range) : start;
+    return km_span_to_u64(start, first) && km_span_to_u64(end, last) && *first <= *last;
+}
+
 km_status km_cpus_parse(const char *text, const cpu_set_t *allowed, cpu_set_t *out) {
     km_span rest = km_span_trim(km_span_of(text));
     if (km_span_is(rest, "all")) {
         *out = *allowed;
         return KM_SUCCESS;
     }
+
     CPU_ZERO(out);
     do {
-        km_span range = km_span_split(&rest, ',');
-        bool has_end = range.len > 0 && memchr(range.data, '-', range.len);
-        km_span start = km_span_trim(km_span_split(&range, '-'));
         uint64_t first = 0, last = 0;
-        if (!km_span_to_u64(start, &first) || !km_span_to_u64(has_end ? km_span_trim(range) : start, &last) ||
-            last < first)
+        if (!parse_range(km_span_split(&rest, ','), &first, &last))
             return km_fail(KM_INVALID, "--cpus takes 'all' or a list such as 0,2-5, not '%.64s'", text);
         for (uint64_t cpu = first; cpu <= last; cpu++) {
             if (cpu >= CPU_SETSIZE || !CPU_ISSET(cpu, allowed))

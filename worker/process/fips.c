@@ -33,6 +33,7 @@ km_status km_fips_enter(void) {
         !is_fips(EVP_RAND_get0_provider(EVP_RAND_CTX_get0_rand(generator))))
         return km_fail(KM_PRECONDITION, "OpenSSL's configuration lets ciphers or random bytes come from outside the "
                                         "FIPS provider; activate only 'fips' and 'base' in it");
+
     const char *version = "";
     OSSL_PROVIDER_get_params(
         fips,

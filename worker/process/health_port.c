@@ -12,7 +12,10 @@ static void on_request(void *context, km_http_connection *connection, const km_h
         respond(connection, 200, "ok");
     } else if (km_span_is(request->path, "/readyz")) {
         km_status status = port->readiness(port->context);
-        respond(connection, status.code == KM_OK ? 200 : 503, status.code == KM_OK ? "ok" : status.message);
+        if (status.code == KM_OK)
+            respond(connection, 200, "ok");
+        else
+            respond(connection, 503, status.message);
     } else {
         respond(connection, 404, "this port serves /livez and /readyz");
     }
@@ -21,8 +24,9 @@ static void on_request(void *context, km_http_connection *connection, const km_h
 km_status km_health_port_open(km_health_port *port, struct event_base *base, const char *address) {
     if (!address || !address[0])
         return KM_SUCCESS;
-    return km_http_server_open(base, &(km_http_config){.stream = {.address = address, .holds_no_secrets = true}},
-                               &(km_http_events){.request = on_request, .context = port}, &port->server);
+    km_http_config config = {.stream = {.address = address, .holds_no_secrets = true}};
+    km_http_events events = {.request = on_request, .context = port};
+    return km_http_server_open(base, &config, &events, &port->server);
 }
 
 void km_health_port_free(km_health_port *port) {

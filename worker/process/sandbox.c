@@ -47,7 +47,7 @@ static const char denied[] =
 
 typedef struct {
     scmp_filter_ctx filter;
-    int error; // The first.
+    int error; // Of the first rule that could not be added.
 } rules;
 
 static void add_rule(rules *set, uint32_t action, km_span name, const struct scmp_arg_cmp *condition) {
@@ -71,6 +71,7 @@ static void add_allow_list(rules *set, km_sandbox_needs needs) {
     const uint64_t writing = O_ACCMODE | O_CREAT | O_TRUNC;
     const int families[] = {AF_UNIX, AF_INET, AF_INET6, AF_NETLINK};
     add_rules(set, SCMP_ACT_ALLOW, allowed);
+
     if (needs.opens_devices) {
         allow_if(set, "open", 1, O_CREAT | O_TRUNC, 0);
         allow_if(set, "openat", 2, O_CREAT | O_TRUNC, 0);
@@ -80,6 +81,7 @@ static void add_allow_list(rules *set, km_sandbox_needs needs) {
         allow_if(set, "openat", 2, writing, O_RDONLY);
         allow_if(set, "ioctl", 1, UINT32_MAX, FIONREAD);
     }
+
     for (size_t i = 0; i < KM_COUNT(families); i++)
         allow_if(set, "socket", 0, UINT32_MAX, (uint64_t)families[i]);
     allow_if(set, "tgkill", 0, UINT32_MAX, (uint64_t)getpid());
@@ -113,6 +115,7 @@ km_status km_sandbox_enter(km_sandbox_needs needs) {
         add_deny_list(&set);
     else
         add_allow_list(&set, needs);
+
     int error = set.error ? set.error : seccomp_load(set.filter); // It also sets no_new_privs.
     seccomp_release(set.filter);
     if (error != 0)

@@ -1,4 +1,4 @@
-// The seccomp filter that a worker runs under. A call that it refuses fails with EPERM.
+// The seccomp filter that a worker runs under. A system call that it refuses fails with EPERM.
 #pragma once
 
 #include "common/base/status.h"
@@ -8,5 +8,5 @@ typedef struct {
     bool opens_devices;     // The allow-list also lets it open, lock and set up a serial line.
 } km_sandbox_needs;
 
-// For good, on every thread of the process.
+// It applies to every thread of the process, and cannot be undone.
 KM_RESULT km_sandbox_enter(km_sandbox_needs needs);

@@ -28,8 +28,11 @@ struct supervisor {
     char **argv;
     struct event_base *base;
     child *children;
-    size_t count, launched, running;
-    bool stopping, has_served;
+    size_t count;
+    size_t launched; // How many of the children have been started at least once.
+    size_t running;
+    bool stopping;
+    bool has_served; // Some child has been ready.
     km_status outcome;
 };
 
@@ -46,6 +49,16 @@ static void stop_all(supervisor *self) {
         event_base_loopbreak(self->base);
 }
 
+// Has the worker end with the supervisor, and tells it its pipe and its core. False if that fails.
+static bool prepare_worker(const child *worker, pid_t parent, int report_fd) {
+    // The supervisor may have ended before the first call, and then no signal would come.
+    if (prctl(PR_SET_PDEATHSIG, SIGTERM) != 0 || getppid() != parent)
+        return false;
+    if (dup2(report_fd, KM_SUPERVISOR_FD) < 0 || fcntl(KM_SUPERVISOR_FD, F_SETFD, 0) != 0)
+        return false;
+    return setenv(KM_SUPERVISED_VARIABLE, KM_LOG_NUMBER(worker->cpu), 1) == 0;
+}
+
 // The supervisor's only other thread writes the log, and holds no lock that the child needs before it executes.
 static _Noreturn void become_worker(const child *worker, pid_t parent, int report_fd) {
     signal(SIGTERM, SIG_DFL);
@@ -54,8 +67,8 @@ static _Noreturn void become_worker(const child *worker, pid_t parent, int repor
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    if (prctl(PR_SET_PDEATHSIG, SIGTERM) == 0 && getppid() == parent && dup2(report_fd, KM_SUPERVISOR_FD) >= 0 &&
-        fcntl(KM_SUPERVISOR_FD, F_SETFD, 0) == 0 && setenv(KM_SUPERVISED_VARIABLE, KM_LOG_NUMBER(worker->cpu), 1) == 0)
+
+    if (prepare_worker(worker, parent, report_fd))
         execv("/proc/self/exe", worker->owner->argv);
     km_log(KM_LOG_ERROR, "cannot start a worker", "cause", strerror(errno));
     _exit(EXIT_FAILURE);
@@ -70,18 +83,21 @@ static void launch(child *worker) {
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &before);
     int ends[2] = {-1, -1};
-    pid_t parent = getpid(), pid = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+    pid_t parent = getpid();
+    pid_t pid = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
     if (pid == 0)
         become_worker(worker, parent, ends[1]);
     if (pid < 0)
         km_log(KM_LOG_ERROR, "cannot start a worker; trying again", "cause", strerror(errno));
     sigprocmask(SIG_SETMASK, &before, NULL);
+
     close(ends[1]);
     if (pid < 0) {
         close(ends[0]);
         evtimer_add(worker->restart, &RESTART_DELAY);
         return;
     }
+
     worker->pid = pid;
     self->running++;
     worker->reports = event_new(self->base, ends[0], EV_READ | EV_PERSIST, on_report, worker);
@@ -118,13 +134,17 @@ static void on_report(evutil_socket_t fd, short what, void *context) {
     supervisor *self = worker->owner;
     uint8_t ready = 0;
     ssize_t got = read(fd, &ready, 1);
-    if (got == 0)
-        reap(worker);
-    if (got <= 0)
+    if (got < 0)
         return;
+    if (got == 0) { // The pipe closes when the worker ends.
+        reap(worker);
+        return;
+    }
+
     worker->ready = ready;
-    self->has_served |= ready;
-    // The others wait for the first one's word, so that a wrong PIN reaches the token once and not once a core.
+    if (ready)
+        self->has_served = true;
+    // The others wait for the first one's report, so that a wrong PIN reaches the HSM once and not once for each core.
     while (self->launched < self->count && !self->stopping)
         launch(&self->children[self->launched++]);
 }
@@ -161,6 +181,7 @@ static KM_RESULT run(supervisor *self, const char *health_address) {
                                evsignal_new(self->base, SIGHUP, on_signal, self)};
     for (size_t i = 0; i < KM_COUNT(signals); i++)
         evsignal_add(signals[i], NULL);
+
     km_log(KM_LOG_INFO, "starting a worker for each core", "cores", KM_LOG_NUMBER(self->count));
     launch(&self->children[self->launched++]);
     event_base_dispatch(self->base);
@@ -174,12 +195,14 @@ km_status km_supervise(const km_options *options, const cpu_set_t *cpus, char **
     supervisor self = {.argv = argv, .base = event_base_new(), .count = (size_t)CPU_COUNT(cpus)};
     if (!self.base)
         return km_fail(KM_INTERNAL, "cannot make an event loop");
+
     self.children = km_alloc(self.count, sizeof(child));
     int cpu = -1;
     for (child *each = self.children; each < self.children + self.count; each++) {
         cpu = km_cpus_next(cpus, cpu);
         *each = (child){.owner = &self, .cpu = cpu, .restart = evtimer_new(self.base, on_restart, each)};
     }
+
     km_status status = run(&self, km_options_text(options, "health-listen"));
     for (size_t i = 0; i < self.count; i++)
         event_free(self.children[i].restart);
