@@ -51,7 +51,7 @@ void km_outcomes_lose_worker(km_worker *worker) {
 static bool another_may_serve(const km_pool *pool, const km_job *job) {
     const km_worker *worker;
     CDL_FOREACH(pool->workers, worker) {
-        if (km_worker_usable(worker) && !(job->refused_by & worker->bit))
+        if (km_worker_usable(worker) && km_worker_may_retry(worker, job))
             return true;
     }
     return false;

@@ -8,7 +8,7 @@
 
 // With pings, all windows together stay under the 64 messages that nng holds for a peer.
 enum { MAX_WINDOW_FRAMES = 16 };
-// How long jobs wait for a pool's last worker to be replaced.
+// How long jobs wait for the last worker that can do them to be replaced.
 #define REPLACEMENT_WAIT_US KM_US_PER_SECOND
 // How long after a second owner's last job a backlog counts as having one owner again.
 #define ALONE_AFTER_US KM_US_PER_SECOND
@@ -24,7 +24,62 @@ km_pool *km_pool_new(km_loop *loop, km_timer *flush, const char *backend, const 
     return pool;
 }
 
-void km_pool_recount(km_pool *pool) {
+// Call it with what the usable workers have now, before that is stored.
+static void update_awaited(km_pool *pool, const km_capability_set *available) {
+    if (pool->loop->now_us >= pool->awaited_until_us)
+        pool->awaited = (km_capability_set){0};
+    pool->awaited = km_capability_set_without(&pool->awaited, available);
+
+    km_capability_set lost = km_capability_set_without(&pool->available, available);
+    if (!km_capability_set_is_empty(&lost)) {
+        km_capability_set_add_all(&pool->awaited, &lost);
+        pool->awaited_until_us = pool->loop->now_us + REPLACEMENT_WAIT_US;
+    }
+}
+
+// Each member excludes what it lacks of this set, and members that exclude the same get the same kind. Those for which
+// no kind is left share the last, which costs them some fairness and nothing else.
+static void assign_exclusions(km_pool *pool, const km_capability_set *restricted) {
+    static const km_capability_set nothing = {0};
+    const km_capability_set *excluded_by_kind[KM_CONSUMER_KINDS] = {&nothing};
+    km_worker *worker;
+    CDL_FOREACH(pool->workers, worker) {
+        km_consumer *consumer = &worker->consumer;
+        consumer->excluded = km_capability_set_without(restricted, &worker->announced);
+
+        unsigned kind = 0;
+        while (kind < KM_CONSUMER_KINDS - 1 && excluded_by_kind[kind] &&
+               memcmp(excluded_by_kind[kind], &consumer->excluded, sizeof nothing) != 0)
+            kind++;
+        excluded_by_kind[kind] = &consumer->excluded;
+        consumer->kind = kind;
+    }
+}
+
+// Queued jobs are matched with workers only as they are sent, so none has to move when this changes.
+static void update_capabilities(km_pool *pool) {
+    km_capability_set announced = {0}, available = {0};
+    const km_worker *worker;
+    CDL_FOREACH(pool->workers, worker) {
+        km_capability_set_add_all(&announced, &worker->announced);
+        if (km_worker_usable(worker))
+            km_capability_set_add_all(&available, &worker->announced);
+    }
+
+    update_awaited(pool, &available);
+    pool->available = available;
+    km_capability_set unusable = km_capability_set_without(&announced, &available);
+    pool->unavailable = km_capability_set_without(&unusable, &pool->awaited);
+    // A pool without any usable worker has a wait and a refusal of its own.
+    if (pool->usable == 0)
+        pool->unavailable = (km_capability_set){0};
+
+    km_capability_set_add_all(&announced, &pool->awaited);
+    assign_exclusions(pool, &announced);
+    km_timer_soon(pool->flush);
+}
+
+static void count_usable(km_pool *pool) {
     size_t usable = 0;
     const km_worker *worker;
     CDL_FOREACH(pool->workers, worker) {
@@ -40,7 +95,11 @@ void km_pool_recount(km_pool *pool) {
     // Until it is measured again, each worker is taken to be as fast as the estimates assume.
     for (int each = 0; each < KM_COST_CLASSES; each++)
         pool->backlogs[each].speed = (double)usable;
-    km_timer_soon(pool->flush);
+}
+
+void km_pool_recount(km_pool *pool) {
+    count_usable(pool);
+    update_capabilities(pool);
 }
 
 // Past 64 workers some share a bit, and a job that one of them refuses skips the other too.
@@ -70,6 +129,8 @@ static km_frame_window window_of(const Pb__Hello *hello, size_t cost_class) {
 void km_pool_add(km_pool *pool, km_worker *worker) {
     for (size_t each = 0; each < KM_COST_CLASSES; each++)
         worker->windows[each] = window_of(worker->hello, each);
+    for (size_t i = 0; i < worker->hello->n_capabilities; i++)
+        km_capability_set_add_announced(&worker->announced, km_span_of(worker->hello->capabilities[i]));
     worker->pool = pool;
     worker->bit = free_bit(pool, worker->peer);
 
@@ -123,6 +184,11 @@ km_status km_no_worker(const char *backend, const char *group) {
                    backend, group);
 }
 
+static KM_RESULT no_capable_worker(void) {
+    return km_fail(KM_UNAVAILABLE, "no worker that can serve this call is available: those that can are drained, "
+                                   "stopping or unhealthy; see 'kmsctl cluster status'");
+}
+
 // The pool has no usable worker, and the wait for a replacement is over.
 static bool has_no_workers(const km_pool *pool) {
     return pool->usable == 0 && pool->loop->now_us - pool->no_workers_since_us >= REPLACEMENT_WAIT_US;
@@ -138,6 +204,8 @@ static bool would_wait_too_long(km_backlog *backlog, uintptr_t owner, int64_t ma
 km_status km_pool_submit(km_pool *pool, uintptr_t owner, km_job *job, int64_t max_wait_us) {
     if (has_no_workers(pool))
         return km_no_worker(pool->backend, pool->group);
+    if (km_capability_set_has(&pool->unavailable, job->capability))
+        return no_capable_worker();
     km_backlog *backlog = &pool->backlogs[job->cost_class];
     // Symmetric jobs are bounded by count and size long before their wait matters.
     if (job->cost_class == KM_COST_ASYMMETRIC && would_wait_too_long(backlog, owner, max_wait_us))
@@ -186,6 +254,26 @@ static void take_abandoned(km_pool *pool, int64_t time_us, km_job_list *out) {
     }
 }
 
+// Moves the waiting jobs whose capability is unavailable to `out`.
+static void take_unavailable(km_pool *pool, km_job_list *out) {
+    const km_consumer refuser = {.excluded = km_capability_set_complement(&pool->unavailable),
+                                 .kind = KM_CONSUMER_KINDS - 1};
+    for (km_backlog *backlog = pool->backlogs; backlog < pool->backlogs + KM_COST_CLASSES; backlog++) {
+        km_job *queued = km_fair_queue_peek_for(&backlog->queue, &refuser);
+        while (queued) {
+            km_fair_queue_pop(&backlog->queue);
+            km_job_list_push(out, queued);
+            queued = km_fair_queue_peek_for(&backlog->queue, &refuser);
+        }
+
+        km_job_list retries = km_job_list_take(&backlog->retries);
+        while (retries.head) {
+            km_job *job = km_job_list_pop(&retries);
+            km_job_list_push(km_capability_set_has(&pool->unavailable, job->capability) ? out : &backlog->retries, job);
+        }
+    }
+}
+
 static void take_overdue_in_flight(km_worker *worker, int64_t now_us, km_job_list *out) {
     for (km_sent_frame *sent = worker->sent_frames; sent; sent = sent->next) {
         for (size_t i = 0; i < sent->count; i++) {
@@ -201,13 +289,17 @@ void km_pool_tick(km_pool *pool, int64_t elapsed_us) {
     int64_t now_us = pool->loop->now_us;
     for (int each = 0; each < KM_COST_CLASSES; each++)
         measure_speed(&pool->backlogs[each], elapsed_us);
+    if (now_us >= pool->awaited_until_us && !km_capability_set_is_empty(&pool->awaited))
+        update_capabilities(pool);
 
     // The jobs are collected first and finished last, because finishing one may submit another.
-    km_job_list abandoned = {0}, without_worker = {0};
+    km_job_list abandoned = {0}, without_worker = {0}, without_capable_worker = {0};
     if (has_no_workers(pool))
         take_abandoned(pool, INT64_MAX, &without_worker);
     else
         take_abandoned(pool, now_us, &abandoned);
+    if (!km_capability_set_is_empty(&pool->unavailable))
+        take_unavailable(pool, &without_capable_worker);
     km_worker *worker;
     CDL_FOREACH(pool->workers, worker) {
         km_job_list_sift(&worker->addressed, now_us, &abandoned);
@@ -217,4 +309,6 @@ void km_pool_tick(km_pool *pool, int64_t elapsed_us) {
     km_job_list_abandon(&abandoned, "a worker");
     if (without_worker.head)
         km_job_list_fail(&without_worker, km_no_worker(pool->backend, pool->group));
+    if (without_capable_worker.head)
+        km_job_list_fail(&without_capable_worker, no_capable_worker());
 }

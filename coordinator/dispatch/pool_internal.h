@@ -32,6 +32,13 @@ struct km_pool {
     size_t usable;
     int64_t no_workers_since_us; // It counts only while `usable` is 0.
     uint64_t retried;
+
+    // A capability is in at most one of these sets. One that is in none is left to any worker to refuse.
+    km_capability_set available;   // A usable worker has it.
+    km_capability_set awaited;     // Its last usable worker has just gone. Its jobs wait for a replacement.
+    km_capability_set unavailable; // Only members that are not usable have it. Its jobs are refused.
+    int64_t awaited_until_us;
+
     km_backlog backlogs[KM_COST_CLASSES];
 };
 
@@ -39,7 +46,7 @@ km_pool *km_pool_new(km_loop *loop, km_timer *flush, const char *backend, const 
 void km_pool_add(km_pool *pool, km_worker *worker);
 // Leaves the worker's jobs with it. km_outcomes_lose_worker does both.
 void km_pool_remove(km_pool *pool, km_worker *worker);
-// Call it when km_worker_usable may have changed for a member.
+// Call it when km_worker_usable may have changed for a member. It also works out who gets which jobs.
 void km_pool_recount(km_pool *pool);
 size_t km_pool_queued(const km_pool *pool);
 // Measures the pool's speed, and finishes the jobs that cannot wait any longer.

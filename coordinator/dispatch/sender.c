@@ -19,9 +19,12 @@ static bool has_room(const km_worker *worker, km_cost_class cost_class) {
     return worker->windows[cost_class].in_flight < worker->windows[cost_class].frames;
 }
 
-static bool may_retry_on(const km_worker *worker, const km_job *job) {
-    bool is_suspect = job->workers_lost > 0;
-    return !(job->refused_by & worker->bit) && !(is_suspect && worker->has_suspect);
+// Whether the worker can take the job that is retried, or with NULL some job from the queue.
+static bool can_take(const km_worker *worker, km_cost_class cost_class, const km_job *retry) {
+    if (!retry)
+        return km_fair_queue_peek_for(&worker->pool->backlogs[cost_class].queue, &worker->consumer) != NULL;
+    bool is_suspect = retry->workers_lost > 0;
+    return km_worker_may_retry(worker, retry) && !(is_suspect && worker->has_suspect);
 }
 
 // Lower is better. Frames in flight count first, and a worker on this node wins a tie.
@@ -32,17 +35,15 @@ static unsigned load_score(const km_worker *worker) {
     return 2 * frames + (worker->local ? 0 : 1);
 }
 
-// The least busy worker with room for the job that is retried, or with NULL for jobs from the queue.
+// The least busy worker that has room and can take the job. `retry` is as for can_take.
 static km_worker *choose_worker(km_pool *pool, km_cost_class cost_class, const km_job *retry) {
     km_worker *worker, *best = NULL;
     unsigned best_score = UINT32_MAX;
     CDL_FOREACH(pool->workers, worker) {
         if (!km_worker_usable(worker) || !has_room(worker, cost_class))
             continue;
-        if (retry && !may_retry_on(worker, retry))
-            continue;
         unsigned score = load_score(worker);
-        if (score < best_score) {
+        if (score < best_score && can_take(worker, cost_class, retry)) {
             best = worker;
             best_score = score;
         }
@@ -122,7 +123,7 @@ static void send_from_queue(km_sender *sender, km_worker *worker, km_cost_class 
 
     km_work_frame frame = open_frame(sender, cost_class);
     while (frame.job_count < max_jobs) {
-        km_job *job = km_fair_queue_peek(queue);
+        km_job *job = km_fair_queue_peek_for(queue, &worker->consumer);
         if (!job)
             break;
         if (frame.job_count > 0 && (frame.cost_ns + job->cost_ns > budget_ns || !km_work_frame_fits(&frame, job)))

@@ -10,6 +10,7 @@
 #include "common/formats/protobuf.h"
 #include "common/net/nng/link.h"
 #include "coordinator/dispatch/pool.h"
+#include "coordinator/loop/fair_queue.h"
 
 // A frame in flight: jobs that a worker has been sent and has not answered. The worker's list owns it.
 typedef struct km_sent_frame {
@@ -57,6 +58,10 @@ typedef struct km_worker {
     km_pool *pool;
     struct km_worker *prev, *next;
     uint64_t bit; // Stands for it in km_job.refused_by.
+    km_capability_set announced;
+    // It excludes what it lacks and another member has. It gets every other job, even one that it cannot do: when no
+    // worker can, the caller should hear why, and only a worker knows that.
+    km_consumer consumer;
     km_frame_window windows[KM_COST_CLASSES];
     km_sent_frame *sent_frames;
     km_job_list addressed; // Jobs that wait for this worker alone.
@@ -67,4 +72,9 @@ typedef struct km_worker {
 // Whether the pool's jobs may be sent to it.
 static inline bool km_worker_usable(const km_worker *worker) {
     return !worker->draining && !worker->drained_by_operator && worker->fault.code == KM_OK;
+}
+
+// For a job that a worker has had before: whether this one is worth a try.
+static inline bool km_worker_may_retry(const km_worker *worker, const km_job *job) {
+    return !(job->refused_by & worker->bit) && !km_capability_set_has(&worker->consumer.excluded, job->capability);
 }

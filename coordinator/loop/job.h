@@ -1,7 +1,10 @@
-// A piece of work on its way through queues to a worker.
+// A job is a unit of work that is queued for a worker or run by one. A call's job also holds the call's place in the
+// lists where it waits for the database. A job is in at most one list at a time. dispatch/dispatcher.h says who owns
+// it.
 #pragma once
 
 #include "common/base/span.h"
+#include "common/protocol/capability.h"
 
 typedef enum { KM_COST_SYMMETRIC, KM_COST_ASYMMETRIC, KM_COST_GENERATION, KM_COST_CLASSES } km_cost_class;
 
@@ -16,14 +19,16 @@ typedef struct {
 typedef struct km_job km_job;
 struct km_job {
     km_job *next;
+    // It runs on the loop's thread, and may free the job. `response` lasts only until it returns.
     void (*finished)(km_job *job, const km_status *status, km_span response);
     km_span request;
     km_job_version *version, *target_version;
     const void *used_when_finished; // Prefetched just before. May be NULL.
     int64_t arrived_us, deadline_us;
-    uint32_t cost_ns;     // Estimated work.
-    uint32_t reply_bytes; // Estimated size of the outcome.
-    uint64_t refused_by;  // A bit for each worker of its pool that could not serve it.
+    uint32_t cost_ns;         // Estimated work.
+    uint32_t reply_bytes;     // Estimated size of the outcome.
+    uint64_t refused_by;      // A bit for each worker of its pool that could not serve it.
+    km_capability capability; // With 0, any worker may have it.
     uint8_t operation;
     uint8_t cost_class;
     uint8_t workers_lost;
@@ -37,7 +42,10 @@ typedef struct {
 
 static inline void km_job_list_push(km_job_list *list, km_job *job) {
     job->next = NULL;
-    *(list->head ? &list->tail->next : &list->head) = job;
+    if (list->head)
+        list->tail->next = job;
+    else
+        list->head = job;
     list->tail = job;
 }
 

@@ -37,6 +37,8 @@ static void estimate(km_call *call, const km_data_request *request) {
 
 static void dispatch(km_call *call) {
     km_pipeline *pipeline = call->pipeline;
+    call->job.capability = km_capability_of(call->key ? call->key->type : NULL, call->job.operation);
+
     int64_t left_us = call->job.deadline_us - pipeline->loop->now_us;
     int64_t max_wait_us = call->in_batch ? left_us : KM_MIN(left_us / 2, pipeline->max_queue_wait_us);
     km_pool *pool = call->key ? call->key->pool : pipeline->software;

@@ -1,9 +1,11 @@
 // A PKCS#11 module that passes every call on to the one in FAULTY_TOKEN_MODULE, and adds the faults that SoftHSM never
 // has. Files in the folder FAULTY_TOKEN_DIR switch them on:
-//   hang    C_Sign waits while the file is there, for a minute at most
-//   garble  C_Sign flips a bit of its result
-//   drop    the next C_Sign finds all sessions closed
-//   final   the token says that one more wrong PIN would lock it
+//   hang      C_Sign waits while the file is there, for a minute at most
+//   garble    C_Sign flips a bit of its result
+//   drop      the next C_Sign finds all sessions closed
+//   final     the token says that one more wrong PIN would lock it
+//   no-ecdsa  the token lacks the mechanism CKM_ECDSA
+//   no-gcm    the token lacks the mechanism CKM_AES_GCM
 // Each C_Login adds a byte to the file "logins".
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -48,6 +50,12 @@ static CK_RV get_token_info(CK_SLOT_ID slot, CK_TOKEN_INFO *info) {
     return result;
 }
 
+static CK_RV get_mechanism_info(CK_SLOT_ID slot, CK_MECHANISM_TYPE type, CK_MECHANISM_INFO *info) {
+    if ((type == CKM_ECDSA && is_on("no-ecdsa")) || (type == CKM_AES_GCM && is_on("no-gcm")))
+        return CKR_MECHANISM_INVALID;
+    return real->C_GetMechanismInfo(slot, type, info);
+}
+
 __attribute__((visibility("default"))) CK_RV C_GetFunctionList(CK_FUNCTION_LIST **out) {
     if (!real) {
         const char *module = getenv("FAULTY_TOKEN_MODULE"), *path = getenv("FAULTY_TOKEN_DIR");
@@ -60,6 +68,7 @@ __attribute__((visibility("default"))) CK_RV C_GetFunctionList(CK_FUNCTION_LIST 
         faulty.C_Sign = sign;
         faulty.C_Login = login;
         faulty.C_GetTokenInfo = get_token_info;
+        faulty.C_GetMechanismInfo = get_mechanism_info;
     }
     *out = &faulty;
     return CKR_OK;

@@ -12,7 +12,7 @@ from harness import BIN, REPO, clean_env, run
 from harness.keys import body_of, import_key, new_key, pkcs8
 from harness.openssl import sign_and_check
 from harness.rpc import refused
-from harness.workers import worker_command
+from harness.workers import is_ready, worker_command, workers_by_pid
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +43,28 @@ def test_unapproved_types_are_refused_by_name(setup):
     with refused("FAILED_PRECONDITION", "chacha20-poly1305 is not approved in FIPS mode"):
         api.Decrypt(**old["chacha20-poly1305"])
     assert api.Decrypt(**old["aes256-gcm96"]).plaintext == b"old"
+
+
+def test_beside_an_ordinary_worker_it_gets_only_what_it_approves(setup, spawn):
+    cluster, api, old = setup
+    ordinary = spawn(*worker_command(cluster))
+    ordinary.wait_ready(lambda: is_ready(cluster, ordinary.pid))
+
+    def fips_calls() -> int:
+        return workers_by_pid(cluster)[cluster.pid("worker-1")]["calls"]
+    before = fips_calls()
+    for _ in range(4):
+        secret = os.urandom(32)
+        key = import_key(api, "chacha20-poly1305", secret, exportable=True)
+        assert api.ExportKey(key=key).material == secret
+        new_key(api, "chacha20-poly1305")
+        assert api.Decrypt(**old["chacha20-poly1305"]).plaintext == b"old"
+    assert fips_calls() == before
+
+    # No worker announces GenerateRandom, so it goes to either.
+    for _ in range(4):
+        api.GenerateRandom(size_bytes=1)
+    assert fips_calls() > before
 
 
 def test_the_modules_own_nonces_differ_and_open_anywhere(setup):

@@ -50,6 +50,13 @@ static void submit_task(km_post *post) {
         km_job_fail(&self->job, status);
 }
 
+static km_capability capability_of(const km_worker_task *task) {
+    const km_key_type *type = NULL;
+    if (task->key_type && km_key_type_find(km_span_of(task->key_type), &type).code == KM_OK)
+        return km_capability_of(type, task->operation);
+    return km_capability_of(NULL, task->operation);
+}
+
 static void start_task(km_handler_context *context, const km_worker_task *task, running_task *self) {
     *self = (running_task){.context = context, .task = task};
     if (task->request)
@@ -66,6 +73,7 @@ static void start_task(km_handler_context *context, const km_worker_task *task, 
                          .deadline_us = context->deadline_us,
                          .cost_ns = quick ? EXPORT_COST_NS : GENERATION_COST_NS,
                          .reply_bytes = TASK_REPLY_BYTES,
+                         .capability = capability_of(task),
                          .operation = (uint8_t)task->operation,
                          .cost_class = quick ? KM_COST_ASYMMETRIC : KM_COST_GENERATION};
     km_loop_handoff_start(&self->handoff, context->shared->loop, submit_task);

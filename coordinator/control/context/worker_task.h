@@ -9,7 +9,8 @@ enum { KM_MAX_TASKS_AT_ONCE = 8 };
 typedef struct {
     uint32_t operation; // A keymill.link.v1.Task.
     const char *backend, *group;
-    const char *worker_id;                           // NULL for any worker of that backend and group.
+    const char *key_type;  // It goes to a worker that has announced the operation for this type. NULL if it needs none.
+    const char *worker_id; // NULL for any worker of that backend and group.
     const Pb__WrappedVersion *version;               // May be NULL.
     const void *request;                             // A protobuf-c message. NULL is empty.
     const ProtobufCMessageDescriptor *response_type; // NULL if none is wanted.

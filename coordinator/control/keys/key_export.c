@@ -66,6 +66,7 @@ km_status km_handle_export_key(km_handler_context *context, const Pb__ExportKeyR
     km_worker_task task = {.operation = PB__TASK__TASK_EXPORT,
                            .backend = key->backend,
                            .group = key->group,
+                           .key_type = key->type,
                            .version = stored.versions[place],
                            .request = request,
                            .response_type = &pb__export_key_response__descriptor};

@@ -83,6 +83,7 @@ km_status km_version_generate(km_handler_context *context, const Pb__Key *key, u
     km_worker_task generation = {.operation = PB__TASK__TASK_GENERATE,
                                  .backend = key->backend,
                                  .group = key->group,
+                                 .key_type = key->type,
                                  .request = &task,
                                  .response_type = &pb__new_version__descriptor};
     Pb__NewVersion *made = NULL;

@@ -74,6 +74,7 @@ static km_worker_task task_for(const importing *run, part left) {
     return (km_worker_task){.operation = PB__TASK__TASK_IMPORT,
                             .backend = first->version->backend,
                             .group = first->version->group,
+                            .key_type = first->version->type,
                             .version = run->import_key,
                             .request = request,
                             .response_type = &pb__import_result__descriptor};
@@ -155,6 +156,7 @@ static KM_RESULT compute_hmac(km_handler_context *context, const Pb__Key *key, c
     km_worker_task task = {.operation = KM_METHOD_HMAC,
                            .backend = key->backend,
                            .group = key->group,
+                           .key_type = key->type,
                            .version = version,
                            .request = &request,
                            .response_type = &pb__hmac_response__descriptor};
