@@ -1,5 +1,5 @@
 // The key_id that Kubernetes stores beside each object: "keymill:1:NAME:ID:VERSION".
-// The key's id keeps it from ever coming back, even if a key is deleted and another takes its name.
+// With the key's id in it, no key_id is ever used again, even if a key is deleted and another takes its name.
 #pragma once
 
 #include "common/base/limits.h"

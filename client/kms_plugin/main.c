@@ -40,11 +40,13 @@ static KM_RESULT serve(struct event_base *base, km_client *client, const km_opti
     KM_AUTO_PTR(km_kms_provider) provider = km_kms_provider_new(client, key);
     KM_AUTO_PTR(km_kms_service) service = NULL;
     KM_TRY(km_kms_service_open(base, socket_path, provider, &service));
+
     struct event *signals[] = {evsignal_new(base, SIGTERM, on_signal, service),
                                evsignal_new(base, SIGINT, on_signal, service)};
     for (size_t i = 0; i < KM_COUNT(signals); i++)
         if (!signals[i] || event_add(signals[i], NULL) != 0)
             km_panic("out of memory");
+
     km_log(KM_LOG_INFO, "serving", "socket", socket_path, "key", key);
     int result = event_base_dispatch(base);
     km_exit_set_deadline();
@@ -57,12 +59,14 @@ static KM_RESULT run(const km_options *options) {
     KM_TRY(km_log_start(command.name, km_options_text(options, "log-level")));
     KM_TRY(km_log_queue_start());
     KM_TRY(km_name_check(km_span_of(km_options_text(options, "key")), "key"));
+
     km_client_config config = km_client_options_read(options);
     config.renew_token = true;
     if (config.timeout_ms == 0)
         config.timeout_ms = DEFAULT_TIMEOUT_MS;
     KM_AUTO_PTR(km_client) client = NULL;
     KM_TRY(km_client_open_with(&config, &client));
+
     struct event_base *base = event_base_new();
     if (!base)
         return km_fail(KM_INTERNAL, "cannot make an event loop");

@@ -13,7 +13,7 @@
 enum { MAX_CIPHERTEXT_BYTES = 1024 }; // Kubernetes takes no more.
 #define PROBE "keymill-kms-plugin probe"
 
-// The version that seeds are wrapped with now.
+// The version that seeds are currently wrapped with.
 typedef struct {
     uint32_t version; // 0 until Keymill has answered once.
     char key_id[KM_KMS_KEY_ID_SIZE];
@@ -65,6 +65,7 @@ static KM_RESULT identify_key(km_kms_provider *provider, const km_secret *probe)
             return status;
     }
     KM_AUTO(km_arena) arena = {0};
+
     Pb__DescribeKeyRequest request = PB__DESCRIBE_KEY_REQUEST__INIT;
     request.key = provider->key;
     Pb__DescribeKeyResponse *response = NULL;
@@ -83,6 +84,7 @@ static KM_RESULT choose_version(km_kms_provider *provider) {
     // A coordinator may be a second behind a rotation. The canary shows that the newer version still works.
     if (probe.key_version <= provider->chosen.version)
         return KM_SUCCESS;
+
     km_secret_free(&provider->canary);
     provider->canary = km_secret_copy(km_secret_span(&probe.output));
     provider->chosen.version = probe.key_version;
@@ -93,7 +95,9 @@ static KM_RESULT choose_version(km_kms_provider *provider) {
 
 static KM_RESULT current_choice(km_kms_provider *provider, bool refresh, choice *out) {
     pthread_mutex_lock(&provider->lock);
-    km_status status = refresh || provider->chosen.version == 0 ? choose_version(provider) : KM_SUCCESS;
+    km_status status = KM_SUCCESS;
+    if (refresh || provider->chosen.version == 0)
+        status = choose_version(provider);
     *out = provider->chosen;
     pthread_mutex_unlock(&provider->lock);
     return status;
@@ -117,16 +121,17 @@ km_status km_kms_status(km_kms_provider *provider, km_span request, km_buffer *r
 
 km_status km_kms_encrypt(km_kms_provider *provider, km_span request, km_buffer *response) {
     KM_AUTO(km_arena) arena = {0};
-    V2__EncryptRequest *asked = NULL;
-    KM_TRY(km_unpack(&v2__encrypt_request__descriptor, request, &arena, &asked));
+    V2__EncryptRequest *decoded = NULL;
+    KM_TRY(km_unpack(&v2__encrypt_request__descriptor, request, &arena, &decoded));
     choice chosen;
     KM_TRY(current_choice(provider, false, &chosen));
-    log_request("wrapping a seed", asked->uid, chosen.key_id);
+    log_request("wrapping a seed", decoded->uid, chosen.key_id);
     KM_AUTO(km_reply) reply = {0};
-    KM_TRY(encrypt_with(provider, chosen.version, km_pb_span(asked->plaintext), chosen.key_id, &reply));
+    KM_TRY(encrypt_with(provider, chosen.version, km_pb_span(decoded->plaintext), chosen.key_id, &reply));
     if (reply.output.len > MAX_CIPHERTEXT_BYTES)
         return km_fail(KM_INVALID, "a plaintext of %zu bytes makes a ciphertext over Kubernetes' limit of %d",
-                       asked->plaintext.len, MAX_CIPHERTEXT_BYTES);
+                       decoded->plaintext.len, MAX_CIPHERTEXT_BYTES);
+
     V2__EncryptResponse answer = V2__ENCRYPT_RESPONSE__INIT;
     answer.ciphertext = km_pb_bytes(km_secret_span(&reply.output));
     answer.key_id = chosen.key_id;
@@ -137,13 +142,14 @@ km_status km_kms_encrypt(km_kms_provider *provider, km_span request, km_buffer *
 // The key is the one that the key_id names, so that objects stay readable after --key has changed.
 km_status km_kms_decrypt(km_kms_provider *provider, km_span request, km_buffer *response) {
     KM_AUTO(km_arena) arena = {0};
-    V2__DecryptRequest *asked = NULL;
-    KM_TRY(km_unpack(&v2__decrypt_request__descriptor, request, &arena, &asked));
+    V2__DecryptRequest *decoded = NULL;
+    KM_TRY(km_unpack(&v2__decrypt_request__descriptor, request, &arena, &decoded));
     char key[KM_MAX_NAME_BYTES + 1];
-    KM_TRY(km_kms_key_id_name(km_span_of(asked->key_id), key));
-    log_request("unwrapping a seed", asked->uid, asked->key_id);
+    KM_TRY(km_kms_key_id_name(km_span_of(decoded->key_id), key));
+    log_request("unwrapping a seed", decoded->uid, decoded->key_id);
     KM_AUTO(km_secret) plaintext = {0};
-    KM_TRY(km_decrypt(provider->client, key, km_pb_span(asked->ciphertext), km_span_of(asked->key_id), &plaintext));
+    KM_TRY(km_decrypt(provider->client, key, km_pb_span(decoded->ciphertext), km_span_of(decoded->key_id), &plaintext));
+
     V2__DecryptResponse answer = V2__DECRYPT_RESPONSE__INIT;
     answer.plaintext = km_pb_bytes(km_secret_span(&plaintext));
     km_pack(&answer, response);

@@ -1,5 +1,8 @@
-// The loop's thread speaks gRPC, and a few threads make the provider's blocking calls. A job's address travels to them
-// through one pipe and back through another; whoever holds it last read it from a pipe, so there is no lock.
+// The event loop's thread speaks gRPC, and a few other threads make the provider's blocking calls.
+//
+// The address of a plugin_call travels to those threads through one pipe and back through another. It belongs to the
+// thread that last read it from a pipe, so there is no lock. The one exception is `cancelled`, which the loop may set
+// at any time. The loop keeps the gRPC call, and so the request's bytes, until the plugin_call has come back.
 #include "client/kms_plugin/service.h"
 
 #include <errno.h>
@@ -15,7 +18,7 @@
 
 enum {
     THREADS = 4,
-    MAX_JOBS = 512, // Their addresses fit in the smallest pipe, so no write blocks.
+    MAX_CALLS = 512, // Their addresses fit in the smallest pipe, so no write blocks.
     MAX_CONNECTIONS = 64,
     MAX_MESSAGE_BYTES = 64 << 10,
     STALL_TIMEOUT_MS = 30000,
@@ -42,7 +45,7 @@ typedef struct {
     atomic_bool cancelled;
     km_status status;
     km_buffer response;
-} job;
+} plugin_call;
 
 struct km_kms_service {
     struct event_base *base;
@@ -51,46 +54,48 @@ struct km_kms_service {
     int to_do[2], done[2];
     struct event *done_readable, *drain_poll;
     pthread_t threads[THREADS];
-    size_t thread_count, job_count;
+    size_t thread_count, call_count;
     int64_t drain_deadline_us;
 };
 
-static void pass_job(int fd, job *it) {
-    if (km_write_all(fd, (km_span){(const uint8_t *)&it, sizeof it}, "a pipe").code != KM_OK)
+static void pass_call(int fd, plugin_call *pending) {
+    if (km_write_all(fd, (km_span){(const uint8_t *)&pending, sizeof pending}, "a pipe").code != KM_OK)
         km_panic("a pipe between threads broke");
 }
 
 // NULL once the other end is closed.
-static job *take_job(int fd) {
-    job *it = NULL;
-    while (read(fd, &it, sizeof it) < 0 && errno == EINTR)
+static plugin_call *take_call(int fd) {
+    plugin_call *pending = NULL;
+    while (read(fd, &pending, sizeof pending) < 0 && errno == EINTR)
         continue;
-    return it;
+    return pending;
 }
 
-static void *work(void *context) {
+static void *run_calls(void *context) {
     km_kms_service *service = context;
-    for (job *it; (it = take_job(service->to_do[READ_END]));) {
-        if (!atomic_load(&it->cancelled))
-            it->status = it->route->run(service->provider, it->request, &it->response);
-        if (it->status.code != KM_OK)
-            km_log(KM_LOG_WARNING, "a call failed", "method", it->route->path, "code", km_code_name(it->status.code),
-                   "error", it->status.message);
-        pass_job(service->done[WRITE_END], it);
+    for (;;) {
+        plugin_call *pending = take_call(service->to_do[READ_END]);
+        if (!pending)
+            return NULL;
+        if (!atomic_load(&pending->cancelled))
+            pending->status = pending->route->run(service->provider, pending->request, &pending->response);
+        if (pending->status.code != KM_OK)
+            km_log(KM_LOG_WARNING, "a call failed", "method", pending->route->path, "code",
+                   km_code_name(pending->status.code), "error", pending->status.message);
+        pass_call(service->done[WRITE_END], pending);
     }
-    return NULL;
 }
 
-static void answer_job(evutil_socket_t fd, short what, void *context) {
+static void answer_call(evutil_socket_t fd, short what, void *context) {
     (void)what;
     km_kms_service *service = context;
-    job *it = take_job(fd);
-    if (!it)
+    plugin_call *pending = take_call(fd);
+    if (!pending)
         km_panic("a pipe between threads broke");
-    km_grpc_call_answer(it->call, &it->status, km_buffer_span(&it->response));
-    km_buffer_free(&it->response);
-    free(it);
-    service->job_count--;
+    km_grpc_call_answer(pending->call, &pending->status, km_buffer_span(&pending->response));
+    km_buffer_free(&pending->response);
+    free(pending);
+    service->call_count--;
 }
 
 static const route *find_route(km_span path) {
@@ -102,24 +107,25 @@ static const route *find_route(km_span path) {
 
 static void started(km_grpc_call *call, const km_grpc_request *request) {
     km_kms_service *service = request->context;
-    if (service->job_count == MAX_JOBS) {
-        km_status busy = km_fail(KM_BUSY, "the plugin has its limit of %d calls waiting for Keymill", MAX_JOBS);
+    if (service->call_count == MAX_CALLS) {
+        km_status busy = km_fail(KM_BUSY, "the plugin has its limit of %d calls waiting for Keymill", MAX_CALLS);
         km_grpc_call_finish(call, &busy);
         return;
     }
-    job *it = KM_NEW(job);
-    it->call = call;
-    it->route = find_route(request->path);
-    it->request = request->message;
-    km_grpc_call_set_state(call, it);
+
+    plugin_call *pending = KM_NEW(plugin_call);
+    pending->call = call;
+    pending->route = find_route(request->path);
+    pending->request = request->message;
+    km_grpc_call_set_state(call, pending);
     km_grpc_call_keep(call);
-    service->job_count++;
-    pass_job(service->to_do[WRITE_END], it);
+    service->call_count++;
+    pass_call(service->to_do[WRITE_END], pending);
 }
 
 static void cancelled(void *state) {
-    job *it = state;
-    atomic_store(&it->cancelled, true);
+    plugin_call *pending = state;
+    atomic_store(&pending->cancelled, true);
 }
 
 static const km_grpc_handler *find_handler(km_span path) {
@@ -139,12 +145,12 @@ static KM_RESULT start(km_kms_service *service, const char *socket_path) {
     if (pipe2(service->to_do, O_CLOEXEC) != 0 || pipe2(service->done, O_CLOEXEC) != 0)
         return km_fail(KM_INTERNAL, "cannot make a pipe: %s", strerror(errno));
     service->done_readable =
-        event_new(service->base, service->done[READ_END], EV_READ | EV_PERSIST, answer_job, service);
+        event_new(service->base, service->done[READ_END], EV_READ | EV_PERSIST, answer_call, service);
     service->drain_poll = event_new(service->base, -1, EV_PERSIST, poll_drain, service);
     if (!service->done_readable || !service->drain_poll || event_add(service->done_readable, NULL) != 0)
         km_panic("out of memory");
     for (; service->thread_count < THREADS; service->thread_count++)
-        KM_TRY(km_thread_start("kms", work, service, &service->threads[service->thread_count]));
+        KM_TRY(km_thread_start("kms", run_calls, service, &service->threads[service->thread_count]));
 
     KM_AUTO(km_buffer) address = {0};
     km_buffer_printf(&address, "%s%s",
@@ -185,12 +191,15 @@ void km_kms_service_free(km_kms_service **pointer) {
     km_kms_service *service = *pointer;
     if (!service)
         return;
+
+    // Freeing the server cancels its calls. With the pipe closed, the threads end once they have emptied it.
     km_grpc_server_free(&service->server);
     close_if_open(service->to_do[WRITE_END]);
     for (size_t i = 0; i < service->thread_count; i++)
         pthread_join(service->threads[i], NULL);
-    while (service->job_count > 0)
-        answer_job(service->done[READ_END], EV_READ, service);
+    while (service->call_count > 0)
+        answer_call(service->done[READ_END], EV_READ, service);
+
     if (service->done_readable) {
         event_free(service->done_readable);
         event_free(service->drain_poll);

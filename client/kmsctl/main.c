@@ -20,7 +20,8 @@ static void print_commands(FILE *to, const char *const *words, size_t depth) {
                 fprintf(to, "\n%s:\n", group->title);
             title = group->title;
             fprintf(to, "  %-22s %s\n", command->name, command->summary);
-            example = example ? example : command->example;
+            if (!example)
+                example = command->example;
         }
     }
     fprintf(to, "\n'kmsctl COMMAND --help' shows a command's options.\n\nExample:\n  %s\n", example ? example : "");
@@ -55,16 +56,20 @@ static int run(const km_command *command, char **words) {
     km_command_line line = km_command_describe(command, &cli.arena);
     cli.options = km_options_parse_or_exit(&line, count, words);
     km_status status = command->run(&cli);
+
     if ((fflush(stdout) != 0 || ferror(stdout)) && status.code == KM_OK)
         status = km_fail(KM_PRECONDITION, "cannot write standard output: %m");
     if (cli.damage.code != KM_OK)
         km_cli_say("kmsctl: %s", cli.damage.message);
     if (status.code != KM_OK)
         km_cli_say("kmsctl: %s", status.message);
+
     km_client_free(&cli.client);
     km_options_free(&cli.options);
     km_arena_free(&cli.arena);
-    return status.code == KM_OK && cli.damage.code == KM_OK ? EXIT_DONE : cli.misused ? EXIT_USAGE : EXIT_FAILED;
+    if (status.code == KM_OK && cli.damage.code == KM_OK)
+        return EXIT_DONE;
+    return cli.misused ? EXIT_USAGE : EXIT_FAILED;
 }
 
 int main(int argc, char **argv) {
@@ -79,6 +84,7 @@ int main(int argc, char **argv) {
         memmove(argv + 1, argv + 2, (size_t)(argc - 2) * sizeof *argv);
         argv[argc - 1] = "--help";
     }
+
     const char *const *words = (const char *const *)argv + 1;
     size_t depth;
     const km_command *found = km_command_find(words, &depth);

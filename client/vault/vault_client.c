@@ -30,6 +30,7 @@ static KM_RESULT check_address(const char *address, bool *loopback) {
     *loopback = parsed && is_loopback(host);
     curl_free(host);
     curl_url_cleanup(url);
+
     bool is_plain = km_span_starts_with(km_span_of(address), "http://");
     if (!parsed || !(is_plain || km_span_starts_with(km_span_of(address), "https://")))
         return km_fail(KM_INVALID, "'%.100s' is not Vault's address; write it as https://HOST:8200", address);
@@ -68,9 +69,11 @@ static const char *without_slashes(km_arena *arena, const char *text) {
 
 km_status km_vault_open(const km_vault_config *config, km_vault **out) {
     KM_AUTO_PTR(km_vault) vault = KM_NEW(km_vault);
-    CURL *curl = vault->curl = curl_easy_init();
+    CURL *curl = curl_easy_init();
+    vault->curl = curl;
     if (!curl)
         return km_fail(KM_INTERNAL, "libcurl did not start");
+
     bool loopback = false;
     KM_TRY(check_address(config->address, &loopback));
     vault->address = without_slashes(&vault->arena, config->address);
@@ -116,17 +119,23 @@ void km_vault_free(km_vault **vault) {
 static km_span reason_of(const km_json *reply) {
     km_span text = km_json_string(km_json_first(km_json_get(reply, "errors")));
     const char *bullet = text.len > 0 ? strstr((const char *)text.data, "\t* ") : NULL;
-    text = bullet ? km_span_of(bullet + strlen("\t* ")) : text;
+    if (bullet)
+        text = km_span_of(bullet + strlen("\t* "));
     return km_span_split(&text, '\n');
 }
 
+static km_code code_of(long http_status) {
+    if (http_status == 404)
+        return KM_NOT_FOUND;
+    return http_status == 403 ? KM_DENIED : KM_PRECONDITION;
+}
+
 static KM_RESULT refusal(long http_status, const char *path, const km_json *reply) {
-    km_code code = http_status == 404 ? KM_NOT_FOUND : http_status == 403 ? KM_DENIED : KM_PRECONDITION;
     km_span reason = reason_of(reply);
     if (http_status == 307)
         reason = km_span_of("this node is a standby; name the active one");
-    return km_fail(code, "Vault answered %ld to %.80s%s%.*s", http_status, path, reason.len > 0 ? ": " : "",
-                   KM_SHOW(reason));
+    return km_fail(code_of(http_status), "Vault answered %ld to %.80s%s%.*s", http_status, path,
+                   reason.len > 0 ? ": " : "", KM_SHOW(reason));
 }
 
 // A POST if there is a body.
@@ -139,10 +148,12 @@ static KM_RESULT call(km_vault *vault, const char *path, km_span body, km_arena 
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body.data);
     if (body.len == 0)
         curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
+
     CURLcode result = curl_easy_perform(curl);
     if (result != CURLE_OK)
         return km_fail(KM_UNAVAILABLE, "no answer from Vault at %.80s: %.140s", vault->address,
                        *vault->error ? vault->error : curl_easy_strerror(result));
+
     long http_status = 0;
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &http_status);
     const km_json *reply = NULL;

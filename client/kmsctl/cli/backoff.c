@@ -29,7 +29,7 @@ static void pause_after(km_backoff *backoff, const km_status *refusal) {
         return;
     }
 
-    // Jobs that were refused together must not come back together.
+    // The jitter keeps commands that were refused together from coming back together.
     uint32_t random;
     km_random((uint8_t *)&random, sizeof random);
     int64_t pause_us = backoff->pause_us - random % (backoff->pause_us / 4);

@@ -31,20 +31,25 @@ km_status km_cli_choice(km_cli *cli, const char *option, const char *const *choi
             *out = i;
             return KM_SUCCESS;
         }
-        km_buffer_printf(&names, "%s%s", i == 0 ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
+        if (i > 0)
+            km_buffer_append_text(&names, choices[i + 1] ? ", " : " or ");
+        km_buffer_append_text(&names, choices[i]);
     }
     return km_cli_misuse(cli, "--%s takes %s", option, km_buffer_text(&names));
 }
 
 void km_cli_strings(const km_cli *cli, const char *option, const char ***out, size_t *count) {
-    *out = (const char **)km_options_list(cli->options, option);
-    for (*count = 0; (*out)[*count];)
-        ++*count;
+    const char *const *words = km_options_list(cli->options, option);
+    size_t length = 0;
+    while (words[length])
+        length++;
+    *out = (const char **)words;
+    *count = length;
 }
 
 uint64_t km_cli_seconds(const km_cli *cli, const char *option) {
     uint64_t ms = (uint64_t)km_options_number(cli->options, option);
-    return ms / 1000 + (ms % 1000 != 0);
+    return (ms + 999) / 1000;
 }
 
 km_client_config km_cli_client_config(const km_cli *cli) {
@@ -72,6 +77,7 @@ km_status km_cli_confirm(km_cli *cli, const char *format, ...) {
     vsnprintf(warning, sizeof warning, format, arguments);
     va_end(arguments);
     km_utf8_make_printable(warning);
+
     if (!isatty(STDIN_FILENO))
         return km_cli_misuse(cli, "%s There is no terminal to ask on: add --yes.", warning);
     fprintf(stderr, "%s Go on? [y/N] ", warning);

@@ -15,7 +15,7 @@ km_status km_cli_trim_key(km_cli *cli, Pb__TrimKeyRequest request, Pb__TrimKeyRe
     KM_TRY(km_cli_connect(cli));
     uint8_t id[KM_ID_BYTES];
     km_random(id, sizeof id);
-    // This field came with the waiting period, so a coordinator that takes the one also keeps the other.
+    // This field and the waiting period came in the same release, so a coordinator that accepts the field also waits.
     request.omit_versions = true;
     km_status status = km_rpc_with_id(cli->client, KM_METHOD_TRIM_KEY, id, &request, &cli->arena, response);
     if (km_rpc_refused_new_field(&status))

@@ -14,6 +14,7 @@ km_status km_labels_set(km_cli *cli, const char *const *words, void *request, co
     size_t count = 0;
     while (words[count])
         count++;
+
     void **entries = KM_ARENA_NEW(&cli->arena, void *, count);
     for (size_t i = 0; i < count; i++) {
         km_span rest = km_span_of(words[i]);
@@ -25,6 +26,7 @@ km_status km_labels_set(km_cli *cli, const char *const *words, void *request, co
         set_field(entries[i], entry_type->fields[0].offset, &name, sizeof name);
         set_field(entries[i], entry_type->fields[1].offset, &value, sizeof value);
     }
+
     set_field(request, map->offset, &entries, sizeof entries);
     set_field(request, map->quantifier_offset, &count, sizeof count);
     return KM_SUCCESS;

@@ -6,9 +6,8 @@
 #include <time.h>
 
 #include "client/lib/message_json.h"
-#include "common/formats/encoding.h"
-
 #include "common/base/utf8.h"
+#include "common/formats/encoding.h"
 
 __attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments) {
     char line[8192];
@@ -57,7 +56,7 @@ void km_cli_done(const km_cli *cli, const void *message, const char *format, ...
     va_end(arguments);
 }
 
-// Cells hold no control characters, so tabs and newlines can part them.
+// Cells hold no control characters, so tabs and newlines can separate them.
 void km_table_add(km_table *table, const char *const *cells) {
     for (size_t i = 0; cells[i]; i++) {
         if (i == KM_TABLE_MAX_COLUMNS)
@@ -70,8 +69,11 @@ void km_table_add(km_table *table, const char *const *cells) {
 
 static size_t character_count(km_span text) {
     size_t count = 0;
-    for (size_t i = 0; i < text.len; i++)
-        count += (text.data[i] & 0xC0) != 0x80;
+    for (size_t i = 0; i < text.len; i++) {
+        bool is_continuation_byte = (text.data[i] & 0xC0) == 0x80;
+        if (!is_continuation_byte)
+            count++;
+    }
     return count;
 }
 
@@ -133,7 +135,8 @@ const char *km_cli_size(km_cli *cli, uint64_t bytes) {
     size_t unit = 0;
     while (unit + 1 < KM_COUNT(units) && bytes >> (10 * (unit + 1)))
         unit++;
-    return km_arena_printf(&cli->arena, "%.*f %s", unit > 0, (double)bytes / (double)(UINT64_C(1) << (10 * unit)),
+    int decimals = unit > 0 ? 1 : 0;
+    return km_arena_printf(&cli->arena, "%.*f %s", decimals, (double)bytes / (double)(UINT64_C(1) << (10 * unit)),
                            units[unit]);
 }
 

@@ -19,6 +19,7 @@ static KM_RESULT print_page(km_cli *cli, const km_listing *listing, void *reques
     *(const char **)field_of(request, "page_token") = km_buffer_text(token);
     ProtobufCMessage *page;
     KM_TRY(km_backoff_call(cli, listing->method, request, &page));
+
     const ProtobufCFieldDescriptor *list = &page->descriptor->fields[0];
     void **items = *(void ***)field_of(page, list->name);
     size_t count = *(size_t *)((char *)page + list->quantifier_offset);
@@ -29,7 +30,8 @@ static KM_RESULT print_page(km_cli *cli, const km_listing *listing, void *reques
     for (size_t i = 0; i < count; i++) {
         KM_AUTO(km_buffer) text = {0};
         if (json) {
-            km_cli_write(km_span_of((*printed)++ ? "," : ""));
+            km_cli_write(km_span_of(*printed > 0 ? "," : ""));
+            ++*printed;
             km_message_to_json(items[i], &text);
             km_cli_write(km_buffer_span(&text));
         } else {
@@ -37,6 +39,7 @@ static KM_RESULT print_page(km_cli *cli, const km_listing *listing, void *reques
         }
     }
     km_table_print(&table);
+
     km_buffer_truncate(token, 0);
     km_buffer_append_text(token, *(const char **)field_of(page, "next_page_token"));
     return KM_SUCCESS;

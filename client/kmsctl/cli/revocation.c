@@ -23,15 +23,17 @@ km_status km_revocation_read(km_cli *cli, Pb__RevokeCertificateRequest *request)
     bool by_worker = km_cli_given(cli, "worker");
     if ((typed != NULL) + (path != NULL) + by_worker != 1)
         return km_cli_misuse(cli, "name the certificate in exactly one way, such as by its fingerprint or with --cert");
+
     request->reason = km_options_text(cli->options, "reason") ?: "";
     request->undo = km_options_switch(cli->options, "undo");
     if (by_worker) {
         request->worker_id = km_options_text(cli->options, "worker");
         return KM_SUCCESS;
     }
+
     char *fingerprint = KM_ARENA_NEW(&cli->arena, char, KM_FINGERPRINT_SIZE);
     request->fingerprint = fingerprint;
-    // Only a fingerprint that was typed can be a slip.
+    // A fingerprint that no worker has may be a typing mistake, unless it was read from a file.
     request->allow_unused = path != NULL;
     return path ? read_fingerprint(path, fingerprint) : km_fingerprint_parse(typed, fingerprint);
 }
@@ -45,7 +47,7 @@ km_status km_revocation_report(km_cli *cli, const Pb__RevokeCertificateResponse 
                     km_cli_join(cli, response->worker_ids, response->n_worker_ids));
     for (size_t i = 0; i < response->n_warnings; i++)
         km_cli_say("warning: %s", response->warnings[i]);
-    return response->n_warnings > 0
-               ? km_fail(KM_PRECONDITION, "the revocation is stored, but may not be in force on every coordinator")
-               : KM_SUCCESS;
+    if (response->n_warnings > 0)
+        return km_fail(KM_PRECONDITION, "the revocation is stored, but may not be in force on every coordinator");
+    return KM_SUCCESS;
 }

@@ -26,8 +26,10 @@ km_status km_input_open(const char *path, km_input *out) {
     int fd = is_standard(path) ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return failed("read", name);
+    *out = (km_input){.name = name, .fd = fd};
     struct stat file;
-    *out = (km_input){name, fd, .size = fstat(fd, &file) == 0 && S_ISREG(file.st_mode) ? (uint64_t)file.st_size : 0};
+    if (fstat(fd, &file) == 0 && S_ISREG(file.st_mode))
+        out->size = (uint64_t)file.st_size;
     return KM_SUCCESS;
 }
 
@@ -88,6 +90,7 @@ km_status km_output_open(const char *path, bool replace, km_output *out) {
     if (exists && !replace)
         return km_fail(KM_EXISTS, "%.160s exists already", path);
     KM_TRY(km_output_check_replaceable(path));
+
     *out = (km_output){.name = standard ? "standard output" : path, .replace = replace};
     if (standard) {
         out->fd = dup(STDOUT_FILENO);
@@ -106,6 +109,7 @@ km_status km_output_write(km_output *output, km_span bytes) {
     return km_write_all(output->fd, bytes, output->name);
 }
 
+// linkat cannot replace a file. So an unnamed file that is to replace one gets a temporary name, and is then renamed.
 static bool give_name(km_output *output) {
     if (output->draft.len == 0) {
         char self[32];

@@ -38,9 +38,11 @@ static KM_RESULT list(km_cli *cli) {
     request.outcome = text_or_empty(cli, "outcome");
     request.since_time = time_ago(cli, "since");
     request.until_time = time_ago(cli, "until");
+
     static const char *const headings[] = {"SEQUENCE", "TIME",    "PRINCIPAL", "OPERATION",
                                            "SUBJECT",  "OUTCOME", "DETAIL",    NULL};
-    return km_listing_print(cli, &(km_listing){KM_METHOD_LIST_AUDIT, headings, add_row}, &request);
+    return km_listing_print(
+        cli, &(km_listing){.method = KM_METHOD_LIST_AUDIT, .headings = headings, .add_row = add_row}, &request);
 }
 
 static const km_option verify_options[] = {
@@ -49,24 +51,26 @@ static const km_option verify_options[] = {
     {0},
 };
 
-static KM_RESULT verify_stretch(km_cli *cli, const char *after_head, Pb__VerifyAuditResponse **out) {
+static KM_RESULT verify_page(km_cli *cli, const char *after_head, Pb__VerifyAuditResponse **out) {
     Pb__VerifyAuditRequest request = PB__VERIFY_AUDIT_REQUEST__INIT;
     request.after_head = after_head;
     return km_backoff_call(cli, KM_METHOD_VERIFY_AUDIT, &request, out);
 }
 
 static KM_RESULT verify(km_cli *cli) {
-    Pb__VerifyAuditResponse total = PB__VERIFY_AUDIT_RESPONSE__INIT, *stretch = NULL;
+    Pb__VerifyAuditResponse total = PB__VERIFY_AUDIT_RESPONSE__INIT, *page = NULL;
     while (!total.complete) {
-        KM_TRY(verify_stretch(cli, total.head, &stretch));
-        stretch->records += total.records;
-        total = *stretch;
+        KM_TRY(verify_page(cli, total.head, &page));
+        page->records += total.records;
+        total = *page;
     }
+
     const char *kept_head = km_options_text(cli->options, "head");
     if (kept_head && !total.fault[0]) {
-        KM_TRY(verify_stretch(cli, kept_head, &stretch));
-        total.fault = stretch->fault;
+        KM_TRY(verify_page(cli, kept_head, &page));
+        total.fault = page->fault;
     }
+
     if (!km_cli_json(cli, &total) && !total.fault[0]) {
         km_cli_say("All %llu records are intact. Keep this head elsewhere, and give it as --head next time:",
                    (unsigned long long)total.records);

@@ -56,7 +56,8 @@ static KM_RESULT list_line(void *context, km_span line) {
                          member(record, "principal"), member(record, "operation"), member(record, "key"),
                          member(record, "key_version"), member(record, "code"));
         }
-        if (++self->printed % TABLE_ROWS == 0)
+        self->printed++;
+        if (self->printed % TABLE_ROWS == 0)
             km_table_print(&self->table);
     }
     km_arena_free(&row.arena);
@@ -67,6 +68,7 @@ static KM_RESULT list(km_cli *cli) {
     const char *folder = km_cli_operand(cli, 0), **names = NULL;
     size_t count = 0;
     KM_TRY(km_usage_list_segments(folder, &cli->arena, &names, &count));
+
     listing self = {.cli = cli};
     if (km_options_given(cli->options, "since"))
         self.since_us = km_unix_us() - km_options_number(cli->options, "since") * KM_US_PER_MS;
@@ -74,6 +76,7 @@ static KM_RESULT list(km_cli *cli) {
         km_cli_write(km_span_of("{\"records\":["));
     else
         km_table_row(&self.table, "TIME", "NAMESPACE", "PRINCIPAL", "OPERATION", "KEY", "VERSION", "CODE");
+
     km_status status = KM_SUCCESS;
     bool torn = false;
     for (size_t i = 0; i < count && status.code == KM_OK; i++)
@@ -118,6 +121,7 @@ static void report_stream(km_cli *cli, const km_usage_stream *stream, km_table *
     if (stream->key_generation < stream->keys->generation)
         km_cli_say("%s ends under a retired audit key. If that was stolen, only a head that you kept vouches for it.",
                    stream->name);
+
     km_json_begin_object(json, NULL);
     km_json_put_text(json, "head", head);
     km_json_put_uint(json, "first_segment", stream->first_segment);
@@ -133,9 +137,11 @@ static KM_RESULT verify(km_cli *cli) {
     size_t count = 0, head_count = 0, heads_found = 0;
     KM_TRY(km_usage_list_segments(folder, &cli->arena, &names, &count));
     km_cli_strings(cli, "head", &heads, &head_count);
+
     KM_AUTO(km_offline) offline = {0};
     KM_TRY(km_offline_open(cli, &offline));
     km_key_history history = km_key_history_open(&offline.cluster.retired_keys, &offline.keys, &offline.arena);
+
     KM_AUTO(km_table) table = {0};
     KM_AUTO(km_buffer) json = {0};
     km_table_row(&table, "RECORDS", "LOST", "STATE", "HEAD");
@@ -155,6 +161,7 @@ static KM_RESULT verify(km_cli *cli) {
             km_cli_say("%s holds no record.", names[next - 1]);
         heads_found += stream.heads_found;
     }
+
     if (heads_found < head_count)
         return km_fail(KM_DATA_LOSS,
                        "the audit log is not intact: it lacks %zu of the heads given, so it was cut short",

@@ -118,12 +118,14 @@ static KM_RESULT restore(km_cli *cli) {
     for (; database.root_count < backup.offline.root_count; database.root_count++)
         database.roots[database.root_count] = km_root_key_retain(backup.offline.roots[database.root_count]);
     KM_TRY(km_offline_connect(&database, km_options_text(cli->options, "database-url")));
-    km_restore_margins margins = {(uint64_t)km_options_number(cli->options, "encryption-margin"),
-                                  (uint32_t)km_options_number(cli->options, "version-margin")};
+
+    km_restore_margins margins = {.encryptions = (uint64_t)km_options_number(cli->options, "encryption-margin"),
+                                  .versions = (uint32_t)km_options_number(cli->options, "version-margin")};
     km_restore_result result;
     KM_TRY(km_restore(&backup, &database, margins, &result));
     if (!result.whole_cluster) // The backup's wrapping keys were not copied.
         km_offline_note_damage(cli, &database);
+
     const char *made = km_cli_time(cli, backup.header->create_time);
     if (km_cli_wants_json(cli))
         print_json(&backup.offline, &result.read, backup.header, &result);
@@ -137,13 +139,23 @@ static KM_RESULT restore(km_cli *cli) {
 }
 
 const km_command km_backup_commands[] = {
-    {"backup", "Write one authenticated file with the whole cluster, keys still wrapped.", NULL, 0, 0,
-     "kmsctl backup --root-key root.key --out keymill-monday.zst", KM_CLI_OFFLINE | KM_CLI_JSON | KM_CLI_CONFIRMS,
-     backup_options, back_up},
-    {"backup verify", "Check a backup, without a database.", NULL, 0, 0,
-     "kmsctl backup verify --root-key recovery.key --in keymill-monday.zst", KM_CLI_JSON, verify_options, verify},
-    {"restore", "Fill an empty database from a backup, or add the keys that a cluster lacks.", NULL, 0, 0,
-     "kmsctl restore --root-key root.key --in keymill-monday.zst", KM_CLI_OFFLINE | KM_CLI_JSON, restore_options,
-     restore},
+    {.name = "backup",
+     .summary = "Write one authenticated file with the whole cluster, keys still wrapped.",
+     .example = "kmsctl backup --root-key root.key --out keymill-monday.zst",
+     .traits = KM_CLI_OFFLINE | KM_CLI_JSON | KM_CLI_CONFIRMS,
+     .options = backup_options,
+     .run = back_up},
+    {.name = "backup verify",
+     .summary = "Check a backup, without a database.",
+     .example = "kmsctl backup verify --root-key recovery.key --in keymill-monday.zst",
+     .traits = KM_CLI_JSON,
+     .options = verify_options,
+     .run = verify},
+    {.name = "restore",
+     .summary = "Fill an empty database from a backup, or add the keys that a cluster lacks.",
+     .example = "kmsctl restore --root-key root.key --in keymill-monday.zst",
+     .traits = KM_CLI_OFFLINE | KM_CLI_JSON,
+     .options = restore_options,
+     .run = restore},
     {0},
 };

@@ -9,6 +9,7 @@ static KM_RESULT list(km_cli *cli) {
     KM_TRY(km_cli_call(cli, KM_METHOD_LIST_CARDS, &request, &response));
     if (km_cli_json(cli, response))
         return KM_SUCCESS;
+
     KM_AUTO(km_table) table = {0};
     km_table_row(&table, "CARD", "BACKEND", "GROUP", "NODE", "LOCATION", "ENROLLED", "KEYS", "MISSING", "ORPHANS",
                  "STATE");
@@ -58,6 +59,7 @@ static KM_RESULT remove_card(km_cli *cli) {
                           id.text));
     KM_AUTO(km_offline) offline = {0};
     KM_TRY(km_offline_open(cli, &offline));
+
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(offline.store, KM_TRANSACTION_CHANGE, &change));
     KM_TRY(km_store_delete_enrolment(offline.store, &id));

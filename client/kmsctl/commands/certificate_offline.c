@@ -34,7 +34,7 @@ static KM_RESULT revoke_offline(km_cli *cli) {
     Pb__RevokeCertificateResponse response = PB__REVOKE_CERTIFICATE_RESPONSE__INIT;
     response.fingerprint = request.fingerprint;
     response.warnings = &warning;
-    response.n_warnings = warning != NULL;
+    response.n_warnings = warning ? 1 : 0;
     return km_revocation_report(cli, &response);
 }
 

@@ -40,30 +40,36 @@ static KM_RESULT print_script(km_cli *cli) {
 typedef struct {
     const char *typed;
     km_buffer lines; // Begins with a newline.
-} offers;
+} candidates;
 
-static void offer(km_cli *cli, offers *made, km_span word) {
+static void offer(km_cli *cli, candidates *found, km_span word) {
     const char *line = km_arena_printf(&cli->arena, "\n%.*s\n", KM_SHOW(word));
-    if (word.len > 0 && km_span_starts_with(word, made->typed) && !strstr(km_buffer_text(&made->lines), line))
-        km_buffer_append_text(&made->lines, line + 1);
+    if (word.len > 0 && km_span_starts_with(word, found->typed) && !strstr(km_buffer_text(&found->lines), line))
+        km_buffer_append_text(&found->lines, line + 1);
 }
 
-static void offer_options(km_cli *cli, const km_command *command, const char *previous, offers *made) {
+static void offer_values(km_cli *cli, const km_option *option, candidates *found) {
+    // A value's name such as "pss|pkcs1v15" lists its choices.
+    if (option->value_name && strchr(option->value_name, '|'))
+        for (km_span choices = km_span_of(option->value_name); choices.len > 0;)
+            offer(cli, found, km_span_split(&choices, '|'));
+    if (strcmp(option->name, "type") == 0)
+        for (size_t i = 0; i < km_key_type_count; i++)
+            offer(cli, found, km_span_of(km_key_types[i].name));
+}
+
+static void offer_options(km_cli *cli, const km_command *command, const char *previous, candidates *found) {
     km_command_line line = km_command_describe(command, &cli->arena);
     for (const km_option *const *table = line.tables; *table; table++)
         for (const km_option *option = *table; option->name; option++) {
             const char *flag = km_arena_printf(&cli->arena, "--%s%s", option->name, option->secret ? "-file" : "");
-            if (made->typed[0] == '-')
-                offer(cli, made, km_span_of(flag));
-            // A value's name such as "pss|pkcs1v15" lists its choices.
-            bool has_choices = strcmp(previous, flag) == 0 && option->value_name && strchr(option->value_name, '|');
-            for (km_span choices = km_span_of(has_choices ? option->value_name : ""); choices.len > 0;)
-                offer(cli, made, km_span_split(&choices, '|'));
-            for (size_t i = 0; strcmp(previous, flag) == 0 && strcmp(flag, "--type") == 0 && i < km_key_type_count; i++)
-                offer(cli, made, km_span_of(km_key_types[i].name));
+            if (found->typed[0] == '-')
+                offer(cli, found, km_span_of(flag));
+            if (strcmp(previous, flag) == 0)
+                offer_values(cli, option, found);
         }
-    if (made->typed[0] == '-')
-        offer(cli, made, km_span_of("--help"));
+    if (found->typed[0] == '-')
+        offer(cli, found, km_span_of("--help"));
 }
 
 // The last operand is the word being typed.
@@ -74,26 +80,39 @@ static KM_RESULT complete(km_cli *cli) {
         count++;
     const char **before = KM_ARENA_NEW(&cli->arena, const char *, count + 1);
     memcpy(before, operands, count * sizeof *before);
-    offers made = {.typed = operands[count]};
-    km_buffer_append_byte(&made.lines, '\n');
+
+    candidates found = {.typed = operands[count]};
+    km_buffer_append_byte(&found.lines, '\n');
     for (const km_command *command = km_command_next(NULL); command; command = km_command_next(command)) {
         km_span rest;
         if (!(command->traits & KM_CLI_HIDDEN) && km_command_shared_words(command, before, &rest) == count)
-            offer(cli, &made, km_span_split(&rest, ' '));
+            offer(cli, &found, km_span_split(&rest, ' '));
     }
+
     size_t depth;
     const km_command *command = km_command_find(before, &depth);
     if (command && count > 0)
-        offer_options(cli, command, before[count - 1], &made);
-    km_cli_write(km_span_from(km_buffer_span(&made.lines), 1));
-    km_buffer_free(&made.lines);
+        offer_options(cli, command, before[count - 1], &found);
+    km_cli_write(km_span_from(km_buffer_span(&found.lines), 1));
+    km_buffer_free(&found.lines);
     return KM_SUCCESS;
 }
 
 const km_command km_completion_commands[] = {
-    {"completion", "Print a script that completes kmsctl's commands in a shell.", "bash|zsh|fish", 1, 1,
-     "source <(kmsctl completion bash)", 0, NULL, print_script},
-    {"complete", "List what the last word may become.", "-- WORD...", 1, 256, "kmsctl complete -- key ro",
-     KM_CLI_HIDDEN, NULL, complete},
+    {.name = "completion",
+     .summary = "Print a script that completes kmsctl's commands in a shell.",
+     .operands = "bash|zsh|fish",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "source <(kmsctl completion bash)",
+     .run = print_script},
+    {.name = "complete",
+     .summary = "List what the last word may become.",
+     .operands = "-- WORD...",
+     .min_operands = 1,
+     .max_operands = 256,
+     .example = "kmsctl complete -- key ro",
+     .traits = KM_CLI_HIDDEN,
+     .run = complete},
     {0},
 };

@@ -26,6 +26,7 @@ static KM_RESULT replace_token(km_dev *dev, const char **out) {
     KM_TRY(km_offline_open_roots(&offline, (const char *const[]){km_dev_path(dev, "root.key"), NULL}));
     KM_TRY(km_offline_connect(&offline, dev->database_url));
     KM_TRY(km_offline_reload(&offline));
+
     KM_AUTO(km_transaction) change = {0};
     const Pb__Token *token;
     KM_TRY(km_token_text(NULL, &dev->cli->arena, out));
@@ -36,7 +37,7 @@ static KM_RESULT replace_token(km_dev *dev, const char **out) {
     return km_file_write(km_dev_path(dev, TOKEN_FILE), km_span_of(km_dev_text(dev, "%s\n", *out)), 0600, true);
 }
 
-// An empty cluster in the place of one that was lost would look like it, and would keep a restore out.
+// A new, empty cluster in the place of a lost one would be mistaken for it, and a restore would then be refused.
 static KM_RESULT check_not_lost(km_dev *dev) {
     if (!km_dev_setting(dev, "cluster"))
         return KM_SUCCESS;
@@ -62,6 +63,7 @@ static KM_RESULT start_servers(km_dev *dev, const char **token) {
         km_cli_say("Made a new cluster, %s.", result.cluster_id);
     km_dev_set(dev, "cluster", km_dev_text(dev, "%s", result.cluster_id));
     KM_TRY(km_dev_save(dev));
+
     if (read_token(dev, token).code == KM_OK) {
         km_status status = km_dev_servers_start(dev, *token);
         if (status.code != KM_UNAUTHENTICATED)
@@ -114,6 +116,7 @@ static KM_RESULT up(km_cli *cli) {
         KM_TRY(km_dev_servers_stop(&dev, KM_DEV_WORKERS));
     KM_TRY(km_dev_save(&dev));
     KM_TRY(km_dev_postgres_start(&dev));
+
     bool moved = database_port && database_port != km_dev_setting_number(&dev, "postgres.port");
     KM_TRY(km_dev_servers_stop(&dev, moved ? KM_DEV_ALL : KM_DEV_SURPLUS));
 
@@ -152,9 +155,15 @@ static const km_option down_options[] = {
 };
 
 const km_command km_dev_commands[] = {
-    {"dev up", "Start PostgreSQL, coordinators and workers, or those that are missing.", NULL, 0, 0,
-     "kmsctl dev up --dir /var/tmp/keymill --workers 2 && . /var/tmp/keymill/env", 0, km_dev_up_options, up},
-    {"dev down", "Stop a folder's PostgreSQL, coordinators and workers. The keys stay.", NULL, 0, 0,
-     "kmsctl dev down --dir /var/tmp/keymill", 0, down_options, down},
+    {.name = "dev up",
+     .summary = "Start PostgreSQL, coordinators and workers, or those that are missing.",
+     .example = "kmsctl dev up --dir /var/tmp/keymill --workers 2 && . /var/tmp/keymill/env",
+     .options = km_dev_up_options,
+     .run = up},
+    {.name = "dev down",
+     .summary = "Stop a folder's PostgreSQL, coordinators and workers. The keys stay.",
+     .example = "kmsctl dev down --dir /var/tmp/keymill",
+     .options = down_options,
+     .run = down},
     {0},
 };

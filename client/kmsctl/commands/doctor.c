@@ -34,6 +34,7 @@ void km_doctor_report(km_doctor *doctor, km_finding finding, const char *format,
     km_utf8_make_printable(text);
     if (!km_cli_wants_json(doctor->cli))
         printf("%-8s %s: %s\n", levels[finding], doctor->check, text);
+
     km_json_begin_object(&doctor->json, NULL);
     km_json_put_text(&doctor->json, "check", doctor->check);
     km_json_put_text(&doctor->json, "level", levels[finding]);
@@ -47,6 +48,7 @@ static KM_RESULT examine(km_cli *cli) {
     KM_AUTO(km_transaction) snapshot = {0};
     KM_TRY(km_transaction_begin(offline.store, KM_TRANSACTION_SNAPSHOT, &snapshot));
     KM_TRY(km_offline_reload(&offline));
+
     km_doctor doctor = {.cli = cli, .offline = &offline};
     km_json_begin_object(&doctor.json, NULL);
     km_json_begin_array(&doctor.json, "findings");
@@ -57,6 +59,7 @@ static KM_RESULT examine(km_cli *cli) {
         if (status.code != KM_OK)
             km_doctor_report(&doctor, KM_FINDING_PROBLEM, "%s", status.message);
     }
+
     size_t problems = doctor.counts[KM_FINDING_PROBLEM], warnings = doctor.counts[KM_FINDING_WARNING];
     km_json_end_array(&doctor.json);
     km_json_put_uint(&doctor.json, "problems", problems);
@@ -76,7 +79,11 @@ static const km_option doctor_options[] = {
 };
 
 const km_command km_doctor_commands[] = {
-    {"doctor", "Check that every stored version unwraps, list orphans on cards, and warn of unsafe settings.", NULL, 0,
-     0, "kmsctl doctor --root-key root.key", KM_CLI_OFFLINE | KM_CLI_RPC, doctor_options, examine},
+    {.name = "doctor",
+     .summary = "Check that every stored version unwraps, list orphans on cards, and warn of unsafe settings.",
+     .example = "kmsctl doctor --root-key root.key",
+     .traits = KM_CLI_OFFLINE | KM_CLI_RPC,
+     .options = doctor_options,
+     .run = examine},
     {0},
 };

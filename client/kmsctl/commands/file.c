@@ -52,6 +52,7 @@ static KM_RESULT begin(km_cli *cli, transfer *run) {
     run->request.associated_data = (km_span){0};
     run->show_progress = km_options_given(cli->options, "progress") ? km_options_switch(cli->options, "progress")
                                                                     : isatty(STDERR_FILENO);
+
     const char *path = km_options_text(cli->options, "out");
     bool replace = km_output_exists(path);
     KM_TRY(km_input_open(km_options_text(cli->options, "in"), &run->input));
@@ -83,6 +84,7 @@ static KM_RESULT encrypt_file(km_cli *cli) {
         return km_cli_misuse(cli, "the output is binary; give --out FILE, or redirect it");
     KM_AUTO(km_reply) reply = {0};
     KM_TRY(km_run(cli->client, &run.request, 1, &reply));
+
     KM_AUTO(km_buffer) header = {0};
     km_file_header_write(run.request.key, km_secret_span(&reply.output), &header);
     KM_TRY(
@@ -101,8 +103,10 @@ static KM_RESULT decrypt_file(km_cli *cli) {
     KM_TRY(km_file_header_rest(km_buffer_span(&bytes), &rest));
     KM_TRY(km_input_read(&run.input, rest, &bytes));
     KM_TRY(km_file_header_parse(km_buffer_span(&bytes), &header));
+
     km_request request = run.request;
-    request.key = request.key ? request.key : header.key;
+    if (!request.key)
+        request.key = header.key;
     request.input = header.data_key;
     KM_AUTO(km_reply) reply = {0};
     km_status status = km_run(cli->client, &request, 1, &reply);
@@ -124,11 +128,22 @@ static const km_option file_options[] = {
 };
 
 const km_command km_file_commands[] = {
-    {"file encrypt", "Encrypt a file or a pipe of any size.", "KEY", 1, 1,
-     "tar -c photos | kmsctl file encrypt archives --out photos.tar.km", KM_CLI_CONNECTS | KM_CLI_CONFIRMS,
-     file_options, encrypt_file},
-    {"file decrypt", "Decrypt a file or a pipe, by default with the key that it names.", "[KEY]", 0, 1,
-     "kmsctl file decrypt archives --in photos.tar.km --out photos.tar", KM_CLI_CONNECTS | KM_CLI_CONFIRMS,
-     file_options, decrypt_file},
+    {.name = "file encrypt",
+     .summary = "Encrypt a file or a pipe of any size.",
+     .operands = "KEY",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "tar -c photos | kmsctl file encrypt archives --out photos.tar.km",
+     .traits = KM_CLI_CONNECTS | KM_CLI_CONFIRMS,
+     .options = file_options,
+     .run = encrypt_file},
+    {.name = "file decrypt",
+     .summary = "Decrypt a file or a pipe, by default with the key that it names.",
+     .operands = "[KEY]",
+     .max_operands = 1,
+     .example = "kmsctl file decrypt archives --in photos.tar.km --out photos.tar",
+     .traits = KM_CLI_CONNECTS | KM_CLI_CONFIRMS,
+     .options = file_options,
+     .run = decrypt_file},
     {0},
 };

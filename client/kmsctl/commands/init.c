@@ -9,11 +9,6 @@
 #include "store/applied_revisions.h"
 #include "store/tokens.h"
 
-static void print_line(km_buffer *line) {
-    km_buffer_append_byte(line, '\n');
-    km_cli_write(km_buffer_span(line));
-}
-
 static const km_option init_options[] = {
     {"token-file", KM_OPTION_TEXT, "FILE",
      .help = "Write the first admin token here instead of printing it; if the file exists, use the token in it."},
@@ -49,7 +44,7 @@ static KM_RESULT init(km_cli *cli) {
     if (result.made_roots > 0)
         km_cli_say("Made a root key. Keep a copy apart from the database's backups: without it every key is lost.");
     if (line.len > 0)
-        print_line(&line);
+        km_cli_write_line(km_buffer_span(&line));
     return KM_SUCCESS;
 }
 
@@ -90,6 +85,7 @@ static KM_RESULT admin_token(km_cli *cli) {
     KM_TRY(km_offline_open(cli, &offline));
     const char *path = km_options_text(cli->options, "token-file"), *text = NULL;
     KM_TRY(km_token_text(NULL, &cli->arena, &text));
+
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(offline.store, KM_TRANSACTION_CHANGE, &change));
     bool revoke_all = km_options_switch(cli->options, "revoke-all");
@@ -100,7 +96,8 @@ static KM_RESULT admin_token(km_cli *cli) {
     KM_TRY(km_put_admin_token(&offline, text, &token));
     if (km_options_switch(cli->options, "revoke-others"))
         KM_TRY(revoke_other_admins(&offline, token->accessor, &revoked));
-    // Before the commit: the others must not go unless this one is kept.
+
+    // The file is written before the commit, so that no token is revoked unless the new one is safely stored.
     if (path)
         KM_TRY(km_file_write(path, km_span_of(km_arena_printf(&cli->arena, "%s\n", text)), S_IRUSR | S_IWUSR, false));
     KM_TRY(km_transaction_commit(&change));
@@ -113,7 +110,7 @@ static KM_RESULT admin_token(km_cli *cli) {
     km_cli_done(cli, &response, "Made an admin token with the accessor %s. Other %s revoked: %zu.", token->accessor,
                 revoke_all ? "tokens" : "admin tokens", revoked);
     if (!path && !km_cli_wants_json(cli))
-        km_cli_write(km_span_of(km_arena_printf(&cli->arena, "%s\n", text)));
+        km_cli_write_line(km_span_of(text));
     return KM_SUCCESS;
 }
 

@@ -48,6 +48,7 @@ static KM_RESULT create(km_cli *cli) {
     request.size_bytes = (uint32_t)km_options_number(cli->options, "size");
     request.rotation_period_seconds = km_cli_seconds(cli, "rotation-period");
     KM_TRY(km_labels_set(cli, km_options_list(cli->options, "label"), &request, "labels"));
+
     Pb__CreateKeyResponse *response;
     KM_TRY(km_cli_call(cli, KM_METHOD_CREATE_KEY, &request, &response));
     km_cli_done(cli, response, "Created the %s key '%s'.", response->key->type, response->key->name);
@@ -100,6 +101,7 @@ static KM_RESULT describe(km_cli *cli) {
     KM_TRY(km_cli_call(cli, KM_METHOD_DESCRIBE_KEY, &request, &response));
     if (km_cli_json(cli, response))
         return KM_SUCCESS;
+
     print_settings(cli, response->key);
     km_cli_write_line((km_span){0});
     KM_AUTO(km_table) table = {0};
@@ -134,17 +136,17 @@ static void add_deleted_key(km_cli *cli, km_table *table, const void *item) {
 }
 
 static KM_RESULT list(km_cli *cli) {
-    const km_listing listings[] = {
-        {KM_METHOD_LIST_KEYS, (const char *const[]){"NAME", "TYPE", "BACKEND", "STATE", "VERSION", "LABELS", NULL},
-         add_key},
-        {KM_METHOD_LIST_KEYS, (const char *const[]){"NAME", "TYPE", "STATE", "ID", "DESTROYED AT", NULL},
-         add_deleted_key},
-    };
+    static const char *const headings[] = {"NAME", "TYPE", "BACKEND", "STATE", "VERSION", "LABELS", NULL};
+    static const char *const deleted_headings[] = {"NAME", "TYPE", "STATE", "ID", "DESTROYED AT", NULL};
     Pb__ListKeysRequest request = PB__LIST_KEYS_REQUEST__INIT;
     request.prefix = text_or_empty(cli, "prefix");
     request.deleted = km_cli_given(cli, "deleted");
     KM_TRY(km_labels_set(cli, km_options_list(cli->options, "label"), &request, "labels"));
-    return km_listing_print(cli, &listings[request.deleted], &request);
+
+    const km_listing listing = {.method = KM_METHOD_LIST_KEYS,
+                                .headings = request.deleted ? deleted_headings : headings,
+                                .add_row = request.deleted ? add_deleted_key : add_key};
+    return km_listing_print(cli, &listing, &request);
 }
 
 static KM_RESULT rotate(km_cli *cli) {
@@ -196,6 +198,7 @@ static KM_RESULT update(km_cli *cli) {
     request.min_encryption_version = (uint32_t)km_options_number(options, "min-encryption-version");
     request.rotation_period_seconds = km_cli_seconds(cli, "rotation-period");
     request.deletion_allowed = km_options_switch(options, "deletion-allowed");
+
     if (km_options_given(options, "min-decryption-version"))
         request.min_decryption_version_change_case =
             PB__UPDATE_KEY_REQUEST__MIN_DECRYPTION_VERSION_CHANGE_MIN_DECRYPTION_VERSION;
@@ -206,6 +209,7 @@ static KM_RESULT update(km_cli *cli) {
         request.rotation_period_change_case = PB__UPDATE_KEY_REQUEST__ROTATION_PERIOD_CHANGE_ROTATION_PERIOD_SECONDS;
     if (km_options_given(options, "deletion-allowed"))
         request.deletion_allowed_change_case = PB__UPDATE_KEY_REQUEST__DELETION_ALLOWED_CHANGE_DELETION_ALLOWED;
+
     if (protobuf_c_message_get_packed_size(&request.base) == 0)
         return km_cli_misuse(cli, "say what to change; 'kmsctl key update --help' lists the settings");
     return send_update(cli, &request, "Updated");
@@ -239,6 +243,7 @@ static KM_RESULT trim(km_cli *cli) {
                           request.min_available_version));
     Pb__TrimKeyResponse *response;
     KM_TRY(km_cli_trim_key(cli, request, &response));
+
     const Pb__Key *key = response->key;
     if (key->n_trims == 0)
         km_cli_done(cli, response, "'%s' has no versions below %u, and none can be brought back.", request.key,
@@ -297,29 +302,105 @@ static KM_RESULT undelete(km_cli *cli) {
 }
 
 const km_command km_key_commands[] = {
-    {"key create", "Make a key.", "NAME", 1, 1, "kmsctl key create orders --type aes256-gcm96 --rotation-period 90d",
-     KM_CLI_RPC, create_options, create},
-    {"key describe", "Show a key's settings, versions and trims.", "NAME", 1, 1, "kmsctl key describe orders",
-     KM_CLI_RPC, NULL, describe},
-    {"key list", "List keys.", NULL, 0, 0, "kmsctl key list --label team=payments", KM_CLI_RPC, list_options, list},
-    {"key rotate", "Add a version and make it primary.", "NAME", 1, 1, "kmsctl key rotate orders", KM_CLI_RPC, NULL,
-     rotate},
-    {"key disable", "Stop all use of a key until it is enabled.", "NAME", 1, 1, "kmsctl key disable orders", KM_CLI_RPC,
-     NULL, disable},
-    {"key enable", "Allow a disabled key's use again.", "NAME", 1, 1, "kmsctl key enable orders", KM_CLI_RPC, NULL,
-     enable},
-    {"key update", "Change a key's settings.", "NAME", 1, 1, "kmsctl key update orders --min-decryption-version 3",
-     KM_CLI_RPC, update_options, update},
-    {"key label", "Set or remove labels.", "NAME [LABEL=VALUE...]", 1, 256,
-     "kmsctl key label orders team=payments --remove owner", KM_CLI_RPC, label_options, label},
-    {"key trim", "Remove a key's old versions. They can be brought back for a while.", "NAME", 1, 1,
-     "kmsctl key trim orders --min-available-version 3", KM_CLI_RPC | KM_CLI_CONFIRMS, trim_options, trim},
-    {"key untrim", "Bring back trimmed versions.", "NAME", 1, 1, "kmsctl key untrim orders", KM_CLI_RPC, untrim_options,
-     untrim},
-    {"key delete", "Delete a key. It can be brought back for a while.", "NAME", 1, 1,
-     "kmsctl key update orders --deletion-allowed && kmsctl key delete orders", KM_CLI_RPC | KM_CLI_CONFIRMS, NULL,
-     delete_key},
-    {"key undelete", "Bring back a deleted key.", "NAME", 1, 1, "kmsctl key undelete orders", KM_CLI_RPC,
-     undelete_options, undelete},
+    {.name = "key create",
+     .summary = "Make a key.",
+     .operands = "NAME",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl key create orders --type aes256-gcm96 --rotation-period 90d",
+     .traits = KM_CLI_RPC,
+     .options = create_options,
+     .run = create},
+    {.name = "key describe",
+     .summary = "Show a key's settings, versions and trims.",
+     .operands = "NAME",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl key describe orders",
+     .traits = KM_CLI_RPC,
+     .run = describe},
+    {.name = "key list",
+     .summary = "List keys.",
+     .example = "kmsctl key list --label team=payments",
+     .traits = KM_CLI_RPC,
+     .options = list_options,
+     .run = list},
+    {.name = "key rotate",
+     .summary = "Add a version and make it primary.",
+     .operands = "NAME",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl key rotate orders",
+     .traits = KM_CLI_RPC,
+     .run = rotate},
+    {.name = "key disable",
+     .summary = "Stop all use of a key until it is enabled.",
+     .operands = "NAME",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl key disable orders",
+     .traits = KM_CLI_RPC,
+     .run = disable},
+    {.name = "key enable",
+     .summary = "Allow a disabled key's use again.",
+     .operands = "NAME",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl key enable orders",
+     .traits = KM_CLI_RPC,
+     .run = enable},
+    {.name = "key update",
+     .summary = "Change a key's settings.",
+     .operands = "NAME",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl key update orders --min-decryption-version 3",
+     .traits = KM_CLI_RPC,
+     .options = update_options,
+     .run = update},
+    {.name = "key label",
+     .summary = "Set or remove labels.",
+     .operands = "NAME [LABEL=VALUE...]",
+     .min_operands = 1,
+     .max_operands = 256,
+     .example = "kmsctl key label orders team=payments --remove owner",
+     .traits = KM_CLI_RPC,
+     .options = label_options,
+     .run = label},
+    {.name = "key trim",
+     .summary = "Remove a key's old versions. They can be brought back for a while.",
+     .operands = "NAME",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl key trim orders --min-available-version 3",
+     .traits = KM_CLI_RPC | KM_CLI_CONFIRMS,
+     .options = trim_options,
+     .run = trim},
+    {.name = "key untrim",
+     .summary = "Bring back trimmed versions.",
+     .operands = "NAME",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl key untrim orders",
+     .traits = KM_CLI_RPC,
+     .options = untrim_options,
+     .run = untrim},
+    {.name = "key delete",
+     .summary = "Delete a key. It can be brought back for a while.",
+     .operands = "NAME",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl key update orders --deletion-allowed && kmsctl key delete orders",
+     .traits = KM_CLI_RPC | KM_CLI_CONFIRMS,
+     .run = delete_key},
+    {.name = "key undelete",
+     .summary = "Bring back a deleted key.",
+     .operands = "NAME",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl key undelete orders",
+     .traits = KM_CLI_RPC,
+     .options = undelete_options,
+     .run = undelete},
     {0},
 };

@@ -51,6 +51,7 @@ static KM_RESULT export_key(km_cli *cli) {
     const char *path = km_options_text(cli->options, "out");
     if (km_cli_wants_json(cli) && (path || km_cli_given(cli, "raw")))
         return km_cli_misuse(cli, "--json goes with neither --out nor --raw");
+
     Pb__ExportKeyRequest request = PB__EXPORT_KEY_REQUEST__INIT;
     request.key = km_cli_operand(cli, 0);
     request.key_version = (uint32_t)km_options_number(cli->options, "key-version");
@@ -90,7 +91,9 @@ static KM_RESULT read_key_file(km_cli *cli, const km_key_type *type, km_key_file
     KM_TRY(km_cli_choice(cli, "format", km_key_format_names, &format));
     km_span bytes;
     KM_TRY(km_data_read_file(cli, path, KM_MAX_KEY_FILE_BYTES, &bytes));
-    km_key_file_hints hints = {type, (km_key_format)format, km_options_text(cli->options, "passphrase")};
+
+    km_key_file_hints hints = {
+        .type = type, .format = (km_key_format)format, .passphrase = km_options_text(cli->options, "passphrase")};
     km_status status = km_key_file_parse(bytes, &hints, out);
     if (status.code == KM_UNAUTHENTICATED && !hints.passphrase && isatty(STDIN_FILENO)) {
         enum { ROOM = 1024 };
@@ -100,6 +103,7 @@ static KM_RESULT read_key_file(km_cli *cli, const km_key_type *type, km_key_file
     }
     if (status.code != KM_OK)
         return km_fail(status.code, "%.64s %s", strcmp(path, "-") == 0 ? "standard input" : path, status.message);
+
     if (out->read_as)
         km_cli_say("Read the key as %s: %zu bytes.", out->read_as, out->material.len);
     for (km_span notes = km_buffer_span(&out->notes); notes.len > 0;) {
@@ -140,6 +144,7 @@ static KM_RESULT import_key(km_cli *cli) {
         KM_TRY(km_key_type_find(km_span_of(km_options_text(cli->options, "type")), &type));
     KM_AUTO(km_key_file) key = {0};
     KM_TRY(read_key_file(cli, type, &key));
+
     Pb__ImportedVersion version = PB__IMPORTED_VERSION__INIT, *versions[] = {&version};
     Pb__ImportKeyRequest request = PB__IMPORT_KEY_REQUEST__INIT;
     request.key = km_cli_operand(cli, 0);
@@ -153,6 +158,7 @@ static KM_RESULT import_key(km_cli *cli) {
     request.rotation_period_seconds = km_cli_seconds(cli, "rotation-period");
     KM_TRY(km_labels_set(cli, km_options_list(cli->options, "label"), &request, "labels"));
     KM_TRY(wrap_for_cluster(cli, &key, &version.wrapped_key));
+
     Pb__ImportKeyResponse *response;
     KM_TRY(km_cli_call(cli, KM_METHOD_IMPORT_KEY, &request, &response));
     km_cli_done(cli, response, "Imported the %s key '%s'.", request.type, request.key);
@@ -164,7 +170,8 @@ static const km_option import_version_options[] = {KEY_FILE_OPTIONS, {0}};
 static KM_RESULT import_version(km_cli *cli) {
     Pb__DescribeKeyRequest describe = PB__DESCRIBE_KEY_REQUEST__INIT;
     Pb__ImportKeyVersionRequest request = PB__IMPORT_KEY_VERSION_REQUEST__INIT;
-    describe.key = request.key = km_cli_operand(cli, 0);
+    request.key = km_cli_operand(cli, 0);
+    describe.key = request.key;
     Pb__DescribeKeyResponse *described;
     KM_TRY(km_cli_call(cli, KM_METHOD_DESCRIBE_KEY, &describe, &described));
     const km_key_type *type;
@@ -179,13 +186,41 @@ static KM_RESULT import_version(km_cli *cli) {
 }
 
 const km_command km_key_material_commands[] = {
-    {"key public", "Print a key's public half as PEM.", "NAME", 1, 1, "kmsctl key public releases > releases.pem",
-     KM_CLI_RPC, public_options, show_public},
-    {"key export", "Print an exportable key: PKCS#8 PEM, or base64.", "NAME", 1, 1,
-     "kmsctl key export legacy --out legacy.pem", KM_CLI_RPC, export_options, export_key},
-    {"key import", "Make a key from a file. It travels wrapped.", "NAME", 1, 1,
-     "kmsctl key import releases --type ecdsa-p256 --in signing.pem", KM_CLI_RPC, import_options, import_key},
-    {"key import-version", "Add a file's key as the next version of an imported key.", "NAME", 1, 1,
-     "kmsctl key import-version releases --in signing-2.pem", KM_CLI_RPC, import_version_options, import_version},
+    {.name = "key public",
+     .summary = "Print a key's public half as PEM.",
+     .operands = "NAME",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl key public releases > releases.pem",
+     .traits = KM_CLI_RPC,
+     .options = public_options,
+     .run = show_public},
+    {.name = "key export",
+     .summary = "Print an exportable key: PKCS#8 PEM, or base64.",
+     .operands = "NAME",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl key export legacy --out legacy.pem",
+     .traits = KM_CLI_RPC,
+     .options = export_options,
+     .run = export_key},
+    {.name = "key import",
+     .summary = "Make a key from a file. It travels wrapped.",
+     .operands = "NAME",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl key import releases --type ecdsa-p256 --in signing.pem",
+     .traits = KM_CLI_RPC,
+     .options = import_options,
+     .run = import_key},
+    {.name = "key import-version",
+     .summary = "Add a file's key as the next version of an imported key.",
+     .operands = "NAME",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl key import-version releases --in signing-2.pem",
+     .traits = KM_CLI_RPC,
+     .options = import_version_options,
+     .run = import_version},
     {0},
 };

@@ -14,16 +14,26 @@ static const char overview[] =
 
 static const char exit_status[] = ".Sh EXIT STATUS\n0 when done, 1 when refused or failed, and 2 for wrong usage.\n";
 
+static void put_character(km_buffer *page, uint8_t character) {
+    switch (character) {
+    case '\\':
+        return km_buffer_append_text(page, "\\e");
+    case '\'':
+        return km_buffer_append_text(page, "\\(aq");
+    case '-':
+        return km_buffer_append_text(page, "\\-");
+    default:
+        return km_buffer_append_byte(page, character);
+    }
+}
+
 // Escapes each line, so that none is taken for a macro.
 static void put_text(km_buffer *page, const char *text) {
     for (km_span lines = km_span_of(text); lines.len > 0;) {
         km_span line = km_span_split(&lines, '\n');
         km_buffer_append_text(page, "\\&");
         for (size_t i = 0; i < line.len; i++)
-            km_buffer_append(page, line.data[i] == '\\'   ? km_span_of("\\e")
-                                   : line.data[i] == '\'' ? km_span_of("\\(aq")
-                                   : line.data[i] == '-'  ? km_span_of("\\-")
-                                                          : (km_span){&line.data[i], 1});
+            put_character(page, line.data[i]);
         km_buffer_append_byte(page, '\n');
     }
 }
@@ -31,7 +41,7 @@ static void put_text(km_buffer *page, const char *text) {
 // In mdoc each sentence starts a line.
 static void put_sentences(km_buffer *page, const char *text) {
     KM_AUTO(km_secret) copy = km_secret_copy(km_span_of(text));
-    for (char *end = (char *)copy.data; (end = strstr(end, ". ")); end++)
+    for (char *end = strstr((char *)copy.data, ". "); end; end = strstr(end + 1, ". "))
         end[1] = '\n';
     put_text(page, (char *)copy.data);
 }
@@ -117,6 +127,7 @@ static KM_RESULT write_manual(km_cli *cli) {
     KM_AUTO(km_buffer) page = {0};
     put_title(&page, "kmsctl", "use and manage a Keymill cluster");
     km_buffer_append_text(&page, overview);
+
     const char *title = "";
     for (const km_command_group *group = km_command_groups; group->title; group++) {
         if (strcmp(title, group->title) != 0)
@@ -131,14 +142,21 @@ static KM_RESULT write_manual(km_cli *cli) {
             KM_TRY(write_page(cli, command, title));
         }
     }
+
     km_buffer_append_text(&page, ".El\n.Ss Connection options\n");
-    put_options(&page, km_command_describe(&(km_command){"", .traits = KM_CLI_CONNECTS}, &cli->arena).tables);
+    put_options(&page, km_command_describe(&(km_command){.name = "", .traits = KM_CLI_CONNECTS}, &cli->arena).tables);
     km_buffer_printf(&page, "%s.Sh SEE ALSO\n.Xr keymill-coordinator 8 ,\n.Xr keymill-worker 8\n", exit_status);
     return save(cli, "kmsctl", &page);
 }
 
 const km_command km_manual_commands[] = {
-    {"manual", "Write the man pages into a folder.", "DIR", 1, 1, "kmsctl manual man1", KM_CLI_HIDDEN, NULL,
-     write_manual},
+    {.name = "manual",
+     .summary = "Write the man pages into a folder.",
+     .operands = "DIR",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl manual man1",
+     .traits = KM_CLI_HIDDEN,
+     .run = write_manual},
     {0},
 };

@@ -35,6 +35,7 @@ static KM_RESULT open_vault(km_cli *cli, km_vault **out) {
         .key_file = setting(cli, "vault-key-file", "VAULT_CLIENT_KEY"),
         .mount = km_options_text(cli->options, "mount"),
     };
+
     if (!config.address)
         return km_cli_misuse(cli, "give Vault's address with --vault-addr or VAULT_ADDR");
     if (config.token.len == 0)
@@ -58,6 +59,7 @@ static KM_RESULT list_names(const km_migration *m, const char *const **out) {
         return km_fail(KM_NOT_FOUND, "Vault has no keys under the mount '%.100s'; check --mount",
                        km_options_text(m->cli->options, "mount"));
     KM_TRY(status);
+
     const km_json *keys = km_json_get(data, "keys");
     if (!km_json_is(keys, KM_JSON_ARRAY))
         return km_fail(KM_INVALID, "the mount does not list keys as a Transit engine does; check --mount");
@@ -122,8 +124,10 @@ static KM_RESULT move_keys(const km_migration *m, const char *const *names) {
     const char *other_name = km_options_text(m->cli->options, "as");
     for (; tried < count && status.code != KM_UNAVAILABLE; tried++) {
         status = km_move_key(m, names[tried], other_name ?: names[tried], &reports[tried]);
-        failed += status.code != KM_OK;
+        if (status.code != KM_OK)
+            failed++;
     }
+
     if (km_cli_wants_json(m->cli))
         print_json(m, reports, tried);
     else
@@ -150,12 +154,16 @@ static KM_RESULT migrate_vault(km_cli *cli) {
     const Pb__GetImportKeyRequest request = PB__GET_IMPORT_KEY_REQUEST__INIT;
     Pb__GetImportKeyResponse *response = NULL;
     const char *const *names = NULL;
+
     KM_TRY(check_other_name(cli));
     KM_TRY(open_vault(cli, &vault));
     KM_TRY(km_backoff_call(cli, KM_METHOD_GET_IMPORT_KEY, &request, &response));
     KM_TRY(km_import_key_from_pem(km_span_of(response->pem), &import_key));
-    const km_migration m = {cli, vault, import_key, km_options_switch(cli->options, "dry-run"),
-                            km_options_switch(cli->options, "lock")};
+    const km_migration m = {.cli = cli,
+                            .vault = vault,
+                            .import_key = import_key,
+                            .dry_run = km_options_switch(cli->options, "dry-run"),
+                            .lock = km_options_switch(cli->options, "lock")};
     KM_TRY(list_names(&m, &names));
     return move_keys(&m, names);
 }

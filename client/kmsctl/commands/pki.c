@@ -17,9 +17,9 @@ typedef struct {
 } role;
 
 static const role roles[] = {
-    {"coordinator", "coordinator-ca", KM_CERTIFICATE_SERVER},
-    {"worker", "worker-ca", KM_CERTIFICATE_CLIENT},
-    {"client", "client-ca", KM_CERTIFICATE_CLIENT},
+    {.name = "coordinator", .authority = "coordinator-ca", .use = KM_CERTIFICATE_SERVER},
+    {.name = "worker", .authority = "worker-ca", .use = KM_CERTIFICATE_CLIENT},
+    {.name = "client", .authority = "client-ca", .use = KM_CERTIFICATE_CLIENT},
 };
 
 typedef struct {
@@ -32,8 +32,9 @@ static paths paths_of(km_cli *cli, const char *folder, const char *name) {
 }
 
 static KM_RESULT make_folder(const char *path) {
-    return mkdir(path, 0700) == 0 || errno == EEXIST ? KM_SUCCESS
-                                                     : km_fail(KM_PRECONDITION, "cannot make %.160s: %m", path);
+    if (mkdir(path, 0700) != 0 && errno != EEXIST)
+        return km_fail(KM_PRECONDITION, "cannot make %.160s: %m", path);
+    return KM_SUCCESS;
 }
 
 static void put_paths(km_buffer *json, const char *name, paths files) {

@@ -21,12 +21,16 @@ static KM_RESULT read_policy(km_cli *cli, Pb__Policy **out) {
         km_status status = km_policy_file_parse(km_buffer_span(&text), &cli->arena, out);
         return status.code == KM_OK ? status : km_fail(status.code, "%.64s: %s", path, status.message);
     }
-    Pb__Policy *policy = *out = km_pb_new(&cli->arena, &pb__policy__descriptor);
-    policy->n_rules = 1;
-    policy->rules = KM_ARENA_NEW(&cli->arena, Pb__Rule *, 1);
-    Pb__Rule *rule = policy->rules[0] = km_pb_new(&cli->arena, &pb__rule__descriptor);
+
+    Pb__Rule *rule = km_pb_new(&cli->arena, &pb__rule__descriptor);
     km_cli_strings(cli, "allow", &rule->operations, &rule->n_operations);
     km_cli_strings(cli, "keys", &rule->keys, &rule->n_keys);
+
+    Pb__Policy *policy = km_pb_new(&cli->arena, &pb__policy__descriptor);
+    policy->n_rules = 1;
+    policy->rules = KM_ARENA_NEW(&cli->arena, Pb__Rule *, 1);
+    policy->rules[0] = rule;
+    *out = policy;
     return KM_SUCCESS;
 }
 
@@ -76,13 +80,35 @@ static KM_RESULT delete_policy(km_cli *cli) {
 }
 
 const km_command km_policy_commands[] = {
-    {"policy put", "Make or replace a policy.", "NAME", 1, 1,
-     "kmsctl policy put checkout --allow encrypt,decrypt --keys 'orders-*'", KM_CLI_RPC, put_policy_options,
-     put_policy},
-    {"policy get", "Print a policy as a file for 'policy put'.", "NAME", 1, 1,
-     "kmsctl policy get checkout > checkout.json", KM_CLI_RPC, NULL, get_policy},
-    {"policy list", "List the policies' names.", NULL, 0, 0, "kmsctl policy list", KM_CLI_RPC, NULL, list_policies},
-    {"policy delete", "Remove a policy.", "NAME", 1, 1, "kmsctl policy delete checkout", KM_CLI_RPC | KM_CLI_CONFIRMS,
-     NULL, delete_policy},
+    {.name = "policy put",
+     .summary = "Make or replace a policy.",
+     .operands = "NAME",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl policy put checkout --allow encrypt,decrypt --keys 'orders-*'",
+     .traits = KM_CLI_RPC,
+     .options = put_policy_options,
+     .run = put_policy},
+    {.name = "policy get",
+     .summary = "Print a policy as a file for 'policy put'.",
+     .operands = "NAME",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl policy get checkout > checkout.json",
+     .traits = KM_CLI_RPC,
+     .run = get_policy},
+    {.name = "policy list",
+     .summary = "List the policies' names.",
+     .example = "kmsctl policy list",
+     .traits = KM_CLI_RPC,
+     .run = list_policies},
+    {.name = "policy delete",
+     .summary = "Remove a policy.",
+     .operands = "NAME",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl policy delete checkout",
+     .traits = KM_CLI_RPC | KM_CLI_CONFIRMS,
+     .run = delete_policy},
     {0},
 };

@@ -26,6 +26,7 @@ static KM_RESULT write_role(km_cli *cli) {
     role.audience = km_options_text(cli->options, "audience");
     role.ttl_seconds = km_cli_seconds(cli, "ttl");
     role.rate_limit = (uint32_t)km_options_number(cli->options, "rate-limit");
+
     Pb__PutRoleRequest request = PB__PUT_ROLE_REQUEST__INIT;
     request.role = &role;
     Pb__PutRoleResponse *response;
@@ -67,14 +68,18 @@ static KM_RESULT log_in(km_cli *cli) {
     km_client_config config = km_cli_client_config(cli);
     const char *jwt_file = config.jwt_file ? config.jwt_file : getenv("KEYMILL_JWT_FILE");
     Pb__LoginRequest request = PB__LOGIN_REQUEST__INIT;
-    request.role = km_cli_operand(cli, 0) ? km_cli_operand(cli, 0) : config.role ? config.role : getenv("KEYMILL_ROLE");
+    request.role = km_cli_operand(cli, 0);
+    if (!request.role)
+        request.role = config.role ? config.role : getenv("KEYMILL_ROLE");
     if (!request.role)
         return km_cli_misuse(cli, "name the role to log in to");
+
     KM_AUTO(km_secret) jwt = {0};
     if (jwt_file && *jwt_file) {
         KM_TRY(km_file_read_secret(jwt_file, &jwt));
         request.jwt = (const char *)jwt.data;
     }
+
     // A token from the environment plays no part, and its file may be the one that this is about to fill.
     config.token = "";
     KM_TRY(km_client_open_with(&config, &cli->client));

@@ -36,11 +36,10 @@ static void report(km_cli *cli, const char *id, const km_share_files *shares, co
     km_cli_write_line(km_buffer_span(&json));
 }
 
-// Of the running workers whose certificates are not revoked: how many hold the root key, and one that holds no other of
-// the cluster's.
+// How the running workers use one root key. Workers whose certificates are revoked do not count.
 typedef struct {
     uint64_t holders;
-    const Pb__WorkerStatus *dependent;
+    const Pb__WorkerStatus *dependent; // One that holds it and no other root key of the cluster, or NULL.
 } root_key_use;
 
 static bool worker_holds(const Pb__WorkerStatus *worker, const char *id) {
@@ -48,6 +47,14 @@ static bool worker_holds(const Pb__WorkerStatus *worker, const char *id) {
         if (strcmp(worker->root_key_ids[i], id) == 0)
             return true;
     return false;
+}
+
+static size_t count_held(km_cli *cli, const Pb__WorkerStatus *worker, const km_root_key_record *roots, size_t count) {
+    size_t held = 0;
+    for (size_t i = 0; i < count; i++)
+        if (worker_holds(worker, km_cli_hex(cli, KM_SPAN(roots[i].id))))
+            held++;
+    return held;
 }
 
 static KM_RESULT find_use(km_cli *cli, km_store *store, const km_root_key_record *roots, size_t count, size_t which,
@@ -58,6 +65,7 @@ static KM_RESULT find_use(km_cli *cli, km_store *store, const km_root_key_record
     const char **revoked;
     size_t revoked_count;
     KM_TRY(km_store_list_revoked_fingerprints(store, &cli->arena, &revoked, &revoked_count));
+
     *out = (root_key_use){0};
     for (size_t view = 0; view < view_count; view++) {
         uint64_t holders = 0;
@@ -65,12 +73,11 @@ static KM_RESULT find_use(km_cli *cli, km_store *store, const km_root_key_record
             const Pb__WorkerStatus *worker = views[view]->workers[i];
             if (km_fingerprints_include(revoked, revoked_count, worker->certificate_fingerprint))
                 continue;
-            size_t held = 0;
-            for (size_t root = 0; root < count; root++)
-                held += worker_holds(worker, km_cli_hex(cli, KM_SPAN(roots[root].id)));
-            bool holds = worker_holds(worker, km_cli_hex(cli, KM_SPAN(roots[which].id)));
-            holders += holds;
-            out->dependent = holds && held == 1 ? worker : out->dependent;
+            if (!worker_holds(worker, km_cli_hex(cli, KM_SPAN(roots[which].id))))
+                continue;
+            holders++;
+            if (count_held(cli, worker, roots, count) == 1)
+                out->dependent = worker;
         }
         out->holders = KM_MAX(out->holders, holders); // Every coordinator has the same workers.
     }
@@ -84,6 +91,7 @@ static KM_RESULT list(km_cli *cli) {
     km_root_key_record *roots;
     size_t count;
     KM_TRY(km_store_list_root_keys(offline.store, &cli->arena, &roots, &count));
+
     KM_AUTO(km_table) table = {0};
     KM_AUTO(km_buffer) json = {0};
     km_table_row(&table, "ID", "KIND", "ADDED", "WORKERS", "GIVEN");
@@ -113,7 +121,7 @@ static KM_RESULT list(km_cli *cli) {
 }
 
 // The change may have mended or removed the damaged rows.
-static KM_RESULT look_again(km_cli *cli, km_offline *offline) {
+static KM_RESULT recheck_damage(km_cli *cli, km_offline *offline) {
     if (offline->damaged_row_count > 0)
         KM_TRY(km_offline_reload(offline));
     km_offline_note_damage(cli, offline);
@@ -155,6 +163,7 @@ static KM_RESULT split(km_cli *cli) {
     bool from_shares = km_cli_operand(cli, 1), has_name = km_cli_given(cli, "out");
     if (!has_name && (from_shares || strcmp(km_cli_operand(cli, 0), "-") == 0))
         return km_cli_misuse(cli, "give the new shares a name with --out");
+
     km_share_files shares;
     KM_TRY(plan_shares(cli, has_name ? km_options_text(cli->options, "out") : km_cli_operand(cli, 0), &shares));
     KM_TRY(km_share_files_write(&shares, root));
@@ -195,8 +204,9 @@ static KM_RESULT open_or_create(km_cli *cli, const km_share_files *shares, km_ro
     if (shares)
         return km_share_files_open_or_create(shares, out);
     km_status status = km_given_root_key_open(km_options_operands(cli->options), out);
-    return status.code == KM_NOT_FOUND && !km_cli_operand(cli, 1) ? km_root_key_create(km_cli_operand(cli, 0), out)
-                                                                  : status;
+    if (status.code == KM_NOT_FOUND && !km_cli_operand(cli, 1))
+        return km_root_key_create(km_cli_operand(cli, 0), out);
+    return status;
 }
 
 static KM_RESULT plan_new_shares(km_cli *cli, km_share_files *out) {
@@ -233,14 +243,16 @@ static KM_RESULT add(km_cli *cli) {
     KM_TRY(km_offline_audit(&offline, "root-key.add", id, recovery ? "recovery" : kind));
     KM_TRY(km_transaction_commit(&change));
     km_store_await_coordinators(offline.store);
+
     report(cli, id, shares,
            km_arena_printf(&cli->arena, "Added the %s key %s. %s It opens only backups made from now on.",
                            recovery ? "recovery" : "root", id,
                            recovery ? "Keep it offline." : "Workers may now start with it."));
-    KM_TRY(look_again(cli, &offline));
-    return partial ? km_fail(KM_DATA_LOSS, "it lacks a wrapping key, so it does not open the versions under that one; "
-                                           "'kmsctl doctor' with it lists them")
-                   : KM_SUCCESS;
+    KM_TRY(recheck_damage(cli, &offline));
+    if (partial)
+        return km_fail(KM_DATA_LOSS, "it lacks a wrapping key, so it does not open the versions under that one; "
+                                     "'kmsctl doctor' with it lists them");
+    return KM_SUCCESS;
 }
 
 // One of the keys that were given must stay, and open everything by itself.
@@ -290,21 +302,24 @@ static KM_RESULT retire(km_cli *cli) {
         which++;
     if (which == count)
         return km_fail(KM_NOT_FOUND, "no root key has that id; run 'kmsctl root-key list' to see the ids");
+
     KM_TRY(check_another_opens(&offline, KM_SPAN(roots[which].id)));
     // With --force nothing that a worker says of itself is read, so no worker can stand in the way.
     if (!km_cli_given(cli, "force"))
         KM_TRY(check_no_worker_depends(cli, offline.store, roots, count, which));
+
     const char *id = km_cli_hex(cli, KM_SPAN(roots[which].id));
     KM_TRY(km_store_delete_root_key(offline.store, roots[which].id));
     KM_TRY(km_offline_audit(&offline, "root-key.retire", id, roots[which].kind));
     KM_TRY(km_transaction_commit(&change));
     km_store_await_coordinators(offline.store);
+
     report(cli, id, NULL,
            "Retired. With an older backup it still opens today's wrapping key: run 'kmsctl root-key rewrap'.");
     if (!km_cli_wants_json(cli))
         km_cli_say("A worker that claims another root key stays joined. If you suspect one, shut it out with 'kmsctl "
                    "cluster revoke-certificate'.");
-    return look_again(cli, &offline);
+    return recheck_damage(cli, &offline);
 }
 
 static KM_RESULT rewrap(km_cli *cli) {
@@ -321,7 +336,7 @@ static KM_RESULT rewrap(km_cli *cli) {
         km_cli_say("Moved %s versions under a new wrapping key. %s", km_cli_number(cli, result.versions),
                    result.old_wrapping_keys ? "An older one is still in use; run this again later."
                                             : "The older ones are gone.");
-    KM_TRY(look_again(cli, &offline));
+    KM_TRY(recheck_damage(cli, &offline));
     if (result.damaged > 0)
         return km_fail(KM_DATA_LOSS,
                        "damaged, and not moved: %s; mend that as docs/operations.md says, then run this again",
@@ -330,17 +345,42 @@ static KM_RESULT rewrap(km_cli *cli) {
 }
 
 const km_command km_root_key_commands[] = {
-    {"root-key list", "List the root keys, and how many workers hold each.", NULL, 0, 0, "kmsctl root-key list",
-     KM_CLI_OFFLINE | KM_CLI_JSON, NULL, list},
-    {"root-key add", "Let one more root key, or a recovery key, open the cluster. It is made if need be.",
-     "NEW-KEY | SHARE...", 1, KM_MAX_SHARES, "kmsctl root-key add recovery.key --recovery --root-key root.key",
-     KM_CLI_OFFLINE | KM_CLI_JSON, add_options, add},
-    {"root-key split", "Split a recovery key into shares, K of N. It needs no database.", "KEY | SHARE...", 1,
-     KM_MAX_SHARES, "kmsctl root-key split recovery.key --shares 5 --threshold 3", KM_CLI_JSON, split_options, split},
-    {"root-key retire", "Stop a root key from opening the cluster.", "ID", 1, 1,
-     "kmsctl root-key retire 9b1f6c0e4d7a48e2b3c5d6e7f8091a2b --root-key new.key",
-     KM_CLI_OFFLINE | KM_CLI_JSON | KM_CLI_CONFIRMS, retire_options, retire},
-    {"root-key rewrap", "Move every key under a new wrapping key. It needs all the root keys.", NULL, 0, 0,
-     "kmsctl root-key rewrap --root-key new.key --root-key recovery.key", KM_CLI_OFFLINE | KM_CLI_JSON, NULL, rewrap},
+    {.name = "root-key list",
+     .summary = "List the root keys, and how many workers hold each.",
+     .example = "kmsctl root-key list",
+     .traits = KM_CLI_OFFLINE | KM_CLI_JSON,
+     .run = list},
+    {.name = "root-key add",
+     .summary = "Let one more root key, or a recovery key, open the cluster. It is made if need be.",
+     .operands = "NEW-KEY | SHARE...",
+     .min_operands = 1,
+     .max_operands = KM_MAX_SHARES,
+     .example = "kmsctl root-key add recovery.key --recovery --root-key root.key",
+     .traits = KM_CLI_OFFLINE | KM_CLI_JSON,
+     .options = add_options,
+     .run = add},
+    {.name = "root-key split",
+     .summary = "Split a recovery key into shares, K of N. It needs no database.",
+     .operands = "KEY | SHARE...",
+     .min_operands = 1,
+     .max_operands = KM_MAX_SHARES,
+     .example = "kmsctl root-key split recovery.key --shares 5 --threshold 3",
+     .traits = KM_CLI_JSON,
+     .options = split_options,
+     .run = split},
+    {.name = "root-key retire",
+     .summary = "Stop a root key from opening the cluster.",
+     .operands = "ID",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl root-key retire 9b1f6c0e4d7a48e2b3c5d6e7f8091a2b --root-key new.key",
+     .traits = KM_CLI_OFFLINE | KM_CLI_JSON | KM_CLI_CONFIRMS,
+     .options = retire_options,
+     .run = retire},
+    {.name = "root-key rewrap",
+     .summary = "Move every key under a new wrapping key. It needs all the root keys.",
+     .example = "kmsctl root-key rewrap --root-key new.key --root-key recovery.key",
+     .traits = KM_CLI_OFFLINE | KM_CLI_JSON,
+     .run = rewrap},
     {0},
 };

@@ -27,6 +27,7 @@ static KM_RESULT create_token(km_cli *cli) {
     request.not_renewable = !km_options_switch(cli->options, "renewable");
     request.never_expires = km_cli_given(cli, "never-expires");
     request.rate_limit = (uint32_t)km_options_number(cli->options, "rate-limit");
+
     Pb__CreateTokenResponse *response;
     KM_TRY(km_cli_call(cli, KM_METHOD_CREATE_TOKEN, &request, &response));
     if (km_cli_json(cli, response))
@@ -81,7 +82,8 @@ static void add_token(km_cli *cli, km_table *table, const void *item) {
 static KM_RESULT list_tokens(km_cli *cli) {
     Pb__ListTokensRequest request = PB__LIST_TOKENS_REQUEST__INIT;
     const char *const headings[] = {"ACCESSOR", "PRINCIPAL", "POLICIES", "EXPIRES", NULL};
-    return km_listing_print(cli, &(km_listing){KM_METHOD_LIST_TOKENS, headings, add_token}, &request);
+    return km_listing_print(
+        cli, &(km_listing){.method = KM_METHOD_LIST_TOKENS, .headings = headings, .add_row = add_token}, &request);
 }
 
 static const km_option revoke_token_options[] = {
@@ -103,6 +105,7 @@ static KM_RESULT revoke_token(km_cli *cli) {
         KM_TRY(km_cli_confirm(cli, "This revokes the token, and every token that was made with it, for good."));
         return km_revoke_with_descendants(cli, other.accessor);
     }
+
     KM_TRY(km_cli_confirm(cli, "This revokes the token for good."));
     ProtobufCMessage *response;
     KM_TRY(self ? km_cli_call(cli, KM_METHOD_REVOKE_SELF, &own, &response)
@@ -112,15 +115,35 @@ static KM_RESULT revoke_token(km_cli *cli) {
 }
 
 const km_command km_token_commands[] = {
-    {"token create", "Make a token and print it.", NULL, 0, 0,
-     "kmsctl token create --policy checkout --principal checkout --ttl 24h > token", KM_CLI_RPC, create_token_options,
-     create_token},
-    {"token describe", "Show what is known of the token in use.", NULL, 0, 0,
-     "kmsctl token describe --token-file token", KM_CLI_RPC, NULL, describe_token},
-    {"token renew", "Extend the token in use.", NULL, 0, 0, "kmsctl token renew --token-file token", KM_CLI_RPC,
-     renew_token_options, renew_token},
-    {"token list", "List the tokens.", NULL, 0, 0, "kmsctl token list", KM_CLI_RPC, NULL, list_tokens},
-    {"token revoke", "Revoke a token.", "[ACCESSOR]", 0, 1, "kmsctl token revoke 5f0c9a41d27be38866a1c0de",
-     KM_CLI_RPC | KM_CLI_CONFIRMS, revoke_token_options, revoke_token},
+    {.name = "token create",
+     .summary = "Make a token and print it.",
+     .example = "kmsctl token create --policy checkout --principal checkout --ttl 24h > token",
+     .traits = KM_CLI_RPC,
+     .options = create_token_options,
+     .run = create_token},
+    {.name = "token describe",
+     .summary = "Show what is known of the token in use.",
+     .example = "kmsctl token describe --token-file token",
+     .traits = KM_CLI_RPC,
+     .run = describe_token},
+    {.name = "token renew",
+     .summary = "Extend the token in use.",
+     .example = "kmsctl token renew --token-file token",
+     .traits = KM_CLI_RPC,
+     .options = renew_token_options,
+     .run = renew_token},
+    {.name = "token list",
+     .summary = "List the tokens.",
+     .example = "kmsctl token list",
+     .traits = KM_CLI_RPC,
+     .run = list_tokens},
+    {.name = "token revoke",
+     .summary = "Revoke a token.",
+     .operands = "[ACCESSOR]",
+     .max_operands = 1,
+     .example = "kmsctl token revoke 5f0c9a41d27be38866a1c0de",
+     .traits = KM_CLI_RPC | KM_CLI_CONFIRMS,
+     .options = revoke_token_options,
+     .run = revoke_token},
     {0},
 };

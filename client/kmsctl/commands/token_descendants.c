@@ -14,33 +14,33 @@ enum { PAGE_SIZE = 1000, MAX_PASSES = 100 };
 typedef struct {
     const char *accessor;
     UT_hash_handle hh;
-} suspect;
+} descendant;
 
 typedef struct {
     km_cli *cli;
     const char *own_accessor; // Of the token in use.
     const char **namespaces;  // Those to search.
     size_t namespace_count;
-    suspect *suspects; // The token and its descendants so far, whether or not they were still valid.
+    descendant *descendants; // The token and its descendants so far, whether or not they were still valid.
     size_t revoked;
     km_buffer json; // For --json. The list of revoked tokens is open.
 } search;
 
 static void search_free(search *self) {
-    HASH_CLEAR(hh, self->suspects);
+    HASH_CLEAR(hh, self->descendants);
     km_buffer_free(&self->json);
 }
 
-static bool is_suspect(const search *self, const char *accessor) {
-    suspect *found = NULL;
-    HASH_FIND_STR(self->suspects, accessor, found);
+static bool is_known(const search *self, const char *accessor) {
+    descendant *found = NULL;
+    HASH_FIND_STR(self->descendants, accessor, found);
     return found;
 }
 
-static void add_suspect(search *self, const char *accessor) {
-    suspect *added = KM_ARENA_NEW(&self->cli->arena, suspect, 1);
+static void add_descendant(search *self, const char *accessor) {
+    descendant *added = KM_ARENA_NEW(&self->cli->arena, descendant, 1);
     added->accessor = km_arena_text(&self->cli->arena, km_span_of(accessor));
-    HASH_ADD_KEYPTR(hh, self->suspects, added->accessor, strlen(added->accessor), added);
+    HASH_ADD_KEYPTR(hh, self->descendants, added->accessor, strlen(added->accessor), added);
 }
 
 // A token that has expired or was revoked before is no failure: its descendants may live on.
@@ -72,9 +72,9 @@ static KM_RESULT revoke_descendants_in(search *self, km_client *client) {
         KM_TRY(km_backoff_rpc(client, KM_METHOD_LIST_AUDIT, &request, &arena, &page));
         for (size_t i = 0; i < page->n_records; i++) {
             const Pb__AuditRecord *record = page->records[i];
-            if (!is_suspect(self, record->accessor) || is_suspect(self, record->subject))
+            if (!is_known(self, record->accessor) || is_known(self, record->subject))
                 continue;
-            add_suspect(self, record->subject);
+            add_descendant(self, record->subject);
             KM_TRY(revoke(self, client, record->subject));
         }
         request.page_token = km_arena_text(&self->cli->arena, km_span_of(page->next_page_token));
@@ -102,7 +102,9 @@ static KM_RESULT choose_namespaces(search *self) {
     self->own_accessor = caller->token->accessor;
     bool is_admin = false;
     for (size_t i = 0; i < caller->token->n_policies; i++)
-        is_admin |= strcmp(caller->token->policies[i], KM_ADMIN_POLICY) == 0;
+        if (strcmp(caller->token->policies[i], KM_ADMIN_POLICY) == 0)
+            is_admin = true;
+
     if (!is_admin || strcmp(caller->token->namespace_, KM_DEFAULT_NAMESPACE) != 0) {
         km_cli_say("Searching only the namespace '%s'. An admin of the default namespace searches them all.",
                    caller->token->namespace_);
@@ -124,12 +126,12 @@ static KM_RESULT choose_namespaces(search *self) {
 
 static KM_RESULT revoke_all(search *self, const char *accessor) {
     KM_TRY(choose_namespaces(self));
-    add_suspect(self, accessor);
+    add_descendant(self, accessor);
     KM_TRY(pass_over_namespaces(self, accessor));
     for (unsigned pass = 0; pass < MAX_PASSES; pass++) {
-        unsigned known = HASH_COUNT(self->suspects);
+        unsigned known = HASH_COUNT(self->descendants);
         KM_TRY(pass_over_namespaces(self, NULL));
-        if (HASH_COUNT(self->suspects) == known)
+        if (HASH_COUNT(self->descendants) == known)
             return KM_SUCCESS;
     }
     return km_fail(KM_ABORTED, "new descendants are still being made after %d passes; run this again", MAX_PASSES);
@@ -139,7 +141,7 @@ static KM_RESULT revoke_all(search *self, const char *accessor) {
 static void report(search *self) {
     km_json_end_array(&self->json);
     km_json_begin_array(&self->json, "accessors");
-    for (const suspect *each = self->suspects; each; each = each->hh.next) {
+    for (const descendant *each = self->descendants; each; each = each->hh.next) {
         km_json_put_text(&self->json, NULL, each->accessor);
         if (!km_cli_wants_json(self->cli))
             km_cli_write_line(km_span_of(each->accessor));
@@ -150,7 +152,7 @@ static void report(search *self) {
         km_cli_write_line(km_buffer_span(&self->json));
     else
         km_cli_say("Tokens revoked: %zu. Those that had already ended: %zu.", self->revoked,
-                   HASH_COUNT(self->suspects) - self->revoked);
+                   HASH_COUNT(self->descendants) - self->revoked);
 }
 
 km_status km_revoke_with_descendants(km_cli *cli, const char *accessor) {
@@ -162,12 +164,13 @@ km_status km_revoke_with_descendants(km_cli *cli, const char *accessor) {
     km_json_begin_object(&self.json, NULL);
     km_json_begin_array(&self.json, "revoked");
     KM_TRY(revoke_all(&self, accessor));
-    if (is_suspect(&self, self.own_accessor))
+
+    if (is_known(&self, self.own_accessor))
         return km_fail(KM_PRECONDITION,
                        "the token in use, %.32s, is among them and is still valid; the others are revoked. Run this "
                        "again with another token, such as one from 'kmsctl admin-token'",
                        self.own_accessor);
-    if (self.revoked == 0 && HASH_COUNT(self.suspects) == 1)
+    if (self.revoked == 0 && HASH_COUNT(self.descendants) == 1)
         return km_fail(KM_NOT_FOUND, "no token has that accessor, and none was made with it; run 'kmsctl token list' "
                                      "to see the accessors");
     report(&self);

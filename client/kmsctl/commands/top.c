@@ -96,25 +96,40 @@ static void add_row(km_cli *screen, km_table *table, const activity *row, bool i
                  km_arena_printf(arena, "%.0f%%", row->cpu_percent), km_cli_size(screen, row->resident_bytes));
 }
 
+static void add_coordinators(km_cli *screen, const sample *earlier, const sample *now, double seconds, km_table *table,
+                             km_buffer *json) {
+    km_table_row(table, "COORDINATOR", "NODE", "STATE", "CALLS/S", "ERRORS/S", "QUEUED", "WAIT", "CPU", "MEMORY");
+    km_json_begin_array(json, "coordinators");
+    for (size_t i = 0; i < now->status->n_coordinators; i++) {
+        activity row = coordinator_activity(earlier, now->status->coordinators[i], seconds);
+        add_json(json, &row, false);
+        add_row(screen, table, &row, false);
+    }
+    km_json_end_array(json);
+}
+
+static void add_workers(km_cli *screen, const sample *earlier, const sample *now, double seconds, km_table *table,
+                        km_buffer *json) {
+    km_table_row(table, "WORKER", "NODE", "STATE", "CALLS/S", "IN FLIGHT", "QUEUED", "LATENCY", "CPU", "MEMORY");
+    km_json_begin_array(json, "workers");
+    for (size_t i = 0; i < now->status->n_workers; i++) {
+        activity row = worker_activity(earlier, now->status->workers[i], seconds);
+        add_json(json, &row, true);
+        add_row(screen, table, &row, true);
+    }
+    km_json_end_array(json);
+}
+
 static void show(const km_cli *cli, const sample *earlier, const sample *now) {
     km_cli screen = {0};
     KM_AUTO(km_table) table = {0};
     KM_AUTO(km_buffer) json = {0};
     double seconds = (double)(now->time_us - earlier->time_us) / KM_US_PER_SECOND;
     km_json_begin_object(&json, NULL);
-    for (int workers = 0; workers < 2; workers++) {
-        km_json_begin_array(&json, workers ? "workers" : "coordinators");
-        km_table_row(&table, workers ? "WORKER" : "COORDINATOR", "NODE", "STATE", "CALLS/S",
-                     workers ? "IN FLIGHT" : "ERRORS/S", "QUEUED", workers ? "LATENCY" : "WAIT", "CPU", "MEMORY");
-        for (size_t i = 0; i < (workers ? now->status->n_workers : now->status->n_coordinators); i++) {
-            activity row = workers ? worker_activity(earlier, now->status->workers[i], seconds)
-                                   : coordinator_activity(earlier, now->status->coordinators[i], seconds);
-            add_json(&json, &row, workers);
-            add_row(&screen, &table, &row, workers);
-        }
-        km_json_end_array(&json);
-    }
+    add_coordinators(&screen, earlier, now, seconds, &table, &json);
+    add_workers(&screen, earlier, now, seconds, &table, &json);
     km_json_end_object(&json);
+
     if (km_cli_wants_json(cli)) {
         km_cli_write_line(km_buffer_span(&json));
     } else {
@@ -134,7 +149,10 @@ static KM_RESULT take(km_cli *cli, sample *out) {
 
 static KM_RESULT top(km_cli *cli) {
     struct timespec interval = km_timespec(km_options_number(cli->options, "interval") * KM_US_PER_MS);
-    int64_t count = km_cli_given(cli, "count") ? km_options_number(cli->options, "count") : km_cli_wants_json(cli);
+    int64_t count = km_cli_wants_json(cli) ? 1 : 0; // 0 sets no limit.
+    if (km_cli_given(cli, "count"))
+        count = km_options_number(cli->options, "count");
+
     KM_AUTO(sample) earlier = {0};
     KM_TRY(km_cli_connect(cli));
     KM_TRY(take(cli, &earlier));
@@ -142,7 +160,7 @@ static KM_RESULT top(km_cli *cli) {
         nanosleep(&interval, NULL);
         KM_AUTO(sample) now = {0};
         km_status status = take(cli, &now);
-        if (count == 0 && km_code_retryable(status.code)) { // An outage is just what one watches for.
+        if (count == 0 && km_code_retryable(status.code)) { // Someone who watches wants to see an outage end.
             km_cli_say("kmsctl: %s", status.message);
             continue;
         }
@@ -162,7 +180,11 @@ static const km_option top_options[] = {
 };
 
 const km_command km_top_commands[] = {
-    {"top", "Watch the rates, queues and latency of each process.", NULL, 0, 0, "kmsctl top --interval 5s", KM_CLI_RPC,
-     top_options, top},
+    {.name = "top",
+     .summary = "Watch the rates, queues and latency of each process.",
+     .example = "kmsctl top --interval 5s",
+     .traits = KM_CLI_RPC,
+     .options = top_options,
+     .run = top},
     {0},
 };

@@ -51,8 +51,10 @@ static KM_RESULT print_result(batch *run, km_reply *reply) {
             km_buffer_printf(&text, "error: %s: %s", km_code_name(reply->status.code), reply->status.message);
         km_cli_write_line(km_buffer_span(&text));
     }
+
     run->items++;
-    run->failures += km_data_reply_status(run->verb, reply).code != KM_OK;
+    if (km_data_reply_status(run->verb, reply).code != KM_OK)
+        run->failures++;
     return KM_SUCCESS;
 }
 
@@ -68,15 +70,21 @@ static KM_RESULT run_group(batch *run, const km_request *common, km_span *lines)
         bytes += line.len + common->associated_data.len;
         requests[sent] = *common;
         parsed[count] = parse_line(run->verb, line, &arena, &requests[sent]);
-        sent += parsed[count].code == KM_OK;
+        if (parsed[count].code == KM_OK)
+            sent++;
     }
+
     if (run->verb->op == KM_OP_REWRAP)
         km_rewrap_batch_run(&run->rewrap, &run->backoff, requests, sent, replies);
     else
         km_backoff_run(&run->backoff, requests, sent, replies);
+
     km_status status = KM_SUCCESS;
     for (size_t i = 0, next = 0; i < count; i++) {
-        km_reply unsent = {.status = parsed[i]}, *reply = parsed[i].code == KM_OK ? &replies[next++] : &unsent;
+        km_reply unsent = {.status = parsed[i]};
+        km_reply *reply = &unsent;
+        if (parsed[i].code == KM_OK)
+            reply = &replies[next++];
         if (status.code == KM_OK)
             status = print_result(run, reply);
         km_reply_free(reply);
@@ -98,9 +106,10 @@ km_status km_data_run_batch(km_cli *cli, const km_data_verb *verb, const km_requ
     KM_TRY(km_file_read_text("-", MAX_BATCH_BYTES, &text));
     KM_TRY(km_cli_connect(cli));
     km_span lines = km_buffer_span(&text);
-    // Elsewhere an empty line is an empty input.
+    // Empty lines at the end are dropped only where a line cannot be empty. For other verbs they are empty inputs.
     while ((verb->input == KM_FORM_ENVELOPE || verb->proof) && lines.len > 0 && lines.data[lines.len - 1] <= ' ')
         lines.len--;
+
     batch run = {.cli = cli, .verb = verb, .backoff.client = cli->client};
     if (verb->op == KM_OP_REWRAP && lines.len > 0)
         km_rewrap_batch_start(&run.rewrap, cli, common);

@@ -11,10 +11,14 @@ static void count_version(km_version_counts *counts, uint32_t version) {
         counts->under_later_versions++;
         return;
     }
+
     if (at == counts->listed || counts->oldest[at].version != version) {
-        if (counts->listed == KM_LISTED_VERSIONS)
-            counts->under_later_versions += counts->oldest[--counts->listed].count;
-        memmove(counts->oldest + at + 1, counts->oldest + at, (counts->listed++ - at) * sizeof *counts->oldest);
+        if (counts->listed == KM_LISTED_VERSIONS) { // The newest version that is listed makes room.
+            counts->listed--;
+            counts->under_later_versions += counts->oldest[counts->listed].count;
+        }
+        memmove(counts->oldest + at + 1, counts->oldest + at, (counts->listed - at) * sizeof *counts->oldest);
+        counts->listed++;
         counts->oldest[at].version = version;
         counts->oldest[at].count = 0;
     }
@@ -78,9 +82,9 @@ static void run_at_target(const km_rewrap_batch *batch, km_backoff *backoff, km_
         km_backoff_run(backoff, requests, count, replies);
 }
 
-// Learns the target from the first rewrap that worked. Returns false if the replies have to be made again.
-static bool settle_target(km_rewrap_batch *batch, km_client *client, const km_request *requests, size_t count,
-                          const km_reply *replies) {
+// Learns the target from the first rewrap that worked. Returns false if the requests have to be run again.
+static bool confirm_target(km_rewrap_batch *batch, km_client *client, const km_request *requests, size_t count,
+                           const km_reply *replies) {
     for (size_t i = 0; i < count; i++) {
         if (replies[i].status.code != KM_OK)
             continue;
@@ -95,7 +99,7 @@ static bool settle_target(km_rewrap_batch *batch, km_client *client, const km_re
 void km_rewrap_batch_run(km_rewrap_batch *batch, km_backoff *backoff, km_request *requests, size_t count,
                          km_reply *replies) {
     run_at_target(batch, backoff, requests, count, replies);
-    if (!settle_target(batch, backoff->client, requests, count, replies)) {
+    if (!confirm_target(batch, backoff->client, requests, count, replies)) {
         for (size_t i = 0; i < count; i++)
             km_reply_free(&replies[i]);
         run_at_target(batch, backoff, requests, count, replies);

@@ -55,9 +55,7 @@ static bool is_ours(km_dev *dev, const Pb__Card *card) {
 static KM_RESULT unlock(km_dev *dev, km_offline *offline) {
     KM_TRY(km_offline_open_roots(offline, (const char *const[]){km_dev_path(dev, "root.key"), NULL}));
     KM_TRY(km_offline_connect(offline, dev->database_url));
-    km_cluster_record cluster;
-    KM_TRY(km_store_load_cluster(offline->store, &offline->arena, &cluster));
-    return km_offline_unlock(offline, &cluster);
+    return km_offline_reload(offline);
 }
 
 // It takes the coordinator's word for the cards' ids, which an operator with real cards must not.
@@ -72,6 +70,7 @@ km_status km_dev_enrol_cards(km_dev *dev, const char *token) {
     Pb__ListCardsRequest request = PB__LIST_CARDS_REQUEST__INIT;
     Pb__ListCardsResponse *response;
     KM_TRY(km_rpc(client, KM_METHOD_LIST_CARDS, &request, &dev->cli->arena, &response));
+
     KM_AUTO(km_offline) offline = {0};
     for (size_t i = 0; i < response->n_cards; i++) {
         const Pb__Card *card = response->cards[i];

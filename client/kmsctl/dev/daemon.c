@@ -70,8 +70,11 @@ static process_state state_of(km_arena *arena, pid_t pid) {
         return GONE;
     if (strstr(status, "\nState:\tZ")) // Its other threads may still hold its sockets.
         return strstr(status, "\nThreads:\t1\n") ? GONE : DYING;
-    bool killed = pending && strtoull(pending + strlen("\nShdPnd:\t"), NULL, 16) >> (SIGKILL - 1) & 1;
-    return killed ? DYING : RUNNING;
+    if (!pending)
+        return RUNNING;
+    // ShdPnd is the set of pending signals in hex, with signal 1 as the lowest bit.
+    uint64_t pending_signals = strtoull(pending + strlen("\nShdPnd:\t"), NULL, 16);
+    return pending_signals & (UINT64_C(1) << (SIGKILL - 1)) ? DYING : RUNNING;
 }
 
 static process_state look_up(const char *dir, const char *name, pid_t *pid) {
@@ -84,14 +87,16 @@ static process_state look_up(const char *dir, const char *name, pid_t *pid) {
 pid_t km_daemon_pid(const char *dir, const char *name) {
     int64_t deadline_us = km_now_us() + KILL_WAIT_MS * KM_US_PER_MS;
     pid_t pid;
-    process_state state;
-    while ((state = look_up(dir, name, &pid)) == DYING && km_now_us() < deadline_us)
+    process_state state = look_up(dir, name, &pid);
+    while (state == DYING && km_now_us() < deadline_us) {
         km_daemon_pause();
+        state = look_up(dir, name, &pid);
+    }
     return state == GONE ? 0 : pid;
 }
 
 // Not synced: neither file means anything after a reboot.
-static KM_RESULT write_note(const char *path, const char *text) {
+static KM_RESULT write_run_file(const char *path, const char *text) {
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (fd < 0)
         return km_fail(KM_PRECONDITION, "cannot write %.160s: %m", path);
@@ -102,8 +107,8 @@ static KM_RESULT write_note(const char *path, const char *text) {
 
 static KM_RESULT record(const char *dir, const char *name, pid_t pid) {
     KM_AUTO(km_arena) arena = {0};
-    KM_TRY(write_note(run_path(&arena, dir, name, "stamp"), stamp_of(&arena, pid)));
-    return write_note(run_path(&arena, dir, name, "pid"), km_arena_printf(&arena, "%d\n", (int)pid));
+    KM_TRY(write_run_file(run_path(&arena, dir, name, "stamp"), stamp_of(&arena, pid)));
+    return write_run_file(run_path(&arena, dir, name, "pid"), km_arena_printf(&arena, "%d\n", (int)pid));
 }
 
 bool km_daemon_adopt(const char *dir, const char *name, pid_t pid, const char *program, int64_t unix_seconds) {
@@ -132,26 +137,29 @@ static char **environment_of(const km_daemon *daemon, km_arena *arena) {
     return variables;
 }
 
-static bool become(const struct passwd *user) {
+static bool switch_to_user(const struct passwd *user) {
     return !user || (setgroups(0, NULL) == 0 && setgid(user->pw_gid) == 0 && setuid(user->pw_uid) == 0);
 }
 
-// The parent may have threads, so the child makes little but system calls.
+// The parent may have threads, so the child keeps to system calls as far as it can.
 static _Noreturn void run_child(const km_daemon *daemon, const char *folder, char **variables, int log, int gate[2]) {
-    // It waits until it is on record: a kmsctl that is killed leaves no process that 'dev down' cannot find.
+    // It waits until the parent has written its pid file. So a kmsctl that is killed leaves no process that 'dev down'
+    // cannot find.
     char go;
     close(gate[1]);
     if (read(gate[0], &go, 1) != 1)
         _exit(EXIT_CANNOT_RUN);
+
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
+
     bool detached = setsid() >= 0 && dup2(log, STDOUT_FILENO) >= 0 && dup2(log, STDERR_FILENO) >= 0 &&
                     dup2(open("/dev/null", O_RDONLY), STDIN_FILENO) >= 0;
     closefrom(STDERR_FILENO + 1);
-    if (detached && chdir(daemon->user ? "/" : folder) == 0 && become(daemon->user))
+    if (detached && chdir(daemon->user ? "/" : folder) == 0 && switch_to_user(daemon->user))
         execve(daemon->argv[0], (char *const *)daemon->argv, variables);
     dprintf(STDERR_FILENO, "cannot run %s: %s\n", daemon->argv[0], strerrordesc_np(errno));
     _exit(EXIT_CANNOT_RUN);
@@ -163,6 +171,7 @@ static KM_RESULT fork_and_record(const km_daemon *daemon, int log, km_arena *are
     int gate[2];
     if (pipe2(gate, O_CLOEXEC) != 0)
         return km_fail(KM_INTERNAL, "cannot start %s: %m", daemon->name);
+
     *out = fork();
     if (*out == 0)
         run_child(daemon, folder, variables, log, gate);
@@ -229,7 +238,7 @@ km_status km_daemon_failed(const char *dir, const char *name, const char *what_h
 bool km_daemon_user_reaches(const struct passwd *user, const char *folder) {
     pid_t pid = fork();
     if (pid == 0)
-        _exit(become(user) && chdir(folder) == 0 ? 0 : 1);
+        _exit(switch_to_user(user) && chdir(folder) == 0 ? 0 : 1);
     int status;
     return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
 }

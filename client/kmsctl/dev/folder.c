@@ -116,7 +116,11 @@ static KM_RESULT make_folder(km_dev *dev, const char *path) {
     KM_TRY(make_folder(dev, parent));
     if (dev->database_user && !km_daemon_user_reaches(dev->database_user, parent))
         return out_of_reach(dev, path);
-    if (mkdir(path, 0700) != 0 ? errno != EEXIST : chmod(path, dev->database_user ? 0711 : 0700) != 0)
+
+    bool made = mkdir(path, 0700) == 0;
+    mode_t mode = dev->database_user ? 0711 : 0700;
+    bool ready = made ? chmod(path, mode) == 0 : errno == EEXIST;
+    if (!ready)
         return km_fail(KM_PRECONDITION, "cannot make the folder %.160s: %m", path);
     return KM_SUCCESS;
 }
@@ -129,11 +133,11 @@ static bool is_empty(const char *path) {
     while (readdir(folder))
         entries++;
     closedir(folder);
-    return entries <= 2;
+    return entries <= 2; // "." and "..".
 }
 
-// An empty folder, such as mktemp makes, is ours to open to PostgreSQL. No other folder's permissions change.
-static KM_RESULT let_database_in(km_dev *dev, mode_t mode) {
+// An empty folder, such as mktemp makes, may be opened up for PostgreSQL's user. No other's permissions change.
+static KM_RESULT open_to_database_user(km_dev *dev, mode_t mode) {
     if (!dev->database_user || km_daemon_user_reaches(dev->database_user, dev->dir))
         return KM_SUCCESS;
     if (is_empty(dev->dir) && km_daemon_user_reaches(dev->database_user, dirname(km_dev_text(dev, "%s", dev->dir))) &&
@@ -142,7 +146,7 @@ static KM_RESULT let_database_in(km_dev *dev, mode_t mode) {
     return out_of_reach(dev, dev->dir);
 }
 
-static KM_RESULT furnish(km_dev *dev, bool is_new) {
+static KM_RESULT create_contents(km_dev *dev, bool is_new) {
     if (is_new && access(km_dev_path(dev, "env"), F_OK) == 0)
         return km_fail(KM_PRECONDITION, "%.160s/env was not written by kmsctl; name another folder", dev->dir);
     static const char *const folders[] = {"run", "log"};
@@ -155,11 +159,14 @@ static KM_RESULT furnish(km_dev *dev, bool is_new) {
 km_status km_dev_open(km_dev *dev, const char *dir, bool create) {
     if (create && geteuid() == 0) {
         dev->database_user = getpwnam("postgres");
-        if (!dev->database_user && !(dev->database_user = getpwnam("nobody")))
+        if (!dev->database_user)
+            dev->database_user = getpwnam("nobody");
+        if (!dev->database_user)
             return km_fail(KM_PRECONDITION, "PostgreSQL does not run as root, and there is no user 'postgres'");
     }
     if (create)
         KM_TRY(make_folder(dev, dir));
+
     char absolute[PATH_MAX];
     struct stat folder;
     int fd = realpath(dir, absolute) ? open(absolute, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
@@ -167,16 +174,18 @@ km_status km_dev_open(km_dev *dev, const char *dir, bool create) {
         return km_fail(errno == ENOENT ? KM_NOT_FOUND : KM_PRECONDITION, "cannot use the folder %.160s: %m", dir);
     dev->dir = km_dev_text(dev, "%s", absolute);
     dev->lock = fd;
+
     // The folder says what to run and whom to signal, so nobody else may have prepared it.
     if (fstat(fd, &folder) != 0 || folder.st_uid != geteuid())
         return km_fail(KM_PRECONDITION, "%.160s belongs to another user; run kmsctl as that user", dev->dir);
     if (flock(fd, LOCK_EX) != 0)
         return km_fail(KM_PRECONDITION, "cannot lock %.160s: %m", dev->dir);
+
     km_status loaded = load_settings(dev);
     if (!create || (loaded.code != KM_OK && loaded.code != KM_NOT_FOUND))
         return loaded;
-    KM_TRY(let_database_in(dev, folder.st_mode));
-    return furnish(dev, loaded.code == KM_NOT_FOUND);
+    KM_TRY(open_to_database_user(dev, folder.st_mode));
+    return create_contents(dev, loaded.code == KM_NOT_FOUND);
 }
 
 void km_dev_free(km_dev *dev) {

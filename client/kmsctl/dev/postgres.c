@@ -38,13 +38,15 @@ static KM_RESULT find_programs(km_dev *dev, const char **out) {
                 *out = km_dev_text(dev, "%s", found.gl_pathv[i]);
         globfree(&found);
     }
+
     for (km_span path = km_span_of(getenv("PATH")); !*out && path.len > 0;) {
         const char *folder = km_arena_text(&dev->cli->arena, km_span_split(&path, ':'));
         if (folder[0] == '/' && has_server(dev, folder))
             *out = folder;
     }
-    return *out ? KM_SUCCESS
-                : km_fail(KM_PRECONDITION, "PostgreSQL's server is missing: install the package postgresql");
+    if (!*out)
+        return km_fail(KM_PRECONDITION, "PostgreSQL's server is missing: install the package postgresql");
+    return KM_SUCCESS;
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
@@ -54,7 +56,7 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path);
 }
 
-static KM_RESULT hand_over(km_dev *dev, const char *path) {
+static KM_RESULT give_to_database_user(km_dev *dev, const char *path) {
     if (dev->database_user && lchown(path, dev->database_user->pw_uid, dev->database_user->pw_gid) != 0)
         return km_fail(KM_PRECONDITION, "cannot give %.160s to the user %s: %m", path, dev->database_user->pw_name);
     return KM_SUCCESS;
@@ -62,7 +64,7 @@ static KM_RESULT hand_over(km_dev *dev, const char *path) {
 
 static KM_RESULT run_initdb(km_dev *dev, const char *programs, const char *data, const char *password_file) {
     KM_TRY(km_file_write(password_file, km_span_of(km_dev_setting(dev, NAME ".password")), 0600, true));
-    KM_TRY(hand_over(dev, password_file));
+    KM_TRY(give_to_database_user(dev, password_file));
     km_daemon initdb = {.dir = dev->dir, .name = "initdb", .user = dev->database_user, .environment = {"TZ=UTC"}};
     km_daemon_add(&initdb, km_dev_text(dev, "%s/initdb", programs), "--pgdata", data, "--username=keymill", "--pwfile",
                   password_file, "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C");
@@ -82,12 +84,14 @@ static KM_RESULT create(km_dev *dev, const char *programs) {
         km_dev_set(dev, NAME ".password", km_cli_hex(dev->cli, KM_SPAN(password)));
         KM_TRY(km_dev_save(dev));
     }
+
     const char *draft = km_dev_path(dev, NAME ".new"), *password_file = km_dev_path(dev, NAME ".password");
     KM_TRY(km_daemon_await_end(dev->dir, "initdb", STOP_GRACE_MS));
     nftw(draft, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
     if (mkdir(draft, 0700) != 0)
         return km_fail(KM_PRECONDITION, "cannot make the folder %.160s: %m", draft);
-    KM_TRY(hand_over(dev, draft));
+    KM_TRY(give_to_database_user(dev, draft));
+
     km_status status = run_initdb(dev, programs, draft, password_file);
     unlink(password_file);
     if (status.code == KM_OK && rename(draft, km_dev_path(dev, NAME)) != 0)
@@ -118,6 +122,7 @@ static KM_RESULT launch(km_dev *dev) {
     unsigned port;
     KM_TRY(km_dev_claim_port(dev, NAME ".port", &port));
     KM_TRY(km_dev_save(dev));
+
     // PostgreSQL takes a zombie or a reused pid for a live server. Without the file it still refuses to start while
     // children of the old server hold its shared memory.
     unlink(km_dev_path(dev, NAME "/postmaster.pid"));
@@ -132,7 +137,7 @@ static KM_RESULT launch(km_dev *dev) {
 
 static bool may_start_later(km_dev *dev) {
     const char *tail = km_daemon_log_tail(dev->dir, NAME, &dev->cli->arena), *last = NULL;
-    for (const char *found = tail; (found = strstr(found, "FATAL:")); found++)
+    for (const char *found = strstr(tail, "FATAL:"); found; found = strstr(found + 1, "FATAL:"))
         last = found;
     return last && (strstr(last, "is still in use") || strstr(last, "could not create any TCP/IP sockets"));
 }

@@ -15,10 +15,10 @@ static const char *const extra_argument_options[] = {"coordinator-arg", "worker-
 static const struct {
     const char *name, *flag, *scheme;
 } listeners[] = {
-    {"nng", "--listen", "tcp://"},
-    {"grpc", "--grpc-listen", ""},
-    {"vault", "--vault-listen", ""},
-    {"metrics", "--metrics-listen", ""},
+    {.name = "nng", .flag = "--listen", .scheme = "tcp://"},
+    {.name = "grpc", .flag = "--grpc-listen", .scheme = ""},
+    {.name = "vault", .flag = "--vault-listen", .scheme = ""},
+    {.name = "metrics", .flag = "--metrics-listen", .scheme = ""},
 };
 
 static KM_RESULT remember_arguments(km_dev *dev, const char *option) {
@@ -26,7 +26,10 @@ static KM_RESULT remember_arguments(km_dev *dev, const char *option) {
     for (unsigned i = 1; i <= MAX_EXTRA_ARGUMENTS; i++) {
         if (*values && strpbrk(*values, "\r\n"))
             return km_cli_misuse(dev->cli, "--%s cannot hold a line break", option);
-        km_dev_set(dev, km_dev_text(dev, "%s.%u", option, i), *values ? *values++ : NULL);
+        // Past the last value this sets NULL, which removes what an earlier run stored.
+        km_dev_set(dev, km_dev_text(dev, "%s.%u", option, i), *values);
+        if (*values)
+            values++;
     }
     return *values ? km_cli_misuse(dev->cli, "--%s can be given %d times", option, MAX_EXTRA_ARGUMENTS) : KM_SUCCESS;
 }
@@ -108,7 +111,8 @@ static KM_RESULT describe_software_worker(km_dev *dev, unsigned number, km_daemo
     unsigned cpu = CPU_SETSIZE;
     for (unsigned left = (number - 1) % (unsigned)CPU_COUNT(&allowed) + 1; left > 0;) {
         cpu--;
-        left -= CPU_ISSET(cpu, &allowed) != 0;
+        if (CPU_ISSET(cpu, &allowed))
+            left--;
     }
     KM_TRY(km_dev_describe_worker(dev, daemon));
     km_daemon_add(daemon, "--cpus", km_cli_number(dev->cli, cpu));
@@ -123,7 +127,11 @@ const km_dev_kind km_dev_kinds[] = {
      .count_option = "emulated-cards",
      .is_worker = true,
      .describe = km_dev_describe_card_worker},
-    {"softhsm-worker", "softhsm", .is_switch = true, .is_worker = true, .describe = km_dev_describe_softhsm_worker},
+    {.name = "softhsm-worker",
+     .count_option = "softhsm",
+     .is_switch = true,
+     .is_worker = true,
+     .describe = km_dev_describe_softhsm_worker},
     {0},
 };
 

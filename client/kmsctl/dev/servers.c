@@ -8,6 +8,7 @@
 #include "common/base/clock.h"
 
 enum { STOP_GRACE_MS = 25000, STATUS_TIMEOUT_MS = 1000, PORT_RETRIES = 3, MAX_COORDINATORS = 16 };
+#define COORDINATOR_KIND (&km_dev_kinds[0])
 
 typedef struct {
     const km_dev_kind *kind;
@@ -42,17 +43,19 @@ static void list_servers(startup *run) {
     for (const km_dev_kind *kind = km_dev_kinds; kind->name; kind++)
         for (unsigned number = 1; number <= count_of(run->dev, kind); number++)
             run->servers[run->count++] =
-                (server){kind, number, .name = km_dev_text(run->dev, "%s-%u", kind->name, number)};
+                (server){.kind = kind, .number = number, .name = km_dev_text(run->dev, "%s-%u", kind->name, number)};
 }
 
-// One that this run started and that has ended is at fault, unless another program took its port in between.
+// If a server that this run started has ended, that is a failure, unless another program took its port in between.
 static KM_RESULT ensure_running(startup *run, server *one) {
     km_dev *dev = run->dev;
-    if ((one->pid = km_daemon_pid(dev->dir, one->name)))
+    one->pid = km_daemon_pid(dev->dir, one->name);
+    if (one->pid)
         return KM_SUCCESS;
     if (one->starts > 0 &&
         (one->starts > PORT_RETRIES || !strstr(km_daemon_log_tail(dev->dir, one->name, &dev->cli->arena), " in use")))
         return km_daemon_failed(dev->dir, one->name, "ended as it started");
+
     km_daemon daemon = {.dir = dev->dir, .name = one->name};
     KM_TRY(one->kind->describe(dev, one->number, &daemon));
     KM_TRY(km_dev_save(dev));
@@ -60,7 +63,7 @@ static KM_RESULT ensure_running(startup *run, server *one) {
         km_client_free(&run->clients[one->number - 1]); // Its port may be new.
     one->starts++;
     KM_TRY(km_daemon_start(&daemon, &one->pid));
-    // Those who dial it would otherwise sit out a pause before their next try.
+    // It waits for the socket, because a process that dialled too early would pause before its next try.
     while (daemon.socket_path && access(daemon.socket_path, F_OK) != 0 && km_daemon_pid(dev->dir, one->name) &&
            km_now_us() < run->deadline_us)
         km_daemon_pause();
@@ -88,19 +91,24 @@ static KM_RESULT ask_coordinator(startup *run, unsigned number, const char *toke
         config.timeout_ms = STATUS_TIMEOUT_MS;
         KM_TRY(km_client_open_with(&config, client));
     }
+
     KM_AUTO(km_arena) arena = {0};
     Pb__GetClusterStatusRequest request = PB__GET_CLUSTER_STATUS_REQUEST__INIT;
     Pb__GetClusterStatusResponse *status;
     KM_TRY(km_rpc(*client, KM_METHOD_GET_CLUSTER_STATUS, &request, &arena, &status));
+
     unsigned workers = 0;
     for (const server *one = run->servers; one < run->servers + run->count; one++) {
-        workers += one->kind->is_worker;
-        if ((one->kind->is_worker || one->kind == km_dev_kinds) &&
-            !is_serving(status, one, count_of(dev, km_dev_kinds))) {
+        if (one->kind->is_worker)
+            workers++;
+        else if (one->kind != COORDINATOR_KIND)
+            continue;
+        if (!is_serving(status, one, count_of(dev, COORDINATOR_KIND))) {
             *late = one;
             return km_fail(KM_UNAVAILABLE, "it is not among the cluster's ready processes");
         }
     }
+
     // A killed coordinator's workers stay listed for a while, so the list does not show that they have come back.
     if (status->n_coordinators == 0 || status->coordinators[0]->workers < workers)
         return km_fail(KM_UNAVAILABLE, "not every worker has joined it");
@@ -109,12 +117,12 @@ static KM_RESULT ask_coordinator(startup *run, unsigned number, const char *toke
     return KM_SUCCESS;
 }
 
-// On failure *late is who is being waited for.
+// On failure *late is the server that is not ready yet.
 static KM_RESULT check_all(startup *run, const char *token, const server **late) {
     bool has_workers = false;
     for (size_t i = 0; i < run->count; i++)
         has_workers |= run->servers[i].kind->is_worker;
-    for (unsigned number = 1; number <= KM_MIN(count_of(run->dev, km_dev_kinds), MAX_COORDINATORS); number++) {
+    for (unsigned number = 1; number <= KM_MIN(count_of(run->dev, COORDINATOR_KIND), MAX_COORDINATORS); number++) {
         *late = &run->servers[number - 1];
         if (!km_dev_port_answers(km_dev_coordinator_port(run->dev, number, "nng")))
             return km_fail(KM_UNAVAILABLE, "its port is closed");
@@ -128,7 +136,7 @@ static KM_RESULT check_all(startup *run, const char *token, const server **late)
 km_status km_dev_servers_start(km_dev *dev, const char *token) {
     KM_AUTO(startup) run = {.dev = dev, .deadline_us = km_now_us() + KM_DEV_START_TIMEOUT_MS * KM_US_PER_MS};
     list_servers(&run);
-    for (;; usleep(20000)) {
+    for (;;) {
         for (size_t i = 0; i < run.count; i++)
             KM_TRY(ensure_running(&run, &run.servers[i]));
         const server *late = NULL;
@@ -137,6 +145,7 @@ km_status km_dev_servers_start(km_dev *dev, const char *token) {
             return status;
         if (km_now_us() > run.deadline_us)
             return km_daemon_failed(dev->dir, late->name, km_dev_text(dev, "does not serve (%.100s)", status.message));
+        usleep(20000);
     }
 }
 

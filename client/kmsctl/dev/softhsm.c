@@ -58,6 +58,7 @@ static KM_RESULT initialize_token(CK_FUNCTION_LIST *calls, const km_secret *pin)
         memcpy(token.label, TOKEN_LABEL, sizeof TOKEN_LABEL - 1);
         TRY_TOKEN(calls, C_InitToken, slots[0], pin->data, pin->len, token.label);
     }
+
     CK_SESSION_HANDLE session = 0;
     TRY_TOKEN(calls, C_OpenSession, slots[0], CKF_SERIAL_SESSION | CKF_RW_SESSION, NULL, NULL, &session);
     TRY_TOKEN(calls, C_Login, session, CKU_SO, pin->data, pin->len);
@@ -83,6 +84,7 @@ km_status km_dev_describe_softhsm_worker(km_dev *dev, unsigned number, km_daemon
         return km_fail(KM_PRECONDITION, "cannot make the folder %.160s: %m", tokens);
     KM_TRY(km_file_write(config, km_span_of(km_dev_text(dev, "directories.tokendir = %s\nlog.level = ERROR\n", tokens)),
                          0600, true));
+
     KM_AUTO(km_secret) pin = {0};
     KM_TRY(keep_pin(pin_file, &pin));
     setenv("SOFTHSM2_CONF", config, 1);

@@ -16,7 +16,8 @@ enum { SERIAL_BITS = 127, CLOCK_SKEW_SECONDS = 300, MAX_NAME_BYTES = 253, MAX_CO
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._"
 
 static bool is_dns_name(const char *name) {
-    name += strncmp(name, "*.", 2) == 0 ? 2 : 0;
+    if (strncmp(name, "*.", 2) == 0)
+        name += 2;
     ASN1_OCTET_STRING *address = a2i_IPADDRESS(name);
     bool is_address = address != NULL;
     ASN1_OCTET_STRING_free(address);
@@ -36,9 +37,9 @@ static const struct {
     bool (*valid)(const char *name);
     const char *what;
 } name_kinds[] = {
-    {GEN_URI, is_spiffe_id, "a SPIFFE id such as spiffe://example.org/billing"},
-    {GEN_DNS, is_dns_name, "a DNS name"},
-    {GEN_IPADD, NULL, "an IP address"},
+    {.type = GEN_URI, .valid = is_spiffe_id, .what = "a SPIFFE id such as spiffe://example.org/billing"},
+    {.type = GEN_DNS, .valid = is_dns_name, .what = "a DNS name"},
+    {.type = GEN_IPADD, .what = "an IP address"},
 };
 
 static KM_RESULT add_names(X509 *certificate, const km_certificate_order *order) {
@@ -93,6 +94,7 @@ static bool set_fields(X509 *certificate, const X509 *issuer, const km_certifica
         !X509_gmtime_adj(X509_getm_notBefore(certificate), -CLOCK_SKEW_SECONDS) ||
         !X509_gmtime_adj(X509_getm_notAfter(certificate), order->valid_seconds))
         return false;
+    // A certificate never outlasts its issuer.
     return ASN1_TIME_compare(X509_get0_notAfter(certificate), X509_get0_notAfter(issuer)) <= 0 ||
            X509_set1_notAfter(certificate, X509_get0_notAfter(issuer));
 }
@@ -101,8 +103,9 @@ km_status km_certified_key_make(const km_certificate_order *order, const km_cert
                                 km_certified_key *out) {
     if (issuer && X509_cmp_current_time(X509_get0_notAfter(issuer->certificate)) <= 0)
         return km_fail(KM_PRECONDITION, "the authority has expired; make new ones in another folder");
-    KM_AUTO(km_certified_key) made = {X509_new(), EVP_PKEY_Q_keygen(NULL, NULL, "EC", "P-256")};
-    issuer = issuer ? issuer : &made;
+    KM_AUTO(km_certified_key) made = {.certificate = X509_new(), .key = EVP_PKEY_Q_keygen(NULL, NULL, "EC", "P-256")};
+    if (!issuer)
+        issuer = &made;
     if (!made.certificate || !made.key || !X509_set_pubkey(made.certificate, made.key) ||
         !set_fields(made.certificate, issuer->certificate, order) ||
         !add_uses(made.certificate, issuer->certificate, order->use))

@@ -59,7 +59,8 @@ km_status km_file_cipher_start(km_file_cipher *cipher, km_span data_key, km_span
     return KM_SUCCESS;
 }
 
-// The STREAM construction: a count, then a flag for the last chunk. Each file has a key of its own, so none repeats.
+// The STREAM construction: a count, then a flag for the last chunk. Each file has a key of its own, so no nonce
+// repeats.
 static void next_nonce(km_file_cipher *cipher, bool last, uint8_t nonce[KM_AEAD_NONCE_BYTES]) {
     if (cipher->ended)
         km_panic("a chunk came after the last");

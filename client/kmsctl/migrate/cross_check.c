@@ -61,7 +61,7 @@ static KM_RESULT check_encryption(const probe *p) {
     return KM_SUCCESS;
 }
 
-// This way round, because it is the private key that has to have arrived.
+// Keymill signs and Vault verifies, because only signing shows that the private key has arrived.
 static KM_RESULT check_signing(const probe *p) {
     km_request request = request_for(p, KM_OP_SIGN);
     request.key_version = p->version;
@@ -86,13 +86,14 @@ static KM_RESULT check_hmac(const probe *p) {
 
 km_status km_cross_check(km_client *client, const km_source_key *key, uint32_t first, uint32_t last,
                          uint32_t *checked) {
-    probe p = {client, key, first};
-    for (*checked = 0; p.version <= last; p.version++, ++*checked) {
+    *checked = 0;
+    for (probe p = {.client = client, .key = key, .version = first}; p.version <= last; p.version++) {
         if (key->type->uses & KM_USE_ENCRYPT)
             KM_TRY(check_encryption(&p));
         if (key->type->uses & KM_USE_SIGN)
             KM_TRY(check_signing(&p));
         KM_TRY(check_hmac(&p));
+        ++*checked;
     }
     return KM_SUCCESS;
 }

@@ -1,4 +1,4 @@
-// Shows that a key in Keymill is the key in Vault: what one makes with it, the other must accept.
+// Shows that a key in Keymill is the key in Vault: what one produces with it, the other must accept.
 #pragma once
 
 #include <keymill.h>

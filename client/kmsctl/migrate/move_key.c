@@ -9,22 +9,22 @@ typedef struct {
     const km_migration *migration;
     km_source_key source;
     km_move_report *report;
-} moving;
+} key_move;
 
 #define TEXT(run, ...) km_arena_printf(&(run)->migration->cli->arena, __VA_ARGS__)
 
-static void warn(const moving *run, const char *warning) {
+static void warn(const key_move *run, const char *warning) {
     if (run->report->warning_count == KM_MAX_MOVE_WARNINGS)
         km_panic("a key's report has too many warnings");
     run->report->warnings[run->report->warning_count++] = warning;
 }
 
-static const char *copy_command(const moving *run) {
+static const char *copy_command(const key_move *run) {
     return TEXT(run, "'kmsctl migrate vault %s --as NEW_NAME'", run->source.name);
 }
 
 // The remedy is longer than a status can hold, so it goes into the report.
-static KM_RESULT conflict(const moving *run, const char *cause) {
+static KM_RESULT conflict(const key_move *run, const char *cause) {
     run->report->detail = TEXT(run,
                                "%s. Keep both keys, since each may be the only one that opens some data; %s copies "
                                "Vault's under another name",
@@ -32,7 +32,7 @@ static KM_RESULT conflict(const moving *run, const char *cause) {
     return km_fail(KM_EXISTS, "%s", cause);
 }
 
-static KM_RESULT histories_differ(const moving *run, uint32_t version) {
+static KM_RESULT histories_differ(const key_move *run, uint32_t version) {
     return conflict(run, TEXT(run,
                               "both sides have rotated, so from version %u on Vault and Keymill have different "
                               "material under the same numbers",
@@ -40,7 +40,7 @@ static KM_RESULT histories_differ(const moving *run, uint32_t version) {
 }
 
 // *out stays NULL if Keymill has no key of that name.
-static KM_RESULT find_namesake(const moving *run, const Pb__Key **out) {
+static KM_RESULT find_existing(const key_move *run, const Pb__Key **out) {
     Pb__DescribeKeyRequest request = PB__DESCRIBE_KEY_REQUEST__INIT;
     request.key = run->source.keymill_name;
     Pb__DescribeKeyResponse *response = NULL;
@@ -50,12 +50,12 @@ static KM_RESULT find_namesake(const moving *run, const Pb__Key **out) {
     return status.code == KM_NOT_FOUND ? KM_SUCCESS : status;
 }
 
-// Vault makes nothing with an older version.
+// Vault does not encrypt, sign or compute an HMAC with an older version.
 static uint32_t first_checkable_version(const km_source_key *source) {
     return KM_MAX(source->min_decryption_version, source->min_encryption_version);
 }
 
-static KM_RESULT check_copied(const moving *run, uint32_t first) {
+static KM_RESULT check_copied(const key_move *run, uint32_t first) {
     uint32_t checked = 0;
     km_status status =
         km_cross_check(run->migration->cli->client, &run->source, KM_MAX(first, first_checkable_version(&run->source)),
@@ -66,7 +66,7 @@ static KM_RESULT check_copied(const moving *run, uint32_t first) {
     return KM_SUCCESS;
 }
 
-static KM_RESULT copy_key(const moving *run) {
+static KM_RESULT copy_key(const key_move *run) {
     const km_source_key *source = &run->source;
     KM_TRY(km_source_key_check_exportable(source));
     uint32_t first = km_source_key_first_version(source);
@@ -79,8 +79,10 @@ static KM_RESULT copy_key(const moving *run) {
 
     Pb__ImportKeyRequest *request = NULL;
     KM_TRY(km_source_key_take(source, run->migration->import_key, &request));
-    if (run->migration->lock)
-        request->exportable = request->plaintext_backup_allowed = false;
+    if (run->migration->lock) {
+        request->exportable = false;
+        request->plaintext_backup_allowed = false;
+    }
     KM_TRY(km_transfer_key(run->migration->cli, request, source->arena));
     return check_copied(run, first);
 }
@@ -88,20 +90,21 @@ static KM_RESULT copy_key(const moving *run) {
 // The first number from `from` on that the key lacks. A restore leaves such gaps.
 static uint32_t first_missing_version(const Pb__Key *key, uint32_t from) {
     for (size_t i = 0; i < key->n_versions; i++)
-        from += key->versions[i]->number == from;
+        if (key->versions[i]->number == from)
+            from++;
     return from;
 }
 
 // Tries every version that both sides have and still use. There may be none.
-static KM_RESULT compare_versions(const moving *run, const Pb__Key *namesake) {
+static KM_RESULT compare_versions(const key_move *run, const Pb__Key *existing) {
     const km_source_key *source = &run->source;
-    if (strcmp(namesake->type, source->type->name) != 0 || !namesake->derived != !source->derived)
+    if (strcmp(existing->type, source->type->name) != 0 || !existing->derived != !source->derived)
         return conflict(run, "another key has this name in Keymill");
-    uint32_t first = KM_MAX(first_checkable_version(source), namesake->min_decryption_version);
+    uint32_t first = KM_MAX(first_checkable_version(source), existing->min_decryption_version);
     if (source->type->uses & KM_USE_SIGN)
-        first = KM_MAX(first, namesake->min_encryption_version);
-    uint32_t last = KM_MIN(source->latest_version, namesake->latest_version);
-    uint32_t missing = first_missing_version(namesake, first);
+        first = KM_MAX(first, existing->min_encryption_version);
+    uint32_t last = KM_MIN(source->latest_version, existing->latest_version);
+    uint32_t missing = first_missing_version(existing, first);
 
     uint32_t *checked = &run->report->checked_versions;
     km_status status = km_cross_check(run->migration->cli->client, source, first, KM_MIN(last, missing - 1), checked);
@@ -118,9 +121,9 @@ static KM_RESULT compare_versions(const moving *run, const Pb__Key *namesake) {
 }
 
 // The cluster compares its latest version with Vault's once more, so this is safe even if no version could be tried.
-static KM_RESULT add_later_versions(const moving *run, const Pb__Key *namesake) {
+static KM_RESULT add_later_versions(const key_move *run, const Pb__Key *existing) {
     const km_source_key *source = &run->source;
-    uint32_t latest = namesake->latest_version;
+    uint32_t latest = existing->latest_version;
     if (latest < km_source_key_first_version(source))
         return conflict(run, TEXT(run,
                                   "Keymill's key ends at version %u, which Vault no longer gives out, so the two "
@@ -142,58 +145,62 @@ static KM_RESULT add_later_versions(const moving *run, const Pb__Key *namesake) 
     return KM_SUCCESS;
 }
 
-static void warn_of_differences(const moving *run, const Pb__Key *namesake) {
+static void warn_of_differences(const key_move *run, const Pb__Key *existing) {
     const km_source_key *source = &run->source;
-    if (namesake->latest_version > source->latest_version)
+    if (existing->latest_version > source->latest_version)
         warn(run, TEXT(run,
                        "Keymill has rotated it to version %u, and Vault has nothing past version %u; if Vault "
                        "rotates it too, the two keys will differ",
-                       namesake->latest_version, source->latest_version));
-    if (namesake->min_available_version > km_source_key_first_version(source))
+                       existing->latest_version, source->latest_version));
+    if (existing->min_available_version > km_source_key_first_version(source))
         warn(run, TEXT(run, "Vault has versions below %u, which Keymill's key lacks; %s copies the key with them",
-                       namesake->min_available_version, copy_command(run)));
-    if (namesake->min_decryption_version != source->min_decryption_version ||
-        namesake->min_encryption_version != source->min_encryption_version ||
-        namesake->rotation_period_seconds != source->rotation_period_seconds)
+                       existing->min_available_version, copy_command(run)));
+    if (existing->min_decryption_version != source->min_decryption_version ||
+        existing->min_encryption_version != source->min_encryption_version ||
+        existing->rotation_period_seconds != source->rotation_period_seconds)
         warn(run, "its minimum versions or its rotation period differ from Vault's, and stay as they are; "
                   "'kmsctl key update' changes them");
 }
 
-static KM_RESULT update_key(const moving *run, const Pb__Key *namesake) {
-    KM_TRY(compare_versions(run, namesake));
-    if (namesake->latest_version < run->source.latest_version)
-        KM_TRY(add_later_versions(run, namesake));
+static KM_RESULT update_key(const key_move *run, const Pb__Key *existing) {
+    KM_TRY(compare_versions(run, existing));
+    if (existing->latest_version < run->source.latest_version)
+        KM_TRY(add_later_versions(run, existing));
     else if (run->report->checked_versions == 0)
         return conflict(run, "no version is still in use on both sides, so the two keys cannot be compared");
     else
         run->report->result = "already there";
-    warn_of_differences(run, namesake);
+    warn_of_differences(run, existing);
     return KM_SUCCESS;
 }
 
-static void warn_of_rotation(const moving *run, const Pb__Key *namesake) {
+static void warn_of_rotation(const key_move *run, const Pb__Key *existing) {
     uint64_t vault_period = run->source.rotation_period_seconds;
-    uint64_t keymill_period = namesake ? namesake->rotation_period_seconds : vault_period;
+    uint64_t keymill_period = existing ? existing->rotation_period_seconds : vault_period;
     if (!vault_period && !keymill_period)
         return;
-    const char *who = !keymill_period ? "Vault rotates it by itself"
-                      : vault_period  ? "both sides will rotate it by themselves"
-                                      : "Keymill rotates it by itself";
+
+    const char *who = "both sides will rotate it by themselves";
+    if (!keymill_period)
+        who = "Vault rotates it by itself";
+    else if (!vault_period)
+        who = "Keymill rotates it by itself";
     warn(run, TEXT(run,
                    "%s, and a version that one side makes is unknown to the other. While both are in use, set "
                    "auto_rotate_period=0 in Vault and run 'kmsctl key update %s --rotation-period 0'",
                    who, run->source.keymill_name));
 }
 
-static KM_RESULT read_and_move(moving *run, km_arena *arena) {
+static KM_RESULT read_and_move(key_move *run, km_arena *arena) {
     km_move_report *report = run->report;
     KM_TRY(km_source_key_read(run->migration->vault, report->name, report->keymill_name, arena, &run->source));
     report->type = run->source.type->name;
     report->versions = run->source.latest_version - km_source_key_first_version(&run->source) + 1;
-    const Pb__Key *namesake = NULL;
-    KM_TRY(find_namesake(run, &namesake));
-    KM_TRY(namesake ? update_key(run, namesake) : copy_key(run));
-    warn_of_rotation(run, namesake);
+
+    const Pb__Key *existing = NULL;
+    KM_TRY(find_existing(run, &existing));
+    KM_TRY(existing ? update_key(run, existing) : copy_key(run));
+    warn_of_rotation(run, existing);
     if (km_source_key_has_certificates(&run->source))
         warn(run, "its certificate chains are not carried over; export them from Vault");
     return KM_SUCCESS;
@@ -203,7 +210,7 @@ km_status km_move_key(const km_migration *migration, const char *name, const cha
                       km_move_report *report) {
     KM_AUTO(km_arena) arena = {0};
     *report = (km_move_report){.name = name, .keymill_name = keymill_name, .type = "", .detail = ""};
-    moving run = {.migration = migration, .report = report};
+    key_move run = {.migration = migration, .report = report};
     km_status status = read_and_move(&run, &arena);
     if (status.code == KM_OK)
         return KM_SUCCESS;

@@ -35,6 +35,7 @@ static KM_RESULT make_keys(km_offline *offline, next_keys *out) {
     if (old->row_mac_key->number >= KM_MAX_KEY_GENERATIONS)
         return km_fail(KM_PRECONDITION, "the cluster has had %d generations of keys, which is the limit",
                        KM_MAX_KEY_GENERATIONS);
+
     km_cluster_record *next = &out->cluster;
     km_arena *arena = &offline->arena;
     km_span import_public_key = {0};
@@ -72,7 +73,8 @@ static void name_refused_row(void *context, const char *table, const char *prima
     // These rows are about to be written anew.
     if (strcmp(table, "cluster_keys") == 0)
         return;
-    if (result->refused++ < MAX_NAMED_ROWS)
+    result->refused++;
+    if (result->refused <= MAX_NAMED_ROWS)
         km_cli_say("Left a row of the table %.64s as it is, since it fails authentication: %.160s", table, primary_key);
 }
 

@@ -23,6 +23,7 @@ km_status km_put_admin_token(km_offline *offline, const char *text, const Pb__To
     token->policies = policies;
     token->n_policies = KM_COUNT(policies);
     token->create_time = km_store_open_change(offline->store)->now;
+
     uint8_t hash[KM_TOKEN_HASH_BYTES];
     KM_TRY(km_token_hash(km_span_of(text), hash));
     KM_TRY(km_store_put_token(offline->store, hash, token));
@@ -70,10 +71,10 @@ static KM_RESULT open_or_make_roots(km_offline *offline, const char *const *loca
             continue;
         KM_AUTO_PTR(km_root_key) root = NULL;
         km_status status = km_root_key_create(*location, &root);
-        // Another init may have made it since we looked.
-        if (status.code != KM_EXISTS)
-            KM_TRY(status);
-        *made += status.code == KM_OK;
+        if (status.code == KM_OK)
+            ++*made;
+        else if (status.code != KM_EXISTS) // Another init may have made it since we looked.
+            return status;
     }
     return km_offline_open_roots(offline, locations);
 }
@@ -85,6 +86,7 @@ static KM_RESULT make_cluster(km_offline *offline, const char **import_pem) {
         return km_fail_openssl("draw the cluster's id");
     KM_TRY(km_keyring_new(KM_SPAN(cluster->id), &offline->keyring));
     KM_TRY(km_keyring_add_new(offline->keyring, cluster->current_wrapping_key_id));
+
     km_span import_public = {0};
     km_arena *arena = &offline->arena;
     KM_TRY(km_cluster_key_create(offline->keyring, KM_ROW_MAC_KEY, arena, &cluster->row_mac_key, NULL));
@@ -151,11 +153,12 @@ km_status km_init(const km_init_config *config, km_arena *arena, km_init_result 
         return km_fail(KM_INVALID, "a root key's location is required");
     KM_AUTO(km_offline) offline = {0};
     KM_TRY(km_offline_connect(&offline, config->database_url));
+
     km_init_result result = {0};
     bool exists = false;
     KM_TRY(km_store_has_cluster(offline.store, &exists));
     km_status status = exists ? KM_SUCCESS : create(&offline, config, arena, &result);
-    // Another init came first.
+    // KM_EXISTS means that another init came first.
     if (status.code != KM_EXISTS)
         KM_TRY(status);
     if (!result.created)

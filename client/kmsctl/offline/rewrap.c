@@ -8,7 +8,7 @@
 #include "store/recovery.h"
 #include "store/trims.h"
 
-// Every other change to the cluster waits for a batch.
+// A batch is one transaction, and every other change to the cluster waits for it, so batches are small.
 enum { KEYS_PER_BATCH = 100, PROPAGATION_MS = 1200 };
 
 static KM_RESULT require_every_root(km_offline *offline) {
@@ -37,10 +37,12 @@ static KM_RESULT add_wrapping_key(km_offline *offline, uint8_t id[KM_ID_BYTES]) 
     KM_TRY(km_store_drop_unused_wrapping_keys(offline->store, &kept)); // What interrupted runs have left.
     KM_TRY(km_offline_reload(offline));
     KM_TRY(require_every_root(offline));
+
     KM_TRY(km_keyring_add_new(offline->keyring, id));
     for (size_t i = 0; i < offline->root_count; i++)
         KM_TRY(km_offline_put_sealed(offline, (km_span){id, KM_ID_BYTES}, offline->roots[i]));
     KM_TRY(km_store_put_cluster(offline->store, offline->cluster.id, id));
+
     char text[2 * KM_ID_BYTES + 1];
     km_hex_format((km_span){id, KM_ID_BYTES}, text);
     KM_TRY(km_offline_audit(offline, "wrapping-key.create", text, ""));
@@ -69,7 +71,7 @@ static KM_RESULT rewrap(km_offline *offline, Pb__WrappedVersion *version, km_are
 }
 
 // Damage stops only what it touches. Any other failure ends the run.
-static KM_RESULT pass_over_damage(km_status status, const char *kind, const char *name, km_rewrap_result *result) {
+static KM_RESULT skip_if_damaged(km_status status, const char *kind, const char *name, km_rewrap_result *result) {
     if (status.code != KM_DATA_LOSS && status.code != KM_NOT_FOUND)
         return status;
     km_cli_say("Left %s %.32s as it is: %s", kind, name, status.message);
@@ -95,11 +97,14 @@ static KM_RESULT rewrap_key(km_offline *offline, const char *id, uint64_t *versi
     KM_TRY(rewrap_versions(offline, stored.key->name, km_stored_key_versions(&stored), &arena));
 
     const km_version_list *trimmed = &stored.trimmed;
-    for (size_t i = 0; i < trimmed->count; i++, ++*versions)
+    for (size_t i = 0; i < trimmed->count; i++) {
         KM_TRY(km_store_put_trimmed_version(offline->store, stored.key, trimmed->versions[i], trimmed->wrapped[i]));
-    for (size_t i = 0; i < stored.key->n_versions; i++, ++*versions) {
-        stored.key->versions[i]->encryptions = 0; // Leaves the count as it is.
+        ++*versions;
+    }
+    for (size_t i = 0; i < stored.key->n_versions; i++) {
+        stored.key->versions[i]->encryptions = 0; // With 0, the store leaves its count as it is.
         KM_TRY(km_store_put_version(offline->store, id, stored.key->versions[i], stored.versions[i]));
+        ++*versions;
     }
     return km_store_note_change(offline->store, KM_CHANGED_KEY, stored.namespace, stored.key->name);
 }
@@ -126,8 +131,8 @@ static KM_RESULT rewrap_keys(km_offline *offline, km_span id, km_rewrap_result *
         if (count == 0)
             return KM_SUCCESS;
         for (size_t i = 0; i < count; i++)
-            KM_TRY(pass_over_damage(rewrap_key(offline, keys[i], &result->versions), "the key with the id", keys[i],
-                                    result));
+            KM_TRY(skip_if_damaged(rewrap_key(offline, keys[i], &result->versions), "the key with the id", keys[i],
+                                   result));
         KM_TRY(km_transaction_commit(&change));
         after = km_arena_text(&offline->arena, km_span_of(keys[count - 1]));
     }
@@ -157,8 +162,8 @@ static KM_RESULT rewrap_own_keys(km_offline *offline, km_span id, km_rewrap_resu
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(begin_step(offline, id, &change));
     for (size_t i = 0; i < KM_COUNT(types); i++)
-        KM_TRY(pass_over_damage(rewrap_own_key(offline, types[i]), "the cluster's key", types[i], result));
-    KM_TRY(pass_over_damage(rewrap_enrolments(offline), "the table", "card_enrolments", result));
+        KM_TRY(skip_if_damaged(rewrap_own_key(offline, types[i]), "the cluster's key", types[i], result));
+    KM_TRY(skip_if_damaged(rewrap_enrolments(offline), "the table", "card_enrolments", result));
     return km_transaction_commit(&change);
 }
 
@@ -180,7 +185,7 @@ km_status km_rewrap_all(km_offline *offline, km_rewrap_result *out) {
     KM_TRY(await_coordinators(offline));
     KM_TRY(rewrap_own_keys(offline, KM_SPAN(id), out));
     KM_TRY(rewrap_keys(offline, KM_SPAN(id), out));
-    // Caches should have let go of the old wraps before a worker that starts can no longer get their key.
+    // Once the old wrapping key is dropped, a new worker cannot open the old wraps. So the caches must lose them first.
     KM_TRY(await_coordinators(offline));
     return finish(offline, KM_SPAN(id), out);
 }

@@ -46,7 +46,10 @@ static KM_RESULT decompress(FILE *file, ZSTD_DCtx *decompressor, km_usage_visito
     KM_AUTO(km_secret) chunk = km_secret_new(CHUNK_BYTES);
     KM_AUTO(km_buffer) text = {0};
     size_t missing = 0;
-    for (size_t got; (got = fread(chunk.data, 1, chunk.len, file)) > 0;) {
+    for (;;) {
+        size_t got = fread(chunk.data, 1, chunk.len, file);
+        if (got == 0)
+            break;
         ZSTD_inBuffer in = {chunk.data, got, 0};
         for (bool more = true; more;) {
             ZSTD_outBuffer out = {km_buffer_reserve(&text, CHUNK_BYTES), CHUNK_BYTES, 0};
@@ -58,6 +61,7 @@ static KM_RESULT decompress(FILE *file, ZSTD_DCtx *decompressor, km_usage_visito
             more = in.pos < in.size || (out.pos == out.size && missing > 0);
         }
     }
+
     if (ferror(file))
         return km_fail(KM_UNAVAILABLE, "cannot read it: %m");
     *torn = missing > 0;
@@ -113,6 +117,7 @@ static KM_RESULT begin(km_usage_stream *stream, km_span line) {
         previous.len != KM_USAGE_MAC_BYTES ||
         !km_span_to_text(km_json_string(km_json_get(header, "stream")), stream->name, sizeof stream->name))
         return km_fail(KM_DATA_LOSS, "its first record was edited, dropped or reordered");
+
     KM_TRY(choose_key(stream, header));
     if (segment != 1 && !stream->may_be_pruned)
         return km_fail(KM_DATA_LOSS, "the segments before it were dropped; if that was on purpose, add --pruned");
@@ -131,8 +136,12 @@ static KM_RESULT begin_next_file(km_usage_stream *stream, km_span header_line) {
     if (km_json_parse(header_line, "record", &arena, &header).code != KM_OK ||
         !km_json_to_i64(km_json_get(header, "sequence"), &sequence))
         return KM_SUCCESS;
-    if (sequence <= (int64_t)stream->chain.sequence + 1)
-        return sequence > (int64_t)stream->chain.sequence ? choose_key(stream, header) : KM_SUCCESS;
+
+    int64_t expected = (int64_t)stream->chain.sequence + 1;
+    if (sequence == expected)
+        return choose_key(stream, header);
+    if (sequence < expected)
+        return KM_SUCCESS;
     return km_fail(KM_DATA_LOSS,
                    "records %llu to %lld, before this file, were dropped or reordered; to check the rest, copy the "
                    "files from here on to another folder and use --pruned",
@@ -148,7 +157,8 @@ static void look_for_heads(km_usage_stream *stream) {
             continue;
         char mac[2 * KM_USAGE_MAC_BYTES + 1];
         km_hex_format(KM_SPAN(stream->chain.mac), mac);
-        stream->heads_found += km_span_is(rest, mac);
+        if (km_span_is(rest, mac))
+            stream->heads_found++;
     }
 }
 
@@ -156,13 +166,15 @@ static void look_for_heads(km_usage_stream *stream) {
 static void count_event(km_usage_stream *stream, km_span line) {
     km_span_split(&line, ',');
     km_span event = km_span_split(&line, ',');
-    stream->records += km_span_is(event, "\"event\":\"call\"");
+    if (km_span_is(event, "\"event\":\"call\""))
+        stream->records++;
     stream->ended = km_span_is(event, "\"event\":\"end\"");
     if (km_span_is(event, "\"event\":\"lost\"")) {
         uint64_t lost = 0;
         km_span_split(&line, ',');
         km_span_split(&line, ':');
-        stream->lost_records += km_span_to_u64(km_span_split(&line, ','), &lost) ? lost : 0;
+        if (km_span_to_u64(km_span_split(&line, ','), &lost))
+            stream->lost_records += lost;
     }
 }
 

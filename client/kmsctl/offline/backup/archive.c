@@ -23,7 +23,9 @@ static KM_RESULT extend_chain(km_archive_chain *chain, km_span record) {
 
 static KM_RESULT compress(km_archive_writer *writer, km_span bytes, ZSTD_EndDirective mode) {
     ZSTD_inBuffer in = {bytes.data, bytes.len, 0};
-    for (size_t pending = 1; mode == ZSTD_e_end ? pending > 0 : in.pos < in.size;) {
+    // At the end, Zstandard must also have written out all that it holds.
+    size_t pending = 1;
+    while (mode == ZSTD_e_end ? pending > 0 : in.pos < in.size) {
         ZSTD_outBuffer out = {km_buffer_reserve(&writer->packed, BLOCK_BYTES), BLOCK_BYTES, 0};
         pending = ZSTD_compressStream2(writer->zstd, &out, &in, mode);
         if (ZSTD_isError(pending))
@@ -34,7 +36,7 @@ static KM_RESULT compress(km_archive_writer *writer, km_span bytes, ZSTD_EndDire
 }
 
 km_status km_archive_writer_start(km_archive_writer *writer, km_span key, km_output *output) {
-    *writer = (km_archive_writer){output, ZSTD_createCCtx(), .chain.key = km_secret_copy(key)};
+    *writer = (km_archive_writer){.output = output, .zstd = ZSTD_createCCtx(), .chain.key = km_secret_copy(key)};
     if (!writer->zstd || ZSTD_isError(ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_checksumFlag, 1)))
         return km_fail(KM_INTERNAL, "cannot start Zstandard");
     KM_TRY(compress(writer, km_span_of(MAGIC), ZSTD_e_continue));
@@ -70,11 +72,13 @@ static KM_RESULT expand(km_archive_reader *reader, size_t len) {
     ZSTD_outBuffer out = {km_buffer_reserve(&reader->record, len), len, 0};
     while (out.pos < out.size) {
         if (reader->packed_used == reader->packed.len) {
-            km_buffer_truncate(&reader->packed, reader->packed_used = 0);
+            km_buffer_truncate(&reader->packed, 0);
+            reader->packed_used = 0;
             KM_TRY(km_input_read(reader->input, BLOCK_BYTES, &reader->packed));
         }
         ZSTD_inBuffer in = {reader->packed.data, reader->packed.len, reader->packed_used};
-        size_t before = out.pos, result = ZSTD_decompressStream(reader->zstd, &out, &in);
+        size_t before = out.pos;
+        size_t result = ZSTD_decompressStream(reader->zstd, &out, &in);
         if (ZSTD_isError(result))
             return damaged(reader, ZSTD_getErrorName(result));
         if (in.size == 0 && out.pos == before)
@@ -96,8 +100,9 @@ static KM_RESULT read_record(km_archive_reader *reader) {
     km_span prefix = km_buffer_span(&reader->record);
     uint32_t len;
     KM_TRY(km_span_take_u32(&prefix, "record", &len));
-    return len > MAX_RECORD_BYTES ? damaged(reader, "a record is too long")
-                                  : expand_exactly(reader, len + KM_ARCHIVE_MAC_BYTES);
+    if (len > MAX_RECORD_BYTES)
+        return damaged(reader, "a record is too long");
+    return expand_exactly(reader, len + KM_ARCHIVE_MAC_BYTES);
 }
 
 static km_span record_body(const km_archive_reader *reader) {
@@ -116,6 +121,7 @@ km_status km_archive_reader_start(km_archive_reader *reader, km_input *input, km
     *reader = (km_archive_reader){.input = input, .zstd = ZSTD_createDCtx()};
     if (!reader->zstd || ZSTD_isError(ZSTD_DCtx_setParameter(reader->zstd, ZSTD_d_windowLogMax, MAX_WINDOW_LOG)))
         return km_fail(KM_INTERNAL, "cannot start Zstandard");
+
     km_status status = expand(reader, strlen(MAGIC) + 1);
     if (status.code != KM_OK && status.code != KM_DATA_LOSS)
         return status;
@@ -154,6 +160,7 @@ km_status km_archive_read(km_archive_reader *reader, km_arena *arena, Pb__Backup
         return km_fail(KM_UNSUPPORTED, "the backup needs a newer kmsctl: %s", status.message);
     if ((*out)->body_case != PB__BACKUP_RECORD__BODY_END)
         return KM_SUCCESS;
+
     KM_TRY(expand(reader, 1));
     if (reader->record.len > 0)
         return damaged(reader, "something follows its end");

@@ -23,6 +23,7 @@ km_status km_backup_open(const char *path, const char *const *root_keys, km_back
     KM_TRY(km_offline_open_roots(&backup->offline, root_keys));
     KM_TRY(km_input_open(path, &backup->input));
     KM_TRY(km_archive_reader_start(&backup->reader, &backup->input, &backup->offline.arena, &backup->header));
+
     const Pb__BackupHeader *header = backup->header;
     km_cluster_record cluster = {.wrapping_keys = header->wrapping_keys,
                                  .wrapping_key_count = header->n_wrapping_keys,
@@ -32,6 +33,7 @@ km_status km_backup_open(const char *path, const char *const *root_keys, km_back
                                  .import_key = header->import_key};
     memcpy(cluster.id, header->cluster_id.data, KM_ID_BYTES);
     memcpy(cluster.current_wrapping_key_id, header->current_wrapping_key_id.data, KM_ID_BYTES);
+
     KM_AUTO(km_secret) key = {0};
     km_status status = km_offline_unlock(&backup->offline, &cluster);
     if (status.code == KM_PRECONDITION)
@@ -81,6 +83,7 @@ static KM_RESULT read_key(km_backup *backup, const Pb__BackupKey *record, km_are
                            .latest_time = record->latest_time,
                            .promote_time = record->promote_time,
                            .was_disabled = record->was_disabled};
+
     km_version_list available;
     KM_TRY(read_versions(backup, km_key_trimmed_count(key), arena, &out->trimmed));
     KM_TRY(read_versions(backup, record->version_count, arena, &available));

@@ -12,7 +12,7 @@ typedef struct {
     km_offline *database;
     km_archive_writer *archive;
     km_backup_counts *counts;
-} writing;
+} backup_writer;
 
 #define WRITE(run, CASE, member, message)                                                                         \
     km_archive_write((run)->archive, &(Pb__BackupRecord){PROTOBUF_C_MESSAGE_INIT(&pb__backup_record__descriptor), \
@@ -30,7 +30,7 @@ static void add_retired_keys(const km_retired_rows *retired, km_arena *arena, Pb
     }
 }
 
-static KM_RESULT write_header(const writing *run) {
+static KM_RESULT write_header(const backup_writer *run) {
     km_store *store = run->database->store;
     km_cluster_record *cluster = &run->database->cluster;
     KM_AUTO(km_arena) arena = {0};
@@ -46,6 +46,7 @@ static KM_RESULT write_header(const writing *run) {
     add_retired_keys(&cluster->retired_keys, &arena, &header);
     KM_TRY(km_store_find_cluster_key(store, KM_IMPORT_KEY, &arena, &header.import_key, &header.import_public_key_pem));
     KM_TRY(km_store_read_audit_head(store, &arena, &header.audit_sequence, &header.audit_mac));
+
     km_root_key_record *roots;
     KM_TRY(km_store_list_root_keys(store, &arena, &roots, &header.n_root_keys));
     header.root_keys = KM_ARENA_NEW(&arena, Pb__BackupRootKey *, header.n_root_keys);
@@ -57,34 +58,48 @@ static KM_RESULT write_header(const writing *run) {
     return WRITE(run, HEADER, header, &header);
 }
 
-static KM_RESULT write_document(const writing *run, km_document_kind kind, const char *namespace, const char *name) {
+static KM_RESULT write_policy(const backup_writer *run, const char *namespace, const char *name) {
     KM_AUTO(km_arena) arena = {0};
-    Pb__BackupPolicy policy = PB__BACKUP_POLICY__INIT;
-    Pb__BackupRole role = PB__BACKUP_ROLE__INIT;
-    bool is_policy = kind == KM_DOCUMENT_POLICY;
-    policy.namespace_ = role.namespace_ = namespace;
-    km_status status = km_store_read_document(run->database->store, kind, namespace, name, &arena,
-                                              is_policy ? (void *)&policy.policy : (void *)&role.role);
+    Pb__BackupPolicy record = PB__BACKUP_POLICY__INIT;
+    record.namespace_ = namespace;
+    km_status status =
+        km_store_read_document(run->database->store, KM_DOCUMENT_POLICY, namespace, name, &arena, &record.policy);
     if (status.code != KM_OK)
-        return km_fail(status.code, "%s '%s': %s", is_policy ? "policy" : "role", name, status.message);
-    ++*(is_policy ? &run->counts->policies : &run->counts->roles);
-    return is_policy ? WRITE(run, POLICY, policy, &policy) : WRITE(run, ROLE, role, &role);
+        return km_fail(status.code, "policy '%s': %s", name, status.message);
+    run->counts->policies++;
+    return WRITE(run, POLICY, policy, &record);
 }
 
-static KM_RESULT write_namespace(const writing *run, Pb__Namespace *namespace) {
+static KM_RESULT write_role(const backup_writer *run, const char *namespace, const char *name) {
+    KM_AUTO(km_arena) arena = {0};
+    Pb__BackupRole record = PB__BACKUP_ROLE__INIT;
+    record.namespace_ = namespace;
+    km_status status =
+        km_store_read_document(run->database->store, KM_DOCUMENT_ROLE, namespace, name, &arena, &record.role);
+    if (status.code != KM_OK)
+        return km_fail(status.code, "role '%s': %s", name, status.message);
+    run->counts->roles++;
+    return WRITE(run, ROLE, role, &record);
+}
+
+static KM_RESULT write_namespace(const backup_writer *run, Pb__Namespace *namespace) {
     KM_TRY(WRITE(run, NAMESPACE, namespace_, namespace));
-    for (km_document_kind kind = KM_DOCUMENT_POLICY; kind <= KM_DOCUMENT_ROLE; kind++) {
-        KM_AUTO(km_arena) arena = {0};
-        const char **names;
-        size_t count;
-        KM_TRY(km_store_list_document_names(run->database->store, kind, namespace->name, &arena, &names, &count));
-        for (size_t i = 0; i < count; i++)
-            KM_TRY(write_document(run, kind, namespace->name, names[i]));
-    }
+
+    km_store *store = run->database->store;
+    KM_AUTO(km_arena) arena = {0};
+    const char **names;
+    size_t count;
+    KM_TRY(km_store_list_document_names(store, KM_DOCUMENT_POLICY, namespace->name, &arena, &names, &count));
+    for (size_t i = 0; i < count; i++)
+        KM_TRY(write_policy(run, namespace->name, names[i]));
+
+    KM_TRY(km_store_list_document_names(store, KM_DOCUMENT_ROLE, namespace->name, &arena, &names, &count));
+    for (size_t i = 0; i < count; i++)
+        KM_TRY(write_role(run, namespace->name, names[i]));
     return KM_SUCCESS;
 }
 
-static KM_RESULT write_revoked_certificates(const writing *run) {
+static KM_RESULT write_revoked_certificates(const backup_writer *run) {
     KM_AUTO(km_arena) arena = {0};
     Pb__RevokedCertificate **certificates;
     size_t count;
@@ -101,7 +116,7 @@ static KM_RESULT write_revoked_certificates(const writing *run) {
 }
 
 static KM_RESULT write_token(void *context, km_span hash, const char *accessor, Pb__Token *token) {
-    const writing *run = context;
+    const backup_writer *run = context;
     if (!token)
         return km_fail(KM_DATA_LOSS, "token %.64s fails authentication; revoke it, then back up again", accessor);
     Pb__BackupToken record = PB__BACKUP_TOKEN__INIT;
@@ -111,7 +126,7 @@ static KM_RESULT write_token(void *context, km_span hash, const char *accessor, 
     return WRITE(run, TOKEN, token, &record);
 }
 
-static KM_RESULT write_versions(const writing *run, km_version_list list) {
+static KM_RESULT write_versions(const backup_writer *run, km_version_list list) {
     for (size_t i = 0; i < list.count; i++) {
         Pb__BackupVersion version = PB__BACKUP_VERSION__INIT;
         version.version = list.versions[i];
@@ -125,11 +140,12 @@ static KM_RESULT write_versions(const writing *run, km_version_list list) {
 static KM_RESULT write_key(void *context, const char *id, const char *namespace, const char *name) {
     (void)namespace;
     (void)name;
-    const writing *run = context;
+    const backup_writer *run = context;
     KM_AUTO(km_arena) arena = {0};
     km_stored_key stored;
     KM_TRY(km_store_read_key_by_id(run->database->store, id, &arena, &stored));
     KM_TRY(km_check_versions_unwrap(run->database->keyring, &stored));
+
     Pb__Key settings = *stored.key;
     settings.n_versions = 0;
     Pb__BackupKey record = PB__BACKUP_KEY__INIT;
@@ -142,12 +158,13 @@ static KM_RESULT write_key(void *context, const char *id, const char *namespace,
     record.was_disabled = stored.was_disabled;
     KM_TRY(WRITE(run, KEY, key, &record));
     run->counts->keys++;
+
     KM_TRY(write_versions(run, stored.trimmed));
     return write_versions(run, km_stored_key_versions(&stored));
 }
 
 static KM_RESULT write_audit_record(void *context, Pb__AuditRecord *record) {
-    const writing *run = context;
+    const backup_writer *run = context;
     run->counts->audit_records++;
     return WRITE(run, AUDIT, audit, record);
 }
@@ -156,21 +173,25 @@ km_status km_backup_write(km_offline *database, km_output *output, km_backup_cou
     KM_AUTO(km_transaction) snapshot = {0};
     KM_TRY(km_transaction_begin(database->store, KM_TRANSACTION_SNAPSHOT, &snapshot));
     KM_TRY(km_offline_reload(database));
+
     KM_AUTO(km_secret) key = {0};
     KM_TRY(km_cluster_key_unwrap(database->keyring, KM_BACKUP_KEY, database->cluster.backup_key, &key));
     KM_AUTO(km_archive_writer) archive = {0};
     KM_TRY(km_archive_writer_start(&archive, km_secret_span(&key), output));
-    writing run = {database, &archive, counts};
+    backup_writer run = {.database = database, .archive = &archive, .counts = counts};
     KM_TRY(write_header(&run));
+
     Pb__Namespace **namespaces;
     size_t count;
     KM_TRY(km_store_list_namespaces(database->store, &database->arena, &namespaces, &count));
     for (size_t i = 0; i < count; i++)
         KM_TRY(write_namespace(&run, namespaces[i]));
+
     Pb__WrappedVersion **enrolments;
     KM_TRY(km_store_list_enrolments(database->store, &database->arena, &enrolments, &count));
     for (size_t i = 0; i < count; i++)
         KM_TRY(WRITE(&run, CARD_ENROLMENT, card_enrolment, enrolments[i]));
+
     KM_TRY(write_revoked_certificates(&run));
     KM_TRY(km_store_each_token(database->store, write_token, &run));
     KM_TRY(km_store_each_key(database->store, write_key, &run));

@@ -1,10 +1,10 @@
-// What is on the cards. Only their workers can tell, so this check asks the running cluster.
+// What is on the HSMs. Only their workers can tell, so this check asks the running cluster.
 #include "store/cards.h"
 #include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/offline/doctor/doctor.h"
 #include "store/presence.h"
 
-static KM_RESULT find_out_if_any(km_doctor *doctor, bool *has_cards) {
+static KM_RESULT check_has_cards(km_doctor *doctor, bool *has_cards) {
     km_arena *arena = &doctor->cli->arena;
     Pb__WrappedVersion **enrolments = NULL;
     Pb__GetClusterStatusResponse **views = NULL;
@@ -14,7 +14,8 @@ static KM_RESULT find_out_if_any(km_doctor *doctor, bool *has_cards) {
     KM_TRY(km_store_list_views(doctor->offline->store, arena, &views, &count));
     for (size_t i = 0; i < count; i++)
         for (size_t j = 0; j < views[i]->n_workers; j++)
-            *has_cards |= strcmp(views[i]->workers[j]->backend, KM_SOFTWARE_BACKEND) != 0;
+            if (strcmp(views[i]->workers[j]->backend, KM_SOFTWARE_BACKEND) != 0)
+                *has_cards = true;
     return KM_SUCCESS;
 }
 
@@ -50,9 +51,10 @@ static void examine(km_doctor *doctor, const Pb__Card *card) {
 
 km_status km_doctor_check_cards(km_doctor *doctor) {
     bool has_cards = false;
-    KM_TRY(find_out_if_any(doctor, &has_cards));
+    KM_TRY(check_has_cards(doctor, &has_cards));
     if (!has_cards)
         return KM_SUCCESS;
+
     Pb__ListCardsResponse *list = NULL;
     km_status status = list_cards(doctor, &list);
     if (status.code != KM_OK) {

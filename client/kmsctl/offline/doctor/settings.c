@@ -23,6 +23,7 @@ km_status km_doctor_check_database(km_doctor *doctor) {
     km_database_settings settings;
     KM_TRY(km_store_read_durability(doctor->offline->store, &durability));
     KM_TRY(km_store_read_settings(doctor->offline->store, &settings));
+
     const struct {
         bool unsafe;
         const char *why;
@@ -36,6 +37,7 @@ km_status km_doctor_check_database(km_doctor *doctor) {
     for (size_t i = 0; i < KM_COUNT(risks); i++)
         if (risks[i].unsafe)
             km_doctor_report(doctor, KM_FINDING_WARNING, "%s", risks[i].why);
+
     if (durability.standbys_connected < durability.standbys_needed)
         km_doctor_report(doctor, KM_FINDING_WARNING,
                          "it lacks a synchronous standby (%lld connected, %lld needed): changes fail until one that "
@@ -52,14 +54,18 @@ static KM_RESULT check_worker(km_doctor *doctor, const Pb__WorkerStatus *worker)
     if (strcmp(worker->state, "unhealthy") == 0)
         km_doctor_report(doctor, KM_FINDING_WARNING, "%s on %s is unhealthy: %s", worker->id, worker->node,
                          worker->detail);
+
     km_root_key_record *roots;
     size_t count;
     KM_TRY(km_store_list_root_keys(doctor->offline->store, &doctor->cli->arena, &roots, &count));
-    for (size_t root = 0; root < count; root++)
-        for (size_t i = 0; i < worker->n_root_key_ids && strcmp(roots[root].kind, "recovery") == 0; i++)
+    for (size_t root = 0; root < count; root++) {
+        if (strcmp(roots[root].kind, "recovery") != 0)
+            continue;
+        for (size_t i = 0; i < worker->n_root_key_ids; i++)
             if (strcmp(worker->root_key_ids[i], km_cli_hex(doctor->cli, KM_SPAN(roots[root].id))) == 0)
                 km_doctor_report(doctor, KM_FINDING_WARNING, "%s on %s holds the recovery key, which belongs offline",
                                  worker->id, worker->node);
+    }
     return KM_SUCCESS;
 }
 
@@ -69,7 +75,8 @@ km_status km_doctor_check_workers(km_doctor *doctor) {
     KM_TRY(km_store_list_views(doctor->offline->store, &doctor->cli->arena, &views, &count));
     const Pb__GetClusterStatusResponse *fullest = NULL; // Every coordinator should have the same workers.
     for (size_t i = 0; i < count; i++)
-        fullest = !fullest || views[i]->n_workers > fullest->n_workers ? views[i] : fullest;
+        if (!fullest || views[i]->n_workers > fullest->n_workers)
+            fullest = views[i];
     if (!fullest || fullest->n_workers == 0) {
         km_doctor_report(doctor, KM_FINDING_WARNING, "no %s is running", fullest ? "worker" : "coordinator");
         return KM_SUCCESS;

@@ -35,7 +35,8 @@ km_status km_doctor_check_root_keys(km_doctor *doctor) {
     size_t count, recovery_keys = 0;
     KM_TRY(km_store_list_root_keys(offline->store, &offline->arena, &roots, &count));
     for (size_t i = 0; i < count; i++) {
-        recovery_keys += strcmp(roots[i].kind, "recovery") == 0;
+        if (strcmp(roots[i].kind, "recovery") == 0)
+            recovery_keys++;
         if (!km_offline_opens_with(offline, KM_SPAN(roots[i].id)))
             km_doctor_report(doctor, KM_FINDING_PROBLEM, "the root key %s lacks a wrapping key; add it again",
                              km_cli_hex(doctor->cli, KM_SPAN(roots[i].id)));
@@ -44,9 +45,11 @@ km_status km_doctor_check_root_keys(km_doctor *doctor) {
         km_status damage = km_damaged_row_status(offline->damaged_rows[i]);
         km_doctor_report(doctor, KM_FINDING_PROBLEM, "%s", damage.message);
     }
+
     check_given_roots(doctor);
     if (recovery_keys == 0)
         km_doctor_report(doctor, KM_FINDING_WARNING, "there is no recovery key; run 'kmsctl root-key add --recovery'");
+
     static const char *const own_keys[] = {KM_ROW_MAC_KEY, KM_AUDIT_KEY, KM_BACKUP_KEY, KM_IMPORT_KEY};
     for (size_t i = 0; i < KM_COUNT(own_keys); i++) {
         KM_AUTO(km_secret) key = {0};
@@ -64,12 +67,12 @@ km_status km_doctor_check_root_keys(km_doctor *doctor) {
 
 typedef struct {
     km_doctor *doctor;
-    size_t good, versions, trimmed, risky;
-} tally;
+    size_t good, versions, trimmed, exportable;
+} key_counts;
 
 static KM_RESULT check_key(void *context, const char *id, const char *namespace, const char *name) {
     (void)name;
-    tally *keys = context;
+    key_counts *keys = context;
     KM_AUTO(km_arena) arena = {0};
     km_stored_key stored;
     km_status status = km_store_read_key_by_id(keys->doctor->offline->store, id, &arena, &stored);
@@ -80,23 +83,25 @@ static KM_RESULT check_key(void *context, const char *id, const char *namespace,
         return KM_SUCCESS;
     }
     KM_TRY(status);
+
     keys->good++;
     keys->versions += stored.version_count + stored.trimmed.count;
     keys->trimmed += stored.trimmed.count;
-    keys->risky += stored.key->exportable && stored.version_count > 0;
+    if (stored.key->exportable && stored.version_count > 0)
+        keys->exportable++;
     return KM_SUCCESS;
 }
 
 km_status km_doctor_check_keys(km_doctor *doctor) {
-    tally keys = {.doctor = doctor};
+    key_counts keys = {.doctor = doctor};
     KM_TRY(km_store_each_key(doctor->offline->store, check_key, &keys));
     const char **names;
     size_t name_count;
     KM_TRY(km_store_list_keys_low_on_nonces(doctor->offline->store, 20, &doctor->cli->arena, &names, &name_count));
     for (size_t i = 0; i < name_count; i++)
         km_doctor_report(doctor, KM_FINDING_WARNING, "%s has used half of its nonces and cannot rotate", names[i]);
-    if (keys.risky)
-        km_doctor_report(doctor, KM_FINDING_WARNING, "exportable keys: %zu", keys.risky);
+    if (keys.exportable)
+        km_doctor_report(doctor, KM_FINDING_WARNING, "exportable keys: %zu", keys.exportable);
     km_doctor_report(doctor, KM_FINDING_OK, "%zu versions of %zu keys are authentic and unwrap", keys.versions,
                      keys.good);
     if (keys.trimmed)
@@ -105,17 +110,25 @@ km_status km_doctor_check_keys(km_doctor *doctor) {
     return KM_SUCCESS;
 }
 
+typedef struct {
+    km_doctor *doctor;
+    size_t good, permanent_admins;
+} access_counts;
+
 static KM_RESULT check_token(void *context, km_span hash, const char *accessor, Pb__Token *token) {
     (void)hash;
-    tally *rows = context;
-    if (!token)
+    access_counts *rows = context;
+    if (!token) {
         km_doctor_report(rows->doctor, KM_FINDING_PROBLEM, "token %s fails authentication; revoke it", accessor);
-    rows->good += token != NULL;
-    rows->risky += token && token->expire_time == 0 && km_token_holds(token, KM_ADMIN_POLICY);
+        return KM_SUCCESS;
+    }
+    rows->good++;
+    if (token->expire_time == 0 && km_token_holds(token, KM_ADMIN_POLICY))
+        rows->permanent_admins++;
     return KM_SUCCESS;
 }
 
-static KM_RESULT check_documents(tally *rows, km_document_kind kind, const char *namespace) {
+static KM_RESULT check_documents(access_counts *rows, km_document_kind kind, const char *namespace) {
     km_store *store = rows->doctor->offline->store;
     KM_AUTO(km_arena) arena = {0};
     const char **names;
@@ -124,13 +137,14 @@ static KM_RESULT check_documents(tally *rows, km_document_kind kind, const char 
     for (size_t i = 0; i < count; i++) {
         ProtobufCMessage *document;
         km_status status = km_store_read_document(store, kind, namespace, names[i], &arena, &document);
-        if (status.code == KM_DATA_LOSS)
+        if (status.code == KM_OK)
+            rows->good++;
+        else if (status.code == KM_DATA_LOSS)
             km_doctor_report(rows->doctor, KM_FINDING_PROBLEM,
                              "namespace %s: %s '%s' fails authentication; put it again", namespace,
                              kind == KM_DOCUMENT_POLICY ? "policy" : "role", names[i]);
         else
-            KM_TRY(status);
-        rows->good += status.code == KM_OK;
+            return status;
     }
     return KM_SUCCESS;
 }
@@ -148,7 +162,7 @@ static KM_RESULT check_revoked_certificates(km_doctor *doctor) {
 }
 
 km_status km_doctor_check_access(km_doctor *doctor) {
-    tally rows = {.doctor = doctor};
+    access_counts rows = {.doctor = doctor};
     KM_TRY(km_store_each_token(doctor->offline->store, check_token, &rows));
     KM_TRY(check_revoked_certificates(doctor));
     Pb__Namespace **namespaces;
@@ -158,22 +172,23 @@ km_status km_doctor_check_access(km_doctor *doctor) {
         KM_TRY(check_documents(&rows, KM_DOCUMENT_POLICY, namespaces[i]->name));
         KM_TRY(check_documents(&rows, KM_DOCUMENT_ROLE, namespaces[i]->name));
     }
-    if (rows.risky)
+
+    if (rows.permanent_admins)
         km_doctor_report(doctor, KM_FINDING_WARNING,
                          "admin tokens that never expire: %zu; revoke them, since the root key can make another",
-                         rows.risky);
+                         rows.permanent_admins);
     km_doctor_report(doctor, KM_FINDING_OK, "%zu tokens, policies and roles are authentic", rows.good);
     return KM_SUCCESS;
 }
 
 km_status km_doctor_check_audit(km_doctor *doctor) {
     for (const char *head = "";;) {
-        Pb__VerifyAuditResponse stretch = PB__VERIFY_AUDIT_RESPONSE__INIT;
-        KM_TRY(km_store_verify_audit(doctor->offline->store, head, &doctor->cli->arena, &stretch));
-        if (*stretch.fault)
-            return km_fail(KM_DATA_LOSS, "%s", stretch.fault);
-        head = stretch.head;
-        if (stretch.complete) {
+        Pb__VerifyAuditResponse page = PB__VERIFY_AUDIT_RESPONSE__INIT;
+        KM_TRY(km_store_verify_audit(doctor->offline->store, head, &doctor->cli->arena, &page));
+        if (*page.fault)
+            return km_fail(KM_DATA_LOSS, "%s", page.fault);
+        head = page.head;
+        if (page.complete) {
             km_doctor_report(doctor, KM_FINDING_OK, "the chain holds up to %s", head);
             return KM_SUCCESS;
         }

@@ -18,15 +18,16 @@ typedef struct {
     km_arena *arena;
     share_file *files;
     size_t file_count;
-} opening;
+} key_reader;
 
-static KM_RESULT check_room(const opening *run) {
-    return *run->count < run->max_count ? KM_SUCCESS
-                                        : km_fail(KM_INVALID, "give at most %zu root key%s", run->max_count,
-                                                  run->max_count == 1 ? ", or its shares" : "s");
+static KM_RESULT check_room(const key_reader *run) {
+    if (*run->count < run->max_count)
+        return KM_SUCCESS;
+    return km_fail(KM_INVALID, "give at most %zu root key%s", run->max_count,
+                   run->max_count == 1 ? ", or its shares" : "s");
 }
 
-static KM_RESULT add_key(const opening *run, km_span key) {
+static KM_RESULT add_key(const key_reader *run, km_span key) {
     KM_TRY(check_room(run));
     KM_TRY(km_root_key_from_bytes(key, &run->roots[*run->count]));
     ++*run->count;
@@ -39,7 +40,7 @@ static const char *shorten(const char *path, km_arena *arena) {
     return len > MAX_SHOWN_PATH_BYTES ? km_arena_printf(arena, "...%s", path + len - MAX_SHOWN_PATH_BYTES) : path;
 }
 
-static KM_RESULT read_location(opening *run, const char *location) {
+static KM_RESULT read_location(key_reader *run, const char *location) {
     if (km_root_key_is_in_token(location)) {
         KM_TRY(check_room(run));
         KM_TRY(km_root_key_open(location, &run->roots[*run->count]));
@@ -67,7 +68,7 @@ static bool of_same_key(const share_file *a, const share_file *b) {
     return memcmp(a->share.split.key_id, b->share.split.key_id, KM_ID_BYTES) == 0;
 }
 
-static KM_RESULT check_pairs(const opening *run) {
+static KM_RESULT check_pairs(const key_reader *run) {
     for (const share_file *later = run->files; later < run->files + run->file_count; later++) {
         for (const share_file *earlier = run->files; earlier < later; earlier++) {
             if (!of_same_key(earlier, later))
@@ -85,7 +86,7 @@ static KM_RESULT check_pairs(const opening *run) {
     return KM_SUCCESS;
 }
 
-static KM_RESULT too_few(const opening *run, const share_file *first, size_t given) {
+static KM_RESULT too_few(const key_reader *run, const share_file *first, size_t given) {
     for (const share_file *other = run->files; other < run->files + run->file_count; other++)
         if (!of_same_key(first, other))
             return km_fail(KM_INVALID,
@@ -96,7 +97,7 @@ static KM_RESULT too_few(const opening *run, const share_file *first, size_t giv
 }
 
 // Combines that file's share with the later ones of its key.
-static KM_RESULT combine_from(const opening *run, share_file *first) {
+static KM_RESULT combine_from(const key_reader *run, share_file *first) {
     const km_share *shares[KM_MAX_SHARES]; // check_pairs has shown that their numbers differ.
     size_t count = 0;
     for (share_file *file = first; file < run->files + run->file_count; file++) {
@@ -121,7 +122,7 @@ static KM_RESULT combine_from(const opening *run, share_file *first) {
 
 km_status km_given_root_keys_open(const char *const *locations, km_root_key **roots, size_t max_count, size_t *count) {
     KM_AUTO(km_arena) arena = {0};
-    opening run = {.roots = roots, .max_count = max_count, .count = count, .arena = &arena};
+    key_reader run = {.roots = roots, .max_count = max_count, .count = count, .arena = &arena};
     run.files = KM_ARENA_NEW(&arena, share_file, MAX_GIVEN_SHARES);
     for (; *locations; locations++)
         KM_TRY(read_location(&run, *locations));

@@ -72,8 +72,10 @@ km_status km_share_parse(km_span text, km_share *out) {
     for (size_t i = 0; i < text.len; i++) {
         if (!isspace(text.data[i]))
             km_buffer_append_byte(&line, (uint8_t)tolower(text.data[i]));
-        separators += text.data[i] == ':';
+        if (text.data[i] == ':')
+            separators++;
     }
+
     km_span fields = km_buffer_span(&line);
     if (!km_span_is(km_span_split(&fields, ':'), KM_SHARE_MAGIC))
         return km_fail(KM_NOT_FOUND, "holds no share");

@@ -25,5 +25,5 @@ bool km_split_equal(const km_split *a, const km_split *b);
 // Appends the line and its end.
 KM_RESULT km_share_format(const km_share *share, km_buffer *out);
 // Takes any case, and white space anywhere. KM_NOT_FOUND if the text is not meant as a share. The message of another
-// failure reads on from the file's name.
+// failure is the rest of a sentence that begins with the file's name.
 KM_RESULT km_share_parse(km_span text, km_share *out);

@@ -76,7 +76,8 @@ static KM_RESULT open_existing(const km_share_files *files, km_root_key **out) {
 km_status km_share_files_open_or_create(const km_share_files *files, km_root_key **out) {
     unsigned present = 0;
     for (unsigned i = 0; i < files->count; i++)
-        present += exists(files->paths[i]);
+        if (exists(files->paths[i]))
+            present++;
     if (present == files->count)
         return open_existing(files, out);
 
