@@ -36,8 +36,8 @@ READERS = {
     "km_cli_given": ANY_KIND,
 }
 
-# These functions take names from a table, which the test cannot follow. Each reads all of its names whenever its
-# command runs, so the command's own tests find a wrong one.
+# These functions take names from a table, which the test cannot follow. Either that is the table of options itself,
+# or the function reads all the names on the command's usual path, where the command's own tests find a wrong one.
 NAMES_FROM_TABLES = {"check_usage", "is_wanted", "km_dev_remember_options", "read_inputs", "read_sizes"}
 
 
