@@ -10,11 +10,11 @@
 #include "common/system/exit.h"
 #include "common/system/file_stamp.h"
 #include "common/system/process.h"
-#include "coordinator/assembly.h"
 #include "coordinator/audit/usage_log.h"
 #include "coordinator/control/options.h"
 #include "coordinator/dispatch/worker_registry.h"
 #include "coordinator/fronts/fronts.h"
+#include "coordinator/lifecycle.h"
 #include "coordinator/pipeline/readiness.h"
 #include "coordinator/ports/descriptors.h"
 

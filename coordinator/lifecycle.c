@@ -1,4 +1,4 @@
-#include "coordinator/assembly.h"
+#include "coordinator/lifecycle.h"
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
