@@ -38,6 +38,7 @@ static void on_change(void *context, const km_change *change) {
     km_span namespace = km_span_of(change->namespace), name = km_span_of(change->name);
     KM_AUTO(km_buffer) hash = {0};
     km_cached_key_id room;
+
     if (change->kind == KM_CHANGED_KEY && km_name_valid(namespace) && km_name_valid(name))
         km_cache_invalidate(pipeline->keys, km_cached_key_id_of(namespace, name, &room));
     else if (change->kind == KM_CHANGED_TOKEN && km_hex_decode(name, "hash", &hash).code == KM_OK &&
@@ -64,7 +65,8 @@ static void on_cluster(void *context, const km_cluster_record *cluster, Pb__Drai
 }
 
 static void on_worker_decided(void *context, const km_peer *peer, const Pb__Hello *hello, const km_status *outcome) {
-    km_worker_joins_add(((km_pipeline *)context)->worker_joins, peer, hello, outcome);
+    km_pipeline *pipeline = context;
+    km_worker_joins_add(pipeline->worker_joins, peer, hello, outcome);
 }
 
 static void on_polled(void *context) {
@@ -87,6 +89,7 @@ static KM_RESULT open_caches(km_pipeline *pipeline, const km_options *options) {
     pipeline->key_builder.dispatcher = km_worker_registry_dispatcher(pipeline->registry);
     KM_TRY(km_leases_open(pipeline->database, km_options_number(options, "max-staleness"),
                           km_data_path_resume_with_lease, &pipeline->key_builder.leases));
+
     km_cache_config keys = {.read = km_cached_key_read,
                             .build = km_cached_key_build,
                             .resume = km_data_path_resume_with_key,
@@ -115,6 +118,7 @@ static KM_RESULT follow_database(km_pipeline *pipeline, const km_options *option
                                   .context = pipeline};
     KM_TRY(km_watcher_start(pipeline->database, &watching, &pipeline->watcher));
     km_catch_up_init(&pipeline->catch_up, pipeline->loop, pipeline->watcher, km_pipeline_resume_caught_up);
+
     pipeline->acknowledgements = km_acknowledgements_open(pipeline->loop, pipeline->watcher);
     km_handler_runner_config running = {.coordinator_id = pipeline->id,
                                         .database = pipeline->database,
@@ -124,6 +128,7 @@ static KM_RESULT follow_database(km_pipeline *pipeline, const km_options *option
                                         .options = options,
                                         .viewer = {describe, pipeline}};
     KM_TRY(km_handler_runner_start(&running, &pipeline->runner));
+
     KM_TRY(km_denials_start(pipeline->database, &pipeline->denials));
     pipeline->worker_joins = km_worker_joins_open(pipeline->loop, pipeline->denials);
     KM_TRY(km_needed_pools_start(pipeline->database, running.dispatcher, pipeline->id, &pipeline->needed_pools));
@@ -132,19 +137,22 @@ static KM_RESULT follow_database(km_pipeline *pipeline, const km_options *option
 
 km_status km_pipeline_open(km_loop *loop, const km_options *options, km_tls *worker_tls, unsigned max_workers,
                            km_pipeline **out) {
-    km_pipeline *pipeline = *out = KM_NEW(km_pipeline);
+    km_pipeline *pipeline = KM_NEW(km_pipeline);
+    *out = pipeline;
     uint8_t id[(sizeof pipeline->id - 1) / 2];
     km_random(id, sizeof id);
     km_hex_format(KM_SPAN(id), pipeline->id);
     pipeline->node = km_options_text(options, "node") ?: km_process_host_name();
     pipeline->start_time = km_unix_us() / KM_US_PER_SECOND;
     pipeline->loop = loop;
+
     pipeline->database = KM_NEW(km_database);
     pipeline->database->loop = loop;
     km_cluster_keys_init(&pipeline->database->keys);
     KM_TRY(km_connection_pool_open(km_options_text(options, "database-url"), km_options_file(options, "database-url"),
                                    (unsigned)km_options_number(options, "database-connections"),
                                    &pipeline->database->connections));
+
     pipeline->anonymous = km_account_hold(&pipeline->accounts, "", "");
     pipeline->max_calls = (size_t)km_options_number(options, "max-calls");
     pipeline->max_bytes = (size_t)km_options_number(options, "max-call-bytes");
@@ -159,6 +167,7 @@ km_status km_pipeline_open(km_loop *loop, const km_options *options, km_tls *wor
                                          .context = pipeline};
     KM_TRY(km_worker_registry_open(pipeline->database, &workers, &pipeline->registry));
     pipeline->software = km_dispatcher_pool(km_worker_registry_dispatcher(pipeline->registry), KM_SOFTWARE_BACKEND, "");
+
     KM_TRY(km_usage_log_start(pipeline->database, options, pipeline->id, &pipeline->usage_log));
     KM_TRY(open_caches(pipeline, options));
     KM_TRY(km_readiness_start(pipeline, options));
@@ -180,9 +189,11 @@ void km_pipeline_refuse(km_pipeline *pipeline) {
 }
 
 bool km_pipeline_is_quiet(const km_pipeline *pipeline) {
-    return pipeline->calls == 0 &&
-           !(km_denials_pending(pipeline->denials) && km_watcher_describe(pipeline->watcher).reachable &&
-             atomic_load(&pipeline->database->has_keys));
+    if (pipeline->calls > 0)
+        return false;
+    // Records that cannot be written are not waited for.
+    bool can_write = km_watcher_describe(pipeline->watcher).reachable && atomic_load(&pipeline->database->has_keys);
+    return !(can_write && km_denials_pending(pipeline->denials));
 }
 
 km_status km_pipeline_failure(const km_pipeline *pipeline) {
@@ -202,6 +213,7 @@ void km_pipeline_close(km_pipeline *pipeline) {
     km_worker_registry_close(pipeline->registry);
     if (pipeline->failure.code != KM_OK || !km_watcher_describe(pipeline->watcher).reachable)
         return;
+
     km_status status = leave_database(pipeline);
     if (status.code != KM_OK)
         km_log(KM_LOG_WARNING, "could not sign off in the database", "cause", status.message);

@@ -1,4 +1,5 @@
-// Builds the pipeline from its parts, describes it, and winds it down. Its parts last until the process ends.
+// Builds the pipeline from its parts, connects them to each other, and shuts it down. Its parts last until the
+// process ends. Call these on the loop's thread.
 #pragma once
 
 #include "common/net/tls/tls.h"

@@ -18,7 +18,8 @@
 #include "coordinator/pipeline/readiness.h"
 #include "coordinator/ports/descriptors.h"
 
-// Calls that were on their way when the drain began are still served for the first; the second lets answers leave.
+// For DRAIN_GRACE_MS after a signal, new calls are still served: they may have been on their way. The loop stops once
+// two checks in a row find nothing pending, which gives the last answers DRAIN_CHECK_MS to leave.
 enum { DRAIN_GRACE_MS = 250, DRAIN_CHECK_MS = 50 };
 
 static const km_option server_options[] = {
@@ -36,21 +37,27 @@ typedef struct {
     km_loop loop;
     const km_options *options;
     km_pipeline *pipeline;
-    void *fronts[KM_MAX_FRONTS];
+    void *fronts[KM_MAX_FRONTS]; // The state of each of km_fronts. NULL for one that is not serving.
     km_timer drain_check;
     int64_t drain_began_us;
     bool was_quiet;
 } coordinator;
+
+static bool any_front_is_answering(const coordinator *self) {
+    for (size_t i = 0; km_fronts[i]; i++)
+        if (self->fronts[i] && km_fronts[i]->is_answering && km_fronts[i]->is_answering(self->fronts[i]))
+            return true;
+    return false;
+}
 
 static void check_drain(void *context) {
     coordinator *self = context;
     int64_t elapsed_ms = (self->loop.now_us - self->drain_began_us) / KM_US_PER_MS;
     if (elapsed_ms < DRAIN_GRACE_MS)
         return;
+
     km_pipeline_refuse(self->pipeline);
-    bool quiet = km_pipeline_is_quiet(self->pipeline);
-    for (size_t i = 0; quiet && km_fronts[i]; i++)
-        quiet = !(self->fronts[i] && km_fronts[i]->is_answering && km_fronts[i]->is_answering(self->fronts[i]));
+    bool quiet = km_pipeline_is_quiet(self->pipeline) && !any_front_is_answering(self);
     if ((quiet && self->was_quiet) || elapsed_ms >= km_options_number(self->options, "drain-timeout"))
         event_base_loopbreak(self->loop.base);
     self->was_quiet = quiet;
@@ -61,6 +68,7 @@ static void on_signal(evutil_socket_t signal, short what, void *context) {
     coordinator *self = context;
     if (self->drain_began_us)
         return;
+
     km_log(KM_LOG_INFO, "draining", "signal", KM_LOG_NUMBER(signal));
     self->drain_began_us = km_now_us();
     km_pipeline_drain(self->pipeline);
@@ -108,24 +116,32 @@ static KM_RESULT share_descriptors(const km_options *options, km_port_share port
     return km_descriptors_share(ports, count, (unsigned)km_options_number(options, "database-connections"));
 }
 
+static KM_RESULT check_tls_files(const km_tls_config *for_clients, const km_tls_config *for_workers) {
+    bool uses_tls = for_clients->cert_file || for_clients->key_file || for_clients->ca_file || for_workers->ca_file;
+    if (uses_tls && !(for_clients->cert_file && for_clients->key_file))
+        return km_fail(KM_INVALID, "TLS needs both --tls-cert and --tls-key");
+    if (for_clients->ca_file && for_workers->ca_file)
+        return check_authorities_differ(for_clients->ca_file, for_workers->ca_file);
+    return KM_SUCCESS;
+}
+
 static KM_RESULT start(coordinator *self) {
     km_tls_config for_clients = tls_config(self->options, KM_TLS_SERVER, "client-ca");
     km_tls_config for_workers = tls_config(self->options, KM_TLS_MUTUAL_SERVER, "worker-ca");
-    if (!for_clients.cert_file != !for_clients.key_file ||
-        (!for_clients.cert_file && (for_clients.ca_file || for_workers.ca_file)))
-        return km_fail(KM_INVALID, "TLS needs both --tls-cert and --tls-key");
-    if (for_clients.ca_file && for_workers.ca_file)
-        KM_TRY(check_authorities_differ(for_clients.ca_file, for_workers.ca_file));
+    KM_TRY(check_tls_files(&for_clients, &for_workers));
     KM_TRY(km_control_check_options(self->options));
+
     km_port_share ports[1 + KM_MAX_FRONTS] = {0};
     KM_TRY(share_descriptors(self->options, ports));
     km_tls *worker_tls = NULL;
     if (for_workers.ca_file)
         KM_TRY(km_tls_open(&for_workers, &worker_tls));
+
     KM_TRY(km_loop_open(&self->loop));
     evsignal_add(evsignal_new(self->loop.base, SIGTERM, on_signal, self), NULL);
     evsignal_add(evsignal_new(self->loop.base, SIGINT, on_signal, self), NULL);
     evsignal_add(evsignal_new(self->loop.base, SIGHUP, on_sighup, self), NULL);
+
     KM_TRY(km_pipeline_open(&self->loop, self->options, worker_tls, ports[0].granted, &self->pipeline));
     km_front_context context = {.base = self->loop.base,
                                 .loop = &self->loop,
@@ -145,6 +161,7 @@ static KM_RESULT serve(coordinator *self) {
     KM_TRY(start(self));
     km_log(KM_LOG_INFO, "started", "version", KM_VERSION);
     event_base_dispatch(self->loop.base);
+
     // Closing sockets, the disk or the database may hang, and nothing that was acknowledged depends on it.
     km_exit_set_deadline();
     bool quiet = km_pipeline_is_quiet(self->pipeline);
@@ -172,11 +189,13 @@ int main(int argc, char **argv) {
         .tables = tables,
         .is_server = true,
     };
+
     km_process_protect();
     km_process_reread_files_on_sighup(); // Until the loop has a handler that does more.
     km_link_prefer_throughput();
     static coordinator self;
     self.options = km_options_parse_or_exit(&command, argc, argv);
+
     km_status status = serve(&self);
     if (status.code == KM_OK)
         km_log(KM_LOG_INFO, "stopped");

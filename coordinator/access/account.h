@@ -1,4 +1,5 @@
 // What one principal has in flight and has lately used, across all its tokens. Limits and fair turns go by account.
+// Accounts belong to the loop's thread. Each cached principal holds a reference, and a call holds its principal.
 #pragma once
 
 #include <uthash.h>
@@ -15,7 +16,7 @@ typedef enum {
 } km_handler_class;
 
 typedef struct km_account {
-    size_t calls, bytes;
+    size_t calls, bytes; // In flight.
     km_rate rate;
     struct {
         km_job_list waiting;
@@ -29,6 +30,6 @@ typedef struct km_account {
     char name[];
 } km_account;
 
-// Finds or adds the account in *table, which starts as NULL.
+// Finds or adds the account in *table, which starts as NULL, and takes a reference. The last drop frees it.
 km_account *km_account_hold(km_account **table, const char *namespace, const char *principal);
 void km_account_drop(km_account *account);

@@ -142,7 +142,7 @@ static KM_RESULT submit(bulk *work, size_t index, const km_frame_call *call) {
     km_buffer_append(&it->bytes, call->request);
     km_buffer_append(&it->bytes, call->idempotency_id);
     // Other results are about as large as their requests.
-    bool may_be_large = method->kind != KM_KIND_DATA || method->id == KM_METHOD_GENERATE_RANDOM;
+    bool may_be_large = method->kind != KM_KIND_DATA || method->operation.response_size == KM_RESPONSE_AS_ASKED;
     it->cost_bytes = it->bytes.len + (may_be_large ? KM_MAX_RANDOM_BYTES : SMALL_RESULT_BYTES);
     it->call = (km_call){.method = method,
                          .caller = work->caller,
