@@ -4,13 +4,14 @@
 
 #include "common/base/log.h"
 #include "common/formats/wire.h"
+#include "common/protocol/link_frame.h"
 #include "coordinator/dispatch/outcomes.h"
 #include "coordinator/dispatch/pool_internal.h"
 #include "coordinator/dispatch/worker_status.h"
 #include "coordinator/ports/inbox.h"
 #include "store/revoked_certificates.h"
 
-enum { MAX_NOTICE_BYTES = 64 * 1024, TO_COORDINATOR_DONE = 1 };
+enum { MAX_NOTICE_BYTES = 64 * 1024 };
 // A root key that was added a moment ago reaches every coordinator within a second.
 enum { NEW_ROOT_KEY_WAIT_TICKS = 1000 / KM_TICK_MS + 1 };
 enum { HANDSHAKE_TICKS = 10000 / KM_TICK_MS };
@@ -224,10 +225,9 @@ static void take_health(km_worker *worker, const Pb__Health *health) {
 }
 
 static KM_RESULT take_message(km_worker_registry *registry, km_worker *worker, km_span bytes) {
-    km_span rest = bytes;
-    km_field body;
-    if (worker->stage == KM_WORKER_JOINED && km_wire_take(&rest, &body) && body.number == TO_COORDINATOR_DONE)
-        return km_outcomes_take_done(worker, body.bytes);
+    km_span done;
+    if (worker->stage == KM_WORKER_JOINED && km_done_of_message(bytes, &done))
+        return km_outcomes_take_done(worker, done);
 
     if (bytes.len > MAX_NOTICE_BYTES)
         return km_fail(KM_INVALID, "it sent a notice of over %d bytes", MAX_NOTICE_BYTES);

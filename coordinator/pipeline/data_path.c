@@ -28,10 +28,11 @@ static void estimate(km_call *call, const km_data_request *request) {
 
     if (key && key->derived)
         job->cost_ns += DERIVATION_COST_NS;
-    if (key && operation->pair_cost != KM_PAIR_UNUSED && km_key_type_is_asymmetric(key->type)) {
+    if (key && operation->pair_cost != KM_PAIR_UNUSED && key->type->is_asymmetric) {
         job->cost_class = KM_COST_ASYMMETRIC;
-        job->cost_ns += 1000 * (operation->pair_cost == KM_PAIR_PRIVATE ? key->type->private_us : key->type->public_us);
-        job->reply_bytes += key->type->bits / 4;
+        unsigned cost_us = operation->pair_cost == KM_PAIR_PRIVATE ? key->type->private_us : key->type->public_us;
+        job->cost_ns += 1000 * cost_us;
+        job->reply_bytes += key->type->max_signature_bytes + key->type->key_bytes;
     }
 }
 
@@ -49,7 +50,7 @@ static void dispatch(km_call *call) {
 
 static void count_nonce_and_dispatch(km_call *call) {
     const km_operation *operation = operation_of(call);
-    if (operation->counts_nonce && call->key->type->family == KM_FAMILY_AEAD) {
+    if (operation->counts_nonce && call->key->type->nonce_bytes > 0) {
         km_job_version *wrapped = operation->consumes.field ? call->job.target_version : call->job.version;
         km_cached_version *version = KM_CONTAINER(wrapped, km_cached_version, wrapped);
         if (!version->lease)
@@ -69,7 +70,7 @@ static void drop_what_vault_ignores(km_call *call, km_data_request *request) {
     const km_cached_key *key = call->key;
     bool stray_context = !key->derived && request->context.len > 0;
     bool stray_padding =
-        key->type->family != KM_FAMILY_RSA && (request->padding || request->salt || request->salt_bytes);
+        !(key->type->takes & KM_TAKES_PADDING) && (request->padding || request->salt || request->salt_bytes);
     if (!stray_context && !stray_padding)
         return;
 

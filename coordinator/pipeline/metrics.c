@@ -105,8 +105,8 @@ static void put_workers(km_buffer *out, const Pb__GetClusterStatusResponse *view
 // Unlike a worker's series, a pool's stays when its last worker has gone.
 static void put_pools(km_buffer *out, const km_pipeline *pipeline) {
     put_family(out, "keymill_pool_ready_workers", "gauge", "Workers of this backend and group that take work.");
-    for (const km_pool *pool = NULL;
-         (pool = km_dispatcher_next_pool(km_worker_registry_dispatcher(pipeline->registry), pool));) {
+    for (const km_pool *pool = km_pipeline_next_pool(pipeline, NULL); pool;
+         pool = km_pipeline_next_pool(pipeline, pool)) {
         if (!km_needed_pools_expect(pipeline->needed_pools, pool))
             continue;
         km_pool_state state = km_pool_describe(pool);

@@ -72,10 +72,11 @@ static KM_RESULT check_pool(const km_pipeline *pipeline, const km_pool *pool) {
     return status;
 }
 
+// With no worker at all, the message names a pool that once had some, if there is one.
 static KM_RESULT check_any_worker(const km_pipeline *pipeline) {
     const km_pool *to_name = pipeline->software;
-    for (const km_pool *pool = NULL;
-         (pool = km_dispatcher_next_pool(km_worker_registry_dispatcher(pipeline->registry), pool));) {
+    for (const km_pool *pool = km_pipeline_next_pool(pipeline, NULL); pool;
+         pool = km_pipeline_next_pool(pipeline, pool)) {
         if (km_pool_describe(pool).usable > 0)
             return KM_SUCCESS;
         if (!km_pool_describe(to_name).had_workers && km_pool_describe(pool).had_workers)
@@ -112,8 +113,8 @@ static KM_RESULT check_commits(const km_pipeline *pipeline) {
 }
 
 static KM_RESULT check_every_pool(const km_pipeline *pipeline) {
-    for (const km_pool *pool = NULL;
-         (pool = km_dispatcher_next_pool(km_worker_registry_dispatcher(pipeline->registry), pool));)
+    for (const km_pool *pool = km_pipeline_next_pool(pipeline, NULL); pool;
+         pool = km_pipeline_next_pool(pipeline, pool))
         if (km_needed_pools_expect(pipeline->needed_pools, pool))
             KM_TRY(check_pool(pipeline, pool));
     return KM_SUCCESS;
@@ -162,12 +163,14 @@ static void review(void *context) {
 }
 
 km_status km_readiness_start(km_pipeline *pipeline, const km_options *options) {
-    km_readiness_monitor *monitor = pipeline->readiness = KM_NEW(km_readiness_monitor);
+    km_readiness_monitor *monitor = KM_NEW(km_readiness_monitor);
+    pipeline->readiness = monitor;
     monitor->pipeline = pipeline;
     monitor->software_is_optional = km_options_switch(options, "ready-without-software-workers");
     monitor->logged_state = "";
     km_timer_init(&monitor->review, pipeline->loop, review, monitor);
     km_timer_repeat(&monitor->review, REVIEW_PERIOD_MS);
+
     km_tls_config own = {.role = KM_TLS_SERVER,
                          .cert_file = km_options_text(options, "tls-cert"),
                          .key_file = km_options_text(options, "tls-key"),

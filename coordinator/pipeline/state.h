@@ -54,6 +54,11 @@ struct km_pipeline {
     km_call_stats stats;
 };
 
+// Walks the pools of workers. Start with NULL; it gives NULL after the last.
+static inline const km_pool *km_pipeline_next_pool(const km_pipeline *pipeline, const km_pool *pool) {
+    return km_dispatcher_next_pool(km_worker_registry_dispatcher(pipeline->registry), pool);
+}
+
 // pipeline.c: these continue a call whose token was looked up, and one that was held back while the caches caught up.
 void km_pipeline_resume_with_principal(km_job *job, const km_status *status, km_cached *value, bool fresh);
 void km_pipeline_resume_caught_up(km_job *job);
