@@ -26,7 +26,7 @@ static KM_RESULT read_envelope(km_cli *cli, const char *path, const char *what, 
 
 static KM_RESULT read_message(km_cli *cli, km_op op, km_span *out) {
     km_status status = km_data_read_file(cli, "-", KM_MAX_INPUT_BYTES, out);
-    if (status.code != KM_INVALID) // Only the size is refused so.
+    if (status.code != KM_INVALID) // KM_INVALID means that the input is too large.
         return status;
     if (op == KM_OP_ENCRYPT)
         return km_fail(KM_INVALID, "%.160s; 'kmsctl file encrypt' takes any size", status.message);
@@ -73,12 +73,15 @@ static KM_RESULT run_raw(km_cli *cli, const km_data_verb *verb, km_request reque
         KM_TRY(status);
         oldest = described->key->min_decryption_version;
     }
+
     km_span *envelope = verb->proof ? &request.signature : &request.input;
     km_span body = km_span_from(*envelope, KM_ENVELOPE_HEADER_BYTES);
     request.key_version = 0;
     km_status status = km_fail(KM_PRECONDITION, "the key has no version that may be used");
     for (size_t left = described ? described->key->n_versions : 1; left > 0; left--) {
-        if (described && (version = described->key->versions[left - 1]->number) < oldest)
+        if (described)
+            version = described->key->versions[left - 1]->number;
+        if (version < oldest)
             break;
         KM_AUTO(km_buffer) attempt = {0};
         km_envelope_put_header(&attempt, version);
@@ -172,22 +175,26 @@ static KM_RESULT run_verb(km_cli *cli, km_data_verb verb, km_request request) {
 }
 
 #define VERB(function, ...)                                                 \
-    static km_status function(km_cli *cli) {                                \
+    static KM_RESULT function(km_cli *cli) {                                \
         return run_verb(cli, (km_data_verb){__VA_ARGS__}, (km_request){0}); \
     }
-VERB(run_encrypt, KM_OP_ENCRYPT, KM_FORM_BYTES, KM_FORM_ENVELOPE, "ciphertext", NULL)
-VERB(run_decrypt, KM_OP_DECRYPT, KM_FORM_ENVELOPE, KM_FORM_BYTES, "plaintext", NULL)
-VERB(run_rewrap, KM_OP_REWRAP, KM_FORM_ENVELOPE, KM_FORM_ENVELOPE, "ciphertext", NULL)
-VERB(run_sign, KM_OP_SIGN, KM_FORM_BYTES, KM_FORM_ENVELOPE, "signature", NULL)
-VERB(run_verify, KM_OP_VERIFY, KM_FORM_BYTES, KM_FORM_VERDICT, "valid", "signature")
-VERB(run_hmac, KM_OP_HMAC, KM_FORM_BYTES, KM_FORM_ENVELOPE, "hmac", NULL)
-VERB(run_verify_hmac, KM_OP_VERIFY_HMAC, KM_FORM_BYTES, KM_FORM_VERDICT, "valid", "hmac")
-VERB(run_hash, KM_OP_HASH, KM_FORM_BYTES, KM_FORM_BYTES, "digest", NULL)
+VERB(run_encrypt, .op = KM_OP_ENCRYPT, .input = KM_FORM_BYTES, .output = KM_FORM_ENVELOPE, .output_name = "ciphertext")
+VERB(run_decrypt, .op = KM_OP_DECRYPT, .input = KM_FORM_ENVELOPE, .output = KM_FORM_BYTES, .output_name = "plaintext")
+VERB(run_rewrap, .op = KM_OP_REWRAP, .input = KM_FORM_ENVELOPE, .output = KM_FORM_ENVELOPE, .output_name = "ciphertext")
+VERB(run_sign, .op = KM_OP_SIGN, .input = KM_FORM_BYTES, .output = KM_FORM_ENVELOPE, .output_name = "signature")
+VERB(run_verify, .op = KM_OP_VERIFY, .input = KM_FORM_BYTES, .output = KM_FORM_VERDICT, .output_name = "valid",
+     .proof = "signature")
+VERB(run_hmac, .op = KM_OP_HMAC, .input = KM_FORM_BYTES, .output = KM_FORM_ENVELOPE, .output_name = "hmac")
+VERB(run_verify_hmac, .op = KM_OP_VERIFY_HMAC, .input = KM_FORM_BYTES, .output = KM_FORM_VERDICT,
+     .output_name = "valid", .proof = "hmac")
+VERB(run_hash, .op = KM_OP_HASH, .input = KM_FORM_BYTES, .output = KM_FORM_BYTES, .output_name = "digest")
 
 static KM_RESULT run_datakey(km_cli *cli) {
     size_t size;
     KM_TRY(km_cli_choice(cli, "bits", (const char *const[]){"128", "256", "512", NULL}, &size));
-    return run_verb(cli, (km_data_verb){KM_OP_DATA_KEY, KM_FORM_NONE, KM_FORM_ENVELOPE, "ciphertext", NULL},
+    const km_data_verb verb = {
+        .op = KM_OP_DATA_KEY, .input = KM_FORM_NONE, .output = KM_FORM_ENVELOPE, .output_name = "ciphertext"};
+    return run_verb(cli, verb,
                     (km_request){.size_bytes = 16U << size, .wrapped_only = km_cli_given(cli, "wrapped-only")});
 }
 
@@ -196,8 +203,9 @@ static KM_RESULT run_random(km_cli *cli) {
     const char *wanted = km_cli_operand(cli, 0);
     if (wanted && (!km_span_to_u64(km_span_of(wanted), &size) || size < 1 || size > KM_MAX_RANDOM_BYTES))
         return km_cli_misuse(cli, "the number of bytes must be from 1 to %d", KM_MAX_RANDOM_BYTES);
-    return run_verb(cli, (km_data_verb){KM_OP_RANDOM, KM_FORM_NONE, KM_FORM_BYTES, "random", NULL},
-                    (km_request){.size_bytes = (uint32_t)size});
+    const km_data_verb verb = {
+        .op = KM_OP_RANDOM, .input = KM_FORM_NONE, .output = KM_FORM_BYTES, .output_name = "random"};
+    return run_verb(cli, verb, (km_request){.size_bytes = (uint32_t)size});
 }
 
 // clang-format off
@@ -239,25 +247,91 @@ static const km_option random_options[] = {BASE64, RAW("Write bytes, not hex."),
 // clang-format on
 
 const km_command km_data_commands[] = {
-    {"encrypt", "Encrypt standard input, up to 4 MiB.", "KEY", 1, 1, "kmsctl encrypt orders < card.txt > card.enc",
-     KM_CLI_RPC, encrypt_options, run_encrypt},
-    {"decrypt", "Decrypt standard input.", "KEY", 1, 1, "kmsctl decrypt orders < card.enc", KM_CLI_RPC, decrypt_options,
-     run_decrypt},
-    {"rewrap", "Move a ciphertext to the primary version of its key.", "KEY", 1, 1,
-     "kmsctl rewrap orders --batch < old.txt > new.txt", KM_CLI_RPC, rewrap_options, run_rewrap},
-    {"datakey", "Make a data key: print its ciphertext, then the key in base64.", "KEY", 1, 1,
-     "kmsctl datakey orders --json", KM_CLI_RPC, datakey_options, run_datakey},
-    {"sign", "Sign standard input.", "KEY", 1, 1, "kmsctl sign releases < app.tar > app.sig", KM_CLI_RPC, sign_options,
-     run_sign},
-    {"verify", "Check a signature of standard input.", "KEY", 1, 1,
-     "kmsctl verify releases --signature app.sig < app.tar", KM_CLI_RPC, verify_options, run_verify},
-    {"hmac", "Compute the HMAC of standard input.", "KEY", 1, 1, "kmsctl hmac webhooks < event.json > event.mac",
-     KM_CLI_RPC, hmac_options, run_hmac},
-    {"verify-hmac", "Check an HMAC of standard input.", "KEY", 1, 1,
-     "kmsctl verify-hmac webhooks --hmac event.mac < event.json", KM_CLI_RPC, verify_hmac_options, run_verify_hmac},
-    {"hash", "Compute the digest of standard input.", NULL, 0, 0, "kmsctl hash --hash sha384 < app.tar", KM_CLI_RPC,
-     hash_options, run_hash},
-    {"random", "Print random bytes, 32 by default.", "[BYTES]", 0, 1, "kmsctl random 16 --base64", KM_CLI_RPC,
-     random_options, run_random},
+    {.name = "encrypt",
+     .summary = "Encrypt standard input, up to 4 MiB.",
+     .operands = "KEY",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl encrypt orders < card.txt > card.enc",
+     .traits = KM_CLI_RPC,
+     .options = encrypt_options,
+     .run = run_encrypt},
+    {.name = "decrypt",
+     .summary = "Decrypt standard input.",
+     .operands = "KEY",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl decrypt orders < card.enc",
+     .traits = KM_CLI_RPC,
+     .options = decrypt_options,
+     .run = run_decrypt},
+    {.name = "rewrap",
+     .summary = "Move a ciphertext to the primary version of its key.",
+     .operands = "KEY",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl rewrap orders --batch < old.txt > new.txt",
+     .traits = KM_CLI_RPC,
+     .options = rewrap_options,
+     .run = run_rewrap},
+    {.name = "datakey",
+     .summary = "Make a data key: print its ciphertext, then the key in base64.",
+     .operands = "KEY",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl datakey orders --json",
+     .traits = KM_CLI_RPC,
+     .options = datakey_options,
+     .run = run_datakey},
+    {.name = "sign",
+     .summary = "Sign standard input.",
+     .operands = "KEY",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl sign releases < app.tar > app.sig",
+     .traits = KM_CLI_RPC,
+     .options = sign_options,
+     .run = run_sign},
+    {.name = "verify",
+     .summary = "Check a signature of standard input.",
+     .operands = "KEY",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl verify releases --signature app.sig < app.tar",
+     .traits = KM_CLI_RPC,
+     .options = verify_options,
+     .run = run_verify},
+    {.name = "hmac",
+     .summary = "Compute the HMAC of standard input.",
+     .operands = "KEY",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl hmac webhooks < event.json > event.mac",
+     .traits = KM_CLI_RPC,
+     .options = hmac_options,
+     .run = run_hmac},
+    {.name = "verify-hmac",
+     .summary = "Check an HMAC of standard input.",
+     .operands = "KEY",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl verify-hmac webhooks --hmac event.mac < event.json",
+     .traits = KM_CLI_RPC,
+     .options = verify_hmac_options,
+     .run = run_verify_hmac},
+    {.name = "hash",
+     .summary = "Compute the digest of standard input.",
+     .example = "kmsctl hash --hash sha384 < app.tar",
+     .traits = KM_CLI_RPC,
+     .options = hash_options,
+     .run = run_hash},
+    {.name = "random",
+     .summary = "Print random bytes, 32 by default.",
+     .operands = "[BYTES]",
+     .max_operands = 1,
+     .example = "kmsctl random 16 --base64",
+     .traits = KM_CLI_RPC,
+     .options = random_options,
+     .run = run_random},
     {0},
 };

@@ -18,6 +18,7 @@ km_status km_source_key_read(km_vault *vault, const char *name, const char *keym
     km_source_key key = {.vault = vault, .arena = arena, .name = name, .keymill_name = keymill_name};
     KM_TRY(km_name_check(km_span_of(name), "key"));
     KM_TRY(km_vault_get(vault, km_arena_printf(arena, "keys/%s", name), arena, &key.description));
+
     km_span type = km_json_string(km_json_get(key.description, "type"));
     if (km_key_type_find(type, &key.type).code != KM_OK)
         return km_fail(KM_UNSUPPORTED, "Keymill does not support the key type '%.*s'", KM_SHOW(type));
@@ -26,6 +27,7 @@ km_status km_source_key_read(km_vault *vault, const char *name, const char *keym
     key.derived = is_set(&key, "derived");
     if (key.derived && !km_span_is(km_json_string(km_json_get(key.description, "kdf")), "hkdf_sha256"))
         return km_fail(KM_UNSUPPORTED, "Keymill does not support this key's derivation, which is older than HKDF");
+
     key.has_backup = is_set(&key, "allow_plaintext_backup");
     key.latest_version = number_of(&key, "latest_version");
     key.min_decryption_version = number_of(&key, "min_decryption_version") ?: 1;
@@ -122,11 +124,13 @@ static KM_RESULT take_export(const km_source_key *key, EVP_PKEY *import_key, Pb_
         KM_TRY(export_versions(key, key->type->uses & KM_USE_ENCRYPT ? "encryption-key" : "signing-key", &materials));
         KM_TRY(export_versions(key, "hmac-key", &hmac_keys));
     }
+
     Pb__ImportKeyRequest *request = request_from_description(key);
     km_vault_key exported = {.type = key->type, .request = request};
     KM_TRY(km_vault_key_start_wrapping(&exported, import_key, key->arena));
     for (uint32_t i = 0; i < request->n_versions; i++) {
-        Pb__ImportedVersion *version = request->versions[i] = km_pb_new(key->arena, &pb__imported_version__descriptor);
+        Pb__ImportedVersion *version = km_pb_new(key->arena, &pb__imported_version__descriptor);
+        request->versions[i] = version;
         version->number = km_source_key_first_version(key) + i;
         const char *number = km_arena_printf(key->arena, "%u", version->number);
         version->create_time = create_time_of(km_json_get(km_json_get(key->description, "keys"), number));

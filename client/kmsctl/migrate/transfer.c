@@ -8,6 +8,7 @@ static KM_RESULT import_key(km_cli *cli, Pb__ImportKeyRequest request, km_arena 
     km_status status = km_backoff_call(cli, KM_METHOD_IMPORT_KEY, &request, NULL);
     if (!km_rpc_refused_new_field(&status))
         return status;
+
     // A coordinator of release 1.0.0 needs the wrapping key in front of each piece of material.
     Pb__ImportedVersion **whole = KM_ARENA_NEW(arena, Pb__ImportedVersion *, request.n_versions);
     for (size_t i = 0; i < request.n_versions; i++) {
@@ -34,6 +35,7 @@ km_status km_transfer_later_versions(km_cli *cli, const Pb__ImportKeyRequest *ke
     request.key = key->key;
     request.shared_wrapping_key = key->shared_wrapping_key;
     request.omit_versions = true;
+    // Each call starts with a version that the cluster has, which it compares with its own.
     for (; known + 1 < key->n_versions; known += request.n_history - 1) {
         request.history = &key->versions[known];
         request.n_history = KM_MIN(key->n_versions - known, type->imports_per_call);
@@ -70,9 +72,11 @@ km_status km_transfer_key(km_cli *cli, const Pb__ImportKeyRequest *key, km_arena
     // The minimums may name versions that come later, and a period would rotate the key before they have come.
     Pb__ImportKeyRequest oldest = *key;
     oldest.n_versions = type->imports_per_call;
-    oldest.min_decryption_version = oldest.min_encryption_version = 0;
+    oldest.min_decryption_version = 0;
+    oldest.min_encryption_version = 0;
     oldest.rotation_period_seconds = 0;
     KM_TRY(import_key(cli, oldest, arena));
+
     km_status status = km_transfer_later_versions(cli, key, key->versions[type->imports_per_call - 1]->number);
     if (status.code == KM_OK)
         status = apply_held_back_settings(cli, key);

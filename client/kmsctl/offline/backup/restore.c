@@ -19,13 +19,14 @@ typedef struct {
     km_restore_margins margins;
     km_restore_result *result;
     km_row_batch *tokens, *versions, *audit_records; // Only an empty database is filled in batches.
-} restoring;
+} restorer;
 
-static KM_RESULT restore_cluster(const restoring *run) {
+static KM_RESULT restore_cluster(const restorer *run) {
     km_store *store = run->database->store;
     const Pb__BackupHeader *header = run->backup->header;
     km_store_set_keys(store, &run->backup->offline.keys);
     KM_TRY(km_store_put_cluster(store, header->cluster_id.data, header->current_wrapping_key_id.data));
+
     for (size_t i = 0; i < header->n_root_keys; i++) {
         if (header->root_keys[i]->id.len != KM_ID_BYTES)
             return km_fail(KM_DATA_LOSS, "the backup holds a damaged id");
@@ -33,6 +34,7 @@ static KM_RESULT restore_cluster(const restoring *run) {
     }
     for (size_t i = 0; i < header->n_wrapping_keys; i++)
         KM_TRY(km_store_put_wrapping_key(store, header->wrapping_keys[i]));
+
     KM_TRY(km_store_put_cluster_key(store, header->row_mac_key, ""));
     KM_TRY(km_store_put_cluster_key(store, header->audit_key, ""));
     KM_TRY(km_store_put_cluster_key(store, header->backup_key, ""));
@@ -48,7 +50,7 @@ static KM_RESULT restore_cluster(const restoring *run) {
 }
 
 // Writes it as one of the key's trimmed versions if a trim of `key` holds it.
-static KM_RESULT write_version(const restoring *run, const Pb__Key *key, km_version_list saved, size_t index) {
+static KM_RESULT write_version(const restorer *run, const Pb__Key *key, km_version_list saved, size_t index) {
     Pb__KeyVersion version = *saved.versions[index];
     Pb__WrappedVersion wrapped = *saved.wrapped[index];
     const km_key_type *type;
@@ -71,7 +73,7 @@ static KM_RESULT write_version(const restoring *run, const Pb__Key *key, km_vers
     return km_store_put_version(run->database->store, key->id, &version, &wrapped);
 }
 
-static KM_RESULT write_key(const restoring *run, km_stored_key *stored) {
+static KM_RESULT write_key(const restorer *run, km_stored_key *stored) {
     km_store *store = run->database->store;
     Pb__Key *key = stored->key;
     uint64_t next = KM_MAX(stored->next_version, key->latest_version + UINT64_C(1)) + run->margins.versions;
@@ -98,7 +100,7 @@ static km_version_list all_versions(const km_stored_key *saved, km_arena *arena)
     return all;
 }
 
-static KM_RESULT restore_key(const restoring *run, km_stored_key *saved, km_arena *arena) {
+static KM_RESULT restore_key(const restorer *run, km_stored_key *saved, km_arena *arena) {
     km_store *store = run->database->store;
     Pb__Key *key = saved->key;
     int64_t grace_end = km_store_open_change(store)->now + DESTRUCTION_GRACE_SECONDS;
@@ -116,7 +118,7 @@ static KM_RESULT restore_key(const restoring *run, km_stored_key *saved, km_aren
 
 static KM_RESULT restore_everything(void *context, const Pb__BackupRecord *record, km_stored_key *key,
                                     km_arena *arena) {
-    const restoring *run = context;
+    const restorer *run = context;
     km_store *store = run->database->store;
     switch (record->body_case) {
     case PB__BACKUP_RECORD__BODY_NAMESPACE:
@@ -141,7 +143,7 @@ static KM_RESULT restore_everything(void *context, const Pb__BackupRecord *recor
 }
 
 // Writes the saved versions that the database lacks. Both lists are oldest first. *newest is the last of all.
-static KM_RESULT merge_versions(const restoring *run, km_version_list saved, const km_key_remains *present,
+static KM_RESULT merge_versions(const restorer *run, km_version_list saved, const km_key_remains *present,
                                 km_stored_key *merged, const Pb__KeyVersion **newest) {
     merged->version_count = (uint32_t)present->version_count;
     *newest = present->version_count ? present->versions[present->version_count - 1] : NULL;
@@ -156,7 +158,8 @@ static KM_RESULT merge_versions(const restoring *run, km_version_list saved, con
         } else if (version->number >= merged->key->min_available_version) {
             KM_TRY(write_version(run, merged->key, saved, i));
             merged->version_count++;
-            *newest = *newest && (*newest)->number > version->number ? *newest : version;
+            if (!*newest || (*newest)->number <= version->number)
+                *newest = version;
         } else if (!present->whole && km_key_find_trim(merged->key, version->number)) {
             KM_TRY(write_version(run, merged->key, saved, i));
         }
@@ -186,10 +189,11 @@ static KM_RESULT ensure_namespace(km_store *store, const char *name) {
 
 static KM_RESULT merge_key(void *context, const Pb__BackupRecord *record, km_stored_key *saved, km_arena *arena) {
     (void)record;
-    const restoring *run = context;
+    const restorer *run = context;
     km_store *store = run->database->store;
     if (!saved)
         return KM_SUCCESS;
+
     km_key_remains present;
     KM_TRY(km_store_read_key_remains(store, saved->key->id, arena, &present));
     if (!present.stored.key && saved->key->state != PB__KEY_STATE__KEY_STATE_DESTROYED)
@@ -197,6 +201,7 @@ static KM_RESULT merge_key(void *context, const Pb__BackupRecord *record, km_sto
     km_stored_key merged = present.stored.key ? present.stored : *saved;
     if (merged.key->state == PB__KEY_STATE__KEY_STATE_DESTROYED)
         return KM_SUCCESS;
+
     const Pb__KeyVersion *newest;
     KM_TRY(merge_versions(run, all_versions(saved, arena), &present, &merged, &newest));
     if (present.whole && merged.version_count == present.version_count)
@@ -204,8 +209,10 @@ static KM_RESULT merge_key(void *context, const Pb__BackupRecord *record, km_sto
     if (!newest || newest->number < merged.key->latest_version)
         return km_fail(KM_DATA_LOSS, "neither the database nor the backup has version %u of '%s'; use a newer backup",
                        merged.key->latest_version, merged.key->name);
+
     if (newest->number > merged.key->latest_version) {
-        merged.key->latest_version = merged.key->primary_version = newest->number;
+        merged.key->latest_version = newest->number;
+        merged.key->primary_version = newest->number;
         merged.latest_time = newest->create_time;
         merged.promote_time = 0;
     }
@@ -216,10 +223,10 @@ static KM_RESULT merge_key(void *context, const Pb__BackupRecord *record, km_sto
     return km_store_read_key_by_id(store, saved->key->id, arena, &merged);
 }
 
-static KM_RESULT unlock_same_cluster(const restoring *run) {
+static KM_RESULT unlock_same_cluster(const restorer *run) {
     km_cluster_record cluster;
     km_status loaded = km_store_load_cluster(run->database->store, &run->database->arena, &cluster);
-    if (loaded.code == KM_DATA_LOSS) // Its own advice is to restore.
+    if (loaded.code == KM_DATA_LOSS) // Its message would advise a restore, which is what is running.
         return km_fail(KM_DATA_LOSS, "the rows of the cluster's own keys are damaged, and those cannot be mended in "
                                      "place; keep this database, and restore into an empty one");
     KM_TRY(loaded);
@@ -234,7 +241,14 @@ km_status km_restore(km_backup *backup, km_offline *database, km_restore_margins
     KM_AUTO_PTR(km_row_batch) tokens = km_row_batch_new(database->store);
     KM_AUTO_PTR(km_row_batch) versions = km_row_batch_new(database->store);
     KM_AUTO_PTR(km_row_batch) audit_records = km_row_batch_new(database->store);
-    restoring run = {backup, database, margins, &result, tokens, versions, audit_records};
+    restorer run = {.backup = backup,
+                    .database = database,
+                    .margins = margins,
+                    .result = &result,
+                    .tokens = tokens,
+                    .versions = versions,
+                    .audit_records = audit_records};
+
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(database->store, KM_TRANSACTION_CHANGE, &change));
     bool has_cluster;
@@ -245,6 +259,7 @@ km_status km_restore(km_backup *backup, km_offline *database, km_restore_margins
     KM_TRY(km_row_batch_send(tokens));
     KM_TRY(km_row_batch_send(versions));
     KM_TRY(km_row_batch_send(audit_records));
+
     KM_TRY(km_offline_audit(database, "cluster.restore", backup->input.name,
                             km_arena_printf(&database->arena, "backup_time=%lld keys=%llu versions=%llu",
                                             (long long)backup->header->create_time,
