@@ -1,8 +1,8 @@
 keymill_library(km_common . km_proto OpenSSL::SSL OpenSSL::Crypto Threads::Threads nng llhttp PkgConfig::event
-                PkgConfig::nghttp2 PkgConfig::yajl PkgConfig::zstd m EXCEPT net/nng/link_process.c)
+                PkgConfig::nghttp2 PkgConfig::yajl PkgConfig::zstd m EXCEPT net/nng/nng_workarounds.c)
 target_include_directories(km_common PUBLIC "${PROJECT_SOURCE_DIR}" include ../client/include)
 target_compile_definitions(km_common PUBLIC KM_VERSION="${PROJECT_VERSION}")
 
 # It replaces functions of libc and of nng, which our own programs may do and the shared library must not.
-add_library(km_own_process OBJECT net/nng/link_process.c)
-target_link_libraries(km_own_process PUBLIC km_common)
+add_library(km_nng_workarounds OBJECT net/nng/nng_workarounds.c)
+target_link_libraries(km_nng_workarounds PUBLIC km_common)

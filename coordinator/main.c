@@ -5,7 +5,7 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/log_queue.h"
-#include "common/net/nng/link_process.h"
+#include "common/net/nng/nng_workarounds.h"
 #include "common/net/tls/certificate.h"
 #include "common/system/exit.h"
 #include "common/system/file_stamp.h"

@@ -9,7 +9,7 @@ function(test_program source)
     string(REGEX REPLACE "\\.c$" "" name "${source}")
     string(REPLACE "/" "_" name "${name}")
     add_executable(${name} "${source}")
-    target_link_libraries(${name} PRIVATE ${ARGN} ${everything} km_own_process)
+    target_link_libraries(${name} PRIVATE ${ARGN} ${everything} km_nng_workarounds)
     target_compile_definitions(${name} PRIVATE KM_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 endfunction()
 

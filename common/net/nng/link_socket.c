@@ -14,7 +14,7 @@
 #include "common/base/limits.h"
 #include "common/base/memory.h"
 #include "common/base/thread.h"
-#include "common/net/nng/link_process.h"
+#include "common/net/nng/nng_workarounds.h"
 #include "common/net/nng/tls_engine.h"
 
 enum { SEND_QUEUE_MESSAGES = 8192, LINGER_MS = 50, CLOSE_MS = 1000, REDIAL_MIN_MS = 50, REDIAL_MAX_MS = 400 };

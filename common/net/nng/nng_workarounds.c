@@ -1,6 +1,6 @@
 // Works around nng's faults and costs by replacing functions of libc and of nng. docs/nng.md explains each workaround.
 // The replacements run on nng's threads. The variables that they read are set before those threads start.
-#include "common/net/nng/link_process.h"
+#include "common/net/nng/nng_workarounds.h"
 
 #include <dlfcn.h>
 #include <errno.h>
