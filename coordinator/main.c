@@ -192,7 +192,7 @@ int main(int argc, char **argv) {
 
     km_process_protect();
     km_process_reread_files_on_sighup(); // Until the loop has a handler that does more.
-    km_link_prefer_throughput();
+    km_nng_prefer_throughput();
     static coordinator self;
     self.options = km_options_parse_or_exit(&command, argc, argv);
 

@@ -165,7 +165,7 @@ static void on_lingered(void *argument) {
 
 static void start_nng(void) {
     sigset_t before = km_thread_block_signals();
-    km_link_prepare_process();
+    km_nng_prepare_process();
     nng_socket first;
     if (nng_req0_open_raw(&first) == 0)
         nng_close(first);

@@ -96,7 +96,7 @@ REPLACEMENT void nng_stream_recv(nng_stream *stream, nng_aio *aio) {
 
 static bool prefers_throughput;
 
-void km_link_prefer_throughput(void) {
+void km_nng_prefer_throughput(void) {
     prefers_throughput = true;
 }
 
@@ -150,7 +150,7 @@ static void limit_threads(void) {
 }
 #endif
 
-void km_link_prepare_process(void) {
+void km_nng_prepare_process(void) {
     // By default malloc maps each large frame afresh, and its page faults cost more than encrypting it.
     mallopt(M_MMAP_THRESHOLD, 2 * KM_MAX_FRAME_BYTES);
     mallopt(M_TRIM_THRESHOLD, 3 * KM_MAX_FRAME_BYTES);
