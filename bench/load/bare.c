@@ -10,7 +10,7 @@
 #include "bench/process/interrupt.h"
 #include "common/base/clock.h"
 #include "common/base/memory.h"
-#include "common/crypto/key_type.h"
+#include "common/crypto/key_family.h"
 
 enum { TAG_BYTES = 16, DIGEST_BYTES = 32, OUTPUT_ROOM_BYTES = 1024, CACHE_LINE_BYTES = 128 };
 
@@ -71,7 +71,7 @@ static bool hash_and_sign(loop *self) {
            EVP_PKEY_sign(self->operation, self->output.data, &len, digest, sizeof digest) > 0;
 }
 
-static bool eddsa_sign(loop *self) {
+static bool sign_message(loop *self) {
     size_t len = self->output.len;
     return EVP_DigestSignInit_ex(self->message, NULL, NULL, self->bare->library, NULL, self->key, NULL) > 0 &&
            EVP_DigestSign(self->message, self->output.data, &len, self->input.data, self->input.len) > 0;
@@ -109,11 +109,11 @@ static bool prepare_oaep(loop *self) {
 
 static bool prepare(loop *self) {
     const km_bare *bare = self->bare;
-    if (bare->type->family == KM_FAMILY_AEAD)
+    if (!bare->type->is_asymmetric)
         return prepare_aead(self);
     self->key = EVP_PKEY_dup(bare->key);
-    if (self->key && bare->type->family == KM_FAMILY_EDDSA) {
-        self->once = eddsa_sign;
+    if (self->key && !(bare->type->takes & KM_TAKES_HASH)) {
+        self->once = sign_message;
         self->message = EVP_MD_CTX_new();
         return self->message != NULL;
     }
@@ -144,12 +144,10 @@ static void *run_loop(void *context) {
 
 static bool make_key(km_bare *bare) {
     const km_key_type *type = bare->type;
-    if (type->family == KM_FAMILY_AEAD)
-        bare->cipher = EVP_CIPHER_fetch(bare->library, type->algorithm, NULL);
-    else if (type->family == KM_FAMILY_RSA)
-        bare->key = EVP_PKEY_Q_keygen(bare->library, NULL, type->algorithm, (size_t)type->bits);
+    if (type->is_asymmetric)
+        bare->key = type->family->generate_pair(type, bare->library);
     else
-        bare->key = EVP_PKEY_Q_keygen(bare->library, NULL, type->algorithm, type->curve);
+        bare->cipher = EVP_CIPHER_fetch(bare->library, type->algorithm, NULL);
     bare->sha256 = EVP_MD_fetch(bare->library, "SHA256", NULL);
     return bare->sha256 && (bare->cipher || bare->key);
 }

@@ -8,6 +8,7 @@
 
 #include "common/base/memory.h"
 #include "common/crypto/envelope.h"
+#include "common/crypto/key_der.h"
 
 typedef struct {
     const char *name;
@@ -33,10 +34,14 @@ static KM_RESULT fetch_public_key(km_client *client, const char *name, uint32_t 
 }
 
 static bool verifies(EVP_PKEY *key, const km_load_case *sent, km_span signature) {
+    const km_key_type *type = km_key_type_of(key);
+    if (!type)
+        return false;
+
     EVP_MD_CTX *context = EVP_MD_CTX_new();
     EVP_PKEY_CTX *settings = NULL;
-    const char *digest = EVP_PKEY_is_a(key, "ED25519") ? NULL : "SHA256";
-    bool pss = EVP_PKEY_is_a(key, "RSA") && sent->request.padding != KM_PADDING_PKCS1V15;
+    const char *digest = type->takes & KM_TAKES_HASH ? "SHA256" : NULL;
+    bool pss = type->takes & KM_TAKES_PADDING && sent->request.padding != KM_PADDING_PKCS1V15;
     bool valid =
         context && EVP_DigestVerifyInit_ex(context, &settings, digest, NULL, NULL, key, NULL) == 1 &&
         (!pss || EVP_PKEY_CTX_set_rsa_padding(settings, RSA_PKCS1_PSS_PADDING) == 1) &&

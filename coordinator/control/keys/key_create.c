@@ -52,13 +52,20 @@ static KM_RESULT choose_backend(km_handler_context *context, const Pb__CreateKey
     return find_sole_group(context, key->backend, &key->group);
 }
 
-static KM_RESULT take_settings(km_handler_context *context, const Pb__CreateKeyRequest *request, Pb__Key *key) {
-    if (request->size_bytes && strcmp(key->type, "hmac") != 0)
+static KM_RESULT check_size(const Pb__Key *key, uint32_t size_bytes) {
+    const km_key_type *type = NULL;
+    KM_TRY(km_key_type_find(km_span_of(key->type), &type));
+    if (!type->max_key_bytes)
         return km_fail(KM_INVALID, "only a key of type hmac takes a size");
-    if (request->size_bytes &&
-        (request->size_bytes < KM_MIN_HMAC_KEY_BYTES || request->size_bytes > KM_MAX_HMAC_KEY_BYTES))
-        return km_fail(KM_INVALID, "the size of an hmac key must be from %d to %d bytes", KM_MIN_HMAC_KEY_BYTES,
-                       KM_MAX_HMAC_KEY_BYTES);
+    if (size_bytes < type->key_bytes || size_bytes > type->max_key_bytes)
+        return km_fail(KM_INVALID, "the size of an %s key must be from %zu to %zu bytes", type->name, type->key_bytes,
+                       type->max_key_bytes);
+    return KM_SUCCESS;
+}
+
+static KM_RESULT take_settings(km_handler_context *context, const Pb__CreateKeyRequest *request, Pb__Key *key) {
+    if (request->size_bytes)
+        KM_TRY(check_size(key, request->size_bytes));
     key->size_bytes = request->size_bytes;
     key->exportable = request->exportable;
     key->deletion_allowed = request->deletion_allowed;
