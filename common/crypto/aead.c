@@ -11,7 +11,7 @@ km_status km_decryption_failed(void) {
                                "is not the one that it was made with");
 }
 
-// With a NULL `to` the bytes are associated data.
+// If `to` is NULL, the bytes are associated data.
 static inline bool update(EVP_CIPHER_CTX *context, uint8_t *to, km_span from) {
     int written = 0;
     return from.len == 0 || EVP_CipherUpdate(context, to, &written, from.data, (int)from.len) > 0;
@@ -20,13 +20,17 @@ static inline bool update(EVP_CIPHER_CTX *context, uint8_t *to, km_span from) {
 km_status km_aead_seal_with(EVP_CIPHER_CTX *context, const uint8_t *nonce, km_span associated_data, km_span plaintext,
                             km_buffer *out) {
     uint8_t *head = km_buffer_reserve(out, plaintext.len + KM_AEAD_EXTRA_BYTES);
-    uint8_t *body = head + KM_AEAD_NONCE_BYTES, *tag = body + plaintext.len;
+    uint8_t *body = head + KM_AEAD_NONCE_BYTES;
+    uint8_t *tag = body + plaintext.len;
+
+    // OpenSSL writes the tag into place, and the nonce too if it chose that itself.
     OSSL_PARAM results[] = {OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, tag, KM_AEAD_TAG_BYTES), OSSL_PARAM_END,
                             OSSL_PARAM_END};
     if (nonce)
         memcpy(head, nonce, KM_AEAD_NONCE_BYTES);
     else
         results[1] = (OSSL_PARAM)OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_IV, head, KM_AEAD_NONCE_BYTES);
+
     int written = 0;
     if (EVP_CipherInit_ex2(context, NULL, NULL, nonce, 1, NULL) <= 0 || !update(context, NULL, associated_data) ||
         !update(context, body, plaintext) || EVP_EncryptFinal_ex(context, tag, &written) <= 0 ||
@@ -43,6 +47,7 @@ km_status km_aead_open_with(EVP_CIPHER_CTX *context, km_span associated_data, km
     const OSSL_PARAM tag[] = {
         OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, (void *)(body.data + body.len), KM_AEAD_TAG_BYTES),
         OSSL_PARAM_END};
+
     uint8_t *plaintext = km_buffer_reserve(out, body.len);
     int written = 0;
     if (EVP_CipherInit_ex2(context, NULL, NULL, sealed.data, 0, NULL) <= 0 || !update(context, NULL, associated_data) ||

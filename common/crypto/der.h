@@ -1,4 +1,4 @@
-// The outline of DER: where each element begins and ends. OpenSSL reads the headers, and all that lies within.
+// Splits DER into its elements and joins them again. OpenSSL parses the headers, and the contents are left as they are.
 #pragma once
 
 #include "common/base/buffer.h"

@@ -12,10 +12,13 @@ km_status km_ecdsa_fixed_to_der(const km_key_type *type, km_span fixed, km_buffe
     if (fixed.len != 2 * width)
         return km_fail(KM_INVALID, "a fixed-width %s signature has %zu bytes, not %zu", type->name, 2 * width,
                        fixed.len);
+
     KM_OPENSSL(ECDSA_SIG) signature = ECDSA_SIG_new();
-    BIGNUM *r = BN_bin2bn(fixed.data, (int)width, NULL), *s = BN_bin2bn(fixed.data + width, (int)width, NULL);
+    BIGNUM *r = BN_bin2bn(fixed.data, (int)width, NULL);
+    BIGNUM *s = BN_bin2bn(fixed.data + width, (int)width, NULL);
     if (!signature || !r || !s || ECDSA_SIG_set0(signature, r, s) <= 0)
         km_panic("out of memory");
+
     uint8_t *at = km_buffer_reserve(out, (size_t)i2d_ECDSA_SIG(signature, NULL));
     out->len += (size_t)i2d_ECDSA_SIG(signature, &at);
     return KM_SUCCESS;

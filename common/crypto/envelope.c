@@ -2,7 +2,7 @@
 
 #define TEXT_PREFIX "vault:v"
 
-KM_RESULT km_envelope_open(km_span envelope, const char *what, uint32_t *version, km_span *body) {
+km_status km_envelope_open(km_span envelope, const char *what, uint32_t *version, km_span *body) {
     if (envelope.len < KM_ENVELOPE_HEADER_BYTES)
         return km_fail(KM_INVALID, "the %s is too short; check that it was copied whole", what);
     if (km_span_starts_with(envelope, TEXT_PREFIX))
@@ -11,6 +11,7 @@ KM_RESULT km_envelope_open(km_span envelope, const char *what, uint32_t *version
     if (envelope.data[0] != KM_ENVELOPE_FORMAT)
         return km_fail(KM_INVALID, "the %s has the unknown format %u; Keymill did not make it, or a newer one did",
                        what, envelope.data[0]);
+
     km_span rest = km_span_from(envelope, 1);
     uint32_t number = 0;
     KM_TRY(km_span_take_u32(&rest, what, &number));
@@ -21,7 +22,7 @@ KM_RESULT km_envelope_open(km_span envelope, const char *what, uint32_t *version
     return KM_SUCCESS;
 }
 
-KM_RESULT km_envelope_to_text(km_span envelope, km_base64_kind kind, km_buffer *out) {
+km_status km_envelope_to_text(km_span envelope, km_base64_kind kind, km_buffer *out) {
     uint32_t version = 0;
     km_span body = {0};
     KM_TRY(km_envelope_open(envelope, "envelope", &version, &body));
@@ -32,7 +33,7 @@ KM_RESULT km_envelope_to_text(km_span envelope, km_base64_kind kind, km_buffer *
     return KM_SUCCESS;
 }
 
-KM_RESULT km_envelope_from_text(km_span text, km_base64_kind kind, const char *what, km_buffer *out) {
+km_status km_envelope_from_text(km_span text, km_base64_kind kind, const char *what, km_buffer *out) {
     text = km_span_trim(text);
     if (!km_span_starts_with(text, TEXT_PREFIX))
         return km_fail(KM_INVALID, "the %s does not start with '" TEXT_PREFIX "'; check that it was copied whole",

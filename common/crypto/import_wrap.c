@@ -27,15 +27,21 @@ bool km_oaep_init(EVP_PKEY_CTX *context, const km_hash_type *hash, bool encrypt)
         OSSL_PARAM_construct_utf8_string(OSSL_ASYM_CIPHER_PARAM_OAEP_DIGEST, (char *)hash->algorithm, 0),
         OSSL_PARAM_construct_utf8_string(OSSL_ASYM_CIPHER_PARAM_MGF1_DIGEST, (char *)hash->algorithm, 0),
         OSSL_PARAM_END};
-    return (encrypt ? EVP_PKEY_encrypt_init_ex : EVP_PKEY_decrypt_init_ex)(context, params) > 0;
+    if (encrypt)
+        return EVP_PKEY_encrypt_init_ex(context, params) > 0;
+    return EVP_PKEY_decrypt_init_ex(context, params) > 0;
 }
 
 static bool run_oaep(EVP_PKEY *key, const km_hash_type *hash, bool encrypt, km_span in, km_buffer *out) {
     KM_OPENSSL(EVP_PKEY_CTX) context = EVP_PKEY_CTX_new_from_pkey(NULL, key, NULL);
+    if (!context || !km_oaep_init(context, hash, encrypt))
+        return false;
+
     size_t len = (size_t)EVP_PKEY_get_size(key);
     uint8_t *to = km_buffer_reserve(out, len);
-    if (!context || !km_oaep_init(context, hash, encrypt) ||
-        (encrypt ? EVP_PKEY_encrypt : EVP_PKEY_decrypt)(context, to, &len, in.data, in.len) <= 0)
+    int result = encrypt ? EVP_PKEY_encrypt(context, to, &len, in.data, in.len)
+                         : EVP_PKEY_decrypt(context, to, &len, in.data, in.len);
+    if (result <= 0)
         return false;
     out->len += len;
     return true;
@@ -89,7 +95,7 @@ ProtobufCBinaryData km_import_join(ProtobufCBinaryData oaep_part, ProtobufCBinar
     return whole;
 }
 
-// A failure of either part gets the same words.
+// A failure of either part gets the same words, so that the caller learns nothing about the RSA padding.
 static KM_RESULT does_not_unwrap(const km_import_unwrapper *unwrapper) {
     ERR_clear_error();
     return km_fail(KM_INVALID,
@@ -117,6 +123,7 @@ km_status km_import_unwrapper_open(km_import_unwrapper *unwrapper, km_span wrapp
         return km_fail(KM_INVALID,
                        "the wrapped key has %zu bytes, which is not %zu of RSA-OAEP and then AES-KWP of at most %d",
                        wrapped.len, rsa_bytes, KM_MAX_IMPORT_MATERIAL_BYTES);
+
     km_span oaep_part = {wrapped.data, rsa_bytes};
     if (!km_span_equal(oaep_part, unwrapper->oaep_part)) {
         km_import_unwrapper_free(unwrapper);

@@ -22,7 +22,7 @@ KM_RESULT km_import_share_key(EVP_PKEY *import_key, const km_hash_type *hash, ui
                               km_buffer *out);
 // Appends the AES-KWP part alone.
 KM_RESULT km_import_wrap_under(const uint8_t key[KM_ONE_TIME_KEY_BYTES], km_span material, km_buffer *out);
-// The two parts as km_import_wrap gives them. It is empty if `kwp_part` is.
+// Joins the two parts into the form that km_import_wrap gives. The result is empty if `kwp_part` is.
 ProtobufCBinaryData km_import_join(ProtobufCBinaryData oaep_part, ProtobufCBinaryData kwp_part, km_arena *arena);
 
 // Unwraps several pieces, and keeps the last one-time key. Start with {import_key, hash}.
@@ -41,5 +41,5 @@ void km_import_unwrapper_free(km_import_unwrapper *unwrapper);
 
 // Readies an RSA context for OAEP with this hash, also in MGF1, and no label. False if OpenSSL refuses.
 bool km_oaep_init(EVP_PKEY_CTX *context, const km_hash_type *hash, bool encrypt);
-// Appends what AES-256-KWP makes of `in`, or gets back from it. False if the key or the input is wrong.
+// Wraps or unwraps `in` with AES-256-KWP, and appends the result. False if the key or the input is wrong.
 bool km_aes_kwp(km_span key, bool encrypt, km_span in, km_buffer *out);

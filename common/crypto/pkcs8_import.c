@@ -33,7 +33,9 @@ static void take_optional_fields(km_span in, key_fields *fields) {
         fields->public_key = element.contents;
     } else if (km_der_take(&in, EXPLICIT_FIELD_1, &element)) {
         km_span inside = element.contents;
-        fields->public_key = km_der_take(&inside, KM_DER_BIT_STRING, &element) ? element.contents : element.whole;
+        bool is_bit_string = km_der_take(&inside, KM_DER_BIT_STRING, &element);
+        // Anything else is kept whole, and check_public_key refuses it.
+        fields->public_key = is_bit_string ? element.contents : element.whole;
     }
     fields->unread = in;
 }
@@ -68,15 +70,22 @@ static KM_RESULT damaged(const char *how) {
     return km_fail(KM_INVALID, "the PKCS#8 key is damaged: %s", how);
 }
 
-// OpenSSL also reads BER, which has no outline that `split` can follow.
+// The name of another format that private keys come in, or NULL.
+static const char *name_other_format(km_span bytes) {
+    km_span unread = bytes, rest = {0};
+    if (!take_versioned(&unread, &rest) || rest.len == 0)
+        return km_span_starts_with(km_span_trim(bytes), "-----BEGIN ") ? "PEM" : NULL;
+    if (rest.data[0] == KM_DER_INTEGER)
+        return "PKCS#1";
+    return rest.data[0] == KM_DER_OCTET_STRING ? "SEC1" : NULL;
+}
+
+// OpenSSL also reads BER, whose elements `split` cannot tell apart.
 static KM_RESULT read_other_form(km_span der, EVP_PKEY **out) {
     km_status status = km_private_key_from_der(der, out);
     if (status.code == KM_OK)
         return status;
-    km_span rest = {0}, unread = der;
-    const char *found = km_span_starts_with(km_span_trim(der), "-----BEGIN ") ? "PEM" : NULL;
-    if (take_versioned(&unread, &rest) && rest.len > 0)
-        found = rest.data[0] == KM_DER_INTEGER ? "PKCS#1" : rest.data[0] == KM_DER_OCTET_STRING ? "SEC1" : NULL;
+    const char *found = name_other_format(der);
     if (!found)
         return status;
     return km_fail(KM_INVALID, "%s, but %s; 'openssl pkcs8 -topk8 -nocrypt -outform DER' converts it", status.message,

@@ -2,7 +2,7 @@
 // we:
 // - version 2 (RFC 5958), which adds the public key, and which OpenSSL 3.0 cannot read;
 // - an RSA key marked id-RSASSA-PSS, with or without parameters;
-// - an Ed25519 key in the guise of an EC key, as NSS writes it.
+// - an Ed25519 key encoded as an EC key, as NSS writes it.
 #pragma once
 
 #include "common/base/span.h"
@@ -13,5 +13,5 @@
 KM_RESULT km_pkcs8_import(km_span der, EVP_PKEY **out);
 // The key with its restrictions, if it is marked id-RSASSA-PSS, and otherwise NULL. The caller frees it.
 EVP_PKEY *km_pkcs8_read_pss_key(km_span der);
-// Whether the bytes begin with the outline of an unencrypted PKCS#8 key.
+// Whether the bytes begin with the structure of an unencrypted PKCS#8 key.
 bool km_pkcs8_recognize(km_span der);

@@ -23,6 +23,7 @@ km_status km_usage_chain_set_key(km_usage_chain *chain, km_span audit_key) {
     return KM_SUCCESS;
 }
 
+// Chains the MAC over one more line, and writes the text that ends that line.
 static KM_RESULT advance(km_usage_chain *chain, km_span covered, char trailer[TRAILER_BYTES + 1]) {
     uint8_t mac[EVP_MAX_MD_SIZE];
     size_t len = 0;
@@ -31,8 +32,10 @@ static KM_RESULT advance(km_usage_chain *chain, km_span covered, char trailer[TR
         !EVP_MAC_update(chain->hmac, chain->mac, sizeof chain->mac) ||
         !EVP_MAC_update(chain->hmac, covered.data, covered.len) || !EVP_MAC_final(chain->hmac, mac, &len, sizeof mac))
         return km_fail_openssl("authenticate an audit record");
+
     memcpy(chain->mac, mac, sizeof chain->mac);
     chain->sequence++;
+
     char *digits = stpcpy(trailer, MAC_MEMBER);
     km_hex_format(KM_SPAN(chain->mac), digits);
     memcpy(digits + 2 * sizeof chain->mac, CLOSING, sizeof CLOSING);
@@ -44,7 +47,8 @@ km_status km_usage_chain_append(km_usage_chain *chain, km_span object, km_buffer
     km_buffer_append_text(out, OPENING);
     km_decimal_encode(chain->sequence + 1, out);
     km_buffer_append_byte(out, ',');
-    km_buffer_append(out, (km_span){object.data + 1, object.len - 2});
+    km_buffer_append(out, (km_span){object.data + 1, object.len - 2}); // Without its braces.
+
     char trailer[TRAILER_BYTES + 1];
     KM_TRY(advance(chain, km_span_from(km_buffer_span(out), start), trailer));
     km_buffer_append(out, (km_span){(const uint8_t *)trailer, TRAILER_BYTES});
@@ -62,6 +66,7 @@ km_status km_usage_chain_check(km_usage_chain *chain, km_span line) {
     if (sequence != expected)
         return km_fail(KM_DATA_LOSS, "record %llu was dropped or reordered: %llu stands in its place", expected,
                        (unsigned long long)sequence);
+
     char trailer[TRAILER_BYTES + 1];
     KM_TRY(advance(chain, (km_span){line.data, line.len - TRAILER_BYTES}, trailer));
     if (CRYPTO_memcmp(trailer, line.data + line.len - TRAILER_BYTES, TRAILER_BYTES) != 0)

@@ -15,7 +15,7 @@ typedef struct {
     uint8_t mac[KM_USAGE_MAC_BYTES];
 } km_usage_chain;
 
-// A chain starts as {0}. It goes on from where it stands, under this key.
+// A chain starts as {0}. A chain that has lines already continues under the new key.
 KM_RESULT km_usage_chain_set_key(km_usage_chain *chain, km_span audit_key);
 // Appends a line made of the next sequence number, the members of a JSON object, and the MAC.
 KM_RESULT km_usage_chain_append(km_usage_chain *chain, km_span object, km_buffer *out);

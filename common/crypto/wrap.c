@@ -10,6 +10,7 @@ void km_material_free(km_material *material) {
     km_buffer_free(&material->public_key);
 }
 
+// The binding is the associated data of a wrap. It makes a row that was copied to another key fail to unwrap.
 static KM_RESULT put_binding(const km_wrapping_key *wrapping_key, const Pb__WrappedVersion *version, km_buffer *out) {
     if (wrapping_key->cluster_id.len != KM_ID_BYTES || wrapping_key->id.len != KM_ID_BYTES ||
         version->version_id.len != KM_ID_BYTES || version->key_id.len != KM_ID_BYTES)
@@ -33,12 +34,14 @@ km_status km_wrap(const km_wrapping_key *wrapping_key, const Pb__WrappedVersion 
                   km_buffer *out) {
     KM_AUTO(km_buffer) binding = {0};
     KM_TRY(put_binding(wrapping_key, version, &binding));
+
     KM_AUTO(km_buffer) plaintext = {0};
     km_buffer_append_sized(&plaintext, km_buffer_span(&material->key));
     km_buffer_append_sized(&plaintext, km_buffer_span(&material->hmac_key));
     km_buffer_append_sized(&plaintext, km_buffer_span(&material->public_key));
     if (HEADER_BYTES + plaintext.len + KM_AEAD_EXTRA_BYTES > KM_MAX_WRAP_BYTES)
         return km_fail(KM_INVALID, "the key is too large: a wrap has at most %d bytes", KM_MAX_WRAP_BYTES);
+
     km_buffer_append_byte(out, KM_WRAP_FORMAT);
     km_buffer_append(out, wrapping_key->id);
     return km_aead_seal(wrapping_key->key, km_buffer_span(&binding), km_buffer_span(&plaintext), out);
@@ -59,10 +62,10 @@ static KM_RESULT take_part(km_span *in, km_buffer *out) {
     km_span part = {0};
     KM_TRY(km_span_take_u32(in, "wrapped key", &len));
     KM_TRY(km_span_take(in, len, "wrapped key", &part));
-    // At its exact size: workers keep these by the ten thousand.
+    // The copy has no spare room, because a worker keeps tens of thousands of these.
     km_buffer_free(out);
     if (part.len > 0)
-        *out = (km_buffer){km_secret_copy(part).data, part.len, part.len};
+        *out = (km_buffer){.data = km_secret_copy(part).data, .len = part.len, .capacity = part.len};
     return KM_SUCCESS;
 }
 
@@ -71,6 +74,7 @@ km_status km_unwrap(const km_wrapping_key *wrapping_key, const Pb__WrappedVersio
     KM_TRY(km_wrap_wrapping_key_id(wrapped, &id));
     KM_AUTO(km_buffer) binding = {0};
     KM_TRY(put_binding(wrapping_key, version, &binding));
+
     KM_AUTO(km_buffer) plaintext = {0};
     km_status opened =
         km_aead_open(wrapping_key->key, km_buffer_span(&binding), km_span_from(wrapped, HEADER_BYTES), &plaintext);
@@ -80,6 +84,7 @@ km_status km_unwrap(const km_wrapping_key *wrapping_key, const Pb__WrappedVersio
                        "run 'kmsctl doctor'",
                        version->number);
     KM_TRY(opened);
+
     km_span parts = km_buffer_span(&plaintext);
     KM_TRY(take_part(&parts, &out->key));
     KM_TRY(take_part(&parts, &out->hmac_key));

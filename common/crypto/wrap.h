@@ -1,4 +1,4 @@
-// The wrap: how a key version rests under a wrapping key. docs/formats/wrap.md has the bytes.
+// The wrap, which is a key version encrypted under a wrapping key. docs/formats/wrap.md has the bytes.
 #pragma once
 
 #include "common/base/limits.h"
@@ -19,8 +19,8 @@ enum { KM_WRAP_FORMAT = 1, KM_MAX_WRAP_BYTES = 8192 };
 
 // What a wrap holds. Start with {0}.
 typedef struct {
-    km_buffer key;        // Raw bytes, PKCS#8 DER, or for a key on a card the backend's reference to it.
-    km_buffer hmac_key;   // Empty on a card, for the cluster's own keys, and for the type "hmac", which has only `key`.
+    km_buffer key;        // Raw bytes, PKCS#8 DER, or for a key in an HSM the backend's reference to it.
+    km_buffer hmac_key;   // Empty in an HSM, for the cluster's own keys, and for a type with is_own_hmac_key.
     km_buffer public_key; // SubjectPublicKeyInfo DER. Empty for a symmetric key.
 } km_material;
 

@@ -9,7 +9,7 @@
 enum { VAULT_KDF_HKDF = 1 };
 #define NS_PER_SECOND INT64_C(1000000000)
 
-// By Vault's number for each.
+// Indexed by the number that Vault gives each type in a backup.
 static const char *const type_names[] = {
     "aes256-gcm96", "ecdsa-p256", "ed25519",      "rsa-2048", "rsa-4096", "chacha20-poly1305",
     "ecdsa-p384",   "ecdsa-p521", "aes128-gcm96", "rsa-3072", NULL,       "hmac",
@@ -42,6 +42,7 @@ static KM_RESULT read_type(const km_json *policy, const km_key_type **out) {
     if (type < 0 || (size_t)type >= KM_COUNT(type_names) || !type_names[type])
         return km_fail(KM_UNSUPPORTED, "Keymill does not support the backup's key type, Vault's number %lld",
                        (long long)type);
+
     if (is_set(policy, "convergent_encryption"))
         return km_fail(KM_UNSUPPORTED, "Keymill does not support convergent encryption, which this key uses");
     KM_TRY(read_number(policy, "kdf", INT32_MAX, &kdf));
@@ -62,6 +63,7 @@ static KM_RESULT read_settings(const km_json *policy, Pb__ImportKeyRequest *requ
     request->plaintext_backup_allowed = is_set(policy, "allow_plaintext_backup");
     request->migrated = !is_set(policy, "Imported");
     request->rotation_allowed = request->migrated || is_set(policy, "AllowImportedKeyRotation");
+
     KM_TRY(read_version_number(policy, "min_decryption_version", &request->min_decryption_version));
     KM_TRY(read_version_number(policy, "min_encryption_version", &request->min_encryption_version));
     KM_TRY(read_version_number(policy, "min_available_version", &request->min_available_version));
@@ -81,7 +83,8 @@ static KM_RESULT find_entries(const km_json *backup, uint32_t first, uint32_t la
             entries[number - first] = entry;
         number++;
     }
-    // What Vault itself would use goes before the archive.
+
+    // Vault itself uses the entries in policy.keys, so they replace those from the archive.
     KM_JSON_EACH(entry, km_json_get(policy, "keys")) {
         if (!km_span_to_u64(entry->name, &number) || number > last)
             return km_fail(KM_INVALID, "the backup is damaged: policy.keys names a version past the latest");
@@ -97,10 +100,12 @@ static KM_RESULT read_versions(const km_json *backup, km_arena *arena, km_vault_
     KM_TRY(read_version_number(km_json_get(backup, "policy"), "latest_version", &last));
     if (last < first || last - first >= KM_MAX_KEY_VERSIONS)
         return km_fail(KM_INVALID, "the backup must hold from 1 to %d versions", KM_MAX_KEY_VERSIONS);
+
     request->n_versions = last - first + 1;
     request->versions = KM_ARENA_NEW(arena, Pb__ImportedVersion *, request->n_versions);
     key->entries = KM_ARENA_NEW(arena, const km_json *, request->n_versions);
     KM_TRY(find_entries(backup, first, last, key->entries));
+
     for (uint32_t i = 0; i < request->n_versions; i++) {
         if (!km_json_is(key->entries[i], KM_JSON_OBJECT))
             return km_fail(KM_INVALID, "the backup is damaged: it lacks version %u", first + i);
@@ -116,6 +121,7 @@ km_status km_vault_key_from_backup(km_span base64, km_arena *arena, km_vault_key
     const km_json *backup = NULL;
     KM_TRY(km_base64_decode(km_span_trim(base64), KM_BASE64, "backup", &text));
     KM_TRY(km_json_parse(km_buffer_span(&text), "backup", arena, &backup));
+
     km_vault_key key = {.request = km_pb_new(arena, &pb__import_key_request__descriptor)};
     KM_TRY(read_type(km_json_get(backup, "policy"), &key.type));
     key.request->type = key.type->name;

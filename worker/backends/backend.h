@@ -1,13 +1,14 @@
 // The table of backends: the engines that hold private keys. A worker has one.
 //
 // A backend does only what needs the private key. The worker reads requests, unwraps, checks parameters, hashes,
-// encodes signatures, runs every public-key operation, and verifies a card's signature before it returns it.
+// encodes signatures, runs every public-key operation, and verifies an HSM's signature before it returns it.
 //
-// Hooks run on threads. A thread is one thread, so state that a backend keeps per thread needs no lock. Threads 0 to
-// info.threads - 1 run operations on data; thread info.threads runs generate, destroy, the backend's own tasks, and
-// probe. The software backend keeps no such state and never blocks, so its data work may also run in nng's callback.
+// Hooks run on numbered threads, so state that a backend keeps for each number needs no lock. Threads 0 to
+// info.threads - 1 run operations on data. The last one, number info.threads, runs generate, destroy, the backend's own
+// tasks, and probe. The software backend keeps no such state and never blocks, so its operations on data may also run
+// in nng's callback.
 //
-// A hook that fails with KM_UNAVAILABLE has its job tried on another worker of the group. Use it for the card's faults.
+// A hook that fails with KM_UNAVAILABLE has its job tried on another worker of the group. Use it for the HSM's faults.
 #pragma once
 
 #include "common/crypto/signature.h"
@@ -19,7 +20,7 @@ typedef enum { KM_WINDOW_SYMMETRIC, KM_WINDOW_ASYMMETRIC, KM_WINDOW_GENERATION, 
 
 // What a backend says of itself once it is open.
 typedef struct {
-    char card[128];   // Names the card in `kmsctl cluster status`.
+    char card[128];   // Names the HSM in `kmsctl cluster status`.
     unsigned threads; // The most operations on data in flight. At least 1.
     struct {
         uint32_t frames, jobs_per_frame;
@@ -36,15 +37,15 @@ typedef struct {
 typedef struct {
     void *engine; // What `open` gave.
     unsigned index;
-    km_keyring *keyring; // NULL in `probe`,
-    km_ciphers *ciphers; // as is this.
+    km_keyring *keyring; // NULL in `probe`.
+    km_ciphers *ciphers; // NULL in `probe`.
 } km_backend_thread;
 
 typedef struct {
     const km_key_type *type;
     const Pb__WrappedVersion *version; // Label the object with its version_id, so that an orphan can be found.
     uint32_t size_bytes;
-    const char *adopt_object; // Empty unless the key is on the card already.
+    const char *adopt_object; // Empty unless the key is in the HSM already.
 } km_new_key;
 
 // What an engine can do with a type of key. Verifying, and encrypting to an RSA key, come with signing and decrypting.
@@ -53,12 +54,12 @@ enum { KM_CAN_SIGN = 1, KM_CAN_DECRYPT = 2, KM_CAN_HMAC = 4 };
 typedef struct {
     const char *name;
     const km_option *options; // Its own flags, or NULL.
-    bool is_card;             // Keys stay on it: no import, export, derivation or HMAC.
+    bool is_card;             // Keys stay in it: no import, export, derivation or HMAC.
     bool loads_vendor_code;   // The sandbox is a deny-list.
     bool opens_devices;       // The allow-list lets it open, lock and set up a serial line.
 
     // Runs inside the sandbox. KM_UNAUTHENTICATED (a refused PIN) has it called again each second, so remember that PIN
-    // and never send it twice; any other failure ends the worker. A card that is only absent is a matter for `health`.
+    // and never send it twice; any other failure ends the worker. An HSM that is only absent is a matter for `health`.
     KM_RESULT (*open)(const km_backend_config *config, km_backend_info *info, void **engine);
     // Runs after the threads have stopped.
     void (*close)(void *engine);
@@ -67,19 +68,20 @@ typedef struct {
 
     // Optional. Runs about once a second, also before the first job. It may block: reconnect here.
     void (*probe)(const km_backend_thread *thread);
-    // Optional. Why the card cannot serve, or KM_OK. Any thread calls it, often; it must not block.
+    // Optional. Why the HSM cannot serve, or KM_OK. Any thread calls it, often; it must not block.
     KM_RESULT (*health)(void *engine);
-    // Optional. The card gave a signature that does not verify: take it out of service. Returns the job's status.
+    // Optional. The HSM gave a signature that does not verify: take it out of service. Returns the job's status.
     KM_RESULT (*distrust)(const km_backend_thread *thread, km_status why);
 
-    // Fills out->key, which for a card is any reference that finds the key again, and out->public_key.
+    // Fills out->key, which for an HSM is any reference that finds the key again, and out->public_key.
     KM_RESULT (*generate)(const km_backend_thread *thread, const km_new_key *wanted, km_material *out);
     // Optional. A key that is gone already is no error.
     KM_RESULT (*destroy)(const km_backend_thread *thread, km_unwrapped_key *key);
 
     // These append to `out`, and are needed only where `abilities` says so. The reference is key->material.key.
-    // `input` is a digest of the right size, or for Ed25519 the message. A card gives ECDSA as r and s at fixed width.
-    // Refuse a scheme that the card lacks with KM_UNSUPPORTED, by name.
+    // `input` is a digest of the right size, or the message if the scheme has no hash. An HSM gives the signature in
+    // its family's fixed encoding, if there is one.
+    // Refuse a scheme that the HSM lacks with KM_UNSUPPORTED, by name.
     KM_RESULT(*sign)
     (const km_backend_thread *thread, km_unwrapped_key *key, const km_signature_scheme *scheme, km_span input,
      km_buffer *out);
@@ -87,7 +89,8 @@ typedef struct {
     KM_RESULT(*encrypt)
     (const km_backend_thread *thread, km_unwrapped_key *key, const uint8_t *nonce, km_span associated_data,
      km_span plaintext, km_buffer *out);
-    // The same layout, or RSA-OAEP with SHA-256. A bad ciphertext gives km_decryption_failed().
+    // The same layout, or for a pair what its family's encrypt hook gives. A bad ciphertext gives
+    // km_decryption_failed().
     KM_RESULT(*decrypt)
     (const km_backend_thread *thread, km_unwrapped_key *key, km_span associated_data, km_span body, km_buffer *out);
 

@@ -8,7 +8,13 @@ static KM_RESULT open_software(const km_backend_config *config, km_backend_info 
     // With two frames, the next one is on its way while one runs.
     *info = (km_backend_info){
         .threads = 1,
-        .windows = {[KM_WINDOW_SYMMETRIC] = {2, 0}, [KM_WINDOW_ASYMMETRIC] = {2, 0}, [KM_WINDOW_GENERATION] = {1, 0}}};
+        .windows =
+            {
+                [KM_WINDOW_SYMMETRIC] = {.frames = 2},
+                [KM_WINDOW_ASYMMETRIC] = {.frames = 2},
+                [KM_WINDOW_GENERATION] = {.frames = 1},
+            },
+    };
     *engine = NULL;
     return KM_SUCCESS;
 }

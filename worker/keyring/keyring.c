@@ -63,14 +63,17 @@ static KM_RESULT find(km_keyring *keyring, km_span id, const entry **out) {
 static KM_RESULT add(km_keyring *keyring, km_span id, km_span key) {
     if (id.len != KM_ID_BYTES || key.len != KM_AEAD_KEY_BYTES)
         return km_fail(KM_DATA_LOSS, "a wrapping key or its id has the wrong size");
+
     pthread_mutex_lock(&keyring->lock);
-    bool known = find_locked(keyring, id), fits = keyring->count < KM_MAX_WRAPPING_KEYS;
+    bool known = find_locked(keyring, id) != NULL;
+    bool fits = keyring->count < KM_MAX_WRAPPING_KEYS;
     if (!known && fits) {
         entry *added = &keyring->entries[keyring->count++];
         memcpy(added->id, id.data, id.len);
         memcpy(added->key, key.data, key.len);
     }
     pthread_mutex_unlock(&keyring->lock);
+
     if (!known && !fits)
         return km_fail(KM_PRECONDITION, "a cluster has at most %d wrapping keys", KM_MAX_WRAPPING_KEYS);
     return KM_SUCCESS;
@@ -111,7 +114,8 @@ km_status km_keyring_set_current(km_keyring *keyring, km_span id) {
 }
 
 static km_wrapping_key wrapping_key_of(const km_keyring *keyring, const entry *found) {
-    return (km_wrapping_key){KM_SPAN(keyring->cluster_id), KM_SPAN(found->id), KM_SPAN(found->key)};
+    return (km_wrapping_key){
+        .cluster_id = KM_SPAN(keyring->cluster_id), .id = KM_SPAN(found->id), .key = KM_SPAN(found->key)};
 }
 
 km_status km_keyring_wrap(km_keyring *keyring, const Pb__WrappedVersion *version, const km_material *material,

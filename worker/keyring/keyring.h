@@ -18,7 +18,7 @@ km_span km_keyring_cluster_id(const km_keyring *keyring);
 KM_RESULT km_keyring_add_new(km_keyring *keyring, uint8_t id[KM_ID_BYTES]);
 // Adds a stored wrapping key. The row must be this root key's. Adding one twice does no harm.
 KM_RESULT km_keyring_unseal(km_keyring *keyring, km_root_key *root, km_span id, km_span sealed);
-// Appends a wrapping key's row for this root key: with a new root key, that is root key rotation.
+// Appends a wrapping key, sealed under this root key. Rotating a root key is sealing each one under the new key.
 KM_RESULT km_keyring_seal(km_keyring *keyring, km_root_key *root, km_span id, km_buffer *out);
 bool km_keyring_has(km_keyring *keyring, km_span id);
 // Chooses the key that wraps from now on.

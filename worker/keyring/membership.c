@@ -9,7 +9,9 @@
 struct km_membership {
     km_root_key *roots[KM_MAX_ROOT_KEYS + 1];
     size_t root_count;
+    // Several coordinators may send a Welcome at once. This lock lets one be accepted at a time.
     pthread_mutex_t accepting;
+    // Set once, under that lock, and read by any thread without it. It lives as long as the membership.
     km_keyring *_Atomic keyring;
 };
 
@@ -70,23 +72,26 @@ static KM_RESULT unseal_row(km_membership *membership, km_keyring *keyring, cons
 static KM_RESULT unseal_rows(km_membership *membership, km_keyring *keyring, const Pb__Welcome *welcome) {
     km_status failure = km_fail(KM_DATA_LOSS, "wrong root key: none of this worker's root keys is the cluster's; "
                                               "check --root-key");
-    bool token_was_away = false;
+    bool may_recover = false; // A failure was not damage: a token was away, say.
     for (size_t i = 0; i < welcome->n_wrapping_keys; i++) {
         km_status status = unseal_row(membership, keyring, welcome->wrapping_keys[i]);
-        if (status.code != KM_OK && !token_was_away) {
+        if (status.code != KM_OK && !may_recover) {
             failure = status;
-            token_was_away = status.code != KM_DATA_LOSS;
+            may_recover = status.code != KM_DATA_LOSS;
         }
     }
-    for (size_t i = 0; token_was_away && i < welcome->n_wrapping_keys; i++)
+
+    // A wrapping key that a later attempt may unseal must not be left out for good.
+    for (size_t i = 0; may_recover && i < welcome->n_wrapping_keys; i++)
         if (!km_keyring_has(keyring, km_pb_span(welcome->wrapping_keys[i]->id)))
             return failure;
+
     km_span current = km_pb_span(welcome->current_wrapping_key_id);
     return km_keyring_has(keyring, current) ? km_keyring_set_current(keyring, current) : failure;
 }
 
-static KM_RESULT hand_over(km_keyring *keyring, const char *type, const Pb__WrappedVersion *version, km_arena *arena,
-                           ProtobufCBinaryData *out) {
+static KM_RESULT unwrap_for_coordinator(km_keyring *keyring, const char *type, const Pb__WrappedVersion *version,
+                                        km_arena *arena, ProtobufCBinaryData *out) {
     KM_AUTO(km_secret) key = {0};
     KM_TRY(km_cluster_key_unwrap(keyring, type, version, &key));
     *out = km_pb_bytes(km_arena_copy(arena, km_secret_span(&key)));
@@ -100,9 +105,12 @@ static KM_RESULT accept_locked(km_membership *membership, const Pb__Welcome *wel
     km_keyring *keyring = first ? first : membership->keyring;
     if (!km_span_equal(km_keyring_cluster_id(keyring), km_pb_span(welcome->cluster_id)))
         return km_fail(KM_PRECONDITION, "this worker serves another cluster; restart it to move it");
+
     KM_TRY(unseal_rows(membership, keyring, welcome));
-    KM_TRY(hand_over(keyring, KM_ROW_MAC_KEY, welcome->row_mac_key, arena, &out->row_mac_key));
-    KM_TRY(hand_over(keyring, KM_AUDIT_KEY, welcome->audit_key, arena, &out->audit_key));
+    KM_TRY(unwrap_for_coordinator(keyring, KM_ROW_MAC_KEY, welcome->row_mac_key, arena, &out->row_mac_key));
+    KM_TRY(unwrap_for_coordinator(keyring, KM_AUDIT_KEY, welcome->audit_key, arena, &out->audit_key));
+
+    // A new keyring is published only after all of that, so a refused Welcome does not bind the worker to a cluster.
     membership->keyring = keyring;
     first = NULL;
     return KM_SUCCESS;

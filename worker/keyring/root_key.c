@@ -13,7 +13,7 @@ struct km_root_key {
     const km_root_key_holder *holder;
     void *held;
     uint8_t id[KM_ID_BYTES];
-    atomic_uint further_handles;
+    atomic_uint references; // Any thread may retain or free one. Whoever frees the last one closes the key.
 };
 
 static const km_root_key_holder *holder_of(const char *location) {
@@ -27,7 +27,7 @@ km_status km_root_key_create(const char *location, km_root_key **out) {
 }
 
 km_status km_root_key_open(const char *location, km_root_key **out) {
-    km_root_key root = {.holder = holder_of(location)};
+    km_root_key root = {.holder = holder_of(location), .references = 1};
     KM_TRY(root.holder->open(location, root.id, &root.held));
     *out = KM_NEW(km_root_key);
     **out = root;
@@ -35,7 +35,7 @@ km_status km_root_key_open(const char *location, km_root_key **out) {
 }
 
 km_status km_root_key_from_bytes(km_span key, km_root_key **out) {
-    km_root_key root = {.holder = &km_root_key_file};
+    km_root_key root = {.holder = &km_root_key_file, .references = 1};
     KM_TRY(km_root_key_file_hold(key, root.id, &root.held));
     *out = KM_NEW(km_root_key);
     **out = root;
@@ -43,12 +43,12 @@ km_status km_root_key_from_bytes(km_span key, km_root_key **out) {
 }
 
 km_root_key *km_root_key_retain(km_root_key *root) {
-    root->further_handles++;
+    atomic_fetch_add(&root->references, 1);
     return root;
 }
 
 void km_root_key_free(km_root_key **root) {
-    if (*root && (*root)->further_handles-- == 0) {
+    if (*root && atomic_fetch_sub(&(*root)->references, 1) == 1) {
         (*root)->holder->close((*root)->held);
         free(*root);
     }
@@ -85,6 +85,7 @@ km_status km_root_key_seal(km_root_key *root, km_span cluster_id, km_span wrappi
     KM_AUTO(km_buffer) binding = binding_of(root, cluster_id, wrapping_key_id);
     KM_AUTO(km_buffer) sealed = {0};
     KM_TRY(root->holder->seal(root->held, km_buffer_span(&binding), wrapping_key, &sealed));
+
     // A token may seal what it cannot unseal, and a rewrap is about to make this seal the only way to every key.
     KM_AUTO(km_buffer) opened = {0};
     km_status status = root->holder->unseal(root->held, km_buffer_span(&binding), km_buffer_span(&sealed), &opened);
@@ -93,6 +94,7 @@ km_status km_root_key_seal(km_root_key *root, km_span cluster_id, km_span wrappi
     if (status.code != KM_OK || opened.len != wrapping_key.len ||
         CRYPTO_memcmp(opened.data, wrapping_key.data, opened.len) != 0)
         return km_fail(KM_PRECONDITION, "the root key does not unseal what it has just sealed; use another root key");
+
     km_buffer_append_byte(out, SEAL_FORMAT);
     km_buffer_append(out, km_buffer_span(&sealed));
     return KM_SUCCESS;

@@ -17,7 +17,7 @@ KM_RESULT km_root_key_create(const char *location, km_root_key **out);
 KM_RESULT km_root_key_open(const char *location, km_root_key **out);
 // A key like one from a file. It copies the 32 bytes.
 KM_RESULT km_root_key_from_bytes(km_span key, km_root_key **out);
-// Another handle for the same key, which lasts until both are freed.
+// Takes another reference to the same key. Each reference is ended with km_root_key_free.
 km_root_key *km_root_key_retain(km_root_key *root);
 void km_root_key_free(km_root_key **root);
 

@@ -26,7 +26,8 @@ km_status km_root_key_file_id(km_span key, uint8_t id[KM_ID_BYTES]) {
     return KM_SUCCESS;
 }
 
-// A variable that is filled from a secret holds the key and not its path. Every other error would repeat it.
+// A variable that is filled from a secret holds the key and not its path. This check comes first, because every other
+// error repeats the path, and so would print the key.
 static KM_RESULT check_is_path(const char *path) {
     if (strstr(path, KM_ROOT_KEY_MAGIC ":" FORMAT ":"))
         return km_fail(KM_INVALID, "a root key was given in place of its path; put it in a file, and name the file");
@@ -42,6 +43,7 @@ static KM_RESULT create(const char *path) {
         return km_fail_openssl("making a root key");
     uint8_t id[KM_ID_BYTES];
     KM_TRY(km_root_key_file_id(km_secret_span(&key), id));
+
     KM_AUTO(km_buffer) line = {0};
     km_buffer_append_text(&line, KM_ROOT_KEY_MAGIC ":" FORMAT ":");
     km_hex_encode(KM_SPAN(id), &line);
@@ -84,7 +86,8 @@ km_status km_root_key_file_hold(km_span key, uint8_t id[KM_ID_BYTES], void **out
     if (key.len != KM_AEAD_KEY_BYTES)
         km_panic("a root key has the wrong size");
     KM_TRY(km_root_key_file_id(key, id));
-    *out = memcpy(km_locked_alloc(KM_AEAD_KEY_BYTES), key.data, KM_AEAD_KEY_BYTES);
+    *out = km_locked_alloc(KM_AEAD_KEY_BYTES);
+    memcpy(*out, key.data, KM_AEAD_KEY_BYTES);
     return KM_SUCCESS;
 }
 

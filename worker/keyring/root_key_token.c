@@ -18,7 +18,7 @@ typedef struct {
     bool sealing;
     km_span associated_data, input;
     km_buffer *out;
-} use;
+} cipher_request;
 
 static void token_key_free(token_key **root) {
     if (*root) {
@@ -46,6 +46,7 @@ static KM_RESULT create_step(km_p11_session *session, void *argument) {
         return found.code == KM_OK ? km_fail(KM_EXISTS, "the token already has a key of that name") : found;
     if (!label || p11_kit_uri_get_attribute(root->token.uri, CKA_ID))
         return km_fail(KM_INVALID, "the URI of a new root key needs object=LABEL, and no id=, which Keymill chooses");
+
     km_span mark = km_span_of(KM_P11_ROOT_KEY_MARK);
     km_random(root->id, KM_ID_BYTES);
     memcpy(root->id + KM_ID_BYTES - mark.len, mark.data, mark.len);
@@ -87,27 +88,30 @@ static void close_key(void *held) {
     token_key_free(&root);
 }
 
-static KM_RESULT use_step(km_p11_session *session, void *argument) {
-    const use *is = argument;
-    km_span id = KM_SPAN(is->root->id);
+static KM_RESULT cipher_step(km_p11_session *session, void *argument) {
+    const cipher_request *request = argument;
+    km_span id = KM_SPAN(request->root->id);
     CK_OBJECT_HANDLE key = 0;
     KM_TRY(km_p11_find_one(session, CKO_SECRET_KEY, &id, NULL, &key));
-    return (is->sealing ? km_p11_aes_seal : km_p11_aes_open)(session, key, is->associated_data, is->input, is->out);
+    if (request->sealing)
+        return km_p11_aes_seal(session, key, request->associated_data, request->input, request->out);
+    return km_p11_aes_open(session, key, request->associated_data, request->input, request->out);
 }
 
-static KM_RESULT run(use *what) {
-    pthread_mutex_lock(&what->root->lock);
-    km_status status = km_p11_run(&what->root->session, use_step, what);
-    pthread_mutex_unlock(&what->root->lock);
+static KM_RESULT run(cipher_request *request) {
+    pthread_mutex_lock(&request->root->lock);
+    km_status status = km_p11_run(&request->root->session, cipher_step, request);
+    pthread_mutex_unlock(&request->root->lock);
     return status;
 }
 
 static KM_RESULT seal(void *held, km_span associated_data, km_span plaintext, km_buffer *out) {
-    return run(&(use){held, true, associated_data, plaintext, out});
+    return run(&(cipher_request){
+        .root = held, .sealing = true, .associated_data = associated_data, .input = plaintext, .out = out});
 }
 
 static KM_RESULT unseal(void *held, km_span associated_data, km_span sealed, km_buffer *out) {
-    return run(&(use){held, false, associated_data, sealed, out});
+    return run(&(cipher_request){.root = held, .associated_data = associated_data, .input = sealed, .out = out});
 }
 
 const km_root_key_holder km_root_key_token = {

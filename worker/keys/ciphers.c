@@ -3,24 +3,26 @@
 #include "common/crypto/openssl.h"
 
 static KM_RESULT key_slot(struct km_cipher_slot *slot, const km_unwrapped_key *key) {
-    bool same_type = slot->keying != 0 && slot->type == key->type;
-    slot->keying = 0;
+    bool same_type = slot->serial != 0 && slot->type == key->type;
+    slot->serial = 0; // If keying fails, the slot must not pass for the key that it had.
+
     KM_OPENSSL(EVP_CIPHER) cipher = same_type ? NULL : EVP_CIPHER_fetch(NULL, key->type->algorithm, NULL);
     if (!slot->context)
         slot->context = EVP_CIPHER_CTX_new();
     if (!slot->context || (!same_type && !cipher) ||
         EVP_EncryptInit_ex2(slot->context, cipher, key->working_key, NULL, NULL) <= 0)
         return km_fail_openssl("keying a cipher");
+
     slot->type = key->type;
-    slot->keying = key->keying;
+    slot->serial = key->working_key_serial;
     return KM_SUCCESS;
 }
 
 km_status km_ciphers_keyed(km_ciphers *ciphers, const km_unwrapped_key *key, EVP_CIPHER_CTX **out) {
-    if (key->keying == 0)
+    if (key->working_key_serial == 0)
         return km_fail(KM_INTERNAL, "the key has no working key");
-    struct km_cipher_slot *slot = &ciphers->slots[key->keying % KM_CIPHER_SLOTS];
-    if (slot->keying != key->keying)
+    struct km_cipher_slot *slot = &ciphers->slots[key->working_key_serial % KM_CIPHER_SLOTS];
+    if (slot->serial != key->working_key_serial)
         KM_TRY(key_slot(slot, key));
     *out = slot->context;
     return KM_SUCCESS;

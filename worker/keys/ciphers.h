@@ -10,7 +10,7 @@ enum { KM_CIPHER_SLOTS = 16 };
 
 typedef struct {
     struct km_cipher_slot {
-        uint64_t keying; // As in km_unwrapped_key; 0 if the context has no key.
+        uint64_t serial; // The key's working_key_serial, or 0 if the context has no key.
         const km_key_type *type;
         EVP_CIPHER_CTX *context;
     } slots[KM_CIPHER_SLOTS];

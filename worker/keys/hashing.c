@@ -37,7 +37,7 @@ static EVP_MAC_CTX *new_mac(const km_hash_type *hash) {
 }
 
 km_status km_hashing_hmac(km_hashing *hashing, const km_hash_type *hash, km_span key, km_span input, uint8_t *out) {
-    // Given no key, OpenSSL would go on with the one before.
+    // Given an empty key, OpenSSL would silently use the key of the previous call.
     if (key.len == 0)
         return km_fail(KM_PRECONDITION, "this key version has no HMAC key");
     EVP_MAC_CTX **kept = &hashing->macs[hash->id];

@@ -1,4 +1,4 @@
-// Digests and HMACs on contexts that are fetched once and kept. One thread's. Start with {0}.
+// Digests and HMACs on contexts that are fetched once and kept. It belongs to one thread. Start with {0}.
 #pragma once
 
 #include <openssl/evp.h>

@@ -1,4 +1,4 @@
-// One thread's cache of ready keys, by version id, within a memory budget. Start with {.budget_bytes = N}.
+// One thread's cache of unwrapped keys, by version id, within a memory budget. Start with {.budget_bytes = N}.
 //
 // A hit needs the whole encoded WrappedVersion to match, byte for byte. An id alone proves nothing: it would let a
 // sender use a key whose wrap it does not have, or claim other fields for it.

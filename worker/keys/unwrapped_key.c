@@ -7,7 +7,7 @@
 KM_OPENSSL_TYPE(EVP_KDF, EVP_KDF_free)
 KM_OPENSSL_TYPE(EVP_KDF_CTX, EVP_KDF_CTX_free)
 
-static uint64_t next_keying(void) {
+static uint64_t next_serial(void) {
     static _Atomic uint64_t last;
     return ++last;
 }
@@ -35,7 +35,7 @@ static KM_RESULT prepare_symmetric(km_unwrapped_key *key) {
         return KM_SUCCESS;
 
     memcpy(key->working_key, secret.data, secret.len);
-    key->keying = next_keying();
+    key->working_key_serial = next_serial();
     return KM_SUCCESS;
 }
 
@@ -86,7 +86,7 @@ static KM_RESULT derive_working_key(km_unwrapped_key *key, km_span context) {
         return km_fail_openssl("deriving a key");
 
     if (!key->type->is_asymmetric) {
-        key->keying = next_keying();
+        key->working_key_serial = next_serial();
         return KM_SUCCESS;
     }
     km_key_pair_free(&key->pair);
@@ -105,7 +105,7 @@ km_status km_unwrapped_key_derive(km_unwrapped_key *key, km_span context) {
 
     // Cleared first, so that a failure cannot leave the key of one context under the name of another.
     key->context_bytes = 0;
-    key->keying = 0;
+    key->working_key_serial = 0;
     KM_TRY(derive_working_key(key, context));
     if (context.len <= sizeof key->context) {
         memcpy(key->context, context.data, context.len);

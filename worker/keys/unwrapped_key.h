@@ -10,7 +10,9 @@ typedef struct {
     const km_key_type *type;
     uint32_t number;
     bool exportable, derived, on_card;
-    uint64_t keying; // Stands for a symmetric software key's working_key, and never for another. 0 if it has none.
+    // A serial number for the present value of working_key, unique in the process, by which km_ciphers finds a
+    // context that has that key already. 0 unless this is a symmetric key in software that is ready to encrypt.
+    uint64_t working_key_serial;
     uint8_t working_key[KM_AEAD_KEY_BYTES]; // The cipher's key, or the seed of a derived pair.
     uint8_t version_id[KM_ID_BYTES], key_id[KM_ID_BYTES];
     km_key_pair pair;    // For an asymmetric type.

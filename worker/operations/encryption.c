@@ -58,6 +58,7 @@ km_status km_op_data_key(km_worker_job *job) {
     uint32_t len = job->request.size_bytes ? job->request.size_bytes : DEFAULT_DATA_KEY_BYTES;
     if (len != 16 && len != 32 && len != 64)
         return km_fail(KM_INVALID, "a data key has 16, 32 or 64 bytes, not %u", len);
+
     km_buffer *data_key = &job->runner->scratch;
     KM_TRY(km_random_secret(len, data_key));
     KM_TRY(put_ciphertext(job, km_buffer_span(data_key)));

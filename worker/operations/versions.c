@@ -9,7 +9,7 @@
 // An import of a history returns after this long with the versions that it has, so that other tasks get their turn.
 #define IMPORT_TURN_US (250 * KM_US_PER_MS)
 
-// All that can be refused is refused first, so that a refusal leaves no key behind on a card.
+// All that can be refused is refused first, so that a refusal leaves no key behind in an HSM.
 static KM_RESULT check_new_version(const km_worker_job *job, const Pb__WrappedVersion *version,
                                    const km_key_type **type) {
     const km_engine *engine = job->runner->engine;
@@ -28,10 +28,12 @@ static KM_RESULT wrap_new_version(km_worker_job *job, const Pb__WrappedVersion *
                                   const km_material *material, km_arena *arena, Pb__NewVersion **out) {
     KM_AUTO(km_buffer) wrapped = {0};
     KM_TRY(km_keyring_wrap(job->runner->thread.keyring, version, material, &wrapped));
-    Pb__NewVersion *made = *out = km_pb_new(arena, &pb__new_version__descriptor);
+
+    Pb__NewVersion *made = km_pb_new(arena, &pb__new_version__descriptor);
     made->wrapped = km_pb_bytes(km_arena_copy(arena, km_buffer_span(&wrapped)));
     made->public_key = km_pb_bytes(km_arena_copy(arena, km_buffer_span(&material->public_key)));
     made->size_bytes = type->max_key_bytes ? (uint32_t)material->key.len : 0;
+    *out = made;
     return KM_SUCCESS;
 }
 
@@ -43,6 +45,7 @@ km_status km_op_generate(km_worker_job *job) {
     KM_TRY(check_new_version(job, task->version, &wanted.type));
     if (wanted.size_bytes != 0 && !wanted.type->max_key_bytes)
         return km_fail(KM_INVALID, "only the type hmac takes a size; %s has its own", wanted.type->name);
+
     KM_AUTO(km_material) material = {0};
     KM_TRY(job->runner->engine->backend->generate(&job->runner->thread, &wanted, &material));
     if (job->runner->engine->backend->is_card && wanted.type->is_asymmetric) {
@@ -50,6 +53,7 @@ km_status km_op_generate(km_worker_job *job) {
         KM_TRY(km_public_key_from_der(km_buffer_span(&material.public_key), &public_key));
         KM_TRY(km_key_type_check(public_key, wanted.type));
     }
+
     Pb__NewVersion *made = NULL;
     KM_TRY(wrap_new_version(job, task->version, wanted.type, &material, &arena, &made));
     km_pack(made, job->out);
@@ -72,11 +76,11 @@ typedef struct {
     km_import_unwrapper *unwrapper;
     km_import_check check;
     km_arena *arena;
-} importing;
+} import_context;
 
 typedef KM_RESULT unwrap_function(km_import_unwrapper *unwrapper, km_span wrapped, km_buffer *out);
 
-static KM_RESULT import_version(const importing *run, const Pb__FurtherImport *item, unwrap_function *unwrap,
+static KM_RESULT import_version(const import_context *run, const Pb__FurtherImport *item, unwrap_function *unwrap,
                                 Pb__NewVersion **out) {
     const km_key_type *type = NULL;
     KM_TRY(check_new_version(run->job, item->version, &type));
@@ -89,7 +93,7 @@ static KM_RESULT import_version(const importing *run, const Pb__FurtherImport *i
     return wrap_new_version(run->job, item->version, type, &material, run->arena, out);
 }
 
-static KM_RESULT import_further(const importing *run, const Pb__ImportTask *task, Pb__ImportResult *result) {
+static KM_RESULT import_further(const import_context *run, const Pb__ImportTask *task, Pb__ImportResult *result) {
     int64_t until_us = km_now_us() + IMPORT_TURN_US;
     result->further = KM_ARENA_NEW(run->arena, Pb__NewVersion *, task->n_further);
     for (size_t i = 0; i < task->n_further && km_now_us() < until_us; i++, result->n_further++) {
@@ -109,10 +113,14 @@ km_status km_op_import(km_worker_job *job) {
     const km_hash_type *hash = km_hash_type_by_id((uint32_t)task->hash);
     if (!hash)
         return km_fail(KM_INVALID, "the hash of the import's wrapping is not supported");
+
     KM_OPENSSL(EVP_PKEY) import_key = NULL;
     KM_TRY(open_import_key(job, &arena, &import_key));
     KM_AUTO(km_import_unwrapper) unwrapper = {.import_key = import_key, .hash = hash};
-    const importing run = {job, &unwrapper, task->n_further > 0 ? KM_IMPORT_CHECK_QUICK : KM_IMPORT_CHECK_FULL, &arena};
+    const import_context run = {.job = job,
+                                .unwrapper = &unwrapper,
+                                .check = task->n_further > 0 ? KM_IMPORT_CHECK_QUICK : KM_IMPORT_CHECK_FULL,
+                                .arena = &arena};
 
     Pb__FurtherImport first = PB__FURTHER_IMPORT__INIT;
     first.version = task->version;
@@ -120,6 +128,7 @@ km_status km_op_import(km_worker_job *job) {
     first.wrapped_hmac_key = task->wrapped_hmac_key;
     Pb__NewVersion *made = NULL;
     KM_TRY(import_version(&run, &first, km_import_unwrapper_open, &made));
+
     Pb__ImportResult result = PB__IMPORT_RESULT__INIT;
     result.wrapped = made->wrapped;
     result.public_key = made->public_key;

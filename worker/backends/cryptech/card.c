@@ -32,7 +32,7 @@ km_status km_card_health(km_card *card) {
     return fault;
 }
 
-// The first cause stays: the calls that it ends would only report that they were ended.
+// Only the first cause is kept. It interrupts the calls in flight, and their failures would hide it.
 km_status km_card_declare_fault(km_card *card, km_status cause) {
     pthread_mutex_lock(&card->lock);
     if (card->fault.code == KM_OK) {
@@ -51,11 +51,11 @@ km_status km_card_end_task(km_card *card, km_status outcome) {
         return km_card_declare_fault(card, outcome);
     if (released.code != KM_OK)
         km_card_declare_fault(card, released);
-    return outcome; // What was done is done, even if its handle stays open for now.
+    return outcome; // The task succeeded or failed as it did, even if a handle is still open.
 }
 
 static void disconnect(km_card *card) {
-    for (km_signing_lane *thread = card->threads; thread < card->threads + card->config.signing_lanes; thread++) {
+    for (km_signing_thread *thread = card->threads; thread < card->threads + card->config.signing_threads; thread++) {
         pthread_mutex_lock(&thread->lock);
         km_card_client_free(&thread->session.client);
         pthread_mutex_unlock(&thread->lock);
@@ -70,6 +70,7 @@ static KM_RESULT connect_session(km_card *card, uint32_t number, km_card_session
     if (version >> 24 != KM_CARD_RPC_VERSION >> 24)
         return km_fail(KM_UNAVAILABLE, "the card's RPC has version %08x; this driver was written for %08x", version,
                        KM_CARD_RPC_VERSION);
+
     KM_TRY(km_session_release(session));
     km_status login = km_card_login(session->client, km_span_of(card->config.pin));
     card->pin_refused = login.code == KM_UNAUTHENTICATED;
@@ -80,7 +81,7 @@ static KM_RESULT connect_session(km_card *card, uint32_t number, km_card_session
 
 static KM_RESULT connect_sessions(km_card *card) {
     KM_TRY(connect_session(card, 0, &card->control));
-    for (uint32_t i = 0; i < card->config.signing_lanes; i++) {
+    for (uint32_t i = 0; i < card->config.signing_threads; i++) {
         pthread_mutex_lock(&card->threads[i].lock);
         km_status status = connect_session(card, i + 1, &card->threads[i].session);
         pthread_mutex_unlock(&card->threads[i].lock);
@@ -94,10 +95,12 @@ static KM_RESULT test_signing(km_card_session *session) {
     km_card_key key;
     KM_TRY(km_card_generate_ec(session->client, KM_CARD_P256, KM_CARD_FLAG_SIGN, &key));
     km_session_hold(session, &key);
+
     km_span result = {0};
     KM_OPENSSL(EVP_PKEY) public_key = NULL;
     KM_TRY(km_card_get_public_key(session->client, key.handle, &result));
     KM_TRY(km_public_key_from_der(result, &public_key));
+
     const km_key_type *type = NULL;
     KM_TRY(km_key_type_find(km_span_of("ecdsa-p256"), &type));
     uint8_t digest[32];
@@ -106,6 +109,7 @@ static KM_RESULT test_signing(km_card_session *session) {
     KM_TRY(km_card_sign(session->client, key.handle, KM_SPAN(digest), &result));
     KM_TRY(km_ecdsa_fixed_to_der(type, result, &signature));
     KM_TRY(km_session_delete_last(session));
+
     KM_OPENSSL(EVP_PKEY_CTX) context = EVP_PKEY_CTX_new_from_pkey(NULL, public_key, NULL);
     if (!context || EVP_PKEY_verify_init(context) <= 0 ||
         EVP_PKEY_verify(context, signature.data, signature.len, digest, sizeof digest) != 1)
@@ -122,13 +126,14 @@ static KM_RESULT open_transport_key(km_card *card, km_card_key *out) {
     KM_TRY(km_card_match(client, &search, &uuid, &count));
     if (count == 1)
         return km_session_open(&card->control, &uuid, out);
+
     km_log(KM_LOG_INFO, "making the card's transport key, which is done once and may take minutes");
     KM_TRY(km_card_generate_rsa(client, card->config.transport_bits, TRANSPORT_FLAGS, out));
     km_session_hold(&card->control, out);
     return km_card_set_attributes(client, out->handle, &label, 1);
 }
 
-// It may be another card than before the fault.
+// Runs at each connection, because the card may have been swapped since the fault.
 static KM_RESULT identify(km_card *card) {
     km_card_key key;
     km_span der = {0};
@@ -141,7 +146,7 @@ static KM_RESULT identify(km_card *card) {
     return km_session_release(&card->control);
 }
 
-static KM_RESULT rejoin(km_card *card) {
+static KM_RESULT reconnect(km_card *card) {
     disconnect(card);
     KM_TRY(connect_sessions(card));
     KM_TRY(test_signing(&card->control));
@@ -153,7 +158,8 @@ static KM_RESULT rejoin(km_card *card) {
 }
 
 static KM_RESULT close_handles(km_card *card, int64_t unused_since_us) {
-    for (km_signing_lane *thread = card->threads; thread < card->threads + card->config.signing_lanes; thread++) {
+    for (km_signing_thread *thread = card->threads; thread < card->threads + card->config.signing_threads; thread++) {
+        // A thread that holds its lock is signing, so its handle is in use.
         if (pthread_mutex_trylock(&thread->lock) != 0)
             continue;
         km_status status = thread->used_us <= unused_since_us ? km_session_release(&thread->session) : KM_SUCCESS;
@@ -174,10 +180,10 @@ void km_card_probe(km_card *card) {
         if (status.code != KM_OK)
             km_card_declare_fault(card, status);
     } else if (!card->pin_refused) {
-        km_status status = rejoin(card);
+        km_status status = reconnect(card);
         if (status.code != KM_OK) {
             status.code = KM_UNAVAILABLE;
-            disconnect(card); // Logins that it cannot use may be what another client waits for.
+            disconnect(card); // The card has few logins, and another client may be waiting for these.
         }
         pthread_mutex_lock(&card->lock);
         card->fault = status;

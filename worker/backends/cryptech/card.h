@@ -1,4 +1,4 @@
-// The card that a worker fronts: its sessions, its health, and how it comes back after a fault.
+// The card that a worker owns: its sessions, its health, and how it comes back after a fault.
 //
 // Each signing thread has a session, and the control thread has one for all else. Any thread may declare a fault. That
 // ends the calls in flight, and threads leave the card alone until the control thread's probe has reconnected them all.
@@ -7,21 +7,21 @@
 #include "common/crypto/card_id.h"
 #include "worker/backends/cryptech/inventory.h"
 
-// With the control thread's, that leaves one of the card's logins for its other tools.
-enum { KM_MAX_SIGNING_LANES = KM_CARD_LOGINS - 2 };
+// The control thread needs a login too, and one is left for the card's other tools.
+enum { KM_MAX_SIGNING_THREADS = KM_CARD_LOGINS - 2 };
 
 typedef struct {
-    pthread_mutex_t lock; // The thread holds it while it signs, and the probe while it tidies or reconnects.
+    pthread_mutex_t lock; // The thread holds it while it signs, and the probe while it closes handles or reconnects.
     km_card_session session;
     int64_t used_us;
-} km_signing_lane;
+} km_signing_thread;
 
 // It borrows its strings.
 typedef struct {
     km_card_line_kind kind;
     const char *path, *pin, *group;
     int64_t timeout_ms;
-    unsigned signing_lanes;
+    unsigned signing_threads;
     uint32_t transport_bits;
 } km_card_config;
 
@@ -29,9 +29,9 @@ typedef struct {
     km_card_config config;
     km_card_line *line;
     km_inventory inventory;
-    km_signing_lane threads[KM_MAX_SIGNING_LANES];
+    km_signing_thread threads[KM_MAX_SIGNING_THREADS];
 
-    // The control thread's.
+    // Only the control thread uses these.
     km_card_session control;
     km_card_uuid transport_uuid; // The RSA key, made on the card, that copies for it are wrapped with.
     km_buffer transport_key;     // Its public half.

@@ -9,10 +9,12 @@
 typedef struct {
     km_card *card;
     unsigned fixed_calls; // 0 leaves it to the key's size.
-    // Threads get to the card in the order that they came.
-    pthread_mutex_t lock;
-    pthread_cond_t turned;
-    uint64_t next_ticket, admitted;
+
+    // A ticket lock that admits several threads at once: they reach the card in the order in which they came.
+    pthread_mutex_t lock; // Guards the counts below.
+    pthread_cond_t changed;
+    uint64_t next_ticket; // The ticket that the next thread to come takes.
+    uint64_t admitted;    // The ticket that is next to be admitted.
     unsigned in_flight;
 } engine;
 
@@ -22,7 +24,7 @@ static const km_option options[] = {
     {"card-device", KM_OPTION_TEXT, "PATH",
      .help = "cryptech: the card's RPC serial port, if there is no such daemon."},
     {"card-pin", KM_OPTION_TEXT, .help = "cryptech: the PIN of the card's user.", .secret = true},
-    {"card-calls", KM_OPTION_NUMBER, "N", .min = 1, .max = KM_MAX_SIGNING_LANES,
+    {"card-calls", KM_OPTION_NUMBER, "N", .min = 1, .max = KM_MAX_SIGNING_THREADS,
      .help = "cryptech: signatures in flight on the card (default: 2, and 3 for RSA-4096)."},
     {"card-timeout", KM_OPTION_DURATION, "TIME", "10s", .min = 100, .max = KM_MAX_TIMEOUT_MS,
      .help = "cryptech: how long the card may take over a call before it counts as hung."},
@@ -39,9 +41,10 @@ static KM_RESULT open_engine(const km_backend_config *config, km_backend_info *i
         return km_fail(KM_INVALID, "the cryptech backend needs either --card-socket or --card-device");
     if (!pin)
         return km_fail(KM_INVALID, "the cryptech backend needs the card's PIN: give --card-pin-file");
+
     engine *self = KM_NEW(engine);
     pthread_mutex_init(&self->lock, NULL);
-    pthread_cond_init(&self->turned, NULL);
+    pthread_cond_init(&self->changed, NULL);
     self->fixed_calls = (unsigned)km_options_number(config->options, "card-calls");
     info->threads = self->fixed_calls ? self->fixed_calls : KM_CARD_MOST_CALLS;
     self->card = km_card_new(
@@ -50,10 +53,12 @@ static KM_RESULT open_engine(const km_backend_config *config, km_backend_info *i
                           .pin = pin,
                           .group = config->group,
                           .timeout_ms = km_options_number(config->options, "card-timeout"),
-                          .signing_lanes = info->threads,
+                          .signing_threads = info->threads,
                           .transport_bits = (uint32_t)km_options_number(config->options, "card-transport-bits")});
     snprintf(info->card, sizeof info->card, "%s", self->card->config.path);
-    // One job a frame, and next to none waiting here: what waits in the coordinator can still go to another card.
+
+    // A frame has one job, and few frames wait here, because a job that waits in the coordinator can still go to
+    // another card.
     for (size_t i = 0; i < KM_WINDOW_COUNT; i++) {
         info->windows[i].frames = i == KM_WINDOW_ASYMMETRIC ? info->threads : 1;
         info->windows[i].jobs_per_frame = 1;
@@ -81,18 +86,19 @@ static unsigned abilities(void *state, const km_key_type *type) {
 static void wait_for_turn(engine *self, const km_card_key_type *row) {
     unsigned limit = self->fixed_calls ? self->fixed_calls : row->calls;
     pthread_mutex_lock(&self->lock);
-    for (uint64_t ticket = self->next_ticket++; ticket != self->admitted || self->in_flight >= limit;)
-        pthread_cond_wait(&self->turned, &self->lock);
+    uint64_t ticket = self->next_ticket++;
+    while (ticket != self->admitted || self->in_flight >= limit)
+        pthread_cond_wait(&self->changed, &self->lock);
     self->admitted++;
     self->in_flight++;
-    pthread_cond_broadcast(&self->turned);
+    pthread_cond_broadcast(&self->changed);
     pthread_mutex_unlock(&self->lock);
 }
 
 static void end_turn(engine *self) {
     pthread_mutex_lock(&self->lock);
     self->in_flight--;
-    pthread_cond_broadcast(&self->turned);
+    pthread_cond_broadcast(&self->changed);
     pthread_mutex_unlock(&self->lock);
 }
 
@@ -109,12 +115,15 @@ static KM_RESULT sign_in_session(km_card_session *session, const km_card_uuid *u
 }
 
 // The worker has checked all that the caller gave, so whatever goes wrong here is the card's fault.
-static KM_RESULT sign_in_lane(km_card *card, km_signing_lane *thread, const km_card_uuid *uuid, km_span input,
-                              km_buffer *out) {
+static KM_RESULT sign_on_thread(km_card *card, km_signing_thread *thread, const km_card_uuid *uuid, km_span input,
+                                km_buffer *out) {
     pthread_mutex_lock(&thread->lock);
     km_status status = km_card_health(card);
-    if (status.code == KM_OK && (status = sign_in_session(&thread->session, uuid, input, out)).code != KM_OK)
-        status = km_card_declare_fault(card, status);
+    if (status.code == KM_OK) {
+        status = sign_in_session(&thread->session, uuid, input, out);
+        if (status.code != KM_OK)
+            status = km_card_declare_fault(card, status);
+    }
     thread->used_us = km_now_us();
     pthread_mutex_unlock(&thread->lock);
     return status;
@@ -135,7 +144,7 @@ static KM_RESULT sign(const km_backend_thread *thread, km_unwrapped_key *key, co
     KM_TRY(row->encode_digest(key->type, scheme->hash, digest, &input));
 
     wait_for_turn(thread->engine, row);
-    km_status status = sign_in_lane(card, &card->threads[thread->index], &uuid, km_buffer_span(&input), out);
+    km_status status = sign_on_thread(card, &card->threads[thread->index], &uuid, km_buffer_span(&input), out);
     end_turn(thread->engine);
     return status;
 }

@@ -36,7 +36,7 @@ static KM_RESULT read_label(km_card_session *session, km_card_object *object) {
     return km_session_release(session);
 }
 
-// A label takes three calls to read and never changes, so a card that rejoins is asked only for those that are new.
+// A label takes three calls to read and never changes, so a card that reconnects is asked only for those that are new.
 static KM_RESULT describe(const km_inventory *known, km_card_session *session, km_card_object *object) {
     for (const km_card_object *old = known->objects; old < known->objects + known->count; old++) {
         if (old->kind == KM_OBJECT_VERSION && memcmp(&old->uuid, &object->uuid, sizeof old->uuid) == 0) {
@@ -63,6 +63,7 @@ km_status km_inventory_read(km_inventory *inventory, km_card_session *session) {
             KM_TRY(describe(inventory, session, &found[total]));
         }
     }
+
     KM_TRY(km_card_check_login(session->client)); // Without a login, the search would have found nothing and no error.
     pthread_mutex_lock(&inventory->lock);
     memcpy(inventory->objects, found, total * sizeof *found);
@@ -82,8 +83,10 @@ km_status km_inventory_add(km_inventory *inventory, km_card_session *session, co
     km_hex_encode(version_id, &text);
     km_buffer_append_byte(&text, ':');
     km_hex_encode(fingerprint, &text);
+
     km_card_attribute label = {KM_CARD_LABEL, km_buffer_span(&text)};
     KM_TRY(km_card_set_attributes(session->client, key->handle, &label, 1));
+
     km_card_object object = {.uuid = key->uuid};
     parse_label(label.value, &object);
     pthread_mutex_lock(&inventory->lock);

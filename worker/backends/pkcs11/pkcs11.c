@@ -8,7 +8,7 @@
 #include "worker/backends/pkcs11/versions.h"
 #include "worker/drivers/pkcs11/login.h"
 
-// So that one caller's burst does not keep a session from the others for long.
+// Frames are kept small, so that one caller's burst does not hold a session for long.
 enum { SYMMETRIC_JOBS_PER_FRAME = 16 };
 
 static const km_option options[] = {
@@ -21,9 +21,10 @@ static const km_option options[] = {
 };
 
 typedef struct {
-    km_p11_session session;
-    _Atomic int64_t calling_since_us; // 0 unless a call that should be quick is running.
-} lane_state;
+    km_p11_session session; // Only its own thread uses it.
+    // 0 unless a call to the token that should be quick is running. `health` reads it from any thread.
+    _Atomic int64_t calling_since_us;
+} thread_state;
 
 typedef struct {
     km_p11_token token;
@@ -32,11 +33,12 @@ typedef struct {
     int64_t timeout_us;
     pthread_mutex_t lock; // For `fault`.
     km_status fault;
-    size_t lane_count;
-    lane_state threads[];
+    size_t thread_count;
+    thread_state threads[];
 } token_engine;
 
-// The arguments of any hook, on their way to its step.
+// Each hook runs a step inside km_p11_run, which may repeat it on a new session. This carries the hook's arguments
+// there.
 typedef struct {
     const km_backend_thread *thread;
     km_unwrapped_key *key;
@@ -45,7 +47,7 @@ typedef struct {
     km_buffer *out;
     const km_new_key *wanted;
     km_material *material;
-} call;
+} hook_arguments;
 
 typedef KM_RESULT (*step)(km_p11_session *session, void *argument);
 
@@ -56,7 +58,7 @@ static void set_fault(token_engine *engine, km_status fault) {
 }
 
 // Only a token that cannot be reached or logged in to is at fault. No request can make it so.
-static KM_RESULT run_untimed(step run, call *arguments) {
+static KM_RESULT run_untimed(step run, hook_arguments *arguments) {
     token_engine *engine = arguments->thread->engine;
     km_p11_session *session = &engine->threads[arguments->thread->index].session;
     km_status status = km_p11_run(session, run, arguments);
@@ -67,20 +69,20 @@ static KM_RESULT run_untimed(step run, call *arguments) {
     return status;
 }
 
-static KM_RESULT run_timed(step run, call *arguments) {
-    lane_state *state = &((token_engine *)arguments->thread->engine)->threads[arguments->thread->index];
+static KM_RESULT run_timed(step run, hook_arguments *arguments) {
+    thread_state *state = &((token_engine *)arguments->thread->engine)->threads[arguments->thread->index];
     state->calling_since_us = km_now_us();
     km_status status = run_untimed(run, arguments);
     state->calling_since_us = 0;
     return status;
 }
 
-static KM_RESULT survey_step(km_p11_session *session, void *argument) {
+static KM_RESULT describe_token_step(km_p11_session *session, void *argument) {
     token_engine *engine = argument;
     CK_TOKEN_INFO token;
     KM_TRY(km_p11_check(session, "C_GetTokenInfo", session->calls->C_GetTokenInfo(session->slot, &token)));
     km_span label = km_span_trim(KM_SPAN(token.label)), serial = km_span_trim(KM_SPAN(token.serialNumber));
-    // By way of a status, which makes the token's text printable.
+    // km_fail replaces the characters of the token's text that are not printable.
     km_status name = km_fail(KM_OK, "%.*s (serial %.*s)", KM_SHOW(label), KM_SHOW(serial));
     snprintf(engine->info->card, sizeof engine->info->card, "%.100s", name.message);
 
@@ -94,7 +96,7 @@ static KM_RESULT survey_step(km_p11_session *session, void *argument) {
 
 static void close_token(void *state) {
     token_engine *engine = state;
-    for (size_t i = 0; i < engine->lane_count; i++)
+    for (size_t i = 0; i < engine->thread_count; i++)
         km_p11_session_free(&engine->threads[i].session);
     km_p11_token_free(&engine->token);
     pthread_mutex_destroy(&engine->lock);
@@ -107,23 +109,29 @@ static KM_RESULT open_token(const km_backend_config *config, km_backend_info *in
     if (!uri)
         return km_fail(KM_INVALID, "--backend pkcs11 needs --pkcs11-token");
     unsigned sessions = (unsigned)km_options_number(config->options, "pkcs11-sessions");
-    *info = (km_backend_info){.threads = sessions,
-                              .windows = {[KM_WINDOW_SYMMETRIC] = {sessions, SYMMETRIC_JOBS_PER_FRAME},
-                                          [KM_WINDOW_ASYMMETRIC] = {sessions, 1},
-                                          [KM_WINDOW_GENERATION] = {1, 1}}};
-    token_engine *engine = km_alloc(1, sizeof *engine + (sessions + 1) * sizeof(lane_state));
+    *info = (km_backend_info){
+        .threads = sessions,
+        .windows =
+            {
+                [KM_WINDOW_SYMMETRIC] = {.frames = sessions, .jobs_per_frame = SYMMETRIC_JOBS_PER_FRAME},
+                [KM_WINDOW_ASYMMETRIC] = {.frames = sessions, .jobs_per_frame = 1},
+                [KM_WINDOW_GENERATION] = {.frames = 1, .jobs_per_frame = 1},
+            },
+    };
+
+    token_engine *engine = km_alloc(1, sizeof *engine + (sessions + 1) * sizeof(thread_state));
     engine->info = info;
     engine->abilities = km_alloc(km_key_type_count, sizeof(unsigned));
     engine->timeout_us = km_options_number(config->options, "pkcs11-timeout") * KM_US_PER_MS;
     pthread_mutex_init(&engine->lock, NULL);
-    engine->lane_count = sessions + 1;
-    for (size_t i = 0; i < engine->lane_count; i++)
+    engine->thread_count = sessions + 1;
+    for (size_t i = 0; i < engine->thread_count; i++)
         engine->threads[i].session.token = &engine->token;
 
     // The token must be there at the start: the worker's Hello says what it can do.
     km_status status = km_p11_token_open(uri, &engine->token);
     if (status.code == KM_OK)
-        status = km_p11_run(&engine->threads[sessions].session, survey_step, engine);
+        status = km_p11_run(&engine->threads[sessions].session, describe_token_step, engine);
     if (status.code == KM_OK)
         *out = engine;
     else
@@ -139,7 +147,7 @@ static KM_RESULT probe_step(km_p11_session *session, void *argument) {
     (void)argument;
     CK_TOKEN_INFO token;
     bool logged_in = false;
-    session->lost = true; // Unless all is well.
+    session->lost = true; // Any early return leaves this set, so that km_p11_run opens a new session.
     KM_TRY(km_p11_check(session, "C_GetTokenInfo", session->calls->C_GetTokenInfo(session->slot, &token)));
     KM_TRY(km_p11_is_logged_in(session->calls, session->handle, &logged_in));
     if (!logged_in || !p11_kit_uri_match_token_info(session->token->uri, &token))
@@ -149,12 +157,12 @@ static KM_RESULT probe_step(km_p11_session *session, void *argument) {
 }
 
 static void probe(const km_backend_thread *thread) {
-    set_fault(thread->engine, run_timed(probe_step, &(call){.thread = thread}));
+    set_fault(thread->engine, run_timed(probe_step, &(hook_arguments){.thread = thread}));
 }
 
 static KM_RESULT health(void *state) {
     token_engine *engine = state;
-    for (size_t i = 0; i < engine->lane_count; i++) {
+    for (size_t i = 0; i < engine->thread_count; i++) {
         int64_t since_us = engine->threads[i].calling_since_us;
         if (since_us && km_now_us() - since_us > engine->timeout_us)
             return km_fail(KM_UNAVAILABLE, "the token hangs: a call has not returned within --pkcs11-timeout");
@@ -166,20 +174,21 @@ static KM_RESULT health(void *state) {
 }
 
 static KM_RESULT generate_step(km_p11_session *session, void *argument) {
-    const call *is = argument;
-    return km_p11_version_create(session, km_keyring_cluster_id(is->thread->keyring), is->wanted, is->material);
+    const hook_arguments *arguments = argument;
+    return km_p11_version_create(session, km_keyring_cluster_id(arguments->thread->keyring), arguments->wanted,
+                                 arguments->material);
 }
 
 static KM_RESULT generate(const km_backend_thread *thread, const km_new_key *wanted, km_material *out) {
-    return run_untimed(generate_step, &(call){.thread = thread, .wanted = wanted, .material = out});
+    return run_untimed(generate_step, &(hook_arguments){.thread = thread, .wanted = wanted, .material = out});
 }
 
 static KM_RESULT destroy_step(km_p11_session *session, void *argument) {
-    return km_p11_version_destroy(session, ((const call *)argument)->key);
+    return km_p11_version_destroy(session, ((const hook_arguments *)argument)->key);
 }
 
 static KM_RESULT destroy(const km_backend_thread *thread, km_unwrapped_key *key) {
-    return run_timed(destroy_step, &(call){.thread = thread, .key = key});
+    return run_timed(destroy_step, &(hook_arguments){.thread = thread, .key = key});
 }
 
 static KM_RESULT find_key(km_p11_session *session, km_unwrapped_key *version, const km_p11_family **family,
@@ -190,24 +199,25 @@ static KM_RESULT find_key(km_p11_session *session, km_unwrapped_key *version, co
 }
 
 static KM_RESULT sign_step(km_p11_session *session, void *argument) {
-    const call *is = argument;
+    const hook_arguments *arguments = argument;
     const km_p11_family *family = NULL;
     km_p11_key key;
-    KM_TRY(find_key(session, is->key, &family, &key));
-    return family->sign(session, &key, is->scheme, is->input, is->out);
+    KM_TRY(find_key(session, arguments->key, &family, &key));
+    return family->sign(session, &key, arguments->scheme, arguments->input, arguments->out);
 }
 
 static KM_RESULT sign(const km_backend_thread *thread, km_unwrapped_key *key, const km_signature_scheme *scheme,
                       km_span input, km_buffer *out) {
-    return run_timed(sign_step, &(call){.thread = thread, .key = key, .scheme = scheme, .input = input, .out = out});
+    return run_timed(sign_step,
+                     &(hook_arguments){.thread = thread, .key = key, .scheme = scheme, .input = input, .out = out});
 }
 
 static KM_RESULT encrypt_step(km_p11_session *session, void *argument) {
-    const call *is = argument;
+    const hook_arguments *arguments = argument;
     const km_p11_family *family = NULL;
     km_p11_key key;
-    KM_TRY(find_key(session, is->key, &family, &key));
-    return family->encrypt(session, key.handle, is->associated_data, is->input, is->out);
+    KM_TRY(find_key(session, arguments->key, &family, &key));
+    return family->encrypt(session, key.handle, arguments->associated_data, arguments->input, arguments->out);
 }
 
 static KM_RESULT encrypt_symmetric(const km_backend_thread *thread, km_unwrapped_key *key, const uint8_t *nonce,
@@ -215,27 +225,28 @@ static KM_RESULT encrypt_symmetric(const km_backend_thread *thread, km_unwrapped
     (void)nonce; // A step may run twice, so it draws its own.
     return run_timed(
         encrypt_step,
-        &(call){.thread = thread, .key = key, .associated_data = associated_data, .input = plaintext, .out = out});
+        &(hook_arguments){
+            .thread = thread, .key = key, .associated_data = associated_data, .input = plaintext, .out = out});
 }
 
 static KM_RESULT decrypt_step(km_p11_session *session, void *argument) {
-    const call *is = argument;
+    const hook_arguments *arguments = argument;
     const km_p11_family *family = NULL;
     km_p11_key key;
-    KM_TRY(find_key(session, is->key, &family, &key));
-    return family->decrypt(session, key.handle, is->associated_data, is->input, is->out);
+    KM_TRY(find_key(session, arguments->key, &family, &key));
+    return family->decrypt(session, key.handle, arguments->associated_data, arguments->input, arguments->out);
 }
 
 static KM_RESULT decrypt(const km_backend_thread *thread, km_unwrapped_key *key, km_span associated_data, km_span body,
                          km_buffer *out) {
     return run_timed(
         decrypt_step,
-        &(call){.thread = thread, .key = key, .associated_data = associated_data, .input = body, .out = out});
+        &(hook_arguments){.thread = thread, .key = key, .associated_data = associated_data, .input = body, .out = out});
 }
 
 static KM_RESULT inventory_step(km_p11_session *session, void *argument) {
-    const call *is = argument;
-    return km_p11_inventory(session, km_keyring_cluster_id(is->thread->keyring), is->out);
+    const hook_arguments *arguments = argument;
+    return km_p11_inventory(session, km_keyring_cluster_id(arguments->thread->keyring), arguments->out);
 }
 
 static KM_RESULT task(const km_backend_thread *thread, uint32_t id, km_unwrapped_key *key, km_span request,
@@ -244,7 +255,7 @@ static KM_RESULT task(const km_backend_thread *thread, uint32_t id, km_unwrapped
     (void)request;
     if (id != PB__TASK__TASK_INVENTORY)
         return km_fail(KM_UNSUPPORTED, "the pkcs11 backend has no task %u: its keys never leave their token", id);
-    return run_untimed(inventory_step, &(call){.thread = thread, .out = response});
+    return run_untimed(inventory_step, &(hook_arguments){.thread = thread, .out = response});
 }
 
 const km_backend km_pkcs11_backend = {

@@ -5,6 +5,7 @@
 
 #define LABEL_PREFIX "keymill-"
 enum { REFERENCE_FORMAT = 1, LABEL_CLUSTER_BYTES = 8, MAX_INVENTORY_KEYS = 50000 };
+// What a key's backend_note holds: its object handle, and the opening of the session for which that is valid.
 enum { NOTE_HANDLE, NOTE_OPENING };
 
 typedef struct {
@@ -130,6 +131,7 @@ km_status km_p11_version_destroy(km_p11_session *session, km_unwrapped_key *key)
     KM_TRY(read_reference(key, &names));
     if (names.adopted)
         return KM_SUCCESS;
+
     key->backend_note[NOTE_OPENING] = 0;
     CK_ATTRIBUTE template[] = {KM_P11_BYTES(CKA_ID, names.id), KM_P11_BYTES(CKA_LABEL, names.label)};
     CK_OBJECT_HANDLE objects[8];
@@ -170,6 +172,7 @@ km_status km_p11_inventory(km_p11_session *session, km_span cluster_id, km_buffe
     if (inventory.n_objects > MAX_INVENTORY_KEYS)
         return km_fail(KM_OUT_OF_RANGE, "the token has over %d of this cluster's keys, too many to list",
                        MAX_INVENTORY_KEYS);
+
     inventory.objects = KM_ARENA_NEW(&arena, Pb__CardObject *, inventory.n_objects);
     for (size_t i = 0; i < inventory.n_objects; i++)
         KM_TRY(describe_object(session, keys[i], km_buffer_span(&label), &arena, &inventory.objects[i]));

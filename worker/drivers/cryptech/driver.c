@@ -13,7 +13,8 @@ enum {
     MAX_RESULT_BYTES = 1024,
     MAX_PKCS8_BYTES = 8192,
     MAX_ATTRIBUTE_BYTES = 256,
-    // Time on top of the timeout. Nobody has published how long the card looks for primes, so that gets all there is.
+    // Time on top of the timeout. Nobody has published how long the card looks for primes, so generating
+    // an RSA key gets the longest timeout that a call can have.
     LOGIN_EXTRA_MS = 2 * KM_CARD_WRONG_PIN_DELAY_MS,
     GENERATE_RSA_EXTRA_MS = KM_MAX_TIMEOUT_MS,
 };
@@ -43,14 +44,18 @@ static void put_bytes(km_card_client *client, km_span bytes) {
     km_xdr_put_bytes(&client->request, bytes);
 }
 
+static int64_t timeout_ms_of_call(const km_card_client *client) {
+    if (client->function == KM_CARD_LOGIN)
+        return client->timeout_ms + LOGIN_EXTRA_MS;
+    if (client->function == KM_CARD_GENERATE_RSA)
+        return client->timeout_ms + GENERATE_RSA_EXTRA_MS;
+    return client->timeout_ms;
+}
+
 static KM_RESULT exchange(km_card_client *client) {
-    int64_t extra_ms = client->function == KM_CARD_LOGIN          ? LOGIN_EXTRA_MS
-                       : client->function == KM_CARD_GENERATE_RSA ? GENERATE_RSA_EXTRA_MS
-                                                                  : 0;
     km_span message = {0};
     KM_TRY(client->failure);
-    KM_TRY(
-        km_card_port_exchange(client->port, km_buffer_span(&client->request), client->timeout_ms + extra_ms, &message));
+    KM_TRY(km_card_port_exchange(client->port, km_buffer_span(&client->request), timeout_ms_of_call(client), &message));
     return km_card_reply_parse(client->function, message, &client->reply);
 }
 
@@ -69,7 +74,7 @@ static KM_RESULT call(km_card_client *client) {
 }
 
 // For a reply that has the right shape but does not answer the question.
-static KM_RESULT nonsense(km_card_client *client) {
+static KM_RESULT mismatched_reply(km_card_client *client) {
     client->failure = km_fail(KM_UNAVAILABLE, "the card answered %s with garbage: not what was asked for",
                               km_card_function_name(client->function));
     return client->failure;
@@ -90,14 +95,14 @@ km_status km_card_client_open(km_card_line *line, uint32_t number, int64_t timeo
 }
 
 void km_card_client_free(km_card_client **client) {
-    km_card_client *gone = *client;
-    if (!gone)
+    km_card_client *freed = *client;
+    if (!freed)
         return;
-    if (gone->logged_in)
-        gone->failure = km_card_logout(gone);
-    km_card_port_free(&gone->port);
-    km_buffer_free(&gone->request);
-    free(gone);
+    if (freed->logged_in)
+        freed->failure = km_card_logout(freed);
+    km_card_port_free(&freed->port);
+    km_buffer_free(&freed->request);
+    free(freed);
     *client = NULL;
 }
 
@@ -115,7 +120,7 @@ km_status km_card_get_random(km_card_client *client, size_t len, km_span *out) {
     put(client, (uint32_t)len);
     KM_TRY(call(client));
     if (client->reply.items[0].len != len)
-        return nonsense(client);
+        return mismatched_reply(client);
     *out = client->reply.items[0];
     return KM_SUCCESS;
 }
@@ -184,7 +189,7 @@ km_status km_card_open(km_card_client *client, const km_card_uuid *uuid, km_card
     put(client, SESSION);
     put_bytes(client, KM_SPAN(uuid->bytes));
     KM_TRY(call(client));
-    *out = (km_card_key){client->reply.number, *uuid};
+    *out = (km_card_key){.handle = client->reply.number, .uuid = *uuid};
     return KM_SUCCESS;
 }
 
@@ -250,7 +255,7 @@ km_status km_card_export_key(km_card_client *client, uint32_t handle, uint32_t t
     put(client, MAX_PKCS8_BYTES);
     put(client, MAX_RESULT_BYTES);
     KM_TRY(call(client));
-    *out = (km_card_export){client->reply.items[0], client->reply.items[1]};
+    *out = (km_card_export){.pkcs8 = client->reply.items[0], .kek = client->reply.items[1]};
     return KM_SUCCESS;
 }
 
@@ -278,11 +283,12 @@ km_status km_card_get_attributes(km_card_client *client, uint32_t handle, km_car
         put(client, attributes[i].type);
     put(client, MAX_ATTRIBUTE_BYTES);
     KM_TRY(call(client));
+
     if (client->reply.count != count)
-        return nonsense(client);
+        return mismatched_reply(client);
     for (size_t i = 0; i < count; i++) {
         if (client->reply.types[i] != attributes[i].type)
-            return nonsense(client);
+            return mismatched_reply(client);
         attributes[i].value = client->reply.items[i];
     }
     return KM_SUCCESS;
@@ -295,14 +301,16 @@ km_status km_card_match(km_card_client *client, km_card_search *search, km_card_
     put(client, 0); // on any curve.
     put(client, search->mask);
     put(client, search->flags);
-    put_attributes(client, &search->attribute, search->attribute.value.len > 0);
+    size_t attribute_count = search->attribute.value.len > 0 ? 1 : 0;
+    put_attributes(client, &search->attribute, attribute_count);
     put(client, search->state);
     put(client, search->page_size);
     put_bytes(client, KM_SPAN(search->previous.bytes));
     KM_TRY(call(client));
+
     const km_card_reply *reply = &client->reply;
     if (reply->count > search->page_size)
-        return nonsense(client);
+        return mismatched_reply(client);
     for (size_t i = 0; i < reply->count; i++) {
         memcpy(uuids[i].bytes, reply->items[i].data, sizeof uuids[i].bytes);
         search->previous = uuids[i];

@@ -18,7 +18,8 @@
 // How long a wait may go without looking for an interruption.
 enum { SLICE_MS = 100 };
 
-// One open descriptor. The line's lock guards all but fd.
+// One open descriptor. Its ports keep it alive, and the last one to be freed closes it. The line's lock guards all but
+// fd. A thread drops that lock while it polls, so `reading` and `writing` keep the others off the descriptor meanwhile.
 typedef struct {
     int fd;
     km_card_port *ports;
@@ -26,20 +27,20 @@ typedef struct {
     bool reading, writing;
     km_status failure;
     pthread_cond_t changed;
-} wire;
+} card_connection;
 
 struct km_card_line {
     km_card_line_kind kind;
     char *path;
     pthread_mutex_t lock;
-    wire *serial; // While it is open and sound.
+    card_connection *serial; // While it is open and sound.
     uint32_t last_serial_client;
     uint64_t interruptions;
 };
 
 struct km_card_port {
     km_card_line *line;
-    wire *wire;
+    card_connection *connection;
     km_card_port *next;
     uint32_t client;
     uint64_t interruptions; // The line's count when it was opened.
@@ -74,22 +75,25 @@ void km_card_line_free(km_card_line **line) {
 
 static KM_RESULT open_port(km_card_line *line, uint32_t client, bool *took_line, km_card_port **out) {
     bool serial = line->kind == KM_CARD_SERIAL;
-    wire *own = line->serial;
-    *took_line = serial && !own;
-    if (!own) {
+    card_connection *shared = line->serial;
+    *took_line = serial && !shared;
+    if (!shared) {
         int fd = -1;
         KM_TRY(serial ? km_card_open_serial(line->path, &fd) : km_card_connect(line->path, &fd));
-        own = KM_NEW(wire);
-        own->fd = fd;
-        pthread_cond_init(&own->changed, NULL);
+        shared = KM_NEW(card_connection);
+        shared->fd = fd;
+        pthread_cond_init(&shared->changed, NULL);
     }
     if (serial) {
-        line->serial = own;
-        client = ++line->last_serial_client | UINT32_C(1) << 31; // Never 0, for which logout skips its clean-up.
+        line->serial = shared;
+        line->last_serial_client++;
+        // The top bit keeps the number from being 0, for which the card's logout skips its clean-up.
+        client = line->last_serial_client | UINT32_C(1) << 31;
     }
+
     km_card_port *port = KM_NEW(km_card_port);
-    *port = (km_card_port){.line = line, .wire = own, .client = client, .interruptions = line->interruptions};
-    LL_PREPEND(own->ports, port);
+    *port = (km_card_port){.line = line, .connection = shared, .client = client, .interruptions = line->interruptions};
+    LL_PREPEND(shared->ports, port);
     *out = port;
     return KM_SUCCESS;
 }
@@ -106,39 +110,39 @@ uint32_t km_card_port_client(const km_card_port *port) {
 }
 
 void km_card_port_free(km_card_port **port) {
-    km_card_port *gone = *port;
-    if (!gone)
+    km_card_port *freed = *port;
+    if (!freed)
         return;
-    km_card_line *line = gone->line;
-    wire *own = gone->wire;
+    km_card_line *line = freed->line;
+    card_connection *shared = freed->connection;
     pthread_mutex_lock(&line->lock);
-    LL_DELETE(own->ports, gone);
-    if (!own->ports) {
-        if (line->serial == own)
+    LL_DELETE(shared->ports, freed);
+    if (!shared->ports) {
+        if (line->serial == shared)
             line->serial = NULL;
-        close(own->fd);
-        km_slip_decoder_free(&own->decoder);
-        pthread_cond_destroy(&own->changed);
-        free(own);
+        close(shared->fd);
+        km_slip_decoder_free(&shared->decoder);
+        pthread_cond_destroy(&shared->changed);
+        free(shared);
     }
     pthread_mutex_unlock(&line->lock);
-    km_buffer_free(&gone->reply);
-    free(gone);
+    km_buffer_free(&freed->reply);
+    free(freed);
     *port = NULL;
 }
 
-// From here on, the line's lock is held, but for the waits.
+// The static functions below run with the line's lock held. Only the two that wait release it, while they wait.
 
-static void break_wire(km_card_port *port, const char *why) {
-    port->wire->failure = km_fail(KM_UNAVAILABLE, "lost the card at %.120s: %s", port->line->path, why);
-    if (port->line->serial == port->wire) {
-        flock(port->wire->fd, LOCK_UN); // The device may be opened anew before the last port has let go of this.
+static void break_connection(km_card_port *port, const char *why) {
+    port->connection->failure = km_fail(KM_UNAVAILABLE, "lost the card at %.120s: %s", port->line->path, why);
+    if (port->line->serial == port->connection) {
+        flock(port->connection->fd, LOCK_UN); // The device may be opened anew before the last port has let go of this.
         port->line->serial = NULL;
     }
 }
 
-static KM_RESULT may_go_on(const km_card_port *port, int64_t deadline_us, int64_t timeout_ms) {
-    KM_TRY(port->wire->failure);
+static KM_RESULT check_can_continue(const km_card_port *port, int64_t deadline_us, int64_t timeout_ms) {
+    KM_TRY(port->connection->failure);
     if (port->interruptions != port->line->interruptions)
         return km_fail(KM_UNAVAILABLE, "the call to the card was given up");
     if (km_now_us() >= deadline_us)
@@ -149,17 +153,17 @@ static KM_RESULT may_go_on(const km_card_port *port, int64_t deadline_us, int64_
 
 static void wait_for_descriptor(km_card_port *port, short events) {
     pthread_mutex_unlock(&port->line->lock);
-    poll(&(struct pollfd){.fd = port->wire->fd, .events = events}, 1, SLICE_MS);
+    poll(&(struct pollfd){.fd = port->connection->fd, .events = events}, 1, SLICE_MS);
     pthread_mutex_lock(&port->line->lock);
 }
 
 static void wait_for_other_ports(km_card_port *port) {
     struct timespec until = km_timespec(km_now_us() + SLICE_MS * KM_US_PER_MS);
-    pthread_cond_clockwait(&port->wire->changed, &port->line->lock, CLOCK_MONOTONIC, &until);
+    pthread_cond_clockwait(&port->connection->changed, &port->line->lock, CLOCK_MONOTONIC, &until);
 }
 
 static void write_some(km_card_port *port, km_span *rest) {
-    int fd = port->wire->fd;
+    int fd = port->connection->fd;
     ssize_t written = port->line->kind == KM_CARD_SOCKET ? send(fd, rest->data, rest->len, MSG_NOSIGNAL)
                                                          : write(fd, rest->data, rest->len);
     if (written >= 0)
@@ -167,29 +171,33 @@ static void write_some(km_card_port *port, km_span *rest) {
     else if (errno == EAGAIN || errno == EINTR)
         wait_for_descriptor(port, POLLOUT);
     else
-        break_wire(port, "it takes no more requests");
+        break_connection(port, "it takes no more requests");
 }
 
 static KM_RESULT send_frame(km_card_port *port, km_span frame, int64_t deadline_us, int64_t timeout_ms) {
-    while (port->wire->writing) {
-        KM_TRY(may_go_on(port, deadline_us, timeout_ms));
+    while (port->connection->writing) {
+        KM_TRY(check_can_continue(port, deadline_us, timeout_ms));
         wait_for_other_ports(port);
     }
-    port->wire->writing = true;
+
+    port->connection->writing = true;
     km_status status = KM_SUCCESS;
-    while (frame.len > 0 && (status = may_go_on(port, deadline_us, timeout_ms)).code == KM_OK)
-        write_some(port, &frame);
-    port->wire->writing = false;
-    pthread_cond_broadcast(&port->wire->changed);
+    while (frame.len > 0 && status.code == KM_OK) {
+        status = check_can_continue(port, deadline_us, timeout_ms);
+        if (status.code == KM_OK)
+            write_some(port, &frame);
+    }
+    port->connection->writing = false;
+    pthread_cond_broadcast(&port->connection->changed);
     return status;
 }
 
 // A message that nobody waits for is the late answer to a call that was given up, or noise, and is dropped.
 static void deliver(km_card_port *reader, km_span message) {
     km_xdr header = {.rest = message};
-    km_xdr_number(&header);
+    km_xdr_number(&header); // Skips the function's number.
     uint32_t client = km_xdr_number(&header);
-    for (km_card_port *port = reader->wire->ports; port; port = port->next) {
+    for (km_card_port *port = reader->connection->ports; port; port = port->next) {
         if (port->waiting && (reader->line->kind == KM_CARD_SOCKET || port->client == client)) {
             km_buffer_append(&port->reply, message);
             port->waiting = false;
@@ -198,29 +206,30 @@ static void deliver(km_card_port *reader, km_span message) {
 }
 
 static void read_for_all(km_card_port *port) {
-    wire *own = port->wire;
-    own->reading = true;
+    card_connection *shared = port->connection;
+    shared->reading = true;
     wait_for_descriptor(port, POLLIN);
     uint8_t bytes[4096];
-    ssize_t got = read(own->fd, bytes, sizeof bytes);
+    ssize_t got = read(shared->fd, bytes, sizeof bytes);
     if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
-        break_wire(port, "the line was closed");
-    for (km_span rest = {bytes, (size_t)KM_MAX(got, 0)}; km_slip_take(&own->decoder, &rest);) {
-        if (own->decoder.too_long)
-            break_wire(port, "it sent garbage that is longer than any message");
+        break_connection(port, "the line was closed");
+
+    for (km_span rest = {bytes, (size_t)KM_MAX(got, 0)}; km_slip_take(&shared->decoder, &rest);) {
+        if (shared->decoder.too_long)
+            break_connection(port, "it sent garbage that is longer than any message");
         else
-            deliver(port, km_buffer_span(&own->decoder.message));
+            deliver(port, km_buffer_span(&shared->decoder.message));
     }
-    own->reading = false;
-    pthread_cond_broadcast(&own->changed);
+    shared->reading = false;
+    pthread_cond_broadcast(&shared->changed);
 }
 
 static KM_RESULT exchange(km_card_port *port, km_span frame, int64_t timeout_ms) {
     int64_t deadline_us = km_now_us() + timeout_ms * KM_US_PER_MS;
     KM_TRY(send_frame(port, frame, deadline_us, timeout_ms));
     while (port->waiting) {
-        KM_TRY(may_go_on(port, deadline_us, timeout_ms));
-        if (port->wire->reading)
+        KM_TRY(check_can_continue(port, deadline_us, timeout_ms));
+        if (port->connection->reading)
             wait_for_other_ports(port);
         else
             read_for_all(port);

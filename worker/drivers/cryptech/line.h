@@ -21,7 +21,7 @@ void km_card_line_free(km_card_line **line);
 
 // Through the socket, `client` is the port's client number; a port that comes back with the same number takes its
 // old login slot. On the serial line each port gets a new number, so that a late reply is never taken for another's.
-// *took_line says that the serial line has just been locked: logins that are on the card belong to the dead.
+// *took_line says that the serial line has just been locked: any logins on the card were left by dead processes.
 KM_RESULT km_card_port_open(km_card_line *line, uint32_t client, bool *took_line, km_card_port **out);
 uint32_t km_card_port_client(const km_card_port *port);
 // Sends a message and waits for the reply, which lives until the next call. After a failure the port is of no use.

@@ -8,26 +8,26 @@ static const struct {
     const char *name;
     result results[2];
 } functions[KM_CARD_FUNCTIONS] = {
-    [KM_CARD_GET_VERSION] = {"get_version", {NUMBER}},
-    [KM_CARD_GET_RANDOM] = {"get_random", {BYTES}},
-    [KM_CARD_LOGIN] = {"login", {NOTHING}},
-    [KM_CARD_LOGOUT] = {"logout", {NOTHING}},
-    [KM_CARD_LOGOUT_ALL] = {"logout_all", {NOTHING}},
-    [KM_CARD_IS_LOGGED_IN] = {"is_logged_in", {NOTHING}},
-    [KM_CARD_LOAD] = {"pkey_load", {NUMBER, UUID}},
-    [KM_CARD_OPEN] = {"pkey_open", {NUMBER}},
-    [KM_CARD_GENERATE_RSA] = {"pkey_generate_rsa", {NUMBER, UUID}},
-    [KM_CARD_GENERATE_EC] = {"pkey_generate_ec", {NUMBER, UUID}},
-    [KM_CARD_CLOSE] = {"pkey_close", {NOTHING}},
-    [KM_CARD_DELETE] = {"pkey_delete", {NOTHING}},
-    [KM_CARD_GET_PUBLIC_KEY] = {"pkey_get_public_key", {BYTES}},
-    [KM_CARD_SIGN] = {"pkey_sign", {BYTES}},
-    [KM_CARD_VERIFY] = {"pkey_verify", {NOTHING}},
-    [KM_CARD_MATCH] = {"pkey_match", {NUMBER, UUID_LIST}},
-    [KM_CARD_SET_ATTRIBUTES] = {"pkey_set_attributes", {NOTHING}},
-    [KM_CARD_GET_ATTRIBUTES] = {"pkey_get_attributes", {ATTRIBUTE_LIST}},
-    [KM_CARD_EXPORT] = {"pkey_export", {BYTES, BYTES}},
-    [KM_CARD_IMPORT] = {"pkey_import", {NUMBER, UUID}},
+    [KM_CARD_GET_VERSION] = {.name = "get_version", .results = {NUMBER}},
+    [KM_CARD_GET_RANDOM] = {.name = "get_random", .results = {BYTES}},
+    [KM_CARD_LOGIN] = {.name = "login", .results = {NOTHING}},
+    [KM_CARD_LOGOUT] = {.name = "logout", .results = {NOTHING}},
+    [KM_CARD_LOGOUT_ALL] = {.name = "logout_all", .results = {NOTHING}},
+    [KM_CARD_IS_LOGGED_IN] = {.name = "is_logged_in", .results = {NOTHING}},
+    [KM_CARD_LOAD] = {.name = "pkey_load", .results = {NUMBER, UUID}},
+    [KM_CARD_OPEN] = {.name = "pkey_open", .results = {NUMBER}},
+    [KM_CARD_GENERATE_RSA] = {.name = "pkey_generate_rsa", .results = {NUMBER, UUID}},
+    [KM_CARD_GENERATE_EC] = {.name = "pkey_generate_ec", .results = {NUMBER, UUID}},
+    [KM_CARD_CLOSE] = {.name = "pkey_close", .results = {NOTHING}},
+    [KM_CARD_DELETE] = {.name = "pkey_delete", .results = {NOTHING}},
+    [KM_CARD_GET_PUBLIC_KEY] = {.name = "pkey_get_public_key", .results = {BYTES}},
+    [KM_CARD_SIGN] = {.name = "pkey_sign", .results = {BYTES}},
+    [KM_CARD_VERIFY] = {.name = "pkey_verify", .results = {NOTHING}},
+    [KM_CARD_MATCH] = {.name = "pkey_match", .results = {NUMBER, UUID_LIST}},
+    [KM_CARD_SET_ATTRIBUTES] = {.name = "pkey_set_attributes", .results = {NOTHING}},
+    [KM_CARD_GET_ATTRIBUTES] = {.name = "pkey_get_attributes", .results = {ATTRIBUTE_LIST}},
+    [KM_CARD_EXPORT] = {.name = "pkey_export", .results = {BYTES, BYTES}},
+    [KM_CARD_IMPORT] = {.name = "pkey_import", .results = {NUMBER, UUID}},
 };
 
 const char *km_card_function_name(uint32_t function) {
@@ -39,6 +39,7 @@ static bool take_result(km_xdr *in, result kind, km_card_reply *reply) {
         reply->number = km_xdr_number(in);
     if (kind == NUMBER || kind == NOTHING)
         return true;
+
     uint32_t count = kind == UUID_LIST || kind == ATTRIBUTE_LIST ? km_xdr_number(in) : 1;
     if (count > KM_COUNT(reply->items) - reply->count)
         return false;
@@ -54,13 +55,15 @@ static bool take_result(km_xdr *in, result kind, km_card_reply *reply) {
 km_status km_card_reply_parse(km_card_function function, km_span message, km_card_reply *out) {
     if (!km_card_function_name(function))
         km_panic("the driver called a function whose reply it cannot read");
+
     km_xdr in = {.rest = message};
     km_card_reply reply = {0};
     bool sound = km_xdr_number(&in) == function;
-    km_xdr_number(&in);
+    km_xdr_number(&in); // Skips the client's number.
     reply.code = km_xdr_number(&in);
     for (size_t i = 0; i < KM_COUNT(functions[0].results) && sound && reply.code == KM_CARD_OK; i++)
         sound = take_result(&in, functions[function].results[i], &reply);
+
     if (!sound || in.cut_short || in.rest.len > 0)
         return km_fail(KM_UNAVAILABLE, "the card answered %s with garbage (%zu bytes)", functions[function].name,
                        message.len);

@@ -18,8 +18,11 @@ void km_slip_encode(km_span message, km_buffer *out) {
 }
 
 static void keep(km_slip_decoder *decoder, uint8_t byte) {
-    if (decoder->escaped)
-        byte = byte == ESCAPED_END ? END : byte == ESCAPED_ESCAPE ? ESCAPE : byte;
+    if (decoder->escaped && byte == ESCAPED_END)
+        byte = END;
+    else if (decoder->escaped && byte == ESCAPED_ESCAPE)
+        byte = ESCAPE;
+
     if (decoder->message.len < KM_CARD_MAX_MESSAGE_BYTES)
         km_buffer_append_byte(&decoder->message, byte);
     else

@@ -4,12 +4,12 @@
 
 #include "common/system/file.h"
 
-enum { MAX_REFUSALS = 32, MARK_BYTES = 32 };
+enum { MAX_REFUSALS = 32, DIGEST_BYTES = 32 };
 
 // Held through a login, so that sessions which find themselves logged out together still try the PIN once.
 static pthread_mutex_t logging_in = PTHREAD_MUTEX_INITIALIZER;
-// A digest of each token and PIN that did not go together.
-static uint8_t refusals[MAX_REFUSALS][MARK_BYTES];
+// For each PIN that a token has refused, a digest of the token and the PIN. The same lock guards it.
+static uint8_t refusals[MAX_REFUSALS][DIGEST_BYTES];
 static size_t refusal_count;
 
 km_status km_p11_is_logged_in(CK_FUNCTION_LIST *calls, CK_SESSION_HANDLE session, bool *out) {
@@ -21,18 +21,18 @@ km_status km_p11_is_logged_in(CK_FUNCTION_LIST *calls, CK_SESSION_HANDLE session
     return KM_SUCCESS;
 }
 
-static KM_RESULT mark_of(const CK_TOKEN_INFO *token, km_span pin, uint8_t mark[MARK_BYTES]) {
+static KM_RESULT digest_of(const CK_TOKEN_INFO *token, km_span pin, uint8_t digest[DIGEST_BYTES]) {
     KM_AUTO(km_buffer) both = {0};
     km_buffer_append(&both, KM_SPAN(token->serialNumber));
     km_buffer_append(&both, KM_SPAN(token->label));
     km_buffer_append(&both, pin);
-    return EVP_Q_digest(NULL, "SHA2-256", NULL, both.data, both.len, mark, NULL) ? KM_SUCCESS
-                                                                                 : km_fail_openssl("hashing");
+    return EVP_Q_digest(NULL, "SHA2-256", NULL, both.data, both.len, digest, NULL) ? KM_SUCCESS
+                                                                                   : km_fail_openssl("hashing");
 }
 
-static bool was_refused(const uint8_t mark[MARK_BYTES]) {
+static bool was_refused(const uint8_t digest[DIGEST_BYTES]) {
     for (size_t i = 0; i < refusal_count; i++)
-        if (memcmp(refusals[i], mark, MARK_BYTES) == 0)
+        if (memcmp(refusals[i], digest, DIGEST_BYTES) == 0)
             return true;
     return false;
 }
@@ -49,6 +49,7 @@ static KM_RESULT login_locked(CK_FUNCTION_LIST *calls, CK_SLOT_ID slot, CK_SESSI
     KM_TRY(km_p11_is_logged_in(calls, session, &logged_in));
     if (logged_in)
         return KM_SUCCESS;
+
     CK_TOKEN_INFO token;
     CK_RV result = calls->C_GetTokenInfo(slot, &token);
     if (result != CKR_OK)
@@ -57,9 +58,10 @@ static KM_RESULT login_locked(CK_FUNCTION_LIST *calls, CK_SLOT_ID slot, CK_SESSI
     km_status read = km_file_read_secret(pin_file, &pin);
     if (read.code != KM_OK)
         return km_fail(KM_PRECONDITION, "the token's PIN: %s", read.message);
-    uint8_t mark[MARK_BYTES];
-    KM_TRY(mark_of(&token, km_secret_span(&pin), mark));
-    if (was_refused(mark))
+
+    uint8_t digest[DIGEST_BYTES];
+    KM_TRY(digest_of(&token, km_secret_span(&pin), digest));
+    if (was_refused(digest))
         return wrong_pin(pin_file);
     if (token.flags & CKF_USER_PIN_LOCKED)
         return km_fail(KM_UNAUTHENTICATED, "the token's PIN is locked; have its security officer reset it");
@@ -74,7 +76,7 @@ static KM_RESULT login_locked(CK_FUNCTION_LIST *calls, CK_SLOT_ID slot, CK_SESSI
     if (result != CKR_PIN_INCORRECT && result != CKR_PIN_INVALID && result != CKR_PIN_LEN_RANGE &&
         result != CKR_PIN_EXPIRED && result != CKR_PIN_LOCKED && result != CKR_ARGUMENTS_BAD)
         return km_p11_fail(KM_UNAVAILABLE, "C_Login", result);
-    memcpy(refusals[refusal_count++], mark, MARK_BYTES);
+    memcpy(refusals[refusal_count++], digest, DIGEST_BYTES);
     return wrong_pin(pin_file);
 }
 

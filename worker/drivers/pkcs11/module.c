@@ -30,9 +30,11 @@ static KM_RESULT load_locked(const char *path, km_p11_module **out) {
     CK_FUNCTION_LIST *calls = NULL;
     if (!get_calls || get_calls(&calls) != CKR_OK || !calls)
         return km_fail(KM_PRECONDITION, "%.160s is not a PKCS#11 module", path);
+
     LL_SEARCH_SCALAR(loaded, *out, calls, calls);
     if (*out)
         return KM_SUCCESS;
+
     KM_TRY(initialize(calls));
     km_p11_module *module = KM_NEW(km_p11_module);
     module->calls = calls;

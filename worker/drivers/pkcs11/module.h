@@ -10,7 +10,7 @@ typedef struct km_p11_module {
     CK_FUNCTION_LIST *calls;
     // Calls share it for reading, so they never wait for each other. Only a restart takes it for writing.
     pthread_rwlock_t running;
-    uint64_t restarts; // Sessions from before the last one are void.
+    uint64_t restarts; // Sessions from before the last restart are not valid.
     int64_t restarted_us;
     struct km_p11_module *next;
 } km_p11_module;

@@ -16,26 +16,37 @@ km_status km_p11_find(km_p11_session *session, CK_ATTRIBUTE *template, size_t te
     KM_TRY(KM_P11(session, C_FindObjectsInit, template, template_count));
     km_status status = KM_SUCCESS;
     size_t total = 0;
-    for (CK_ULONG got = 1; status.code == KM_OK && got > 0 && total < *count; total += KM_MIN(got, *count - total)) {
-        got = 0;
+    while (status.code == KM_OK && total < *count) {
+        CK_ULONG got = 0;
         status = KM_P11(session, C_FindObjects, found + total, *count - total, &got);
+        if (got == 0)
+            break;
+        total += KM_MIN(got, *count - total);
     }
     session->calls->C_FindObjectsFinal(session->handle);
     *count = total;
     return status;
 }
 
+static const char *name_of_class(CK_OBJECT_CLASS class) {
+    if (class == CKO_SECRET_KEY)
+        return "secret";
+    return class == CKO_PRIVATE_KEY ? "private" : "public";
+}
+
 km_status km_p11_find_one(km_p11_session *session, CK_OBJECT_CLASS class, const km_span *id, const km_span *label,
                           CK_OBJECT_HANDLE *out) {
     CK_ATTRIBUTE template[3] = {KM_P11_NUMBER(CKA_CLASS, class)};
-    size_t template_count = 1, count = 2;
+    size_t template_count = 1;
     if (id)
         template[template_count++] = (CK_ATTRIBUTE)KM_P11_BYTES(CKA_ID, *id);
     if (label)
         template[template_count++] = (CK_ATTRIBUTE)KM_P11_BYTES(CKA_LABEL, *label);
-    CK_OBJECT_HANDLE found[2];
+
+    CK_OBJECT_HANDLE found[2]; // The second shows that the match is not unique.
+    size_t count = KM_COUNT(found);
     KM_TRY(km_p11_find(session, template, template_count, found, &count));
-    const char *kind = class == CKO_SECRET_KEY ? "secret" : class == CKO_PRIVATE_KEY ? "private" : "public";
+    const char *kind = name_of_class(class);
     if (count == 0)
         return km_fail(KM_NOT_FOUND, "the token has no %s key with that label and id", kind);
     if (count > 1)
@@ -102,11 +113,13 @@ static CK_GCM_PARAMS gcm_params(uint8_t *nonce, km_span associated_data) {
 
 km_status km_p11_aes_seal(km_p11_session *session, CK_OBJECT_HANDLE key, km_span associated_data, km_span plaintext,
                           km_buffer *out) {
-    // A nonce for each attempt, in its final place: a token that makes its own writes it over this one.
+    // Each attempt draws a new nonce. It goes straight into the output, because a token that chooses its own nonce
+    // writes that over this one.
     uint8_t *nonce = km_buffer_reserve(out, plaintext.len + KM_AEAD_EXTRA_BYTES);
     km_random(nonce, KM_AEAD_NONCE_BYTES);
     CK_GCM_PARAMS params = gcm_params(nonce, associated_data);
     KM_TRY(KM_P11(session, C_EncryptInit, &(CK_MECHANISM){CKM_AES_GCM, &params, sizeof params}, key));
+
     CK_ULONG len = plaintext.len + KM_AEAD_TAG_BYTES;
     KM_TRY(KM_P11(session, C_Encrypt, plaintext.len ? (uint8_t *)plaintext.data : nonce, plaintext.len,
                   nonce + KM_AEAD_NONCE_BYTES, &len));

@@ -11,7 +11,8 @@
     { type, &(CK_ULONG){value}, sizeof(CK_ULONG) }
 #define KM_P11_BYTES(type, span) \
     { type, (void *)(span).data, (span).len }
-// Every key that Keymill makes: kept, behind the PIN, and never to leave the token or to let another key leave.
+// Every key that Keymill generates is stored in the token and needs the PIN. It can neither leave the token nor be
+// used to take another key out.
 #define KM_P11_GUARDED                                                                                       \
     KM_P11_FLAG(CKA_TOKEN, CK_TRUE), KM_P11_FLAG(CKA_PRIVATE, CK_TRUE), KM_P11_FLAG(CKA_SENSITIVE, CK_TRUE), \
         KM_P11_FLAG(CKA_EXTRACTABLE, CK_FALSE), KM_P11_FLAG(CKA_UNWRAP, CK_FALSE), KM_P11_FLAG(CKA_DERIVE, CK_FALSE)

@@ -102,6 +102,7 @@ static KM_RESULT find_slot(km_p11_session *session) {
         result = session->calls->C_GetSlotList(CK_TRUE, slots, &count);
     if (result != CKR_OK)
         return km_p11_fail(KM_UNAVAILABLE, "C_GetSlotList", result);
+
     for (CK_ULONG i = 0; i < KM_MIN(count, MAX_SLOTS); i++)
         if (slot_matches(session->token, slots[i])) {
             session->slot = slots[i];
@@ -124,6 +125,7 @@ static KM_RESULT open_session(km_p11_session *session) {
     session->module_restarts = session->token->module->restarts;
     session->openings++;
     KM_TRY(find_slot(session));
+
     CK_SESSION_HANDLE handle = 0;
     CK_RV result =
         session->calls->C_OpenSession(session->slot, CKF_SERIAL_SESSION | CKF_RW_SESSION, NULL, NULL, &handle);
@@ -131,6 +133,7 @@ static KM_RESULT open_session(km_p11_session *session) {
         result = session->calls->C_OpenSession(session->slot, CKF_SERIAL_SESSION, NULL, NULL, &handle);
     if (result != CKR_OK)
         return km_p11_fail(KM_UNAVAILABLE, "C_OpenSession", result);
+
     session->handle = handle;
     km_status status = km_p11_login(session->calls, session->slot, handle, session->token->pin_file);
     if (status.code != KM_OK)

@@ -1,4 +1,4 @@
-// A token that a PKCS#11 URI (RFC 7512) names, and sessions with it that mend themselves.
+// A token that a PKCS#11 URI (RFC 7512) names, and sessions with it that reopen when they are lost.
 #pragma once
 
 #include <p11-kit/uri.h>
@@ -17,9 +17,9 @@ typedef struct {
     CK_FUNCTION_LIST *calls;
     CK_SESSION_HANDLE handle; // 0 while it is closed.
     CK_SLOT_ID slot;
-    uint64_t openings;        // Object handles from an earlier opening are void.
+    uint64_t openings;        // Object handles from an earlier opening are not valid.
     uint64_t module_restarts; // At the last opening.
-    bool lost;
+    bool lost;                // The token answered in a way that calls for a new session.
 } km_p11_session;
 
 // Refuses what the URI's parser would pass in silence, and a PIN in the URI. Free *out with km_p11_uri_free.

@@ -31,19 +31,25 @@ static KM_RESULT wrong_size(const km_key_type *type, km_key_format format, size_
 // Hex may be wrapped, grouped by spaces or colons, or begin with 0x.
 static bool decode_hex(km_span text, km_buffer *out) {
     KM_AUTO(km_buffer) digits = {0};
-    for (size_t i = km_span_starts_with(text, "0x") || km_span_starts_with(text, "0X") ? 2 : 0; i < text.len; i++)
+    if (km_span_starts_with(text, "0x") || km_span_starts_with(text, "0X"))
+        text = km_span_from(text, 2);
+    for (size_t i = 0; i < text.len; i++)
         if (!text.data[i] || !strchr(" \t\n:", text.data[i]))
             km_buffer_append_byte(&digits, text.data[i]);
     return km_hex_decode(km_buffer_span(&digits), "key", out).code == KM_OK;
 }
 
-// Either alphabet, padded or not.
+// It takes either alphabet, with or without padding.
 static bool decode_base64(km_span text, km_buffer *out) {
     KM_AUTO(km_buffer) digits = {0};
     for (size_t i = 0; i < text.len; i++) {
         uint8_t digit = text.data[i];
+        if (digit == '-')
+            digit = '+';
+        else if (digit == '_')
+            digit = '/';
         if (digit != '\n')
-            km_buffer_append_byte(&digits, digit == '-' ? '+' : digit == '_' ? '/' : digit);
+            km_buffer_append_byte(&digits, digit);
     }
     while (digits.len % 4 > 1)
         km_buffer_append_byte(&digits, '=');
@@ -57,6 +63,7 @@ static bool decode(km_span bytes, km_key_format format, km_buffer *out) {
         km_buffer_append(out, bytes);
         return true;
     }
+
     if (km_text_normalize(bytes, "key", &normal).code != KM_OK)
         return false;
     km_span text = km_span_trim(km_buffer_span(&normal));
@@ -66,7 +73,8 @@ static bool decode(km_span bytes, km_key_format format, km_buffer *out) {
     return text.len > 0 && km_utf8_valid(text) && !memchr(text.data, '\n', text.len);
 }
 
-// Whether an editor's hand shows: a line's end, spaces or a byte-order mark around printable text.
+// Whether the bytes look like one line that an editor saved: printable text with a line's end, spaces or a byte-order
+// mark around it.
 static bool is_saved_line(km_span bytes, km_buffer *line) {
     if (!decode(bytes, KM_KEY_TEXT, line) || line->len == bytes.len)
         return false;
@@ -76,18 +84,20 @@ static bool is_saved_line(km_span bytes, km_buffer *line) {
             return false;
         ascii = ascii && line->data[i] <= '~';
     }
-    return ascii || km_utf8_valid(bytes); // Random bytes after a byte-order mark are good UTF-16 as often as not.
+    // Random bytes after a byte-order mark often happen to be valid UTF-16, so UTF-16 counts only if it is all ASCII.
+    return ascii || km_utf8_valid(bytes);
 }
 
 static KM_RESULT guess_format(km_span bytes, const km_key_type *type, km_key_file *out, km_key_format *format) {
     km_buffer *scratch = &out->material;
-    // Hex digits are base64 digits too, but base64 of a key is next to never all hex.
+    // Hex digits are base64 digits too, but base64 of a key is almost never all hex.
     *format = decode(bytes, KM_KEY_HEX, scratch) ? KM_KEY_HEX : KM_KEY_BASE64;
     bool encoded = decode(bytes, *format, scratch);
     if (encoded && fits(type, scratch->len)) {
         out->read_as = fits(type, bytes.len) ? km_key_format_names[*format] : NULL;
         return KM_SUCCESS;
     }
+
     bool is_line = is_saved_line(bytes, scratch) && fits(type, scratch->len);
     if (is_line && !encoded)
         return km_fail(KM_INVALID, "holds a line of text that is neither hex nor base64; if its characters are the "

@@ -25,7 +25,9 @@ static void spell_bytewise(const char *passphrase, km_buffer *out) {
 
 km_status km_decryption_start(km_decryption *decryption, const char *passphrase) {
     *decryption = (km_decryption){.library = OSSL_LIB_CTX_new(), .passphrase = passphrase};
-    if (!decryption->library || !(decryption->standard = OSSL_PROVIDER_load(decryption->library, "default")))
+    if (decryption->library)
+        decryption->standard = OSSL_PROVIDER_load(decryption->library, "default");
+    if (!decryption->standard)
         return km_fail_openssl("load its default provider");
     decryption->legacy = OSSL_PROVIDER_load(decryption->library, "legacy");
     ERR_clear_error();
@@ -58,7 +60,7 @@ static size_t list_passphrases(km_decryption *decryption, const char *out[MAX_PA
     return count;
 }
 
-static KM_RESULT locked(const km_decryption *decryption) {
+static KM_RESULT passphrase_needed(const km_decryption *decryption) {
     if (decryption->passphrase)
         return km_fail(KM_UNAUTHENTICATED, "is encrypted, and the passphrase is wrong");
     return km_fail(KM_UNAUTHENTICATED, "is encrypted; give its passphrase with --passphrase-file");
@@ -68,8 +70,10 @@ static KM_RESULT locked(const km_decryption *decryption) {
 static KM_RESULT cannot_use(const km_decryption *decryption, const char *scheme) {
     const char *reason = ERR_reason_error_string(ERR_peek_error());
     bool no_provider_has_it = false;
-    for (unsigned long error; (error = ERR_get_error()) != 0;)
-        no_provider_has_it |= ERR_GET_REASON(error) == ERR_R_UNSUPPORTED;
+    for (unsigned long error = ERR_get_error(); error != 0; error = ERR_get_error())
+        if (ERR_GET_REASON(error) == ERR_R_UNSUPPORTED)
+            no_provider_has_it = true;
+
     if (no_provider_has_it && !decryption->legacy)
         return km_fail(KM_INVALID,
                        "is encrypted with %.48s, which needs OpenSSL's legacy provider; install that, or set "
@@ -156,7 +160,7 @@ km_status km_decryption_open(km_decryption *decryption, const X509_ALGOR *scheme
         else if (i == 0) // A later failure only means that this scheme takes no empty passphrase.
             return cannot_use_scheme(decryption, scheme);
     }
-    return out->len > 0 ? KM_SUCCESS : locked(decryption);
+    return out->len > 0 ? KM_SUCCESS : passphrase_needed(decryption);
 }
 
 km_status km_decryption_open_pem(km_decryption *decryption, km_span dek_info, km_span sealed, km_buffer *out) {
@@ -179,7 +183,7 @@ km_status km_decryption_open_pem(km_decryption *decryption, km_span dek_info, km
         EVP_DecryptInit_ex2(cipher, info.cipher, key.data, info.iv, NULL) != 1)
         return cannot_use(decryption, km_buffer_text(&name));
     KM_TRY(decrypt(cipher, sealed, out));
-    return out->len > 0 ? KM_SUCCESS : locked(decryption);
+    return out->len > 0 ? KM_SUCCESS : passphrase_needed(decryption);
 }
 
 km_status km_decryption_check_mac(km_decryption *decryption, PKCS12 *file) {
@@ -200,5 +204,5 @@ km_status km_decryption_check_mac(km_decryption *decryption, PKCS12 *file) {
         if (i == 0 && ERR_peek_error() != 0)
             return cannot_use_scheme(decryption, scheme);
     }
-    return locked(decryption);
+    return passphrase_needed(decryption);
 }

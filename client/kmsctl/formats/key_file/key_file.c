@@ -95,7 +95,8 @@ static KM_RESULT parse_key(km_span bytes, km_key_file_hints hints, km_key_file *
                    bytes.len);
 }
 
-// Several types have keys of 32 bytes, so only the answer's own word tells them apart. Every key has an HMAC key.
+// Several types have keys of 32 bytes, so only the type that Vault states tells them apart. An HMAC key can be exported
+// from a key of any type.
 static KM_RESULT check_vault_type(const km_vault_export *export, const km_key_type *wanted) {
     if (!wanted || wanted->is_own_hmac_key || export->type.len == 0 || km_span_is(export->type, wanted->name))
         return KM_SUCCESS;

@@ -6,7 +6,7 @@
 
 enum { KM_MAX_KEY_FILE_BYTES = 1 << 20 };
 
-// How a symmetric key, or a bare Ed25519 key, is written. Text is the characters of one line.
+// How a symmetric key, or a pair's bare seed, is written. Text is the characters of one line.
 typedef enum { KM_KEY_AUTO, KM_KEY_RAW, KM_KEY_TEXT, KM_KEY_HEX, KM_KEY_BASE64 } km_key_format;
 // In that order, and then NULL.
 extern const char *const km_key_format_names[];

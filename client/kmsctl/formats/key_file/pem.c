@@ -50,10 +50,10 @@ static km_span take_word(km_span *in) {
     return word;
 }
 
-// Goes by words, since a shell turns line breaks into spaces.
+// It reads words and not lines, since a shell turns line breaks into spaces.
 static KM_RESULT read_contents(km_span contents, km_pem_block *out) {
     KM_AUTO(km_buffer) digits = {0};
-    for (km_span word; (word = take_word(&contents)).len > 0;) {
+    for (km_span word = take_word(&contents); word.len > 0; word = take_word(&contents)) {
         if (word.data[word.len - 1] != ':') {
             km_buffer_append(&digits, word);
             continue;

@@ -59,12 +59,15 @@ static KM_RESULT search_bags(search *run, const bag_list *bags, int depth) {
     for (int i = 0; i < sk_PKCS12_SAFEBAG_num(bags); i++) {
         const PKCS12_SAFEBAG *bag = sk_PKCS12_SAFEBAG_value(bags, i);
         int kind = PKCS12_SAFEBAG_get_nid(bag);
-        if (kind == NID_safeContentsBag)
+        if (kind == NID_safeContentsBag) {
             KM_TRY(search_bags(run, PKCS12_SAFEBAG_get0_safes(bag), depth + 1));
-        else if (kind == NID_secretBag)
+        } else if (kind == NID_secretBag) {
             run->secrets++;
-        else if ((kind == NID_keyBag || kind == NID_pkcs8ShroudedKeyBag) && run->private_keys++ == 0)
-            run->first_key = read_key(run, bag);
+        } else if (kind == NID_keyBag || kind == NID_pkcs8ShroudedKeyBag) {
+            if (run->private_keys == 0)
+                run->first_key = read_key(run, bag);
+            run->private_keys++;
+        }
     }
     return KM_SUCCESS;
 }
@@ -108,7 +111,7 @@ static KM_RESULT search_file(search *run, const PKCS12 *file) {
 }
 
 // Tells a wrong passphrase from damage, and from a file with two passphrases, by which parts the given one fits.
-static KM_RESULT judge(const search *run, const PKCS12 *file, km_status mac, km_status contents) {
+static KM_RESULT explain_outcome(const search *run, const PKCS12 *file, km_status mac, km_status contents) {
     if (mac.code == KM_UNAUTHENTICATED && run->parts_decrypted > 0)
         return km_fail(KM_INVALID, "is a PKCS#12 file that decrypts, but fails its integrity check: it is damaged, or "
                                    "that check has a passphrase of its own");
@@ -129,5 +132,5 @@ km_status km_pkcs12_private_key(km_span der, const char *passphrase, km_buffer *
     KM_TRY(km_decryption_start(&decryption, passphrase));
     search run = {.decryption = &decryption, .out = out};
     km_status contents = search_file(&run, file);
-    return judge(&run, file, km_decryption_check_mac(&decryption, file), contents);
+    return explain_outcome(&run, file, km_decryption_check_mac(&decryption, file), contents);
 }

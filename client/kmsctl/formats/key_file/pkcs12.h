@@ -1,4 +1,4 @@
-// The one private key of a PKCS#12 file. PKCS12_parse would give the first of several without a word.
+// The one private key of a PKCS#12 file. PKCS12_parse would silently give the first of several.
 #pragma once
 
 #include "common/base/buffer.h"

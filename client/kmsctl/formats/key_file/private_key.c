@@ -21,29 +21,29 @@ KM_OPENSSL_TYPE(X509_SIG, X509_SIG_free)
 // How many elements after the first are searched for another key. A chain of certificates is far shorter.
 enum { MAX_FURTHER_ELEMENTS = 32 };
 
-// What else people hand over, by a mark that its text holds.
+// Other things that people give in place of a private key, each with a string that identifies it.
 static const struct {
     const char *mark, *what;
 } other_texts[] = {
-    {"OPENSSH PRIVATE KEY-----", "an OpenSSH private key; convert it to PKCS#8 first"},
-    {"PRIVATE KEY-----", "a private key whose BEGIN line is missing, damaged or commented out"},
-    {"BEGIN SSH2 ENCRYPTED PRIVATE KEY", "an SSH.com private key; convert it to PKCS#8 first"},
-    {"BEGIN SSH2 PUBLIC KEY", "an SSH public key; an import needs the private key"},
-    {"BEGIN PGP ", "an OpenPGP block, not a PKCS#8, PKCS#1 or SEC1 private key"},
-    {"PuTTY-User-Key-File", "a PuTTY private key; convert it to PKCS#8 first"},
-    {"CERTIFICATE REQUEST-----", "a certificate request, which has no private key"},
-    {"CERTIFICATE-----", "a certificate, which has no private key"},
-    {"BEGIN PKCS7-----", "PKCS#7 certificates, which have no private key"},
-    {"PUBLIC KEY-----", "only a public key; an import needs the private key"},
-    {"EC PARAMETERS-----", "only EC parameters, and no private key"},
-    {"ssh-rsa AAAA", "an SSH public key; an import needs the private key"},
-    {"ssh-ed25519 AAAA", "an SSH public key; an import needs the private key"},
-    {"ecdsa-sha2-nistp", "an SSH public key; an import needs the private key"},
-    {"\"kty\"", "a JSON Web Key; convert it to PKCS#8, or to bytes, first"},
-    {"<RSAKeyValue>", "an RSA key in .NET's XML; convert it to PKCS#8 first"},
-    {"\"archived_keys\"", "Vault's backup of a key; send it to the Vault API's route 'restore'"},
-    {"\"keys\"", "JSON that is not valid, or is not what Vault's export route answers"},
-    {"-----BEGIN ", "PEM, but no private key"},
+    {.mark = "OPENSSH PRIVATE KEY-----", .what = "an OpenSSH private key; convert it to PKCS#8 first"},
+    {.mark = "PRIVATE KEY-----", .what = "a private key whose BEGIN line is missing, damaged or commented out"},
+    {.mark = "BEGIN SSH2 ENCRYPTED PRIVATE KEY", .what = "an SSH.com private key; convert it to PKCS#8 first"},
+    {.mark = "BEGIN SSH2 PUBLIC KEY", .what = "an SSH public key; an import needs the private key"},
+    {.mark = "BEGIN PGP ", .what = "an OpenPGP block, not a PKCS#8, PKCS#1 or SEC1 private key"},
+    {.mark = "PuTTY-User-Key-File", .what = "a PuTTY private key; convert it to PKCS#8 first"},
+    {.mark = "CERTIFICATE REQUEST-----", .what = "a certificate request, which has no private key"},
+    {.mark = "CERTIFICATE-----", .what = "a certificate, which has no private key"},
+    {.mark = "BEGIN PKCS7-----", .what = "PKCS#7 certificates, which have no private key"},
+    {.mark = "PUBLIC KEY-----", .what = "only a public key; an import needs the private key"},
+    {.mark = "EC PARAMETERS-----", .what = "only EC parameters, and no private key"},
+    {.mark = "ssh-rsa AAAA", .what = "an SSH public key; an import needs the private key"},
+    {.mark = "ssh-ed25519 AAAA", .what = "an SSH public key; an import needs the private key"},
+    {.mark = "ecdsa-sha2-nistp", .what = "an SSH public key; an import needs the private key"},
+    {.mark = "\"kty\"", .what = "a JSON Web Key; convert it to PKCS#8, or to bytes, first"},
+    {.mark = "<RSAKeyValue>", .what = "an RSA key in .NET's XML; convert it to PKCS#8 first"},
+    {.mark = "\"archived_keys\"", .what = "Vault's backup of a key; send it to the Vault API's route 'restore'"},
+    {.mark = "\"keys\"", .what = "JSON that is not valid, or is not what Vault's export route answers"},
+    {.mark = "-----BEGIN ", .what = "PEM, but no private key"},
 };
 
 static KM_RESULT nothing_known(void) {

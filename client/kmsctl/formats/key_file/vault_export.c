@@ -12,20 +12,22 @@ static KM_RESULT several_versions(void) {
                                "all, and keeps their numbers");
 }
 
-// The whole answer, its "data", or only its "keys".
+// It takes Vault's whole answer, its "data", or only its "keys".
 static KM_RESULT parse_json(km_span text, km_arena *arena, km_vault_export *out) {
     const km_json *data = NULL;
     if (km_json_parse(text, "key", arena, &data).code != KM_OK)
         return no_export();
     if (km_json_get(data, "data"))
         data = km_json_get(data, "data");
-    const km_json *keys = km_json_get(data, "keys") ? km_json_get(data, "keys") : data, *first = km_json_first(keys);
+    const km_json *keys = km_json_get(data, "keys") ? km_json_get(data, "keys") : data;
+    const km_json *first = km_json_first(keys);
     uint64_t number = 0;
     if (!km_json_is(first, KM_JSON_STRING) || !km_span_to_u64(first->name, &number))
         return no_export();
     if (first->next)
         return several_versions();
-    *out = (km_vault_export){first->text, first->name, km_json_string(km_json_get(data, "type"))};
+    *out = (km_vault_export){
+        .value = first->text, .version = first->name, .type = km_json_string(km_json_get(data, "type"))};
     return KM_SUCCESS;
 }
 
@@ -33,7 +35,8 @@ static KM_RESULT parse_json(km_span text, km_arena *arena, km_vault_export *out)
 static KM_RESULT parse_printed_map(km_span text, km_vault_export *out) {
     const uint8_t *start = memmem(text.data, text.len, "map[", strlen("map["));
     km_span rest = start ? km_span_from(text, (size_t)(start - text.data) + strlen("map[")) : (km_span){0};
-    km_span entries = km_span_split(&rest, ']'), version = km_span_split(&entries, ':');
+    km_span entries = km_span_split(&rest, ']');
+    km_span version = km_span_split(&entries, ':');
     uint64_t number = 0;
     if (!km_span_to_u64(version, &number) || entries.len == 0)
         return no_export();
