@@ -41,7 +41,7 @@ typedef struct {
 
     unsigned key_use;       // The KM_USE_ bit that the key's type must have. 0 if it takes no key.
     const char *verb;       // Completes "the key is of type T, which cannot ...".
-    const char *capability; // The OPERATION of a worker's "TYPE:OPERATION". NULL if it takes no key.
+    const char *capability; // The OPERATION of a worker's "TYPE:OPERATION". Every new row needs one.
     bool software_only;     // It needs the key's bytes, which an HSM does not give out.
 
     // It consumes the key version that is named in an envelope: a ciphertext, signature or HMAC.
@@ -60,6 +60,8 @@ typedef struct {
 // A job's operation is a link.proto Task below this number, and the id of a method from it on.
 enum { KM_FIRST_METHOD_ID = 16 };
 
+// The row of an operation on data, or of a worker task that needs a capability. Otherwise NULL.
+const km_operation *km_job_row(uint32_t operation);
 // What a worker must announce, as "TYPE:" and this name, to get a job with this operation or worker task on a key of
 // that type. NULL if the job needs no capability, or if the id is unknown.
 const char *km_job_capability(uint32_t operation);

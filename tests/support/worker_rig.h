@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/system/process.h"
+#include "worker/engine/frame_runner.h"
 #include "worker/keys/material.h"
 #include "worker/operations/operation.h"
 

@@ -86,7 +86,7 @@ static void probe(executor *self) {
     const km_thread_pool_config *config = &self->owner->config;
     if (config->engine->backend->probe) {
         config->engine->backend->probe(
-            &(km_backend_thread){.engine = config->engine->state, .index = self->runner->thread.index});
+            &(km_backend_thread){.engine = config->engine->state, .index = self->runner->workspace.thread.index});
         config->probed(config->context);
     }
 }

@@ -5,7 +5,7 @@
 enum { DEFAULT_DATA_KEY_BYTES = 32 };
 
 static KM_RESULT put_ciphertext(km_worker_job *job, km_span plaintext) {
-    km_frame_runner *runner = job->runner;
+    km_workspace *workspace = job->workspace;
     km_unwrapped_key *key = job->key;
     km_span associated_data = job->request.associated_data;
     size_t opened = km_operation_begin_envelope(job);
@@ -15,9 +15,10 @@ static KM_RESULT put_ciphertext(km_worker_job *job, km_span plaintext) {
         KM_TRY(key->type->family->encrypt(&key->pair, associated_data, plaintext, job->out));
     } else {
         const uint8_t *nonce = NULL;
-        if (!runner->engine->fips)
-            KM_TRY(km_frame_runner_nonce(runner, &nonce));
-        KM_TRY(runner->engine->backend->encrypt(&runner->thread, key, nonce, associated_data, plaintext, job->out));
+        if (!workspace->engine->fips)
+            KM_TRY(km_workspace_nonce(workspace, &nonce));
+        KM_TRY(
+            workspace->engine->backend->encrypt(&workspace->thread, key, nonce, associated_data, plaintext, job->out));
     }
 
     km_operation_end_output(job, opened);
@@ -25,12 +26,12 @@ static KM_RESULT put_ciphertext(km_worker_job *job, km_span plaintext) {
 }
 
 static KM_RESULT decrypt_into(km_worker_job *job, km_buffer *out) {
-    km_frame_runner *runner = job->runner;
+    km_workspace *workspace = job->workspace;
     const km_key_type *type = job->key->type;
     km_span body = {0};
     KM_TRY(km_operation_open_envelope(job, job->request.input, "ciphertext", &body));
     KM_TRY(type->family->check_ciphertext(type, job->request.associated_data, body));
-    return runner->engine->backend->decrypt(&runner->thread, job->key, job->request.associated_data, body, out);
+    return workspace->engine->backend->decrypt(&workspace->thread, job->key, job->request.associated_data, body, out);
 }
 
 km_status km_op_encrypt(km_worker_job *job) {
@@ -47,19 +48,19 @@ km_status km_op_decrypt(km_worker_job *job) {
 km_status km_op_rewrap(km_worker_job *job) {
     uint8_t key_id[KM_ID_BYTES];
     memcpy(key_id, job->key->key_id, sizeof key_id);
-    KM_TRY(decrypt_into(job, &job->runner->scratch));
+    KM_TRY(decrypt_into(job, &job->workspace->scratch));
     KM_TRY(km_operation_take_key(job, job->target_version));
     if (memcmp(key_id, job->key->key_id, sizeof key_id) != 0)
         return km_fail(KM_INVALID, "a rewrap moves a ciphertext between versions of one key, not between keys");
-    return put_ciphertext(job, km_buffer_span(&job->runner->scratch));
+    return put_ciphertext(job, km_buffer_span(&job->workspace->scratch));
 }
 
-km_status km_op_data_key(km_worker_job *job) {
+km_status km_op_generate_data_key(km_worker_job *job) {
     uint32_t len = job->request.size_bytes ? job->request.size_bytes : DEFAULT_DATA_KEY_BYTES;
     if (len != 16 && len != 32 && len != 64)
         return km_fail(KM_INVALID, "a data key has 16, 32 or 64 bytes, not %u", len);
 
-    km_buffer *data_key = &job->runner->scratch;
+    km_buffer *data_key = &job->workspace->scratch;
     KM_TRY(km_random_secret(len, data_key));
     KM_TRY(put_ciphertext(job, km_buffer_span(data_key)));
     if (!job->request.wrapped_only)

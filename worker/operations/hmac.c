@@ -3,7 +3,7 @@
 
 static KM_RESULT put_mac(km_worker_job *job, km_buffer *out) {
     const km_hash_type *hash = km_hash_type_by_id(job->request.hash);
-    KM_TRY(km_hashing_hmac(&job->runner->hashing, hash, km_unwrapped_key_hmac_key(job->key), job->request.input,
+    KM_TRY(km_hashing_hmac(&job->workspace->hashing, hash, km_unwrapped_key_hmac_key(job->key), job->request.input,
                            km_buffer_reserve(out, hash->digest_bytes)));
     out->len += hash->digest_bytes;
     return KM_SUCCESS;
@@ -19,7 +19,7 @@ km_status km_op_hmac(km_worker_job *job) {
 km_status km_op_verify_hmac(km_worker_job *job) {
     km_span given = {0};
     KM_TRY(km_operation_open_envelope(job, job->request.signature, "HMAC", &given));
-    km_buffer *right = &job->runner->scratch;
+    km_buffer *right = &job->workspace->scratch;
     KM_TRY(put_mac(job, right));
     km_operation_put_verdict(job, given.len == right->len && CRYPTO_memcmp(given.data, right->data, given.len) == 0);
     return KM_SUCCESS;

@@ -1,14 +1,15 @@
-// The table of what a job can ask for: keymill.v1's operations on data, and link.proto's tasks.
+// Runs one job: an operation on data (common/protocol/operations.def), or a worker task (link.proto).
 #pragma once
 
 #include "common/crypto/envelope.h"
 #include "common/formats/wire.h"
 #include "common/protocol/data_message.h"
-#include "worker/engine/frame_runner.h"
+#include "worker/operations/workspace.h"
 
 typedef struct {
-    km_frame_runner *runner;
+    km_workspace *workspace;
     uint32_t operation, version, target_version;
+    const km_operation *row; // Of `operation`. NULL for a worker task that has none.
     km_span bytes;           // The encoded request.
     km_data_request request; // Decoded, for an operation on data.
     km_unwrapped_key *key;   // The job's version, if the operation takes one, derived for the request's context.
@@ -17,15 +18,9 @@ typedef struct {
 
 // Finds the row, decodes the request, gets the key, checks that it may be used so, and runs the operation.
 KM_RESULT km_operation_run(km_worker_job *job);
-// For a rewrap: makes job->key the version at this index, with the same checks.
+// Makes job->key the version at this index, with the same checks. It is for a worker task, and for an operation's
+// target version.
 KM_RESULT km_operation_take_key(km_worker_job *job, uint32_t index);
-
-// Fills in what the engine can do, each as "TYPE:OPERATION".
-void km_engine_list_capabilities(const km_engine *engine, km_arena *arena, Pb__Hello *hello);
-// Refuses a type that FIPS mode does not allow.
-KM_RESULT km_engine_check_approved(const km_engine *engine, const km_key_type *type);
-// Refuses, by name, an operation that the type or the engine lacks.
-KM_RESULT km_engine_check_operation(const km_engine *engine, const km_key_type *type, uint32_t operation);
 
 // The body of a ciphertext, signature or MAC that must be of the job's key version.
 KM_RESULT km_operation_open_envelope(const km_worker_job *job, km_span envelope, const char *what, km_span *body);
@@ -52,16 +47,12 @@ static inline km_span km_unwrapped_key_hmac_key(const km_unwrapped_key *key) {
     return km_buffer_span(key->type->is_own_hmac_key ? &key->material.key : &key->material.hmac_key);
 }
 
-KM_RESULT km_op_encrypt(km_worker_job *job);
-KM_RESULT km_op_decrypt(km_worker_job *job);
-KM_RESULT km_op_rewrap(km_worker_job *job);
-KM_RESULT km_op_data_key(km_worker_job *job);
-KM_RESULT km_op_sign(km_worker_job *job);
-KM_RESULT km_op_verify(km_worker_job *job);
-KM_RESULT km_op_hmac(km_worker_job *job);
-KM_RESULT km_op_verify_hmac(km_worker_job *job);
-KM_RESULT km_op_hash(km_worker_job *job);
-KM_RESULT km_op_random(km_worker_job *job);
+// Each row of operations.def has a function km_op_STEM. It finds the request decoded and the key checked.
+#define KM_OPERATION(constant, number, stem, ...) KM_RESULT km_op_##stem(km_worker_job *job);
+#include "common/protocol/operations.def"
+#undef KM_OPERATION
+
+// Worker tasks decode job->bytes and take their key themselves.
 KM_RESULT km_op_generate(km_worker_job *job);
 KM_RESULT km_op_import(km_worker_job *job);
 KM_RESULT km_op_export(km_worker_job *job);

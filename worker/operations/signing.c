@@ -22,7 +22,7 @@ static KM_RESULT prepare(km_worker_job *job, bool verifying, signed_input *out) 
 
     out->input = request->input;
     if (out->scheme.hash && !request->prehashed) {
-        KM_TRY(km_hashing_digest(&job->runner->hashing, out->scheme.hash, out->input, out->digest));
+        KM_TRY(km_hashing_digest(&job->workspace->hashing, out->scheme.hash, out->input, out->digest));
         out->input = (km_span){out->digest, out->scheme.hash->digest_bytes};
     }
     return KM_SUCCESS;
@@ -44,9 +44,9 @@ static bool decode_hsm_signature(const km_key_type *type, km_span given, km_buff
 
 // A faulty RSA signature can give the private key away, so none leaves unchecked.
 static KM_RESULT sign_in_hsm(km_worker_job *job, const signed_input *what, km_buffer *out) {
-    km_frame_runner *runner = job->runner;
+    km_workspace *workspace = job->workspace;
     KM_AUTO(km_buffer) given = {0};
-    KM_TRY(runner->engine->backend->sign(&runner->thread, job->key, &what->scheme, what->input, &given));
+    KM_TRY(workspace->engine->backend->sign(&workspace->thread, job->key, &what->scheme, what->input, &given));
 
     bool valid = false;
     if (decode_hsm_signature(job->key->type, km_buffer_span(&given), out))
@@ -54,21 +54,21 @@ static KM_RESULT sign_in_hsm(km_worker_job *job, const signed_input *what, km_bu
     if (valid)
         return KM_SUCCESS;
 
-    km_log(KM_LOG_ERROR, "the card gave a signature that does not verify", "card", runner->engine->info.card);
+    km_log(KM_LOG_ERROR, "the card gave a signature that does not verify", "card", workspace->engine->info.card);
     km_status why = km_fail(KM_UNAVAILABLE, "the card gave a signature that does not verify; it was not returned");
-    return runner->engine->backend->distrust ? runner->engine->backend->distrust(&runner->thread, why) : why;
+    return workspace->engine->backend->distrust ? workspace->engine->backend->distrust(&workspace->thread, why) : why;
 }
 
 km_status km_op_sign(km_worker_job *job) {
-    km_frame_runner *runner = job->runner;
+    km_workspace *workspace = job->workspace;
     const km_key_type *type = job->key->type;
     signed_input what;
     KM_TRY(prepare(job, false, &what));
-    km_buffer *signature = &runner->scratch;
+    km_buffer *signature = &workspace->scratch;
     if (job->key->on_card)
         KM_TRY(sign_in_hsm(job, &what, signature));
     else
-        KM_TRY(runner->engine->backend->sign(&runner->thread, job->key, &what.scheme, what.input, signature));
+        KM_TRY(workspace->engine->backend->sign(&workspace->thread, job->key, &what.scheme, what.input, signature));
 
     size_t opened = km_operation_begin_envelope(job);
     if (uses_fixed_encoding(job))
@@ -88,7 +88,7 @@ km_status km_op_sign(km_worker_job *job) {
 
 km_status km_op_verify(km_worker_job *job) {
     const km_key_type *type = job->key->type;
-    km_buffer *scratch = &job->runner->scratch;
+    km_buffer *scratch = &job->workspace->scratch;
     km_span signature = {0};
     KM_TRY(km_operation_open_envelope(job, job->request.signature, "signature", &signature));
     signed_input what;

@@ -12,13 +12,13 @@
 // All that can be refused is refused first, so that a refusal leaves no key behind in an HSM.
 static KM_RESULT check_new_version(const km_worker_job *job, const Pb__WrappedVersion *version,
                                    const km_key_type **type) {
-    const km_engine *engine = job->runner->engine;
+    const km_engine *engine = job->workspace->engine;
     if (!version || version->version_id.len != KM_ID_BYTES || version->key_id.len != KM_ID_BYTES ||
         version->number == 0)
         return km_fail(KM_INVALID, "a new version needs its id, its key's id and a number");
     KM_TRY(km_engine_check_version(engine, version));
     KM_TRY(km_key_type_find(km_span_of(version->type), type));
-    KM_TRY(km_engine_check_operation(engine, *type, job->operation));
+    KM_TRY(km_engine_check_operation(engine, *type, job->row));
     if (version->exportable && engine->backend->is_card)
         return km_fail(KM_INVALID, "a key on a card cannot be exportable");
     return version->derived ? km_key_check_derivable(*type, engine->backend->is_card) : KM_SUCCESS;
@@ -27,7 +27,7 @@ static KM_RESULT check_new_version(const km_worker_job *job, const Pb__WrappedVe
 static KM_RESULT wrap_new_version(km_worker_job *job, const Pb__WrappedVersion *version, const km_key_type *type,
                                   const km_material *material, km_arena *arena, Pb__NewVersion **out) {
     KM_AUTO(km_buffer) wrapped = {0};
-    KM_TRY(km_keyring_wrap(job->runner->thread.keyring, version, material, &wrapped));
+    KM_TRY(km_keyring_wrap(job->workspace->thread.keyring, version, material, &wrapped));
 
     Pb__NewVersion *made = km_pb_new(arena, &pb__new_version__descriptor);
     made->wrapped = km_pb_bytes(km_arena_copy(arena, km_buffer_span(&wrapped)));
@@ -47,8 +47,8 @@ km_status km_op_generate(km_worker_job *job) {
         return km_fail(KM_INVALID, "only the type hmac takes a size; %s has its own", wanted.type->name);
 
     KM_AUTO(km_material) material = {0};
-    KM_TRY(job->runner->engine->backend->generate(&job->runner->thread, &wanted, &material));
-    if (job->runner->engine->backend->is_card && wanted.type->is_asymmetric) {
+    KM_TRY(job->workspace->engine->backend->generate(&job->workspace->thread, &wanted, &material));
+    if (job->workspace->engine->backend->is_card && wanted.type->is_asymmetric) {
         KM_OPENSSL(EVP_PKEY) public_key = NULL;
         KM_TRY(km_public_key_from_der(km_buffer_span(&material.public_key), &public_key));
         KM_TRY(km_key_type_check(public_key, wanted.type));
@@ -63,11 +63,11 @@ km_status km_op_generate(km_worker_job *job) {
 // The import key is unwrapped for each import and never cached, so no other job can reach it.
 static KM_RESULT open_import_key(km_worker_job *job, km_arena *arena, EVP_PKEY **out) {
     km_span record = {0};
-    KM_TRY(km_frame_runner_record(job->runner, job->version, &record));
+    KM_TRY(km_workspace_record(job->workspace, job->version, &record));
     Pb__WrappedVersion *version = NULL;
     KM_TRY(km_unpack(&pb__wrapped_version__descriptor, record, arena, &version));
     KM_AUTO(km_secret) der = {0};
-    KM_TRY(km_cluster_key_unwrap(job->runner->thread.keyring, KM_IMPORT_KEY, version, &der));
+    KM_TRY(km_cluster_key_unwrap(job->workspace->thread.keyring, KM_IMPORT_KEY, version, &der));
     return km_private_key_from_der(km_secret_span(&der), out);
 }
 
@@ -139,6 +139,7 @@ km_status km_op_import(km_worker_job *job) {
 }
 
 km_status km_op_export(km_worker_job *job) {
+    KM_TRY(km_operation_take_key(job, job->version));
     // The wrap authenticates this flag, so neither a coordinator nor the database can turn it on.
     if (!job->key->exportable)
         return km_fail(KM_PRECONDITION, "the key was not made exportable, and that cannot be changed");
@@ -155,7 +156,8 @@ km_status km_op_export(km_worker_job *job) {
 }
 
 km_status km_op_destroy(km_worker_job *job) {
-    km_frame_runner *runner = job->runner;
-    KM_TRY(km_frame_runner_key(runner, job->version, &job->key));
-    return runner->engine->backend->destroy ? runner->engine->backend->destroy(&runner->thread, job->key) : KM_SUCCESS;
+    km_workspace *workspace = job->workspace;
+    KM_TRY(km_workspace_key(workspace, job->version, &job->key));
+    return workspace->engine->backend->destroy ? workspace->engine->backend->destroy(&workspace->thread, job->key)
+                                               : KM_SUCCESS;
 }

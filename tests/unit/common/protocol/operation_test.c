@@ -12,7 +12,6 @@ static void check_row(const km_method *method) {
     assert_int_equal(method->scope == KM_SCOPE_KEY, takes_key);
     assert_int_equal((row->fields & KM_FIELD(KEY)) != 0, takes_key);
     assert_int_equal(row->verb != NULL, takes_key);
-    assert_int_equal(row->capability != NULL, takes_key);
     assert_int_equal(row->produces || row->consumes.field, takes_key);
 
     assert_int_equal((row->fields & KM_FIELD(KEY_VERSION)) != 0, row->produces);
@@ -22,6 +21,11 @@ static void check_row(const km_method *method) {
         assert_true(row->fields & 1U << row->consumes.field);
         assert_non_null(row->consumes.name);
     }
+
+    // Without a capability a new operation would be sent to older workers during an upgrade. Every worker has these
+    // two.
+    bool is_universal = method->id == KM_METHOD_GENERATE_RANDOM || method->id == KM_METHOD_HASH;
+    assert_int_equal(row->capability == NULL, is_universal);
 }
 
 TEST(every_row_is_consistent) {

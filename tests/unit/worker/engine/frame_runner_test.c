@@ -176,19 +176,19 @@ TEST(the_cache_keeps_to_its_budget_and_wipes_idle_keys) {
     Pb__WrappedVersion *first = rig_new_key(&rig, "aes256-gcm96");
     km_data_response sealed, response;
     assert_ok(rig_call(&rig, KM_METHOD_ENCRYPT, first, (km_data_request){.input = MESSAGE}, &sealed));
-    assert_non_null(km_key_cache_find(&rig.runner->keys, rig_pack(&rig, first), km_now_us()));
+    assert_non_null(km_key_cache_find(&rig.runner->workspace.keys, rig_pack(&rig, first), km_now_us()));
     for (int i = 0; i < 2000; i++)
         assert_ok(rig_call(&rig, KM_METHOD_HMAC, rig_new_key(&rig, "aes256-gcm96"), (km_data_request){0}, &response));
-    assert_in_range(rig.runner->keys.used_bytes, KM_KIB(1000), KM_MIB(1));
-    assert_null(km_key_cache_find(&rig.runner->keys, rig_pack(&rig, first), km_now_us()));
+    assert_in_range(rig.runner->workspace.keys.used_bytes, KM_KIB(1000), KM_MIB(1));
+    assert_null(km_key_cache_find(&rig.runner->workspace.keys, rig_pack(&rig, first), km_now_us()));
     assert_ok(rig_call(&rig, KM_METHOD_DECRYPT, first, (km_data_request){.input = sealed.output}, &response));
 
     int64_t later_us = km_now_us() + 60 * KM_US_PER_SECOND;
-    assert_non_null(km_key_cache_find(&rig.runner->keys, rig_pack(&rig, first), later_us));
+    assert_non_null(km_key_cache_find(&rig.runner->workspace.keys, rig_pack(&rig, first), later_us));
     km_frame_runner_sweep(rig.runner, later_us);
-    assert_in_range(rig.runner->keys.used_bytes, 1, KM_KIB(4));
+    assert_in_range(rig.runner->workspace.keys.used_bytes, 1, KM_KIB(4));
     km_frame_runner_sweep(rig.runner, later_us + 1);
-    assert_int_equal(rig.runner->keys.used_bytes, 0);
+    assert_int_equal(rig.runner->workspace.keys.used_bytes, 0);
 }
 
 // Another runner, which has seen no other key, is the witness.
@@ -220,7 +220,7 @@ TEST(keys_that_take_turns_in_a_cipher_context_never_mix) {
     }
     km_frame_runner_sweep(rig.runner, 0);
     for (size_t i = 0; i < KM_CIPHER_SLOTS; i++)
-        assert_null(rig.runner->ciphers.slots[i].context);
+        assert_null(rig.runner->workspace.ciphers.slots[i].context);
 }
 
 TEST(the_clusters_own_keys_serve_no_job_and_cannot_be_made_by_one) {
@@ -287,9 +287,9 @@ TEST(frames_and_replies_keep_to_their_limits) {
     assert_fails(rig_job(&rig, KM_METHOD_ENCRYPT, key, NULL, (km_span){0}, &response), KM_PRECONDITION, "pkcs11");
 }
 
-static KM_RESULT sign_wrongly(const km_backend_thread *lane, km_unwrapped_key *key, const km_signature_scheme *scheme,
+static KM_RESULT sign_wrongly(const km_backend_thread *thread, km_unwrapped_key *key, const km_signature_scheme *scheme,
                               km_span input, km_buffer *out) {
-    (void)lane;
+    (void)thread;
     (void)scheme;
     (void)input;
     return km_random_secret(2 * key->type->key_bytes, out);

@@ -1,0 +1,68 @@
+#include "worker/operations/engine.h"
+
+#include "common/protocol/method.h"
+
+// The KM_CAN_ bit that a backend needs to use a key in this way.
+static unsigned ability_for(unsigned key_use) {
+    switch (key_use) {
+    case KM_USE_ENCRYPT:
+        return KM_CAN_DECRYPT;
+    case KM_USE_SIGN:
+        return KM_CAN_SIGN;
+    case KM_USE_HMAC:
+        return KM_CAN_HMAC;
+    default:
+        return 0;
+    }
+}
+
+static bool type_allows(const km_key_type *type, const km_operation *row) {
+    return (type->uses & row->key_use) == row->key_use;
+}
+
+static inline bool can_do(const km_engine *engine, const km_key_type *type, const km_operation *row) {
+    if (!type_allows(type, row) || (engine->fips && !type->fips_approved))
+        return false;
+    if (row->software_only && engine->backend->is_card)
+        return false;
+
+    unsigned abilities = engine->backend->abilities(engine->state, type);
+    unsigned needed = ability_for(row->key_use);
+    return abilities != 0 && (abilities & needed) == needed;
+}
+
+km_status km_engine_check_version(const km_engine *engine, const Pb__WrappedVersion *version) {
+    if (strcmp(version->backend, engine->backend->name) != 0 || strcmp(version->group, engine->group) != 0)
+        return km_fail(KM_PRECONDITION, "the key is of backend '%.32s' and group '%.64s', which this %s worker is not",
+                       version->backend, version->group, engine->backend->name);
+    return KM_SUCCESS;
+}
+
+km_status km_engine_check_approved(const km_engine *engine, const km_key_type *type) {
+    if (engine->fips && !type->fips_approved)
+        return km_fail(KM_PRECONDITION, "%s is not approved in FIPS mode", type->name);
+    return KM_SUCCESS;
+}
+
+km_status km_engine_check_operation(const km_engine *engine, const km_key_type *type, const km_operation *row) {
+    if (can_do(engine, type, row))
+        return KM_SUCCESS;
+
+    KM_TRY(km_engine_check_approved(engine, type));
+    if (!type_allows(type, row))
+        return km_fail(KM_INVALID, "a key of type %s cannot %s", type->name, row->capability);
+    return km_fail(KM_UNSUPPORTED, "the %s backend does not support '%s' for keys of type %s", engine->backend->name,
+                   row->capability, type->name);
+}
+
+void km_engine_list_capabilities(const km_engine *engine, km_arena *arena, Pb__Hello *hello) {
+    hello->capabilities = KM_ARENA_NEW(arena, const char *, km_key_type_count *KM_METHOD_ID_LIMIT);
+    for (const km_key_type *type = km_key_types; type < km_key_types + km_key_type_count; type++) {
+        for (uint32_t id = 0; id < KM_METHOD_ID_LIMIT; id++) {
+            const km_operation *row = km_job_row(id);
+            if (row && row->capability && can_do(engine, type, row))
+                hello->capabilities[hello->n_capabilities++] =
+                    km_arena_printf(arena, "%s:%s", type->name, row->capability);
+        }
+    }
+}
