@@ -32,17 +32,18 @@ km_status km_usage_list_segments(const char *folder, km_arena *arena, const char
 }
 
 // Leaves the start of an unfinished line in *text.
-static KM_RESULT visit_lines(km_buffer *text, km_usage_visitor *visit, void *context) {
+static KM_RESULT handle_lines(km_buffer *text, km_usage_line_handler *handle, void *context) {
     km_span rest = km_buffer_span(text);
     while (rest.len > 0 && memchr(rest.data, '\n', rest.len))
-        KM_TRY(visit(context, km_span_split(&rest, '\n')));
+        KM_TRY(handle(context, km_span_split(&rest, '\n')));
     if (rest.len > KM_USAGE_MAX_LINE_BYTES)
         return km_fail(KM_DATA_LOSS, "a line is longer than %d bytes", KM_USAGE_MAX_LINE_BYTES);
     km_buffer_consume(text, text->len - rest.len);
     return KM_SUCCESS;
 }
 
-static KM_RESULT decompress(FILE *file, ZSTD_DCtx *decompressor, km_usage_visitor *visit, void *context, bool *torn) {
+static KM_RESULT decompress(FILE *file, ZSTD_DCtx *decompressor, km_usage_line_handler *handle, void *context,
+                            bool *torn) {
     KM_AUTO(km_secret) chunk = km_secret_new(CHUNK_BYTES);
     KM_AUTO(km_buffer) text = {0};
     size_t missing = 0;
@@ -57,7 +58,7 @@ static KM_RESULT decompress(FILE *file, ZSTD_DCtx *decompressor, km_usage_visito
             if (ZSTD_isError(missing))
                 return km_fail(KM_DATA_LOSS, "the file is damaged: %s", ZSTD_getErrorName(missing));
             text.len += out.pos;
-            KM_TRY(visit_lines(&text, visit, context));
+            KM_TRY(handle_lines(&text, handle, context));
             more = in.pos < in.size || (out.pos == out.size && missing > 0);
         }
     }
@@ -65,10 +66,10 @@ static KM_RESULT decompress(FILE *file, ZSTD_DCtx *decompressor, km_usage_visito
     if (ferror(file))
         return km_fail(KM_UNAVAILABLE, "cannot read it: %m");
     *torn = missing > 0;
-    return text.len > 0 && !*torn ? visit(context, km_buffer_span(&text)) : KM_SUCCESS;
+    return text.len > 0 && !*torn ? handle(context, km_buffer_span(&text)) : KM_SUCCESS;
 }
 
-km_status km_usage_read_segment(const char *folder, const char *name, km_usage_visitor *visit, void *context,
+km_status km_usage_read_segment(const char *folder, const char *name, km_usage_line_handler *handle, void *context,
                                 bool *torn) {
     KM_AUTO(km_buffer) path = {0};
     km_buffer_printf(&path, "%s/%s", folder, name);
@@ -76,7 +77,7 @@ km_status km_usage_read_segment(const char *folder, const char *name, km_usage_v
     if (!file)
         return km_fail(KM_UNAVAILABLE, "cannot read %.160s: %m", km_buffer_text(&path));
     ZSTD_DCtx *decompressor = ZSTD_createDCtx();
-    km_status status = decompressor ? decompress(file, decompressor, visit, context, torn)
+    km_status status = decompressor ? decompress(file, decompressor, handle, context, torn)
                                     : km_fail(KM_INTERNAL, "cannot set up Zstandard");
     ZSTD_freeDCtx(decompressor);
     fclose(file);

@@ -24,10 +24,11 @@ typedef struct {
 KM_RESULT km_backup_open(const char *path, const char *const *root_keys, km_backup *backup);
 void km_backup_free(km_backup *backup);
 
-// `key` is set, with its versions, for the record of a key. Both last until the visitor returns.
-typedef KM_RESULT km_backup_visitor(void *context, const Pb__BackupRecord *record, km_stored_key *key, km_arena *arena);
-// Reads to the end, and checks that every version unwraps. The visitor may be NULL.
-KM_RESULT km_backup_read(km_backup *backup, km_backup_visitor *visit, void *context, km_backup_counts *counts);
+// `key` is set, with its versions, for the record of a key. Both last until the handler returns.
+typedef KM_RESULT km_backup_record_handler(void *context, const Pb__BackupRecord *record, km_stored_key *key,
+                                           km_arena *arena);
+// Reads to the end, and checks that every version unwraps. The handler may be NULL.
+KM_RESULT km_backup_read(km_backup *backup, km_backup_record_handler *handle, void *context, km_backup_counts *counts);
 
 // For the use of keys between the backup and the loss, of which the backup knows nothing.
 typedef struct {

@@ -123,7 +123,7 @@ static bool count_record(const Pb__BackupRecord *record, km_backup_counts *count
     }
 }
 
-km_status km_backup_read(km_backup *backup, km_backup_visitor *visit, void *context, km_backup_counts *counts) {
+km_status km_backup_read(km_backup *backup, km_backup_record_handler *handle, void *context, km_backup_counts *counts) {
     for (;;) {
         KM_AUTO(km_arena) arena = {0};
         Pb__BackupRecord *record;
@@ -136,7 +136,7 @@ km_status km_backup_read(km_backup *backup, km_backup_visitor *visit, void *cont
         bool is_key = record->body_case == PB__BACKUP_RECORD__BODY_KEY;
         if (is_key)
             KM_TRY(read_key(backup, record->key, &arena, &key));
-        if (visit)
-            KM_TRY(visit(context, record, is_key ? &key : NULL, &arena));
+        if (handle)
+            KM_TRY(handle(context, record, is_key ? &key : NULL, &arena));
     }
 }
