@@ -7,6 +7,9 @@
 #include "common/crypto/envelope.h"
 #include "common/formats/protobuf.h"
 
+// No header declares the families, so that other code does not come to depend on which one a key has.
+extern const km_key_family km_aead_family, km_hmac_family, km_rsa_family, km_ecdsa_family, km_eddsa_family;
+
 // A signature of up to this size reaches a worker whatever the key's type, and is judged there.
 enum { MIN_SIGNATURE_LIMIT_BYTES = 1024 };
 enum { SYMMETRIC_MEMORY_BYTES = 176, PAIR_MEMORY_BYTES = 8192, RSA_MEMORY_BYTES_PER_BIT = 10 };

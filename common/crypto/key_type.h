@@ -16,13 +16,6 @@ enum {
 // The operations that the types of one family share. See key_family.h.
 typedef struct km_key_family km_key_family;
 
-extern const km_key_family km_aead_family, km_hmac_family, km_rsa_family, km_ecdsa_family, km_eddsa_family;
-#define KM_FAMILY_AEAD (&km_aead_family)
-#define KM_FAMILY_HMAC (&km_hmac_family)
-#define KM_FAMILY_RSA (&km_rsa_family)
-#define KM_FAMILY_ECDSA (&km_ecdsa_family)
-#define KM_FAMILY_EDDSA (&km_eddsa_family)
-
 // Code reads these fields or calls the family's hooks. It does not ask which type or family a key has.
 typedef struct {
     const char *name; // Vault's name for it.
@@ -63,10 +56,6 @@ KM_RESULT km_key_type_find(km_span name, const km_key_type **out);
 KM_RESULT km_hmac_key_check_size(size_t len);
 // The most bytes that a request's signature or MAC may have, with its envelope. It covers every type in the table.
 size_t km_signature_limit_bytes(void);
-
-static inline bool km_key_type_is_asymmetric(const km_key_type *type) {
-    return type->is_asymmetric;
-}
 
 typedef struct {
     uint32_t id;            // A keymill.v1.HashAlgorithm.

@@ -1,7 +1,10 @@
 // kmsctl key: the life of a key.
+#include <stdio.h>
+
 #include "client/kmsctl/cli/key_change.h"
 #include "client/kmsctl/cli/labels.h"
 #include "client/kmsctl/cli/paging.h"
+#include "common/crypto/key_type.h"
 
 static const char *text_or_empty(const km_cli *cli, const char *option) {
     return km_cli_given(cli, option) ? km_options_text(cli->options, option) : "";
@@ -19,10 +22,19 @@ static const char *labels_text(km_cli *cli, const Pb__Key *key) {
     return km_cli_join(cli, labels, key->n_labels);
 }
 
+static char type_help[1024];
+
+// The table of options is constant, so the list of types that its help points to is written before main runs.
+__attribute__((constructor)) static void list_key_types(void) {
+    KM_AUTO(km_buffer) names = {0};
+    km_buffer_append_text(&names, km_key_types[0].name);
+    for (size_t i = 1; i < km_key_type_count; i++)
+        km_buffer_printf(&names, "%s%s", i + 1 < km_key_type_count ? ", " : " or ", km_key_types[i].name);
+    snprintf(type_help, sizeof type_help, "%s.", km_buffer_text(&names));
+}
+
 static const km_option create_options[] = {
-    {"type", KM_OPTION_TEXT, "TYPE", "aes256-gcm96",
-     .help = "aes128-gcm96, aes256-gcm96, chacha20-poly1305, rsa-2048, rsa-3072, rsa-4096, ecdsa-p256, ecdsa-p384, "
-             "ecdsa-p521, ed25519 or hmac."},
+    {"type", KM_OPTION_TEXT, "TYPE", "aes256-gcm96", .help = type_help},
     {"backend", KM_OPTION_TEXT, "software|pkcs11|cryptech", .help = "Where the key lives, if not in software."},
     {"group", KM_OPTION_TEXT, "NAME", .help = "The group of cards, when the backend has several."},
     {"adopt", KM_OPTION_TEXT, "URI", .help = "Take over this PKCS#11 object instead of generating a key."},

@@ -65,7 +65,7 @@ static KM_RESULT export_key(km_cli *cli) {
     KM_AUTO(km_buffer) output = {0};
     if (km_cli_given(cli, "raw")) {
         km_buffer_append(&output, km_pb_span(response->material));
-    } else if (km_key_type_is_asymmetric(type) && !request.hmac_key) {
+    } else if (type->is_asymmetric && !request.hmac_key) {
         KM_TRY(append_pem(km_pb_span(response->material), &output));
     } else {
         km_base64_encode(km_pb_span(response->material), KM_BASE64, &output);

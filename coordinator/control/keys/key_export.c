@@ -33,7 +33,7 @@ km_status km_handle_get_public_key(km_handler_context *context, const Pb__GetPub
     const Pb__Key *key = stored.key;
     size_t place = 0;
     KM_TRY(km_key_find_usable_version(key, request->key_version, &place));
-    if (key->derived && strcmp(key->type, "ed25519") == 0)
+    if (key->derived && key->versions[place]->public_key_pem[0])
         return km_fail(KM_INVALID,
                        "the key '%s' is derived, so it has a public key for each context; signing returns it",
                        key->name);

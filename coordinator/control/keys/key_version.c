@@ -152,6 +152,9 @@ static KM_RESULT append_versions(km_handler_context *context, km_stored_key *sto
                                  size_t count, Pb__KeyVersion ***listed) {
     KM_TRY(check_wrapping_keys(context->store, added, count));
     Pb__Key *key = stored->key;
+    const km_key_type *type = NULL;
+    KM_TRY(km_key_type_find(km_span_of(key->type), &type));
+
     Pb__KeyVersion **versions = KM_ARENA_NEW(context->arena, Pb__KeyVersion *, count);
     KM_AUTO_PTR(km_row_batch) rows = km_row_batch_new(context->store);
     for (size_t i = 0; i < count; i++) {
@@ -164,7 +167,7 @@ static KM_RESULT append_versions(km_handler_context *context, km_stored_key *sto
     }
 
     key->latest_version = versions[count - 1]->number;
-    key->size_bytes = strcmp(key->type, "hmac") == 0 ? added[count - 1].size_bytes : 0;
+    key->size_bytes = type->max_key_bytes ? added[count - 1].size_bytes : 0;
     stored->version_count += (uint32_t)count;
     stored->next_version = key->latest_version + 1;
     stored->latest_time = versions[count - 1]->create_time;

@@ -97,6 +97,13 @@ TEST(every_type_has_the_hooks_and_fields_that_its_abilities_need) {
     }
 }
 
+TEST(an_unknown_type_is_refused_with_the_whole_list) {
+    const km_key_type *found = NULL;
+    EACH_TYPE(type) {
+        assert_fails(km_key_type_find(km_span_of("rot13"), &found), KM_INVALID, type->name);
+    }
+}
+
 TEST(a_symmetric_key_has_only_the_sizes_in_its_row) {
     EACH_TYPE(type) {
         if (type->is_asymmetric)
@@ -340,6 +347,7 @@ static int free_materials(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_type_has_the_hooks_and_fields_that_its_abilities_need),
+        cmocka_unit_test(an_unknown_type_is_refused_with_the_whole_list),
         cmocka_unit_test(a_symmetric_key_has_only_the_sizes_in_its_row),
         cmocka_unit_test(a_generated_key_can_be_imported_as_its_own_type_and_no_other_pair),
         cmocka_unit_test(signatures_verify_and_fit_their_row),
