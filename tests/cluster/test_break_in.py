@@ -10,7 +10,7 @@ import pytest
 from harness import run, wait_until
 from harness.cluster_keys import forge_admin_token, select_bytes, stolen_keys, wrapping_key_id, wrapping_keys_under
 from harness.docs import run_example
-from harness.recovery import restart_workers
+from harness.recovery import restart_workers, root_key_id
 from harness.rpc import pb, refused
 from harness.tls_node import tls_node
 
@@ -143,7 +143,9 @@ def test_a_compromised_worker(site, follow, tmp_path):
 
         shutil.copy(tmp_path / "new.key", site.dir / "root.key")
         restart_workers(site)
-        wait_until(lambda: len(site.status()["workers"]) == 1, "the old worker to be forgotten")
+        # `root-key retire` goes by what the coordinators last wrote to the database, as this listing does.
+        wait_until(lambda: {row["id"]: row["workers"] for row in site.kmsctl_json("root-key", "list")["root_keys"]}
+                   [root_key_id(stolen_root)] == 0, "the old worker to be forgotten")
         follow("Retire the stolen root key")
         restart_workers(site)
         follow("Rotate the users' keys")
