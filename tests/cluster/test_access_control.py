@@ -105,6 +105,31 @@ def test_a_policy_that_cannot_be_meant_is_refused(api, rules, words):
         api.PutPolicy(policy=pb.Policy(name=unique(), rules=rules))
 
 
+def test_the_built_in_policy_can_be_read_and_grants_everything(api):
+    assert api.GetPolicy(name="admin").policy == pb.Policy(name="admin", rules=[pb.Rule(operations=["*"], keys=["*"])])
+
+
+def test_a_namespace_does_not_inherit_the_audit_records_of_an_earlier_one_with_its_name(cluster, api):
+    name = unique("space")
+
+    def create_namespace_and_admin():
+        api.CreateNamespace(name=name)
+        return cluster.grpc(cluster.grpc(namespace=name).CreateToken(policies=["admin"]).secret)
+
+    def policies_written(client) -> list[str]:
+        return [record.subject for record in client.ListAudit(operation="policy.write").records]
+
+    first = create_namespace_and_admin()
+    first.PutPolicy(policy=pb.Policy(name="earlier", rules=[pb.Rule(operations=["hash"])]))
+    assert policies_written(first) == ["earlier"]
+    first.DeletePolicy(name="earlier")
+    api.DeleteNamespace(name=name)
+    deleted = int(time.time())
+    wait_until(lambda: int(time.time()) > deleted, "the next second, since records are dated in seconds")
+    assert policies_written(create_namespace_and_admin()) == []
+    assert policies_written(cluster.grpc(namespace=name)) == ["earlier"]
+
+
 def test_changing_a_policy_changes_its_tokens(cluster, api):
     policy = pb.Policy(name=unique(), rules=[pb.Rule(operations=["random"])])
     api.PutPolicy(policy=policy)

@@ -212,3 +212,35 @@ def test_a_key_is_not_made_for_a_caller_that_has_gone(make_cluster):
         begun = admin.GetClusterStatus().workers[0].in_flight
     wait_until(lambda: cluster.metrics()["keymill_calls_in_flight"] == 0, "the calls to end")
     assert len(admin.ListKeys().keys) == begun < 8
+
+
+def test_lookups_that_queue_for_a_stopped_database_all_fail_as_unavailable(make_cluster):
+    cluster = make_cluster()
+    api = cluster.grpc()
+    api.Hash(input=b"caches the token")
+    cluster.kill("postgres", signal.SIGINT)
+    results = api.Batch(calls=[pb.Call(encrypt=pb.EncryptRequest(key=unique())) for _ in range(200)]).results
+    assert [result.code for result in results] == [pb.CODE_UNAVAILABLE] * 200
+
+
+def test_a_coordinator_stops_when_its_database_holds_another_cluster(make_cluster):
+    cluster = make_cluster()
+    cluster.psql(f"BEGIN; UPDATE cluster SET id = '\\x{'ab' * 16}';"
+                 " WITH moved AS (UPDATE head SET revision = revision + 1, checked_revision = revision + 1 RETURNING *)"
+                 " INSERT INTO changes SELECT revision, 'cluster', '', '' FROM moved; COMMIT")
+    wait_until(lambda: f"now holds the cluster {'ab' * 16}" in cluster.log("coordinator-1"), "the coordinator's error")
+    with refused("UNAVAILABLE"):
+        wait_until(lambda: not cluster.grpc().Hash(), "the coordinator to stop")
+
+
+def test_the_drain_of_a_worker_is_marked_for_pruning_only_once_the_worker_has_gone(make_cluster):
+    cluster = make_cluster(workers=2)
+    leaving = cluster.pid("worker-1")
+    workers = {worker["pid"]: worker["id"] for worker in cluster.status()["workers"]}
+    for worker_id in workers.values():
+        cluster.grpc().Drain(worker_id=worker_id)
+    cluster.kill("worker-1")
+    cluster.kill("coordinator-1", signal.SIGTERM)
+    cluster.up()
+    marked = "SELECT worker_id FROM drains WHERE absent_since > 0"
+    wait_until(lambda: cluster.psql(marked).split() == [workers[leaving]], "housekeeping to miss the worker")

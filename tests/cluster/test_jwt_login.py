@@ -12,7 +12,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
-from harness import BIN, wait_until
+from harness import BIN, run, wait_until
 from harness.rpc import pb, refused
 
 ISSUER = "https://kubernetes.default.svc"
@@ -71,6 +71,19 @@ def test_each_algorithm_logs_in_with_pem_and_with_jwks(log_in, keys_file, algori
     assert log_in(token(algorithm)).token.principal == "kubernetes:shop/billing"
     keys_file.write_text(json.dumps({"keys": [{"kty": "OKP"}, jwk_of(algorithm)]}), encoding="utf-16")
     assert log_in(token(algorithm, aud="keymill") + "\r\n").token.policies == ["admin"]
+
+
+def test_the_issuers_key_may_be_a_pkcs1_key_or_in_a_certificate(log_in, keys_file, tmp_path):
+    private = tmp_path / "issuer.key"
+    private.write_bytes(KEYS["ES256"].private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8,
+                                                    serialization.NoEncryption()))
+    certificate = run("openssl", "req", "-x509", "-key", private, "-subj", "/CN=issuer").stdout
+    pkcs1 = KEYS["RS256"].public_key().public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.PKCS1)
+    keys_file.write_bytes(certificate + pkcs1)
+    for algorithm in "ES256", "RS256":
+        assert log_in(token(algorithm)).token.principal == "kubernetes:shop/billing"
+    with refused("UNAUTHENTICATED"):
+        log_in(token("ES384"))
 
 
 @pytest.mark.parametrize("changes, words", [

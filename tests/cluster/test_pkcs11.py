@@ -133,6 +133,16 @@ def test_trimming_destroys_our_objects_but_leaves_an_adopted_one(api, token, tmp
     assert api.Sign(key=ours).key_version == 2
 
 
+def test_the_loser_of_a_race_for_a_name_leaves_no_key_on_the_token(cluster, api, token):
+    before, name = token.keys().keys(), unique()
+    create = pb.Call(create_key=pb.CreateKeyRequest(key=name, type="rsa-2048", backend="pkcs11"))
+    results = api.Batch(calls=[create, create]).results
+    assert sorted(result.code for result in results) == [pb.CODE_UNSPECIFIED, pb.CODE_ALREADY_EXISTS]
+    wait_until(lambda: len(token.keys().keys() - before) == 1, "the loser's key to be destroyed")
+    signature = api.Sign(key=name, input=b"kept").signature
+    assert api.Verify(key=name, input=b"kept", signature=signature).valid
+
+
 def test_root_keys_and_other_keys_versions_cannot_be_adopted(cluster, api, token):
     cluster.kmsctl("root-key", "add", token.uri("root"), "--root-key", cluster.dir / "root.key", **token.env)
     with refused("FAILED_PRECONDITION", "root key"):

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import hvac
 import pytest
 from cryptography.hazmat.primitives import hashes, keywrap, serialization
-from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa, utils
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa, utils
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from harness import unique, wait_until
@@ -69,6 +69,32 @@ def test_exported_keys_open_what_the_front_made(transit, aes):
     mac = transit.post(f"hmac/{aes}/sha2-512", input=b64(TEXT))["hmac"]
     assert body_of(mac) == hmac.digest(secret, TEXT, "sha512")
     assert transit.post(f"verify/{aes}", input=b64(TEXT), hmac=mac, hash_algorithm="sha2-512")["valid"] is True
+
+
+@pytest.mark.parametrize("key_type, label, ending", [("rsa-2048", "RSA", "-----\n"), ("ecdsa-p384", "EC", "-----")])
+def test_a_private_key_is_exported_as_traditional_pem(transit, key_type, label, ending):
+    name = transit.new_key(key_type, exportable=True)
+    pem = transit.get(f"export/signing-key/{name}")["keys"]["1"]
+    assert pem.startswith(f"-----BEGIN {label} PRIVATE KEY-----\n") and pem.endswith(ending)
+    exported = serialization.load_pem_private_key(pem.encode(), None)
+    assert exported.public_key().public_numbers() == public_key(transit, name).public_numbers()
+
+
+def test_an_ed25519_key_is_exported_as_its_seed_and_its_raw_public_key(transit):
+    name = transit.new_key("ed25519", exportable=True)
+    pair = unb64(transit.get(f"export/signing-key/{name}")["keys"]["1"])
+    private = ed25519.Ed25519PrivateKey.from_private_bytes(pair[:32])
+    public = private.public_key().public_bytes(serialization.Encoding.Raw, serialization.PublicFormat.Raw)
+    assert pair[32:] == public == unb64(transit.get(f"export/public-key/{name}")["keys"]["1"])
+    assert unb64(transit.get(f"keys/{name}")["keys"]["1"]["public_key"]) == public
+    assert body_of(transit.post(f"sign/{name}", input=b64(TEXT))["signature"]) == private.sign(TEXT)
+
+
+def test_vault_clients_find_a_server_that_is_set_up_and_needs_no_leader(cluster):
+    stranger = hvac.Client(cluster.address("VAULT_ADDR"), "")
+    assert stranger.sys.is_initialized() is True and stranger.sys.read_leader_status()["ha_enabled"] is False
+    mounts = hvac.Client(cluster.address("VAULT_ADDR"), cluster.token).sys.list_mounted_secrets_engines()["data"]
+    assert {path: mount["type"] for path, mount in mounts.items()} == {"transit/": "transit"}
 
 
 def test_signing_options_reach_the_worker(transit, ecdsa):
