@@ -14,6 +14,10 @@ static KM_RESULT broken(const char *what) {
     return km_fail(KM_INVALID, "broken frame: the %s is not well-formed protobuf", what);
 }
 
+static km_code code_from_wire(uint64_t code) {
+    return code <= KM_UNAUTHENTICATED ? (km_code)code : KM_UNKNOWN;
+}
+
 km_status km_request_frame_decode(km_span frame, km_request_frame *out) {
     *out = (km_request_frame){0};
     for (km_field field; frame.len > 0;) {
@@ -94,7 +98,7 @@ km_status km_frame_result_decode(km_span item, km_frame_result *out) {
         if (field.number == RESULT_ID) {
             out->id = field.value;
         } else if (field.number == RESULT_CODE) {
-            out->code = field.value <= KM_UNAUTHENTICATED ? (km_code)field.value : KM_UNKNOWN;
+            out->code = code_from_wire(field.value);
         } else if (field.number == RESULT_MESSAGE) {
             out->message = field.bytes;
         } else if (field.number >= KM_FIRST_METHOD_ID) {
@@ -153,6 +157,6 @@ void km_frame_put_result_head(km_buffer *frame, const km_frame_result *result) {
 km_status km_status_from_wire(uint64_t code, km_span message) {
     if (code == KM_OK)
         return KM_SUCCESS;
-    return km_fail(code <= KM_UNAUTHENTICATED ? (km_code)code : KM_UNKNOWN, "%.*s",
-                   (int)KM_MIN(message.len, sizeof(km_status)), message.len ? (const char *)message.data : "");
+    const char *text = message.len ? (const char *)message.data : "";
+    return km_fail(code_from_wire(code), "%.*s", (int)KM_MIN(message.len, sizeof(km_status)), text);
 }

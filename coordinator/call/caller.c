@@ -16,6 +16,7 @@ void km_caller_update(km_caller **caller, const km_credentials *credentials) {
     if (old && old->token.len == token.len && CRYPTO_memcmp(old->token.data, token.data, token.len) == 0 &&
         km_span_equal(old->asked_namespace, namespace))
         return;
+
     km_caller *fresh = KM_NEW(km_caller);
     fresh->references = 1;
     fresh->token = km_secret_copy(token);
@@ -24,6 +25,7 @@ void km_caller_update(km_caller **caller, const km_credentials *credentials) {
     fresh->asked_namespace = (km_span){(const uint8_t *)km_text_copy(namespace), namespace.len};
     fresh->address = km_text_copy(km_span_of(credentials->address));
     fresh->identity = km_text_copy(km_span_of(credentials->identity));
+
     km_caller_free(caller);
     *caller = fresh;
 }
@@ -31,8 +33,12 @@ void km_caller_update(km_caller **caller, const km_credentials *credentials) {
 void km_caller_free(km_caller **caller) {
     km_caller *ending = *caller;
     *caller = NULL;
-    if (!ending || --ending->references > 0)
+    if (!ending)
         return;
+    ending->references--;
+    if (ending->references > 0)
+        return;
+
     km_caller_remember_principal(ending, NULL);
     km_secret_free(&ending->token);
     free((void *)ending->asked_namespace.data);
@@ -53,6 +59,7 @@ km_span km_caller_namespace(const km_caller *caller, const km_principal *princip
 }
 
 void km_caller_remember_principal(km_caller *caller, km_principal *principal) {
+    // What was allowed on the key was allowed to the former principal.
     km_caller_remember_key(caller, NULL, 0);
     if (principal)
         km_cached_hold(&principal->cached);

@@ -6,14 +6,15 @@
 #include "coordinator/call/call.h"
 
 struct km_caller {
-    unsigned references;
+    unsigned references; // One for the connection, and one for each call in flight.
     km_secret token;
     uint8_t token_hash[KM_TOKEN_HASH_BYTES];
     km_span asked_namespace; // Unchecked. Empty is the token's own.
     char *address, *identity;
     void (*authenticated)(void *context); // May be NULL.
     void *authenticated_context;
-    // Good until either is stale.
+    // The caller holds a reference to each. Either may be NULL, and neither may be used for a new call once it is
+    // stale.
     km_principal *principal;
     km_cached_key *key;
     km_method_id allowed_on_key; // What the principal was last allowed to do with that key.
