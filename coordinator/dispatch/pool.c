@@ -19,7 +19,6 @@ km_pool *km_pool_new(km_loop *loop, km_timer *flush, const char *backend, const 
     pool->flush = flush;
     pool->backend = km_text_copy(km_span_of(backend));
     pool->group = km_text_copy(km_span_of(group));
-    pool->is_software = strcmp(backend, KM_SOFTWARE_BACKEND) == 0;
     pool->no_workers_since_us = loop->now_us;
     return pool;
 }
@@ -126,9 +125,17 @@ static km_frame_window window_of(const Pb__Hello *hello, size_t cost_class) {
     return window;
 }
 
+static bool runs_frames_concurrently(const Pb__Hello *hello) {
+    // A worker of release 1.0.0 does not say.
+    if (hello->concurrent_frames == 0)
+        return strcmp(hello->backend, KM_SOFTWARE_BACKEND) != 0;
+    return hello->concurrent_frames > 1;
+}
+
 void km_pool_add(km_pool *pool, km_worker *worker) {
     for (size_t each = 0; each < KM_COST_CLASSES; each++)
         worker->windows[each] = window_of(worker->hello, each);
+    worker->runs_frames_concurrently = runs_frames_concurrently(worker->hello);
     for (size_t i = 0; i < worker->hello->n_capabilities; i++)
         km_capability_set_add_announced(&worker->announced, km_span_of(worker->hello->capabilities[i]));
     worker->pool = pool;

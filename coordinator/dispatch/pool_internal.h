@@ -27,7 +27,7 @@ struct km_pool {
     km_loop *loop;
     km_timer *flush; // Sends whatever can be sent. All pools share it.
     char *backend, *group;
-    bool is_software, had_workers;
+    bool had_workers;
     km_worker *workers; // A ring, which is rotated so that equally busy workers take turns.
     size_t usable;
     int64_t no_workers_since_us; // It counts only while `usable` is 0.

@@ -184,7 +184,7 @@ static bool next_frame_can_wait(const km_worker *worker, km_cost_class cost_clas
     const km_frame_window *window = &worker->windows[cost_class];
     const km_backlog *backlog = &worker->pool->backlogs[cost_class];
     // A worker that runs frames side by side would have an idle thread meanwhile.
-    if (!worker->pool->is_software || window->in_flight == 0)
+    if (worker->runs_frames_concurrently || window->in_flight == 0)
         return false;
     if (worker->addressed.head || backlog->retries.head)
         return false;

@@ -63,6 +63,7 @@ typedef struct km_worker {
     // worker can, the caller should hear why, and only a worker knows that.
     km_consumer consumer;
     km_frame_window windows[KM_COST_CLASSES];
+    bool runs_frames_concurrently;
     km_sent_frame *sent_frames;
     km_job_list addressed; // Jobs that wait for this worker alone.
     bool has_suspect;      // It gets one suspect frame at a time, so that one is not blamed for another.

@@ -145,6 +145,8 @@ static Pb__Hello *make_hello(const km_coordinators *all, km_arena *arena) {
     hello->sandboxed = all->config.sandboxed;
     km_membership_describe(all->config.membership, arena, hello);
     km_engine_list_capabilities(engine, arena, hello);
+
+    hello->concurrent_frames = engine->info.threads;
     hello->n_windows = KM_WINDOW_COUNT;
     hello->windows = KM_ARENA_NEW(arena, Pb__Window *, KM_WINDOW_COUNT);
     for (size_t i = 0; i < KM_WINDOW_COUNT; i++) {

@@ -107,6 +107,23 @@ TEST(workers_that_lack_the_same_are_of_one_kind) {
         leave(&workers[i]);
 }
 
+static bool is_concurrent(const char *backend, uint32_t concurrent_frames) {
+    Pb__Hello hello = PB__HELLO__INIT;
+    hello.backend = backend;
+    hello.concurrent_frames = concurrent_frames;
+    km_worker worker = {.hello = &hello};
+    km_pool_add(pool, &worker);
+    km_pool_remove(pool, &worker);
+    return worker.runs_frames_concurrently;
+}
+
+TEST(the_hello_says_whether_frames_run_side_by_side_and_for_release_1_0_0_the_backend_does) {
+    assert_true(is_concurrent("software", 2));
+    assert_false(is_concurrent("pkcs11", 1));
+    assert_false(is_concurrent("software", 0));
+    assert_true(is_concurrent("pkcs11", 0));
+}
+
 static int open_pool(void **state) {
     (void)state;
     assert_ok(km_loop_open(&loop));
@@ -120,6 +137,7 @@ int main(void) {
         cmocka_unit_test(a_job_waits_a_second_for_its_only_worker_to_be_replaced),
         cmocka_unit_test(a_retry_is_refused_once_its_only_worker_has_been_draining_for_a_second),
         cmocka_unit_test(workers_that_lack_the_same_are_of_one_kind),
+        cmocka_unit_test(the_hello_says_whether_frames_run_side_by_side_and_for_release_1_0_0_the_backend_does),
     };
     return cmocka_run_group_tests(tests, open_pool, NULL);
 }
