@@ -9,6 +9,8 @@
 
 enum { THREADS = 2, LOOKUP_COST_NS = 100 * 1000, USUAL_ID_BYTES = 32 };
 
+// An entry exists while it has a value or a look-up. The look-up keeps it alive for the database thread, which reads
+// its id.
 typedef struct entry {
     struct lookup *lookup;
     struct entry *prev, *next; // The ring of entries that have a value.
@@ -18,6 +20,8 @@ typedef struct entry {
     uint8_t id[];
 } entry;
 
+// The reading of one row. It is either in the cache's queue or running, and is freed only when it is in neither state:
+// it goes on even if all its jobs have been abandoned.
 typedef struct lookup {
     km_database_task task;
     km_job turn; // Its place in the queue.
@@ -25,7 +29,7 @@ typedef struct lookup {
     entry *entry;
     uintptr_t owner;
     void *row;
-    // A row that was read before a job asked may be older than what its caller has seen on another coordinator.
+    // The jobs that asked before the read began, and after. cache.h explains the difference.
     km_job_list asked_before, asked_during;
     bool running;
     bool outdated; // The row changed while it was being read.
@@ -114,7 +118,8 @@ static void keep_value(km_cache *cache, entry *item, km_cached *value) {
 }
 
 static void enqueue(km_cache *cache, lookup *wanted) {
-    wanted->running = wanted->outdated = false;
+    wanted->running = false;
+    wanted->outdated = false;
     km_fair_queue_push(&cache->waiting, wanted->owner, &wanted->turn);
     km_timer_soon(&cache->start);
 }
@@ -127,15 +132,16 @@ static void end_lookup(km_cache *cache, lookup *ended) {
 }
 
 static void resume_all(km_cache *cache, km_job_list jobs, const km_status *status, km_cached *value, bool fresh) {
-    for (km_job *job; (job = km_job_list_pop(&jobs));)
-        cache->config.resume(job, status, value, fresh);
+    while (jobs.head)
+        cache->config.resume(km_job_list_pop(&jobs), status, value, fresh);
 }
 
 // With the database out of reach, look-ups that wait would each time out in turn.
 static void fail_waiting(km_cache *cache, const km_status *status) {
     km_job_list turns = {0};
-    km_fair_queue_sift(&cache->waiting, INT64_MAX, &turns);
-    for (km_job *turn; (turn = km_job_list_pop(&turns));) {
+    km_fair_queue_take_abandoned(&cache->waiting, INT64_MAX, &turns);
+    while (turns.head) {
+        km_job *turn = km_job_list_pop(&turns);
         lookup *failed = KM_CONTAINER(turn, lookup, turn);
         km_job_list jobs = failed->asked_before;
         end_lookup(cache, failed);
@@ -159,15 +165,18 @@ static void row_was_read(km_database_task *task) {
     cache->running--;
     km_timer_soon(&cache->start);
 
+    // While the database is out of reach, the old value goes on serving.
     if (status.code != KM_UNAVAILABLE)
         drop_value(cache, done->entry);
     if (value) {
-        km_cached_hold(value);
+        km_cached_hold(value); // Until the jobs are resumed: the cache may not keep it.
         value->stale = done->outdated;
         if (!done->outdated)
             keep_value(cache, done->entry, value);
     }
-    km_job_list before = km_job_list_take(&done->asked_before), during = km_job_list_take(&done->asked_during);
+
+    km_job_list before = km_job_list_take(&done->asked_before);
+    km_job_list during = km_job_list_take(&done->asked_during);
     bool read_again = status.code != KM_UNAVAILABLE && (done->outdated || (!value && during.head));
     if (read_again) {
         done->asked_before = km_job_list_take(&during);
@@ -175,6 +184,7 @@ static void row_was_read(km_database_task *task) {
     } else {
         end_lookup(cache, done);
     }
+
     // Jobs are resumed only from here on: one may submit another, which must not join the look-up that is ending.
     if (status.code == KM_UNAVAILABLE)
         fail_waiting(cache, &status);
@@ -185,7 +195,8 @@ static void row_was_read(km_database_task *task) {
 
 static void start_lookups(void *context) {
     km_cache *cache = context;
-    for (km_job *turn; cache->running < THREADS && (turn = km_fair_queue_peek(&cache->waiting));) {
+    while (cache->running < THREADS && cache->waiting.count > 0) {
+        km_job *turn = km_fair_queue_peek(&cache->waiting);
         km_fair_queue_pop(&cache->waiting);
         lookup *next = KM_CONTAINER(turn, lookup, turn);
         next->running = true;
@@ -195,13 +206,15 @@ static void start_lookups(void *context) {
 }
 
 static void add_lookup(km_cache *cache, entry *item, uintptr_t owner) {
-    lookup *added = item->lookup = KM_NEW(lookup);
+    lookup *added = KM_NEW(lookup);
     added->task.run = read_row;
     added->task.done = row_was_read;
     added->turn.cost_ns = LOOKUP_COST_NS;
     added->cache = cache;
     added->entry = item;
     added->owner = owner;
+
+    item->lookup = added;
     DL_APPEND(cache->lookups, added);
     enqueue(cache, added);
 }
@@ -210,8 +223,8 @@ static void expire_jobs(void *context) {
     km_cache *cache = context;
     km_job_list abandoned = {0};
     for (lookup *each = cache->lookups; each; each = each->next) {
-        km_job_list_sift(&each->asked_before, cache->tick.loop->now_us, &abandoned);
-        km_job_list_sift(&each->asked_during, cache->tick.loop->now_us, &abandoned);
+        km_job_list_take_abandoned(&each->asked_before, cache->tick.loop->now_us, &abandoned);
+        km_job_list_take_abandoned(&each->asked_during, cache->tick.loop->now_us, &abandoned);
     }
     km_job_list_abandon(&abandoned, "the database");
 }
@@ -230,7 +243,7 @@ km_cached *km_cache_get(km_cache *cache, km_span id) {
     return item ? item->value : NULL;
 }
 
-// Each loop starts the fetches that the next one needs.
+// Each of the three loops prefetches the memory that the next one, or the caller, will read.
 void km_cache_get_many(km_cache *cache, const km_span *ids, size_t count, km_cached **values) {
     uint32_t hashes[KM_CACHE_MANY];
     for (size_t i = 0; i < count; i++) {
@@ -262,6 +275,7 @@ km_status km_cache_look_up(km_cache *cache, km_span id, uintptr_t owner, km_job 
         }
         add_lookup(cache, item, owner);
     }
+
     km_job_list_push(item->lookup->running ? &item->lookup->asked_during : &item->lookup->asked_before, job);
     return KM_SUCCESS;
 }
@@ -283,15 +297,18 @@ void km_cache_invalidate(km_cache *cache, km_span id) {
         invalidate(cache, item, true);
 }
 
-// Without `matches` it takes all, and reads none again.
+// With NULL for `matches` it drops every value, and reads none again. An entry that has only a look-up cannot be
+// matched, so it is always invalidated.
 static void invalidate_all(km_cache *cache, km_cache_filter *matches, const void *argument) {
-    for (size_t i = 0; i < cache->by_id.bucket_count; i++)
-        for (km_indexed *each = cache->by_id.buckets[i], *following = NULL; each; each = following) {
-            following = each->next;
+    for (size_t i = 0; i < cache->by_id.bucket_count; i++) {
+        km_indexed *each = cache->by_id.buckets[i];
+        while (each) {
             entry *item = KM_CONTAINER(each, entry, indexed);
+            each = each->next; // Invalidating may free the entry.
             if (!matches || !item->value || matches(item->value, argument))
                 invalidate(cache, item, matches != NULL);
         }
+    }
 }
 
 void km_cache_invalidate_where(km_cache *cache, km_cache_filter *matches, const void *argument) {

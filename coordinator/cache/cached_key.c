@@ -19,8 +19,11 @@ km_status km_cached_key_read(km_store *store, km_span id, km_arena *arena, void 
 }
 
 static int compare_number(const void *number, const void *version) {
-    uint32_t a = *(const uint32_t *)number, b = ((const km_cached_version *)version)->number;
-    return (a > b) - (a < b);
+    uint32_t wanted = *(const uint32_t *)number;
+    uint32_t found = ((const km_cached_version *)version)->number;
+    if (wanted == found)
+        return 0;
+    return wanted < found ? -1 : 1;
 }
 
 static km_cached_version *find_version(km_cached_key *key, uint32_t number) {
@@ -43,12 +46,14 @@ static km_cached_key *lay_out(const km_key_record *record) {
     size_t bytes = sizeof(km_cached_key) + count * sizeof(km_cached_version) + name.len;
     for (size_t i = 0; i < count; i++)
         bytes += protobuf_c_message_get_packed_size(&record->versions[i]->base);
+
     km_cached_key *key = km_alloc(1, bytes);
     key->cached = (km_cached){.release = release, .bytes = bytes};
     key->version_count = count;
     uint8_t *at = (uint8_t *)&key->versions[count];
     key->name = (km_span){memcpy(at, name.data, name.len), name.len};
     at += name.len;
+
     for (size_t i = 0; i < count; i++) {
         const Pb__WrappedVersion *version = record->versions[i];
         key->versions[i].number = version->number;
@@ -70,13 +75,15 @@ km_status km_cached_key_build(void *builder, km_span id, const void *row, km_cac
         free(key);
         return km_fail(KM_DATA_LOSS, "the key '%.*s' lacks its primary version; run 'kmsctl doctor'", KM_SHOW(id));
     }
+
     key->type = type;
     key->pool = km_dispatcher_pool(parts->dispatcher, stored->backend, stored->group);
     key->enabled = stored->state == PB__KEY_STATE__KEY_STATE_ENABLED;
     key->derived = stored->derived;
     key->min_decryption_version = stored->min_decryption_version;
     key->min_encryption_version = KM_MAX(stored->min_encryption_version, stored->min_decryption_version);
-    // Leased now, so that a key that is cached can encrypt should the database go down.
+
+    // The lease is taken at once, so that a cached key can encrypt even if the database goes down.
     if (type->nonce_bytes > 0 && key->enabled)
         key->primary->lease = km_lease_hold(parts->leases, key->primary->id);
     *out = &key->cached;

@@ -8,7 +8,7 @@
 
 typedef struct {
     km_job_version wrapped;
-    km_lease *lease; // Held once the version is wanted for encrypting.
+    km_lease *lease; // Held from when the version is first wanted for encrypting until the key is freed.
     uint32_t number;
     uint8_t id[KM_ID_BYTES];
 } km_cached_version;
@@ -17,7 +17,7 @@ typedef struct km_cached_key {
     km_cached cached;
     km_span name;
     const km_key_type *type;
-    km_pool *pool;
+    km_pool *pool; // Pools are never freed.
     km_cached_version *primary;
     bool enabled, derived;
     uint32_t min_decryption_version, min_encryption_version;
@@ -25,7 +25,7 @@ typedef struct km_cached_key {
     km_cached_version versions[]; // Oldest first.
 } km_cached_key;
 
-// With its name, one symmetric version and that one's record.
+// The size of a key with its name, one symmetric version and that version's record.
 #define KM_USUAL_KEY_BYTES (sizeof(km_cached_key) + sizeof(km_cached_version) + 224)
 
 typedef struct {

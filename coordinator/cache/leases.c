@@ -9,6 +9,7 @@
 // A crash forfeits what was leased, so the largest block is a sixteenth of what a version is rotated at.
 #define SMALLEST_BLOCK (UINT64_C(1) << 22)
 #define LARGEST_BLOCK (UINT64_C(1) << 27)
+// After this many encryptions a lease measures its rate, and asks for more if it is running low.
 #define REVIEW_EVERY (SMALLEST_BLOCK / 8)
 // Long enough for a key that changed to be read again and keep its lease.
 #define UNHELD_GRACE_US (5 * KM_US_PER_SECOND)
@@ -18,8 +19,8 @@ struct km_lease {
     uint64_t remaining;
     uint64_t used; // Since reviewed_us.
     int64_t reviewed_us;
-    uint64_t wanted; // Not 0 while it is in `renewals` or in the batch.
-    km_job_list waiting;
+    uint64_t wanted;     // Not 0 while it is in `renewals` or in a batch of renewals. It is not freed meanwhile.
+    km_job_list waiting; // Only while `wanted` is not 0.
     km_leases *leases;
     unsigned holders;
     int64_t dropped_us;
@@ -34,12 +35,15 @@ struct km_leases {
     km_database_threads *threads;
     void (*resume)(km_job *job);
     int64_t outage_us;
-    km_lease *by_version, *renewals, *unheld;
+    km_lease *by_version;
+    km_lease *renewals; // Those that wait for a place in a batch.
+    km_lease *unheld;   // Those without holders, oldest first.
+
     // One batch is at the database at a time.
     km_nonce_lease batch[BATCH];
-    km_lease *renewing[BATCH];
-    size_t batch_count;
-    bool failing; // Renewals then wait for the tick.
+    km_lease *renewing[BATCH]; // Only for a batch of renewals: the leases of a batch of returns are already freed.
+    size_t batch_count;        // 0 when none is there.
+    bool failing;              // The last renewal failed, so the next waits for the tick.
     km_status last_outcome;
     km_timer start, tick;
 };
@@ -53,11 +57,13 @@ static void renew(km_lease *lease, uint64_t count) {
         km_timer_soon(&lease->leases->start);
 }
 
+// A block is sized to last for two outages and is renewed when half is left, so what remains always covers one.
 static void review(km_lease *lease) {
     int64_t now_us = lease->leases->start.loop->now_us;
     double per_us = (double)lease->used / (double)KM_MAX(now_us - lease->reviewed_us, 1);
     double needed = KM_MIN(per_us * (double)lease->leases->outage_us * 2, (double)LARGEST_BLOCK);
     uint64_t block = KM_MAX((uint64_t)needed, SMALLEST_BLOCK);
+
     if (lease->remaining <= block / 2)
         renew(lease, block);
     lease->used = 0;
@@ -69,11 +75,16 @@ static KM_RESULT lease_batch(km_database_task *task, km_store *store) {
     return km_store_lease_nonces(store, leases->batch, leases->batch_count);
 }
 
-static void settle(km_lease *lease, uint64_t granted, km_job_list *resumed, km_job_list *refused) {
+static void end_renewal(km_lease *lease, uint64_t granted, km_job_list *resumed, km_job_list *refused) {
     lease->wanted = 0;
     lease->remaining += granted;
-    for (km_job *job; (job = km_job_list_pop(&lease->waiting));)
-        km_job_list_push(granted ? resumed : refused, job);
+    while (lease->waiting.head)
+        km_job_list_push(granted > 0 ? resumed : refused, km_job_list_pop(&lease->waiting));
+}
+
+static KM_RESULT nonces_used_up(void) {
+    return km_fail(KM_PRECONDITION,
+                   "this key version has made the 2^32 encryptions that random nonces allow; rotate the key");
 }
 
 static void batch_was_leased(km_database_task *task) {
@@ -81,28 +92,25 @@ static void batch_was_leased(km_database_task *task) {
     km_job_list resumed = {0}, refused = {0};
     leases->failing = task->status.code != KM_OK;
     leases->last_outcome = task->status;
+
     for (size_t i = 0; i < leases->batch_count; i++) {
         km_lease *lease = leases->renewing[i];
         uint64_t wanted = lease->wanted;
-        settle(lease, leases->failing ? 0 : leases->batch[i].count, &resumed, &refused);
+        end_renewal(lease, leases->failing ? 0 : leases->batch[i].count, &resumed, &refused);
         if (leases->failing && lease->holders > 0)
             renew(lease, wanted);
     }
     leases->batch_count = 0;
     if (!leases->failing)
         km_timer_soon(&leases->start);
-    for (km_job *job; (job = km_job_list_pop(&resumed));)
-        leases->resume(job);
-    km_job_list_fail(
-        &refused,
-        leases->failing
-            ? task->status
-            : km_fail(KM_PRECONDITION,
-                      "this key version has made the 2^32 encryptions that random nonces allow; rotate the key"));
+
+    // The jobs come last, because one that goes on or ends may take, hold or drop a lease.
+    while (resumed.head)
+        leases->resume(km_job_list_pop(&resumed));
+    km_job_list_fail(&refused, leases->failing ? task->status : nonces_used_up());
 }
 
 static void add_to_batch(km_leases *leases, km_lease *lease, uint64_t count) {
-    leases->renewing[leases->batch_count] = lease;
     km_nonce_lease *item = &leases->batch[leases->batch_count++];
     memcpy(item->version_id, lease->version_id, KM_ID_BYTES);
     item->count = count;
@@ -118,9 +126,11 @@ static void start_renewals(void *context) {
     km_leases *leases = context;
     if (leases->batch_count > 0)
         return;
-    for (km_lease *lease; leases->batch_count < BATCH && (lease = leases->renewals);) {
+    while (leases->batch_count < BATCH && leases->renewals) {
+        km_lease *lease = leases->renewals;
         // NOLINTNEXTLINE(clang-analyzer-*): it does not know that the lease is in the list.
         DL_DELETE(leases->renewals, lease);
+        leases->renewing[leases->batch_count] = lease;
         add_to_batch(leases, lease, lease->wanted);
     }
     submit_batch(leases, (km_database_task){.run = lease_batch, .done = batch_was_leased});
@@ -164,10 +174,12 @@ static void tick(void *context) {
     km_leases *leases = context;
     km_job_list abandoned = {0};
     for (km_lease *lease = leases->renewals; lease; lease = lease->next)
-        km_job_list_sift(&lease->waiting, leases->tick.loop->now_us, &abandoned);
-    for (size_t i = 0; leases->task.run == lease_batch && i < leases->batch_count; i++)
-        km_job_list_sift(&leases->renewing[i]->waiting, leases->tick.loop->now_us, &abandoned);
+        km_job_list_take_abandoned(&lease->waiting, leases->tick.loop->now_us, &abandoned);
+    bool is_renewing = leases->task.run == lease_batch;
+    for (size_t i = 0; is_renewing && i < leases->batch_count; i++)
+        km_job_list_take_abandoned(&leases->renewing[i]->waiting, leases->tick.loop->now_us, &abandoned);
     km_job_list_abandon(&abandoned, "the database");
+
     if (!leases->failing)
         start_returns(leases);
     start_renewals(leases);
@@ -201,7 +213,10 @@ km_lease *km_lease_hold(km_leases *leases, const uint8_t version_id[KM_ID_BYTES]
 }
 
 void km_lease_drop(km_lease *lease) {
-    if (!lease || --lease->holders > 0)
+    if (!lease)
+        return;
+    lease->holders--;
+    if (lease->holders > 0)
         return;
     lease->dropped_us = lease->leases->start.loop->now_us;
     DL_APPEND2(lease->leases->unheld, lease, unheld_prev, unheld_next);
@@ -214,13 +229,15 @@ bool km_lease_take(km_lease *lease, km_job *job) {
         return false;
     }
     lease->remaining--;
-    if (++lease->used >= REVIEW_EVERY)
+    lease->used++;
+    if (lease->used >= REVIEW_EVERY)
         review(lease);
     return true;
 }
 
 km_status km_leases_check(const km_leases *leases) {
-    return leases->renewals || leases->batch_count > 0 ? leases->last_outcome : KM_SUCCESS;
+    bool is_busy = leases->renewals || leases->batch_count > 0;
+    return is_busy ? leases->last_outcome : KM_SUCCESS;
 }
 
 km_status km_leases_return_all(km_leases *leases, km_store *store) {

@@ -22,6 +22,8 @@ km_status km_principal_build(void *accounts, km_span id, const void *row, km_cac
     (void)id;
     const km_token_record *record = row;
     km_principal *principal = KM_NEW(km_principal);
+
+    // The row's arena is freed after this call, so the token is copied into the principal's own.
     KM_AUTO(km_buffer) packed = {0};
     km_pack(record->token, &packed);
     km_status copied = km_unpack(&pb__token__descriptor, km_buffer_span(&packed), &principal->arena, &principal->token);
@@ -29,12 +31,13 @@ km_status km_principal_build(void *accounts, km_span id, const void *row, km_cac
         release(&principal->cached);
         return copied;
     }
+
     const Pb__Token *token = principal->token;
     principal->account = km_account_hold(accounts, token->namespace_, token->principal);
     principal->namespace = km_span_of(token->namespace_);
     principal->in_default_namespace = km_span_is(principal->namespace, KM_DEFAULT_NAMESPACE);
     principal->grants = km_grants_compile(token, record->policies, record->policy_count, &principal->arena);
-    // An arena's blocks may be half empty.
+    // The arena counts twice, because its blocks may be half empty.
     principal->cached =
         (km_cached){.release = release, .bytes = sizeof *principal + 2 * principal->arena.used_bytes + KM_KIB(1)};
     *out = &principal->cached;

@@ -7,7 +7,7 @@
 
 typedef struct km_principal {
     km_cached cached;
-    km_account *account;
+    km_account *account; // It holds a reference.
     Pb__Token *token;
     km_span namespace;
     bool in_default_namespace;

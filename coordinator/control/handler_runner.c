@@ -270,11 +270,11 @@ static void take_expired_waiting(km_handler_runner *runner, int64_t now_us, km_j
     km_account *account, *following;
     DL_FOREACH_SAFE(runner->waiting, account, following) {
         for (int i = 0; i < KM_HANDLER_CLASSES; i++)
-            km_job_list_sift(&account->handlers[i].waiting, now_us, expired);
+            km_job_list_take_abandoned(&account->handlers[i].waiting, now_us, expired);
         if (!has_waiting(account))
             DL_DELETE(runner->waiting, account);
     }
-    km_fair_queue_sift(&runner->logins, now_us, expired);
+    km_fair_queue_take_abandoned(&runner->logins, now_us, expired);
 }
 
 // A running handler cannot be stopped. Its call is answered without it, and the handler's result is dropped.

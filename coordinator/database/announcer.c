@@ -17,7 +17,7 @@ static KM_RESULT publish(km_database_task *task, km_store *store) {
     return km_store_announce(store, view->coordinators[0]->id, view);
 }
 
-// The watcher reports a database that fails.
+// A failure is not logged here, because the watcher reports a database that fails.
 static void was_published(km_database_task *task) {
     KM_CONTAINER(task, announcer, task)->view = NULL;
     km_arena_free(&task->arena);

@@ -7,8 +7,8 @@
 #include "common/base/thread.h"
 #include "store/current_keys.h"
 
-// New keys take one poll of the database and one round trip to a worker. A task may wait inside a transaction, which
-// the server ends after 3 s.
+// New keys take one poll of the database and one round trip to a worker. A database task may wait inside a
+// transaction, which the server ends after 3 s.
 enum { WAIT_MS = 2500 };
 
 void km_cluster_keys_init(km_cluster_keys *keys) {
@@ -25,7 +25,8 @@ bool km_cluster_keys_note_stored(km_cluster_keys *keys, const km_cluster_record 
     bool replaced = generation != keys->stored_generation && has_any(keys) && generation > keys->held.generation;
     pthread_mutex_lock(&keys->lock);
     keys->stored_generation = generation;
-    keys->replaced_us = replaced ? km_now_us() : keys->replaced_us;
+    if (replaced)
+        keys->replaced_us = km_now_us();
     pthread_mutex_unlock(&keys->lock);
     return replaced;
 }
@@ -33,6 +34,12 @@ bool km_cluster_keys_note_stored(km_cluster_keys *keys, const km_cluster_record 
 static bool same_keys(const km_store_keys *a, const km_store_keys *b) {
     return CRYPTO_memcmp(a->row_mac, b->row_mac, sizeof a->row_mac) == 0 &&
            CRYPTO_memcmp(a->audit, b->audit, sizeof a->audit) == 0;
+}
+
+static KM_RESULT check_same_keys(const km_store_keys *held, const km_store_keys *shown) {
+    if (!same_keys(held, shown))
+        return km_fail(KM_PRECONDITION, "the worker's copy of the cluster's keys differs from the other workers'");
+    return KM_SUCCESS;
 }
 
 // Anyone can make up keys that authenticate their own row. Only one who knew ours can have sealed ours under them.
@@ -66,14 +73,12 @@ km_status km_cluster_keys_take(km_cluster_keys *keys, const km_cluster_record *c
     memcpy(shown->audit, ready->audit_key.data, sizeof shown->audit);
     km_cluster_identify_keys(cluster, shown);
 
-    uint32_t newer = 0;
-    if (has_any(keys))
+    if (has_any(keys)) {
+        uint32_t newer = 0;
         KM_TRY(km_keys_compare(&keys->held, cluster->row_mac_key, &newer));
-    if (has_any(keys) && !newer)
-        return same_keys(&keys->held, shown)
-                   ? KM_SUCCESS
-                   : km_fail(KM_PRECONDITION,
-                             "the worker's copy of the cluster's keys differs from the other workers'");
+        if (!newer)
+            return check_same_keys(&keys->held, shown);
+    }
 
     KM_TRY(km_cluster_check_row_mac_key(cluster, shown->row_mac));
     if (has_any(keys))
@@ -89,10 +94,12 @@ static KM_RESULT new_keys_missing(void) {
 
 km_status km_cluster_keys_check(const km_cluster_keys *keys) {
     bool missing = has_any(keys) && keys->held.generation < keys->stored_generation;
-    return missing && km_now_us() - keys->replaced_us >= WAIT_MS * KM_US_PER_MS ? new_keys_missing() : KM_SUCCESS;
+    if (missing && km_now_us() - keys->replaced_us >= WAIT_MS * KM_US_PER_MS)
+        return new_keys_missing();
+    return KM_SUCCESS;
 }
 
-// A km_key_source.
+// The km_key_source of each store. It runs on a database thread.
 static KM_RESULT await_generation(void *context, uint32_t generation, km_store_keys *out) {
     km_cluster_keys *keys = context;
     int64_t deadline_us = km_now_us() + WAIT_MS * KM_US_PER_MS;

@@ -9,14 +9,14 @@
 struct km_database_threads {
     km_database *database;
     bool priority;
-    unsigned started, most; // Only the loop's thread uses these.
+    unsigned started, max_threads; // Only the loop's thread uses these.
     pthread_cond_t has_work;
     pthread_mutex_t lock; // Guards the rest.
     km_post *first, *last;
     unsigned unfinished;
 };
 
-static km_database_task *next_errand(km_database_threads *threads) {
+static km_database_task *next_task(km_database_threads *threads) {
     pthread_mutex_lock(&threads->lock);
     while (!threads->first)
         pthread_cond_wait(&threads->has_work, &threads->lock);
@@ -26,7 +26,7 @@ static km_database_task *next_errand(km_database_threads *threads) {
     return KM_CONTAINER(post, km_database_task, post);
 }
 
-static void finish_errand(km_post *post) {
+static void finish_task(km_post *post) {
     km_database_task *task = KM_CONTAINER(post, km_database_task, post);
     task->done(task);
 }
@@ -35,12 +35,14 @@ static void *serve(void *context) {
     km_database_threads *threads = context;
     km_store *store = km_store_open_in_pool(threads->database->connections, threads->priority);
     for (;;) {
-        km_database_task *task = next_errand(threads);
+        km_database_task *task = next_task(threads);
         km_cluster_keys_give(&threads->database->keys, store);
         task->status = task->run(task, store);
+
         pthread_mutex_lock(&threads->lock);
         threads->unfinished--;
         pthread_mutex_unlock(&threads->lock);
+        // The loop's thread owns the task from here on, and may free it.
         km_loop_post(threads->database->loop, &task->post);
     }
     return NULL;
@@ -58,7 +60,7 @@ static KM_RESULT start(km_database *database, unsigned count, bool priority, km_
     *out = KM_NEW(km_database_threads);
     **out = (km_database_threads){.database = database,
                                   .priority = priority,
-                                  .most = count,
+                                  .max_threads = count,
                                   .has_work = PTHREAD_COND_INITIALIZER,
                                   .lock = PTHREAD_MUTEX_INITIALIZER};
     return add_thread(*out);
@@ -73,17 +75,23 @@ km_status km_database_priority_thread_start(km_database *database, km_database_t
 }
 
 void km_database_threads_submit(km_database_threads *threads, km_database_task *task) {
-    task->post = (km_post){.run = finish_errand};
+    task->post = (km_post){.run = finish_task};
     pthread_mutex_lock(&threads->lock);
-    *(threads->first ? &threads->last->next : &threads->first) = &task->post;
+    if (threads->first)
+        threads->last->next = &task->post;
+    else
+        threads->first = &task->post;
     threads->last = &task->post;
-    bool all_busy = ++threads->unfinished > threads->started;
+    threads->unfinished++;
+    bool all_busy = threads->unfinished > threads->started;
     pthread_cond_signal(&threads->has_work);
     pthread_mutex_unlock(&threads->lock);
 
-    km_status status = all_busy && threads->started < threads->most ? add_thread(threads) : KM_SUCCESS;
+    if (!all_busy || threads->started >= threads->max_threads)
+        return;
+    km_status status = add_thread(threads);
     if (status.code != KM_OK) {
         km_log(KM_LOG_WARNING, "going on with fewer database threads", "cause", status.message);
-        threads->most = threads->started;
+        threads->max_threads = threads->started;
     }
 }

@@ -16,7 +16,8 @@ typedef struct {
     atomic_bool has_keys; // Whether a worker has ever handed them over.
 } km_database;
 
-// Embedded in the state of one piece of work, which belongs to the thread from submission until `done`.
+// A database task. Embed it in the state that it works on. From submission until `done` runs, that state belongs to
+// the database thread: the loop's thread must not free it, or touch what `run` uses. A task cannot be cancelled.
 typedef struct km_database_task km_database_task;
 struct km_database_task {
     KM_RESULT (*run)(km_database_task *task, km_store *store); // On one of the threads.

@@ -1,3 +1,8 @@
+// run_poll runs on the watcher's database thread, and all else on the loop's. While `polling` is set, run_poll writes
+// the results in `poll`, and `migration`, so the loop's thread reads those only once the poll is done.
+//
+// A poll is not the only source of changes: km_watcher_catch_up may apply newer ones while a poll is under way. So the
+// results of a poll can be out of date, and each change at or below `revision` is skipped.
 #include "coordinator/database/watcher.h"
 
 #include <stdlib.h>
@@ -9,8 +14,9 @@
 #include "store/presence.h"
 #include "store/transaction.h"
 
-// A lone coordinator polls every tick. Among others, the period is most of what their changes wait for; and one change
-// is often followed by more, so it polls faster still for a moment after each.
+// A lone coordinator polls every tick. With others it polls more often, because a change on any of them is acknowledged
+// only once this one has seen it. One change is often followed by more, so it polls faster still for a moment after
+// each.
 enum { SHARED_PERIOD_MS = 40, HURRIED_PERIOD_MS = 4, HURRY_FOR_MS = 100 };
 enum { MAX_CLOCK_SKEW_SECONDS = 10, REPORT_EVERY_US = KM_REVISION_LEASE_MS * 1000 / 5 };
 
@@ -18,15 +24,15 @@ struct km_watcher {
     km_watcher_config config;
     km_database_threads *thread;
     km_timer tick;
-    int64_t revision;
+    int64_t revision;       // The changes up to this one have been passed on.
     int64_t applied;        // It lags `revision` while a change to the cluster's own rows is still to be read.
     int64_t others_applied; // Every other healthy coordinator acts on this revision.
     bool has_peers;
-    int64_t reported, reported_us;
+    int64_t reported, reported_us; // The last revision that it told the database it had applied, and when.
     int64_t lease_until_us, trusted_until_us, hurry_until_us;
     int64_t clock_offset_us; // See km_changes.
     bool clock_is_off;
-    km_status trouble; // Of the last poll.
+    km_status poll_status; // The outcome of the last poll.
     km_status commits;
     uint64_t rollbacks;
     bool cluster_changed;
@@ -56,13 +62,17 @@ static KM_RESULT run_poll(km_database_task *task, km_store *store) {
         watcher->migration = km_store_migrate(store);
         KM_TRY(watcher->migration);
     }
+
+    // A failed report does not end the poll: a database that takes no writes can still keep the caches up to date.
     const char *id = watcher->config.coordinator_id;
-    // A database that takes no writes can still keep the caches true.
-    watcher->poll.reporting =
-        watcher->poll.report ? km_store_report_revision(store, id, watcher->poll.applied) : KM_SUCCESS;
+    watcher->poll.reporting = KM_SUCCESS;
+    if (watcher->poll.report)
+        watcher->poll.reporting = km_store_report_revision(store, id, watcher->poll.applied);
     KM_TRY(km_store_poll(store, id, watcher->poll.since, &task->arena, &watcher->poll.changes));
-    watcher->poll.commits =
-        watcher->poll.reporting.code == KM_OK ? km_store_check_commits(store) : watcher->poll.reporting;
+    watcher->poll.commits = watcher->poll.reporting;
+    if (watcher->poll.reporting.code == KM_OK)
+        watcher->poll.commits = km_store_check_commits(store);
+
     if (!watcher->poll.read_cluster)
         return KM_SUCCESS;
     KM_TRY(km_store_load_cluster(store, &task->arena, &watcher->poll.cluster));
@@ -70,7 +80,7 @@ static KM_RESULT run_poll(km_database_task *task, km_store *store) {
 }
 
 // Nobody waits for a lone coordinator's report, and one that joins is soon seen.
-static bool has_news(const km_watcher *watcher) {
+static bool has_revision_to_report(const km_watcher *watcher) {
     return watcher->applied != watcher->reported && watcher->has_peers;
 }
 
@@ -82,16 +92,19 @@ static void start_poll(void *context) {
     watcher->poll.since = watcher->revision;
     watcher->poll.sent_us = watcher->tick.loop->now_us;
     watcher->poll.applied = watcher->applied;
-    watcher->poll.report = has_news(watcher) || watcher->poll.sent_us - watcher->reported_us >= REPORT_EVERY_US;
+    watcher->poll.report =
+        has_revision_to_report(watcher) || watcher->poll.sent_us - watcher->reported_us >= REPORT_EVERY_US;
     watcher->poll.migrate = watcher->cluster_id[0] == '\0';
     watcher->poll.read_cluster = watcher->cluster_changed;
     watcher->cluster_changed = false;
     km_database_threads_submit(watcher->thread, &watcher->task);
 }
 
+// The changes up to this revision are not known one by one, so anything may have changed.
 static void lose_track(km_watcher *watcher, int64_t revision) {
     // The first poll reads the cluster anyway.
-    watcher->cluster_changed |= watcher->revision != 0 || !watcher->poll.read_cluster;
+    if (watcher->revision != 0 || !watcher->poll.read_cluster)
+        watcher->cluster_changed = true;
     watcher->revision = revision;
     watcher->config.lost_track(watcher->config.context);
 }
@@ -102,7 +115,7 @@ static void note_applied(km_watcher *watcher) {
 }
 
 static int poll_period_ms(const km_watcher *watcher) {
-    if (watcher->trouble.code != KM_OK || !watcher->has_peers)
+    if (watcher->poll_status.code != KM_OK || !watcher->has_peers)
         return KM_TICK_MS;
     return watcher->tick.loop->now_us < watcher->hurry_until_us ? HURRIED_PERIOD_MS : SHARED_PERIOD_MS;
 }
@@ -112,7 +125,8 @@ static void plan_poll(km_watcher *watcher) {
     if (watcher->polling)
         return;
     int64_t delay_us = watcher->poll.sent_us + poll_period_ms(watcher) * KM_US_PER_MS - watcher->tick.loop->now_us;
-    if (delay_us <= 0 || (watcher->trouble.code == KM_OK && (watcher->cluster_changed || has_news(watcher))))
+    bool is_urgent = watcher->cluster_changed || has_revision_to_report(watcher);
+    if (delay_us <= 0 || (is_urgent && watcher->poll_status.code == KM_OK))
         start_poll(watcher);
     else
         km_timer_after(&watcher->tick, delay_us);
@@ -139,7 +153,8 @@ static void take_changes(km_watcher *watcher, const km_changes *changes) {
         for (const km_change *change = changes->changes; change < changes->changes + changes->count; change++) {
             if (change->revision <= watcher->revision)
                 continue;
-            watcher->cluster_changed |= change->kind == KM_CHANGED_CLUSTER;
+            if (change->kind == KM_CHANGED_CLUSTER)
+                watcher->cluster_changed = true;
             watcher->config.changed(watcher->config.context, change);
         }
         watcher->revision = changes->revision;
@@ -168,12 +183,15 @@ static void take_cluster(km_watcher *watcher) {
         return;
     }
     memcpy(watcher->cluster_id, id, sizeof id);
-    __attribute__((unused)) KM_AUTO(km_arena) previous = watcher->cluster_arena; // Freed on return.
+
+    // The previous record is still borrowed until the callback has been given the new one.
+    km_arena previous = watcher->cluster_arena;
     watcher->cluster_arena = watcher->task.arena;
     watcher->task.arena = (km_arena){0};
     watcher->cluster = watcher->poll.cluster;
     watcher->config.cluster(watcher->config.context, &watcher->cluster, watcher->poll.drains,
                             watcher->poll.drain_count);
+    km_arena_free(&previous);
 }
 
 static int64_t clock_skew_us(const km_watcher *watcher) {
@@ -210,6 +228,7 @@ static void take_poll(km_watcher *watcher) {
     watcher->trusted_until_us = watcher->poll.sent_us + watcher->config.max_staleness_ms * KM_US_PER_MS;
     take_clock(watcher);
     take_others(watcher, changes);
+
     if (changes->diverged) {
         km_log(KM_LOG_ERROR,
                "the database went back: it no longer has a revision that it had, so acknowledged changes may be lost",
@@ -219,6 +238,7 @@ static void take_poll(km_watcher *watcher) {
     } else {
         take_changes(watcher, changes);
     }
+
     if (watcher->poll.read_cluster)
         take_cluster(watcher);
     if (!watcher->cluster_changed)
@@ -228,22 +248,24 @@ static void take_poll(km_watcher *watcher) {
 static void poll_is_done(km_database_task *task) {
     km_watcher *watcher = KM_CONTAINER(task, km_watcher, task);
     const km_status *status = &task->status;
-    if (status->code == KM_OK && watcher->trouble.code != KM_OK)
+    if (status->code == KM_OK && watcher->poll_status.code != KM_OK)
         km_log(KM_LOG_INFO, "the database answers");
-    else if (status->code != KM_OK && strcmp(status->message, watcher->trouble.message) != 0)
+    else if (status->code != KM_OK && strcmp(status->message, watcher->poll_status.message) != 0)
         km_log(KM_LOG_WARNING, "cannot read the database", "cause", status->message);
-    watcher->trouble = *status;
+
+    watcher->poll_status = *status;
     if (status->code == KM_OK)
         take_poll(watcher);
-    else
-        watcher->cluster_changed |= watcher->poll.read_cluster;
+    else if (watcher->poll.read_cluster)
+        watcher->cluster_changed = true;
     if (watcher->migration.code == KM_PRECONDITION)
         watcher->config.cannot_go_on(watcher->config.context, &watcher->migration);
+
     km_arena_free(&task->arena);
     watcher->polling = false;
     note_applied(watcher);
     plan_poll(watcher);
-    if (watcher->trouble.code == KM_OK)
+    if (watcher->poll_status.code == KM_OK)
         watcher->config.polled(watcher->config.context);
 }
 
@@ -251,7 +273,7 @@ km_status km_watcher_start(km_database *database, const km_watcher_config *confi
     km_watcher *watcher = *out = KM_NEW(km_watcher);
     watcher->config = *config;
     watcher->task = (km_database_task){.run = run_poll, .done = poll_is_done};
-    watcher->trouble = km_fail(KM_UNAVAILABLE, "the coordinator is starting");
+    watcher->poll_status = km_fail(KM_UNAVAILABLE, "the coordinator is starting");
     watcher->cluster_changed = true;
     KM_TRY(km_database_priority_thread_start(database, &watcher->thread));
     km_timer_init(&watcher->tick, database->loop, start_poll, watcher);
@@ -262,7 +284,7 @@ km_status km_watcher_start(km_database *database, const km_watcher_config *confi
 km_status km_watcher_check(const km_watcher *watcher) {
     if (watcher->tick.loop->now_us < watcher->trusted_until_us)
         return KM_SUCCESS;
-    const char *cause = watcher->trouble.code == KM_OK ? "it does not answer" : watcher->trouble.message;
+    const char *cause = watcher->poll_status.code == KM_OK ? "it does not answer" : watcher->poll_status.message;
     if (watcher->trusted_until_us == 0)
         return km_fail(KM_UNAVAILABLE, "this coordinator has not read the database yet: %s", cause);
     return km_fail(KM_UNAVAILABLE,
@@ -273,8 +295,8 @@ km_status km_watcher_check(const km_watcher *watcher) {
 km_watcher_state km_watcher_describe(const km_watcher *watcher) {
     int64_t polled_us = watcher->trusted_until_us - watcher->config.max_staleness_ms * KM_US_PER_MS;
     int64_t staleness_us = watcher->trusted_until_us ? watcher->tick.loop->now_us - polled_us : 0;
-    return (km_watcher_state){.reachable = watcher->trouble.code == KM_OK && staleness_us < 2 * KM_US_PER_SECOND,
-                              .last_poll_failed = watcher->trouble.code != KM_OK,
+    return (km_watcher_state){.reachable = watcher->poll_status.code == KM_OK && staleness_us < 2 * KM_US_PER_SECOND,
+                              .last_poll_failed = watcher->poll_status.code != KM_OK,
                               .revision = watcher->revision,
                               .staleness_us = staleness_us,
                               .rollbacks = watcher->rollbacks,

@@ -1,4 +1,4 @@
-// Follows the database: migrates it, polls its revision, and tells of what has changed. It also reports the revision
+// Follows the database: migrates it, polls its revision, and passes on what has changed. It also reports the revision
 // that this coordinator acts on, and learns the others': store/applied_revisions.h explains why.
 #pragma once
 
@@ -10,9 +10,9 @@ typedef struct km_watcher km_watcher;
 typedef struct {
     const char *coordinator_id;
     int64_t max_staleness_ms;
-    // All on the loop's thread. What `cluster` gets lasts until it runs again.
+    // These all run on the loop's thread. What `cluster` gets lasts until it runs again.
     void (*changed)(void *context, const km_change *change);
-    void (*lost_track)(void *context);
+    void (*lost_track)(void *context); // Anything may have changed.
     void (*cluster)(void *context, const km_cluster_record *cluster, Pb__DrainRequest *const *drains,
                     size_t drain_count);
     void (*cannot_go_on)(void *context, const km_status *why);

@@ -18,13 +18,13 @@ struct km_needed_pools {
     int64_t wait_until_us;
     bool may_read, has_read;
 
-    bool waiting;
+    bool waiting; // For the pools that other coordinators have, which are those in `awaited`.
     km_pool *awaited[MAX_AWAITED_POOLS];
     size_t awaited_count;
     bool knows_keys;
     km_key_backends keys;
 
-    // The read that is under way.
+    // The read that is under way. While `reading` is set, `read` belongs to the database thread.
     km_database_task task;
     bool reading;
     struct {
@@ -59,12 +59,14 @@ static void take_views(km_needed_pools *needed) {
     for (size_t i = 0; i < needed->read.view_count; i++) {
         const Pb__GetClusterStatusResponse *view = needed->read.views[i];
         bool is_own = view->n_coordinators > 0 && strcmp(view->coordinators[0]->id, needed->coordinator_id) == 0;
-        for (size_t j = 0; !is_own && j < view->n_workers; j++)
+        if (is_own)
+            continue;
+        for (size_t j = 0; j < view->n_workers; j++)
             await_pool_of(needed, view->workers[j]);
     }
 }
 
-// The watcher reports a database that fails.
+// A failure is not logged here, because the watcher reports a database that fails.
 static void read_is_done(km_database_task *task) {
     km_needed_pools *needed = KM_CONTAINER(task, km_needed_pools, task);
     if (task->status.code == KM_OK && needed->read.wants_views)
@@ -73,7 +75,8 @@ static void read_is_done(km_database_task *task) {
         needed->keys = needed->read.keys;
         needed->knows_keys = true;
     }
-    needed->has_read |= task->status.code == KM_OK;
+    if (task->status.code == KM_OK)
+        needed->has_read = true;
     needed->reading = false;
     km_arena_free(&task->arena);
 }
@@ -86,7 +89,9 @@ static void review(void *context) {
         (has_software_worker && km_needed_pools_check_arrived(needed).code == KM_OK))
         needed->waiting = false;
     // What was read before the software workers came is out of date by the time that they go.
-    needed->knows_keys &= !has_software_worker;
+    if (has_software_worker)
+        needed->knows_keys = false;
+
     if (needed->reading || !needed->may_read || (has_software_worker && !needed->waiting))
         return;
     needed->reading = true;

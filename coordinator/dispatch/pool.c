@@ -256,8 +256,8 @@ static void measure_speed(km_backlog *backlog, int64_t elapsed_us) {
 // Moves the waiting jobs that were cancelled, or whose deadline is at or before this time, to `out`.
 static void take_abandoned(km_pool *pool, int64_t time_us, km_job_list *out) {
     for (int each = 0; each < KM_COST_CLASSES; each++) {
-        km_fair_queue_sift(&pool->backlogs[each].queue, time_us, out);
-        km_job_list_sift(&pool->backlogs[each].retries, time_us, out);
+        km_fair_queue_take_abandoned(&pool->backlogs[each].queue, time_us, out);
+        km_job_list_take_abandoned(&pool->backlogs[each].retries, time_us, out);
     }
 }
 
@@ -309,7 +309,7 @@ void km_pool_tick(km_pool *pool, int64_t elapsed_us) {
         take_unavailable(pool, &without_capable_worker);
     km_worker *worker;
     CDL_FOREACH(pool->workers, worker) {
-        km_job_list_sift(&worker->addressed, now_us, &abandoned);
+        km_job_list_take_abandoned(&worker->addressed, now_us, &abandoned);
         take_overdue_in_flight(worker, now_us, &abandoned);
     }
 

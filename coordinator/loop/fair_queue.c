@@ -161,13 +161,13 @@ uint64_t km_fair_queue_owner_cost_ns(km_fair_queue *queue, uintptr_t owner) {
     return own ? own->cost_ns : 0;
 }
 
-void km_fair_queue_sift(km_fair_queue *queue, int64_t now_us, km_job_list *out) {
+void km_fair_queue_take_abandoned(km_fair_queue *queue, int64_t now_us, km_job_list *out) {
     km_owner_queue *own, *following;
     HASH_ITER(hh, queue->by_owner, own, following) {
         km_job_list abandoned = {0};
         for (skipped_jobs *each = own->skipped; each; each = each->next)
-            km_job_list_sift(&each->jobs, now_us, &abandoned);
-        km_job_list_sift(&own->jobs, now_us, &abandoned);
+            km_job_list_take_abandoned(&each->jobs, now_us, &abandoned);
+        km_job_list_take_abandoned(&own->jobs, now_us, &abandoned);
 
         while (abandoned.head) {
             km_job *job = km_job_list_pop(&abandoned);

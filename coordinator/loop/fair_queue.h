@@ -37,5 +37,5 @@ km_job *km_fair_queue_peek_for(km_fair_queue *queue, const km_consumer *consumer
 void km_fair_queue_pop(km_fair_queue *queue);
 // The work that one owner has waiting.
 uint64_t km_fair_queue_owner_cost_ns(km_fair_queue *queue, uintptr_t owner);
-// As km_job_list_sift. With INT64_MAX it moves every job.
-void km_fair_queue_sift(km_fair_queue *queue, int64_t now_us, km_job_list *out);
+// As km_job_list_take_abandoned. With INT64_MAX it moves every job.
+void km_fair_queue_take_abandoned(km_fair_queue *queue, int64_t now_us, km_job_list *out);

@@ -10,7 +10,7 @@ void km_job_list_fail(km_job_list *list, km_status status) {
         km_job_fail(km_job_list_pop(&failing), status);
 }
 
-void km_job_list_sift(km_job_list *list, int64_t now_us, km_job_list *out) {
+void km_job_list_take_abandoned(km_job_list *list, int64_t now_us, km_job_list *out) {
     km_job_list all = km_job_list_take(list);
     while (all.head) {
         km_job *job = km_job_list_pop(&all);

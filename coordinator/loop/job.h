@@ -56,7 +56,7 @@ static inline km_job *km_job_list_pop(km_job_list *list) {
     return job;
 }
 
-// Empties the list and returns what it held. Whoever finishes jobs works on such a copy: finishing may add more.
+// Empties the list and returns what it held. Finish jobs from such a copy, because finishing one may add another.
 static inline km_job_list km_job_list_take(km_job_list *list) {
     km_job_list taken = *list;
     *list = (km_job_list){0};
@@ -70,6 +70,6 @@ static inline bool km_job_abandoned(const km_job *job, int64_t now_us) {
 void km_job_fail(km_job *job, km_status status);
 void km_job_list_fail(km_job_list *list, km_status status);
 // Moves the jobs that were cancelled or are past their deadline to the end of `out`.
-void km_job_list_sift(km_job_list *list, int64_t now_us, km_job_list *out);
-// Finishes such jobs. `waited_for` is "a worker" or the like.
+void km_job_list_take_abandoned(km_job_list *list, int64_t now_us, km_job_list *out);
+// Finishes such jobs with KM_CANCELLED or KM_DEADLINE. `waited_for` is "a worker" or the like.
 void km_job_list_abandon(km_job_list *list, const char *waited_for);

@@ -6,10 +6,10 @@
 
 #include "common/base/status.h"
 
-// How often parts look after deadlines, heartbeats and the database.
+// The period of the timers that check deadlines, send heartbeats and poll the database.
 enum { KM_TICK_MS = 250 };
 
-// Embedded in whatever is handed over.
+// A function for another thread to have run on the loop's. Embed it in the state that is handed over.
 typedef struct km_post km_post;
 struct km_post {
     km_post *next;
@@ -18,8 +18,8 @@ struct km_post {
 
 typedef struct km_loop {
     struct event_base *base;
-    int64_t now_us; // km_now_us, read before each post, timer and deferred step.
-    pthread_mutex_t lock;
+    int64_t now_us;       // km_now_us, read before each post and each timer.
+    pthread_mutex_t lock; // Guards the list of posts.
     km_post *first, *last;
     int wake_fd;
 } km_loop;
@@ -34,19 +34,20 @@ typedef struct {
     struct event *event;
     void (*run)(void *context);
     void *context;
-    bool due, once;
+    bool due;  // km_timer_soon has asked for a run that has not begun.
+    bool once; // It does not repeat.
 } km_timer;
 
-void km_timer_init(km_timer *step, km_loop *loop, void (*run)(void *context), void *context);
-// Runs it every period from now on. Steps with related periods share wake-ups, which keeps an idle process cheap.
-void km_timer_repeat(km_timer *step, int period_ms);
+void km_timer_init(km_timer *timer, km_loop *loop, void (*run)(void *context), void *context);
+// Runs it every period from now on. Timers with related periods share wake-ups, which keeps an idle process cheap.
+void km_timer_repeat(km_timer *timer, int period_ms);
 
 // Runs it once after the delay, in place of any run that was planned before.
-void km_timer_after(km_timer *step, int64_t delay_us);
+void km_timer_after(km_timer *timer, int64_t delay_us);
 
-// Runs it once, after the events that are ready now. That is how work is gathered into frames without a timer.
-static inline void km_timer_soon(km_timer *step) {
-    if (!step->due)
-        event_active(step->event, 0, 0);
-    step->due = true;
+// Runs it once, after the events that are ready now. That gathers jobs into frames without any delay.
+static inline void km_timer_soon(km_timer *timer) {
+    if (!timer->due)
+        event_active(timer->event, 0, 0);
+    timer->due = true;
 }

@@ -25,7 +25,7 @@ enum {
     // However fast others arrive, a connection has this long to show who it is. That covers the 100 ms for which nng
     // holds new connections back after any has failed.
     IDENTIFY_MS = 500,
-    // One that is idle this long goes sooner, or the listen queue would move too slowly for real clients' patience.
+    // One that is idle for this long is dropped sooner, or real clients would time out in the listen queue.
     ANSWER_MS = 50,
     MAX_CANDIDATES = 64,
 };
@@ -105,11 +105,12 @@ static bool peer_is_idle(const gated_socket *connection, int64_t age_us) {
     int unread = 0;
     if (getsockopt(connection->fd, IPPROTO_TCP, TCP_INFO, &tcp, &len) != 0) // A Unix socket.
         return age_us >= ANSWER_MS * KM_US_PER_MS && ioctl(connection->fd, FIONREAD, &unread) == 0 && unread == 0;
-    // These are milliseconds ago, and count from the connection's start if there has been no data.
-    uint32_t patience_ms = ANSWER_MS + tcp.tcpi_rtt / KM_US_PER_MS;
+
+    // The kernel gives these times as milliseconds ago. They count from the connection's start until there is data.
+    uint32_t allowed_ms = ANSWER_MS + tcp.tcpi_rtt / KM_US_PER_MS;
     if (tcp.tcpi_data_segs_in == 0)
-        return tcp.tcpi_last_data_recv >= patience_ms;
-    return tcp.tcpi_last_data_sent < tcp.tcpi_last_data_recv && tcp.tcpi_last_data_sent >= patience_ms;
+        return tcp.tcpi_last_data_recv >= allowed_ms;
+    return tcp.tcpi_last_data_sent < tcp.tcpi_last_data_recv && tcp.tcpi_last_data_sent >= allowed_ms;
 }
 
 static gated_socket *find_replaceable(const km_connection_gate *gate) {
@@ -133,13 +134,16 @@ static void drop(gated_socket *connection) {
     shutdown(connection->fd, SHUT_RDWR);
 }
 
-// Gives the descriptor, or an errno negated. After EMFILE nng pauses, and after ECONNABORTED it takes the next.
+// Gives the descriptor, or an errno negated. After EMFILE nng pauses, and after ECONNABORTED it accepts the next one.
 static int accept_through(km_connection_gate *gate, int listener, struct sockaddr *address, socklen_t *len, int flags) {
     bool is_full = gate->live >= gate->max_connections;
     gated_socket *replaced = is_full ? find_replaceable(gate) : NULL;
-    if ((is_full && gate->unknown && !replaced) ||
-        gate->live + gate->dropped >= gate->max_connections + KM_GATE_CLOSING_CONNECTIONS)
-        return poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, 0) > 0 ? -EMFILE : -EAGAIN;
+    bool room_may_come = is_full && gate->unknown && !replaced;
+    bool too_many_closing = gate->live + gate->dropped >= gate->max_connections + KM_GATE_CLOSING_CONNECTIONS;
+    if (room_may_come || too_many_closing) {
+        bool connection_waits = poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, 0) > 0;
+        return connection_waits ? -EMFILE : -EAGAIN;
+    }
 
     int fd = next_accept4(listener, address, len, flags);
     if (fd < 0)
@@ -148,6 +152,7 @@ static int accept_through(km_connection_gate *gate, int listener, struct sockadd
         next_close(fd);
         return -ECONNABORTED;
     }
+
     if (replaced)
         drop(replaced);
     gated_socket *accepted = add_socket(gate, fd, UNKNOWN_PEER);
@@ -173,11 +178,13 @@ REPLACEMENT int accept4(int fd, __SOCKADDR_ARG address, socklen_t *len, int flag
     bool is_gated = listener != NULL;
     int result = is_gated ? accept_through(listener->gate, fd, address.__sockaddr__, len, flags) : 0;
     pthread_mutex_unlock(&lock);
+
     if (!is_gated)
         return next_accept4(fd, address.__sockaddr__, len, flags);
-    if (result < 0)
-        errno = -result;
-    return result < 0 ? -1 : result;
+    if (result >= 0)
+        return result;
+    errno = -result;
+    return -1;
 }
 
 REPLACEMENT int accept(int fd, __SOCKADDR_ARG address, socklen_t *len) {
@@ -220,6 +227,7 @@ void km_connection_gate_keep(km_connection_gate *gate, const km_peer *peer) {
     char process[KM_PEER_NAME_SIZE];
     name_process(peer->pid, process);
     const char *name = strcmp(peer->address, KM_LOCAL_PEER_ADDRESS) == 0 ? process : peer->address;
+
     lock_sockets();
     gated_socket *each, *following;
     DL_FOREACH_SAFE(gate->unknown, each, following) {

@@ -49,7 +49,9 @@ km_status km_descriptors_share(km_port_share *ports, size_t port_count, unsigned
     while (descriptors_needed(ports, port_count, database_connections, even) > limit.rlim_cur)
         even--;
     uint64_t for_even = descriptors_needed(ports, port_count, database_connections, even);
-    uint64_t left = KM_MIN(limit.rlim_cur, for_all) - for_even, unmet = KM_MAX(for_all - for_even, 1);
+
+    uint64_t left = KM_MIN(limit.rlim_cur, for_all) - for_even;
+    uint64_t unmet = KM_MAX(for_all - for_even, 1);
     for (km_port_share *port = ports; port < ports + port_count; port++) {
         port->granted = KM_MIN(port->wanted, even);
         port->granted += (unsigned)((port->wanted - port->granted) * left / unmet);

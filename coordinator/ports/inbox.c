@@ -1,4 +1,5 @@
-// The on_ functions run on nng's threads, and deliver on the loop's. `lock` guards the two fields after it.
+// The on_ functions run on nng's threads. Each posts an event, which `deliver` passes on and frees on the loop's
+// thread. `lock` guards the two fields after it.
 #include "coordinator/ports/inbox.h"
 
 #include <stdlib.h>
@@ -6,9 +7,9 @@
 #include "common/base/memory.h"
 #include "coordinator/ports/connection_gate.h"
 
-// Past this the listener stops reading, and senders feel it.
+// With this much waiting for the loop, nng's thread blocks. It then stops reading, which slows the senders down.
 #define MAX_WAITING_BYTES KM_MIB(16)
-enum { LETTER_OVERHEAD_BYTES = 256 };
+enum { EVENT_OVERHEAD_BYTES = 256 };
 
 struct km_inbox {
     km_loop *loop;
@@ -26,53 +27,57 @@ typedef struct {
     km_inbox *inbox;
     uint32_t peer;
     size_t bytes;
-    km_peer *joined;     // One of these two is set,
-    km_message *message; // or the peer has left.
-} letter;
+    // At most one of these is set. With neither, the peer has left.
+    km_peer *joined;
+    km_message *message;
+} link_event;
 
 static void deliver(km_post *post) {
-    letter *item = KM_CONTAINER(post, letter, post);
-    km_inbox *inbox = item->inbox;
+    link_event *event = KM_CONTAINER(post, link_event, post);
+    km_inbox *inbox = event->inbox;
     pthread_mutex_lock(&inbox->lock);
-    inbox->waiting_bytes -= item->bytes;
+    inbox->waiting_bytes -= event->bytes;
     pthread_cond_broadcast(&inbox->has_room);
     pthread_mutex_unlock(&inbox->lock);
-    if (item->joined)
-        inbox->events.joined(inbox->events.context, item->joined);
-    else if (item->message)
-        inbox->events.received(inbox->events.context, item->peer, item->message);
+
+    if (event->joined)
+        inbox->events.joined(inbox->events.context, event->joined);
+    else if (event->message)
+        inbox->events.received(inbox->events.context, event->peer, event->message);
     else
-        inbox->events.left(inbox->events.context, item->peer);
-    free(item->joined);
-    free(item);
+        inbox->events.left(inbox->events.context, event->peer);
+    free(event->joined);
+    free(event);
 }
 
-static void send_letter(km_inbox *inbox, letter contents) {
-    letter *item = KM_NEW(letter);
-    *item = contents;
-    item->post.run = deliver;
-    item->inbox = inbox;
-    item->bytes += LETTER_OVERHEAD_BYTES;
+static void post_event(km_inbox *inbox, link_event contents) {
+    link_event *event = KM_NEW(link_event);
+    *event = contents;
+    event->post.run = deliver;
+    event->inbox = inbox;
+    event->bytes += EVENT_OVERHEAD_BYTES;
+
     pthread_mutex_lock(&inbox->lock);
     while (inbox->waiting_bytes > MAX_WAITING_BYTES && !inbox->closing)
         pthread_cond_wait(&inbox->has_room, &inbox->lock);
-    inbox->waiting_bytes += item->bytes;
+    inbox->waiting_bytes += event->bytes;
     pthread_mutex_unlock(&inbox->lock);
-    km_loop_post(inbox->loop, &item->post);
+
+    km_loop_post(inbox->loop, &event->post);
 }
 
 static void on_joined(void *context, const km_peer *peer) {
     km_peer *copy = KM_NEW(km_peer);
     *copy = *peer;
-    send_letter(context, (letter){.joined = copy, .bytes = sizeof *copy});
+    post_event(context, (link_event){.joined = copy, .bytes = sizeof *copy});
 }
 
 static void on_received(void *context, uint32_t peer, km_message *message) {
-    send_letter(context, (letter){.peer = peer, .message = message, .bytes = km_message_span(message).len});
+    post_event(context, (link_event){.peer = peer, .message = message, .bytes = km_message_span(message).len});
 }
 
 static void on_left(void *context, uint32_t peer) {
-    send_letter(context, (letter){.peer = peer});
+    post_event(context, (link_event){.peer = peer});
 }
 
 km_status km_inbox_open(km_loop *loop, const km_listener_config *config, unsigned max_connections,
@@ -80,9 +85,9 @@ km_status km_inbox_open(km_loop *loop, const km_listener_config *config, unsigne
     km_inbox *inbox = KM_NEW(km_inbox);
     *inbox = (km_inbox){
         .loop = loop, .events = *events, .has_room = PTHREAD_COND_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
-    km_link_events handing_over = {.joined = on_joined, .received = on_received, .left = on_left, .context = inbox};
+    km_link_events posting = {.joined = on_joined, .received = on_received, .left = on_left, .context = inbox};
     inbox->gate = km_connection_gate_new(max_connections);
-    km_status status = km_connection_gate_listen(inbox->gate, config, &handing_over, &inbox->listener);
+    km_status status = km_connection_gate_listen(inbox->gate, config, &posting, &inbox->listener);
     *out = inbox;
     return status;
 }

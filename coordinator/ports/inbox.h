@@ -6,7 +6,7 @@
 
 typedef struct km_inbox km_inbox;
 
-// At max_connections, the oldest connection that is not kept makes room.
+// At max_connections, a connection that is not kept is dropped to make room for a new one.
 KM_RESULT km_inbox_open(km_loop *loop, const km_listener_config *config, unsigned max_connections,
                         const km_link_events *events, km_inbox **out);
 km_listener *km_inbox_listener(const km_inbox *inbox);

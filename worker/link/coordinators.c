@@ -1,5 +1,6 @@
-// A link's events run on nng's threads, answers on the pool's, and the rest on the main thread. `lock` covers the list
-// of links and their fields. Sending under it is what keeps a dialer from being removed meanwhile; it never blocks.
+// A link's events run on nng's threads, the answers to frames on the thread pool's, and the rest on the main thread.
+// `lock` guards the list of links and their fields. Every send holds it, so that the link's dialer cannot be removed
+// meanwhile. A send never blocks.
 #include "worker/link/coordinators.h"
 
 #include <pthread.h>
@@ -15,11 +16,17 @@
 #include "worker/operations/operation.h"
 
 #define SILENCE_US (5 * KM_US_PER_SECOND)
-// Longer than a frame and the Health that crossed it need to arrive, and than the last reply needs to leave.
+// A draining worker exits once it has been idle for this long. By then a frame that was sent before its Health arrived
+// has come in, and its last reply has left.
 #define DRAIN_QUIET_US (200 * KM_US_PER_MS)
 enum { WORKER_ID_BYTES = 8 };
 
-typedef enum { DOWN, GREETED, SERVING, REFUSED } link_state;
+typedef enum {
+    DOWN,
+    GREETED, // The Hello is sent, and no Welcome has come yet.
+    SERVING,
+    REFUSED, // All that still arrives is ignored.
+} link_state;
 
 typedef struct coordinator {
     km_coordinators *owner;
@@ -43,7 +50,8 @@ struct km_coordinators {
     coordinator *links;
     uint64_t link_count;
     int64_t draining_since_us;
-    km_status fault, verdict;
+    km_status fault;   // Why the HSM cannot serve.
+    km_status verdict; // See km_coordinators_verdict.
 };
 
 static void send_locked(coordinator *link, const Pb__ToCoordinator *message) {
@@ -72,13 +80,14 @@ static void announce_health_locked(km_coordinators *all) {
     all->config.changed(all->config.context);
 }
 
-static void check_card_locked(km_coordinators *all) {
+static void check_hsm_locked(km_coordinators *all) {
     const km_engine *engine = all->config.engine;
     if (!engine->backend->health)
         return;
     km_status fault = engine->backend->health(engine->state);
     if (strcmp(fault.message, all->fault.message) == 0)
         return;
+
     all->fault = fault;
     if (fault.code == KM_OK)
         km_log(KM_LOG_INFO, "the card serves again", "card", engine->info.card);
@@ -90,7 +99,7 @@ static void check_card_locked(km_coordinators *all) {
 static void on_probed(void *context) {
     km_coordinators *all = context;
     pthread_mutex_lock(&all->lock);
-    check_card_locked(all);
+    check_hsm_locked(all);
     pthread_mutex_unlock(&all->lock);
 }
 
@@ -117,7 +126,10 @@ static void refuse_locked(coordinator *link, const km_status *why) {
 static void on_answer(void *context, km_frame_origin origin, const km_status *status, km_span reply) {
     km_coordinators *all = context;
     pthread_mutex_lock(&all->lock);
-    check_card_locked(all); // First, so that the jobs which the card failed are not sent here again.
+    // A fault is announced before the answer, so that the jobs which the HSM failed are not sent here again.
+    check_hsm_locked(all);
+
+    // The link may have gone, or have connected anew, while the frame ran. The coordinator has then retried its jobs.
     coordinator *link = NULL;
     DL_SEARCH_SCALAR(all->links, link, number, origin.link);
     if (link && link->peer == origin.peer) {
@@ -185,8 +197,9 @@ static void on_left(void *context, uint32_t peer) {
 static KM_RESULT on_welcome(coordinator *link, const Pb__Welcome *welcome, km_arena *arena) {
     km_coordinators *all = link->owner;
     Pb__Ready ready = PB__READY__INIT;
-    // Outside the lock: a root key in a token may take its time.
+    // This runs outside the lock, because a root key in an HSM may be slow.
     KM_TRY(km_membership_accept(all->config.membership, welcome, arena, &ready));
+
     pthread_mutex_lock(&all->lock);
     if (link->state != SERVING)
         km_log(KM_LOG_INFO, "serving a coordinator", "coordinator", link->url, "worker", all->id);
@@ -208,9 +221,10 @@ static KM_RESULT on_control(coordinator *link, km_span bytes) {
         return on_welcome(link, message->welcome, &arena);
     if (message->body_case == PB__TO_WORKER__BODY_WORK)
         return km_fail(KM_INVALID, "Work must come after a Welcome, and alone in its message");
+
     pthread_mutex_lock(&link->owner->lock);
     if (message->body_case == PB__TO_WORKER__BODY_PING) {
-        check_card_locked(link->owner);
+        check_hsm_locked(link->owner);
         send_health_locked(link);
     } else if (message->body_case == PB__TO_WORKER__BODY_REFUSAL) {
         km_status why = km_fail(KM_PRECONDITION, "%s", message->refusal->message);
@@ -232,9 +246,10 @@ static void on_received(void *context, uint32_t peer, km_message *message) {
     km_span work;
     if (state == SERVING && km_work_of_message(km_message_span(message), &work)) {
         km_thread_pool_submit(all->threads, km_membership_keyring(all->config.membership),
-                              (km_frame_origin){link->number, peer}, message, work);
+                              (km_frame_origin){.link = link->number, .peer = peer}, message, work);
         return;
     }
+
     km_status status = state == REFUSED ? KM_SUCCESS : on_control(link, km_message_span(message));
     km_message_free(&message);
     if (status.code != KM_OK) {
@@ -272,6 +287,7 @@ km_status km_coordinators_open(const km_coordinators_config *config, km_coordina
     uint8_t id[WORKER_ID_BYTES];
     km_random(id, sizeof id);
     km_hex_format(KM_SPAN(id), all->id);
+
     KM_TRY(km_thread_pool_start(&(km_thread_pool_config){.engine = config->engine,
                                                          .cache_bytes = config->cache_bytes,
                                                          .key_idle_us = config->key_idle_us,
@@ -286,6 +302,7 @@ km_status km_coordinators_open(const km_coordinators_config *config, km_coordina
                                                 .removed = on_removed,
                                                 .context = all},
                            &all->dialers));
+
     *out = all;
     all = NULL;
     return KM_SUCCESS;
@@ -306,8 +323,10 @@ void km_coordinators_tick(km_coordinators *all) {
     bool connected = false;
     pthread_mutex_lock(&all->lock);
     for (coordinator *link = all->links; link; link = link->next) {
-        connected |= link->state != DOWN;
-        if (link->state == DOWN || km_now_us() - link->heard_us < SILENCE_US)
+        if (link->state == DOWN)
+            continue;
+        connected = true;
+        if (km_now_us() - link->heard_us < SILENCE_US)
             continue;
         if (link->state == SERVING)
             km_log(KM_LOG_WARNING, "a coordinator has gone silent; dialling again", "coordinator", link->url);
@@ -327,9 +346,11 @@ km_status km_coordinators_readiness(km_coordinators *all) {
     pthread_mutex_lock(&all->lock);
     const coordinator *serving = NULL;
     DL_SEARCH_SCALAR(all->links, serving, state, SERVING);
-    km_status status = all->draining_since_us ? km_fail(KM_UNAVAILABLE, "the worker is draining")
-                       : serving              ? all->fault
-                                              : km_fail(KM_UNAVAILABLE, "no coordinator has accepted this worker");
+    km_status status = all->fault;
+    if (all->draining_since_us)
+        status = km_fail(KM_UNAVAILABLE, "the worker is draining");
+    else if (!serving)
+        status = km_fail(KM_UNAVAILABLE, "no coordinator has accepted this worker");
     pthread_mutex_unlock(&all->lock);
     return status;
 }

@@ -51,18 +51,18 @@ TEST(owners_get_equal_work_not_equal_counts) {
         continue;
 }
 
-TEST(sifting_takes_out_the_late_and_the_cancelled) {
+TEST(the_late_and_the_cancelled_are_taken_out) {
     km_fair_queue queue = {0};
     km_job late = {.cost_ns = 1, .deadline_us = 5}, cancelled = {.cost_ns = 2, .deadline_us = 50, .cancelled = true},
            live = {.cost_ns = 4, .deadline_us = 50};
     km_fair_queue_push(&queue, 1, &late);
     km_fair_queue_push(&queue, 2, &cancelled);
     km_fair_queue_push(&queue, 2, &live);
-    km_job_list sifted = {0};
-    km_fair_queue_sift(&queue, 10, &sifted);
-    assert_ptr_equal(km_job_list_pop(&sifted), &late);
-    assert_ptr_equal(km_job_list_pop(&sifted), &cancelled);
-    assert_null(km_job_list_pop(&sifted));
+    km_job_list abandoned = {0};
+    km_fair_queue_take_abandoned(&queue, 10, &abandoned);
+    assert_ptr_equal(km_job_list_pop(&abandoned), &late);
+    assert_ptr_equal(km_job_list_pop(&abandoned), &cancelled);
+    assert_null(km_job_list_pop(&abandoned));
     assert_int_equal(queue.owners, 1);
     assert_int_equal(km_fair_queue_owner_cost_ns(&queue, 2), 4);
     assert_ptr_equal(take(&queue), &live);
@@ -120,7 +120,7 @@ TEST(a_job_that_was_passed_over_still_meets_its_deadline) {
     km_fair_queue_push(&queue, 1, &late);
     assert_null(take_common(&queue));
     km_job_list abandoned = {0};
-    km_fair_queue_sift(&queue, 10, &abandoned);
+    km_fair_queue_take_abandoned(&queue, 10, &abandoned);
     assert_ptr_equal(abandoned.head, &late);
     assert_int_equal(queue.owners + queue.count + queue.cost_ns, 0);
 }
@@ -129,7 +129,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_owner_is_served_in_order),
         cmocka_unit_test(owners_get_equal_work_not_equal_counts),
-        cmocka_unit_test(sifting_takes_out_the_late_and_the_cancelled),
+        cmocka_unit_test(the_late_and_the_cancelled_are_taken_out),
         cmocka_unit_test(jobs_that_are_passed_over_hold_up_no_others_and_keep_their_order),
         cmocka_unit_test(an_owner_with_rare_jobs_gets_its_share_of_the_consumer_that_can_do_them),
         cmocka_unit_test(a_job_that_was_passed_over_still_meets_its_deadline),
