@@ -63,7 +63,6 @@ km_dispatcher_stats km_dispatcher_get_stats(const km_dispatcher *dispatcher) {
     km_dispatcher_stats stats = {.dispatched = dispatcher->sender.dispatched,
                                  .queue_wait_us = dispatcher->sender.queue_wait_us};
     for (const km_pool *pool = dispatcher->pools; pool; pool = pool->next) {
-        stats.usable_workers += pool->usable;
         stats.queued += km_pool_queued(pool);
         stats.retried += pool->retried;
     }

@@ -39,7 +39,7 @@ const km_pool *km_dispatcher_next_pool(const km_dispatcher *dispatcher, const km
 
 // Sums over all pools.
 typedef struct {
-    size_t usable_workers, queued;
+    size_t queued;
     uint64_t dispatched, queue_wait_us, retried; // Since the process started.
 } km_dispatcher_stats;
 

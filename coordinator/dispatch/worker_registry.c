@@ -352,10 +352,6 @@ void km_worker_registry_set_cluster(km_worker_registry *registry, const km_clust
     }
 }
 
-bool km_worker_registry_has_usable_worker(const km_worker_registry *registry) {
-    return km_dispatcher_get_stats(registry->dispatcher).usable_workers > 0;
-}
-
 void km_worker_registry_describe(const km_worker_registry *registry, km_arena *arena,
                                  Pb__GetClusterStatusResponse *view) {
     view->workers = KM_ARENA_NEW(arena, Pb__WorkerStatus *, HASH_COUNT(registry->by_peer));

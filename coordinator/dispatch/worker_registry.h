@@ -28,7 +28,6 @@ km_dispatcher *km_worker_registry_dispatcher(km_worker_registry *registry);
 // The cluster and the drains are borrowed until this is called again. No worker is welcomed before the first time.
 void km_worker_registry_set_cluster(km_worker_registry *registry, const km_cluster_record *cluster,
                                     Pb__DrainRequest *const *drains, size_t drain_count);
-bool km_worker_registry_has_usable_worker(const km_worker_registry *registry);
 // Adds the workers to the view, and the counts of the queues to its first coordinator.
 void km_worker_registry_describe(const km_worker_registry *registry, km_arena *arena,
                                  Pb__GetClusterStatusResponse *view);
