@@ -4,7 +4,7 @@
 
 #include "worker/keys/hashing.h"
 #include "worker/keys/key_cache.h"
-#include "worker/operations/engine.h"
+#include "worker/operations/backend_instance.h"
 
 enum { KM_NONCES_PER_DRAW = 1024 };
 

@@ -1,4 +1,4 @@
-#include "worker/operations/engine.h"
+#include "worker/operations/backend_instance.h"
 
 #include "common/protocol/method.h"
 
