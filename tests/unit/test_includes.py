@@ -88,7 +88,7 @@ def test_includes_follow_the_table_of_folders(folder):
     assert not found, "\n".join(found)
 
 
-@pytest.mark.parametrize("folder", ["common", "store", "client"])
+@pytest.mark.parametrize("folder", MAY_USE)
 def test_sub_folders_depend_one_way(folder):
     cycle = cycle_in((source, header) for source, text in sources_of(folder).items()
                      for header in headers_of(source, text))

@@ -1,4 +1,4 @@
-"""A km_ name has one meaning: no two files of the product define the same type or the same external function."""
+"""Rules for the product's declarations: a km_ name has one meaning, and the compiler checks every status."""
 
 import collections
 import re
@@ -18,6 +18,14 @@ TYPE_DEFINITIONS = [
 ]
 # clang-format starts each definition in the first column.
 FUNCTION_DEFINITION = re.compile(r"^(static\s)?(?:\w[\w *]*[ *])?(km_\w+)\([^;{}]*\)\s*\{", re.MULTILINE)
+# A static function, a hook or a function type that returns a status without KM_RESULT.
+UNCHECKED_STATUS = re.compile(r"^(?:static (?:inline )?|typedef )km_status\s+\w+\(|\bkm_status ?\(\*\w+\)", re.MULTILINE)
+
+
+def product_sources():
+    return {path.relative_to(REPO).as_posix(): path.read_text()
+            for folder in FOLDERS for path in sorted((REPO / folder).rglob("*.[ch]"))
+            if not path.is_relative_to(REPLACEMENTS)}
 
 
 def defined_in(path, text):
@@ -37,9 +45,7 @@ def defined_twice(sources):
 
 
 def test_no_name_is_defined_twice():
-    sources = {path.relative_to(REPO).as_posix(): path.read_text()
-               for folder in FOLDERS for path in sorted((REPO / folder).rglob("*.[ch]"))
-               if not path.is_relative_to(REPLACEMENTS)}
+    sources = product_sources()
     assert "the function km_submit" in defined_in("requests.c", sources["client/lib/requests.c"])
     assert defined_twice(sources) == {}
 
@@ -62,3 +68,9 @@ def test_declarations_uses_and_comments_are_not_definitions():
     text = ("typedef struct km_a km_a;\nvoid km_a_run(km_a *a);\n// struct km_a {\n"
             "static void km_a_free(km_a *a) {\n    if (km_a_ready(a)) {\n    }\n}\n")
     assert defined_in("a.c", text) == set()
+
+
+def test_static_functions_and_hooks_that_return_a_status_have_km_result():
+    for text in "static km_status f(void) {", "static inline km_status f(void) {", "    km_status (*f)(void);":
+        assert UNCHECKED_STATUS.search(text), text
+    assert {path: found for path, text in product_sources().items() if (found := UNCHECKED_STATUS.findall(text))} == {}
