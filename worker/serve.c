@@ -33,7 +33,7 @@ typedef struct {
     km_health_port health_port;
     km_tls *tls;
     km_membership *membership;
-    km_engine engine;
+    km_backend_instance instance;
     bool engine_is_open;
     km_coordinators *coordinators; // NULL while the worker waits for another PIN.
     km_status refused_pin;
@@ -46,7 +46,7 @@ static void worker_free(worker *self) {
     km_exit_set_deadline();
     km_coordinators_free(&self->coordinators);
     if (self->engine_is_open)
-        self->engine.backend->close(self->engine.state);
+        self->instance.backend->close(self->instance.state);
     km_membership_free(&self->membership);
     km_tls_free_last(&self->tls);
     km_health_port_free(&self->health_port);
@@ -74,8 +74,8 @@ static KM_RESULT open_keys(worker *self) {
     if (!self->membership)
         KM_TRY(km_membership_open(km_options_list(options, "root-key"), &self->membership));
     km_backend_config config = {
-        .options = options, .group = self->engine.group, .root_keys = km_membership_root_keys(self->membership)};
-    KM_TRY(self->engine.backend->open(&config, &self->engine.info, &self->engine.state));
+        .options = options, .group = self->instance.group, .root_keys = km_membership_root_keys(self->membership)};
+    KM_TRY(self->instance.backend->open(&config, &self->instance.info, &self->instance.state));
     self->engine_is_open = true;
     return KM_SUCCESS;
 }
@@ -100,13 +100,13 @@ static KM_RESULT try_to_start(worker *self) {
                                      .cpu = self->config.cpu,
                                      .sandboxed = km_options_switch(options, "sandbox"),
                                      .membership = self->membership,
-                                     .engine = &self->engine,
+                                     .instance = &self->instance,
                                      .cache_bytes = (size_t)km_options_number(options, "key-cache"),
                                      .key_idle_us = km_options_number(options, "key-idle") * KM_US_PER_MS,
                                      .changed = wake,
                                      .context = self};
     KM_TRY(km_coordinators_open(&config, &self->coordinators));
-    km_log(KM_LOG_INFO, "worker started", "version", KM_VERSION, "backend", self->engine.backend->name, "cpu",
+    km_log(KM_LOG_INFO, "worker started", "version", KM_VERSION, "backend", self->instance.backend->name, "cpu",
            KM_LOG_NUMBER(self->config.cpu));
     wake(self);
     return KM_SUCCESS;
@@ -250,16 +250,16 @@ km_status km_serve(const km_serve_config *config) {
     KM_AUTO(worker)
     self = {.config = *config,
             .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-            .engine = {.backend = config->backend, .fips = km_options_switch(config->options, "fips")},
+            .instance = {.backend = config->backend, .fips = km_options_switch(config->options, "fips")},
             .reported = -1};
-    KM_TRY(read_group(config, &self.engine.group));
+    KM_TRY(read_group(config, &self.instance.group));
 
     // Before the first thread starts, so that all of them inherit it.
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
         return km_fail(KM_PRECONDITION, "cannot give up new privileges: %m");
     KM_TRY(km_log_queue_start());
     protect_memory();
-    if (self.engine.fips)
+    if (self.instance.fips)
         KM_TRY(km_fips_enter());
     KM_TRY(open_tls(&self));
     KM_TRY(open_loop(&self));

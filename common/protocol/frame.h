@@ -51,4 +51,4 @@ void km_frame_put_result(km_buffer *frame, const km_frame_result *result);
 void km_frame_put_result_head(km_buffer *frame, const km_frame_result *result);
 
 // A status from a code and message that came over a link.
-km_status km_status_from_wire(uint64_t code, km_span message);
+KM_RESULT km_status_from_wire(uint64_t code, km_span message);

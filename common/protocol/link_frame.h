@@ -5,6 +5,9 @@
 
 #include "common/base/buffer.h"
 
+// A frame holds jobs of one class, and each class has its own window at a worker, in this order in Hello.
+typedef enum { KM_COST_SYMMETRIC, KM_COST_ASYMMETRIC, KM_COST_GENERATION, KM_COST_CLASSES } km_cost_class;
+
 typedef struct {
     uint32_t operation; // A worker task, or the id of an operation on data.
     // Both count from 1 into the frame's versions. 0 is none.

@@ -5,8 +5,7 @@
 
 #include "common/base/span.h"
 #include "common/protocol/capability.h"
-
-typedef enum { KM_COST_SYMMETRIC, KM_COST_ASYMMETRIC, KM_COST_GENERATION, KM_COST_CLASSES } km_cost_class;
+#include "common/protocol/link_frame.h"
 
 // A key version as frames carry it.
 typedef struct {

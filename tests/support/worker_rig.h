@@ -9,7 +9,7 @@
 #define RIG_CLUSTER_ID "cluster-id-00001"
 
 typedef struct {
-    km_engine engine;
+    km_backend_instance instance;
     km_keyring *keyring;
     km_frame_runner *runner;
     km_arena arena;
@@ -21,11 +21,11 @@ static inline void rig_must(km_status status) {
 }
 
 static inline void worker_rig_open(worker_rig *rig, const km_backend *backend, size_t cache_bytes) {
-    *rig = (worker_rig){.engine = {.backend = backend, .group = ""}};
+    *rig = (worker_rig){.instance = {.backend = backend, .group = ""}};
     uint8_t id[KM_ID_BYTES];
     rig_must(km_keyring_new(km_span_of(RIG_CLUSTER_ID), &rig->keyring));
     rig_must(km_keyring_add_new(rig->keyring, id));
-    rig->runner = km_frame_runner_new(&rig->engine, 0, cache_bytes);
+    rig->runner = km_frame_runner_new(&rig->instance, 0, cache_bytes);
 }
 
 static inline void worker_rig_free(worker_rig *rig) {
@@ -43,7 +43,7 @@ static inline Pb__WrappedVersion *rig_describe(worker_rig *rig, const char *type
     version->key_id = km_pb_bytes((km_span){ids + KM_ID_BYTES, KM_ID_BYTES});
     version->number = 7;
     version->type = type;
-    version->backend = rig->engine.backend->name;
+    version->backend = rig->instance.backend->name;
     return version;
 }
 

@@ -1,4 +1,4 @@
-// The table of backends: the engines that hold private keys. A worker has one.
+// The table of backends. A backend holds private keys, in software or on an HSM, and a worker has one.
 //
 // A backend does only what needs the private key. The worker reads requests, unwraps, checks parameters, hashes,
 // encodes signatures, runs every public-key operation, and verifies an HSM's signature before it returns it.
@@ -13,10 +13,9 @@
 
 #include "common/crypto/signature.h"
 #include "common/options/options.h"
+#include "common/protocol/link_frame.h"
 #include "worker/keyring/keyring.h"
 #include "worker/keys/ciphers.h"
-
-typedef enum { KM_WINDOW_SYMMETRIC, KM_WINDOW_ASYMMETRIC, KM_WINDOW_GENERATION, KM_WINDOW_COUNT } km_window_class;
 
 // What a backend says of itself once it is open.
 typedef struct {
@@ -24,7 +23,7 @@ typedef struct {
     unsigned threads; // The most operations on data in flight. At least 1.
     struct {
         uint32_t frames, jobs_per_frame;
-    } windows[KM_WINDOW_COUNT]; // For each coordinator. Frames beyond the threads wait in the worker.
+    } windows[KM_COST_CLASSES]; // For each coordinator. Frames beyond the threads wait in the worker.
 } km_backend_info;
 
 // All of it outlives the backend.
@@ -35,7 +34,7 @@ typedef struct {
 } km_backend_config;
 
 typedef struct {
-    void *engine; // What `open` gave.
+    void *state; // What `open` gave.
     unsigned index;
     km_keyring *keyring; // NULL in `probe`.
     km_ciphers *ciphers; // NULL in `probe`.
@@ -48,7 +47,7 @@ typedef struct {
     const char *adopt_object; // Empty unless the key is in the HSM already.
 } km_new_key;
 
-// What an engine can do with a type of key. Verifying, and encrypting to an RSA key, come with signing and decrypting.
+// What a backend can do with a type of key. Verifying, and encrypting to an RSA key, come with signing and decrypting.
 enum { KM_CAN_SIGN = 1, KM_CAN_DECRYPT = 2, KM_CAN_HMAC = 4 };
 
 typedef struct {
@@ -60,16 +59,16 @@ typedef struct {
 
     // Runs inside the sandbox. KM_UNAUTHENTICATED (a refused PIN) has it called again each second, so remember that PIN
     // and never send it twice; any other failure ends the worker. An HSM that is only absent is a matter for `health`.
-    KM_RESULT (*open)(const km_backend_config *config, km_backend_info *info, void **engine);
+    KM_RESULT (*open)(const km_backend_config *config, km_backend_info *info, void **state);
     // Runs after the threads have stopped.
-    void (*close)(void *engine);
+    void (*close)(void *state);
     // KM_CAN_ bits; 0 if it cannot hold the type.
-    unsigned (*abilities)(void *engine, const km_key_type *type);
+    unsigned (*abilities)(void *state, const km_key_type *type);
 
     // Optional. Runs about once a second, also before the first job. It may block: reconnect here.
     void (*probe)(const km_backend_thread *thread);
     // Optional. Why the HSM cannot serve, or KM_OK. Any thread calls it, often; it must not block.
-    KM_RESULT (*health)(void *engine);
+    KM_RESULT (*health)(void *state);
     // Optional. The HSM gave a signature that does not verify: take it out of service. Returns the job's status.
     KM_RESULT (*distrust)(const km_backend_thread *thread, km_status why);
 

@@ -3,28 +3,28 @@
 #include "worker/backends/backend.h"
 #include "worker/keys/material.h"
 
-static KM_RESULT open_software(const km_backend_config *config, km_backend_info *info, void **engine) {
+static KM_RESULT open_software(const km_backend_config *config, km_backend_info *info, void **state) {
     (void)config;
     // With two frames, the next one is on its way while one runs.
     *info = (km_backend_info){
         .threads = 1,
         .windows =
             {
-                [KM_WINDOW_SYMMETRIC] = {.frames = 2},
-                [KM_WINDOW_ASYMMETRIC] = {.frames = 2},
-                [KM_WINDOW_GENERATION] = {.frames = 1},
+                [KM_COST_SYMMETRIC] = {.frames = 2},
+                [KM_COST_ASYMMETRIC] = {.frames = 2},
+                [KM_COST_GENERATION] = {.frames = 1},
             },
     };
-    *engine = NULL;
+    *state = NULL;
     return KM_SUCCESS;
 }
 
-static void close_software(void *engine) {
-    (void)engine;
+static void close_software(void *state) {
+    (void)state;
 }
 
-static unsigned abilities(void *engine, const km_key_type *type) {
-    (void)engine;
+static unsigned abilities(void *state, const km_key_type *type) {
+    (void)state;
     (void)type;
     return KM_CAN_SIGN | KM_CAN_DECRYPT | KM_CAN_HMAC;
 }

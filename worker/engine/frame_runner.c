@@ -12,9 +12,9 @@ enum {
 };
 static const km_status NO_ROOM = {.code = KM_UNAVAILABLE, .message = "the worker's reply is full; try again"};
 
-km_frame_runner *km_frame_runner_new(const km_engine *engine, unsigned thread_index, size_t cache_bytes) {
+km_frame_runner *km_frame_runner_new(const km_backend_instance *instance, unsigned thread_index, size_t cache_bytes) {
     km_frame_runner *runner = KM_NEW(km_frame_runner);
-    km_workspace_init(&runner->workspace, engine, thread_index, cache_bytes);
+    km_workspace_init(&runner->workspace, instance, thread_index, cache_bytes);
     return runner;
 }
 
@@ -38,11 +38,11 @@ static bool runs_in_background(uint32_t operation) {
 }
 
 // A frame's jobs are of one cost class, so the first speaks for all.
-km_window_class km_work_class(km_span work) {
+km_cost_class km_work_class(km_span work) {
     km_work_start start = km_work_peek(work);
     if (start.has_job && runs_in_background(start.job.operation))
-        return KM_WINDOW_GENERATION;
-    return start.asymmetric ? KM_WINDOW_ASYMMETRIC : KM_WINDOW_SYMMETRIC;
+        return KM_COST_GENERATION;
+    return start.asymmetric ? KM_COST_ASYMMETRIC : KM_COST_SYMMETRIC;
 }
 
 static void put_failure(km_buffer *out, const km_status *failure) {
@@ -95,7 +95,7 @@ km_status km_frame_runner_run(km_frame_runner *runner, km_keyring *keyring, km_s
     km_workspace_begin_frame(workspace, keyring);
 
     km_worker_job job = {.workspace = workspace, .out = &runner->reply};
-    bool in_background = km_work_class(work) == KM_WINDOW_GENERATION;
+    bool in_background = km_work_class(work) == KM_COST_GENERATION;
     size_t done = km_done_open(job.out, summary.frame_id);
     for (workspace->jobs_left = summary.job_count; workspace->jobs_left > 0; workspace->jobs_left--)
         answer_next_job(&job, &work, in_background);

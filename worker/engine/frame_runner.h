@@ -9,7 +9,7 @@ typedef struct {
     km_workspace workspace;
 } km_frame_runner;
 
-km_frame_runner *km_frame_runner_new(const km_engine *engine, unsigned thread_index, size_t cache_bytes)
+km_frame_runner *km_frame_runner_new(const km_backend_instance *instance, unsigned thread_index, size_t cache_bytes)
     __attribute__((returns_nonnull));
 void km_frame_runner_free(km_frame_runner **runner);
 
@@ -23,5 +23,5 @@ void km_frame_runner_sweep(km_frame_runner *runner, int64_t used_before_us);
 
 // Appends the ToCoordinator message that answers every job of the frame with this failure.
 KM_RESULT km_work_refuse(km_span work, const km_status *failure, km_buffer *out);
-// A frame of KM_WINDOW_GENERATION may take seconds, and so must stay off the threads that serve data.
-km_window_class km_work_class(km_span work);
+// A frame of KM_COST_GENERATION may take seconds, and so must stay off the threads that serve data.
+km_cost_class km_work_class(km_span work);

@@ -84,9 +84,9 @@ static void sweep(executor *self) {
 
 static void probe(executor *self) {
     const km_thread_pool_config *config = &self->owner->config;
-    if (config->engine->backend->probe) {
-        config->engine->backend->probe(
-            &(km_backend_thread){.engine = config->engine->state, .index = self->runner->workspace.thread.index});
+    if (config->instance->backend->probe) {
+        config->instance->backend->probe(
+            &(km_backend_thread){.state = config->instance->state, .index = self->runner->workspace.thread.index});
         config->probed(config->context);
     }
 }
@@ -114,7 +114,7 @@ static void *thread_main(void *argument) {
     bool in_background = self->source == &pool->background;
     // On Linux a priority is the thread's own. An HSM's thread keeps its priority: it only waits, and holds the HSM
     // while it does.
-    if (in_background && !pool->config.engine->backend->is_card)
+    if (in_background && !pool->config.instance->backend->is_card)
         setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + BACKGROUND_NICENESS);
 
     int64_t due_us = km_now_us() + HOUSEKEEPING_US;
@@ -139,7 +139,7 @@ static void init_executor(km_thread_pool *pool, executor *self, queue *source, u
     *self = (executor){.owner = pool,
                        .source = source,
                        .running = PTHREAD_MUTEX_INITIALIZER,
-                       .runner = km_frame_runner_new(pool->config.engine, thread_index, cache_bytes)};
+                       .runner = km_frame_runner_new(pool->config.instance, thread_index, cache_bytes)};
 }
 
 static km_thread_pool *new_pool(const km_thread_pool_config *config, unsigned data_threads) {
@@ -150,7 +150,7 @@ static km_thread_pool *new_pool(const km_thread_pool_config *config, unsigned da
     pthread_cond_init(&pool->data.filled, NULL);
     pthread_cond_init(&pool->background.filled, NULL);
 
-    size_t symmetric_bytes = config->engine->backend->is_card ? 0 : config->cache_bytes / SYMMETRIC_CACHE_DIVISOR;
+    size_t symmetric_bytes = config->instance->backend->is_card ? 0 : config->cache_bytes / SYMMETRIC_CACHE_DIVISOR;
     if (symmetric_bytes > 0)
         init_executor(pool, &pool->receivers, NULL, 0, symmetric_bytes);
     for (unsigned i = 0; i < data_threads; i++)
@@ -160,7 +160,7 @@ static km_thread_pool *new_pool(const km_thread_pool_config *config, unsigned da
 }
 
 km_status km_thread_pool_start(const km_thread_pool_config *config, km_thread_pool **out) {
-    unsigned data_threads = config->engine->info.threads;
+    unsigned data_threads = config->instance->info.threads;
     if (data_threads > MAX_DATA_THREADS)
         return km_fail(KM_INVALID, "a worker has at most %d calls in flight on its card", MAX_DATA_THREADS);
     km_thread_pool *pool = new_pool(config, data_threads);
@@ -206,20 +206,20 @@ void km_thread_pool_submit(km_thread_pool *pool, km_keyring *keyring, km_frame_o
     frame received = {.keyring = keyring, .origin = origin, .message = message, .work = work};
     pool->unanswered++;
 
-    km_window_class cost_class = km_work_class(work);
+    km_cost_class cost_class = km_work_class(work);
     bool may_run_here = pool->receivers.runner != NULL;
-    if (may_run_here && cost_class == KM_WINDOW_SYMMETRIC) {
+    if (may_run_here && cost_class == KM_COST_SYMMETRIC) {
         pool->expect_cheap_until_us = km_now_us() + EXPECT_CHEAP_US;
         run_frame(&pool->receivers, &received);
         return;
     }
-    if (may_run_here && cost_class == KM_WINDOW_ASYMMETRIC && km_now_us() > pool->expect_cheap_until_us) {
+    if (may_run_here && cost_class == KM_COST_ASYMMETRIC && km_now_us() > pool->expect_cheap_until_us) {
         // It borrows the data thread's runner, whose cache has the asymmetric keys.
         run_frame(&pool->threads[0], &received);
         return;
     }
 
-    queue *target = cost_class == KM_WINDOW_GENERATION ? &pool->background : &pool->data;
+    queue *target = cost_class == KM_COST_GENERATION ? &pool->background : &pool->data;
     if (!enqueue(pool, target, &received))
         refuse_frame(pool, &received);
 }

@@ -19,7 +19,7 @@ typedef struct {
 } km_frame_origin;
 
 typedef struct {
-    const km_engine *engine;
+    const km_backend_instance *instance;
     size_t cache_bytes;  // For ready keys, over all threads.
     int64_t key_idle_us; // A key that goes unused for this long is wiped.
     // Both may run on any of those threads, also side by side. The reply is borrowed.

@@ -81,18 +81,18 @@ static void announce_health_locked(km_coordinators *all) {
 }
 
 static void check_hsm_locked(km_coordinators *all) {
-    const km_engine *engine = all->config.engine;
-    if (!engine->backend->health)
+    const km_backend_instance *instance = all->config.instance;
+    if (!instance->backend->health)
         return;
-    km_status fault = engine->backend->health(engine->state);
+    km_status fault = instance->backend->health(instance->state);
     if (strcmp(fault.message, all->fault.message) == 0)
         return;
 
     all->fault = fault;
     if (fault.code == KM_OK)
-        km_log(KM_LOG_INFO, "the card serves again", "card", engine->info.card);
+        km_log(KM_LOG_INFO, "the card serves again", "card", instance->info.card);
     else
-        km_log(KM_LOG_ERROR, "the card cannot serve", "card", engine->info.card, "cause", fault.message);
+        km_log(KM_LOG_ERROR, "the card cannot serve", "card", instance->info.card, "cause", fault.message);
     announce_health_locked(all);
 }
 
@@ -142,7 +142,7 @@ static void on_answer(void *context, km_frame_origin origin, const km_status *st
 }
 
 static Pb__Hello *make_hello(const km_coordinators *all, km_arena *arena) {
-    const km_engine *engine = all->config.engine;
+    const km_backend_instance *instance = all->config.instance;
     Pb__Hello *hello = km_pb_new(arena, &pb__hello__descriptor);
     hello->protocol = KM_PROTOCOL;
     hello->id = all->id;
@@ -150,21 +150,21 @@ static Pb__Hello *make_hello(const km_coordinators *all, km_arena *arena) {
     hello->pid = (uint32_t)getpid();
     hello->cpu = all->config.cpu;
     hello->version = KM_VERSION;
-    hello->backend = engine->backend->name;
-    hello->group = engine->group;
-    hello->card = engine->info.card;
-    hello->fips = engine->fips;
+    hello->backend = instance->backend->name;
+    hello->group = instance->group;
+    hello->card = instance->info.card;
+    hello->fips = instance->fips;
     hello->sandboxed = all->config.sandboxed;
     km_membership_describe(all->config.membership, arena, hello);
-    km_engine_list_capabilities(engine, arena, hello);
+    km_backend_instance_list_capabilities(instance, arena, hello);
 
-    hello->concurrent_frames = engine->info.threads;
-    hello->n_windows = KM_WINDOW_COUNT;
-    hello->windows = KM_ARENA_NEW(arena, Pb__Window *, KM_WINDOW_COUNT);
-    for (size_t i = 0; i < KM_WINDOW_COUNT; i++) {
+    hello->concurrent_frames = instance->info.threads;
+    hello->n_windows = KM_COST_CLASSES;
+    hello->windows = KM_ARENA_NEW(arena, Pb__Window *, KM_COST_CLASSES);
+    for (size_t i = 0; i < KM_COST_CLASSES; i++) {
         hello->windows[i] = km_pb_new(arena, &pb__window__descriptor);
-        hello->windows[i]->frames = engine->info.windows[i].frames;
-        hello->windows[i]->jobs_per_frame = engine->info.windows[i].jobs_per_frame;
+        hello->windows[i]->frames = instance->info.windows[i].frames;
+        hello->windows[i]->jobs_per_frame = instance->info.windows[i].jobs_per_frame;
     }
     return hello;
 }
@@ -288,7 +288,7 @@ km_status km_coordinators_open(const km_coordinators_config *config, km_coordina
     km_random(id, sizeof id);
     km_hex_format(KM_SPAN(id), all->id);
 
-    KM_TRY(km_thread_pool_start(&(km_thread_pool_config){.engine = config->engine,
+    KM_TRY(km_thread_pool_start(&(km_thread_pool_config){.instance = config->instance,
                                                          .cache_bytes = config->cache_bytes,
                                                          .key_idle_us = config->key_idle_us,
                                                          .answer = on_answer,

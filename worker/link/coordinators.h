@@ -15,7 +15,7 @@ typedef struct {
     int cpu; // -1 if it is not pinned.
     bool sandboxed;
     km_membership *membership;
-    const km_engine *engine;
+    const km_backend_instance *instance;
     size_t cache_bytes;
     int64_t key_idle_us;
     // Readiness or the verdict may have changed. It runs on any thread.

@@ -20,47 +20,48 @@ static bool type_allows(const km_key_type *type, const km_operation *row) {
     return (type->uses & row->key_use) == row->key_use;
 }
 
-static inline bool can_do(const km_engine *engine, const km_key_type *type, const km_operation *row) {
-    if (!type_allows(type, row) || (engine->fips && !type->fips_approved))
+static inline bool can_do(const km_backend_instance *instance, const km_key_type *type, const km_operation *row) {
+    if (!type_allows(type, row) || (instance->fips && !type->fips_approved))
         return false;
-    if (row->software_only && engine->backend->is_card)
+    if (row->software_only && instance->backend->is_card)
         return false;
 
-    unsigned abilities = engine->backend->abilities(engine->state, type);
+    unsigned abilities = instance->backend->abilities(instance->state, type);
     unsigned needed = ability_for(row->key_use);
     return abilities != 0 && (abilities & needed) == needed;
 }
 
-km_status km_engine_check_version(const km_engine *engine, const Pb__WrappedVersion *version) {
-    if (strcmp(version->backend, engine->backend->name) != 0 || strcmp(version->group, engine->group) != 0)
+km_status km_backend_instance_check_version(const km_backend_instance *instance, const Pb__WrappedVersion *version) {
+    if (strcmp(version->backend, instance->backend->name) != 0 || strcmp(version->group, instance->group) != 0)
         return km_fail(KM_PRECONDITION, "the key is of backend '%.32s' and group '%.64s', which this %s worker is not",
-                       version->backend, version->group, engine->backend->name);
+                       version->backend, version->group, instance->backend->name);
     return KM_SUCCESS;
 }
 
-km_status km_engine_check_approved(const km_engine *engine, const km_key_type *type) {
-    if (engine->fips && !type->fips_approved)
+km_status km_backend_instance_check_approved(const km_backend_instance *instance, const km_key_type *type) {
+    if (instance->fips && !type->fips_approved)
         return km_fail(KM_PRECONDITION, "%s is not approved in FIPS mode", type->name);
     return KM_SUCCESS;
 }
 
-km_status km_engine_check_operation(const km_engine *engine, const km_key_type *type, const km_operation *row) {
-    if (can_do(engine, type, row))
+km_status km_backend_instance_check_operation(const km_backend_instance *instance, const km_key_type *type,
+                                              const km_operation *row) {
+    if (can_do(instance, type, row))
         return KM_SUCCESS;
 
-    KM_TRY(km_engine_check_approved(engine, type));
+    KM_TRY(km_backend_instance_check_approved(instance, type));
     if (!type_allows(type, row))
         return km_fail(KM_INVALID, "a key of type %s cannot %s", type->name, row->capability);
-    return km_fail(KM_UNSUPPORTED, "the %s backend does not support '%s' for keys of type %s", engine->backend->name,
+    return km_fail(KM_UNSUPPORTED, "the %s backend does not support '%s' for keys of type %s", instance->backend->name,
                    row->capability, type->name);
 }
 
-void km_engine_list_capabilities(const km_engine *engine, km_arena *arena, Pb__Hello *hello) {
+void km_backend_instance_list_capabilities(const km_backend_instance *instance, km_arena *arena, Pb__Hello *hello) {
     hello->capabilities = KM_ARENA_NEW(arena, const char *, km_key_type_count *KM_METHOD_ID_LIMIT);
     for (const km_key_type *type = km_key_types; type < km_key_types + km_key_type_count; type++) {
         for (uint32_t id = 0; id < KM_METHOD_ID_LIMIT; id++) {
             const km_operation *row = km_job_row(id);
-            if (row && row->capability && can_do(engine, type, row))
+            if (row && row->capability && can_do(instance, type, row))
                 hello->capabilities[hello->n_capabilities++] =
                     km_arena_printf(arena, "%s:%s", type->name, row->capability);
         }

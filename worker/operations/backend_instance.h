@@ -10,13 +10,14 @@ typedef struct {
     km_backend_info info;
     const char *group;
     bool fips;
-} km_engine;
+} km_backend_instance;
 
 // Refuses a version of another backend or group.
-KM_RESULT km_engine_check_version(const km_engine *engine, const Pb__WrappedVersion *version);
+KM_RESULT km_backend_instance_check_version(const km_backend_instance *instance, const Pb__WrappedVersion *version);
 // Refuses a type that FIPS mode does not allow.
-KM_RESULT km_engine_check_approved(const km_engine *engine, const km_key_type *type);
-// Refuses, by name, an operation or worker task that the type or the engine lacks.
-KM_RESULT km_engine_check_operation(const km_engine *engine, const km_key_type *type, const km_operation *row);
-// Lists all that km_engine_check_operation allows, each as "TYPE:OPERATION".
-void km_engine_list_capabilities(const km_engine *engine, km_arena *arena, Pb__Hello *hello);
+KM_RESULT km_backend_instance_check_approved(const km_backend_instance *instance, const km_key_type *type);
+// Refuses, by name, an operation or worker task that the type or the backend lacks.
+KM_RESULT km_backend_instance_check_operation(const km_backend_instance *instance, const km_key_type *type,
+                                              const km_operation *row);
+// Lists all that km_backend_instance_check_operation allows, each as "TYPE:OPERATION".
+void km_backend_instance_list_capabilities(const km_backend_instance *instance, km_arena *arena, Pb__Hello *hello);

@@ -15,10 +15,10 @@ static KM_RESULT put_ciphertext(km_worker_job *job, km_span plaintext) {
         KM_TRY(key->type->family->encrypt(&key->pair, associated_data, plaintext, job->out));
     } else {
         const uint8_t *nonce = NULL;
-        if (!workspace->engine->fips)
+        if (!workspace->instance->fips)
             KM_TRY(km_workspace_nonce(workspace, &nonce));
-        KM_TRY(
-            workspace->engine->backend->encrypt(&workspace->thread, key, nonce, associated_data, plaintext, job->out));
+        KM_TRY(workspace->instance->backend->encrypt(&workspace->thread, key, nonce, associated_data, plaintext,
+                                                     job->out));
     }
 
     km_operation_end_output(job, opened);
@@ -31,7 +31,7 @@ static KM_RESULT decrypt_into(km_worker_job *job, km_buffer *out) {
     km_span body = {0};
     KM_TRY(km_operation_open_envelope(job, job->request.input, "ciphertext", &body));
     KM_TRY(type->family->check_ciphertext(type, job->request.associated_data, body));
-    return workspace->engine->backend->decrypt(&workspace->thread, job->key, job->request.associated_data, body, out);
+    return workspace->instance->backend->decrypt(&workspace->thread, job->key, job->request.associated_data, body, out);
 }
 
 km_status km_op_encrypt(km_worker_job *job) {

@@ -15,7 +15,7 @@ static job_function *const functions[] = {
 
 km_status km_operation_take_key(km_worker_job *job, uint32_t index) {
     KM_TRY(km_workspace_key(job->workspace, index, &job->key));
-    KM_TRY(km_engine_check_operation(job->workspace->engine, job->key->type, job->row));
+    KM_TRY(km_backend_instance_check_operation(job->workspace->instance, job->key->type, job->row));
     bool takes_context = job->row->fields & KM_FIELD(CONTEXT);
     if (takes_context && (job->key->derived || job->request.context.len > 0))
         return km_unwrapped_key_derive(job->key, job->request.context);
@@ -23,7 +23,7 @@ km_status km_operation_take_key(km_worker_job *job, uint32_t index) {
 }
 
 static KM_RESULT run_backend_task(km_worker_job *job) {
-    const km_backend *backend = job->workspace->engine->backend;
+    const km_backend *backend = job->workspace->instance->backend;
     if (job->operation == 0 || job->operation >= KM_FIRST_METHOD_ID || !backend->task)
         return km_fail(KM_UNSUPPORTED, "a %s worker of this version has no operation %u", backend->name,
                        job->operation);

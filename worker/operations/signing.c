@@ -46,7 +46,7 @@ static bool decode_hsm_signature(const km_key_type *type, km_span given, km_buff
 static KM_RESULT sign_in_hsm(km_worker_job *job, const signed_input *what, km_buffer *out) {
     km_workspace *workspace = job->workspace;
     KM_AUTO(km_buffer) given = {0};
-    KM_TRY(workspace->engine->backend->sign(&workspace->thread, job->key, &what->scheme, what->input, &given));
+    KM_TRY(workspace->instance->backend->sign(&workspace->thread, job->key, &what->scheme, what->input, &given));
 
     bool valid = false;
     if (decode_hsm_signature(job->key->type, km_buffer_span(&given), out))
@@ -54,9 +54,10 @@ static KM_RESULT sign_in_hsm(km_worker_job *job, const signed_input *what, km_bu
     if (valid)
         return KM_SUCCESS;
 
-    km_log(KM_LOG_ERROR, "the card gave a signature that does not verify", "card", workspace->engine->info.card);
+    km_log(KM_LOG_ERROR, "the card gave a signature that does not verify", "card", workspace->instance->info.card);
     km_status why = km_fail(KM_UNAVAILABLE, "the card gave a signature that does not verify; it was not returned");
-    return workspace->engine->backend->distrust ? workspace->engine->backend->distrust(&workspace->thread, why) : why;
+    return workspace->instance->backend->distrust ? workspace->instance->backend->distrust(&workspace->thread, why)
+                                                  : why;
 }
 
 km_status km_op_sign(km_worker_job *job) {
@@ -68,7 +69,7 @@ km_status km_op_sign(km_worker_job *job) {
     if (job->key->on_card)
         KM_TRY(sign_in_hsm(job, &what, signature));
     else
-        KM_TRY(workspace->engine->backend->sign(&workspace->thread, job->key, &what.scheme, what.input, signature));
+        KM_TRY(workspace->instance->backend->sign(&workspace->thread, job->key, &what.scheme, what.input, signature));
 
     size_t opened = km_operation_begin_envelope(job);
     if (uses_fixed_encoding(job))

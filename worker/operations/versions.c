@@ -12,16 +12,16 @@
 // All that can be refused is refused first, so that a refusal leaves no key behind in an HSM.
 static KM_RESULT check_new_version(const km_worker_job *job, const Pb__WrappedVersion *version,
                                    const km_key_type **type) {
-    const km_engine *engine = job->workspace->engine;
+    const km_backend_instance *instance = job->workspace->instance;
     if (!version || version->version_id.len != KM_ID_BYTES || version->key_id.len != KM_ID_BYTES ||
         version->number == 0)
         return km_fail(KM_INVALID, "a new version needs its id, its key's id and a number");
-    KM_TRY(km_engine_check_version(engine, version));
+    KM_TRY(km_backend_instance_check_version(instance, version));
     KM_TRY(km_key_type_find(km_span_of(version->type), type));
-    KM_TRY(km_engine_check_operation(engine, *type, job->row));
-    if (version->exportable && engine->backend->is_card)
+    KM_TRY(km_backend_instance_check_operation(instance, *type, job->row));
+    if (version->exportable && instance->backend->is_card)
         return km_fail(KM_INVALID, "a key on a card cannot be exportable");
-    return version->derived ? km_key_check_derivable(*type, engine->backend->is_card) : KM_SUCCESS;
+    return version->derived ? km_key_check_derivable(*type, instance->backend->is_card) : KM_SUCCESS;
 }
 
 static KM_RESULT wrap_new_version(km_worker_job *job, const Pb__WrappedVersion *version, const km_key_type *type,
@@ -47,8 +47,8 @@ km_status km_op_generate(km_worker_job *job) {
         return km_fail(KM_INVALID, "only the type hmac takes a size; %s has its own", wanted.type->name);
 
     KM_AUTO(km_material) material = {0};
-    KM_TRY(job->workspace->engine->backend->generate(&job->workspace->thread, &wanted, &material));
-    if (job->workspace->engine->backend->is_card && wanted.type->is_asymmetric) {
+    KM_TRY(job->workspace->instance->backend->generate(&job->workspace->thread, &wanted, &material));
+    if (job->workspace->instance->backend->is_card && wanted.type->is_asymmetric) {
         KM_OPENSSL(EVP_PKEY) public_key = NULL;
         KM_TRY(km_public_key_from_der(km_buffer_span(&material.public_key), &public_key));
         KM_TRY(km_key_type_check(public_key, wanted.type));
@@ -158,6 +158,6 @@ km_status km_op_export(km_worker_job *job) {
 km_status km_op_destroy(km_worker_job *job) {
     km_workspace *workspace = job->workspace;
     KM_TRY(km_workspace_key(workspace, job->version, &job->key));
-    return workspace->engine->backend->destroy ? workspace->engine->backend->destroy(&workspace->thread, job->key)
-                                               : KM_SUCCESS;
+    return workspace->instance->backend->destroy ? workspace->instance->backend->destroy(&workspace->thread, job->key)
+                                                 : KM_SUCCESS;
 }

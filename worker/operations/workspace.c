@@ -7,10 +7,11 @@
 
 enum { MAX_RECORD_BYTES = KM_MAX_WRAP_BYTES + 1024, KEPT_SCRATCH_BYTES = 64 << 10 };
 
-void km_workspace_init(km_workspace *workspace, const km_engine *engine, unsigned thread_index, size_t cache_bytes) {
-    workspace->engine = engine;
+void km_workspace_init(km_workspace *workspace, const km_backend_instance *instance, unsigned thread_index,
+                       size_t cache_bytes) {
+    workspace->instance = instance;
     workspace->thread =
-        (km_backend_thread){.engine = engine->state, .index = thread_index, .ciphers = &workspace->ciphers};
+        (km_backend_thread){.state = instance->state, .index = thread_index, .ciphers = &workspace->ciphers};
     workspace->keys.budget_bytes = cache_bytes;
 }
 
@@ -49,12 +50,12 @@ static KM_RESULT load_key(km_workspace *workspace, km_span record, km_unwrapped_
     KM_AUTO(km_arena) arena = {0};
     Pb__WrappedVersion *version = NULL;
     KM_TRY(km_unpack(&pb__wrapped_version__descriptor, record, &arena, &version));
-    KM_TRY(km_engine_check_version(workspace->engine, version));
+    KM_TRY(km_backend_instance_check_version(workspace->instance, version));
 
     // The cluster's own keys have types that are not in this table, so no job that comes this way can use one.
     const km_key_type *type = NULL;
     KM_TRY(km_key_type_find(km_span_of(version->type), &type));
-    KM_TRY(km_engine_check_approved(workspace->engine, type));
+    KM_TRY(km_backend_instance_check_approved(workspace->instance, type));
 
     KM_AUTO(km_material) material = {0};
     KM_TRY(km_keyring_unwrap(workspace->thread.keyring, version, &material));

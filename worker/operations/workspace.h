@@ -9,7 +9,7 @@
 enum { KM_NONCES_PER_DRAW = 1024 };
 
 typedef struct {
-    const km_engine *engine;
+    const km_backend_instance *instance;
     km_backend_thread thread;
     km_key_cache keys;
     km_hashing hashing;
@@ -27,7 +27,8 @@ typedef struct {
 } km_workspace;
 
 // Start with {0}. The workspace must not be moved afterwards.
-void km_workspace_init(km_workspace *workspace, const km_engine *engine, unsigned thread_index, size_t cache_bytes);
+void km_workspace_init(km_workspace *workspace, const km_backend_instance *instance, unsigned thread_index,
+                       size_t cache_bytes);
 void km_workspace_free(km_workspace *workspace);
 // Forgets the last frame's key and nonces. The keyring must outlast the frame.
 void km_workspace_begin_frame(km_workspace *workspace, km_keyring *keyring);

@@ -16,7 +16,7 @@ typedef struct {
     uint64_t next_ticket; // The ticket that the next thread to come takes.
     uint64_t admitted;    // The ticket that is next to be admitted.
     unsigned in_flight;
-} engine;
+} cryptech_backend;
 
 // There is no default path: the card that happens to be at the usual one may be someone else's.
 static const km_option options[] = {
@@ -33,7 +33,7 @@ static const km_option options[] = {
     {0},
 };
 
-static KM_RESULT open_engine(const km_backend_config *config, km_backend_info *info, void **out) {
+static KM_RESULT open_cryptech(const km_backend_config *config, km_backend_info *info, void **out) {
     const char *socket_path = km_options_text(config->options, "card-socket");
     const char *device_path = km_options_text(config->options, "card-device");
     const char *pin = km_options_text(config->options, "card-pin");
@@ -42,7 +42,7 @@ static KM_RESULT open_engine(const km_backend_config *config, km_backend_info *i
     if (!pin)
         return km_fail(KM_INVALID, "the cryptech backend needs the card's PIN: give --card-pin-file");
 
-    engine *self = KM_NEW(engine);
+    cryptech_backend *self = KM_NEW(cryptech_backend);
     pthread_mutex_init(&self->lock, NULL);
     pthread_cond_init(&self->changed, NULL);
     self->fixed_calls = (unsigned)km_options_number(config->options, "card-calls");
@@ -59,22 +59,22 @@ static KM_RESULT open_engine(const km_backend_config *config, km_backend_info *i
 
     // A frame has one job, and few frames wait here, because a job that waits in the coordinator can still go to
     // another card.
-    for (size_t i = 0; i < KM_WINDOW_COUNT; i++) {
-        info->windows[i].frames = i == KM_WINDOW_ASYMMETRIC ? info->threads : 1;
+    for (size_t i = 0; i < KM_COST_CLASSES; i++) {
+        info->windows[i].frames = i == KM_COST_ASYMMETRIC ? info->threads : 1;
         info->windows[i].jobs_per_frame = 1;
     }
     *out = self;
     return KM_SUCCESS;
 }
 
-static void close_engine(void *state) {
-    engine *self = state;
+static void close_cryptech(void *state) {
+    cryptech_backend *self = state;
     km_card_free(&self->card);
     free(self);
 }
 
 static km_card *card_of(const km_backend_thread *thread) {
-    return ((engine *)thread->engine)->card;
+    return ((cryptech_backend *)thread->state)->card;
 }
 
 static unsigned abilities(void *state, const km_key_type *type) {
@@ -83,7 +83,7 @@ static unsigned abilities(void *state, const km_key_type *type) {
     return km_card_key_type_find(type, &row).code == KM_OK ? KM_CAN_SIGN : 0;
 }
 
-static void wait_for_turn(engine *self, const km_card_key_type *row) {
+static void wait_for_turn(cryptech_backend *self, const km_card_key_type *row) {
     unsigned limit = self->fixed_calls ? self->fixed_calls : row->calls;
     pthread_mutex_lock(&self->lock);
     uint64_t ticket = self->next_ticket++;
@@ -95,7 +95,7 @@ static void wait_for_turn(engine *self, const km_card_key_type *row) {
     pthread_mutex_unlock(&self->lock);
 }
 
-static void end_turn(engine *self) {
+static void end_turn(cryptech_backend *self) {
     pthread_mutex_lock(&self->lock);
     self->in_flight--;
     pthread_cond_broadcast(&self->changed);
@@ -143,9 +143,9 @@ static KM_RESULT sign(const km_backend_thread *thread, km_unwrapped_key *key, co
     KM_AUTO(km_buffer) input = {0};
     KM_TRY(row->encode_digest(key->type, scheme->hash, digest, &input));
 
-    wait_for_turn(thread->engine, row);
+    wait_for_turn(thread->state, row);
     km_status status = sign_on_thread(card, &card->threads[thread->index], &uuid, km_buffer_span(&input), out);
-    end_turn(thread->engine);
+    end_turn(thread->state);
     return status;
 }
 
@@ -158,7 +158,7 @@ static void probe(const km_backend_thread *thread) {
 }
 
 static KM_RESULT health(void *state) {
-    return km_card_health(((engine *)state)->card);
+    return km_card_health(((cryptech_backend *)state)->card);
 }
 
 static KM_RESULT generate(const km_backend_thread *thread, const km_new_key *wanted, km_material *out) {
@@ -179,8 +179,8 @@ const km_backend km_cryptech_backend = {
     .options = options,
     .is_card = true,
     .opens_devices = true,
-    .open = open_engine,
-    .close = close_engine,
+    .open = open_cryptech,
+    .close = close_cryptech,
     .abilities = abilities,
     .probe = probe,
     .health = health,

@@ -35,7 +35,7 @@ typedef struct {
     km_status fault;
     size_t thread_count;
     thread_state threads[];
-} token_engine;
+} pkcs11_backend;
 
 // Each hook runs a step inside km_p11_run, which may repeat it on a new session. This carries the hook's arguments
 // there.
@@ -51,26 +51,26 @@ typedef struct {
 
 typedef KM_RESULT (*step)(km_p11_session *session, void *argument);
 
-static void set_fault(token_engine *engine, km_status fault) {
-    pthread_mutex_lock(&engine->lock);
-    engine->fault = fault;
-    pthread_mutex_unlock(&engine->lock);
+static void set_fault(pkcs11_backend *self, km_status fault) {
+    pthread_mutex_lock(&self->lock);
+    self->fault = fault;
+    pthread_mutex_unlock(&self->lock);
 }
 
 // Only a token that cannot be reached or logged in to is at fault. No request can make it so.
 static KM_RESULT run_untimed(step run, hook_arguments *arguments) {
-    token_engine *engine = arguments->thread->engine;
-    km_p11_session *session = &engine->threads[arguments->thread->index].session;
+    pkcs11_backend *self = arguments->thread->state;
+    km_p11_session *session = &self->threads[arguments->thread->index].session;
     km_status status = km_p11_run(session, run, arguments);
     if (status.code != KM_OK && !session->handle) {
         status.code = KM_UNAVAILABLE;
-        set_fault(engine, status);
+        set_fault(self, status);
     }
     return status;
 }
 
 static KM_RESULT run_timed(step run, hook_arguments *arguments) {
-    thread_state *state = &((token_engine *)arguments->thread->engine)->threads[arguments->thread->index];
+    thread_state *state = &((pkcs11_backend *)arguments->thread->state)->threads[arguments->thread->index];
     state->calling_since_us = km_now_us();
     km_status status = run_untimed(run, arguments);
     state->calling_since_us = 0;
@@ -78,30 +78,30 @@ static KM_RESULT run_timed(step run, hook_arguments *arguments) {
 }
 
 static KM_RESULT describe_token_step(km_p11_session *session, void *argument) {
-    token_engine *engine = argument;
+    pkcs11_backend *self = argument;
     CK_TOKEN_INFO token;
     KM_TRY(km_p11_check(session, "C_GetTokenInfo", session->calls->C_GetTokenInfo(session->slot, &token)));
     km_span label = km_span_trim(KM_SPAN(token.label)), serial = km_span_trim(KM_SPAN(token.serialNumber));
     // km_fail replaces the characters of the token's text that are not printable.
     km_status name = km_fail(KM_OK, "%.*s (serial %.*s)", KM_SHOW(label), KM_SHOW(serial));
-    snprintf(engine->info->card, sizeof engine->info->card, "%.100s", name.message);
+    snprintf(self->info->card, sizeof self->info->card, "%.100s", name.message);
 
     for (size_t i = 0; i < km_key_type_count; i++) {
         const km_p11_family *family = NULL;
         bool listed = km_p11_family_find(&km_key_types[i], &family).code == KM_OK;
-        engine->abilities[i] = listed ? family->abilities(session, &km_key_types[i]) : 0;
+        self->abilities[i] = listed ? family->abilities(session, &km_key_types[i]) : 0;
     }
     return KM_SUCCESS;
 }
 
 static void close_token(void *state) {
-    token_engine *engine = state;
-    for (size_t i = 0; i < engine->thread_count; i++)
-        km_p11_session_free(&engine->threads[i].session);
-    km_p11_token_free(&engine->token);
-    pthread_mutex_destroy(&engine->lock);
-    free(engine->abilities);
-    free(engine);
+    pkcs11_backend *self = state;
+    for (size_t i = 0; i < self->thread_count; i++)
+        km_p11_session_free(&self->threads[i].session);
+    km_p11_token_free(&self->token);
+    pthread_mutex_destroy(&self->lock);
+    free(self->abilities);
+    free(self);
 }
 
 static KM_RESULT open_token(const km_backend_config *config, km_backend_info *info, void **out) {
@@ -113,34 +113,34 @@ static KM_RESULT open_token(const km_backend_config *config, km_backend_info *in
         .threads = sessions,
         .windows =
             {
-                [KM_WINDOW_SYMMETRIC] = {.frames = sessions, .jobs_per_frame = SYMMETRIC_JOBS_PER_FRAME},
-                [KM_WINDOW_ASYMMETRIC] = {.frames = sessions, .jobs_per_frame = 1},
-                [KM_WINDOW_GENERATION] = {.frames = 1, .jobs_per_frame = 1},
+                [KM_COST_SYMMETRIC] = {.frames = sessions, .jobs_per_frame = SYMMETRIC_JOBS_PER_FRAME},
+                [KM_COST_ASYMMETRIC] = {.frames = sessions, .jobs_per_frame = 1},
+                [KM_COST_GENERATION] = {.frames = 1, .jobs_per_frame = 1},
             },
     };
 
-    token_engine *engine = km_alloc(1, sizeof *engine + (sessions + 1) * sizeof(thread_state));
-    engine->info = info;
-    engine->abilities = km_alloc(km_key_type_count, sizeof(unsigned));
-    engine->timeout_us = km_options_number(config->options, "pkcs11-timeout") * KM_US_PER_MS;
-    pthread_mutex_init(&engine->lock, NULL);
-    engine->thread_count = sessions + 1;
-    for (size_t i = 0; i < engine->thread_count; i++)
-        engine->threads[i].session.token = &engine->token;
+    pkcs11_backend *self = km_alloc(1, sizeof *self + (sessions + 1) * sizeof(thread_state));
+    self->info = info;
+    self->abilities = km_alloc(km_key_type_count, sizeof(unsigned));
+    self->timeout_us = km_options_number(config->options, "pkcs11-timeout") * KM_US_PER_MS;
+    pthread_mutex_init(&self->lock, NULL);
+    self->thread_count = sessions + 1;
+    for (size_t i = 0; i < self->thread_count; i++)
+        self->threads[i].session.token = &self->token;
 
     // The token must be there at the start: the worker's Hello says what it can do.
-    km_status status = km_p11_token_open(uri, &engine->token);
+    km_status status = km_p11_token_open(uri, &self->token);
     if (status.code == KM_OK)
-        status = km_p11_run(&engine->threads[sessions].session, describe_token_step, engine);
+        status = km_p11_run(&self->threads[sessions].session, describe_token_step, self);
     if (status.code == KM_OK)
-        *out = engine;
+        *out = self;
     else
-        close_token(engine);
+        close_token(self);
     return status;
 }
 
-static unsigned abilities(void *engine, const km_key_type *type) {
-    return ((token_engine *)engine)->abilities[type - km_key_types];
+static unsigned abilities(void *state, const km_key_type *type) {
+    return ((pkcs11_backend *)state)->abilities[type - km_key_types];
 }
 
 static KM_RESULT probe_step(km_p11_session *session, void *argument) {
@@ -157,19 +157,19 @@ static KM_RESULT probe_step(km_p11_session *session, void *argument) {
 }
 
 static void probe(const km_backend_thread *thread) {
-    set_fault(thread->engine, run_timed(probe_step, &(hook_arguments){.thread = thread}));
+    set_fault(thread->state, run_timed(probe_step, &(hook_arguments){.thread = thread}));
 }
 
 static KM_RESULT health(void *state) {
-    token_engine *engine = state;
-    for (size_t i = 0; i < engine->thread_count; i++) {
-        int64_t since_us = engine->threads[i].calling_since_us;
-        if (since_us && km_now_us() - since_us > engine->timeout_us)
+    pkcs11_backend *self = state;
+    for (size_t i = 0; i < self->thread_count; i++) {
+        int64_t since_us = self->threads[i].calling_since_us;
+        if (since_us && km_now_us() - since_us > self->timeout_us)
             return km_fail(KM_UNAVAILABLE, "the token hangs: a call has not returned within --pkcs11-timeout");
     }
-    pthread_mutex_lock(&engine->lock);
-    km_status fault = engine->fault;
-    pthread_mutex_unlock(&engine->lock);
+    pthread_mutex_lock(&self->lock);
+    km_status fault = self->fault;
+    pthread_mutex_unlock(&self->lock);
     return fault;
 }
 

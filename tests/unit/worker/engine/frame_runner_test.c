@@ -211,7 +211,7 @@ TEST(keys_that_take_turns_in_a_cipher_context_never_mix) {
         assert_ok(rig_call(&rig, KM_METHOD_ENCRYPT, key, request, &response));
         request.input = response.output;
         km_frame_runner *used = rig.runner;
-        rig.runner = km_frame_runner_new(&rig.engine, 0, KM_MIB(1));
+        rig.runner = km_frame_runner_new(&rig.instance, 0, KM_MIB(1));
         km_status opened = rig_call(&rig, KM_METHOD_DECRYPT, key, request, &response);
         km_frame_runner_free(&rig.runner);
         rig.runner = used;

@@ -49,9 +49,9 @@ TEST(once_cheap_frames_come_they_are_answered_while_a_costly_one_runs) {
     backend.sign = sign_when_told;
     KM_AUTO(worker_rig) rig;
     worker_rig_open(&rig, &backend, KM_MIB(1));
-    assert_ok(backend.open(&(km_backend_config){0}, &rig.engine.info, &rig.engine.state));
+    assert_ok(backend.open(&(km_backend_config){0}, &rig.instance.info, &rig.instance.state));
     km_thread_pool_config config = {
-        .engine = &rig.engine, .cache_bytes = KM_MIB(1), .key_idle_us = 60 * KM_US_PER_SECOND, .answer = on_answer};
+        .instance = &rig.instance, .cache_bytes = KM_MIB(1), .key_idle_us = 60 * KM_US_PER_SECOND, .answer = on_answer};
     KM_AUTO_PTR(km_thread_pool) pool = NULL;
     assert_ok(km_thread_pool_start(&config, &pool));
 
