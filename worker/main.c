@@ -52,7 +52,7 @@ static KM_RESULT run(const km_options *options, char **argv) {
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
         return km_fail(KM_PRECONDITION, "cannot read this process's cores: %m");
     KM_TRY(km_cpus_parse(wanted, &allowed, &cpus));
-    if (CPU_COUNT(&cpus) > 1 && !config.backend->is_card)
+    if (CPU_COUNT(&cpus) > 1 && !config.backend->is_hsm)
         return km_supervise(options, &cpus, argv);
 
     // Before any other thread starts, so that all of them inherit it.

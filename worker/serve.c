@@ -237,10 +237,10 @@ static KM_RESULT enter_sandbox(const km_serve_config *config) {
 static KM_RESULT read_group(const km_serve_config *config, const char **out) {
     const char *group = km_options_text(config->options, "group");
     if (!group || !group[0]) {
-        *out = config->backend->is_card ? DEFAULT_CARD_GROUP : "";
+        *out = config->backend->is_hsm ? DEFAULT_CARD_GROUP : "";
         return KM_SUCCESS;
     }
-    if (!config->backend->is_card)
+    if (!config->backend->is_hsm)
         return km_fail(KM_INVALID, "--group is for cards: any software worker serves every software key");
     *out = group;
     return km_name_check(km_span_of(group), "group");

@@ -53,7 +53,7 @@ enum { KM_CAN_SIGN = 1, KM_CAN_DECRYPT = 2, KM_CAN_HMAC = 4 };
 typedef struct {
     const char *name;
     const km_option *options; // Its own flags, or NULL.
-    bool is_card;             // Keys stay in it: no import, export, derivation or HMAC.
+    bool is_hsm;              // Keys stay in it: no import, export, derivation or HMAC.
     bool loads_vendor_code;   // The sandbox is a deny-list.
     bool opens_devices;       // The allow-list lets it open, lock and set up a serial line.
 

@@ -114,7 +114,7 @@ static void *thread_main(void *argument) {
     bool in_background = self->source == &pool->background;
     // On Linux a priority is the thread's own. An HSM's thread keeps its priority: it only waits, and holds the HSM
     // while it does.
-    if (in_background && !pool->config.instance->backend->is_card)
+    if (in_background && !pool->config.instance->backend->is_hsm)
         setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + BACKGROUND_NICENESS);
 
     int64_t due_us = km_now_us() + HOUSEKEEPING_US;
@@ -150,7 +150,7 @@ static km_thread_pool *new_pool(const km_thread_pool_config *config, unsigned da
     pthread_cond_init(&pool->data.filled, NULL);
     pthread_cond_init(&pool->background.filled, NULL);
 
-    size_t symmetric_bytes = config->instance->backend->is_card ? 0 : config->cache_bytes / SYMMETRIC_CACHE_DIVISOR;
+    size_t symmetric_bytes = config->instance->backend->is_hsm ? 0 : config->cache_bytes / SYMMETRIC_CACHE_DIVISOR;
     if (symmetric_bytes > 0)
         init_executor(pool, &pool->receivers, NULL, 0, symmetric_bytes);
     for (unsigned i = 0; i < data_threads; i++)

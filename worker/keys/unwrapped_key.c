@@ -14,7 +14,7 @@ static uint64_t next_serial(void) {
 
 static KM_RESULT prepare_pair(km_unwrapped_key *key) {
     key->pair.type = key->type;
-    if (key->on_card)
+    if (key->in_hsm)
         KM_TRY(km_public_key_from_der(km_buffer_span(&key->material.public_key), &key->pair.pkey));
     else
         KM_TRY(km_private_key_from_der(km_buffer_span(&key->material.key), &key->pair.pkey));
@@ -26,7 +26,7 @@ static KM_RESULT prepare_pair(km_unwrapped_key *key) {
 
 // Only a key that encrypts in software needs a working key. HMACs use the material as it is.
 static KM_RESULT prepare_symmetric(km_unwrapped_key *key) {
-    if (key->on_card || !(key->type->uses & KM_USE_ENCRYPT))
+    if (key->in_hsm || !(key->type->uses & KM_USE_ENCRYPT))
         return KM_SUCCESS;
     km_span secret = km_buffer_span(&key->material.key);
     if (secret.len != key->type->key_bytes)
@@ -39,8 +39,8 @@ static KM_RESULT prepare_symmetric(km_unwrapped_key *key) {
     return KM_SUCCESS;
 }
 
-km_status km_key_check_derivable(const km_key_type *type, bool on_card) {
-    if (on_card)
+km_status km_key_check_derivable(const km_key_type *type, bool in_hsm) {
+    if (in_hsm)
         return km_fail(KM_INVALID, "a key on a card cannot be derived");
     if (!(type->uses & KM_USE_DERIVE))
         return km_fail(KM_INVALID, "a key of type %s cannot be derived", type->name);
@@ -51,7 +51,7 @@ km_status km_unwrapped_key_prepare(const Pb__WrappedVersion *version, km_materia
     *out = (km_unwrapped_key){.number = version->number,
                               .exportable = version->exportable,
                               .derived = version->derived,
-                              .on_card = strcmp(version->backend, KM_SOFTWARE_BACKEND) != 0,
+                              .in_hsm = strcmp(version->backend, KM_SOFTWARE_BACKEND) != 0,
                               .material = *material};
     *material = (km_material){0};
 
@@ -62,7 +62,7 @@ km_status km_unwrapped_key_prepare(const Pb__WrappedVersion *version, km_materia
 
     KM_TRY(km_key_type_find(km_span_of(version->type), &out->type));
     if (out->derived)
-        KM_TRY(km_key_check_derivable(out->type, out->on_card));
+        KM_TRY(km_key_check_derivable(out->type, out->in_hsm));
     return out->type->is_asymmetric ? prepare_pair(out) : prepare_symmetric(out);
 }
 

@@ -9,7 +9,7 @@
 typedef struct {
     const km_key_type *type;
     uint32_t number;
-    bool exportable, derived, on_card;
+    bool exportable, derived, in_hsm;
     // A serial number for the present value of working_key, unique in the process, by which km_ciphers finds a
     // context that has that key already. 0 unless this is a symmetric key in software that is ready to encrypt.
     uint64_t working_key_serial;
@@ -27,7 +27,7 @@ typedef struct {
 KM_RESULT km_unwrapped_key_prepare(const Pb__WrappedVersion *version, km_material *material, km_unwrapped_key *out);
 void km_unwrapped_key_free(km_unwrapped_key *key);
 
-KM_RESULT km_key_check_derivable(const km_key_type *type, bool on_card);
+KM_RESULT km_key_check_derivable(const km_key_type *type, bool in_hsm);
 // Makes `working_key` or `pair` that of this context. Call it if the key is derived or there is a context; it refuses
 // one without the other.
 KM_RESULT km_unwrapped_key_derive(km_unwrapped_key *key, km_span context);

@@ -23,7 +23,7 @@ static bool type_allows(const km_key_type *type, const km_operation *row) {
 static inline bool can_do(const km_backend_instance *instance, const km_key_type *type, const km_operation *row) {
     if (!type_allows(type, row) || (instance->fips && !type->fips_approved))
         return false;
-    if (row->software_only && instance->backend->is_card)
+    if (row->software_only && instance->backend->is_hsm)
         return false;
 
     unsigned abilities = instance->backend->abilities(instance->state, type);

@@ -66,7 +66,7 @@ km_status km_op_sign(km_worker_job *job) {
     signed_input what;
     KM_TRY(prepare(job, false, &what));
     km_buffer *signature = &workspace->scratch;
-    if (job->key->on_card)
+    if (job->key->in_hsm)
         KM_TRY(sign_in_hsm(job, &what, signature));
     else
         KM_TRY(workspace->instance->backend->sign(&workspace->thread, job->key, &what.scheme, what.input, signature));

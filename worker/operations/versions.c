@@ -19,9 +19,9 @@ static KM_RESULT check_new_version(const km_worker_job *job, const Pb__WrappedVe
     KM_TRY(km_backend_instance_check_version(instance, version));
     KM_TRY(km_key_type_find(km_span_of(version->type), type));
     KM_TRY(km_backend_instance_check_operation(instance, *type, job->row));
-    if (version->exportable && instance->backend->is_card)
+    if (version->exportable && instance->backend->is_hsm)
         return km_fail(KM_INVALID, "a key on a card cannot be exportable");
-    return version->derived ? km_key_check_derivable(*type, instance->backend->is_card) : KM_SUCCESS;
+    return version->derived ? km_key_check_derivable(*type, instance->backend->is_hsm) : KM_SUCCESS;
 }
 
 static KM_RESULT wrap_new_version(km_worker_job *job, const Pb__WrappedVersion *version, const km_key_type *type,
@@ -48,7 +48,7 @@ km_status km_op_generate(km_worker_job *job) {
 
     KM_AUTO(km_material) material = {0};
     KM_TRY(job->workspace->instance->backend->generate(&job->workspace->thread, &wanted, &material));
-    if (job->workspace->instance->backend->is_card && wanted.type->is_asymmetric) {
+    if (job->workspace->instance->backend->is_hsm && wanted.type->is_asymmetric) {
         KM_OPENSSL(EVP_PKEY) public_key = NULL;
         KM_TRY(km_public_key_from_der(km_buffer_span(&material.public_key), &public_key));
         KM_TRY(km_key_type_check(public_key, wanted.type));

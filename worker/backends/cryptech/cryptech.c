@@ -177,7 +177,7 @@ static KM_RESULT task(const km_backend_thread *thread, uint32_t number, km_unwra
 const km_backend km_cryptech_backend = {
     .name = KM_CRYPTECH_BACKEND,
     .options = options,
-    .is_card = true,
+    .is_hsm = true,
     .opens_devices = true,
     .open = open_cryptech,
     .close = close_cryptech,

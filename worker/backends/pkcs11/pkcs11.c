@@ -261,7 +261,7 @@ static KM_RESULT task(const km_backend_thread *thread, uint32_t id, km_unwrapped
 const km_backend km_pkcs11_backend = {
     .name = "pkcs11",
     .options = options,
-    .is_card = true,
+    .is_hsm = true,
     .loads_vendor_code = true,
     .open = open_token,
     .close = close_token,

@@ -298,7 +298,7 @@ static KM_RESULT sign_wrongly(const km_backend_thread *thread, km_unwrapped_key 
 TEST(a_cards_wrong_signature_is_not_returned) {
     km_backend card = km_software_backend;
     card.name = "faulty";
-    card.is_card = true;
+    card.is_hsm = true;
     card.sign = sign_wrongly;
     KM_AUTO(worker_rig) rig;
     worker_rig_open(&rig, &card, KM_MIB(1));
