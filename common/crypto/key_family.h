@@ -2,7 +2,8 @@
 // families/, one to a file. A hook gets the type's row for the sizes and names that differ within a family.
 //
 // Which hooks a family needs follows from the rows of its types; tests/unit/common/crypto/key_family_test.c checks
-// that. Hooks keep no state, so any thread may call them. Those that have an `out` buffer append to it.
+// that. Hooks keep no state of their own, but they change the pair or context that they are given, so no two threads
+// may share one. Those that have an `out` buffer append to it.
 #pragma once
 
 #include "common/crypto/key_pair.h"

@@ -5,10 +5,10 @@ static worker_rig rig;
 static km_buffer versions;
 
 // RSA's key generation would take all of the fuzzer's time.
-static KM_RESULT generate_quickly(const km_backend_thread *lane, const km_new_key *wanted, km_material *out) {
+static KM_RESULT generate_quickly(const km_backend_thread *thread, const km_new_key *wanted, km_material *out) {
     if (strcmp(wanted->type->algorithm, "RSA") == 0)
         return km_fail(KM_UNSUPPORTED, "not while fuzzing");
-    return km_software_backend.generate(lane, wanted, out);
+    return km_software_backend.generate(thread, wanted, out);
 }
 
 static void set_up(void) {

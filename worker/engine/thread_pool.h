@@ -3,8 +3,8 @@
 // - The thread that received the frame runs symmetric work in software, which saves a change of thread. It runs
 //   asymmetric work too, as long as no symmetric frame has come lately.
 // - The data threads run all operations of an HSM, and asymmetric work that symmetric frames should not wait for.
-// - One background thread runs worker tasks, such as key generation, and the backend's probe. In software it has a
-//   lower priority.
+// - One background thread runs the backend's probe, and every worker task but an export, which is as quick as an
+//   operation. In software it has a lower priority.
 #pragma once
 
 #include "common/net/nng/link.h"
@@ -20,7 +20,7 @@ typedef struct {
 
 typedef struct {
     const km_backend_instance *instance;
-    size_t cache_bytes;  // For ready keys, over all threads.
+    size_t cache_bytes;  // For unwrapped keys, over all threads.
     int64_t key_idle_us; // A key that goes unused for this long is wiped.
     // Both may run on any of those threads, also side by side. The reply is borrowed.
     // Without a reply, `status` says why the frame could not be read.
