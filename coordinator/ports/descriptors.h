@@ -1,5 +1,5 @@
 // Shares the process's file descriptors among its ports, so that connections to one port cannot take those that another
-// port, the database or a file needs. docs/architecture.md states the figures.
+// port, the database or a file needs. docs/limits.md states the figures.
 #pragma once
 
 #include <stddef.h>

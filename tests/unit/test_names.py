@@ -19,7 +19,8 @@ TYPE_DEFINITIONS = [
 # clang-format starts each definition in the first column.
 FUNCTION_DEFINITION = re.compile(r"^(static\s)?(?:\w[\w *]*[ *])?(km_\w+)\([^;{}]*\)\s*\{", re.MULTILINE)
 # A static function, a hook or a function type that returns a status without KM_RESULT.
-UNCHECKED_STATUS = re.compile(r"^(?:static (?:inline )?|typedef )km_status\s+\w+\(|\bkm_status ?\(\*\w+\)", re.MULTILINE)
+UNCHECKED_STATUS = re.compile(r"^(?:static (?:inline )?|typedef )km_status\s+\w+\(|\bkm_status ?\(\*\w+\)",
+                              re.MULTILINE)
 
 
 def product_sources():
