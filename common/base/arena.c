@@ -8,7 +8,7 @@
 
 #include "common/base/memory.h"
 
-// A block fits malloc's thread cache at first, and grows with the arena.
+// The first block is small enough for malloc's thread cache. Later ones grow with the arena.
 enum { FIRST_BLOCK_BYTES = 960, LARGEST_BLOCK_BYTES = 64 * 1024 };
 
 typedef struct km_arena_block {
@@ -25,17 +25,20 @@ static block *add_block(km_arena *arena, size_t needed) {
         km_panic("out of memory");
     *added = (block){.next = arena->blocks, .size = size};
     ASAN_POISON_MEMORY_REGION(added->data, size);
-    return arena->blocks = added;
+    arena->blocks = added;
+    return added;
 }
 
 void *km_arena_alloc(km_arena *arena, size_t count, size_t size) {
     size_t len = 0;
     if (__builtin_mul_overflow(count, size, &len) || len > KM_MIB(1024))
         km_panic("an arena was asked for more than 1 GiB");
+
     size_t padded = (len + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
     block *last = arena->blocks;
     if (!last || padded > last->size - last->used)
         last = add_block(arena, padded);
+
     uint8_t *memory = last->data + last->used;
     last->used += padded;
     arena->used_bytes += padded;
@@ -45,7 +48,9 @@ void *km_arena_alloc(km_arena *arena, size_t count, size_t size) {
 
 char *km_arena_text(km_arena *arena, km_span text) {
     char *copy = km_arena_alloc(arena, text.len + 1, 1);
-    return text.len > 0 ? memcpy(copy, text.data, text.len) : copy;
+    if (text.len > 0)
+        memcpy(copy, text.data, text.len);
+    return copy;
 }
 
 km_span km_arena_copy(km_arena *arena, km_span bytes) {

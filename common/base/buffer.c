@@ -12,14 +12,15 @@ void km_buffer_grow(km_buffer *buffer, size_t more) {
         km_panic("a buffer passed 1 GiB");
     size_t len = buffer->len;
     size_t capacity = KM_MAX(len + more + FIRST_CAPACITY, buffer->capacity * 2);
-    // Not realloc, which would leave the old bytes behind unwiped.
+
+    // realloc would leave the old bytes behind without wiping them.
     uint8_t *data = malloc(capacity);
     if (!data)
         km_panic("out of memory");
     if (buffer->data)
         memcpy(data, buffer->data, len);
     km_buffer_free(buffer);
-    *buffer = (km_buffer){data, len, capacity};
+    *buffer = (km_buffer){.data = data, .len = len, .capacity = capacity};
 }
 
 void km_buffer_append_u32(km_buffer *buffer, uint32_t value) {

@@ -1,4 +1,4 @@
-// Bytes that grow, and are wiped when they move or go. Start with {0}. Callers bound what they append.
+// A growable byte buffer, which is wiped when it is moved or freed. Start with {0}. Callers bound what they append.
 #pragma once
 
 #include "common/base/memory.h"
@@ -40,12 +40,12 @@ static inline km_span km_buffer_span(const km_buffer *buffer) {
 
 // Big-endian.
 void km_buffer_append_u32(km_buffer *buffer, uint32_t value);
-// The length as by km_buffer_append_u32, then the bytes: the encoding of all that gets authenticated.
+// Appends the length as km_buffer_append_u32 does, then the bytes. Fields that get authenticated are encoded this way.
 void km_buffer_append_sized(km_buffer *buffer, km_span bytes);
 void km_buffer_printf(km_buffer *buffer, const char *format, ...) __attribute__((format(printf, 2, 3)));
-// The contents as a C string, good until the next change.
+// The contents as a C string, valid until the next change.
 const char *km_buffer_text(km_buffer *buffer) __attribute__((returns_nonnull));
-// Wipes and drops all after the first len bytes, and keeps the memory.
+// Wipes and drops everything after the first len bytes, and keeps the memory.
 void km_buffer_truncate(km_buffer *buffer, size_t len);
 // Wipes and drops the first len bytes.
 void km_buffer_consume(km_buffer *buffer, size_t len);

@@ -25,7 +25,8 @@ static void grow(km_index *index) {
 }
 
 void km_index_add(km_index *index, km_indexed *item, uint32_t hash) {
-    if (++index->count * BUCKETS_PER_ITEM > index->bucket_count)
+    index->count++;
+    if (index->count * BUCKETS_PER_ITEM > index->bucket_count)
         grow(index);
     item->hash = hash;
     link_in(index, item);

@@ -1,10 +1,12 @@
-// A hash table for the key caches, whose buckets are mostly empty or hold one item. A look-up among thousands of keys
-// is a chain of cache misses; uthash's chains make it longer, and give no way to start it ahead. Start with {0}.
+// A hash table for the key caches. Start with {0}.
+//
+// A look-up among thousands of keys is a series of CPU cache misses. So most buckets here are empty or hold one item,
+// and a bucket can be prefetched. uthash has longer chains and no way to prefetch.
 #pragma once
 
 #include "common/base/memory.h"
 
-// Lies in each item.
+// Each item embeds one.
 typedef struct km_indexed {
     struct km_indexed *next;
     uint32_t hash;
@@ -19,7 +21,7 @@ typedef struct {
 void km_index_add(km_index *index, km_indexed *item, uint32_t hash);
 // The item must be in the index.
 void km_index_remove(km_index *index, km_indexed *item);
-// Leaves the items alone.
+// Does not free the items.
 void km_index_free(km_index *index);
 
 // The chain that holds the items with this hash, and perhaps others.

@@ -16,7 +16,7 @@ static _Atomic km_log_level threshold = KM_LOG_INFO;
 static const char *_Atomic program_name;
 
 km_status km_log_start(const char *program, const char *level) {
-    tzset(); // Or the first line would read the time zone's file, which a sandbox forbids by then.
+    tzset(); // Otherwise the first line would read the time zone's file, which a sandbox forbids by then.
     for (size_t i = 0; i < KM_COUNT(level_names); i++) {
         if (km_span_is(km_span_of(level), level_names[i])) {
             threshold = (km_log_level)i;
@@ -69,6 +69,7 @@ void km_log_line(km_log_level level, const char *const *words) {
     if (level < threshold)
         return;
     int callers_errno = errno;
+
     KM_AUTO(km_buffer) line = {0};
     km_buffer_append_byte(&line, '{');
     append_time(&line);
@@ -80,6 +81,7 @@ void km_log_line(km_log_level level, const char *const *words) {
     for (words++; words[0] && words[1]; words += 2)
         append_field(&line, words[0], words[1]);
     km_buffer_append_text(&line, "}\n");
+
     km_log_queue_add(km_buffer_span(&line));
     errno = callers_errno;
 }

@@ -1,5 +1,5 @@
-// Structured log lines on standard error, one JSON object each. Any thread may log. Values are escaped, so callers'
-// text stays text. Never pass a key, a token or plaintext. A server also starts the queue of log_queue.h.
+// Structured log lines on standard error, one JSON object each. Any thread may log. Values are escaped, so a client's
+// text cannot forge a line. Never pass a key, a token or plaintext. A server also starts the queue of log_queue.h.
 #pragma once
 
 #include "common/base/status.h"

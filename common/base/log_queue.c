@@ -40,17 +40,20 @@ static bool write_lines(km_span lines) {
     while (lines.len > 0) {
         km_span line = km_span_split(&lines, '\n');
         written = write_line((km_span){line.data, line.len + 1});
-        dropped += !written;
+        if (!written)
+            dropped++;
     }
     return written;
 }
 
+// Waits for lines, and swaps the two buffers. The result is valid until the next call.
 static km_span take_lines(void) {
     pthread_mutex_lock(&lock);
     writer_is_busy = false;
     pthread_cond_broadcast(&is_idle);
     while (waiting_bytes == 0)
         pthread_cond_wait(&has_lines, &lock);
+
     uint8_t *emptied = writing;
     writing = waiting;
     waiting = emptied;
@@ -61,12 +64,13 @@ static km_span take_lines(void) {
     return lines;
 }
 
-static void *serve(void *unused) {
+static void *run_writer(void *unused) {
     (void)unused;
     is_writer = true;
     for (uint64_t reported = 0;;) {
-        // While writes fail, the report would fail too, so it waits.
-        if (!write_lines(take_lines()) || dropped == reported)
+        bool written = write_lines(take_lines());
+        // While writes fail, a report of the dropped lines would fail too, so it is put off.
+        if (!written || dropped == reported)
             continue;
         reported = dropped;
         km_log(KM_LOG_ERROR, "log lines were dropped, because standard error was full or could not be written",
@@ -75,6 +79,7 @@ static void *serve(void *unused) {
     return NULL;
 }
 
+// A child of fork has no writer thread.
 static void forget_writer(void) {
     started = false;
 }
@@ -85,7 +90,7 @@ km_status km_log_queue_start(void) {
     if (pthread_atfork(NULL, NULL, forget_writer) != 0 || atexit(km_log_queue_flush) != 0)
         return km_fail(KM_INTERNAL, "cannot set up the log's queue");
     pthread_t writer;
-    KM_TRY(km_thread_start("km-log", serve, NULL, &writer));
+    KM_TRY(km_thread_start("km-log", run_writer, NULL, &writer));
     started = true;
     return KM_SUCCESS;
 }
@@ -93,7 +98,8 @@ km_status km_log_queue_start(void) {
 void km_log_queue_add(km_span line) {
     // The writer's report of dropped lines must not be dropped for lack of room.
     if (!started || is_writer) {
-        dropped += !write_line(line);
+        if (!write_line(line))
+            dropped++;
         return;
     }
     pthread_mutex_lock(&lock);

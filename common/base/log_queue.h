@@ -1,9 +1,10 @@
-// Takes a server's log lines to standard error on a thread of its own, so that a reader that stalls holds up no other.
+// Writes a server's log lines to standard error on a separate thread, so that a stalled reader blocks no other thread.
 #pragma once
 
 #include "common/base/span.h"
 
-// Up to this much waits while as much again is being written. A line that finds no room is dropped and counted.
+// The size of each of two buffers: one fills while the other is written. A line that does not fit is dropped and
+// counted.
 #define KM_LOG_QUEUE_BYTES KM_KIB(512)
 enum { KM_LOG_FLUSH_MS = 1000 };
 

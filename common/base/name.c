@@ -33,18 +33,22 @@ bool km_name_matches(km_span pattern, km_span name) {
     size_t p = 0, n = 0, after_star = 0, star_match = 0;
     while (n < name.len) {
         if (p < pattern.len && pattern.data[p] == '*') {
-            after_star = ++p;
+            p++;
+            after_star = p;
             star_match = n;
         } else if (p < pattern.len && pattern.data[p] == name.data[n]) {
             p++;
             n++;
         } else if (after_star > 0) {
+            // Lets the last '*' match one more character, and tries again from there.
+            star_match++;
+            n = star_match;
             p = after_star;
-            n = ++star_match;
         } else {
             return false;
         }
     }
+
     while (p < pattern.len && pattern.data[p] == '*')
         p++;
     return p == pattern.len;

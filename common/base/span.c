@@ -33,14 +33,15 @@ km_span km_span_trim(km_span text) {
 }
 
 bool km_span_to_u64(km_span digits, uint64_t *out) {
+    if (digits.len == 0)
+        return false;
     uint64_t value = 0;
     for (size_t i = 0; i < digits.len; i++)
         if (!isdigit(digits.data[i]) || __builtin_mul_overflow(value, 10, &value) ||
             __builtin_add_overflow(value, digits.data[i] - '0', &value))
             return false;
-    if (digits.len > 0)
-        *out = value;
-    return digits.len > 0;
+    *out = value;
+    return true;
 }
 
 bool km_span_to_text(km_span text, char *out, size_t size) {

@@ -1,12 +1,13 @@
-// Borrowed bytes. Parsers advance through km_span_take, so that the bounds check stands once.
+// Borrowed bytes. Parsers advance through km_span_take, so that the bounds check is written only once.
 #pragma once
 
 #include <string.h>
 
 #include "common/base/status.h"
 
-// The span of an array, and the two arguments of "%.*s" for at most 128 bytes of a span.
+// The span of an array.
 #define KM_SPAN(array) ((km_span){(const uint8_t *)(array), sizeof(array)})
+// The two arguments of "%.*s", for at most 128 bytes of a span.
 #define KM_SHOW(span) (int)KM_MIN((span).len, 128), (span).len ? (const char *)(span).data : ""
 
 // The span of a C string, without its NUL. NULL is empty.

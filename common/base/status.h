@@ -14,7 +14,7 @@
 // NOLINTNEXTLINE(bugprone-macro-parentheses): a type cannot stand in parentheses.
 #define KM_AUTO_PTR(type) __attribute__((cleanup(type##_free))) type *
 
-// Leaves the rest of the message unset: clearing 252 bytes a step would show on the hot path.
+// Leaves the rest of the message unset: clearing 252 bytes at every return would slow the hot path.
 static inline KM_RESULT km_success(void) {
     km_status status;
     status.code = KM_OK;

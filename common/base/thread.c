@@ -25,7 +25,7 @@ km_status km_thread_start(const char *name, void *(*run)(void *), void *argument
 }
 
 void km_thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t deadline_us) {
-    // A deadline within the hour keeps clear of overflow; callers check their condition again anyway.
+    // Waiting for an hour at most avoids overflow. Callers check their condition again anyway.
     struct timespec deadline = km_timespec(KM_MIN(deadline_us, km_now_us() + 3600 * KM_US_PER_SECOND));
     pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &deadline);
 }

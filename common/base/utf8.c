@@ -1,6 +1,14 @@
 #include "common/base/utf8.h"
 
+// The length of the character that starts with this byte, which is not ASCII.
+static size_t sequence_len(uint8_t lead) {
+    if (lead >= 0xF0)
+        return 4;
+    return lead >= 0xE0 ? 3 : 2;
+}
+
 size_t km_utf8_decode(km_span text, uint32_t *code_point) {
+    // For each length, the smallest code point that needs it. A smaller one would be an overlong encoding.
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
     if (text.len == 0)
         return 0;
@@ -9,7 +17,8 @@ size_t km_utf8_decode(km_span text, uint32_t *code_point) {
         *code_point = lead;
         return 1;
     }
-    size_t len = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
+
+    size_t len = sequence_len(lead);
     if (lead < 0xC0 || lead > 0xF4 || len > text.len)
         return 0;
     uint32_t point = lead & (0x7FU >> len);
@@ -18,6 +27,7 @@ size_t km_utf8_decode(km_span text, uint32_t *code_point) {
             return 0;
         point = point << 6 | (text.data[i] & 0x3F);
     }
+
     bool surrogate = point >= 0xD800 && point <= 0xDFFF;
     if (point < smallest[len] || point > 0x10FFFF || surrogate)
         return 0;

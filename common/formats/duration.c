@@ -10,7 +10,10 @@ static const uint64_t max_ms = UINT64_C(1000) * 365 * 24 * 60 * 60 * 1000;
 static const struct {
     const char *name;
     uint64_t ms;
-} units[] = {{"ms", 1}, {"s", 1000}, {"m", 60000}, {"h", 3600000}, {"d", 86400000}};
+} units[] = {
+    {.name = "ms", .ms = 1},      {.name = "s", .ms = 1000},     {.name = "m", .ms = 60000},
+    {.name = "h", .ms = 3600000}, {.name = "d", .ms = 86400000},
+};
 
 static km_span take_while(km_span *in, int (*wanted)(int)) {
     km_span head = {in->data, 0};
@@ -30,9 +33,11 @@ static uint64_t fraction_ms(km_span digits, uint64_t unit_ms) {
     return (value * unit_ms + scale - 1) / scale;
 }
 
-// Takes one number and its unit. Only a number that stands alone may lack a unit.
+// Takes one number and its unit. Only a number that stands alone may lack a unit. One that is too large gives
+// max_ms + 1.
 static bool take_part(km_span *in, bool first, uint64_t *out_ms) {
-    km_span whole = take_while(in, isdigit), fraction = {0};
+    km_span whole = take_while(in, isdigit);
+    km_span fraction = {0};
     if (km_span_starts_with(*in, ".")) {
         *in = km_span_from(*in, 1);
         fraction = take_while(in, isdigit);
@@ -41,6 +46,7 @@ static bool take_part(km_span *in, bool first, uint64_t *out_ms) {
     }
     if (whole.len == 0)
         return false;
+
     km_span unit = first && in->len == 0 ? km_span_of("s") : take_while(in, isalpha);
     for (size_t i = 0; i < KM_COUNT(units); i++) {
         if (!km_span_is(unit, units[i].name))
@@ -58,7 +64,8 @@ km_status km_duration_parse(km_span text, int64_t *out_ms) {
     uint64_t total = 0;
     do {
         uint64_t part = 0;
-        if (!take_part(&rest, rest.len == text.len, &part))
+        bool first = rest.len == text.len;
+        if (!take_part(&rest, first, &part))
             return km_fail(KM_INVALID, "'%.*s' is not a duration; write seconds, or such as 250ms, 1h30m or 30d",
                            KM_SHOW(text));
         total += part;

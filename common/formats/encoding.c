@@ -1,4 +1,4 @@
-// OpenSSL's base64 has no URL alphabet, and its decoder takes padding for data and stops in silence at a '-'.
+// OpenSSL's base64 has no URL alphabet, and its decoder takes padding for data and silently stops at a '-'.
 #include "common/formats/encoding.h"
 
 static const char *const base64_digits[] = {
@@ -41,8 +41,12 @@ void km_base64_encode(km_span bytes, km_base64_kind kind, km_buffer *out) {
         to[2] = (uint8_t)digits[group >> 6 & VALUE_MASK];
         to[3] = (uint8_t)digits[group & VALUE_MASK];
     }
+
     if (left > 0) {
-        to = put_digits(to, digits, (uint32_t)from[0] << 16 | (left == 2 ? (uint32_t)from[1] << 8 : 0), left + 1);
+        uint32_t group = (uint32_t)from[0] << 16;
+        if (left == 2)
+            group |= (uint32_t)from[1] << 8;
+        to = put_digits(to, digits, group, left + 1);
         for (; kind == KM_BASE64 && left < 3; left++)
             *to++ = '=';
     }
@@ -78,6 +82,7 @@ static KM_RESULT decode_base64(km_span text, km_base64_kind kind, const char *wh
     size_t at = decode_whole_groups(text, values, km_buffer_reserve(out, text.len / 4 * 3 + 3));
     out->len += at / 4 * 3;
 
+    // The slower loop takes over at the first line break, padding or mistake.
     uint32_t group = 0;
     size_t digits = 0, padding = 0;
     for (; at < text.len; at++) {
@@ -91,12 +96,14 @@ static KM_RESULT decode_base64(km_span text, km_base64_kind kind, const char *wh
         if (!values[c] || padding > 0)
             return km_fail(KM_INVALID, "the %s is not %s: character %zu does not belong there", what, name, at + 1);
         group |= (uint32_t)(values[c] & VALUE_MASK) << (18 - 6 * digits);
-        if (++digits == 4) {
+        digits++;
+        if (digits == 4) {
             out->len = (size_t)(put_bytes(out->data + out->len, group, 3) - out->data);
             group = 0;
             digits = 0;
         }
     }
+
     if (digits == 1 || (kind == KM_BASE64 && digits > 0 && digits + padding != 4))
         return km_fail(KM_INVALID, "the %s is not %s: it is cut short%s", what, name,
                        kind == KM_BASE64 ? ", or lacks its '=' padding" : "");
@@ -136,8 +143,11 @@ void km_hex_encode(km_span bytes, km_buffer *out) {
 static int hex_value(uint8_t c) {
     if (c >= '0' && c <= '9')
         return c - '0';
-    c |= 'a' - 'A';
-    return c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
+    if (c >= 'a' && c <= 'f')
+        return c - 'a' + 10;
+    if (c >= 'A' && c <= 'F')
+        return c - 'A' + 10;
+    return -1;
 }
 
 KM_RESULT km_hex_decode(km_span text, const char *what, km_buffer *out) {

@@ -37,15 +37,19 @@ static void release(void *arena, void *memory) {
     (void)memory;
 }
 
-// NULL when there are too many.
+// Adds a value to the innermost open container. Returns NULL when there are too many values.
 static km_json *add_value(reader *r, km_json_kind kind, km_span text) {
-    if (++r->values > KM_JSON_MAX_VALUES)
+    r->values++;
+    if (r->values > KM_JSON_MAX_VALUES)
         return NULL;
     km_json *value = KM_ARENA_NEW(r->arena, km_json, 1);
     *value = (km_json){.kind = kind, .name = r->name, .text = text};
     r->name = km_span_of("");
-    if (r->depth == 0)
-        return r->root = value;
+
+    if (r->depth == 0) {
+        r->root = value;
+        return value;
+    }
     r->open[r->depth - 1].container->count++;
     *r->open[r->depth - 1].end = value;
     r->open[r->depth - 1].end = &value->next;
@@ -77,11 +81,14 @@ static int on_name(void *context, const uint8_t *text, size_t len) {
 }
 
 static bool open_container(reader *r, km_json_kind kind) {
-    km_json *container = r->depth < KM_JSON_MAX_DEPTH ? add_value(r, kind, km_span_of("")) : NULL;
+    if (r->depth == KM_JSON_MAX_DEPTH)
+        return false;
+    km_json *container = add_value(r, kind, km_span_of(""));
     if (!container)
         return false;
     r->open[r->depth].container = container;
-    r->open[r->depth++].end = &container->first;
+    r->open[r->depth].end = &container->first;
+    r->depth++;
     return true;
 }
 
@@ -114,15 +121,17 @@ static const yajl_callbacks callbacks = {
 KM_RESULT km_json_parse(km_span text, const char *what, km_arena *arena, const km_json **out) {
     if (text.len > KM_JSON_MAX_BYTES)
         return km_fail(KM_INVALID, "the %s is over the limit of %d MiB for JSON", what, KM_JSON_MAX_BYTES >> 20);
-    reader r;
+
+    reader r; // Its stack of open containers is left unset, since clearing it would cost every request.
     r.arena = arena;
     r.root = NULL;
-    r.depth = r.values = 0;
+    r.depth = 0;
+    r.values = 0;
     r.name = km_span_of("");
     yajl_alloc_funcs memory = {.malloc = allocate, .realloc = reallocate, .free = release, .ctx = arena};
     yajl_handle parser = yajl_alloc(&callbacks, &memory, &r);
     yajl_config(parser, yajl_dont_validate_strings, 1);
-    // We look for it ourselves, which spares yajl_complete_parse and its 2 KiB buffer for all but a bare number.
+    // Trailing text is checked for below. So only a bare number needs yajl_complete_parse, which allocates 2 KiB.
     yajl_config(parser, yajl_allow_trailing_garbage, 1);
 
     yajl_status result = text.len > 0 ? yajl_parse(parser, text.data, text.len) : yajl_status_ok;
@@ -133,6 +142,7 @@ KM_RESULT km_json_parse(km_span text, const char *what, km_arena *arena, const k
         return km_fail(KM_INVALID, "the %s is over the limit of %d JSON values", what, KM_JSON_MAX_VALUES);
     if (result == yajl_status_client_canceled)
         return km_fail(KM_INVALID, "the %s is nested deeper than the limit of %d levels", what, KM_JSON_MAX_DEPTH);
+
     if (!r.root)
         result = yajl_complete_parse(parser);
     if (result != yajl_status_ok || !r.root || r.depth > 0)
@@ -159,8 +169,10 @@ bool km_json_to_i64(const km_json *value, int64_t *out) {
     if (!km_json_is(value, KM_JSON_NUMBER))
         return false;
     bool negative = value->text.data[0] == '-';
+    km_span digits = negative ? km_span_from(value->text, 1) : value->text;
+    uint64_t limit = negative ? (uint64_t)INT64_MAX + 1 : INT64_MAX;
     uint64_t magnitude = 0;
-    if (!km_span_to_u64(km_span_from(value->text, negative), &magnitude) || magnitude > (uint64_t)INT64_MAX + negative)
+    if (!km_span_to_u64(digits, &magnitude) || magnitude > limit)
         return false;
     *out = (int64_t)(negative ? 0 - magnitude : magnitude);
     return true;

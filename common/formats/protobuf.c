@@ -39,7 +39,7 @@ void km_pack(const void *message, km_buffer *out) {
 }
 
 km_status km_unpack(const ProtobufCMessageDescriptor *type, km_span bytes, km_arena *arena, void *out) {
-    capped_arena capped = {arena, arena->used_bytes + UNPACK_LIMIT_BYTES};
+    capped_arena capped = {.arena = arena, .limit_bytes = arena->used_bytes + UNPACK_LIMIT_BYTES};
     ProtobufCAllocator allocator = {.alloc = capped_alloc, .free = capped_release, .allocator_data = &capped};
     ProtobufCMessage *message = protobuf_c_message_unpack(type, &allocator, bytes.len, bytes.data);
     if (!message)
@@ -54,7 +54,7 @@ static bool in_range(const ProtobufCFieldDescriptor *known, uint64_t value) {
     return known->type != PROTOBUF_C_TYPE_UINT32 || value <= UINT32_MAX;
 }
 
-// No message type holds itself, so the schema bounds the depth.
+// No message type contains itself, so the schema bounds the depth of the recursion.
 static KM_RESULT check_fields(const ProtobufCMessageDescriptor *type, km_span bytes) {
     bool seen[MAX_FIELDS] = {0};
     if (type->n_fields > MAX_FIELDS)
@@ -68,6 +68,7 @@ static KM_RESULT check_fields(const ProtobufCMessageDescriptor *type, km_span by
         if (seen[known - type->fields] && known->label != PROTOBUF_C_LABEL_REPEATED)
             return km_fail(KM_INVALID, "the field '%s' is given twice", known->name);
         seen[known - type->fields] = true;
+
         if (!in_range(known, field.value))
             return km_fail(KM_INVALID, "the field '%s' has a value that is not supported", known->name);
         if (known->type == PROTOBUF_C_TYPE_STRING && !km_utf8_valid(field.bytes))

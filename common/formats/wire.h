@@ -1,5 +1,5 @@
 // Protobuf's wire format, field by field and without copies, for frames and operations on data. protobuf-c allocates
-// for each message, which costs more than the encryption that the message asks for; it serves for everything else.
+// for each message, which costs more than the encryption that the message asks for. Everything else uses protobuf-c.
 #pragma once
 
 #include "common/base/buffer.h"
@@ -15,7 +15,7 @@ enum { KM_WIRE_VARINT = 0, KM_WIRE_FIXED64 = 1, KM_WIRE_BYTES = 2, KM_WIRE_FIXED
 // The most that a field's tag and its number or length take.
 enum { KM_WIRE_HEADER_BYTES = 15 };
 
-// Inlined, a field stays in registers. The compiler would not choose that for a function with so many callers.
+// Inlining keeps a field in registers. The compiler would not inline a function with so many callers by itself.
 #define KM_WIRE_INLINE static inline __attribute__((always_inline))
 
 KM_WIRE_INLINE bool km_wire_take_varint(km_span *in, uint64_t *out) {
@@ -24,13 +24,15 @@ KM_WIRE_INLINE bool km_wire_take_varint(km_span *in, uint64_t *out) {
         *in = (km_span){in->data + 1, in->len - 1};
         return true;
     }
-    // The padded length of km_wire_open, which most fields of a frame have.
+
+    // Most fields of a frame have the four-byte length that km_wire_close writes.
     const uint8_t *at = in->data;
     if (in->len >= 4 && at[1] >= 0x80 && at[2] >= 0x80 && at[3] < 0x80) {
         *out = (at[0] & 0x7FU) | (at[1] & 0x7FU) << 7 | (at[2] & 0x7FU) << 14 | (uint32_t)at[3] << 21;
         *in = (km_span){at + 4, in->len - 4};
         return true;
     }
+
     uint64_t value = 0;
     for (size_t i = 0; i < in->len && i < 10; i++) {
         value |= (uint64_t)(in->data[i] & 0x7F) << (7 * i);
@@ -98,7 +100,7 @@ static inline size_t km_wire_open(km_buffer *out, uint32_t field) {
     return out->len;
 }
 
-// This form is for a field whose last bytes will be sent after the buffer, from where they lie.
+// This form is for a field whose last `following_bytes` are not copied into the buffer, but are sent after it.
 static inline void km_wire_close_with(km_buffer *out, size_t opened, size_t following_bytes) {
     size_t len = out->len - opened + following_bytes;
     if (len >> 28)

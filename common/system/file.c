@@ -10,12 +10,17 @@
 #include <unistd.h>
 
 static KM_RESULT failed(const char *verb, const char *path) {
-    km_code code = errno == ENOENT ? KM_NOT_FOUND : errno == EEXIST ? KM_EXISTS : KM_PRECONDITION;
+    km_code code = KM_PRECONDITION;
+    if (errno == ENOENT)
+        code = KM_NOT_FOUND;
+    else if (errno == EEXIST)
+        code = KM_EXISTS;
     return km_fail(code, "cannot %s %.160s: %m", verb, path);
 }
 
 static KM_RESULT read_all(int fd, const char *name, size_t max_bytes, km_buffer *out) {
-    for (size_t start = out->len;;) {
+    size_t start = out->len;
+    for (;;) {
         ssize_t got = read(fd, km_buffer_reserve(out, KM_KIB(16)), KM_KIB(16));
         if (got == 0)
             return KM_SUCCESS;
@@ -42,8 +47,11 @@ static KM_RESULT from_utf16(km_span text, const char *what, km_buffer *out) {
     iconv_t converter = iconv_open("UTF-8", "UTF-16");
     if ((intptr_t)converter == -1)
         return km_fail(KM_INVALID, "%.160s is UTF-16, which this system cannot convert; save it as UTF-8", what);
-    size_t room = text.len * 2, left = room;
-    char *from = (char *)text.data, *to = (char *)km_buffer_reserve(out, room);
+
+    size_t room = text.len * 2;
+    size_t left = room;
+    char *from = (char *)text.data;
+    char *to = (char *)km_buffer_reserve(out, room);
     size_t result = iconv(converter, &from, &text.len, &to, &left);
     iconv_close(converter);
     out->len += room - left;
@@ -58,6 +66,8 @@ km_status km_text_normalize(km_span text, const char *what, km_buffer *out) {
     }
     if (km_span_starts_with(text, "\xEF\xBB\xBF"))
         text = km_span_from(text, 3);
+
+    // A run of CRs is dropped if an LF follows it. Otherwise it becomes one LF.
     for (size_t i = 0; i < text.len; i++) {
         if (text.data[i] != '\r')
             km_buffer_append_byte(out, text.data[i]);
@@ -104,7 +114,12 @@ km_status km_file_sync_folder_of(const char *path) {
 
 static KM_RESULT fill_and_place(int fd, const char *draft, const char *path, km_span bytes, mode_t mode, bool replace) {
     KM_TRY(km_write_all(fd, bytes, path));
-    if (fchmod(fd, mode) != 0 || fsync(fd) != 0 || (replace ? rename(draft, path) : link(draft, path)) != 0)
+    if (fchmod(fd, mode) != 0 || fsync(fd) != 0)
+        return failed("write", path);
+
+    // Unlike rename, link fails if the path is taken.
+    int result = replace ? rename(draft, path) : link(draft, path);
+    if (result != 0)
         return failed("write", path);
     return km_file_sync_folder_of(path);
 }

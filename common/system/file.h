@@ -13,10 +13,10 @@ KM_RESULT km_file_read_text(const char *path, size_t max_bytes, km_buffer *out);
 KM_RESULT km_text_normalize(km_span text, const char *what, km_buffer *out);
 // Reads a token, PIN or passphrase: the text without the white space around it.
 KM_RESULT km_file_read_secret(const char *path, km_secret *out);
-// Writes beside the path, syncs and renames, so that the file is whole or absent. Without `replace`, a path that is
-// taken gives KM_EXISTS.
+// Writes a temporary file beside the path, syncs it and moves it into place, so that the file is whole or absent.
+// Without `replace`, a path that is taken gives KM_EXISTS.
 KM_RESULT km_file_write(const char *path, km_span bytes, mode_t mode, bool replace);
-// Makes the name of a new file last through a crash.
+// Syncs the folder, so that a new file's name survives a crash.
 KM_RESULT km_file_sync_folder_of(const char *path);
-// Writes all of the bytes, whatever signals come.
+// Writes all of the bytes, even if signals interrupt it.
 KM_RESULT km_write_all(int fd, km_span bytes, const char *what);

@@ -10,8 +10,12 @@ bool km_file_changed(const char *path, km_file_stamp *stamp) {
     struct stat file;
     km_file_stamp now = {0};
     if (stat(path, &file) == 0)
-        now = (km_file_stamp){file.st_dev,         file.st_ino,          file.st_size,
-                              file.st_ctim.tv_sec, file.st_ctim.tv_nsec, expiries};
+        now = (km_file_stamp){.device = file.st_dev,
+                              .inode = file.st_ino,
+                              .size = file.st_size,
+                              .changed_seconds = file.st_ctim.tv_sec,
+                              .changed_ns = file.st_ctim.tv_nsec,
+                              .expiries = expiries};
     bool changed = memcmp(&now, stamp, sizeof now) != 0;
     *stamp = now;
     return changed;

@@ -64,9 +64,13 @@ uint64_t km_process_resident_bytes(void) {
     int fd = statm_fd();
     ssize_t len = fd < 0 ? 0 : pread(fd, line, sizeof line, 0);
     km_span fields = {line, (size_t)KM_MAX(len, 0)};
+
+    // The second field is the resident size, in pages.
     km_span_split(&fields, ' ');
     uint64_t pages = 0;
-    return km_span_to_u64(km_span_split(&fields, ' '), &pages) ? pages * (uint64_t)sysconf(_SC_PAGESIZE) : 0;
+    if (!km_span_to_u64(km_span_split(&fields, ' '), &pages))
+        return 0;
+    return pages * (uint64_t)sysconf(_SC_PAGESIZE);
 }
 
 static char host_name[HOST_NAME_MAX + 1];
@@ -87,12 +91,18 @@ void km_random(uint8_t *out, size_t len) {
         km_panic("OpenSSL's random generator failed");
 }
 
+// `entry` is "NAME=VALUE". Returns whether it was removed.
+static bool unset_if_ours(const char *entry) {
+    km_span text = km_span_of(entry);
+    if (!km_span_starts_with(text, "KEYMILL_") || !strchr(entry, '='))
+        return false;
+    char name[128];
+    return km_span_to_text(km_span_split(&text, '='), name, sizeof name) && unsetenv(name) == 0;
+}
+
 void km_process_forget_variables(void) {
-    for (char **variable = environ; *variable;) {
-        km_span text = km_span_of(*variable);
-        char name[128];
-        if (!km_span_starts_with(text, "KEYMILL_") || !strchr(*variable, '=') ||
-            !km_span_to_text(km_span_split(&text, '='), name, sizeof name) || unsetenv(name) != 0)
-            variable++;
-    }
+    // unsetenv moves the later entries down, so after a removal the same slot holds the next one.
+    for (char **entry = environ; *entry;)
+        if (!unset_if_ours(*entry))
+            entry++;
 }
