@@ -121,6 +121,15 @@ def test_derived_ed25519_keys_follow_vaults_derivation(api):
         assert signed.public_key == expected.public_key().public_bytes(*RAW)
 
 
+def test_a_derived_key_gives_out_no_public_key_of_its_own(api):
+    imported = import_key(api, "ed25519", pkcs8(ed25519.Ed25519PrivateKey.generate()), derived=True)
+    for key in (imported, new_key(api, "ed25519", derived=True)):
+        with refused("INVALID_ARGUMENT", "a public key for each context"):
+            api.GetPublicKey(key=key)
+    with refused("INVALID_ARGUMENT", "which has no public key"):
+        api.GetPublicKey(key=new_key(api, "aes256-gcm96", derived=True))
+
+
 def test_pss_salts(api, rsa_key):
     public = public_key_of(api, rsa_key)
     for size, options in ((222, {}), (32, {"salt": pb.SALT_HASH}), (0, {"salt": pb.SALT_EXACT}),

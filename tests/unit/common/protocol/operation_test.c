@@ -1,5 +1,6 @@
 #include "common/protocol/operation.h"
 
+#include "common/crypto/key_type.h"
 #include "common/formats/protobuf.h"
 #include "common/protocol/method.h"
 #include "tests/support/unit.h"
@@ -15,7 +16,8 @@ static void check_row(const km_method *method) {
     assert_int_equal(row->produces || row->consumes.field, takes_key);
 
     assert_int_equal((row->fields & KM_FIELD(KEY_VERSION)) != 0, row->produces);
-    assert_true(row->produces || !row->counts_nonce);
+    // An operation that encrypted without counting could take a version past the limit of random nonces.
+    assert_int_equal(row->counts_nonce, row->produces && row->key_use == KM_USE_ENCRYPT);
     if (row->consumes.field) {
         assert_true(row->consumes.field == KM_REQUEST_INPUT || row->consumes.field == KM_REQUEST_SIGNATURE);
         assert_true(row->fields & 1U << row->consumes.field);
