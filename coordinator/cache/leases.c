@@ -57,7 +57,8 @@ static void renew(km_lease *lease, uint64_t count) {
         km_timer_soon(&lease->leases->start);
 }
 
-// A block is sized to last for two outages and is renewed when half is left, so what remains always covers one.
+// A block is sized to last for two outages and is renewed when half is left, so what remains covers one. At a rate that
+// needs more than LARGEST_BLOCK it covers less.
 static void review(km_lease *lease) {
     int64_t now_us = lease->leases->start.loop->now_us;
     double per_us = (double)lease->used / (double)KM_MAX(now_us - lease->reviewed_us, 1);

@@ -1,7 +1,7 @@
 // The pools of workers, and the two timers that drive them: one sends frames, and one enforces deadlines.
 //
-// Calls in this folder go one way. The worker registry calls dispatcher.c and outcomes.c, those two call sender.c, and
-// any of them calls pool.c. A pool that has something to send only sets the flush timer.
+// The files of this folder depend one way. The worker registry uses dispatcher.c and outcomes.c, those two use
+// sender.c, and any of them uses pool.c. A pool that has something to send only sets the flush timer.
 //
 // Threads. Everything here runs on the loop's thread, so there are no locks. A worker's messages reach that thread
 // through an inbox, in order, and so does the news that it has left.

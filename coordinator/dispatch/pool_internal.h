@@ -37,7 +37,7 @@ struct km_pool {
     km_capability_set available;   // A usable worker has it.
     km_capability_set awaited;     // Its last usable worker has just gone. Its jobs wait for a replacement.
     km_capability_set unavailable; // Only members that are not usable have it. Its jobs are refused.
-    int64_t awaited_until_us;
+    int64_t awaited_until_us;      // One time for the whole set, so a further loss prolongs every wait.
 
     km_backlog backlogs[KM_COST_CLASSES];
 };
