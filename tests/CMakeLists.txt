@@ -28,6 +28,9 @@ elseif(KEYMILL_TESTS)
     add_library(faulty_token MODULE modules/faulty_token.c)
     target_include_directories(faulty_token SYSTEM PRIVATE ${p11kit_INCLUDE_DIRS})
     target_link_libraries(faulty_token PRIVATE ${CMAKE_DL_LIBS})
+    # Like a vendor's module, it has no sanitizer. A second copy of the runtime would clash with the worker's.
+    target_compile_options(faulty_token PRIVATE -fno-sanitize=all)
+    target_link_options(faulty_token PRIVATE -fno-sanitize=all)
     set_target_properties(faulty_token PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
     # Each program once more, linked so that it prints its table of options and exits.
     add_library(km_print_options OBJECT modules/print_options.c)
