@@ -74,6 +74,7 @@ def test_a_rotated_password_is_read_from_its_file(make_cluster):
     cluster.psql(f"ALTER ROLE app PASSWORD 'third-password'; SELECT pg_terminate_backend(pid, 10000) {BACKENDS}")
     with refused("UNAVAILABLE", "password authentication failed"):
         api.ListKeys()
+    wait_until(lambda: cluster.metrics()["keymill_database_up"] == 0, "the coordinator to miss the database")
     role.set_password("third-password")
     wait_until(lambda: cluster.metrics()["keymill_database_up"] == 1, "the new password to be used")
     assert len(api.ListKeys().keys) == 1 and "-password" not in cluster.log("coordinator-1")

@@ -6,6 +6,7 @@ import os
 import signal
 import threading
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -111,7 +112,9 @@ def test_no_call_fails_while_servers_are_replaced(make_cluster, spawn, release, 
     cluster.bin = programs["old"]
     cluster.up("--database-only")
     servers = Servers(cluster, spawn, programs["old"])
-    samples = store_samples(cluster), encrypt_sample_file(cluster)
+    # Release 1.0.0 acknowledges a rotation before its other coordinators know of it, so one stores all the samples.
+    with patch.dict(cluster.env, KEYMILL_ADDR=servers.urls["coordinator-1"]):
+        samples = store_samples(cluster), encrypt_sample_file(cluster)
 
     new_load = FaultLoad(lambda *command: spawn(*command, env=cluster.env))
     old_load = spawn(programs["old"] / "keymill-bench", "load", "--op", "aes-gcm-encrypt", "--rate", 300,
