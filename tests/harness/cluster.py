@@ -106,6 +106,10 @@ class Cluster:
     def address(self, variable: str = "KEYMILL_ADDR", coordinator: int = 1) -> str:
         return self.env[variable].split(",")[coordinator - 1]
 
+    def use_only_coordinator(self, number: int) -> None:
+        """Until the next `up`. With several addresses, a command calls whichever coordinator answers first."""
+        self.env["KEYMILL_ADDR"] = f"tcp://{self.front('nng', number)}"
+
     def front(self, name: str, coordinator: int) -> str:
         """HOST:PORT of any coordinator's nng, grpc, vault or metrics front."""
         port = re.search(rf"^coordinator-{coordinator}\.{name}-port\W+(\d+)", (self.dir / "settings").read_text(), re.M)
