@@ -81,7 +81,9 @@ TEST(a_closed_loop_keeps_its_frames_large_and_uses_every_coordinator) {
     assert_int_equal(f->failed, 0);
     for (size_t i = 0; i < 2; i++) {
         assert_true(f->mocks[i].calls > 5000);
-        assert_true(f->mocks[i].calls / f->mocks[i].frames_with_calls >= 32);
+        // Another thread may send while a callback still submits, so scheduling moves this between about 25 and 250.
+        // If each call left as soon as it was submitted, it would be 1 or 2.
+        assert_true(f->mocks[i].calls / f->mocks[i].frames_with_calls >= 8);
     }
 }
 
