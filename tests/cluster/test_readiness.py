@@ -133,7 +133,7 @@ def test_a_database_that_takes_no_commits_leaves_decryption_in_service(make_clus
 
 def test_without_the_database_a_coordinator_serves_while_its_caches_can(make_cluster):
     cluster = make_cluster("--coordinator-arg=--max-staleness=12s", coordinators=2)
-    cluster.use_only_coordinator(1)
+    cluster.use_only_first_coordinator()
     api, key = cluster.grpc(), cluster.new_key()
     api.Encrypt(key=key)
     cluster.kill("postgres", signal.SIGINT)

@@ -18,7 +18,7 @@ def site(make_module_cluster):
     cluster = make_module_cluster("--softhsm", "--emulated-cards", 2, "--card-arg=--speed-up=10", coordinators=2)
     cluster.kill("coordinator-2")
     cluster.up("--coordinator-arg=--deletion-wait=1s")
-    cluster.use_only_coordinator(1)
+    cluster.use_only_first_coordinator()
     cluster.root = ["--root-key", cluster.dir / "root.key"]
     return cluster
 

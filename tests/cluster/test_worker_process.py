@@ -23,7 +23,7 @@ def bare(make_module_cluster):
     """Two coordinators, and no workers but those that a test starts."""
     cluster = make_module_cluster(workers=1, coordinators=2)
     cluster.kill("worker-1", signal.SIGTERM)
-    cluster.use_only_coordinator(1)
+    cluster.use_only_first_coordinator()
     return cluster
 
 

@@ -106,9 +106,9 @@ class Cluster:
     def address(self, variable: str = "KEYMILL_ADDR", coordinator: int = 1) -> str:
         return self.env[variable].split(",")[coordinator - 1]
 
-    def use_only_coordinator(self, number: int) -> None:
+    def use_only_first_coordinator(self) -> None:
         """Until the next `up`. With several addresses, a command calls whichever coordinator answers first."""
-        self.env["KEYMILL_ADDR"] = f"tcp://{self.front('nng', number)}"
+        self.env["KEYMILL_ADDR"] = self.address()
 
     def front(self, name: str, coordinator: int) -> str:
         """HOST:PORT of any coordinator's nng, grpc, vault or metrics front."""
