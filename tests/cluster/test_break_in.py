@@ -139,7 +139,7 @@ def test_a_compromised_worker(site, follow, tmp_path):
             return [worker["id"] for worker in site.status()["workers"] if worker["pid"] == node.worker.pid]
         follow("Shut the worker out", WORKER=wait_until(suspects, "the worker to be listed")[0])
         wait_until(lambda: not suspects(), "the worker to be shut out")
-        assert node.worker.poll() is None and "revoked" in node.worker.log()
+        node.worker.wait_ready(lambda: "revoked" in node.worker.log())
 
         shutil.copy(tmp_path / "new.key", site.dir / "root.key")
         restart_workers(site)

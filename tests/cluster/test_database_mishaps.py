@@ -77,7 +77,9 @@ def test_a_rotated_password_is_read_from_its_file(make_cluster):
     wait_until(lambda: cluster.metrics()["keymill_database_up"] == 0, "the coordinator to miss the database")
     role.set_password("third-password")
     wait_until(lambda: cluster.metrics()["keymill_database_up"] == 1, "the new password to be used")
-    assert len(api.ListKeys().keys) == 1 and "-password" not in cluster.log("coordinator-1")
+    assert len(api.ListKeys().keys) == 1
+    cluster.kill("coordinator-1", signal.SIGTERM)
+    assert "-password" not in cluster.log("coordinator-1")
 
 
 def failure_of(call, **fields) -> str:
@@ -151,7 +153,7 @@ def test_tokens_expire_by_the_databases_clock_and_a_difference_gets_a_warning(ma
     with refused("UNAUTHENTICATED", "expired"):
         cluster.grpc(token).Encrypt(key=key)
     assert cluster.grpc(cluster.new_token(["encrypt"], ttl_seconds=3600)).Encrypt(key=key).key_version == 1
-    assert "the clocks disagree" in cluster.log("coordinator-1")
+    wait_until(lambda: "the clocks disagree" in cluster.log("coordinator-1"), "the warning to be logged")
     assert round(cluster.metrics()["keymill_clock_skew_seconds"] / 3600) == -24
 
 

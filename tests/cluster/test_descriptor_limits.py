@@ -80,6 +80,7 @@ def tight(make_module_cluster):
 def test_the_soft_limit_is_raised_and_the_shares_are_logged(tight):
     limits = Path(f"/proc/{tight.pid('coordinator-1')}/limits").read_text().splitlines()
     assert [line.split()[3:5] for line in limits if "open files" in line] == [[str(LIMIT)] * 2]
+    wait_until(lambda: tight.log("coordinator-1").count(f'"limit":"{LIMIT}"') >= 5, "a line for each port")
     shares = dict(re.findall(r'"port":"(\w+)","connections":"(\d+)"', tight.log("coordinator-1")))
     assert len(shares) == 5 and set(shares.values()) <= {"34", "35"}
 
@@ -121,7 +122,8 @@ def test_unfinished_tls_handshakes_stop_neither_workers_nor_a_certificate_reload
             wait_until(lambda: node.coordinator.log().count('"worker joined"') == 2, "the new worker")
             wait_until(lambda: node.run("key", "list", status=None).returncode == 0, "a client to get through")
             assert http_get(f"127.0.0.1:{metrics}", "/readyz")[0] == 200
-        assert "reloaded the TLS files" in node.coordinator.log() and "do not load" not in node.coordinator.log()
+        node.coordinator.wait_ready(lambda: "reloaded the TLS files" in node.coordinator.log())
+        assert "do not load" not in node.coordinator.log()
 
 
 def test_a_client_is_turned_away_only_when_all_connections_have_shown_a_token(make_cluster):

@@ -95,7 +95,8 @@ def test_a_worker_with_the_wrong_root_key_is_refused(two, make_cluster, spawn):
     worker = spawn(BIN / "keymill-worker", "--coordinator", f"ipc://{two.dir}/run/coordinator-1.sock",
                    "--root-key", other.dir / "root.key", env=clean_env())
     assert worker.wait(60) == 1
-    assert "wrong root key" in worker.log() and "wrong root key" in two.log("coordinator-1")
+    assert "wrong root key" in worker.log()
+    wait_until(lambda: "wrong root key" in two.log("coordinator-1"), "the coordinator to log the refusal")
     assert len(two.status()["workers"]) == 2
 
 

@@ -125,7 +125,7 @@ def test_a_key_that_leaves_the_file_stops_working_at_once(log_in, keys_file, iss
     keys_file.write_bytes(pem_of("ES256")[:90])
     with refused("UNAVAILABLE", "--jwt-keys"):
         log_in(token("ES256"))
-    assert "PEM is damaged" in issuing.log("coordinator-1")
+    wait_until(lambda: "PEM is damaged" in issuing.log("coordinator-1"), "the cause to be logged")
 
 
 @pytest.mark.parametrize("text, issuer, words", [

@@ -27,6 +27,7 @@ def test_a_seed_comes_back_and_only_the_owner_can_ask(plugin):
     assert wrapped.key_id == status.key_id and SEED not in wrapped.ciphertext
     assert plugin.decrypt(wrapped.ciphertext, wrapped.key_id) == SEED
     assert stat.S_IMODE(plugin.socket.stat().st_mode) == 0o600
+    assert plugin.process.stop() == 0
     assert '"uid":"test-uid"' in plugin.process.log() and plugin.token not in plugin.process.log()
 
 

@@ -1,12 +1,11 @@
 """Metrics, probes, logs and the coordinator's options."""
 
-import json
 import urllib.error
 import urllib.request
 
 import pytest
 
-from harness import BIN, clean_env, free_port
+from harness import BIN, clean_env, free_port, log_records, wait_until
 from harness.rpc import refused
 
 
@@ -42,8 +41,8 @@ def test_probes_need_no_token(cluster):
 
 def test_every_log_line_is_json(cluster):
     for name in "coordinator-1", "worker-1":
-        lines = [json.loads(line) for line in cluster.log(name).splitlines()]
-        assert lines and all({"time", "level", "message"} <= line.keys() for line in lines)
+        records = wait_until(lambda: log_records(cluster.log(name)), f"{name} to log a line")
+        assert all({"time", "level", "message"} <= record.keys() for record in records)
 
 
 @pytest.mark.parametrize("source", ["flag", "variable", "file"])

@@ -9,7 +9,7 @@ import grpc
 import hvac
 import pytest
 
-from harness import BIN, free_port, run, unique, wait_until
+from harness import BIN, free_port, log_records, run, unique, wait_until
 from harness.pki import Pki
 from harness.rpc import Client, pb, refused
 from harness.tls_node import tls_node
@@ -58,7 +58,7 @@ def test_the_largest_input_crosses_both_tls_hops(node, key):
 def test_a_client_certificate_cannot_join_as_a_worker(node):
     impostor = node.start_worker("billing")
     impostor.wait_ready(lambda: "it refused our certificate" in impostor.log())
-    assert str(impostor.pid) not in [json.loads(line).get("worker_pid") for line in node.coordinator.log().splitlines()]
+    assert str(impostor.pid) not in [record.get("worker_pid") for record in log_records(node.coordinator.log())]
     impostor.stop()
 
 

@@ -54,19 +54,19 @@ def test_every_thread_is_pinned_and_hardened(bare, spawn, sandboxed):
             for thread in threads_of(worker.pid)} == {(str(CPUS[-1]), "1", filters)}
     assert resource.prlimit(worker.pid, resource.RLIMIT_CORE) == (0, 0)
     locked_kib = int(threads_of(worker.pid)[0]["VmLck"].split()[0])
-    assert locked_kib > 4096 or "not locked in memory" in worker.log()
-    assert "freed memory" not in worker.log()
     ours = os.getpriority(os.PRIO_PROCESS, 0)
     niceness = sorted(os.getpriority(os.PRIO_PROCESS, int(thread["Pid"])) for thread in threads_of(worker.pid))
     assert niceness[-2:] == [ours, min(ours + 5, 19)], "only key generation runs at a lower priority"
     assert worker.stop() == 0
+    assert locked_kib > 4096 or "not locked in memory" in worker.log()
+    assert "freed memory" not in worker.log()
 
 
 def test_a_low_limit_on_locked_memory_gets_a_warning(bare, spawn):
     no_privilege = ["setpriv", "--bounding-set=-ipc_lock"] if os.geteuid() == 0 else []
     worker = spawn("prlimit", "--memlock=65536", *no_privilege, *worker_command(bare))
     worker.wait_ready(lambda: is_ready(bare, worker.pid))
-    assert "not locked in memory" in worker.log()
+    worker.wait_ready(lambda: "not locked in memory" in worker.log())
 
 
 def test_the_supervisor_runs_a_worker_on_each_core_and_replaces_one_that_dies(bare, spawn):

@@ -144,6 +144,7 @@ class Cluster:
         wait_until(lambda: not alive(pid), f"{name} to end")
 
     def log(self, name: str) -> str:
+        """What has been written so far. A line can reach the log after the reply to the call that caused it."""
         return (self.dir / "log" / f"{name}.log").read_text(errors="replace")
 
     def logs(self) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Servers that a test starts by itself, and what /proc says about a process."""
 
 import functools
+import json
 import random
 import socket
 import subprocess
@@ -46,6 +47,11 @@ def memory_bound(mib: int) -> int:
     """A bound on resident_bytes. AddressSanitizer's shadow, red zones and held-back blocks come on top of it."""
     has_sanitizer = b"__asan_init" in (BIN / "keymill-coordinator").read_bytes()
     return (2 * mib + 128 if has_sanitizer else mib) << 20
+
+
+def log_records(log: str) -> list[dict[str, str]]:
+    """The lines of a server's log, parsed. A last line that is still being written is left out."""
+    return [json.loads(line) for line in log.split("\n")[:-1]]
 
 
 class Process(subprocess.Popen):

@@ -54,7 +54,7 @@ def test_a_secret_is_unreadable_in_etcd_and_survives_a_rotation_and_a_restart_of
     plugin.start()
     kube.start()
     assert [read("before"), read("after")] == [VALUE, VALUE]
-    assert plugin.process.log().count("unwrapping a seed") >= 2
+    plugin.process.wait_ready(lambda: plugin.process.log().count("unwrapping a seed") >= 2)
 
     kube.kubectl("replace", "-f", "-", stdin=kube.kubectl("get", "secret", "before", "-o", "json"))
     assert new_id.encode() in stored("before") and read("before") == VALUE

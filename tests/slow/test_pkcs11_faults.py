@@ -110,7 +110,7 @@ def test_a_wrong_signature_is_never_returned(cluster, start, tmp_path):
         api.Sign(key=key)
     start(module=Token(cluster).module)
     assert all(signs(api, key) for _ in range(20))
-    assert "does not verify" in liar.log()
+    liar.wait_ready(lambda: "does not verify" in liar.log())
 
 
 def test_a_wrong_pin_is_sent_once_and_the_right_one_needs_no_restart(cluster, start, tmp_path):
