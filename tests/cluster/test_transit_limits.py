@@ -52,10 +52,14 @@ def request(transit, path, body=b"", length=None):
             f"Content-Length: {length or len(body)}\r\n\r\n").encode() + body
 
 
-def was_dropped(link):
+def has_event(link, event):
     poll = select.poll()
-    poll.register(link, select.POLLRDHUP)
+    poll.register(link, event)
     return bool(poll.poll(0))
+
+
+def was_dropped(link):
+    return has_event(link, select.POLLRDHUP)
 
 
 def test_ten_thousand_idle_connections(own, transit, connect):
@@ -87,10 +91,10 @@ def test_a_client_that_sends_slowly_is_dropped(transit, connect):
 
 
 def test_a_client_that_never_reads_is_dropped(own, transit, connect):
-    before, open_before, deaf = memory(own), descriptors(own), connect()
+    before, deaf = memory(own), connect()
     deaf.setblocking(False)
     assert deaf.send(request(transit, "random/131072") * 10000) > 50000  # Asks for 1.7 GB.
-    wait_until(lambda: descriptors(own) > open_before, "it to be accepted")
+    wait_until(lambda: has_event(deaf, select.POLLIN), "its first reply to arrive")
 
     def dropped():
         assert transit.post("random") and memory(own) - before < memory_bound(50)

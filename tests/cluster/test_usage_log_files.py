@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from harness import run, unique, wait_until
+from harness.processes import threads_of
 from harness.rpc import pb, refused
 
 
@@ -43,11 +44,19 @@ def calls_in(paths, key=""):
     return sum(run("zstdcat", path, status=None).stdout.count(wanted) for path in paths)
 
 
+def writer_is_idle(cluster):
+    """A thread that waits for work is in state S. One that waits for the disk is in state D."""
+    writer, = (thread for thread in threads_of(cluster.pid("coordinator-1")) if thread["Name"] == "km-audit")
+    return writer["State"].startswith("S")
+
+
 def record_calls(cluster, count):
     key = cluster.new_key()
     results = cluster.api.Batch(calls=[pb.Call(encrypt=pb.EncryptRequest(key=key))] * count).results
     assert [result.code for result in results] == [0] * count
     wait_until(lambda: calls_in(segments(cluster), key) == count, "every call to be in the folder")
+    # Records can be read before they are synced. If their file were removed then, they would be written again.
+    wait_until(lambda: writer_is_idle(cluster), "the write to end")
 
 
 def verify(cluster, *options, status=0):

@@ -7,12 +7,12 @@ import os
 import resource
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from harness import BIN, alive, free_port, run, wait_until
 from harness.keys import new_key
+from harness.processes import threads_of
 from harness.workers import is_ready, worker_command, workers_by_pid
 
 CPUS = sorted(os.sched_getaffinity(0))
@@ -36,11 +36,6 @@ def health(port: int, path: str) -> int:
         return 0
     finally:
         connection.close()
-
-
-def threads_of(pid: int) -> list[dict[str, str]]:
-    return [dict(map(str.strip, line.split(":", 1)) for line in path.read_text().splitlines())
-            for path in Path(f"/proc/{pid}/task").glob("*/status")]
 
 
 @pytest.mark.parametrize("sandboxed", [True, False])

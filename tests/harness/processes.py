@@ -37,6 +37,11 @@ def alive(pid: int) -> bool:
         return False
 
 
+def threads_of(pid: int) -> list[dict[str, str]]:
+    return [dict(map(str.strip, line.split(":", 1)) for line in path.read_text().splitlines())
+            for path in Path(f"/proc/{pid}/task").glob("*/status")]
+
+
 def resident_bytes(pid: int, peak: bool = False) -> int:
     fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
     return int(fields["VmHWM" if peak else "VmRSS"].split()[0]) * 1024
