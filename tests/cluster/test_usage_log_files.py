@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import threading
+import time
 
 import pytest
 
@@ -105,18 +106,22 @@ def test_files_moved_away_under_load_hold_each_call_once(site):
     moved.mkdir()
 
     def move_files():
-        while not done.wait(0.002):
+        # A file that is moved before its first sync ends is written again under the same name. The pause then grows,
+        # or on a slow disk no write would ever end.
+        pause = 0.002
+        while not done.wait(pause):
             for segment in segments(site):
                 if segment.stat().st_size > 0:
+                    pause = pause * 2 if (moved / segment.name).exists() else 0.002
                     segment.rename(moved / segment.name)
     mover = threading.Thread(target=move_files)
     mover.start()
-    served = 0
+    served, deadline = 0, time.monotonic() + 120
     try:
         while len(list(moved.iterdir())) < 5:
             results = site.api.Batch(calls=[pb.Call(encrypt=pb.EncryptRequest(key=key))] * 500).results
             served += sum(result.code == 0 for result in results)
-            assert served < 10 ** 6
+            assert served < 10 ** 6 and time.monotonic() < deadline
     finally:
         done.set()
         mover.join()
