@@ -207,7 +207,8 @@ def test_the_rendered_pods_serve_and_keep_their_keys_over_a_reinstall(kube, rele
             # The database and the root key have outlived the release, so the servers do not wait for the init Job.
             node.wait_ready(*servers)
         else:
-            assert node.probe(servers[1], "livenessProbe") and not node.probe(servers[1])
+            servers[1].process.wait_ready(lambda: node.probe(servers[1], "livenessProbe"))
+            assert not node.probe(servers[1])
         log = node.finish(templates["init"])
         node.wait_ready(*servers)
         ca_file.write_text(release.secret("keymill-coordinator-tls", "ca.crt"))
