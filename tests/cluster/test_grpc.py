@@ -64,9 +64,10 @@ def test_every_method_of_the_service_reaches_the_pipeline(cluster):
             getattr(client, method)()
 
 
-def test_a_burst_of_large_messages_takes_turns_instead_of_failing(api, key):
+def test_a_burst_of_large_messages_is_served(api):
+    """It is more than may arrive at once, but fits in --grpc-max-buffered however slow the workers are."""
     request = pb.HashRequest(input=bytes(4 * MIB))
-    futures = [api.stub.Hash.future(request, metadata=api.metadata, timeout=120) for _ in range(24)]
+    futures = [api.stub.Hash.future(request, metadata=api.metadata, timeout=120) for _ in range(8)]
     assert len({future.result().digest for future in futures}) == 1
 
 

@@ -148,6 +148,17 @@ def test_streams_past_the_limit_are_refused(patient):
         assert connection.reply(streams[0]).outcome == (0, "")
 
 
+def test_large_messages_on_one_connection_take_turns(patient):
+    message = framed(pb.HashRequest(input=bytes(4 * MIB)))  # With its framing, three fit in the 16 MiB that may arrive.
+    with dial(patient) as connection:
+        streams = [connection.open(HASH) for _ in range(4)]
+        sent = [connection.send(stream, message[:MIB]) for stream in streams]
+        assert sent == [MIB, MIB, MIB, http2.FIRST_WINDOW]
+        for stream, offset in zip(streams, sent):
+            assert connection.send(stream, message[offset:], end=True) == len(message) - offset
+            assert connection.reply(stream).outcome == (0, "")
+
+
 def test_half_sent_messages_cannot_fill_the_memory(patient):
     most_of_a_message = struct.pack(">BI", 0, 8 * MIB) + bytes(7 * MIB)
     with contextlib.ExitStack() as stack:
