@@ -1,14 +1,13 @@
 """The audit record of each operation on data."""
 
 import base64
-import json
 import resource
 import shutil
 import signal
 
 import pytest
 
-from harness import run, wait_until
+from harness import log_records, run, wait_until
 from harness.rpc import pb, refused
 
 PLAINTEXT = b"a plaintext that no log may hold"
@@ -124,4 +123,4 @@ def test_a_full_disk_may_instead_be_counted(make_cluster):
     cluster.kill("coordinator-1", signal.SIGTERM)
     stream, = verify(cluster, cluster.audit_dir)
     assert lost > 0 and (stream["lost_records"], stream["records"]) == (lost, served - lost)
-    assert any(json.loads(line)["level"] == "error" for line in cluster.log("coordinator-1").splitlines())
+    assert any(record["level"] == "error" for record in log_records(cluster.log("coordinator-1")))

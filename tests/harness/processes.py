@@ -37,13 +37,16 @@ def alive(pid: int) -> bool:
         return False
 
 
+def _status_fields(path: Path) -> dict[str, str]:
+    return dict(map(str.strip, line.split(":", 1)) for line in path.read_text().splitlines())
+
+
 def threads_of(pid: int) -> list[dict[str, str]]:
-    return [dict(map(str.strip, line.split(":", 1)) for line in path.read_text().splitlines())
-            for path in Path(f"/proc/{pid}/task").glob("*/status")]
+    return [_status_fields(path) for path in Path(f"/proc/{pid}/task").glob("*/status")]
 
 
 def resident_bytes(pid: int, peak: bool = False) -> int:
-    fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    fields = _status_fields(Path(f"/proc/{pid}/status"))
     return int(fields["VmHWM" if peak else "VmRSS"].split()[0]) * 1024
 
 
