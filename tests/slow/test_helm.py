@@ -36,6 +36,17 @@ def pod_templates(objects):
             for each in objects if each["kind"] in ("Pod", "Deployment", "StatefulSet", "Job")]
 
 
+def deployment(objects, name):
+    [spec] = [each["spec"] for each in objects if each["kind"] == "Deployment" and component(each) == name]
+    return spec
+
+
+def front_threads(coordinators):
+    [container] = coordinators["template"]["spec"]["containers"]
+    assert not any("front-threads" in arg for arg in container["args"]), "an image of 1.0.0 would not start"
+    return {each["name"]: each.get("value") for each in container["env"]}.get("KEYMILL_FRONT_THREADS")
+
+
 class Release:
     """The release "keymill", in a new namespace that admits only `restricted` pods."""
 
@@ -83,6 +94,8 @@ def test_missing_and_mistaken_values_are_named():
         assert name in message
     assert "replcas" in refusal(*EVALUATION, "--set", "coordinator.replcas=3")
     assert "cpus" in refusal(*EVALUATION, "--set-json", "workerPools.default.cpus=0.5")
+    for threads in (0, 65, "many"):
+        assert "frontThreads" in refusal(*EVALUATION, "--set", f"coordinator.frontThreads={threads}")
     assert "staticCpuManager" in refusal(*EVALUATION, "--set", "workerPools.default.cpus=4")
     assert "backend" in refusal(*EVALUATION, "--set", "hsmPools.cards.group=a")
     assert "both" in refusal(*EVALUATION, "--set", "hsmPools.default.backend=pkcs11")
@@ -117,6 +130,22 @@ def test_workers_are_guaranteed_whole_cpus_and_a_card_has_one_owner():
     assert cards["template"]["spec"]["nodeSelector"] == {"example.com/hsm": "cryptech"}
     usage = run("keymill-worker", "--help").stdout.decode().split()
     assert {arg.split("=")[0] for arg in cards["template"]["spec"]["containers"][0]["args"]} <= set(usage)
+
+
+@pytest.mark.parametrize("values, threads", [
+    ({}, "1"),
+    ({"resources": {"requests": {"cpu": 2}}}, "1"),
+    ({"resources": {"requests": {"cpu": "2001m"}}}, "2"),
+    ({"resources": {"requests": {"cpu": 4.5}}}, "4"),
+    ({"resources": {"requests": {"cpu": "8"}, "limits": None}}, "7"),
+    ({"resources": {"requests": {"cpu": 48}}}, "16"),
+    ({"resources": {"limits": {"cpu": 8}}}, None),
+    ({"resources": None}, None),
+    ({"resources": {"limits": {"cpu": 8}}, "frontThreads": 24}, "24"),
+], ids=str)
+def test_front_threads_follow_a_cpu_request_which_the_coordinator_cannot_see(values, threads):
+    objects = render(*EVALUATION, "--set-json", f"coordinator={json.dumps(values)}")
+    assert front_threads(deployment(objects, "coordinator")) == threads
 
 
 def test_cert_manager_gives_each_role_its_own_authority():

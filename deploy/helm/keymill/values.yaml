@@ -45,6 +45,9 @@ coordinator:
   resources:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {memory: 1Gi}
+  # Threads for clients' connections, from 1 to 64. null follows the CPU limit above, or without one the request:
+  # 1 thread for up to 2 CPUs, and otherwise one fewer than the CPUs, up to 16.
+  frontThreads: null
   maxUnavailable: 1
   minReadySeconds: 35  # A rollout waits this long after each new pod, so that every worker finds it through DNS.
   auditVolume: {}  # A volume source. With one, each operation on data is recorded in it, in a folder for each pod.

@@ -75,6 +75,21 @@ topologySpreadConstraints:
     fieldRef: {fieldPath: spec.nodeName}
 {{- end }}
 
+{{/*
+Takes the coordinator's values. Empty leaves the number to the coordinator, which sees a CPU limit but not a request.
+For a request this applies the coordinator's own rule, since the pod would otherwise count all of the node's cores.
+*/}}
+{{- define "keymill.frontThreads" -}}
+{{- $request := ((.resources).requests).cpu }}
+{{- if .frontThreads }}
+{{- int .frontThreads }}
+{{- else if and $request (not ((.resources).limits).cpu) }}
+{{- $quantity := toString $request }}
+{{- $cpus := divf (trimSuffix "m" $quantity) (ternary 1000 1 (hasSuffix "m" $quantity)) | ceil | int }}
+{{- sub $cpus 1 | max 1 | min 16 }}
+{{- end }}
+{{- end }}
+
 {{/* Takes (list VOLUME SECRET ENTRY...). The pod sees only those entries. */}}
 {{- define "keymill.secretVolume" -}}
 - name: {{ first . }}

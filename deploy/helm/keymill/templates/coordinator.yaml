@@ -57,6 +57,10 @@ spec:
             - name: POD_NAME
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}
+            {{- with include "keymill.frontThreads" $values }}
+            # A variable, because an image of release 1.0.0 ignores it, and would refuse the flag.
+            - {name: KEYMILL_FRONT_THREADS, value: {{ quote . }}}
+            {{- end }}
           ports:
             {{- range $name, $port := $ports }}
             - {name: {{ $name }}, containerPort: {{ $port }}}
