@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "bench/report/compare.h"
+#include "bench/results/noise.h"
 #include "bench/results/results_json.h"
 
 static const km_option options_table[] = {
@@ -31,6 +32,12 @@ static void note_other_conditions(const km_results *old, const km_results *new) 
     }
 }
 
+static void note_noise(const char *which, const km_results *results) {
+    km_noise_warning noise = km_results_noise(results);
+    if (noise.text[0])
+        printf("note   The %s run: %s\n", which, noise.text);
+}
+
 int km_bench_compare_command(int argc, char **argv) {
     KM_AUTO_PTR(km_options) options = km_options_parse_or_exit(&command, argc, argv);
     KM_AUTO(km_results) old = {0};
@@ -48,6 +55,8 @@ int km_bench_compare_command(int argc, char **argv) {
         return km_bench_print_failure(km_fail(KM_INVALID, "the two runs share no figure that has three rounds or more"),
                                       KM_EXIT_USAGE);
     note_other_conditions(&old, &new);
+    note_noise("old", &old);
+    note_noise("new", &new);
     printf("%s%zu figures compared: %zu worse, %zu better. %zu of the old run are missing from the new.\n",
            km_buffer_text(&lines), counts.compared, counts.regressions, counts.improvements, counts.missing);
     return counts.regressions > 0 ? KM_EXIT_FAILED : KM_EXIT_DONE;

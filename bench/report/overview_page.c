@@ -1,6 +1,7 @@
 // index.html: each study's findings, first chart and verdict, then the machine and the method.
 #include "bench/report/chart.h"
 #include "bench/report/page.h"
+#include "bench/results/noise.h"
 
 static void put_study(km_buffer *out, const km_study *study) {
     km_markup(out, "<section><h2><a href=\"%s.html\">%s</a>", study->id, study->title);
@@ -24,7 +25,8 @@ static void put_method(km_buffer *out) {
         {"Interval", "It runs between two of the rounds, and holds the true median with a confidence of at least 90% "
                      "when there are five rounds or more. It assumes nothing about their distribution."},
         {"Efficiency", "Operations per CPU-second of all coordinators and workers, over those of a bare OpenSSL loop."},
-        {"Oversubscribed", "More workers than cores. Such a point shows the cost of sharing, not how Keymill scales."},
+        {"Oversubscribed",
+         "More workers and front threads than cores. Such a point shows the cost of sharing, not how Keymill scales."},
         {"One host", "The nodes are network namespaces, which share one host's cores and have no wire between them."},
         {"Projected", "Worked out from measured figures, for a size that was not measured."},
         {"Emulated, modelled", "Measured against an emulator, or computed from a model, rather than on the hardware."},
@@ -42,6 +44,9 @@ void km_overview_page(const km_results *results, km_buffer *out) {
               "run</a></p>\n",
               km_results_find_fact(results, "Processor"), km_results_find_fact(results, "Cores"),
               km_results_find_fact(results, "Date"));
+    km_noise_warning noise = km_results_noise(results);
+    if (noise.text[0])
+        km_markup(out, "<p class=\"alert\">%s</p>\n", noise.text);
     KM_EACH(study, results->studies) {
         put_study(out, study);
     }

@@ -40,7 +40,8 @@ void km_point_page(const km_results *results, const km_curve *curve, const km_po
     if (point->first_error)
         km_markup(out, "<p class=\"alert\">The first error: %s</p>\n", point->first_error);
     if (point->bound)
-        km_markup(out, "<p class=\"verdict\">Bound by: %s</p>\n", point->bound);
+        km_markup(out, "<p class=\"verdict\">Bound by: %s%s%s</p>\n", point->bound, point->bound_thread ? ", " : "",
+                  point->bound_thread ? point->bound_thread : "");
     km_markup(out, "<div class=\"pair\">\n");
     if (point->latency)
         km_distribution_to_svg(point->latency, marks, out);

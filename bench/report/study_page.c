@@ -4,12 +4,19 @@
 #include "bench/report/page.h"
 #include "bench/results/metrics.h"
 
-enum { MAX_COLUMNS = 8 };
+enum { MAX_COLUMNS = 9 };
 
 // A table shows these first, and then as many of the other figures as fit. A point's page has them all.
 static const km_metric *const leading_columns[] = {
-    &km_metric_throughput, &km_metric_speed_up,    &km_metric_efficiency,       &km_metric_p50,
-    &km_metric_p99,        &km_metric_worker_busy, &km_metric_coordinator_busy, &km_metric_per_cpu_second,
+    &km_metric_throughput,
+    &km_metric_speed_up,
+    &km_metric_efficiency,
+    &km_metric_p50,
+    &km_metric_p99,
+    &km_metric_worker_busy,
+    &km_metric_coordinator_busy,
+    &km_metric_coordinator_thread_busy,
+    &km_metric_per_cpu_second,
 };
 
 typedef struct {
@@ -55,7 +62,8 @@ static void put_row(km_buffer *out, const km_curve *curve, const km_point *point
         km_markup(out, "<small>%s</small></td>", km_format_interval(figure).text);
     }
     if (shown->bounds)
-        km_markup(out, "<td class=\"words\">%s</td>", point->bound ? point->bound : "");
+        km_markup(out, "<td class=\"words\">%s<small>%s</small></td>", point->bound ? point->bound : "",
+                  point->bound_thread ? point->bound_thread : "");
     km_markup(out, "</tr>\n");
 }
 

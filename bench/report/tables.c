@@ -2,6 +2,7 @@
 #include "bench/report/tables.h"
 
 #include "bench/report/format.h"
+#include "bench/results/noise.h"
 
 // A finding has no curve and no point.
 static void put_csv_rows(km_buffer *out, const km_study *study, const km_curve *curve, const km_point *point) {
@@ -63,4 +64,7 @@ void km_results_to_markdown(const km_results *results, km_buffer *out) {
             km_buffer_append_text(out, " | not finished | |\n");
         }
     }
+    km_noise_warning noise = km_results_noise(results);
+    if (noise.text[0])
+        km_buffer_printf(out, "\nWarning: %s\n", noise.text);
 }

@@ -138,6 +138,7 @@ static KM_RESULT read_point(reader *self, const km_json *object, km_curve *curve
     km_point *point = km_curve_point(curve, x, "%s", label);
     km_arena *arena = curve->study->arena;
     point->bound = km_results_text(arena, optional_text(object, "bound"));
+    point->bound_thread = km_results_text(arena, optional_text(object, "bound_thread"));
     point->first_error = km_results_text(arena, optional_text(object, "first_error"));
     KM_TRY(read_marks(object, &point->marks));
     KM_TRY(read_figures(arena, object, "figures", &point->figures));

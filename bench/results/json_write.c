@@ -82,6 +82,7 @@ static void put_curve(km_buffer *out, const km_curve *curve) {
         km_json_put_double(out, "x", point->x);
         put_marks(out, point->marks);
         put_optional(out, "bound", point->bound);
+        put_optional(out, "bound_thread", point->bound_thread);
         put_optional(out, "first_error", point->first_error);
         put_figures(out, "figures", point->figures);
         if (point->latency)

@@ -14,7 +14,7 @@ enum {
     KM_MARK_MODELLED = 1 << 0,
     KM_MARK_EMULATED = 1 << 1,
     KM_MARK_PROJECTED = 1 << 2,
-    KM_MARK_OVERSUBSCRIBED = 1 << 3, // More workers than cores.
+    KM_MARK_OVERSUBSCRIBED = 1 << 3, // More workers, or workers and front threads, than cores.
     KM_MARK_ONE_HOST = 1 << 4,       // Nodes that share one host's cores.
     KM_MARK_COUNT = 5,
 };
@@ -63,6 +63,7 @@ typedef struct km_point {
     km_histogram *latency;       // Of all rounds together. May be NULL.
     struct km_profile *profiles; // One for each role that was profiled.
     const char *bound;           // What limited it. May be NULL.
+    const char *bound_thread;    // Which of a coordinator's threads that was. May be NULL.
     const char *first_error;     // May be NULL.
 } km_point;
 

@@ -49,10 +49,22 @@ static void find_crypto_share(km_study *study, const km_point *point) {
     }
 }
 
+// A coordinator is full when its busiest thread is. A remote one shows only its total, which gives a lower bound.
+static void find_workers_fed(km_study *study, const km_point *point) {
+    static const km_metric fed = {"workers_per_coordinator", "Workers that one coordinator can feed", KM_UNIT_COUNT, 0};
+    const km_figure *thread = km_point_figure(point, &km_metric_coordinator_thread_busy);
+    km_figure *finding =
+        km_study_ratio(study, &fed, 0, km_point_figure(point, thread ? &km_metric_worker_busy : &km_metric_worker_cpu),
+                       thread ? thread : km_point_figure(point, &km_metric_coordinator_cpu));
+    // A busy share is that of each worker, and x is their number.
+    for (size_t i = 0; thread && i < finding->count; i++)
+        finding->rounds[i] *= point->x;
+    finding->marks = KM_MARK_PROJECTED;
+}
+
 static void add_findings(const km_grid *grid) {
     static const km_metric efficiency = {"efficiency", "Efficiency against bare OpenSSL", KM_UNIT_SHARE,
                                          KM_BETTER_HIGHER};
-    static const km_metric fed = {"workers_per_coordinator", "Workers that one coordinator can feed", KM_UNIT_COUNT, 0};
     km_study *study = grid->study;
     const km_point *first = grid->by_payload[0]->points, *best = km_grid_best_point(grid);
     km_metric peak = {"peak_ops_per_second", km_arena_printf(study->arena, "Throughput with %s", best->label),
@@ -61,10 +73,7 @@ static void add_findings(const km_grid *grid) {
     km_study_copy_finding(study, &efficiency,
                           km_point_figure(grid->efficiency ? grid->efficiency : first, &km_metric_efficiency));
     find_scaling(grid);
-    // A coordinator is one event loop, so it is full when it has used as much CPU time as one busy worker.
-    km_figure *workers_fed = km_study_ratio(study, &fed, 0, km_point_figure(best, &km_metric_worker_cpu),
-                                            km_point_figure(best, &km_metric_coordinator_cpu));
-    workers_fed->marks = KM_MARK_PROJECTED;
+    find_workers_fed(study, best);
     find_crypto_share(study, first);
 }
 
@@ -92,6 +101,8 @@ static void add_charts(const km_grid *grid) {
     km_chart *cpu = add_chart(study, "How busy each part is", NULL, 0, NULL, false);
     km_chart_line(cpu, main_curve, &km_metric_worker_busy, "Each worker");
     km_chart_line(cpu, main_curve, &km_metric_coordinator_busy, "Coordinator");
+    if (km_point_figure(main_curve->points, &km_metric_coordinator_thread_busy))
+        km_chart_line(cpu, main_curve, &km_metric_coordinator_thread_busy, "Its busiest thread");
     km_chart_line(cpu, main_curve, &km_metric_generator_busy, "Load generator");
     km_chart_line(cpu, main_curve, &km_metric_machine_busy, "All cores");
 

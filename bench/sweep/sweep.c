@@ -14,7 +14,7 @@
 #include "common/formats/json.h"
 
 // Efficiency is the headline, so its rounds are longer. Large payloads get fewer calls in flight.
-enum { EFFICIENCY_ROUND_FACTOR = 3, MAX_BYTES_IN_FLIGHT = 8 << 20, FIGURES_A_POINT = 23, VALUES_A_FIGURE = 10 };
+enum { EFFICIENCY_ROUND_FACTOR = 3, MAX_BYTES_IN_FLIGHT = 8 << 20, FIGURES_A_POINT = 30, VALUES_A_FIGURE = 10 };
 enum { MAX_TRIALS = 3 * KM_MAX_SWEEP_VALUES * KM_MAX_SWEEP_VALUES + 1 };
 
 static const double offered_shares[] = {0.1, 0.3, 0.5, 0.7, 0.9};

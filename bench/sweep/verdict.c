@@ -5,70 +5,127 @@
 
 #include "bench/report/format.h"
 #include "bench/results/metrics.h"
+#include "bench/results/noise.h"
 #include "bench/stats/usl.h"
 
 // A closed loop leaves small gaps between frames, so even a part that limits it is not busy all of the time.
 #define SATURATED 0.85
-#define CROWDED 0.25
 // A fit that misses a point by more than this describes something else.
 #define WORST_ACCEPTED_MISS 0.15
 enum { MAX_FITTED_POINTS = 64 };
 
 typedef struct {
-    const char *bound;
+    const char *bound, *thread;
     const char *phrase;
     const char *remedy;
 } limit;
 
-static const limit by_workers = {"workers", "the workers", "More workers, each with a core, would raise it."};
-static const limit by_waits = {"workers", "the workers",
-                               "No process is out of CPU, but calls spend most of their time waiting for a worker."};
-static const limit by_coordinator = {"coordinator", "the coordinator", "Another coordinator would raise it."};
-static const limit by_generator = {"load generator", "the load generator",
-                                   "The cluster has room: drive it from more client processes."};
-static const limit by_depth = {"load generator", "the load generator",
-                               "Nothing is saturated: there are too few requests in flight to fill the cluster."};
-static const limit by_cores = {"cores", "the number of cores",
-                               "The processes compete for this machine's cores, so more of them cannot help."};
-static const limit by_others = {"cores", "the number of cores",
-                                "Other programs took much of them: measure again on a quiet machine."};
+static const limit by_workers = {
+    .bound = "workers", .phrase = "the workers", .remedy = "More workers, each with a core, would raise it."};
+static const limit by_waits = {
+    .bound = "workers",
+    .phrase = "the workers",
+    .remedy = "No process is out of CPU, but calls spend most of their time waiting for a worker."};
+static const limit by_front_threads = {
+    .bound = "coordinator",
+    .thread = "front thread",
+    .phrase = "a front thread",
+    .remedy = "More front threads would raise it, if the clients have a connection for each."};
+static const limit by_shared_loop = {.bound = "coordinator",
+                                     .thread = "loop",
+                                     .phrase = "the loop that runs both the fronts and the pipeline",
+                                     .remedy =
+                                         "More front threads, each with a core, would take the fronts' work off it."};
+static const limit by_pipeline = {.bound = "coordinator",
+                                  .thread = "loop",
+                                  .phrase = "the pipeline's loop",
+                                  .remedy = "Another coordinator would raise it; more front threads would not."};
+static const limit by_link = {.bound = "coordinator",
+                              .thread = "worker link",
+                              .phrase = "the coordinator's end of the worker link",
+                              .remedy = "Another coordinator would raise it; more front threads would not."};
+static const limit by_background = {.bound = "coordinator",
+                                    .thread = "background thread",
+                                    .phrase = "the coordinator's audit, log or database thread",
+                                    .remedy = "Another coordinator would raise it; more front threads would not."};
+static const limit by_unseen_thread = {
+    .bound = "coordinator",
+    .phrase = "the coordinator",
+    .remedy = "That is a guess from its total CPU time, since its threads cannot be seen from here. If 'top -H' shows "
+              "a full km-front thread, add front threads; for any other, add a coordinator."};
+static const limit by_generator = {.bound = "load generator",
+                                   .phrase = "the load generator",
+                                   .remedy = "The cluster has room: drive it from more client processes."};
+static const limit by_depth = {.bound = "load generator",
+                               .phrase = "the load generator",
+                               .remedy =
+                                   "Nothing is saturated: there are too few requests in flight to fill the cluster."};
+static const limit by_cores = {.bound = "cores",
+                               .phrase = "the number of cores",
+                               .remedy =
+                                   "The processes compete for this machine's cores, so more of them cannot help."};
+static const limit by_others = {.bound = "cores",
+                                .phrase = "the number of cores",
+                                .remedy = "Other programs took much of them: measure again on a quiet machine."};
+
+// The parts that can each use one core at most.
+static const struct {
+    const km_metric *busy;
+    const char *words;
+    const limit *when_full;
+} parts[] = {
+    {&km_metric_worker_busy, "workers busy", &by_workers},
+    {&km_metric_front_thread_busy, "front thread", &by_front_threads},
+    {&km_metric_loop_thread_busy, "loop", &by_pipeline},
+    {&km_metric_link_thread_busy, "worker link", &by_link},
+    {&km_metric_background_thread_busy, "background thread", &by_background},
+    {&km_metric_generator_thread_busy, "generator's thread", &by_generator},
+};
+
+static const limit *find_full_part(const km_point *point) {
+    const limit *found = NULL;
+    double busiest = SATURATED;
+    for (size_t i = 0; i < KM_COUNT(parts); i++) {
+        double busy = km_point_median(point, parts[i].busy);
+        if (busy >= busiest) {
+            busiest = busy;
+            found = parts[i].when_full;
+        }
+    }
+    return found == &by_pipeline && !km_point_figure(point, &km_metric_front_thread_busy) ? &by_shared_loop : found;
+}
 
 // A figure that was not recorded is NAN, and fails every test below.
 static const limit *find_limit(const km_point *point) {
-    double workers = km_point_median(point, &km_metric_worker_busy);
-    double coordinator = km_point_median(point, &km_metric_coordinator_busy);
-    double generator = km_point_median(point, &km_metric_generator_busy);
-    if (isnan(workers))
+    if (isnan(km_point_median(point, &km_metric_worker_busy)))
         return NULL;
+    const limit *full = find_full_part(point);
+    if (full)
+        return full;
 
-    double busiest = fmax(workers, fmax(coordinator, generator));
-    if (busiest >= SATURATED) {
-        if (busiest == workers)
-            return &by_workers;
-        return busiest == coordinator ? &by_coordinator : &by_generator;
-    }
+    if (!km_point_figure(point, &km_metric_loop_thread_busy) &&
+        km_point_median(point, &km_metric_coordinator_busy) >= SATURATED)
+        return &by_unseen_thread;
     if (km_point_median(point, &km_metric_machine_busy) >= SATURATED)
-        return km_point_median(point, &km_metric_others_busy) >= CROWDED ? &by_others : &by_cores;
+        return km_point_is_noisy(point) ? &by_others : &by_cores;
     bool waiting = km_point_median(point, &km_metric_queue_wait) > km_point_median(point, &km_metric_p50) / 2;
     return waiting ? &by_waits : &by_depth;
 }
 
+static void append_figure(km_buffer *text, const km_point *point, const km_metric *metric, const char *words) {
+    double value = km_point_median(point, metric);
+    if (!isnan(value))
+        km_buffer_printf(text, "%s %s %s", metric == parts[0].busy ? "" : ",", words,
+                         km_format_value(metric->unit, value).text);
+}
+
 static void append_evidence(km_buffer *text, const km_point *point) {
-    static const struct {
-        const km_metric *metric;
-        const char *words;
-    } evidence[] = {
-        {&km_metric_worker_busy, "workers busy"},     {&km_metric_coordinator_busy, "coordinator"},
-        {&km_metric_generator_busy, "generator"},     {&km_metric_machine_busy, "all cores"},
-        {&km_metric_queue_wait, "wait for a worker"},
-    };
     km_buffer_printf(text, " At %s:", point->label);
-    for (size_t i = 0; i < KM_COUNT(evidence); i++) {
-        double value = km_point_median(point, evidence[i].metric);
-        if (!isnan(value))
-            km_buffer_printf(text, "%s %s %s", i ? "," : "", evidence[i].words,
-                             km_format_value(evidence[i].metric->unit, value).text);
-    }
+    for (size_t i = 0; i < KM_COUNT(parts); i++)
+        append_figure(text, point, parts[i].busy, parts[i].words);
+    append_figure(text, point, &km_metric_coordinator_busy, "whole coordinator");
+    append_figure(text, point, &km_metric_machine_busy, "all cores");
+    append_figure(text, point, &km_metric_queue_wait, "wait for a worker");
 }
 
 void km_curve_judge(km_curve *curve) {
@@ -80,9 +137,10 @@ void km_curve_judge(km_curve *curve) {
         if (!found)
             continue;
         point->bound = found->bound;
+        point->bound_thread = found->thread;
         if (!last_limit)
             km_buffer_printf(&text, "Bound by %s", found->phrase);
-        else if (strcmp(found->bound, last_limit->bound) != 0)
+        else if (strcmp(found->phrase, last_limit->phrase) != 0)
             km_buffer_printf(&text, " at %s, then by %s", last->label, found->phrase);
         last = point;
         last_limit = found;

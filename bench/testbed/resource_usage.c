@@ -32,6 +32,8 @@ static KM_RESULT read_local(const km_testbed_process *process, km_resource_usage
     if (pages == 0)
         return km_fail(KM_UNAVAILABLE, "the server with process id %d ended during the run", (int)process->pid);
     add_process(usage, process->role, (uint64_t)km_clock_us(clock), pages * (uint64_t)sysconf(_SC_PAGESIZE));
+    if (process->role == KM_SERVER_COORDINATOR)
+        km_thread_usage_add(&usage->threads, process->pid);
     return KM_SUCCESS;
 }
 
@@ -58,6 +60,7 @@ km_status km_resource_usage_read(km_testbed *testbed, km_resource_usage *out) {
         KM_TRY(km_pause(coordinators > 1 ? PRESENCE_LAG_US : HEARTBEAT_LAG_US));
     for (size_t i = 0; !testbed->remote && i < testbed->process_count; i++)
         KM_TRY(read_local(&testbed->processes[i], &usage));
+    km_thread_usage_add(&usage.threads, getpid());
     // Without the wait, only the coordinator that answers has fresh counters.
     if (testbed->remote || (testbed->dir && coordinators == 1))
         KM_TRY(read_reports(testbed, &usage));

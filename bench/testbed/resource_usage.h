@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bench/testbed/testbed.h"
+#include "bench/testbed/thread_usage.h"
 
 typedef struct {
     struct {
@@ -9,6 +10,7 @@ typedef struct {
         double cpu_seconds;    // Of all of them.
         double resident_bytes; // Of the largest.
     } roles[KM_SERVER_ROLE_COUNT];
+    km_thread_usage threads; // Of the bench, and of the coordinators unless they are remote.
     double dispatched, queue_wait_us;
 } km_resource_usage;
 

@@ -64,6 +64,31 @@ static void record_usage(km_point *point, const km_load_result *result, const km
                      (after->queue_wait_us - before->queue_wait_us) / (after->dispatched - before->dispatched));
 }
 
+static void record_threads(km_point *point, const km_load_result *result, const km_thread_usage *before,
+                           const km_thread_usage *after) {
+    static const km_metric *const metrics[KM_THREAD_KIND_COUNT] = {
+        [KM_THREAD_FRONT] = &km_metric_front_thread_busy,
+        [KM_THREAD_LOOP] = &km_metric_loop_thread_busy,
+        [KM_THREAD_LINK] = &km_metric_link_thread_busy,
+        [KM_THREAD_BACKGROUND] = &km_metric_background_thread_busy,
+        [KM_THREAD_GENERATOR] = &km_metric_generator_thread_busy,
+    };
+    double coordinator_seconds = NAN;
+    for (km_thread_kind kind = 0; kind < KM_THREAD_KIND_COUNT; kind++) {
+        km_thread_times times = km_thread_usage_between(before, after, kind);
+        bool generator_is_another_program = kind == KM_THREAD_GENERATOR && result->cpu_seconds <= 0;
+        if (isnan(times.busiest) || generator_is_another_program)
+            continue;
+        km_point_add(point, metrics[kind], times.busiest / result->seconds);
+        if (kind == KM_THREAD_FRONT)
+            km_point_add(point, &km_metric_all_fronts_busy, times.total / result->seconds);
+        if (kind != KM_THREAD_GENERATOR)
+            coordinator_seconds = fmax(coordinator_seconds, times.busiest);
+    }
+    if (!isnan(coordinator_seconds))
+        km_point_add(point, &km_metric_coordinator_thread_busy, coordinator_seconds / result->seconds);
+}
+
 static KM_RESULT drive(const km_trial *trial, int64_t duration_us, km_load_result *result) {
     memset(result, 0, sizeof *result);
     if (trial->drive) {
@@ -107,6 +132,7 @@ static KM_RESULT run_round(const km_trial *trial, int64_t duration_us) {
     record_load(trial->point, &result);
     if (trial->testbed) {
         record_usage(trial->point, &result, &before, &after);
+        record_threads(trial->point, &result, &before.threads, &after.threads);
         record_machine(trial, &result, &before, &after, idle_seconds);
     }
     if (trial->after)

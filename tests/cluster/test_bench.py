@@ -136,7 +136,8 @@ def test_a_sweep_reports_every_figure_of_every_point(report):
         assert curve["verdict"].startswith("Bound by") and [point["x"] for point in curve["points"]] == [1, 2]
         figures = curve["points"][1]["figures"]
         for name in ("ops_per_second", "p999_us", "speed_up", "efficiency", "worker_cpu_seconds",
-                     "coordinator_resident_bytes"):
+                     "coordinator_resident_bytes", "coordinator_thread_busy", "loop_thread_busy", "link_thread_busy",
+                     "generator_thread_busy"):
             assert 0 < figures[name]["low"] <= figures[name]["median"] <= figures[name]["high"], name
     assert {row["study"] for row in csv_rows(report)} == set(OPERATIONS)
     assert HOSTILE.replace("/", "").replace("'", "'\\''") in Page(report / "index.html").text
@@ -147,6 +148,22 @@ def test_report_redraws_the_same_files_from_the_json(report, tmp_path):
     for name in ("index.html", "summary.md", "ecdsa-sign.html", "ecdsa-sign.1.1.html", "charts/ecdsa-sign.1.svg"):
         assert Page(tmp_path / name).text == Page(report / name).text
     assert {path.name for path in tmp_path.rglob("*")} == {path.name for path in report.rglob("*")}
+
+
+@pytest.mark.parametrize("others_busy, warned", [(0.2, False), (0.4, True)])
+def test_a_noisy_machine_is_named_on_standard_output(report, tmp_path, others_busy, warned):
+    data = results(report)
+    shares = [point["figures"]["others_busy"] for study in data["studies"] for point in points(study)
+              if "others_busy" in point["figures"]]
+    for figure in shares:
+        figure["rounds"] = [0]
+    shares[-1]["rounds"] = [others_busy]
+    data["studies"][0]["findings"]["efficiency"]["rounds"] = [0.5] * 3  # Enough for `compare`.
+    (tmp_path / "results.json").write_text(json.dumps(data))
+    warning = f"noisy at 1 of {len(shares)} points: other programs took up to 40% of its cores"
+    for text in (run(BENCH, "report", tmp_path).stdout.decode(), Page(tmp_path / "index.html").text,
+                 run(BENCH, "compare", tmp_path, tmp_path).stdout.decode()):
+        assert (warning in text, "noisy at" in text) == (warned, warned)
 
 
 def test_text_stays_text_in_html_svg_and_csv(report, tmp_path):
