@@ -11,8 +11,11 @@
 
 #include "common/base/thread.h"
 #include "common/system/file.h"
+#include "common/system/process.h"
 
 enum { MAX_SOCKETS = KM_MAX_RELAY_LISTENERS + 512, STOP_CHECK_MS = 100 };
+// Below the ports that the kernel gives to outgoing connections, one of which could take ours before its server starts.
+enum { FIRST_PORT = 12000, PORT_COUNT = 20000 };
 
 struct km_relay {
     // The listeners, and from KM_MAX_RELAY_LISTENERS on, the two ends of each connection side by side. -1 is free.
@@ -42,11 +45,19 @@ km_status km_loopback_listen(unsigned *port, int *out) {
 }
 
 km_status km_free_port(unsigned *out) {
-    int fd = -1;
-    *out = 0;
-    KM_TRY(km_loopback_listen(out, &fd));
-    close(fd);
-    return KM_SUCCESS;
+    // They are given out in turn, from a random start, so that none is given twice before its server listens.
+    static unsigned turn;
+    if (turn == 0)
+        km_random((uint8_t *)&turn, sizeof turn);
+    for (int tries = 0; tries < PORT_COUNT; tries++) {
+        int fd = -1;
+        *out = FIRST_PORT + turn++ % PORT_COUNT;
+        if (km_loopback_listen(out, &fd).code == KM_OK) {
+            close(fd);
+            return KM_SUCCESS;
+        }
+    }
+    return km_fail(KM_UNAVAILABLE, "found no free port on 127.0.0.1");
 }
 
 // Closes both ends of the connection that this socket belongs to.

@@ -14,5 +14,5 @@ void km_relay_free(km_relay **relay);
 
 // Listens on 127.0.0.1 in the calling thread's network namespace. With *port 0 it picks one, and sets *port.
 KM_RESULT km_loopback_listen(unsigned *port, int *out);
-// A loopback port that was free a moment ago.
+// A loopback port that was free a moment ago. For the main thread only.
 KM_RESULT km_free_port(unsigned *out);
