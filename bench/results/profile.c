@@ -32,6 +32,7 @@ static const struct {
     {"libssl*", KM_AREA_TRANSPORT},
     {"libevent*", KM_AREA_TRANSPORT},
     {"libnghttp2*", KM_AREA_TRANSPORT},
+    {"*`km_nng_*", KM_AREA_TRANSPORT},
     {"*`km_link_*", KM_AREA_TRANSPORT},
     {"*`km_listener_*", KM_AREA_TRANSPORT},
     {"*`km_dialers_*", KM_AREA_TRANSPORT},
