@@ -1,7 +1,7 @@
 keymill_library(km_client lib km_common)
 
-# libkeymill.so.1. It is never unloaded, because nng's threads outlive its clients.
-add_library(keymill SHARED shared/no_nng_workarounds.c $<TARGET_OBJECTS:km_client>)
+# libkeymill.so.1. It is never unloaded, because a host may unload it with a client, and so its threads, still open.
+add_library(keymill SHARED $<TARGET_OBJECTS:km_client>)
 target_link_libraries(keymill PRIVATE km_common)
 target_link_options(keymill PRIVATE "-Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/shared/exports.map" -Wl,-z,nodelete)
 set_target_properties(keymill PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)

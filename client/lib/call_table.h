@@ -5,12 +5,20 @@
 #include <pthread.h>
 
 #include "client/lib/submission.h"
-#include "common/base/limits.h"
+#include "common/base/clock.h"
 
 // How long a call waits for a coordinator, or for a refusal to pass, before it fails.
 #define KM_CLIENT_RETRY_FOR_US (2500 * KM_US_PER_MS)
 
 typedef struct km_pending_call km_pending_call;
+
+// A thread that waits for its blocking calls. It lives on that thread's stack.
+typedef struct km_waiter {
+    size_t calls_left;
+    pthread_cond_t wake; // Signalled when no call is left, and when the thread should poll.
+    struct km_waiter *prev, *next;
+    int cancel_state;
+} km_waiter;
 
 typedef struct {
     km_pending_call *first;
@@ -25,8 +33,9 @@ struct km_pending_call {
     km_pending_call *older, *newer; // All calls share one timeout, so this is also the order of their deadlines.
 
     km_completion completion;
+    km_waiter *waiter; // NULL for an asynchronous call.
     km_method_id method;
-    km_buffer request;
+    km_buffer bytes; // Its request, and in `finished` its response.
     uint8_t idempotency_id[KM_ID_BYTES];
 
     int64_t submitted_us, retry_us;
@@ -34,7 +43,6 @@ struct km_pending_call {
     uint16_t refusals, losses;
     bool skips_token_wait; // Also set once it has waited, since a call gets only one new token.
 
-    km_span response; // Points into the frame that was received.
     km_status status; // Its last refusal, and in the end its outcome.
 };
 
@@ -55,15 +63,17 @@ typedef struct {
     km_pending_call *oldest;
     size_t call_count, call_bytes;
 
-    km_pending_list queued, backing_off, awaiting_token, finished;
+    km_pending_list queued, backing_off, awaiting_token;
+    km_pending_list finished; // Asynchronous calls whose completions have yet to run.
 } km_call_table;
 
-void km_call_table_init(km_call_table *table, int64_t timeout_us, km_span token, bool token_can_change);
+KM_RESULT km_call_table_init(km_call_table *table, int64_t timeout_us, km_span token, bool token_can_change);
 void km_call_table_free(km_call_table *table);
+// Drops every call without completing it. It is for the child of a fork, where the calls are the parent's.
+void km_call_table_forget_calls(km_call_table *table);
 
-// Whether the limits on calls in flight leave room for a request of that size.
-KM_RESULT km_call_table_check_room(const km_call_table *table, size_t request_bytes);
-void km_call_table_add(km_call_table *table, const km_submission *submission);
+// Fails if the request is too large, or the limits on calls in flight leave no room for it. `waiter` may be NULL.
+KM_RESULT km_call_table_add(km_call_table *table, const km_submission *submission, km_waiter *waiter);
 
 // Gives the call the id of a new attempt, and moves it to a subchannel's list.
 void km_call_table_start_attempt(km_call_table *table, km_pending_call *call, km_pending_list *in_flight);
@@ -71,15 +81,18 @@ void km_call_table_start_attempt(km_call_table *table, km_pending_call *call, km
 km_pending_call *km_call_table_find(const km_call_table *table, const km_pending_list *in_flight, uint64_t id);
 // Retries or finishes a call whose status is a refusal.
 void km_call_table_refused(km_call_table *table, km_pending_call *call, size_t usable_coordinators);
-// Retries or finishes a call whose coordinator has gone or has stopped answering.
-void km_call_table_lost(km_call_table *table, km_pending_call *call);
+// Retries or finishes a call whose coordinator has gone or has stopped answering. Unless it is KM_OK, `refusal` is what
+// the coordinator said before it hung up.
+void km_call_table_lost(km_call_table *table, km_pending_call *call, const km_status *refusal);
 // Queues the calls whose backoff is over.
 void km_call_table_retry_due(km_call_table *table, int64_t now_us);
 // As km_channel_set_token.
-void km_call_table_set_token(km_call_table *table, km_span token);
+KM_RESULT km_call_table_set_token(km_call_table *table, km_span token);
 
-// Moves the call to `finished`. Its status is then its outcome.
+// Ends the call with its status as the outcome. A blocking call is completed at once; another moves to `finished`.
 void km_call_table_finish(km_call_table *table, km_pending_call *call);
+// The same with success. It borrows the response.
+void km_call_table_succeed(km_call_table *table, km_pending_call *call, km_span response);
 void km_call_table_fail_all(km_call_table *table, km_pending_list *list, const km_status *status);
 // Hands over the finished calls, linked by `next`. The table leaves them alone until they are given back, so their
 // completions can run without the lock.

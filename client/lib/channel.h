@@ -1,38 +1,45 @@
 // A client's channel to a cluster, in gRPC's sense: it queues calls, spreads them over the coordinators, retries them
-// and enforces their deadline. Any thread may use it. channel.c describes its threads and locks.
+// and enforces their deadline. Any thread may use it, and so may the child of a fork. channel_state.h describes its
+// threads and its lock.
 #pragma once
 
-#include "client/lib/submission.h"
+#include "client/lib/call_table.h"
 #include "common/net/tls/tls.h"
 
 typedef struct km_channel km_channel;
 
 typedef struct {
-    const char *const *urls; // Ends with NULL.
-    km_tls *tls;             // Borrowed until km_channel_free.
+    const char *address; // URLs, separated by commas.
+    km_tls_config tls;   // Used if any of them needs it.
     const char *server_name;
     km_span token, namespace;
     bool token_can_change; // Calls without a good token wait for km_channel_set_token.
     uint32_t timeout_ms;
+
+    // If set, it runs on a thread of the channel until km_channel_await_token_need returns false. In the child of a
+    // fork it starts again.
+    void (*keep_token)(km_channel *channel, void *context);
+    void *keeper_context;
 } km_channel_config;
 
 KM_RESULT km_channel_open(const km_channel_config *config, km_channel **out);
-// Copies the request. The completion runs unless this fails, and may do so before this returns.
-KM_RESULT km_channel_submit(km_channel *channel, const km_submission *submission);
-// Between these two, this thread's submissions are queued without being sent, so that they can share frames.
-void km_channel_begin_batch(km_channel *channel);
-void km_channel_end_batch(km_channel *channel);
-// Fails inside a completion, where waiting for a response would never end.
-KM_RESULT km_channel_may_block(void);
+// Ends every call with KM_CANCELLED first. No other thread may still use the channel, apart from its own.
+void km_channel_free(km_channel **channel);
 
-// Waits until a call needs a new token, or until that km_now_us time. Returns false once the channel is stopped.
+// An asynchronous call. It copies the request. The completion runs unless this fails, and may do so before it returns.
+KM_RESULT km_channel_submit(km_channel *channel, const km_submission *submission);
+
+// Blocking calls take three steps. Once the first has succeeded, the channel is locked, and the last must follow.
+// The first fails inside an asynchronous call's completion, where waiting could last for ever.
+KM_RESULT km_channel_begin_calls(km_channel *channel, km_waiter *waiter);
+// It copies the request. The completion runs unless this fails.
+KM_RESULT km_channel_add_call(km_channel *channel, km_waiter *waiter, const km_submission *submission);
+// Sends the calls together, and returns when all their completions have run.
+void km_channel_await_calls(km_channel *channel, km_waiter *waiter);
+
+// Waits until a call needs a new token, or until that km_now_us time. Returns false once the channel is closing.
 bool km_channel_await_token_need(km_channel *channel, int64_t until_us);
 // The calls that wait for a token are sent again if this is a new one. Otherwise they fail with their last refusal.
-void km_channel_set_token(km_channel *channel, km_span token);
+KM_RESULT km_channel_set_token(km_channel *channel, km_span token);
 // The calls that wait for a token fail with this status.
 void km_channel_fail_token(km_channel *channel, const km_status *status);
-
-// Ends every call with KM_CANCELLED, and refuses new ones. Other threads may still use the channel afterwards.
-void km_channel_stop(km_channel *channel);
-// Stops the channel first if need be. No other thread may still use it, apart from the channel's own.
-void km_channel_free(km_channel **channel);

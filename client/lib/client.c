@@ -3,11 +3,9 @@
 
 #include <stdlib.h>
 
-#include "common/base/arena.h"
-#include "common/base/limits.h"
+#include "common/base/fallible.h"
 #include "common/base/name.h"
 #include "common/formats/duration.h"
-#include "common/net/nng/link_url.h"
 
 static const char *unless_empty(const char *text) {
     return text && *text ? text : NULL;
@@ -51,30 +49,8 @@ static KM_RESULT read_environment(km_client_config *config) {
     return KM_SUCCESS;
 }
 
-static KM_RESULT split_urls(const char *address, km_arena *arena, const char ***out, bool *needs_tls) {
-    const char **urls = KM_ARENA_NEW(arena, const char *, KM_LINK_MAX_URLS + 1);
-    size_t count = 0;
-    for (km_span rest = km_span_of(address); rest.len > 0;) {
-        km_span url = km_span_trim(km_span_split(&rest, ','));
-        if (url.len == 0)
-            continue;
-        if (count == KM_LINK_MAX_URLS)
-            return km_fail(KM_INVALID, "a client takes at most %d addresses", KM_LINK_MAX_URLS);
-        urls[count++] = km_arena_text(arena, url);
-        *needs_tls |= km_span_starts_with(url, "tls+");
-    }
-    if (count == 0)
-        return km_fail(KM_INVALID, "no coordinator's address is given; set KEYMILL_ADDR");
-    *out = urls;
-    return KM_SUCCESS;
-}
-
 static KM_RESULT start(km_client *client, const km_client_config *config) {
-    KM_AUTO(km_arena) arena = {0};
     KM_AUTO(km_secret) from_file = {0};
-    const char **urls = NULL;
-    bool needs_tls = false;
-    KM_TRY(split_urls(config->address, &arena, &urls, &needs_tls));
     if (config->namespace_name)
         KM_TRY(km_name_check(km_span_of(config->namespace_name), "namespace"));
 
@@ -84,26 +60,25 @@ static KM_RESULT start(km_client *client, const km_client_config *config) {
     if (token.len > KM_MAX_TOKEN_BYTES)
         return km_fail(KM_INVALID, "the token is too long: a token has at most %d bytes", KM_MAX_TOKEN_BYTES);
 
-    km_tls_config tls = {.role = KM_TLS_CLIENT,
-                         .cert_file = config->cert_file,
-                         .key_file = config->key_file,
-                         .ca_file = config->ca_file,
-                         .quiet = true};
-    if (needs_tls)
-        KM_TRY(km_tls_open(&tls, &client->tls));
+    bool token_can_change = config->token_file || config->role;
+    if (token_can_change || config->renew_token)
+        KM_TRY(km_token_keeper_new(config, &client->token_keeper));
 
-    km_channel_config channel = {.urls = urls,
-                                 .tls = client->tls,
+    km_channel_config channel = {.address = config->address,
+                                 .tls = {.role = KM_TLS_CLIENT,
+                                         .cert_file = config->cert_file,
+                                         .key_file = config->key_file,
+                                         .ca_file = config->ca_file,
+                                         .quiet = true},
                                  .server_name = config->server_name,
                                  .token = token,
                                  .namespace = km_span_of(config->namespace_name),
-                                 .token_can_change = config->token_file || config->role,
-                                 .timeout_ms = config->timeout_ms};
+                                 .token_can_change = token_can_change,
+                                 .timeout_ms = config->timeout_ms,
+                                 .keep_token = client->token_keeper ? km_token_keeper_run : NULL,
+                                 .keeper_context = client->token_keeper};
     client->timeout_ms = config->timeout_ms;
-    KM_TRY(km_channel_open(&channel, &client->channel));
-    if (channel.token_can_change || config->renew_token)
-        KM_TRY(km_token_keeper_start(client->channel, config, &client->token_keeper));
-    return KM_SUCCESS;
+    return km_channel_open(&channel, &client->channel);
 }
 
 km_status km_client_open_with(const km_client_config *config, km_client **out) {
@@ -114,8 +89,14 @@ km_status km_client_open_with(const km_client_config *config, km_client **out) {
         settings = *config;
     KM_TRY(read_environment(&settings));
 
-    km_client *client = KM_NEW(km_client);
+    km_client *client = calloc(1, sizeof *client);
+    if (!client)
+        return KM_OUT_OF_MEMORY;
+    // A thread that was cancelled in here would leave the channel's lock held, and the next fork would wait for it.
+    int cancel_state = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     km_status status = start(client, &settings);
+    pthread_setcancelstate(cancel_state, NULL);
     if (status.code == KM_OK)
         *out = client;
     else
@@ -132,12 +113,11 @@ void km_client_free(km_client **client) {
     km_client *self = *client;
     if (!self)
         return;
-    // The keeper's thread uses the channel, and ends only when the channel stops.
-    if (self->channel)
-        km_channel_stop(self->channel);
-    km_token_keeper_free(&self->token_keeper);
+    int cancel_state = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     km_channel_free(&self->channel);
-    km_tls_free_last(&self->tls);
+    pthread_setcancelstate(cancel_state, NULL);
+    km_token_keeper_free(&self->token_keeper);
     free(self);
     *client = NULL;
 }

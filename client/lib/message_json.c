@@ -220,9 +220,14 @@ static KM_RESULT encode_message(const ProtobufCMessageDescriptor *type, const km
     return KM_SUCCESS;
 }
 
+km_status km_message_from_json_in(km_arena *arena, const ProtobufCMessageDescriptor *type, km_span json,
+                                  km_buffer *out) {
+    const km_json *tree = NULL;
+    KM_TRY(km_json_parse(json, "input", arena, &tree));
+    return encode_message(type, tree, out);
+}
+
 km_status km_message_from_json(const ProtobufCMessageDescriptor *type, km_span json, km_buffer *out) {
     KM_AUTO(km_arena) arena = {0};
-    const km_json *tree = NULL;
-    KM_TRY(km_json_parse(json, "input", &arena, &tree));
-    return encode_message(type, tree, out);
+    return km_message_from_json_in(&arena, type, json, out);
 }

@@ -8,3 +8,6 @@
 void km_message_to_json(const void *message, km_buffer *out);
 // Appends the encoded message. Unknown fields and values of the wrong type are refused; null leaves a field unset.
 KM_RESULT km_message_from_json(const ProtobufCMessageDescriptor *type, km_span json, km_buffer *out);
+// The same, with its working memory in the caller's arena.
+KM_RESULT km_message_from_json_in(km_arena *arena, const ProtobufCMessageDescriptor *type, km_span json,
+                                  km_buffer *out);

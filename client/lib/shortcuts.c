@@ -1,5 +1,6 @@
 // The common operations of keymill.h, each as one blocking call.
 #include "client/lib/rpc.h"
+#include "common/base/fallible.h"
 #include "common/crypto/envelope.h"
 
 static KM_RESULT run_for_output(km_client *client, const km_request *request, km_secret *output) {
@@ -53,20 +54,34 @@ km_status km_key_public(km_client *client, const char *key, uint32_t version, km
     request.key = key;
     request.key_version = version;
     KM_TRY(km_rpc(client, KM_METHOD_GET_PUBLIC_KEY, &request, &arena, &response));
-    *pem = km_secret_copy(km_span_of(response->pem));
-    return KM_SUCCESS;
+    return km_secret_try_copy(km_span_of(response->pem), pem);
+}
+
+typedef struct {
+    km_span input;
+    km_buffer *output;
+} conversion;
+
+static KM_RESULT write_text(void *context) {
+    const conversion *job = context;
+    return km_envelope_to_text(job->input, KM_BASE64, job->output);
+}
+
+static KM_RESULT read_text(void *context) {
+    const conversion *job = context;
+    return km_envelope_from_text(job->input, KM_BASE64, "text", job->output);
+}
+
+static KM_RESULT convert(km_catchable *work, km_span input, km_secret *out) {
+    KM_AUTO(km_buffer) output = {0};
+    KM_TRY(km_catch_panic(work, &(conversion){input, &output}));
+    return km_secret_try_copy(km_buffer_span(&output), out);
 }
 
 km_status km_to_text(km_span bytes, km_secret *text) {
-    KM_AUTO(km_buffer) out = {0};
-    KM_TRY(km_envelope_to_text(bytes, KM_BASE64, &out));
-    *text = km_secret_copy(km_buffer_span(&out));
-    return KM_SUCCESS;
+    return convert(write_text, bytes, text);
 }
 
 km_status km_from_text(km_span text, km_secret *bytes) {
-    KM_AUTO(km_buffer) out = {0};
-    KM_TRY(km_envelope_from_text(text, KM_BASE64, "text", &out));
-    *bytes = km_secret_copy(km_buffer_span(&out));
-    return KM_SUCCESS;
+    return convert(read_text, text, bytes);
 }

@@ -3,11 +3,13 @@
 
 #include <keymill.h>
 
+#include "common/base/limits.h"
 #include "common/protocol/data_message.h"
 
 typedef struct km_completion km_completion;
 struct km_completion {
-    // Runs exactly once, on a thread of the library, and borrows the response. A channel runs one at a time.
+    // Runs exactly once, and borrows the response. For km_channel_submit it runs on the channel's thread. For a
+    // blocking call it runs on any thread, under the channel's lock, and so should do no more than copy the outcome.
     void (*done)(const km_completion *completion, const km_status *status, km_span response);
     void *context;
     km_callback *callback; // The application's own, for a call from km_submit.
@@ -21,3 +23,6 @@ typedef struct {
     bool skips_token_wait;         // For the token keeper's own calls, which would otherwise wait for themselves.
     km_completion completion;
 } km_submission;
+
+// The bytes come from the kernel, so a process and its forked child never draw the same.
+KM_RESULT km_idempotency_id_draw(uint8_t out[KM_ID_BYTES]);

@@ -1,12 +1,12 @@
-// After km_token_keeper_start, only the keeper's own thread touches the keeper, so it needs no lock. That thread makes
-// blocking calls on the channel like any other caller.
+// Only the thread that runs the keeper touches it, so it needs no lock. That thread makes blocking calls on the channel
+// like any other caller.
 #include "client/lib/token_keeper.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "client/lib/blocking.h"
-#include "common/base/limits.h"
+#include "common/base/fallible.h"
 #include "common/base/thread.h"
 #include "common/system/file.h"
 
@@ -16,10 +16,9 @@
 
 struct km_token_keeper {
     km_channel *channel;
-    char *token_file, *role, *jwt_file; // Empty if not given.
+    char *token_file, *role, *jwt_file; // NULL if not given.
     bool renews;
     int64_t due_us; // Of the next login or renewal.
-    pthread_t thread;
 };
 
 km_status km_token_file_read(const char *path, km_secret *out) {
@@ -46,7 +45,7 @@ static KM_RESULT log_in(km_token_keeper *keeper) {
     Pb__LoginRequest request = PB__LOGIN_REQUEST__INIT;
     Pb__LoginResponse *response = NULL;
     request.role = keeper->role;
-    if (*keeper->jwt_file) { // The kubelet replaces it from time to time.
+    if (keeper->jwt_file) { // The kubelet replaces it from time to time.
         KM_TRY(km_file_read_secret(keeper->jwt_file, &jwt));
         request.jwt = (const char *)jwt.data;
     }
@@ -54,8 +53,8 @@ static KM_RESULT log_in(km_token_keeper *keeper) {
     KM_TRY(km_blocking_rpc(keeper->channel, (km_submission){.method = KM_METHOD_LOGIN}, &request, &arena, &response));
     if (!*response->secret)
         return km_fail(KM_INTERNAL, "the login gave no token");
+    KM_TRY(km_channel_set_token(keeper->channel, km_span_of(response->secret)));
     keeper->due_us = renewal_time_us(response->token);
-    km_channel_set_token(keeper->channel, km_span_of(response->secret));
     return KM_SUCCESS;
 }
 
@@ -71,65 +70,59 @@ static KM_RESULT renew(km_token_keeper *keeper) {
 static KM_RESULT reread_token_file(km_token_keeper *keeper) {
     KM_AUTO(km_secret) token = {0};
     KM_TRY(km_token_file_read(keeper->token_file, &token));
-    km_channel_set_token(keeper->channel, km_secret_span(&token));
+    KM_TRY(km_channel_set_token(keeper->channel, km_secret_span(&token)));
     if (keeper->renews)
         keeper->due_us = KM_MIN(keeper->due_us, km_now_us() + RETRY_US);
     return KM_SUCCESS;
 }
 
 static KM_RESULT refresh(km_token_keeper *keeper, bool is_renewal) {
-    if (*keeper->role)
+    if (keeper->role)
         return log_in(keeper);
     return is_renewal ? renew(keeper) : reread_token_file(keeper);
 }
 
-static void *run_keeper(void *argument) {
-    km_token_keeper *keeper = argument;
+void km_token_keeper_run(km_channel *channel, void *context) {
+    km_token_keeper *keeper = context;
+    keeper->channel = channel;
     while (km_channel_await_token_need(keeper->channel, keeper->due_us)) {
-        bool is_renewal = !*keeper->role && keeper->due_us <= km_now_us();
+        bool is_renewal = !keeper->role && keeper->due_us <= km_now_us();
         km_status status = refresh(keeper, is_renewal);
         if (status.code == KM_OK || status.code == KM_CANCELLED)
             continue;
 
         // After a permanent refusal, the keeper tries again only when a call needs a token.
         bool temporary = km_code_retryable(status.code) || status.code == KM_DEADLINE;
-        if (is_renewal || *keeper->role)
+        if (is_renewal || keeper->role)
             keeper->due_us = temporary ? km_now_us() + RETRY_US : KM_NEVER;
         if (!is_renewal)
             km_channel_fail_token(keeper->channel, &status);
         usleep(FAILURE_PAUSE_US);
     }
-    return NULL;
 }
 
-static void release(km_token_keeper *keeper) {
-    free(keeper->token_file);
-    free(keeper->role);
-    free(keeper->jwt_file);
-    free(keeper);
-}
-
-km_status km_token_keeper_start(km_channel *channel, const km_client_config *config, km_token_keeper **out) {
-    km_token_keeper *keeper = KM_NEW(km_token_keeper);
-    *keeper = (km_token_keeper){.channel = channel,
-                                .token_file = km_text_copy(km_span_of(config->token_file)),
-                                .role = km_text_copy(km_span_of(config->role)),
-                                .jwt_file = km_text_copy(km_span_of(config->jwt_file)),
-                                .renews = config->renew_token,
-                                // A role logs in when the first call needs it.
-                                .due_us = config->renew_token && !config->role ? 0 : KM_NEVER};
-    km_status status = km_thread_start("km-token", run_keeper, keeper, &keeper->thread);
-    if (status.code == KM_OK)
-        *out = keeper;
-    else
-        release(keeper);
-    return status;
+km_status km_token_keeper_new(const km_client_config *config, km_token_keeper **out) {
+    KM_AUTO_PTR(km_token_keeper) keeper = malloc(sizeof *keeper);
+    if (!keeper)
+        return KM_OUT_OF_MEMORY;
+    // A role logs in when the first call needs it.
+    *keeper =
+        (km_token_keeper){.renews = config->renew_token, .due_us = config->renew_token && !config->role ? 0 : KM_NEVER};
+    KM_TRY(km_text_try_copy(config->token_file, &keeper->token_file));
+    KM_TRY(km_text_try_copy(config->role, &keeper->role));
+    KM_TRY(km_text_try_copy(config->jwt_file, &keeper->jwt_file));
+    *out = keeper;
+    keeper = NULL;
+    return KM_SUCCESS;
 }
 
 void km_token_keeper_free(km_token_keeper **keeper) {
-    if (*keeper) {
-        pthread_join((*keeper)->thread, NULL);
-        release(*keeper);
-    }
+    km_token_keeper *self = *keeper;
+    if (!self)
+        return;
+    free(self->token_file);
+    free(self->role);
+    free(self->jwt_file);
+    free(self);
     *keeper = NULL;
 }

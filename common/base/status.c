@@ -1,5 +1,6 @@
 #include "common/base/status.h"
 
+#include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,7 +37,28 @@ const char *km_code_name(km_code code) {
     return (size_t)code < KM_COUNT(names) ? names[code] : names[KM_UNKNOWN];
 }
 
+// Where a panic on this thread goes while km_catch_panic runs, and what it said.
+static KM_THREAD_LOCAL jmp_buf *catcher;
+static KM_THREAD_LOCAL const char *caught;
+
+km_status km_catch_panic(km_catchable *work, void *context) {
+    jmp_buf here, *outer = catcher;
+    if (setjmp(here) != 0) {
+        catcher = outer;
+        return km_fail(KM_BUSY, "this process cannot do that now: %s", caught);
+    }
+    catcher = &here;
+    km_status status = work(context);
+    catcher = outer;
+    return status;
+}
+
 void km_panic(const char *why) {
+    if (catcher) {
+        caught = why;
+        longjmp(*catcher, 1);
+    }
+
     char line[256];
     snprintf(line, sizeof line, "keymill: stopping at once: %.200s\n", why);
     km_log_queue_flush(); // This makes room for the line, if the log is read at all.

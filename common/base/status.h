@@ -10,6 +10,10 @@
 #define KM_MIB(n) ((size_t)(n) << 20)
 #define KM_CONTAINER(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
+// For variables that libkeymill uses. In a library from dlopen, a plain __thread variable is allocated when it is first
+// used, and libc ends the process if that fails.
+#define KM_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+
 #define KM_AUTO(type) __attribute__((cleanup(type##_free))) type
 // NOLINTNEXTLINE(bugprone-macro-parentheses): a type cannot stand in parentheses.
 #define KM_AUTO_PTR(type) __attribute__((cleanup(type##_free))) type *
@@ -50,3 +54,9 @@ static inline bool km_code_retryable(km_code code) {
 
 // Ends the process: its own state is corrupt, and going on could lose or leak a key. Never for bad input.
 _Noreturn void km_panic(const char *why);
+
+typedef KM_RESULT km_catchable(void *context);
+// Runs `work`, and turns a panic in it into KM_BUSY. This is how libkeymill uses encoders and parsers, which panic when
+// memory runs out. No clean-up runs on the way out. So `work` must take no lock and open no file, and must allocate
+// only in buffers and arenas that the caller owns.
+KM_RESULT km_catch_panic(km_catchable *work, void *context);

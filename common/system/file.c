@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/base/fallible.h"
+
 static KM_RESULT failed(const char *verb, const char *path) {
     km_code code = KM_PRECONDITION;
     if (errno == ENOENT)
@@ -21,7 +23,9 @@ static KM_RESULT failed(const char *verb, const char *path) {
 static KM_RESULT read_all(int fd, const char *name, size_t max_bytes, km_buffer *out) {
     size_t start = out->len;
     for (;;) {
-        ssize_t got = read(fd, km_buffer_reserve(out, KM_KIB(16)), KM_KIB(16));
+        if (!km_buffer_try_reserve(out, KM_KIB(16)))
+            return KM_OUT_OF_MEMORY;
+        ssize_t got = read(fd, out->data + out->len, KM_KIB(16));
         if (got == 0)
             return KM_SUCCESS;
         if (got < 0 && errno != EINTR)
@@ -44,14 +48,16 @@ km_status km_file_read(const char *path, size_t max_bytes, km_buffer *out) {
 }
 
 static KM_RESULT from_utf16(km_span text, const char *what, km_buffer *out) {
+    size_t room = text.len * 2;
+    if (!km_buffer_try_reserve(out, room))
+        return KM_OUT_OF_MEMORY;
     iconv_t converter = iconv_open("UTF-8", "UTF-16");
     if ((intptr_t)converter == -1)
         return km_fail(KM_INVALID, "%.160s is UTF-16, which this system cannot convert; save it as UTF-8", what);
 
-    size_t room = text.len * 2;
     size_t left = room;
     char *from = (char *)text.data;
-    char *to = (char *)km_buffer_reserve(out, room);
+    char *to = (char *)out->data + out->len;
     size_t result = iconv(converter, &from, &text.len, &to, &left);
     iconv_close(converter);
     out->len += room - left;
@@ -66,6 +72,10 @@ km_status km_text_normalize(km_span text, const char *what, km_buffer *out) {
     }
     if (km_span_starts_with(text, "\xEF\xBB\xBF"))
         text = km_span_from(text, 3);
+
+    // The extra byte is for the NUL of km_buffer_text.
+    if (!km_buffer_try_reserve(out, text.len + 1))
+        return KM_OUT_OF_MEMORY;
 
     // A run of CRs is dropped if an LF follows it. Otherwise it becomes one LF.
     for (size_t i = 0; i < text.len; i++) {
@@ -89,8 +99,7 @@ km_status km_file_read_secret(const char *path, km_secret *out) {
     km_span secret = km_span_trim(km_buffer_span(&text));
     if (secret.len == 0)
         return km_fail(KM_INVALID, "%.160s is empty", path);
-    *out = km_secret_copy(secret);
-    return KM_SUCCESS;
+    return km_secret_try_copy(secret, out);
 }
 
 km_status km_write_all(int fd, km_span bytes, const char *what) {

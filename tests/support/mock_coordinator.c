@@ -33,7 +33,10 @@ static void answer(mock_coordinator *mock, km_span token, const km_frame_call *c
     mock->calls++;
     if (mock->frozen)
         return;
-    if (mock->refusals > 0) {
+    if (mock->full) {
+        result.code = KM_UNAVAILABLE;
+        result.message = km_span_of("the coordinator's client port is full");
+    } else if (mock->refusals > 0) {
         mock->refusals--;
         result.code = mock->refusal;
     } else if (wanted && !km_span_is(token, wanted) && call->method != KM_METHOD_LOGIN) {
@@ -60,18 +63,22 @@ static void on_received(void *context, uint32_t peer, km_message *message) {
     mock->frames_with_calls += fields.call_count > 0;
     mock->pings += fields.ping;
     mock->replies_seen = fields.replies_seen;
+    mock->acknowledgements += fields.call_count == 0 && !fields.ping;
     while (km_frame_next(&frame, &item) && km_frame_call_decode(item, &call).code == KM_OK)
         answer(mock, fields.token, &call, &reply);
     if (!mock->frozen && (reply.len > 0 || fields.ping)) {
         km_reply_frame_put(&reply, &(km_reply_frame){.draining = mock->draining});
         km_listener_send(mock->listener, peer, (km_span[]){km_buffer_span(&reply)}, 1);
     }
+    if (mock->full)
+        km_listener_drop(mock->listener, peer);
     km_message_free(&message);
 }
 
 static void on_joined(void *context, const km_peer *peer) {
     mock_coordinator *mock = context;
     mock->last_peer = peer->id;
+    mock->connections++;
     mock->peers++;
 }
 

@@ -14,6 +14,7 @@ typedef struct {
     // Set by the test, at any time.
     atomic_bool frozen;   // It answers nothing, pings included.
     atomic_bool draining; // It says so in each reply.
+    atomic_bool full;     // It refuses a connection's first frame of calls, and hangs up.
     atomic_int refusal;   // A km_code for the next `refusals` calls.
     atomic_int refusals;
     _Atomic(const char *) token; // The only one it takes, and what Login gives. NULL takes any.
@@ -21,6 +22,8 @@ typedef struct {
 
     // What it has seen.
     atomic_uint peers, last_peer, frames_with_calls, calls, pings, logins, renewals;
+    atomic_uint connections;      // In all.
+    atomic_uint acknowledgements; // Frames with neither a call nor a ping.
     _Atomic uint64_t replies_seen;
     _Atomic uint64_t idempotency_id; // The start of the last one.
 } mock_coordinator;

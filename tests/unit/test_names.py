@@ -6,8 +6,6 @@ import re
 from harness import REPO
 
 FOLDERS = ("common", "store", "worker", "coordinator", "client", "bench")
-# Only libkeymill.so is linked with this folder, whose purpose is to replace a function of common/.
-REPLACEMENTS = REPO / "client/shared"
 
 COMMENT_OR_LITERAL = re.compile(r'''//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*\'''', re.DOTALL)
 TYPE_DEFINITIONS = [
@@ -25,8 +23,7 @@ UNCHECKED_STATUS = re.compile(r"^(?:static (?:inline )?|typedef )km_status\s+\w+
 
 def product_sources():
     return {path.relative_to(REPO).as_posix(): path.read_text()
-            for folder in FOLDERS for path in sorted((REPO / folder).rglob("*.[ch]"))
-            if not path.is_relative_to(REPLACEMENTS)}
+            for folder in FOLDERS for path in sorted((REPO / folder).rglob("*.[ch]"))}
 
 
 def defined_in(path, text):

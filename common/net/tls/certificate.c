@@ -5,6 +5,7 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
+#include "common/base/fallible.h"
 #include "common/formats/encoding.h"
 #include "common/system/file.h"
 
@@ -24,14 +25,20 @@ km_status km_certificates_read(const char *path, km_certificates **out) {
     KM_TRY(km_file_read_text(path, MAX_FILE_BYTES, &text));
     BIO *reader = reader_of(&text);
     km_certificates *all = sk_X509_new_null();
-    while (reader && all) {
+    bool has_memory = reader && all;
+    while (has_memory) {
         X509 *next = PEM_read_bio_X509(reader, NULL, no_passphrase, NULL);
         if (!next)
             break;
-        if (!sk_X509_push(all, next))
-            km_panic("out of memory");
+        has_memory = sk_X509_push(all, next) > 0;
+        if (!has_memory)
+            X509_free(next);
     }
     BIO_free(reader);
+    if (!has_memory) {
+        km_certificates_free(&all);
+        return KM_OUT_OF_MEMORY;
+    }
 
     bool read_to_the_end = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
     ERR_clear_error();

@@ -7,8 +7,8 @@
 
 #include <openssl/x509v3.h>
 
-#include "common/base/buffer.h"
 #include "common/base/clock.h"
+#include "common/base/fallible.h"
 #include "common/base/log.h"
 #include "common/net/tls/certificate.h"
 #include "common/system/file_stamp.h"
@@ -114,11 +114,13 @@ km_status km_tls_open(const km_tls_config *config, km_tls **out) {
     if (config->role == KM_TLS_MUTUAL_SERVER && !config->ca_file)
         return km_fail(KM_INVALID, "mutual TLS needs the authority that signs the peers' certificates");
 
-    KM_AUTO_PTR(km_tls) tls = KM_NEW(km_tls);
+    KM_AUTO_PTR(km_tls) tls = malloc(sizeof *tls);
+    if (!tls)
+        return KM_OUT_OF_MEMORY;
     *tls = (km_tls){.references = 1, .role = config->role, .quiet = config->quiet, .lock = PTHREAD_MUTEX_INITIALIZER};
     const char *paths[FILES] = {config->cert_file, config->key_file, config->ca_file};
     for (size_t i = 0; i < FILES; i++)
-        tls->paths[i] = paths[i] ? km_text_copy(km_span_of(paths[i])) : NULL;
+        KM_TRY(km_text_try_copy(paths[i], &tls->paths[i]));
     for (const char *const *name = config->alpn; name && *name; name++) {
         km_buffer_append_byte(&tls->alpn, (uint8_t)strlen(*name));
         km_buffer_append_text(&tls->alpn, *name);

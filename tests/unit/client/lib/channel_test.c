@@ -81,9 +81,8 @@ TEST(a_closed_loop_keeps_its_frames_large_and_uses_every_coordinator) {
     assert_int_equal(f->failed, 0);
     for (size_t i = 0; i < 2; i++) {
         assert_true(f->mocks[i].calls > 5000);
-        // Another thread may send while a callback still submits, so scheduling moves this between about 25 and 250.
         // If each call left as soon as it was submitted, it would be 1 or 2.
-        assert_true(f->mocks[i].calls / f->mocks[i].frames_with_calls >= 8);
+        assert_true(f->mocks[i].calls / f->mocks[i].frames_with_calls >= 32);
     }
 }
 
@@ -136,12 +135,19 @@ TEST(a_run_larger_than_any_frame_is_split_and_a_bad_request_fails_alone) {
     }
 }
 
+static bool send_empty_replies(mock_coordinator *mock, int count) {
+    for (int i = 0; i < count; i++)
+        km_listener_send(mock->listener, mock->last_peer, NULL, 0);
+    return true;
+}
+
 TEST(replies_are_acknowledged_when_there_is_nothing_to_ask) {
     fixture *f = *state;
-    open_with(f, 1, (km_client_config){.token = "t"});
-    for (int i = 0; i < KM_REPLY_ACK_FRAMES; i++)
-        km_listener_send(f->mocks[0].listener, f->mocks[0].last_peer, NULL, 0);
-    WAIT_FOR(f->mocks[0].replies_seen == KM_REPLY_ACK_FRAMES);
+    open_client(f, 1);
+    submit(f, &slow, 1);
+    // A ping acknowledges too, so a round can pass without such a frame.
+    WAIT_FOR(send_empty_replies(&f->mocks[0], KM_REPLY_ACK_FRAMES) && f->mocks[0].acknowledgements > 0);
+    assert_true(f->mocks[0].replies_seen >= KM_REPLY_ACK_FRAMES);
 }
 
 TEST(a_change_leaves_a_frozen_coordinator_with_the_same_idempotency_id) {

@@ -1,0 +1,17 @@
+// Allocation that fails with a status, for code that libkeymill runs: it must not end its host's process.
+#pragma once
+
+#include "common/base/buffer.h"
+
+#define KM_OUT_OF_MEMORY km_fail(KM_BUSY, "this process cannot do that now: out of memory")
+
+// Makes room for `more` bytes, so that appending up to that many allocates nothing.
+bool km_buffer_try_grow(km_buffer *buffer, size_t more);
+static inline __attribute__((warn_unused_result)) bool km_buffer_try_reserve(km_buffer *buffer, size_t more) {
+    return (buffer->data && more <= buffer->capacity - buffer->len) || km_buffer_try_grow(buffer, more);
+}
+
+// As km_secret_copy.
+KM_RESULT km_secret_try_copy(km_span bytes, km_secret *out);
+// As km_text_copy, but NULL stays NULL.
+KM_RESULT km_text_try_copy(const char *text, char **out);
