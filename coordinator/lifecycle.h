@@ -2,9 +2,9 @@
 // process ends. Call these on the loop's thread.
 #pragma once
 
+#include "common/net/loop/loop.h"
 #include "common/net/tls/tls.h"
 #include "common/options/options.h"
-#include "coordinator/loop/loop.h"
 #include "coordinator/pipeline/pipeline.h"
 
 extern const km_option km_pipeline_options[];

@@ -1,4 +1,4 @@
-// keymill-coordinator: starts the pipeline and the fronts, runs the loop, and drains on a signal.
+// keymill-coordinator: starts the pipeline and the fronts, runs the main loop, and drains on a signal.
 #include <signal.h>
 #include <stdlib.h>
 
@@ -13,7 +13,7 @@
 #include "coordinator/audit/usage_log.h"
 #include "coordinator/control/options.h"
 #include "coordinator/dispatch/worker_registry.h"
-#include "coordinator/fronts/fronts.h"
+#include "coordinator/front_threads.h"
 #include "coordinator/lifecycle.h"
 #include "coordinator/pipeline/readiness.h"
 #include "coordinator/ports/descriptors.h"
@@ -37,18 +37,11 @@ typedef struct {
     km_loop loop;
     const km_options *options;
     km_pipeline *pipeline;
-    void *fronts[KM_MAX_FRONTS]; // The state of each of km_fronts. NULL for one that is not serving.
+    km_front_threads *fronts;
     km_timer drain_check;
     int64_t drain_began_us;
     bool was_quiet;
 } coordinator;
-
-static bool any_front_is_answering(const coordinator *self) {
-    for (size_t i = 0; km_fronts[i]; i++)
-        if (self->fronts[i] && km_fronts[i]->is_answering && km_fronts[i]->is_answering(self->fronts[i]))
-            return true;
-    return false;
-}
 
 static void check_drain(void *context) {
     coordinator *self = context;
@@ -57,7 +50,7 @@ static void check_drain(void *context) {
         return;
 
     km_pipeline_refuse(self->pipeline);
-    bool quiet = km_pipeline_is_quiet(self->pipeline) && !any_front_is_answering(self);
+    bool quiet = km_front_threads_check_quiet(self->fronts) && km_pipeline_is_quiet(self->pipeline);
     if ((quiet && self->was_quiet) || elapsed_ms >= km_options_number(self->options, "drain-timeout"))
         event_base_loopbreak(self->loop.base);
     self->was_quiet = quiet;
@@ -72,9 +65,7 @@ static void on_signal(evutil_socket_t signal, short what, void *context) {
     km_log(KM_LOG_INFO, "draining", "signal", KM_LOG_NUMBER(signal));
     self->drain_began_us = km_now_us();
     km_pipeline_drain(self->pipeline);
-    for (size_t i = 0; km_fronts[i]; i++)
-        if (self->fronts[i])
-            km_fronts[i]->drain(self->fronts[i]);
+    km_front_threads_drain(self->fronts);
     km_timer_init(&self->drain_check, &self->loop, check_drain, self);
     km_timer_repeat(&self->drain_check, DRAIN_CHECK_MS);
 }
@@ -107,13 +98,16 @@ static KM_RESULT check_authorities_differ(const char *client_ca, const char *wor
 }
 
 // The workers' port comes first, and then each front's.
-static KM_RESULT share_descriptors(const km_options *options, km_port_share ports[1 + KM_MAX_FRONTS]) {
+static KM_RESULT share_descriptors(const km_options *options, unsigned front_threads,
+                                   km_port_share ports[1 + KM_MAX_FRONTS]) {
     size_t count = 0;
     ports[count++] = (km_port_share){.name = "workers", .wanted = KM_MAX_WORKERS};
     for (size_t i = 0; km_fronts[i]; i++)
         ports[count++] =
             (km_port_share){.name = km_fronts[i]->name, .wanted = km_fronts[i]->wanted_connections(options)};
-    return km_descriptors_share(ports, count, (unsigned)km_options_number(options, "database-connections"));
+    unsigned for_threads = front_threads > 1 ? front_threads * KM_LOOP_DESCRIPTORS : 0;
+    return km_descriptors_share(ports, count,
+                                for_threads + (unsigned)km_options_number(options, "database-connections"));
 }
 
 static KM_RESULT check_tls_files(const km_tls_config *for_clients, const km_tls_config *for_workers) {
@@ -125,14 +119,14 @@ static KM_RESULT check_tls_files(const km_tls_config *for_clients, const km_tls_
     return KM_SUCCESS;
 }
 
-static KM_RESULT start(coordinator *self) {
+static KM_RESULT start(coordinator *self, unsigned front_threads) {
     km_tls_config for_clients = tls_config(self->options, KM_TLS_SERVER, "client-ca");
     km_tls_config for_workers = tls_config(self->options, KM_TLS_MUTUAL_SERVER, "worker-ca");
     KM_TRY(check_tls_files(&for_clients, &for_workers));
     KM_TRY(km_control_check_options(self->options));
 
     km_port_share ports[1 + KM_MAX_FRONTS] = {0};
-    KM_TRY(share_descriptors(self->options, ports));
+    KM_TRY(share_descriptors(self->options, front_threads, ports));
     km_tls *worker_tls = NULL;
     if (for_workers.ca_file)
         KM_TRY(km_tls_open(&for_workers, &worker_tls));
@@ -143,40 +137,39 @@ static KM_RESULT start(coordinator *self) {
     evsignal_add(evsignal_new(self->loop.base, SIGHUP, on_sighup, self), NULL);
 
     KM_TRY(km_pipeline_open(&self->loop, self->options, worker_tls, ports[0].granted, &self->pipeline));
-    km_front_context context = {.base = self->loop.base,
-                                .loop = &self->loop,
-                                .pipeline = self->pipeline,
-                                .options = self->options,
-                                .tls = for_clients};
-    for (size_t i = 0; km_fronts[i]; i++) {
-        context.max_connections = ports[1 + i].granted;
-        KM_TRY(km_fronts[i]->start(&context, &self->fronts[i]));
-    }
-    return KM_SUCCESS;
+    const km_front_threads_config fronts = {.count = front_threads,
+                                            .main_loop = &self->loop,
+                                            .pipeline = self->pipeline,
+                                            .options = self->options,
+                                            .tls = for_clients,
+                                            .ports = ports + 1};
+    return km_front_threads_start(&fronts, &self->fronts);
 }
 
 static KM_RESULT serve(coordinator *self) {
     KM_TRY(km_log_start("keymill-coordinator", km_options_text(self->options, "log-level")));
     KM_TRY(km_log_queue_start());
-    KM_TRY(start(self));
-    km_log(KM_LOG_INFO, "started", "version", KM_VERSION);
+    unsigned front_threads = km_front_threads_count(self->options);
+    KM_TRY(start(self, front_threads));
+    km_log(KM_LOG_INFO, "started", "version", KM_VERSION, "front_threads", KM_LOG_NUMBER(front_threads));
     event_base_dispatch(self->loop.base);
 
     // Closing sockets, the disk or the database may hang, and nothing that was acknowledged depends on it.
     km_exit_set_deadline();
+    km_front_threads_join(self->fronts);
     bool quiet = km_pipeline_is_quiet(self->pipeline);
     km_pipeline_close(self->pipeline);
-    for (size_t i = 0; quiet && km_fronts[i]; i++)
-        if (self->fronts[i])
-            km_fronts[i]->stop(self->fronts[i]);
+    if (quiet)
+        km_front_threads_stop_fronts(self->fronts);
     return km_pipeline_failure(self->pipeline);
 }
 
 int main(int argc, char **argv) {
-    const km_option *tables[6 + KM_MAX_FRONTS] = {km_pipeline_options};
+    const km_option *tables[7 + KM_MAX_FRONTS] = {km_pipeline_options};
     size_t count = 1;
     for (size_t i = 0; km_fronts[i]; i++)
         tables[count++] = km_fronts[i]->options;
+    tables[count++] = km_front_threads_options;
     tables[count++] = server_options;
     tables[count++] = km_readiness_options;
     tables[count++] = km_control_options;

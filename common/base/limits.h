@@ -20,8 +20,7 @@ enum {
     KM_MAX_TRIMMED_VERSIONS = 50000, // In those trims together.
     KM_MIN_HMAC_KEY_BYTES = 32,
     KM_MAX_HMAC_KEY_BYTES = 512,
-    KM_REPLY_WINDOW_FRAMES = 32,
-    KM_REPLY_ACK_FRAMES = 8,
+    KM_REPLY_ACK_FRAMES = 8, // A coordinator of release 1.0.0 sends only 32 reply frames beyond those acknowledged.
     KM_DEFAULT_TIMEOUT_MS = 30 * 1000,
     KM_MAX_TIMEOUT_MS = 300 * 1000,
 };

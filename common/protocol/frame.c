@@ -147,13 +147,6 @@ void km_frame_put_result(km_buffer *frame, const km_frame_result *result) {
     km_wire_close(frame, opened);
 }
 
-void km_frame_put_result_head(km_buffer *frame, const km_frame_result *result) {
-    size_t opened = km_wire_open(frame, ITEM);
-    km_wire_put_number(frame, RESULT_ID, result->id);
-    km_wire_put_header(frame, result->method, result->response.len);
-    km_wire_close_with(frame, opened, result->response.len);
-}
-
 km_status km_status_from_wire(uint64_t code, km_span message) {
     if (code == KM_OK)
         return KM_SUCCESS;

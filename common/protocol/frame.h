@@ -47,8 +47,6 @@ void km_request_frame_put(km_buffer *frame, const km_request_frame *fields);
 void km_reply_frame_put(km_buffer *frame, const km_reply_frame *fields);
 void km_frame_put_call(km_buffer *frame, const km_frame_call *call);
 void km_frame_put_result(km_buffer *frame, const km_frame_result *result);
-// Leaves out the bytes of the response, which the caller sends after the frame.
-void km_frame_put_result_head(km_buffer *frame, const km_frame_result *result);
 
 // A status from a code and message that came over a link.
 KM_RESULT km_status_from_wire(uint64_t code, km_span message);

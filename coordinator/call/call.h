@@ -1,5 +1,5 @@
-// One invocation of a keymill.v1 method, as a front hands it to the pipeline. Calls and callers belong to the loop's
-// thread.
+// One invocation of a keymill.v1 method, as a front hands it to the pipeline. Calls and callers belong to the
+// front's thread, and the pipeline's thread borrows them from submission until the call is done.
 #pragma once
 
 #include "common/protocol/method.h"
@@ -14,17 +14,16 @@ typedef struct {
 } km_credentials;
 
 // Credentials, and what they last resolved to. Keep one for each connection: its later calls then skip the look-ups.
-// Fronts use only these three functions; caller.h has the fields.
+// Fronts use only these two functions; caller.h has the fields.
 typedef struct km_caller km_caller;
 // Keeps *caller if it has this token and namespace, and otherwise replaces it. It starts as NULL.
 void km_caller_update(km_caller **caller, const km_credentials *credentials);
-// Has `run` called, until the caller's last call is done, whenever its token has been found.
-void km_caller_when_authenticated(km_caller *caller, void (*run)(void *context), void *context);
 // Drops one reference. Each call in flight holds another, so a connection may free its caller at any time.
 void km_caller_free(km_caller **caller);
 
 typedef struct km_call km_call;
-// Runs exactly once, perhaps inside km_pipeline_submit. The response is borrowed. It may free the call, and submit.
+// Runs exactly once, on the front's thread, and perhaps while it is being submitted. The response is borrowed. It may
+// free the call, and submit.
 typedef void km_call_done(km_call *call, const km_status *status, km_span response);
 
 // A front embeds it in its own state and sets the first group of fields. What they point to must last until done.
@@ -39,12 +38,17 @@ struct km_call {
     bool lenient;
     // Part of a batch, which may queue for as long as its timeout allows.
     bool in_batch;
+    // The pipeline is to refuse it with km_call_no_room_for_frame, and to count and audit that as any refusal.
+    bool front_has_no_room;
 
     // Set before `done`: the key is disabled or of the wrong type, so that no other input would fare better.
     bool key_unfit;
+    // Set before `done` too: its token was found, and has not expired.
+    bool had_valid_token;
 
     // The pipeline's own. The call holds a reference to its caller, principal and key until it is done.
     km_job job;
+    struct km_submitter *submitter; // NULL unless it came from another thread.
     struct km_pipeline *pipeline;
     struct km_principal *principal;
     struct km_cached_key *key;
@@ -54,6 +58,10 @@ struct km_call {
     uint32_t key_version;
     uint32_t charged_bytes;
 };
+
+static inline KM_RESULT km_call_no_room_for_frame(void) {
+    return km_fail(KM_BUSY, "the coordinator is overloaded: too many frames are in flight; try again shortly");
+}
 
 static inline km_call *km_call_of(km_job *job) {
     return KM_CONTAINER(job, km_call, job);

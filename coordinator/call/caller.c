@@ -30,6 +30,16 @@ void km_caller_update(km_caller **caller, const km_credentials *credentials) {
     *caller = fresh;
 }
 
+static void destroy(km_post *post) {
+    km_caller *ending = KM_CONTAINER(post, km_caller, destroy);
+    km_caller_remember_principal(ending, NULL);
+    km_secret_free(&ending->token);
+    free((void *)ending->asked_namespace.data);
+    free(ending->address);
+    free(ending->identity);
+    free(ending);
+}
+
 void km_caller_free(km_caller **caller) {
     km_caller *ending = *caller;
     *caller = NULL;
@@ -39,17 +49,11 @@ void km_caller_free(km_caller **caller) {
     if (ending->references > 0)
         return;
 
-    km_caller_remember_principal(ending, NULL);
-    km_secret_free(&ending->token);
-    free((void *)ending->asked_namespace.data);
-    free(ending->address);
-    free(ending->identity);
-    free(ending);
-}
-
-void km_caller_when_authenticated(km_caller *caller, void (*run)(void *context), void *context) {
-    caller->authenticated = run;
-    caller->authenticated_context = context;
+    ending->destroy.run = destroy;
+    if (ending->pipeline_loop)
+        km_loop_post(ending->pipeline_loop, &ending->destroy);
+    else
+        destroy(&ending->destroy);
 }
 
 km_span km_caller_namespace(const km_caller *caller, const km_principal *principal) {

@@ -1,24 +1,36 @@
 // A connection's credentials, and what they last resolved to.
 #pragma once
 
+#include "common/net/loop/loop.h"
 #include "coordinator/cache/cached_key.h"
 #include "coordinator/cache/principal.h"
 #include "coordinator/call/call.h"
 
 struct km_caller {
-    unsigned references; // One for the connection, and one for each call in flight.
+    // The front thread's.
+    unsigned references;    // One for the connection, and one for each call in flight.
+    km_loop *pipeline_loop; // Set once a call has crossed to another thread, which must then be the one to free it.
+    km_post destroy;
+
+    // These never change.
     km_secret token;
     uint8_t token_hash[KM_TOKEN_HASH_BYTES];
     km_span asked_namespace; // Unchecked. Empty is the token's own.
     char *address, *identity;
-    void (*authenticated)(void *context); // May be NULL.
-    void *authenticated_context;
-    // The caller holds a reference to each. Either may be NULL, and neither may be used for a new call once it is
-    // stale.
+
+    // The pipeline's thread's. The caller holds a reference to each. Either may be NULL, and neither may be used for a
+    // new call once it is stale.
     km_principal *principal;
     km_cached_key *key;
     km_method_id allowed_on_key; // What the principal was last allowed to do with that key.
 };
+
+// Runs the call's `done` and drops its reference to the caller, on the front's thread.
+static inline void km_call_deliver(km_call *call, const km_status *status, km_span response) {
+    km_caller *caller = call->caller; // `done` may free the call.
+    call->done(call, status, response);
+    km_caller_free(&caller);
+}
 
 // The namespace that the caller's calls act in. `principal` may be NULL.
 km_span km_caller_namespace(const km_caller *caller, const km_principal *principal);

@@ -79,7 +79,7 @@ static handler_task *new_handler_task(km_handler_runner *runner) {
     self->context = (km_handler_context){.shared = &runner->shared,
                                          .options = runner->config.options,
                                          .arena = &self->task.arena,
-                                         .start_time = km_watcher_database_time(runner->config.watcher),
+                                         .start_time = km_watcher_database_time(runner->config.watcher, km_now_us()),
                                          .namespace = KM_DEFAULT_NAMESPACE,
                                          .address = "",
                                          .identity = ""};

@@ -4,8 +4,8 @@
 #include <stdatomic.h>
 
 #include "common/base/arena.h"
+#include "common/net/loop/loop.h"
 #include "coordinator/database/cluster_keys.h"
-#include "coordinator/loop/loop.h"
 #include "store/store.h"
 
 // What all such threads share.

@@ -30,7 +30,7 @@ struct km_watcher {
     bool has_peers;
     int64_t reported, reported_us; // The last revision that it told the database it had applied, and when.
     int64_t lease_until_us, trusted_until_us, hurry_until_us;
-    int64_t clock_offset_us; // See km_changes.
+    _Atomic int64_t clock_offset_us; // See km_changes.
     bool clock_is_off;
     km_status poll_status; // The outcome of the last poll.
     km_status commits;
@@ -312,8 +312,8 @@ km_status km_watcher_check_commits(const km_watcher *watcher) {
     return watcher->commits;
 }
 
-int64_t km_watcher_database_time(const km_watcher *watcher) {
-    return (watcher->tick.loop->now_us + watcher->clock_offset_us) / KM_US_PER_SECOND;
+int64_t km_watcher_database_time(const km_watcher *watcher, int64_t now_us) {
+    return (now_us + watcher->clock_offset_us) / KM_US_PER_SECOND;
 }
 
 const char *km_watcher_cluster_id(const km_watcher *watcher) {

@@ -38,8 +38,8 @@ const char *km_watcher_cluster_id(const km_watcher *watcher);
 bool km_watcher_lease_ended(const km_watcher *watcher);
 // KM_UNAVAILABLE while the database answers, but its commits are stuck.
 KM_RESULT km_watcher_check_commits(const km_watcher *watcher);
-// The Unix time in seconds by the database's clock, which all coordinators share. For the loop's thread.
-int64_t km_watcher_database_time(const km_watcher *watcher);
+// A km_now_us time as Unix seconds by the database's clock, which all coordinators share. For any thread.
+int64_t km_watcher_database_time(const km_watcher *watcher, int64_t now_us);
 // A sentence on the two clocks, or NULL if they agree.
 const char *km_watcher_clock_warning(const km_watcher *watcher, km_arena *arena);
 // Polls often for a moment, because a change waits to hear from the other coordinators.

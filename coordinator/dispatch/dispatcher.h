@@ -21,9 +21,9 @@
 // that is in flight gets its outcome as usual.
 #pragma once
 
+#include "common/net/loop/loop.h"
 #include "common/net/nng/link.h"
 #include "coordinator/dispatch/pool.h"
-#include "coordinator/loop/loop.h"
 
 typedef struct km_dispatcher km_dispatcher;
 

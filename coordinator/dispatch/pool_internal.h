@@ -1,9 +1,9 @@
 // What the other files of this folder see of a pool.
 #pragma once
 
+#include "common/net/loop/loop.h"
 #include "coordinator/dispatch/worker.h"
 #include "coordinator/loop/fair_queue.h"
-#include "coordinator/loop/loop.h"
 
 // The km_job.refused_by of a job that is addressed to one worker: it leaves no other worker to try.
 #define KM_REFUSED_BY_ALL UINT64_MAX

@@ -1,5 +1,7 @@
 #include "coordinator/fronts/sequence.h"
 
+#include "common/base/clock.h"
+
 #define KEPT_SCRATCH_BYTES KM_KIB(64)
 #define SMALL_REQUEST_BYTES KM_KIB(16)
 #define MAX_CHARGED_BYTES KM_MIB(256)
@@ -43,7 +45,7 @@ km_status km_sequence_call(km_sequence *sequence, km_method_id method, const voi
     km_buffer_clear(scratch, KEPT_SCRATCH_BYTES);
 
     sequence->next = next;
-    km_pipeline_submit(sequence->context->pipeline, &sequence->call);
+    km_submitter_submit(sequence->context->submitter, &sequence->call);
     return KM_SUCCESS;
 }
 
@@ -70,7 +72,7 @@ static void on_item_done(km_call *call, const km_status *status, km_span respons
     submit_items(sequence);
 }
 
-static void submit_item(km_sequence *sequence, km_batch_item *item) {
+static void submit_item(km_sequence *sequence, km_batch_item *item, int64_t now_us) {
     km_batch *batch = sequence->batch;
     item->call = (km_call){.method = item->method,
                            .caller = sequence->caller,
@@ -81,21 +83,29 @@ static void submit_item(km_sequence *sequence, km_batch_item *item) {
     item->sequence = sequence;
     item->in_flight = true;
     batch->in_flight++;
-    km_pipeline_submit(sequence->context->pipeline, &item->call);
+    km_submitter_submit_in_burst(sequence->context->submitter, &item->call, now_us);
 }
 
-// An item may be done before km_pipeline_submit returns; `submitting` turns that recursion into this loop.
+static bool can_submit_item(const km_sequence *sequence) {
+    const km_batch *batch = sequence->batch;
+    return batch->submitted < batch->count && batch->in_flight < WINDOW_ITEMS && !batch->failure &&
+           !sequence->cancelled;
+}
+
+// An item may be done while it is being submitted; `submitting` turns that recursion into this loop.
 static void submit_items(km_sequence *sequence) {
     km_batch *batch = sequence->batch;
     if (batch->submitting)
         return;
 
     batch->submitting = true;
-    while (batch->submitted < batch->count && batch->in_flight < WINDOW_ITEMS && !batch->failure &&
-           !sequence->cancelled) {
-        km_batch_item *item = &batch->items[batch->submitted++];
-        if (item->method)
-            submit_item(sequence, item);
+    while (can_submit_item(sequence)) {
+        for (int64_t now_us = km_now_us(); can_submit_item(sequence);) {
+            km_batch_item *item = &batch->items[batch->submitted++];
+            if (item->method)
+                submit_item(sequence, item, now_us);
+        }
+        km_submitter_end_burst(sequence->context->submitter);
     }
     batch->submitting = false;
 
@@ -111,6 +121,25 @@ km_status km_sequence_call_batch(km_sequence *sequence, km_batch *batch, km_sequ
     sequence->batch = batch;
     sequence->next = next;
     submit_items(sequence);
+    return KM_SUCCESS;
+}
+
+// ---- The coordinator's state
+
+typedef struct {
+    km_state_query query;
+    km_sequence *sequence;
+} sequence_query;
+
+static void on_state(km_state_query *query) {
+    run_next_step(KM_CONTAINER(query, sequence_query, query)->sequence, &succeeded, query);
+}
+
+km_status km_sequence_query_state(km_sequence *sequence, km_sequence_step *next) {
+    sequence_query *asking = KM_ARENA_NEW(&sequence->arena, sequence_query, 1);
+    *asking = (sequence_query){.query.answered = on_state, .sequence = sequence};
+    sequence->next = next;
+    km_submitter_query_state(sequence->context->submitter, &asking->query);
     return KM_SUCCESS;
 }
 
@@ -133,12 +162,14 @@ km_status km_sequence_yield(km_sequence *sequence, km_sequence_step *next) {
 
 // ---- Memory, and the end of a request
 
+// Small requests are not counted, so that threads do not contend for the sum. The limit on connections bounds them.
 km_status km_sequence_charge_arena(km_sequence *sequence) {
-    km_sequence_context *context = sequence->context;
-    size_t others = context->charged_bytes - sequence->charged_bytes;
-    sequence->charged_bytes = sequence->arena.used_bytes;
-    context->charged_bytes = others + sequence->charged_bytes;
-    if (sequence->charged_bytes > SMALL_REQUEST_BYTES && others > MAX_CHARGED_BYTES)
+    size_t before = sequence->charged_bytes, now = sequence->arena.used_bytes;
+    sequence->charged_bytes = now > SMALL_REQUEST_BYTES ? now : 0;
+    if (before == 0 && sequence->charged_bytes == 0)
+        return KM_SUCCESS;
+    size_t others = atomic_fetch_add(sequence->context->charged_bytes, sequence->charged_bytes - before) - before;
+    if (sequence->charged_bytes > 0 && others > MAX_CHARGED_BYTES)
         return km_fail(KM_BUSY, "the server holds too many large requests; try again shortly");
     return KM_SUCCESS;
 }
@@ -146,17 +177,18 @@ km_status km_sequence_charge_arena(km_sequence *sequence) {
 void km_sequence_cancel(km_sequence *sequence) {
     sequence->cancelled = true;
     if (sequence->call.method && sequence->call.method->kind == KM_KIND_DATA)
-        km_pipeline_cancel(&sequence->call);
+        km_submitter_cancel(&sequence->call);
 
     km_batch *batch = sequence->batch;
     for (size_t i = 0; batch && i < batch->submitted; i++)
         if (batch->items[i].in_flight)
-            km_pipeline_cancel(&batch->items[i].call);
+            km_submitter_cancel(&batch->items[i].call);
 }
 
 void km_sequence_end(km_sequence *sequence) {
     km_arena_free(&sequence->arena);
-    sequence->context->charged_bytes -= sequence->charged_bytes;
+    if (sequence->charged_bytes > 0)
+        *sequence->context->charged_bytes -= sequence->charged_bytes;
     sequence->charged_bytes = 0;
     sequence->cancelled = false;
 }

@@ -1,7 +1,7 @@
 // Runs the pipeline calls that a front needs for one request of its own protocol. It knows no wire format.
 //
-// A sequence is a chain of steps, all on the loop's thread. A step that succeeds has either answered the request and
-// called km_sequence_end, or arranged the next step with one of the three functions that take `next`. From then on it
+// A sequence is a chain of steps, all on the front's thread. A step that succeeds has either answered the request and
+// called km_sequence_end, or arranged the next step with one of the functions that take `next`. From then on it
 // must not touch the sequence, because `next` may already have run and ended it. A step that fails has done neither,
 // and its failure goes to the front's `failed` hook.
 //
@@ -12,23 +12,24 @@
 #include <event2/event.h>
 
 #include "common/formats/protobuf.h"
-#include "coordinator/pipeline/pipeline.h"
+#include "coordinator/pipeline/submitter.h"
 
 typedef struct km_sequence km_sequence;
 // `outcome` is that of what the previous step arranged. `response` is NULL except after a km_sequence_call that
-// succeeded; it lies in the sequence's arena.
+// succeeded and after km_sequence_query_state; it lies in the sequence's arena.
 typedef KM_RESULT km_sequence_step(km_sequence *sequence, const km_status *outcome, const void *response);
 
-// What all the sequences of one front share. The front sets the first group of fields, and frees `scratch`.
+// What all the sequences of one front share on one thread. The front sets the first group of fields, and frees
+// `scratch`.
 typedef struct {
     struct event_base *base;
-    km_pipeline *pipeline;
+    km_submitter *submitter;
+    atomic_size_t *charged_bytes; // The sum over the front's large open sequences, on all threads.
     // A step has failed, or the sequence was cancelled (KM_CANCELLED). No call is in flight. The front answers if it
     // still can, and either ends the sequence or arranges another step.
     void (*failed)(km_sequence *sequence, const km_status *status);
 
-    km_buffer scratch;    // Any step may use it, and leaves it empty.
-    size_t charged_bytes; // The sum over the open sequences.
+    km_buffer scratch; // Any step may use it, and leaves it empty.
 } km_sequence_context;
 
 // One call of a batch. The front sets the first two fields.
@@ -76,7 +77,7 @@ struct km_sequence {
     km_call call;
 };
 
-// These three always succeed. They return a status so that a step can end with `return km_sequence_call(...)`.
+// These always succeed. They return a status so that a step can end with `return km_sequence_call(...)`.
 
 // Calls any method with a protobuf-c message, then runs `next` with the decoded response. It copies the request and
 // the idempotency id, which may be empty.
@@ -85,6 +86,8 @@ KM_RESULT km_sequence_call(km_sequence *sequence, km_method_id method, const voi
 // Runs the items, a bounded number at a time, then runs `next` with the failure that stopped the batch, if any. The
 // batch must last until then, and may be run again afterwards.
 KM_RESULT km_sequence_call_batch(km_sequence *sequence, km_batch *batch, km_sequence_step *next);
+// Runs `next` with a km_state_query that has been answered.
+KM_RESULT km_sequence_query_state(km_sequence *sequence, km_sequence_step *next);
 // Runs `next` after the loop has served others.
 KM_RESULT km_sequence_yield(km_sequence *sequence, km_sequence_step *next);
 

@@ -3,6 +3,8 @@
 // it.
 #pragma once
 
+#include <stdatomic.h>
+
 #include "common/base/span.h"
 #include "common/protocol/capability.h"
 #include "common/protocol/link_frame.h"
@@ -31,7 +33,7 @@ struct km_job {
     uint8_t operation;
     uint8_t cost_class;
     uint8_t workers_lost;
-    bool cancelled;
+    atomic_bool cancelled; // A front thread may set it at any time.
 };
 
 // First in, first out. Start with {0}.

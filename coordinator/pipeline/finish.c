@@ -2,6 +2,7 @@
 
 #include "coordinator/pipeline/authorize.h"
 #include "coordinator/pipeline/state.h"
+#include "coordinator/pipeline/submitter.h"
 
 static km_audit_event audit_event_of(const km_call *call, km_code code) {
     return (km_audit_event){.token = call->principal ? call->principal->token : NULL,
@@ -77,12 +78,12 @@ void km_call_finish(km_job *job, const km_status *status, km_span response) {
     if (status->code != KM_OK && is_refusal(call, status->code))
         audit_refusal(call, status);
 
+    call->had_valid_token = call->principal && status->code != KM_UNAUTHENTICATED;
     release_resources(call);
-
-    // `done` may free the call. The caller outlives it by the call's own reference.
-    km_caller *caller = call->caller;
-    call->done(call, status, response);
-    km_caller_free(&caller);
+    if (call->submitter)
+        km_submitter_return(call, status, response);
+    else
+        km_call_deliver(call, status, response);
 }
 
 void km_call_fail(km_call *call, km_status status) {

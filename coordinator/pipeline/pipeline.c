@@ -61,7 +61,7 @@ static void continue_as(km_call *call, km_principal *principal) {
     km_cached_hold(&principal->cached);
     principal->cached.used = true;
 
-    if (token->expire_time && token->expire_time <= km_pipeline_time(call->pipeline))
+    if (token->expire_time && token->expire_time <= km_watcher_database_time(call->pipeline->watcher, now_us))
         km_call_deny(call, km_fail(KM_UNAUTHENTICATED, "the token has expired; get a new one"));
     else if (token->rate_limit && !km_rate_allows(&principal->account->rate, token->rate_limit, now_us))
         km_call_fail(call, km_fail(KM_BUSY, "the rate limit of %u calls a second is reached; try again shortly",
@@ -70,18 +70,11 @@ static void continue_as(km_call *call, km_principal *principal) {
         admit(call, principal->account);
 }
 
-// The token was found in the cache or the database. Later calls of a caller that remembers its principal skip this.
-static void continue_as_found(km_call *call, km_principal *principal) {
-    if (call->caller->authenticated)
-        call->caller->authenticated(call->caller->authenticated_context);
-    continue_as(call, principal);
-}
-
 void km_pipeline_resume_with_principal(km_job *job, const km_status *status, km_cached *value, bool fresh) {
     (void)fresh;
     km_pipeline *pipeline = km_call_of(job)->pipeline;
     if (value)
-        continue_as_found(km_call_of(job), KM_CONTAINER(value, km_principal, cached));
+        continue_as(km_call_of(job), KM_CONTAINER(value, km_principal, cached));
     else if (status->code == KM_UNAUTHENTICATED || status->code == KM_DATA_LOSS)
         km_call_deny(km_call_of(job), km_status_as(KM_UNAUTHENTICATED, *status));
     else
@@ -108,7 +101,7 @@ static void find_principal(km_call *call) {
     km_cached *cached = km_cache_get(principals, KM_SPAN(caller->token_hash));
     if (cached) {
         km_caller_remember_principal(caller, KM_CONTAINER(cached, km_principal, cached));
-        continue_as_found(call, caller->principal);
+        continue_as(call, caller->principal);
         return;
     }
 
@@ -152,6 +145,8 @@ static KM_RESULT check_serving(const km_pipeline *pipeline) {
 
 static KM_RESULT check_call(const km_call *call) {
     const km_pipeline *pipeline = call->pipeline;
+    if (call->front_has_no_room)
+        return km_call_no_room_for_frame();
     // A front feeds a batch in a few calls at a time, and one that it has begun is seen through.
     if (pipeline->closed && !call->in_batch)
         return km_fail(KM_UNAVAILABLE, "this coordinator is shutting down");
@@ -166,7 +161,7 @@ static KM_RESULT check_call(const km_call *call) {
     return KM_SUCCESS;
 }
 
-static inline __attribute__((always_inline)) void begin_call(km_pipeline *pipeline, km_call *call, int64_t now_us) {
+void km_pipeline_prepare(km_call *call, int64_t now_us) {
     int64_t timeout_ms = call->timeout_ms ? KM_MIN(call->timeout_ms, KM_MAX_TIMEOUT_MS) : KM_DEFAULT_TIMEOUT_MS;
     // Copied, because GCC would zero a struct of this size with an instruction that is slow to start.
     static const km_job blank = {.finished = km_call_finish};
@@ -176,27 +171,18 @@ static inline __attribute__((always_inline)) void begin_call(km_pipeline *pipeli
     call->job.deadline_us = now_us + timeout_ms * KM_US_PER_MS;
     call->job.operation = (uint8_t)call->method->id;
 
-    call->pipeline = pipeline;
     call->principal = NULL;
     call->key = NULL;
     call->account = NULL;
     call->rewritten_request = NULL;
     call->key_name = (km_span){0};
     call->charged_bytes = (uint32_t)KM_MIN(call->request.len, KM_MAX_FRAME_BYTES) + CALL_OVERHEAD_BYTES;
-    call->caller->references++;
+}
 
-    pipeline->loop->now_us = now_us;
+void km_pipeline_enter(km_pipeline *pipeline, km_call *call) {
+    call->pipeline = pipeline;
     pipeline->calls++;
     pipeline->bytes += call->charged_bytes;
-}
-
-void km_pipeline_reject(km_pipeline *pipeline, km_call *call, km_status why) {
-    begin_call(pipeline, call, km_now_us());
-    km_call_fail(call, why);
-}
-
-void km_pipeline_submit_in_burst(km_pipeline *pipeline, km_call *call, int64_t now_us) {
-    begin_call(pipeline, call, now_us);
     km_status status = check_call(call);
     if (status.code != KM_OK) {
         km_call_fail(call, status);
@@ -210,21 +196,4 @@ void km_pipeline_submit_in_burst(km_pipeline *pipeline, km_call *call, int64_t n
 
 void km_pipeline_end_burst(km_pipeline *pipeline) {
     km_data_path_find_keys(pipeline);
-}
-
-void km_pipeline_submit(km_pipeline *pipeline, km_call *call) {
-    km_pipeline_submit_in_burst(pipeline, call, km_now_us());
-    km_pipeline_end_burst(pipeline);
-}
-
-void km_pipeline_cancel(km_call *call) {
-    call->job.cancelled = true;
-}
-
-int64_t km_pipeline_time(const km_pipeline *pipeline) {
-    return km_watcher_database_time(pipeline->watcher);
-}
-
-const char *km_pipeline_cluster_id(const km_pipeline *pipeline) {
-    return km_watcher_cluster_id(pipeline->watcher);
 }

@@ -1,5 +1,5 @@
 // The pipeline's state, shared by its stages and by the code that builds it. It belongs to the loop's thread, and lasts
-// until the process ends. Fronts use pipeline.h.
+// until the process ends. Fronts use submitter.h.
 #pragma once
 
 #include "common/protocol/data_message.h"
@@ -47,10 +47,11 @@ struct km_pipeline {
 
     size_t max_calls, max_bytes;
     int64_t max_queue_wait_us;
-    size_t calls, bytes; // In flight.
-    bool draining;       // Readiness fails, but calls are still taken.
-    bool closed;         // New calls are refused.
-    km_status failure;   // Why it stopped the loop by itself.
+    size_t calls, bytes;           // In flight.
+    atomic_size_t returning_bytes; // Of results that are on their way to front threads, which count it down.
+    bool draining;                 // Readiness fails, but calls are still taken.
+    bool closed;                   // New calls are refused.
+    km_status failure;             // Why it stopped the loop by itself.
     km_call_stats stats;
 };
 

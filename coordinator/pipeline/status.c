@@ -40,7 +40,7 @@ static Pb__CoordinatorStatus *describe_coordinator(const km_pipeline *pipeline, 
 Pb__GetClusterStatusResponse *km_pipeline_describe(const km_pipeline *pipeline, km_arena *arena) {
     Pb__CoordinatorStatus *own = describe_coordinator(pipeline, arena);
     Pb__GetClusterStatusResponse *view = km_pb_new(arena, &pb__get_cluster_status_response__descriptor);
-    view->cluster_id = km_arena_text(arena, km_span_of(km_pipeline_cluster_id(pipeline)));
+    view->cluster_id = km_arena_text(arena, km_span_of(km_watcher_cluster_id(pipeline->watcher)));
     view->coordinators = KM_ARENA_NEW(arena, Pb__CoordinatorStatus *, 1);
     view->coordinators[view->n_coordinators++] = own;
     km_worker_registry_describe(pipeline->registry, arena, view);

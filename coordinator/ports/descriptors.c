@@ -12,7 +12,8 @@
 #include "coordinator/ports/connection_gate.h"
 
 enum {
-    // Standard streams, event loops and listeners take about half. The rest is for audit files, certificates, the
+    // Standard streams, event loops, listeners and the client port's surplus take about half. The rest is for audit
+    // files, certificates, the
     // database's password file and DNS look-ups.
     OWN_DESCRIPTORS = 48,
     MIN_CONNECTIONS_PER_PORT = 4,
@@ -20,16 +21,16 @@ enum {
     EVEN_CONNECTIONS_PER_PORT = 256,
 };
 
-static uint64_t descriptors_needed(const km_port_share *ports, size_t port_count, unsigned database_connections,
+static uint64_t descriptors_needed(const km_port_share *ports, size_t port_count, unsigned set_aside,
                                    unsigned max_per_port) {
-    uint64_t total = OWN_DESCRIPTORS + database_connections;
+    uint64_t total = OWN_DESCRIPTORS + set_aside;
     for (size_t i = 0; i < port_count; i++)
         if (ports[i].wanted > 0)
             total += KM_MIN(ports[i].wanted, max_per_port) + KM_GATE_CLOSING_CONNECTIONS;
     return total;
 }
 
-km_status km_descriptors_share(km_port_share *ports, size_t port_count, unsigned database_connections) {
+km_status km_descriptors_share(km_port_share *ports, size_t port_count, unsigned set_aside) {
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
         return km_fail(KM_INTERNAL, "cannot read the limit on file descriptors: %s", strerror(errno));
@@ -37,8 +38,8 @@ km_status km_descriptors_share(km_port_share *ports, size_t port_count, unsigned
     if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
         limit.rlim_cur = limit.rlim_max;
 
-    uint64_t for_all = descriptors_needed(ports, port_count, database_connections, UINT_MAX);
-    uint64_t at_least = descriptors_needed(ports, port_count, database_connections, MIN_CONNECTIONS_PER_PORT);
+    uint64_t for_all = descriptors_needed(ports, port_count, set_aside, UINT_MAX);
+    uint64_t at_least = descriptors_needed(ports, port_count, set_aside, MIN_CONNECTIONS_PER_PORT);
     if (limit.rlim_cur < at_least)
         return km_fail(KM_PRECONDITION,
                        "the limit of %llu file descriptors is too low: it needs %llu, and can use %llu; raise "
@@ -46,9 +47,9 @@ km_status km_descriptors_share(km_port_share *ports, size_t port_count, unsigned
                        (unsigned long long)limit.rlim_cur, (unsigned long long)at_least, (unsigned long long)for_all);
 
     unsigned even = EVEN_CONNECTIONS_PER_PORT;
-    while (descriptors_needed(ports, port_count, database_connections, even) > limit.rlim_cur)
+    while (descriptors_needed(ports, port_count, set_aside, even) > limit.rlim_cur)
         even--;
-    uint64_t for_even = descriptors_needed(ports, port_count, database_connections, even);
+    uint64_t for_even = descriptors_needed(ports, port_count, set_aside, even);
 
     uint64_t left = KM_MIN(limit.rlim_cur, for_all) - for_even;
     uint64_t unmet = KM_MAX(for_all - for_even, 1);

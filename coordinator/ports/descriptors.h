@@ -12,7 +12,8 @@ typedef struct {
     unsigned granted;
 } km_port_share;
 
-// Raises the soft limit to the hard one, and sets each port's `granted`.
-KM_RESULT km_descriptors_share(km_port_share *ports, size_t port_count, unsigned database_connections);
+// Raises the soft limit to the hard one, and sets each port's `granted`. `set_aside` is what the database's
+// connections and the front threads need.
+KM_RESULT km_descriptors_share(km_port_share *ports, size_t port_count, unsigned set_aside);
 // KM_UNAVAILABLE if the process cannot open another descriptor. It tries by copying the one that is given.
 KM_RESULT km_descriptors_check(int open_fd);

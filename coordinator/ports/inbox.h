@@ -1,8 +1,8 @@
 // An nng listener whose events run on the loop's thread instead of nng's.
 #pragma once
 
+#include "common/net/loop/loop.h"
 #include "common/net/nng/link.h"
-#include "coordinator/loop/loop.h"
 
 typedef struct km_inbox km_inbox;
 

@@ -2,12 +2,11 @@
 
 import importlib
 import os
-import select
 
 import pytest
 
 from harness import unique, wait_until
-from harness.nng import RawClient
+from harness.nng import RawClient, frame_of, port_of
 from harness.rpc import pb
 
 link = importlib.import_module("keymill.link.v1.link_pb2")
@@ -19,18 +18,11 @@ def own(make_module_cluster):
 
 
 def client_of(cluster) -> RawClient:
-    return RawClient(int(cluster.address().rsplit(":", 1)[1]))
-
-
-def frame_of(token: str, *calls) -> bytes:
-    return pb.RequestFrame(protocol=1, token=token, calls=calls).SerializeToString()
+    return RawClient(port_of(cluster))
 
 
 def codes_of(client: RawClient, count: int) -> dict[int, int]:
-    codes = {}
-    while len(codes) < count:
-        codes.update({result.id: result.code for result in pb.ReplyFrame.FromString(client.receive()).results})
-    return codes
+    return {result.id: result.code for result in client.results(count)}
 
 
 @pytest.mark.parametrize("loss, code", [("token", pb.CODE_UNAUTHENTICATED), ("grant", pb.CODE_PERMISSION_DENIED),
@@ -65,30 +57,6 @@ def test_small_calls_cannot_keep_large_frames_in_memory_without_bound(own):
         assert codes_of(client, 2) == {0: pb.CODE_UNSPECIFIED, 1: pb.CODE_UNSPECIFIED}
         client.send(frames[3])
         assert codes_of(client, 1) == {3: pb.CODE_UNSPECIFIED}
-
-
-def test_replies_beyond_the_window_wait_until_the_client_acknowledges_earlier_ones(own):
-    window, size = 32, 128 << 10  # A result of this size gets a frame of its own.
-    calls = [pb.Call(id=i, generate_random=pb.GenerateRandomRequest(size_bytes=size)) for i in range(window + 8)]
-
-    def finished() -> float:
-        return sum(value for series, value in own.metrics().items()
-                   if series.startswith("keymill_calls_total") and "GenerateRandom" in series)
-
-    def fill_window(client: RawClient) -> dict[int, int]:
-        goal = finished() + len(calls)
-        for call in calls:
-            client.send(frame_of(own.token, call))
-            wait_until(lambda: finished() > goal - len(calls) + call.id, "the call to finish")
-        return codes_of(client, window)
-
-    with client_of(own) as leaving:
-        fill_window(leaving)  # The sanitized run checks that the frames held for it are freed.
-    with client_of(own) as client:
-        codes = fill_window(client)
-        assert len(codes) == window and not select.select([client.socket], [], [], 0.2)[0]
-        client.send(pb.RequestFrame(protocol=1, token=own.token, replies_seen=window).SerializeToString())
-        assert codes | codes_of(client, 8) == {call.id: pb.CODE_UNSPECIFIED for call in calls}
 
 
 def test_a_first_worker_without_the_root_key_is_refused(own):

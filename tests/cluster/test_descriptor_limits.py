@@ -15,7 +15,7 @@ import pytest
 
 from harness import BIN, clean_env, free_port, run, wait_until
 from harness.health import expect_state, http_get
-from harness.nng import REQ_GREETING, RawClient
+from harness.nng import REQ_GREETING, RawClient, port_of
 from harness.rpc import pb
 from harness.tls_node import tls_node
 from harness.transit import Transit
@@ -63,10 +63,6 @@ def idle_strangers(targets: list[tuple[int | Path, bytes]], each: int = 100, pau
         for key in list(selector.get_map().values()):
             key.fileobj.close()
         selector.close()
-
-
-def port_of(cluster, front: str) -> int:
-    return int(cluster.front(front, 1).rsplit(":", 1)[1])
 
 
 @pytest.fixture(scope="module")
@@ -124,19 +120,6 @@ def test_unfinished_tls_handshakes_stop_neither_workers_nor_a_certificate_reload
             assert http_get(f"127.0.0.1:{metrics}", "/readyz")[0] == 200
         node.coordinator.wait_ready(lambda: "reloaded the TLS files" in node.coordinator.log())
         assert "do not load" not in node.coordinator.log()
-
-
-def test_a_client_is_turned_away_only_when_all_connections_have_shown_a_token(make_cluster):
-    cluster = make_cluster("--coordinator-arg=--max-clients=2")
-    frame = pb.RequestFrame(protocol=1, token=cluster.token, calls=[pb.Call(id=1, hash=pb.HashRequest())])
-    with contextlib.ExitStack() as stack:
-        stranger = stack.enter_context(RawClient(port_of(cluster, "nng")))
-        for _ in range(2):
-            client = stack.enter_context(RawClient(port_of(cluster, "nng")))
-            assert client.ask(frame.SerializeToString()).results[0].code == 0
-        assert stranger.stream.read(1) == b""
-        assert stack.enter_context(connect(port_of(cluster, "nng"))).recv(8) == b""
-    cluster.kmsctl("key", "list")
 
 
 def test_with_no_descriptor_left_the_probe_still_answers_and_says_so(make_cluster):

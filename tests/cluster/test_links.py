@@ -83,7 +83,7 @@ def test_broken_frames_are_answered_with_their_cause_and_the_connection_goes_on(
         assert len(client.ask(frame(calls=[good])).results[0].generate_random.random) == 8
 
 
-@pytest.mark.parametrize("length", [0, 3, (8 << 20) + 5, 1 << 62])
+@pytest.mark.parametrize("length", [0, 3, (8 << 20) + 33, 1 << 62])
 def test_a_message_without_a_header_or_over_the_limit_ends_only_its_connection(node, plain_port, length):
     with RawClient(plain_port) as client, contextlib.suppress(ConnectionResetError):
         client.socket.sendall(struct.pack(">Q", length) + b"abc"[:length])

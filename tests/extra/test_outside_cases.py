@@ -7,7 +7,7 @@ import pytest
 CASES = [
     "audit_file_deleted", "batch_backs_off", "import_pem_one_line", "import_rsa_pss", "key_generation_starves",
     "null_period", "pkcs12_legacy", "pkcs12_two_keys", "restore_long_history", "rotation_cost_grows", "sighup_kills",
-    "stale_rewrap", "stalled_log",
+    "stale_rewrap", "stalled_log", "unfinished_frames",
 ]
 
 

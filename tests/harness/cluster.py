@@ -30,10 +30,20 @@ class Cluster:
         self.env = clean_env()
         self.bin = BIN  # Whose kmsctl is run, and so whose servers `up` starts.
         self._clients: list[Client] = []
+        self._has_been_up = False
+
+    def _front_threads(self, given: str) -> list[str]:
+        """KEYMILL_TEST_FRONT_THREADS, unless the test chose a number, or relies on `dev up` to remember arguments."""
+        count = os.environ.get("KEYMILL_TEST_FRONT_THREADS")
+        is_remembered = self._has_been_up and "--coordinator-arg" not in given
+        is_wanted = count and not is_remembered and "--front-threads" not in given
+        return [f"--coordinator-arg=--front-threads={count}"] if is_wanted else []
 
     def up(self, *options: object) -> None:
         """Starts whatever is not running, and reads the cluster's variables into self.env."""
-        self.kmsctl("dev", "up", "--dir", self.dir, *self.options, *options)
+        given = [*self.options, *options]
+        self.kmsctl("dev", "up", "--dir", self.dir, *given, *self._front_threads(" ".join(map(str, given))))
+        self._has_been_up = True
         exported = run("sh", "-c", '. "$0" && env -0', self.dir / "env").stdout.decode()
         self.env = dict(pair.split("=", 1) for pair in exported.split("\0") if pair)
 

@@ -11,17 +11,25 @@ REQ_GREETING, REP_GREETING = b"\0SP\0\0\x30\0\0", b"\0SP\0\0\x31\0\0"
 REQUEST_ID = b"\x80\0\0\1"
 
 
+def port_of(cluster, front: str = "nng") -> int:
+    return int(cluster.front(front, 1).rsplit(":", 1)[1])
+
+
+def frame_of(token: str, *calls) -> bytes:
+    return pb.RequestFrame(protocol=1, token=token, calls=calls).SerializeToString()
+
+
 class RawClient(contextlib.AbstractContextManager):
     """Dials a port on loopback, or a Unix socket."""
 
-    def __init__(self, where: int | Path) -> None:
+    def __init__(self, where: int | Path, greeting: bytes = REQ_GREETING) -> None:
         is_ipc = isinstance(where, Path)
         self.prefix = b"\1" if is_ipc else b""
         self.socket = socket.socket(socket.AF_UNIX if is_ipc else socket.AF_INET)
         self.socket.settimeout(60)
         self.socket.connect(str(where) if is_ipc else ("127.0.0.1", where))
         self.stream = self.socket.makefile("rb")
-        self.socket.sendall(REQ_GREETING)
+        self.socket.sendall(greeting)
         assert self.stream.read(8) == REP_GREETING
 
     def send(self, message: bytes) -> None:
@@ -34,6 +42,13 @@ class RawClient(contextlib.AbstractContextManager):
     def ask(self, frame: bytes):
         self.send(frame)
         return pb.ReplyFrame.FromString(self.receive())
+
+    def results(self, count: int) -> list:
+        """Reads reply frames until they have brought at least this many results."""
+        results = []
+        while len(results) < count:
+            results += pb.ReplyFrame.FromString(self.receive()).results
+        return results
 
     def __exit__(self, *_) -> None:
         self.stream.close()

@@ -58,6 +58,14 @@ def test_the_old_kmsctl_is_served(upgraded, release, monkeypatch):
     check_samples(upgraded, *upgraded.samples)
 
 
+def test_the_old_library_takes_a_flood_of_replies(upgraded, release):
+    """Its nng socket gets them as fast as they come, without the window that its own coordinator kept."""
+    load = upgraded.run(release / "bin" / "keymill-bench", "load", "--op", "aes-gcm-encrypt", "--in-flight", 256,
+                        "--payload", 200_000, "--seconds", 2, "--json")
+    result = json.loads(load.stdout)
+    assert result["errors"] == 0 and result["ops"] > 0
+
+
 def test_reports_keep_their_fields(upgraded):
     assert len(upgraded.old_names) > 150
     assert upgraded.old_names - reported_names(upgraded) == set()
@@ -69,12 +77,13 @@ def test_the_old_usage_log_verifies_beside_the_new(upgraded):
     assert ended["records"] > 40
 
 
-def test_a_program_built_against_the_old_library_runs_on_the_new(upgraded, release, tmp_path):
-    program, new_library = tmp_path / "client", {"LD_LIBRARY_PATH": BIN.parent / "lib"}
+@pytest.mark.parametrize("library", ["old", "new"])
+def test_a_program_built_against_the_old_library_runs_on_either(upgraded, release, tmp_path, library):
+    program, folder = tmp_path / "client", (release if library == "old" else BIN.parent) / "lib"
     run("cc", REPO / "tests" / "upgrade" / "old_client.c", f"-I{release}/include", f"-L{release}/lib", "-lkeymill",
         "-o", program)
-    assert f"{BIN.parent}/lib/libkeymill.so.1".encode() in upgraded.run("ldd", program, **new_library).stdout
-    assert upgraded.run(program, "aes256-gcm96", **new_library).stdout == b"version 2: sample\n"
+    assert f"{folder}/libkeymill.so.1".encode() in upgraded.run("ldd", program, LD_LIBRARY_PATH=folder).stdout
+    assert upgraded.run(program, "aes256-gcm96", LD_LIBRARY_PATH=folder).stdout == b"version 2: sample\n"
 
 
 def test_a_key_that_was_deleted_before_the_upgrade_comes_back(upgraded):

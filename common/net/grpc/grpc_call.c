@@ -42,7 +42,7 @@ static int64_t start_stall_clock(km_grpc_call *call) {
 
 static void charge(km_grpc_call *call, size_t bytes) {
     km_grpc_server *server = call->connection->server;
-    server->buffered_bytes = server->buffered_bytes - call->charged_bytes + bytes;
+    km_budget_change(&server->buffered, call->charged_bytes, bytes);
     call->charged_bytes = bytes;
     if (bytes > 0)
         JOIN(server->holders, call, in_holders);
@@ -80,9 +80,9 @@ km_grpc_call *km_grpc_call_open(km_grpc_connection *connection, int32_t stream_i
     call->input_due_us = start_stall_clock(call);
     JOIN(connection->calls, call, in_connection);
     JOIN(connection->server->evictable, call, in_evictable);
-    connection->server->call_count++;
-    if (connection->server->call_count > KM_GRPC_MAX_CALLS && connection->server->evictable == call)
-        call->status = km_fail(KM_BUSY, "the server has its limit of %d open gRPC calls", KM_GRPC_MAX_CALLS);
+    km_budget_change(&connection->server->calls, 0, 1);
+    if (connection->server->evictable == call && km_budget_must_evict(&connection->server->calls))
+        call->status = km_grpc_server_too_many_calls();
     return call;
 }
 
@@ -384,7 +384,7 @@ void km_grpc_call_detach(km_grpc_call *call) {
     LEAVE(connection->server->evictable, call, in_evictable);
     end_reservation(call);
     charge(call, 0);
-    connection->server->call_count--;
+    km_budget_change(&connection->server->calls, 1, 0);
     if (connection->phase == KM_GRPC_OPEN)
         connection->active_us = km_now_us();
     call->connection = NULL;
@@ -438,6 +438,6 @@ void km_grpc_call_set_held_bytes(km_grpc_call *call, size_t bytes) {
     if (!call->connection)
         return;
     recharge(call);
-    if (call->connection->server->buffered_bytes > call->connection->server->config.max_buffered_bytes)
+    if (km_budget_is_exceeded(&call->connection->server->buffered))
         km_grpc_connection_service_soon(call->connection);
 }

@@ -280,8 +280,10 @@ void km_grpc_connection_service(km_grpc_connection *connection) {
     km_stream_pause_reading(connection->stream, backed_up);
     if (has_more && !backed_up) // By the timer, not at once, so that other connections get their turn.
         event_add(connection->service, &(struct timeval){0});
-    if (connection->settings_received)
-        km_stream_set_deadline(connection->stream, 0, connection->kept_calls == 0);
+    if (connection->settings_received) {
+        km_stream_set_deadline(connection->stream, 0);
+        km_stream_set_idle(connection->stream, connection->kept_calls == 0);
+    }
 }
 
 void km_grpc_connection_service_soon(km_grpc_connection *connection) {
@@ -353,8 +355,8 @@ static void *on_opened(void *server, km_stream *stream) {
     DL_APPEND(connection->server->connections, connection);
     connection->active_us = km_now_us();
     km_grpc_connection_watch(connection, connection->active_us + KM_GRPC_IDLE_TIMEOUT_MS * KM_US_PER_MS);
-    km_stream_set_deadline(
-        stream, connection->active_us + connection->server->config.stream.write_timeout_ms * KM_US_PER_MS, true);
+    km_stream_set_deadline(stream,
+                           connection->active_us + connection->server->config.stream.write_timeout_ms * KM_US_PER_MS);
     if (connection->server->draining) // Its TLS handshake began before the drain.
         km_grpc_connection_go_away(connection);
     return connection;

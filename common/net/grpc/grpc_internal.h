@@ -8,6 +8,7 @@
 #include <nghttp2/nghttp2.h>
 
 #include "common/net/grpc/grpc_server.h"
+#include "common/net/loop/budget.h"
 
 typedef struct km_grpc_connection km_grpc_connection;
 
@@ -23,7 +24,7 @@ struct km_grpc_server {
     km_grpc_connection *connections;
     km_grpc_call *evictable; // Calls that are not kept, oldest first.
     km_grpc_call *holders;   // Calls with charged bytes, by how long they have made no progress.
-    size_t call_count, buffered_bytes;
+    km_budget calls, buffered;
     bool draining;
 };
 
@@ -75,6 +76,7 @@ struct km_grpc_call {
 
 // Ends calls until the server is within its limits.
 void km_grpc_server_make_room(km_grpc_server *server);
+KM_RESULT km_grpc_server_too_many_calls(void);
 
 // ---- grpc_connection.c
 

@@ -1,5 +1,5 @@
-// A gRPC server on nghttp2. Messages pass through it as bytes. Everything runs on the loop's thread, and no handler
-// runs inside a km_grpc_call function.
+// A gRPC server on nghttp2. Messages pass through it as bytes. A server and its calls belong to its loop's
+// thread, and no handler runs inside a km_grpc_call function.
 #pragma once
 
 #include "common/net/stream/stream_server.h"
@@ -46,6 +46,7 @@ typedef struct {
     const char *reserved_prefix;                       // Optional. Other names that start with it are refused.
     void (*connection_closed)(void *connection_state); // Optional.
     void *context;
+    km_grpc_server *sibling; // Another thread's server, whose port and limits this one shares. NULL for none.
 } km_grpc_config;
 
 KM_RESULT km_grpc_server_open(struct event_base *base, const km_grpc_config *config, km_grpc_server **out);

@@ -6,6 +6,7 @@
 
 #include "common/base/clock.h"
 #include "common/formats/encoding.h"
+#include "common/net/loop/budget.h"
 
 // What a connection may hold whatever the others do, so that large senders cannot shut out ordinary requests.
 #define FREE_ALLOWANCE_BYTES KM_KIB(12)
@@ -14,7 +15,7 @@ struct km_http_server {
     km_http_config config;
     km_http_events events;
     km_stream_server *streams;
-    size_t buffered_bytes;
+    km_budget buffered;
     km_http_connection *holders; // The connections that count towards it.
     bool draining;
 };
@@ -61,13 +62,11 @@ static const char *status_text(unsigned status) {
 static void enter(km_http_connection *connection, phase next) {
     const km_http_config *config = &connection->server->config;
     connection->phase = next;
-    if (next == IDLE || next == READING) {
-        int64_t timeout_ms = next == IDLE ? config->idle_timeout_ms : config->request_timeout_ms;
-        // A request that is still arriving may be dropped to make room too, or slow senders could fill the server.
-        km_stream_set_deadline(connection->stream, km_now_us() + timeout_ms * KM_US_PER_MS, true);
-    } else {
-        km_stream_set_deadline(connection->stream, 0, next != HANDLING);
-    }
+    int64_t timeout_ms = next == IDLE ? config->idle_timeout_ms : config->request_timeout_ms;
+    bool awaits_request = next == IDLE || next == READING;
+    km_stream_set_deadline(connection->stream, awaits_request ? km_now_us() + timeout_ms * KM_US_PER_MS : 0);
+    // A request that is still arriving may be dropped to make room too, or slow senders could fill the server.
+    km_stream_set_idle(connection->stream, next != HANDLING);
 }
 
 static void set_buffered_bytes(km_http_connection *connection, size_t bytes) {
@@ -76,7 +75,7 @@ static void set_buffered_bytes(km_http_connection *connection, size_t bytes) {
         DL_DELETE(server->holders, connection);
     if (connection->buffered_bytes == 0 && bytes > 0)
         DL_APPEND(server->holders, connection);
-    server->buffered_bytes += bytes - connection->buffered_bytes;
+    km_budget_change(&server->buffered, connection->buffered_bytes, bytes);
     connection->buffered_bytes = bytes;
 }
 
@@ -121,27 +120,29 @@ static km_http_connection *largest_waiting_holder(const km_http_server *server, 
     return largest;
 }
 
-// Brings the server's count up to date. Over the limit the largest holder is dropped, so that a few huge requests which
-// never end cannot shut out all others. A reply that was just made is spared.
+// The largest holder is dropped, so that a few huge requests which never end cannot shut out all others.
+static bool evict_largest(km_budget *buffered, const void *spared) {
+    km_http_connection *evicted = largest_waiting_holder(KM_CONTAINER(buffered, km_http_server, buffered), spared);
+    if (!evicted)
+        return false;
+    set_buffered_bytes(evicted, 0);
+    if (evicted->phase == IDLE || evicted->phase == READING) {
+        refuse(evicted, 503, "the server holds too many large requests; try again shortly");
+    } else {
+        evicted->phase = FINISHED;
+        km_stream_abort(evicted->stream);
+    }
+    return true;
+}
+
+// Brings the server's count up to date, and makes room if need be. A reply that was just made is spared.
 static void update_buffered_bytes(km_http_connection *connection, bool just_replied) {
-    km_http_server *server = connection->server;
     size_t held = connection->pipelined.capacity + km_stream_output(connection->stream)->len +
                   (connection->parser ? km_http_parser_held_bytes(connection->parser) : 0);
     bool grew = held > FREE_ALLOWANCE_BYTES && held > connection->buffered_bytes;
     set_buffered_bytes(connection, held > FREE_ALLOWANCE_BYTES ? held : 0);
-
-    while (grew && server->buffered_bytes > server->config.max_buffered_bytes) {
-        km_http_connection *evicted = largest_waiting_holder(server, just_replied ? connection : NULL);
-        if (!evicted)
-            return;
-        set_buffered_bytes(evicted, 0);
-        if (evicted->phase == IDLE || evicted->phase == READING) {
-            refuse(evicted, 503, "the server holds too many large requests; try again shortly");
-        } else {
-            evicted->phase = FINISHED;
-            km_stream_abort(evicted->stream);
-        }
-    }
+    if (grew)
+        km_budget_make_room(&connection->server->buffered, just_replied ? connection : NULL);
 }
 
 void km_http_respond(km_http_connection *connection, unsigned status, const char *content_type, km_span body) {
@@ -251,11 +252,15 @@ KM_RESULT km_http_server_open(struct event_base *base, const km_http_config *con
     *server = (km_http_server){.config = with_defaults(*config), .events = *events};
     const km_stream_events stream_events = {
         .opened = on_opened, .received = on_received, .drained = on_drained, .closed = on_closed, .context = server};
-    km_status status = km_stream_server_open(base, &server->config.stream, &stream_events, &server->streams);
+    km_http_server *sibling = config->sibling;
+    km_budget_open(&server->buffered, server->config.max_buffered_bytes, evict_largest, config->stream.loop,
+                   sibling ? &sibling->buffered : NULL);
+    km_status status = km_stream_server_open(base, &server->config.stream, &stream_events,
+                                             sibling ? sibling->streams : NULL, &server->streams);
     if (status.code == KM_OK)
         *out = server;
     else
-        free(server);
+        km_http_server_free(&server);
     return status;
 }
 
@@ -272,6 +277,7 @@ void km_http_server_free(km_http_server **server) {
     if (!*server)
         return;
     km_stream_server_free(&(*server)->streams);
+    km_budget_close(&(*server)->buffered);
     free(*server);
     *server = NULL;
 }

@@ -1,5 +1,5 @@
 // An HTTP/1.1 server with bounds on sizes, time and memory. A connection has one request open at a time.
-// Everything runs on the loop's thread.
+// A server and its connections belong to its loop's thread.
 #pragma once
 
 #include "common/net/http/http_parser.h"
@@ -23,6 +23,7 @@ typedef struct {
     size_t max_buffered_bytes;  // 4 MiB, for large requests and unread replies of all connections together.
     int64_t request_timeout_ms; // 30 s, from a request's first byte to its last.
     int64_t idle_timeout_ms;    // 5 minutes.
+    km_http_server *sibling;    // Another thread's server, whose port and limits this one shares. NULL for none.
 } km_http_config;
 
 KM_RESULT km_http_server_open(struct event_base *base, const km_http_config *config, const km_http_events *events,

@@ -1,5 +1,7 @@
 #include "common/net/nng/nng_wire.h"
 
+#include <endian.h>
+
 #include "common/base/limits.h"
 
 enum { ID_BYTES = 4, LAST_ID_BIT = 0x80, UNIX_MESSAGE_TYPE = 1 };
@@ -25,6 +27,12 @@ void km_nng_put_head(km_buffer *out, bool on_unix_socket, km_span backtrace, siz
     km_buffer_append_u32(out, 0); // The length has 64 bits.
     km_buffer_append_u32(out, (uint32_t)(backtrace.len + frame_bytes));
     km_buffer_append(out, backtrace);
+}
+
+void km_nng_set_length(km_buffer *out, size_t head_offset, bool on_unix_socket) {
+    size_t message_offset = head_offset + km_nng_prefix_bytes(on_unix_socket);
+    uint64_t length = htobe64(out->len - message_offset);
+    memcpy(out->data + message_offset - sizeof length, &length, sizeof length);
 }
 
 km_status km_nng_read_prefix(km_span prefix, bool on_unix_socket, size_t *message_bytes) {

@@ -29,6 +29,8 @@ static inline size_t km_nng_prefix_bytes(bool on_unix_socket) {
 
 // Appends all of a message that comes before its frame.
 void km_nng_put_head(km_buffer *out, bool on_unix_socket, km_span backtrace, size_t frame_bytes);
+// Corrects the length in the head at this offset, so that its message reaches to the end of the buffer.
+void km_nng_set_length(km_buffer *out, size_t head_offset, bool on_unix_socket);
 // Reads a whole prefix, and gives the length of the backtrace and frame that follow. It refuses a length that no frame
 // within KM_MAX_FRAME_BYTES could have.
 KM_RESULT km_nng_read_prefix(km_span prefix, bool on_unix_socket, size_t *message_bytes);

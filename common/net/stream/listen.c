@@ -17,9 +17,10 @@ static bool set_socket_options(int fd, sa_family_t family) {
     // Linux gives the file the socket's mode, so it is never open to all.
     if (family == AF_UNIX)
         return fchmod(fd, S_IRUSR | S_IWUSR) == 0;
-    // Accepted sockets inherit TCP_NODELAY.
+    // Accepted sockets inherit the last two. Only keepalive finds an idle client whose host has gone.
     const int on = 1;
     return setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
+           setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on) == 0 &&
            setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) == 0;
 }
 

@@ -6,24 +6,19 @@
 #include "common/net/stream/stream_server.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <openssl/err.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <unistd.h>
 #include <utlist.h>
 
 #include "common/base/clock.h"
-#include "common/net/stream/listen.h"
+#include "common/net/stream/stream_port.h"
 
 enum {
     READ_BYTES = 64 << 10,
     KEPT_OUTPUT_BYTES = 8 << 10,
     SWEEP_INTERVAL_US = 250000,
-    ACCEPTS_PER_TURN = 64,
-    SPARE_DESCRIPTORS = 256,
     HANDSHAKE_TIMEOUT_US = 10000000,
     // Closing with input unread resets the connection, which can destroy a reply on its way. So we read on for a while.
     LINGER_US = 2000000,
@@ -34,15 +29,18 @@ typedef enum { OPEN, FINISHING, LINGERING, CLOSING } stream_phase;
 struct km_stream {
     km_stream_server *server;
     int fd;
-    SSL *ssl; // Made when the first byte comes.
+    km_tls *tls; // NULL for a plain connection.
+    SSL *ssl;    // Made when the first byte comes.
     struct event *readable, *writable;
     void *state;
     km_buffer output;
     size_t written; // Of the output.
     int64_t deadline_us;
     int64_t transport_deadline_us; // For the handshake, a backlog or lingering.
+    int64_t idle_since_us;         // 0 unless it is idle.
     stream_phase phase;
-    bool paused, awaits_writable, idle;
+    km_connection_kind kind;
+    bool paused, awaits_writable, on_unix_socket;
     km_stream *prev, *next;
     km_stream *idle_prev, *idle_next;
     char *identity;
@@ -50,52 +48,41 @@ struct km_stream {
 };
 
 struct km_stream_server {
-    km_stream_config config;
+    km_port_server in_port;
     km_stream_events events;
     struct event_base *base;
-    int fd;       // -1 once it has stopped accepting.
-    int spare_fd; // -1 if it keeps none, or a connection has its place.
-    struct event *acceptable, *sweep;
+    int64_t write_timeout_us;
+    struct event *sweep;
     km_stream *streams;
-    km_stream *idle; // Longest idle first.
-    unsigned count;
+    km_stream *idle[KM_CONNECTION_KINDS]; // Longest idle first.
     uint8_t input[READ_BYTES];
 };
 
 // What a read or a write gives in place of a count.
 enum { WOULD_BLOCK = 0, BROKEN = -1 };
 
-static void set_idle(km_stream *stream, bool idle) {
-    if (stream->idle)
-        DL_DELETE2(stream->server->idle, stream, idle_prev, idle_next);
+void km_stream_set_idle(km_stream *stream, bool idle) {
+    km_stream **list = &stream->server->idle[stream->kind];
+    if (stream->idle_since_us)
+        DL_DELETE2(*list, stream, idle_prev, idle_next);
     if (idle)
-        DL_APPEND2(stream->server->idle, stream, idle_prev, idle_next);
-    stream->idle = idle;
-}
-
-static void take_spare_descriptor(km_stream_server *server) {
-    if (server->config.keeps_spare_descriptor && server->spare_fd < 0 && server->fd >= 0)
-        server->spare_fd = fcntl(server->fd, F_DUPFD_CLOEXEC, 0);
-}
-
-static void free_spare_descriptor(km_stream_server *server) {
-    if (server->spare_fd >= 0)
-        close(server->spare_fd);
-    server->spare_fd = -1;
+        DL_APPEND2(*list, stream, idle_prev, idle_next);
+    stream->idle_since_us = idle ? km_now_us() : 0;
+    atomic_store_explicit(&stream->server->in_port.idle_since_us[stream->kind], *list ? (*list)->idle_since_us : 0,
+                          memory_order_relaxed);
 }
 
 static void destroy(km_stream *stream) {
     km_stream_server *server = stream->server;
     stream->phase = CLOSING;
     server->events.closed(stream->state);
-    set_idle(stream, false);
+    km_stream_set_idle(stream, false);
     DL_DELETE(server->streams, stream);
-    server->count--;
     event_free(stream->readable);
     event_free(stream->writable);
     SSL_free(stream->ssl);
     close(stream->fd);
-    take_spare_descriptor(server);
+    km_stream_port_closed(&server->in_port, stream->kind);
     km_buffer_free(&stream->output);
     free(stream->identity);
     free(stream);
@@ -132,8 +119,7 @@ static ssize_t tls_result(km_stream *stream, int count) {
 }
 
 static bool start_tls(km_stream *stream) {
-    if (km_tls_new_connection(stream->server->config.tls, NULL, &stream->ssl).code != KM_OK ||
-        !SSL_set_fd(stream->ssl, stream->fd))
+    if (km_tls_new_connection(stream->tls, NULL, &stream->ssl).code != KM_OK || !SSL_set_fd(stream->ssl, stream->fd))
         return false;
     SSL_set_accept_state(stream->ssl);
     SSL_set_mode(stream->ssl,
@@ -145,7 +131,7 @@ static bool start_tls(km_stream *stream) {
 
 // The identity is set when the handshake ends.
 static bool is_in_handshake(const km_stream *stream) {
-    return stream->server->config.tls && !stream->identity;
+    return stream->tls && !stream->identity;
 }
 
 // Returns 1 when the handshake is done, and otherwise WOULD_BLOCK or BROKEN.
@@ -160,6 +146,7 @@ static ssize_t continue_handshake(km_stream *stream) {
     km_tls_peer_identity(stream->ssl, identity);
     stream->identity = km_text_copy(km_span_of(identity));
     stream->transport_deadline_us = 0;
+    km_stream_set_idle(stream, stream->idle_since_us != 0); // The time that the handshake took is not held against it.
     if (stream->output.len > 0)
         km_stream_wake(stream);
     return 1;
@@ -167,7 +154,7 @@ static ssize_t continue_handshake(km_stream *stream) {
 
 static ssize_t read_some(km_stream *stream) {
     uint8_t *input = stream->server->input;
-    if (!stream->server->config.tls || stream->phase == LINGERING)
+    if (!stream->tls || stream->phase == LINGERING)
         return plain_result(recv(stream->fd, input, READ_BYTES, 0));
     ssize_t result = is_in_handshake(stream) ? continue_handshake(stream) : 1;
     return result > 0 ? tls_result(stream, SSL_read(stream->ssl, input, READ_BYTES)) : result;
@@ -223,11 +210,13 @@ static void linger(km_stream *stream) {
     shutdown(stream->fd, SHUT_WR);
     stream->phase = LINGERING;
     stream->transport_deadline_us = km_now_us() + LINGER_US;
-    set_idle(stream, true);
+    km_stream_set_idle(stream, true);
     event_add(stream->readable, NULL);
 }
 
 void km_stream_flush(km_stream *stream) {
+    if (stream->server->events.flushing && stream->phase == OPEN)
+        stream->server->events.flushing(stream->state);
     if (stream->phase == LINGERING || stream->phase == CLOSING || is_in_handshake(stream))
         return;
     km_buffer *output = &stream->output;
@@ -249,7 +238,7 @@ void km_stream_flush(km_stream *stream) {
         stream->written = 0;
         stream->transport_deadline_us = 0;
     } else if (stream->written > written_before || stream->transport_deadline_us == 0) {
-        stream->transport_deadline_us = km_now_us() + stream->server->config.write_timeout_ms * KM_US_PER_MS;
+        stream->transport_deadline_us = km_now_us() + stream->server->write_timeout_us;
     }
     if (stream->written > output->len / 2) {
         km_buffer_consume(output, stream->written);
@@ -278,112 +267,75 @@ static void on_sweep(evutil_socket_t fd, short what, void *context) {
     for (km_stream *stream = server->streams; stream; stream = stream->next)
         if (has_passed(stream->deadline_us, now_us) || has_passed(stream->transport_deadline_us, now_us))
             km_stream_abort(stream);
-    if (server->fd >= 0)
-        event_add(server->acceptable, NULL);
     if (server->streams)
         arm_sweep(server);
 }
 
-static void add_stream(km_stream_server *server, int fd, const struct sockaddr_storage *peer) {
+static void add_stream(km_port_server *in_port, const km_accepted *accepted) {
+    km_stream_server *server = KM_CONTAINER(in_port, km_stream_server, in_port);
     km_stream *stream = KM_NEW(km_stream);
     stream->server = server;
-    stream->fd = fd;
-    stream->readable = event_new(server->base, fd, EV_READ | EV_PERSIST, on_readable, stream);
-    stream->writable = event_new(server->base, fd, EV_WRITE | EV_PERSIST, on_writable, stream);
+    stream->fd = accepted->fd;
+    stream->tls = accepted->tls;
+    stream->kind = accepted->kind;
+    stream->on_unix_socket = accepted->peer.ss_family == AF_UNIX;
+    stream->readable = event_new(server->base, stream->fd, EV_READ | EV_PERSIST, on_readable, stream);
+    stream->writable = event_new(server->base, stream->fd, EV_WRITE | EV_PERSIST, on_writable, stream);
     if (!stream->readable || !stream->writable)
         km_panic("out of memory");
-    if (server->config.tls)
+    if (stream->tls)
         stream->transport_deadline_us = km_now_us() + HANDSHAKE_TIMEOUT_US;
-    km_peer_name(peer, stream->address);
+    km_peer_name(&accepted->peer, stream->address);
+
     DL_APPEND(server->streams, stream);
-    server->count++;
-    set_idle(stream, true);
+    km_stream_set_idle(stream, true);
     if (event_add(stream->readable, NULL) != 0)
         km_stream_abort(stream);
     arm_sweep(server);
     stream->state = server->events.opened(server->events.context, stream);
 }
 
-static void on_acceptable(evutil_socket_t listener, short what, void *context) {
-    (void)what;
-    km_stream_server *server = context;
-    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-        struct sockaddr_storage peer = {0};
-        socklen_t len = sizeof peer;
-        int fd = accept4(listener, (struct sockaddr *)&peer, &len, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        // Linux reports EMFILE even if no connection waits, so only the first try of a turn can be believed.
-        if (fd < 0 && errno == EMFILE && i > 0)
-            return;
-        if (fd < 0 && errno == EMFILE && server->spare_fd >= 0) {
-            free_spare_descriptor(server);
-            fd = accept4(listener, (struct sockaddr *)&peer, &len, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        }
-        if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)) {
-            // The listener stays readable, so stop watching it until the next sweep rather than spin.
-            event_del(server->acceptable);
-            arm_sweep(server);
-            if (server->idle)
-                km_stream_abort(server->idle);
-        }
-        if (fd < 0)
-            return;
-
-        if (server->count >= server->config.max_connections) {
-            if (!server->idle) {
-                close(fd);
-                continue;
-            }
-            destroy(server->idle);
-        }
-        add_stream(server, fd, &peer);
-    }
-}
-
-// Raises the process's limit on descriptors if it has to, and leaves some for the database and the workers.
-static unsigned affordable_connections(unsigned wanted) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
-        return wanted;
-    const struct rlimit raised = {limit.rlim_max, limit.rlim_max};
-    if (wanted > limit.rlim_cur / 4 && setrlimit(RLIMIT_NOFILE, &raised) == 0)
-        limit = raised;
-    return (unsigned)KM_MIN(wanted, limit.rlim_cur - KM_MIN(SPARE_DESCRIPTORS, limit.rlim_cur / 2));
+static bool close_idle(km_port_server *in_port, km_connection_kind kind) {
+    km_stream *oldest = KM_CONTAINER(in_port, km_stream_server, in_port)->idle[kind];
+    if (!oldest)
+        return false;
+    destroy(oldest);
+    return true;
 }
 
 KM_RESULT km_stream_server_open(struct event_base *base, const km_stream_config *config, const km_stream_events *events,
-                                km_stream_server **out) {
-    int fd = -1;
-    KM_TRY(km_listen(config->address, !config->tls && !config->holds_no_secrets, &fd));
-    if (config->tls)
-        signal(SIGPIPE, SIG_IGN); // OpenSSL writes without MSG_NOSIGNAL.
-    km_stream_server *server = KM_NEW(km_stream_server);
-    server->config = *config;
-    server->config.max_connections = affordable_connections(config->max_connections);
+                                km_stream_server *sibling, km_stream_server **out) {
+    KM_AUTO_PTR(km_stream_server) server = KM_NEW(km_stream_server);
+    server->in_port = (km_port_server){.loop = config->loop, .add = add_stream, .close_idle = close_idle};
     server->events = *events;
     server->base = base;
-    server->fd = fd;
-    server->spare_fd = -1;
-    take_spare_descriptor(server);
-    server->acceptable = event_new(base, fd, EV_READ | EV_PERSIST, on_acceptable, server);
+    server->write_timeout_us = config->write_timeout_ms * KM_US_PER_MS;
     server->sweep = evtimer_new(base, on_sweep, server);
-    if (!server->acceptable || !server->sweep || event_add(server->acceptable, NULL) != 0)
+    if (!server->sweep)
         km_panic("out of memory");
+
+    if (sibling)
+        km_stream_port_join(&server->in_port, &sibling->in_port);
+    else
+        km_stream_port_open(&server->in_port, base, config);
+    if (config->address)
+        KM_TRY(km_stream_server_listen(server, config->address, config->tls));
     *out = server;
+    server = NULL;
     return KM_SUCCESS;
 }
 
+km_status km_stream_server_listen(km_stream_server *server, const char *address, km_tls *tls) {
+    return km_stream_port_listen(&server->in_port, address, tls);
+}
+
 void km_stream_server_stop_accepting(km_stream_server *server) {
-    if (server->fd < 0)
-        return;
-    event_del(server->acceptable);
-    free_spare_descriptor(server);
-    km_listen_close(server->fd);
-    server->fd = -1;
+    km_stream_port_stop_accepting(&server->in_port);
 }
 
 bool km_stream_server_has_output(const km_stream_server *server) {
     for (const km_stream *stream = server->streams; stream; stream = stream->next)
-        if (stream->phase != CLOSING && stream->written < stream->output.len)
+        if (stream->phase != CLOSING && !is_in_handshake(stream) && stream->written < stream->output.len)
             return true;
     return false;
 }
@@ -391,12 +343,11 @@ bool km_stream_server_has_output(const km_stream_server *server) {
 void km_stream_server_free(km_stream_server **server) {
     if (!*server)
         return;
-    km_stream_server_stop_accepting(*server);
     for (km_stream *next = NULL, *stream = (*server)->streams; stream; stream = next) {
         next = stream->next;
         destroy(stream);
     }
-    event_free((*server)->acceptable);
+    km_stream_port_leave(&(*server)->in_port);
     event_free((*server)->sweep);
     free(*server);
     *server = NULL;
@@ -418,9 +369,8 @@ void km_stream_pause_reading(km_stream *stream, bool paused) {
     read_buffered_later(stream);
 }
 
-void km_stream_set_deadline(km_stream *stream, int64_t deadline_us, bool idle) {
+void km_stream_set_deadline(km_stream *stream, int64_t deadline_us) {
     stream->deadline_us = deadline_us;
-    set_idle(stream, idle);
 }
 
 void km_stream_finish(km_stream *stream) {
@@ -438,6 +388,14 @@ void km_stream_finish(km_stream *stream) {
 void km_stream_abort(km_stream *stream) {
     stream->phase = CLOSING;
     event_active(stream->readable, EV_READ, 0);
+}
+
+bool km_stream_is_surplus(const km_stream *stream) {
+    return stream->kind == KM_SURPLUS;
+}
+
+bool km_stream_is_on_unix_socket(const km_stream *stream) {
+    return stream->on_unix_socket;
 }
 
 const char *km_stream_address(const km_stream *stream) {

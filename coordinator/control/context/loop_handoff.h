@@ -4,7 +4,7 @@
 
 #include <semaphore.h>
 
-#include "coordinator/loop/loop.h"
+#include "common/net/loop/loop.h"
 
 typedef struct {
     km_post post;

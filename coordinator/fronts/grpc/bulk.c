@@ -32,7 +32,7 @@ typedef struct {
 // It is freed once the gRPC call is finished and no item is running. Either may come first.
 struct bulk {
     km_grpc_call *grpc; // NULL once it is finished.
-    km_pipeline *pipeline;
+    km_submitter *submitter;
     km_caller *caller;
     bool is_batch;
     size_t message_offset; // Of the next call in the message at hand.
@@ -154,7 +154,7 @@ static KM_RESULT submit(bulk *work, size_t index, const km_frame_call *call) {
 
     DL_APPEND(work->running, it);
     work->window_bytes += it->cost_bytes;
-    km_pipeline_submit(work->pipeline, &it->call);
+    km_submitter_submit(work->submitter, &it->call);
     return KM_SUCCESS;
 }
 
@@ -232,7 +232,7 @@ static bulk *open_bulk(km_grpc_call *grpc, const km_grpc_request *request) {
     bulk *work = KM_NEW(bulk);
     work->grpc = grpc;
     km_grpc_call_set_state(grpc, work);
-    work->pipeline = services->pipeline;
+    work->submitter = services->submitter;
     work->fault = km_grpc_read_caller(request, &work->caller);
     if (request->metadata[KM_METADATA_IDEMPOTENCY_ID].len > 0)
         work->fault =
@@ -257,7 +257,7 @@ static void stream_started(km_grpc_call *grpc, const km_grpc_request *request) {
 static void cancelled(void *state) {
     bulk *work = state;
     for (item *it = work->running; it; it = it->next)
-        km_pipeline_cancel(&it->call);
+        km_submitter_cancel(&it->call);
     finish(work, KM_SUCCESS);
 }
 

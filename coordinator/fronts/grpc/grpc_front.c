@@ -69,17 +69,15 @@ static void stop(void *state) {
 }
 
 static KM_RESULT open_server(grpc_front *front, const km_front_context *context) {
-    if (context->tls.cert_file) {
-        static const char *const protocols[] = {"h2", NULL};
-        km_tls_config tls = context->tls;
-        tls.alpn = protocols;
-        KM_TRY(km_tls_open(&tls, &front->tls));
-    }
+    static const char *const protocols[] = {"h2", NULL};
+    KM_TRY(km_front_open_tls(context, protocols, &front->tls));
+    const grpc_front *first = context->first;
     const km_grpc_config config = {
         .stream = {.address = km_options_text(context->options, "grpc-listen"),
                    .tls = front->tls,
                    .max_connections = context->max_connections,
-                   .write_timeout_ms = km_options_number(context->options, "grpc-stall-timeout")},
+                   .write_timeout_ms = km_options_number(context->options, "grpc-stall-timeout"),
+                   .loop = context->loop},
         .max_buffered_bytes = (size_t)km_options_number(context->options, "grpc-max-buffered"),
         .route = route,
         .metadata = {[KM_METADATA_AUTHORIZATION] = "authorization",
@@ -88,8 +86,9 @@ static KM_RESULT open_server(grpc_front *front, const km_front_context *context)
         .reserved_prefix = "keymill-",
         .connection_closed = forget_caller,
         .context = &front->services,
+        .sibling = first ? first->services.server : NULL,
     };
-    return km_grpc_server_open(context->base, &config, &front->services.server);
+    return km_grpc_server_open(context->loop->base, &config, &front->services.server);
 }
 
 static unsigned wanted_connections(const km_options *given) {
@@ -97,11 +96,9 @@ static unsigned wanted_connections(const km_options *given) {
 }
 
 static KM_RESULT start(const km_front_context *context, void **state) {
-    if (!km_options_text(context->options, "grpc-listen"))
-        return KM_SUCCESS;
     grpc_front *front = KM_NEW(grpc_front);
-    front->services.pipeline = context->pipeline;
-    front->services.health_poll = evtimer_new(context->base, km_grpc_health_poll, &front->services);
+    front->services.submitter = context->submitter;
+    front->services.health_poll = evtimer_new(context->loop->base, km_grpc_health_poll, &front->services);
     if (!front->services.health_poll)
         km_panic("out of memory");
     km_status status = open_server(front, context);

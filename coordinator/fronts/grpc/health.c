@@ -6,7 +6,6 @@
 
 #include "common/formats/protobuf.h"
 #include "coordinator/fronts/grpc/services.h"
-#include "coordinator/pipeline/readiness.h"
 
 #define STATUS(name) GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__SERVING_STATUS__##name
 typedef Grpc__Health__V1__HealthCheckResponse__ServingStatus serving_status;
@@ -21,6 +20,11 @@ typedef struct km_grpc_watch {
     serving_status sent;
 } watch;
 
+typedef struct {
+    km_state_query query;
+    km_grpc_call *grpc;
+} check;
+
 static KM_RESULT read_request(km_span message, bool *known) {
     KM_AUTO(km_arena) arena = {0};
     Grpc__Health__V1__HealthCheckRequest *request = NULL;
@@ -29,8 +33,8 @@ static KM_RESULT read_request(km_span message, bool *known) {
     return KM_SUCCESS;
 }
 
-static serving_status status_now(const km_grpc_services *services) {
-    return km_pipeline_readiness(services->pipeline).serving ? STATUS(SERVING) : STATUS(NOT_SERVING);
+static serving_status status_of(const km_readiness *readiness) {
+    return readiness->serving ? STATUS(SERVING) : STATUS(NOT_SERVING);
 }
 
 static void send_status(km_grpc_call *grpc, serving_status status) {
@@ -41,13 +45,16 @@ static void send_status(km_grpc_call *grpc, serving_status status) {
     km_grpc_call_send(grpc, km_buffer_span(&message));
 }
 
-static void send_readiness(km_grpc_call *grpc, const km_grpc_services *services) {
-    km_readiness readiness = km_pipeline_readiness(services->pipeline);
-    send_status(grpc, readiness.serving ? STATUS(SERVING) : STATUS(NOT_SERVING));
+static void answer_check(km_state_query *query) {
+    check *asked = KM_CONTAINER(query, check, query);
+    const km_readiness *readiness = &query->readiness;
+    send_status(asked->grpc, status_of(readiness));
     KM_AUTO(km_arena) arena = {0};
-    if (readiness.cause.code != KM_OK)
-        km_grpc_call_set_trailer(grpc, "keymill-readiness",
-                                 km_arena_printf(&arena, "%s: %s", readiness.state, readiness.cause.message));
+    if (readiness->cause.code != KM_OK)
+        km_grpc_call_set_trailer(asked->grpc, "keymill-readiness",
+                                 km_arena_printf(&arena, "%s: %s", readiness->state, readiness->cause.message));
+    km_grpc_call_finish(asked->grpc, &(km_status){.code = KM_OK});
+    free(asked);
 }
 
 static void check_started(km_grpc_call *grpc, const km_grpc_request *request) {
@@ -55,9 +62,14 @@ static void check_started(km_grpc_call *grpc, const km_grpc_request *request) {
     km_status status = read_request(request->message, &known);
     if (status.code == KM_OK && !known)
         status = km_fail(KM_NOT_FOUND, "ask about the service '" KM_GRPC_SERVICE "', or leave the name empty");
-    if (status.code == KM_OK)
-        send_readiness(grpc, request->context);
-    km_grpc_call_finish(grpc, &status);
+    if (status.code != KM_OK) {
+        km_grpc_call_finish(grpc, &status);
+        return;
+    }
+    check *asked = KM_NEW(check);
+    *asked = (check){.query.answered = answer_check, .grpc = grpc};
+    const km_grpc_services *services = request->context;
+    km_submitter_query_state(services->submitter, &asked->query);
 }
 
 static void report(watch *it, serving_status status) {
@@ -68,18 +80,22 @@ static void report(watch *it, serving_status status) {
     it->sent = status;
 }
 
-static void poll_later(km_grpc_services *services) {
-    if (services->watches && !evtimer_pending(services->health_poll, NULL))
+static void report_to_all(km_state_query *query) {
+    km_grpc_services *services = KM_CONTAINER(query, km_grpc_services, health_query);
+    query->answered = NULL;
+    for (watch *it = services->watches; it; it = it->next)
+        report(it, status_of(&query->readiness));
+    if (services->watches)
         evtimer_add(services->health_poll, &(struct timeval){.tv_usec = POLL_US});
 }
 
 void km_grpc_health_poll(evutil_socket_t fd, short what, void *context) {
     (void)fd, (void)what;
     km_grpc_services *services = context;
-    serving_status status = status_now(services);
-    for (watch *it = services->watches; it; it = it->next)
-        report(it, status);
-    poll_later(services);
+    if (services->health_query.answered)
+        return;
+    services->health_query.answered = report_to_all;
+    km_submitter_query_state(services->submitter, &services->health_query);
 }
 
 static void watch_started(km_grpc_call *grpc, const km_grpc_request *request) {
@@ -92,8 +108,7 @@ static void watch_started(km_grpc_call *grpc, const km_grpc_request *request) {
     watch *it = KM_NEW(watch);
     *it = (watch){.services = request->context, .grpc = grpc, .known = known, .sent = STATUS(UNKNOWN)};
     DL_APPEND(it->services->watches, it);
-    report(it, status_now(it->services));
-    poll_later(it->services);
+    event_active(it->services->health_poll, EV_TIMEOUT, 0);
     km_grpc_call_set_state(grpc, it);
 }
 

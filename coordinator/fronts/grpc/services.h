@@ -1,8 +1,8 @@
-// What the files of the gRPC front share. Each request's context is the km_grpc_services.
+// What the files of the gRPC front share. Each request's context is its thread's km_grpc_services.
 #pragma once
 
 #include "common/net/grpc/grpc_server.h"
-#include "coordinator/pipeline/pipeline.h"
+#include "coordinator/pipeline/submitter.h"
 
 #define KM_GRPC_SERVICE "keymill.v1.KeymillService"
 
@@ -10,9 +10,10 @@
 enum { KM_METADATA_AUTHORIZATION, KM_METADATA_NAMESPACE, KM_METADATA_IDEMPOTENCY_ID };
 
 typedef struct {
-    km_pipeline *pipeline;
+    km_submitter *submitter;
     km_grpc_server *server;
-    struct event *health_poll; // Runs km_grpc_health_poll while there are watches.
+    struct event *health_poll;   // Runs km_grpc_health_poll while there are watches.
+    km_state_query health_query; // The poll's. Its `answered` is NULL unless it is on its way.
     struct km_grpc_watch *watches;
 } km_grpc_services;
 

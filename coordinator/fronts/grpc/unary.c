@@ -53,12 +53,12 @@ static void started(km_grpc_call *grpc, const km_grpc_request *request) {
     km_grpc_call_keep(grpc); // The pipeline bounds how many calls it holds, and for how long.
     const km_grpc_services *services = request->context;
     km_grpc_call_set_state(grpc, unary);
-    km_pipeline_submit(services->pipeline, &unary->call);
+    km_submitter_submit(services->submitter, &unary->call);
 }
 
 static void cancelled(void *state) {
     unary_call *unary = state;
-    km_pipeline_cancel(&unary->call);
+    km_submitter_cancel(&unary->call);
 }
 
 const km_grpc_handler km_grpc_unary = {

@@ -50,23 +50,15 @@ static unsigned wanted_connections(const km_options *given) {
 }
 
 static KM_RESULT start(const km_front_context *context, void **state) {
-    const char *address = km_options_text(context->options, "metrics-listen");
-    if (!address)
-        return KM_SUCCESS;
     front *self = KM_NEW(front);
     *state = self;
     self->pipeline = context->pipeline;
-    km_http_config config = {.stream = {.address = address,
+    km_http_config config = {.stream = {.address = km_options_text(context->options, "metrics-listen"),
                                         .holds_no_secrets = true,
                                         .max_connections = context->max_connections,
                                         .keeps_spare_descriptor = true}};
-    return km_http_server_open(context->base, &config, &(km_http_events){.request = on_request, .context = self},
+    return km_http_server_open(context->loop->base, &config, &(km_http_events){.request = on_request, .context = self},
                                &self->server);
-}
-
-// Probes must go on being answered, so that they see the drain.
-static void drain(void *state) {
-    (void)state;
 }
 
 static void stop(void *state) {
@@ -81,9 +73,10 @@ static const km_option options[] = {
     {0},
 };
 
+// It has no `drain`: probes must go on being answered, so that they see it.
 const km_front km_metrics_front = {.name = "metrics",
                                    .options = options,
+                                   .stays_on_main_thread = true,
                                    .wanted_connections = wanted_connections,
                                    .start = start,
-                                   .drain = drain,
                                    .stop = stop};

@@ -1,43 +1,54 @@
-// The front for libkeymill: frames of calls over nng.
+// The client port: frames of calls from libkeymill, or from any nng REQ socket.
 //
-// Everything here runs on the loop's thread; the inbox brings nng's events over. A request frame lives until its last
-// call is done. A connection outlives its frames: once it is `gone` and has none left, `flush` frees it.
-#include <uthash.h>
+// A request frame lives until its last call is done, and a client's state outlives its connection until its last frame
+// has gone.
+#include <stdatomic.h>
+#include <stdlib.h>
 #include <utlist.h>
 
+#include "common/base/clock.h"
 #include "common/base/limits.h"
+#include "common/net/nng/nng_server.h"
 #include "common/protocol/frame.h"
 #include "coordinator/fronts/front.h"
-#include "coordinator/ports/inbox.h"
 
-// A reply frame leaves once it is this large, so that it stays in the cache and under the limit of a message.
-#define FULL_FRAME_BYTES KM_KIB(256)
-// What one client, and all together, may leave unread before they are dropped.
-#define MAX_UNREAD_BYTES KM_MIB(128)
-#define MAX_ALL_UNREAD_BYTES KM_MIB(256)
+// A frame of this size, with its slots, is taken from a stranger whatever the other strangers hold.
+#define SMALL_FRAME_BYTES KM_KIB(16)
+// What a result adds to its response or message, at most.
+enum { RESULT_OVERHEAD_BYTES = 32 };
 
-typedef struct reply {
-    struct reply *prev, *next;
-    km_buffer bytes;
-} reply;
+// The request frames that are in flight on all threads. The pipeline counts only the calls that are open, but one small
+// call keeps its whole frame in memory.
+typedef struct {
+    size_t max_bytes;
+    atomic_size_t bytes, stranger_bytes;
+} frame_memory;
 
-typedef struct connection {
-    struct front *front;
-    km_peer peer;
+typedef struct {
+    km_submitter *submitter;
+    km_tls *tls;
+    km_nng_server *server;
+    struct client *clients;
+    frame_memory *frames, own_frames; // All instances use the first one's.
+    unsigned max_connections;
+    bool draining;
+} front;
+
+typedef enum {
+    NEW,       // No call of its has been answered yet.
+    ANONYMOUS, // Its calls have had no valid token.
+    TRUSTED,
+} standing;
+
+typedef struct client {
+    struct client *prev, *next;
+    front *front;
+    km_nng_connection *connection; // NULL once it has closed.
     km_caller *caller;
+    standing standing;
     struct request *requests;
     size_t request_bytes;
-    km_buffer filling;
-    reply *held; // Full frames that wait for the window.
-    size_t unread_bytes;
-    size_t sent_bytes[KM_REPLY_WINDOW_FRAMES]; // Of each frame that is not yet acknowledged.
-    uint64_t replies_sent, replies_seen;
-    bool owed_reply, gone;
-    bool kept; // It has shown a valid token, so it is not dropped to make room.
-    struct connection *next_to_flush;
-    bool flush_pending;
-    UT_hash_handle hh;
-} connection;
+} client;
 
 typedef struct {
     km_call call;
@@ -48,219 +59,160 @@ typedef struct {
 // A request frame. Its calls borrow from it until the last is done.
 typedef struct request {
     struct request *prev, *next;
-    connection *connection;
-    km_message *message;
+    client *client;
+    km_nng_request message;
     size_t bytes; // The message and the slots.
-    bool over_limit;
+    bool is_from_stranger;
     size_t count;
     size_t open; // The calls in flight, and one more while start_calls is still submitting them.
     slot slots[];
 } request;
 
-typedef struct front {
-    km_loop *loop;
-    km_pipeline *pipeline;
-    km_tls *tls;
-    km_inbox *inbox;
-    connection *by_peer, *to_flush;
-    size_t unread_bytes;
-    // The pipeline counts only the calls that are open, but one small call keeps its whole frame in memory.
-    size_t request_bytes, max_request_bytes;
-    km_timer flush;
-    bool draining;
-} front;
+// ---- Replies
 
-static void flush_soon(connection *client) {
-    if (client->flush_pending)
+static void reply_without_results(client *peer, km_span backtrace, km_span fault) {
+    km_buffer *frame = km_nng_reply(peer->connection, backtrace, fault.len + RESULT_OVERHEAD_BYTES);
+    km_reply_frame_put(frame, &(km_reply_frame){.draining = peer->front->draining, .fault = fault});
+}
+
+static void add_result(client *peer, km_span backtrace, const km_frame_result *result) {
+    size_t bytes = result->response.len + result->message.len + RESULT_OVERHEAD_BYTES;
+    km_buffer *frame = km_nng_reply(peer->connection, backtrace, bytes);
+    km_frame_put_result(frame, result);
+    if (peer->front->draining)
+        km_reply_frame_put(frame, &(km_reply_frame){.draining = true});
+}
+
+// Answers every call of a frame without the pipeline.
+static void refuse_calls(client *peer, const km_nng_request *message, km_status why) {
+    for (km_span rest = message->frame, item; km_frame_next(&rest, &item);) {
+        km_frame_call asked;
+        km_status status = km_frame_call_decode(item, &asked);
+        const km_status *cause = status.code == KM_OK ? &why : &status;
+        add_result(peer, message->backtrace,
+                   &(km_frame_result){.id = asked.id, .code = cause->code, .message = km_span_of(cause->message)});
+    }
+}
+
+// ---- Calls
+
+static void free_if_unused(client *peer) {
+    if (peer->connection || peer->requests)
         return;
-    client->flush_pending = true;
-    LL_PREPEND2(client->front->to_flush, client, next_to_flush);
-    km_timer_soon(&client->front->flush);
+    km_caller_free(&peer->caller);
+    free(peer);
 }
 
-static void change_unread(connection *client, size_t added, size_t removed) {
-    client->unread_bytes += added - removed;
-    client->front->unread_bytes += added - removed;
-}
-
-static void free_oldest_held(connection *client) {
-    reply *oldest = client->held;
-    DL_DELETE(client->held, oldest);
-    km_buffer_free(&oldest->bytes);
-    free(oldest);
-}
-
-// Its calls may still be in flight; the flush frees it after the last.
-static void abandon(connection *client) {
-    client->gone = true;
-    HASH_DEL(client->front->by_peer, client);
-    for (request *each = client->requests; each; each = each->next)
-        for (size_t i = 0; i < each->count; i++)
-            km_pipeline_cancel(&each->slots[i].call);
-    while (client->held)
-        free_oldest_held(client);
-    km_buffer_free(&client->filling);
-    change_unread(client, 0, client->unread_bytes);
-    flush_soon(client);
-}
-
-static bool window_is_open(const connection *client) {
-    return client->replies_sent - client->replies_seen < KM_REPLY_WINDOW_FRAMES;
-}
-
-static void transmit(connection *client, km_span head, km_span tail) {
-    const km_span parts[] = {head, tail};
-    client->sent_bytes[client->replies_sent % KM_REPLY_WINDOW_FRAMES] = head.len + tail.len;
-    client->replies_sent++;
-    client->owed_reply = false;
-    km_listener_send(km_inbox_listener(client->front->inbox), client->peer.id, parts, tail.len > 0 ? 2 : 1);
-}
-
-// Ends the frame that is being filled. `tail` is the rest of its last result.
-static void end_frame(connection *client, km_span tail) {
-    front *self = client->front;
-    change_unread(client, client->filling.len + tail.len, 0);
-    if (!client->held && window_is_open(client)) {
-        transmit(client, km_buffer_span(&client->filling), tail);
-        km_buffer_truncate(&client->filling, 0);
-    } else {
-        reply *full = KM_NEW(reply);
-        km_buffer_append(&client->filling, tail);
-        full->bytes = client->filling;
-        client->filling = (km_buffer){0};
-        DL_APPEND(client->held, full);
-    }
-
-    bool behind = client->replies_sent - client->replies_seen > 2 * (uint64_t)KM_REPLY_ACK_FRAMES;
-    bool over_limit = client->unread_bytes > MAX_UNREAD_BYTES || self->unread_bytes > MAX_ALL_UNREAD_BYTES;
-    if (behind && over_limit) {
-        km_listener_drop(km_inbox_listener(self->inbox), client->peer.id);
-        abandon(client);
-    }
-}
-
-static void add_result(connection *client, const km_frame_result *result) {
-    if (client->filling.len + result->response.len > KM_MAX_FRAME_BYTES - KM_KIB(1))
-        end_frame(client, (km_span){0});
-    if (client->gone)
-        return;
-    if (client->filling.len == 0)
-        km_reply_frame_put(&client->filling, &(km_reply_frame){.draining = client->front->draining});
-
-    // A large response ends its frame, so that it can be sent without a copy into `filling`.
-    if (result->response.len >= FULL_FRAME_BYTES / 4) {
-        km_frame_put_result_head(&client->filling, result);
-        end_frame(client, result->response);
-        return;
-    }
-    km_frame_put_result(&client->filling, result);
-    if (client->filling.len >= FULL_FRAME_BYTES)
-        end_frame(client, (km_span){0});
-    flush_soon(client);
-}
-
-static void send_pending_replies(connection *client) {
-    while (client->held && window_is_open(client)) {
-        transmit(client, km_buffer_span(&client->held->bytes), (km_span){0});
-        free_oldest_held(client);
-    }
-
-    if (!window_is_open(client) || (client->filling.len == 0 && !client->owed_reply))
-        return;
-    if (client->filling.len == 0)
-        km_reply_frame_put(&client->filling, &(km_reply_frame){.draining = client->front->draining});
-    end_frame(client, (km_span){0});
-}
-
-static void flush(void *context) {
-    front *self = context;
-    while (self->to_flush) {
-        connection *client = self->to_flush;
-        self->to_flush = client->next_to_flush;
-        if (!client->gone)
-            send_pending_replies(client);
-        client->flush_pending = false;
-        if (client->gone && !client->requests) {
-            km_caller_free(&client->caller);
-            free(client);
-        }
-    }
+static void count_frame(const request *frame, size_t before, size_t after) {
+    frame_memory *frames = frame->client->front->frames;
+    frame->client->request_bytes += after - before;
+    frames->bytes += after - before;
+    if (frame->is_from_stranger)
+        frames->stranger_bytes += after - before;
 }
 
 static void close_slot(request *frame) {
     if (--frame->open > 0)
         return;
-    DL_DELETE(frame->connection->requests, frame);
-    frame->connection->request_bytes -= frame->bytes;
-    frame->connection->front->request_bytes -= frame->bytes;
-    flush_soon(frame->connection);
-    km_message_free(&frame->message);
+    client *peer = frame->client;
+    DL_DELETE(peer->requests, frame);
+    count_frame(frame, frame->bytes, 0);
+    km_buffer_free(&frame->message.bytes);
     free(frame);
+    free_if_unused(peer);
+}
+
+static void review_standing(client *peer, bool had_valid_token) {
+    if (had_valid_token)
+        km_nng_trust(peer->connection);
+    else if (peer->standing == NEW)
+        km_stream_set_idle(km_nng_stream(peer->connection), true);
+    peer->standing = had_valid_token ? TRUSTED : ANONYMOUS;
 }
 
 static void call_is_done(km_call *call, const km_status *status, km_span response) {
     slot *done = KM_CONTAINER(call, slot, call);
-    km_frame_result result = {
-        .id = done->id, .code = status->code, .method = call->method ? call->method->id : 0, .response = response};
-    if (status->code != KM_OK)
-        result.message = km_span_of(status->message);
-    add_result(done->request->connection, &result);
+    client *peer = done->request->client;
+    if (peer->connection) {
+        if (peer->standing != TRUSTED)
+            review_standing(peer, call->had_valid_token);
+        km_frame_result result = {
+            .id = done->id, .code = status->code, .method = call->method ? call->method->id : 0, .response = response};
+        if (status->code != KM_OK)
+            result.message = km_span_of(status->message);
+        add_result(peer, done->request->message.backtrace, &result);
+    }
     close_slot(done->request);
 }
 
-static void start_call(request *frame, km_span item, int64_t now_us) {
-    connection *client = frame->connection;
+static void start_call(request *frame, km_span item, bool has_no_room, int64_t now_us) {
+    client *peer = frame->client;
     km_frame_call asked;
     km_status status = km_frame_call_decode(item, &asked);
     slot *next = &frame->slots[frame->count++];
     next->request = frame;
     next->id = asked.id;
     next->call.method = km_method_by_id(asked.method);
-    next->call.caller = client->caller;
+    next->call.caller = peer->caller;
     next->call.request = asked.request;
     next->call.idempotency_id = asked.idempotency_id;
     next->call.timeout_ms = asked.timeout_ms;
     next->call.done = call_is_done;
     next->call.lenient = false;
     next->call.in_batch = false;
+    next->call.front_has_no_room = has_no_room;
+    next->call.had_valid_token = false;
     frame->open++;
 
     if (status.code == KM_OK && !next->call.method)
         status =
             km_fail(KM_UNSUPPORTED, "this coordinator has no method with the id %u; it may be older than the client",
                     asked.method);
-    if (status.code != KM_OK)
-        call_is_done(&next->call, &status, (km_span){0});
-    else if (frame->over_limit)
-        km_pipeline_reject(
-            client->front->pipeline, &next->call,
-            km_fail(KM_BUSY, "the coordinator is overloaded: too many frames are in flight; try again shortly"));
+    if (status.code == KM_OK)
+        km_submitter_submit_in_burst(peer->front->submitter, &next->call, now_us);
     else
-        km_pipeline_submit_in_burst(client->front->pipeline, &next->call, now_us);
+        call_is_done(&next->call, &status, (km_span){0});
 }
 
-static void start_calls(connection *client, size_t count, km_message *message) {
-    front *self = client->front;
-    size_t own_bytes = sizeof(request) + count * sizeof(slot);
+static size_t request_size(size_t call_count) {
+    return sizeof(request) + call_count * sizeof(slot);
+}
+
+static void start_calls(client *peer, size_t count, km_nng_request message) {
+    front *self = peer->front;
+    // A client may take half of the room that the others have left. The pipeline refuses the rest, and audits that.
+    bool has_no_room = self->frames->bytes + peer->request_bytes > self->frames->max_bytes;
     // Not zeroed: that would cost as much as a stage of the pipeline.
-    request *frame = malloc(own_bytes);
+    request *frame = malloc(request_size(count));
     if (!frame)
         km_panic("out of memory");
-    // A client may take half of the room that the others have left.
-    *frame = (request){.connection = client,
+    *frame = (request){.client = peer,
                        .message = message,
-                       .bytes = own_bytes + km_message_span(message).len,
-                       .over_limit = self->request_bytes + client->request_bytes > self->max_request_bytes,
+                       .bytes = request_size(count) + message.bytes.len,
+                       .is_from_stranger = peer->standing != TRUSTED,
                        .open = 1};
-    client->request_bytes += frame->bytes;
-    self->request_bytes += frame->bytes;
-    DL_APPEND(client->requests, frame);
+    count_frame(frame, 0, frame->bytes);
+    DL_APPEND(peer->requests, frame);
+    // Only its first answer shows whether its token is valid, so it is not dropped to make room until then.
+    if (peer->standing == NEW)
+        km_stream_set_idle(km_nng_stream(peer->connection), false);
 
-    int64_t now_us = self->loop->now_us;
-    for (km_span rest = km_message_span(message), item; !client->gone && km_frame_next(&rest, &item);)
-        start_call(frame, item, now_us);
-    km_pipeline_end_burst(self->pipeline);
+    int64_t now_us = km_now_us();
+    for (km_span rest = message.frame, item; km_frame_next(&rest, &item);)
+        start_call(frame, item, has_no_room, now_us);
+    km_submitter_end_burst(self->submitter);
     close_slot(frame);
+}
+
+// ---- Connections
+
+// Frames that the pipeline will refuse still take memory on their way to it, if that is on another thread.
+static KM_RESULT check_room(const client *peer, size_t frame_bytes) {
+    const frame_memory *frames = peer->front->frames;
+    bool is_far_over = frames->bytes > frames->max_bytes + frames->max_bytes / 4 + 2 * (size_t)KM_MAX_FRAME_BYTES;
+    bool strangers_are_over = peer->standing != TRUSTED && peer->request_bytes + frame_bytes > SMALL_FRAME_BYTES &&
+                              frames->stranger_bytes > KM_MAX(frames->max_bytes / 4, 2 * (size_t)KM_MAX_FRAME_BYTES);
+    return is_far_over || strangers_are_over ? km_call_no_room_for_frame() : KM_SUCCESS;
 }
 
 static KM_RESULT read_frame(km_span bytes, km_request_frame *out) {
@@ -271,96 +223,110 @@ static KM_RESULT read_frame(km_span bytes, km_request_frame *out) {
     return KM_SUCCESS;
 }
 
-static connection *find(const front *self, uint32_t peer) {
-    connection *client;
-    HASH_FIND(hh, self->by_peer, &peer, sizeof peer, client);
-    return client;
+// Returns whether the calls have taken the message over.
+static bool take_calls(client *peer, const km_request_frame *fields, const km_nng_request *message) {
+    const km_stream *stream = km_nng_stream(peer->connection);
+    if (km_stream_is_surplus(stream)) {
+        refuse_calls(
+            peer, message,
+            km_fail(KM_UNAVAILABLE,
+                    "the coordinator's client port is full: it has its limit of %u connections; close some, or "
+                    "raise --max-clients and the limit on file descriptors",
+                    peer->front->max_connections));
+        km_nng_finish(peer->connection);
+        return false;
+    }
+    km_status room = check_room(peer, request_size(fields->call_count) + message->bytes.len);
+    if (room.code != KM_OK) {
+        refuse_calls(peer, message, room);
+        return false;
+    }
+
+    const char *address = km_stream_is_on_unix_socket(stream) ? "local" : km_stream_address(stream);
+    km_caller_update(&peer->caller, &(km_credentials){.token = fields->token,
+                                                      .namespace = fields->namespace,
+                                                      .address = address,
+                                                      .identity = km_stream_identity(stream)});
+    start_calls(peer, fields->call_count, *message);
+    return true;
 }
 
-static void on_authenticated(void *context) {
-    connection *client = context;
-    if (!client->kept && !client->gone)
-        km_inbox_keep(client->front->inbox, &client->peer);
-    client->kept = true;
-}
-
-static void on_received(void *context, uint32_t peer, km_message *received) {
-    KM_AUTO_PTR(km_message) message = received;
-    connection *client = find(context, peer);
-    if (!client)
-        return;
+static void on_received(void *state, km_nng_request message) {
+    client *peer = state;
     km_request_frame fields;
-    km_status status = read_frame(km_message_span(message), &fields);
-    flush_soon(client);
+    km_status status = read_frame(message.frame, &fields);
     if (status.code != KM_OK) {
-        km_reply_frame_put(&client->filling, &(km_reply_frame){.fault = km_span_of(status.message)});
-        end_frame(client, (km_span){0});
-        return;
+        reply_without_results(peer, message.backtrace, km_span_of(status.message));
+        km_nng_flush(peer->connection); // A frame has room for only one fault.
+    } else if (fields.ping) {
+        reply_without_results(peer, message.backtrace, (km_span){0});
     }
-
-    while (client->replies_seen < KM_MIN(fields.replies_seen, client->replies_sent)) {
-        change_unread(client, 0, client->sent_bytes[client->replies_seen % KM_REPLY_WINDOW_FRAMES]);
-        client->replies_seen++;
-    }
-    if (fields.ping)
-        client->owed_reply = true;
-
-    if (fields.call_count > 0) {
-        km_caller_update(&client->caller, &(km_credentials){.token = fields.token,
-                                                            .namespace = fields.namespace,
-                                                            .address = client->peer.address,
-                                                            .identity = client->peer.identity});
-        km_caller_when_authenticated(client->caller, on_authenticated, client);
-        start_calls(client, fields.call_count, message);
-        message = NULL;
-    }
+    if (status.code != KM_OK || fields.call_count == 0 || !take_calls(peer, &fields, &message))
+        km_buffer_free(&message.bytes);
 }
 
-static void on_joined(void *context, const km_peer *peer) {
-    connection *client = KM_NEW(connection);
-    client->front = context;
-    client->peer = *peer;
-    HASH_ADD(hh, client->front->by_peer, peer.id, sizeof peer->id, client);
+static void *on_opened(void *context, km_nng_connection *connection) {
+    client *peer = KM_NEW(client);
+    *peer = (client){.front = context, .connection = connection};
+    DL_APPEND(peer->front->clients, peer);
+    return peer;
 }
 
-static void on_left(void *context, uint32_t peer) {
-    connection *client = find(context, peer);
-    if (client)
-        abandon(client);
+static void on_closed(void *state) {
+    client *peer = state;
+    peer->connection = NULL;
+    DL_DELETE(peer->front->clients, peer);
+    for (request *frame = peer->requests; frame; frame = frame->next)
+        for (size_t i = 0; i < frame->count; i++)
+            km_submitter_cancel(&frame->slots[i].call);
+    free_if_unused(peer);
 }
+
+// ---- The front
 
 static unsigned wanted_connections(const km_options *given) {
     return km_options_list(given, "listen")[0] ? (unsigned)km_options_number(given, "max-clients") : 0;
 }
 
 static KM_RESULT start(const km_front_context *context, void **state) {
-    const char *const *urls = km_options_list(context->options, "listen");
-    if (!urls[0])
-        return KM_SUCCESS;
+    front *first = context->first;
     front *self = KM_NEW(front);
     *state = self;
-    self->loop = context->loop;
-    self->pipeline = context->pipeline;
-    self->max_request_bytes = 2 * (size_t)km_options_number(context->options, "max-call-bytes");
-    km_timer_init(&self->flush, self->loop, flush, self);
-    if (context->tls.cert_file)
-        KM_TRY(km_tls_open(&context->tls, &self->tls));
-    km_listener_config config = {.urls = urls, .tls = self->tls};
-    km_link_events events = {.joined = on_joined, .received = on_received, .left = on_left, .context = self};
-    return km_inbox_open(self->loop, &config, context->max_connections, &events, &self->inbox);
+    self->submitter = context->submitter;
+    self->max_connections = context->max_connections;
+    self->own_frames.max_bytes = 2 * (size_t)km_options_number(context->options, "max-call-bytes");
+    self->frames = first ? first->frames : &self->own_frames;
+    KM_TRY(km_front_open_tls(context, NULL, &self->tls));
+
+    size_t max_buffered_bytes = (size_t)km_options_number(context->options, "client-max-buffered");
+    const km_nng_config config = {.urls = km_options_list(context->options, "listen"),
+                                  .tls = self->tls,
+                                  .max_connections = context->max_connections,
+                                  .max_buffered_bytes = max_buffered_bytes,
+                                  .max_stranger_bytes = max_buffered_bytes / 4,
+                                  .stall_timeout_ms = km_options_number(context->options, "client-stall-timeout"),
+                                  .sibling = first ? first->server : NULL};
+    const km_nng_events events = {.opened = on_opened, .received = on_received, .closed = on_closed, .context = self};
+    return km_nng_server_open(context->loop, &config, &events, &self->server);
 }
 
+// The port stays open, so that a client which dials now is told why it should go elsewhere.
 static void drain(void *state) {
     front *self = state;
     self->draining = true;
-    for (connection *client = self->by_peer; client; client = client->hh.next) {
-        client->owed_reply = true;
-        flush_soon(client);
-    }
+    for (client *peer = self->clients; peer; peer = peer->next)
+        reply_without_results(peer, KM_NNG_FIXED_BACKTRACE, (km_span){0});
+}
+
+static bool is_answering(void *state) {
+    return km_nng_server_is_answering(((front *)state)->server);
 }
 
 static void stop(void *state) {
-    km_inbox_close(((front *)state)->inbox);
+    front *self = state;
+    km_nng_server_free(&self->server);
+    km_tls_free(&self->tls);
+    free(self);
 }
 
 static const km_option options[] = {
@@ -375,6 +341,20 @@ static const km_option options[] = {
      .help = "Their connections; at the limit the oldest that has shown no token makes room",
      .min = 1,
      .max = 1000000},
+    {.name = "client-max-buffered",
+     .kind = KM_OPTION_BYTES,
+     .value_name = "BYTES",
+     .fallback = "256MiB",
+     .help = "Memory for their unfinished frames and unread replies; beyond it the slowest are dropped. Those that "
+             "have shown no token get a quarter as much",
+     .min = 48 << 20},
+    {.name = "client-stall-timeout",
+     .kind = KM_OPTION_DURATION,
+     .value_name = "TIME",
+     .fallback = "30s",
+     .help = "Drop one whose frame takes this long to arrive, or that reads nothing of its replies for this long",
+     .min = 100,
+     .max = 3600000},
     {0},
 };
 
@@ -383,4 +363,5 @@ const km_front km_nng_front = {.name = "nng",
                                .wanted_connections = wanted_connections,
                                .start = start,
                                .drain = drain,
+                               .is_answering = is_answering,
                                .stop = stop};

@@ -5,7 +5,7 @@
 static int64_t seconds_left(const km_exchange *exchange, const Pb__Token *token) {
     if (!token->expire_time)
         return 0;
-    return KM_MAX(token->expire_time - km_pipeline_time(exchange->transit->sequences.pipeline), 1);
+    return KM_MAX(token->expire_time - km_submitter_time(exchange->transit->sequences.submitter), 1);
 }
 
 static void put_policies(km_buffer *out, const char *name, const Pb__Token *token) {

@@ -66,6 +66,11 @@ km_status km_exchange_call_batch(km_exchange *exchange, km_batch *batch, km_tran
     return km_sequence_call_batch(&exchange->sequence, batch, resume);
 }
 
+km_status km_exchange_query_state(km_exchange *exchange, km_transit_step *next) {
+    exchange->next = next;
+    return km_sequence_query_state(&exchange->sequence, resume);
+}
+
 km_status km_exchange_yield(km_exchange *exchange, km_transit_step *next) {
     exchange->next = next;
     return km_sequence_yield(&exchange->sequence, resume);

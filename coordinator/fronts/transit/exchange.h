@@ -8,7 +8,7 @@
 #include "coordinator/fronts/sequence.h"
 #include "coordinator/fronts/transit/fields.h"
 
-// What all connections share.
+// What the connections of one thread share.
 typedef struct {
     km_sequence_context sequences;
     const char *const *mounts; // The paths that the Transit engine answers under. Ends with NULL.
@@ -39,6 +39,7 @@ struct km_exchange {
 // km_sequence_call. A change gets the request's Keymill-Idempotency-Id header as its idempotency id.
 KM_RESULT km_exchange_call(km_exchange *exchange, km_method_id method, const void *request, km_transit_step *next);
 KM_RESULT km_exchange_call_batch(km_exchange *exchange, km_batch *batch, km_transit_step *next);
+KM_RESULT km_exchange_query_state(km_exchange *exchange, km_transit_step *next);
 KM_RESULT km_exchange_yield(km_exchange *exchange, km_transit_step *next);
 // Asks the pipeline who the caller is. `next` gets a DescribeSelfResponse.
 KM_RESULT km_exchange_authenticate(km_exchange *exchange, km_transit_step *next);

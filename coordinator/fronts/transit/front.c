@@ -11,6 +11,7 @@ typedef struct {
     km_transit transit;
     km_tls *tls;
     km_http_server *server;
+    atomic_size_t charged_bytes; // All instances use the first one's.
 } transit_front;
 
 static const km_option options[] = {
@@ -135,26 +136,25 @@ static KM_RESULT open_server(transit_front *front, const km_front_context *conte
     if (RAND_bytes(front->transit.request_id, sizeof front->transit.request_id) != 1)
         return km_fail_openssl("drawing a request id");
 
-    if (context->tls.cert_file) {
-        static const char *const protocols[] = {"http/1.1", NULL};
-        km_tls_config tls = context->tls;
-        tls.alpn = protocols;
-        KM_TRY(km_tls_open(&tls, &front->tls));
-    }
+    static const char *const protocols[] = {"http/1.1", NULL};
+    KM_TRY(km_front_open_tls(context, protocols, &front->tls));
 
+    const transit_front *first = context->first;
     int64_t io_timeout_ms = km_options_number(context->options, "vault-io-timeout");
     const km_http_config config = {
         .stream = {.address = km_options_text(context->options, "vault-listen"),
                    .tls = front->tls,
                    .max_connections = context->max_connections,
-                   .write_timeout_ms = io_timeout_ms},
+                   .write_timeout_ms = io_timeout_ms,
+                   .loop = context->loop},
         .max_body_bytes = KM_MIB(32),
         .max_buffered_bytes = KM_MIB(256),
         .request_timeout_ms = io_timeout_ms,
         .idle_timeout_ms = km_options_number(context->options, "vault-idle-timeout"),
+        .sibling = first ? first->server : NULL,
     };
     const km_http_events events = {.request = on_request, .closed = on_closed, .context = &front->transit};
-    return km_http_server_open(context->base, &config, &events, &front->server);
+    return km_http_server_open(context->loop->base, &config, &events, &front->server);
 }
 
 static unsigned wanted_connections(const km_options *given) {
@@ -162,11 +162,13 @@ static unsigned wanted_connections(const km_options *given) {
 }
 
 static KM_RESULT start(const km_front_context *context, void **state) {
-    if (!km_options_text(context->options, "vault-listen"))
-        return KM_SUCCESS;
+    transit_front *first = context->first;
     transit_front *front = KM_NEW(transit_front);
     front->transit.sequences =
-        (km_sequence_context){.base = context->base, .pipeline = context->pipeline, .failed = km_exchange_fail};
+        (km_sequence_context){.base = context->loop->base,
+                              .submitter = context->submitter,
+                              .failed = km_exchange_fail,
+                              .charged_bytes = first ? &first->charged_bytes : &front->charged_bytes};
     front->transit.mounts = km_options_list(context->options, "vault-mount");
     km_status status = open_server(front, context);
     if (status.code == KM_OK)

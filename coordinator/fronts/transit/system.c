@@ -1,9 +1,9 @@
 // The routes under sys/ that clients call before they use a mount. "Sealed" here means not ready to serve.
 #include "common/base/clock.h"
 #include "coordinator/fronts/transit/routes.h"
-#include "coordinator/pipeline/readiness.h"
 
-static km_buffer *begin_state(km_exchange *exchange, const km_readiness *readiness) {
+static km_buffer *begin_state(km_exchange *exchange, const km_state_query *state) {
+    const km_readiness *readiness = &state->readiness;
     km_buffer *out = km_exchange_begin_reply(exchange);
     km_json_put_bool(out, "initialized", true);
     km_json_put_bool(out, "sealed", !readiness->serving);
@@ -15,18 +15,19 @@ static km_buffer *begin_state(km_exchange *exchange, const km_readiness *readine
     }
     km_json_put_text(out, "version", KM_VERSION "+keymill");
     km_json_put_text(out, "cluster_name", "keymill");
-    km_json_put_text(out, "cluster_id", km_pipeline_cluster_id(exchange->transit->sequences.pipeline));
+    km_json_put_text(out, "cluster_id", state->cluster_id);
     return out;
 }
 
-static KM_RESULT show_health(km_exchange *exchange) {
-    km_readiness readiness = km_pipeline_readiness(exchange->transit->sequences.pipeline);
-    bool sealed = !readiness.serving;
+static KM_RESULT show_health(km_exchange *exchange, const km_status *outcome, const void *response) {
+    KM_TRY(*outcome);
+    const km_state_query *state = response;
+    bool sealed = !state->readiness.serving;
     uint64_t status = sealed ? 503 : 200;
     km_span chosen = km_http_query(exchange->request, sealed ? "sealedcode" : "activecode");
     if (chosen.len > 0 && (!km_span_to_u64(chosen, &status) || status < 200 || status > 599 || status == 304))
         return km_fail(KM_INVALID, "activecode and sealedcode must be HTTP statuses from 200 to 599");
-    km_buffer *out = begin_state(exchange, &readiness);
+    km_buffer *out = begin_state(exchange, state);
     km_json_put_bool(out, "standby", false);
     km_json_put_bool(out, "performance_standby", false);
     km_json_put_text(out, "replication_performance_mode", "disabled");
@@ -35,9 +36,13 @@ static KM_RESULT show_health(km_exchange *exchange) {
     return km_exchange_reply(exchange, (unsigned)status);
 }
 
-static KM_RESULT show_seal_status(km_exchange *exchange) {
-    km_readiness readiness = km_pipeline_readiness(exchange->transit->sequences.pipeline);
-    km_buffer *out = begin_state(exchange, &readiness);
+static KM_RESULT read_health(km_exchange *exchange) {
+    return km_exchange_query_state(exchange, show_health);
+}
+
+static KM_RESULT show_seal_status(km_exchange *exchange, const km_status *outcome, const void *response) {
+    KM_TRY(*outcome);
+    km_buffer *out = begin_state(exchange, response);
     km_json_put_text(out, "type", "keymill");
     km_json_put_int(out, "t", 1);
     km_json_put_int(out, "n", 1);
@@ -47,6 +52,10 @@ static KM_RESULT show_seal_status(km_exchange *exchange) {
     km_json_put_bool(out, "recovery_seal", false);
     km_json_put_text(out, "storage_type", "postgresql");
     return km_exchange_reply(exchange, 200);
+}
+
+static KM_RESULT read_seal_status(km_exchange *exchange) {
+    return km_exchange_query_state(exchange, show_seal_status);
 }
 
 // Every coordinator serves, so there is no leader for a client to look for.
@@ -116,8 +125,8 @@ static KM_RESULT enable_mount(km_exchange *exchange) {
 }
 
 const km_route km_system_routes[] = {
-    {.verbs = KM_VERB_READ, .pattern = "health", .start = show_health, .needs_no_token = true},
-    {.verbs = KM_VERB_READ, .pattern = "seal-status", .start = show_seal_status, .needs_no_token = true},
+    {.verbs = KM_VERB_READ, .pattern = "health", .start = read_health, .needs_no_token = true},
+    {.verbs = KM_VERB_READ, .pattern = "seal-status", .start = read_seal_status, .needs_no_token = true},
     {.verbs = KM_VERB_READ, .pattern = "leader", .start = show_leader, .needs_no_token = true},
     {.verbs = KM_VERB_READ, .pattern = "init", .start = show_init, .needs_no_token = true},
     {.verbs = KM_VERB_READ, .pattern = "mounts", .start = read_mounts},

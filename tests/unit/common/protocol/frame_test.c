@@ -27,17 +27,13 @@ TEST(protobuf_c_reads_a_request_frame) {
     assert_string_equal(message->calls[0]->encrypt->key, "k");
 }
 
-TEST(a_result_sent_in_two_parts_reads_as_one) {
-    KM_AUTO(km_buffer) whole = {0};
-    KM_AUTO(km_buffer) parts = {0};
+TEST(a_result_is_written_as_protobuf_reads_it) {
+    KM_AUTO(km_buffer) frame = {0};
     km_frame_result result = {.id = 7, .method = KM_METHOD_DECRYPT, .response = km_span_of("\x0a\x02hi")};
-    km_frame_put_result(&whole, &result);
-    km_frame_put_result_head(&parts, &result);
-    km_buffer_append(&parts, result.response);
-    assert_span_equal(km_buffer_span(&parts), km_buffer_span(&whole));
+    km_frame_put_result(&frame, &result);
     KM_AUTO(km_arena) arena = {0};
     Pb__ReplyFrame *message = NULL;
-    assert_ok(km_unpack_strict(&pb__reply_frame__descriptor, km_buffer_span(&parts), &arena, &message));
+    assert_ok(km_unpack_strict(&pb__reply_frame__descriptor, km_buffer_span(&frame), &arena, &message));
     assert_true(km_span_is(km_pb_span(message->results[0]->decrypt->plaintext), "hi"));
 }
 
@@ -69,7 +65,7 @@ TEST(too_many_calls_are_refused) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(protobuf_c_reads_a_request_frame),
-        cmocka_unit_test(a_result_sent_in_two_parts_reads_as_one),
+        cmocka_unit_test(a_result_is_written_as_protobuf_reads_it),
         cmocka_unit_test(a_frame_that_is_cut_yields_no_call),
         cmocka_unit_test(a_call_with_two_requests_is_refused_by_its_id),
         cmocka_unit_test(too_many_calls_are_refused),

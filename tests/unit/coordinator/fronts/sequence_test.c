@@ -12,19 +12,35 @@ static struct observations {
     unsigned steps, failures;
     km_code outcome, failure;
     const void *response;
+    km_state_query *query;
+    atomic_size_t charged_bytes;
 } seen;
 
 static km_sequence_context context;
 static km_sequence sequence;
 
-void km_pipeline_submit(km_pipeline *pipeline, km_call *call) {
-    (void)pipeline;
+void km_submitter_submit(km_submitter *submitter, km_call *call) {
+    (void)submitter;
     seen.submitted[seen.submitted_count++] = call;
     if (seen.answer_at_once)
         call->done(call, &(km_status){.code = KM_OK}, call->request);
 }
 
-void km_pipeline_cancel(km_call *call) {
+void km_submitter_submit_in_burst(km_submitter *submitter, km_call *call, int64_t now_us) {
+    (void)now_us;
+    km_submitter_submit(submitter, call);
+}
+
+void km_submitter_end_burst(km_submitter *submitter) {
+    (void)submitter;
+}
+
+void km_submitter_query_state(km_submitter *submitter, km_state_query *query) {
+    (void)submitter;
+    seen.query = query;
+}
+
+void km_submitter_cancel(km_call *call) {
     (void)call;
     seen.cancelled_count++;
 }
@@ -52,7 +68,8 @@ static void record_failure(km_sequence *running, const km_status *status) {
 static int set_up(void **state) {
     (void)state;
     seen = (struct observations){0};
-    context = (km_sequence_context){.base = event_base_new(), .failed = record_failure};
+    context =
+        (km_sequence_context){.base = event_base_new(), .failed = record_failure, .charged_bytes = &seen.charged_bytes};
     sequence = (km_sequence){.context = &context};
     return 0;
 }
@@ -182,15 +199,24 @@ TEST(a_yielded_step_runs_from_the_loop) {
     assert_int_equal(seen.steps, 1);
 }
 
+TEST(a_sequence_that_is_cancelled_during_a_query_ends_when_the_answer_comes) {
+    assert_ok(km_sequence_query_state(&sequence, record_step));
+    km_sequence_cancel(&sequence);
+    assert_int_equal(seen.failures, 0);
+    seen.query->answered(seen.query);
+    assert_int_equal(seen.steps, 0);
+    assert_int_equal(seen.failure, KM_CANCELLED);
+}
+
 TEST(over_the_memory_limit_only_small_requests_go_on) {
     const size_t held_by_others = KM_MIB(257);
-    context.charged_bytes = held_by_others;
+    seen.charged_bytes = held_by_others;
     km_arena_alloc(&sequence.arena, 100, 1);
     assert_ok(km_sequence_charge_arena(&sequence));
     km_arena_alloc(&sequence.arena, KM_KIB(64), 1);
     assert_int_equal(km_sequence_charge_arena(&sequence).code, KM_BUSY);
     km_sequence_end(&sequence);
-    assert_int_equal(context.charged_bytes, held_by_others);
+    assert_int_equal(seen.charged_bytes, held_by_others);
 }
 
 #define WITH_SEQUENCE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
@@ -205,6 +231,7 @@ int main(void) {
         WITH_SEQUENCE(the_first_failure_stops_a_batch_once_its_calls_are_back),
         WITH_SEQUENCE(cancelling_a_batch_cancels_only_what_is_in_flight),
         WITH_SEQUENCE(a_yielded_step_runs_from_the_loop),
+        WITH_SEQUENCE(a_sequence_that_is_cancelled_during_a_query_ends_when_the_answer_comes),
         WITH_SEQUENCE(over_the_memory_limit_only_small_requests_go_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

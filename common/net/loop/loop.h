@@ -1,4 +1,4 @@
-// The coordinator's one event loop. Other threads reach it only through km_loop_post.
+// One thread's event loop. Other threads reach it only through km_loop_post.
 #pragma once
 
 #include <event2/event.h>
@@ -8,6 +8,8 @@
 
 // The period of the timers that check deadlines, send heartbeats and poll the database.
 enum { KM_TICK_MS = 250 };
+// What a loop takes: libevent's epoll set and its pipe for signals, and the eventfd.
+enum { KM_LOOP_DESCRIPTORS = 4 };
 
 // A function for another thread to have run on the loop's. Embed it in the state that is handed over.
 typedef struct km_post km_post;
@@ -24,6 +26,7 @@ typedef struct km_loop {
     int wake_fd;
 } km_loop;
 
+// A loop lasts until the process ends.
 KM_RESULT km_loop_open(km_loop *loop);
 // From any thread. Posts run in order.
 void km_loop_post(km_loop *loop, km_post *post);

@@ -1,4 +1,4 @@
-#include "coordinator/loop/loop.h"
+#include "common/net/loop/loop.h"
 
 #include <sys/eventfd.h>
 
