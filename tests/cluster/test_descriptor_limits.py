@@ -67,7 +67,7 @@ def idle_strangers(targets: list[tuple[int | Path, bytes]], each: int = 100, pau
 
 @pytest.fixture(scope="module")
 def tight(make_module_cluster):
-    cluster = make_module_cluster()
+    cluster = make_module_cluster("--coordinator-arg=--front-threads=3")
     cluster.kill("coordinator-1")
     cluster.run(*limited(64, LIMIT), BIN / "kmsctl", "dev", "up", "--dir", cluster.dir, *cluster.options)
     return cluster
@@ -78,7 +78,7 @@ def test_the_soft_limit_is_raised_and_the_shares_are_logged(tight):
     assert [line.split()[3:5] for line in limits if "open files" in line] == [[str(LIMIT)] * 2]
     wait_until(lambda: tight.log("coordinator-1").count(f'"limit":"{LIMIT}"') >= 5, "a line for each port")
     shares = dict(re.findall(r'"port":"(\w+)","connections":"(\d+)"', tight.log("coordinator-1")))
-    assert len(shares) == 5 and set(shares.values()) <= {"34", "35"}
+    assert len(shares) == 5 and set(shares.values()) == {"32"}
 
 
 def test_idle_connections_on_every_port_stop_nothing(tight):
@@ -123,7 +123,7 @@ def test_unfinished_tls_handshakes_stop_neither_workers_nor_a_certificate_reload
 
 
 def test_with_no_descriptor_left_the_probe_still_answers_and_says_so(make_cluster):
-    cluster = make_cluster()
+    cluster = make_cluster("--coordinator-arg=--front-threads=2")
     pid, address = cluster.pid("coordinator-1"), cluster.front("metrics", 1)
     before = resource.prlimit(pid, resource.RLIMIT_NOFILE)
     # All that it opens as it starts has a lower number than this, and strangers take what is left.
