@@ -1,5 +1,6 @@
 // nng announces pipes and messages on its task threads, and their end on its reaper thread. `events_lock` is held while
 // an event runs. `peers_lock` is taken inside it and never held for long, so that any thread can drop a peer.
+// `send_lock` guards `sending`, and no other lock of ours is taken inside it.
 #include "common/net/nng/link_socket.h"
 
 #include <arpa/inet.h>
@@ -31,8 +32,8 @@ typedef struct {
 struct km_link_socket {
     km_link_socket_config config;
     nng_socket socket;
-    nng_aio *receiving, *lingering;
-    pthread_mutex_t events_lock, peers_lock;
+    nng_aio *receiving, *sending, *lingering;
+    pthread_mutex_t events_lock, peers_lock, send_lock;
     known_peer *peers;
     bool had_peer;
     bool is_lingering;
@@ -195,6 +196,8 @@ static int set_up(km_link_socket *link) {
     TRY_NNG(nng_pipe_notify(link->socket, NNG_PIPE_EV_ADD_PRE, on_pipe_offered, link));
     TRY_NNG(nng_pipe_notify(link->socket, NNG_PIPE_EV_ADD_POST, on_pipe_added, link));
     TRY_NNG(nng_pipe_notify(link->socket, NNG_PIPE_EV_REM_POST, on_pipe_removed, link));
+    TRY_NNG(nng_aio_alloc(&link->sending, NULL, NULL));
+    nng_aio_set_timeout(link->sending, NNG_DURATION_ZERO);
     TRY_NNG(nng_aio_alloc(&link->lingering, on_lingered, link));
     return nng_aio_alloc(&link->receiving, on_received, link);
 }
@@ -202,8 +205,10 @@ static int set_up(km_link_socket *link) {
 km_status km_link_socket_open(const km_link_socket_config *config, km_link_socket **out) {
     km_link_start_nng();
     km_link_socket *link = KM_NEW(km_link_socket);
-    *link = (km_link_socket){
-        .config = *config, .events_lock = PTHREAD_MUTEX_INITIALIZER, .peers_lock = PTHREAD_MUTEX_INITIALIZER};
+    *link = (km_link_socket){.config = *config,
+                             .events_lock = PTHREAD_MUTEX_INITIALIZER,
+                             .peers_lock = PTHREAD_MUTEX_INITIALIZER,
+                             .send_lock = PTHREAD_MUTEX_INITIALIZER};
     int error = set_up(link);
     if (error) {
         km_link_socket_free(&link);
@@ -255,6 +260,17 @@ km_status km_link_socket_dial(km_link_socket *link, const char *url, nng_tls_con
     return error ? km_fail(KM_UNAVAILABLE, "cannot dial %s: %s", url, nng_strerror(error)) : KM_SUCCESS;
 }
 
+// It never blocks. nng_sendmsg would make an aio for each message, which in nng 1.5 costs a system call.
+static bool enqueue(km_link_socket *link, nng_msg *message) {
+    pthread_mutex_lock(&link->send_lock);
+    nng_aio_set_msg(link->sending, message);
+    nng_send_aio(link->socket, link->sending);
+    nng_aio_wait(link->sending);
+    bool queued = nng_aio_result(link->sending) == 0;
+    pthread_mutex_unlock(&link->send_lock);
+    return queued;
+}
+
 void km_link_socket_send(km_link_socket *link, uint32_t peer, const km_span *parts, size_t part_count) {
     size_t len = 0;
     for (size_t i = 0; i < part_count; i++)
@@ -274,7 +290,7 @@ void km_link_socket_send(km_link_socket *link, uint32_t peer, const km_span *par
     if (link->config.listens)
         nng_msg_header_append_u32(message, peer);
     nng_msg_header_append_u32(message, REQUEST_ID);
-    if (nng_sendmsg(link->socket, message, NNG_FLAG_NONBLOCK) != 0) {
+    if (!enqueue(link, message)) {
         km_message *refused = (km_message *)message;
         km_message_free(&refused);
         close_pipe(peer);
@@ -306,9 +322,11 @@ static void *close_and_free(void *argument) {
     km_link_socket *link = argument;
     nng_close(link->socket);
     nng_aio_free(link->receiving);
+    nng_aio_free(link->sending);
     nng_aio_free(link->lingering);
     pthread_mutex_destroy(&link->events_lock);
     pthread_mutex_destroy(&link->peers_lock);
+    pthread_mutex_destroy(&link->send_lock);
     free(link);
     return NULL;
 }
