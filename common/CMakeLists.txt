@@ -3,6 +3,6 @@ keymill_library(km_common . km_proto OpenSSL::SSL OpenSSL::Crypto Threads::Threa
 target_include_directories(km_common PUBLIC "${PROJECT_SOURCE_DIR}" include ../client/include)
 target_compile_definitions(km_common PUBLIC KM_VERSION="${PROJECT_VERSION}")
 
-# It replaces functions of libc and of nng, which our own programs may do and the shared library must not.
+# It replaces functions of libc and of nng, so only the programs that use the nng library link it.
 add_library(km_nng_workarounds OBJECT net/nng/nng_workarounds.c)
 target_link_libraries(km_nng_workarounds PUBLIC km_common)

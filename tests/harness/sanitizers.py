@@ -13,7 +13,7 @@ REPORT_CHARACTERS = 12000
 # greeting when their listener closes. LeakSanitizer's own suppressions match any frame of a stack, so one for libnng
 # would also hide all that our callbacks leak on nng's threads, where a worker does its cryptography. Only blocks that
 # libnng allocated itself are excused here, with what they point to, and only so many: a message that we forget to free
-# is forgotten at every call.
+# is forgotten at every call. Of Keymill's programs, only the coordinator and the worker open nng sockets.
 MAX_BLOCKS_LOST_BY_NNG = 200
 LEAK = re.compile(r"^(Direct|Indirect) leak of \d+ byte\(s\) in (\d+) object.*\n +#0 .*\n +#1 (.*)", re.M)
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness import BIN, run
 from harness.sanitizers import take_reports
 
 IN_NNG = "0x7f01  (/lib/x86_64-linux-gnu/libnng.so.1+0x1f2e3)"
@@ -32,3 +33,8 @@ def test_only_a_few_blocks_of_nng_are_excused(tmp_path, report, fails):
     (tmp_path / "report.keymill-worker.7").write_text(report)
     assert len(take_reports(tmp_path)) == fails
     assert take_reports(tmp_path) == [], "a report fails one test only"
+
+
+def test_only_the_coordinator_and_the_worker_have_nng_sockets_so_no_other_program_is_excused():
+    users = {path.name for path in BIN.glob("k*") if b"nng_close" in run("readelf", "-W", "--dyn-syms", path).stdout}
+    assert users == {"keymill-coordinator", "keymill-worker"}

@@ -1,5 +1,4 @@
-// The workarounds for nng that affect the whole process (see docs/nng.md). Keymill's programs link nng_workarounds.c.
-// The shared libkeymill runs in someone else's process, and links client/shared/no_nng_workarounds.c in its place.
+// The workarounds for nng that affect the whole process (see docs/nng.md). The coordinator and the worker link them.
 #pragma once
 
 // Tunes malloc and starts nng with few threads. It runs once, before the first socket is opened.
