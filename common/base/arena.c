@@ -18,7 +18,7 @@ typedef struct km_arena_block {
     alignas(max_align_t) uint8_t data[];
 } block;
 
-static block *add_block(km_arena *arena, size_t needed) {
+static __attribute__((noinline)) block *add_block(km_arena *arena, size_t needed) {
     size_t size = KM_MAX(needed, KM_MIN(FIRST_BLOCK_BYTES + arena->used_bytes, LARGEST_BLOCK_BYTES));
     block *added = malloc(sizeof *added + size);
     if (!added)
@@ -29,12 +29,15 @@ static block *add_block(km_arena *arena, size_t needed) {
     return added;
 }
 
-void *km_arena_alloc(km_arena *arena, size_t count, size_t size) {
-    size_t len = 0;
-    if (__builtin_mul_overflow(count, size, &len) || len > KM_MIB(1024))
+static size_t padded_size(size_t len) {
+    return (len + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+}
+
+uint8_t *km_arena_reserve(km_arena *arena, size_t len) {
+    if (len > KM_MIB(1024))
         km_panic("an arena was asked for more than 1 GiB");
 
-    size_t padded = (len + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+    size_t padded = padded_size(len);
     block *last = arena->blocks;
     if (!last || padded > last->size - last->used)
         last = add_block(arena, padded);
@@ -43,13 +46,29 @@ void *km_arena_alloc(km_arena *arena, size_t count, size_t size) {
     last->used += padded;
     arena->used_bytes += padded;
     ASAN_UNPOISON_MEMORY_REGION(memory, len);
-    return memset(memory, 0, len);
+    return memory;
+}
+
+void km_arena_shrink_last(km_arena *arena, const uint8_t *allocation, size_t len) {
+    block *last = arena->blocks;
+    size_t used = (size_t)(allocation - last->data) + padded_size(len);
+    ASAN_POISON_MEMORY_REGION(allocation + len, (size_t)(last->data + last->used - allocation) - len);
+    arena->used_bytes -= last->used - used;
+    last->used = used;
+}
+
+void *km_arena_alloc(km_arena *arena, size_t count, size_t size) {
+    size_t len = 0;
+    if (__builtin_mul_overflow(count, size, &len))
+        len = SIZE_MAX;
+    return memset(km_arena_reserve(arena, len), 0, len);
 }
 
 char *km_arena_text(km_arena *arena, km_span text) {
-    char *copy = km_arena_alloc(arena, text.len + 1, 1);
+    char *copy = (char *)km_arena_reserve(arena, text.len + 1);
     if (text.len > 0)
         memcpy(copy, text.data, text.len);
+    copy[text.len] = '\0';
     return copy;
 }
 

@@ -11,6 +11,10 @@ typedef struct {
 // Zeroed memory, aligned for any type. Callers bound what they ask for; km_unpack does so for decoded messages.
 void *km_arena_alloc(km_arena *arena, size_t count, size_t size) __attribute__((returns_nonnull));
 #define KM_ARENA_NEW(arena, type, count) ((type *)km_arena_alloc(arena, count, sizeof(type)))
+// Bytes that are not zeroed, for a caller that is about to write them.
+uint8_t *km_arena_reserve(km_arena *arena, size_t len) __attribute__((returns_nonnull));
+// Keeps `len` bytes of the latest allocation, and takes back the rest, which must hold nothing secret.
+void km_arena_shrink_last(km_arena *arena, const uint8_t *allocation, size_t len);
 km_span km_arena_copy(km_arena *arena, km_span bytes);
 // A copy with a NUL after it.
 char *km_arena_text(km_arena *arena, km_span text) __attribute__((returns_nonnull));

@@ -8,7 +8,8 @@ enum { KM_JSON_MAX_DEPTH = 32, KM_JSON_MAX_VALUES = 200000, KM_JSON_MAX_BYTES = 
 
 typedef enum { KM_JSON_NULL, KM_JSON_BOOL, KM_JSON_NUMBER, KM_JSON_STRING, KM_JSON_ARRAY, KM_JSON_OBJECT } km_json_kind;
 
-// Both spans have a NUL after them. A string may also hold NULs and malformed UTF-8: see km_utf8_valid.
+// Both spans have a NUL after them, except in a tree that borrows. A string may also hold NULs and malformed UTF-8: see
+// km_utf8_valid.
 typedef struct km_json km_json;
 struct km_json {
     km_json_kind kind;
@@ -21,6 +22,8 @@ struct km_json {
 
 // The tree lives in the arena, and borrows nothing. `what` names the text in an error, which never quotes it.
 KM_RESULT km_json_parse(km_span text, const char *what, km_arena *arena, const km_json **out);
+// The same without copies: names and strings may point into the text, and then have their closing quote after them.
+KM_RESULT km_json_parse_borrowing(km_span text, const char *what, km_arena *arena, const km_json **out);
 
 // All of these take NULL, so that look-ups can be chained.
 #define KM_JSON_EACH(item, parent) for (const km_json *(item) = km_json_first(parent); (item); (item) = (item)->next)
@@ -61,5 +64,17 @@ void km_json_put_bool(km_buffer *out, const char *name, bool value);
 void km_json_put_null(km_buffer *out, const char *name);
 // Writes the comma and the name; the caller appends a value that is JSON already.
 void km_json_put_name(km_buffer *out, const char *name);
+// Writes the comma, and then text that is JSON already.
+static inline void km_json_put_raw(km_buffer *out, const char *json) {
+    uint8_t last = out->len > 0 ? out->data[out->len - 1] : '\n';
+    if (last != '\n' && last != '{' && last != '[' && last != ':')
+        km_buffer_append_byte(out, ',');
+    km_buffer_append_text(out, json);
+}
+// Appends a string in quotes, and no comma.
+void km_json_quote(km_buffer *out, km_span text);
+// For the paths that every call takes: the name is a literal with nothing to escape, so it is not scanned.
+#define KM_JSON_PUT_NAME(out, literal) km_json_put_raw(out, "\"" literal "\":")
+#define KM_JSON_PUT_STRING(out, literal, text) (KM_JSON_PUT_NAME(out, literal), km_json_quote(out, text))
 // Appends valid JSON that another program wrote, with the control characters in its strings escaped.
 void km_json_copy_printable(km_buffer *out, km_span document);

@@ -1,11 +1,15 @@
-// Builds the tree from yajl's callbacks.
+// Builds the tree from yajl's callbacks. yajl reads the text's outline, and the strings come from the text itself.
 #include "common/formats/json.h"
 
 #include <stdalign.h>
 #include <yajl/yajl_parse.h>
 
+#include "common/formats/json_outline.h"
+
 typedef struct {
     km_arena *arena;
+    km_json_outline *outline;
+    bool borrows;
     km_json *root;
     struct {
         km_json *container;
@@ -42,7 +46,7 @@ static km_json *add_value(reader *r, km_json_kind kind, km_span text) {
     r->values++;
     if (r->values > KM_JSON_MAX_VALUES)
         return NULL;
-    km_json *value = KM_ARENA_NEW(r->arena, km_json, 1);
+    km_json *value = (km_json *)(void *)km_arena_reserve(r->arena, sizeof *value);
     *value = (km_json){.kind = kind, .name = r->name, .text = text};
     r->name = km_span_of("");
 
@@ -69,14 +73,22 @@ static int on_number(void *context, const char *text, size_t len) {
     return add_value(r, KM_JSON_NUMBER, km_arena_copy(r->arena, (km_span){(const uint8_t *)text, len})) != NULL;
 }
 
+// A string that was left in the outline for its escapes is not empty, since every escape stands for a character.
+static km_span keep_string(reader *r, km_span parsed) {
+    if (parsed.len > 0)
+        return km_arena_copy(r->arena, parsed);
+    km_span plain = km_json_outline_take_string(r->outline);
+    return r->borrows ? plain : km_arena_copy(r->arena, plain);
+}
+
 static int on_string(void *context, const uint8_t *text, size_t len) {
     reader *r = context;
-    return add_value(r, KM_JSON_STRING, km_arena_copy(r->arena, (km_span){text, len})) != NULL;
+    return add_value(r, KM_JSON_STRING, keep_string(r, (km_span){text, len})) != NULL;
 }
 
 static int on_name(void *context, const uint8_t *text, size_t len) {
     reader *r = context;
-    r->name = km_arena_copy(r->arena, (km_span){text, len});
+    r->name = keep_string(r, (km_span){text, len});
     return true;
 }
 
@@ -118,12 +130,18 @@ static const yajl_callbacks callbacks = {
     .yajl_end_array = on_end,
 };
 
-KM_RESULT km_json_parse(km_span text, const char *what, km_arena *arena, const km_json **out) {
-    if (text.len > KM_JSON_MAX_BYTES)
+static KM_RESULT parse(km_span source, bool borrows, const char *what, km_arena *arena, const km_json **out) {
+    if (source.len > KM_JSON_MAX_BYTES)
         return km_fail(KM_INVALID, "the %s is over the limit of %d MiB for JSON", what, KM_JSON_MAX_BYTES >> 20);
+
+    // Each value can have a name and a string.
+    KM_AUTO(km_json_outline) outline = km_json_outline_of(source, 2 * (size_t)KM_JSON_MAX_VALUES);
+    km_span text = km_buffer_span(&outline.text);
 
     reader r; // Its stack of open containers is left unset, since clearing it would cost every request.
     r.arena = arena;
+    r.outline = &outline;
+    r.borrows = borrows;
     r.root = NULL;
     r.depth = 0;
     r.values = 0;
@@ -137,7 +155,8 @@ KM_RESULT km_json_parse(km_span text, const char *what, km_arena *arena, const k
     yajl_status result = text.len > 0 ? yajl_parse(parser, text.data, text.len) : yajl_status_ok;
     size_t taken = text.len > 0 ? yajl_get_bytes_consumed(parser) : 0;
     if (result == yajl_status_error)
-        return km_fail(KM_INVALID, "the %s is not JSON: there is a mistake near byte %zu", what, taken);
+        return km_fail(KM_INVALID, "the %s is not JSON: there is a mistake near byte %zu", what,
+                       km_json_outline_source_offset(&outline, taken));
     if (result == yajl_status_client_canceled && r.values > KM_JSON_MAX_VALUES)
         return km_fail(KM_INVALID, "the %s is over the limit of %d JSON values", what, KM_JSON_MAX_VALUES);
     if (result == yajl_status_client_canceled)
@@ -148,9 +167,18 @@ KM_RESULT km_json_parse(km_span text, const char *what, km_arena *arena, const k
     if (result != yajl_status_ok || !r.root || r.depth > 0)
         return km_fail(KM_INVALID, "the %s is not JSON: it ends too soon", what);
     if (km_span_trim(km_span_from(text, taken)).len > 0)
-        return km_fail(KM_INVALID, "the %s is not JSON: more follows its end at byte %zu", what, taken);
+        return km_fail(KM_INVALID, "the %s is not JSON: more follows its end at byte %zu", what,
+                       km_json_outline_source_offset(&outline, taken));
     *out = r.root;
     return KM_SUCCESS;
+}
+
+km_status km_json_parse(km_span text, const char *what, km_arena *arena, const km_json **out) {
+    return parse(text, false, what, arena, out);
+}
+
+km_status km_json_parse_borrowing(km_span text, const char *what, km_arena *arena, const km_json **out) {
+    return parse(text, true, what, arena, out);
 }
 
 const km_json *km_json_get(const km_json *object, const char *name) {

@@ -4,10 +4,7 @@
 #include <math.h>
 
 #include "common/base/utf8.h"
-
-static bool is_plain(uint8_t c) {
-    return c >= ' ' && c < 0x7f && c != '"' && c != '\\';
-}
+#include "common/formats/json_plain.h"
 
 // Writes the character that text starts with, escaped if it is a control character, and returns its length.
 static size_t put_printable(km_buffer *out, km_span text) {
@@ -49,12 +46,10 @@ void km_json_copy_printable(km_buffer *out, km_span document) {
     }
 }
 
-static void put_quoted(km_buffer *out, km_span text) {
+void km_json_quote(km_buffer *out, km_span text) {
     km_buffer_append_byte(out, '"');
     while (text.len > 0) {
-        size_t plain = 0;
-        while (plain < text.len && is_plain(text.data[plain]))
-            plain++;
+        size_t plain = km_json_plain_len(text);
         km_buffer_append(out, (km_span){text.data, plain});
         text = km_span_from(text, plain);
         if (text.len > 0)
@@ -64,16 +59,14 @@ static void put_quoted(km_buffer *out, km_span text) {
 }
 
 void km_json_put_name(km_buffer *out, const char *name) {
-    uint8_t last = out->len > 0 ? out->data[out->len - 1] : '\n';
-    if (last != '\n' && last != '{' && last != '[' && last != ':')
-        km_buffer_append_byte(out, ',');
+    km_json_put_raw(out, "");
     if (name) {
-        put_quoted(out, km_span_of(name));
+        km_json_quote(out, km_span_of(name));
         km_buffer_append_byte(out, ':');
     }
 }
 
-static void put_literal(km_buffer *out, const char *name, const char *literal) {
+static inline void put_literal(km_buffer *out, const char *name, const char *literal) {
     km_json_put_name(out, name);
     km_buffer_append_text(out, literal);
 }
@@ -96,7 +89,7 @@ void km_json_end_array(km_buffer *out) {
 
 void km_json_put_string(km_buffer *out, const char *name, km_span text) {
     km_json_put_name(out, name);
-    put_quoted(out, text);
+    km_json_quote(out, text);
 }
 
 void km_json_put_text(km_buffer *out, const char *name, const char *text) {
