@@ -75,9 +75,10 @@ static void *serve(void *context) {
 }
 
 static void begin_record(km_buffer *out, const char *event) {
-    km_json_begin_object(out, NULL);
-    km_json_put_text(out, "event", event);
-    km_json_put_int(out, "time_us", km_unix_us());
+    km_json_put_raw(out, "{");
+    KM_JSON_PUT_STRING(out, "event", km_span_of(event));
+    KM_JSON_PUT_NAME(out, "time_us");
+    km_json_put_int(out, NULL, km_unix_us());
 }
 
 static void end_record(km_buffer *out) {
@@ -183,14 +184,15 @@ void km_usage_log_add(km_usage_log *log, const km_audit_event *event) {
 
     km_buffer *out = &log->filling;
     begin_record(out, "call");
-    km_json_put_string(out, "namespace", event->namespace);
-    km_json_put_text(out, "principal", event->token->principal);
-    km_json_put_text(out, "accessor", event->token->accessor);
-    km_json_put_text(out, "address", event->address);
-    km_json_put_text(out, "operation", event->method->grant);
-    km_json_put_string(out, "key", event->key);
-    km_json_put_uint(out, "key_version", event->key_version);
-    km_json_put_text(out, "code", km_code_name(event->code));
+    KM_JSON_PUT_STRING(out, "namespace", event->namespace);
+    KM_JSON_PUT_STRING(out, "principal", km_span_of(event->token->principal));
+    KM_JSON_PUT_STRING(out, "accessor", km_span_of(event->token->accessor));
+    KM_JSON_PUT_STRING(out, "address", km_span_of(event->address));
+    KM_JSON_PUT_STRING(out, "operation", km_span_of(event->method->grant));
+    KM_JSON_PUT_STRING(out, "key", event->key);
+    KM_JSON_PUT_NAME(out, "key_version");
+    km_decimal_encode(event->key_version, out);
+    KM_JSON_PUT_STRING(out, "code", km_span_of(km_code_name(event->code)));
     end_record(out);
 
     log->state.records++;
