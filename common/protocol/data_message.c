@@ -98,26 +98,52 @@ km_status km_data_request_decode(km_method_id id, km_span bytes, km_data_request
     return KM_SUCCESS;
 }
 
-static void put_if_any(km_buffer *out, uint32_t field, km_span bytes) {
-    if (bytes.len > 0)
-        km_wire_put_bytes(out, field, bytes);
+// A field's tag takes one byte, and its number or length at most five.
+static size_t most_encoded_bytes(const km_data_request *request) {
+    return (size_t)KM_REQUEST_FIELD_LIMIT * 6 + request->key.len + request->input.len + request->associated_data.len +
+           request->context.len + request->signature.len;
+}
+_Static_assert(KM_REQUEST_FIELD_LIMIT <= 16, "a tag would take two bytes");
+
+static inline uint8_t *write_number(uint8_t *at, uint32_t field, uint32_t value) {
+    return value ? km_wire_write_varint(km_wire_write_varint(at, field << 3 | KM_WIRE_VARINT), value) : at;
+}
+
+static inline uint8_t *write_bytes(uint8_t *at, uint32_t field, km_span bytes) {
+    if (bytes.len == 0)
+        return at;
+    at = km_wire_write_varint(km_wire_write_varint(at, field << 3 | KM_WIRE_BYTES), bytes.len);
+    return mempcpy(at, bytes.data, bytes.len);
+}
+
+static km_span write_request(const km_data_request *request, uint8_t *start) {
+    uint8_t *at = write_bytes(start, KM_REQUEST_KEY, request->key);
+    at = write_bytes(at, KM_REQUEST_INPUT, request->input);
+    at = write_bytes(at, KM_REQUEST_ASSOCIATED_DATA, request->associated_data);
+    at = write_bytes(at, KM_REQUEST_CONTEXT, request->context);
+    at = write_number(at, KM_REQUEST_KEY_VERSION, request->key_version);
+    at = write_bytes(at, KM_REQUEST_SIGNATURE, request->signature);
+    at = write_number(at, KM_REQUEST_HASH, request->hash);
+    at = write_number(at, KM_REQUEST_PADDING, request->padding);
+    at = write_number(at, KM_REQUEST_PREHASHED, request->prehashed);
+    at = write_number(at, KM_REQUEST_SALT, request->salt);
+    at = write_number(at, KM_REQUEST_SALT_BYTES, request->salt_bytes);
+    at = write_number(at, KM_REQUEST_ENCODING, request->encoding);
+    at = write_number(at, KM_REQUEST_SIZE_BYTES, request->size_bytes);
+    at = write_number(at, KM_REQUEST_WRAPPED_ONLY, request->wrapped_only);
+    return (km_span){start, (size_t)(at - start)};
 }
 
 void km_data_request_encode(const km_data_request *request, km_buffer *out) {
-    put_if_any(out, KM_REQUEST_KEY, request->key);
-    put_if_any(out, KM_REQUEST_INPUT, request->input);
-    put_if_any(out, KM_REQUEST_ASSOCIATED_DATA, request->associated_data);
-    put_if_any(out, KM_REQUEST_CONTEXT, request->context);
-    km_wire_put_number(out, KM_REQUEST_KEY_VERSION, request->key_version);
-    put_if_any(out, KM_REQUEST_SIGNATURE, request->signature);
-    km_wire_put_number(out, KM_REQUEST_HASH, request->hash);
-    km_wire_put_number(out, KM_REQUEST_PADDING, request->padding);
-    km_wire_put_number(out, KM_REQUEST_PREHASHED, request->prehashed);
-    km_wire_put_number(out, KM_REQUEST_SALT, request->salt);
-    km_wire_put_number(out, KM_REQUEST_SALT_BYTES, request->salt_bytes);
-    km_wire_put_number(out, KM_REQUEST_ENCODING, request->encoding);
-    km_wire_put_number(out, KM_REQUEST_SIZE_BYTES, request->size_bytes);
-    km_wire_put_number(out, KM_REQUEST_WRAPPED_ONLY, request->wrapped_only);
+    size_t len = write_request(request, km_buffer_reserve(out, most_encoded_bytes(request))).len;
+    out->len += len;
+}
+
+km_span km_data_request_encode_in(const km_data_request *request, km_arena *arena) {
+    uint8_t *room = km_arena_reserve(arena, most_encoded_bytes(request));
+    km_span encoded = write_request(request, room);
+    km_arena_shrink_last(arena, room, encoded.len);
+    return encoded;
 }
 
 km_status km_data_response_decode(km_span bytes, km_data_response *out) {

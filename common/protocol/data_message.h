@@ -2,6 +2,7 @@
 // The coordinator authorizes, and the worker acts, on what this one decoder reads from the same bytes.
 #pragma once
 
+#include "common/base/arena.h"
 #include "common/base/buffer.h"
 #include "common/protocol/method.h"
 
@@ -36,5 +37,6 @@ enum { KM_RESPONSE_OUTPUT = 1, KM_RESPONSE_KEY_VERSION = 2, KM_RESPONSE_EXTRA = 
 KM_RESULT km_data_request_decode(km_method_id id, km_span bytes, km_data_request *out);
 // Appends the fields that are set.
 void km_data_request_encode(const km_data_request *request, km_buffer *out);
+km_span km_data_request_encode_in(const km_data_request *request, km_arena *arena);
 
 KM_RESULT km_data_response_decode(km_span bytes, km_data_response *out);

@@ -12,7 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     km_fields fields;
     km_fields_start(&fields, body, &arena, &scratch);
     KM_JSON_EACH(member, body) {
-        const char *name = (const char *)member->name.data;
+        const char *name = km_arena_text(&arena, member->name);
         km_fields_warning(&fields);
         km_fields_string(&fields, name);
         km_fields_base64(&fields, name);

@@ -23,6 +23,7 @@ struct km_http_parser {
     km_buffer head; // The target, then the headers.
     km_buffer body;
     size_t target_len;
+    size_t content_length; // 0 if the head gives none.
     size_t header_count;
     size_t list_matched; // How much of LIST_METHOD the request has begun with.
     bool method_known, is_list, head_done;
@@ -133,6 +134,7 @@ static int on_head_done(llhttp_t *llhttp) {
         return refuse(parser, 405, "this method is not supported");
     if ((llhttp->flags & F_CONTENT_LENGTH) && llhttp->content_length > parser->max_body_bytes)
         return refuse_large_body(parser);
+    parser->content_length = llhttp->flags & F_CONTENT_LENGTH ? llhttp->content_length : 0;
 
     parser->request = (km_http_request){
         .method = km_span_of(parser->is_list ? "LIST" : llhttp_method_name(llhttp->method)),
@@ -151,6 +153,10 @@ static int on_body(llhttp_t *llhttp, const char *bytes, size_t len) {
     km_http_parser *parser = llhttp->data;
     if (len > parser->max_body_bytes - parser->body.len)
         return refuse_large_body(parser);
+    // Where the rest is no longer than what has come, room for it now saves a move. A mere promise gets no memory.
+    size_t promised = parser->content_length - KM_MIN(parser->content_length, parser->body.len);
+    if (promised <= 2 * len + parser->body.len)
+        km_buffer_reserve(&parser->body, promised);
     km_buffer_append(&parser->body, (km_span){(const uint8_t *)bytes, len});
     return 0;
 }

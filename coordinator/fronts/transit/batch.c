@@ -36,7 +36,7 @@ static KM_RESULT reply(batch_work *work) {
     km_json_begin_array(out, "batch_results");
     for (size_t i = 0; i < work->batch.count; i++) {
         const km_batch_item *item = &work->batch.items[i];
-        km_json_begin_object(out, NULL);
+        km_json_put_raw(out, "{");
         if (item->code != KM_OK) {
             km_buffer_append_text(out, work->operation->failed_result);
             km_json_put_text(out, "error", item->message);
@@ -44,7 +44,7 @@ static KM_RESULT reply(batch_work *work) {
         } else {
             KM_TRY(write_result(work, item, out));
         }
-        km_json_put_string(out, "reference", work->references[i]);
+        KM_JSON_PUT_STRING(out, "reference", work->references[i]);
         km_json_end_object(out);
     }
     km_json_end_array(out);
@@ -130,15 +130,18 @@ static bool concerns_one_item(const km_call *call, km_code code) {
 
 // ---- Reading the items
 
-static void read_item(batch_work *work, km_fields *fields, km_batch_item *item) {
+// What is decoded on the way goes into `decoded`, so that it is wiped soon, while the CPU still has it in its cache.
+static void read_item(batch_work *work, km_fields *fields, km_arena *decoded, km_batch_item *item) {
+    km_arena *lasting = fields->arena;
     km_transit_input input = work->shared;
+    fields->arena = decoded;
     if (work->operation->read_item)
         work->operation->read_item(fields, &input);
+    fields->arena = lasting;
     if (fields->status.code != KM_OK)
         return;
-    km_data_request_encode(&input.request, fields->scratch);
-    item->request = km_arena_copy(fields->arena, km_buffer_span(fields->scratch));
-    km_buffer_clear(fields->scratch, KM_KIB(64));
+
+    item->request = km_data_request_encode_in(&input.request, lasting);
     item->method = km_method_by_id(input.method);
     work->readable_items++;
     if (input.request.context.len > 0)
@@ -158,6 +161,7 @@ static KM_RESULT read_batch(batch_work *work, const km_json *list) {
 
     work->batch.items = KM_ARENA_NEW(outer->arena, km_batch_item, list->count);
     work->references = KM_ARENA_NEW(outer->arena, km_span, list->count);
+    KM_AUTO(km_arena) decoded = {0};
     KM_JSON_EACH(object, list) {
         if (object->kind != KM_JSON_OBJECT)
             return km_fail(KM_INVALID, "item %zu of batch_input is not an object", work->batch.count + 1);
@@ -166,7 +170,7 @@ static KM_RESULT read_batch(batch_work *work, const km_json *list) {
         km_fields fields;
         km_fields_start(&fields, object, outer->arena, outer->scratch);
         work->references[index] = km_fields_text(&fields, "reference");
-        read_item(work, &fields, item);
+        read_item(work, &fields, &decoded, item);
         if (fields.status.code != KM_OK) {
             item->code = fields.status.code;
             item->message = km_arena_text(outer->arena, km_span_of(fields.status.message));
@@ -206,8 +210,10 @@ km_status km_transit_batch_start(km_exchange *exchange, const km_transit_operati
     } else {
         work->batch.count = 1;
         work->batch.items = KM_ARENA_NEW(&exchange->sequence.arena, km_batch_item, 1);
-        read_item(work, fields, work->batch.items);
+        KM_AUTO(km_arena) decoded = {0};
+        read_item(work, fields, &decoded, work->batch.items);
         KM_TRY(fields->status);
+        KM_TRY(km_sequence_charge_arena(&exchange->sequence));
     }
 
     work->batch.lenient = true;

@@ -110,24 +110,28 @@ static void advance_request_id(km_transit *transit) {
 
 // Writes the id in the form of a UUID.
 static void put_request_id(const km_transit *transit, km_buffer *out) {
-    static const uint8_t group_bytes[] = {4, 2, 2, 2, 6};
-    const uint8_t *group = transit->request_id;
-    for (size_t i = 0; i < KM_COUNT(group_bytes); i++) {
+    static const uint8_t group_digits[] = {8, 4, 4, 4, 12};
+    char digits[2 * sizeof transit->request_id + 1];
+    km_hex_format(KM_SPAN(transit->request_id), digits);
+    const uint8_t *group = (const uint8_t *)digits;
+    for (size_t i = 0; i < KM_COUNT(group_digits); i++) {
         km_buffer_append_byte(out, i == 0 ? '"' : '-');
-        km_hex_encode((km_span){group, group_bytes[i]}, out);
-        group += group_bytes[i];
+        km_buffer_append(out, (km_span){group, group_digits[i]});
+        group += group_digits[i];
     }
     km_buffer_append_byte(out, '"');
 }
 
 km_buffer *km_exchange_begin_section(km_exchange *exchange, const char *section) {
     km_buffer *out = km_exchange_begin_reply(exchange);
-    km_json_put_name(out, "request_id");
+    KM_JSON_PUT_NAME(out, "request_id");
     advance_request_id(exchange->transit);
     put_request_id(exchange->transit, out);
     km_buffer_append_text(out, ",\"lease_id\":\"\",\"renewable\":false,\"lease_duration\":0,\"wrap_info\":null");
-    km_json_put_null(out, strcmp(section, "data") == 0 ? "auth" : "data");
-    km_json_begin_object(out, section);
+    if (strcmp(section, "data") == 0)
+        km_buffer_append_text(out, ",\"auth\":null,\"data\":{");
+    else
+        km_buffer_append_text(out, ",\"data\":null,\"auth\":{");
     return out;
 }
 
@@ -143,9 +147,9 @@ km_status km_exchange_reply_section(km_exchange *exchange, unsigned status) {
             km_json_put_text(out, NULL, ignored);
         km_json_end_array(out);
     } else {
-        km_json_put_null(out, "warnings");
+        km_json_put_raw(out, "\"warnings\":null");
     }
-    km_json_put_text(out, "mount_type", exchange->mount_type);
+    KM_JSON_PUT_STRING(out, "mount_type", km_span_of(exchange->mount_type));
     return km_exchange_reply(exchange, status);
 }
 

@@ -52,11 +52,16 @@ km_status km_fields_parse(km_span body, bool may_be_form, km_arena *arena, const
     if (may_be_form && body.data[0] != '{' && body.data[0] != '[' && memchr(body.data, '=', body.len))
         return parse_form(body, arena, out);
     const km_json *root = NULL;
-    KM_TRY(km_json_parse(body, "request's body", arena, &root));
+    KM_TRY(km_json_parse_borrowing(body, "request's body", arena, &root));
     if (root->kind != KM_JSON_OBJECT)
         return km_fail(KM_INVALID, "the request's body must be a JSON object");
     *out = root;
     return KM_SUCCESS;
+}
+
+// A name of one letter has a NUL for its second.
+static uint64_t bit_of_initials(uint8_t first, uint8_t second) {
+    return UINT64_C(1) << (first + 5U * second) % 64;
 }
 
 void km_fields_start(km_fields *fields, const km_json *object, km_arena *arena, km_buffer *scratch) {
@@ -66,6 +71,13 @@ void km_fields_start(km_fields *fields, const km_json *object, km_arena *arena, 
     fields->read = 0;
     fields->status.code = KM_OK;
     fields->status.message[0] = '\0';
+
+    fields->initials = 0;
+    KM_JSON_EACH(member, object) {
+        km_span name = member->name;
+        if (name.len > 0)
+            fields->initials |= bit_of_initials(name.data[0], name.len > 1 ? name.data[1] : '\0');
+    }
 }
 
 void km_fields_note(km_fields *fields, const km_status *status) {
@@ -74,17 +86,26 @@ void km_fields_note(km_fields *fields, const km_status *status) {
 }
 
 // Marks each member of that name as read. If there are several, the last one counts.
-static const km_json *find_member(km_fields *fields, const char *name) {
+static const km_json *search_members(km_fields *fields, km_span name) {
     const km_json *found = NULL;
     uint64_t bit = 1;
     KM_JSON_EACH(member, fields->object) {
-        if (member->name.data[0] == (uint8_t)name[0] && km_span_is(member->name, name)) {
+        if (km_span_equal(member->name, name)) {
             found = member;
             fields->read |= bit;
         }
         bit <<= 1;
     }
     return found;
+}
+
+// Each item of a batch is asked for a dozen fields, and has one or two.
+static inline bool may_have(const km_fields *fields, const char *name) {
+    return name[0] && (fields->initials & bit_of_initials((uint8_t)name[0], (uint8_t)name[1]));
+}
+
+static inline const km_json *find_member(km_fields *fields, const char *name) {
+    return may_have(fields, name) ? search_members(fields, km_span_of(name)) : NULL;
 }
 
 const km_json *km_fields_get(km_fields *fields, const char *name) {
@@ -111,23 +132,20 @@ km_span km_fields_text(km_fields *fields, const char *name) {
 const char *km_fields_string(km_fields *fields, const char *name) {
     km_span text = km_fields_text(fields, name);
     if (km_utf8_valid(text))
-        return (const char *)text.data;
+        return km_arena_text(fields->arena, text);
     km_fields_fail(fields, "the field '%s' must be UTF-8 text without a NUL", name);
     return "";
-}
-
-static km_span keep_scratch(km_fields *fields) {
-    km_span kept = km_arena_copy(fields->arena, km_buffer_span(fields->scratch));
-    km_buffer_clear(fields->scratch, KEPT_SCRATCH_BYTES);
-    return kept;
 }
 
 km_span km_fields_base64(km_fields *fields, const char *name) {
     km_span text = km_fields_text(fields, name);
     if (text.len == 0)
         return text;
-    KM_FIELDS_TRY(fields, km_base64_decode(text, KM_BASE64, name, fields->scratch));
-    return keep_scratch(fields);
+    uint8_t *bytes = km_arena_reserve(fields->arena, km_base64_decode_room(text.len));
+    size_t len = 0;
+    KM_FIELDS_TRY(fields, km_base64_decode_into(text, KM_BASE64, name, bytes, &len));
+    km_arena_shrink_last(fields->arena, bytes, len);
+    return (km_span){bytes, len};
 }
 
 km_span km_fields_envelope(km_fields *fields, const char *name, km_base64_kind kind) {
@@ -136,7 +154,9 @@ km_span km_fields_envelope(km_fields *fields, const char *name, km_base64_kind k
         km_fields_fail(fields, "the field '%s' is missing", name);
     else
         KM_FIELDS_TRY(fields, km_envelope_from_text(text, kind, name, fields->scratch));
-    return keep_scratch(fields);
+    km_span kept = km_arena_copy(fields->arena, km_buffer_span(fields->scratch));
+    km_buffer_clear(fields->scratch, KEPT_SCRATCH_BYTES);
+    return kept;
 }
 
 static bool is_one_of(km_span text, const char *const *words) {
@@ -164,10 +184,11 @@ uint32_t km_fields_number(km_fields *fields, const char *name) {
     km_span text = km_fields_text(fields, name);
     if (text.len == 0)
         return 0;
+    const char *digits = km_arena_text(fields->arena, text);
     char *end = NULL;
     errno = 0;
-    long long value = strtoll((const char *)text.data, &end, 0); // Like Go, it takes "0x10" and "+2".
-    if (errno == 0 && (const uint8_t *)end == text.data + text.len && value >= 0 && value <= UINT32_MAX)
+    long long value = strtoll(digits, &end, 0); // Like Go, it takes "0x10" and "+2".
+    if (errno == 0 && end == digits + text.len && value >= 0 && value <= UINT32_MAX)
         return (uint32_t)value;
     km_fields_fail(fields, "the field '%s' must be a whole number from 0 to %u", name, UINT32_MAX);
     return 0;

@@ -11,10 +11,12 @@ typedef struct {
     km_arena *arena;       // Holds what is read.
     km_buffer *scratch;    // Empty between calls.
     uint64_t read;         // A bit for each of the first 64 members.
+    uint64_t initials;     // A filter of the members' first two letters, which rules most names out at once.
     km_status status;      // The first failure.
 } km_fields;
 
 // Reads a body: JSON, or a form if `may_be_form` and it does not look like JSON. Empty and "null" have no fields.
+// The tree borrows from the body.
 KM_RESULT km_fields_parse(km_span body, bool may_be_form, km_arena *arena, const km_json **out);
 void km_fields_start(km_fields *fields, const km_json *object, km_arena *arena, km_buffer *scratch);
 // Records a failure unless there is one. KM_OK changes nothing.
@@ -32,6 +34,7 @@ const km_json *km_fields_get(km_fields *fields, const char *name);
 // Whether it is there, even as null. This is for the few fields whose null Vault takes as zero, and harmlessly.
 bool km_fields_mentions(km_fields *fields, const char *name);
 void km_fields_require(km_fields *fields, const char *name);
+// It may have no NUL after it.
 km_span km_fields_text(km_fields *fields, const char *name);
 // UTF-8 without a NUL. Never NULL.
 const char *km_fields_string(km_fields *fields, const char *name);

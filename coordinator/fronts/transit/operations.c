@@ -13,12 +13,16 @@ static km_transit_input input_for(km_method_id method, const char *key) {
     return (km_transit_input){.method = method, .request.key = km_span_of(key)};
 }
 
-static KM_RESULT put_envelope(km_buffer *out, const char *name, km_span envelope, km_base64_kind kind) {
-    km_json_put_name(out, name);
+static KM_RESULT put_envelope(km_buffer *out, km_span envelope, km_base64_kind kind) {
     km_buffer_append_byte(out, '"');
     KM_TRY(km_envelope_to_text(envelope, kind, out));
     km_buffer_append_byte(out, '"');
     return KM_SUCCESS;
+}
+
+static void put_key_version(km_buffer *out, const km_data_response *response) {
+    KM_JSON_PUT_NAME(out, "key_version");
+    km_decimal_encode(response->key_version, out);
 }
 
 // ---- Encryption
@@ -55,8 +59,9 @@ static void read_ciphertext(km_fields *item, km_transit_input *input) {
 
 static KM_RESULT write_ciphertext(const km_transit_input *shared, const km_data_response *response, km_buffer *out) {
     (void)shared;
-    KM_TRY(put_envelope(out, "ciphertext", response->output, KM_BASE64));
-    km_json_put_uint(out, "key_version", response->key_version);
+    KM_JSON_PUT_NAME(out, "ciphertext");
+    KM_TRY(put_envelope(out, response->output, KM_BASE64));
+    put_key_version(out, response);
     if (response->extra.len > 0) // A data key.
         km_json_put_base64(out, "plaintext", response->extra);
     return KM_SUCCESS;
@@ -64,7 +69,8 @@ static KM_RESULT write_ciphertext(const km_transit_input *shared, const km_data_
 
 static KM_RESULT write_plaintext(const km_transit_input *shared, const km_data_response *response, km_buffer *out) {
     (void)shared;
-    km_json_put_base64(out, "plaintext", response->output);
+    KM_JSON_PUT_NAME(out, "plaintext");
+    km_json_put_base64(out, NULL, response->output);
     return KM_SUCCESS;
 }
 
@@ -182,8 +188,9 @@ static void read_message_to_sign(km_fields *item, km_transit_input *input) {
 }
 
 static KM_RESULT write_signature(const km_transit_input *shared, const km_data_response *response, km_buffer *out) {
-    KM_TRY(put_envelope(out, "signature", response->output, shared->signature_base64));
-    km_json_put_uint(out, "key_version", response->key_version);
+    KM_JSON_PUT_NAME(out, "signature");
+    KM_TRY(put_envelope(out, response->output, shared->signature_base64));
+    put_key_version(out, response);
     if (response->extra.len > 0) // Vault has both spellings.
         km_json_put_base64(out, shared->in_batch ? "publickey" : "public_key", response->extra);
     return KM_SUCCESS;
@@ -233,7 +240,8 @@ static void read_input(km_fields *item, km_transit_input *input) {
 
 static KM_RESULT write_hmac(const km_transit_input *shared, const km_data_response *response, km_buffer *out) {
     (void)shared;
-    return put_envelope(out, "hmac", response->output, KM_BASE64);
+    KM_JSON_PUT_NAME(out, "hmac");
+    return put_envelope(out, response->output, KM_BASE64);
 }
 
 static KM_RESULT start_hmac(km_exchange *exchange) {
