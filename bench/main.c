@@ -13,6 +13,7 @@ static const struct {
     {"load", km_bench_load_command, "drive a cluster with one operation, and check the replies"},
     {"sweep", km_bench_sweep_command, "measure how operations scale with workers, and write a report"},
     {"experiment", km_bench_experiment_command, "measure one question each: TLS, audit, fronts, nodes and more"},
+    {"size", km_bench_size_command, "tell how many workers, front threads and coordinators a rate needs"},
     {"report", km_bench_report_command, "draw a report again from its results.json"},
     {"compare", km_bench_compare_command, "tell whether a run is worse than an earlier one"},
 };

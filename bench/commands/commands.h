@@ -4,10 +4,12 @@
 #include "common/options/options.h"
 
 enum { KM_EXIT_DONE, KM_EXIT_FAILED, KM_EXIT_USAGE };
+enum { KM_MAX_BENCH_RATE = 100000000 };
 
 int km_bench_load_command(int argc, char **argv);
 int km_bench_sweep_command(int argc, char **argv);
 int km_bench_experiment_command(int argc, char **argv);
+int km_bench_size_command(int argc, char **argv);
 int km_bench_report_command(int argc, char **argv);
 int km_bench_compare_command(int argc, char **argv);
 

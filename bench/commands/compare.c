@@ -23,7 +23,7 @@ static const km_command_line command = {
 };
 
 static void note_other_conditions(const km_results *old, const km_results *new) {
-    static const char *const conditions[] = {"Processor", "Cores", "Rounds", "FIPS mode"};
+    static const char *const conditions[] = {"Processor", "Cores", "Rounds", "FIPS mode", "Front threads"};
     for (size_t i = 0; i < KM_COUNT(conditions); i++) {
         const char *before = km_results_find_fact(old, conditions[i]),
                    *after = km_results_find_fact(new, conditions[i]);

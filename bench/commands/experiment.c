@@ -22,7 +22,7 @@ static const km_command_line command = {
     .operands = "all | NAME...",
     .max_operands = 100,
     .example = "keymill-bench experiment all --quick --out report",
-    .tables = (const km_option *const[]){options_table, km_measuring_options, NULL},
+    .tables = (const km_option *const[]){options_table, km_measuring_options, km_plan_options, NULL},
 };
 
 static bool is_listed(const char *const *names, const char *name) {

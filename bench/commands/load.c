@@ -8,7 +8,7 @@
 #include "common/base/clock.h"
 #include "common/base/limits.h"
 
-enum { DAY_MS = 24 * 3600 * 1000, MAX_RATE = 100000000 };
+enum { DAY_MS = 24 * 3600 * 1000 };
 
 static const km_option options_table[] = {
     {"op", KM_OPTION_TEXT, "NAME", "aes-gcm-encrypt",
@@ -47,7 +47,7 @@ static KM_RESULT read_options(const km_options *options, km_workload_spec *workl
         .in_flight = (size_t)km_options_number(options, "in-flight"),
         .duration_us = km_options_number(options, "seconds") * KM_US_PER_MS,
     };
-    KM_TRY(km_bench_positive_option(options, "rate", MAX_RATE, &load->rate));
+    KM_TRY(km_bench_positive_option(options, "rate", KM_MAX_BENCH_RATE, &load->rate));
     if (load->in_flight == 0)
         load->in_flight = load->rate > 0 ? KM_OPEN_LOOP_IN_FLIGHT : 64;
     return KM_SUCCESS;

@@ -13,23 +13,26 @@ enum { EXIT_SIGNALLED = 128 };
 
 const km_option km_measuring_options[] = {
     {"out", KM_OPTION_TEXT, "DIR", "bench-report", .help = "where to write the report"},
+    {"existing", KM_OPTION_SWITCH, .help = "measure the cluster at KEYMILL_ADDR, and start none"},
+    {0},
+};
+
+const km_option km_plan_options[] = {
     {"quick", KM_OPTION_SWITCH, .help = "five short rounds"},
     {"rounds", KM_OPTION_NUMBER, "N", .help = "rounds for each point: 7, or 5 with --quick", .min = 1,
      .max = KM_MAX_ROUNDS},
     {"seconds", KM_OPTION_DURATION, "S", .help = "the length of a round: 2 s, or less with --quick", .min = 10,
      .max = INT64_C(300000)},
-    {"existing", KM_OPTION_SWITCH, .help = "measure the cluster at KEYMILL_ADDR, and start none"},
     {"fips", KM_OPTION_SWITCH, .help = "run workers and the bare loop on OpenSSL's FIPS provider"},
     {0},
 };
 
-km_plan km_measuring_plan(const km_options *options, int64_t quick_round_us) {
+km_plan km_plan_read(const km_options *options, int64_t quick_round_us) {
     km_plan plan = {
         .quick = km_options_switch(options, "quick"),
         .rounds = (size_t)km_options_number(options, "rounds"),
         .round_us = km_options_number(options, "seconds") * KM_US_PER_MS,
         .fips = km_options_switch(options, "fips"),
-        .existing = km_options_switch(options, "existing"),
     };
     if (plan.rounds == 0)
         plan.rounds = plan.quick ? 5 : 7;
@@ -38,9 +41,7 @@ km_plan km_measuring_plan(const km_options *options, int64_t quick_round_us) {
     return plan;
 }
 
-km_status km_measuring_begin(const km_options *options, const km_plan *plan, int argc, char **argv,
-                             km_results *results) {
-    KM_TRY(km_report_make_folder(km_options_text(options, "out")));
+km_status km_plan_begin(const km_plan *plan, int argc, char **argv, km_results *results) {
     // Finds a missing provider now, rather than in the log of a worker that would not start.
     KM_AUTO_PTR(km_bare) bare = NULL;
     if (plan->fips)
@@ -57,7 +58,7 @@ km_status km_measuring_begin(const km_options *options, const km_plan *plan, int
     return KM_SUCCESS;
 }
 
-static KM_RESULT check_no_errors(const km_results *results) {
+km_status km_measuring_check_no_errors(const km_results *results) {
     KM_EACH(study, results->studies) {
         KM_EACH(curve, study->curves) {
             KM_EACH(point, curve->points) {
@@ -67,6 +68,24 @@ static KM_RESULT check_no_errors(const km_results *results) {
         }
     }
     return KM_SUCCESS;
+}
+
+int km_measuring_exit_status(km_status outcome) {
+    if (outcome.code == KM_OK)
+        return KM_EXIT_DONE;
+    return km_bench_print_failure(outcome, km_interrupted() ? EXIT_SIGNALLED + km_interrupt_signal : KM_EXIT_FAILED);
+}
+
+km_plan km_measuring_plan(const km_options *options, int64_t quick_round_us) {
+    km_plan plan = km_plan_read(options, quick_round_us);
+    plan.existing = km_options_switch(options, "existing");
+    return plan;
+}
+
+km_status km_measuring_begin(const km_options *options, const km_plan *plan, int argc, char **argv,
+                             km_results *results) {
+    KM_TRY(km_report_make_folder(km_options_text(options, "out")));
+    return km_plan_begin(plan, argc, argv, results);
 }
 
 int km_measuring_end(const km_options *options, km_results *results, km_status outcome) {
@@ -81,9 +100,5 @@ int km_measuring_end(const km_options *options, km_results *results, km_status o
         if (written.code != KM_OK)
             return km_bench_print_failure(written, KM_EXIT_FAILED);
     }
-    if (outcome.code == KM_OK)
-        outcome = check_no_errors(results);
-    if (outcome.code == KM_OK)
-        return KM_EXIT_DONE;
-    return km_bench_print_failure(outcome, km_interrupted() ? EXIT_SIGNALLED + km_interrupt_signal : KM_EXIT_FAILED);
+    return km_measuring_exit_status(outcome.code == KM_OK ? km_measuring_check_no_errors(results) : outcome);
 }

@@ -15,6 +15,9 @@ static const km_option options_table[] = {
     {"in-flight", KM_OPTION_LIST, "COUNTS", "1,16,64,512", .help = "requests in flight"},
     {"payload", KM_OPTION_LIST, "SIZES", "64,16KiB",
      .help = "the smallest meets every count in flight; the others run at one, for AES"},
+    {"front-threads", KM_OPTION_LIST, "COUNTS",
+     .help = "the coordinators' front threads: the smallest meets every other setting, and several are compared on "
+             "each front"},
     {"open-loop", KM_OPTION_SWITCH, .fallback = "true", .help = "also measure latency against offered load"},
     {"flamegraph", KM_OPTION_SWITCH, .help = "profile each operation and worker count with perf"},
     {"profile-seconds", KM_OPTION_DURATION, "S", .help = "the length of a profile: 5 s, or 1 s with --quick",
@@ -26,7 +29,7 @@ static const km_command_line command = {
     .name = "keymill-bench sweep",
     .summary = "Starts clusters of several sizes, measures how each operation scales, and writes a report.",
     .example = "keymill-bench sweep --quick --flamegraph --out report",
-    .tables = (const km_option *const[]){options_table, km_measuring_options, NULL},
+    .tables = (const km_option *const[]){options_table, km_measuring_options, km_plan_options, NULL},
 };
 
 // `item` gives the name, the kind and the range of each value.
@@ -68,6 +71,8 @@ static KM_RESULT read_options(const km_options *options, km_sweep *sweep) {
     sweep->plan = km_measuring_plan(options, QUICK_ROUND_US);
     if (sweep->plan.existing && km_options_given(options, "workers"))
         return km_fail(KM_INVALID, "an existing cluster is measured with the workers that it has; leave out --workers");
+    if (sweep->plan.existing && km_options_given(options, "front-threads"))
+        return km_fail(KM_INVALID, "an existing cluster keeps its own front threads; leave out --front-threads");
     KM_TRY(read_ops(options, sweep));
     KM_TRY(read_sizes(options, (km_option){"workers", KM_OPTION_NUMBER, .min = 1, .max = KM_MAX_TESTBED_WORKERS},
                       &sweep->workers));
@@ -75,6 +80,10 @@ static KM_RESULT read_options(const km_options *options, km_sweep *sweep) {
                       &sweep->in_flight));
     KM_TRY(
         read_sizes(options, (km_option){"payload", KM_OPTION_BYTES, .max = KM_MAX_INPUT_BYTES}, &sweep->payload_bytes));
+    if (km_options_given(options, "front-threads"))
+        KM_TRY(read_sizes(options,
+                          (km_option){"front-threads", KM_OPTION_NUMBER, .min = 1, .max = KM_MAX_TESTBED_FRONT_THREADS},
+                          &sweep->front_threads));
     sweep->open_loop = km_options_switch(options, "open-loop");
     sweep->profile_us = km_options_number(options, "profile-seconds") * KM_US_PER_MS;
     if (sweep->profile_us == 0 && km_options_switch(options, "flamegraph"))

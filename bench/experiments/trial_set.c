@@ -35,17 +35,6 @@ km_trial *km_trial_set_last(km_trial_set *set) {
     return &set->trials[set->count - 1];
 }
 
-static KM_RESULT drive_front(const km_trial *trial, int64_t duration_us, km_load_result *result) {
-    return km_connections_run(trial->context, trial->workload, trial->load.in_flight, duration_us, result);
-}
-
-void km_trial_use_front(km_trial *trial, km_load_endpoint endpoint) {
-    km_load_endpoint *kept = KM_ARENA_NEW(&trial->testbed->arena, km_load_endpoint, 1);
-    *kept = endpoint;
-    trial->context = kept;
-    trial->drive = drive_front;
-}
-
 void km_study_add_bars(km_study *study, const char *title, const km_metric *metric) {
     km_chart *chart = km_study_chart(study, title, NULL);
     KM_EACH(curve, study->curves) {

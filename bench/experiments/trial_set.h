@@ -1,9 +1,8 @@
 // An experiment's trials, with the testbeds and workloads that are freed with them, and the common comparisons.
 #pragma once
 
-#include "bench/load/connections.h"
 #include "bench/testbed/server_group.h"
-#include "bench/trials/trial.h"
+#include "bench/trials/front.h"
 
 enum { KM_TRIAL_SET_CAPACITY = 16 };
 
@@ -26,8 +25,6 @@ KM_RESULT km_trial_set_add_op(km_trial_set *set, km_point *point, km_testbed *te
                               size_t in_flight);
 // The trial that was added last.
 km_trial *km_trial_set_last(km_trial_set *set);
-// Sends a trial's calls to this front instead.
-void km_trial_use_front(km_trial *trial, km_load_endpoint endpoint);
 
 // A chart with a group of bars for each curve of the study.
 void km_study_add_bars(km_study *study, const char *title, const km_metric *metric);

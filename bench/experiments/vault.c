@@ -87,9 +87,7 @@ static KM_RESULT add_comparison(km_trial_set *set, km_study *study, size_t numbe
         // The workload is prepared and checked through Keymill, but the calls go to this side.
         km_testbed *testbed = set->testbeds[side];
         km_trial_set_last(set)->testbed = testbed;
-        km_trial_use_front(km_trial_set_last(set),
-                           (km_load_endpoint){&km_transit_protocol, km_testbed_variable(testbed, "VAULT_ADDR"),
-                                              km_testbed_variable(testbed, "VAULT_TOKEN")});
+        KM_TRY(km_trial_use_front(km_trial_set_last(set), &km_bench_fronts[KM_FRONT_TRANSIT]));
     }
     return KM_SUCCESS;
 }

@@ -1,9 +1,15 @@
-// A closed loop over plain TCP connections, for the fronts that libkeymill does not speak. One thread drives it all.
+// A closed loop over TCP connections, for the fronts that libkeymill does not speak. One thread drives it all.
 #pragma once
+
+#include <openssl/types.h>
 
 #include "bench/load/recorder.h"
 #include "common/base/buffer.h"
 
+// The calls in flight on one connection, where the protocol allows several.
+enum { KM_CALLS_PER_CONNECTION = 16 };
+
+typedef struct km_connections km_connections;
 typedef struct km_load_connection km_load_connection;
 
 // The slot of one call in flight. It is reused for the next call.
@@ -18,6 +24,7 @@ typedef struct {
 
 typedef struct km_load_protocol {
     size_t calls_per_connection;
+    const char *alpn;
     KM_RESULT (*open)(km_load_connection *connection);
     // Queues the call's request.
     KM_RESULT (*send)(km_load_call *call);
@@ -35,12 +42,14 @@ typedef struct {
     const km_load_protocol *protocol;
     const char *address; // "IPV4:PORT", with or without "http://".
     const char *token;
+    const char *ca_file, *server_name; // NULL without TLS.
 } km_load_endpoint;
 
 struct km_load_connection {
-    struct km_connections *run;
+    km_connections *run;
     const km_load_endpoint *endpoint;
     int fd;
+    SSL *ssl; // NULL without TLS.
     km_buffer output;
     void *state; // The protocol's.
 };
@@ -48,8 +57,12 @@ struct km_load_connection {
 // `output` is the ciphertext, plaintext or signature as bytes, unless the status is a failure.
 void km_load_call_end(km_load_call *call, const km_status *status, km_span output);
 
-KM_RESULT km_connections_run(const km_load_endpoint *endpoint, const km_workload *workload, size_t in_flight,
-                             int64_t duration_us, km_load_result *result);
+// Opens the connections for so many calls in flight. It borrows the endpoint.
+KM_RESULT km_connections_open(const km_load_endpoint *endpoint, size_t in_flight, km_connections **out);
+// Runs the load once. After it they can only be freed.
+KM_RESULT km_connections_run(km_connections *run, const km_workload *workload, int64_t duration_us,
+                             km_load_result *result);
+void km_connections_free(km_connections **connections);
 
 // Appends the path of a Transit request, and its JSON body.
 KM_RESULT km_transit_request(const km_request *request, km_buffer *path, km_buffer *body);

@@ -119,7 +119,8 @@ static void close_connection(km_load_connection *connection) {
     nghttp2_session_del(connection->state);
 }
 
-const km_load_protocol km_grpc_protocol = {.calls_per_connection = 16,
+const km_load_protocol km_grpc_protocol = {.calls_per_connection = KM_CALLS_PER_CONNECTION,
+                                           .alpn = "h2",
                                            .open = open_connection,
                                            .send = send_request,
                                            .receive = receive,

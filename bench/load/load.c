@@ -18,6 +18,7 @@ enum { NAME_BYTES = 32 };
 
 typedef struct slot {
     struct run *run;
+    km_client *client;
     struct slot *next_idle;
     const km_load_case *sent;
     int64_t since_ns;
@@ -76,7 +77,7 @@ static void submit(slot *next, int64_t since_ns) {
     km_prefetch(case_of_draw(workload, draw + 4)->request.key, NAME_BYTES);
     next->sent = case_of_draw(workload, draw);
     next->since_ns = since_ns;
-    km_status status = km_submit(workload->client, &next->sent->request, on_reply, next);
+    km_status status = km_submit(next->client, &next->sent->request, on_reply, next);
     if (status.code != KM_OK) {
         km_recorder_errors(&next->run->recorder, 1, &status);
         release(next);
@@ -145,7 +146,8 @@ void km_load_run(const km_workload *workload, const km_load_spec *spec, km_load_
                 .changed = PTHREAD_COND_INITIALIZER};
     slot *slots = km_alloc(spec->in_flight, sizeof *slots);
     for (size_t i = 0; i < spec->in_flight; i++)
-        slots[i] = (slot){.run = &load};
+        slots[i] = (slot){.run = &load,
+                          .client = spec->client_count ? spec->clients[i % spec->client_count] : workload->client};
 
     km_recorder_start(&load.recorder, spec->duration_us, workload->spec.payload_bytes, result);
     if (spec->rate > 0)

@@ -4,6 +4,8 @@
 #include "bench/load/recorder.h"
 
 enum { KM_MAX_IN_FLIGHT = 65536, KM_OPEN_LOOP_IN_FLIGHT = 4096 };
+// Where the bench chooses the number of calls in flight, large payloads get fewer.
+enum { KM_MAX_BYTES_IN_FLIGHT = 8 << 20 };
 
 typedef struct {
     size_t in_flight; // With a rate, the most that may be in flight.
@@ -12,6 +14,9 @@ typedef struct {
     double rate;
     int64_t duration_us;
     const atomic_bool *stop; // Ends a closed loop early, once it is set. May be NULL.
+    // The calls in flight are dealt out over these, each of which is a connection. With none, the workload's is used.
+    km_client *const *clients;
+    size_t client_count;
 } km_load_spec;
 
 // Blocks until the last reply. An interrupt ends it early. Failed calls and wrong replies are counted in the result.

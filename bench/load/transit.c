@@ -121,6 +121,7 @@ static void close_connection(km_load_connection *connection) {
 }
 
 const km_load_protocol km_transit_protocol = {.calls_per_connection = 1,
+                                              .alpn = "http/1.1",
                                               .open = open_connection,
                                               .send = send_request,
                                               .receive = receive,

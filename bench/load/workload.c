@@ -94,7 +94,7 @@ static void *prepare_cases(void *context) {
     return NULL;
 }
 
-static KM_RESULT check_spec(const km_workload_spec *spec) {
+km_status km_workload_check_spec(const km_workload_spec *spec) {
     const km_bench_op *op = spec->op;
     if (spec->payload_bytes > op->max_payload_bytes)
         return km_fail(KM_INVALID, "%s takes a payload of at most %zu bytes", op->name, op->max_payload_bytes);
@@ -123,7 +123,7 @@ static void make_cases(km_workload *workload) {
 }
 
 km_status km_workload_prepare(km_client *client, const km_workload_spec *spec, km_workload **out) {
-    KM_TRY(check_spec(spec));
+    KM_TRY(km_workload_check_spec(spec));
     KM_AUTO_PTR(km_workload) workload = KM_NEW(km_workload);
     workload->client = client;
     workload->spec = *spec;

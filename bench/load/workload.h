@@ -30,6 +30,8 @@ typedef struct {
     km_arena arena;
 } km_workload;
 
+// km_workload_prepare checks this too. It needs no cluster.
+KM_RESULT km_workload_check_spec(const km_workload_spec *spec);
 // Makes the keys that are missing, and uses each once. Borrows the client and the spec's strings.
 KM_RESULT km_workload_prepare(km_client *client, const km_workload_spec *spec, km_workload **out);
 void km_workload_free(km_workload **workload);

@@ -8,13 +8,15 @@
 #include "bench/process/progress.h"
 #include "bench/profile/perf.h"
 #include "bench/report/format.h"
+#include "bench/sweep/front_threads.h"
 #include "bench/sweep/grid.h"
 #include "bench/testbed/machine.h"
 #include "bench/trials/baseline.h"
+#include "bench/trials/front.h"
 #include "common/formats/json.h"
 
-// Efficiency is the headline, so its rounds are longer. Large payloads get fewer calls in flight.
-enum { EFFICIENCY_ROUND_FACTOR = 3, MAX_BYTES_IN_FLIGHT = 8 << 20, FIGURES_A_POINT = 30, VALUES_A_FIGURE = 10 };
+// Efficiency is the headline, so its rounds are longer.
+enum { EFFICIENCY_ROUND_FACTOR = 3, FIGURES_A_POINT = 30, VALUES_A_FIGURE = 10 };
 enum { MAX_TRIALS = 3 * KM_MAX_SWEEP_VALUES * KM_MAX_SWEEP_VALUES + 1 };
 
 static const double offered_shares[] = {0.1, 0.3, 0.5, 0.7, 0.9};
@@ -23,6 +25,7 @@ typedef struct {
     const km_sweep *sweep;
     km_sizes workers;
     km_testbed *testbeds[KM_MAX_SWEEP_VALUES];
+    km_testbed *by_front_threads[KM_MAX_SWEEP_VALUES]; // The first is one of `testbeds`. All NULL unless they vary.
     bool cannot_profile;
 } cluster_set;
 
@@ -42,6 +45,8 @@ static void cluster_set_free(cluster_set *self) {
     km_progress_say("stopping the clusters");
     for (size_t i = 0; i < KM_MAX_SWEEP_VALUES; i++)
         km_testbed_free(&self->testbeds[i]);
+    for (size_t i = 1; i < KM_MAX_SWEEP_VALUES; i++)
+        km_testbed_free(&self->by_front_threads[i]);
 }
 
 static void op_sweep_free(op_sweep *self) {
@@ -58,7 +63,9 @@ static size_t payload_count(const km_sweep *sweep, const km_bench_op *op) {
 
 static size_t point_count(const km_sweep *sweep, const km_bench_op *op, size_t testbeds) {
     size_t curves = sweep->in_flight.count + 2 * payload_count(sweep, op) - 1;
-    return curves * testbeds + EFFICIENCY_ROUND_FACTOR + (sweep->open_loop ? KM_COUNT(offered_shares) : 0);
+    size_t by_front_threads = sweep->front_threads.count > 1 ? KM_BENCH_FRONT_COUNT * sweep->front_threads.count : 0;
+    return curves * testbeds + by_front_threads + EFFICIENCY_ROUND_FACTOR +
+           (sweep->open_loop ? KM_COUNT(offered_shares) : 0);
 }
 
 km_status km_sweep_check(const km_sweep *sweep) {
@@ -125,7 +132,7 @@ static void add_trials(op_sweep *self) {
         }
     }
     for (size_t i = 1; self->main_trials && i < grid->payload_count; i++) {
-        size_t fitting = MAX_BYTES_IN_FLIGHT / sweep->payload_bytes.values[i];
+        size_t fitting = KM_MAX_BYTES_IN_FLIGHT / sweep->payload_bytes.values[i];
         grid->by_payload[i] = add_curve(self, KM_MIN(self->main_trials->load.in_flight, fitting), i);
         add_bare_curve(self, i);
     }
@@ -163,7 +170,7 @@ static KM_RESULT run_open_loop(op_sweep *self) {
         double rate = ceil(offered_shares[i] * km_point_median(best, &km_metric_throughput));
         trials[i] = *closed;
         trials[i].point = km_curve_point(self->grid.open_loop, rate, "%.0f%% of the peak", offered_shares[i] * 100);
-        size_t fitting = MAX_BYTES_IN_FLIGHT / (closed->workload->spec.payload_bytes + 1) + 1;
+        size_t fitting = KM_MAX_BYTES_IN_FLIGHT / (closed->workload->spec.payload_bytes + 1) + 1;
         trials[i].load = (km_load_spec){.in_flight = KM_MIN(KM_OPEN_LOOP_IN_FLIGHT, fitting), .rate = rate};
     }
     return km_trials_continue(&self->clusters->sweep->plan, trials, KM_COUNT(trials));
@@ -220,9 +227,31 @@ static KM_RESULT sweep_op(cluster_set *clusters, const km_bench_op *op, km_resul
         km_panic("a sweep has no number of requests in flight");
     km_status status = measure(&self);
     km_grid_conclude(&self.grid);
+    if (status.code == KM_OK && clusters->by_front_threads[0])
+        status = km_sweep_front_threads(sweep, op, clusters->by_front_threads, self.grid.study);
     if (status.code != KM_OK)
         self.grid.study->not_run = km_results_text(&results->arena, status.message);
     return status;
+}
+
+// `workers` and `threads` are places in the sweep's lists.
+static KM_RESULT start_cluster(const cluster_set *self, size_t workers, size_t threads, km_testbed **out) {
+    km_testbed_spec spec = {.workers = self->workers.values[workers],
+                            .front_threads = self->sweep->front_threads.values[threads],
+                            .fips = self->sweep->plan.fips};
+    return km_testbed_start(&spec, out);
+}
+
+// They get the most workers that leave a core for each front thread, the pipeline's loop and the load generator.
+static KM_RESULT start_front_thread_clusters(cluster_set *self) {
+    const km_sizes *threads = &self->sweep->front_threads;
+    size_t other_cores = threads->values[threads->count - 1] + 2, workers = self->workers.count - 1;
+    while (workers > 0 && self->workers.values[workers] + other_cores > km_machine_cores())
+        workers--;
+    self->by_front_threads[0] = self->testbeds[workers];
+    for (size_t i = 1; i < threads->count; i++)
+        KM_TRY(start_cluster(self, workers, i, &self->by_front_threads[i]));
+    return KM_SUCCESS;
 }
 
 static KM_RESULT start_clusters(cluster_set *self) {
@@ -234,14 +263,16 @@ static KM_RESULT start_clusters(cluster_set *self) {
     }
     self->workers = self->sweep->workers;
     for (size_t i = 0; i < self->workers.count; i++)
-        KM_TRY(km_testbed_start(&(km_testbed_spec){.workers = self->workers.values[i], .fips = plan->fips},
-                                &self->testbeds[i]));
-    return KM_SUCCESS;
+        KM_TRY(start_cluster(self, i, 0, &self->testbeds[i]));
+    return self->sweep->front_threads.count > 1 ? start_front_thread_clusters(self) : KM_SUCCESS;
 }
 
 km_status km_sweep_run(const km_sweep *sweep, km_results *results) {
     KM_AUTO(cluster_set) clusters = {.sweep = sweep};
     KM_TRY(start_clusters(&clusters));
+    if (sweep->front_threads.count > 0)
+        km_results_fact(results, "Front threads",
+                        km_arena_printf(&results->arena, "%zu", sweep->front_threads.values[0]));
 
     int64_t planned_us = 0;
     for (size_t i = 0; i < sweep->op_count; i++)

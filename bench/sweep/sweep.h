@@ -1,4 +1,4 @@
-// The sweep: operation x workers x requests in flight x payload size.
+// The sweep: operation x workers x requests in flight x payload size x front threads.
 #pragma once
 
 #include "bench/trials/trial.h"
@@ -16,6 +16,7 @@ typedef struct {
     const km_bench_op *ops[KM_MAX_SWEEP_VALUES];
     size_t op_count;
     km_sizes workers, in_flight, payload_bytes;
+    km_sizes front_threads; // May be empty, for the coordinator's default.
     bool open_loop;
     int64_t profile_us; // 0 makes no flamegraphs.
 } km_sweep;

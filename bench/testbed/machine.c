@@ -115,7 +115,7 @@ void km_machine_describe(km_results *results, int argc, char **argv) {
         km_results_fact(results, "Load average before the run", km_arena_printf(arena, "%.2f", load));
     km_results_fact(results, "Keymill", KM_VERSION ", " KM_BUILD_TYPE " build");
     km_results_fact(results, "Commit", KM_BUILD_COMMIT);
-    km_results_fact(
-        results, "Libraries",
-        km_arena_printf(arena, "OpenSSL %s, nng %s", OpenSSL_version(OPENSSL_VERSION_STRING), nng_version()));
+    km_results_fact(results, "Libraries",
+                    km_arena_printf(arena, "OpenSSL %s, nng %s on the worker link",
+                                    OpenSSL_version(OPENSSL_VERSION_STRING), nng_version()));
 }

@@ -14,7 +14,7 @@ enum { MAX_WORDS = 32, START_SECONDS = 120 };
 typedef struct {
     const km_server_group_spec *spec;
     km_testbed *testbed;
-    km_buffer client_urls, worker_urls, transit_addresses;
+    km_buffer client_urls, worker_urls, transit_addresses, grpc_addresses;
 } builder;
 
 typedef struct {
@@ -29,6 +29,7 @@ static void builder_free(builder *self) {
     km_buffer_free(&self->client_urls);
     km_buffer_free(&self->worker_urls);
     km_buffer_free(&self->transit_addresses);
+    km_buffer_free(&self->grpc_addresses);
     km_testbed_free(&self->testbed);
 }
 
@@ -94,21 +95,29 @@ static KM_RESULT new_address(builder *self, size_t number, const char **out) {
 }
 
 static KM_RESULT start_coordinator(builder *self, size_t number) {
-    const char *first = NULL, *second = NULL;
-    KM_TRY(new_address(self, number, &first));
-    KM_TRY(new_address(self, number, &second));
+    const char *clients = NULL, *transit = NULL, *grpc = NULL;
+    KM_TRY(new_address(self, number, &clients));
+    KM_TRY(new_address(self, number, &transit));
+    KM_TRY(new_address(self, number, &grpc));
     KM_AUTO(km_buffer) path = {0};
     command line = {.words = {km_program_sibling("keymill-coordinator", &path)}, .count = 1};
+    ADD(&line, "--vault-listen", add_to_list(&self->transit_addresses, transit));
+    ADD(&line, "--grpc-listen", add_to_list(&self->grpc_addresses, grpc));
+    if (self->spec->front_threads)
+        ADD(&line, "--front-threads", TEXT(self, "%zu", self->spec->front_threads));
+    if (self->spec->audit)
+        ADD(&line, "--audit-dir", file(self, TEXT(self, "audit-%zu", number)));
     if (self->spec->tls) {
-        ADD(&line, "--listen", add_to_list(&self->client_urls, TEXT(self, "tls+tcp://%s", first)));
-        ADD(&line, "--worker-listen", add_to_list(&self->worker_urls, TEXT(self, "tls+tcp://%s", second)));
+        const char *workers = NULL;
+        KM_TRY(new_address(self, number, &workers));
+        ADD(&line, "--listen", add_to_list(&self->client_urls, TEXT(self, "tls+tcp://%s", clients)));
+        ADD(&line, "--worker-listen", add_to_list(&self->worker_urls, TEXT(self, "tls+tcp://%s", workers)));
         ADD(&line, "--tls-cert", file(self, SERVER_NAME ".crt"), "--tls-key", file(self, SERVER_NAME ".key"));
         ADD(&line, "--worker-ca", file(self, "worker-ca.crt"));
     } else {
         const char *socket = TEXT(self, "ipc://%s/%zu.sock", self->testbed->scratch, number);
-        ADD(&line, "--listen", add_to_list(&self->client_urls, TEXT(self, "tcp://%s", first)));
+        ADD(&line, "--listen", add_to_list(&self->client_urls, TEXT(self, "tcp://%s", clients)));
         ADD(&line, "--worker-listen", add_to_list(&self->worker_urls, socket));
-        ADD(&line, "--vault-listen", add_to_list(&self->transit_addresses, second));
     }
     const char *database = km_testbed_variable(self->spec->base, "KEYMILL_DATABASE_URL");
     return spawn(self, KM_SERVER_COORDINATOR, number, &line, KM_WORDS(TEXT(self, "KEYMILL_DATABASE_URL=%s", database)));
@@ -164,6 +173,16 @@ static KM_RESULT await_workers(builder *self) {
                    self->spec->coordinators, START_SECONDS);
 }
 
+// In the form of the env file of `kmsctl dev up`.
+static const char *write_variables(builder *self) {
+    const char *token = km_testbed_variable(self->spec->base, "KEYMILL_TOKEN");
+    return TEXT(self,
+                "export KEYMILL_ADDR=%s\nexport KEYMILL_GRPC_ADDR=%s\nexport VAULT_ADDR=%s\n"
+                "export KEYMILL_TOKEN=%s\nexport VAULT_TOKEN=%s\n",
+                km_buffer_text(&self->client_urls), km_buffer_text(&self->grpc_addresses),
+                km_buffer_text(&self->transit_addresses), token, token);
+}
+
 km_status km_server_group_start(const km_server_group_spec *spec, km_testbed **out) {
     km_progress_say("starting servers");
     KM_AUTO(builder) self = {.spec = spec, .testbed = KM_NEW(km_testbed)};
@@ -176,14 +195,10 @@ km_status km_server_group_start(const km_server_group_spec *spec, km_testbed **o
         KM_TRY(start_worker(&self, i));
     KM_TRY(await_workers(&self));
 
-    km_client_config config = KM_CLIENT_CONFIG_INIT;
-    config.address = km_buffer_text(&self.client_urls);
-    config.token = km_testbed_variable(spec->base, "KEYMILL_TOKEN");
-    config.ca_file = spec->tls ? file(&self, "coordinator-ca.crt") : NULL;
-    config.server_name = spec->tls ? SERVER_NAME : NULL;
-    KM_TRY(km_client_open_with(&config, &self.testbed->client));
-    self.testbed->env_text = TEXT(&self, "export VAULT_ADDR=%s\nexport VAULT_TOKEN=%s\n",
-                                  km_buffer_text(&self.transit_addresses), config.token);
+    self.testbed->env_text = write_variables(&self);
+    self.testbed->ca_file = spec->tls ? file(&self, "coordinator-ca.crt") : NULL;
+    self.testbed->server_name = spec->tls ? SERVER_NAME : NULL;
+    KM_TRY(km_testbed_connect(self.testbed, &self.testbed->client));
     *out = self.testbed;
     self.testbed = NULL;
     return KM_SUCCESS;

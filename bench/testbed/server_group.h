@@ -7,6 +7,8 @@
 typedef struct {
     km_testbed *base;
     size_t coordinators, workers; // Together at most KM_MAX_TESTBED_CHILDREN.
+    size_t front_threads;         // 0 is the coordinator's default.
+    bool audit;                   // Writes a record for each data operation.
     bool tls;                     // On every link. Without it, workers dial Unix sockets.
     bool fips;
     // Puts the nth coordinator and the nth worker on the network's nth host, and on one core. NULL is loopback.
@@ -15,5 +17,5 @@ typedef struct {
     const char *const *const *card_arguments;
 } km_server_group_spec;
 
-// Blocks until it serves. On loopback without TLS, its VAULT_ADDR lists each coordinator's HOST:PORT, with commas.
+// Blocks until it serves. Its VAULT_ADDR and KEYMILL_GRPC_ADDR list each coordinator's HOST:PORT, with commas.
 KM_RESULT km_server_group_start(const km_server_group_spec *spec, km_testbed **out);

@@ -40,6 +40,8 @@ static KM_RESULT dev_up(km_testbed *testbed, const km_testbed_spec *spec) {
     size_t count = 6;
     if (spec->fips)
         words[count++] = "--worker-arg=--fips";
+    if (spec->front_threads)
+        words[count++] = km_arena_printf(arena, "--coordinator-arg=--front-threads=%zu", spec->front_threads);
     if (spec->audit)
         words[count++] = km_arena_printf(arena, "--coordinator-arg=--audit-dir=%s/audit", testbed->dir);
     for (size_t i = 0; spec->arguments && spec->arguments[i] && count < MAX_WORDS - 1; i++)
@@ -111,8 +113,7 @@ km_status km_testbed_start(const km_testbed_spec *spec, km_testbed **out) {
     KM_AUTO(km_buffer) env = {0};
     KM_TRY(km_file_read(km_arena_printf(&testbed->arena, "%s/env", testbed->dir), KM_KIB(64), &env));
     testbed->env_text = km_arena_text(&testbed->arena, km_buffer_span(&env));
-    KM_TRY(km_client_open(km_testbed_variable(testbed, "KEYMILL_ADDR"), km_testbed_variable(testbed, "KEYMILL_TOKEN"),
-                          &testbed->client));
+    KM_TRY(km_testbed_connect(testbed, &testbed->client));
     KM_TRY(await_processes(testbed, spec->coordinators));
     *out = testbed;
     testbed = NULL;
@@ -140,6 +141,8 @@ void km_testbed_free(km_testbed **testbed) {
     if (!self)
         return;
     km_client_free(&self->client);
+    for (size_t i = 0; i < KM_MAX_LOAD_CLIENTS; i++)
+        km_client_free(&self->load_clients[i]);
     while (self->child_count > 0)
         km_child_stop(&self->children[--self->child_count], SIGKILL, 0);
     KM_AUTO(km_buffer) kmsctl = {0};
@@ -188,6 +191,15 @@ const char *km_testbed_variable(km_testbed *testbed, const char *name) {
             return unquote(&testbed->arena, km_span_from(line, strlen(start)));
     }
     return NULL;
+}
+
+km_status km_testbed_connect(km_testbed *testbed, km_client **out) {
+    km_client_config config = KM_CLIENT_CONFIG_INIT;
+    config.address = km_testbed_variable(testbed, "KEYMILL_ADDR");
+    config.token = km_testbed_variable(testbed, "KEYMILL_TOKEN");
+    config.ca_file = testbed->ca_file;
+    config.server_name = testbed->server_name;
+    return km_client_open_with(&config, out);
 }
 
 size_t km_testbed_count(const km_testbed *testbed, km_server_role role) {

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import signal
 import socket
 import threading
@@ -143,6 +144,57 @@ def test_a_sweep_reports_every_figure_of_every_point(report):
     assert HOSTILE.replace("/", "").replace("'", "'\\''") in Page(report / "index.html").text
 
 
+def test_a_sweep_of_front_threads_drives_each_front_and_marks_what_it_projects(tmp_path):
+    summary = run(BENCH, "sweep", "--ops", "aes-gcm-encrypt", "--workers", 1, "--in-flight", 4, "--payload", 64,
+                  "--front-threads", "3,1", "--no-open-loop", "--rounds", 3, "--seconds", 0.02, "--out", tmp_path,
+                  timeout=300).stdout.decode()
+    check_report(tmp_path)
+    [study] = results(tmp_path)["studies"]
+    for front, curve in zip(("nng", "grpc", "transit"), study["curves"][-3:]):
+        one, three = curve["points"]
+        assert (one["label"], three["label"]) == ("1 front thread", "3 front threads")
+        assert "front_thread_busy" not in one["figures"]
+        figures = three["figures"]
+        assert figures["all_fronts_busy"]["median"] > figures["front_thread_busy"]["median"] > 0
+        assert "front thread " in curve["verdict"].split(" At 3 front threads:")[1]
+        measured, projected = (study["findings"][f"{front}_front_threads_3_over_1{end}"] for end in ("", "_projected"))
+        assert measured.get("marks", []) == (["oversubscribed"] if len(os.sched_getaffinity(0)) < 5 else [])
+        assert projected["marks"] == ["projected"] and f"{projected['label']} (projected)" in summary
+
+    slower = results(tmp_path)
+    slower["studies"][0]["curves"][-1]["points"][1]["figures"]["ops_per_second"]["rounds"] = [0.001] * 3
+    (tmp_path / "slower.json").write_text(json.dumps(slower))
+    verdict = run(BENCH, "compare", tmp_path, tmp_path / "slower.json", status=1).stdout.decode()
+    assert "Transit over HTTP, 64 in flight, 1 worker, 3 front threads: Throughput" in verdict
+
+
+@pytest.mark.parametrize("options", ["--front grpc --tls", "--front transit --tls --payload 40KiB", "--audit"])
+def test_size_gives_a_cluster_that_carries_the_rate_at_the_measured_cost(options):
+    rate = 5_000_000
+    answer = json.loads(run(BENCH, "size", "--op", "aes-gcm-decrypt", "--rate", rate, "--utilization", 50,
+                            *options.split(), "--rounds", 1, "--seconds", 0.05, "--json", timeout=300).stdout)
+    for case in (answer, answer["one_at_a_time"]):
+        assert min(case["cpu_us"][part] for part in ("worker", "fronts", "loop", "link")) > 0
+        cores = {part: rate * cost / 1e6 / 0.5 for part, cost in case["cpu_us"].items()}
+        workers, coordinators = case["workers"] - 1, case["coordinators"] - 1
+        assert workers - 1 <= cores["worker"] <= workers
+        assert max(cores["loop"], cores["link"], cores["background"]) <= coordinators
+        assert cores["fronts"] <= coordinators * case["front_threads"]
+    assert "50% busy" in " ".join(answer["assumptions"])
+    assert answer["warning"] is None or "noisy" in answer["warning"]
+
+
+def test_size_measures_with_tls_and_audit_and_leaves_nothing_after_ctrl_c(spawn, short_tmp):
+    bench = spawn(BENCH, "size", "--op", "ecdsa-sign", "--rate", 1, "--tls", "--audit", "--rounds", 100,
+                  env={**clean_env(), "TMPDIR": str(short_tmp)})
+    bench.wait_ready(lambda: " left " in bench.log())
+    wait_until(lambda: list(short_tmp.glob("*/audit-0/*")), "an audit file")
+    assert any("--listen tls+tcp://" in line for line in processes_under(short_tmp))
+    bench.send_signal(signal.SIGINT)
+    assert bench.wait(120) == 130 and "Helm" not in bench.log()
+    assert not processes_under(short_tmp) and not list(short_tmp.iterdir())
+
+
 def test_report_redraws_the_same_files_from_the_json(report, tmp_path):
     run(BENCH, "report", report / "results.json", "--out", tmp_path)
     for name in ("index.html", "summary.md", "ecdsa-sign.html", "ecdsa-sign.1.1.html", "charts/ecdsa-sign.1.svg"):
@@ -216,6 +268,12 @@ def test_ctrl_c_leaves_no_process_and_keeps_what_was_measured(spawn, short_tmp, 
     (["load", "--rate", "fast"], "--rate takes a number"),
     (["sweep", "--workers", "1,none"], "--workers"),
     (["sweep", "--existing", "--workers", "2"], "leave out --workers"),
+    (["sweep", "--existing", "--front-threads", "2"], "leave out --front-threads"),
+    (["sweep", "--front-threads", "1,65"], "--front-threads"),
+    (["size", "--op", "ecdsa-sign"], "--rate"),
+    (["size", "--op", "ecdsa-sign", "--rate", "0"], "--rate takes a number"),
+    (["size", "--op", "ecdsa-sign", "--rate", "1", "--front", "smtp"], "no front named 'smtp'"),
+    (["size", "--op", "rsa-oaep-decrypt", "--rate", "1", "--payload", "1KiB"], "at most 190 bytes"),
     (["experiment", "sandbox", "--existing"], "clusters of its own"),
     (["experiment", "absent"], "no experiment named"),
 ])

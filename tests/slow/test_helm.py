@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from harness import REPO, run, unique, wait_until
+from harness.bench import BENCH
 from harness.docs import run_example
 from harness.kms_plugin import GRANTS, KmsClient
 from harness.pods import Node
@@ -146,6 +147,20 @@ def test_workers_are_guaranteed_whole_cpus_and_a_card_has_one_owner():
 def test_front_threads_follow_a_cpu_request_which_the_coordinator_cannot_see(values, threads):
     objects = render(*EVALUATION, "--set-json", f"coordinator={json.dumps(values)}")
     assert front_threads(deployment(objects, "coordinator")) == threads
+
+
+def test_the_values_that_the_bench_prints_give_the_cluster_that_it_names(tmp_path):
+    text = run(BENCH, "size", "--op", "aes-gcm-encrypt", "--rate", 2_000_000, "--front", "transit", "--audit",
+               "--rounds", 1, "--seconds", 0.05, timeout=300).stdout.decode()
+    (tmp_path / "size.yaml").write_text(text[text.index("# Helm values"):])
+    objects = render(*EVALUATION, "--values", tmp_path / "size.yaml")
+    coordinators = deployment(objects, "coordinator")
+    resources = coordinators["template"]["spec"]["containers"][0]["resources"]
+    assert f"workers        {deployment(objects, 'worker')['replicas']}," in text
+    assert (f"coordinators   {coordinators['replicas']}, of which 1 is spare, "
+            f"with {resources['requests']['cpu']} CPU") in text
+    assert f"front threads  {front_threads(coordinators)} in each" in text
+    assert resources["requests"]["memory"] and resources["limits"]["memory"]
 
 
 def test_cert_manager_gives_each_role_its_own_authority():
