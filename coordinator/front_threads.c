@@ -56,7 +56,7 @@ static void drain_fronts(km_post *post) {
 
 static void review_activity(km_post *post) {
     front_loop *self = KM_CONTAINER(post, front_loop, review);
-    bool busy = km_submitter_is_waiting(self->submitter);
+    bool busy = false;
     for (size_t i = 0; km_fronts[i]; i++)
         if (self->fronts[i] && km_fronts[i]->is_answering && km_fronts[i]->is_answering(self->fronts[i]))
             busy = true;
@@ -149,7 +149,7 @@ void km_front_threads_join(km_front_threads *threads) {
 }
 
 void km_front_threads_stop_fronts(km_front_threads *threads) {
-    // A call may have been submitted since the last check.
+    // Calls that the pipeline would refuse may still be on their way to it.
     for (size_t i = 0; i < threads->count; i++)
         if (km_submitter_is_waiting(threads->loops[i].submitter))
             return;

@@ -23,9 +23,9 @@ typedef struct {
 // It lasts until the process ends.
 KM_RESULT km_front_threads_start(const km_front_threads_config *config, km_front_threads **out);
 void km_front_threads_drain(km_front_threads *threads);
-// Whether each thread, when it was last asked, had no call in flight and no answer to send. It asks them again.
+// Whether each thread, when it was last asked, had no answer left to send. It asks them again.
 bool km_front_threads_check_quiet(km_front_threads *threads);
 // Ends the threads, and waits for them.
 void km_front_threads_join(km_front_threads *threads);
-// After the join, and only if no call is in flight: closes the fronts' ports and connections.
+// After the join, and only if the pipeline is quiet: closes the fronts' ports and connections.
 void km_front_threads_stop_fronts(km_front_threads *threads);

@@ -19,8 +19,9 @@
 #include "coordinator/ports/descriptors.h"
 
 // For DRAIN_GRACE_MS after a signal, new calls are still served: they may have been on their way. The loop stops once
-// two checks in a row find nothing pending, which gives the last answers DRAIN_CHECK_MS to leave.
-enum { DRAIN_GRACE_MS = 250, DRAIN_CHECK_MS = 50 };
+// QUIET_CHECKS in a row find nothing pending. That gives the last results one check to reach their front threads, and
+// those threads another to say whether they have sent them.
+enum { DRAIN_GRACE_MS = 250, DRAIN_CHECK_MS = 50, QUIET_CHECKS = 3 };
 
 static const km_option server_options[] = {
     {"tls-cert", KM_OPTION_TEXT, "FILE", .help = "This coordinator's certificate, for every link off loopback"},
@@ -40,7 +41,7 @@ typedef struct {
     km_front_threads *fronts;
     km_timer drain_check;
     int64_t drain_began_us;
-    bool was_quiet;
+    unsigned quiet_checks;
 } coordinator;
 
 static void check_drain(void *context) {
@@ -51,9 +52,9 @@ static void check_drain(void *context) {
 
     km_pipeline_refuse(self->pipeline);
     bool quiet = km_front_threads_check_quiet(self->fronts) && km_pipeline_is_quiet(self->pipeline);
-    if ((quiet && self->was_quiet) || elapsed_ms >= km_options_number(self->options, "drain-timeout"))
+    self->quiet_checks = quiet ? self->quiet_checks + 1 : 0;
+    if (self->quiet_checks == QUIET_CHECKS || elapsed_ms >= km_options_number(self->options, "drain-timeout"))
         event_base_loopbreak(self->loop.base);
-    self->was_quiet = quiet;
 }
 
 static void on_signal(evutil_socket_t signal, short what, void *context) {

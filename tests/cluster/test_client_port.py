@@ -1,15 +1,19 @@
 """The client port serves any nng REQ socket, and bounds what slow, deaf or unknown peers can make it hold."""
 
 import contextlib
+import fcntl
 import hashlib
 import os
 import select
+import signal
 import struct
+import termios
+import time
 from typing import Callable, Iterator
 
 import pytest
 
-from harness import TEST_BIN, free_port, resident_bytes, run, wait_until
+from harness import TEST_BIN, alive, free_port, resident_bytes, run, wait_until
 from harness.nng import REQUEST_ID, RawClient, frame_of, port_of
 from harness.processes import memory_bound
 from harness.rpc import pb
@@ -18,6 +22,9 @@ from harness.tls_node import tls_node
 MIB = 1 << 20
 HASH = pb.Call(id=1, hash=pb.HashRequest())
 GREEDY = pb.Call(generate_random=pb.GenerateRandomRequest(size_bytes=128 << 10))
+
+# Anyone can send this. Each call gets an error that is many times its size.
+EMPTY_CALLS = frame_of("", *[pb.Call()] * 10_000)
 
 
 @pytest.fixture(scope="module", params=[1, 3], ids=["one thread", "three threads"])
@@ -47,6 +54,18 @@ def was_dropped(client: RawClient) -> bool:
     poll = select.poll()
     poll.register(client.socket, select.POLLRDHUP)
     return bool(poll.poll(0))
+
+
+def wait_for_backlog(client: RawClient) -> None:
+    """Returns once the server has met a full socket, if it has more than a few MiB to send."""
+    def unread() -> int:
+        return struct.unpack("i", fcntl.ioctl(client.socket, termios.FIONREAD, bytes(4)))[0]
+
+    def has_stopped_growing() -> bool:
+        before = unread()
+        time.sleep(0.2)
+        return 0 < before == unread()
+    wait_until(has_stopped_growing, "the socket to fill")
 
 
 def test_an_ordinary_req_socket_gets_the_reply_to_each_of_its_requests(cluster, short_tmp):
@@ -79,6 +98,42 @@ def test_replies_need_no_acknowledgement(patient):
         client = dial()
         client.send(frame_of(patient.token, *[GREEDY] * 80))
         assert [len(result.generate_random.random) for result in client.results(80)] == [128 << 10] * 80
+
+
+def test_replies_that_meet_a_full_socket_go_on_when_it_is_read(patient):
+    with dialling(patient) as dial:
+        client = dial(trusted=True)
+        for _ in range(30):
+            client.send(EMPTY_CALLS)
+        wait_for_backlog(client)
+        assert len(client.results(300_000)) == 300_000
+
+
+def test_a_mere_prefix_holds_no_memory_and_so_drops_no_one(patient):
+    frame = frame_of(patient.token, pb.Call(id=1, hash=pb.HashRequest(input=bytes(100_000))))
+    with dialling(patient) as dial:
+        honest = dial(trusted=True)
+        begin_frame(honest, frame)
+        for _ in range(20):
+            dial(trusted=True).socket.sendall(struct.pack(">Q", 8 * MIB) + REQUEST_ID)
+        dial(trusted=True)
+        honest.socket.sendall(frame[-1:])
+        assert honest.results(1)[0].code == 0
+
+
+def test_a_drain_waits_for_a_client_that_reads_slowly_but_not_for_a_stranger(make_cluster):
+    cluster = make_cluster("--coordinator-arg=--drain-timeout=10m", "--coordinator-arg=--client-stall-timeout=10m")
+    pid = cluster.pid("coordinator-1")
+    with dialling(cluster) as dial:
+        known, stranger = dial(trusted=True), dial()
+        for client in (known, stranger):
+            for _ in range(30):
+                client.send(EMPTY_CALLS)
+            wait_for_backlog(client)
+        os.kill(pid, signal.SIGTERM)
+        time.sleep(1)  # Longer than a drain takes when nothing holds it up.
+        assert len(known.results(300_000)) == 300_000
+        wait_until(lambda: not alive(pid), "the coordinator to end")
 
 
 def test_strangers_unfinished_frames_take_bounded_memory_and_push_out_no_known_client(patient):
@@ -156,6 +211,21 @@ def test_a_full_port_drops_strangers_first_and_then_tells_new_clients(make_clust
         assert "client port is full: it has its limit of 2 connections" in cluster.kmsctl_fails("key", "list")
         assert all(map(admitted, known))
     wait_until(lambda: cluster.run(cluster.bin / "kmsctl", "key", "list", status=None).returncode == 0, "room")
+
+
+def test_a_slow_first_call_is_not_dropped_for_a_newcomer_even_after_a_refusal(make_cluster):
+    cluster = make_cluster("--coordinator-arg=--max-clients=1", "--coordinator-arg=--worker-timeout=5m")
+    with dialling(cluster) as dial:
+        def admitted() -> RawClient | None:
+            client = dial()
+            with contextlib.suppress(ConnectionError, struct.error):
+                return client if client.ask(frame_of("", HASH)).results[0].code == pb.CODE_UNAUTHENTICATED else None
+        client = wait_until(admitted, "room")
+        with cluster.frozen("worker-1"):
+            client.send(frame_of(cluster.token, pb.Call(id=2, timeout_ms=120_000, hash=pb.HashRequest())))
+            wait_until(lambda: cluster.metrics()["keymill_calls_in_flight"] == 1, "the call to be taken")
+            assert "client port is full" in cluster.kmsctl_fails("key", "list")
+        assert client.results(1)[0].code == 0
 
 
 @pytest.mark.parametrize("message", [b"\0\0\0\1" * 9 + REQUEST_ID, b"\0\0\0\1"])

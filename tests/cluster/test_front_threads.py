@@ -134,19 +134,22 @@ def test_the_limit_on_connections_is_the_coordinators_and_the_longest_idle_goes(
 
 
 def test_memory_that_one_thread_holds_is_taken_back_for_a_client_of_another(own):
-    most_of_a_message = struct.pack(">BI", 0, 8 * MIB) + bytes(7 * MIB + MIB // 2)
-    address, hash_method = own.address("KEYMILL_GRPC_ADDR"), "/keymill.v1.KeymillService/Hash"
-    with contextlib.ExitStack() as stack:
-        connections = [stack.enter_context(Connection(address)) for _ in range(2 * THREADS)]
-        for connection in connections:
-            assert connection.send(connection.open(hash_method), most_of_a_message) == len(most_of_a_message)
-        assert len(own.grpc().Hash(input=bytes(4 * MIB)).digest) == 32
+    def begin_message(connection: Connection, size: int) -> None:
+        most_of_it = struct.pack(">BI", 0, size + 1) + bytes(size)
+        assert connection.send(connection.open("/keymill.v1.KeymillService/Hash"), most_of_it) == len(most_of_it)
 
-        def still_held() -> int:
-            for connection in connections:
-                connection.round_trip()
-            return sum(not connection.replies[1].ended for connection in connections)
-        wait_until(lambda: still_held() <= 4, "the calls to fit in 32 MiB together")
+    address = own.address("KEYMILL_GRPC_ADDR")
+    with Connection(address) as greedy, Connection(address) as modest:
+        # That is 30 of the 32 MiB. A connection may have only two large messages under way.
+        for size in [7 * MIB + MIB // 2] * 2 + [60 << 10] * 254:
+            begin_message(greedy, size)
+        greedy.round_trip()
+        assert not greedy.replies[1].ended
+
+        begin_message(modest, 4 * MIB)
+        assert greedy.reply(1).outcome[0] == pb.CODE_RESOURCE_EXHAUSTED
+        modest.round_trip()
+        assert not modest.replies[1].ended
 
 
 def test_a_drain_waits_for_the_calls_of_every_thread(make_cluster):

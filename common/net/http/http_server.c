@@ -17,6 +17,7 @@ struct km_http_server {
     km_stream_server *streams;
     km_budget buffered;
     km_http_connection *holders; // The connections that count towards it.
+    size_t handling_count;
     bool draining;
 };
 
@@ -61,6 +62,10 @@ static const char *status_text(unsigned status) {
 
 static void enter(km_http_connection *connection, phase next) {
     const km_http_config *config = &connection->server->config;
+    if (connection->phase == HANDLING)
+        connection->server->handling_count--;
+    if (next == HANDLING)
+        connection->server->handling_count++;
     connection->phase = next;
     int64_t timeout_ms = next == IDLE ? config->idle_timeout_ms : config->request_timeout_ms;
     bool awaits_request = next == IDLE || next == READING;
@@ -230,6 +235,8 @@ static void on_closed(void *state) {
     km_http_server *server = connection->server;
     if (connection->state && server->events.closed)
         server->events.closed(server->events.context, connection->state);
+    if (connection->phase == HANDLING)
+        server->handling_count--;
     set_buffered_bytes(connection, 0);
     km_http_parser_free(&connection->parser);
     km_buffer_free(&connection->pipelined);
@@ -270,7 +277,7 @@ void km_http_server_drain(km_http_server *server) {
 }
 
 bool km_http_server_is_answering(const km_http_server *server) {
-    return km_stream_server_has_output(server->streams);
+    return server->handling_count > 0 || km_stream_server_has_output(server->streams);
 }
 
 void km_http_server_free(km_http_server **server) {

@@ -30,7 +30,7 @@ KM_RESULT km_http_server_open(struct event_base *base, const km_http_config *con
                               km_http_server **out);
 // Takes no new connections, and closes each of the others after its next reply.
 void km_http_server_drain(km_http_server *server);
-// Whether a reply is still being written.
+// Whether a request is being handled, or a reply is still being written.
 bool km_http_server_is_answering(const km_http_server *server);
 void km_http_server_free(km_http_server **server);
 

@@ -20,6 +20,7 @@ enum {
     // However fast others arrive, a connection has this long to send its first call.
     REPLACE_AFTER_MS = 100,
     SURPLUS_LIFETIME_MS = 2000,
+    INPUT_GROWTH = 4,
 };
 
 // The connections of one kind that hold memory.
@@ -59,10 +60,6 @@ struct km_nng_connection {
 
 // ---- Memory
 
-static bool is_trusted(const km_nng_connection *connection) {
-    return connection->group == &connection->server->trusted;
-}
-
 static void set_held_bytes(km_nng_connection *connection, size_t bytes) {
     holders *group = connection->group;
     if (connection->held_bytes > 0 && bytes == 0)
@@ -91,11 +88,11 @@ static bool evict_oldest(km_budget *budget, const void *spared) {
 
 // It may drop this connection too.
 static void update_held_bytes(km_nng_connection *connection) {
-    size_t input_bytes = is_trusted(connection) ? connection->input.capacity : connection->input.len;
-    size_t held = input_bytes + km_stream_output(connection->stream)->len;
+    const km_buffer *output = km_stream_output(connection->stream);
+    size_t held = connection->input.capacity + (output->len > 0 ? output->capacity : 0);
     if (connection->phase == ENDED || held <= FREE_ALLOWANCE_BYTES) {
         set_held_bytes(connection, 0);
-    } else if (held > connection->server->config.max_buffered_bytes / 2) {
+    } else if (output->len > connection->server->config.max_buffered_bytes / 2) {
         drop(connection);
     } else {
         set_held_bytes(connection, held);
@@ -141,9 +138,6 @@ static KM_RESULT take_prefix(km_nng_connection *connection) {
     size_t message_bytes = 0;
     KM_TRY(km_nng_read_prefix(km_buffer_span(&connection->input), connection->on_unix_socket, &message_bytes));
     km_buffer_truncate(&connection->input, 0);
-    // A stranger's buffer grows only as its bytes come, so that a mere prefix cannot use up the budget.
-    if (is_trusted(connection))
-        km_buffer_reserve(&connection->input, message_bytes);
     expect(connection, MESSAGE, message_bytes);
     return KM_SUCCESS;
 }
@@ -158,13 +152,22 @@ static KM_RESULT take_message(km_nng_connection *connection) {
     return KM_SUCCESS;
 }
 
+// The buffer grows only as bytes come, so that a mere prefix cannot use up a budget.
+static void add_input(km_nng_connection *connection, km_span bytes) {
+    km_buffer *input = &connection->input;
+    if (bytes.len > input->capacity - input->len)
+        km_buffer_reserve(input,
+                          KM_MIN(INPUT_GROWTH * (input->len + bytes.len), connection->wanted_bytes) - input->len);
+    km_buffer_append(input, bytes);
+}
+
 static void on_received(void *state, km_span bytes) {
     static typeof(take_message) *const takers[] = {
         [GREETING] = take_greeting, [PREFIX] = take_prefix, [MESSAGE] = take_message};
     km_nng_connection *connection = state;
     while (connection->phase != ENDED) {
         size_t count = KM_MIN(bytes.len, connection->wanted_bytes - connection->input.len);
-        km_buffer_append(&connection->input, (km_span){bytes.data, count});
+        add_input(connection, (km_span){bytes.data, count});
         bytes = km_span_from(bytes, count);
         if (connection->input.len < connection->wanted_bytes)
             break;
@@ -312,10 +315,6 @@ km_status km_nng_server_open(km_loop *loop, const km_nng_config *config, const k
     *out = server;
     server = NULL;
     return KM_SUCCESS;
-}
-
-bool km_nng_server_is_answering(const km_nng_server *server) {
-    return km_stream_server_has_output(server->streams);
 }
 
 void km_nng_server_free(km_nng_server **server) {

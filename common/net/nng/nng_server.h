@@ -30,7 +30,7 @@ typedef struct {
     const char *const *urls; // Ends with NULL. ipc://PATH, tcp://HOST:PORT on loopback, or tls+tcp://HOST:PORT.
     km_tls *tls;             // Borrowed, for tls+tcp URLs.
     unsigned max_connections;
-    // For the unfinished frames and unread replies of trusted connections; one of them may have half.
+    // For the unfinished frames and unread replies of trusted connections; one of them may leave half unread.
     size_t max_buffered_bytes;
     size_t max_stranger_bytes; // The same for all strangers.
     int64_t stall_timeout_ms;  // For the greeting or a frame to arrive, and for a peer that reads nothing.
@@ -39,8 +39,6 @@ typedef struct {
 
 KM_RESULT km_nng_server_open(km_loop *loop, const km_nng_config *config, const km_nng_events *events,
                              km_nng_server **out);
-// Whether a reply is still being written.
-bool km_nng_server_is_answering(const km_nng_server *server);
 void km_nng_server_free(km_nng_server **server);
 
 // Gives a buffer that ends in a reply frame with this backtrace. Append about `bytes` to it, before any other km_nng

@@ -107,21 +107,35 @@ static placement place_next(const port *self) {
 
 // ---- Handing a connection over
 
-// By now the connection that was to make room may have gone by itself, or have become busy.
-static void admit(const placement *place, const km_accepted *accepted) {
+static bool make_room(km_port_server *server, km_connection_kind kind) {
+    port *self = server->port;
+    return self->counts[kind] <= self->limits[kind] ||
+           server->close_idle(server, kind, km_now_us() - self->config.replace_after_ms * KM_US_PER_MS);
+}
+
+static bool move_to_surplus(port *self, km_accepted *accepted) {
+    if (accepted->kind == KM_SURPLUS || self->counts[KM_SURPLUS] >= self->limits[KM_SURPLUS])
+        return false;
+    self->counts[KM_SURPLUS]++;
+    self->counts[KM_REGULAR]--;
+    accepted->kind = KM_SURPLUS;
+    return true;
+}
+
+// By now the connection that was to make room may have gone by itself, have become busy, or have been replaced already.
+static void admit(const placement *place, km_accepted accepted) {
     km_port_server *server = place->server;
-    bool is_over_limit = place->replaces && server->port->counts[place->kind] > server->port->limits[place->kind];
-    if (is_over_limit && !server->close_idle(server, place->kind)) {
-        close(accepted->fd);
-        km_stream_port_closed(server, place->kind);
-        return;
+    if (!place->replaces || make_room(server, accepted.kind) || move_to_surplus(server->port, &accepted)) {
+        server->add(server, &accepted);
+    } else {
+        close(accepted.fd);
+        km_stream_port_closed(server, accepted.kind);
     }
-    server->add(server, accepted);
 }
 
 static void on_handed_over(km_post *post) {
     handover *arrived = KM_CONTAINER(post, handover, post);
-    admit(&arrived->place, &arrived->accepted);
+    admit(&arrived->place, arrived->accepted);
     free(arrived);
 }
 
@@ -129,7 +143,7 @@ static void hand_over(port *self, const placement *place, const km_accepted *acc
     self->counts[place->kind]++;
     place->server->connections++;
     if (place->server == self->first) {
-        admit(place, accepted);
+        admit(place, *accepted);
         return;
     }
     handover *leaving = KM_NEW(handover);
@@ -172,7 +186,7 @@ static bool accept_one(const listener *from, bool one_waits, km_accepted *out) {
     }
     if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
         pause_accepting(self, NO_DESCRIPTOR_PAUSE_US);
-        self->first->close_idle(self->first, KM_REGULAR);
+        self->first->close_idle(self->first, KM_REGULAR, km_now_us());
     }
     return false;
 }

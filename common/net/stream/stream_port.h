@@ -22,8 +22,8 @@ typedef struct km_port_server km_port_server;
 struct km_port_server {
     km_loop *loop;
     void (*add)(km_port_server *server, const km_accepted *accepted);
-    // Closes the connection of that kind that has been idle longest. False if none is idle.
-    bool (*close_idle)(km_port_server *server, km_connection_kind kind);
+    // Closes the connection of that kind that has been idle longest. False if none has been since that time.
+    bool (*close_idle)(km_port_server *server, km_connection_kind kind, int64_t idle_by_us);
     // The server keeps this up to date: since when that connection has been idle, or 0.
     _Atomic int64_t idle_since_us[KM_CONNECTION_KINDS];
 

@@ -88,11 +88,11 @@ static void destroy(km_stream *stream) {
     free(stream);
 }
 
+// libevent does not arm an event that is waiting to run, so it is always taken off first.
 static void set_armed(struct event *event, bool armed) {
+    event_del(event);
     if (armed)
         event_add(event, NULL);
-    else
-        event_del(event);
 }
 
 static void await_writable(km_stream *stream, bool wanted) {
@@ -241,7 +241,11 @@ void km_stream_flush(km_stream *stream) {
         stream->transport_deadline_us = km_now_us() + stream->server->write_timeout_us;
     }
     if (stream->written > output->len / 2) {
-        km_buffer_consume(output, stream->written);
+        // The rest moves to a buffer of its own size, or a short backlog could keep much memory.
+        km_buffer rest = {0};
+        km_buffer_append(&rest, km_span_from(km_buffer_span(output), stream->written));
+        km_buffer_free(output);
+        *output = rest;
         stream->written = 0;
     }
 
@@ -295,9 +299,9 @@ static void add_stream(km_port_server *in_port, const km_accepted *accepted) {
     stream->state = server->events.opened(server->events.context, stream);
 }
 
-static bool close_idle(km_port_server *in_port, km_connection_kind kind) {
+static bool close_idle(km_port_server *in_port, km_connection_kind kind, int64_t idle_by_us) {
     km_stream *oldest = KM_CONTAINER(in_port, km_stream_server, in_port)->idle[kind];
-    if (!oldest)
+    if (!oldest || oldest->idle_since_us > idle_by_us)
         return false;
     destroy(oldest);
     return true;
@@ -335,7 +339,7 @@ void km_stream_server_stop_accepting(km_stream_server *server) {
 
 bool km_stream_server_has_output(const km_stream_server *server) {
     for (const km_stream *stream = server->streams; stream; stream = stream->next)
-        if (stream->phase != CLOSING && !is_in_handshake(stream) && stream->written < stream->output.len)
+        if (stream->phase != CLOSING && stream->written < stream->output.len)
             return true;
     return false;
 }

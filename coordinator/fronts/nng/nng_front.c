@@ -16,6 +16,9 @@
 #define SMALL_FRAME_BYTES KM_KIB(16)
 // What a result adds to its response or message, at most.
 enum { RESULT_OVERHEAD_BYTES = 32 };
+// Only an answer shows whether a token is valid. So a stranger is not dropped to make room while one of its first few
+// frames waits for an answer. That allows for a login, and for a call that is refused before its token is looked at.
+enum { PROTECTED_FRAMES = 4 };
 
 // The request frames that are in flight on all threads. The pipeline counts only the calls that are open, but one small
 // call keeps its whole frame in memory.
@@ -34,18 +37,13 @@ typedef struct {
     bool draining;
 } front;
 
-typedef enum {
-    NEW,       // No call of its has been answered yet.
-    ANONYMOUS, // Its calls have had no valid token.
-    TRUSTED,
-} standing;
-
 typedef struct client {
     struct client *prev, *next;
     front *front;
     km_nng_connection *connection; // NULL once it has closed.
     km_caller *caller;
-    standing standing;
+    bool is_trusted, is_protected;
+    unsigned protected_frames;
     struct request *requests;
     size_t request_bytes;
 } client;
@@ -122,20 +120,29 @@ static void close_slot(request *frame) {
     free_if_unused(peer);
 }
 
-static void review_standing(client *peer, bool had_valid_token) {
+static void protect_stranger(client *peer) {
+    if (peer->protected_frames == PROTECTED_FRAMES)
+        return;
+    peer->protected_frames++;
+    peer->is_protected = true;
+    km_stream_set_idle(km_nng_stream(peer->connection), false);
+}
+
+static void review_stranger(client *peer, bool had_valid_token) {
     if (had_valid_token)
         km_nng_trust(peer->connection);
-    else if (peer->standing == NEW)
+    else if (peer->is_protected)
         km_stream_set_idle(km_nng_stream(peer->connection), true);
-    peer->standing = had_valid_token ? TRUSTED : ANONYMOUS;
+    peer->is_trusted = had_valid_token;
+    peer->is_protected = false;
 }
 
 static void call_is_done(km_call *call, const km_status *status, km_span response) {
     slot *done = KM_CONTAINER(call, slot, call);
     client *peer = done->request->client;
     if (peer->connection) {
-        if (peer->standing != TRUSTED)
-            review_standing(peer, call->had_valid_token);
+        if (!peer->is_trusted)
+            review_stranger(peer, call->had_valid_token);
         km_frame_result result = {
             .id = done->id, .code = status->code, .method = call->method ? call->method->id : 0, .response = response};
         if (status->code != KM_OK)
@@ -189,13 +196,12 @@ static void start_calls(client *peer, size_t count, km_nng_request message) {
     *frame = (request){.client = peer,
                        .message = message,
                        .bytes = request_size(count) + message.bytes.len,
-                       .is_from_stranger = peer->standing != TRUSTED,
+                       .is_from_stranger = !peer->is_trusted,
                        .open = 1};
     count_frame(frame, 0, frame->bytes);
     DL_APPEND(peer->requests, frame);
-    // Only its first answer shows whether its token is valid, so it is not dropped to make room until then.
-    if (peer->standing == NEW)
-        km_stream_set_idle(km_nng_stream(peer->connection), false);
+    if (!peer->is_trusted)
+        protect_stranger(peer);
 
     int64_t now_us = km_now_us();
     for (km_span rest = message.frame, item; km_frame_next(&rest, &item);)
@@ -210,7 +216,7 @@ static void start_calls(client *peer, size_t count, km_nng_request message) {
 static KM_RESULT check_room(const client *peer, size_t frame_bytes) {
     const frame_memory *frames = peer->front->frames;
     bool is_far_over = frames->bytes > frames->max_bytes + frames->max_bytes / 4 + 2 * (size_t)KM_MAX_FRAME_BYTES;
-    bool strangers_are_over = peer->standing != TRUSTED && peer->request_bytes + frame_bytes > SMALL_FRAME_BYTES &&
+    bool strangers_are_over = !peer->is_trusted && peer->request_bytes + frame_bytes > SMALL_FRAME_BYTES &&
                               frames->stranger_bytes > KM_MAX(frames->max_bytes / 4, 2 * (size_t)KM_MAX_FRAME_BYTES);
     return is_far_over || strangers_are_over ? km_call_no_room_for_frame() : KM_SUCCESS;
 }
@@ -318,8 +324,12 @@ static void drain(void *state) {
         reply_without_results(peer, KM_NNG_FIXED_BACKTRACE, (km_span){0});
 }
 
+// A stranger that does not read must not hold up the drain.
 static bool is_answering(void *state) {
-    return km_nng_server_is_answering(((front *)state)->server);
+    for (const client *peer = ((front *)state)->clients; peer; peer = peer->next)
+        if (peer->is_trusted && km_stream_output(km_nng_stream(peer->connection))->len > 0)
+            return true;
+    return false;
 }
 
 static void stop(void *state) {
