@@ -1,45 +1,18 @@
 """keymill-bench tells the truth: about wrong replies, stalls and slowdowns, and in what it writes."""
 
-import contextlib
 import json
 import os
 import signal
-import socket
-import threading
 import time
 
 import pytest
 
 from harness import clean_env, run, wait_until
 from harness.bench import BENCH, Page, check_report, csv_rows, points, processes_under, results
+from harness.proxy import proxy
 
 OPERATIONS = ["aes-gcm-encrypt", "rsa-oaep-decrypt", "ecdsa-sign"]
 HOSTILE = "=1+1 \"'><script>alert(1)</script>&amp; ]]> |é"
-
-
-@contextlib.contextmanager
-def proxy(cluster, requests=lambda data: data, replies=lambda data: data):
-    """Stands between the bench and the coordinator, and passes what each sends through a function."""
-    def pump(source, sink, change):
-        with contextlib.suppress(OSError):
-            while data := source.recv(1 << 16):
-                sink.sendall(change(data))
-            sink.shutdown(socket.SHUT_WR)
-
-    def serve():
-        host, port = cluster.address().removeprefix("tcp://").split(":")
-        with contextlib.suppress(OSError), contextlib.ExitStack() as sockets:
-            while True:
-                near = sockets.enter_context(listener.accept()[0])
-                far = sockets.enter_context(socket.create_connection((host, int(port))))
-                for ends in ((near, far, requests), (far, near, replies)):
-                    ends[1].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    threading.Thread(target=pump, args=ends, daemon=True).start()
-
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=serve, daemon=True).start()
-        yield f"tcp://127.0.0.1:{listener.getsockname()[1]}"
-        listener.shutdown(socket.SHUT_RDWR)
 
 
 def load(cluster, *options, **keywords):
@@ -69,7 +42,7 @@ def test_wrong_replies_count_as_errors(cluster, op):
     def alter(data):
         return data.replace(b"keymill-bench input", b"keymill-bench INPUT")
 
-    with proxy(cluster, **{"replies" if "decrypt" in op else "requests": alter}) as address:
+    with proxy(cluster.address(), **{"replies" if "decrypt" in op else "requests": alter}) as address:
         result, message = load(cluster, "--op", op, KEYMILL_ADDR=address, status=1)
     assert result["errors"] > 0 and "a reply was wrong" in message
 
@@ -99,7 +72,7 @@ def test_an_injected_slowdown_fails_compare_and_a_rerun_does_not(cluster, tmp_pa
             time.sleep(delay if b"keymill-bench input" in data else 0)
             return data
 
-        with proxy(cluster, requests=slow) as address:
+        with proxy(cluster.address(), requests=slow) as address:
             cluster.run(BENCH, "sweep", "--existing", "--ops", "aes-gcm-encrypt", "--in-flight", 1, "--payload", 64,
                         "--no-open-loop", "--rounds", 3, "--seconds", 0.05, "--out", tmp_path / name,
                         KEYMILL_ADDR=address)

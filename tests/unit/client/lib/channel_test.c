@@ -207,6 +207,59 @@ TEST(a_lasting_refusal_and_a_missing_coordinator_are_named_before_the_deadline) 
     assert_fails(call(f), KM_UNAVAILABLE, "no coordinator is reachable: cannot connect to tcp://127.0.0.1");
 }
 
+TEST(a_full_port_is_named_and_is_not_dialled_in_a_hot_loop) {
+    fixture *f = *state;
+    f->mocks[0].full = true;
+    mock_coordinator_start(&f->mocks[0]);
+    assert_ok(km_client_open(f->mocks[0].url, "t", &f->client));
+    int64_t began_us = km_now_us();
+    assert_fails(call(f), KM_UNAVAILABLE, "the coordinator's client port is full");
+    // The pauses are 50, 100 and 200 ms, and then 400 ms each.
+    assert_in_range(f->mocks[0].connections, 1, 5 + (km_now_us() - began_us) / (400 * KM_US_PER_MS));
+    f->mocks[0].full = false;
+    assert_ok(call(f));
+}
+
+TEST(a_full_port_fails_no_call_while_another_coordinator_serves) {
+    fixture *f = *state;
+    open_client(f, 2);
+    f->mocks[0].full = true;
+    while (f->mocks[0].calls == 0)
+        assert_ok(call(f));
+    for (int i = 0; i < 20; i++)
+        assert_ok(call(f));
+}
+
+TEST(an_idle_client_dials_again_only_for_its_next_call) {
+    fixture *f = *state;
+    open_client(f, 1);
+    mock_coordinator_stop(&f->mocks[0]);
+    mock_coordinator_start(&f->mocks[0]);
+    usleep(200 * KM_US_PER_MS);
+    assert_int_equal(f->mocks[0].connections, 1);
+    assert_ok(call(f));
+    assert_int_equal(f->mocks[0].connections, 2);
+}
+
+static void expect_the_librarys_thread(void *context, const km_reply *reply) {
+    fixture *f = context;
+    char name[16] = "";
+    pthread_getname_np(pthread_self(), name, sizeof name);
+    f->failed += strcmp(name, "km-client") != 0 || !km_span_equal(km_secret_span(&reply->output), fast.input);
+    f->answered++;
+}
+
+TEST(a_callback_runs_on_the_librarys_thread_even_if_a_caller_read_its_reply) {
+    fixture *f = *state;
+    open_client(f, 1);
+    for (int i = 0; i < 300; i++) {
+        assert_ok(km_submit(f->client, &fast, expect_the_librarys_thread, f));
+        assert_ok(call(f));
+    }
+    WAIT_FOR(f->answered == 300);
+    assert_int_equal(f->failed, 0);
+}
+
 TEST(a_call_ends_at_its_deadline) {
     fixture *f = *state;
     open_with(f, 1, (km_client_config){.token = "t", .timeout_ms = 100});
@@ -319,6 +372,10 @@ int main(void) {
         CLIENT_TEST(a_draining_coordinator_gets_no_new_calls),
         CLIENT_TEST(unavailable_is_retried_but_busy_and_denied_are_not),
         CLIENT_TEST(a_lasting_refusal_and_a_missing_coordinator_are_named_before_the_deadline),
+        CLIENT_TEST(a_full_port_is_named_and_is_not_dialled_in_a_hot_loop),
+        CLIENT_TEST(a_full_port_fails_no_call_while_another_coordinator_serves),
+        CLIENT_TEST(an_idle_client_dials_again_only_for_its_next_call),
+        CLIENT_TEST(a_callback_runs_on_the_librarys_thread_even_if_a_caller_read_its_reply),
         CLIENT_TEST(a_call_ends_at_its_deadline),
         CLIENT_TEST(calls_in_flight_have_a_limit),
         CLIENT_TEST(a_blocking_call_in_a_callback_is_refused),

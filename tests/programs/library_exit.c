@@ -1,0 +1,34 @@
+// library_exit: exits while libkeymill is at work on other threads, with calls and with new connections.
+#include "tests/support/library_load.h"
+#include "tests/support/loopback.h"
+
+static test_library_load load;
+static km_client *unused_client;
+static atomic_uint clients_opened;
+
+static void *open_clients(void *unused) {
+    for (;;) {
+        KM_AUTO_PTR(km_client) client = NULL;
+        if (km_client_open(NULL, NULL, &client).code != KM_OK || test_library_call(client).code != KM_OK)
+            return unused;
+        clients_opened++;
+    }
+}
+
+// It is registered first, so it runs after OpenSSL's exit handler, as the destructor of a C++ global would. The pause
+// gives the other threads time to touch what OpenSSL has freed.
+static void end_slowly(void) {
+    km_client_free(&unused_client);
+    usleep(100 * 1000);
+}
+
+int main(void) {
+    assert_int_equal(atexit(end_slowly), 0);
+    assert_ok(km_client_open(NULL, NULL, &unused_client));
+    assert_ok(km_client_open(NULL, NULL, &load.client));
+    test_library_load_start(&load);
+    pthread_t opener;
+    assert_int_equal(pthread_create(&opener, NULL, open_clients, NULL), 0);
+    WAIT_FOR(clients_opened > 0);
+    return load.failures > 0;
+}
