@@ -3,7 +3,8 @@
 // Threads may share a client; their calls then travel in the same frames. Calls are spread over the coordinators, and
 // one that a coordinator fails to answer is tried on another. A change is never applied twice.
 // KM_UNAVAILABLE and KM_ABORTED are retried for about 2.5 s. KM_BUSY (overload or a rate limit) is returned at once.
-// A process that has opened a client cannot use the library in a forked child, short of exec.
+// A client works in the child of a fork, on new connections; the calls that were in flight stay with the parent.
+// The library never ends its host or raises SIGPIPE. When memory runs out, a function fails with KM_BUSY.
 // Inputs are borrowed for the length of the function call. Outputs are set only on success.
 #ifndef KEYMILL_H
 #define KEYMILL_H
@@ -20,7 +21,7 @@ typedef struct km_client km_client;
 // Of token, token_file and role the first that is set counts; their variables are read only if all three are NULL.
 typedef struct {
     size_t size;                // Lets later releases add fields.
-    const char *address;        // KEYMILL_ADDR: nng URLs, separated by commas.
+    const char *address;        // KEYMILL_ADDR: tls+tcp://, tcp:// or ipc:// URLs, separated by commas.
     const char *token;          // KEYMILL_TOKEN
     const char *token_file;     // KEYMILL_TOKEN_FILE: read again when the token is refused.
     const char *namespace_name; // KEYMILL_NAMESPACE
