@@ -10,11 +10,18 @@
 
 // ---- The threads
 
-// OpenSSL would otherwise free its state for the thread as the thread ends, which is outside the lock.
+// OpenSSL frees its state for a thread as the thread ends, which is outside the lock. So that is done here first. Once
+// the process is exiting it is too late for either, and the thread must never end.
 static void *end_thread(km_channel *channel) {
-    if (channel->subchannels.settings.tls && !km_host_is_exiting())
+    bool uses_openssl = channel->subchannels.settings.tls != NULL, exiting = km_host_is_exiting();
+    if (uses_openssl && !exiting)
         OPENSSL_thread_stop();
+    channel->threads_at_work--;
+    pthread_cond_signal(&channel->thread_ended);
     pthread_mutex_unlock(&channel->lock.mutex);
+    if (uses_openssl && exiting)
+        for (;;)
+            pause();
     return NULL;
 }
 
@@ -72,6 +79,7 @@ static KM_RESULT start_threads(km_channel *channel) {
             continue;
         KM_TRY(km_thread_start(threads[i].name, threads[i].run, channel, &channel->threads[i].id));
         channel->threads[i].running = true;
+        channel->threads_at_work++;
     }
     return KM_SUCCESS;
 }
@@ -106,7 +114,9 @@ static void forget_parent(km_channel *channel) {
     channel->has_poller = false;
     channel->sleepers = NULL;
     channel->wake_own_thread = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    channel->thread_ended = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     memset(channel->threads, 0, sizeof channel->threads);
+    channel->threads_at_work = 0;
     channel->inherited = false;
 }
 
@@ -149,6 +159,7 @@ km_status km_channel_open(const km_channel_config *config, km_channel **out) {
         .lock = {.mutex = PTHREAD_MUTEX_INITIALIZER, .in_child = note_fork},
         .subchannels = {.calls = &channel->calls, .targets = &channel->targets, .settings = {.epoll_fd = -1}},
         .wake_own_thread = PTHREAD_COND_INITIALIZER,
+        .thread_ended = PTHREAD_COND_INITIALIZER,
         .keep_token = config->keep_token,
         .keeper_context = config->keeper_context};
     KM_TRY(km_host_lock_register(&channel->lock));
@@ -178,9 +189,11 @@ static void stop(km_channel *channel) {
     pthread_cond_signal(&channel->wake_own_thread);
     pthread_cond_signal(&channel->targets.lookup_wanted);
     pthread_cond_signal(&calls->needs_token);
+    while (channel->threads_at_work > 0)
+        pthread_cond_wait(&channel->thread_ended, &channel->lock.mutex);
     pthread_mutex_unlock(&channel->lock.mutex);
 
-    for (size_t i = 0; i < KM_CHANNEL_THREADS; i++)
+    for (size_t i = 0; i < KM_CHANNEL_THREADS && !km_host_is_exiting(); i++)
         if (channel->threads[i].running)
             pthread_join(channel->threads[i].id, NULL);
 }
@@ -204,6 +217,7 @@ void km_channel_free(km_channel **channel) {
     km_targets_free(&self->targets);
     km_call_table_free(&self->calls);
     pthread_cond_destroy(&self->wake_own_thread);
+    pthread_cond_destroy(&self->thread_ended);
     pthread_mutex_destroy(&self->lock.mutex);
     free(self);
     *channel = NULL;

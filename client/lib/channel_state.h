@@ -38,6 +38,8 @@ struct km_channel {
         pthread_t id;
         bool running;
     } threads[KM_CHANNEL_THREADS];
+    size_t threads_at_work;
+    pthread_cond_t thread_ended;
 
     bool started;   // It has its epoll set, its subchannels and its threads.
     bool inherited; // This is the child of a fork, and the calls, connections and threads are still the parent's.

@@ -6,13 +6,23 @@ static test_library_load load;
 static km_client *unused_client;
 static atomic_uint clients_opened;
 
+// After OpenSSL's exit handler, what belongs to OpenSSL cannot be freed.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the sanitizer looks for this name.
+__attribute__((visibility("default"), used)) int __lsan_is_turned_off(void) {
+    return 1;
+}
+
 static void *open_clients(void *unused) {
     for (;;) {
         KM_AUTO_PTR(km_client) client = NULL;
         if (km_client_open(NULL, NULL, &client).code != KM_OK || test_library_call(client).code != KM_OK)
-            return unused;
+            break;
         clients_opened++;
     }
+    // A thread that has used OpenSSL, through any library, must not end while OpenSSL's exit handler runs.
+    for (;;)
+        pause();
+    return unused;
 }
 
 // It is registered first, so it runs after OpenSSL's exit handler, as the destructor of a C++ global would. The pause

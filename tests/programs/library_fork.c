@@ -20,6 +20,17 @@ __attribute__((visibility("default"), used)) const char *__tsan_default_options(
     return "die_after_fork=0";
 }
 
+// A new thread would get the stack, and so the id, of one of the parent's, which ThreadSanitizer takes to be alive.
+static void avoid_the_parents_stacks(void) {
+    pthread_attr_t options;
+    size_t bytes = 0;
+    pthread_getattr_default_np(&options);
+    pthread_attr_getstacksize(&options, &bytes);
+    pthread_attr_setstacksize(&options, bytes + KM_MIB(1));
+    pthread_setattr_default_np(&options);
+    pthread_attr_destroy(&options);
+}
+
 typedef KM_RESULT child_work(void);
 
 // The child makes no CMocka assertion, since a failed one would go on to the next test there.
@@ -29,6 +40,7 @@ static pid_t start_child(child_work *work) {
         return child;
     signal(SIGSEGV, SIG_DFL);
     alarm(60);
+    avoid_the_parents_stacks();
     km_status status = work();
     if (status.code != KM_OK)
         dprintf(STDERR_FILENO, "in the child: %s\n", status.message);
