@@ -16,9 +16,9 @@ static size_t end_of_string(km_span text, size_t at) {
     return KM_MIN(at + 1, text.len);
 }
 
-km_json_outline km_json_outline_of(km_span source, size_t max_strings) {
-    km_json_outline outline = {.source = source};
-    uint8_t *to = km_buffer_reserve(&outline.text, source.len);
+void km_json_outline_make(km_json_outline *outline, km_span source, size_t max_strings) {
+    outline->source = source;
+    uint8_t *to = km_buffer_reserve(&outline->text, source.len);
 
     for (size_t at = 0; at < source.len;) {
         uint8_t c = source.data[at++];
@@ -27,10 +27,10 @@ km_json_outline km_json_outline_of(km_span source, size_t max_strings) {
             continue;
 
         size_t plain_end = at + km_json_plain_len(km_span_from(source, at));
-        bool has_room = outline.strings.len / sizeof(extent) < max_strings;
+        bool has_room = outline->strings.len / sizeof(extent) < max_strings;
         if (plain_end < source.len && source.data[plain_end] == '"' && has_room) {
             const extent string = {(uint32_t)at, (uint32_t)(plain_end - at)};
-            km_buffer_append(&outline.strings, (km_span){(const uint8_t *)&string, sizeof string});
+            km_buffer_append(&outline->strings, (km_span){(const uint8_t *)&string, sizeof string});
             *to++ = '"';
             at = plain_end + 1;
         } else {
@@ -39,8 +39,7 @@ km_json_outline km_json_outline_of(km_span source, size_t max_strings) {
             at = end;
         }
     }
-    outline.text.len = (size_t)(to - outline.text.data);
-    return outline;
+    outline->text.len = (size_t)(to - outline->text.data);
 }
 
 static extent extent_at(const km_json_outline *outline, size_t at) {

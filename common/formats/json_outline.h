@@ -13,7 +13,8 @@ typedef struct {
 } km_json_outline;
 
 // The source must outlast the outline, and be under 4 GiB. Strings after the first max_strings are left as they are.
-km_json_outline km_json_outline_of(km_span source, size_t max_strings);
+// The outline starts as {0}.
+void km_json_outline_make(km_json_outline *outline, km_span source, size_t max_strings);
 // What the next empty string of the outline holds in the source.
 km_span km_json_outline_take_string(km_json_outline *outline);
 // Turns an offset in the outline into one in the source.

@@ -130,17 +130,18 @@ static const yajl_callbacks callbacks = {
     .yajl_end_array = on_end,
 };
 
-static KM_RESULT parse(km_span source, bool borrows, const char *what, km_arena *arena, const km_json **out) {
+static KM_RESULT parse(km_json_outline *outline, km_span source, bool borrows, const char *what, km_arena *arena,
+                       const km_json **out) {
     if (source.len > KM_JSON_MAX_BYTES)
         return km_fail(KM_INVALID, "the %s is over the limit of %d MiB for JSON", what, KM_JSON_MAX_BYTES >> 20);
 
     // Each value can have a name and a string.
-    KM_AUTO(km_json_outline) outline = km_json_outline_of(source, 2 * (size_t)KM_JSON_MAX_VALUES);
-    km_span text = km_buffer_span(&outline.text);
+    km_json_outline_make(outline, source, 2 * (size_t)KM_JSON_MAX_VALUES);
+    km_span text = km_buffer_span(&outline->text);
 
     reader r; // Its stack of open containers is left unset, since clearing it would cost every request.
     r.arena = arena;
-    r.outline = &outline;
+    r.outline = outline;
     r.borrows = borrows;
     r.root = NULL;
     r.depth = 0;
@@ -156,7 +157,7 @@ static KM_RESULT parse(km_span source, bool borrows, const char *what, km_arena 
     size_t taken = text.len > 0 ? yajl_get_bytes_consumed(parser) : 0;
     if (result == yajl_status_error)
         return km_fail(KM_INVALID, "the %s is not JSON: there is a mistake near byte %zu", what,
-                       km_json_outline_source_offset(&outline, taken));
+                       km_json_outline_source_offset(outline, taken));
     if (result == yajl_status_client_canceled && r.values > KM_JSON_MAX_VALUES)
         return km_fail(KM_INVALID, "the %s is over the limit of %d JSON values", what, KM_JSON_MAX_VALUES);
     if (result == yajl_status_client_canceled)
@@ -168,17 +169,33 @@ static KM_RESULT parse(km_span source, bool borrows, const char *what, km_arena 
         return km_fail(KM_INVALID, "the %s is not JSON: it ends too soon", what);
     if (km_span_trim(km_span_from(text, taken)).len > 0)
         return km_fail(KM_INVALID, "the %s is not JSON: more follows its end at byte %zu", what,
-                       km_json_outline_source_offset(&outline, taken));
+                       km_json_outline_source_offset(outline, taken));
     *out = r.root;
     return KM_SUCCESS;
 }
 
+typedef struct {
+    km_json_outline *outline;
+    km_span text;
+    const char *what;
+    km_arena *arena;
+    const km_json **out;
+} parse_job;
+
+static KM_RESULT parse_with_copies(void *context) {
+    const parse_job *job = context;
+    return parse(job->outline, job->text, false, job->what, job->arena, job->out);
+}
+
+// libkeymill comes here. If a panic were caught further out, the outline would not be wiped.
 km_status km_json_parse(km_span text, const char *what, km_arena *arena, const km_json **out) {
-    return parse(text, false, what, arena, out);
+    KM_AUTO(km_json_outline) outline = {0};
+    return km_catch_panic(parse_with_copies, &(parse_job){&outline, text, what, arena, out});
 }
 
 km_status km_json_parse_borrowing(km_span text, const char *what, km_arena *arena, const km_json **out) {
-    return parse(text, true, what, arena, out);
+    KM_AUTO(km_json_outline) outline = {0};
+    return parse(&outline, text, true, what, arena, out);
 }
 
 const km_json *km_json_get(const km_json *object, const char *name) {

@@ -22,7 +22,8 @@ TEST(a_plain_run_ends_at_the_first_other_character) {
 }
 
 TEST(only_plain_strings_are_emptied_and_only_so_many) {
-    KM_AUTO(km_json_outline) outline = km_json_outline_of(km_span_of("[\"ab\",\"c\\\"d\",\"\",\"e\",\"f\",\"\"]"), 3);
+    KM_AUTO(km_json_outline) outline = {0};
+    km_json_outline_make(&outline, km_span_of("[\"ab\",\"c\\\"d\",\"\",\"e\",\"f\",\"\"]"), 3);
     assert_string_equal(km_buffer_text(&outline.text), "[\"\",\"c\\\"d\",\"\",\"\",\"f\",\"\"]");
     static const char *const strings[] = {"ab", "", "e", ""};
     for (size_t i = 0; i < KM_COUNT(strings); i++)
