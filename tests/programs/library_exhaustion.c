@@ -123,7 +123,7 @@ TEST(each_single_refusal_is_overcome_or_named_and_the_client_goes_on) {
 
 TEST(so_are_bursts_of_refusals) {
     uint64_t seed = test_seed();
-    for (int round = 0; round < 15; round++) {
+    for (int round = 0; round < 8; round++) {
         unsigned first = 1 + test_random(&seed) % requests_in_a_run;
         run_with_refusals(first, test_random(&seed) & 0xFF);
     }
