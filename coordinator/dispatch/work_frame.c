@@ -2,7 +2,8 @@
 
 // A frame of this size still fits a core's cache while it is copied and wiped.
 #define COMFORTABLE_BYTES KM_KIB(256)
-#define TAIL_BYTES KM_KIB(64)
+// A tail saves a copy but ends its frame, and a frame costs more than a copy. So only a job too large to share is one.
+#define TAIL_BYTES (COMFORTABLE_BYTES / 2)
 
 km_work_frame km_work_frame_open(km_buffer *bytes, uint64_t id, km_cost_class cost_class) {
     size_t opened = km_work_open(bytes, id, cost_class == KM_COST_ASYMMETRIC);

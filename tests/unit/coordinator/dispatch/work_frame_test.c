@@ -4,7 +4,7 @@
 #include "tests/support/unit.h"
 
 TEST(a_version_travels_once_and_a_large_request_ends_the_frame) {
-    KM_AUTO(km_secret) large = km_secret_new(KM_KIB(100));
+    KM_AUTO(km_secret) large = km_secret_new(KM_KIB(150));
     km_job_version first = {.record = km_span_of("\x18\x01")}, second = {.record = km_span_of("\x18\x02")};
     km_job jobs[] = {
         {.operation = 16, .version = &first, .request = km_span_of("a")},
@@ -30,9 +30,20 @@ TEST(a_version_travels_once_and_a_large_request_ends_the_frame) {
     assert_int_equal(message->work->jobs[1]->request.len, large.len);
 }
 
+TEST(requests_share_a_frame_while_they_fit) {
+    KM_AUTO(km_secret) request = km_secret_new(KM_KIB(70));
+    km_job job = {.operation = 16, .request = km_secret_span(&request)};
+    KM_AUTO(km_buffer) bytes = {0};
+    km_work_frame frame = km_work_frame_open(&bytes, 42, KM_COST_SYMMETRIC);
+    while (km_work_frame_fits(&frame, &job))
+        km_work_frame_add(&frame, &job);
+    assert_int_equal(frame.job_count, 3);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_version_travels_once_and_a_large_request_ends_the_frame),
+        cmocka_unit_test(requests_share_a_frame_while_they_fit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
