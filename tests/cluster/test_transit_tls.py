@@ -1,5 +1,6 @@
 """The Transit front over TLS, and logging in through it."""
 
+import contextlib
 import http.client
 import os
 import socket
@@ -61,6 +62,43 @@ def test_requests_in_records_that_arrive_together(secure, pki):
             link.sendall(f"POST /v1/transit/random HTTP/{version}\r\nX-Vault-Token: {secure.token}\r\n\r\n".encode())
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
         assert link.makefile("rb").read().count(b"random_bytes") == 20
+
+
+def test_records_that_arrive_in_pieces_while_buffers_are_released(secure, pki):
+    """The server releases its TLS buffers four times a second. Each piece waits that long, at another stage."""
+    transit = client(secure, pki)
+    incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+    session = transit.tls.wrap_bio(incoming, outgoing, server_hostname="127.0.0.1")
+    with socket.create_connection(transit.endpoint, 60) as link:
+        def complete(step):
+            while True:
+                try:
+                    return step()
+                except ssl.SSLWantReadError:
+                    link.sendall(outgoing.read())
+                    received = link.recv(65536)
+                    assert received, "the server closed the connection"
+                    incoming.write(received)
+
+        complete(session.do_handshake)
+        link.sendall(outgoing.read())
+        for cut in (0, 3, 5, 20):  # A record's header has five bytes.
+            session.write(f"POST /v1/transit/random HTTP/1.1\r\nX-Vault-Token: {secure.token}\r\n\r\n".encode())
+            record = outgoing.read()
+            link.sendall(record[:cut])
+            time.sleep(0.3)
+            link.sendall(record[cut:])
+            assert b"random_bytes" in complete(lambda: session.read(65536))
+
+
+def test_more_busy_connections_than_may_keep_their_buffers(secure, pki):
+    transit = client(secure, pki)
+    with contextlib.ExitStack() as stack:
+        links = [stack.enter_context(transit.tls.wrap_socket(socket.create_connection(transit.endpoint, 60),
+                                                             server_hostname="127.0.0.1")) for _ in range(300)]
+        for link in links:
+            link.sendall(f"POST /v1/transit/random HTTP/1.1\r\nX-Vault-Token: {secure.token}\r\n\r\n".encode())
+        assert all(b"random_bytes" in link.recv(65536) for link in links)
 
 
 def test_plaintext_and_old_tls_get_no_answer(secure, pki):

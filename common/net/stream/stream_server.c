@@ -18,6 +18,7 @@
 enum {
     READ_BYTES = 64 << 10,
     KEPT_OUTPUT_BYTES = 8 << 10,
+    MAX_KEEPING_TLS_BUFFERS = 128, // Connections, at about 34 KiB each.
     SWEEP_INTERVAL_US = 250000,
     HANDSHAKE_TIMEOUT_US = 10000000,
     // Closing with input unread resets the connection, which can destroy a reply on its way. So we read on for a while.
@@ -40,7 +41,7 @@ struct km_stream {
     int64_t idle_since_us;         // 0 unless it is idle.
     stream_phase phase;
     km_connection_kind kind;
-    bool paused, awaits_writable, on_unix_socket;
+    bool paused, awaits_writable, on_unix_socket, keeps_tls_buffers;
     km_stream *prev, *next;
     km_stream *idle_prev, *idle_next;
     char *identity;
@@ -55,6 +56,7 @@ struct km_stream_server {
     struct event *sweep;
     km_stream *streams;
     km_stream *idle[KM_CONNECTION_KINDS]; // Longest idle first.
+    unsigned keeping_tls_buffers;         // Streams that do.
     uint8_t input[READ_BYTES];
 };
 
@@ -72,6 +74,29 @@ void km_stream_set_idle(km_stream *stream, bool idle) {
                           memory_order_relaxed);
 }
 
+// OpenSSL frees and wipes its 16 KiB buffers after each record, which costs more than a small record's cryptography. So
+// a bounded number of streams keep theirs until the next sweep. Plaintext is still wiped as it is read.
+static void keep_tls_buffers(km_stream *stream) {
+    if (stream->keeps_tls_buffers || stream->server->keeping_tls_buffers == MAX_KEEPING_TLS_BUFFERS)
+        return;
+    stream->keeps_tls_buffers = true;
+    stream->server->keeping_tls_buffers++;
+    SSL_clear_mode(stream->ssl, SSL_MODE_RELEASE_BUFFERS);
+}
+
+static void release_tls_buffers(km_stream *stream) {
+    if (!stream->keeps_tls_buffers)
+        return;
+    stream->keeps_tls_buffers = false;
+    stream->server->keeping_tls_buffers--;
+    SSL_set_mode(stream->ssl, SSL_MODE_RELEASE_BUFFERS);
+
+    // Before 3.0.14, OpenSSL would also free a record that it is still reading (CVE-2024-4741).
+    bool is_between_records = !SSL_has_pending(stream->ssl) && strcmp(SSL_rstate_string(stream->ssl), "RH") == 0;
+    if (is_between_records)
+        SSL_free_buffers(stream->ssl);
+}
+
 static void destroy(km_stream *stream) {
     km_stream_server *server = stream->server;
     stream->phase = CLOSING;
@@ -80,6 +105,7 @@ static void destroy(km_stream *stream) {
     DL_DELETE(server->streams, stream);
     event_free(stream->readable);
     event_free(stream->writable);
+    release_tls_buffers(stream);
     SSL_free(stream->ssl);
     close(stream->fd);
     km_stream_port_closed(&server->in_port, stream->kind);
@@ -157,7 +183,10 @@ static ssize_t read_some(km_stream *stream) {
     if (!stream->tls || stream->phase == LINGERING)
         return plain_result(recv(stream->fd, input, READ_BYTES, 0));
     ssize_t result = is_in_handshake(stream) ? continue_handshake(stream) : 1;
-    return result > 0 ? tls_result(stream, SSL_read(stream->ssl, input, READ_BYTES)) : result;
+    if (result <= 0)
+        return result;
+    keep_tls_buffers(stream);
+    return tls_result(stream, SSL_read(stream->ssl, input, READ_BYTES));
 }
 
 static ssize_t write_some(km_stream *stream) {
@@ -268,9 +297,11 @@ static void on_sweep(evutil_socket_t fd, short what, void *context) {
     (void)what;
     km_stream_server *server = context;
     int64_t now_us = km_now_us();
-    for (km_stream *stream = server->streams; stream; stream = stream->next)
+    for (km_stream *stream = server->streams; stream; stream = stream->next) {
+        release_tls_buffers(stream);
         if (has_passed(stream->deadline_us, now_us) || has_passed(stream->transport_deadline_us, now_us))
             km_stream_abort(stream);
+    }
     if (server->streams)
         arm_sweep(server);
 }
