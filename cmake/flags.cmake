@@ -38,4 +38,8 @@ endif()
 if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT KEYMILL_TESTS AND NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION)
     include(CheckIPOSupported)
     check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+    # GCC would clear and copy structs with "rep" instructions, which take longer to start than libc takes to finish.
+    if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+        add_compile_options(-mstringop-strategy=libcall)
+    endif()
 endif()
