@@ -8,7 +8,7 @@
 
 #include "common/base/memory.h"
 
-// The first block is small enough for malloc's thread cache. Later ones grow with the arena.
+// The first block is small enough for malloc's thread cache. Later ones grow fast, so that there are few.
 enum { FIRST_BLOCK_BYTES = 960, LARGEST_BLOCK_BYTES = 64 * 1024 };
 
 typedef struct km_arena_block {
@@ -19,7 +19,7 @@ typedef struct km_arena_block {
 } block;
 
 static __attribute__((noinline)) block *add_block(km_arena *arena, size_t needed) {
-    size_t size = KM_MAX(needed, KM_MIN(FIRST_BLOCK_BYTES + arena->used_bytes, LARGEST_BLOCK_BYTES));
+    size_t size = KM_MAX(needed, KM_MIN(FIRST_BLOCK_BYTES + 3 * arena->used_bytes, LARGEST_BLOCK_BYTES));
     block *added = malloc(sizeof *added + size);
     if (!added)
         km_panic("out of memory");

@@ -153,10 +153,10 @@ static int on_body(llhttp_t *llhttp, const char *bytes, size_t len) {
     km_http_parser *parser = llhttp->data;
     if (len > parser->max_body_bytes - parser->body.len)
         return refuse_large_body(parser);
-    // Where the rest is no longer than what has come, room for it now saves a move. A mere promise gets no memory.
-    size_t promised = parser->content_length - KM_MIN(parser->content_length, parser->body.len);
-    if (promised <= 2 * len + parser->body.len)
-        km_buffer_reserve(&parser->body, promised);
+    // Once a third of the body has come, room for all of it saves moving it later. A mere promise gets no memory.
+    size_t arrived = parser->body.len + len;
+    if (arrived < parser->content_length && arrived >= parser->content_length / 3)
+        km_buffer_reserve(&parser->body, parser->content_length - parser->body.len);
     km_buffer_append(&parser->body, (km_span){(const uint8_t *)bytes, len});
     return 0;
 }
@@ -228,10 +228,15 @@ km_http_parser *km_http_parser_new(size_t max_body_bytes) {
     return parser;
 }
 
+void km_http_parser_discard_body(km_http_parser *parser) {
+    km_buffer_clear(&parser->body, KEPT_BUFFER_BYTES);
+    parser->request.body = (km_span){0};
+}
+
 void km_http_parser_reset(km_http_parser *parser) {
     llhttp_reset(&parser->llhttp);
     km_buffer_clear(&parser->head, KEPT_BUFFER_BYTES);
-    km_buffer_clear(&parser->body, KEPT_BUFFER_BYTES);
+    km_http_parser_discard_body(parser);
     parser->target_len = parser->header_count = parser->list_matched = 0;
     parser->method_known = parser->is_list = parser->head_done = false;
     parser->progress = (km_http_progress){0};

@@ -36,6 +36,8 @@ typedef struct {
 km_http_parser *km_http_parser_new(size_t max_body_bytes) __attribute__((returns_nonnull));
 // Takes bytes from *in, and stops at the end of a request.
 km_http_progress km_http_parser_feed(km_http_parser *parser, km_span *in);
+// Wipes the body of a whole request, which then has none.
+void km_http_parser_discard_body(km_http_parser *parser);
 // Wipes the request, and makes ready for the next.
 void km_http_parser_reset(km_http_parser *parser);
 // The memory that the request has taken so far.

@@ -289,6 +289,10 @@ void km_http_server_free(km_http_server **server) {
     *server = NULL;
 }
 
+void km_http_discard_body(km_http_connection *connection) {
+    km_http_parser_discard_body(connection->parser);
+}
+
 void **km_http_state(km_http_connection *connection) {
     return &connection->state;
 }

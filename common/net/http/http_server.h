@@ -36,6 +36,8 @@ void km_http_server_free(km_http_server **server);
 
 // Copies the body. The next request never arrives inside this call.
 void km_http_respond(km_http_connection *connection, unsigned status, const char *content_type, km_span body);
+// Wipes the open request's body before it is answered.
+void km_http_discard_body(km_http_connection *connection);
 // A place for the caller's own state of this connection. It starts as NULL.
 void **km_http_state(km_http_connection *connection);
 const km_stream *km_http_stream(const km_http_connection *connection);

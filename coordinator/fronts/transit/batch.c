@@ -10,6 +10,7 @@ typedef struct {
     km_batch batch;
     km_span *references; // One for each item of batch_input, which its result repeats.
     size_t readable_items, items_with_context;
+    const char *key;
     km_span type_to_create;
     unsigned partial_failure_status;
     bool may_create_key;
@@ -81,11 +82,11 @@ static KM_RESULT check_for_new_key(const km_batch_item *item, const km_key_type 
 
 static KM_RESULT run_again(km_exchange *exchange, const km_status *outcome, const void *response) {
     (void)response;
+    batch_work *work = exchange->work;
     if (outcome->code == KM_DENIED)
-        return km_fail(KM_DENIED, "no key named '%s' exists, and this token may not create it", exchange->parts[0]);
+        return km_fail(KM_DENIED, "no key named '%s' exists, and this token may not create it", work->key);
     if (outcome->code != KM_EXISTS) // Callers that race all use the winner's key.
         KM_TRY(*outcome);
-    batch_work *work = exchange->work;
     return km_exchange_call_batch(exchange, &work->batch, finish_batch);
 }
 
@@ -98,7 +99,7 @@ static KM_RESULT create_key(batch_work *work) {
             KM_TRY(check_for_new_key(&work->batch.items[i], type));
 
     Pb__CreateKeyRequest request = PB__CREATE_KEY_REQUEST__INIT;
-    request.key = work->exchange->parts[0];
+    request.key = work->key;
     request.type = type->name;
     request.derived = work->items_with_context > 0;
     return km_exchange_call(work->exchange, KM_METHOD_CREATE_KEY, &request, run_again);
@@ -130,25 +131,25 @@ static bool concerns_one_item(const km_call *call, km_code code) {
 
 // ---- Reading the items
 
-// What is decoded on the way goes into `decoded`, so that it is wiped soon, while the CPU still has it in its cache.
-static void read_item(batch_work *work, km_fields *fields, km_arena *decoded, km_batch_item *item) {
-    km_arena *lasting = fields->arena;
+static km_span keep_text(km_span text, km_arena *kept) {
+    return text.len > 0 ? km_arena_copy(kept, text) : (km_span){0};
+}
+
+static void read_item(batch_work *work, km_fields *fields, km_arena *kept, km_batch_item *item) {
     km_transit_input input = work->shared;
-    fields->arena = decoded;
     if (work->operation->read_item)
         work->operation->read_item(fields, &input);
-    fields->arena = lasting;
     if (fields->status.code != KM_OK)
         return;
 
-    item->request = km_data_request_encode_in(&input.request, lasting);
+    item->request = km_data_request_encode_in(&input.request, kept);
     item->method = km_method_by_id(input.method);
     work->readable_items++;
     if (input.request.context.len > 0)
         work->items_with_context++;
 }
 
-static KM_RESULT read_batch(batch_work *work, const km_json *list) {
+static KM_RESULT read_batch(batch_work *work, const km_json *list, km_arena *kept) {
     km_fields *outer = &work->exchange->fields;
     if (list->kind != KM_JSON_ARRAY || list->count == 0)
         return km_fail(KM_INVALID, "batch_input must be a list of at least one item");
@@ -159,9 +160,8 @@ static KM_RESULT read_batch(batch_work *work, const km_json *list) {
     km_fields_refuse(outer, "associated_data", "associated data beside batch_input, only in its items");
     KM_TRY(outer->status);
 
-    work->batch.items = KM_ARENA_NEW(outer->arena, km_batch_item, list->count);
-    work->references = KM_ARENA_NEW(outer->arena, km_span, list->count);
-    KM_AUTO(km_arena) decoded = {0};
+    work->batch.items = KM_ARENA_NEW(kept, km_batch_item, list->count);
+    work->references = KM_ARENA_NEW(kept, km_span, list->count);
     KM_JSON_EACH(object, list) {
         if (object->kind != KM_JSON_OBJECT)
             return km_fail(KM_INVALID, "item %zu of batch_input is not an object", work->batch.count + 1);
@@ -169,18 +169,18 @@ static KM_RESULT read_batch(batch_work *work, const km_json *list) {
         km_batch_item *item = &work->batch.items[index];
         km_fields fields;
         km_fields_start(&fields, object, outer->arena, outer->scratch);
-        work->references[index] = km_fields_text(&fields, "reference");
-        read_item(work, &fields, &decoded, item);
+        work->references[index] = keep_text(km_fields_text(&fields, "reference"), kept);
+        read_item(work, &fields, kept, item);
         if (fields.status.code != KM_OK) {
             item->code = fields.status.code;
-            item->message = km_arena_text(outer->arena, km_span_of(fields.status.message));
+            item->message = km_arena_text(kept, km_span_of(fields.status.message));
         }
     }
 
     if (work->operation->contexts_go_together && work->items_with_context > 0 &&
         work->items_with_context < work->readable_items)
         return km_fail(KM_INVALID, "give a context in every item of the batch, or in none");
-    return km_sequence_charge_arena(&work->exchange->sequence);
+    return KM_SUCCESS;
 }
 
 // As in Vault, a status that cannot carry the results falls back to 400.
@@ -192,13 +192,14 @@ static unsigned read_partial_failure_status(km_fields *fields) {
 km_status km_transit_batch_start(km_exchange *exchange, const km_transit_operation *operation,
                                  const km_transit_input *shared) {
     km_fields *fields = &exchange->fields;
-    batch_work *work = KM_ARENA_NEW(&exchange->sequence.arena, batch_work, 1);
+    KM_AUTO(km_arena) kept = {0}; // All that is needed once the request has been read.
+    batch_work *work = KM_ARENA_NEW(&kept, batch_work, 1);
     work->exchange = exchange;
     work->operation = operation;
     work->shared = *shared;
     work->may_create_key = operation->creates_key;
     if (operation->creates_key)
-        work->type_to_create = km_fields_text(fields, "type");
+        work->type_to_create = keep_text(km_fields_text(fields, "type"), &kept);
     if (operation->failed_item_is_an_error)
         work->partial_failure_status = read_partial_failure_status(fields);
 
@@ -206,18 +207,24 @@ km_status km_transit_batch_start(km_exchange *exchange, const km_transit_operati
     work->shared.in_batch = list != NULL;
     if (work->shared.in_batch) {
         work->batch.fails_alone = concerns_one_item;
-        KM_TRY(read_batch(work, list));
+        KM_TRY(read_batch(work, list, &kept));
     } else {
         work->batch.count = 1;
-        work->batch.items = KM_ARENA_NEW(&exchange->sequence.arena, km_batch_item, 1);
-        KM_AUTO(km_arena) decoded = {0};
-        read_item(work, fields, &decoded, work->batch.items);
+        work->batch.items = KM_ARENA_NEW(&kept, km_batch_item, 1);
+        read_item(work, fields, &kept, work->batch.items);
         KM_TRY(fields->status);
-        KM_TRY(km_sequence_charge_arena(&exchange->sequence));
     }
 
     work->batch.lenient = true;
     work->batch.in_batch = work->shared.in_batch;
-    exchange->work = work;
+    work->key = km_arena_text(&kept, shared->request.key);
+    work->shared.request = (km_data_request){0};
+    const char *ignored = km_fields_warning(fields);
+    exchange->warning = ignored ? km_arena_text(&kept, km_span_of(ignored)) : NULL;
+
+    // The body, its tree and the decoded fields are wiped now, while the CPU still has them in its cache.
+    km_exchange_replace_arena(exchange, kept, work);
+    kept = (km_arena){0};
+    KM_TRY(km_sequence_charge_arena(&exchange->sequence));
     return km_exchange_call_batch(exchange, &work->batch, finish_batch);
 }

@@ -26,6 +26,6 @@ typedef struct {
     bool creates_key;             // A missing key is made, of the type that the request names.
 } km_transit_operation;
 
-// `shared` is what the request says for all items. It is copied.
+// `shared` is what the request says for all items. It is copied. The fields and the parts are gone afterwards.
 KM_RESULT km_transit_batch_start(km_exchange *exchange, const km_transit_operation *operation,
                                  const km_transit_input *shared);

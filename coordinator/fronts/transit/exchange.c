@@ -38,6 +38,8 @@ void km_exchange_close(km_exchange *exchange) {
 }
 
 void km_exchange_replace_arena(km_exchange *exchange, km_arena arena, void *work) {
+    if (exchange->connection)
+        km_http_discard_body(exchange->connection);
     km_arena_free(&exchange->sequence.arena);
     exchange->sequence.arena = arena;
     exchange->work = work;

@@ -60,7 +60,7 @@ void km_exchange_fail(km_sequence *sequence, const km_status *failure);
 // For a mistake that the front found itself. As in Vault, a caller with a bad token gets 403 instead.
 void km_exchange_refuse(km_exchange *exchange, unsigned status, const char *message);
 
-// Frees the request's arena, with the fields and parts in it, and goes on with this arena and this `work`.
+// Frees the request's body and its arena, with the fields and parts in it, and goes on with this arena and this `work`.
 void km_exchange_replace_arena(km_exchange *exchange, km_arena arena, void *work);
 // The connection has closed. This frees the exchange, at once or when its open request ends.
 void km_exchange_close(km_exchange *exchange);

@@ -86,7 +86,7 @@ void km_fields_note(km_fields *fields, const km_status *status) {
 }
 
 // Marks each member of that name as read. If there are several, the last one counts.
-static const km_json *search_members(km_fields *fields, km_span name) {
+static __attribute__((noinline)) const km_json *search_members(km_fields *fields, km_span name) {
     const km_json *found = NULL;
     uint64_t bit = 1;
     KM_JSON_EACH(member, fields->object) {
@@ -108,9 +108,13 @@ static inline const km_json *find_member(km_fields *fields, const char *name) {
     return may_have(fields, name) ? search_members(fields, km_span_of(name)) : NULL;
 }
 
-const km_json *km_fields_get(km_fields *fields, const char *name) {
+static inline const km_json *find_value(km_fields *fields, const char *name) {
     const km_json *member = find_member(fields, name);
     return km_json_is(member, KM_JSON_NULL) ? NULL : member;
+}
+
+const km_json *km_fields_get(km_fields *fields, const char *name) {
+    return find_value(fields, name);
 }
 
 bool km_fields_mentions(km_fields *fields, const char *name) {
@@ -122,15 +126,23 @@ void km_fields_require(km_fields *fields, const char *name) {
         km_fields_fail(fields, "the field '%s' is missing", name);
 }
 
-km_span km_fields_text(km_fields *fields, const char *name) {
-    const km_json *value = km_fields_get(fields, name);
-    if (km_json_is(value, KM_JSON_ARRAY) || km_json_is(value, KM_JSON_OBJECT))
+static km_span text_of(km_fields *fields, const char *name, const km_json *value) {
+    if (value->kind == KM_JSON_ARRAY || value->kind == KM_JSON_OBJECT)
         km_fields_fail(fields, "the field '%s' must be a single value, not a list or an object", name);
-    return value ? value->text : (km_span){(const uint8_t *)"", 0};
+    return value->text;
+}
+
+static inline km_span find_text(km_fields *fields, const char *name) {
+    const km_json *value = find_value(fields, name);
+    return value ? text_of(fields, name, value) : km_span_of("");
+}
+
+km_span km_fields_text(km_fields *fields, const char *name) {
+    return find_text(fields, name);
 }
 
 const char *km_fields_string(km_fields *fields, const char *name) {
-    km_span text = km_fields_text(fields, name);
+    km_span text = find_text(fields, name);
     if (km_utf8_valid(text))
         return km_arena_text(fields->arena, text);
     km_fields_fail(fields, "the field '%s' must be UTF-8 text without a NUL", name);
@@ -138,7 +150,7 @@ const char *km_fields_string(km_fields *fields, const char *name) {
 }
 
 km_span km_fields_base64(km_fields *fields, const char *name) {
-    km_span text = km_fields_text(fields, name);
+    km_span text = find_text(fields, name);
     if (text.len == 0)
         return text;
     uint8_t *bytes = km_arena_reserve(fields->arena, km_base64_decode_room(text.len));
@@ -149,7 +161,7 @@ km_span km_fields_base64(km_fields *fields, const char *name) {
 }
 
 km_span km_fields_envelope(km_fields *fields, const char *name, km_base64_kind kind) {
-    km_span text = km_fields_text(fields, name);
+    km_span text = find_text(fields, name);
     if (text.len == 0)
         km_fields_fail(fields, "the field '%s' is missing", name);
     else
@@ -171,7 +183,7 @@ static bool means_false(km_span text) {
 }
 
 bool km_fields_bool(km_fields *fields, const char *name) {
-    km_span text = km_fields_text(fields, name);
+    km_span text = find_text(fields, name);
     if (means_false(text))
         return false;
     if (is_one_of(text, (const char *const[]){"true", "True", "TRUE", "t", "T", "1", NULL}))
@@ -181,7 +193,7 @@ bool km_fields_bool(km_fields *fields, const char *name) {
 }
 
 uint32_t km_fields_number(km_fields *fields, const char *name) {
-    km_span text = km_fields_text(fields, name);
+    km_span text = find_text(fields, name);
     if (text.len == 0)
         return 0;
     const char *digits = km_arena_text(fields->arena, text);
@@ -195,7 +207,7 @@ uint32_t km_fields_number(km_fields *fields, const char *name) {
 }
 
 uint64_t km_fields_seconds(km_fields *fields, const char *name) {
-    km_span text = km_fields_text(fields, name);
+    km_span text = find_text(fields, name);
     int64_t ms = 0;
     if (text.len > 0 && km_duration_parse(text, &ms).code != KM_OK)
         km_fields_fail(fields, "the field '%s' must be seconds, or a duration such as \"1h30m\" or \"30d\"", name);
@@ -204,7 +216,7 @@ uint64_t km_fields_seconds(km_fields *fields, const char *name) {
 }
 
 size_t km_fields_choice(km_fields *fields, const char *name, const char *const *choices) {
-    km_span text = km_fields_text(fields, name);
+    km_span text = find_text(fields, name);
     if (text.len == 0)
         return 0;
     for (size_t i = 0; choices[i]; i++)
@@ -219,7 +231,7 @@ size_t km_fields_choice(km_fields *fields, const char *name, const char *const *
 }
 
 void km_fields_refuse(km_fields *fields, const char *name, const char *feature) {
-    const km_json *value = km_fields_get(fields, name);
+    const km_json *value = find_value(fields, name);
     if (value && (value->count > 0 || !means_false(value->text)))
         km_fields_fail(fields, "Keymill does not support %s; leave out the field '%s'", feature, name);
 }
