@@ -38,14 +38,19 @@ void km_pack(const void *message, km_buffer *out) {
     out->len += protobuf_c_message_pack(message, room);
 }
 
-km_status km_unpack(const ProtobufCMessageDescriptor *type, km_span bytes, km_arena *arena, void *out) {
-    capped_arena capped = {.arena = arena, .limit_bytes = arena->used_bytes + UNPACK_LIMIT_BYTES};
+km_status km_unpack_within(const ProtobufCMessageDescriptor *type, km_span bytes, size_t max_bytes, km_arena *arena,
+                           void *out) {
+    capped_arena capped = {.arena = arena, .limit_bytes = arena->used_bytes + max_bytes};
     ProtobufCAllocator allocator = {.alloc = capped_alloc, .free = capped_release, .allocator_data = &capped};
     ProtobufCMessage *message = protobuf_c_message_unpack(type, &allocator, bytes.len, bytes.data);
     if (!message)
         return malformed(type);
     memcpy(out, &message, sizeof message);
     return KM_SUCCESS;
+}
+
+km_status km_unpack(const ProtobufCMessageDescriptor *type, km_span bytes, km_arena *arena, void *out) {
+    return km_unpack_within(type, bytes, UNPACK_LIMIT_BYTES, arena, out);
 }
 
 static bool in_range(const ProtobufCFieldDescriptor *known, uint64_t value) {

@@ -22,6 +22,9 @@ void *km_pb_new(km_arena *arena, const ProtobufCMessageDescriptor *type) __attri
 void km_pack(const void *message, km_buffer *out);
 // Decodes into the arena, which may grow by 32 MiB at most. `out` is the address of a pointer to that type.
 KM_RESULT km_unpack(const ProtobufCMessageDescriptor *type, km_span bytes, km_arena *arena, void *out);
+// The same with a lower limit.
+KM_RESULT km_unpack_within(const ProtobufCMessageDescriptor *type, km_span bytes, size_t max_bytes, km_arena *arena,
+                           void *out);
 // For callers' requests. It also refuses what protobuf-c would silently accept: unknown fields and enum values,
 // a single field given twice, and strings that hold a NUL or are not UTF-8.
 KM_RESULT km_unpack_strict(const ProtobufCMessageDescriptor *type, km_span bytes, km_arena *arena, void *out);

@@ -4,14 +4,19 @@
 
 #include "common/base/log.h"
 #include "common/formats/wire.h"
+#include "common/net/nng/link_url.h"
 #include "common/protocol/link_frame.h"
 #include "coordinator/dispatch/outcomes.h"
 #include "coordinator/dispatch/pool_internal.h"
 #include "coordinator/dispatch/worker_status.h"
+#include "coordinator/loop/rate.h"
 #include "coordinator/ports/inbox.h"
 #include "store/revoked_certificates.h"
 
-enum { MAX_NOTICE_BYTES = 64 * 1024 };
+// A crafted notice would otherwise decode to forty times its size.
+enum { MAX_NOTICE_BYTES = 64 * 1024, MAX_DECODED_NOTICE_BYTES = 128 * 1024 };
+// Of peers that have not joined, which may come as fast as they like.
+enum { MAX_LOGGED_DISMISSALS_PER_SECOND = 20 };
 // A root key that was added a moment ago reaches every coordinator within a second.
 enum { NEW_ROOT_KEY_WAIT_TICKS = 1000 / KM_TICK_MS + 1 };
 enum { HANDSHAKE_TICKS = 10000 / KM_TICK_MS };
@@ -28,6 +33,7 @@ struct km_worker_registry {
     const km_cluster_record *cluster;
     Pb__DrainRequest *const *drains;
     size_t drain_count;
+    km_rate logged_dismissals;
     km_timer tick;
 };
 
@@ -62,8 +68,10 @@ static void send_notice(km_worker_registry *registry, const km_worker *worker, P
 }
 
 // The worker's jobs go elsewhere at once. Its connection stays open for a tick, so that a refusal gets through.
-static void dismiss(km_worker *worker, const char *event, const char *why) {
-    km_log(KM_LOG_WARNING, event, "worker", name_of(worker), "address", worker->origin.address, "cause", why);
+static void dismiss(km_worker_registry *registry, km_worker *worker, const char *event, const char *why) {
+    if (worker->pool || km_rate_allows(&registry->logged_dismissals, MAX_LOGGED_DISMISSALS_PER_SECOND,
+                                       registry->database->loop->now_us))
+        km_log(KM_LOG_WARNING, event, "worker", name_of(worker), "address", worker->origin.address, "cause", why);
     enter_stage(worker, KM_WORKER_DISMISSED);
     if (worker->pool)
         km_outcomes_lose_worker(worker);
@@ -78,7 +86,7 @@ static void refuse(km_worker_registry *registry, km_worker *worker, km_status wh
     refusal.message = why.message;
     refusal.wrong_root_key = why.code == KM_UNAUTHENTICATED;
     send_notice(registry, worker, PB__TO_WORKER__BODY_REFUSAL, &refusal);
-    dismiss(worker, "worker refused", why.message);
+    dismiss(registry, worker, "worker refused", why.message);
     report_decision(registry, worker, why);
 }
 
@@ -121,7 +129,7 @@ static KM_RESULT welcome(km_worker_registry *registry, km_worker *worker) {
     entry_of(worker)->unanswered_welcomes++;
     if (worker->stage == KM_WORKER_INTRODUCED) {
         enter_stage(worker, KM_WORKER_WELCOMED);
-        km_inbox_keep(registry->inbox, &worker->origin);
+        km_inbox_prefer(registry->inbox, &worker->origin);
     }
     return KM_SUCCESS;
 }
@@ -160,9 +168,13 @@ static void apply_drains(const km_worker_registry *registry, km_worker *worker) 
         km_pool_recount(worker->pool);
 }
 
+static KM_RESULT unpack_notice(km_span bytes, km_arena *arena, Pb__ToCoordinator **out) {
+    return km_unpack_within(&pb__to_coordinator__descriptor, bytes, MAX_DECODED_NOTICE_BYTES, arena, out);
+}
+
 static KM_RESULT take_hello(km_worker_registry *registry, km_worker *worker, km_span bytes) {
     Pb__ToCoordinator *notice = NULL;
-    KM_TRY(km_unpack(&pb__to_coordinator__descriptor, bytes, &worker->arena, &notice));
+    KM_TRY(unpack_notice(bytes, &worker->arena, &notice));
     if (notice->body_case != PB__TO_COORDINATOR__BODY_HELLO)
         return km_fail(KM_INVALID, "this address is for workers, and they start with a Hello");
     if (notice->hello->protocol != KM_PROTOCOL)
@@ -200,6 +212,7 @@ static KM_RESULT take_ready(km_worker_registry *registry, km_worker *worker, con
 
     const Pb__Hello *hello = worker->hello;
     enter_stage(worker, KM_WORKER_JOINED);
+    km_inbox_admit(registry->inbox, &worker->origin);
     apply_drains(registry, worker);
     km_pool_add(km_dispatcher_pool(registry->dispatcher, hello->backend, hello->group), worker);
     km_log(KM_LOG_INFO, "worker joined", "worker", hello->id, "node", hello->node, "worker_pid",
@@ -236,13 +249,14 @@ static KM_RESULT take_message(km_worker_registry *registry, km_worker *worker, k
 
     KM_AUTO(km_arena) arena = {0};
     Pb__ToCoordinator *notice = NULL;
-    KM_TRY(km_unpack(&pb__to_coordinator__descriptor, bytes, &arena, &notice));
+    KM_TRY(unpack_notice(bytes, &arena, &notice));
     if (notice->body_case == PB__TO_COORDINATOR__BODY_READY)
         return take_ready(registry, worker, notice->ready);
-    if (notice->body_case == PB__TO_COORDINATOR__BODY_HEALTH)
+    // A worker repeats a fault after each Ready, so a stranger's claims need never reach the log.
+    if (notice->body_case == PB__TO_COORDINATOR__BODY_HEALTH && worker->stage == KM_WORKER_JOINED)
         take_health(worker, notice->health);
     else if (notice->body_case == PB__TO_COORDINATOR__BODY_REFUSAL)
-        dismiss(worker, "worker declined to serve", notice->refusal->message);
+        dismiss(registry, worker, "worker declined to serve", notice->refusal->message);
     return KM_SUCCESS;
 }
 
@@ -299,12 +313,12 @@ static void check_worker(km_worker_registry *registry, km_worker *worker) {
             km_listener_drop(km_inbox_listener(registry->inbox), worker->peer);
     } else if (waits_for_worker) {
         if (worker->ticks_in_stage > HANDSHAKE_TICKS)
-            dismiss(worker, "worker dropped", "it did not finish the handshake");
+            dismiss(registry, worker, "worker dropped", "it did not finish the handshake");
     } else if (owes_new_keys(registry, entry_of(worker)) &&
                entry_of(worker)->ticks_with_old_keys++ >= HANDSHAKE_TICKS) {
-        dismiss(worker, "worker dropped", "it did not show the cluster's new keys");
+        dismiss(registry, worker, "worker dropped", "it did not show the cluster's new keys");
     } else if (worker->silent_ticks++ >= registry->silence_ticks) {
-        dismiss(worker, "worker dropped", "it stopped answering");
+        dismiss(registry, worker, "worker dropped", "it stopped answering");
     } else {
         if (worker->silent_ticks <= MAX_UNANSWERED_PINGS)
             send_notice(registry, worker, PB__TO_WORKER__BODY_PING, &ping);
@@ -315,12 +329,24 @@ static void check_worker(km_worker_registry *registry, km_worker *worker) {
 
 static void tick(void *context) {
     km_worker_registry *registry = context;
+    km_inbox_drop_overdue(registry->inbox);
     for (km_worker *worker = registry->by_peer; worker; worker = worker->hh.next)
         check_worker(registry, worker);
 }
 
+static KM_RESULT check_urls(const char *const *urls) {
+    for (const char *const *text = urls; *text; text++) {
+        km_link_url url;
+        KM_TRY(km_link_url_parse(*text, &url));
+        if (url.scheme == KM_LINK_TCP)
+            return km_fail(KM_INVALID, "%.128s would let any local user in; use ipc:// or tls+tcp://", url.text);
+    }
+    return KM_SUCCESS;
+}
+
 km_status km_worker_registry_open(km_database *database, const km_worker_registry_config *config,
                                   km_worker_registry **out) {
+    KM_TRY(check_urls(config->urls));
     km_worker_registry *registry = *out = KM_NEW(km_worker_registry);
     registry->database = database;
     registry->config = *config;
@@ -328,7 +354,7 @@ km_status km_worker_registry_open(km_database *database, const km_worker_registr
     km_timer_init(&registry->tick, database->loop, tick, registry);
     km_timer_repeat(&registry->tick, KM_TICK_MS);
 
-    km_listener_config listening = {.urls = config->urls, .tls = config->tls, .refuse_plain_tcp = true};
+    km_listener_config listening = {.urls = config->urls, .tls = config->tls};
     km_link_events events = {.joined = on_joined, .received = on_received, .left = on_left, .context = registry};
     KM_TRY(km_inbox_open(database->loop, &listening, config->max_connections, &events, &registry->inbox));
     registry->dispatcher = km_dispatcher_new(database->loop, km_inbox_listener(registry->inbox));

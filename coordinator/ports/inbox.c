@@ -96,8 +96,17 @@ km_listener *km_inbox_listener(const km_inbox *inbox) {
     return inbox->listener;
 }
 
-void km_inbox_keep(km_inbox *inbox, const km_peer *peer) {
-    km_connection_gate_keep(inbox->gate, peer);
+void km_inbox_prefer(km_inbox *inbox, const km_peer *peer) {
+    km_connection_gate_prefer(inbox->gate, peer);
+}
+
+void km_inbox_admit(km_inbox *inbox, const km_peer *peer) {
+    km_connection_gate_admit(inbox->gate, peer);
+    km_listener_admit(inbox->listener, peer->id);
+}
+
+void km_inbox_drop_overdue(km_inbox *inbox) {
+    km_connection_gate_drop_overdue(inbox->gate);
 }
 
 void km_inbox_close(km_inbox *inbox) {

@@ -6,7 +6,6 @@ import re
 import resource
 import selectors
 import socket
-import ssl
 import threading
 from pathlib import Path
 from typing import Iterator
@@ -19,6 +18,7 @@ from harness.nng import REQ_GREETING, RawClient, port_of
 from harness.rpc import pb
 from harness.tls_node import tls_node
 from harness.transit import Transit
+from harness.worker_port import allow_many_descriptors, client_hello
 
 LIMIT = 256
 
@@ -39,7 +39,7 @@ def connect(where: int | Path, greeting: bytes = b"") -> socket.socket:
 @contextlib.contextmanager
 def idle_strangers(targets: list[tuple[int | Path, bytes]], each: int = 100, pause: float = 0.5) -> Iterator[None]:
     """Holds that many connections to each target, and after each pause opens anew those that were dropped."""
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    allow_many_descriptors()
     selector, over = selectors.DefaultSelector(), threading.Event()
     for target in targets * each:
         selector.register(connect(*target), selectors.EVENT_READ, target)
@@ -105,11 +105,7 @@ def test_idle_connections_on_every_port_stop_nothing(tight):
 def test_unfinished_tls_handshakes_stop_neither_workers_nor_a_certificate_reload(cluster):
     metrics = free_port()
     with tls_node(cluster, "--metrics-listen", f"127.0.0.1:{metrics}", launcher=limited(LIMIT, LIMIT)) as node:
-        hello = ssl.MemoryBIO()
-        with contextlib.suppress(ssl.SSLWantReadError):
-            ssl.create_default_context().wrap_bio(ssl.MemoryBIO(), hello, server_hostname="localhost").do_handshake()
-        client_hello = hello.read()
-        targets = [(port, greeting) for port in node.ports.values() for greeting in (b"", client_hello)]
+        targets = [(port, greeting) for port in node.ports.values() for greeting in (b"", client_hello())]
         # Each ClientHello costs the coordinator a signature, and this is no test of its speed.
         with idle_strangers([*targets, (metrics, b"")], each=50, pause=10):
             node.worker.stop()

@@ -12,6 +12,7 @@ from harness import free_port
 from harness.nng import REQ_GREETING, RawClient
 from harness.rpc import pb
 from harness.tls_node import tls_node
+from harness.worker_port import client_hello
 
 
 @pytest.fixture(scope="module")
@@ -41,13 +42,6 @@ def probe(port: int, first_bytes: bytes, count: int) -> None:
             time.sleep(0.005)  # Stays under the listen backlog.
 
 
-def client_hello() -> bytes:
-    outgoing = ssl.MemoryBIO()
-    with contextlib.suppress(ssl.SSLWantReadError):
-        ssl.create_default_context().wrap_bio(ssl.MemoryBIO(), outgoing, server_hostname="localhost").do_handshake()
-    return outgoing.read()
-
-
 def test_the_plain_listener_survives_port_probes(node, plain_port):
     probe(plain_port, b"", 1000)
     node.cluster.kmsctl("key", "list")
@@ -60,8 +54,11 @@ def test_the_tls_listeners_survive_port_probes(node):
         probe(port, b"", 100)
         probe(port, b"GET / HTTP/1.1\r\n\r\n", 20)
         for sent in range(9):
-            secure = context.wrap_socket(socket.create_connection(("127.0.0.1", port), 30), server_hostname="localhost")
+            secure = context.wrap_socket(socket.create_connection(("127.0.0.1", port), 30), server_hostname="localhost",
+                                         do_handshake_on_connect=False)
+            # After so many probes, the worker port may refuse the handshake.
             with contextlib.suppress(OSError):
+                secure.do_handshake()
                 secure.sendall(REQ_GREETING[:sent])
             end_with_fin_and_reset(secure)
     node.run("key", "list")

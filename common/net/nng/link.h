@@ -2,9 +2,9 @@
 // time, from any thread. URLs are ipc://PATH, tcp://HOST:PORT (loopback only) and tls+tcp://HOST:PORT.
 //
 // Events run on nng's threads, one at a time for each listener or dialer, and in order: joined, received..., left.
-// They may send, but must not wait for another event: Keymill's programs run all of nng's work on one thread, and what
-// an event sends leaves when it returns. nng drops messages past 64 that wait for one peer, so protocols on top keep a
-// window.
+// They may send, but must not wait for another event: coordinators and workers run all of nng's work on one thread, and
+// what an event sends leaves when it returns. nng drops messages past 64 that wait for one peer, so protocols on top
+// keep a window.
 #pragma once
 
 #include "common/base/span.h"
@@ -38,13 +38,14 @@ typedef struct {
 typedef struct {
     const char *const *urls; // Ends with NULL. A Unix socket is made owner-only, and replaces a dead one.
     km_tls *tls;             // Borrowed, for tls+tcp URLs.
-    bool refuse_plain_tcp;   // Even on loopback.
 } km_listener_config;
 
 typedef struct km_listener km_listener;
 KM_RESULT km_listener_open(const km_listener_config *config, const km_link_events *events, km_listener **out);
 // Sends the parts as one message. It copies them and never blocks. A peer that cannot take it is dropped.
 void km_listener_send(km_listener *listener, uint32_t peer, const km_span *parts, size_t part_count);
+// Until this is called, a peer on TLS is held to the limits of pending_limits.h.
+void km_listener_admit(km_listener *listener, uint32_t peer);
 // Hangs up, after a moment for what was sent to leave. Nothing more is received, and `left` follows.
 void km_listener_drop(km_listener *listener, uint32_t peer);
 // No event runs after it returns.

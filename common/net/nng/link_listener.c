@@ -13,8 +13,6 @@ struct km_listener {
 
 static KM_RESULT check_url(const km_listener_config *config, const km_link_url *url) {
     struct stat file;
-    if (url->scheme == KM_LINK_TCP && config->refuse_plain_tcp)
-        return km_fail(KM_INVALID, "%.128s would let any local user in; use ipc:// or tls+tcp://", url->text);
     if (url->scheme == KM_LINK_TLS && !config->tls)
         return km_fail(KM_INVALID, "%.128s needs a certificate and its key; 'kmsctl pki' makes them", url->text);
     // nng would take any file for a dead socket, and delete it.
@@ -53,6 +51,11 @@ km_status km_listener_open(const km_listener_config *config, const km_link_event
 
 void km_listener_send(km_listener *listener, uint32_t peer, const km_span *parts, size_t part_count) {
     km_link_socket_send(listener->socket, peer, parts, part_count);
+}
+
+void km_listener_admit(km_listener *listener, uint32_t peer) {
+    (void)listener; // A pipe's id is unique in the process.
+    km_tls_engine_admit((nng_pipe){peer});
 }
 
 void km_listener_drop(km_listener *listener, uint32_t peer) {

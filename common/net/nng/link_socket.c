@@ -228,13 +228,10 @@ static int start_listener(km_link_socket *link, const char *url, nng_tls_config 
     TRY_NNG(nng_listener_create(&listener, link->socket, url));
     if (tls)
         TRY_NNG(nng_listener_set_ptr(listener, NNG_OPT_TLS_CONFIG, tls));
-    if (is_ipc(url)) {
+    if (is_ipc(url))
         TRY_NNG(nng_listener_set_int(listener, NNG_OPT_IPC_PERMISSIONS, 0600));
-    } else {
+    else
         TRY_NNG(nng_listener_set_bool(listener, NNG_OPT_TCP_NODELAY, true));
-        // Clients are not pinged, so only keepalive finds one whose host has gone.
-        TRY_NNG(nng_listener_set_bool(listener, NNG_OPT_TCP_KEEPALIVE, true));
-    }
     return nng_listener_start(listener, 0);
 }
 
@@ -356,7 +353,7 @@ void km_link_socket_free(km_link_socket **link) {
     pthread_mutex_unlock(&self->events_lock);
     nng_aio_stop(self->lingering);
 
-    // nng_close can hang before nng 1.9 (see docs/nng.md). No event is left to run, so a close that takes too long is
+    // nng_close has deadlocks of its own (see docs/nng.md). No event is left to run, so a close that takes too long is
     // abandoned on its thread, which owns the socket from here on.
     pthread_t closer;
     struct timespec deadline = km_timespec(km_unix_us() + CLOSE_MS * KM_US_PER_MS);

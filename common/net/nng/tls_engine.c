@@ -1,6 +1,7 @@
 // nng calls a connection's operations under that connection's lock, on any of its threads.
 #include "common/net/nng/tls_engine.h"
 
+#include <arpa/inet.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <time.h>
@@ -9,10 +10,14 @@
 #include <openssl/err.h>
 #include <utlist.h>
 
+#include "common/base/clock.h"
 #include "common/base/memory.h"
+#include "common/net/nng/handshake_budget.h"
+#include "common/net/nng/pending_limits.h"
 
 #define ENGINE_NAME "keymill-openssl"
-enum { GREETING_BYTES = 8 };
+// OpenSSL would decode 100 KiB of a stranger's certificates, which takes it 50 ms.
+enum { MAX_CHAIN_BYTES = 16 << 10 };
 
 struct nng_tls_engine_config {
     const nng_tls_config *owner; // NULL in the defaults that nng makes for each listener and dialer.
@@ -27,6 +32,10 @@ struct nng_tls_engine_conn {
     nng_tls_engine_config *config;
     time_t peer_expires; // 0 without a certificate.
     bool received_data;
+
+    bool is_pending; // A listener's connection that has not been admitted. Only it uses the two fields below.
+    char host[INET6_ADDRSTRLEN];
+    km_pending_meter meter;
 };
 
 static BIO_METHOD *bio_method;
@@ -35,6 +44,11 @@ static nng_tls_engine_config *configs;
 // These carry arguments that nng cannot pass on. That works because it calls the engine on the thread that called it.
 static __thread nng_tls_engine_config *config_just_made;
 static __thread km_peer *peer_to_describe;
+static __thread bool is_admitting;
+
+// One for the process, as nng's thread is.
+static pthread_mutex_t budget_lock = PTHREAD_MUTEX_INITIALIZER;
+static km_handshake_budget budget;
 
 static int bio_result(BIO *bio, int error, int direction) {
     BIO_clear_retry_flags(bio);
@@ -97,6 +111,56 @@ static int nng_error_of(nng_tls_engine_conn *conn, int result) {
     return NNG_ECONNRESET;
 }
 
+static void start_pending(nng_tls_engine_conn *conn, void *stream) {
+    conn->is_pending = true;
+    SSL_set_max_cert_list(conn->ssl, MAX_CHAIN_BYTES);
+
+    // The engine's interface has no call for the address. In every nng 1.x, the handle that it gives is the nng_stream.
+    nng_sockaddr from = {.s_family = NNG_AF_UNSPEC};
+    nng_stream_get_addr(stream, NNG_OPT_REMADDR, &from);
+    if (from.s_family == NNG_AF_INET)
+        inet_ntop(AF_INET, &from.s_in.sa_addr, conn->host, sizeof conn->host);
+    else if (from.s_family == NNG_AF_INET6)
+        inet_ntop(AF_INET6, from.s_in6.sa_addr, conn->host, sizeof conn->host);
+}
+
+static int cut_off(const nng_tls_engine_conn *conn, km_pending_verdict verdict) {
+    km_pending_report(conn->host, verdict);
+    return NNG_ECONNRESET;
+}
+
+static km_handshake_stage stage_of(const nng_tls_engine_conn *conn) {
+    if (SSL_is_init_finished(conn->ssl))
+        return KM_HANDSHAKE_VERIFIED;
+    return BIO_number_written(SSL_get_wbio(conn->ssl)) > 0 ? KM_HANDSHAKE_ANSWERED : KM_HANDSHAKE_NEW;
+}
+
+typedef int reading_step(nng_tls_engine_conn *conn, uint8_t *data, size_t *len);
+
+// Runs a step that reads from a pending peer, within the limits on CPU time and bytes. An engine cannot ask nng to call
+// it again later, so a step that cannot be afforded ends the connection, and a worker then dials again.
+static int run_pending(nng_tls_engine_conn *conn, reading_step *step, uint8_t *data, size_t *len) {
+    pthread_mutex_lock(&budget_lock);
+    bool allowed = km_handshake_budget_allows(&budget, km_span_of(conn->host), stage_of(conn), km_now_us());
+    pthread_mutex_unlock(&budget_lock);
+    if (!allowed)
+        return cut_off(conn, KM_PENDING_NO_CPU_TIME);
+
+    int64_t began_us = km_clock_us(CLOCK_THREAD_CPUTIME_ID);
+    int error = step(conn, data, len);
+    int64_t cpu_us = km_clock_us(CLOCK_THREAD_CPUTIME_ID) - began_us;
+    pthread_mutex_lock(&budget_lock);
+    km_handshake_budget_charge(&budget, km_span_of(conn->host), cpu_us, km_now_us());
+    pthread_mutex_unlock(&budget_lock);
+
+    if (BIO_number_read(SSL_get_rbio(conn->ssl)) > KM_MAX_PENDING_BYTES)
+        return cut_off(conn, KM_PENDING_TOO_MANY_BYTES);
+    if (error)
+        return error;
+    km_pending_verdict verdict = km_pending_meter_add(&conn->meter, (km_span){data, *len});
+    return verdict == KM_PENDING_OK ? 0 : cut_off(conn, verdict);
+}
+
 static int conn_init(nng_tls_engine_conn *conn, void *stream, nng_tls_engine_config *config) {
     if (!config->tls)
         return NNG_ENOTSUP;
@@ -112,6 +176,8 @@ static int conn_init(nng_tls_engine_conn *conn, void *stream, nng_tls_engine_con
     BIO_set_data(bio, stream);
     BIO_set_init(bio, 1);
     SSL_set_bio(conn->ssl, bio, bio);
+    if (SSL_is_server(conn->ssl))
+        start_pending(conn, stream);
     return 0;
 }
 
@@ -124,15 +190,22 @@ static void conn_close(nng_tls_engine_conn *conn) {
     (void)conn;
 }
 
-static int conn_handshake(nng_tls_engine_conn *conn) {
+static int shake_hands(nng_tls_engine_conn *conn) {
     ERR_clear_error();
-    int error = nng_error_of(conn, SSL_do_handshake(conn->ssl));
-    if (error || !SSL_is_server(conn->ssl))
+    return nng_error_of(conn, SSL_do_handshake(conn->ssl));
+}
+
+// It gives no data.
+static int shake_hands_as_server(nng_tls_engine_conn *conn, uint8_t *data, size_t *data_len) {
+    (void)data;
+    *data_len = 0;
+    int error = shake_hands(conn);
+    if (error)
         return error;
 
     // Before 1.6, nng stops listening for good if a peer resets between nng's greeting and the peer's. So a server's
     // handshake is complete only when the peer's greeting has arrived.
-    uint8_t greeting[GREETING_BYTES];
+    uint8_t greeting[KM_NNG_GREETING_BYTES];
     size_t len = 0;
     error = nng_error_of(conn, SSL_peek_ex(conn->ssl, greeting, sizeof greeting, &len));
     if (error || len < sizeof greeting)
@@ -145,7 +218,11 @@ static int conn_handshake(nng_tls_engine_conn *conn) {
     return 0;
 }
 
-static int conn_receive(nng_tls_engine_conn *conn, uint8_t *data, size_t *len) {
+static int conn_handshake(nng_tls_engine_conn *conn) {
+    return conn->is_pending ? run_pending(conn, shake_hands_as_server, NULL, &(size_t){0}) : shake_hands(conn);
+}
+
+static int read_data(nng_tls_engine_conn *conn, uint8_t *data, size_t *len) {
     // A connection proves an identity no longer than its certificate does.
     if (conn->peer_expires && time(NULL) > conn->peer_expires)
         return NNG_ECONNRESET;
@@ -158,12 +235,19 @@ static int conn_receive(nng_tls_engine_conn *conn, uint8_t *data, size_t *len) {
     return error;
 }
 
+static int conn_receive(nng_tls_engine_conn *conn, uint8_t *data, size_t *len) {
+    return conn->is_pending ? run_pending(conn, read_data, data, len) : read_data(conn, data, len);
+}
+
 static int conn_send(nng_tls_engine_conn *conn, const uint8_t *data, size_t *len) {
     ERR_clear_error();
     return nng_error_of(conn, SSL_write_ex(conn->ssl, data, *len, len));
 }
 
 static bool conn_verified(nng_tls_engine_conn *conn) {
+    if (is_admitting)
+        conn->is_pending = false;
+
     const X509 *certificate = SSL_get0_peer_certificate(conn->ssl);
     if (!certificate || SSL_get_verify_result(conn->ssl) != X509_V_OK)
         return false;
@@ -199,7 +283,7 @@ static int config_auth(nng_tls_engine_config *config, nng_tls_auth_mode mode) {
     return 0;
 }
 
-// Only a program that uses nng's TLS beside libkeymill reaches these three.
+// nng requires these three, but calls them only for options that Keymill never sets.
 static int config_ca_chain(nng_tls_engine_config *config, const char *chain, const char *revoked) {
     (void)config, (void)chain, (void)revoked;
     return NNG_ENOTSUP;
@@ -277,4 +361,10 @@ void km_tls_engine_describe_peer(nng_pipe pipe, km_peer *out) {
     if (nng_pipe_get_bool(pipe, NNG_OPT_TLS_VERIFIED, &verified) != 0 || !verified)
         out->identity[0] = out->fingerprint[0] = '\0';
     peer_to_describe = NULL;
+}
+
+void km_tls_engine_admit(nng_pipe pipe) {
+    is_admitting = true;
+    nng_pipe_get_bool(pipe, NNG_OPT_TLS_VERIFIED, &(bool){false});
+    is_admitting = false;
 }

@@ -48,6 +48,7 @@ static void certify(const char *holder, const char *authority, km_certificate_us
 static void admit(void *context, const km_peer *peer) {
     fixture *f = context;
     memcpy(f->identity, peer->identity, sizeof f->identity);
+    km_listener_admit(f->listener, peer->id);
     f->admitted++;
 }
 
