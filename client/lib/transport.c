@@ -94,28 +94,16 @@ static size_t write_socket(km_transport *transport, const void *data, size_t len
     return (size_t)KM_MAX(sent, 0);
 }
 
-// ---- TLS. OpenSSL's own socket BIO calls write, which raises SIGPIPE.
+// ---- TLS
 
-static int read_for_openssl(BIO *bio, char *room, size_t room_bytes, size_t *got) {
-    km_transport *transport = BIO_get_data(bio);
-    *got = read_socket(transport, room, room_bytes);
-    BIO_clear_retry_flags(bio);
-    if (*got == 0 && !transport->read_failed)
-        BIO_set_retry_read(bio);
-    return *got > 0;
+static ssize_t read_for_openssl(km_tls_io *io, void *room, size_t room_bytes) {
+    km_transport *transport = KM_CONTAINER(io, km_transport, tls_io);
+    size_t got = read_socket(transport, room, room_bytes);
+    return got == 0 && transport->read_failed ? -1 : (ssize_t)got;
 }
 
-static int write_for_openssl(BIO *bio, const char *data, size_t len, size_t *written) {
-    *written = write_socket(BIO_get_data(bio), data, len);
-    BIO_clear_retry_flags(bio);
-    if (*written == 0)
-        BIO_set_retry_write(bio);
-    return *written > 0;
-}
-
-static long control_for_openssl(BIO *bio, int command, long number, void *pointer) {
-    (void)bio, (void)number, (void)pointer;
-    return command == BIO_CTRL_FLUSH;
+static ssize_t write_for_openssl(km_tls_io *io, const void *data, size_t len) {
+    return (ssize_t)write_socket(KM_CONTAINER(io, km_transport, tls_io), data, len);
 }
 
 static KM_RESULT start_tls(km_transport *transport, km_tls *tls) {
@@ -125,15 +113,9 @@ static KM_RESULT start_tls(km_transport *transport, km_tls *tls) {
     SSL_set_read_ahead(transport->ssl, 1);
     SSL_set_default_read_buffer_len(transport->ssl, TLS_READ_BYTES);
 
-    BIO_METHOD *method = transport->bio_method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "keymill");
-    bool made = method && BIO_meth_set_read_ex(method, read_for_openssl) &&
-                BIO_meth_set_write_ex(method, write_for_openssl) && BIO_meth_set_ctrl(method, control_for_openssl);
-    BIO *bio = made ? BIO_new(method) : NULL;
-    if (!bio)
+    transport->tls_io = (km_tls_io){.read = read_for_openssl, .write = write_for_openssl};
+    if (!km_tls_io_attach(&transport->tls_io, transport->ssl))
         return km_fail_openssl("start a TLS connection");
-    BIO_set_data(bio, transport);
-    BIO_set_init(bio, 1);
-    SSL_set_bio(transport->ssl, bio, bio);
     return KM_SUCCESS;
 }
 
@@ -236,7 +218,7 @@ void km_transport_close(km_transport *transport) {
     km_transport_close_socket(transport);
     if (!km_host_is_exiting()) {
         SSL_free(transport->ssl);
-        BIO_meth_free(transport->bio_method);
+        km_tls_io_free(&transport->tls_io);
     }
     *transport = (km_transport)KM_TRANSPORT_INIT;
 }

@@ -5,13 +5,14 @@
 
 #include "common/net/nng/link_url.h"
 #include "common/net/tls/tls.h"
+#include "common/net/tls/tls_io.h"
 
 // Start with KM_TRANSPORT_INIT. It must not move while it is open.
 typedef struct {
     int fd;
     km_link_scheme scheme;
     SSL *ssl;
-    BIO_METHOD *bio_method;
+    km_tls_io tls_io;
     const char *server_name;
 
     bool readable;      // The owner sets it when the socket has something. Each time allows one read of the socket.

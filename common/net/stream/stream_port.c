@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -219,8 +218,6 @@ km_status km_stream_port_listen(km_port_server *server, const char *address, km_
         return KM_SUCCESS;
     int fd = -1;
     KM_TRY(km_listen(address, !tls && !self->config.holds_no_secrets, &fd));
-    if (tls)
-        signal(SIGPIPE, SIG_IGN); // OpenSSL writes without MSG_NOSIGNAL.
 
     listener *added = KM_NEW(listener);
     *added = (listener){.port = self, .tls = tls, .fd = fd};

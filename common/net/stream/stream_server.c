@@ -14,6 +14,7 @@
 
 #include "common/base/clock.h"
 #include "common/net/stream/stream_port.h"
+#include "common/net/tls/tls_io.h"
 
 enum {
     READ_BYTES = 64 << 10,
@@ -32,6 +33,7 @@ struct km_stream {
     int fd;
     km_tls *tls; // NULL for a plain connection.
     SSL *ssl;    // Made when the first byte comes.
+    km_tls_io tls_io;
     struct event *readable, *writable;
     void *state;
     km_buffer output;
@@ -107,6 +109,7 @@ static void destroy(km_stream *stream) {
     event_free(stream->writable);
     release_tls_buffers(stream);
     SSL_free(stream->ssl);
+    km_tls_io_free(&stream->tls_io);
     close(stream->fd);
     km_stream_port_closed(&server->in_port, stream->kind);
     km_buffer_free(&stream->output);
@@ -144,8 +147,18 @@ static ssize_t tls_result(km_stream *stream, int count) {
     return error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE ? WOULD_BLOCK : BROKEN;
 }
 
+static ssize_t read_for_tls(km_tls_io *io, void *room, size_t room_bytes) {
+    return plain_result(recv(KM_CONTAINER(io, km_stream, tls_io)->fd, room, room_bytes, 0));
+}
+
+static ssize_t write_for_tls(km_tls_io *io, const void *data, size_t len) {
+    return plain_result(send(KM_CONTAINER(io, km_stream, tls_io)->fd, data, len, MSG_NOSIGNAL));
+}
+
 static bool start_tls(km_stream *stream) {
-    if (km_tls_new_connection(stream->tls, NULL, &stream->ssl).code != KM_OK || !SSL_set_fd(stream->ssl, stream->fd))
+    stream->tls_io = (km_tls_io){.read = read_for_tls, .write = write_for_tls};
+    if (km_tls_new_connection(stream->tls, NULL, &stream->ssl).code != KM_OK ||
+        !km_tls_io_attach(&stream->tls_io, stream->ssl))
         return false;
     SSL_set_accept_state(stream->ssl);
     SSL_set_mode(stream->ssl,
