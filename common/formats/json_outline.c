@@ -19,6 +19,7 @@ static size_t end_of_string(km_span text, size_t at) {
 void km_json_outline_make(km_json_outline *outline, km_span source, size_t max_strings) {
     outline->source = source;
     uint8_t *to = km_buffer_reserve(&outline->text, source.len);
+    outline->text.len = source.len; // If memory runs out midway, what was written so far still gets wiped.
 
     for (size_t at = 0; at < source.len;) {
         uint8_t c = source.data[at++];

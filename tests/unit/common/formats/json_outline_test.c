@@ -30,6 +30,19 @@ TEST(only_plain_strings_are_emptied_and_only_so_many) {
         assert_true(km_span_is(km_json_outline_take_string(&outline), strings[i]));
 }
 
+static KM_RESULT make_outline(void *outline) {
+    km_json_outline_make(outline, km_span_of("[\"secret\\n\",\"plain\"]"), SIZE_MAX);
+    return KM_SUCCESS;
+}
+
+TEST(what_was_written_before_a_panic_is_within_what_gets_wiped) {
+    // The list of strings claims to be at a buffer's ceiling, so the first plain string cannot be added.
+    km_json_outline outline = {.strings.len = KM_MIB(1024)};
+    assert_fails(km_catch_panic(make_outline, &outline), KM_BUSY, "1 GiB");
+    assert_true(km_span_starts_with(km_buffer_span(&outline.text), "[\"secret\\n\","));
+    km_buffer_free(&outline.text);
+}
+
 TEST(errors_give_their_place_in_the_source) {
     KM_AUTO(km_arena) arena = {0};
     const km_json *root = NULL;
@@ -101,6 +114,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_plain_run_ends_at_the_first_other_character),
         cmocka_unit_test(only_plain_strings_are_emptied_and_only_so_many),
+        cmocka_unit_test(what_was_written_before_a_panic_is_within_what_gets_wiped),
         cmocka_unit_test(errors_give_their_place_in_the_source),
         cmocka_unit_test(the_outline_changes_neither_what_is_json_nor_its_strings),
     };
