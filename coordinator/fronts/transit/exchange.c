@@ -56,6 +56,9 @@ static KM_RESULT resume(km_sequence *sequence, const km_status *outcome, const v
 }
 
 km_status km_exchange_call(km_exchange *exchange, km_method_id method, const void *request, km_transit_step *next) {
+    // Reading a field copies it from the body, and the copy stays until the call ends, even if the client has gone.
+    KM_TRY(km_sequence_charge_arena(&exchange->sequence));
+
     km_span idempotency_id = {0};
     if (exchange->connection && km_methods[method].kind == KM_KIND_CHANGE)
         idempotency_id = km_http_header(exchange->request, "Keymill-Idempotency-Id");

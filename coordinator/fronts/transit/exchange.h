@@ -36,7 +36,8 @@ struct km_exchange {
     km_transit_step *next;
 };
 
-// km_sequence_call. A change gets the request's Keymill-Idempotency-Id header as its idempotency id.
+// km_sequence_charge_arena, then km_sequence_call. A change gets the request's Keymill-Idempotency-Id header as its
+// idempotency id.
 KM_RESULT km_exchange_call(km_exchange *exchange, km_method_id method, const void *request, km_transit_step *next);
 KM_RESULT km_exchange_call_batch(km_exchange *exchange, km_batch *batch, km_transit_step *next);
 KM_RESULT km_exchange_query_state(km_exchange *exchange, km_transit_step *next);
