@@ -23,7 +23,6 @@ typedef struct {
     uint32_t id;                           // Never 0.
     char address[64];                      // "127.0.0.1:4711", or KM_LOCAL_PEER_ADDRESS on a Unix socket.
     uint32_t pid;                          // On a Unix socket.
-    char identity[KM_IDENTITY_SIZE];       // As km_tls_peer_identity gives it.
     char fingerprint[KM_FINGERPRINT_SIZE]; // Of its verified certificate. Empty without one.
 } km_peer;
 

@@ -253,7 +253,6 @@ static bool conn_verified(nng_tls_engine_conn *conn) {
         return false;
     if (!peer_to_describe)
         return true;
-    km_tls_peer_identity(conn->ssl, peer_to_describe->identity);
     return km_certificate_fingerprint(certificate, peer_to_describe->fingerprint).code == KM_OK;
 }
 
@@ -359,7 +358,7 @@ void km_tls_engine_describe_peer(nng_pipe pipe, km_peer *out) {
     bool verified = false;
     peer_to_describe = out;
     if (nng_pipe_get_bool(pipe, NNG_OPT_TLS_VERIFIED, &verified) != 0 || !verified)
-        out->identity[0] = out->fingerprint[0] = '\0';
+        out->fingerprint[0] = '\0';
     peer_to_describe = NULL;
 }
 

@@ -11,7 +11,7 @@
 KM_RESULT km_tls_engine_config(km_tls *tls, const char *server_name, nng_tls_config **out);
 // Why the last connection with these settings failed. KM_OK if none has, or if a later one worked.
 KM_RESULT km_tls_engine_failure(const nng_tls_config *config);
-// Sets the peer's identity and fingerprint. They are empty for a pipe without a verified certificate.
+// Sets the peer's fingerprint. It is empty for a pipe without a verified certificate.
 void km_tls_engine_describe_peer(nng_pipe pipe, km_peer *out);
 // Lifts the limits of pending_limits.h and handshake_budget.h from a listener's pipe. Other pipes are left as they are.
 void km_tls_engine_admit(nng_pipe pipe);

@@ -15,7 +15,7 @@ typedef struct {
     km_listener *listener;
     km_dialers *dialers;
     km_dialer *dialer;
-    char identity[KM_IDENTITY_SIZE];
+    char fingerprint[KM_FINGERPRINT_SIZE];
     atomic_uint admitted, gone, peer;
     atomic_size_t received_bytes;
 } fixture;
@@ -47,7 +47,7 @@ static void certify(const char *holder, const char *authority, km_certificate_us
 
 static void admit(void *context, const km_peer *peer) {
     fixture *f = context;
-    memcpy(f->identity, peer->identity, sizeof f->identity);
+    memcpy(f->fingerprint, peer->fingerprint, sizeof f->fingerprint);
     km_listener_admit(f->listener, peer->id);
     f->admitted++;
 }
@@ -103,18 +103,23 @@ TEST(mutual_tls_names_the_peer_and_carries_large_messages) {
     serve(f, KM_TLS_MUTUAL_SERVER, "server");
     dial(f, "worker", "ca", "kms.example.org");
     WAIT_FOR(f->admitted == 1 && f->peer);
-    assert_string_equal(f->identity, WORKER_ID " kms.example.org");
+    KM_AUTO_PTR(km_certificates) chain = NULL;
+    char fingerprint[KM_FINGERPRINT_SIZE];
+    assert_ok(km_certificates_read(CERT("worker"), &chain));
+    assert_ok(km_certificate_fingerprint(sk_X509_value(chain, 0), fingerprint));
+    assert_string_equal(f->fingerprint, fingerprint);
+
     KM_AUTO(km_secret) large = km_secret_new(KM_MIB(8));
     km_dialer_send(f->dialer, f->peer, (km_span[]){km_secret_span(&large)}, 1);
     WAIT_FOR(f->received_bytes == large.len);
 }
 
-TEST(a_client_without_a_certificate_has_no_identity) {
+TEST(a_client_without_a_certificate_has_no_fingerprint) {
     fixture *f = *state;
     serve(f, KM_TLS_SERVER, "server");
     dial(f, NULL, "ca", NULL);
     WAIT_FOR(f->admitted == 1);
-    assert_string_equal(f->identity, "");
+    assert_string_equal(f->fingerprint, "");
 }
 
 TEST(each_bad_certificate_is_refused_with_its_cause) {
@@ -234,7 +239,7 @@ static int tear_down(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TLS_TEST(mutual_tls_names_the_peer_and_carries_large_messages),
-        TLS_TEST(a_client_without_a_certificate_has_no_identity),
+        TLS_TEST(a_client_without_a_certificate_has_no_fingerprint),
         TLS_TEST(each_bad_certificate_is_refused_with_its_cause),
         TLS_TEST(changed_files_are_used_at_once_and_broken_ones_leave_the_old),
         TLS_TEST(a_connection_ends_with_its_certificate),
