@@ -25,11 +25,12 @@ km_status km_usage_chain_set_key(km_usage_chain *chain, km_span audit_key) {
 
 // Chains the MAC over one more line, and writes the text that ends that line.
 static KM_RESULT advance(km_usage_chain *chain, km_span covered, char trailer[TRAILER_BYTES + 1]) {
+    uint8_t head[sizeof LABEL + sizeof chain->mac] = LABEL;
+    memcpy(head + sizeof LABEL, chain->mac, sizeof chain->mac);
+
     uint8_t mac[EVP_MAX_MD_SIZE];
     size_t len = 0;
-    if (!EVP_MAC_init(chain->hmac, NULL, 0, NULL) ||
-        !EVP_MAC_update(chain->hmac, (const uint8_t *)LABEL, sizeof LABEL) ||
-        !EVP_MAC_update(chain->hmac, chain->mac, sizeof chain->mac) ||
+    if (!EVP_MAC_init(chain->hmac, NULL, 0, NULL) || !EVP_MAC_update(chain->hmac, head, sizeof head) ||
         !EVP_MAC_update(chain->hmac, covered.data, covered.len) || !EVP_MAC_final(chain->hmac, mac, &len, sizeof mac))
         return km_fail_openssl("authenticate an audit record");
 

@@ -31,6 +31,15 @@ static KM_RESULT make_folder(const char *folder) {
     return KM_SUCCESS;
 }
 
+// A record repeats those just before it, and its MAC repeats nothing. So a small table of earlier matches is faster
+// than the level's own, and finds as much.
+static KM_RESULT set_up_compressor(ZSTD_CCtx *compressor) {
+    if (!compressor || ZSTD_isError(ZSTD_CCtx_setParameter(compressor, ZSTD_c_compressionLevel, 1)) ||
+        ZSTD_isError(ZSTD_CCtx_setParameter(compressor, ZSTD_c_hashLog, 10)))
+        return km_fail(KM_INTERNAL, "cannot set up Zstandard");
+    return KM_SUCCESS;
+}
+
 km_status km_segment_writer_open(const char *folder, const char *stream, size_t segment_bytes,
                                  km_segment_writer **out) {
     KM_TRY(make_folder(folder));
@@ -42,7 +51,7 @@ km_status km_segment_writer_open(const char *folder, const char *stream, size_t 
                                   .fd = -1,
                                   .compressor = ZSTD_createCCtx()};
     *out = writer;
-    return writer->compressor ? KM_SUCCESS : km_fail(KM_INTERNAL, "cannot set up Zstandard");
+    return set_up_compressor(writer->compressor);
 }
 
 void km_segment_writer_end_segment(km_segment_writer *writer) {
@@ -111,8 +120,8 @@ static KM_RESULT compress_batch(km_segment_writer *writer, km_span objects) {
         KM_TRY(km_usage_chain_append(&writer->chain, km_span_split(&objects, '\n'), &writer->lines));
 
     size_t room = ZSTD_compressBound(writer->lines.len);
-    size_t len = ZSTD_compressCCtx(writer->compressor, km_buffer_reserve(&writer->compressed, room), room,
-                                   writer->lines.data, writer->lines.len, 1);
+    size_t len = ZSTD_compress2(writer->compressor, km_buffer_reserve(&writer->compressed, room), room,
+                                writer->lines.data, writer->lines.len);
     if (ZSTD_isError(len))
         return km_fail(KM_INTERNAL, "cannot compress audit records: %s", ZSTD_getErrorName(len));
     writer->compressed.len = len;

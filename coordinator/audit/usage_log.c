@@ -13,14 +13,14 @@
 #include "coordinator/audit/segment_writer.h"
 #include "coordinator/loop/rate.h"
 
-// Past this many bytes the writer is woken without waiting for the tick.
-#define BATCH_BYTES KM_KIB(256)
+#define MAX_BATCH_BYTES KM_MIB(1)
 enum { REFUSED_PER_SECOND = 1000 };
 
 struct km_usage_log {
     km_database *database;
     bool refuse_on_overflow;
     size_t max_backlog_bytes;
+    size_t batch_bytes; // Past this the writer is woken without waiting for the tick. Each batch costs a sync.
     km_buffer filling;
     km_usage_log_state state;
     uint64_t unreported_lost;
@@ -125,7 +125,7 @@ static void was_written(km_post *post) {
     log->state.failing = failing;
     log->failure = log->outcome;
     log->busy = false;
-    if (!failing && log->filling.len >= KM_MIN(BATCH_BYTES, log->max_backlog_bytes))
+    if (!failing && log->filling.len >= log->batch_bytes)
         hand_over(log);
 }
 
@@ -143,6 +143,7 @@ km_status km_usage_log_start(km_database *database, const km_options *options, c
     log->database = database;
     log->refuse_on_overflow = strcmp(overflow, "refuse") == 0;
     log->max_backlog_bytes = (size_t)km_options_number(options, "audit-backlog");
+    log->batch_bytes = KM_MIN(MAX_BATCH_BYTES, log->max_backlog_bytes / 4);
     log->written.run = was_written;
 
     time_t now = time(NULL);
@@ -196,7 +197,7 @@ void km_usage_log_add(km_usage_log *log, const km_audit_event *event) {
     end_record(out);
 
     log->state.records++;
-    if (out->len >= KM_MIN(BATCH_BYTES, log->max_backlog_bytes) && !log->state.failing)
+    if (out->len >= log->batch_bytes && !log->state.failing)
         hand_over(log);
 }
 
