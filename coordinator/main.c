@@ -99,14 +99,14 @@ static KM_RESULT check_authorities_differ(const char *client_ca, const char *wor
 }
 
 // The workers' port comes first, and then each front's.
-static KM_RESULT share_descriptors(const km_options *options, unsigned front_threads,
+static KM_RESULT share_descriptors(const km_options *options, unsigned more_threads,
                                    km_port_share ports[1 + KM_MAX_FRONTS]) {
     size_t count = 0;
     ports[count++] = (km_port_share){.name = "workers", .wanted = KM_MAX_WORKERS};
     for (size_t i = 0; km_fronts[i]; i++)
         ports[count++] =
             (km_port_share){.name = km_fronts[i]->name, .wanted = km_fronts[i]->wanted_connections(options)};
-    unsigned for_threads = front_threads > 1 ? front_threads * KM_LOOP_DESCRIPTORS : 0;
+    unsigned for_threads = more_threads * KM_LOOP_DESCRIPTORS;
     return km_descriptors_share(ports, count,
                                 for_threads + (unsigned)km_options_number(options, "database-connections"));
 }
@@ -126,8 +126,10 @@ static KM_RESULT start(coordinator *self, unsigned front_threads) {
     KM_TRY(check_tls_files(&for_clients, &for_workers));
     KM_TRY(km_control_check_options(self->options));
 
+    unsigned more_threads = front_threads > 1 ? front_threads : 0;
+    km_nng_add_malloc_arenas(more_threads);
     km_port_share ports[1 + KM_MAX_FRONTS] = {0};
-    KM_TRY(share_descriptors(self->options, front_threads, ports));
+    KM_TRY(share_descriptors(self->options, more_threads, ports));
     km_tls *worker_tls = NULL;
     if (for_workers.ca_file)
         KM_TRY(km_tls_open(&for_workers, &worker_tls));

@@ -95,9 +95,14 @@ REPLACEMENT void nng_stream_recv(nng_stream *stream, nng_aio *aio) {
 // ---- Threads
 
 static bool prefers_throughput;
+static int malloc_arenas = 4;
 
 void km_nng_prefer_throughput(void) {
     prefers_throughput = true;
+}
+
+void km_nng_add_malloc_arenas(unsigned count) {
+    malloc_arenas += (int)count;
 }
 
 #ifdef KM_SANITIZED
@@ -154,6 +159,6 @@ void km_nng_prepare_process(void) {
     // By default malloc maps each large frame afresh, and its page faults cost more than encrypting it.
     mallopt(M_MMAP_THRESHOLD, 2 * KM_MAX_FRAME_BYTES);
     mallopt(M_TRIM_THRESHOLD, 3 * KM_MAX_FRAME_BYTES);
-    mallopt(M_ARENA_MAX, 4);
+    mallopt(M_ARENA_MAX, malloc_arenas);
     limit_threads();
 }
