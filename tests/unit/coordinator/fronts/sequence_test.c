@@ -1,52 +1,23 @@
 // Sequences, on a fake pipeline whose calls the tests finish one by one.
 #include "coordinator/fronts/sequence.h"
 
+#include "tests/support/fake_submitter.h"
 #include "tests/support/unit.h"
 
-enum { MANY_ITEMS = 2000 };
+enum { MANY_ITEMS = FAKE_SUBMITTER_MAX_CALLS };
 
 static struct observations {
-    km_call *submitted[MANY_ITEMS];
-    size_t submitted_count, cancelled_count;
-    bool answer_at_once;
     unsigned steps, failures;
     km_code outcome, failure;
     const void *response;
-    km_state_query *query;
     atomic_size_t charged_bytes;
 } seen;
 
 static km_sequence_context context;
 static km_sequence sequence;
 
-void km_submitter_submit(km_submitter *submitter, km_call *call) {
-    (void)submitter;
-    seen.submitted[seen.submitted_count++] = call;
-    if (seen.answer_at_once)
-        call->done(call, &(km_status){.code = KM_OK}, call->request);
-}
-
-void km_submitter_submit_in_burst(km_submitter *submitter, km_call *call, int64_t now_us) {
-    (void)now_us;
-    km_submitter_submit(submitter, call);
-}
-
-void km_submitter_end_burst(km_submitter *submitter) {
-    (void)submitter;
-}
-
-void km_submitter_query_state(km_submitter *submitter, km_state_query *query) {
-    (void)submitter;
-    seen.query = query;
-}
-
-void km_submitter_cancel(km_call *call) {
-    (void)call;
-    seen.cancelled_count++;
-}
-
 static void finish_call(size_t index, km_code code, km_span response) {
-    km_call *call = seen.submitted[index];
+    km_call *call = fake.submitted[index];
     km_status status = code == KM_OK ? KM_SUCCESS : km_fail(code, "call %zu failed", index);
     call->done(call, &status, response);
 }
@@ -68,6 +39,7 @@ static void record_failure(km_sequence *running, const km_status *status) {
 static int set_up(void **state) {
     (void)state;
     seen = (struct observations){0};
+    fake = (struct fake_submitter){0};
     context =
         (km_sequence_context){.base = event_base_new(), .failed = record_failure, .charged_bytes = &seen.charged_bytes};
     sequence = (km_sequence){.context = &context};
@@ -126,9 +98,9 @@ TEST(a_step_that_fails_reaches_the_hook) {
 TEST(cancelling_stops_an_operation_but_lets_a_change_finish) {
     const Pb__RotateKeyRequest rotate = PB__ROTATE_KEY_REQUEST__INIT;
     assert_ok(km_sequence_call(&sequence, KM_METHOD_ROTATE_KEY, &rotate, km_span_of("once"), record_step));
-    assert_true(km_span_is(seen.submitted[0]->idempotency_id, "once"));
+    assert_true(km_span_is(fake.submitted[0]->idempotency_id, "once"));
     km_sequence_cancel(&sequence);
-    assert_int_equal(seen.cancelled_count, 0);
+    assert_int_equal(fake.cancelled_count, 0);
     assert_int_equal(seen.failures, 0);
     finish_call(0, KM_OK, (km_span){0});
     assert_int_equal(seen.steps, 0);
@@ -137,18 +109,18 @@ TEST(cancelling_stops_an_operation_but_lets_a_change_finish) {
 
     call_encrypt();
     km_sequence_cancel(&sequence);
-    assert_int_equal(seen.cancelled_count, 1);
+    assert_int_equal(fake.cancelled_count, 1);
 }
 
 TEST(a_batch_runs_through_a_window_and_keeps_each_result) {
     km_batch *batch = new_batch(MANY_ITEMS);
     batch->fails_alone = is_invalid;
     assert_ok(km_sequence_call_batch(&sequence, batch, record_step));
-    size_t window = seen.submitted_count;
+    size_t window = fake.submitted_count;
     assert_in_range(window, 2, MANY_ITEMS - 1);
 
     finish_call(0, KM_INVALID, (km_span){0});
-    assert_int_equal(seen.submitted_count, window + 1);
+    assert_int_equal(fake.submitted_count, window + 1);
     for (size_t i = 1; i < MANY_ITEMS; i++)
         finish_call(i, KM_OK, km_span_of("response"));
     assert_int_equal(seen.steps, 1);
@@ -158,24 +130,24 @@ TEST(a_batch_runs_through_a_window_and_keeps_each_result) {
 }
 
 TEST(a_batch_that_is_answered_at_once_skips_items_and_ends_once) {
-    seen.answer_at_once = true;
+    fake.answer_at_once = true;
     km_batch *batch = new_batch(MANY_ITEMS);
     batch->items[1] = (km_batch_item){.code = KM_INVALID};
     assert_ok(km_sequence_call_batch(&sequence, batch, record_step));
-    assert_int_equal(seen.submitted_count, MANY_ITEMS - 1);
+    assert_int_equal(fake.submitted_count, MANY_ITEMS - 1);
     assert_int_equal(batch->items[1].code, KM_INVALID);
     assert_int_equal(seen.steps, 1);
 }
 
 TEST(the_first_failure_stops_a_batch_once_its_calls_are_back) {
     assert_ok(km_sequence_call_batch(&sequence, new_batch(MANY_ITEMS), record_step));
-    size_t window = seen.submitted_count;
+    size_t window = fake.submitted_count;
     finish_call(0, KM_DENIED, (km_span){0});
     for (size_t i = 1; i < window; i++) {
         assert_int_equal(seen.steps, 0);
         finish_call(i, KM_BUSY, (km_span){0});
     }
-    assert_int_equal(seen.submitted_count, window);
+    assert_int_equal(fake.submitted_count, window);
     assert_int_equal(seen.outcome, KM_DENIED);
 }
 
@@ -183,7 +155,7 @@ TEST(cancelling_a_batch_cancels_only_what_is_in_flight) {
     assert_ok(km_sequence_call_batch(&sequence, new_batch(3), record_step));
     finish_call(1, KM_OK, (km_span){0});
     km_sequence_cancel(&sequence);
-    assert_int_equal(seen.cancelled_count, 2);
+    assert_int_equal(fake.cancelled_count, 2);
 
     finish_call(0, KM_CANCELLED, (km_span){0});
     assert_int_equal(seen.failures, 0);
@@ -203,7 +175,7 @@ TEST(a_sequence_that_is_cancelled_during_a_query_ends_when_the_answer_comes) {
     assert_ok(km_sequence_query_state(&sequence, record_step));
     km_sequence_cancel(&sequence);
     assert_int_equal(seen.failures, 0);
-    seen.query->answered(seen.query);
+    fake.query->answered(fake.query);
     assert_int_equal(seen.steps, 0);
     assert_int_equal(seen.failure, KM_CANCELLED);
 }

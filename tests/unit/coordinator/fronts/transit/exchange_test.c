@@ -1,35 +1,10 @@
-// The functions of the submitter are defined here, so a call stays in flight until the test ends.
+// Exchanges on a fake submitter, so a call stays in flight until the test ends.
 #include "coordinator/fronts/transit/exchange.h"
 
+#include "tests/support/fake_submitter.h"
 #include "tests/support/unit.h"
 
 enum { FIELD_BYTES = 100000 };
-
-static unsigned submitted;
-
-void km_submitter_submit(km_submitter *submitter, km_call *call) {
-    (void)submitter;
-    (void)call;
-    submitted++;
-}
-
-void km_submitter_submit_in_burst(km_submitter *submitter, km_call *call, int64_t now_us) {
-    (void)now_us;
-    km_submitter_submit(submitter, call);
-}
-
-void km_submitter_end_burst(km_submitter *submitter) {
-    (void)submitter;
-}
-
-void km_submitter_query_state(km_submitter *submitter, km_state_query *query) {
-    (void)submitter;
-    (void)query;
-}
-
-void km_submitter_cancel(km_call *call) {
-    (void)call;
-}
 
 // Reads a long field and makes a small call. `charged` is what counts against the limit while the call is in flight.
 static KM_RESULT call_after_long_field(size_t held_by_others, size_t *charged) {
@@ -43,7 +18,7 @@ static KM_RESULT call_after_long_field(size_t held_by_others, size_t *charged) {
     assert_ok(km_fields_parse(km_buffer_span(&body), false, &exchange.sequence.arena, &tree));
     km_fields_start(&exchange.fields, tree, &exchange.sequence.arena, &transit.sequences.scratch);
     assert_int_equal(strlen(km_fields_string(&exchange.fields, "name")), FIELD_BYTES);
-    submitted = 0;
+    fake.submitted_count = 0;
     km_status status = km_exchange_authenticate(&exchange, km_exchange_reply_no_content);
     *charged = sum - held_by_others;
 
@@ -56,14 +31,14 @@ static KM_RESULT call_after_long_field(size_t held_by_others, size_t *charged) {
 TEST(copies_of_fields_count_while_a_call_is_in_flight) {
     size_t charged = 0;
     assert_ok(call_after_long_field(0, &charged));
-    assert_int_equal(submitted, 1);
+    assert_int_equal(fake.submitted_count, 1);
     assert_true(charged >= FIELD_BYTES);
 }
 
 TEST(over_the_memory_limit_a_request_with_large_copies_makes_no_call) {
     size_t charged = 0;
     assert_fails(call_after_long_field(KM_MIB(257), &charged), KM_BUSY, "too many large requests");
-    assert_int_equal(submitted, 0);
+    assert_int_equal(fake.submitted_count, 0);
 }
 
 int main(void) {
