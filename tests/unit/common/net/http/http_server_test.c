@@ -145,7 +145,7 @@ TEST(the_largest_unfinished_request_gives_way) {
     KM_AUTO(rig) r = {0};
     KM_AUTO(km_buffer) text = {0};
     assert_ok(start(&r, (km_http_config){.max_body_bytes = KM_MIB(1), .max_buffered_bytes = 59000}));
-    km_buffer_printf(&text, "PUT / HTTP/1.1\r\nContent-Length: 90000\r\nExpect: 100-continue\r\n\r\n%050000d", 0);
+    km_buffer_printf(&text, "PUT / HTTP/1.1\r\nContent-Length: 900000\r\nExpect: 100-continue\r\n\r\n%050000d", 0);
     int hoarder = ask(&r, km_buffer_text(&text));
     km_buffer_truncate(&text, 0);
     WAIT_FOR(hear(&r, hoarder, &text) || text.len > 0);
