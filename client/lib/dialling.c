@@ -20,20 +20,29 @@ static void dial(km_subchannel *subchannel, int64_t now) {
         km_subchannel_disconnect(subchannel, status.message, now);
 }
 
-static KM_RESULT add_unless_known(km_subchannels *all, const km_target *target, const char *url, int64_t now) {
-    for (const km_subchannel *known = all->first; known; known = known->next)
-        if (strcmp(known->url, url) == 0)
-            return KM_SUCCESS;
+static void assign_target(km_subchannel *subchannel, const km_target *target) {
+    const km_subchannels *all = subchannel->all;
+    subchannel->target = target;
+    subchannel->connection.server_name = all->server_name ? all->server_name : target->url.host;
+    subchannel->unlisted_us = KM_NEVER;
+}
+
+static KM_RESULT follow_address(km_subchannels *all, const km_target *target, const char *url, int64_t now) {
+    for (km_subchannel *known = all->first; known; known = known->next) {
+        if (strcmp(known->url, url) != 0)
+            continue;
+        // The address has moved to this name, so this is what its certificate will say.
+        if (known->unlisted_us != KM_NEVER)
+            assign_target(known, target);
+        return KM_SUCCESS;
+    }
 
     km_subchannel *subchannel = malloc(sizeof *subchannel);
     if (!subchannel)
         return KM_OUT_OF_MEMORY;
-    *subchannel = (km_subchannel){.all = all,
-                                  .target = target,
-                                  .unlisted_us = KM_NEVER,
-                                  .connection = {.settings = &all->settings,
-                                                 .server_name = all->server_name ? all->server_name : target->url.host,
-                                                 .transport = KM_TRANSPORT_INIT}};
+    *subchannel =
+        (km_subchannel){.all = all, .connection = {.settings = &all->settings, .transport = KM_TRANSPORT_INIT}};
+    assign_target(subchannel, target);
     snprintf(subchannel->url, sizeof subchannel->url, "%s", url);
     DL_APPEND(all->first, subchannel);
     dial(subchannel, now);
@@ -43,13 +52,15 @@ static KM_RESULT add_unless_known(km_subchannels *all, const km_target *target, 
 km_status km_dialling_follow_targets(km_subchannels *all) {
     const km_targets *targets = all->targets;
     int64_t now = km_now_us();
+    // An idle client puts its look-ups off, so an address may have been gone since this one was due.
+    int64_t gone_since_us = KM_MIN(targets->lookup_due_us, now);
     for (km_subchannel *subchannel = all->first; subchannel; subchannel = subchannel->next) {
-        bool listed = km_targets_have_address(targets, subchannel->url);
-        subchannel->unlisted_us = listed ? KM_NEVER : KM_MIN(subchannel->unlisted_us, now);
+        bool listed = km_target_has_address(subchannel->target, subchannel->url);
+        subchannel->unlisted_us = listed ? KM_NEVER : KM_MIN(subchannel->unlisted_us, gone_since_us);
     }
     for (const km_target *target = targets->items; target < targets->items + targets->count; target++)
         for (size_t i = 0; i < target->addresses.count; i++)
-            KM_TRY(add_unless_known(all, target, target->addresses.urls[i], now));
+            KM_TRY(follow_address(all, target, target->addresses.urls[i], now));
     return KM_SUCCESS;
 }
 

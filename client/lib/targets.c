@@ -86,10 +86,9 @@ void km_targets_forget_lookup(km_targets *targets) {
     targets->lookup_wanted = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 }
 
-bool km_targets_have_address(const km_targets *targets, const char *numeric_url) {
-    for (const km_target *target = targets->items; target < targets->items + targets->count; target++)
-        for (size_t i = 0; i < target->addresses.count; i++)
-            if (strcmp(target->addresses.urls[i], numeric_url) == 0)
-                return true;
+bool km_target_has_address(const km_target *target, const char *numeric_url) {
+    for (size_t i = 0; i < target->addresses.count; i++)
+        if (strcmp(target->addresses.urls[i], numeric_url) == 0)
+            return true;
     return false;
 }

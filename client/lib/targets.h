@@ -32,4 +32,4 @@ void km_target_look_up(km_target *target, pthread_mutex_t *lock);
 void km_targets_end_lookup(km_targets *targets);
 // For the child of a fork, where the thread that was looking names up is gone.
 void km_targets_forget_lookup(km_targets *targets);
-bool km_targets_have_address(const km_targets *targets, const char *numeric_url);
+bool km_target_has_address(const km_target *target, const char *numeric_url);
