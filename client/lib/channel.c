@@ -12,6 +12,8 @@
 // reply waits for a tick.
 enum { TICK_MS = 25 };
 enum { MAX_EVENTS = 64 };
+// How long after a deadline the thread that polls is taken to be held up.
+#define POLLER_IS_LATE_US (500 * KM_US_PER_MS)
 
 // The channel whose completions this thread is running.
 static KM_THREAD_LOCAL km_channel *in_callback_of;
@@ -129,24 +131,28 @@ static void wake_next_and_unlock(km_channel *channel, int cancel_state) {
     pthread_setcancelstate(cancel_state, NULL);
 }
 
-km_status km_channel_add_call(km_channel *channel, km_waiter *waiter, const km_submission *submission) {
+// In the child of a fork, nothing may touch the calls or the waiters before this.
+static KM_RESULT make_ready(km_channel *channel) {
     if (channel->closing)
         return km_fail(KM_CANCELLED, "the client was closed");
-    if (!channel->started)
-        KM_TRY(km_channel_start(channel));
-    return km_call_table_add(&channel->calls, submission, waiter);
+    return channel->started ? KM_SUCCESS : km_channel_start(channel);
+}
+
+static KM_RESULT add_asynchronous_call(km_channel *channel, const km_submission *submission) {
+    KM_TRY(make_ready(channel));
+    return km_call_table_add(&channel->calls, submission, NULL);
 }
 
 km_status km_channel_submit(km_channel *channel, const km_submission *submission) {
     if (in_callback_of == channel) {
         pthread_mutex_lock(&channel->lock.mutex);
-        km_status status = km_channel_add_call(channel, NULL, submission);
+        km_status status = add_asynchronous_call(channel, submission);
         pthread_mutex_unlock(&channel->lock.mutex);
         return status;
     }
 
     int cancel_state = lock_uncancellably(channel);
-    km_status status = km_channel_add_call(channel, NULL, submission);
+    km_status status = add_asynchronous_call(channel, submission);
     km_subchannels_send(&channel->subchannels);
     wake_next_and_unlock(channel, cancel_state);
     return status;
@@ -156,7 +162,24 @@ km_status km_channel_begin_calls(km_channel *channel, km_waiter *waiter) {
     if (in_callback_of)
         return km_fail(KM_PRECONDITION, "a callback must not make a blocking call; use km_submit there");
     *waiter = (km_waiter){.wake = PTHREAD_COND_INITIALIZER, .cancel_state = lock_uncancellably(channel)};
-    return KM_SUCCESS;
+    km_status status = make_ready(channel);
+    if (status.code != KM_OK)
+        wake_next_and_unlock(channel, waiter->cancel_state);
+    return status;
+}
+
+km_status km_channel_add_call(km_channel *channel, km_waiter *waiter, const km_submission *submission) {
+    return km_call_table_add(&channel->calls, submission, waiter);
+}
+
+// The thread that polls may be the host's, and stay in a signal handler for good. Deadlines must hold even then.
+static void sleep_while_another_polls(km_channel *channel, km_waiter *waiter) {
+    int64_t until_us = channel->calls.oldest->submitted_us + channel->calls.timeout_us + POLLER_IS_LATE_US;
+    DL_APPEND(channel->sleepers, waiter);
+    km_thread_wait_until(&waiter->wake, &channel->lock.mutex, until_us);
+    DL_DELETE(channel->sleepers, waiter);
+    if (waiter->calls_left > 0 && km_now_us() >= until_us)
+        km_deadlines_enforce(&channel->subchannels, km_now_us());
 }
 
 void km_channel_await_calls(km_channel *channel, km_waiter *waiter) {
@@ -164,9 +187,7 @@ void km_channel_await_calls(km_channel *channel, km_waiter *waiter) {
     while (waiter->calls_left > 0) {
         wake_for_callbacks(channel);
         if (channel->has_poller) {
-            DL_APPEND(channel->sleepers, waiter);
-            pthread_cond_wait(&waiter->wake, &channel->lock.mutex);
-            DL_DELETE(channel->sleepers, waiter);
+            sleep_while_another_polls(channel, waiter);
         } else {
             poll_once(channel);
             send_what_is_due(channel);

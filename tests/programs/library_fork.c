@@ -2,8 +2,11 @@
 // must log in to a role. KEY is a new key that it may rotate.
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
+#include "client/lib/channel_state.h"
+#include "client/lib/client.h"
 #include "common/base/memory.h"
 #include "tests/support/library_load.h"
 #include "tests/support/loopback.h"
@@ -94,6 +97,20 @@ TEST(a_child_uses_and_frees_clients_and_the_parent_keeps_its_connection_and_toke
     for (int fd = 0; fd < TEST_MAX_FD; fd++)
         same_sockets += open_before.inodes[fd] > 1 && open_before.inodes[fd] == open_after.inodes[fd];
     assert_int_equal(same_sockets, 1);
+}
+
+// A fork can catch a caller that has been woken to poll and has yet to run. The child may unmap that thread's stack.
+static KM_RESULT make_bad_request_after_losing_a_waiter(void) {
+    client->channel->has_poller = false;
+    client->channel->sleepers = mmap(NULL, sizeof(km_waiter), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    KM_AUTO(km_reply) reply = {0};
+    if (km_run(client, &(km_request){0}, 1, &reply).code != KM_INVALID)
+        return km_fail(KM_INTERNAL, "a request without an op was not refused");
+    return call_and_free();
+}
+
+TEST(a_child_whose_first_request_is_refused_leaves_the_parents_waiters_alone) {
+    expect_success(start_child(make_bad_request_after_losing_a_waiter));
 }
 
 static KM_RESULT rotate(void) {
@@ -194,6 +211,7 @@ int main(int argc, char **argv) {
     key = argv[1];
     const struct CMUnitTest tests[] = {
         FORK_TEST(a_child_uses_and_frees_clients_and_the_parent_keeps_its_connection_and_token),
+        FORK_TEST(a_child_whose_first_request_is_refused_leaves_the_parents_waiters_alone),
         FORK_TEST(the_same_change_in_parent_and_children_is_made_each_time),
         FORK_TEST(a_grandchild_uses_the_client_too),
         FORK_TEST(a_fork_in_the_middle_of_other_threads_calls_harms_neither_process),

@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <stdio.h>
 
+#include "client/lib/channel_state.h"
+#include "client/lib/client.h"
 #include "common/protocol/frame.h"
 #include "common/system/file.h"
 #include "tests/support/loopback.h"
@@ -267,6 +269,22 @@ TEST(a_call_ends_at_its_deadline) {
     assert_fails(km_run(f->client, &slow, 1, &reply), KM_DEADLINE, "100 ms");
 }
 
+// As if a caller had begun to poll, and a signal handler that never returns had then interrupted it.
+static bool take_the_pollers_turn(km_channel *channel) {
+    pthread_mutex_lock(&channel->lock.mutex);
+    bool was_free = !channel->has_poller;
+    channel->has_poller = true;
+    pthread_mutex_unlock(&channel->lock.mutex);
+    return was_free;
+}
+
+TEST(a_call_ends_at_its_deadline_even_if_the_thread_that_polls_is_held_up) {
+    fixture *f = *state;
+    open_with(f, 1, (km_client_config){.token = "t", .timeout_ms = 100});
+    WAIT_FOR(take_the_pollers_turn(f->client->channel));
+    assert_fails(call(f), KM_DEADLINE, "100 ms");
+}
+
 TEST(calls_in_flight_have_a_limit) {
     fixture *f = *state;
     open_client(f, 1);
@@ -377,6 +395,7 @@ int main(void) {
         CLIENT_TEST(an_idle_client_dials_again_only_for_its_next_call),
         CLIENT_TEST(a_callback_runs_on_the_librarys_thread_even_if_a_caller_read_its_reply),
         CLIENT_TEST(a_call_ends_at_its_deadline),
+        CLIENT_TEST(a_call_ends_at_its_deadline_even_if_the_thread_that_polls_is_held_up),
         CLIENT_TEST(calls_in_flight_have_a_limit),
         CLIENT_TEST(a_blocking_call_in_a_callback_is_refused),
         CLIENT_TEST(a_broken_reply_fails_its_calls_and_the_client_goes_on),
