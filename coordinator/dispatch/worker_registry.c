@@ -124,13 +124,14 @@ static KM_RESULT welcome(km_worker_registry *registry, km_worker *worker) {
     message.current_wrapping_key_id = km_pb_bytes(KM_SPAN(cluster->current_wrapping_key_id));
     message.row_mac_key = cluster->row_mac_key;
     message.audit_key = cluster->audit_key;
-    send_notice(registry, worker, PB__TO_WORKER__BODY_WELCOME, &message);
 
-    entry_of(worker)->unanswered_welcomes++;
+    // The gate hears of it first, because from the moment that the Welcome is sent it would take the peer for idle.
     if (worker->stage == KM_WORKER_INTRODUCED) {
         enter_stage(worker, KM_WORKER_WELCOMED);
         km_inbox_prefer(registry->inbox, &worker->origin);
     }
+    send_notice(registry, worker, PB__TO_WORKER__BODY_WELCOME, &message);
+    entry_of(worker)->unanswered_welcomes++;
     return KM_SUCCESS;
 }
 
