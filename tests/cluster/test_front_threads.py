@@ -62,7 +62,8 @@ def test_one_thread_is_the_main_thread_and_suits_one_cpu(spawn, short_tmp, launc
                         "--listen", f"ipc://{short_tmp}/clients.sock", *options,
                         env={**clean_env(), "KEYMILL_DATABASE_URL": f"postgresql://127.0.0.1:{free_port()}/none"})
     coordinator.wait_ready(lambda: "front_threads" in coordinator.log().rpartition("\n")[0])
-    assert [line["front_threads"] for line in log_records(coordinator.log()) if "front_threads" in line] == [str(threads)]
+    started, = (line for line in log_records(coordinator.log()) if "front_threads" in line)
+    assert started["front_threads"] == str(threads)
     wait_until(lambda: len(front_threads(coordinator.pid)) == (threads if threads > 1 else 0), "the threads' names")
 
 
@@ -94,7 +95,8 @@ def test_all_fronts_answer_rightly_side_by_side_while_keys_and_tokens_change(own
         own.kmsctl("key", "rotate", key)
         return own.kmsctl("decrypt", key, stdin=ciphertext)
 
-    work = [(way, os.urandom(size)) for size in (1, 70_000, 64, MIB) for way in (over_transit, over_grpc, over_libkeymill)]
+    ways = (over_transit, over_grpc, over_libkeymill)
+    work = [(way, os.urandom(size)) for size in (1, 70_000, 64, MIB) for way in ways]
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(lambda job: job[0](job[1]) == job[1], work)) == [True] * len(work)
 

@@ -1,15 +1,18 @@
 """TLS on every link, `kmsctl pki`, and logins with client certificates."""
 
+import contextlib
 import json
 import signal
 import socket
 import ssl
+import struct
 
 import grpc
 import hvac
 import pytest
 
 from harness import BIN, free_port, log_records, run, unique, wait_until
+from harness.nng import RawClient
 from harness.pki import Pki
 from harness.rpc import Client, pb, refused
 from harness.tls_node import tls_node
@@ -191,3 +194,28 @@ def test_pki_never_overwrites_unasked_and_checks_names(tmp_path):
     assert {path.name: path.read_bytes() for path in pki.dir.iterdir()} == before
     run("openssl", "verify", "-x509_strict", "-purpose", "sslclient", "-CAfile", pki.dir / "worker-ca.crt",
         pki.dir / "worker.crt")
+
+
+def test_a_connection_to_the_client_port_ends_with_its_certificate(node):
+    ping = pb.RequestFrame(protocol=1, ping=True).SerializeToString()
+
+    def is_answered(client: RawClient) -> bool:
+        with contextlib.suppress(OSError, struct.error):
+            return not client.ask(ping).fault
+        return False
+
+    def dial(name: str) -> RawClient:
+        context = ssl.create_default_context(cafile=node.pki.ca_file)
+        context.load_cert_chain(node.dir / f"{name}.crt", node.dir / f"{name}.key")
+        return stack.enter_context(RawClient(node.ports["nng"], tls=context))
+
+    def connect_in_time() -> RawClient | None:
+        node.pki.issue("client", "brief", "--valid-for", "3s", "--replace")
+        with contextlib.suppress(OSError, AssertionError):
+            client = dial("brief")
+            return client if is_answered(client) else None
+
+    with contextlib.ExitStack() as stack:
+        lasting, brief = dial("billing"), wait_until(connect_in_time, "a connection before the certificate expires")
+        wait_until(lambda: not is_answered(brief), "the connection to end")
+        assert is_answered(lasting)

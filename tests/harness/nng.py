@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import ssl
 import struct
 from pathlib import Path
 
@@ -22,12 +23,14 @@ def frame_of(token: str, *calls) -> bytes:
 class RawClient(contextlib.AbstractContextManager):
     """Dials a port on loopback, or a Unix socket."""
 
-    def __init__(self, where: int | Path, greeting: bytes = REQ_GREETING) -> None:
+    def __init__(self, where: int | Path, greeting: bytes = REQ_GREETING, tls: ssl.SSLContext | None = None) -> None:
         is_ipc = isinstance(where, Path)
         self.prefix = b"\1" if is_ipc else b""
         self.socket = socket.socket(socket.AF_UNIX if is_ipc else socket.AF_INET)
         self.socket.settimeout(60)
         self.socket.connect(str(where) if is_ipc else ("127.0.0.1", where))
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_hostname="localhost")
         self.stream = self.socket.makefile("rb")
         self.socket.sendall(greeting)
         assert self.stream.read(8) == REP_GREETING

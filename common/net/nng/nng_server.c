@@ -301,6 +301,7 @@ km_status km_nng_server_open(km_loop *loop, const km_nng_config *config, const k
                                      .write_timeout_ms = config->stall_timeout_ms,
                                      .replace_after_ms = REPLACE_AFTER_MS,
                                      .takes_surplus = true,
+                                     .ends_with_certificate = true,
                                      .loop = loop};
     const km_stream_events stream_events = {.opened = on_opened,
                                             .received = on_received,

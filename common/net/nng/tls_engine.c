@@ -211,10 +211,7 @@ static int shake_hands_as_server(nng_tls_engine_conn *conn, uint8_t *data, size_
     if (error || len < sizeof greeting)
         return error ? error : NNG_ECONNRESET;
 
-    const X509 *peer = SSL_get0_peer_certificate(conn->ssl);
-    struct tm expiry;
-    if (peer && ASN1_TIME_to_tm(X509_get0_notAfter(peer), &expiry))
-        conn->peer_expires = timegm(&expiry);
+    conn->peer_expires = km_tls_peer_expiry(conn->ssl);
     return 0;
 }
 

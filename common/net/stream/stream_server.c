@@ -47,6 +47,7 @@ struct km_stream {
     km_stream *prev, *next;
     km_stream *idle_prev, *idle_next;
     char *identity;
+    time_t peer_expires; // 0 unless the connection ends with the peer's certificate.
     char address[KM_PEER_NAME_SIZE];
 };
 
@@ -55,6 +56,7 @@ struct km_stream_server {
     km_stream_events events;
     struct event_base *base;
     int64_t write_timeout_us;
+    bool ends_with_certificate;
     struct event *sweep;
     km_stream *streams;
     km_stream *idle[KM_CONNECTION_KINDS]; // Longest idle first.
@@ -184,6 +186,7 @@ static ssize_t continue_handshake(km_stream *stream) {
     char identity[KM_IDENTITY_SIZE];
     km_tls_peer_identity(stream->ssl, identity);
     stream->identity = km_text_copy(km_span_of(identity));
+    stream->peer_expires = stream->server->ends_with_certificate ? km_tls_peer_expiry(stream->ssl) : 0;
     stream->transport_deadline_us = 0;
     km_stream_set_idle(stream, stream->idle_since_us != 0); // The time that the handshake took is not held against it.
     if (stream->output.len > 0)
@@ -198,6 +201,8 @@ static ssize_t read_some(km_stream *stream) {
     ssize_t result = is_in_handshake(stream) ? continue_handshake(stream) : 1;
     if (result <= 0)
         return result;
+    if (stream->peer_expires && time(NULL) > stream->peer_expires)
+        return BROKEN;
     keep_tls_buffers(stream);
     return tls_result(stream, SSL_read(stream->ssl, input, READ_BYTES));
 }
@@ -358,6 +363,7 @@ KM_RESULT km_stream_server_open(struct event_base *base, const km_stream_config 
     server->events = *events;
     server->base = base;
     server->write_timeout_us = config->write_timeout_ms * KM_US_PER_MS;
+    server->ends_with_certificate = config->ends_with_certificate;
     server->sweep = evtimer_new(base, on_sweep, server);
     if (!server->sweep)
         km_panic("out of memory");

@@ -43,6 +43,8 @@ typedef struct {
     int64_t replace_after_ms;
     // If none is idle, a few more connections are taken as surplus and not closed, so that they can be told why.
     bool takes_surplus;
+    // Nothing more is read from a peer once its certificate has expired, and its connection is closed.
+    bool ends_with_certificate;
     km_loop *loop; // The one that `base` belongs to. It may be NULL if no other thread serves the port.
 } km_stream_config;
 

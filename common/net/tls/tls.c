@@ -220,6 +220,12 @@ void km_tls_peer_identity(const SSL *ssl, char out[KM_IDENTITY_SIZE]) {
     GENERAL_NAMES_free(names);
 }
 
+time_t km_tls_peer_expiry(const SSL *ssl) {
+    const X509 *peer = SSL_get0_peer_certificate(ssl);
+    struct tm expiry;
+    return peer && ASN1_TIME_to_tm(X509_get0_notAfter(peer), &expiry) ? timegm(&expiry) : 0;
+}
+
 km_tls *km_tls_hold(km_tls *tls) {
     tls->references++;
     return tls;

@@ -27,6 +27,8 @@ KM_RESULT km_tls_open(const km_tls_config *config, km_tls **out);
 KM_RESULT km_tls_new_connection(km_tls *tls, const char *server_name, SSL **out);
 // The URI and DNS names of the peer's verified certificate, separated by spaces. Empty without one.
 void km_tls_peer_identity(const SSL *ssl, char out[KM_IDENTITY_SIZE]);
+// The Unix time after which the peer's certificate is no longer valid. 0 without one.
+time_t km_tls_peer_expiry(const SSL *ssl);
 // KM_UNAVAILABLE while its own certificate has expired or is not valid yet.
 KM_RESULT km_tls_check_dates(km_tls *tls);
 // Another reference, for km_tls_free.
