@@ -28,6 +28,7 @@ def cluster_factory() -> Iterator[Callable[..., Cluster]]:
             if start:
                 fill_from_template(cluster)
                 cluster.up()
+                cluster.wait_for_join_record()
             return cluster
         yield make
 

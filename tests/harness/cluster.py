@@ -81,6 +81,11 @@ class Cluster:
         flags = ["--no-psqlrc", "--quiet", "--no-align", "--tuples-only", "--set=ON_ERROR_STOP=1"]
         return run("psql", *flags, self.env["KEYMILL_DATABASE_URL"], stdin=sql).stdout.decode().rstrip("\n")
 
+    def wait_for_join_record(self) -> None:
+        """A new cluster commits this a second after it starts. That would disturb a test of the log or of commits."""
+        if any(name.startswith("worker") for name in self.names()):
+            wait_until(lambda: self.psql("SELECT 1 FROM audit_records WHERE operation = 'worker.join'"), "the record")
+
     # ---- Calls
 
     def grpc(self, token: str | None = None, namespace: str = "", address: str = "") -> Client:
