@@ -9,7 +9,8 @@ set_target_properties(keymill PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
 keymill_library(km_vault_client vault km_common PkgConfig::curl)
 
 # The offline operator commands need the store and the root key's backend.
-keymill_library(km_kmsctl kmsctl km_client km_store km_worker km_vault_client PkgConfig::gfshare)
+keymill_library(km_kmsctl kmsctl km_client km_store km_worker km_vault_client PkgConfig::gfshare PkgConfig::yaml
+                "${CSV_LIBRARY}")
 keymill_program(kmsctl kmsctl km_kmsctl)
 
 keymill_library(km_kms_plugin kms_plugin km_client)

@@ -10,9 +10,12 @@ pkg_check_modules(nghttp2 REQUIRED IMPORTED_TARGET libnghttp2)
 pkg_check_modules(yajl REQUIRED IMPORTED_TARGET yajl)
 pkg_check_modules(curl REQUIRED IMPORTED_TARGET libcurl)
 pkg_check_modules(gfshare REQUIRED IMPORTED_TARGET libgfshare>=2.0)
+pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 pkg_check_modules(p11kit REQUIRED p11-kit-1)
 find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)
+
+find_library(CSV_LIBRARY csv REQUIRED)
 
 find_library(NNG_LIBRARY nng REQUIRED)
 add_library(nng INTERFACE)

@@ -45,6 +45,23 @@ km_status km_store_list_outdated_views(km_store *store, km_arena *arena, Pb__Get
                       count);
 }
 
+km_status km_store_require_upgrade(km_store *store, const char *feature) {
+    KM_AUTO(km_arena) arena = {0};
+    Pb__GetClusterStatusResponse **views = NULL;
+    size_t count = 0;
+    KM_TRY(km_store_list_outdated_views(store, &arena, &views, &count));
+    for (size_t i = 0; i < count; i++) {
+        // A later release can be among them until its first report, but it always states its readiness.
+        const Pb__CoordinatorStatus *coordinator = views[i]->n_coordinators ? views[i]->coordinators[0] : NULL;
+        if (coordinator && !coordinator->state[0])
+            return km_fail(KM_PRECONDITION,
+                           "the coordinator on %.64s (pid %u) is of release 1.0.0, which cannot take %s; upgrade or "
+                           "stop it first",
+                           coordinator->node, coordinator->pid, feature);
+    }
+    return km_store_require_schema(store);
+}
+
 km_status km_store_list_drains(km_store *store, km_arena *arena, Pb__DrainRequest ***drains, size_t *count) {
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(store, "SELECT worker_id, node FROM drains ORDER BY create_time DESC LIMIT $1",

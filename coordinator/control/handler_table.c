@@ -16,6 +16,9 @@
     ROW(UpdateKey, km_handle_update_key)                                          \
     ROW(TrimKey, km_handle_trim_key)                                              \
     ROW(UntrimKey, km_handle_untrim_key)                                          \
+    ROW(CreateCsr, km_handle_create_csr, .waits_for_worker = true)                \
+    ROW(SetCertificateChain, km_handle_set_certificate_chain)                     \
+    ROW(GetJwks, km_handle_get_jwks)                                              \
     ROW(DeleteKey, km_handle_delete_key)                                          \
     ROW(UndeleteKey, km_handle_undelete_key)                                      \
     ROW(GetPublicKey, km_handle_get_public_key)                                   \
@@ -41,8 +44,17 @@
     ROW(ListRoles, km_handle_list_roles)                                          \
     ROW(DeleteRole, km_handle_delete_role)                                        \
     ROW(Login, km_handle_login, .issues_token = true)                             \
+    ROW(RevokeTokens, km_handle_revoke_tokens)                                    \
+    ROW(PutIssuer, km_handle_put_issuer, .waits_for_worker = true)                \
+    ROW(ListIssuers, km_handle_list_issuers)                                      \
+    ROW(DeleteIssuer, km_handle_delete_issuer)                                    \
+    ROW(CreateRoleSecret, km_handle_create_role_secret)                           \
+    ROW(ListRoleSecrets, km_handle_list_role_secrets)                             \
+    ROW(RevokeRoleSecret, km_handle_revoke_role_secret)                           \
+    ROW(DescribeLogin, km_handle_describe_login)                                  \
     ROW(ListAudit, km_handle_list_audit)                                          \
     ROW(VerifyAudit, km_handle_verify_audit)                                      \
+    ROW(PruneAudit, km_handle_prune_audit)                                        \
     ROW(GetClusterStatus, km_handle_get_cluster_status)                           \
     ROW(Drain, km_handle_drain)                                                   \
     ROW(RevokeCertificate, km_handle_revoke_certificate)                          \

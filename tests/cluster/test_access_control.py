@@ -8,7 +8,7 @@ import pytest
 from harness import unique, wait_until
 from harness.rpc import pb, refused
 
-# The grant of every method that needs one. A method that is in neither table fails the first test.
+# The grant of every method that needs one. A method that is in none of the tables fails the first test.
 GRANTS = {
     "Encrypt": "encrypt", "Decrypt": "decrypt", "Rewrap": "rewrap", "GenerateDataKey": "datakey", "Sign": "sign",
     "Verify": "verify", "Hmac": "hmac", "VerifyHmac": "hmac.verify", "GenerateRandom": "random", "Hash": "hash",
@@ -23,10 +23,15 @@ GRANTS = {
     "DeleteRole": "role.delete", "ListAudit": "audit.read", "VerifyAudit": "audit.verify",
     "GetClusterStatus": "cluster.status", "Drain": "cluster.drain", "ListCards": "card.list",
     "RevokeCertificate": "certificate.revoke", "ListRevokedCertificates": "certificate.list",
+    "CreateCsr": "key.csr", "SetCertificateChain": "key.certificate", "RevokeTokens": "token.revoke",
+    "ListIssuers": "issuer.read", "CreateRoleSecret": "role.secret", "ListRoleSecrets": "role.secret",
+    "RevokeRoleSecret": "role.secret", "PruneAudit": "audit.prune",
 }
-WITHOUT_GRANT = {"DescribeSelf", "RenewSelf", "RevokeSelf", "Login", "Batch", "Stream"}
+# No grant is enough for these.
+ADMINS_ONLY = {"PutIssuer", "DeleteIssuer"}
+WITHOUT_GRANT = {"DescribeSelf", "RenewSelf", "RevokeSelf", "Login", "DescribeLogin", "GetJwks", "Batch", "Stream"}
 CLUSTER_WIDE = {"CreateNamespace", "ListNamespaces", "DeleteNamespace", "VerifyAudit", "GetClusterStatus", "Drain",
-                "ListCards", "RevokeCertificate", "ListRevokedCertificates"}
+                "ListCards", "RevokeCertificate", "ListRevokedCertificates", "PruneAudit"}
 ON_A_KEY = [method for method in GRANTS if "key" in getattr(pb, f"{method}Request").DESCRIPTOR.fields_by_name]
 
 
@@ -47,7 +52,7 @@ def new_namespace(cluster) -> tuple[str, str]:
 
 def test_the_table_has_every_method():
     service = pb.EncryptRequest.DESCRIPTOR.file.pool.FindServiceByName("keymill.v1.KeymillService")
-    assert set(service.methods_by_name) == set(GRANTS) | WITHOUT_GRANT
+    assert set(service.methods_by_name) == set(GRANTS) | ADMINS_ONLY | WITHOUT_GRANT
 
 
 @pytest.mark.parametrize("method", GRANTS)

@@ -45,3 +45,27 @@ KM_RESULT km_handle_describe_self(km_handler_context *context, const Pb__Describ
                                   Pb__DescribeSelfResponse *response);
 KM_RESULT km_handle_renew_self(km_handler_context *context, const Pb__RenewSelfRequest *request,
                                Pb__RenewSelfResponse *response);
+
+// token_revocation.c
+KM_RESULT km_handle_revoke_tokens(km_handler_context *context, const Pb__RevokeTokensRequest *request,
+                                  Pb__RevokeTokensResponse *response);
+
+// issuers.c
+KM_RESULT km_handle_put_issuer(km_handler_context *context, const Pb__PutIssuerRequest *request,
+                               Pb__PutIssuerResponse *response);
+KM_RESULT km_handle_list_issuers(km_handler_context *context, const Pb__ListIssuersRequest *request,
+                                 Pb__ListIssuersResponse *response);
+KM_RESULT km_handle_delete_issuer(km_handler_context *context, const Pb__DeleteIssuerRequest *request,
+                                  Pb__DeleteIssuerResponse *response);
+
+// role_secrets.c
+KM_RESULT km_handle_create_role_secret(km_handler_context *context, const Pb__CreateRoleSecretRequest *request,
+                                       Pb__CreateRoleSecretResponse *response);
+KM_RESULT km_handle_list_role_secrets(km_handler_context *context, const Pb__ListRoleSecretsRequest *request,
+                                      Pb__ListRoleSecretsResponse *response);
+KM_RESULT km_handle_revoke_role_secret(km_handler_context *context, const Pb__RevokeRoleSecretRequest *request,
+                                       Pb__RevokeRoleSecretResponse *response);
+
+// login_description.c
+KM_RESULT km_handle_describe_login(km_handler_context *context, const Pb__DescribeLoginRequest *request,
+                                   Pb__DescribeLoginResponse *response);

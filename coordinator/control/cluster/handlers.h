@@ -20,3 +20,7 @@ KM_RESULT km_handle_list_revoked_certificates(km_handler_context *context,
 KM_RESULT km_handle_get_cluster_status(km_handler_context *context, const Pb__GetClusterStatusRequest *request,
                                        Pb__GetClusterStatusResponse *response);
 KM_RESULT km_handle_drain(km_handler_context *context, const Pb__DrainRequest *request, Pb__DrainResponse *response);
+
+// audit_prune.c
+KM_RESULT km_handle_prune_audit(km_handler_context *context, const Pb__PruneAuditRequest *request,
+                                Pb__PruneAuditResponse *response);

@@ -44,3 +44,13 @@ KM_RESULT km_handle_untrim_key(km_handler_context *context, const Pb__UntrimKeyR
 // key_update.c
 KM_RESULT km_handle_update_key(km_handler_context *context, const Pb__UpdateKeyRequest *request,
                                Pb__UpdateKeyResponse *response);
+
+// key_certificate.c
+KM_RESULT km_handle_create_csr(km_handler_context *context, const Pb__CreateCsrRequest *request,
+                               Pb__CreateCsrResponse *response);
+KM_RESULT km_handle_set_certificate_chain(km_handler_context *context, const Pb__SetCertificateChainRequest *request,
+                                          Pb__SetCertificateChainResponse *response);
+
+// key_publication.c
+KM_RESULT km_handle_get_jwks(km_handler_context *context, const Pb__GetJwksRequest *request,
+                             Pb__GetJwksResponse *response);
