@@ -1,6 +1,7 @@
 #include "common/formats/duration.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 
 enum { MAX_FRACTION_DIGITS = 9 };
 
@@ -74,4 +75,13 @@ km_status km_duration_parse(km_span text, int64_t *out_ms) {
     } while (rest.len > 0);
     *out_ms = (int64_t)total;
     return KM_SUCCESS;
+}
+
+void km_duration_print(uint64_t seconds, km_buffer *out) {
+    for (size_t i = KM_COUNT(units) - 1; seconds > 0; i--) {
+        uint64_t unit_seconds = units[i].ms / 1000;
+        if (seconds >= unit_seconds)
+            km_buffer_printf(out, "%" PRIu64 "%s", seconds / unit_seconds, units[i].name);
+        seconds %= unit_seconds;
+    }
 }

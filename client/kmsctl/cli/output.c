@@ -7,6 +7,7 @@
 
 #include "client/lib/message_json.h"
 #include "common/base/utf8.h"
+#include "common/formats/duration.h"
 #include "common/formats/encoding.h"
 
 __attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments) {
@@ -117,16 +118,8 @@ const char *km_cli_time(km_cli *cli, int64_t unix_seconds) {
 }
 
 const char *km_cli_duration(km_cli *cli, uint64_t seconds) {
-    static const struct {
-        char name;
-        uint64_t seconds;
-    } units[] = {{'d', 86400}, {'h', 3600}, {'m', 60}, {'s', 1}};
     KM_AUTO(km_buffer) text = {0};
-    for (size_t i = 0; i < KM_COUNT(units); i++) {
-        if (seconds >= units[i].seconds)
-            km_buffer_printf(&text, "%" PRIu64 "%c", seconds / units[i].seconds, units[i].name);
-        seconds %= units[i].seconds;
-    }
+    km_duration_print(seconds, &text);
     return km_arena_text(&cli->arena, km_buffer_span(&text));
 }
 

@@ -1,0 +1,48 @@
+// Which fields of the API's messages a state file holds, and how it writes them. It holds every field of an issuer, a
+// policy and a role, so a field that the API gains needs nothing here. A new setting of a key needs a row.
+#pragma once
+
+#include "common/formats/protobuf.h"
+
+enum { KM_STATE_MAX_FIELDS = 32, KM_STATE_FIELD_NAME_SIZE = 48 };
+
+typedef enum {
+    KM_FIELD_TEXT,
+    KM_FIELD_BOOL,
+    KM_FIELD_NUMBER,   // uint32_t
+    KM_FIELD_DURATION, // uint64_t seconds
+    KM_FIELD_TEXTS,
+    KM_FIELD_MESSAGES,
+    KM_FIELD_LABELS,
+} km_field_form;
+
+typedef struct {
+    char name[KM_STATE_FIELD_NAME_SIZE]; // As in the .proto file, but a duration has no "_seconds".
+    const ProtobufCFieldDescriptor *proto;
+    km_field_form form;
+    bool fixed; // A setting that a key keeps from its creation.
+} km_state_field;
+
+typedef struct {
+    km_state_field fields[KM_STATE_MAX_FIELDS];
+    size_t count;
+} km_state_fields;
+
+// In the file's order. An item's own name is not among them.
+void km_state_fields_of(const ProtobufCMessageDescriptor *type, km_state_fields *out);
+
+// The address of the field's value. For a repeated field, that value points to the array.
+static inline void *km_field_value(const void *message, const ProtobufCFieldDescriptor *field) {
+    return (char *)message + field->offset;
+}
+
+// The address of a repeated field's length.
+static inline size_t *km_field_count(const void *message, const ProtobufCFieldDescriptor *field) {
+    return (size_t *)((char *)message + field->quantifier_offset);
+}
+
+bool km_state_field_is_set(const void *message, const km_state_field *field);
+// Appends "NAME: VALUE" as lines of YAML. Equal values, and only those, give equal text.
+void km_state_print_field(const void *message, const km_state_field *field, int depth, km_buffer *out);
+// Appends the fields that are set.
+void km_state_print_fields(const void *message, int depth, km_buffer *out);
