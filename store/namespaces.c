@@ -2,6 +2,12 @@
 
 #include "store/sql.h"
 
+// Coordinators keep track of whether this one namespace exists.
+static KM_RESULT note_if_root(km_store *store, const char *name) {
+    return strcmp(name, KM_VAULT_ROOT_NAMESPACE) == 0 ? km_store_note_change(store, KM_CHANGED_CLUSTER, "", "")
+                                                      : KM_SUCCESS;
+}
+
 km_status km_store_create_namespace(km_store *store, const Pb__Namespace *namespace) {
     int64_t count = 0;
     KM_TRY(km_sql_number(store, "SELECT count(*) FROM namespaces WHERE name <> $1",
@@ -13,7 +19,7 @@ km_status km_store_create_namespace(km_store *store, const Pb__Namespace *namesp
                   KM_VALUES(km_text_value(namespace->name), km_number_value(namespace->create_time)), &rows));
     if (rows.count == 0)
         return km_fail(KM_EXISTS, "a namespace named '%s' exists already", namespace->name);
-    return KM_SUCCESS;
+    return note_if_root(store, namespace->name);
 }
 
 km_status km_store_find_namespace(km_store *store, const char *name, int64_t *create_time) {
@@ -54,6 +60,7 @@ km_status km_store_delete_namespace(km_store *store, const char *name) {
 
     KM_TRY(km_sql(store, "DELETE FROM keys WHERE namespace = $1 AND state = 'destroyed'", namespace, NULL));
     KM_TRY(km_sql(store, "DELETE FROM namespaces WHERE name = $1", namespace, NULL));
+    KM_TRY(note_if_root(store, name));
     // This makes every cache read the namespace's tokens again.
     return km_store_note_change(store, KM_CHANGED_POLICY, name, "");
 }

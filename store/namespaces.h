@@ -4,6 +4,8 @@
 #include "store/transaction.h"
 
 enum { KM_MAX_NAMESPACES = 10000 };
+// What Vault calls its top namespace. Transit takes the name so, unless a namespace really has it.
+#define KM_VAULT_ROOT_NAMESPACE "root"
 
 // KM_EXISTS if the name is taken; the change can go on after that.
 KM_RESULT km_store_create_namespace(km_store *store, const Pb__Namespace *namespace);

@@ -11,6 +11,7 @@
 #include "common/base/log.h"
 #include "common/formats/encoding.h"
 #include "store/applied_revisions.h"
+#include "store/namespaces.h"
 #include "store/presence.h"
 #include "store/transaction.h"
 
@@ -39,6 +40,7 @@ struct km_watcher {
     char cluster_id[2 * KM_ID_BYTES + 1];
     km_arena cluster_arena;
     km_cluster_record cluster;
+    atomic_bool has_root_namespace;
 
     // The poll that is under way.
     km_database_task task;
@@ -52,6 +54,7 @@ struct km_watcher {
         km_cluster_record cluster;
         Pb__DrainRequest **drains;
         size_t drain_count;
+        bool has_root_namespace;
     } poll;
     km_status migration;
 };
@@ -76,6 +79,10 @@ static KM_RESULT run_poll(km_database_task *task, km_store *store) {
     if (!watcher->poll.read_cluster)
         return KM_SUCCESS;
     KM_TRY(km_store_load_cluster(store, &task->arena, &watcher->poll.cluster));
+    km_status root = km_store_find_namespace(store, KM_VAULT_ROOT_NAMESPACE, NULL);
+    if (root.code != KM_NOT_FOUND)
+        KM_TRY(root);
+    watcher->poll.has_root_namespace = root.code == KM_OK;
     return km_store_list_drains(store, &task->arena, &watcher->poll.drains, &watcher->poll.drain_count);
 }
 
@@ -183,6 +190,7 @@ static void take_cluster(km_watcher *watcher) {
         return;
     }
     memcpy(watcher->cluster_id, id, sizeof id);
+    watcher->has_root_namespace = watcher->poll.has_root_namespace;
 
     // The previous record is still borrowed until the callback has been given the new one.
     km_arena previous = watcher->cluster_arena;
@@ -275,6 +283,7 @@ km_status km_watcher_start(km_database *database, const km_watcher_config *confi
     watcher->task = (km_database_task){.run = run_poll, .done = poll_is_done};
     watcher->poll_status = km_fail(KM_UNAVAILABLE, "the coordinator is starting");
     watcher->cluster_changed = true;
+    watcher->has_root_namespace = true;
     KM_TRY(km_database_priority_thread_start(database, &watcher->thread));
     km_timer_init(&watcher->tick, database->loop, start_poll, watcher);
     start_poll(watcher);
@@ -314,6 +323,10 @@ km_status km_watcher_check_commits(const km_watcher *watcher) {
 
 int64_t km_watcher_database_time(const km_watcher *watcher, int64_t now_us) {
     return (now_us + watcher->clock_offset_us) / KM_US_PER_SECOND;
+}
+
+bool km_watcher_has_root_namespace(const km_watcher *watcher) {
+    return watcher->has_root_namespace;
 }
 
 const char *km_watcher_cluster_id(const km_watcher *watcher) {

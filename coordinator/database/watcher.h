@@ -40,6 +40,8 @@ bool km_watcher_lease_ended(const km_watcher *watcher);
 KM_RESULT km_watcher_check_commits(const km_watcher *watcher);
 // A km_now_us time as Unix seconds by the database's clock, which all coordinators share. For any thread.
 int64_t km_watcher_database_time(const km_watcher *watcher, int64_t now_us);
+// Whether a namespace is named KM_VAULT_ROOT_NAMESPACE. True until the database has been read. For any thread.
+bool km_watcher_has_root_namespace(const km_watcher *watcher);
 // A sentence on the two clocks, or NULL if they agree.
 const char *km_watcher_clock_warning(const km_watcher *watcher, km_arena *arena);
 // Polls often for a moment, because a change waits to hear from the other coordinators.

@@ -170,6 +170,10 @@ int64_t km_submitter_time(const km_submitter *self) {
     return km_watcher_database_time(self->pipeline->watcher, km_now_us());
 }
 
+bool km_submitter_has_root_namespace(const km_submitter *self) {
+    return km_watcher_has_root_namespace(self->pipeline->watcher);
+}
+
 static void read_state(km_state_query *query) {
     const km_pipeline *pipeline = query->submitter->pipeline;
     query->readiness = km_pipeline_readiness(pipeline);

@@ -28,6 +28,8 @@ bool km_submitter_is_waiting(const km_submitter *submitter);
 
 // Unix seconds by the database's clock. Tokens expire by it, whatever this machine's clock says.
 int64_t km_submitter_time(const km_submitter *submitter);
+// See km_watcher_has_root_namespace.
+bool km_submitter_has_root_namespace(const km_submitter *submitter);
 
 // A question about the coordinator's state, which only the pipeline's thread can answer. Embed it, and set `answered`.
 typedef struct km_state_query km_state_query;

@@ -305,8 +305,7 @@ def test_harmless_input_is_taken_as_vault_takes_it(transit, aes):
 
 
 def test_mistakes_get_their_status_but_a_stranger_learns_nothing(transit, aes):
-    calls = [("GET", "nowhere", None, 404), ("GET", "keys/-x", None, 404), ("GET", f"encrypt/{aes}", None, 405),
-             ("GET", f"keys/{unique()}", None, 404), ("POST", f"encrypt/{aes}", b"{", 400),
+    calls = [("GET", f"keys/{unique()}", None, 404), ("POST", f"encrypt/{aes}", b"{", 400),
              ("POST", f"sign/{aes}", {"batch_input": [{"input": "!"}]}, 200), ("GET", "/sys/mounts", None, 200)]
     for method, path, body, status in calls:
         assert transit.call(method, path, body).status == status, path

@@ -6,6 +6,7 @@
 
 #include "common/base/name.h"
 #include "coordinator/fronts/transit/routes.h"
+#include "store/namespaces.h"
 
 typedef struct {
     km_transit transit;
@@ -21,7 +22,7 @@ static const km_option options[] = {
      .help = "Serve Vault's Transit API here."},
     {.name = "vault-mount",
      .kind = KM_OPTION_LIST,
-     .value_name = "NAMES",
+     .value_name = "PATHS",
      .fallback = "transit",
      .help = "The mount paths under which it answers, all alike."},
     {.name = "vault-max-connections",
@@ -46,20 +47,35 @@ static const km_option options[] = {
     {0},
 };
 
-// Vault's clients write a namespace as a path: "payments/".
-static km_span namespace_of(const km_http_request *request) {
-    km_span name = km_http_header(request, "X-Vault-Namespace");
-    if (km_span_starts_with(name, "/"))
-        name = km_span_from(name, 1);
-    if (name.len > 0 && name.data[name.len - 1] == '/')
-        name.len--;
-    return name;
+// Vault's clients write a namespace as a path, "payments/", and some begin it with the top namespace. That is the same
+// as naming none, unless the cluster has a namespace of that very name.
+static km_span namespace_in(const km_transit *transit, km_span path) {
+    if (km_span_starts_with(path, "/"))
+        path = km_span_from(path, 1);
+    if (path.len > 0 && path.data[path.len - 1] == '/')
+        path.len--;
+
+    km_span below = path;
+    if (!km_span_is(km_span_split(&below, '/'), KM_VAULT_ROOT_NAMESPACE))
+        return path;
+    return below.len == 0 && km_submitter_has_root_namespace(transit->sequences.submitter) ? path : below;
+}
+
+static void refuse_route(km_exchange *exchange, const km_route *route, unsigned http_status) {
+    const char *message = "unsupported path: Keymill serves Vault's Transit API under the mounts of --vault-mount, and "
+                          "a key's name has up to 128 letters, digits and '_', with '-' and '.' inside";
+    if (route) {
+        http_status = 400;
+        message = km_arena_printf(&exchange->sequence.arena, "Keymill does not support %s", route->unsupported);
+    } else if (http_status == 405) {
+        message = "unsupported operation: this path does not take that method";
+    }
+    if (km_exchange_reply_error(exchange, http_status, message).code != KM_OK)
+        km_panic("a reply failed");
 }
 
 static KM_RESULT start_route(km_exchange *exchange, const km_route *route) {
     const km_http_request *request = exchange->request;
-    if (route->unsupported)
-        return km_fail(KM_UNSUPPORTED, "Keymill does not support %s", route->unsupported);
     if (km_http_header(request, "X-Vault-Wrap-TTL").len > 0)
         return km_fail(KM_UNSUPPORTED, "Keymill does not support response wrapping; leave out X-Vault-Wrap-TTL");
 
@@ -83,34 +99,39 @@ static void on_request(void *context, km_http_connection *connection, const km_h
     exchange->request = request;
 
     unsigned http_status = 0;
-    const km_route *route = km_route_find(exchange, &http_status);
-    bool needs_token = !route || !route->needs_no_token;
+    km_span in_path = {0};
+    const km_route *route = km_route_find(exchange, &in_path, &http_status);
+    // This comes before the token is looked at, so that nobody takes a missing feature for a missing grant.
+    if (!route || route->unsupported) {
+        refuse_route(exchange, route, http_status);
+        return;
+    }
+
+    in_path = namespace_in(exchange->transit, in_path);
+    km_span in_header = namespace_in(exchange->transit, km_http_header(request, "X-Vault-Namespace"));
     const km_credentials credentials = {
-        .token = needs_token ? km_transit_token(request) : (km_span){0},
-        .namespace = namespace_of(request),
+        .token = route->needs_no_token ? (km_span){0} : km_transit_token(request),
+        .namespace = in_path.len > 0 ? in_path : in_header,
         .address = km_stream_address(km_http_stream(connection)),
         .identity = km_stream_identity(km_http_stream(connection)),
     };
     km_caller_update(&exchange->sequence.caller, &credentials);
-
-    if (needs_token && credentials.token.len == 0) {
+    if (!route->needs_no_token && credentials.token.len == 0) {
         km_exchange_refuse(exchange, 403, "the request has no token; send one in X-Vault-Token");
-    } else if (!route) {
-        km_exchange_refuse(exchange, http_status,
-                           http_status == 405
-                               ? "unsupported operation: this path does not take that method"
-                               : "unsupported path: Keymill serves Vault's Transit API, and a key's name "
-                                 "has up to 128 letters, digits and '_', with '-' and '.' inside");
-    } else {
-        km_status status = start_route(exchange, route);
-        if (status.code == KM_OK)
-            return;
-        // As in Vault, a bad token outranks a bad request. An overloaded server does not spend a call to find out.
-        if (status.code != KM_BUSY && needs_token)
-            km_exchange_refuse(exchange, 400, status.message);
-        else
-            km_exchange_fail(&exchange->sequence, &status);
+        return;
     }
+
+    km_status status = in_path.len > 0 && in_header.len > 0
+                           ? km_fail(KM_INVALID, "namespaces do not nest; name one in the path or in "
+                                                 "X-Vault-Namespace, and not in both")
+                           : start_route(exchange, route);
+    if (status.code == KM_OK)
+        return;
+    // As in Vault, a bad token outranks a bad request. An overloaded server does not spend a call to find out.
+    if (status.code != KM_BUSY && !route->needs_no_token)
+        km_exchange_refuse(exchange, 400, status.message);
+    else
+        km_exchange_fail(&exchange->sequence, &status);
 }
 
 static void on_closed(void *context, void *exchange) {
@@ -127,12 +148,25 @@ static void stop(void *state) {
     free(front);
 }
 
+static KM_RESULT check_mount(const char *mount, const char *const *mounts) {
+    km_span rest = km_span_of(mount), first = km_span_split(&rest, '/');
+    if (km_span_is(first, "sys") || km_span_is(first, "auth"))
+        return km_fail(KM_INVALID, "--vault-mount cannot be '%.*s', which Vault's API keeps for itself",
+                       KM_SHOW(first));
+    KM_TRY(km_name_check(first, "mount"));
+    for (const char *slash = strchr(mount, '/'); slash; slash = strchr(slash + 1, '/'))
+        KM_TRY(km_name_check(km_span_split(&rest, '/'), "mount"));
+
+    size_t len = strlen(mount);
+    for (const char *const *other = mounts; *other; other++)
+        if (strncmp(*other, mount, len) == 0 && (*other)[len] == '/')
+            return km_fail(KM_INVALID, "--vault-mount cannot have both '%.100s' and '%.100s' inside it", mount, *other);
+    return KM_SUCCESS;
+}
+
 static KM_RESULT open_server(transit_front *front, const km_front_context *context) {
-    for (const char *const *mount = front->transit.mounts; *mount; mount++) {
-        KM_TRY(km_name_check(km_span_of(*mount), "mount"));
-        if (strcmp(*mount, "sys") == 0 || strcmp(*mount, "auth") == 0)
-            return km_fail(KM_INVALID, "--vault-mount cannot be '%s', which Vault's API keeps for itself", *mount);
-    }
+    for (const char *const *mount = front->transit.mounts; *mount; mount++)
+        KM_TRY(check_mount(*mount, front->transit.mounts));
     if (RAND_bytes(front->transit.request_id, sizeof front->transit.request_id) != 1)
         return km_fail_openssl("drawing a request id");
 

@@ -1,6 +1,7 @@
 #include "coordinator/fronts/transit/routes.h"
 
 #include "common/base/name.h"
+#include "store/namespaces.h"
 
 static const km_route unsupported_routes[] = {
     {.verbs = KM_VERB_ANY,
@@ -33,12 +34,36 @@ static const engine transit_engine = {
 static const engine system_engine = {.mount_type = "system", .tables = {km_system_routes}};
 static const engine auth_engine = {.mount_type = "token", .tables = {km_auth_routes}};
 
-static const engine *find_engine(const km_transit *transit, km_span mount) {
-    if (km_transit_is_mount(transit, mount))
-        return &transit_engine;
-    if (km_span_is(mount, "sys"))
+// Takes the mount and the slash after it from the start of the path.
+static bool take_mount(km_span *path, const char *mount) {
+    size_t len = strlen(mount);
+    if (path->len <= len || path->data[len] != '/' || memcmp(path->data, mount, len) != 0)
+        return false;
+    *path = km_span_from(*path, len + 1);
+    return true;
+}
+
+static const engine *take_engine(const km_transit *transit, km_span *path) {
+    for (const char *const *mount = transit->mounts; *mount; mount++)
+        if (take_mount(path, *mount))
+            return &transit_engine;
+    if (take_mount(path, "sys"))
         return &system_engine;
-    return km_span_is(mount, "auth") ? &auth_engine : NULL;
+    return take_mount(path, "auth") ? &auth_engine : NULL;
+}
+
+// A namespace may stand before the mount, as NAME/ or root/NAME/. Where a path can be read both ways, the mount wins.
+static const engine *take_namespace_and_engine(const km_transit *transit, km_span *path, km_span *namespace) {
+    *namespace = (km_span){path->data, 0};
+    const engine *found = take_engine(transit, path);
+    while (!found && path->len > 0 && (namespace->len == 0 || km_span_is(*namespace, KM_VAULT_ROOT_NAMESPACE))) {
+        km_span segment = km_span_split(path, '/');
+        if (!km_name_valid(segment))
+            return NULL;
+        namespace->len = (size_t)(segment.data - namespace->data) + segment.len;
+        found = take_engine(transit, path);
+    }
+    return found;
 }
 
 // 0 for a method that no route takes.
@@ -56,20 +81,24 @@ static unsigned verb_of(const km_http_request *request) {
     return km_span_is(method, "DELETE") ? KM_VERB_DELETE : 0;
 }
 
-static bool fits_wildcard(char wildcard, km_span segment) {
-    if (wildcard == '@')
-        return km_name_valid(segment);
-    return segment.len > 0 && !memchr(segment.data, 0, segment.len);
+// What the wildcard at the start of the pattern stands for. Empty if the path has nothing that fits.
+static km_span match_wildcard(const char *pattern, km_span path) {
+    km_span part = path;
+    if (*pattern == '+')
+        part.len -= KM_MIN(strlen(pattern + 1), part.len);
+    else
+        part = km_span_split(&path, '/');
+    bool fits = *pattern == '@' ? km_name_valid(part) : !memchr(part.data, 0, part.len);
+    return fits ? part : (km_span){0};
 }
 
 static bool matches(const char *pattern, km_span path, km_span parts[KM_ROUTE_MAX_PARTS]) {
     size_t count = 0;
     for (; *pattern && path.len > 0; pattern++) {
         km_span segment = {path.data, 1};
-        if (*pattern == '@' || *pattern == '*') {
-            const uint8_t *slash = memchr(path.data, '/', path.len);
-            segment.len = slash ? (size_t)(slash - path.data) : path.len;
-            if (!fits_wildcard(*pattern, segment))
+        if (*pattern == '@' || *pattern == '*' || *pattern == '+') {
+            segment = match_wildcard(pattern, path);
+            if (segment.len == 0)
                 return false;
             parts[count++] = segment;
         } else if (path.data[0] != (uint8_t)*pattern) {
@@ -82,13 +111,13 @@ static bool matches(const char *pattern, km_span path, km_span parts[KM_ROUTE_MA
     return !*pattern && path.len == 0;
 }
 
-const km_route *km_route_find(km_exchange *exchange, unsigned *status) {
+const km_route *km_route_find(km_exchange *exchange, km_span *namespace, unsigned *status) {
     km_span path = exchange->request->path;
     *status = 404;
     if (!km_span_starts_with(path, "/v1/"))
         return NULL;
     path = km_span_from(path, strlen("/v1/"));
-    const engine *found = find_engine(exchange->transit, km_span_split(&path, '/'));
+    const engine *found = take_namespace_and_engine(exchange->transit, &path, namespace);
     if (!found)
         return NULL;
 
