@@ -6,7 +6,7 @@ target_link_libraries(keymill PRIVATE km_common)
 target_link_options(keymill PRIVATE "-Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/shared/exports.map" -Wl,-z,nodelete)
 set_target_properties(keymill PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
 
-keymill_library(km_vault_client vault km_common PkgConfig::curl)
+keymill_library(km_vault_client vault km_http_client)
 
 # The offline operator commands need the store and the root key's backend.
 keymill_library(km_kmsctl kmsctl km_client km_store km_worker km_vault_client PkgConfig::gfshare PkgConfig::yaml

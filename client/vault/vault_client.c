@@ -1,63 +1,24 @@
 #include "client/vault/vault_client.h"
 
-#include <arpa/inet.h>
-#include <curl/curl.h>
 #include <stdlib.h>
 
-enum { CONNECT_TIMEOUT_SECONDS = 10, CALL_TIMEOUT_SECONDS = 120 };
+#include "common/net/http/http_client.h"
+
+enum { CALL_TIMEOUT_SECONDS = 120 };
 
 struct km_vault {
-    CURL *curl;
-    struct curl_slist *headers;
+    km_http_client *http;
     km_arena arena;
     const char *address; // Without a final slash.
     const char *mount;
-    char error[CURL_ERROR_SIZE];
 };
 
-static bool is_loopback(const char *host) {
-    struct in_addr v4;
-    if (inet_pton(AF_INET, host, &v4) == 1)
-        return ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET;
-    return strcmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0;
-}
-
-static KM_RESULT check_address(const char *address, bool *loopback) {
-    CURLU *url = curl_url();
-    char *host = NULL;
-    bool parsed = url && curl_url_set(url, CURLUPART_URL, address, 0) == CURLUE_OK &&
-                  curl_url_get(url, CURLUPART_HOST, &host, 0) == CURLUE_OK;
-    *loopback = parsed && is_loopback(host);
-    curl_free(host);
-    curl_url_cleanup(url);
-
-    bool is_plain = km_span_starts_with(km_span_of(address), "http://");
-    if (!parsed || !(is_plain || km_span_starts_with(km_span_of(address), "https://")))
-        return km_fail(KM_INVALID, "'%.100s' is not Vault's address; write it as https://HOST:8200", address);
-    if (is_plain && !*loopback)
-        return km_fail(KM_INVALID, "keys would cross the network in the clear from %.100s; use https://", address);
-    return KM_SUCCESS;
-}
-
 static KM_RESULT add_header(km_vault *vault, const char *name, km_span value) {
-    for (size_t i = 0; i < value.len; i++)
-        if (value.data[i] <= ' ' || value.data[i] >= 0x7f)
-            return km_fail(KM_INVALID, "the value for %s holds a space or a character that is not printable", name);
     if (value.len == 0)
         return KM_SUCCESS;
-    const char *line = km_arena_printf(&vault->arena, "%s: %.*s", name, (int)value.len, (const char *)value.data);
-    vault->headers = curl_slist_append(vault->headers, line);
-    if (!vault->headers)
-        km_panic("out of memory");
-    return KM_SUCCESS;
-}
-
-static size_t keep_reply(char *bytes, size_t size, size_t count, void *context) {
-    km_buffer *reply = context;
-    if (size * count > KM_JSON_MAX_BYTES - reply->len)
-        return 0;
-    km_buffer_append(reply, (km_span){(const uint8_t *)bytes, size * count});
-    return size * count;
+    if (memchr(value.data, ' ', value.len))
+        return km_fail(KM_INVALID, "the value for %s holds a space", name);
+    return km_http_client_add_header(vault->http, name, value);
 }
 
 static const char *without_slashes(km_arena *arena, const char *text) {
@@ -69,35 +30,24 @@ static const char *without_slashes(km_arena *arena, const char *text) {
 
 km_status km_vault_open(const km_vault_config *config, km_vault **out) {
     KM_AUTO_PTR(km_vault) vault = KM_NEW(km_vault);
-    CURL *curl = curl_easy_init();
-    vault->curl = curl;
-    if (!curl)
-        return km_fail(KM_INTERNAL, "libcurl did not start");
+    km_status usable = km_http_client_check_url(config->address);
+    if (usable.code != KM_OK)
+        return km_fail(usable.code, "Vault's address: %.220s", usable.message);
+    const km_http_client_config http = {
+        .ca_file = config->ca_file,
+        .cert_file = config->cert_file,
+        .key_file = config->key_file,
+        .timeout_seconds = CALL_TIMEOUT_SECONDS,
+        .max_reply_bytes = KM_JSON_MAX_BYTES,
+    };
+    KM_TRY(km_http_client_open(&http, &vault->http));
 
-    bool loopback = false;
-    KM_TRY(check_address(config->address, &loopback));
     vault->address = without_slashes(&vault->arena, config->address);
     vault->mount = without_slashes(&vault->arena, config->mount);
     KM_TRY(add_header(vault, "X-Vault-Token", config->token));
     KM_TRY(add_header(vault, "X-Vault-Namespace", km_span_of(config->namespace_name)));
     KM_TRY(add_header(vault, "X-Vault-Request", km_span_of("true")));
     KM_TRY(add_header(vault, "Content-Type", km_span_of("application/json")));
-
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, vault->headers);
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "kmsctl/" KM_VERSION);
-    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, vault->error);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, keep_reply);
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_SECONDS);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)CALL_TIMEOUT_SECONDS);
-    curl_easy_setopt(curl, CURLOPT_SSLCERT, config->cert_file);
-    curl_easy_setopt(curl, CURLOPT_SSLKEY, config->key_file);
-    if (config->ca_file) {
-        curl_easy_setopt(curl, CURLOPT_CAINFO, config->ca_file);
-        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
-    }
-    if (loopback) // A proxy from the environment would see the keys.
-        curl_easy_setopt(curl, CURLOPT_PROXY, "");
     *out = vault;
     vault = NULL;
     return KM_SUCCESS;
@@ -106,10 +56,7 @@ km_status km_vault_open(const km_vault_config *config, km_vault **out) {
 void km_vault_free(km_vault **vault) {
     if (!*vault)
         return;
-    curl_easy_cleanup((*vault)->curl);
-    for (struct curl_slist *header = (*vault)->headers; header; header = header->next)
-        km_wipe(header->data, strlen(header->data));
-    curl_slist_free_all((*vault)->headers);
+    km_http_client_free(&(*vault)->http);
     km_arena_free(&(*vault)->arena);
     free(*vault);
     *vault = NULL;
@@ -141,21 +88,13 @@ static KM_RESULT refusal(long http_status, const char *path, const km_json *repl
 // A POST if there is a body.
 static KM_RESULT call(km_vault *vault, const char *path, km_span body, km_arena *arena, const km_json **out) {
     KM_AUTO(km_buffer) text = {0};
-    CURL *curl = vault->curl;
-    curl_easy_setopt(curl, CURLOPT_URL, km_arena_printf(arena, "%s/v1/%s", vault->address, path));
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, &text);
-    curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE, (long)body.len);
-    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body.data);
-    if (body.len == 0)
-        curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
-
-    CURLcode result = curl_easy_perform(curl);
-    if (result != CURLE_OK)
-        return km_fail(KM_UNAVAILABLE, "no answer from Vault at %.80s: %.140s", vault->address,
-                       *vault->error ? vault->error : curl_easy_strerror(result));
-
+    const char *url = km_arena_printf(arena, "%s/v1/%s", vault->address, path);
     long http_status = 0;
-    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &http_status);
+    km_status answered = body.len > 0 ? km_http_client_post(vault->http, url, body, &text, &http_status)
+                                      : km_http_client_get(vault->http, url, &text, &http_status);
+    if (answered.code != KM_OK)
+        return km_fail(answered.code, "no answer from Vault at %.80s: %.140s", vault->address, answered.message);
+
     const km_json *reply = NULL;
     km_status parsed = km_json_parse(km_buffer_span(&text), "reply from Vault", arena, &reply);
     if (http_status != 200 && http_status != 204)

@@ -1,4 +1,4 @@
-// Blocking calls to a Vault server, on libcurl.
+// Blocking calls to a Vault server.
 #pragma once
 
 #include "common/formats/json.h"

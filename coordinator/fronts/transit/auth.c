@@ -1,4 +1,6 @@
-// The routes under auth/: a token's own look-up, renewal and revocation, and logging in.
+// The routes under auth/token/: a token's own look-up, renewal and revocation.
+#include "coordinator/fronts/transit/auth.h"
+
 #include "coordinator/fronts/transit/routes.h"
 
 // 0 for a token that never expires.
@@ -49,7 +51,7 @@ static KM_RESULT look_up_self(km_exchange *exchange) {
     return km_exchange_authenticate(exchange, show_token);
 }
 
-static KM_RESULT reply_with_lease(km_exchange *exchange, km_span secret, const Pb__Token *token) {
+km_status km_transit_reply_with_lease(km_exchange *exchange, km_span secret, const Pb__Token *token) {
     km_buffer *out = km_exchange_begin_section(exchange, "auth");
     km_json_put_string(out, "client_token", secret);
     put_token(out, token);
@@ -68,7 +70,7 @@ static KM_RESULT show_renewal(km_exchange *exchange, const km_status *outcome, c
         return km_fail(KM_PRECONDITION, "lease is not renewable: %.200s", outcome->message);
     KM_TRY(*outcome);
     const Pb__Token *token = ((const Pb__RenewSelfResponse *)response)->token;
-    return reply_with_lease(exchange, km_transit_token(exchange->request), token);
+    return km_transit_reply_with_lease(exchange, km_transit_token(exchange->request), token);
 }
 
 static KM_RESULT renew_self(km_exchange *exchange) {
@@ -83,49 +85,13 @@ static KM_RESULT revoke_self(km_exchange *exchange) {
     return km_exchange_call(exchange, KM_METHOD_REVOKE_SELF, &request, km_exchange_reply_no_content);
 }
 
-static KM_RESULT show_login(km_exchange *exchange, const km_status *outcome, const void *response) {
-    KM_TRY(*outcome);
-    const Pb__LoginResponse *login = response;
-    return reply_with_lease(exchange, km_span_of(login->secret), login->token);
-}
-
-static KM_RESULT log_in(km_exchange *exchange, const char *role_field, const char *jwt) {
-    Pb__LoginRequest request = PB__LOGIN_REQUEST__INIT;
-    request.role = km_fields_string(&exchange->fields, role_field);
-    request.jwt = jwt;
-    if (!*request.role)
-        km_fields_fail(&exchange->fields, "the field '%s' must name the role to log in to", role_field);
-    KM_TRY(exchange->fields.status);
-    return km_exchange_call(exchange, KM_METHOD_LOGIN, &request, show_login);
-}
-
-static KM_RESULT log_in_with_service_account(km_exchange *exchange) {
-    const char *jwt = km_fields_string(&exchange->fields, "jwt");
-    if (!*jwt)
-        km_fields_fail(&exchange->fields, "the field 'jwt' must hold a service-account token");
-    return log_in(exchange, "role", jwt);
-}
-
-static KM_RESULT log_in_with_certificate(km_exchange *exchange) {
-    return log_in(exchange, "name", "");
-}
-
 const km_route km_auth_routes[] = {
     {.verbs = KM_VERB_READ | KM_VERB_WRITE, .pattern = "token/lookup-self", .start = look_up_self},
     {.verbs = KM_VERB_WRITE, .pattern = "token/renew-self", .start = renew_self},
     {.verbs = KM_VERB_WRITE, .pattern = "token/revoke-self", .start = revoke_self},
-    {.verbs = KM_VERB_WRITE,
-     .pattern = "kubernetes/login",
-     .start = log_in_with_service_account,
-     .needs_no_token = true},
-    {.verbs = KM_VERB_WRITE, .pattern = "cert/login", .start = log_in_with_certificate, .needs_no_token = true},
     {.verbs = KM_VERB_ANY, .pattern = "token/create", .unsupported = "auth/token/create; use 'kmsctl token create'"},
     {.verbs = KM_VERB_ANY,
      .pattern = "token/create-orphan",
      .unsupported = "auth/token/create-orphan; use 'kmsctl token create'"},
-    {.verbs = KM_VERB_WRITE,
-     .pattern = "approle/login",
-     .needs_no_token = true,
-     .unsupported = "AppRole; log in with a certificate or a Kubernetes service account"},
     {0},
 };

@@ -32,7 +32,7 @@ static const engine transit_engine = {
     .tables = {km_operation_routes, km_key_routes, km_export_routes, km_import_routes, unsupported_routes},
 };
 static const engine system_engine = {.mount_type = "system", .tables = {km_system_routes}};
-static const engine auth_engine = {.mount_type = "token", .tables = {km_auth_routes}};
+static const engine auth_engine = {.mount_type = "token", .tables = {km_auth_routes, km_login_routes}};
 
 // Takes the mount and the slash after it from the start of the path.
 static bool take_mount(km_span *path, const char *mount) {
