@@ -26,6 +26,7 @@ enum { DRAIN_GRACE_MS = 250, DRAIN_CHECK_MS = 50, QUIET_CHECKS = 3 };
 static const km_option server_options[] = {
     {"tls-cert", KM_OPTION_TEXT, "FILE", .help = "This coordinator's certificate, for every link off loopback"},
     {"tls-key", KM_OPTION_TEXT, "FILE", .help = "Its private key"},
+    {"tls-min-version", KM_OPTION_TEXT, "VERSION", "1.3", .help = "The oldest TLS that clients may use: 1.2 or 1.3"},
     {"client-ca", KM_OPTION_TEXT, "FILE", .help = "The authority of client certificates, for logins"},
     {"worker-ca", KM_OPTION_TEXT, "FILE", .help = "The authority of worker certificates"},
     {"drain-timeout", KM_OPTION_DURATION, "TIME", "20s", "How long calls may take to finish after SIGTERM",
@@ -120,9 +121,18 @@ static KM_RESULT check_tls_files(const km_tls_config *for_clients, const km_tls_
     return KM_SUCCESS;
 }
 
+static KM_RESULT read_tls_min_version(const km_options *options, km_tls_config *for_clients) {
+    const char *version = km_options_text(options, "tls-min-version");
+    for_clients->allows_tls_1_2 = strcmp(version, "1.2") == 0;
+    if (!for_clients->allows_tls_1_2 && strcmp(version, "1.3") != 0)
+        return km_fail(KM_INVALID, "--tls-min-version is 1.2 or 1.3, not '%.32s'", version);
+    return KM_SUCCESS;
+}
+
 static KM_RESULT start(coordinator *self, unsigned front_threads) {
     km_tls_config for_clients = tls_config(self->options, KM_TLS_SERVER, "client-ca");
     km_tls_config for_workers = tls_config(self->options, KM_TLS_MUTUAL_SERVER, "worker-ca");
+    KM_TRY(read_tls_min_version(self->options, &for_clients));
     KM_TRY(check_tls_files(&for_clients, &for_workers));
     KM_TRY(km_control_check_options(self->options));
 

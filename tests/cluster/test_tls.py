@@ -16,6 +16,7 @@ from harness.nng import RawClient
 from harness.pki import Pki
 from harness.rpc import Client, pb, refused
 from harness.tls_node import tls_node
+from harness.transit import Transit
 
 BILLING = "spiffe://example.org/shop/billing"
 
@@ -50,6 +51,42 @@ def test_every_port_takes_tls_1_3_and_nothing_older(node, port):
     assert ("IP Address", "127.0.0.1") in served_certificate(node, port)["subjectAltName"]
     with pytest.raises(OSError):
         served_certificate(node, port, ssl.TLSVersion.TLSv1_2)
+
+
+def test_tls_1_2_can_be_allowed_to_clients_with_ecdhe_and_aead_only(cluster):
+    with tls_node(cluster, "--tls-min-version", "1.2") as older:
+        def context(ciphers: str = "DEFAULT") -> ssl.SSLContext:
+            made = ssl.create_default_context(cafile=older.pki.ca_file)
+            made.maximum_version = ssl.TLSVersion.TLSv1_2
+            made.set_ciphers(ciphers)
+            return made
+
+        def accepts(cipher: str) -> bool:
+            with socket.create_connection(("127.0.0.1", older.ports["vault"]), 30) as plain:
+                try:
+                    with context(f"{cipher}:@SECLEVEL=0").wrap_socket(plain, server_hostname="localhost") as secure:
+                        assert not secure.session.has_ticket
+                except OSError:
+                    return False
+            return True
+
+        offered = [each["name"] for each in context("ALL:COMPLEMENTOFALL").get_ciphers() if each["protocol"] != "TLSv1.3"]
+        assert set(filter(accepts, offered)) == {
+            "ECDHE-ECDSA-AES128-GCM-SHA256", "ECDHE-ECDSA-AES256-GCM-SHA384", "ECDHE-ECDSA-CHACHA20-POLY1305"}
+        for port in ("nng", "grpc"):
+            assert served_certificate(older, port, ssl.TLSVersion.TLSv1_2)
+        with pytest.raises(OSError):
+            served_certificate(older, "worker", ssl.TLSVersion.TLSv1_2)
+
+        transit, plaintext = Transit(older.vault_url, cluster.token, context()), bytes(range(256)) * 4096
+        key = transit.new_key()
+        assert transit.decrypt(key, transit.encrypt(key, plaintext)) == plaintext
+
+
+def test_no_tls_older_than_1_2_can_be_allowed():
+    done = run(BIN / "keymill-coordinator", "--worker-listen", "ipc:///nowhere", "--tls-min-version", "1.1",
+               env={"KEYMILL_DATABASE_URL": "host=/nowhere"}, status=1)
+    assert "--tls-min-version is 1.2 or 1.3" in done.stderr.decode()
 
 
 def test_the_largest_input_crosses_both_tls_hops(node, key):

@@ -18,7 +18,7 @@ enum { CERT, KEY, CA, FILES };
 struct km_tls {
     atomic_uint references;
     km_tls_role role;
-    bool quiet;
+    bool quiet, allows_tls_1_2;
     char *paths[FILES];   // NULL if not given.
     km_buffer alpn;       // As on the wire.
     pthread_mutex_t lock; // Guards the two fields below. Each SSL keeps its own reference to the context it came from.
@@ -58,9 +58,18 @@ static int choose_protocol(SSL *ssl, const uint8_t **out, uint8_t *out_len, cons
     return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
+// What remains of TLS 1.2 has the properties of 1.3: forward secrecy, authenticated encryption and one handshake.
+static bool allow_tls_1_2(SSL_CTX *context) {
+    SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET | SSL_OP_NO_COMPRESSION);
+    return SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) &&
+           SSL_CTX_set_cipher_list(context, "ECDHE+AESGCM:ECDHE+CHACHA20:!PSK:@SECLEVEL=2");
+}
+
 static KM_RESULT configure(km_tls *tls, SSL_CTX *context) {
     if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION))
         return km_fail_openssl("set up TLS 1.3");
+    if (tls->allows_tls_1_2 && !allow_tls_1_2(context))
+        return km_fail_openssl("set up TLS 1.2");
     // Without resumption, each connection proves its certificate against the authorities of the moment.
     SSL_CTX_set_num_tickets(context, 0);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
@@ -117,7 +126,11 @@ km_status km_tls_open(const km_tls_config *config, km_tls **out) {
     KM_AUTO_PTR(km_tls) tls = malloc(sizeof *tls);
     if (!tls)
         return KM_OUT_OF_MEMORY;
-    *tls = (km_tls){.references = 1, .role = config->role, .quiet = config->quiet, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *tls = (km_tls){.references = 1,
+                    .role = config->role,
+                    .quiet = config->quiet,
+                    .allows_tls_1_2 = config->allows_tls_1_2,
+                    .lock = PTHREAD_MUTEX_INITIALIZER};
     const char *paths[FILES] = {config->cert_file, config->key_file, config->ca_file};
     for (size_t i = 0; i < FILES; i++)
         KM_TRY(km_text_try_copy(paths[i], &tls->paths[i]));

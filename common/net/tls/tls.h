@@ -1,4 +1,4 @@
-// TLS 1.3 settings from PEM files, read again when the files change. Any thread may use one.
+// TLS settings from PEM files, read again when the files change. Any thread may use one.
 #pragma once
 
 #include <openssl/ssl.h>
@@ -18,6 +18,7 @@ typedef struct {
     const char *cert_file, *key_file, *ca_file;
     const char *const *alpn; // Ends with NULL. NULL for none.
     bool quiet;              // Logs nothing when the files change.
+    bool allows_tls_1_2;     // Otherwise only TLS 1.3.
 } km_tls_config;
 
 enum { KM_IDENTITY_SIZE = 1024 };
