@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "coordinator/call/caller.h"
+
 #define KEPT_REPLY_BYTES KM_KIB(64)
 
 static unsigned http_status_of(km_code code) {
@@ -24,6 +26,7 @@ static void end_request(km_exchange *exchange) {
     km_sequence_end(&exchange->sequence);
     exchange->request = NULL;
     exchange->warning = NULL;
+    exchange->logs_in = false;
     exchange->work = NULL;
     if (!exchange->connection)
         free_exchange(exchange);
@@ -62,6 +65,7 @@ km_status km_exchange_call(km_exchange *exchange, km_method_id method, const voi
     km_span idempotency_id = {0};
     if (exchange->connection && km_methods[method].kind == KM_KIND_CHANGE)
         idempotency_id = km_http_header(exchange->request, "Keymill-Idempotency-Id");
+    exchange->logs_in = km_methods[method].scope == KM_SCOPE_ANYONE;
     exchange->next = next;
     return km_sequence_call(&exchange->sequence, method, request, idempotency_id, resume);
 }
@@ -164,22 +168,31 @@ km_status km_exchange_reply_no_content(km_exchange *exchange, const km_status *o
     return km_exchange_reply(exchange, 204);
 }
 
-km_status km_exchange_reply_error(km_exchange *exchange, unsigned status, const char *message) {
+// Vault's clients recognise a refusal by the words "permission denied". Its Agent logs in again only if "invalid token"
+// comes with them.
+static KM_RESULT reply_errors(km_exchange *exchange, unsigned status, bool token_is_invalid, const char *message) {
     km_buffer_truncate(&exchange->transit->reply, 0);
     km_buffer *out = km_exchange_begin_reply(exchange);
     km_json_begin_array(out, "errors");
-    // Vault's clients recognise an expired token by these words.
     if (status == 403)
         km_json_put_text(out, NULL, "permission denied");
+    if (token_is_invalid)
+        km_json_put_text(out, NULL, "invalid token");
     if (message)
         km_json_put_text(out, NULL, message);
     km_json_end_array(out);
     return km_exchange_reply(exchange, status);
 }
 
+km_status km_exchange_reply_error(km_exchange *exchange, unsigned status, const char *message) {
+    return reply_errors(exchange, status, false, message);
+}
+
 void km_exchange_fail(km_sequence *sequence, const km_status *failure) {
     km_exchange *exchange = KM_CONTAINER(sequence, km_exchange, sequence);
-    if (km_exchange_reply_error(exchange, http_status_of(failure->code), failure->message).code != KM_OK)
+    bool sent_token = sequence->caller && sequence->caller->token.len > 0;
+    bool token_is_invalid = failure->code == KM_UNAUTHENTICATED && sent_token && !exchange->logs_in;
+    if (reply_errors(exchange, http_status_of(failure->code), token_is_invalid, failure->message).code != KM_OK)
         km_panic("a reply failed");
 }
 
