@@ -5,6 +5,7 @@
 
 typedef struct km_grant_rule {
     uint8_t methods[KM_METHOD_ID_LIMIT / 8]; // A bit for each method id.
+    bool every_key;                          // Set for denials only.
     size_t pattern_count;
     km_span *patterns;
 } rule;
@@ -24,23 +25,66 @@ static bool names_key(const rule *compiled, km_span key) {
     return false;
 }
 
-static bool names_grant(const Pb__Rule *source, const char *grant) {
-    for (size_t i = 0; i < source->n_operations; i++)
-        if (km_name_matches(km_span_of(source->operations[i]), km_span_of(grant)))
-            return true;
-    return false;
+static bool concerns_keys(const km_method *method) {
+    return method->scope == KM_SCOPE_KEY || method->scope == KM_SCOPE_SOME_KEYS;
 }
 
-static rule compile_rule(const Pb__Rule *source, km_arena *arena) {
+static bool matches(const char *pattern, const char *grant) {
+    return km_name_matches(km_span_of(pattern), km_span_of(grant));
+}
+
+km_grant_kinds km_grant_kinds_of(const char *pattern) {
+    km_grant_kinds kinds = {.on_keys = matches(pattern, KM_GRANT_WRAPPED_DATA_KEY)};
+    for (const km_method *method = km_methods; method < km_methods + KM_METHOD_ID_LIMIT; method++) {
+        if (!method->name || !matches(pattern, method->grant))
+            continue;
+        if (concerns_keys(method))
+            kinds.on_keys = true;
+        else if (method->scope == KM_SCOPE_SELF || method->scope == KM_SCOPE_ANYONE)
+            kinds.unchecked = true;
+        else
+            kinds.on_others = true;
+    }
+    return kinds;
+}
+
+static void add_methods(rule *compiled, const char *pattern, bool only_on_keys) {
+    for (unsigned id = 0; id < KM_METHOD_ID_LIMIT; id++) {
+        const km_method *method = &km_methods[id];
+        if (method->name && matches(pattern, method->grant) && (!only_on_keys || concerns_keys(method)))
+            add_method(compiled, id);
+    }
+    if (names_method(compiled, KM_METHOD_GENERATE_DATA_KEY) || matches(pattern, KM_GRANT_WRAPPED_DATA_KEY))
+        add_method(compiled, KM_WRAPPED_DATA_KEY);
+}
+
+static rule rule_with_keys(const Pb__Rule *source, km_arena *arena) {
     rule compiled = {.pattern_count = source->n_keys, .patterns = KM_ARENA_NEW(arena, km_span, source->n_keys)};
     for (size_t i = 0; i < source->n_keys; i++)
         compiled.patterns[i] = km_arena_copy(arena, km_span_of(source->keys[i]));
+    return compiled;
+}
 
-    for (unsigned id = 0; id < KM_METHOD_ID_LIMIT; id++)
-        if (km_methods[id].name && names_grant(source, km_methods[id].grant))
-            add_method(&compiled, id);
-    if (names_method(&compiled, KM_METHOD_GENERATE_DATA_KEY) || names_grant(source, KM_GRANT_WRAPPED_DATA_KEY))
-        add_method(&compiled, KM_WRAPPED_DATA_KEY);
+static rule compile_rule(const Pb__Rule *source, km_arena *arena) {
+    rule compiled = rule_with_keys(source, arena);
+    for (size_t i = 0; i < source->n_operations; i++)
+        add_methods(&compiled, source->operations[i], false);
+    return compiled;
+}
+
+static rule compile_denial(const Pb__Rule *source, km_arena *arena) {
+    rule compiled = rule_with_keys(source, arena);
+    // Only a pattern that is all stars matches the empty name.
+    compiled.every_key = source->n_keys == 0 || names_key(&compiled, km_span_of(""));
+
+    // To deny "*" on some keys is to keep the token from those keys, and not from "random" or "token.create".
+    for (size_t i = 0; i < source->n_operations; i++) {
+        const char *pattern = source->operations[i];
+        add_methods(&compiled, pattern, !compiled.every_key && km_grant_kinds_of(pattern).on_keys);
+    }
+    // A data key with its plaintext includes the wrapped one.
+    if (names_method(&compiled, KM_WRAPPED_DATA_KEY))
+        add_method(&compiled, KM_METHOD_GENERATE_DATA_KEY);
     return compiled;
 }
 
@@ -50,17 +94,37 @@ km_grants km_grants_compile(const Pb__Token *token, Pb__Policy *const *policies,
         if (strcmp(token->policies[i], KM_ADMIN_POLICY) == 0)
             grants.admin = true;
 
-    size_t total = 0;
-    for (size_t i = 0; i < policy_count; i++)
-        total += policies[i]->n_rules;
-    grants.rules = KM_ARENA_NEW(arena, rule, total);
-    for (size_t i = 0; i < policy_count; i++)
+    size_t rule_total = 0, denial_total = 0;
+    for (size_t i = 0; i < policy_count; i++) {
+        rule_total += policies[i]->n_rules;
+        denial_total += policies[i]->n_deny;
+    }
+    grants.rules = KM_ARENA_NEW(arena, rule, rule_total + denial_total);
+    grants.denials = grants.rules + rule_total;
+    for (size_t i = 0; i < policy_count; i++) {
         for (size_t j = 0; j < policies[i]->n_rules; j++)
             grants.rules[grants.rule_count++] = compile_rule(policies[i]->rules[j], arena);
+        for (size_t j = 0; j < policies[i]->n_deny; j++)
+            grants.denials[grants.denial_count++] = compile_denial(policies[i]->deny[j], arena);
+    }
     return grants;
 }
 
+bool km_grants_deny(const km_grants *grants, km_method_id method, km_span key) {
+    for (size_t i = 0; i < grants->denial_count; i++) {
+        const rule *denial = &grants->denials[i];
+        if (!names_method(denial, method))
+            continue;
+        bool keyless = method != KM_WRAPPED_DATA_KEY && !concerns_keys(&km_methods[method]);
+        if (keyless || denial->every_key || names_key(denial, key))
+            return true;
+    }
+    return false;
+}
+
 bool km_grants_allow_key(const km_grants *grants, km_method_id method, km_span key) {
+    if (grants->denial_count > 0 && km_grants_deny(grants, method, key))
+        return false;
     if (grants->admin)
         return true;
     for (const rule *each = grants->rules; each < grants->rules + grants->rule_count; each++)
@@ -70,6 +134,8 @@ bool km_grants_allow_key(const km_grants *grants, km_method_id method, km_span k
 }
 
 bool km_grants_allow(const km_grants *grants, km_method_id method) {
+    if (grants->denial_count > 0 && km_grants_deny(grants, method, km_span_of("")))
+        return false;
     for (size_t i = 0; i < grants->rule_count; i++)
         if (names_method(&grants->rules[i], method))
             return true;

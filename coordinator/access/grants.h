@@ -9,12 +9,24 @@
 
 typedef struct {
     bool admin;
-    size_t rule_count;
-    struct km_grant_rule *rules;
+    size_t rule_count, denial_count;
+    struct km_grant_rule *rules, *denials;
 } km_grants;
 
 // The result lives in the arena.
 km_grants km_grants_compile(const Pb__Token *token, Pb__Policy *const *policies, size_t policy_count, km_arena *arena);
+// Whether a rule or the policy "admin" grants the method on that key, and no denial matches.
 bool km_grants_allow_key(const km_grants *grants, km_method_id method, km_span key);
-// Whether any rule names the method, whatever its keys.
+// Whether any rule names the method, whatever its keys, and no denial refuses it for every key.
 bool km_grants_allow(const km_grants *grants, km_method_id method);
+// Whether a denial matches. `key` is empty if the method concerns no single key.
+bool km_grants_deny(const km_grants *grants, km_method_id method, km_span key);
+
+// The kinds of grant that a pattern of operations matches.
+typedef struct {
+    bool on_keys;   // Such as "encrypt" or "key.list".
+    bool on_others; // Such as "random" or "policy.read".
+    bool unchecked; // Such as "login" or "self.renew", for which no policy is asked.
+} km_grant_kinds;
+
+km_grant_kinds km_grant_kinds_of(const char *pattern);

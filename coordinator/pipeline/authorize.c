@@ -21,11 +21,12 @@ static bool granted(const km_call *call, km_method_id grant) {
     if (scope == KM_SCOPE_SELF)
         return true;
 
-    // Only an administrator of the default namespace may act in another namespace than the token's own.
+    // Only an administrator of the default namespace may act in another namespace than the token's own. Its denials
+    // hold there too.
     bool in_own_namespace =
         call->caller->asked_namespace.len == 0 || km_span_equal(call->caller->asked_namespace, principal->namespace);
-    if (!in_own_namespace)
-        return principal->grants.admin && principal->in_default_namespace;
+    if (!in_own_namespace && !(principal->grants.admin && principal->in_default_namespace))
+        return false;
 
     if (scope == KM_SCOPE_KEY)
         return km_grants_allow_key(&principal->grants, grant, call->key_name);
@@ -38,6 +39,8 @@ km_status km_authorize(const km_call *call, km_method_id grant) {
     if (granted(call, grant))
         return KM_SUCCESS;
     km_span namespace = km_caller_namespace(call->caller, call->principal);
-    return km_fail(KM_DENIED, "permission denied: the token's policies do not grant '%s'%s in the namespace '%.*s'",
-                   call->method->grant, call->method->scope == KM_SCOPE_KEY ? " on that key" : "", KM_SHOW(namespace));
+    bool denied = km_grants_deny(&call->principal->grants, grant, call->key_name);
+    return km_fail(KM_DENIED, "permission denied: the token's policies %s '%s'%s in the namespace '%.*s'",
+                   denied ? "deny" : "do not grant", call->method->grant,
+                   call->method->scope == KM_SCOPE_KEY ? " on that key" : "", KM_SHOW(namespace));
 }

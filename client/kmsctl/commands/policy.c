@@ -1,4 +1,4 @@
-// kmsctl policy: which operations are granted on which keys.
+// kmsctl policy: which operations are granted or denied on which keys.
 #include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/formats/policy_file.h"
 #include "common/system/file.h"
@@ -6,14 +6,16 @@
 static const km_option put_policy_options[] = {
     {"in", KM_OPTION_TEXT, "FILE", .help = "The rules as JSON, as 'policy get' prints them. - is standard input."},
     {"allow", KM_OPTION_LIST, "OPERATIONS", .help = "Instead of a file: one rule that grants these operations..."},
+    {"deny", KM_OPTION_LIST, "OPERATIONS", .help = "...or one that denies these, whatever else grants them..."},
     {"keys", KM_OPTION_LIST, "PATTERNS", .help = "...on these keys."},
     {0},
 };
 
 static KM_RESULT read_policy(km_cli *cli, Pb__Policy **out) {
     bool from_file = km_cli_given(cli, "in");
-    if (from_file == km_cli_given(cli, "allow") || (from_file && km_cli_given(cli, "keys")))
-        return km_cli_misuse(cli, "give either --in FILE, or --allow OPERATIONS with --keys PATTERNS");
+    bool denies = km_cli_given(cli, "deny");
+    if (from_file + km_cli_given(cli, "allow") + denies != 1 || (from_file && km_cli_given(cli, "keys")))
+        return km_cli_misuse(cli, "give either --in FILE, or one of --allow and --deny with --keys PATTERNS");
     if (from_file) {
         KM_AUTO(km_buffer) text = {0};
         const char *path = km_options_text(cli->options, "in");
@@ -23,13 +25,14 @@ static KM_RESULT read_policy(km_cli *cli, Pb__Policy **out) {
     }
 
     Pb__Rule *rule = km_pb_new(&cli->arena, &pb__rule__descriptor);
-    km_cli_strings(cli, "allow", &rule->operations, &rule->n_operations);
+    km_cli_strings(cli, denies ? "deny" : "allow", &rule->operations, &rule->n_operations);
     km_cli_strings(cli, "keys", &rule->keys, &rule->n_keys);
 
     Pb__Policy *policy = km_pb_new(&cli->arena, &pb__policy__descriptor);
-    policy->n_rules = 1;
-    policy->rules = KM_ARENA_NEW(&cli->arena, Pb__Rule *, 1);
+    policy->rules = policy->deny = KM_ARENA_NEW(&cli->arena, Pb__Rule *, 1);
     policy->rules[0] = rule;
+    policy->n_rules = denies ? 0 : 1;
+    policy->n_deny = denies ? 1 : 0;
     *out = policy;
     return KM_SUCCESS;
 }
@@ -72,7 +75,8 @@ static KM_RESULT list_policies(km_cli *cli) {
 static KM_RESULT delete_policy(km_cli *cli) {
     Pb__DeletePolicyRequest request = PB__DELETE_POLICY_REQUEST__INIT;
     request.name = km_cli_operand(cli, 0);
-    KM_TRY(km_cli_confirm(cli, "This removes the policy '%s', and its grants from every token.", request.name));
+    KM_TRY(km_cli_confirm(cli, "This removes the policy '%s', and its grants and denials from every token.",
+                          request.name));
     Pb__DeletePolicyResponse *response;
     KM_TRY(km_cli_call(cli, KM_METHOD_DELETE_POLICY, &request, &response));
     km_cli_done(cli, response, "Removed the policy '%s'.", request.name);

@@ -11,12 +11,22 @@ km_status km_policy_file_parse(km_span text, km_arena *arena, Pb__Policy **out) 
     return km_unpack_strict(&pb__policy__descriptor, km_buffer_span(&encoded), arena, out);
 }
 
-void km_policy_file_print(const Pb__Policy *policy, km_buffer *out) {
-    km_buffer_append_text(out, "{\n  \"rules\": [");
-    for (size_t i = 0; i < policy->n_rules; i++) {
+static void print_rules(const char *name, Pb__Rule *const *rules, size_t count, km_buffer *out) {
+    km_buffer_printf(out, "  \"%s\": [", name);
+    for (size_t i = 0; i < count; i++) {
         KM_AUTO(km_buffer) rule = {0};
-        km_message_to_json(policy->rules[i], &rule);
+        km_message_to_json(rules[i], &rule);
         km_buffer_printf(out, "%s\n    %s", i ? "," : "", km_buffer_text(&rule));
     }
-    km_buffer_append_text(out, "\n  ]\n}\n");
+    km_buffer_append_text(out, "\n  ]");
+}
+
+void km_policy_file_print(const Pb__Policy *policy, km_buffer *out) {
+    km_buffer_append_text(out, "{\n");
+    print_rules("rules", policy->rules, policy->n_rules, out);
+    if (policy->n_deny > 0) {
+        km_buffer_append_text(out, ",\n");
+        print_rules("deny", policy->deny, policy->n_deny, out);
+    }
+    km_buffer_append_text(out, "\n}\n");
 }

@@ -1,21 +1,27 @@
 // PutPolicy, GetPolicy, ListPolicies and DeletePolicy.
 #include "common/base/name.h"
 #include "coordinator/control/access/handlers.h"
+#include "coordinator/control/access/own_denials.h"
 #include "coordinator/control/access/policy_check.h"
 #include "coordinator/control/context/commit.h"
 #include "store/documents.h"
+#include "store/presence.h"
 
-// For the audit log, such as "encrypt,decrypt on orders-*; random".
+static void summarize_rule(const Pb__Rule *rule, const char *prefix, km_buffer *text) {
+    km_buffer_printf(text, "%s%s", text->len > 0 ? "; " : "", prefix);
+    for (size_t i = 0; i < rule->n_operations; i++)
+        km_buffer_printf(text, "%s%s", i ? "," : "", rule->operations[i]);
+    for (size_t i = 0; i < rule->n_keys; i++)
+        km_buffer_printf(text, "%s%s", i ? "," : " on ", rule->keys[i]);
+}
+
+// For the audit log, such as "deny decrypt on orders-eu; encrypt,decrypt on orders-*; random".
 static const char *summarize(const Pb__Policy *policy, km_arena *arena) {
     KM_AUTO(km_buffer) text = {0};
-    for (size_t i = 0; i < policy->n_rules; i++) {
-        const Pb__Rule *rule = policy->rules[i];
-        km_buffer_append_text(&text, i ? "; " : "");
-        for (size_t j = 0; j < rule->n_operations; j++)
-            km_buffer_printf(&text, "%s%s", j ? "," : "", rule->operations[j]);
-        for (size_t j = 0; j < rule->n_keys; j++)
-            km_buffer_printf(&text, "%s%s", j ? "," : " on ", rule->keys[j]);
-    }
+    for (size_t i = 0; i < policy->n_deny; i++)
+        summarize_rule(policy->deny[i], "deny ", &text);
+    for (size_t i = 0; i < policy->n_rules; i++)
+        summarize_rule(policy->rules[i], "", &text);
     return km_arena_text(arena, km_buffer_span(&text));
 }
 
@@ -26,6 +32,9 @@ km_status km_handle_put_policy(km_handler_context *context, const Pb__PutPolicyR
 
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_check_own_denials_stay(context, policy->name, policy));
+    if (policy->n_deny > 0)
+        KM_TRY(km_store_require_upgrade(context->store, "a policy that denies"));
     KM_TRY(km_store_put_document(context->store, KM_DOCUMENT_POLICY, context->namespace, policy->name, policy));
     response->policy = policy;
     return km_commit(context, &change, response,
@@ -72,6 +81,7 @@ km_status km_handle_delete_policy(km_handler_context *context, const Pb__DeleteP
 
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_check_own_denials_stay(context, request->name, NULL));
     KM_TRY(km_store_delete_document(context->store, KM_DOCUMENT_POLICY, context->namespace, request->name));
     return km_commit(context, &change, response, (km_audit_note){.subject = request->name});
 }

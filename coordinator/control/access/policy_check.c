@@ -1,8 +1,10 @@
 #include "coordinator/control/access/policy_check.h"
 
+#include <stdio.h>
+
 #include "common/base/limits.h"
 #include "common/base/name.h"
-#include "common/protocol/method.h"
+#include "coordinator/access/grants.h"
 
 static bool is_pattern(const char *text) {
     size_t len = strlen(text);
@@ -10,48 +12,44 @@ static bool is_pattern(const char *text) {
            strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.*") == len;
 }
 
-static KM_RESULT check_operation(const char *pattern, bool has_keys, size_t rule_number) {
+// `place` names the rule, as in "rule 2".
+static KM_RESULT check_operation(const char *pattern, bool has_keys, bool denies, const char *place) {
     if (!is_pattern(pattern))
-        return km_fail(KM_INVALID, "rule %zu has an operation that is not a grant's name, with or without '*'",
-                       rule_number);
+        return km_fail(KM_INVALID, "%s has an operation that is not a grant's name, with or without '*'", place);
 
-    // Whether the pattern matches a grant that applies to keys, and one that does not.
-    km_span span = km_span_of(pattern);
-    bool on_keys = km_name_matches(span, km_span_of(KM_GRANT_WRAPPED_DATA_KEY));
-    bool on_others = false;
-    for (size_t id = 0; id < KM_METHOD_ID_LIMIT; id++) {
-        const km_method *method = km_method_by_id(id);
-        if (!method || !km_name_matches(span, km_span_of(method->grant)))
-            continue;
-        if (method->scope == KM_SCOPE_KEY || method->scope == KM_SCOPE_SOME_KEYS)
-            on_keys = true;
-        else
-            on_others = true;
-    }
-
-    if (!on_keys && !on_others)
+    km_grant_kinds kinds = km_grant_kinds_of(pattern);
+    if (!kinds.on_keys && !kinds.on_others && !kinds.unchecked)
         return km_fail(KM_INVALID,
-                       "rule %zu: the operation '%s' matches no grant; grants are such as encrypt, sign and "
-                       "key.rotate",
-                       rule_number, pattern);
-    if (!on_others && !has_keys)
-        return km_fail(KM_INVALID, "rule %zu: the operation '%s' needs keys to apply to; '*' is all of them",
-                       rule_number, pattern);
+                       "%s: the operation '%s' matches no grant; grants are such as encrypt, sign and key.rotate",
+                       place, pattern);
+    if (denies && !kinds.on_keys && !kinds.on_others)
+        return km_fail(KM_INVALID, "%s: the operation '%s' needs no grant, and cannot be denied", place, pattern);
+    if (!denies && !kinds.on_others && !kinds.unchecked && !has_keys)
+        return km_fail(KM_INVALID, "%s: the operation '%s' needs keys to apply to; '*' is all of them", place, pattern);
     return KM_SUCCESS;
 }
 
-static KM_RESULT check_rule(const Pb__Rule *rule, size_t number) {
+static KM_RESULT check_rule(const Pb__Rule *rule, bool denies, size_t number) {
+    char place[32];
+    snprintf(place, sizeof place, "%s %zu", denies ? "deny rule" : "rule", number);
     if (rule->n_operations == 0)
-        return km_fail(KM_INVALID, "rule %zu has no operations", number);
+        return km_fail(KM_INVALID, "%s has no operations", place);
     for (size_t i = 0; i < rule->n_operations; i++)
-        KM_TRY(check_operation(rule->operations[i], rule->n_keys > 0, number));
+        KM_TRY(check_operation(rule->operations[i], rule->n_keys > 0, denies, place));
     for (size_t i = 0; i < rule->n_keys; i++)
         if (!is_pattern(rule->keys[i]))
-            return km_fail(KM_INVALID,
-                           "rule %zu has a key pattern that is not valid: use up to %d letters, digits, '_', "
-                           "'-', '.' and '*'",
-                           number, KM_MAX_NAME_BYTES);
+            return km_fail(
+                KM_INVALID,
+                "%s has a key pattern that is not valid: use up to %d letters, digits, '_', '-', '.' and '*'", place,
+                KM_MAX_NAME_BYTES);
     return KM_SUCCESS;
+}
+
+static size_t count_patterns(Pb__Rule *const *rules, size_t count) {
+    size_t patterns = 0;
+    for (size_t i = 0; i < count; i++)
+        patterns += rules[i]->n_operations + rules[i]->n_keys;
+    return patterns;
 }
 
 km_status km_policy_check(const Pb__Policy *policy) {
@@ -61,14 +59,14 @@ km_status km_policy_check(const Pb__Policy *policy) {
     if (strcmp(policy->name, KM_ADMIN_POLICY) == 0)
         return km_fail(KM_INVALID, "the policy 'admin' is built in, and cannot be changed");
 
-    size_t patterns = 0;
-    for (size_t i = 0; i < policy->n_rules; i++)
-        patterns += policy->rules[i]->n_operations + policy->rules[i]->n_keys;
-    if (policy->n_rules > KM_MAX_POLICY_RULES || patterns > KM_MAX_POLICY_PATTERNS)
+    size_t patterns = count_patterns(policy->rules, policy->n_rules) + count_patterns(policy->deny, policy->n_deny);
+    if (policy->n_rules + policy->n_deny > KM_MAX_POLICY_RULES || patterns > KM_MAX_POLICY_PATTERNS)
         return km_fail(KM_INVALID, "a policy has at most %d rules, and %d operations and key patterns in all",
                        KM_MAX_POLICY_RULES, KM_MAX_POLICY_PATTERNS);
 
     for (size_t i = 0; i < policy->n_rules; i++)
-        KM_TRY(check_rule(policy->rules[i], i + 1));
+        KM_TRY(check_rule(policy->rules[i], false, i + 1));
+    for (size_t i = 0; i < policy->n_deny; i++)
+        KM_TRY(check_rule(policy->deny[i], true, i + 1));
     return KM_SUCCESS;
 }

@@ -1,4 +1,4 @@
-// What a policy must be like to be stored. A rule that could never grant anything is a mistake, and is refused.
+// What a policy must be like to be stored. A rule that could never grant or deny anything is a mistake, and is refused.
 #pragma once
 
 #include "common/formats/protobuf.h"

@@ -1,6 +1,7 @@
 #include "coordinator/control/access/token_issue.h"
 
 #include "common/base/name.h"
+#include "coordinator/control/access/own_denials.h"
 #include "coordinator/control/context/commit.h"
 #include "store/documents.h"
 
@@ -17,7 +18,7 @@ km_status km_check_policies_to_give(km_handler_context *context, const char *con
             KM_TRY(km_store_read_document(context->store, KM_DOCUMENT_POLICY, context->namespace, policies[i],
                                           context->arena, &policy));
     }
-    return KM_SUCCESS;
+    return km_check_own_denials_pass_on(context, policies, count);
 }
 
 // A principal may be a SPIFFE URI. The audit log puts its own principals in parentheses.

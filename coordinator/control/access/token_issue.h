@@ -7,8 +7,8 @@
 enum { KM_MAX_TOKEN_POLICIES = 16, KM_MAX_PRINCIPAL_BYTES = 256 };
 #define KM_MAX_TTL_SECONDS (UINT64_C(100) * 365 * 86400)
 
-// Checks that the caller may hand these policies on: they exist in the call's namespace, and the caller holds them or
-// is an admin.
+// Checks that the caller may hand these policies on: they exist in the call's namespace, the caller holds them or is
+// an admin, and none of the caller's policies that deny is left out.
 KM_RESULT km_check_policies_to_give(km_handler_context *context, const char *const *policies, size_t count);
 
 // In the open change. Start from km_token_new, and set principal, policies, ttl_seconds (0 never expires),

@@ -124,6 +124,8 @@ static KM_RESULT restore_everything(void *context, const Pb__BackupRecord *recor
     case PB__BACKUP_RECORD__BODY_NAMESPACE:
         return km_store_create_namespace(store, record->namespace_);
     case PB__BACKUP_RECORD__BODY_POLICY:
+        if (record->policy->policy->n_deny > 0)
+            KM_TRY(km_store_require_schema(store));
         return km_store_put_document(store, KM_DOCUMENT_POLICY, record->policy->namespace_,
                                      record->policy->policy->name, record->policy->policy);
     case PB__BACKUP_RECORD__BODY_ROLE:
