@@ -177,9 +177,11 @@ def test_a_connection_that_was_busy_during_a_switchover_is_not_used_again(make_c
     wait_until(lambda: busy.done() or cluster.psql(f"SELECT count(*) > 1 AND bool_or(wait_event_type = 'Lock') "
                                                    f"{BACKENDS}") == "t", "a busy connection and an idle one")
 
-    switched = cluster.psql("ALTER ROLE CURRENT_USER SET default_transaction_read_only = off;"
-                            "ALTER SYSTEM SET default_transaction_read_only = on; SELECT now() FROM pg_reload_conf()")
-    old_and_free = f"{BACKENDS} AND backend_start < '{switched}' AND wait_event_type IS DISTINCT FROM 'Lock'"
+    # A session that is still starting may get the role's new setting. It then takes writes, and rightly stays open.
+    old = cluster.psql(f"SELECT string_agg(pid::text, ',') {BACKENDS} AND query <> ''")
+    cluster.psql("ALTER ROLE CURRENT_USER SET default_transaction_read_only = off;"
+                 "ALTER SYSTEM SET default_transaction_read_only = on; SELECT pg_reload_conf()")
+    old_and_free = f"{BACKENDS} AND pid IN ({old}) AND wait_event_type IS DISTINCT FROM 'Lock'"
     wait_until(lambda: cluster.psql(f"SELECT count(*) {old_and_free}") == "0", "the idle connections to be replaced")
     assert "held up" in busy.exception().details()
     assert api.RotateKey(key=key).key.primary_version == 2
