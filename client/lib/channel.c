@@ -6,6 +6,7 @@
 #include "client/lib/channel_state.h"
 #include "client/lib/deadlines.h"
 #include "client/lib/dialling.h"
+#include "common/base/fallible.h"
 #include "common/base/thread.h"
 
 // While there is something to wait for, deadlines, backoff and pings are checked this often. No first attempt and no
@@ -212,6 +213,13 @@ km_status km_channel_set_token(km_channel *channel, km_span token) {
     int cancel_state = lock_uncancellably(channel);
     km_status status = km_call_table_set_token(&channel->calls, token);
     km_subchannels_send(&channel->subchannels);
+    wake_next_and_unlock(channel, cancel_state);
+    return status;
+}
+
+km_status km_channel_copy_token(km_channel *channel, km_secret *out) {
+    int cancel_state = lock_uncancellably(channel);
+    km_status status = km_secret_try_copy(km_secret_span(&channel->calls.token), out);
     wake_next_and_unlock(channel, cancel_state);
     return status;
 }

@@ -41,5 +41,7 @@ void km_channel_await_calls(km_channel *channel, km_waiter *waiter);
 bool km_channel_await_token_need(km_channel *channel, int64_t until_us);
 // The calls that wait for a token are sent again if this is a new one. Otherwise they fail with their last refusal.
 KM_RESULT km_channel_set_token(km_channel *channel, km_span token);
+// The token that calls now carry, which may be from a login.
+KM_RESULT km_channel_copy_token(km_channel *channel, km_secret *out);
 // The calls that wait for a token fail with this status.
 void km_channel_fail_token(km_channel *channel, const km_status *status);
