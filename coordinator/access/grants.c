@@ -2,6 +2,7 @@
 
 #include "common/base/limits.h"
 #include "common/base/name.h"
+#include "common/checks/policy_check.h"
 
 typedef struct km_grant_rule {
     uint8_t methods[KM_METHOD_ID_LIMIT / 8]; // A bit for each method id.
@@ -25,33 +26,14 @@ static bool names_key(const rule *compiled, km_span key) {
     return false;
 }
 
-static bool concerns_keys(const km_method *method) {
-    return method->scope == KM_SCOPE_KEY || method->scope == KM_SCOPE_SOME_KEYS;
-}
-
 static bool matches(const char *pattern, const char *grant) {
     return km_name_matches(km_span_of(pattern), km_span_of(grant));
-}
-
-km_grant_kinds km_grant_kinds_of(const char *pattern) {
-    km_grant_kinds kinds = {.on_keys = matches(pattern, KM_GRANT_WRAPPED_DATA_KEY)};
-    for (const km_method *method = km_methods; method < km_methods + KM_METHOD_ID_LIMIT; method++) {
-        if (!method->name || !matches(pattern, method->grant))
-            continue;
-        if (concerns_keys(method))
-            kinds.on_keys = true;
-        else if (method->scope == KM_SCOPE_SELF || method->scope == KM_SCOPE_ANYONE)
-            kinds.unchecked = true;
-        else
-            kinds.on_others = true;
-    }
-    return kinds;
 }
 
 static void add_methods(rule *compiled, const char *pattern, bool only_on_keys) {
     for (unsigned id = 0; id < KM_METHOD_ID_LIMIT; id++) {
         const km_method *method = &km_methods[id];
-        if (method->name && matches(pattern, method->grant) && (!only_on_keys || concerns_keys(method)))
+        if (method->name && matches(pattern, method->grant) && (!only_on_keys || km_method_concerns_keys(method)))
             add_method(compiled, id);
     }
     if (names_method(compiled, KM_METHOD_GENERATE_DATA_KEY) || matches(pattern, KM_GRANT_WRAPPED_DATA_KEY))
@@ -115,7 +97,7 @@ bool km_grants_deny(const km_grants *grants, km_method_id method, km_span key) {
         const rule *denial = &grants->denials[i];
         if (!names_method(denial, method))
             continue;
-        bool keyless = method != KM_WRAPPED_DATA_KEY && !concerns_keys(&km_methods[method]);
+        bool keyless = method != KM_WRAPPED_DATA_KEY && !km_method_concerns_keys(&km_methods[method]);
         if (keyless || denial->every_key || names_key(denial, key))
             return true;
     }

@@ -21,12 +21,3 @@ bool km_grants_allow_key(const km_grants *grants, km_method_id method, km_span k
 bool km_grants_allow(const km_grants *grants, km_method_id method);
 // Whether a denial matches. `key` is empty if the method concerns no single key.
 bool km_grants_deny(const km_grants *grants, km_method_id method, km_span key);
-
-// The kinds of grant that a pattern of operations matches.
-typedef struct {
-    bool on_keys;   // Such as "encrypt" or "key.list".
-    bool on_others; // Such as "random" or "policy.read".
-    bool unchecked; // Such as "login" or "self.renew", for which no policy is asked.
-} km_grant_kinds;
-
-km_grant_kinds km_grant_kinds_of(const char *pattern);

@@ -1,8 +1,8 @@
 // PutPolicy, GetPolicy, ListPolicies and DeletePolicy.
 #include "common/base/name.h"
+#include "common/checks/policy_check.h"
 #include "coordinator/control/access/handlers.h"
 #include "coordinator/control/access/own_denials.h"
-#include "coordinator/control/access/policy_check.h"
 #include "coordinator/control/context/commit.h"
 #include "store/documents.h"
 #include "store/presence.h"

@@ -11,19 +11,8 @@ static size_t label_place(const Pb__Key *key, const char *name, bool *found) {
     return place;
 }
 
-static KM_RESULT check_label(const char *name, const char *value) {
-    size_t len = strlen(name);
-    if (len == 0 || len > KM_MAX_LABEL_NAME_BYTES ||
-        strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./") != len)
-        return km_fail(KM_INVALID, "a label's name has 1 to %d letters, digits, '_', '-', '.' and '/'",
-                       KM_MAX_LABEL_NAME_BYTES);
-    if (strlen(value) > KM_MAX_LABEL_VALUE_BYTES)
-        return km_fail(KM_INVALID, "the value of the label '%s' is over %d bytes", name, KM_MAX_LABEL_VALUE_BYTES);
-    return KM_SUCCESS;
-}
-
 km_status km_key_set_label(Pb__Key *key, const char *name, const char *value, km_arena *arena) {
-    KM_TRY(check_label(name, value));
+    KM_TRY(km_label_check(name, value));
     bool found = false;
     size_t place = label_place(key, name, &found);
     if (!found) {

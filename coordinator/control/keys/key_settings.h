@@ -1,10 +1,9 @@
 // The rules for a key's settings, whichever call sets them.
 #pragma once
 
+#include "common/checks/key_check.h"
 #include "common/crypto/key_type.h"
 #include "coordinator/control/context/handler_context.h"
-
-enum { KM_MAX_LABELS = 32, KM_MAX_LABEL_NAME_BYTES = 63, KM_MAX_LABEL_VALUE_BYTES = 256 };
 
 // Sets a label, keeping the labels in name order.
 KM_RESULT km_key_set_label(Pb__Key *key, const char *name, const char *value, km_arena *arena);

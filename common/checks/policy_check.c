@@ -1,10 +1,25 @@
-#include "coordinator/control/access/policy_check.h"
+#include "common/checks/policy_check.h"
 
 #include <stdio.h>
 
 #include "common/base/limits.h"
 #include "common/base/name.h"
-#include "coordinator/access/grants.h"
+
+km_grant_kinds km_grant_kinds_of(const char *pattern) {
+    km_span span = km_span_of(pattern);
+    km_grant_kinds kinds = {.on_keys = km_name_matches(span, km_span_of(KM_GRANT_WRAPPED_DATA_KEY))};
+    for (const km_method *method = km_methods; method < km_methods + KM_METHOD_ID_LIMIT; method++) {
+        if (!method->name || !km_name_matches(span, km_span_of(method->grant)))
+            continue;
+        if (km_method_concerns_keys(method))
+            kinds.on_keys = true;
+        else if (method->scope == KM_SCOPE_SELF || method->scope == KM_SCOPE_ANYONE)
+            kinds.unchecked = true;
+        else
+            kinds.on_others = true;
+    }
+    return kinds;
+}
 
 static bool is_pattern(const char *text) {
     size_t len = strlen(text);
