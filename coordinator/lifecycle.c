@@ -39,6 +39,7 @@ static void on_change(void *context, const km_change *change) {
     KM_AUTO(km_buffer) hash = {0};
     km_cached_key_id room;
 
+    km_jwks_path_note_change(pipeline->jwks, change);
     if (change->kind == KM_CHANGED_KEY && km_name_valid(namespace) && km_name_valid(name))
         km_cache_invalidate(pipeline->keys, km_cached_key_id_of(namespace, name, &room));
     else if (change->kind == KM_CHANGED_TOKEN && km_hex_decode(name, "hash", &hash).code == KM_OK &&
@@ -52,6 +53,7 @@ static void on_lost_track(void *context) {
     km_pipeline *pipeline = context;
     km_cache_flush(pipeline->keys);
     km_cache_flush(pipeline->principals);
+    km_jwks_path_flush(pipeline->jwks);
 }
 
 static void on_cluster(void *context, const km_cluster_record *cluster, Pb__DrainRequest *const *drains,
@@ -103,6 +105,7 @@ static KM_RESULT open_caches(km_pipeline *pipeline, const km_options *options) {
                                   .context = &pipeline->accounts,
                                   .max_bytes = (size_t)km_options_number(options, "token-cache-size"),
                                   .max_lookups = MAX_TOKEN_LOOKUPS};
+    KM_TRY(km_jwks_path_open(pipeline->database, options, &pipeline->jwks));
     KM_TRY(km_cache_open(pipeline->database, &keys, &pipeline->keys));
     return km_cache_open(pipeline->database, &principals, &pipeline->principals);
 }
@@ -154,6 +157,7 @@ km_status km_pipeline_open(km_loop *loop, const km_options *options, km_tls *wor
                                    &pipeline->database->connections));
 
     pipeline->anonymous = km_account_hold(&pipeline->accounts, "", "");
+    pipeline->jwks_readers = km_account_hold(&pipeline->accounts, "", "jwks");
     pipeline->max_calls = (size_t)km_options_number(options, "max-calls");
     pipeline->max_bytes = (size_t)km_options_number(options, "max-call-bytes");
     pipeline->max_queue_wait_us = km_options_number(options, "max-queue-wait") * KM_US_PER_MS;

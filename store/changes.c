@@ -7,9 +7,8 @@
 enum { MAX_ROWS_PER_POLL = 4000 };
 
 static const char *const kind_names[] = {
-    [KM_CHANGED_KEY] = "key",
-    [KM_CHANGED_TOKEN] = "token",
-    [KM_CHANGED_POLICY] = "policy",
+    [KM_CHANGED_KEY] = "key",         [KM_CHANGED_TOKEN] = "token",
+    [KM_CHANGED_POLICY] = "policy",   [KM_CHANGED_PUBLISHED_KEYS] = "published keys",
     [KM_CHANGED_CLUSTER] = "cluster",
 };
 

@@ -48,10 +48,11 @@ KM_RESULT km_store_find_token(km_store *store, const uint8_t hash[KM_TOKEN_HASH_
                               km_token_record *out);
 
 typedef enum {
-    KM_CHANGED_KEY,     // The name is the key's.
-    KM_CHANGED_TOKEN,   // The name is the token's hash in hex.
-    KM_CHANGED_POLICY,  // Any token of the namespace may be affected.
-    KM_CHANGED_CLUSTER, // Wrapping keys, root keys, drains or revoked certificates.
+    KM_CHANGED_KEY,            // The name is the key's.
+    KM_CHANGED_TOKEN,          // The name is the token's hash in hex.
+    KM_CHANGED_POLICY,         // Any token of the namespace may be affected.
+    KM_CHANGED_PUBLISHED_KEYS, // Their list. It has no namespace or name.
+    KM_CHANGED_CLUSTER,        // Wrapping keys, root keys, drains or revoked certificates.
 } km_change_kind;
 
 typedef struct {

@@ -2,6 +2,7 @@
 
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
+#include <uthash.h>
 
 // One byte over the limit is kept, so that the pipeline sees and refuses what is too long.
 static km_span cut(km_span text, size_t limit) {
@@ -60,6 +61,13 @@ km_span km_caller_namespace(const km_caller *caller, const km_principal *princip
     if (caller->asked_namespace.len > 0)
         return caller->asked_namespace;
     return principal ? principal->namespace : km_span_of(KM_DEFAULT_NAMESPACE);
+}
+
+uintptr_t km_caller_host(const km_caller *caller) {
+    const char *address = caller->address, *colon = strrchr(address, ':');
+    unsigned hash = 0;
+    HASH_VALUE(address, colon ? (size_t)(colon - address) : strlen(address), hash);
+    return hash;
 }
 
 void km_caller_remember_principal(km_caller *caller, km_principal *principal) {

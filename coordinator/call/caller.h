@@ -34,6 +34,8 @@ static inline void km_call_deliver(km_call *call, const km_status *status, km_sp
 
 // The namespace that the caller's calls act in. `principal` may be NULL.
 km_span km_caller_namespace(const km_caller *caller, const km_principal *principal);
+// A hash of its address without the port, which is new for each connection. Callers with no token take turns by it.
+uintptr_t km_caller_host(const km_caller *caller);
 void km_caller_remember_principal(km_caller *caller, km_principal *principal);
 // `key` may be NULL.
 void km_caller_remember_key(km_caller *caller, km_cached_key *key, km_method_id allowed);

@@ -18,7 +18,6 @@
     ROW(UntrimKey, km_handle_untrim_key)                                          \
     ROW(CreateCsr, km_handle_create_csr, .waits_for_worker = true)                \
     ROW(SetCertificateChain, km_handle_set_certificate_chain)                     \
-    ROW(GetJwks, km_handle_get_jwks)                                              \
     ROW(DeleteKey, km_handle_delete_key)                                          \
     ROW(UndeleteKey, km_handle_undelete_key)                                      \
     ROW(GetPublicKey, km_handle_get_public_key)                                   \

@@ -6,6 +6,7 @@
 #include "coordinator/control/cluster/status_merge.h"
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/context/worker_task.h"
+#include "coordinator/control/keys/key_publication.h"
 #include "coordinator/control/keys/key_version.h"
 #include "store/maintenance.h"
 #include "store/presence.h"
@@ -49,7 +50,7 @@ static KM_RESULT commit_rotation(km_handler_context *context, km_stored_key *sto
         return km_fail(KM_ABORTED, "the key no longer needs to rotate");
 
     // It encrypts only after a wait, in which every cache, standby and verifier of signatures can learn of it.
-    int64_t promote_time = change.now + km_options_number(context->options, "promotion-wait") / 1000;
+    int64_t promote_time = change.now + km_key_promotion_wait_seconds(context, stored->key);
     stored->key->imported = false;
     KM_TRY(km_key_add_versions(context, stored, version, 1, promote_time));
     return commit_step(context, &change, stored, "key.rotate",

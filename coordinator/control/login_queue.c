@@ -1,23 +1,13 @@
 #include "coordinator/control/login_queue.h"
 
-#include <uthash.h>
-
 #include "coordinator/call/caller.h"
 
 // A login costs one turn of the queue, and one more for each 16 KiB of its request. So the logins of one host hold at
 // most 16 MiB, which leaves other hosts most of the room that all logins share.
 enum { TURN_NS = 100 * 1000, BYTES_PER_TURN = 16 << 10, MAX_TURNS_PER_HOST = 1024 };
 
-// A hash of the address without its port, which is new for each connection.
-static uintptr_t host_of(const char *address) {
-    const char *colon = strrchr(address, ':');
-    unsigned hash = 0;
-    HASH_VALUE(address, colon ? (size_t)(colon - address) : strlen(address), hash);
-    return hash;
-}
-
 km_status km_login_queue_push(km_fair_queue *queue, km_call *call) {
-    uintptr_t host = host_of(call->caller->address);
+    uintptr_t host = km_caller_host(call->caller);
     call->job.cost_ns = (1 + call->charged_bytes / BYTES_PER_TURN) * TURN_NS;
     if (km_fair_queue_owner_cost_ns(queue, host) + call->job.cost_ns > (uint64_t)MAX_TURNS_PER_HOST * TURN_NS)
         return km_fail(KM_BUSY, "too many logins from this address are waiting; try again shortly");

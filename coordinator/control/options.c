@@ -10,6 +10,8 @@ const km_option km_control_options[] = {
     {"promotion-wait", KM_OPTION_DURATION, "TIME", "5m",
      "How long a version from an automatic rotation exists before it becomes primary.", .min = 1000,
      .max = INT64_C(86400) * 1000},
+    {"jwks-max-age", KM_OPTION_DURATION, "TIME", "5m", "How long clients may keep the JWKS of a published key.",
+     .min = 1000, .max = INT64_C(86400) * 1000},
     {"min-rotation-period", KM_OPTION_DURATION, "TIME", "1h", "The shortest rotation period that a key may be given.",
      .min = 1000, .max = TEN_YEARS_MS},
     {"jwt-keys", KM_OPTION_TEXT, "FILE", .help = "The public keys that sign service-account tokens, as JWKS or PEM."},

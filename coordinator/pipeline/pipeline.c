@@ -1,5 +1,6 @@
-// The stages that every call passes: check, authenticate, limit. The call then goes to data_path.c, or is authorized
-// and given to a handler. Each stage hands the call to the next, parks it until the database has answered, or ends it.
+// The stages that every call passes: check, authenticate, limit. The call then goes to data_path.c or jwks_path.c,
+// or is authorized and given to a handler. Each stage hands the call to the next, parks it until the database has
+// answered, or ends it.
 #include "coordinator/pipeline/pipeline.h"
 
 #include "common/base/clock.h"
@@ -50,6 +51,8 @@ static void admit(km_call *call, km_account *account) {
 
     if (call->method->kind == KM_KIND_DATA)
         km_data_path_enter(call);
+    else if (call->method->id == KM_METHOD_GET_JWKS)
+        km_jwks_path_enter(call);
     else
         enter_control_path(call);
 }
@@ -116,6 +119,8 @@ static void authenticate(km_call *call) {
         km_call_deny(call, status);
     else if (status.code != KM_OK)
         km_call_fail(call, status);
+    else if (call->method->id == KM_METHOD_GET_JWKS)
+        admit(call, call->pipeline->jwks_readers);
     else if (call->method->scope == KM_SCOPE_ANYONE)
         admit(call, call->pipeline->anonymous);
     else

@@ -13,6 +13,7 @@
 #include "coordinator/dispatch/worker_registry.h"
 #include "coordinator/pipeline/call_stats.h"
 #include "coordinator/pipeline/catch_up.h"
+#include "coordinator/pipeline/jwks_path.h"
 #include "coordinator/pipeline/readiness.h"
 
 // Authorized calls of one burst, whose keys are then found together.
@@ -39,11 +40,13 @@ struct km_pipeline {
     km_readiness_monitor *readiness;
     km_usage_log *usage_log; // NULL unless operations on data are audited.
     km_cache *principals, *keys;
+    km_jwks_path *jwks;
     km_cached_key_builder key_builder;
     km_key_lookup_batch key_lookups;
     km_pool *software; // It also runs the operations that take no key.
     km_account *accounts;
-    km_account *anonymous; // For calls that need no token.
+    km_account *anonymous;    // For calls that need no token.
+    km_account *jwks_readers; // For GetJwks, so that a flood of those leaves room for logins.
 
     size_t max_calls, max_bytes;
     int64_t max_queue_wait_us;

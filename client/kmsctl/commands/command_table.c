@@ -3,8 +3,10 @@
 // Each is defined in a file of commands/.
 extern const km_command km_data_commands[];
 extern const km_command km_file_commands[];
+extern const km_command km_jwt_commands[];
 extern const km_command km_key_commands[];
 extern const km_command km_key_material_commands[];
+extern const km_command km_key_certificate_commands[];
 extern const km_command km_migrate_commands[];
 extern const km_command km_namespace_commands[];
 extern const km_command km_policy_commands[];
@@ -30,8 +32,10 @@ extern const km_command km_manual_commands[];
 const km_command_group km_command_groups[] = {
     {"Operations on data", km_data_commands},
     {"Operations on data", km_file_commands},
+    {"Operations on data", km_jwt_commands},
     {"Keys", km_key_commands},
     {"Keys", km_key_material_commands},
+    {"Keys", km_key_certificate_commands},
     {"Keys", km_migrate_commands},
     {"Access", km_namespace_commands},
     {"Access", km_policy_commands},

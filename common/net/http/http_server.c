@@ -42,6 +42,7 @@ static const char *status_text(unsigned status) {
     } texts[] = {
         {200, "OK"},
         {204, "No Content"},
+        {304, "Not Modified"},
         {400, "Bad Request"},
         {403, "Forbidden"},
         {404, "Not Found"},
@@ -84,18 +85,24 @@ static void set_buffered_bytes(km_http_connection *connection, size_t bytes) {
     connection->buffered_bytes = bytes;
 }
 
-static void put_head(km_buffer *out, unsigned status, const char *content_type, size_t body_len, const char *last) {
+static bool has_body(unsigned status) {
+    return status != 204 && status != 304;
+}
+
+static void put_head(km_buffer *out, unsigned status, const char *content_type, size_t body_len, const char *headers,
+                     const char *last) {
     km_buffer_append_text(out, "HTTP/1.1 ");
     km_decimal_encode(status, out);
     km_buffer_append_byte(out, ' ');
     km_buffer_append_text(out, status_text(status));
-    if (status != 204) {
+    if (has_body(status)) {
         km_buffer_append_text(out, "\r\nContent-Type: ");
         km_buffer_append_text(out, content_type);
         km_buffer_append_text(out, "\r\nContent-Length: ");
         km_decimal_encode(body_len, out);
     }
-    km_buffer_append_text(out, "\r\nCache-Control: no-store\r\n");
+    km_buffer_append_text(out, "\r\n");
+    km_buffer_append_text(out, headers);
     km_buffer_append_text(out, last);
     km_buffer_append_text(out, "\r\n");
 }
@@ -110,7 +117,7 @@ static void refuse(km_http_connection *connection, unsigned status, const char *
     char body[256];
     snprintf(body, sizeof body, "{\"errors\":[\"%s\"]}\n", reason);
     km_buffer *out = km_stream_output(connection->stream);
-    put_head(out, status, "application/json", strlen(body), "Connection: close\r\n");
+    put_head(out, status, "application/json", strlen(body), KM_HTTP_NO_STORE, "Connection: close\r\n");
     km_buffer_append_text(out, body);
     finish(connection);
 }
@@ -150,15 +157,16 @@ static void update_buffered_bytes(km_http_connection *connection, bool just_repl
         km_budget_make_room(&connection->server->buffered, just_replied ? connection : NULL);
 }
 
-void km_http_respond(km_http_connection *connection, unsigned status, const char *content_type, km_span body) {
+void km_http_respond_with(km_http_connection *connection, unsigned status, const char *content_type,
+                          const char *headers, km_span body) {
     if (connection->phase != HANDLING)
         km_panic("an HTTP request was answered twice");
     const km_http_request *request = connection->request;
     bool keep_alive = request->keep_alive && !connection->server->draining;
     const char *persistence = request->is_http_1_0 ? "Connection: keep-alive\r\n" : "";
     km_buffer *out = km_stream_output(connection->stream);
-    put_head(out, status, content_type, body.len, keep_alive ? persistence : "Connection: close\r\n");
-    if (status != 204 && !km_span_is(request->method, "HEAD"))
+    put_head(out, status, content_type, body.len, headers, keep_alive ? persistence : "Connection: close\r\n");
+    if (has_body(status) && !km_span_is(request->method, "HEAD"))
         km_buffer_append(out, body);
     connection->request = NULL;
 
@@ -172,6 +180,10 @@ void km_http_respond(km_http_connection *connection, unsigned status, const char
         finish(connection);
     }
     update_buffered_bytes(connection, true);
+}
+
+void km_http_respond(km_http_connection *connection, unsigned status, const char *content_type, km_span body) {
+    km_http_respond_with(connection, status, content_type, KM_HTTP_NO_STORE, body);
 }
 
 // Handles requests from *in for as long as each is answered and written at once.

@@ -36,6 +36,10 @@ void km_http_server_free(km_http_server **server);
 
 // Copies the body. The next request never arrives inside this call.
 void km_http_respond(km_http_connection *connection, unsigned status, const char *content_type, km_span body);
+// The same with these lines in the place of KM_HTTP_NO_STORE. Each ends with CRLF, and holds no text of the client's.
+#define KM_HTTP_NO_STORE "Cache-Control: no-store\r\n"
+void km_http_respond_with(km_http_connection *connection, unsigned status, const char *content_type,
+                          const char *headers, km_span body);
 // Wipes the open request's body before it is answered.
 void km_http_discard_body(km_http_connection *connection);
 // A place for the caller's own state of this connection. It starts as NULL.

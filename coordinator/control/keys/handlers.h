@@ -50,7 +50,3 @@ KM_RESULT km_handle_create_csr(km_handler_context *context, const Pb__CreateCsrR
                                Pb__CreateCsrResponse *response);
 KM_RESULT km_handle_set_certificate_chain(km_handler_context *context, const Pb__SetCertificateChainRequest *request,
                                           Pb__SetCertificateChainResponse *response);
-
-// key_publication.c
-KM_RESULT km_handle_get_jwks(km_handler_context *context, const Pb__GetJwksRequest *request,
-                             Pb__GetJwksResponse *response);

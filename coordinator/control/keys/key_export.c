@@ -1,6 +1,4 @@
 // GetPublicKey and ExportKey.
-#include "common/crypto/public_pem.h"
-#include "common/formats/json.h"
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/context/worker_task.h"
 #include "coordinator/control/keys/handlers.h"
@@ -10,21 +8,6 @@
 
 // This many fit in a reply, whatever the key's size.
 enum { MAX_JWKS_KEYS = 1000 };
-
-static KM_RESULT write_jwks(const Pb__Key *key, size_t first, size_t end, km_arena *arena, const char **out) {
-    KM_AUTO(km_buffer) json = {0};
-    km_json_begin_object(&json, NULL);
-    km_json_begin_array(&json, "keys");
-    for (size_t i = first; i < end; i++) {
-        km_span der;
-        KM_TRY(km_public_pem_to_der(key->versions[i]->public_key_pem, arena, &der));
-        KM_TRY(km_jwk_append(der, km_arena_printf(arena, "%s:v%u", key->name, key->versions[i]->number), &json));
-    }
-    km_json_end_array(&json);
-    km_json_end_object(&json);
-    *out = km_arena_text(arena, km_buffer_span(&json));
-    return KM_SUCCESS;
-}
 
 km_status km_handle_get_public_key(km_handler_context *context, const Pb__GetPublicKeyRequest *request,
                                    Pb__GetPublicKeyResponse *response) {
@@ -42,14 +25,11 @@ km_status km_handle_get_public_key(km_handler_context *context, const Pb__GetPub
 
     response->pem = key->versions[place]->public_key_pem;
     response->key_version = key->versions[place]->number;
-    if (request->key_version)
-        return write_jwks(key, place, place + 1, context->arena, &response->jwks);
-
-    // Without a version, the set has the newest versions that may still verify.
-    size_t first = key->n_versions - KM_MIN(key->n_versions, MAX_JWKS_KEYS);
-    while (key->versions[first]->number < key->min_decryption_version)
-        first++;
-    return write_jwks(key, first, key->n_versions, context->arena, &response->jwks);
+    KM_AUTO(km_buffer) jwks = {0};
+    KM_TRY(request->key_version ? km_jwks_append(key, &key->versions[place], 1, &jwks)
+                                : km_jwks_append_newest(key, MAX_JWKS_KEYS, &jwks));
+    response->jwks = km_arena_text(context->arena, km_buffer_span(&jwks));
+    return KM_SUCCESS;
 }
 
 km_status km_handle_export_key(km_handler_context *context, const Pb__ExportKeyRequest *request,

@@ -1,6 +1,7 @@
 // UpdateKey.
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/keys/handlers.h"
+#include "coordinator/control/keys/key_publication.h"
 #include "coordinator/control/keys/key_settings.h"
 #include "coordinator/control/keys/key_version.h"
 
@@ -48,6 +49,10 @@ static KM_RESULT update_settings(km_handler_context *context, const Pb__UpdateKe
     if (request->deletion_allowed_change_case) {
         key->deletion_allowed = request->deletion_allowed;
         km_buffer_printf(detail, " deletion_allowed=%s", request->deletion_allowed ? "yes" : "no");
+    }
+    if (request->published_change_case) {
+        KM_TRY(km_key_set_published(context, key, request->published));
+        km_buffer_printf(detail, " published=%s", request->published ? "yes" : "no");
     }
     if (request->rotation_period_change_case) {
         KM_TRY(km_key_set_rotation_period(context, key, request->rotation_period_seconds));

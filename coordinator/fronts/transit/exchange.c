@@ -99,13 +99,17 @@ km_buffer *km_exchange_begin_reply(km_exchange *exchange) {
     return out;
 }
 
+km_status km_exchange_reply_with(km_exchange *exchange, unsigned status, const char *headers, km_span body) {
+    if (exchange->connection)
+        km_http_respond_with(exchange->connection, status, "application/json", headers, body);
+    end_request(exchange);
+    return KM_SUCCESS;
+}
+
 km_status km_exchange_reply(km_exchange *exchange, unsigned status) {
     km_buffer *out = &exchange->transit->reply;
     km_buffer_append_text(out, "}\n");
-    if (exchange->connection)
-        km_http_respond(exchange->connection, status, "application/json", km_buffer_span(out));
-    end_request(exchange);
-    return KM_SUCCESS;
+    return km_exchange_reply_with(exchange, status, KM_HTTP_NO_STORE, km_buffer_span(out));
 }
 
 // Adds one to the id, as a big-endian number.

@@ -50,6 +50,8 @@ KM_RESULT km_exchange_authenticate(km_exchange *exchange, km_transit_step *next)
 km_buffer *km_exchange_begin_reply(km_exchange *exchange);
 // Ends the object, and sends it.
 KM_RESULT km_exchange_reply(km_exchange *exchange, unsigned status);
+// Sends any JSON, with headers as for km_http_respond_with.
+KM_RESULT km_exchange_reply_with(km_exchange *exchange, unsigned status, const char *headers, km_span body);
 // Adds Vault's envelope to the reply, and begins its object "data" or "auth". `section` names which.
 km_buffer *km_exchange_begin_section(km_exchange *exchange, const char *section);
 KM_RESULT km_exchange_reply_section(km_exchange *exchange, unsigned status);

@@ -7,14 +7,14 @@
 
 typedef struct {
     const char *name;
-    unsigned needs; // The use that the key must have. 0 for the public key.
+    unsigned needs; // The use that the key must have. 0 for what is public, and comes with the key's description.
+    bool is_chain;
 } export_kind;
 
 static const export_kind kinds[] = {
-    {.name = "encryption-key", .needs = KM_USE_ENCRYPT},
-    {.name = "signing-key", .needs = KM_USE_SIGN},
-    {.name = "hmac-key", .needs = KM_USE_HMAC},
-    {.name = "public-key"},
+    {.name = "encryption-key", .needs = KM_USE_ENCRYPT}, {.name = "signing-key", .needs = KM_USE_SIGN},
+    {.name = "hmac-key", .needs = KM_USE_HMAC},          {.name = "public-key"},
+    {.name = "certificate-chain", .is_chain = true},
 };
 
 typedef struct {
@@ -26,6 +26,14 @@ typedef struct {
     km_span *values; // The text that Vault gives for each.
 } export_work;
 
+static KM_RESULT put_chain(km_buffer *out, const char *name, const Pb__KeyVersion *version) {
+    if (!version->certificate_chain_pem[0])
+        return km_fail(KM_PRECONDITION, "version %u of the key has no certificate chain; name a version that has one",
+                       version->number);
+    km_json_put_string(out, name, km_span_trim(km_span_of(version->certificate_chain_pem)));
+    return KM_SUCCESS;
+}
+
 static KM_RESULT reply(km_exchange *exchange, const export_work *work) {
     km_buffer *out = km_exchange_begin_section(exchange, "data");
     km_json_put_text(out, "name", work->key->name);
@@ -36,6 +44,8 @@ static KM_RESULT reply(km_exchange *exchange, const export_work *work) {
         snprintf(number, sizeof number, "%u", work->versions[i]->number);
         if (work->kind->needs)
             km_json_put_string(out, number, work->values[i]);
+        else if (work->kind->is_chain)
+            KM_TRY(put_chain(out, number, work->versions[i]));
         else
             KM_TRY(km_transit_put_public_key(out, number, work->type, work->versions[i]->public_key_pem));
     }
@@ -121,10 +131,10 @@ static KM_RESULT start_export(km_exchange *exchange) {
         if (strcmp(exchange->parts[0], kinds[i].name) == 0)
             work->kind = &kinds[i];
     if (!work->kind)
-        return km_fail(
-            KM_UNSUPPORTED,
-            "the export type '%.40s' is not supported; use encryption-key, signing-key, hmac-key or public-key",
-            exchange->parts[0]);
+        return km_fail(KM_UNSUPPORTED,
+                       "the export type '%.40s' is not supported; use encryption-key, signing-key, hmac-key, "
+                       "public-key or certificate-chain",
+                       exchange->parts[0]);
     return km_transit_describe_key(exchange, exchange->parts[1], export_described);
 }
 

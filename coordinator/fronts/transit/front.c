@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "common/base/name.h"
+#include "coordinator/fronts/transit/jwks.h"
 #include "coordinator/fronts/transit/routes.h"
 #include "store/namespaces.h"
 
@@ -97,6 +98,10 @@ static void on_request(void *context, km_http_connection *connection, const km_h
     exchange->sequence.context = &exchange->transit->sequences;
     exchange->connection = connection;
     exchange->request = request;
+    if (km_span_starts_with(request->path, KM_JWKS_PATH_PREFIX)) {
+        km_jwks_serve(exchange);
+        return;
+    }
 
     unsigned http_status = 0;
     km_span in_path = {0};

@@ -15,21 +15,18 @@ static const km_route unsupported_routes[] = {
      .unsupported = "config/keys; withhold the grant 'key.create' to stop upserts"},
     {.verbs = KM_VERB_ANY, .pattern = "cmac/@", .unsupported = "CMAC (cmac/)"},
     {.verbs = KM_VERB_ANY, .pattern = "cmac/@/*", .unsupported = "CMAC (cmac/)"},
-    {.verbs = KM_VERB_ANY, .pattern = "keys/@/csr", .unsupported = "certificate requests (csr)"},
-    {.verbs = KM_VERB_ANY,
-     .pattern = "keys/@/set-certificate",
-     .unsupported = "certificates on keys (set-certificate)"},
     {0},
 };
 
 typedef struct {
     const char *mount_type;
-    const km_route *tables[6]; // Ends with NULL.
+    const km_route *tables[7]; // Ends with NULL.
 } engine;
 
 static const engine transit_engine = {
     .mount_type = "transit",
-    .tables = {km_operation_routes, km_key_routes, km_export_routes, km_import_routes, unsupported_routes},
+    .tables = {km_operation_routes, km_key_routes, km_export_routes, km_import_routes, km_certificate_routes,
+               unsupported_routes},
 };
 static const engine system_engine = {.mount_type = "system", .tables = {km_system_routes}};
 static const engine auth_engine = {.mount_type = "token", .tables = {km_auth_routes, km_login_routes}};

@@ -17,9 +17,10 @@ typedef struct {
     const char *unsupported; // In place of `start`: the feature of Vault that this route would be.
 } km_route;
 
-// Under a Transit mount: operations.c, keys.c, export.c and import.c. Under sys/: system.c.
+// Under a Transit mount: operations.c, keys.c, export.c, import.c and certificates.c. Under sys/: system.c.
 // Under auth/: auth.c and login.c.
-extern const km_route km_operation_routes[], km_key_routes[], km_export_routes[], km_import_routes[];
+extern const km_route km_operation_routes[], km_key_routes[], km_export_routes[], km_import_routes[],
+    km_certificate_routes[];
 extern const km_route km_system_routes[], km_auth_routes[], km_login_routes[];
 
 // Finds the route of exchange->request, and sets exchange->parts and mount_type. *namespace is the one that the path

@@ -2,16 +2,17 @@
 
 #include "tests/support/unit.h"
 
-TEST(every_method_but_the_operations_on_data_has_a_handler) {
+TEST(every_method_without_a_path_of_its_own_has_a_handler) {
     for (size_t id = 0; id < KM_METHOD_ID_LIMIT; id++) {
         const km_method *method = km_method_by_id(id);
         if (!method)
             continue;
         const km_handler *handler = km_handler_of(method);
-        if (method->kind != KM_KIND_DATA && !handler)
+        bool bypasses_handlers = method->kind == KM_KIND_DATA || method->id == KM_METHOD_GET_JWKS;
+        if (!bypasses_handlers && !handler)
             FAIL("%s has no row in handler_table.c", method->name);
-        if (method->kind == KM_KIND_DATA && handler)
-            FAIL("%s runs on a worker, so its handler would never be called", method->name);
+        if (bypasses_handlers && handler)
+            FAIL("%s has a path of its own, so its handler would never be called", method->name);
     }
 }
 
@@ -38,7 +39,7 @@ TEST(a_handler_issues_a_token_exactly_if_its_response_has_a_secret) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_method_but_the_operations_on_data_has_a_handler),
+        cmocka_unit_test(every_method_without_a_path_of_its_own_has_a_handler),
         cmocka_unit_test(a_handler_issues_a_token_exactly_if_its_response_has_a_secret),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

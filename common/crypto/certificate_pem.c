@@ -1,0 +1,153 @@
+// OpenSSL's reader of PEM silently skips a block that is indented, or that follows another on the same line. A chain
+// would lose a certificate that way, so the blocks are found here.
+#include "common/crypto/certificate_pem.h"
+
+#include <ctype.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
+
+#include "common/crypto/key_der.h"
+#include "common/crypto/key_family.h"
+#include "common/crypto/public_pem.h"
+
+#define DASHES "-----"
+#define BEGIN DASHES "BEGIN "
+#define END DASHES "END "
+
+// Moves *text past the first such mark. *before, unless NULL, gets what it skipped.
+static bool skip_past(km_span *text, const char *mark, km_span *before) {
+    const uint8_t *found = text->len > 0 ? memmem(text->data, text->len, mark, strlen(mark)) : NULL;
+    if (!found)
+        return false;
+    if (before)
+        *before = (km_span){text->data, (size_t)(found - text->data)};
+    *text = km_span_from(*text, (size_t)(found - text->data) + strlen(mark));
+    return true;
+}
+
+static bool contains(km_span text, const char *mark) {
+    return skip_past(&text, mark, NULL);
+}
+
+static KM_RESULT check_text(km_span text, const char *what) {
+    if (text.len > KM_MAX_CERTIFICATE_TEXT_BYTES)
+        return km_fail(KM_INVALID, "the %s is over the limit of %d bytes", what, KM_MAX_CERTIFICATE_TEXT_BYTES);
+    if (contains(text, "PRIVATE KEY-"))
+        return km_fail(KM_INVALID,
+                       "the %s holds a private key; take the key out, and treat it as exposed if it was "
+                       "not meant to be there",
+                       what);
+    if (!contains(text, BEGIN))
+        return km_fail(KM_INVALID, "the %s is not PEM: it has no BEGIN line; openssl converts DER with '-inform DER'",
+                       what);
+    return KM_SUCCESS;
+}
+
+static KM_RESULT decode_body(km_span body, km_buffer *der) {
+    KM_AUTO(km_buffer) digits = {0};
+    for (size_t i = 0; i < body.len; i++)
+        if (!isspace(body.data[i]))
+            km_buffer_append_byte(&digits, body.data[i]);
+    return km_base64_decode(km_buffer_span(&digits), KM_BASE64, "PEM block", der);
+}
+
+// Takes the next block from *text. `number` counts from 1, and is for errors.
+static KM_RESULT take_block(km_span *text, const char *what, size_t number, km_span *label, km_buffer *der) {
+    km_span skipped = {0}, body = {0}, end_label = {0};
+    bool whole = skip_past(text, BEGIN, &skipped) && !contains(skipped, END) && skip_past(text, DASHES, label) &&
+                 skip_past(text, END, &body) && skip_past(text, DASHES, &end_label) && km_span_equal(*label, end_label);
+    if (!whole || decode_body(body, der).code != KM_OK || der->len == 0)
+        return km_fail(KM_INVALID, "PEM block %zu of the %s is damaged; check that it was copied whole", number, what);
+    return KM_SUCCESS;
+}
+
+static bool has_block(km_span text) {
+    return contains(text, BEGIN) || contains(text, END);
+}
+
+static const char *written_text(BIO *memory, km_arena *arena) {
+    char *text = NULL;
+    long len = BIO_get_mem_data(memory, &text);
+    return km_arena_text(arena, (km_span){(uint8_t *)text, (size_t)len});
+}
+
+static KM_RESULT read_public_key(const X509 *certificate, km_arena *arena, const char **pem) {
+    EVP_PKEY *key = X509_get0_pubkey(certificate);
+    const km_key_type *type = key ? km_key_type_of(key) : NULL;
+    ERR_clear_error();
+    if (!type)
+        return km_fail(KM_INVALID, "the first certificate is for a type of key that Keymill does not have");
+    if (type->family->normalize)
+        KM_TRY(type->family->normalize(key));
+    KM_AUTO(km_buffer) der = {0};
+    KM_TRY(km_public_key_to_der(key, &der));
+    *pem = km_public_pem(km_buffer_span(&der), arena);
+    return KM_SUCCESS;
+}
+
+static KM_RESULT take_certificate(km_span *text, BIO *kept, km_arena *arena, km_certificate_chain *chain) {
+    km_span label = {0};
+    KM_AUTO(km_buffer) der = {0};
+    KM_TRY(take_block(text, "certificate chain", ++chain->count, &label, &der));
+    if (!km_span_is(label, PEM_STRING_X509))
+        return km_fail(KM_INVALID, "PEM block %zu of the certificate chain is not a CERTIFICATE%s", chain->count,
+                       km_span_is(label, PEM_STRING_PKCS7) ? "; 'openssl pkcs7 -print_certs' converts it" : "");
+
+    const uint8_t *at = der.data;
+    KM_OPENSSL(X509) certificate = d2i_X509(NULL, &at, (long)der.len);
+    ERR_clear_error();
+    if (!certificate || at != der.data + der.len)
+        return km_fail(KM_INVALID, "certificate %zu of the chain is not valid X.509; check that it was copied whole",
+                       chain->count);
+    if (chain->count == 1)
+        KM_TRY(read_public_key(certificate, arena, &chain->public_key_pem));
+    if (PEM_write_bio(kept, PEM_STRING_X509, "", der.data, (long)der.len) <= 0)
+        return km_fail_openssl("writing PEM");
+    return KM_SUCCESS;
+}
+
+km_status km_certificate_chain_parse(km_span text, km_arena *arena, km_certificate_chain *out) {
+    KM_TRY(check_text(text, "certificate chain"));
+    KM_OPENSSL(BIO) kept = BIO_new(BIO_s_mem());
+    if (!kept)
+        return km_fail_openssl("writing PEM");
+
+    km_certificate_chain chain = {0};
+    while (has_block(text)) {
+        if (chain.count == KM_MAX_CHAIN_CERTIFICATES)
+            return km_fail(KM_INVALID, "a chain has at most %d certificates", KM_MAX_CHAIN_CERTIFICATES);
+        KM_TRY(take_certificate(&text, kept, arena, &chain));
+    }
+    chain.pem = written_text(kept, arena);
+    if (strlen(chain.pem) > KM_MAX_CHAIN_BYTES)
+        return km_fail(KM_INVALID, "the chain's certificates are over the limit of %d bytes", KM_MAX_CHAIN_BYTES);
+    *out = chain;
+    return KM_SUCCESS;
+}
+
+km_status km_certificate_request_parse(km_span text, X509_REQ **out) {
+    KM_TRY(check_text(text, "template"));
+    km_span label = {0};
+    KM_AUTO(km_buffer) der = {0};
+    KM_TRY(take_block(&text, "template", 1, &label, &der));
+    if ((!km_span_is(label, PEM_STRING_X509_REQ) && !km_span_is(label, PEM_STRING_X509_REQ_OLD)) || has_block(text))
+        return km_fail(KM_INVALID, "the template must be one PEM block, a CERTIFICATE REQUEST");
+
+    const uint8_t *at = der.data;
+    X509_REQ *request = d2i_X509_REQ(NULL, &at, (long)der.len);
+    ERR_clear_error();
+    if (!request || at != der.data + der.len) {
+        X509_REQ_free(request);
+        return km_fail(KM_INVALID, "the template is not a valid certificate request; check that it was copied whole");
+    }
+    *out = request;
+    return KM_SUCCESS;
+}
+
+km_status km_certificate_request_pem(const X509_REQ *request, km_arena *arena, const char **out) {
+    KM_OPENSSL(BIO) memory = BIO_new(BIO_s_mem());
+    if (!memory || PEM_write_bio_X509_REQ(memory, request) <= 0)
+        return km_fail_openssl("writing PEM");
+    *out = written_text(memory, arena);
+    return KM_SUCCESS;
+}
