@@ -33,17 +33,21 @@ km_status km_input_open(const char *path, km_input *out) {
     return KM_SUCCESS;
 }
 
+km_status km_input_read_some(km_input *input, size_t len, km_buffer *out) {
+    ssize_t got = TEMP_FAILURE_RETRY(read(input->fd, km_buffer_reserve(out, len), len));
+    if (got < 0)
+        return failed("read", input->name);
+    out->len += (size_t)got;
+    input->done += (size_t)got;
+    return KM_SUCCESS;
+}
+
 km_status km_input_read(km_input *input, size_t len, km_buffer *out) {
-    while (len > 0) {
-        ssize_t got = read(input->fd, km_buffer_reserve(out, len), len);
-        if (got == 0)
+    for (size_t end = out->len + len; out->len < end;) {
+        size_t before = out->len;
+        KM_TRY(km_input_read_some(input, end - out->len, out));
+        if (out->len == before)
             break;
-        if (got < 0 && errno != EINTR)
-            return failed("read", input->name);
-        size_t added = (size_t)KM_MAX(got, 0);
-        out->len += added;
-        input->done += added;
-        len -= added;
     }
     return KM_SUCCESS;
 }

@@ -13,6 +13,8 @@ typedef struct {
 KM_RESULT km_input_open(const char *path, km_input *out);
 // Appends `len` bytes, or fewer at the end of the input.
 KM_RESULT km_input_read(km_input *input, size_t len, km_buffer *out);
+// Appends what has come, up to `len` bytes. It appends nothing only at the end of the input.
+KM_RESULT km_input_read_some(km_input *input, size_t len, km_buffer *out);
 void km_input_free(km_input *input);
 
 // A file has no name until it is committed, so a failure or a kill leaves none. Start with {0}.

@@ -2,6 +2,7 @@
 #include "client/kmsctl/cli/backoff.h"
 #include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/data/data_verb.h"
+#include "client/kmsctl/data/field_options.h"
 #include "common/base/limits.h"
 #include "common/crypto/envelope.h"
 #include "common/crypto/key_type.h"
@@ -178,9 +179,15 @@ static KM_RESULT run_verb(km_cli *cli, km_data_verb verb, km_request request) {
     static KM_RESULT function(km_cli *cli) {                                \
         return run_verb(cli, (km_data_verb){__VA_ARGS__}, (km_request){0}); \
     }
-VERB(run_encrypt, .op = KM_OP_ENCRYPT, .input = KM_FORM_BYTES, .output = KM_FORM_ENVELOPE, .output_name = "ciphertext")
-VERB(run_decrypt, .op = KM_OP_DECRYPT, .input = KM_FORM_ENVELOPE, .output = KM_FORM_BYTES, .output_name = "plaintext")
-VERB(run_rewrap, .op = KM_OP_REWRAP, .input = KM_FORM_ENVELOPE, .output = KM_FORM_ENVELOPE, .output_name = "ciphertext")
+#define FIELD_VERB(function, operation, ...)                                                   \
+    static KM_RESULT function(km_cli *cli) {                                                   \
+        if (km_field_options_given(cli))                                                       \
+            return km_data_run_fields(cli, operation);                                         \
+        return run_verb(cli, (km_data_verb){.op = (operation), __VA_ARGS__}, (km_request){0}); \
+    }
+FIELD_VERB(run_encrypt, KM_OP_ENCRYPT, .input = KM_FORM_BYTES, .output = KM_FORM_ENVELOPE, .output_name = "ciphertext")
+FIELD_VERB(run_decrypt, KM_OP_DECRYPT, .input = KM_FORM_ENVELOPE, .output = KM_FORM_BYTES, .output_name = "plaintext")
+FIELD_VERB(run_rewrap, KM_OP_REWRAP, .input = KM_FORM_ENVELOPE, .output = KM_FORM_ENVELOPE, .output_name = "ciphertext")
 VERB(run_sign, .op = KM_OP_SIGN, .input = KM_FORM_BYTES, .output = KM_FORM_ENVELOPE, .output_name = "signature")
 VERB(run_verify, .op = KM_OP_VERIFY, .input = KM_FORM_BYTES, .output = KM_FORM_VERDICT, .output_name = "valid",
      .proof = "signature")
@@ -224,11 +231,12 @@ static KM_RESULT run_random(km_cli *cli) {
 
 static const km_option encrypt_options[] = {
     KM_AAD_OPTION, KM_CONTEXT_OPTIONS, VERSION, RAW("Write the bare bytes of the ciphertext."),
-    BATCH("a plaintext in base64"), {0}};
+    BATCH("a plaintext in base64"), KM_FIELD_OPTIONS, KM_VALUES_OPTION, {0}};
 static const km_option decrypt_options[] = {
     KM_AAD_OPTION, KM_CONTEXT_OPTIONS, RAW("Read a bare ciphertext, as 'openssl pkeyutl' writes it."), RAW_VERSION,
-    BATCH("a ciphertext"), {0}};
-static const km_option rewrap_options[] = {KM_AAD_OPTION, KM_CONTEXT_OPTIONS, VERSION, BATCH("a ciphertext"), {0}};
+    BATCH("a ciphertext"), KM_FIELD_OPTIONS, KM_VALUES_OPTION, {0}};
+static const km_option rewrap_options[] = {
+    KM_AAD_OPTION, KM_CONTEXT_OPTIONS, VERSION, BATCH("a ciphertext"), KM_FIELD_OPTIONS, {0}};
 static const km_option datakey_options[] = {
     {"bits", KM_OPTION_TEXT, "128|256|512", "256", .help = "The data key's size."},
     {"wrapped-only", KM_OPTION_SWITCH, .help = "Print only the ciphertext."},
@@ -248,21 +256,21 @@ static const km_option random_options[] = {BASE64, RAW("Write bytes, not hex."),
 
 const km_command km_data_commands[] = {
     {.name = "encrypt",
-     .summary = "Encrypt standard input, up to 4 MiB.",
+     .summary = "Encrypt standard input, up to 4 MiB, or a field of JSON Lines or CSV.",
      .operands = "KEY",
      .min_operands = 1,
      .max_operands = 1,
      .example = "kmsctl encrypt orders < card.txt > card.enc",
-     .traits = KM_CLI_RPC,
+     .traits = KM_CLI_RPC | KM_CLI_CONFIRMS,
      .options = encrypt_options,
      .run = run_encrypt},
     {.name = "decrypt",
-     .summary = "Decrypt standard input.",
+     .summary = "Decrypt standard input, or a field of JSON Lines or CSV.",
      .operands = "KEY",
      .min_operands = 1,
      .max_operands = 1,
      .example = "kmsctl decrypt orders < card.enc",
-     .traits = KM_CLI_RPC,
+     .traits = KM_CLI_RPC | KM_CLI_CONFIRMS,
      .options = decrypt_options,
      .run = run_decrypt},
     {.name = "rewrap",
@@ -271,7 +279,7 @@ const km_command km_data_commands[] = {
      .min_operands = 1,
      .max_operands = 1,
      .example = "kmsctl rewrap orders --batch < old.txt > new.txt",
-     .traits = KM_CLI_RPC,
+     .traits = KM_CLI_RPC | KM_CLI_CONFIRMS,
      .options = rewrap_options,
      .run = run_rewrap},
     {.name = "datakey",

@@ -1,20 +1,17 @@
 // --batch: an item on each line of standard input, and its result on the same line of standard output.
 #include "client/kmsctl/cli/output.h"
+#include "client/kmsctl/data/bulk_calls.h"
 #include "client/kmsctl/data/data_verb.h"
-#include "client/kmsctl/data/rewrap_batch.h"
 #include "common/base/utf8.h"
 #include "common/formats/json.h"
 #include "common/system/file.h"
 
 #define MAX_BATCH_BYTES KM_MIB(256)
-#define GROUP_BYTES KM_MIB(4)
-enum { GROUP_ITEMS = 500 };
 
 typedef struct {
     km_cli *cli;
     const km_data_verb *verb;
-    km_backoff backoff;
-    km_rewrap_batch rewrap;
+    km_bulk_calls calls;
     size_t items, failures;
 } batch;
 
@@ -61,11 +58,11 @@ static KM_RESULT print_result(batch *run, km_reply *reply) {
 // Takes the next lines. One that does not parse is not sent, and keeps its place in the output.
 static KM_RESULT run_group(batch *run, const km_request *common, km_span *lines) {
     KM_AUTO(km_arena) arena = {0};
-    km_request *requests = KM_ARENA_NEW(&arena, km_request, GROUP_ITEMS);
-    km_reply *replies = KM_ARENA_NEW(&arena, km_reply, GROUP_ITEMS);
-    km_status *parsed = KM_ARENA_NEW(&arena, km_status, GROUP_ITEMS);
+    km_request *requests = KM_ARENA_NEW(&arena, km_request, KM_GROUP_ITEMS);
+    km_reply *replies = KM_ARENA_NEW(&arena, km_reply, KM_GROUP_ITEMS);
+    km_status *parsed = KM_ARENA_NEW(&arena, km_status, KM_GROUP_ITEMS);
     size_t count = 0, sent = 0;
-    for (size_t bytes = 0; lines->len > 0 && count < GROUP_ITEMS && bytes < GROUP_BYTES; count++) {
+    for (size_t bytes = 0; lines->len > 0 && count < KM_GROUP_ITEMS && bytes < KM_GROUP_BYTES; count++) {
         km_span line = km_span_split(lines, '\n');
         bytes += line.len + common->associated_data.len;
         requests[sent] = *common;
@@ -74,10 +71,7 @@ static KM_RESULT run_group(batch *run, const km_request *common, km_span *lines)
             sent++;
     }
 
-    if (run->verb->op == KM_OP_REWRAP)
-        km_rewrap_batch_run(&run->rewrap, &run->backoff, requests, sent, replies);
-    else
-        km_backoff_run(&run->backoff, requests, sent, replies);
+    km_bulk_calls_run(&run->calls, requests, sent, replies);
 
     km_status status = KM_SUCCESS;
     for (size_t i = 0, next = 0; i < count; i++) {
@@ -95,7 +89,9 @@ static KM_RESULT run_group(batch *run, const km_request *common, km_span *lines)
 static KM_RESULT outcome(const batch *run) {
     if (run->failures == 0)
         return KM_SUCCESS;
-    const km_status *cause = run->backoff.gave_up.code != KM_OK ? &run->backoff.gave_up : &run->rewrap.unconfirmed;
+    const km_bulk_calls *calls = &run->calls;
+    const km_status *cause =
+        calls->backoff.gave_up.code != KM_OK ? &calls->backoff.gave_up : &calls->rewrap.unconfirmed;
     if (cause->code != KM_OK)
         return km_fail(cause->code, "%zu of %zu items failed: %s", run->failures, run->items, cause->message);
     return km_fail(KM_INVALID, "%zu of %zu items failed", run->failures, run->items);
@@ -110,9 +106,7 @@ km_status km_data_run_batch(km_cli *cli, const km_data_verb *verb, const km_requ
     while ((verb->input == KM_FORM_ENVELOPE || verb->proof) && lines.len > 0 && lines.data[lines.len - 1] <= ' ')
         lines.len--;
 
-    batch run = {.cli = cli, .verb = verb, .backoff.client = cli->client};
-    if (verb->op == KM_OP_REWRAP && lines.len > 0)
-        km_rewrap_batch_start(&run.rewrap, cli, common);
+    batch run = {.cli = cli, .verb = verb, .calls = {.cli = cli, .common = common}};
     if (km_cli_wants_json(cli))
         km_cli_write(km_span_of("{\"results\":["));
     while (lines.len > 0)
@@ -120,6 +114,6 @@ km_status km_data_run_batch(km_cli *cli, const km_data_verb *verb, const km_requ
     if (km_cli_wants_json(cli))
         km_cli_write_line(km_span_of("]}"));
     if (verb->op == KM_OP_REWRAP)
-        km_rewrap_batch_report(&run.rewrap);
+        km_rewrap_batch_report(&run.calls.rewrap);
     return outcome(&run);
 }

@@ -35,3 +35,5 @@ KM_RESULT km_data_reply_status(const km_data_verb *verb, const km_reply *reply);
 
 // Runs the request once for each line of standard input, and prints a line for each.
 KM_RESULT km_data_run_batch(km_cli *cli, const km_data_verb *verb, const km_request *common);
+// Runs the operation on fields of JSON Lines or columns of CSV, as the options of field_options.h say.
+KM_RESULT km_data_run_fields(km_cli *cli, km_op op);
