@@ -74,7 +74,7 @@ def test_associated_data_and_context_come_from_the_record(cluster, tmp_path, kin
     assert f"{kind} 'card'" in cluster.kmsctl_fails("decrypt", key, *options, stdin=moved)
 
 
-ROWS = [["id", "card", "note"], ["1", "4111", "a,b;c"], ["2", 'é "x"\r\ny', ""], ["3", "", "n"], ["4", " 5,5 ", "😀"]]
+ROWS = [["id", "card", "note"], ["1", "4111", "a,b;c"], ["2", 'é "x"\r\ny', ""], ["3", "", "n"], ["4", "5,5 ", "😀"]]
 
 
 def table(**dialect) -> str:
@@ -155,9 +155,10 @@ def test_standard_output_stops_before_the_record_that_failed(cluster, key):
 
 
 def test_missing_values_pass_only_when_allowed_and_are_counted(cluster, key):
-    done = cluster.run(BIN / "kmsctl", "encrypt", key, *COLUMN, "--allow-missing", stdin="id,card\n1\n2,vault:v1:AA\n")
+    done = cluster.run(BIN / "kmsctl", "encrypt", key, *COLUMN, "--allow-missing", stdin="id,card\n1\n2, vault:v1:AA\n")
     assert masked(done.stdout.decode()) == "id,card\n1\n2,X\n"
-    assert done.stderr == b"card: 1 encrypted (1 looked encrypted already), 1 missing.\n"
+    assert done.stderr == (b"card: 1 encrypted (1 looked encrypted already) "
+                           b"(1 with a space in front, which was encrypted too), 1 missing.\n")
 
 
 @pytest.mark.parametrize("options", [["--aad-field", "id"], [*FIELD, *COLUMN], [*FIELD, "--batch"], ["--in", "x"],

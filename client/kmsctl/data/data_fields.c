@@ -7,7 +7,7 @@
 #include "client/kmsctl/data/field_options.h"
 
 typedef struct {
-    size_t changed, null, missing, were_ciphertexts;
+    size_t changed, null, missing, were_ciphertexts, had_spaces;
 } field_counts;
 
 typedef struct {
@@ -77,8 +77,14 @@ static void count_values(field_run *run, const km_record *record) {
             counts->null++;
         else
             counts->changed++;
-        if (run->plan.common.op == KM_OP_ENCRYPT && km_span_starts_with(km_span_trim(value->text), "vault:v"))
+
+        if (run->plan.common.op != KM_OP_ENCRYPT)
+            continue;
+        if (km_span_starts_with(km_span_trim(value->text), "vault:v"))
             counts->were_ciphertexts++;
+        // A file that was typed as "1, 4111" may not mean the space. Only a cell without quotes can begin with one.
+        if (km_span_starts_with(value->raw, " "))
+            counts->had_spaces++;
     }
 }
 
@@ -150,6 +156,8 @@ static void report(const field_run *run) {
         km_buffer_printf(&text, "%zu %s", counts->changed, verbs[run->plan.common.op]);
         if (counts->were_ciphertexts > 0)
             km_buffer_printf(&text, " (%zu looked encrypted already)", counts->were_ciphertexts);
+        if (counts->had_spaces > 0)
+            km_buffer_printf(&text, " (%zu with a space in front, which was encrypted too)", counts->had_spaces);
         if (counts->null > 0)
             km_buffer_printf(&text, ", %zu %s", counts->null,
                              run->plan.reader.format == &km_csv_format ? "empty" : "null");
