@@ -219,7 +219,7 @@ static uint8_t declared_delimiter(km_span line) {
     bool declares = line.len >= 5 && strncasecmp((const char *)line.data, "sep=", 4) == 0 && line.data[4] != '"';
     for (size_t i = 5; declares && i < line.len; i++)
         declares = line.data[i] == line.data[4];
-    return declares ? line.data[4] : 0;
+    return declares && line.data[4] < 0x80 ? line.data[4] : 0;
 }
 
 // Reads a line that comes before the data, or else only learns the columns from the first row of data.

@@ -11,7 +11,7 @@ static void skip_punctuation(km_span *text) {
 static km_span take_string(km_span *text) {
     skip_punctuation(text);
     size_t len = 1;
-    while (text->data[len] != '"')
+    while (len < text->len && text->data[len] != '"')
         len += text->data[len] == '\\' ? 2 : 1;
     km_span string = {text->data, len + 1};
     *text = km_span_from(*text, string.len);
