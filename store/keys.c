@@ -173,8 +173,10 @@ km_status km_store_put_key(km_store *store, const km_stored_key *stored) {
     KM_AUTO(km_buffer) record = {0};
     km_pack(&key, &record);
 
-    // The version whose count of encryptions can start a rotation.
-    uint32_t rotating_version = rotates_by_itself(&key) && !stored->promote_time ? key.latest_version : 0;
+    // The version whose count of encryptions can start a rotation. A convergent key has none: its users search by
+    // ciphertext, and would silently stop finding their data.
+    bool rotates_by_count = rotates_by_itself(&key) && !key.convergent && !stored->promote_time;
+    uint32_t rotating_version = rotates_by_count ? key.latest_version : 0;
     km_status status = km_row_write(
         store, "keys",
         "INSERT INTO keys (" COLUMNS ") VALUES (" PLACES ") "

@@ -66,6 +66,10 @@ KM_RESULT km_store_put_version(km_store *store, const char *key_id, const Pb__Ke
 // The same for a version that the database does not have yet, as one of many.
 KM_RESULT km_store_batch_version(km_row_batch *batch, const char *key_id, const Pb__KeyVersion *version,
                                  const Pb__WrappedVersion *wrapped);
+// Gives a public_only version's row a new id, so that km_store_put_version then replaces it with the version of that id
+// that has the private key. KM_ABORTED if the row is gone.
+KM_RESULT km_store_succeed_version(km_store *store, const Pb__WrappedVersion *public_only,
+                                   const Pb__WrappedVersion *successor);
 // Fills stored->versions and key->versions, and checks that they are those that the key's row names.
 KM_RESULT km_store_load_versions(km_store *store, km_arena *arena, km_stored_key *stored);
 // The key's versions from that number to its latest. Each is authentic, but this cannot tell that one is missing.

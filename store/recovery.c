@@ -31,7 +31,7 @@ km_status km_store_read_key_remains(km_store *store, const char *id, km_arena *a
     if (out->stored.key && strcmp(out->stored.key->id, id) != 0)
         out->stored.key = NULL;
 
-    enum { NUMBER = 1, CREATE_TIME = 3, RECORD = 5 };
+    enum { NUMBER = 1, CREATE_TIME = 3, PUBLIC_KEY_PEM, RECORD };
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(store,
                   "SELECT key_id, number, id, create_time, public_key_pem, record, mac FROM key_versions"
@@ -45,6 +45,7 @@ km_status km_store_read_key_remains(km_store *store, const char *id, km_arena *a
         Pb__KeyVersion *version = km_pb_new(arena, &pb__key_version__descriptor);
         version->number = (uint32_t)km_rows_number(&rows, row, NUMBER);
         version->create_time = km_rows_number(&rows, row, CREATE_TIME);
+        version->public_key_pem = km_rows_text(&rows, row, PUBLIC_KEY_PEM, arena);
         size_t index = out->version_count++;
         out->versions[index] = version;
         KM_TRY(km_rows_message(&rows, row, RECORD, &pb__wrapped_version__descriptor, arena, &out->wrapped[index]));

@@ -28,6 +28,18 @@ km_status km_store_batch_version(km_row_batch *batch, const char *key_id, const 
                                      KM_VALUES(km_number_value((int64_t)version->encryptions)));
 }
 
+km_status km_store_succeed_version(km_store *store, const Pb__WrappedVersion *public_only,
+                                   const Pb__WrappedVersion *successor) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store, "UPDATE key_versions SET id = $2 WHERE id = $1 RETURNING number",
+                  KM_VALUES(km_bytes_value(km_pb_span(public_only->version_id)),
+                            km_bytes_value(km_pb_span(successor->version_id))),
+                  &rows));
+    if (rows.count == 0)
+        return km_fail(KM_ABORTED, "version %u was trimmed, or given its private key, meanwhile", public_only->number);
+    return KM_SUCCESS;
+}
+
 km_status km_version_rows_wrong(const Pb__Key *key) {
     return km_fail(KM_DATA_LOSS,
                    "key '%s': its versions fail authentication: rows were added or removed outside Keymill; "
@@ -56,6 +68,7 @@ km_status km_version_rows_decode(km_store *store, const Pb__Key *key, const km_r
             return km_version_rows_wrong(key);
         lowest = version->number + UINT64_C(1);
         KM_TRY(km_rows_message(rows, row, RECORD, &pb__wrapped_version__descriptor, arena, &list.wrapped[row]));
+        version->public_only = list.wrapped[row]->public_only;
     }
     *out = list;
     return KM_SUCCESS;

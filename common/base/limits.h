@@ -9,11 +9,11 @@ enum {
     KM_MAX_IDEMPOTENCY_BYTES = 64,
     KM_MAX_INPUT_BYTES = 4 << 20,       // A plaintext or a message.
     KM_MAX_ASSOCIATED_BYTES = 1 << 20,  // Associated data.
-    KM_MAX_CONTEXT_BYTES = 1024,        // OpenSSL 3.0's HKDF takes no more.
+    KM_MAX_CONTEXT_BYTES = 64 << 10,    // Of a derived key.
     KM_MAX_ENVELOPE_EXTRA_BYTES = 1024, // What a ciphertext adds to its plaintext.
     KM_MAX_RANDOM_BYTES = 128 << 10,
-    KM_MAX_REQUEST_BYTES = (5 << 20) + (64 << 10), // One encoded request.
-    KM_MAX_FRAME_BYTES = 8 << 20,                  // One nng or gRPC message.
+    KM_MAX_REQUEST_BYTES = (5 << 20) + (128 << 10), // One encoded request.
+    KM_MAX_FRAME_BYTES = 8 << 20,                   // One nng or gRPC message.
     KM_MAX_FRAME_CALLS = 10000,
     KM_MAX_KEY_VERSIONS = 10000,     // That were not trimmed.
     KM_MAX_KEY_TRIMS = 1000,         // Of one key, that wait for their versions' destruction.

@@ -44,6 +44,8 @@ struct km_key_family {
     KM_RESULT (*normalize)(EVP_PKEY *key);
     // Appends the members of a JSON Web Key, all but "kid", to an open object.
     KM_RESULT (*write_jwk)(const km_key_type *type, const EVP_PKEY *key, km_buffer *json);
+    // Appends the SubjectPublicKeyInfo of a version's entry in Vault's backup, or in its description of a key.
+    KM_RESULT (*read_vault_public_key)(const km_key_type *type, const km_json *entry, km_buffer *out);
     // With hooks that call km_key_pair_context. Readies a new context; false if OpenSSL refuses.
     bool (*prepare_context)(EVP_PKEY_CTX *context, km_pair_use use, const km_signature_scheme *scheme);
 

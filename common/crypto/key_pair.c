@@ -56,11 +56,12 @@ static bool accepted(int result) {
 }
 
 bool km_key_pair_prepare_for_digests(EVP_PKEY_CTX *context, km_pair_use use, const km_signature_scheme *scheme) {
-    KM_OPENSSL(EVP_MD) md = EVP_MD_fetch(NULL, scheme->hash->algorithm, NULL);
-    if (!md)
-        return false;
     int started = use == KM_PAIR_SIGN ? EVP_PKEY_sign_init(context) : EVP_PKEY_verify_init(context);
-    return started > 0 && EVP_PKEY_CTX_set_signature_md(context, md) > 0;
+    // A context that names no digest takes an input of any size, and adds no DigestInfo.
+    if (scheme->hash == &km_hash_none)
+        return started > 0;
+    KM_OPENSSL(EVP_MD) md = EVP_MD_fetch(NULL, scheme->hash->algorithm, NULL);
+    return started > 0 && md && EVP_PKEY_CTX_set_signature_md(context, md) > 0;
 }
 
 km_status km_key_pair_sign_digest(km_key_pair *pair, const km_signature_scheme *scheme, km_span digest,

@@ -10,7 +10,7 @@ typedef enum { KM_PAIR_SIGN, KM_PAIR_VERIFY, KM_PAIR_ENCRYPT, KM_PAIR_DECRYPT, K
 // Start with {.type, .pkey}. The pair owns `pkey`.
 typedef struct {
     const km_key_type *type;
-    EVP_PKEY *pkey; // For a key in an HSM, only the public half.
+    EVP_PKEY *pkey; // For a key in an HSM or a public_only version, only the public half.
     struct km_pair_contexts *contexts;
 } km_key_pair;
 

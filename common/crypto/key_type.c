@@ -19,7 +19,8 @@ enum { OAEP_SHA256_OVERHEAD_BYTES = 2 * 32 + 2 }; // RFC 8017, 7.1.1.
 // clang-format off
 #define AEAD_FIELDS                                           \
     .family = &km_aead_family,                                \
-    .uses = KM_USE_ENCRYPT | KM_USE_HMAC | KM_USE_DERIVE,     \
+    .uses = KM_USE_ENCRYPT | KM_USE_HMAC | KM_USE_DERIVE |    \
+            KM_USE_CONVERGE,                                  \
     .takes = KM_TAKES_ASSOCIATED_DATA,                        \
     .ciphertext_overhead_bytes = KM_AEAD_EXTRA_BYTES,         \
     .nonce_bytes = KM_AEAD_NONCE_BYTES,                       \
@@ -105,6 +106,8 @@ const km_hash_type km_hash_types[] = {
 // clang-format on
 const size_t km_hash_type_count = KM_COUNT(km_hash_types);
 
+const km_hash_type km_hash_none = {.id = PB__HASH_ALGORITHM__HASH_ALGORITHM_NONE, .name = "none", .vault_name = "none"};
+
 km_status km_key_type_find(km_span name, const km_key_type **out) {
     for (size_t i = 0; i < km_key_type_count; i++)
         if (km_span_is(name, km_key_types[i].name)) {
@@ -118,6 +121,24 @@ km_status km_key_type_find(km_span name, const km_key_type **out) {
     name.len = KM_MIN(name.len, 40);
     return km_fail(KM_INVALID, "the key type '%.*s' is not supported; use one of %s", KM_SHOW(name),
                    km_buffer_text(&names));
+}
+
+km_status km_key_type_check_derivation(const km_key_type *type, bool derived, bool convergent) {
+    if (convergent && !(type->uses & KM_USE_CONVERGE))
+        return km_fail(KM_INVALID, "a key of type %s cannot be convergent", type->name);
+    if (convergent && !derived)
+        return km_fail(KM_INVALID, "a convergent key must also be derived");
+    if (derived && !(type->uses & KM_USE_DERIVE))
+        return km_fail(KM_INVALID, "a key of type %s cannot be derived", type->name);
+    return KM_SUCCESS;
+}
+
+km_status km_key_type_check_public_only(const km_key_type *type, bool derived) {
+    if (!type->is_asymmetric)
+        return km_fail(KM_INVALID, "a key of type %s has no public key; name the type of the key pair", type->name);
+    if (derived)
+        return km_fail(KM_INVALID, "a derived key cannot be only a public key: deriving needs the private key");
+    return KM_SUCCESS;
 }
 
 km_status km_hmac_key_check_size(size_t len) {
@@ -142,11 +163,13 @@ const km_hash_type *km_hash_type_by_id(uint64_t id) {
 
 km_status km_hash_type_find(km_span name, const km_hash_type **out) {
     char text[16];
-    for (size_t i = 0; km_span_to_text(name, text, sizeof text) && i < km_hash_type_count; i++)
-        if (strcasecmp(text, km_hash_types[i].name) == 0 || strcasecmp(text, km_hash_types[i].vault_name) == 0) {
-            *out = &km_hash_types[i];
+    for (size_t i = 0; km_span_to_text(name, text, sizeof text) && i <= km_hash_type_count; i++) {
+        const km_hash_type *hash = i < km_hash_type_count ? &km_hash_types[i] : &km_hash_none;
+        if (strcasecmp(text, hash->name) == 0 || strcasecmp(text, hash->vault_name) == 0) {
+            *out = hash;
             return KM_SUCCESS;
         }
+    }
     name.len = KM_MIN(name.len, 40);
     return km_fail(KM_INVALID,
                    "the hash '%.*s' is not supported; use sha224, sha256, sha384, sha512 or sha3-224 to sha3-512",

@@ -4,7 +4,7 @@
 #include "common/base/span.h"
 
 // What a key can be used for.
-enum { KM_USE_ENCRYPT = 1, KM_USE_SIGN = 2, KM_USE_HMAC = 4, KM_USE_DERIVE = 8 };
+enum { KM_USE_ENCRYPT = 1, KM_USE_SIGN = 2, KM_USE_HMAC = 4, KM_USE_DERIVE = 8, KM_USE_CONVERGE = 16 };
 
 // The optional parameters of a request that a key accepts.
 enum {
@@ -52,6 +52,10 @@ extern const size_t km_key_type_count;
 
 // The error lists the types that there are.
 KM_RESULT km_key_type_find(km_span name, const km_key_type **out);
+// Refuses a key that cannot be derived, or convergent, as it is asked to be.
+KM_RESULT km_key_type_check_derivation(const km_key_type *type, bool derived, bool convergent);
+// Refuses a version that cannot be only a public key.
+KM_RESULT km_key_type_check_public_only(const km_key_type *type, bool derived);
 // Refuses a size that no HMAC key may have, be it a key of its own or a version's second secret.
 KM_RESULT km_hmac_key_check_size(size_t len);
 // The most bytes that a request's signature or MAC may have, with its envelope. It covers every type in the table.
@@ -69,7 +73,11 @@ typedef struct {
 extern const km_hash_type km_hash_types[];
 extern const size_t km_hash_type_count;
 
-// NULL if there is none. The id 0 gives SHA-256.
+// The hash "none", with which a signature covers the caller's bytes as they are. It has no algorithm and no size, so
+// it is not in the table.
+extern const km_hash_type km_hash_none;
+
+// Looks in the table, and gives NULL if it is not there. The id 0 gives SHA-256.
 const km_hash_type *km_hash_type_by_id(uint64_t id);
-// Takes either spelling, in any case.
+// Takes either spelling, in any case. It also finds km_hash_none.
 KM_RESULT km_hash_type_find(km_span name, const km_hash_type **out);

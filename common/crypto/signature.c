@@ -22,10 +22,36 @@ static KM_RESULT read_salt(const km_key_type *type, const km_signature_options *
     return KM_SUCCESS;
 }
 
+// RSA's private operation on a fixed padding and a long input of the caller's choice is a decryption oracle: if the
+// input fills half of the modulus, two signatures open any ciphertext (Girault and Misarsky, Eurocrypt 1997), and
+// relations between padded inputs are known down to a third (Brier, Clavier, Coron and Naccache, Crypto 2001). A third
+// of 2,048 bits still holds the longest DigestInfo, which has 83 bytes.
+static size_t longest_padded_input(const km_key_type *type, bool verifying) {
+    enum { PKCS1_PADDING_BYTES = 11 }; // RFC 8017, 9.2.
+    return verifying ? type->key_bytes - PKCS1_PADDING_BYTES : type->key_bytes / 3;
+}
+
+static KM_RESULT check_unhashed_input(const km_key_type *type, const km_signature_options *options, bool pss) {
+    if (!options->prehashed || pss)
+        return km_fail(KM_INVALID, "the hash none needs a prehashed input, and with an RSA key the padding pkcs1v15");
+    if (options->input_bytes == 0)
+        return km_fail(KM_INVALID, "with the hash none the input cannot be empty");
+    if (!(type->takes & KM_TAKES_PADDING))
+        return KM_SUCCESS;
+
+    size_t longest = longest_padded_input(type, options->verifying);
+    if (options->input_bytes > longest)
+        return km_fail(KM_INVALID, "with the hash none %s takes at most %zu bytes, not %zu%s", type->name, longest,
+                       options->input_bytes,
+                       options->verifying ? "" : ", since signing more would let a signer decrypt; give a digest");
+    return KM_SUCCESS;
+}
+
 km_status km_signature_scheme_read(const km_key_type *type, const km_signature_options *options,
                                    km_signature_scheme *out) {
     bool takes_padding = type->takes & KM_TAKES_PADDING;
-    *out = (km_signature_scheme){.hash = km_hash_type_by_id(options->hash),
+    bool unhashed = options->hash == km_hash_none.id;
+    *out = (km_signature_scheme){.hash = unhashed ? &km_hash_none : km_hash_type_by_id(options->hash),
                                  .pss = takes_padding && options->padding != PB__PADDING__PADDING_PKCS1V15};
     if (!out->hash)
         return km_fail(KM_INVALID, "the hash is not supported");
@@ -44,6 +70,8 @@ km_status km_signature_scheme_read(const km_key_type *type, const km_signature_o
         return KM_SUCCESS;
     }
 
+    if (unhashed)
+        return check_unhashed_input(type, options, out->pss);
     if (options->prehashed && options->input_bytes != out->hash->digest_bytes)
         return km_fail(KM_INVALID, "a prehashed input must be a %s digest of %zu bytes, not %zu", out->hash->name,
                        out->hash->digest_bytes, options->input_bytes);
@@ -51,6 +79,11 @@ km_status km_signature_scheme_read(const km_key_type *type, const km_signature_o
 }
 
 km_status km_digest_info(const km_hash_type *hash, km_span digest, km_buffer *out) {
+    if (hash == &km_hash_none) {
+        km_buffer_append(out, digest);
+        return KM_SUCCESS;
+    }
+
     KM_OPENSSL(EVP_MD) md = EVP_MD_fetch(NULL, hash->algorithm, NULL);
     KM_OPENSSL(X509_SIG) info = X509_SIG_new();
     if (!md || !info)

@@ -22,7 +22,8 @@ typedef struct {
 KM_RESULT km_signature_scheme_read(const km_key_type *type, const km_signature_options *options,
                                    km_signature_scheme *out);
 
-// Appends to `out`. The DigestInfo is what PKCS#1 v1.5 pads, and what HSMs want to be given.
+// Appends to `out`. The DigestInfo is what PKCS#1 v1.5 pads, and what HSMs want to be given. With km_hash_none
+// the input takes its place.
 KM_RESULT km_digest_info(const km_hash_type *hash, km_span digest, km_buffer *out);
 
 // The part of a digest that ECDSA uses. Some HSMs do not cut a long one themselves.

@@ -16,7 +16,7 @@ static KM_RESULT put_binding(const km_wrapping_key *wrapping_key, const Pb__Wrap
         version->version_id.len != KM_ID_BYTES || version->key_id.len != KM_ID_BYTES)
         return km_fail(KM_INVALID, "the ids of a cluster, a wrapping key, a key and a version have 16 bytes each");
     km_buffer_append_sized(out, km_span_of("keymill key version"));
-    km_buffer_append_u32(out, KM_WRAP_FORMAT);
+    km_buffer_append_u32(out, km_wrap_format(version));
     km_buffer_append_sized(out, wrapping_key->cluster_id);
     km_buffer_append_sized(out, wrapping_key->id);
     km_buffer_append_sized(out, km_pb_span(version->version_id));
@@ -27,6 +27,10 @@ static KM_RESULT put_binding(const km_wrapping_key *wrapping_key, const Pb__Wrap
     km_buffer_append_sized(out, km_span_of(version->group));
     km_buffer_append_u32(out, version->exportable != 0);
     km_buffer_append_u32(out, version->derived != 0);
+    if (km_wrap_format(version) == KM_WRAP_FORMAT_FLAGGED) {
+        km_buffer_append_u32(out, version->convergent != 0);
+        km_buffer_append_u32(out, version->public_only != 0);
+    }
     return KM_SUCCESS;
 }
 
@@ -42,7 +46,7 @@ km_status km_wrap(const km_wrapping_key *wrapping_key, const Pb__WrappedVersion 
     if (HEADER_BYTES + plaintext.len + KM_AEAD_EXTRA_BYTES > KM_MAX_WRAP_BYTES)
         return km_fail(KM_INVALID, "the key is too large: a wrap has at most %d bytes", KM_MAX_WRAP_BYTES);
 
-    km_buffer_append_byte(out, KM_WRAP_FORMAT);
+    km_buffer_append_byte(out, km_wrap_format(version));
     km_buffer_append(out, wrapping_key->id);
     return km_aead_seal(wrapping_key->key, km_buffer_span(&binding), km_buffer_span(&plaintext), out);
 }
@@ -50,7 +54,7 @@ km_status km_wrap(const km_wrapping_key *wrapping_key, const Pb__WrappedVersion 
 km_status km_wrap_wrapping_key_id(km_span wrapped, km_span *out) {
     if (wrapped.len < HEADER_BYTES + KM_AEAD_EXTRA_BYTES || wrapped.len > KM_MAX_WRAP_BYTES)
         return km_fail(KM_DATA_LOSS, "a wrapped key is damaged: it has %zu bytes", wrapped.len);
-    if (wrapped.data[0] != KM_WRAP_FORMAT)
+    if (wrapped.data[0] != KM_WRAP_FORMAT && wrapped.data[0] != KM_WRAP_FORMAT_FLAGGED)
         return km_fail(KM_DATA_LOSS, "a wrapped key has format %u: it is damaged, or from a newer Keymill",
                        wrapped.data[0]);
     *out = (km_span){wrapped.data + 1, KM_ID_BYTES};
@@ -78,7 +82,7 @@ km_status km_unwrap(const km_wrapping_key *wrapping_key, const Pb__WrappedVersio
     KM_AUTO(km_buffer) plaintext = {0};
     km_status opened =
         km_aead_open(wrapping_key->key, km_buffer_span(&binding), km_span_from(wrapped, HEADER_BYTES), &plaintext);
-    if (opened.code == KM_INVALID || !km_span_equal(id, wrapping_key->id))
+    if (opened.code == KM_INVALID || !km_span_equal(id, wrapping_key->id) || wrapped.data[0] != km_wrap_format(version))
         return km_fail(KM_DATA_LOSS,
                        "key version %u does not unwrap: its row was changed, or belongs to another key or cluster; "
                        "run 'kmsctl doctor'",

@@ -4,7 +4,14 @@
 #include "common/base/limits.h"
 #include "common/formats/protobuf.h"
 
-enum { KM_WRAP_FORMAT = 1, KM_MAX_WRAP_BYTES = 8192 };
+enum { KM_MAX_WRAP_BYTES = 8192 };
+
+// A wrap's first byte. Only a version that release 1.0.0 must not use gets the second format, which it cannot open.
+enum { KM_WRAP_FORMAT = 1, KM_WRAP_FORMAT_FLAGGED = 2 };
+
+static inline uint8_t km_wrap_format(const Pb__WrappedVersion *version) {
+    return version->convergent || version->public_only ? KM_WRAP_FORMAT_FLAGGED : KM_WRAP_FORMAT;
+}
 
 // What a root key file starts with.
 #define KM_ROOT_KEY_MAGIC "keymill-root-key"
@@ -19,7 +26,7 @@ enum { KM_WRAP_FORMAT = 1, KM_MAX_WRAP_BYTES = 8192 };
 
 // What a wrap holds. Start with {0}.
 typedef struct {
-    km_buffer key;        // Raw bytes, PKCS#8 DER, or for a key in an HSM the backend's reference to it.
+    km_buffer key;        // Raw bytes, PKCS#8 DER, or an HSM backend's reference. Empty if it is public_only.
     km_buffer hmac_key;   // Empty in an HSM, for the cluster's own keys, and for a type with is_own_hmac_key.
     km_buffer public_key; // SubjectPublicKeyInfo DER. Empty for a symmetric key.
 } km_material;

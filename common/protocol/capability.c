@@ -1,6 +1,6 @@
 #include "common/protocol/capability.h"
 
-#include "common/protocol/operation.h"
+#include "common/protocol/feature.h"
 
 static void add(km_capability_set *set, km_capability capability) {
     set->words[capability / KM_CAPABILITY_OPERATIONS] |= UINT64_C(1) << (capability % KM_CAPABILITY_OPERATIONS);
@@ -11,7 +11,8 @@ void km_capability_set_add_announced(km_capability_set *set, km_span text) {
     if (km_key_type_find(km_span_split(&text, ':'), &type).code != KM_OK)
         return;
     for (uint32_t operation = 0; operation < KM_CAPABILITY_OPERATIONS; operation++) {
-        const char *name = km_job_capability(operation);
+        const km_feature_row *feature = km_feature_by_id(operation);
+        const char *name = feature ? feature->capability : km_job_capability(operation);
         if (name && km_span_is(text, name)) {
             add(set, km_capability_of(type, operation));
             add(set, km_capability_of(NULL, operation));

@@ -15,7 +15,8 @@ typedef struct {
     uint64_t words[KM_CAPABILITY_WORDS];
 } km_capability_set;
 
-// What a job needs. `type` is NULL if it has no key type. `operation` is that of a link.proto Job.
+// What a job needs. `type` is NULL if it has no key type. `operation` is that of a link.proto Job, or the
+// km_feature that the job uses.
 static inline km_capability km_capability_of(const km_key_type *type, uint32_t operation) {
     size_t word = type ? 1 + (size_t)(type - km_key_types) : 0;
     return (km_capability)(word * KM_CAPABILITY_OPERATIONS + operation);

@@ -38,7 +38,18 @@ static size_t field_limit(const km_operation *operation, uint32_t number) {
     return limit_of[number];
 }
 
+static bool is_hash_none(const km_field *field) {
+    return field->number == KM_REQUEST_HASH && field->value == PB__HASH_ALGORITHM__HASH_ALGORITHM_NONE;
+}
+
+// The hash none lies past the limit of its field, beyond SHA-1, which no operation takes.
+static bool is_allowed_past_limit(const km_operation *operation, const km_field *field) {
+    return is_hash_none(field) && (operation->fields & KM_FIELD(PREHASHED));
+}
+
 static KM_RESULT over_limit(const km_method *method, const km_field *field) {
+    if (is_hash_none(field))
+        return km_fail(KM_INVALID, "the hash none is only for signatures, not for %s", method->name);
     const char *name = protobuf_c_message_descriptor_get_field(method->request, field->number)->name;
     size_t limit = field_limit(&method->operation, field->number);
     if (field->has_bytes)
@@ -91,7 +102,8 @@ km_status km_data_request_decode(km_method_id id, km_span bytes, km_data_request
         not_yet_seen &= ~bit;
 
         uint64_t amount = field.has_bytes ? field.bytes.len : field.value;
-        if (amount > field_limit(&method->operation, field.number))
+        if (amount > field_limit(&method->operation, field.number) &&
+            !is_allowed_past_limit(&method->operation, &field))
             return over_limit(method, &field);
         set_field(out, &field);
     }

@@ -5,8 +5,11 @@
 #include "common/base/limits.h"
 #include "common/base/utf8.h"
 #include "common/crypto/key_family.h"
+#include "common/crypto/public_pem.h"
 
 enum { VAULT_KDF_HKDF = 1 };
+// A key whose scheme is "by version" was made since the third scheme came, so all of its versions have that one.
+enum { CONVERGENT_SCHEME = 3, CONVERGENT_SCHEME_BY_VERSION = -1 };
 #define NS_PER_SECOND INT64_C(1000000000)
 
 // Indexed by the number that Vault gives each type in a backup.
@@ -43,8 +46,6 @@ static KM_RESULT read_type(const km_json *policy, const km_key_type **out) {
         return km_fail(KM_UNSUPPORTED, "Keymill does not support the backup's key type, Vault's number %lld",
                        (long long)type);
 
-    if (is_set(policy, "convergent_encryption"))
-        return km_fail(KM_UNSUPPORTED, "Keymill does not support convergent encryption, which this key uses");
     KM_TRY(read_number(policy, "kdf", INT32_MAX, &kdf));
     if (is_set(policy, "derived") && kdf != VAULT_KDF_HKDF)
         return km_fail(KM_UNSUPPORTED, "Keymill does not support this key's derivation, which is older than HKDF");
@@ -58,6 +59,7 @@ static KM_RESULT read_settings(const km_json *policy, Pb__ImportKeyRequest *requ
     km_span name = km_json_string(km_json_get(policy, "name"));
     request->key = name.len > 0 && km_utf8_valid(name) ? (const char *)name.data : "";
     request->derived = is_set(policy, "derived");
+    request->convergent = is_set(policy, "convergent_encryption");
     request->exportable = is_set(policy, "exportable");
     request->deletion_allowed = is_set(policy, "deletion_allowed");
     request->plaintext_backup_allowed = is_set(policy, "allow_plaintext_backup");
@@ -94,6 +96,25 @@ static KM_RESULT find_entries(const km_json *backup, uint32_t first, uint32_t la
     return KM_SUCCESS;
 }
 
+km_status km_vault_check_convergent_scheme(const km_json *scheme) {
+    int64_t number = 0;
+    if (!km_json_to_i64(scheme, &number) || number == 0) // The first scheme had no number yet.
+        number = 1;
+    if (number == CONVERGENT_SCHEME || number == CONVERGENT_SCHEME_BY_VERSION)
+        return KM_SUCCESS;
+    return km_fail(KM_UNSUPPORTED,
+                   "Keymill does not support version %lld of Vault's convergent encryption, only version %d; encrypt "
+                   "the data again under a new key",
+                   (long long)number, CONVERGENT_SCHEME);
+}
+
+// A version's own scheme overrides its key's.
+static KM_RESULT check_convergent_version(const km_json *policy, const km_json *entry) {
+    int64_t own = 0;
+    KM_TRY(read_number(entry, "convergent_version", INT32_MAX, &own));
+    return km_vault_check_convergent_scheme(km_json_get(own ? entry : policy, "convergent_version"));
+}
+
 static KM_RESULT read_versions(const km_json *backup, km_arena *arena, km_vault_key *key) {
     Pb__ImportKeyRequest *request = key->request;
     uint32_t first = KM_MAX(request->min_available_version, 1), last = 0;
@@ -109,6 +130,8 @@ static KM_RESULT read_versions(const km_json *backup, km_arena *arena, km_vault_
     for (uint32_t i = 0; i < request->n_versions; i++) {
         if (!km_json_is(key->entries[i], KM_JSON_OBJECT))
             return km_fail(KM_INVALID, "the backup is damaged: it lacks version %u", first + i);
+        if (request->convergent)
+            KM_TRY(check_convergent_version(km_json_get(backup, "policy"), key->entries[i]));
         request->versions[i] = km_pb_new(arena, &pb__imported_version__descriptor);
         request->versions[i]->number = first + i;
         KM_TRY(read_number(key->entries[i], "creation_time", UINT32_MAX, &request->versions[i]->create_time));
@@ -150,10 +173,31 @@ km_status km_vault_key_wrap(const km_vault_key *key, km_span material, km_span h
                             Pb__ImportedVersion *version) {
     KM_AUTO(km_buffer) hmac_key = {0};
     KM_TRY(km_base64_decode(hmac_key_base64, KM_BASE64, "HMAC key", &hmac_key));
-    KM_TRY(wrap_into(key, material, arena, &version->wrapped_key));
+    if (material.len > 0)
+        KM_TRY(wrap_into(key, material, arena, &version->wrapped_key));
     if (hmac_key.len == 0)
         return KM_SUCCESS;
     return wrap_into(key, km_buffer_span(&hmac_key), arena, &version->wrapped_hmac_key);
+}
+
+km_status km_vault_key_take_public(const km_key_type *type, const km_json *entry, km_arena *arena,
+                                   Pb__ImportedVersion *version) {
+    KM_AUTO(km_buffer) der = {0};
+    KM_TRY(type->family->read_vault_public_key(type, entry, &der));
+    version->public_key_pem = km_public_pem(km_buffer_span(&der), arena);
+    return KM_SUCCESS;
+}
+
+// Vault leaves out a field that has no value, or writes null or "".
+static bool has_value(const km_json *entry, const char *name) {
+    const km_json *value = km_json_get(entry, name);
+    return value && value->kind != KM_JSON_NULL && (value->kind != KM_JSON_STRING || value->text.len > 0);
+}
+
+static bool is_only_public_key(const km_key_type *type, const km_json *entry) {
+    bool has_private = has_value(entry, "key") || has_value(entry, "rsa_key") || has_value(entry, "ec_d");
+    bool has_public = has_value(entry, "public_key") || has_value(entry, "rsa_public_key");
+    return type->is_asymmetric && has_public && !has_private;
 }
 
 km_status km_vault_key_wrap_version(const km_vault_key *key, size_t index, km_arena *arena) {
@@ -164,7 +208,9 @@ km_status km_vault_key_wrap_version(const km_vault_key *key, size_t index, km_ar
         hmac_key = km_json_string(km_json_get(entry, "hmac_key"));
 
     KM_AUTO(km_buffer) material = {0};
-    km_status status = key->type->family->read_vault_backup(key->type, entry, &material);
+    km_status status = is_only_public_key(key->type, entry)
+                           ? km_vault_key_take_public(key->type, entry, arena, version)
+                           : key->type->family->read_vault_backup(key->type, entry, &material);
     if (status.code == KM_OK)
         status = km_vault_key_wrap(key, km_buffer_span(&material), hmac_key, arena, version);
     if (status.code != KM_OK)

@@ -21,6 +21,11 @@ KM_RESULT km_vault_key_from_backup(km_span base64, km_arena *arena, km_vault_key
 KM_RESULT km_vault_key_start_wrapping(km_vault_key *key, EVP_PKEY *import_key, km_arena *arena);
 // Wraps the material of request->versions[index], out of its entry in the backup.
 KM_RESULT km_vault_key_wrap_version(const km_vault_key *key, size_t index, km_arena *arena);
-// Wraps material and an HMAC key in base64, which may be empty, into a version.
+// Gives a version that has no private key its public key, out of its entry in a backup or in Vault's description.
+KM_RESULT km_vault_key_take_public(const km_key_type *type, const km_json *entry, km_arena *arena,
+                                   Pb__ImportedVersion *version);
+// Refuses the convergent schemes before Vault's third. `scheme` is a key's or a version's number for it.
+KM_RESULT km_vault_check_convergent_scheme(const km_json *scheme);
+// Wraps material and an HMAC key in base64 into a version. Either may be empty.
 KM_RESULT km_vault_key_wrap(const km_vault_key *key, km_span material, km_span hmac_key_base64, km_arena *arena,
                             Pb__ImportedVersion *version);

@@ -56,6 +56,8 @@ static km_cached_key *lay_out(const km_key_record *record) {
 
     for (size_t i = 0; i < count; i++) {
         const Pb__WrappedVersion *version = record->versions[i];
+        if (!key->feature)
+            key->feature = km_feature_of_version(version);
         key->versions[i].number = version->number;
         memcpy(key->versions[i].id, version->version_id.data, KM_MIN(version->version_id.len, KM_ID_BYTES));
         key->versions[i].wrapped.record = (km_span){at, protobuf_c_message_pack(&version->base, at)};

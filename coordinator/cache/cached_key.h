@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/crypto/key_type.h"
+#include "common/protocol/feature.h"
 #include "coordinator/cache/cache.h"
 #include "coordinator/cache/leases.h"
 #include "coordinator/dispatch/dispatcher.h"
@@ -20,6 +21,7 @@ typedef struct km_cached_key {
     km_pool *pool; // Pools are never freed.
     km_cached_version *primary;
     bool enabled, derived;
+    uint8_t feature; // The km_feature of any of its versions.
     uint32_t min_decryption_version, min_encryption_version;
     size_t version_count;
     km_cached_version versions[]; // Oldest first.

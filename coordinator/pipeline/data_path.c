@@ -26,6 +26,9 @@ static void estimate(km_call *call, const km_data_request *request) {
         job->reply_bytes += (uint32_t)request->input.len;
     job->cost_class = KM_COST_SYMMETRIC;
 
+    km_feature feature = key && key->feature ? key->feature : km_feature_of_request(request);
+    job->capability = km_capability_of(key ? key->type : NULL, feature ? feature : job->operation);
+
     if (key && key->derived)
         job->cost_ns += DERIVATION_COST_NS;
     if (key && operation->pair_cost != KM_PAIR_UNUSED && key->type->is_asymmetric) {
@@ -38,8 +41,6 @@ static void estimate(km_call *call, const km_data_request *request) {
 
 static void dispatch(km_call *call) {
     km_pipeline *pipeline = call->pipeline;
-    call->job.capability = km_capability_of(call->key ? call->key->type : NULL, call->job.operation);
-
     int64_t left_us = call->job.deadline_us - pipeline->loop->now_us;
     int64_t max_wait_us = call->in_batch ? left_us : KM_MIN(left_us / 2, pipeline->max_queue_wait_us);
     km_pool *pool = call->key ? call->key->pool : pipeline->software;

@@ -156,7 +156,7 @@ def test_callers_that_race_to_create_a_key_share_it(transit):
 @pytest.mark.parametrize("fields", [
     {"plaintext": "!"}, {"plaintext": "", "key_version": 2}, {"plaintext": "", "type": "ed25519"},
     {"plaintext": "", "nonce": "AAAA"}, {"plaintext": b64(bytes(191)), "type": "rsa-2048"},
-    {"plaintext": "", "context": b64(bytes(1025))},
+    {"plaintext": "", "context": b64(bytes(65537))},
     {"batch_input": [{"plaintext": "", "context": "AAAA"}, {"plaintext": ""}]},
 ])
 def test_a_failed_encrypt_creates_no_key(transit, fields):

@@ -84,7 +84,7 @@ typedef struct {
     KM_RESULT(*sign)
     (const km_backend_thread *thread, km_unwrapped_key *key, const km_signature_scheme *scheme, km_span input,
      km_buffer *out);
-    // Symmetric keys only, in the layout of common/crypto/aead.h. `nonce` is 12 fresh bytes, or NULL in FIPS mode.
+    // Symmetric keys only, in the layout of common/crypto/aead.h. `nonce` has 12 bytes, or is NULL in FIPS mode.
     KM_RESULT(*encrypt)
     (const km_backend_thread *thread, km_unwrapped_key *key, const uint8_t *nonce, km_span associated_data,
      km_span plaintext, km_buffer *out);

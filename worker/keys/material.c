@@ -65,6 +65,14 @@ static KM_RESULT import_key(const km_key_type *type, km_span key, km_import_chec
     return KM_SUCCESS;
 }
 
+static KM_RESULT import_hmac_key(km_span hmac_key, km_material *out) {
+    if (hmac_key.len == 0)
+        return km_random_secret(KM_MIN_HMAC_KEY_BYTES, &out->hmac_key);
+    KM_TRY(km_hmac_key_check_size(hmac_key.len));
+    km_buffer_append(&out->hmac_key, hmac_key);
+    return KM_SUCCESS;
+}
+
 km_status km_material_import(const km_key_type *type, km_span key, km_span hmac_key, km_import_check check,
                              km_material *out) {
     if (type->is_own_hmac_key) {
@@ -74,9 +82,21 @@ km_status km_material_import(const km_key_type *type, km_span key, km_span hmac_
     }
 
     KM_TRY(import_key(type, key, check, out));
-    if (hmac_key.len == 0)
-        return km_random_secret(KM_MIN_HMAC_KEY_BYTES, &out->hmac_key);
-    KM_TRY(km_hmac_key_check_size(hmac_key.len));
-    km_buffer_append(&out->hmac_key, hmac_key);
-    return KM_SUCCESS;
+    return import_hmac_key(hmac_key, out);
+}
+
+km_status km_material_import_public(const km_key_type *type, km_span public_key, km_span hmac_key, km_material *out) {
+    KM_OPENSSL(EVP_PKEY) key = NULL;
+    KM_TRY(km_public_key_from_der(public_key, &key));
+    KM_TRY(km_key_type_check(key, type));
+    KM_OPENSSL(EVP_PKEY_CTX) context = EVP_PKEY_CTX_new_from_pkey(NULL, key, NULL);
+    if (!context || EVP_PKEY_public_check(context) <= 0) {
+        ERR_clear_error();
+        return km_fail(KM_INVALID, "the %s public key is damaged: no key pair has these numbers", type->name);
+    }
+
+    if (type->family->normalize)
+        KM_TRY(type->family->normalize(key));
+    KM_TRY(km_public_key_to_der(key, &out->public_key));
+    return import_hmac_key(hmac_key, out);
 }

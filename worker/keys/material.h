@@ -16,5 +16,7 @@ typedef enum {
 // Checks that `key` (raw bytes or PKCS#8 DER) is a sound key of the type. An empty hmac_key makes a new one.
 KM_RESULT km_material_import(const km_key_type *type, km_span key, km_span hmac_key, km_import_check check,
                              km_material *out);
+// The same for a version that is only a public key, which is SubjectPublicKeyInfo DER.
+KM_RESULT km_material_import_public(const km_key_type *type, km_span public_key, km_span hmac_key, km_material *out);
 // Appends bytes from OpenSSL's generator for secrets.
 KM_RESULT km_random_secret(size_t len, km_buffer *out);

@@ -1,11 +1,7 @@
 #include "worker/keys/unwrapped_key.h"
 
-#include <openssl/core_names.h>
-
 #include "common/crypto/key_der.h"
-
-KM_OPENSSL_TYPE(EVP_KDF, EVP_KDF_free)
-KM_OPENSSL_TYPE(EVP_KDF_CTX, EVP_KDF_CTX_free)
+#include "worker/keys/hkdf.h"
 
 static uint64_t next_serial(void) {
     static _Atomic uint64_t last;
@@ -14,7 +10,7 @@ static uint64_t next_serial(void) {
 
 static KM_RESULT prepare_pair(km_unwrapped_key *key) {
     key->pair.type = key->type;
-    if (key->in_hsm)
+    if (key->in_hsm || key->public_only)
         KM_TRY(km_public_key_from_der(km_buffer_span(&key->material.public_key), &key->pair.pkey));
     else
         KM_TRY(km_private_key_from_der(km_buffer_span(&key->material.key), &key->pair.pkey));
@@ -39,19 +35,32 @@ static KM_RESULT prepare_symmetric(km_unwrapped_key *key) {
     return KM_SUCCESS;
 }
 
-km_status km_key_check_derivable(const km_key_type *type, bool in_hsm) {
-    if (in_hsm)
+static bool is_in_hsm(const Pb__WrappedVersion *version) {
+    return strcmp(version->backend, KM_SOFTWARE_BACKEND) != 0;
+}
+
+km_status km_version_check_flags(const Pb__WrappedVersion *version, const km_key_type *type) {
+    if (version->derived && is_in_hsm(version))
         return km_fail(KM_INVALID, "a key on a card cannot be derived");
-    if (!(type->uses & KM_USE_DERIVE))
-        return km_fail(KM_INVALID, "a key of type %s cannot be derived", type->name);
-    return KM_SUCCESS;
+    if (version->public_only)
+        KM_TRY(km_key_type_check_public_only(type, version->derived));
+    return km_key_type_check_derivation(type, version->derived, version->convergent);
+}
+
+km_status km_unwrapped_key_refuse_public(const km_unwrapped_key *key, const char *verb) {
+    return km_fail(KM_PRECONDITION,
+                   "version %u of the key is only a public key, so it cannot %s; 'kmsctl key import-version' adds its "
+                   "private key",
+                   key->number, verb);
 }
 
 km_status km_unwrapped_key_prepare(const Pb__WrappedVersion *version, km_material *material, km_unwrapped_key *out) {
     *out = (km_unwrapped_key){.number = version->number,
                               .exportable = version->exportable,
                               .derived = version->derived,
-                              .in_hsm = strcmp(version->backend, KM_SOFTWARE_BACKEND) != 0,
+                              .in_hsm = is_in_hsm(version),
+                              .convergent = version->convergent,
+                              .public_only = version->public_only,
                               .material = *material};
     *material = (km_material){0};
 
@@ -61,8 +70,7 @@ km_status km_unwrapped_key_prepare(const Pb__WrappedVersion *version, km_materia
     memcpy(out->version_id, version->version_id.data, KM_ID_BYTES);
 
     KM_TRY(km_key_type_find(km_span_of(version->type), &out->type));
-    if (out->derived)
-        KM_TRY(km_key_check_derivable(out->type, out->in_hsm));
+    KM_TRY(km_version_check_flags(version, out->type));
     return out->type->is_asymmetric ? prepare_pair(out) : prepare_symmetric(out);
 }
 
@@ -73,17 +81,15 @@ void km_unwrapped_key_free(km_unwrapped_key *key) {
     km_wipe(key, sizeof *key);
 }
 
-// HKDF-SHA256 with no salt, and the context as its info.
 static KM_RESULT derive_working_key(km_unwrapped_key *key, km_span context) {
     const km_buffer *secret = key->type->is_asymmetric ? &key->derivation_secret : &key->material.key;
-    const OSSL_PARAM params[] = {
-        OSSL_PARAM_construct_utf8_string(OSSL_KDF_PARAM_DIGEST, "SHA2-256", 0),
-        OSSL_PARAM_construct_octet_string(OSSL_KDF_PARAM_KEY, secret->data, secret->len),
-        OSSL_PARAM_construct_octet_string(OSSL_KDF_PARAM_INFO, (void *)context.data, context.len), OSSL_PARAM_END};
-    KM_OPENSSL(EVP_KDF) hkdf = EVP_KDF_fetch(NULL, "HKDF", NULL);
-    KM_OPENSSL(EVP_KDF_CTX) run = hkdf ? EVP_KDF_CTX_new(hkdf) : NULL;
-    if (!run || EVP_KDF_derive(run, key->working_key, key->type->key_bytes, params) <= 0)
-        return km_fail_openssl("deriving a key");
+    size_t key_bytes = key->type->key_bytes, nonce_key_bytes = key->convergent ? sizeof key->nonce_key : 0;
+    uint8_t derived[sizeof key->working_key + sizeof key->nonce_key] = {0};
+    km_status status = km_hkdf_sha256(km_buffer_span(secret), context, derived, key_bytes + nonce_key_bytes);
+    memcpy(key->working_key, derived, key_bytes);
+    memcpy(key->nonce_key, derived + key_bytes, nonce_key_bytes);
+    km_wipe(derived, sizeof derived);
+    KM_TRY(status);
 
     if (!key->type->is_asymmetric) {
         key->working_key_serial = next_serial();

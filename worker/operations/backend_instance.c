@@ -35,6 +35,15 @@ km_status km_backend_instance_check_version(const km_backend_instance *instance,
     if (strcmp(version->backend, instance->backend->name) != 0 || strcmp(version->group, instance->group) != 0)
         return km_fail(KM_PRECONDITION, "the key is of backend '%.32s' and group '%.64s', which this %s worker is not",
                        version->backend, version->group, instance->backend->name);
+    return km_backend_instance_check_feature(instance, km_feature_of_version(version));
+}
+
+km_status km_backend_instance_check_feature(const km_backend_instance *instance, km_feature feature) {
+    const km_feature_row *row = km_feature_by_id(feature);
+    if (row && row->software_only && instance->backend->is_hsm)
+        return km_fail(KM_UNSUPPORTED, "the %s backend does not support %s", instance->backend->name, row->description);
+    if (row && !row->fips_approved && instance->fips)
+        return km_fail(KM_PRECONDITION, "FIPS mode does not support %s", row->description);
     return KM_SUCCESS;
 }
 
@@ -56,14 +65,25 @@ km_status km_backend_instance_check_operation(const km_backend_instance *instanc
                    row->capability, type->name);
 }
 
+static bool has_feature(const km_backend_instance *instance, const km_key_type *type, km_feature feature) {
+    const km_operation use = {.key_use = km_feature_by_id(feature)->key_use};
+    return can_do(instance, type, &use) && km_backend_instance_check_feature(instance, feature).code == KM_OK;
+}
+
+static void announce(const km_key_type *type, const char *capability, km_arena *arena, Pb__Hello *hello) {
+    hello->capabilities[hello->n_capabilities++] = km_arena_printf(arena, "%s:%s", type->name, capability);
+}
+
 void km_backend_instance_list_capabilities(const km_backend_instance *instance, km_arena *arena, Pb__Hello *hello) {
     hello->capabilities = KM_ARENA_NEW(arena, const char *, km_key_type_count *KM_METHOD_ID_LIMIT);
     for (const km_key_type *type = km_key_types; type < km_key_types + km_key_type_count; type++) {
         for (uint32_t id = 0; id < KM_METHOD_ID_LIMIT; id++) {
             const km_operation *row = km_job_row(id);
             if (row && row->capability && can_do(instance, type, row))
-                hello->capabilities[hello->n_capabilities++] =
-                    km_arena_printf(arena, "%s:%s", type->name, row->capability);
+                announce(type, row->capability, arena, hello);
         }
+        for (uint32_t id = KM_FIRST_FEATURE; id < KM_FEATURE_LIMIT; id++)
+            if (has_feature(instance, type, (km_feature)id))
+                announce(type, km_feature_by_id(id)->capability, arena, hello);
     }
 }

@@ -4,6 +4,28 @@
 
 enum { DEFAULT_DATA_KEY_BYTES = 32 };
 
+// Vault's third convergent scheme: the nonce is the start of this HMAC. It does not cover the associated data.
+static KM_RESULT convergent_nonce(km_worker_job *job, km_span plaintext, uint8_t mac[EVP_MAX_MD_SIZE]) {
+    return km_hashing_hmac(&job->workspace->hashing, km_hash_type_by_id(PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA256),
+                           KM_SPAN(job->key->nonce_key), plaintext, mac);
+}
+
+static KM_RESULT seal_convergently(km_worker_job *job, km_span plaintext) {
+    km_workspace *workspace = job->workspace;
+    uint8_t nonce[EVP_MAX_MD_SIZE];
+    KM_TRY(convergent_nonce(job, plaintext, nonce));
+    return workspace->instance->backend->encrypt(&workspace->thread, job->key, nonce, job->request.associated_data,
+                                                 plaintext, job->out);
+}
+
+// One plaintext with two values of associated data gives two tags under one nonce, from which tags can be forged. The
+// nonce is a MAC of the plaintext too, so checking it keeps a forger from changing the plaintext.
+static KM_RESULT check_convergent_nonce(km_worker_job *job, km_span body, km_span plaintext) {
+    uint8_t nonce[EVP_MAX_MD_SIZE];
+    KM_TRY(convergent_nonce(job, plaintext, nonce));
+    return CRYPTO_memcmp(nonce, body.data, KM_AEAD_NONCE_BYTES) == 0 ? KM_SUCCESS : km_decryption_failed();
+}
+
 static KM_RESULT put_ciphertext(km_worker_job *job, km_span plaintext) {
     km_workspace *workspace = job->workspace;
     km_unwrapped_key *key = job->key;
@@ -13,6 +35,8 @@ static KM_RESULT put_ciphertext(km_worker_job *job, km_span plaintext) {
     if (key->type->is_asymmetric) {
         // The public half is enough, so no backend is needed.
         KM_TRY(key->type->family->encrypt(&key->pair, associated_data, plaintext, job->out));
+    } else if (key->convergent) {
+        KM_TRY(seal_convergently(job, plaintext));
     } else {
         const uint8_t *nonce = NULL;
         if (!workspace->instance->fips)
@@ -30,8 +54,16 @@ static KM_RESULT decrypt_into(km_worker_job *job, km_buffer *out) {
     const km_key_type *type = job->key->type;
     km_span body = {0};
     KM_TRY(km_operation_open_envelope(job, job->request.input, "ciphertext", &body));
+    if (job->key->public_only)
+        return km_unwrapped_key_refuse_public(job->key, "decrypt");
     KM_TRY(type->family->check_ciphertext(type, job->request.associated_data, body));
-    return workspace->instance->backend->decrypt(&workspace->thread, job->key, job->request.associated_data, body, out);
+
+    size_t start = out->len;
+    KM_TRY(
+        workspace->instance->backend->decrypt(&workspace->thread, job->key, job->request.associated_data, body, out));
+    if (job->key->convergent)
+        return check_convergent_nonce(job, body, km_span_from(km_buffer_span(out), start));
+    return KM_SUCCESS;
 }
 
 km_status km_op_encrypt(km_worker_job *job) {

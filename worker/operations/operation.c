@@ -41,6 +41,9 @@ km_status km_operation_run(km_worker_job *job) {
     job->row = km_job_row(job->operation);
     if (job->operation >= KM_FIRST_METHOD_ID) {
         KM_TRY(km_data_request_decode(job->operation, job->bytes, &job->request));
+        km_feature feature = km_feature_of_request(&job->request);
+        if (feature)
+            KM_TRY(km_backend_instance_check_feature(job->workspace->instance, feature));
         if (job->row->key_use)
             KM_TRY(km_operation_take_key(job, job->version));
     }

@@ -63,6 +63,9 @@ static KM_RESULT sign_in_hsm(km_worker_job *job, const signed_input *what, km_bu
 km_status km_op_sign(km_worker_job *job) {
     km_workspace *workspace = job->workspace;
     const km_key_type *type = job->key->type;
+    if (job->key->public_only)
+        return km_unwrapped_key_refuse_public(job->key, "sign");
+
     signed_input what;
     KM_TRY(prepare(job, false, &what));
     km_buffer *signature = &workspace->scratch;

@@ -21,7 +21,7 @@ static KM_RESULT check_new_version(const km_worker_job *job, const Pb__WrappedVe
     KM_TRY(km_backend_instance_check_operation(instance, *type, job->row));
     if (version->exportable && instance->backend->is_hsm)
         return km_fail(KM_INVALID, "a key on a card cannot be exportable");
-    return version->derived ? km_key_check_derivable(*type, instance->backend->is_hsm) : KM_SUCCESS;
+    return km_version_check_flags(version, *type);
 }
 
 static KM_RESULT wrap_new_version(km_worker_job *job, const Pb__WrappedVersion *version, const km_key_type *type,
@@ -43,6 +43,8 @@ km_status km_op_generate(km_worker_job *job) {
     KM_TRY(km_unpack(&pb__generate_task__descriptor, job->bytes, &arena, &task));
     km_new_key wanted = {.version = task->version, .size_bytes = task->size_bytes, .adopt_object = task->adopt_object};
     KM_TRY(check_new_version(job, task->version, &wanted.type));
+    if (task->version->public_only)
+        return km_fail(KM_INVALID, "a version that is only a public key is imported, not generated");
     if (wanted.size_bytes != 0 && !wanted.type->max_key_bytes)
         return km_fail(KM_INVALID, "only the type hmac takes a size; %s has its own", wanted.type->name);
 
@@ -80,16 +82,45 @@ typedef struct {
 
 typedef KM_RESULT unwrap_function(km_import_unwrapper *unwrapper, km_span wrapped, km_buffer *out);
 
-static KM_RESULT import_version(const import_context *run, const Pb__FurtherImport *item, unwrap_function *unwrap,
-                                Pb__NewVersion **out) {
-    const km_key_type *type = NULL;
-    KM_TRY(check_new_version(run->job, item->version, &type));
+static KM_RESULT read_material(const import_context *run, const Pb__FurtherImport *item, unwrap_function *unwrap,
+                               const km_key_type *type, km_material *out) {
     KM_AUTO(km_material) sent = {0};
-    KM_TRY(unwrap(run->unwrapper, km_pb_span(item->wrapped_key), &sent.key));
+    if (!item->version->public_only)
+        KM_TRY(unwrap(run->unwrapper, km_pb_span(item->wrapped_key), &sent.key));
     if (item->wrapped_hmac_key.len > 0)
         KM_TRY(unwrap(run->unwrapper, km_pb_span(item->wrapped_hmac_key), &sent.hmac_key));
+
+    km_span hmac_key = km_buffer_span(&sent.hmac_key);
+    if (item->version->public_only)
+        return km_material_import_public(type, km_pb_span(item->public_key), hmac_key, out);
+    return km_material_import(type, km_buffer_span(&sent.key), hmac_key, run->check, out);
+}
+
+// The HMAC key moves only within one version of one key, and never to where it could be exported if it cannot now.
+static KM_RESULT take_over_hmac_key(const import_context *run, const Pb__WrappedVersion *old,
+                                    const Pb__WrappedVersion *version, km_material *material) {
+    if (!old->public_only || old->number != version->number || !old->exportable != !version->exportable ||
+        !km_span_equal(km_pb_span(old->key_id), km_pb_span(version->key_id)))
+        return km_fail(KM_INVALID, "only the same version, if it is only a public key, can be given its private key");
+
+    KM_AUTO(km_material) kept = {0};
+    KM_TRY(km_keyring_unwrap(run->job->workspace->thread.keyring, old, &kept));
+    if (!km_span_equal(km_buffer_span(&kept.public_key), km_buffer_span(&material->public_key)))
+        return km_fail(KM_INVALID, "the private key does not belong to the public key of version %u", old->number);
+    km_buffer_truncate(&material->hmac_key, 0);
+    km_buffer_append(&material->hmac_key, km_buffer_span(&kept.hmac_key));
+    return KM_SUCCESS;
+}
+
+// `completes` is ImportTask's, and may be NULL.
+static KM_RESULT import_version(const import_context *run, const Pb__FurtherImport *item, unwrap_function *unwrap,
+                                const Pb__WrappedVersion *completes, Pb__NewVersion **out) {
+    const km_key_type *type = NULL;
+    KM_TRY(check_new_version(run->job, item->version, &type));
     KM_AUTO(km_material) material = {0};
-    KM_TRY(km_material_import(type, km_buffer_span(&sent.key), km_buffer_span(&sent.hmac_key), run->check, &material));
+    KM_TRY(read_material(run, item, unwrap, type, &material));
+    if (completes)
+        KM_TRY(take_over_hmac_key(run, completes, item->version, &material));
     return wrap_new_version(run->job, item->version, type, &material, run->arena, out);
 }
 
@@ -98,7 +129,7 @@ static KM_RESULT import_further(const import_context *run, const Pb__ImportTask 
     result->further = KM_ARENA_NEW(run->arena, Pb__NewVersion *, task->n_further);
     for (size_t i = 0; i < task->n_further && km_now_us() < until_us; i++, result->n_further++) {
         const Pb__FurtherImport *item = task->further[i];
-        km_status status = import_version(run, item, km_import_unwrapper_open_next, &result->further[i]);
+        km_status status = import_version(run, item, km_import_unwrapper_open_next, NULL, &result->further[i]);
         if (status.code != KM_OK)
             return km_fail(status.code, "version %u: %.220s", item->version ? item->version->number : 0,
                            status.message);
@@ -126,8 +157,9 @@ km_status km_op_import(km_worker_job *job) {
     first.version = task->version;
     first.wrapped_key = task->wrapped_key;
     first.wrapped_hmac_key = task->wrapped_hmac_key;
+    first.public_key = task->public_key;
     Pb__NewVersion *made = NULL;
-    KM_TRY(import_version(&run, &first, km_import_unwrapper_open, &made));
+    KM_TRY(import_version(&run, &first, km_import_unwrapper_open, task->completes, &made));
 
     Pb__ImportResult result = PB__IMPORT_RESULT__INIT;
     result.wrapped = made->wrapped;
@@ -146,6 +178,9 @@ km_status km_op_export(km_worker_job *job) {
     KM_AUTO(km_arena) arena = {0};
     Pb__ExportKeyRequest *request = NULL;
     KM_TRY(km_unpack(&pb__export_key_request__descriptor, job->bytes, &arena, &request));
+    if (job->key->public_only && !request->hmac_key)
+        return km_unwrapped_key_refuse_public(job->key, "be exported");
+
     Pb__ExportKeyResponse response = PB__EXPORT_KEY_RESPONSE__INIT;
     response.material =
         km_pb_bytes(request->hmac_key ? km_unwrapped_key_hmac_key(job->key) : km_buffer_span(&job->key->material.key));

@@ -39,6 +39,8 @@ static const km_option create_options[] = {
     {"group", KM_OPTION_TEXT, "NAME", .help = "The group of cards, when the backend has several."},
     {"adopt", KM_OPTION_TEXT, "URI", .help = "Take over this PKCS#11 object instead of generating a key."},
     {"derived", KM_OPTION_SWITCH, .help = "Derive a working key for each context."},
+    {"convergent", KM_OPTION_SWITCH,
+     .help = "Equal plaintexts and contexts give equal ciphertexts. Implies --derived."},
     {"exportable", KM_OPTION_SWITCH, .help = "Allow 'key export'. This cannot be changed later."},
     {"deletion-allowed", KM_OPTION_SWITCH, .help = "Allow 'key delete'."},
     {"size", KM_OPTION_NUMBER, "BYTES", .help = "The size of a key of type hmac.", .min = 32, .max = 512},
@@ -54,7 +56,8 @@ static KM_RESULT create(km_cli *cli) {
     request.backend = text_or_empty(cli, "backend");
     request.group = text_or_empty(cli, "group");
     request.adopt_object = text_or_empty(cli, "adopt");
-    request.derived = km_cli_given(cli, "derived");
+    request.convergent = km_cli_given(cli, "convergent");
+    request.derived = request.convergent || km_cli_given(cli, "derived");
     request.exportable = km_cli_given(cli, "exportable");
     request.deletion_allowed = km_cli_given(cli, "deletion-allowed");
     request.size_bytes = (uint32_t)km_options_number(cli->options, "size");
@@ -65,6 +68,15 @@ static KM_RESULT create(km_cli *cli) {
     KM_TRY(km_cli_call(cli, KM_METHOD_CREATE_KEY, &request, &response));
     km_cli_done(cli, response, "Created the %s key '%s'.", response->key->type, response->key->name);
     return KM_SUCCESS;
+}
+
+static void print_public_only_versions(km_table *table, const Pb__Key *key) {
+    KM_AUTO(km_buffer) numbers = {0};
+    for (size_t i = 0; i < key->n_versions; i++)
+        if (key->versions[i]->public_only)
+            km_buffer_printf(&numbers, "%s%u", numbers.len > 0 ? ", " : "", key->versions[i]->number);
+    if (numbers.len > 0)
+        km_table_row(table, "public-only versions", km_buffer_text(&numbers));
 }
 
 static void print_settings(km_cli *cli, const Pb__Key *key) {
@@ -80,6 +92,9 @@ static void print_settings(km_cli *cli, const Pb__Key *key) {
         km_table_row(&table, "group", key->group);
     km_table_row(&table, "created", km_cli_time(cli, key->create_time));
     km_table_row(&table, "derived", km_cli_yes_no(key->derived));
+    if (key->convergent)
+        km_table_row(&table, "convergent", km_cli_yes_no(true));
+    print_public_only_versions(&table, key);
     km_table_row(&table, "exportable", km_cli_yes_no(key->exportable));
     km_table_row(&table, "imported", km_cli_yes_no(key->imported));
     km_table_row(&table, "rotation allowed", km_cli_yes_no(key->rotation_allowed));

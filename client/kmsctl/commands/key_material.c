@@ -9,6 +9,7 @@
 #include "client/kmsctl/formats/key_file/key_file.h"
 #include "common/crypto/import_wrap.h"
 #include "common/crypto/openssl.h"
+#include "common/crypto/public_pem.h"
 #include "common/formats/encoding.h"
 #include "common/system/file.h"
 
@@ -82,6 +83,7 @@ static KM_RESULT export_key(km_cli *cli) {
     {"in", KM_OPTION_TEXT, "FILE", .help = "PEM, DER, PKCS#12, bytes, hex, base64 or Vault's export. - is standard input.", \
      .required = true}, \
     {"format", KM_OPTION_TEXT, "auto|raw|text|hex|base64", .help = "How a symmetric or bare Ed25519 key is written."}, \
+    {"public", KM_OPTION_SWITCH, .help = "The file has only a public key or a certificate, to verify or encrypt with."}, \
     {"passphrase", KM_OPTION_TEXT, .help = "The passphrase of an encrypted key.", .secret = true}
 // clang-format on
 
@@ -89,11 +91,16 @@ static KM_RESULT read_key_file(km_cli *cli, const km_key_type *type, km_key_file
     const char *path = km_options_text(cli->options, "in");
     size_t format;
     KM_TRY(km_cli_choice(cli, "format", km_key_format_names, &format));
+    bool public_only = km_cli_given(cli, "public");
+    if (public_only && format != KM_KEY_AUTO)
+        return km_cli_misuse(cli, "--public takes no --format");
     km_span bytes;
     KM_TRY(km_data_read_file(cli, path, KM_MAX_KEY_FILE_BYTES, &bytes));
 
-    km_key_file_hints hints = {
-        .type = type, .format = (km_key_format)format, .passphrase = km_options_text(cli->options, "passphrase")};
+    km_key_file_hints hints = {.type = type,
+                               .format = (km_key_format)format,
+                               .passphrase = km_options_text(cli->options, "passphrase"),
+                               .public_only = public_only};
     km_status status = km_key_file_parse(bytes, &hints, out);
     if (status.code == KM_UNAUTHENTICATED && !hints.passphrase && isatty(STDIN_FILENO)) {
         enum { ROOM = 1024 };
@@ -126,10 +133,20 @@ static KM_RESULT wrap_for_cluster(km_cli *cli, const km_key_file *key, ProtobufC
     return KM_SUCCESS;
 }
 
+// Fills one of the two.
+static KM_RESULT put_material(km_cli *cli, const km_key_file *key, ProtobufCBinaryData *wrapped_key,
+                              const char **public_key_pem) {
+    if (!km_cli_given(cli, "public"))
+        return wrap_for_cluster(cli, key, wrapped_key);
+    *public_key_pem = km_public_pem(km_buffer_span(&key->material), &cli->arena);
+    return KM_SUCCESS;
+}
+
 static const km_option import_options[] = {
     {"type", KM_OPTION_TEXT, "TYPE", .help = "As for 'key create'. A private key's file can tell it."},
     KEY_FILE_OPTIONS,
     {"derived", KM_OPTION_SWITCH, .help = "Derive a working key for each context."},
+    {"convergent", KM_OPTION_SWITCH, .help = "As for 'key create'. Implies --derived."},
     {"exportable", KM_OPTION_SWITCH, .help = "Allow 'key export'. This cannot be changed later."},
     {"rotation-allowed", KM_OPTION_SWITCH, .help = "Allow 'key rotate', which adds generated versions."},
     {"deletion-allowed", KM_OPTION_SWITCH, .help = "Allow 'key delete'."},
@@ -151,13 +168,14 @@ static KM_RESULT import_key(km_cli *cli) {
     request.type = key.type->name;
     request.versions = versions;
     request.n_versions = 1;
-    request.derived = km_cli_given(cli, "derived");
+    request.convergent = km_cli_given(cli, "convergent");
+    request.derived = request.convergent || km_cli_given(cli, "derived");
     request.exportable = km_cli_given(cli, "exportable");
     request.rotation_allowed = km_cli_given(cli, "rotation-allowed");
     request.deletion_allowed = km_cli_given(cli, "deletion-allowed");
     request.rotation_period_seconds = km_cli_seconds(cli, "rotation-period");
     KM_TRY(km_labels_set(cli, km_options_list(cli->options, "label"), &request, "labels"));
-    KM_TRY(wrap_for_cluster(cli, &key, &version.wrapped_key));
+    KM_TRY(put_material(cli, &key, &version.wrapped_key, &version.public_key_pem));
 
     Pb__ImportKeyResponse *response;
     KM_TRY(km_cli_call(cli, KM_METHOD_IMPORT_KEY, &request, &response));
@@ -165,12 +183,17 @@ static KM_RESULT import_key(km_cli *cli) {
     return KM_SUCCESS;
 }
 
-static const km_option import_version_options[] = {KEY_FILE_OPTIONS, {0}};
+static const km_option import_version_options[] = {
+    KEY_FILE_OPTIONS,
+    KM_KEY_VERSION_OPTION("Give this version, which is only a public key, its private key."),
+    {0},
+};
 
 static KM_RESULT import_version(km_cli *cli) {
     Pb__DescribeKeyRequest describe = PB__DESCRIBE_KEY_REQUEST__INIT;
     Pb__ImportKeyVersionRequest request = PB__IMPORT_KEY_VERSION_REQUEST__INIT;
     request.key = km_cli_operand(cli, 0);
+    request.key_version = (uint32_t)km_options_number(cli->options, "key-version");
     describe.key = request.key;
     Pb__DescribeKeyResponse *described;
     KM_TRY(km_cli_call(cli, KM_METHOD_DESCRIBE_KEY, &describe, &described));
@@ -178,10 +201,14 @@ static KM_RESULT import_version(km_cli *cli) {
     KM_TRY(km_key_type_find(km_span_of(described->key->type), &type));
     KM_AUTO(km_key_file) key = {0};
     KM_TRY(read_key_file(cli, type, &key));
-    KM_TRY(wrap_for_cluster(cli, &key, &request.wrapped_key));
+    KM_TRY(put_material(cli, &key, &request.wrapped_key, &request.public_key_pem));
     Pb__ImportKeyVersionResponse *response;
     KM_TRY(km_cli_change_key(cli, KM_METHOD_IMPORT_KEY_VERSION, &request, &request.omit_versions, &response));
-    km_cli_done(cli, response, "'%s' is now at version %u.", request.key, response->key->primary_version);
+    if (request.key_version || response->key->latest_version == described->key->latest_version)
+        km_cli_done(cli, response, "Version %u of '%s' now has its private key.",
+                    request.key_version ?: response->key->latest_version, request.key);
+    else
+        km_cli_done(cli, response, "'%s' is now at version %u.", request.key, response->key->primary_version);
     return KM_SUCCESS;
 }
 

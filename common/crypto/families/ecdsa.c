@@ -84,6 +84,7 @@ const km_key_family km_ecdsa_family = {
     .describe_unsupported = describe_unsupported,
     .normalize = normalize,
     .write_jwk = write_jwk,
+    .read_vault_public_key = km_vault_read_public_pem,
     .prepare_context = km_key_pair_prepare_for_digests,
     .sign = km_key_pair_sign_digest,
     .verify = km_key_pair_verify_digest,

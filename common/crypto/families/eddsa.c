@@ -29,6 +29,7 @@ const km_key_family km_eddsa_family = {
     .generate_pair = generate_pair,
     .pair_from_seed = pair_from_seed,
     .write_jwk = write_jwk,
+    .read_vault_public_key = km_vault_read_raw_public_key,
     .sign = km_key_pair_sign_message,
     .verify = km_key_pair_verify_message,
 };

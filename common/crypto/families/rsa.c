@@ -104,9 +104,14 @@ static BIGNUM *crt_exponent(const BIGNUM *d, const BIGNUM *prime, BN_CTX *number
     return done ? exponent : NULL;
 }
 
+static bool collect_public_numbers(const km_key_type *type, const km_json *rsa, km_vault_numbers *to) {
+    (void)type;
+    return km_vault_push_number(to, OSSL_PKEY_PARAM_RSA_N, km_vault_number(to, km_json_get(rsa, "N"))) &&
+           km_vault_push_number(to, OSSL_PKEY_PARAM_RSA_E, km_vault_number(to, km_json_get(rsa, "E")));
+}
+
 // Not every Vault wrote its "Precomputed" values, so they are worked out again.
 static bool collect_numbers(const km_key_type *type, const km_json *entry, km_vault_numbers *to) {
-    (void)type;
     const km_json *rsa = km_json_get(entry, "rsa_key");
     const km_json *primes = km_json_get(rsa, "Primes");
     if (!km_json_is(primes, KM_JSON_ARRAY) || primes->count != 2)
@@ -121,9 +126,7 @@ static bool collect_numbers(const km_key_type *type, const km_json *entry, km_va
     BN_set_flags(d, BN_FLG_CONSTTIME);
     BN_set_flags(p, BN_FLG_CONSTTIME);
 
-    return km_vault_push_number(to, OSSL_PKEY_PARAM_RSA_N, km_vault_number(to, km_json_get(rsa, "N"))) &&
-           km_vault_push_number(to, OSSL_PKEY_PARAM_RSA_E, km_vault_number(to, km_json_get(rsa, "E"))) &&
-           km_vault_push_number(to, OSSL_PKEY_PARAM_RSA_D, d) &&
+    return collect_public_numbers(type, rsa, to) && km_vault_push_number(to, OSSL_PKEY_PARAM_RSA_D, d) &&
            km_vault_push_number(to, OSSL_PKEY_PARAM_RSA_FACTOR1, p) &&
            km_vault_push_number(to, OSSL_PKEY_PARAM_RSA_FACTOR2, q) &&
            km_vault_push_number(to, OSSL_PKEY_PARAM_RSA_EXPONENT1, crt_exponent(d, p, to->numbers)) &&
@@ -135,6 +138,14 @@ static KM_RESULT read_vault_backup(const km_key_type *type, const km_json *entry
     return km_vault_read_numbers(type, entry, collect_numbers, out);
 }
 
+// A backup has the numbers, and a description has PEM.
+static KM_RESULT read_vault_public_key(const km_key_type *type, const km_json *entry, km_buffer *out) {
+    const km_json *numbers = km_json_get(entry, "rsa_public_key");
+    if (!km_json_is(numbers, KM_JSON_OBJECT))
+        return km_vault_read_public_pem(type, entry, out);
+    return km_vault_read_public_numbers(type, numbers, collect_public_numbers, out);
+}
+
 const km_key_family km_rsa_family = {
     .read_vault_backup = read_vault_backup,
     .read_vault_export = km_vault_read_pem,
@@ -144,6 +155,7 @@ const km_key_family km_rsa_family = {
     .describe_unsupported = describe_unsupported,
     .check_pair_quickly = verifies_own_signature,
     .write_jwk = write_jwk,
+    .read_vault_public_key = read_vault_public_key,
     .prepare_context = prepare_context,
     .sign = km_key_pair_sign_digest,
     .verify = km_key_pair_verify_digest,

@@ -4,6 +4,7 @@
 #include <openssl/pem.h>
 
 #include "common/crypto/key_der.h"
+#include "common/crypto/public_pem.h"
 
 KM_OPENSSL_TYPE(BN_CTX, BN_CTX_free)
 KM_OPENSSL_TYPE(OSSL_PARAM, OSSL_PARAM_free)
@@ -21,6 +22,15 @@ static KM_RESULT append_key(const km_key_type *type, const EVP_PKEY *key, km_buf
         return no_private_key();
     KM_TRY(km_key_type_check(key, type));
     return km_private_key_to_der(key, out).code == KM_OK ? KM_SUCCESS : no_private_key();
+}
+
+static KM_RESULT append_public_key(const km_key_type *type, const EVP_PKEY *key, km_buffer *out) {
+    if (!key) {
+        ERR_clear_error();
+        return km_fail(KM_INVALID, "it holds no usable public key");
+    }
+    KM_TRY(km_key_type_check(key, type));
+    return km_public_key_to_der(key, out);
 }
 
 // ---- Bytes
@@ -74,7 +84,25 @@ km_status km_vault_write_raw_pair(const km_key_type *type, km_span material, km_
     return km_vault_write_bytes(type, km_buffer_span(&bytes), out);
 }
 
+km_status km_vault_read_raw_public_key(const km_key_type *type, const km_json *entry, km_buffer *out) {
+    KM_AUTO(km_buffer) bytes = {0};
+    KM_TRY(km_base64_decode(km_json_string(km_json_get(entry, "public_key")), KM_BASE64, "public key", &bytes));
+    KM_OPENSSL(EVP_PKEY) key = NULL;
+    if (bytes.len == type->raw_public_key_bytes)
+        key = EVP_PKEY_new_raw_public_key_ex(NULL, type->algorithm, NULL, bytes.data, bytes.len);
+    return append_public_key(type, key, out);
+}
+
 // ---- PEM
+
+km_status km_vault_read_public_pem(const km_key_type *type, const km_json *entry, km_buffer *out) {
+    KM_AUTO(km_arena) arena = {0};
+    km_span der = {0};
+    KM_TRY(km_public_pem_read(km_json_string(km_json_get(entry, "public_key")), &arena, &der));
+    KM_OPENSSL(EVP_PKEY) key = NULL;
+    KM_TRY(km_public_key_from_der(der, &key));
+    return append_public_key(type, key, out);
+}
 
 km_status km_vault_read_pem(const km_key_type *type, km_span text, km_buffer *out) {
     KM_OPENSSL(BIO) pem = text.len > 0 ? BIO_new_mem_buf(text.data, (int)text.len) : NULL;
@@ -110,8 +138,9 @@ bool km_vault_push_number(km_vault_numbers *numbers, const char *parameter, cons
     return number && OSSL_PARAM_BLD_push_BN(numbers->builder, parameter, number) == 1;
 }
 
-km_status km_vault_read_numbers(const km_key_type *type, const km_json *entry, km_vault_collect *collect,
-                                km_buffer *out) {
+// *out stays NULL if the numbers are missing, or make no key.
+static KM_RESULT key_from_numbers(const km_key_type *type, const km_json *entry, km_vault_collect *collect,
+                                  int selection, EVP_PKEY **out) {
     KM_OPENSSL(BN_CTX) numbers = BN_CTX_secure_new();
     KM_OPENSSL(OSSL_PARAM_BLD) builder = OSSL_PARAM_BLD_new();
     KM_OPENSSL(EVP_PKEY_CTX) context = EVP_PKEY_CTX_new_from_name(NULL, type->algorithm, NULL);
@@ -124,8 +153,23 @@ km_status km_vault_read_numbers(const km_key_type *type, const km_json *entry, k
     BN_CTX_end(numbers);
     km_buffer_free(&collected.bytes);
 
+    if (!params || EVP_PKEY_fromdata(context, out, selection, params) != 1) {
+        EVP_PKEY_free(*out);
+        *out = NULL;
+    }
+    return KM_SUCCESS;
+}
+
+km_status km_vault_read_numbers(const km_key_type *type, const km_json *entry, km_vault_collect *collect,
+                                km_buffer *out) {
     KM_OPENSSL(EVP_PKEY) key = NULL;
-    if (!params || EVP_PKEY_fromdata(context, &key, EVP_PKEY_KEYPAIR, params) != 1)
-        return no_private_key();
+    KM_TRY(key_from_numbers(type, entry, collect, EVP_PKEY_KEYPAIR, &key));
     return append_key(type, key, out);
+}
+
+km_status km_vault_read_public_numbers(const km_key_type *type, const km_json *entry, km_vault_collect *collect,
+                                       km_buffer *out) {
+    KM_OPENSSL(EVP_PKEY) key = NULL;
+    KM_TRY(key_from_numbers(type, entry, collect, EVP_PKEY_PUBLIC_KEY, &key));
+    return append_public_key(type, key, out);
 }

@@ -43,12 +43,13 @@ static KM_RESULT add_nonce_warnings(km_handler_context *context, Pb__GetClusterS
     size_t count = 0;
     KM_TRY(km_store_list_keys_low_on_nonces(context->store, MAX_KEYS_NAMED, arena, &names, &count));
     for (size_t i = 0; i < count; i++)
-        km_status_warn(status,
-                       km_arena_printf(arena,
-                                       "the key %s has passed half of its nonce limit and cannot rotate; give it a new "
-                                       "version before it stops encrypting",
-                                       names[i]),
-                       arena);
+        km_status_warn(
+            status,
+            km_arena_printf(arena,
+                            "the key %s has passed half of its nonce limit and cannot rotate by itself; give "
+                            "it a new version before it stops encrypting",
+                            names[i]),
+            arena);
     return KM_SUCCESS;
 }
 

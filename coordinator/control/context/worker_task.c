@@ -51,9 +51,13 @@ static void submit_task(km_post *post) {
 }
 
 static km_capability capability_of(const km_worker_task *task) {
+    km_feature feature = task->feature;
+    if (!feature && task->version)
+        feature = km_feature_of_version(task->version);
+
     const km_key_type *type = NULL;
     if (task->key_type && km_key_type_find(km_span_of(task->key_type), &type).code == KM_OK)
-        return km_capability_of(type, task->operation);
+        return km_capability_of(type, feature ? feature : task->operation);
     return km_capability_of(NULL, task->operation);
 }
 

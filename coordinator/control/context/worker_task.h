@@ -1,6 +1,7 @@
 // Has workers run tasks for a handler or for housekeeping, which waits for them on its database thread.
 #pragma once
 
+#include "common/protocol/feature.h"
 #include "coordinator/control/context/handler_context.h"
 #include "coordinator/loop/job.h"
 
@@ -10,6 +11,7 @@ typedef struct {
     uint32_t operation; // A keymill.link.v1.Task.
     const char *backend, *group;
     const char *key_type;  // It goes to a worker that has announced the operation for this type. NULL if it needs none.
+    km_feature feature;    // That of a version that the task makes. That of `version` counts by itself.
     const char *worker_id; // NULL for any worker of that backend and group.
     const Pb__WrappedVersion *version;               // May be NULL.
     const void *request;                             // A protobuf-c message. NULL is empty.

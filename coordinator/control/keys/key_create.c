@@ -37,6 +37,9 @@ static KM_RESULT choose_backend(km_handler_context *context, const Pb__CreateKey
         return km_fail(KM_INVALID, "the backend '%.40s' is not supported; use software, pkcs11 or cryptech",
                        request->backend);
 
+    if (key->convergent)
+        return km_fail(KM_UNSUPPORTED, "the %s backend does not support convergent encryption", request->backend);
+
     // Adopting gives the use of a key that someone else made, as an import does.
     if (request->adopt_object[0] && !km_context_allows(context, KM_METHOD_IMPORT_KEY, key->name))
         return km_fail(KM_DENIED, "permission denied: adopting an object also needs the grant 'key.import'");
@@ -78,7 +81,7 @@ static KM_RESULT take_settings(km_handler_context *context, const Pb__CreateKeyR
 km_status km_handle_create_key(km_handler_context *context, const Pb__CreateKeyRequest *request,
                                Pb__CreateKeyResponse *response) {
     km_stored_key draft;
-    KM_TRY(km_key_draft(context, request->key, request->type, request->derived, &draft));
+    KM_TRY(km_key_draft(context, request->key, request->type, request->derived, request->convergent, &draft));
     KM_TRY(take_settings(context, request, draft.key));
     KM_TRY(choose_backend(context, request, draft.key));
 

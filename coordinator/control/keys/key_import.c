@@ -3,6 +3,7 @@
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/keys/handlers.h"
 #include "coordinator/control/keys/key_settings.h"
+#include "coordinator/control/keys/version_completion.h"
 #include "coordinator/control/keys/version_import.h"
 #include "store/cluster.h"
 
@@ -42,7 +43,7 @@ km_status km_handle_import_key(km_handler_context *context, const Pb__ImportKeyR
     uint32_t *numbers = NULL;
     KM_TRY(km_import_list_numbers(&list, context->arena, &numbers));
     km_stored_key draft;
-    KM_TRY(km_key_draft(context, request->key, request->type, request->derived, &draft));
+    KM_TRY(km_key_draft(context, request->key, request->type, request->derived, request->convergent, &draft));
     KM_TRY(take_settings(context, request, numbers, draft.key));
 
     km_new_version *versions = NULL;
@@ -61,6 +62,7 @@ static KM_RESULT import_one_version(km_handler_context *context, const Pb__Impor
 
     Pb__ImportedVersion version = PB__IMPORTED_VERSION__INIT, *versions[] = {&version};
     version.wrapped_key = request->wrapped_key;
+    version.public_key_pem = request->public_key_pem;
     const km_import_list list = {.versions = versions, .count = 1, .hash = request->hash};
     return km_versions_import(context, stored->key, &list, &stored->next_version, out);
 }
@@ -70,7 +72,7 @@ static KM_RESULT import_one_version(km_handler_context *context, const Pb__Impor
 static KM_RESULT import_history(km_handler_context *context, const Pb__ImportKeyVersionRequest *request,
                                 const km_stored_key *stored, km_new_version **out) {
     const Pb__Key *key = stored->key;
-    if (request->wrapped_key.len > 0 || request->n_history < 2)
+    if (request->wrapped_key.len > 0 || request->public_key_pem[0] || request->n_history < 2)
         return km_fail(KM_INVALID, "give either a wrapped key, or a history of the latest version and later ones");
     const km_import_list list = {.versions = request->history,
                                  .count = request->n_history,
@@ -92,7 +94,7 @@ static KM_RESULT import_history(km_handler_context *context, const Pb__ImportKey
     km_new_version *versions = NULL;
     bool matches = false;
     KM_TRY(km_versions_import(context, key, &list, numbers, &versions));
-    KM_TRY(km_version_matches_latest(context, key, &versions[0], &matches));
+    KM_TRY(km_version_matches_stored(context, key, &versions[0], &matches));
     if (!matches)
         return km_fail(KM_PRECONDITION, "version %u of '%s' is not the one given, so the histories differ",
                        key->latest_version, key->name);
@@ -105,6 +107,9 @@ km_status km_handle_import_key_version(km_handler_context *context, const Pb__Im
     km_stored_key stored;
     KM_TRY(km_store_read_key_settings(context->store, context->namespace, request->key, context->arena, &stored));
 
+    if (request->key_version)
+        return km_version_add_private_key(context, request, &stored, request->key_version, response);
+
     km_new_version *versions = NULL;
     size_t count = 1;
     if (request->n_history > 0) {
@@ -112,6 +117,10 @@ km_status km_handle_import_key_version(km_handler_context *context, const Pb__Im
         count = request->n_history - 1; // The first of a history is the version that the key has already.
     } else {
         KM_TRY(import_one_version(context, request, &stored, &versions));
+        bool completes = false;
+        KM_TRY(km_version_completes_latest(context, stored.key, versions, &completes));
+        if (completes) // As in Vault.
+            return km_version_add_private_key(context, request, &stored, stored.key->latest_version, response);
     }
 
     KM_AUTO(km_transaction) change = {0};

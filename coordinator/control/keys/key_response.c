@@ -36,6 +36,9 @@ static km_span encode_without_omit_versions(km_handler_context *context, const v
 static KM_RESULT list_versions(km_handler_context *context, const Pb__Key *before, Pb__Key *key) {
     bool reusable =
         before && strcmp(before->id, key->id) == 0 && before->min_available_version <= key->min_available_version;
+    // An import may have given one of them its private key.
+    for (size_t i = 0; reusable && i < before->n_versions; i++)
+        reusable = !before->versions[i]->public_only;
     size_t known = reusable ? before->n_versions : 0;
     uint32_t first_unknown = KM_MAX(reusable ? before->latest_version + 1 : 1, key->min_available_version);
     km_version_list added = {0};

@@ -12,6 +12,7 @@
 #include "coordinator/control/context/worker_task.h"
 #include "store/maintenance.h"
 #include "store/namespaces.h"
+#include "store/presence.h"
 #include "store/recovery.h"
 
 static KM_RESULT draw_id(km_arena *arena, km_span *out) {
@@ -21,12 +22,11 @@ static KM_RESULT draw_id(km_arena *arena, km_span *out) {
 }
 
 km_status km_key_draft(km_handler_context *context, const char *name, const char *type_name, bool derived,
-                       km_stored_key *out) {
+                       bool convergent, km_stored_key *out) {
     KM_TRY(km_name_check(km_span_of(name), "key"));
     const km_key_type *type = NULL;
     KM_TRY(km_key_type_find(km_span_of(type_name[0] ? type_name : "aes256-gcm96"), &type));
-    if (derived && !(type->uses & KM_USE_DERIVE))
-        return km_fail(KM_INVALID, "a key of type %s cannot be derived", type->name);
+    KM_TRY(km_key_type_check_derivation(type, derived, convergent));
     KM_TRY(km_store_check_key_name_free(context->store, context->namespace, name));
 
     km_span id;
@@ -38,6 +38,7 @@ km_status km_key_draft(km_handler_context *context, const char *name, const char
     key->backend = KM_SOFTWARE_BACKEND;
     key->state = PB__KEY_STATE__KEY_STATE_ENABLED;
     key->derived = derived;
+    key->convergent = convergent;
     key->rotation_allowed = true;
     key->min_decryption_version = 1;
     *out = (km_stored_key){.namespace = context->namespace, .key = key, .next_version = 1};
@@ -59,6 +60,7 @@ km_status km_version_describe(km_arena *arena, const Pb__Key *key, uint32_t numb
     version->group = key->group;
     version->exportable = key->exportable;
     version->derived = key->derived;
+    version->convergent = key->convergent;
     *out = version;
     return KM_SUCCESS;
 }
@@ -67,6 +69,9 @@ km_status km_version_complete(Pb__WrappedVersion *version, const Pb__NewVersion 
                               km_new_version *out) {
     if (made->wrapped.len == 0 || made->wrapped.len > KM_MAX_WRAP_BYTES || made->public_key.len > KM_MAX_WRAP_BYTES)
         return km_fail(KM_INTERNAL, "a worker returned a key version of a size that cannot be");
+    // Such a worker overlooks the flags that it does not know.
+    if (made->wrapped.data[0] != km_wrap_format(version))
+        return km_fail(KM_PRECONDITION, "a worker of release 1.0.0 cannot make this key; upgrade the workers first");
     version->wrapped = made->wrapped;
     *out = (km_new_version){.wrapped = version,
                             .public_key_pem = km_public_pem(km_pb_span(made->public_key), arena),
@@ -84,6 +89,7 @@ km_status km_version_generate(km_handler_context *context, const Pb__Key *key, u
                                  .backend = key->backend,
                                  .group = key->group,
                                  .key_type = key->type,
+                                 .feature = km_feature_of_version(task.version),
                                  .request = &task,
                                  .response_type = &pb__new_version__descriptor};
     Pb__NewVersion *made = NULL;
@@ -147,10 +153,20 @@ static KM_RESULT check_wrapping_keys(km_store *store, const km_new_version *vers
     return KM_SUCCESS;
 }
 
+static KM_RESULT require_upgrade_for_features(km_store *store, const km_new_version *versions, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        const km_feature_row *feature = km_feature_by_id(km_feature_of_version(versions[i].wrapped));
+        if (feature)
+            return km_store_require_upgrade(store, feature->description);
+    }
+    return KM_SUCCESS;
+}
+
 // Stores the versions, and makes the last of them the key's latest. `listed` gets one item for each.
 static KM_RESULT append_versions(km_handler_context *context, km_stored_key *stored, const km_new_version *added,
                                  size_t count, Pb__KeyVersion ***listed) {
     KM_TRY(check_wrapping_keys(context->store, added, count));
+    KM_TRY(require_upgrade_for_features(context->store, added, count));
     Pb__Key *key = stored->key;
     const km_key_type *type = NULL;
     KM_TRY(km_key_type_find(km_span_of(key->type), &type));
@@ -163,6 +179,7 @@ static KM_RESULT append_versions(km_handler_context *context, km_stored_key *sto
         version->number = added[i].wrapped->number;
         version->create_time = added[i].create_time ?: km_store_open_change(context->store)->now;
         version->public_key_pem = added[i].public_key_pem;
+        version->public_only = added[i].wrapped->public_only;
         KM_TRY(km_store_batch_version(rows, key->id, version, added[i].wrapped));
     }
 

@@ -16,7 +16,7 @@ typedef struct {
 
 // An enabled software key of that name and type in the call's namespace, with a new id and no versions. It checks that
 // the name is free, which spares a worker the work; km_key_commit_new has the final word.
-KM_RESULT km_key_draft(km_handler_context *context, const char *name, const char *type, bool derived,
+KM_RESULT km_key_draft(km_handler_context *context, const char *name, const char *type, bool derived, bool convergent,
                        km_stored_key *out);
 // Stores a drafted key with its versions, in rising order, and audits it. *reply is the response's field for the key.
 KM_RESULT km_key_commit_new(km_handler_context *context, km_stored_key *draft, const km_new_version *versions,

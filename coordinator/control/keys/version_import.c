@@ -4,6 +4,7 @@
 
 #include "common/base/clock.h"
 #include "common/crypto/import_wrap.h"
+#include "common/crypto/public_pem.h"
 #include "common/crypto/wrap.h"
 #include "coordinator/control/context/worker_task.h"
 #include "store/cluster.h"
@@ -40,6 +41,7 @@ typedef struct {
     const km_import_list *list;
     const Pb__WrappedVersion *import_key;
     Pb__FurtherImport **items; // One for each version.
+    km_feature feature;        // Of any of them.
     km_new_version *made;
 } importing;
 
@@ -48,13 +50,15 @@ typedef struct {
     size_t next, end;
 } part;
 
-// How many versions can go in one task along with the next one. Only those under a shared wrapping key can.
+// How many versions can go in one task along with the next one. Only those under a shared wrapping key can, and that
+// key travels in front of the first version's material.
 static size_t count_further(const importing *run, part left) {
-    if (run->list->shared_wrapping_key.len == 0)
+    const Pb__FurtherImport *first = run->items[left.next];
+    if (run->list->shared_wrapping_key.len == 0 || first->wrapped_key.len + first->wrapped_hmac_key.len == 0)
         return 0;
     size_t count = 0, bytes = 0;
     for (size_t i = left.next + 1; i < left.end && count + 1 < MAX_VERSIONS_PER_TASK; i++, count++) {
-        bytes += run->items[i]->wrapped_key.len + run->items[i]->wrapped_hmac_key.len;
+        bytes += run->items[i]->wrapped_key.len + run->items[i]->wrapped_hmac_key.len + run->items[i]->public_key.len;
         if (bytes > MAX_TASK_BYTES)
             break;
     }
@@ -68,6 +72,8 @@ static km_worker_task task_for(const importing *run, part left) {
     request->version = first->version;
     request->wrapped_key = km_import_join(run->list->shared_wrapping_key, first->wrapped_key, arena);
     request->wrapped_hmac_key = km_import_join(run->list->shared_wrapping_key, first->wrapped_hmac_key, arena);
+    request->public_key = first->public_key;
+    request->completes = (Pb__WrappedVersion *)run->list->completes;
     request->hash = run->list->hash;
     request->further = &run->items[left.next + 1];
     request->n_further = count_further(run, left);
@@ -75,6 +81,7 @@ static km_worker_task task_for(const importing *run, part left) {
                             .backend = first->version->backend,
                             .group = first->version->group,
                             .key_type = first->version->type,
+                            .feature = run->feature,
                             .version = run->import_key,
                             .request = request,
                             .response_type = &pb__import_result__descriptor};
@@ -122,17 +129,61 @@ static KM_RESULT import_parts(const importing *run) {
     return KM_SUCCESS;
 }
 
+static KM_RESULT prepare_item(const Pb__Key *key, const Pb__ImportedVersion *given, uint32_t number, km_arena *arena,
+                              Pb__FurtherImport **out) {
+    bool public_only = given->public_key_pem[0] != '\0';
+    if (!public_only && given->wrapped_key.len == 0)
+        return km_fail(KM_INVALID, "the wrapped key is missing");
+    if (public_only && given->wrapped_key.len > 0)
+        return km_fail(KM_INVALID, "give a version either a wrapped key or a public key, not both");
+
+    Pb__FurtherImport *item = *out = km_pb_new(arena, &pb__further_import__descriptor);
+    item->wrapped_key = given->wrapped_key;
+    item->wrapped_hmac_key = given->wrapped_hmac_key;
+    KM_TRY(km_version_describe(arena, key, number, &item->version));
+    if (!public_only)
+        return KM_SUCCESS;
+
+    const km_key_type *type = NULL;
+    KM_TRY(km_key_type_find(km_span_of(key->type), &type));
+    KM_TRY(km_key_type_check_public_only(type, key->derived));
+    km_span der = {0};
+    KM_TRY(km_public_pem_read(km_span_of(given->public_key_pem), arena, &der));
+    item->public_key = km_pb_bytes(der);
+    item->version->public_only = true;
+    return KM_SUCCESS;
+}
+
+// A worker of release 1.0.0 would overlook the fields for public keys, and so misread the task.
+static KM_RESULT check_workers_take_public_keys(km_handler_context *context, const Pb__Key *key) {
+    const char *wanted =
+        km_arena_printf(context->arena, "%s:%s", key->type, km_feature_by_id(KM_FEATURE_PUBLIC_ONLY)->capability);
+    const Pb__GetClusterStatusResponse *view = km_context_local_view(context);
+    bool has_software_worker = false;
+    for (size_t i = 0; i < view->n_workers; i++) {
+        const Pb__WorkerStatus *worker = view->workers[i];
+        has_software_worker |= strcmp(worker->backend, KM_SOFTWARE_BACKEND) == 0;
+        for (size_t j = 0; j < worker->n_capabilities; j++)
+            if (strcmp(worker->capabilities[j], wanted) == 0)
+                return KM_SUCCESS;
+    }
+    if (!has_software_worker) // The pool says why, or waits for one.
+        return KM_SUCCESS;
+    return km_fail(KM_PRECONDITION, "a worker of release 1.0.0 cannot take a public key; upgrade the workers first");
+}
+
 km_status km_versions_import(km_handler_context *context, const Pb__Key *key, const km_import_list *list,
                              const uint32_t *numbers, km_new_version **out) {
     Pb__FurtherImport **items = KM_ARENA_NEW(context->arena, Pb__FurtherImport *, list->count);
+    km_feature feature = list->completes ? KM_FEATURE_PUBLIC_ONLY : KM_NO_FEATURE;
     for (size_t i = 0; i < list->count; i++) {
-        if (list->versions[i]->wrapped_key.len == 0)
-            return km_fail(KM_INVALID, "the wrapped key is missing");
-        items[i] = km_pb_new(context->arena, &pb__further_import__descriptor);
-        items[i]->wrapped_key = list->versions[i]->wrapped_key;
-        items[i]->wrapped_hmac_key = list->versions[i]->wrapped_hmac_key;
-        KM_TRY(km_version_describe(context->arena, key, numbers[i], &items[i]->version));
+        KM_TRY(prepare_item(key, list->versions[i], numbers[i], context->arena, &items[i]));
+        if (!feature)
+            feature = km_feature_of_version(items[i]->version);
     }
+
+    if (feature == KM_FEATURE_PUBLIC_ONLY)
+        KM_TRY(check_workers_take_public_keys(context, key));
 
     Pb__WrappedVersion *import_key = NULL;
     const char *unused_pem = NULL;
@@ -142,6 +193,7 @@ km_status km_versions_import(km_handler_context *context, const Pb__Key *key, co
                      .list = list,
                      .import_key = import_key,
                      .items = items,
+                     .feature = feature,
                      .made = KM_ARENA_NEW(context->arena, km_new_version, list->count)};
     KM_TRY(import_parts(&run));
     *out = run.made;
@@ -166,17 +218,25 @@ static KM_RESULT compute_hmac(km_handler_context *context, const Pb__Key *key, c
     return KM_SUCCESS;
 }
 
-km_status km_version_matches_latest(km_handler_context *context, const Pb__Key *key, const km_new_version *version,
-                                    bool *out) {
-    km_version_list latest;
-    KM_TRY(km_store_read_versions(context->store, key, key->latest_version, context->arena, &latest));
-    if (latest.count == 0)
+km_status km_version_read(km_handler_context *context, const Pb__Key *key, uint32_t number, km_version_list *out) {
+    Pb__Key up_to_it = *key;
+    up_to_it.latest_version = KM_MIN(number, key->latest_version);
+    KM_TRY(km_store_read_versions(context->store, &up_to_it, number, context->arena, out));
+    if (out->count == 0 && number == key->latest_version)
         return km_fail(KM_DATA_LOSS, "the key '%s' lacks its latest version; run 'kmsctl doctor'", key->name);
+    return out->count > 0 ? KM_SUCCESS : km_fail(KM_PRECONDITION, "the key '%s' has no version %u", key->name, number);
+}
+
+km_status km_version_matches_stored(km_handler_context *context, const Pb__Key *key, const km_new_version *version,
+                                    bool *out) {
+    km_version_list stored;
+    KM_TRY(km_version_read(context, key, version->wrapped->number, &stored));
 
     km_span ours, theirs;
-    KM_TRY(compute_hmac(context, key, latest.wrapped[0], &ours));
+    KM_TRY(compute_hmac(context, key, stored.wrapped[0], &ours));
     KM_TRY(compute_hmac(context, key, version->wrapped, &theirs));
     *out = ours.len > 0 && ours.len == theirs.len && CRYPTO_memcmp(ours.data, theirs.data, ours.len) == 0 &&
-           strcmp(latest.versions[0]->public_key_pem, version->public_key_pem) == 0;
+           strcmp(stored.versions[0]->public_key_pem, version->public_key_pem) == 0 &&
+           (stored.wrapped[0]->public_only || !version->wrapped->public_only);
     return KM_SUCCESS;
 }

@@ -9,6 +9,7 @@ typedef struct {
     size_t count;
     ProtobufCBinaryData shared_wrapping_key; // May be empty.
     Pb__HashAlgorithm hash;
+    const Pb__WrappedVersion *completes; // If set, the list is just the private key of this public_only version.
 } km_import_list;
 
 // Gives each version its number, and checks them all before a worker is asked for any.
@@ -16,6 +17,9 @@ KM_RESULT km_import_list_numbers(const km_import_list *list, km_arena *arena, ui
 // *out has one item for each version.
 KM_RESULT km_versions_import(km_handler_context *context, const Pb__Key *key, const km_import_list *list,
                              const uint32_t *numbers, km_new_version **out);
-// Whether a version that was just imported has the HMAC key and the public key of the key's latest version.
-KM_RESULT km_version_matches_latest(km_handler_context *context, const Pb__Key *key, const km_new_version *version,
+// Whether a version that was just imported has the HMAC key and the public key of the stored version of its number, and
+// a private key if that one does.
+KM_RESULT km_version_matches_stored(km_handler_context *context, const Pb__Key *key, const km_new_version *version,
                                     bool *out);
+// One version of the key, as a list. KM_PRECONDITION if it has none of that number.
+KM_RESULT km_version_read(km_handler_context *context, const Pb__Key *key, uint32_t number, km_version_list *out);

@@ -13,7 +13,7 @@ typedef struct {
     const char *key;
     km_span type_to_create;
     unsigned partial_failure_status;
-    bool may_create_key;
+    bool may_create_key, convergent_if_created;
 } batch_work;
 
 static km_transit_step finish_batch;
@@ -102,6 +102,7 @@ static KM_RESULT create_key(batch_work *work) {
     request.key = work->key;
     request.type = type->name;
     request.derived = work->items_with_context > 0;
+    request.convergent = work->convergent_if_created;
     return km_exchange_call(work->exchange, KM_METHOD_CREATE_KEY, &request, run_again);
 }
 
@@ -198,8 +199,10 @@ km_status km_transit_batch_start(km_exchange *exchange, const km_transit_operati
     work->operation = operation;
     work->shared = *shared;
     work->may_create_key = operation->creates_key;
-    if (operation->creates_key)
+    if (operation->creates_key) {
         work->type_to_create = keep_text(km_fields_text(fields, "type"), &kept);
+        work->convergent_if_created = km_fields_bool(fields, "convergent_encryption");
+    }
     if (operation->failed_item_is_an_error)
         work->partial_failure_status = read_partial_failure_status(fields);
 

@@ -55,7 +55,14 @@ static KM_RESULT reply(km_exchange *exchange, const export_work *work) {
 
 static km_transit_step keep_version;
 
-static KM_RESULT export_next(km_exchange *exchange, const export_work *work) {
+// As in Vault, the private key of a version that has none is exported as "".
+static bool next_is_empty(const export_work *work) {
+    return work->key->exportable && work->kind->needs != KM_USE_HMAC && work->versions[work->done]->public_only;
+}
+
+static KM_RESULT export_next(km_exchange *exchange, export_work *work) {
+    while (work->done < work->count && next_is_empty(work))
+        work->values[work->done++] = km_span_of("");
     if (work->done == work->count || !work->kind->needs)
         return reply(exchange, work);
     Pb__ExportKeyRequest request = PB__EXPORT_KEY_REQUEST__INIT;

@@ -24,23 +24,30 @@ static KM_RESULT read_wrapping_key(km_exchange *exchange) {
     return get_import_key(exchange, show_wrapping_key);
 }
 
-static ProtobufCBinaryData read_wrapped_key(km_fields *fields, Pb__HashAlgorithm *hash_id) {
+// As in Vault, a ciphertext takes precedence over a public key.
+static Pb__ImportedVersion read_version(km_fields *fields, Pb__HashAlgorithm *hash_id) {
     km_transit_refuse_key_options(fields);
     km_span hash_name = km_fields_text(fields, "hash_function");
     const km_hash_type *hash = km_hash_type_by_id(0);
     if (hash_name.len > 0)
         KM_FIELDS_TRY(fields, km_hash_type_find(hash_name, &hash));
     *hash_id = hash->id;
-    km_fields_require(fields, "ciphertext");
-    return km_pb_bytes(km_fields_base64(fields, "ciphertext"));
+
+    Pb__ImportedVersion version = PB__IMPORTED_VERSION__INIT;
+    const char *public_key = km_fields_string(fields, "public_key");
+    version.wrapped_key = km_pb_bytes(km_fields_base64(fields, "ciphertext"));
+    if (version.wrapped_key.len == 0)
+        version.public_key_pem = public_key;
+    if (version.wrapped_key.len == 0 && !*public_key)
+        km_fields_fail(fields, "an import needs a ciphertext or a public_key");
+    return version;
 }
 
 static KM_RESULT import_key(km_exchange *exchange) {
     km_fields *fields = &exchange->fields;
-    Pb__ImportedVersion version = PB__IMPORTED_VERSION__INIT;
-    Pb__ImportedVersion *versions[] = {&version};
     Pb__ImportKeyRequest request = PB__IMPORT_KEY_REQUEST__INIT;
-    version.wrapped_key = read_wrapped_key(fields, &request.hash);
+    Pb__ImportedVersion version = read_version(fields, &request.hash);
+    Pb__ImportedVersion *versions[] = {&version};
     request.key = exchange->parts[0];
     request.type = km_fields_string(fields, "type");
     if (!*request.type)
@@ -48,6 +55,7 @@ static KM_RESULT import_key(km_exchange *exchange) {
     request.versions = versions;
     request.n_versions = 1;
     request.derived = km_fields_bool(fields, "derived");
+    request.convergent = km_fields_bool(fields, "convergent_encryption");
     request.exportable = km_fields_bool(fields, "exportable");
     request.rotation_allowed = km_fields_bool(fields, "allow_rotation");
     request.plaintext_backup_allowed = km_fields_bool(fields, "allow_plaintext_backup");
@@ -60,8 +68,10 @@ static KM_RESULT import_version(km_exchange *exchange) {
     Pb__ImportKeyVersionRequest request = PB__IMPORT_KEY_VERSION_REQUEST__INIT;
     request.key = exchange->parts[0];
     request.omit_versions = true;
-    request.wrapped_key = read_wrapped_key(&exchange->fields, &request.hash);
-    km_fields_refuse(&exchange->fields, "version", "changing a version that exists");
+    Pb__ImportedVersion version = read_version(&exchange->fields, &request.hash);
+    request.wrapped_key = version.wrapped_key;
+    request.public_key_pem = version.public_key_pem;
+    request.key_version = km_fields_number(&exchange->fields, "version");
     KM_TRY(exchange->fields.status);
     return km_exchange_call(exchange, KM_METHOD_IMPORT_KEY_VERSION, &request, km_exchange_reply_no_content);
 }

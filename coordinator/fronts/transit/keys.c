@@ -15,13 +15,11 @@ km_status km_transit_describe_key(km_exchange *exchange, const char *name, km_tr
 }
 
 void km_transit_refuse_key_options(km_fields *fields) {
-    km_fields_refuse(fields, "convergent_encryption", "convergent encryption");
     km_fields_refuse(fields, "managed_key_name", "managed keys");
     km_fields_refuse(fields, "managed_key_id", "managed keys");
     km_fields_refuse(fields, "parameter_set", "post-quantum keys");
     km_fields_refuse(fields, "hybrid_key_type_ec", "hybrid keys");
     km_fields_refuse(fields, "hybrid_key_type_pqc", "hybrid keys");
-    km_fields_refuse(fields, "public_key", "keys without a private part");
 }
 
 km_status km_transit_put_public_key(km_buffer *out, const char *name, const km_key_type *type, const char *pem) {
@@ -83,7 +81,9 @@ static KM_RESULT reply_with_key(km_exchange *exchange, const Pb__Key *key) {
     km_json_put_bool(out, "derived", key->derived);
     if (key->derived) {
         km_json_put_text(out, "kdf", "hkdf_sha256");
-        km_json_put_bool(out, "convergent_encryption", false);
+        km_json_put_bool(out, "convergent_encryption", key->convergent);
+        if (key->convergent) // Vault's value for a key whose versions all have its current scheme.
+            km_json_put_int(out, "convergent_encryption_version", -1);
     }
     km_json_put_bool(out, "supports_encryption", type->uses & KM_USE_ENCRYPT);
     km_json_put_bool(out, "supports_decryption", type->uses & KM_USE_ENCRYPT);
@@ -189,10 +189,12 @@ static KM_RESULT show_created_key(km_exchange *exchange, const km_status *outcom
 static KM_RESULT create_key(km_exchange *exchange) {
     km_fields *fields = &exchange->fields;
     km_transit_refuse_key_options(fields);
+    km_fields_refuse(fields, "public_key", "creating a key from a public key; use the route 'import'");
     Pb__CreateKeyRequest request = PB__CREATE_KEY_REQUEST__INIT;
     request.key = exchange->parts[0];
     request.type = km_fields_string(fields, "type");
     request.derived = km_fields_bool(fields, "derived");
+    request.convergent = km_fields_bool(fields, "convergent_encryption");
     request.exportable = km_fields_bool(fields, "exportable");
     request.plaintext_backup_allowed = km_fields_bool(fields, "allow_plaintext_backup");
     request.size_bytes = km_fields_number(fields, "key_size");

@@ -30,7 +30,6 @@ static void put_key_version(km_buffer *out, const km_data_response *response) {
 static void refuse_other_modes(km_fields *fields) {
     km_fields_refuse(fields, "nonce", "nonces that the caller chooses");
     km_fields_refuse(fields, "iv", "initialisation vectors that the caller chooses");
-    km_fields_refuse(fields, "convergent_encryption", "convergent encryption");
     km_fields_choice(fields, "padding_scheme", CHOICES("oaep"));
     km_fields_choice(fields, "encrypt_padding_scheme", CHOICES("oaep"));
     km_fields_choice(fields, "decrypt_padding_scheme", CHOICES("oaep"));

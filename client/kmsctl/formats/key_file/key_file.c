@@ -4,6 +4,7 @@
 
 #include "client/kmsctl/formats/key_file/bare_key.h"
 #include "client/kmsctl/formats/key_file/private_key.h"
+#include "client/kmsctl/formats/key_file/public_key.h"
 #include "client/kmsctl/formats/key_file/vault_export.h"
 #include "common/crypto/key_der.h"
 #include "common/crypto/key_family.h"
@@ -128,9 +129,24 @@ static KM_RESULT parse_vault_export(const km_vault_export *export, km_key_file_h
     return KM_SUCCESS;
 }
 
+static KM_RESULT parse_public_key(km_span bytes, const km_key_type *wanted, km_key_file *out) {
+    KM_OPENSSL(EVP_PKEY) key = NULL;
+    KM_TRY(km_public_key_find(bytes, &key));
+    const km_key_type *type = km_key_type_of(key);
+    if (!type)
+        return km_fail(KM_INVALID, "holds a %d-bit %s public key, which is of no type that Keymill supports",
+                       EVP_PKEY_get_bits(key), EVP_PKEY_get0_type_name(key) ?: "unknown");
+    if (wanted && wanted != type)
+        return km_fail(KM_INVALID, "holds a public key of type %s, not %s", type->name, wanted->name);
+    out->type = type;
+    return km_public_key_to_der(key, &out->material);
+}
+
 km_status km_key_file_parse(km_span bytes, const km_key_file_hints *hints, km_key_file *out) {
     if (bytes.len == 0)
         return km_fail(KM_INVALID, "is empty");
+    if (hints->public_only)
+        return parse_public_key(bytes, hints->type, out);
     if (hints->format != KM_KEY_AUTO)
         return parse_key(bytes, *hints, out);
 

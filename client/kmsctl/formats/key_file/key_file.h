@@ -15,12 +15,13 @@ typedef struct {
     const km_key_type *type; // NULL takes a private key of any type.
     km_key_format format;
     const char *passphrase; // May be NULL.
+    bool public_only;       // The file is to hold a public key or a certificate, and no private key.
 } km_key_file_hints;
 
 // Start with {0}.
 typedef struct {
     const km_key_type *type;
-    km_buffer material;  // Bytes, or PKCS#8 DER.
+    km_buffer material;  // Bytes, PKCS#8 DER, or for a public key SubjectPublicKeyInfo DER.
     const char *read_as; // Set where another reading was possible, for the user to see.
     km_buffer notes;     // Lines about what the import does not carry over, or had to assume.
 } km_key_file;

@@ -51,7 +51,7 @@ static km_span take_word(km_span *in) {
 }
 
 // It reads words and not lines, since a shell turns line breaks into spaces.
-static KM_RESULT read_contents(km_span contents, km_pem_block *out) {
+static KM_RESULT read_contents(km_span contents, const char *what, km_pem_block *out) {
     KM_AUTO(km_buffer) digits = {0};
     for (km_span word = take_word(&contents); word.len > 0; word = take_word(&contents)) {
         if (word.data[word.len - 1] != ':') {
@@ -65,22 +65,36 @@ static KM_RESULT read_contents(km_span contents, km_pem_block *out) {
             km_buffer_append(&out->dek_info, value);
     }
     if (km_base64_decode(km_buffer_span(&digits), KM_BASE64, "key", &out->body).code != KM_OK)
-        return km_fail(KM_INVALID, "holds a private key in PEM that is damaged: its lines are not whole base64");
+        return km_fail(KM_INVALID, "holds a %s in PEM that is damaged: its lines are not whole base64", what);
     return KM_SUCCESS;
 }
 
-static bool names_private_key(km_span label) {
+// `rest` is what follows a block's BEGIN line.
+static KM_RESULT read_block(km_span rest, const char *what, km_pem_block *out) {
+    // The next dashes have to be this block's end, and not a later block's beginning.
+    km_span contents;
+    if (!take_until(&rest, DASHES, &contents) || !km_span_starts_with(rest, "END "))
+        return km_fail(KM_INVALID, "ends inside its %s; check that it was copied whole", what);
+    return read_contents(contents, what, out);
+}
+
+static bool take_label(km_span *in, km_span *label) {
+    km_span skipped;
+    return take_until(in, BEGIN, &skipped) && take_until(in, DASHES, label);
+}
+
+static bool ends_with(km_span label, const char *ending) {
     km_span kind;
-    return take_until(&label, "PRIVATE KEY", &kind) && label.len == 0;
+    return take_until(&label, ending, &kind) && label.len == 0;
 }
 
 km_status km_pem_find_private_key(km_span text, km_pem_block *out) {
     KM_AUTO(km_buffer) unescaped = {0};
     unescape(text, &unescaped);
     size_t count = 0;
-    km_span rest = km_buffer_span(&unescaped), skipped, label, found = {0}, contents;
-    while (take_until(&rest, BEGIN, &skipped) && take_until(&rest, DASHES, &label)) {
-        if (!names_private_key(label))
+    km_span rest = km_buffer_span(&unescaped), label, found = {0};
+    while (take_label(&rest, &label)) {
+        if (!ends_with(label, "PRIVATE KEY"))
             continue;
         if (++count > 1)
             return km_fail(KM_INVALID, "holds more than one private key; import them one at a time");
@@ -88,8 +102,25 @@ km_status km_pem_find_private_key(km_span text, km_pem_block *out) {
     }
     if (found.len == 0)
         return km_fail(KM_NOT_FOUND, "holds no private key in PEM");
-    // The next dashes have to be this block's end, and not a later block's beginning.
-    if (!take_until(&found, DASHES, &contents) || !km_span_starts_with(found, "END "))
-        return km_fail(KM_INVALID, "ends inside its private key; check that it was copied whole");
-    return read_contents(contents, out);
+    return read_block(found, "private key", out);
+}
+
+km_status km_pem_find_public_key(km_span text, km_pem_block *out) {
+    KM_AUTO(km_buffer) unescaped = {0};
+    unescape(text, &unescaped);
+    km_span rest = km_buffer_span(&unescaped), label, key = {0}, certificate = {0};
+    while (take_label(&rest, &label)) {
+        if (ends_with(label, "CERTIFICATE") && certificate.len == 0)
+            certificate = rest;
+        if (!ends_with(label, "PUBLIC KEY"))
+            continue;
+        if (key.len > 0)
+            return km_fail(KM_INVALID, "holds more than one public key; import them one at a time");
+        key = rest;
+    }
+    if (key.len > 0)
+        return read_block(key, "public key", out);
+    if (certificate.len > 0)
+        return read_block(certificate, "certificate", out);
+    return km_fail(KM_NOT_FOUND, "holds no public key in PEM");
 }

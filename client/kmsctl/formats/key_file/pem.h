@@ -1,4 +1,4 @@
-// Finding a private key's PEM block in text, whatever editors, mail, YAML, JSON and shells did to its line breaks.
+// Finding a key's PEM block in text, whatever editors, mail, YAML, JSON and shells did to its line breaks.
 #pragma once
 
 #include "common/base/buffer.h"
@@ -11,4 +11,6 @@ typedef struct {
 
 // KM_NOT_FOUND if no such block begins in the text. Other failures are those of km_key_file_parse.
 KM_RESULT km_pem_find_private_key(km_span text, km_pem_block *out);
+// The same for the one public key, or else the first certificate.
+KM_RESULT km_pem_find_public_key(km_span text, km_pem_block *out);
 void km_pem_block_free(km_pem_block *block);

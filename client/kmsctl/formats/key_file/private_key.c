@@ -34,7 +34,7 @@ static const struct {
     {.mark = "CERTIFICATE REQUEST-----", .what = "a certificate request, which has no private key"},
     {.mark = "CERTIFICATE-----", .what = "a certificate, which has no private key"},
     {.mark = "BEGIN PKCS7-----", .what = "PKCS#7 certificates, which have no private key"},
-    {.mark = "PUBLIC KEY-----", .what = "only a public key; an import needs the private key"},
+    {.mark = "PUBLIC KEY-----", .what = "only a public key; import the private key, or give --public"},
     {.mark = "EC PARAMETERS-----", .what = "only EC parameters, and no private key"},
     {.mark = "ssh-rsa AAAA", .what = "an SSH public key; an import needs the private key"},
     {.mark = "ssh-ed25519 AAAA", .what = "an SSH public key; an import needs the private key"},
@@ -136,7 +136,7 @@ static KM_RESULT name_other_der(km_span der) {
         return km_fail(KM_INVALID, "holds a certificate request, which has no private key");
     KM_OPENSSL(EVP_PKEY) public_key = decode(der, EVP_PKEY_PUBLIC_KEY);
     if (public_key)
-        return km_fail(KM_INVALID, "holds only a public key; an import needs the private key");
+        return km_fail(KM_INVALID, "holds only a public key; import the private key, or give --public");
 
     if (!begins_like_key(der))
         return nothing_known();

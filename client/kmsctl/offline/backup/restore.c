@@ -2,9 +2,11 @@
 // and versions that it lacks: its settings, and what it has trimmed, destroyed or revoked since, stand.
 #include "client/kmsctl/offline/backup/backup.h"
 #include "common/crypto/key_type.h"
+#include "common/protocol/feature.h"
 #include "store/cards.h"
 #include "store/documents.h"
 #include "store/namespaces.h"
+#include "store/presence.h"
 #include "store/recovery.h"
 #include "store/revoked_certificates.h"
 #include "store/tokens.h"
@@ -64,6 +66,10 @@ static KM_RESULT write_version(const restorer *run, const Pb__Key *key, km_versi
         KM_TRY(km_keyring_wrap(run->database->keyring, &wrapped, &material, &rewrapped));
         wrapped.wrapped = km_pb_bytes(km_buffer_span(&rewrapped));
     }
+
+    const km_feature_row *feature = km_feature_by_id(km_feature_of_version(&wrapped));
+    if (feature)
+        KM_TRY(km_store_require_upgrade(run->database->store, feature->description));
 
     run->result->versions_written++;
     if (km_key_find_trim(key, version.number))
@@ -144,6 +150,22 @@ static KM_RESULT restore_everything(void *context, const Pb__BackupRecord *recor
     }
 }
 
+// A version that was only a public key gets a new id along with its private key. The private key wins.
+static KM_RESULT merge_same_number(const restorer *run, const Pb__Key *key, km_version_list saved, size_t index,
+                                   const km_key_remains *present, size_t at) {
+    const Pb__WrappedVersion *ours = present->wrapped[at], *theirs = saved.wrapped[index];
+    if (km_span_equal(km_pb_span(ours->version_id), km_pb_span(theirs->version_id)))
+        return KM_SUCCESS;
+    if (!ours->public_only == !theirs->public_only ||
+        strcmp(present->versions[at]->public_key_pem, saved.versions[index]->public_key_pem) != 0)
+        return km_fail(KM_EXISTS, "the database has another version %u of '%s'; restore into an empty database",
+                       ours->number, key->name);
+    if (theirs->public_only)
+        return KM_SUCCESS;
+    KM_TRY(km_store_succeed_version(run->database->store, ours, theirs));
+    return write_version(run, key, saved, index);
+}
+
 // Writes the saved versions that the database lacks. Both lists are oldest first. *newest is the last of all.
 static KM_RESULT merge_versions(const restorer *run, km_version_list saved, const km_key_remains *present,
                                 km_stored_key *merged, const Pb__KeyVersion **newest) {
@@ -154,9 +176,7 @@ static KM_RESULT merge_versions(const restorer *run, km_version_list saved, cons
         while (at < present->version_count && present->versions[at]->number < version->number)
             at++;
         if (at < present->version_count && present->versions[at]->number == version->number) {
-            if (!km_span_equal(km_pb_span(present->wrapped[at]->version_id), km_pb_span(saved.wrapped[i]->version_id)))
-                return km_fail(KM_EXISTS, "the database has another version %u of '%s'; restore into an empty database",
-                               version->number, merged->key->name);
+            KM_TRY(merge_same_number(run, merged->key, saved, i, present, at));
         } else if (version->number >= merged->key->min_available_version) {
             KM_TRY(write_version(run, merged->key, saved, i));
             merged->version_count++;
@@ -205,8 +225,9 @@ static KM_RESULT merge_key(void *context, const Pb__BackupRecord *record, km_sto
         return KM_SUCCESS;
 
     const Pb__KeyVersion *newest;
+    uint64_t written_before = run->result->versions_written;
     KM_TRY(merge_versions(run, all_versions(saved, arena), &present, &merged, &newest));
-    if (present.whole && merged.version_count == present.version_count)
+    if (present.whole && run->result->versions_written == written_before)
         return KM_SUCCESS;
     if (!newest || newest->number < merged.key->latest_version)
         return km_fail(KM_DATA_LOSS, "neither the database nor the backup has version %u of '%s'; use a newer backup",
