@@ -1,5 +1,8 @@
 #include "common/checks/key_check.h"
 
+#include "common/base/limits.h"
+#include "common/base/name.h"
+
 km_status km_label_check(const char *name, const char *value) {
     size_t len = strlen(name);
     if (len == 0 || len > KM_MAX_LABEL_NAME_BYTES ||
@@ -9,4 +12,31 @@ km_status km_label_check(const char *name, const char *value) {
     if (strlen(value) > KM_MAX_LABEL_VALUE_BYTES)
         return km_fail(KM_INVALID, "the value of the label '%s' is over %d bytes", name, KM_MAX_LABEL_VALUE_BYTES);
     return KM_SUCCESS;
+}
+
+km_status km_key_check_size(const km_key_type *type, uint32_t size_bytes) {
+    if (size_bytes == 0)
+        return KM_SUCCESS;
+    if (!type->max_key_bytes)
+        return km_fail(KM_INVALID, "only a key of type hmac takes a size");
+    if (size_bytes < type->key_bytes || size_bytes > type->max_key_bytes)
+        return km_fail(KM_INVALID, "the size of an %s key must be from %zu to %zu bytes", type->name, type->key_bytes,
+                       type->max_key_bytes);
+    return KM_SUCCESS;
+}
+
+km_status km_key_check_derivation(const km_key_type *type, bool derived, bool convergent) {
+    if (derived && !(type->uses & KM_USE_DERIVE))
+        return km_fail(KM_INVALID, "a key of type %s cannot be derived", type->name);
+    if (convergent && !derived)
+        return km_fail(KM_INVALID, "a convergent key must be derived too");
+    return KM_SUCCESS;
+}
+
+km_status km_key_check_backend(const char *backend, const char *group) {
+    if (strcmp(backend, KM_SOFTWARE_BACKEND) == 0)
+        return *group ? km_fail(KM_INVALID, "only a key on a card has a group; name the backend") : KM_SUCCESS;
+    if (strcmp(backend, "pkcs11") != 0 && strcmp(backend, "cryptech") != 0)
+        return km_fail(KM_INVALID, "the backend '%.40s' is not supported; use software, pkcs11 or cryptech", backend);
+    return *group ? km_name_check(km_span_of(group), "group") : KM_SUCCESS;
 }

@@ -12,6 +12,7 @@ extern const km_command km_namespace_commands[];
 extern const km_command km_policy_commands[];
 extern const km_command km_token_commands[];
 extern const km_command km_role_commands[];
+extern const km_command km_apply_commands[];
 extern const km_command km_cluster_commands[];
 extern const km_command km_certificate_commands[];
 extern const km_command km_certificate_offline_commands[];
@@ -41,6 +42,7 @@ const km_command_group km_command_groups[] = {
     {"Access", km_policy_commands},
     {"Access", km_token_commands},
     {"Access", km_role_commands},
+    {"Keys and access as code", km_apply_commands},
     {"The running cluster", km_cluster_commands},
     {"The running cluster", km_certificate_commands},
     {"The running cluster", km_top_commands},

@@ -5,6 +5,7 @@
 
 #include "client/kmsctl/formats/yaml_write.h"
 #include "common/formats/duration.h"
+#include "common/formats/json.h"
 
 #define DURATION_SUFFIX "_seconds"
 
@@ -140,9 +141,73 @@ void km_state_print_field(const void *message, const km_state_field *field, int 
 }
 
 void km_state_print_fields(const void *message, int depth, km_buffer *out) {
+    km_state_fields set;
+    km_state_differing_fields(message, NULL, &set);
+    for (size_t i = 0; i < set.count; i++)
+        km_state_print_field(message, &set.fields[i], depth, out);
+}
+
+static void print_elements_as_json(const void *message, const km_state_field *field, km_buffer *out) {
+    const void *const *elements = *(const void *const **)km_field_value(message, field->proto);
+    for (size_t i = 0; i < *km_field_count(message, field->proto); i++) {
+        const Pb__Key__LabelsEntry *label = field->form == KM_FIELD_LABELS ? elements[i] : NULL;
+        if (label)
+            km_json_put_text(out, label->key, label->value);
+        else if (field->form == KM_FIELD_TEXTS)
+            km_json_put_text(out, NULL, elements[i]);
+        else
+            km_state_print_fields_as_json(elements[i], NULL, out);
+    }
+}
+
+static void print_field_as_json(const void *message, const km_state_field *field, km_buffer *out) {
+    const void *value = km_field_value(message, field->proto);
+    KM_AUTO(km_buffer) duration = {0};
+    switch (field->form) {
+    case KM_FIELD_TEXT:
+        return km_json_put_text(out, field->name, *(const char *const *)value);
+    case KM_FIELD_BOOL:
+        return km_json_put_bool(out, field->name, *(const protobuf_c_boolean *)value);
+    case KM_FIELD_NUMBER:
+        return km_json_put_uint(out, field->name, *(const uint32_t *)value);
+    case KM_FIELD_DURATION:
+        km_duration_print(*(const uint64_t *)value, &duration);
+        return km_json_put_string(out, field->name, km_buffer_span(&duration));
+    case KM_FIELD_LABELS:
+        km_json_begin_object(out, field->name);
+        print_elements_as_json(message, field, out);
+        return km_json_end_object(out);
+    default:
+        km_json_begin_array(out, field->name);
+        print_elements_as_json(message, field, out);
+        return km_json_end_array(out);
+    }
+}
+
+void km_state_print_fields_as_json(const void *message, const char *name, km_buffer *out) {
+    km_state_fields set;
+    km_state_differing_fields(message, NULL, &set);
+    km_json_begin_object(out, name);
+    for (size_t i = 0; i < set.count; i++)
+        print_field_as_json(message, &set.fields[i], out);
+    km_json_end_object(out);
+}
+
+static bool differs(const void *a, const void *b, const km_state_field *field) {
+    if (!a || !b)
+        return km_state_field_is_set(a ? a : b, field);
+    KM_AUTO(km_buffer) first = {0};
+    KM_AUTO(km_buffer) second = {0};
+    km_state_print_field(a, field, 0, &first);
+    km_state_print_field(b, field, 0, &second);
+    return !km_span_equal(km_buffer_span(&first), km_buffer_span(&second));
+}
+
+void km_state_differing_fields(const void *a, const void *b, km_state_fields *out) {
     km_state_fields all;
-    km_state_fields_of(((const ProtobufCMessage *)message)->descriptor, &all);
+    km_state_fields_of(((const ProtobufCMessage *)(a ? a : b))->descriptor, &all);
+    out->count = 0;
     for (size_t i = 0; i < all.count; i++)
-        if (km_state_field_is_set(message, &all.fields[i]))
-            km_state_print_field(message, &all.fields[i], depth, out);
+        if (differs(a, b, &all.fields[i]))
+            out->fields[out->count++] = all.fields[i];
 }

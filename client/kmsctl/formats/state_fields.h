@@ -46,3 +46,7 @@ bool km_state_field_is_set(const void *message, const km_state_field *field);
 void km_state_print_field(const void *message, const km_state_field *field, int depth, km_buffer *out);
 // Appends the fields that are set.
 void km_state_print_fields(const void *message, int depth, km_buffer *out);
+// The same as a JSON object. `name` is as for km_json_begin_object.
+void km_state_print_fields_as_json(const void *message, const char *name, km_buffer *out);
+// The fields in which two messages of one type differ. If either is NULL, the fields that are set in the other.
+void km_state_differing_fields(const void *a, const void *b, km_state_fields *out);

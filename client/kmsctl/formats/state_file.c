@@ -4,6 +4,7 @@
 
 #include "client/kmsctl/formats/state_fields.h"
 #include "client/kmsctl/formats/yaml_write.h"
+#include "common/formats/json.h"
 
 const km_state_kind_info km_state_kinds[KM_STATE_KINDS] = {
     [KM_STATE_ISSUER] = {.noun = "issuer", .section = "issuers", .type = &pb__issuer__descriptor},
@@ -81,32 +82,71 @@ static void print_sections(const km_state_item *items, size_t count, int depth, 
     }
 }
 
-// Where the items of that namespace, which begin at `start`, end.
-static size_t end_of_namespace(const km_state *state, size_t start, const char *namespace) {
+size_t km_state_end_of_namespace(const km_state *state, size_t start, const char *namespace) {
     while (start < state->count && strcmp(state->items[start].namespace, namespace) == 0)
         start++;
     return start;
+}
+
+static bool has_empty_issuers(const km_state *state) {
+    return state->lists_issuers && (state->count == 0 || state->items[0].kind != KM_STATE_ISSUER);
 }
 
 void km_state_print(km_state *state, const char *comment, km_buffer *out) {
     km_state_sort(state);
     km_yaml_put_comment(out, 0, comment);
     km_buffer_printf(out, "version: %d\n", KM_STATE_FILE_VERSION);
-    if (state->lists_issuers && (state->count == 0 || state->items[0].kind != KM_STATE_ISSUER))
+    if (has_empty_issuers(state))
         km_yaml_put_heading(out, 0, km_state_kinds[KM_STATE_ISSUER].section, true);
 
-    size_t start = end_of_namespace(state, 0, "");
+    size_t start = km_state_end_of_namespace(state, 0, "");
     print_sections(state->items, start, 0, out);
     if (state->lists_namespaces || start < state->count)
         km_yaml_put_heading(out, 0, km_state_kinds[KM_STATE_NAMESPACE].section, start == state->count);
 
     while (start < state->count) {
         const km_state_item *first = &state->items[start];
-        size_t end = end_of_namespace(state, start, first->namespace);
+        size_t end = km_state_end_of_namespace(state, start, first->namespace);
         if (first->kind == KM_STATE_NAMESPACE)
             km_yaml_put_comment(out, 1, first->comment);
         km_yaml_put_heading(out, 1, first->namespace, state->items[end - 1].kind == KM_STATE_NAMESPACE);
         print_sections(first, end - start, 2, out);
         start = end;
     }
+}
+
+static void print_sections_as_json(const km_state_item *items, size_t count, km_buffer *out) {
+    for (size_t i = 0; i < count; i++) {
+        const km_state_item *item = &items[i];
+        if (item->kind == KM_STATE_NAMESPACE)
+            continue;
+        if (i == 0 || item->kind != items[i - 1].kind)
+            km_json_begin_object(out, km_state_kinds[item->kind].section);
+        km_state_print_fields_as_json(item->message, item->name, out);
+        if (i + 1 == count || item->kind != items[i + 1].kind)
+            km_json_end_object(out);
+    }
+}
+
+void km_state_print_json(km_state *state, km_buffer *out) {
+    km_state_sort(state);
+    km_json_begin_object(out, NULL);
+    km_json_put_int(out, "version", KM_STATE_FILE_VERSION);
+    if (has_empty_issuers(state))
+        km_json_put_raw(out, "\"issuers\":{}");
+
+    size_t start = km_state_end_of_namespace(state, 0, "");
+    print_sections_as_json(state->items, start, out);
+    if (state->lists_namespaces || start < state->count) {
+        km_json_begin_object(out, km_state_kinds[KM_STATE_NAMESPACE].section);
+        for (size_t end = 0; start < state->count; start = end) {
+            end = km_state_end_of_namespace(state, start, state->items[start].namespace);
+            km_json_begin_object(out, state->items[start].namespace);
+            print_sections_as_json(&state->items[start], end - start, out);
+            km_json_end_object(out);
+        }
+        km_json_end_object(out);
+    }
+    km_json_end_object(out);
+    km_buffer_append_byte(out, '\n');
 }

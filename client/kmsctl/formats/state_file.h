@@ -43,8 +43,12 @@ km_state_item *km_state_add(km_state *state, km_arena *arena, const char *namesp
 void km_state_sort(km_state *state);
 // In a sorted state. NULL if it is not there.
 km_state_item *km_state_find(const km_state *state, km_state_kind kind, const char *namespace, const char *name);
+// In a sorted state: where the items of that namespace, which begin at `start`, end.
+size_t km_state_end_of_namespace(const km_state *state, size_t start, const char *namespace);
 
 // Sorts the state and appends it as YAML, without the fields that are empty, false or 0. `comment` goes at the top,
 // with
 // "# " before each of its lines. It may be NULL.
 void km_state_print(km_state *state, const char *comment, km_buffer *out);
+// The same as one line of JSON, which has no comments.
+void km_state_print_json(km_state *state, km_buffer *out);

@@ -21,7 +21,7 @@ static km_span take_character(km_span *text, uint32_t *code_point) {
     return km_span_of("\xEF\xBF\xBD");
 }
 
-static bool needs_escape(uint32_t code_point) {
+bool km_yaml_needs_escape(uint32_t code_point) {
     return km_is_control_character(code_point) || code_point == 0xFEFF || code_point == 0xFFFE || code_point == 0xFFFF;
 }
 
@@ -51,7 +51,7 @@ void km_yaml_put_text(km_buffer *out, const char *text) {
             km_buffer_printf(out, "\\%c", (char)code_point);
         else if (code_point == '\n')
             km_buffer_append_text(out, "\\n");
-        else if (needs_escape(code_point))
+        else if (km_yaml_needs_escape(code_point))
             km_buffer_printf(out, "\\u%04X", code_point);
         else
             km_buffer_append(out, character);
@@ -100,7 +100,7 @@ void km_yaml_put_comment(km_buffer *out, int depth, const char *text) {
         while (line.len > 0) {
             uint32_t code_point = 0;
             km_span character = take_character(&line, &code_point);
-            km_buffer_append(out, needs_escape(code_point) ? km_span_of("?") : character);
+            km_buffer_append(out, km_yaml_needs_escape(code_point) ? km_span_of("?") : character);
         }
         km_buffer_append_byte(out, '\n');
     }

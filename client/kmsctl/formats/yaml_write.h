@@ -3,6 +3,8 @@
 
 #include "common/base/buffer.h"
 
+// Whether YAML forbids the character, or would not read it as itself.
+bool km_yaml_needs_escape(uint32_t code_point);
 // Two spaces for each level.
 void km_yaml_put_indent(km_buffer *out, int depth);
 // On one line, and in quotes unless every YAML reader takes it for this very text without them.

@@ -1,0 +1,49 @@
+#include "client/kmsctl/apply/session.h"
+
+#include <stdlib.h>
+
+#include "client/kmsctl/cli/backoff.h"
+#include "client/lib/client.h"
+
+km_status km_session_open(km_cli *cli, km_session *out) {
+    Pb__DescribeSelfResponse *self;
+    KM_TRY(km_backoff_call(cli, KM_METHOD_DESCRIBE_SELF, NULL, &self));
+    const Pb__Token *token = self->token;
+    if (!token)
+        return km_fail(KM_INTERNAL, "the coordinator did not describe the token");
+
+    const char *given = km_cli_client_config(cli).namespace_name;
+    given = given ? given : secure_getenv("KEYMILL_NAMESPACE");
+    *out = (km_session){.cli = cli, .namespace_was_given = given && *given, .token_namespace = token->namespace_};
+    out->namespace = out->namespace_was_given ? given : token->namespace_;
+    for (size_t i = 0; i < token->n_policies; i++)
+        if (strcmp(token->policies[i], KM_ADMIN_POLICY) == 0)
+            out->is_cluster_admin = strcmp(token->namespace_, KM_DEFAULT_NAMESPACE) == 0;
+    return KM_SUCCESS;
+}
+
+static KM_RESULT open_other(km_session *session, const char *namespace) {
+    if (session->other && strcmp(session->other_namespace, namespace) == 0)
+        return KM_SUCCESS;
+    km_client_free(&session->other);
+    KM_AUTO(km_secret) token = {0};
+    KM_TRY(km_channel_copy_token(session->cli->client->channel, &token));
+    km_client_config config = km_cli_client_config(session->cli);
+    config.token = (const char *)token.data;
+    config.namespace_name = session->other_namespace = namespace;
+    return km_client_open_with(&config, &session->other);
+}
+
+km_status km_session_call(km_session *session, const char *namespace, km_method_id method, const void *request,
+                          void *response) {
+    // The command's own namespace may be one that is yet to be made.
+    namespace = *namespace ? namespace : session->token_namespace;
+    if (strcmp(namespace, session->namespace) == 0)
+        return km_backoff_call(session->cli, method, request, response);
+    KM_TRY(open_other(session, namespace));
+    return km_backoff_rpc(session->other, method, request, &session->cli->arena, response);
+}
+
+void km_session_free(km_session *session) {
+    km_client_free(&session->other);
+}

@@ -1,0 +1,21 @@
+// Calls in any namespace with the command's one token. A client of libkeymill is tied to a namespace, and a login must
+// happen in the role's namespace, so this opens a second client that takes the token of the first.
+#pragma once
+
+#include "client/kmsctl/cli/command.h"
+
+typedef struct {
+    km_cli *cli;
+    const char *namespace; // The one that the command runs in: --namespace, or else the token's.
+    bool namespace_was_given;
+    bool is_cluster_admin; // Only such a token can act outside its own namespace.
+    const char *token_namespace;
+    km_client *other;
+    const char *other_namespace;
+} km_session;
+
+KM_RESULT km_session_open(km_cli *cli, km_session *out);
+// As km_backoff_call. The namespace "" is for what belongs to the cluster.
+KM_RESULT km_session_call(km_session *session, const char *namespace, km_method_id method, const void *request,
+                          void *response);
+void km_session_free(km_session *session);
