@@ -1,4 +1,4 @@
-"""Convergent keys, and long contexts. tests/slow/test_vault_keys.py compares both with a running Vault."""
+"""Convergent keys, and long contexts. tests/slow/test_vault.py compares both with a running Vault."""
 
 import json
 import os

@@ -1,16 +1,15 @@
 """Versions that are only a public key, and how they get their private key."""
 
 import base64
-import os
 
 import pytest
-from cryptography.hazmat.primitives import hashes, keywrap, serialization
+from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
 from harness import run, unique
 from harness.history import History
-from harness.keys import OAEP, body_of, envelope, import_key, pkcs8
+from harness.keys import OAEP, body_of, envelope, import_key, pkcs8, public_pem, wrap_for_import
 from harness.recovery import empty_database
 from harness.rpc import pb, refused
 from harness.transit import Transit, b64
@@ -28,19 +27,13 @@ def transit(cluster):
     return Transit(cluster.env["VAULT_ADDR"], cluster.token)
 
 
-def public_pem(pair) -> str:
-    return pair.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
-
-
 def import_public(api, pair, key_type: str = "ed25519", **fields) -> str:
     versions = [{"public_key_pem": public_pem(pair)}]
     return api.ImportKey(key=unique(), type=key_type, versions=versions, **fields).key.name
 
 
 def wrapped(api, pair) -> bytes:
-    one_time = os.urandom(32)
-    return (serialization.load_pem_public_key(api.GetImportKey().pem.encode()).encrypt(one_time, OAEP) +
-            keywrap.aes_key_wrap_with_padding(one_time, pkcs8(pair)))
+    return wrap_for_import(api.GetImportKey().pem, pkcs8(pair))
 
 
 def public_only(key) -> list[bool]:

@@ -25,12 +25,21 @@ def pkcs8(private_key) -> bytes:
                                      serialization.NoEncryption())
 
 
+def public_pem(private_key) -> str:
+    return private_key.public_key().public_bytes(serialization.Encoding.PEM,
+                                                 serialization.PublicFormat.SubjectPublicKeyInfo).decode()
+
+
 def new_key(api: Client, key_type: str, **fields) -> str:
     return api.CreateKey(key=unique(), type=key_type, **fields).key.name
 
 
-def import_key(api: Client, key_type: str, material: bytes, **fields) -> str:
-    import_public_key = serialization.load_pem_public_key(api.GetImportKey().pem.encode())
+def wrap_for_import(import_key_pem: str, material: bytes) -> bytes:
+    import_public_key = serialization.load_pem_public_key(import_key_pem.encode())
     one_time = os.urandom(32)
-    wrapped = import_public_key.encrypt(one_time, OAEP) + keywrap.aes_key_wrap_with_padding(one_time, material)
+    return import_public_key.encrypt(one_time, OAEP) + keywrap.aes_key_wrap_with_padding(one_time, material)
+
+
+def import_key(api: Client, key_type: str, material: bytes, **fields) -> str:
+    wrapped = wrap_for_import(api.GetImportKey().pem, material)
     return api.ImportKey(key=unique(), type=key_type, versions=[{"wrapped_key": wrapped}], **fields).key.name

@@ -4,8 +4,10 @@ import json
 import os
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from harness import Process, clean_env, free_port, unique
+from harness.keys import pkcs8, public_pem, wrap_for_import
 from harness.transit import Transit, b64, unb64
 
 TEXT = b"made before the move"
@@ -13,7 +15,7 @@ CONTEXT = {"context": b64(b"tenant")}
 MOVABLE = {"exportable": True, "allow_plaintext_backup": True}
 KINDS = [("aes128-gcm96", {}), ("aes256-gcm96", {"derived": True}), ("chacha20-poly1305", {}), ("rsa-2048", {}),
          ("ecdsa-p256", {}), ("ecdsa-p384", {}), ("ecdsa-p521", {}), ("ed25519", {}), ("ed25519", {"derived": True}),
-         ("hmac", {"key_size": 48})]
+         ("hmac", {"key_size": 48}), ("aes128-gcm96", {"derived": True, "convergent_encryption": True})]
 
 
 def answers(transit):
@@ -174,11 +176,64 @@ def test_every_type_moves_in_all_three_ways(cluster, vault, keymill, key_type, o
     assert keymill.get(f"export/{kind}/{name}") == vault.get(f"export/{kind}/{name}")
 
 
+@pytest.mark.parametrize("key_type", ["aes128-gcm96", "aes256-gcm96", "chacha20-poly1305"])
+def test_a_convergent_key_gives_the_same_ciphertexts_on_both_sides(cluster, vault, keymill, key_type):
+    name = vault.new_key(key_type, 2, derived=True, convergent_encryption=True, **MOVABLE)
+    assert migrate(cluster, vault, name)[name]["result"] == "moved"
+    items = [{"plaintext": b64(os.urandom(size)), "context": b64(os.urandom(context)), "key_version": 1,
+              "associated_data": b64(os.urandom(size % 2))}
+             for size in (0, 1, 5000) for context in (1, 64, 65, 1024, 1025, 65536)]
+    made = vault.post(f"encrypt/{name}", batch_input=items)
+    assert keymill.post(f"encrypt/{name}", batch_input=items) == made
+
+    old = {"ciphertext": made["batch_results"][-1]["ciphertext"], "context": items[-1]["context"]}
+    assert keymill.post(f"rewrap/{name}", **old) == vault.post(f"rewrap/{name}", **old)
+    data_key = keymill.post(f"datakey/plaintext/{name}", **CONTEXT)
+    assert vault.encrypt(name, unb64(data_key["plaintext"]), **CONTEXT) == data_key["ciphertext"]
+
+
+def test_signatures_with_the_hash_none_or_a_long_context_are_the_same(cluster, vault, keymill):
+    raw = {"hash_algorithm": "none", "prehashed": True, "signature_algorithm": "pkcs1v15", "input": b64(os.urandom(36))}
+    long = {"input": b64(TEXT), "context": b64(os.urandom(65536))}
+    for key_type, derived, fields in (("rsa-2048", False, raw), ("ed25519", True, long), ("ecdsa-p521", False, raw)):
+        name = vault.new_key(key_type, derived=derived, **MOVABLE)
+        migrate(cluster, vault, name)
+        theirs, ours = (server.post(f"sign/{name}", **fields) for server in (vault, keymill))
+        assert theirs == ours or key_type == "ecdsa-p521"
+        assert vault.post(f"verify/{name}", signature=ours["signature"], **fields)["valid"]
+        assert keymill.post(f"verify/{name}", signature=theirs["signature"], **fields)["valid"]
+
+
+def import_private_key(server, name, pair, **fields):
+    wrapped = wrap_for_import(server.get("wrapping_key")["public_key"], pkcs8(pair))
+    server.post(f"keys/{name}/import_version", ciphertext=b64(wrapped), **fields)
+
+
+@pytest.mark.parametrize("key_type, make", [("rsa-2048", lambda: rsa.generate_private_key(65537, 2048)),
+                                            ("ecdsa-p256", lambda: ec.generate_private_key(ec.SECP256R1())),
+                                            ("ed25519", ed25519.Ed25519PrivateKey.generate)])
+@pytest.mark.parametrize("flags", [MOVABLE, {"exportable": True}], ids=["backup", "export"])
+def test_versions_that_are_only_a_public_key_move_in(cluster, vault, keymill, key_type, make, flags):
+    name, pairs = unique(), [make() for _ in range(3)]
+    vault.post(f"keys/{name}/import", type=key_type, public_key=public_pem(pairs[0]), **flags)
+    assert migrate(cluster, vault, name)[name]["result"] == "moved"
+    import_private_key(vault, name, pairs[1])
+    vault.post(f"keys/{name}/import_version", public_key=public_pem(pairs[2]))
+    assert migrate(cluster, vault, name)[name]["result"] == "updated"
+    assert_arrived(vault, keymill, name, [])
+    for kind in ("signing-key", "hmac-key"):
+        assert keymill.get(f"export/{kind}/{name}") == vault.get(f"export/{kind}/{name}")
+
+    import_private_key(vault, name, pairs[2])
+    assert "Vault has the private key of version 3" in migrate(cluster, vault, name, status=1)[name]["detail"]
+    import_private_key(keymill, name, pairs[2])
+    assert migrate(cluster, vault, name)[name]["result"] == "already there"
+
+
 def test_a_whole_mount(cluster, vault, keymill, tmp_path):
     mount, names = unique("team/mount"), {}
     vault.post(f"/sys/mounts/{mount}", type="transit")
-    for label, fields in {"trimmed": MOVABLE, "hidden": {"exportable": True}, "locked": {}, "taken": MOVABLE,
-                          "convergent": {**MOVABLE, "derived": True, "convergent_encryption": True}}.items():
+    for label, fields in {"trimmed": MOVABLE, "hidden": {"exportable": True}, "locked": {}, "taken": MOVABLE}.items():
         names[label] = unique(label)
         vault.post(f"/{mount}/keys/{names[label]}", **fields)
     for label in ("trimmed", "hidden"):
@@ -193,7 +248,7 @@ def test_a_whole_mount(cluster, vault, keymill, tmp_path):
     def results(*args):
         report = migrate(cluster, vault.with_token("unused"), "--mount", f"{mount}/", "--vault-token-file", token_file,
                          *args, status=1)
-        for label, words in (("locked", "not exportable"), ("taken", "another key"), ("convergent", "convergent")):
+        for label, words in (("locked", "not exportable"), ("taken", "another key")):
             assert report[names[label]]["result"] == "failed" and words in report[names[label]]["detail"]
         return [report[names[label]] for label in ("trimmed", "hidden")]
 

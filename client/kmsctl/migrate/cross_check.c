@@ -47,6 +47,7 @@ static KM_RESULT made_by_vault(const probe *p, const char *route, const char *in
     return km_envelope_from_text(km_json_string(km_json_get(data, output_name)), KM_BASE64, output_name, envelope);
 }
 
+// Keymill decrypts with a convergent key only what it would have encrypted to the same bytes.
 static KM_RESULT check_encryption(const probe *p) {
     KM_AUTO(km_buffer) ciphertext = {0};
     KM_TRY(made_by_vault(p, "encrypt", "plaintext", "ciphertext", &ciphertext));
@@ -84,14 +85,49 @@ static KM_RESULT check_hmac(const probe *p) {
     return reply.valid ? KM_SUCCESS : mismatch(p, "Vault's HMAC does not verify");
 }
 
-km_status km_cross_check(km_client *client, const km_source_key *key, uint32_t first, uint32_t last,
-                         uint32_t *checked) {
+// A copy that lacks a private key which Vault has must not pass for a whole one.
+static KM_RESULT check_public_key(const probe *p, const char *pem) {
+    const km_source_key *key = p->key;
+    const char *number = km_arena_printf(key->arena, "%u", p->version);
+    Pb__ImportedVersion theirs = PB__IMPORTED_VERSION__INIT;
+    KM_TRY(km_vault_key_take_public(key->type, km_json_get(km_json_get(key->description, "keys"), number), key->arena,
+                                    &theirs));
+    if (strcmp(theirs.public_key_pem, pem) != 0)
+        return mismatch(p, "the public keys are not the same");
+
+    const km_json *data = NULL;
+    KM_TRY(km_source_key_check_exportable(key));
+    KM_TRY(km_vault_get(key->vault, km_arena_printf(key->arena, "export/signing-key/%s/%s", key->name, number),
+                        key->arena, &data));
+    if (km_json_string(km_json_get(km_json_get(data, "keys"), number)).len > 0)
+        return km_fail(
+            KM_PRECONDITION,
+            "Vault has the private key of version %u, and Keymill only its public key; export it from Vault, "
+            "and add it with 'kmsctl key import-version --key-version %u'",
+            p->version, p->version);
+    return KM_SUCCESS;
+}
+
+static KM_RESULT check_private_key(const probe *p) {
+    if (p->key->type->uses & KM_USE_ENCRYPT)
+        KM_TRY(check_encryption(p));
+    return p->key->type->uses & KM_USE_SIGN ? check_signing(p) : KM_SUCCESS;
+}
+
+// NULL unless Keymill has only the public key of that version.
+static const char *lone_public_key(const Pb__Key *copy, uint32_t number) {
+    for (size_t i = 0; copy && i < copy->n_versions; i++)
+        if (copy->versions[i]->number == number && copy->versions[i]->public_only)
+            return copy->versions[i]->public_key_pem;
+    return NULL;
+}
+
+km_status km_cross_check(km_client *client, const km_source_key *key, const Pb__Key *copy, uint32_t first,
+                         uint32_t last, uint32_t *checked) {
     *checked = 0;
     for (probe p = {.client = client, .key = key, .version = first}; p.version <= last; p.version++) {
-        if (key->type->uses & KM_USE_ENCRYPT)
-            KM_TRY(check_encryption(&p));
-        if (key->type->uses & KM_USE_SIGN)
-            KM_TRY(check_signing(&p));
+        const char *pem = lone_public_key(copy, p.version);
+        KM_TRY(pem ? check_public_key(&p, pem) : check_private_key(&p));
         KM_TRY(check_hmac(&p));
         ++*checked;
     }

@@ -7,4 +7,6 @@
 
 // Tries every use of the versions from `first` to `last`, and stops at one that differs, with KM_DATA_LOSS. Both sides
 // must still allow their use. *checked counts the versions that passed.
-KM_RESULT km_cross_check(km_client *client, const km_source_key *key, uint32_t first, uint32_t last, uint32_t *checked);
+// `copy` is Keymill's description of the key, and may be NULL for a symmetric one.
+KM_RESULT km_cross_check(km_client *client, const km_source_key *key, const Pb__Key *copy, uint32_t first,
+                         uint32_t last, uint32_t *checked);

@@ -57,9 +57,12 @@ static uint32_t first_checkable_version(const km_source_key *source) {
 
 static KM_RESULT check_copied(const key_move *run, uint32_t first) {
     uint32_t checked = 0;
-    km_status status =
-        km_cross_check(run->migration->cli->client, &run->source, KM_MAX(first, first_checkable_version(&run->source)),
-                       run->source.latest_version, &checked);
+    const Pb__Key *copy = NULL;
+    km_status status = run->source.type->is_asymmetric ? find_existing(run, &copy) : KM_SUCCESS;
+    if (status.code == KM_OK)
+        status =
+            km_cross_check(run->migration->cli->client, &run->source, copy,
+                           KM_MAX(first, first_checkable_version(&run->source)), run->source.latest_version, &checked);
     run->report->checked_versions += checked;
     if (status.code != KM_OK)
         return km_fail(status.code, "it was copied, but its check failed: %.200s", status.message);
@@ -98,7 +101,8 @@ static uint32_t first_missing_version(const Pb__Key *key, uint32_t from) {
 // Tries every version that both sides have and still use. There may be none.
 static KM_RESULT compare_versions(const key_move *run, const Pb__Key *existing) {
     const km_source_key *source = &run->source;
-    if (strcmp(existing->type, source->type->name) != 0 || !existing->derived != !source->derived)
+    if (strcmp(existing->type, source->type->name) != 0 || !existing->derived != !source->derived ||
+        !existing->convergent != !source->convergent)
         return conflict(run, "another key has this name in Keymill");
     uint32_t first = KM_MAX(first_checkable_version(source), existing->min_decryption_version);
     if (source->type->uses & KM_USE_SIGN)
@@ -107,7 +111,8 @@ static KM_RESULT compare_versions(const key_move *run, const Pb__Key *existing) 
     uint32_t missing = first_missing_version(existing, first);
 
     uint32_t *checked = &run->report->checked_versions;
-    km_status status = km_cross_check(run->migration->cli->client, source, first, KM_MIN(last, missing - 1), checked);
+    km_status status =
+        km_cross_check(run->migration->cli->client, source, existing, first, KM_MIN(last, missing - 1), checked);
     if (status.code == KM_DATA_LOSS && *checked > 0)
         return histories_differ(run, first + *checked);
     if (status.code == KM_DATA_LOSS)

@@ -22,8 +22,9 @@ km_status km_source_key_read(km_vault *vault, const char *name, const char *keym
     km_span type = km_json_string(km_json_get(key.description, "type"));
     if (km_key_type_find(type, &key.type).code != KM_OK)
         return km_fail(KM_UNSUPPORTED, "Keymill does not support the key type '%.*s'", KM_SHOW(type));
-    if (is_set(&key, "convergent_encryption"))
-        return km_fail(KM_UNSUPPORTED, "Keymill does not support convergent encryption, which this key uses");
+    key.convergent = is_set(&key, "convergent_encryption");
+    if (key.convergent)
+        KM_TRY(km_vault_check_convergent_scheme(km_json_get(key.description, "convergent_encryption_version")));
     key.derived = is_set(&key, "derived");
     if (key.derived && !km_span_is(km_json_string(km_json_get(key.description, "kdf")), "hkdf_sha256"))
         return km_fail(KM_UNSUPPORTED, "Keymill does not support this key's derivation, which is older than HKDF");
@@ -103,6 +104,7 @@ static Pb__ImportKeyRequest *request_from_description(const km_source_key *key) 
     request->key = key->keymill_name;
     request->type = key->type->name;
     request->derived = key->derived;
+    request->convergent = key->convergent;
     request->exportable = true;
     request->deletion_allowed = is_set(key, "deletion_allowed");
     request->migrated = !is_set(key, "imported_key");
@@ -133,10 +135,16 @@ static KM_RESULT take_export(const km_source_key *key, EVP_PKEY *import_key, Pb_
         request->versions[i] = version;
         version->number = km_source_key_first_version(key) + i;
         const char *number = km_arena_printf(key->arena, "%u", version->number);
-        version->create_time = create_time_of(km_json_get(km_json_get(key->description, "keys"), number));
+        const km_json *described = km_json_get(km_json_get(key->description, "keys"), number);
+        version->create_time = create_time_of(described);
+
+        // Vault exports "" for a version that is only a public key.
+        const km_json *text = km_json_get(materials, number);
         KM_AUTO(km_buffer) material = {0};
-        KM_TRY(
-            key->type->family->read_vault_export(key->type, km_json_string(km_json_get(materials, number)), &material));
+        if (key->type->is_asymmetric && km_json_is(text, KM_JSON_STRING) && text->text.len == 0)
+            KM_TRY(km_vault_key_take_public(key->type, described, key->arena, version));
+        else
+            KM_TRY(key->type->family->read_vault_export(key->type, km_json_string(text), &material));
         KM_TRY(km_vault_key_wrap(&exported, km_buffer_span(&material), km_json_string(km_json_get(hmac_keys, number)),
                                  key->arena, version));
     }

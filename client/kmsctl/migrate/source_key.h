@@ -12,7 +12,7 @@ typedef struct {
     const km_key_type *type;
     uint32_t latest_version, min_decryption_version, min_encryption_version, min_available_version;
     uint32_t rotation_period_seconds;
-    bool derived;
+    bool derived, convergent;
     bool has_backup; // Otherwise it leaves through export/, which hides the versions that no longer decrypt.
 } km_source_key;
 
