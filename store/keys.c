@@ -3,6 +3,7 @@
 
 #include "common/base/name.h"
 #include "store/namespaces.h"
+#include "store/published_keys.h"
 #include "store/row_mac.h"
 #include "store/trims.h"
 
@@ -49,7 +50,9 @@ static KM_RESULT decode_key(km_store *store, const km_rows *rows, size_t row, co
         .promote_time = km_rows_number(rows, row, PROMOTE_TIME),
         .was_disabled = km_rows_number(rows, row, WAS_DISABLED),
     };
-    return km_rows_message(rows, row, RECORD, &pb__key__descriptor, arena, &out->key);
+    KM_TRY(km_rows_message(rows, row, RECORD, &pb__key__descriptor, arena, &out->key));
+    out->key->promote_time = out->promote_time;
+    return KM_SUCCESS;
 }
 
 // Leaves out->key NULL if there is none.
@@ -170,6 +173,7 @@ static int64_t due_time(const km_stored_key *stored) {
 km_status km_store_put_key(km_store *store, const km_stored_key *stored) {
     Pb__Key key = *stored->key;
     key.n_versions = 0;
+    key.promote_time = 0; // It has a column, which is all that release 1.0.0 keeps up to date.
     KM_AUTO(km_buffer) record = {0};
     km_pack(&key, &record);
 
@@ -190,5 +194,7 @@ km_status km_store_put_key(km_store *store, const km_stored_key *stored) {
     if (status.code == KM_EXISTS)
         return name_taken(key.name);
     KM_TRY(status);
+    if (key.published)
+        KM_TRY(km_store_add_published_key(store, key.id));
     return km_store_note_change(store, KM_CHANGED_KEY, stored->namespace, key.name);
 }

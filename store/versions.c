@@ -1,4 +1,5 @@
 // The rows of the table "key_versions".
+#include "store/certificate_chains.h"
 #include "store/maintenance.h"
 #include "store/version_row.h"
 
@@ -113,6 +114,7 @@ km_status km_store_read_latest_encryptions(km_store *store, const Pb__Key *key, 
 km_status km_version_rows_destroy(km_store *store, const Pb__Key *key, const char *statement, const km_value *values) {
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(store, statement, values, &rows));
+    KM_TRY(km_store_remove_unused_chains(store, key->id));
     if (strcmp(key->backend, KM_SOFTWARE_BACKEND) == 0)
         return KM_SUCCESS;
     for (size_t row = 0; row < rows.count; row++) {

@@ -79,6 +79,15 @@ static void print_public_only_versions(km_table *table, const Pb__Key *key) {
         km_table_row(table, "public-only versions", km_buffer_text(&numbers));
 }
 
+static const char *versions_with_chains(km_cli *cli, const Pb__Key *key) {
+    const char **numbers = KM_ARENA_NEW(&cli->arena, const char *, key->n_versions);
+    size_t count = 0;
+    for (size_t i = 0; i < key->n_versions; i++)
+        if (key->versions[i]->certificate_chain_pem[0])
+            numbers[count++] = km_cli_number(cli, key->versions[i]->number);
+    return km_cli_join(cli, numbers, count);
+}
+
 static void print_settings(km_cli *cli, const Pb__Key *key) {
     KM_AUTO(km_table) table = {0};
     km_table_row(&table, "name", key->name);
@@ -100,9 +109,17 @@ static void print_settings(km_cli *cli, const Pb__Key *key) {
     km_table_row(&table, "rotation allowed", km_cli_yes_no(key->rotation_allowed));
     km_table_row(&table, "rotation period", km_cli_duration(cli, key->rotation_period_seconds));
     km_table_row(&table, "deletion allowed", km_cli_yes_no(key->deletion_allowed));
+    km_table_row(&table, "published", km_cli_yes_no(key->published));
     km_table_row(&table, "primary version", km_cli_number(cli, key->primary_version));
+    if (key->promote_time)
+        km_table_row(&table, "announced version",
+                     km_arena_printf(&cli->arena, "%u, primary at %s", key->latest_version,
+                                     km_cli_time(cli, key->promote_time)));
     km_table_row(&table, "min decryption version", km_cli_number(cli, key->min_decryption_version));
     km_table_row(&table, "min encryption version", km_cli_number(cli, key->min_encryption_version));
+    const char *certified = versions_with_chains(cli, key);
+    if (*certified)
+        km_table_row(&table, "certified versions", certified);
     km_table_row(&table, "labels", labels_text(cli, key));
     km_table_print(&table);
 }
@@ -176,12 +193,27 @@ static KM_RESULT list(km_cli *cli) {
     return km_listing_print(cli, &listing, &request);
 }
 
+static const km_option rotate_options[] = {
+    {"announce", KM_OPTION_DURATION, "TIME",
+     .help = "List the new version at once, but make it primary only after this long."},
+    {0},
+};
+
 static KM_RESULT rotate(km_cli *cli) {
     Pb__RotateKeyRequest request = PB__ROTATE_KEY_REQUEST__INIT;
     request.key = km_cli_operand(cli, 0);
+    request.announce_seconds = km_cli_seconds(cli, "announce");
     Pb__RotateKeyResponse *response;
     KM_TRY(km_cli_change_key(cli, KM_METHOD_ROTATE_KEY, &request, &request.omit_versions, &response));
-    km_cli_done(cli, response, "'%s' is now at version %u.", request.key, response->key->primary_version);
+
+    const Pb__Key *key = response->key;
+    if (key->promote_time)
+        km_cli_done(cli, response, "Version %u of '%s' is announced, and becomes primary at %s.", key->latest_version,
+                    request.key, km_cli_time(cli, key->promote_time));
+    else
+        km_cli_done(cli, response, "'%s' is now at version %u.", request.key, key->primary_version);
+    if (key->published && !key->promote_time)
+        km_cli_say("Verifiers refuse its signatures until they fetch the JWKS again. --announce avoids that.");
     return KM_SUCCESS;
 }
 
@@ -215,6 +247,7 @@ static const km_option update_options[] = {
      .max = UINT32_MAX},
     {"rotation-period", KM_OPTION_DURATION, "TIME", .help = "Rotate this often. 0 turns it off."},
     {"deletion-allowed", KM_OPTION_SWITCH, .help = "Allow 'key delete'; --no-deletion-allowed forbids it."},
+    {"publish", KM_OPTION_SWITCH, .help = "Serve its JWKS to anyone at /jwks/NAMESPACE/NAME; --no-publish ends that."},
     {0},
 };
 
@@ -225,6 +258,7 @@ static KM_RESULT update(km_cli *cli) {
     request.min_encryption_version = (uint32_t)km_options_number(options, "min-encryption-version");
     request.rotation_period_seconds = km_cli_seconds(cli, "rotation-period");
     request.deletion_allowed = km_options_switch(options, "deletion-allowed");
+    request.published = km_options_switch(options, "publish");
 
     if (km_options_given(options, "min-decryption-version"))
         request.min_decryption_version_change_case =
@@ -236,6 +270,8 @@ static KM_RESULT update(km_cli *cli) {
         request.rotation_period_change_case = PB__UPDATE_KEY_REQUEST__ROTATION_PERIOD_CHANGE_ROTATION_PERIOD_SECONDS;
     if (km_options_given(options, "deletion-allowed"))
         request.deletion_allowed_change_case = PB__UPDATE_KEY_REQUEST__DELETION_ALLOWED_CHANGE_DELETION_ALLOWED;
+    if (km_options_given(options, "publish"))
+        request.published_change_case = PB__UPDATE_KEY_REQUEST__PUBLISHED_CHANGE_PUBLISHED;
 
     if (protobuf_c_message_get_packed_size(&request.base) == 0)
         return km_cli_misuse(cli, "say what to change; 'kmsctl key update --help' lists the settings");
@@ -359,6 +395,7 @@ const km_command km_key_commands[] = {
      .max_operands = 1,
      .example = "kmsctl key rotate orders",
      .traits = KM_CLI_RPC,
+     .options = rotate_options,
      .run = rotate},
     {.name = "key disable",
      .summary = "Stop all use of a key until it is enabled.",

@@ -69,8 +69,8 @@ static void start_task(km_handler_context *context, const km_worker_task *task, 
         km_pack(task->version, &self->encoded_version);
     self->version.record = km_buffer_span(&self->encoded_version);
 
-    // A worker runs every task but an export off its serving thread.
-    bool quick = task->operation == PB__TASK__TASK_EXPORT;
+    // A worker runs every task but an export or an operation off its serving thread.
+    bool quick = task->operation == PB__TASK__TASK_EXPORT || km_operation_by_id(task->operation);
     self->job = (km_job){.finished = task_finished,
                          .request = km_buffer_span(&self->encoded_request),
                          .version = task->version ? &self->version : NULL,

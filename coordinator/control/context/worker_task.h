@@ -8,7 +8,7 @@
 enum { KM_MAX_TASKS_AT_ONCE = 8 };
 
 typedef struct {
-    uint32_t operation; // A keymill.link.v1.Task.
+    uint32_t operation; // A keymill.link.v1.Task, or an operation with a key pair such as KM_METHOD_SIGN.
     const char *backend, *group;
     const char *key_type;  // It goes to a worker that has announced the operation for this type. NULL if it needs none.
     km_feature feature;    // That of a version that the task makes. That of `version` counts by itself.

@@ -2,6 +2,7 @@
 #include "coordinator/control/context/paging.h"
 #include "coordinator/control/keys/handlers.h"
 #include "coordinator/control/keys/key_settings.h"
+#include "store/certificate_chains.h"
 #include "store/keys.h"
 #include "store/namespaces.h"
 
@@ -11,6 +12,7 @@ km_status km_handle_describe_key(km_handler_context *context, const Pb__Describe
                                  Pb__DescribeKeyResponse *response) {
     km_stored_key stored;
     KM_TRY(km_store_read_key(context->store, context->namespace, request->key, context->arena, &stored));
+    KM_TRY(km_store_load_certificate_chains(context->store, stored.key, NULL, context->arena));
     response->key = stored.key;
     return KM_SUCCESS;
 }

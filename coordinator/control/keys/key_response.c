@@ -1,6 +1,7 @@
 #include "coordinator/control/keys/key_response.h"
 
 #include "coordinator/control/context/commit.h"
+#include "store/certificate_chains.h"
 #include "store/keys.h"
 
 static const ProtobufCFieldDescriptor *omit_versions_field(const km_method *method) {
@@ -52,7 +53,7 @@ static KM_RESULT list_versions(km_handler_context *context, const Pb__Key *befor
         if (version->number >= key->min_available_version && version->number <= key->latest_version)
             key->versions[key->n_versions++] = version;
     }
-    return KM_SUCCESS;
+    return km_store_load_certificate_chains(context->store, key, NULL, context->arena);
 }
 
 km_status km_run_key_change(km_handler_context *context, const void *request, void *response) {

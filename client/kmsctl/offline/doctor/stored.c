@@ -5,6 +5,7 @@
 #include "client/kmsctl/offline/backup/backup.h"
 #include "client/kmsctl/offline/doctor/doctor.h"
 #include "store/audit.h"
+#include "store/certificate_chains.h"
 #include "store/documents.h"
 #include "store/maintenance.h"
 #include "store/namespaces.h"
@@ -78,6 +79,8 @@ static KM_RESULT check_key(void *context, const char *id, const char *namespace,
     km_status status = km_store_read_key_by_id(keys->doctor->offline->store, id, &arena, &stored);
     if (status.code == KM_OK)
         status = km_check_versions_unwrap(keys->doctor->offline->keyring, &stored);
+    if (status.code == KM_OK)
+        status = km_store_load_certificate_chains(keys->doctor->offline->store, stored.key, &stored.trimmed, &arena);
     if (status.code == KM_DATA_LOSS) {
         km_doctor_report(keys->doctor, KM_FINDING_PROBLEM, "namespace %s: %s", namespace, status.message);
         return KM_SUCCESS;
