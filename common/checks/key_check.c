@@ -25,18 +25,23 @@ km_status km_key_check_size(const km_key_type *type, uint32_t size_bytes) {
     return KM_SUCCESS;
 }
 
-km_status km_key_check_derivation(const km_key_type *type, bool derived, bool convergent) {
-    if (derived && !(type->uses & KM_USE_DERIVE))
-        return km_fail(KM_INVALID, "a key of type %s cannot be derived", type->name);
-    if (convergent && !derived)
-        return km_fail(KM_INVALID, "a convergent key must be derived too");
-    return KM_SUCCESS;
-}
-
-km_status km_key_check_backend(const char *backend, const char *group) {
+km_status km_key_check_backend(const char *backend, const char *group, bool convergent) {
     if (strcmp(backend, KM_SOFTWARE_BACKEND) == 0)
         return *group ? km_fail(KM_INVALID, "only a key on a card has a group; name the backend") : KM_SUCCESS;
     if (strcmp(backend, "pkcs11") != 0 && strcmp(backend, "cryptech") != 0)
         return km_fail(KM_INVALID, "the backend '%.40s' is not supported; use software, pkcs11 or cryptech", backend);
+    if (convergent)
+        return km_fail(KM_UNSUPPORTED, "the %s backend does not support convergent encryption", backend);
     return *group ? km_name_check(km_span_of(group), "group") : KM_SUCCESS;
+}
+
+km_status km_key_check_public_signer(const Pb__Key *key, const char *purpose, const km_key_type **type) {
+    KM_TRY(km_key_type_find(km_span_of(key->type), type));
+    if (!((*type)->uses & KM_USE_SIGN))
+        return km_fail(KM_INVALID, "the key '%s' is of type %s, which does not sign, so it cannot %s", key->name,
+                       key->type, purpose);
+    if (key->derived)
+        return km_fail(KM_INVALID, "the key '%s' is derived and has a public key for each context, so it cannot %s",
+                       key->name, purpose);
+    return KM_SUCCESS;
 }

@@ -10,10 +10,10 @@ static KM_RESULT check_key(Pb__Key *key) {
     const km_key_type *type = NULL;
     KM_TRY(km_key_type_find(km_span_of(key->type), &type));
     KM_TRY(km_key_check_size(type, key->size_bytes));
-    KM_TRY(km_key_check_derivation(type, key->derived, key->convergent));
-    KM_TRY(km_key_check_backend(key->backend, key->group));
-    if (key->published && !type->is_asymmetric)
-        return km_fail(KM_INVALID, "a key of type %s has no public key to publish", type->name);
+    KM_TRY(km_key_type_check_derivation(type, key->derived, key->convergent));
+    KM_TRY(km_key_check_backend(key->backend, key->group, key->convergent));
+    if (key->published)
+        KM_TRY(km_key_check_public_signer(key, "be published", &type));
 
     if (key->n_labels > KM_MAX_LABELS)
         return km_fail(KM_INVALID, "a key has at most %d labels", KM_MAX_LABELS);

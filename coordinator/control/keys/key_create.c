@@ -1,6 +1,5 @@
 // CreateKey and RotateKey.
 #include "common/base/clock.h"
-#include "common/base/name.h"
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/keys/handlers.h"
 #include "coordinator/control/keys/key_settings.h"
@@ -28,17 +27,13 @@ static KM_RESULT find_sole_group(km_handler_context *context, const char *backen
 }
 
 static KM_RESULT choose_backend(km_handler_context *context, const Pb__CreateKeyRequest *request, Pb__Key *key) {
-    if (!request->backend[0] || strcmp(request->backend, KM_SOFTWARE_BACKEND) == 0) {
-        if (request->group[0] || request->adopt_object[0])
-            return km_fail(KM_INVALID, "only a key on a card has a group, or adopts an object; name the backend");
+    const char *backend = request->backend[0] ? request->backend : KM_SOFTWARE_BACKEND;
+    KM_TRY(km_key_check_backend(backend, request->group, key->convergent));
+    if (strcmp(backend, KM_SOFTWARE_BACKEND) == 0) {
+        if (request->adopt_object[0])
+            return km_fail(KM_INVALID, "only a key on a card adopts an object; name the backend");
         return KM_SUCCESS;
     }
-    if (strcmp(request->backend, "pkcs11") != 0 && strcmp(request->backend, "cryptech") != 0)
-        return km_fail(KM_INVALID, "the backend '%.40s' is not supported; use software, pkcs11 or cryptech",
-                       request->backend);
-
-    if (key->convergent)
-        return km_fail(KM_UNSUPPORTED, "the %s backend does not support convergent encryption", request->backend);
 
     // Adopting gives the use of a key that someone else made, as an import does.
     if (request->adopt_object[0] && !km_context_allows(context, KM_METHOD_IMPORT_KEY, key->name))
@@ -50,25 +45,13 @@ static KM_RESULT choose_backend(km_handler_context *context, const Pb__CreateKey
     key->backend = request->backend;
     key->group = request->group;
     key->imported = request->adopt_object[0] != '\0';
-    if (key->group[0])
-        return km_name_check(km_span_of(key->group), "group");
-    return find_sole_group(context, key->backend, &key->group);
-}
-
-static KM_RESULT check_size(const Pb__Key *key, uint32_t size_bytes) {
-    const km_key_type *type = NULL;
-    KM_TRY(km_key_type_find(km_span_of(key->type), &type));
-    if (!type->max_key_bytes)
-        return km_fail(KM_INVALID, "only a key of type hmac takes a size");
-    if (size_bytes < type->key_bytes || size_bytes > type->max_key_bytes)
-        return km_fail(KM_INVALID, "the size of an %s key must be from %zu to %zu bytes", type->name, type->key_bytes,
-                       type->max_key_bytes);
-    return KM_SUCCESS;
+    return key->group[0] ? KM_SUCCESS : find_sole_group(context, key->backend, &key->group);
 }
 
 static KM_RESULT take_settings(km_handler_context *context, const Pb__CreateKeyRequest *request, Pb__Key *key) {
-    if (request->size_bytes)
-        KM_TRY(check_size(key, request->size_bytes));
+    const km_key_type *type = NULL;
+    KM_TRY(km_key_type_find(km_span_of(key->type), &type));
+    KM_TRY(km_key_check_size(type, request->size_bytes));
     key->size_bytes = request->size_bytes;
     key->exportable = request->exportable;
     key->deletion_allowed = request->deletion_allowed;

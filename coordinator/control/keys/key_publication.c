@@ -3,17 +3,6 @@
 #include "store/presence.h"
 #include "store/published_keys.h"
 
-km_status km_key_check_public_signer(const Pb__Key *key, const char *purpose, const km_key_type **type) {
-    KM_TRY(km_key_type_find(km_span_of(key->type), type));
-    if (!((*type)->uses & KM_USE_SIGN))
-        return km_fail(KM_INVALID, "the key '%s' is of type %s, which does not sign, so it cannot %s", key->name,
-                       key->type, purpose);
-    if (key->derived)
-        return km_fail(KM_INVALID, "the key '%s' is derived and has a public key for each context, so it cannot %s",
-                       key->name, purpose);
-    return KM_SUCCESS;
-}
-
 km_status km_key_set_published(km_handler_context *context, Pb__Key *key, bool published) {
     if (published == key->published)
         return KM_SUCCESS;

@@ -4,6 +4,7 @@
 
 #include "common/base/log.h"
 #include "common/base/name.h"
+#include "common/checks/key_check.h"
 #include "common/crypto/public_pem.h"
 #include "common/crypto/wrap.h"
 #include "common/formats/encoding.h"
@@ -25,7 +26,7 @@ km_status km_key_draft(km_handler_context *context, const char *name, const char
                        bool convergent, km_stored_key *out) {
     KM_TRY(km_name_check(km_span_of(name), "key"));
     const km_key_type *type = NULL;
-    KM_TRY(km_key_type_find(km_span_of(type_name[0] ? type_name : "aes256-gcm96"), &type));
+    KM_TRY(km_key_type_find(km_span_of(type_name[0] ? type_name : KM_DEFAULT_KEY_TYPE), &type));
     KM_TRY(km_key_type_check_derivation(type, derived, convergent));
     KM_TRY(km_store_check_key_name_free(context->store, context->namespace, name));
 
