@@ -1,6 +1,7 @@
 #include "store/documents.h"
 
 #include "store/namespaces.h"
+#include "store/presence.h"
 #include "store/row_mac.h"
 
 #define KIND(table_name, singular, descriptor)                                                                \
@@ -74,6 +75,27 @@ km_status km_store_list_document_names(km_store *store, km_document_kind kind, c
     KM_TRY(
         km_sql(store, kinds[kind].list, KM_VALUES(km_text_value(namespace), km_number_value(KM_MAX_DOCUMENTS)), &rows));
     *names = km_rows_texts(&rows, arena);
+    *count = rows.count;
+    return KM_SUCCESS;
+}
+
+km_status km_store_put_role(km_store *store, const char *namespace, const Pb__Role *role) {
+    // That release would take the service accounts for those of --jwt-issuer, and leave secrets out of its backups.
+    if (*role->issuer || role->approle)
+        KM_TRY(km_store_require_upgrade(store, role->approle ? "an AppRole" : "a role with an issuer"));
+    return km_store_put_document(store, KM_DOCUMENT_ROLE, namespace, role->name, role);
+}
+
+km_status km_store_list_roles(km_store *store, const char *namespace, km_arena *arena, Pb__Role ***out, size_t *count) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store, "SELECT namespace, name, record, mac FROM roles WHERE namespace = $1 ORDER BY name LIMIT $2",
+                  KM_VALUES(km_text_value(namespace), km_number_value(KM_MAX_DOCUMENTS)), &rows));
+    Pb__Role **roles = KM_ARENA_NEW(arena, Pb__Role *, rows.count);
+    for (size_t row = 0; row < rows.count; row++) {
+        KM_TRY(km_row_check(store, "roles", &rows, row, KM_VALUES(km_text_value(namespace))));
+        KM_TRY(km_rows_message(&rows, row, 2, &pb__role__descriptor, arena, &roles[row]));
+    }
+    *out = roles;
     *count = rows.count;
     return KM_SUCCESS;
 }

@@ -2,6 +2,7 @@
 // write need an open change.
 #pragma once
 
+#include "common/formats/protobuf.h"
 #include "store/transaction.h"
 
 enum { KM_MAX_DOCUMENTS = 1000 }; // Of each kind in a namespace.
@@ -21,3 +22,8 @@ KM_RESULT km_store_delete_document(km_store *store, km_document_kind kind, const
 // In order.
 KM_RESULT km_store_list_document_names(km_store *store, km_document_kind kind, const char *namespace, km_arena *arena,
                                        const char ***names, size_t *count);
+
+// km_store_put_document, which also keeps release 1.0.0 away from a role that it would misread.
+KM_RESULT km_store_put_role(km_store *store, const char *namespace, const Pb__Role *role);
+// By name.
+KM_RESULT km_store_list_roles(km_store *store, const char *namespace, km_arena *arena, Pb__Role ***out, size_t *count);

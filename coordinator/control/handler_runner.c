@@ -7,17 +7,20 @@
 #include "common/base/log.h"
 #include "coordinator/cache/principal.h"
 #include "coordinator/call/caller.h"
-#include "coordinator/control/access/login.h"
 #include "coordinator/control/cards/copies.h"
 #include "coordinator/control/context/worker_task.h"
 #include "coordinator/control/handler_table.h"
 #include "coordinator/control/housekeeping.h"
+#include "coordinator/control/login/refresher.h"
+#include "coordinator/control/login/state.h"
 #include "coordinator/control/login_queue.h"
 
 // Calls that wait for a worker have threads of their own. Those hold no connection meanwhile, and cost little.
 enum { THREADS = 8, WORKER_TASK_THREADS = 32 };
 // An account has this many calls of each class running at most.
 enum { TURNS_PER_CLASS = 2, LOGINS_AT_ONCE = 2 };
+// A login that would pause when this many have gets its failure at once.
+enum { MAX_PAUSED_LOGINS = 256 };
 enum { HOUSEKEEPING_PERIOD_MS = 1000 };
 
 // The database task that runs one handler, or one round of housekeeping. It owns a copy of, or a reference to, all that
@@ -56,6 +59,8 @@ struct km_handler_runner {
     km_account *waiting; // The accounts that have calls waiting for a turn.
     km_fair_queue logins;
     unsigned logins_running;
+    handler_task *paused; // Logins that wait to be run once more. They hold no thread and no turn.
+    unsigned paused_count;
     km_timer start_timer, expiry_timer;
 
     km_database_threads *housekeeping_thread;
@@ -169,6 +174,12 @@ static void handler_is_done(km_database_task *task) {
         runner->logins_running--;
     km_timer_soon(&runner->start_timer);
 
+    if (self->context.pause.counter && self->call && !self->principal && runner->paused_count < MAX_PAUSED_LOGINS) {
+        DL_APPEND(runner->paused, self);
+        runner->paused_count++;
+        return;
+    }
+
     km_watcher_catch_up(runner->config.watcher, &self->changes);
     if (task->status.code == KM_INTERNAL || task->status.code == KM_DATA_LOSS)
         km_log(KM_LOG_ERROR, "a call failed", "method", self->context.method->name, "cause", task->status.message);
@@ -229,6 +240,27 @@ static void start_call(km_handler_runner *runner, km_call *call) {
     km_database_threads_submit(threads, &self->task);
 }
 
+// One that has reached its deadline is answered by the second run, which then does nothing.
+static void resume_logins(km_handler_runner *runner) {
+    handler_task *self, *following;
+    DL_FOREACH_SAFE(runner->paused, self, following) {
+        km_handler_context *context = &self->context;
+        bool waits = *context->pause.counter == context->pause.seen &&
+                     km_now_us() < KM_MIN(context->pause.until_us, context->deadline_us);
+        if (waits || runner->logins_running >= LOGINS_AT_ONCE)
+            continue;
+        DL_DELETE(runner->paused, self);
+        runner->paused_count--;
+        context->pause = (km_handler_pause){0};
+        context->was_paused = true;
+
+        self->account->handlers[self->call_class].running++;
+        runner->logins_running++;
+        DL_APPEND(runner->running, self);
+        km_database_threads_submit(runner->threads, &self->task);
+    }
+}
+
 static bool has_waiting(const km_account *account) {
     for (int i = 0; i < KM_HANDLER_CLASSES; i++)
         if (account->handlers[i].waiting.head)
@@ -247,6 +279,7 @@ static void start_calls(void *context) {
             DL_DELETE(runner->waiting, account);
     }
 
+    resume_logins(runner);
     while (runner->logins_running < LOGINS_AT_ONCE && runner->logins.count > 0)
         start_call(runner, km_login_queue_pop(&runner->logins));
 }
@@ -283,6 +316,7 @@ static void expire_calls(void *context) {
     int64_t now_us = runner->shared.loop->now_us;
     km_job_list abandoned = {0}, undecided = {0};
     take_expired_waiting(runner, now_us, &abandoned);
+    resume_logins(runner);
 
     for (handler_task *each = runner->running; each; each = each->next) {
         if (!each->call)
@@ -352,7 +386,12 @@ km_status km_handler_runner_start(const km_handler_runner_config *config, km_han
     km_timer_repeat(&runner->expiry_timer, KM_TICK_MS);
     km_timer_repeat(&runner->housekeeping_timer, HOUSEKEEPING_PERIOD_MS);
 
+    KM_TRY(km_refresher_start(config->database, &runner->start_timer, &runner->shared.refresher));
     KM_TRY(km_database_threads_start(config->database, 1, &runner->housekeeping_thread));
     KM_TRY(km_database_threads_start(config->database, WORKER_TASK_THREADS, &runner->worker_task_threads));
     return km_database_threads_start(config->database, THREADS, &runner->threads);
+}
+
+int64_t km_handler_runner_failing_issuers(const km_handler_runner *runner) {
+    return km_refresher_failing(runner->shared.refresher);
 }

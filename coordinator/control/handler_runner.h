@@ -25,3 +25,5 @@ typedef struct {
 KM_RESULT km_handler_runner_start(const km_handler_runner_config *config, km_handler_runner **out);
 // Takes over a call that is authorized, and finishes its job.
 void km_handler_runner_submit(km_handler_runner *runner, km_call *call);
+// The issuers whose keys could not be fetched at the last attempt.
+int64_t km_handler_runner_failing_issuers(const km_handler_runner *runner);

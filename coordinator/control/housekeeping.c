@@ -8,6 +8,7 @@
 #include "coordinator/control/context/worker_task.h"
 #include "coordinator/control/keys/key_publication.h"
 #include "coordinator/control/keys/key_version.h"
+#include "coordinator/control/login/refresher.h"
 #include "store/maintenance.h"
 #include "store/presence.h"
 #include "store/trims.h"
@@ -219,6 +220,7 @@ static KM_RESULT look_for_drained_workers(km_handler_context *context) {
 
 km_status km_housekeeping_run(km_housekeeping *housekeeping, km_handler_context *context) {
     int64_t start_us = km_now_us();
+    KM_TRY(km_refresher_begin_due(context));
     bool found = true;
     while (found && km_now_us() < start_us + ROUND_MS * KM_US_PER_MS)
         KM_TRY(do_due_work(*context, &found));

@@ -1,6 +1,6 @@
 #include "coordinator/control/options.h"
 
-#include "coordinator/control/access/issuer_keys.h"
+#include "coordinator/control/login/issuer_keys.h"
 
 #define TEN_YEARS_MS (INT64_C(3650) * 86400 * 1000)
 
@@ -14,6 +14,8 @@ const km_option km_control_options[] = {
      .min = 1000, .max = INT64_C(86400) * 1000},
     {"min-rotation-period", KM_OPTION_DURATION, "TIME", "1h", "The shortest rotation period that a key may be given.",
      .min = 1000, .max = TEN_YEARS_MS},
+    {"issuer-refresh", KM_OPTION_DURATION, "TIME", "5m", "How often the keys of each issuer are fetched.", .min = 1000,
+     .max = INT64_C(86400) * 1000},
     {"jwt-keys", KM_OPTION_TEXT, "FILE", .help = "The public keys that sign service-account tokens, as JWKS or PEM."},
     {"jwt-issuer", KM_OPTION_TEXT, "URL", .help = "The issuer that service-account tokens must name."},
     {0},

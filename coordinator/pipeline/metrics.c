@@ -144,6 +144,8 @@ void km_metrics_write(const km_pipeline *pipeline, km_buffer *out) {
               (double)km_worker_registry_retries(pipeline->registry));
     put_value(out, "keymill_denials_total", "Calls refused for their token or policy.",
               (double)km_denials_total(pipeline->denials));
+    put_value(out, "keymill_issuers_failing", "Issuers whose keys could not be fetched at the last attempt.",
+              (double)km_handler_runner_failing_issuers(pipeline->runner));
 
     put_value(out, "keymill_cached_keys", "Keys in the cache.", own->cached_keys);
     put_value(out, "keymill_cached_tokens", "Tokens in the cache.", (double)km_cache_count(pipeline->principals));

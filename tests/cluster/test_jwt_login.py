@@ -149,8 +149,20 @@ def test_a_role_belongs_to_its_namespace(log_in, issuing):
     login = issuing.grpc("", "tenant").Login(role="billing", jwt=token())
     with refused("PERMISSION_DENIED"):
         issuing.grpc(login.secret, "default").ListKeys()
-    with refused("FAILED_PRECONDITION", "not renewable"):
-        issuing.grpc(login.secret).RenewSelf()
+
+
+def test_a_renewal_gives_no_more_than_the_roles_lifetime_unless_it_has_a_maximum(log_in, issuing):
+    login = log_in(token())
+    assert login.token.renewable and login.token.role == "billing"
+    assert issuing.grpc(login.secret).RenewSelf().token.max_expire_time == login.token.create_time + 3600
+
+    issuing.kmsctl("role", "write", "long", "--policy", "admin", "--service-account", "*/*", "--ttl", "10m",
+                   "--max-ttl", "1d")
+    login = log_in(token(), "long")
+    assert login.token.expire_time == login.token.create_time + 600
+    assert login.token.max_expire_time == login.token.create_time + 86400
+    holder = issuing.grpc(login.secret)
+    wait_until(lambda: holder.RenewSelf().token.expire_time > login.token.expire_time, "a renewal to gain time")
 
 
 def test_a_flood_of_logins_from_one_address_does_not_hold_up_another(make_cluster, keys_file):

@@ -11,7 +11,9 @@ extern const km_command km_migrate_commands[];
 extern const km_command km_namespace_commands[];
 extern const km_command km_policy_commands[];
 extern const km_command km_token_commands[];
+extern const km_command km_issuer_commands[];
 extern const km_command km_role_commands[];
+extern const km_command km_role_secret_commands[];
 extern const km_command km_apply_commands[];
 extern const km_command km_cluster_commands[];
 extern const km_command km_certificate_commands[];
@@ -41,7 +43,9 @@ const km_command_group km_command_groups[] = {
     {"Access", km_namespace_commands},
     {"Access", km_policy_commands},
     {"Access", km_token_commands},
+    {"Access", km_issuer_commands},
     {"Access", km_role_commands},
+    {"Access", km_role_secret_commands},
     {"Keys and access as code", km_apply_commands},
     {"The running cluster", km_cluster_commands},
     {"The running cluster", km_certificate_commands},

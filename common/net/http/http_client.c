@@ -164,9 +164,10 @@ static KM_RESULT call(km_http_client *client, const char *url, km_buffer *reply,
         result = run_transfer(client);
     curl_multi_remove_handle(client->multi, client->curl);
     if (result == CURLE_WRITE_ERROR)
-        return km_fail(KM_UNAVAILABLE, "the reply is larger than %zu bytes", client->max_reply_bytes);
+        return km_fail(KM_OUT_OF_RANGE, "the reply is larger than %zu bytes", client->max_reply_bytes);
     if (result != CURLE_OK)
-        return km_fail(KM_UNAVAILABLE, "%s", *client->error ? client->error : curl_easy_strerror(result));
+        return km_fail(result == CURLE_PEER_FAILED_VERIFICATION ? KM_PRECONDITION : KM_UNAVAILABLE, "%s",
+                       *client->error ? client->error : curl_easy_strerror(result));
     curl_easy_getinfo(client->curl, CURLINFO_RESPONSE_CODE, http_status);
     return KM_SUCCESS;
 }

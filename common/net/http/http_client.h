@@ -28,8 +28,9 @@ void km_http_client_free(km_http_client **client);
 // Sends the header with every later call. The value may be a secret: it is wiped, and no error quotes it.
 KM_RESULT km_http_client_add_header(km_http_client *client, const char *name, km_span value);
 
-// Both append the reply's body to `reply`, and succeed whatever its *http_status. With no whole reply they fail with
-// KM_UNAVAILABLE and libcurl's reason, to which the caller adds whom it asked.
+// Both append the reply's body to `reply`, and succeed whatever its *http_status. A failure gives the reason, to which
+// the caller adds whom it asked: KM_PRECONDITION for a certificate that is not trusted, KM_OUT_OF_RANGE for a reply
+// that is too large, and otherwise KM_UNAVAILABLE.
 KM_RESULT km_http_client_get(km_http_client *client, const char *url, km_buffer *reply, long *http_status);
 // The body is a form (application/x-www-form-urlencoded), unless a Content-Type header was added.
 KM_RESULT km_http_client_post(km_http_client *client, const char *url, km_span body, km_buffer *reply,

@@ -1,10 +1,7 @@
-// The handlers of the methods on namespaces, policies, tokens, roles and logins.
+// The handlers of the methods on namespaces, policies and tokens.
 #pragma once
 
 #include "coordinator/control/context/handler_context.h"
-
-// login.c
-KM_RESULT km_handle_login(km_handler_context *context, const Pb__LoginRequest *request, Pb__LoginResponse *response);
 
 // namespaces.c
 KM_RESULT km_handle_create_namespace(km_handler_context *context, const Pb__CreateNamespaceRequest *request,
@@ -24,14 +21,6 @@ KM_RESULT km_handle_list_policies(km_handler_context *context, const Pb__ListPol
 KM_RESULT km_handle_delete_policy(km_handler_context *context, const Pb__DeletePolicyRequest *request,
                                   Pb__DeletePolicyResponse *response);
 
-// roles.c
-KM_RESULT km_handle_put_role(km_handler_context *context, const Pb__PutRoleRequest *request,
-                             Pb__PutRoleResponse *response);
-KM_RESULT km_handle_list_roles(km_handler_context *context, const Pb__ListRolesRequest *request,
-                               Pb__ListRolesResponse *response);
-KM_RESULT km_handle_delete_role(km_handler_context *context, const Pb__DeleteRoleRequest *request,
-                                Pb__DeleteRoleResponse *response);
-
 // tokens.c
 KM_RESULT km_handle_create_token(km_handler_context *context, const Pb__CreateTokenRequest *request,
                                  Pb__CreateTokenResponse *response);
@@ -49,23 +38,3 @@ KM_RESULT km_handle_renew_self(km_handler_context *context, const Pb__RenewSelfR
 // token_revocation.c
 KM_RESULT km_handle_revoke_tokens(km_handler_context *context, const Pb__RevokeTokensRequest *request,
                                   Pb__RevokeTokensResponse *response);
-
-// issuers.c
-KM_RESULT km_handle_put_issuer(km_handler_context *context, const Pb__PutIssuerRequest *request,
-                               Pb__PutIssuerResponse *response);
-KM_RESULT km_handle_list_issuers(km_handler_context *context, const Pb__ListIssuersRequest *request,
-                                 Pb__ListIssuersResponse *response);
-KM_RESULT km_handle_delete_issuer(km_handler_context *context, const Pb__DeleteIssuerRequest *request,
-                                  Pb__DeleteIssuerResponse *response);
-
-// role_secrets.c
-KM_RESULT km_handle_create_role_secret(km_handler_context *context, const Pb__CreateRoleSecretRequest *request,
-                                       Pb__CreateRoleSecretResponse *response);
-KM_RESULT km_handle_list_role_secrets(km_handler_context *context, const Pb__ListRoleSecretsRequest *request,
-                                      Pb__ListRoleSecretsResponse *response);
-KM_RESULT km_handle_revoke_role_secret(km_handler_context *context, const Pb__RevokeRoleSecretRequest *request,
-                                       Pb__RevokeRoleSecretResponse *response);
-
-// login_description.c
-KM_RESULT km_handle_describe_login(km_handler_context *context, const Pb__DescribeLoginRequest *request,
-                                   Pb__DescribeLoginResponse *response);

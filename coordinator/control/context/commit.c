@@ -1,5 +1,7 @@
 #include "coordinator/control/context/commit.h"
 
+#include <openssl/rand.h>
+
 #include "store/audit.h"
 
 static bool is_repeatable(const km_handler_context *context) {
@@ -21,12 +23,16 @@ static km_attempt attempt_of(const km_handler_context *context) {
                         .request = context->request};
 }
 
-km_status km_issued_token_text(km_handler_context *context, const Pb__Token *token, const char **out) {
+km_status km_issued_seed(km_handler_context *context, const char *accessor, uint8_t out[KM_TOKEN_SEED_BYTES]) {
     if (!is_repeatable(context))
-        return km_token_text(NULL, context->arena, out);
+        return RAND_priv_bytes(out, KM_TOKEN_SEED_BYTES) == 1 ? KM_SUCCESS : km_fail_openssl("draw a secret");
     km_attempt attempt = attempt_of(context);
+    return km_store_derive_token_seed(context->store, &attempt, accessor, out);
+}
+
+km_status km_issued_token_text(km_handler_context *context, const Pb__Token *token, const char **out) {
     uint8_t *seed = KM_ARENA_NEW(context->arena, uint8_t, KM_TOKEN_SEED_BYTES);
-    KM_TRY(km_store_derive_token_seed(context->store, &attempt, token->accessor, seed));
+    KM_TRY(km_issued_seed(context, token->accessor, seed));
     return km_token_text(seed, context->arena, out);
 }
 
@@ -81,6 +87,8 @@ static KM_RESULT replay(km_handler_context *context, void *response) {
         Pb__Token **token = field_of(kept, "token");
         KM_TRY(km_issued_token_text(context, *token, field_of(kept, "secret")));
     }
+    if (context->handler->complete_reply)
+        KM_TRY(context->handler->complete_reply(context, kept));
     memcpy(response, kept, context->method->response->sizeof_message);
     return KM_SUCCESS;
 }

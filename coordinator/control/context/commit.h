@@ -17,5 +17,7 @@ KM_RESULT km_commit(km_handler_context *context, km_transaction *change, const v
 // Runs the context's handler. If this caller has already made this change under this idempotency id, it gives the same
 // reply instead.
 KM_RESULT km_run_once(km_handler_context *context, const void *request, void *response);
-// The text of the token that this call issues: random, or under an idempotency id the same on every retry.
+// The bytes of the secret that this call issues: random, or under an idempotency id the same on every retry.
+KM_RESULT km_issued_seed(km_handler_context *context, const char *accessor, uint8_t out[KM_TOKEN_SEED_BYTES]);
+// The text of the token that is made of them.
 KM_RESULT km_issued_token_text(km_handler_context *context, const Pb__Token *token, const char **out);

@@ -3,6 +3,8 @@
 // the same context, without a call.
 #pragma once
 
+#include <stdatomic.h>
+
 #include "common/options/options.h"
 #include "common/protocol/method.h"
 #include "coordinator/access/grants.h"
@@ -14,11 +16,19 @@ typedef struct {
     km_loop *loop;
     struct km_dispatcher *dispatcher; // Only the loop's thread may use the dispatcher and the viewer.
     km_viewer viewer;
-    struct km_login_state *logins;              // See access/login.h.
+    struct km_login_state *logins;              // See login/state.h.
+    struct km_refresher *refresher;             // See login/refresher.h.
     struct km_survey_schedule *survey_schedule; // See cards/copies.h.
 } km_handler_shared;
 
 typedef struct km_handler km_handler;
+
+// A wait that holds no thread: until the counter is no longer `seen`, or until the time.
+typedef struct {
+    const atomic_uint *counter; // NULL for no wait. It must last until the process ends.
+    unsigned seen;
+    int64_t until_us;
+} km_handler_pause;
 
 // Code that needs a shorter deadline or an arena of its own works on a copy.
 typedef struct {
@@ -40,6 +50,10 @@ typedef struct {
     const uint8_t *token_hash;
     const km_grants *grants;
     const char *address, *identity;
+
+    // A handler that anyone may call can set this as it fails, to be run once more after the wait.
+    km_handler_pause pause;
+    bool was_paused;
 } km_handler_context;
 
 // A row of handler_table.c.
@@ -51,6 +65,8 @@ struct km_handler {
     bool waits_for_worker;
     // The response has the fields `token` and `secret`. The secret is left out of the reply that is kept for a retry.
     bool issues_token;
+    // For another response with a secret, which the handler leaves out of the kept reply: this puts it back on a retry.
+    KM_RESULT (*complete_reply)(km_handler_context *context, void *response);
 };
 
 // Whether the caller may use the method on that key.

@@ -1,4 +1,5 @@
-// The routes auth/MOUNT/login.
+// The routes auth/MOUNT/login. Keymill has no mounts for logins: any name will do, and the body's fields choose the
+// method.
 #include "coordinator/fronts/transit/auth.h"
 #include "coordinator/fronts/transit/routes.h"
 
@@ -8,36 +9,46 @@ static KM_RESULT show_login(km_exchange *exchange, const km_status *outcome, con
     return km_transit_reply_with_lease(exchange, km_span_of(login->secret), login->token);
 }
 
-static KM_RESULT log_in(km_exchange *exchange, const char *role_field, const char *jwt) {
+// Vault answers 400 to an AppRole's wrong secret, and to a login without any credential.
+static KM_RESULT show_login_or_mistake(km_exchange *exchange, const km_status *outcome, const void *response) {
+    if (outcome->code == KM_UNAUTHENTICATED)
+        return km_status_as(KM_INVALID, *outcome);
+    return show_login(exchange, outcome, response);
+}
+
+static KM_RESULT log_in(km_exchange *exchange) {
+    km_fields *fields = &exchange->fields;
     Pb__LoginRequest request = PB__LOGIN_REQUEST__INIT;
-    request.role = km_fields_string(&exchange->fields, role_field);
-    request.jwt = jwt;
-    if (!*request.role)
-        km_fields_fail(&exchange->fields, "the field '%s' must name the role to log in to", role_field);
-    KM_TRY(exchange->fields.status);
-    return km_exchange_call(exchange, KM_METHOD_LOGIN, &request, show_login);
-}
+    request.jwt = km_fields_string(fields, "jwt");
+    request.role_id = km_fields_string(fields, "role_id");
+    request.secret_id = km_fields_string(fields, "secret_id");
+    const char *role = km_fields_string(fields, "role");
+    const char *certificate_role = km_fields_string(fields, "name");
 
-static KM_RESULT log_in_with_service_account(km_exchange *exchange) {
-    const char *jwt = km_fields_string(&exchange->fields, "jwt");
-    if (!*jwt)
-        km_fields_fail(&exchange->fields, "the field 'jwt' must hold a service-account token");
-    return log_in(exchange, "role", jwt);
-}
-
-static KM_RESULT log_in_with_certificate(km_exchange *exchange) {
-    return log_in(exchange, "name", "");
+    km_transit_step *next = show_login;
+    if (*request.jwt) {
+        request.role = role;
+        if (!*role)
+            km_fields_fail(fields, "missing role: the field 'role' must name the role to log in to");
+    } else if (*request.role_id || *request.secret_id) {
+        next = show_login_or_mistake;
+    } else if (*certificate_role) {
+        request.role = certificate_role;
+    } else if (*role) {
+        km_fields_fail(fields, "the field 'jwt' must hold a service-account token or another JWT; Keymill's other "
+                               "logins are AppRole, and a certificate with its role in the field 'name'");
+    } else {
+        next = show_login_or_mistake;
+    }
+    KM_TRY(fields->status);
+    return km_exchange_call(exchange, KM_METHOD_LOGIN, &request, next);
 }
 
 const km_route km_login_routes[] = {
-    {.verbs = KM_VERB_WRITE,
-     .pattern = "kubernetes/login",
-     .start = log_in_with_service_account,
-     .needs_no_token = true},
-    {.verbs = KM_VERB_WRITE, .pattern = "cert/login", .start = log_in_with_certificate, .needs_no_token = true},
-    {.verbs = KM_VERB_WRITE,
-     .pattern = "approle/login",
+    {.verbs = KM_VERB_WRITE, .pattern = "+/login", .start = log_in, .needs_no_token = true},
+    {.verbs = KM_VERB_ANY,
+     .pattern = "+/oidc/auth_url",
      .needs_no_token = true,
-     .unsupported = "AppRole; log in with a certificate or a Kubernetes service account"},
+     .unsupported = "Vault's login through a browser; use 'kmsctl login', which gives a token for any Vault client"},
     {0},
 };

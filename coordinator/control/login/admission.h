@@ -1,0 +1,34 @@
+// The three ways to log in. Each checks a credential against a role, and says whom the role admits.
+#pragma once
+
+#include "coordinator/control/context/handler_context.h"
+
+// One login. Start with only the request. A check runs twice on it: first with nothing locked, and again in the change
+// that issues the token.
+typedef struct {
+    const Pb__LoginRequest *request;
+
+    // Set by a check that succeeds.
+    Pb__Role *role;
+    const char *principal;
+    const char *credential; // For the audit log. NULL if the principal says it all.
+
+    // What the first check leaves for the second, or for the change.
+    km_span verifying_keys;      // The text of the issuer's keys that the JWT's signature was good for.
+    Pb__RoleSecret *role_secret; // Of an AppRole.
+    km_span role_secret_hash;
+} km_admission;
+
+// Reads a role of the call's namespace. *out is NULL if there is none.
+KM_RESULT km_admission_read_role(km_handler_context *context, const char *name, Pb__Role **out);
+
+// by_certificate.c
+KM_RESULT km_admit_certificate(km_handler_context *context, km_admission *admission);
+
+// by_jwt.c. `now` is in Unix seconds. If the signing key is not known, it may set context->pause.
+KM_RESULT km_admit_jwt(km_handler_context *context, int64_t now, km_admission *admission);
+
+// by_approle.c
+KM_RESULT km_admit_approle(km_handler_context *context, int64_t now, km_admission *admission);
+// In the change, after the second check.
+KM_RESULT km_admission_use_secret(km_handler_context *context, const km_admission *admission);

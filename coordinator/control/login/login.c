@@ -1,0 +1,50 @@
+// Login. Anyone may call it, so nothing is locked or written for a caller that no role admits.
+#include "coordinator/control/access/token_issue.h"
+#include "coordinator/control/context/commit.h"
+#include "coordinator/control/login/admission.h"
+#include "coordinator/control/login/handlers.h"
+#include "coordinator/control/login/state.h"
+
+static KM_RESULT admit(km_handler_context *context, int64_t now, km_admission *admission) {
+    const Pb__LoginRequest *request = admission->request;
+    bool is_approle = *request->role_id || *request->secret_id;
+    if (is_approle && *request->jwt)
+        return km_fail(KM_INVALID, "a login takes either a JWT, or a role id and a secret id");
+    if (is_approle)
+        return km_admit_approle(context, now, admission);
+    return *request->jwt ? km_admit_jwt(context, now, admission) : km_admit_certificate(context, admission);
+}
+
+km_status km_handle_login(km_handler_context *context, const Pb__LoginRequest *request, Pb__LoginResponse *response) {
+    km_admission admission = {.request = request};
+    KM_TRY(admit(context, context->start_time, &admission));
+    KM_TRY(km_login_state_limit_rate(context->shared->logins, admission.principal));
+
+    KM_AUTO(km_transaction) change = {0};
+    KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
+    // All is read again under the change's lock, so no token is issued after the deletion of its role, issuer or
+    // secret was acknowledged.
+    KM_TRY(admit(context, change.now, &admission));
+    KM_TRY(km_admission_use_secret(context, &admission));
+
+    const Pb__Role *role = admission.role;
+    Pb__Token *token = NULL;
+    KM_TRY(km_token_new(context->arena, &token));
+    token->principal = admission.principal;
+    token->role = role->name;
+    token->policies = role->policies;
+    token->n_policies = role->n_policies;
+    token->rate_limit = role->rate_limit;
+    token->ttl_seconds = role->ttl_seconds;
+    token->max_expire_time = change.now + (int64_t)KM_MAX(role->ttl_seconds, role->max_ttl_seconds);
+    // Also where a renewal gains no time: Spring Vault and others log in again only after a renewal has fallen short.
+    token->renewable = true;
+
+    KM_TRY(km_token_issue(context, token, &response->secret));
+    response->token = token;
+    const char *detail = km_token_summary(token, context->arena);
+    if (admission.credential)
+        detail = km_arena_printf(context->arena, "%s %s", detail, admission.credential);
+    return km_commit(context, &change, response,
+                     (km_audit_note){.subject = role->name, .detail = detail, .actor = token});
+}

@@ -1,0 +1,17 @@
+// The names that logins give their callers. Each kind of credential has its own prefix, and each issuer its own name
+// after that, so that no caller can choose a name that another has.
+#pragma once
+
+#include "common/base/arena.h"
+
+#define KM_PRINCIPAL_OIDC "oidc:"
+#define KM_PRINCIPAL_KUBERNETES "kubernetes:"
+#define KM_PRINCIPAL_APPROLE "approle:"
+
+// A certificate's name is its principal, so one with these prefixes must not log in.
+bool km_principal_is_reserved(km_span name);
+// "PREFIX" + "ISSUER:" + name. One that is too long for a principal is cut, and ends with a hash of the whole.
+KM_RESULT km_principal_of_issuer(const char *prefix, const char *issuer, km_span name, km_arena *arena,
+                                 const char **out);
+// A missing role gets the same words as one that does not name the caller.
+KM_RESULT km_not_admitted(const char *role, km_span caller);
