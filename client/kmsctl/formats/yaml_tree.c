@@ -44,6 +44,18 @@ static km_span text_of_line(km_span text, size_t number) {
     return km_span_split(&text, '\n');
 }
 
+// What text that was copied from elsewhere brings with it. NULL if the line has none of it.
+static const char *pasting_mistake(km_span line) {
+    line = km_span_trim(line);
+    if (km_span_starts_with(line, "```"))
+        return "this line is Markdown; take it out";
+    if (km_span_starts_with(line, "//"))
+        return "a comment begins with '#', not with '//'";
+    if (line.len > 0 && memmem(line.data, line.len, "\xC2\xA0", 2))
+        return "this line has a no-break space (U+00A0); use a plain space";
+    return NULL;
+}
+
 static KM_RESULT syntax_error(reader *r) {
     const yaml_parser_t *parser = &r->parser;
     if (!parser->problem)
@@ -54,6 +66,15 @@ static KM_RESULT syntax_error(reader *r) {
     }
 
     r->line = parser->problem_mark.line + 1;
+    // libyaml often notices only on the line after the mistake, or later still if that is on the first line.
+    const size_t suspects[] = {1, KM_MAX(r->line - 1, 1), r->line};
+    for (size_t i = 0; i < KM_COUNT(suspects); i++) {
+        const char *mistake = pasting_mistake(text_of_line(r->text, suspects[i]));
+        if (mistake) {
+            r->line = suspects[i];
+            return km_fail(KM_INVALID, "%s (%s)", mistake, parser->problem);
+        }
+    }
     if (!parser->context)
         return km_fail(KM_INVALID, "this is neither YAML nor JSON: %s", parser->problem);
     if (strcmp(parser->context, "while scanning an alias") == 0)
