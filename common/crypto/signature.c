@@ -23,12 +23,11 @@ static KM_RESULT read_salt(const km_key_type *type, const km_signature_options *
 }
 
 // RSA's private operation on a fixed padding and a long input of the caller's choice is a decryption oracle: if the
-// input fills half of the modulus, two signatures open any ciphertext (Girault and Misarsky, Eurocrypt 1997), and
-// relations between padded inputs are known down to a third (Brier, Clavier, Coron and Naccache, Crypto 2001). A third
-// of 2,048 bits still holds the longest DigestInfo, which has 83 bytes.
+// input fills over half of the modulus, two signatures open any ciphertext, and forgeries are known down to a third. So
+// a signer gets no more room than the longest DigestInfo needs, which is under a third of 2,048 bits.
 static size_t longest_padded_input(const km_key_type *type, bool verifying) {
-    enum { PKCS1_PADDING_BYTES = 11 }; // RFC 8017, 9.2.
-    return verifying ? type->key_bytes - PKCS1_PADDING_BYTES : type->key_bytes / 3;
+    enum { PKCS1_PADDING_BYTES = 11, SHA512_DIGEST_INFO_BYTES = 19 + 64 }; // RFC 8017, 9.2.
+    return verifying ? type->key_bytes - PKCS1_PADDING_BYTES : SHA512_DIGEST_INFO_BYTES;
 }
 
 static KM_RESULT check_unhashed_input(const km_key_type *type, const km_signature_options *options, bool pss) {

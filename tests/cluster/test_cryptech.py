@@ -51,6 +51,12 @@ def rsa(cluster, api):
     return Key(cluster, api, "rsa-2048")
 
 
+def test_a_card_signs_with_the_hash_none(api, rsa):
+    signed = api.Sign(key=rsa.name, input=b"as it is", hash=pb.HASH_ALGORITHM_NONE, prehashed=True,
+                      padding=pb.PADDING_PKCS1V15)
+    assert rsa.public.recover_data_from_signature(signed.signature[5:], padding.PKCS1v15(), None) == b"as it is"
+
+
 def counters(cluster, number):
     name = f"card-{number}"
     return read_counters(lambda: cluster.log(name), lambda sent: cluster.send_signal(name, sent))

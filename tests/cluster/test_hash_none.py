@@ -1,4 +1,4 @@
-"""Signatures over the caller's bytes as they are. test_pkcs11.py tries them in a token."""
+"""Signatures over the caller's bytes as they are. test_pkcs11.py and test_cryptech.py try them on HSMs."""
 
 import hashlib
 
@@ -31,7 +31,7 @@ def by_hand(pair, data: bytes) -> bytes:
     return pow(padded, numbers.d, numbers.public_numbers.n).to_bytes(256, "big")
 
 
-@pytest.mark.parametrize("size", [1, 36, 85])
+@pytest.mark.parametrize("size", [1, 36, 83])
 def test_rsa_pads_the_input_as_it_is(api, pair, key, size):
     data = bytes(range(size))
     signature = api.Sign(key=key, input=data, **RAW).signature
@@ -56,8 +56,8 @@ def test_a_callers_digest_info_gives_the_ordinary_signature(cluster, api, pair, 
 
 
 def test_an_input_too_long_to_sign_safely_still_verifies(api, pair, key):
-    with refused("INVALID_ARGUMENT", "at most 85 bytes, not 86, since signing more would let a signer decrypt"):
-        api.Sign(key=key, input=bytes(86), **RAW)
+    with refused("INVALID_ARGUMENT", "at most 83 bytes, not 84, since signing more would let a signer decrypt"):
+        api.Sign(key=key, input=bytes(84), **RAW)
     signature = envelope(by_hand(pair, bytes(245)))
     assert api.Verify(key=key, input=bytes(245), signature=signature, **RAW).valid
     with refused("INVALID_ARGUMENT", "at most 245 bytes"):

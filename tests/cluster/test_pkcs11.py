@@ -59,6 +59,17 @@ def test_rsa_signatures_are_the_tokens_own(cluster, api, token, tmp_path):
         api.Sign(key=key, hash=pb.HASH_ALGORITHM_SHA3_256)
 
 
+def test_the_token_signs_with_the_hash_none(api, token):
+    key, object_id = made_in(api, token, "rsa-2048")
+    options = {"input": os.urandom(36), "hash": pb.HASH_ALGORITHM_NONE, "prehashed": True}
+    direct = token.tool("--sign", "--mechanism", "RSA-PKCS", "--id", object_id, stdin=options["input"])
+    assert body_of(api.Sign(key=key, padding=pb.PADDING_PKCS1V15, **options).signature) == direct
+    key = made_in(api, token, "ecdsa-p521")[0]
+    for size in (20, 66, 100):
+        options["input"] = os.urandom(size)
+        assert api.Verify(key=key, signature=api.Sign(key=key, **options).signature, **options).valid
+
+
 @pytest.mark.parametrize("key_type", ["aes128-gcm96", "aes256-gcm96"])
 def test_aes_encrypts_rotates_and_shrugs_off_a_bad_ciphertext(cluster, api, token, key_type):
     options = {"key": made_in(api, token, key_type)[0], "associated_data": b"row"}

@@ -1,4 +1,4 @@
-// The first byte picks the key's type and the format; the rest is the file.
+// The first byte picks the key's type, the format and whether the key is public; the rest is the file.
 #include "client/kmsctl/formats/key_file/key_file.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -7,7 +7,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     size_t type = data[0] & 15;
     // With no passphrase the empty one is tried, and that opens the encrypted seeds.
     km_key_file_hints hints = {.type = type < km_key_type_count ? &km_key_types[type] : NULL,
-                               .format = (km_key_format)((data[0] >> 4) % (KM_KEY_BASE64 + 1))};
+                               .format = (km_key_format)((data[0] >> 4) % (KM_KEY_BASE64 + 1)),
+                               .public_only = data[0] >> 4 == 15};
     KM_AUTO(km_key_file) key = {0};
     if (km_key_file_parse((km_span){data + 1, size - 1}, &hints, &key).code == KM_OK &&
         (key.material.len == 0 || !key.type || (hints.type && key.type != hints.type)))

@@ -16,6 +16,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         if ((key.type->family->read_vault_backup(key.type, key.entries[i], &material).code == KM_OK) !=
             (material.len > 0))
             abort();
+        Pb__ImportedVersion *version = key.request->versions[i];
+        if (key.type->is_asymmetric && (km_vault_key_take_public(key.type, key.entries[i], &arena, version).code ==
+                                        KM_OK) != (version->public_key_pem[0] != '\0'))
+            abort();
     }
     return 0;
 }

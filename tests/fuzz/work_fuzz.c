@@ -25,6 +25,7 @@ static void set_up(void) {
     for (size_t i = 0; i < KM_COUNT(kinds); i++) {
         Pb__WrappedVersion *version = rig_describe(&rig, kinds[i].type);
         version->derived = kinds[i].derived;
+        version->convergent = version->derived && strcmp(version->type, "chacha20-poly1305") == 0;
         version->exportable = true;
         km_wire_put_bytes(&versions, 2, rig_pack(&rig, rig_wrap(&rig, version, NULL)));
     }

@@ -45,6 +45,18 @@ def test_unapproved_types_are_refused_by_name(setup):
     assert api.Decrypt(**old["aes256-gcm96"]).plaintext == b"old"
 
 
+def test_unapproved_features_are_refused_by_name(setup):
+    _, api, _ = setup
+    with refused("FAILED_PRECONDITION", "FIPS mode does not support convergent encryption"):
+        new_key(api, "aes256-gcm96", derived=True, convergent=True)
+    key = new_key(api, "aes256-gcm96", derived=True)
+    api.Encrypt(key=key, context=bytes(1024))
+    with refused("FAILED_PRECONDITION", "FIPS mode does not support contexts over 1,024 bytes"):
+        api.Encrypt(key=key, context=bytes(1025))
+    with refused("FAILED_PRECONDITION", "FIPS mode does not support the hash none"):
+        api.Sign(key=new_key(api, "ecdsa-p256"), input=bytes(32), hash="HASH_ALGORITHM_NONE", prehashed=True)
+
+
 def test_beside_an_ordinary_worker_it_gets_only_what_it_approves(setup, spawn):
     cluster, api, old = setup
     ordinary = spawn(*worker_command(cluster))

@@ -52,7 +52,7 @@ static km_unwrapped_key unwrapped(const km_key_type *type, bool derived) {
 
 static void require_hooks_of_pair(const km_key_type *type) {
     const km_key_family *family = type->family;
-    require(type, family->generate_pair && family->write_jwk);
+    require(type, family->generate_pair && family->write_jwk && family->read_vault_public_key);
     require(type, type->private_us > 0 && type->public_us > 0);
     require(type, !family->has_parameters == !family->describe_unsupported);
     require(type, !family->signature_to_fixed == !family->signature_from_fixed);

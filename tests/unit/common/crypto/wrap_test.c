@@ -9,6 +9,12 @@
     "f24441064d765ab6f1e37cf752a2bc5a514cd08dd365290ff5cf18b0195094dbc4628920240c89d33356d75f9356921a5b68ad19db4d71" \
     "d2e5699594d654b126b874"
 
+// The same version as a convergent one, in format 2.
+#define GOLDEN_CONVERGENT_WRAP                                                                                       \
+    "027772617070696e672d69642d303030317477656c76652062797465736a00a58aa358f0a60361c6d36c396d87a0856f2c5bf5fbcf1fb7" \
+    "f24441064d765ab6f1e37cf752a2bc5a514cd08dd365290ff5cf18b0195094dbc4628920240c89d33356d75f9356921a5b684c0acbb1e3" \
+    "15d45884b618e893932948"
+
 static km_wrapping_key golden_key(void) {
     return (km_wrapping_key){km_span_of("cluster-id-00001"), km_span_of("wrapping-id-0001"),
                              km_span_of("wrapping key of thirty-two bytes")};
@@ -46,7 +52,7 @@ TEST(the_golden_wrap_opens) {
 
 TEST(every_field_and_the_cluster_are_bound) {
     KM_AUTO(km_arena) arena = {0};
-    Pb__WrappedVersion changed[9];
+    Pb__WrappedVersion changed[11];
     for (size_t i = 0; i < KM_COUNT(changed); i++)
         changed[i] = golden_version(&arena);
     changed[0].version_id = km_pb_bytes(km_span_of("version-id-00002"));
@@ -59,12 +65,27 @@ TEST(every_field_and_the_cluster_are_bound) {
     changed[7].derived = true;
     changed[8].backend = "soft"; // The same letters, cut elsewhere.
     changed[8].group = "ware";
+    changed[9].convergent = true;
+    changed[10].public_only = true;
     for (size_t i = 0; i < KM_COUNT(changed); i++)
         assert_int_equal(unwrap_code(golden_key(), &changed[i]), KM_DATA_LOSS);
     km_wrapping_key elsewhere = golden_key();
     elsewhere.cluster_id = km_span_of("cluster-id-00002");
     Pb__WrappedVersion version = golden_version(&arena);
     assert_int_equal(unwrap_code(elsewhere, &version), KM_DATA_LOSS);
+}
+
+TEST(a_convergent_wrap_opens_as_nothing_else) {
+    KM_AUTO(km_arena) arena = {0};
+    Pb__WrappedVersion version = golden_version(&arena);
+    version.derived = true;
+    version.wrapped = km_pb_bytes(rig_hex(&arena, GOLDEN_CONVERGENT_WRAP));
+    for (unsigned choice = 0; choice < 8; choice++) {
+        version.convergent = (choice & 1) != 0;
+        version.public_only = (choice & 2) != 0;
+        version.wrapped.data[0] = choice & 4 ? KM_WRAP_FORMAT : KM_WRAP_FORMAT_FLAGGED;
+        assert_int_equal(unwrap_code(golden_key(), &version), choice == 1 ? KM_OK : KM_DATA_LOSS);
+    }
 }
 
 TEST(any_flipped_bit_or_cut_is_refused) {
@@ -107,6 +128,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_golden_wrap_opens),
         cmocka_unit_test(every_field_and_the_cluster_are_bound),
+        cmocka_unit_test(a_convergent_wrap_opens_as_nothing_else),
         cmocka_unit_test(any_flipped_bit_or_cut_is_refused),
         cmocka_unit_test(unwrapping_undoes_wrapping_and_no_two_wraps_are_alike),
     };

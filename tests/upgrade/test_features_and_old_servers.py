@@ -1,0 +1,52 @@
+"""Convergent keys, public-only versions, long contexts and the hash none, beside servers of release 1.0.0."""
+
+import signal
+
+from cryptography.hazmat.primitives.asymmetric import ed25519
+
+from harness import BIN, unique, wait_until
+from harness.keys import envelope, new_key, public_pem
+from harness.rpc import pb, refused
+from harness.workers import is_ready, worker_command
+
+CONVERGENT = {"derived": True, "convergent": True}
+
+
+def test_old_servers_never_get_to_use_them(make_cluster, release, spawn):
+    cluster = make_cluster(start=False, coordinators=2)
+    cluster.bin = release / "bin"
+    cluster.up()
+    cluster.kill("coordinator-1", signal.SIGTERM)
+    cluster.bin = BIN
+    cluster.up()
+    cluster.use_only_first_coordinator()
+    api, pair = cluster.grpc(), ed25519.Ed25519PrivateKey.generate()
+    public = {"type": "ed25519", "versions": [{"public_key_pem": public_pem(pair)}]}
+
+    with refused("FAILED_PRECONDITION", "upgrade the workers first"):
+        new_key(api, "aes256-gcm96", **CONVERGENT)
+    with refused("FAILED_PRECONDITION", "upgrade the workers first"):
+        api.ImportKey(key=unique(), **public)
+
+    worker = spawn(*worker_command(cluster))
+    worker.wait_ready(lambda: is_ready(cluster, worker.pid))
+    wait_until(lambda: worker.log().count("serving a coordinator") == 2, "the worker to join both coordinators")
+    with refused("FAILED_PRECONDITION", "release 1.0.0, which cannot take convergent encryption"):
+        new_key(api, "aes256-gcm96", **CONVERGENT)
+    with refused("FAILED_PRECONDITION", "release 1.0.0, which cannot take versions that are only a public key"):
+        api.ImportKey(key=unique(), **public)
+    cluster.kill("coordinator-2", signal.SIGTERM)
+
+    # The old worker is still in the pool, and would fail each of these.
+    convergent, derived = new_key(api, "aes256-gcm96", **CONVERGENT), new_key(api, "aes256-gcm96", derived=True)
+    verifier, signer = api.ImportKey(key=unique(), **public).key.name, new_key(api, "ecdsa-p256")
+    sealed = api.Encrypt(key=convergent, context=b"a").ciphertext
+    for _ in range(10):
+        assert api.Encrypt(key=convergent, context=b"a").ciphertext == sealed
+        assert api.Verify(key=verifier, signature=envelope(pair.sign(b""))).valid
+        api.Encrypt(key=derived, context=bytes(1025))
+        api.Sign(key=signer, input=b"x", hash=pb.HASH_ALGORITHM_NONE, prehashed=True)
+
+    worker.stop()
+    with refused("DATA_LOSS", "from a newer Keymill"):
+        api.Encrypt(key=convergent, context=b"a")
