@@ -102,7 +102,7 @@ static KM_RESULT take_certificate(km_span *text, BIO *kept, km_arena *arena, km_
     if (chain->count == 1)
         KM_TRY(read_public_key(certificate, arena, &chain->public_key_pem));
     if (PEM_write_bio(kept, PEM_STRING_X509, "", der.data, (long)der.len) <= 0)
-        return km_fail_openssl("writing PEM");
+        return km_fail_openssl("write PEM");
     return KM_SUCCESS;
 }
 
@@ -110,7 +110,7 @@ km_status km_certificate_chain_parse(km_span text, km_arena *arena, km_certifica
     KM_TRY(check_text(text, "certificate chain"));
     KM_OPENSSL(BIO) kept = BIO_new(BIO_s_mem());
     if (!kept)
-        return km_fail_openssl("writing PEM");
+        return km_fail_openssl("write PEM");
 
     km_certificate_chain chain = {0};
     while (has_block(text)) {
@@ -147,7 +147,7 @@ km_status km_certificate_request_parse(km_span text, X509_REQ **out) {
 km_status km_certificate_request_pem(const X509_REQ *request, km_arena *arena, const char **out) {
     KM_OPENSSL(BIO) memory = BIO_new(BIO_s_mem());
     if (!memory || PEM_write_bio_X509_REQ(memory, request) <= 0)
-        return km_fail_openssl("writing PEM");
+        return km_fail_openssl("write PEM");
     *out = written_text(memory, arena);
     return KM_SUCCESS;
 }

@@ -106,7 +106,7 @@ static KM_RESULT set_alternative_names(X509_REQ *request, const Pb__CreateCsrReq
         return km_fail(KM_INVALID, "a request has at most %d alternative names", KM_MAX_ALTERNATIVE_NAMES);
     KM_OPENSSL(GENERAL_NAMES) names = GENERAL_NAMES_new();
     if (!names)
-        return km_fail_openssl("encoding the alternative names");
+        return km_fail_openssl("encode the alternative names");
     for (size_t i = 0; i < asked->n_alternative_names; i++)
         KM_TRY(add_alternative_name(names, asked->alternative_names[i], i + 1));
 
@@ -114,7 +114,7 @@ static KM_RESULT set_alternative_names(X509_REQ *request, const Pb__CreateCsrReq
     KM_OPENSSL(X509_EXTENSIONS) extensions = NULL;
     if (X509V3_add1_i2d(&extensions, NID_subject_alt_name, names, critical, X509V3_ADD_DEFAULT) <= 0 ||
         X509_REQ_add_extensions(request, extensions) <= 0)
-        return km_fail_openssl("encoding the alternative names");
+        return km_fail_openssl("encode the alternative names");
     return KM_SUCCESS;
 }
 
@@ -146,25 +146,31 @@ static Pb__HashAlgorithm hash_for(const km_key_type *type) {
     return type->bits <= 384 ? PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA384 : PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA512;
 }
 
+// NID_undef if OpenSSL has none. A key that takes no hash gives its own name to its signatures (RFC 8410).
+static int signature_nid_of(const km_csr *csr) {
+    ASN1_OBJECT *key_algorithm = NULL;
+    X509_PUBKEY_get0_param(&key_algorithm, NULL, NULL, NULL, X509_REQ_get_X509_PUBKEY(csr->request));
+    if (!csr->to_sign.hash)
+        return OBJ_obj2nid(key_algorithm);
+
+    int nid = NID_undef;
+    KM_OPENSSL(EVP_MD) hash = EVP_MD_fetch(NULL, km_hash_type_by_id(csr->to_sign.hash)->algorithm, NULL);
+    return hash && OBJ_find_sigid_by_algs(&nid, EVP_MD_get_type(hash), OBJ_obj2nid(key_algorithm)) ? nid : NID_undef;
+}
+
 static KM_RESULT choose_algorithm(km_csr *csr, const km_key_type *type) {
-    int hash_nid = NID_undef, signature_nid = NID_undef;
-    if (type->takes & KM_TAKES_HASH) {
+    if (type->takes & KM_TAKES_HASH)
         csr->to_sign.hash = hash_for(type);
-        KM_OPENSSL(EVP_MD) hash = EVP_MD_fetch(NULL, km_hash_type_by_id(csr->to_sign.hash)->algorithm, NULL);
-        hash_nid = hash ? EVP_MD_get_type(hash) : NID_undef;
-    }
     bool has_padding = type->takes & KM_TAKES_PADDING;
     if (has_padding)
         csr->to_sign.padding = PB__PADDING__PADDING_PKCS1V15;
 
-    ASN1_OBJECT *key_algorithm = NULL;
+    int nid = signature_nid_of(csr);
     KM_OPENSSL(X509_ALGOR) algorithm = X509_ALGOR_new();
-    if (!algorithm ||
-        X509_PUBKEY_get0_param(&key_algorithm, NULL, NULL, NULL, X509_REQ_get_X509_PUBKEY(csr->request)) <= 0 ||
-        OBJ_find_sigid_by_algs(&signature_nid, hash_nid, OBJ_obj2nid(key_algorithm)) <= 0 ||
-        X509_ALGOR_set0(algorithm, OBJ_nid2obj(signature_nid), has_padding ? V_ASN1_NULL : V_ASN1_UNDEF, NULL) <= 0 ||
+    if (nid == NID_undef || !algorithm ||
+        X509_ALGOR_set0(algorithm, OBJ_nid2obj(nid), has_padding ? V_ASN1_NULL : V_ASN1_UNDEF, NULL) <= 0 ||
         X509_REQ_set1_signature_algo(csr->request, algorithm) <= 0)
-        return km_fail_openssl("naming the signature's algorithm");
+        return km_fail_openssl("name the signature's algorithm");
     return KM_SUCCESS;
 }
 
@@ -177,14 +183,14 @@ km_status km_csr_draft(const Pb__CreateCsrRequest *asked, const km_key_type *typ
     *csr = (km_csr){.request = X509_REQ_new(), .to_sign = PB__SIGN_REQUEST__INIT};
     if (!csr->request || X509_REQ_set_version(csr->request, X509_REQ_VERSION_1) <= 0 ||
         X509_REQ_set_pubkey(csr->request, public_key) <= 0)
-        return km_fail_openssl("making a certificate request");
+        return km_fail_openssl("make a certificate request");
     KM_TRY(set_contents(csr->request, asked, arena));
     KM_TRY(choose_algorithm(csr, type));
 
     uint8_t *encoded = NULL;
     int len = i2d_re_X509_REQ_tbs(csr->request, &encoded);
     if (len <= 0)
-        return km_fail_openssl("encoding a certificate request");
+        return km_fail_openssl("encode a certificate request");
     csr->to_sign.input = km_pb_bytes(km_arena_copy(arena, (km_span){encoded, (size_t)len}));
     OPENSSL_free(encoded);
     if (len > KM_MAX_CSR_BYTES)
@@ -196,12 +202,12 @@ km_status km_csr_finish(km_csr *csr, km_span signature, km_arena *arena, const c
     ASN1_BIT_STRING *bits = ASN1_BIT_STRING_new();
     X509_REQ_set0_signature(csr->request, bits);
     if (!bits || ASN1_STRING_set(bits, signature.data, (int)signature.len) <= 0)
-        return km_fail_openssl("encoding a signature");
+        return km_fail_openssl("encode a signature");
     // Without this flag, OpenSSL would drop the zero bits at the signature's end.
     bits->flags = ASN1_STRING_FLAG_BITS_LEFT;
 
     if (X509_REQ_verify(csr->request, X509_REQ_get0_pubkey(csr->request)) <= 0)
-        return km_fail_openssl("verifying the worker's signature of a certificate request");
+        return km_fail_openssl("verify the worker's signature of a certificate request");
     return km_certificate_request_pem(csr->request, arena, pem);
 }
 

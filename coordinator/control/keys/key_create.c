@@ -2,6 +2,7 @@
 #include "common/base/clock.h"
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/keys/handlers.h"
+#include "coordinator/control/keys/key_publication.h"
 #include "coordinator/control/keys/key_settings.h"
 #include "coordinator/control/keys/key_version.h"
 
@@ -77,18 +78,24 @@ km_status km_handle_create_key(km_handler_context *context, const Pb__CreateKeyR
 }
 
 static KM_RESULT commit_rotation(km_handler_context *context, km_stored_key *stored, const km_new_version *version,
-                                 Pb__RotateKeyResponse *response) {
+                                 uint64_t announce_seconds, Pb__RotateKeyResponse *response) {
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     KM_TRY(km_key_read_again(context, stored));
     stored->key->imported = false;
-    KM_TRY(km_key_add_versions(context, stored, version, 1, 0));
+    // It adds a second, because `now` is rounded down.
+    int64_t promote_time = announce_seconds > 0 ? change.now + 1 + (int64_t)announce_seconds : 0;
+    KM_TRY(km_key_add_versions(context, stored, version, 1, promote_time));
     response->key = stored->key;
     const char *detail = km_arena_printf(context->arena, "version=%u", version->wrapped->number);
+    if (promote_time)
+        detail = km_arena_printf(context->arena, "%s promote_time=%lld", detail, (long long)promote_time);
     return km_commit(context, &change, response, (km_audit_note){.subject = stored->key->name, .detail = detail});
 }
 
-static KM_RESULT try_rotation(km_handler_context *context, const char *name, Pb__RotateKeyResponse *response) {
+static KM_RESULT try_rotation(km_handler_context *context, const Pb__RotateKeyRequest *request,
+                              Pb__RotateKeyResponse *response) {
+    const char *name = request->key;
     km_stored_key stored;
     KM_TRY(km_store_read_key_settings(context->store, context->namespace, name, context->arena, &stored));
     if (!stored.key->rotation_allowed)
@@ -98,16 +105,19 @@ static KM_RESULT try_rotation(km_handler_context *context, const char *name, Pb_
 
     km_new_version version;
     KM_TRY(km_version_generate(context, stored.key, stored.next_version, "", &version));
-    km_status status = commit_rotation(context, &stored, &version, response);
+    km_status status = commit_rotation(context, &stored, &version, request->announce_seconds, response);
     km_version_abandon(context, &version, status);
     return status;
 }
 
 km_status km_handle_rotate_key(km_handler_context *context, const Pb__RotateKeyRequest *request,
                                Pb__RotateKeyResponse *response) {
+    if (request->announce_seconds > KM_MAX_ANNOUNCE_SECONDS)
+        return km_fail(KM_INVALID, "a rotation can be announced at most 365 days ahead");
+
     // The wrap covers the version's number, so whoever loses a race for it must generate again.
     for (int attempt = 1;; attempt++) {
-        km_status status = try_rotation(context, request->key, response);
+        km_status status = try_rotation(context, request, response);
         bool may_retry = attempt < MAX_ROTATION_ATTEMPTS && km_now_us() < context->deadline_us &&
                          context->arena->used_bytes <= KM_MIB(16);
         if (status.code != KM_ABORTED || !may_retry)

@@ -133,6 +133,7 @@ km_status km_key_read_again(km_handler_context *context, km_stored_key *stored) 
 
 void km_key_promote_latest(km_stored_key *stored) {
     stored->key->primary_version = stored->key->latest_version;
+    stored->key->promote_time = 0;
     stored->promote_time = 0;
 }
 
@@ -199,6 +200,7 @@ km_status km_key_add_versions(km_handler_context *context, km_stored_key *stored
     KM_TRY(km_key_check_room(stored, count));
     Pb__KeyVersion **unlisted = NULL;
     KM_TRY(append_versions(context, stored, versions, count, &unlisted));
+    stored->key->promote_time = promote_time;
     stored->promote_time = promote_time;
     if (promote_time == 0)
         km_key_promote_latest(stored);

@@ -50,7 +50,7 @@ static KM_RESULT send_set(km_exchange *exchange, const km_status *outcome, const
     km_span body = km_span_of(set->jwks);
     uint8_t digest[SHA256_DIGEST_LENGTH];
     if (!SHA256(body.data, body.len, digest))
-        return km_fail_openssl("hashing a key set");
+        return km_fail_openssl("hash a key set");
     const char *tag = km_arena_printf(arena, "\"%s\"", km_hex_text((km_span){digest, sizeof digest / 2}, arena));
     const char *headers = km_arena_printf(arena, "Cache-Control: public, max-age=%u\r\nETag: %s\r\n" CORS_HEADERS,
                                           set->max_age_seconds, tag);
