@@ -41,9 +41,11 @@ typedef struct {
     Pb__Token *token;
     Pb__Policy **policies; // Those of its policies that exist, apart from the built-in one.
     size_t policy_count;
+    int64_t end_time;    // When it expires, or sooner if an ancestor that it ends with does. 0 is never.
+    size_t parent_count; // How many ancestors it ends with.
 } km_token_record;
 
-// By the SHA-256 of the token's text, or KM_NOT_FOUND. It may have expired.
+// By the SHA-256 of the token's text, or KM_NOT_FOUND. Its end_time may have passed.
 KM_RESULT km_store_find_token(km_store *store, const uint8_t hash[KM_TOKEN_HASH_BYTES], km_arena *arena,
                               km_token_record *out);
 

@@ -2,6 +2,7 @@
 
 #include "store/connection.h"
 #include "store/row_mac.h"
+#include "store/token_origins.h"
 #include "store/trims.h"
 
 #define CLAIM_SECONDS "15"
@@ -97,6 +98,7 @@ static const char *const prunings[] = {
     PRUNE("replies", "create_time < " KM_SQL_NOW " - 86400"),
     // For a day its holder is told that the token has expired, not that it is unknown.
     PRUNE("tokens", "expire_time > 0 AND expire_time < " KM_SQL_NOW " - 86400"),
+    PRUNE("token_origins", KM_SQL_UNUSED_TOKEN_ORIGIN),
     PRUNE("coordinators", "seen_us < " KM_SQL_NOW_US " - 60000000"),
     PRUNE("applied_revisions", "seen_us < " KM_SQL_NOW_US " - 60000000"),
     PRUNE("drains", "absent_since > 0 AND absent_since < " KM_SQL_NOW " - 86400"),

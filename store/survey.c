@@ -8,6 +8,7 @@ typedef struct {
     km_store *store;
     km_key_visitor *key;
     km_token_visitor *token;
+    km_token_origin_visitor *token_origin;
     km_audit_visitor *audit;
     void *context;
 } walk;
@@ -63,6 +64,23 @@ km_status km_store_each_token(km_store *store, km_token_visitor *visit, void *co
                     "SELECT hash, namespace, accessor, expire_time, record, mac FROM tokens WHERE hash > $1"
                     " ORDER BY hash LIMIT 1000",
                     km_bytes_value((km_span){0}), visit_token);
+}
+
+static KM_RESULT visit_token_origin(const walk *over, const km_rows *rows, size_t row, km_arena *arena) {
+    Pb__BackupTokenOrigin origin = PB__BACKUP_TOKEN_ORIGIN__INIT;
+    origin.accessor = km_rows_text(rows, row, 0, arena);
+    origin.namespace_ = km_rows_text(rows, row, 1, arena);
+    origin.parent_accessor = km_rows_text(rows, row, 2, arena);
+    origin.ends_with_parent = km_rows_number(rows, row, 3) == 1;
+    origin.create_time = km_rows_number(rows, row, 4);
+    return over->token_origin(over->context, &origin);
+}
+
+km_status km_store_each_token_origin(km_store *store, km_token_origin_visitor *visit, void *context) {
+    return each_row(&(walk){.store = store, .token_origin = visit, .context = context},
+                    "SELECT " KM_TOKEN_ORIGIN_COLUMNS " FROM token_origins WHERE accessor > $1"
+                    " ORDER BY accessor LIMIT 1000",
+                    km_text_value(""), visit_token_origin);
 }
 
 static KM_RESULT visit_audit_record(const walk *over, const km_rows *rows, size_t row, km_arena *arena) {

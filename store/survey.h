@@ -2,7 +2,7 @@
 // given lasts until it returns. A visitor may use the store; its failure ends the walk.
 #pragma once
 
-#include "store/transaction.h"
+#include "store/token_origins.h"
 
 typedef KM_RESULT km_key_visitor(void *context, const char *id, const char *namespace, const char *name);
 // Every key in any state. The names are not authenticated: read the key by its id.
@@ -11,6 +11,9 @@ KM_RESULT km_store_each_key(km_store *store, km_key_visitor *visit, void *contex
 // `token` is NULL if the row fails authentication.
 typedef KM_RESULT km_token_visitor(void *context, km_span hash, const char *accessor, Pb__Token *token);
 KM_RESULT km_store_each_token(km_store *store, km_token_visitor *visit, void *context);
+
+typedef KM_RESULT km_token_origin_visitor(void *context, Pb__BackupTokenOrigin *origin);
+KM_RESULT km_store_each_token_origin(km_store *store, km_token_origin_visitor *visit, void *context);
 
 typedef KM_RESULT km_audit_visitor(void *context, Pb__AuditRecord *record);
 // Every namespace's records in order, as they are stored, whether or not the chain holds.

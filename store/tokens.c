@@ -8,8 +8,8 @@
 #include "store/namespaces.h"
 #include "store/row_mac.h"
 
-#define COLUMNS "hash, namespace, accessor, expire_time, record, mac"
-enum { RECORD = 4, ACCESSOR_BYTES = 12 };
+#define COLUMNS KM_TOKEN_COLUMNS
+enum { ACCESSOR = 2, RECORD = 4, ACCESSOR_BYTES = 12 };
 
 km_status km_token_text(const uint8_t *seed, km_arena *arena, const char **out) {
     uint8_t *drawn = KM_ARENA_NEW(arena, uint8_t, KM_TOKEN_SEED_BYTES);
@@ -44,6 +44,10 @@ bool km_token_holds(const Pb__Token *token, const char *policy) {
     return false;
 }
 
+bool km_token_has_ended(const km_token_record *record, int64_t now) {
+    return record->end_time && record->end_time <= now;
+}
+
 static KM_RESULT note_change(km_store *store, const char *namespace, km_span hash) {
     KM_AUTO(km_buffer) hex = {0};
     km_hex_encode(hash, &hex);
@@ -73,16 +77,6 @@ km_status km_store_batch_token(km_row_batch *batch, const uint8_t hash[KM_TOKEN_
     return km_row_batch_add_with_mac(batch, "tokens", COLUMNS, TOKEN_VALUES(hash, token, &record), NULL);
 }
 
-km_status km_store_delete_token(km_store *store, const char *namespace, const char *accessor) {
-    KM_AUTO(km_rows) rows = {0};
-    KM_TRY(km_sql(store, "DELETE FROM tokens WHERE namespace = $1 AND accessor = $2 RETURNING hash",
-                  KM_VALUES(km_text_value(namespace), km_text_value(accessor)), &rows));
-    // The accessor is not repeated: it may be a token that was given in its place.
-    if (rows.count == 0)
-        return km_fail(KM_NOT_FOUND, "no token has that accessor; run 'kmsctl token list' to see the accessors");
-    return note_change(store, namespace, km_rows_span(&rows, 0, 0));
-}
-
 km_status km_store_delete_all_tokens(km_store *store, size_t *count) {
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(store,
@@ -110,6 +104,33 @@ static KM_RESULT load_policies(km_store *store, km_arena *arena, km_token_record
     return KM_SUCCESS;
 }
 
+// A parent is in its child's namespace, or is an admin of the default one.
+static KM_RESULT read_parent(km_store *store, const Pb__Token *child, km_arena *arena, Pb__Token **out) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(
+        store, "SELECT " COLUMNS " FROM tokens WHERE namespace IN ($1, '" KM_DEFAULT_NAMESPACE "') AND accessor = $2",
+        KM_VALUES(km_text_value(child->namespace_), km_text_value(child->parent_accessor)), &rows));
+    if (rows.count == 0 || !km_span_is(km_rows_span(&rows, 0, ACCESSOR), child->parent_accessor))
+        return km_fail(KM_NOT_FOUND, "the token has ended with its parent");
+    KM_TRY(km_row_check(store, "tokens", &rows, 0, NULL));
+    return km_rows_message(&rows, 0, RECORD, &pb__token__descriptor, arena, out);
+}
+
+// This goes by the authenticated records, so no change to the table token_origins lets a child outlive its parent.
+km_status km_store_follow_parents(km_store *store, km_token_record *record) {
+    KM_AUTO(km_arena) arena = {0};
+    Pb__Token *token = record->token;
+    record->end_time = token->expire_time;
+    for (record->parent_count = 0; token->ends_with_parent; record->parent_count++) {
+        if (record->parent_count == KM_MAX_TOKEN_PARENTS)
+            return km_fail(KM_DATA_LOSS, "the token ends with more than %d others", KM_MAX_TOKEN_PARENTS);
+        KM_TRY(read_parent(store, token, &arena, &token));
+        if (token->expire_time && (!record->end_time || token->expire_time < record->end_time))
+            record->end_time = token->expire_time;
+    }
+    return KM_SUCCESS;
+}
+
 km_status km_store_find_token(km_store *store, const uint8_t hash[KM_TOKEN_HASH_BYTES], km_arena *arena,
                               km_token_record *out) {
     const km_value *identity = KM_VALUES(km_bytes_value((km_span){hash, KM_TOKEN_HASH_BYTES}));
@@ -120,26 +141,8 @@ km_status km_store_find_token(km_store *store, const uint8_t hash[KM_TOKEN_HASH_
     KM_TRY(km_row_check(store, "tokens", &rows, 0, identity));
     km_token_record record = {0};
     KM_TRY(km_rows_message(&rows, 0, RECORD, &pb__token__descriptor, arena, &record.token));
+    KM_TRY(km_store_follow_parents(store, &record));
     KM_TRY(load_policies(store, arena, &record));
     *out = record;
-    return KM_SUCCESS;
-}
-
-km_status km_store_list_tokens(km_store *store, const char *namespace, const char *after_accessor, size_t limit,
-                               km_arena *arena, Pb__Token ***tokens, size_t *count) {
-    KM_AUTO(km_rows) rows = {0};
-    KM_TRY(km_sql(store,
-                  "SELECT " COLUMNS " FROM tokens WHERE namespace = $1 AND accessor > $2"
-                  " AND (expire_time = 0 OR expire_time > " KM_SQL_NOW ") ORDER BY accessor LIMIT $3",
-                  KM_VALUES(km_text_value(namespace), km_text_value(after_accessor), km_number_value((int64_t)limit)),
-                  &rows));
-    *tokens = KM_ARENA_NEW(arena, Pb__Token *, rows.count);
-    for (size_t row = 0; row < rows.count; row++) {
-        km_status status = km_row_check(store, "tokens", &rows, row, NULL);
-        if (status.code != KM_OK)
-            return km_fail(status.code, "token %.*s: %s", KM_SHOW(km_rows_span(&rows, row, 2)), status.message);
-        KM_TRY(km_rows_message(&rows, row, RECORD, &pb__token__descriptor, arena, &(*tokens)[row]));
-    }
-    *count = rows.count;
     return KM_SUCCESS;
 }

@@ -33,6 +33,7 @@ km_status km_principal_build(void *accounts, km_span id, const void *row, km_cac
     }
 
     const Pb__Token *token = principal->token;
+    principal->end_time = record->end_time;
     principal->account = km_account_hold(accounts, token->namespace_, token->principal);
     principal->namespace = km_span_of(token->namespace_);
     principal->in_default_namespace = km_span_is(principal->namespace, KM_DEFAULT_NAMESPACE);

@@ -9,6 +9,7 @@ typedef struct km_principal {
     km_cached cached;
     km_account *account; // It holds a reference.
     Pb__Token *token;
+    int64_t end_time; // As in km_token_record.
     km_span namespace;
     bool in_default_namespace;
     km_grants grants;

@@ -64,7 +64,7 @@ static void continue_as(km_call *call, km_principal *principal) {
     km_cached_hold(&principal->cached);
     principal->cached.used = true;
 
-    if (token->expire_time && token->expire_time <= km_watcher_database_time(call->pipeline->watcher, now_us))
+    if (principal->end_time && principal->end_time <= km_watcher_database_time(call->pipeline->watcher, now_us))
         km_call_deny(call, km_fail(KM_UNAUTHENTICATED, "the token has expired; get a new one"));
     else if (token->rate_limit && !km_rate_allows(&principal->account->rate, token->rate_limit, now_us))
         km_call_fail(call, km_fail(KM_BUSY, "the rate limit of %u calls a second is reached; try again shortly",

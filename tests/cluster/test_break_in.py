@@ -64,7 +64,7 @@ def test_a_leaked_token(site, follow):
     assert_data_decrypts(site, bystander.secret, latest_version=1)
 
     again = site.kmsctl_json("token", "revoke", leaked.token.accessor, "--descendants", "--yes")
-    assert again["revoked"] == [] and len(again["accessors"]) == 4
+    assert again["accessors"] == [] and len(again["ended_accessors"]) == 4
     assert "no token has that accessor" in site.kmsctl_fails("token", "revoke", "mistyped", "--descendants", "--yes")
 
 
@@ -75,10 +75,10 @@ def test_a_token_that_descends_from_the_leaked_one_still_revokes_the_others(site
     said = site.kmsctl_fails("token", "revoke", leaked.token.accessor, "--descendants", "--yes",
                              KEYMILL_TOKEN=own.secret)
     assert_refused(site, leaked.secret, intruders.secret)
-    assert "the token in use" in said and own.token.accessor in said
+    assert "the token in use is among them" in said
 
     again = site.kmsctl_json("token", "revoke", leaked.token.accessor, "--descendants", "--yes")
-    assert again["revoked"] == [own.token.accessor]
+    assert again["accessors"] == [own.token.accessor]
 
 
 def test_forged_rows_can_neither_hide_from_the_revocation_of_all_tokens_nor_stop_it(site, follow, tmp_path):

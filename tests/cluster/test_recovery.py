@@ -15,8 +15,8 @@ COPIED = {
     "namespaces": "*", "policies": "*", "roles": "*", "tokens": "*", "cluster_keys": "*", "wrapping_keys": "*",
     "card_enrolments": "*", "root_keys": "id, kind", "cluster": "id, current_wrapping_key_id",
     "trimmed_versions": "mac", "retired_cluster_keys": "*",
-    "revoked_certificates": "*",
     "published_keys": "*", "certificate_chains": "*",
+    "revoked_certificates": "*", "token_origins": "*",
     "key_versions": "mac", "keys": "namespace, name, id, state, version_count, latest_time, was_disabled",
 }
 NOT_COPIED = {"head", "changes", "replies", "drains", "coordinators", "card_removals", "schema_migrations",

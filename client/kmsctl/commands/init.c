@@ -7,6 +7,7 @@
 #include "common/formats/json.h"
 #include "common/system/file.h"
 #include "store/applied_revisions.h"
+#include "store/token_search.h"
 #include "store/tokens.h"
 
 static const km_option init_options[] = {
@@ -54,13 +55,17 @@ static KM_RESULT revoke_other_admins(km_offline *offline, const char *kept_acces
         KM_AUTO(km_arena) page = {0};
         Pb__Token **tokens = NULL;
         size_t count = 0;
-        KM_TRY(km_store_list_tokens(offline->store, KM_DEFAULT_NAMESPACE, after, 1000, &page, &tokens, &count));
+        km_token_query query = {.namespace = KM_DEFAULT_NAMESPACE};
+        KM_TRY(km_store_list_tokens(offline->store, &query, after, 1000, &page, &tokens, &count));
         if (count == 0)
             return KM_SUCCESS;
         for (size_t i = 0; i < count; i++) {
             if (!km_token_holds(tokens[i], KM_ADMIN_POLICY) || strcmp(tokens[i]->accessor, kept_accessor) == 0)
                 continue;
-            KM_TRY(km_store_delete_token(offline->store, KM_DEFAULT_NAMESPACE, tokens[i]->accessor));
+            Pb__RevokeTokensResponse outcome = PB__REVOKE_TOKENS_RESPONSE__INIT;
+            bool found = false; // It may have gone with its parent.
+            query.accessor = tokens[i]->accessor;
+            KM_TRY(km_store_revoke_tokens(offline->store, &query, NULL, &page, &outcome, &found));
             KM_TRY(km_offline_audit(offline, "token.revoke", tokens[i]->accessor, "by root key"));
             ++*revoked;
         }

@@ -4,6 +4,7 @@
 #include "coordinator/control/access/own_denials.h"
 #include "coordinator/control/context/commit.h"
 #include "store/documents.h"
+#include "store/token_origins.h"
 
 km_status km_check_policies_to_give(km_handler_context *context, const char *const *policies, size_t count) {
     if (count > KM_MAX_TOKEN_POLICIES)
@@ -21,21 +22,28 @@ km_status km_check_policies_to_give(km_handler_context *context, const char *con
     return km_check_own_denials_pass_on(context, policies, count);
 }
 
-// A principal may be a SPIFFE URI. The audit log puts its own principals in parentheses.
-static KM_RESULT check_principal(const char *principal) {
-    size_t len = strlen(principal);
-    bool valid = len > 0 && len <= KM_MAX_PRINCIPAL_BYTES && principal[0] != '(';
+static bool is_short_line(const char *text) {
+    size_t len = strlen(text);
     for (size_t i = 0; i < len; i++)
-        valid = valid && (uint8_t)principal[i] >= ' ' && principal[i] != '\x7F';
-    if (!valid)
+        if ((uint8_t)text[i] < ' ' || text[i] == '\x7F')
+            return false;
+    return len <= KM_MAX_PRINCIPAL_BYTES;
+}
+
+// A principal may be a SPIFFE URI. The audit log puts its own principals in parentheses.
+static KM_RESULT check_names(const Pb__Token *token) {
+    if (!token->principal[0] || token->principal[0] == '(' || !is_short_line(token->principal))
         return km_fail(KM_INVALID,
                        "a principal has up to %d bytes and no control character, and does not start with '('",
+                       KM_MAX_PRINCIPAL_BYTES);
+    if (!is_short_line(token->display_name))
+        return km_fail(KM_INVALID, "a display name has up to %d bytes and no control character",
                        KM_MAX_PRINCIPAL_BYTES);
     return KM_SUCCESS;
 }
 
 km_status km_token_issue(km_handler_context *context, Pb__Token *token, const char **secret) {
-    KM_TRY(check_principal(token->principal));
+    KM_TRY(check_names(token));
     if (token->ttl_seconds > KM_MAX_TTL_SECONDS)
         return km_fail(KM_INVALID, "a token's lifetime is at most 100 years");
 
@@ -48,6 +56,8 @@ km_status km_token_issue(km_handler_context *context, Pb__Token *token, const ch
     KM_TRY(km_issued_token_text(context, token, secret));
     uint8_t hash[KM_TOKEN_HASH_BYTES];
     KM_TRY(km_token_hash(km_span_of(*secret), hash));
+    if (token->parent_accessor[0])
+        KM_TRY(km_store_put_token_origin(context->store, token));
     return km_store_put_token(context->store, hash, token);
 }
 
@@ -57,5 +67,6 @@ const char *km_token_summary(const Pb__Token *token, km_arena *arena) {
                      (long long)token->expire_time, token->rate_limit);
     for (size_t i = 0; i < token->n_policies; i++)
         km_buffer_printf(&text, "%s%s", i ? "," : "", token->policies[i]);
+    km_buffer_append_text(&text, token->ends_with_parent ? " ends_with_parent=true" : "");
     return km_arena_text(arena, km_buffer_span(&text));
 }

@@ -99,6 +99,7 @@ static bool count_record(const Pb__BackupRecord *record, km_backup_counts *count
     case PB__BACKUP_RECORD__BODY_NAMESPACE:
     case PB__BACKUP_RECORD__BODY_CARD_ENROLMENT:
     case PB__BACKUP_RECORD__BODY_REVOKED_CERTIFICATE:
+    case PB__BACKUP_RECORD__BODY_TOKEN_ORIGIN:
         return true;
     case PB__BACKUP_RECORD__BODY_POLICY:
         counts->policies++;

@@ -9,6 +9,7 @@
 #include "store/presence.h"
 #include "store/recovery.h"
 #include "store/revoked_certificates.h"
+#include "store/token_origins.h"
 #include "store/tokens.h"
 #include "store/trims.h"
 
@@ -20,7 +21,7 @@ typedef struct {
     km_offline *database;
     km_restore_margins margins;
     km_restore_result *result;
-    km_row_batch *tokens, *versions, *audit_records; // Only an empty database is filled in batches.
+    km_row_batch *tokens, *token_origins, *versions, *audit_records; // Only an empty database is filled in batches.
 } restorer;
 
 static KM_RESULT restore_cluster(const restorer *run) {
@@ -139,6 +140,8 @@ static KM_RESULT restore_everything(void *context, const Pb__BackupRecord *recor
                                      record->role->role);
     case PB__BACKUP_RECORD__BODY_TOKEN:
         return km_store_batch_token(run->tokens, record->token->hash.data, record->token->token);
+    case PB__BACKUP_RECORD__BODY_TOKEN_ORIGIN:
+        return km_store_restore_token_origin(run->token_origins, record->token_origin);
     case PB__BACKUP_RECORD__BODY_CARD_ENROLMENT:
         return km_store_put_enrolment(store, record->card_enrolment);
     case PB__BACKUP_RECORD__BODY_REVOKED_CERTIFICATE:
@@ -262,6 +265,7 @@ static KM_RESULT unlock_same_cluster(const restorer *run) {
 km_status km_restore(km_backup *backup, km_offline *database, km_restore_margins margins, km_restore_result *out) {
     km_restore_result result = {0};
     KM_AUTO_PTR(km_row_batch) tokens = km_row_batch_new(database->store);
+    KM_AUTO_PTR(km_row_batch) token_origins = km_row_batch_new(database->store);
     KM_AUTO_PTR(km_row_batch) versions = km_row_batch_new(database->store);
     KM_AUTO_PTR(km_row_batch) audit_records = km_row_batch_new(database->store);
     restorer run = {.backup = backup,
@@ -269,6 +273,7 @@ km_status km_restore(km_backup *backup, km_offline *database, km_restore_margins
                     .margins = margins,
                     .result = &result,
                     .tokens = tokens,
+                    .token_origins = token_origins,
                     .versions = versions,
                     .audit_records = audit_records};
 
@@ -280,6 +285,7 @@ km_status km_restore(km_backup *backup, km_offline *database, km_restore_margins
     KM_TRY(has_cluster ? unlock_same_cluster(&run) : restore_cluster(&run));
     KM_TRY(km_backup_read(backup, has_cluster ? merge_key : restore_everything, &run, &result.read));
     KM_TRY(km_row_batch_send(tokens));
+    KM_TRY(km_store_finish_token_origins(database->store, token_origins));
     KM_TRY(km_row_batch_send(versions));
     KM_TRY(km_row_batch_send(audit_records));
 

@@ -126,6 +126,11 @@ static KM_RESULT write_token(void *context, km_span hash, const char *accessor, 
     return WRITE(run, TOKEN, token, &record);
 }
 
+static KM_RESULT write_token_origin(void *context, Pb__BackupTokenOrigin *origin) {
+    const backup_writer *run = context;
+    return WRITE(run, TOKEN_ORIGIN, token_origin, origin);
+}
+
 static KM_RESULT write_versions(const backup_writer *run, km_version_list list) {
     for (size_t i = 0; i < list.count; i++) {
         Pb__BackupVersion version = PB__BACKUP_VERSION__INIT;
@@ -194,6 +199,7 @@ km_status km_backup_write(km_offline *database, km_output *output, km_backup_cou
 
     KM_TRY(write_revoked_certificates(&run));
     KM_TRY(km_store_each_token(database->store, write_token, &run));
+    KM_TRY(km_store_each_token_origin(database->store, write_token_origin, &run));
     KM_TRY(km_store_each_key(database->store, write_key, &run));
     KM_TRY(km_store_each_audit_record(database->store, write_audit_record, &run));
     Pb__BackupEnd end = PB__BACKUP_END__INIT;
