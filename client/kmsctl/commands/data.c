@@ -225,7 +225,7 @@ static KM_RESULT run_random(km_cli *cli) {
 #define SIGNATURE_OPTIONS KM_CONTEXT_OPTIONS, HASH, \
     {"padding", KM_OPTION_TEXT, "pss|pkcs1v15", .help = "For RSA. The default is pss, or pkcs1v15 with --raw."}, \
     {"salt", KM_OPTION_TEXT, "auto|hash|N", .help = "The length of a PSS salt."}, \
-    {"prehashed", KM_OPTION_SWITCH, .help = "The input is the message's digest, as bytes."}, \
+    {"prehashed", KM_OPTION_SWITCH, .help = "The input is the message's digest, as bytes. With --hash none, any bytes."}, \
     {"jws", KM_OPTION_SWITCH, .help = "For ECDSA: r and s at fixed width, not DER."}, \
     RAW("The signature is bare bytes, as for 'openssl dgst'.")
 
