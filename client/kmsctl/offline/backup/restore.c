@@ -4,6 +4,7 @@
 #include "common/crypto/key_type.h"
 #include "common/protocol/feature.h"
 #include "store/cards.h"
+#include "store/certificate_chains.h"
 #include "store/documents.h"
 #include "store/namespaces.h"
 #include "store/presence.h"
@@ -71,6 +72,10 @@ static KM_RESULT write_version(const restorer *run, const Pb__Key *key, km_versi
     const km_feature_row *feature = km_feature_by_id(km_feature_of_version(&wrapped));
     if (feature)
         KM_TRY(km_store_require_upgrade(run->database->store, feature->description));
+
+    if (version.certificate_chain_pem[0])
+        KM_TRY(km_store_put_certificate_chain(run->database->store, key->id, version.number,
+                                              version.certificate_chain_pem));
 
     run->result->versions_written++;
     if (km_key_find_trim(key, version.number))

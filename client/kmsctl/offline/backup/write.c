@@ -2,6 +2,7 @@
 #include "client/kmsctl/offline/backup/backup.h"
 #include "common/base/clock.h"
 #include "store/cards.h"
+#include "store/certificate_chains.h"
 #include "store/documents.h"
 #include "store/namespaces.h"
 #include "store/revoked_certificates.h"
@@ -150,6 +151,7 @@ static KM_RESULT write_key(void *context, const char *id, const char *namespace,
     km_stored_key stored;
     KM_TRY(km_store_read_key_by_id(run->database->store, id, &arena, &stored));
     KM_TRY(km_check_versions_unwrap(run->database->keyring, &stored));
+    KM_TRY(km_store_load_certificate_chains(run->database->store, stored.key, &stored.trimmed, &arena));
 
     Pb__Key settings = *stored.key;
     settings.n_versions = 0;
