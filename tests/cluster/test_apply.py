@@ -5,16 +5,26 @@ import os
 import pty
 import random
 import re
+import socket
 import subprocess
 import textwrap
+import time
 
+import jwt
 import pytest
 import yaml
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from harness import REPO, unique
 
 APP = {"rules": [{"operations": ["encrypt"], "keys": ["*"]}]}
 DOCUMENTED = re.findall(r"^```yaml\n(.*?)^```", (REPO / "docs" / "apply.md").read_text(), re.M | re.S)
+SIGNER = ec.generate_private_key(ec.SECP256R1())
+PUBLIC_PEM = SIGNER.public_key().public_bytes(serialization.Encoding.PEM,
+                                              serialization.PublicFormat.SubjectPublicKeyInfo).decode()
+ISSUER = {"url": "https://ci.example.org", "static_keys": PUBLIC_PEM}
+CI_ROLE = {"policies": ["admin"], "issuer": "ci", "claims": [{"name": "repository", "patterns": ["example/*"]}]}
 
 
 class Target:
@@ -270,3 +280,111 @@ def test_a_file_from_windows_is_the_same_file(space, encoding):
     for text in (DOCUMENTED[0], json.dumps(space.dump(), indent="\t")):
         saved = text.rstrip().replace("\n", "\r\n").encode(encoding)
         assert json.loads(space.kmsctl("apply", "--in", "-", "--prune", "--json", stdin=saved))["changes"] == []
+
+
+def test_an_approle_keeps_its_id_and_its_secrets(space):
+    role = {"policies": ["admin"], "approle": True, "max_ttl": "10m"}
+    space.apply({"roles": {"r": role}})
+    secret = json.loads(space.kmsctl("role", "secret", "r", "--json"))
+    assert space.apply({"roles": {"r": role}}) == []
+    assert space.apply({"roles": {"r": {**role, "rate_limit": 50}}}) == ["update role r"]
+
+    login = space.cluster.grpc("", space.name).Login(role_id=secret["role_id"], secret_id=secret["secret_id"])
+    assert (login.token.ttl_seconds, login.token.rate_limit) == (600, 50)
+    assert space.items()["roles"]["r"]["role_id"] == secret["role_id"]
+    assert secret["secret_id"] not in space.kmsctl("dump")
+
+
+def test_a_role_that_outlived_its_policy_does_not_spoil_a_dump(space):
+    space.apply({"policies": {"app": APP}, "roles": {"r": {"policies": ["app"], "approle": True}}})
+    space.kmsctl("policy", "delete", "app", "--yes")
+    assert space.apply(space.kmsctl("dump"), "--prune") == []
+
+
+def test_a_public_key_alone_is_dumped_as_imported(space):
+    space.kmsctl("key", "import", "theirs", "--public", "--in", "-", stdin=PUBLIC_PEM)
+    assert space.items() == {"keys": {"theirs": {"type": "ecdsa-p256", "imported": True}}}
+    assert space.apply(space.kmsctl("dump")) == []
+
+
+def test_a_whole_cluster_is_copied_by_its_dump(make_cluster, tmp_path):
+    first, second = (Target(make_cluster("--softhsm"), tmp_path) for _ in range(2))
+    assert first.kmsctl("dump") == "version: 1\nissuers: {}\nnamespaces:\n  default: {}\n"
+    assert first.apply(DOCUMENTED[1], "--dry-run") == [
+        "create issuer github", "create namespace releases", "create key artifacts", "create policy signer",
+        "create role ci"]
+
+    keys = {"card": {"type": "ecdsa-p256", "backend": "pkcs11"},
+            "jwt": {"type": "ed25519", "published": True, "rotation_period": "30d"},
+            "mac": {"type": "hmac", "size_bytes": 64, "exportable": True, "plaintext_backup_allowed": True},
+            "same": {"type": "aes128-gcm96", "derived": True, "convergent": True, "deletion_allowed": True}}
+    roles = {"app": {"policies": ["app"], "approle": True, "audience": "keymill", "ttl": "1h", "role_id": "chosen"},
+             "ci": {**CI_ROLE, "audience": "kms", "ttl": "5m", "max_ttl": "1d12h", "rate_limit": 9, "scopes": ["email"],
+                    "principal_claim": "email", "certificate_names": ["spiffe://example.org/*"],
+                    "service_accounts": ["shop/*"]}}
+    policies = {"app": {**APP, "deny": [{"operations": ["key.export"]}]}}
+    content = {"issuers": {"ci": ISSUER},
+               "namespaces": {"default": {"keys": keys}, "empty": {}, "shop": {"policies": policies, "roles": roles}}}
+    first.apply(content)
+    assert first.apply(content, "--prune") == []
+    keys["card"]["group"] = json.loads(first.kmsctl("key", "describe", "card", "--json"))["key"]["group"]
+    assert first.dump() == {"version": 1, **content}
+
+    text = first.kmsctl("dump")
+    records = first.cluster.psql("SELECT count(*) FROM audit_records WHERE operation <> 'worker.join'")
+    assert first.apply(text, "--prune") == []
+    assert first.cluster.psql("SELECT count(*) FROM audit_records WHERE operation <> 'worker.join'") == records
+    second.apply(text)
+    assert second.kmsctl("dump") == text
+
+    # A dump of the default namespace alone says nothing about the others.
+    assert first.apply(first.kmsctl("dump", "--namespace", "default"), "--prune", "--dry-run") == []
+
+
+@pytest.fixture
+def whole(make_cluster, tmp_path):
+    """A cluster of the test's own."""
+    return Target(make_cluster(), tmp_path)
+
+
+def test_pruning_reaches_only_as_far_as_the_file(whole):
+    guarded = {"keys": {"k": {"deletion_allowed": True}}, "policies": {"app": APP}}
+    whole.apply({"issuers": {"ci": ISSUER, "old": ISSUER}, "policies": {"app": APP},
+                 "namespaces": {"keyless": {"policies": {"app": APP}, "roles": {"r": {**CI_ROLE, "issuer": "old"}}},
+                                "keyed": {**guarded, "roles": {"r": CI_ROLE}}, "deleted": guarded}})
+    whole.kmsctl("key", "delete", "k", "--yes", "--namespace", "deleted")
+
+    def pruned(content):
+        return whole.apply(content, "--prune", "--dry-run")
+
+    assert pruned({}) == []
+    assert pruned({"keys": {}}) == ["remove policy app"]
+    assert pruned({"namespaces": {"keyless": {}}}) == ["remove policy app", "remove role r"]
+    errors = whole.refuse({"issuers": {"ci": ISSUER}}, "--prune", "--yes")
+    assert "role keyless/r, which the file leaves out: --prune would remove its issuer 'old'" in errors
+
+    done = whole.run({"issuers": {"ci": ISSUER}, "namespaces": {"default": {}}}, "--prune", "--yes", "--json")
+    assert json.loads(done.stdout)["kept_namespaces"] == ["deleted", "keyed"]
+    left = whole.dump()
+    assert list(left["issuers"]) == ["ci"]
+    assert {name: list(items) for name, items in left["namespaces"].items()} == {
+        "default": [], "deleted": ["policies"], "keyed": ["keys", "policies", "roles"]}
+
+
+def test_a_job_that_logs_in_applies_to_every_namespace(whole, tmp_path):
+    whole.apply({"issuers": {"ci": ISSUER}, "roles": {"job": CI_ROLE}})
+    claims = {"iss": ISSUER["url"], "sub": "job", "aud": "keymill", "repository": "example/kms",
+              "exp": int(time.time()) + 600}
+    (tmp_path / "jwt").write_text(jwt.encode(claims, SIGNER, "ES256"))
+    job = Target(whole.cluster, tmp_path, KEYMILL_TOKEN="", KEYMILL_ROLE="job", KEYMILL_JWT_FILE=tmp_path / "jwt")
+    assert len(job.apply({"namespaces": {name: {"keys": {"k": {}}} for name in "ab"}})) == 4
+    assert [record["operation"] for record in whole.audit()].count("login") == 1
+
+    admin = Target(whole.cluster, tmp_path, KEYMILL_NAMESPACE="a").as_token("--policy", "admin")
+    assert admin.apply({"issuers": {"ci": ISSUER}, "roles": {"r": CI_ROLE}}) == ["create role r"]
+    assert "only an admin of the default namespace" in admin.refuse({"issuers": {"mine": ISSUER}, "keys": {"n": {}}})
+
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        done = whole.run({"issuers": {"down": {"url": f"http://127.0.0.1:{silent.getsockname()[1]}"}}})
+    assert b"The issuer 'down' was stored, but did not answer" in done.stderr

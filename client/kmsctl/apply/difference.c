@@ -1,6 +1,5 @@
 // Lists what differs between the file and the cluster, and refuses what cannot be brought about.
 #include "client/kmsctl/apply/report.h"
-#include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/formats/state_fields.h"
 #include "common/crypto/key_type.h"
 
@@ -63,7 +62,8 @@ static KM_RESULT check_not_deleted(km_apply *run, const km_state_item *key) {
                                     "'kmsctl key create' for a new key of that name");
 }
 
-static void compare(km_apply *run, const km_state_item *wanted) {
+// Returns whether it must change.
+static bool compare(km_apply *run, const km_state_item *wanted) {
     km_apply_change change = {.action = KM_APPLY_CREATE, .wanted = wanted};
     change.present = counterpart(&run->present, wanted);
     if (change.present) {
@@ -71,7 +71,7 @@ static void compare(km_apply *run, const km_state_item *wanted) {
         keep_choices(wanted, change.present);
         km_state_differing_fields(wanted->message, change.present->message, &changed);
         if (changed.count == 0)
-            return;
+            return false;
         change.action = KM_APPLY_UPDATE;
         if (wanted->kind == KM_STATE_KEY)
             km_apply_problem(run, wanted, check_key_update(wanted->message, change.present->message, &changed));
@@ -81,31 +81,34 @@ static void compare(km_apply *run, const km_state_item *wanted) {
             change.action = KM_APPLY_IMPORT;
     }
     run->changes[run->change_count++] = change;
+    return true;
 }
 
-static KM_RESULT check_reference(const km_apply *run, km_state_kind kind, const char *namespace, const char *name) {
+// A stored role can outlive what it names. That is an error only if the role is to be written.
+static KM_RESULT check_reference(const km_apply *run, bool is_written, km_state_kind kind, const char *namespace,
+                                 const char *name) {
     const char *noun = km_state_kinds[kind].noun;
     if (km_state_find(&run->wanted, kind, namespace, name))
         return KM_SUCCESS;
     const km_state_item *present = km_state_find(&run->present, kind, namespace, name);
-    if (!present)
+    if (!present && is_written)
         return km_fail(KM_NOT_FOUND, "neither the file nor the cluster has its %s '%.128s'", noun, name);
-    if (is_pruned(run, present))
+    if (present && is_pruned(run, present))
         return km_fail(KM_PRECONDITION, "--prune would remove its %s '%.128s'; add that to the file", noun, name);
     return KM_SUCCESS;
 }
 
-static KM_RESULT check_references(const km_apply *run, const km_state_item *item) {
+static KM_RESULT check_references(const km_apply *run, const km_state_item *item, bool is_written) {
     const Pb__Role *role = item->message;
     for (size_t i = 0; i < role->n_policies; i++)
         if (strcmp(role->policies[i], KM_ADMIN_POLICY) != 0)
-            KM_TRY(check_reference(run, KM_STATE_POLICY, item->namespace, role->policies[i]));
-    return *role->issuer ? check_reference(run, KM_STATE_ISSUER, "", role->issuer) : KM_SUCCESS;
+            KM_TRY(check_reference(run, is_written, KM_STATE_POLICY, item->namespace, role->policies[i]));
+    return *role->issuer ? check_reference(run, is_written, KM_STATE_ISSUER, "", role->issuer) : KM_SUCCESS;
 }
 
 static KM_RESULT check_authority(const km_apply *run, const km_state_item *item) {
-    if (item->kind == KM_STATE_ISSUER && strcmp(run->session.token_namespace, KM_DEFAULT_NAMESPACE) != 0)
-        return km_fail(KM_DENIED, "permission denied: only a token of the default namespace can change issuers");
+    if (item->kind == KM_STATE_ISSUER && !run->session.is_cluster_admin)
+        return km_fail(KM_DENIED, "permission denied: only an admin of the default namespace can change issuers");
     return KM_SUCCESS;
 }
 
@@ -113,9 +116,14 @@ void km_apply_find_changes(km_apply *run) {
     run->changes = KM_ARENA_NEW(run->arena, km_apply_change, run->wanted.count + run->present.count);
     for (size_t i = 0; i < run->wanted.count; i++) {
         const km_state_item *wanted = &run->wanted.items[i];
-        compare(run, wanted);
+        bool is_written = compare(run, wanted);
         if (wanted->kind == KM_STATE_ROLE)
-            km_apply_problem(run, wanted, check_references(run, wanted));
+            km_apply_problem(run, wanted, check_references(run, wanted, is_written));
+    }
+    for (size_t i = 0; i < run->other_roles.count; i++) {
+        const km_state_item *item = &run->other_roles.items[i];
+        const char *issuer = ((const Pb__Role *)item->message)->issuer;
+        km_apply_problem(run, item, check_reference(run, false, KM_STATE_ISSUER, "", issuer));
     }
 
     for (size_t i = 0; i < run->present.count; i++)

@@ -1,5 +1,6 @@
 // Makes the calls of a run's steps.
 #include "client/kmsctl/apply/report.h"
+#include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/formats/state_fields.h"
 
 // Each of these requests has one field: the whole item, or its name.
@@ -17,7 +18,14 @@ static KM_RESULT send_item(km_apply *run, km_method_id method, const km_state_it
     void *request = km_pb_new(run->arena, km_methods[method].request);
     *(const void **)km_field_value(request, field) = field->type == PROTOBUF_C_TYPE_STRING ? item->name : message;
     const char *namespace = item->kind == KM_STATE_NAMESPACE ? "" : item->namespace;
-    return km_session_call(&run->session, namespace, method, request, NULL);
+    void *response;
+    KM_TRY(km_session_call(&run->session, namespace, method, request, &response));
+
+    const Pb__IssuerStatus *issuer =
+        method == KM_METHOD_PUT_ISSUER ? ((Pb__PutIssuerResponse *)response)->status : NULL;
+    if (issuer && *issuer->fault)
+        km_cli_say("The issuer '%s' was stored, but did not answer: %s", item->name, issuer->fault);
+    return KM_SUCCESS;
 }
 
 static bool has_label(const Pb__Key *key, const char *name, const char *value) {

@@ -26,7 +26,7 @@ static KM_RESULT check_role(Pb__Role *role) {
     if (!*role->audience)
         role->audience = "keymill";
     if (!role->ttl_seconds)
-        role->ttl_seconds = 3600;
+        role->ttl_seconds = role->max_ttl_seconds ? KM_MIN(role->max_ttl_seconds, 3600) : 3600;
     return KM_SUCCESS;
 }
 

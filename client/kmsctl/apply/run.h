@@ -38,6 +38,8 @@ typedef struct {
     km_state wanted, present, deleted_keys; // Each is sorted.
     // Namespaces that --prune would remove if they had no keys.
     km_state kept_namespaces;
+    // The roles of the namespaces that the file does not cover. Read only if --prune would remove an issuer.
+    km_state other_roles;
 
     km_apply_change *changes;
     size_t change_count;
