@@ -5,7 +5,10 @@ import signal
 import pytest
 
 from harness import BIN, unique, wait_until
+from harness.certificates import Authority
 from harness.history import encrypts_with, random_history
+from harness.keys import new_key
+from harness.rpc import refused
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +38,21 @@ def test_an_old_worker_imports_and_continues_a_history(new):
     new.ImportKey(key=name, versions=history.versions[:4], shared_wrapping_key=history.shared, migrated=True)
     new.ImportKeyVersion(key=name, history=history.versions[3:], shared_wrapping_key=history.shared)
     assert all(encrypts_with(new, name, number, material) for number, material in enumerate(history.materials, 1))
+
+
+def test_old_servers_sign_requests_and_follow_announcements_but_hold_up_publishing_and_chains(new, old):
+    name = new_key(new, "ecdsa-p256")
+    chain = Authority().chain_for(new.CreateCsr(key=name, subject="/CN=app").pem)
+    with refused("FAILED_PRECONDITION", "cannot take a certificate chain"):
+        new.SetCertificateChain(key=name, certificate_chain_pem=chain)
+    with refused("FAILED_PRECONDITION", "cannot take a published key"):
+        new.UpdateKey(key=name, published=True)
+
+    assert new.RotateKey(key=name, announce_seconds=3600).key.promote_time > 0
+    assert old.Sign(key=name, input=b"x").key_version == 1
+    old.RotateKey(key=name)
+    key = new.DescribeKey(key=name).key
+    assert (key.primary_version, key.promote_time) == (3, 0)
 
 
 def test_the_new_kmsctl_changes_a_key_once_through_an_old_coordinator(mixed, old):
