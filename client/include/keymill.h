@@ -18,7 +18,8 @@ extern "C" {
 typedef struct km_client km_client;
 
 // Start with KM_CLIENT_CONFIG_INIT. Fields that stay NULL or 0 come from the variable named beside them.
-// Of token, token_file and role the first that is set counts; their variables are read only if all three are NULL.
+// Of token, token_file and a login the first that is set counts. A login is a role, or an AppRole's two ids, or both.
+// The variables of those three are read only if the program sets none of them.
 typedef struct {
     size_t size;                // Lets later releases add fields.
     const char *address;        // KEYMILL_ADDR: tls+tcp://, tcp:// or ipc:// URLs, separated by commas.
@@ -29,10 +30,15 @@ typedef struct {
     const char *cert_file;      // KEYMILL_CERT_FILE
     const char *key_file;       // KEYMILL_KEY_FILE
     const char *server_name;    // KEYMILL_SERVER_NAME: what coordinators' certificates say, if not the URL's host.
-    const char *role;           // KEYMILL_ROLE: logs in with the certificate or jwt_file, and stays logged in.
-    const char *jwt_file;       // KEYMILL_JWT_FILE: a Kubernetes service-account token.
+    const char *role;           // KEYMILL_ROLE: logs in with the certificate, jwt_file or AppRole, and stays so.
+    const char *jwt_file;       // KEYMILL_JWT_FILE: a token of Kubernetes or of the role's issuer.
     uint32_t timeout_ms;        // KEYMILL_TIMEOUT: for each call, retries included. 30 s by default.
     bool renew_token;           // Renews the token before it expires.
+    // An AppRole's two ids. Each is given itself, or else in a file that is read at each login.
+    const char *role_id;        // KEYMILL_ROLE_ID
+    const char *role_id_file;   // KEYMILL_ROLE_ID_FILE
+    const char *secret_id;      // KEYMILL_SECRET_ID
+    const char *secret_id_file; // KEYMILL_SECRET_ID_FILE
 } km_client_config;
 #define KM_CLIENT_CONFIG_INIT \
     { .size = sizeof(km_client_config) }

@@ -55,7 +55,7 @@ static int run(const km_command *command, char **words) {
     km_cli cli = {.own_options = command->options};
     km_command_line line = km_command_describe(command, &cli.arena);
     cli.options = km_options_parse_or_exit(&line, count, words);
-    km_status status = command->run(&cli);
+    km_status status = km_cli_explain_failure(&cli, command->run(&cli));
 
     if ((fflush(stdout) != 0 || ferror(stdout)) && status.code == KM_OK)
         status = km_fail(KM_PRECONDITION, "cannot write standard output: %m");
@@ -64,7 +64,7 @@ static int run(const km_command *command, char **words) {
     if (status.code != KM_OK)
         km_cli_say("kmsctl: %s", status.message);
 
-    km_client_free(&cli.client);
+    km_cli_disconnect(&cli);
     km_options_free(&cli.options);
     km_arena_free(&cli.arena);
     if (status.code == KM_OK && cli.damage.code == KM_OK)

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "client/lib/login.h"
 #include "common/base/fallible.h"
 #include "common/base/name.h"
 #include "common/formats/duration.h"
@@ -15,29 +16,63 @@ static void default_to(const char **field, const char *variable) {
     *field = unless_empty(*field ? *field : secure_getenv(variable));
 }
 
-static KM_RESULT read_environment(km_client_config *config) {
+static void default_pair_to(const char **value, const char **file, const char *variable, const char *file_variable) {
+    if (!*value && !*file) {
+        default_to(value, variable);
+        default_to(file, file_variable);
+    }
+    *value = unless_empty(*value);
+    *file = *value ? NULL : unless_empty(*file);
+}
+
+// A login has one proof, and one that the program chose is not joined by another from the environment.
+km_status km_client_config_complete_proof(km_client_config *config) {
+    bool chose_jwt = unless_empty(config->jwt_file), chose_approle = km_config_has_approle(config);
+    if (!chose_approle)
+        default_to(&config->jwt_file, "KEYMILL_JWT_FILE");
+    config->jwt_file = unless_empty(config->jwt_file);
+    if (chose_approle || !chose_jwt) {
+        default_pair_to(&config->role_id, &config->role_id_file, "KEYMILL_ROLE_ID", "KEYMILL_ROLE_ID_FILE");
+        default_pair_to(&config->secret_id, &config->secret_id_file, "KEYMILL_SECRET_ID", "KEYMILL_SECRET_ID_FILE");
+    }
+    if (!km_config_has_approle(config))
+        return KM_SUCCESS;
+    if (config->jwt_file)
+        return km_fail(KM_INVALID, "a login takes a JWT (KEYMILL_JWT_FILE) or an AppRole's ids, not both");
+    if (!config->role_id && !config->role_id_file)
+        return km_fail(KM_INVALID, "an AppRole also needs its role id: set KEYMILL_ROLE_ID or KEYMILL_ROLE_ID_FILE");
+    if (!config->secret_id && !config->secret_id_file)
+        return km_fail(KM_INVALID,
+                       "an AppRole also needs a secret id: set KEYMILL_SECRET_ID or KEYMILL_SECRET_ID_FILE");
+    return KM_SUCCESS;
+}
+
+static KM_RESULT complete_credentials(km_client_config *config) {
     // A way to authenticate that the program chose is never overruled by one from the environment.
-    if (!config->token && !config->token_file && !config->role) {
-        default_to(&config->token, "KEYMILL_TOKEN");
-        default_to(&config->token_file, "KEYMILL_TOKEN_FILE");
+    bool chose = config->token || config->token_file || km_config_logs_in(config);
+    if (!chose) {
+        default_pair_to(&config->token, &config->token_file, "KEYMILL_TOKEN", "KEYMILL_TOKEN_FILE");
         default_to(&config->role, "KEYMILL_ROLE");
     }
     config->token = unless_empty(config->token);
-    config->token_file = unless_empty(config->token_file);
+    config->token_file = config->token ? NULL : unless_empty(config->token_file);
     config->role = unless_empty(config->role);
-    // Only the first of the three counts.
-    if (config->token)
-        config->token_file = NULL;
-    if (config->token || config->token_file)
-        config->role = NULL;
 
+    bool chose_nothing = chose && !km_config_logs_in(config);
+    if (!config->token && !config->token_file && !chose_nothing)
+        return km_client_config_complete_proof(config);
+    config->role = config->role_id = config->role_id_file = config->secret_id = config->secret_id_file = NULL;
+    return KM_SUCCESS;
+}
+
+km_status km_client_config_complete(km_client_config *config) {
+    KM_TRY(complete_credentials(config));
     default_to(&config->address, "KEYMILL_ADDR");
     default_to(&config->namespace_name, "KEYMILL_NAMESPACE");
     default_to(&config->ca_file, "KEYMILL_CA_FILE");
     default_to(&config->cert_file, "KEYMILL_CERT_FILE");
     default_to(&config->key_file, "KEYMILL_KEY_FILE");
     default_to(&config->server_name, "KEYMILL_SERVER_NAME");
-    default_to(&config->jwt_file, "KEYMILL_JWT_FILE");
 
     int64_t timeout_ms = config->timeout_ms ? config->timeout_ms : KM_DEFAULT_TIMEOUT_MS;
     const char *timeout = config->timeout_ms ? NULL : unless_empty(secure_getenv("KEYMILL_TIMEOUT"));
@@ -49,7 +84,7 @@ static KM_RESULT read_environment(km_client_config *config) {
     return KM_SUCCESS;
 }
 
-static KM_RESULT start(km_client *client, const km_client_config *config) {
+static KM_RESULT start(km_client *client, const km_client_config *config, const km_login_observer *observer) {
     KM_AUTO(km_secret) from_file = {0};
     if (config->namespace_name)
         KM_TRY(km_name_check(km_span_of(config->namespace_name), "namespace"));
@@ -60,9 +95,9 @@ static KM_RESULT start(km_client *client, const km_client_config *config) {
     if (token.len > KM_MAX_TOKEN_BYTES)
         return km_fail(KM_INVALID, "the token is too long: a token has at most %d bytes", KM_MAX_TOKEN_BYTES);
 
-    bool token_can_change = config->token_file || config->role;
+    bool token_can_change = config->token_file || km_config_logs_in(config);
     if (token_can_change || config->renew_token)
-        KM_TRY(km_token_keeper_new(config, &client->token_keeper));
+        KM_TRY(km_token_keeper_new(config, observer, &client->token_keeper));
 
     km_channel_config channel = {.address = config->address,
                                  .tls = {.role = KM_TLS_CLIENT,
@@ -81,13 +116,14 @@ static KM_RESULT start(km_client *client, const km_client_config *config) {
     return km_channel_open(&channel, &client->channel);
 }
 
-km_status km_client_open_with(const km_client_config *config, km_client **out) {
+km_status km_client_open_observed(const km_client_config *config, const km_login_observer *observer, km_client **out) {
+    // A program that was built against release 1.0.0 has the fields before role_id.
     km_client_config settings = KM_CLIENT_CONFIG_INIT;
-    if (config && config->size != sizeof settings)
+    if (config && config->size != sizeof settings && config->size != offsetof(km_client_config, role_id))
         return km_fail(KM_INVALID, "the config did not start as KM_CLIENT_CONFIG_INIT, or is of a later libkeymill");
     if (config)
-        settings = *config;
-    KM_TRY(read_environment(&settings));
+        memcpy(&settings, config, config->size);
+    KM_TRY(km_client_config_complete(&settings));
 
     km_client *client = calloc(1, sizeof *client);
     if (!client)
@@ -95,13 +131,17 @@ km_status km_client_open_with(const km_client_config *config, km_client **out) {
     // A thread that was cancelled in here would leave the channel's lock held, and the next fork would wait for it.
     int cancel_state = 0;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    km_status status = start(client, &settings);
+    km_status status = start(client, &settings, observer);
     pthread_setcancelstate(cancel_state, NULL);
     if (status.code == KM_OK)
         *out = client;
     else
         km_client_free(&client);
     return status;
+}
+
+km_status km_client_open_with(const km_client_config *config, km_client **out) {
+    return km_client_open_observed(config, NULL, out);
 }
 
 km_status km_client_open(const char *address, const char *token, km_client **out) {

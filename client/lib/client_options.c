@@ -13,7 +13,11 @@ const km_option km_client_options[] = {
     {"server-name", KM_OPTION_TEXT, "NAME",
      .help = "The name in the coordinators' certificates (KEYMILL_SERVER_NAME)."},
     {"role", KM_OPTION_TEXT, "NAME", .help = "Log in to this role instead of using a token (KEYMILL_ROLE)."},
-    {"jwt-file", KM_OPTION_TEXT, "FILE", .help = "A service-account token to log in with (KEYMILL_JWT_FILE)."},
+    {"jwt-file", KM_OPTION_TEXT, "FILE", .help = "A JWT to log in with, such as a CI job's (KEYMILL_JWT_FILE)."},
+    {"role-id-file", KM_OPTION_TEXT, "FILE",
+     .help = "An AppRole's id (KEYMILL_ROLE_ID_FILE, or KEYMILL_ROLE_ID itself)."},
+    {"secret-id-file", KM_OPTION_TEXT, "FILE",
+     .help = "Its secret id (KEYMILL_SECRET_ID_FILE, or KEYMILL_SECRET_ID itself)."},
     {"timeout", KM_OPTION_DURATION, "TIME", .help = "How long each call may take (KEYMILL_TIMEOUT, or 30s).", .min = 1,
      .max = KM_MAX_TIMEOUT_MS},
     {0},
@@ -30,6 +34,8 @@ km_client_config km_client_options_read(const km_options *options) {
     config.server_name = km_options_text(options, "server-name");
     config.role = km_options_text(options, "role");
     config.jwt_file = km_options_text(options, "jwt-file");
+    config.role_id_file = km_options_text(options, "role-id-file");
+    config.secret_id_file = km_options_text(options, "secret-id-file");
     config.timeout_ms = (uint32_t)km_options_number(options, "timeout");
     return config;
 }

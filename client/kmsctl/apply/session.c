@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "client/kmsctl/cli/backoff.h"
-#include "client/lib/client.h"
 
 km_status km_session_open(km_cli *cli, km_session *out) {
     Pb__DescribeSelfResponse *self;
@@ -26,12 +25,8 @@ static KM_RESULT open_other(km_session *session, const char *namespace) {
     if (session->other && strcmp(session->other_namespace, namespace) == 0)
         return KM_SUCCESS;
     km_client_free(&session->other);
-    KM_AUTO(km_secret) token = {0};
-    KM_TRY(km_channel_copy_token(session->cli->client->channel, &token));
-    km_client_config config = km_cli_client_config(session->cli);
-    config.token = (const char *)token.data;
-    config.namespace_name = session->other_namespace = namespace;
-    return km_client_open_with(&config, &session->other);
+    session->other_namespace = namespace;
+    return km_cli_connect_in(session->cli, namespace, &session->other);
 }
 
 km_status km_session_call(km_session *session, const char *namespace, km_method_id method, const void *request,

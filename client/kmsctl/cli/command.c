@@ -52,17 +52,6 @@ uint64_t km_cli_seconds(const km_cli *cli, const char *option) {
     return (ms + 999) / 1000;
 }
 
-km_client_config km_cli_client_config(const km_cli *cli) {
-    return km_client_options_read(cli->options);
-}
-
-km_status km_cli_connect(km_cli *cli) {
-    if (cli->client)
-        return KM_SUCCESS;
-    km_client_config config = km_cli_client_config(cli);
-    return km_client_open_with(&config, &cli->client);
-}
-
 km_status km_cli_call(km_cli *cli, km_method_id method, const void *request, void *response) {
     KM_TRY(km_cli_connect(cli));
     return km_rpc(cli->client, method, request, &cli->arena, response);

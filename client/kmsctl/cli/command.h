@@ -1,6 +1,7 @@
 // What a kmsctl command is, and what it is given. A noun is a file in commands/ and a row in command_table.c.
 #pragma once
 
+#include "client/kmsctl/cli/saved_login.h"
 #include "client/lib/client_options.h"
 #include "client/lib/rpc.h"
 #include "common/options/options.h"
@@ -9,10 +10,11 @@
 typedef struct {
     km_options *options;
     const km_option *own_options;
-    km_arena arena;    // Wiped and freed when the command ends.
-    km_client *client; // Opened by km_cli_connect.
-    bool misused;      // Set by km_cli_misuse.
-    km_status damage;  // What the command worked around. It is printed at the end, and gives exit status 1.
+    km_arena arena;             // Wiped and freed when the command ends.
+    km_client *client;          // Opened by km_cli_connect.
+    bool misused;               // Set by km_cli_misuse.
+    km_status damage;           // What the command worked around. It is printed at the end, and gives exit status 1.
+    km_saved_login saved_login; // Has a token if the client uses it.
 } km_cli;
 
 // Each trait brings its options.
@@ -51,10 +53,16 @@ void km_cli_strings(const km_cli *cli, const char *option, const char ***out, si
 // A duration option in whole seconds, rounded up.
 uint64_t km_cli_seconds(const km_cli *cli, const char *option);
 
-// The connection options as libkeymill takes them.
+// The connection options as libkeymill takes them. Open clients with the next two, which know of logins.
 km_client_config km_cli_client_config(const km_cli *cli);
-// Sets cli->client, unless it is set.
+// Sets cli->client, unless it is set. With no other credential, it uses the saved login.
 KM_RESULT km_cli_connect(km_cli *cli);
+// A further client that has the same token and works in another namespace. The caller frees it.
+KM_RESULT km_cli_connect_in(km_cli *cli, const char *namespace, km_client **out);
+// For a command's failure: if the cause is that the saved login has ended, says so in its place.
+KM_RESULT km_cli_explain_failure(km_cli *cli, km_status status);
+// Revokes the tokens that the command logged in for, and frees cli->client.
+void km_cli_disconnect(km_cli *cli);
 // Connects and calls. `response` is the address of a pointer; the response lives in cli->arena.
 KM_RESULT km_cli_call(km_cli *cli, km_method_id method, const void *request, void *response);
 

@@ -13,6 +13,7 @@ extern const km_command km_policy_commands[];
 extern const km_command km_token_commands[];
 extern const km_command km_issuer_commands[];
 extern const km_command km_role_commands[];
+extern const km_command km_login_commands[];
 extern const km_command km_role_secret_commands[];
 extern const km_command km_apply_commands[];
 extern const km_command km_cluster_commands[];
@@ -45,6 +46,7 @@ const km_command_group km_command_groups[] = {
     {"Access", km_token_commands},
     {"Access", km_issuer_commands},
     {"Access", km_role_commands},
+    {"Access", km_login_commands},
     {"Access", km_role_secret_commands},
     {"Keys and access as code", km_apply_commands},
     {"The running cluster", km_cluster_commands},

@@ -1,8 +1,5 @@
-// kmsctl role and kmsctl login: tokens for services that hold no stored secret.
-#include <stdlib.h>
-
+// kmsctl role: who may log in, and with which policies.
 #include "client/kmsctl/cli/output.h"
-#include "common/system/file.h"
 
 static const km_option write_options[] = {
     {"policy", KM_OPTION_LIST, "NAME", .help = "A policy that its tokens get.", .required = true},
@@ -129,32 +126,6 @@ static KM_RESULT delete_role(km_cli *cli) {
     return KM_SUCCESS;
 }
 
-static KM_RESULT log_in(km_cli *cli) {
-    km_client_config config = km_cli_client_config(cli);
-    const char *jwt_file = config.jwt_file ? config.jwt_file : getenv("KEYMILL_JWT_FILE");
-    Pb__LoginRequest request = PB__LOGIN_REQUEST__INIT;
-    request.role = km_cli_operand(cli, 0);
-    if (!request.role)
-        request.role = config.role ? config.role : getenv("KEYMILL_ROLE");
-    if (!request.role)
-        return km_cli_misuse(cli, "name the role to log in to");
-
-    KM_AUTO(km_secret) jwt = {0};
-    if (jwt_file && *jwt_file) {
-        KM_TRY(km_file_read_secret(jwt_file, &jwt));
-        request.jwt = (const char *)jwt.data;
-    }
-
-    // A token from the environment plays no part, and its file may be the one that this is about to fill.
-    config.token = "";
-    KM_TRY(km_client_open_with(&config, &cli->client));
-    Pb__LoginResponse *response;
-    KM_TRY(km_cli_call(cli, KM_METHOD_LOGIN, &request, &response));
-    if (!km_cli_json(cli, response))
-        km_cli_write_line(km_span_of(response->secret));
-    return KM_SUCCESS;
-}
-
 const km_command km_role_commands[] = {
     {.name = "role write",
      .summary = "Make or replace a role, which gives policies to people, jobs or services that log in.",
@@ -178,12 +149,5 @@ const km_command km_role_commands[] = {
      .example = "kmsctl role delete billing --yes",
      .traits = KM_CLI_RPC | KM_CLI_CONFIRMS,
      .run = delete_role},
-    {.name = "login",
-     .summary = "Trade a client certificate or a service-account token for a token, and print it.",
-     .operands = "[ROLE]",
-     .max_operands = 1,
-     .example = "export KEYMILL_TOKEN=$(kmsctl login billing --cert-file billing.crt --key-file billing.key)",
-     .traits = KM_CLI_RPC,
-     .run = log_in},
     {0},
 };

@@ -13,7 +13,7 @@ static km_span take_string(km_span *text) {
     size_t len = 1;
     while (len < text->len && text->data[len] != '"')
         len += text->data[len] == '\\' ? 2 : 1;
-    km_span string = {text->data, len + 1};
+    km_span string = {text->data, KM_MIN(len + 1, text->len)};
     *text = km_span_from(*text, string.len);
     return string;
 }
@@ -24,7 +24,7 @@ static km_span take_value(km_span *text, const km_json *value) {
     if (value->kind == KM_JSON_STRING)
         return take_string(text);
     skip_punctuation(text);
-    const uint8_t *start = text->data;
+    const km_span start = *text;
     if (value->kind == KM_JSON_OBJECT || value->kind == KM_JSON_ARRAY) {
         *text = km_span_from(*text, 1);
         KM_JSON_EACH(item, value) {
@@ -37,7 +37,7 @@ static km_span take_value(km_span *text, const km_json *value) {
     } else {
         *text = km_span_from(*text, value->kind == KM_JSON_NULL ? strlen("null") : value->text.len);
     }
-    return (km_span){start, (size_t)(text->data - start)};
+    return (km_span){start.data, start.len - text->len};
 }
 
 static bool is_surrogate_escape(km_span text, const char *second_digits) {

@@ -1,0 +1,69 @@
+// A command's client, and whose token it has: one that was given, one from a role's login, or a person's saved one.
+#include <time.h>
+
+#include "client/kmsctl/cli/command.h"
+#include "client/kmsctl/cli/role_tokens.h"
+#include "client/lib/login.h"
+
+km_client_config km_cli_client_config(const km_cli *cli) {
+    return km_client_options_read(cli->options);
+}
+
+// A role with nothing to prove it is the one that the person logged in to, or else fails at the coordinator.
+static KM_RESULT find_saved_login(km_cli *cli, const km_client_config *config) {
+    bool has_proof = km_config_has_approle(config) || (config->role && (config->jwt_file || config->cert_file));
+    const char *path = NULL;
+    if (config->token || config->token_file || has_proof ||
+        km_saved_login_path(config, &cli->arena, &path).code != KM_OK)
+        return KM_SUCCESS;
+    km_saved_login login;
+    KM_TRY(km_saved_login_read(path, &cli->arena, &login));
+    if (login.token && (!config->role || strcmp(config->role, login.role) == 0))
+        cli->saved_login = login;
+    return KM_SUCCESS;
+}
+
+km_status km_cli_connect(km_cli *cli) {
+    if (cli->client)
+        return KM_SUCCESS;
+    km_client_config given = km_cli_client_config(cli), config = given;
+    KM_TRY(km_client_config_complete(&config));
+    KM_TRY(find_saved_login(cli, &config));
+    given.token = cli->saved_login.token;
+    given.timeout_ms = config.timeout_ms;
+    if (!given.token && km_config_logs_in(&config))
+        return km_role_tokens_open_client(&given, &cli->client);
+    return km_client_open_with(&given, &cli->client);
+}
+
+// A second login would look for the role in that other namespace, and spend another use of an AppRole's secret.
+km_status km_cli_connect_in(km_cli *cli, const char *namespace, km_client **out) {
+    KM_AUTO(km_secret) token = {0};
+    KM_TRY(km_cli_connect(cli));
+    KM_TRY(km_channel_copy_token(cli->client->channel, &token));
+    if (token.len == 0) { // The first call logs in.
+        km_secret_free(&token);
+        KM_TRY(km_cli_call(cli, KM_METHOD_DESCRIBE_SELF, NULL, NULL));
+        KM_TRY(km_channel_copy_token(cli->client->channel, &token));
+    }
+    km_client_config config = km_cli_client_config(cli);
+    config.token = (const char *)token.data;
+    config.namespace_name = namespace;
+    return km_client_open_with(&config, out);
+}
+
+km_status km_cli_explain_failure(km_cli *cli, km_status status) {
+    const km_saved_login *login = &cli->saved_login;
+    // The refusal may have been another server's, such as Vault's.
+    if (status.code != KM_UNAUTHENTICATED || !login->token ||
+        km_cli_call(cli, KM_METHOD_DESCRIBE_SELF, NULL, NULL).code != KM_UNAUTHENTICATED)
+        return status;
+    bool expired = login->expire_time != 0 && login->expire_time <= time(NULL);
+    return km_fail(KM_UNAUTHENTICATED, "your login %s; run 'kmsctl login --role %.128s'",
+                   expired ? "has expired" : "was revoked", login->role);
+}
+
+void km_cli_disconnect(km_cli *cli) {
+    km_role_tokens_revoke();
+    km_client_free(&cli->client);
+}
