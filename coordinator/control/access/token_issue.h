@@ -1,10 +1,11 @@
 // Issuing a token, for CreateToken and for Login.
 #pragma once
 
+#include "common/checks/role_check.h"
 #include "coordinator/control/context/handler_context.h"
 #include "store/tokens.h"
 
-enum { KM_MAX_TOKEN_POLICIES = 16, KM_MAX_PRINCIPAL_BYTES = 256 };
+enum { KM_MAX_PRINCIPAL_BYTES = 256 };
 #define KM_MAX_TTL_SECONDS (UINT64_C(100) * 365 * 86400)
 
 // Checks that the caller may hand these policies on: they exist in the call's namespace, the caller holds them or is

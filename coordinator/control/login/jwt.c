@@ -6,11 +6,11 @@
 #include <openssl/err.h>
 #include <openssl/rsa.h>
 
+#include "common/checks/role_check.h"
 #include "common/crypto/ecdsa_signature.h"
 #include "common/crypto/key_der.h"
 
 // A fresh token must work although its issuer's clock is ahead. Expiry gets no such allowance.
-enum { CLOCK_SKEW_SECONDS = 60 };
 
 // Each algorithm fixes the kind of key, so that a token cannot choose how a key is used.
 typedef struct km_jwt_algorithm {
@@ -150,7 +150,7 @@ static bool read_time(const km_json *claim, double *out) {
 
 static bool has_begun(const km_json *claim, int64_t now) {
     double time = 0;
-    return !claim || (read_time(claim, &time) && time <= (double)(now + CLOCK_SKEW_SECONDS));
+    return !claim || (read_time(claim, &time) && time <= (double)(now + KM_JWT_CLOCK_SKEW_SECONDS));
 }
 
 km_status km_jwt_check_times(const km_jwt *jwt, int64_t now) {
