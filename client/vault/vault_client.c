@@ -1,5 +1,6 @@
 #include "client/vault/vault_client.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 #include "common/net/http/http_client.h"
@@ -112,6 +113,35 @@ km_status km_vault_post(km_vault *vault, const char *path, km_span body, km_aren
 
 km_status km_vault_get(km_vault *vault, const char *path, km_arena *arena, const km_json **data) {
     return km_vault_post(vault, path, (km_span){0}, arena, data);
+}
+
+static KM_RESULT get_escaped(km_vault *vault, const char *path, const char *query, km_arena *arena,
+                             const km_json **data) {
+    KM_AUTO(km_buffer) target = {0};
+    for (const uint8_t *at = (const uint8_t *)path; *at; at++)
+        km_buffer_printf(&target, isalnum(*at) || strchr("/-_.", *at) ? "%c" : "%%%02X", *at);
+    km_buffer_append_text(&target, query);
+    const km_json *reply = NULL;
+    KM_TRY(call(vault, km_buffer_text(&target), (km_span){0}, arena, &reply));
+    *data = km_json_get(reply, "data");
+    return KM_SUCCESS;
+}
+
+km_status km_vault_read(km_vault *vault, const char *path, km_arena *arena, const km_json **data) {
+    KM_TRY(get_escaped(vault, path, "", arena, data));
+    if (!km_json_is(*data, KM_JSON_OBJECT))
+        return km_fail(KM_INVALID, "Vault's answer to %.80s holds no data", path);
+    return KM_SUCCESS;
+}
+
+km_status km_vault_list(km_vault *vault, const char *path, km_arena *arena, const km_json **data) {
+    *data = NULL;
+    km_status status = get_escaped(vault, path, "?list=true", arena, data);
+    return status.code == KM_NOT_FOUND ? KM_SUCCESS : status;
+}
+
+const char *km_vault_mount(const km_vault *vault) {
+    return vault->mount;
 }
 
 bool km_vault_is_keymill(km_vault *vault) {

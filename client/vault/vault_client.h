@@ -19,5 +19,10 @@ void km_vault_free(km_vault **vault);
 // a server that does not answer KM_UNAVAILABLE.
 KM_RESULT km_vault_get(km_vault *vault, const char *path, km_arena *arena, const km_json **data);
 KM_RESULT km_vault_post(km_vault *vault, const char *path, km_span body, km_arena *arena, const km_json **data);
+// These take a path under /v1, which they escape. A listing's "data" has "keys", or is NULL if there are none.
+KM_RESULT km_vault_read(km_vault *vault, const char *path, km_arena *arena, const km_json **data);
+KM_RESULT km_vault_list(km_vault *vault, const char *path, km_arena *arena, const km_json **data);
+// Without slashes at its ends.
+const char *km_vault_mount(const km_vault *vault);
 // Whether the server is in fact Keymill's own Transit front.
 bool km_vault_is_keymill(km_vault *vault);

@@ -6,9 +6,10 @@ import os
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
-from harness import Process, clean_env, free_port, unique
+from harness import free_port, run, unique
 from harness.keys import pkcs8, public_pem, wrap_for_import
 from harness.transit import Transit, b64, unb64
+from harness.vault import answers, dev_vault
 
 TEXT = b"made before the move"
 CONTEXT = {"context": b64(b"tenant")}
@@ -18,25 +19,10 @@ KINDS = [("aes128-gcm96", {}), ("aes256-gcm96", {"derived": True}), ("chacha20-p
          ("hmac", {"key_size": 48}), ("aes128-gcm96", {"derived": True, "convergent_encryption": True})]
 
 
-def answers(transit):
-    try:
-        return transit.call("GET", "/sys/health").status == 200
-    except OSError:
-        return False
-
-
 @pytest.fixture(scope="module")
 def vault(tmp_path_factory):
-    home, port = tmp_path_factory.mktemp("vault"), free_port()
-    server = Process("vault", "server", "-dev", "-dev-no-store-token", "-dev-root-token-id=root",
-                     f"-dev-listen-address=127.0.0.1:{port}", log=home / "log", env={**clean_env(), "HOME": str(home)})
-    try:
-        transit = Transit(f"http://127.0.0.1:{port}", "root")
-        server.wait_ready(lambda: answers(transit) and transit.call(
-            "POST", "/sys/mounts/transit", {"type": "transit"}).status == 204)
-        yield transit
-    finally:
-        server.stop()
+    with dev_vault(tmp_path_factory.mktemp("vault")) as client:
+        yield client
 
 
 @pytest.fixture(scope="module")
@@ -303,6 +289,34 @@ def test_migrate_says_what_stays_behind_and_that_both_sides_rotate(cluster, vaul
     report = migrate(cluster, vault, name)[name]
     assert report["result"] == "already there" and "Keymill has rotated it to version 2" in report["warnings"][0]
     assert "exactly one KEY" in cluster.kmsctl_fails("migrate", "vault", "--as", "other", status=2)
+
+
+def test_certificate_chains_come_along_and_replace_none(cluster, vault, keymill, tmp_path):
+    name = vault.new_key("ecdsa-p256", **MOVABLE)
+    run("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=ca", "-keyout", "ca.key",
+        "-out", "ca.crt", cwd=tmp_path)
+
+    def certify(server):
+        request = vault.post(f"keys/{name}/csr")["csr"]
+        leaf = run("openssl", "x509", "-req", "-CA", "ca.crt", "-CAkey", "ca.key", stdin=request, cwd=tmp_path).stdout
+        server.post(f"keys/{name}/set-certificate", certificate_chain=leaf.decode() + (tmp_path / "ca.crt").read_text())
+
+    def chains(server):
+        return [version["certificate_chain"].split() for version in server.get(f"keys/{name}")["keys"].values()]
+
+    for _ in range(2):
+        vault.post(f"keys/{name}/rotate")
+        certify(vault)
+        assert migrate(cluster, vault, name)[name]["warnings"] == [] and chains(keymill) == chains(vault)
+    certify(keymill)
+    renewed = chains(keymill)
+    migrate(cluster, vault, name)
+    assert chains(keymill) == renewed != chains(vault)
+
+    token = cluster.new_token(["key.import", "key.describe", "sign", "hmac.verify"])
+    said = cluster.run("kmsctl", "migrate", "vault", name, "--prefix", "bare-", KEYMILL_TOKEN=token,
+                       VAULT_ADDR=vault.address, VAULT_TOKEN=vault.token).stderr
+    assert b"chains are not all carried over" in said and b"key.certificate" in said
 
 
 def test_a_history_too_long_for_one_call_moves_in_several(cluster, vault, keymill):

@@ -1,19 +1,34 @@
-// kmsctl migrate: moving keys in from another service.
+// kmsctl migrate: moving keys, policies and roles in from another service.
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "client/kmsctl/cli/backoff.h"
 #include "client/kmsctl/cli/output.h"
-#include "client/kmsctl/migrate/move_key.h"
+#include "client/kmsctl/migrate/access_file.h"
 #include "common/base/name.h"
 #include "common/crypto/import_wrap.h"
 #include "common/crypto/openssl.h"
 #include "common/system/file.h"
 
-static const char *const general_warnings[] = {
-    "Not carried over: Vault's policies and tokens, the mount's settings, certificate chains, and how many encryptions "
-    "Vault has made with each version.",
-    "The copies are not kept in step. Rotate on one side only, and run this again after Vault has rotated a key.",
-};
+enum { GENERAL_WARNINGS = 2 };
+
+typedef struct {
+    km_move_report *keys;
+    size_t count, tried, failed;
+    const char *access_file; // NULL unless it was written.
+    km_access_report access;
+    const char *warnings[GENERAL_WARNINGS];
+} outcome;
+
+static void add_general_warnings(km_cli *cli, outcome *result) {
+    result->warnings[0] =
+        km_arena_printf(&cli->arena,
+                        "Not carried over: Vault's %s, the mount's settings, and how many encryptions Vault has made "
+                        "with each version.",
+                        result->access_file ? "tokens" : "policies and roles (see --access-out), its tokens");
+    result->warnings[1] =
+        "The copies are not kept in step. Rotate on one side only, and run this again after Vault has rotated a key.";
+}
 
 // The option, or else the variable that the vault command reads. NULL if neither is set.
 static const char *setting(const km_cli *cli, const char *option, const char *variable) {
@@ -78,13 +93,32 @@ static void put_warnings(km_buffer *out, const char *const *warnings, size_t cou
     km_json_end_array(out);
 }
 
-static void print_json(const km_migration *m, const km_move_report *reports, size_t count) {
+static void put_access(km_buffer *out, const outcome *result) {
+    static const km_state_kind kinds[] = {KM_STATE_POLICY, KM_STATE_ROLE, KM_STATE_ISSUER};
+    km_json_begin_object(out, "access");
+    km_json_put_text(out, "file", result->access_file);
+    for (size_t i = 0; i < KM_COUNT(kinds); i++)
+        km_json_put_uint(out, km_state_kinds[kinds[i]].section, result->access.counts[kinds[i]]);
+    km_json_begin_array(out, "notes");
+    for (const km_note *note = result->access.notes; note; note = note->next) {
+        km_json_begin_object(out, NULL);
+        km_json_put_text(out, "subject", note->subject);
+        km_json_put_text(out, "detail", note->detail);
+        km_json_end_object(out);
+    }
+    km_json_end_array(out);
+    km_json_end_object(out);
+}
+
+static void print_json(const km_migration *m, const outcome *result) {
     KM_AUTO(km_buffer) out = {0};
     km_json_begin_object(&out, NULL);
     km_json_put_bool(&out, "dry_run", m->dry_run);
-    put_warnings(&out, general_warnings, KM_COUNT(general_warnings));
+    put_warnings(&out, result->warnings, GENERAL_WARNINGS);
+    if (result->access_file)
+        put_access(&out, result);
     km_json_begin_array(&out, "keys");
-    for (const km_move_report *report = reports; report < reports + count; report++) {
+    for (const km_move_report *report = result->keys; report < result->keys + result->tried; report++) {
         km_json_begin_object(&out, NULL);
         km_json_put_text(&out, "name", report->name);
         km_json_put_text(&out, "type", report->type);
@@ -101,51 +135,94 @@ static void print_json(const km_migration *m, const km_move_report *reports, siz
     km_cli_write(km_buffer_span(&out));
 }
 
-static void print_table(km_cli *cli, const km_move_report *reports, size_t count) {
+static void print_table(km_cli *cli, const outcome *result) {
     KM_AUTO(km_table) table = {0};
     km_table_row(&table, "KEY", "TYPE", "VERSIONS", "CHECKED", "RESULT", "DETAIL");
-    for (const km_move_report *report = reports; report < reports + count; report++)
+    for (const km_move_report *report = result->keys; report < result->keys + result->tried; report++)
         km_table_row(&table, report->name, report->type, km_cli_number(cli, report->versions),
                      km_cli_number(cli, report->checked_versions), report->result, report->detail);
     km_table_print(&table);
-    for (const km_move_report *report = reports; report < reports + count; report++)
+    for (const km_move_report *report = result->keys; report < result->keys + result->tried; report++)
         for (size_t i = 0; i < report->warning_count; i++)
             km_cli_say("Warning for '%s': %s.", report->name, report->warnings[i]);
-    for (size_t i = 0; i < KM_COUNT(general_warnings); i++)
-        km_cli_say("%s", general_warnings[i]);
+    for (size_t i = 0; i < GENERAL_WARNINGS; i++)
+        km_cli_say("%s", result->warnings[i]);
+    if (!result->access_file)
+        return;
+
+    for (const km_note *note = result->access.notes; note; note = note->next)
+        km_cli_say("Note on %s: %s.", note->subject, note->detail);
+    const size_t *counts = result->access.counts;
+    km_cli_say("Wrote %s (policies: %zu, roles: %zu, issuers: %zu). Review it, then run 'kmsctl apply' on it.",
+               result->access_file, counts[KM_STATE_POLICY], counts[KM_STATE_ROLE], counts[KM_STATE_ISSUER]);
 }
 
-static KM_RESULT move_keys(const km_migration *m, const char *const *names) {
-    size_t count = 0, tried = 0, failed = 0;
-    while (names[count])
-        count++;
-    km_move_report *reports = KM_ARENA_NEW(&m->cli->arena, km_move_report, count);
+static void move_keys(const km_migration *m, const km_access_options *options, const char *const *names,
+                      outcome *result) {
+    while (names[result->count])
+        result->count++;
+    result->keys = KM_ARENA_NEW(&m->cli->arena, km_move_report, result->count);
     km_status status = KM_SUCCESS;
-    const char *other_name = km_options_text(m->cli->options, "as");
-    for (; tried < count && status.code != KM_UNAVAILABLE; tried++) {
-        status = km_move_key(m, names[tried], other_name ?: names[tried], &reports[tried]);
+    for (; result->tried < result->count && status.code != KM_UNAVAILABLE; result->tried++) {
+        const char *name = names[result->tried];
+        const char *new_name = options->new_name ?: km_arena_printf(&m->cli->arena, "%s%s", options->prefix, name);
+        status = km_move_key(m, name, new_name, &result->keys[result->tried]);
         if (status.code != KM_OK)
-            failed++;
+            result->failed++;
+    }
+}
+
+static KM_RESULT migrate(const km_migration *m, const km_access_options *options, const char *const *names) {
+    outcome result = {0};
+    km_status written = KM_SUCCESS;
+    move_keys(m, options, names, &result);
+    if (options->path && result.tried == result.count) {
+        written = km_access_file_write(m, options, result.keys, result.count, &result.access);
+        result.access_file = written.code == KM_OK ? options->path : NULL;
     }
 
+    add_general_warnings(m->cli, &result);
     if (km_cli_wants_json(m->cli))
-        print_json(m, reports, tried);
+        print_json(m, &result);
     else
-        print_table(m->cli, reports, tried);
-    if (tried < count)
-        return km_fail(KM_UNAVAILABLE, "stopped with %zu keys untried; run it again to go on", count - tried);
-    if (failed > 0)
-        return km_fail(KM_PRECONDITION, "%zu of %zu keys %s", failed, count, m->dry_run ? "cannot move" : "failed");
+        print_table(m->cli, &result);
+    if (result.tried < result.count)
+        return km_fail(KM_UNAVAILABLE, "stopped with %zu keys untried; run it again to go on",
+                       result.count - result.tried);
+    if (written.code != KM_OK)
+        return km_fail(written.code, "no access file was written: %.220s", written.message);
+    if (result.failed > 0)
+        return km_fail(KM_PRECONDITION, "%zu of %zu keys %s", result.failed, result.count,
+                       m->dry_run ? "cannot move" : "failed");
     return KM_SUCCESS;
 }
 
-static KM_RESULT check_other_name(km_cli *cli) {
-    const char *name = km_options_text(cli->options, "as");
-    if (!name)
+static KM_RESULT check_new_names(km_cli *cli, const km_access_options *options) {
+    if (!km_name_valid(km_span_of(km_arena_printf(&cli->arena, "%sa", options->prefix))))
+        return km_cli_misuse(cli, "--prefix must be the start of a key's name, such as 'eu-'");
+    if (!options->new_name)
         return KM_SUCCESS;
+    if (*options->prefix)
+        return km_cli_misuse(cli, "give either --as or --prefix");
     if (!km_cli_operand(cli, 0) || km_cli_operand(cli, 1))
         return km_cli_misuse(cli, "--as names the copy of one key, so give exactly one KEY");
-    return km_name_check(km_span_of(name), "key");
+    return km_name_check(km_span_of(options->new_name), "key");
+}
+
+// Before any key moves.
+static KM_RESULT check_access_options(km_cli *cli, const km_access_options *options) {
+    static const char *const dependent[] = {"issuer", "client-ca", "sole-mount"};
+    for (size_t i = 0; !options->path && i < KM_COUNT(dependent); i++)
+        if (km_options_given(cli->options, dependent[i]))
+            return km_cli_misuse(cli, "--%s needs --access-out", dependent[i]);
+    for (const char *const *choice = options->chosen_issuers; *choice; choice++) {
+        km_span name = km_span_of(*choice);
+        if (km_span_split(&name, '=').len == 0 || !km_name_valid(name))
+            return km_cli_misuse(cli, "write --issuer as AUTH_MOUNT=NAME, such as kubernetes=prod-cluster");
+    }
+    if (options->path && access(options->path, F_OK) == 0)
+        return km_fail(KM_EXISTS, "%.160s exists, and may hold a reviewer's changes; name another file", options->path);
+    return KM_SUCCESS;
 }
 
 static KM_RESULT migrate_vault(km_cli *cli) {
@@ -154,8 +231,19 @@ static KM_RESULT migrate_vault(km_cli *cli) {
     const Pb__GetImportKeyRequest request = PB__GET_IMPORT_KEY_REQUEST__INIT;
     Pb__GetImportKeyResponse *response = NULL;
     const char *const *names = NULL;
+    KM_AUTO_PTR(km_certificates) client_ca = NULL;
+    km_access_options options = {.path = km_options_text(cli->options, "access-out"),
+                                 .prefix = km_options_text(cli->options, "prefix") ?: "",
+                                 .new_name = km_options_text(cli->options, "as"),
+                                 .only_named_keys = km_cli_operand(cli, 0) != NULL,
+                                 .sole_mount = km_options_switch(cli->options, "sole-mount"),
+                                 .chosen_issuers = km_options_list(cli->options, "issuer")};
 
-    KM_TRY(check_other_name(cli));
+    KM_TRY(check_new_names(cli, &options));
+    KM_TRY(check_access_options(cli, &options));
+    if (km_options_given(cli->options, "client-ca"))
+        KM_TRY(km_certificates_read(km_options_text(cli->options, "client-ca"), &client_ca));
+    options.client_ca = client_ca;
     KM_TRY(open_vault(cli, &vault));
     KM_TRY(km_backoff_call(cli, KM_METHOD_GET_IMPORT_KEY, &request, &response));
     KM_TRY(km_import_key_from_pem(km_span_of(response->pem), &import_key));
@@ -165,7 +253,7 @@ static KM_RESULT migrate_vault(km_cli *cli) {
                             .dry_run = km_options_switch(cli->options, "dry-run"),
                             .lock = km_options_switch(cli->options, "lock")};
     KM_TRY(list_names(&m, &names));
-    return move_keys(&m, names);
+    return migrate(&m, &options, names);
 }
 
 static const km_option vault_options[] = {
@@ -178,14 +266,20 @@ static const km_option vault_options[] = {
     {"mount", KM_OPTION_TEXT, "PATH", "transit", .help = "Where the Transit engine is mounted."},
     {"dry-run", KM_OPTION_SWITCH, .help = "Say what would move, and take no key out of Vault."},
     {"as", KM_OPTION_TEXT, "NAME", .help = "The name in Keymill of the one key that is named."},
+    {"prefix", KM_OPTION_TEXT, "TEXT", .help = "Put this before the name of each key, policy, role and issuer."},
     {"lock", KM_OPTION_SWITCH, .help = "Make the keys not exportable in Keymill."},
+    {"access-out", KM_OPTION_TEXT, "FILE", .help = "Also write Vault's policies and roles there, for 'kmsctl apply'."},
+    {"issuer", KM_OPTION_REPEATED, "AUTH_MOUNT=NAME", .help = "The issuer in Keymill for the roles of an auth mount."},
+    {"client-ca", KM_OPTION_TEXT, "FILE", .help = "The coordinators' --client-ca; roles that trust it come over."},
+    {"sole-mount", KM_OPTION_SWITCH,
+     .help = "No other mount will move into this namespace, so keep the policies' globs."},
     {0},
 };
 
 const km_command km_migrate_commands[] = {
     {.name = "migrate vault",
      .summary = "Copy the keys of a Transit mount, or only those named, or the versions that they have gained, and "
-                "check each against Vault.",
+                "check each against Vault; on request, translate its policies and roles.",
      .operands = "[KEY...]",
      .max_operands = 10000,
      .example = "kmsctl migrate vault --vault-addr https://vault.example:8200 --vault-token-file vault.token --dry-run",

@@ -2,6 +2,7 @@
 
 #include "client/kmsctl/cli/backoff.h"
 #include "client/kmsctl/cli/output.h"
+#include "client/kmsctl/migrate/certificates.h"
 #include "client/kmsctl/migrate/cross_check.h"
 #include "client/kmsctl/migrate/transfer.h"
 
@@ -206,8 +207,13 @@ static KM_RESULT read_and_move(key_move *run, km_arena *arena) {
     KM_TRY(find_existing(run, &existing));
     KM_TRY(existing ? update_key(run, existing) : copy_key(run));
     warn_of_rotation(run, existing);
-    if (km_source_key_has_certificates(&run->source))
-        warn(run, "its certificate chains are not carried over; export them from Vault");
+    if (run->migration->dry_run)
+        return KM_SUCCESS;
+
+    // The key is whole without its chains, so a token that lacks the grant for them still moves it.
+    km_status copied = km_certificates_copy(run->migration->cli, &run->source, existing);
+    if (copied.code != KM_OK)
+        warn(run, TEXT(run, "its certificate chains are not all carried over: %s", copied.message));
     return KM_SUCCESS;
 }
 
@@ -219,6 +225,7 @@ km_status km_move_key(const km_migration *migration, const char *name, const cha
     km_status status = read_and_move(&run, &arena);
     if (status.code == KM_OK)
         return KM_SUCCESS;
+    report->failed = true;
     report->result = "failed";
     if (!km_span_starts_with(km_span_of(report->detail), status.message))
         report->detail = TEXT(&run, "%s", status.message);

@@ -20,6 +20,7 @@ enum { KM_MAX_MOVE_WARNINGS = 6 };
 typedef struct {
     const char *name, *keymill_name;
     const char *type, *result, *detail;
+    bool failed;
     uint32_t versions, checked_versions, added_versions;
     const char *warnings[KM_MAX_MOVE_WARNINGS];
     size_t warning_count;

@@ -17,6 +17,7 @@ km_status km_source_key_read(km_vault *vault, const char *name, const char *keym
                              km_source_key *out) {
     km_source_key key = {.vault = vault, .arena = arena, .name = name, .keymill_name = keymill_name};
     KM_TRY(km_name_check(km_span_of(name), "key"));
+    KM_TRY(km_name_check(km_span_of(keymill_name), "key"));
     KM_TRY(km_vault_get(vault, km_arena_printf(arena, "keys/%s", name), arena, &key.description));
 
     km_span type = km_json_string(km_json_get(key.description, "type"));
@@ -50,14 +51,6 @@ km_status km_source_key_check_exportable(const km_source_key *key) {
     return km_fail(KM_PRECONDITION,
                    "it is not exportable; set exportable=true and allow_plaintext_backup=true in its config in Vault, "
                    "which cannot be undone");
-}
-
-bool km_source_key_has_certificates(const km_source_key *key) {
-    KM_JSON_EACH(version, km_json_get(key->description, "keys")) {
-        if (km_json_string(km_json_get(version, "certificate_chain")).len > 0)
-            return true;
-    }
-    return false;
 }
 
 uint32_t km_source_key_first_version(const km_source_key *key) {

@@ -21,7 +21,6 @@ KM_RESULT km_source_key_read(km_vault *vault, const char *name, const char *keym
                              km_source_key *out);
 // Fails, with the remedy, if Vault would not let it out.
 KM_RESULT km_source_key_check_exportable(const km_source_key *key);
-bool km_source_key_has_certificates(const km_source_key *key);
 // The oldest version that km_source_key_take would give.
 uint32_t km_source_key_first_version(const km_source_key *key);
 // The material leaves this process only wrapped to the import key.

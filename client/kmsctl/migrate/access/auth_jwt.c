@@ -1,0 +1,262 @@
+// Roles that admit a JWT: those of Vault's JWT, OIDC and Kubernetes mounts. Each becomes a role with an issuer.
+#include "client/kmsctl/migrate/access/auth_method.h"
+#include "common/base/name.h"
+#include "common/checks/role_check.h"
+
+#define CHOOSE_ISSUER "write an issuer in Keymill and name it with --issuer %.64s=NAME"
+
+// Whether --issuer names the issuer for the role's mount.
+static bool use_chosen_issuer(km_role_draft *draft) {
+    for (const char *const *choice = draft->source->chosen_issuers; *choice; choice++) {
+        km_span name = km_span_of(*choice);
+        if (km_span_is(km_span_split(&name, '='), draft->mount->path)) {
+            draft->role->issuer = km_arena_text(draft->source->arena, name);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void describe_issuer(km_role_draft *draft, const char *url, const char *ca_pem, const km_json *keys) {
+    KM_AUTO(km_buffer) pem = {0};
+    KM_JSON_EACH(key, keys) {
+        km_buffer_append(&pem, km_span_trim(km_json_string(key)));
+        km_buffer_append_byte(&pem, '\n');
+    }
+    draft->issuer = km_pb_new(draft->source->arena, &pb__issuer__descriptor);
+    draft->issuer->url = url;
+    draft->issuer->ca_pem = ca_pem;
+    draft->issuer->static_keys = km_arena_text(draft->source->arena, km_buffer_span(&pem));
+}
+
+static KM_RESULT find_jwt_issuer(km_role_draft *draft) {
+    if (use_chosen_issuer(draft))
+        return KM_SUCCESS;
+    const km_json *config = draft->mount->config, *keys = km_json_get(config, "jwt_validation_pubkeys");
+    const char *bound = km_access_field(config, "bound_issuer");
+    const char *discovery = km_access_field(config, "oidc_discovery_url");
+    const char *under_bound = km_arena_printf(draft->source->arena, "%s/", bound);
+    if (km_access_is_set(km_json_get(config, "jwt_supported_algs")))
+        return km_fail(KM_UNSUPPORTED,
+                       "its mount has jwt_supported_algs, which Keymill lacks; to do without, " CHOOSE_ISSUER,
+                       draft->mount->path);
+
+    if (*discovery && (!*bound || strcmp(bound, discovery) == 0))
+        describe_issuer(draft, discovery, km_access_field(config, "oidc_discovery_ca_pem"), NULL);
+    else if (*bound && km_access_is_set(keys))
+        describe_issuer(draft, bound, "", keys);
+    else if (*bound && km_span_starts_with(km_span_of(km_access_field(config, "jwks_url")), under_bound))
+        describe_issuer(draft, bound, km_access_field(config, "jwks_ca_pem"), NULL);
+    else
+        return km_fail(KM_UNSUPPORTED, "its mount does not say which one issuer the keys belong to; " CHOOSE_ISSUER,
+                       draft->mount->path);
+    return KM_SUCCESS;
+}
+
+static KM_RESULT add_claim(km_role_draft *draft, const char *name, const km_name_list *patterns) {
+    Pb__Role *role = draft->role;
+    if (patterns->count == 0)
+        return km_fail(KM_UNSUPPORTED, "Keymill can match none of the values of its claim '%.100s'", name);
+
+    Pb__Claim *claim = km_pb_new(draft->source->arena, &pb__claim__descriptor);
+    claim->name = name;
+    claim->patterns = patterns->names;
+    claim->n_patterns = patterns->count;
+    role->claims[role->n_claims++] = claim;
+    return KM_SUCCESS;
+}
+
+// Keymill has no way to write a '*' that stands for itself.
+static void add_pattern(km_role_draft *draft, const km_json *value, bool is_glob, km_name_list *patterns) {
+    bool is_text = value->kind == KM_JSON_STRING && value->text.len > 0;
+    bool is_other = !is_glob && (value->kind == KM_JSON_BOOL || value->kind == KM_JSON_NUMBER);
+    const char *text = is_text || is_other ? (const char *)value->text.data : "";
+    if (*text && strlen(text) == value->text.len && (is_glob || !strchr(text, '*')))
+        km_name_list_add(patterns, draft->source->arena, text);
+    else
+        km_role_note(draft, "the claim's value '%.200s' is left out, because Keymill cannot match it exactly", text);
+}
+
+static km_name_list patterns_of(km_role_draft *draft, const km_json *values, bool is_glob) {
+    km_name_list patterns = {0};
+    if (values->kind != KM_JSON_ARRAY) {
+        add_pattern(draft, values, is_glob, &patterns);
+        return patterns;
+    }
+    KM_JSON_EACH(value, values) {
+        add_pattern(draft, value, is_glob, &patterns);
+    }
+    return patterns;
+}
+
+static bool any_matches(const km_name_list *patterns, km_span text) {
+    for (size_t i = 0; i < patterns->count; i++)
+        if (km_name_matches(km_span_of(patterns->names[i]), text))
+            return true;
+    return false;
+}
+
+// Vault refuses a token that lacks the claim.
+static KM_RESULT require_claim(km_role_draft *draft, const char *name) {
+    for (size_t i = 0; i < draft->role->n_claims; i++)
+        if (strcmp(draft->role->claims[i]->name, name) == 0)
+            return KM_SUCCESS;
+    km_name_list any = {0};
+    km_name_list_append(&any, draft->source->arena, "*");
+    return add_claim(draft, name, &any);
+}
+
+static KM_RESULT bind_claims(km_role_draft *draft) {
+    // With room for the subject and the groups.
+    const km_json *bound = km_json_get(draft->fields, "bound_claims");
+    draft->role->claims = KM_ARENA_NEW(draft->source->arena, Pb__Claim *, (bound ? bound->count : 0) + 2);
+
+    bool is_glob = strcmp(km_access_field(draft->fields, "bound_claims_type"), "glob") == 0;
+    const km_json *subject = km_json_get(draft->fields, "bound_subject");
+    if (km_access_is_set(subject)) {
+        km_name_list patterns = patterns_of(draft, subject, false);
+        KM_TRY(add_claim(draft, "sub", &patterns));
+    }
+    KM_JSON_EACH(claim, bound) {
+        km_name_list patterns = patterns_of(draft, claim, is_glob);
+        if (!km_access_is_set(subject) || !km_span_is(claim->name, "sub"))
+            KM_TRY(add_claim(draft, (const char *)claim->name.data, &patterns));
+        else if (!any_matches(&patterns, subject->text))
+            return km_fail(KM_UNSUPPORTED, "its bound_subject and its bound claim 'sub' exclude each other");
+    }
+
+    const char *groups = km_access_field(draft->fields, "groups_claim");
+    if (*groups)
+        KM_TRY(require_claim(draft, groups));
+    if (draft->role->n_claims > 0)
+        return KM_SUCCESS;
+    km_role_note(draft, "as in Vault, it admits everyone to whom the issuer gives a token for its audience");
+    return require_claim(draft, "sub");
+}
+
+static KM_RESULT bind_audience(km_role_draft *draft, bool is_for_people) {
+    const km_json *bound = km_json_get(draft->fields, "bound_audiences");
+    const char *audience =
+        is_for_people ? km_access_field(draft->mount->config, "oidc_client_id") : km_access_text(km_json_first(bound));
+    if (!*audience)
+        return km_fail(KM_UNSUPPORTED, "it has no audience, and Keymill needs one");
+    if (km_access_is_set(bound) && !km_access_lists(bound, audience))
+        return km_fail(KM_UNSUPPORTED, "its tokens need two audiences, the client's id and one of bound_audiences");
+    if (!is_for_people && bound->count > 1)
+        km_role_note(draft, "it keeps only the first of its audiences, '%s'; write a role for each of the others",
+                     audience);
+    draft->role->audience = audience;
+    return KM_SUCCESS;
+}
+
+// 0 is Vault's default, and a negative number is no leeway at all.
+static KM_RESULT check_leeways(const km_role_draft *draft) {
+    static const char *const leeways[] = {"clock_skew_leeway", "expiration_leeway", "not_before_leeway"};
+    for (size_t i = 0; i < KM_COUNT(leeways); i++) {
+        int64_t seconds = km_access_number(draft->fields, leeways[i]);
+        if (seconds != 0 && seconds < KM_JWT_CLOCK_SKEW_SECONDS)
+            return km_fail(KM_UNSUPPORTED, "its %s is less than Keymill's %d s", leeways[i], KM_JWT_CLOCK_SKEW_SECONDS);
+    }
+    return KM_SUCCESS;
+}
+
+static KM_RESULT admit_jwt(km_role_draft *draft) {
+    bool is_for_people = strcmp(km_access_field(draft->fields, "role_type"), "oidc") == 0;
+    KM_TRY(check_leeways(draft));
+    KM_TRY(find_jwt_issuer(draft));
+    KM_TRY(bind_audience(draft, is_for_people));
+    KM_TRY(bind_claims(draft));
+
+    const char *user = km_access_field(draft->fields, "user_claim");
+    if (*user == '/' && !km_json_true(km_json_get(draft->fields, "user_claim_json_pointer")))
+        return km_fail(KM_UNSUPPORTED, "Keymill would read its user_claim as a JSON pointer");
+    draft->role->principal_claim = user;
+
+    km_name_list scopes = {0};
+    KM_JSON_EACH(scope, km_json_get(draft->fields, "oidc_scopes")) {
+        if (!km_span_is(km_json_string(scope), "openid"))
+            km_name_list_add(&scopes, draft->source->arena, km_access_text(scope));
+    }
+    draft->role->scopes = scopes.names;
+    draft->role->n_scopes = scopes.count;
+    if (is_for_people)
+        km_role_note(draft,
+                     "it takes any ID token for the client '%s'. 'kmsctl login' has no client secret, so it needs "
+                     "a public client at the provider",
+                     draft->role->audience);
+    return KM_SUCCESS;
+}
+
+static KM_RESULT admit_service_accounts(km_role_draft *draft) {
+    // Vault asks the cluster at kubernetes_host, and an issuer's URL alone may lead to another cluster.
+    const km_json *keys = km_json_get(draft->mount->config, "pem_keys");
+    const char *issuer = km_access_field(draft->mount->config, "issuer");
+    if (!use_chosen_issuer(draft)) {
+        if (!*issuer || !km_access_is_set(keys))
+            return km_fail(KM_UNSUPPORTED, "its mount does not have the cluster's issuer and keys; " CHOOSE_ISSUER,
+                           draft->mount->path);
+        describe_issuer(draft, issuer, "", keys);
+    }
+
+    km_name_list accounts = {0};
+    KM_JSON_EACH(namespace, km_json_get(draft->fields, "bound_service_account_namespaces")) {
+        KM_JSON_EACH(name, km_json_get(draft->fields, "bound_service_account_names")) {
+            km_name_list_append(
+                &accounts, draft->source->arena,
+                km_arena_printf(draft->source->arena, "%s/%s", km_access_text(namespace), km_access_text(name)));
+        }
+    }
+    bool has_selector = km_access_is_set(km_json_get(draft->fields, "bound_service_account_namespace_selector"));
+    if (accounts.count == 0)
+        return km_fail(KM_UNSUPPORTED, "it names no namespace, and Keymill cannot pick them by their labels");
+    if (has_selector)
+        km_role_note(draft, "it admits only the namespaces that it names, and none by their labels");
+    draft->role->service_accounts = accounts.names;
+    draft->role->n_service_accounts = accounts.count;
+
+    draft->role->audience = km_access_field(draft->fields, "audience");
+    if (!*draft->role->audience) {
+        draft->role->audience = "keymill";
+        km_role_note(draft, "it had no audience, and now takes only tokens for 'keymill'");
+    }
+    km_role_note(draft, "Keymill does not ask the cluster, so a deleted pod's token logs in until it expires");
+    return KM_SUCCESS;
+}
+
+static const char *const jwt_fields[] = {
+    "role_type",
+    "bound_audiences",
+    "bound_subject",
+    "bound_claims",
+    "bound_claims_type",
+    "claim_mappings",
+    "user_claim",
+    "user_claim_json_pointer",
+    "groups_claim",
+    "oidc_scopes",
+    "allowed_redirect_uris",
+    "verbose_oidc_logging",
+    "clock_skew_leeway",
+    "expiration_leeway",
+    "not_before_leeway",
+    NULL,
+};
+
+static const char *const kubernetes_fields[] = {
+    "alias_name_source",
+    "audience",
+    "bound_service_account_names",
+    "bound_service_account_namespaces",
+    "bound_service_account_namespace_selector",
+    NULL,
+};
+
+const km_auth_method km_jwt_method = {
+    .type = "jwt", .folder = "role", .has_config = true, .fields = jwt_fields, .admit = admit_jwt};
+const km_auth_method km_oidc_method = {
+    .type = "oidc", .folder = "role", .has_config = true, .fields = jwt_fields, .admit = admit_jwt};
+const km_auth_method km_kubernetes_method = {.type = "kubernetes",
+                                             .folder = "role",
+                                             .has_config = true,
+                                             .fields = kubernetes_fields,
+                                             .admit = admit_service_accounts};

@@ -1,0 +1,20 @@
+// What the access file cannot express, for its reviewer.
+#pragma once
+
+#include "common/base/arena.h"
+
+typedef struct km_note {
+    const char *subject; // "policy app" or "role approle/ci", as Vault names it.
+    const char *detail;
+    struct km_note *next;
+} km_note;
+
+// Start with {.arena = arena}.
+typedef struct {
+    km_arena *arena;
+    km_note *first, *last;
+    size_t count;
+} km_notes;
+
+// The texts are made printable.
+void km_notes_add(km_notes *notes, const char *subject, const char *format, ...) __attribute__((format(printf, 3, 4)));

@@ -1,0 +1,109 @@
+#include "client/kmsctl/migrate/access_file.h"
+
+#include "client/kmsctl/cli/backoff.h"
+#include "client/kmsctl/migrate/access/roles.h"
+#include "common/system/file.h"
+
+enum { KEYS_PER_PAGE = 1000 };
+
+// The keys of the other Transit mounts may come to Keymill under their own names.
+static KM_RESULT find_other_mounts(km_access_source *source, km_name_list *their_keys) {
+    const km_json *mounts = NULL, *listing = NULL;
+    KM_TRY(km_vault_read(source->vault, "sys/mounts", source->arena, &mounts));
+    KM_JSON_EACH(mount, mounts) {
+        const char *path = km_access_mount_name(mount, source->arena);
+        if (strcmp(km_access_field(mount, "type"), "transit") != 0 || strcmp(path, km_vault_mount(source->vault)) == 0)
+            continue;
+        km_name_list_append(&source->other_mounts, source->arena, path);
+        KM_TRY(km_vault_list(source->vault, km_arena_printf(source->arena, "%s/keys", path), source->arena, &listing));
+        KM_JSON_EACH(key, km_json_get(listing, "keys")) {
+            km_name_list_append(their_keys, source->arena, km_access_text(key));
+        }
+    }
+    return KM_SUCCESS;
+}
+
+static KM_RESULT list_keys(km_cli *cli, bool deleted, km_name_list *names) {
+    Pb__ListKeysRequest request = PB__LIST_KEYS_REQUEST__INIT;
+    request.page_size = KEYS_PER_PAGE;
+    request.deleted = deleted;
+    do {
+        KM_AUTO(km_arena) page = {0};
+        Pb__ListKeysResponse *response = NULL;
+        KM_TRY(km_backoff_rpc(cli->client, KM_METHOD_LIST_KEYS, &request, &page, &response));
+        for (size_t i = 0; i < response->n_keys; i++)
+            km_name_list_append(names, &cli->arena, km_arena_text(&cli->arena, km_span_of(response->keys[i]->name)));
+        request.page_token = km_arena_text(&cli->arena, km_span_of(response->next_page_token));
+    } while (*request.page_token);
+    return KM_SUCCESS;
+}
+
+// A name that is in use is this mount's only if its key moved, or was shown to be the same key.
+static void sort_out_keys(const km_name_list *in_use, const km_move_report *keys, size_t key_count, km_arena *arena,
+                          km_key_naming *naming) {
+    km_name_list moved = {0};
+    for (const km_move_report *key = keys; key < keys + key_count; key++) {
+        km_name_list_append(&naming->keys, arena, key->name);
+        if (!key->failed)
+            km_name_list_append(&moved, arena, key->keymill_name);
+    }
+    km_name_list_sort(&moved);
+    for (size_t i = 0; i < in_use->count; i++)
+        if (strcmp(km_name_list_seek(&moved, in_use->names[i]), in_use->names[i]) != 0)
+            km_name_list_append(&naming->foreign, arena, in_use->names[i]);
+    km_name_list_sort(&naming->keys);
+    km_name_list_sort(&naming->foreign);
+}
+
+// Without --prefix, the files of several mounts must still not overwrite each other's policies and roles.
+static const char *name_prefix(const km_access_source *source, const char *key_prefix) {
+    const char *mount = km_vault_mount(source->vault);
+    if (*key_prefix || source->other_mounts.count == 0 || strcmp(mount, "transit") == 0)
+        return key_prefix;
+    return km_arena_printf(source->arena, "%s-", mount);
+}
+
+static KM_RESULT save(km_access_source *source, const char *path) {
+    KM_AUTO(km_buffer) comment = {0};
+    KM_AUTO(km_buffer) text = {0};
+    km_buffer_printf(&comment, "The policies and roles of Vault's mount '%s'. Review them, then run 'kmsctl apply'.",
+                     km_vault_mount(source->vault));
+    if (source->notes.first)
+        km_buffer_append_text(&comment, "\n\nWhat differs from Vault:");
+    for (const km_note *note = source->notes.first; note; note = note->next)
+        km_buffer_printf(&comment, "\n- %s: %s.", note->subject, note->detail);
+    km_state_print(&source->state, km_buffer_text(&comment), &text);
+    // Some keep the ids of their AppRoles secret.
+    return km_file_write(path, km_buffer_span(&text), 0600, false);
+}
+
+km_status km_access_file_write(const km_migration *migration, const km_access_options *options,
+                               const km_move_report *keys, size_t key_count, km_access_report *out) {
+    km_arena *arena = &migration->cli->arena;
+    km_access_source source = {.vault = migration->vault,
+                               .arena = arena,
+                               .chosen_issuers = options->chosen_issuers,
+                               .client_ca = options->client_ca,
+                               .notes = {.arena = arena}};
+    km_name_list in_use = {0};
+    if (!options->sole_mount)
+        KM_TRY(find_other_mounts(&source, &in_use));
+    KM_TRY(list_keys(migration->cli, false, &in_use));
+    KM_TRY(list_keys(migration->cli, true, &in_use));
+    source.name_prefix = name_prefix(&source, options->prefix);
+
+    km_key_naming naming = {.prefix = options->prefix,
+                            .new_name = options->new_name,
+                            .only_these_keys = options->only_named_keys,
+                            .shared = source.other_mounts.count > 0 && !*options->prefix};
+    sort_out_keys(&in_use, keys, key_count, arena, &naming);
+    km_source_policies policies;
+    KM_TRY(km_policies_bring(&source, &naming, &policies));
+    KM_TRY(km_roles_bring(&source, &policies));
+    KM_TRY(save(&source, options->path));
+
+    *out = (km_access_report){.notes = source.notes.first};
+    for (size_t i = 0; i < source.state.count; i++)
+        out->counts[source.state.items[i].kind]++;
+    return KM_SUCCESS;
+}
