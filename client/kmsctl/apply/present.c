@@ -1,20 +1,17 @@
 #include "client/kmsctl/apply/present.h"
 
+#include "client/kmsctl/formats/state_fields.h"
+
 enum { PAGE_SIZE = 1000 };
 
-static KM_RESULT read_issuers(km_session *session, const char *namespace, km_state *state) {
-    Pb__ListIssuersResponse *response;
-    KM_TRY(km_session_call(session, namespace, KM_METHOD_LIST_ISSUERS, NULL, &response));
-    for (size_t i = 0; i < response->n_issuers; i++)
-        km_state_add(state, &session->cli->arena, namespace, response->issuers[i]);
-    return KM_SUCCESS;
-}
-
-static KM_RESULT read_namespaces(km_session *session, const char *namespace, km_state *state) {
-    Pb__ListNamespacesResponse *response;
-    KM_TRY(km_session_call(session, namespace, KM_METHOD_LIST_NAMESPACES, NULL, &response));
-    for (size_t i = 0; i < response->n_namespaces; i++)
-        km_state_add(state, &session->cli->arena, namespace, response->namespaces[i]);
+// For a method whose response has all the items, as its first field.
+static KM_RESULT list_whole(km_session *session, km_method_id method, const char *namespace, km_state *state) {
+    ProtobufCMessage *response;
+    KM_TRY(km_session_call(session, namespace, method, NULL, &response));
+    const ProtobufCFieldDescriptor *list = &response->descriptor->fields[0];
+    void **items = *(void ***)km_field_value(response, list);
+    for (size_t i = 0; i < *km_field_count(response, list); i++)
+        km_state_add(state, &session->cli->arena, namespace, items[i]);
     return KM_SUCCESS;
 }
 
@@ -31,10 +28,6 @@ static KM_RESULT list_keys(km_session *session, const char *namespace, bool dele
         request.page_token = page->next_page_token;
     } while (*request.page_token);
     return KM_SUCCESS;
-}
-
-static KM_RESULT read_keys(km_session *session, const char *namespace, km_state *state) {
-    return list_keys(session, namespace, false, state);
 }
 
 km_status km_present_read_deleted_keys(km_session *session, const char *namespace, km_state *state) {
@@ -57,20 +50,23 @@ static KM_RESULT read_policies(km_session *session, const char *namespace, km_st
     return KM_SUCCESS;
 }
 
-static KM_RESULT read_roles(km_session *session, const char *namespace, km_state *state) {
-    Pb__ListRolesResponse *response;
-    KM_TRY(km_session_call(session, namespace, KM_METHOD_LIST_ROLES, NULL, &response));
-    for (size_t i = 0; i < response->n_roles; i++)
-        km_state_add(state, &session->cli->arena, namespace, response->roles[i]);
-    return KM_SUCCESS;
+static KM_RESULT read_kind(km_session *session, km_state_kind kind, const char *namespace, km_state *state) {
+    switch (kind) {
+    case KM_STATE_ISSUER:
+        return list_whole(session, KM_METHOD_LIST_ISSUERS, namespace, state);
+    case KM_STATE_NAMESPACE:
+        return list_whole(session, KM_METHOD_LIST_NAMESPACES, namespace, state);
+    case KM_STATE_KEY:
+        return list_keys(session, namespace, false, state);
+    case KM_STATE_POLICY:
+        return read_policies(session, namespace, state);
+    default:
+        return list_whole(session, KM_METHOD_LIST_ROLES, namespace, state);
+    }
 }
 
 km_status km_present_read(km_session *session, km_state_kind kind, const char *namespace, km_state *state) {
-    static km_status (*const readers[KM_STATE_KINDS])(km_session *, const char *, km_state *) = {
-        [KM_STATE_ISSUER] = read_issuers,  [KM_STATE_NAMESPACE] = read_namespaces, [KM_STATE_KEY] = read_keys,
-        [KM_STATE_POLICY] = read_policies, [KM_STATE_ROLE] = read_roles,
-    };
-    km_status status = readers[kind](session, namespace, state);
+    km_status status = read_kind(session, kind, namespace, state);
     if (status.code != KM_OK)
         return km_fail(status.code, "cannot read the %s: %s", km_state_kinds[kind].section, status.message);
     return KM_SUCCESS;

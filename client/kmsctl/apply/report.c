@@ -54,9 +54,8 @@ static void print_field(const km_state_item *item, const km_state_field *field, 
 }
 
 static void find_changed_fields(const km_apply_change *change, km_state_fields *out) {
-    const void *wanted = change->wanted ? change->wanted->message : NULL;
-    const void *present = change->present ? change->present->message : NULL;
-    km_state_differing_fields(wanted, present, out);
+    const void *before = change->wanted && change->present ? change->present->message : NULL;
+    km_state_differing_fields(km_apply_item(change)->message, before, out);
 }
 
 static void print_difference(const km_apply_change *change, km_buffer *out) {

@@ -150,8 +150,8 @@ void km_state_print_fields(const void *message, int depth, km_buffer *out) {
 static void print_elements_as_json(const void *message, const km_state_field *field, km_buffer *out) {
     const void *const *elements = *(const void *const **)km_field_value(message, field->proto);
     for (size_t i = 0; i < *km_field_count(message, field->proto); i++) {
-        const Pb__Key__LabelsEntry *label = field->form == KM_FIELD_LABELS ? elements[i] : NULL;
-        if (label)
+        const Pb__Key__LabelsEntry *label = elements[i];
+        if (field->form == KM_FIELD_LABELS)
             km_json_put_text(out, label->key, label->value);
         else if (field->form == KM_FIELD_TEXTS)
             km_json_put_text(out, NULL, elements[i]);
@@ -194,8 +194,8 @@ void km_state_print_fields_as_json(const void *message, const char *name, km_buf
 }
 
 static bool differs(const void *a, const void *b, const km_state_field *field) {
-    if (!a || !b)
-        return km_state_field_is_set(a ? a : b, field);
+    if (!b)
+        return km_state_field_is_set(a, field);
     KM_AUTO(km_buffer) first = {0};
     KM_AUTO(km_buffer) second = {0};
     km_state_print_field(a, field, 0, &first);
@@ -205,7 +205,7 @@ static bool differs(const void *a, const void *b, const km_state_field *field) {
 
 void km_state_differing_fields(const void *a, const void *b, km_state_fields *out) {
     km_state_fields all;
-    km_state_fields_of(((const ProtobufCMessage *)(a ? a : b))->descriptor, &all);
+    km_state_fields_of(((const ProtobufCMessage *)a)->descriptor, &all);
     out->count = 0;
     for (size_t i = 0; i < all.count; i++)
         if (differs(a, b, &all.fields[i]))

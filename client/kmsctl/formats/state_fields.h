@@ -48,5 +48,5 @@ void km_state_print_field(const void *message, const km_state_field *field, int 
 void km_state_print_fields(const void *message, int depth, km_buffer *out);
 // The same as a JSON object. `name` is as for km_json_begin_object.
 void km_state_print_fields_as_json(const void *message, const char *name, km_buffer *out);
-// The fields in which two messages of one type differ. If either is NULL, the fields that are set in the other.
+// The fields in which two messages of one type differ. If `b` is NULL, the fields that are set in `a`.
 void km_state_differing_fields(const void *a, const void *b, km_state_fields *out);

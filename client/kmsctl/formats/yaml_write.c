@@ -62,7 +62,7 @@ void km_yaml_put_text(km_buffer *out, const char *text) {
 // White space at the start, or empty lines at the end, would need indicators that few readers of a file know.
 static bool may_be_block(km_span text) {
     km_span trimmed = km_span_trim(text);
-    if (trimmed.len == 0 || trimmed.data != text.data || !memchr(trimmed.data, '\n', trimmed.len))
+    if (text.len == 0 || trimmed.data != text.data || !memchr(text.data, '\n', trimmed.len))
         return false;
     for (size_t i = 0; i < text.len; i++)
         if (text.data[i] != '\n' && (text.data[i] < ' ' || text.data[i] > '~'))
