@@ -165,3 +165,12 @@ def test_kmsctl_writes_and_prints_denials(cluster, api):
     assert api.GetPolicy(name=copy).policy.deny == api.GetPolicy(name=first).policy.deny
     assert api.ListAudit(subject=copy).records[0].detail == "deny decrypt,key.export on pci-*"
     assert "one of" in cluster.kmsctl_fails("policy", "put", first, "--allow", "hash", "--deny", "random", status=2)
+
+
+def test_a_token_with_denials_gets_no_way_to_log_in_without_them(cluster, api):
+    client = cluster.grpc(restricted_admin(cluster, ["key.export"], [])[1])
+    role = api.PutRole(role=pb.Role(name=unique(), policies=["admin"], approle=True)).role
+    with refused("PERMISSION_DENIED", "has denials"):
+        client.CreateRoleSecret(role=role.name)
+    with refused("PERMISSION_DENIED", "have denials"):
+        client.PutIssuer(issuer=pb.Issuer(name=unique()))

@@ -18,6 +18,9 @@ enum { MAX_URL_BYTES = 1024, MAX_PEM_AND_KEYS_BYTES = 64 << 10 };
 static KM_RESULT check_admin(const km_handler_context *context) {
     if (!km_context_is_admin(context))
         return km_fail(KM_DENIED, "permission denied: only an admin of the default namespace can change issuers");
+    // Whoever chooses an issuer's keys can log in to its roles, and would be rid of the denials.
+    if (context->grants->denial_count > 0)
+        return km_fail(KM_DENIED, "permission denied: a token whose policies have denials cannot change issuers");
     return KM_SUCCESS;
 }
 
