@@ -108,3 +108,12 @@ def test_another_token_is_looked_up_and_revoked(admin, parent, api, suffix, fiel
     assert record.detail == f"tokens=2 accessor={own['accessor']}"
     assert admin.call("POST", f"/auth/token/revoke{suffix}", reference).status == (200 if suffix else 204)
     assert "invalid token" not in admin.refuses(f"/auth/token/lookup{suffix}", 400 if suffix else 403, **reference)
+
+
+def test_only_a_child_token_is_told_vaults_version(admin):
+    def version(transit: Transit, route: str = "seal-status") -> str:
+        return transit.call("GET", f"/sys/{route}").json["version"]
+
+    child, own = create(admin, ttl=60), version(admin, "health")
+    assert (version(child), version(child, "health")) == ("1.12.0+keymill", own)
+    assert {version(admin.with_token(token)) for token in (admin.token, "", "mistyped")} == {own}

@@ -26,7 +26,6 @@ static void end_request(km_exchange *exchange) {
     km_sequence_end(&exchange->sequence);
     exchange->request = NULL;
     exchange->warning = NULL;
-    exchange->logs_in = false;
     exchange->work = NULL;
     if (!exchange->connection)
         free_exchange(exchange);
@@ -65,7 +64,6 @@ km_status km_exchange_call(km_exchange *exchange, km_method_id method, const voi
     km_span idempotency_id = {0};
     if (exchange->connection && km_methods[method].kind == KM_KIND_CHANGE)
         idempotency_id = km_http_header(exchange->request, "Keymill-Idempotency-Id");
-    exchange->logs_in = km_methods[method].scope == KM_SCOPE_ANYONE;
     exchange->next = next;
     return km_sequence_call(&exchange->sequence, method, request, idempotency_id, resume);
 }
@@ -194,8 +192,9 @@ km_status km_exchange_reply_error(km_exchange *exchange, unsigned status, const 
 
 void km_exchange_fail(km_sequence *sequence, const km_status *failure) {
     km_exchange *exchange = KM_CONTAINER(sequence, km_exchange, sequence);
+    // The caller of a login has no token, whatever the request carried.
     bool sent_token = sequence->caller && sequence->caller->token.len > 0;
-    bool token_is_invalid = failure->code == KM_UNAUTHENTICATED && sent_token && !exchange->logs_in;
+    bool token_is_invalid = failure->code == KM_UNAUTHENTICATED && sent_token;
     if (reply_errors(exchange, http_status_of(failure->code), token_is_invalid, failure->message).code != KM_OK)
         km_panic("a reply failed");
 }

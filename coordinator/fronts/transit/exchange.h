@@ -32,8 +32,7 @@ struct km_exchange {
     const char *parts[KM_ROUTE_MAX_PARTS]; // What the route's wildcards matched; "" for the rest.
     const char *mount_type;
     const char *warning;
-    bool logs_in; // The request has made a call that needs no token.
-    void *work;   // The route's own state.
+    void *work; // The route's own state.
     km_transit_step *next;
 };
 

@@ -115,7 +115,7 @@ static void on_request(void *context, km_http_connection *connection, const km_h
     in_path = namespace_in(exchange->transit, in_path);
     km_span in_header = namespace_in(exchange->transit, km_http_header(request, "X-Vault-Namespace"));
     const km_credentials credentials = {
-        .token = route->needs_no_token ? (km_span){0} : km_transit_token(request),
+        .token = route->needs_no_token && !route->uses_given_token ? (km_span){0} : km_transit_token(request),
         .namespace = in_path.len > 0 ? in_path : in_header,
         .address = km_stream_address(km_http_stream(connection)),
         .identity = km_stream_identity(km_http_stream(connection)),

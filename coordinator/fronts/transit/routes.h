@@ -14,6 +14,7 @@ typedef struct {
     // The first step. It reads exchange->fields, and returns their status if that is a failure.
     KM_RESULT (*start)(km_exchange *exchange);
     bool needs_no_token;
+    bool uses_given_token;   // With needs_no_token: a token that came with the request is not dropped.
     const char *unsupported; // In place of `start`: the feature of Vault that this route would be.
 } km_route;
 

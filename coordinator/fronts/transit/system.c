@@ -2,7 +2,11 @@
 #include "common/base/clock.h"
 #include "coordinator/fronts/transit/routes.h"
 
-static km_buffer *begin_state(km_exchange *exchange, const km_state_query *state) {
+#define OWN_VERSION KM_VERSION "+keymill"
+// Terraform's provider takes the version for Vault's, and below this one it drops a key's key_size without a word.
+#define VAULT_API_VERSION "1.12.0+keymill"
+
+static km_buffer *begin_state(km_exchange *exchange, const km_state_query *state, const char *version) {
     const km_readiness *readiness = &state->readiness;
     km_buffer *out = km_exchange_begin_reply(exchange);
     km_json_put_bool(out, "initialized", true);
@@ -13,7 +17,7 @@ static km_buffer *begin_state(km_exchange *exchange, const km_state_query *state
         km_json_put_text(out, NULL, readiness->cause.message);
         km_json_end_array(out);
     }
-    km_json_put_text(out, "version", KM_VERSION "+keymill");
+    km_json_put_text(out, "version", version);
     km_json_put_text(out, "cluster_name", "keymill");
     km_json_put_text(out, "cluster_id", state->cluster_id);
     return out;
@@ -27,7 +31,7 @@ static KM_RESULT show_health(km_exchange *exchange, const km_status *outcome, co
     km_span chosen = km_http_query(exchange->request, sealed ? "sealedcode" : "activecode");
     if (chosen.len > 0 && (!km_span_to_u64(chosen, &status) || status < 200 || status > 599 || status == 304))
         return km_fail(KM_INVALID, "activecode and sealedcode must be HTTP statuses from 200 to 599");
-    km_buffer *out = begin_state(exchange, state);
+    km_buffer *out = begin_state(exchange, state, OWN_VERSION);
     km_json_put_bool(out, "standby", false);
     km_json_put_bool(out, "performance_standby", false);
     km_json_put_text(out, "replication_performance_mode", "disabled");
@@ -40,9 +44,8 @@ static KM_RESULT read_health(km_exchange *exchange) {
     return km_exchange_query_state(exchange, show_health);
 }
 
-static KM_RESULT show_seal_status(km_exchange *exchange, const km_status *outcome, const void *response) {
-    KM_TRY(*outcome);
-    km_buffer *out = begin_state(exchange, response);
+static KM_RESULT reply_with_seal_status(km_exchange *exchange, const char *version) {
+    km_buffer *out = begin_state(exchange, exchange->work, version);
     km_json_put_text(out, "type", "keymill");
     km_json_put_int(out, "t", 1);
     km_json_put_int(out, "n", 1);
@@ -52,6 +55,23 @@ static KM_RESULT show_seal_status(km_exchange *exchange, const km_status *outcom
     km_json_put_bool(out, "recovery_seal", false);
     km_json_put_text(out, "storage_type", "postgresql");
     return km_exchange_reply(exchange, 200);
+}
+
+// Programs written for release 1.0.0 read Keymill's own version here. The provider asks with a child token, which none
+// of them can have, so only such a token is told the other version. A token that is not valid is no failure on this
+// route.
+static KM_RESULT show_seal_status_to_caller(km_exchange *exchange, const km_status *outcome, const void *response) {
+    bool is_child = outcome->code == KM_OK && ((const Pb__DescribeSelfResponse *)response)->token->ends_with_parent;
+    return reply_with_seal_status(exchange, is_child ? VAULT_API_VERSION : OWN_VERSION);
+}
+
+static KM_RESULT show_seal_status(km_exchange *exchange, const km_status *outcome, const void *response) {
+    KM_TRY(*outcome);
+    const km_state_query *state = response;
+    exchange->work = (void *)state;
+    if (state->readiness.serving && km_transit_token(exchange->request).len > 0)
+        return km_exchange_authenticate(exchange, show_seal_status_to_caller);
+    return reply_with_seal_status(exchange, OWN_VERSION);
 }
 
 static KM_RESULT read_seal_status(km_exchange *exchange) {
@@ -126,7 +146,11 @@ static KM_RESULT enable_mount(km_exchange *exchange) {
 
 const km_route km_system_routes[] = {
     {.verbs = KM_VERB_READ, .pattern = "health", .start = read_health, .needs_no_token = true},
-    {.verbs = KM_VERB_READ, .pattern = "seal-status", .start = read_seal_status, .needs_no_token = true},
+    {.verbs = KM_VERB_READ,
+     .pattern = "seal-status",
+     .start = read_seal_status,
+     .needs_no_token = true,
+     .uses_given_token = true},
     {.verbs = KM_VERB_READ, .pattern = "leader", .start = show_leader, .needs_no_token = true},
     {.verbs = KM_VERB_READ, .pattern = "init", .start = show_init, .needs_no_token = true},
     {.verbs = KM_VERB_READ, .pattern = "mounts", .start = read_mounts},
