@@ -173,7 +173,8 @@ static int64_t due_time(const km_stored_key *stored) {
 km_status km_store_put_key(km_store *store, const km_stored_key *stored) {
     Pb__Key key = *stored->key;
     key.n_versions = 0;
-    key.promote_time = 0; // It has a column, which is all that release 1.0.0 keeps up to date.
+    key.last_use_time = 0; // It has a table of its own.
+    key.promote_time = 0;  // It has a column, which is all that release 1.0.0 keeps up to date.
     KM_AUTO(km_buffer) record = {0};
     km_pack(&key, &record);
 

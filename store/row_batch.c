@@ -14,14 +14,19 @@ typedef struct {
 
 struct km_row_batch {
     km_store *store;
-    const char *table, *column_names;
+    const char *table, *column_names, *on_conflict;
     column columns[KM_SQL_MAX_VALUES];
     size_t column_count, rows, bytes;
 };
 
 km_row_batch *km_row_batch_new(km_store *store) {
+    return km_row_batch_new_upsert(store, "");
+}
+
+km_row_batch *km_row_batch_new_upsert(km_store *store, const char *on_conflict) {
     km_row_batch *batch = KM_NEW(km_row_batch);
     batch->store = store;
+    batch->on_conflict = on_conflict;
     return batch;
 }
 
@@ -56,6 +61,7 @@ km_status km_row_batch_send(km_row_batch *batch) {
         km_buffer_printf(&statement, "%s unnest($%zu)", i > 0 ? "," : "", i + 1);
         arrays[i] = take_array(&batch->columns[i], batch->rows, &arena);
     }
+    km_buffer_printf(&statement, " %s", batch->on_conflict);
     batch->rows = batch->bytes = 0;
     return km_sql(batch->store, km_buffer_text(&statement), arrays, NULL);
 }

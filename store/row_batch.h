@@ -11,6 +11,8 @@ enum { KM_ROW_BATCH_ROWS = 5000, KM_ROW_BATCH_BYTES = 1 << 20 };
 typedef struct km_row_batch km_row_batch;
 
 km_row_batch *km_row_batch_new(km_store *store) __attribute__((returns_nonnull));
+// The same with an ON CONFLICT clause, which must be a string literal. No two of its rows may conflict with each other.
+km_row_batch *km_row_batch_new_upsert(km_store *store, const char *on_conflict) __attribute__((returns_nonnull));
 // Inserts the rows that wait. No statement sees them until then, so call it before the commit.
 KM_RESULT km_row_batch_send(km_row_batch *batch);
 // Drops the rows that were not sent.

@@ -1,5 +1,6 @@
 // The rows of the table "key_versions".
 #include "store/certificate_chains.h"
+#include "store/key_uses.h"
 #include "store/maintenance.h"
 #include "store/version_row.h"
 
@@ -133,6 +134,7 @@ km_status km_version_rows_destroy(km_store *store, const Pb__Key *key, const cha
 
 km_status km_store_destroy_versions(km_store *store, km_stored_key *stored) {
     stored->version_count = 0;
+    KM_TRY(km_store_forget_uses(store, stored->key->id));
     return km_version_rows_destroy(store, stored->key,
                                    "DELETE FROM key_versions WHERE key_id = $1 RETURNING " KM_VERSION_ROW,
                                    KM_VALUES(km_text_value(stored->key->id)));

@@ -62,6 +62,7 @@ static km_cached_key *lay_out(const km_key_record *record) {
         memcpy(key->versions[i].id, version->version_id.data, KM_MIN(version->version_id.len, KM_ID_BYTES));
         key->versions[i].wrapped.record = (km_span){at, protobuf_c_message_pack(&version->base, at)};
         at += key->versions[i].wrapped.record.len;
+        memcpy(key->id, version->key_id.data, KM_MIN(version->key_id.len, KM_ID_BYTES));
     }
     return key;
 }

@@ -9,7 +9,8 @@
 
 typedef struct {
     km_job_version wrapped;
-    km_lease *lease; // Held from when the version is first wanted for encrypting until the key is freed.
+    km_lease *lease;            // Held from when the version is first wanted for encrypting until the key is freed.
+    int64_t use_noted_until_us; // A use before then need not be passed to km_key_uses_note.
     uint32_t number;
     uint8_t id[KM_ID_BYTES];
 } km_cached_version;
@@ -23,6 +24,7 @@ typedef struct km_cached_key {
     bool enabled, derived;
     uint8_t feature; // The km_feature of any of its versions.
     uint32_t min_decryption_version, min_encryption_version;
+    uint8_t id[KM_ID_BYTES];
     size_t version_count;
     km_cached_version versions[]; // Oldest first.
 } km_cached_key;

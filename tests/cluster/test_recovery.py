@@ -19,8 +19,9 @@ COPIED = {
     "revoked_certificates": "*", "token_origins": "*",
     "key_versions": "mac", "keys": "namespace, name, id, state, version_count, latest_time, was_disabled",
 }
+# The times of last use go on changing, so test_last_use.py checks that they are restored.
 NOT_COPIED = {"head", "changes", "replies", "drains", "coordinators", "card_removals", "schema_migrations",
-              "schema_additions", "applied_revisions"}
+              "schema_additions", "applied_revisions", "key_uses_start", "key_uses"}
 
 
 @pytest.fixture(scope="module")

@@ -70,7 +70,8 @@ def test_tls_1_2_can_be_allowed_to_clients_with_ecdhe_and_aead_only(cluster):
                     return False
             return True
 
-        offered = [each["name"] for each in context("ALL:COMPLEMENTOFALL").get_ciphers() if each["protocol"] != "TLSv1.3"]
+        known = context("ALL:COMPLEMENTOFALL").get_ciphers()
+        offered = [each["name"] for each in known if each["protocol"] != "TLSv1.3"]
         assert set(filter(accepts, offered)) == {
             "ECDHE-ECDSA-AES128-GCM-SHA256", "ECDHE-ECDSA-AES256-GCM-SHA384", "ECDHE-ECDSA-CHACHA20-POLY1305"}
         for port in ("nng", "grpc"):

@@ -4,6 +4,7 @@
 #include "client/kmsctl/cli/key_change.h"
 #include "client/kmsctl/cli/labels.h"
 #include "client/kmsctl/cli/paging.h"
+#include "client/kmsctl/cli/recent_use.h"
 #include "common/crypto/key_type.h"
 
 static const char *text_or_empty(const km_cli *cli, const char *option) {
@@ -100,6 +101,7 @@ static void print_settings(km_cli *cli, const Pb__Key *key) {
     if (*key->group)
         km_table_row(&table, "group", key->group);
     km_table_row(&table, "created", km_cli_time(cli, key->create_time));
+    km_table_row(&table, "last used", km_cli_time(cli, key->last_use_time));
     km_table_row(&table, "derived", km_cli_yes_no(key->derived));
     if (key->convergent)
         km_table_row(&table, "convergent", km_cli_yes_no(true));
@@ -149,11 +151,12 @@ static KM_RESULT describe(km_cli *cli) {
     print_settings(cli, response->key);
     km_cli_write_line((km_span){0});
     KM_AUTO(km_table) table = {0};
-    km_table_row(&table, "VERSION", "CREATED", "ENCRYPTIONS AT MOST");
+    km_table_row(&table, "VERSION", "CREATED", "ENCRYPTIONS AT MOST", "LAST USED");
     for (size_t i = 0; i < response->key->n_versions; i++) {
         const Pb__KeyVersion *version = response->key->versions[i];
         km_table_row(&table, km_cli_number(cli, version->number), km_cli_time(cli, version->create_time),
-                     version->encryptions ? km_cli_number(cli, version->encryptions) : "");
+                     version->encryptions ? km_cli_number(cli, version->encryptions) : "",
+                     km_cli_time(cli, version->last_use_time));
     }
     km_table_print(&table);
     if (response->key->n_trims > 0)
@@ -165,6 +168,7 @@ static const km_option list_options[] = {
     {"prefix", KM_OPTION_TEXT, "TEXT", .help = "Only names that begin so."},
     KM_LABEL_OPTION("Only keys with this label."),
     {"deleted", KM_OPTION_SWITCH, .help = "List deleted and destroyed keys instead."},
+    {"unused-for", KM_OPTION_DURATION, "TIME", .help = "Only keys that nothing has used for this long.", .min = 1000},
     {0},
 };
 
@@ -179,17 +183,30 @@ static void add_deleted_key(km_cli *cli, km_table *table, const void *item) {
     km_table_row(table, key->name, key->type, state_name(key->state), key->id, km_cli_time(cli, key->destroy_time));
 }
 
+static void add_unused_key(km_cli *cli, km_table *table, const void *item) {
+    const Pb__Key *key = item;
+    km_table_row(table, key->name, key->type, state_name(key->state), km_cli_time(cli, key->create_time),
+                 km_cli_time(cli, key->last_use_time), labels_text(cli, key));
+}
+
 static KM_RESULT list(km_cli *cli) {
     static const char *const headings[] = {"NAME", "TYPE", "BACKEND", "STATE", "VERSION", "LABELS", NULL};
     static const char *const deleted_headings[] = {"NAME", "TYPE", "STATE", "ID", "DESTROYED AT", NULL};
+    static const char *const unused_headings[] = {"NAME", "TYPE", "STATE", "CREATED", "LAST USED", "LABELS", NULL};
     Pb__ListKeysRequest request = PB__LIST_KEYS_REQUEST__INIT;
     request.prefix = text_or_empty(cli, "prefix");
     request.deleted = km_cli_given(cli, "deleted");
+    request.unused_seconds = km_cli_seconds(cli, "unused-for");
     KM_TRY(km_labels_set(cli, km_options_list(cli->options, "label"), &request, "labels"));
 
-    const km_listing listing = {.method = KM_METHOD_LIST_KEYS,
-                                .headings = request.deleted ? deleted_headings : headings,
-                                .add_row = request.deleted ? add_deleted_key : add_key};
+    km_listing listing = {.method = KM_METHOD_LIST_KEYS, .headings = headings, .add_row = add_key};
+    if (request.deleted) {
+        listing.headings = deleted_headings;
+        listing.add_row = add_deleted_key;
+    } else if (request.unused_seconds) {
+        listing.headings = unused_headings;
+        listing.add_row = add_unused_key;
+    }
     return km_listing_print(cli, &listing, &request);
 }
 
@@ -302,6 +319,7 @@ static KM_RESULT trim(km_cli *cli) {
     Pb__TrimKeyRequest request = PB__TRIM_KEY_REQUEST__INIT;
     request.key = km_cli_operand(cli, 0);
     request.min_available_version = (uint32_t)km_options_number(cli->options, "min-available-version");
+    km_cli_warn_of_recent_use(cli, request.key, request.min_available_version);
     KM_TRY(km_cli_confirm(cli, "This destroys the versions of '%s' below %u after a waiting period.", request.key,
                           request.min_available_version));
     Pb__TrimKeyResponse *response;
@@ -341,6 +359,7 @@ static KM_RESULT untrim(km_cli *cli) {
 static KM_RESULT delete_key(km_cli *cli) {
     Pb__DeleteKeyRequest request = PB__DELETE_KEY_REQUEST__INIT;
     request.key = km_cli_operand(cli, 0);
+    km_cli_warn_of_recent_use(cli, request.key, UINT32_MAX);
     KM_TRY(km_cli_confirm(cli, "This stops all use of '%s', and destroys it after a waiting period.", request.key));
     Pb__DeleteKeyResponse *response;
     KM_TRY(km_cli_change_key(cli, KM_METHOD_DELETE_KEY, &request, &request.omit_versions, &response));

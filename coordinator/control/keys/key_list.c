@@ -3,7 +3,7 @@
 #include "coordinator/control/keys/handlers.h"
 #include "coordinator/control/keys/key_settings.h"
 #include "store/certificate_chains.h"
-#include "store/keys.h"
+#include "store/key_uses.h"
 #include "store/namespaces.h"
 
 enum { ROWS_PER_READ = 250, MAX_ROWS_PER_CALL = 5000, MAX_PAGE_BYTES = 1 << 20 };
@@ -12,6 +12,7 @@ km_status km_handle_describe_key(km_handler_context *context, const Pb__Describe
                                  Pb__DescribeKeyResponse *response) {
     km_stored_key stored;
     KM_TRY(km_store_read_key(context->store, context->namespace, request->key, context->arena, &stored));
+    KM_TRY(km_store_load_last_uses(context->store, &stored));
     KM_TRY(km_store_load_certificate_chains(context->store, stored.key, NULL, context->arena));
     response->key = stored.key;
     return KM_SUCCESS;
@@ -25,6 +26,7 @@ typedef struct {
     // The last key that was looked at.
     char name[KM_MAX_NAME_BYTES + 1], id[2 * KM_ID_BYTES + 1];
     bool full, at_end;
+    int64_t unused_since, uses_start; // Only for a listing of unused keys.
 } page;
 
 static void move_past(page *listing, const Pb__Key *key) {
@@ -52,10 +54,19 @@ static bool is_wanted(const page *listing, const Pb__Key *key) {
         if (!value || strcmp(value, listing->request->labels[i]->value) != 0)
             return false;
     }
+    if (listing->request->unused_seconds && KM_MAX(key->create_time, key->last_use_time) > listing->unused_since)
+        return false;
     return km_context_allows(listing->context, KM_METHOD_LIST_KEYS, key->name);
 }
 
 static KM_RESULT add_to_page(page *listing, const Pb__Key *key) {
+    // Calling it unused might get a key deleted that was in use until the upgrade or the restore.
+    if (listing->unused_since < listing->uses_start)
+        return km_fail(KM_PRECONDITION,
+                       "the key '%s' is older than the record of uses, which began with an upgrade or a restore %lld "
+                       "days ago; ask about a shorter time than that",
+                       key->name, (long long)((listing->context->start_time - listing->uses_start) / 86400));
+
     KM_AUTO(km_buffer) copy = {0};
     km_pack(key, &copy);
     listing->bytes += copy.len;
@@ -74,6 +85,7 @@ static KM_RESULT read_more_rows(page *listing) {
     km_stored_key *keys = NULL;
     size_t count = 0;
     KM_TRY(km_store_list_keys(listing->context->store, &query, &arena, &keys, &count));
+    KM_TRY(km_store_load_last_uses_of_keys(listing->context->store, keys, count));
 
     for (size_t i = 0; i < count; i++) {
         if (is_wanted(listing, keys[i].key)) {
@@ -97,6 +109,10 @@ km_status km_handle_list_keys(km_handler_context *context, const Pb__ListKeysReq
         return km_fail(KM_INVALID, "a listing takes a prefix of up to %d characters, and up to %d labels",
                        KM_MAX_NAME_BYTES, KM_MAX_LABELS);
 
+    if (request->unused_seconds) {
+        listing.unused_since = context->start_time - (int64_t)KM_MIN(request->unused_seconds, INT64_MAX);
+        KM_TRY(km_store_read_key_uses_start(context->store, &listing.uses_start));
+    }
     if (request->page_token[0])
         KM_TRY(resume(&listing));
 

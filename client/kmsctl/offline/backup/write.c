@@ -4,6 +4,7 @@
 #include "store/cards.h"
 #include "store/certificate_chains.h"
 #include "store/documents.h"
+#include "store/key_uses.h"
 #include "store/namespaces.h"
 #include "store/revoked_certificates.h"
 #include "store/survey.h"
@@ -151,6 +152,7 @@ static KM_RESULT write_key(void *context, const char *id, const char *namespace,
     km_stored_key stored;
     KM_TRY(km_store_read_key_by_id(run->database->store, id, &arena, &stored));
     KM_TRY(km_check_versions_unwrap(run->database->keyring, &stored));
+    KM_TRY(km_store_load_last_uses(run->database->store, &stored));
     KM_TRY(km_store_load_certificate_chains(run->database->store, stored.key, &stored.trimmed, &arena));
 
     Pb__Key settings = *stored.key;
