@@ -50,6 +50,8 @@ def test_it_verifies_and_signs_only_once_it_has_its_private_key(api, transit, ke
     assert api.Verify(key=name, input=TEXT, signature=signature).valid
     assert not api.Verify(key=name, input=b"other", signature=signature).valid
     assert "version 1 of the key is only a public key, so it cannot sign" in transit.refuses(f"sign/{name}", input="")
+    with refused("FAILED_PRECONDITION", "only a public key"):
+        api.CreateCsr(key=name, subject="/CN=app")
     mac = api.Hmac(key=name, input=TEXT).hmac
 
     assert "does not belong" in transit.refuses(f"keys/{name}/import_version", version=1,
