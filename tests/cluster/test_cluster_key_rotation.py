@@ -101,6 +101,7 @@ def test_all_four_keys_change_and_all_that_is_stored_stays_usable(site):
     site.kmsctl("role", "write", unique("role"), "--policy", "admin", "--service-account", "a/b")
     site.kmsctl("card", "enrol", "ab" * 16, *site.root)
     site.kmsctl("cluster", "revoke-certificate", "cd" * 32, "--yes")
+    site.grpc().PruneAudit(through_head=f"1:{site.grpc().ListAudit().records[0].mac}")
     tables = site.psql("SELECT table_name FROM information_schema.columns WHERE table_schema = 'public'"
                        " AND column_name = 'mac' AND table_name NOT IN ('audit_records', 'card_removals')").split()
     macs = {table: set(site.psql(f"SELECT mac FROM {table}").split()) for table in tables}

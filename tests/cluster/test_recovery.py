@@ -16,11 +16,12 @@ COPIED = {
     "card_enrolments": "*", "root_keys": "id, kind", "cluster": "id, current_wrapping_key_id",
     "trimmed_versions": "mac", "retired_cluster_keys": "*",
     "published_keys": "*", "certificate_chains": "*",
-    "revoked_certificates": "*", "token_origins": "*",
+    "revoked_certificates": "*", "audit_checkpoint": "*", "token_origins": "*",
     "key_versions": "mac", "keys": "namespace, name, id, state, version_count, latest_time, was_disabled",
 }
 # The times of last use go on changing, so test_last_use.py checks that they are restored.
-NOT_COPIED = {"head", "changes", "replies", "drains", "coordinators", "card_removals", "schema_migrations",
+NOT_COPIED = {"audit_shipping",
+              "head", "changes", "replies", "drains", "coordinators", "card_removals", "schema_migrations",
               "schema_additions", "applied_revisions", "key_uses_start", "key_uses"}
 
 
