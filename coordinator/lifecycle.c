@@ -173,6 +173,7 @@ km_status km_pipeline_open(km_loop *loop, const km_options *options, km_tls *wor
     pipeline->software = km_dispatcher_pool(km_worker_registry_dispatcher(pipeline->registry), KM_SOFTWARE_BACKEND, "");
 
     KM_TRY(km_usage_log_start(pipeline->database, options, pipeline->id, &pipeline->usage_log));
+    KM_TRY(km_shipper_start(pipeline->database, options, pipeline->id, &pipeline->shipper));
     KM_TRY(open_caches(pipeline, options));
     KM_TRY(km_readiness_start(pipeline, options));
     return follow_database(pipeline, options);
@@ -214,6 +215,8 @@ static KM_RESULT leave_database(km_pipeline *pipeline) {
 void km_pipeline_close(km_pipeline *pipeline) {
     if (pipeline->usage_log)
         km_usage_log_close(pipeline->usage_log);
+    if (pipeline->shipper)
+        km_shipper_close(pipeline->shipper);
     km_worker_registry_close(pipeline->registry);
     if (pipeline->failure.code != KM_OK || !km_watcher_describe(pipeline->watcher).reachable)
         return;

@@ -10,6 +10,7 @@
 #include "common/system/exit.h"
 #include "common/system/file_stamp.h"
 #include "common/system/process.h"
+#include "coordinator/audit/line_output.h"
 #include "coordinator/audit/usage_log.h"
 #include "coordinator/control/options.h"
 #include "coordinator/dispatch/worker_registry.h"
@@ -162,6 +163,7 @@ static KM_RESULT start(coordinator *self, unsigned front_threads) {
 static KM_RESULT serve(coordinator *self) {
     KM_TRY(km_log_start("keymill-coordinator", km_options_text(self->options, "log-level")));
     KM_TRY(km_log_queue_start());
+    KM_TRY(km_line_output_check_options(self->options));
     unsigned front_threads = km_front_threads_count(self->options);
     KM_TRY(start(self, front_threads));
     km_log(KM_LOG_INFO, "started", "version", KM_VERSION, "front_threads", KM_LOG_NUMBER(front_threads));
@@ -178,7 +180,7 @@ static KM_RESULT serve(coordinator *self) {
 }
 
 int main(int argc, char **argv) {
-    const km_option *tables[7 + KM_MAX_FRONTS] = {km_pipeline_options};
+    const km_option *tables[8 + KM_MAX_FRONTS] = {km_pipeline_options};
     size_t count = 1;
     for (size_t i = 0; km_fronts[i]; i++)
         tables[count++] = km_fronts[i]->options;
@@ -186,6 +188,7 @@ int main(int argc, char **argv) {
     tables[count++] = server_options;
     tables[count++] = km_readiness_options;
     tables[count++] = km_control_options;
+    tables[count++] = km_line_output_options;
     tables[count] = km_usage_log_options;
     const km_command_line command = {
         .name = "keymill-coordinator",

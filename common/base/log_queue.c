@@ -12,7 +12,7 @@
 #include "common/base/memory.h"
 #include "common/base/thread.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, write_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t has_lines = PTHREAD_COND_INITIALIZER, is_idle = PTHREAD_COND_INITIALIZER;
 static uint8_t *waiting, *writing;
 static size_t waiting_bytes;
@@ -39,7 +39,9 @@ static bool write_lines(km_span lines) {
     bool written = false;
     while (lines.len > 0) {
         km_span line = km_span_split(&lines, '\n');
+        pthread_mutex_lock(&write_lock);
         written = write_line((km_span){line.data, line.len + 1});
+        pthread_mutex_unlock(&write_lock);
         if (!written)
             dropped++;
     }
@@ -125,4 +127,8 @@ void km_log_queue_flush(void) {
 
 uint64_t km_log_queue_dropped(void) {
     return dropped;
+}
+
+pthread_mutex_t *km_log_queue_write_lock(void) {
+    return &write_lock;
 }

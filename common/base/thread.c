@@ -29,3 +29,13 @@ void km_thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, int6
     struct timespec deadline = km_timespec(KM_MIN(deadline_us, km_now_us() + 3600 * KM_US_PER_SECOND));
     pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &deadline);
 }
+
+// ThreadSanitizer does not know sem_clockwait. So this waits by the wall clock, and then checks the other one.
+bool km_thread_wait_for_post(sem_t *semaphore, int64_t deadline_us) {
+    do {
+        struct timespec until = km_timespec(km_unix_us() + KM_MIN(deadline_us - km_now_us(), KM_US_PER_SECOND));
+        if (sem_timedwait(semaphore, &until) == 0)
+            return true;
+    } while (km_now_us() < deadline_us);
+    return false;
+}

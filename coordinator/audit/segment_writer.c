@@ -8,7 +8,6 @@
 #include <zstd.h>
 
 #include "common/base/log.h"
-#include "common/crypto/usage_chain.h"
 #include "common/formats/json.h"
 #include "common/system/file.h"
 
@@ -95,18 +94,22 @@ static bool is_in_place(km_segment_writer *writer, size_t bytes) {
            held.st_dev == named.st_dev && held.st_ino == named.st_ino && (size_t)held.st_size == bytes;
 }
 
-// A segment opens with what it takes to check it once older ones have been pruned.
+void km_segment_header(const char *stream, unsigned segment, const km_usage_chain *chain, uint32_t key_generation,
+                       km_buffer *out) {
+    km_json_begin_object(out, NULL);
+    km_json_put_text(out, "event", "segment");
+    km_json_put_uint(out, "format", key_generation > 1 ? KM_USAGE_FORMAT : 1);
+    km_json_put_text(out, "stream", stream);
+    km_json_put_uint(out, "segment", segment);
+    km_json_put_hex(out, "previous", KM_SPAN(chain->mac));
+    if (key_generation > 1)
+        km_json_put_uint(out, "key_generation", key_generation);
+    km_json_end_object(out);
+}
+
 static KM_RESULT add_header(km_segment_writer *writer) {
     KM_AUTO(km_buffer) header = {0};
-    km_json_begin_object(&header, NULL);
-    km_json_put_text(&header, "event", "segment");
-    km_json_put_uint(&header, "format", writer->key_generation > 1 ? KM_USAGE_FORMAT : 1);
-    km_json_put_text(&header, "stream", writer->stream);
-    km_json_put_uint(&header, "segment", writer->segment);
-    km_json_put_hex(&header, "previous", KM_SPAN(writer->chain.mac));
-    if (writer->key_generation > 1)
-        km_json_put_uint(&header, "key_generation", writer->key_generation);
-    km_json_end_object(&header);
+    km_segment_header(writer->stream, writer->segment, &writer->chain, writer->key_generation, &header);
     return km_usage_chain_append(&writer->chain, km_buffer_span(&header), &writer->lines);
 }
 

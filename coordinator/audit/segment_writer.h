@@ -1,10 +1,14 @@
 // Writes the per-operation audit log's files. It blocks, and belongs to one thread at a time.
 #pragma once
 
-#include "common/base/span.h"
+#include "common/crypto/usage_chain.h"
 #include "store/store.h"
 
 typedef struct km_segment_writer km_segment_writer;
+
+// The JSON object that opens a segment. It has what it takes to check the segment once older ones have been pruned.
+void km_segment_header(const char *stream, unsigned segment, const km_usage_chain *chain, uint32_t key_generation,
+                       km_buffer *out);
 
 // Checks that the folder can be written to. `stream` names this process's chain.
 KM_RESULT km_segment_writer_open(const char *folder, const char *stream, size_t segment_bytes, km_segment_writer **out);

@@ -11,10 +11,11 @@
 #include "common/base/thread.h"
 #include "common/formats/json.h"
 #include "coordinator/audit/segment_writer.h"
+#include "coordinator/audit/usage_sender.h"
 #include "coordinator/loop/rate.h"
 
 #define MAX_BATCH_BYTES KM_MIB(1)
-enum { REFUSED_PER_SECOND = 1000 };
+enum { REFUSED_PER_SECOND = 1000, MAX_UNCHECKED_NAME_BYTES = 256, SENDER_CLOSE_MS = 2000 };
 
 struct km_usage_log {
     km_database *database;
@@ -33,7 +34,9 @@ struct km_usage_log {
     sem_t has_work, is_idle;
     km_buffer writing;
     bool ends_segment;
-    km_segment_writer *writer;
+    bool is_last_batch;
+    km_segment_writer *writer; // With --audit-dir.
+    km_usage_sender *sender;   // With --usage-log-to.
     km_status outcome;
     km_post written;
 };
@@ -49,13 +52,15 @@ const km_option km_usage_log_options[] = {
 };
 
 static KM_RESULT write_batch(km_usage_log *log) {
-    if (log->ends_segment)
+    if (log->ends_segment && log->writer)
         km_segment_writer_end_segment(log->writer);
     log->ends_segment = false;
 
     km_store_keys keys;
     km_cluster_keys_copy(&log->database->keys, &keys);
-    km_status status = km_segment_writer_write(log->writer, &keys, km_buffer_span(&log->writing));
+    km_span objects = km_buffer_span(&log->writing);
+    km_status status = log->writer ? km_segment_writer_write(log->writer, &keys, objects)
+                                   : km_usage_sender_send(log->sender, &keys, objects);
     km_wipe(&keys, sizeof keys);
     KM_TRY(status);
     log->writing.len = 0;
@@ -68,8 +73,10 @@ static void *serve(void *context) {
         if (sem_wait(&log->has_work) != 0)
             continue;
         log->outcome = write_batch(log);
+        bool loop_has_stopped = log->is_last_batch;
         sem_post(&log->is_idle);
-        km_loop_post(log->database->loop, &log->written);
+        if (!loop_has_stopped)
+            km_loop_post(log->database->loop, &log->written);
     }
     return NULL;
 }
@@ -132,10 +139,13 @@ static void was_written(km_post *post) {
 km_status km_usage_log_start(km_database *database, const km_options *options, const char *coordinator_id,
                              km_usage_log **out) {
     const char *folder = km_options_text(options, "audit-dir");
+    const char *destination = km_options_text(options, "usage-log-to");
     const char *overflow = km_options_text(options, "audit-overflow");
     if (strcmp(overflow, "refuse") != 0 && strcmp(overflow, "count") != 0)
         return km_fail(KM_INVALID, "--audit-overflow is 'refuse' or 'count', not '%.32s'", overflow);
-    if (!folder)
+    if (folder && destination)
+        return km_fail(KM_INVALID, "the usage log goes to one place: give --audit-dir or --usage-log-to, not both");
+    if (!folder && !destination)
         return KM_SUCCESS;
 
     km_usage_log *log = KM_NEW(km_usage_log);
@@ -150,8 +160,12 @@ km_status km_usage_log_start(km_database *database, const km_options *options, c
     char started[32], stream[80];
     strftime(started, sizeof started, "%Y%m%dT%H%M%SZ", gmtime_r(&now, &(struct tm){0}));
     snprintf(stream, sizeof stream, "%s-%s", started, coordinator_id);
-    KM_TRY(
-        km_segment_writer_open(folder, stream, (size_t)km_options_number(options, "audit-segment-size"), &log->writer));
+    size_t segment_bytes = (size_t)km_options_number(options, "audit-segment-size");
+    if (folder)
+        KM_TRY(km_segment_writer_open(folder, stream, segment_bytes, &log->writer));
+    else
+        log->sender =
+            km_usage_sender_new(km_line_output_new(options, destination, "keymill-usage"), stream, segment_bytes);
 
     signal(SIGXFSZ, SIG_IGN); // A limit on file size is one more way for a write to fail.
     sem_init(&log->has_work, 0, 0);
@@ -202,14 +216,18 @@ void km_usage_log_add(km_usage_log *log, const km_audit_event *event) {
 }
 
 void km_usage_log_add_refused(km_usage_log *log, const km_audit_event *event) {
-    if (log->filling.len < log->max_backlog_bytes / 2 &&
-        km_rate_allows(&log->refused, REFUSED_PER_SECOND, log->database->loop->now_us))
-        km_usage_log_add(log, event);
+    if (log->filling.len >= log->max_backlog_bytes / 2 ||
+        !km_rate_allows(&log->refused, REFUSED_PER_SECOND, log->database->loop->now_us))
+        return;
+    // The call may have been refused for its namespace, which must not make the line too long for its readers.
+    km_audit_event bounded = *event;
+    bounded.namespace.len = KM_MIN(event->namespace.len, MAX_UNCHECKED_NAME_BYTES);
+    km_usage_log_add(log, &bounded);
 }
 
 void km_usage_log_reopen(km_usage_log *log) {
     // Without the audit key no file has been opened, and none can be begun.
-    log->must_reopen = atomic_load(&log->database->has_keys);
+    log->must_reopen = log->writer && atomic_load(&log->database->has_keys);
     hand_over(log);
 }
 
@@ -217,19 +235,28 @@ km_usage_log_state km_usage_log_describe(const km_usage_log *log) {
     return log->state;
 }
 
-void km_usage_log_close(km_usage_log *log) {
-    if (!atomic_load(&log->database->has_keys))
-        return;
-    if (log->busy)
-        sem_wait(&log->is_idle);
+// A disk is waited for until the process's own deadline. A reader that has stalled is common, and is given up sooner.
+static KM_RESULT write_last_batch(km_usage_log *log) {
+    int64_t deadline_us = log->sender ? km_now_us() + SENDER_CLOSE_MS * KM_US_PER_MS : KM_NEVER;
+    km_status stalled = km_fail(KM_UNAVAILABLE, "their reader did not take them in time");
+    if (log->busy && !km_thread_wait_for_post(&log->is_idle, deadline_us))
+        return stalled;
 
     report_loss(log);
     begin_record(&log->filling, "end");
     end_record(&log->filling);
     km_buffer_append(&log->writing, km_buffer_span(&log->filling));
-    km_status status = write_batch(log);
-    if (status.code == KM_OK)
-        km_segment_writer_end_segment(log->writer);
-    else
+    log->is_last_batch = true;
+    sem_post(&log->has_work);
+    return km_thread_wait_for_post(&log->is_idle, deadline_us) ? log->outcome : stalled;
+}
+
+void km_usage_log_close(km_usage_log *log) {
+    if (!atomic_load(&log->database->has_keys))
+        return;
+    km_status status = write_last_batch(log);
+    if (status.code != KM_OK)
         km_log(KM_LOG_ERROR, "the last audit records are lost", "cause", status.message);
+    else if (log->writer)
+        km_segment_writer_end_segment(log->writer);
 }

@@ -14,7 +14,7 @@ typedef struct {
 
 extern const km_option km_usage_log_options[];
 
-// Leaves *out NULL without --audit-dir.
+// Leaves *out NULL without --audit-dir or --usage-log-to.
 KM_RESULT km_usage_log_start(km_database *database, const km_options *options, const char *coordinator_id,
                              km_usage_log **out);
 // Refuses a call if the log cannot keep up and the operator chose refusal over loss. The message names the

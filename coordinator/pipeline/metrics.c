@@ -161,6 +161,12 @@ void km_metrics_write(const km_pipeline *pipeline, km_buffer *out) {
     put_value(out, "keymill_audit_lost_records_total", "Such records that were counted but not kept.",
               (double)usage.lost);
     put_value(out, "keymill_audit_failing", "1 while such records cannot be written.", usage.failing);
+    km_shipper_state shipping = km_shipper_describe(pipeline->shipper);
+    put_value(out, "keymill_audit_shipped_records_total", "Audit records of changes and denials that it has shipped.",
+              (double)shipping.shipped);
+    put_value(out, "keymill_audit_unshipped_records", "Those that no coordinator has shipped yet.",
+              (double)shipping.unshipped);
+    put_value(out, "keymill_audit_shipping_failing", "1 while it cannot ship them.", shipping.failing);
     put_value(out, "keymill_log_dropped_lines_total", "Log lines that standard error did not take.",
               (double)km_log_queue_dropped());
 

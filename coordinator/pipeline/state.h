@@ -4,6 +4,7 @@
 
 #include "common/protocol/data_message.h"
 #include "coordinator/audit/denials.h"
+#include "coordinator/audit/shipper.h"
 #include "coordinator/audit/usage_log.h"
 #include "coordinator/audit/worker_joins.h"
 #include "coordinator/call/caller.h"
@@ -39,6 +40,7 @@ struct km_pipeline {
     km_needed_pools *needed_pools;
     km_readiness_monitor *readiness;
     km_usage_log *usage_log; // NULL unless operations on data are audited.
+    km_shipper *shipper;     // NULL without --audit-log-to.
     km_cache *principals, *keys;
     km_jwks_path *jwks;
     km_cached_key_builder key_builder;
