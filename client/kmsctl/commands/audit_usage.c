@@ -1,4 +1,5 @@
 // kmsctl audit: the log of operations on data.
+#include "client/kmsctl/cli/moment_option.h"
 #include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/offline/offline.h"
 #include "client/kmsctl/offline/usage_files.h"
@@ -12,14 +13,16 @@ static const km_option list_options[] = {
     {"operation", KM_OPTION_TEXT, "GRANT", .help = "Only this operation, such as decrypt."},
     {"key", KM_OPTION_TEXT, "NAME", .help = "Only records about this key."},
     {"code", KM_OPTION_TEXT, "CODE", .help = "Only this status, such as OK or PERMISSION_DENIED."},
-    {"since", KM_OPTION_DURATION, "TIME", .help = "Only records at most this old, such as 24h."},
+    {"since", KM_OPTION_TEXT, "TIME",
+     .help = "Only records from this time on: an age such as 24h, a date in UTC, or RFC 3339."},
+    {"until", KM_OPTION_TEXT, "TIME", .help = "Only records up to this time."},
     {0},
 };
 enum { MEMBER_FILTERS = 5, TABLE_ROWS = 1000 };
 
 typedef struct {
     km_cli *cli;
-    int64_t since_us;
+    int64_t since_us, until_us;
     km_table table;
     size_t printed;
 } listing;
@@ -35,7 +38,8 @@ static bool is_wanted(const listing *self, const km_json *record, int64_t time_u
         if (wanted && strcmp(wanted, member(record, list_options[i].name)) != 0)
             return false;
     }
-    return strcmp(member(record, "event"), "call") == 0 && time_us >= self->since_us;
+    return strcmp(member(record, "event"), "call") == 0 && time_us >= self->since_us &&
+           time_us / KM_US_PER_SECOND <= self->until_us / KM_US_PER_SECOND;
 }
 
 static KM_RESULT list_line(void *context, km_span line) {
@@ -65,13 +69,14 @@ static KM_RESULT list_line(void *context, km_span line) {
 }
 
 static KM_RESULT list(km_cli *cli) {
+    listing self = {.cli = cli, .until_us = INT64_MAX};
+    KM_TRY(km_cli_moment(cli, "since", &self.since_us));
+    KM_TRY(km_cli_moment(cli, "until", &self.until_us));
+
     const char *folder = km_cli_operand(cli, 0), **names = NULL;
     size_t count = 0;
     KM_TRY(km_usage_list_segments(folder, &cli->arena, &names, &count));
 
-    listing self = {.cli = cli};
-    if (km_options_given(cli->options, "since"))
-        self.since_us = km_unix_us() - km_options_number(cli->options, "since") * KM_US_PER_MS;
     if (km_cli_wants_json(cli))
         km_cli_write(km_span_of("{\"records\":["));
     else

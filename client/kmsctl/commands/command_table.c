@@ -22,6 +22,8 @@ extern const km_command km_certificate_offline_commands[];
 extern const km_command km_top_commands[];
 extern const km_command km_card_commands[];
 extern const km_command km_audit_commands[];
+extern const km_command km_audit_verify_commands[];
+extern const km_command km_audit_archive_commands[];
 extern const km_command km_audit_usage_commands[];
 extern const km_command km_init_commands[];
 extern const km_command km_pki_commands[];
@@ -54,6 +56,8 @@ const km_command_group km_command_groups[] = {
     {"The running cluster", km_top_commands},
     {"The running cluster", km_card_commands},
     {"The running cluster", km_audit_commands},
+    {"The running cluster", km_audit_verify_commands},
+    {"The running cluster", km_audit_archive_commands},
     {"The running cluster", km_audit_usage_commands},
     {"Setting up and recovery", km_init_commands},
     {"Setting up and recovery", km_pki_commands},
