@@ -106,6 +106,7 @@ static KM_RESULT open_caches(km_pipeline *pipeline, const km_options *options) {
                                   .max_bytes = (size_t)km_options_number(options, "token-cache-size"),
                                   .max_lookups = MAX_TOKEN_LOOKUPS};
     KM_TRY(km_jwks_path_open(pipeline->database, options, &pipeline->jwks));
+    KM_TRY(km_key_uses_start(pipeline->database, &pipeline->key_uses));
     KM_TRY(km_cache_open(pipeline->database, &keys, &pipeline->keys));
     return km_cache_open(pipeline->database, &principals, &pipeline->principals);
 }
@@ -209,7 +210,8 @@ static KM_RESULT leave_database(km_pipeline *pipeline) {
     KM_AUTO_PTR(km_store) store = km_store_open_in_pool(pipeline->database->connections, false);
     km_cluster_keys_give(&pipeline->database->keys, store);
     KM_TRY(km_store_withdraw(store, pipeline->id));
-    return km_leases_return_all(pipeline->key_builder.leases, store);
+    KM_TRY(km_leases_return_all(pipeline->key_builder.leases, store));
+    return km_key_uses_flush(pipeline->key_uses, store);
 }
 
 void km_pipeline_close(km_pipeline *pipeline) {

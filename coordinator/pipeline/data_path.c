@@ -1,5 +1,6 @@
 #include "coordinator/pipeline/data_path.h"
 
+#include "common/base/clock.h"
 #include "common/base/name.h"
 #include "common/crypto/envelope.h"
 #include "coordinator/pipeline/authorize.h"
@@ -104,17 +105,30 @@ static KM_RESULT check_use(const km_cached_key *key, const km_operation *operati
     return KM_SUCCESS;
 }
 
+// All but one of a version's calls in a second stop at the comparison.
+static void note_use(const km_call *call, km_cached_version *version) {
+    const km_pipeline *pipeline = call->pipeline;
+    int64_t now_us = pipeline->loop->now_us;
+    if (now_us < version->use_noted_until_us)
+        return;
+    version->use_noted_until_us = now_us + KM_US_PER_SECOND;
+    km_key_uses_note(pipeline->key_uses, call->key->id, version->number,
+                     km_watcher_database_time(pipeline->watcher, now_us));
+}
+
 // On entry call->key_version is the one that the envelope names, if there is one.
 static KM_RESULT resolve_versions(km_call *call, const km_data_request *request) {
     const km_operation *operation = operation_of(call);
     km_cached_version *version = NULL;
     if (operation->consumes.field) {
         KM_TRY(km_cached_key_version_to_consume(call->key, call->key_version, &version));
+        note_use(call, version);
         call->job.version = &version->wrapped;
     }
 
     if (operation->produces) {
         KM_TRY(km_cached_key_version_to_produce(call->key, request->key_version, &version));
+        note_use(call, version);
         call->key_version = version->number;
         if (operation->consumes.field)
             call->job.target_version = &version->wrapped;

@@ -7,6 +7,7 @@
 #include "coordinator/audit/shipper.h"
 #include "coordinator/audit/usage_log.h"
 #include "coordinator/audit/worker_joins.h"
+#include "coordinator/cache/key_uses.h"
 #include "coordinator/call/caller.h"
 #include "coordinator/control/handler_runner.h"
 #include "coordinator/database/watcher.h"
@@ -45,6 +46,7 @@ struct km_pipeline {
     km_jwks_path *jwks;
     km_cached_key_builder key_builder;
     km_key_lookup_batch key_lookups;
+    km_key_uses *key_uses;
     km_pool *software; // It also runs the operations that take no key.
     km_account *accounts;
     km_account *anonymous;    // For calls that need no token.
