@@ -76,6 +76,12 @@ class Provider(http.server.ThreadingHTTPServer):
 
 
 @pytest.fixture(scope="module")
+def cluster(make_module_cluster):
+    """Not the shared one, which would keep an issuer whose server is gone."""
+    return make_module_cluster()
+
+
+@pytest.fixture(scope="module")
 def running_provider(cluster, tmp_path_factory):
     pki = Pki(tmp_path_factory.mktemp("provider") / "pki", "--dns", "localhost")
     with Provider(pki) as server:
@@ -134,8 +140,8 @@ def test_the_browser_flow_checks_its_state_and_proves_its_challenge(cluster, pro
     browser.chmod(0o755)
     secret.write_bytes(b"\xef\xbb\xbfs&1\r\n")
     back = f"http://localhost:{free_port()}/in"
-    login, url = person.begin_login("--role", issuer_role(cluster, provider, "--scope", "email"), "--redirect-url", back,
-                                    "--client-secret-file", secret, BROWSER=str(browser))
+    login, url = person.begin_login("--role", issuer_role(cluster, provider, "--scope", "email"),
+                                    "--redirect-url", back, "--client-secret-file", secret, BROWSER=str(browser))
     wait_until(lambda: (tmp_path / "opened").exists() and (tmp_path / "opened").read_text() == f"{url} clean\n")
     asked = fields_of(urllib.parse.urlsplit(url).query)
     assert (asked["tenant"], asked["scope"], asked["redirect_uri"]) == ("a", "openid email", back)

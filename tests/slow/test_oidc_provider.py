@@ -34,6 +34,11 @@ def installed_module() -> Path:
 
 
 @pytest.fixture(scope="module")
+def cluster(make_module_cluster):
+    return make_module_cluster()
+
+
+@pytest.fixture(scope="module")
 def issuer(cluster, tmp_path_factory):
     grants = ["authorization_code", "urn:ietf:params:oauth:grant-type:device_code"]
     configuration = {

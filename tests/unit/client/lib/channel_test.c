@@ -362,6 +362,17 @@ TEST(a_bad_config_is_refused_with_the_reason) {
     assert_null(client);
 }
 
+TEST(the_config_of_release_1_0_0_is_read_only_up_to_its_size) {
+    KM_AUTO_PTR(km_client) client = NULL;
+    // If the field past that size were read, the AppRole would lack its secret id.
+    km_client_config config = {
+        .size = offsetof(km_client_config, role_id), .address = "ipc:///no/such/socket", .role = "r", .role_id = "i"};
+    assert_ok(km_client_open_with(&config, &client));
+    km_client_free(&client);
+    config.size = sizeof config;
+    assert_fails(km_client_open_with(&config, &client), KM_INVALID, "secret id");
+}
+
 static int set_up(void **state) {
     *state = KM_NEW(fixture);
     return 0;
@@ -403,6 +414,7 @@ int main(void) {
         CLIENT_TEST(a_role_logs_in_once_for_many_calls_and_again_when_refused_or_due),
         CLIENT_TEST(a_token_is_renewed_without_any_call),
         CLIENT_TEST(a_bad_config_is_refused_with_the_reason),
+        CLIENT_TEST(the_config_of_release_1_0_0_is_read_only_up_to_its_size),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
