@@ -6,8 +6,9 @@ import pytest
 
 CASES = [
     "audit_file_deleted", "batch_backs_off", "import_pem_one_line", "import_rsa_pss", "key_generation_starves",
-    "null_period", "pkcs12_legacy", "pkcs12_two_keys", "restore_long_history", "rotation_cost_grows", "sighup_kills",
-    "stale_rewrap", "stalled_log", "unfinished_frames",
+    "long_context", "namespace_root", "nested_mount", "null_period", "pkcs12_legacy", "pkcs12_two_keys",
+    "restore_long_history", "rotation_cost_grows", "sighup_kills", "stale_rewrap", "stalled_log",
+    "terraform_child_token", "tls12_client", "transit_features", "unfinished_frames",
 ]
 
 
