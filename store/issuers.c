@@ -84,3 +84,8 @@ km_status km_store_count_failing_issuers(km_store *store, int64_t *out) {
 km_status km_store_read_clock(km_store *store, int64_t *now_us) {
     return km_sql_number(store, "SELECT " KM_SQL_NOW_US, NULL, now_us);
 }
+
+km_status km_store_restore_issuer(km_store *store, Pb__Issuer *issuer) {
+    return km_store_put_issuer(store,
+                               &(km_stored_issuer){.issuer = issuer, .attempt_time_us = *issuer->static_keys ? 0 : 1});
+}

@@ -11,7 +11,7 @@ enum { KM_MAX_ISSUERS = 100 };
 typedef struct {
     Pb__Issuer *issuer;
     km_span fetched_keys; // The last good JWKS, as it was served.
-    int64_t key_count;    // Of those, or of the static keys.
+    int64_t key_count;    // Of those.
     int64_t fetch_time_us;
     int64_t attempt_time_us; // When the last fetch began. 0 for an issuer with static keys.
     const char *fault;       // Why it failed. NULL or empty if it did not.
@@ -32,3 +32,6 @@ KM_RESULT km_store_list_due_issuers(km_store *store, int64_t period_us, int64_t 
 KM_RESULT km_store_count_failing_issuers(km_store *store, int64_t *out);
 // The database's clock, for the times above.
 KM_RESULT km_store_read_clock(km_store *store, int64_t *now_us);
+
+// For a restore. The issuer is due for a fetch at once, unless it has static keys.
+KM_RESULT km_store_restore_issuer(km_store *store, Pb__Issuer *issuer);

@@ -99,6 +99,7 @@ static const char *const prunings[] = {
     // For a day its holder is told that the token has expired, not that it is unknown.
     PRUNE("tokens", "expire_time > 0 AND expire_time < " KM_SQL_NOW " - 86400"),
     PRUNE("token_origins", KM_SQL_UNUSED_TOKEN_ORIGIN),
+    PRUNE("role_secrets", "expire_time > 0 AND expire_time < " KM_SQL_NOW),
     PRUNE("coordinators", "seen_us < " KM_SQL_NOW_US " - 60000000"),
     PRUNE("applied_revisions", "seen_us < " KM_SQL_NOW_US " - 60000000"),
     PRUNE("drains", "absent_since > 0 AND absent_since < " KM_SQL_NOW " - 86400"),

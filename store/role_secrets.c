@@ -79,3 +79,10 @@ km_status km_store_delete_role_secrets(km_store *store, const char *namespace, c
     *count = rows.count;
     return KM_SUCCESS;
 }
+
+km_status km_store_delete_all_role_secrets(km_store *store, size_t *count) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store, "DELETE FROM role_secrets", NULL, &rows));
+    *count = rows.count;
+    return KM_SUCCESS;
+}

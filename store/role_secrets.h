@@ -25,3 +25,5 @@ KM_RESULT km_store_list_role_secrets(km_store *store, const char *namespace, con
 // KM_NOT_FOUND if the role has none with that accessor.
 KM_RESULT km_store_delete_role_secret(km_store *store, const char *namespace, const char *role, const char *accessor);
 KM_RESULT km_store_delete_role_secrets(km_store *store, const char *namespace, const char *role, size_t *count);
+// Those of every role in every namespace.
+KM_RESULT km_store_delete_all_role_secrets(km_store *store, size_t *count);

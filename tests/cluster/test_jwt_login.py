@@ -1,6 +1,5 @@
-"""Logins with service-account tokens that PyJWT makes. tests/slow has those of a real kube-apiserver."""
+"""Logins with service-account tokens that PyJWT makes, under --jwt-keys. tests/slow has those of a real server."""
 
-import base64
 import hashlib
 import hmac
 import http.client
@@ -13,6 +12,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from harness import BIN, run, wait_until
+from harness.issuer import base64url, jwk_of
 from harness.rpc import pb, refused
 
 ISSUER = "https://kubernetes.default.svc"
@@ -23,19 +23,6 @@ KEYS = {"RS256": rsa.generate_private_key(65537, 2048), "ES256": ec.generate_pri
 def pem_of(*algorithms: str) -> bytes:
     form = serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
     return b"".join(KEYS[name].public_key().public_bytes(*form) for name in algorithms)
-
-
-def encode(data: bytes) -> str:
-    return base64.urlsafe_b64encode(data).decode().rstrip("=")
-
-
-def jwk_of(algorithm: str) -> dict:
-    key = KEYS[algorithm].public_key()
-    numbers, width = key.public_numbers(), (key.key_size + 7) // 8
-    if algorithm == "RS256":
-        return {"kty": "RSA", "n": encode(numbers.n.to_bytes(width, "big")), "e": "AQAB"}
-    return {"kty": "EC", "crv": f"P-{key.key_size}", "x": encode(numbers.x.to_bytes(width, "big")),
-            "y": encode(numbers.y.to_bytes(width, "big"))}
 
 
 def token(algorithm: str = "RS256", headers: dict | None = None, **changes) -> str:
@@ -69,7 +56,7 @@ def log_in(issuing, keys_file):
 @pytest.mark.parametrize("algorithm", KEYS)
 def test_each_algorithm_logs_in_with_pem_and_with_jwks(log_in, keys_file, algorithm):
     assert log_in(token(algorithm)).token.principal == "kubernetes:shop/billing"
-    keys_file.write_text(json.dumps({"keys": [{"kty": "OKP"}, jwk_of(algorithm)]}), encoding="utf-16")
+    keys_file.write_text(json.dumps({"keys": [{"kty": "OKP"}, jwk_of(KEYS[algorithm])]}), encoding="utf-16")
     assert log_in(token(algorithm, aud="keymill") + "\r\n").token.policies == ["admin"]
 
 
@@ -102,10 +89,10 @@ def test_a_token_with_a_wrong_claim_is_refused(log_in, changes, words):
 def test_a_token_that_the_issuer_did_not_sign_is_refused(log_in):
     head, body, signature = token().split(".")
     other_body = token(sub="system:serviceaccount:shop:billing2").split(".")[1]
-    symmetric = encode(b'{"alg":"HS256"}') + "." + body
+    symmetric = base64url(b'{"alg":"HS256"}') + "." + body
     for forged in [f"{head}.{other_body}.{signature}", f"{head}.{body}.", f"{head}.{body}.{signature[:-8]}", "..", "x",
-                   encode(b'{"alg":"none"}') + f".{body}.AAAA", token("ES256").rsplit(".", 1)[0] + "." + "A" * 86,
-                   symmetric + "." + encode(hmac.digest(pem_of("RS256"), symmetric.encode(), hashlib.sha256))]:
+                   base64url(b'{"alg":"none"}') + f".{body}.AAAA", token("ES256").rsplit(".", 1)[0] + "." + "A" * 86,
+                   symmetric + "." + base64url(hmac.digest(pem_of("RS256"), symmetric.encode(), hashlib.sha256))]:
         with refused("UNAUTHENTICATED", "signed"):
             log_in(forged)
 

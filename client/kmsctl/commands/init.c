@@ -7,6 +7,7 @@
 #include "common/formats/json.h"
 #include "common/system/file.h"
 #include "store/applied_revisions.h"
+#include "store/role_secrets.h"
 #include "store/token_search.h"
 #include "store/tokens.h"
 
@@ -75,13 +76,19 @@ static KM_RESULT revoke_other_admins(km_offline *offline, const char *kept_acces
 
 static KM_RESULT revoke_all_tokens(km_offline *offline, size_t *revoked) {
     KM_TRY(km_store_delete_all_tokens(offline->store, revoked));
+    // Whoever could read or forge tokens could do the same with these, and get new tokens for them.
+    size_t secrets = 0;
+    KM_TRY(km_store_delete_all_role_secrets(offline->store, &secrets));
+    if (secrets > 0)
+        KM_TRY(km_offline_audit(offline, "role.secret-revoke-all", "",
+                                km_arena_printf(&offline->arena, "secrets=%zu", secrets)));
     return km_offline_audit(offline, "token.revoke-all", "", km_arena_printf(&offline->arena, "tokens=%zu", *revoked));
 }
 
 static const km_option admin_token_options[] = {
     {"token-file", KM_OPTION_TEXT, "FILE", .help = "Write the token to this new file instead of printing it."},
     {"revoke-others", KM_OPTION_SWITCH, .help = "Revoke every other admin token of the default namespace."},
-    {"revoke-all", KM_OPTION_SWITCH, .help = "Revoke every other token of any kind, in every namespace."},
+    {"revoke-all", KM_OPTION_SWITCH, .help = "Revoke every other token, and every AppRole secret, in every namespace."},
     {0},
 };
 

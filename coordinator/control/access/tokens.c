@@ -1,5 +1,6 @@
 // CreateToken, DescribeSelf and RenewSelf.
 #include "coordinator/control/access/handlers.h"
+#include "coordinator/control/access/role_renewal.h"
 #include "coordinator/control/access/token_issue.h"
 #include "coordinator/control/context/commit.h"
 #include "store/presence.h"
@@ -118,6 +119,7 @@ km_status km_handle_renew_self(km_handler_context *context, const Pb__RenewSelfR
     km_token_record caller;
     KM_TRY(read_caller(context, &caller));
     Pb__Token *token = response->token = caller.token;
+    KM_TRY(km_check_role_renews(context, token));
     uint64_t seconds = request->ttl_seconds ? KM_MIN(request->ttl_seconds, token->ttl_seconds) : token->ttl_seconds;
     token->expire_time = change.now + (int64_t)seconds;
     if (token->max_expire_time)

@@ -1,6 +1,7 @@
 // A login with an AppRole's id and one of its secrets. The secret's hash finds the role.
 #include <openssl/crypto.h>
 
+#include "coordinator/control/access/role_renewal.h"
 #include "coordinator/control/login/admission.h"
 #include "coordinator/control/login/principals.h"
 #include "store/role_secrets.h"
@@ -15,23 +16,10 @@ static bool has_id(const Pb__Role *role, km_span id) {
     return role->approle && id.len == strlen(role->role_id) && CRYPTO_memcmp(id.data, role->role_id, id.len) == 0;
 }
 
-static bool includes_all(const char *const *names, size_t count, const char *const *others, size_t other_count) {
-    for (size_t i = 0; i < other_count; i++) {
-        size_t at = 0;
-        while (at < count && strcmp(names[at], others[i]) != 0)
-            at++;
-        if (at == count)
-            return false;
-    }
-    return true;
-}
-
 // Otherwise a caller could rewrite a role with its own policies, make a secret, and wait for an admin to put the role
 // back. A policy that is taken away counts too, since it may be one that denies.
 static bool has_policies_of_secret(const Pb__Role *role, const Pb__RoleSecret *secret) {
-    return secret->n_policies == 0 ||
-           (includes_all(role->policies, role->n_policies, secret->policies, secret->n_policies) &&
-            includes_all(secret->policies, secret->n_policies, role->policies, role->n_policies));
+    return secret->n_policies == 0 || km_role_has_policies(role, secret->policies, secret->n_policies);
 }
 
 km_status km_admit_approle(km_handler_context *context, int64_t now, km_admission *admission) {

@@ -4,11 +4,11 @@
 
 #include "common/base/clock.h"
 #include "common/base/name.h"
+#include "common/checks/role_check.h"
 #include "common/net/http/http_client.h"
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/login/discovery.h"
 #include "coordinator/control/login/handlers.h"
-#include "coordinator/control/login/role_check.h"
 #include "store/issuers.h"
 
 // With these, the list of all issuers fits in one response.
@@ -59,15 +59,15 @@ static KM_RESULT check_issuer(const Pb__Issuer *issuer) {
     return km_http_client_check_url(issuer->url);
 }
 
-static KM_RESULT count_static_keys(km_stored_issuer *stored) {
-    km_span text = km_span_of(stored->issuer->static_keys);
+static KM_RESULT count_static_keys(const Pb__Issuer *issuer, uint32_t *out) {
+    km_span text = km_span_of(issuer->static_keys);
     if (km_jwks_holds_secret(text))
         return km_fail(KM_INVALID, "the static keys hold a private or symmetric key; give only public ones");
     KM_AUTO(km_issuer_keys) keys = {0};
     km_status status = km_issuer_keys_parse(text, &keys);
     if (status.code != KM_OK)
         return km_fail(status.code, "cannot use the static keys: %.200s", status.message);
-    stored->key_count = (int64_t)keys.count;
+    *out = (uint32_t)keys.count;
     return KM_SUCCESS;
 }
 
@@ -94,7 +94,7 @@ static KM_RESULT keep_present_keys(km_handler_context *context, km_stored_issuer
     if (status.code == KM_NOT_FOUND || status.code == KM_DATA_LOSS)
         return KM_SUCCESS;
     KM_TRY(status);
-    if (present.key_count == 0)
+    if (present.key_count == 0 && !*present.issuer->static_keys)
         return KM_SUCCESS;
     if (*present.issuer->static_keys || strcmp(present.issuer->url, stored->issuer->url) != 0)
         return km_fail(KM_PRECONDITION, "the issuer stays as it was: %.220s", stored->fault);
@@ -104,13 +104,14 @@ static KM_RESULT keep_present_keys(km_handler_context *context, km_stored_issuer
     return KM_SUCCESS;
 }
 
-static Pb__IssuerStatus *status_of(const km_stored_issuer *stored, km_arena *arena) {
+static KM_RESULT describe(const km_stored_issuer *stored, km_arena *arena, Pb__IssuerStatus **out) {
     Pb__IssuerStatus *status = km_pb_new(arena, &pb__issuer_status__descriptor);
     status->name = stored->issuer->name;
     status->key_count = (uint32_t)stored->key_count;
     status->fetch_time = stored->fetch_time_us / KM_US_PER_SECOND;
     status->fault = stored->fault;
-    return status;
+    *out = status;
+    return *stored->issuer->static_keys ? count_static_keys(stored->issuer, &status->key_count) : KM_SUCCESS;
 }
 
 km_status km_handle_put_issuer(km_handler_context *context, const Pb__PutIssuerRequest *request,
@@ -119,17 +120,18 @@ km_status km_handle_put_issuer(km_handler_context *context, const Pb__PutIssuerR
     KM_TRY(check_admin(context));
     KM_TRY(check_issuer(issuer));
     km_stored_issuer stored = {.issuer = issuer, .fault = ""};
-    KM_TRY(*issuer->static_keys ? count_static_keys(&stored) : fetch_first_keys(context, &stored));
+    if (!*issuer->static_keys)
+        KM_TRY(fetch_first_keys(context, &stored));
 
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     if (*stored.fault)
         KM_TRY(keep_present_keys(context, &stored));
+    KM_TRY(describe(&stored, context->arena, &response->status));
     KM_TRY(km_store_put_issuer(context->store, &stored));
     response->issuer = issuer;
-    response->status = status_of(&stored, context->arena);
     const char *detail =
-        km_arena_printf(context->arena, "keys=%lld source=%s own_ca=%s url=%s", (long long)stored.key_count,
+        km_arena_printf(context->arena, "keys=%u source=%s own_ca=%s url=%s", response->status->key_count,
                         *issuer->static_keys ? "static" : "discovery", *issuer->ca_pem ? "yes" : "no", issuer->url);
     return km_commit(context, &change, response,
                      (km_audit_note){.subject = issuer->name, .detail = detail, .namespace = KM_DEFAULT_NAMESPACE});
@@ -150,7 +152,7 @@ km_status km_handle_list_issuers(km_handler_context *context, const Pb__ListIssu
         km_stored_issuer stored;
         KM_TRY(km_store_read_issuer(context->store, names[i], context->arena, &stored));
         response->issuers[response->n_issuers++] = stored.issuer;
-        response->statuses[response->n_statuses++] = status_of(&stored, context->arena);
+        KM_TRY(describe(&stored, context->arena, &response->statuses[response->n_statuses++]));
     }
     return KM_SUCCESS;
 }

@@ -6,7 +6,7 @@
 #include "coordinator/control/access/token_issue.h"
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/login/handlers.h"
-#include "coordinator/control/login/role_check.h"
+#include "coordinator/control/login/role_giver.h"
 #include "store/documents.h"
 #include "store/role_secrets.h"
 
@@ -54,7 +54,8 @@ km_status km_handle_create_role_secret(km_handler_context *context, const Pb__Cr
     secret->create_time = change.now;
     secret->expire_time = request->ttl_seconds ? change.now + (int64_t)request->ttl_seconds : 0;
     secret->uses_left = request->uses;
-    if (!km_context_is_admin(context)) {
+    // Only an admin without denials could give whatever policies the role may get later.
+    if (!km_context_is_admin(context) || context->grants->denial_count > 0) {
         secret->policies = role->policies;
         secret->n_policies = role->n_policies;
     }

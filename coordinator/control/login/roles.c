@@ -2,10 +2,11 @@
 #include <openssl/rand.h>
 
 #include "common/base/name.h"
+#include "common/checks/role_check.h"
 #include "common/formats/encoding.h"
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/login/handlers.h"
-#include "coordinator/control/login/role_check.h"
+#include "coordinator/control/login/role_giver.h"
 #include "store/documents.h"
 #include "store/issuers.h"
 #include "store/role_secrets.h"

@@ -67,6 +67,11 @@ km_status km_transit_reply_with_lease(km_exchange *exchange, km_span secret, con
     km_json_put_text(out, "token_type", "service");
     km_json_begin_object(out, "metadata");
     km_json_put_text(out, "principal", token->principal);
+    // Vault's JWT and Kubernetes logins use the first name, and AppRole the second.
+    if (*token->role) {
+        km_json_put_text(out, "role", token->role);
+        km_json_put_text(out, "role_name", token->role);
+    }
     km_json_end_object(out);
     km_json_put_int(out, "lease_duration", seconds_left(exchange, token));
     return km_exchange_reply_section(exchange, 200);

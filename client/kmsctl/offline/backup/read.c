@@ -99,6 +99,7 @@ static bool count_record(const Pb__BackupRecord *record, km_backup_counts *count
     case PB__BACKUP_RECORD__BODY_NAMESPACE:
     case PB__BACKUP_RECORD__BODY_CARD_ENROLMENT:
     case PB__BACKUP_RECORD__BODY_REVOKED_CERTIFICATE:
+    case PB__BACKUP_RECORD__BODY_ISSUER:
     case PB__BACKUP_RECORD__BODY_TOKEN_ORIGIN:
         return true;
     case PB__BACKUP_RECORD__BODY_POLICY:
@@ -107,6 +108,8 @@ static bool count_record(const Pb__BackupRecord *record, km_backup_counts *count
     case PB__BACKUP_RECORD__BODY_ROLE:
         counts->roles++;
         return record->role->role;
+    case PB__BACKUP_RECORD__BODY_ROLE_SECRET:
+        return record->role_secret->secret && record->role_secret->hash.len == KM_TOKEN_HASH_BYTES;
     case PB__BACKUP_RECORD__BODY_TOKEN:
         counts->tokens++;
         return record->token->token && record->token->hash.len == KM_TOKEN_HASH_BYTES;

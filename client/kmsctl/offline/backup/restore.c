@@ -6,11 +6,13 @@
 #include "store/cards.h"
 #include "store/certificate_chains.h"
 #include "store/documents.h"
+#include "store/issuers.h"
 #include "store/key_uses.h"
 #include "store/namespaces.h"
 #include "store/presence.h"
 #include "store/recovery.h"
 #include "store/revoked_certificates.h"
+#include "store/role_secrets.h"
 #include "store/token_origins.h"
 #include "store/tokens.h"
 #include "store/trims.h"
@@ -143,8 +145,12 @@ static KM_RESULT restore_everything(void *context, const Pb__BackupRecord *recor
         return km_store_put_document(store, KM_DOCUMENT_POLICY, record->policy->namespace_,
                                      record->policy->policy->name, record->policy->policy);
     case PB__BACKUP_RECORD__BODY_ROLE:
-        return km_store_put_document(store, KM_DOCUMENT_ROLE, record->role->namespace_, record->role->role->name,
-                                     record->role->role);
+        return km_store_put_role(store, record->role->namespace_, record->role->role);
+    case PB__BACKUP_RECORD__BODY_ROLE_SECRET:
+        return km_store_put_role_secret(store, record->role_secret->namespace_, km_pb_span(record->role_secret->hash),
+                                        record->role_secret->secret);
+    case PB__BACKUP_RECORD__BODY_ISSUER:
+        return km_store_restore_issuer(store, record->issuer);
     case PB__BACKUP_RECORD__BODY_TOKEN:
         return km_store_batch_token(run->tokens, record->token->hash.data, record->token->token);
     case PB__BACKUP_RECORD__BODY_TOKEN_ORIGIN:

@@ -1,5 +1,6 @@
 // From the database to a backup's records.
 #include "client/kmsctl/offline/backup/backup.h"
+#include "client/kmsctl/offline/backup/logins.h"
 #include "common/base/clock.h"
 #include "store/cards.h"
 #include "store/certificate_chains.h"
@@ -81,7 +82,8 @@ static KM_RESULT write_role(const backup_writer *run, const char *namespace, con
     if (status.code != KM_OK)
         return km_fail(status.code, "role '%s': %s", name, status.message);
     run->counts->roles++;
-    return WRITE(run, ROLE, role, &record);
+    KM_TRY(WRITE(run, ROLE, role, &record));
+    return km_backup_write_role_secrets(run->database->store, namespace, name, run->archive);
 }
 
 static KM_RESULT write_namespace(const backup_writer *run, Pb__Namespace *namespace) {
@@ -202,6 +204,7 @@ km_status km_backup_write(km_offline *database, km_output *output, km_backup_cou
         KM_TRY(WRITE(&run, CARD_ENROLMENT, card_enrolment, enrolments[i]));
 
     KM_TRY(write_revoked_certificates(&run));
+    KM_TRY(km_backup_write_issuers(database->store, &archive));
     KM_TRY(km_store_each_token(database->store, write_token, &run));
     KM_TRY(km_store_each_token_origin(database->store, write_token_origin, &run));
     KM_TRY(km_store_each_key(database->store, write_key, &run));

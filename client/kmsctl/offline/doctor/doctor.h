@@ -30,3 +30,7 @@ KM_RESULT km_doctor_check_backups(km_doctor *doctor);
 KM_RESULT km_doctor_check_database(km_doctor *doctor);
 KM_RESULT km_doctor_check_workers(km_doctor *doctor);
 KM_RESULT km_doctor_check_cards(km_doctor *doctor);
+
+// Parts of km_doctor_check_access.
+KM_RESULT km_doctor_check_issuers(km_doctor *doctor);
+KM_RESULT km_doctor_check_role_secrets(km_doctor *doctor, const char *namespace, const char *role);

@@ -148,6 +148,8 @@ static KM_RESULT check_documents(access_counts *rows, km_document_kind kind, con
                              kind == KM_DOCUMENT_POLICY ? "policy" : "role", names[i]);
         else
             return status;
+        if (kind == KM_DOCUMENT_ROLE)
+            KM_TRY(km_doctor_check_role_secrets(rows->doctor, namespace, names[i]));
     }
     return KM_SUCCESS;
 }
@@ -168,6 +170,7 @@ km_status km_doctor_check_access(km_doctor *doctor) {
     access_counts rows = {.doctor = doctor};
     KM_TRY(km_store_each_token(doctor->offline->store, check_token, &rows));
     KM_TRY(check_revoked_certificates(doctor));
+    KM_TRY(km_doctor_check_issuers(doctor));
     Pb__Namespace **namespaces;
     size_t count;
     KM_TRY(km_store_list_namespaces(doctor->offline->store, &doctor->cli->arena, &namespaces, &count));

@@ -1,4 +1,4 @@
-#include "coordinator/control/login/role_check.h"
+#include "coordinator/control/login/role_giver.h"
 
 #include "coordinator/control/access/token_issue.h"
 

@@ -1,7 +1,6 @@
 // Who may hand out what a role gives.
 #pragma once
 
-#include "common/checks/role_check.h"
 #include "coordinator/control/context/handler_context.h"
 
 // Whether the caller could give a token the role's policies and rate limit.
