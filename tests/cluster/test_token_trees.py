@@ -1,73 +1,21 @@
 """Listing and revoking tokens by tree, principal and role, and children that end with their parents."""
 
 import concurrent.futures
-import hashlib
 import itertools
-import secrets
+import signal
 import time
 
-import grpc
 import pytest
 
-from harness import unique, wait_until
-from harness.cluster_keys import mac, stolen_keys
+from harness import run, unique, wait_until
+from harness.recovery import empty_database
 from harness.rpc import pb, refused
+from harness.tokens import accessors, check_large_tree, listed, make, new_record, plant, valid
 
 
 @pytest.fixture(scope="module")
 def pair(make_module_cluster):
     return make_module_cluster(coordinators=2)
-
-
-def make(cluster, parent=None, namespace="", **fields):
-    """An admin token that `parent`, or else the first admin, makes."""
-    return cluster.grpc(parent and parent.secret, namespace).CreateToken(policies=["admin"], **fields)
-
-
-def valid(cluster, *tokens, coordinator=1) -> list[bool]:
-    def answers(token) -> bool:
-        try:
-            cluster.grpc(token.secret, address=cluster.front("grpc", coordinator)).DescribeSelf()
-            return True
-        except grpc.RpcError as error:
-            assert error.code().name == "UNAUTHENTICATED", error
-            return False
-    return [answers(token) for token in tokens]
-
-
-def accessors(*tokens) -> list[str]:
-    return sorted(token.token.accessor for token in tokens)
-
-
-def listed(client, page_size=2, **conditions) -> list[str]:
-    found, page_token = [], ""
-    while True:
-        page = client.ListTokens(filter=pb.TokenFilter(**conditions), page_size=page_size, page_token=page_token)
-        found += [token.accessor for token in page.tokens]
-        if not (page_token := page.next_page_token):
-            return found
-
-
-def plant(cluster, tokens: list) -> list:
-    """Stores tokens as a coordinator would have, for those that would take too long or a login to make."""
-    key, made, rows, origins = stolen_keys(cluster)["row-mac"], [], [], []
-    for token in tokens:
-        secret = f"km1_{secrets.token_urlsafe(32)}"
-        row = [hashlib.sha256(secret.encode()).digest(), token.namespace, token.accessor, 0, token.SerializeToString()]
-        row.append(mac(key, "keymill row v1 tokens", *row))
-        rows.append("\t".join(rf"\\x{cell.hex()}" if isinstance(cell, bytes) else str(cell) for cell in row) + "\n")
-        if token.parent_accessor:
-            origins.append(f"{token.accessor}\t{token.namespace}\t{token.parent_accessor}\t"
-                           f"{int(token.ends_with_parent)}\t{int(time.time())}\n")
-        made.append(pb.CreateTokenResponse(secret=secret, token=token))
-    cluster.psql(f"COPY tokens FROM STDIN;\n{''.join(rows)}\\.\n"
-                 f"COPY token_origins FROM STDIN;\n{''.join(origins)}\\.\n")
-    return made
-
-
-def new_record(**fields):
-    return pb.Token(**{"accessor": secrets.token_hex(12), "namespace": "default", "principal": "planted",
-                       "policies": ["admin"], **fields})
 
 
 # ---- Filters
@@ -268,21 +216,34 @@ def test_more_tokens_than_a_batch_or_the_feed_of_changes_holds(pair, shape):
     check_large_tree(pair, shape, 4500)
 
 
-def check_large_tree(pair, shape: str, size: int) -> None:
-    api, root = pair.grpc(), make(pair, ttl_seconds=600)
-    records = []
-    for _ in range(size):
-        parent = records[-1] if records and shape == "chain" else root.token
-        records.append(new_record(parent_accessor=parent.accessor, ends_with_parent=shape == "children"))
-    sample = plant(pair, records)[::size // 10]
-    pair.psql("ANALYZE")
-    assert all(valid(pair, *sample, coordinator=2))
-    page = api.ListTokens(filter=pb.TokenFilter(tree=root.token.accessor), page_size=1000)
-    assert [token.accessor for token in page.tokens] == sorted(each.accessor for each in [root.token, *records])[:1000]
-    pair.grpc(root.secret).RenewSelf()
-    assert all(valid(pair, *sample, coordinator=2))
+# ---- Storage
 
-    outcome = api.RevokeTokens(filter=pb.TokenFilter(tree=root.token.accessor))
-    assert not any(valid(pair, *sample, coordinator=2))
-    assert (outcome.count, len(outcome.accessors)) == (size + 1, min(size + 1, 10000))
-    assert listed(api, tree=root.token.accessor) == []
+
+def test_a_restore_keeps_trees_and_children_and_shuts_out_release_1_0_0(make_cluster, tmp_path):
+    cluster = make_cluster()
+    root = ["--root-key", cluster.dir / "root.key"]
+    make(cluster, make(cluster), ends_with_parent=True)
+    cluster.kmsctl("backup", "--out", tmp_path / "backup", *root)
+    restored = empty_database(cluster)
+    cluster.kmsctl("restore", "--in", tmp_path / "backup", *root, KEYMILL_DATABASE_URL=restored)
+    for sql in "SELECT * FROM token_origins ORDER BY 1", "SELECT max(version) FROM schema_migrations":
+        assert run("psql", "-XAtq", restored, "-c", sql).stdout.decode().strip() == cluster.psql(sql) != "1"
+
+    # The offline command meets a child that has already gone with its parent, whichever comes first in its listing.
+    for _ in range(10):
+        make(cluster, ends_with_parent=True)
+    last = cluster.kmsctl_json("admin-token", *root, "--revoke-others")
+    assert cluster.psql("SELECT accessor FROM tokens") == last["token"]["accessor"]
+
+
+def test_an_origin_is_pruned_once_it_is_old_and_leads_to_no_token(make_cluster):
+    cluster = make_cluster()
+    middle, unused, recent = (make(cluster) for _ in range(3))
+    leaf = make(cluster, middle)
+    for token in middle, unused, recent:
+        cluster.grpc(token.secret).RevokeSelf()
+    cluster.psql(f"UPDATE token_origins SET create_time = 1 WHERE accessor <> '{recent.token.accessor}'")
+    cluster.kill("coordinator-1", signal.SIGTERM)  # It prunes when it starts.
+    cluster.up()
+    wait_until(lambda: cluster.psql("SELECT accessor FROM token_origins ORDER BY 1").split()
+               == accessors(middle, leaf, recent), "the pruning")
