@@ -3,6 +3,7 @@
 #include "store/audit.h"
 #include "store/audit_chain.h"
 #include "store/presence.h"
+#include "store/token_origins.h"
 
 // A log that has never been shipped has no records that wait.
 static KM_RESULT count_unshipped(km_store *store, int64_t after, int64_t through, int64_t *out) {
@@ -60,6 +61,7 @@ km_status km_store_prune_audit(km_store *store, km_audit_pruning *batch) {
 
     KM_TRY(km_store_require_upgrade(store, "a pruned audit log"));
     KM_TRY(count_unshipped(store, start.sequence, batch->last.sequence, &batch->unshipped));
+    KM_TRY(km_store_keep_token_origins(store, batch->last.sequence));
     KM_TRY(km_sql(store, "DELETE FROM audit_records WHERE sequence > $1 AND sequence <= $2",
                   KM_VALUES(km_number_value(start.sequence), km_number_value(batch->last.sequence)), NULL));
     return km_audit_chain_write_start(store, &batch->last);

@@ -127,7 +127,7 @@ def test_no_token_that_is_made_during_a_revocation_survives_it(pair):
     assert sorted(outcome.accessors) == accessors(root, *made)
 
 
-def test_the_tokens_of_release_1_0_0_are_found_in_the_audit_log(make_cluster):
+def test_the_tokens_of_release_1_0_0_are_found_in_the_audit_log_also_after_it_is_pruned(make_cluster):
     cluster = make_cluster()
     api, root = cluster.grpc(), make(cluster)
     middle = make(cluster, root)
@@ -135,6 +135,9 @@ def test_the_tokens_of_release_1_0_0_are_found_in_the_audit_log(make_cluster):
     cluster.grpc(middle.secret).RevokeSelf()
     cluster.psql("DELETE FROM token_origins")  # That release does not write them.
     assert listed(api, tree=root.token.accessor) == accessors(root, leaf)
+
+    api.PruneAudit(through_head=api.VerifyAudit().head, unshipped=True)
+    assert not api.ListAudit(operation="token.create").records
     assert sorted(api.RevokeTokens(filter=pb.TokenFilter(tree=root.token.accessor)).accessors) == accessors(root, leaf)
 
 
