@@ -74,6 +74,15 @@ def test_keys_are_created_updated_and_destroyed(project, api):
     assert not api.ListKeys(prefix=prefix).keys
 
 
+def test_without_a_child_token_the_version_must_be_given(project, api):
+    provider = {"vault": {"skip_child_token": True, "vault_version_override": "1.12.0"}}
+    (project.folder / "provider.tf.json").write_text(json.dumps({"provider": provider}))
+    name = unique()
+    project.describe(key={"name": name, "type": "hmac", "key_size": 48})
+    project.apply()
+    assert api.DescribeKey(key=name).key.size_bytes == 48
+
+
 def test_an_exportable_key_must_be_made_elsewhere_and_imported(project, cluster, api):
     refused = unique()
     project.describe(key={"name": refused, "exportable": True})

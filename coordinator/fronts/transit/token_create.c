@@ -4,6 +4,7 @@
 
 #include "common/base/limits.h"
 #include "common/base/utf8.h"
+#include "store/tokens.h"
 
 enum { VAULT_DEFAULT_TTL_SECONDS = 768 * 3600, MAX_NAMED_POLICIES = 64 };
 
@@ -12,16 +13,8 @@ enum { VAULT_DEFAULT_TTL_SECONDS = 768 * 3600, MAX_NAMED_POLICIES = 64 };
 
 typedef struct {
     Pb__CreateTokenRequest request;
-    bool names_policies; // Otherwise the token gets its parent's.
     bool drops_default;
 } creation;
-
-static bool includes(const char *const *names, size_t count, const char *name) {
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(names[i], name) == 0)
-            return true;
-    return false;
-}
 
 static KM_RESULT show_token(km_exchange *exchange, const km_status *outcome, const void *response) {
     KM_TRY(*outcome);
@@ -29,18 +22,23 @@ static KM_RESULT show_token(km_exchange *exchange, const km_status *outcome, con
     return km_transit_reply_with_lease(exchange, km_span_of(created->secret), created->token);
 }
 
-// "default" is given only where it is a real policy, which is taken to be so if the parent holds it.
-static void choose_policies(const Pb__Token *parent, km_arena *arena, creation *self) {
+// "default" is given only where it is a real policy, which is taken to be so if the parent holds it. Returns whether
+// "admin" is among those that are given.
+static bool choose_policies(const Pb__Token *parent, km_arena *arena, creation *self) {
     Pb__CreateTokenRequest *request = &self->request;
-    const char **wanted = self->names_policies ? request->policies : parent->policies;
-    size_t count = self->names_policies ? request->n_policies : parent->n_policies;
-    bool gives_default = !self->drops_default && includes(parent->policies, parent->n_policies, VAULT_DEFAULT_POLICY);
+    const char **wanted = request->n_policies > 0 ? request->policies : parent->policies;
+    size_t count = request->n_policies ?: parent->n_policies;
+    bool gives_default = !self->drops_default && km_token_holds(parent, VAULT_DEFAULT_POLICY);
+    bool gives_admin = false;
 
     request->policies = KM_ARENA_NEW(arena, const char *, count);
     request->n_policies = 0;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         if (gives_default || strcmp(wanted[i], VAULT_DEFAULT_POLICY) != 0)
             request->policies[request->n_policies++] = wanted[i];
+        gives_admin |= strcmp(wanted[i], KM_ADMIN_POLICY) == 0;
+    }
+    return gives_admin;
 }
 
 static KM_RESULT create_as_child_of(km_exchange *exchange, const km_status *outcome, const void *response) {
@@ -48,12 +46,11 @@ static KM_RESULT create_as_child_of(km_exchange *exchange, const km_status *outc
     const Pb__Token *parent = ((const Pb__DescribeSelfResponse *)response)->token;
     creation *self = exchange->work;
     Pb__CreateTokenRequest *request = &self->request;
-    choose_policies(parent, &exchange->sequence.arena, self);
+    bool gives_admin = choose_policies(parent, &exchange->sequence.arena, self);
     request->principal = parent->principal;
 
     // As with Vault's root tokens, one that never expires makes its like unless it is asked for a lifetime.
-    request->never_expires = !request->ttl_seconds && !request->max_ttl_seconds && !parent->expire_time &&
-                             includes(request->policies, request->n_policies, KM_ADMIN_POLICY);
+    request->never_expires = gives_admin && !parent->expire_time && !request->ttl_seconds && !request->max_ttl_seconds;
     if (!request->ttl_seconds && !request->never_expires)
         request->ttl_seconds = request->max_ttl_seconds ?: VAULT_DEFAULT_TTL_SECONDS;
     return km_exchange_call(exchange, KM_METHOD_CREATE_TOKEN, request, show_token);
@@ -107,7 +104,6 @@ static KM_RESULT create(km_exchange *exchange, bool orphan) {
     pb__create_token_request__init(&self->request);
     read_policies(fields, &self->request);
     read_lifetime(fields, &self->request);
-    self->names_policies = self->request.n_policies > 0;
     self->drops_default = km_fields_bool(fields, "no_default_policy");
     self->request.ends_with_parent = !km_fields_bool(fields, "no_parent") && !orphan;
     self->request.display_name = km_fields_string(fields, "display_name");
