@@ -32,6 +32,8 @@ static bool contains(km_span text, const char *mark) {
 static KM_RESULT check_text(km_span text, const char *what) {
     if (text.len > KM_MAX_CERTIFICATE_TEXT_BYTES)
         return km_fail(KM_INVALID, "the %s is over the limit of %d bytes", what, KM_MAX_CERTIFICATE_TEXT_BYTES);
+    if (km_span_trim(text).len == 0)
+        return km_fail(KM_INVALID, "the %s is empty", what);
     if (contains(text, "PRIVATE KEY-"))
         return km_fail(KM_INVALID,
                        "the %s holds a private key; take the key out, and treat it as exposed if it was "

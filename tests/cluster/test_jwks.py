@@ -169,6 +169,9 @@ def test_a_set_has_the_newest_hundred_versions_and_the_primary_one(cluster, api)
 def test_a_flood_from_one_host_is_slowed_and_others_are_served(site):
     api = site.grpc()
     name = key_with_long_history(api, 100)
+    role = unique("role")
+    site.kmsctl("role", "write", role, "--policy", "admin", "--approle")
+    secret = site.kmsctl_json("role", "secret", role)
     slowed, stop = threading.Event(), threading.Event()
 
     def flood():
@@ -184,7 +187,8 @@ def test_a_flood_from_one_host_is_slowed_and_others_are_served(site):
     try:
         wait_until(slowed.is_set, "a refusal of the flood")
         assert len(served_versions(site, name, source="127.0.0.2")) == 100
-        assert api.Sign(key=name, input=b"x").key_version == 100
+        token = site.grpc(token="").Login(role_id=secret["role_id"], secret_id=secret["secret_id"]).secret
+        assert site.grpc(token).Sign(key=name, input=b"x").key_version == 100
     finally:
         stop.set()
         thread.join(60)

@@ -7,12 +7,12 @@ import textwrap
 import pytest
 from cryptography import x509
 
-from harness import run, wait_until
+from harness import run, unique, wait_until
 from harness.certificates import Authority
 from harness.docs import run_example
 from harness.keys import new_key
 from harness.recovery import empty_database
-from harness.rpc import refused
+from harness.rpc import pb, refused
 from harness.transit import Transit
 
 
@@ -151,6 +151,17 @@ def test_a_chain_finds_its_version_and_can_be_replaced_and_removed(cluster, api,
     assert not any(chains(api, name).values()) and "has no certificate chain" in cluster.kmsctl_fails(*removal)
 
 
+def test_a_version_that_is_only_a_public_key_takes_a_chain_but_makes_no_request(api, authority):
+    signer, name = new_key(api, "ecdsa-p256"), unique()
+    chain = certify(api, authority, signer)
+    version = pb.ImportedVersion(public_key_pem=api.GetPublicKey(key=signer).pem)
+    api.ImportKey(key=name, type="ecdsa-p256", versions=[version])
+    api.SetCertificateChain(key=name, certificate_chain_pem=chain)
+    assert chains(api, name) == {1: chain}
+    with refused("FAILED_PRECONDITION", "only a public key"):
+        api.CreateCsr(key=name)
+
+
 def test_a_chain_is_read_as_people_save_it(cluster, api, authority):
     name = new_key(api, "ed25519")
     chain = authority.chain_for(api.CreateCsr(key=name, subject="/CN=app").pem)
@@ -168,7 +179,8 @@ def test_a_bad_chain_is_refused_with_the_cause(api, authority):
     leaf, lines = chain.removesuffix(authority.pem), chain.splitlines(keepends=True)
     trailing = base64.b64encode(base64.b64decode("".join(leaf.splitlines()[1:-1])) + b"more").decode()
     for text, words in [
-            ("", "not PEM"), (authority.pem + leaf, "before those of its issuers"), (chain[:-40], "block 2"),
+            ("\n", "is empty"), ("x", "not PEM"),
+            (authority.pem + leaf, "before those of its issuers"), (chain[:-40], "block 2"),
             (leaf + authority.pem[3:], "block 2"), (chain[3:], "block 1"),
             ("".join(lines[:2] + lines[3:]), "not valid X.509"),
             (lines[0] + trailing + lines[-1], "not valid X.509"),

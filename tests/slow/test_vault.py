@@ -4,10 +4,12 @@ import json
 import os
 
 import pytest
+from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from harness import free_port, run, unique
 from harness.keys import pkcs8, public_pem, wrap_for_import
+from harness.certificates import Authority
 from harness.transit import Transit, b64, unb64
 from harness.vault import answers, dev_vault
 
@@ -108,6 +110,41 @@ def test_the_same_calls_get_the_same_answers(vault, keymill):
         if (status, shape(theirs.json.get("data"))) != (ours.status, shape(ours.json.get("data"))):
             differences.append(f"{method} {path} {body}\n  Vault: {theirs}\n  Keymill: {ours}")
     assert not differences, "\n".join(differences)
+
+
+def certificate_answers(transit, key_type: str, authority: Authority, template: str) -> list:
+    name, seen = transit.new_key(key_type), []
+
+    def ask(method: str, path: str, **fields):
+        reply = transit.call(method, path.format(name), fields or None)
+        seen.append((path, reply.status, reply.status == 200 and shape(reply.json["data"])))
+        return reply.json and reply.json.get("data")
+
+    for fields in ({}, {"csr": ""}, {"version": "1"}, {"csr": template}):
+        pem = ask("POST", "keys/{}/csr", **fields)["csr"]
+        request = x509.load_pem_x509_csr(pem.encode())
+        seen.append((request.is_signature_valid, request.signature_algorithm_oid, request.subject,
+                     list(request.extensions)))
+    for fields in ({"csr": "x"}, {"version": 2}, {"version": -1}):
+        ask("POST", "keys/{}/csr", **fields)
+    chain = authority.chain_for(pem)
+    for fields in ({}, {"certificate_chain": "x"}, {"certificate_chain": chain, "version": 2},
+                   {"certificate_chain": authority.pem}, {"certificate_chain": chain}):
+        stored = ask("POST", "keys/{}/set-certificate", **fields)
+    assert stored["certificate-chain"] == chain
+    assert ask("GET", "keys/{}")["keys"]["1"]["certificate_chain"] == chain.strip()
+    for version in ("", "/1", "/latest"):
+        assert ask("GET", "export/certificate-chain/{}" + version)["keys"] == {"1": chain.strip()}
+    for method, path in [("GET", "keys/{}/csr"), ("POST", "keys/no-{}/csr"), ("GET", "export/certificate-chain/no-{}")]:
+        ask(method, path)
+    return seen
+
+
+@pytest.mark.parametrize("key_type", ["ecdsa-p256", "ecdsa-p384", "ecdsa-p521", "ed25519", "rsa-2048"])
+def test_certificate_requests_and_chains_get_the_same_answers(cluster, vault, keymill, key_type):
+    template = cluster.kmsctl("key", "csr", cluster.new_key("ed25519"), "--subject", "/O=x/CN=a", "--san", "DNS:a.b")
+    given = (key_type, Authority(), template.decode())
+    assert certificate_answers(keymill, *given) == certificate_answers(vault, *given)
 
 
 # ---- Moving in

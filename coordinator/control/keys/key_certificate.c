@@ -39,6 +39,9 @@ km_status km_handle_create_csr(km_handler_context *context, const Pb__CreateCsrR
     KM_TRY(km_key_check_public_signer(key, "have a certificate", &type));
     KM_TRY(km_key_find_usable_version(key, request->key_version, &place));
     const Pb__KeyVersion *version = key->versions[place];
+    if (version->public_only)
+        return km_fail(KM_PRECONDITION, "version %u of the key '%s' is only a public key, so it cannot sign a request",
+                       version->number, key->name);
     if (version->number < key->min_encryption_version)
         return km_fail(KM_PRECONDITION,
                        "version %u of the key '%s' no longer signs: its minimum encryption version is %u",
