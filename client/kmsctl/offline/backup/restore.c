@@ -3,6 +3,7 @@
 #include "client/kmsctl/offline/backup/backup.h"
 #include "common/crypto/key_type.h"
 #include "common/protocol/feature.h"
+#include "store/audit_prune.h"
 #include "store/cards.h"
 #include "store/certificate_chains.h"
 #include "store/documents.h"
@@ -53,6 +54,7 @@ static KM_RESULT restore_cluster(const restorer *run) {
                                                                   .last_audit_sequence = saved->last_audit_sequence,
                                                                   .sealed = km_pb_span(saved->sealed)}));
     }
+    KM_TRY(km_store_restore_audit_checkpoint(store, header->audit_pruned_head));
     return km_store_restore_audit_head(store, header->audit_sequence, km_pb_span(header->audit_mac));
 }
 

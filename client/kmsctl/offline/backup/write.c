@@ -1,7 +1,9 @@
 // From the database to a backup's records.
+#include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/offline/backup/backup.h"
 #include "client/kmsctl/offline/backup/logins.h"
 #include "common/base/clock.h"
+#include "store/audit_prune.h"
 #include "store/cards.h"
 #include "store/certificate_chains.h"
 #include "store/documents.h"
@@ -33,6 +35,16 @@ static void add_retired_keys(const km_retired_rows *retired, km_arena *arena, Pb
     }
 }
 
+// Damage to the audit log must not keep the keys from being backed up. Without its checkpoint, the restored log still
+// fails verification.
+static KM_RESULT add_audit_checkpoint(km_store *store, km_arena *arena, Pb__BackupHeader *header) {
+    km_status status = km_store_read_audit_checkpoint(store, arena, &header->audit_pruned_head);
+    if (status.code != KM_DATA_LOSS)
+        return status;
+    km_cli_say("The audit log's checkpoint fails authentication, and is left out; run 'kmsctl audit verify'.");
+    return KM_SUCCESS;
+}
+
 static KM_RESULT write_header(const backup_writer *run) {
     km_store *store = run->database->store;
     km_cluster_record *cluster = &run->database->cluster;
@@ -49,6 +61,7 @@ static KM_RESULT write_header(const backup_writer *run) {
     add_retired_keys(&cluster->retired_keys, &arena, &header);
     KM_TRY(km_store_find_cluster_key(store, KM_IMPORT_KEY, &arena, &header.import_key, &header.import_public_key_pem));
     KM_TRY(km_store_read_audit_head(store, &arena, &header.audit_sequence, &header.audit_mac));
+    KM_TRY(add_audit_checkpoint(store, &arena, &header));
 
     km_root_key_record *roots;
     KM_TRY(km_store_list_root_keys(store, &arena, &roots, &header.n_root_keys));
