@@ -174,3 +174,14 @@ def test_a_token_with_denials_gets_no_way_to_log_in_without_them(cluster, api):
         client.CreateRoleSecret(role=role.name)
     with refused("PERMISSION_DENIED", "have denials"):
         client.PutIssuer(issuer=pb.Issuer(name=unique()))
+
+
+def test_a_secret_that_an_admin_with_denials_made_ends_when_its_role_loses_them(cluster, api):
+    policy, token = restricted_admin(cluster, ["key.export"], [])
+    client, name = cluster.grpc(token), unique()
+    client.PutRole(role=pb.Role(name=name, policies=["admin", policy], approle=True))
+    made = client.CreateRoleSecret(role=name)
+    cluster.grpc("").Login(role_id=made.role_id, secret_id=made.secret_id)
+    api.PutRole(role=pb.Role(name=name, policies=["admin"], approle=True))
+    with refused("PERMISSION_DENIED", "policies have changed"):
+        cluster.grpc("").Login(role_id=made.role_id, secret_id=made.secret_id)
