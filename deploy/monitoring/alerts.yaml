@@ -84,3 +84,9 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot write its audit records."
+      - alert: KeymillAuditNotShipped
+        expr: keymill_audit_shipping_failing == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot ship the audit log. Its records wait in the database."

@@ -20,6 +20,7 @@ tests:
       - {series: 'keymill_dispatched_total', values: 0+6000x30}
       - {series: 'keymill_denials_total', values: 0+1x30}
       - {series: 'keymill_audit_failing{instance="a"}', values: 0x30}
+      - {series: 'keymill_audit_shipping_failing{instance="a"}', values: 0x23 1x6}
       - {series: 'keymill_audit_lost_records_total{instance="a"}', values: 5x30}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
@@ -44,6 +45,7 @@ tests:
       - {series: 'keymill_dispatched_total', values: 0+6000x30}
       - {series: 'keymill_denials_total', values: 0+600x30}
       - {series: 'keymill_audit_failing{instance="a"}', values: 1x30}
+      - {series: 'keymill_audit_shipping_failing{instance="a"}', values: 1x30}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 25m
@@ -61,6 +63,7 @@ tests:
           - {labels: '{alertname="KeymillCallsWaitForWorkers"}', value: 1}
           - {labels: '{alertname="KeymillManyDenials"}', value: 1}
           - {labels: '{alertname="KeymillAuditFailing"}', value: 1}
+          - {labels: '{alertname="KeymillAuditNotShipped"}', value: 1}
   - name: no metrics at all is an outage
     interval: 1m
     input_series: []

@@ -216,6 +216,6 @@ def test_a_token_whose_maker_only_a_pruned_record_named_is_still_revoked_with_it
     site.psql("DELETE FROM token_origins")  # As if release 1.0.0 had made them.
     archive(site, "6", "--prune", "--yes", before="3000-01-01")
     assert not site.grpc().ListAudit(operation="token.create").records
-    site.kmsctl("token", "revoke", parent.token.accessor, "--descendants")
+    site.kmsctl("token", "revoke", parent.token.accessor, "--descendants", "--yes")
     with refused("UNAUTHENTICATED"):
         site.grpc(child.secret).ListKeys()

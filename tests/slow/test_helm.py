@@ -149,6 +149,22 @@ def test_front_threads_follow_a_cpu_request_which_the_coordinator_cannot_see(val
     assert front_threads(deployment(objects, "coordinator")) == threads
 
 
+def test_the_audit_logs_go_to_standard_output_or_syslog_without_a_volume():
+    def values(**coordinator):
+        return *EVALUATION, "--set-json", f"coordinator={json.dumps(coordinator)}"
+
+    def log_options(**coordinator):
+        pod = deployment(render(*values(**coordinator)), "coordinator")["template"]["spec"]
+        assert "audit" not in [volume["name"] for volume in pod["volumes"]]
+        return [arg for arg in pod["containers"][0]["args"] if arg.startswith(("--audit", "--usage", "--syslog"))]
+    assert log_options() == []
+    assert log_options(auditLogTo="syslog", usageLogTo="stdout", syslogSocket="/run/syslog/log") == [
+        "--audit-log-to=syslog", "--usage-log-to=stdout", "--syslog-socket=/run/syslog/log"]
+    assert "auditLogTo" in refusal(*values(auditLogTo="file"))
+    assert "syslogSocket" in refusal(*values(usageLogTo="syslog"))
+    assert "one place" in refusal(*values(usageLogTo="stdout", auditVolume={"emptyDir": {}}))
+
+
 def test_the_values_that_the_bench_prints_give_the_cluster_that_it_names(tmp_path):
     text = run(BENCH, "size", "--op", "aes-gcm-encrypt", "--rate", 2_000_000, "--front", "transit", "--audit",
                "--rounds", 1, "--seconds", 0.05, timeout=300).stdout.decode()

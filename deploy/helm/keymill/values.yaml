@@ -51,6 +51,9 @@ coordinator:
   maxUnavailable: 1
   minReadySeconds: 35  # A rollout waits this long after each new pod, so that every worker finds it through DNS.
   auditVolume: {}  # A volume source. With one, each operation on data is recorded in it, in a folder for each pod.
+  auditLogTo: ""  # "stdout" or "syslog" also sends the audit log of changes and denials there, as JSON lines.
+  usageLogTo: ""  # Likewise a record of each operation on data, in place of auditVolume.
+  syslogSocket: ""  # For "syslog": the path of a Unix datagram socket, which volumes and volumeMounts must bring into the pod.
   args: []  # More options of keymill-coordinator.
   volumes: []
   volumeMounts: []

@@ -2,6 +2,12 @@
 {{- $ports := include "keymill.ports" . | fromYaml }}
 {{- $secrets := include "keymill.secrets" . | fromYaml }}
 {{- $selector := include "keymill.selector" (list . "coordinator") }}
+{{- if and $values.usageLogTo $values.auditVolume }}
+{{- fail "set either coordinator.usageLogTo or coordinator.auditVolume: the usage log goes to one place" }}
+{{- end }}
+{{- if and (has "syslog" (list $values.auditLogTo $values.usageLogTo)) (not $values.syslogSocket) }}
+{{- fail "a pod has no /dev/log: set coordinator.syslogSocket, and mount it with coordinator.volumes and volumeMounts" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -47,6 +53,15 @@ spec:
             {{- end }}
             {{- if $values.auditVolume }}
             - --audit-dir=/var/log/keymill/$(POD_NAME)
+            {{- end }}
+            {{- with $values.auditLogTo }}
+            - --audit-log-to={{ . }}
+            {{- end }}
+            {{- with $values.usageLogTo }}
+            - --usage-log-to={{ . }}
+            {{- end }}
+            {{- with $values.syslogSocket }}
+            - {{ printf "--syslog-socket=%s" . | quote }}
             {{- end }}
             {{- range $values.args }}
             - {{ quote . }}
