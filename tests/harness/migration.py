@@ -108,11 +108,12 @@ class Migration:
 
         def allows(method: str, fields: dict) -> bool:
             try:
-                getattr(client, method)(**fields)
+                response = getattr(client, method)(**fields)
             except grpc.RpcError as error:
                 assert error.code().name not in ("UNAVAILABLE", "RESOURCE_EXHAUSTED", "UNAUTHENTICATED"), error
                 return error.code().name != "PERMISSION_DENIED"
-            return True
+            # A denial on some keys does not refuse a listing, but takes them out of it.
+            return method != "ListKeys" or len(response.keys) > 0
 
         return {f"{grant} {key}".strip() for grant, key, (method, fields, _) in questions(keys)
                 if allows(method, {**fields, "key": prefix + key} if key else fields)}
