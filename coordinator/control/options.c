@@ -1,6 +1,6 @@
 #include "coordinator/control/options.h"
 
-#include "coordinator/control/login/issuer_keys.h"
+#include "common/crypto/issuer_keys.h"
 
 #define TEN_YEARS_MS (INT64_C(3650) * 86400 * 1000)
 

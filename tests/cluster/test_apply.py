@@ -295,6 +295,19 @@ def test_an_approle_keeps_its_id_and_its_secrets(space):
     assert secret["secret_id"] not in space.kmsctl("dump")
 
 
+def test_roles_and_issuers_are_checked_first_and_a_private_key_is_not_shown(space):
+    private = SIGNER.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8,
+                                   serialization.NoEncryption()).decode()
+    done = space.run({"issuers": {"a": {**ISSUER, "static_keys": PUBLIC_PEM + private},
+                                  "b": {**ISSUER, "static_keys": '{"keys": [{"kty": "oct", "k": "c2VjcmV0"}]}'},
+                                  "c": {"url": "http://sso.example.org"}},
+                      "roles": {"open": {**CI_ROLE, "claims": []}, "slow": {**CI_ROLE, "ttl": "31d"}}},
+                     "--dry-run", status=1)
+    errors = done.stderr.decode()
+    assert re.findall(r":1: (\w+ \w+):", errors) == ["issuer a", "issuer b", "issuer c", "role open", "role slow"]
+    assert done.stdout == b"" and private.splitlines()[1] not in errors and "c2VjcmV0" not in errors
+
+
 def test_a_role_that_outlived_its_policy_does_not_spoil_a_dump(space):
     space.apply({"policies": {"app": APP}, "roles": {"r": {"policies": ["app"], "approle": True}}})
     space.kmsctl("policy", "delete", "app", "--yes")

@@ -1,7 +1,7 @@
 // The key set that an issuer serves.
 #include <stdlib.h>
 
-#include "coordinator/control/login/issuer_keys.h"
+#include "common/crypto/issuer_keys.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     km_span text = {data, size};

@@ -1,6 +1,7 @@
 // Lists what differs between the file and the cluster, and refuses what cannot be brought about.
 #include "client/kmsctl/apply/report.h"
 #include "client/kmsctl/formats/state_fields.h"
+#include "common/checks/role_check.h"
 #include "common/crypto/key_type.h"
 
 static const km_state_item *counterpart(const km_state *state, const km_state_item *item) {
@@ -100,6 +101,8 @@ static KM_RESULT check_reference(const km_apply *run, bool is_written, km_state_
 
 static KM_RESULT check_references(const km_apply *run, const km_state_item *item, bool is_written) {
     const Pb__Role *role = item->message;
+    if (role->n_policies > KM_MAX_TOKEN_POLICIES)
+        return km_fail(KM_INVALID, "a role gives at most %d policies", KM_MAX_TOKEN_POLICIES);
     for (size_t i = 0; i < role->n_policies; i++)
         if (strcmp(role->policies[i], KM_ADMIN_POLICY) != 0)
             KM_TRY(check_reference(run, is_written, KM_STATE_POLICY, item->namespace, role->policies[i]));

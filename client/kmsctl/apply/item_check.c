@@ -1,8 +1,11 @@
 // Checks each item of the file as the coordinator will, and fills in the defaults that the coordinator would. Without
 // those, a stored item would never equal the file's.
 #include "client/kmsctl/apply/report.h"
+#include "common/checks/issuer_check.h"
 #include "common/checks/key_check.h"
 #include "common/checks/policy_check.h"
+#include "common/checks/role_check.h"
+#include "common/net/http/http_client.h"
 
 static KM_RESULT check_key(Pb__Key *key) {
     key->type = *key->type ? key->type : KM_DEFAULT_KEY_TYPE;
@@ -22,22 +25,16 @@ static KM_RESULT check_key(Pb__Key *key) {
     return KM_SUCCESS;
 }
 
-static KM_RESULT check_role(Pb__Role *role) {
-    if (!*role->audience)
-        role->audience = "keymill";
-    if (!role->ttl_seconds)
-        role->ttl_seconds = role->max_ttl_seconds ? KM_MIN(role->max_ttl_seconds, 3600) : 3600;
-    return KM_SUCCESS;
-}
-
 static KM_RESULT check_item(const km_state_item *item) {
     switch (item->kind) {
+    case KM_STATE_ISSUER:
+        return km_issuer_check(item->message, km_http_client_check_url);
     case KM_STATE_KEY:
         return check_key(item->message);
     case KM_STATE_POLICY:
         return km_policy_check(item->message);
     case KM_STATE_ROLE:
-        return check_role(item->message);
+        return km_role_check(item->message);
     default:
         return KM_SUCCESS;
     }

@@ -1,8 +1,7 @@
 #include "client/kmsctl/apply/session.h"
 
-#include <stdlib.h>
-
 #include "client/kmsctl/cli/backoff.h"
+#include "client/lib/client.h"
 
 km_status km_session_open(km_cli *cli, km_session *out) {
     Pb__DescribeSelfResponse *self;
@@ -11,10 +10,12 @@ km_status km_session_open(km_cli *cli, km_session *out) {
     if (!token)
         return km_fail(KM_INTERNAL, "the coordinator did not describe the token");
 
-    const char *given = km_cli_client_config(cli).namespace_name;
-    given = given ? given : secure_getenv("KEYMILL_NAMESPACE");
-    *out = (km_session){.cli = cli, .namespace_was_given = given && *given, .token_namespace = token->namespace_};
-    out->namespace = out->namespace_was_given ? given : token->namespace_;
+    km_client_config config = km_cli_client_config(cli);
+    KM_TRY(km_client_config_complete(&config));
+    *out = (km_session){.cli = cli,
+                        .namespace = config.namespace_name ? config.namespace_name : token->namespace_,
+                        .namespace_was_given = config.namespace_name != NULL,
+                        .token_namespace = token->namespace_};
     for (size_t i = 0; i < token->n_policies; i++)
         if (strcmp(token->policies[i], KM_ADMIN_POLICY) == 0)
             out->is_cluster_admin = strcmp(token->namespace_, KM_DEFAULT_NAMESPACE) == 0;

@@ -1,5 +1,5 @@
-// Calls in any namespace with the command's one token. A client of libkeymill is tied to a namespace, and a login must
-// happen in the role's namespace, so this opens a second client that takes the token of the first.
+// Calls in any namespace with the command's one token. A client of libkeymill is tied to a namespace, so this keeps a
+// second one for the namespace that was called last.
 #pragma once
 
 #include "client/kmsctl/cli/command.h"

@@ -1,8 +1,8 @@
 // Finding and fetching an issuer's keys, by OpenID Connect Discovery.
 #pragma once
 
+#include "common/crypto/issuer_keys.h"
 #include "common/formats/protobuf.h"
-#include "coordinator/control/login/issuer_keys.h"
 
 // Reads the discovery document of the issuer with that URL. *jwks_url lives in the arena.
 KM_RESULT km_discovery_parse(km_span document, const char *issuer_url, km_arena *arena, const char **jwks_url);

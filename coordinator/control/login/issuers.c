@@ -1,18 +1,12 @@
 // PutIssuer, ListIssuers and DeleteIssuer.
-#include <openssl/err.h>
-#include <openssl/pem.h>
-
+#include "store/issuers.h"
 #include "common/base/clock.h"
 #include "common/base/name.h"
-#include "common/checks/role_check.h"
+#include "common/checks/issuer_check.h"
 #include "common/net/http/http_client.h"
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/login/discovery.h"
 #include "coordinator/control/login/handlers.h"
-#include "store/issuers.h"
-
-// With these, the list of all issuers fits in one response.
-enum { MAX_URL_BYTES = 1024, MAX_PEM_AND_KEYS_BYTES = 64 << 10 };
 
 // An issuer vouches for callers in every namespace, and has coordinators call its URL.
 static KM_RESULT check_admin(const km_handler_context *context) {
@@ -21,53 +15,6 @@ static KM_RESULT check_admin(const km_handler_context *context) {
     // Whoever chooses an issuer's keys can log in to its roles, and would be rid of the denials.
     if (context->grants->denial_count > 0)
         return km_fail(KM_DENIED, "permission denied: a token whose policies have denials cannot change issuers");
-    return KM_SUCCESS;
-}
-
-// DescribeLogin shows this text to anyone, so it must hold no private key.
-static KM_RESULT check_authorities(const char *pem) {
-    if (strstr(pem, "PRIVATE KEY"))
-        return km_fail(KM_INVALID, "the certificate authority comes with a private key; give only certificates");
-    KM_OPENSSL(BIO) reader = BIO_new_mem_buf(pem, -1);
-    size_t count = 0;
-    for (X509 *next; reader && (next = PEM_read_bio_X509(reader, NULL, NULL, "")); X509_free(next))
-        count++;
-    bool read_to_the_end = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
-    ERR_clear_error();
-    if (count == 0 || !read_to_the_end)
-        return km_fail(KM_INVALID, "the certificate authority is not whole certificates in PEM");
-    return KM_SUCCESS;
-}
-
-static KM_RESULT check_issuer(const Pb__Issuer *issuer) {
-    if (!issuer)
-        return km_fail(KM_INVALID, "the issuer is missing");
-    KM_TRY(km_name_check(km_span_of(issuer->name), "issuer"));
-    if (!km_is_word(issuer->url, MAX_URL_BYTES))
-        return km_fail(KM_INVALID, "an issuer's URL is 1 to %d bytes of ASCII, without spaces", MAX_URL_BYTES);
-    if (strlen(issuer->ca_pem) + strlen(issuer->static_keys) > MAX_PEM_AND_KEYS_BYTES)
-        return km_fail(KM_INVALID, "an issuer's certificate authority and static keys have at most %d bytes together",
-                       MAX_PEM_AND_KEYS_BYTES);
-    if (*issuer->ca_pem)
-        KM_TRY(check_authorities(issuer->ca_pem));
-
-    // With static keys it is only the text that tokens carry in "iss", which need not be a URL.
-    if (*issuer->static_keys)
-        return KM_SUCCESS;
-    if (strpbrk(issuer->url, "?#"))
-        return km_fail(KM_INVALID, "an issuer's URL has no query or fragment");
-    return km_http_client_check_url(issuer->url);
-}
-
-static KM_RESULT count_static_keys(const Pb__Issuer *issuer, uint32_t *out) {
-    km_span text = km_span_of(issuer->static_keys);
-    if (km_jwks_holds_secret(text))
-        return km_fail(KM_INVALID, "the static keys hold a private or symmetric key; give only public ones");
-    KM_AUTO(km_issuer_keys) keys = {0};
-    km_status status = km_issuer_keys_parse(text, &keys);
-    if (status.code != KM_OK)
-        return km_fail(status.code, "cannot use the static keys: %.200s", status.message);
-    *out = (uint32_t)keys.count;
     return KM_SUCCESS;
 }
 
@@ -111,14 +58,14 @@ static KM_RESULT describe(const km_stored_issuer *stored, km_arena *arena, Pb__I
     status->fetch_time = stored->fetch_time_us / KM_US_PER_SECOND;
     status->fault = stored->fault;
     *out = status;
-    return *stored->issuer->static_keys ? count_static_keys(stored->issuer, &status->key_count) : KM_SUCCESS;
+    return *stored->issuer->static_keys ? km_issuer_count_static_keys(stored->issuer, &status->key_count) : KM_SUCCESS;
 }
 
 km_status km_handle_put_issuer(km_handler_context *context, const Pb__PutIssuerRequest *request,
                                Pb__PutIssuerResponse *response) {
     Pb__Issuer *issuer = request->issuer;
     KM_TRY(check_admin(context));
-    KM_TRY(check_issuer(issuer));
+    KM_TRY(km_issuer_check(issuer, km_http_client_check_url));
     km_stored_issuer stored = {.issuer = issuer, .fault = ""};
     if (!*issuer->static_keys)
         KM_TRY(fetch_first_keys(context, &stored));

@@ -1,8 +1,8 @@
 // Reading and verifying a signed JWT. Every refusal is KM_UNAUTHENTICATED.
 #pragma once
 
+#include "common/crypto/issuer_keys.h"
 #include "common/formats/json.h"
-#include "coordinator/control/login/issuer_keys.h"
 
 enum { KM_MAX_JWT_BYTES = 16 << 10 };
 

@@ -1,7 +1,7 @@
 // What logins remember between calls: the keys of --jwt-keys, and how often each principal has logged in.
 #pragma once
 
-#include "coordinator/control/login/issuer_keys.h"
+#include "common/crypto/issuer_keys.h"
 
 // It has its own locks, so any thread may use it.
 typedef struct km_login_state km_login_state;

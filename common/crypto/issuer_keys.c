@@ -1,4 +1,4 @@
-#include "coordinator/control/login/issuer_keys.h"
+#include "common/crypto/issuer_keys.h"
 
 #include <openssl/core_names.h>
 #include <openssl/err.h>
