@@ -79,6 +79,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Calls keep being refused for their token or policy. See `kmsctl audit list`.
+      - alert: KeymillIssuerFailing
+        expr: max by (namespace) (keymill_issuers_failing) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: An issuer's keys cannot be fetched, so its logins will fail once it rotates them. See `kmsctl issuer list`.
       - alert: KeymillAuditFailing
         expr: keymill_audit_failing == 1 or increase(keymill_audit_lost_records_total[10m]) > 0
         labels: {severity: critical}

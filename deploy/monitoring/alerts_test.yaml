@@ -19,6 +19,7 @@ tests:
       - {series: 'keymill_queue_wait_seconds_total', values: 0+1x30}
       - {series: 'keymill_dispatched_total', values: 0+6000x30}
       - {series: 'keymill_denials_total', values: 0+1x30}
+      - {series: 'keymill_issuers_failing', values: 0x20 1x10}
       - {series: 'keymill_audit_failing{instance="a"}', values: 0x30}
       - {series: 'keymill_audit_shipping_failing{instance="a"}', values: 0x23 1x6}
       - {series: 'keymill_audit_lost_records_total{instance="a"}', values: 5x30}
@@ -44,6 +45,7 @@ tests:
       - {series: 'keymill_queue_wait_seconds_total', values: 0+3000x30}
       - {series: 'keymill_dispatched_total', values: 0+6000x30}
       - {series: 'keymill_denials_total', values: 0+600x30}
+      - {series: 'keymill_issuers_failing', values: 1x30}
       - {series: 'keymill_audit_failing{instance="a"}', values: 1x30}
       - {series: 'keymill_audit_shipping_failing{instance="a"}', values: 1x30}
     promql_expr_test:
@@ -62,6 +64,7 @@ tests:
           - {labels: '{alertname="KeymillOverloaded"}', value: 1}
           - {labels: '{alertname="KeymillCallsWaitForWorkers"}', value: 1}
           - {labels: '{alertname="KeymillManyDenials"}', value: 1}
+          - {labels: '{alertname="KeymillIssuerFailing"}', value: 1}
           - {labels: '{alertname="KeymillAuditFailing"}', value: 1}
           - {labels: '{alertname="KeymillAuditNotShipped"}', value: 1}
   - name: no metrics at all is an outage

@@ -119,6 +119,14 @@ def test_login_with_a_certificate(secure, pki):
         client(secure, pki, certificate="impostor").call("POST", "/auth/cert/login", {"name": "billing"})
 
 
+def test_a_certificate_that_names_no_role_gets_the_first_that_admits_it(secure, pki):
+    for role, name in ("audit", "nobody"), ("shop", "bill*"):
+        secure.kmsctl("role", "write", role, "--policy", "admin", "--certificate-name", name)
+    assert client(secure, pki, certificate="billing").post("/auth/team/pki/login")["metadata"]["role"] == "billing"
+    assert "no role admits" in client(secure, pki, certificate="other").refuses("/auth/cert/login", 403)
+    client(secure, pki).refuses("/auth/cert/login", 400)
+
+
 def test_login_with_a_service_account(secure, pki):
     """The token is signed here in the form that kube-apiserver uses."""
     def token(**changes):

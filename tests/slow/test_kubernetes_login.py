@@ -6,6 +6,8 @@ import hvac
 import jwt
 import pytest
 
+from harness import run, wait_until
+
 
 @pytest.fixture(scope="module")
 def issuing(kube, make_module_cluster):
@@ -54,3 +56,27 @@ def test_expired_tokens_and_those_for_another_audience_are_refused(kube, issuing
     claims, header = jwt.decode(fresh, options={"verify_signature": False}), jwt.get_unverified_header(fresh)
     assert "has expired" in refusal(
         jwt.encode({**claims, "exp": int(time.time()) - 1}, kube.key_file.read_text(), "RS256", header))
+
+
+def test_the_api_server_is_an_issuer_whose_new_key_works_at_once(make_kube, issuing):
+    kube = make_kube()
+    kube.kubectl("create", "serviceaccount", "billing")
+    write = "issuer", "write", "own-cluster", "--url", kube.url, "--issuer-ca-file", kube.ca_file
+    assert "status 403" in issuing.kmsctl_fails(*write)
+    kube.kubectl("create", "clusterrolebinding", "issuer-discovery", "--group=system:unauthenticated",
+                 "--clusterrole=system:service-account-issuer-discovery")
+    wait_until(lambda: issuing.run(issuing.bin / "kmsctl", *write, status=None).returncode == 0, "the binding")
+    issuing.kmsctl("role", "write", "pods", "--policy", "admin", "--issuer", "own-cluster",
+                   "--service-account", "default/billing", "--claim", "/kubernetes.io/serviceaccount/uid=*")
+
+    def principal() -> str:
+        return issuing.grpc("").Login(role="pods", jwt=token_of(kube, "billing", "keymill")).token.principal
+    assert principal() == "kubernetes:own-cluster:default/billing"
+
+    next_key = kube.dir / "next.key"
+    run("openssl", "genpkey", "-algorithm", "RSA", "-out", next_key)
+    kube.stop()
+    kube.flags = f"--service-account-key-file={next_key}", f"--service-account-signing-key-file={next_key}"
+    kube.start()
+    assert principal() == "kubernetes:own-cluster:default/billing"
+    assert issuing.grpc().ListIssuers().statuses[0].key_count == 2

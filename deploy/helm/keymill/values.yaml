@@ -35,7 +35,8 @@ tls:
     enabled: false
     coordinatorIssuerRef: {}  # Empty makes a private authority, as the workers always get.
 
-# Lets pods log in with their service-account tokens.
+# Lets pods log in with their service-account tokens, under keys that you copy. 'kmsctl issuer write' needs neither value,
+# and follows the keys as they rotate.
 kubernetesLogin:
   issuer: ""  # From: kubectl get --raw /.well-known/openid-configuration
   keysConfigMap: ""  # With jwks.json, from: kubectl get --raw /openid/v1/jwks
