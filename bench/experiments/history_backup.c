@@ -19,7 +19,7 @@ static KM_RESULT put_number(km_buffer *entry, const char *name, const EVP_PKEY *
     KM_OPENSSL(BIGNUM) number = NULL;
     char *digits = EVP_PKEY_get_bn_param(pair, parameter, &number) == 1 ? BN_bn2dec(number) : NULL;
     if (!digits)
-        return km_fail_openssl("reading a key");
+        return km_fail_openssl("read a key");
     km_json_put_name(entry, name);
     km_buffer_append_text(entry, digits);
     OPENSSL_free(digits);
@@ -29,7 +29,7 @@ static KM_RESULT put_number(km_buffer *entry, const char *name, const EVP_PKEY *
 static KM_RESULT put_p384_key(km_buffer *entry) {
     KM_OPENSSL(EVP_PKEY) pair = EVP_PKEY_Q_keygen(NULL, NULL, "EC", "P-384");
     if (!pair)
-        return km_fail_openssl("generating a key");
+        return km_fail_openssl("generate a key");
     KM_TRY(put_number(entry, "ec_x", pair, OSSL_PKEY_PARAM_EC_PUB_X));
     KM_TRY(put_number(entry, "ec_y", pair, OSSL_PKEY_PARAM_EC_PUB_Y));
     return put_number(entry, "ec_d", pair, OSSL_PKEY_PARAM_PRIV_KEY);

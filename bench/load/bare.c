@@ -167,7 +167,7 @@ km_status km_bare_new(const km_bench_op *op, bool fips, km_bare **out) {
                            "and include the result in the file that OPENSSL_CONF names");
     }
     if (!make_key(bare))
-        return km_fail_openssl("making a key for the bare loop");
+        return km_fail_openssl("make a key for the bare loop");
     *out = bare;
     bare = NULL;
     return KM_SUCCESS;
@@ -231,7 +231,7 @@ km_status km_bare_start(km_bare *bare, size_t payload_bytes, size_t loops, int c
     if (bare->started == loops)
         return KM_SUCCESS;
     end_loops(bare, &(km_bare_rate){0});
-    return ready ? km_fail(KM_INTERNAL, "cannot start %zu threads", loops) : km_fail_openssl("preparing the bare loop");
+    return ready ? km_fail(KM_INTERNAL, "cannot start %zu threads", loops) : km_fail_openssl("prepare the bare loop");
 }
 
 km_status km_bare_stop(km_bare *bare, km_bare_rate *out) {

@@ -30,7 +30,7 @@ static KM_RESULT fetch_public_key(km_client *client, const char *name, uint32_t 
     BIO *text = BIO_new_mem_buf(pem.data, (int)pem.len);
     *cached = (public_key){name, version, text ? PEM_read_bio_PUBKEY(text, NULL, NULL, NULL) : NULL};
     BIO_free(text);
-    return cached->key ? KM_SUCCESS : km_fail_openssl("reading the public key");
+    return cached->key ? KM_SUCCESS : km_fail_openssl("read the public key");
 }
 
 static bool verifies(EVP_PKEY *key, const km_load_case *sent, km_span signature) {

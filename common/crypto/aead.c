@@ -35,7 +35,7 @@ km_status km_aead_seal_with(EVP_CIPHER_CTX *context, const uint8_t *nonce, km_sp
     if (EVP_CipherInit_ex2(context, NULL, NULL, nonce, 1, NULL) <= 0 || !update(context, NULL, associated_data) ||
         !update(context, body, plaintext) || EVP_EncryptFinal_ex(context, tag, &written) <= 0 ||
         EVP_CIPHER_CTX_get_params(context, results) <= 0)
-        return km_fail_openssl("encryption");
+        return km_fail_openssl("encrypt");
     out->len += plaintext.len + KM_AEAD_EXTRA_BYTES;
     return KM_SUCCESS;
 }
@@ -66,7 +66,7 @@ static KM_RESULT keyed_context(km_span key, EVP_CIPHER_CTX **out) {
     KM_OPENSSL(EVP_CIPHER) cipher = EVP_CIPHER_fetch(NULL, "AES-256-GCM", NULL);
     *out = EVP_CIPHER_CTX_new();
     if (!cipher || !*out || EVP_EncryptInit_ex2(*out, cipher, key.data, NULL, NULL) <= 0)
-        return km_fail_openssl("starting AES-256-GCM");
+        return km_fail_openssl("start AES-256-GCM");
     return KM_SUCCESS;
 }
 

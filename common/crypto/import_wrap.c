@@ -67,7 +67,7 @@ km_status km_import_share_key(EVP_PKEY *import_key, const km_hash_type *hash, ui
                               km_buffer *out) {
     if (RAND_priv_bytes(key, KM_ONE_TIME_KEY_BYTES) <= 0 ||
         !run_oaep(import_key, hash, true, (km_span){key, KM_ONE_TIME_KEY_BYTES}, out))
-        return km_fail_openssl("wrapping a key for import");
+        return km_fail_openssl("wrap a key for import");
     return KM_SUCCESS;
 }
 
@@ -76,7 +76,7 @@ km_status km_import_wrap_under(const uint8_t key[KM_ONE_TIME_KEY_BYTES], km_span
         return km_fail(KM_INVALID, "a key to import has 1 to %d bytes, not %zu", KM_MAX_IMPORT_MATERIAL_BYTES,
                        material.len);
     if (!km_aes_kwp((km_span){key, KM_ONE_TIME_KEY_BYTES}, true, material, out))
-        return km_fail_openssl("wrapping a key for import");
+        return km_fail_openssl("wrap a key for import");
     return KM_SUCCESS;
 }
 

@@ -8,7 +8,7 @@
 // Takes what an i2d function allocated.
 static KM_RESULT append_der(uint8_t *der, int len, km_buffer *out) {
     if (len <= 0)
-        return km_fail_openssl("encoding a key");
+        return km_fail_openssl("encode a key");
     km_buffer_append(out, (km_span){der, (size_t)len});
     OPENSSL_clear_free(der, (size_t)len);
     return KM_SUCCESS;

@@ -27,7 +27,7 @@ static KM_RESULT replace_context(km_key_pair *pair, km_pair_use use, const km_si
     EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_pkey(NULL, pair->pkey, NULL);
     if (!context || !pair->type->family->prepare_context(context, use, scheme)) {
         EVP_PKEY_CTX_free(context);
-        return km_fail_openssl("preparing a key for these parameters");
+        return km_fail_openssl("prepare a key for these parameters");
     }
 
     EVP_PKEY_CTX_free(pair->contexts->contexts[use]);
@@ -70,7 +70,7 @@ km_status km_key_pair_sign_digest(km_key_pair *pair, const km_signature_scheme *
     KM_TRY(km_key_pair_context(pair, KM_PAIR_SIGN, scheme, &context));
     size_t len = (size_t)EVP_PKEY_get_size(pair->pkey);
     if (EVP_PKEY_sign(context, km_buffer_reserve(out, len), &len, digest.data, digest.len) <= 0)
-        return km_fail_openssl("signing");
+        return km_fail_openssl("sign");
     out->len += len;
     return KM_SUCCESS;
 }
@@ -90,7 +90,7 @@ km_status km_key_pair_sign_message(km_key_pair *pair, const km_signature_scheme 
     KM_OPENSSL(EVP_MD_CTX) context = EVP_MD_CTX_new();
     if (!context || EVP_DigestSignInit_ex(context, NULL, NULL, NULL, NULL, pair->pkey, NULL) <= 0 ||
         EVP_DigestSign(context, km_buffer_reserve(out, len), &len, message.data, message.len) <= 0)
-        return km_fail_openssl("signing");
+        return km_fail_openssl("sign");
     out->len += len;
     return KM_SUCCESS;
 }
@@ -100,7 +100,7 @@ km_status km_key_pair_verify_message(km_key_pair *pair, const km_signature_schem
     (void)scheme;
     KM_OPENSSL(EVP_MD_CTX) context = EVP_MD_CTX_new();
     if (!context || EVP_DigestVerifyInit_ex(context, NULL, NULL, NULL, NULL, pair->pkey, NULL) <= 0)
-        return km_fail_openssl("starting to verify");
+        return km_fail_openssl("start to verify a signature");
     *valid = accepted(EVP_DigestVerify(context, signature.data, signature.len, message.data, message.len));
     return KM_SUCCESS;
 }
@@ -108,7 +108,7 @@ km_status km_key_pair_verify_message(km_key_pair *pair, const km_signature_schem
 km_status km_raw_public_key(const km_key_type *type, const EVP_PKEY *key, km_buffer *out) {
     size_t len = type->raw_public_key_bytes;
     if (EVP_PKEY_get_raw_public_key(key, km_buffer_reserve(out, len), &len) <= 0)
-        return km_fail_openssl("reading a public key");
+        return km_fail_openssl("read a public key");
     out->len += len;
     return KM_SUCCESS;
 }
@@ -116,7 +116,7 @@ km_status km_raw_public_key(const km_key_type *type, const EVP_PKEY *key, km_buf
 km_status km_raw_key_pair(const km_key_type *type, const EVP_PKEY *key, km_buffer *out) {
     size_t len = type->key_bytes;
     if (EVP_PKEY_get_raw_private_key(key, km_buffer_reserve(out, len), &len) <= 0)
-        return km_fail_openssl("reading a key's seed");
+        return km_fail_openssl("read a key's seed");
     out->len += len;
     return km_raw_public_key(type, key, out);
 }

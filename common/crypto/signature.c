@@ -86,13 +86,13 @@ km_status km_digest_info(const km_hash_type *hash, km_span digest, km_buffer *ou
     KM_OPENSSL(EVP_MD) md = EVP_MD_fetch(NULL, hash->algorithm, NULL);
     KM_OPENSSL(X509_SIG) info = X509_SIG_new();
     if (!md || !info)
-        return km_fail_openssl("encoding a digest");
+        return km_fail_openssl("encode a digest");
     X509_ALGOR *algorithm = NULL;
     ASN1_OCTET_STRING *value = NULL;
     X509_SIG_getm(info, &algorithm, &value);
     if (X509_ALGOR_set0(algorithm, OBJ_nid2obj(EVP_MD_get_type(md)), V_ASN1_NULL, NULL) <= 0 ||
         ASN1_OCTET_STRING_set(value, digest.data, (int)digest.len) <= 0 || i2d_X509_SIG(info, NULL) <= 0)
-        return km_fail_openssl("encoding a digest");
+        return km_fail_openssl("encode a digest");
     uint8_t *at = km_buffer_reserve(out, (size_t)i2d_X509_SIG(info, NULL));
     out->len += (size_t)i2d_X509_SIG(info, &at);
     return KM_SUCCESS;

@@ -47,7 +47,7 @@ static KM_RESULT encrypt_with_module_nonce(const EVP_CIPHER *cipher, const km_un
                                            km_span associated_data, km_span plaintext, km_buffer *out) {
     KM_OPENSSL(EVP_CIPHER_CTX) context = EVP_CIPHER_CTX_new();
     if (!context || EVP_EncryptInit_ex2(context, cipher, key->working_key, NULL, NULL) <= 0)
-        return km_fail_openssl("keying a cipher");
+        return km_fail_openssl("set a cipher's key");
     return key->type->family->seal(context, NULL, associated_data, plaintext, out);
 }
 

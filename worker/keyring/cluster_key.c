@@ -19,7 +19,7 @@ static KM_RESULT create(km_keyring *keyring, const char *type, uint32_t generati
                         Pb__WrappedVersion **out, km_span *public_key) {
     uint8_t *ids = km_arena_alloc(arena, 2, KM_ID_BYTES);
     if (RAND_bytes(ids, 2 * KM_ID_BYTES) <= 0)
-        return km_fail_openssl("drawing an id");
+        return km_fail_openssl("draw an id");
     Pb__WrappedVersion *version = km_pb_new(arena, &pb__wrapped_version__descriptor);
     version->version_id = km_pb_bytes((km_span){ids, KM_ID_BYTES});
     version->key_id = km_pb_bytes((km_span){ids + KM_ID_BYTES, KM_ID_BYTES});

@@ -82,7 +82,7 @@ static KM_RESULT add(km_keyring *keyring, km_span id, km_span key) {
 km_status km_keyring_add_new(km_keyring *keyring, uint8_t id[KM_ID_BYTES]) {
     KM_AUTO(km_secret) key = km_secret_new(KM_AEAD_KEY_BYTES);
     if (RAND_bytes(id, KM_ID_BYTES) <= 0 || RAND_priv_bytes(key.data, KM_AEAD_KEY_BYTES) <= 0)
-        return km_fail_openssl("making a wrapping key");
+        return km_fail_openssl("make a wrapping key");
     KM_TRY(add(keyring, (km_span){id, KM_ID_BYTES}, km_secret_span(&key)));
     return km_keyring_set_current(keyring, (km_span){id, KM_ID_BYTES});
 }

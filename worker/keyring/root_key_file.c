@@ -21,7 +21,7 @@ km_status km_root_key_file_id(km_span key, uint8_t id[KM_ID_BYTES]) {
     uint8_t mac[EVP_MAX_MD_SIZE];
     if (!EVP_Q_mac(NULL, "HMAC", NULL, "SHA2-256", NULL, key.data, key.len, label.data, label.len, mac, sizeof mac,
                    NULL))
-        return km_fail_openssl("naming the root key");
+        return km_fail_openssl("name the root key");
     memcpy(id, mac, KM_ID_BYTES);
     return KM_SUCCESS;
 }
@@ -40,7 +40,7 @@ static KM_RESULT create(const char *path) {
     KM_TRY(check_is_path(path));
     KM_AUTO(km_secret) key = km_secret_new(KM_AEAD_KEY_BYTES);
     if (RAND_priv_bytes(key.data, KM_AEAD_KEY_BYTES) <= 0)
-        return km_fail_openssl("making a root key");
+        return km_fail_openssl("make a root key");
     uint8_t id[KM_ID_BYTES];
     KM_TRY(km_root_key_file_id(km_secret_span(&key), id));
 

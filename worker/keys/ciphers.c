@@ -11,7 +11,7 @@ static KM_RESULT key_slot(struct km_cipher_slot *slot, const km_unwrapped_key *k
         slot->context = EVP_CIPHER_CTX_new();
     if (!slot->context || (!same_type && !cipher) ||
         EVP_EncryptInit_ex2(slot->context, cipher, key->working_key, NULL, NULL) <= 0)
-        return km_fail_openssl("keying a cipher");
+        return km_fail_openssl("set a cipher's key");
 
     slot->type = key->type;
     slot->serial = key->working_key_serial;

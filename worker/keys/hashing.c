@@ -21,7 +21,7 @@ km_status km_hashing_digest(km_hashing *hashing, const km_hash_type *hash, km_sp
         *kept = new_digest(hash);
     if (!*kept || EVP_DigestInit_ex2(*kept, NULL, NULL) <= 0 || EVP_DigestUpdate(*kept, input.data, input.len) <= 0 ||
         EVP_DigestFinal_ex(*kept, out, NULL) <= 0)
-        return km_fail_openssl("hashing");
+        return km_fail_openssl("compute a hash");
     return KM_SUCCESS;
 }
 
@@ -47,7 +47,7 @@ km_status km_hashing_hmac(km_hashing *hashing, const km_hash_type *hash, km_span
     if (!*kept || EVP_MAC_init(*kept, key.data, key.len, NULL) <= 0 ||
         EVP_MAC_update(*kept, input.data, input.len) <= 0 ||
         EVP_MAC_final(*kept, out, &written, hash->digest_bytes) <= 0)
-        return km_fail_openssl("computing an HMAC");
+        return km_fail_openssl("compute an HMAC");
     return KM_SUCCESS;
 }
 

@@ -21,7 +21,7 @@ static KM_RESULT run_openssl_hkdf(int mode, km_span secret, km_span info, uint8_
         OSSL_PARAM_END};
     KM_OPENSSL(EVP_KDF) hkdf = EVP_KDF_fetch(NULL, "HKDF", NULL);
     KM_OPENSSL(EVP_KDF_CTX) run = hkdf ? EVP_KDF_CTX_new(hkdf) : NULL;
-    return run && EVP_KDF_derive(run, out, len, params) > 0 ? KM_SUCCESS : km_fail_openssl("deriving a key");
+    return run && EVP_KDF_derive(run, out, len, params) > 0 ? KM_SUCCESS : km_fail_openssl("derive a key");
 }
 
 // RFC 5869, 2.3: each block is the HMAC of the block before it, the info, and its own number.
@@ -37,7 +37,7 @@ static KM_RESULT expand_with_hmac(km_span extracted, km_span info, uint8_t *out,
         km_buffer_truncate(&block, 0);
         if (!EVP_Q_mac(NULL, "HMAC", NULL, HASH, NULL, extracted.data, extracted.len, message.data, message.len,
                        km_buffer_reserve(&block, SHA256_DIGEST_LENGTH), SHA256_DIGEST_LENGTH, NULL))
-            return km_fail_openssl("deriving a key");
+            return km_fail_openssl("derive a key");
         block.len = SHA256_DIGEST_LENGTH;
         memcpy(out + done, block.data, KM_MIN(block.len, len - done));
     }

@@ -9,7 +9,7 @@
 
 km_status km_random_secret(size_t len, km_buffer *out) {
     if (RAND_priv_bytes(km_buffer_reserve(out, len), (int)len) <= 0)
-        return km_fail_openssl("drawing random bytes");
+        return km_fail_openssl("draw random bytes");
     out->len += len;
     return KM_SUCCESS;
 }
@@ -22,7 +22,7 @@ static KM_RESULT put_pair(const EVP_PKEY *pair, km_material *out) {
 static KM_RESULT generate_key(const km_key_type *type, uint32_t size_bytes, km_material *out) {
     if (type->is_asymmetric) {
         KM_OPENSSL(EVP_PKEY) pair = type->family->generate_pair(type, NULL);
-        return pair ? put_pair(pair, out) : km_fail_openssl("generating a key");
+        return pair ? put_pair(pair, out) : km_fail_openssl("generate a key");
     }
     size_t len = size_bytes ? size_bytes : type->key_bytes;
     KM_TRY(type->family->check_key_size(type, len));

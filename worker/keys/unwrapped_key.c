@@ -98,7 +98,7 @@ static KM_RESULT derive_working_key(km_unwrapped_key *key, km_span context) {
     km_key_pair_free(&key->pair);
     key->pair =
         (km_key_pair){.type = key->type, .pkey = key->type->family->pair_from_seed(key->type, key->working_key)};
-    return key->pair.pkey ? KM_SUCCESS : km_fail_openssl("deriving a key");
+    return key->pair.pkey ? KM_SUCCESS : km_fail_openssl("derive a key");
 }
 
 km_status km_unwrapped_key_derive(km_unwrapped_key *key, km_span context) {

@@ -88,7 +88,7 @@ km_status km_workspace_nonce(km_workspace *workspace, const uint8_t **out) {
     if (workspace->nonces_left == 0) {
         size_t count = KM_MIN(KM_MAX(workspace->jobs_left, 1), KM_NONCES_PER_DRAW);
         if (RAND_bytes(workspace->nonces[0], (int)(count * KM_AEAD_NONCE_BYTES)) <= 0)
-            return km_fail_openssl("drawing nonces");
+            return km_fail_openssl("draw nonces");
         workspace->nonces_left = count;
     }
     workspace->nonces_left--;

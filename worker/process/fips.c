@@ -25,7 +25,7 @@ km_status km_fips_enter(void) {
             "--fips needs OpenSSL's FIPS provider, which is missing or failed its self-test: install it, run "
             "'openssl fipsinstall', and include the result in the file that OPENSSL_CONF names");
     if (!base || EVP_default_properties_enable_fips(NULL, 1) <= 0)
-        return km_fail_openssl("entering FIPS mode");
+        return km_fail_openssl("enter FIPS mode");
 
     KM_OPENSSL(EVP_CIPHER) cipher = EVP_CIPHER_fetch(NULL, "AES-256-GCM", NULL);
     EVP_RAND_CTX *generator = RAND_get0_private(NULL);

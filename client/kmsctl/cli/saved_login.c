@@ -53,7 +53,7 @@ km_status km_saved_login_path(const km_client_config *config, km_arena *arena, c
     uint8_t digest[32];
     describe_cluster(config, arena, &cluster);
     if (!EVP_Q_digest(NULL, "SHA256", NULL, cluster.data, cluster.len, digest, NULL))
-        return km_fail_openssl("hashing the cluster's address");
+        return km_fail_openssl("hash the cluster's address");
     *out = km_arena_printf(arena, "%s/keymill/login-%s.json", folder, km_hex_text((km_span){digest, 16}, arena));
     return KM_SUCCESS;
 }

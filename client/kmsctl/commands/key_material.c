@@ -42,7 +42,7 @@ static KM_RESULT append_pem(km_span der, km_buffer *out) {
     KM_OPENSSL(BIO) memory = BIO_new(BIO_s_secmem());
     char *text;
     if (!memory || PEM_write_bio(memory, PEM_STRING_PKCS8INF, "", der.data, (long)der.len) <= 0)
-        return km_fail_openssl("writing PEM");
+        return km_fail_openssl("write PEM");
     long len = BIO_get_mem_data(memory, &text);
     km_buffer_append(out, (km_span){(uint8_t *)text, (size_t)len});
     return KM_SUCCESS;

@@ -55,7 +55,7 @@ km_status km_file_cipher_start(km_file_cipher *cipher, km_span data_key, km_span
     cipher->context = EVP_CIPHER_CTX_new();
     if (!cipher->context || !EVP_EncryptInit_ex2(cipher->context, EVP_aes_256_gcm(), data_key.data, NULL, NULL) ||
         !EVP_Q_digest(NULL, "SHA2-256", NULL, bound.data, bound.len, cipher->binding, NULL))
-        return km_fail_openssl("starting the file's cipher");
+        return km_fail_openssl("start the file's cipher");
     return KM_SUCCESS;
 }
 

@@ -69,7 +69,7 @@ km_status km_provider_begin_form(km_provider *provider, km_buffer *form) {
     uint8_t digest[32];
     provider->code_verifier = km_provider_random_text(provider);
     if (!EVP_Q_digest(NULL, "SHA256", NULL, provider->code_verifier, strlen(provider->code_verifier), digest, NULL))
-        return km_fail_openssl("hashing the code verifier");
+        return km_fail_openssl("hash the code verifier");
     km_form_put(form, "client_id", provider->role->client_id);
     km_form_put(form, "scope", km_buffer_text(&scopes));
     // The device flow does not define PKCE, but a provider may demand it of a client in every flow.

@@ -28,7 +28,7 @@ static KM_RESULT normalize(EVP_PKEY *key) {
     if (EVP_PKEY_set_utf8_string_param(key, OSSL_PKEY_PARAM_EC_ENCODING, OSSL_PKEY_EC_ENCODING_GROUP) <= 0 ||
         EVP_PKEY_set_utf8_string_param(key, OSSL_PKEY_PARAM_EC_POINT_CONVERSION_FORMAT,
                                        OSSL_PKEY_EC_POINT_CONVERSION_FORMAT_UNCOMPRESSED) <= 0)
-        return km_fail_openssl("naming the key's curve");
+        return km_fail_openssl("name the key's curve");
     return KM_SUCCESS;
 }
 

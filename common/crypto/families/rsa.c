@@ -67,7 +67,7 @@ static KM_RESULT encrypt_oaep(km_key_pair *pair, km_span associated_data, km_spa
     uint8_t *to = km_buffer_reserve(out, len);
     const uint8_t *from = plaintext.len ? plaintext.data : to; // An empty span may hold NULL.
     if (EVP_PKEY_encrypt(context, to, &len, from, plaintext.len) <= 0)
-        return km_fail_openssl("encryption");
+        return km_fail_openssl("encrypt");
     out->len += len;
     return KM_SUCCESS;
 }

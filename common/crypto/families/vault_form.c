@@ -116,7 +116,7 @@ km_status km_vault_write_pem(const km_key_type *type, km_span material, km_buffe
     KM_TRY(km_private_key_from_der(material, &key));
     KM_OPENSSL(BIO) pem = BIO_new(BIO_s_secmem());
     if (!pem || PEM_write_bio_PrivateKey_traditional(pem, key, NULL, NULL, 0, NULL, NULL) != 1)
-        return km_fail_openssl("writing a key as PEM");
+        return km_fail_openssl("write a key as PEM");
 
     char *text = NULL;
     long len = BIO_get_mem_data(pem, &text);
@@ -145,7 +145,7 @@ static KM_RESULT key_from_numbers(const km_key_type *type, const km_json *entry,
     KM_OPENSSL(OSSL_PARAM_BLD) builder = OSSL_PARAM_BLD_new();
     KM_OPENSSL(EVP_PKEY_CTX) context = EVP_PKEY_CTX_new_from_name(NULL, type->algorithm, NULL);
     if (!numbers || !builder || !context || EVP_PKEY_fromdata_init(context) != 1)
-        return km_fail_openssl("reading a key");
+        return km_fail_openssl("read a key");
 
     km_vault_numbers collected = {.builder = builder, .numbers = numbers};
     BN_CTX_start(numbers);

@@ -173,7 +173,7 @@ static KM_RESULT open_server(transit_front *front, const km_front_context *conte
     for (const char *const *mount = front->transit.mounts; *mount; mount++)
         KM_TRY(check_mount(*mount, front->transit.mounts));
     if (RAND_bytes(front->transit.request_id, sizeof front->transit.request_id) != 1)
-        return km_fail_openssl("drawing a request id");
+        return km_fail_openssl("draw a request id");
 
     static const char *const protocols[] = {"http/1.1", NULL};
     KM_TRY(km_front_open_tls(context, protocols, &front->tls));

@@ -75,7 +75,7 @@ static KM_RESULT read_integer(km_p11_session *session, CK_OBJECT_HANDLE object, 
     KM_AUTO(km_buffer) bytes = {0};
     KM_TRY(km_p11_read(session, object, type, &bytes));
     *out = BN_bin2bn(bytes.data, (int)bytes.len, NULL);
-    return *out ? KM_SUCCESS : km_fail_openssl("reading a number");
+    return *out ? KM_SUCCESS : km_fail_openssl("read a number");
 }
 
 km_status km_p11_rsa_public_key(km_p11_session *session, const km_p11_key *key, km_buffer *out) {
@@ -88,7 +88,7 @@ km_status km_p11_rsa_public_key(km_p11_session *session, const km_p11_key *key, 
     KM_OPENSSL(OSSL_PARAM_BLD) builder = OSSL_PARAM_BLD_new();
     if (!builder || !OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_N, modulus) ||
         !OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_E, exponent))
-        return km_fail_openssl("building a public key");
+        return km_fail_openssl("build a public key");
     return put_public_key(key->type, builder, out);
 }
 
@@ -114,6 +114,6 @@ km_status km_p11_ec_public_key(km_p11_session *session, const km_p11_key *key, k
     KM_OPENSSL(OSSL_PARAM_BLD) builder = OSSL_PARAM_BLD_new();
     if (!builder || !OSSL_PARAM_BLD_push_utf8_string(builder, OSSL_PKEY_PARAM_GROUP_NAME, type->curve, 0) ||
         !OSSL_PARAM_BLD_push_octet_string(builder, OSSL_PKEY_PARAM_PUB_KEY, point.data, point.len))
-        return km_fail_openssl("building a public key");
+        return km_fail_openssl("build a public key");
     return put_public_key(type, builder, out);
 }

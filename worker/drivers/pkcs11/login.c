@@ -27,7 +27,7 @@ static KM_RESULT digest_of(const CK_TOKEN_INFO *token, km_span pin, uint8_t dige
     km_buffer_append(&both, KM_SPAN(token->label));
     km_buffer_append(&both, pin);
     return EVP_Q_digest(NULL, "SHA2-256", NULL, both.data, both.len, digest, NULL) ? KM_SUCCESS
-                                                                                   : km_fail_openssl("hashing");
+                                                                                   : km_fail_openssl("compute a hash");
 }
 
 static bool was_refused(const uint8_t digest[DIGEST_BYTES]) {

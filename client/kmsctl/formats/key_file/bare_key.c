@@ -125,7 +125,7 @@ km_status km_bare_key_parse_seed(km_span bytes, const km_key_file_hints *hints, 
     KM_TRY(km_bare_key_parse_bytes(bytes, hints, &bare));
     KM_OPENSSL(EVP_PKEY) key = type->family->pair_from_seed(type, bare.material.data);
     if (!key)
-        return km_fail_openssl("reading the seed");
+        return km_fail_openssl("read the seed");
     KM_AUTO(km_buffer) public_key = {0};
     KM_TRY(km_raw_public_key(type, key, &public_key));
 

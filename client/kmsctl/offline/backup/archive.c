@@ -17,7 +17,7 @@ static KM_RESULT extend_chain(km_archive_chain *chain, km_span record) {
     km_buffer_append_sized(&message, record);
     if (!EVP_Q_mac(NULL, "HMAC", NULL, "SHA2-256", NULL, chain->key.data, chain->key.len, message.data, message.len,
                    chain->mac, sizeof chain->mac, NULL))
-        return km_fail_openssl("authenticating a record");
+        return km_fail_openssl("authenticate a record");
     return KM_SUCCESS;
 }
 
