@@ -88,7 +88,8 @@ static bool is_for_signatures(const km_json *jwk) {
     const km_json *operations = km_json_get(jwk, "key_ops");
     bool verifies = !km_json_first(operations);
     KM_JSON_EACH(operation, operations) {
-        verifies = verifies || km_span_is(km_json_string(operation), "verify");
+        km_span name = km_json_string(operation);
+        verifies = verifies || km_span_is(name, "verify") || km_span_is(name, "sign");
     }
     return verifies && !km_span_is(km_json_string(km_json_get(jwk, "use")), "enc");
 }

@@ -119,7 +119,7 @@ def test_https_needs_the_right_authority(own, tmp_path):
     issuer = Issuer(tls)
     try:
         write = "issuer", "write", issuer.name, "--url", issuer.url
-        assert "certificate" in own.kmsctl_fails(*write)
+        assert "--issuer-ca-file" in own.kmsctl_fails(*write)
         assert "certificate" in own.kmsctl_fails(*write, "--issuer-ca-file", pki.dir / "worker-ca.crt")
         assert "host name" in own.kmsctl_fails(*write[:4], issuer.url.replace("127.0.0.1", "localhost"),
                                                "--issuer-ca-file", pki.ca_file)

@@ -140,6 +140,9 @@ def test_the_audit_log_names_the_person_and_an_unverified_address_names_nobody(o
     assert record["principal"] == token.principal == f"oidc:{issuer.name}:zoë@acme.example"
     assert record["detail"].endswith("sub=alice")
 
+    with refused(DENIED, "in the JWT of 'mallory'"):
+        log_in(role, sub="mallory", groups=[])
+
     for each in role, new_role("--claim", "email=*@acme.example"):
         assert log_in(each, email="zoe@acme.example")
         for unverified in False, "false":

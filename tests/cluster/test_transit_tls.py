@@ -127,6 +127,15 @@ def test_a_certificate_that_names_no_role_gets_the_first_that_admits_it(secure, 
     client(secure, pki).refuses("/auth/cert/login", 400)
 
 
+def test_a_certificate_cannot_take_the_name_of_an_issuers_user(secure, pki):
+    secure.kmsctl("role", "write", "uris", "--policy", "admin", "--certificate-name", "*:*")
+    for name, uri, status in ("poser", "oidc:sso:alice", 403), ("plain", "urn:sso:alice", 200):
+        run("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", f"/CN={name}", "-days", "1",
+            "-CA", pki / "client-ca.crt", "-CAkey", pki / "client-ca.key", "-addext", f"subjectAltName=URI:{uri}",
+            "-addext", "basicConstraints=CA:false", "-keyout", pki / f"{name}.key", "-out", pki / f"{name}.crt")
+        assert client(secure, pki, certificate=name).call("POST", "/auth/cert/login", {"name": "uris"}).status == status
+
+
 def test_login_with_a_service_account(secure, pki):
     """The token is signed here in the form that kube-apiserver uses."""
     def token(**changes):

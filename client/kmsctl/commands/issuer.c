@@ -36,7 +36,11 @@ static KM_RESULT write_issuer(km_cli *cli) {
     Pb__PutIssuerRequest request = PB__PUT_ISSUER_REQUEST__INIT;
     request.issuer = &issuer;
     Pb__PutIssuerResponse *response;
-    KM_TRY(km_cli_call(cli, KM_METHOD_PUT_ISSUER, &request, &response));
+    km_status written = km_cli_call(cli, KM_METHOD_PUT_ISSUER, &request, &response);
+    if (written.code == KM_PRECONDITION && !*issuer.ca_pem && strstr(written.message, "certificate"))
+        km_cli_say(
+            "Give the issuer's private certificate authority with --issuer-ca-file; --ca-file is Keymill's own.");
+    KM_TRY(written);
     const Pb__IssuerStatus *status = response->status;
     if (*status->fault)
         km_cli_say("Warning: %s. Coordinators will keep trying; 'kmsctl issuer list' shows how it goes.",

@@ -97,6 +97,13 @@ static KM_RESULT name_holder(const km_json *claims, const Pb__Role *role, km_are
     return km_principal_of_issuer(KM_PRINCIPAL_OIDC, role->issuer, value->text, arena, out);
 }
 
+// It names the subject for the audit log. It leaves out the patterns, which any user of a public issuer could read.
+static KM_RESULT refuse_claim(const km_json *claims, const Pb__Role *role, const char *name, const km_json *value) {
+    km_span subject = km_json_string(km_json_get(claims, "sub"));
+    return km_fail(KM_DENIED, "permission denied: the claim '%.64s' %s the role '%.64s', in the JWT of '%.*s'", name,
+                   value ? "does not match" : "is missing, and is needed by", role->name, KM_SHOW(subject));
+}
+
 km_status km_claims_admit(const km_json *claims, const Pb__Role *role, km_arena *arena, const char **principal) {
     const char *account = NULL;
     if (role->n_service_accounts > 0 || !*role->issuer) {
@@ -105,13 +112,10 @@ km_status km_claims_admit(const km_json *claims, const Pb__Role *role, km_arena 
             return km_not_admitted(role->name, km_span_of(account));
     }
 
-    // The refusal names the claim but not its patterns, which anyone with a token of a public issuer could read.
     for (size_t i = 0; i < role->n_claims; i++) {
         const km_json *value = km_claim_find(claims, role->claims[i]->name);
         if (!claim_matches(role->claims[i], value))
-            return km_fail(KM_DENIED, "permission denied: the JWT's claim '%.64s' %s the role '%.64s'",
-                           role->claims[i]->name, value ? "does not match" : "is missing, and is needed by",
-                           role->name);
+            return refuse_claim(claims, role, role->claims[i]->name, value);
         KM_TRY(check_email(claims, value));
     }
 
