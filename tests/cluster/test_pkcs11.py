@@ -122,6 +122,16 @@ def test_another_namespace_cannot_adopt(cluster, api):
         adopt(cluster.grpc(secret), "aes256-gcm96", "pkcs11:object=any")
 
 
+def test_a_denied_key_cannot_be_adopted_under_another_name(cluster, api, token):
+    label = unique()
+    token.tool("--keygen", "--key-type", "AES:32", "--label", label, "--id", os.urandom(4).hex())
+    denial = pb.Rule(operations=["*"], keys=[adopt(api, "aes256-gcm96", f"pkcs11:object={label}")])
+    policy = api.PutPolicy(policy=pb.Policy(name=unique(), deny=[denial])).policy.name
+    restricted = cluster.grpc(api.CreateToken(policies=["admin", policy]).secret)
+    with refused("PERMISSION_DENIED", "have denials"):
+        adopt(restricted, "aes256-gcm96", f"pkcs11:object={label}")
+
+
 def trim_first_version(api, key: str) -> None:
     api.RotateKey(key=key)
     api.UpdateKey(key=key, min_decryption_version=2, min_encryption_version=2)

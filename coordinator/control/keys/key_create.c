@@ -27,6 +27,19 @@ static KM_RESULT find_sole_group(km_handler_context *context, const char *backen
     return KM_SUCCESS;
 }
 
+static KM_RESULT check_adopter(const km_handler_context *context, const Pb__Key *key) {
+    // Adopting gives the use of a key that someone else made, as an import does.
+    if (!km_context_allows(context, KM_METHOD_IMPORT_KEY, key->name))
+        return km_fail(KM_DENIED, "permission denied: adopting an object also needs the grant 'key.import'");
+    // The objects on an HSM belong to no namespace, so only the cluster's operators may adopt one.
+    if (strcmp(context->token->namespace_, KM_DEFAULT_NAMESPACE) != 0)
+        return km_fail(KM_DENIED, "permission denied: only a token of the default namespace may adopt an object");
+    // Denials go by a key's name, and an object can be adopted once more under another.
+    if (context->grants->denial_count > 0)
+        return km_fail(KM_DENIED, "permission denied: a token whose policies have denials cannot adopt an object");
+    return KM_SUCCESS;
+}
+
 static KM_RESULT choose_backend(km_handler_context *context, const Pb__CreateKeyRequest *request, Pb__Key *key) {
     const char *backend = request->backend[0] ? request->backend : KM_SOFTWARE_BACKEND;
     KM_TRY(km_key_check_backend(backend, request->group, key->convergent));
@@ -36,12 +49,8 @@ static KM_RESULT choose_backend(km_handler_context *context, const Pb__CreateKey
         return KM_SUCCESS;
     }
 
-    // Adopting gives the use of a key that someone else made, as an import does.
-    if (request->adopt_object[0] && !km_context_allows(context, KM_METHOD_IMPORT_KEY, key->name))
-        return km_fail(KM_DENIED, "permission denied: adopting an object also needs the grant 'key.import'");
-    // The objects on an HSM belong to no namespace, so only the cluster's operators may adopt one.
-    if (request->adopt_object[0] && strcmp(context->token->namespace_, KM_DEFAULT_NAMESPACE) != 0)
-        return km_fail(KM_DENIED, "permission denied: only a token of the default namespace may adopt an object");
+    if (request->adopt_object[0])
+        KM_TRY(check_adopter(context, key));
 
     key->backend = request->backend;
     key->group = request->group;
