@@ -43,12 +43,12 @@ static KM_RESULT add_versions(km_row_batch *batch, const char *key_id, km_versio
     return KM_SUCCESS;
 }
 
-km_status km_store_restore_last_uses(km_store *store, const km_stored_key *saved) {
+km_status km_store_put_last_uses(km_store *store, const km_stored_key *stored) {
     KM_AUTO_PTR(km_row_batch) batch = new_batch(store);
-    // The key's time may be that of a version which no longer exists, so it gets a row under the number 0.
-    KM_TRY(add_use(batch, saved->key->id, 0, saved->key->last_use_time));
-    KM_TRY(add_versions(batch, saved->key->id, saved->trimmed));
-    KM_TRY(add_versions(batch, saved->key->id, km_stored_key_versions(saved)));
+    // The key's time need not be that of any of its versions, so it gets a row under the number 0.
+    KM_TRY(add_use(batch, stored->key->id, 0, stored->key->last_use_time));
+    KM_TRY(add_versions(batch, stored->key->id, stored->trimmed));
+    KM_TRY(add_versions(batch, stored->key->id, km_stored_key_versions(stored)));
     return km_row_batch_send(batch);
 }
 

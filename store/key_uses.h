@@ -12,8 +12,8 @@ typedef struct {
 
 // In a transaction of its own, which a crash of the database may lose. It sorts the uses. No time is ever lowered.
 KM_RESULT km_store_record_uses(km_store *store, km_key_use *uses, size_t count);
-// The same for the times that a backup gave a key and its versions, in the open change.
-KM_RESULT km_store_restore_last_uses(km_store *store, const km_stored_key *saved);
+// The same for the times that are set in a key and its versions, in the open change.
+KM_RESULT km_store_put_last_uses(km_store *store, const km_stored_key *stored);
 KM_RESULT km_store_forget_uses(km_store *store, const char *key_id);
 
 // Sets last_use_time in the key, and in those of its versions that were read.

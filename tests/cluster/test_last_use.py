@@ -1,9 +1,11 @@
 """When keys and their versions were last used, and the commands that go by it."""
 
+import os
 import signal
 import time
 
 from harness import unique, wait_until
+from harness.keys import wrap_for_import
 from harness.recovery import empty_database
 from harness.rpc import refused
 
@@ -68,6 +70,14 @@ def test_unused_keys_are_listed(cluster, api):
     wait_until(lambda: unused("2s") == [never, once], "two keys to be unused")
     assert b"LAST USED" in cluster.kmsctl("key", "list", "--prefix", prefix, "--unused-for", "2s")
     assert "--unused-for" in cluster.kmsctl_fails("key", "list", "--unused-for", "0", status=2)
+
+
+def test_a_key_that_arrives_with_an_old_history_is_not_called_unused(cluster, api):
+    wrapped = wrap_for_import(api.GetImportKey().pem, os.urandom(32))
+    version = {"wrapped_key": wrapped, "create_time": int(time.time()) - 400 * DAY}
+    key = api.ImportKey(key=unique(), versions=[version], migrated=True).key.name
+    assert not api.ListKeys(prefix=key, unused_seconds=90 * DAY).keys
+    wait_until(lambda: api.ListKeys(prefix=key, unused_seconds=2).keys, "the key to be unused since it arrived")
 
 
 def test_trim_and_delete_warn_of_recent_use(cluster, api):

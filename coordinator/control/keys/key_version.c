@@ -11,6 +11,7 @@
 #include "coordinator/control/cards/copies.h"
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/context/worker_task.h"
+#include "store/key_uses.h"
 #include "store/maintenance.h"
 #include "store/namespaces.h"
 #include "store/presence.h"
@@ -219,6 +220,11 @@ km_status km_key_commit_new(km_handler_context *context, km_stored_key *draft, c
     key->n_versions = count;
     km_key_promote_latest(draft);
     KM_TRY(km_store_put_key(context->store, draft));
+    // A key that is older than its import may have been in use elsewhere until now, so it must not look unused.
+    if (versions[0].create_time) {
+        key->last_use_time = change.now;
+        KM_TRY(km_store_put_last_uses(context->store, draft));
+    }
     *reply = key;
 
     const char *detail = km_arena_printf(context->arena, "id=%s type=%s backend=%s exportable=%s version=%u", key->id,

@@ -98,7 +98,7 @@ static KM_RESULT write_key(const restorer *run, km_stored_key *stored) {
     if (key->state == PB__KEY_STATE__KEY_STATE_DELETED)
         key->destroy_time = KM_MAX(key->destroy_time, km_store_open_change(store)->now + DESTRUCTION_GRACE_SECONDS);
     run->result->keys_written++;
-    KM_TRY(km_store_restore_last_uses(store, stored));
+    KM_TRY(km_store_put_last_uses(store, stored));
     km_status status = km_store_put_key(store, stored);
     if (status.code == KM_EXISTS)
         return km_fail(KM_EXISTS, "another key now has the name '%s'; restore into an empty database", key->name);
