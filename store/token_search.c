@@ -173,6 +173,7 @@ typedef struct {
     const char *kept_accessor;
     km_arena *arena;
     Pb__RevokeTokensResponse *out;
+    const char *first;
     size_t deleted, matched;
     bool root_is_gone;
 } revocation;
@@ -279,6 +280,7 @@ static KM_RESULT revoke_batch(void *context, const km_rows *rows, bool *done) {
         if (is_kept(self, accessor)) {
             self->out->own_token_kept = true;
         } else if (!is_gone(rows, row)) {
+            self->first = self->first ?: km_arena_text(self->arena, accessor);
             km_buffer_append(next_item(&namespaces), km_rows_span(rows, row, NAMESPACE));
             km_buffer_append(next_item(&accessors), accessor);
         }
@@ -295,7 +297,7 @@ static KM_RESULT revoke_batch(void *context, const km_rows *rows, bool *done) {
 }
 
 km_status km_store_revoke_tokens(km_store *store, const km_token_query *query, const char *kept_accessor,
-                                 km_arena *arena, Pb__RevokeTokensResponse *out, bool *deleted_any) {
+                                 km_arena *arena, Pb__RevokeTokensResponse *out, const char **first) {
     KM_TRY(insist_on_indexes(store));
     revocation self = {.store = store, .query = query, .kept_accessor = kept_accessor, .arena = arena, .out = out};
     cursor reader = {.name = "revoked_tokens", .batch_rows = BATCH_ROWS, .take = revoke_batch, .context = &self};
@@ -306,11 +308,13 @@ km_status km_store_revoke_tokens(km_store *store, const km_token_query *query, c
     // Only its descendants show that such a root ever was a token.
     if (self.root_is_gone && self.matched > 0)
         report_ended(&self, km_span_of(query->tree));
-    *deleted_any = self.deleted > 0;
+    *first = self.first;
     return KM_SUCCESS;
 }
 
 // ---- Renewing
+
+#define ROWS_DEPENDING_ON_TOKEN DEPENDENT_ROWS("SELECT $1 COLLATE \"C\", $2 COLLATE \"C\"") " WHERE tree.accessor <> $2"
 
 km_status km_store_note_dependent_tokens(km_store *store, const Pb__Token *token) {
     KM_TRY(insist_on_indexes(store));
@@ -318,14 +322,10 @@ km_status km_store_note_dependent_tokens(km_store *store, const Pb__Token *token
     bool anywhere = strcmp(token->namespace_, KM_DEFAULT_NAMESPACE) == 0 && km_token_holds(token, KM_ADMIN_POLICY);
     return km_sql(
         store,
-        "WITH found AS (" DEPENDENT_ROWS(
-            "SELECT $1 COLLATE \"C\", $2 COLLATE \"C\"") " WHERE tree.accessor <> $2 LIMIT $3),"
-                                                         " size AS (SELECT count(*) < $3 AS small FROM found)"
-                                                         " INSERT INTO changes (revision, kind, namespace, name)"
-                                                         " SELECT $4, 'token', namespace, encode(hash, 'hex') FROM "
-                                                         "found, size WHERE small AND hash IS NOT NULL"
-                                                         " UNION ALL SELECT $4, 'policy', name, '' FROM namespaces, "
-                                                         "size WHERE NOT small AND (name = $1 OR $5 = 1)",
+        "WITH found AS (" ROWS_DEPENDING_ON_TOKEN " LIMIT $3), size AS (SELECT count(*) < $3 AS small FROM found)"
+        " INSERT INTO changes (revision, kind, namespace, name)"
+        " SELECT $4, 'token', namespace, encode(hash, 'hex') FROM found, size WHERE small AND hash IS NOT NULL"
+        " UNION ALL SELECT $4, 'policy', name, '' FROM namespaces, size WHERE NOT small AND (name = $1 OR $5 = 1)",
         KM_VALUES(km_text_value(token->namespace_), km_text_value(token->accessor), km_number_value(MAX_NOTED_TOKENS),
                   km_number_value(km_store_open_change(store)->revision), km_number_value(anywhere)),
         NULL);

@@ -20,9 +20,10 @@ KM_RESULT km_store_list_tokens(km_store *store, const km_token_query *query, con
 
 // In the open change, deletes the matches and, in any namespace, the tokens that depend on them. It does not
 // authenticate rows, so a damaged one cannot stand in the way. `kept_accessor`, which may be NULL, is left alone unless
-// it depends on one of the others. *deleted_any is also set by rows that had expired, which `out` does not count.
+// it depends on one of the others. *first is the accessor of the first match that was deleted, or NULL if there was
+// none. It may be one that had expired, which `out` does not count.
 KM_RESULT km_store_revoke_tokens(km_store *store, const km_token_query *query, const char *kept_accessor,
-                                 km_arena *arena, Pb__RevokeTokensResponse *out, bool *deleted_any);
+                                 km_arena *arena, Pb__RevokeTokensResponse *out, const char **first);
 
 // In the open change, after a token's lifetime has changed: tells the caches of the tokens that depend on it.
 KM_RESULT km_store_note_dependent_tokens(km_store *store, const Pb__Token *token);

@@ -93,6 +93,18 @@ def test_by_role_with_descendants_wherever_they_are(pair):
     assert valid(pair, login, child, abroad, last, namesake, other) == [False] * 4 + [True] * 2
 
 
+@pytest.mark.parametrize("children", [0, 1])
+def test_the_audit_log_names_an_expired_token_that_is_revoked_by_its_text(pair, children):
+    api, token = pair.grpc(), make(pair)
+    for _ in range(children):
+        make(pair, token, ends_with_parent=True)
+    pair.grpc(token.secret).RenewSelf(ttl_seconds=1)
+    wait_until(lambda: valid(pair, token) == [False], "the token to expire")
+    api.RevokeTokens(filter=pb.TokenFilter(secret=token.secret))
+    [record] = api.ListAudit(operation="token.revoke", subject=token.token.accessor).records
+    assert record.detail.endswith(f" accessor={token.token.accessor}")
+
+
 def test_an_empty_filter_revokes_nothing(pair):
     api = pair.grpc()
     for conditions in None, {}, {"tree": " "}, {"accessor": "\n"}, {"principal": "p" * 600}:

@@ -64,7 +64,7 @@ static KM_RESULT revoke_other_admins(km_offline *offline, const char *kept_acces
             if (!km_token_holds(tokens[i], KM_ADMIN_POLICY) || strcmp(tokens[i]->accessor, kept_accessor) == 0)
                 continue;
             Pb__RevokeTokensResponse outcome = PB__REVOKE_TOKENS_RESPONSE__INIT;
-            bool found = false; // It may have gone with its parent.
+            const char *found = NULL; // It may have gone with its parent.
             query.accessor = tokens[i]->accessor;
             KM_TRY(km_store_revoke_tokens(offline->store, &query, NULL, &page, &outcome, &found));
             KM_TRY(km_offline_audit(offline, "token.revoke", tokens[i]->accessor, "by root key"));

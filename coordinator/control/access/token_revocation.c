@@ -71,7 +71,7 @@ static KM_RESULT revoke_one(km_handler_context *context, const char *namespace, 
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     Pb__RevokeTokensResponse revoked = PB__REVOKE_TOKENS_RESPONSE__INIT;
     km_token_query query = {.namespace = namespace, .accessor = accessor};
-    bool found = false;
+    const char *found = NULL;
     // An empty accessor would be no condition at all.
     if (accessor[0])
         KM_TRY(km_store_revoke_tokens(context->store, &query, NULL, context->arena, &revoked, &found));
@@ -103,7 +103,7 @@ static km_audit_note describe(const km_token_query *query, const Pb__RevokeToken
         const char *name, *value;
     } conditions[] = {
         {"tree", query->tree},
-        {"accessor", query->hash.len > 0 && revoked->n_accessors > 0 ? revoked->accessors[0] : query->accessor},
+        {"accessor", query->accessor},
         {"role", query->role},
         {"principal", query->principal},
     };
@@ -134,8 +134,13 @@ km_status km_handle_revoke_tokens(km_handler_context *context, const Pb__RevokeT
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     // Without this check, a mistyped namespace would pass for one with nothing to revoke.
     KM_TRY(km_store_find_namespace(context->store, context->namespace, NULL));
-    bool found = false;
+    const char *first = NULL;
     KM_TRY(km_store_revoke_tokens(context->store, &query, request->keep_own_token ? context->token->accessor : NULL,
-                                  context->arena, response, &found));
-    return found ? km_commit(context, &change, response, describe(&query, response, context->arena)) : KM_SUCCESS;
+                                  context->arena, response, &first));
+    if (!first)
+        return KM_SUCCESS;
+    // A token that was named by its text is recorded by its accessor.
+    if (query.hash.len > 0)
+        query.accessor = first;
+    return km_commit(context, &change, response, describe(&query, response, context->arena));
 }
