@@ -34,7 +34,8 @@ struct km_call {
     km_span idempotency_id; // May be empty.
     uint32_t timeout_ms;    // 0 is the default.
     km_call_done *done;
-    // Drops, as Vault does, a context for a key that is not derived and RSA's padding and salt for another key.
+    // Drops, as Vault does, a context for a key that is not derived and RSA's padding and salt for another key. An
+    // ECDSA key also takes a digest whose hash is not named.
     bool lenient;
     // Part of a batch, which may queue for as long as its timeout allows.
     bool in_batch;

@@ -68,14 +68,28 @@ void km_data_path_resume_with_lease(km_job *job) {
     count_nonce_and_dispatch(km_call_of(job));
 }
 
+// An ECDSA signature does not depend on which hash made the digest, so Vault's clients need not name it. Any hash of
+// the digest's size will do.
+static uint32_t hash_for_digest(const km_key_type *type, const km_data_request *request) {
+    if (!request->prehashed || request->hash || (type->takes & (KM_TAKES_HASH | KM_TAKES_PADDING)) != KM_TAKES_HASH ||
+        request->input.len == km_hash_type_by_id(0)->digest_bytes)
+        return request->hash;
+    for (size_t i = 0; i < km_hash_type_count; i++)
+        if (!km_hash_types[i].import_only && km_hash_types[i].digest_bytes == request->input.len)
+            return km_hash_types[i].id;
+    return request->hash;
+}
+
 static void drop_what_vault_ignores(km_call *call, km_data_request *request) {
     const km_cached_key *key = call->key;
     bool stray_context = !key->derived && request->context.len > 0;
     bool stray_padding =
         !(key->type->takes & KM_TAKES_PADDING) && (request->padding || request->salt || request->salt_bytes);
-    if (!stray_context && !stray_padding)
+    uint32_t hash = hash_for_digest(key->type, request);
+    if (!stray_context && !stray_padding && hash == request->hash)
         return;
 
+    request->hash = hash;
     if (stray_context)
         request->context = (km_span){0};
     if (stray_padding) {

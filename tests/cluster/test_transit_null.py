@@ -1,9 +1,11 @@
 """A JSON null is an absent field, but for the few where Vault harmlessly takes it as zero."""
 
+import hashlib
+
 import pytest
 
 from harness import unique
-from harness.transit import Transit
+from harness.transit import Transit, b64
 
 
 @pytest.fixture(scope="module")
@@ -43,3 +45,24 @@ def test_where_vault_takes_null_as_zero(transit):
     assert transit.post(f"hmac/{name}", input=None) == transit.post(f"hmac/{name}", input="")
     transit.post(f"keys/{name}/config", deletion_allowed=True)
     assert transit.post(f"keys/{name}/config", deletion_allowed=None)["deletion_allowed"] is False
+
+
+def test_a_null_item_fails_alone(transit):
+    name = transit.new_key()
+    first, second = transit.post(f"hmac/{name}", batch_input=[None, {"input": ""}])["batch_results"]
+    assert "'input' is missing" in first["error"] and second["hmac"] == transit.post(f"hmac/{name}", input="")["hmac"]
+
+
+def test_a_lookup_without_a_token_is_about_the_caller_unless_the_url_has_one(transit):
+    assert transit.post("/auth/token/lookup", token="")["id"] == transit.token
+    reply = transit.call("GET", "/auth/token/lookup?token=another")
+    assert reply.status == 400 and "token in the URL" in reply.json["errors"][0]
+
+
+def test_only_ecdsa_takes_a_digest_whose_hash_is_not_named(transit):
+    ecdsa, rsa = transit.new_key("ecdsa-p384"), transit.new_key("rsa-2048")
+    digest = {"input": b64(hashlib.sha384(b"text").digest()), "prehashed": True}
+    signature = transit.post(f"sign/{ecdsa}", **digest)["signature"]
+    assert transit.post(f"verify/{ecdsa}/sha2-384", input=b64(b"text"), signature=signature)["valid"]
+    for path in (f"sign/{rsa}", f"sign/{ecdsa}/sha2-512"):
+        assert "not 48" in transit.refuses(path, **digest)

@@ -26,6 +26,18 @@ static void put_token(km_buffer *out, const Pb__Token *token) {
     km_json_put_int(out, "num_uses", 0);
 }
 
+static void put_metadata(km_buffer *out, const char *name, const Pb__Token *token) {
+    km_json_begin_object(out, name);
+    km_json_put_text(out, "principal", token->principal);
+    // Vault's JWT and Kubernetes logins use the first name, AppRole the second, and certificates the third.
+    if (*token->role) {
+        km_json_put_text(out, "role", token->role);
+        km_json_put_text(out, "role_name", token->role);
+        km_json_put_text(out, "cert_name", token->role);
+    }
+    km_json_end_object(out);
+}
+
 static const char *display_name(const Pb__Token *token, km_arena *arena) {
     return token->display_name[0] ? km_arena_printf(arena, "token-%s", token->display_name) : token->principal;
 }
@@ -36,7 +48,12 @@ static KM_RESULT reply_with_token(km_exchange *exchange, km_span secret, const P
     km_json_put_string(out, "id", secret);
     km_json_put_text(out, "type", "service");
     km_json_put_text(out, "display_name", display_name(token, &exchange->sequence.arena));
-    km_json_put_null(out, "meta");
+    if (*token->role)
+        put_metadata(out, "meta", token);
+    else
+        km_json_put_null(out, "meta");
+    // A login's mount is not kept, since any name will do.
+    km_json_put_text(out, "path", *token->role ? "auth/keymill/login" : "auth/token/create");
     km_json_put_int(out, "creation_time", token->create_time);
     km_transit_put_time(out, "issue_time", token->create_time);
     km_json_put_uint(out, "creation_ttl", token->expire_time ? token->ttl_seconds : 0);
@@ -65,14 +82,8 @@ km_status km_transit_reply_with_lease(km_exchange *exchange, km_span secret, con
     put_token(out, token);
     put_policies(out, "token_policies", token);
     km_json_put_text(out, "token_type", "service");
-    km_json_begin_object(out, "metadata");
-    km_json_put_text(out, "principal", token->principal);
-    // Vault's JWT and Kubernetes logins use the first name, and AppRole the second.
-    if (*token->role) {
-        km_json_put_text(out, "role", token->role);
-        km_json_put_text(out, "role_name", token->role);
-    }
-    km_json_end_object(out);
+    put_metadata(out, "metadata", token);
+    km_json_put_null(out, "mfa_requirement");
     km_json_put_int(out, "lease_duration", seconds_left(exchange, token));
     return km_exchange_reply_section(exchange, 200);
 }
@@ -133,7 +144,12 @@ static KM_RESULT look_up(km_exchange *exchange, token_reference by) {
 }
 
 static KM_RESULT look_up_by_text(km_exchange *exchange) {
-    return km_fields_get(&exchange->fields, "token") ? look_up(exchange, BY_TEXT) : look_up_self(exchange);
+    // Answering about the caller instead would mislead, and proxies log a URL.
+    if (km_http_query(exchange->request, "token").len > 0)
+        return km_fail(KM_UNSUPPORTED, "Keymill does not support a token in the URL; send it in the body of a POST");
+    km_span token = km_fields_text(&exchange->fields, "token");
+    KM_TRY(exchange->fields.status);
+    return token.len > 0 ? look_up(exchange, BY_TEXT) : look_up_self(exchange);
 }
 
 static KM_RESULT look_up_by_accessor(km_exchange *exchange) {

@@ -164,7 +164,7 @@ static KM_RESULT read_batch(batch_work *work, const km_json *list, km_arena *kep
     work->batch.items = KM_ARENA_NEW(kept, km_batch_item, list->count);
     work->references = KM_ARENA_NEW(kept, km_span, list->count);
     KM_JSON_EACH(object, list) {
-        if (object->kind != KM_JSON_OBJECT)
+        if (object->kind != KM_JSON_OBJECT && object->kind != KM_JSON_NULL) // As in Vault, null has no fields.
             return km_fail(KM_INVALID, "item %zu of batch_input is not an object", work->batch.count + 1);
         size_t index = work->batch.count++;
         km_batch_item *item = &work->batch.items[index];

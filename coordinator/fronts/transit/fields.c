@@ -192,8 +192,16 @@ bool km_fields_bool(km_fields *fields, const char *name) {
     return false;
 }
 
+// Vault takes false for the number 0.
+static inline km_span find_digits(km_fields *fields, const char *name) {
+    const km_json *value = find_value(fields, name);
+    if (!value || (value->kind == KM_JSON_BOOL && km_span_is(value->text, "false")))
+        return km_span_of("");
+    return text_of(fields, name, value);
+}
+
 uint32_t km_fields_number(km_fields *fields, const char *name) {
-    km_span text = find_text(fields, name);
+    km_span text = find_digits(fields, name);
     if (text.len == 0)
         return 0;
     const char *digits = km_arena_text(fields->arena, text);
@@ -207,7 +215,7 @@ uint32_t km_fields_number(km_fields *fields, const char *name) {
 }
 
 uint64_t km_fields_seconds(km_fields *fields, const char *name) {
-    km_span text = find_text(fields, name);
+    km_span text = find_digits(fields, name);
     int64_t ms = 0;
     if (text.len > 0 && km_duration_parse(text, &ms).code != KM_OK)
         km_fields_fail(fields, "the field '%s' must be seconds, or a duration such as \"1h30m\" or \"30d\"", name);

@@ -39,7 +39,7 @@ static Pb__ImportedVersion read_version(km_fields *fields, Pb__HashAlgorithm *ha
     if (version.wrapped_key.len == 0)
         version.public_key_pem = public_key;
     if (version.wrapped_key.len == 0 && !*public_key)
-        km_fields_fail(fields, "an import needs a ciphertext or a public_key");
+        km_fields_fail(fields, "the field 'ciphertext' is missing; an import needs a ciphertext or a public_key");
     return version;
 }
 

@@ -147,7 +147,7 @@ static uint32_t read_hash(km_fields *fields, const char *from_path, const char *
 // Go's constants for "auto" and "hash" are 0 and -1, and Vault takes those too.
 static void read_salt(km_fields *fields, km_data_request *request) {
     const char *text = km_fields_string(fields, "salt_length");
-    if (!*text || strcasecmp(text, "auto") == 0 || strcmp(text, "0") == 0)
+    if (!*text || strcasecmp(text, "auto") == 0 || strcmp(text, "0") == 0 || strcmp(text, "false") == 0)
         return;
     bool like_hash = strcasecmp(text, "hash") == 0 || strcmp(text, "-1") == 0;
     uint32_t bytes = like_hash ? 0 : km_fields_number(fields, "salt_length");
@@ -196,7 +196,8 @@ static KM_RESULT write_signature(const km_transit_input *shared, const km_data_r
 }
 
 static KM_RESULT start_sign(km_exchange *exchange) {
-    static const km_transit_operation operation = {.read_item = read_message_to_sign, .write_result = write_signature};
+    static const km_transit_operation operation = {
+        .read_item = read_message_to_sign, .write_result = write_signature, .failed_result = "\"key_version\":0"};
     km_transit_input shared = read_signing_options(exchange, KM_METHOD_SIGN);
     shared.request.key_version = km_fields_number(&exchange->fields, "key_version");
     return km_transit_batch_start(exchange, &operation, &shared);
@@ -238,13 +239,15 @@ static void read_input(km_fields *item, km_transit_input *input) {
 }
 
 static KM_RESULT write_hmac(const km_transit_input *shared, const km_data_response *response, km_buffer *out) {
-    (void)shared;
+    if (shared->in_batch) // Vault has one form for the items of hmac and verify.
+        km_json_put_bool(out, "valid", false);
     KM_JSON_PUT_NAME(out, "hmac");
     return put_envelope(out, response->output, KM_BASE64);
 }
 
 static KM_RESULT start_hmac(km_exchange *exchange) {
-    static const km_transit_operation operation = {.read_item = read_input, .write_result = write_hmac};
+    static const km_transit_operation operation = {
+        .read_item = read_input, .write_result = write_hmac, .failed_result = "\"valid\":false"};
     km_transit_input shared = input_for(KM_METHOD_HMAC, exchange->parts[0]);
     shared.request.hash = read_hash(&exchange->fields, exchange->parts[1], "algorithm");
     shared.request.key_version = km_fields_number(&exchange->fields, "key_version");

@@ -36,6 +36,10 @@ static KM_RESULT show_health(km_exchange *exchange, const km_status *outcome, co
     km_json_put_bool(out, "performance_standby", false);
     km_json_put_text(out, "replication_performance_mode", "disabled");
     km_json_put_text(out, "replication_dr_mode", "disabled");
+    km_json_put_int(out, "replication_primary_canary_age_ms", 0);
+    km_json_put_bool(out, "enterprise", false);
+    km_json_put_int(out, "echo_duration_ms", 0);
+    km_json_put_int(out, "clock_skew_ms", 0);
     km_json_put_int(out, "server_time_utc", km_unix_us() / KM_US_PER_SECOND);
     return km_exchange_reply(exchange, (unsigned)status);
 }
@@ -51,6 +55,7 @@ static KM_RESULT reply_with_seal_status(km_exchange *exchange, const char *versi
     km_json_put_int(out, "n", 1);
     km_json_put_int(out, "progress", 0);
     km_json_put_text(out, "nonce", "");
+    km_json_put_text(out, "build_date", "");
     km_json_put_bool(out, "migration", false);
     km_json_put_bool(out, "recovery_seal", false);
     km_json_put_text(out, "storage_type", "postgresql");
@@ -83,9 +88,11 @@ static KM_RESULT show_leader(km_exchange *exchange) {
     km_buffer *out = km_exchange_begin_reply(exchange);
     km_json_put_bool(out, "ha_enabled", false);
     km_json_put_bool(out, "is_self", false);
+    km_json_put_text(out, "active_time", "0001-01-01T00:00:00Z"); // Go's zero time.
     km_json_put_text(out, "leader_address", "");
     km_json_put_text(out, "leader_cluster_address", "");
     km_json_put_bool(out, "performance_standby", false);
+    km_json_put_int(out, "performance_standby_last_remote_wal", 0);
     return km_exchange_reply(exchange, 200);
 }
 
@@ -103,7 +110,12 @@ static void put_mount(km_buffer *out, const char *name, km_arena *arena) {
     km_json_put_int(out, "max_lease_ttl", 0);
     km_json_put_bool(out, "force_no_cache", false);
     km_json_end_object(out);
-    km_json_put_null(out, "options");
+    km_json_put_raw(out, "\"options\":{}");
+    km_json_put_text(out, "uuid", "");
+    km_json_put_text(out, "plugin_version", "");
+    km_json_put_text(out, "running_plugin_version", "v" OWN_VERSION);
+    km_json_put_text(out, "running_sha256", "");
+    km_json_put_text(out, "deprecation_status", "supported");
     km_json_put_bool(out, "local", false);
     km_json_put_bool(out, "seal_wrap", false);
     km_json_put_bool(out, "external_entropy_access", false);

@@ -66,11 +66,11 @@ static void add_policy(km_fields *fields, const km_json *value, Pb__CreateTokenR
         request->policies[request->n_policies++] = km_arena_text(fields->arena, name);
 }
 
-// A list, or one name.
+// A list, or one name. Lua writes an empty list as {}.
 static void read_policies(km_fields *fields, Pb__CreateTokenRequest *request) {
     const km_json *value = km_fields_get(fields, "policies");
     request->policies = KM_ARENA_NEW(fields->arena, const char *, MAX_NAMED_POLICIES);
-    if (km_json_is(value, KM_JSON_ARRAY)) {
+    if (km_json_is(value, KM_JSON_ARRAY) || (km_json_is(value, KM_JSON_OBJECT) && value->count == 0)) {
         KM_JSON_EACH(item, value)
         add_policy(fields, item, request);
     } else if (value && (!km_json_is(value, KM_JSON_STRING) || value->text.len > 0)) {
@@ -88,7 +88,7 @@ static void read_lifetime(km_fields *fields, Pb__CreateTokenRequest *request) {
     if (!request->ttl_seconds)
         request->ttl_seconds = lease;
     request->max_ttl_seconds = km_fields_seconds(fields, "explicit_max_ttl");
-    request->not_renewable = km_fields_get(fields, "renewable") && !km_fields_bool(fields, "renewable");
+    request->not_renewable = km_fields_mentions(fields, "renewable") && !km_fields_bool(fields, "renewable");
 }
 
 static KM_RESULT create(km_exchange *exchange, bool orphan) {
