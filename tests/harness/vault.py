@@ -17,11 +17,12 @@ def answers(transit: Transit) -> bool:
 
 
 @contextlib.contextmanager
-def dev_vault(home: Path) -> Iterator[Transit]:
+def dev_vault(home: Path, *options: str) -> Iterator[Transit]:
     """A client with the root token. Transit is mounted at its usual path."""
     port = free_port()
     server = Process("vault", "server", "-dev", "-dev-no-store-token", "-dev-root-token-id=root",
-                     f"-dev-listen-address=127.0.0.1:{port}", log=home / "log", env={**clean_env(), "HOME": str(home)})
+                     f"-dev-listen-address=127.0.0.1:{port}", *options, log=home / "log",
+                     env={**clean_env(), "HOME": str(home)})
     try:
         transit = Transit(f"http://127.0.0.1:{port}", "root")
         server.wait_ready(lambda: answers(transit) and transit.call(
