@@ -211,8 +211,8 @@ def test_two_mounts_without_prefixes_and_a_mount_alone_in_its_namespace(move):
     move.add_policy("app", {"transit/encrypt/*": "update", "eu/transit/encrypt/*": "update"})
     move.run("--sole-mount")
     assert encrypts(move, "app", ["a", "later"]) == {"a", "later"}
-    move.run()
-    move.run("--mount", "eu/transit")
+    assert "such as 'b'" in move.run("--mount", "eu/transit")["Keymill's policy app"]
+    assert "Keymill's policy eu_transit-app" not in move.run()
     assert [encrypts(move, name, ["a", "b"]) for name in ("app", "eu_transit-app")] == [{"a"}, {"b"}]
 
 

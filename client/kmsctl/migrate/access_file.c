@@ -2,6 +2,8 @@
 
 #include "client/kmsctl/cli/backoff.h"
 #include "client/kmsctl/migrate/access/roles.h"
+#include "common/base/limits.h"
+#include "common/base/name.h"
 #include "common/system/file.h"
 
 enum { KEYS_PER_PAGE = 1000 };
@@ -63,6 +65,39 @@ static const char *name_prefix(const km_access_source *source, const char *key_p
     return km_arena_printf(source->arena, "%s-", mount);
 }
 
+// NULL if it grants nothing on any of them.
+static const char *first_granted_key(const Pb__Policy *policy, const km_move_report *keys, size_t key_count) {
+    for (Pb__Rule *const *rule = policy->rules; rule && rule < policy->rules + policy->n_rules; rule++)
+        for (size_t i = 0; i < (*rule)->n_keys; i++)
+            for (const km_move_report *key = keys; key < keys + key_count; key++)
+                if (!key->failed && km_name_matches(km_span_of((*rule)->keys[i]), km_span_of(key->keymill_name)))
+                    return key->keymill_name;
+    return NULL;
+}
+
+// A pattern that was safe when an earlier mount moved may cover the keys of this one.
+static KM_RESULT note_present_policies(km_cli *cli, km_access_source *source, const km_move_report *keys,
+                                       size_t key_count) {
+    const Pb__ListPoliciesRequest list = PB__LIST_POLICIES_REQUEST__INIT;
+    Pb__ListPoliciesResponse *present = NULL;
+    KM_TRY(km_backoff_call(cli, KM_METHOD_LIST_POLICIES, &list, &present));
+    km_state_sort(&source->state);
+    for (size_t i = 0; i < present->n_names; i++) {
+        const char *name = present->names[i];
+        if (strcmp(name, KM_ADMIN_POLICY) == 0 || km_state_find(&source->state, KM_STATE_POLICY, "", name))
+            continue;
+        Pb__GetPolicyRequest request = PB__GET_POLICY_REQUEST__INIT;
+        request.name = name;
+        Pb__GetPolicyResponse *response = NULL;
+        KM_TRY(km_backoff_call(cli, KM_METHOD_GET_POLICY, &request, &response));
+        const char *key = first_granted_key(response->policy, keys, key_count);
+        if (key)
+            km_notes_add(&source->notes, km_arena_printf(source->arena, "Keymill's policy %s", name),
+                         "it is not from this mount, but has grants on its keys, such as '%s'", key);
+    }
+    return KM_SUCCESS;
+}
+
 static KM_RESULT save(km_access_source *source, const char *path) {
     KM_AUTO(km_buffer) comment = {0};
     KM_AUTO(km_buffer) text = {0};
@@ -100,6 +135,7 @@ km_status km_access_file_write(const km_migration *migration, const km_access_op
     km_source_policies policies;
     KM_TRY(km_policies_bring(&source, &naming, &policies));
     KM_TRY(km_roles_bring(&source, &policies));
+    KM_TRY(note_present_policies(migration->cli, &source, keys, key_count));
     KM_TRY(save(&source, options->path));
 
     *out = (km_access_report){.notes = source.notes.first};
