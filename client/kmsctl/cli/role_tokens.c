@@ -122,10 +122,11 @@ static KM_RESULT start_watching(void) {
     KM_TRY(km_thread_start("km-signal", watch_signals, NULL, &state.watcher));
     state.watching = true;
     // A signal that is ignored, as under nohup, stays so. One that the command handles makes it end in its usual way.
+    // There is no SA_RESTART, so that a question at the terminal is cancelled at once.
     for (size_t i = 0; i < KM_COUNT(ending_signals); i++) {
         void (*handler)(int) = state.before[i].sa_handler;
         if (handler == SIG_DFL || (handler != SIG_IGN && getpid() == 1))
-            sigaction(ending_signals[i], &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART}, NULL);
+            sigaction(ending_signals[i], &(struct sigaction){.sa_handler = on_signal}, NULL);
     }
     return KM_SUCCESS;
 }
