@@ -18,6 +18,13 @@ static void print_token(km_cli *cli, const Pb__LoginResponse *response) {
         km_cli_write_line(km_span_of(response->secret));
 }
 
+static KM_RESULT log_service_in(km_cli *cli, const km_client_config *config) {
+    Pb__LoginResponse *response = NULL;
+    KM_TRY(km_log_in(cli->client->channel, config, &cli->arena, &response));
+    print_token(cli, response);
+    return KM_SUCCESS;
+}
+
 static KM_RESULT get_id_token(km_cli *cli, const Pb__DescribeLoginResponse *role, const char **out) {
     KM_AUTO(km_provider)
     provider = {.arena = &cli->arena,
@@ -112,10 +119,7 @@ static KM_RESULT log_in(km_cli *cli) {
     // A certificate may be the proof, or only what the port demands of everyone. The role decides.
     km_status refusal = KM_SUCCESS;
     if (!is_person && (has_proof || config.cert_file)) {
-        Pb__LoginResponse *response = NULL;
-        refusal = km_log_in(cli->client->channel, &config, &cli->arena, &response);
-        if (refusal.code == KM_OK)
-            print_token(cli, response);
+        refusal = log_service_in(cli, &config);
         if (has_proof || (refusal.code != KM_DENIED && refusal.code != KM_UNAUTHENTICATED))
             return refusal;
     }
@@ -129,8 +133,10 @@ static KM_RESULT log_in(km_cli *cli) {
     KM_TRY(refusal);
     if (is_person || km_code_retryable(described.code) || described.code == KM_DEADLINE)
         return described;
-    return km_fail(described.code, "%.150s; a service logs in with --jwt-file, --cert-file or an AppRole",
-                   described.message);
+    // The caller may be a service that lacks its proof. The coordinator says which proofs it takes.
+    if (described.code == KM_NOT_FOUND)
+        km_cli_say("kmsctl: %s", described.message);
+    return log_service_in(cli, &config);
 }
 
 static KM_RESULT log_out(km_cli *cli) {
