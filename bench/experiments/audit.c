@@ -9,11 +9,11 @@ static KM_RESULT run(const km_plan *plan, km_study *study) {
     km_testbed_spec audited = {
         .fips = plan->fips, .audit = true, .arguments = KM_WORDS("--coordinator-arg=--audit-overflow=refuse")};
     KM_TRY(km_testbed_start(&audited, &set.testbeds[1]));
-    km_feature feature = {.without = set.testbeds[0],
-                          .with = set.testbeds[1],
-                          .without_label = "Changes audited",
-                          .with_label = "Every call audited"};
-    return km_trial_set_measure_overhead(&set, plan, study, &feature);
+    km_protection protection = {.without = set.testbeds[0],
+                                .with = set.testbeds[1],
+                                .without_label = "Changes audited",
+                                .with_label = "Every call audited"};
+    return km_trial_set_measure_overhead(&set, plan, study, &protection);
 }
 
 const km_experiment km_experiment_audit = {

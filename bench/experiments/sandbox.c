@@ -18,12 +18,12 @@ static KM_RESULT run(const km_plan *plan, km_study *study) {
     KM_TRY(km_testbed_start(&(km_testbed_spec){.fips = plan->fips}, &set.testbeds[1]));
     KM_TRY(check_sandboxed(set.testbeds[0], false));
     KM_TRY(check_sandboxed(set.testbeds[1], true));
-    km_feature feature = {.without = set.testbeds[0],
-                          .with = set.testbeds[1],
-                          .without_label = "No sandbox",
-                          .with_label = "Sandboxed",
-                          .goal = 0.97};
-    return km_trial_set_measure_overhead(&set, plan, study, &feature);
+    km_protection protection = {.without = set.testbeds[0],
+                                .with = set.testbeds[1],
+                                .without_label = "No sandbox",
+                                .with_label = "Sandboxed",
+                                .goal = 0.97};
+    return km_trial_set_measure_overhead(&set, plan, study, &protection);
 }
 
 const km_experiment km_experiment_sandbox = {

@@ -9,11 +9,11 @@ static KM_RESULT run(const km_plan *plan, km_study *study) {
     KM_TRY(km_server_group_start(&group, &set.testbeds[1]));
     group.tls = true;
     KM_TRY(km_server_group_start(&group, &set.testbeds[2]));
-    km_feature feature = {.without = set.testbeds[1],
-                          .with = set.testbeds[2],
-                          .without_label = "Plain",
-                          .with_label = "TLS 1.3 on both links"};
-    return km_trial_set_measure_overhead(&set, plan, study, &feature);
+    km_protection protection = {.without = set.testbeds[1],
+                                .with = set.testbeds[2],
+                                .without_label = "Plain",
+                                .with_label = "TLS 1.3 on both links"};
+    return km_trial_set_measure_overhead(&set, plan, study, &protection);
 }
 
 const km_experiment km_experiment_tls = {

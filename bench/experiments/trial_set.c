@@ -43,13 +43,14 @@ void km_study_add_bars(km_study *study, const char *title, const km_metric *metr
 }
 
 km_status km_trial_set_measure_overhead(km_trial_set *set, const km_plan *plan, km_study *study,
-                                        const km_feature *feature) {
+                                        const km_protection *protection) {
     static const char *const ops[] = {"aes-gcm-encrypt", "ecdsa-sign"};
     for (size_t i = 0; i < KM_COUNT(ops); i++) {
         km_curve *curve = km_study_curve(study, km_bench_op_named(ops[i])->title);
-        KM_TRY(km_trial_set_add_op(set, km_curve_point(curve, 0, "%s", feature->without_label), feature->without,
+        KM_TRY(km_trial_set_add_op(set, km_curve_point(curve, 0, "%s", protection->without_label), protection->without,
                                    ops[i], 0));
-        KM_TRY(km_trial_set_add_op(set, km_curve_point(curve, 1, "%s", feature->with_label), feature->with, ops[i], 0));
+        KM_TRY(km_trial_set_add_op(set, km_curve_point(curve, 1, "%s", protection->with_label), protection->with,
+                                   ops[i], 0));
     }
     km_plan finer = *plan;
     finer.rounds = KM_MIN(3 * plan->rounds, KM_MAX_ROUNDS);
@@ -66,7 +67,7 @@ km_status km_trial_set_measure_overhead(km_trial_set *set, const km_plan *plan, 
             km_arena_printf(study->arena, "kept_%s", ops[i]),
             km_arena_printf(study->arena, "%s: speed per CPU-second that remains", km_bench_op_named(ops[i])->title),
             KM_UNIT_SHARE, KM_BETTER_HIGHER};
-        km_study_ratio(study, &kept, feature->goal, km_point_figure(with, &km_metric_per_cpu_second),
+        km_study_ratio(study, &kept, protection->goal, km_point_figure(with, &km_metric_per_cpu_second),
                        km_point_figure(without, &km_metric_per_cpu_second));
     }
     km_study_add_bars(study, km_metric_per_cpu_second.label, &km_metric_per_cpu_second);

@@ -29,11 +29,11 @@ km_trial *km_trial_set_last(km_trial_set *set);
 // A chart with a group of bars for each curve of the study.
 void km_study_add_bars(km_study *study, const char *title, const km_metric *metric);
 
-// What a feature costs, for AES and ECDSA: the share of operations per CPU-second that remains with it.
+// What a protection costs, for AES and ECDSA: the share of operations per CPU-second that remains with it.
 typedef struct {
     km_testbed *without, *with;
     const char *without_label, *with_label;
     double goal;
-} km_feature;
+} km_protection;
 KM_RESULT km_trial_set_measure_overhead(km_trial_set *set, const km_plan *plan, km_study *study,
-                                        const km_feature *feature);
+                                        const km_protection *protection);

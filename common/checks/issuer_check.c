@@ -25,7 +25,7 @@ static KM_RESULT check_authorities(const char *pem) {
     return KM_SUCCESS;
 }
 
-km_status km_issuer_check(const Pb__Issuer *issuer, km_status (*check_url)(const char *url)) {
+km_status km_issuer_check(const Pb__Issuer *issuer, KM_RESULT (*check_url)(const char *url)) {
     if (!issuer)
         return km_fail(KM_INVALID, "the issuer is missing");
     KM_TRY(km_name_check(km_span_of(issuer->name), "issuer"));

@@ -14,8 +14,8 @@ MAY_COMPARE = {
     "common/crypto/pkcs8_import.c": "repairs other programs' encodings of particular algorithms",
     # These look at keys that are not versions of a Keymill key.
     "common/crypto/import_wrap.c": "checks that the cluster's import key is RSA",
-    "coordinator/control/access/issuer_keys.c": "reads the keys of a JWT's issuer",
-    "coordinator/control/access/service_account.c": "ties a JWT's algorithm to the issuer's key",
+    "common/crypto/issuer_keys.c": "reads the keys of a JWT's issuer",
+    "coordinator/control/login/jwt.c": "ties a JWT's algorithm to the issuer's key",
 }
 
 TABLE = (REPO / "common/crypto/key_type.c").read_text().partition("km_hash_types[]")[0]

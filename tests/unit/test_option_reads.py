@@ -123,13 +123,13 @@ def test_every_read_of_an_option_agrees_with_the_tables_of_its_commands(texts):
 
 
 @pytest.mark.parametrize("right, wrong, fault", [
-    ('"promotion-wait") /', '"promotion-wiat") /', "'promotion-wiat', which keymill-coordinator lacks"),
+    ('options, "promotion-wait")', 'options, "promotion-wiat")', "'promotion-wiat', which keymill-coordinator lacks"),
     ('"tolerance")', '"rounds")', "'rounds', which keymill-bench compare lacks"),
     ('(cli, "max-ttl")', '(cli, "valid-for")', "'valid-for', which kmsctl token create lacks"),
     ('(cli, "aad-file",', '(cli, "add-file",', "'add-file', which kmsctl encrypt lacks"),
     ('km_options_switch(options, "sandbox")', 'km_options_text(options, "sandbox")',
      "'sandbox' with km_options_text, but in keymill-worker its kind is switch"),
-    ('"promotion-wait") /', 'names[0]) /', "reads names[0], which is no string or parameter"),
+    ('options, "promotion-wait")', 'options, names[0])', "reads names[0], which is no string or parameter"),
 ], ids=["typo", "of another bench command", "of another kmsctl command", "through a wrapper", "kind", "computed"])
 def test_a_planted_mistake_is_found(texts, right, wrong, fault):
     planted = {path: text.replace(right, wrong) for path, text in texts.items()}

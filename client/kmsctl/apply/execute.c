@@ -19,7 +19,7 @@ static KM_RESULT send_item(km_apply *run, km_method_id method, const km_state_it
     *(const void **)km_field_value(request, field) = field->type == PROTOBUF_C_TYPE_STRING ? item->name : message;
     const char *namespace = item->kind == KM_STATE_NAMESPACE ? "" : item->namespace;
     void *response;
-    KM_TRY(km_session_call(&run->session, namespace, method, request, &response));
+    KM_TRY(km_apply_session_call(&run->session, namespace, method, request, &response));
 
     const Pb__IssuerStatus *issuer =
         method == KM_METHOD_PUT_ISSUER ? ((Pb__PutIssuerResponse *)response)->status : NULL;
@@ -81,7 +81,7 @@ static KM_RESULT update_key(km_apply *run, const km_state_item *item, const Pb__
     for (size_t i = 0; i < changed.count; i++)
         copy_setting(item->message, &changed.fields[i], &request.base);
     change_labels(run->arena, item->message, stored, &request);
-    return km_session_call(&run->session, item->namespace, KM_METHOD_UPDATE_KEY, &request, NULL);
+    return km_apply_session_call(&run->session, item->namespace, KM_METHOD_UPDATE_KEY, &request, NULL);
 }
 
 static KM_RESULT create_key(km_apply *run, const km_state_item *item) {
@@ -94,7 +94,7 @@ static KM_RESULT create_key(km_apply *run, const km_state_item *item) {
         needs_update |= !copy_setting(item->message, &settings.fields[i], &request.base);
 
     Pb__CreateKeyResponse *response;
-    KM_TRY(km_session_call(&run->session, item->namespace, KM_METHOD_CREATE_KEY, &request, &response));
+    KM_TRY(km_apply_session_call(&run->session, item->namespace, KM_METHOD_CREATE_KEY, &request, &response));
     return needs_update ? update_key(run, item, response->key) : KM_SUCCESS;
 }
 

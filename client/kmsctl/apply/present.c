@@ -5,9 +5,9 @@
 enum { PAGE_SIZE = 1000 };
 
 // For a method whose response has all the items, as its first field.
-static KM_RESULT list_whole(km_session *session, km_method_id method, const char *namespace, km_state *state) {
+static KM_RESULT list_whole(km_apply_session *session, km_method_id method, const char *namespace, km_state *state) {
     ProtobufCMessage *response;
-    KM_TRY(km_session_call(session, namespace, method, NULL, &response));
+    KM_TRY(km_apply_session_call(session, namespace, method, NULL, &response));
     const ProtobufCFieldDescriptor *list = &response->descriptor->fields[0];
     void **items = *(void ***)km_field_value(response, list);
     for (size_t i = 0; i < *km_field_count(response, list); i++)
@@ -15,13 +15,13 @@ static KM_RESULT list_whole(km_session *session, km_method_id method, const char
     return KM_SUCCESS;
 }
 
-static KM_RESULT list_keys(km_session *session, const char *namespace, bool deleted, km_state *state) {
+static KM_RESULT list_keys(km_apply_session *session, const char *namespace, bool deleted, km_state *state) {
     Pb__ListKeysRequest request = PB__LIST_KEYS_REQUEST__INIT;
     request.page_size = PAGE_SIZE;
     request.deleted = deleted;
     do {
         Pb__ListKeysResponse *page;
-        KM_TRY(km_session_call(session, namespace, KM_METHOD_LIST_KEYS, &request, &page));
+        KM_TRY(km_apply_session_call(session, namespace, KM_METHOD_LIST_KEYS, &request, &page));
         for (size_t i = 0; i < page->n_keys; i++)
             if (page->keys[i]->state != PB__KEY_STATE__KEY_STATE_DESTROYED)
                 km_state_add(state, &session->cli->arena, namespace, page->keys[i]);
@@ -30,18 +30,18 @@ static KM_RESULT list_keys(km_session *session, const char *namespace, bool dele
     return KM_SUCCESS;
 }
 
-km_status km_present_read_deleted_keys(km_session *session, const char *namespace, km_state *state) {
+km_status km_present_read_deleted_keys(km_apply_session *session, const char *namespace, km_state *state) {
     return list_keys(session, namespace, true, state);
 }
 
-static KM_RESULT read_policies(km_session *session, const char *namespace, km_state *state) {
+static KM_RESULT read_policies(km_apply_session *session, const char *namespace, km_state *state) {
     Pb__ListPoliciesResponse *list;
-    KM_TRY(km_session_call(session, namespace, KM_METHOD_LIST_POLICIES, NULL, &list));
+    KM_TRY(km_apply_session_call(session, namespace, KM_METHOD_LIST_POLICIES, NULL, &list));
     for (size_t i = 0; i < list->n_names; i++) {
         Pb__GetPolicyRequest request = PB__GET_POLICY_REQUEST__INIT;
         request.name = list->names[i];
         Pb__GetPolicyResponse *response;
-        km_status status = km_session_call(session, namespace, KM_METHOD_GET_POLICY, &request, &response);
+        km_status status = km_apply_session_call(session, namespace, KM_METHOD_GET_POLICY, &request, &response);
         if (status.code == KM_NOT_FOUND) // It was deleted after the listing.
             continue;
         KM_TRY(status);
@@ -50,7 +50,7 @@ static KM_RESULT read_policies(km_session *session, const char *namespace, km_st
     return KM_SUCCESS;
 }
 
-static KM_RESULT read_kind(km_session *session, km_state_kind kind, const char *namespace, km_state *state) {
+static KM_RESULT read_kind(km_apply_session *session, km_state_kind kind, const char *namespace, km_state *state) {
     switch (kind) {
     case KM_STATE_ISSUER:
         return list_whole(session, KM_METHOD_LIST_ISSUERS, namespace, state);
@@ -65,7 +65,7 @@ static KM_RESULT read_kind(km_session *session, km_state_kind kind, const char *
     }
 }
 
-km_status km_present_read(km_session *session, km_state_kind kind, const char *namespace, km_state *state) {
+km_status km_present_read(km_apply_session *session, km_state_kind kind, const char *namespace, km_state *state) {
     km_status status = read_kind(session, kind, namespace, state);
     if (status.code != KM_OK)
         return km_fail(status.code, "cannot read the %s: %s", km_state_kinds[kind].section, status.message);

@@ -34,7 +34,7 @@ typedef struct {
     bool prunes;
     size_t problem_count;
 
-    km_session session;
+    km_apply_session session;
     km_state wanted, present, deleted_keys; // Each is sorted.
     // Namespaces that --prune would remove if they had no keys.
     km_state kept_namespaces;

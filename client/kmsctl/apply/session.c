@@ -3,7 +3,7 @@
 #include "client/kmsctl/cli/backoff.h"
 #include "client/lib/client.h"
 
-km_status km_session_open(km_cli *cli, km_session *out) {
+km_status km_apply_session_open(km_cli *cli, km_apply_session *out) {
     Pb__DescribeSelfResponse *self;
     KM_TRY(km_backoff_call(cli, KM_METHOD_DESCRIBE_SELF, NULL, &self));
     const Pb__Token *token = self->token;
@@ -12,17 +12,17 @@ km_status km_session_open(km_cli *cli, km_session *out) {
 
     km_client_config config = km_cli_client_config(cli);
     KM_TRY(km_client_config_complete(&config));
-    *out = (km_session){.cli = cli,
-                        .namespace = config.namespace_name ? config.namespace_name : token->namespace_,
-                        .namespace_was_given = config.namespace_name != NULL,
-                        .token_namespace = token->namespace_};
+    *out = (km_apply_session){.cli = cli,
+                              .namespace = config.namespace_name ? config.namespace_name : token->namespace_,
+                              .namespace_was_given = config.namespace_name != NULL,
+                              .token_namespace = token->namespace_};
     for (size_t i = 0; i < token->n_policies; i++)
         if (strcmp(token->policies[i], KM_ADMIN_POLICY) == 0)
             out->is_cluster_admin = strcmp(token->namespace_, KM_DEFAULT_NAMESPACE) == 0;
     return KM_SUCCESS;
 }
 
-static KM_RESULT open_other(km_session *session, const char *namespace) {
+static KM_RESULT open_other(km_apply_session *session, const char *namespace) {
     if (session->other && strcmp(session->other_namespace, namespace) == 0)
         return KM_SUCCESS;
     km_client_free(&session->other);
@@ -30,8 +30,8 @@ static KM_RESULT open_other(km_session *session, const char *namespace) {
     return km_cli_connect_in(session->cli, namespace, &session->other);
 }
 
-km_status km_session_call(km_session *session, const char *namespace, km_method_id method, const void *request,
-                          void *response) {
+km_status km_apply_session_call(km_apply_session *session, const char *namespace, km_method_id method,
+                                const void *request, void *response) {
     // The command's own namespace may be one that is yet to be made.
     namespace = *namespace ? namespace : session->token_namespace;
     if (strcmp(namespace, session->namespace) == 0)
@@ -40,6 +40,6 @@ km_status km_session_call(km_session *session, const char *namespace, km_method_
     return km_backoff_rpc(session->other, method, request, &session->cli->arena, response);
 }
 
-void km_session_free(km_session *session) {
+void km_apply_session_free(km_apply_session *session) {
     km_client_free(&session->other);
 }

@@ -12,10 +12,10 @@ typedef struct {
     const char *token_namespace;
     km_client *other;
     const char *other_namespace;
-} km_session;
+} km_apply_session;
 
-KM_RESULT km_session_open(km_cli *cli, km_session *out);
+KM_RESULT km_apply_session_open(km_cli *cli, km_apply_session *out);
 // As km_backoff_call. The namespace "" is for what belongs to the cluster.
-KM_RESULT km_session_call(km_session *session, const char *namespace, km_method_id method, const void *request,
-                          void *response);
-void km_session_free(km_session *session);
+KM_RESULT km_apply_session_call(km_apply_session *session, const char *namespace, km_method_id method,
+                                const void *request, void *response);
+void km_apply_session_free(km_apply_session *session);

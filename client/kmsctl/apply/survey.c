@@ -47,7 +47,7 @@ static bool needs_issuers(const km_apply *run) {
 // The namespace is the first of its items.
 static KM_RESULT read_covered_namespace(km_apply *run, const km_state *namespaces, const km_state_item *items,
                                         size_t count) {
-    km_session *session = &run->session;
+    km_apply_session *session = &run->session;
     const char *namespace = items->name;
     if (!session->is_cluster_admin && strcmp(namespace, session->token_namespace) != 0)
         return km_fail(KM_DENIED, "permission denied: the token acts only in the namespace '%s'",
@@ -118,7 +118,7 @@ static KM_RESULT read_other_roles(km_apply *run, const km_state *namespaces) {
 }
 
 void km_apply_survey(km_apply *run) {
-    km_session *session = &run->session;
+    km_apply_session *session = &run->session;
     km_state namespaces = {0}; // All that the token can see.
     if (!session->is_cluster_admin)
         km_present_add_namespace(&namespaces, run->arena, session->token_namespace);

@@ -44,7 +44,7 @@ static KM_RESULT read_file(km_cli *cli, km_apply *run) {
 
 static KM_RESULT plan(km_cli *cli, km_apply *run) {
     KM_TRY(read_file(cli, run));
-    KM_TRY(km_session_open(cli, &run->session));
+    KM_TRY(km_apply_session_open(cli, &run->session));
     km_apply_survey(run);
     KM_TRY(stop_on_problems(run));
     km_apply_find_changes(run);
@@ -132,11 +132,11 @@ static KM_RESULT apply(km_cli *cli) {
                     .path = strcmp(path, "-") == 0 ? "(standard input)" : path,
                     .prunes = km_cli_given(cli, "prune")};
     km_status status = run_apply(cli, &run);
-    km_session_free(&run.session);
+    km_apply_session_free(&run.session);
     return status;
 }
 
-static KM_RESULT read_all(km_session *session, bool whole_cluster, km_state *state) {
+static KM_RESULT read_all(km_apply_session *session, bool whole_cluster, km_state *state) {
     km_state namespaces = {0};
     if (whole_cluster) {
         KM_TRY(km_present_read(session, KM_STATE_ISSUER, "", state));
@@ -154,8 +154,8 @@ static KM_RESULT read_all(km_session *session, bool whole_cluster, km_state *sta
 }
 
 static KM_RESULT dump(km_cli *cli) {
-    KM_AUTO(km_session) session = {0};
-    KM_TRY(km_session_open(cli, &session));
+    KM_AUTO(km_apply_session) session = {0};
+    KM_TRY(km_apply_session_open(cli, &session));
     bool whole_cluster = session.is_cluster_admin && !session.namespace_was_given;
     km_state state = {.lists_issuers = whole_cluster};
     KM_TRY(read_all(&session, whole_cluster, &state));

@@ -25,7 +25,10 @@ static KM_RESULT read_policy(km_cli *cli, Pb__Policy **out) {
     }
 
     Pb__Rule *rule = km_pb_new(&cli->arena, &pb__rule__descriptor);
-    km_cli_strings(cli, denies ? "deny" : "allow", &rule->operations, &rule->n_operations);
+    if (denies)
+        km_cli_strings(cli, "deny", &rule->operations, &rule->n_operations);
+    else
+        km_cli_strings(cli, "allow", &rule->operations, &rule->n_operations);
     km_cli_strings(cli, "keys", &rule->keys, &rule->n_keys);
 
     Pb__Policy *policy = km_pb_new(&cli->arena, &pb__policy__descriptor);
