@@ -45,7 +45,7 @@ km_status km_store_put_document(km_store *store, km_document_kind kind, const ch
                        kinds[kind].table);
 
     KM_AUTO(km_buffer) record = {0};
-    km_pack(message, &record);
+    km_pack_record(message, kind == KM_DOCUMENT_POLICY && ((const Pb__Policy *)message)->n_deny > 0, &record);
     KM_TRY(km_row_write(
         store, kinds[kind].table, kinds[kind].put,
         KM_VALUES(km_text_value(namespace), km_text_value(name), km_bytes_value(km_buffer_span(&record)))));

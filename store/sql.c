@@ -254,9 +254,21 @@ ProtobufCBinaryData km_rows_bytes(const km_rows *rows, size_t row, int column, k
     return km_pb_bytes(km_arena_copy(arena, km_rows_span(rows, row, column)));
 }
 
+// No protobuf message starts with this byte, since there is no wire type 7.
+#define RESTRICTING_RECORD_PREFIX "\x07"
+
+void km_pack_record(const void *message, bool restricts, km_buffer *out) {
+    if (restricts)
+        km_buffer_append_text(out, RESTRICTING_RECORD_PREFIX);
+    km_pack(message, out);
+}
+
 km_status km_rows_message(const km_rows *rows, size_t row, int column, const ProtobufCMessageDescriptor *type,
                           km_arena *arena, void *out) {
-    if (km_unpack(type, km_rows_span(rows, row, column), arena, out).code != KM_OK)
+    km_span record = km_rows_span(rows, row, column);
+    if (km_span_starts_with(record, RESTRICTING_RECORD_PREFIX))
+        record = km_span_from(record, strlen(RESTRICTING_RECORD_PREFIX));
+    if (km_unpack(type, record, arena, out).code != KM_OK)
         return km_fail(KM_DATA_LOSS, "the database holds a damaged %s", type->name);
     return KM_SUCCESS;
 }

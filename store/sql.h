@@ -65,6 +65,10 @@ const char *km_rows_text(const km_rows *rows, size_t row, int column, km_arena *
 // The first column of every row.
 const char **km_rows_texts(const km_rows *rows, km_arena *arena);
 ProtobufCBinaryData km_rows_bytes(const km_rows *rows, size_t row, int column, km_arena *arena);
+// Encodes a message for a column. `restricts` says that it has a field which takes access away, and which release 1.0.0
+// would skip. That release then cannot decode the column, so a coordinator that km_store_require_upgrade overlooked,
+// because it was frozen or cut off, refuses the tokens concerned.
+void km_pack_record(const void *message, bool restricts, km_buffer *out);
 // Decodes a column into the arena. `out` is the address of a pointer to that type.
 KM_RESULT km_rows_message(const km_rows *rows, size_t row, int column, const ProtobufCMessageDescriptor *type,
                           km_arena *arena, void *out);

@@ -63,7 +63,7 @@ static KM_RESULT note_change(km_store *store, const char *namespace, km_span has
 km_status km_store_put_token(km_store *store, const uint8_t hash[KM_TOKEN_HASH_BYTES], const Pb__Token *token) {
     KM_TRY(km_store_find_namespace(store, token->namespace_, NULL));
     KM_AUTO(km_buffer) record = {0};
-    km_pack(token, &record);
+    km_pack_record(token, token->ends_with_parent, &record);
     KM_TRY(km_row_write(store, "tokens",
                         "INSERT INTO tokens (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6) "
                         "ON CONFLICT (hash) DO UPDATE SET (" COLUMNS ") = ($1, $2, $3, $4, $5, $6)",
@@ -73,7 +73,7 @@ km_status km_store_put_token(km_store *store, const uint8_t hash[KM_TOKEN_HASH_B
 
 km_status km_store_batch_token(km_row_batch *batch, const uint8_t hash[KM_TOKEN_HASH_BYTES], const Pb__Token *token) {
     KM_AUTO(km_buffer) record = {0};
-    km_pack(token, &record);
+    km_pack_record(token, token->ends_with_parent, &record);
     return km_row_batch_add_with_mac(batch, "tokens", COLUMNS, TOKEN_VALUES(hash, token, &record), NULL);
 }
 

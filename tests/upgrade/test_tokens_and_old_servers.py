@@ -5,6 +5,16 @@ import grpc
 from harness import BIN, clean_env, free_port, run, wait_until
 from harness.rpc import pb, refused
 
+DENYING = pb.Policy(name="no-export", deny=[pb.Rule(operations=["key.export"])])
+
+
+def succeeds(call, **fields) -> bool:
+    try:
+        call(**fields)
+    except grpc.RpcError:
+        return False
+    return True
+
 
 def test_old_tokens_join_trees_and_old_coordinators_never_meet_a_denial(make_cluster, release):
     cluster = make_cluster(start=False, coordinators=2)
@@ -35,20 +45,36 @@ def test_old_tokens_join_trees_and_old_coordinators_never_meet_a_denial(make_clu
     with refused("UNAUTHENTICATED"):
         on_old.DescribeSelf()
 
-    denying = pb.Policy(name="no-export", deny=[pb.Rule(operations=["key.export"])])
     with refused("FAILED_PRECONDITION", "a policy that denies"):
-        api.PutPolicy(policy=denying)
+        api.PutPolicy(policy=DENYING)
     with refused("FAILED_PRECONDITION", "ends with its parent"):
         make(None, new, ends_with_parent=True)
 
-    def is_stored() -> bool:
-        try:
-            return bool(api.PutPolicy(policy=denying))
-        except grpc.RpcError:
-            return False
-
     cluster.kill("coordinator-2")
-    wait_until(is_stored, "the old coordinator to be forgotten")
+    wait_until(lambda: succeeds(api.PutPolicy, policy=DENYING), "the old coordinator to be forgotten")
     env = {**clean_env(), "KEYMILL_DATABASE_URL": cluster.env["KEYMILL_DATABASE_URL"]}
     assert b"upgrade Keymill" in run(release / "bin/keymill-coordinator", "--listen", f"tcp://127.0.0.1:{free_port()}",
                                      "--worker-listen", f"ipc://{cluster.scratch}/old.sock", env=env, status=1).stderr
+
+
+def test_an_old_coordinator_that_was_overlooked_refuses_the_tokens_that_it_would_mishandle(make_cluster, release):
+    cluster = make_cluster(start=False, coordinators=2)
+    cluster.bin = release / "bin"
+    cluster.up()
+    cluster.bin = BIN
+    cluster.kill("coordinator-1")
+    cluster.up()
+    api = cluster.grpc()
+    with cluster.frozen("coordinator-2"):
+        wait_until(lambda: succeeds(api.PutPolicy, policy=DENYING), "the old coordinator to be overlooked")
+        restricted = api.CreateToken(policies=["admin", DENYING.name])
+        child, plain = (api.CreateToken(policies=["admin"], ends_with_parent=ends) for ends in (True, False))
+
+    def on_old(token):
+        return cluster.grpc(token.secret, address=cluster.front("grpc", 2))
+
+    wait_until(lambda: succeeds(on_old(plain).DescribeSelf), "the old coordinator to serve again")
+    for token in restricted, child:
+        cluster.grpc(token.secret).DescribeSelf()
+        with refused("UNAUTHENTICATED"):
+            on_old(token).DescribeSelf()
