@@ -84,6 +84,15 @@ def test_policies(parent):
     assert "token.create" in create(parent, policies=["default"]).refuses("/auth/token/create", 403)
 
 
+def test_an_admin_gives_a_real_policy_named_default_without_holding_it(cluster, admin, api):
+    inside = cluster.grpc(namespace=api.CreateNamespace(name=unique()).namespace.name)
+    tenant = admin.with_token(inside.CreateToken(policies=["admin"]).secret)
+    assert tenant.post("/auth/token/create", policies=["admin", "default"])["policies"] == ["admin"]
+    inside.PutPolicy(policy={"name": "default", "deny": [{"operations": ["hash"]}]})
+    assert "deny 'hash'" in create(tenant, policies=["admin", "default"]).refuses("hash", 403, input="")
+    create(tenant, policies=["admin", "default"], no_default_policy=True).post("hash", input="")
+
+
 @pytest.mark.parametrize("field, value", [
     ("num_uses", 1), ("id", "chosen"), ("meta", {"team": "a"}), ("entity_alias", "a"), ("type", "batch"),
     ("ttl", "soon"), ("policies", [1]), ("policies", {"a": "b"}), ("policies", ["a"] * 65),

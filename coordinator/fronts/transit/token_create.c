@@ -13,6 +13,7 @@ enum { VAULT_DEFAULT_TTL_SECONDS = 768 * 3600, MAX_NAMED_POLICIES = 64 };
 
 typedef struct {
     Pb__CreateTokenRequest request;
+    const Pb__Token *parent;
     bool drops_default;
 } creation;
 
@@ -22,38 +23,63 @@ static KM_RESULT show_token(km_exchange *exchange, const km_status *outcome, con
     return km_transit_reply_with_lease(exchange, km_span_of(created->secret), created->token);
 }
 
-// "default" is given only where it is a real policy, which is taken to be so if the parent holds it. Returns whether
-// "admin" is among those that are given.
-static bool choose_policies(const Pb__Token *parent, km_arena *arena, creation *self) {
-    Pb__CreateTokenRequest *request = &self->request;
-    const char **wanted = request->n_policies > 0 ? request->policies : parent->policies;
-    size_t count = request->n_policies ?: parent->n_policies;
-    bool gives_default = !self->drops_default && km_token_holds(parent, VAULT_DEFAULT_POLICY);
-    bool gives_admin = false;
-
-    request->policies = KM_ARENA_NEW(arena, const char *, count);
-    request->n_policies = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (gives_default || strcmp(wanted[i], VAULT_DEFAULT_POLICY) != 0)
-            request->policies[request->n_policies++] = wanted[i];
-        gives_admin |= strcmp(wanted[i], KM_ADMIN_POLICY) == 0;
-    }
-    return gives_admin;
+static bool asks_for(const Pb__CreateTokenRequest *request, const char *policy) {
+    for (size_t i = 0; i < request->n_policies; i++)
+        if (strcmp(request->policies[i], policy) == 0)
+            return true;
+    return false;
 }
 
-static KM_RESULT create_as_child_of(km_exchange *exchange, const km_status *outcome, const void *response) {
-    KM_TRY(*outcome);
-    const Pb__Token *parent = ((const Pb__DescribeSelfResponse *)response)->token;
+static void drop_default(Pb__CreateTokenRequest *request, km_arena *arena) {
+    const char **kept = KM_ARENA_NEW(arena, const char *, request->n_policies);
+    size_t count = 0;
+    for (size_t i = 0; i < request->n_policies; i++)
+        if (strcmp(request->policies[i], VAULT_DEFAULT_POLICY) != 0)
+            kept[count++] = request->policies[i];
+    request->policies = kept;
+    request->n_policies = count;
+}
+
+static KM_RESULT send_request(km_exchange *exchange, bool gives_default) {
     creation *self = exchange->work;
     Pb__CreateTokenRequest *request = &self->request;
-    bool gives_admin = choose_policies(parent, &exchange->sequence.arena, self);
-    request->principal = parent->principal;
+    if (!gives_default)
+        drop_default(request, &exchange->sequence.arena);
 
     // As with Vault's root tokens, one that never expires makes its like unless it is asked for a lifetime.
-    request->never_expires = gives_admin && !parent->expire_time && !request->ttl_seconds && !request->max_ttl_seconds;
+    request->never_expires = asks_for(request, KM_ADMIN_POLICY) && !self->parent->expire_time &&
+                             !request->ttl_seconds && !request->max_ttl_seconds;
     if (!request->ttl_seconds && !request->never_expires)
         request->ttl_seconds = request->max_ttl_seconds ?: VAULT_DEFAULT_TTL_SECONDS;
     return km_exchange_call(exchange, KM_METHOD_CREATE_TOKEN, request, show_token);
+}
+
+static KM_RESULT give_default_if_found(km_exchange *exchange, const km_status *outcome, const void *response) {
+    (void)response;
+    if (outcome->code != KM_NOT_FOUND)
+        KM_TRY(*outcome);
+    return send_request(exchange, outcome->code == KM_OK);
+}
+
+// "default" is given only where it is a real policy that the parent can give. It may be one that denies.
+static KM_RESULT create_as_child_of(km_exchange *exchange, const km_status *outcome, const void *response) {
+    KM_TRY(*outcome);
+    creation *self = exchange->work;
+    const Pb__Token *parent = self->parent = ((const Pb__DescribeSelfResponse *)response)->token;
+    Pb__CreateTokenRequest *request = &self->request;
+    request->principal = parent->principal;
+    if (request->n_policies == 0) {
+        request->policies = parent->policies;
+        request->n_policies = parent->n_policies;
+    }
+
+    if (self->drops_default || !asks_for(request, VAULT_DEFAULT_POLICY))
+        return send_request(exchange, false);
+    if (!km_token_holds(parent, KM_ADMIN_POLICY) || km_token_holds(parent, VAULT_DEFAULT_POLICY))
+        return send_request(exchange, km_token_holds(parent, VAULT_DEFAULT_POLICY));
+    Pb__GetPolicyRequest look_up = PB__GET_POLICY_REQUEST__INIT;
+    look_up.name = VAULT_DEFAULT_POLICY;
+    return km_exchange_call(exchange, KM_METHOD_GET_POLICY, &look_up, give_default_if_found);
 }
 
 static void add_policy(km_fields *fields, const km_json *value, Pb__CreateTokenRequest *request) {
