@@ -25,23 +25,19 @@ static KM_RESULT log_in(km_exchange *exchange) {
     const char *role = km_fields_string(fields, "role");
     const char *certificate_role = km_fields_string(fields, "name");
 
-    km_transit_step *next = show_login;
-    if (*request.jwt) {
-        request.role = role;
-        if (!*role)
-            km_fields_fail(fields, "missing role: the field 'role' must name the role to log in to");
-    } else if (*request.role_id || *request.secret_id) {
-        next = show_login_or_mistake;
-    } else if (*certificate_role) {
-        request.role = certificate_role;
-    } else if (*role) {
+    bool is_approle = *request.role_id || *request.secret_id;
+    if (*request.jwt && !*role)
+        km_fields_fail(fields, "missing role: the field 'role' must name the role to log in to");
+    if (*role && !*request.jwt && !is_approle && !*certificate_role)
         km_fields_fail(fields, "the field 'jwt' must hold a service-account token or another JWT; Keymill's other "
                                "logins are AppRole, and a certificate with its role in the field 'name'");
-    } else {
-        next = show_login_or_mistake;
-    }
     KM_TRY(fields->status);
-    return km_exchange_call(exchange, KM_METHOD_LOGIN, &request, next);
+
+    if (*request.jwt)
+        request.role = role;
+    else if (!is_approle)
+        request.role = certificate_role;
+    return km_exchange_call(exchange, KM_METHOD_LOGIN, &request, *request.role ? show_login : show_login_or_mistake);
 }
 
 const km_route km_login_routes[] = {
