@@ -5,14 +5,22 @@
 #include "store/row_mac.h"
 
 #define TABLE "certificate_chains"
+#define INSERT "INSERT INTO " TABLE " (key_id, number, pem, mac) VALUES ($1, $2, $3, $4) ON CONFLICT (key_id, number) "
 
-km_status km_store_put_certificate_chain(km_store *store, const char *key_id, uint32_t number, const char *pem) {
-    KM_TRY(km_row_write(store, TABLE,
-                        "INSERT INTO " TABLE " (key_id, number, pem, mac) VALUES ($1, $2, $3, $4) "
-                        "ON CONFLICT (key_id, number) DO UPDATE SET pem = $3, mac = $4",
+static KM_RESULT write_chain(km_store *store, const char *statement, const char *key_id, uint32_t number,
+                             const char *pem) {
+    KM_TRY(km_row_write(store, TABLE, statement,
                         KM_VALUES(km_text_value(key_id), km_number_value(number), km_text_value(pem))));
     // Release 1.0.0 would leave the row out of a backup.
     return km_store_require_schema(store);
+}
+
+km_status km_store_put_certificate_chain(km_store *store, const char *key_id, uint32_t number, const char *pem) {
+    return write_chain(store, INSERT "DO UPDATE SET pem = $3, mac = $4", key_id, number, pem);
+}
+
+km_status km_store_restore_certificate_chain(km_store *store, const char *key_id, uint32_t number, const char *pem) {
+    return write_chain(store, INSERT "DO NOTHING", key_id, number, pem);
 }
 
 km_status km_store_check_room_for_chain(km_store *store, const Pb__Key *key, uint32_t number, const char *pem) {

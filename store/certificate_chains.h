@@ -9,6 +9,8 @@ enum { KM_MAX_KEY_CHAIN_BYTES = 2 << 20 };
 
 // Makes or replaces a version's chain, in the open change.
 KM_RESULT km_store_put_certificate_chain(km_store *store, const char *key_id, uint32_t number, const char *pem);
+// The same, but a chain that the version has already stays: it may have been renewed since the backup.
+KM_RESULT km_store_restore_certificate_chain(km_store *store, const char *key_id, uint32_t number, const char *pem);
 // KM_PRECONDITION if the key's chains would be over their limit with this one in that version's place.
 KM_RESULT km_store_check_room_for_chain(km_store *store, const Pb__Key *key, uint32_t number, const char *pem);
 // KM_PRECONDITION if that version has none.

@@ -3,7 +3,8 @@
 #include "common/crypto/wrap.h"
 #include "common/formats/encoding.h"
 #include "store/audit_row.h"
-#include "store/row_mac.h"
+#include "store/trims.h"
+#include "store/version_row.h"
 
 km_status km_store_restore_audit_record(km_row_batch *batch, const Pb__AuditRecord *record) {
     KM_AUTO(km_buffer) mac = {0};
@@ -21,6 +22,29 @@ km_status km_store_restore_audit_head(km_store *store, uint64_t sequence, km_spa
                   KM_VALUES(km_number_value((int64_t)sequence), km_bytes_value(mac)), NULL);
 }
 
+#define ROWS_OF_KEY_IN(table) "SELECT " KM_VERSION_COLUMNS " FROM " table " WHERE key_id = $1 ORDER BY number LIMIT $2"
+
+static KM_RESULT read_authentic_rows(km_store *store, const char *statement, const char *key_id, int64_t limit,
+                                     km_arena *arena, km_version_list *out) {
+    enum { NUMBER = 1, CREATE_TIME = 3, PUBLIC_KEY_PEM, RECORD };
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store, statement, KM_VALUES(km_text_value(key_id), km_number_value(limit)), &rows));
+    out->versions = KM_ARENA_NEW(arena, Pb__KeyVersion *, rows.count);
+    out->wrapped = KM_ARENA_NEW(arena, Pb__WrappedVersion *, rows.count);
+    for (size_t row = 0; row < rows.count; row++) {
+        if (km_row_check(store, KM_VERSION_MAC_TABLE, &rows, row, KM_VALUES(km_text_value(key_id))).code != KM_OK)
+            continue;
+        Pb__KeyVersion *version = km_pb_new(arena, &pb__key_version__descriptor);
+        version->number = (uint32_t)km_rows_number(&rows, row, NUMBER);
+        version->create_time = km_rows_number(&rows, row, CREATE_TIME);
+        version->public_key_pem = km_rows_text(&rows, row, PUBLIC_KEY_PEM, arena);
+        size_t index = out->count++;
+        out->versions[index] = version;
+        KM_TRY(km_rows_message(&rows, row, RECORD, &pb__wrapped_version__descriptor, arena, &out->wrapped[index]));
+    }
+    return KM_SUCCESS;
+}
+
 km_status km_store_read_key_remains(km_store *store, const char *id, km_arena *arena, km_key_remains *out) {
     *out = (km_key_remains){0};
     // The key's row is decoded before its versions are checked.
@@ -31,26 +55,14 @@ km_status km_store_read_key_remains(km_store *store, const char *id, km_arena *a
     if (out->stored.key && strcmp(out->stored.key->id, id) != 0)
         out->stored.key = NULL;
 
-    enum { NUMBER = 1, CREATE_TIME = 3, PUBLIC_KEY_PEM, RECORD };
-    KM_AUTO(km_rows) rows = {0};
-    KM_TRY(km_sql(store,
-                  "SELECT key_id, number, id, create_time, public_key_pem, record, mac FROM key_versions"
-                  " WHERE key_id = $1 ORDER BY number LIMIT $2",
-                  KM_VALUES(km_text_value(id), km_number_value(KM_MAX_KEY_VERSIONS)), &rows));
-    out->versions = KM_ARENA_NEW(arena, Pb__KeyVersion *, rows.count);
-    out->wrapped = KM_ARENA_NEW(arena, Pb__WrappedVersion *, rows.count);
-    for (size_t row = 0; row < rows.count; row++) {
-        if (km_row_check(store, "key_versions", &rows, row, KM_VALUES(km_text_value(id))).code != KM_OK)
-            continue;
-        Pb__KeyVersion *version = km_pb_new(arena, &pb__key_version__descriptor);
-        version->number = (uint32_t)km_rows_number(&rows, row, NUMBER);
-        version->create_time = km_rows_number(&rows, row, CREATE_TIME);
-        version->public_key_pem = km_rows_text(&rows, row, PUBLIC_KEY_PEM, arena);
-        size_t index = out->version_count++;
-        out->versions[index] = version;
-        KM_TRY(km_rows_message(&rows, row, RECORD, &pb__wrapped_version__descriptor, arena, &out->wrapped[index]));
-    }
-    return KM_SUCCESS;
+    KM_TRY(read_authentic_rows(store, ROWS_OF_KEY_IN("key_versions"), id, KM_MAX_KEY_VERSIONS, arena, &out->available));
+    return read_authentic_rows(store, ROWS_OF_KEY_IN("trimmed_versions"), id, KM_MAX_TRIMMED_VERSIONS, arena,
+                               &out->trimmed);
+}
+
+km_status km_store_drop_trimmed_public_key(km_store *store, const Pb__WrappedVersion *public_only) {
+    return km_sql(store, "DELETE FROM trimmed_versions WHERE id = $1",
+                  KM_VALUES(km_bytes_value(km_pb_span(public_only->version_id))), NULL);
 }
 
 // A wrap holds its wrapping key's id in the clear, and 16 random bytes are nowhere else in a record by chance.

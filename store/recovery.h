@@ -12,12 +12,12 @@ typedef struct {
     km_stored_key stored; // .key is NULL if its row is missing or fails authentication.
     bool whole;           // It passes every check.
     // The rows that pass authentication, oldest first.
-    Pb__KeyVersion **versions;
-    Pb__WrappedVersion **wrapped;
-    size_t version_count;
+    km_version_list available, trimmed;
 } km_key_remains;
 
 KM_RESULT km_store_read_key_remains(km_store *store, const char *id, km_arena *arena, km_key_remains *out);
+// Deletes the row of a trimmed version that is only a public key. Put the version with its private key in its place.
+KM_RESULT km_store_drop_trimmed_public_key(km_store *store, const Pb__WrappedVersion *public_only);
 
 // The ids of up to `limit` keys after that id which have a version under another wrapping key.
 KM_RESULT km_store_list_keys_to_rewrap(km_store *store, km_span wrapping_key_id, const char *after_id, size_t limit,

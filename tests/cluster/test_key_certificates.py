@@ -266,6 +266,12 @@ def test_chains_survive_trims_new_cluster_keys_rewrapping_and_restores(make_clus
     site.kmsctl("restore", "--in", tmp_path / "backup", *root)
     assert chains(api, name) == stored
 
+    # Bringing a lost version back does not undo the renewal of its certificate.
+    renewed = certify(api, authority, name, 2)
+    site.psql("DELETE FROM key_versions WHERE number = 2")
+    site.kmsctl("restore", "--in", tmp_path / "backup", *root)
+    assert chains(api, name)[2] == renewed != stored[2]
+
 
 def test_a_chain_is_destroyed_with_its_version(site, authority):
     api = site.grpc()

@@ -180,3 +180,30 @@ def test_backups_and_new_wrapping_keys_keep_the_flags(make_cluster, tmp_path):
     cluster.kmsctl("doctor")
     assert api.Verify(key=still_public, input=TEXT, signature=envelope(pair.sign(TEXT))).valid
     assert api.Encrypt(key=convergent, context=b"a").ciphertext == sealed
+
+
+@pytest.mark.parametrize("damaged", [False, True], ids=["whole", "damaged"])
+def test_a_restore_keeps_the_private_key_of_a_trimmed_version(make_cluster, tmp_path, damaged):
+    cluster, pair = make_cluster(), new_pair()
+    api, root = cluster.grpc(), ["--root-key", cluster.dir / "root.key"]
+    early, late = (import_public(api, pair, rotation_allowed=True) for _ in range(2))
+    for name in (early, late):
+        api.RotateKey(key=name)
+
+    # Only the backup has the private key of `early`, as after a failover that lost it. Only the database has `late`'s.
+    cluster.psql("CREATE TABLE kept AS SELECT * FROM key_versions")
+    api.ImportKeyVersion(key=early, key_version=1, wrapped_key=wrapped(api, pair))
+    cluster.kmsctl("backup", "--out", tmp_path / "backup", *root)
+    cluster.psql("DELETE FROM key_versions; INSERT INTO key_versions SELECT * FROM kept; DROP TABLE kept")
+    api.ImportKeyVersion(key=late, key_version=1, wrapped_key=wrapped(api, pair))
+    for name in (early, late):
+        api.UpdateKey(key=name, min_decryption_version=2, min_encryption_version=2)
+        api.TrimKey(key=name, min_available_version=2)
+    if damaged:
+        cluster.psql("DELETE FROM key_versions")
+
+    cluster.kmsctl("restore", "--in", tmp_path / "backup", *root)
+    for name in (early, late):
+        assert public_only(api.UntrimKey(key=name).key) == [False, False]
+        api.UpdateKey(key=name, min_decryption_version=1, min_encryption_version=1)
+        assert body_of(api.Sign(key=name, key_version=1, input=TEXT).signature) == pair.sign(TEXT)

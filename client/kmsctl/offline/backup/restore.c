@@ -79,8 +79,8 @@ static KM_RESULT write_version(const restorer *run, const Pb__Key *key, km_versi
         KM_TRY(km_store_require_upgrade(run->database->store, feature->description));
 
     if (version.certificate_chain_pem[0])
-        KM_TRY(km_store_put_certificate_chain(run->database->store, key->id, version.number,
-                                              version.certificate_chain_pem));
+        KM_TRY(km_store_restore_certificate_chain(run->database->store, key->id, version.number,
+                                                  version.certificate_chain_pem));
 
     run->result->versions_written++;
     if (km_key_find_trim(key, version.number))
@@ -170,36 +170,48 @@ static KM_RESULT restore_everything(void *context, const Pb__BackupRecord *recor
 
 // A version that was only a public key gets a new id along with its private key. The private key wins.
 static KM_RESULT merge_same_number(const restorer *run, const Pb__Key *key, km_version_list saved, size_t index,
-                                   const km_key_remains *present, size_t at) {
-    const Pb__WrappedVersion *ours = present->wrapped[at], *theirs = saved.wrapped[index];
+                                   km_version_list present, size_t at) {
+    const Pb__WrappedVersion *ours = present.wrapped[at], *theirs = saved.wrapped[index];
     if (km_span_equal(km_pb_span(ours->version_id), km_pb_span(theirs->version_id)))
         return KM_SUCCESS;
     if (!ours->public_only == !theirs->public_only ||
-        strcmp(present->versions[at]->public_key_pem, saved.versions[index]->public_key_pem) != 0)
+        strcmp(present.versions[at]->public_key_pem, saved.versions[index]->public_key_pem) != 0)
         return km_fail(KM_EXISTS, "the database has another version %u of '%s'; restore into an empty database",
                        ours->number, key->name);
     if (theirs->public_only)
         return KM_SUCCESS;
-    KM_TRY(km_store_succeed_version(run->database->store, ours, theirs));
+
+    km_store *store = run->database->store;
+    KM_TRY(km_key_find_trim(key, ours->number) ? km_store_drop_trimmed_public_key(store, ours)
+                                               : km_store_succeed_version(store, ours, theirs));
     return write_version(run, key, saved, index);
 }
 
-// Writes the saved versions that the database lacks. Both lists are oldest first. *newest is the last of all.
+// Moves *at forward to the version of that number, if the list has it.
+static bool advance_to(km_version_list list, uint32_t number, size_t *at) {
+    while (*at < list.count && list.versions[*at]->number < number)
+        ++*at;
+    return *at < list.count && list.versions[*at]->number == number;
+}
+
+// Writes the saved versions that the database lacks. All lists are oldest first. *newest is the last of all.
 static KM_RESULT merge_versions(const restorer *run, km_version_list saved, const km_key_remains *present,
                                 km_stored_key *merged, const Pb__KeyVersion **newest) {
-    merged->version_count = (uint32_t)present->version_count;
-    *newest = present->version_count ? present->versions[present->version_count - 1] : NULL;
-    for (size_t i = 0, at = 0; i < saved.count; i++) {
+    const km_version_list available = present->available, trimmed = present->trimmed;
+    merged->version_count = (uint32_t)available.count;
+    *newest = available.count ? available.versions[available.count - 1] : NULL;
+    for (size_t i = 0, at = 0, trimmed_at = 0; i < saved.count; i++) {
         const Pb__KeyVersion *version = saved.versions[i];
-        while (at < present->version_count && present->versions[at]->number < version->number)
-            at++;
-        if (at < present->version_count && present->versions[at]->number == version->number) {
-            KM_TRY(merge_same_number(run, merged->key, saved, i, present, at));
+        if (advance_to(available, version->number, &at)) {
+            KM_TRY(merge_same_number(run, merged->key, saved, i, available, at));
         } else if (version->number >= merged->key->min_available_version) {
             KM_TRY(write_version(run, merged->key, saved, i));
             merged->version_count++;
             if (!*newest || (*newest)->number <= version->number)
                 *newest = version;
+        } else if (advance_to(trimmed, version->number, &trimmed_at) &&
+                   !trimmed.wrapped[trimmed_at]->public_only != !saved.wrapped[i]->public_only) {
+            KM_TRY(merge_same_number(run, merged->key, saved, i, trimmed, trimmed_at));
         } else if (!present->whole && km_key_find_trim(merged->key, version->number)) {
             KM_TRY(write_version(run, merged->key, saved, i));
         }
