@@ -253,6 +253,19 @@ def test_versions_that_are_only_a_public_key_move_in(cluster, vault, keymill, ke
     assert migrate(cluster, vault, name)[name]["result"] == "already there"
 
 
+def test_a_private_key_is_missed_even_if_its_version_only_decrypts(cluster, vault, keymill):
+    name, pairs = unique(), [rsa.generate_private_key(65537, 2048) for _ in range(2)]
+    vault.post(f"keys/{name}/import", type="rsa-2048", public_key=public_pem(pairs[0]), **MOVABLE)
+    import_private_key(vault, name, pairs[1])
+    vault.post(f"keys/{name}/config", min_encryption_version=2)
+    assert [migrate(cluster, vault, name)[name]["result"] for _ in range(2)] == ["moved", "already there"]
+
+    import_private_key(vault, name, pairs[0], version=1)
+    assert "Vault has the private key of version 1" in migrate(cluster, vault, name, status=1)[name]["detail"]
+    import_private_key(keymill, name, pairs[0], version=1)
+    assert migrate(cluster, vault, name)[name]["result"] == "already there"
+
+
 def test_a_whole_mount(cluster, vault, keymill, tmp_path):
     mount, names = unique("team/mount"), {}
     vault.post(f"/sys/mounts/{mount}", type="transit")

@@ -122,6 +122,15 @@ static const char *lone_public_key(const Pb__Key *copy, uint32_t number) {
     return NULL;
 }
 
+km_status km_cross_check_public_keys(const km_source_key *key, const Pb__Key *copy, uint32_t first, uint32_t last) {
+    for (size_t i = 0; i < copy->n_versions; i++) {
+        const Pb__KeyVersion *version = copy->versions[i];
+        if (version->public_only && version->number >= first && version->number <= last)
+            KM_TRY(check_public_key(&(probe){.key = key, .version = version->number}, version->public_key_pem));
+    }
+    return KM_SUCCESS;
+}
+
 km_status km_cross_check(km_client *client, const km_source_key *key, const Pb__Key *copy, uint32_t first,
                          uint32_t last, uint32_t *checked) {
     *checked = 0;

@@ -123,7 +123,8 @@ static KM_RESULT compare_versions(const key_move *run, const Pb__Key *existing) 
     if (missing <= last)
         return conflict(run,
                         TEXT(run, "Keymill's key has skipped version %u, and a number is never used twice", missing));
-    return KM_SUCCESS;
+    // An older version may still decrypt in Vault, with a private key that it got after it was copied.
+    return km_cross_check_public_keys(source, existing, source->min_decryption_version, KM_MIN(first - 1, last));
 }
 
 // The cluster compares its latest version with Vault's once more, so this is safe even if no version could be tried.
