@@ -9,6 +9,7 @@
 #define PRUNED_ROWS "5000"
 // KM_NONCE_ROTATION, spelled as in the partial index.
 #define PAST_NONCE_ROTATION "encryptions >= 2147483648"
+#define LONG_ANNOUNCEMENT_SECONDS "3600"
 #define UNCLAIMED "claimed_until <= " KM_SQL_NOW
 
 // Each ORDER BY keeps the planner on a partial index even without statistics, as after a restore.
@@ -120,18 +121,39 @@ km_status km_store_prune(km_store *store, bool *more) {
     return outcome;
 }
 
+static KM_RESULT is_primary(km_store *store, const char *key_id, int64_t number, km_arena *arena, bool *out) {
+    km_stored_key stored;
+    km_status status = km_store_read_key_settings_by_id(store, key_id, arena, &stored);
+    *out = status.code == KM_OK && stored.key->primary_version == number;
+    // A key that is damaged or gone encrypts nothing.
+    return status.code == KM_DATA_LOSS || status.code == KM_NOT_FOUND ? KM_SUCCESS : status;
+}
+
 km_status km_store_list_keys_low_on_nonces(km_store *store, size_t limit, km_arena *arena, const char ***names,
                                            size_t *count) {
+    enum { NAME, KEY_ID, NUMBER, PROMOTE_TIME };
     KM_AUTO(km_rows) rows = {0};
+    // A key whose next version is announced does not rotate, and only its record says which version is primary.
     KM_TRY(km_sql(store,
-                  "SELECT namespace || '/' || name"
-                  " FROM (SELECT key_id, number FROM key_versions WHERE " PAST_NONCE_ROTATION
-                  " ORDER BY key_id OFFSET 0) v,"
+                  "SELECT namespace || '/' || name, id, number, promote_time"
+                  " FROM (SELECT key_id, max(number) AS number FROM key_versions WHERE " PAST_NONCE_ROTATION
+                  " GROUP BY key_id ORDER BY key_id OFFSET 0) v,"
                   " LATERAL (SELECT * FROM keys WHERE id = v.key_id LIMIT 1) k"
-                  " WHERE state = 'enabled' AND promote_time = 0 AND (rotating_version = 0 OR version_count >= $2)"
-                  " AND number = (SELECT max(number) FROM key_versions WHERE key_id = v.key_id) LIMIT $1",
+                  " WHERE state = 'enabled' AND (promote_time > " KM_SQL_NOW " + " LONG_ANNOUNCEMENT_SECONDS
+                  " OR promote_time = 0 AND (rotating_version = 0 OR version_count >= $2)"
+                  " AND number = (SELECT max(number) FROM key_versions WHERE key_id = v.key_id))"
+                  " ORDER BY promote_time LIMIT $1",
                   KM_VALUES(km_number_value((int64_t)limit), km_number_value(KM_MAX_KEY_VERSIONS)), &rows));
-    *names = km_rows_texts(&rows, arena);
-    *count = rows.count;
+
+    *names = KM_ARENA_NEW(arena, const char *, rows.count);
+    *count = 0;
+    for (size_t row = 0; row < rows.count; row++) {
+        bool in_use = true;
+        if (km_rows_number(&rows, row, PROMOTE_TIME) != 0)
+            KM_TRY(is_primary(store, km_rows_text(&rows, row, KEY_ID, arena), km_rows_number(&rows, row, NUMBER), arena,
+                              &in_use));
+        if (in_use)
+            (*names)[(*count)++] = km_rows_text(&rows, row, NAME, arena);
+    }
     return KM_SUCCESS;
 }

@@ -261,6 +261,25 @@ def test_an_announcement_can_be_cut_short_and_has_a_limit(cluster, api):
         api.RotateKey(key=name, announce_seconds=2**63)
 
 
+def test_a_long_announcement_does_not_hide_that_the_primary_runs_out_of_nonces(cluster, api):
+    name = new_key(api, "aes256-gcm96")
+    api.RotateKey(key=name)
+    key = api.RotateKey(key=name, announce_seconds=30 * 86400).key
+    wear = f"UPDATE key_versions SET encryptions = {2 ** 31} WHERE key_id = '{key.id}' AND number = "
+
+    def warned() -> bool:
+        return f"{name} has passed half of its nonce limit" in json.dumps(cluster.status())
+
+    cluster.psql(wear + "1")
+    assert not warned()
+    cluster.psql(wear + "2")
+    try:
+        assert warned()
+    finally:
+        api.RotateKey(key=name)
+    assert not warned()
+
+
 def test_an_automatic_rotation_is_announced_for_longer_than_the_set_is_cached(site):
     api, name = site.grpc(), published_key(site)
     api.UpdateKey(key=name, rotation_period_seconds=1)
