@@ -48,7 +48,8 @@ km_status km_hkdf_sha256(km_span secret, km_span info, uint8_t *out, size_t len)
     if (info.len <= KM_SHORT_CONTEXT_BYTES)
         return run_openssl_hkdf(EVP_KDF_HKDF_MODE_EXTRACT_AND_EXPAND, secret, info, out, len);
 
-    // OpenSSL 3.0 limits the info of its own expansion, to a size that depends on its patch level.
+    // OpenSSL limits the info of its own expansion by its patch level, and 3.0.19 to 32 KiB. None of its other KDFs
+    // gives the same bytes: KBKDF and SSKDF put the counter before the info, and PBKDF2's counter has four bytes.
     KM_AUTO(km_buffer) extracted = {0};
     KM_TRY(run_openssl_hkdf(EVP_KDF_HKDF_MODE_EXTRACT_ONLY, secret, (km_span){0},
                             km_buffer_reserve(&extracted, SHA256_DIGEST_LENGTH), SHA256_DIGEST_LENGTH));
