@@ -15,14 +15,13 @@ COPIED = {
     "namespaces": "*", "policies": "*", "roles": "*", "tokens": "*", "cluster_keys": "*", "wrapping_keys": "*",
     "card_enrolments": "*", "root_keys": "id, kind", "cluster": "id, current_wrapping_key_id",
     "trimmed_versions": "mac", "retired_cluster_keys": "*",
-    "published_keys": "*", "certificate_chains": "*",
+    "published_keys": "*", "certificate_chains": "*", "issuers": "name, record", "role_secrets": "*",
     "revoked_certificates": "*", "audit_checkpoint": "*", "token_origins": "*",
     "key_versions": "mac", "keys": "namespace, name, id, state, version_count, latest_time, was_disabled",
 }
 # The times of last use go on changing, so test_last_use.py checks that they are restored.
-NOT_COPIED = {"audit_shipping",
-              "head", "changes", "replies", "drains", "coordinators", "card_removals", "schema_migrations",
-              "schema_additions", "applied_revisions", "key_uses_start", "key_uses"}
+NOT_COPIED = {"head", "changes", "replies", "drains", "coordinators", "card_removals", "schema_migrations",
+              "schema_additions", "applied_revisions", "key_uses_start", "key_uses", "audit_shipping"}
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +57,11 @@ def test_a_restore_copies_every_table_that_matters(site, back_up):
     site.kmsctl("policy", "put", "app", "--allow", "sign", "--keys", "*", "--namespace", "payments")
     site.kmsctl("token", "create", "--policy", "app", "--namespace", "payments")
     site.kmsctl("role", "write", "app", "--policy", "app", "--service-account", "a/b", "--namespace", "payments")
+    site.kmsctl("role", "write", "job", "--policy", "app", "--approle", "--namespace", "payments")
+    site.kmsctl("role", "secret", "job", "--namespace", "payments")
+    site.kmsctl("key", "update", "card", "--publish", "--namespace", "payments")
+    site.kmsctl("issuer", "write", "ci", "--url", "https://ci.example.org", "--keys-file", "-",
+                stdin=site.kmsctl("key", "public", "card", "--namespace", "payments"))
     site.kmsctl("card", "enrol", "ab" * 16, *site.root)
     site.kmsctl("cluster", "revoke-certificate", "cd" * 32, "--yes")
     gone = site.new_key("hmac", "--deletion-allowed")
