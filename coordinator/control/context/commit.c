@@ -41,11 +41,18 @@ static void *field_of(ProtobufCMessage *response, const char *name) {
     return (char *)response + protobuf_c_message_descriptor_get_field_by_name(response->descriptor, name)->offset;
 }
 
+static KM_RESULT derive_token_text(km_handler_context *context, void *response, const char **out) {
+    Pb__Token **token = field_of(response, "token");
+    return km_issued_token_text(context, *token, out);
+}
+
+const km_reply_secret km_token_secret = {.field = "secret", .derive = derive_token_text};
+
 static KM_RESULT keep_reply(km_handler_context *context, const void *response) {
     size_t size = context->method->response->sizeof_message;
     void *kept = memcpy(km_arena_alloc(context->arena, 1, size), response, size);
-    if (context->handler->issues_token) {
-        const char **secret = field_of(kept, "secret");
+    if (context->handler->secret) {
+        const char **secret = field_of(kept, context->handler->secret->field);
         *secret = "";
     }
 
@@ -83,12 +90,9 @@ static KM_RESULT replay(km_handler_context *context, void *response) {
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     KM_TRY(km_transaction_commit(&change));
 
-    if (context->handler->issues_token) {
-        Pb__Token **token = field_of(kept, "token");
-        KM_TRY(km_issued_token_text(context, *token, field_of(kept, "secret")));
-    }
-    if (context->handler->complete_reply)
-        KM_TRY(context->handler->complete_reply(context, kept));
+    const km_reply_secret *secret = context->handler->secret;
+    if (secret)
+        KM_TRY(secret->derive(context, kept, field_of(kept, secret->field)));
     memcpy(response, kept, context->method->response->sizeof_message);
     return KM_SUCCESS;
 }

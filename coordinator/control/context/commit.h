@@ -21,3 +21,5 @@ KM_RESULT km_run_once(km_handler_context *context, const void *request, void *re
 KM_RESULT km_issued_seed(km_handler_context *context, const char *accessor, uint8_t out[KM_TOKEN_SEED_BYTES]);
 // The text of the token that is made of them.
 KM_RESULT km_issued_token_text(km_handler_context *context, const Pb__Token *token, const char **out);
+// For a response with the fields `token` and `secret`.
+extern const km_reply_secret km_token_secret;

@@ -56,6 +56,12 @@ typedef struct {
     bool was_paused;
 } km_handler_context;
 
+// A secret in a response. It is left out of the reply that is kept for a retry, and derived again for that retry.
+typedef struct {
+    const char *field; // The name of a string field.
+    KM_RESULT (*derive)(km_handler_context *context, void *response, const char **out);
+} km_reply_secret;
+
 // A row of handler_table.c.
 struct km_handler {
     const char *method_name;
@@ -63,10 +69,7 @@ struct km_handler {
     KM_RESULT (*run)(km_handler_context *context, const void *request, void *response);
     // It runs worker tasks, which can take seconds. Such calls have threads and turns of their own.
     bool waits_for_worker;
-    // The response has the fields `token` and `secret`. The secret is left out of the reply that is kept for a retry.
-    bool issues_token;
-    // For another response with a secret, which the handler leaves out of the kept reply: this puts it back on a retry.
-    KM_RESULT (*complete_reply)(km_handler_context *context, void *response);
+    const km_reply_secret *secret; // NULL if the response has none.
 };
 
 // Whether the caller may use the method on that key.

@@ -33,5 +33,5 @@ KM_RESULT km_handle_list_role_secrets(km_handler_context *context, const Pb__Lis
                                       Pb__ListRoleSecretsResponse *response);
 KM_RESULT km_handle_revoke_role_secret(km_handler_context *context, const Pb__RevokeRoleSecretRequest *request,
                                        Pb__RevokeRoleSecretResponse *response);
-// Sets the secret id of a CreateRoleSecretResponse, which is the same on every retry.
-KM_RESULT km_complete_role_secret(km_handler_context *context, void *response);
+// For a CreateRoleSecretResponse.
+extern const km_reply_secret km_role_secret_id;

@@ -20,17 +20,19 @@ static KM_RESULT read_approle(km_handler_context *context, const char *name, Pb_
     return KM_SUCCESS;
 }
 
-km_status km_complete_role_secret(km_handler_context *context, void *response) {
-    Pb__CreateRoleSecretResponse *created = response;
+static KM_RESULT derive_secret_id(km_handler_context *context, void *response, const char **out) {
+    const Pb__CreateRoleSecretResponse *created = response;
     uint8_t *seed = KM_ARENA_NEW(context->arena, uint8_t, KM_TOKEN_SEED_BYTES);
     KM_TRY(km_issued_seed(context, created->secret->accessor, seed));
     // The prefix tells it from a token, for people and for scanners of leaked secrets.
     KM_AUTO(km_buffer) text = {0};
     km_buffer_append_text(&text, "kmr1_");
     km_base64_encode((km_span){seed, KM_TOKEN_SEED_BYTES}, KM_BASE64_URL, &text);
-    created->secret_id = km_arena_text(context->arena, km_buffer_span(&text));
+    *out = km_arena_text(context->arena, km_buffer_span(&text));
     return KM_SUCCESS;
 }
+
+const km_reply_secret km_role_secret_id = {.field = "secret_id", .derive = derive_secret_id};
 
 km_status km_handle_create_role_secret(km_handler_context *context, const Pb__CreateRoleSecretRequest *request,
                                        Pb__CreateRoleSecretResponse *response) {
@@ -61,15 +63,14 @@ km_status km_handle_create_role_secret(km_handler_context *context, const Pb__Cr
     }
     response->role_id = role->role_id;
     response->secret = secret;
-    const Pb__CreateRoleSecretResponse without_secret_id = *response;
 
     uint8_t hash[KM_TOKEN_HASH_BYTES];
-    KM_TRY(km_complete_role_secret(context, response));
+    KM_TRY(derive_secret_id(context, response, &response->secret_id));
     KM_TRY(km_token_hash(km_span_of(response->secret_id), hash));
     KM_TRY(km_store_put_role_secret(context->store, context->namespace, KM_SPAN(hash), secret));
     const char *detail = km_arena_printf(context->arena, "secret_accessor=%s expire_time=%lld uses=%u",
                                          secret->accessor, (long long)secret->expire_time, secret->uses_left);
-    return km_commit(context, &change, &without_secret_id, (km_audit_note){.subject = role->name, .detail = detail});
+    return km_commit(context, &change, response, (km_audit_note){.subject = role->name, .detail = detail});
 }
 
 km_status km_handle_list_role_secrets(km_handler_context *context, const Pb__ListRoleSecretsRequest *request,

@@ -1,5 +1,6 @@
 #include "coordinator/control/handler_table.h"
 
+#include "coordinator/control/context/commit.h"
 #include "tests/support/unit.h"
 
 TEST(every_method_without_a_path_of_its_own_has_a_handler) {
@@ -16,31 +17,38 @@ TEST(every_method_without_a_path_of_its_own_has_a_handler) {
     }
 }
 
-// A row that lacked the flag would have the token's secret stored in the database, with the reply for a retry.
-TEST(a_handler_issues_a_token_exactly_if_its_response_has_a_secret) {
+// A field of the type RoleSecret only describes a secret.
+static bool is_secret(const ProtobufCFieldDescriptor *field) {
+    return strstr(field->name, "secret") && field->descriptor != &pb__role_secret__descriptor;
+}
+
+// A secret that its row did not name would be stored in the database, with the reply for a retry.
+TEST(a_row_names_a_secret_exactly_if_its_response_has_one) {
     for (size_t id = 0; id < KM_METHOD_ID_LIMIT; id++) {
         const km_method *method = km_method_by_id(id);
         const km_handler *handler = method ? km_handler_of(method) : NULL;
         if (!handler)
             continue;
-        const ProtobufCFieldDescriptor *secret =
-            protobuf_c_message_descriptor_get_field_by_name(method->response, "secret");
-        if (handler->issues_token != (secret != NULL))
-            FAIL("issues_token in the row of %s does not agree with its response", method->name);
-        if (!secret)
+        const ProtobufCMessageDescriptor *response = method->response;
+        const ProtobufCFieldDescriptor *named =
+            handler->secret ? protobuf_c_message_descriptor_get_field_by_name(response, handler->secret->field) : NULL;
+        for (const ProtobufCFieldDescriptor *field = response->fields; field < response->fields + response->n_fields;
+             field++)
+            if (is_secret(field) != (field == named))
+                FAIL("the row of %s does not agree with its response on the field %s", method->name, field->name);
+        if (!handler->secret)
             continue;
 
-        const ProtobufCFieldDescriptor *token =
-            protobuf_c_message_descriptor_get_field_by_name(method->response, "token");
-        assert_int_equal(secret->type, PROTOBUF_C_TYPE_STRING);
-        assert_true(token && token->descriptor == &pb__token__descriptor);
+        assert_true(named && named->type == PROTOBUF_C_TYPE_STRING && named->label != PROTOBUF_C_LABEL_REPEATED);
+        const ProtobufCFieldDescriptor *token = protobuf_c_message_descriptor_get_field_by_name(response, "token");
+        assert_int_equal(handler->secret == &km_token_secret, token && token->descriptor == &pb__token__descriptor);
     }
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_method_without_a_path_of_its_own_has_a_handler),
-        cmocka_unit_test(a_handler_issues_a_token_exactly_if_its_response_has_a_secret),
+        cmocka_unit_test(a_row_names_a_secret_exactly_if_its_response_has_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
