@@ -216,9 +216,10 @@ def test_the_saved_login_is_private_and_only_for_its_cluster(cluster, provider, 
 
 def test_a_new_login_and_a_logout_revoke_the_saved_token(cluster, provider, person):
     role = issuer_role(cluster, provider)
-    for _ in range(2):
+    for mode in 0o600, 0o644, 0o644:  # A token that others could read is the one that most needs revoking.
         log_in(person, provider, role)
         assert live_tokens(cluster, role) == 1
+        next(person.folder.iterdir()).chmod(mode)
     assert person.kmsctl("logout", KEYMILL_TOKEN=cluster.token) == "Logged out.\n"
     assert live_tokens(cluster, role) == 0 and not list(person.folder.iterdir())
     assert "There is no saved login" in person.kmsctl("logout")
@@ -300,6 +301,20 @@ def test_an_interrupted_command_revokes_its_token(cluster, number):
             command.stdin.write(b'{"a":"b"}\n')
         assert command.wait(60) == (-number if number else 1)
     assert live_tokens(cluster, env["KEYMILL_ROLE"]) == 0
+
+
+def test_input_that_ends_with_an_interruption_is_not_taken_for_whole(cluster, tmp_path):
+    """Ctrl-C ends the program that fills the pipe too, while kmsctl stays to revoke its token."""
+    env, out = approle(cluster), tmp_path / "out"
+    out.write_text("the last good file")
+    with subprocess.Popen([BIN / "kmsctl", "file", "encrypt", cluster.new_key(), "--out", out, "--yes"],
+                          stdin=subprocess.PIPE, env=with_sanitizer_options(cluster.env | env)) as command:
+        command.stdin.write(bytes(1 << 20))  # More than a pipe holds, so kmsctl has its data key and is reading.
+        command.stdin.flush()
+        with cluster.frozen("coordinator-1"):
+            command.terminate()
+            command.stdin.close()
+    assert command.returncode == -signal.SIGTERM and out.read_bytes() == b"the last good file"
 
 
 def test_a_long_command_revokes_the_tokens_of_all_its_logins(cluster, provider, tmp_path):

@@ -17,6 +17,7 @@ static KM_RESULT find_saved_login(km_cli *cli, const km_client_config *config) {
         km_saved_login_path(config, &cli->arena, &path).code != KM_OK)
         return KM_SUCCESS;
     km_saved_login login;
+    KM_TRY(km_saved_login_check_private(path));
     KM_TRY(km_saved_login_read(path, &cli->arena, &login));
     if (login.token && (!config->role || strcmp(config->role, login.role) == 0))
         cli->saved_login = login;
@@ -25,7 +26,7 @@ static KM_RESULT find_saved_login(km_cli *cli, const km_client_config *config) {
 
 km_status km_cli_connect(km_cli *cli) {
     if (cli->client)
-        return KM_SUCCESS;
+        return km_role_tokens_check_not_interrupted();
     km_client_config given = km_cli_client_config(cli), config = given;
     KM_TRY(km_client_config_complete(&config));
     KM_TRY(find_saved_login(cli, &config));

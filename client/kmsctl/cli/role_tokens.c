@@ -39,12 +39,20 @@ static struct {
     struct sigaction before[KM_COUNT(ending_signals)];
 } state = {.lock = PTHREAD_MUTEX_INITIALIZER, .login_ended = PTHREAD_COND_INITIALIZER};
 
+static KM_RESULT interrupted(void) {
+    return km_fail(KM_PRECONDITION, "the command was interrupted");
+}
+
+km_status km_role_tokens_check_not_interrupted(void) {
+    return state.caught ? interrupted() : KM_SUCCESS;
+}
+
 static KM_RESULT before_login(void) {
     pthread_mutex_lock(&state.lock);
     bool allowed = !state.closed;
     state.logging_in = allowed;
     pthread_mutex_unlock(&state.lock);
-    return allowed ? KM_SUCCESS : km_fail(KM_PRECONDITION, "the command was interrupted");
+    return allowed ? KM_SUCCESS : interrupted();
 }
 
 static void after_login(const Pb__LoginResponse *response) {

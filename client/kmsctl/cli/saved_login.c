@@ -72,14 +72,23 @@ km_status km_saved_login_parse(km_span text, km_arena *arena, km_saved_login *ou
     return KM_SUCCESS;
 }
 
+static KM_RESULT not_private(const char *path) {
+    return km_fail(KM_PRECONDITION, "%.150s is not yours alone, so its token is not used; run 'kmsctl login' again",
+                   path);
+}
+
+km_status km_saved_login_check_private(const char *path) {
+    struct stat file;
+    return stat(path, &file) == 0 && file.st_mode & (S_IRWXG | S_IRWXO) ? not_private(path) : KM_SUCCESS;
+}
+
 km_status km_saved_login_read(const char *path, km_arena *arena, km_saved_login *out) {
     struct stat file;
     *out = (km_saved_login){0};
     if (stat(path, &file) != 0) // A service's HOME is often one that it may not enter.
         return KM_SUCCESS;
-    if (file.st_uid != geteuid() || file.st_mode & (S_IRWXG | S_IRWXO))
-        return km_fail(KM_PRECONDITION, "%.150s is not yours alone, so its token is not used; run 'kmsctl login' again",
-                       path);
+    if (file.st_uid != geteuid())
+        return not_private(path);
     KM_AUTO(km_buffer) text = {0};
     KM_TRY(km_file_read(path, KM_KIB(64), &text));
     km_status status = km_saved_login_parse(km_buffer_span(&text), arena, out);

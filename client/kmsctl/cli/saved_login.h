@@ -15,6 +15,8 @@ typedef struct {
 KM_RESULT km_saved_login_path(const km_client_config *config, km_arena *arena, const char **out);
 // A file that is not there gives a login without a token. The strings live in the arena.
 KM_RESULT km_saved_login_read(const char *path, km_arena *arena, km_saved_login *out);
+// Fails if others have access to the file. Its token may then only be revoked.
+KM_RESULT km_saved_login_check_private(const char *path);
 KM_RESULT km_saved_login_parse(km_span text, km_arena *arena, km_saved_login *out);
 // Makes the file's folders, so that a login does not fail only after the person has done their part.
 KM_RESULT km_saved_login_prepare(const char *path);

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "client/kmsctl/cli/role_tokens.h"
 #include "common/crypto/wrap.h"
 #include "common/formats/encoding.h"
 #include "common/system/file.h"
@@ -37,6 +38,8 @@ km_status km_input_read_some(km_input *input, size_t len, km_buffer *out) {
     ssize_t got = TEMP_FAILURE_RETRY(read(input->fd, km_buffer_reserve(out, len), len));
     if (got < 0)
         return failed("read", input->name);
+    // Ctrl-C also ends the program that fills a pipe, which must not pass for the end of its output.
+    KM_TRY(km_role_tokens_check_not_interrupted());
     out->len += (size_t)got;
     input->done += (size_t)got;
     return KM_SUCCESS;
