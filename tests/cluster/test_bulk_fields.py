@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import re
+import select
 import subprocess
 
 import pytest
@@ -137,6 +138,9 @@ def test_a_plaintext_gets_the_quotes_that_its_cell_needs(cluster, key):
     (COLUMN, b'id,card\n1,"SECRET"x\n', "line 2: cell 2 has a stray quote"),
     (COLUMN, b"id,card\n1,SECRET\xe9\n", "line 2: column 'card': the value is not UTF-8"),
     (["--column", "1", "--no-header"], b"1,5;SECRET\n", "more than one delimiter fits"),
+    (["--column", "1", "--no-header"], b"1,5\r\n2,5\r\n", "more than one delimiter fits"),
+    (COLUMN, b"card, owner;id\r\n4111, SECRET;1\r\n", "more than one delimiter fits"),
+    (COLUMN, b"card\r\n1,5\r\n", "holds the delimiter, or give --delimiter"),
     (COLUMN, b'card\n"SECRET' + b"x" * (30 << 20), "line 2: the record is over the limit of 16 MiB"),
 ], ids=lambda value: value if isinstance(value, str) else "")
 def test_a_failure_names_its_cause_and_leaves_no_file(cluster, key, tmp_path, options, text, message):
@@ -177,6 +181,25 @@ def test_a_file_is_replaced_in_place_and_keeps_its_order(cluster, key, tmp_path)
     assert masked(path.read_text("utf-16-le")) == "\ufeffid,card\n" + "".join(f'{i},"X"\n' for i in range(12000))
     cluster.kmsctl("decrypt", key, *options, "--yes")
     assert path.read_text("utf-16-le") == text
+
+
+def test_a_file_is_replaced_in_place_through_a_link_and_its_other_names_are_reported(cluster, key, tmp_path):
+    real, link = tmp_path / "real.csv", tmp_path / "link.csv"
+    real.write_text("id,card\n1,4111\n")
+    link.symlink_to(real)
+    (tmp_path / "second.csv").hardlink_to(real)
+    done = cluster.run(BIN / "kmsctl", "encrypt", key, *COLUMN, "--in", link, "--out", link, "--yes")
+    assert link.is_symlink() and masked(real.read_text()) == "id,card\n1,X\n"
+    assert b"has other hard links, which keep the old content" in done.stderr
+
+
+def test_a_long_record_is_answered_before_the_next_arrives(cluster, key):
+    with subprocess.Popen([BIN / "kmsctl", "encrypt", key, *FIELD], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          env=with_sanitizer_options(cluster.env)) as process:
+        process.stdin.write(b'{"card":"4111","rest":"%s"}\n' % (b"x" * 1000000))
+        process.stdin.flush()
+        answered = select.select([process.stdout], [], [], 60)[0]
+        assert process.communicate()[0].startswith(b'{"card":"vault:v1:') and answered
 
 
 def test_a_stream_is_answered_as_it_comes_in_bounded_memory(cluster, key):

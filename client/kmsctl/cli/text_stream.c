@@ -1,8 +1,11 @@
 #include "client/kmsctl/cli/text_stream.h"
 
 #include <errno.h>
+#include <poll.h>
 
 #define READ_BYTES KM_KIB(256)
+// After this long without input, the program that fills a pipe may be waiting for its answer.
+#define PAUSE_MS 20
 
 static KM_RESULT learn_encoding(km_text_stream *stream) {
     km_span start = km_buffer_span(&stream->bytes);
@@ -31,13 +34,20 @@ static bool convert(iconv_t converter, km_span *from, km_buffer *out) {
     return good;
 }
 
+// A long record is parsed again after each call, so the amount has to grow with it, or the time would be quadratic.
+static KM_RESULT read_bytes(km_text_stream *stream) {
+    size_t before = 0, enough = stream->bytes.len + (stream->text.len > READ_BYTES ? stream->text.len / 2 : 0);
+    do {
+        before = stream->bytes.len;
+        KM_TRY(km_input_read_some(&stream->input, READ_BYTES, &stream->bytes));
+    } while (stream->bytes.len > before && stream->bytes.len < enough &&
+             poll(&(struct pollfd){.fd = stream->input.fd, .events = POLLIN}, 1, PAUSE_MS) > 0);
+    return KM_SUCCESS;
+}
+
 km_status km_text_stream_read(km_text_stream *stream) {
     size_t before = stream->bytes.len;
-    // A long record is parsed again after each read, so its reads have to grow, or the time would be quadratic.
-    if (stream->text.len > READ_BYTES)
-        KM_TRY(km_input_read(&stream->input, stream->text.len / 2, &stream->bytes));
-    else
-        KM_TRY(km_input_read_some(&stream->input, READ_BYTES, &stream->bytes));
+    KM_TRY(read_bytes(stream));
     stream->at_end = stream->bytes.len == before;
     if (!stream->knows_encoding && stream->bytes.len < 2 && !stream->at_end)
         return KM_SUCCESS;

@@ -192,6 +192,7 @@ static KM_RESULT choose_reading(const km_record_reader *reader, km_span text, bo
     km_span delimiters = reader->delimiter ? (km_span){&reader->delimiter, 1} : km_span_of(USUAL_DELIMITERS);
     reading best = {0};
     size_t that_split = 0;
+    bool comma_may_be_text = false;
     for (size_t i = 0; i < delimiters.len; i++) {
         reading attempt = {.delimiter = delimiters.data[i]};
         attempt.status = read_with(reader, text, at_end, arena, &attempt);
@@ -201,10 +202,14 @@ static KM_RESULT choose_reading(const km_record_reader *reader, km_span text, bo
         }
         if (attempt.status.code == KM_OK && attempt.first.count > 1)
             that_split++;
+        // A spreadsheet that saves with another delimiter puts no quotes around a comma, as in "1,5" or "Doe, Jane".
+        if (attempt.delimiter != ',' && (attempt.status.code == KM_OK || attempt.first.count > 1))
+            comma_may_be_text = true;
         if (i == 0 || is_better(&attempt, &best))
             best = attempt;
     }
-    if (that_split > 1)
+    bool splits_at_comma = best.status.code == KM_OK && best.delimiter == ',' && best.first.count > 1;
+    if (that_split > 1 || (splits_at_comma && comma_may_be_text))
         return km_fail(KM_INVALID, "more than one delimiter fits this line; give --delimiter");
     *out = best;
     return best.status;
@@ -268,7 +273,7 @@ static KM_RESULT read_row(km_record_reader *reader, km_span text, bool at_end, k
     if (data.count > reader->column_count)
         return km_fail(KM_INVALID,
                        "the row has %zu cells, and the first has %zu; put quotes around a cell that holds "
-                       "the delimiter",
+                       "the delimiter, or give --delimiter",
                        data.count, reader->column_count);
     if (data.count < reader->column_count && !reader->allows_short_rows)
         return km_fail(KM_INVALID,
