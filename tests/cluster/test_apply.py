@@ -213,6 +213,19 @@ def test_pruning_asks_first_and_spares_keys(space):
     assert space.items() == {"keys": {"k": {"type": "aes256-gcm96"}}, **smaller}
 
 
+def test_pruning_does_not_lock_the_caller_out(space):
+    policies = {"ci": {"rules": [{"operations": ["*"], "keys": ["*"]}]}, "old": APP}
+    roles = {"job": {"policies": ["ci"], "approle": True}}
+    space.apply({"policies": policies, "roles": roles})
+    secret = json.loads(space.kmsctl("role", "secret", "job", "--json"))
+    job = Target(space.cluster, space.path.parent, **space.env, KEYMILL_TOKEN="", KEYMILL_ROLE_ID=secret["role_id"],
+                 KEYMILL_SECRET_ID=secret["secret_id"])
+    errors = job.refuse({"policies": {}}, "--prune", "--yes")
+    assert re.findall(r"^FILE: (\w+) \S+/(\w+), .* this command's own token", errors, re.M) == [
+        ("policy", "ci"), ("role", "job")]
+    assert job.apply({"policies": {"ci": policies["ci"]}, "roles": roles}, "--prune", "--yes") == ["remove policy old"]
+
+
 def test_no_denial_lapses_between_two_calls(space):
     """Replays the audit log of random changes, for every set of policies that a token could hold."""
     seed = int(os.environ.get("KEYMILL_TEST_SEED", random.randrange(2**32)))
@@ -378,10 +391,19 @@ def test_pruning_reaches_only_as_far_as_the_file(whole):
 
     done = whole.run({"issuers": {"ci": ISSUER}, "namespaces": {"default": {}}}, "--prune", "--yes", "--json")
     assert json.loads(done.stdout)["kept_namespaces"] == ["deleted", "keyed"]
+    assert [change["done"] for change in json.loads(done.stdout)["changes"]] == [True] * 5
     left = whole.dump()
     assert list(left["issuers"]) == ["ci"]
     assert {name: list(items) for name, items in left["namespaces"].items()} == {
         "default": [], "deleted": ["policies"], "keyed": ["keys", "policies", "roles"]}
+
+
+def test_a_namespace_whose_keys_the_caller_cannot_see_keeps_its_access(whole):
+    content = {"policies": {"blind": {"deny": [{"operations": ["*"], "keys": ["secret"]}]}}, "namespaces": {}}
+    whole.apply({**content, "namespaces": {"team": {"keys": {"secret": {}}, "policies": {"app": APP},
+                                                    "roles": {"r": {"policies": ["app"], "approle": True}}}}})
+    blind = whole.as_token("--policy", "admin", "--policy", "blind")
+    assert "the namespace still has keys" in blind.refuse(content, "--prune", "--yes")
 
 
 def test_a_job_that_logs_in_applies_to_every_namespace(whole, tmp_path):

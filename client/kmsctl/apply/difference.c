@@ -115,6 +115,18 @@ static KM_RESULT check_authority(const km_apply *run, const km_state_item *item)
     return KM_SUCCESS;
 }
 
+// A job that removed its own role or policy could neither finish this run nor make the one that puts it back.
+static KM_RESULT check_caller_keeps_access(const km_apply *run, const km_state_item *removed) {
+    const Pb__Token *token = run->session.token;
+    bool is_own = removed->kind == KM_STATE_ROLE && strcmp(token->role, removed->name) == 0;
+    for (size_t i = 0; removed->kind == KM_STATE_POLICY && i < token->n_policies; i++)
+        is_own |= strcmp(token->policies[i], removed->name) == 0;
+    if (is_own && strcmp(token->namespace_, removed->namespace) == 0)
+        return km_fail(KM_PRECONDITION, "--prune does not remove what this command's own token has its access from; "
+                                        "add it to the file, or use another token");
+    return KM_SUCCESS;
+}
+
 void km_apply_find_changes(km_apply *run) {
     run->changes = KM_ARENA_NEW(run->arena, km_apply_change, run->wanted.count + run->present.count);
     for (size_t i = 0; i < run->wanted.count; i++) {
@@ -137,5 +149,7 @@ void km_apply_find_changes(km_apply *run) {
     for (size_t i = 0; i < run->change_count; i++) {
         const km_state_item *item = km_apply_item(&run->changes[i]);
         km_apply_problem(run, item, check_authority(run, item));
+        if (run->changes[i].action == KM_APPLY_REMOVE)
+            km_apply_problem(run, item, check_caller_keeps_access(run, item));
     }
 }

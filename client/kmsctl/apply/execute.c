@@ -108,10 +108,17 @@ static KM_RESULT take_step(km_apply *run, const km_apply_step *step) {
     return send_item(run, change->wanted ? methods[item->kind].put : methods[item->kind].remove, item, item->message);
 }
 
+static void note_namespace_removed(km_apply *run, const char *namespace) {
+    for (km_apply_change *change = run->changes; change < run->changes + run->change_count; change++)
+        change->done |= strcmp(km_apply_item(change)->namespace, namespace) == 0;
+}
+
 void km_apply_execute(km_apply *run) {
     for (const km_apply_step *step = run->steps; step < run->steps + run->step_count; step++) {
         if (km_apply_problem(run, km_apply_item(step->change), take_step(run, step)))
             return;
         step->change->done = !step->interim;
+        if (!step->change->wanted && step->change->present->kind == KM_STATE_NAMESPACE)
+            note_namespace_removed(run, step->change->present->name);
     }
 }

@@ -130,10 +130,19 @@ static int compare_steps(const void *left, const void *right) {
     return order != 0 ? order : strcmp(first->name, second->name);
 }
 
+// The coordinator removes a namespace with all that it holds, or else refuses because it has keys: ones that are new,
+// or that the token may not list. Its policies and roles must still be there then.
+static bool goes_with_namespace(const km_apply *run, const km_state_item *item) {
+    return (item->kind == KM_STATE_POLICY || item->kind == KM_STATE_ROLE) &&
+           !km_state_find(&run->wanted, KM_STATE_NAMESPACE, "", item->namespace);
+}
+
 void km_apply_order(km_apply *run) {
     run->steps = KM_ARENA_NEW(run->arena, km_apply_step, MAX_STEPS_PER_CHANGE * run->change_count);
     for (km_apply_change *change = run->changes; change < run->changes + run->change_count; change++) {
         km_state_kind kind = km_apply_item(change)->kind;
+        if (goes_with_namespace(run, km_apply_item(change)))
+            continue;
         if (kind == KM_STATE_POLICY)
             add_policy_steps(run, change, is_only_change(run, change));
         else if (change->action != KM_APPLY_IMPORT)

@@ -15,7 +15,7 @@ km_status km_apply_session_open(km_cli *cli, km_apply_session *out) {
     *out = (km_apply_session){.cli = cli,
                               .namespace = config.namespace_name ? config.namespace_name : token->namespace_,
                               .namespace_was_given = config.namespace_name != NULL,
-                              .token_namespace = token->namespace_};
+                              .token = token};
     for (size_t i = 0; i < token->n_policies; i++)
         if (strcmp(token->policies[i], KM_ADMIN_POLICY) == 0)
             out->is_cluster_admin = strcmp(token->namespace_, KM_DEFAULT_NAMESPACE) == 0;
@@ -33,7 +33,7 @@ static KM_RESULT open_other(km_apply_session *session, const char *namespace) {
 km_status km_apply_session_call(km_apply_session *session, const char *namespace, km_method_id method,
                                 const void *request, void *response) {
     // The command's own namespace may be one that is yet to be made.
-    namespace = *namespace ? namespace : session->token_namespace;
+    namespace = *namespace ? namespace : session->token->namespace_;
     if (strcmp(namespace, session->namespace) == 0)
         return km_backoff_call(session->cli, method, request, response);
     KM_TRY(open_other(session, namespace));

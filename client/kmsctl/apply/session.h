@@ -9,7 +9,7 @@ typedef struct {
     const char *namespace; // The one that the command runs in: --namespace, or else the token's.
     bool namespace_was_given;
     bool is_cluster_admin; // Only such a token can act outside its own namespace.
-    const char *token_namespace;
+    const Pb__Token *token;
     km_client *other;
     const char *other_namespace;
 } km_apply_session;

@@ -49,9 +49,9 @@ static KM_RESULT read_covered_namespace(km_apply *run, const km_state *namespace
                                         size_t count) {
     km_apply_session *session = &run->session;
     const char *namespace = items->name;
-    if (!session->is_cluster_admin && strcmp(namespace, session->token_namespace) != 0)
+    if (!session->is_cluster_admin && strcmp(namespace, session->token->namespace_) != 0)
         return km_fail(KM_DENIED, "permission denied: the token acts only in the namespace '%s'",
-                       session->token_namespace);
+                       session->token->namespace_);
     if (!km_state_find(namespaces, KM_STATE_NAMESPACE, "", namespace))
         return KM_SUCCESS;
     km_present_add_namespace(&run->present, run->arena, namespace);
@@ -121,7 +121,7 @@ void km_apply_survey(km_apply *run) {
     km_apply_session *session = &run->session;
     km_state namespaces = {0}; // All that the token can see.
     if (!session->is_cluster_admin)
-        km_present_add_namespace(&namespaces, run->arena, session->token_namespace);
+        km_present_add_namespace(&namespaces, run->arena, session->token->namespace_);
     else if (km_apply_problem(run, NULL, km_present_read(session, KM_STATE_NAMESPACE, "", &namespaces)))
         return;
     km_state_sort(&namespaces);

@@ -139,7 +139,11 @@ static KM_RESULT apply(km_cli *cli) {
 static KM_RESULT read_all(km_apply_session *session, bool whole_cluster, km_state *state) {
     km_state namespaces = {0};
     if (whole_cluster) {
-        KM_TRY(km_present_read(session, KM_STATE_ISSUER, "", state));
+        // Release 1.0.0 has no issuers. Its dump gets no section for them, so pruning by that dump removes none.
+        km_status issuers = km_present_read(session, KM_STATE_ISSUER, "", state);
+        state->lists_issuers = issuers.code != KM_UNSUPPORTED;
+        if (state->lists_issuers)
+            KM_TRY(issuers);
         KM_TRY(km_present_read(session, KM_STATE_NAMESPACE, "", &namespaces));
     } else {
         km_present_add_namespace(&namespaces, &session->cli->arena, session->namespace);
@@ -157,7 +161,7 @@ static KM_RESULT dump(km_cli *cli) {
     KM_AUTO(km_apply_session) session = {0};
     KM_TRY(km_apply_session_open(cli, &session));
     bool whole_cluster = session.is_cluster_admin && !session.namespace_was_given;
-    km_state state = {.lists_issuers = whole_cluster};
+    km_state state = {0};
     KM_TRY(read_all(&session, whole_cluster, &state));
 
     // To 'apply --prune', a file with the default namespace under 'namespaces' is one of the whole cluster.
