@@ -243,7 +243,7 @@ def test_wrong_options_move_nothing(move, tmp_path):
     assert "exists" in failure("--access-out", tmp_path / "reviewed", status=1)
     assert "start of a key's name" in failure("--prefix", "*")
     assert "either --as or --prefix" in failure("a", "--as", "b", "--prefix", "c")
-    assert "needs --access-out" in failure("--sole-mount")
+    assert "need --access-out" in failure("--sole-mount")
     assert "AUTH_MOUNT=NAME" in failure("--access-out", tmp_path / "new", "--issuer", "jwt")
     assert "check --issuer" in failure("--dry-run", "--access-out", tmp_path / "new", "--issuer", "jwt=x", status=1)
     assert not move.admin.ListKeys().keys and not (tmp_path / "new").exists()

@@ -100,7 +100,7 @@ static void put_access(km_buffer *out, const outcome *result) {
     for (size_t i = 0; i < KM_COUNT(kinds); i++)
         km_json_put_uint(out, km_state_kinds[kinds[i]].section, result->access.counts[kinds[i]]);
     km_json_begin_array(out, "notes");
-    for (const km_note *note = result->access.notes; note; note = note->next) {
+    for (const km_access_note *note = result->access.notes; note; note = note->next) {
         km_json_begin_object(out, NULL);
         km_json_put_text(out, "subject", note->subject);
         km_json_put_text(out, "detail", note->detail);
@@ -150,7 +150,7 @@ static void print_table(km_cli *cli, const outcome *result) {
     if (!result->access_file)
         return;
 
-    for (const km_note *note = result->access.notes; note; note = note->next)
+    for (const km_access_note *note = result->access.notes; note; note = note->next)
         km_cli_say("Note on %s: %s.", note->subject, note->detail);
     const size_t *counts = result->access.counts;
     km_cli_say("Wrote %s (policies: %zu, roles: %zu, issuers: %zu). Review it, then run 'kmsctl apply' on it.",
@@ -211,10 +211,9 @@ static KM_RESULT check_new_names(km_cli *cli, const km_access_options *options) 
 
 // Before any key moves.
 static KM_RESULT check_access_options(km_cli *cli, const km_access_options *options) {
-    static const char *const dependent[] = {"issuer", "client-ca", "sole-mount"};
-    for (size_t i = 0; !options->path && i < KM_COUNT(dependent); i++)
-        if (km_options_given(cli->options, dependent[i]))
-            return km_cli_misuse(cli, "--%s needs --access-out", dependent[i]);
+    if (!options->path &&
+        (*options->chosen_issuers || options->sole_mount || km_options_given(cli->options, "client-ca")))
+        return km_cli_misuse(cli, "--issuer, --client-ca and --sole-mount need --access-out");
     for (const char *const *choice = options->chosen_issuers; *choice; choice++) {
         km_span name = km_span_of(*choice);
         if (km_span_split(&name, '=').len == 0 || !km_name_valid(name))

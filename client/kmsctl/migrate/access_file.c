@@ -105,7 +105,7 @@ static KM_RESULT save(km_access_source *source, const char *path) {
                      km_vault_mount(source->vault));
     if (source->notes.first)
         km_buffer_append_text(&comment, "\n\nWhat differs from Vault:");
-    for (const km_note *note = source->notes.first; note; note = note->next)
+    for (const km_access_note *note = source->notes.first; note; note = note->next)
         km_buffer_printf(&comment, "\n- %s: %s.", note->subject, note->detail);
     km_state_print(&source->state, km_buffer_text(&comment), &text);
     // Some keep the ids of their AppRoles secret.

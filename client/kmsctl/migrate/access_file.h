@@ -17,7 +17,7 @@ typedef struct {
 // It lives in the command's arena.
 typedef struct {
     size_t counts[KM_STATE_KINDS];
-    const km_note *notes;
+    const km_access_note *notes;
 } km_access_report;
 
 KM_RESULT km_access_file_write(const km_migration *migration, const km_access_options *options,

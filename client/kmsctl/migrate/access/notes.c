@@ -20,8 +20,8 @@ void km_notes_add(km_notes *notes, const char *subject, const char *format, ...)
     vsnprintf(detail, sizeof detail, format, arguments);
     va_end(arguments);
 
-    km_note *note = KM_ARENA_NEW(notes->arena, km_note, 1);
-    *note = (km_note){.subject = printable(notes->arena, subject), .detail = printable(notes->arena, detail)};
+    km_access_note *note = KM_ARENA_NEW(notes->arena, km_access_note, 1);
+    *note = (km_access_note){.subject = printable(notes->arena, subject), .detail = printable(notes->arena, detail)};
     *(notes->last ? &notes->last->next : &notes->first) = note;
     notes->last = note;
     notes->count++;

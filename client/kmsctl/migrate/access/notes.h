@@ -3,16 +3,16 @@
 
 #include "common/base/arena.h"
 
-typedef struct km_note {
+typedef struct km_access_note {
     const char *subject; // "policy app" or "role approle/ci", as Vault names it.
     const char *detail;
-    struct km_note *next;
-} km_note;
+    struct km_access_note *next;
+} km_access_note;
 
 // Start with {.arena = arena}.
 typedef struct {
     km_arena *arena;
-    km_note *first, *last;
+    km_access_note *first, *last;
     size_t count;
 } km_notes;
 

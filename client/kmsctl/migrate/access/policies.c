@@ -196,7 +196,7 @@ km_status km_policies_give(km_access_source *source, const km_source_policies *a
         KM_TRY(
             add_to_file(source, own, km_arena_printf(source->arena, "role-%.*s", KM_SHOW(name)),
                         "What the policies of a role allowed together in Vault. Give it to no token beside others."));
-        for (const km_note *note = losses.first; note; note = note->next)
+        for (const km_access_note *note = losses.first; note; note = note->next)
             km_notes_add(&source->notes, subject, "%s", note->detail);
         found.translated[0] = own;
         found.translated_count = 1;

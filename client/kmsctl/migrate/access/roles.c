@@ -148,7 +148,7 @@ static void add_to_file(role_walk *walk, km_auth_mount *mount, const km_role_dra
     if (draft->issuer)
         draft->role->issuer = mount->issuer->name;
     km_state_add(&source->state, source->arena, "", draft->role);
-    for (const km_note *note = draft->notes.first; note; note = note->next)
+    for (const km_access_note *note = draft->notes.first; note; note = note->next)
         km_notes_add(&source->notes, note->subject, "%s", note->detail);
 }
 
