@@ -43,7 +43,7 @@ def test_the_debian_package(scratch):
     run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", scratch / "package", timeout=280)
     package, = (scratch / "package").glob("keymill_*.deb")
     depends = run("dpkg-deb", "--field", package, "Depends").stdout.decode()
-    assert "libnng1" in depends and "node" not in depends
+    assert "libnng1" in depends and "ca-certificates" in depends and "node" not in depends
     run("dpkg-deb", "--extract", package, scratch / "root")
     usr = scratch / "root" / "usr"
     assert "ExecStart=/usr/bin/keymill-worker " in (usr / "lib/systemd/system/keymill-worker.service").read_text()
