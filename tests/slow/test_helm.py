@@ -165,6 +165,16 @@ def test_the_audit_logs_go_to_standard_output_or_syslog_without_a_volume():
     assert "one place" in refusal(*values(usageLogTo="stdout", auditVolume={"emptyDir": {}}))
 
 
+def test_coordinators_can_call_issuers_directly_or_through_a_proxy():
+    proxy = {"name": "HTTPS_PROXY", "value": "http://proxy.example.com:3128"}
+    objects = render(*EVALUATION, "--set-json", f"coordinator.env={json.dumps([proxy])}")
+    pod = deployment(objects, "coordinator")["template"]
+    assert proxy in pod["spec"]["containers"][0]["env"]
+    policies = [each["spec"] for each in objects if each["kind"] == "NetworkPolicy"
+                and each["spec"]["podSelector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()]
+    assert [policy["policyTypes"] for policy in policies] == [["Ingress"]]
+
+
 def test_the_values_that_the_bench_prints_give_the_cluster_that_it_names(tmp_path):
     text = run(BENCH, "size", "--op", "aes-gcm-encrypt", "--rate", 2_000_000, "--front", "transit", "--audit",
                "--rounds", 1, "--seconds", 0.05, timeout=300).stdout.decode()

@@ -56,6 +56,7 @@ coordinator:
   usageLogTo: ""  # Likewise a record of each operation on data, in place of auditVolume.
   syslogSocket: ""  # For "syslog": the path of a Unix datagram socket, which volumes and volumeMounts must bring into the pod.
   args: []  # More options of keymill-coordinator.
+  env: []  # More variables, such as HTTPS_PROXY and NO_PROXY for reaching issuers.
   volumes: []
   volumeMounts: []
   nodeSelector: {}

@@ -76,6 +76,9 @@ spec:
             # A variable, because an image of release 1.0.0 ignores it, and would refuse the flag.
             - {name: KEYMILL_FRONT_THREADS, value: {{ quote . }}}
             {{- end }}
+            {{- range $values.env }}
+            - {{ toJson . }}
+            {{- end }}
           ports:
             {{- range $name, $port := $ports }}
             - {name: {{ $name }}, containerPort: {{ $port }}}
