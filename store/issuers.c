@@ -10,6 +10,14 @@ static KM_RESULT missing(const char *name) {
     return km_fail(KM_NOT_FOUND, "no issuer named '%.128s'; run 'kmsctl issuer list' to see the names", name);
 }
 
+bool km_issuer_has_same_source(const Pb__Issuer *a, const Pb__Issuer *b) {
+    return strcmp(a->url, b->url) == 0 && strcmp(a->ca_pem, b->ca_pem) == 0 && !*a->static_keys && !*b->static_keys;
+}
+
+bool km_issuer_was_fetched_between(const km_stored_issuer *stored, int64_t start_us, int64_t now_us) {
+    return stored->fetch_time_us > start_us && stored->fetch_time_us <= now_us;
+}
+
 km_status km_store_put_issuer(km_store *store, const km_stored_issuer *stored) {
     km_value name = km_text_value(stored->issuer->name);
     int64_t others = 0;

@@ -17,6 +17,11 @@ typedef struct {
     const char *fault;       // Why it failed. NULL or empty if it did not.
 } km_stored_issuer;
 
+// Whether both fetch their keys, from one URL and trusting the same authorities.
+bool km_issuer_has_same_source(const Pb__Issuer *a, const Pb__Issuer *b);
+// Whether its keys are from a fetch that began in that time. One after `now_us` shows that the clock was set back.
+bool km_issuer_was_fetched_between(const km_stored_issuer *stored, int64_t start_us, int64_t now_us);
+
 // Makes or replaces it.
 KM_RESULT km_store_put_issuer(km_store *store, const km_stored_issuer *stored);
 // Both give KM_NOT_FOUND if there is none.

@@ -12,6 +12,8 @@ KM_OPENSSL_TYPE(OSSL_PARAM_BLD, OSSL_PARAM_BLD_free)
 KM_OPENSSL_TYPE(OSSL_PARAM, OSSL_PARAM_free)
 
 enum { MIN_RSA_BITS = 2048, MAX_RSA_BITS = 8192 };
+// Each login reads the set, and a key that is passed over costs it time too.
+enum { MAX_JWKS_MEMBERS = 4 * KM_MAX_ISSUER_KEYS };
 
 static bool is_usable(const EVP_PKEY *key) {
     int bits = EVP_PKEY_get_bits(key);
@@ -47,6 +49,9 @@ static EVP_PKEY *key_from(const char *type, OSSL_PARAM_BLD *builder) {
 
 static bool append_member(const km_json *jwk, const char *name, km_buffer *out) {
     km_span text = km_json_string(km_json_get(jwk, name));
+    // RFC 7518 allows no padding, but some issuers add it.
+    while (text.len > 0 && text.data[text.len - 1] == '=')
+        text.len--;
     return text.len > 0 && km_base64_decode(text, KM_BASE64_URL, name, out).code == KM_OK;
 }
 
@@ -125,8 +130,11 @@ static KM_RESULT add_jwk(km_issuer_keys *keys, const km_json *jwk, bool is_serve
 static KM_RESULT parse_jwks(km_span text, bool is_served, km_issuer_keys *keys) {
     KM_AUTO(km_arena) arena = {0};
     const km_json *document = NULL;
-    KM_TRY(km_json_parse(text, "it", &arena, &document));
+    KM_TRY(km_json_parse(text, "key set", &arena, &document));
+    size_t members = 0;
     KM_JSON_EACH(jwk, km_json_get(document, "keys")) {
+        if (++members > MAX_JWKS_MEMBERS)
+            return km_fail(KM_INVALID, "it lists more than %d keys of all kinds", MAX_JWKS_MEMBERS);
         if (is_for_signatures(jwk))
             KM_TRY(add_jwk(keys, jwk, is_served));
     }
@@ -136,7 +144,7 @@ static KM_RESULT parse_jwks(km_span text, bool is_served, km_issuer_keys *keys) 
 bool km_jwks_holds_secret(km_span text) {
     KM_AUTO(km_arena) arena = {0};
     const km_json *document = NULL;
-    if (km_json_parse(text, "it", &arena, &document).code != KM_OK)
+    if (km_json_parse(text, "key set", &arena, &document).code != KM_OK)
         return false;
     KM_JSON_EACH(jwk, km_json_get(document, "keys")) {
         if (km_json_get(jwk, "d") || km_json_get(jwk, "k"))

@@ -11,7 +11,8 @@
 typedef enum {
     KM_HANDLER_READ,
     KM_HANDLER_CHANGE,
-    KM_HANDLER_WORKER_TASK, // It also waits for a worker, which can take seconds to make a key.
+    KM_HANDLER_WORKER_TASK,  // It also waits for a worker, which can take seconds to make a key.
+    KM_HANDLER_ISSUER_FETCH, // It also waits for an issuer, which may not answer.
     KM_HANDLER_CLASSES,
 } km_handler_class;
 

@@ -15,7 +15,7 @@
 #include "coordinator/control/login/state.h"
 #include "coordinator/control/login_queue.h"
 
-// Calls that wait for a worker have threads of their own. Those hold no connection meanwhile, and cost little.
+// Calls that wait for a worker or an issuer have threads of their own. Those hold no connection meanwhile.
 enum { THREADS = 8, WORKER_TASK_THREADS = 32 };
 // An account has this many calls of each class running at most.
 enum { TURNS_PER_CLASS = 2, LOGINS_AT_ONCE = 2 };
@@ -74,6 +74,8 @@ static km_handler_class class_of(const km_method *method) {
     const km_handler *handler = km_handler_of(method);
     if (handler && handler->waits_for_worker)
         return KM_HANDLER_WORKER_TASK;
+    if (handler && handler->waits_for_issuer)
+        return KM_HANDLER_ISSUER_FETCH;
     return method->kind == KM_KIND_READ ? KM_HANDLER_READ : KM_HANDLER_CHANGE;
 }
 
@@ -231,13 +233,12 @@ static void start_call(km_handler_runner *runner, km_call *call) {
         runner->logins_running++;
     DL_APPEND(runner->running, self);
 
-    km_database_threads *threads = runner->threads;
+    bool waits_long = self->call_class == KM_HANDLER_WORKER_TASK || self->call_class == KM_HANDLER_ISSUER_FETCH;
     if (self->call_class == KM_HANDLER_WORKER_TASK) {
         self->task_owner.queue_owner = (uintptr_t)self->account;
         self->context.task_owner = &self->task_owner;
-        threads = runner->worker_task_threads;
     }
-    km_database_threads_submit(threads, &self->task);
+    km_database_threads_submit(waits_long ? runner->worker_task_threads : runner->threads, &self->task);
 }
 
 // One that has reached its deadline is answered by the second run, which then does nothing.

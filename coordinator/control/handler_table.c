@@ -45,7 +45,7 @@
     ROW(DeleteRole, km_handle_delete_role)                                            \
     ROW(Login, km_handle_login, .secret = &km_token_secret)                           \
     ROW(RevokeTokens, km_handle_revoke_tokens)                                        \
-    ROW(PutIssuer, km_handle_put_issuer, .waits_for_worker = true)                    \
+    ROW(PutIssuer, km_handle_put_issuer, .waits_for_issuer = true)                    \
     ROW(ListIssuers, km_handle_list_issuers)                                          \
     ROW(DeleteIssuer, km_handle_delete_issuer)                                        \
     ROW(CreateRoleSecret, km_handle_create_role_secret, .secret = &km_role_secret_id) \

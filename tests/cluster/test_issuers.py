@@ -3,6 +3,7 @@
 import json
 import signal
 import ssl
+import threading
 
 import grpc
 import pytest
@@ -35,6 +36,12 @@ def log_in(cluster, issuer, *token, coordinator=1, **changes):
 
 def status_of(cluster, issuer):
     return next((each for each in cluster.grpc().ListIssuers().statuses if each.name == issuer.name), None)
+
+
+def start_write(cluster, issuer):
+    request = pb.PutIssuerRequest(issuer=pb.Issuer(name=issuer.name, url=issuer.url))
+    return cluster.grpc().stub.PutIssuer.future(request, metadata=[("authorization", f"Bearer {cluster.token}")],
+                                                timeout=60)
 
 
 def test_an_issuer_is_written_listed_deleted_and_audited(own, issuer):
@@ -73,9 +80,10 @@ def test_only_an_admin_of_default_without_denials_changes_issuers(own, issuer):
     (DISCOVERY, 200, {"issuer": "URL", "jwks_uri": "URL/keys\0x"}, "no jwks_uri"),
     (DISCOVERY, 200, {"issuer": "URL", "jwks_uri": "ftp://127.0.0.1:PORT/keys"}, "not a URL of the form"),
     (DISCOVERY, 200, {"issuer": "URL", "jwks_uri": "http://0.0.0.0:PORT/keys"}, "in the clear"),
-    (DISCOVERY, 200, b"<html>", "discovery document"), (DISCOVERY, 404, b"", "status 404"),
+    (DISCOVERY, 200, b"<html>", ": the discovery document is not JSON"), (DISCOVERY, 404, b"", "status 404"),
     (DISCOVERY, 302, b"", "redirects are not followed"), ("/keys", 200, {"keys": []}, "holds no"),
     ("/keys", 200, {"keys": [{"kty": "oct", "k": "c2VjcmV0"}]}, "holds no"), ("/keys", 200, None, "larger than"),
+    ("/keys", 200, b"<html>", "the key set is not JSON"), ("/keys", 200, {"keys": [{}] * 257}, "more than 256"),
 ])
 def test_an_issuer_that_answers_wrongly_is_not_stored(own, issuer, path, status, body, words):
     if isinstance(body, dict):
@@ -110,6 +118,18 @@ def test_a_url_may_end_in_a_slash_and_unusable_keys_are_passed_over(own, issuer)
     for token in ("weak", "RS256", weak), ("enc", "ES256", for_encryption):
         with refused("UNAUTHENTICATED", "not signed by"):
             log_in(own, issuer, *token)
+
+
+def test_keys_work_as_providers_publish_them(own, issuer):
+    key = rsa.generate_private_key(65537, 2048)
+    plain = jwk_of(key)
+    for_encryption = jwk_of(rsa.generate_private_key(65537, 2048), kid="enc", alg="RSA-OAEP", use="enc")
+    for keys in ([plain], [{**plain, "n": plain["n"] + "=="}],
+                 [for_encryption, {"kty": "AKP", "alg": "ML-DSA-44"},
+                  {**plain, "kid": "k", "use": "sig", "alg": "RS256", "x5c": ["MIIC"], "x5t#S256": "AA"}]):
+        issuer.replies["/keys"] = 200, {"keys": keys}
+        issuer.trust(own)
+        assert status_of(own, issuer).key_count == 1 and log_in(own, issuer, "k", "RS256", key)
 
 
 def test_https_needs_the_right_authority(own, tmp_path):
@@ -226,6 +246,71 @@ def test_a_slow_answer_does_not_bring_back_replaced_keys(own, issuer):
     own.grpc().PutIssuer(issuer=pb.Issuer(name=issuer.name, url=issuer.url, static_keys=static))
     issuer.answering.set()
     assert waiting.code() == grpc.StatusCode.UNAUTHENTICATED and status_of(own, issuer).key_count == 3
+
+
+def test_a_slow_write_does_not_bring_back_a_withdrawn_key(own, issuer):
+    issuer.trust(own)
+    reply, asked, released = issuer._reply, threading.Event(), threading.Event()
+
+    def delay_the_first_keys(path):
+        answer = reply(path)
+        if path == "/keys" and not asked.is_set():
+            asked.set()
+            released.wait(60)
+        return answer
+
+    issuer._reply = delay_the_first_keys
+    writing = start_write(own, issuer)
+    assert asked.wait(60)
+    old = issuer.keys.pop("first")
+    issuer.keys["second"] = new_key()
+    assert log_in(own, issuer, "second")
+    released.set()
+    assert writing.result().status.key_count == 1
+    with refused("UNAUTHENTICATED", "not signed by"):
+        log_in(own, issuer, key=old)
+
+
+def test_writes_that_wait_for_an_issuer_hold_up_no_new_key(own, issuer):
+    issuer.answering.clear()
+    writes = [start_write(own, issuer) for _ in range(2)]
+    wait_until(lambda: len(issuer.requests) == 2, "both fetches to begin")
+    own.grpc().CreateKey(key=unique("key"))
+    issuer.answering.set()
+    assert [write.result().status.fault for write in writes] == ["", ""]
+
+
+def test_many_issuers_that_hang_do_not_keep_another_from_its_new_key(make_cluster, issuer):
+    quick, hanging = make_cluster("--coordinator-arg=--issuer-refresh=1s"), Issuer()
+    hanging.server.socket.listen(128)
+    try:
+        for number in range(64):
+            quick.grpc().PutIssuer(issuer=pb.Issuer(name=f"hanging-{number}", url=hanging.url))
+        hanging.answering.clear()
+        hanging.requests.clear()
+        wait_until(lambda: len(hanging.requests) >= 16, "the background fetches to hang")
+        issuer.trust(quick)
+        issuer.keys["second"] = new_key()
+        assert log_in(quick, issuer, "second")
+    finally:
+        hanging.stop()
+
+
+def test_a_proxy_from_the_environment_is_used_except_for_loopback(own, issuer):
+    proxy = Issuer()
+    try:
+        own.kill("coordinator-1", signal.SIGTERM)
+        own.env.update(http_proxy=proxy.url, HTTPS_PROXY=proxy.url)
+        own.up()
+        admin = own.grpc(address=own.front("grpc", 1))
+        assert admin.PutIssuer(issuer=pb.Issuer(name=issuer.name, url=issuer.url)).status.key_count == 1
+        assert not proxy.requests
+        # This proxy has no CONNECT, and says so with the status 501.
+        remote = pb.Issuer(name="remote", url=f"https://0.0.0.0:{issuer.server.server_port}")
+        assert "response 501" in admin.PutIssuer(issuer=remote).status.fault
+        admin.DeleteIssuer(name="remote")
+    finally:
+        proxy.stop()
 
 
 def test_keys_are_refreshed_in_the_background_and_the_last_good_ones_kept(make_cluster, issuer):

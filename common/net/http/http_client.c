@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <curl/curl.h>
+#include <pthread.h>
 #include <stdlib.h>
 
 enum { CONNECT_TIMEOUT_SECONDS = 10, DEFAULT_TIMEOUT_SECONDS = 30, CANCEL_CHECK_MS = 100 };
@@ -18,6 +19,12 @@ struct km_http_client {
     size_t room_bytes;
     char error[CURL_ERROR_SIZE];
 };
+
+// curl_easy_init would do this itself, but before libcurl 7.84 not safely on several threads at once. A failure shows
+// there.
+static void start_libcurl(void) {
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+}
 
 static bool is_loopback(const char *host) {
     struct in_addr v4;
@@ -78,6 +85,9 @@ static KM_RESULT set_authorities(CURL *curl, const km_http_client_config *config
 }
 
 km_status km_http_client_open(const km_http_client_config *config, km_http_client **out) {
+    static pthread_once_t started = PTHREAD_ONCE_INIT;
+    pthread_once(&started, start_libcurl);
+
     KM_AUTO_PTR(km_http_client) client = KM_NEW(km_http_client);
     client->max_reply_bytes = config->max_reply_bytes ? config->max_reply_bytes : KM_MIB(1);
     client->cancel = config->cancel;

@@ -69,6 +69,7 @@ struct km_handler {
     KM_RESULT (*run)(km_handler_context *context, const void *request, void *response);
     // It runs worker tasks, which can take seconds. Such calls have threads and turns of their own.
     bool waits_for_worker;
+    bool waits_for_issuer;         // Such calls use the same threads, but other turns.
     const km_reply_secret *secret; // NULL if the response has none.
 };
 

@@ -7,7 +7,7 @@ enum { REQUEST_TIMEOUT_SECONDS = 5, MAX_URL_BYTES = 2048 };
 
 km_status km_discovery_parse(km_span document, const char *issuer_url, km_arena *arena, const char **jwks_url) {
     const km_json *root = NULL;
-    KM_TRY(km_json_parse(document, "the discovery document", arena, &root));
+    KM_TRY(km_json_parse(document, "discovery document", arena, &root));
     km_span named = km_json_string(km_json_get(root, "issuer"));
     if (!km_span_is(named, issuer_url))
         return km_fail(KM_INVALID, "the discovery document names the issuer '%.*s'; the URL must be exactly that",

@@ -34,13 +34,21 @@ static KM_RESULT fetch_first_keys(km_handler_context *context, km_stored_issuer 
     return KM_SUCCESS;
 }
 
-// For an issuer that did not answer: writing it must not take working keys away from logins.
-static KM_RESULT keep_present_keys(km_handler_context *context, km_stored_issuer *stored) {
+// Writing an issuer that did not answer must not take working keys away from logins. Nor may a slow answer bring back
+// keys that a later fetch has replaced.
+static KM_RESULT keep_better_keys(km_handler_context *context, int64_t now_us, km_stored_issuer *stored) {
     km_stored_issuer present;
     km_status status = km_store_read_issuer(context->store, stored->issuer->name, context->arena, &present);
     if (status.code == KM_NOT_FOUND || status.code == KM_DATA_LOSS)
         return KM_SUCCESS;
     KM_TRY(status);
+    if (!*stored->fault) {
+        if (km_issuer_was_fetched_between(&present, stored->attempt_time_us, now_us) &&
+            km_issuer_has_same_source(present.issuer, stored->issuer))
+            *stored = present;
+        return KM_SUCCESS;
+    }
+
     if (present.key_count == 0 && !*present.issuer->static_keys)
         return KM_SUCCESS;
     if (*present.issuer->static_keys || strcmp(present.issuer->url, stored->issuer->url) != 0)
@@ -72,8 +80,8 @@ km_status km_handle_put_issuer(km_handler_context *context, const Pb__PutIssuerR
 
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
-    if (*stored.fault)
-        KM_TRY(keep_present_keys(context, &stored));
+    if (!*issuer->static_keys)
+        KM_TRY(keep_better_keys(context, change.now_us, &stored));
     KM_TRY(describe(&stored, context->arena, &response->status));
     KM_TRY(km_store_put_issuer(context->store, &stored));
     response->issuer = issuer;

@@ -7,7 +7,9 @@
 #include "coordinator/control/login/discovery.h"
 #include "store/issuers.h"
 
-enum { THREADS = 16, SCAN_SECONDS = 5, RETRY_SECONDS = 30 };
+// Each issuer can have a thread, so that a login's fetch never queues behind issuers that hang. Threads start when they
+// are needed, and the schedule uses only a few.
+enum { THREADS = KM_MAX_ISSUERS, MAX_SCHEDULED_FETCHES = 16, SCAN_SECONDS = 5, RETRY_SECONDS = 30 };
 // Logins can have an issuer's keys fetched DEMAND_BURST times in a row, and then once in DEMAND_SECONDS.
 enum { DEMAND_BURST = 3, DEMAND_SECONDS = 10, LOGIN_WAIT_SECONDS = 3 };
 
@@ -16,7 +18,7 @@ typedef struct {
     km_refresher *refresher;
     char name[KM_MAX_NAME_BYTES + 1];
     int64_t budget_full_us;
-    bool is_fetching;
+    bool is_fetching, is_scheduled;
     atomic_uint fetches_ended;
     km_post post;
     km_database_task task;
@@ -29,7 +31,8 @@ struct km_refresher {
     int64_t next_scan_us; // Only housekeeping uses it.
     _Atomic int64_t failing;
 
-    pthread_mutex_t lock;                  // Guards each slot's name, budget and is_fetching.
+    pthread_mutex_t lock; // Guards the count, and each slot's name, budget and flags.
+    unsigned scheduled_fetches;
     issuer_slot slots[2 * KM_MAX_ISSUERS]; // A deleted issuer keeps its slot for a while.
 };
 
@@ -40,10 +43,6 @@ km_status km_refresher_start(km_database *database, km_timer *fetched, km_refres
     pthread_mutex_init(&refresher->lock, NULL);
     *out = refresher;
     return km_database_threads_start(database, THREADS, &refresher->threads);
-}
-
-static bool has_same_source(const Pb__Issuer *a, const Pb__Issuer *b) {
-    return strcmp(a->url, b->url) == 0 && strcmp(a->ca_pem, b->ca_pem) == 0 && !*b->static_keys;
 }
 
 static bool holds_keys(const km_stored_issuer *stored, const km_issuer_keys *keys) {
@@ -85,11 +84,12 @@ static KM_RESULT refresh(km_database_task *task, km_store *store) {
     KM_TRY(km_transaction_begin(store, KM_TRANSACTION_CHANGE, &change));
     KM_TRY(km_store_read_issuer(store, name, &task->arena, &stored));
     // A slow answer must not bring back keys that a later fetch, or a new definition of the issuer, has replaced.
-    bool was_fetched_meanwhile = stored.fetch_time_us != before.fetch_time_us;
-    if (!has_same_source(before.issuer, stored.issuer) || (was_fetched_meanwhile && stored.fetch_time_us > start_us))
+    if (!km_issuer_has_same_source(before.issuer, stored.issuer) ||
+        km_issuer_was_fetched_between(&stored, start_us, change.now_us))
         return KM_SUCCESS;
     if (fetched.code == KM_OK) {
-        has_new_keys = was_fetched_meanwhile ? !holds_keys(&stored, &keys) : has_new_keys;
+        if (!km_span_equal(stored.fetched_keys, before.fetched_keys))
+            has_new_keys = !holds_keys(&stored, &keys);
         stored.fetched_keys = jwks;
         stored.key_count = (int64_t)keys.count;
         stored.fetch_time_us = start_us;
@@ -108,7 +108,9 @@ static void finish(km_database_task *task) {
     km_arena_free(&task->arena);
 
     pthread_mutex_lock(&refresher->lock);
-    slot->is_fetching = false;
+    if (slot->is_scheduled)
+        refresher->scheduled_fetches--;
+    slot->is_fetching = slot->is_scheduled = false;
     slot->fetches_ended++;
     pthread_mutex_unlock(&refresher->lock);
     km_timer_soon(refresher->fetched);
@@ -158,11 +160,15 @@ km_status km_refresher_begin_due(km_handler_context *context) {
     KM_TRY(km_store_list_due_issuers(context->store, period_us, KM_MIN(period_us, RETRY_SECONDS * KM_US_PER_SECOND),
                                      context->arena, &names, &count));
 
+    // The longest overdue come first, so those that are left out get their turn in a later scan.
     pthread_mutex_lock(&refresher->lock);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count && refresher->scheduled_fetches < MAX_SCHEDULED_FETCHES; i++) {
         issuer_slot *slot = slot_of(refresher, names[i]);
-        if (slot && !slot->is_fetching)
-            begin_fetch(slot);
+        if (!slot || slot->is_fetching)
+            continue;
+        slot->is_scheduled = true;
+        refresher->scheduled_fetches++;
+        begin_fetch(slot);
     }
     pthread_mutex_unlock(&refresher->lock);
     return KM_SUCCESS;
