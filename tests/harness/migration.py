@@ -22,7 +22,6 @@ GRANTS = {
     "hmac.verify": ("VerifyHmac", {"hmac": b"\1\0\0\0\1" + bytes(32)}, ["POST verify/{}"]),
     "key.create": ("CreateKey", {"type": "unknown"}, ["POST keys/{}"]),
     "key.describe": ("DescribeKey", {}, ["GET keys/{}"]),
-    "key.public": ("GetPublicKey", {}, ["GET keys/{}"]),
     "key.update": ("UpdateKey", {"min_decryption_version": 9999}, ["POST keys/{}/config"]),
     "key.rotate": ("RotateKey", {}, ["POST keys/{}/rotate"]),
     "key.trim": ("TrimKey", {"min_available_version": 9999}, ["POST keys/{}/trim"]),
@@ -122,3 +121,29 @@ class Migration:
 def questions(keys: list[str]) -> list[tuple[str, str, tuple]]:
     return ([(grant, key, row) for grant, row in GRANTS.items() for key in keys] +
             [(grant, "", row) for grant, row in KEYLESS_GRANTS.items()])
+
+
+def add_roles(move, kind, roles, config=None, mount="", **common):
+    """Returns the mount. Its name is unique, because issuers are named after it and belong to the whole cluster."""
+    mount = mount or unique(kind)
+    move.vault.post(f"/sys/auth/{mount}", type=kind)
+    if config:
+        move.vault.post(f"/auth/{mount}/config", **config)
+    for name, fields in roles.items():
+        path = f"/auth/{mount}/{'certs' if kind == 'cert' else 'role'}/{name}"
+        assert move.vault.call("POST", path, {"token_policies": ["app"], **common, **fields}).status in (200, 204)
+    return mount
+
+
+def assert_left_out(move, notes, mount, reasons):
+    for name, words in reasons.items():
+        note = notes[f"role {mount}/{name}"]
+        assert note.startswith("left out") and words in note and name not in move.roles(), note
+
+
+def admits(server, mount, role, token):
+    return server.call("POST", f"/auth/{mount}/login", {"role": role, "jwt": token}).status == 200
+
+
+def keymill_of(move):
+    return Transit(move.cluster.env["VAULT_ADDR"], X_Vault_Namespace=move.namespace)

@@ -7,7 +7,9 @@ import urllib.parse
 
 import pytest
 
+from harness import BIN
 from harness.migration import Migration, hcl
+from harness.rpc import refused
 from harness.vault import dev_vault
 
 SEED = int(os.environ.get("KEYMILL_TEST_SEED", "1"))
@@ -127,7 +129,7 @@ def test_the_most_specific_rule_wins_across_policies_and_a_role_loses_nothing(mo
     assert move.roles()["ops"].policies == ["role-ops"]
     assert (move.allowed_in_keymill(["role-ops"], ["a", "b"])
             == move.allowed_in_vault(["reader", "rotator"], ["a", "b"])
-            == {"key.describe a", "key.describe b", "key.public a", "key.public b", "key.rotate a"})
+            == {"key.describe a", "key.describe b", "key.rotate a"})
 
 
 def test_what_cannot_be_expressed_is_listed_and_not_granted(move):
@@ -160,6 +162,80 @@ def test_what_cannot_be_expressed_is_listed_and_not_granted(move):
         assert move.allowed_in_keymill(list({name} & move.policies()), ["a", "b"]) == allowed, name
         assert words in notes.get(f"policy {name}", "") and words in move.file.read_text(), name
     assert "was not understood" in notes["role approle/unsure"] and not move.roles()
+
+
+def test_no_policy_publishes_a_key_and_wider_grants_are_listed(move):
+    move.vault.post("keys/signer", type="ed25519", exportable=True, allow_plaintext_backup=True)
+    move.add_policy("all", {"transit/*": EVERYTHING})
+    move.add_policy("reader", {"transit/keys/*": "read"})
+    notes = move.run()
+
+    client = move.cluster.grpc(move.admin.CreateToken(policies=["all"]).secret)
+    client.UpdateKey(key="signer", deletion_allowed=True)
+    with refused("PERMISSION_DENIED", "publishing"):
+        client.UpdateKey(key="signer", published=True)
+    assert "wider than in Vault: key.update" in notes["policy all"] and "HSM" in notes["policy all"]
+    assert "wider" not in "".join(text for subject, text in notes.items() if subject != "policy all")
+
+
+def test_policies_that_are_not_read_are_listed(move):
+    move.add_keys("a")
+    move.add_policy("most", {"*": "read list update", "sys/policies/egp*": "deny"})
+    move.vault = move.vault.with_token(move.vault.post("/auth/token/create", policies=["most"])["client_token"])
+    notes = move.run("--vault-namespace", "team")
+    assert "Sentinel" in notes["sys/policies/egp"] and "sys/policies/rgp" not in notes
+    assert "above it" in notes["namespace team"]
+
+
+# Each is meant to refuse encrypt/a. Whether Vault reads it so is for Vault to say.
+UNUSUAL_REFUSALS = [
+    'path "transit/encrypt/a" "comment" { capabilities = ["deny"] }',
+    'path "transit/encrypt/a" "subscribe_event_types" { capabilities = ["deny"] }',
+    'path "transit/encrypt/a" "other" { capabilities = ["deny"] }',
+    'path "transit/encrypt/a" { policy = "write" }\npath "transit/encrypt/a" { policy = "deny" }',
+    'path "transit/encrypt/a" { policy = "deny"\n capabilities = ["update"] }',
+    'path "/transit/encrypt/a" { "capabilities" = ["deny",], }',
+    'path "transit/encrypt/\\x61" { capabilities = ["deny"] }',
+    'path "transit/encrypt/\\u0061" { capabilities = ["deny"] }',
+    '/*/ # */ "path" "transit/encrypt/a" { comment = "\\\\" /* " */ policy = "deny" } // x\r',
+    '{"path": {"transit/encrypt/a": {"comment": {"capabilities": ["deny"]}}}}',
+    '{"path": [{"transit/encrypt/\\u0061": {"capabilities": ["deny"]}}]}',
+    '{"path": {"transit/encrypt/a": {"capabilities": ["update"], "capabilities": ["deny"]}}}',
+    '{"path": {"transit/encrypt/a": {"policy": "write"}, "transit/encrypt/a": {"policy": "deny"}}}',
+    '{"path": {"transit/encrypt/b": {"policy": "write"}}, "path": {"transit/encrypt/a": {"policy": "deny"}}}',
+]
+# Each may look as if it allowed decrypt/a.
+UNUSUAL_GRANTS = [
+    'path "//transit/decrypt/a" { policy = "write" }',
+    'path "transit/decrypt/a/" { policy = "write" }',
+    'path "Transit/Decrypt/A" { policy = "write" }',
+    'path "transit/decrypt/a " { policy = "write" }',
+    'path "transit/decrypt/a**" { policy = "write" }',
+    '# x\rpath "transit/decrypt/a" { policy = "write" }',
+    '/*/ path "transit/decrypt/a" { policy = "write" } # */',
+    'path "x" { comment = <<E\n}\npath "transit/decrypt/a" { policy = "write"\nE\n}',
+    'path "x" "transit/decrypt/a" { policy = "write" }',
+    'name = "x"\npath "transit/decrypt/a" { comment = "policy = \\"write\\"" }',
+    '{"path": {"x": {"transit/decrypt/a": {"policy": "write"}}}}',
+    '{"path": {"transit/decrypt/a\\u0000": {"policy": "write"}}}',
+    '{"path": {"x": {"policy": "read"}}} {"path": {"transit/decrypt/a": {"policy": "write"}}}',
+]
+
+
+def test_unusual_hcl_and_json_give_a_role_no_more(move):
+    move.add_keys("a")
+    move.add_policy("base", {"transit/encrypt/a": "update", "transit/hmac/a": "update"})
+    texts = {f"p{number}": text for number, text in enumerate(UNUSUAL_REFUSALS + UNUSUAL_GRANTS)}
+    for name, text in texts.items():
+        move.add_policy(name, text)
+        move.vault.post(f"/auth/approle/role/{name}", token_policies=["base", name])
+    move.run()
+
+    roles = move.roles()
+    assert len(roles) > len(texts) / 2
+    for name, role in roles.items():
+        in_vault = move.allowed_in_vault(["base", name], ["a"])
+        assert move.allowed_in_keymill(role.policies, ["a"]) <= in_vault, texts[name]
 
 
 def test_policies_with_special_names(move):
@@ -214,6 +290,28 @@ def test_two_mounts_without_prefixes_and_a_mount_alone_in_its_namespace(move):
     assert "such as 'b'" in move.run("--mount", "eu/transit")["Keymill's policy app"]
     assert "Keymill's policy eu_transit-app" not in move.run()
     assert [encrypts(move, name, ["a", "b"]) for name in ("app", "eu_transit-app")] == [{"a"}, {"b"}]
+
+
+def test_a_prefix_that_begins_with_an_earlier_one_is_refused(move):
+    move.vault.post("/sys/mounts/eu/transit", type="transit")
+    move.add_keys("a")
+    move.add_keys("b", mount="eu/transit")
+    move.add_policy("app", {"transit/encrypt/*": "update"})
+    notes = move.run("--prefix", "eu-")
+
+    second = "migrate", "vault", "--mount", "eu/transit", "--prefix"
+    said = move.cluster.kmsctl_fails(*second, "eu-west-", "--namespace", move.namespace,
+                                     VAULT_ADDR=move.vault.address, VAULT_TOKEN="root")
+    assert "'eu-app' has grants on 'eu-*'" in said and [key.name for key in move.admin.ListKeys().keys] == ["eu-a"]
+    move.kmsctl(*second, "west-")
+    move.kmsctl("policy", "put", "later", "--allow", "encrypt", "--keys", "w*")
+    move.vault.post("/eu/transit/keys/b/rotate")
+    assert b"updated" in move.kmsctl(*second, "west-") and "'eu-'" in notes["the prefix"]
+
+    move.kmsctl("policy", "put", "mover", "--allow", "key.import", "--allow", "key.describe", "--keys", "*")
+    done = move.cluster.run(BIN / "kmsctl", *second, "north-", "--dry-run", VAULT_ADDR=move.vault.address,
+                            VAULT_TOKEN="root", KEYMILL_TOKEN=move.admin.CreateToken(policies=["mover"]).secret)
+    assert b"would move" in done.stdout and b"without key.list and policy.read" in done.stderr
 
 
 def test_no_policy_reaches_a_key_that_keymill_had_before(move):

@@ -8,10 +8,8 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from harness import unique
-from harness.migration import Migration
+from harness.migration import Migration, add_roles, admits, assert_left_out, keymill_of
 from harness.pki import Pki
-from harness.transit import Transit
 from harness.vault import dev_vault
 
 ISSUER = "https://issuer.invalid"
@@ -29,36 +27,10 @@ def move(cluster, tmp_path):
         yield migration
 
 
-def add_roles(move, kind, roles, config=None, mount="", **common):
-    """Returns the mount. Its name is unique, because issuers are named after it and belong to the whole cluster."""
-    mount = mount or unique(kind)
-    move.vault.post(f"/sys/auth/{mount}", type=kind)
-    if config:
-        move.vault.post(f"/auth/{mount}/config", **config)
-    for name, fields in roles.items():
-        path = f"/auth/{mount}/{'certs' if kind == 'cert' else 'role'}/{name}"
-        assert move.vault.call("POST", path, {"token_policies": ["app"], **common, **fields}).status in (200, 204)
-    return mount
-
-
-def assert_left_out(move, notes, mount, reasons):
-    for name, words in reasons.items():
-        note = notes[f"role {mount}/{name}"]
-        assert note.startswith("left out") and words in note and name not in move.roles(), note
-
-
 def signed(**claims):
     now = int(time.time())
     claims = {"iss": ISSUER, "sub": "repo:x", "aud": "one", "iat": now, "exp": now + 600, **claims}
     return jwt.encode({name: value for name, value in claims.items() if value is not None}, KEY, "ES256")
-
-
-def admits(server, mount, role, token):
-    return server.call("POST", f"/auth/{mount}/login", {"role": role, "jwt": token}).status == 200
-
-
-def keymill_of(move):
-    return Transit(move.cluster.env["VAULT_ADDR"], X_Vault_Namespace=move.namespace)
 
 
 def test_jwt_roles_admit_the_same_tokens_or_fewer(move):

@@ -31,6 +31,7 @@ def test_a_team_follows_the_page(make_cluster, tmp_path):
         follow("1. Prepare")
         assert re.search(r"orders .* would move.*\n(.*\n)*orders .* moved", follow("2. Move the keys"))
         assert "create role" in follow("3. Move policies and roles")
+        assert "wider than in Vault" not in (tmp_path / "access.yaml").read_text()
         follow("4. Set up logins")
         assert follow("5. Point clients at Keymill") == "hello\n"
 

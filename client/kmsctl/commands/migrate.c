@@ -232,6 +232,7 @@ static KM_RESULT migrate_vault(km_cli *cli) {
     const char *const *names = NULL;
     KM_AUTO_PTR(km_certificates) client_ca = NULL;
     km_access_options options = {.path = km_options_text(cli->options, "access-out"),
+                                 .vault_namespace = setting(cli, "vault-namespace", "VAULT_NAMESPACE"),
                                  .prefix = km_options_text(cli->options, "prefix") ?: "",
                                  .new_name = km_options_text(cli->options, "as"),
                                  .only_named_keys = km_cli_operand(cli, 0) != NULL,
@@ -252,6 +253,7 @@ static KM_RESULT migrate_vault(km_cli *cli) {
                             .dry_run = km_options_switch(cli->options, "dry-run"),
                             .lock = km_options_switch(cli->options, "lock")};
     KM_TRY(list_names(&m, &names));
+    KM_TRY(km_access_check_prefix(cli, options.prefix, names));
     return migrate(&m, &options, names);
 }
 

@@ -1,6 +1,7 @@
 #include "client/kmsctl/migrate/access_file.h"
 
 #include "client/kmsctl/cli/backoff.h"
+#include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/migrate/access/roles.h"
 #include "common/base/limits.h"
 #include "common/base/name.h"
@@ -75,26 +76,81 @@ static const char *first_granted_key(const Pb__Policy *policy, const km_move_rep
     return NULL;
 }
 
-// A pattern that was safe when an earlier mount moved may cover the keys of this one.
-static KM_RESULT note_present_policies(km_cli *cli, km_access_source *source, const km_move_report *keys,
-                                       size_t key_count) {
+// All but the built-in one. Ends with NULL.
+static KM_RESULT read_present_policies(km_cli *cli, const Pb__Policy ***out) {
     const Pb__ListPoliciesRequest list = PB__LIST_POLICIES_REQUEST__INIT;
     Pb__ListPoliciesResponse *present = NULL;
     KM_TRY(km_backoff_call(cli, KM_METHOD_LIST_POLICIES, &list, &present));
-    km_state_sort(&source->state);
+    const Pb__Policy **next = *out = KM_ARENA_NEW(&cli->arena, const Pb__Policy *, present->n_names + 1);
     for (size_t i = 0; i < present->n_names; i++) {
-        const char *name = present->names[i];
-        if (strcmp(name, KM_ADMIN_POLICY) == 0 || km_state_find(&source->state, KM_STATE_POLICY, "", name))
+        if (strcmp(present->names[i], KM_ADMIN_POLICY) == 0)
             continue;
         Pb__GetPolicyRequest request = PB__GET_POLICY_REQUEST__INIT;
-        request.name = name;
+        request.name = present->names[i];
         Pb__GetPolicyResponse *response = NULL;
         KM_TRY(km_backoff_call(cli, KM_METHOD_GET_POLICY, &request, &response));
-        const char *key = first_granted_key(response->policy, keys, key_count);
-        if (key)
-            km_notes_add(&source->notes, km_arena_printf(source->arena, "Keymill's policy %s", name),
-                         "it is not from this mount, but has grants on its keys, such as '%s'", key);
+        *next++ = response->policy;
     }
+    return KM_SUCCESS;
+}
+
+// A pattern that was safe when an earlier mount moved may cover the keys of this one.
+static KM_RESULT note_present_policies(km_cli *cli, km_access_source *source, const km_move_report *keys,
+                                       size_t key_count) {
+    const Pb__Policy **present = NULL;
+    KM_TRY(read_present_policies(cli, &present));
+    km_state_sort(&source->state);
+    for (; *present; present++) {
+        const char *name = (*present)->name, *key = first_granted_key(*present, keys, key_count);
+        if (key && !km_state_find(&source->state, KM_STATE_POLICY, "", name))
+            km_notes_add(&source->notes, km_arena_printf(source->arena, "Keymill's policy %s", name),
+                         KM_WIDER "it is not from this mount, but has grants on its keys, such as '%s'", key);
+    }
+    return KM_SUCCESS;
+}
+
+// A pattern such as "eu-*" for the prefix "eu-west-", or NULL. One that starts with '*' is meant for every mount.
+static const char *pattern_around(const Pb__Policy *policy, const char *prefix) {
+    for (size_t i = 0; i < policy->n_rules; i++) {
+        for (size_t j = 0; j < policy->rules[i]->n_keys; j++) {
+            const char *pattern = policy->rules[i]->keys[j];
+            size_t len = strcspn(pattern, "*");
+            if (len > 0 && len < strlen(prefix) && pattern[len] == '*' && strncmp(pattern, prefix, len) == 0)
+                return pattern;
+        }
+    }
+    return NULL;
+}
+
+static KM_RESULT refuse_nested_prefix(km_cli *cli, const char *prefix, const char *const *names) {
+    // Once keys have moved, a refusal would only keep their new versions out.
+    km_name_list in_use = {0};
+    KM_TRY(list_keys(cli, false, &in_use));
+    km_name_list_sort(&in_use);
+    for (; *names; names++) {
+        const char *name = km_arena_printf(&cli->arena, "%s%s", prefix, *names);
+        if (strcmp(km_name_list_seek(&in_use, name), name) == 0)
+            return KM_SUCCESS;
+    }
+
+    const Pb__Policy **present = NULL;
+    KM_TRY(read_present_policies(cli, &present));
+    for (; *present; present++) {
+        const char *pattern = pattern_around(*present, prefix);
+        if (pattern)
+            return km_fail(KM_PRECONDITION,
+                           "the policy '%.50s' has grants on '%.50s', which would reach the keys under '%.50s'; choose "
+                           "another --prefix, or narrow that policy",
+                           (*present)->name, pattern, prefix);
+    }
+    return KM_SUCCESS;
+}
+
+km_status km_access_check_prefix(km_cli *cli, const char *prefix, const char *const *names) {
+    km_status status = *prefix ? refuse_nested_prefix(cli, prefix, names) : KM_SUCCESS;
+    if (status.code != KM_DENIED)
+        return status;
+    km_cli_say("Warning: without key.list and policy.read, nothing checks that no policy covers the prefix already.");
     return KM_SUCCESS;
 }
 
@@ -116,6 +172,7 @@ km_status km_access_file_write(const km_migration *migration, const km_access_op
                                const km_move_report *keys, size_t key_count, km_access_report *out) {
     km_arena *arena = &migration->cli->arena;
     km_access_source source = {.vault = migration->vault,
+                               .vault_namespace = options->vault_namespace,
                                .arena = arena,
                                .chosen_issuers = options->chosen_issuers,
                                .client_ca = options->client_ca,
@@ -136,6 +193,10 @@ km_status km_access_file_write(const km_migration *migration, const km_access_op
     KM_TRY(km_policies_bring(&source, &naming, &policies));
     KM_TRY(km_roles_bring(&source, &policies));
     KM_TRY(note_present_policies(migration->cli, &source, keys, key_count));
+    if (*options->prefix && source.other_mounts.count > 0)
+        km_notes_add(&source.notes, "the prefix",
+                     "a glob also covers the keys that come later under '%s'; begin no other mount's prefix with that",
+                     options->prefix);
     KM_TRY(save(&source, options->path));
 
     *out = (km_access_report){.notes = source.notes.first};

@@ -6,8 +6,9 @@
 
 typedef struct {
     const char *path;
-    const char *prefix;   // Of the keys' names. May be "".
-    const char *new_name; // Of the only key. May be NULL.
+    const char *vault_namespace; // May be NULL.
+    const char *prefix;          // Of the keys' names. May be "".
+    const char *new_name;        // Of the only key. May be NULL.
     bool only_named_keys;
     bool sole_mount; // No other mount moves into this namespace.
     const char *const *chosen_issuers;
@@ -20,5 +21,7 @@ typedef struct {
     const km_access_note *notes;
 } km_access_report;
 
+// Refuses a prefix whose keys would fall under the policies of a shorter one. `names` are Vault's, and end with NULL.
+KM_RESULT km_access_check_prefix(km_cli *cli, const char *prefix, const char *const *names);
 KM_RESULT km_access_file_write(const km_migration *migration, const km_access_options *options,
                                const km_move_report *keys, size_t key_count, km_access_report *out);

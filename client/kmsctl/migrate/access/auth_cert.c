@@ -65,6 +65,7 @@ static KM_RESULT admit(km_role_draft *draft) {
 
     if (!kind || strcmp(kind, "allowed_names") == 0)
         km_role_note(draft, "a certificate needs a DNS name or a SPIFFE id; its common name does not count");
+    km_role_note(draft, "it will also trust any authority that is added to the coordinators' --client-ca");
     draft->role->certificate_names = names.names;
     draft->role->n_certificate_names = names.count;
     return KM_SUCCESS;

@@ -2,6 +2,7 @@
 #include "client/kmsctl/migrate/access/auth_method.h"
 #include "common/base/name.h"
 #include "common/checks/role_check.h"
+#include "common/net/http/http_client.h"
 
 #define CHOOSE_ISSUER "write an issuer in Keymill and name it with --issuer %.64s=NAME"
 
@@ -11,6 +12,8 @@ static bool use_chosen_issuer(km_role_draft *draft) {
         km_span name = km_span_of(*choice);
         if (km_span_is(km_span_split(&name, '='), draft->mount->path)) {
             draft->role->issuer = km_arena_text(draft->source->arena, name);
+            km_role_note(draft, "it trusts the issuer '%s', whose keys were not compared with Vault's",
+                         draft->role->issuer);
             return true;
         }
     }
@@ -29,13 +32,43 @@ static void describe_issuer(km_role_draft *draft, const char *url, const char *c
     draft->issuer->static_keys = km_arena_text(draft->source->arena, km_buffer_span(&pem));
 }
 
+// Where the issuer's discovery document says that its keys are, or "".
+static const char *ask_for_jwks_url(const char *issuer, const char *ca_pem, km_arena *arena) {
+    KM_AUTO_PTR(km_http_client) http = NULL;
+    KM_AUTO(km_buffer) reply = {0};
+    const km_json *document = NULL;
+    long http_status = 0;
+    const char *slash = issuer[strlen(issuer) - 1] == '/' ? "" : "/";
+    const char *url = km_arena_printf(arena, "%s%s.well-known/openid-configuration", issuer, slash);
+    if (km_http_client_open(&(km_http_client_config){.ca_pem = ca_pem}, &http).code != KM_OK ||
+        km_http_client_get(http, url, &reply, &http_status).code != KM_OK || http_status != 200 ||
+        km_json_parse(km_buffer_span(&reply), "discovery document", arena, &document).code != KM_OK ||
+        strcmp(km_access_field(document, "issuer"), issuer) != 0)
+        return "";
+    return km_arena_text(arena, km_span_of(km_access_field(document, "jwks_uri")));
+}
+
+// Keymill finds keys only by discovery, which must not lead to others than those that Vault trusted.
+static KM_RESULT describe_issuer_of_jwks(km_role_draft *draft, const char *issuer, const char *jwks_url) {
+    km_auth_mount *mount = draft->mount;
+    const char *ca_pem = km_access_field(mount->config, "jwks_ca_pem");
+    if (!mount->announced_jwks_url)
+        mount->announced_jwks_url = ask_for_jwks_url(issuer, ca_pem, draft->source->arena);
+    if (strcmp(mount->announced_jwks_url, jwks_url) != 0)
+        return km_fail(KM_UNSUPPORTED,
+                       "its bound_issuer gave no discovery document that names its jwks_url; " CHOOSE_ISSUER,
+                       mount->path);
+    describe_issuer(draft, issuer, ca_pem, NULL);
+    return KM_SUCCESS;
+}
+
 static KM_RESULT find_jwt_issuer(km_role_draft *draft) {
     if (use_chosen_issuer(draft))
         return KM_SUCCESS;
     const km_json *config = draft->mount->config, *keys = km_json_get(config, "jwt_validation_pubkeys");
     const char *bound = km_access_field(config, "bound_issuer");
     const char *discovery = km_access_field(config, "oidc_discovery_url");
-    const char *under_bound = km_arena_printf(draft->source->arena, "%s/", bound);
+    const char *jwks_url = km_access_field(config, "jwks_url");
     if (km_access_is_set(km_json_get(config, "jwt_supported_algs")))
         return km_fail(KM_UNSUPPORTED,
                        "its mount has jwt_supported_algs, which Keymill lacks; to do without, " CHOOSE_ISSUER,
@@ -45,18 +78,31 @@ static KM_RESULT find_jwt_issuer(km_role_draft *draft) {
         describe_issuer(draft, discovery, km_access_field(config, "oidc_discovery_ca_pem"), NULL);
     else if (*bound && km_access_is_set(keys))
         describe_issuer(draft, bound, "", keys);
-    else if (*bound && km_span_starts_with(km_span_of(km_access_field(config, "jwks_url")), under_bound))
-        describe_issuer(draft, bound, km_access_field(config, "jwks_ca_pem"), NULL);
+    else if (*bound && *jwks_url)
+        return describe_issuer_of_jwks(draft, bound, jwks_url);
     else
         return km_fail(KM_UNSUPPORTED, "its mount does not say which one issuer the keys belong to; " CHOOSE_ISSUER,
                        draft->mount->path);
     return KM_SUCCESS;
 }
 
+// Whether a claim could have this text both as a string and as a number or boolean.
+static bool has_two_types(const char *pattern) {
+    return strcmp(pattern, "true") == 0 || strcmp(pattern, "false") == 0 || !pattern[strspn(pattern, "-0123456789")];
+}
+
 static KM_RESULT add_claim(km_role_draft *draft, const char *name, const km_name_list *patterns) {
     Pb__Role *role = draft->role;
     if (patterns->count == 0)
         return km_fail(KM_UNSUPPORTED, "Keymill can match none of the values of its claim '%.100s'", name);
+
+    for (size_t i = 0; i < patterns->count; i++) {
+        if (has_two_types(patterns->names[i])) {
+            km_role_note(draft, KM_WIDER "its claim '%.100s' matches %.100s both with and without quotes", name,
+                         patterns->names[i]);
+            break;
+        }
+    }
 
     Pb__Claim *claim = km_pb_new(draft->source->arena, &pb__claim__descriptor);
     claim->name = name;
@@ -107,9 +153,9 @@ static KM_RESULT require_claim(km_role_draft *draft, const char *name) {
 }
 
 static KM_RESULT bind_claims(km_role_draft *draft) {
-    // With room for the subject and the groups.
+    // With room for the subject, the groups and the nonce.
     const km_json *bound = km_json_get(draft->fields, "bound_claims");
-    draft->role->claims = KM_ARENA_NEW(draft->source->arena, Pb__Claim *, (bound ? bound->count : 0) + 2);
+    draft->role->claims = KM_ARENA_NEW(draft->source->arena, Pb__Claim *, (bound ? bound->count : 0) + 3);
 
     bool is_glob = strcmp(km_access_field(draft->fields, "bound_claims_type"), "glob") == 0;
     const km_json *subject = km_json_get(draft->fields, "bound_subject");
@@ -160,6 +206,18 @@ static KM_RESULT check_leeways(const km_role_draft *draft) {
     return KM_SUCCESS;
 }
 
+// Vault admits to an OIDC role only those who come through a browser. Some providers also give machines tokens for any
+// audience, but those have no nonce.
+static KM_RESULT require_browser(km_role_draft *draft) {
+    km_role_note(draft,
+                 "allow 'kmsctl login' its redirect address at the client '%s', or make a public client the audience. "
+                 "The claim 'nonce' keeps out tokens that come from no browser, and so device codes too",
+                 draft->role->audience);
+    km_role_note(draft, KM_WIDER "an ID token from a browser's login to that client logs in until it expires, wherever "
+                                 "that login began");
+    return require_claim(draft, "nonce");
+}
+
 static KM_RESULT admit_jwt(km_role_draft *draft) {
     bool is_for_people = strcmp(km_access_field(draft->fields, "role_type"), "oidc") == 0;
     KM_TRY(check_leeways(draft));
@@ -179,12 +237,7 @@ static KM_RESULT admit_jwt(km_role_draft *draft) {
     }
     draft->role->scopes = scopes.names;
     draft->role->n_scopes = scopes.count;
-    if (is_for_people)
-        km_role_note(draft,
-                     "it takes any ID token for the client '%s'. 'kmsctl login' has no client secret, so it needs "
-                     "a public client at the provider",
-                     draft->role->audience);
-    return KM_SUCCESS;
+    return is_for_people ? require_browser(draft) : KM_SUCCESS;
 }
 
 static KM_RESULT admit_service_accounts(km_role_draft *draft) {
@@ -219,7 +272,10 @@ static KM_RESULT admit_service_accounts(km_role_draft *draft) {
         draft->role->audience = "keymill";
         km_role_note(draft, "it had no audience, and now takes only tokens for 'keymill'");
     }
-    km_role_note(draft, "Keymill does not ask the cluster, so a deleted pod's token logs in until it expires");
+    km_role_note(draft,
+                 KM_WIDER "Keymill does not ask the cluster, so a deleted pod's token logs in until it expires. "
+                          "If '%s' is the API server's own audience, that can take a year",
+                 draft->role->audience);
     return KM_SUCCESS;
 }
 

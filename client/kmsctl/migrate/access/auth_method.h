@@ -7,13 +7,14 @@ typedef struct {
     const char *path;       // Without "auth/".
     const km_json *listing; // Its member of sys/auth.
     const km_json *tuning;
-    const km_json *config; // NULL if it has none.
-    Pb__Issuer *issuer;    // Set once a role in the file needs it.
+    const km_json *config;          // NULL if it has none.
+    const char *announced_jwks_url; // By its bound_issuer, or "". NULL until that was asked.
+    Pb__Issuer *issuer;             // Set once a role in the file needs it.
 } km_auth_mount;
 
 typedef struct {
     km_access_source *source;
-    const km_auth_mount *mount;
+    km_auth_mount *mount;
     const char *path; // Of the role, under /v1.
     const char *subject;
     const km_json *fields;

@@ -3,6 +3,9 @@
 
 #include "common/base/arena.h"
 
+// Begins the detail of a note on something that Keymill allows and Vault did not.
+#define KM_WIDER "wider than in Vault: "
+
 typedef struct km_access_note {
     const char *subject; // "policy app" or "role approle/ci", as Vault names it.
     const char *detail;

@@ -6,6 +6,7 @@
 #include "common/checks/role_check.h"
 
 enum { MAX_POLICIES = 10000 };
+#define REFUSALS_ARE_LOST "; a token that you make by hand will lack what it refuses"
 
 static const char *subject_of(km_access_source *source, const km_source_policy *policy) {
     return km_arena_printf(source->arena, "policy %s", policy->name);
@@ -51,28 +52,39 @@ static KM_RESULT read_policy(km_access_source *source, const char *name, km_sour
     km_status parsed = km_acl_policy_parse(km_json_get(data, "policy")->text, source->arena, &policy->rules);
     policy->unreadable = parsed.code != KM_OK;
     if (policy->unreadable)
-        km_notes_add(&source->notes, subject_of(source, policy), "left out, because it was not understood: %s",
-                     parsed.message);
+        km_notes_add(&source->notes, subject_of(source, policy),
+                     "left out, because it was not understood: %s" REFUSALS_ARE_LOST, parsed.message);
     km_acl_table_add(&policy->table, policy->rules, km_vault_mount(source->vault), source->arena);
     return KM_SUCCESS;
 }
 
-static bool grants_update(const Pb__Policy *policy) {
+static bool grants(const Pb__Policy *policy, const char *grant) {
     for (size_t i = 0; i < policy->n_rules; i++)
         for (size_t j = 0; j < policy->rules[i]->n_operations; j++)
-            if (strcmp(policy->rules[i]->operations[j], "key.update") == 0)
+            if (strcmp(policy->rules[i]->operations[j], grant) == 0)
                 return true;
     return false;
 }
 
-static KM_RESULT add_to_file(km_access_source *source, Pb__Policy *policy, const char *name, const char *origin) {
+// These grants also do things for which Vault has no route.
+static void note_wider_grants(km_access_source *source, const Pb__Policy *policy, const char *subject) {
+    if (grants(policy, "key.update"))
+        km_notes_add(&source->notes, subject,
+                     KM_WIDER "key.update also disables, enables and labels a key, and ends its publication");
+    if (grants(policy, "key.create") || grants(policy, "key.import"))
+        km_notes_add(&source->notes, subject,
+                     KM_WIDER "if the cluster has an HSM, key.create makes keys in it, and with key.import adopts the "
+                              "keys that are there");
+}
+
+static KM_RESULT add_to_file(km_access_source *source, Pb__Policy *policy, const char *name, const char *origin,
+                             const char *subject) {
     policy->name = km_access_new_name(source, KM_STATE_POLICY, name);
     km_status checked = km_policy_check(policy);
     if (checked.code != KM_OK)
         return km_fail(KM_UNSUPPORTED, "%.160s; with --prefix, one pattern can stand for many keys", checked.message);
-    km_state_add(&source->state, source->arena, "", policy)->comment = km_arena_printf(
-        source->arena, "%s%s", origin,
-        grants_update(policy) ? "\nKeymill's key.update also disables, labels and publishes a key." : "");
+    km_state_add(&source->state, source->arena, "", policy)->comment = origin;
+    note_wider_grants(source, policy, subject);
     return KM_SUCCESS;
 }
 
@@ -86,9 +98,9 @@ static void bring_policy(km_access_source *source, const km_translator *translat
     const char *origin = translated->n_deny == 0 ? "From Vault's policy."
                                                  : "From Vault's policy. It denies what its rules take away from less "
                                                    "specific ones, also in other policies.";
-    km_status added = add_to_file(source, translated, policy->name, origin);
+    km_status added = add_to_file(source, translated, policy->name, origin, translation.subject);
     if (added.code != KM_OK) {
-        km_notes_add(&source->notes, translation.subject, "left out, because %s", added.message);
+        km_notes_add(&source->notes, translation.subject, "left out, because %s" REFUSALS_ARE_LOST, added.message);
         return;
     }
     policy->translated = translated;
@@ -97,6 +109,29 @@ static void bring_policy(km_access_source *source, const km_translator *translat
     if (strcmp(policy->name, "default") == 0)
         km_notes_add(&source->notes, translation.subject,
                      "Vault adds it to every token and Keymill does not, so name it when you make one");
+}
+
+// Vault Enterprise has policies that can refuse what those of this namespace allow.
+static KM_RESULT note_policies_not_read(km_access_source *source) {
+    static const char *const folders[] = {"sys/policies/egp", "sys/policies/rgp"};
+    for (size_t i = 0; i < KM_COUNT(folders); i++) {
+        const km_json *listing = NULL;
+        km_status status = km_vault_list(source->vault, folders[i], source->arena, &listing);
+        if (status.code == KM_UNAVAILABLE)
+            return status;
+        if (status.code != KM_OK)
+            km_notes_add(&source->notes, folders[i],
+                         KM_WIDER "any Sentinel policies there do not come over, and could not be listed: %s",
+                         status.message);
+        KM_JSON_EACH(name, km_json_get(listing, "keys")) {
+            km_notes_add(&source->notes, folders[i],
+                         KM_WIDER "what the Sentinel policy '%.100s' refuses is not refused", km_access_text(name));
+        }
+    }
+    if (source->vault_namespace)
+        km_notes_add(&source->notes, km_arena_printf(source->arena, "namespace %s", source->vault_namespace),
+                     KM_WIDER "what the policies and groups of the namespaces above it refuse is not refused");
+    return KM_SUCCESS;
 }
 
 km_status km_policies_bring(km_access_source *source, const km_key_naming *naming, km_source_policies *out) {
@@ -120,7 +155,7 @@ km_status km_policies_bring(km_access_source *source, const km_key_naming *namin
     for (size_t i = 0; i < all.count; i++)
         bring_policy(source, &all.translator, &all.policies[i]);
     *out = all;
-    return KM_SUCCESS;
+    return note_policies_not_read(source);
 }
 
 // Vault ignores the case of a policy's name, and a name that no policy has.
@@ -193,9 +228,9 @@ km_status km_policies_give(km_access_source *source, const km_source_policies *a
     if (found.translated_count > KM_MAX_TOKEN_POLICIES ||
         !km_translations_agree(&all->translator, found.translated, found.translated_count, own)) {
         km_span name = km_span_from(km_span_of(role->name), strlen(source->name_prefix));
-        KM_TRY(
-            add_to_file(source, own, km_arena_printf(source->arena, "role-%.*s", KM_SHOW(name)),
-                        "What the policies of a role allowed together in Vault. Give it to no token beside others."));
+        KM_TRY(add_to_file(source, own, km_arena_printf(source->arena, "role-%.*s", KM_SHOW(name)),
+                           "What the policies of a role allowed together in Vault. Give it to no token beside others.",
+                           subject));
         for (const km_access_note *note = losses.first; note; note = note->next)
             km_notes_add(&source->notes, subject, "%s", note->detail);
         found.translated[0] = own;

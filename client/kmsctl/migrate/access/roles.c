@@ -2,6 +2,7 @@
 
 #include "client/kmsctl/migrate/access/auth_method.h"
 #include "client/kmsctl/migrate/access/identity.h"
+#include "common/checks/issuer_check.h"
 #include "common/checks/role_check.h"
 #include "common/net/http/http_client.h"
 
@@ -106,7 +107,7 @@ static void note_other_mounts(const role_walk *walk, km_role_draft *draft, const
                          others->names[i]);
 }
 
-// One role that Keymill refuses would stop the whole file from being applied.
+// One role or issuer that Keymill refuses would stop the whole file from being applied.
 static KM_RESULT check_accepted(const km_role_draft *draft) {
     Pb__Role trial = *draft->role;
     const char *policies[] = {"pending"};
@@ -115,8 +116,11 @@ static KM_RESULT check_accepted(const km_role_draft *draft) {
     if (draft->issuer)
         trial.issuer = "pending";
     km_status status = km_role_check(&trial);
-    if (status.code == KM_OK && draft->issuer && !*draft->issuer->static_keys)
-        status = km_http_client_check_url(draft->issuer->url);
+    if (status.code == KM_OK && draft->issuer) {
+        Pb__Issuer issuer = *draft->issuer;
+        issuer.name = trial.issuer;
+        status = km_issuer_check(&issuer, km_http_client_check_url);
+    }
     return status.code == KM_OK ? status : km_fail(KM_UNSUPPORTED, "Keymill would refuse it: %.220s", status.message);
 }
 

@@ -9,6 +9,7 @@
 
 typedef struct {
     km_vault *vault;
+    const char *vault_namespace; // May be NULL.
     km_arena *arena;
     const char *name_prefix;           // Of policies, roles and issuers.
     km_name_list other_mounts;         // The Transit mounts that may move into the same namespace.

@@ -49,7 +49,11 @@ static KM_RESULT read_attribute(const km_json *body, const km_json *attribute, k
     const char *name = (const char *)attribute->name.data;
     bool is_list = km_span_is(attribute->name, "capabilities");
     if (!is_list && !km_span_is(attribute->name, "policy")) {
-        if (!km_span_is(attribute->name, "comment") && !km_span_is(attribute->name, "subscribe_event_types"))
+        // Vault takes a block in these for the rule's own body, as in: path "a" "comment" { policy = "deny" }
+        bool is_remark = km_span_is(attribute->name, "comment") && attribute->kind == KM_JSON_STRING;
+        bool is_about_events = km_span_is(attribute->name, "subscribe_event_types") &&
+                               km_json_is(km_json_first(attribute), KM_JSON_STRING) && attribute->kind == KM_JSON_ARRAY;
+        if (!is_remark && !is_about_events)
             rule->condition = name;
         return KM_SUCCESS;
     }

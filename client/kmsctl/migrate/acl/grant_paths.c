@@ -7,6 +7,7 @@
 // The path may end in an option, such as a hash, which the request's body can give as well.
 #define WITH_OPTION(text) PATH(NEEDED, UPDATE, text), PATH(INSTEAD, UPDATE, text "/?"), PATH(OPTION, UPDATE, text "/~")
 
+// key.public is left out: no route of Transit needs it, and with key.update it would publish a key to everyone.
 const km_grant km_grants_of_transit[] = {
     {.name = "encrypt", .paths = {PATH(NEEDED, UPDATE, "encrypt/@")}},
     {.name = "decrypt", .paths = {PATH(NEEDED, UPDATE, "decrypt/@")}},
@@ -24,7 +25,6 @@ const km_grant km_grants_of_transit[] = {
     {.name = "key.describe",
      .paths = {PATH(NEEDED, READ, "keys/@"), PATH(PART, READ, "export/public-key/@")},
      .needs = "reading keys/NAME"},
-    {.name = "key.public", .paths = {PATH(NEEDED, READ, "keys/@")}},
     {.name = "key.list",
      .paths = {PATH(NEEDED, LIST, "keys/"),
                {.use = KM_PATH_NEEDED, .capability = KM_ACL_LIST, .path = "keys/", .prefers_no_slash = true}},

@@ -18,7 +18,7 @@ typedef struct {
     bool prefers_no_slash;
 } km_grant_path;
 
-enum { KM_GRANT_COUNT = 23, KM_MAX_GRANT_PATHS = 8 };
+enum { KM_GRANT_COUNT = 22, KM_MAX_GRANT_PATHS = 8 };
 
 typedef struct {
     const char *name;
