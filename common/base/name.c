@@ -28,30 +28,28 @@ km_status km_name_check(km_span name, const char *what) {
                    KM_MAX_NAME_BYTES);
 }
 
+// A role's patterns meet claims of many kilobytes, and the same party may choose both. So this never goes back in the
+// name: each run between two stars is best taken where it first occurs.
 bool km_name_matches(km_span pattern, km_span name) {
-    // Only the last '*' is ever retried, so the time is at most the product of the lengths.
-    size_t p = 0, n = 0, after_star = 0, star_match = 0;
-    while (n < name.len) {
-        if (p < pattern.len && pattern.data[p] == '*') {
-            p++;
-            after_star = p;
-            star_match = n;
-        } else if (p < pattern.len && pattern.data[p] == name.data[n]) {
-            p++;
-            n++;
-        } else if (after_star > 0) {
-            // Lets the last '*' match one more character, and tries again from there.
-            star_match++;
-            n = star_match;
-            p = after_star;
-        } else {
+    size_t start = 0;
+    for (; start < pattern.len && pattern.data[start] != '*'; start++)
+        if (start == name.len || pattern.data[start] != name.data[start])
             return false;
-        }
-    }
+    if (start == pattern.len)
+        return start == name.len;
+    pattern = km_span_from(pattern, start + 1);
+    name = km_span_from(name, start);
 
-    while (p < pattern.len && pattern.data[p] == '*')
-        p++;
-    return p == pattern.len;
+    while (pattern.len > 0 && memchr(pattern.data, '*', pattern.len)) {
+        km_span run = km_span_split(&pattern, '*');
+        if (run.len == 0)
+            continue;
+        const uint8_t *found = name.len > 0 ? memmem(name.data, name.len, run.data, run.len) : NULL;
+        if (!found)
+            return false;
+        name = km_span_from(name, (size_t)(found - name.data) + run.len);
+    }
+    return pattern.len <= name.len && km_span_equal(km_span_from(name, name.len - pattern.len), pattern);
 }
 
 km_status km_key_missing(km_span name) {

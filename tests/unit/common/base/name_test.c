@@ -42,11 +42,27 @@ TEST(matching_agrees_with_the_recursive_definition) {
     }
 }
 
+// A matcher that went back in the name would need a million million steps, and run into the test's timeout.
+TEST(a_long_near_miss_is_read_only_once) {
+    enum { BYTES = 1 << 20 };
+    static char pattern[BYTES + 4], name[2 * BYTES + 1];
+    memset(name, 'a', sizeof name - 1);
+    memset(pattern, 'a', BYTES);
+    pattern[0] = '*';
+    pattern[BYTES] = 'b';
+    assert_false(matches(pattern, name));
+    pattern[BYTES + 1] = '*';
+    assert_false(matches(pattern, name));
+    name[sizeof name - 2] = 'b';
+    assert_true(matches(pattern, name));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_have_dots_and_dashes_only_inside),
         cmocka_unit_test(a_pattern_covers_the_whole_name),
         cmocka_unit_test(matching_agrees_with_the_recursive_definition),
+        cmocka_unit_test(a_long_near_miss_is_read_only_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
