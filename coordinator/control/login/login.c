@@ -18,7 +18,7 @@ static KM_RESULT admit(km_handler_context *context, int64_t now, km_admission *a
 km_status km_handle_login(km_handler_context *context, const Pb__LoginRequest *request, Pb__LoginResponse *response) {
     km_admission admission = {.request = request};
     KM_TRY(admit(context, context->start_time, &admission));
-    KM_TRY(km_login_state_limit_rate(context->shared->logins, admission.principal));
+    KM_TRY(km_login_state_limit_rate(context->shared->logins, context->namespace, admission.principal));
 
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));

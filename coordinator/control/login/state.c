@@ -4,6 +4,7 @@
 
 #include <uthash.h>
 
+#include "common/base/buffer.h"
 #include "common/base/clock.h"
 #include "common/base/memory.h"
 #include "common/system/file_stamp.h"
@@ -17,7 +18,7 @@ struct km_login_state {
     km_file_stamp keys_stamp;
 
     pthread_mutex_t rates_lock;
-    km_rate rates[RATE_BUCKETS]; // By a hash of the principal.
+    km_rate rates[RATE_BUCKETS]; // By a hash of the namespace and the principal.
 };
 
 km_login_state *km_login_state_new(void) {
@@ -40,9 +41,11 @@ km_status km_login_state_file_keys(km_login_state *state, const char *path, km_i
     return status;
 }
 
-km_status km_login_state_limit_rate(km_login_state *state, const char *principal) {
+km_status km_login_state_limit_rate(km_login_state *state, const char *namespace, const char *principal) {
+    KM_AUTO(km_buffer) name = {0};
+    km_buffer_printf(&name, "%s/%s", namespace, principal);
     unsigned hash = 0;
-    HASH_VALUE(principal, strlen(principal), hash);
+    HASH_VALUE(name.data, name.len, hash);
     pthread_mutex_lock(&state->rates_lock);
     bool allowed = km_rate_allows(&state->rates[hash % RATE_BUCKETS], LOGINS_PER_SECOND, km_now_us());
     pthread_mutex_unlock(&state->rates_lock);

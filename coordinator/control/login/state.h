@@ -12,4 +12,4 @@ km_login_state *km_login_state_new(void);
 // own, so another login may replace the cached keys while it verifies.
 KM_RESULT km_login_state_file_keys(km_login_state *state, const char *path, km_issuer_keys *out);
 // Counts a login, or gives KM_BUSY. Each stores a token, so a service that logs in without end would fill the database.
-KM_RESULT km_login_state_limit_rate(km_login_state *state, const char *principal);
+KM_RESULT km_login_state_limit_rate(km_login_state *state, const char *namespace, const char *principal);
