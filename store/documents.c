@@ -34,6 +34,14 @@ static KM_RESULT note_change(km_store *store, km_document_kind kind, const char 
     return kind == KM_DOCUMENT_POLICY ? km_store_note_change(store, KM_CHANGED_POLICY, namespace, name) : KM_SUCCESS;
 }
 
+// Release 1.0.0 would skip a policy's denials, and take an issuer's service accounts for those of --jwt-issuer.
+static bool restricts(km_document_kind kind, const void *message) {
+    if (kind == KM_DOCUMENT_POLICY)
+        return ((const Pb__Policy *)message)->n_deny > 0;
+    const Pb__Role *role = message;
+    return *role->issuer && role->n_service_accounts > 0;
+}
+
 km_status km_store_put_document(km_store *store, km_document_kind kind, const char *namespace, const char *name,
                                 const void *message) {
     KM_TRY(km_store_find_namespace(store, namespace, NULL));
@@ -45,7 +53,7 @@ km_status km_store_put_document(km_store *store, km_document_kind kind, const ch
                        kinds[kind].table);
 
     KM_AUTO(km_buffer) record = {0};
-    km_pack_record(message, kind == KM_DOCUMENT_POLICY && ((const Pb__Policy *)message)->n_deny > 0, &record);
+    km_pack_record(message, restricts(kind, message), &record);
     KM_TRY(km_row_write(
         store, kinds[kind].table, kinds[kind].put,
         KM_VALUES(km_text_value(namespace), km_text_value(name), km_bytes_value(km_buffer_span(&record)))));
@@ -83,6 +91,9 @@ km_status km_store_put_role(km_store *store, const char *namespace, const Pb__Ro
     // That release would take the service accounts for those of --jwt-issuer, and leave secrets out of its backups.
     if (*role->issuer || role->approle)
         KM_TRY(km_store_require_upgrade(store, role->approle ? "an AppRole" : "a role with an issuer"));
+    // It would also renew a token whose role is gone.
+    else if (role->max_ttl_seconds > role->ttl_seconds)
+        KM_TRY(km_store_require_upgrade(store, "a role whose renewals add time"));
     return km_store_put_document(store, KM_DOCUMENT_ROLE, namespace, role->name, role);
 }
 

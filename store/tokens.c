@@ -60,10 +60,17 @@ static KM_RESULT note_change(km_store *store, const char *namespace, km_span has
               km_text_value((token)->accessor), km_number_value((token)->expire_time),                  \
               km_bytes_value(km_buffer_span(record)))
 
+// Release 1.0.0 would keep a token alive after its parent, and renew a login's token whatever became of its role.
+static bool restricts(const Pb__Token *token) {
+    bool is_from_login = *token->role && !*token->parent_accessor;
+    return token->ends_with_parent ||
+           (is_from_login && token->max_expire_time > token->create_time + (int64_t)token->ttl_seconds);
+}
+
 km_status km_store_put_token(km_store *store, const uint8_t hash[KM_TOKEN_HASH_BYTES], const Pb__Token *token) {
     KM_TRY(km_store_find_namespace(store, token->namespace_, NULL));
     KM_AUTO(km_buffer) record = {0};
-    km_pack_record(token, token->ends_with_parent, &record);
+    km_pack_record(token, restricts(token), &record);
     KM_TRY(km_row_write(store, "tokens",
                         "INSERT INTO tokens (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6) "
                         "ON CONFLICT (hash) DO UPDATE SET (" COLUMNS ") = ($1, $2, $3, $4, $5, $6)",
@@ -73,7 +80,7 @@ km_status km_store_put_token(km_store *store, const uint8_t hash[KM_TOKEN_HASH_B
 
 km_status km_store_batch_token(km_row_batch *batch, const uint8_t hash[KM_TOKEN_HASH_BYTES], const Pb__Token *token) {
     KM_AUTO(km_buffer) record = {0};
-    km_pack_record(token, token->ends_with_parent, &record);
+    km_pack_record(token, restricts(token), &record);
     return km_row_batch_add_with_mac(batch, "tokens", COLUMNS, TOKEN_VALUES(hash, token, &record), NULL);
 }
 

@@ -46,13 +46,20 @@ static KM_RESULT draw_role_id(km_arena *arena, const char **out) {
     return KM_SUCCESS;
 }
 
-// Writing a role again keeps its id, which its clients hold. A role that fails authentication can be replaced too.
-static KM_RESULT choose_role_id(km_handler_context *context, Pb__Role *role) {
+// Writing an AppRole again keeps its id and its secrets, which its clients hold. A role that fails authentication can
+// be replaced too.
+static KM_RESULT replace_approle(km_handler_context *context, Pb__Role *role, size_t *ended_secrets) {
     Pb__Role *present = NULL;
     km_status status = km_store_read_document(context->store, KM_DOCUMENT_ROLE, context->namespace, role->name,
                                               context->arena, &present);
     if (status.code != KM_OK && status.code != KM_NOT_FOUND && status.code != KM_DATA_LOSS)
         return status;
+    // Release 1.0.0 leaves the secrets behind when it writes over an AppRole.
+    if (!role->approle || (status.code == KM_OK && !present->approle))
+        KM_TRY(km_store_delete_role_secrets(context->store, context->namespace, role->name, ended_secrets));
+
+    if (!role->approle || *role->role_id)
+        return KM_SUCCESS;
     if (status.code != KM_OK || !present->approle)
         return draw_role_id(context->arena, &role->role_id);
     role->role_id = present->role_id;
@@ -70,11 +77,8 @@ km_status km_handle_put_role(km_handler_context *context, const Pb__PutRoleReque
     km_stored_issuer issuer;
     if (*role->issuer)
         KM_TRY(km_store_read_issuer(context->store, role->issuer, context->arena, &issuer));
-    if (role->approle && !*role->role_id)
-        KM_TRY(choose_role_id(context, role));
     size_t ended_secrets = 0;
-    if (!role->approle)
-        KM_TRY(km_store_delete_role_secrets(context->store, context->namespace, role->name, &ended_secrets));
+    KM_TRY(replace_approle(context, role, &ended_secrets));
     KM_TRY(km_store_put_role(context->store, context->namespace, role));
 
     response->role = role;
