@@ -6,6 +6,7 @@ import json
 import time
 
 import hvac
+import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, ed448, ed25519, rsa
 
@@ -73,10 +74,11 @@ DENIED, UNPROVEN = "PERMISSION_DENIED", "UNAUTHENTICATED"
 
 
 @pytest.mark.parametrize("changes, code, words", [
-    ({"repository": "evil/shop"}, DENIED, "'repository' does not match"),
-    ({"repository": "evil/acme/shop"}, DENIED, "'repository'"), ({"repository": "Acme/shop"}, DENIED, "'repository'"),
-    ({"repository": "partner/site2"}, DENIED, "'repository'"), ({"repository": "partner/site\0"}, DENIED, "'repos"),
-    ({"repository": None}, DENIED, "'repository' is missing"), ({"repository": {"acme/shop": "acme/shop"}}, DENIED, ""),
+    *(({"repository": wrong}, DENIED, "'repository' does not match") for wrong in (
+        "evil/shop", "evil/acme/shop", "Acme/shop", "\u0430cme/shop", "partner/site2", "partner/site\0", "*",
+        {"acme/shop": "acme/shop"})),
+    ({"repository": None}, DENIED, "'repository' is missing"),
+    ({"repository": None, "repository\0": "acme/shop"}, DENIED, "'repository' is missing"),
     ({"groups": ["staff"]}, DENIED, "'groups'"), ({"groups": []}, DENIED, "'groups'"),
     ({"groups": [["Release Managers"]]}, DENIED, "'groups'"), ({"ref_protected": False}, DENIED, "'ref_protected'"),
     ({"run": 420}, DENIED, "'run'"), ({"https://acme.example/org": {"teams": []}}, DENIED, "teams/0/name"),
@@ -84,7 +86,8 @@ DENIED, UNPROVEN = "PERMISSION_DENIED", "UNAUTHENTICATED"
 
     ({"aud": "other"}, UNPROVEN, "audience"), ({"aud": ["keymill2"]}, UNPROVEN, "audience"),
     ({"aud": None}, UNPROVEN, "audience"), ({"aud": []}, UNPROVEN, "audience"), ({"aud": "*"}, UNPROVEN, "audience"),
-    ({"aud": {"a": "keymill"}}, UNPROVEN, "audience"),
+    ({"aud": {"a": "keymill"}}, UNPROVEN, "audience"), ({"aud": "keymill\0"}, UNPROVEN, "audience"),
+    ({"aud": "other", "azp": "keymill"}, UNPROVEN, "audience"),
 
     ({"iss": "https://elsewhere.example"}, UNPROVEN, "another issuer"), ({"iss": None}, UNPROVEN, "another issuer"),
     ({"key": new_key()}, UNPROVEN, "not signed by"), ({"kid": "unknown", "key": new_key()}, UNPROVEN, "not signed by"),
@@ -111,13 +114,39 @@ def test_a_token_that_is_unsigned_or_was_altered_is_refused(own, issuer):
     head, body, signature = issuer.token(**GOOD).split(".")
     symmetric = base64url(b'{"alg":"HS256","kid":"rsa"}') + "." + body
     public = json.dumps(jwk_of(RSA, kid="rsa")).encode()
-    for forged in [*(base64url(b'{"alg":"%s"}' % none) + f".{body}.{end}" for none in (b"none", b"None")
-                     for end in ("", signature)),
-                   symmetric + "." + base64url(hmac.digest(public, symmetric.encode(), hashlib.sha256)),
-                   f"{head}.{issuer.token(**GOOD, sub='bob').split('.')[1]}.{signature}", f"{head}.{body}",
-                   f"{head}.{body}.{'A' * 86}", f"{head}.{body}.{signature}.{signature}"]:
-        with refused(UNPROVEN, "signed"):
-            own.grpc("").Login(role=issuer.name, jwt=forged)
+    unsigned = [base64url(b'{"alg":"%s"}' % none) + f".{body}." for none in (b"none", b"None")]
+    for words, tokens in {
+        "is not a signed JWT": [*unsigned, f"{head}.{body}", f"{head}.{body}.{signature}.{signature}"],
+        "plain RS256": [*(each + signature for each in unsigned),
+                        symmetric + "." + base64url(hmac.digest(public, symmetric.encode(), hashlib.sha256))],
+        "not signed by": [f"{head}.{issuer.token(**GOOD, sub='bob').split('.')[1]}.{signature}",
+                          f"{head}.{body}.{'A' * 86}"],
+    }.items():
+        for forged in tokens:
+            with refused(UNPROVEN, words):
+                own.grpc("").Login(role=issuer.name, jwt=forged)
+
+
+def test_the_issuer_is_named_exactly_and_its_clock_may_be_only_a_little_ahead(issuer, log_in):
+    for near in issuer.url + "/", issuer.url + "\0", issuer.url[:-1], issuer.url.upper():
+        with refused(UNPROVEN, "another issuer"):
+            log_in(iss=near)
+    for claim in "nbf", "iat":
+        assert log_in(**{claim: int(time.time()) + 50}).policies == ["admin"]
+        with refused(UNPROVEN, "not valid yet"):
+            log_in(**{claim: int(time.time()) + 180})
+
+
+def test_the_last_of_two_members_with_one_name_counts(own, issuer):
+    def log_in_with(first: str, last: str):
+        claims = json.dumps({**GOOD, "iss": issuer.url, "sub": "alice", "aud": "keymill", "exp": 1 << 33,
+                             "repository": first})[:-1] + f', "repositor\\u0079": "{last}"}}'
+        token = jwt.api_jws.encode(claims.encode(), issuer.keys["first"], "ES256", {"kid": "first"})
+        return own.grpc("").Login(role=issuer.name, jwt=token).token
+
+    assert log_in_with("evil/shop", "acme/shop").policies == ["admin"]
+    with refused(DENIED, "'repository' does not match"):
+        log_in_with("acme/shop", "evil/shop")
 
 
 def test_two_issuers_vouch_neither_for_each_others_roles_nor_for_the_same_name(own, issuer):
@@ -139,6 +168,10 @@ def test_the_audit_log_names_the_person_and_an_unverified_address_names_nobody(o
     [record] = own.kmsctl_json("audit", "list", "--subject", role, "--operation", "login")["records"]
     assert record["principal"] == token.principal == f"oidc:{issuer.name}:zoë@acme.example"
     assert record["detail"].endswith("sub=alice")
+    for subject in 4711, "repo:acme/shop:" + "x" * 240:
+        accessor = log_in(role, sub=subject, email="zoe@acme.example").accessor
+        records = own.kmsctl_json("audit", "list", "--subject", role, "--operation", "login")["records"]
+        assert [each["detail"].split()[-1] for each in records if each["accessor"] == accessor] == [f"sub={subject}"]
 
     with refused(DENIED, "in the JWT of 'mallory'"):
         log_in(role, sub="mallory", groups=[])
@@ -208,6 +241,44 @@ def test_a_token_is_renewed_only_while_its_role_would_give_it(own, issuer, new_r
     with refused("FAILED_PRECONDITION", "log in again"):
         holder.RenewSelf()
     assert holder.DescribeSelf().token.policies == ["less"]
+
+
+@pytest.mark.parametrize("way, changes, words", [
+    ("person", {"issuer": "", "claims": []}, "no longer admits"), ("person", {"issuer": "other"}, "no longer admits"),
+    ("pod", {"issuer": ""}, "no longer admits"), ("pod", {"issuer": "other"}, "no longer admits"),
+    ("pod", {"service_accounts": ["shop/other"]}, "no longer admits"),
+    ("service", {"approle": False}, "no longer admits"), ("service", {"max_ttl_seconds": 7200}, "lower limits"),
+    ("service", {"ttl_seconds": 60}, "lower limits"), ("service", {"rate_limit": 5}, "lower limits"),
+], ids=str)
+def test_a_role_that_was_narrowed_renews_no_token_that_it_would_not_give(own, issuer, way, changes, words):
+    admin, name = own.grpc(), unique("role")
+    admin.PutIssuer(issuer=pb.Issuer(name="other", url="other", static_keys=json.dumps(issuer.jwks())))
+    fields = {"name": name, "policies": ["admin"], "issuer": issuer.name, "approle": True, "max_ttl_seconds": 86400}
+    fields |= {"service_accounts": ["shop/*"]} if way == "pod" else {"claims": [pb.Claim(name="sub", patterns=["*"])]}
+    admin.PutRole(role=pb.Role(**fields))
+    made = admin.CreateRoleSecret(role=name)
+    proof = {"role_id": made.role_id, "secret_id": made.secret_id} if way == "service" else \
+        {"jwt": issuer.token(sub="system:serviceaccount:shop:billing")}
+    holder = own.grpc(own.grpc("").Login(role=name, **proof).secret)
+
+    admin.PutRole(role=pb.Role(**{**fields, "ttl_seconds": 7200, "certificate_names": ["another-way.example"]}))
+    assert holder.RenewSelf().token.ttl_seconds == 3600
+    admin.PutRole(role=pb.Role(**{**fields, **changes}))
+    with refused("FAILED_PRECONDITION", words):
+        holder.RenewSelf()
+
+
+def test_deleting_an_issuer_stops_only_the_renewals_of_its_own_logins(own, issuer):
+    admin, name = own.grpc(), unique("both")
+    admin.PutIssuer(issuer=pb.Issuer(name=name, url=issuer.url))
+    own.kmsctl("role", "write", name, "--policy", "admin", "--issuer", name, "--claim", "sub=*", "--approle")
+    made = admin.CreateRoleSecret(role=name)
+    person = own.grpc(own.grpc("").Login(role=name, jwt=issuer.token()).secret)
+    service = own.grpc(own.grpc("").Login(role_id=made.role_id, secret_id=made.secret_id).secret)
+    admin.DeleteIssuer(name=name)
+    assert service.RenewSelf().token.principal == f"approle:{name}"
+    with refused("FAILED_PRECONDITION", "issuer, was deleted"):
+        person.RenewSelf()
 
 
 @pytest.mark.parametrize("mount", ["jwt", "oidc", "github-actions", "team/ci/jwt"])

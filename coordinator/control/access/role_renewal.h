@@ -3,7 +3,7 @@
 
 #include "coordinator/control/context/handler_context.h"
 
-// KM_PRECONDITION if the token's role, or that role's issuer, was deleted, or the role has other policies by now. It
+// KM_PRECONDITION if the token's role, or its issuer, was deleted, or the role would no longer give this token. It
 // passes any token that no login gave.
 KM_RESULT km_check_role_renews(km_handler_context *context, const Pb__Token *token);
 // Whether the role has just these policies, in any order.

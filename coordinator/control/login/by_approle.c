@@ -1,9 +1,9 @@
 // A login with an AppRole's id and one of its secrets. The secret's hash finds the role.
 #include <openssl/crypto.h>
 
+#include "coordinator/control/access/principals.h"
 #include "coordinator/control/access/role_renewal.h"
 #include "coordinator/control/login/admission.h"
-#include "coordinator/control/login/principals.h"
 #include "store/role_secrets.h"
 
 // The first words are Vault's. They do not say which part is wrong.

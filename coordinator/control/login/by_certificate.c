@@ -1,25 +1,12 @@
 // A login with the connection's client certificate, which TLS has verified.
-#include "common/base/name.h"
+#include "coordinator/control/access/principals.h"
 #include "coordinator/control/login/admission.h"
-#include "coordinator/control/login/principals.h"
 #include "store/documents.h"
-
-static bool is_uri(km_span name) {
-    return name.len > 0 && memchr(name.data, ':', name.len);
-}
-
-// "*.example.org" must not take spiffe://elsewhere/a.example.org, so a pattern matches only names of its own kind.
-static bool any_matches(const char *const *patterns, size_t count, km_span name) {
-    for (size_t i = 0; i < count; i++)
-        if (is_uri(km_span_of(patterns[i])) == is_uri(name) && km_name_matches(km_span_of(patterns[i]), name))
-            return true;
-    return false;
-}
 
 static bool admits(km_handler_context *context, Pb__Role *role, km_admission *admission) {
     for (km_span names = km_span_of(context->identity); names.len > 0;) {
         km_span name = km_span_split(&names, ' ');
-        if (!km_principal_is_reserved(name) && any_matches(role->certificate_names, role->n_certificate_names, name)) {
+        if (km_role_admits_certificate_name(role, name)) {
             admission->role = role;
             admission->principal = km_arena_text(context->arena, name);
             return true;

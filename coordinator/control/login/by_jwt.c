@@ -1,9 +1,9 @@
 // A login with a JWT. The role decides whose keys must have signed it: its issuer's, or else those of --jwt-keys.
 #include "common/base/log.h"
+#include "coordinator/control/access/principals.h"
 #include "coordinator/control/login/admission.h"
 #include "coordinator/control/login/claims.h"
 #include "coordinator/control/login/jwt.h"
-#include "coordinator/control/login/principals.h"
 #include "coordinator/control/login/refresher.h"
 #include "coordinator/control/login/state.h"
 #include "store/issuers.h"
@@ -95,8 +95,8 @@ km_status km_admit_jwt(km_handler_context *context, int64_t now, km_admission *a
     KM_TRY(km_jwt_check_audience(&jwt, role->audience));
     admission->role = role;
     // A name or an address can pass to another person. The subject cannot.
-    km_span subject = km_json_string(km_json_get(jwt.claims, "sub"));
-    if (*role->principal_claim)
-        admission->credential = km_arena_printf(context->arena, "sub=%.*s", KM_SHOW(subject));
+    const km_json *subject = km_json_get(jwt.claims, "sub");
+    if (*role->principal_claim && subject)
+        admission->credential = km_arena_printf(context->arena, "sub=%s", km_arena_text(context->arena, subject->text));
     return KM_SUCCESS;
 }

@@ -1,7 +1,7 @@
 #include "coordinator/control/login/claims.h"
 
 #include "common/base/name.h"
-#include "coordinator/control/login/principals.h"
+#include "coordinator/control/access/principals.h"
 
 enum { MAX_KUBERNETES_NAME_BYTES = 253 };
 #define SERVICE_ACCOUNT_PREFIX "system:serviceaccount:"

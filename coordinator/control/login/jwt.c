@@ -10,8 +10,6 @@
 #include "common/crypto/ecdsa_signature.h"
 #include "common/crypto/key_der.h"
 
-// A fresh token must work although its issuer's clock is ahead. Expiry gets no such allowance.
-
 // Each algorithm fixes the kind of key, so that a token cannot choose how a key is used.
 typedef struct km_jwt_algorithm {
     const char *name;
@@ -148,6 +146,7 @@ static bool read_time(const km_json *claim, double *out) {
     return isfinite(*out);
 }
 
+// A fresh token must work although its issuer's clock is ahead. Expiry gets no such allowance.
 static bool has_begun(const km_json *claim, int64_t now) {
     double time = 0;
     return !claim || (read_time(claim, &time) && time <= (double)(now + KM_JWT_CLOCK_SKEW_SECONDS));

@@ -3,13 +3,18 @@
 #pragma once
 
 #include "common/base/arena.h"
+#include "common/formats/protobuf.h"
 
 #define KM_PRINCIPAL_OIDC "oidc:"
 #define KM_PRINCIPAL_KUBERNETES "kubernetes:"
 #define KM_PRINCIPAL_APPROLE "approle:"
 
-// A certificate's name is its principal, so one with these prefixes must not log in.
-bool km_principal_is_reserved(km_span name);
+// A certificate's name is its principal, so no role admits one with these prefixes.
+bool km_role_admits_certificate_name(const Pb__Role *role, km_span name);
+// Whether the role has the way in by which a login got this principal. A principal does not show its JWT's claims.
+bool km_role_admits_principal(const Pb__Role *role, km_span principal);
+// Whether a JWT gave this principal.
+bool km_principal_is_from_jwt(km_span principal);
 // "PREFIX" + "ISSUER:" + name. One that is too long for a principal is cut, and ends with a hash of the whole.
 KM_RESULT km_principal_of_issuer(const char *prefix, const char *issuer, km_span name, km_arena *arena,
                                  const char **out);

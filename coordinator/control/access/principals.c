@@ -1,0 +1,80 @@
+#include "coordinator/control/access/principals.h"
+
+#include <openssl/sha.h>
+
+#include "common/base/name.h"
+#include "common/base/utf8.h"
+#include "common/formats/encoding.h"
+
+// A name that was cut is longer than any that was not, so neither can pass for the other.
+enum { MAX_WHOLE_BYTES = 220, HASH_BYTES = 16 };
+
+bool km_principal_is_from_jwt(km_span principal) {
+    return km_span_starts_with(principal, KM_PRINCIPAL_OIDC) || km_span_starts_with(principal, KM_PRINCIPAL_KUBERNETES);
+}
+
+static bool is_uri(km_span name) {
+    return name.len > 0 && memchr(name.data, ':', name.len);
+}
+
+// "*.example.org" must not take spiffe://elsewhere/a.example.org, so a pattern matches only names of its own kind.
+static bool any_matches(const char *const *patterns, size_t count, km_span name) {
+    for (size_t i = 0; i < count; i++)
+        if (is_uri(km_span_of(patterns[i])) == is_uri(name) && km_name_matches(km_span_of(patterns[i]), name))
+            return true;
+    return false;
+}
+
+bool km_role_admits_certificate_name(const Pb__Role *role, km_span name) {
+    return !km_principal_is_from_jwt(name) && !km_span_starts_with(name, KM_PRINCIPAL_APPROLE) &&
+           any_matches(role->certificate_names, role->n_certificate_names, name);
+}
+
+bool km_role_admits_principal(const Pb__Role *role, km_span principal) {
+    if (km_span_starts_with(principal, KM_PRINCIPAL_APPROLE))
+        return role->approle;
+    if (!km_principal_is_from_jwt(principal))
+        return km_role_admits_certificate_name(role, principal);
+
+    // The issuer follows the prefix, except in a service account of --jwt-issuer, which has no further colon.
+    km_span name = principal;
+    km_span_split(&name, ':');
+    km_span issuer = is_uri(name) ? km_span_split(&name, ':') : km_span_of("");
+    return km_span_is(issuer, role->issuer) && (km_span_starts_with(principal, KM_PRINCIPAL_OIDC) ||
+                                                any_matches(role->service_accounts, role->n_service_accounts, name));
+}
+
+static bool is_printable(km_span text) {
+    while (text.len > 0) {
+        uint32_t code_point = 0;
+        size_t len = km_utf8_decode(text, &code_point);
+        if (len == 0 || km_is_control_character(code_point))
+            return false;
+        text = km_span_from(text, len);
+    }
+    return true;
+}
+
+km_status km_principal_of_issuer(const char *prefix, const char *issuer, km_span name, km_arena *arena,
+                                 const char **out) {
+    if (!is_printable(name))
+        return km_fail(KM_UNAUTHENTICATED, "the JWT names its holder with a character that is not printable");
+    const char *whole = km_arena_printf(arena, "%s%s:%s", prefix, issuer, km_arena_text(arena, name));
+    if (strlen(whole) <= MAX_WHOLE_BYTES) {
+        *out = whole;
+        return KM_SUCCESS;
+    }
+
+    uint8_t hash[SHA256_DIGEST_LENGTH];
+    if (!SHA256((const uint8_t *)whole, strlen(whole), hash))
+        return km_fail_openssl("hash a principal");
+    int kept = MAX_WHOLE_BYTES;
+    while (((uint8_t)whole[kept] & 0xC0) == 0x80) // Inside a character.
+        kept--;
+    *out = km_arena_printf(arena, "%.*s#%s", kept, whole, km_hex_text((km_span){hash, HASH_BYTES}, arena));
+    return KM_SUCCESS;
+}
+
+km_status km_not_admitted(const char *role, km_span caller) {
+    return km_fail(KM_DENIED, "permission denied: no role '%.64s' admits '%.*s'", role, KM_SHOW(caller));
+}
