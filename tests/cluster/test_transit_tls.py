@@ -127,6 +127,16 @@ def test_a_certificate_that_names_no_role_gets_the_first_that_admits_it(secure, 
     client(secure, pki).refuses("/auth/cert/login", 400)
 
 
+def test_a_certificates_token_is_renewed_only_while_the_role_names_it(secure, pki):
+    write = "role", "write", "renewing", "--policy", "admin", "--max-ttl", "1d", "--certificate-name"
+    secure.kmsctl(*write, "bill*")
+    token = client(secure, pki, certificate="billing").post("/auth/cert/login", name="renewing")["client_token"]
+    holder = client(secure, pki, token)
+    assert holder.post("/auth/token/renew-self")["metadata"]["principal"] == "billing"
+    secure.kmsctl(*write, "nobody")
+    assert "no longer admits" in holder.refuses("/auth/token/renew-self")
+
+
 def test_a_certificate_cannot_take_the_name_of_an_issuers_user(secure, pki):
     secure.kmsctl("role", "write", "uris", "--policy", "admin", "--certificate-name", "*:*")
     for name, uri, status in ("poser", "oidc:sso:alice", 403), ("plain", "urn:sso:alice", 200):
