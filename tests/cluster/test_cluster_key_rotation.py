@@ -14,6 +14,7 @@ import pytest
 from cryptography.hazmat.primitives import keywrap, serialization
 
 from harness import BIN, run, unique, wait_until
+from harness.certificates import Authority
 from harness.cluster_keys import forge_admin_token, link, literal, mac, open_gcm, select_bytes, stolen_keys
 from harness.fault_load import FaultLoad
 from harness.keys import OAEP, import_key
@@ -101,6 +102,13 @@ def test_all_four_keys_change_and_all_that_is_stored_stays_usable(site):
     site.kmsctl("role", "write", unique("role"), "--policy", "admin", "--service-account", "a/b")
     site.kmsctl("card", "enrol", "ab" * 16, *site.root)
     site.kmsctl("cluster", "revoke-certificate", "cd" * 32, "--yes")
+    site.kmsctl("role", "write", "job", "--policy", "admin", "--approle")
+    site.kmsctl("role", "secret", "job")
+    signer = site.new_key("ed25519")
+    request = api.CreateCsr(key=signer, subject="/CN=app").pem
+    api.SetCertificateChain(key=signer, certificate_chain_pem=Authority().chain_for(request))
+    api.PutIssuer(issuer=pb.Issuer(name="ci", url="https://ci.example.org",
+                                   static_keys=api.GetPublicKey(key=signer).pem))
     site.grpc().PruneAudit(through_head=f"1:{site.grpc().ListAudit().records[0].mac}")
     tables = site.psql("SELECT table_name FROM information_schema.columns WHERE table_schema = 'public'"
                        " AND column_name = 'mac' AND table_name NOT IN ('audit_records', 'card_removals')").split()

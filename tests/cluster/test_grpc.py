@@ -59,9 +59,13 @@ def test_every_method_of_the_service_reaches_the_pipeline(cluster):
     client = cluster.grpc(token="no-such-token")
     methods = [method.name for method in pb.Call.DESCRIPTOR.file.pool.FindServiceByName(SERVICE).methods]
     assert len(methods) == len(pb.Call.DESCRIPTOR.oneofs_by_name["request"].fields) + 2
-    for method in set(methods) - {"Batch", "Stream", "Login"}:
+    for method in set(methods) - {"Batch", "Stream", "Login", "DescribeLogin", "GetJwks"}:
         with refused("UNAUTHENTICATED"):
             getattr(client, method)()
+    with refused("INVALID_ARGUMENT", "role name"):
+        client.DescribeLogin()
+    with refused("NOT_FOUND"):
+        client.GetJwks(key="absent")
 
 
 def test_a_burst_of_large_messages_is_served(api):
