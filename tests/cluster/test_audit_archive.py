@@ -180,7 +180,7 @@ def test_nothing_is_pruned_unasked_or_without_a_file(site, tmp_path):
     before, command = oldest(site), ["audit", "archive", "--before", "2999-01-01", "--prune"]
     assert "--yes" in site.kmsctl_fails(*command, "--out", tmp_path / "a", status=2)
     assert "exists already" in site.kmsctl_fails(*command, "--yes", "--out", site.archives[0])
-    for path in "-", "/dev/null", "/dev/stdout":
+    for path in "-", "/dev/null", "/dev/stdout", "/dev/stderr":
         assert "must name a new file" in site.kmsctl_fails(*command, "--yes", "--out", path, status=2)
     assert archive(site, "none", "--prune", "--yes", before="2000-01-01")["records"] == 0
     assert site.kmsctl_json("audit", "prune", site.archives[0], "--yes")["pruned_records"] == 0

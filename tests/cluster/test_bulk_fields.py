@@ -193,6 +193,15 @@ def test_a_file_is_replaced_in_place_through_a_link_and_its_other_names_are_repo
     assert b"has other hard links, which keep the old content" in done.stderr
 
 
+@pytest.mark.parametrize("path", ["/dev/stderr", "/dev/fd/2", "/proc/self/fd/2"])
+def test_standard_error_is_written_and_not_replaced_when_it_is_a_file(cluster, key, tmp_path, path):
+    log = tmp_path / "log"
+    log.write_text("earlier\n")
+    cluster.run("sh", "-c", 'exec "$@" 2>>"$0"', log, BIN / "kmsctl", "encrypt", key, *FIELD, "--out", path,
+                stdin='{"card":"a"}\n')
+    assert masked(log.read_text()) == 'earlier\n{"card":"X"}\ncard: 1 encrypted.\n'
+
+
 def test_a_long_record_is_answered_before_the_next_arrives(cluster, key):
     with subprocess.Popen([BIN / "kmsctl", "encrypt", key, *FIELD], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                           env=with_sanitizer_options(cluster.env)) as process:

@@ -61,9 +61,14 @@ void km_input_free(km_input *input) {
     *input = (km_input){0};
 }
 
-// /dev/stdout and /dev/fd/N may lead to a regular file, but are not ours to replace.
+// These names may lead to a regular file, but are not ours to replace.
 static bool is_descriptor(const char *path) {
-    return strcmp(path, "/dev/stdout") == 0 || km_span_starts_with(km_span_of(path), "/dev/fd/");
+    return strcmp(path, "/dev/stdout") == 0 || strcmp(path, "/dev/stderr") == 0 ||
+           km_span_starts_with(km_span_of(path), "/dev/fd/") || km_span_starts_with(km_span_of(path), "/proc/self/fd/");
+}
+
+static bool names_standard_error(const char *path) {
+    return strcmp(path, "/dev/stderr") == 0 || strcmp(path, "/dev/fd/2") == 0 || strcmp(path, "/proc/self/fd/2") == 0;
 }
 
 bool km_output_exists(const char *path) {
@@ -101,6 +106,8 @@ km_status km_output_open(const char *path, bool replace, km_output *out) {
     *out = (km_output){.name = standard ? "standard output" : path, .replace = replace};
     if (standard) {
         out->fd = dup(STDOUT_FILENO);
+    } else if (names_standard_error(path)) { // Opened anew, a file would be written from its start, over the messages.
+        out->fd = dup(STDERR_FILENO);
     } else if (!exists && access(path, F_OK) == 0) { // A device or a named pipe.
         out->fd = open(path, O_WRONLY | O_CLOEXEC);
     } else {
