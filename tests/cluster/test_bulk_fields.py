@@ -111,6 +111,15 @@ def test_columns_without_a_header_have_numbers(cluster, key):
     assert masked(encrypted.decode()) == "X;b;X\nX;e;X"
 
 
+@pytest.mark.parametrize("text, options", [
+    ("card;;\n4111;;\n", []),
+    (",card\n0,4111\n", []),
+    ("card;;\nid;card;note\n1;4111;a\n", ["--skip-lines", "1"]),
+], ids=["empty-columns", "row-numbers", "skipped-title"])
+def test_a_first_row_with_one_name_need_not_be_a_failure(cluster, key, text, options):
+    assert masked(cluster.kmsctl("encrypt", key, *COLUMN, *options, stdin=text).decode()) == text.replace("4111", "X")
+
+
 def test_a_plaintext_gets_the_quotes_that_its_cell_needs(cluster, key):
     ciphertext = cluster.kmsctl("encrypt", key, stdin='a;"b"\n').decode().strip()
     assert cluster.kmsctl("decrypt", key, *COLUMN, stdin=f"id;card\n1;{ciphertext}\n") == b'id;card\n1;"a;""b""\n"\n'
@@ -131,6 +140,10 @@ def test_a_plaintext_gets_the_quotes_that_its_cell_needs(cluster, key):
     ([*FIELD, "--aad-field", "id"], b'{"card":"SECRET"}', "field 'id': the associated data is missing or empty"),
     ([*FIELD, "--aad-field", "card"], b'{"card":"SECRET"}', "overlaps 'card'"),
     (COLUMN, b"1,SECRET\n", "line 1: the header has no column 'card'"),
+    (COLUMN, b"card;;\r\nid;card;note\r\n1;SECRET;a\r\n", "line 2: the header names only 'card'"),
+    (COLUMN, b"Card,,\n,,\nMay,,\nid,number,note\n1,SECRET,a\n", "line 4: the header names only 'card'"),
+    (COLUMN, b";card\ncard;id\nSECRET;1\n", "line 2: the header names only 'card'"),
+    (COLUMN, b"card\nid;card\n1;SECRET\n", "line 2: the header names only 'card'"),
     (COLUMN, b"card,card\na,SECRET\n", "2 columns named 'card'"),
     (COLUMN, b'id,card\n"1\n1",a\n2,x,SECRET\n', "line 4: the row has 3 cells, and the first has 2"),
     (COLUMN, b"id,card\r\nSECRET\r\n", "line 2: the row has 1 cells"),

@@ -53,6 +53,8 @@ struct km_record_reader {
     size_t lines_read;
     size_t column_count; // 0 until the first row has been read.
     size_t columns[KM_MAX_RECORD_NAMES];
+    bool header_has_one_name; // So it may be a title above the real header.
+    bool has_read_data;
 };
 
 // Takes the next record from UTF-8 text. out->raw is empty if there is no whole one; `at_end` says that no more text

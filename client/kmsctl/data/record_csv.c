@@ -117,12 +117,17 @@ static KM_RESULT split_row(km_span text, uint8_t delimiter, bool at_end, km_aren
     return KM_SUCCESS;
 }
 
+// Counts the cells, from that column on, that have more than white space.
+static size_t count_filled(const row *cells, size_t column) {
+    size_t count = 0;
+    for (size_t i = column; i < cells->count; i++)
+        count += km_span_trim(cells->cells[i].text).len > 0;
+    return count;
+}
+
 // A spreadsheet saves an empty row as its delimiters.
 static bool is_empty(const row *cells) {
-    for (size_t i = 0; i < cells->count; i++)
-        if (km_span_trim(cells->cells[i].text).len > 0)
-            return false;
-    return true;
+    return count_filled(cells, 0) == 0;
 }
 
 // ---- The first row, which shows the delimiter and the columns
@@ -248,11 +253,35 @@ static KM_RESULT read_top(km_record_reader *reader, km_span text, bool at_end, k
     if (!is_empty(&chosen.first)) {
         reader->delimiter = chosen.delimiter;
         reader->column_count = chosen.first.count;
+        reader->header_has_one_name = !reader->has_no_header && count_filled(&chosen.first, 0) == 1;
         memcpy(reader->columns, chosen.columns, sizeof reader->columns);
     }
     if (reader->column_count == 0 || !reader->has_no_header)
         out->raw = chosen.first.raw;
     return KM_SUCCESS;
+}
+
+// Whether the row has the chosen names among other cells. A title need not show the delimiter, so all are tried.
+static bool could_be_header(const km_record_reader *reader, km_span text, km_arena *arena) {
+    const char *delimiters = km_arena_printf(arena, "%c" USUAL_DELIMITERS, reader->delimiter);
+    for (; *delimiters; delimiters++) {
+        reading attempt = {.delimiter = (uint8_t)*delimiters};
+        if (read_with(reader, text, true, arena, &attempt).code == KM_OK && count_filled(&attempt.first, 0) > 1)
+            return true;
+    }
+    return false;
+}
+
+// A title such as "card;;" reads as a header, and then the wrong column would be encrypted. The rows under it tell the
+// two apart. Text to the left of the name is no sign: programs write the rows' numbers there, in a column with no name.
+static KM_RESULT check_header_is_no_title(const km_record_reader *reader, const row *data, km_arena *arena) {
+    if (count_filled(data, reader->columns[0] + 1) == 0 &&
+        (reader->has_read_data || !could_be_header(reader, data->raw, arena)))
+        return KM_SUCCESS;
+    return km_fail(KM_INVALID,
+                   "the header names only '%.64s', and this row has more; if that line is a title, give --skip-lines, "
+                   "or else name the other columns",
+                   reader->names[0]);
 }
 
 // ---- The format
@@ -275,11 +304,15 @@ static KM_RESULT read_row(km_record_reader *reader, km_span text, bool at_end, k
                        "the row has %zu cells, and the first has %zu; put quotes around a cell that holds "
                        "the delimiter, or give --delimiter",
                        data.count, reader->column_count);
+    if (reader->header_has_one_name)
+        KM_TRY(check_header_is_no_title(reader, &data, arena));
     if (data.count < reader->column_count && !reader->allows_short_rows)
         return km_fail(KM_INVALID,
                        "the row has %zu cells, and the first has %zu; if it is the last ones that are left "
                        "out, add --allow-missing",
                        data.count, reader->column_count);
+
+    reader->has_read_data = true;
     out->values = KM_ARENA_NEW(arena, km_record_value, reader->name_count);
     for (size_t i = 0; i < reader->name_count; i++)
         if (reader->columns[i] < data.count)
