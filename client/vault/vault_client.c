@@ -1,9 +1,9 @@
 #include "client/vault/vault_client.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 
 #include "common/net/http/http_client.h"
+#include "common/net/http/http_parser.h"
 
 enum { CALL_TIMEOUT_SECONDS = 120 };
 
@@ -118,8 +118,7 @@ km_status km_vault_get(km_vault *vault, const char *path, km_arena *arena, const
 static KM_RESULT get_escaped(km_vault *vault, const char *path, const char *query, km_arena *arena,
                              const km_json **data) {
     KM_AUTO(km_buffer) target = {0};
-    for (const uint8_t *at = (const uint8_t *)path; *at; at++)
-        km_buffer_printf(&target, isalnum(*at) || strchr("/-_.", *at) ? "%c" : "%%%02X", *at);
+    km_http_escape(path, "/-_.", &target);
     km_buffer_append_text(&target, query);
     const km_json *reply = NULL;
     KM_TRY(call(vault, km_buffer_text(&target), (km_span){0}, arena, &reply));

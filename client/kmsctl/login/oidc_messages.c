@@ -1,7 +1,5 @@
 #include "client/kmsctl/login/oidc_messages.h"
 
-#include <ctype.h>
-
 #include <openssl/crypto.h>
 
 #include "common/formats/json.h"
@@ -9,12 +7,7 @@
 enum { HTTP_OK = 200, DEFAULT_INTERVAL_SECONDS = 5, MAX_INTERVAL_SECONDS = 60, MAX_LIFETIME_SECONDS = 3600 };
 
 void km_form_escape(km_buffer *out, const char *text) {
-    for (const uint8_t *byte = (const uint8_t *)text; *byte; byte++) {
-        if (isalnum(*byte) || strchr("-._~", *byte))
-            km_buffer_append_byte(out, *byte);
-        else
-            km_buffer_printf(out, "%%%02X", *byte);
-    }
+    km_http_escape(text, "-._~", out);
 }
 
 void km_form_put(km_buffer *form, const char *name, const char *value) {

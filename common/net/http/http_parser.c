@@ -1,5 +1,6 @@
 #include "common/net/http/http_parser.h"
 
+#include <ctype.h>
 #include <llhttp.h>
 #include <openssl/crypto.h>
 #include <stdlib.h>
@@ -85,6 +86,15 @@ static bool equals_in_any_case(km_span text, km_span wanted) {
 
 bool km_http_starts_with(km_span value, const char *word) {
     return equals_in_any_case((km_span){value.data, KM_MIN(value.len, strlen(word))}, km_span_of(word));
+}
+
+void km_http_escape(const char *text, const char *kept, km_buffer *out) {
+    for (const uint8_t *byte = (const uint8_t *)text; *byte; byte++) {
+        if (isalnum(*byte) || strchr(kept, *byte))
+            km_buffer_append_byte(out, *byte);
+        else
+            km_buffer_printf(out, "%%%02X", *byte);
+    }
 }
 
 bool km_http_unescape(uint8_t *text, size_t *len, bool is_form) {

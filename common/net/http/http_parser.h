@@ -23,6 +23,8 @@ km_span km_http_header(const km_http_request *request, const char *name);
 km_span km_http_query(const km_http_request *request, const char *name);
 // Whether a header's value starts with this word, in any case.
 bool km_http_starts_with(km_span value, const char *word);
+// Appends the text, with a %-escape for each byte that is no ASCII letter or digit and is not in `kept`.
+void km_http_escape(const char *text, const char *kept, km_buffer *out);
 // Decodes %-escapes in place, and in a form also '+'. False if an escape is broken.
 bool km_http_unescape(uint8_t *text, size_t *len, bool is_form);
 
