@@ -38,6 +38,10 @@ km_status km_cli_choice(km_cli *cli, const char *option, const char *const *choi
     return km_cli_misuse(cli, "--%s takes %s", option, km_buffer_text(&names));
 }
 
+const char *km_cli_text(const km_cli *cli, const char *option) {
+    return km_options_text(cli->options, option) ?: "";
+}
+
 void km_cli_strings(const km_cli *cli, const char *option, const char ***out, size_t *count) {
     const char *const *words = km_options_list(cli->options, option);
     size_t length = 0;

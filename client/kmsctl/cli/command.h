@@ -48,6 +48,8 @@ bool km_cli_given(const km_cli *cli, const char *option);
 #define km_cli_misuse(cli, ...) ((cli)->misused = true, km_fail(KM_INVALID, __VA_ARGS__))
 // The place of an option's value among `choices`, which ends with NULL. An option without a value gives 0.
 KM_RESULT km_cli_choice(km_cli *cli, const char *option, const char *const *choices, size_t *out);
+// A text option in the form of a protobuf field: "" if it has no value.
+const char *km_cli_text(const km_cli *cli, const char *option);
 // A list option in the form of a repeated protobuf field.
 void km_cli_strings(const km_cli *cli, const char *option, const char ***out, size_t *count);
 // A duration option in whole seconds, rounded up.

@@ -24,7 +24,7 @@ km_status km_revocation_read(km_cli *cli, Pb__RevokeCertificateRequest *request)
     if ((typed != NULL) + (path != NULL) + by_worker != 1)
         return km_cli_misuse(cli, "name the certificate in exactly one way, such as by its fingerprint or with --cert");
 
-    request->reason = km_options_text(cli->options, "reason") ?: "";
+    request->reason = km_cli_text(cli, "reason");
     request->undo = km_options_switch(cli->options, "undo");
     if (by_worker) {
         request->worker_id = km_options_text(cli->options, "worker");

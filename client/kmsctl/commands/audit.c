@@ -38,11 +38,6 @@ typedef struct {
     size_t printed;
 } listing;
 
-static const char *text_or_empty(const km_cli *cli, const char *option) {
-    const char *text = km_options_text(cli->options, option);
-    return text ? text : "";
-}
-
 // In a request, 0 sets no bound.
 static KM_RESULT read_bound(km_cli *cli, const char *option, int64_t *out_seconds) {
     int64_t us = -1;
@@ -55,10 +50,10 @@ static KM_RESULT read_options(listing *self) {
     km_cli *cli = self->cli;
     Pb__ListAuditRequest *request = &self->request;
     request->page_size = PAGE_SIZE;
-    request->principal = text_or_empty(cli, "principal");
-    request->operation = text_or_empty(cli, "operation");
-    request->subject = text_or_empty(cli, "subject");
-    request->outcome = text_or_empty(cli, "outcome");
+    request->principal = km_cli_text(cli, "principal");
+    request->operation = km_cli_text(cli, "operation");
+    request->subject = km_cli_text(cli, "subject");
+    request->outcome = km_cli_text(cli, "outcome");
     request->all_namespaces = km_options_switch(cli->options, "all-namespaces");
     KM_TRY(read_bound(cli, "since", &request->since_time));
     KM_TRY(read_bound(cli, "until", &request->until_time));

@@ -7,10 +7,6 @@
 #include "client/kmsctl/cli/recent_use.h"
 #include "common/crypto/key_type.h"
 
-static const char *text_or_empty(const km_cli *cli, const char *option) {
-    return km_cli_given(cli, option) ? km_options_text(cli->options, option) : "";
-}
-
 static const char *state_name(Pb__KeyState state) {
     static const char *const names[] = {"", "enabled", "disabled", "deleted", "destroyed"};
     return (size_t)state < KM_COUNT(names) ? names[state] : "unknown";
@@ -54,9 +50,9 @@ static KM_RESULT create(km_cli *cli) {
     Pb__CreateKeyRequest request = PB__CREATE_KEY_REQUEST__INIT;
     request.key = km_cli_operand(cli, 0);
     request.type = km_options_text(cli->options, "type");
-    request.backend = text_or_empty(cli, "backend");
-    request.group = text_or_empty(cli, "group");
-    request.adopt_object = text_or_empty(cli, "adopt");
+    request.backend = km_cli_text(cli, "backend");
+    request.group = km_cli_text(cli, "group");
+    request.adopt_object = km_cli_text(cli, "adopt");
     request.convergent = km_cli_given(cli, "convergent");
     request.derived = request.convergent || km_cli_given(cli, "derived");
     request.exportable = km_cli_given(cli, "exportable");
@@ -194,7 +190,7 @@ static KM_RESULT list(km_cli *cli) {
     static const char *const deleted_headings[] = {"NAME", "TYPE", "STATE", "ID", "DESTROYED AT", NULL};
     static const char *const unused_headings[] = {"NAME", "TYPE", "STATE", "CREATED", "LAST USED", "LABELS", NULL};
     Pb__ListKeysRequest request = PB__LIST_KEYS_REQUEST__INIT;
-    request.prefix = text_or_empty(cli, "prefix");
+    request.prefix = km_cli_text(cli, "prefix");
     request.deleted = km_cli_given(cli, "deleted");
     request.unused_seconds = km_cli_seconds(cli, "unused-for");
     KM_TRY(km_labels_set(cli, km_options_list(cli->options, "label"), &request, "labels"));
@@ -376,7 +372,7 @@ static const km_option undelete_options[] = {
 static KM_RESULT undelete(km_cli *cli) {
     Pb__UndeleteKeyRequest request = PB__UNDELETE_KEY_REQUEST__INIT;
     request.key = km_cli_operand(cli, 0);
-    request.id = text_or_empty(cli, "id");
+    request.id = km_cli_text(cli, "id");
     Pb__UndeleteKeyResponse *response;
     KM_TRY(km_cli_change_key(cli, KM_METHOD_UNDELETE_KEY, &request, &request.omit_versions, &response));
     km_cli_done(cli, response, "'%s' is back, and %s.", request.key, state_name(response->key->state));

@@ -38,7 +38,7 @@ static KM_RESULT create_csr(km_cli *cli) {
     Pb__CreateCsrRequest request = PB__CREATE_CSR_REQUEST__INIT;
     request.key = km_cli_operand(cli, 0);
     request.key_version = (uint32_t)km_options_number(cli->options, "key-version");
-    request.subject = km_options_text(cli->options, "subject") ?: "";
+    request.subject = km_cli_text(cli, "subject");
     km_cli_strings(cli, "san", &request.alternative_names, &request.n_alternative_names);
     if (!has_names)
         KM_TRY(read_template(cli, &request.template_pem));

@@ -233,7 +233,7 @@ static KM_RESULT migrate_vault(km_cli *cli) {
     KM_AUTO_PTR(km_certificates) client_ca = NULL;
     km_access_options options = {.path = km_options_text(cli->options, "access-out"),
                                  .vault_namespace = setting(cli, "vault-namespace", "VAULT_NAMESPACE"),
-                                 .prefix = km_options_text(cli->options, "prefix") ?: "",
+                                 .prefix = km_cli_text(cli, "prefix"),
                                  .new_name = km_options_text(cli->options, "as"),
                                  .only_named_keys = km_cli_operand(cli, 0) != NULL,
                                  .sole_mount = km_options_switch(cli->options, "sole-mount"),

@@ -49,11 +49,6 @@ static KM_RESULT read_claims(km_cli *cli, Pb__Role *role) {
     return KM_SUCCESS;
 }
 
-static const char *text_or_empty(const km_cli *cli, const char *option) {
-    const char *text = km_options_text(cli->options, option);
-    return text ? text : "";
-}
-
 static KM_RESULT write_role(km_cli *cli) {
     Pb__Role role = PB__ROLE__INIT;
     role.name = km_cli_operand(cli, 0);
@@ -62,10 +57,10 @@ static KM_RESULT write_role(km_cli *cli) {
     km_cli_strings(cli, "service-account", &role.service_accounts, &role.n_service_accounts);
     km_cli_strings(cli, "scope", &role.scopes, &role.n_scopes);
     KM_TRY(read_claims(cli, &role));
-    role.issuer = text_or_empty(cli, "issuer");
-    role.principal_claim = text_or_empty(cli, "principal-claim");
+    role.issuer = km_cli_text(cli, "issuer");
+    role.principal_claim = km_cli_text(cli, "principal-claim");
     role.approle = km_options_switch(cli->options, "approle");
-    role.role_id = text_or_empty(cli, "role-id");
+    role.role_id = km_cli_text(cli, "role-id");
     if (role.n_certificate_names + role.n_service_accounts == 0 && !*role.issuer && !role.approle)
         return km_cli_misuse(cli,
                              "say who may log in, with --issuer, --approle, --certificate-name or --service-account");

@@ -29,7 +29,7 @@ static KM_RESULT create_token(km_cli *cli) {
     request.never_expires = km_cli_given(cli, "never-expires");
     request.rate_limit = (uint32_t)km_options_number(cli->options, "rate-limit");
     request.ends_with_parent = km_options_switch(cli->options, "ends-with-parent");
-    request.display_name = km_options_text(cli->options, "display-name") ?: "";
+    request.display_name = km_cli_text(cli, "display-name");
 
     Pb__CreateTokenResponse *response;
     KM_TRY(km_cli_call(cli, KM_METHOD_CREATE_TOKEN, &request, &response));
