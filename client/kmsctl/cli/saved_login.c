@@ -8,35 +8,31 @@
 
 #include <openssl/evp.h>
 
+#include "client/kmsctl/cli/name_list.h"
 #include "common/base/limits.h"
 #include "common/formats/json.h"
 #include "common/system/file.h"
 
 enum { FORMAT_VERSION = 1 };
 
-static int compare_texts(const void *one, const void *other) {
-    return strcmp(*(const char *const *)one, *(const char *const *)other);
-}
-
 // A cluster is its set of URLs, in any order. One URL, such as a forwarded port, may lead to several clusters in turn,
 // so what the server's certificate is checked against counts too.
 static void describe_cluster(const km_client_config *config, km_arena *arena, km_buffer *out) {
     km_span list = km_span_of(config->address);
-    const char **urls = KM_ARENA_NEW(arena, const char *, list.len);
-    size_t count = 0;
+    km_name_list urls = {0};
     while (list.len > 0) {
         km_span url = km_span_trim(km_span_split(&list, ','));
         if (url.len > 0)
-            urls[count++] = km_arena_text(arena, url);
+            km_name_list_append(&urls, arena, km_arena_text(arena, url));
     }
-    qsort(urls, count, sizeof *urls, compare_texts);
+    km_name_list_sort(&urls);
 
     char ca_path[PATH_MAX];
     bool found = config->ca_file && realpath(config->ca_file, ca_path);
     km_buffer_append_sized(out, km_span_of(found ? ca_path : config->ca_file));
     km_buffer_append_sized(out, km_span_of(config->server_name));
-    for (size_t i = 0; i < count; i++)
-        km_buffer_append_sized(out, km_span_of(urls[i]));
+    for (size_t i = 0; i < urls.count; i++)
+        km_buffer_append_sized(out, km_span_of(urls.names[i]));
 }
 
 km_status km_saved_login_path(const km_client_config *config, km_arena *arena, const char **out) {

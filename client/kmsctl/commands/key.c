@@ -3,6 +3,7 @@
 
 #include "client/kmsctl/cli/key_change.h"
 #include "client/kmsctl/cli/labels.h"
+#include "client/kmsctl/cli/name_list.h"
 #include "client/kmsctl/cli/paging.h"
 #include "client/kmsctl/cli/recent_use.h"
 #include "common/crypto/key_type.h"
@@ -67,25 +68,21 @@ static KM_RESULT create(km_cli *cli) {
     return KM_SUCCESS;
 }
 
-static void print_public_only_versions(km_table *table, const Pb__Key *key) {
-    KM_AUTO(km_buffer) numbers = {0};
-    for (size_t i = 0; i < key->n_versions; i++)
-        if (key->versions[i]->public_only)
-            km_buffer_printf(&numbers, "%s%u", numbers.len > 0 ? ", " : "", key->versions[i]->number);
-    if (numbers.len > 0)
-        km_table_row(table, "public-only versions", km_buffer_text(&numbers));
-}
-
-static const char *versions_with_chains(km_cli *cli, const Pb__Key *key) {
-    const char **numbers = KM_ARENA_NEW(&cli->arena, const char *, key->n_versions);
-    size_t count = 0;
-    for (size_t i = 0; i < key->n_versions; i++)
-        if (key->versions[i]->certificate_chain_pem[0])
-            numbers[count++] = km_cli_number(cli, key->versions[i]->number);
-    return km_cli_join(cli, numbers, count);
+static void add_row_unless_empty(km_cli *cli, km_table *table, const char *title, const km_name_list *words) {
+    if (words->count > 0)
+        km_table_row(table, title, km_name_list_join(words, &cli->arena));
 }
 
 static void print_settings(km_cli *cli, const Pb__Key *key) {
+    km_name_list public_only = {0}, certified = {0};
+    for (size_t i = 0; i < key->n_versions; i++) {
+        const Pb__KeyVersion *version = key->versions[i];
+        if (version->public_only)
+            km_name_list_append(&public_only, &cli->arena, km_cli_number(cli, version->number));
+        if (*version->certificate_chain_pem)
+            km_name_list_append(&certified, &cli->arena, km_cli_number(cli, version->number));
+    }
+
     KM_AUTO(km_table) table = {0};
     km_table_row(&table, "name", key->name);
     km_table_row(&table, "id", key->id);
@@ -101,7 +98,7 @@ static void print_settings(km_cli *cli, const Pb__Key *key) {
     km_table_row(&table, "derived", km_cli_yes_no(key->derived));
     if (key->convergent)
         km_table_row(&table, "convergent", km_cli_yes_no(true));
-    print_public_only_versions(&table, key);
+    add_row_unless_empty(cli, &table, "public-only versions", &public_only);
     km_table_row(&table, "exportable", km_cli_yes_no(key->exportable));
     km_table_row(&table, "imported", km_cli_yes_no(key->imported));
     km_table_row(&table, "rotation allowed", km_cli_yes_no(key->rotation_allowed));
@@ -115,9 +112,7 @@ static void print_settings(km_cli *cli, const Pb__Key *key) {
                                      km_cli_time(cli, key->promote_time)));
     km_table_row(&table, "min decryption version", km_cli_number(cli, key->min_decryption_version));
     km_table_row(&table, "min encryption version", km_cli_number(cli, key->min_encryption_version));
-    const char *certified = versions_with_chains(cli, key);
-    if (*certified)
-        km_table_row(&table, "certified versions", certified);
+    add_row_unless_empty(cli, &table, "certified versions", &certified);
     km_table_row(&table, "labels", labels_text(cli, key));
     km_table_print(&table);
 }

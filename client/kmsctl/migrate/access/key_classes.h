@@ -4,7 +4,7 @@
 // tree whose root is the empty prefix.
 #pragma once
 
-#include "client/kmsctl/migrate/access/name_list.h"
+#include "client/kmsctl/cli/name_list.h"
 #include "client/kmsctl/migrate/acl/acl_table.h"
 
 // How the mount's keys are named in Keymill.

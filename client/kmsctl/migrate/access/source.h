@@ -1,8 +1,8 @@
 // What the parts that read Vault's policies and roles share.
 #pragma once
 
+#include "client/kmsctl/cli/name_list.h"
 #include "client/kmsctl/formats/state_file.h"
-#include "client/kmsctl/migrate/access/name_list.h"
 #include "client/kmsctl/migrate/access/notes.h"
 #include "client/vault/vault_client.h"
 #include "common/net/tls/certificate.h"

@@ -1,4 +1,4 @@
-#include "client/kmsctl/migrate/access/name_list.h"
+#include "client/kmsctl/cli/name_list.h"
 
 #include <stdlib.h>
 
