@@ -2,7 +2,7 @@
 
 #include "client/kmsctl/cli/backoff.h"
 #include "client/kmsctl/cli/output.h"
-#include "client/kmsctl/migrate/certificates.h"
+#include "client/kmsctl/migrate/certificate_chains.h"
 #include "client/kmsctl/migrate/cross_check.h"
 #include "client/kmsctl/migrate/transfer.h"
 
@@ -212,7 +212,7 @@ static KM_RESULT read_and_move(key_move *run, km_arena *arena) {
         return KM_SUCCESS;
 
     // The key is whole without its chains, so a token that lacks the grant for them still moves it.
-    km_status copied = km_certificates_copy(run->migration->cli, &run->source, existing);
+    km_status copied = km_move_certificate_chains(run->migration->cli, &run->source, existing);
     if (copied.code != KM_OK)
         warn(run, TEXT(run, "its certificate chains are not all carried over: %s", copied.message));
     return KM_SUCCESS;

@@ -1,4 +1,4 @@
-#include "client/kmsctl/migrate/certificates.h"
+#include "client/kmsctl/migrate/certificate_chains.h"
 
 #include "client/kmsctl/cli/backoff.h"
 
@@ -11,7 +11,7 @@ static bool lacks_chain(const Pb__Key *existing, uint32_t number) {
     return false;
 }
 
-km_status km_certificates_copy(km_cli *cli, const km_source_key *key, const Pb__Key *existing) {
+km_status km_move_certificate_chains(km_cli *cli, const km_source_key *key, const Pb__Key *existing) {
     KM_JSON_EACH(version, km_json_get(key->description, "keys")) {
         km_span chain = km_json_string(km_json_get(version, "certificate_chain"));
         uint64_t number = 0;
