@@ -61,9 +61,8 @@ void km_input_free(km_input *input) {
     *input = (km_input){0};
 }
 
-// These names may lead to a regular file, but are not ours to replace.
-static bool is_descriptor(const char *path) {
-    return strcmp(path, "/dev/stdout") == 0 || strcmp(path, "/dev/stderr") == 0 ||
+bool km_output_is_descriptor(const char *path) {
+    return is_standard(path) || strcmp(path, "/dev/stdout") == 0 || strcmp(path, "/dev/stderr") == 0 ||
            km_span_starts_with(km_span_of(path), "/dev/fd/") || km_span_starts_with(km_span_of(path), "/proc/self/fd/");
 }
 
@@ -73,7 +72,7 @@ static bool names_standard_error(const char *path) {
 
 bool km_output_exists(const char *path) {
     struct stat file;
-    return !is_standard(path) && !is_descriptor(path) && stat(path, &file) == 0 && S_ISREG(file.st_mode);
+    return !km_output_is_descriptor(path) && stat(path, &file) == 0 && S_ISREG(file.st_mode);
 }
 
 static int open_folder_of(const char *path, int flags) {

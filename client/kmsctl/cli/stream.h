@@ -25,6 +25,9 @@ typedef struct {
     km_buffer draft; // A temporary name, while it has one.
 } km_output;
 
+// Whether the path stands for something that is open already, as "-" and /dev/fd/3 do. That may be a regular file, but
+// is not ours to replace.
+bool km_output_is_descriptor(const char *path);
 // Whether writing there would replace a file.
 bool km_output_exists(const char *path);
 // A new file is owner-only. Without `replace`, a file that exists gives KM_EXISTS, now or at the commit.

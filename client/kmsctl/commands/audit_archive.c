@@ -159,8 +159,7 @@ static KM_RESULT archive(km_cli *cli) {
     int64_t before_us = 0;
     struct stat existing;
     KM_TRY(km_cli_moment(cli, "before", &before_us));
-    if (strcmp(path, "-") == 0 || (lstat(path, &existing) == 0 && !km_output_exists(path)) ||
-        km_span_starts_with(km_span_of(path), "/dev/fd/"))
+    if (km_output_is_descriptor(path) || (lstat(path, &existing) == 0 && !km_output_exists(path)))
         return km_cli_misuse(cli, "--out must name a new file, since the archive is read back and checked");
     if (km_options_switch(cli->options, "unshipped") && !prunes)
         return km_cli_misuse(cli, "--unshipped needs --prune");
