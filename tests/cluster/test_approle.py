@@ -94,7 +94,8 @@ def test_a_retry_gets_the_same_answer_and_no_secret_is_stored(own, role):
 def test_a_secret_expires_or_is_revoked_alone(own, role):
     admin = own.grpc()
     brief, revoked, kept = (admin.CreateRoleSecret(role=role, ttl_seconds=ttl, uses=9) for ttl in (1, 0, 600))
-    own.kmsctl("role", "revoke-secret", role, revoked.secret.accessor)
+    assert "add --yes" in own.kmsctl_fails("role", "revoke-secret", role, revoked.secret.accessor, status=2)
+    own.kmsctl("role", "revoke-secret", role, revoked.secret.accessor, "--yes")
     wait_until(lambda: len(admin.ListRoleSecrets(role=role).secrets) == 1, "the brief secret to expire")
     for made in brief, revoked:
         with is_refused():
@@ -102,7 +103,7 @@ def test_a_secret_expires_or_is_revoked_alone(own, role):
     log_in(own, kept)
     row = own.kmsctl("role", "secrets", role).decode().splitlines()[1].split()
     assert (row[0], row[-1]) == (kept.secret.accessor, "8")
-    assert kept.secret_id not in own.kmsctl_fails("role", "revoke-secret", role, kept.secret_id)
+    assert kept.secret_id not in own.kmsctl_fails("role", "revoke-secret", role, kept.secret_id, "--yes")
 
     records = own.kmsctl_json("audit", "list", "--subject", role, "--outcome", "ok")["records"]
     assert {(each["operation"], made.secret.accessor) for each in records for made in (revoked, kept)

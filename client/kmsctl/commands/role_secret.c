@@ -45,6 +45,7 @@ static KM_RESULT revoke_secret(km_cli *cli) {
     Pb__RevokeRoleSecretRequest request = PB__REVOKE_ROLE_SECRET_REQUEST__INIT;
     request.role = km_cli_operand(cli, 0);
     request.accessor = km_cli_operand(cli, 1);
+    KM_TRY(km_cli_confirm(cli, "This revokes the secret for good."));
     Pb__RevokeRoleSecretResponse *response;
     KM_TRY(km_cli_call(cli, KM_METHOD_REVOKE_ROLE_SECRET, &request, &response));
     km_cli_done(cli, response, "Revoked the secret. The tokens that it got work until they expire or are revoked.");
@@ -75,7 +76,7 @@ const km_command km_role_secret_commands[] = {
      .min_operands = 2,
      .max_operands = 2,
      .example = "kmsctl role revoke-secret backup 5f1c0a9e7b3d42c68e01f4a7",
-     .traits = KM_CLI_RPC,
+     .traits = KM_CLI_RPC | KM_CLI_CONFIRMS,
      .run = revoke_secret},
     {0},
 };
