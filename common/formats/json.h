@@ -24,6 +24,9 @@ struct km_json {
 KM_RESULT km_json_parse(km_span text, const char *what, km_arena *arena, const km_json **out);
 // The same without copies: names and strings may point into the text, and then have their closing quote after them.
 KM_RESULT km_json_parse_borrowing(km_span text, const char *what, km_arena *arena, const km_json **out);
+// Whether valid JSON has the first escape of a surrogate pair without the second. The parser turns that into another
+// character, so that different strings read alike. A second half alone becomes malformed UTF-8.
+bool km_json_has_unfinished_pair(km_span text);
 
 // All of these take NULL, so that look-ups can be chained.
 #define KM_JSON_EACH(item, parent) for (const km_json *(item) = km_json_first(parent); (item); (item) = (item)->next)

@@ -222,3 +222,17 @@ bool km_json_to_i64(const km_json *value, int64_t *out) {
     *out = (int64_t)(negative ? 0 - magnitude : magnitude);
     return true;
 }
+
+static bool is_surrogate_escape(km_span text, const char *second_digits) {
+    return text.len >= 6 && km_span_starts_with(text, "\\u") && (text.data[2] | 0x20) == 'd' &&
+           strchr(second_digits, text.data[3]);
+}
+
+bool km_json_has_unfinished_pair(km_span text) {
+    while (text.len > 0) {
+        if (is_surrogate_escape(text, "89abAB") && !is_surrogate_escape(km_span_from(text, 6), "cdefCDEF"))
+            return true;
+        text = km_span_from(text, text.data[0] == '\\' ? 2 : 1);
+    }
+    return false;
+}

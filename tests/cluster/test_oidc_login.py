@@ -65,6 +65,7 @@ def test_each_algorithm_logs_in(log_in, issuer, kid, algorithm):
 @pytest.mark.parametrize("changes", [
     {"repository": "partner/site"}, {"groups": "Release Managers"}, {"ref_protected": "true"}, {"run": "42"},
     {"aud": ["other", "keymill"]}, {"exp": 2.0 ** 33 + 0.5}, {"nbf": 1, "iat": 1}, {"sub": 12345},
+    {"sub": "alice\U0001f600"}, {"sub": "alice\\ud800"},
 ], ids=str)
 def test_each_form_of_a_right_claim_is_admitted(log_in, changes):
     assert log_in(**changes).policies == ["admin"]
@@ -104,6 +105,9 @@ DENIED, UNPROVEN = "PERMISSION_DENIED", "UNAUTHENTICATED"
     ({"sub": None}, UNPROVEN, "names its holder"), ({"sub": ""}, UNPROVEN, "names its holder"),
     ({"sub": ["alice"]}, UNPROVEN, "names its holder"), ({"sub": "alice\0bob"}, UNPROVEN, "not printable"),
     ({"sub": "alice\u202e"}, UNPROVEN, "not printable"), ({"padding": "x" * 20000}, UNPROVEN, "over the limit"),
+    ({"sub": "alice\ud800"}, UNPROVEN, "surrogate"), ({"sub": "alice\ud83dA"}, UNPROVEN, "surrogate"),
+    ({"sub": "alice\ud83d\u0100"}, UNPROVEN, "surrogate"), ({"sub": "alice\udc00"}, UNPROVEN, "not printable"),
+    ({"repository": "acme/\ud800"}, UNPROVEN, "surrogate"),
 ], ids=lambda value: "-".join(value) if isinstance(value, dict) else "")
 def test_each_wrong_claim_audience_issuer_algorithm_and_expiry_is_refused(log_in, changes, code, words):
     with refused(code, words):

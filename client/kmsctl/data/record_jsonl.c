@@ -40,21 +40,6 @@ static km_span take_value(km_span *text, const km_json *value) {
     return (km_span){start.data, start.len - text->len};
 }
 
-static bool is_surrogate_escape(km_span text, const char *second_digits) {
-    return text.len >= 6 && km_span_starts_with(text, "\\u") && (text.data[2] | 0x20) == 'd' &&
-           strchr(second_digits, text.data[3]);
-}
-
-// The parser turns the first half of a pair into another character if the second is missing, which would lose it.
-static bool has_lone_surrogate(km_span string) {
-    while (string.len > 0) {
-        if (is_surrogate_escape(string, "89abAB") && !is_surrogate_escape(km_span_from(string, 6), "cdefCDEF"))
-            return true;
-        string = km_span_from(string, string.data[0] == '\\' ? 2 : 1);
-    }
-    return false;
-}
-
 static KM_RESULT keep_value(const char *name, const km_json *value, km_span raw, km_record_value *out) {
     static const km_value_kind kinds[] = {
         [KM_JSON_NULL] = KM_VALUE_NULL,   [KM_JSON_BOOL] = KM_VALUE_OTHER,  [KM_JSON_NUMBER] = KM_VALUE_NUMBER,
@@ -62,7 +47,7 @@ static KM_RESULT keep_value(const char *name, const km_json *value, km_span raw,
     };
     if (out->kind != KM_VALUE_MISSING)
         return km_fail(KM_INVALID, "the field '%.64s' is there twice; remove or rename one", name);
-    if (value->kind == KM_JSON_STRING && has_lone_surrogate(raw))
+    if (value->kind == KM_JSON_STRING && km_json_has_unfinished_pair(raw))
         return km_fail(KM_INVALID, "the field '%.64s' has half of a \\u surrogate pair, which is no character", name);
     *out = (km_record_value){.kind = kinds[value->kind], .raw = raw, .text = value->text};
     return KM_SUCCESS;

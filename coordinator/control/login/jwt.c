@@ -46,11 +46,19 @@ static bool decode(km_span part, km_arena *arena, km_span *out) {
     return true;
 }
 
-static const km_json *decode_object(km_span part, km_arena *arena) {
+static KM_RESULT malformed(void) {
+    return refuse("is not a signed JWT; check that it was copied whole");
+}
+
+static KM_RESULT decode_object(km_span part, km_arena *arena, const km_json **out) {
     km_span text = {0};
-    const km_json *object = NULL;
-    bool read = decode(part, arena, &text) && km_json_parse(text, "token", arena, &object).code == KM_OK;
-    return read && km_json_is(object, KM_JSON_OBJECT) ? object : NULL;
+    if (!decode(part, arena, &text) || km_json_parse(text, "token", arena, out).code != KM_OK ||
+        !km_json_is(*out, KM_JSON_OBJECT))
+        return malformed();
+    // Such a subject would read as another one, and get its principal.
+    if (km_json_has_unfinished_pair(text))
+        return refuse("has half of a \\u surrogate pair, which is no character");
+    return KM_SUCCESS;
 }
 
 km_status km_jwt_parse(km_span text, km_arena *arena, km_jwt *out) {
@@ -62,10 +70,13 @@ km_status km_jwt_parse(km_span text, km_arena *arena, km_jwt *out) {
     km_span rest = text;
     km_span head = km_span_split(&rest, '.');
     km_span body = km_span_split(&rest, '.');
-    const km_json *header = decode_object(head, arena);
-    km_jwt jwt = {.key_id = km_json_string(km_json_get(header, "kid")), .claims = decode_object(body, arena)};
-    if (!header || !jwt.claims || !decode(rest, arena, &jwt.signature))
-        return refuse("is not a signed JWT; check that it was copied whole");
+    const km_json *header = NULL;
+    km_jwt jwt = {0};
+    KM_TRY(decode_object(head, arena, &header));
+    KM_TRY(decode_object(body, arena, &jwt.claims));
+    if (!decode(rest, arena, &jwt.signature))
+        return malformed();
+    jwt.key_id = km_json_string(km_json_get(header, "kid"));
     jwt.signed_text = (km_span){text.data, head.len + 1 + body.len};
 
     for (size_t i = 0; i < KM_COUNT(algorithms); i++)
