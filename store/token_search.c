@@ -11,6 +11,8 @@
 // their keys too.
 enum { MAX_NOTED_TOKENS = 1000 };
 enum { BATCH_ROWS = 2000 };
+// How many tokens of other namespaces a search that is confined to one may pass.
+enum { MAX_FOREIGN_TOKENS = 1000 };
 
 enum { HASH, NAMESPACE, ACCESSOR, EXPIRE_TIME, RECORD };
 
@@ -29,16 +31,26 @@ enum { HASH, NAMESPACE, ACCESSOR, EXPIRE_TIME, RECORD };
     " LATERAL (SELECT namespace, accessor FROM token_origins"                                 \
     "  WHERE parent_accessor = tree.accessor AND ends_with_parent = 1 OFFSET 0) child) " ROWS_OF("tree")
 
+// A token of the namespace $1 has ancestors only there and in the default one, whose admins alone make tokens for other
+// namespaces.
+#define OWN_OR_DEFAULT "($1, '" KM_DEFAULT_NAMESPACE "')"
+
+// The token $3, and the children of each token in the tree that meets the condition.
+#define TREE(is_followed)                                                                              \
+    "WITH RECURSIVE tree (namespace, accessor) AS ("                                                   \
+    " SELECT coalesce((SELECT name FROM namespaces n, LATERAL (SELECT FROM tokens"                     \
+    "  WHERE namespace = n.name AND accessor = $3 OFFSET 0) t WHERE $2 = 1 OR name IN " OWN_OR_DEFAULT \
+    "  LIMIT 1), $1) COLLATE \"C\", $3 COLLATE \"C\""                                                  \
+    " UNION SELECT child.* FROM tree, LATERAL ("                                                       \
+    "  SELECT namespace, accessor FROM token_origins WHERE parent_accessor = tree.accessor UNION ALL"  \
+    "  SELECT namespace, subject COLLATE \"C\" FROM audit_records"                                     \
+    "  WHERE accessor COLLATE \"C\" = tree.accessor AND " KM_SQL_MADE_A_TOKEN " OFFSET 0) child"       \
+    " WHERE " is_followed ") "
+#define TREE_OUTSIDE_TENANT TREE("tree.accessor = $3 OR tree.namespace = '" KM_DEFAULT_NAMESPACE "'")
+
 // The statements for a query take the values of QUERY_VALUES. The record is searched only to save work: is_match
 // decides.
-#define TREE_OF_QUERY                                                                                        \
-    "WITH RECURSIVE tree (namespace, accessor) AS ("                                                         \
-    " SELECT coalesce((SELECT name FROM namespaces n, LATERAL (SELECT FROM tokens"                           \
-    "  WHERE namespace = n.name AND accessor = $3 OFFSET 0) t LIMIT 1), $1) COLLATE \"C\", $3 COLLATE \"C\"" \
-    " UNION SELECT child.* FROM tree, LATERAL ("                                                             \
-    "  SELECT namespace, accessor FROM token_origins WHERE parent_accessor = tree.accessor UNION ALL"        \
-    "  SELECT namespace, subject COLLATE \"C\" FROM audit_records"                                           \
-    "  WHERE accessor COLLATE \"C\" = tree.accessor AND " KM_SQL_MADE_A_TOKEN " OFFSET 0) child) "
+#define TREE_OF_QUERY TREE("$2 = 1 OR tree.namespace IN " OWN_OR_DEFAULT)
 #define MATCHING(rows)                                                                               \
     "SELECT * FROM (" rows ") found WHERE (namespace = $1 OR $2 = 1) AND ($4 = '' OR accessor = $4)" \
     " AND ($5 = '' OR hash = $5) AND ($6 = '' OR position($6 IN record) > 0)"                        \
@@ -59,6 +71,27 @@ static bool is_set(const char *field) {
 // If one token made most of the others, the statistics would advise reading the whole table for each of them.
 static KM_RESULT insist_on_indexes(km_store *store) {
     return km_sql_script(store, "SET LOCAL enable_seqscan = off; SET LOCAL jit = off", NULL);
+}
+
+// A tenant may name the token of the default namespace that made its own, and that tree can span the cluster. A tree
+// whose root is in the tenant's namespace never leaves it, so the limit keeps no token from being revoked. The count
+// stops at the limit, and does not descend in the tenant's namespace.
+static KM_RESULT check_tree_is_in_reach(km_store *store, const km_token_query *query) {
+    if (!is_set(query->tree) || query->all_namespaces || strcmp(query->namespace, KM_DEFAULT_NAMESPACE) == 0)
+        return KM_SUCCESS;
+    const char *statement =
+        TREE_OUTSIDE_TENANT "SELECT count(*) FROM (SELECT FROM tree WHERE namespace <> $1 LIMIT $4) passed";
+    int64_t count = 0;
+    KM_TRY(km_sql_number(store, statement,
+                         KM_VALUES(km_text_value(query->namespace), km_number_value(query->all_namespaces),
+                                   km_text_value(query->tree), km_number_value(MAX_FOREIGN_TOKENS + 1)),
+                         &count));
+    if (count > MAX_FOREIGN_TOKENS)
+        return km_fail(KM_DENIED,
+                       "permission denied: that tree has over %d tokens in other namespaces; name a token of your "
+                       "own namespace, or ask an admin of the default one",
+                       MAX_FOREIGN_TOKENS);
+    return KM_SUCCESS;
 }
 
 // ---- Cursors
@@ -148,6 +181,7 @@ km_status km_store_list_tokens(km_store *store, const km_token_query *query, con
     KM_AUTO(km_transaction) snapshot = {0};
     KM_TRY(km_transaction_begin(store, KM_TRANSACTION_SNAPSHOT, &snapshot));
     KM_TRY(insist_on_indexes(store));
+    KM_TRY(check_tree_is_in_reach(store, query));
     listing self = {.store = store, .query = query, .arena = arena, .limit = limit};
     self.tokens = KM_ARENA_NEW(arena, Pb__Token *, limit);
     KM_TRY(km_sql_number(store, "SELECT " KM_SQL_NOW, NULL, &self.now));
@@ -299,6 +333,7 @@ static KM_RESULT revoke_batch(void *context, const km_rows *rows, bool *done) {
 km_status km_store_revoke_tokens(km_store *store, const km_token_query *query, const char *kept_accessor,
                                  km_arena *arena, Pb__RevokeTokensResponse *out, const char **first) {
     KM_TRY(insist_on_indexes(store));
+    KM_TRY(check_tree_is_in_reach(store, query));
     revocation self = {.store = store, .query = query, .kept_accessor = kept_accessor, .arena = arena, .out = out};
     cursor reader = {.name = "revoked_tokens", .batch_rows = BATCH_ROWS, .take = revoke_batch, .context = &self};
     KM_TRY(read_batches(store, reader,

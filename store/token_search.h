@@ -10,7 +10,9 @@ typedef struct {
     const char *namespace;
     bool all_namespaces; // `namespace` then only says whose role is meant.
     const char *principal, *role, *accessor;
-    const char *tree; // That token and its descendants, also by way of tokens that have ended.
+    // That token and its descendants, also by way of tokens that have ended. Without `all_namespaces`, a tree that lies
+    // largely outside the namespace can give KM_DENIED.
+    const char *tree;
     km_span hash;
 } km_token_query;
 

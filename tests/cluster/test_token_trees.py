@@ -58,6 +58,26 @@ def test_only_an_admin_of_the_default_namespace_reaches_beyond_its_own(pair):
     assert valid(pair, root, at_home, tenant) == [False, False, True]
 
 
+def test_a_tenant_cannot_have_a_large_tree_of_other_namespaces_searched(pair):
+    api, root = pair.grpc(), make(pair)
+    namespace, other = (api.CreateNamespace(name=unique()).namespace.name for _ in range(2))
+    tenant, neighbour = make(pair, root, namespace), make(pair, root, other)
+    client, tree = pair.grpc(tenant.secret), pb.TokenFilter(tree=root.token.accessor)
+
+    # What a neighbour's tokens have made is not searched, so it does not count.
+    plant(pair, [new_record(namespace=other, parent_accessor=neighbour.token.accessor) for _ in range(1001)])
+    plant(pair, [new_record(parent_accessor=root.token.accessor) for _ in range(998)])
+    assert listed(client, tree=root.token.accessor) == accessors(tenant)
+    make(pair, root)
+    for method in client.ListTokens, client.RevokeTokens:
+        with refused("PERMISSION_DENIED", "over 1000 tokens in other namespaces"):
+            method(filter=tree)
+
+    plant(pair, [new_record(namespace=namespace, parent_accessor=tenant.token.accessor) for _ in range(1001)])
+    assert client.RevokeTokens(filter=pb.TokenFilter(tree=tenant.token.accessor)).count == 1002
+    assert api.RevokeTokens(filter=tree).count == 2002
+
+
 def test_by_principal(pair):
     api, name = pair.grpc(), unique()
     namespace = api.CreateNamespace(name=unique()).namespace.name
