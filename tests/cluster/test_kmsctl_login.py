@@ -26,6 +26,7 @@ from harness.person import Person
 from harness.pki import Pki
 from harness.rpc import pb
 from harness.sanitizers import with_sanitizer_options
+from harness.waiting import with_short_lifetime
 
 KEY = rsa.generate_private_key(65537, 2048)
 
@@ -327,19 +328,21 @@ def test_a_long_command_revokes_the_tokens_of_all_its_logins(cluster, provider, 
 
 @pytest.mark.parametrize("proof", ["a secret for one use", "a JWT that expires"])
 def test_a_command_outlasts_its_proof_by_renewing(cluster, provider, tmp_path, proof):
-    lifetimes = "--ttl", "4s", "--max-ttl", "1h"
-    env = job(cluster, provider, tmp_path, *lifetimes) if "JWT" in proof else approle(cluster, *lifetimes, uses=1)
+    def outlast(seconds: int) -> None:
+        lifetimes = "--ttl", f"{seconds}s", "--max-ttl", "1h"
+        env = job(cluster, provider, tmp_path, *lifetimes) if "JWT" in proof else approle(cluster, *lifetimes, uses=1)
 
-    def renewed() -> bool:
-        tokens = cluster.grpc().ListTokens(filter=pb.TokenFilter(role=env["KEYMILL_ROLE"])).tokens
-        return any(token.expire_time > token.create_time + 4 for token in tokens)
-    with Filter(cluster, env) as command:
-        command.call()
-        (tmp_path / "expired").write_text(provider.id_token(exp=int(time.time()) - 3600))
-        (tmp_path / "expired").rename(tmp_path / "jwt")
-        wait_until(renewed, "a renewal")
-        command.call()
-    assert command.returncode == 0
+        def renewed() -> bool:
+            tokens = cluster.grpc().ListTokens(filter=pb.TokenFilter(role=env["KEYMILL_ROLE"])).tokens
+            return any(token.expire_time > token.create_time + seconds for token in tokens)
+        with Filter(cluster, env) as command:
+            command.call()
+            (tmp_path / "expired").write_text(provider.id_token(exp=int(time.time()) - 3600))
+            (tmp_path / "expired").rename(tmp_path / "jwt")
+            wait_until(renewed, "a renewal")
+            command.call()
+        assert command.returncode == 0
+    with_short_lifetime(outlast, 4, 30)
 
 
 def test_an_approle_s_ids_come_from_files_too_and_need_no_role_name(cluster, tmp_path):

@@ -11,6 +11,7 @@ from harness import run, unique, wait_until
 from harness.recovery import empty_database
 from harness.rpc import pb, refused
 from harness.tokens import accessors, check_large_tree, listed, make, new_record, plant, valid
+from harness.waiting import with_short_lifetime
 
 
 @pytest.fixture(scope="module")
@@ -211,11 +212,15 @@ def test_a_cached_child_expires_when_a_renewal_has_shortened_its_ancestor(pair):
 
 
 def test_a_cached_child_lives_on_when_its_parent_is_renewed(pair):
-    parent = make(pair, ttl_seconds=600)
-    child = make(pair, parent, ends_with_parent=True)
-    first_end = pair.grpc(parent.secret).RenewSelf(ttl_seconds=5).token.expire_time
-    assert valid(pair, child, coordinator=2) == [True]
-    pair.grpc(parent.secret).RenewSelf()
+    def cache_and_renew(seconds: int):
+        parent = make(pair, ttl_seconds=600)
+        child = make(pair, parent, ends_with_parent=True)
+        first_end = pair.grpc(parent.secret).RenewSelf(ttl_seconds=seconds).token.expire_time
+        assert valid(pair, child, coordinator=2) == [True]
+        pair.grpc(parent.secret).RenewSelf()
+        return child, first_end
+
+    child, first_end = with_short_lifetime(cache_and_renew, 3, 12, 48)
     wait_until(lambda: time.time() > first_end + 0.5, "the parent's first lifetime to pass")
     assert valid(pair, child, coordinator=2) == [True]
 

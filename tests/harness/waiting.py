@@ -20,3 +20,19 @@ def wait_until(condition: Callable[[], T], what: str = "the condition", timeout:
 
 def unique(prefix: str = "key") -> str:
     return f"{prefix}-{secrets.token_hex(5)}"
+
+
+def with_short_lifetime(attempt: Callable[[int], T], *lifetimes: int) -> T:
+    """For steps that race with a token's expiry. `attempt` gets the first of these lifetimes, in seconds.
+
+    If it fails when a token may have expired, the machine may have stalled, and it starts over with the next one. An
+    earlier failure counts, and so does any with the last lifetime.
+    """
+    for seconds in lifetimes[:-1]:
+        began = time.monotonic()
+        try:
+            return attempt(seconds)
+        except Exception:
+            if time.monotonic() - began < seconds - 1:  # An expiry is rounded down to a whole second.
+                raise
+    return attempt(lifetimes[-1])

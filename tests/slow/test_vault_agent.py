@@ -7,6 +7,7 @@ import pytest
 from harness import Process, clean_env, free_port, unique, wait_until
 from harness.issuer import Issuer
 from harness.transit import Transit, b64
+from harness.waiting import with_short_lifetime
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +33,7 @@ def start_agent(own, tmp_path):
         }))
         started.append(Process("vault", program, "-config", tmp_path / "agent.json", log=tmp_path / "agent.log",
                                env={**clean_env(), "HOME": str(tmp_path)}))
-        started[0].wait_ready((tmp_path / "token").exists)
+        started[-1].wait_ready((tmp_path / "token").exists)
         return Transit(f"http://{address}")
     yield start
     for agent in started:
@@ -69,18 +70,20 @@ def test_an_approle_logs_in_again_after_its_token_is_revoked(own, start_agent, t
 
 
 def test_an_agent_with_a_jwt_renews_up_to_the_limit_and_then_logs_in_again(own, start_agent, tmp_path):
-    issuer = Issuer()
-    try:
-        issuer.trust(own, "--claim", "sub=alice", "--ttl", "5s", "--max-ttl", "10s")
-        (tmp_path / "jwt").write_text(issuer.token())
-        proxy = start_agent("agent", "jwt", {"role": issuer.name, "path": str(tmp_path / "jwt"),
-                                             "remove_jwt_after_reading": False})
+    def run_agent(seconds: int) -> None:
+        issuer = Issuer()
+        try:
+            issuer.trust(own, "--claim", "sub=alice", "--ttl", f"{seconds}s", "--max-ttl", f"{2 * seconds}s")
+            (tmp_path / "jwt").write_text(issuer.token())
+            proxy = start_agent("agent", "jwt", {"role": issuer.name, "path": str(tmp_path / "jwt"),
+                                                 "remove_jwt_after_reading": False})
 
-        def operations() -> list[str]:
-            records = own.grpc().ListAudit(principal=f"oidc:{issuer.name}:alice").records
-            return [each.operation for each in sorted(records, key=lambda each: each.sequence)]
-        wait_until(lambda: operations().count("login") == 2, "the second login")
-        assert operations()[:3] == ["login", "self.renew", "self.renew"]
-        wait_until(lambda: encrypts(proxy), "the proxy to serve")
-    finally:
-        issuer.stop()
+            def operations() -> list[str]:
+                records = own.grpc().ListAudit(principal=f"oidc:{issuer.name}:alice").records
+                return [each.operation for each in sorted(records, key=lambda each: each.sequence)]
+            wait_until(lambda: operations().count("login") == 2, "the second login")
+            assert operations()[:3] == ["login", "self.renew", "self.renew"]
+            wait_until(lambda: encrypts(proxy), "the proxy to serve")
+        finally:
+            issuer.stop()
+    with_short_lifetime(run_agent, 5, 20)
