@@ -3,6 +3,7 @@
 #include <openssl/evp.h>
 #include <openssl/rand.h>
 
+#include "common/base/name.h"
 #include "common/formats/encoding.h"
 #include "store/documents.h"
 #include "store/namespaces.h"
@@ -38,10 +39,7 @@ km_status km_token_new(km_arena *arena, Pb__Token **out) {
 }
 
 bool km_token_holds(const Pb__Token *token, const char *policy) {
-    for (size_t i = 0; i < token->n_policies; i++)
-        if (strcmp(token->policies[i], policy) == 0)
-            return true;
-    return false;
+    return km_names_include(token->policies, token->n_policies, policy);
 }
 
 bool km_token_has_ended(const km_token_record *record, int64_t now) {

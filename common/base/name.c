@@ -52,6 +52,20 @@ bool km_name_matches(km_span pattern, km_span name) {
     return pattern.len <= name.len && km_span_equal(km_span_from(name, name.len - pattern.len), pattern);
 }
 
+bool km_name_matches_any(const char *const *patterns, size_t count, km_span name) {
+    for (size_t i = 0; i < count; i++)
+        if (km_name_matches(km_span_of(patterns[i]), name))
+            return true;
+    return false;
+}
+
+bool km_names_include(const char *const *names, size_t count, const char *name) {
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(names[i], name) == 0)
+            return true;
+    return false;
+}
+
 km_status km_key_missing(km_span name) {
     return km_fail(KM_NOT_FOUND, "no key named '%.*s'; run 'kmsctl key list' to see the names", KM_SHOW(name));
 }

@@ -9,5 +9,8 @@ bool km_name_valid(km_span name);
 KM_RESULT km_name_check(km_span name, const char *what);
 // In a pattern '*' stands for any run of characters, and all else for itself.
 bool km_name_matches(km_span pattern, km_span name);
+bool km_name_matches_any(const char *const *patterns, size_t count, km_span name);
+// Whether the list has exactly that name.
+bool km_names_include(const char *const *names, size_t count, const char *name);
 // The refusal for a name that no key has.
 KM_RESULT km_key_missing(km_span name);

@@ -1,5 +1,6 @@
 #include "coordinator/control/access/own_denials.h"
 
+#include "common/base/name.h"
 #include "store/documents.h"
 #include "store/tokens.h"
 
@@ -22,18 +23,11 @@ static bool in_own_namespace(const km_handler_context *context) {
     return strcmp(context->namespace, context->token->namespace_) == 0;
 }
 
-static bool includes(const char *const *names, size_t count, const char *name) {
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(names[i], name) == 0)
-            return true;
-    return false;
-}
-
 km_status km_check_own_denials_pass_on(km_handler_context *context, const char *const *policies, size_t count) {
     for (size_t i = 0; i < context->token->n_policies; i++) {
         const char *name = context->token->policies[i];
         // In another namespace the same name is another policy.
-        if (in_own_namespace(context) && includes(policies, count, name))
+        if (in_own_namespace(context) && km_names_include(policies, count, name))
             continue;
         const Pb__Policy *denying = NULL;
         KM_TRY(read_denying_policy(context, name, &denying));

@@ -18,7 +18,7 @@ static bool is_uri(km_span name) {
 }
 
 // "*.example.org" must not take spiffe://elsewhere/a.example.org, so a pattern matches only names of its own kind.
-static bool any_matches(const char *const *patterns, size_t count, km_span name) {
+static bool any_of_its_kind_matches(const char *const *patterns, size_t count, km_span name) {
     for (size_t i = 0; i < count; i++)
         if (is_uri(km_span_of(patterns[i])) == is_uri(name) && km_name_matches(km_span_of(patterns[i]), name))
             return true;
@@ -27,7 +27,7 @@ static bool any_matches(const char *const *patterns, size_t count, km_span name)
 
 bool km_role_admits_certificate_name(const Pb__Role *role, km_span name) {
     return !km_principal_is_from_jwt(name) && !km_span_starts_with(name, KM_PRINCIPAL_APPROLE) &&
-           any_matches(role->certificate_names, role->n_certificate_names, name);
+           any_of_its_kind_matches(role->certificate_names, role->n_certificate_names, name);
 }
 
 bool km_role_admits_principal(const Pb__Role *role, km_span principal) {
@@ -40,8 +40,9 @@ bool km_role_admits_principal(const Pb__Role *role, km_span principal) {
     km_span name = principal;
     km_span_split(&name, ':');
     km_span issuer = is_uri(name) ? km_span_split(&name, ':') : km_span_of("");
-    return km_span_is(issuer, role->issuer) && (km_span_starts_with(principal, KM_PRINCIPAL_OIDC) ||
-                                                any_matches(role->service_accounts, role->n_service_accounts, name));
+    return km_span_is(issuer, role->issuer) &&
+           (km_span_starts_with(principal, KM_PRINCIPAL_OIDC) ||
+            any_of_its_kind_matches(role->service_accounts, role->n_service_accounts, name));
 }
 
 static bool is_printable(km_span text) {

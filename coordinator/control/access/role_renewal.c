@@ -1,17 +1,14 @@
 #include "coordinator/control/access/role_renewal.h"
 
+#include "common/base/name.h"
 #include "coordinator/control/access/principals.h"
 #include "store/documents.h"
 #include "store/issuers.h"
 
 static bool includes_all(const char *const *names, size_t count, const char *const *others, size_t other_count) {
-    for (size_t i = 0; i < other_count; i++) {
-        size_t at = 0;
-        while (at < count && strcmp(names[at], others[i]) != 0)
-            at++;
-        if (at == count)
+    for (size_t i = 0; i < other_count; i++)
+        if (!km_names_include(names, count, others[i]))
             return false;
-    }
     return true;
 }
 

@@ -3,6 +3,7 @@
 #include <openssl/crypto.h>
 
 #include "common/base/clock.h"
+#include "common/base/name.h"
 #include "common/crypto/import_wrap.h"
 #include "common/crypto/public_pem.h"
 #include "common/crypto/wrap.h"
@@ -163,9 +164,8 @@ static KM_RESULT check_workers_take_public_keys(km_handler_context *context, con
     for (size_t i = 0; i < view->n_workers; i++) {
         const Pb__WorkerStatus *worker = view->workers[i];
         has_software_worker |= strcmp(worker->backend, KM_SOFTWARE_BACKEND) == 0;
-        for (size_t j = 0; j < worker->n_capabilities; j++)
-            if (strcmp(worker->capabilities[j], wanted) == 0)
-                return KM_SUCCESS;
+        if (km_names_include(worker->capabilities, worker->n_capabilities, wanted))
+            return KM_SUCCESS;
     }
     if (!has_software_worker) // The pool says why, or waits for one.
         return KM_SUCCESS;

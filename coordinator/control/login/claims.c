@@ -41,15 +41,8 @@ static bool has_text(const km_json *value) {
     return km_json_is(value, KM_JSON_STRING) || km_json_is(value, KM_JSON_NUMBER) || km_json_is(value, KM_JSON_BOOL);
 }
 
-static bool any_matches(const char *const *patterns, size_t count, km_span text) {
-    for (size_t i = 0; i < count; i++)
-        if (km_name_matches(km_span_of(patterns[i]), text))
-            return true;
-    return false;
-}
-
 static bool value_matches(const Pb__Claim *wanted, const km_json *value) {
-    return has_text(value) && any_matches(wanted->patterns, wanted->n_patterns, value->text);
+    return has_text(value) && km_name_matches_any(wanted->patterns, wanted->n_patterns, value->text);
 }
 
 static bool claim_matches(const Pb__Claim *wanted, const km_json *value) {
@@ -108,7 +101,7 @@ km_status km_claims_admit(const km_json *claims, const Pb__Role *role, km_arena 
     const char *account = NULL;
     if (role->n_service_accounts > 0 || !*role->issuer) {
         KM_TRY(km_claims_service_account(claims, arena, &account));
-        if (!any_matches(role->service_accounts, role->n_service_accounts, km_span_of(account)))
+        if (!km_name_matches_any(role->service_accounts, role->n_service_accounts, km_span_of(account)))
             return km_not_admitted(role->name, km_span_of(account));
     }
 

@@ -1,5 +1,6 @@
 // auth/token/create and auth/token/create-orphan. Vault's defaults depend on the parent, so the caller is looked up
 // first.
+#include "common/base/name.h"
 #include "coordinator/fronts/transit/auth.h"
 
 #include "common/base/limits.h"
@@ -24,10 +25,7 @@ static KM_RESULT show_token(km_exchange *exchange, const km_status *outcome, con
 }
 
 static bool asks_for(const Pb__CreateTokenRequest *request, const char *policy) {
-    for (size_t i = 0; i < request->n_policies; i++)
-        if (strcmp(request->policies[i], policy) == 0)
-            return true;
-    return false;
+    return km_names_include(request->policies, request->n_policies, policy);
 }
 
 static void drop_default(Pb__CreateTokenRequest *request, km_arena *arena) {
