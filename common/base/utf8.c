@@ -78,3 +78,11 @@ void km_utf8_make_printable(char *text) {
             at += len;
     }
 }
+
+bool km_is_word(const char *text, size_t max_bytes) {
+    size_t len = strlen(text);
+    for (size_t i = 0; i < len; i++)
+        if ((uint8_t)text[i] <= ' ' || (uint8_t)text[i] > '~')
+            return false;
+    return len > 0 && len <= max_bytes;
+}

@@ -14,3 +14,5 @@ bool km_is_control_character(uint32_t code_point);
 bool km_utf8_valid(km_span text);
 // Replaces each byte of a control character, and each malformed byte, with '?'.
 void km_utf8_make_printable(char *text);
+// Whether text is 1 to `max_bytes` of printable ASCII, without spaces.
+bool km_is_word(const char *text, size_t max_bytes);

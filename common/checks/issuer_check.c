@@ -4,7 +4,7 @@
 #include <openssl/pem.h>
 
 #include "common/base/name.h"
-#include "common/checks/role_check.h"
+#include "common/base/utf8.h"
 #include "common/crypto/issuer_keys.h"
 
 // With these, the list of all issuers fits in one response.

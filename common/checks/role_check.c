@@ -1,18 +1,11 @@
 #include "common/checks/role_check.h"
 
 #include "common/base/name.h"
+#include "common/base/utf8.h"
 
 enum { MAX_NAMES = 64, MAX_CLAIMS = 32, MAX_CLAIM_PATTERNS = 256, MAX_SCOPES = 16, MAX_TEXT_BYTES = 256 };
 enum { DEFAULT_TTL_SECONDS = 3600, MAX_TTL_DAYS = KM_MAX_ROLE_TTL_SECONDS / 86400 };
 #define DEFAULT_AUDIENCE "keymill"
-
-bool km_is_word(const char *text, size_t max_bytes) {
-    size_t len = strlen(text);
-    for (size_t i = 0; i < len; i++)
-        if ((uint8_t)text[i] <= ' ' || (uint8_t)text[i] > '~')
-            return false;
-    return len > 0 && len <= max_bytes;
-}
 
 // NAMESPACE/NAME, with neither part empty.
 static bool is_service_account(const char *text) {

@@ -5,7 +5,5 @@
 
 enum { KM_MAX_TOKEN_POLICIES = 16, KM_MAX_ROLE_TTL_SECONDS = 30 * 86400, KM_JWT_CLOCK_SKEW_SECONDS = 60 };
 
-// Printable ASCII without spaces, and not empty.
-bool km_is_word(const char *text, size_t max_bytes);
 // Fills in the audience and the lifetime too, so that a stored role means the same whatever later versions default to.
 KM_RESULT km_role_check(Pb__Role *role);

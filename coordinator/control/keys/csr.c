@@ -5,6 +5,7 @@
 #include <openssl/x509v3.h>
 #include <strings.h>
 
+#include "common/base/utf8.h"
 #include "common/crypto/key_der.h"
 #include "common/crypto/public_pem.h"
 
@@ -71,13 +72,6 @@ static KM_RESULT set_subject(X509_REQ *request, const char *text, km_arena *aren
     return KM_SUCCESS;
 }
 
-static bool is_printable_ascii(const char *text) {
-    for (; *text; text++)
-        if (*text <= ' ' || *text > '~')
-            return false;
-    return true;
-}
-
 static KM_RESULT add_alternative_name(GENERAL_NAMES *names, const char *text, size_t number) {
     static const struct {
         const char *prefix;
@@ -90,7 +84,7 @@ static KM_RESULT add_alternative_name(GENERAL_NAMES *names, const char *text, si
         return km_fail(KM_INVALID, "alternative name %zu must begin with DNS:, IP:, URI: or email:", number);
 
     const char *value = text + strlen(kinds[kind].prefix);
-    if (!*value || strlen(value) > MAX_ALTERNATIVE_NAME_BYTES || !is_printable_ascii(value))
+    if (!km_is_word(value, MAX_ALTERNATIVE_NAME_BYTES))
         return km_fail(KM_INVALID, "alternative name %zu must have 1 to %d ASCII characters and no space", number,
                        MAX_ALTERNATIVE_NAME_BYTES);
     GENERAL_NAME *name = a2i_GENERAL_NAME(NULL, NULL, NULL, kinds[kind].type, value, 0);
