@@ -12,14 +12,18 @@
 #define COLUMNS KM_TOKEN_COLUMNS
 enum { ACCESSOR = 2, RECORD = 4, ACCESSOR_BYTES = 12 };
 
+const char *km_credential_text(const char *prefix, const uint8_t seed[KM_TOKEN_SEED_BYTES], km_arena *arena) {
+    KM_AUTO(km_buffer) text = {0};
+    km_buffer_append_text(&text, prefix);
+    km_base64_encode((km_span){seed, KM_TOKEN_SEED_BYTES}, KM_BASE64_URL, &text);
+    return km_arena_text(arena, km_buffer_span(&text));
+}
+
 km_status km_token_text(const uint8_t *seed, km_arena *arena, const char **out) {
     uint8_t *drawn = KM_ARENA_NEW(arena, uint8_t, KM_TOKEN_SEED_BYTES);
     if (!seed && RAND_priv_bytes(drawn, KM_TOKEN_SEED_BYTES) != 1)
         return km_fail_openssl("draw a token");
-    KM_AUTO(km_buffer) text = {0};
-    km_buffer_append_text(&text, "km1_");
-    km_base64_encode((km_span){seed ? seed : drawn, KM_TOKEN_SEED_BYTES}, KM_BASE64_URL, &text);
-    *out = km_arena_text(arena, km_buffer_span(&text));
+    *out = km_credential_text("km1_", seed ? seed : drawn, arena);
     return KM_SUCCESS;
 }
 
@@ -29,12 +33,19 @@ km_status km_token_hash(km_span text, uint8_t out[KM_TOKEN_HASH_BYTES]) {
     return KM_SUCCESS;
 }
 
-km_status km_token_new(km_arena *arena, Pb__Token **out) {
+km_status km_accessor_draw(km_arena *arena, const char **out) {
     uint8_t random[ACCESSOR_BYTES];
     if (RAND_bytes(random, sizeof random) != 1)
         return km_fail_openssl("draw an accessor");
+    *out = km_hex_text(KM_SPAN(random), arena);
+    return KM_SUCCESS;
+}
+
+km_status km_token_new(km_arena *arena, Pb__Token **out) {
+    const char *accessor = NULL;
+    KM_TRY(km_accessor_draw(arena, &accessor));
     *out = km_pb_new(arena, &pb__token__descriptor);
-    (*out)->accessor = (*out)->principal = km_hex_text(KM_SPAN(random), arena);
+    (*out)->accessor = (*out)->principal = accessor;
     return KM_SUCCESS;
 }
 

@@ -11,7 +11,11 @@ enum {
 
 #define KM_TOKEN_COLUMNS "hash, namespace, accessor, expire_time, record, mac"
 
-// The text of a token: "km1_" and the seed in base64url. A NULL seed is drawn at random.
+// For tokens and AppRoles' secrets alike. The text is the prefix and the seed in base64url.
+const char *km_credential_text(const char *prefix, const uint8_t seed[KM_TOKEN_SEED_BYTES], km_arena *arena);
+KM_RESULT km_accessor_draw(km_arena *arena, const char **out);
+
+// The text of a token, whose prefix is "km1_". A NULL seed is drawn at random.
 KM_RESULT km_token_text(const uint8_t *seed, km_arena *arena, const char **out);
 KM_RESULT km_token_hash(km_span text, uint8_t out[KM_TOKEN_HASH_BYTES]);
 // A token with a random accessor, which is also its principal, and nothing else set.

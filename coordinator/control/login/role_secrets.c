@@ -1,16 +1,12 @@
 // CreateRoleSecret, ListRoleSecrets and RevokeRoleSecret.
-#include <openssl/rand.h>
-
+#include "store/role_secrets.h"
 #include "common/base/name.h"
-#include "common/formats/encoding.h"
 #include "coordinator/control/access/token_issue.h"
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/login/handlers.h"
 #include "coordinator/control/login/role_giver.h"
 #include "store/documents.h"
-#include "store/role_secrets.h"
-
-enum { ACCESSOR_BYTES = 12 };
+#include "store/tokens.h"
 
 static KM_RESULT read_approle(km_handler_context *context, const char *name, Pb__Role **out) {
     KM_TRY(km_name_check(km_span_of(name), "role"));
@@ -25,10 +21,7 @@ static KM_RESULT derive_secret_id(km_handler_context *context, void *response, c
     uint8_t *seed = KM_ARENA_NEW(context->arena, uint8_t, KM_TOKEN_SEED_BYTES);
     KM_TRY(km_issued_seed(context, created->secret->accessor, seed));
     // The prefix tells it from a token, for people and for scanners of leaked secrets.
-    KM_AUTO(km_buffer) text = {0};
-    km_buffer_append_text(&text, "kmr1_");
-    km_base64_encode((km_span){seed, KM_TOKEN_SEED_BYTES}, KM_BASE64_URL, &text);
-    *out = km_arena_text(context->arena, km_buffer_span(&text));
+    *out = km_credential_text("kmr1_", seed, context->arena);
     return KM_SUCCESS;
 }
 
@@ -38,9 +31,8 @@ km_status km_handle_create_role_secret(km_handler_context *context, const Pb__Cr
                                        Pb__CreateRoleSecretResponse *response) {
     if (request->ttl_seconds > KM_MAX_TTL_SECONDS)
         return km_fail(KM_INVALID, "a secret's lifetime is at most 100 years");
-    uint8_t random[ACCESSOR_BYTES];
-    if (RAND_bytes(random, sizeof random) != 1)
-        return km_fail_openssl("draw an accessor");
+    const char *accessor = NULL;
+    KM_TRY(km_accessor_draw(context->arena, &accessor));
 
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
@@ -51,7 +43,7 @@ km_status km_handle_create_role_secret(km_handler_context *context, const Pb__Cr
     KM_TRY(km_store_check_role_secret_room(context->store, context->namespace, role->name));
 
     Pb__RoleSecret *secret = km_pb_new(context->arena, &pb__role_secret__descriptor);
-    secret->accessor = km_hex_text(KM_SPAN(random), context->arena);
+    secret->accessor = accessor;
     secret->role = role->name;
     secret->create_time = change.now;
     secret->expire_time = request->ttl_seconds ? change.now + (int64_t)request->ttl_seconds : 0;
