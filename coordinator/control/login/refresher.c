@@ -5,6 +5,7 @@
 #include "common/base/thread.h"
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/login/discovery.h"
+#include "coordinator/loop/rate.h"
 #include "store/issuers.h"
 
 // Each issuer can have a thread, so that a login's fetch never queues behind issuers that hang. Threads start when they
@@ -17,7 +18,7 @@ enum { DEMAND_BURST = 3, DEMAND_SECONDS = 10, LOGIN_WAIT_SECONDS = 3 };
 typedef struct {
     km_refresher *refresher;
     char name[KM_MAX_NAME_BYTES + 1];
-    int64_t budget_full_us;
+    km_rate budget;
     bool is_fetching, is_scheduled;
     atomic_uint fetches_ended;
     km_post post;
@@ -129,7 +130,7 @@ static issuer_slot *slot_of(km_refresher *refresher, const char *name) {
     for (issuer_slot *slot = refresher->slots; slot < refresher->slots + KM_COUNT(refresher->slots); slot++) {
         if (*slot->name && strcmp(slot->name, name) == 0)
             return slot;
-        if (!spare && !slot->is_fetching && slot->budget_full_us <= now_us)
+        if (!spare && !slot->is_fetching && km_rate_is_full(&slot->budget, now_us))
             spare = slot;
     }
     if (!spare || !km_span_to_text(km_span_of(name), spare->name, sizeof spare->name))
@@ -174,21 +175,13 @@ km_status km_refresher_begin_due(km_handler_context *context) {
     return KM_SUCCESS;
 }
 
-static bool take_from_budget(issuer_slot *slot, int64_t now_us) {
-    const int64_t cost_us = DEMAND_SECONDS * KM_US_PER_SECOND;
-    int64_t full_us = KM_MAX(slot->budget_full_us, now_us) + cost_us;
-    if (full_us - now_us > DEMAND_BURST * cost_us)
-        return false;
-    slot->budget_full_us = full_us;
-    return true;
-}
-
 void km_refresher_demand(km_handler_context *context, const char *issuer) {
+    const int64_t cost_ns = DEMAND_SECONDS * KM_US_PER_SECOND * 1000;
     km_refresher *refresher = context->shared->refresher;
     int64_t now_us = km_now_us();
     pthread_mutex_lock(&refresher->lock);
     issuer_slot *slot = slot_of(refresher, issuer);
-    if (slot && !slot->is_fetching && take_from_budget(slot, now_us))
+    if (slot && !slot->is_fetching && km_rate_take(&slot->budget, cost_ns, DEMAND_BURST * cost_ns, now_us))
         begin_fetch(slot);
     if (slot && slot->is_fetching)
         context->pause = (km_handler_pause){.counter = &slot->fetches_ended,
