@@ -52,8 +52,9 @@ typedef struct {
 // siblings only while none of their loops is running. Without an address, it waits for km_stream_server_listen.
 KM_RESULT km_stream_server_open(struct event_base *base, const km_stream_config *config, const km_stream_events *events,
                                 km_stream_server *sibling, km_stream_server **out);
-// Gives the port one more address, as in the configuration. Both do nothing on a server that joined a sibling.
+// Gives the port one more address, as in the configuration. It does nothing on a server that joined a sibling.
 KM_RESULT km_stream_server_listen(km_stream_server *server, const char *address, km_tls *tls);
+// Closes the port's listening sockets. It too does nothing on a server that joined a sibling.
 void km_stream_server_stop_accepting(km_stream_server *server);
 // Whether any connection has output that its socket has not taken yet.
 bool km_stream_server_has_output(const km_stream_server *server);

@@ -24,17 +24,17 @@ KM_RESULT km_handle_delete_policy(km_handler_context *context, const Pb__DeleteP
 // tokens.c
 KM_RESULT km_handle_create_token(km_handler_context *context, const Pb__CreateTokenRequest *request,
                                  Pb__CreateTokenResponse *response);
-KM_RESULT km_handle_list_tokens(km_handler_context *context, const Pb__ListTokensRequest *request,
-                                Pb__ListTokensResponse *response);
-KM_RESULT km_handle_revoke_token(km_handler_context *context, const Pb__RevokeTokenRequest *request,
-                                 Pb__RevokeTokenResponse *response);
-KM_RESULT km_handle_revoke_self(km_handler_context *context, const Pb__RevokeSelfRequest *request,
-                                Pb__RevokeSelfResponse *response);
 KM_RESULT km_handle_describe_self(km_handler_context *context, const Pb__DescribeSelfRequest *request,
                                   Pb__DescribeSelfResponse *response);
 KM_RESULT km_handle_renew_self(km_handler_context *context, const Pb__RenewSelfRequest *request,
                                Pb__RenewSelfResponse *response);
 
 // token_revocation.c
+KM_RESULT km_handle_list_tokens(km_handler_context *context, const Pb__ListTokensRequest *request,
+                                Pb__ListTokensResponse *response);
+KM_RESULT km_handle_revoke_token(km_handler_context *context, const Pb__RevokeTokenRequest *request,
+                                 Pb__RevokeTokenResponse *response);
+KM_RESULT km_handle_revoke_self(km_handler_context *context, const Pb__RevokeSelfRequest *request,
+                                Pb__RevokeSelfResponse *response);
 KM_RESULT km_handle_revoke_tokens(km_handler_context *context, const Pb__RevokeTokensRequest *request,
                                   Pb__RevokeTokensResponse *response);
