@@ -1,6 +1,5 @@
 // The listeners of link.h.
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "common/base/memory.h"
 #include "common/net/nng/link_socket.h"
@@ -11,21 +10,11 @@ struct km_listener {
     km_link_socket *socket;
 };
 
-static KM_RESULT check_url(const km_listener_config *config, const km_link_url *url) {
-    struct stat file;
-    if (url->scheme == KM_LINK_TLS && !config->tls)
-        return km_fail(KM_INVALID, "%.128s needs a certificate and its key; 'kmsctl pki' makes them", url->text);
-    // nng would take any file for a dead socket, and delete it.
-    if (url->scheme == KM_LINK_IPC && lstat(url->host, &file) == 0 && !S_ISSOCK(file.st_mode))
-        return km_fail(KM_EXISTS, "cannot listen on %.128s: a file that is not a socket is there", url->text);
-    return KM_SUCCESS;
-}
-
 static KM_RESULT listen_on(km_listener *listener, const km_listener_config *config, const char *text) {
     km_link_url url;
     km_link_addresses addresses;
     KM_TRY(km_link_url_parse(text, &url));
-    KM_TRY(check_url(config, &url));
+    KM_TRY(km_link_url_check_to_listen(&url, config->tls != NULL));
     KM_TRY(km_link_url_resolve(&url, &addresses));
     nng_tls_config *tls = NULL;
     if (url.scheme == KM_LINK_TLS)

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <netdb.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 static const char *const prefixes[] = {
@@ -103,4 +104,14 @@ km_status km_link_url_resolve(const km_link_url *url, km_link_addresses *out) {
     km_status status = list_addresses(url, found, out);
     freeaddrinfo(found);
     return status;
+}
+
+km_status km_link_url_check_to_listen(const km_link_url *url, bool has_certificate) {
+    struct stat file;
+    if (url->scheme == KM_LINK_TLS && !has_certificate)
+        return km_fail(KM_INVALID, "%.128s needs a certificate and its key; 'kmsctl pki' makes them", url->text);
+    // nng would take any file for a dead socket, and delete it.
+    if (url->scheme == KM_LINK_IPC && lstat(url->host, &file) == 0 && !S_ISSOCK(file.st_mode))
+        return km_fail(KM_EXISTS, "cannot listen on %.128s: a file that is not a socket is there", url->text);
+    return KM_SUCCESS;
 }

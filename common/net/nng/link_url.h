@@ -23,3 +23,5 @@ typedef struct {
 KM_RESULT km_link_url_parse(const char *text, km_link_url *out);
 // Blocks if the URL has a name. Plain TCP to or from anywhere but loopback is refused.
 KM_RESULT km_link_url_resolve(const km_link_url *url, km_link_addresses *out);
+// Refuses TLS without a certificate, and a Unix socket whose path another kind of file has.
+KM_RESULT km_link_url_check_to_listen(const km_link_url *url, bool has_certificate);

@@ -4,7 +4,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <utlist.h>
 
 #include "common/base/clock.h"
@@ -272,11 +271,7 @@ km_stream *km_nng_stream(const km_nng_connection *connection) {
 static KM_RESULT listen_on(km_nng_server *server, const char *text) {
     km_link_url url;
     KM_TRY(km_link_url_parse(text, &url));
-    if (url.scheme == KM_LINK_TLS && !server->config.tls)
-        return km_fail(KM_INVALID, "%.128s needs a certificate and its key; 'kmsctl pki' makes them", url.text);
-    struct stat file;
-    if (url.scheme == KM_LINK_IPC && lstat(url.host, &file) == 0 && !S_ISSOCK(file.st_mode))
-        return km_fail(KM_EXISTS, "cannot listen on %.128s: a file that is not a socket is there", url.text);
+    KM_TRY(km_link_url_check_to_listen(&url, server->config.tls != NULL));
 
     km_link_addresses addresses;
     KM_TRY(km_link_url_resolve(&url, &addresses));
