@@ -106,17 +106,14 @@ bool km_connection_begin_frame(km_connection *connection, size_t room_bytes) {
     if (!km_buffer_try_reserve(output, head_bytes(connection) + room_bytes))
         return false;
     connection->frame_start = output->len;
-    output->len += head_bytes(connection);
+    km_nng_put_head(output, connection->input.on_unix_socket, KM_NNG_FIXED_BACKTRACE, 0);
     return true;
 }
 
 size_t km_connection_send_frame(km_connection *connection) {
-    // The head goes into the gap that was left for it, now that the frame's length is known.
     km_buffer *output = &connection->output;
-    size_t end = output->len, frame_bytes = end - connection->frame_start - head_bytes(connection);
-    output->len = connection->frame_start;
-    km_nng_put_head(output, connection->input.on_unix_socket, KM_NNG_FIXED_BACKTRACE, frame_bytes);
-    output->len = end;
+    size_t frame_bytes = output->len - connection->frame_start - head_bytes(connection);
+    km_nng_set_length(output, connection->frame_start, connection->input.on_unix_socket);
 
     write_output(connection);
     update_watched_events(connection);
