@@ -22,6 +22,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from harness import BIN, free_port, unique, wait_until
+from harness.issuer import Issuer
 from harness.person import Person
 from harness.pki import Pki
 from harness.rpc import pb
@@ -52,7 +53,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         self.server.forms.append(fields_of(self.rfile.read(int(self.headers["Content-Length"])).decode()))
         if self.path == "/device":
-            self.answer({"device_code": "d", "user_code": "ABCD", "verification_uri": self.server.url, "interval": 1})
+            self.answer({"device_code": "d", "user_code": "ABCD", "interval": 1,
+                         "verification_uri": self.server.discovery.get("verification_uri", self.server.url)})
         else:
             self.answer(self.server.replies.pop(0))
 
@@ -184,6 +186,20 @@ def test_a_wrong_answer_gives_no_login(cluster, provider, person, redirect, clai
 def test_a_login_that_cannot_work_says_why(cluster, provider, person, discovery, options, message):
     role, provider.discovery = issuer_role(cluster, provider), discovery
     assert message in person.kmsctl("login", role, *options, status=1)
+
+
+@pytest.mark.parametrize("member, options", [("authorization_endpoint", []), ("token_endpoint", []),
+                                             ("device_authorization_endpoint", ["--device"]),
+                                             ("verification_uri", ["--device"])])
+def test_an_https_issuer_cannot_name_a_plain_address(cluster, provider, person, member, options):
+    plain = Issuer()
+    try:
+        role, provider.discovery = issuer_role(cluster, provider), {member: plain.url}
+        provider.replies = [{"error": "access_denied"}]
+        said = person.kmsctl("login", role, "--wait", "1s", *options, status=1)
+        assert f"{member} must use https://, as the issuer does" in said and plain.requests == []
+    finally:
+        plain.stop()
 
 
 def test_the_device_flow_polls_until_the_person_has_decided(cluster, provider, person):

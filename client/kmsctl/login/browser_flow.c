@@ -10,6 +10,7 @@
 #include "client/kmsctl/login/provider.h"
 #include "common/base/clock.h"
 #include "common/net/http/http_server.h"
+#include "common/net/http/issuer_url.h"
 
 // How long the browser gets to take its last page.
 #define LAST_PAGE_US KM_US_PER_SECOND
@@ -175,7 +176,8 @@ km_status km_provider_log_in_with_browser(km_provider *provider, const char *red
                                           const char **id_token) {
     if (!provider->endpoints.authorization)
         return km_fail(KM_UNSUPPORTED, "the role's issuer has no authorization_endpoint; try --device");
-    KM_TRY(km_http_client_check_url(provider->endpoints.authorization));
+    KM_TRY(km_issuer_url_check_named(provider->role->issuer_url, "the issuer's authorization_endpoint",
+                                     provider->endpoints.authorization));
 
     KM_AUTO(redirect) self = {.provider = provider, .url = redirect_url, .state = km_provider_random_text(provider)};
     const char *nonce = km_provider_random_text(provider), *url = NULL, *error = NULL;

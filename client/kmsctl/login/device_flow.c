@@ -2,20 +2,23 @@
 #include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/login/provider.h"
 #include "common/base/clock.h"
+#include "common/net/http/issuer_url.h"
 
 enum { SLOW_DOWN_SECONDS = 5 };
 
 static KM_RESULT ask_for_code(km_provider *provider, km_oidc_device_code *out) {
-    const char *url = provider->endpoints.device_authorization;
+    const char *issuer = provider->role->issuer_url, *url = provider->endpoints.device_authorization;
     if (!url)
         return km_fail(KM_UNSUPPORTED, "the role's issuer offers no device codes; log in without --device");
+    KM_TRY(km_issuer_url_check_named(issuer, "the issuer's device_authorization_endpoint", url));
+
     KM_AUTO(km_buffer) form = {0};
     KM_AUTO(km_buffer) reply = {0};
     long http_status = 0;
     KM_TRY(km_provider_begin_form(provider, &form));
     KM_TRY(km_provider_post(provider, url, km_buffer_span(&form), &reply, &http_status));
     KM_TRY(km_oidc_parse_device_code(http_status, km_buffer_span(&reply), provider->arena, out));
-    return km_http_client_check_url(out->url_with_code ? out->url_with_code : out->url);
+    return km_issuer_url_check_named(issuer, "the issuer's verification_uri", out->url_with_code ?: out->url);
 }
 
 km_status km_provider_log_in_with_device_code(km_provider *provider, const char **id_token) {

@@ -3,6 +3,7 @@
 #include <openssl/evp.h>
 
 #include "common/formats/encoding.h"
+#include "common/net/http/issuer_url.h"
 #include "common/system/process.h"
 
 static const char *base64_url(km_provider *provider, km_span bytes) {
@@ -39,10 +40,7 @@ static KM_RESULT add_basic_auth(km_provider *provider) {
 
 km_status km_provider_discover(km_provider *provider) {
     const char *issuer = provider->role->issuer_url;
-    size_t len = strlen(issuer);
-    if (len > 0 && issuer[len - 1] == '/')
-        len--;
-    const char *url = km_arena_printf(provider->arena, "%.*s/.well-known/openid-configuration", (int)len, issuer);
+    const char *url = km_issuer_url_of_discovery(issuer, provider->arena);
 
     KM_AUTO(km_buffer) document = {0};
     long http_status = 0;
@@ -51,7 +49,7 @@ km_status km_provider_discover(km_provider *provider) {
     if (http_status != 200)
         return km_fail(KM_UNAVAILABLE, "%.160s answered with the HTTP status %ld", url, http_status);
     KM_TRY(km_oidc_parse_discovery(km_buffer_span(&document), issuer, provider->arena, &provider->endpoints));
-    KM_TRY(km_http_client_check_url(provider->endpoints.token));
+    KM_TRY(km_issuer_url_check_named(issuer, "the issuer's token_endpoint", provider->endpoints.token));
     return provider->client_secret && provider->endpoints.takes_basic_auth ? add_basic_auth(provider) : KM_SUCCESS;
 }
 

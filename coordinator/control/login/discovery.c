@@ -2,6 +2,7 @@
 
 #include "common/formats/json.h"
 #include "common/net/http/http_client.h"
+#include "common/net/http/issuer_url.h"
 
 enum { REQUEST_TIMEOUT_SECONDS = 5, MAX_URL_BYTES = 2048 };
 
@@ -17,12 +18,7 @@ km_status km_discovery_parse(km_span document, const char *issuer_url, km_arena 
     const char *url = km_arena_text(arena, location);
     if (location.len == 0 || location.len > MAX_URL_BYTES || strlen(url) != location.len)
         return km_fail(KM_INVALID, "the discovery document has no jwks_uri of up to %d bytes", MAX_URL_BYTES);
-    km_status usable = km_http_client_check_url(url);
-    if (usable.code != KM_OK)
-        return km_fail(KM_INVALID, "the discovery document's jwks_uri: %.200s", usable.message);
-    // Otherwise a remote issuer could have the coordinator call the plain ports of its own machine.
-    if (km_span_starts_with(location, "http://") && !km_span_starts_with(km_span_of(issuer_url), "http://"))
-        return km_fail(KM_INVALID, "the discovery document's jwks_uri must use https://, as the issuer does");
+    KM_TRY(km_issuer_url_check_named(issuer_url, "the discovery document's jwks_uri", url));
     *jwks_url = url;
     return KM_SUCCESS;
 }
@@ -48,11 +44,9 @@ km_status km_discovery_fetch(const Pb__Issuer *issuer, km_arena *arena, km_span 
     KM_AUTO_PTR(km_http_client) client = NULL;
     KM_TRY(km_http_client_open(&config, &client));
 
-    const char *slash = issuer->url[strlen(issuer->url) - 1] == '/' ? "" : "/";
     const char *jwks_url = NULL;
     km_span document = {0}, served = {0};
-    KM_TRY(get(client, km_arena_printf(arena, "%s%s.well-known/openid-configuration", issuer->url, slash), arena,
-               &document));
+    KM_TRY(get(client, km_issuer_url_of_discovery(issuer->url, arena), arena, &document));
     KM_TRY(km_discovery_parse(document, issuer->url, arena, &jwks_url));
     KM_TRY(get(client, jwks_url, arena, &served));
 
