@@ -5,77 +5,58 @@ tests/slow has logins at a real provider.
 
 import base64
 import hashlib
-import http.server
 import json
 import signal
 import ssl
 import stat
 import subprocess
-import threading
 import time
 import urllib.error
 import urllib.parse
 import urllib.request
 
-import jwt
 import pytest
-from cryptography.hazmat.primitives.asymmetric import rsa
 
 from harness import BIN, free_port, unique, wait_until
-from harness.issuer import Issuer
+from harness.issuer import DISCOVERY, Issuer
 from harness.person import Person
 from harness.pki import Pki
 from harness.rpc import pb
 from harness.sanitizers import with_sanitizer_options
 from harness.waiting import with_short_lifetime
 
-KEY = rsa.generate_private_key(65537, 2048)
-
 
 def fields_of(query: str) -> dict[str, str]:
     return dict(urllib.parse.parse_qsl(query))
 
 
-class Handler(http.server.BaseHTTPRequestHandler):
-    def answer(self, body: dict) -> None:
-        self.send_response(400 if "error" in body else 200)
-        self.send_header("Content-Length", str(len(json.dumps(body))))
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-
-    def do_GET(self):
-        url = self.server.url
-        self.answer({"keys": [json.loads(jwt.algorithms.RSAAlgorithm.to_jwk(KEY.public_key()))], "issuer": url,
-                     "jwks_uri": f"{url}/keys", "authorization_endpoint": f"{url}/auth?tenant=a",
-                     "token_endpoint": f"{url}/token", "device_authorization_endpoint": f"{url}/device",
-                     "token_endpoint_auth_methods_supported": ["client_secret_post"], **self.server.discovery})
-
-    def do_POST(self):
-        self.server.forms.append(fields_of(self.rfile.read(int(self.headers["Content-Length"])).decode()))
-        if self.path == "/device":
-            self.answer({"device_code": "d", "user_code": "ABCD", "interval": 1,
-                         "verification_uri": self.server.discovery.get("verification_uri", self.server.url)})
-        else:
-            self.answer(self.server.replies.pop(0))
-
-    def log_message(self, *_):
-        pass
-
-
-class Provider(http.server.ThreadingHTTPServer):
+class Provider(Issuer):
     """It has a private authority, and gives the token endpoint's replies from a list."""
 
     def __init__(self, pki: Pki) -> None:
-        super().__init__(("127.0.0.1", 0), Handler)
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(pki.dir / "coordinator.crt", pki.dir / "coordinator.key")
-        self.socket = tls.wrap_socket(self.socket, server_side=True)
-        self.url, self.name = f"https://localhost:{self.server_port}", unique("issuer")
-        self.discovery, self.forms, self.replies = {}, [], []
+        super().__init__(tls)
+        self.url = f"https://localhost:{self.server.server_port}"
+        self.discovery, self.token_replies = {}, []
+
+    def _reply(self, path: str) -> tuple[int, object]:
+        url = self.url
+        if path == "/token":
+            reply = self.token_replies.pop(0)
+            return 400 if "error" in reply else 200, reply
+        if path == "/device":
+            return 200, {"device_code": "d", "user_code": "ABCD", "interval": 1,
+                         "verification_uri": self.discovery.get("verification_uri", url)}
+        status, body = super()._reply(path)
+        if path == DISCOVERY:
+            body |= {"authorization_endpoint": f"{url}/auth?tenant=a", "token_endpoint": f"{url}/token",
+                     "device_authorization_endpoint": f"{url}/device",
+                     "token_endpoint_auth_methods_supported": ["client_secret_post"], **self.discovery}
+        return status, body
 
     def id_token(self, **claims) -> str:
-        return jwt.encode({"iss": self.url, "sub": "ada", "aud": "cli", "exp": int(time.time()) + 600, **claims}, KEY,
-                          "RS256")
+        return self.token(sub="ada", aud="cli", **claims)
 
 
 @pytest.fixture(scope="module")
@@ -87,16 +68,15 @@ def cluster(make_module_cluster):
 @pytest.fixture(scope="module")
 def running_provider(cluster, tmp_path_factory):
     pki = Pki(tmp_path_factory.mktemp("provider") / "pki", "--dns", "localhost")
-    with Provider(pki) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        cluster.kmsctl("issuer", "write", server.name, "--url", server.url, "--issuer-ca-file", pki.ca_file)
-        yield server
-        server.shutdown()
+    server = Provider(pki)
+    cluster.kmsctl("issuer", "write", server.name, "--url", server.url, "--issuer-ca-file", pki.ca_file)
+    yield server
+    server.stop()
 
 
 @pytest.fixture
 def provider(running_provider):
-    running_provider.discovery, running_provider.forms, running_provider.replies = {}, [], []
+    running_provider.discovery, running_provider.posted, running_provider.token_replies = {}, [], []
     return running_provider
 
 
@@ -129,7 +109,7 @@ def come_back(url: str, **parameters: str) -> int:
 
 def log_in(person, provider, *args: object, **env: str) -> str:
     login, url = person.begin_login(*args, **env)
-    provider.replies = [{"id_token": provider.id_token(nonce=fields_of(url)["nonce"])}]
+    provider.token_replies = [{"id_token": provider.id_token(nonce=fields_of(url)["nonce"])}]
     assert come_back(url, code="c") == 200
     assert login.wait(60) == 0, login.log()
     return login.log()
@@ -151,10 +131,10 @@ def test_the_browser_flow_checks_its_state_and_proves_its_challenge(cluster, pro
 
     assert come_back(url, code="forged", state="x" * len(asked["state"])) == 400
     assert come_back(url, error="access_denied", state="") == 400
-    provider.replies = [{"id_token": provider.id_token(nonce=asked["nonce"])}]
+    provider.token_replies = [{"id_token": provider.id_token(nonce=asked["nonce"])}]
     assert come_back(url, code="a/b c", iss=provider.url) == 200
     assert login.wait(60) == 0
-    [form] = provider.forms
+    [form] = [fields_of(body.decode()) for body in provider.posted]
     challenge = base64.urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest()).rstrip(b"=")
     assert (form["code"], form["client_secret"], challenge.decode()) == ("a/b c", "s&1", asked["code_challenge"])
 
@@ -169,7 +149,7 @@ def test_the_browser_flow_checks_its_state_and_proves_its_challenge(cluster, pro
 def test_a_wrong_answer_gives_no_login(cluster, provider, person, redirect, claims, message):
     role = issuer_role(cluster, provider)
     login, url = person.begin_login(role)
-    provider.replies = [{"id_token": provider.id_token(**claims)}]
+    provider.token_replies = [{"id_token": provider.id_token(**claims)}]
     come_back(url, **redirect)
     assert login.wait(60) == 1 and message in login.log()
     assert live_tokens(cluster, role) == 0 and not list(person.folder.iterdir())
@@ -195,7 +175,7 @@ def test_an_https_issuer_cannot_name_a_plain_address(cluster, provider, person, 
     plain = Issuer()
     try:
         role, provider.discovery = issuer_role(cluster, provider), {member: plain.url}
-        provider.replies = [{"error": "access_denied"}]
+        provider.token_replies = [{"error": "access_denied"}]
         said = person.kmsctl("login", role, "--wait", "1s", *options, status=1)
         assert f"{member} must use https://, as the issuer does" in said and plain.requests == []
     finally:
@@ -204,8 +184,8 @@ def test_an_https_issuer_cannot_name_a_plain_address(cluster, provider, person, 
 
 def test_the_device_flow_polls_until_the_person_has_decided(cluster, provider, person):
     role = issuer_role(cluster, provider)
-    provider.replies = [{"error": "access_denied"}, {"error": "authorization_pending"},
-                        {"id_token": provider.id_token()}]
+    provider.token_replies = [{"error": "access_denied"}, {"error": "authorization_pending"},
+                              {"id_token": provider.id_token()}]
     assert "refused the login: access_denied" in person.kmsctl("login", role, "--device", status=1)
     token, *messages = person.kmsctl("login", role, "--device", "--print").splitlines()
     assert messages[0].endswith("enter the code ABCD")

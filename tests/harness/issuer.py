@@ -45,6 +45,7 @@ class Issuer:
         self.keys = {"first": new_key()}
         self.replies: dict[str, tuple[int, object]] = {}
         self.requests: list[str] = []
+        self.posted: list[bytes] = []
         self.answering = threading.Event()  # While it is clear, requests hang.
         self.answering.set()
         issuer = self
@@ -62,7 +63,7 @@ class Issuer:
                 self.wfile.write(body)
 
             def do_POST(self):
-                self.rfile.read(int(self.headers["Content-Length"]))
+                issuer.posted.append(self.rfile.read(int(self.headers["Content-Length"])))
                 self.do_GET()
 
             def log_message(self, *_):
