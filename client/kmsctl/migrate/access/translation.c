@@ -148,8 +148,8 @@ static void translate_grant(draft *work, size_t grant) {
     const km_grant *row = &km_grants_of_transit[grant];
     if (partial && row->needs)
         km_notes_add(work->notes, work->translation->subject,
-                     "'%s' is not given for some or all of path \"%.200s\", because that grant allows %s", row->name, partial->path,
-                     row->needs);
+                     "'%s' is not given for some or all of path \"%.200s\", because that grant allows %s", row->name,
+                     partial->path, row->needs);
 }
 
 // Grants with the same keys share a rule.
