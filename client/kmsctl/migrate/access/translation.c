@@ -189,8 +189,7 @@ static void find_own_denials(draft *work, Pb__Policy *policy) {
 
 static void note_losses(const draft *work) {
     static const char *const causes[LOSS_KINDS] = {
-        [LOSS_SHARED_PATTERN] = "would also cover keys that are not among those moved, so the file names only the keys "
-                                "that are",
+        [LOSS_SHARED_PATTERN] = "would also cover other keys, so the file names only the keys that are moved",
         [LOSS_REFUSAL] = "refuses some requests or some callers, so the file refuses all",
         [LOSS_OWN_DENIAL] = "is under one of the policy's denials, which can have no exceptions",
     };
