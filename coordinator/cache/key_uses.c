@@ -59,9 +59,11 @@ void km_key_uses_note(km_key_uses *uses, const uint8_t key_id[KM_ID_BYTES], uint
     use->in_batch = false;
 }
 
-static size_t fill_batch(const km_key_uses *uses, km_key_use batch[BATCH]) {
+// Copies the uses from *next on, and moves *next past them.
+static size_t fill_batch(waiting_use **next, km_key_use batch[BATCH]) {
     size_t count = 0;
-    for (waiting_use *use = uses->waiting; use && count < BATCH; use = use->hh.next, count++) {
+    for (; *next && count < BATCH; *next = (*next)->hh.next, count++) {
+        waiting_use *use = *next;
         batch[count] = (km_key_use){.number = use->version.number, .time = use->time};
         km_hex_format(KM_SPAN(use->version.key_id), batch[count].key_id);
         use->in_batch = true;
@@ -101,7 +103,8 @@ static void tick(void *context) {
     km_key_uses *uses = context;
     if (uses->batch_count > 0 || !uses->waiting)
         return;
-    uses->batch_count = fill_batch(uses, uses->batch);
+    waiting_use *next = uses->waiting;
+    uses->batch_count = fill_batch(&next, uses->batch);
     km_database_threads_submit(uses->thread, &uses->task);
 }
 
@@ -116,10 +119,8 @@ km_status km_key_uses_start(km_database *database, km_key_uses **out) {
 // The database thread may still have the last batch, so this has a batch of its own.
 km_status km_key_uses_flush(km_key_uses *uses, km_store *store) {
     km_key_use batch[BATCH];
-    for (int i = 0; i < FLUSHED_BATCHES && uses->waiting; i++) {
-        size_t count = fill_batch(uses, batch);
-        KM_TRY(km_store_record_uses(store, batch, count));
-        drop_written(uses, count);
-    }
+    waiting_use *next = uses->waiting;
+    for (int i = 0; i < FLUSHED_BATCHES && next; i++)
+        KM_TRY(km_store_record_uses(store, batch, fill_batch(&next, batch)));
     return KM_SUCCESS;
 }
