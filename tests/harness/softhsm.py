@@ -5,6 +5,7 @@ import urllib.parse
 
 from harness.cluster import Cluster
 from harness.commands import run
+from harness.waiting import wait_until
 
 
 class Token:
@@ -26,7 +27,14 @@ class Token:
 
     def keys(self) -> dict[str, dict[str, str]]:
         """The secret and private keys by their hex id, each with the fields that pkcs11-tool prints."""
-        blocks = re.split(r"^(?=\S)", self.tool("--list-objects").decode(), flags=re.M)
-        found = [dict(re.findall(r"^  (\w+): +(.*)$", block, re.M)) for block in blocks
-                 if block.startswith(("Secret Key", "Private Key"))]
+        found = []
+
+        def list_whole_keys() -> bool:
+            """A key that a worker destroys during the listing appears without some of its fields."""
+            blocks = re.split(r"^(?=\S)", self.tool("--list-objects").decode(), flags=re.M)
+            found[:] = [dict(re.findall(r"^  (\w+): +(.*)$", block, re.M)) for block in blocks
+                        if block.startswith(("Secret Key", "Private Key"))]
+            return all("ID" in fields for fields in found)
+
+        wait_until(list_whole_keys, "a listing in which every key has its id")
         return {fields["ID"]: fields for fields in found}
