@@ -81,6 +81,9 @@ void km_stream_set_idle(km_stream *stream, bool idle) {
 // OpenSSL frees and wipes its 16 KiB buffers after each record, which costs more than a small record's cryptography. So
 // a bounded number of streams keep theirs until the next sweep. Plaintext is still wiped as it is read.
 static void keep_tls_buffers(km_stream *stream) {
+    // From 3.2 on, SSL_free_buffers crashes if OpenSSL has released the read buffer already: it wipes a null pointer.
+    if (OpenSSL_version_num() >= 0x30200000)
+        return;
     if (stream->keeps_tls_buffers || stream->server->keeping_tls_buffers == MAX_KEEPING_TLS_BUFFERS)
         return;
     stream->keeps_tls_buffers = true;
