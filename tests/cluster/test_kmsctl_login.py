@@ -262,10 +262,10 @@ class Filter(subprocess.Popen):
     """A command that stays, and makes a call whenever it is asked to."""
 
     def __init__(self, cluster, env: dict[str, str]) -> None:
-        super().__init__([BIN / "kmsctl", "encrypt", cluster.new_key(), "--field", "a"], bufsize=0,
-                         stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=with_sanitizer_options(cluster.env | env),
-                         preexec_fn=lambda: [signal.signal(each, signal.SIG_DFL)
-                                             for each in (signal.SIGINT, signal.SIGHUP)])
+        # A preexec_fn could reset the signals too, but it needs a full fork, which can deadlock beside gRPC's threads.
+        command = ["env", "--default-signal=INT,HUP", BIN / "kmsctl", "encrypt", cluster.new_key(), "--field", "a"]
+        super().__init__(command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                         env=with_sanitizer_options(cluster.env | env))
 
     def call(self) -> None:
         self.stdin.write(b'{"a":"b"}\n')
