@@ -142,7 +142,7 @@ def test_https_needs_the_right_authority(own, tmp_path):
         assert "--issuer-ca-file" in own.kmsctl_fails(*write)
         assert "certificate" in own.kmsctl_fails(*write, "--issuer-ca-file", pki.dir / "worker-ca.crt")
         assert "subject name" in own.kmsctl_fails(*write[:4], issuer.url.replace("127.0.0.1", "localhost"),
-                                               "--issuer-ca-file", pki.ca_file)
+                                                  "--issuer-ca-file", pki.ca_file)
         (tmp_path / "ca").write_text(pki.ca_file.read_text(), encoding="utf-8-sig", newline="\r\n")
         own.kmsctl(*write, "--issuer-ca-file", tmp_path / "ca")
         own.kmsctl("role", "write", issuer.name, "--policy", "admin", "--issuer", issuer.name, "--claim", "sub=*")
