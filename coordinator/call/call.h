@@ -2,6 +2,7 @@
 // front's thread, and the pipeline's thread borrows them from submission until the call is done.
 #pragma once
 
+#include "common/objects/fault.h"
 #include "common/protocol/method.h"
 #include "coordinator/loop/job.h"
 
@@ -46,6 +47,8 @@ struct km_call {
     bool key_unfit;
     // Set before `done` too: its token was found, and has not expired.
     bool had_valid_token;
+    // Set before `done` too: why a call on an object failed, where its code does not tell.
+    km_object_fault object_fault;
 
     // The pipeline's own. The call holds a reference to its caller, principal and key until it is done.
     km_job job;

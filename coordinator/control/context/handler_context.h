@@ -5,6 +5,7 @@
 
 #include <stdatomic.h>
 
+#include "common/objects/fault.h"
 #include "common/options/options.h"
 #include "common/protocol/method.h"
 #include "coordinator/access/grants.h"
@@ -50,6 +51,8 @@ typedef struct {
     const uint8_t *token_hash;
     const km_grants *grants;
     const char *address, *identity;
+
+    km_object_fault object_fault; // A handler may set it as it fails. The call gets it.
 
     // A handler that anyone may call can set this as it fails, to be run once more after the wait.
     km_handler_pause pause;
