@@ -27,13 +27,13 @@
     ROW(GetImportKey, km_handle_get_import_key)                                       \
     ROW(ImportKey, km_handle_import_key, .waits_for_worker = true)                    \
     ROW(ImportKeyVersion, km_handle_import_key_version, .waits_for_worker = true)     \
-    ROW(SearchKeys, km_handle_search_keys) \
-    ROW(CreateObject, km_handle_create_object, .waits_for_worker = true) \
-    ROW(DescribeObject, km_handle_describe_object) \
-    ROW(UpdateObject, km_handle_update_object) \
-    ROW(SetObjectState, km_handle_set_object_state) \
-    ROW(ExportObject, km_handle_export_object, .waits_for_worker = true) \
-    ROW(DestroyObject, km_handle_destroy_object) \
+    ROW(SearchKeys, km_handle_search_keys)                                            \
+    ROW(CreateObject, km_handle_create_object, .waits_for_worker = true)              \
+    ROW(DescribeObject, km_handle_describe_object)                                    \
+    ROW(UpdateObject, km_handle_update_object)                                        \
+    ROW(SetObjectState, km_handle_set_object_state)                                   \
+    ROW(ExportObject, km_handle_export_object, .waits_for_worker = true)              \
+    ROW(DestroyObject, km_handle_destroy_object)                                      \
     ROW(ListCards, km_handle_list_cards, .waits_for_worker = true)                    \
     ROW(CreateNamespace, km_handle_create_namespace)                                  \
     ROW(ListNamespaces, km_handle_list_namespaces)                                    \
