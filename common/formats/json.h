@@ -64,6 +64,8 @@ void km_json_put_uint(km_buffer *out, const char *name, uint64_t value);
 // With the digits that read back as the same number; null if it is not finite.
 void km_json_put_double(km_buffer *out, const char *name, double value);
 void km_json_put_bool(km_buffer *out, const char *name, bool value);
+// As RFC 3339 text, in UTC.
+void km_json_put_time(km_buffer *out, const char *name, int64_t unix_seconds);
 void km_json_put_null(km_buffer *out, const char *name);
 // Writes the comma and the name; the caller appends a value that is JSON already.
 void km_json_put_name(km_buffer *out, const char *name);

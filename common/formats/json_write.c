@@ -2,6 +2,7 @@
 #include "common/formats/json.h"
 
 #include <math.h>
+#include <time.h>
 
 #include "common/base/utf8.h"
 #include "common/formats/json_plain.h"
@@ -132,4 +133,13 @@ void km_json_put_bool(km_buffer *out, const char *name, bool value) {
 
 void km_json_put_null(km_buffer *out, const char *name) {
     put_literal(out, name, "null");
+}
+
+void km_json_put_time(km_buffer *out, const char *name, int64_t unix_seconds) {
+    char text[40] = "";
+    const time_t when = unix_seconds;
+    struct tm parts;
+    if (gmtime_r(&when, &parts))
+        strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", &parts);
+    km_json_put_text(out, name, text);
 }

@@ -51,7 +51,7 @@ static KM_RESULT refuse(km_span text) {
                    KM_SHOW(text));
 }
 
-static KM_RESULT parse_date(km_span text, int64_t *out_us) {
+km_status km_moment_parse_date(km_span text, int64_t *out_us) {
     char copy[64];
     const char *rest = copy;
     struct tm day = {0}, clock = {0};
@@ -78,14 +78,17 @@ static KM_RESULT parse_date(km_span text, int64_t *out_us) {
         return refuse(text);
 
     seconds += ((int64_t)clock.tm_hour * 60 + clock.tm_min) * 60 + clock.tm_sec - offset_seconds;
-    *out_us = KM_MAX(seconds * KM_US_PER_SECOND + fraction_us, 0);
+    *out_us = seconds * KM_US_PER_SECOND + fraction_us;
     return KM_SUCCESS;
 }
 
 km_status km_moment_parse(km_span text, int64_t now_us, int64_t *out_us) {
     int64_t age_ms = 0;
-    if (km_duration_parse(text, &age_ms).code != KM_OK)
-        return parse_date(km_span_trim(text), out_us);
+    if (km_duration_parse(text, &age_ms).code != KM_OK) {
+        KM_TRY(km_moment_parse_date(km_span_trim(text), out_us));
+        *out_us = KM_MAX(*out_us, 0);
+        return KM_SUCCESS;
+    }
     *out_us = age_ms > now_us / KM_US_PER_MS ? 0 : now_us - age_ms * KM_US_PER_MS;
     return KM_SUCCESS;
 }

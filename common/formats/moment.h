@@ -10,3 +10,5 @@
 //   - a time as kmsctl prints it: "2025-01-31 09:30:00 UTC".
 // A time of day without a zone is refused. A moment before 1970 gives 0.
 KM_RESULT km_moment_parse(km_span text, int64_t now_us, int64_t *out_us);
+// The same without durations. A moment before 1970 is negative.
+KM_RESULT km_moment_parse_date(km_span text, int64_t *out_us);

@@ -28,6 +28,18 @@ const char *km_kmip_tag_text(uint32_t tag, km_arena *arena) {
     return name ? name : km_arena_printf(arena, "0x%06X", tag);
 }
 
+// Implementations disagree on underscores: the standard's "SHA_256" is Cosmian's "SHA256".
+static bool is_spelling_of(km_span text, const char *name) {
+    for (size_t i = 0;; i++, name++) {
+        name += *name == '_';
+        i += i < text.len && text.data[i] == '_';
+        if (i == text.len || !*name)
+            return i == text.len && !*name;
+        if (text.data[i] != (uint8_t)*name)
+            return false;
+    }
+}
+
 uint32_t km_kmip_tag_of(km_span text) {
     if (km_span_starts_with(text, "0x")) {
         char digits[TAG_DIGITS + 1];
@@ -35,8 +47,8 @@ uint32_t km_kmip_tag_of(km_span text) {
                      strspn(digits, "0123456789abcdefABCDEF") == TAG_DIGITS;
         return valid ? (uint32_t)strtoul(digits, NULL, 16) : 0;
     }
-    for (uint32_t i = 0; text.len > 0 && i < KM_COUNT(tag_names); i++)
-        if (tag_names[i] && (uint8_t)tag_names[i][0] == text.data[0] && km_span_is(text, tag_names[i]))
+    for (uint32_t i = 0; i < KM_COUNT(tag_names); i++)
+        if (tag_names[i] && is_spelling_of(text, tag_names[i]))
             return FIRST_TAG + i;
     return 0;
 }
@@ -63,7 +75,7 @@ bool km_kmip_value_of(uint32_t tag, km_span name, uint32_t *out) {
     }
     tag = enumeration_of(tag);
     for (size_t i = 0; i < KM_COUNT(values); i++)
-        if (values[i].tag == tag && km_span_is(name, values[i].name)) {
+        if (values[i].tag == tag && is_spelling_of(name, values[i].name)) {
             *out = values[i].number;
             return true;
         }

@@ -55,12 +55,12 @@ static KM_RESULT reply_with_token(km_exchange *exchange, km_span secret, const P
     // A login's mount is not kept, since any name will do.
     km_json_put_text(out, "path", *token->role ? "auth/keymill/login" : "auth/token/create");
     km_json_put_int(out, "creation_time", token->create_time);
-    km_transit_put_time(out, "issue_time", token->create_time);
+    km_json_put_time(out, "issue_time", token->create_time);
     km_json_put_uint(out, "creation_ttl", token->expire_time ? token->ttl_seconds : 0);
     km_json_put_int(out, "ttl", seconds_left(exchange, token));
     km_json_put_int(out, "explicit_max_ttl", token->max_expire_time ? token->max_expire_time - token->create_time : 0);
     if (token->expire_time)
-        km_transit_put_time(out, "expire_time", token->expire_time);
+        km_json_put_time(out, "expire_time", token->expire_time);
     else
         km_json_put_null(out, "expire_time");
     return km_exchange_reply_section(exchange, 200);

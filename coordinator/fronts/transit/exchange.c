@@ -1,7 +1,6 @@
 #include "coordinator/fronts/transit/exchange.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 #include "coordinator/call/caller.h"
 
@@ -238,13 +237,4 @@ km_span km_transit_token(const km_http_request *request) {
         return token;
     km_span authorization = km_http_header(request, "Authorization");
     return km_http_starts_with(authorization, "Bearer ") ? km_span_from(authorization, strlen("Bearer ")) : token;
-}
-
-void km_transit_put_time(km_buffer *out, const char *name, int64_t unix_seconds) {
-    char text[40] = "";
-    const time_t when = unix_seconds;
-    struct tm parts;
-    if (gmtime_r(&when, &parts))
-        strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", &parts);
-    km_json_put_text(out, name, text);
 }

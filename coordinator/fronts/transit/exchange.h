@@ -71,5 +71,3 @@ void km_exchange_close(km_exchange *exchange);
 bool km_transit_is_mount(const km_transit *transit, km_span name);
 // From X-Vault-Token, or else from Authorization.
 km_span km_transit_token(const km_http_request *request);
-// Writes Unix seconds as RFC 3339 text.
-void km_transit_put_time(km_buffer *out, const char *name, int64_t unix_seconds);

@@ -54,7 +54,7 @@ static KM_RESULT put_versions(km_buffer *out, const Pb__Key *key, const km_key_t
         // A derived key never signs with this one, so showing it would mislead.
         KM_TRY(km_transit_put_public_key(out, "public_key", type, key->derived ? "" : version->public_key_pem));
         km_json_put_text(out, "hybrid_public_key", "");
-        km_transit_put_time(out, "creation_time", version->create_time);
+        km_json_put_time(out, "creation_time", version->create_time);
         km_json_put_string(out, "certificate_chain", km_span_trim(km_span_of(version->certificate_chain_pem)));
         km_json_end_object(out);
     }
