@@ -13,6 +13,7 @@ pytest.register_assert_rewrite("harness")
 from harness import BIN, REPO, Cluster, KubeApiServer, Process, run, shared_dir, unique  # noqa: E402
 from harness import sanitizers  # noqa: E402
 from harness.cluster_templates import fill_from_template  # noqa: E402
+from harness.kmip import Endpoint, Kmip, new_client  # noqa: E402
 
 LOG_TAIL_CHARACTERS = 3000
 live_clusters: list[Cluster] = []
@@ -43,13 +44,28 @@ make_session_cluster = pytest.fixture(cluster_factory, name="make_session_cluste
 @pytest.fixture(scope="session")
 def cluster(make_session_cluster) -> Cluster:
     """Two workers and a coordinator that all tests share: use unique names, and stop or break nothing."""
-    return make_session_cluster(workers=2)
+    has_kmip = b"--kmip" in run(BIN / "kmsctl", "dev", "up", "--help").stdout
+    return make_session_cluster(*["--kmip"] * has_kmip, workers=2)
 
 
 @pytest.fixture(scope="session")
 def api(cluster):
     """A gRPC client of the shared cluster, with the admin token."""
     return cluster.grpc()
+
+
+@pytest.fixture
+def kmip(cluster) -> Iterator[Kmip]:
+    """A KMIP 1.4 client of the shared cluster that may do everything. It sees the objects of other tests."""
+    with Kmip(Endpoint.of(cluster)) as client:
+        yield client
+
+
+@pytest.fixture
+def make_kmip(cluster) -> Iterator[Callable[..., Kmip]]:
+    """make_kmip(grants, scope=...): a client of the shared cluster with its own role. See harness.kmip.new_client."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *args, **options: stack.enter_context(new_client(cluster, *args, **options))
 
 
 @pytest.fixture
