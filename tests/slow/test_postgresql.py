@@ -214,3 +214,14 @@ def test_only_the_drains_of_workers_that_are_long_gone_are_pruned(make_cluster):
     rows = "SELECT worker_id || node, absent_since > 0 FROM drains"
     wait_until(lambda: "long-gone" not in cluster.psql(rows), "pruning")
     assert set(cluster.psql(rows).split()) == {"just-gone|t", f"{running}|f", "switched-off|f"}
+
+
+def test_dev_up_recovers_from_a_crash_during_the_rollback_of_a_migration(cluster):
+    """The crash is emulated: a rollback removes a file of a new unlogged table before PostgreSQL's log shows it."""
+    key = cluster.new_key()
+    table = cluster.psql("CREATE UNLOGGED TABLE abandoned (n int); SELECT pg_relation_filepath('abandoned')")
+    signal_postgres(cluster, signal.SIGKILL)
+    wait_until(lambda: not alive(cluster.pid("postgres")), "PostgreSQL to end")
+    (cluster.dir / "postgres" / f"{table}_init").unlink()
+    cluster.up()
+    assert cluster.psql(f"SELECT name FROM keys WHERE name = '{key}'") == key

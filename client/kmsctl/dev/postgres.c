@@ -142,12 +142,21 @@ static bool may_start_later(km_dev *dev) {
     return last && (strstr(last, "is still in use") || strstr(last, "could not create any TCP/IP sockets"));
 }
 
+// PostgreSQL's first recovery fails if it crashed while it rolled back the creation of an unlogged table, as when a
+// migration was cut off. That attempt leaves the files in a state from which the next one succeeds.
+static bool recovery_failed(km_dev *dev) {
+    return strstr(km_daemon_log_tail(dev->dir, NAME, &dev->cli->arena), "due to startup process failure") != NULL;
+}
+
 km_status km_dev_postgres_start(km_dev *dev) {
     int64_t deadline_us = km_now_us() + KM_DEV_START_TIMEOUT_MS * KM_US_PER_MS;
-    for (bool launched = false; km_now_us() < deadline_us; km_daemon_pause()) {
+    for (bool launched = false, retried = false; km_now_us() < deadline_us; km_daemon_pause()) {
         if (!is_running(dev)) {
-            if (launched && !may_start_later(dev))
-                return km_daemon_failed(dev->dir, NAME, "did not start");
+            if (launched && !may_start_later(dev)) {
+                if (retried || !recovery_failed(dev))
+                    return km_daemon_failed(dev->dir, NAME, "did not start");
+                retried = true;
+            }
             KM_TRY(launch(dev));
             launched = true;
         }
