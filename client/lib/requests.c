@@ -21,7 +21,7 @@ static void decode_reply(const km_status *status, km_span response, km_reply *re
 
 static KM_RESULT translate(const km_request *request, km_data_request *out) {
     const km_method *method = km_method_by_id(request->op);
-    if (!method || method->kind != KM_KIND_DATA)
+    if (!method || method->kind != KM_KIND_DATA || km_operation_is_on_objects(&method->operation))
         return km_fail(KM_INVALID, "the request's op is not one of km_op");
     for (size_t i = 0; i < KM_COUNT(request->reserved); i++)
         if (request->reserved[i])

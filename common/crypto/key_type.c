@@ -30,7 +30,7 @@ enum { OAEP_SHA256_OVERHEAD_BYTES = 2 * 32 + 2 }; // RFC 8017, 7.1.1.
 #define RSA_FIELDS(modulus_bits)                                                   \
     .family = &km_rsa_family,                                                      \
     .algorithm = "RSA",                                                            \
-    .uses = KM_USE_ENCRYPT | KM_USE_SIGN | KM_USE_HMAC,                            \
+    .uses = KM_USE_ENCRYPT | KM_USE_SIGN | KM_USE_HMAC | KM_USE_OBJECT_ENCRYPT,    \
     .takes = KM_TAKES_HASH | KM_TAKES_PADDING,                                     \
     .is_asymmetric = true,                                                         \
     .bits = (modulus_bits),                                                        \
@@ -74,7 +74,7 @@ const km_key_type km_key_types[] = {
      .private_us = 40, .public_us = 120, .memory_bytes = PAIR_MEMORY_BYTES, .imports_per_call = 5000},
 
     {.name = "hmac", .family = &km_hmac_family, .algorithm = "HMAC",
-     .uses = KM_USE_HMAC, .is_own_hmac_key = true, .fips_approved = true,
+     .uses = KM_USE_HMAC | KM_USE_OBJECT_HMAC, .is_own_hmac_key = true, .fips_approved = true,
      .key_bytes = KM_MIN_HMAC_KEY_BYTES, .max_key_bytes = KM_MAX_HMAC_KEY_BYTES,
      .memory_bytes = SYMMETRIC_MEMORY_BYTES, .imports_per_call = 5000},
 };

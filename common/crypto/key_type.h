@@ -4,7 +4,15 @@
 #include "common/base/span.h"
 
 // What a key can be used for.
-enum { KM_USE_ENCRYPT = 1, KM_USE_SIGN = 2, KM_USE_HMAC = 4, KM_USE_DERIVE = 8, KM_USE_CONVERGE = 16 };
+enum {
+    KM_USE_ENCRYPT = 1,
+    KM_USE_SIGN = 2,
+    KM_USE_HMAC = 4,
+    KM_USE_DERIVE = 8,
+    KM_USE_CONVERGE = 16,
+    KM_USE_OBJECT_ENCRYPT = 32, // EncryptWithObject and DecryptWithObject.
+    KM_USE_OBJECT_HMAC = 64,    // HmacWithObject and VerifyHmacWithObject.
+};
 
 // The optional parameters of a request that a key accepts.
 enum {

@@ -7,10 +7,12 @@
 
 // The fields that hold bytes. The others hold numbers.
 enum {
-    BYTES_FIELDS = KM_FIELD(KEY) | KM_FIELD(INPUT) | KM_FIELD(ASSOCIATED_DATA) | KM_FIELD(CONTEXT) | KM_FIELD(SIGNATURE)
+    BYTES_FIELDS = KM_FIELD(KEY) | KM_FIELD(INPUT) | KM_FIELD(ASSOCIATED_DATA) | KM_FIELD(CONTEXT) |
+                   KM_FIELD(SIGNATURE) | KM_FIELD(NONCE) | KM_FIELD(MECHANISM)
 };
 
-enum { MAX_SALT_BYTES = 1024 }; // The worker applies the key's own limit, which is lower.
+// The key or the mechanism sets a lower limit for each.
+enum { MAX_SALT_BYTES = 1024, MAX_NONCE_BYTES = 1024, MAX_MECHANISM_BYTES = 2048 };
 
 // The most bytes, or the highest value, of each field. The key types decide the limit of a signature.
 static const uint32_t limit_of[KM_REQUEST_FIELD_LIMIT] = {
@@ -27,6 +29,8 @@ static const uint32_t limit_of[KM_REQUEST_FIELD_LIMIT] = {
     [KM_REQUEST_ENCODING] = PB__SIGNATURE_ENCODING__SIGNATURE_ENCODING_FIXED,
     [KM_REQUEST_SIZE_BYTES] = KM_MAX_RANDOM_BYTES,
     [KM_REQUEST_WRAPPED_ONLY] = true,
+    [KM_REQUEST_NONCE] = MAX_NONCE_BYTES,
+    [KM_REQUEST_MECHANISM] = MAX_MECHANISM_BYTES,
 };
 
 static size_t field_limit(const km_operation *operation, uint32_t number) {
@@ -68,6 +72,8 @@ static void set_field(km_data_request *request, const km_field *field) {
     case KM_REQUEST_ASSOCIATED_DATA: request->associated_data = field->bytes; break;
     case KM_REQUEST_CONTEXT:         request->context = field->bytes; break;
     case KM_REQUEST_SIGNATURE:       request->signature = field->bytes; break;
+    case KM_REQUEST_NONCE:           request->nonce = field->bytes; break;
+    case KM_REQUEST_MECHANISM:       request->mechanism = field->bytes; break;
     case KM_REQUEST_KEY_VERSION:     request->key_version = value; break;
     case KM_REQUEST_HASH:            request->hash = value; break;
     case KM_REQUEST_PADDING:         request->padding = value; break;
@@ -110,12 +116,11 @@ km_status km_data_request_decode(km_method_id id, km_span bytes, km_data_request
     return KM_SUCCESS;
 }
 
-// A field's tag takes one byte, and its number or length at most five.
+// A field's tag takes at most two bytes, and its number or length at most five.
 static size_t most_encoded_bytes(const km_data_request *request) {
-    return (size_t)KM_REQUEST_FIELD_LIMIT * 6 + request->key.len + request->input.len + request->associated_data.len +
-           request->context.len + request->signature.len;
+    return (size_t)KM_REQUEST_FIELD_LIMIT * 7 + request->key.len + request->input.len + request->associated_data.len +
+           request->context.len + request->signature.len + request->nonce.len + request->mechanism.len;
 }
-_Static_assert(KM_REQUEST_FIELD_LIMIT <= 16, "a tag would take two bytes");
 
 static inline uint8_t *write_number(uint8_t *at, uint32_t field, uint32_t value) {
     return value ? km_wire_write_varint(km_wire_write_varint(at, field << 3 | KM_WIRE_VARINT), value) : at;
@@ -143,6 +148,8 @@ static km_span write_request(const km_data_request *request, uint8_t *start) {
     at = write_number(at, KM_REQUEST_ENCODING, request->encoding);
     at = write_number(at, KM_REQUEST_SIZE_BYTES, request->size_bytes);
     at = write_number(at, KM_REQUEST_WRAPPED_ONLY, request->wrapped_only);
+    at = write_bytes(at, KM_REQUEST_NONCE, request->nonce);
+    at = write_bytes(at, KM_REQUEST_MECHANISM, request->mechanism);
     return (km_span){start, (size_t)(at - start)};
 }
 
@@ -171,6 +178,8 @@ km_status km_data_response_decode(km_span bytes, km_data_response *out) {
             out->extra = field.bytes;
         else if (field.number == KM_RESPONSE_VALID)
             out->valid = field.value != 0;
+        else if (field.number == KM_RESPONSE_TAG)
+            out->tag = field.bytes;
     }
     return KM_SUCCESS;
 }

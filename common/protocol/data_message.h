@@ -12,7 +12,9 @@ typedef struct {
     km_span input; // The plaintext, ciphertext or message.
     km_span associated_data;
     km_span context;
-    km_span signature; // Or the HMAC to verify.
+    km_span signature; // Or the HMAC or GCM tag to verify.
+    km_span nonce;
+    km_span mechanism; // Still encoded. mechanism.h reads it.
     uint32_t key_version;
     uint32_t hash;    // Pb__HashAlgorithm
     uint32_t padding; // Pb__Padding
@@ -26,12 +28,19 @@ typedef struct {
 
 typedef struct {
     km_span output; // The ciphertext, plaintext, signature, HMAC, digest or random bytes.
-    km_span extra;  // A data key's plaintext, or a derived public key.
+    km_span extra;  // A data key's plaintext, a derived public key, or the nonce that was drawn for an object.
+    km_span tag;
     uint32_t key_version;
     bool valid;
 } km_data_response;
 
-enum { KM_RESPONSE_OUTPUT = 1, KM_RESPONSE_KEY_VERSION = 2, KM_RESPONSE_EXTRA = 3, KM_RESPONSE_VALID = 4 };
+enum {
+    KM_RESPONSE_OUTPUT = 1,
+    KM_RESPONSE_KEY_VERSION = 2,
+    KM_RESPONSE_EXTRA = 3,
+    KM_RESPONSE_VALID = 4,
+    KM_RESPONSE_TAG = 5
+};
 
 // Refuses fields that the method does not have, unknown enum values, and sizes over the limits.
 KM_RESULT km_data_request_decode(km_method_id id, km_span bytes, km_data_request *out);

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "common/kmip/names.h"
+
 // A field has the same number in every request of crypto.proto.
 typedef enum {
     KM_REQUEST_KEY = 1,
@@ -21,11 +23,15 @@ typedef enum {
     KM_REQUEST_ENCODING,
     KM_REQUEST_SIZE_BYTES,
     KM_REQUEST_WRAPPED_ONLY,
+    KM_REQUEST_NONCE,
+    KM_REQUEST_MECHANISM,
     KM_REQUEST_FIELD_LIMIT
 } km_request_field;
 
 // The bit of a field in a set of fields.
 #define KM_FIELD(name) (1U << KM_REQUEST_##name)
+// A bit of an object's CryptographicUsageMask.
+#define KM_MASK(name) KM_KMIP_CRYPTOGRAPHIC_USAGE_MASK_##name
 
 // What an operation costs when its key is asymmetric. With any other key it costs as much as a symmetric operation.
 typedef enum { KM_PAIR_UNUSED, KM_PAIR_PUBLIC, KM_PAIR_PRIVATE } km_pair_cost;
@@ -40,6 +46,7 @@ typedef struct {
     uint32_t fields; // The KM_FIELD bits of its request. With CONTEXT, it uses the key derived for that context.
 
     unsigned key_use;       // The KM_USE_ bit that the key's type must have. 0 if it takes no key.
+    uint32_t usage_mask;    // The KM_MASK bits that the key must have, if it is an object.
     const char *verb;       // Completes "the key is of type T, which cannot ...".
     const char *capability; // The OPERATION of a worker's "TYPE:OPERATION". Every new row needs one.
     bool software_only;     // It needs the key's bytes, which an HSM does not give out.
@@ -56,6 +63,11 @@ typedef struct {
     km_pair_cost pair_cost;
     km_response_size response_size;
 } km_operation;
+
+// Such an operation takes only objects, and a mechanism. It has no envelopes, since an object has one version.
+static inline bool km_operation_is_on_objects(const km_operation *operation) {
+    return operation->fields & KM_FIELD(MECHANISM);
+}
 
 // A job's operation is a link.proto Task below this number, and the id of a method from it on.
 enum { KM_FIRST_METHOD_ID = 16 };

@@ -11,7 +11,8 @@ TEST(each_operation_takes_the_fields_of_its_message_and_no_others) {
         const km_method *method = km_method_by_id(id);
         for (uint32_t number = 1; method && method->kind == KM_KIND_DATA && number < 40; number++) {
             const ProtobufCFieldDescriptor *known = protobuf_c_message_descriptor_get_field(method->request, number);
-            bool is_bytes = known && (known->type == PROTOBUF_C_TYPE_BYTES || known->type == PROTOBUF_C_TYPE_STRING);
+            bool is_bytes = known && (known->type == PROTOBUF_C_TYPE_BYTES || known->type == PROTOBUF_C_TYPE_STRING ||
+                                      known->type == PROTOBUF_C_TYPE_MESSAGE);
             KM_AUTO(km_buffer) as_bytes = {0};
             KM_AUTO(km_buffer) as_number = {0};
             km_wire_put_bytes(&as_bytes, number, km_span_of("x"));
