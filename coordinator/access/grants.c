@@ -123,3 +123,28 @@ bool km_grants_allow(const km_grants *grants, km_method_id method) {
             return true;
     return grants->admin;
 }
+
+size_t km_grants_key_patterns(const km_grants *grants, km_method_id method, km_arena *arena, km_span **out) {
+    size_t room = 1, count = 0;
+    for (size_t i = 0; i < grants->rule_count; i++)
+        room += grants->rules[i].pattern_count;
+    *out = KM_ARENA_NEW(arena, km_span, room);
+    if (grants->admin) {
+        **out = km_span_of("*");
+        return 1;
+    }
+    for (const rule *each = grants->rules; each < grants->rules + grants->rule_count; each++)
+        for (size_t i = 0; names_method(each, method) && i < each->pattern_count; i++)
+            (*out)[count++] = each->patterns[i];
+    return count;
+}
+
+bool km_grants_deny_prefix(const km_grants *grants, km_method_id method, km_span prefix) {
+    for (const rule *each = grants->denials; each < grants->denials + grants->denial_count; each++)
+        for (size_t i = 0; names_method(each, method) && i < each->pattern_count; i++) {
+            km_span pattern = each->patterns[i];
+            if (pattern.len > 0 && pattern.data[pattern.len - 1] == '*' && km_name_matches(pattern, prefix))
+                return true;
+        }
+    return false;
+}

@@ -21,3 +21,7 @@ bool km_grants_allow_key(const km_grants *grants, km_method_id method, km_span k
 bool km_grants_allow(const km_grants *grants, km_method_id method);
 // Whether a denial matches. `key` is empty if the method concerns no single key.
 bool km_grants_deny(const km_grants *grants, km_method_id method, km_span key);
+// The key patterns of the rules that grant the method, in the arena; "*" for an admin. Denials are not considered.
+size_t km_grants_key_patterns(const km_grants *grants, km_method_id method, km_arena *arena, km_span **out);
+// Whether one denial refuses the method on every key whose name starts with the prefix.
+bool km_grants_deny_prefix(const km_grants *grants, km_method_id method, km_span prefix);
