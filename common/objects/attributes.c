@@ -63,6 +63,27 @@ bool km_attribute_is(const Pb__Attribute *attribute, uint32_t tag) {
     return !attribute->vendor[0] && km_span_is(km_span_of(attribute->name), km_kmip_tag_name(tag));
 }
 
+bool km_attribute_same_name(const Pb__Attribute *a, const Pb__Attribute *b) {
+    return strcmp(a->name, b->name) == 0 && strcmp(a->vendor, b->vendor) == 0;
+}
+
+bool km_attribute_value_equal(const Pb__AttributeValue *a, const Pb__AttributeValue *b) {
+    if (!a || !b)
+        return a == b;
+    return a->kind_case == b->kind_case && km_attribute_value_number(a) == km_attribute_value_number(b) &&
+           km_span_equal(km_attribute_value_bytes(a), km_attribute_value_bytes(b));
+}
+
+bool km_attribute_equal(const Pb__Attribute *a, const Pb__Attribute *b) {
+    if (!km_attribute_same_name(a, b) || !km_attribute_value_equal(a->value, b->value) || a->n_fields != b->n_fields)
+        return false;
+    for (size_t i = 0; i < a->n_fields; i++)
+        if (strcmp(a->fields[i]->name, b->fields[i]->name) != 0 ||
+            !km_attribute_value_equal(a->fields[i]->value, b->fields[i]->value))
+            return false;
+    return true;
+}
+
 Pb__Attribute *km_attribute_new(km_arena *arena, uint32_t tag, Pb__AttributeValue *value) {
     Pb__Attribute *attribute = km_pb_new(arena, &pb__attribute__descriptor);
     attribute->name = km_kmip_tag_text(tag, arena);
@@ -101,21 +122,29 @@ int64_t km_attributes_number(km_attributes list, uint32_t tag) {
     return attribute ? km_attribute_value_number(attribute->value) : 0;
 }
 
+km_attributes km_attributes_copy(km_arena *arena, km_attributes list) {
+    km_attributes copy = {.count = list.count, .capacity = 2 * list.count + 16};
+    copy.items = KM_ARENA_NEW(arena, Pb__Attribute *, copy.capacity);
+    for (size_t i = 0; i < list.count; i++)
+        copy.items[i] = list.items[i];
+    return copy;
+}
+
 void km_attributes_append(km_arena *arena, km_attributes *list, Pb__Attribute *attribute) {
-    if (list->count >= list->capacity) {
-        list->capacity = 2 * list->count + 16;
-        Pb__Attribute **items = KM_ARENA_NEW(arena, Pb__Attribute *, list->capacity);
-        for (size_t i = 0; i < list->count; i++)
-            items[i] = list->items[i];
-        list->items = items;
-    }
+    if (list->count >= list->capacity)
+        *list = km_attributes_copy(arena, *list);
     list->items[list->count++] = attribute;
+}
+
+void km_attributes_remove_at(km_attributes *list, size_t place) {
+    list->count--;
+    for (size_t i = place; i < list->count; i++)
+        list->items[i] = list->items[i + 1];
 }
 
 void km_attributes_set(km_arena *arena, km_attributes *list, Pb__Attribute *attribute) {
     for (size_t i = 0; i < list->count; i++)
-        if (strcmp(list->items[i]->name, attribute->name) == 0 &&
-            strcmp(list->items[i]->vendor, attribute->vendor) == 0) {
+        if (km_attribute_same_name(list->items[i], attribute)) {
             list->items[i] = attribute;
             return;
         }

@@ -28,6 +28,11 @@ Pb__AttributeValue *km_attribute_value_of_bytes(km_arena *arena, km_ttlv_type ty
 
 // Whether it is the attribute that KMIP defines under this tag.
 bool km_attribute_is(const Pb__Attribute *attribute, uint32_t tag);
+// Whether they are instances of one attribute.
+bool km_attribute_same_name(const Pb__Attribute *a, const Pb__Attribute *b);
+bool km_attribute_value_equal(const Pb__AttributeValue *a, const Pb__AttributeValue *b);
+// It compares all but the index. The order of fields counts.
+bool km_attribute_equal(const Pb__Attribute *a, const Pb__Attribute *b);
 // With a NULL value it is a structure, which has no fields yet.
 Pb__Attribute *km_attribute_new(km_arena *arena, uint32_t tag, Pb__AttributeValue *value);
 void km_attribute_add_field(km_arena *arena, Pb__Attribute *attribute, uint32_t tag, Pb__AttributeValue *value);
@@ -39,6 +44,9 @@ Pb__Attribute *km_attributes_find(km_attributes list, uint32_t tag);
 // The number in the first instance, or 0.
 int64_t km_attributes_number(km_attributes list, uint32_t tag);
 void km_attributes_append(km_arena *arena, km_attributes *list, Pb__Attribute *attribute);
+// Another list of the same items.
+km_attributes km_attributes_copy(km_arena *arena, km_attributes list);
+void km_attributes_remove_at(km_attributes *list, size_t place);
 // Replaces the first instance, or adds one.
 void km_attributes_set(km_arena *arena, km_attributes *list, Pb__Attribute *attribute);
 void km_attributes_set_number(km_arena *arena, km_attributes *list, uint32_t tag, km_ttlv_type type, int64_t number);
