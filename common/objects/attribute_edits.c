@@ -218,10 +218,19 @@ static KM_RESULT make_edit(target *at, const Pb__AttributeEdit *edit, Pb__Object
     return deletes(edit) ? delete_instances(at, edit, out) : write_instance(at, edit, state, now, out);
 }
 
+static KM_RESULT check_edits_size(Pb__AttributeEdit *const *edits, size_t count) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        bytes += protobuf_c_message_get_packed_size(&edits[i]->base);
+    if (count > KM_MAX_ATTRIBUTE_EDITS || bytes > KM_MAX_ATTRIBUTE_EDITS_BYTES)
+        return km_fail(KM_INVALID, "a call makes at most %d edits of attributes, of %d bytes in all",
+                       KM_MAX_ATTRIBUTE_EDITS, KM_MAX_ATTRIBUTE_EDITS_BYTES);
+    return KM_SUCCESS;
+}
+
 km_status km_attributes_edit(Pb__Key *key, Pb__AttributeEdit *const *edits, size_t count, int64_t now, km_arena *arena,
                              Pb__Attribute ***out, km_object_fault *fault) {
-    if (count > KM_MAX_ATTRIBUTE_EDITS)
-        return km_fail(KM_INVALID, "a call makes at most %d edits of attributes", KM_MAX_ATTRIBUTE_EDITS);
+    KM_TRY(check_edits_size(edits, count));
     Pb__Key edited = *key;
     km_attributes list = km_attributes_copy(arena, KM_ATTRIBUTES_OF(key));
     target at = {.arena = arena, .fault = fault, .list = &list};

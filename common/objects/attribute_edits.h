@@ -4,7 +4,8 @@
 #include "common/objects/attribute_check.h"
 #include "common/objects/fault.h"
 
-enum { KM_MAX_ATTRIBUTE_EDITS = 256 }; // In one call.
+// In one call. The response repeats what was edited, and must fit in a reply.
+enum { KM_MAX_ATTRIBUTE_EDITS = 256, KM_MAX_ATTRIBUTE_EDITS_BYTES = 64 << 10 };
 
 // Checks what a caller gives for a new object. *out has copies with their indexes. It lacks those that are ignored,
 // and repeats of an equal value. A failure may set *fault.

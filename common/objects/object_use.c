@@ -73,6 +73,13 @@ km_status km_object_check_export(const Pb__Key *key, km_object_fault *fault) {
     return KM_SUCCESS;
 }
 
+bool km_object_may_be_published(const Pb__Key *key) {
+    km_object_use use = km_object_use_of(key);
+    uint32_t signatures = KM_KMIP_CRYPTOGRAPHIC_USAGE_MASK_SIGN | KM_KMIP_CRYPTOGRAPHIC_USAGE_MASK_VERIFY;
+    return !km_key_is_object(key) ||
+           (use.state < PB__OBJECT_STATE__OBJECT_STATE_COMPROMISED && (use.usage_mask & signatures));
+}
+
 Pb__ObjectState km_object_state_at(const Pb__Key *key, int64_t now) {
     km_object_use use = km_object_use_of(key);
     return km_object_use_state(&use, now);

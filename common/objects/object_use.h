@@ -71,6 +71,10 @@ KM_RESULT km_object_use_check(const km_object_use *use, uint32_t usage, int64_t 
 // fixed at creation. A key that is not an object passes.
 KM_RESULT km_object_check_export(const Pb__Key *key, km_object_fault *fault);
 
+// Whether verifiers may be given its public key. No date bears on that, so the answer can be cached: they need the key
+// before its first signature, and after its last. A key that is not an object passes.
+bool km_object_may_be_published(const Pb__Key *key);
+
 // The key's state at that time.
 Pb__ObjectState km_object_state_at(const Pb__Key *key, int64_t now);
 // "pre-active", "active" and so on.

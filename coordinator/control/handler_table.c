@@ -8,6 +8,7 @@
 #include "coordinator/control/keys/key_response.h"
 #include "coordinator/control/login/handlers.h"
 #include "coordinator/control/objects/handlers.h"
+#include "coordinator/control/objects/object_change.h"
 
 // Each row has a method's name, its function, and any further fields of its km_handler.
 #define HANDLERS(ROW)                                                                 \
@@ -90,7 +91,8 @@ const km_handler *km_handler_of(const km_method *method) {
 }
 
 km_status km_handler_run(km_handler_context *context, const void *request, void *response) {
-    if (km_is_key_change(context->method))
-        return km_run_key_change(context, request, response);
-    return km_run_once(context, request, response);
+    KM_TRY(km_is_key_change(context->method) ? km_run_key_change(context, request, response)
+                                             : km_run_once(context, request, response));
+    km_objects_show_present_state(context, response);
+    return KM_SUCCESS;
 }

@@ -5,6 +5,7 @@
 
 #include "common/base/log.h"
 #include "common/base/name.h"
+#include "common/objects/object_use.h"
 #include "coordinator/control/keys/jwk.h"
 #include "coordinator/pipeline/authorize.h"
 #include "coordinator/pipeline/finish.h"
@@ -52,7 +53,8 @@ static KM_RESULT read_jwks(km_store *store, km_span id, km_arena *arena, const c
     if (status.code == KM_NOT_FOUND)
         return KM_SUCCESS;
     KM_TRY(status);
-    if (!stored.key->published || stored.key->state != PB__KEY_STATE__KEY_STATE_ENABLED)
+    if (!stored.key->published || stored.key->state != PB__KEY_STATE__KEY_STATE_ENABLED ||
+        !km_object_may_be_published(stored.key))
         return KM_SUCCESS;
 
     KM_AUTO(km_buffer) json = {0};

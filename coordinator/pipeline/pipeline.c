@@ -176,6 +176,7 @@ void km_pipeline_prepare(km_call *call, int64_t now_us) {
     call->job.deadline_us = now_us + timeout_ms * KM_US_PER_MS;
     call->job.operation = (uint8_t)call->method->id;
 
+    call->object_fault = KM_OBJECT_FAULT_NONE;
     call->principal = NULL;
     call->key = NULL;
     call->account = NULL;

@@ -1,5 +1,6 @@
 // CreateCsr and SetCertificateChain.
 #include "common/crypto/envelope.h"
+#include "common/objects/object_use.h"
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/context/worker_task.h"
 #include "coordinator/control/keys/csr.h"
@@ -46,6 +47,10 @@ km_status km_handle_create_csr(km_handler_context *context, const Pb__CreateCsrR
         return km_fail(KM_PRECONDITION,
                        "version %u of the key '%s' no longer signs: its minimum encryption version is %u",
                        version->number, key->name, key->min_encryption_version);
+
+    km_object_use use = km_object_use_of(key);
+    KM_TRY(km_object_use_check(&use, KM_KMIP_CRYPTOGRAPHIC_USAGE_MASK_SIGN, context->start_time, key->name,
+                               &context->object_fault));
 
     KM_AUTO(km_csr) csr = {0};
     const char *pem = NULL;

@@ -107,6 +107,7 @@ static KM_RESULT try_rotation(km_handler_context *context, const Pb__RotateKeyRe
     const char *name = request->key;
     km_stored_key stored;
     KM_TRY(km_store_read_key_settings(context->store, context->namespace, name, context->arena, &stored));
+    KM_TRY(km_key_check_not_object(stored.key));
     if (!stored.key->rotation_allowed)
         return km_fail(KM_PRECONDITION, "the key '%s' was imported without allowing rotation; import a version instead",
                        name);

@@ -1,7 +1,30 @@
 // DeleteKey and UndeleteKey. Housekeeping destroys the material when the wait is over.
+#include "coordinator/control/keys/key_delete.h"
+
+#include "common/objects/object_life.h"
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/keys/handlers.h"
 #include "coordinator/control/keys/key_version.h"
+
+km_status km_key_commit_deletion(km_handler_context *context, km_transaction *change, km_stored_key *stored,
+                                 const void *response) {
+    Pb__Key *key = stored->key;
+    if (!key->deletion_allowed)
+        return km_fail(
+            KM_PRECONDITION,
+            "deletion is not allowed for the key '%s'; allow it first with 'kmsctl key update --deletion-allowed'",
+            key->name);
+    KM_TRY(km_object_destroy(key, change->now, context->arena, &context->object_fault));
+
+    stored->was_disabled = key->state == PB__KEY_STATE__KEY_STATE_DISABLED;
+    key->state = PB__KEY_STATE__KEY_STATE_DELETED;
+    key->destroy_time = km_key_destroy_time(context);
+    KM_TRY(km_store_put_key(context->store, stored));
+
+    const char *detail =
+        km_arena_printf(context->arena, "id=%s destroy_time=%lld", key->id, (long long)key->destroy_time);
+    return km_commit(context, change, response, (km_audit_note){.subject = key->name, .detail = detail});
+}
 
 km_status km_handle_delete_key(km_handler_context *context, const Pb__DeleteKeyRequest *request,
                                Pb__DeleteKeyResponse *response) {
@@ -9,22 +32,8 @@ km_status km_handle_delete_key(km_handler_context *context, const Pb__DeleteKeyR
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     km_stored_key stored;
     KM_TRY(km_store_read_key_settings(context->store, context->namespace, request->key, context->arena, &stored));
-    Pb__Key *key = stored.key;
-    if (!key->deletion_allowed)
-        return km_fail(
-            KM_PRECONDITION,
-            "deletion is not allowed for the key '%s'; allow it first with 'kmsctl key update --deletion-allowed'",
-            key->name);
-
-    stored.was_disabled = key->state == PB__KEY_STATE__KEY_STATE_DISABLED;
-    key->state = PB__KEY_STATE__KEY_STATE_DELETED;
-    key->destroy_time = km_key_destroy_time(context);
-    KM_TRY(km_store_put_key(context->store, &stored));
-
-    response->key = key;
-    const char *detail =
-        km_arena_printf(context->arena, "id=%s destroy_time=%lld", key->id, (long long)key->destroy_time);
-    return km_commit(context, &change, response, (km_audit_note){.subject = key->name, .detail = detail});
+    response->key = stored.key;
+    return km_key_commit_deletion(context, &change, &stored, response);
 }
 
 km_status km_handle_undelete_key(km_handler_context *context, const Pb__UndeleteKeyRequest *request,
@@ -43,6 +52,7 @@ km_status km_handle_undelete_key(km_handler_context *context, const Pb__Undelete
     key->state = stored.was_disabled ? PB__KEY_STATE__KEY_STATE_DISABLED : PB__KEY_STATE__KEY_STATE_ENABLED;
     key->destroy_time = 0;
     stored.was_disabled = false;
+    km_object_undestroy(key, change.now, context->arena);
     KM_TRY(km_store_put_key(context->store, &stored));
 
     response->key = key;

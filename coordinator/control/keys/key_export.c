@@ -1,4 +1,5 @@
 // GetPublicKey and ExportKey.
+#include "common/objects/object_use.h"
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/context/worker_task.h"
 #include "coordinator/control/keys/handlers.h"
@@ -37,6 +38,7 @@ km_status km_handle_export_key(km_handler_context *context, const Pb__ExportKeyR
     km_stored_key stored;
     KM_TRY(km_store_read_key(context->store, context->namespace, request->key, context->arena, &stored));
     const Pb__Key *key = stored.key;
+    KM_TRY(km_object_check_export(key, &context->object_fault));
     if (!key->exportable)
         return km_fail(KM_PRECONDITION, "the key '%s' is not exportable, and that is fixed when a key is made",
                        key->name);

@@ -106,6 +106,7 @@ km_status km_handle_import_key_version(km_handler_context *context, const Pb__Im
                                        Pb__ImportKeyVersionResponse *response) {
     km_stored_key stored;
     KM_TRY(km_store_read_key_settings(context->store, context->namespace, request->key, context->arena, &stored));
+    KM_TRY(km_key_check_not_object(stored.key));
 
     if (request->key_version)
         return km_version_add_private_key(context, request, &stored, request->key_version, response);

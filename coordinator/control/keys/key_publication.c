@@ -1,5 +1,6 @@
 #include "coordinator/control/keys/key_publication.h"
 
+#include "common/objects/object_use.h"
 #include "store/presence.h"
 #include "store/published_keys.h"
 
@@ -15,6 +16,11 @@ km_status km_key_set_published(km_handler_context *context, Pb__Key *key, bool p
         return km_fail(KM_DENIED, "permission denied: publishing a key also needs the grant 'key.public'");
     const km_key_type *type = NULL;
     KM_TRY(km_key_check_public_signer(key, "be published", &type));
+    if (!km_object_may_be_published(key))
+        return km_fail(KM_PRECONDITION,
+                       "the object '%s' is compromised, or its usage mask allows neither Sign nor Verify, so it cannot "
+                       "be published",
+                       key->name);
     // Such a coordinator would not serve the key, and would announce its automatic rotations too briefly.
     KM_TRY(km_store_require_upgrade(context->store, "a published key"));
     return km_store_check_room_to_publish(context->store);

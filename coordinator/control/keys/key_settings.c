@@ -1,5 +1,7 @@
 #include "coordinator/control/keys/key_settings.h"
 
+#include "common/objects/object_use.h"
+
 #define MAX_ROTATION_PERIOD_SECONDS (UINT64_C(100) * 365 * 86400)
 
 // Where the label is, or would go.
@@ -47,11 +49,22 @@ const char *km_key_label(const Pb__Key *key, const char *name) {
     return found ? key->labels[place]->value : NULL;
 }
 
+km_status km_key_check_not_object(const Pb__Key *key) {
+    if (km_key_is_object(key))
+        return km_fail(KM_PRECONDITION,
+                       "the key '%s' is an object, whose one version never changes; to replace it, "
+                       "make another object, as KMIP's Re-key does",
+                       key->name);
+    return KM_SUCCESS;
+}
+
 km_status km_key_set_rotation_period(const km_handler_context *context, Pb__Key *key, uint64_t seconds) {
     uint64_t shortest = (uint64_t)km_options_number(context->options, "min-rotation-period") / 1000;
     if (seconds > 0 && (seconds < shortest || seconds > MAX_ROTATION_PERIOD_SECONDS))
         return km_fail(KM_INVALID, "the rotation period must be 0, or from %llu seconds to 100 years",
                        (unsigned long long)shortest);
+    if (seconds > 0)
+        KM_TRY(km_key_check_not_object(key));
     if (seconds > 0 && !key->rotation_allowed)
         return km_fail(KM_INVALID, "a key that was imported without allowing rotation cannot have a rotation period");
     key->rotation_period_seconds = seconds;

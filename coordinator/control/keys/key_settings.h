@@ -11,6 +11,8 @@ void km_key_remove_label(Pb__Key *key, const char *name);
 // NULL if the key has none of that name.
 const char *km_key_label(const Pb__Key *key, const char *name);
 
+// Refuses an object, for a call that would add or remove versions.
+KM_RESULT km_key_check_not_object(const Pb__Key *key);
 KM_RESULT km_key_set_rotation_period(const km_handler_context *context, Pb__Key *key, uint64_t seconds);
 // Checks the three minimum versions against each other and against the latest, by Vault's rules.
 KM_RESULT km_key_check_minimums(const Pb__Key *key);

@@ -1,6 +1,7 @@
 // TrimKey and UntrimKey. Housekeeping destroys trimmed versions when their wait is over.
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/keys/handlers.h"
+#include "coordinator/control/keys/key_settings.h"
 #include "coordinator/control/keys/key_version.h"
 #include "store/trims.h"
 
@@ -27,6 +28,7 @@ km_status km_handle_trim_key(km_handler_context *context, const Pb__TrimKeyReque
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     km_stored_key stored;
     KM_TRY(km_store_read_key_settings(context->store, context->namespace, request->key, context->arena, &stored));
+    KM_TRY(km_key_check_not_object(stored.key));
     KM_TRY(check_trim(stored.key, request->min_available_version));
 
     size_t earlier_trims = stored.key->n_trims;

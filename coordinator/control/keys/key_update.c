@@ -1,6 +1,8 @@
 // UpdateKey.
+#include "common/objects/object_use.h"
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/keys/handlers.h"
+#include "coordinator/control/keys/key_attributes.h"
 #include "coordinator/control/keys/key_publication.h"
 #include "coordinator/control/keys/key_settings.h"
 #include "coordinator/control/keys/key_version.h"
@@ -40,6 +42,17 @@ static KM_RESULT update_labels(const Pb__UpdateKeyRequest *request, Pb__Key *key
     return KM_SUCCESS;
 }
 
+static KM_RESULT update_attributes(km_handler_context *context, const Pb__UpdateKeyRequest *request, Pb__Key *key,
+                                   km_buffer *detail) {
+    // An object's dates can activate it, so key.update alone must not reach them.
+    if (request->n_attribute_edits > 0 && km_key_is_object(key) &&
+        !km_context_allows(context, KM_METHOD_UPDATE_OBJECT, key->name))
+        return km_fail(KM_DENIED, "permission denied: an object's attributes also need the grant 'object.update'");
+    Pb__Attribute **instances = NULL;
+    return km_key_edit_attributes(context, key, request->attribute_edits, request->n_attribute_edits, detail,
+                                  &instances);
+}
+
 static KM_RESULT update_settings(km_handler_context *context, const Pb__UpdateKeyRequest *request, Pb__Key *key,
                                  km_buffer *detail) {
     if (request->enabled_change_case) {
@@ -72,6 +85,7 @@ km_status km_handle_update_key(km_handler_context *context, const Pb__UpdateKeyR
     KM_TRY(update_settings(context, request, stored.key, &detail));
     KM_TRY(update_minimums(request, &stored, &detail));
     KM_TRY(update_labels(request, stored.key, context->arena, &detail));
+    KM_TRY(update_attributes(context, request, stored.key, &detail));
 
     KM_TRY(km_store_put_key(context->store, &stored));
     response->key = stored.key;
