@@ -19,7 +19,7 @@ def run_example(page: str, heading: str, folder: Path, env: Mapping[str, str]) -
     for language, code in re.findall(r"^```(\w+)\n(.*?)^```", section, re.M | re.S):
         if language == "sh":
             script += code
-        else:
+        elif language in SOURCE_FILES:
             (folder / SOURCE_FILES[language]).write_text(code)
     assert script
     if not (folder / "bin").exists():
