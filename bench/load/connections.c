@@ -86,16 +86,21 @@ static KM_RESULT start_tls(km_tls *tls, km_load_connection *connection) {
     return KM_SUCCESS;
 }
 
-static KM_RESULT write_output(km_load_connection *connection) {
+km_load_connection *km_connections_first(km_connections *run) {
+    return &run->connections[0];
+}
+
+km_status km_load_connection_write(km_load_connection *connection) {
     km_span bytes = km_buffer_span(&connection->output);
     if (!connection->ssl)
-        return km_write_all(connection->fd, bytes, "a request");
-    if (bytes.len > 0 && SSL_write(connection->ssl, bytes.data, (int)bytes.len) <= 0)
+        KM_TRY(km_write_all(connection->fd, bytes, "a request"));
+    else if (bytes.len > 0 && SSL_write(connection->ssl, bytes.data, (int)bytes.len) <= 0)
         return km_fail(KM_UNAVAILABLE, "cannot write a request to %s", connection->endpoint->address);
+    km_buffer_truncate(&connection->output, 0);
     return KM_SUCCESS;
 }
 
-static KM_RESULT read_input(km_load_connection *connection) {
+km_status km_load_connection_read(km_load_connection *connection) {
     uint8_t bytes[READ_BYTES];
     SSL *ssl = connection->ssl;
     ssize_t len = ssl ? SSL_read(ssl, bytes, sizeof bytes) : read(connection->fd, bytes, sizeof bytes);
@@ -143,9 +148,7 @@ static KM_RESULT refill(km_connections *run, km_load_connection *connection) {
 
     if (run->protocol->flush)
         KM_TRY(run->protocol->flush(connection));
-    KM_TRY(write_output(connection));
-    km_buffer_truncate(&connection->output, 0);
-    return KM_SUCCESS;
+    return km_load_connection_write(connection);
 }
 
 static KM_RESULT serve(km_connections *run) {
@@ -158,7 +161,7 @@ static KM_RESULT serve(km_connections *run) {
             return km_fail(KM_DEADLINE, "no reply came for %d s", KM_DEFAULT_TIMEOUT_MS / 1000);
         for (int i = 0; i < count; i++) {
             km_load_connection *connection = events[i].data.ptr;
-            KM_TRY(read_input(connection));
+            KM_TRY(km_load_connection_read(connection));
             KM_TRY(refill(run, connection));
         }
     }
@@ -180,9 +183,14 @@ km_status km_connections_open(const km_load_endpoint *endpoint, size_t in_flight
     run->connections = km_alloc(in_flight, sizeof *run->connections);
 
     const char *const alpn[] = {run->protocol->alpn, NULL};
+    km_tls_config tls = {.role = KM_TLS_CLIENT,
+                         .cert_file = endpoint->cert_file,
+                         .key_file = endpoint->key_file,
+                         .ca_file = endpoint->ca_file,
+                         .alpn = alpn[0] ? alpn : NULL,
+                         .allows_tls_1_2 = run->protocol->allows_tls_1_2};
     if (endpoint->ca_file)
-        KM_TRY(km_tls_open(&(km_tls_config){.role = KM_TLS_CLIENT, .ca_file = endpoint->ca_file, .alpn = alpn},
-                           &run->tls));
+        KM_TRY(km_tls_open(&tls, &run->tls));
     allow_more_descriptors();
     while (run->connection_count * run->protocol->calls_per_connection < in_flight)
         KM_TRY(add_connection(run, endpoint));

@@ -24,7 +24,8 @@ typedef struct {
 
 typedef struct km_load_protocol {
     size_t calls_per_connection;
-    const char *alpn;
+    const char *alpn; // May be NULL.
+    bool allows_tls_1_2;
     KM_RESULT (*open)(km_load_connection *connection);
     // Queues the call's request.
     KM_RESULT (*send)(km_load_call *call);
@@ -43,6 +44,9 @@ typedef struct {
     const char *address; // "IPV4:PORT", with or without "http://".
     const char *token;
     const char *ca_file, *server_name; // NULL without TLS.
+    const char *cert_file, *key_file;  // The client's. May be NULL.
+    const char *object;                // For KMIP: the identifier of the key.
+    bool needs_nonce;                  // For KMIP: the request must bring one.
 } km_load_endpoint;
 
 struct km_load_connection {
@@ -63,6 +67,12 @@ KM_RESULT km_connections_open(const km_load_endpoint *endpoint, size_t in_flight
 KM_RESULT km_connections_run(km_connections *run, const km_workload *workload, int64_t duration_us,
                              km_load_result *result);
 void km_connections_free(km_connections **connections);
+
+// For requests that prepare a run. Both calls block: one sends the output, and the other passes what comes next to the
+// protocol.
+km_load_connection *km_connections_first(km_connections *run);
+KM_RESULT km_load_connection_write(km_load_connection *connection);
+KM_RESULT km_load_connection_read(km_load_connection *connection);
 
 // Appends the path of a Transit request, and its JSON body.
 KM_RESULT km_transit_request(const km_request *request, km_buffer *path, km_buffer *body);

@@ -107,16 +107,18 @@ static KM_RESULT start_coordinator(builder *self, size_t number) {
         ADD(&line, "--front-threads", TEXT(self, "%zu", self->spec->front_threads));
     if (self->spec->audit)
         ADD(&line, "--audit-dir", file(self, TEXT(self, "audit-%zu", number)));
+    bool client_tls = self->spec->tls || self->spec->client_tls;
+    ADD(&line, "--listen",
+        add_to_list(&self->client_urls, TEXT(self, "%s://%s", client_tls ? "tls+tcp" : "tcp", clients)));
+    if (client_tls)
+        ADD(&line, "--tls-cert", file(self, SERVER_NAME ".crt"), "--tls-key", file(self, SERVER_NAME ".key"));
     if (self->spec->tls) {
         const char *workers = NULL;
         KM_TRY(new_address(self, number, &workers));
-        ADD(&line, "--listen", add_to_list(&self->client_urls, TEXT(self, "tls+tcp://%s", clients)));
         ADD(&line, "--worker-listen", add_to_list(&self->worker_urls, TEXT(self, "tls+tcp://%s", workers)));
-        ADD(&line, "--tls-cert", file(self, SERVER_NAME ".crt"), "--tls-key", file(self, SERVER_NAME ".key"));
         ADD(&line, "--worker-ca", file(self, "worker-ca.crt"));
     } else {
         const char *socket = TEXT(self, "ipc://%s/%zu.sock", self->testbed->scratch, number);
-        ADD(&line, "--listen", add_to_list(&self->client_urls, TEXT(self, "tcp://%s", clients)));
         ADD(&line, "--worker-listen", add_to_list(&self->worker_urls, socket));
     }
     const char *database = km_testbed_variable(self->spec->base, "KEYMILL_DATABASE_URL");
@@ -187,7 +189,8 @@ km_status km_server_group_start(const km_server_group_spec *spec, km_testbed **o
     km_progress_say("starting servers");
     KM_AUTO(builder) self = {.spec = spec, .testbed = KM_NEW(km_testbed)};
     KM_TRY(km_testbed_make_scratch(self.testbed));
-    if (spec->tls)
+    bool has_tls = spec->tls || spec->client_tls;
+    if (has_tls)
         KM_TRY(make_certificates(&self));
     for (size_t i = 0; i < spec->coordinators; i++)
         KM_TRY(start_coordinator(&self, i));
@@ -196,8 +199,8 @@ km_status km_server_group_start(const km_server_group_spec *spec, km_testbed **o
     KM_TRY(await_workers(&self));
 
     self.testbed->env_text = write_variables(&self);
-    self.testbed->ca_file = spec->tls ? file(&self, "coordinator-ca.crt") : NULL;
-    self.testbed->server_name = spec->tls ? SERVER_NAME : NULL;
+    self.testbed->ca_file = has_tls ? file(&self, "coordinator-ca.crt") : NULL;
+    self.testbed->server_name = has_tls ? SERVER_NAME : NULL;
     KM_TRY(km_testbed_connect(self.testbed, &self.testbed->client));
     *out = self.testbed;
     self.testbed = NULL;

@@ -10,6 +10,7 @@ typedef struct {
     size_t front_threads;         // 0 is the coordinator's default.
     bool audit;                   // Writes a record for each data operation.
     bool tls;                     // On every link. Without it, workers dial Unix sockets.
+    bool client_tls;              // TLS on the fronts alone.
     bool fips;
     // Puts the nth coordinator and the nth worker on the network's nth host, and on one core. NULL is loopback.
     const km_network *network;

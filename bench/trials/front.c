@@ -51,6 +51,14 @@ static KM_RESULT drive_front(const km_trial *trial, int64_t duration_us, km_load
     return status;
 }
 
+void km_trial_use_endpoint(km_trial *trial, const km_load_endpoint *endpoint) {
+    front_load *load = KM_ARENA_NEW(&trial->testbed->arena, front_load, 1);
+    load->endpoint = *endpoint;
+    trial->context = load;
+    trial->before = connect_to_front;
+    trial->drive = drive_front;
+}
+
 km_status km_trial_use_front(km_trial *trial, const km_bench_front *front) {
     km_testbed *testbed = trial->testbed;
     if (!front->protocol) {
@@ -62,16 +70,13 @@ km_status km_trial_use_front(km_trial *trial, const km_bench_front *front) {
         return KM_SUCCESS;
     }
 
-    front_load *load = KM_ARENA_NEW(&testbed->arena, front_load, 1);
-    load->endpoint = (km_load_endpoint){
+    km_load_endpoint endpoint = {
         .protocol = front->protocol,
         .address = km_testbed_variable(testbed, front->address_variable),
         .token = km_testbed_variable(testbed, front->token_variable),
         .ca_file = testbed->ca_file,
         .server_name = testbed->server_name,
     };
-    trial->context = load;
-    trial->before = connect_to_front;
-    trial->drive = drive_front;
+    km_trial_use_endpoint(trial, &endpoint);
     return KM_SUCCESS;
 }

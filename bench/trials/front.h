@@ -20,3 +20,5 @@ KM_RESULT km_bench_front_find(const char *name, const km_bench_front **out);
 size_t km_bench_front_connections(const km_bench_front *front, size_t in_flight);
 // Spreads the trial's calls in flight over that many connections to the front of its testbed.
 KM_RESULT km_trial_use_front(km_trial *trial, const km_bench_front *front);
+// The same for any server. It copies the endpoint, whose strings must last as long as the trial's testbed.
+void km_trial_use_endpoint(km_trial *trial, const km_load_endpoint *endpoint);

@@ -1,5 +1,6 @@
 #include "common/kmip/names.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 enum { FIRST_TAG = 0x420000, TAG_DIGITS = 6 };
@@ -28,14 +29,14 @@ const char *km_kmip_tag_text(uint32_t tag, km_arena *arena) {
     return name ? name : km_arena_printf(arena, "0x%06X", tag);
 }
 
-// Implementations disagree on underscores: the standard's "SHA_256" is Cosmian's "SHA256".
+// Implementations disagree on underscores and case: the standard's "PKCS1V1_5" is Cosmian's "PKCS1v15".
 static bool is_spelling_of(km_span text, const char *name) {
     for (size_t i = 0;; i++, name++) {
         name += *name == '_';
         i += i < text.len && text.data[i] == '_';
         if (i == text.len || !*name)
             return i == text.len && !*name;
-        if (text.data[i] != (uint8_t)*name)
+        if (tolower(text.data[i]) != tolower((uint8_t)*name))
             return false;
     }
 }

@@ -20,7 +20,7 @@ enum {
 const char *km_kmip_tag_name(uint32_t tag);
 // The name, or else the number in hex: "0x540001".
 const char *km_kmip_tag_text(uint32_t tag, km_arena *arena);
-// Reads either form. 0 if it is neither. Here and in the names of values, underscores do not count.
+// Reads either form. 0 if it is neither. Here and in the names of values, underscores and case do not count.
 uint32_t km_kmip_tag_of(km_span text);
 
 // The name of a value of the enumeration, or of one bit of the mask, that the tag holds. NULL if it has none.

@@ -13,8 +13,8 @@ ONE_POINT = ["sweep", "--ops", "ecdsa-sign", "--workers", 1, "--in-flight", 64, 
 
 
 # Not "keys", whose 10,000 keys take too long to make. test_bench.py spreads a load over a few.
-@pytest.mark.parametrize("name", ["fronts", "vault", "sandbox", "audit", "tls", "mixed", "overload", "payloads",
-                                  "history", "coordinators", "nodes", "card-nodes"])
+@pytest.mark.parametrize("name", ["fronts", "vault", "kmip", "sandbox", "audit", "tls", "mixed", "overload",
+                                  "payloads", "history", "coordinators", "nodes", "card-nodes"])
 def test_experiment_has_findings_and_leaves_nothing_behind(name, short_tmp, tmp_path):
     # On a busy machine, Vault may not finish one RSA decryption within a brief round.
     longer = ["--seconds", 1] if name == "vault" else []
