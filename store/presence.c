@@ -45,7 +45,7 @@ km_status km_store_list_outdated_views(km_store *store, km_arena *arena, Pb__Get
                       count);
 }
 
-km_status km_store_require_upgrade(km_store *store, const char *feature) {
+km_status km_store_check_coordinators_upgraded(km_store *store, const char *feature) {
     KM_AUTO(km_arena) arena = {0};
     Pb__GetClusterStatusResponse **views = NULL;
     size_t count = 0;
@@ -59,6 +59,11 @@ km_status km_store_require_upgrade(km_store *store, const char *feature) {
                            "stop it first",
                            coordinator->node, coordinator->pid, feature);
     }
+    return KM_SUCCESS;
+}
+
+km_status km_store_require_upgrade(km_store *store, const char *feature) {
+    KM_TRY(km_store_check_coordinators_upgraded(store, feature));
     return km_store_require_schema(store);
 }
 

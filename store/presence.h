@@ -12,8 +12,10 @@ KM_RESULT km_store_list_views(km_store *store, km_arena *arena, Pb__GetClusterSt
 // Those of them that come from coordinators of release 1.0.0, which report no revision.
 KM_RESULT km_store_list_outdated_views(km_store *store, km_arena *arena, Pb__GetClusterStatusResponse ***views,
                                        size_t *count);
-// For a change that a coordinator of release 1.0.0 would not enforce, which `feature` names: "a policy that denies".
-// It gives KM_PRECONDITION while such a coordinator runs, and keeps one from starting once the open change commits.
+// Gives KM_PRECONDITION while a coordinator of release 1.0.0 runs. `feature` is what it cannot take: "a policy that
+// denies".
+KM_RESULT km_store_check_coordinators_upgraded(km_store *store, const char *feature);
+// The same, for a change that such a coordinator would not enforce. None can start once the open change commits.
 KM_RESULT km_store_require_upgrade(km_store *store, const char *feature);
 // Each has a worker_id or a node.
 KM_RESULT km_store_list_drains(km_store *store, km_arena *arena, Pb__DrainRequest ***drains, size_t *count);

@@ -17,16 +17,7 @@ typedef struct {
 
 // A coordinator of release 1.0.0 takes the cluster's keys once, and would refuse every worker afterwards.
 static KM_RESULT check_coordinators_can_follow(km_offline *offline) {
-    Pb__GetClusterStatusResponse **views = NULL;
-    size_t count = 0;
-    KM_TRY(km_store_list_outdated_views(offline->store, &offline->arena, &views, &count));
-    if (count == 0 || views[0]->n_coordinators == 0)
-        return KM_SUCCESS;
-    const Pb__CoordinatorStatus *coordinator = views[0]->coordinators[0];
-    return km_fail(KM_PRECONDITION,
-                   "the coordinator on %.64s (pid %u) is of release 1.0.0, which cannot take new cluster keys; upgrade "
-                   "or stop it first",
-                   coordinator->node, coordinator->pid);
+    return km_store_check_coordinators_upgraded(offline->store, "new cluster keys");
 }
 
 // The import key takes seconds to make, so no transaction is open yet.

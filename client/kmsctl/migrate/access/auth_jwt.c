@@ -135,13 +135,6 @@ static km_name_list patterns_of(km_role_draft *draft, const km_json *values, boo
     return patterns;
 }
 
-static bool any_matches(const km_name_list *patterns, km_span text) {
-    for (size_t i = 0; i < patterns->count; i++)
-        if (km_name_matches(km_span_of(patterns->names[i]), text))
-            return true;
-    return false;
-}
-
 // Vault refuses a token that lacks the claim.
 static KM_RESULT require_claim(km_role_draft *draft, const char *name) {
     for (size_t i = 0; i < draft->role->n_claims; i++)
@@ -167,7 +160,7 @@ static KM_RESULT bind_claims(km_role_draft *draft) {
         km_name_list patterns = patterns_of(draft, claim, is_glob);
         if (!km_access_is_set(subject) || !km_span_is(claim->name, "sub"))
             KM_TRY(add_claim(draft, (const char *)claim->name.data, &patterns));
-        else if (!any_matches(&patterns, subject->text))
+        else if (!km_name_matches_any(patterns.names, patterns.count, subject->text))
             return km_fail(KM_UNSUPPORTED, "its bound_subject and its bound claim 'sub' exclude each other");
     }
 

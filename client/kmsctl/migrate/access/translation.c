@@ -35,18 +35,11 @@ void km_translator_add(km_translator *translator, const km_acl_table *policy) {
     }
 }
 
-static bool any_matches(const char *const *patterns, size_t count, const char *name) {
-    for (size_t i = 0; i < count; i++)
-        if (km_name_matches(km_span_of(patterns[i]), km_span_of(name)))
-            return true;
-    return false;
-}
-
 // A class's pattern serves as the name of one of its keys: only its own pattern and those above it match its '*'.
 static bool any_rule_names(Pb__Rule *const *rules, size_t count, const char *grant, const char *pattern) {
     for (size_t i = 0; i < count; i++)
-        if (any_matches(rules[i]->operations, rules[i]->n_operations, grant) &&
-            (!*pattern || any_matches(rules[i]->keys, rules[i]->n_keys, pattern)))
+        if (km_name_matches_any(rules[i]->operations, rules[i]->n_operations, km_span_of(grant)) &&
+            (!*pattern || km_name_matches_any(rules[i]->keys, rules[i]->n_keys, km_span_of(pattern))))
             return true;
     return false;
 }
