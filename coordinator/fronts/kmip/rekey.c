@@ -1,0 +1,117 @@
+// Re-key: a new symmetric key that takes over the Names and the attributes of another. The old key keeps its state.
+#include "common/base/clock.h"
+#include "common/objects/attribute_rules.h"
+#include "common/objects/object_name.h"
+#include "coordinator/fronts/kmip/creation.h"
+#include "coordinator/fronts/kmip/operations.h"
+#include "coordinator/fronts/kmip/retrieval.h"
+
+typedef struct {
+    const km_ttlv *offset;
+    km_attributes given;
+} rekeying;
+
+static bool is_among(uint32_t tag, const uint32_t *tags) {
+    while (*tags && *tags != tag)
+        tags++;
+    return *tags != 0;
+}
+
+static bool is_inherited(const Pb__Attribute *attribute) {
+    if (attribute->vendor[0])
+        return true;
+    const km_attribute_rule *rule = km_attribute_rule_of(attribute);
+    if (!rule || rule->setting == KM_SET_BY_SERVER || rule->setting == KM_SET_BY_REVOCATION)
+        return false;
+    // These describe the old material.
+    return !is_among(rule->tag, KM_TAGS(KM_TAG_LINK, KM_TAG_FRESH, KM_TAG_ORIGINAL_CREATION_DATE,
+                                        KM_TAG_RANDOM_NUMBER_GENERATOR, KM_TAG_KEY_FORMAT_TYPE));
+}
+
+// The new key becomes active after the offset, and its other dates keep their distance from that moment.
+static km_status move_dates(km_arena *arena, int64_t offset, km_attributes *attributes) {
+    static const uint32_t later_dates[] = {KM_TAG_PROCESS_START_DATE, KM_TAG_PROTECT_STOP_DATE,
+                                           KM_TAG_DEACTIVATION_DATE};
+    int64_t activation = km_unix_us() / KM_US_PER_SECOND + offset;
+    const Pb__Attribute *old_activation = km_attributes_find(*attributes, KM_TAG_ACTIVATION_DATE);
+
+    for (size_t i = 0; old_activation && i < KM_COUNT(later_dates); i++) {
+        if (!km_attributes_find(*attributes, later_dates[i]))
+            continue;
+        int64_t date = km_attributes_number(*attributes, later_dates[i]);
+        if (__builtin_sub_overflow(date, km_attribute_value_number(old_activation->value), &date) ||
+            __builtin_add_overflow(date, activation, &date))
+            return km_fail(KM_INVALID, "with this Offset the new %s is out of range", km_kmip_tag_name(later_dates[i]));
+        km_attributes_set_number(arena, attributes, later_dates[i], KM_TTLV_TIME, date);
+    }
+    km_attributes_set_number(arena, attributes, KM_TAG_ACTIVATION_DATE, KM_TTLV_TIME, activation);
+    return KM_SUCCESS;
+}
+
+static Pb__AttributeEdit *add_edit(km_arena *arena, Pb__UpdateObjectRequest *request, Pb__AttributeAction action,
+                                   Pb__Attribute *attribute) {
+    Pb__AttributeEdit *edit = km_pb_new(arena, &pb__attribute_edit__descriptor);
+    edit->action = action;
+    edit->attribute = attribute;
+    return request->edits[request->n_edits++] = edit;
+}
+
+// Moves the old key's Names to `attributes`, and links the old key to the new one.
+static Pb__UpdateObjectRequest *hand_over(km_arena *arena, const Pb__Key *old, const char *new_name,
+                                          km_attributes *attributes) {
+    Pb__UpdateObjectRequest *request = km_pb_new(arena, &pb__update_object_request__descriptor);
+    request->key = old->name;
+    request->edits = KM_ARENA_NEW(arena, Pb__AttributeEdit *, old->n_attributes + 1);
+    for (size_t i = 0; i < old->n_attributes; i++) {
+        Pb__Attribute *name = old->attributes[i];
+        if (!km_attribute_is(name, KM_TAG_NAME))
+            continue;
+        // Naming the value makes the call fail if a client has renamed the key since it was described.
+        Pb__AttributeEdit *edit = add_edit(arena, request, PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_DELETE, name);
+        edit->instance_case = PB__ATTRIBUTE_EDIT__INSTANCE_CURRENT;
+        edit->current = name;
+        km_attributes_append(arena, attributes, name);
+    }
+    add_edit(arena, request, PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_ADD,
+             km_kmip_creation_link(arena, KM_KMIP_LINK_TYPE_REPLACEMENT_OBJECT_LINK, new_name));
+    return request;
+}
+
+static km_status on_described(km_sequence *sequence, const km_status *outcome, const void *response) {
+    KM_TRY(*outcome);
+    km_kmip_exchange *exchange = km_kmip_exchange_of(sequence);
+    km_arena *arena = exchange->arena;
+    const rekeying *state = exchange->state;
+    const Pb__Key *old = ((const Pb__DescribeObjectResponse *)response)->key;
+
+    km_attributes inherited = {0}, attributes = state->given;
+    for (size_t i = 0; i < old->n_attributes; i++)
+        if (is_inherited(old->attributes[i]) && !km_attribute_is(old->attributes[i], KM_TAG_NAME))
+            km_attributes_append(arena, &inherited, old->attributes[i]);
+    if (state->offset)
+        KM_TRY(move_dates(arena, state->offset->number, &inherited));
+    km_kmip_creation_inherit(arena, inherited, &attributes);
+
+    if (km_attributes_number(inherited, KM_TAG_OBJECT_TYPE) != KM_KMIP_OBJECT_TYPE_SYMMETRIC_KEY ||
+        km_attributes_number(attributes, KM_TAG_OBJECT_TYPE) != KM_KMIP_OBJECT_TYPE_SYMMETRIC_KEY)
+        return km_kmip_refuse(exchange, KM_KMIP_RESULT_REASON_PERMISSION_DENIED,
+                              KM_KMIP_RESULT_REASON_INVALID_OBJECT_TYPE,
+                              km_fail(KM_INVALID, "Re-key is only for symmetric keys"));
+
+    Pb__CreateObjectRequest request = PB__CREATE_OBJECT_REQUEST__INIT;
+    KM_TRY(km_object_name_new(exchange->scope, arena, &request.key));
+    request.replaced = hand_over(arena, old, request.key, &attributes);
+    km_attributes_append(arena, &attributes,
+                         km_kmip_creation_link(arena, KM_KMIP_LINK_TYPE_REPLACED_OBJECT_LINK, old->name));
+    return km_kmip_creation_submit(exchange, &request, attributes);
+}
+
+km_status km_kmip_rekey(km_kmip_exchange *exchange) {
+    KM_TRY(km_ttlv_check_tags(exchange->payload,
+                              KM_TAGS(KM_TAG_UNIQUE_IDENTIFIER, KM_TAG_OFFSET, KM_TAG_TEMPLATE_ATTRIBUTE,
+                                      KM_TAG_ATTRIBUTES, KM_TAG_PROTECTION_STORAGE_MASKS)));
+    rekeying *state = exchange->state = KM_ARENA_NEW(exchange->arena, rekeying, 1);
+    KM_TRY(km_ttlv_optional(exchange->payload, KM_TAG_OFFSET, KM_TTLV_INTERVAL, &state->offset));
+    KM_TRY(km_kmip_creation_read(exchange, &state->given));
+    return km_kmip_describe(exchange, on_described);
+}
