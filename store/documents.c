@@ -1,5 +1,6 @@
 #include "store/documents.h"
 
+#include "store/kmip_names.h"
 #include "store/namespaces.h"
 #include "store/presence.h"
 #include "store/row_mac.h"
@@ -94,7 +95,11 @@ km_status km_store_put_role(km_store *store, const char *namespace, const Pb__Ro
     // It would also renew a token whose role is gone.
     else if (role->max_ttl_seconds > role->ttl_seconds)
         KM_TRY(km_store_require_upgrade(store, "a role whose renewals add time"));
-    return km_store_put_document(store, KM_DOCUMENT_ROLE, namespace, role->name, role);
+    // And it would drop a binding when it writes over the role, for any caller.
+    if (role->kmip)
+        KM_TRY(km_store_require_upgrade(store, "a role for KMIP clients"));
+    KM_TRY(km_store_put_document(store, KM_DOCUMENT_ROLE, namespace, role->name, role));
+    return km_store_index_kmip_names(store, namespace, role);
 }
 
 km_status km_store_list_roles(km_store *store, const char *namespace, km_arena *arena, Pb__Role ***out, size_t *count) {

@@ -5,6 +5,7 @@
 #include "common/base/utf8.h"
 #include "store/presence.h"
 #include "store/row_mac.h"
+#include "store/token_search.h"
 
 km_status km_store_put_revoked_certificate(km_store *store, const Pb__RevokedCertificate *certificate) {
     km_value fingerprint = km_text_value(certificate->fingerprint);
@@ -34,7 +35,21 @@ km_status km_store_revoke_certificate(km_store *store, const char *fingerprint, 
     certificate.fingerprint = fingerprint;
     certificate.revoke_time = km_store_open_change(store)->now;
     certificate.reason = reason;
-    return km_store_put_revoked_certificate(store, &certificate);
+    KM_TRY(km_store_put_revoked_certificate(store, &certificate));
+
+    KM_AUTO(km_arena) arena = {0};
+    km_token_query query = km_tokens_of_kmip_certificate(fingerprint);
+    Pb__RevokeTokensResponse revoked = PB__REVOKE_TOKENS_RESPONSE__INIT;
+    const char *first = NULL;
+    return km_store_revoke_tokens(store, &query, NULL, &arena, &revoked, &first);
+}
+
+km_status km_store_check_not_revoked(km_store *store, const char *fingerprint) {
+    int64_t count = 0;
+    KM_TRY(km_sql_number(store, "SELECT count(*) FROM revoked_certificates WHERE fingerprint = $1",
+                         KM_VALUES(km_text_value(fingerprint)), &count));
+    return count == 0 ? KM_SUCCESS
+                      : km_fail(KM_DENIED, "permission denied: the certificate %s is revoked", fingerprint);
 }
 
 km_status km_store_delete_revoked_certificate(km_store *store, const char *fingerprint) {

@@ -2,6 +2,7 @@
 // a token cannot put it beyond revocation by making very many.
 #include "store/token_search.h"
 
+#include "common/base/name.h"
 #include "common/formats/encoding.h"
 #include "store/row_mac.h"
 #include "store/token_origins.h"
@@ -62,10 +63,15 @@ static bool is_set(const char *field) {
     return field && field[0];
 }
 
-#define QUERY_VALUES(query, after_accessor)                                                        \
-    KM_VALUES(km_text_value((query)->namespace), km_number_value((query)->all_namespaces),         \
-              km_text_value((query)->tree ?: ""), km_text_value((query)->accessor ?: ""),          \
-              km_bytes_value((query)->hash), km_bytes_value(km_span_of((query)->principal ?: "")), \
+static km_span text_in_record(const km_token_query *query) {
+    bool names_certificate = is_set(query->kmip_certificate) && strcmp(query->kmip_certificate, "*") != 0;
+    return km_span_of(names_certificate ? query->kmip_certificate : query->principal ?: "");
+}
+
+#define QUERY_VALUES(query, after_accessor)                                                \
+    KM_VALUES(km_text_value((query)->namespace), km_number_value((query)->all_namespaces), \
+              km_text_value((query)->tree ?: ""), km_text_value((query)->accessor ?: ""),  \
+              km_bytes_value((query)->hash), km_bytes_value(text_in_record(query)),        \
               km_bytes_value(km_span_of((query)->role ?: "")), km_text_value(after_accessor))
 
 // If one token made most of the others, the statistics would advise reading the whole table for each of them.
@@ -128,6 +134,10 @@ static bool has_role(const km_token_query *query, const Pb__Token *token) {
 
 static bool is_match(const km_token_query *query, const Pb__Token *token) {
     if (is_set(query->principal) && strcmp(token->principal, query->principal) != 0)
+        return false;
+    if (is_set(query->kmip_certificate) &&
+        !(*token->kmip_certificate &&
+          km_name_matches(km_span_of(query->kmip_certificate), km_span_of(token->kmip_certificate))))
         return false;
     return !is_set(query->role) || has_role(query, token);
 }
@@ -285,7 +295,7 @@ static KM_RESULT delete_batch(void *context, const km_rows *rows, bool *done) {
 }
 
 static bool row_matches(const km_token_query *query, const km_rows *rows, size_t row) {
-    if (!is_set(query->principal) && !is_set(query->role))
+    if (!is_set(query->principal) && !is_set(query->role) && !is_set(query->kmip_certificate))
         return true;
     KM_AUTO(km_arena) arena = {0};
     Pb__Token *token = NULL;

@@ -14,7 +14,13 @@ typedef struct {
     // largely outside the namespace can give KM_DENIED.
     const char *tree;
     km_span hash;
+    // The tokens of KMIP clients whose certificates have this fingerprint. "*" stands for any.
+    const char *kmip_certificate;
 } km_token_query;
+
+static inline km_token_query km_tokens_of_kmip_certificate(const char *fingerprint) {
+    return (km_token_query){.namespace = KM_DEFAULT_NAMESPACE, .all_namespaces = true, .kmip_certificate = fingerprint};
+}
 
 // The matches that are still valid, in the order of their accessors.
 KM_RESULT km_store_list_tokens(km_store *store, const km_token_query *query, const char *after_accessor, size_t limit,

@@ -86,3 +86,14 @@ bool km_is_word(const char *text, size_t max_bytes) {
             return false;
     return len > 0 && len <= max_bytes;
 }
+
+bool km_utf8_printable(km_span text) {
+    while (text.len > 0) {
+        uint32_t code_point = 0;
+        size_t len = km_utf8_decode(text, &code_point);
+        if (len == 0 || km_is_control_character(code_point))
+            return false;
+        text = km_span_from(text, len);
+    }
+    return true;
+}

@@ -12,6 +12,8 @@ size_t km_utf8_decode(km_span text, uint32_t *code_point);
 bool km_is_control_character(uint32_t code_point);
 // Whether text is well-formed and holds no NUL.
 bool km_utf8_valid(km_span text);
+// Whether text is well-formed and holds no control character.
+bool km_utf8_printable(km_span text);
 // Replaces each byte of a control character, and each malformed byte, with '?'.
 void km_utf8_make_printable(char *text);
 // Whether text is 1 to `max_bytes` of printable ASCII, without spaces.

@@ -2,6 +2,7 @@
 
 #include "common/base/name.h"
 #include "common/base/utf8.h"
+#include "common/objects/object_name.h"
 
 enum { MAX_NAMES = 64, MAX_CLAIMS = 32, MAX_CLAIM_PATTERNS = 256, MAX_SCOPES = 16, MAX_TEXT_BYTES = 256 };
 enum { DEFAULT_TTL_SECONDS = 3600, MAX_TTL_DAYS = KM_MAX_ROLE_TTL_SECONDS / 86400 };
@@ -13,16 +14,22 @@ static bool is_service_account(const char *text) {
     return km_is_word(text, MAX_TEXT_BYTES) && slash && slash != text && slash[1] != '\0' && !strpbrk(slash + 1, "/:");
 }
 
+static KM_RESULT check_certificate_names(const char *const *names, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (!km_is_word(names[i], MAX_TEXT_BYTES))
+            return km_fail(KM_INVALID, "'%.64s' is not a SPIFFE id or DNS name of up to %d bytes", names[i],
+                           MAX_TEXT_BYTES);
+    return KM_SUCCESS;
+}
+
 static KM_RESULT check_names(const Pb__Role *role) {
     size_t count = role->n_certificate_names + role->n_service_accounts;
-    if ((count == 0 && !*role->issuer && !role->approle) || count > MAX_NAMES)
+    if ((count == 0 && !*role->issuer && !role->approle && !role->kmip) || count > MAX_NAMES)
         return km_fail(KM_INVALID,
-                       "a role names 1 to %d certificate names and service accounts, or an issuer, or is an AppRole",
+                       "a role names 1 to %d certificate names and service accounts, or an issuer, or is an AppRole, "
+                       "or has a KMIP binding",
                        MAX_NAMES);
-    for (size_t i = 0; i < role->n_certificate_names; i++)
-        if (!km_is_word(role->certificate_names[i], MAX_TEXT_BYTES))
-            return km_fail(KM_INVALID, "'%.64s' is not a SPIFFE id or DNS name of up to %d bytes",
-                           role->certificate_names[i], MAX_TEXT_BYTES);
+    KM_TRY(check_certificate_names(role->certificate_names, role->n_certificate_names));
     for (size_t i = 0; i < role->n_service_accounts; i++) {
         const char *account = role->service_accounts[i];
         if (!is_service_account(account))
@@ -78,6 +85,19 @@ static KM_RESULT check_issuer_fields(const Pb__Role *role) {
     return KM_SUCCESS;
 }
 
+static KM_RESULT check_kmip_binding(const Pb__KmipBinding *binding) {
+    size_t count = binding->n_certificate_names + binding->n_common_names;
+    if (count == 0 || count > MAX_NAMES)
+        return km_fail(KM_INVALID, "a KMIP binding has 1 to %d certificate names and common names", MAX_NAMES);
+    KM_TRY(check_certificate_names(binding->certificate_names, binding->n_certificate_names));
+    for (size_t i = 0; i < binding->n_common_names; i++)
+        if (!is_text(binding->common_names[i]) || !km_utf8_printable(km_span_of(binding->common_names[i])))
+            return km_fail(KM_INVALID, "a common name has 1 to %d bytes and no control character", MAX_TEXT_BYTES);
+    if (!*binding->scope)
+        return km_fail(KM_INVALID, "a KMIP binding needs a scope, which becomes part of its clients' objects' names");
+    return km_scope_check(km_span_of(binding->scope));
+}
+
 static KM_RESULT check_lifetime(Pb__Role *role) {
     uint64_t limit = role->max_ttl_seconds;
     if (role->ttl_seconds == 0)
@@ -96,6 +116,8 @@ km_status km_role_check(Pb__Role *role) {
     KM_TRY(check_names(role));
     KM_TRY(check_issuer_fields(role));
     KM_TRY(check_lifetime(role));
+    if (role->kmip)
+        KM_TRY(check_kmip_binding(role->kmip));
 
     if (!role->audience[0])
         role->audience = DEFAULT_AUDIENCE;

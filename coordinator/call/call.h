@@ -12,6 +12,8 @@ typedef struct {
     km_span namespace;
     const char *address;  // For the audit log.
     const char *identity; // The client certificate's names, as km_tls_peer_identity gives them.
+    // Only for the KMIP port's logins. It must last as long as calls are made with these credentials.
+    const struct km_certificate_identity *kmip_certificate;
 } km_credentials;
 
 // Credentials, and what they last resolved to. Keep one for each connection: its later calls then skip the look-ups.

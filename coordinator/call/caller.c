@@ -26,6 +26,7 @@ void km_caller_update(km_caller **caller, const km_credentials *credentials) {
     fresh->asked_namespace = (km_span){(const uint8_t *)km_text_copy(namespace), namespace.len};
     fresh->address = km_text_copy(km_span_of(credentials->address));
     fresh->identity = km_text_copy(km_span_of(credentials->identity));
+    fresh->kmip_certificate = credentials->kmip_certificate;
 
     km_caller_free(caller);
     *caller = fresh;

@@ -17,6 +17,7 @@ struct km_caller {
     uint8_t token_hash[KM_TOKEN_HASH_BYTES];
     km_span asked_namespace; // Unchecked. Empty is the token's own.
     char *address, *identity;
+    const struct km_certificate_identity *kmip_certificate; // Borrowed.
 
     // The pipeline's thread's. The caller holds a reference to each. Either may be NULL, and neither may be used for a
     // new call once it is stale.

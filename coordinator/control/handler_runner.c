@@ -5,6 +5,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/net/tls/certificate.h"
 #include "coordinator/cache/principal.h"
 #include "coordinator/call/caller.h"
 #include "coordinator/control/cards/copies.h"
@@ -204,6 +205,9 @@ static void copy_call(handler_task *self, const km_call *call) {
     context->namespace = km_arena_text(context->arena, namespace_of(call));
     context->address = km_arena_text(context->arena, km_span_of(call->caller->address));
     context->identity = km_arena_text(context->arena, km_span_of(call->caller->identity));
+    if (call->caller->kmip_certificate)
+        context->kmip_certificate = memcpy(KM_ARENA_NEW(context->arena, km_certificate_identity, 1),
+                                           call->caller->kmip_certificate, sizeof(km_certificate_identity));
     context->request = km_arena_copy(context->arena, call->request);
     context->idempotency_id = km_arena_copy(context->arena, call->idempotency_id);
     context->deadline_us = call->job.deadline_us;

@@ -24,6 +24,8 @@ static void on_call_done(km_call *call, const km_status *status, km_span encoded
     km_sequence *sequence = KM_CONTAINER(call, km_sequence, call);
     const km_method *method = call->method;
     call->method = NULL; // This tells km_sequence_cancel that the call is no longer in flight.
+    if (method->kind == KM_KIND_CHANGE && status->code != KM_UNAUTHENTICATED)
+        sequence->changes++;
 
     void *response = NULL;
     km_status outcome =
@@ -143,7 +145,7 @@ km_status km_sequence_query_state(km_sequence *sequence, km_sequence_step *next)
     return KM_SUCCESS;
 }
 
-// ---- Yielding
+// ---- Waiting
 
 static void on_yielded(evutil_socket_t fd, short what, void *sequence) {
     (void)fd;
@@ -158,6 +160,15 @@ km_status km_sequence_yield(km_sequence *sequence, km_sequence_step *next) {
     if (event_base_once(sequence->context->base, -1, EV_TIMEOUT, on_yielded, sequence, &soon) != 0)
         km_panic("out of memory");
     return KM_SUCCESS;
+}
+
+km_status km_sequence_suspend(km_sequence *sequence, km_sequence_step *next) {
+    sequence->next = next;
+    return KM_SUCCESS;
+}
+
+void km_sequence_resume(km_sequence *sequence, const km_status *outcome) {
+    run_next_step(sequence, outcome, NULL);
 }
 
 // ---- Memory, and the end of a request

@@ -68,6 +68,7 @@ struct km_sequence {
     km_sequence_context *context;
     km_caller *caller; // The front updates and frees it.
     km_arena arena;    // Holds everything that belongs to the open request.
+    size_t changes;    // How many changes km_sequence_call has ever made, or may have made.
 
     // The sequence's own.
     size_t charged_bytes;
@@ -90,6 +91,9 @@ KM_RESULT km_sequence_call_batch(km_sequence *sequence, km_batch *batch, km_sequ
 KM_RESULT km_sequence_query_state(km_sequence *sequence, km_sequence_step *next);
 // Runs `next` after the loop has served others.
 KM_RESULT km_sequence_yield(km_sequence *sequence, km_sequence_step *next);
+// Runs `next` when km_sequence_resume gives it an outcome. That must happen even if the sequence is cancelled.
+KM_RESULT km_sequence_suspend(km_sequence *sequence, km_sequence_step *next);
+void km_sequence_resume(km_sequence *sequence, const km_status *outcome);
 
 // Counts the arena's present size against the front's memory limit. Fails with KM_BUSY if this request is large and
 // the others already exceed the limit. Call it after each allocation whose size the client chose.

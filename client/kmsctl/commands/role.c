@@ -15,6 +15,13 @@ static const km_option write_options[] = {
     {"scope", KM_OPTION_LIST, "NAME", .help = "A scope that 'kmsctl login' asks for, besides openid."},
     {"approle", KM_OPTION_SWITCH, .help = "Admit whoever has the role's id and one of its secrets."},
     {"role-id", KM_OPTION_TEXT, "ID", .help = "The AppRole's id, in place of the one that it has or a random one."},
+    {"kmip-certificate-name", KM_OPTION_LIST, "PATTERN",
+     .help = "A SPIFFE id or DNS name of KMIP clients' certificates."},
+    {"kmip-common-name", KM_OPTION_REPEATED, "NAME",
+     .help = "The exact common name of a KMIP client's certificate that has neither of those."},
+    {"kmip-scope", KM_OPTION_TEXT, "SCOPE", .help = "Its KMIP clients' objects are named kmip.SCOPE.ID."},
+    {"kmip-forbid-export", KM_OPTION_SWITCH,
+     .help = "The secret and private objects that its KMIP clients make can never be exported."},
     {"ttl", KM_OPTION_DURATION, "TIME", .help = "How long its tokens last; an hour, unless --max-ttl is shorter.",
      .min = 1000},
     {"max-ttl", KM_OPTION_DURATION, "TIME", .help = "The age that renewals can take a token to; by default its --ttl.",
@@ -49,6 +56,22 @@ static KM_RESULT read_claims(km_cli *cli, Pb__Role *role) {
     return KM_SUCCESS;
 }
 
+static KM_RESULT read_kmip_binding(km_cli *cli, Pb__Role *role) {
+    Pb__KmipBinding *binding = km_pb_new(&cli->arena, &pb__kmip_binding__descriptor);
+    km_cli_strings(cli, "kmip-certificate-name", &binding->certificate_names, &binding->n_certificate_names);
+    km_cli_strings(cli, "kmip-common-name", &binding->common_names, &binding->n_common_names);
+    binding->scope = km_cli_text(cli, "kmip-scope");
+    binding->forbid_export = km_options_switch(cli->options, "kmip-forbid-export");
+
+    bool has_names = binding->n_certificate_names + binding->n_common_names > 0;
+    if (has_names && *binding->scope)
+        role->kmip = binding;
+    else if (has_names || *binding->scope || binding->forbid_export)
+        return km_cli_misuse(cli,
+                             "a role for KMIP needs --kmip-scope, and --kmip-certificate-name or --kmip-common-name");
+    return KM_SUCCESS;
+}
+
 static KM_RESULT write_role(km_cli *cli) {
     Pb__Role role = PB__ROLE__INIT;
     role.name = km_cli_operand(cli, 0);
@@ -57,13 +80,14 @@ static KM_RESULT write_role(km_cli *cli) {
     km_cli_strings(cli, "service-account", &role.service_accounts, &role.n_service_accounts);
     km_cli_strings(cli, "scope", &role.scopes, &role.n_scopes);
     KM_TRY(read_claims(cli, &role));
+    KM_TRY(read_kmip_binding(cli, &role));
     role.issuer = km_cli_text(cli, "issuer");
     role.principal_claim = km_cli_text(cli, "principal-claim");
     role.approle = km_options_switch(cli->options, "approle");
     role.role_id = km_cli_text(cli, "role-id");
-    if (role.n_certificate_names + role.n_service_accounts == 0 && !*role.issuer && !role.approle)
-        return km_cli_misuse(cli,
-                             "say who may log in, with --issuer, --approle, --certificate-name or --service-account");
+    if (role.n_certificate_names + role.n_service_accounts == 0 && !*role.issuer && !role.approle && !role.kmip)
+        return km_cli_misuse(cli, "say who may log in, with --issuer, --approle, --certificate-name or "
+                                  "--service-account, or for KMIP with --kmip-certificate-name or --kmip-common-name");
     role.audience = km_options_text(cli->options, "audience");
     role.ttl_seconds = km_cli_seconds(cli, "ttl");
     role.max_ttl_seconds = km_cli_seconds(cli, "max-ttl");
@@ -88,6 +112,20 @@ static const char *claims_cell(km_cli *cli, const Pb__Role *role) {
     return km_arena_text(&cli->arena, km_buffer_span(&text));
 }
 
+// Such as "mysql: db.example.org, CN=NAS 1 (no export)".
+static const char *kmip_cell(km_cli *cli, const Pb__KmipBinding *binding) {
+    if (!binding)
+        return "";
+    KM_AUTO(km_buffer) text = {0};
+    km_buffer_printf(&text, "%s:", binding->scope);
+    for (size_t i = 0; i < binding->n_certificate_names; i++)
+        km_buffer_printf(&text, "%s %s", i ? "," : "", binding->certificate_names[i]);
+    for (size_t i = 0; i < binding->n_common_names; i++)
+        km_buffer_printf(&text, "%s CN=%s", i + binding->n_certificate_names ? "," : "", binding->common_names[i]);
+    km_buffer_append_text(&text, binding->forbid_export ? " (no export)" : "");
+    return km_arena_text(&cli->arena, km_buffer_span(&text));
+}
+
 static KM_RESULT list_roles(km_cli *cli) {
     Pb__ListRolesResponse *response;
     KM_TRY(km_cli_call(cli, KM_METHOD_LIST_ROLES, NULL, &response));
@@ -95,7 +133,7 @@ static KM_RESULT list_roles(km_cli *cli) {
         return KM_SUCCESS;
     KM_AUTO(km_table) table = {0};
     km_table_row(&table, "NAME", "POLICIES", "CERTIFICATE NAMES", "SERVICE ACCOUNTS", "AUDIENCE", "TTL", "MAX TTL",
-                 "APPROLE", "ISSUER", "CLAIMS");
+                 "APPROLE", "ISSUER", "CLAIMS", "KMIP");
     for (size_t i = 0; i < response->n_roles; i++) {
         const Pb__Role *role = response->roles[i];
         km_table_row(&table, role->name, km_cli_join(cli, role->policies, role->n_policies),
@@ -103,7 +141,7 @@ static KM_RESULT list_roles(km_cli *cli) {
                      km_cli_join(cli, role->service_accounts, role->n_service_accounts),
                      role->n_service_accounts > 0 || *role->issuer ? role->audience : "",
                      km_cli_duration(cli, role->ttl_seconds), km_cli_duration(cli, role->max_ttl_seconds),
-                     role->approle ? "yes" : "", role->issuer, claims_cell(cli, role));
+                     role->approle ? "yes" : "", role->issuer, claims_cell(cli, role), kmip_cell(cli, role->kmip));
     }
     km_table_print(&table);
     return KM_SUCCESS;

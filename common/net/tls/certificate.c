@@ -4,8 +4,10 @@
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <openssl/x509v3.h>
 
 #include "common/base/fallible.h"
+#include "common/base/utf8.h"
 #include "common/formats/encoding.h"
 #include "common/system/file.h"
 
@@ -109,4 +111,62 @@ km_status km_fingerprint_parse(const char *text, char out[KM_FINGERPRINT_SIZE]) 
         return km_fail(KM_INVALID, "a fingerprint is %d hex digits; 'kmsctl cluster status' shows each worker's",
                        KM_FINGERPRINT_SIZE - 1);
     return KM_SUCCESS;
+}
+
+// A name with a space or a NUL in it could pass for another.
+static bool is_one_word(km_span name) {
+    for (size_t i = 0; i < name.len; i++)
+        if (name.data[i] <= ' ' || name.data[i] > '~')
+            return false;
+    return name.len > 0;
+}
+
+bool km_certificate_names(const X509 *certificate, char out[KM_IDENTITY_SIZE]) {
+    GENERAL_NAMES *names = X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
+    bool has_any = false;
+    size_t len = 0;
+    for (int i = 0; i < sk_GENERAL_NAME_num(names); i++) {
+        const GENERAL_NAME *entry = sk_GENERAL_NAME_value(names, i);
+        if (entry->type != GEN_URI && entry->type != GEN_DNS)
+            continue;
+        has_any = true;
+        km_span name = {ASN1_STRING_get0_data(entry->d.ia5), (size_t)ASN1_STRING_length(entry->d.ia5)};
+        if (!is_one_word(name))
+            continue;
+        // Later code tells a URI from a DNS name by its colon.
+        bool has_colon = memchr(name.data, ':', name.len) != NULL;
+        bool is_uri = entry->type == GEN_URI;
+        if (has_colon != is_uri || len + name.len + 2 > KM_IDENTITY_SIZE)
+            continue;
+
+        if (len > 0)
+            out[len++] = ' ';
+        memcpy(out + len, name.data, name.len);
+        len += name.len;
+    }
+    out[len] = '\0';
+    GENERAL_NAMES_free(names);
+    return has_any;
+}
+
+// Programs disagree on which of several common names counts, so none does here.
+static void read_common_name(const X509 *certificate, char out[KM_COMMON_NAME_SIZE]) {
+    const X509_NAME *subject = X509_get_subject_name(certificate);
+    int at = X509_NAME_get_index_by_NID(subject, NID_commonName, -1);
+    if (at < 0 || X509_NAME_get_index_by_NID(subject, NID_commonName, at) >= 0)
+        return;
+
+    uint8_t *text = NULL;
+    int len = ASN1_STRING_to_UTF8(&text, X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, at)));
+    if (len > 0 && len < KM_COMMON_NAME_SIZE && km_utf8_printable((km_span){text, (size_t)len}))
+        memcpy(out, text, (size_t)len);
+    OPENSSL_free(text);
+    ERR_clear_error();
+}
+
+km_status km_certificate_identify(const X509 *certificate, km_certificate_identity *out) {
+    memset(out, 0, sizeof *out);
+    if (!km_certificate_names(certificate, out->names))
+        read_common_name(certificate, out->common_name);
+    return km_certificate_fingerprint(certificate, out->fingerprint);
 }

@@ -1,4 +1,4 @@
-// Reading certificates and their private keys from PEM files, and naming a certificate by its fingerprint.
+// Reading certificates and their private keys from PEM files, and a certificate's fingerprint and names.
 #pragma once
 
 #include <openssl/x509.h>
@@ -22,3 +22,19 @@ enum { KM_FINGERPRINT_SIZE = 2 * SHA256_DIGEST_LENGTH + 1 };
 KM_RESULT km_certificate_fingerprint(const X509 *certificate, char out[KM_FINGERPRINT_SIZE]);
 // Takes hex digits in either case, with or without colons.
 KM_RESULT km_fingerprint_parse(const char *text, char out[KM_FINGERPRINT_SIZE]);
+
+enum { KM_IDENTITY_SIZE = 1024, KM_COMMON_NAME_SIZE = 257 };
+
+// Its URI and DNS names, separated by spaces. Those that are malformed or do not fit are left out. Returns whether it
+// has any, including those.
+bool km_certificate_names(const X509 *certificate, char out[KM_IDENTITY_SIZE]);
+
+// Unused bytes are zero, so two of these can be compared or hashed whole.
+typedef struct km_certificate_identity {
+    char fingerprint[KM_FINGERPRINT_SIZE];
+    char names[KM_IDENTITY_SIZE]; // As km_certificate_names gives them.
+    // In UTF-8. Empty unless the certificate has no URI or DNS name, and exactly one common name, which is printable.
+    char common_name[KM_COMMON_NAME_SIZE];
+} km_certificate_identity;
+
+KM_RESULT km_certificate_identify(const X509 *certificate, km_certificate_identity *out);

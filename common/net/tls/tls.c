@@ -199,38 +199,11 @@ km_status km_tls_check_dates(km_tls *tls) {
                    timeframe > 0 ? "renew the file of --tls-cert" : "check the clock");
 }
 
-// A name with a space or a NUL in it could pass for another.
-static bool is_one_word(km_span name) {
-    for (size_t i = 0; i < name.len; i++)
-        if (name.data[i] <= ' ' || name.data[i] > '~')
-            return false;
-    return name.len > 0;
-}
-
 void km_tls_peer_identity(const SSL *ssl, char out[KM_IDENTITY_SIZE]) {
     const X509 *peer = SSL_get_verify_result(ssl) == X509_V_OK ? SSL_get0_peer_certificate(ssl) : NULL;
-    GENERAL_NAMES *names = peer ? X509_get_ext_d2i(peer, NID_subject_alt_name, NULL, NULL) : NULL;
-    size_t len = 0;
-    for (int i = 0; i < sk_GENERAL_NAME_num(names); i++) {
-        const GENERAL_NAME *entry = sk_GENERAL_NAME_value(names, i);
-        if (entry->type != GEN_URI && entry->type != GEN_DNS)
-            continue;
-        km_span name = {ASN1_STRING_get0_data(entry->d.ia5), (size_t)ASN1_STRING_length(entry->d.ia5)};
-        if (!is_one_word(name))
-            continue;
-        // Later code tells a URI from a DNS name by its colon.
-        bool has_colon = memchr(name.data, ':', name.len) != NULL;
-        bool is_uri = entry->type == GEN_URI;
-        if (has_colon != is_uri || len + name.len + 2 > KM_IDENTITY_SIZE)
-            continue;
-
-        if (len > 0)
-            out[len++] = ' ';
-        memcpy(out + len, name.data, name.len);
-        len += name.len;
-    }
-    out[len] = '\0';
-    GENERAL_NAMES_free(names);
+    out[0] = '\0';
+    if (peer)
+        km_certificate_names(peer, out);
 }
 
 time_t km_tls_peer_expiry(const SSL *ssl) {

@@ -4,6 +4,7 @@
 #include <openssl/ssl.h>
 
 #include "common/base/status.h"
+#include "common/net/tls/certificate.h"
 
 typedef struct km_tls km_tls;
 
@@ -20,8 +21,6 @@ typedef struct {
     bool quiet;              // Logs nothing when the files change.
     bool allows_tls_1_2;     // Otherwise only TLS 1.3.
 } km_tls_config;
-
-enum { KM_IDENTITY_SIZE = 1024 };
 
 KM_RESULT km_tls_open(const km_tls_config *config, km_tls **out);
 // A new connection on the current certificates. A client checks the server against server_name, a name or an address.

@@ -27,7 +27,17 @@ static bool any_of_its_kind_matches(const char *const *patterns, size_t count, k
 
 bool km_role_admits_certificate_name(const Pb__Role *role, km_span name) {
     return !km_principal_is_from_jwt(name) && !km_span_starts_with(name, KM_PRINCIPAL_APPROLE) &&
+           !km_span_starts_with(name, KM_PRINCIPAL_KMIP) &&
            any_of_its_kind_matches(role->certificate_names, role->n_certificate_names, name);
+}
+
+km_span km_first_matching_name(const char *const *patterns, size_t count, const char *names) {
+    for (km_span rest = km_span_of(names); rest.len > 0;) {
+        km_span name = km_span_split(&rest, ' ');
+        if (any_of_its_kind_matches(patterns, count, name))
+            return name;
+    }
+    return (km_span){0};
 }
 
 bool km_role_admits_principal(const Pb__Role *role, km_span principal) {
@@ -45,20 +55,9 @@ bool km_role_admits_principal(const Pb__Role *role, km_span principal) {
             any_of_its_kind_matches(role->service_accounts, role->n_service_accounts, name));
 }
 
-static bool is_printable(km_span text) {
-    while (text.len > 0) {
-        uint32_t code_point = 0;
-        size_t len = km_utf8_decode(text, &code_point);
-        if (len == 0 || km_is_control_character(code_point))
-            return false;
-        text = km_span_from(text, len);
-    }
-    return true;
-}
-
 km_status km_principal_of_issuer(const char *prefix, const char *issuer, km_span name, km_arena *arena,
                                  const char **out) {
-    if (!is_printable(name))
+    if (!km_utf8_printable(name))
         return km_fail(KM_UNAUTHENTICATED, "the JWT names its holder with a character that is not printable");
     const char *whole = km_arena_printf(arena, "%s%s:%s", prefix, issuer, km_arena_text(arena, name));
     if (strlen(whole) <= MAX_WHOLE_BYTES) {

@@ -8,9 +8,12 @@
 #define KM_PRINCIPAL_OIDC "oidc:"
 #define KM_PRINCIPAL_KUBERNETES "kubernetes:"
 #define KM_PRINCIPAL_APPROLE "approle:"
+#define KM_PRINCIPAL_KMIP "kmip:"
 
 // A certificate's name is its principal, so no role admits one with these prefixes.
 bool km_role_admits_certificate_name(const Pb__Role *role, km_span name);
+// The first of a certificate's names, which spaces separate, that one of the patterns matches. Empty if there is none.
+km_span km_first_matching_name(const char *const *patterns, size_t count, const char *names);
 // Whether the role has the way in by which a login got this principal. A principal does not show its JWT's claims.
 bool km_role_admits_principal(const Pb__Role *role, km_span principal);
 // Whether a JWT gave this principal.

@@ -5,6 +5,7 @@
 #include "coordinator/control/context/commit.h"
 #include "store/presence.h"
 #include "store/revoked_certificates.h"
+#include "store/token_search.h"
 
 enum { MAX_WORKERS_NAMED = 100 };
 
@@ -61,6 +62,15 @@ static bool has_replacement(const Pb__GetClusterStatusResponse *status, const Pb
     return false;
 }
 
+// A token that cannot be read must not hold a revocation up.
+static bool has_kmip_client(km_handler_context *context, const char *fingerprint) {
+    km_token_query query = km_tokens_of_kmip_certificate(fingerprint);
+    Pb__Token **tokens = NULL;
+    size_t count = 0;
+    return km_store_list_tokens(context->store, &query, "", 1, context->arena, &tokens, &count).code != KM_OK ||
+           count > 0;
+}
+
 // Names the certificate's workers in the response, and refuses what the caller may not have meant.
 static KM_RESULT check_effect(km_handler_context *context, const Pb__RevokeCertificateRequest *request,
                               const Pb__GetClusterStatusResponse *status, Pb__RevokeCertificateResponse *response) {
@@ -84,10 +94,11 @@ static KM_RESULT check_effect(km_handler_context *context, const Pb__RevokeCerti
                            "worker with a new certificate joins",
                            worker->backend, worker->group[0] ? " of the group " : "", worker->group);
     }
-    if (response->n_worker_ids == 0 && !request->allow_unused)
-        return km_fail(KM_NOT_FOUND, "no joined worker has that fingerprint, which is the SHA-256 of a certificate's "
-                                     "public key and not of the whole certificate");
-    return KM_SUCCESS;
+    if (response->n_worker_ids > 0 || request->allow_unused || has_kmip_client(context, response->fingerprint))
+        return KM_SUCCESS;
+    return km_fail(KM_NOT_FOUND,
+                   "no joined worker has that fingerprint, and no KMIP client that is logged in. It is the "
+                   "SHA-256 of a certificate's public key and not of the whole certificate");
 }
 
 km_status km_handle_revoke_certificate(km_handler_context *context, const Pb__RevokeCertificateRequest *request,

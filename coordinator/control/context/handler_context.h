@@ -51,6 +51,7 @@ typedef struct {
     const uint8_t *token_hash;
     const km_grants *grants;
     const char *address, *identity;
+    const struct km_certificate_identity *kmip_certificate; // NULL except in a login of the KMIP port.
 
     km_object_fault object_fault; // A handler may set it as it fails. The call gets it.
 

@@ -1,4 +1,4 @@
-// The three ways to log in. Each checks a credential against a role, and says whom the role admits.
+// The ways to log in. Each checks a credential against a role, and says whom the role admits.
 #pragma once
 
 #include "coordinator/control/context/handler_context.h"
@@ -24,6 +24,9 @@ KM_RESULT km_admission_read_role(km_handler_context *context, const char *name, 
 
 // by_certificate.c
 KM_RESULT km_admit_certificate(km_handler_context *context, km_admission *admission);
+
+// by_kmip_certificate.c. It sets context->namespace to the role's.
+KM_RESULT km_admit_kmip_certificate(km_handler_context *context, km_admission *admission);
 
 // by_jwt.c. `now` is in Unix seconds. If the signing key is not known, it may set context->pause.
 KM_RESULT km_admit_jwt(km_handler_context *context, int64_t now, km_admission *admission);

@@ -1,4 +1,5 @@
 // Login. Anyone may call it, so nothing is locked or written for a caller that no role admits.
+#include "common/net/tls/certificate.h"
 #include "coordinator/control/access/token_issue.h"
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/login/admission.h"
@@ -6,6 +7,9 @@
 #include "coordinator/control/login/state.h"
 
 static KM_RESULT admit(km_handler_context *context, int64_t now, km_admission *admission) {
+    if (context->kmip_certificate)
+        return km_admit_kmip_certificate(context, admission);
+
     const Pb__LoginRequest *request = admission->request;
     bool is_approle = *request->role_id || *request->secret_id;
     if (is_approle && *request->jwt)
@@ -39,6 +43,13 @@ km_status km_handle_login(km_handler_context *context, const Pb__LoginRequest *r
     token->max_expire_time = change.now + (int64_t)KM_MAX(role->ttl_seconds, role->max_ttl_seconds);
     // Also where a renewal gains no time: Spring Vault and others log in again only after a renewal has fallen short.
     token->renewable = true;
+    if (context->kmip_certificate) {
+        token->kmip_certificate = context->kmip_certificate->fingerprint;
+        token->renewable = false;
+        response->kmip = km_pb_new(context->arena, &pb__kmip_binding__descriptor);
+        response->kmip->scope = role->kmip->scope;
+        response->kmip->forbid_export = role->kmip->forbid_export;
+    }
 
     KM_TRY(km_token_issue(context, token, &response->secret));
     response->token = token;

@@ -6,6 +6,7 @@
 #include "common/formats/encoding.h"
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/login/handlers.h"
+#include "coordinator/control/login/kmip_binding.h"
 #include "coordinator/control/login/role_giver.h"
 #include "store/documents.h"
 #include "store/issuers.h"
@@ -33,6 +34,12 @@ static const char *summarize(const Pb__Role *role, km_arena *arena) {
                     role->claims[i]->n_patterns);
     append_list(&text, " certificate_names=", role->certificate_names, role->n_certificate_names);
     append_list(&text, " service_accounts=", role->service_accounts, role->n_service_accounts);
+    if (role->kmip) {
+        km_buffer_printf(&text, " kmip_scope=%s%s", role->kmip->scope,
+                         role->kmip->forbid_export ? " kmip_forbid_export=yes" : "");
+        append_list(&text, " kmip_certificate_names=", role->kmip->certificate_names, role->kmip->n_certificate_names);
+        append_list(&text, " kmip_common_names=", role->kmip->common_names, role->kmip->n_common_names);
+    }
     return km_arena_text(arena, km_buffer_span(&text));
 }
 
@@ -78,6 +85,7 @@ km_status km_handle_put_role(km_handler_context *context, const Pb__PutRoleReque
     if (*role->issuer)
         KM_TRY(km_store_read_issuer(context->store, role->issuer, context->arena, &issuer));
     size_t ended_secrets = 0;
+    KM_TRY(km_kmip_binding_replace(context, role->name, role->kmip));
     KM_TRY(replace_approle(context, role, &ended_secrets));
     KM_TRY(km_store_put_role(context->store, context->namespace, role));
 
@@ -100,6 +108,7 @@ km_status km_handle_delete_role(km_handler_context *context, const Pb__DeleteRol
     KM_TRY(km_name_check(km_span_of(request->name), "role"));
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
+    KM_TRY(km_kmip_binding_replace(context, request->name, NULL));
     KM_TRY(km_store_delete_document(context->store, KM_DOCUMENT_ROLE, context->namespace, request->name));
     return km_commit(context, &change, response, (km_audit_note){.subject = request->name});
 }

@@ -1,0 +1,51 @@
+#include "coordinator/control/login/kmip_binding.h"
+
+#include "store/documents.h"
+#include "store/kmip_names.h"
+#include "store/token_search.h"
+
+static bool is_same(const Pb__KmipBinding *one, const Pb__KmipBinding *other) {
+    if (!one || !other)
+        return one == other;
+    KM_AUTO(km_buffer) first = {0};
+    KM_AUTO(km_buffer) second = {0};
+    km_pack(one, &first);
+    km_pack(other, &second);
+    return km_span_equal(km_buffer_span(&first), km_buffer_span(&second));
+}
+
+// *out is NULL if the role is missing or has none. A role that fails authentication can be replaced too, and then only
+// the index shows whether it had a binding. An empty one stands for that, since it equals no valid one.
+static KM_RESULT read_binding(km_handler_context *context, const char *name, const Pb__KmipBinding **out) {
+    Pb__Role *role = NULL;
+    km_status status =
+        km_store_read_document(context->store, KM_DOCUMENT_ROLE, context->namespace, name, context->arena, &role);
+    *out = status.code == KM_OK ? role->kmip : NULL;
+    if (status.code != KM_DATA_LOSS)
+        return status.code == KM_NOT_FOUND ? KM_SUCCESS : status;
+
+    bool has_none = false;
+    KM_TRY(km_store_kmip_names_agree(context->store, context->namespace, name, NULL, &has_none));
+    if (!has_none)
+        *out = km_pb_new(context->arena, &pb__kmip_binding__descriptor);
+    return KM_SUCCESS;
+}
+
+km_status km_kmip_binding_replace(km_handler_context *context, const char *role, const Pb__KmipBinding *binding) {
+    const Pb__KmipBinding *present = NULL;
+    KM_TRY(read_binding(context, role, &present));
+
+    // All namespaces' bindings are matched together. With a new name, a tenant could take another's clients or lock
+    // them out. By removing one, it could hand its own to whichever pattern also matches them.
+    bool may_bind = km_context_is_admin(context) && strcmp(context->token->namespace_, KM_DEFAULT_NAMESPACE) == 0;
+    if (!may_bind && !is_same(present, binding))
+        return km_fail(KM_DENIED, "permission denied: only an admin of the default namespace can set, change or remove "
+                                  "a role's KMIP binding");
+    if (!present)
+        return KM_SUCCESS;
+
+    km_token_query query = {.namespace = context->namespace, .role = role, .kmip_certificate = "*"};
+    Pb__RevokeTokensResponse revoked = PB__REVOKE_TOKENS_RESPONSE__INIT;
+    const char *first = NULL;
+    return km_store_revoke_tokens(context->store, &query, NULL, context->arena, &revoked, &first);
+}
