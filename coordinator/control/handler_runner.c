@@ -160,6 +160,7 @@ static KM_RESULT run_handler(km_database_task *task, km_store *store) {
 
 static void answer_call(handler_task *self) {
     km_job *job = &self->call->job;
+    self->call->object_fault = self->context.object_fault;
     if (self->task.status.code != KM_OK)
         km_job_fail(job, self->task.status);
     else if (self->context.method->kind == KM_KIND_CHANGE)
