@@ -11,7 +11,7 @@
 
 // clang-format off
 struct km_key_family {
-    // ---- Every family: Vault's forms of a version's material, which is raw bytes or PKCS#8 DER.
+    // ---- Types that Vault has: its forms of a version's material, which is raw bytes or PKCS#8 DER.
 
     // Reads a version's entry in a backup.
     KM_RESULT (*read_vault_backup)(const km_key_type *type, const km_json *entry, km_buffer *out);

@@ -8,7 +8,8 @@
 #include "common/formats/protobuf.h"
 
 // No header declares the families, so that other code does not come to depend on which one a key has.
-extern const km_key_family km_aead_family, km_hmac_family, km_rsa_family, km_ecdsa_family, km_eddsa_family;
+extern const km_key_family km_aead_family, km_hmac_family, km_rsa_family, km_ecdsa_family, km_eddsa_family,
+    km_aes_family, km_stored_family;
 
 // A signature of up to this size reaches a worker whatever the key's type, and is judged there.
 enum { MIN_SIGNATURE_LIMIT_BYTES = 1024 };
@@ -52,6 +53,15 @@ enum { OAEP_SHA256_OVERHEAD_BYTES = 2 * 32 + 2 }; // RFC 8017, 7.1.1.
     .memory_bytes = PAIR_MEMORY_BYTES,   \
     .imports_per_call = 2000
 
+#define STORED_FIELDS                       \
+    .family = &km_stored_family,            \
+    .object_only = true,                    \
+    .is_own_hmac_key = true,                \
+    .fips_approved = true,                  \
+    .key_bytes = 1,                         \
+    .max_key_bytes = KM_MAX_OBJECT_BYTES,   \
+    .memory_bytes = SYMMETRIC_MEMORY_BYTES
+
 const km_key_type km_key_types[] = {
     {.name = "aes128-gcm96", AEAD_FIELDS, .algorithm = "AES-128-GCM", .key_bytes = 16, .fips_approved = true},
     {.name = "aes256-gcm96", AEAD_FIELDS, .algorithm = "AES-256-GCM", .key_bytes = 32, .fips_approved = true},
@@ -77,6 +87,12 @@ const km_key_type km_key_types[] = {
      .uses = KM_USE_HMAC | KM_USE_OBJECT_HMAC, .is_own_hmac_key = true, .fips_approved = true,
      .key_bytes = KM_MIN_HMAC_KEY_BYTES, .max_key_bytes = KM_MAX_HMAC_KEY_BYTES,
      .memory_bytes = SYMMETRIC_MEMORY_BYTES, .imports_per_call = 5000},
+
+    {.name = "aes", .family = &km_aes_family, .algorithm = "AES", .object_only = true,
+     .uses = KM_USE_OBJECT_ENCRYPT | KM_USE_OBJECT_HMAC, .is_own_hmac_key = true, .fips_approved = true,
+     .key_bytes = 16, .max_key_bytes = 32, .nonce_bytes = KM_AEAD_NONCE_BYTES, .memory_bytes = SYMMETRIC_MEMORY_BYTES},
+    {.name = "bytes", STORED_FIELDS},
+    {.name = "certificate", STORED_FIELDS},
 };
 // clang-format on
 const size_t km_key_type_count = KM_COUNT(km_key_types);
@@ -108,19 +124,36 @@ const size_t km_hash_type_count = KM_COUNT(km_hash_types);
 
 const km_hash_type km_hash_none = {.id = PB__HASH_ALGORITHM__HASH_ALGORITHM_NONE, .name = "none", .vault_name = "none"};
 
+void km_key_types_list_native(km_buffer *out) {
+    for (size_t i = 0; i < km_key_type_count; i++)
+        if (!km_key_types[i].object_only)
+            km_buffer_printf(out, "%s%s", i ? ", " : "", km_key_types[i].name);
+}
+
+static KM_RESULT unsupported_type(km_span name) {
+    KM_AUTO(km_buffer) names = {0};
+    km_key_types_list_native(&names);
+    name.len = KM_MIN(name.len, 40);
+    return km_fail(KM_INVALID, "the key type '%.*s' is not supported; use one of %s", KM_SHOW(name),
+                   km_buffer_text(&names));
+}
+
 km_status km_key_type_find(km_span name, const km_key_type **out) {
     for (size_t i = 0; i < km_key_type_count; i++)
         if (km_span_is(name, km_key_types[i].name)) {
             *out = &km_key_types[i];
             return KM_SUCCESS;
         }
+    return unsupported_type(name);
+}
 
-    KM_AUTO(km_buffer) names = {0};
-    for (size_t i = 0; i < km_key_type_count; i++)
-        km_buffer_printf(&names, "%s%s", i ? ", " : "", km_key_types[i].name);
-    name.len = KM_MIN(name.len, 40);
-    return km_fail(KM_INVALID, "the key type '%.*s' is not supported; use one of %s", KM_SHOW(name),
-                   km_buffer_text(&names));
+km_status km_key_type_find_native(km_span name, const km_key_type **out) {
+    const km_key_type *type = NULL;
+    KM_TRY(km_key_type_find(name, &type));
+    if (type->object_only)
+        return unsupported_type(name);
+    *out = type;
+    return KM_SUCCESS;
 }
 
 km_status km_key_type_check_derivation(const km_key_type *type, bool derived, bool convergent) {

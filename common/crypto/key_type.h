@@ -1,7 +1,7 @@
 // The table of key types, and the table of hashes.
 #pragma once
 
-#include "common/base/span.h"
+#include "common/base/buffer.h"
 
 // What a key can be used for.
 enum {
@@ -26,7 +26,7 @@ typedef struct km_key_family km_key_family;
 
 // Code reads these fields or calls the family's hooks. It does not ask which type or family a key has.
 typedef struct {
-    const char *name; // Vault's name for it.
+    const char *name; // Vault's name for it, if Vault has it.
     const km_key_family *family;
     const char *algorithm;     // OpenSSL's name for the cipher or the kind of key.
     const char *curve;         // NIST's name, where the algorithm leaves the curve open.
@@ -38,6 +38,7 @@ typedef struct {
     bool is_asymmetric;
     bool is_own_hmac_key; // Otherwise each version has a second secret, which computes its HMACs.
     bool fips_approved;
+    bool object_only; // Only CreateObject makes a key of this type.
 
     // Sizes. Each is 0 where it does not apply.
     unsigned bits;               // Of an RSA modulus or a curve.
@@ -58,8 +59,15 @@ typedef struct {
 extern const km_key_type km_key_types[];
 extern const size_t km_key_type_count;
 
-// The error lists the types that there are.
+// The most material that an object can have.
+enum { KM_MAX_OBJECT_BYTES = 32 << 10 };
+
+// The error lists the types that are not object_only.
 KM_RESULT km_key_type_find(km_span name, const km_key_type **out);
+// The same for a key that a caller creates or imports, which cannot be of an object_only type.
+KM_RESULT km_key_type_find_native(km_span name, const km_key_type **out);
+// Appends the names of the types that it finds, with commas between them.
+void km_key_types_list_native(km_buffer *out);
 // Refuses a key that cannot be derived, or convergent, as it is asked to be.
 KM_RESULT km_key_type_check_derivation(const km_key_type *type, bool derived, bool convergent);
 // Refuses a version that cannot be only a public key.

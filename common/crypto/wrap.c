@@ -8,6 +8,11 @@ void km_material_free(km_material *material) {
     km_buffer_free(&material->key);
     km_buffer_free(&material->hmac_key);
     km_buffer_free(&material->public_key);
+    km_buffer_free(&material->encoded);
+}
+
+static size_t max_bytes_of(uint8_t format) {
+    return format == KM_WRAP_FORMAT_OBJECT ? KM_MAX_WRAP_BYTES : KM_MAX_KEY_WRAP_BYTES;
 }
 
 // The binding is the associated data of a wrap. It makes a row that was copied to another key fail to unwrap.
@@ -27,7 +32,7 @@ static KM_RESULT put_binding(const km_wrapping_key *wrapping_key, const Pb__Wrap
     km_buffer_append_sized(out, km_span_of(version->group));
     km_buffer_append_u32(out, version->exportable != 0);
     km_buffer_append_u32(out, version->derived != 0);
-    if (km_wrap_format(version) == KM_WRAP_FORMAT_FLAGGED) {
+    if (km_wrap_format(version) >= KM_WRAP_FORMAT_FLAGGED) {
         km_buffer_append_u32(out, version->convergent != 0);
         km_buffer_append_u32(out, version->public_only != 0);
     }
@@ -43,8 +48,11 @@ km_status km_wrap(const km_wrapping_key *wrapping_key, const Pb__WrappedVersion 
     km_buffer_append_sized(&plaintext, km_buffer_span(&material->key));
     km_buffer_append_sized(&plaintext, km_buffer_span(&material->hmac_key));
     km_buffer_append_sized(&plaintext, km_buffer_span(&material->public_key));
-    if (HEADER_BYTES + plaintext.len + KM_AEAD_EXTRA_BYTES > KM_MAX_WRAP_BYTES)
-        return km_fail(KM_INVALID, "the key is too large: a wrap has at most %d bytes", KM_MAX_WRAP_BYTES);
+    if (version->is_object)
+        km_buffer_append_sized(&plaintext, km_buffer_span(&material->encoded));
+    size_t max_bytes = max_bytes_of(km_wrap_format(version));
+    if (HEADER_BYTES + plaintext.len + KM_AEAD_EXTRA_BYTES > max_bytes)
+        return km_fail(KM_INVALID, "the key is too large: a wrap has at most %zu bytes", max_bytes);
 
     km_buffer_append_byte(out, km_wrap_format(version));
     km_buffer_append(out, wrapping_key->id);
@@ -52,9 +60,9 @@ km_status km_wrap(const km_wrapping_key *wrapping_key, const Pb__WrappedVersion 
 }
 
 km_status km_wrap_wrapping_key_id(km_span wrapped, km_span *out) {
-    if (wrapped.len < HEADER_BYTES + KM_AEAD_EXTRA_BYTES || wrapped.len > KM_MAX_WRAP_BYTES)
+    if (wrapped.len < HEADER_BYTES + KM_AEAD_EXTRA_BYTES || wrapped.len > max_bytes_of(wrapped.data[0]))
         return km_fail(KM_DATA_LOSS, "a wrapped key is damaged: it has %zu bytes", wrapped.len);
-    if (wrapped.data[0] != KM_WRAP_FORMAT && wrapped.data[0] != KM_WRAP_FORMAT_FLAGGED)
+    if (wrapped.data[0] < KM_WRAP_FORMAT || wrapped.data[0] > KM_WRAP_FORMAT_OBJECT)
         return km_fail(KM_DATA_LOSS, "a wrapped key has format %u: it is damaged, or from a newer Keymill",
                        wrapped.data[0]);
     *out = (km_span){wrapped.data + 1, KM_ID_BYTES};
@@ -92,5 +100,6 @@ km_status km_unwrap(const km_wrapping_key *wrapping_key, const Pb__WrappedVersio
     km_span parts = km_buffer_span(&plaintext);
     KM_TRY(take_part(&parts, &out->key));
     KM_TRY(take_part(&parts, &out->hmac_key));
-    return take_part(&parts, &out->public_key);
+    KM_TRY(take_part(&parts, &out->public_key));
+    return version->is_object ? take_part(&parts, &out->encoded) : KM_SUCCESS;
 }

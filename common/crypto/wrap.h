@@ -2,14 +2,18 @@
 #pragma once
 
 #include "common/base/limits.h"
+#include "common/crypto/key_type.h"
 #include "common/formats/protobuf.h"
 
-enum { KM_MAX_WRAP_BYTES = 8192 };
+// An object's wrap has room for the largest material, and for the key that was parsed from it.
+enum { KM_MAX_KEY_WRAP_BYTES = 8192, KM_MAX_WRAP_BYTES = KM_MAX_OBJECT_BYTES + KM_MAX_KEY_WRAP_BYTES };
 
-// A wrap's first byte. Only a version that release 1.0.0 must not use gets the second format, which it cannot open.
-enum { KM_WRAP_FORMAT = 1, KM_WRAP_FORMAT_FLAGGED = 2 };
+// A wrap's first byte. Only a version that release 1.0.0 must not use gets a later format, which it cannot open.
+enum { KM_WRAP_FORMAT = 1, KM_WRAP_FORMAT_FLAGGED = 2, KM_WRAP_FORMAT_OBJECT = 3 };
 
 static inline uint8_t km_wrap_format(const Pb__WrappedVersion *version) {
+    if (version->is_object)
+        return KM_WRAP_FORMAT_OBJECT;
     return version->convergent || version->public_only ? KM_WRAP_FORMAT_FLAGGED : KM_WRAP_FORMAT;
 }
 
@@ -29,6 +33,7 @@ typedef struct {
     km_buffer key;        // Raw bytes, PKCS#8 DER, or an HSM backend's reference. Empty if it is public_only.
     km_buffer hmac_key;   // Empty in an HSM, for the cluster's own keys, and for a type with is_own_hmac_key.
     km_buffer public_key; // SubjectPublicKeyInfo DER. Empty for a symmetric key.
+    km_buffer encoded;    // For an object that is half of a pair: the key as its owner sent it, or asked for it.
 } km_material;
 
 void km_material_free(km_material *material);

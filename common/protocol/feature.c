@@ -10,6 +10,10 @@ _Static_assert((int)KM_FEATURE_LIMIT <= (int)KM_CAPABILITY_OPERATIONS, "a featur
 // FIPS 140 allows no GCM nonce that is computed from the plaintext, no derivation that is put together outside the
 // module, and no signature without an approved hash.
 static const km_feature_row rows[KM_FEATURE_LIMIT - KM_FIRST_FEATURE] = {
+    [KM_FEATURE_OBJECT - KM_FIRST_FEATURE] = {.capability = "object",
+                                              .description = "objects",
+                                              .software_only = true,
+                                              .fips_approved = true},
     [KM_FEATURE_CONVERGENT - KM_FIRST_FEATURE] = {.capability = "convergent",
                                                   .description = "convergent encryption",
                                                   .key_use = KM_USE_CONVERGE,

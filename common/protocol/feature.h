@@ -10,13 +10,14 @@
 // Each is a bit in a word of a km_capability_set, above those of all operations on data.
 typedef enum {
     KM_NO_FEATURE,
-    KM_FEATURE_CONVERGENT = 60,
+    KM_FEATURE_OBJECT = 59,
+    KM_FEATURE_CONVERGENT,
     KM_FEATURE_PUBLIC_ONLY,
     KM_FEATURE_LONG_CONTEXT,
     KM_FEATURE_HASH_NONE,
     KM_FEATURE_LIMIT
 } km_feature;
-enum { KM_FIRST_FEATURE = KM_FEATURE_CONVERGENT };
+enum { KM_FIRST_FEATURE = KM_FEATURE_OBJECT };
 
 // The longest context that the HKDF of every OpenSSL 3 takes, and so the longest that release 1.0.0 does.
 enum { KM_SHORT_CONTEXT_BYTES = 1024 };
@@ -24,7 +25,7 @@ enum { KM_SHORT_CONTEXT_BYTES = 1024 };
 typedef struct {
     const char *capability;  // The FEATURE of "TYPE:FEATURE".
     const char *description; // Completes "... does not support".
-    unsigned key_use;        // The KM_USE_ bit that the key's type must have.
+    unsigned key_use;        // The KM_USE_ bit that the key's type must have. 0 if any type will do.
     bool software_only;
     bool fips_approved;
 } km_feature_row;
@@ -33,6 +34,8 @@ typedef struct {
 const km_feature_row *km_feature_by_id(uint32_t id);
 
 static inline km_feature km_feature_of_version(const Pb__WrappedVersion *version) {
+    if (version->is_object)
+        return KM_FEATURE_OBJECT;
     if (version->convergent)
         return KM_FEATURE_CONVERGENT;
     return version->public_only ? KM_FEATURE_PUBLIC_ONLY : KM_NO_FEATURE;

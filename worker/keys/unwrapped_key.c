@@ -42,6 +42,8 @@ static bool is_in_hsm(const Pb__WrappedVersion *version) {
 km_status km_version_check_flags(const Pb__WrappedVersion *version, const km_key_type *type) {
     if (version->derived && is_in_hsm(version))
         return km_fail(KM_INVALID, "a key on a card cannot be derived");
+    if (type->object_only && !version->is_object)
+        return km_fail(KM_INVALID, "only an object can be of type %s", type->name);
     if (version->public_only)
         KM_TRY(km_key_type_check_public_only(type, version->derived));
     return km_key_type_check_derivation(type, version->derived, version->convergent);
@@ -61,6 +63,7 @@ km_status km_unwrapped_key_prepare(const Pb__WrappedVersion *version, km_materia
                               .in_hsm = is_in_hsm(version),
                               .convergent = version->convergent,
                               .public_only = version->public_only,
+                              .is_object = version->is_object,
                               .material = *material};
     *material = (km_material){0};
 

@@ -11,7 +11,7 @@ enum { KM_NONCE_KEY_BYTES = 32 };
 typedef struct {
     const km_key_type *type;
     uint32_t number;
-    bool exportable, derived, in_hsm, convergent, public_only;
+    bool exportable, derived, in_hsm, convergent, public_only, is_object;
     // A serial number for the present value of working_key, unique in the process, by which km_ciphers finds a
     // context that has that key already. 0 unless this is a symmetric key in software that is ready to encrypt.
     uint64_t working_key_serial;

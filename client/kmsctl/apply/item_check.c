@@ -11,7 +11,7 @@ static KM_RESULT check_key(Pb__Key *key) {
     key->type = *key->type ? key->type : KM_DEFAULT_KEY_TYPE;
     key->backend = *key->backend ? key->backend : KM_SOFTWARE_BACKEND;
     const km_key_type *type = NULL;
-    KM_TRY(km_key_type_find(km_span_of(key->type), &type));
+    KM_TRY(km_key_type_find_native(km_span_of(key->type), &type));
     KM_TRY(km_key_check_size(type, key->size_bytes));
     KM_TRY(km_key_type_check_derivation(type, key->derived, key->convergent));
     KM_TRY(km_key_check_backend(key->backend, key->group, key->convergent));

@@ -55,7 +55,8 @@ static void offer_values(km_cli *cli, const km_option *option, candidates *found
             offer(cli, found, km_span_split(&choices, '|'));
     if (strcmp(option->name, "type") == 0)
         for (size_t i = 0; i < km_key_type_count; i++)
-            offer(cli, found, km_span_of(km_key_types[i].name));
+            if (!km_key_types[i].object_only)
+                offer(cli, found, km_span_of(km_key_types[i].name));
 }
 
 static void offer_options(km_cli *cli, const km_command *command, const char *previous, candidates *found) {

@@ -12,10 +12,8 @@ static char type_help[1024];
 // The table of options is constant, so the list of types that its help points to is written before main runs.
 __attribute__((constructor)) static void list_key_types(void) {
     KM_AUTO(km_buffer) names = {0};
-    km_buffer_append_text(&names, km_key_types[0].name);
-    for (size_t i = 1; i < km_key_type_count; i++)
-        km_buffer_printf(&names, "%s%s", i + 1 < km_key_type_count ? ", " : " or ", km_key_types[i].name);
-    snprintf(type_help, sizeof type_help, "%s.", km_buffer_text(&names));
+    km_key_types_list_native(&names);
+    snprintf(type_help, sizeof type_help, "One of %s.", km_buffer_text(&names));
 }
 
 static const km_option create_options[] = {

@@ -21,7 +21,7 @@ km_status km_source_key_read(km_vault *vault, const char *name, const char *keym
     KM_TRY(km_vault_get(vault, km_arena_printf(arena, "keys/%s", name), arena, &key.description));
 
     km_span type = km_json_string(km_json_get(key.description, "type"));
-    if (km_key_type_find(type, &key.type).code != KM_OK)
+    if (km_key_type_find_native(type, &key.type).code != KM_OK)
         return km_fail(KM_UNSUPPORTED, "Keymill does not support the key type '%.*s'", KM_SHOW(type));
     key.convergent = is_set(&key, "convergent_encryption");
     if (key.convergent)

@@ -23,14 +23,8 @@ static KM_RESULT draw_id(km_arena *arena, km_span *out) {
     return RAND_bytes(id, KM_ID_BYTES) == 1 ? KM_SUCCESS : km_fail_openssl("draw an id");
 }
 
-km_status km_key_draft(km_handler_context *context, const char *name, const char *type_name, bool derived,
-                       bool convergent, km_stored_key *out) {
-    KM_TRY(km_name_check(km_span_of(name), "key"));
-    const km_key_type *type = NULL;
-    KM_TRY(km_key_type_find(km_span_of(type_name[0] ? type_name : KM_DEFAULT_KEY_TYPE), &type));
-    KM_TRY(km_key_type_check_derivation(type, derived, convergent));
-    KM_TRY(km_store_check_key_name_free(context->store, context->namespace, name));
-
+km_status km_key_draft_of_type(km_handler_context *context, const char *name, const km_key_type *type,
+                               km_stored_key *out) {
     km_span id;
     KM_TRY(draw_id(context->arena, &id));
     Pb__Key *key = km_pb_new(context->arena, &pb__key__descriptor);
@@ -39,11 +33,23 @@ km_status km_key_draft(km_handler_context *context, const char *name, const char
     key->type = type->name;
     key->backend = KM_SOFTWARE_BACKEND;
     key->state = PB__KEY_STATE__KEY_STATE_ENABLED;
-    key->derived = derived;
-    key->convergent = convergent;
-    key->rotation_allowed = true;
     key->min_decryption_version = 1;
     *out = (km_stored_key){.namespace = context->namespace, .key = key, .next_version = 1};
+    return KM_SUCCESS;
+}
+
+km_status km_key_draft(km_handler_context *context, const char *name, const char *type_name, bool derived,
+                       bool convergent, km_stored_key *out) {
+    KM_TRY(km_name_check(km_span_of(name), "key"));
+    const km_key_type *type = NULL;
+    KM_TRY(km_key_type_find_native(km_span_of(type_name[0] ? type_name : KM_DEFAULT_KEY_TYPE), &type));
+    KM_TRY(km_key_type_check_derivation(type, derived, convergent));
+    KM_TRY(km_store_check_key_name_free(context->store, context->namespace, name));
+
+    KM_TRY(km_key_draft_of_type(context, name, type, out));
+    out->key->derived = derived;
+    out->key->convergent = convergent;
+    out->key->rotation_allowed = true;
     return KM_SUCCESS;
 }
 
@@ -63,6 +69,7 @@ km_status km_version_describe(km_arena *arena, const Pb__Key *key, uint32_t numb
     version->exportable = key->exportable;
     version->derived = key->derived;
     version->convergent = key->convergent;
+    version->is_object = key->object_state != PB__OBJECT_STATE__OBJECT_STATE_UNSPECIFIED;
     *out = version;
     return KM_SUCCESS;
 }
@@ -208,18 +215,30 @@ km_status km_key_add_versions(km_handler_context *context, km_stored_key *stored
     return km_store_put_key(context->store, stored);
 }
 
+km_status km_key_put_first_versions(km_handler_context *context, km_stored_key *draft, const km_new_version *versions,
+                                    size_t count) {
+    KM_TRY(km_store_find_namespace(context->store, draft->namespace, NULL));
+    Pb__Key *key = draft->key;
+    key->create_time = versions[0].create_time ?: km_store_open_change(context->store)->now;
+    KM_TRY(append_versions(context, draft, versions, count, &key->versions));
+    key->n_versions = count;
+    km_key_promote_latest(draft);
+    return KM_SUCCESS;
+}
+
+const char *km_key_creation_detail(const Pb__Key *key, km_arena *arena) {
+    return km_arena_printf(arena, "id=%s type=%s backend=%s exportable=%s version=%u", key->id, key->type, key->backend,
+                           key->exportable ? "yes" : "no", key->latest_version);
+}
+
 km_status km_key_commit_new(km_handler_context *context, km_stored_key *draft, const km_new_version *versions,
                             size_t count, Pb__Key **reply, const void *response) {
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
-    KM_TRY(km_store_find_namespace(context->store, draft->namespace, NULL));
+    KM_TRY(km_key_put_first_versions(context, draft, versions, count));
+    KM_TRY(km_store_put_key(context->store, draft));
 
     Pb__Key *key = draft->key;
-    key->create_time = versions[0].create_time ? versions[0].create_time : change.now;
-    KM_TRY(append_versions(context, draft, versions, count, &key->versions));
-    key->n_versions = count;
-    km_key_promote_latest(draft);
-    KM_TRY(km_store_put_key(context->store, draft));
     // A key that is older than its import may have been in use elsewhere until now, so it must not look unused.
     if (versions[0].create_time) {
         key->last_use_time = change.now;
@@ -227,7 +246,6 @@ km_status km_key_commit_new(km_handler_context *context, km_stored_key *draft, c
     }
     *reply = key;
 
-    const char *detail = km_arena_printf(context->arena, "id=%s type=%s backend=%s exportable=%s version=%u", key->id,
-                                         key->type, key->backend, key->exportable ? "yes" : "no", key->latest_version);
+    const char *detail = km_key_creation_detail(key, context->arena);
     return km_commit(context, &change, response, (km_audit_note){.subject = key->name, .detail = detail});
 }

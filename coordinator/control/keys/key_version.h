@@ -22,6 +22,15 @@ KM_RESULT km_key_draft(km_handler_context *context, const char *name, const char
 KM_RESULT km_key_commit_new(km_handler_context *context, km_stored_key *draft, const km_new_version *versions,
                             size_t count, Pb__Key **reply, const void *response);
 
+// The parts of those two that objects share. This draft checks nothing, and does not allow rotation.
+KM_RESULT km_key_draft_of_type(km_handler_context *context, const char *name, const km_key_type *type,
+                               km_stored_key *out);
+// In the open change, which must then put the key.
+KM_RESULT km_key_put_first_versions(km_handler_context *context, km_stored_key *draft, const km_new_version *versions,
+                                    size_t count);
+// What the audit log says of a new key.
+const char *km_key_creation_detail(const Pb__Key *key, km_arena *arena);
+
 KM_RESULT km_version_generate(km_handler_context *context, const Pb__Key *key, uint32_t number,
                               const char *adopt_object, km_new_version *out);
 // A version with a new id and no material yet. It has all the fields that its wrap will authenticate.

@@ -93,7 +93,8 @@ static KM_RESULT run_again(km_exchange *exchange, const km_status *outcome, cons
 static KM_RESULT create_key(batch_work *work) {
     work->may_create_key = false;
     const km_key_type *type = NULL;
-    KM_TRY(km_key_type_find(work->type_to_create.len > 0 ? work->type_to_create : km_span_of("aes256-gcm96"), &type));
+    KM_TRY(km_key_type_find_native(work->type_to_create.len > 0 ? work->type_to_create : km_span_of("aes256-gcm96"),
+                                   &type));
     for (size_t i = 0; i < work->batch.count; i++)
         if (work->batch.items[i].method)
             KM_TRY(check_for_new_key(&work->batch.items[i], type));

@@ -107,7 +107,7 @@ static KM_RESULT check_vault_type(const km_vault_export *export, const km_key_ty
 
 // Vault exports a seed together with its public key. What has only a seed's size is the public key or the HMAC key.
 static bool lacks_seed(const km_vault_export *export, const km_key_type *wanted) {
-    if (!wanted && km_key_type_find(export->type, &wanted).code != KM_OK)
+    if (!wanted && km_key_type_find_native(export->type, &wanted).code != KM_OK)
         return false;
     return km_bare_key_is_seed_sized(wanted, export->value);
 }

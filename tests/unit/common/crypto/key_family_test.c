@@ -38,6 +38,7 @@ static km_unwrapped_key unwrapped(const km_key_type *type, bool derived) {
     version.type = type->name;
     version.backend = KM_SOFTWARE_BACKEND;
     version.derived = derived;
+    version.is_object = type->object_only;
 
     KM_AUTO(km_buffer) wrapped = {0};
     assert_ok(km_wrap(&wrapping_key, &version, material_of(type), &wrapped));
@@ -77,9 +78,11 @@ static void require_hooks_of_symmetric_key(const km_key_type *type) {
 TEST(every_type_has_the_hooks_and_fields_that_its_abilities_need) {
     EACH_TYPE(type) {
         const km_key_family *family = type->family;
-        require(type, family && type->algorithm && type->uses && type->key_bytes);
-        require(type, type->memory_bytes > 0 && type->imports_per_call > 1);
-        require(type, family->read_vault_backup && family->read_vault_export && family->write_vault_export);
+        require(type, family && !type->algorithm == !type->uses && type->key_bytes && type->memory_bytes > 0);
+        if (!type->object_only) {
+            require(type, type->uses && type->imports_per_call > 1);
+            require(type, family->read_vault_backup && family->read_vault_export && family->write_vault_export);
+        }
         if (type->uses & KM_USE_ENCRYPT)
             require(type, family->check_ciphertext && type->ciphertext_overhead_bytes);
         // Such a key is copied into km_unwrapped_key.working_key.
@@ -100,7 +103,10 @@ TEST(every_type_has_the_hooks_and_fields_that_its_abilities_need) {
 TEST(an_unknown_type_is_refused_with_the_whole_list) {
     const km_key_type *found = NULL;
     EACH_TYPE(type) {
-        assert_fails(km_key_type_find(km_span_of("rot13"), &found), KM_INVALID, type->name);
+        if (type->object_only)
+            assert_fails(km_key_type_find_native(km_span_of(type->name), &found), KM_INVALID, "ed25519, hmac");
+        else
+            assert_fails(km_key_type_find(km_span_of("rot13"), &found), KM_INVALID, type->name);
     }
 }
 
@@ -308,6 +314,8 @@ static void put_backup_entry(const EVP_PKEY *key, km_span exported, km_buffer *j
 
 TEST(a_key_comes_back_from_both_of_vaults_forms) {
     EACH_TYPE(type) {
+        if (type->object_only)
+            continue;
         km_span material = km_buffer_span(&material_of(type)->key);
         KM_AUTO(km_buffer) exported = {0};
         KM_AUTO(km_buffer) from_export = {0};

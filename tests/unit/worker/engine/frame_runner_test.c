@@ -118,7 +118,7 @@ TEST(every_type_undoes_what_it_does_and_refuses_the_rest) {
     KM_AUTO(worker_rig) rig;
     worker_rig_open(&rig, &km_software_backend, KM_MIB(1));
     for (const km_key_type *type = km_key_types; type < km_key_types + km_key_type_count; type++)
-        for (int derived = 0; derived <= !!(type->uses & KM_USE_DERIVE); derived++) {
+        for (int derived = 0; !type->object_only && derived <= !!(type->uses & KM_USE_DERIVE); derived++) {
             Pb__WrappedVersion *key = rig_describe(&rig, type->name);
             key->derived = derived;
             rig_wrap(&rig, key, NULL);
