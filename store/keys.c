@@ -1,7 +1,10 @@
 // The rows of the table "keys".
 #include "store/keys.h"
 
+#include "common/base/clock.h"
 #include "common/base/name.h"
+#include "common/objects/object_use.h"
+#include "store/attribute_index.h"
 #include "store/namespaces.h"
 #include "store/published_keys.h"
 #include "store/row_mac.h"
@@ -79,6 +82,20 @@ km_status km_store_read_key_settings_by_id(km_store *store, const char *id, km_a
         read_one(store, "SELECT " COLUMNS " FROM keys WHERE id = $1", KM_VALUES(km_text_value(id)), NULL, arena, out));
     if (!out->key || strcmp(out->key->id, id) != 0)
         return km_fail(KM_NOT_FOUND, "no key has the id %.32s", id);
+    return KM_SUCCESS;
+}
+
+km_status km_store_read_many_key_settings(km_store *store, const char *const *ids, size_t count, km_arena *arena,
+                                          km_stored_key **out) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store,
+                  "SELECT " COLUMNS " FROM unnest($1) WITH ORDINALITY AS asked (key_id, place),"
+                  " LATERAL (SELECT * FROM keys WHERE id = key_id LIMIT 1) k ORDER BY place",
+                  KM_VALUES(km_text_array_value(ids, count, arena)), &rows));
+    *out = KM_ARENA_NEW(arena, km_stored_key, count);
+    for (size_t i = 0, row = 0; i < count && row < rows.count; i++)
+        if (km_span_is(km_rows_span(&rows, row, ID), ids[i]))
+            KM_TRY(decode_key(store, &rows, row++, NULL, arena, &(*out)[i]));
     return KM_SUCCESS;
 }
 
@@ -170,13 +187,26 @@ static int64_t due_time(const km_stored_key *stored) {
     return stored->promote_time ? stored->promote_time : km_stored_key_rotation_time(stored);
 }
 
+// A revision is a time in microseconds that never repeats, so it orders even the keys of one second.
+static int64_t creation_order(km_store *store, const km_stored_key *stored) {
+    bool is_new = stored->revision == 0;
+    return is_new ? km_store_open_change(store)->revision : KM_MAX(stored->key->create_time * KM_US_PER_SECOND, 1);
+}
+
 km_status km_store_put_key(km_store *store, const km_stored_key *stored) {
+    km_object_fault fault = KM_OBJECT_FAULT_NONE;
+    return km_store_put_object(store, stored, &fault);
+}
+
+km_status km_store_put_object(km_store *store, const km_stored_key *stored, km_object_fault *fault) {
+    if (stored->key->n_attributes > 0 && !stored->key->creation_order)
+        stored->key->creation_order = creation_order(store, stored);
     Pb__Key key = *stored->key;
     key.n_versions = 0;
     key.last_use_time = 0; // It has a table of its own.
     key.promote_time = 0;  // It has a column, which is all that release 1.0.0 keeps up to date.
     KM_AUTO(km_buffer) record = {0};
-    km_pack(&key, &record);
+    km_pack_record(&key, km_key_is_object(&key), &record);
 
     // The version whose count of encryptions can start a rotation. A convergent key has none: its users search by
     // ciphertext, and would silently stop finding their data.
@@ -195,6 +225,8 @@ km_status km_store_put_key(km_store *store, const km_stored_key *stored) {
     if (status.code == KM_EXISTS)
         return name_taken(key.name);
     KM_TRY(status);
+    if (key.creation_order)
+        KM_TRY(km_store_index_key(store, stored, fault));
     if (key.published)
         KM_TRY(km_store_add_published_key(store, key.id));
     return km_store_note_change(store, KM_CHANGED_KEY, stored->namespace, key.name);

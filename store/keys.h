@@ -1,6 +1,7 @@
 // Keys and their versions. Results live in the caller's arena. Functions that write need an open change.
 #pragma once
 
+#include "common/objects/fault.h"
 #include "store/row_batch.h"
 #include "store/transaction.h"
 
@@ -42,6 +43,9 @@ KM_RESULT km_store_read_key_settings_by_id(km_store *store, const char *id, km_a
 // Of the deleted keys of that name, the one with that id, or with an empty id the one deleted last.
 KM_RESULT km_store_read_deleted_key(km_store *store, const char *namespace, const char *name, const char *id,
                                     km_arena *arena, km_stored_key *out);
+// The same for several keys, in the order of the ids. The `key` of one that is missing is NULL.
+KM_RESULT km_store_read_many_key_settings(km_store *store, const char *const *ids, size_t count, km_arena *arena,
+                                          km_stored_key **out);
 
 typedef struct {
     const char *namespace, *prefix;
@@ -55,8 +59,11 @@ KM_RESULT km_store_list_keys(km_store *store, const km_key_query *query, km_aren
                              size_t *count);
 // KM_NOT_FOUND if there is no such namespace, and KM_EXISTS if the name is taken there.
 KM_RESULT km_store_check_key_name_free(km_store *store, const char *namespace, const char *name);
-// Makes or replaces the key's own row. A name that is taken gives KM_EXISTS.
+// Makes or replaces the key's own row, and its entries in the index of attributes. It sets the key's creation_order if
+// that is due. KM_EXISTS if its name is taken, or if another object of its scope has one of its Names.
 KM_RESULT km_store_put_key(km_store *store, const km_stored_key *stored);
+// The same, for a caller that must tell those two apart: the second sets *fault to KM_OBJECT_FAULT_NAME_TAKEN.
+KM_RESULT km_store_put_object(km_store *store, const km_stored_key *stored, km_object_fault *fault);
 // When the key's period asks for a rotation, or 0 if it never does.
 int64_t km_stored_key_rotation_time(const km_stored_key *stored);
 

@@ -30,25 +30,6 @@ km_row_batch *km_row_batch_new_upsert(km_store *store, const char *on_conflict) 
     return batch;
 }
 
-static km_sql_type array_type(km_sql_type element) {
-    if (element == KM_SQL_BIGINT)
-        return KM_SQL_BIGINT_ARRAY;
-    return element == KM_SQL_TEXT ? KM_SQL_TEXT_ARRAY : KM_SQL_BYTEA_ARRAY;
-}
-
-// Empties the column.
-static km_value take_array(column *from, size_t rows, km_arena *arena) {
-    KM_AUTO(km_buffer) array = {0};
-    km_buffer_append_u32(&array, 1); // Dimensions.
-    km_buffer_append_u32(&array, 0); // No element is NULL.
-    km_buffer_append_u32(&array, from->type);
-    km_buffer_append_u32(&array, (uint32_t)rows);
-    km_buffer_append_u32(&array, 1); // The first element's index.
-    km_buffer_append(&array, km_buffer_span(&from->elements));
-    km_buffer_truncate(&from->elements, 0);
-    return (km_value){.type = array_type(from->type), .bytes = km_arena_copy(arena, km_buffer_span(&array))};
-}
-
 km_status km_row_batch_send(km_row_batch *batch) {
     if (batch->rows == 0)
         return KM_SUCCESS;
@@ -59,7 +40,9 @@ km_status km_row_batch_send(km_row_batch *batch) {
     km_buffer_printf(&statement, "INSERT INTO %s (%s) SELECT", batch->table, batch->column_names);
     for (size_t i = 0; i < batch->column_count; i++) {
         km_buffer_printf(&statement, "%s unnest($%zu)", i > 0 ? "," : "", i + 1);
-        arrays[i] = take_array(&batch->columns[i], batch->rows, &arena);
+        column *each = &batch->columns[i];
+        arrays[i] = km_array_value(each->type, km_buffer_span(&each->elements), batch->rows, &arena);
+        km_buffer_truncate(&each->elements, 0);
     }
     km_buffer_printf(&statement, " %s", batch->on_conflict);
     batch->rows = batch->bytes = 0;

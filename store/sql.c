@@ -25,6 +25,39 @@ km_value km_number_value(int64_t number) {
     return value;
 }
 
+static km_sql_type array_type(km_sql_type element) {
+    if (element == KM_SQL_BIGINT)
+        return KM_SQL_BIGINT_ARRAY;
+    return element == KM_SQL_TEXT ? KM_SQL_TEXT_ARRAY : KM_SQL_BYTEA_ARRAY;
+}
+
+km_value km_array_value(km_sql_type element, km_span elements, size_t count, km_arena *arena) {
+    KM_AUTO(km_buffer) array = {0};
+    km_buffer_append_u32(&array, 1); // Dimensions.
+    km_buffer_append_u32(&array, 0); // No element is NULL.
+    km_buffer_append_u32(&array, element);
+    km_buffer_append_u32(&array, (uint32_t)count);
+    km_buffer_append_u32(&array, 1); // The first element's index.
+    km_buffer_append(&array, elements);
+    return (km_value){.type = array_type(element), .bytes = km_arena_copy(arena, km_buffer_span(&array))};
+}
+
+km_value km_text_array_value(const char *const *texts, size_t count, km_arena *arena) {
+    KM_AUTO(km_buffer) elements = {0};
+    for (size_t i = 0; i < count; i++)
+        km_buffer_append_sized(&elements, km_span_of(texts[i]));
+    return km_array_value(KM_SQL_TEXT, km_buffer_span(&elements), count, arena);
+}
+
+km_value km_number_array_value(const int64_t *numbers, size_t count, km_arena *arena) {
+    KM_AUTO(km_buffer) elements = {0};
+    for (size_t i = 0; i < count; i++) {
+        km_value number = km_number_value(numbers[i]);
+        km_buffer_append_sized(&elements, km_value_span(&number));
+    }
+    return km_array_value(KM_SQL_BIGINT, km_buffer_span(&elements), count, arena);
+}
+
 km_span km_value_span(const km_value *value) {
     return value->type == KM_SQL_BIGINT ? KM_SPAN(value->number) : value->bytes;
 }

@@ -37,6 +37,10 @@ static inline km_value km_bytes_value(km_span bytes) {
 }
 
 km_value km_number_value(int64_t number);
+// An array of `count` values of one type, each written by km_buffer_append_sized. These three copy into the arena.
+km_value km_array_value(km_sql_type element, km_span elements, size_t count, km_arena *arena);
+km_value km_text_array_value(const char *const *texts, size_t count, km_arena *arena);
+km_value km_number_array_value(const int64_t *numbers, size_t count, km_arena *arena);
 // The bytes that travel, and that a result gives back.
 km_span km_value_span(const km_value *value);
 

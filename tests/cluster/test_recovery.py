@@ -16,7 +16,7 @@ COPIED = {
     "card_enrolments": "*", "root_keys": "id, kind", "cluster": "id, current_wrapping_key_id",
     "trimmed_versions": "mac", "retired_cluster_keys": "*",
     "published_keys": "*", "certificate_chains": "*", "issuers": "name, record", "role_secrets": "*",
-    "revoked_certificates": "*", "audit_checkpoint": "*", "token_origins": "*",
+    "revoked_certificates": "*", "audit_checkpoint": "*", "token_origins": "*", "key_attributes": "*",
     "key_versions": "mac", "keys": "namespace, name, id, state, version_count, latest_time, was_disabled",
 }
 # The times of last use go on changing, so test_last_use.py checks that they are restored.

@@ -27,7 +27,7 @@ km_status km_object_update(km_handler_context *context, const Pb__UpdateObjectRe
     KM_AUTO(km_buffer) notes = {0};
     KM_TRY(
         km_key_edit_attributes(context, stored.key, request->edits, request->n_edits, &notes, &response->attributes));
-    KM_TRY(km_store_put_key(context->store, &stored));
+    KM_TRY(km_store_put_object(context->store, &stored, &context->object_fault));
 
     response->key = stored.key;
     response->n_attributes = request->n_edits;

@@ -1,0 +1,169 @@
+#include "store/attribute_index.h"
+
+#include "common/base/name.h"
+#include "common/objects/object_name.h"
+#include "common/objects/object_use.h"
+#include "store/attribute_terms.h"
+#include "store/presence.h"
+#include "store/sql.h"
+
+#define COLUMNS "key_id, term, name_prefix, creation_order, name"
+enum { TERM = 1, NAME_PREFIX, CREATION_ORDER, NAME };
+
+// PyKMIP gives one of these to each object that has no Name of its own, and Barbican never sets another.
+static const char *const default_names[] = {"Symmetric Key", "Secret Data", "Opaque Object",
+                                            "Public Key",    "Private Key", "X.509 Certificate"};
+
+// How a key's rows differ from those that its record calls for.
+typedef struct {
+    km_terms missing, stale;
+    bool had_rows;
+} difference;
+
+static bool describes(const km_rows *rows, size_t row, const Pb__Key *key) {
+    return km_span_equal(km_rows_span(rows, row, NAME_PREFIX), km_index_name_prefix(km_span_of(key->name))) &&
+           km_rows_number(rows, row, CREATION_ORDER) == key->creation_order &&
+           km_span_is(km_rows_span(rows, row, NAME), key->name);
+}
+
+static KM_RESULT compare(km_store *store, const km_stored_key *stored, km_arena *arena, difference *out) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store, "SELECT " COLUMNS " FROM key_attributes WHERE key_id = $1",
+                  KM_VALUES(km_text_value(stored->key->id)), &rows));
+    km_terms wanted = km_terms_of_key(stored->namespace, stored->key, arena);
+    km_terms sound = {.items = KM_ARENA_NEW(arena, int64_t, rows.count)};
+    *out = (difference){.missing.items = KM_ARENA_NEW(arena, int64_t, wanted.count),
+                        .stale.items = KM_ARENA_NEW(arena, int64_t, rows.count),
+                        .had_rows = rows.count > 0};
+
+    for (size_t row = 0; row < rows.count; row++) {
+        int64_t term = km_rows_number(&rows, row, TERM);
+        km_terms *list = km_terms_include(wanted, term) && describes(&rows, row, stored->key) ? &sound : &out->stale;
+        list->items[list->count++] = term;
+    }
+    for (size_t i = 0; i < wanted.count; i++)
+        if (!km_terms_include(sound, wanted.items[i]))
+            out->missing.items[out->missing.count++] = wanted.items[i];
+    return KM_SUCCESS;
+}
+
+static KM_RESULT apply(km_store *store, const Pb__Key *key, const difference *change, km_arena *arena) {
+    // With "+ 0" the planner cannot choose the other index, where a term may have any number of rows.
+    if (change->stale.count > 0)
+        KM_TRY(km_sql(
+            store, "DELETE FROM key_attributes WHERE key_id = $1 AND term + 0 = ANY ($2)",
+            KM_VALUES(km_text_value(key->id), km_number_array_value(change->stale.items, change->stale.count, arena)),
+            NULL));
+    if (change->missing.count == 0)
+        return KM_SUCCESS;
+    return km_sql(store, "INSERT INTO key_attributes (" COLUMNS ") SELECT $1, unnest($2), $3, $4, $5",
+                  KM_VALUES(km_text_value(key->id),
+                            km_number_array_value(change->missing.items, change->missing.count, arena),
+                            km_text_value(km_arena_text(arena, km_index_name_prefix(km_span_of(key->name)))),
+                            km_number_value(key->creation_order), km_text_value(key->name)),
+                  NULL);
+}
+
+// The NameValue, if the attribute is a Name.
+static const Pb__AttributeValue *name_in(const Pb__Attribute *attribute) {
+    return km_attribute_is(attribute, KM_TAG_NAME) ? km_attribute_field(attribute, KM_TAG_NAME_VALUE) : NULL;
+}
+
+static bool has_name(const Pb__Key *key, km_span name) {
+    for (size_t i = 0; i < key->n_attributes; i++)
+        if (name_in(key->attributes[i]) && km_span_equal(km_attribute_value_bytes(name_in(key->attributes[i])), name))
+            return true;
+    return false;
+}
+
+static bool is_private_and_public(const Pb__Key *first, const Pb__Key *second) {
+    return km_attributes_number(KM_ATTRIBUTES_OF(first), KM_TAG_OBJECT_TYPE) == KM_KMIP_OBJECT_TYPE_PRIVATE_KEY &&
+           km_attributes_number(KM_ATTRIBUTES_OF(second), KM_TAG_OBJECT_TYPE) == KM_KMIP_OBJECT_TYPE_PUBLIC_KEY;
+}
+
+// A Name among the common attributes of Create Key Pair goes to both halves, so those may share one.
+static bool competes_for_names(const km_stored_key *stored, const km_stored_key *other) {
+    return other->key && km_key_is_object(other->key) && other->key->state <= PB__KEY_STATE__KEY_STATE_DISABLED &&
+           strcmp(other->namespace, stored->namespace) == 0 &&
+           km_span_equal(km_object_name_scope(km_span_of(other->key->name)),
+                         km_object_name_scope(km_span_of(stored->key->name))) &&
+           !is_private_and_public(stored->key, other->key) && !is_private_and_public(other->key, stored->key);
+}
+
+static KM_RESULT is_name_taken(km_store *store, const km_stored_key *stored, const Pb__AttributeValue *name,
+                               km_arena *arena, bool *taken) {
+    KM_AUTO(km_rows) rows = {0};
+    const char *prefix = km_arena_text(arena, km_index_name_prefix(km_span_of(stored->key->name)));
+    KM_TRY(km_sql(store, "SELECT key_id FROM key_attributes WHERE term = $1 AND name_prefix = $2 AND key_id <> $3",
+                  KM_VALUES(km_number_value(km_term_of_name(stored->namespace, name)), km_text_value(prefix),
+                            km_text_value(stored->key->id)),
+                  &rows));
+    const char **ids = km_rows_texts(&rows, arena);
+    *taken = false;
+    for (size_t i = 0; i < rows.count && !*taken; i++) {
+        KM_AUTO(km_arena) record = {0};
+        km_stored_key *other = NULL;
+        KM_TRY(km_store_read_many_key_settings(store, &ids[i], 1, &record, &other));
+        *taken = competes_for_names(stored, other) && has_name(other->key, km_attribute_value_bytes(name));
+    }
+    return KM_SUCCESS;
+}
+
+// Changes run one at a time, so a Name that is free here is still free at the commit.
+static KM_RESULT check_new_names(km_store *store, const km_stored_key *stored, km_terms added, km_arena *arena,
+                                 km_object_fault *fault) {
+    const Pb__Key *key = stored->key;
+    km_span scope = km_object_name_scope(km_span_of(key->name));
+    if (!km_key_is_object(key) || scope.len == 0)
+        return KM_SUCCESS;
+
+    for (size_t i = 0; i < key->n_attributes; i++) {
+        const Pb__AttributeValue *name = name_in(key->attributes[i]);
+        const char *text = km_arena_text(arena, km_attribute_value_bytes(name));
+        if (!name || km_names_include(default_names, KM_COUNT(default_names), text) ||
+            !km_terms_include(added, km_term_of_name(stored->namespace, name)))
+            continue;
+        bool taken = false;
+        KM_TRY(is_name_taken(store, stored, name, arena, &taken));
+        if (taken) {
+            // Neither the other object nor the Name is shown: the caller may have no right to describe either object.
+            *fault = KM_OBJECT_FAULT_NAME_TAKEN;
+            return km_fail(KM_EXISTS, "another object of the scope '%.*s' has the same Name; rename one of them",
+                           KM_SHOW(scope));
+        }
+    }
+    return KM_SUCCESS;
+}
+
+km_status km_store_index_key(km_store *store, const km_stored_key *stored, km_object_fault *fault) {
+    KM_AUTO(km_arena) arena = {0};
+    difference change;
+    KM_TRY(compare(store, stored, &arena, &change));
+    if (!change.had_rows)
+        KM_TRY(km_store_require_upgrade(store, "objects or attributes"));
+    KM_TRY(check_new_names(store, stored, change.missing, &arena, fault));
+    return apply(store, stored->key, &change, &arena);
+}
+
+km_status km_store_check_key_index(km_store *store, const km_stored_key *stored, bool *sound) {
+    KM_AUTO(km_arena) arena = {0};
+    difference change;
+    KM_TRY(compare(store, stored, &arena, &change));
+    *sound = change.missing.count == 0 && change.stale.count == 0;
+    return KM_SUCCESS;
+}
+
+km_status km_store_repair_key_index(km_store *store, const km_stored_key *stored) {
+    KM_AUTO(km_arena) arena = {0};
+    difference change;
+    KM_TRY(compare(store, stored, &arena, &change));
+    return apply(store, stored->key, &change, &arena);
+}
+
+km_status km_store_count_stray_index_rows(km_store *store, bool drop, int64_t *count) {
+#define STRAY_ROWS "FROM key_attributes WHERE NOT EXISTS (SELECT FROM keys WHERE id = key_id)"
+    return km_sql_number(store,
+                         drop ? "WITH gone AS (DELETE " STRAY_ROWS " RETURNING 1) SELECT count(*) FROM gone"
+                              : "SELECT count(*) " STRAY_ROWS,
+                         NULL, count);
+}

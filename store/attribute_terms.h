@@ -1,0 +1,29 @@
+// The terms under which the table "key_attributes" lists a key. A term is a 64-bit hash of a namespace, an attribute
+// and one value. docs/formats/database.md gives the encoding; a change to it needs a migration that rebuilds the index.
+#pragma once
+
+#include "common/objects/attributes.h"
+
+typedef struct {
+    int64_t *items; // In the arena, each once.
+    size_t count;
+} km_terms;
+
+bool km_terms_include(km_terms terms, int64_t term);
+
+// None for a key that is deleted, or has no attributes.
+km_terms km_terms_of_key(const char *namespace, const Pb__Key *key, km_arena *arena);
+// The term of the keys that have that Name.
+int64_t km_term_of_name(const char *namespace, const Pb__AttributeValue *name_value);
+
+typedef struct {
+    km_terms terms;        // Every key that matches has all of them. There is at least one.
+    size_t specific_count; // So many of them, at the front, are chosen by callers. Most keys share the others.
+    bool exact;            // Every key that has all of them matches.
+} km_filter_terms;
+
+// The filter is one from km_attribute_filter_make.
+km_filter_terms km_terms_of_filter(const char *namespace, km_attributes filter, bool objects_only, km_arena *arena);
+
+// The part of a key's name by which the index is divided: "kmip.", a scope and ".". Empty for any other name.
+km_span km_index_name_prefix(km_span name);
