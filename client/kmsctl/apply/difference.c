@@ -3,6 +3,7 @@
 #include "client/kmsctl/formats/state_fields.h"
 #include "common/checks/role_check.h"
 #include "common/crypto/key_type.h"
+#include "common/objects/object_use.h"
 
 static const km_state_item *counterpart(const km_state *state, const km_state_item *item) {
     return km_state_find(state, item->kind, item->namespace, item->name);
@@ -67,6 +68,12 @@ static KM_RESULT check_not_deleted(km_apply *run, const km_state_item *key) {
 static bool compare(km_apply *run, const km_state_item *wanted) {
     km_apply_change change = {.action = KM_APPLY_CREATE, .wanted = wanted};
     change.present = counterpart(&run->present, wanted);
+    if (change.present && wanted->kind == KM_STATE_KEY && km_key_is_object(change.present->message)) {
+        km_apply_problem(
+            run, wanted,
+            km_fail(KM_PRECONDITION, "it is an object, which its client manages; take it out of the file"));
+        return false;
+    }
     if (change.present) {
         km_state_fields changed;
         keep_choices(wanted, change.present);

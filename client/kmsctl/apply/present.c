@@ -15,17 +15,30 @@ static KM_RESULT list_whole(km_apply_session *session, km_method_id method, cons
     return KM_SUCCESS;
 }
 
+// A file has no attributes, and those of many objects would fill the memory.
+static KM_RESULT add_without_attributes(Pb__Key *key, const char *namespace, km_arena *arena, km_state *state) {
+    key->n_attributes = 0;
+    KM_AUTO(km_buffer) packed = {0};
+    km_pack(key, &packed);
+    Pb__Key *copy = NULL;
+    KM_TRY(km_unpack(&pb__key__descriptor, km_buffer_span(&packed), arena, &copy));
+    km_state_add(state, arena, namespace, copy);
+    return KM_SUCCESS;
+}
+
 static KM_RESULT list_keys(km_apply_session *session, const char *namespace, bool deleted, km_state *state) {
+    km_arena *arena = &session->cli->arena;
     Pb__ListKeysRequest request = PB__LIST_KEYS_REQUEST__INIT;
     request.page_size = PAGE_SIZE;
     request.deleted = deleted;
     do {
+        KM_AUTO(km_arena) page_arena = {0};
         Pb__ListKeysResponse *page;
-        KM_TRY(km_apply_session_call(session, namespace, KM_METHOD_LIST_KEYS, &request, &page));
+        KM_TRY(km_apply_session_rpc(session, namespace, KM_METHOD_LIST_KEYS, &request, &page_arena, &page));
         for (size_t i = 0; i < page->n_keys; i++)
             if (page->keys[i]->state != PB__KEY_STATE__KEY_STATE_DESTROYED)
-                km_state_add(state, &session->cli->arena, namespace, page->keys[i]);
-        request.page_token = page->next_page_token;
+                KM_TRY(add_without_attributes(page->keys[i], namespace, arena, state));
+        request.page_token = km_arena_text(arena, km_span_of(page->next_page_token));
     } while (*request.page_token);
     return KM_SUCCESS;
 }

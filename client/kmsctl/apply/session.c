@@ -30,14 +30,19 @@ static KM_RESULT open_other(km_apply_session *session, const char *namespace) {
     return km_cli_connect_in(session->cli, namespace, &session->other);
 }
 
-km_status km_apply_session_call(km_apply_session *session, const char *namespace, km_method_id method,
-                                const void *request, void *response) {
+km_status km_apply_session_rpc(km_apply_session *session, const char *namespace, km_method_id method,
+                               const void *request, km_arena *arena, void *response) {
     // The command's own namespace may be one that is yet to be made.
     namespace = *namespace ? namespace : session->token->namespace_;
     if (strcmp(namespace, session->namespace) == 0)
-        return km_backoff_call(session->cli, method, request, response);
+        return km_backoff_rpc(session->cli->client, method, request, arena, response);
     KM_TRY(open_other(session, namespace));
-    return km_backoff_rpc(session->other, method, request, &session->cli->arena, response);
+    return km_backoff_rpc(session->other, method, request, arena, response);
+}
+
+km_status km_apply_session_call(km_apply_session *session, const char *namespace, km_method_id method,
+                                const void *request, void *response) {
+    return km_apply_session_rpc(session, namespace, method, request, &session->cli->arena, response);
 }
 
 void km_apply_session_free(km_apply_session *session) {

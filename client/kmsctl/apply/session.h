@@ -18,4 +18,7 @@ KM_RESULT km_apply_session_open(km_cli *cli, km_apply_session *out);
 // As km_backoff_call. The namespace "" is for what belongs to the cluster.
 KM_RESULT km_apply_session_call(km_apply_session *session, const char *namespace, km_method_id method,
                                 const void *request, void *response);
+// The same, with the response in an arena of the caller's.
+KM_RESULT km_apply_session_rpc(km_apply_session *session, const char *namespace, km_method_id method,
+                               const void *request, km_arena *arena, void *response);
 void km_apply_session_free(km_apply_session *session);

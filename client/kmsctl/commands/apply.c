@@ -6,6 +6,7 @@
 #include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/formats/state_parse.h"
 #include "client/kmsctl/formats/yaml_tree.h"
+#include "common/objects/object_use.h"
 #include "common/system/file.h"
 
 static const km_option apply_options[] = {
@@ -157,12 +158,22 @@ static KM_RESULT read_all(km_apply_session *session, bool whole_cluster, km_stat
     return KM_SUCCESS;
 }
 
+// Only their clients can make objects, so a file could not bring them back.
+static void drop_objects(km_state *state) {
+    size_t kept = 0;
+    for (size_t i = 0; i < state->count; i++)
+        if (state->items[i].kind != KM_STATE_KEY || !km_key_is_object(state->items[i].message))
+            state->items[kept++] = state->items[i];
+    state->count = kept;
+}
+
 static KM_RESULT dump(km_cli *cli) {
     KM_AUTO(km_apply_session) session = {0};
     KM_TRY(km_apply_session_open(cli, &session));
     bool whole_cluster = session.is_cluster_admin && !session.namespace_was_given;
     km_state state = {0};
     KM_TRY(read_all(&session, whole_cluster, &state));
+    drop_objects(&state);
 
     // To 'apply --prune', a file with the default namespace under 'namespaces' is one of the whole cluster.
     bool at_top_level = !whole_cluster && strcmp(session.namespace, KM_DEFAULT_NAMESPACE) == 0;

@@ -1,6 +1,7 @@
 // kmsctl key: the life of a key.
 #include <stdio.h>
 
+#include "client/kmsctl/cli/attribute_words.h"
 #include "client/kmsctl/cli/key_change.h"
 #include "client/kmsctl/cli/key_tables.h"
 #include "client/kmsctl/cli/labels.h"
@@ -137,6 +138,10 @@ static const km_option update_options[] = {
     {"rotation-period", KM_OPTION_DURATION, "TIME", .help = "Rotate this often. 0 turns it off."},
     {"deletion-allowed", KM_OPTION_SWITCH, .help = "Allow 'key delete'; --no-deletion-allowed forbids it."},
     {"publish", KM_OPTION_SWITCH, .help = "Serve its JWKS to anyone at /jwks/NAMESPACE/NAME; --no-publish ends that."},
+    {"set-attribute", KM_OPTION_REPEATED, "NAME=VALUE",
+     .help = "Give an attribute, such as Name or x-Owner, this value."},
+    {"add-attribute", KM_OPTION_REPEATED, "NAME=VALUE", .help = "Give an attribute one more value."},
+    {"remove-attribute", KM_OPTION_REPEATED, "NAME[=VALUE]", .help = "Remove an attribute, or one of its values."},
     {0},
 };
 
@@ -162,6 +167,7 @@ static KM_RESULT update(km_cli *cli) {
     if (km_options_given(options, "publish"))
         request.published_change_case = PB__UPDATE_KEY_REQUEST__PUBLISHED_CHANGE_PUBLISHED;
 
+    KM_TRY(km_attribute_edits_from_options(cli, &request.attribute_edits, &request.n_attribute_edits));
     if (protobuf_c_message_get_packed_size(&request.base) == 0)
         return km_cli_misuse(cli, "say what to change; 'kmsctl key update --help' lists the settings");
     return send_update(cli, &request, "Updated");
@@ -305,7 +311,7 @@ const km_command km_key_commands[] = {
      .traits = KM_CLI_RPC,
      .run = enable},
     {.name = "key update",
-     .summary = "Change a key's settings.",
+     .summary = "Change a key's settings or attributes.",
      .operands = "NAME",
      .min_operands = 1,
      .max_operands = 1,

@@ -5,6 +5,7 @@
 #include "client/kmsctl/migrate/certificate_chains.h"
 #include "client/kmsctl/migrate/cross_check.h"
 #include "client/kmsctl/migrate/transfer.h"
+#include "common/objects/object_use.h"
 
 typedef struct {
     const km_migration *migration;
@@ -102,8 +103,8 @@ static uint32_t first_missing_version(const Pb__Key *key, uint32_t from) {
 // Tries every version that both sides have and still use. There may be none.
 static KM_RESULT compare_versions(const key_move *run, const Pb__Key *existing) {
     const km_source_key *source = &run->source;
-    if (strcmp(existing->type, source->type->name) != 0 || !existing->derived != !source->derived ||
-        !existing->convergent != !source->convergent)
+    if (km_key_is_object(existing) || strcmp(existing->type, source->type->name) != 0 ||
+        !existing->derived != !source->derived || !existing->convergent != !source->convergent)
         return conflict(run, "another key has this name in Keymill");
     uint32_t first = KM_MAX(first_checkable_version(source), existing->min_decryption_version);
     if (source->type->uses & KM_USE_SIGN)
