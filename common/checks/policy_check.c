@@ -7,7 +7,11 @@
 
 km_grant_kinds km_grant_kinds_of(const char *pattern) {
     km_span span = km_span_of(pattern);
-    km_grant_kinds kinds = {.on_keys = km_name_matches(span, km_span_of(KM_GRANT_WRAPPED_DATA_KEY))};
+    km_grant_kinds kinds = {0};
+    for (size_t i = 0; i < KM_EXTRA_GRANT_COUNT; i++)
+        if (km_name_matches(span, km_span_of(km_extra_grants[i])))
+            kinds.on_keys = true;
+
     for (const km_method *method = km_methods; method < km_methods + KM_METHOD_ID_LIMIT; method++) {
         if (!method->name || !km_name_matches(span, km_span_of(method->grant)))
             continue;

@@ -40,24 +40,28 @@ km_status km_aead_seal_with(EVP_CIPHER_CTX *context, const uint8_t *nonce, km_sp
     return KM_SUCCESS;
 }
 
-km_status km_aead_open_with(EVP_CIPHER_CTX *context, km_span associated_data, km_span sealed, km_buffer *out) {
-    if (sealed.len < KM_AEAD_EXTRA_BYTES)
-        return km_fail(KM_INVALID, "the ciphertext is too short; check that it was copied whole");
-    km_span body = {sealed.data + KM_AEAD_NONCE_BYTES, sealed.len - KM_AEAD_EXTRA_BYTES};
-    const OSSL_PARAM tag[] = {
-        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, (void *)(body.data + body.len), KM_AEAD_TAG_BYTES),
-        OSSL_PARAM_END};
-
+km_status km_aead_open_parts(EVP_CIPHER_CTX *context, const uint8_t *nonce, km_span associated_data, km_span body,
+                             km_span tag, km_buffer *out) {
+    const OSSL_PARAM params[] = {OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, (void *)tag.data, tag.len),
+                                 OSSL_PARAM_END};
     uint8_t *plaintext = km_buffer_reserve(out, body.len);
     int written = 0;
-    if (EVP_CipherInit_ex2(context, NULL, NULL, sealed.data, 0, NULL) <= 0 || !update(context, NULL, associated_data) ||
-        !update(context, plaintext, body) || EVP_CIPHER_CTX_set_params(context, tag) <= 0 ||
+    if (EVP_CipherInit_ex2(context, NULL, NULL, nonce, 0, NULL) <= 0 || !update(context, NULL, associated_data) ||
+        !update(context, plaintext, body) || EVP_CIPHER_CTX_set_params(context, params) <= 0 ||
         EVP_DecryptFinal_ex(context, plaintext + body.len, &written) <= 0) {
         km_wipe(plaintext, body.len); // OpenSSL writes it before it checks the tag.
         return km_decryption_failed();
     }
     out->len += body.len;
     return KM_SUCCESS;
+}
+
+km_status km_aead_open_with(EVP_CIPHER_CTX *context, km_span associated_data, km_span sealed, km_buffer *out) {
+    if (sealed.len < KM_AEAD_EXTRA_BYTES)
+        return km_fail(KM_INVALID, "the ciphertext is too short; check that it was copied whole");
+    km_span body = {sealed.data + KM_AEAD_NONCE_BYTES, sealed.len - KM_AEAD_EXTRA_BYTES};
+    km_span tag = {body.data + body.len, KM_AEAD_TAG_BYTES};
+    return km_aead_open_parts(context, sealed.data, associated_data, body, tag, out);
 }
 
 static KM_RESULT keyed_context(km_span key, EVP_CIPHER_CTX **out) {

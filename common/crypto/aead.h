@@ -21,6 +21,9 @@ KM_RESULT km_aead_open(km_span key, km_span associated_data, km_span sealed, km_
 KM_RESULT km_aead_seal_with(EVP_CIPHER_CTX *context, const uint8_t *nonce, km_span associated_data, km_span plaintext,
                             km_buffer *out);
 KM_RESULT km_aead_open_with(EVP_CIPHER_CTX *context, km_span associated_data, km_span sealed, km_buffer *out);
+// For a ciphertext in any other layout. The nonce has the size that the context is set to.
+KM_RESULT km_aead_open_parts(EVP_CIPHER_CTX *context, const uint8_t *nonce, km_span associated_data, km_span body,
+                             km_span tag, km_buffer *out);
 
 // KM_INVALID in the same words for every cause, so that a refusal tells nothing about the plaintext.
 KM_RESULT km_decryption_failed(void);

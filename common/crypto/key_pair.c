@@ -20,7 +20,7 @@ void km_key_pair_free(km_key_pair *pair) {
 }
 
 static bool same_scheme(const km_signature_scheme *a, const km_signature_scheme *b) {
-    return a->hash == b->hash && a->pss == b->pss && a->salt_bytes == b->salt_bytes;
+    return a->hash == b->hash && a->mgf1_hash == b->mgf1_hash && a->pss == b->pss && a->salt_bytes == b->salt_bytes;
 }
 
 static KM_RESULT replace_context(km_key_pair *pair, km_pair_use use, const km_signature_scheme *scheme) {
@@ -32,8 +32,7 @@ static KM_RESULT replace_context(km_key_pair *pair, km_pair_use use, const km_si
 
     EVP_PKEY_CTX_free(pair->contexts->contexts[use]);
     pair->contexts->contexts[use] = context;
-    if (scheme)
-        pair->contexts->schemes[use] = *scheme;
+    pair->contexts->schemes[use] = *scheme;
     return KM_SUCCESS;
 }
 
@@ -42,7 +41,7 @@ km_status km_key_pair_context(km_key_pair *pair, km_pair_use use, const km_signa
     if (!pair->contexts)
         pair->contexts = KM_NEW(struct km_pair_contexts);
     const struct km_pair_contexts *kept = pair->contexts;
-    if (!kept->contexts[use] || (scheme && !same_scheme(scheme, &kept->schemes[use])))
+    if (!kept->contexts[use] || !same_scheme(scheme, &kept->schemes[use]))
         KM_TRY(replace_context(pair, use, scheme));
     *out = kept->contexts[use];
     return KM_SUCCESS;

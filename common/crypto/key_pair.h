@@ -16,8 +16,8 @@ typedef struct {
 
 void km_key_pair_free(km_key_pair *pair);
 
-// A context that the pair owns and keeps for the next call with the same scheme. `scheme` is NULL for encryption and
-// decryption. The family's prepare_context hook readies it.
+// A context that the pair owns and keeps for the next call with the same scheme. For encryption and decryption that has
+// only the hashes. The family's prepare_context hook readies it.
 KM_RESULT km_key_pair_context(km_key_pair *pair, km_pair_use use, const km_signature_scheme *scheme,
                               EVP_PKEY_CTX **out);
 

@@ -13,9 +13,10 @@ typedef struct {
 } km_signature_options;
 
 typedef struct {
-    const km_hash_type *hash; // NULL for a type that signs the message itself.
-    bool pss;                 // Otherwise a type that takes a padding uses PKCS#1 v1.5.
-    int salt_bytes;           // For PSS. KM_ANY_SALT only when verifying.
+    const km_hash_type *hash;      // NULL for a type that signs the message itself.
+    const km_hash_type *mgf1_hash; // For PSS, and for OAEP. NULL if it is the same as `hash`.
+    bool pss;                      // Otherwise a type that takes a padding uses PKCS#1 v1.5.
+    int salt_bytes;                // For PSS. KM_ANY_SALT only when verifying.
 } km_signature_scheme;
 
 // Fills in the defaults, and refuses the options that the type does not take.

@@ -71,6 +71,18 @@ static inline uint8_t *km_wire_write_varint(uint8_t *at, uint64_t value) {
     return at + 1;
 }
 
+// These two write a whole field into room that the caller has reserved, and nothing for 0 or for no bytes.
+static inline uint8_t *km_wire_write_number(uint8_t *at, uint32_t field, uint32_t value) {
+    return value ? km_wire_write_varint(km_wire_write_varint(at, field << 3 | KM_WIRE_VARINT), value) : at;
+}
+
+static inline uint8_t *km_wire_write_bytes(uint8_t *at, uint32_t field, km_span bytes) {
+    if (bytes.len == 0)
+        return at;
+    at = km_wire_write_varint(km_wire_write_varint(at, field << 3 | KM_WIRE_BYTES), bytes.len);
+    return mempcpy(at, bytes.data, bytes.len);
+}
+
 static inline void km_wire_put_pair(km_buffer *out, uint64_t tag, uint64_t value) {
     uint8_t *start = km_buffer_reserve(out, KM_WIRE_HEADER_BYTES);
     out->len += (size_t)(km_wire_write_varint(km_wire_write_varint(start, tag), value) - start);

@@ -19,4 +19,6 @@ typedef enum __attribute__((packed)) {
     KM_OBJECT_FAULT_AMBIGUOUS_INSTANCE, // It has several instances, and none was named.
     KM_OBJECT_FAULT_MECHANISM,          // The mechanism is missing, or does not fit the object.
     KM_OBJECT_FAULT_NO_NONCE,           // The mechanism needs a nonce or IV, and got none.
+    KM_OBJECT_FAULT_MECHANISM_DENIED,   // With KM_DENIED: the caller may use the object, but not with that mechanism.
+    KM_OBJECT_FAULT_DECRYPTION,         // The data did not decrypt.
 } km_object_fault;

@@ -122,34 +122,23 @@ static size_t most_encoded_bytes(const km_data_request *request) {
            request->context.len + request->signature.len + request->nonce.len + request->mechanism.len;
 }
 
-static inline uint8_t *write_number(uint8_t *at, uint32_t field, uint32_t value) {
-    return value ? km_wire_write_varint(km_wire_write_varint(at, field << 3 | KM_WIRE_VARINT), value) : at;
-}
-
-static inline uint8_t *write_bytes(uint8_t *at, uint32_t field, km_span bytes) {
-    if (bytes.len == 0)
-        return at;
-    at = km_wire_write_varint(km_wire_write_varint(at, field << 3 | KM_WIRE_BYTES), bytes.len);
-    return mempcpy(at, bytes.data, bytes.len);
-}
-
 static km_span write_request(const km_data_request *request, uint8_t *start) {
-    uint8_t *at = write_bytes(start, KM_REQUEST_KEY, request->key);
-    at = write_bytes(at, KM_REQUEST_INPUT, request->input);
-    at = write_bytes(at, KM_REQUEST_ASSOCIATED_DATA, request->associated_data);
-    at = write_bytes(at, KM_REQUEST_CONTEXT, request->context);
-    at = write_number(at, KM_REQUEST_KEY_VERSION, request->key_version);
-    at = write_bytes(at, KM_REQUEST_SIGNATURE, request->signature);
-    at = write_number(at, KM_REQUEST_HASH, request->hash);
-    at = write_number(at, KM_REQUEST_PADDING, request->padding);
-    at = write_number(at, KM_REQUEST_PREHASHED, request->prehashed);
-    at = write_number(at, KM_REQUEST_SALT, request->salt);
-    at = write_number(at, KM_REQUEST_SALT_BYTES, request->salt_bytes);
-    at = write_number(at, KM_REQUEST_ENCODING, request->encoding);
-    at = write_number(at, KM_REQUEST_SIZE_BYTES, request->size_bytes);
-    at = write_number(at, KM_REQUEST_WRAPPED_ONLY, request->wrapped_only);
-    at = write_bytes(at, KM_REQUEST_NONCE, request->nonce);
-    at = write_bytes(at, KM_REQUEST_MECHANISM, request->mechanism);
+    uint8_t *at = km_wire_write_bytes(start, KM_REQUEST_KEY, request->key);
+    at = km_wire_write_bytes(at, KM_REQUEST_INPUT, request->input);
+    at = km_wire_write_bytes(at, KM_REQUEST_ASSOCIATED_DATA, request->associated_data);
+    at = km_wire_write_bytes(at, KM_REQUEST_CONTEXT, request->context);
+    at = km_wire_write_number(at, KM_REQUEST_KEY_VERSION, request->key_version);
+    at = km_wire_write_bytes(at, KM_REQUEST_SIGNATURE, request->signature);
+    at = km_wire_write_number(at, KM_REQUEST_HASH, request->hash);
+    at = km_wire_write_number(at, KM_REQUEST_PADDING, request->padding);
+    at = km_wire_write_number(at, KM_REQUEST_PREHASHED, request->prehashed);
+    at = km_wire_write_number(at, KM_REQUEST_SALT, request->salt);
+    at = km_wire_write_number(at, KM_REQUEST_SALT_BYTES, request->salt_bytes);
+    at = km_wire_write_number(at, KM_REQUEST_ENCODING, request->encoding);
+    at = km_wire_write_number(at, KM_REQUEST_SIZE_BYTES, request->size_bytes);
+    at = km_wire_write_number(at, KM_REQUEST_WRAPPED_ONLY, request->wrapped_only);
+    at = km_wire_write_bytes(at, KM_REQUEST_NONCE, request->nonce);
+    at = km_wire_write_bytes(at, KM_REQUEST_MECHANISM, request->mechanism);
     return (km_span){start, (size_t)(at - start)};
 }
 

@@ -7,9 +7,13 @@ _Static_assert((int)KM_FEATURE_LIMIT <= (int)KM_CAPABILITY_OPERATIONS, "a featur
 #include "common/protocol/operations.def"
 #undef KM_OPERATION
 
-// FIPS 140 allows no GCM nonce that is computed from the plaintext, no derivation that is put together outside the
-// module, and no signature without an approved hash.
+// FIPS 140 allows no GCM nonce that comes from the caller or the plaintext, no derivation that is put together outside
+// the module, and no signature without an approved hash.
 static const km_feature_row rows[KM_FEATURE_LIMIT - KM_FIRST_FEATURE] = {
+    [KM_FEATURE_CALLER_NONCE - KM_FIRST_FEATURE] = {.capability = "caller-nonce",
+                                                    .description = "a GCM nonce that the caller chooses",
+                                                    .key_use = KM_USE_OBJECT_ENCRYPT,
+                                                    .software_only = true},
     [KM_FEATURE_OBJECT - KM_FIRST_FEATURE] = {.capability = "object",
                                               .description = "objects",
                                               .software_only = true,

@@ -5,19 +5,20 @@
 #pragma once
 
 #include "common/formats/protobuf.h"
-#include "common/protocol/data_message.h"
+#include "common/protocol/mechanism.h"
 
 // Each is a bit in a word of a km_capability_set, above those of all operations on data.
 typedef enum {
     KM_NO_FEATURE,
-    KM_FEATURE_OBJECT = 59,
+    KM_FEATURE_CALLER_NONCE = 58,
+    KM_FEATURE_OBJECT,
     KM_FEATURE_CONVERGENT,
     KM_FEATURE_PUBLIC_ONLY,
     KM_FEATURE_LONG_CONTEXT,
     KM_FEATURE_HASH_NONE,
     KM_FEATURE_LIMIT
 } km_feature;
-enum { KM_FIRST_FEATURE = KM_FEATURE_OBJECT };
+enum { KM_FIRST_FEATURE = KM_FEATURE_CALLER_NONCE };
 
 // The longest context that the HKDF of every OpenSSL 3 takes, and so the longest that release 1.0.0 does.
 enum { KM_SHORT_CONTEXT_BYTES = 1024 };
@@ -45,4 +46,9 @@ static inline km_feature km_feature_of_request(const km_data_request *request) {
     if (request->context.len > KM_SHORT_CONTEXT_BYTES)
         return KM_FEATURE_LONG_CONTEXT;
     return request->hash == PB__HASH_ALGORITHM__HASH_ALGORITHM_NONE ? KM_FEATURE_HASH_NONE : KM_NO_FEATURE;
+}
+
+// Such a feature takes the place of the version's.
+static inline km_feature km_feature_of_mechanism(const km_resolved_mechanism *mechanism) {
+    return mechanism->takes_nonce && !mechanism->cbc ? KM_FEATURE_CALLER_NONCE : KM_NO_FEATURE;
 }

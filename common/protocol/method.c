@@ -79,6 +79,12 @@ const km_method km_methods[KM_METHOD_ID_LIMIT] = {
            CLUSTER),
 };
 
+const char *const km_extra_grants[KM_EXTRA_GRANT_COUNT] = {
+    [KM_WRAPPED_DATA_KEY] = KM_GRANT_WRAPPED_DATA_KEY,
+    [KM_AES_CBC] = "aes.cbc",
+    [KM_AES_NONCE] = "aes.nonce",
+};
+
 const km_method *km_method_by_name(km_span name) {
     for (size_t id = 0; id < KM_METHOD_ID_LIMIT; id++)
         if (km_methods[id].name && km_span_is(name, km_methods[id].name))

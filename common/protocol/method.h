@@ -100,6 +100,14 @@ typedef struct {
 // Allows GenerateDataKey without the plaintext, which "datakey" allows too.
 #define KM_GRANT_WRAPPED_DATA_KEY "datakey.wrapped"
 
+// The grants on keys that are not a method's own. Where a grant is named by a method's id, these take the lowest ids,
+// which no method has.
+#define KM_WRAPPED_DATA_KEY ((km_method_id)0)
+#define KM_AES_CBC ((km_method_id)1)   // CBC, on top of "encrypt" or "decrypt".
+#define KM_AES_NONCE ((km_method_id)2) // A nonce or IV of the caller's, on top of "encrypt".
+enum { KM_EXTRA_GRANT_COUNT = 3 };
+extern const char *const km_extra_grants[KM_EXTRA_GRANT_COUNT];
+
 // Indexed by id. A gap has no name.
 extern const km_method km_methods[KM_METHOD_ID_LIMIT];
 

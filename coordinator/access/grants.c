@@ -36,7 +36,10 @@ static void add_methods(rule *compiled, const char *pattern, bool only_on_keys) 
         if (method->name && matches(pattern, method->grant) && (!only_on_keys || km_method_concerns_keys(method)))
             add_method(compiled, id);
     }
-    if (names_method(compiled, KM_METHOD_GENERATE_DATA_KEY) || matches(pattern, KM_GRANT_WRAPPED_DATA_KEY))
+    for (unsigned id = 0; id < KM_EXTRA_GRANT_COUNT; id++)
+        if (matches(pattern, km_extra_grants[id]))
+            add_method(compiled, id);
+    if (names_method(compiled, KM_METHOD_GENERATE_DATA_KEY))
         add_method(compiled, KM_WRAPPED_DATA_KEY);
 }
 
@@ -97,7 +100,7 @@ bool km_grants_deny(const km_grants *grants, km_method_id method, km_span key) {
         const rule *denial = &grants->denials[i];
         if (!names_method(denial, method))
             continue;
-        bool keyless = method != KM_WRAPPED_DATA_KEY && !km_method_concerns_keys(&km_methods[method]);
+        bool keyless = (unsigned)method >= KM_EXTRA_GRANT_COUNT && !km_method_concerns_keys(&km_methods[method]);
         if (keyless || denial->every_key || names_key(denial, key))
             return true;
     }

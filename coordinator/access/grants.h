@@ -4,9 +4,6 @@
 #include "common/formats/protobuf.h"
 #include "common/protocol/method.h"
 
-// Stands in for a method id: GenerateDataKey without the plaintext.
-#define KM_WRAPPED_DATA_KEY ((km_method_id)0)
-
 typedef struct {
     bool admin;
     size_t rule_count, denial_count;

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "common/base/name.h"
+#include "common/objects/object_name.h"
+#include "store/keys.h"
 
 km_span km_cached_key_id_of(km_span namespace, km_span name, km_cached_key_id *room) {
     memcpy(room->room, namespace.data, namespace.len);
@@ -11,11 +13,26 @@ km_span km_cached_key_id_of(km_span namespace, km_span name, km_cached_key_id *r
     return (km_span){room->room, namespace.len + 1 + name.len};
 }
 
+// KMIP tells an object that was destroyed from one that never was. Other names are spared the second look-up.
+static KM_RESULT explain_missing(km_store *store, const char *namespace, const char *name, km_arena *arena) {
+    if (km_object_name_scope(km_span_of(name)).len == 0)
+        return km_key_missing(km_span_of(name));
+
+    km_stored_key deleted;
+    km_status status = km_store_read_deleted_key(store, namespace, name, "", arena, &deleted);
+    if (status.code == KM_NOT_FOUND || (status.code == KM_OK && !km_key_is_object(deleted.key)))
+        return km_key_missing(km_span_of(name));
+    KM_TRY(status);
+    km_object_fault fault;
+    return km_status_as(KM_CACHED_OBJECT_DESTROYED, km_object_destroyed(name, &fault));
+}
+
 km_status km_cached_key_read(km_store *store, km_span id, km_arena *arena, void **row) {
     const char *namespace = km_arena_text(arena, km_span_split(&id, '/'));
     km_key_record *record = *row = KM_ARENA_NEW(arena, km_key_record, 1);
-    km_status status = km_store_find_key(store, namespace, km_arena_text(arena, id), arena, record);
-    return status.code == KM_NOT_FOUND ? km_key_missing(id) : status;
+    const char *name = km_arena_text(arena, id);
+    km_status status = km_store_find_key(store, namespace, name, arena, record);
+    return status.code == KM_NOT_FOUND ? explain_missing(store, namespace, name, arena) : status;
 }
 
 static int compare_number(const void *number, const void *version) {
@@ -36,6 +53,7 @@ static void release(km_cached *cached) {
     km_cached_key *key = KM_CONTAINER(cached, km_cached_key, cached);
     for (size_t i = 0; i < key->version_count; i++)
         km_lease_drop(key->versions[i].lease);
+    free(key->object);
     free(key);
 }
 
@@ -69,10 +87,11 @@ static km_cached_key *lay_out(const km_key_record *record) {
 
 km_status km_cached_key_build(void *builder, km_span id, const void *row, km_cached **out) {
     const km_cached_key_builder *parts = builder;
-    const Pb__Key *stored = ((const km_key_record *)row)->key;
+    const km_key_record *record = row;
+    const Pb__Key *stored = record->key;
     const km_key_type *type = NULL;
     KM_TRY(km_key_type_find(km_span_of(stored->type), &type));
-    km_cached_key *key = lay_out(row);
+    km_cached_key *key = lay_out(record);
     key->primary = find_version(key, stored->primary_version);
     if (!key->primary) {
         free(key);
@@ -85,6 +104,10 @@ km_status km_cached_key_build(void *builder, km_span id, const void *row, km_cac
     key->derived = stored->derived;
     key->min_decryption_version = stored->min_decryption_version;
     key->min_encryption_version = KM_MAX(stored->min_encryption_version, stored->min_decryption_version);
+    if (km_key_is_object(stored)) {
+        key->object = km_cached_object_new(stored, type, record->versions[0]->public_only);
+        key->cached.bytes += key->object->bytes;
+    }
 
     // The lease is taken at once, so that a cached key can encrypt even if the database goes down.
     if (type->nonce_bytes > 0 && key->enabled)

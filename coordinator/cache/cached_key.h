@@ -4,6 +4,7 @@
 #include "common/crypto/key_type.h"
 #include "common/protocol/feature.h"
 #include "coordinator/cache/cache.h"
+#include "coordinator/cache/cached_object.h"
 #include "coordinator/cache/leases.h"
 #include "coordinator/dispatch/dispatcher.h"
 
@@ -21,6 +22,7 @@ typedef struct km_cached_key {
     const km_key_type *type;
     km_pool *pool; // Pools are never freed.
     km_cached_version *primary;
+    km_cached_object *object; // NULL for a native key.
     bool enabled, derived;
     uint8_t feature; // The km_feature of any of its versions.
     uint32_t min_decryption_version, min_encryption_version;
@@ -42,6 +44,9 @@ typedef struct {
     uint8_t room[2 * KM_MAX_NAME_BYTES + 1];
 } km_cached_key_id;
 km_span km_cached_key_id_of(km_span namespace, km_span name, km_cached_key_id *room);
+
+// The code with which km_cached_key_read reports an object that was destroyed. Callers get KM_NOT_FOUND.
+#define KM_CACHED_OBJECT_DESTROYED KM_EXISTS
 
 // For km_cache_config, whose context is a km_cached_key_builder.
 KM_RESULT km_cached_key_read(km_store *store, km_span id, km_arena *arena, void **row);

@@ -85,7 +85,8 @@ static void end_renewal(km_lease *lease, uint64_t granted, km_job_list *resumed,
 
 static KM_RESULT nonces_used_up(void) {
     return km_fail(KM_PRECONDITION,
-                   "this key version has made the 2^32 encryptions that random nonces allow; rotate the key");
+                   "this key version has made the 2^32 encryptions that random nonces allow; rotate the key, "
+                   "or if it is an object, which never rotates, replace it with a new one (Re-key)");
 }
 
 static void batch_was_leased(km_database_task *task) {

@@ -51,6 +51,30 @@ km_status km_sequence_call(km_sequence *sequence, km_method_id method, const voi
     return KM_SUCCESS;
 }
 
+static void on_operation_done(km_call *call, const km_status *status, km_span encoded) {
+    km_sequence *sequence = KM_CONTAINER(call, km_sequence, call);
+    call->method = NULL;
+    if (status->code != KM_OK) {
+        run_next_step(sequence, status, NULL);
+        return;
+    }
+
+    km_data_response *response = KM_ARENA_NEW(&sequence->arena, km_data_response, 1);
+    km_status outcome = km_data_response_decode(km_arena_copy(&sequence->arena, encoded), response);
+    run_next_step(sequence, &outcome, response);
+}
+
+km_status km_sequence_call_operation(km_sequence *sequence, km_method_id method, const km_data_request *request,
+                                     km_sequence_step *next) {
+    sequence->call = (km_call){.method = &km_methods[method],
+                               .caller = sequence->caller,
+                               .request = km_data_request_encode_in(request, &sequence->arena),
+                               .done = on_operation_done};
+    sequence->next = next;
+    km_submitter_submit(sequence->context->submitter, &sequence->call);
+    return KM_SUCCESS;
+}
+
 // ---- A batch
 
 static void submit_items(km_sequence *sequence);

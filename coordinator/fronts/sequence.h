@@ -12,10 +12,11 @@
 #include <event2/event.h>
 
 #include "common/formats/protobuf.h"
+#include "common/protocol/data_message.h"
 #include "coordinator/pipeline/submitter.h"
 
 typedef struct km_sequence km_sequence;
-// `outcome` is that of what the previous step arranged. `response` is NULL except after a km_sequence_call that
+// `outcome` is that of what the previous step arranged. `response` is NULL except after a single call that
 // succeeded and after km_sequence_query_state; it lies in the sequence's arena.
 typedef KM_RESULT km_sequence_step(km_sequence *sequence, const km_status *outcome, const void *response);
 
@@ -84,6 +85,9 @@ struct km_sequence {
 // the idempotency id, which may be empty.
 KM_RESULT km_sequence_call(km_sequence *sequence, km_method_id method, const void *request, km_span idempotency_id,
                            km_sequence_step *next);
+// The same for an operation on data, without protobuf-c. `next` gets a km_data_response.
+KM_RESULT km_sequence_call_operation(km_sequence *sequence, km_method_id method, const km_data_request *request,
+                                     km_sequence_step *next);
 // Runs the items, a bounded number at a time, then runs `next` with the failure that stopped the batch, if any. The
 // batch must last until then, and may be run again afterwards.
 KM_RESULT km_sequence_call_batch(km_sequence *sequence, km_batch *batch, km_sequence_step *next);

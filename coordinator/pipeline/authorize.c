@@ -40,7 +40,8 @@ km_status km_authorize(const km_call *call, km_method_id grant) {
         return KM_SUCCESS;
     km_span namespace = km_caller_namespace(call->caller, call->principal);
     bool denied = km_grants_deny(&call->principal->grants, grant, call->key_name);
+    bool on_top = grant == KM_AES_CBC || grant == KM_AES_NONCE;
     return km_fail(KM_DENIED, "permission denied: the token's policies %s '%s'%s in the namespace '%.*s'",
-                   denied ? "deny" : "do not grant", call->method->grant,
+                   denied ? "deny" : "do not grant", on_top ? km_extra_grants[grant] : call->method->grant,
                    call->method->scope == KM_SCOPE_KEY ? " on that key" : "", KM_SHOW(namespace));
 }

@@ -5,6 +5,7 @@
 #include "common/crypto/envelope.h"
 #include "coordinator/pipeline/authorize.h"
 #include "coordinator/pipeline/finish.h"
+#include "coordinator/pipeline/object_checks.h"
 #include "coordinator/pipeline/state.h"
 
 // Rough figures that only size frames.
@@ -51,17 +52,13 @@ static void dispatch(km_call *call) {
 }
 
 static void count_nonce_and_dispatch(km_call *call) {
-    const km_operation *operation = operation_of(call);
-    if (operation->counts_nonce && call->key->type->nonce_bytes > 0) {
-        km_job_version *wrapped = operation->consumes.field ? call->job.target_version : call->job.version;
-        km_cached_version *version = KM_CONTAINER(wrapped, km_cached_version, wrapped);
-        if (!version->lease)
-            version->lease = km_lease_hold(call->pipeline->key_builder.leases, version->id);
-        // An empty lease keeps the job, and resumes it once it has been renewed.
-        if (!km_lease_take(version->lease, &call->job))
-            return;
-    }
-    dispatch(call);
+    km_job_version *wrapped = operation_of(call)->consumes.field ? call->job.target_version : call->job.version;
+    km_cached_version *version = KM_CONTAINER(wrapped, km_cached_version, wrapped);
+    if (!version->lease)
+        version->lease = km_lease_hold(call->pipeline->key_builder.leases, version->id);
+    // An empty lease keeps the job, and resumes it once it has been renewed.
+    if (km_lease_take(version->lease, &call->job))
+        dispatch(call);
 }
 
 void km_data_path_resume_with_lease(km_job *job) {
@@ -78,6 +75,14 @@ static uint32_t hash_for_digest(const km_key_type *type, const km_data_request *
         if (!km_hash_types[i].import_only && km_hash_types[i].digest_bytes == request->input.len)
             return km_hash_types[i].id;
     return request->hash;
+}
+
+// The worker reads the request's bytes, so they must change with it. The call owns the copy until it is finished.
+static void rewrite_request(km_call *call, const km_data_request *request) {
+    km_buffer rewritten = {0};
+    km_data_request_encode(request, &rewritten);
+    call->rewritten_request = rewritten.data;
+    call->job.request = km_buffer_span(&rewritten);
 }
 
 static void drop_what_vault_ignores(km_call *call, km_data_request *request) {
@@ -97,12 +102,7 @@ static void drop_what_vault_ignores(km_call *call, km_data_request *request) {
         request->salt = 0;
         request->salt_bytes = 0;
     }
-
-    // The worker reads the request's bytes, so they must change too. The call owns the copy until it is finished.
-    km_buffer rewritten = {0};
-    km_data_request_encode(request, &rewritten);
-    call->rewritten_request = rewritten.data;
-    call->job.request = km_buffer_span(&rewritten);
+    rewrite_request(call, request);
 }
 
 static KM_RESULT check_use(const km_cached_key *key, const km_operation *operation, const km_data_request *request) {
@@ -164,6 +164,86 @@ static void look_up_key(km_call *call) {
         km_call_fail(call, status);
 }
 
+// The mechanism was checked before the job left, so a worker refuses nothing but the data.
+static void finish_decryption(km_job *job, const km_status *status, km_span response) {
+    if (status->code == KM_INVALID)
+        km_call_of(job)->object_fault = KM_OBJECT_FAULT_DECRYPTION;
+    km_call_finish(job, status, response);
+}
+
+static KM_RESULT check_key(km_call *call, const km_data_request *request) {
+    const km_cached_key *key = call->key;
+    const km_operation *operation = operation_of(call);
+    km_status status = check_use(key, operation, request);
+    if (status.code == KM_OK)
+        return key->object ? km_object_checks_use(call) : KM_SUCCESS;
+
+    call->key_unfit = !key->enabled || !(key->type->uses & operation->key_use);
+    if (key->object)
+        call->object_fault = key->enabled ? KM_OBJECT_FAULT_MECHANISM : KM_OBJECT_FAULT_STATE;
+    return status;
+}
+
+static KM_RESULT check_object_operation(km_call *call, km_data_request *request, km_resolved_mechanism *mechanism) {
+    if (!call->key->object)
+        return km_key_missing(call->key_name);
+    KM_TRY(check_key(call, request));
+
+    bool supplied = request->mechanism.len == 0;
+    if (supplied)
+        KM_TRY(km_object_checks_supply_mechanism(call, request));
+    KM_TRY(km_object_checks_mechanism(call, request, mechanism));
+    if (supplied && request->mechanism.len > 0)
+        rewrite_request(call, request);
+    return KM_SUCCESS;
+}
+
+static void run_object_operation(km_call *call, km_data_request *request) {
+    km_resolved_mechanism mechanism = {0};
+    km_status status = check_object_operation(call, request, &mechanism);
+    if (status.code != KM_OK) {
+        if (status.code == KM_DENIED)
+            km_call_deny(call, status);
+        else
+            km_call_fail(call, status);
+        return;
+    }
+
+    km_cached_version *version = call->key->primary;
+    note_use(call, version);
+    call->key_version = version->number;
+    call->job.version = &version->wrapped;
+    if (operation_of(call)->consumes.field == KM_REQUEST_INPUT)
+        call->job.finished = finish_decryption;
+
+    estimate(call, request);
+    km_feature feature = km_feature_of_mechanism(&mechanism);
+    if (feature)
+        call->job.capability = km_capability_of(call->key->type, feature);
+    if (mechanism.draws_nonce && !mechanism.cbc)
+        count_nonce_and_dispatch(call);
+    else
+        dispatch(call);
+}
+
+static void run_native_operation(km_call *call, km_data_request *request) {
+    if (call->lenient)
+        drop_what_vault_ignores(call, request);
+    km_status status = check_key(call, request);
+    if (status.code == KM_OK)
+        status = resolve_versions(call, request);
+    if (status.code != KM_OK) {
+        km_call_fail(call, status);
+        return;
+    }
+
+    estimate(call, request);
+    if (operation_of(call)->counts_nonce && call->key->type->nonce_bytes > 0)
+        count_nonce_and_dispatch(call);
+    else
+        dispatch(call);
+}
+
 static void continue_with_key(km_call *call, km_cached_key *key, km_data_request *request, bool fresh) {
     // The call names a version that the cache does not have. Another coordinator may have rotated the key a moment ago.
     if (!fresh && KM_MAX(call->key_version, request->key_version) > km_cached_key_latest_version(key)) {
@@ -176,23 +256,19 @@ static void continue_with_key(km_call *call, km_cached_key *key, km_data_request
     km_cached_hold(&key->cached);
     key->cached.used = true;
 
-    if (call->lenient)
-        drop_what_vault_ignores(call, request);
-    km_status status = check_use(key, operation_of(call), request);
-    if (status.code == KM_OK)
-        status = resolve_versions(call, request);
-    if (status.code != KM_OK) {
-        call->key_unfit = !key->enabled || !(key->type->uses & operation_of(call)->key_use);
-        km_call_fail(call, status);
-        return;
-    }
-
-    estimate(call, request);
-    count_nonce_and_dispatch(call);
+    if (km_operation_is_on_objects(operation_of(call)))
+        run_object_operation(call, request);
+    else
+        run_native_operation(call, request);
 }
 
 void km_data_path_resume_with_key(km_job *job, const km_status *status, km_cached *value, bool fresh) {
     km_call *call = km_call_of(job);
+    if (!value && status->code == KM_CACHED_OBJECT_DESTROYED) {
+        call->object_fault = KM_OBJECT_FAULT_DESTROYED;
+        km_call_fail(call, km_status_as(KM_NOT_FOUND, *status));
+        return;
+    }
     if (!value) {
         km_call_fail(call, *status);
         return;
@@ -242,7 +318,7 @@ static KM_RESULT prepare(km_call *call, km_data_request *request, km_cached_key 
     KM_TRY(authorize(call, request, key));
     if (call->pipeline->usage_log)
         KM_TRY(km_usage_log_admit(call->pipeline->usage_log));
-    if (!operation->consumes.field)
+    if (!operation->consumes.field || km_operation_is_on_objects(operation))
         return KM_SUCCESS;
 
     km_span envelope = operation->consumes.field == KM_REQUEST_SIGNATURE ? request->signature : request->input;

@@ -2,28 +2,29 @@
 
 #include "common/crypto/openssl.h"
 
-static KM_RESULT key_slot(struct km_cipher_slot *slot, const km_unwrapped_key *key) {
-    bool same_type = slot->serial != 0 && slot->type == key->type;
+static KM_RESULT key_slot(struct km_cipher_slot *slot, const km_unwrapped_key *key, const char *algorithm) {
+    bool same_cipher = slot->serial != 0 && slot->algorithm == algorithm;
     slot->serial = 0; // If keying fails, the slot must not pass for the key that it had.
 
-    KM_OPENSSL(EVP_CIPHER) cipher = same_type ? NULL : EVP_CIPHER_fetch(NULL, key->type->algorithm, NULL);
+    KM_OPENSSL(EVP_CIPHER) cipher = same_cipher ? NULL : EVP_CIPHER_fetch(NULL, algorithm, NULL);
     if (!slot->context)
         slot->context = EVP_CIPHER_CTX_new();
-    if (!slot->context || (!same_type && !cipher) ||
+    if (!slot->context || (!same_cipher && !cipher) ||
         EVP_EncryptInit_ex2(slot->context, cipher, key->working_key, NULL, NULL) <= 0)
         return km_fail_openssl("set a cipher's key");
 
-    slot->type = key->type;
+    slot->algorithm = algorithm;
     slot->serial = key->working_key_serial;
     return KM_SUCCESS;
 }
 
-km_status km_ciphers_keyed(km_ciphers *ciphers, const km_unwrapped_key *key, EVP_CIPHER_CTX **out) {
+km_status km_ciphers_keyed_as(km_ciphers *ciphers, const km_unwrapped_key *key, const char *algorithm,
+                              EVP_CIPHER_CTX **out) {
     if (key->working_key_serial == 0)
         return km_fail(KM_INTERNAL, "the key has no working key");
     struct km_cipher_slot *slot = &ciphers->slots[key->working_key_serial % KM_CIPHER_SLOTS];
-    if (slot->serial != key->working_key_serial)
-        KM_TRY(key_slot(slot, key));
+    if (slot->serial != key->working_key_serial || slot->algorithm != algorithm)
+        KM_TRY(key_slot(slot, key, algorithm));
     *out = slot->context;
     return KM_SUCCESS;
 }

@@ -11,12 +11,18 @@ enum { KM_CIPHER_SLOTS = 16 };
 typedef struct {
     struct km_cipher_slot {
         uint64_t serial; // The key's working_key_serial, or 0 if the context has no key.
-        const km_key_type *type;
+        const char *algorithm;
         EVP_CIPHER_CTX *context;
     } slots[KM_CIPHER_SLOTS];
 } km_ciphers;
 
 // A context with the key's working key. It lasts until the next call.
-KM_RESULT km_ciphers_keyed(km_ciphers *ciphers, const km_unwrapped_key *key, EVP_CIPHER_CTX **out);
+// `algorithm` is OpenSSL's name for the cipher. It is compared by its address, so it must be a constant.
+KM_RESULT km_ciphers_keyed_as(km_ciphers *ciphers, const km_unwrapped_key *key, const char *algorithm,
+                              EVP_CIPHER_CTX **out);
+// The same with the cipher of the key's type.
+static inline KM_RESULT km_ciphers_keyed(km_ciphers *ciphers, const km_unwrapped_key *key, EVP_CIPHER_CTX **out) {
+    return km_ciphers_keyed_as(ciphers, key, key->type->algorithm, out);
+}
 // Wipes the contexts. It can be used again afterwards.
 void km_ciphers_free(km_ciphers *ciphers);

@@ -22,10 +22,10 @@ static KM_RESULT prepare_pair(km_unwrapped_key *key) {
 
 // Only a key that encrypts in software needs a working key. HMACs use the material as it is.
 static KM_RESULT prepare_symmetric(km_unwrapped_key *key) {
-    if (key->in_hsm || !(key->type->uses & KM_USE_ENCRYPT))
+    if (key->in_hsm || !(key->type->uses & (KM_USE_ENCRYPT | KM_USE_OBJECT_ENCRYPT)))
         return KM_SUCCESS;
     km_span secret = km_buffer_span(&key->material.key);
-    if (secret.len != key->type->key_bytes)
+    if (key->type->family->check_key_size(key->type, secret.len).code != KM_OK)
         return km_fail(KM_DATA_LOSS, "a key of type %s cannot have %zu bytes", key->type->name, secret.len);
     if (key->derived)
         return KM_SUCCESS;

@@ -50,6 +50,17 @@ km_status km_operation_run(km_worker_job *job) {
     return functions[job->operation](job);
 }
 
+km_status km_operation_resolve_mechanism(const km_worker_job *job, km_resolved_mechanism *out) {
+    if (!job->key->is_object)
+        return km_fail(KM_PRECONDITION, "the key is not an object, so it takes no mechanism");
+    if (job->key->public_only && job->row->pair_cost == KM_PAIR_PRIVATE)
+        return km_fail(KM_PRECONDITION, "the object is a public key, so it cannot %s", job->row->verb);
+
+    km_object_fault fault;
+    KM_TRY(km_mechanism_resolve(job->key->type, job->row, &job->request, out, &fault));
+    return km_backend_instance_check_feature(job->workspace->instance, km_feature_of_mechanism(out));
+}
+
 km_status km_operation_open_envelope(const km_worker_job *job, km_span envelope, const char *what, km_span *body) {
     uint32_t version = 0;
     KM_TRY(km_envelope_open(envelope, what, &version, body));

@@ -3,7 +3,7 @@
 
 #include "common/crypto/envelope.h"
 #include "common/formats/wire.h"
-#include "common/protocol/data_message.h"
+#include "common/protocol/mechanism.h"
 #include "worker/operations/workspace.h"
 
 typedef struct {
@@ -21,6 +21,9 @@ KM_RESULT km_operation_run(km_worker_job *job);
 // Makes job->key the version at this index, with the same checks. It is for a worker task, and for an operation's
 // target version.
 KM_RESULT km_operation_take_key(km_worker_job *job, uint32_t index);
+
+// For an operation on objects. It refuses a native key.
+KM_RESULT km_operation_resolve_mechanism(const km_worker_job *job, km_resolved_mechanism *out);
 
 // The body of a ciphertext, signature or MAC that must be of the job's key version.
 KM_RESULT km_operation_open_envelope(const km_worker_job *job, km_span envelope, const char *what, km_span *body);

@@ -1,4 +1,4 @@
-// Sign and Verify.
+// Sign and Verify, and their twins for objects.
 #include "common/base/log.h"
 #include "worker/operations/operation.h"
 
@@ -8,6 +8,16 @@ typedef struct {
     km_span input;
     uint8_t digest[EVP_MAX_MD_SIZE];
 } signed_input;
+
+// The scheme is set already.
+static KM_RESULT take_input(km_worker_job *job, signed_input *out) {
+    out->input = job->request.input;
+    if (out->scheme.hash && !job->request.prehashed) {
+        KM_TRY(km_hashing_digest(&job->workspace->hashing, out->scheme.hash, out->input, out->digest));
+        out->input = (km_span){out->digest, out->scheme.hash->digest_bytes};
+    }
+    return KM_SUCCESS;
+}
 
 static KM_RESULT prepare(km_worker_job *job, bool verifying, signed_input *out) {
     const km_data_request *request = &job->request;
@@ -19,13 +29,14 @@ static KM_RESULT prepare(km_worker_job *job, bool verifying, signed_input *out) 
                                           .verifying = verifying,
                                           .input_bytes = request->input.len};
     KM_TRY(km_signature_scheme_read(job->key->type, &options, &out->scheme));
+    return take_input(job, out);
+}
 
-    out->input = request->input;
-    if (out->scheme.hash && !request->prehashed) {
-        KM_TRY(km_hashing_digest(&job->workspace->hashing, out->scheme.hash, out->input, out->digest));
-        out->input = (km_span){out->digest, out->scheme.hash->digest_bytes};
-    }
-    return KM_SUCCESS;
+static KM_RESULT prepare_for_object(km_worker_job *job, signed_input *out) {
+    km_resolved_mechanism mechanism;
+    KM_TRY(km_operation_resolve_mechanism(job, &mechanism));
+    out->scheme = mechanism.scheme;
+    return take_input(job, out);
 }
 
 // A family with one encoding ignores the request's choice.
@@ -108,5 +119,24 @@ km_status km_op_verify(km_worker_job *job) {
     if (!valid && type->family->signature_to_fixed && !uses_fixed_encoding(job))
         KM_TRY(type->family->signature_to_fixed(type, signature, scratch));
     km_operation_put_verdict(job, valid);
+    return KM_SUCCESS;
+}
+
+km_status km_op_sign_with_object(km_worker_job *job) {
+    km_workspace *workspace = job->workspace;
+    signed_input what;
+    KM_TRY(prepare_for_object(job, &what));
+    size_t opened = km_wire_open(job->out, KM_RESPONSE_OUTPUT);
+    KM_TRY(workspace->instance->backend->sign(&workspace->thread, job->key, &what.scheme, what.input, job->out));
+    km_wire_close(job->out, opened);
+    return KM_SUCCESS;
+}
+
+km_status km_op_verify_with_object(km_worker_job *job) {
+    signed_input what;
+    KM_TRY(prepare_for_object(job, &what));
+    bool valid = false;
+    KM_TRY(km_unwrapped_key_verify(job->key, &what.scheme, what.input, job->request.signature, &valid));
+    km_wire_put_number(job->out, KM_RESPONSE_VALID, valid);
     return KM_SUCCESS;
 }

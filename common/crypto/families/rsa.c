@@ -6,6 +6,7 @@
 #include "common/crypto/families/jwk_form.h"
 #include "common/crypto/families/vault_form.h"
 #include "common/crypto/import_wrap.h"
+#include "common/crypto/oaep.h"
 
 // ---- Keys
 
@@ -36,9 +37,13 @@ static bool verifies_own_signature(EVP_PKEY *key) {
 
 // ---- Operations
 
+static bool set_mgf1_hash(EVP_PKEY_CTX *context, const km_hash_type *hash) {
+    return !hash || EVP_PKEY_CTX_set_rsa_mgf1_md_name(context, hash->algorithm, NULL) > 0;
+}
+
 static bool prepare_context(EVP_PKEY_CTX *context, km_pair_use use, const km_signature_scheme *scheme) {
     if (use == KM_PAIR_ENCRYPT || use == KM_PAIR_DECRYPT)
-        return km_oaep_init(context, km_hash_type_by_id(0), use == KM_PAIR_ENCRYPT);
+        return km_oaep_init(context, scheme->hash, use == KM_PAIR_ENCRYPT) && set_mgf1_hash(context, scheme->mgf1_hash);
     if (!km_key_pair_prepare_for_digests(context, use, scheme))
         return false;
 
@@ -47,7 +52,7 @@ static bool prepare_context(EVP_PKEY_CTX *context, km_pair_use use, const km_sig
         return true;
     int salt = scheme->salt_bytes == KM_ANY_SALT ? RSA_PSS_SALTLEN_AUTO : scheme->salt_bytes;
     return EVP_PKEY_CTX_set_rsa_padding(context, RSA_PKCS1_PSS_PADDING) > 0 &&
-           EVP_PKEY_CTX_set_rsa_pss_saltlen(context, salt) > 0;
+           EVP_PKEY_CTX_set_rsa_pss_saltlen(context, salt) > 0 && set_mgf1_hash(context, scheme->mgf1_hash);
 }
 
 static KM_RESULT refuse_associated_data(km_span associated_data) {
@@ -55,21 +60,9 @@ static KM_RESULT refuse_associated_data(km_span associated_data) {
 }
 
 static KM_RESULT encrypt_oaep(km_key_pair *pair, km_span associated_data, km_span plaintext, km_buffer *out) {
-    const km_key_type *type = pair->type;
     KM_TRY(refuse_associated_data(associated_data));
-    if (plaintext.len > type->max_plaintext_bytes)
-        return km_fail(KM_INVALID, "the plaintext is too large: %s takes %zu bytes, not %zu; use a data key",
-                       type->name, type->max_plaintext_bytes, plaintext.len);
-
-    EVP_PKEY_CTX *context = NULL;
-    KM_TRY(km_key_pair_context(pair, KM_PAIR_ENCRYPT, NULL, &context));
-    size_t len = type->key_bytes;
-    uint8_t *to = km_buffer_reserve(out, len);
-    const uint8_t *from = plaintext.len ? plaintext.data : to; // An empty span may hold NULL.
-    if (EVP_PKEY_encrypt(context, to, &len, from, plaintext.len) <= 0)
-        return km_fail_openssl("encrypt");
-    out->len += len;
-    return KM_SUCCESS;
+    const km_signature_scheme scheme = {.hash = km_hash_type_by_id(0)};
+    return km_oaep_encrypt(pair, &scheme, (km_span){0}, plaintext, out);
 }
 
 static KM_RESULT check_ciphertext(const km_key_type *type, km_span associated_data, km_span ciphertext) {
@@ -78,13 +71,8 @@ static KM_RESULT check_ciphertext(const km_key_type *type, km_span associated_da
 }
 
 static KM_RESULT decrypt_oaep(km_key_pair *pair, km_span ciphertext, km_buffer *out) {
-    EVP_PKEY_CTX *context = NULL;
-    KM_TRY(km_key_pair_context(pair, KM_PAIR_DECRYPT, NULL, &context));
-    size_t len = ciphertext.len;
-    if (EVP_PKEY_decrypt(context, km_buffer_reserve(out, len), &len, ciphertext.data, ciphertext.len) <= 0)
-        return km_decryption_failed();
-    out->len += len;
-    return KM_SUCCESS;
+    const km_signature_scheme scheme = {.hash = km_hash_type_by_id(0)};
+    return km_oaep_decrypt(pair, &scheme, (km_span){0}, ciphertext, out);
 }
 
 // ---- Other programs' forms

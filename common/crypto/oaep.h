@@ -1,0 +1,12 @@
+// RSA-OAEP on the contexts that a key pair keeps. The scheme gives the two hashes. Results are appended to `out`.
+#pragma once
+
+#include "common/crypto/key_pair.h"
+
+// Refuses a plaintext that does not fit.
+KM_RESULT km_oaep_check_plaintext(const km_key_type *type, const km_hash_type *hash, km_span plaintext);
+KM_RESULT km_oaep_encrypt(km_key_pair *pair, const km_signature_scheme *scheme, km_span label, km_span plaintext,
+                          km_buffer *out);
+// A bad ciphertext gives km_decryption_failed().
+KM_RESULT km_oaep_decrypt(km_key_pair *pair, const km_signature_scheme *scheme, km_span label, km_span ciphertext,
+                          km_buffer *out);
