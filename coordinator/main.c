@@ -89,14 +89,19 @@ static km_tls_config tls_config(const km_options *options, km_tls_role role, con
                            .ca_file = km_options_text(options, authority)};
 }
 
-static KM_RESULT check_authorities_differ(const char *client_ca, const char *worker_ca) {
+static KM_RESULT check_authorities_differ(const km_options *options, const char *name) {
+    const char *client_ca = km_options_text(options, name), *worker_ca = km_options_text(options, "worker-ca");
+    if (!client_ca || !worker_ca)
+        return KM_SUCCESS;
     KM_AUTO_PTR(km_certificates) clients = NULL;
     KM_AUTO_PTR(km_certificates) workers = NULL;
     KM_TRY(km_certificates_read(client_ca, &clients));
     KM_TRY(km_certificates_read(worker_ca, &workers));
     if (km_certificates_cover_any(workers, clients))
-        return km_fail(KM_INVALID, "--worker-ca trusts an authority of --client-ca, so any client could join as a "
-                                   "worker; give each role its own, as 'kmsctl pki init' does");
+        return km_fail(KM_INVALID,
+                       "--worker-ca trusts an authority of --%s, so any client could join as a "
+                       "worker; give each role its own, as 'kmsctl pki init' does",
+                       name);
     return KM_SUCCESS;
 }
 
@@ -117,24 +122,16 @@ static KM_RESULT check_tls_files(const km_tls_config *for_clients, const km_tls_
     bool uses_tls = for_clients->cert_file || for_clients->key_file || for_clients->ca_file || for_workers->ca_file;
     if (uses_tls && !(for_clients->cert_file && for_clients->key_file))
         return km_fail(KM_INVALID, "TLS needs both --tls-cert and --tls-key");
-    if (for_clients->ca_file && for_workers->ca_file)
-        return check_authorities_differ(for_clients->ca_file, for_workers->ca_file);
-    return KM_SUCCESS;
-}
-
-static KM_RESULT read_tls_min_version(const km_options *options, km_tls_config *for_clients) {
-    const char *version = km_options_text(options, "tls-min-version");
-    for_clients->allows_tls_1_2 = strcmp(version, "1.2") == 0;
-    if (!for_clients->allows_tls_1_2 && strcmp(version, "1.3") != 0)
-        return km_fail(KM_INVALID, "--tls-min-version is 1.2 or 1.3, not '%.32s'", version);
     return KM_SUCCESS;
 }
 
 static KM_RESULT start(coordinator *self, unsigned front_threads) {
     km_tls_config for_clients = tls_config(self->options, KM_TLS_SERVER, "client-ca");
     km_tls_config for_workers = tls_config(self->options, KM_TLS_MUTUAL_SERVER, "worker-ca");
-    KM_TRY(read_tls_min_version(self->options, &for_clients));
+    KM_TRY(km_front_read_tls_version(self->options, "tls-min-version", &for_clients));
     KM_TRY(check_tls_files(&for_clients, &for_workers));
+    KM_TRY(check_authorities_differ(self->options, "client-ca"));
+    KM_TRY(check_authorities_differ(self->options, "kmip-client-ca"));
     KM_TRY(km_control_check_options(self->options));
 
     unsigned more_threads = front_threads > 1 ? front_threads : 0;

@@ -39,3 +39,5 @@ typedef struct {
 // The TLS settings for the front's port, with these protocols to offer, which may be NULL. Only the first instance
 // listens, so *out stays NULL for the others, as it does without --tls-cert.
 KM_RESULT km_front_open_tls(const km_front_context *context, const char *const *alpn, km_tls **out);
+// Reads an option that gives the oldest version of TLS to allow.
+KM_RESULT km_front_read_tls_version(const km_options *options, const char *name, km_tls_config *config);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/net/http/http_parser.h"
-#include "common/net/stream/stream_server.h"
+#include "common/net/stream/request_server.h"
 
 typedef struct km_http_server km_http_server;
 typedef struct km_http_connection km_http_connection;
@@ -24,6 +24,8 @@ typedef struct {
     int64_t request_timeout_ms; // 30 s, from a request's first byte to its last.
     int64_t idle_timeout_ms;    // 5 minutes.
     km_http_server *sibling;    // Another thread's server, whose port and limits this one shares. NULL for none.
+    // Optional. It shares the port and its limits, and gets the connections whose first byte it knows.
+    const km_request_protocol *other_protocol;
 } km_http_config;
 
 KM_RESULT km_http_server_open(struct event_base *base, const km_http_config *config, const km_http_events *events,

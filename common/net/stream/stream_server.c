@@ -197,6 +197,10 @@ static ssize_t continue_handshake(km_stream *stream) {
     return 1;
 }
 
+static bool certificate_has_expired(const km_stream *stream) {
+    return stream->peer_expires && time(NULL) > stream->peer_expires;
+}
+
 static ssize_t read_some(km_stream *stream) {
     uint8_t *input = stream->server->input;
     if (!stream->tls || stream->phase == LINGERING)
@@ -204,7 +208,7 @@ static ssize_t read_some(km_stream *stream) {
     ssize_t result = is_in_handshake(stream) ? continue_handshake(stream) : 1;
     if (result <= 0)
         return result;
-    if (stream->peer_expires && time(NULL) > stream->peer_expires)
+    if (certificate_has_expired(stream))
         return BROKEN;
     keep_tls_buffers(stream);
     return tls_result(stream, SSL_read(stream->ssl, input, READ_BYTES));
@@ -320,7 +324,8 @@ static void on_sweep(evutil_socket_t fd, short what, void *context) {
     int64_t now_us = km_now_us();
     for (km_stream *stream = server->streams; stream; stream = stream->next) {
         release_tls_buffers(stream);
-        if (has_passed(stream->deadline_us, now_us) || has_passed(stream->transport_deadline_us, now_us))
+        if (has_passed(stream->deadline_us, now_us) || has_passed(stream->transport_deadline_us, now_us) ||
+            (stream->idle_since_us && stream->output.len == 0 && certificate_has_expired(stream)))
             km_stream_abort(stream);
     }
     if (server->streams)
@@ -461,4 +466,8 @@ const char *km_stream_address(const km_stream *stream) {
 
 const char *km_stream_identity(const km_stream *stream) {
     return stream->identity ? stream->identity : "";
+}
+
+const X509 *km_stream_certificate(const km_stream *stream) {
+    return stream->identity ? SSL_get0_peer_certificate(stream->ssl) : NULL;
 }

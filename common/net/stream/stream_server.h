@@ -81,3 +81,5 @@ bool km_stream_is_on_unix_socket(const km_stream *stream);
 const char *km_stream_address(const km_stream *stream);
 // As km_tls_peer_identity gives it.
 const char *km_stream_identity(const km_stream *stream);
+// The peer's verified certificate, once bytes have been received. NULL without one.
+const X509 *km_stream_certificate(const km_stream *stream);

@@ -4,11 +4,8 @@
 // km_kmip_succeed. A step that fails ends the item, with the result reason that failures.c gives its status.
 #pragma once
 
-#include "common/kmip/ttlv.h"
+#include "coordinator/fronts/kmip/protocol_versions.h"
 #include "coordinator/fronts/sequence.h"
-
-// Ten times the major number, plus the minor one.
-enum { KM_KMIP_1_0 = 10, KM_KMIP_1_1, KM_KMIP_1_2, KM_KMIP_1_3, KM_KMIP_1_4, KM_KMIP_2_0 = 20, KM_KMIP_2_1 };
 
 typedef struct {
     km_sequence sequence; // Its caller has the client's token.
@@ -29,6 +26,11 @@ typedef struct {
 
 static inline km_kmip_exchange *km_kmip_exchange_of(km_sequence *sequence) {
     return KM_CONTAINER(sequence, km_kmip_exchange, sequence);
+}
+
+// That of the item's latest call. NULL before its first.
+static inline const km_method *km_kmip_last_method(const km_kmip_exchange *exchange) {
+    return km_method_by_id(exchange->sequence.call.job.operation);
 }
 
 // Ends the item. As after km_sequence_call, the step must not touch the exchange any more.

@@ -1,0 +1,238 @@
+#include "common/net/stream/request_server.h"
+
+#include <stdlib.h>
+#include <utlist.h>
+
+#include "common/base/clock.h"
+#include "common/net/loop/budget.h"
+
+// What a connection may hold whatever the others do, so that large senders cannot shut out ordinary requests.
+#define FREE_ALLOWANCE_BYTES KM_KIB(12)
+
+struct km_request_server {
+    km_request_config config;
+    km_stream_server *streams;
+    km_budget buffered;
+    km_request_connection *holders; // The connections that count towards it.
+    size_t handling_count;
+    bool draining;
+};
+
+typedef enum { IDLE, READING, HANDLING, WRITING, FINISHED } phase;
+
+struct km_request_connection {
+    km_request_server *server;
+    km_stream *stream;
+    const km_request_protocol *protocol; // Chosen when the first byte comes.
+    void *state;                         // The protocol's.
+    km_buffer pipelined; // Later requests, which came while one was open. Reading is paused while there is any.
+    size_t buffered_bytes;
+    km_request_connection *prev, *next; // Among the holders.
+    phase phase;
+};
+
+static bool awaits_request(const km_request_connection *connection) {
+    return connection->phase == IDLE || connection->phase == READING;
+}
+
+static void enter(km_request_connection *connection, phase next) {
+    const km_request_config *config = &connection->server->config;
+    if (connection->phase == HANDLING)
+        connection->server->handling_count--;
+    if (next == HANDLING)
+        connection->server->handling_count++;
+    connection->phase = next;
+    int64_t timeout_ms = next == IDLE ? config->idle_timeout_ms : config->request_timeout_ms;
+    km_stream_set_deadline(connection->stream,
+                           awaits_request(connection) ? km_now_us() + timeout_ms * KM_US_PER_MS : 0);
+    // A request that is still arriving may be dropped to make room too, or slow senders could fill the server.
+    km_stream_set_idle(connection->stream, next != HANDLING);
+}
+
+// ---- Memory
+
+static void set_buffered_bytes(km_request_connection *connection, size_t bytes) {
+    km_request_server *server = connection->server;
+    if (connection->buffered_bytes > 0 && bytes == 0)
+        DL_DELETE(server->holders, connection);
+    if (connection->buffered_bytes == 0 && bytes > 0)
+        DL_APPEND(server->holders, connection);
+    km_budget_change(&server->buffered, connection->buffered_bytes, bytes);
+    connection->buffered_bytes = bytes;
+}
+
+// The connection that holds most while it waits for its client, not for a handler. NULL if there is none.
+static km_request_connection *largest_waiting_holder(const km_request_server *server,
+                                                     const km_request_connection *spared) {
+    km_request_connection *largest = NULL;
+    for (km_request_connection *holder = server->holders; holder; holder = holder->next)
+        if (holder != spared && holder->phase != HANDLING &&
+            (!largest || holder->buffered_bytes > largest->buffered_bytes))
+            largest = holder;
+    return largest;
+}
+
+// The largest holder is dropped, so that a few huge requests which never end cannot shut out all others.
+static bool evict_largest(km_budget *buffered, const void *spared) {
+    km_request_connection *evicted =
+        largest_waiting_holder(KM_CONTAINER(buffered, km_request_server, buffered), spared);
+    if (!evicted)
+        return false;
+    set_buffered_bytes(evicted, 0);
+    if (awaits_request(evicted)) {
+        evicted->protocol->evict(evicted->state);
+    } else {
+        evicted->phase = FINISHED;
+        km_stream_abort(evicted->stream);
+    }
+    return true;
+}
+
+// Brings the server's count up to date, and makes room if need be. A reply that was just made is spared.
+static void update_buffered_bytes(km_request_connection *connection, bool just_replied) {
+    size_t held = connection->pipelined.capacity + km_stream_output(connection->stream)->len +
+                  connection->protocol->held_bytes(connection->state);
+    bool grew = held > FREE_ALLOWANCE_BYTES && held > connection->buffered_bytes;
+    set_buffered_bytes(connection, held > FREE_ALLOWANCE_BYTES ? held : 0);
+    if (grew)
+        km_budget_make_room(&connection->server->buffered, just_replied ? connection : NULL);
+}
+
+// ---- Replies
+
+km_stream *km_request_stream(const km_request_connection *connection) {
+    return connection->stream;
+}
+
+bool km_request_is_last(const km_request_connection *connection) {
+    return connection->server->draining;
+}
+
+void km_request_finish(km_request_connection *connection) {
+    enter(connection, FINISHED);
+    km_stream_finish(connection->stream);
+}
+
+void km_request_answered(km_request_connection *connection, bool keep_open) {
+    if (connection->phase != HANDLING)
+        km_panic("a request was answered twice");
+    if (keep_open && !km_request_is_last(connection)) {
+        km_stream_flush(connection->stream);
+        bool is_written = km_stream_output(connection->stream)->len == 0;
+        enter(connection, is_written && connection->pipelined.len == 0 ? IDLE : WRITING);
+        if (is_written && connection->pipelined.len > 0)
+            km_stream_wake(connection->stream);
+    } else {
+        km_request_finish(connection);
+    }
+    update_buffered_bytes(connection, true);
+}
+
+// ---- The stream's events
+
+// Handles requests from *in for as long as each is answered and written at once.
+static void take_requests(km_request_connection *connection, km_span *in) {
+    while (in->len > 0 && awaits_request(connection)) {
+        bool is_whole = connection->protocol->read(connection->state, in);
+        update_buffered_bytes(connection, false);
+        if (connection->phase == FINISHED)
+            return;
+        if (is_whole) {
+            enter(connection, HANDLING);
+            connection->protocol->handle(connection->state);
+        } else if (connection->phase == IDLE) {
+            enter(connection, READING);
+        }
+    }
+}
+
+static void choose_protocol(km_request_connection *connection, uint8_t first_byte) {
+    const km_request_config *config = &connection->server->config;
+    const km_request_protocol *protocol = config->protocols, *last = protocol + config->protocol_count - 1;
+    while (protocol < last && !protocol->begins_with(first_byte))
+        protocol++;
+    connection->protocol = protocol;
+    connection->state = protocol->opened(protocol->context, connection);
+}
+
+static void take_bytes(km_request_connection *connection, km_span bytes) {
+    take_requests(connection, &bytes);
+    if (bytes.len > 0 && connection->phase != FINISHED) {
+        km_buffer_append(&connection->pipelined, bytes);
+        km_stream_pause_reading(connection->stream, true);
+    }
+    update_buffered_bytes(connection, false);
+}
+
+static void on_received(void *state, km_span bytes) {
+    km_request_connection *connection = state;
+    if (!connection->protocol)
+        choose_protocol(connection, bytes.data[0]);
+    take_bytes(connection, bytes);
+}
+
+static void on_drained(void *state) {
+    km_request_connection *connection = state;
+    if (connection->phase != WRITING)
+        return;
+    enter(connection, IDLE);
+    KM_AUTO(km_buffer) pipelined = connection->pipelined;
+    connection->pipelined = (km_buffer){0};
+    take_bytes(connection, km_buffer_span(&pipelined));
+    if (connection->pipelined.len == 0)
+        km_stream_pause_reading(connection->stream, false);
+}
+
+static void *on_opened(void *context, km_stream *stream) {
+    km_request_connection *connection = KM_NEW(km_request_connection);
+    *connection = (km_request_connection){.server = context, .stream = stream};
+    enter(connection, IDLE);
+    return connection;
+}
+
+static void on_closed(void *state) {
+    km_request_connection *connection = state;
+    if (connection->protocol)
+        connection->protocol->closed(connection->state);
+    if (connection->phase == HANDLING)
+        connection->server->handling_count--;
+    set_buffered_bytes(connection, 0);
+    km_buffer_free(&connection->pipelined);
+    free(connection);
+}
+
+// ---- The server
+
+km_status km_request_server_open(struct event_base *base, const km_request_config *config, km_request_server **out) {
+    km_request_server *server = KM_NEW(km_request_server), *sibling = config->sibling;
+    server->config = *config;
+    const km_stream_events events = {
+        .opened = on_opened, .received = on_received, .drained = on_drained, .closed = on_closed, .context = server};
+    km_budget_open(&server->buffered, config->max_buffered_bytes, evict_largest, config->stream.loop,
+                   sibling ? &sibling->buffered : NULL);
+    km_status status =
+        km_stream_server_open(base, &config->stream, &events, sibling ? sibling->streams : NULL, &server->streams);
+    if (status.code == KM_OK)
+        *out = server;
+    else
+        km_request_server_free(&server);
+    return status;
+}
+
+void km_request_server_drain(km_request_server *server) {
+    server->draining = true;
+    km_stream_server_stop_accepting(server->streams);
+}
+
+bool km_request_server_is_answering(const km_request_server *server) {
+    return server->handling_count > 0 || km_stream_server_has_output(server->streams);
+}
+
+void km_request_server_free(km_request_server **server) {
+    if (!*server)
+        return;
+    km_stream_server_free(&(*server)->streams);
+    km_budget_close(&(*server)->buffered);
+    free(*server);
+    *server = NULL;
+}
