@@ -3,7 +3,7 @@
 
 #include "common/objects/attributes.h"
 
-enum { KM_MAX_FILTER_ATTRIBUTES = 64 };
+enum { KM_MAX_FILTER_ATTRIBUTES = 64, KM_MAX_SEARCH_RESULTS = 10000 };
 
 // Refuses what could never match, since a caller would take the empty answer for the truth. The filter borrows the
 // values.

@@ -28,11 +28,16 @@ static KM_RESULT print_page(km_cli *cli, const km_listing *listing, void *reques
     else if (first_page)
         km_table_add(&table, listing->headings);
     for (size_t i = 0; i < count; i++) {
+        if (listing->is_shown && !listing->is_shown(items[i]))
+            continue;
         KM_AUTO(km_buffer) text = {0};
         if (json) {
             km_cli_write(km_span_of(*printed > 0 ? "," : ""));
             ++*printed;
-            km_message_to_json(items[i], &text);
+            if (listing->to_json)
+                listing->to_json(cli, items[i], &text);
+            else
+                km_message_to_json(items[i], &text);
             km_cli_write(km_buffer_span(&text));
         } else {
             listing->add_row(cli, &table, items[i]);

@@ -5,6 +5,7 @@ extern const km_command km_data_commands[];
 extern const km_command km_file_commands[];
 extern const km_command km_jwt_commands[];
 extern const km_command km_key_commands[];
+extern const km_command km_key_search_commands[];
 extern const km_command km_key_state_commands[];
 extern const km_command km_key_material_commands[];
 extern const km_command km_key_certificate_commands[];
@@ -41,6 +42,7 @@ const km_command_group km_command_groups[] = {
     {"Operations on data", km_file_commands},
     {"Operations on data", km_jwt_commands},
     {"Keys", km_key_commands},
+    {"Keys", km_key_search_commands},
     {"Keys", km_key_state_commands},
     {"Keys", km_key_material_commands},
     {"Keys", km_key_certificate_commands},

@@ -59,8 +59,7 @@ static KM_RESULT describe(km_cli *cli) {
     request.key = km_cli_operand(cli, 0);
     Pb__DescribeKeyResponse *response;
     KM_TRY(km_cli_call(cli, KM_METHOD_DESCRIBE_KEY, &request, &response));
-    if (!km_cli_json(cli, response))
-        km_key_print(cli, response->key);
+    km_key_print(cli, response->key);
     return KM_SUCCESS;
 }
 
@@ -68,6 +67,7 @@ static const km_option list_options[] = {
     {"prefix", KM_OPTION_TEXT, "TEXT", .help = "Only names that begin so."},
     KM_LABEL_OPTION("Only keys with this label."),
     {"deleted", KM_OPTION_SWITCH, .help = "List deleted and destroyed keys instead."},
+    {"objects", KM_OPTION_SWITCH, .help = "Only objects, such as KMIP clients make, with their kinds and Names."},
     {"unused-for", KM_OPTION_DURATION, "TIME", .help = "Only keys that nothing has used for this long.", .min = 1000},
     {0},
 };
@@ -79,7 +79,7 @@ static KM_RESULT list(km_cli *cli) {
     request.unused_seconds = km_cli_seconds(cli, "unused-for");
     KM_TRY(km_labels_set(cli, km_options_list(cli->options, "label"), &request, "labels"));
 
-    km_listing listing = km_key_listing(&request);
+    km_listing listing = km_key_listing(&request, km_cli_given(cli, "objects"));
     return km_listing_print(cli, &listing, &request);
 }
 

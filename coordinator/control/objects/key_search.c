@@ -9,7 +9,6 @@
 #include "store/namespaces.h"
 
 enum {
-    MAX_RESULTS = 10000,
     MIN_ENTRIES_PER_READ = 16,
     MAX_ENTRIES_PER_READ = 2048,
     MAX_RECORDS_PER_READ = 128,
@@ -154,8 +153,8 @@ static KM_RESULT read_entries(search *run, size_t limit, bool *at_end) {
 }
 
 static KM_RESULT check_request(const Pb__SearchKeysRequest *request) {
-    if (request->limit > MAX_RESULTS)
-        return km_fail(KM_INVALID, "a search gives at most %d keys at a time", MAX_RESULTS);
+    if (request->limit > KM_MAX_SEARCH_RESULTS)
+        return km_fail(KM_INVALID, "a search gives at most %d keys at a time", KM_MAX_SEARCH_RESULTS);
     if (strlen(request->prefix) > KM_MAX_NAME_BYTES)
         return km_fail(KM_INVALID, "a search takes a prefix of up to %d characters", KM_MAX_NAME_BYTES);
     return KM_SUCCESS;

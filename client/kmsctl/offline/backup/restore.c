@@ -2,6 +2,7 @@
 // and versions that it lacks: its settings, and what it has trimmed, destroyed or revoked since, stand.
 #include "client/kmsctl/offline/backup/backup.h"
 #include "common/crypto/key_type.h"
+#include "common/objects/object_use.h"
 #include "common/protocol/feature.h"
 #include "store/audit_prune.h"
 #include "store/cards.h"
@@ -93,13 +94,19 @@ static KM_RESULT write_version(const restorer *run, const Pb__Key *key, km_versi
 static KM_RESULT write_key(const restorer *run, km_stored_key *stored) {
     km_store *store = run->database->store;
     Pb__Key *key = stored->key;
-    uint64_t next = KM_MAX(stored->next_version, key->latest_version + UINT64_C(1)) + run->margins.versions;
+    uint32_t margin = km_key_is_object(key) ? 0 : run->margins.versions; // An object never had a later version.
+    uint64_t next = KM_MAX(stored->next_version, key->latest_version + UINT64_C(1)) + margin;
     stored->next_version = (uint32_t)KM_MIN(next, UINT32_MAX);
     if (key->state == PB__KEY_STATE__KEY_STATE_DELETED)
         key->destroy_time = KM_MAX(key->destroy_time, km_store_open_change(store)->now + DESTRUCTION_GRACE_SECONDS);
     run->result->keys_written++;
     KM_TRY(km_store_put_last_uses(store, stored));
-    km_status status = km_store_put_key(store, stored);
+    km_object_fault fault = KM_OBJECT_FAULT_NONE;
+    km_status status = km_store_put_object(store, stored, &fault);
+    if (fault == KM_OBJECT_FAULT_NAME_TAKEN)
+        return km_fail(KM_EXISTS,
+                       "another object now has a Name of '%s'; rename that, or restore into an empty database",
+                       key->name);
     if (status.code == KM_EXISTS)
         return km_fail(KM_EXISTS, "another key now has the name '%s'; restore into an empty database", key->name);
     return status;

@@ -4,6 +4,8 @@
 #include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/offline/backup/backup.h"
 #include "client/kmsctl/offline/doctor/doctor.h"
+#include "common/objects/object_use.h"
+#include "store/attribute_index.h"
 #include "store/audit.h"
 #include "store/certificate_chains.h"
 #include "store/documents.h"
@@ -68,7 +70,7 @@ km_status km_doctor_check_root_keys(km_doctor *doctor) {
 
 typedef struct {
     km_doctor *doctor;
-    size_t good, versions, trimmed, exportable;
+    size_t good, versions, trimmed, exportable, objects;
 } key_counts;
 
 static KM_RESULT check_key(void *context, const char *id, const char *namespace, const char *name) {
@@ -87,10 +89,20 @@ static KM_RESULT check_key(void *context, const char *id, const char *namespace,
     }
     KM_TRY(status);
 
+    bool indexed = false;
+    KM_TRY(km_store_check_key_index(keys->doctor->offline->store, &stored, &indexed));
+    if (!indexed)
+        km_doctor_report(keys->doctor, KM_FINDING_PROBLEM,
+                         "namespace %s: the index of attributes is wrong about key '%s'; run 'kmsctl key reindex'",
+                         stored.namespace, stored.key->name);
+
     keys->good++;
     keys->versions += stored.version_count + stored.trimmed.count;
     keys->trimmed += stored.trimmed.count;
-    if (stored.key->exportable && stored.version_count > 0)
+    // Most KMIP clients fetch their keys, so an exportable object is no unsafe setting.
+    if (km_key_is_object(stored.key))
+        keys->objects++;
+    else if (stored.key->exportable && stored.version_count > 0)
         keys->exportable++;
     return KM_SUCCESS;
 }
@@ -98,6 +110,14 @@ static KM_RESULT check_key(void *context, const char *id, const char *namespace,
 km_status km_doctor_check_keys(km_doctor *doctor) {
     key_counts keys = {.doctor = doctor};
     KM_TRY(km_store_each_key(doctor->offline->store, check_key, &keys));
+    int64_t strays = 0;
+    KM_TRY(km_store_count_stray_index_rows(doctor->offline->store, false, &strays));
+    if (strays > 0)
+        km_doctor_report(doctor, KM_FINDING_PROBLEM,
+                         "the index of attributes has %lld entries of keys that are missing; restore those from a "
+                         "backup, or else run 'kmsctl key reindex'",
+                         (long long)strays);
+
     const char **names;
     size_t name_count;
     KM_TRY(km_store_list_keys_low_on_nonces(doctor->offline->store, 20, &doctor->cli->arena, &names, &name_count));
@@ -107,6 +127,8 @@ km_status km_doctor_check_keys(km_doctor *doctor) {
         km_doctor_report(doctor, KM_FINDING_WARNING, "exportable keys: %zu", keys.exportable);
     km_doctor_report(doctor, KM_FINDING_OK, "%zu versions of %zu keys are authentic and unwrap", keys.versions,
                      keys.good);
+    if (keys.objects)
+        km_doctor_report(doctor, KM_FINDING_OK, "%zu of those keys are objects", keys.objects);
     if (keys.trimmed)
         km_doctor_report(doctor, KM_FINDING_OK, "%zu of those versions are trimmed, and wait for their destruction",
                          keys.trimmed);
