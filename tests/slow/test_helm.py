@@ -149,6 +149,48 @@ def test_front_threads_follow_a_cpu_request_which_the_coordinator_cannot_see(val
     assert front_threads(deployment(objects, "coordinator")) == threads
 
 
+def kmip_parts(objects):
+    """The coordinators' KMIP options with the Secrets' entries in place of files, and who may reach port 5696."""
+    pod = deployment(objects, "coordinator")["template"]["spec"]
+    [container] = pod["containers"]
+    volumes = {each["name"]: each["secret"] for each in pod["volumes"]}
+    files = {f"{mount['mountPath']}/{item['key']}": f"{volumes[mount['name']]['secretName']}/{item['key']}"
+             for mount in container["volumeMounts"] for item in volumes[mount["name"]]["items"]}
+    options = dict(arg.split("=") for arg in container["args"] if arg.startswith("--kmip"))
+    assert set(options) <= set(run("keymill-coordinator", "--help").stdout.decode().split())
+
+    specs = {(each["kind"], each["metadata"]["name"]): each["spec"] for each in objects if "spec" in each}
+    service = [each["targetPort"] for each in specs["Service", "kms-keymill"]["ports"] if each["port"] == 5696]
+    assert service == [each["name"] for each in container["ports"] if each["containerPort"] == 5696]
+    assert len(service) == bool(options)
+    rules = specs["NetworkPolicy", "kms-keymill-coordinator"]["ingress"]
+    return ({name: files.get(value, value) for name, value in options.items()},
+            [rule for rule in rules if {"port": 5696} in rule["ports"]])
+
+
+def test_the_kmip_port_is_off_until_it_has_an_authority_for_its_clients():
+    assert kmip_parts(render(*EVALUATION)) == ({}, [])
+    assert kmip_parts(render(*EVALUATION, "--set", "kmip=null,networkPolicy.kmipClients=null")) == ({}, [])
+    enabled = (*EVALUATION, "--set", "kmip.enabled=true")
+    assert "kmip.clientCaSecret" in refusal(*enabled)
+    assert "tlsMinVersion" in refusal(*enabled, "--set", "kmip.clientCaSecret=a,kmip.tlsMinVersion=1.1")
+
+    shared = (*enabled, "--set", "tls.clientCaSecret=services")
+    assert kmip_parts(render(*shared)) == (
+        {"--kmip-listen": "0.0.0.0:5696", "--kmip-client-ca": "services/ca.crt", "--kmip-tls-min-version": "1.3"},
+        [{"from": [{"podSelector": {}}], "ports": [{"port": 5696}]}])
+    # A rule without peers would admit everyone.
+    assert kmip_parts(render(*shared, "--set-json", "networkPolicy.clients=[]"))[1] == []
+
+    appliances = {"ipBlock": {"cidr": "192.0.2.0/24"}}
+    own = "kmip.clientCaSecret=appliances,kmip.tlsSecret=rsa,kmip.tlsMinVersion=1.2"
+    assert kmip_parts(render(*shared, "--set", own,
+                             "--set-json", f"networkPolicy.kmipClients={json.dumps([appliances])}")) == (
+        {"--kmip-listen": "0.0.0.0:5696", "--kmip-client-ca": "appliances/ca.crt", "--kmip-tls-min-version": "1.2",
+         "--kmip-tls-cert": "rsa/tls.crt", "--kmip-tls-key": "rsa/tls.key"},
+        [{"from": [{"podSelector": {}}, appliances], "ports": [{"port": 5696}]}])
+
+
 def test_the_audit_logs_go_to_standard_output_or_syslog_without_a_volume():
     def values(**coordinator):
         return *EVALUATION, "--set-json", f"coordinator={json.dumps(coordinator)}"

@@ -35,6 +35,13 @@ tls:
     enabled: false
     coordinatorIssuerRef: {}  # Empty makes a private authority, as the workers always get.
 
+# Port 5696, for databases and storage systems that keep their keys in Keymill.
+kmip:
+  enabled: false
+  clientCaSecret: ""  # With ca.crt, the authority of KMIP clients' certificates. Empty uses tls.clientCaSecret.
+  tlsSecret: ""  # With tls.crt and tls.key, if this port needs another certificate than the coordinators', such as an RSA one.
+  tlsMinVersion: "1.3"  # "1.2" for clients that have nothing newer. It holds for this port alone.
+
 # Lets pods log in with their service-account tokens, under keys that you copy. 'kmsctl issuer write' needs neither value,
 # and follows the keys as they rotate.
 kubernetesLogin:
@@ -108,6 +115,7 @@ networkPolicy:
   # Peers that may call Keymill, and those that may read its metrics. Both start as the release's own namespace.
   clients:
     - podSelector: {}
+  kmipClients: []  # Further peers, such as an ipBlock of appliances, that may reach only the KMIP port.
   monitoring:
     - podSelector: {}
 

@@ -10,6 +10,9 @@ workers: 7101
 grpc: 7102
 vault: 8200
 metrics: 7103
+{{- if (.Values.kmip).enabled }}
+kmip: 5696
+{{- end }}
 {{- end }}
 
 {{/* These three take (list $ COMPONENT), and the last also the object's name after the release's. */}}
@@ -63,6 +66,10 @@ adminToken: {{ $adminToken | quote }}
 clientToken: {{ .Values.clientTokenSecret | default $adminToken | quote }}
 coordinatorTls: {{ .Values.tls.coordinatorSecret | default (printf "%s-coordinator-tls" $name) | quote }}
 workerTls: {{ .Values.tls.workerSecret | default (printf "%s-worker-tls" $name) | quote }}
+{{- if (.Values.kmip).enabled }}
+kmipClientCa: {{ .Values.kmip.clientCaSecret | default .Values.tls.clientCaSecret | quote }}
+kmipTls: {{ .Values.kmip.tlsSecret | default "" | quote }}
+{{- end }}
 {{- end }}
 
 {{/* Every pool by its name, with the defaults filled in. */}}

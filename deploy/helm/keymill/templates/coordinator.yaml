@@ -47,6 +47,15 @@ spec:
             {{- if .Values.tls.clientCaSecret }}
             - --client-ca=/etc/keymill/client-ca/ca.crt
             {{- end }}
+            {{- if $ports.kmip }}
+            - --kmip-listen={{ .Values.listenHost }}:{{ $ports.kmip }}
+            - --kmip-client-ca=/etc/keymill/kmip-client-ca/ca.crt
+            - --kmip-tls-min-version={{ .Values.kmip.tlsMinVersion | default "1.3" }}
+            {{- end }}
+            {{- if $secrets.kmipTls }}
+            - --kmip-tls-cert=/etc/keymill/kmip-tls/tls.crt
+            - --kmip-tls-key=/etc/keymill/kmip-tls/tls.key
+            {{- end }}
             {{- with .Values.kubernetesLogin.issuer }}
             - {{ printf "--jwt-issuer=%s" . | quote }}
             - --jwt-keys=/etc/keymill/jwt-keys/jwks.json
@@ -93,7 +102,7 @@ spec:
           resources: {{ toJson $values.resources }}
           volumeMounts:
             {{- include "keymill.databaseMounts" . | nindent 12 }}
-            {{- include "keymill.mounts" (list "tls" "worker-ca" (and .Values.tls.clientCaSecret "client-ca") (and .Values.kubernetesLogin.issuer "jwt-keys")) | trim | nindent 12 }}
+            {{- include "keymill.mounts" (list "tls" "worker-ca" (and .Values.tls.clientCaSecret "client-ca") (and .Values.kubernetesLogin.issuer "jwt-keys") (and $ports.kmip "kmip-client-ca") (and $secrets.kmipTls "kmip-tls")) | trim | nindent 12 }}
             {{- if $values.auditVolume }}
             - {name: audit, mountPath: /var/log/keymill}
             {{- end }}
@@ -106,6 +115,12 @@ spec:
         {{- include "keymill.secretVolume" (list "worker-ca" $secrets.workerTls "ca.crt") | nindent 8 }}
         {{- with .Values.tls.clientCaSecret }}
         {{- include "keymill.secretVolume" (list "client-ca" . "ca.crt") | nindent 8 }}
+        {{- end }}
+        {{- with $secrets.kmipClientCa }}
+        {{- include "keymill.secretVolume" (list "kmip-client-ca" . "ca.crt") | nindent 8 }}
+        {{- end }}
+        {{- with $secrets.kmipTls }}
+        {{- include "keymill.secretVolume" (list "kmip-tls" . "tls.crt" "tls.key") | nindent 8 }}
         {{- end }}
         {{- with .Values.kubernetesLogin.keysConfigMap }}
         - {name: jwt-keys, configMap: {name: {{ quote . }}}}

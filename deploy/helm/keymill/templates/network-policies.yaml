@@ -18,6 +18,10 @@ spec:
         - {{ toJson . }}
         {{- end }}
       ports: [{port: {{ $ports.nng }}}, {port: {{ $ports.grpc }}}, {port: {{ $ports.vault }}}]
+    {{- with and $ports.kmip (concat (.Values.networkPolicy.clients | default list) (.Values.networkPolicy.kmipClients | default list)) }}
+    - from: {{ toJson . }}
+      ports: [{port: {{ $ports.kmip }}}]
+    {{- end }}
     - from:
         - podSelector: {{ $pods.worker }}
       ports: [{port: {{ $ports.workers }}}]

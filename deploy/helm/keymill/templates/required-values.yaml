@@ -19,6 +19,9 @@
 {{- if ne (empty .Values.kubernetesLogin.issuer) (empty .Values.kubernetesLogin.keysConfigMap) }}
 {{- fail "set both kubernetesLogin.issuer and kubernetesLogin.keysConfigMap" }}
 {{- end }}
+{{- if and (.Values.kmip).enabled (not (include "keymill.secrets" . | fromYaml).kmipClientCa) }}
+{{- fail "kmip.enabled needs kmip.clientCaSecret or tls.clientCaSecret: a KMIP client's certificate is its identity" }}
+{{- end }}
 {{- if not .Values.workerPools }}
 {{- fail "workerPools needs at least one pool" }}
 {{- end }}

@@ -10,7 +10,7 @@ spec:
   selector:
     {{- include "keymill.selector" (list . "coordinator") | nindent 4 }}
   ports:
-    {{- range $name := list "nng" "grpc" "vault" }}
+    {{- range $name := list "nng" "grpc" "vault" (and $ports.kmip "kmip") | compact }}
     - {name: {{ $name }}, port: {{ get $ports $name }}, targetPort: {{ $name }}, appProtocol: tls}
     {{- end }}
 ---
