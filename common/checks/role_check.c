@@ -22,9 +22,13 @@ static KM_RESULT check_certificate_names(const char *const *names, size_t count)
     return KM_SUCCESS;
 }
 
+bool km_role_admits_anyone(const Pb__Role *role) {
+    return role->n_certificate_names + role->n_service_accounts > 0 || *role->issuer || role->approle || role->kmip;
+}
+
 static KM_RESULT check_names(const Pb__Role *role) {
     size_t count = role->n_certificate_names + role->n_service_accounts;
-    if ((count == 0 && !*role->issuer && !role->approle && !role->kmip) || count > MAX_NAMES)
+    if (!km_role_admits_anyone(role) || count > MAX_NAMES)
         return km_fail(KM_INVALID,
                        "a role names 1 to %d certificate names and service accounts, or an issuer, or is an AppRole, "
                        "or has a KMIP binding",
@@ -129,4 +133,14 @@ km_status km_role_check(Pb__Role *role) {
     if (role->n_policies == 0)
         return km_fail(KM_INVALID, "a role needs at least one policy");
     return KM_SUCCESS;
+}
+
+bool km_kmip_bindings_equal(const Pb__KmipBinding *one, const Pb__KmipBinding *other) {
+    if (!one || !other)
+        return one == other;
+    KM_AUTO(km_buffer) first = {0};
+    KM_AUTO(km_buffer) second = {0};
+    km_pack(one, &first);
+    km_pack(other, &second);
+    return km_span_equal(km_buffer_span(&first), km_buffer_span(&second));
 }

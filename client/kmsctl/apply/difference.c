@@ -1,4 +1,5 @@
 // Lists what differs between the file and the cluster, and refuses what cannot be brought about.
+#include "client/kmsctl/apply/kmip_bindings.h"
 #include "client/kmsctl/apply/report.h"
 #include "client/kmsctl/formats/state_fields.h"
 #include "common/checks/role_check.h"
@@ -156,6 +157,7 @@ void km_apply_find_changes(km_apply *run) {
     for (size_t i = 0; i < run->change_count; i++) {
         const km_state_item *item = km_apply_item(&run->changes[i]);
         km_apply_problem(run, item, check_authority(run, item));
+        km_apply_problem(run, item, km_apply_check_kmip_binding(run, &run->changes[i]));
         if (run->changes[i].action == KM_APPLY_REMOVE)
             km_apply_problem(run, item, check_caller_keeps_access(run, item));
     }

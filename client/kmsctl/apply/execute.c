@@ -101,8 +101,9 @@ static KM_RESULT create_key(km_apply *run, const km_state_item *item) {
 static KM_RESULT take_step(km_apply *run, const km_apply_step *step) {
     const km_apply_change *change = step->change;
     const km_state_item *item = km_apply_item(change);
-    if (step->interim)
-        return send_item(run, KM_METHOD_PUT_POLICY, item, step->interim);
+    if (step->is_interim)
+        return send_item(run, step->interim ? methods[item->kind].put : methods[item->kind].remove, item,
+                         step->interim);
     if (item->kind == KM_STATE_KEY)
         return change->present ? update_key(run, item, change->present->message) : create_key(run, item);
     return send_item(run, change->wanted ? methods[item->kind].put : methods[item->kind].remove, item, item->message);
@@ -117,7 +118,7 @@ void km_apply_execute(km_apply *run) {
     for (const km_apply_step *step = run->steps; step < run->steps + run->step_count; step++) {
         if (km_apply_problem(run, km_apply_item(step->change), take_step(run, step)))
             return;
-        step->change->done = !step->interim;
+        step->change->done = !step->is_interim;
         if (!step->change->wanted && step->change->present->kind == KM_STATE_NAMESPACE)
             note_namespace_removed(run, step->change->present->name);
     }

@@ -5,12 +5,14 @@
 // So all new denials are written first, then the grants change, and the old denials go last.
 #include <stdlib.h>
 
+#include "client/kmsctl/apply/kmip_bindings.h"
 #include "client/kmsctl/apply/report.h"
 #include "common/checks/policy_check.h"
 
 typedef enum {
     PUT_ISSUERS,
     CREATE_NAMESPACES,
+    RELEASE_KMIP_NAMES,
     // Each namespace goes through all of these before the next begins.
     ADD_DENIALS,
     CHANGE_GRANTS,
@@ -37,7 +39,8 @@ static const struct {
 enum { MAX_STEPS_PER_CHANGE = 3 };
 
 static void add_step(km_apply *run, km_apply_change *change, phase when, Pb__Policy *interim) {
-    run->steps[run->step_count++] = (km_apply_step){.change = change, .interim = interim, .phase = when};
+    run->steps[run->step_count++] =
+        (km_apply_step){.change = change, .is_interim = interim != NULL, .interim = interim, .phase = when};
     km_status status = interim ? km_policy_check(interim) : KM_SUCCESS;
     if (status.code != KM_OK)
         km_apply_problem(run, km_apply_item(change),
@@ -137,13 +140,26 @@ static bool goes_with_namespace(const km_apply *run, const km_state_item *item) 
            !km_state_find(&run->wanted, KM_STATE_NAMESPACE, "", item->namespace);
 }
 
+// The coordinator refuses a KMIP name that another role still has.
+static void add_releasing_role_steps(km_apply *run, km_apply_change *change) {
+    if (change->wanted)
+        run->steps[run->step_count++] =
+            (km_apply_step){.change = change,
+                            .is_interim = true,
+                            .interim = km_apply_without_taken_kmip_names(run, change->present),
+                            .phase = RELEASE_KMIP_NAMES};
+    add_step(run, change, change->wanted ? PUT_ROLES : RELEASE_KMIP_NAMES, NULL);
+}
+
 void km_apply_order(km_apply *run) {
     run->steps = KM_ARENA_NEW(run->arena, km_apply_step, MAX_STEPS_PER_CHANGE * run->change_count);
     for (km_apply_change *change = run->changes; change < run->changes + run->change_count; change++) {
         km_state_kind kind = km_apply_item(change)->kind;
-        if (goes_with_namespace(run, km_apply_item(change)))
+        if (km_apply_kmip_name_taker(run, change->present))
+            add_releasing_role_steps(run, change);
+        else if (goes_with_namespace(run, km_apply_item(change)))
             continue;
-        if (kind == KM_STATE_POLICY)
+        else if (kind == KM_STATE_POLICY)
             add_policy_steps(run, change, is_only_change(run, change));
         else if (change->action != KM_APPLY_IMPORT)
             add_step(run, change, change->wanted ? phases[kind].put : phases[kind].remove, NULL);

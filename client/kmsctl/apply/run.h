@@ -24,7 +24,8 @@ typedef struct {
 
 typedef struct {
     km_apply_change *change;
-    Pb__Policy *interim; // If set, this is written, and a later step finishes the change.
+    bool is_interim;     // A later step finishes the change.
+    const void *interim; // The policy or role that it writes meanwhile. With NULL it removes the item.
     unsigned phase;
 } km_apply_step;
 

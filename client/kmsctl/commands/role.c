@@ -1,5 +1,6 @@
 // kmsctl role: who may log in, and with which policies.
 #include "client/kmsctl/cli/output.h"
+#include "common/checks/role_check.h"
 
 static const km_option write_options[] = {
     {"policy", KM_OPTION_LIST, "NAME", .help = "A policy that its tokens get.", .required = true},
@@ -85,7 +86,7 @@ static KM_RESULT write_role(km_cli *cli) {
     role.principal_claim = km_cli_text(cli, "principal-claim");
     role.approle = km_options_switch(cli->options, "approle");
     role.role_id = km_cli_text(cli, "role-id");
-    if (role.n_certificate_names + role.n_service_accounts == 0 && !*role.issuer && !role.approle && !role.kmip)
+    if (!km_role_admits_anyone(&role))
         return km_cli_misuse(cli, "say who may log in, with --issuer, --approle, --certificate-name or "
                                   "--service-account, or for KMIP with --kmip-certificate-name or --kmip-common-name");
     role.audience = km_options_text(cli->options, "audience");

@@ -35,6 +35,8 @@ static km_field_form form_of(const ProtobufCFieldDescriptor *proto) {
         return repeated ? KM_FIELD_TEXTS : KM_FIELD_TEXT;
     if (proto->type == PROTOBUF_C_TYPE_MESSAGE && repeated)
         return proto->descriptor == &pb__key__labels_entry__descriptor ? KM_FIELD_LABELS : KM_FIELD_MESSAGES;
+    if (proto->type == PROTOBUF_C_TYPE_MESSAGE)
+        return KM_FIELD_MESSAGE;
     if (proto->type == PROTOBUF_C_TYPE_BOOL && !repeated)
         return KM_FIELD_BOOL;
     if (proto->type == PROTOBUF_C_TYPE_UINT32 && !repeated)
@@ -78,6 +80,8 @@ bool km_state_field_is_set(const void *message, const km_state_field *field) {
         return *(const uint32_t *)value > 0;
     case KM_FIELD_DURATION:
         return *(const uint64_t *)value > 0;
+    case KM_FIELD_MESSAGE:
+        return *(const void *const *)value != NULL;
     default:
         return *km_field_count(message, field->proto) > 0;
     }
@@ -90,6 +94,16 @@ static void print_texts(const char *const *texts, size_t count, km_buffer *out) 
         km_yaml_put_text(out, texts[i]);
     }
     km_buffer_append_text(out, "]\n");
+}
+
+// `message` may be NULL.
+static void print_message(const void *message, int depth, km_buffer *out) {
+    km_state_fields set = {0};
+    if (message)
+        km_state_differing_fields(message, NULL, &set);
+    km_buffer_append_text(out, message && set.count == 0 ? " {}\n" : "\n");
+    for (size_t i = 0; i < set.count; i++)
+        km_state_print_field(message, &set.fields[i], depth, out);
 }
 
 static void print_messages(const void *const *messages, size_t count, int depth, km_buffer *out) {
@@ -131,6 +145,8 @@ void km_state_print_field(const void *message, const km_state_field *field, int 
         km_buffer_append_text(out, *(const uint64_t *)value > 0 ? " " : " 0");
         km_duration_print(*(const uint64_t *)value, out);
         return km_buffer_append_byte(out, '\n');
+    case KM_FIELD_MESSAGE:
+        return print_message(*(const void *const *)value, depth + 1, out);
     case KM_FIELD_TEXTS:
         return print_texts(*(const void *const *)value, *km_field_count(message, field->proto), out);
     case KM_FIELD_MESSAGES:
@@ -173,6 +189,8 @@ static void print_field_as_json(const void *message, const km_state_field *field
     case KM_FIELD_DURATION:
         km_duration_print(*(const uint64_t *)value, &duration);
         return km_json_put_string(out, field->name, km_buffer_span(&duration));
+    case KM_FIELD_MESSAGE:
+        return km_state_print_fields_as_json(*(const void *const *)value, field->name, out);
     case KM_FIELD_LABELS:
         km_json_begin_object(out, field->name);
         print_elements_as_json(message, field, out);

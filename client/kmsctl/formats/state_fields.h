@@ -11,6 +11,7 @@ typedef enum {
     KM_FIELD_BOOL,
     KM_FIELD_NUMBER,   // uint32_t
     KM_FIELD_DURATION, // uint64_t seconds
+    KM_FIELD_MESSAGE,
     KM_FIELD_TEXTS,
     KM_FIELD_MESSAGES,
     KM_FIELD_LABELS,

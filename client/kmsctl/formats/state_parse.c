@@ -95,8 +95,14 @@ static KM_RESULT read_field(reader *r, const km_state_field *field, const km_yam
     if (field->proto->label == PROTOBUF_C_LABEL_REPEATED)
         return read_repeated(r, field, value, message);
 
-    KM_TRY(expect(r, value, KM_YAML_SCALAR, field->name, "one value; put text that begins with '{' or '[' in quotes"));
     void *out = km_field_value(message, field->proto);
+    if (field->form == KM_FIELD_MESSAGE) {
+        KM_TRY(expect(r, value, KM_YAML_MAP, field->name, "a map of fields, with lines such as NAME: VALUE"));
+        *(void **)out = km_pb_new(r->arena, field->proto->descriptor);
+        return read_fields(r, value, *(void **)out);
+    }
+
+    KM_TRY(expect(r, value, KM_YAML_SCALAR, field->name, "one value; put text that begins with '{' or '[' in quotes"));
     switch (field->form) {
     case KM_FIELD_BOOL:
         return read_bool(value, out);

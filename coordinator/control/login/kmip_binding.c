@@ -1,18 +1,9 @@
 #include "coordinator/control/login/kmip_binding.h"
 
+#include "common/checks/role_check.h"
 #include "store/documents.h"
 #include "store/kmip_names.h"
 #include "store/token_search.h"
-
-static bool is_same(const Pb__KmipBinding *one, const Pb__KmipBinding *other) {
-    if (!one || !other)
-        return one == other;
-    KM_AUTO(km_buffer) first = {0};
-    KM_AUTO(km_buffer) second = {0};
-    km_pack(one, &first);
-    km_pack(other, &second);
-    return km_span_equal(km_buffer_span(&first), km_buffer_span(&second));
-}
 
 // *out is NULL if the role is missing or has none. A role that fails authentication can be replaced too, and then only
 // the index shows whether it had a binding. An empty one stands for that, since it equals no valid one.
@@ -38,7 +29,7 @@ km_status km_kmip_binding_replace(km_handler_context *context, const char *role,
     // All namespaces' bindings are matched together. With a new name, a tenant could take another's clients or lock
     // them out. By removing one, it could hand its own to whichever pattern also matches them.
     bool may_bind = km_context_is_admin(context) && strcmp(context->token->namespace_, KM_DEFAULT_NAMESPACE) == 0;
-    if (!may_bind && !is_same(present, binding))
+    if (!may_bind && !km_kmip_bindings_equal(present, binding))
         return km_fail(KM_DENIED, "permission denied: only an admin of the default namespace can set, change or remove "
                                   "a role's KMIP binding");
     if (!present)

@@ -33,4 +33,5 @@ KM_RESULT km_doctor_check_cards(km_doctor *doctor);
 
 // Parts of km_doctor_check_access.
 KM_RESULT km_doctor_check_issuers(km_doctor *doctor);
+KM_RESULT km_doctor_check_kmip_names(km_doctor *doctor, const char *namespace, const Pb__Role *role);
 KM_RESULT km_doctor_check_role_secrets(km_doctor *doctor, const char *namespace, const char *role);

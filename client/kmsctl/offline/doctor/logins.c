@@ -1,6 +1,7 @@
-// Checks the issuers, and the secrets of AppRoles.
+// Checks the issuers, the secrets of AppRoles, and the index of KMIP names.
 #include "client/kmsctl/offline/doctor/doctor.h"
 #include "store/issuers.h"
+#include "store/kmip_names.h"
 #include "store/role_secrets.h"
 
 km_status km_doctor_check_issuers(km_doctor *doctor) {
@@ -32,5 +33,15 @@ km_status km_doctor_check_role_secrets(km_doctor *doctor, const char *namespace,
             km_doctor_report(doctor, KM_FINDING_PROBLEM,
                              "namespace %s: the secret %.64s of the role '%s' fails authentication; revoke it",
                              namespace, secrets[i].accessor, role);
+    return KM_SUCCESS;
+}
+
+km_status km_doctor_check_kmip_names(km_doctor *doctor, const char *namespace, const Pb__Role *role) {
+    bool agree = false;
+    KM_TRY(km_store_kmip_names_agree(doctor->offline->store, namespace, role->name, role->kmip, &agree));
+    if (!agree)
+        km_doctor_report(doctor, KM_FINDING_PROBLEM,
+                         "namespace %s: the index of KMIP names disagrees with the role '%s'; put it again", namespace,
+                         role->name);
     return KM_SUCCESS;
 }

@@ -170,6 +170,8 @@ static KM_RESULT check_documents(access_counts *rows, km_document_kind kind, con
                              kind == KM_DOCUMENT_POLICY ? "policy" : "role", names[i]);
         else
             return status;
+        if (kind == KM_DOCUMENT_ROLE && status.code == KM_OK)
+            KM_TRY(km_doctor_check_kmip_names(rows->doctor, namespace, (const Pb__Role *)document));
         if (kind == KM_DOCUMENT_ROLE)
             KM_TRY(km_doctor_check_role_secrets(rows->doctor, namespace, names[i]));
     }
