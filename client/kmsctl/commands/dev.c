@@ -4,6 +4,7 @@
 
 #include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/dev/cards.h"
+#include "client/kmsctl/dev/kmip.h"
 #include "client/kmsctl/dev/postgres.h"
 #include "client/kmsctl/dev/processes.h"
 #include "client/kmsctl/dev/servers.h"
@@ -63,6 +64,8 @@ static KM_RESULT start_servers(km_dev *dev, const char **token) {
         km_cli_say("Made a new cluster, %s.", result.cluster_id);
     km_dev_set(dev, "cluster", km_dev_text(dev, "%s", result.cluster_id));
     KM_TRY(km_dev_save(dev));
+    if (km_dev_has_kmip(dev))
+        KM_TRY(km_dev_make_kmip_certificates(dev));
 
     if (read_token(dev, token).code == KM_OK) {
         km_status status = km_dev_servers_start(dev, *token);
@@ -101,7 +104,21 @@ static KM_RESULT write_env(km_dev *dev, const char *token) {
         export(dev, "VAULT_ADDR", km_dev_text(dev, "http://%s", km_dev_coordinator_address(dev, 1, "vault")), &env);
         export(dev, "VAULT_TOKEN", token, &env);
     }
+    if (token && km_dev_has_kmip(dev)) {
+        export(dev, "KEYMILL_KMIP_ADDR", km_dev_coordinator_address(dev, 1, "kmip"), &env);
+        export(dev, "KEYMILL_KMIP_CA", km_dev_path(dev, KM_DEV_KMIP_CA), &env);
+        export(dev, "KEYMILL_KMIP_CERT", km_dev_path(dev, KM_DEV_KMIP_CLIENT_CERT), &env);
+        export(dev, "KEYMILL_KMIP_KEY", km_dev_path(dev, KM_DEV_KMIP_CLIENT_KEY), &env);
+    }
     return km_file_write(km_dev_path(dev, "env"), km_buffer_span(&env), 0600, true);
+}
+
+static KM_RESULT bind_kmip_client(km_dev *dev, const char *token) {
+    if (!km_dev_has_kmip(dev) || !km_dev_has_workers(dev))
+        return KM_SUCCESS;
+    KM_AUTO_PTR(km_client) admin = NULL;
+    KM_TRY(km_dev_open_client(dev, token, &admin));
+    return km_dev_bind_kmip_client(dev, admin);
 }
 
 static KM_RESULT up(km_cli *cli) {
@@ -110,10 +127,13 @@ static KM_RESULT up(km_cli *cli) {
     KM_TRY(km_dev_open(&dev, km_options_text(cli->options, "dir"), true));
     unsigned coordinators = km_dev_setting_number(&dev, "coordinators");
     unsigned database_port = km_dev_setting_number(&dev, "postgres.port");
+    bool had_kmip = km_dev_has_kmip(&dev);
     KM_TRY(km_dev_remember_options(&dev));
     // A process that runs knows only the addresses that it was started with.
     if (coordinators && km_dev_setting_number(&dev, "coordinators") > coordinators)
         KM_TRY(km_dev_servers_stop(&dev, KM_DEV_WORKERS));
+    if (km_dev_has_kmip(&dev) != had_kmip)
+        KM_TRY(km_dev_servers_stop(&dev, KM_DEV_ALL));
     KM_TRY(km_dev_save(&dev));
     KM_TRY(km_dev_postgres_start(&dev));
 
@@ -127,8 +147,10 @@ static KM_RESULT up(km_cli *cli) {
     else if (!km_daemon_pid(dev.dir, "coordinator-1") || read_token(&dev, &token).code != KM_OK)
         token = NULL;
     KM_TRY(write_env(&dev, token));
-    if (!database_only)
+    if (!database_only) {
         KM_TRY(km_dev_enrol_cards(&dev, token));
+        KM_TRY(bind_kmip_client(&dev, token));
+    }
     km_cli_say("The %s is up. To use it:  . %s", database_only ? "database" : "cluster",
                quoted(&dev, km_dev_path(&dev, "env")));
     return KM_SUCCESS;

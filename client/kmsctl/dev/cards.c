@@ -62,11 +62,8 @@ static KM_RESULT unlock(km_dev *dev, km_offline *offline) {
 km_status km_dev_enrol_cards(km_dev *dev, const char *token) {
     if (km_dev_setting_number(dev, "emulated-cards") == 0)
         return KM_SUCCESS;
-    km_client_config config = KM_CLIENT_CONFIG_INIT;
-    config.address = km_dev_text(dev, "tcp://%s", km_dev_coordinator_address(dev, 1, "nng"));
-    config.token = token;
     KM_AUTO_PTR(km_client) client = NULL;
-    KM_TRY(km_client_open_with(&config, &client));
+    KM_TRY(km_dev_open_client(dev, token, &client));
     Pb__ListCardsRequest request = PB__LIST_CARDS_REQUEST__INIT;
     Pb__ListCardsResponse *response;
     KM_TRY(km_rpc(client, KM_METHOD_LIST_CARDS, &request, &dev->cli->arena, &response));

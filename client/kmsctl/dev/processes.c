@@ -5,6 +5,7 @@
 
 #include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/dev/cards.h"
+#include "client/kmsctl/dev/kmip.h"
 #include "client/kmsctl/dev/ports.h"
 #include "client/kmsctl/dev/softhsm.h"
 
@@ -42,6 +43,8 @@ km_status km_dev_remember_options(km_dev *dev) {
         if (km_options_given(options, option) || !km_dev_setting(dev, option))
             km_dev_set(dev, option, km_cli_number(dev->cli, (uint64_t)count));
     }
+    if (km_options_given(options, "kmip"))
+        km_dev_set(dev, "kmip", km_options_switch(options, "kmip") ? "1" : NULL);
     for (size_t i = 0; i < KM_COUNT(extra_argument_options); i++)
         if (km_options_given(options, extra_argument_options[i]))
             KM_TRY(remember_arguments(dev, extra_argument_options[i]));
@@ -86,11 +89,30 @@ static KM_RESULT describe_coordinator(km_dev *dev, unsigned number, km_daemon *d
         KM_TRY(km_dev_claim_port(dev, port_setting(dev, number, listeners[i].name), &port));
         km_daemon_add(daemon, listeners[i].flag, km_dev_text(dev, "%s127.0.0.1:%u", listeners[i].scheme, port));
     }
+    if (km_dev_has_kmip(dev)) {
+        unsigned port;
+        KM_TRY(km_dev_claim_port(dev, port_setting(dev, number, "kmip"), &port));
+        km_dev_add_kmip_arguments(dev, port, daemon);
+    }
     km_daemon_add(daemon, "--worker-listen", worker_link(dev, number));
     km_dev_add_extra_arguments(dev, "coordinator-arg", daemon);
     daemon->environment[0] = km_dev_text(dev, "KEYMILL_DATABASE_URL=%s", dev->database_url);
     daemon->socket_path = km_dev_text(dev, "%s/run/%s.sock", dev->dir, daemon->name);
     return KM_SUCCESS;
+}
+
+km_status km_dev_open_client(km_dev *dev, const char *token, km_client **out) {
+    km_client_config config = KM_CLIENT_CONFIG_INIT;
+    config.address = km_dev_text(dev, "tcp://%s", km_dev_coordinator_address(dev, 1, "nng"));
+    config.token = token;
+    return km_client_open_with(&config, out);
+}
+
+bool km_dev_has_workers(const km_dev *dev) {
+    for (const km_dev_kind *kind = km_dev_kinds; kind->name; kind++)
+        if (kind->is_worker && km_dev_setting_number(dev, kind->count_option) > 0)
+            return true;
+    return false;
 }
 
 km_status km_dev_describe_worker(km_dev *dev, km_daemon *daemon) {
@@ -141,6 +163,7 @@ const km_option km_dev_up_options[] = {
     {"coordinators", KM_OPTION_NUMBER, "N", "1", "How many coordinators.", .min = 1, .max = 16},
     {"coordinator-arg", KM_OPTION_REPEATED, "ARG", .help = "One more argument for each coordinator that starts."},
     {"worker-arg", KM_OPTION_REPEATED, "ARG", .help = "One more argument for each worker that starts."},
+    {"kmip", KM_OPTION_SWITCH, .help = "Add the KMIP port, with certificates for it and for one client in DIR/kmip."},
     {"softhsm", KM_OPTION_SWITCH, .help = "Add a pkcs11 worker with a SoftHSM2 token of its own, in DIR/softhsm."},
     {"emulated-cards", KM_OPTION_NUMBER, "N", "0", "How many emulated Cryptech cards, each with a worker.", .max = 256},
     {"card-arg", KM_OPTION_REPEATED, "ARG", .help = "One more argument for each card emulator that starts."},

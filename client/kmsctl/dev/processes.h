@@ -25,6 +25,10 @@ const char *km_dev_socket_name(km_dev *dev, const char *name);
 KM_RESULT km_dev_describe_worker(km_dev *dev, km_daemon *daemon);
 // Appends the remembered values of an option such as "worker-arg".
 void km_dev_add_extra_arguments(km_dev *dev, const char *option, km_daemon *daemon);
-// "127.0.0.1:PORT" of a coordinator's "nng", "grpc", "vault" or "metrics" listener.
+// "127.0.0.1:PORT" of a coordinator's "nng", "grpc", "vault", "kmip" or "metrics" listener.
 const char *km_dev_coordinator_address(km_dev *dev, unsigned number, const char *listener);
 unsigned km_dev_coordinator_port(km_dev *dev, unsigned number, const char *listener);
+// A client of the first coordinator.
+KM_RESULT km_dev_open_client(km_dev *dev, const char *token, km_client **out);
+// A coordinator cannot check a token until a worker has given it the cluster's keys.
+bool km_dev_has_workers(const km_dev *dev);

@@ -119,15 +119,11 @@ static KM_RESULT ask_coordinator(startup *run, unsigned number, const char *toke
 
 // On failure *late is the server that is not ready yet.
 static KM_RESULT check_all(startup *run, const char *token, const server **late) {
-    bool has_workers = false;
-    for (size_t i = 0; i < run->count; i++)
-        has_workers |= run->servers[i].kind->is_worker;
     for (unsigned number = 1; number <= KM_MIN(count_of(run->dev, COORDINATOR_KIND), MAX_COORDINATORS); number++) {
         *late = &run->servers[number - 1];
         if (!km_dev_port_answers(km_dev_coordinator_port(run->dev, number, "nng")))
             return km_fail(KM_UNAVAILABLE, "its port is closed");
-        // A coordinator cannot check a token until a worker has given it the cluster's keys.
-        if (has_workers)
+        if (km_dev_has_workers(run->dev))
             KM_TRY(ask_coordinator(run, number, token, late));
     }
     return KM_SUCCESS;
