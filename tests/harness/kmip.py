@@ -122,7 +122,7 @@ class Endpoint:
     @classmethod
     def of(cls, cluster: Cluster, coordinator: int = 1) -> "Endpoint":
         files = (Path(cluster.env[f"KEYMILL_KMIP_{name}"]) for name in ("CA", "CERT", "KEY"))
-        return cls(cluster.address("KEYMILL_KMIP_ADDR", coordinator), *files)
+        return cls(cluster.front("kmip", coordinator), *files)
 
     @property
     def host(self) -> str:
