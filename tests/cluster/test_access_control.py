@@ -12,6 +12,8 @@ from harness.rpc import pb, refused
 GRANTS = {
     "Encrypt": "encrypt", "Decrypt": "decrypt", "Rewrap": "rewrap", "GenerateDataKey": "datakey", "Sign": "sign",
     "Verify": "verify", "Hmac": "hmac", "VerifyHmac": "hmac.verify", "GenerateRandom": "random", "Hash": "hash",
+    "EncryptWithObject": "encrypt", "DecryptWithObject": "decrypt", "SignWithObject": "sign",
+    "VerifyWithObject": "verify", "HmacWithObject": "hmac", "VerifyHmacWithObject": "hmac.verify",
     "CreateKey": "key.create", "DescribeKey": "key.describe", "ListKeys": "key.list", "RotateKey": "key.rotate",
     "UpdateKey": "key.update", "TrimKey": "key.trim", "DeleteKey": "key.delete", "UndeleteKey": "key.undelete",
     "UntrimKey": "key.untrim",

@@ -34,6 +34,8 @@ static const reasons by_fault[] = {
     [KM_OBJECT_FAULT_AMBIGUOUS_INSTANCE] = {REASON(INVALID_FIELD), REASON(MULTI_VALUED_ATTRIBUTE)},
     [KM_OBJECT_FAULT_MECHANISM] = {REASON(INVALID_FIELD), REASON(BAD_CRYPTOGRAPHIC_PARAMETERS)},
     [KM_OBJECT_FAULT_NO_NONCE] = {REASON(INVALID_MESSAGE), REASON(INVALID_MESSAGE)},
+    [KM_OBJECT_FAULT_MECHANISM_DENIED] = {REASON(PERMISSION_DENIED), REASON(PERMISSION_DENIED)},
+    [KM_OBJECT_FAULT_DECRYPTION] = {REASON(CRYPTOGRAPHIC_FAILURE), REASON(CRYPTOGRAPHIC_FAILURE)},
 };
 
 // Where 1.x gives one operation another reason for a fault.
@@ -79,16 +81,12 @@ static reasons reasons_for_fault(km_object_fault fault, uint32_t operation) {
     return found;
 }
 
-// KM_INVALID from an operation on data is about the data, since the front has checked the fields before.
 static reasons reasons_for(const km_kmip_exchange *exchange, const km_status *status) {
     const km_sequence *sequence = &exchange->sequence;
     if (exchange->reason)
         return (reasons){exchange->reason, exchange->reason};
     if (sequence->call.object_fault)
         return reasons_for_fault(sequence->call.object_fault, exchange->operation);
-    const km_method *method = km_kmip_last_method(exchange);
-    if (status->code == KM_INVALID && method && method->kind == KM_KIND_DATA)
-        return (reasons){REASON(CRYPTOGRAPHIC_FAILURE), REASON(CRYPTOGRAPHIC_FAILURE)};
     return (size_t)status->code < KM_COUNT(by_code) ? by_code[status->code] : (reasons){0};
 }
 
