@@ -29,3 +29,11 @@ void km_der_append(km_buffer *out, uint8_t first_byte, km_span contents) {
     km_buffer_append(out, (km_span){header, (size_t)(end - header)});
     km_buffer_append(out, contents);
 }
+
+km_status km_der_append_allocated(uint8_t *der, int len, km_buffer *out) {
+    if (len <= 0)
+        return km_fail_openssl("encode DER");
+    km_buffer_append(out, (km_span){der, (size_t)len});
+    OPENSSL_clear_free(der, (size_t)len);
+    return KM_SUCCESS;
+}

@@ -20,3 +20,5 @@ typedef struct {
 bool km_der_take(km_span *in, uint8_t first_byte, km_der_element *out);
 // Appends an element with one of the first bytes above.
 void km_der_append(km_buffer *out, uint8_t first_byte, km_span contents);
+// Appends what an i2d function has allocated, and wipes and frees it. `len` is that function's result.
+KM_RESULT km_der_append_allocated(uint8_t *der, int len, km_buffer *out);

@@ -3,28 +3,20 @@
 #include <openssl/decoder.h>
 #include <openssl/err.h>
 
+#include "common/crypto/der.h"
 #include "common/crypto/key_family.h"
-
-// Takes what an i2d function allocated.
-static KM_RESULT append_der(uint8_t *der, int len, km_buffer *out) {
-    if (len <= 0)
-        return km_fail_openssl("encode a key");
-    km_buffer_append(out, (km_span){der, (size_t)len});
-    OPENSSL_clear_free(der, (size_t)len);
-    return KM_SUCCESS;
-}
 
 km_status km_private_key_to_der(const EVP_PKEY *key, km_buffer *out) {
     KM_OPENSSL(PKCS8_PRIV_KEY_INFO) info = EVP_PKEY2PKCS8(key);
     uint8_t *der = NULL;
     int len = info ? i2d_PKCS8_PRIV_KEY_INFO(info, &der) : 0;
-    return append_der(der, len, out);
+    return km_der_append_allocated(der, len, out);
 }
 
 km_status km_public_key_to_der(const EVP_PKEY *key, km_buffer *out) {
     uint8_t *der = NULL;
     int len = i2d_PUBKEY(key, &der);
-    return append_der(der, len, out);
+    return km_der_append_allocated(der, len, out);
 }
 
 static KM_RESULT accept_parsed(EVP_PKEY *key, bool whole, const char *what, EVP_PKEY **out) {

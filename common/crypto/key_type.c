@@ -5,6 +5,7 @@
 #include "common/base/limits.h"
 #include "common/crypto/aead.h"
 #include "common/crypto/envelope.h"
+#include "common/crypto/key_family.h"
 #include "common/formats/protobuf.h"
 
 // No header declares the families, so that other code does not come to depend on which one a key has.
@@ -85,14 +86,14 @@ const km_key_type km_key_types[] = {
 
     {.name = "hmac", .family = &km_hmac_family, .algorithm = "HMAC",
      .uses = KM_USE_HMAC | KM_USE_OBJECT_HMAC, .is_own_hmac_key = true, .fips_approved = true,
-     .key_bytes = KM_MIN_HMAC_KEY_BYTES, .max_key_bytes = KM_MAX_HMAC_KEY_BYTES,
+     .key_bytes = KM_MIN_HMAC_KEY_BYTES, .max_key_bytes = KM_MAX_HMAC_KEY_BYTES, .min_object_key_bytes = 16,
      .memory_bytes = SYMMETRIC_MEMORY_BYTES, .imports_per_call = 5000},
 
     {.name = "aes", .family = &km_aes_family, .algorithm = "AES", .object_only = true,
      .uses = KM_USE_OBJECT_ENCRYPT | KM_USE_OBJECT_HMAC, .is_own_hmac_key = true, .fips_approved = true,
      .key_bytes = 16, .max_key_bytes = 32, .nonce_bytes = KM_AEAD_NONCE_BYTES, .memory_bytes = SYMMETRIC_MEMORY_BYTES},
-    {.name = "bytes", STORED_FIELDS},
-    {.name = "certificate", STORED_FIELDS},
+    {.name = KM_BYTES_KEY_TYPE, STORED_FIELDS},
+    {.name = KM_CERTIFICATE_KEY_TYPE, STORED_FIELDS, .pem_label = "CERTIFICATE"},
 };
 // clang-format on
 const size_t km_key_type_count = KM_COUNT(km_key_types);
@@ -172,6 +173,12 @@ km_status km_key_type_check_public_only(const km_key_type *type, bool derived) {
     if (derived)
         return km_fail(KM_INVALID, "a derived key cannot be only a public key: deriving needs the private key");
     return KM_SUCCESS;
+}
+
+km_status km_key_type_check_object_size(const km_key_type *type, size_t len) {
+    if (type->min_object_key_bytes && len >= type->min_object_key_bytes && len < type->key_bytes)
+        return KM_SUCCESS;
+    return type->family->check_key_size(type, len);
 }
 
 km_status km_hmac_key_check_size(size_t len) {

@@ -31,6 +31,7 @@ typedef struct {
     const char *algorithm;     // OpenSSL's name for the cipher or the kind of key.
     const char *curve;         // NIST's name, where the algorithm leaves the curve open.
     const char *jws_algorithm; // The "alg" of a JSON Web Key. NULL if the key serves for several.
+    const char *pem_label;     // For material that is DER, but not a key.
 
     // Abilities.
     unsigned uses;  // KM_USE_ bits.
@@ -44,6 +45,7 @@ typedef struct {
     unsigned bits;               // Of an RSA modulus or a curve.
     size_t key_bytes;            // Of a symmetric key, an RSA modulus, an EC scalar or a seed.
     size_t max_key_bytes;        // The key's owner may choose any size from key_bytes up to this.
+    size_t min_object_key_bytes; // An object may be as small as this, although other keys of the type may not.
     size_t raw_public_key_bytes; // For a pair that also has a bare form: the seed, and then the public key.
     size_t max_signature_bytes;
     size_t max_plaintext_bytes;       // If the algorithm itself sets a limit.
@@ -59,6 +61,9 @@ typedef struct {
 extern const km_key_type km_key_types[];
 extern const size_t km_key_type_count;
 
+#define KM_BYTES_KEY_TYPE "bytes"
+#define KM_CERTIFICATE_KEY_TYPE "certificate"
+
 // The most material that an object can have.
 enum { KM_MAX_OBJECT_BYTES = 32 << 10 };
 
@@ -72,6 +77,8 @@ void km_key_types_list_native(km_buffer *out);
 KM_RESULT km_key_type_check_derivation(const km_key_type *type, bool derived, bool convergent);
 // Refuses a version that cannot be only a public key.
 KM_RESULT km_key_type_check_public_only(const km_key_type *type, bool derived);
+// Refuses a size that an object of this type, which is not a pair's, cannot have.
+KM_RESULT km_key_type_check_object_size(const km_key_type *type, size_t len);
 // Refuses a size that no HMAC key may have, be it a key of its own or a version's second secret.
 KM_RESULT km_hmac_key_check_size(size_t len);
 // The most bytes that a request's signature or MAC may have, with its envelope. It covers every type in the table.

@@ -38,6 +38,11 @@ typedef struct {
 
 void km_material_free(km_material *material);
 
+// What an export gives.
+static inline km_span km_material_exported(const km_material *material) {
+    return km_buffer_span(material->encoded.len > 0 ? &material->encoded : &material->key);
+}
+
 typedef struct {
     km_span cluster_id, id, key;
 } km_wrapping_key;

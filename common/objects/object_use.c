@@ -61,7 +61,14 @@ km_status km_object_use_check(const km_object_use *use, uint32_t usage, int64_t 
                                                : outside_life(use, usage, now, name);
 }
 
+bool km_object_is_public(const Pb__Key *key) {
+    int64_t type = km_attributes_number(KM_ATTRIBUTES_OF(key), KM_TAG_OBJECT_TYPE);
+    return type == KM_KMIP_OBJECT_TYPE_PUBLIC_KEY || type == KM_KMIP_OBJECT_TYPE_CERTIFICATE;
+}
+
 km_status km_object_check_export(const Pb__Key *key, km_object_fault *fault) {
+    if (km_object_is_public(key))
+        return KM_SUCCESS;
     if (number_or(key, KM_TAG_SENSITIVE, false)) {
         *fault = KM_OBJECT_FAULT_SENSITIVE;
         return km_fail(KM_PRECONDITION, "the object '%s' is sensitive, so it cannot be exported", key->name);

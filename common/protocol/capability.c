@@ -2,7 +2,7 @@
 
 #include "common/protocol/feature.h"
 
-static void add(km_capability_set *set, km_capability capability) {
+void km_capability_set_add(km_capability_set *set, km_capability capability) {
     set->words[capability / KM_CAPABILITY_OPERATIONS] |= UINT64_C(1) << (capability % KM_CAPABILITY_OPERATIONS);
 }
 
@@ -14,8 +14,8 @@ void km_capability_set_add_announced(km_capability_set *set, km_span text) {
         const km_feature_row *feature = km_feature_by_id(operation);
         const char *name = feature ? feature->capability : km_job_capability(operation);
         if (name && km_span_is(text, name)) {
-            add(set, km_capability_of(type, operation));
-            add(set, km_capability_of(NULL, operation));
+            km_capability_set_add(set, km_capability_of(type, operation));
+            km_capability_set_add(set, km_capability_of(NULL, operation));
         }
     }
 }

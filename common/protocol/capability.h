@@ -27,6 +27,7 @@ static inline bool km_capability_set_has(const km_capability_set *set, km_capabi
     return (set->words[capability / KM_CAPABILITY_OPERATIONS] & bit) != 0;
 }
 
+void km_capability_set_add(km_capability_set *set, km_capability capability);
 // Adds one "TYPE:OPERATION", and with it the operation without a key type: a worker announces an operation that takes
 // no key for every type. A newer worker may name types and operations that are unknown here, and those add nothing.
 void km_capability_set_add_announced(km_capability_set *set, km_span text);

@@ -7,6 +7,7 @@ static const km_operation worker_tasks[KM_FIRST_METHOD_ID] = {
     [PB__TASK__TASK_GENERATE] = {.capability = "generate"},
     [PB__TASK__TASK_IMPORT] = {.capability = "import", .software_only = true},
     [PB__TASK__TASK_EXPORT] = {.capability = "export", .software_only = true},
+    [PB__TASK__TASK_MAKE_OBJECT] = {.capability = "make-object", .software_only = true},
 };
 
 const km_operation *km_job_row(uint32_t operation) {

@@ -3,6 +3,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/limits.h"
+#include "common/protocol/feature.h"
 #include "coordinator/dispatch/pool_internal.h"
 #include "coordinator/dispatch/work_frame.h"
 
@@ -55,6 +56,16 @@ static void assign_exclusions(km_pool *pool, const km_capability_set *restricted
     }
 }
 
+// A job that no member announces is left to any worker to refuse, but one of release 1.0.0 would report an object as
+// damaged. So the jobs of objects count as announced even where no member has them.
+static void add_objects(const km_pool *pool, km_capability_set *announced) {
+    if (strcmp(pool->backend, KM_SOFTWARE_BACKEND) != 0)
+        return;
+    for (const km_key_type *type = km_key_types; type < km_key_types + km_key_type_count; type++)
+        if (type->fips_approved) // No object has any other type, which a worker in FIPS mode lacks.
+            km_capability_set_add(announced, km_capability_of(type, KM_FEATURE_OBJECT));
+}
+
 // Queued jobs are matched with workers only as they are sent, so none has to move when this changes.
 static void update_capabilities(km_pool *pool) {
     km_capability_set announced = {0}, available = {0};
@@ -64,6 +75,8 @@ static void update_capabilities(km_pool *pool) {
         if (km_worker_usable(worker))
             km_capability_set_add_all(&available, &worker->announced);
     }
+
+    add_objects(pool, &announced);
 
     update_awaited(pool, &available);
     pool->available = available;
@@ -191,7 +204,10 @@ km_status km_no_worker(const char *backend, const char *group) {
                    backend, group);
 }
 
-static KM_RESULT no_capable_worker(void) {
+static KM_RESULT no_capable_worker(km_capability needed) {
+    if (needed % KM_CAPABILITY_OPERATIONS == KM_FEATURE_OBJECT)
+        return km_fail(KM_UNAVAILABLE, "no worker that can serve objects is available, and those of release 1.0.0 "
+                                       "cannot; upgrade the workers, and see 'kmsctl cluster status'");
     return km_fail(KM_UNAVAILABLE, "no worker that can serve this call is available: those that can are drained, "
                                    "stopping or unhealthy; see 'kmsctl cluster status'");
 }
@@ -212,7 +228,7 @@ km_status km_pool_submit(km_pool *pool, uintptr_t owner, km_job *job, int64_t ma
     if (has_no_workers(pool))
         return km_no_worker(pool->backend, pool->group);
     if (km_capability_set_has(&pool->unavailable, job->capability))
-        return no_capable_worker();
+        return no_capable_worker(job->capability);
     km_backlog *backlog = &pool->backlogs[job->cost_class];
     // Symmetric jobs are bounded by count and size long before their wait matters.
     if (job->cost_class == KM_COST_ASYMMETRIC && would_wait_too_long(backlog, owner, max_wait_us))
@@ -316,6 +332,8 @@ void km_pool_tick(km_pool *pool, int64_t elapsed_us) {
     km_job_list_abandon(&abandoned, "a worker");
     if (without_worker.head)
         km_job_list_fail(&without_worker, km_no_worker(pool->backend, pool->group));
-    if (without_capable_worker.head)
-        km_job_list_fail(&without_capable_worker, no_capable_worker());
+    while (without_capable_worker.head) {
+        km_job *job = km_job_list_pop(&without_capable_worker);
+        km_job_fail(job, no_capable_worker(job->capability));
+    }
 }

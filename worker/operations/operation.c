@@ -4,10 +4,9 @@ typedef KM_RESULT job_function(km_worker_job *job);
 
 // By a job's `operation`. The worker tasks that are not here are the backend's own.
 static job_function *const functions[] = {
-    [PB__TASK__TASK_GENERATE] = km_op_generate,
-    [PB__TASK__TASK_IMPORT] = km_op_import,
-    [PB__TASK__TASK_EXPORT] = km_op_export,
-    [PB__TASK__TASK_DESTROY] = km_op_destroy,
+    [PB__TASK__TASK_GENERATE] = km_op_generate,       [PB__TASK__TASK_IMPORT] = km_op_import,
+    [PB__TASK__TASK_EXPORT] = km_op_export,           [PB__TASK__TASK_DESTROY] = km_op_destroy,
+    [PB__TASK__TASK_MAKE_OBJECT] = km_op_make_object,
 #define KM_OPERATION(constant, number, stem, ...) [constant] = km_op_##stem,
 #include "common/protocol/operations.def"
 #undef KM_OPERATION

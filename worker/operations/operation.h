@@ -58,5 +58,6 @@ static inline km_span km_unwrapped_key_hmac_key(const km_unwrapped_key *key) {
 // Worker tasks decode job->bytes and take their key themselves.
 KM_RESULT km_op_generate(km_worker_job *job);
 KM_RESULT km_op_import(km_worker_job *job);
+KM_RESULT km_op_make_object(km_worker_job *job);
 KM_RESULT km_op_export(km_worker_job *job);
 KM_RESULT km_op_destroy(km_worker_job *job);

@@ -1,17 +1,17 @@
 // The tasks that make a key version, give it out, or destroy it.
+#include "worker/operations/versions.h"
+
 #include "common/base/clock.h"
 #include "common/crypto/import_wrap.h"
 #include "common/crypto/key_der.h"
 #include "worker/keyring/cluster_key.h"
 #include "worker/keys/material.h"
-#include "worker/operations/operation.h"
 
 // An import of a history returns after this long with the versions that it has, so that other tasks get their turn.
 #define IMPORT_TURN_US (250 * KM_US_PER_MS)
 
 // All that can be refused is refused first, so that a refusal leaves no key behind in an HSM.
-static KM_RESULT check_new_version(const km_worker_job *job, const Pb__WrappedVersion *version,
-                                   const km_key_type **type) {
+km_status km_new_version_check(const km_worker_job *job, const Pb__WrappedVersion *version, const km_key_type **type) {
     const km_backend_instance *instance = job->workspace->instance;
     if (!version || version->version_id.len != KM_ID_BYTES || version->key_id.len != KM_ID_BYTES ||
         version->number == 0)
@@ -21,11 +21,13 @@ static KM_RESULT check_new_version(const km_worker_job *job, const Pb__WrappedVe
     KM_TRY(km_backend_instance_check_operation(instance, *type, job->row));
     if (version->exportable && instance->backend->is_hsm)
         return km_fail(KM_INVALID, "a key on a card cannot be exportable");
+    if (!version->is_object == (job->operation == PB__TASK__TASK_MAKE_OBJECT))
+        return km_fail(KM_INVALID, "an object has only the version that it was created with");
     return km_version_check_flags(version, *type);
 }
 
-static KM_RESULT wrap_new_version(km_worker_job *job, const Pb__WrappedVersion *version, const km_key_type *type,
-                                  const km_material *material, km_arena *arena, Pb__NewVersion **out) {
+km_status km_new_version_wrap(km_worker_job *job, const Pb__WrappedVersion *version, const km_key_type *type,
+                              const km_material *material, km_arena *arena, Pb__NewVersion **out) {
     KM_AUTO(km_buffer) wrapped = {0};
     KM_TRY(km_keyring_wrap(job->workspace->thread.keyring, version, material, &wrapped));
 
@@ -42,7 +44,7 @@ km_status km_op_generate(km_worker_job *job) {
     Pb__GenerateTask *task = NULL;
     KM_TRY(km_unpack(&pb__generate_task__descriptor, job->bytes, &arena, &task));
     km_new_key wanted = {.version = task->version, .size_bytes = task->size_bytes, .adopt_object = task->adopt_object};
-    KM_TRY(check_new_version(job, task->version, &wanted.type));
+    KM_TRY(km_new_version_check(job, task->version, &wanted.type));
     if (task->version->public_only)
         return km_fail(KM_INVALID, "a version that is only a public key is imported, not generated");
     if (wanted.size_bytes != 0 && !wanted.type->max_key_bytes)
@@ -57,7 +59,7 @@ km_status km_op_generate(km_worker_job *job) {
     }
 
     Pb__NewVersion *made = NULL;
-    KM_TRY(wrap_new_version(job, task->version, wanted.type, &material, &arena, &made));
+    KM_TRY(km_new_version_wrap(job, task->version, wanted.type, &material, &arena, &made));
     km_pack(made, job->out);
     return KM_SUCCESS;
 }
@@ -116,12 +118,12 @@ static KM_RESULT take_over_hmac_key(const import_context *run, const Pb__Wrapped
 static KM_RESULT import_version(const import_context *run, const Pb__FurtherImport *item, unwrap_function *unwrap,
                                 const Pb__WrappedVersion *completes, Pb__NewVersion **out) {
     const km_key_type *type = NULL;
-    KM_TRY(check_new_version(run->job, item->version, &type));
+    KM_TRY(km_new_version_check(run->job, item->version, &type));
     KM_AUTO(km_material) material = {0};
     KM_TRY(read_material(run, item, unwrap, type, &material));
     if (completes)
         KM_TRY(take_over_hmac_key(run, completes, item->version, &material));
-    return wrap_new_version(run->job, item->version, type, &material, run->arena, out);
+    return km_new_version_wrap(run->job, item->version, type, &material, run->arena, out);
 }
 
 static KM_RESULT import_further(const import_context *run, const Pb__ImportTask *task, Pb__ImportResult *result) {
@@ -178,12 +180,12 @@ km_status km_op_export(km_worker_job *job) {
     KM_AUTO(km_arena) arena = {0};
     Pb__ExportKeyRequest *request = NULL;
     KM_TRY(km_unpack(&pb__export_key_request__descriptor, job->bytes, &arena, &request));
-    if (job->key->public_only && !request->hmac_key)
+    if (job->key->public_only && !job->key->is_object && !request->hmac_key)
         return km_unwrapped_key_refuse_public(job->key, "be exported");
 
     Pb__ExportKeyResponse response = PB__EXPORT_KEY_RESPONSE__INIT;
-    response.material =
-        km_pb_bytes(request->hmac_key ? km_unwrapped_key_hmac_key(job->key) : km_buffer_span(&job->key->material.key));
+    response.material = km_pb_bytes(request->hmac_key ? km_unwrapped_key_hmac_key(job->key)
+                                                      : km_material_exported(&job->key->material));
     response.key_version = job->key->number;
     response.type = job->key->type->name;
     km_pack(&response, job->out);

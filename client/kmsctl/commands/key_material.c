@@ -9,6 +9,7 @@
 #include "client/kmsctl/formats/key_file/key_file.h"
 #include "common/crypto/import_wrap.h"
 #include "common/crypto/openssl.h"
+#include "common/crypto/pkcs8_import.h"
 #include "common/crypto/public_pem.h"
 #include "common/formats/encoding.h"
 #include "common/system/file.h"
@@ -25,6 +26,8 @@ static KM_RESULT show_public(km_cli *cli) {
     request.key_version = (uint32_t)km_options_number(cli->options, "key-version");
     Pb__GetPublicKeyResponse *response;
     KM_TRY(km_cli_call(cli, KM_METHOD_GET_PUBLIC_KEY, &request, &response));
+    if (km_cli_given(cli, "jwks") && !response->jwks[0])
+        return km_fail(KM_INVALID, "Keymill only stores this object, so it has no JSON Web Key Set; leave out --jwks");
     if (!km_cli_json(cli, response))
         km_cli_write_line(km_span_trim(km_span_of(km_cli_given(cli, "jwks") ? response->jwks : response->pem)));
     return KM_SUCCESS;
@@ -38,14 +41,21 @@ static const km_option export_options[] = {
     {0},
 };
 
-static KM_RESULT append_pem(km_span der, km_buffer *out) {
+static KM_RESULT append_pem(const char *label, km_span der, km_buffer *out) {
     KM_OPENSSL(BIO) memory = BIO_new(BIO_s_secmem());
     char *text;
-    if (!memory || PEM_write_bio(memory, PEM_STRING_PKCS8INF, "", der.data, (long)der.len) <= 0)
+    if (!memory || PEM_write_bio(memory, label, "", der.data, (long)der.len) <= 0)
         return km_fail_openssl("write PEM");
     long len = BIO_get_mem_data(memory, &text);
     km_buffer_append(out, (km_span){(uint8_t *)text, (size_t)len});
     return KM_SUCCESS;
+}
+
+// NULL for material that is not DER. Only an object exports a public key.
+static const char *pem_label_of(const km_key_type *type, km_span material) {
+    if (!type->is_asymmetric)
+        return type->pem_label;
+    return km_pkcs8_recognize(material) ? PEM_STRING_PKCS8INF : PEM_STRING_PUBLIC;
 }
 
 static KM_RESULT export_key(km_cli *cli) {
@@ -63,11 +73,13 @@ static KM_RESULT export_key(km_cli *cli) {
         return KM_SUCCESS;
     const km_key_type *type;
     KM_TRY(km_key_type_find(km_span_of(response->type), &type));
+
+    const char *label = request.hmac_key ? NULL : pem_label_of(type, km_pb_span(response->material));
     KM_AUTO(km_buffer) output = {0};
     if (km_cli_given(cli, "raw")) {
         km_buffer_append(&output, km_pb_span(response->material));
-    } else if (type->is_asymmetric && !request.hmac_key) {
-        KM_TRY(append_pem(km_pb_span(response->material), &output));
+    } else if (label) {
+        KM_TRY(append_pem(label, km_pb_span(response->material), &output));
     } else {
         km_base64_encode(km_pb_span(response->material), KM_BASE64, &output);
         km_buffer_append_byte(&output, '\n');
@@ -158,7 +170,7 @@ static const km_option import_options[] = {
 static KM_RESULT import_key(km_cli *cli) {
     const km_key_type *type = NULL;
     if (km_cli_given(cli, "type"))
-        KM_TRY(km_key_type_find(km_span_of(km_options_text(cli->options, "type")), &type));
+        KM_TRY(km_key_type_find_native(km_span_of(km_options_text(cli->options, "type")), &type));
     KM_AUTO(km_key_file) key = {0};
     KM_TRY(read_key_file(cli, type, &key));
 

@@ -60,10 +60,7 @@ static KM_RESULT keep_reply(km_handler_context *context, const void *response) {
     return km_store_put_reply(context->store, &attempt, kept);
 }
 
-km_status km_commit(km_handler_context *context, km_transaction *change, const void *response, km_audit_note note) {
-    if (is_repeatable(context))
-        KM_TRY(keep_reply(context, response));
-
+km_status km_audit_also(km_handler_context *context, km_audit_note note) {
     const Pb__Token *actor = note.actor ? note.actor : context->token;
     Pb__AuditRecord record = PB__AUDIT_RECORD__INIT;
     record.namespace_ = note.namespace ? note.namespace : context->namespace;
@@ -74,7 +71,13 @@ km_status km_commit(km_handler_context *context, km_transaction *change, const v
     record.subject = note.subject;
     record.outcome = "ok";
     record.detail = note.detail;
-    KM_TRY(km_store_audit(context->store, &record));
+    return km_store_audit(context->store, &record);
+}
+
+km_status km_commit(km_handler_context *context, km_transaction *change, const void *response, km_audit_note note) {
+    if (is_repeatable(context))
+        KM_TRY(keep_reply(context, response));
+    KM_TRY(km_audit_also(context, note));
     return km_transaction_commit(change);
 }
 

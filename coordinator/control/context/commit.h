@@ -14,6 +14,8 @@ typedef struct {
 
 // Commits a KM_TRANSACTION_CHANGE. The response must be complete; it is NULL in housekeeping.
 KM_RESULT km_commit(km_handler_context *context, km_transaction *change, const void *response, km_audit_note note);
+// A further record in the open change, for a change to several keys.
+KM_RESULT km_audit_also(km_handler_context *context, km_audit_note note);
 // Runs the context's handler. If this caller has already made this change under this idempotency id, it gives the same
 // reply instead.
 KM_RESULT km_run_once(km_handler_context *context, const void *request, void *response);

@@ -41,7 +41,7 @@ static KM_RESULT submit_to_pool(running_task *self) {
 
 static void submit_task(km_post *post) {
     running_task *self = KM_CONTAINER(post, running_task, handoff.post);
-    if (self->task->operation == PB__TASK__TASK_GENERATE)
+    if (self->task->operation == PB__TASK__TASK_GENERATE || self->task->operation == PB__TASK__TASK_MAKE_OBJECT)
         self->context->task_owner->generation = &self->job;
     self->job.arrived_us = self->context->shared->loop->now_us;
 

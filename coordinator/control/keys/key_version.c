@@ -23,14 +23,12 @@ static KM_RESULT draw_id(km_arena *arena, km_span *out) {
     return RAND_bytes(id, KM_ID_BYTES) == 1 ? KM_SUCCESS : km_fail_openssl("draw an id");
 }
 
-km_status km_key_draft_of_type(km_handler_context *context, const char *name, const km_key_type *type,
-                               km_stored_key *out) {
+km_status km_key_draft_bare(km_handler_context *context, const char *name, km_stored_key *out) {
     km_span id;
     KM_TRY(draw_id(context->arena, &id));
     Pb__Key *key = km_pb_new(context->arena, &pb__key__descriptor);
     key->name = name;
     key->id = km_hex_text(id, context->arena);
-    key->type = type->name;
     key->backend = KM_SOFTWARE_BACKEND;
     key->state = PB__KEY_STATE__KEY_STATE_ENABLED;
     key->min_decryption_version = 1;
@@ -46,7 +44,8 @@ km_status km_key_draft(km_handler_context *context, const char *name, const char
     KM_TRY(km_key_type_check_derivation(type, derived, convergent));
     KM_TRY(km_store_check_key_name_free(context->store, context->namespace, name));
 
-    KM_TRY(km_key_draft_of_type(context, name, type, out));
+    KM_TRY(km_key_draft_bare(context, name, out));
+    out->key->type = type->name;
     out->key->derived = derived;
     out->key->convergent = convergent;
     out->key->rotation_allowed = true;

@@ -22,9 +22,8 @@ KM_RESULT km_key_draft(km_handler_context *context, const char *name, const char
 KM_RESULT km_key_commit_new(km_handler_context *context, km_stored_key *draft, const km_new_version *versions,
                             size_t count, Pb__Key **reply, const void *response);
 
-// The parts of those two that objects share. This draft checks nothing, and does not allow rotation.
-KM_RESULT km_key_draft_of_type(km_handler_context *context, const char *name, const km_key_type *type,
-                               km_stored_key *out);
+// The parts of those two that objects share. This draft checks nothing, has no type, and does not allow rotation.
+KM_RESULT km_key_draft_bare(km_handler_context *context, const char *name, km_stored_key *out);
 // In the open change, which must then put the key.
 KM_RESULT km_key_put_first_versions(km_handler_context *context, km_stored_key *draft, const km_new_version *versions,
                                     size_t count);
