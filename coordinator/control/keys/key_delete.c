@@ -53,7 +53,13 @@ km_status km_handle_undelete_key(km_handler_context *context, const Pb__Undelete
     key->destroy_time = 0;
     stored.was_disabled = false;
     km_object_undestroy(key, change.now, context->arena);
-    KM_TRY(km_store_put_key(context->store, &stored));
+    km_status put = km_store_put_object(context->store, &stored, &context->object_fault);
+    if (context->object_fault == KM_OBJECT_FAULT_NAME_TAKEN)
+        return km_fail(KM_EXISTS,
+                       "another object now has the Name of '%.64s'; find it with 'kmsctl key search', rename it with "
+                       "'kmsctl key update --set-attribute Name=NEW', and undelete again",
+                       key->name);
+    KM_TRY(put);
 
     response->key = key;
     const char *detail = km_arena_printf(context->arena, "id=%s", key->id);

@@ -87,7 +87,7 @@ km_status km_handle_update_key(km_handler_context *context, const Pb__UpdateKeyR
     KM_TRY(update_labels(request, stored.key, context->arena, &detail));
     KM_TRY(update_attributes(context, request, stored.key, &detail));
 
-    KM_TRY(km_store_put_key(context->store, &stored));
+    KM_TRY(km_store_put_object(context->store, &stored, &context->object_fault));
     response->key = stored.key;
     return km_commit(context, &change, response,
                      (km_audit_note){.subject = request->key,
