@@ -32,15 +32,20 @@ static KM_RESULT check_value(const Pb__AttributeValue *value, const char *label)
     return KM_SUCCESS;
 }
 
+static bool is_known_value(uint32_t tag, uint32_t value) {
+    // The table of names has no values of these two.
+    if (tag == KM_TAG_OPAQUE_DATA_TYPE || tag == KM_TAG_FIPS186_VARIATION)
+        return true;
+    return value >= FIRST_EXTENSION_VALUE || km_kmip_value_name(tag, value);
+}
+
 static KM_RESULT check_standard_value(const Pb__AttributeValue *value, uint32_t tag, km_ttlv_type type) {
     const char *name = km_kmip_tag_name(tag);
     KM_TRY(check_value(value, name));
     if (km_attribute_value_type(value) != type)
         return km_fail(KM_INVALID, "'%s' has the type %s, not %s", name, km_ttlv_type_name(type),
                        km_ttlv_type_name(km_attribute_value_type(value)));
-    // The standard names no type of opaque data, and clients use small numbers too.
-    if (type == KM_TTLV_ENUMERATION && tag != KM_TAG_OPAQUE_DATA_TYPE && value->enumeration < FIRST_EXTENSION_VALUE &&
-        !km_kmip_value_name(tag, value->enumeration))
+    if (type == KM_TTLV_ENUMERATION && !is_known_value(tag, value->enumeration))
         return km_fail(KM_INVALID, "KMIP defines no value %u for '%s'", value->enumeration, name);
     return KM_SUCCESS;
 }
