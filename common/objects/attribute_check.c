@@ -33,8 +33,8 @@ static KM_RESULT check_value(const Pb__AttributeValue *value, const char *label)
 }
 
 static bool is_known_value(uint32_t tag, uint32_t value) {
-    // The table of names has no values of these two.
-    if (tag == KM_TAG_OPAQUE_DATA_TYPE || tag == KM_TAG_FIPS186_VARIATION)
+    // The table of names has no values of these.
+    if (tag == KM_TAG_OPAQUE_DATA_TYPE || tag == KM_TAG_FIPS186_VARIATION || tag == KM_TAG_NIST_KEY_TYPE)
         return true;
     return value >= FIRST_EXTENSION_VALUE || km_kmip_value_name(tag, value);
 }
