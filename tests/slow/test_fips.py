@@ -10,8 +10,9 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from harness import BIN, REPO, clean_env, run
 from harness.keys import body_of, import_key, new_key, pkcs8
+from harness.kmip import Endpoint, Kmip, symmetric_key
 from harness.openssl import sign_and_check
-from harness.rpc import refused
+from harness.rpc import pb, refused
 from harness.workers import is_ready, worker_command, workers_by_pid
 
 
@@ -19,7 +20,7 @@ from harness.workers import is_ready, worker_command, workers_by_pid
 def setup(make_module_cluster):
     """A cluster whose only worker is in FIPS mode, and a ciphertext of each kind from before it was."""
     exports = run(REPO / "tests" / "fips-provider", BIN.parent / "fips", timeout=280).stdout.decode()
-    cluster = make_module_cluster(workers=1)
+    cluster = make_module_cluster("--kmip", workers=1)
     api = cluster.grpc()
     keys = {name: new_key(api, name) for name in ("aes256-gcm96", "chacha20-poly1305")}
     old = {name: {"key": key, "ciphertext": api.Encrypt(key=key, plaintext=b"old").ciphertext}
@@ -55,6 +56,29 @@ def test_unapproved_features_are_refused_by_name(setup):
         api.Encrypt(key=key, context=bytes(1025))
     with refused("FAILED_PRECONDITION", "FIPS mode does not support the hash none"):
         api.Sign(key=new_key(api, "ecdsa-p256"), input=bytes(32), hash="HASH_ALGORITHM_NONE", prehashed=True)
+
+
+def test_objects_work_but_gcm_encrypts_only_with_the_modules_nonces(setup):
+    cluster, api, _ = setup
+    secret = os.urandom(24)
+    with Kmip(Endpoint.of(cluster)) as kmip:
+        key = kmip.register(symmetric_key(secret), active=True)
+        pair, _ = kmip.create_pair(active=True, private={"CryptographicUsageMask": "Encrypt Decrypt Sign Verify"})
+    for nonce_bytes in 12, 12, 16:
+        sealed = api.EncryptWithObject(key=key, plaintext=b"x", mechanism=pb.Mechanism(nonce_bytes=nonce_bytes))
+        assert AESGCM(secret).decrypt(sealed.nonce, sealed.ciphertext + sealed.tag, None) == b"x"
+        assert api.DecryptWithObject(key=key, ciphertext=sealed.ciphertext, tag=sealed.tag,
+                                     nonce=sealed.nonce).plaintext == b"x"
+    with refused("FAILED_PRECONDITION", "FIPS mode does not support a GCM nonce that the caller chooses"):
+        api.EncryptWithObject(key=key, nonce=bytes(12))
+
+    cbc = {"key": key, "nonce": bytes(16), "mechanism": pb.Mechanism(mode="MECHANISM_MODE_CBC")}
+    oaep = {"key": pair, "mechanism": pb.Mechanism(hash="HASH_ALGORITHM_SHA1", label=b"label")}
+    for options in cbc, oaep:
+        ciphertext = api.EncryptWithObject(plaintext=bytes(16), **options).ciphertext
+        assert api.DecryptWithObject(ciphertext=ciphertext, **options).plaintext == bytes(16)
+    assert api.VerifyWithObject(key=pair, signature=api.SignWithObject(key=pair).signature).valid
+    assert api.VerifyHmacWithObject(key=key, hmac=api.HmacWithObject(key=key).hmac).valid
 
 
 def test_beside_an_ordinary_worker_it_gets_only_what_it_approves(setup, spawn):
