@@ -22,7 +22,7 @@ static void run_next_step(km_sequence *sequence, const km_status *outcome, const
 
 static void on_call_done(km_call *call, const km_status *status, km_span encoded) {
     km_sequence *sequence = KM_CONTAINER(call, km_sequence, call);
-    const km_method *method = call->method;
+    const km_method *method = sequence->last_method = call->method;
     call->method = NULL; // This tells km_sequence_cancel that the call is no longer in flight.
     if (method->kind == KM_KIND_CHANGE && status->code != KM_UNAUTHENTICATED)
         sequence->changes++;
@@ -53,6 +53,7 @@ km_status km_sequence_call(km_sequence *sequence, km_method_id method, const voi
 
 static void on_operation_done(km_call *call, const km_status *status, km_span encoded) {
     km_sequence *sequence = KM_CONTAINER(call, km_sequence, call);
+    sequence->last_method = call->method;
     call->method = NULL;
     if (status->code != KM_OK) {
         run_next_step(sequence, status, NULL);

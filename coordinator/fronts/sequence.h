@@ -70,6 +70,8 @@ struct km_sequence {
     km_caller *caller; // The front updates and frees it.
     km_arena arena;    // Holds everything that belongs to the open request.
     size_t changes;    // How many changes km_sequence_call has ever made, or may have made.
+    // That of the latest single call that is done. A front may clear it.
+    const km_method *last_method;
 
     // The sequence's own.
     size_t charged_bytes;

@@ -28,11 +28,6 @@ static inline km_kmip_exchange *km_kmip_exchange_of(km_sequence *sequence) {
     return KM_CONTAINER(sequence, km_kmip_exchange, sequence);
 }
 
-// That of the item's latest call. NULL before its first.
-static inline const km_method *km_kmip_last_method(const km_kmip_exchange *exchange) {
-    return km_method_by_id(exchange->sequence.call.job.operation);
-}
-
 // Ends the item. As after km_sequence_call, the step must not touch the exchange any more.
 KM_RESULT km_kmip_succeed(km_kmip_exchange *exchange);
 

@@ -92,7 +92,7 @@ static reasons reasons_for(const km_kmip_exchange *exchange, const km_status *st
 
 // Whether a call on the item's object has failed with this code, and with no more exact cause.
 static bool failed_on_object(const km_kmip_exchange *exchange, const km_status *status, km_code code) {
-    return status->code == code && exchange->object && km_kmip_last_method(exchange) && !exchange->reason &&
+    return status->code == code && exchange->object && exchange->sequence.last_method && !exchange->reason &&
            !exchange->sequence.call.object_fault;
 }
 

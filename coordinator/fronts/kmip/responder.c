@@ -92,7 +92,7 @@ static void clear_item(km_kmip_responder *self) {
     exchange->state = NULL;
     exchange->reason = 0;
     exchange->sequence.call.object_fault = KM_OBJECT_FAULT_NONE;
-    exchange->sequence.call.job.operation = 0;
+    exchange->sequence.last_method = NULL;
     self->open->operation = km_kmip_operation_find(item->operation);
     self->open->placeholder_before = exchange->placeholder;
     self->open->changes_before = exchange->sequence.changes;
@@ -240,7 +240,7 @@ static KM_RESULT report_denial(km_sequence *sequence, const km_status *outcome, 
 static KM_RESULT ask_if_visible(km_sequence *sequence, const km_status *outcome, const void *response) {
     (void)outcome, (void)response;
     km_kmip_exchange *exchange = km_kmip_exchange_of(sequence);
-    if (km_kmip_last_method(exchange)->id == KM_METHOD_DESCRIBE_OBJECT)
+    if (sequence->last_method->id == KM_METHOD_DESCRIBE_OBJECT)
         return km_kmip_no_such_object(exchange);
     Pb__DescribeObjectRequest request = PB__DESCRIBE_OBJECT_REQUEST__INIT;
     request.key = (char *)exchange->object;
