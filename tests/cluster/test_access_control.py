@@ -28,6 +28,9 @@ GRANTS = {
     "CreateCsr": "key.csr", "SetCertificateChain": "key.certificate", "RevokeTokens": "token.revoke",
     "ListIssuers": "issuer.read", "CreateRoleSecret": "role.secret", "ListRoleSecrets": "role.secret",
     "RevokeRoleSecret": "role.secret", "PruneAudit": "audit.prune",
+    "SearchKeys": "key.list", "CreateObject": "key.create", "DescribeObject": "key.describe",
+    "UpdateObject": "object.update", "SetObjectState": "object.update", "ExportObject": "key.export",
+    "DestroyObject": "key.delete",
 }
 # No grant is enough for these.
 ADMINS_ONLY = {"PutIssuer", "DeleteIssuer"}
