@@ -195,6 +195,11 @@ km_status km_pool_check(const km_pool *pool) {
                    pool->group[0] ? " of the group " : "", pool->group, cause, fault);
 }
 
+bool km_pool_knows(const km_pool *pool, km_capability capability) {
+    return km_capability_set_has(&pool->available, capability) || km_capability_set_has(&pool->awaited, capability) ||
+           km_capability_set_has(&pool->unavailable, capability);
+}
+
 km_status km_no_worker(const char *backend, const char *group) {
     if (strcmp(backend, KM_SOFTWARE_BACKEND) == 0)
         return km_fail(KM_UNAVAILABLE, "no worker is available: none has joined, or all are drained; start "

@@ -14,6 +14,8 @@ typedef struct {
 km_pool_state km_pool_describe(const km_pool *pool);
 // KM_OK if it has a usable worker, and otherwise what is wrong with its workers.
 KM_RESULT km_pool_check(const km_pool *pool);
+// Whether a member has announced the capability, or one that had is expected back.
+bool km_pool_knows(const km_pool *pool, km_capability capability);
 
 // Queues the job for a worker that has announced its capability, or for any worker if no member has. It refuses if no
 // such worker is usable, or if the job would wait longer than max_wait_us. On success the job's `finished` runs exactly

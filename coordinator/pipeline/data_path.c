@@ -198,6 +198,14 @@ static KM_RESULT check_object_operation(km_call *call, km_data_request *request,
     return KM_SUCCESS;
 }
 
+// A job whose capability no worker has may go to any, even one of release 1.0.0. So such a job keeps the capability of
+// all objects, and a worker that knows them says what it lacks.
+static void require_feature(km_call *call, km_feature feature) {
+    km_capability capability = km_capability_of(call->key->type, feature);
+    if (feature && km_pool_knows(call->key->pool, capability))
+        call->job.capability = capability;
+}
+
 static void run_object_operation(km_call *call, km_data_request *request) {
     km_resolved_mechanism mechanism = {0};
     km_status status = check_object_operation(call, request, &mechanism);
@@ -217,9 +225,7 @@ static void run_object_operation(km_call *call, km_data_request *request) {
         call->job.finished = finish_decryption;
 
     estimate(call, request);
-    km_feature feature = km_feature_of_mechanism(&mechanism);
-    if (feature)
-        call->job.capability = km_capability_of(call->key->type, feature);
+    require_feature(call, km_feature_of_mechanism(&mechanism));
     if (mechanism.draws_nonce && !mechanism.cbc)
         count_nonce_and_dispatch(call);
     else

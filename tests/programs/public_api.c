@@ -66,6 +66,32 @@ TEST(any_method_can_be_called_with_json) {
     assert_non_null(strstr((const char *)response.data, "\"state\":\"enabled\""));
 }
 
+// The first block of NIST SP 800-38A, F.2.1.
+TEST(an_object_is_used_by_name_of_the_method_and_not_through_km_run) {
+    char request[512];
+    KM_AUTO(km_secret) created = {0}, encrypted = {0};
+    snprintf(request, sizeof request,
+             "{\"key\":\"%s-object\",\"material\":\"K34VFiiu0qar9xWICc9PPA==\",\"attributes\":["
+             "{\"name\":\"ObjectType\",\"value\":{\"enumeration\":2}},"
+             "{\"name\":\"CryptographicAlgorithm\",\"value\":{\"enumeration\":3}},"
+             "{\"name\":\"ActivationDate\",\"value\":{\"time\":1}}]}",
+             aes);
+    assert_ok(km_invoke_json(client, "CreateObject", request, &created));
+    snprintf(request, sizeof request,
+             "{\"key\":\"%s-object\",\"plaintext\":\"a8G+4i5An5bpPX4Rc5MXKg==\","
+             "\"nonce\":\"AAECAwQFBgcICQoLDA0ODw==\",\"mechanism\":{\"mode\":\"cbc\"}}",
+             aes);
+    assert_ok(km_invoke_json(client, "EncryptWithObject", request, &encrypted));
+    assert_non_null(strstr((const char *)encrypted.data, "\"ciphertext\":\"dkmrrIEZskbO6Y6bEukZfQ==\""));
+
+    // A km_reply has no place for the nonce and the tag.
+    enum { ENCRYPT_WITH_OBJECT = 26 };
+    km_reply reply;
+    assert_fails(km_run(client, &(km_request){.op = (km_op)ENCRYPT_WITH_OBJECT, .key = aes}, 1, &reply), KM_INVALID,
+                 "not one of km_op");
+    km_reply_free(&reply);
+}
+
 static int open_client(void **state) {
     (void)state;
     assert_ok(km_client_open(NULL, NULL, &client));
@@ -84,6 +110,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_wrong_signature_is_a_failure),
         cmocka_unit_test(a_run_carries_each_requests_parameters_and_status),
         cmocka_unit_test(any_method_can_be_called_with_json),
+        cmocka_unit_test(an_object_is_used_by_name_of_the_method_and_not_through_km_run),
     };
     int failures = cmocka_run_group_tests(tests, open_client, NULL);
     km_client_free(&client);
