@@ -14,7 +14,7 @@ from harness.recovery import empty_database, restart_workers, root_key_id, wrapp
 COPIED = {
     "namespaces": "*", "policies": "*", "roles": "*", "tokens": "*", "cluster_keys": "*", "wrapping_keys": "*",
     "card_enrolments": "*", "root_keys": "id, kind", "cluster": "id, current_wrapping_key_id",
-    "trimmed_versions": "mac", "retired_cluster_keys": "*",
+    "trimmed_versions": "mac", "retired_cluster_keys": "*", "kmip_names": "*",
     "published_keys": "*", "certificate_chains": "*", "issuers": "name, record", "role_secrets": "*",
     "revoked_certificates": "*", "audit_checkpoint": "*", "token_origins": "*", "key_attributes": "*",
     "key_versions": "mac", "keys": "namespace, name, id, state, version_count, latest_time, was_disabled",

@@ -170,6 +170,13 @@ def test_a_dns_pattern_does_not_match_a_spiffe_id(node, key):
     assert "no role" in node.refusal("login", key, certificate="lookalike", token="")
 
 
+def test_a_kmip_binding_admits_nobody_to_the_other_ports(node, key):
+    node.pki.issue("client", key)
+    node.run("role", "write", key, "--policy", key, "--kmip-certificate-name", key, "--kmip-common-name", key,
+             "--kmip-scope", "any")
+    assert "no role" in node.refusal("login", key, certificate=key, token="")
+
+
 def test_certificates_log_in_over_grpc_and_vaults_api(node, key):
     node.run("role", "write", key, "--policy", key, "--certificate-name", BILLING)
     files = [node.pki.ca_file, node.dir / "billing.key", node.dir / "billing.crt"]

@@ -139,7 +139,8 @@ def test_a_certificates_token_is_renewed_only_while_the_role_names_it(secure, pk
 
 def test_a_certificate_cannot_take_the_name_of_an_issuers_user(secure, pki):
     secure.kmsctl("role", "write", "uris", "--policy", "admin", "--certificate-name", "*:*")
-    for name, uri, status in ("poser", "oidc:sso:alice", 403), ("plain", "urn:sso:alice", 200):
+    for name, uri, status in (("poser", "oidc:sso:alice", 403), ("plain", "urn:sso:alice", 200),
+                              ("appliance", "kmip:cn:nas", 403), ("host", "kmip://nas", 200)):
         run("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", f"/CN={name}", "-days", "1",
             "-CA", pki / "client-ca.crt", "-CAkey", pki / "client-ca.key", "-addext", f"subjectAltName=URI:{uri}",
             "-addext", "basicConstraints=CA:false", "-keyout", pki / f"{name}.key", "-out", pki / f"{name}.crt")

@@ -11,6 +11,7 @@ from harness import REPO, run, unique, wait_until
 from harness.bench import BENCH
 from harness.docs import run_example
 from harness.kms_plugin import GRANTS, KmsClient
+from harness.pki import Pki
 from harness.pods import Node
 
 CHART = REPO / "deploy" / "helm" / "keymill"
@@ -300,7 +301,11 @@ def test_the_manuals_commands_make_every_secret_that_production_mounts(kube, rel
 def test_the_rendered_pods_serve_and_keep_their_keys_over_a_reinstall(kube, release, short_tmp):
     release.kubectl("create", "configmap", "jwt-keys", "--from-file=jwks.json=/dev/stdin",
                     stdin=kube.kubectl("get", "--raw", "/openid/v1/jwks"))
+    pki = Pki(short_tmp / "pki")
+    pki.issue("client", "appliance")
+    release.kubectl("create", "secret", "generic", "appliances", f"--from-file=ca.crt={pki.dir}/client-ca.crt")
     values = (*EVALUATION, "--set", "bench.enabled=true,bench.seconds=1,bench.inFlight=4",
+              "--set", "kmip.enabled=true,kmip.clientCaSecret=appliances,kmip.tlsMinVersion=1.2",
               "--set", f"kubernetesLogin.issuer={kube.url},kubernetesLogin.keysConfigMap=jwt-keys",
               "--set-json", 'coordinator.auditVolume={"emptyDir": {}}')
     host, ca_file = f"keymill.{release.namespace}.svc", short_tmp / "ca.crt"
@@ -355,6 +360,14 @@ def test_the_rendered_pods_serve_and_keep_their_keys_over_a_reinstall(kube, rele
         (short_tmp / "jwt").write_text(release.kubectl("create", "token", "keymill", "--audience", "keymill"))
         assert kmsctl(node, second, "decrypt", "helm-test", stdin=ciphertext,
                       credential=("--role", "app", "--jwt-file", short_tmp / "jwt")) == b"kept"
+
+        kmsctl(node, first, "role", "write", "appliance", "--policy", "admin",
+               "--kmip-certificate-name", "appliance", "--kmip-scope", "appliance")
+        over_kmip = node.run("curl", "--fail", "--cacert", ca_file, "--resolve", f"{host}:5696:{second.address}",
+                             "--tls-max", "1.2", "--cert", pki.dir / "appliance.crt",
+                             "--key", pki.dir / "appliance.key", "--json", '{"tag": "Locate", "value": []}',
+                             f"https://{host}:5696/kmip/2_1")
+        assert json.loads(over_kmip.stdout)["tag"] == "LocateResponse"
 
         # The KMS plugin's static pod, with this release as the Keymill outside its cluster.
         kmsctl(node, first, "key", "create", "kubernetes")

@@ -50,6 +50,9 @@ def test_old_roles_keep_their_lifetime_and_new_kinds_wait_for_the_upgrade(old_cl
     with refused("FAILED_PRECONDITION", "cannot take a role whose renewals"):
         cluster.grpc().PutRole(role=pb.Role(name="long", policies=["admin"], certificate_names=["a"],
                                             max_ttl_seconds=86400))
+    with refused("FAILED_PRECONDITION", "cannot take a role for KMIP clients"):
+        cluster.grpc().PutRole(role=pb.Role(name="db", policies=["admin"],
+                                            kmip=pb.KmipBinding(common_names=["db"], scope="db")))
     cluster.kill("coordinator-2", signal.SIGTERM)
     wait_until(lambda: len(cluster.status()["coordinators"]) == 1, "the old coordinator to leave")
     issuer.trust(cluster)

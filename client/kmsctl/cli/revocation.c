@@ -13,7 +13,7 @@ static KM_RESULT read_fingerprint(const char *path, char out[KM_FINGERPRINT_SIZE
     if (X509_get_extension_flags(first) & EXFLAG_CA)
         return km_fail(KM_INVALID,
                        "%.80s is an authority's certificate, and revoking it would not shut out what it signed; give a "
-                       "worker's, or remove the authority from --worker-ca",
+                       "worker's or a KMIP client's, or remove the authority from its CA file",
                        path);
     return km_certificate_fingerprint(first, out);
 }

@@ -1,4 +1,4 @@
-// kmsctl cluster revoke-certificate and revoked-certificates: shutting a worker out.
+// kmsctl cluster revoke-certificate and revoked-certificates: shutting a worker or a KMIP client out.
 #include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/cli/revocation.h"
 
@@ -53,7 +53,7 @@ static KM_RESULT list_revoked(km_cli *cli) {
 
 const km_command km_certificate_commands[] = {
     {.name = "cluster revoke-certificate",
-     .summary = "Drop the workers that have a certificate, and refuse them from now on.",
+     .summary = "Drop the workers or KMIP clients that have a certificate, and refuse them from now on.",
      .operands = "[FINGERPRINT]",
      .max_operands = 1,
      .example = "kmsctl cluster revoke-certificate --worker 764b083b5fe45248 --reason 'host was broken into'",
@@ -61,7 +61,7 @@ const km_command km_certificate_commands[] = {
      .options = revoke_options,
      .run = revoke_certificate},
     {.name = "cluster revoked-certificates",
-     .summary = "List the workers' certificates that are revoked.",
+     .summary = "List the certificates that are revoked.",
      .example = "kmsctl cluster revoked-certificates --json",
      .traits = KM_CLI_RPC,
      .run = list_revoked},

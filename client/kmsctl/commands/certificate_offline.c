@@ -40,7 +40,7 @@ static KM_RESULT revoke_offline(km_cli *cli) {
 
 const km_command km_certificate_offline_commands[] = {
     {.name = "cluster revoke-certificate-offline",
-     .summary = "Revoke a worker's certificate, or undo that, with the root key when no coordinator serves.",
+     .summary = "Revoke a certificate, or undo that, with the root key when no coordinator serves.",
      .operands = "[FINGERPRINT]",
      .max_operands = 1,
      .example = "kmsctl cluster revoke-certificate-offline --cert worker.crt --undo --root-key root.key",

@@ -74,7 +74,9 @@ static KM_RESULT ensure_policy(km_client *admin, km_arena *arena) {
     if (status.code != KM_NOT_FOUND)
         return status;
 
-    const char *operations[] = {"*"};
+    const char *operations[] = {"key.create",    "key.import", "key.export", "key.describe", "key.list", "key.delete",
+                                "object.update", "encrypt",    "decrypt",    "sign",         "verify",   "hmac",
+                                "hmac.verify",   "aes.cbc",    "aes.nonce",  "hash",         "random"};
     Pb__Rule rule = PB__RULE__INIT;
     rule.operations = operations;
     rule.n_operations = KM_COUNT(operations);

@@ -27,7 +27,8 @@ static bool any_of_its_kind_matches(const char *const *patterns, size_t count, k
 
 bool km_role_admits_certificate_name(const Pb__Role *role, km_span name) {
     return !km_principal_is_from_jwt(name) && !km_span_starts_with(name, KM_PRINCIPAL_APPROLE) &&
-           !km_span_starts_with(name, KM_PRINCIPAL_KMIP) &&
+           !km_span_starts_with(name, KM_PRINCIPAL_KMIP_SAN ":") &&
+           !km_span_starts_with(name, KM_PRINCIPAL_KMIP_CN ":") &&
            any_of_its_kind_matches(role->certificate_names, role->n_certificate_names, name);
 }
 

@@ -8,7 +8,9 @@
 #define KM_PRINCIPAL_OIDC "oidc:"
 #define KM_PRINCIPAL_KUBERNETES "kubernetes:"
 #define KM_PRINCIPAL_APPROLE "approle:"
-#define KM_PRINCIPAL_KMIP "kmip:"
+// The KMIP port has an authority of its own. These are for a URI or DNS name, and for a common name.
+#define KM_PRINCIPAL_KMIP_SAN "kmip:san"
+#define KM_PRINCIPAL_KMIP_CN "kmip:cn"
 
 // A certificate's name is its principal, so no role admits one with these prefixes.
 bool km_role_admits_certificate_name(const Pb__Role *role, km_span name);

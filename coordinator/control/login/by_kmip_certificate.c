@@ -22,9 +22,9 @@ static KM_RESULT find_principal(const Pb__KmipBinding *binding, const km_certifi
                                 km_arena *arena, const char **out) {
     *out = NULL;
     if (km_names_include(binding->common_names, binding->n_common_names, certificate->common_name))
-        return km_principal_of_issuer(KM_PRINCIPAL_KMIP, "cn", km_span_of(certificate->common_name), arena, out);
+        return km_principal_of_issuer(KM_PRINCIPAL_KMIP_CN, "", km_span_of(certificate->common_name), arena, out);
     km_span name = km_first_matching_name(binding->certificate_names, binding->n_certificate_names, certificate->names);
-    return name.len > 0 ? km_principal_of_issuer(KM_PRINCIPAL_KMIP, "san", name, arena, out) : KM_SUCCESS;
+    return name.len > 0 ? km_principal_of_issuer(KM_PRINCIPAL_KMIP_SAN, "", name, arena, out) : KM_SUCCESS;
 }
 
 static bool is_same_role(const km_kmip_name *one, const km_kmip_name *other) {
