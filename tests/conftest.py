@@ -44,8 +44,7 @@ make_session_cluster = pytest.fixture(cluster_factory, name="make_session_cluste
 @pytest.fixture(scope="session")
 def cluster(make_session_cluster) -> Cluster:
     """Two workers and a coordinator that all tests share: use unique names, and stop or break nothing."""
-    has_kmip = b"--kmip" in run(BIN / "kmsctl", "dev", "up", "--help").stdout
-    return make_session_cluster(*["--kmip"] * has_kmip, workers=2)
+    return make_session_cluster("--kmip", workers=2)
 
 
 @pytest.fixture(scope="session")
