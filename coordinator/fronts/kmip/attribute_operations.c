@@ -247,11 +247,13 @@ static km_status on_described_to_adjust(km_sequence *sequence, const km_status *
 
     Pb__AttributeEdit add = edit_of(PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_ADD, state->attribute);
     Pb__AttributeEdit modify = edit_of(PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_MODIFY, state->attribute);
-    // A modification that names no instance fails if another client has added one too.
-    if (!current)
-        return update(exchange, (Pb__AttributeEdit *[]){&add, &modify}, 2, on_adjusted);
-    choose_current(&modify, current);
-    return update(exchange, (Pb__AttributeEdit *[]){&modify}, 1, on_adjusted);
+    if (current) {
+        choose_current(&modify, current);
+        return update(exchange, (Pb__AttributeEdit *[]){&modify}, 1, on_adjusted);
+    }
+    // Another client may have added the attribute too. A standard number has only one value, so the addition fails
+    // then. A vendor's can have several, but then a modification that names no instance fails.
+    return update(exchange, (Pb__AttributeEdit *[]){&add, &modify}, state->attribute->vendor[0] ? 2 : 1, on_adjusted);
 }
 
 km_status km_kmip_adjust_attribute(km_kmip_exchange *exchange) {
