@@ -80,6 +80,7 @@ def test_filters_in_a_template_attribute_count_too(kmip, group):
     (T.Attribute(AttributeName="State", AttributeValue="Active"), "InvalidField", "State"),
     (T.Attribute(AttributeName="Object Group", AttributeValue=5), "InvalidField", "ObjectGroup"),
     (T.Name(NameValue="a", NameType="URI"), "InvalidField", "Name"),
+    (T.Attribute(AttributeName="Operation Policy Name", AttributeValue="a"), "InvalidField", "OperationPolicyName"),
     (T.MaximumItems(-1), "InvalidField", "negative"),
     (T.ObjectGroupMember("GroupMemberDefault"), "InvalidField", "needs an ObjectGroup"),
     (T.StorageStatusMask("DestroyedStorage"), "FeatureNotSupported", "destroyed"),

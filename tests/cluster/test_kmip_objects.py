@@ -290,7 +290,9 @@ def test_rekey_moves_the_names_to_new_material_and_links_the_two(client):
     assert client.state(old) == "Active" and client.get(old) == material
     assert len(client.get(new)) == 16 and client.get(new) != material
 
-    newest = client.call("ReKey", UniqueIdentifier=new)["UniqueIdentifier"]
+    third = unique("name")
+    newest = client.call("ReKey", T.UniqueIdentifier(new), client.template(Name=third))["UniqueIdentifier"]
+    assert names(client, newest) == [first, second, third]
     assert links(client, new) == {"ReplacedObjectLink": old, "ReplacementObjectLink": newest}
     assert links(client, newest) == {"ReplacedObjectLink": new}
 
@@ -308,6 +310,14 @@ def test_rekey_copies_the_dates_or_moves_them_by_the_offset(client, offset, stat
     assert shift == 0 if offset is None else before <= found["ActivationDate"] - offset <= time.time()
     assert {name: found[name] - shift for name in dates} == dates
     assert found["State"] == state and "RevocationReason" not in found and "CompromiseDate" not in found
+
+
+def test_a_key_is_replaced_only_once(kmip):
+    old = kmip.create()
+    new = kmip.call("ReKey", UniqueIdentifier=old)["UniqueIdentifier"]
+    with refused("IllegalOperation"):
+        kmip.call("ReKey", UniqueIdentifier=old)
+    assert links(kmip, old) == {"ReplacementObjectLink": new}
 
 
 def test_a_refused_rekey_leaves_the_old_key_as_it_was(client):

@@ -113,6 +113,7 @@ static km_status answer(km_kmip_exchange *exchange, const Pb__SearchKeysResponse
     if (exchange->version >= KM_KMIP_1_3 && !found->more && (found->n_keys > 0 || offset == 0))
         km_ttlv_add_integer(exchange->arena, exchange->reply, KM_TAG_LOCATED_ITEMS, (int32_t)(offset + found->n_keys));
 
+    exchange->placeholder = (km_span){0};
     size_t count = KM_MIN(found->n_keys, state->maximum);
     for (size_t i = 0; i < count; i++) {
         km_span name = km_span_of(found->keys[i]);
@@ -132,8 +133,6 @@ static km_status on_found(km_sequence *sequence, const km_status *outcome, const
 }
 
 km_status km_kmip_locate(km_kmip_exchange *exchange) {
-    // Even if this fails, the items that follow must not act on an earlier object.
-    exchange->placeholder = (km_span){0};
     // FortiGate puts its filters in a Template-Attribute, and libkmip sends Offset Items under version 1.0.
     KM_TRY(
         km_ttlv_check_tags(exchange->payload, KM_TAGS(KM_TAG_MAXIMUM_ITEMS, KM_TAG_OFFSET_ITEMS,

@@ -11,21 +11,24 @@ typedef struct {
     km_attributes given;
 } rekeying;
 
-static bool is_among(uint32_t tag, const uint32_t *tags) {
-    while (*tags && *tags != tag)
-        tags++;
-    return *tags != 0;
-}
-
 static bool is_inherited(const Pb__Attribute *attribute) {
     if (attribute->vendor[0])
         return true;
     const km_attribute_rule *rule = km_attribute_rule_of(attribute);
     if (!rule || rule->setting == KM_SET_BY_SERVER || rule->setting == KM_SET_BY_REVOCATION)
         return false;
-    // These describe the old material.
-    return !is_among(rule->tag, KM_TAGS(KM_TAG_LINK, KM_TAG_FRESH, KM_TAG_ORIGINAL_CREATION_DATE,
-                                        KM_TAG_RANDOM_NUMBER_GENERATOR, KM_TAG_KEY_FORMAT_TYPE));
+
+    switch (rule->tag) {
+    case KM_TAG_NAME: // It moves instead.
+    case KM_TAG_LINK: // This and the others describe the old key alone.
+    case KM_TAG_FRESH:
+    case KM_TAG_ORIGINAL_CREATION_DATE:
+    case KM_TAG_RANDOM_NUMBER_GENERATOR:
+    case KM_TAG_KEY_FORMAT_TYPE:
+        return false;
+    default:
+        return true;
+    }
 }
 
 // The new key becomes active after the offset, and its other dates keep their distance from that moment.
@@ -84,12 +87,19 @@ static km_status on_described(km_sequence *sequence, const km_status *outcome, c
     const rekeying *state = exchange->state;
     const Pb__Key *old = ((const Pb__DescribeObjectResponse *)response)->key;
 
-    km_attributes inherited = {0}, attributes = state->given;
+    km_attributes inherited = {0};
     for (size_t i = 0; i < old->n_attributes; i++)
-        if (is_inherited(old->attributes[i]) && !km_attribute_is(old->attributes[i], KM_TAG_NAME))
+        if (is_inherited(old->attributes[i]))
             km_attributes_append(arena, &inherited, old->attributes[i]);
     if (state->offset)
         KM_TRY(move_dates(arena, state->offset->number, &inherited));
+
+    // The old Names come before any new one, because some clients read only the first.
+    km_attributes attributes = {0};
+    Pb__CreateObjectRequest request = PB__CREATE_OBJECT_REQUEST__INIT;
+    KM_TRY(km_object_name_new(exchange->scope, arena, &request.key));
+    request.replaced = hand_over(arena, old, request.key, &attributes);
+    km_kmip_creation_inherit(arena, state->given, &attributes);
     km_kmip_creation_inherit(arena, inherited, &attributes);
 
     if (km_attributes_number(inherited, KM_TAG_OBJECT_TYPE) != KM_KMIP_OBJECT_TYPE_SYMMETRIC_KEY ||
@@ -98,9 +108,6 @@ static km_status on_described(km_sequence *sequence, const km_status *outcome, c
                               KM_KMIP_RESULT_REASON_INVALID_OBJECT_TYPE,
                               km_fail(KM_INVALID, "Re-key is only for symmetric keys"));
 
-    Pb__CreateObjectRequest request = PB__CREATE_OBJECT_REQUEST__INIT;
-    KM_TRY(km_object_name_new(exchange->scope, arena, &request.key));
-    request.replaced = hand_over(arena, old, request.key, &attributes);
     km_attributes_append(arena, &attributes,
                          km_kmip_creation_link(arena, KM_KMIP_LINK_TYPE_REPLACED_OBJECT_LINK, old->name));
     return km_kmip_creation_submit(exchange, &request, attributes);

@@ -76,13 +76,10 @@ static km_status check_use(km_kmip_exchange *exchange, const Pb__Key *key) {
 }
 
 static km_status on_described_to_check(km_sequence *sequence, const km_status *outcome, const void *response) {
+    KM_TRY(*outcome);
     km_kmip_exchange *exchange = km_kmip_exchange_of(sequence);
     const Pb__DescribeObjectResponse *described = response;
-    km_status verdict = outcome->code == KM_OK ? check_use(exchange, described->key) : *outcome;
-    if (verdict.code != KM_OK) {
-        exchange->placeholder = (km_span){0};
-        return verdict;
-    }
+    KM_TRY(check_use(exchange, described->key));
     km_ttlv_add_text(exchange->arena, exchange->reply, KM_TAG_UNIQUE_IDENTIFIER, exchange->object);
     return km_kmip_succeed(exchange);
 }
