@@ -67,8 +67,6 @@ bool km_object_is_public(const Pb__Key *key) {
 }
 
 km_status km_object_check_export(const Pb__Key *key, km_object_fault *fault) {
-    if (km_object_is_public(key))
-        return KM_SUCCESS;
     if (number_or(key, KM_TAG_SENSITIVE, false)) {
         *fault = KM_OBJECT_FAULT_SENSITIVE;
         return km_fail(KM_PRECONDITION, "the object '%s' is sensitive, so it cannot be exported", key->name);

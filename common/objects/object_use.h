@@ -67,7 +67,7 @@ static inline km_object_fault km_object_use_fault(const km_object_use *use, uint
 KM_RESULT km_object_use_check(const km_object_use *use, uint32_t usage, int64_t now, const char *name,
                               km_object_fault *fault);
 
-// Whether it is a public key or a certificate, which can always be exported.
+// Whether it is a public key or a certificate.
 bool km_object_is_public(const Pb__Key *key);
 // Whether Sensitive and Extractable let the material out. They can be stricter than the key's `exportable`, which is
 // fixed at creation. A key that is not an object passes.

@@ -170,8 +170,10 @@ def test_adjust_counts_from_zero_and_keeps_to_the_type(kmip_2):
     assert adjust(kmip_2, key, "Sensitive", "Negate") is True
     assert adjust(kmip_2, key, "DeactivationDate", "Increment", Interval(60)) == 2**40 + 60
 
-    for reason, *request in [("NumericRange", "x-count", "Increment", 2**31 - 1), ("NumericRange", "x-top", "Increment"),
-                             ("InvalidDataType", "x-text", "Increment"), ("InvalidDataType", "x-count", "Increment", "1"),
+    for reason, *request in [("NumericRange", "x-count", "Increment", 2**31 - 1),
+                             ("NumericRange", "x-top", "Increment"),
+                             ("InvalidDataType", "x-text", "Increment"),
+                             ("InvalidDataType", "x-count", "Increment", "1"),
                              ("InvalidDataType", "ActivationDate", "Increment"),
                              ("MultiValuedAttribute", "x-many", "Increment"),
                              ("AttributeReadOnly", "Sensitive", "Negate"),

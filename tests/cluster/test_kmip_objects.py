@@ -132,6 +132,15 @@ def test_get_is_refused_with_a_reason_that_the_version_knows(kmip, attribute, re
             kmip.at(version).get(key)
 
 
+def test_a_public_key_is_withheld_only_by_its_own_attributes(kmip):
+    curve = {"CryptographicAlgorithm": "ECDSA", "CryptographicLength": 256}
+    private, public = kmip.create_pair(**curve, Sensitive=True, Extractable=False)
+    assert serialization.load_der_public_key(kmip.get(public, "X_509")).key_size == 256
+    for withheld in (private, kmip.create_pair(**curve, public={"Sensitive": True})[1]):
+        with refused("Sensitive"):
+            kmip.get(withheld)
+
+
 def test_a_role_that_forbids_export_gets_only_public_objects_back(make_kmip):
     client = make_kmip(forbid_export=True)
     private, public = client.create_pair(CryptographicAlgorithm="ECDSA", CryptographicLength=256)
@@ -169,7 +178,8 @@ def every_kind() -> list[Item]:
 def test_get_returns_each_kind_of_object_as_it_was_registered(client):
     for thing in every_kind():
         key = client.register(thing)
-        assert client.call("Get", UniqueIdentifier=key).value == [T.ObjectType(thing.tag), T.UniqueIdentifier(key), thing]
+        got = client.call("Get", UniqueIdentifier=key)
+        assert got.value == [T.ObjectType(thing.tag), T.UniqueIdentifier(key), thing]
 
 
 def test_what_a_key_block_says_becomes_attributes(client):
@@ -269,8 +279,9 @@ def test_check_refuses_a_key_that_an_operator_has_disabled(cluster, kmip):
 def test_a_failed_check_keeps_the_next_item_from_the_object(kmip):
     name = unique("name")
     kmip.create(Name=name, active=True)
-    results = kmip.batch(operation("Locate", kmip.attribute(Name=name)), operation("Check", CryptographicUsageMask="Sign"),
-                         operation("Get"), BatchErrorContinuationOption="Continue")
+    results = kmip.batch(operation("Locate", kmip.attribute(Name=name)),
+                         operation("Check", CryptographicUsageMask="Sign"), operation("Get"),
+                         BatchErrorContinuationOption="Continue")
     assert [result["ResultStatus"] for result in results] == ["Success", "OperationFailed", "OperationFailed"]
 
 
@@ -299,7 +310,8 @@ def test_rekey_moves_the_names_to_new_material_and_links_the_two(client):
 
 @pytest.mark.parametrize("offset, state", [(None, "Deactivated"), (0, "Active"), (DAY, "PreActive")])
 def test_rekey_copies_the_dates_or_moves_them_by_the_offset(client, offset, state):
-    dates = {"ActivationDate": DAY, "ProcessStartDate": 2 * DAY, "ProtectStopDate": 30 * DAY, "DeactivationDate": 40 * DAY}
+    dates = {"ActivationDate": DAY, "ProcessStartDate": 2 * DAY, "ProtectStopDate": 30 * DAY,
+             "DeactivationDate": 40 * DAY}
     old = client.create(**dates)
     client.revoke(old, "KeyCompromise")
     before = int(time.time())
@@ -315,7 +327,7 @@ def test_rekey_copies_the_dates_or_moves_them_by_the_offset(client, offset, stat
 def test_a_key_is_replaced_only_once(kmip):
     old = kmip.create()
     new = kmip.call("ReKey", UniqueIdentifier=old)["UniqueIdentifier"]
-    with refused("IllegalOperation"):
+    with refused("PermissionDenied", "replaced already"):
         kmip.call("ReKey", UniqueIdentifier=old)
     assert links(kmip, old) == {"ReplacementObjectLink": new}
 

@@ -158,6 +158,16 @@ static km_status read_half(km_kmip_exchange *exchange, const pair_half *half, km
     return KM_SUCCESS;
 }
 
+// Among the common attributes these are meant for the private half. A public key that nobody can get is of no use.
+static km_attributes without_export_limits(km_arena *arena, km_attributes common) {
+    km_attributes kept = {0};
+    for (size_t i = 0; i < common.count; i++)
+        if (!km_attribute_is(common.items[i], KM_TAG_SENSITIVE) &&
+            !km_attribute_is(common.items[i], KM_TAG_EXTRACTABLE))
+            km_attributes_append(arena, &kept, common.items[i]);
+    return kept;
+}
+
 km_status km_kmip_create_key_pair(km_kmip_exchange *exchange) {
     KM_TRY(km_ttlv_check_tags(exchange->payload,
                               KM_TAGS(KM_TAG_COMMON_TEMPLATE_ATTRIBUTE, KM_TAG_COMMON_ATTRIBUTES,
@@ -173,7 +183,7 @@ km_status km_kmip_create_key_pair(km_kmip_exchange *exchange) {
     KM_TRY(km_kmip_attributes_read(exchange, exchange->payload, KM_TAG_COMMON_TEMPLATE_ATTRIBUTE,
                                    KM_TAG_COMMON_ATTRIBUTES, &common));
     KM_TRY(read_half(exchange, &private_half, common, public_object.key, &of_private));
-    KM_TRY(read_half(exchange, &public_half, common, request.key, &of_public));
+    KM_TRY(read_half(exchange, &public_half, without_export_limits(exchange->arena, common), request.key, &of_public));
 
     KM_ATTRIBUTES_PUT(&public_object, of_public);
     request.public_object = &public_object;

@@ -11,16 +11,20 @@ KM_RESULT km_kmip_query(km_kmip_exchange *exchange);
 KM_RESULT km_kmip_create(km_kmip_exchange *exchange);
 KM_RESULT km_kmip_create_key_pair(km_kmip_exchange *exchange);
 KM_RESULT km_kmip_register(km_kmip_exchange *exchange);
+
+// rekey.c
 KM_RESULT km_kmip_rekey(km_kmip_exchange *exchange);
+
+// locate.c
+KM_RESULT km_kmip_locate(km_kmip_exchange *exchange);
 
 // retrieval.c
 KM_RESULT km_kmip_get(km_kmip_exchange *exchange);
-KM_RESULT km_kmip_locate(km_kmip_exchange *exchange);
 KM_RESULT km_kmip_check(km_kmip_exchange *exchange);
-
-// attribute_operations.c
 KM_RESULT km_kmip_get_attributes(km_kmip_exchange *exchange);
 KM_RESULT km_kmip_get_attribute_list(km_kmip_exchange *exchange);
+
+// attribute_operations.c
 KM_RESULT km_kmip_add_attribute(km_kmip_exchange *exchange);
 KM_RESULT km_kmip_modify_attribute(km_kmip_exchange *exchange);
 KM_RESULT km_kmip_set_attribute(km_kmip_exchange *exchange);
