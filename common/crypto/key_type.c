@@ -17,6 +17,8 @@ enum { MIN_SIGNATURE_LIMIT_BYTES = 1024 };
 enum { SYMMETRIC_MEMORY_BYTES = 176, PAIR_MEMORY_BYTES = 8192, RSA_MEMORY_BYTES_PER_BIT = 10 };
 enum { OAEP_SHA256_OVERHEAD_BYTES = 2 * 32 + 2 }; // RFC 8017, 7.1.1.
 
+#define MECHANISM(name) PB__MECHANISM_ALGORITHM__MECHANISM_ALGORITHM_##name
+
 // The fields that the rows of one family have in common.
 // clang-format off
 #define AEAD_FIELDS                                           \
@@ -32,6 +34,7 @@ enum { OAEP_SHA256_OVERHEAD_BYTES = 2 * 32 + 2 }; // RFC 8017, 7.1.1.
 #define RSA_FIELDS(modulus_bits)                                                   \
     .family = &km_rsa_family,                                                      \
     .algorithm = "RSA",                                                            \
+    .mechanism_algorithm = MECHANISM(RSA),                                         \
     .uses = KM_USE_ENCRYPT | KM_USE_SIGN | KM_USE_HMAC | KM_USE_OBJECT_ENCRYPT,    \
     .takes = KM_TAKES_HASH | KM_TAKES_PADDING,                                     \
     .is_asymmetric = true,                                                         \
@@ -46,6 +49,7 @@ enum { OAEP_SHA256_OVERHEAD_BYTES = 2 * 32 + 2 }; // RFC 8017, 7.1.1.
 #define ECDSA_FIELDS(curve_bits)         \
     .family = &km_ecdsa_family,          \
     .algorithm = "EC",                   \
+    .mechanism_algorithm = MECHANISM(ECDSA),\
     .uses = KM_USE_SIGN | KM_USE_HMAC,   \
     .takes = KM_TAKES_HASH,              \
     .is_asymmetric = true,               \
@@ -80,6 +84,7 @@ const km_key_type km_key_types[] = {
      .max_signature_bytes = 139, .private_us = 280, .public_us = 550},
 
     {.name = "ed25519", .family = &km_eddsa_family, .algorithm = "Ed25519", .jws_algorithm = "EdDSA",
+     .mechanism_algorithm = MECHANISM(ED25519),
      .uses = KM_USE_SIGN | KM_USE_HMAC | KM_USE_DERIVE, .is_asymmetric = true, .fips_approved = true,
      .key_bytes = 32, .raw_public_key_bytes = 32, .max_signature_bytes = 64,
      .private_us = 40, .public_us = 120, .memory_bytes = PAIR_MEMORY_BYTES, .imports_per_call = 5000},
@@ -90,6 +95,7 @@ const km_key_type km_key_types[] = {
      .memory_bytes = SYMMETRIC_MEMORY_BYTES, .imports_per_call = 5000},
 
     {.name = "aes", .family = &km_aes_family, .algorithm = "AES", .object_only = true,
+     .mechanism_algorithm = MECHANISM(AES),
      .uses = KM_USE_OBJECT_ENCRYPT | KM_USE_OBJECT_HMAC, .is_own_hmac_key = true, .fips_approved = true,
      .key_bytes = 16, .max_key_bytes = 32, .nonce_bytes = KM_AEAD_NONCE_BYTES, .memory_bytes = SYMMETRIC_MEMORY_BYTES},
     {.name = KM_BYTES_KEY_TYPE, STORED_FIELDS},

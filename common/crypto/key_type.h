@@ -28,10 +28,11 @@ typedef struct km_key_family km_key_family;
 typedef struct {
     const char *name; // Vault's name for it, if Vault has it.
     const km_key_family *family;
-    const char *algorithm;     // OpenSSL's name for the cipher or the kind of key.
-    const char *curve;         // NIST's name, where the algorithm leaves the curve open.
-    const char *jws_algorithm; // The "alg" of a JSON Web Key. NULL if the key serves for several.
-    const char *pem_label;     // For material that is DER, but not a key.
+    const char *algorithm;        // OpenSSL's name for the cipher or the kind of key.
+    const char *curve;            // NIST's name, where the algorithm leaves the curve open.
+    const char *jws_algorithm;    // The "alg" of a JSON Web Key. NULL if the key serves for several.
+    const char *pem_label;        // For material that is DER, but not a key.
+    uint32_t mechanism_algorithm; // The keymill.v1.MechanismAlgorithm with which an object encrypts or signs.
 
     // Abilities.
     unsigned uses;  // KM_USE_ bits.

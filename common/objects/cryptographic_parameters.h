@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/objects/attributes.h"
-#include "common/protocol/mechanism.h"
+#include "common/objects/mechanism.h"
 
 // `parameters` may be NULL, which sets no field. One that Keymill does not support gives KM_UNSUPPORTED. The label is
 // borrowed.

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "common/formats/protobuf.h"
-#include "common/protocol/mechanism.h"
+#include "common/protocol/data_message.h"
 
 // Each is a bit in a word of a km_capability_set, above those of all operations on data.
 typedef enum {
@@ -46,9 +46,4 @@ static inline km_feature km_feature_of_request(const km_data_request *request) {
     if (request->context.len > KM_SHORT_CONTEXT_BYTES)
         return KM_FEATURE_LONG_CONTEXT;
     return request->hash == PB__HASH_ALGORITHM__HASH_ALGORITHM_NONE ? KM_FEATURE_HASH_NONE : KM_NO_FEATURE;
-}
-
-// Such a feature takes the place of the version's.
-static inline km_feature km_feature_of_mechanism(const km_resolved_mechanism *mechanism) {
-    return mechanism->takes_nonce && !mechanism->cbc ? KM_FEATURE_CALLER_NONCE : KM_NO_FEATURE;
 }

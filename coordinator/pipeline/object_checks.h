@@ -2,7 +2,7 @@
 // call->object_fault.
 #pragma once
 
-#include "common/protocol/mechanism.h"
+#include "common/objects/mechanism.h"
 #include "coordinator/call/call.h"
 
 // For every operation: the object's state, dates and usage mask.

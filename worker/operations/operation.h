@@ -3,7 +3,7 @@
 
 #include "common/crypto/envelope.h"
 #include "common/formats/wire.h"
-#include "common/protocol/mechanism.h"
+#include "common/objects/mechanism.h"
 #include "worker/operations/workspace.h"
 
 typedef struct {

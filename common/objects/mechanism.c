@@ -1,4 +1,4 @@
-#include "common/protocol/mechanism.h"
+#include "common/objects/mechanism.h"
 
 #include "common/crypto/aead.h"
 #include "common/crypto/oaep.h"
@@ -78,8 +78,7 @@ typedef struct {
 
 // What one way to use a key takes.
 typedef struct {
-    const char *name;
-    uint32_t algorithm;
+    const char *description;
     uint32_t fields;   // A bit for each field of the mechanism, other than the algorithm and the padding.
     uint32_t paddings; // A bit for each value, other than the default.
     bool takes_nonce, authenticates;
@@ -87,35 +86,28 @@ typedef struct {
 
 #define BIT(number) (1U << (number))
 
-static const rules gcm = {.name = "AES-GCM",
-                          .algorithm = ALGORITHM_OF(AES),
+static const rules gcm = {.description = "AES-GCM",
                           .fields = BIT(MODE) | BIT(TAG_BYTES) | BIT(NONCE_BYTES) | BIT(NONCE_SOURCE),
                           .paddings = BIT(PADDING_OF(NONE)),
                           .takes_nonce = true,
                           .authenticates = true};
-static const rules cbc = {.name = "AES-CBC",
-                          .algorithm = ALGORITHM_OF(AES),
+static const rules cbc = {.description = "AES-CBC",
                           .fields = BIT(MODE) | BIT(NONCE_BYTES) | BIT(NONCE_SOURCE),
                           .paddings = BIT(PADDING_OF(NONE)) | BIT(PADDING_OF(PKCS5)),
                           .takes_nonce = true};
 // PKCS#1 v1.5 decryption would be a padding oracle, with which a caller could also sign.
-static const rules oaep = {.name = "RSA encryption, which is OAEP",
-                           .algorithm = ALGORITHM_OF(RSA),
+static const rules oaep = {.description = "RSA encryption, which is OAEP",
                            .fields = BIT(HASH) | BIT(MGF1_HASH) | BIT(LABEL),
                            .paddings = BIT(PADDING_OF(OAEP))};
-static const rules pss = {.name = "an RSA signature",
-                          .algorithm = ALGORITHM_OF(RSA),
+static const rules pss = {.description = "an RSA signature",
                           .fields = BIT(HASH) | BIT(MGF1_HASH) | BIT(SALT) | BIT(SALT_BYTES),
                           .paddings = BIT(PADDING_OF(PSS))};
-static const rules pkcs1 = {.name = "an RSA PKCS#1 v1.5 signature",
-                            .algorithm = ALGORITHM_OF(RSA),
-                            .fields = BIT(HASH),
-                            .paddings = BIT(PADDING_OF(PKCS1V15))};
-static const rules ecdsa = {
-    .name = "ECDSA", .algorithm = ALGORITHM_OF(ECDSA), .fields = BIT(HASH), .paddings = BIT(PADDING_OF(NONE))};
-static const rules ed25519 = {.name = "Ed25519", .algorithm = ALGORITHM_OF(ED25519), .paddings = BIT(PADDING_OF(NONE))};
-static const rules hmac = {
-    .name = "an HMAC", .algorithm = ALGORITHM_OF(HMAC), .fields = BIT(HASH), .paddings = BIT(PADDING_OF(NONE))};
+static const rules pkcs1 = {
+    .description = "an RSA PKCS#1 v1.5 signature", .fields = BIT(HASH), .paddings = BIT(PADDING_OF(PKCS1V15))};
+static const rules of_digest = {
+    .description = "a signature with this key", .fields = BIT(HASH), .paddings = BIT(PADDING_OF(NONE))};
+static const rules of_message = {.description = "a signature with this key", .paddings = BIT(PADDING_OF(NONE))};
+static const rules hmac = {.description = "an HMAC", .fields = BIT(HASH), .paddings = BIT(PADDING_OF(NONE))};
 
 static KM_RESULT check_fields(const km_mechanism *mechanism, const km_key_type *type, const rules *allowed) {
     static const char *const paddings[] = {[PADDING_OF(NONE)] = "none",
@@ -123,17 +115,19 @@ static KM_RESULT check_fields(const km_mechanism *mechanism, const km_key_type *
                                            [PADDING_OF(OAEP)] = "OAEP",
                                            [PADDING_OF(PSS)] = "PSS",
                                            [PADDING_OF(PKCS1V15)] = "PKCS#1 v1.5"};
-    if (mechanism->algorithm && mechanism->algorithm != allowed->algorithm)
-        return km_fail(KM_INVALID, "the mechanism names another algorithm: with a key of type %s this operation is %s",
-                       type->name, allowed->name);
+    uint32_t algorithm = allowed == &hmac ? ALGORITHM_OF(HMAC) : type->mechanism_algorithm;
+    if (mechanism->algorithm && mechanism->algorithm != algorithm)
+        return km_fail(KM_INVALID, "the mechanism names another algorithm than a key of type %s has for %s", type->name,
+                       allowed->description);
     if (mechanism->padding && !(allowed->paddings & BIT(mechanism->padding)))
         return km_fail(KM_INVALID, "the padding %s is not supported for %s", paddings[mechanism->padding],
-                       allowed->name);
+                       allowed->description);
 
     for (uint32_t number = MODE; number <= LABEL; number++) {
         bool is_set = number == LABEL ? mechanism->label.len > 0 : mechanism->numbers[number - 1] != 0;
         if (is_set && number != PADDING && !(allowed->fields & BIT(number)))
-            return km_fail(KM_INVALID, "the mechanism's %s does not apply to %s", field_name(number), allowed->name);
+            return km_fail(KM_INVALID, "the mechanism's %s does not apply to %s", field_name(number),
+                           allowed->description);
     }
     return KM_SUCCESS;
 }
@@ -142,9 +136,9 @@ static KM_RESULT check_cipher_fields(const question *asked, const rules *allowed
     const km_data_request *request = asked->request;
     KM_TRY(check_fields(&asked->mechanism, asked->type, allowed));
     if (!allowed->takes_nonce && request->nonce.len > 0)
-        return km_fail(KM_INVALID, "a nonce does not apply to %s", allowed->name);
+        return km_fail(KM_INVALID, "a nonce does not apply to %s", allowed->description);
     if (!allowed->authenticates && (request->associated_data.len > 0 || request->signature.len > 0))
-        return km_fail(KM_INVALID, "associated data and tags do not apply to %s", allowed->name);
+        return km_fail(KM_INVALID, "associated data and tags do not apply to %s", allowed->description);
     return KM_SUCCESS;
 }
 
@@ -218,7 +212,7 @@ static KM_RESULT resolve_oaep(const question *asked, km_resolved_mechanism *out)
 static const rules *signature_rules(const question *asked) {
     if (asked->type->takes & KM_TAKES_PADDING)
         return asked->mechanism.padding == PADDING_OF(PKCS1V15) ? &pkcs1 : &pss;
-    return asked->type->takes & KM_TAKES_HASH ? &ecdsa : &ed25519;
+    return asked->type->takes & KM_TAKES_HASH ? &of_digest : &of_message;
 }
 
 static KM_RESULT resolve_signature(const question *asked, km_resolved_mechanism *out) {

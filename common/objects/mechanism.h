@@ -4,7 +4,7 @@
 
 #include "common/crypto/signature.h"
 #include "common/objects/fault.h"
-#include "common/protocol/data_message.h"
+#include "common/protocol/feature.h"
 
 enum {
     KM_MECHANISM_NUMBERS = 10,
@@ -46,3 +46,8 @@ typedef struct {
 // type must have the operation's key_use. *fault is set only on failure.
 KM_RESULT km_mechanism_resolve(const km_key_type *type, const km_operation *operation, const km_data_request *request,
                                km_resolved_mechanism *out, km_object_fault *fault);
+
+// Such a feature takes the place of the version's.
+static inline km_feature km_feature_of_mechanism(const km_resolved_mechanism *mechanism) {
+    return mechanism->takes_nonce && !mechanism->cbc ? KM_FEATURE_CALLER_NONCE : KM_NO_FEATURE;
+}
