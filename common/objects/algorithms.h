@@ -6,7 +6,7 @@
 
 typedef struct {
     uint32_t id;                // A CryptographicAlgorithm.
-    const char *symmetric_type; // The name of the key type, for a symmetric algorithm.
+    const char *const *types;   // The names of the key types that use its keys, ending with NULL.
     const char *pair_algorithm; // OpenSSL's name for the kind of key, for an asymmetric one.
     unsigned default_bits;      // 0 if Keymill does not generate such keys.
 } km_object_algorithm;
@@ -20,9 +20,7 @@ KM_RESULT km_object_algorithm_check(uint32_t id);
 // A name for messages.
 const char *km_object_algorithm_name(uint32_t id);
 
-// The type that uses a symmetric key of this size. NULL if there is none, or if `algorithm` is NULL.
-const km_key_type *km_object_symmetric_type(const km_object_algorithm *algorithm, size_t bytes);
-// The same for a pair.
-const km_key_type *km_object_pair_type(const km_object_algorithm *algorithm, int64_t bits);
+// The type that uses a key of this size. NULL if there is none, or if `algorithm` is NULL.
+const km_key_type *km_object_key_type(const km_object_algorithm *algorithm, int64_t bits);
 // The size of a RecommendedCurve, if it is one that Keymill has for the algorithm. Otherwise 0.
 unsigned km_object_curve_bits(const km_object_algorithm *algorithm, uint32_t curve);

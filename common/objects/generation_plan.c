@@ -26,7 +26,7 @@ static KM_RESULT plan_symmetric_key(km_material_plan *plan, km_arena *arena, km_
     int64_t bits = km_material_plan_number(plan, KM_TAG_CRYPTOGRAPHIC_LENGTH);
 
     plan->size_bytes = (uint32_t)(bits / 8);
-    plan->type = bits % 8 == 0 ? km_object_symmetric_type(algorithm, plan->size_bytes) : NULL;
+    plan->type = km_object_key_type(algorithm, bits);
     if (!plan->type)
         return km_fail(KM_INVALID,
                        "a new %s key cannot have %lld bits: AES takes 128, 192 or 256, and HMAC any multiple of 8 from "
@@ -62,8 +62,8 @@ static KM_RESULT choose_pair_type(km_material_plan *plan, km_arena *arena) {
                              km_attribute_value_number(km_attribute_field(domain, KM_TAG_QLENGTH)), arena);
     km_material_plan_default(plan, KM_TAG_CRYPTOGRAPHIC_LENGTH, algorithm->default_bits, arena);
     int64_t bits = km_material_plan_number(plan, KM_TAG_CRYPTOGRAPHIC_LENGTH);
-    plan->type = km_object_pair_type(algorithm, bits);
-    if (curve && plan->type != km_object_pair_type(algorithm, curve_bits))
+    plan->type = km_object_key_type(algorithm, bits);
+    if (curve && plan->type != km_object_key_type(algorithm, curve_bits))
         return km_fail(KM_INVALID, "the curve has %u bits, but the CryptographicLength is %lld", curve_bits,
                        (long long)bits);
     if (!plan->type)

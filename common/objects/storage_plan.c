@@ -44,7 +44,7 @@ static KM_RESULT plan_symmetric_key(km_material_plan *plan, km_span material, km
     int64_t stated = km_material_plan_number(plan, KM_TAG_CRYPTOGRAPHIC_LENGTH);
     if (stated != bits)
         return wrong_length(bits, stated);
-    plan->type = km_object_symmetric_type(row, material.len) ?: plan->type;
+    plan->type = km_object_key_type(row, bits) ?: plan->type;
     return KM_SUCCESS;
 }
 

@@ -5,12 +5,13 @@ import shlex
 import signal
 
 import pytest
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from harness import BIN, REPO, clean_env, run
 from harness.keys import body_of, import_key, new_key, pkcs8
 from harness.kmip import Endpoint, Kmip, symmetric_key
+from harness.material import make, make_pair, private_der, public_der
 from harness.openssl import sign_and_check
 from harness.rpc import pb, refused
 from harness.workers import is_ready, worker_command, workers_by_pid
@@ -79,6 +80,23 @@ def test_objects_work_but_gcm_encrypts_only_with_the_modules_nonces(setup):
         assert api.DecryptWithObject(ciphertext=ciphertext, **options).plaintext == bytes(16)
     assert api.VerifyWithObject(key=pair, signature=api.SignWithObject(key=pair).signature).valid
     assert api.VerifyHmacWithObject(key=key, hmac=api.HmacWithObject(key=key).hmac).valid
+
+
+def test_it_makes_stores_and_exports_objects(setup):
+    api = setup[1]
+    assert len(api.ExportObject(key=make(api, "SymmetricKey", CryptographicAlgorithm="AES").name).material) == 32
+    active = {"ActivationDate": 1}
+    for algorithm in "RSA", "EC", "Ed25519":
+        private, public = make_pair(api, CryptographicAlgorithm=algorithm, public=active, **active)
+        assert api.Verify(key=public.name, signature=api.Sign(key=private.name).signature).valid
+
+    # It only stores the short key, so that needs no approval.
+    pair, short = rsa.generate_private_key(65537, 2048), rsa.generate_private_key(65537, 1024)
+    for object_type, material in [("PrivateKey", private_der(pair, "PKCS_1")),
+                                  ("PublicKey", public_der(pair, "PKCS_1")),
+                                  ("PrivateKey", private_der(ec.generate_private_key(ec.SECP256R1()), "ECPrivateKey")),
+                                  ("PrivateKey", private_der(short, "PKCS_1")), ("SecretData", b"password")]:
+        assert api.ExportObject(key=make(api, object_type, material).name).material == material
 
 
 def test_beside_an_ordinary_worker_it_gets_only_what_it_approves(setup, spawn):

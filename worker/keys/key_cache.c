@@ -20,7 +20,9 @@ typedef struct km_key_cache_entry {
 } entry;
 
 static size_t weight_of(const entry *item) {
-    return sizeof *item + item->record_bytes + item->key.type->memory_bytes;
+    // An object's material has no usual size, but is about as large as its record.
+    size_t object_bytes = item->key.is_object ? item->record_bytes : 0;
+    return sizeof *item + item->record_bytes + object_bytes + item->key.type->memory_bytes;
 }
 
 // Ids are random, so they are their own hash.

@@ -15,6 +15,11 @@
     "f24441064d765ab6f1e37cf752a2bc5a514cd08dd365290ff5cf18b0195094dbc4628920240c89d33356d75f9356921a5b684c0acbb1e3" \
     "15d45884b618e893932948"
 
+// An object of type ed25519, in format 3.
+#define GOLDEN_OBJECT_WRAP                                                                                           \
+    "037772617070696e672d69642d303030317477656c76652062797465736a00a5a9a91dfcd56613e2d064212ef0c9f1017c5afffed408ce" \
+    "df3031081e3450a7fae4415cc06612de13b9bc5af339d4bb1581"
+
 static km_wrapping_key golden_key(void) {
     return (km_wrapping_key){km_span_of("cluster-id-00001"), km_span_of("wrapping-id-0001"),
                              km_span_of("wrapping key of thirty-two bytes")};
@@ -52,7 +57,7 @@ TEST(the_golden_wrap_opens) {
 
 TEST(every_field_and_the_cluster_are_bound) {
     KM_AUTO(km_arena) arena = {0};
-    Pb__WrappedVersion changed[11];
+    Pb__WrappedVersion changed[12];
     for (size_t i = 0; i < KM_COUNT(changed); i++)
         changed[i] = golden_version(&arena);
     changed[0].version_id = km_pb_bytes(km_span_of("version-id-00002"));
@@ -67,6 +72,7 @@ TEST(every_field_and_the_cluster_are_bound) {
     changed[8].group = "ware";
     changed[9].convergent = true;
     changed[10].public_only = true;
+    changed[11].is_object = true;
     for (size_t i = 0; i < KM_COUNT(changed); i++)
         assert_int_equal(unwrap_code(golden_key(), &changed[i]), KM_DATA_LOSS);
     km_wrapping_key elsewhere = golden_key();
@@ -85,6 +91,25 @@ TEST(a_convergent_wrap_opens_as_nothing_else) {
         version.public_only = (choice & 2) != 0;
         version.wrapped.data[0] = choice & 4 ? KM_WRAP_FORMAT : KM_WRAP_FORMAT_FLAGGED;
         assert_int_equal(unwrap_code(golden_key(), &version), choice == 1 ? KM_OK : KM_DATA_LOSS);
+    }
+}
+
+TEST(an_objects_wrap_has_a_fourth_part_and_opens_only_as_an_object) {
+    KM_AUTO(km_arena) arena = {0};
+    KM_AUTO(km_material) material = {0};
+    km_wrapping_key key = golden_key();
+    Pb__WrappedVersion version = golden_version(&arena);
+    version.type = "ed25519";
+    version.is_object = true;
+    version.wrapped = km_pb_bytes(rig_hex(&arena, GOLDEN_OBJECT_WRAP));
+    assert_ok(km_unwrap(&key, &version, &material));
+    assert_true(km_span_is(km_buffer_span(&material.key), "key"));
+    assert_true(km_span_is(km_material_exported(&material), "as sent"));
+
+    version.is_object = false;
+    for (unsigned format = KM_WRAP_FORMAT; format <= KM_WRAP_FORMAT_OBJECT; format++) {
+        version.wrapped.data[0] = (uint8_t)format;
+        assert_int_equal(unwrap_code(key, &version), KM_DATA_LOSS);
     }
 }
 
@@ -129,6 +154,7 @@ int main(void) {
         cmocka_unit_test(the_golden_wrap_opens),
         cmocka_unit_test(every_field_and_the_cluster_are_bound),
         cmocka_unit_test(a_convergent_wrap_opens_as_nothing_else),
+        cmocka_unit_test(an_objects_wrap_has_a_fourth_part_and_opens_only_as_an_object),
         cmocka_unit_test(any_flipped_bit_or_cut_is_refused),
         cmocka_unit_test(unwrapping_undoes_wrapping_and_no_two_wraps_are_alike),
     };

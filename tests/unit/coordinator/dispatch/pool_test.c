@@ -15,14 +15,17 @@ static void job_finished(km_job *job, const km_status *status, km_span response)
     outcome = *status;
 }
 
-// A worker that verifies with the first key type, and may also sign with it.
+// A worker that verifies with the first key type, and may also sign with it. It serves objects, as every new one does.
 static void join(km_worker *worker, bool signs) {
     *worker = (km_worker){0};
     Pb__Hello *hello = worker->hello = km_pb_new(&worker->arena, &pb__hello__descriptor);
-    hello->capabilities = KM_ARENA_NEW(&worker->arena, const char *, 2);
-    hello->capabilities[0] = km_arena_printf(&worker->arena, "%s:verify", km_key_types[0].name);
-    hello->capabilities[1] = km_arena_printf(&worker->arena, "%s:sign", km_key_types[0].name);
-    hello->n_capabilities = signs ? 2 : 1;
+    hello->capabilities = KM_ARENA_NEW(&worker->arena, const char *, km_key_type_count + 2);
+    for (size_t i = 0; i < km_key_type_count; i++)
+        hello->capabilities[hello->n_capabilities++] =
+            km_arena_printf(&worker->arena, "%s:object", km_key_types[i].name);
+    hello->capabilities[hello->n_capabilities++] = km_arena_printf(&worker->arena, "%s:verify", km_key_types[0].name);
+    if (signs)
+        hello->capabilities[hello->n_capabilities++] = km_arena_printf(&worker->arena, "%s:sign", km_key_types[0].name);
     km_pool_add(pool, worker);
 }
 
