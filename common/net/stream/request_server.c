@@ -54,7 +54,7 @@ static void enter(km_request_connection *connection, phase next) {
 static void set_buffered_bytes(km_request_connection *connection, size_t bytes) {
     km_request_server *server = connection->server;
     if (connection->buffered_bytes > 0 && bytes == 0)
-        DL_DELETE(server->holders, connection);
+        DL_DELETE(server->holders, connection); // NOLINT(clang-analyzer-core.NullDereference): the list holds it.
     if (connection->buffered_bytes == 0 && bytes > 0)
         DL_APPEND(server->holders, connection);
     km_budget_change(&server->buffered, connection->buffered_bytes, bytes);
