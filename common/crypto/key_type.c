@@ -46,16 +46,16 @@ enum { OAEP_SHA256_OVERHEAD_BYTES = 2 * 32 + 2 }; // RFC 8017, 7.1.1.
     .memory_bytes = PAIR_MEMORY_BYTES + (modulus_bits) * RSA_MEMORY_BYTES_PER_BIT, \
     .imports_per_call = 500
 
-#define ECDSA_FIELDS(curve_bits)         \
-    .family = &km_ecdsa_family,          \
-    .algorithm = "EC",                   \
-    .mechanism_algorithm = MECHANISM(ECDSA),\
-    .uses = KM_USE_SIGN | KM_USE_HMAC,   \
-    .takes = KM_TAKES_HASH,              \
-    .is_asymmetric = true,               \
-    .bits = (curve_bits),                \
-    .key_bytes = ((curve_bits) + 7) / 8, \
-    .memory_bytes = PAIR_MEMORY_BYTES,   \
+#define ECDSA_FIELDS(curve_bits)             \
+    .family = &km_ecdsa_family,              \
+    .algorithm = "EC",                       \
+    .mechanism_algorithm = MECHANISM(ECDSA), \
+    .uses = KM_USE_SIGN | KM_USE_HMAC,       \
+    .takes = KM_TAKES_HASH,                  \
+    .is_asymmetric = true,                   \
+    .bits = (curve_bits),                    \
+    .key_bytes = ((curve_bits) + 7) / 8,     \
+    .memory_bytes = PAIR_MEMORY_BYTES,       \
     .imports_per_call = 2000
 
 #define STORED_FIELDS                       \

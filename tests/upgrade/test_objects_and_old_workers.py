@@ -1,5 +1,6 @@
 """Objects beside a worker of release 1.0.0, which must never get one of their jobs."""
 
+import os
 import signal
 
 from harness import BIN
@@ -26,17 +27,22 @@ def test_only_new_workers_get_objects(make_cluster, release, spawn):
 
     worker = spawn(*worker_command(cluster))
     worker.wait_ready(lambda: is_ready(cluster, worker.pid))
+    aes = make(api, "SymmetricKey", CryptographicAlgorithm="AES", CryptographicLength=256, ActivationDate=1)
     for _ in range(5):
         secret = make(api, "SecretData", b"secret")
         private, _ = make_pair(api, CryptographicAlgorithm="EC", ActivationDate=1)
         assert api.ExportObject(key=secret.name).material == b"secret"
         api.Sign(key=private.name, input=b"text")
+        api.SignWithObject(key=private.name, input=b"text")
+        api.EncryptWithObject(key=aes.name, nonce=os.urandom(12))
 
     worker.stop()
     with refused("UNAVAILABLE", "upgrade the workers"):
         api.ExportObject(key=secret.name)
     with refused("UNAVAILABLE", "upgrade the workers"):
         api.Sign(key=private.name, input=b"text")
+    with refused("UNAVAILABLE", "upgrade the workers"):
+        api.EncryptWithObject(key=aes.name, nonce=os.urandom(12))
     assert old_workers_calls() == before
 
     api.Sign(key=new_key(api, "ecdsa-p256"), input=b"text")
