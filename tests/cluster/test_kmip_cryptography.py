@@ -248,7 +248,7 @@ def test_rsa_signs_and_verifies_as_the_parameters_say(kmip, rsa_key):
             assert is_valid(kmip, public, parameters, rsa_key.sign(MESSAGE, scheme, HASHES[name]), **given)
         assert is_valid(kmip, private, parameters, signature)
         assert not is_valid(kmip, public, parameters, signature, b"another message")
-        assert not is_valid(kmip, public, parameters, signature[1:])
+        assert not is_valid(kmip, public, parameters, signature[:-1])
 
     with refused("InvalidField", "contradicts"):
         use(kmip, "Sign", private, {"HashingAlgorithm": "SHA_512",
