@@ -7,8 +7,8 @@
 #include "store/presence.h"
 #include "store/sql.h"
 
-#define COLUMNS "key_id, term, name_prefix, creation_order, name"
-enum { TERM = 1, NAME_PREFIX, CREATION_ORDER, NAME };
+#define COLUMNS "key_id, term, name_prefix, creation_order, name, object_type"
+enum { TERM = 1, NAME_PREFIX, CREATION_ORDER, NAME, OBJECT_TYPE };
 
 // PyKMIP gives one of these to each object that has no Name of its own, and Barbican never sets another.
 static const char *const default_names[] = {"Symmetric Key", "Secret Data", "Opaque Object",
@@ -23,7 +23,8 @@ typedef struct {
 static bool describes(const km_rows *rows, size_t row, const Pb__Key *key) {
     return km_span_equal(km_rows_span(rows, row, NAME_PREFIX), km_index_name_prefix(km_span_of(key->name))) &&
            km_rows_number(rows, row, CREATION_ORDER) == key->creation_order &&
-           km_span_is(km_rows_span(rows, row, NAME), key->name);
+           km_span_is(km_rows_span(rows, row, NAME), key->name) &&
+           km_rows_number(rows, row, OBJECT_TYPE) == km_index_object_type(KM_ATTRIBUTES_OF(key));
 }
 
 static KM_RESULT compare(km_store *store, const km_stored_key *stored, km_arena *arena, difference *out) {
@@ -56,11 +57,12 @@ static KM_RESULT apply(km_store *store, const Pb__Key *key, const difference *ch
             NULL));
     if (change->missing.count == 0)
         return KM_SUCCESS;
-    return km_sql(store, "INSERT INTO key_attributes (" COLUMNS ") SELECT $1, unnest($2), $3, $4, $5",
+    return km_sql(store, "INSERT INTO key_attributes (" COLUMNS ") SELECT $1, unnest($2), $3, $4, $5, $6",
                   KM_VALUES(km_text_value(key->id),
                             km_number_array_value(change->missing.items, change->missing.count, arena),
                             km_text_value(km_arena_text(arena, km_index_name_prefix(km_span_of(key->name)))),
-                            km_number_value(key->creation_order), km_text_value(key->name)),
+                            km_number_value(key->creation_order), km_text_value(key->name),
+                            km_number_value(km_index_object_type(KM_ATTRIBUTES_OF(key)))),
                   NULL);
 }
 

@@ -38,14 +38,15 @@ km_status km_store_count_index_entries(km_store *store, const km_search_area *ar
                          count);
 }
 
-#define ENTRY "key_id, name, creation_order"
+#define ENTRY "key_id, name, creation_order, object_type"
 #define FOLLOWS "(creation_order, key_id) < ($5, $6)"
 #define NEWEST_FIRST " ORDER BY creation_order DESC, key_id DESC"
-enum { KEY_ID, NAME, CREATION_ORDER, TERMS_FOUND };
+enum { KEY_ID, NAME, CREATION_ORDER, OBJECT_TYPE, TERMS_FOUND };
 
 // The other terms are counted, and not required, so that the limit bounds the statement's work.
 static const char read_entries[] =
-    "SELECT " ENTRY ", (SELECT count(*) FROM key_attributes WHERE key_id = page.key_id AND term + 0 = ANY ($8))"
+    "SELECT " ENTRY ", CASE WHEN cardinality($8) = 1 THEN 1"
+    " ELSE (SELECT count(*) FROM key_attributes WHERE key_id = page.key_id AND term + 0 = ANY ($8)) END"
     " FROM (SELECT " ENTRY " FROM unnest($2) prefix, LATERAL"
     "        (SELECT " ENTRY " FROM key_attributes WHERE term = $4 AND name_prefix = prefix AND " FOLLOWS NEWEST_FIRST
     "         LIMIT $7) each_prefix"
@@ -73,6 +74,7 @@ km_status km_store_read_index_entries(km_store *store, const km_search_area *are
             (km_index_entry){.key_id = km_rows_text(&rows, row, KEY_ID, arena),
                              .name = km_rows_text(&rows, row, NAME, arena),
                              .creation_order = km_rows_number(&rows, row, CREATION_ORDER),
+                             .object_type = km_rows_number(&rows, row, OBJECT_TYPE),
                              .has_all_terms = km_rows_number(&rows, row, TERMS_FOUND) == (int64_t)terms.count};
     *count = rows.count;
     return KM_SUCCESS;

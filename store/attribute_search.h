@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct {
     const char *key_id, *name;
-    int64_t creation_order;
+    int64_t creation_order, object_type;
     bool has_all_terms;
 } km_index_entry;
 

@@ -3,12 +3,10 @@
 #include <openssl/evp.h>
 
 #include "common/objects/object_name.h"
-#include "common/objects/object_use.h"
 #include "store/sql.h"
 
-// These stand in for an attribute's name.
+// It stands in for an attribute's name, in the term that every key in the index has.
 #define ANY_ATTRIBUTE "(attributes)"
-#define ANY_OBJECT "(object)"
 
 static int64_t term_of(const char *namespace, const char *vendor, const char *name, const char *field,
                        const Pb__AttributeValue *value) {
@@ -41,7 +39,7 @@ bool km_terms_include(km_terms terms, int64_t term) {
 }
 
 static km_terms room_for(km_attributes list, km_arena *arena) {
-    size_t room = 2 + list.count;
+    size_t room = 1 + list.count;
     for (size_t i = 0; i < list.count; i++)
         room += list.items[i]->n_fields;
     return (km_terms){.items = KM_ARENA_NEW(arena, int64_t, room)};
@@ -75,8 +73,6 @@ km_terms km_terms_of_key(const char *namespace, const Pb__Key *key, km_arena *ar
         return (km_terms){0};
     km_terms terms = room_for(KM_ATTRIBUTES_OF(key), arena);
     add(&terms, term_of(namespace, "", ANY_ATTRIBUTE, "", NULL));
-    if (km_key_is_object(key))
-        add(&terms, term_of(namespace, "", ANY_OBJECT, "", NULL));
     for (size_t i = 0; i < key->n_attributes; i++)
         add_attribute(&terms, namespace, key->attributes[i]);
     return terms;
@@ -87,20 +83,24 @@ static bool is_decided_by_term(const Pb__Attribute *wanted) {
     return is_indexed(wanted, wanted->n_fields == 1 ? wanted->fields[0]->value : wanted->value);
 }
 
-km_filter_terms km_terms_of_filter(const char *namespace, km_attributes filter, bool objects_only, km_arena *arena) {
-    km_filter_terms out = {.terms = room_for(filter, arena), .exact = true};
+int64_t km_index_object_type(km_attributes list) {
+    return km_attributes_number(list, KM_TAG_OBJECT_TYPE);
+}
+
+km_filter_terms km_terms_of_filter(const char *namespace, km_attributes filter, km_arena *arena) {
+    const Pb__Attribute *type = km_attributes_find(filter, KM_TAG_OBJECT_TYPE);
+    km_filter_terms out = {
+        .terms = room_for(filter, arena), .object_type = km_index_object_type(filter), .exact = true};
     for (size_t i = 0; i < filter.count; i++) {
         out.exact = out.exact && is_decided_by_term(filter.items[i]);
-        if (!km_attribute_is(filter.items[i], KM_TAG_OBJECT_TYPE))
+        if (filter.items[i] != type)
             add_attribute(&out.terms, namespace, filter.items[i]);
     }
-    out.specific_count = out.terms.count;
 
-    for (size_t i = 0; i < filter.count; i++)
-        if (km_attribute_is(filter.items[i], KM_TAG_OBJECT_TYPE))
-            add_attribute(&out.terms, namespace, filter.items[i]);
-    if (objects_only || out.terms.count == 0)
-        add(&out.terms, term_of(namespace, "", objects_only ? ANY_OBJECT : ANY_ATTRIBUTE, "", NULL));
+    if (out.terms.count == 0 && type)
+        add_attribute(&out.terms, namespace, type);
+    if (out.terms.count == 0)
+        add(&out.terms, term_of(namespace, "", ANY_ATTRIBUTE, "", NULL));
     return out;
 }
 

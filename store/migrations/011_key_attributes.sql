@@ -6,6 +6,7 @@ CREATE TABLE key_attributes (
     name_prefix text COLLATE "C" NOT NULL,
     creation_order bigint NOT NULL,
     name text COLLATE "C" NOT NULL,
+    object_type bigint NOT NULL,
     PRIMARY KEY (key_id, term)
 );
 CREATE INDEX keys_by_attribute ON key_attributes (term, name_prefix, creation_order, key_id);

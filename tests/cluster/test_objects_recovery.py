@@ -131,7 +131,7 @@ def test_a_wrong_index_gives_no_wrong_key_and_is_found_and_repaired(site):
             api.SearchKeys(attributes=by_name)
         repair(secret, 1)
 
-    site.psql("DELETE FROM key_attributes; INSERT INTO key_attributes VALUES ('stray', 1, '', 1, 'stray')")
+    site.psql("DELETE FROM key_attributes; INSERT INTO key_attributes VALUES ('stray', 1, '', 1, 'stray', 0)")
     assert "1 entries of keys that are missing" in problems(site)
     repair(secret, 9)
     check_whole(site)

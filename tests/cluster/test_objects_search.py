@@ -5,24 +5,17 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import unique
+from harness.attributes import DECRYPT, ENCRYPT, SIGN, attribute, edit, structure
 from harness.kmip import KmipError, refused as kmip_refused, secret_data
 from harness.rpc import pb, refused
 
-ADD = pb.ATTRIBUTE_ACTION_ADD
-ENCRYPT, DECRYPT, SIGN = 4, 8, 1
 
-
-def attribute(label: str, **value):
-    vendor, _, name = label.rpartition("-")
-    return pb.Attribute(vendor=vendor, name=name, value=value or None)
-
-
-def structure(name: str, **texts: str):
-    return pb.Attribute(name=name, fields=[{"name": field, "value": {"text": text}} for field, text in texts.items()])
+def texts(label: str, **fields: str):
+    return structure(label, **{field: {"text": text} for field, text in fields.items()})
 
 
 def add(api, key: str, *attributes) -> None:
-    api.UpdateKey(key=key, attribute_edits=[pb.AttributeEdit(action=ADD, attribute=each) for each in attributes])
+    api.UpdateKey(key=key, attribute_edits=[edit("ADD", each) for each in attributes])
 
 
 @pytest.fixture
@@ -50,7 +43,10 @@ def test_a_key_must_match_every_attribute(client, search):
     assert search(red, attribute("ObjectGroup", text="blue")) == []
     assert search(attribute("CryptographicLength", integer=128)) == [short]
     assert search(attribute("ObjectType", enumeration=7)) == [secret]
-    assert search(attribute("Name")) == search(structure("Name", NameValue="a")) == [both]
+    symmetric, five = attribute("ObjectType", enumeration=2), attribute("x-Size", integer=5)
+    assert search(symmetric, five) == search(symmetric, red, offset=1) == [both]
+    assert search(symmetric, five, offset=1) == search(symmetric, attribute("ObjectType", enumeration=7)) == []
+    assert search(structure("Name")) == search(texts("Name", NameValue="a")) == [both]
 
     for bits, expected in [(ENCRYPT, [short, both]), (ENCRYPT | DECRYPT, [both]), (ENCRYPT | SIGN, [])]:
         assert search(red, attribute("CryptographicUsageMask", integer=bits)) == expected
@@ -58,13 +54,13 @@ def test_a_key_must_match_every_attribute(client, search):
 
 def test_the_fields_of_a_structure_must_be_in_one_instance(api, client, search):
     def information(namespace: str, data: str):
-        return structure("ApplicationSpecificInformation", ApplicationNamespace=namespace, ApplicationData=data)
+        return texts("ApplicationSpecificInformation", ApplicationNamespace=namespace, ApplicationData=data)
     exact, crossed = client.create(), client.create()
     add(api, exact, information("tape", "1"))
     add(api, crossed, information("tape", "2"), information("disk", "1"))
     assert search(information("tape", "1")) == [exact]
     assert search(information("tape", "1"), offset=1) == []
-    assert search(structure("ApplicationSpecificInformation", ApplicationData="1")) == [crossed, exact]
+    assert search(texts("ApplicationSpecificInformation", ApplicationData="1")) == [crossed, exact]
 
 
 def test_two_times_make_a_range(client, search):
@@ -91,7 +87,7 @@ def test_the_state_is_the_one_that_the_dates_give(client, search):
 @pytest.mark.parametrize("words, fields", [
     ("defines no attribute", {"attributes": [attribute("Colour", text="red")]}),
     ("has the type", {"attributes": [attribute("ObjectGroup", integer=1)]}),
-    ("has no field", {"attributes": [structure("Name", LinkType="a")]}),
+    ("has no field", {"attributes": [texts("Name", LinkType="a")]}),
     ("the object's state", {"attributes": [attribute("State", enumeration=2)]}),
     ("at most 64", {"attributes": [attribute("x-a", text="b")] * 65}),
     ("at most 10000", {"limit": 10_001}),
@@ -108,7 +104,7 @@ def test_the_index_follows_changes_and_the_order_does_not(cluster, api, client, 
     client.modify_attribute(old, Name="after")
     cluster.kmsctl("key", "disable", old)
     assert search() == [new, old]
-    assert (search(structure("Name", NameValue="before")), search(structure("Name", NameValue="after"))) == ([], [old])
+    assert (search(texts("Name", NameValue="before")), search(texts("Name", NameValue="after"))) == ([], [old])
     client.destroy(old)
     assert search() == [new] and cluster.psql(f"SELECT count(*) FROM key_attributes WHERE name = '{old}'") == "0"
     api.UndeleteKey(key=old)

@@ -13,6 +13,7 @@ from harness.rpc import pb
 
 OBJECT_RECORD_PREFIX = b"\7"
 TEXT, DATA, ENUMERATION = 7, 8, 5
+SYMMETRIC_KEY = 2
 
 
 def term(name: str, field: str = "", kind: int = 0, number: int = 0, value: bytes | str = b"") -> int:
@@ -21,7 +22,7 @@ def term(name: str, field: str = "", kind: int = 0, number: int = 0, value: byte
 
 
 def terms_of(key) -> set[int]:
-    terms = {term("(attributes)"), term("(object)")}
+    terms = {term("(attributes)")}
     for attribute in key.attributes:
         for field, value in [("", attribute.value), *((each.name, each.value) for each in attribute.fields)]:
             if value.text or value.data:
@@ -69,7 +70,7 @@ def plant_copies(cluster: Cluster, model: str, names: Iterable[str]) -> list[str
         keys.append(copy_line(*row, mac(row_mac_key, "keymill row v1 keys", *row), 0))
         row = [key.id, 1, version.version_id, key.create_time, "", version.SerializeToString()]
         versions.append(copy_line(*row, mac(row_mac_key, "keymill row v1 key_versions", *row), 0))
-        entries += [f"{key.id}\t{each}\t{prefix}\t{order}\t{key.name}\n"
+        entries += [f"{key.id}\t{each}\t{prefix}\t{order}\t{key.name}\t{SYMMETRIC_KEY}\n"
                     for each in [*shared_terms, term("Name", "NameValue", TEXT, value=name)]]
     cluster.psql("".join(f"COPY {table} FROM STDIN;\n{''.join(lines)}\\.\n"
                          for table, lines in [("keys", keys), ("key_versions", versions), ("key_attributes", entries)]))

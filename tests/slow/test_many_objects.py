@@ -99,7 +99,7 @@ def test_the_longest_answer_and_the_longest_search_keep_memory_bounded(site):
 
 def test_a_search_that_would_read_too_much_fails_and_gives_no_part_of_the_answer(site):
     """Entries without a key cost a look-up each, as keys that do not match would."""
-    site.psql("INSERT INTO key_attributes SELECT 'x' || n, term, name_prefix, n, name"
+    site.psql("INSERT INTO key_attributes SELECT 'x' || n, term, name_prefix, n, name, object_type"
               f" FROM key_attributes, generate_series(1, 210000) n WHERE name = '{site.own}'"
               f" AND term = {term('(attributes)')}")
     with refused("FAILED_PRECONDITION", "too many keys"):

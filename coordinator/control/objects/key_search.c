@@ -47,7 +47,7 @@ static KM_RESULT check_budget(const search *run) {
 // Moves a term that few keys have to the front, where it decides which entries are read.
 static KM_RESULT choose_first_term(search *run) {
     int64_t *terms = run->indexed.terms.items;
-    for (size_t i = 0; run->indexed.specific_count > 1 && i < run->indexed.specific_count; i++) {
+    for (size_t i = 0; run->indexed.terms.count > 1 && i < run->indexed.terms.count; i++) {
         int64_t term = terms[i], count = 0;
         KM_TRY(km_store_count_index_entries(run->context->store, &run->area, term, FEW_ENTRIES, &count));
         if (count < FEW_ENTRIES) {
@@ -109,14 +109,22 @@ static KM_RESULT move_past(search *run, const km_index_entry *entry) {
     return km_span_to_text(km_span_of(entry->key_id), run->last_id, sizeof run->last_id) ? KM_SUCCESS : index_damaged();
 }
 
+static bool is_candidate(const search *run, const km_index_entry *entry) {
+    if (!entry->has_all_terms || (run->indexed.object_type && entry->object_type != run->indexed.object_type))
+        return false;
+    if (!entry->object_type && (run->request->objects_only || run->request->object_state))
+        return false;
+    return km_span_starts_with(km_span_of(entry->name), run->request->prefix) &&
+           km_context_allows(run->context, KM_METHOD_SEARCH_KEYS, entry->name);
+}
+
 // Keeps the entries whose records must be read. Where the index alone decides, those before the offset are only
 // counted. Otherwise a client that pages through n keys would have n * n records read.
 static KM_RESULT keep_candidates(search *run, km_index_entry *entries, size_t *count) {
     size_t kept = 0;
     for (const km_index_entry *entry = entries; entry < entries + *count; entry++) {
         KM_TRY(move_past(run, entry));
-        if (!entry->has_all_terms || !km_span_starts_with(km_span_of(entry->name), run->request->prefix) ||
-            !km_context_allows(run->context, KM_METHOD_SEARCH_KEYS, entry->name))
+        if (!is_candidate(run, entry))
             continue;
         if (run->indexed.exact && run->to_skip > 0)
             run->to_skip--;
@@ -169,8 +177,7 @@ km_status km_handle_search_keys(km_handler_context *context, const Pb__SearchKey
                   .request = request,
                   .response = response,
                   .filter = filter,
-                  .indexed = km_terms_of_filter(context->namespace, filter,
-                                                request->objects_only || request->object_state, context->arena),
+                  .indexed = km_terms_of_filter(context->namespace, filter, context->arena),
                   .to_skip = request->offset,
                   .limit = request->limit ? request->limit : KM_DEFAULT_PAGE_SIZE,
                   .last_order = INT64_MAX};
