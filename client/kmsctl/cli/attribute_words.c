@@ -2,7 +2,7 @@
 
 #include "common/base/clock.h"
 #include "common/formats/moment.h"
-#include "common/objects/attribute_check.h"
+#include "common/objects/attribute_edits.h"
 
 static KM_RESULT parse_name(km_span label, km_arena *arena, Pb__Attribute **out, const km_attribute_rule **rule) {
     Pb__Attribute *attribute = km_pb_new(arena, &pb__attribute__descriptor);
@@ -97,33 +97,26 @@ static KM_RESULT parse_edit(const char *word, km_arena *arena, Pb__AttributeEdit
     return KM_SUCCESS;
 }
 
-km_status km_attribute_edits_from_options(km_cli *cli, Pb__AttributeEdit ***out, size_t *count) {
-    struct {
-        const char *option;
-        Pb__AttributeAction action;
-        const char **words;
-        size_t count;
-    } kinds[] = {
-        {.option = "remove-attribute", .action = PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_DELETE_ALL},
-        {.option = "set-attribute", .action = PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_SET},
-        {.option = "add-attribute", .action = PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_ADD},
-    };
-    size_t total = 0;
-    for (size_t i = 0; i < KM_COUNT(kinds); i++) {
-        km_cli_strings(cli, kinds[i].option, &kinds[i].words, &kinds[i].count);
-        total += kinds[i].count;
+// `edits` has room for as many as one call takes.
+static KM_RESULT append_edits(km_cli *cli, const char *option, Pb__AttributeAction action, Pb__AttributeEdit **edits,
+                              size_t *count) {
+    for (const char *const *word = km_options_list(cli->options, option); *word; word++) {
+        if (*count == KM_MAX_ATTRIBUTE_EDITS)
+            return km_cli_misuse(cli, "a command makes at most %d edits of attributes", KM_MAX_ATTRIBUTE_EDITS);
+        Pb__AttributeEdit *edit = km_pb_new(&cli->arena, &pb__attribute_edit__descriptor);
+        edit->action = action;
+        km_status status = parse_edit(*word, &cli->arena, edit);
+        if (status.code != KM_OK)
+            return km_cli_misuse(cli, "--%s: %s", option, status.message);
+        edits[(*count)++] = edit;
     }
-
-    *out = KM_ARENA_NEW(&cli->arena, Pb__AttributeEdit *, total);
-    *count = 0;
-    for (size_t i = 0; i < KM_COUNT(kinds); i++)
-        for (size_t j = 0; j < kinds[i].count; j++) {
-            Pb__AttributeEdit *edit = km_pb_new(&cli->arena, &pb__attribute_edit__descriptor);
-            edit->action = kinds[i].action;
-            km_status status = parse_edit(kinds[i].words[j], &cli->arena, edit);
-            if (status.code != KM_OK)
-                return km_cli_misuse(cli, "--%s: %s", kinds[i].option, status.message);
-            (*out)[(*count)++] = edit;
-        }
     return KM_SUCCESS;
+}
+
+km_status km_attribute_edits_from_options(km_cli *cli, Pb__AttributeEdit ***out, size_t *count) {
+    *out = KM_ARENA_NEW(&cli->arena, Pb__AttributeEdit *, KM_MAX_ATTRIBUTE_EDITS);
+    *count = 0;
+    KM_TRY(append_edits(cli, "remove-attribute", PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_DELETE_ALL, *out, count));
+    KM_TRY(append_edits(cli, "set-attribute", PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_SET, *out, count));
+    return append_edits(cli, "add-attribute", PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_ADD, *out, count);
 }
