@@ -88,9 +88,16 @@ def test_libmongocrypt_encrypts_a_field_while_its_master_key_is_enabled(cluster,
     assert driver.decrypt(data_key, sealed) == "a card number"
 
 
+def test_libmongocrypt_needs_no_grant_to_describe(make_kmip):
+    driver = MongoCrypt(make_kmip(["key.create", "key.import", "key.export", "object.update"]).endpoint)
+    data_key = driver.create_data_key()
+    assert driver.decrypt(data_key, driver.encrypt(data_key, 7)) == 7
+
+
 def test_flow_of_mongodb_with_a_delegated_key(make_kmip):
     """From kms_kmip_request.c in mongodb/libmongocrypt. The master key never leaves the server."""
-    client = make_kmip(["key.create", "object.update", "encrypt", "decrypt", "aes.cbc"], version="1.2")
+    client = make_kmip(["key.create", "object.update", "encrypt", "decrypt", "aes.cbc"], version="1.2",
+                       forbid_export=True)
     key, data_key = client.create(), os.urandom(96)
     client.at("1.0").activate(key)
     sealed = client.call("Encrypt", UniqueIdentifier=key, CryptographicParameters=CBC | {"RandomIV": True},
