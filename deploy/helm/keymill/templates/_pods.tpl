@@ -157,7 +157,7 @@ containers:
       {{- toYaml .command | nindent 6 }}
     env:
       - name: KEYMILL_ADDR
-        value: tls+tcp://{{ include "keymill.coordinatorsHost" .root }}:{{ (include "keymill.ports" . | fromYaml).nng }}
+        value: tls+tcp://{{ include "keymill.coordinatorsHost" .root }}:{{ (include "keymill.ports" .root | fromYaml).nng }}
       - {name: KEYMILL_CA_FILE, value: /etc/keymill/coordinator-ca/ca.crt}
       - {name: KEYMILL_TOKEN_FILE, value: /etc/keymill/token/token}
     resources: {{ toJson .resources }}
