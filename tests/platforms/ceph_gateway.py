@@ -75,8 +75,8 @@ def s3(port: int, method: str, path: str, body: bytes = b"", key_name: str = "")
         return response.status, response.read()
 
 
-def test_an_object_can_be_read_only_while_its_key_can(cluster, api, spawn, tmp_path):
-    port = free_port()
+def test_an_object_can_be_read_only_while_its_key_can(make_cluster, spawn, tmp_path):
+    cluster, port = make_cluster("--kmip"), free_port()
     follow_recipe(cluster, "Ceph", "ceph", tmp_path)
     configured = ["--conf", write_configuration(tmp_path, port)]
     for server, name in [("ceph-mon", "a"), ("ceph-osd", "0")]:
@@ -92,7 +92,7 @@ def test_an_object_can_be_read_only_while_its_key_can(cluster, api, spawn, tmp_p
     assert s3(port, "PUT", "/bucket/object", body, "invoices")[0] == 200
     assert s3(port, "GET", "/bucket/object") == (200, body)
 
-    key, = api.SearchKeys(prefix="kmip.ceph.").keys
+    key, = cluster.grpc().SearchKeys(prefix="kmip.ceph.").keys
     cluster.kmsctl("key", "delete", key, "--yes")
     assert s3(port, "GET", "/bucket/object")[0] >= 400
     cluster.kmsctl("key", "undelete", key)
