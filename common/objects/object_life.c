@@ -79,7 +79,7 @@ km_status km_object_start(Pb__Key *key, km_attributes given, bool generated, int
     km_attributes_set_number(arena, &list, KM_TAG_NEVER_EXTRACTABLE, KM_TTLV_BOOLEAN, !extractable);
 
     KM_ATTRIBUTES_PUT(key, list);
-    key->exportable = km_object_is_public(key) || (extractable && !sensitive);
+    key->exportable = extractable && !sensitive;
     key->deletion_allowed = true;
     key->rotation_allowed = false;
     key->object_state = PB__OBJECT_STATE__OBJECT_STATE_PRE_ACTIVE;

@@ -330,7 +330,7 @@ def test_only_the_first_export_writes_the_object(cluster, api, method):
 @pytest.mark.parametrize("given, words", [({"Sensitive": True}, "is sensitive"),
                                           ({"Extractable": False}, "is not extractable")])
 def test_no_route_exports_what_is_kept_in_but_its_public_half_comes_out(cluster, api, given, words):
-    private, public = make_pair(api, public=given, CryptographicAlgorithm="EC", **given)
+    private, public = make_pair(api, CryptographicAlgorithm="EC", **given)
     later, _ = make_pair(api, CryptographicAlgorithm="EC")
     api.UpdateObject(key=later.name, edits=[{"action": pb.ATTRIBUTE_ACTION_SET, "attribute": attributes(**given)[0]}])
     transit = Transit(cluster.env["VAULT_ADDR"], cluster.token)

@@ -43,7 +43,7 @@ def site(make_module_cluster):
         client.create(CryptographicAlgorithm="HMAC_SHA256", CryptographicUsageMask="MACGenerate")
         client.create_pair(active=True)
         client.register(secret_data(b"password"), Name="secret")
-        client.register(opaque_object(b"\0opaque"))
+        client.register(opaque_object(b"\0opaque".ljust(32 << 10, b".")))  # The largest that there can be.
         client.register(certificate(certificate_der()))
         cluster.destroyed = client.create(Name="destroyed")
         cluster.destroyed_material = client.get(cluster.destroyed)

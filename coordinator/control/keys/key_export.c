@@ -103,7 +103,7 @@ km_status km_handle_export_key(km_handler_context *context, const Pb__ExportKeyR
     const km_key_type *type = NULL;
     KM_TRY(km_key_type_find(km_span_of(stored.key->type), &type));
     bool is_half_of_pair = km_key_is_object(stored.key) && type->is_asymmetric;
-    // A public key is always exportable, which must not extend to a secret.
+    // A public half is exportable even where its private half is not, and that must not extend to a secret.
     if (is_half_of_pair && request->hmac_key)
         return km_fail(KM_INVALID, "the object '%s' has no HMAC key to export", request->key);
 
