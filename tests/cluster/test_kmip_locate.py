@@ -71,8 +71,8 @@ def test_every_filter_must_match(client, group):
         assert client.locate(ObjectGroup=group.name, **filters) == expected, filters
 
 
-def test_filters_in_a_template_attribute_count_too(kmip, group):
-    found = kmip.call("Locate", kmip.attribute(ObjectGroup=group.name), kmip.template(x_shelf=1))
+def test_filters_count_in_a_template_attribute_and_whatever_their_index(kmip, group):
+    found = kmip.call("Locate", kmip.attribute(ObjectGroup=group.name, index=3), kmip.template(x_shelf=1))
     assert found.all("UniqueIdentifier") == [group.active]
 
 

@@ -6,7 +6,7 @@
 
 enum { MAX_ADJUSTMENT_TRIES = 32 };
 
-static km_status update(km_kmip_exchange *exchange, Pb__AttributeEdit **edits, size_t count, km_sequence_step *next) {
+static KM_RESULT update(km_kmip_exchange *exchange, Pb__AttributeEdit **edits, size_t count, km_sequence_step *next) {
     KM_TRY(km_kmip_take_object(exchange));
     Pb__UpdateObjectRequest request = PB__UPDATE_OBJECT_REQUEST__INIT;
     request.key = exchange->object;
@@ -15,7 +15,7 @@ static km_status update(km_kmip_exchange *exchange, Pb__AttributeEdit **edits, s
     return km_sequence_call(&exchange->sequence, KM_METHOD_UPDATE_OBJECT, &request, (km_span){0}, next);
 }
 
-static km_status on_updated(km_sequence *sequence, const km_status *outcome, const void *response) {
+static KM_RESULT on_updated(km_sequence *sequence, const km_status *outcome, const void *response) {
     KM_TRY(*outcome);
     km_kmip_exchange *exchange = km_kmip_exchange_of(sequence);
     const Pb__UpdateObjectResponse *updated = response;
@@ -25,7 +25,7 @@ static km_status on_updated(km_sequence *sequence, const km_status *outcome, con
     return km_kmip_succeed(exchange);
 }
 
-static km_status submit(km_kmip_exchange *exchange, Pb__AttributeEdit *edit) {
+static KM_RESULT submit(km_kmip_exchange *exchange, Pb__AttributeEdit *edit) {
     return update(exchange, &edit, 1, on_updated);
 }
 
@@ -47,7 +47,7 @@ static void choose_current(Pb__AttributeEdit *edit, Pb__Attribute *current) {
 }
 
 // Reads a New Attribute or a Current Attribute.
-static km_status read_enclosed(km_kmip_exchange *exchange, uint32_t tag, Pb__Attribute **out) {
+static KM_RESULT read_enclosed(km_kmip_exchange *exchange, uint32_t tag, Pb__Attribute **out) {
     const km_ttlv *holder = NULL;
     KM_TRY(km_ttlv_required(exchange->payload, tag, KM_TTLV_STRUCTURE, &holder));
     if (!holder->first || holder->first->next)
@@ -56,7 +56,7 @@ static km_status read_enclosed(km_kmip_exchange *exchange, uint32_t tag, Pb__Att
 }
 
 // Reads the attribute with its new value. The payload may have `other_tag` too, in 2.x.
-static km_status read_new(km_kmip_exchange *exchange, uint32_t other_tag, Pb__Attribute **out) {
+static KM_RESULT read_new(km_kmip_exchange *exchange, uint32_t other_tag, Pb__Attribute **out) {
     if (exchange->version >= KM_KMIP_2_0) {
         KM_TRY(
             km_ttlv_check_tags(exchange->payload, KM_TAGS(KM_TAG_UNIQUE_IDENTIFIER, KM_TAG_NEW_ATTRIBUTE, other_tag)));
@@ -70,7 +70,7 @@ static km_status read_new(km_kmip_exchange *exchange, uint32_t other_tag, Pb__At
 }
 
 // Reads the payload's Attribute Name, or in 2.x its Attribute Reference.
-static km_status read_reference(km_kmip_exchange *exchange, Pb__Attribute **out) {
+static KM_RESULT read_reference(km_kmip_exchange *exchange, Pb__Attribute **out) {
     uint32_t tag = exchange->version < KM_KMIP_2_0 ? KM_TAG_ATTRIBUTE_NAME : KM_TAG_ATTRIBUTE_REFERENCE;
     const km_ttlv *reference = km_ttlv_find(exchange->payload, tag);
     KM_TRY(km_ttlv_required(exchange->payload, tag, reference ? reference->type : KM_TTLV_TEXT, &reference));
@@ -82,7 +82,7 @@ static km_status read_reference(km_kmip_exchange *exchange, Pb__Attribute **out)
     return KM_SUCCESS;
 }
 
-static km_status add_or_set(km_kmip_exchange *exchange, Pb__AttributeAction action) {
+static KM_RESULT add_or_set(km_kmip_exchange *exchange, Pb__AttributeAction action) {
     Pb__AttributeEdit edit = edit_of(action, NULL);
     KM_TRY(read_new(exchange, 0, &edit.attribute));
     return submit(exchange, &edit);
@@ -111,7 +111,7 @@ km_status km_kmip_modify_attribute(km_kmip_exchange *exchange) {
 
 // ---- Delete Attribute
 
-static km_status read_deletion_in_1(km_kmip_exchange *exchange, Pb__AttributeEdit *edit) {
+static KM_RESULT read_deletion_in_1(km_kmip_exchange *exchange, Pb__AttributeEdit *edit) {
     const km_ttlv *index = NULL;
     KM_TRY(km_ttlv_check_tags(exchange->payload,
                               KM_TAGS(KM_TAG_UNIQUE_IDENTIFIER, KM_TAG_ATTRIBUTE_NAME, KM_TAG_ATTRIBUTE_INDEX)));
@@ -120,7 +120,7 @@ static km_status read_deletion_in_1(km_kmip_exchange *exchange, Pb__AttributeEdi
     return read_reference(exchange, &edit->attribute);
 }
 
-static km_status read_deletion_in_2(km_kmip_exchange *exchange, Pb__AttributeEdit *edit) {
+static KM_RESULT read_deletion_in_2(km_kmip_exchange *exchange, Pb__AttributeEdit *edit) {
     KM_TRY(km_ttlv_check_tags(exchange->payload,
                               KM_TAGS(KM_TAG_UNIQUE_IDENTIFIER, KM_TAG_CURRENT_ATTRIBUTE, KM_TAG_ATTRIBUTE_REFERENCE)));
     if (!km_ttlv_find(exchange->payload, KM_TAG_CURRENT_ATTRIBUTE)) {
@@ -153,7 +153,7 @@ typedef struct {
     unsigned tries;
 } adjusting;
 
-static km_status refuse_type(km_kmip_exchange *exchange) {
+static KM_RESULT refuse_type(km_kmip_exchange *exchange) {
     return km_kmip_refuse(exchange, KM_KMIP_RESULT_REASON_INVALID_FIELD, KM_KMIP_RESULT_REASON_INVALID_DATA_TYPE,
                           km_fail(KM_INVALID, "only numbers, intervals and dates can be incremented and decremented, "
                                               "by a number or an interval; only numbers and booleans can be negated"));
@@ -169,7 +169,7 @@ static bool fits(km_ttlv_type type, int64_t number) {
     return type != KM_TTLV_INTERVAL || (number >= 0 && number <= UINT32_MAX);
 }
 
-static km_status adjust_number(km_kmip_exchange *exchange, km_ttlv_type type, int64_t *number) {
+static KM_RESULT adjust_number(km_kmip_exchange *exchange, km_ttlv_type type, int64_t *number) {
     const adjusting *state = exchange->state;
     bool negates = state->adjustment_type == KM_KMIP_ADJUSTMENT_TYPE_NEGATE;
     if (negates && type == KM_TTLV_BOOLEAN) {
@@ -206,7 +206,7 @@ static km_ttlv_type type_of_missing(const adjusting *state) {
 
 static km_sequence_step on_described_to_adjust;
 
-static km_status on_adjusted(km_sequence *sequence, const km_status *outcome, const void *response) {
+static KM_RESULT on_adjusted(km_sequence *sequence, const km_status *outcome, const void *response) {
     km_kmip_exchange *exchange = km_kmip_exchange_of(sequence);
     adjusting *state = exchange->state;
     km_object_fault fault = sequence->call.object_fault;
@@ -221,7 +221,7 @@ static km_status on_adjusted(km_sequence *sequence, const km_status *outcome, co
     return km_kmip_describe(exchange, on_described_to_adjust);
 }
 
-static km_status on_described_to_adjust(km_sequence *sequence, const km_status *outcome, const void *response) {
+static KM_RESULT on_described_to_adjust(km_sequence *sequence, const km_status *outcome, const void *response) {
     KM_TRY(*outcome);
     km_kmip_exchange *exchange = km_kmip_exchange_of(sequence);
     adjusting *state = exchange->state;

@@ -2,7 +2,7 @@
 #include "common/objects/attribute_check.h"
 #include "coordinator/fronts/kmip/attribute_codec.h"
 
-static km_status refuse_attribute(km_kmip_exchange *exchange, km_span name) {
+static KM_RESULT refuse_attribute(km_kmip_exchange *exchange, km_span name) {
     return km_kmip_refuse(exchange, KM_KMIP_RESULT_REASON_INVALID_FIELD, KM_KMIP_RESULT_REASON_UNSUPPORTED_ATTRIBUTE,
                           km_fail(KM_INVALID,
                                   "KMIP has no attribute '%.*s'; the name of a client's own starts with 'x-'",
@@ -28,7 +28,7 @@ static Pb__Attribute *new_of_spaced_name(km_arena *arena, km_span name) {
     return new_standard(arena, km_attribute_rule_of_spaced_name(name));
 }
 
-static km_status read_vendor_and_name(km_arena *arena, const km_ttlv *item, Pb__Attribute **out) {
+static KM_RESULT read_vendor_and_name(km_arena *arena, const km_ttlv *item, Pb__Attribute **out) {
     const km_ttlv *vendor = NULL, *name = NULL;
     KM_TRY(km_ttlv_required(item, KM_TAG_VENDOR_IDENTIFICATION, KM_TTLV_TEXT, &vendor));
     KM_TRY(km_ttlv_required(item, KM_TAG_ATTRIBUTE_NAME, KM_TTLV_TEXT, &name));
@@ -60,7 +60,7 @@ static Pb__AttributeValue *value_of(km_arena *arena, const km_ttlv *item) {
                                               : km_attribute_value_of_number(arena, item->type, item->number);
 }
 
-static km_status read_value(km_arena *arena, const km_ttlv *item, Pb__Attribute *attribute) {
+static KM_RESULT read_value(km_arena *arena, const km_ttlv *item, Pb__Attribute *attribute) {
     if (item->type != KM_TTLV_STRUCTURE) {
         attribute->value = value_of(arena, item);
         return KM_SUCCESS;
@@ -74,7 +74,7 @@ static km_status read_value(km_arena *arena, const km_ttlv *item, Pb__Attribute 
     return KM_SUCCESS;
 }
 
-static km_status read_spaced_name_and_index(km_kmip_exchange *exchange, const km_ttlv *item, Pb__Attribute **out) {
+static KM_RESULT read_spaced_name_and_index(km_kmip_exchange *exchange, const km_ttlv *item, Pb__Attribute **out) {
     const km_ttlv *name = NULL, *index = NULL;
     KM_TRY(km_ttlv_check_tags(item, KM_TAGS(KM_TAG_ATTRIBUTE_NAME, KM_TAG_ATTRIBUTE_INDEX, KM_TAG_ATTRIBUTE_VALUE)));
     KM_TRY(km_ttlv_required(item, KM_TAG_ATTRIBUTE_NAME, KM_TTLV_TEXT, &name));
@@ -114,12 +114,11 @@ km_status km_kmip_attribute_read(km_kmip_exchange *exchange, const km_ttlv *item
 // ---- Lists
 
 // The bound keeps the merging of lists cheap. The handlers count again, after it.
-static km_status append_read(km_kmip_exchange *exchange, const km_ttlv *item, km_attributes *list) {
+static KM_RESULT append_read(km_kmip_exchange *exchange, const km_ttlv *item, km_attributes *list) {
     if (list->count >= KM_MAX_ATTRIBUTES)
         return km_fail(KM_INVALID, "a request may have at most %d attributes", KM_MAX_ATTRIBUTES);
     Pb__Attribute *attribute = NULL;
     KM_TRY(km_kmip_attribute_read(exchange, item, &attribute));
-    attribute->index = 0;
     km_attributes_append(exchange->arena, list, attribute);
     return KM_SUCCESS;
 }

@@ -8,7 +8,7 @@
 #include "coordinator/fronts/kmip/operations.h"
 
 // The client lists the kinds of storage that it would accept. Objects are software keys.
-static km_status check_storage(km_kmip_exchange *exchange, uint32_t tag, uint32_t reason) {
+static KM_RESULT check_storage(km_kmip_exchange *exchange, uint32_t tag, uint32_t reason) {
     const km_ttlv *masks = NULL;
     KM_TRY(km_ttlv_optional(exchange->payload, tag, KM_TTLV_STRUCTURE, &masks));
     if (!masks || !masks->first)
@@ -51,7 +51,7 @@ void km_kmip_creation_inherit(km_arena *arena, km_attributes defaults, km_attrib
     }
 }
 
-static km_status on_created(km_sequence *sequence, const km_status *outcome, const void *response) {
+static KM_RESULT on_created(km_sequence *sequence, const km_status *outcome, const void *response) {
     KM_TRY(*outcome);
     km_kmip_exchange *exchange = km_kmip_exchange_of(sequence);
     const Pb__CreateObjectResponse *created = response;
@@ -82,7 +82,7 @@ km_status km_kmip_creation_submit(km_kmip_exchange *exchange, Pb__CreateObjectRe
 }
 
 // Reads the payload's Object Type and attributes.
-static km_status read_new_object(km_kmip_exchange *exchange, uint32_t *object_type, km_attributes *attributes) {
+static KM_RESULT read_new_object(km_kmip_exchange *exchange, uint32_t *object_type, km_attributes *attributes) {
     const km_ttlv *type = NULL;
     KM_TRY(km_ttlv_required(exchange->payload, KM_TAG_OBJECT_TYPE, KM_TTLV_ENUMERATION, &type));
     KM_TRY(km_kmip_creation_read(exchange, attributes));
@@ -145,7 +145,7 @@ static const pair_half public_half = {
     .link_type = KM_KMIP_LINK_TYPE_PRIVATE_KEY_LINK,
 };
 
-static km_status read_half(km_kmip_exchange *exchange, const pair_half *half, km_attributes common,
+static KM_RESULT read_half(km_kmip_exchange *exchange, const pair_half *half, km_attributes common,
                            const char *other_half, km_attributes *out) {
     bool has_own_storage = km_ttlv_find(exchange->payload, half->storage_tag) != NULL;
     KM_TRY(check_storage(exchange, has_own_storage ? half->storage_tag : KM_TAG_COMMON_PROTECTION_STORAGE_MASKS,

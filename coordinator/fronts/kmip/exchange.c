@@ -3,11 +3,6 @@
 #include "common/objects/object_name.h"
 #include "coordinator/fronts/kmip/failures.h"
 
-km_status km_kmip_refuse(km_kmip_exchange *exchange, uint32_t reason_in_1, uint32_t reason_in_2, km_status status) {
-    exchange->reason = exchange->version < KM_KMIP_2_0 ? reason_in_1 : reason_in_2;
-    return status;
-}
-
 // From 2.0 on, an identifier may also be an enumeration or a number that points to an earlier item.
 static KM_RESULT find_identifier(const km_kmip_exchange *exchange, const km_ttlv **out) {
     const km_ttlv *id = km_ttlv_find(exchange->payload, KM_TAG_UNIQUE_IDENTIFIER);

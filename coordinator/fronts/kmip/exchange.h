@@ -32,7 +32,12 @@ static inline km_kmip_exchange *km_kmip_exchange_of(km_sequence *sequence) {
 KM_RESULT km_kmip_succeed(km_kmip_exchange *exchange);
 
 // A failure with a result reason of the step's own choice. 2.0 added more exact reasons, so there are two.
-KM_RESULT km_kmip_refuse(km_kmip_exchange *exchange, uint32_t reason_in_1, uint32_t reason_in_2, km_status status);
+// It is inline so that the static analyzer sees that it fails.
+static inline KM_RESULT km_kmip_refuse(km_kmip_exchange *exchange, uint32_t reason_in_1, uint32_t reason_in_2,
+                                       km_status status) {
+    exchange->reason = exchange->version < KM_KMIP_2_0 ? reason_in_1 : reason_in_2;
+    return status;
+}
 
 // Sets exchange->object from the payload's Unique Identifier, or else from the placeholder. An identifier that no
 // object can have gives the same failure as one that is missing or forbidden.

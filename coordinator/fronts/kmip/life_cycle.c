@@ -3,7 +3,7 @@
 #include "coordinator/fronts/kmip/attribute_codec.h"
 #include "coordinator/fronts/kmip/operations.h"
 
-static km_status on_changed(km_sequence *sequence, const km_status *outcome, const void *response) {
+static KM_RESULT on_changed(km_sequence *sequence, const km_status *outcome, const void *response) {
     (void)response;
     KM_TRY(*outcome);
     km_kmip_exchange *exchange = km_kmip_exchange_of(sequence);
@@ -11,7 +11,7 @@ static km_status on_changed(km_sequence *sequence, const km_status *outcome, con
     return km_kmip_succeed(exchange);
 }
 
-static km_status set_state(km_kmip_exchange *exchange, Pb__ObjectState state, km_attributes attributes) {
+static KM_RESULT set_state(km_kmip_exchange *exchange, Pb__ObjectState state, km_attributes attributes) {
     KM_TRY(km_kmip_take_object(exchange));
     Pb__SetObjectStateRequest request = PB__SET_OBJECT_STATE_REQUEST__INIT;
     request.key = exchange->object;

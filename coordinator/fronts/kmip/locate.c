@@ -11,7 +11,7 @@ typedef struct {
     bool matches_nothing; // That is clear without a search.
 } locating;
 
-static km_status read_count(const km_ttlv *payload, uint32_t tag, uint32_t *out) {
+static KM_RESULT read_count(const km_ttlv *payload, uint32_t tag, uint32_t *out) {
     const km_ttlv *count = NULL;
     KM_TRY(km_ttlv_optional(payload, tag, KM_TTLV_INTEGER, &count));
     if (count && count->number < 0)
@@ -21,7 +21,7 @@ static km_status read_count(const km_ttlv *payload, uint32_t tag, uint32_t *out)
     return KM_SUCCESS;
 }
 
-static km_status read_storage_status(km_kmip_exchange *exchange, locating *state) {
+static KM_RESULT read_storage_status(km_kmip_exchange *exchange, locating *state) {
     const km_ttlv *mask = NULL;
     KM_TRY(km_ttlv_optional(exchange->payload, KM_TAG_STORAGE_STATUS_MASK, KM_TTLV_INTEGER, &mask));
     if (!mask)
@@ -36,7 +36,7 @@ static km_status read_storage_status(km_kmip_exchange *exchange, locating *state
     return KM_SUCCESS;
 }
 
-static km_status read_group_member(km_kmip_exchange *exchange, locating *state, km_attributes *filters) {
+static KM_RESULT read_group_member(km_kmip_exchange *exchange, locating *state, km_attributes *filters) {
     const km_ttlv *member = NULL;
     KM_TRY(km_ttlv_optional(exchange->payload, KM_TAG_OBJECT_GROUP_MEMBER, KM_TTLV_ENUMERATION, &member));
     if (!member)
@@ -57,7 +57,7 @@ static km_status read_group_member(km_kmip_exchange *exchange, locating *state, 
     return KM_SUCCESS;
 }
 
-static km_status filter_by_state(const Pb__AttributeValue *value, locating *state) {
+static KM_RESULT filter_by_state(const Pb__AttributeValue *value, locating *state) {
     if (!value || km_attribute_value_type(value) != KM_TTLV_ENUMERATION ||
         !km_kmip_value_name(KM_TAG_STATE, value->enumeration))
         return km_fail(KM_INVALID, "State must be one of the enumeration's values");
@@ -68,7 +68,7 @@ static km_status filter_by_state(const Pb__AttributeValue *value, locating *stat
 }
 
 // No identifier is the start of another, so the prefix finds just that object.
-static km_status filter_by_identifier(const Pb__AttributeValue *value, locating *state) {
+static KM_RESULT filter_by_identifier(const Pb__AttributeValue *value, locating *state) {
     if (!value || km_attribute_value_type(value) != KM_TTLV_TEXT)
         return km_fail(KM_INVALID, "UniqueIdentifier must be a TextString");
     km_span identifier = km_span_of(value->text);
@@ -79,7 +79,7 @@ static km_status filter_by_identifier(const Pb__AttributeValue *value, locating 
     return KM_SUCCESS;
 }
 
-static km_status read_filters(km_kmip_exchange *exchange, locating *state) {
+static KM_RESULT read_filters(km_kmip_exchange *exchange, locating *state) {
     km_attributes given = {0}, filters = {0};
     KM_TRY(km_kmip_attributes_collect(exchange, exchange->payload, &given));
     for (size_t i = 0; i < given.count; i++) {
@@ -98,7 +98,7 @@ static km_status read_filters(km_kmip_exchange *exchange, locating *state) {
     return KM_SUCCESS;
 }
 
-static km_status answer(km_kmip_exchange *exchange, const Pb__SearchKeysResponse *found) {
+static KM_RESULT answer(km_kmip_exchange *exchange, const Pb__SearchKeysResponse *found) {
     const locating *state = exchange->state;
     if (found->more && state->maximum > MAX_LOCATED)
         return km_kmip_refuse(exchange, KM_KMIP_RESULT_REASON_RESPONSE_TOO_LARGE,
@@ -127,7 +127,7 @@ static km_status answer(km_kmip_exchange *exchange, const Pb__SearchKeysResponse
     return km_kmip_succeed(exchange);
 }
 
-static km_status on_found(km_sequence *sequence, const km_status *outcome, const void *response) {
+static KM_RESULT on_found(km_sequence *sequence, const km_status *outcome, const void *response) {
     KM_TRY(*outcome);
     return answer(km_kmip_exchange_of(sequence), response);
 }

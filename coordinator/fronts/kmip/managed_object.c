@@ -20,7 +20,7 @@ static const object_layout layouts[] = {
     {KM_KMIP_OBJECT_TYPE_CERTIFICATE, KM_TAG_CERTIFICATE, KM_TAG_CERTIFICATE_TYPE, KM_TAG_CERTIFICATE_VALUE},
 };
 
-static km_status find_layout(km_kmip_exchange *exchange, uint32_t object_type, const object_layout **out) {
+static KM_RESULT find_layout(km_kmip_exchange *exchange, uint32_t object_type, const object_layout **out) {
     for (size_t i = 0; i < KM_COUNT(layouts); i++)
         if (layouts[i].object_type == object_type) {
             *out = &layouts[i];
@@ -49,7 +49,7 @@ km_status km_kmip_check_compression(km_kmip_exchange *exchange, const km_ttlv *p
 
 // ---- Reading
 
-static km_status read_bytes(const km_ttlv *parent, uint32_t tag, km_span *out) {
+static KM_RESULT read_bytes(const km_ttlv *parent, uint32_t tag, km_span *out) {
     const km_ttlv *field = NULL;
     KM_TRY(km_ttlv_required(parent, tag, KM_TTLV_BYTES, &field));
     // CreateObject would take no material as a request to generate some.
@@ -59,7 +59,7 @@ static km_status read_bytes(const km_ttlv *parent, uint32_t tag, km_span *out) {
     return KM_SUCCESS;
 }
 
-static km_status read_key_material(km_arena *arena, const km_ttlv *key_value, int64_t format, km_span *out) {
+static KM_RESULT read_key_material(km_arena *arena, const km_ttlv *key_value, int64_t format, km_span *out) {
     if (format != KM_KMIP_KEY_FORMAT_TYPE_TRANSPARENT_SYMMETRIC_KEY && !is_transparent_asymmetric(format))
         return read_bytes(key_value, KM_TAG_KEY_MATERIAL, out);
 
@@ -78,7 +78,7 @@ static km_status read_key_material(km_arena *arena, const km_ttlv *key_value, in
     return KM_SUCCESS;
 }
 
-static km_status read_key_block(km_kmip_exchange *exchange, const km_ttlv *block, km_attributes *attributes,
+static KM_RESULT read_key_block(km_kmip_exchange *exchange, const km_ttlv *block, km_attributes *attributes,
                                 km_span *material) {
     if (km_ttlv_find(block, KM_TAG_KEY_WRAPPING_DATA))
         return km_kmip_refuse(exchange, KM_KMIP_RESULT_REASON_FEATURE_NOT_SUPPORTED,
@@ -131,7 +131,7 @@ km_status km_kmip_object_read(km_kmip_exchange *exchange, uint32_t object_type, 
 
 // ---- Writing
 
-static km_status write_key_material(km_arena *arena, uint32_t format, km_span material, km_ttlv *key_value) {
+static KM_RESULT write_key_material(km_arena *arena, uint32_t format, km_span material, km_ttlv *key_value) {
     if (is_transparent_asymmetric(format)) {
         km_ttlv *numbers = NULL;
         if (km_ttlv_decode(material, arena, &numbers).code != KM_OK || numbers->tag != KM_TAG_KEY_MATERIAL)
@@ -146,7 +146,7 @@ static km_status write_key_material(km_arena *arena, uint32_t format, km_span ma
 }
 
 // No attributes go inside the Key Value: libkmip and Veeam fail on them.
-static km_status write_key_block(km_kmip_exchange *exchange, const Pb__ExportObjectResponse *exported,
+static KM_RESULT write_key_block(km_kmip_exchange *exchange, const Pb__ExportObjectResponse *exported,
                                  km_ttlv *object) {
     if (!km_kmip_version_has_value(exchange->version, KM_TAG_KEY_FORMAT_TYPE, exported->format))
         return km_kmip_refuse(exchange, KM_KMIP_RESULT_REASON_KEY_FORMAT_TYPE_NOT_SUPPORTED,

@@ -32,7 +32,7 @@ static bool is_inherited(const Pb__Attribute *attribute) {
 }
 
 // The new key becomes active after the offset, and its other dates keep their distance from that moment.
-static km_status move_dates(km_arena *arena, int64_t offset, km_attributes *attributes) {
+static KM_RESULT move_dates(km_arena *arena, int64_t offset, km_attributes *attributes) {
     static const uint32_t later_dates[] = {KM_TAG_PROCESS_START_DATE, KM_TAG_PROTECT_STOP_DATE,
                                            KM_TAG_DEACTIVATION_DATE};
     int64_t activation = km_unix_us() / KM_US_PER_SECOND + offset;
@@ -80,7 +80,7 @@ static Pb__UpdateObjectRequest *hand_over(km_arena *arena, const Pb__Key *old, c
     return request;
 }
 
-static km_status on_described(km_sequence *sequence, const km_status *outcome, const void *response) {
+static KM_RESULT on_described(km_sequence *sequence, const km_status *outcome, const void *response) {
     KM_TRY(*outcome);
     km_kmip_exchange *exchange = km_kmip_exchange_of(sequence);
     km_arena *arena = exchange->arena;

@@ -16,7 +16,7 @@ km_status km_kmip_describe(km_kmip_exchange *exchange, km_sequence_step *next) {
 
 // ---- Get
 
-static km_status on_exported(km_sequence *sequence, const km_status *outcome, const void *response) {
+static KM_RESULT on_exported(km_sequence *sequence, const km_status *outcome, const void *response) {
     KM_TRY(*outcome);
     km_kmip_exchange *exchange = km_kmip_exchange_of(sequence);
     const Pb__ExportObjectResponse *exported = response;
@@ -55,7 +55,7 @@ typedef struct {
     const km_ttlv *usage, *lease;
 } checking;
 
-static km_status check_use(km_kmip_exchange *exchange, const Pb__Key *key) {
+static KM_RESULT check_use(km_kmip_exchange *exchange, const Pb__Key *key) {
     const checking *wanted = exchange->state;
     // The result reason comes from the call's fault, as if DescribeObject had refused.
     km_object_fault *fault = &exchange->sequence.call.object_fault;
@@ -75,7 +75,7 @@ static km_status check_use(km_kmip_exchange *exchange, const Pb__Key *key) {
     return KM_SUCCESS;
 }
 
-static km_status on_described_to_check(km_sequence *sequence, const km_status *outcome, const void *response) {
+static KM_RESULT on_described_to_check(km_sequence *sequence, const km_status *outcome, const void *response) {
     KM_TRY(*outcome);
     km_kmip_exchange *exchange = km_kmip_exchange_of(sequence);
     const Pb__DescribeObjectResponse *described = response;
@@ -97,7 +97,7 @@ km_status km_kmip_check(km_kmip_exchange *exchange) {
 // ---- Attributes
 
 // Each instance is written once, however often the request names it.
-static km_status write_named(km_kmip_exchange *exchange, const km_ttlv *reference, km_attributes left,
+static KM_RESULT write_named(km_kmip_exchange *exchange, const km_ttlv *reference, km_attributes left,
                              km_ttlv *parent) {
     Pb__Attribute *wanted = NULL;
     KM_TRY(km_kmip_reference_read(exchange, reference, &wanted));
@@ -109,7 +109,7 @@ static km_status write_named(km_kmip_exchange *exchange, const km_ttlv *referenc
     return KM_SUCCESS;
 }
 
-static km_status on_described_for_values(km_sequence *sequence, const km_status *outcome, const void *response) {
+static KM_RESULT on_described_for_values(km_sequence *sequence, const km_status *outcome, const void *response) {
     KM_TRY(*outcome);
     km_kmip_exchange *exchange = km_kmip_exchange_of(sequence);
     const Pb__DescribeObjectResponse *described = response;
@@ -137,7 +137,7 @@ km_status km_kmip_get_attributes(km_kmip_exchange *exchange) {
     return km_kmip_describe(exchange, on_described_for_values);
 }
 
-static km_status on_described_for_names(km_sequence *sequence, const km_status *outcome, const void *response) {
+static KM_RESULT on_described_for_names(km_sequence *sequence, const km_status *outcome, const void *response) {
     KM_TRY(*outcome);
     km_kmip_exchange *exchange = km_kmip_exchange_of(sequence);
     const Pb__DescribeObjectResponse *described = response;
