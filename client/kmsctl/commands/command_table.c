@@ -33,6 +33,7 @@ extern const km_command km_backup_commands[];
 extern const km_command km_root_key_commands[];
 extern const km_command km_cluster_keys_commands[];
 extern const km_command km_doctor_commands[];
+extern const km_command km_key_reindex_commands[];
 extern const km_command km_dev_commands[];
 extern const km_command km_completion_commands[];
 extern const km_command km_manual_commands[];
@@ -70,6 +71,7 @@ const km_command_group km_command_groups[] = {
     {"Setting up and recovery", km_cluster_keys_commands},
     {"Setting up and recovery", km_certificate_offline_commands},
     {"Setting up and recovery", km_doctor_commands},
+    {"Setting up and recovery", km_key_reindex_commands},
     {"On this machine", km_dev_commands},
     {"On this machine", km_completion_commands},
     {"On this machine", km_manual_commands},
