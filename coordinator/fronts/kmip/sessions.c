@@ -129,7 +129,7 @@ static void give_token(km_kmip_client *client) {
 }
 
 // The cause may name other tenants' roles, so only the audit log gets it.
-static km_status refusal_of(const session *self) {
+static KM_RESULT refusal_of(const session *self) {
     const km_certificate_identity *certificate = &self->certificate;
     return km_fail(KM_UNAUTHENTICATED,
                    "the certificate '%.100s' is revoked, or is not bound to exactly one role; the audit log says which",
