@@ -9,6 +9,8 @@ static KM_RESULT key_slot(struct km_cipher_slot *slot, const km_unwrapped_key *k
     KM_OPENSSL(EVP_CIPHER) cipher = same_cipher ? NULL : EVP_CIPHER_fetch(NULL, algorithm, NULL);
     if (!slot->context)
         slot->context = EVP_CIPHER_CTX_new();
+    else if (!same_cipher) // A new cipher alone would keep the flags, such as that of CBC without padding.
+        EVP_CIPHER_CTX_reset(slot->context);
     if (!slot->context || (!same_cipher && !cipher) ||
         EVP_EncryptInit_ex2(slot->context, cipher, key->working_key, NULL, NULL) <= 0)
         return km_fail_openssl("set a cipher's key");
