@@ -142,6 +142,12 @@ static KM_RESULT check_setting(const target *at, Pb__ObjectState state, int64_t 
     if ((at->setting == KM_SET_WHILE_PRE_ACTIVE && !pre_active) || (until && !in_service))
         return FAIL(at, STATE, KM_PRECONDITION, "the attribute '%s' cannot be set once the object is %s", at->label,
                     km_object_state_text(state));
+    // An active object without this date decrypts already. A revocation could make a later date final, and the data
+    // would be lost with no waiting period.
+    if (!old && !pre_active && km_attribute_is(new, KM_TAG_PROCESS_START_DATE) &&
+        km_attribute_value_number(new->value) > now)
+        return FAIL(at, STATE, KM_PRECONDITION, "the object is in use already, so its '%s' cannot be in the future",
+                    at->label);
     if (!old)
         return KM_SUCCESS;
 

@@ -16,8 +16,15 @@ static void set_time(Pb__Key *key, uint32_t tag, int64_t time, km_arena *arena) 
     set(key, km_attribute_new(arena, tag, km_attribute_value_of_number(arena, KM_TTLV_TIME, time)), arena);
 }
 
+// The state for the key's record. For a destroyed object it is the one that UndeleteKey brings it back in.
+static Pb__ObjectState state_to_store(const Pb__Key *key, int64_t now) {
+    km_object_use use = km_object_use_of(key);
+    use.state = key->object_state;
+    return km_object_use_state(&use, now);
+}
+
 void km_object_note_change(Pb__Key *key, int64_t now, km_arena *arena) {
-    key->object_state = km_object_state_at(key, now);
+    key->object_state = state_to_store(key, now);
     set_time(key, KM_TAG_LAST_CHANGE_DATE, now, arena);
 }
 
@@ -175,7 +182,10 @@ km_status km_object_set_state(Pb__Key *key, Pb__ObjectState state, km_attributes
         return km_fail(KM_INVALID, "an activation takes no attributes");
 
     Pb__ObjectState present = km_object_state_at(key, now);
-    if (present < step->first_from || present > step->last_from) {
+    // A compromise may come to light after the object was destroyed.
+    bool is_late_compromise =
+        present == PB__OBJECT_STATE__OBJECT_STATE_DESTROYED && state == PB__OBJECT_STATE__OBJECT_STATE_COMPROMISED;
+    if (!is_late_compromise && (present < step->first_from || present > step->last_from)) {
         *fault = KM_OBJECT_FAULT_STATE;
         return km_fail(KM_PRECONDITION, "the object '%s' is %s, and %s", key->name, km_object_state_text(present),
                        step->rule);

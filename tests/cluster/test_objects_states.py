@@ -110,6 +110,30 @@ def test_an_object_that_is_not_active_is_destroyed_and_comes_back_as_it_was(api,
         assert api.ExportObject(key=name).material == material
 
 
+def test_a_destroyed_object_can_be_found_compromised_and_comes_back_so(api):
+    name = object_in(api, "DEACTIVATED")
+    destroyed = api.DestroyObject(key=name).key
+    with refused("NOT_FOUND", "was destroyed"):
+        set_state(api, name, "DEACTIVATED")
+    key = set_state(api, name, "COMPROMISED")
+    assert (state_of(key), key.destroy_time) == ("DESTROYED_COMPROMISED", destroyed.destroy_time)
+    with refused("FAILED_PRECONDITION", "is destroyed-compromised, and it cannot be revoked again"):
+        set_state(api, name, "COMPROMISED")
+    with refused("NOT_FOUND", "was destroyed"):
+        api.ExportObject(key=name)
+    assert state_of(api.UndeleteKey(key=name).key) == "COMPROMISED"
+
+
+def test_no_date_stops_an_object_from_decrypting_once_it_does(api):
+    """A revocation would then fix that date, and the data would be lost with no waiting period."""
+    name = new_aes(api, ACTIVE)
+    for action in "ADD", "SET":
+        with refused("FAILED_PRECONDITION", "cannot be in the future"):
+            api.UpdateObject(key=name, edits=[edit(action, attribute("ProcessStartDate", time=FUTURE))])
+    api.UpdateObject(key=name, edits=[edit("ADD", attribute("ProcessStartDate", time=PAST))])
+    api.UpdateObject(key=new_aes(api), edits=[edit("ADD", attribute("ProcessStartDate", time=FUTURE))])
+
+
 def test_an_operator_can_forbid_destruction_and_disable_an_object(api):
     name = new_signer(api, ACTIVE)
     api.UpdateKey(key=name, deletion_allowed=False, enabled=False)
@@ -137,9 +161,10 @@ def test_after_the_waiting_period_only_the_attributes_are_left(make_cluster):
     cluster = make_cluster("--coordinator-arg=--deletion-wait=1s")
     api = cluster.grpc()
     name = new_aes(api, name_attribute("a"))
-    set_state(api, name, "COMPROMISED")
     api.DestroyObject(key=name)
     wait_until(lambda: api.ListAudit(subject=name, operation="key.destroy").records, "the waiting period to end")
+    assert state_of(api.DescribeObject(key=name).key) == "DESTROYED"
+    set_state(api, name, "COMPROMISED")
     key = api.DescribeObject(key=name).key
     assert (state_of(key), value_of(key, "Name")) == ("DESTROYED_COMPROMISED", ["a", 1])
     assert cluster.psql(f"SELECT count(*) FROM key_versions WHERE key_id = '{key.id}'").strip() == "0"

@@ -53,6 +53,9 @@ static inline const char *broken_object_invariant(const Pb__Key *before, const P
         return "the usage mask grew";
     if (old.protect_stop_time <= now && new.protect_stop_time > now)
         return "the object protects again";
+    bool in_use = km_object_state_at(before, now) > PB__OBJECT_STATE__OBJECT_STATE_PRE_ACTIVE;
+    if (in_use && old.process_start_time <= now && new.process_start_time > now)
+        return "a date keeps the object from decrypting again";
     if (km_object_check_export(before, &fault).code != KM_OK && km_object_check_export(after, &fault).code == KM_OK)
         return "the object became exportable";
     for (size_t i = 0; i < before->n_attributes; i++) {

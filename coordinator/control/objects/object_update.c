@@ -38,7 +38,9 @@ km_status km_handle_set_object_state(km_handler_context *context, const Pb__SetO
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     km_stored_key stored;
-    KM_TRY(km_object_read(context, request->key, &stored));
+    bool also_if_destroyed = request->state == PB__OBJECT_STATE__OBJECT_STATE_COMPROMISED;
+    KM_TRY(also_if_destroyed ? km_object_read_any(context, request->key, &stored)
+                             : km_object_read(context, request->key, &stored));
     KM_TRY(km_object_set_state(stored.key, request->state, KM_ATTRIBUTES_OF(request), change.now, context->arena,
                                &context->object_fault));
     KM_TRY(km_store_put_key(context->store, &stored));
