@@ -1,5 +1,6 @@
 #include "store/maintenance.h"
 
+#include "common/objects/object_use.h"
 #include "store/connection.h"
 #include "store/row_mac.h"
 #include "store/token_origins.h"
@@ -121,21 +122,31 @@ km_status km_store_prune(km_store *store, bool *more) {
     return outcome;
 }
 
-static KM_RESULT is_primary(km_store *store, const char *key_id, int64_t number, km_arena *arena, bool *out) {
+// Only a key's record says which version is primary, and what state an object is in.
+static KM_RESULT still_encrypts(km_store *store, const char *key_id, int64_t number, int64_t now, bool *out) {
+    KM_AUTO(km_arena) arena = {0};
     km_stored_key stored;
-    km_status status = km_store_read_key_settings_by_id(store, key_id, arena, &stored);
-    *out = status.code == KM_OK && stored.key->primary_version == number;
+    km_status status = km_store_read_key_settings_by_id(store, key_id, &arena, &stored);
+    *out = false;
     // A key that is damaged or gone encrypts nothing.
-    return status.code == KM_DATA_LOSS || status.code == KM_NOT_FOUND ? KM_SUCCESS : status;
+    if (status.code == KM_DATA_LOSS || status.code == KM_NOT_FOUND)
+        return KM_SUCCESS;
+    KM_TRY(status);
+
+    km_object_use use = km_object_use_of(stored.key);
+    *out = stored.key->primary_version == number &&
+           km_object_use_fault(&use, KM_KMIP_CRYPTOGRAPHIC_USAGE_MASK_ENCRYPT, now) == KM_OBJECT_FAULT_NONE;
+    return KM_SUCCESS;
 }
 
 km_status km_store_list_keys_low_on_nonces(km_store *store, size_t limit, km_arena *arena, const char ***names,
                                            size_t *count) {
-    enum { NAME, KEY_ID, NUMBER, PROMOTE_TIME };
+    enum { NAME, KEY_ID, NUMBER, NOW };
+    enum { MOST_CANDIDATES = 1000 };
     KM_AUTO(km_rows) rows = {0};
-    // A key whose next version is announced does not rotate, and only its record says which version is primary.
+    // A key whose next version is announced does not rotate.
     KM_TRY(km_sql(store,
-                  "SELECT namespace || '/' || name, id, number, promote_time"
+                  "SELECT namespace || '/' || name, id, number, " KM_SQL_NOW
                   " FROM (SELECT key_id, max(number) AS number FROM key_versions WHERE " PAST_NONCE_ROTATION
                   " GROUP BY key_id ORDER BY key_id OFFSET 0) v,"
                   " LATERAL (SELECT * FROM keys WHERE id = v.key_id LIMIT 1) k"
@@ -143,15 +154,14 @@ km_status km_store_list_keys_low_on_nonces(km_store *store, size_t limit, km_are
                   " OR promote_time = 0 AND (rotating_version = 0 OR version_count >= $2)"
                   " AND number = (SELECT max(number) FROM key_versions WHERE key_id = v.key_id))"
                   " ORDER BY promote_time LIMIT $1",
-                  KM_VALUES(km_number_value((int64_t)limit), km_number_value(KM_MAX_KEY_VERSIONS)), &rows));
+                  KM_VALUES(km_number_value(MOST_CANDIDATES), km_number_value(KM_MAX_KEY_VERSIONS)), &rows));
 
     *names = KM_ARENA_NEW(arena, const char *, rows.count);
     *count = 0;
-    for (size_t row = 0; row < rows.count; row++) {
-        bool in_use = true;
-        if (km_rows_number(&rows, row, PROMOTE_TIME) != 0)
-            KM_TRY(is_primary(store, km_rows_text(&rows, row, KEY_ID, arena), km_rows_number(&rows, row, NUMBER), arena,
-                              &in_use));
+    for (size_t row = 0; row < rows.count && *count < limit; row++) {
+        bool in_use = false;
+        KM_TRY(still_encrypts(store, km_rows_text(&rows, row, KEY_ID, arena), km_rows_number(&rows, row, NUMBER),
+                              km_rows_number(&rows, row, NOW), &in_use));
         if (in_use)
             (*names)[(*count)++] = km_rows_text(&rows, row, NAME, arena);
     }

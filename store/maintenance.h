@@ -23,7 +23,7 @@ KM_RESULT km_store_finish_card_removal(km_store *store, const Pb__WrappedVersion
 // says that there may be others.
 KM_RESULT km_store_prune(km_store *store, bool *more);
 
-// Up to `limit` enabled keys, as "namespace/name", whose count of encryptions has passed KM_NONCE_ROTATION and
-// that may not rotate, or whose announced version is over an hour away.
+// Up to `limit` keys that still encrypt, as "namespace/name", whose count of encryptions has passed KM_NONCE_ROTATION
+// and that may not rotate, or whose announced version is over an hour away.
 KM_RESULT km_store_list_keys_low_on_nonces(km_store *store, size_t limit, km_arena *arena, const char ***names,
                                            size_t *count);

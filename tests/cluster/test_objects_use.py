@@ -171,6 +171,14 @@ def test_dates_take_effect_on_a_cached_key_with_no_change_to_it(kmip):
     wait_until(lambda: "deactivated" in kmip.batch(asked)[0].get("ResultMessage", ""), "the date to pass")
 
 
+def test_the_replacement_of_a_revoked_key_encrypts(kmip):
+    old = kmip.create(active=True)
+    kmip.revoke(old, "Superseded")
+    new = kmip.call("ReKey", UniqueIdentifier=old)["UniqueIdentifier"]
+    assert decrypt(kmip, new, encrypt(kmip, new)) == b"text"
+    assert "DeactivationDate" not in kmip.attributes(new)
+
+
 # ---- A cluster of its own
 
 @pytest.fixture(scope="module")
@@ -193,6 +201,11 @@ def test_only_the_servers_gcm_nonces_count_and_they_stop_at_the_limit(own):
             sealed = encrypt(kmip, key)
         assert "2^32" in (message := kmip.fails("Encrypt", UniqueIdentifier=key, Data=b"").message)
         assert "Re-key" in message and decrypt(kmip, key, sealed) == b"text"
+
+        warning = f"{key} has passed half of its nonce limit"
+        assert warning in str(own.status())
+        kmip.revoke(key)
+        assert warning not in str(own.status())
 
 
 def test_cached_objects_serve_without_the_database_and_every_use_is_recorded(own):

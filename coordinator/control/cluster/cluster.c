@@ -47,7 +47,7 @@ static KM_RESULT add_nonce_warnings(km_handler_context *context, Pb__GetClusterS
             status,
             km_arena_printf(arena,
                             "the key %s has passed half of its nonce limit and cannot rotate by itself; give "
-                            "it a new version before it stops encrypting, or if it is an object, replace it",
+                            "it a new version before it stops encrypting, or if it is an object, replace and revoke it",
                             names[i]),
             arena);
     return KM_SUCCESS;

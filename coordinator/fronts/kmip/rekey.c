@@ -1,6 +1,7 @@
 // Re-key: a new symmetric key that takes over the Names and the attributes of another. The old key keeps its state.
 #include "common/base/clock.h"
 #include "common/objects/attribute_rules.h"
+#include "common/objects/object_life.h"
 #include "common/objects/object_name.h"
 #include "coordinator/fronts/kmip/creation.h"
 #include "coordinator/fronts/kmip/operations.h"
@@ -11,7 +12,12 @@ typedef struct {
     km_attributes given;
 } rekeying;
 
-static bool is_inherited(const Pb__Attribute *attribute) {
+static bool was_deactivated_by_revocation(const Pb__Key *key) {
+    const Pb__Attribute *reason = km_attributes_find(KM_ATTRIBUTES_OF(key), KM_TAG_REVOCATION_REASON);
+    return reason && km_object_revoked_state(reason) == PB__OBJECT_STATE__OBJECT_STATE_DEACTIVATED;
+}
+
+static bool is_inherited(const Pb__Key *old, const Pb__Attribute *attribute) {
     if (attribute->vendor[0])
         return true;
     const km_attribute_rule *rule = km_attribute_rule_of(attribute);
@@ -26,6 +32,8 @@ static bool is_inherited(const Pb__Attribute *attribute) {
     case KM_TAG_RANDOM_NUMBER_GENERATOR:
     case KM_TAG_KEY_FORMAT_TYPE:
         return false;
+    case KM_TAG_DEACTIVATION_DATE: // The date of a revocation would make the new key useless from the start.
+        return !was_deactivated_by_revocation(old);
     default:
         return true;
     }
@@ -89,7 +97,7 @@ static KM_RESULT on_described(km_sequence *sequence, const km_status *outcome, c
 
     km_attributes inherited = {0};
     for (size_t i = 0; i < old->n_attributes; i++)
-        if (is_inherited(old->attributes[i]))
+        if (is_inherited(old, old->attributes[i]))
             km_attributes_append(arena, &inherited, old->attributes[i]);
     if (state->offset)
         KM_TRY(move_dates(arena, state->offset->number, &inherited));
