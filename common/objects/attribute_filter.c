@@ -84,9 +84,15 @@ static bool matches_instance(km_attributes filter, const Pb__Attribute *wanted, 
     return km_attribute_value_equal(wanted->value, instance->value);
 }
 
+// KMIP counts a standard date that is not set as the largest time, so that a range can ask for "later, or never".
+static bool matches_unset_date(km_attributes filter, const Pb__Attribute *wanted, km_attributes list) {
+    return !wanted->vendor[0] && range_of(filter, wanted).last == INT64_MAX &&
+           !km_attributes_find(list, km_kmip_tag_of(km_span_of(wanted->name)));
+}
+
 bool km_attribute_filter_matches(km_attributes filter, km_attributes list) {
     for (size_t i = 0; i < filter.count; i++) {
-        bool found = false;
+        bool found = matches_unset_date(filter, filter.items[i], list);
         for (size_t j = 0; j < list.count && !found; j++)
             found = km_attribute_same_name(filter.items[i], list.items[j]) &&
                     matches_instance(filter, filter.items[i], list.items[j]);

@@ -10,5 +10,5 @@ enum { KM_MAX_FILTER_ATTRIBUTES = 64, KM_MAX_SEARCH_RESULTS = 10000 };
 KM_RESULT km_attribute_filter_make(km_attributes given, km_arena *arena, km_attributes *out);
 // Whether each attribute of the filter matches an instance in the list. A structure matches by the fields that are
 // given, a mask by its bits, and two times for one attribute are an inclusive range. An attribute with neither a value
-// nor fields matches any instance.
+// nor fields matches any instance. A standard date that is not set counts as the largest time.
 bool km_attribute_filter_matches(km_attributes filter, km_attributes list);

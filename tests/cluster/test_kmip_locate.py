@@ -5,8 +5,10 @@ import dataclasses
 import pytest
 
 from harness.kmip import Endpoint, Kmip, operation, payload_of, refused, secret_data
-from harness.ttlv import T
+from harness.ttlv import T, Time
 from harness.waiting import unique
+
+NEVER = 2**63 - 1
 
 
 @dataclasses.dataclass
@@ -56,10 +58,16 @@ def test_every_filter_must_match(client, group):
         ({"CryptographicUsageMask": "Encrypt Decrypt"}, [group.active]),
         ({"ActivationDate": [999, 1001]}, [group.active]),
         ({"ActivationDate": 999}, []),
+        ({"ActivationDate": NEVER}, [group.secret, group.fetched]),
+        ({"ActivationDate": [NEVER, 1000]}, group.newest_first),
+        ({"ActivationDate": [1001, NEVER - 1]}, []),
+        ({"x_absent": Time(NEVER)}, []),
         ({"x_shelf": 2}, [group.fetched]),
         ({"x_shelf": "2"}, []),
         ({"x_absent": 2}, []),
-        ({"OperationPolicyName": "default"}, []),
+        ({"OperationPolicyName": "default"}, group.newest_first),
+        ({"OperationPolicyName": "public"}, []),
+        ({"Name": {}}, [group.active]),
         ({"State": "PreActive"}, [group.secret, group.fetched]),
         ({"State": ["PreActive", "Active"]}, []),
         ({"State": "Destroyed"}, []),
@@ -80,6 +88,8 @@ def test_filters_count_in_a_template_attribute_and_whatever_their_index(kmip, gr
     (T.Attribute(AttributeName="Colour", AttributeValue="red"), "InvalidField", "Colour"),
     (T.Attribute(AttributeName="State", AttributeValue="Active"), "InvalidField", "State"),
     (T.Attribute(AttributeName="Object Group", AttributeValue=5), "InvalidField", "ObjectGroup"),
+    (T.Attribute(AttributeName="Object Group", AttributeValue={}), "InvalidField", "empty structure"),
+    (T.Attribute(AttributeName="x-shelf", AttributeValue={}), "InvalidField", "empty structure"),
     (T.Name(NameValue="a", NameType="URI"), "InvalidField", "Name"),
     (T.MaximumItems(-1), "InvalidField", "negative"),
     (T.ObjectGroupMember("GroupMemberDefault"), "InvalidField", "needs an ObjectGroup"),

@@ -1,4 +1,5 @@
 // Locate. A filter that cannot be applied is refused, because a client would otherwise take the wrong key.
+#include "common/objects/attribute_check.h"
 #include "common/objects/object_name.h"
 #include "coordinator/fronts/kmip/attribute_codec.h"
 #include "coordinator/fronts/kmip/operations.h"
@@ -79,6 +80,22 @@ static KM_RESULT filter_by_identifier(const Pb__AttributeValue *value, locating 
     return KM_SUCCESS;
 }
 
+// SearchKeys takes an attribute without a value or fields to match any value. KMIP means that only for the standard
+// structures, whose fields are optional in a filter.
+static KM_RESULT filter_by_attribute(km_arena *arena, Pb__Attribute *filter, km_attributes *filters) {
+    const km_attribute_rule *rule = km_attribute_rule_of(filter);
+    if (!filter->value && filter->n_fields == 0 && !(rule && rule->type == KM_TTLV_STRUCTURE))
+        return km_fail(KM_INVALID, "the filter on '%.128s' is an empty structure; give it a value",
+                       km_attribute_label(filter, arena));
+
+    // Policy names are not stored, so every object is under the standard's default one.
+    bool matches_all = km_attribute_is(filter, KM_TAG_OPERATION_POLICY_NAME) &&
+                       km_span_is(km_attribute_value_bytes(filter->value), "default");
+    if (!matches_all)
+        km_attributes_append(arena, filters, filter);
+    return KM_SUCCESS;
+}
+
 static KM_RESULT read_filters(km_kmip_exchange *exchange, locating *state) {
     km_attributes given = {0}, filters = {0};
     KM_TRY(km_kmip_attributes_collect(exchange, exchange->payload, &given));
@@ -89,7 +106,7 @@ static KM_RESULT read_filters(km_kmip_exchange *exchange, locating *state) {
         else if (km_attribute_is(filter, KM_TAG_UNIQUE_IDENTIFIER))
             KM_TRY(filter_by_identifier(filter->value, state));
         else
-            km_attributes_append(exchange->arena, &filters, filter);
+            KM_TRY(filter_by_attribute(exchange->arena, filter, &filters));
     }
 
     KM_TRY(read_storage_status(exchange, state));
