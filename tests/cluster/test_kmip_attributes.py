@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.kmip import VERSIONS, Kmip, refused
+from harness.kmip import VERSIONS, Kmip, refused, secret_data
 from harness.ttlv import Big, Enumeration, Interval, Item, Long, Microseconds, T, Time, item, mask
 
 
@@ -74,6 +74,25 @@ def test_a_version_sees_nothing_that_is_newer(kmip_2, version):
     assert found["CryptographicUsageMask"] == mask(" ".join(known(Encrypt="1.0", FPEEncrypt="2.0")))
 
 
+@pytest.mark.parametrize("attribute, before, since", [
+    ({"CryptographicDomainParameters": {"RecommendedCurve": "SECP256K1"}}, "1.1", "1.2"),
+    ({"CryptographicDomainParameters": {"RecommendedCurve": "CURVE25519"}}, "1.4", "2.0"),
+    ({"ApplicationSpecificInformation": {"ApplicationNamespace": "tapes"}}, "1.2", "1.3"),
+])
+def test_a_structure_is_left_out_for_a_version_that_cannot_express_it(kmip_2, attribute, before, since):
+    key = kmip_2.register(secret_data(b"word"), **attribute)
+    assert [kmip_2.at(each).attributes(key, *attribute).plain() for each in (before, since)] == [{}, attribute]
+
+
+def test_a_deletion_repeats_nothing_that_is_newer(kmip_2):
+    key = kmip_2.create(CryptographicParameters={"BlockCipherMode": "GCM", "TagLength": 16}, x_when=Microseconds(5))
+    old = kmip_2.at("1.0")
+    deleted = old.call("DeleteAttribute", UniqueIdentifier=key, AttributeName="Cryptographic Parameters")
+    assert deleted["Attribute"] == old.attribute(CryptographicParameters={"BlockCipherMode": "GCM"})
+    assert old.call("DeleteAttribute", UniqueIdentifier=key, AttributeName="x-when").tags() == ["UniqueIdentifier"]
+    assert kmip_2.attributes(key, "CryptographicParameters", "x-when").value == []
+
+
 def test_version_1_edits_by_index_and_repeats_the_attribute(kmip):
     key = kmip.create(ObjectGroup="a")
     assert kmip.add_attribute(key, ObjectGroup="b")["Attribute"] == kmip.attribute(ObjectGroup="b", index=1)
@@ -114,6 +133,7 @@ def test_version_2_edits_by_the_current_value_and_returns_only_the_identifier(km
 
 @pytest.mark.parametrize("version, read_only, second_value, too_late", [
     ("1.4", "PermissionDenied", "IllegalOperation", "PermissionDenied"),
+    ("2.0", "AttributeReadOnly", "AttributeSingleValued", "PermissionDenied"),
     ("2.1", "AttributeReadOnly", "AttributeSingleValued", "WrongKeyLifecycleState"),
 ])
 def test_edits_that_the_rules_forbid(kmip, version, read_only, second_value, too_late):

@@ -67,7 +67,7 @@ def test_a_key_goes_through_its_life(client, version):
 
     client.activate(key)
     assert state_of(client, key) == "ACTIVE"
-    assert reason_of(client.destroy, key) == ("WRONG_KEY_LIFECYCLE_STATE" if version == "2.0" else "PERMISSION_DENIED")
+    assert reason_of(client.destroy, key) == "PERMISSION_DENIED"
 
     client.revoke(enums.RevocationReasonCode.SUPERSEDED, key, "replaced")
     assert (state_of(client, key), client.get(key).value) == ("DEACTIVATED", material)

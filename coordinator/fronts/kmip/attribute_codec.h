@@ -30,8 +30,10 @@ KM_RESULT km_kmip_reference_read(km_kmip_exchange *exchange, const km_ttlv *item
 
 // ---- Writing
 
-// All of an object's attributes that the request's version can express, with its Unique Identifier and State. They lack
-// the fields and the bits that are newer than that version.
+// A stored attribute without the fields and the bits that are newer than the request's version. NULL if that version
+// cannot express it.
+Pb__Attribute *km_kmip_attribute_in_version(km_kmip_exchange *exchange, const Pb__Attribute *attribute);
+// All of an object's attributes in that form, with its Unique Identifier and State.
 km_attributes km_kmip_attributes_of_object(km_kmip_exchange *exchange, const Pb__Key *key);
 // These two take such an attribute, or one that has the name of one that was read in this version's form.
 void km_kmip_attribute_write(km_kmip_exchange *exchange, const Pb__Attribute *attribute, km_ttlv *parent);

@@ -20,8 +20,14 @@ static KM_RESULT on_updated(km_sequence *sequence, const km_status *outcome, con
     km_kmip_exchange *exchange = km_kmip_exchange_of(sequence);
     const Pb__UpdateObjectResponse *updated = response;
     km_ttlv_add_text(exchange->arena, exchange->reply, KM_TAG_UNIQUE_IDENTIFIER, exchange->object);
-    if (exchange->version < KM_KMIP_2_0 && updated->n_attributes > 0)
-        km_kmip_attribute_write(exchange, updated->attributes[0], exchange->reply);
+
+    // 1.x repeats the attribute. A new value is the client's own, but a deleted one may come from a later version.
+    const Pb__Attribute *repeated =
+        exchange->version < KM_KMIP_2_0 && updated->n_attributes > 0 ? updated->attributes[0] : NULL;
+    if (repeated && exchange->operation == KM_KMIP_OPERATION_DELETE_ATTRIBUTE)
+        repeated = km_kmip_attribute_in_version(exchange, repeated);
+    if (repeated)
+        km_kmip_attribute_write(exchange, repeated, exchange->reply);
     return km_kmip_succeed(exchange);
 }
 

@@ -18,11 +18,16 @@ static bool has_name(unsigned version, const Pb__Attribute *attribute, const km_
     return version >= KM_KMIP_2_0 || strcmp(attribute->vendor, "x") == 0 || strcmp(attribute->vendor, "y") == 0;
 }
 
-// NULL if the version cannot express the attribute.
-static Pb__Attribute *in_version(km_arena *arena, unsigned version, const Pb__Attribute *attribute) {
+Pb__Attribute *km_kmip_attribute_in_version(km_kmip_exchange *exchange, const Pb__Attribute *attribute) {
+    km_arena *arena = exchange->arena;
+    unsigned version = exchange->version;
     const km_attribute_rule *rule = km_attribute_rule_of(attribute);
     uint32_t tag = rule ? rule->tag : 0;
     if (!has_name(version, attribute, rule) || (attribute->value && !has_value(version, tag, attribute->value)))
+        return NULL;
+    // Its data is optional only from 1.3 on.
+    if (tag == KM_TAG_APPLICATION_SPECIFIC_INFORMATION && version < KM_KMIP_1_3 &&
+        !km_attribute_field(attribute, KM_TAG_APPLICATION_DATA))
         return NULL;
 
     Pb__Attribute *shown = KM_ARENA_NEW(arena, Pb__Attribute, 1);
@@ -30,6 +35,9 @@ static Pb__Attribute *in_version(km_arena *arena, unsigned version, const Pb__At
     if (tag == KM_TAG_CRYPTOGRAPHIC_USAGE_MASK) {
         uint32_t mask = km_kmip_version_usage_mask(version, (uint32_t)km_attribute_value_number(attribute->value));
         shown->value = km_attribute_value_of_number(arena, KM_TTLV_INTEGER, mask);
+    } else if (tag == KM_TAG_KEY_FORMAT_TYPE) {
+        uint32_t format = km_kmip_version_key_format(version, (uint32_t)km_attribute_value_number(attribute->value));
+        shown->value = km_attribute_value_of_number(arena, KM_TTLV_ENUMERATION, format);
     }
 
     shown->fields = KM_ARENA_NEW(arena, Pb__AttributeField *, attribute->n_fields);
@@ -55,7 +63,7 @@ km_attributes km_kmip_attributes_of_object(km_kmip_exchange *exchange, const Pb_
     km_attributes_set_number(arena, &list, KM_TAG_STATE, KM_TTLV_ENUMERATION, key->object_state);
 
     for (size_t i = 0; i < key->n_attributes; i++) {
-        Pb__Attribute *shown = in_version(arena, exchange->version, key->attributes[i]);
+        Pb__Attribute *shown = km_kmip_attribute_in_version(exchange, key->attributes[i]);
         if (shown)
             km_attributes_append(arena, &list, shown);
     }
