@@ -82,6 +82,16 @@ static KM_RESULT add_instance(const target *at, Pb__Attribute *added) {
     KM_TRY(check_name_is_new(at, added, NULL));
     added->index = free_index(at);
     km_attributes_append(at->arena, at->list, added);
+
+    // Instances stay in the order of their indexes, because clients take the first for index 0, and so does a copy.
+    Pb__Attribute **items = at->list->items;
+    size_t place = at->list->count - 1;
+    for (size_t i = place; i-- > 0;)
+        if (is_instance(at, i) && items[i]->index > added->index) {
+            items[place] = items[i];
+            items[i] = added;
+            place = i;
+        }
     return KM_SUCCESS;
 }
 

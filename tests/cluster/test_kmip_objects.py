@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from harness.kmip import (certificate, key_block, material_of, opaque_object, operation, payload_of, refused,
                           secret_data, symmetric_key)
+from harness.rpc import pb
 from harness.ttlv import Item, T, mask
 from harness.waiting import unique
 
@@ -322,6 +323,32 @@ def test_rekey_copies_the_dates_or_moves_them_by_the_offset(client, offset, stat
     assert shift == 0 if offset is None else before <= found["ActivationDate"] - offset <= time.time()
     assert {name: found[name] - shift for name in dates} == dates
     assert found["State"] == state and "RevocationReason" not in found and "CompromiseDate" not in found
+
+
+def test_rekey_keeps_the_order_of_values_after_an_index_was_used_again(kmip):
+    gcm, cbc = {"BlockCipherMode": "GCM"}, {"BlockCipherMode": "CBC"}
+    old = kmip.create(CryptographicParameters=[{"BlockCipherMode": "CTR"}, cbc])
+    kmip.call("DeleteAttribute", UniqueIdentifier=old, AttributeName="Cryptographic Parameters")
+    kmip.add_attribute(old, CryptographicParameters=gcm)
+    new = kmip.call("ReKey", UniqueIdentifier=old)["UniqueIdentifier"]
+    for key in (old, new):
+        found = kmip.call("GetAttributes", UniqueIdentifier=key, AttributeName="Cryptographic Parameters")
+        assert found.items("Attribute") == [kmip.attribute(CryptographicParameters=gcm),
+                                            kmip.attribute(CryptographicParameters=cbc, index=1)]
+
+
+def test_rekey_of_a_shared_key_leaves_the_name_in_its_owners_scope(make_kmip):
+    owner = make_kmip()
+    old = owner.create(Name="orders")
+
+    def sharer(*grants: str):
+        return make_kmip(rules=[pb.Rule(operations=grants, keys=[f"kmip.{owner.scope}.*"])])
+
+    with refused("PermissionDenied", "key.create"):
+        sharer("key.describe", "object.update").call("ReKey", UniqueIdentifier=old)
+    assert owner.locate(Name="orders") == [old]
+    new = sharer("key.describe", "object.update", "key.create").call("ReKey", UniqueIdentifier=old)["UniqueIdentifier"]
+    assert owner.locate(Name="orders") == [new]
 
 
 def test_a_key_is_replaced_only_once(kmip):

@@ -102,10 +102,13 @@ static KM_RESULT on_described(km_sequence *sequence, const km_status *outcome, c
     if (state->offset)
         KM_TRY(move_dates(arena, state->offset->number, &inherited));
 
+    // The new key stays in the old one's scope, whoever asks. Otherwise its owner would lose sight of the Names.
+    Pb__CreateObjectRequest request = PB__CREATE_OBJECT_REQUEST__INIT;
+    const char *scope = km_arena_text(arena, km_object_name_scope(km_span_of(old->name)));
+    KM_TRY(km_object_name_new(scope, arena, &request.key));
+
     // The old Names come before any new one, because some clients read only the first.
     km_attributes attributes = {0};
-    Pb__CreateObjectRequest request = PB__CREATE_OBJECT_REQUEST__INIT;
-    KM_TRY(km_object_name_new(exchange->scope, arena, &request.key));
     request.replaced = hand_over(arena, old, request.key, &attributes);
     km_kmip_creation_inherit(arena, state->given, &attributes);
     km_kmip_creation_inherit(arena, inherited, &attributes);
