@@ -55,6 +55,16 @@ km_status km_store_index_kmip_names(km_store *store, const char *namespace, cons
     return role->kmip ? check_limits(store) : KM_SUCCESS;
 }
 
+static km_kmip_name *read_names(const km_rows *rows, km_arena *arena) {
+    km_kmip_name *names = KM_ARENA_NEW(arena, km_kmip_name, rows->count);
+    for (size_t row = 0; row < rows->count; row++)
+        names[row] = (km_kmip_name){.name = km_rows_text(rows, row, NAME, arena),
+                                    .namespace = km_rows_text(rows, row, NAMESPACE, arena),
+                                    .role = km_rows_text(rows, row, ROLE, arena),
+                                    .is_pattern = km_span_is(km_rows_span(rows, row, KIND), "pattern")};
+    return names;
+}
+
 km_status km_store_find_kmip_names(km_store *store, const char *names, const char *common_name, km_arena *arena,
                                    km_kmip_name **out, size_t *count) {
     KM_AUTO(km_rows) rows = {0};
@@ -64,13 +74,18 @@ km_status km_store_find_kmip_names(km_store *store, const char *names, const cha
                   " ORDER BY kind, name LIMIT $3",
                   KM_VALUES(km_text_value(names), km_text_value(common_name), km_number_value(KM_MAX_KMIP_NAMES)),
                   &rows));
-    km_kmip_name *found = KM_ARENA_NEW(arena, km_kmip_name, rows.count);
-    for (size_t row = 0; row < rows.count; row++)
-        found[row] = (km_kmip_name){.name = km_rows_text(&rows, row, NAME, arena),
-                                    .namespace = km_rows_text(&rows, row, NAMESPACE, arena),
-                                    .role = km_rows_text(&rows, row, ROLE, arena),
-                                    .is_pattern = km_span_is(km_rows_span(&rows, row, KIND), "pattern")};
-    *out = found;
+    *out = read_names(&rows, arena);
+    *count = rows.count;
+    return KM_SUCCESS;
+}
+
+km_status km_store_list_kmip_certificate_names(km_store *store, km_arena *arena, km_kmip_name **out, size_t *count) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store,
+                  "SELECT kind, name, namespace, role FROM kmip_names WHERE kind <> 'common'"
+                  " ORDER BY kind, name LIMIT $1",
+                  KM_VALUES(km_number_value(KM_MAX_KMIP_NAMES)), &rows));
+    *out = read_names(&rows, arena);
     *count = rows.count;
     return KM_SUCCESS;
 }

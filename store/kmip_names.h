@@ -19,6 +19,8 @@ KM_RESULT km_store_index_kmip_names(km_store *store, const char *namespace, cons
 // Every pattern, and the rows for these names, which spaces separate, and for this common name.
 KM_RESULT km_store_find_kmip_names(km_store *store, const char *names, const char *common_name, km_arena *arena,
                                    km_kmip_name **out, size_t *count);
+// Every URI, DNS name and pattern.
+KM_RESULT km_store_list_kmip_certificate_names(km_store *store, km_arena *arena, km_kmip_name **out, size_t *count);
 // Whether the index has exactly the binding's names for the role. NULL stands for no binding.
 KM_RESULT km_store_kmip_names_agree(km_store *store, const char *namespace, const char *role,
                                     const Pb__KmipBinding *binding, bool *out);

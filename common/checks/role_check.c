@@ -6,6 +6,8 @@
 
 enum { MAX_NAMES = 64, MAX_CLAIMS = 32, MAX_CLAIM_PATTERNS = 256, MAX_SCOPES = 16, MAX_TEXT_BYTES = 256 };
 enum { DEFAULT_TTL_SECONDS = 3600, MAX_TTL_DAYS = KM_MAX_ROLE_TTL_SECONDS / 86400 };
+// A token can end up to a second early. With less than this, the KMIP port would have to log in for every message.
+enum { MIN_KMIP_TTL_SECONDS = 2 };
 #define DEFAULT_AUDIENCE "keymill"
 
 // NAMESPACE/NAME, with neither part empty.
@@ -89,7 +91,10 @@ static KM_RESULT check_issuer_fields(const Pb__Role *role) {
     return KM_SUCCESS;
 }
 
-static KM_RESULT check_kmip_binding(const Pb__KmipBinding *binding) {
+static KM_RESULT check_kmip_binding(const Pb__KmipBinding *binding, uint64_t ttl_seconds) {
+    if (ttl_seconds < MIN_KMIP_TTL_SECONDS)
+        return km_fail(KM_INVALID, "the tokens of a role for KMIP clients must last at least %d seconds",
+                       MIN_KMIP_TTL_SECONDS);
     size_t count = binding->n_certificate_names + binding->n_common_names;
     if (count == 0 || count > MAX_NAMES)
         return km_fail(KM_INVALID, "a KMIP binding has 1 to %d certificate names and common names", MAX_NAMES);
@@ -121,7 +126,7 @@ km_status km_role_check(Pb__Role *role) {
     KM_TRY(check_issuer_fields(role));
     KM_TRY(check_lifetime(role));
     if (role->kmip)
-        KM_TRY(check_kmip_binding(role->kmip));
+        KM_TRY(check_kmip_binding(role->kmip, role->ttl_seconds));
 
     if (!role->audience[0])
         role->audience = DEFAULT_AUDIENCE;
@@ -133,6 +138,16 @@ km_status km_role_check(Pb__Role *role) {
     if (role->n_policies == 0)
         return km_fail(KM_INVALID, "a role needs at least one policy");
     return KM_SUCCESS;
+}
+
+bool km_role_pattern_matches(const char *pattern, km_span name) {
+    bool is_uri = name.len > 0 && memchr(name.data, ':', name.len);
+    return (strchr(pattern, ':') != NULL) == is_uri && km_name_matches(km_span_of(pattern), name);
+}
+
+// Only a '*' can match the '*' in the text of another pattern, so it then matches whatever that one stands for.
+bool km_role_patterns_nest(const char *one, const char *other) {
+    return km_role_pattern_matches(one, km_span_of(other)) || km_role_pattern_matches(other, km_span_of(one));
 }
 
 bool km_kmip_bindings_equal(const Pb__KmipBinding *one, const Pb__KmipBinding *other) {

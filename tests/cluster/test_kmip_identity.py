@@ -3,6 +3,7 @@
 import concurrent.futures
 import dataclasses
 import datetime
+import hashlib
 import ipaddress
 import signal
 import ssl
@@ -213,6 +214,17 @@ def test_a_certificate_must_match_exactly_one_role_in_the_cluster(cluster, api, 
     wait_until(lambda: is_admitted(endpoint), "the refusal to be forgotten")
 
 
+def test_a_pattern_cannot_lock_out_the_clients_of_another_role(cluster, api, tenant):
+    domain, elsewhere = unique("domain"), cluster.grpc(namespace=tenant[0])
+    first = bind(api, certificate_names=[f"db.a.{domain}", f"*.b.{domain}"])
+    for name in (f"*.a.{domain}", f"db.b.{domain}", f"*.c.b.{domain}", f"*b.{domain}"):
+        with call_refused("ALREADY_EXISTS", f"the role '{first.name}' of the namespace 'default'"):
+            bind(elsewhere, first.name, certificate_names=[unique("host"), name])
+    bind(elsewhere, certificate_names=[f"*.c.{domain}", f"spiffe://x/a.b.{domain}"], common_names=[f"db.b.{domain}"])
+    bind(api, first.name, certificate_names=[f"*.a.{domain}", f"db.b.{domain}"])
+    assert is_admitted(certify(cluster, names=[x509.DNSName(f"db.a.{domain}")]))
+
+
 def test_a_roles_other_certificate_names_admit_nobody_to_the_kmip_port(cluster, api):
     name = unique("host")
     api.PutRole(role=pb.Role(name=name, policies=["admin"], certificate_names=[name],
@@ -236,6 +248,16 @@ def test_a_common_name_counts_only_exactly_and_alone(cluster, api):
     assert "no role binds" in refusal_record(cluster, certify(cluster, [name + "2"]), f"common name '{name}2'")
 
 
+def test_a_certificate_with_no_usable_name_is_told_its_fingerprint(cluster, api):
+    name = unique("host")
+    bind(api, common_names=[name], certificate_names=[f"*.{name}"])
+    endpoint = certify(cluster, [name], [x509.DNSName(f"{'a' * 1024}.{name}")])
+    key = x509.load_pem_x509_certificate(endpoint.cert.read_bytes()).public_key()
+    der = key.public_bytes(serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo)
+    with Kmip(endpoint) as client, refused(NOT_ADMITTED, hashlib.sha256(der).hexdigest()):
+        client.locate()
+
+
 def test_bad_bindings_and_names_that_are_taken_are_refused(cluster, api, tenant):
     name = unique("host")
     for binding, words in (({}, "1 to 64"), ({"common_names": [str(i) for i in range(65)]}, "1 to 64"),
@@ -244,6 +266,9 @@ def test_bad_bindings_and_names_that_are_taken_are_refused(cluster, api, tenant)
                            ({"common_names": [name], "scope": "a.b"}, "scope")):
         with call_refused("INVALID_ARGUMENT", words):
             bind(api, **binding)
+    with call_refused("INVALID_ARGUMENT", "at least 2 seconds"):
+        api.PutRole(role=pb.Role(name=name, policies=["admin"], ttl_seconds=1,
+                                 kmip=pb.KmipBinding(common_names=[name], scope="any")))
     assert "--kmip-scope" in cluster.kmsctl_fails("role", "write", "r", "--policy", "admin", "--kmip-common-name", name,
                                                   status=2)
 
@@ -428,6 +453,8 @@ def test_apply_moves_names_between_roles_and_dump_gives_them_back(cluster, tenan
     for bindings in ({"a": {"certificate_names": [one]}, "b": {"common_names": [f"{two}: #"], "forbid_export": True}},
                      {"a": {"common_names": [f"{two}: #"]}, "b": {"certificate_names": [one, three]}},
                      {"a": {"certificate_names": [three]}, "b": {"certificate_names": [one]}},
+                     {"a": {"certificate_names": [three]}, "b": {"certificate_names": [f"*.{one}"]}},
+                     {"a": {"certificate_names": [f"a.{one}"]}, "b": {"certificate_names": [f"b.{one}"]}},
                      {"A": {"certificate_names": [one, three]}}):
         wanted = write(**bindings)
         cluster.kmsctl("apply", "--in", path, "--prune", "--yes", *place)
@@ -439,6 +466,7 @@ def test_apply_moves_names_between_roles_and_dump_gives_them_back(cluster, tenan
 
     write(A={"certificate_names": [one]})
     assert "only an admin of the default" in cluster.kmsctl_fails("apply", "--in", path, KEYMILL_TOKEN=tenant[1])
-    write(A={"certificate_names": [one]}, B={"certificate_names": [one]})
-    message = cluster.kmsctl_fails("apply", "--in", path, *place)
-    assert "binds one of its KMIP names too" in message and "nothing was changed" in message
+    for other in (one, f"*{one}"):
+        write(A={"certificate_names": [one]}, B={"certificate_names": [other]})
+        message = cluster.kmsctl_fails("apply", "--in", path, *place)
+        assert "binds one of its KMIP names too" in message and "nothing was changed" in message

@@ -137,13 +137,25 @@ def test_a_certificates_token_is_renewed_only_while_the_role_names_it(secure, pk
     assert "no longer admits" in holder.refuses("/auth/token/renew-self")
 
 
+def certify_uri(pki, name, uri):
+    run("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", f"/CN={name}", "-days", "1",
+        "-CA", pki / "client-ca.crt", "-CAkey", pki / "client-ca.key", "-addext", f"subjectAltName=URI:{uri}",
+        "-addext", "basicConstraints=CA:false", "-keyout", pki / f"{name}.key", "-out", pki / f"{name}.crt")
+
+
+def test_a_certificate_named_like_a_kmip_client_logs_in_as_another_principal(secure, pki):
+    secure.kmsctl("role", "write", "lookalikes", "--policy", "admin", "--max-ttl", "1d", "--certificate-name", "kmip:*")
+    for name, uri, principal in (("appliance", "kmip:cn:nas", "uri kmip:cn:nas"), ("host", "kmip://nas", "kmip://nas"),
+                                 ("database", "kmip:san:db", "uri kmip:san:db")):
+        certify_uri(pki, name, uri)
+        token = client(secure, pki, certificate=name).post("/auth/cert/login", name="lookalikes")["client_token"]
+        assert client(secure, pki, token).post("/auth/token/renew-self")["metadata"]["principal"] == principal
+
+
 def test_a_certificate_cannot_take_the_name_of_an_issuers_user(secure, pki):
     secure.kmsctl("role", "write", "uris", "--policy", "admin", "--certificate-name", "*:*")
-    for name, uri, status in (("poser", "oidc:sso:alice", 403), ("plain", "urn:sso:alice", 200),
-                              ("appliance", "kmip:cn:nas", 403), ("host", "kmip://nas", 200)):
-        run("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", f"/CN={name}", "-days", "1",
-            "-CA", pki / "client-ca.crt", "-CAkey", pki / "client-ca.key", "-addext", f"subjectAltName=URI:{uri}",
-            "-addext", "basicConstraints=CA:false", "-keyout", pki / f"{name}.key", "-out", pki / f"{name}.crt")
+    for name, uri, status in (("poser", "oidc:sso:alice", 403), ("plain", "urn:sso:alice", 200)):
+        certify_uri(pki, name, uri)
         assert client(secure, pki, certificate=name).call("POST", "/auth/cert/login", {"name": "uris"}).status == status
 
 

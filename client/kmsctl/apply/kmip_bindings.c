@@ -9,6 +9,13 @@ static const Pb__KmipBinding *binding_of(const km_state_item *item) {
     return item && item->kind == KM_STATE_ROLE ? ((const Pb__Role *)item->message)->kmip : NULL;
 }
 
+static bool overlaps(const Pb__KmipBinding *binding, const char *certificate_name) {
+    for (size_t i = 0; i < binding->n_certificate_names; i++)
+        if (km_role_patterns_nest(binding->certificate_names[i], certificate_name))
+            return true;
+    return false;
+}
+
 static const km_state_item *other_holder(const km_apply *run, const km_state_item *role, bool is_common,
                                          const char *name) {
     for (const km_state_item *item = run->wanted.items; item < run->wanted.items + run->wanted.count; item++) {
@@ -16,7 +23,7 @@ static const km_state_item *other_holder(const km_apply *run, const km_state_ite
         if (!binding || (strcmp(item->namespace, role->namespace) == 0 && strcmp(item->name, role->name) == 0))
             continue;
         if (is_common ? km_names_include(binding->common_names, binding->n_common_names, name)
-                      : km_names_include(binding->certificate_names, binding->n_certificate_names, name))
+                      : overlaps(binding, name))
             return item;
     }
     return NULL;
@@ -61,6 +68,7 @@ km_status km_apply_check_kmip_binding(km_apply *run, const km_apply_change *chan
         return km_fail(KM_DENIED, "permission denied: only an admin of the default namespace can change KMIP bindings");
     const km_state_item *other = km_apply_kmip_name_taker(run, change->wanted);
     if (other)
-        return km_fail(KM_INVALID, "the %s binds one of its KMIP names too", km_apply_title(run, other));
+        return km_fail(KM_INVALID, "the %s binds one of its KMIP names too, by name or by pattern",
+                       km_apply_title(run, other));
     return KM_SUCCESS;
 }

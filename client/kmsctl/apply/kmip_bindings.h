@@ -3,7 +3,8 @@
 
 #include "client/kmsctl/apply/run.h"
 
-// Another role that the file gives one of this item's KMIP names to, or NULL. The item may be NULL, or of any kind.
+// Another role that the file gives one of this item's KMIP names to, or NULL. A pattern counts as the names that it
+// matches. The item may be NULL, or of any kind.
 const km_state_item *km_apply_kmip_name_taker(const km_apply *run, const km_state_item *role);
 // A copy of a stored role without the KMIP names that the file gives to others. NULL if it would admit nobody.
 Pb__Role *km_apply_without_taken_kmip_names(const km_apply *run, const km_state_item *role);

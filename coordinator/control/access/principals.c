@@ -2,12 +2,14 @@
 
 #include <openssl/sha.h>
 
-#include "common/base/name.h"
 #include "common/base/utf8.h"
+#include "common/checks/role_check.h"
 #include "common/formats/encoding.h"
 
 // A name that was cut is longer than any that was not, so neither can pass for the other.
 enum { MAX_WHOLE_BYTES = 220, HASH_BYTES = 16 };
+// No name in a certificate has a space, so none can pass for one with this mark.
+#define URI_MARK "uri "
 
 bool km_principal_is_from_jwt(km_span principal) {
     return km_span_starts_with(principal, KM_PRINCIPAL_OIDC) || km_span_starts_with(principal, KM_PRINCIPAL_KUBERNETES);
@@ -17,19 +19,22 @@ static bool is_uri(km_span name) {
     return name.len > 0 && memchr(name.data, ':', name.len);
 }
 
-// "*.example.org" must not take spiffe://elsewhere/a.example.org, so a pattern matches only names of its own kind.
 static bool any_of_its_kind_matches(const char *const *patterns, size_t count, km_span name) {
     for (size_t i = 0; i < count; i++)
-        if (is_uri(km_span_of(patterns[i])) == is_uri(name) && km_name_matches(km_span_of(patterns[i]), name))
+        if (km_role_pattern_matches(patterns[i], name))
             return true;
     return false;
 }
 
 bool km_role_admits_certificate_name(const Pb__Role *role, km_span name) {
     return !km_principal_is_from_jwt(name) && !km_span_starts_with(name, KM_PRINCIPAL_APPROLE) &&
-           !km_span_starts_with(name, KM_PRINCIPAL_KMIP_SAN ":") &&
-           !km_span_starts_with(name, KM_PRINCIPAL_KMIP_CN ":") &&
            any_of_its_kind_matches(role->certificate_names, role->n_certificate_names, name);
+}
+
+const char *km_principal_of_certificate(km_span name, km_arena *arena) {
+    bool looks_like_kmip =
+        km_span_starts_with(name, KM_PRINCIPAL_KMIP_SAN ":") || km_span_starts_with(name, KM_PRINCIPAL_KMIP_CN ":");
+    return km_arena_printf(arena, "%s%s", looks_like_kmip ? URI_MARK : "", km_arena_text(arena, name));
 }
 
 km_span km_first_matching_name(const char *const *patterns, size_t count, const char *names) {
@@ -44,6 +49,8 @@ km_span km_first_matching_name(const char *const *patterns, size_t count, const 
 bool km_role_admits_principal(const Pb__Role *role, km_span principal) {
     if (km_span_starts_with(principal, KM_PRINCIPAL_APPROLE))
         return role->approle;
+    if (km_span_starts_with(principal, URI_MARK))
+        principal = km_span_from(principal, strlen(URI_MARK));
     if (!km_principal_is_from_jwt(principal))
         return km_role_admits_certificate_name(role, principal);
 

@@ -8,7 +8,7 @@ static bool admits(km_handler_context *context, Pb__Role *role, km_admission *ad
         km_span name = km_span_split(&names, ' ');
         if (km_role_admits_certificate_name(role, name)) {
             admission->role = role;
-            admission->principal = km_arena_text(context->arena, name);
+            admission->principal = km_principal_of_certificate(name, context->arena);
             return true;
         }
     }

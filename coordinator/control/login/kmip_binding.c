@@ -22,6 +22,25 @@ static KM_RESULT read_binding(km_handler_context *context, const char *name, con
     return KM_SUCCESS;
 }
 
+// A certificate that two roles match is refused. Its client would notice only when its present token ends, long after
+// the change that locked it out.
+static KM_RESULT check_no_overlap(km_handler_context *context, const char *role, const Pb__KmipBinding *binding) {
+    km_kmip_name *rows = NULL;
+    size_t count = 0;
+    KM_TRY(km_store_list_kmip_certificate_names(context->store, context->arena, &rows, &count));
+    for (const km_kmip_name *row = rows; row < rows + count; row++) {
+        if (strcmp(row->namespace, context->namespace) == 0 && strcmp(row->role, role) == 0)
+            continue;
+        for (size_t i = 0; i < binding->n_certificate_names; i++)
+            if (km_role_patterns_nest(binding->certificate_names[i], row->name))
+                return km_fail(KM_EXISTS,
+                               "a certificate must match only one role, but the role '%s' of the namespace '%s' binds "
+                               "the KMIP name '%.64s', which overlaps '%.64s'",
+                               row->role, row->namespace, row->name, binding->certificate_names[i]);
+    }
+    return KM_SUCCESS;
+}
+
 km_status km_kmip_binding_replace(km_handler_context *context, const char *role, const Pb__KmipBinding *binding) {
     const Pb__KmipBinding *present = NULL;
     KM_TRY(read_binding(context, role, &present));
@@ -29,9 +48,12 @@ km_status km_kmip_binding_replace(km_handler_context *context, const char *role,
     // All namespaces' bindings are matched together. With a new name, a tenant could take another's clients or lock
     // them out. By removing one, it could hand its own to whichever pattern also matches them.
     bool may_bind = km_context_is_admin(context) && strcmp(context->token->namespace_, KM_DEFAULT_NAMESPACE) == 0;
-    if (!may_bind && !km_kmip_bindings_equal(present, binding))
+    bool is_changed = !km_kmip_bindings_equal(present, binding);
+    if (is_changed && !may_bind)
         return km_fail(KM_DENIED, "permission denied: only an admin of the default namespace can set, change or remove "
                                   "a role's KMIP binding");
+    if (is_changed && binding)
+        KM_TRY(check_no_overlap(context, role, binding));
     if (!present)
         return KM_SUCCESS;
 

@@ -131,9 +131,10 @@ static void give_token(km_kmip_client *client) {
 // The cause may name other tenants' roles, so only the audit log gets it.
 static KM_RESULT refusal_of(const session *self) {
     const km_certificate_identity *certificate = &self->certificate;
+    const char *name = *certificate->names ? certificate->names : certificate->common_name;
     return km_fail(KM_UNAUTHENTICATED,
                    "the certificate '%.100s' is revoked, or is not bound to exactly one role; the audit log says which",
-                   *certificate->names ? certificate->names : certificate->common_name);
+                   *name ? name : certificate->fingerprint);
 }
 
 static void end_login(session *self, km_status outcome) {
