@@ -393,6 +393,20 @@ def test_deleting_a_role_shuts_its_clients_out_of_every_coordinator(site):
             encrypt(far, key)
 
 
+def test_a_token_that_ends_right_after_its_login_is_replaced_a_few_times(site):
+    """As when a role is written twice in a row. Here the database drops the next tokens."""
+    site.psql("CREATE SEQUENCE lost; CREATE FUNCTION lose() RETURNS trigger LANGUAGE plpgsql AS "
+              "$$BEGIN RETURN CASE WHEN nextval('lost') > 6 THEN NEW END; END$$; "
+              "CREATE TRIGGER lose BEFORE INSERT ON tokens FOR EACH ROW EXECUTE FUNCTION lose()")
+    try:
+        with new_client(site) as client:
+            assert client.fails("Locate").reason == NOT_ADMITTED
+            assert len(logins(site, "ok", client.role)) == 4
+            assert client.locate() == []
+    finally:
+        site.psql("DROP FUNCTION lose CASCADE; DROP SEQUENCE lost")
+
+
 def test_the_manuals_example_admits_a_client(site, tmp_path):
     port = Endpoint.of(site)
     run_example("kmip-access.md", "Adding a client", tmp_path, {**site.env, "PKI": str(port.ca.parent)})

@@ -13,6 +13,9 @@
 // Items that end at once nest on the stack, and keep the thread from other connections.
 enum { ITEMS_PER_TURN = 32 };
 
+// Of an item whose token has ended. Each write to a role ends its tokens, so the next token can end at once too.
+enum { MAX_RETRIES = 3 };
+
 static const char too_large[] = "the response is too large";
 
 typedef struct {
@@ -27,7 +30,8 @@ typedef struct {
     const km_kmip_operation *operation; // NULL if it is not served.
     km_span placeholder_before;
     size_t changes_before;
-    bool is_logging_in, was_retried;
+    bool is_logging_in;
+    unsigned retries;
     km_status *denial; // While the front asks whether the client may see the object.
 } open_message;
 
@@ -197,7 +201,7 @@ static void end_item(km_kmip_responder *self, km_ttlv *answer, bool may_go_on) {
     }
 
     open->index++;
-    open->was_retried = false;
+    open->retries = 0;
     if (open->index % ITEMS_PER_TURN != 0)
         take_step(self, start_item);
     else if (km_sequence_yield(&self->exchange.sequence, start_item).code != KM_OK)
@@ -249,7 +253,7 @@ static KM_RESULT ask_if_visible(km_sequence *sequence, const km_status *outcome,
 
 static bool can_retry(km_kmip_responder *self, const km_status *status) {
     const open_message *open = self->open;
-    return status->code == KM_UNAUTHENTICATED && !open->is_logging_in && !open->was_retried &&
+    return status->code == KM_UNAUTHENTICATED && !open->is_logging_in && open->retries < MAX_RETRIES &&
            km_kmip_client_token_ended(self->client, &self->exchange, open->changes_before);
 }
 
@@ -259,7 +263,7 @@ void km_kmip_step_failed(km_sequence *sequence, const km_status *status) {
     if (!self->connection) {
         end_message(self);
     } else if (can_retry(self, status)) {
-        open->was_retried = true;
+        open->retries++;
         self->exchange.placeholder = open->placeholder_before;
         take_step(self, log_in);
     } else if (!open->is_logging_in && !open->denial && km_kmip_is_denied_on_object(&self->exchange, status)) {

@@ -30,5 +30,5 @@ KM_RESULT km_kmip_client_authenticate(km_kmip_client *client, km_kmip_exchange *
 
 // Call it when an item has failed with KM_UNAUTHENTICATED after that: the token was revoked, as it is by every change
 // to its role. If this returns true, the item has changed nothing yet. Then authenticate again and run it from its
-// start, but only once for each item.
+// start, but only a few times for each item.
 bool km_kmip_client_token_ended(km_kmip_client *client, const km_kmip_exchange *exchange, size_t changes_before_item);
