@@ -30,10 +30,9 @@ static KM_RESULT accept_parsed(EVP_PKEY *key, bool whole, const char *what, EVP_
 }
 
 // EVP_PKCS82PKEY of OpenSSL 3.0 sets up a decoder for every algorithm, which takes three times as long as this.
-static EVP_PKEY *decode_private_key(const PKCS8_PRIV_KEY_INFO *info) {
-    const ASN1_OBJECT *algorithm = NULL;
+static EVP_PKEY *decode_private_key(const PKCS8_PRIV_KEY_INFO *info, const ASN1_OBJECT *algorithm) {
     char name[80];
-    if (!PKCS8_pkey_get0(&algorithm, NULL, NULL, NULL, info) || OBJ_obj2txt(name, sizeof name, algorithm, 0) <= 0)
+    if (OBJ_obj2txt(name, sizeof name, algorithm, 0) <= 0)
         return NULL;
     // The decoder reads only DER, and the caller may have had BER.
     uint8_t *encoded = NULL;
@@ -52,10 +51,23 @@ static EVP_PKEY *decode_private_key(const PKCS8_PRIV_KEY_INFO *info) {
     return key;
 }
 
+km_status km_private_key_check_cost(const ASN1_OBJECT *algorithm, size_t der_bytes) {
+    int kind = EVP_PKEY_type(OBJ_obj2nid(algorithm));
+    if ((kind == EVP_PKEY_DSA || kind == EVP_PKEY_DH || kind == EVP_PKEY_DHX) && der_bytes > KM_MAX_DSA_OR_DH_KEY_BYTES)
+        return km_fail(KM_INVALID, "a DSA or DH private key has at most %d bytes, not %zu", KM_MAX_DSA_OR_DH_KEY_BYTES,
+                       der_bytes);
+    return KM_SUCCESS;
+}
+
 km_status km_private_key_from_der(km_span der, EVP_PKEY **out) {
     const uint8_t *at = der.data;
     KM_OPENSSL(PKCS8_PRIV_KEY_INFO) info = der.len ? d2i_PKCS8_PRIV_KEY_INFO(NULL, &at, (long)der.len) : NULL;
-    EVP_PKEY *key = info ? decode_private_key(info) : NULL;
+    const ASN1_OBJECT *algorithm = NULL;
+    EVP_PKEY *key = NULL;
+    if (info && PKCS8_pkey_get0(&algorithm, NULL, NULL, NULL, info)) {
+        KM_TRY(km_private_key_check_cost(algorithm, der.len));
+        key = decode_private_key(info, algorithm);
+    }
     return accept_parsed(key, key && at == der.data + der.len, "an unencrypted PKCS#8 private key", out);
 }
 

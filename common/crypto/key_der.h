@@ -18,3 +18,8 @@ const km_key_type *km_key_type_of(const EVP_PKEY *key);
 void km_key_describe_unsupported(const EVP_PKEY *key, km_buffer *out);
 // The error says what the key is instead.
 KM_RESULT km_key_type_check(const EVP_PKEY *key, const km_key_type *type);
+
+// OpenSSL computes the public half of a DSA or DH key as it reads the PKCS#8, which would take ten seconds for one of
+// 6 KiB. This refuses such a key if it is larger than DSA-3072 and DH-4096 need. km_private_key_from_der calls it.
+enum { KM_MAX_DSA_OR_DH_KEY_BYTES = 1536 };
+KM_RESULT km_private_key_check_cost(const ASN1_OBJECT *algorithm, size_t der_bytes);

@@ -38,6 +38,9 @@ struct km_key_family {
     bool (*has_parameters)(const km_key_type *type, const EVP_PKEY *key);
     // With has_parameters. Describes a private key that no type of the family matches, and says which ones do.
     void (*describe_unsupported)(const EVP_PKEY *key, km_buffer *out);
+    // Optional. Whether an imported private or public key's numbers are in their ranges, which bounds the time that
+    // the other checks and every later use take.
+    bool (*has_numbers_in_range)(const EVP_PKEY *key);
     // Optional. Whether the two halves belong together, where OpenSSL's full check is too slow for a key's history.
     bool (*check_pair_quickly)(EVP_PKEY *key);
     // Optional. Makes an imported key encode itself in the form that every library reads.

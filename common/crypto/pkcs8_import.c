@@ -151,6 +151,7 @@ km_status km_pkcs8_import(km_span der, EVP_PKEY **out) {
     KM_OPENSSL(X509_ALGOR) identifier = d2i_X509_ALGOR(NULL, &at, (long)fields.algorithm.len);
     if (!identifier)
         return damaged("it names no algorithm");
+    KM_TRY(km_private_key_check_cost(identifier->algorithm, der.len));
 
     KM_AUTO(km_buffer) seed = {0};
     if (OBJ_obj2nid(identifier->algorithm) == NID_rsassaPss)

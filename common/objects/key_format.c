@@ -59,6 +59,13 @@ bool km_key_format_fits(uint32_t format, bool is_private, const char *algorithm)
     return row && (!row->algorithm || strcmp(row->algorithm, algorithm) == 0);
 }
 
+// KMIP numbers them in twos, each private format before its public one.
+bool km_key_format_is_transparent(uint32_t format, bool is_private) {
+    const uint32_t first = KM_KMIP_KEY_FORMAT_TYPE_TRANSPARENT_DSA_PRIVATE_KEY;
+    return format >= first && format <= KM_KMIP_KEY_FORMAT_TYPE_TRANSPARENT_EC_PUBLIC_KEY &&
+           ((format - first) % 2 == 0) == is_private;
+}
+
 uint32_t km_key_format_generic(bool is_private) {
     return is_private ? KM_KMIP_KEY_FORMAT_TYPE_PKCS_8 : KM_KMIP_KEY_FORMAT_TYPE_X509;
 }
@@ -86,13 +93,13 @@ static KM_RESULT read_private(km_span der, EVP_PKEY **out) {
     if (km_pkcs8_recognize(der))
         return km_pkcs8_import(der, out);
 
-    // KMIP has no name for DSA's own structure, but Barbican sends it as PKCS#8.
-    static const char *const algorithms[] = {"RSA", "EC", "DSA"};
-    for (size_t i = 0; i < KM_COUNT(algorithms); i++) {
-        *out = read_plain(der, true, algorithms[i]);
-        if (*out)
-            return KM_SUCCESS;
-    }
+    *out = read_plain(der, true, "RSA") ?: read_plain(der, true, "EC");
+    // KMIP has no name for DSA's own structure, but Barbican sends it as PKCS#8. The limit holds here too, because this
+    // decoder also takes PKCS#8 in BER.
+    if (!*out && der.len <= KM_MAX_DSA_OR_DH_KEY_BYTES)
+        *out = read_plain(der, true, "DSA");
+    if (*out)
+        return KM_SUCCESS;
     return km_fail(KM_INVALID, "the material is not an unencrypted private key in DER: PKCS#1, PKCS#8 or ECPrivateKey");
 }
 

@@ -4,13 +4,16 @@
 #include "common/base/buffer.h"
 #include "common/crypto/openssl.h"
 
-// An 8,192-bit RSA key fits. OpenSSL computes as it reads some private keys, so the size also bounds the work.
+// An 8,192-bit RSA key fits.
 enum { KM_MAX_ENCODED_KEY_BYTES = 6 << 10 };
 
 // Whether the KeyFormatType is one of those four, and can hold that half of some key.
 bool km_key_format_is_der(uint32_t format, bool is_private);
 // Whether it can hold that half of a key of this algorithm, which has OpenSSL's name.
 bool km_key_format_fits(uint32_t format, bool is_private, const char *algorithm);
+
+// Whether it is one of the formats in which that half is a structure of numbers, which Keymill only stores.
+bool km_key_format_is_transparent(uint32_t format, bool is_private);
 
 // Reads whichever of the formats the bytes are in, because clients mislabel them. The caller frees *out.
 KM_RESULT km_key_format_read(km_span der, bool is_private, EVP_PKEY **out);

@@ -79,11 +79,6 @@ static void keep_public_key(km_material_plan *plan, const EVP_PKEY *key, km_aren
         plan->public_key = km_arena_copy(arena, km_buffer_span(&der));
 }
 
-static bool is_transparent_pair_format(uint32_t format) {
-    return format >= KM_KMIP_KEY_FORMAT_TYPE_TRANSPARENT_DSA_PRIVATE_KEY &&
-           format <= KM_KMIP_KEY_FORMAT_TYPE_TRANSPARENT_EC_PUBLIC_KEY;
-}
-
 // The format that the bytes are in, for a caller that named none.
 static uint32_t format_of(const EVP_PKEY *key, km_span material, bool is_private) {
     static const uint32_t plain[] = {KM_KMIP_KEY_FORMAT_TYPE_PKCS_1, KM_KMIP_KEY_FORMAT_TYPE_EC_PRIVATE_KEY};
@@ -100,7 +95,7 @@ static KM_RESULT plan_half(km_material_plan *plan, km_span material, bool is_pri
                            km_object_fault *fault) {
     uint32_t format = (uint32_t)km_material_plan_number(plan, KM_TAG_KEY_FORMAT_TYPE);
     bool is_raw = format == KM_KMIP_KEY_FORMAT_TYPE_RAW || format == KM_KMIP_KEY_FORMAT_TYPE_OPAQUE;
-    if (is_transparent_pair_format(format))
+    if (km_key_format_is_transparent(format, is_private))
         return KM_SUCCESS;
     // Some clients call a public key's SubjectPublicKeyInfo PKCS#8, so the formats of either half will do.
     if (format && !is_raw && !km_key_format_is_der(format, true) && !km_key_format_is_der(format, false))
@@ -108,8 +103,13 @@ static KM_RESULT plan_half(km_material_plan *plan, km_span material, bool is_pri
 
     KM_OPENSSL(EVP_PKEY) key = NULL;
     km_status parsed = km_key_format_read(material, is_private, &key);
+    if (parsed.code != KM_OK && !is_raw)
+        return parsed;
+    // A public key stays exportable under a role that forbids export.
+    if (parsed.code != KM_OK && !is_private && km_key_format_read(material, true, &key).code == KM_OK)
+        return km_fail(KM_INVALID, "the material is a private key, but its ObjectType is PublicKey");
     if (parsed.code != KM_OK)
-        return is_raw ? KM_SUCCESS : parsed;
+        return KM_SUCCESS;
     if (!format)
         km_material_plan_default(plan, KM_TAG_KEY_FORMAT_TYPE, format_of(key, material, is_private), arena);
     KM_TRY(describe_key(plan, key, arena));

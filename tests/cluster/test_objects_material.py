@@ -3,6 +3,7 @@
 import base64
 import concurrent.futures
 import hashlib
+import hmac
 import os
 
 import grpc
@@ -51,7 +52,7 @@ def audited(api, name: str) -> list[str]:
 
 @pytest.mark.parametrize("algorithm, asked, key_type, bits", [
     ("AES", 128, "aes", 128), ("AES", 192, "aes", 192), ("AES", 0, "aes", 256),
-    ("HMAC_SHA1", 0, "hmac", 160), ("HMAC_SHA256", 1024, "hmac", 1024)])
+    ("HMAC_SHA1", 0, "hmac", 160), ("HMAC_SHA256", 512, "hmac", 512)])
 def test_a_symmetric_key_is_generated_with_its_digest(api, algorithm, asked, key_type, bits):
     key, other = (make(api, "SymmetricKey", CryptographicAlgorithm=algorithm, CryptographicLength=asked) for _ in "12")
     material = export(api, key)
@@ -59,6 +60,14 @@ def test_a_symmetric_key_is_generated_with_its_digest(api, algorithm, asked, key
     assert values(key, "Digest") == digest_of(material, "Raw")
     assert material != export(api, other)
     assert not key.imported and audited(api, key.name) == ["key.create", "key.export"]
+
+
+@pytest.mark.parametrize("bits", [520, 4096])
+def test_a_long_hmac_key_has_no_digest_because_that_would_compute_its_macs(api, bits):
+    key = make(api, "SymmetricKey", CryptographicAlgorithm="HMAC_SHA256", CryptographicLength=bits, **ACTIVE)
+    digest = hashlib.sha256(export(api, key)).digest()
+    assert api.HmacWithObject(key=key.name, input=b"text").hmac == hmac.digest(digest, b"text", "sha256")
+    assert values(key, "Digest") == []
 
 
 def test_a_secret_is_generated(api):
@@ -200,13 +209,66 @@ def test_material_that_is_not_what_it_is_said_to_be_is_refused(api, keys):
             *[("PrivateKey", other, {}, "not an unencrypted private key")
               for other in (public, encrypted, private[:-1], private + b"\0")],
             ("PrivateKey", private[:100] + bytes([private[100] ^ 1]) + private[101:], {}, "do not belong together"),
-            ("PublicKey", private, {}, "not a public key"),
+            *[("PublicKey", private_der(keys[name], form), {}, "not a public key")
+              for name in ("rsa-2048", "p-384") for form in ("PKCS_1", "PKCS_8")],
+            ("PublicKey", private, {"KeyFormatType": "Raw"}, "is a private key"),
+            *[("PublicKey", b"x", {"KeyFormatType": form}, f"cannot have the format {form}")
+              for form in ("TransparentDSAPrivateKey", "TransparentRSAPrivateKey", "TransparentECPrivateKey")],
+            ("PrivateKey", b"x", {"KeyFormatType": "TransparentECPublicKey"}, "cannot have the format"),
             ("Certificate", leaf.public_bytes(serialization.Encoding.PEM), {}, "converts PEM"),
             ("Certificate", leaf.public_bytes(DER) * 2, {}, "not one X.509 certificate"),
             ("Certificate", b"x", {"CertificateType": "PGP"}, "only X.509"),
             ("SplitKey", b"x", {}, "ObjectType is not supported")]:
         with refused("INVALID_ARGUMENT", words):
             make(api, object_type, material, **given)
+
+
+def element(first_byte: int, contents: bytes) -> bytes:
+    size = len(contents).to_bytes(2, "big").lstrip(b"\0")
+    return bytes([first_byte]) + (bytes([0x80 + len(size)]) if len(contents) > 127 else b"") + size + contents
+
+
+def integers(*numbers: int) -> bytes:
+    return b"".join(element(2, each.to_bytes(each.bit_length() // 8 + 1, "big")) for each in numbers)
+
+
+def test_an_rsa_key_whose_numbers_hide_nothing_or_are_slow_is_refused(api, keys):
+    good = keys["rsa-2048"].private_numbers()
+    numbers = {"n": good.public_numbers.n, "e": 65537, "d": good.d, "p": good.p, "q": good.q, "dp": good.dmp1,
+               "dq": good.dmq1, "inverse": good.iqmp}
+
+    def store(**changed: int):
+        return make(api, "PrivateKey", element(0x30, integers(0, *(numbers | changed).values())))
+    assert store().type == "rsa-2048"
+    # Each of these verifies its own signatures, because OpenSSL falls back to d when the factors give a wrong one.
+    for changed in ({"e": 1, "d": 1, "dp": 1, "dq": 1}, {"p": 2**4000 + 1}, {"q": good.q + 2},
+                    {"dp": good.dmp1 + ((good.p - 1) << 30000)},
+                    {"d": good.d + ((good.p - 1) * (good.q - 1) << 30000)}):
+        with refused("INVALID_ARGUMENT", "do not belong together"):
+            store(**changed)
+
+
+def test_a_public_key_that_cannot_be_computed_with_is_refused(api, keys):
+    modulus = keys["rsa-2048"].public_key().public_numbers().n
+    large = (2**3217 - 1) * (2**607 - 1) * (2**127 - 1) * (2**145 - 151)
+    assert make(api, "PublicKey", element(0x30, integers(large, 2**64 - 1))).type == "rsa-4096"
+    at_infinity = bytes.fromhex("3019301306072a8648ce3d020106082a8648ce3d03010703020000")
+    for material in (element(0x30, integers(modulus, 1)), element(0x30, integers(modulus, modulus + 2)),
+                     element(0x30, integers(large, 2**64 + 1)), at_infinity):
+        with refused("INVALID_ARGUMENT", "is damaged"):
+            make(api, "PublicKey", material)
+
+
+@pytest.mark.parametrize("oid, parameters", [("2a8648ce380401", (2**160 + 1, 3)), ("2a864886f70d010301", (3,)),
+                                             ("2a8648ce3e0201", (3, 2**160 + 1))])
+def test_a_dsa_or_dh_key_that_would_take_long_to_read_is_refused(api, oid, parameters):
+    algorithm = element(6, bytes.fromhex(oid)) + element(0x30, integers(2**8000 + 1, *parameters))
+    fields = integers(0) + element(0x30, algorithm) + element(4, integers(2**8000 + 1))
+    with refused("INVALID_ARGUMENT", "at most 1536 bytes"):
+        make(api, "PrivateKey", element(0x30, fields))
+    with refused("INVALID_ARGUMENT", "not an unencrypted private key in DER"):
+        make(api, "PrivateKey", b"\x30\x80" + fields + b"\0\0")
+    assert values(make(api, "PrivateKey", element(0x30, fields), KeyFormatType="Raw"), "Digest") == []
 
 
 def test_a_certificate_is_described_and_found_as_pkcs11_would_search(api, keys):
@@ -273,15 +335,32 @@ def test_each_name_in_a_request_needs_its_grant(cluster, api):
     make_pair(creator, (prefix, f"{prefix}-public"), CryptographicAlgorithm="EC")
 
 
-def test_of_racing_replacements_one_wins(api):
+def rekey(api, old: str, new: str) -> None:
+    link, = attributes(Link={"LinkType": "ReplacementObjectLink", "LinkedObjectIdentifier": new})
+    api.CreateObject(key=new, attributes=attributes(ObjectType="SymmetricKey", **AES),
+                     replaced={"key": old, "edits": [{"action": pb.ATTRIBUTE_ACTION_ADD, "attribute": link}]})
+
+
+def test_only_who_may_describe_a_replacement_learns_that_it_was_destroyed(cluster, api):
+    old, first = make(api, "SymmetricKey", **AES).name, unique()
+    rekey(api, old, first)
+    api.DestroyObject(key=first)
+    outsider = cluster.grpc(cluster.new_token(["key.create", "key.describe", "object.update"], [f"{old}*"]))
+    with refused("FAILED_PRECONDITION", "was replaced already"):
+        rekey(outsider, old, f"{old}-2")
+    rekey(api, old, f"{old}-2")
+
+
+@pytest.mark.parametrize("after_a_destroyed_one", [False, True])
+def test_of_racing_replacements_one_wins(api, after_a_destroyed_one):
     old, names = make(api, "SymmetricKey", **AES), [unique() for _ in range(4)]
+    if after_a_destroyed_one:
+        rekey(api, old.name, first := unique())
+        api.DestroyObject(key=first)
 
     def replace(name: str) -> bool:
-        link, = attributes(Link={"LinkType": "ReplacementObjectLink", "LinkedObjectIdentifier": name})
         try:
-            api.CreateObject(key=name, attributes=attributes(ObjectType="SymmetricKey", **AES),
-                             replaced={"key": old.name, "edits": [{"action": pb.ATTRIBUTE_ACTION_ADD,
-                                                                   "attribute": link}]})
+            rekey(api, old.name, name)
         except grpc.RpcError as error:
             assert "was replaced already" in error.details()
             return False
@@ -291,7 +370,7 @@ def test_of_racing_replacements_one_wins(api):
 
     assert [link["LinkedObjectIdentifier"] for link in values(api.DescribeObject(key=old.name).key, "Link")] == winners
     assert [name for name in names if audited(api, name)] == winners and len(winners) == 1
-    assert audited(api, old.name) == ["key.create", "object.update"]
+    assert audited(api, old.name) == ["key.create"] + ["object.update"] * (1 + after_a_destroyed_one)
 
 
 # ---- Exporting

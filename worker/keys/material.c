@@ -34,7 +34,13 @@ km_status km_material_generate(const km_key_type *type, uint32_t size_bytes, km_
     return type->is_own_hmac_key ? KM_SUCCESS : km_random_secret(KM_MIN_HMAC_KEY_BYTES, &out->hmac_key);
 }
 
+static bool has_numbers_in_range(const km_key_type *type, const EVP_PKEY *key) {
+    return !type->family->has_numbers_in_range || type->family->has_numbers_in_range(key);
+}
+
 static bool halves_belong_together(const km_key_type *type, EVP_PKEY *pair, km_import_check check) {
+    if (!has_numbers_in_range(type, pair))
+        return false;
     if (check == KM_IMPORT_CHECK_QUICK && type->family->check_pair_quickly)
         return type->family->check_pair_quickly(pair);
     KM_OPENSSL(EVP_PKEY_CTX) context = EVP_PKEY_CTX_new_from_pkey(NULL, pair, NULL);
@@ -90,7 +96,7 @@ km_status km_material_import_public(const km_key_type *type, km_span public_key,
     KM_TRY(km_public_key_from_der(public_key, &key));
     KM_TRY(km_key_type_check(key, type));
     KM_OPENSSL(EVP_PKEY_CTX) context = EVP_PKEY_CTX_new_from_pkey(NULL, key, NULL);
-    if (!context || EVP_PKEY_public_check(context) <= 0) {
+    if (!has_numbers_in_range(type, key) || !context || EVP_PKEY_public_check(context) <= 0) {
         ERR_clear_error();
         return km_fail(KM_INVALID, "the %s public key is damaged: no key pair has these numbers", type->name);
     }

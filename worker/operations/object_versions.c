@@ -4,10 +4,14 @@
 #include "worker/keys/material.h"
 #include "worker/operations/versions.h"
 
+enum { SHA256_BLOCK_BYTES = 64 };
+
 // The bytes as they were sent stay beside the key that was read from them, because the owner must get those back.
 static KM_RESULT import_half(const km_key_type *type, bool is_private, km_span encoded, km_material *out) {
     KM_AUTO(km_buffer) der = {0};
-    KM_TRY(km_key_format_convert(encoded, is_private, km_key_format_generic(is_private), &der));
+    // OpenSSL reads some keys that it cannot write, such as the point at infinity.
+    if (km_key_format_convert(encoded, is_private, km_key_format_generic(is_private), &der).code != KM_OK)
+        return km_fail(KM_INVALID, "the %s key is damaged: no key pair has these numbers", type->name);
     km_buffer_append(&out->encoded, encoded);
     if (!is_private)
         return km_material_import_public(type, km_buffer_span(&der), (km_span){0}, out);
@@ -34,11 +38,17 @@ static KM_RESULT generate_pair(const Pb__MakeObjectTask *task, const km_key_type
     return km_key_format_write(pair, false, task->public_format, &public_half->encoded);
 }
 
+// A digest is not secret. HMAC-SHA256 replaces a key that is longer than its block with just that digest (RFC 2104), so
+// there it would be as good as the key. Secrets get none, as when a caller brings them.
+static bool may_have_digest(const km_key_type *type, const km_material *material) {
+    return type->is_asymmetric || (type->uses != 0 && material->key.len <= SHA256_BLOCK_BYTES);
+}
+
 // A generated key gets its digest here, so that the coordinator sees the key only when a caller exports it.
 static KM_RESULT finish(km_worker_job *job, const Pb__WrappedVersion *version, const km_key_type *type,
                         const km_material *material, bool generated, km_arena *arena, Pb__NewObject **out) {
     Pb__NewObject *made = *out = km_pb_new(arena, &pb__new_object__descriptor);
-    if (generated) {
+    if (generated && may_have_digest(type, material)) {
         km_span bytes = km_material_exported(material);
         uint8_t *digest = KM_ARENA_NEW(arena, uint8_t, EVP_MAX_MD_SIZE);
         size_t len = 0;

@@ -8,6 +8,11 @@
 #include "common/crypto/import_wrap.h"
 #include "common/crypto/oaep.h"
 
+KM_OPENSSL_TYPE(BN_CTX, BN_CTX_free)
+
+// With a modulus of more than this many bits, OpenSSL neither encrypts nor verifies with a longer exponent.
+enum { SMALL_MODULUS_BITS = 3072, MAX_EXPONENT_BITS = 64 };
+
 // ---- Keys
 
 static EVP_PKEY *generate_pair(const km_key_type *type, OSSL_LIB_CTX *library) {
@@ -21,6 +26,41 @@ static bool has_parameters(const km_key_type *type, const EVP_PKEY *key) {
 static void describe_unsupported(const EVP_PKEY *key, km_buffer *out) {
     km_buffer_printf(out, "a %d-bit RSA private key; only 2048, 3072 and 4096 bits are supported",
                      EVP_PKEY_get_bits(key));
+}
+
+static bool read_number(const OSSL_PARAM *params, const char *name, BIGNUM **out) {
+    return OSSL_PARAM_get_BN(OSSL_PARAM_locate_const(params, name), out);
+}
+
+static int check_ranges(const OSSL_PARAM *params, __attribute__((unused)) void *unused) {
+    KM_OPENSSL(BN_CTX) scratch = BN_CTX_new();
+    KM_OPENSSL(BIGNUM) modulus = NULL;
+    KM_OPENSSL(BIGNUM) exponent = NULL;
+    KM_OPENSSL(BIGNUM) product = BN_dup(BN_value_one());
+    if (!scratch || !product || !read_number(params, OSSL_PKEY_PARAM_RSA_N, &modulus) ||
+        !read_number(params, OSSL_PKEY_PARAM_RSA_E, &exponent) || BN_is_one(exponent))
+        return false;
+
+    for (const OSSL_PARAM *param = params; param->key; param++) {
+        if (param->data_type != OSSL_PARAM_UNSIGNED_INTEGER)
+            continue;
+        KM_OPENSSL(BIGNUM) number = NULL;
+        if (!OSSL_PARAM_get_BN(param, &number) || BN_cmp(number, modulus) > 0)
+            return false;
+        bool is_factor = km_span_starts_with(km_span_of(param->key), OSSL_PKEY_PARAM_RSA_FACTOR);
+        if (is_factor && !BN_mul(product, product, number, scratch))
+            return false;
+    }
+
+    if (OSSL_PARAM_locate_const(params, OSSL_PKEY_PARAM_RSA_D))
+        return BN_cmp(product, modulus) == 0;
+    return BN_num_bits(modulus) <= SMALL_MODULUS_BITS || BN_num_bits(exponent) <= MAX_EXPONENT_BITS;
+}
+
+// A good signature proves little, because OpenSSL signs again with d when the factors have given a wrong one. So a key
+// with a factor of 20,000 bits would work, and take seconds each time. With an exponent of 1 it would hide nothing.
+static bool has_numbers_in_range(const EVP_PKEY *key) {
+    return EVP_PKEY_export(key, EVP_PKEY_KEYPAIR, check_ranges, NULL) > 0;
 }
 
 // OpenSSL's full check tests the primes, which takes fifty times as long as this.
@@ -141,6 +181,7 @@ const km_key_family km_rsa_family = {
     .generate_pair = generate_pair,
     .has_parameters = has_parameters,
     .describe_unsupported = describe_unsupported,
+    .has_numbers_in_range = has_numbers_in_range,
     .check_pair_quickly = verifies_own_signature,
     .write_jwk = write_jwk,
     .read_vault_public_key = read_vault_public_key,

@@ -100,8 +100,7 @@ static KM_RESULT plan(km_handler_context *context, const Pb__CreateObjectRequest
 static KM_RESULT take_version(new_object *object, const Pb__NewObject *made, km_arena *arena) {
     if (!made || !made->version || made->digest.len > SHA256_DIGEST_LENGTH)
         return km_fail(KM_INTERNAL, "a worker returned an object that cannot be");
-    bool is_secret = km_material_plan_number(&object->plan, KM_TAG_OBJECT_TYPE) == KM_KMIP_OBJECT_TYPE_SECRET_DATA;
-    if (made->digest.len > 0 && !is_secret)
+    if (made->digest.len > 0)
         km_material_plan_add_digest(&object->plan, km_pb_span(made->digest), arena);
     KM_ATTRIBUTES_PUT(object->stored.key, object->plan.attributes);
     return km_version_complete(object->described, made->version, arena, &object->version);
@@ -132,30 +131,60 @@ static KM_RESULT make_versions(km_handler_context *context, ProtobufCBinaryData 
     return half ? take_version(half, result->public_object, context->arena) : KM_SUCCESS;
 }
 
-// Changes take turns, so of two calls that replace one object, the second finds the link that the first has added.
-static KM_RESULT check_not_replaced(km_handler_context *context, const char *name) {
-    km_stored_key old;
-    KM_TRY(km_object_read(context, name, &old));
-    for (size_t i = 0; i < old.key->n_attributes; i++) {
-        const Pb__Attribute *link = old.key->attributes[i];
-        if (!km_attribute_is(link, KM_TAG_LINK) ||
-            km_attribute_value_number(km_attribute_field(link, KM_TAG_LINK_TYPE)) !=
-                KM_KMIP_LINK_TYPE_REPLACEMENT_OBJECT_LINK)
-            continue;
-        km_span successor = km_attribute_value_bytes(km_attribute_field(link, KM_TAG_LINKED_OBJECT_IDENTIFIER));
-        successor.len = KM_MIN(successor.len, 64);
-        context->object_fault = KM_OBJECT_FAULT_STATE;
-        return km_fail(KM_PRECONDITION, "the object '%.64s' was replaced already, by '%.*s'; replace that one", name,
-                       KM_SHOW(successor));
+static bool is_replacement_link(const Pb__Attribute *attribute) {
+    return km_attribute_is(attribute, KM_TAG_LINK) &&
+           km_attribute_value_number(km_attribute_field(attribute, KM_TAG_LINK_TYPE)) ==
+               KM_KMIP_LINK_TYPE_REPLACEMENT_OBJECT_LINK;
+}
+
+// A link can name any key, so the answer must not tell of one that the caller may not describe.
+static KM_RESULT check_successor_is_gone(km_handler_context *context, const char *name, const Pb__Attribute *link) {
+    km_span linked = km_attribute_value_bytes(km_attribute_field(link, KM_TAG_LINKED_OBJECT_IDENTIFIER));
+    const char *successor = km_arena_text(context->arena, linked);
+    if (require_grant(context, KM_METHOD_DESCRIBE_OBJECT, successor).code == KM_OK) {
+        km_stored_key stored;
+        km_status status =
+            km_store_read_key_settings(context->store, context->namespace, successor, context->arena, &stored);
+        if (status.code != KM_OK)
+            return status.code == KM_NOT_FOUND ? KM_SUCCESS : status;
     }
+    context->object_fault = KM_OBJECT_FAULT_STATE;
+    return km_fail(KM_PRECONDITION, "the object '%.64s' was replaced already, by '%.64s'; replace that one", name,
+                   successor);
+}
+
+// Gives the caller's edits, after those that delete the links to replacements that were destroyed. Changes take turns,
+// so of two calls that replace one object, the second finds the link that the first has added, and is refused.
+static KM_RESULT plan_replacement(km_handler_context *context, const Pb__UpdateObjectRequest *asked,
+                                  Pb__UpdateObjectRequest *out) {
+    km_stored_key old;
+    KM_TRY(km_object_read(context, asked->key, &old));
+    out->key = asked->key;
+    out->edits = KM_ARENA_NEW(context->arena, Pb__AttributeEdit *, old.key->n_attributes + asked->n_edits);
+
+    for (size_t i = 0; i < old.key->n_attributes; i++) {
+        Pb__Attribute *link = old.key->attributes[i];
+        if (!is_replacement_link(link))
+            continue;
+        KM_TRY(check_successor_is_gone(context, asked->key, link));
+        Pb__AttributeEdit *edit = km_pb_new(context->arena, &pb__attribute_edit__descriptor);
+        edit->action = PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_DELETE;
+        edit->attribute = link;
+        edit->instance_case = PB__ATTRIBUTE_EDIT__INSTANCE_INDEX;
+        edit->index = link->index;
+        out->edits[out->n_edits++] = edit;
+    }
+    for (size_t i = 0; i < asked->n_edits; i++)
+        out->edits[out->n_edits++] = asked->edits[i];
     return KM_SUCCESS;
 }
 
 static KM_RESULT update_replaced(km_handler_context *context, const Pb__CreateObjectRequest *request) {
-    KM_TRY(check_not_replaced(context, request->replaced->key));
+    Pb__UpdateObjectRequest update = PB__UPDATE_OBJECT_REQUEST__INIT;
+    KM_TRY(plan_replacement(context, request->replaced, &update));
     Pb__UpdateObjectResponse updated = PB__UPDATE_OBJECT_RESPONSE__INIT;
     const char *edits = "";
-    KM_TRY(km_object_update(context, request->replaced, &updated, &edits));
+    KM_TRY(km_object_update(context, &update, &updated, &edits));
     return km_audit_also(context,
                          (km_audit_note){
                              .subject = request->replaced->key,

@@ -1,6 +1,7 @@
 #include "coordinator/fronts/kmip/managed_object.h"
 
 #include "common/kmip/ttlv_binary.h"
+#include "common/objects/key_format.h"
 #include "coordinator/fronts/kmip/attribute_codec.h"
 #include "coordinator/fronts/kmip/newer_values.h"
 
@@ -33,8 +34,8 @@ static KM_RESULT find_layout(km_kmip_exchange *exchange, uint32_t object_type, c
 
 // The Key Material of these formats is a structure of numbers. Keymill stores its binary encoding.
 static bool is_transparent_asymmetric(int64_t format) {
-    return format >= KM_KMIP_KEY_FORMAT_TYPE_TRANSPARENT_DSA_PRIVATE_KEY &&
-           format <= KM_KMIP_KEY_FORMAT_TYPE_TRANSPARENT_EC_PUBLIC_KEY;
+    return km_key_format_is_transparent((uint32_t)format, true) ||
+           km_key_format_is_transparent((uint32_t)format, false);
 }
 
 km_status km_kmip_check_compression(km_kmip_exchange *exchange, const km_ttlv *parent) {
