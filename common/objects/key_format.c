@@ -66,6 +66,14 @@ bool km_key_format_is_transparent(uint32_t format, bool is_private) {
            ((format - first) % 2 == 0) == is_private;
 }
 
+uint32_t km_key_format_successor(uint32_t format) {
+    if (format < KM_KMIP_KEY_FORMAT_TYPE_TRANSPARENT_ECDSA_PRIVATE_KEY ||
+        format > KM_KMIP_KEY_FORMAT_TYPE_TRANSPARENT_ECMQV_PUBLIC_KEY)
+        return format;
+    return km_key_format_is_transparent(format, true) ? KM_KMIP_KEY_FORMAT_TYPE_TRANSPARENT_EC_PRIVATE_KEY
+                                                      : KM_KMIP_KEY_FORMAT_TYPE_TRANSPARENT_EC_PUBLIC_KEY;
+}
+
 uint32_t km_key_format_generic(bool is_private) {
     return is_private ? KM_KMIP_KEY_FORMAT_TYPE_PKCS_8 : KM_KMIP_KEY_FORMAT_TYPE_X509;
 }

@@ -14,6 +14,9 @@ bool km_key_format_fits(uint32_t format, bool is_private, const char *algorithm)
 
 // Whether it is one of the formats in which that half is a structure of numbers, which Keymill only stores.
 bool km_key_format_is_transparent(uint32_t format, bool is_private);
+// KMIP 2.0 dropped the transparent formats of ECDSA, ECDH and ECMQV for those of EC, which have the same fields. Any
+// other format is returned as it is.
+uint32_t km_key_format_successor(uint32_t format);
 
 // Reads whichever of the formats the bytes are in, because clients mislabel them. The caller frees *out.
 KM_RESULT km_key_format_read(km_span der, bool is_private, EVP_PKEY **out);

@@ -183,6 +183,27 @@ def test_get_returns_each_kind_of_object_as_it_was_registered(client):
         assert got.value == [T.ObjectType(thing.tag), T.UniqueIdentifier(key), thing]
 
 
+def test_a_transparent_ec_key_has_the_format_that_the_version_knows(kmip):
+    def public_key(key_format: str) -> Item:
+        point = {"RecommendedCurve": "P_256", "QString": b"\4" + bytes(64)}
+        return T.PublicKey(key_block(point, key_format, "ECDSA", 256))
+
+    old, new = kmip.at("1.2"), kmip.at("2.1")
+    key = old.register(public_key("TransparentECDSAPublicKey"))
+    assert old.call("Get", UniqueIdentifier=key)["PublicKey"] == public_key("TransparentECDSAPublicKey")
+    assert new.attributes(key, "KeyFormatType")["KeyFormatType"] == "TransparentECPublicKey"
+    for asked in (None, "TransparentECPublicKey"):
+        got = new.call("Get", UniqueIdentifier=key, KeyFormatType=asked)
+        assert got["PublicKey"] == public_key("TransparentECPublicKey")
+    with refused("KeyFormatTypeNotSupported"):
+        new.get(key, "TransparentECPrivateKey")
+
+    key = new.register(public_key("TransparentECPublicKey"))
+    with refused("KeyFormatTypeNotSupported", "later version"):
+        old.get(key)
+    assert old.get(key, "TransparentECDSAPublicKey") == new.get(key)
+
+
 def test_what_a_key_block_says_becomes_attributes(client):
     beside = client.template(x_inner="a") if client.is_version_2 else client.attribute(x_inner="a")
     block = T.KeyBlock(T.KeyFormatType("Raw"), T.KeyCompressionType(1), T.KeyValue(T.KeyMaterial(bytes(16)), beside),

@@ -19,7 +19,7 @@ static KM_RESULT read_with_version(km_handler_context *context, const char *name
 static KM_RESULT convert(km_handler_context *context, uint32_t from, Pb__ExportObjectResponse *response) {
     uint32_t type = (uint32_t)km_attributes_number(KM_ATTRIBUTES_OF(response->key), KM_TAG_OBJECT_TYPE);
     uint32_t to = response->format;
-    if (to == from || km_material_is_bare(type, to))
+    if (km_key_format_successor(to) == km_key_format_successor(from) || km_material_is_bare(type, to))
         return KM_SUCCESS;
 
     bool is_private = type == KM_KMIP_OBJECT_TYPE_PRIVATE_KEY;

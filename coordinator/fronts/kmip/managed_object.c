@@ -156,7 +156,8 @@ static KM_RESULT write_key_block(km_kmip_exchange *exchange, const Pb__ExportObj
 
     km_arena *arena = exchange->arena;
     km_ttlv *block = km_ttlv_add_structure(arena, object, KM_TAG_KEY_BLOCK);
-    km_ttlv_add_enumeration(arena, block, KM_TAG_KEY_FORMAT_TYPE, exported->format);
+    km_ttlv_add_enumeration(arena, block, KM_TAG_KEY_FORMAT_TYPE,
+                            km_kmip_version_key_format(exchange->version, exported->format));
     km_ttlv *value = km_ttlv_add_structure(arena, block, KM_TAG_KEY_VALUE);
     KM_TRY(write_key_material(arena, exported->format, km_pb_span(exported->material), value));
 

@@ -1,6 +1,7 @@
 #include "coordinator/fronts/kmip/newer_values.h"
 
-#include "coordinator/fronts/kmip/exchange.h"
+#include "common/objects/key_format.h"
+#include "coordinator/fronts/kmip/protocol_versions.h"
 
 #define FIRST_VENDOR_VALUE 0x80000000U
 
@@ -46,18 +47,5 @@ uint32_t km_kmip_version_usage_mask(unsigned version, uint32_t mask) {
 }
 
 uint32_t km_kmip_version_key_format(unsigned version, uint32_t format) {
-    if (version < KM_KMIP_2_0)
-        return format;
-    switch (format) {
-    case KM_KMIP_KEY_FORMAT_TYPE_TRANSPARENT_ECDSA_PRIVATE_KEY:
-    case KM_KMIP_KEY_FORMAT_TYPE_TRANSPARENT_ECDH_PRIVATE_KEY:
-    case KM_KMIP_KEY_FORMAT_TYPE_TRANSPARENT_ECMQV_PRIVATE_KEY:
-        return KM_KMIP_KEY_FORMAT_TYPE_TRANSPARENT_EC_PRIVATE_KEY;
-    case KM_KMIP_KEY_FORMAT_TYPE_TRANSPARENT_ECDSA_PUBLIC_KEY:
-    case KM_KMIP_KEY_FORMAT_TYPE_TRANSPARENT_ECDH_PUBLIC_KEY:
-    case KM_KMIP_KEY_FORMAT_TYPE_TRANSPARENT_ECMQV_PUBLIC_KEY:
-        return KM_KMIP_KEY_FORMAT_TYPE_TRANSPARENT_EC_PUBLIC_KEY;
-    default:
-        return format;
-    }
+    return version < KM_KMIP_2_0 ? format : km_key_format_successor(format);
 }

@@ -7,5 +7,5 @@
 bool km_kmip_version_has_value(unsigned version, uint32_t tag, uint32_t value);
 // A Cryptographic Usage Mask without the bits that the version lacks.
 uint32_t km_kmip_version_usage_mask(unsigned version, uint32_t mask);
-// A Key Format Type as the version names it. 2.0 has one transparent format for all EC keys, with the same fields.
+// A Key Format Type as the version names it.
 uint32_t km_kmip_version_key_format(unsigned version, uint32_t format);
