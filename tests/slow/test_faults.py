@@ -215,13 +215,22 @@ def test_coordinators_work_behind_pgbouncer_in_transaction_mode(site):
         "pool_mode = transaction\ndefault_pool_size = 3\n")
     pooler = site.app.start("pgbouncer", folder / "pgbouncer.ini", user="postgres")
     pooler.wait_ready(lambda: "process up" in pooler.log())
+    pooled = f"postgresql://postgres@{site.app.address}:6432/postgres"
     for node in site.nodes:
-        replace_coordinator(site, node, database_url=f"postgresql://postgres@{site.app.address}:6432/postgres")
+        replace_coordinator(site, node, database_url=pooled)
     load = site.load()
     load.advance(changes=30)
     load.finish()
     assert site.app.address in site.database.sql("SELECT client_addr FROM pg_stat_activity WHERE query <> ''").split()
     site.kmsctl("audit", "verify")
+
+    # A search changes the planner's settings, which must not stay with a pooled connection.
+    key = unique()
+    site.kmsctl("key", "create", key)
+    site.kmsctl("key", "update", key, "--set-attribute", f"x-mark={key}")
+    site.kmsctl("key", "reindex", "--root-key", site.root_key, KEYMILL_DATABASE_URL=pooled)
+    assert site.kmsctl("key", "search", "--attribute", f"x-mark={key}").stdout.decode().split() == [key]
+    assert site.app.run("psql", "-XAt", pooled, "-c", "SHOW enable_seqscan").stdout == b"on\n"
     for node in site.nodes:
         replace_coordinator(site, node)
 
