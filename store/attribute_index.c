@@ -1,18 +1,13 @@
 #include "store/attribute_index.h"
 
-#include "common/base/name.h"
 #include "common/objects/object_name.h"
-#include "common/objects/object_use.h"
 #include "store/attribute_terms.h"
 #include "store/presence.h"
 #include "store/sql.h"
+#include "store/unique_names.h"
 
 #define COLUMNS "key_id, term, name_prefix, creation_order, name, object_type"
 enum { TERM = 1, NAME_PREFIX, CREATION_ORDER, NAME, OBJECT_TYPE };
-
-// PyKMIP gives one of these to each object that has no Name of its own, and Barbican never sets another.
-static const char *const default_names[] = {"Symmetric Key", "Secret Data", "Opaque Object",
-                                            "Public Key",    "Private Key", "X.509 Certificate"};
 
 // How a key's rows differ from those that its record calls for.
 typedef struct {
@@ -66,73 +61,26 @@ static KM_RESULT apply(km_store *store, const Pb__Key *key, const difference *ch
                   NULL);
 }
 
-// The NameValue, if the attribute is a Name.
-static const Pb__AttributeValue *name_in(const Pb__Attribute *attribute) {
-    return km_attribute_is(attribute, KM_TAG_NAME) ? km_attribute_field(attribute, KM_TAG_NAME_VALUE) : NULL;
-}
-
-static bool has_name(const Pb__Key *key, km_span name) {
-    for (size_t i = 0; i < key->n_attributes; i++)
-        if (name_in(key->attributes[i]) && km_span_equal(km_attribute_value_bytes(name_in(key->attributes[i])), name))
-            return true;
-    return false;
-}
-
-static bool is_private_and_public(const Pb__Key *first, const Pb__Key *second) {
-    return km_attributes_number(KM_ATTRIBUTES_OF(first), KM_TAG_OBJECT_TYPE) == KM_KMIP_OBJECT_TYPE_PRIVATE_KEY &&
-           km_attributes_number(KM_ATTRIBUTES_OF(second), KM_TAG_OBJECT_TYPE) == KM_KMIP_OBJECT_TYPE_PUBLIC_KEY;
-}
-
-// A Name among the common attributes of Create Key Pair goes to both halves, so those may share one.
-static bool competes_for_names(const km_stored_key *stored, const km_stored_key *other) {
-    return other->key && km_key_is_object(other->key) && other->key->state <= PB__KEY_STATE__KEY_STATE_DISABLED &&
-           strcmp(other->namespace, stored->namespace) == 0 &&
-           km_span_equal(km_object_name_scope(km_span_of(other->key->name)),
-                         km_object_name_scope(km_span_of(stored->key->name))) &&
-           !is_private_and_public(stored->key, other->key) && !is_private_and_public(other->key, stored->key);
-}
-
-static KM_RESULT is_name_taken(km_store *store, const km_stored_key *stored, const Pb__AttributeValue *name,
-                               km_arena *arena, bool *taken) {
-    KM_AUTO(km_rows) rows = {0};
-    const char *prefix = km_arena_text(arena, km_index_name_prefix(km_span_of(stored->key->name)));
-    KM_TRY(km_sql(store, "SELECT key_id FROM key_attributes WHERE term = $1 AND name_prefix = $2 AND key_id <> $3",
-                  KM_VALUES(km_number_value(km_term_of_name(stored->namespace, name)), km_text_value(prefix),
-                            km_text_value(stored->key->id)),
-                  &rows));
-    const char **ids = km_rows_texts(&rows, arena);
-    *taken = false;
-    for (size_t i = 0; i < rows.count && !*taken; i++) {
-        KM_AUTO(km_arena) record = {0};
-        km_stored_key *other = NULL;
-        KM_TRY(km_store_read_many_key_settings(store, &ids[i], 1, &record, &other));
-        *taken = competes_for_names(stored, other) && has_name(other->key, km_attribute_value_bytes(name));
-    }
-    return KM_SUCCESS;
-}
-
-// Changes run one at a time, so a Name that is free here is still free at the commit.
 static KM_RESULT check_new_names(km_store *store, const km_stored_key *stored, km_terms added, km_arena *arena,
                                  km_object_fault *fault) {
-    const Pb__Key *key = stored->key;
-    km_span scope = km_object_name_scope(km_span_of(key->name));
-    if (!km_key_is_object(key) || scope.len == 0)
-        return KM_SUCCESS;
-
-    for (size_t i = 0; i < key->n_attributes; i++) {
-        const Pb__AttributeValue *name = name_in(key->attributes[i]);
-        const char *text = km_arena_text(arena, km_attribute_value_bytes(name));
-        if (!name || km_names_include(default_names, KM_COUNT(default_names), text) ||
-            !km_terms_include(added, km_term_of_name(stored->namespace, name)))
+    for (size_t i = 0; i < stored->key->n_attributes; i++) {
+        const Pb__Attribute *attribute = stored->key->attributes[i];
+        if (!km_attribute_is(attribute, KM_TAG_NAME) ||
+            !km_terms_include(added,
+                              km_term_of_name(stored->namespace, km_attribute_field(attribute, KM_TAG_NAME_VALUE))))
             continue;
-        bool taken = false;
-        KM_TRY(is_name_taken(store, stored, name, arena, &taken));
-        if (taken) {
-            // Neither the other object nor the Name is shown: the caller may have no right to describe either object.
+        km_name_holder holder;
+        KM_TRY(km_store_find_name_holder(store, stored, attribute, arena, &holder));
+
+        // Neither the other object nor the Name is shown: the caller may have no right to describe either object.
+        if (holder.key) {
             *fault = KM_OBJECT_FAULT_NAME_TAKEN;
             return km_fail(KM_EXISTS, "another object of the scope '%.*s' has the same Name; rename one of them",
-                           KM_SHOW(scope));
+                           KM_SHOW(km_object_name_scope(km_span_of(stored->key->name))));
         }
+        if (holder.in_doubt)
+            return km_fail(KM_DATA_LOSS, "an object whose record is missing or damaged may have the same Name; run "
+                                         "'kmsctl doctor'");
     }
     return KM_SUCCESS;
 }
@@ -145,6 +93,20 @@ km_status km_store_index_key(km_store *store, const km_stored_key *stored, km_ob
         KM_TRY(km_store_require_upgrade(store, "objects or attributes"));
     KM_TRY(check_new_names(store, stored, change.missing, &arena, fault));
     return apply(store, stored->key, &change, &arena);
+}
+
+km_status km_store_batch_key_index(km_row_batch *batch, const km_stored_key *stored) {
+    KM_AUTO(km_arena) arena = {0};
+    const Pb__Key *key = stored->key;
+    const char *prefix = km_arena_text(&arena, km_index_name_prefix(km_span_of(key->name)));
+    km_terms terms = km_terms_of_key(stored->namespace, key, &arena);
+    for (size_t i = 0; i < terms.count; i++)
+        KM_TRY(
+            km_row_batch_add(batch, "key_attributes", COLUMNS,
+                             KM_VALUES(km_text_value(key->id), km_number_value(terms.items[i]), km_text_value(prefix),
+                                       km_number_value(key->creation_order), km_text_value(key->name),
+                                       km_number_value(km_index_object_type(KM_ATTRIBUTES_OF(key))))));
+    return KM_SUCCESS;
 }
 
 km_status km_store_check_key_index(km_store *store, const km_stored_key *stored, bool *sound) {

@@ -6,6 +6,8 @@
 
 // For keys.c, in the change that writes the key's row. It refuses a Name that is taken.
 KM_RESULT km_store_index_key(km_store *store, const km_stored_key *stored, km_object_fault *fault);
+// For a key that has no rows yet. It checks no Name.
+KM_RESULT km_store_batch_key_index(km_row_batch *batch, const km_stored_key *stored);
 
 // Whether the index has exactly the rows that the key's record calls for.
 KM_RESULT km_store_check_key_index(km_store *store, const km_stored_key *stored, bool *sound);

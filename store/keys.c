@@ -199,6 +199,11 @@ km_status km_store_put_key(km_store *store, const km_stored_key *stored) {
 }
 
 km_status km_store_put_object(km_store *store, const km_stored_key *stored, km_object_fault *fault) {
+    KM_TRY(km_store_put_key_unindexed(store, stored));
+    return stored->key->creation_order ? km_store_index_key(store, stored, fault) : KM_SUCCESS;
+}
+
+km_status km_store_put_key_unindexed(km_store *store, const km_stored_key *stored) {
     if (stored->key->n_attributes > 0 && !stored->key->creation_order)
         stored->key->creation_order = creation_order(store, stored);
     Pb__Key key = *stored->key;
@@ -225,8 +230,6 @@ km_status km_store_put_object(km_store *store, const km_stored_key *stored, km_o
     if (status.code == KM_EXISTS)
         return name_taken(key.name);
     KM_TRY(status);
-    if (key.creation_order)
-        KM_TRY(km_store_index_key(store, stored, fault));
     if (key.published)
         KM_TRY(km_store_add_published_key(store, key.id));
     return km_store_note_change(store, KM_CHANGED_KEY, stored->namespace, key.name);

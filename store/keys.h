@@ -64,6 +64,8 @@ KM_RESULT km_store_check_key_name_free(km_store *store, const char *namespace, c
 KM_RESULT km_store_put_key(km_store *store, const km_stored_key *stored);
 // The same, for a caller that must tell those two apart: the second sets *fault to KM_OBJECT_FAULT_NAME_TAKEN.
 KM_RESULT km_store_put_object(km_store *store, const km_stored_key *stored, km_object_fault *fault);
+// For a restore, which sees to the index, the Names and km_store_require_upgrade itself.
+KM_RESULT km_store_put_key_unindexed(km_store *store, const km_stored_key *stored);
 // When the key's period asks for a rotation, or 0 if it never does.
 int64_t km_stored_key_rotation_time(const km_stored_key *stored);
 

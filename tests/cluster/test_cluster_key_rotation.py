@@ -14,6 +14,7 @@ import pytest
 from cryptography.hazmat.primitives import keywrap, serialization
 
 from harness import BIN, run, unique, wait_until
+from harness.attributes import name_attribute, new_aes
 from harness.certificates import Authority
 from harness.cluster_keys import forge_admin_token, link, literal, mac, open_gcm, select_bytes, stolen_keys
 from harness.fault_load import FaultLoad
@@ -109,6 +110,8 @@ def test_all_four_keys_change_and_all_that_is_stored_stays_usable(site):
     api.SetCertificateChain(key=signer, certificate_chain_pem=Authority().chain_for(request))
     api.PutIssuer(issuer=pb.Issuer(name="ci", url="https://ci.example.org",
                                    static_keys=api.GetPublicKey(key=signer).pem))
+    named = new_aes(api, name_attribute("kept"))
+    exported = api.ExportObject(key=named)
     site.grpc().PruneAudit(through_head=f"1:{site.grpc().ListAudit().records[0].mac}")
     tables = site.psql("SELECT table_name FROM information_schema.columns WHERE table_schema = 'public'"
                        " AND column_name = 'mac' AND table_name NOT IN ('audit_records', 'card_removals')").split()
@@ -125,6 +128,8 @@ def test_all_four_keys_change_and_all_that_is_stored_stays_usable(site):
     site.kmsctl("key", "update", trimmed, "--min-decryption-version", 1)
     for client in clients(site, token):
         assert all(client.Decrypt(key=name, ciphertext=text).plaintext == b"kept" for name, text in sealed.items())
+    assert api.SearchKeys(attributes=[name_attribute("kept")]).keys == [named]
+    assert api.ExportObject(key=named).material == exported.material
     site.kmsctl("audit", "verify", "--head", head)
     site.kmsctl("doctor", *site.root)
     [record] = api.ListAudit(operation="cluster-keys.rotate").records

@@ -1,4 +1,4 @@
-"""Objects through crashes, restores, changes of the cluster's keys, and damage. The tests run in their order."""
+"""Objects through crashes, restores, a change of root key, and damage. The tests run in their order."""
 
 import datetime
 import shutil
@@ -10,9 +10,11 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from harness import unique
-from harness.kmip import certificate, new_client, opaque_object, secret_data, symmetric_key
-from harness.recovery import root_key_id, wrapping_keys
+from harness.kmip import KmipError, certificate, new_client, opaque_object, secret_data, symmetric_key
+from harness.recovery import empty_database, root_key_id, wrapping_keys
 from harness.rpc import pb, refused
+
+BY_NAME = [pb.Attribute(name="Name", fields=[{"name": "NameValue", "value": {"text": "secret"}}])]
 
 
 def certificate_der() -> bytes:
@@ -58,9 +60,14 @@ def check_whole(site) -> None:
     assert "10 of those keys are objects" in site.kmsctl("doctor", *site.root).decode()
 
 
-def problems(site) -> str:
-    report = site.kmsctl_json("doctor", *site.root, status=1)
+def problems(site, **env: str) -> str:
+    report = site.kmsctl_json("doctor", *site.root, status=1, **env)
     return "\n".join(row["message"] for row in report["findings"] if row["level"] == "problem")
+
+
+def stop_servers(site) -> None:
+    for name in ("worker-1", "coordinator-1"):
+        site.kill(name)
 
 
 def back_up(site):
@@ -81,9 +88,8 @@ def test_they_survive_kill_9_of_everything(site):
 
 def test_they_survive_the_loss_of_the_database(site):
     backup = back_up(site)
-    site.down()
-    shutil.rmtree(site.dir / "postgres")
-    site.up("--database-only")
+    stop_servers(site)
+    site.psql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
     site.kmsctl("restore", "--in", backup, *site.root)
     # Release 1.0.0 refuses a database whose required schema it does not know.
     assert site.psql("SELECT max(version) >= 11 FROM schema_migrations") == "t"
@@ -94,41 +100,38 @@ def test_they_survive_the_loss_of_the_database(site):
         site.grpc().RotateKey(key=site.active)
 
 
-def test_they_survive_a_new_root_key_wrapping_key_and_cluster_keys(site):
+def test_they_survive_a_new_root_key_and_wrapping_key(site):
     root, new, before = site.dir / "root.key", site.scratch / "new.key", wrapping_keys(site)
     site.kmsctl("root-key", "add", new, *site.root)
     site.kmsctl("root-key", "retire", root_key_id(root), "--yes", "--force", "--root-key", new)
     shutil.copy(new, root)
     site.kmsctl("root-key", "rewrap", *site.root)
     assert len(wrapping_keys(site)) == 1 and wrapping_keys(site) != before
-    assert site.kmsctl_json("cluster-keys", "rotate", *site.root, "--yes")["refused_rows"] == 0
-    for name in ("worker-1", "coordinator-1"):
-        site.kill(name, signal.SIGTERM)
+    stop_servers(site)
     site.up()
     check_whole(site)
 
 
 def test_a_wrong_index_gives_no_wrong_key_and_is_found_and_repaired(site):
     api, (secret,) = site.grpc(), site.seen["by name"]
-    by_name = [pb.Attribute(name="Name", fields=[{"name": "NameValue", "value": {"text": "secret"}}])]
     ours, theirs = (f"(SELECT id FROM keys WHERE name = '{each}')" for each in (secret, site.active))
     only_ours = "term IN (SELECT term FROM key_attributes GROUP BY term HAVING count(*) = 1)"
 
     def repair(named: str, repaired: int) -> None:
         assert f"wrong about key '{named}'" in problems(site)
         assert site.kmsctl_json("key", "reindex", *site.root)["repaired_keys"] == repaired
-        assert api.SearchKeys(attributes=by_name).keys == [secret]
+        assert api.SearchKeys(attributes=BY_NAME).keys == [secret]
 
     # The Name's entry points to another key.
     site.psql(f"UPDATE key_attributes SET (key_id, name, creation_order) = (SELECT key_id, name, creation_order"
               f" FROM key_attributes WHERE key_id = {theirs} LIMIT 1) WHERE key_id = {ours} AND {only_ours}")
-    assert api.SearchKeys(attributes=by_name).keys == []
+    assert api.SearchKeys(attributes=BY_NAME).keys == []
     repair(site.active, 2)
 
     for change in (f"name = '{site.active}'", "creation_order = creation_order + 1"):
         site.psql(f"UPDATE key_attributes SET {change} WHERE key_id = {ours}")
         with refused("DATA_LOSS", "kmsctl key reindex"):
-            api.SearchKeys(attributes=by_name)
+            api.SearchKeys(attributes=BY_NAME)
         repair(secret, 1)
 
     site.psql("DELETE FROM key_attributes; INSERT INTO key_attributes VALUES ('stray', 1, '', 1, 'stray', 0)")
@@ -148,15 +151,41 @@ def test_a_damaged_or_lost_record_is_refused_and_a_restore_mends_it(site):
     with refused("DATA_LOSS", "fails authentication"):
         api.ExportObject(key=site.active)
     assert f"key '{site.active}'" in problems(site) and "keys that are missing" in problems(site)
+    with refused("DATA_LOSS", "record is missing"):
+        api.SearchKeys(attributes=BY_NAME)
+    for name in ("secret", "active"):
+        with pytest.raises(KmipError):
+            site.client.create(Name=name)
     assert "were left out: 1" in site.kmsctl_fails("key", "reindex", *site.root)
-
-    usurper = site.seen["by group"][0]
-    site.client.add_attribute(usurper, Name="secret")
-    assert "now has a Name of" in site.kmsctl_fails("restore", "--in", backup, *site.root)
-    site.kmsctl("key", "update", usurper, "--remove-attribute", "Name")
-    site.seen["attributes"][usurper] = site.client.attributes(usurper)
     assert site.kmsctl_json("restore", "--in", backup, *site.root)["keys_written"] == 2
     check_whole(site)
+
+
+def test_a_name_that_has_moved_since_the_backup_stays_where_it_is(site):
+    with new_client(site) as client:
+        old = client.create(Name=["moved", "Symmetric Key"])
+        material, backup = client.get(old), back_up(site)
+        new = client.call("ReKey", UniqueIdentifier=old)["UniqueIdentifier"]
+        site.psql(f"UPDATE keys SET mac = '' WHERE name = '{old}'")
+        said = site.run(site.bin / "kmsctl", "restore", "--in", backup, *site.root).stderr.decode()
+        assert f"'{old}' comes back without a Name that '{new}' has now" in said
+        assert client.get(old) == material
+        assert (client.locate(Name="moved"), client.locate(Name="Symmetric Key")) == ([new], [new, old])
+    site.kmsctl("doctor", *site.root)
+
+
+def test_a_name_with_two_holders_is_reported_and_spoils_no_backup(site):
+    with new_client(site) as client:
+        first = client.create(Name="twice")
+        site.psql(f"DELETE FROM key_attributes WHERE name = '{first}'")
+        second = client.create(Name="twice")
+        site.kmsctl("key", "reindex", *site.root)
+        assert client.locate(Name="twice") == [second, first]
+
+    other = empty_database(site)
+    site.kmsctl("restore", "--in", back_up(site), *site.root, KEYMILL_DATABASE_URL=other)
+    for found in problems(site), problems(site, KEYMILL_DATABASE_URL=other):
+        assert f"'{first}' has a Name of '{second}'" in found and "index" not in found
 
 
 def test_the_destroyed_object_came_through_it_all(site):

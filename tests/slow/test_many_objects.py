@@ -8,6 +8,7 @@ import signal
 import pytest
 
 from harness import resident_bytes
+from harness.attributes import attribute, edit, structure
 from harness.kmip import new_client
 from harness.many_objects import grow, term
 from harness.rpc import pb, refused
@@ -98,9 +99,12 @@ def test_the_longest_answer_and_the_longest_search_keep_memory_bounded(site):
 
 
 def test_a_search_that_would_read_too_much_fails_and_gives_no_part_of_the_answer(site):
-    """Entries without a key cost a look-up each, as keys that do not match would."""
-    site.psql("INSERT INTO key_attributes SELECT 'x' || n, term, name_prefix, n, name, object_type"
-              f" FROM key_attributes, generate_series(1, 210000) n WHERE name = '{site.own}'"
+    """One key with many entries costs a look-up for each, as many keys that do not match would."""
+    api, key = site.grpc(), site.new_key()
+    api.UpdateKey(key=key, attribute_edits=[edit("ADD", attribute("x-a", text="b"))])
+    site.psql("ALTER TABLE key_attributes DROP CONSTRAINT key_attributes_pkey;"
+              "INSERT INTO key_attributes SELECT key_id, term, name_prefix, n, name, object_type"
+              f" FROM key_attributes, generate_series(1, 201000) n WHERE name = '{key}'"
               f" AND term = {term('(attributes)')}")
     with refused("FAILED_PRECONDITION", "too many keys"):
-        site.grpc().SearchKeys(prefix="kmip.small.", timeout=300)
+        api.SearchKeys(prefix=key, attributes=[structure("x-absent")], timeout=300)

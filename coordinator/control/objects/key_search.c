@@ -70,7 +70,11 @@ static bool matches(const search *run, const Pb__Key *key) {
 }
 
 static KM_RESULT consider(search *run, const km_index_entry *entry, const km_stored_key *stored) {
-    if (!stored->key || strcmp(stored->namespace, run->context->namespace) != 0 || !matches(run, stored->key))
+    // A client that is told of no such key would make a new one, and go on without the key to its data.
+    if (!stored->key)
+        return km_fail(KM_DATA_LOSS,
+                       "the index of attributes lists a key whose record is missing; run 'kmsctl doctor'");
+    if (strcmp(stored->namespace, run->context->namespace) != 0 || !matches(run, stored->key))
         return KM_SUCCESS;
     // Policy was asked about the entry's name, and the entry's place makes it the newest match.
     if (strcmp(stored->key->name, entry->name) != 0 || stored->key->creation_order != entry->creation_order)

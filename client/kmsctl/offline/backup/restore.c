@@ -1,9 +1,11 @@
 // From a backup to the database. An empty database gets everything. One that holds the same cluster gets only the keys
 // and versions that it lacks: its settings, and what it has trimmed, destroyed or revoked since, stand.
+#include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/offline/backup/backup.h"
 #include "common/crypto/key_type.h"
 #include "common/objects/object_use.h"
 #include "common/protocol/feature.h"
+#include "store/attribute_index.h"
 #include "store/audit_prune.h"
 #include "store/cards.h"
 #include "store/certificate_chains.h"
@@ -18,6 +20,7 @@
 #include "store/token_origins.h"
 #include "store/tokens.h"
 #include "store/trims.h"
+#include "store/unique_names.h"
 
 // What the backup holds as deleted or trimmed may have been brought back afterwards, so it is not destroyed at once.
 enum { DESTRUCTION_GRACE_SECONDS = 7 * 24 * 3600 };
@@ -27,8 +30,18 @@ typedef struct {
     km_offline *database;
     km_restore_margins margins;
     km_restore_result *result;
-    km_row_batch *tokens, *token_origins, *versions, *audit_records; // Only an empty database is filled in batches.
+    bool *upgrade_required;
+    // Only an empty database is filled in batches.
+    km_row_batch *tokens, *token_origins, *versions, *index_entries, *audit_records;
 } restorer;
+
+// One check serves the whole transaction.
+static KM_RESULT require_upgrade(const restorer *run, const char *feature) {
+    if (*run->upgrade_required)
+        return KM_SUCCESS;
+    *run->upgrade_required = true;
+    return km_store_require_upgrade(run->database->store, feature);
+}
 
 static KM_RESULT restore_cluster(const restorer *run) {
     km_store *store = run->database->store;
@@ -77,7 +90,7 @@ static KM_RESULT write_version(const restorer *run, const Pb__Key *key, km_versi
 
     const km_feature_row *feature = km_feature_by_id(km_feature_of_version(&wrapped));
     if (feature)
-        KM_TRY(km_store_require_upgrade(run->database->store, feature->description));
+        KM_TRY(require_upgrade(run, feature->description));
 
     if (version.certificate_chain_pem[0])
         KM_TRY(km_store_restore_certificate_chain(run->database->store, key->id, version.number,
@@ -101,15 +114,17 @@ static KM_RESULT write_key(const restorer *run, km_stored_key *stored) {
         key->destroy_time = KM_MAX(key->destroy_time, km_store_open_change(store)->now + DESTRUCTION_GRACE_SECONDS);
     run->result->keys_written++;
     KM_TRY(km_store_put_last_uses(store, stored));
-    km_object_fault fault = KM_OBJECT_FAULT_NONE;
-    km_status status = km_store_put_object(store, stored, &fault);
-    if (fault == KM_OBJECT_FAULT_NAME_TAKEN)
-        return km_fail(KM_EXISTS,
-                       "another object now has a Name of '%s'; rename that, or restore into an empty database",
-                       key->name);
+    km_status status = km_store_put_key_unindexed(store, stored);
     if (status.code == KM_EXISTS)
         return km_fail(KM_EXISTS, "another key now has the name '%s'; restore into an empty database", key->name);
-    return status;
+    KM_TRY(status);
+    if (!key->creation_order)
+        return KM_SUCCESS;
+
+    // No Name is refused here. An empty database gets what the backup has, even two objects with one Name.
+    KM_TRY(require_upgrade(run, "objects or attributes"));
+    return run->result->whole_cluster ? km_store_batch_key_index(run->index_entries, stored)
+                                      : km_store_repair_key_index(store, stored);
 }
 
 // The trimmed versions, and then the others.
@@ -246,6 +261,23 @@ static KM_RESULT ensure_namespace(km_store *store, const char *name) {
     return status.code == KM_NOT_FOUND ? km_store_create_namespace(store, &namespace) : status;
 }
 
+// Re-key moves a Name to the replacement, and clients find their current key by it. So a Name stays where it is now.
+// A holder whose record is missing or damaged gets the same treatment when its own turn comes.
+static KM_RESULT leave_out_taken_names(km_store *store, const km_stored_key *saved, km_arena *arena) {
+    Pb__Key *key = saved->key;
+    km_attributes kept = {0};
+    for (size_t i = 0; i < key->n_attributes; i++) {
+        km_name_holder holder;
+        KM_TRY(km_store_find_name_holder(store, saved, key->attributes[i], arena, &holder));
+        if (holder.key)
+            km_cli_say("The object '%s' comes back without a Name that '%s' has now.", key->name, holder.key);
+        else
+            km_attributes_append(arena, &kept, key->attributes[i]);
+    }
+    KM_ATTRIBUTES_PUT(key, kept);
+    return KM_SUCCESS;
+}
+
 static KM_RESULT merge_key(void *context, const Pb__BackupRecord *record, km_stored_key *saved, km_arena *arena) {
     (void)record;
     const restorer *run = context;
@@ -278,6 +310,8 @@ static KM_RESULT merge_key(void *context, const Pb__BackupRecord *record, km_sto
     }
     merged.next_version = KM_MAX(merged.next_version, saved->next_version);
     KM_TRY(ensure_namespace(store, merged.namespace));
+    if (!present.stored.key)
+        KM_TRY(leave_out_taken_names(store, &merged, arena));
     KM_TRY(write_key(run, &merged));
     // A damaged row that the backup cannot replace is left for a person to look at, never deleted.
     return km_store_read_key_by_id(store, saved->key->id, arena, &merged);
@@ -301,14 +335,18 @@ km_status km_restore(km_backup *backup, km_offline *database, km_restore_margins
     KM_AUTO_PTR(km_row_batch) tokens = km_row_batch_new(database->store);
     KM_AUTO_PTR(km_row_batch) token_origins = km_row_batch_new(database->store);
     KM_AUTO_PTR(km_row_batch) versions = km_row_batch_new(database->store);
+    KM_AUTO_PTR(km_row_batch) index_entries = km_row_batch_new(database->store);
     KM_AUTO_PTR(km_row_batch) audit_records = km_row_batch_new(database->store);
+    bool upgrade_required = false;
     restorer run = {.backup = backup,
                     .database = database,
                     .margins = margins,
                     .result = &result,
+                    .upgrade_required = &upgrade_required,
                     .tokens = tokens,
                     .token_origins = token_origins,
                     .versions = versions,
+                    .index_entries = index_entries,
                     .audit_records = audit_records};
 
     KM_AUTO(km_transaction) change = {0};
@@ -321,6 +359,7 @@ km_status km_restore(km_backup *backup, km_offline *database, km_restore_margins
     KM_TRY(km_row_batch_send(tokens));
     KM_TRY(km_store_finish_token_origins(database->store, token_origins));
     KM_TRY(km_row_batch_send(versions));
+    KM_TRY(km_row_batch_send(index_entries));
     KM_TRY(km_row_batch_send(audit_records));
 
     KM_TRY(km_offline_audit(database, "cluster.restore", backup->input.name,

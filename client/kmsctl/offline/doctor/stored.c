@@ -14,6 +14,7 @@
 #include "store/revoked_certificates.h"
 #include "store/survey.h"
 #include "store/tokens.h"
+#include "store/unique_names.h"
 #include "worker/keyring/cluster_key.h"
 
 static void check_given_roots(km_doctor *doctor) {
@@ -73,6 +74,26 @@ typedef struct {
     size_t good, versions, trimmed, exportable, objects;
 } key_counts;
 
+static KM_RESULT check_attributes(km_doctor *doctor, const km_stored_key *stored, km_arena *arena) {
+    const Pb__Key *key = stored->key;
+    bool indexed = false;
+    KM_TRY(km_store_check_key_index(doctor->offline->store, stored, &indexed));
+    if (!indexed)
+        km_doctor_report(doctor, KM_FINDING_PROBLEM,
+                         "namespace %s: the index of attributes is wrong about key '%s'; run 'kmsctl key reindex'",
+                         stored->namespace, key->name);
+
+    // A Name looks free while its entry is missing, and no repair of the index takes it from its second holder.
+    for (size_t i = 0; i < key->n_attributes; i++) {
+        km_name_holder holder;
+        KM_TRY(km_store_find_name_holder(doctor->offline->store, stored, key->attributes[i], arena, &holder));
+        if (holder.key)
+            km_doctor_report(doctor, KM_FINDING_PROBLEM, "namespace %s: '%s' has a Name of '%s'; rename one of them",
+                             stored->namespace, key->name, holder.key);
+    }
+    return KM_SUCCESS;
+}
+
 static KM_RESULT check_key(void *context, const char *id, const char *namespace, const char *name) {
     (void)name;
     key_counts *keys = context;
@@ -88,13 +109,7 @@ static KM_RESULT check_key(void *context, const char *id, const char *namespace,
         return KM_SUCCESS;
     }
     KM_TRY(status);
-
-    bool indexed = false;
-    KM_TRY(km_store_check_key_index(keys->doctor->offline->store, &stored, &indexed));
-    if (!indexed)
-        km_doctor_report(keys->doctor, KM_FINDING_PROBLEM,
-                         "namespace %s: the index of attributes is wrong about key '%s'; run 'kmsctl key reindex'",
-                         stored.namespace, stored.key->name);
+    KM_TRY(check_attributes(keys->doctor, &stored, &arena));
 
     keys->good++;
     keys->versions += stored.version_count + stored.trimmed.count;
