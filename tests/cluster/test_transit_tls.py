@@ -143,20 +143,14 @@ def certify_uri(pki, name, uri):
         "-addext", "basicConstraints=CA:false", "-keyout", pki / f"{name}.key", "-out", pki / f"{name}.crt")
 
 
-def test_a_certificate_named_like_a_kmip_client_logs_in_as_another_principal(secure, pki):
-    secure.kmsctl("role", "write", "lookalikes", "--policy", "admin", "--max-ttl", "1d", "--certificate-name", "kmip:*")
-    for name, uri, principal in (("appliance", "kmip:cn:nas", "uri kmip:cn:nas"), ("host", "kmip://nas", "kmip://nas"),
-                                 ("database", "kmip:san:db", "uri kmip:san:db")):
-        certify_uri(pki, name, uri)
-        token = client(secure, pki, certificate=name).post("/auth/cert/login", name="lookalikes")["client_token"]
-        assert client(secure, pki, token).post("/auth/token/renew-self")["metadata"]["principal"] == principal
-
-
-def test_a_certificate_cannot_take_the_name_of_an_issuers_user(secure, pki):
-    secure.kmsctl("role", "write", "uris", "--policy", "admin", "--certificate-name", "*:*")
-    for name, uri, status in (("poser", "oidc:sso:alice", 403), ("plain", "urn:sso:alice", 200)):
-        certify_uri(pki, name, uri)
-        assert client(secure, pki, certificate=name).call("POST", "/auth/cert/login", {"name": "uris"}).status == status
+def test_a_certificate_named_like_another_kind_of_caller_logs_in_as_another_principal(secure, pki):
+    secure.kmsctl("role", "write", "uris", "--policy", "admin", "--max-ttl", "1d", "--certificate-name", "*:*")
+    reserved = ["kmip:cn:nas", "kmip:san:db", "oidc:sso:alice", "kubernetes:shop/billing", "approle:ci"]
+    for number, uri in enumerate([*reserved, "kmip://nas", "urn:sso:alice"]):
+        certify_uri(pki, f"uri-{number}", uri)
+        token = client(secure, pki, certificate=f"uri-{number}").post("/auth/cert/login", name="uris")["client_token"]
+        principal = client(secure, pki, token).post("/auth/token/renew-self")["metadata"]["principal"]
+        assert principal == (f"uri {uri}" if uri in reserved else uri)
 
 
 def test_login_with_a_service_account(secure, pki):

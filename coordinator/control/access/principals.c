@@ -27,14 +27,14 @@ static bool any_of_its_kind_matches(const char *const *patterns, size_t count, k
 }
 
 bool km_role_admits_certificate_name(const Pb__Role *role, km_span name) {
-    return !km_principal_is_from_jwt(name) && !km_span_starts_with(name, KM_PRINCIPAL_APPROLE) &&
-           any_of_its_kind_matches(role->certificate_names, role->n_certificate_names, name);
+    return any_of_its_kind_matches(role->certificate_names, role->n_certificate_names, name);
 }
 
 const char *km_principal_of_certificate(km_span name, km_arena *arena) {
-    bool looks_like_kmip =
-        km_span_starts_with(name, KM_PRINCIPAL_KMIP_SAN ":") || km_span_starts_with(name, KM_PRINCIPAL_KMIP_CN ":");
-    return km_arena_printf(arena, "%s%s", looks_like_kmip ? URI_MARK : "", km_arena_text(arena, name));
+    bool is_reserved = km_principal_is_from_jwt(name) || km_span_starts_with(name, KM_PRINCIPAL_APPROLE) ||
+                       km_span_starts_with(name, KM_PRINCIPAL_KMIP_SAN ":") ||
+                       km_span_starts_with(name, KM_PRINCIPAL_KMIP_CN ":");
+    return km_arena_printf(arena, "%s%s", is_reserved ? URI_MARK : "", km_arena_text(arena, name));
 }
 
 km_span km_first_matching_name(const char *const *patterns, size_t count, const char *names) {
@@ -50,7 +50,7 @@ bool km_role_admits_principal(const Pb__Role *role, km_span principal) {
     if (km_span_starts_with(principal, KM_PRINCIPAL_APPROLE))
         return role->approle;
     if (km_span_starts_with(principal, URI_MARK))
-        principal = km_span_from(principal, strlen(URI_MARK));
+        return km_role_admits_certificate_name(role, km_span_from(principal, strlen(URI_MARK)));
     if (!km_principal_is_from_jwt(principal))
         return km_role_admits_certificate_name(role, principal);
 

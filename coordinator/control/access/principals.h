@@ -12,9 +12,8 @@
 #define KM_PRINCIPAL_KMIP_SAN "kmip:san"
 #define KM_PRINCIPAL_KMIP_CN "kmip:cn"
 
-// A certificate's name is its principal, so no role admits one with the prefix of a JWT's or an AppRole's.
 bool km_role_admits_certificate_name(const Pb__Role *role, km_span name);
-// For a login on another port than KMIP's. A name with a prefix of that port gets "uri " before it.
+// For a login on another port than KMIP's. A name with one of the prefixes above gets "uri " before it.
 const char *km_principal_of_certificate(km_span name, km_arena *arena);
 // The first of a certificate's names, which spaces separate, that one of the patterns matches. Empty if there is none.
 km_span km_first_matching_name(const char *const *patterns, size_t count, const char *names);
