@@ -15,8 +15,8 @@ const km_option km_readiness_options[] = {
 struct km_readiness_monitor {
     km_pipeline *pipeline;
     bool software_is_optional;
-    km_tls *tls; // NULL without --tls-cert.
-    km_status certificate;
+    km_tls *tls, *kmip_tls; // NULL without --tls-cert, and unless the KMIP port has a certificate of its own.
+    km_status certificate, kmip_certificate;
     const char *logged_state;
     km_timer review;
 };
@@ -38,6 +38,10 @@ static KM_RESULT check_descriptors(const km_pipeline *pipeline) {
 
 static KM_RESULT check_certificate(const km_pipeline *pipeline) {
     return pipeline->readiness->certificate;
+}
+
+static KM_RESULT check_kmip_certificate(const km_pipeline *pipeline) {
+    return pipeline->readiness->kmip_certificate;
 }
 
 static KM_RESULT check_caches_are_fresh(const km_pipeline *pipeline) {
@@ -140,6 +144,7 @@ static const struct {
     {.check = check_database, .state = "degraded", .serving = true},
     {.check = check_commits, .state = "degraded", .serving = true},
     {.check = check_every_pool, .state = "degraded", .serving = true},
+    {.check = check_kmip_certificate, .state = "degraded", .serving = true},
 };
 
 km_readiness km_pipeline_readiness(const km_pipeline *pipeline) {
@@ -154,12 +159,20 @@ km_readiness km_pipeline_readiness(const km_pipeline *pipeline) {
 static void review(void *context) {
     km_readiness_monitor *monitor = context;
     if (monitor->tls)
-        monitor->certificate = km_tls_check_dates(monitor->tls);
+        monitor->certificate = km_tls_check_dates(monitor->tls, "client or worker", "--tls-cert");
+    if (monitor->kmip_tls)
+        monitor->kmip_certificate = km_tls_check_dates(monitor->kmip_tls, "KMIP client", "--kmip-tls-cert");
     km_readiness now = km_pipeline_readiness(monitor->pipeline);
     if (strcmp(now.state, monitor->logged_state) != 0)
         km_log(now.cause.code == KM_OK ? KM_LOG_INFO : KM_LOG_WARNING, "readiness changed", "state", now.state, "cause",
                now.cause.message);
     monitor->logged_state = now.state;
+}
+
+// Whoever opens the port refuses a certificate without its key.
+static KM_RESULT watch_certificate(const char *cert_file, const char *key_file, km_tls **out) {
+    km_tls_config own = {.role = KM_TLS_SERVER, .cert_file = cert_file, .key_file = key_file, .quiet = true};
+    return cert_file && key_file ? km_tls_open(&own, out) : KM_SUCCESS;
 }
 
 km_status km_readiness_start(km_pipeline *pipeline, const km_options *options) {
@@ -171,9 +184,9 @@ km_status km_readiness_start(km_pipeline *pipeline, const km_options *options) {
     km_timer_init(&monitor->review, pipeline->loop, review, monitor);
     km_timer_repeat(&monitor->review, REVIEW_PERIOD_MS);
 
-    km_tls_config own = {.role = KM_TLS_SERVER,
-                         .cert_file = km_options_text(options, "tls-cert"),
-                         .key_file = km_options_text(options, "tls-key"),
-                         .quiet = true};
-    return own.cert_file ? km_tls_open(&own, &monitor->tls) : KM_SUCCESS;
+    KM_TRY(watch_certificate(km_options_text(options, "tls-cert"), km_options_text(options, "tls-key"), &monitor->tls));
+    if (!km_options_text(options, "kmip-listen"))
+        return KM_SUCCESS;
+    return watch_certificate(km_options_text(options, "kmip-tls-cert"), km_options_text(options, "kmip-tls-key"),
+                             &monitor->kmip_tls);
 }

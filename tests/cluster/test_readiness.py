@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 
 from harness import BIN, free_port, wait_until
 from harness.health import expect_state, http_get, readyz
+from harness.pki import Pki
 from harness.rpc import refused
 from harness.tls_node import tls_node
 from harness.workers import worker_command
@@ -144,17 +145,21 @@ def test_without_the_database_a_coordinator_serves_while_its_caches_can(make_clu
     assert "stale" in status_error(cluster)
 
 
-def test_an_expired_certificate_is_named_until_it_is_renewed(cluster):
+def test_an_expired_certificate_is_named_until_it_is_renewed(cluster, tmp_path):
     address = f"127.0.0.1:{free_port()}"
-    with tls_node(cluster, "--metrics-listen", address) as node:
-        path = node.dir / "coordinator.crt"
-        valid = path.read_bytes()
-        old, now = x509.load_pem_x509_certificate(valid), datetime.datetime.now(datetime.timezone.utc)
-        authority = serialization.load_pem_private_key((node.dir / "coordinator-ca.key").read_bytes(), None)
-        expired = x509.CertificateBuilder(old.issuer, old.subject, old.public_key(), 1).not_valid_before(
-            now - datetime.timedelta(days=2)).not_valid_after(now - datetime.timedelta(days=1))
-        path.write_bytes(expired.sign(authority, hashes.SHA256()).public_bytes(serialization.Encoding.PEM))
-        wait_until(lambda: "certificate has expired" in http_get(address, "/readyz")[1], "the cause")
-        assert http_get(address, "/readyz")[0] == 503
-        path.write_bytes(valid)
-        wait_until(lambda: http_get(address, "/readyz")[0] == 200, "readiness")
+    of_kmip = Pki(tmp_path, "--ip", "127.0.0.1").dir
+    with tls_node(cluster, "--metrics-listen", address, "--kmip-listen", f"127.0.0.1:{free_port()}", "--kmip-tls-cert",
+                  of_kmip / "coordinator.crt", "--kmip-tls-key", of_kmip / "coordinator.key") as node:
+        for folder, option, status in [(node.dir, "--tls-cert", 503), (of_kmip, "--kmip-tls-cert", 200)]:
+            path = folder / "coordinator.crt"
+            valid = path.read_bytes()
+            old, now = x509.load_pem_x509_certificate(valid), datetime.datetime.now(datetime.timezone.utc)
+            authority = serialization.load_pem_private_key((folder / "coordinator-ca.key").read_bytes(), None)
+            expired = x509.CertificateBuilder(old.issuer, old.subject, old.public_key(), 1).not_valid_before(
+                now - datetime.timedelta(days=2)).not_valid_after(now - datetime.timedelta(days=1))
+            path.write_bytes(expired.sign(authority, hashes.SHA256()).public_bytes(serialization.Encoding.PEM))
+            wait_until(lambda: "certificate has expired" in http_get(address, "/readyz")[1], "the cause")
+            answered, cause = http_get(address, "/readyz")
+            assert answered == status and f"renew the file of {option}" in cause
+            path.write_bytes(valid)
+            wait_until(lambda: http_get(address, "/readyz") == (200, "ok\n"), "readiness")

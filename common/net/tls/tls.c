@@ -185,7 +185,7 @@ km_status km_tls_new_connection(km_tls *tls, const char *server_name, SSL **out)
     return KM_SUCCESS;
 }
 
-km_status km_tls_check_dates(km_tls *tls) {
+km_status km_tls_check_dates(km_tls *tls, const char *peers, const char *option) {
     pthread_mutex_lock(&tls->lock);
     if (files_changed(tls))
         reload(tls);
@@ -194,9 +194,9 @@ km_status km_tls_check_dates(km_tls *tls) {
     pthread_mutex_unlock(&tls->lock);
     if (timeframe == 0)
         return KM_SUCCESS;
-    return km_fail(KM_UNAVAILABLE, "its TLS certificate %s, so no client or worker can connect over TLS; %s",
-                   timeframe > 0 ? "has expired" : "is not valid yet",
-                   timeframe > 0 ? "renew the file of --tls-cert" : "check the clock");
+    return km_fail(KM_UNAVAILABLE, "its TLS certificate %s, so no %s can connect over TLS; %s the file of %s",
+                   timeframe > 0 ? "has expired" : "is not valid yet", peers,
+                   timeframe > 0 ? "renew" : "check the clock and", option);
 }
 
 void km_tls_peer_identity(const SSL *ssl, char out[KM_IDENTITY_SIZE]) {

@@ -29,8 +29,9 @@ KM_RESULT km_tls_new_connection(km_tls *tls, const char *server_name, SSL **out)
 void km_tls_peer_identity(const SSL *ssl, char out[KM_IDENTITY_SIZE]);
 // The Unix time after which the peer's certificate is no longer valid. 0 without one.
 time_t km_tls_peer_expiry(const SSL *ssl);
-// KM_UNAVAILABLE while its own certificate has expired or is not valid yet.
-KM_RESULT km_tls_check_dates(km_tls *tls);
+// KM_UNAVAILABLE while its own certificate has expired or is not valid yet. The message names the peers that are shut
+// out, and the option that gives the file.
+KM_RESULT km_tls_check_dates(km_tls *tls, const char *peers, const char *option);
 // Another reference, for km_tls_free.
 km_tls *km_tls_hold(km_tls *tls);
 void km_tls_free(km_tls **tls);
