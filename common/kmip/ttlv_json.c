@@ -8,7 +8,7 @@
 #include "common/formats/json.h"
 #include "common/formats/moment.h"
 
-enum { BIG_INTEGER_UNIT_BYTES = 8, MAX_ATTRIBUTE_NAME_BYTES = 64 };
+enum { BIG_INTEGER_UNIT_BYTES = 8, MAX_ATTRIBUTE_NAME_BYTES = 64, MASK_BITS = 32 };
 // The years 1000 to 9999, which RFC 3339 and strftime write alike.
 #define FIRST_TEXT_TIME INT64_C(-30610224000)
 #define LAST_TEXT_TIME INT64_C(253402300799)
@@ -16,11 +16,12 @@ enum { BIG_INTEGER_UNIT_BYTES = 8, MAX_ATTRIBUTE_NAME_BYTES = 64 };
 // The tag whose names an item's value has. In 1.x that of an attribute's value is the attribute's name, with spaces.
 static uint32_t naming_tag(uint32_t tag, const km_ttlv *parent) {
     const km_ttlv *name = tag == KM_TAG_ATTRIBUTE_VALUE && parent ? parent->first : NULL;
-    if (!name || name->tag != KM_TAG_ATTRIBUTE_NAME || name->type != KM_TTLV_TEXT)
+    if (!name || name->tag != KM_TAG_ATTRIBUTE_NAME || name->type != KM_TTLV_TEXT ||
+        name->bytes.len > MAX_ATTRIBUTE_NAME_BYTES)
         return tag;
     uint8_t joined[MAX_ATTRIBUTE_NAME_BYTES];
     size_t len = 0;
-    for (size_t i = 0; i < name->bytes.len && len < sizeof joined; i++)
+    for (size_t i = 0; i < name->bytes.len; i++)
         if (name->bytes.data[i] != ' ')
             joined[len++] = name->bytes.data[i];
     return km_kmip_tag_of((km_span){joined, len});
@@ -50,10 +51,10 @@ static bool read_named_number(km_span text, uint32_t tag, uint32_t *out) {
 
 // The names of its bits, with '|' between them.
 static bool read_mask(km_span text, uint32_t tag, int64_t *out) {
-    uint32_t mask = 0;
+    uint32_t mask = 0, names = 0;
     do {
         uint32_t bit = 0;
-        if (!read_named_number(km_span_trim(km_span_split(&text, '|')), tag, &bit))
+        if (++names > MASK_BITS || !read_named_number(km_span_trim(km_span_split(&text, '|')), tag, &bit))
             return false;
         mask |= bit;
     } while (text.len > 0);
@@ -174,7 +175,9 @@ _Static_assert(KM_JSON_MAX_DEPTH == 2 * KM_TTLV_MAX_DEPTH, "the two forms have d
 
 km_status km_ttlv_decode_json(km_span text, km_arena *arena, km_ttlv **out, uint32_t *operation) {
     const km_json *root = NULL;
-    KM_TRY(km_json_parse_borrowing(text, "the message", arena, &root));
+    if (km_span_starts_with(text, "\xef\xbb\xbf")) // A byte-order mark, from curl --json @FILE.
+        text = km_span_from(text, 3);
+    KM_TRY(km_json_parse_borrowing(text, "message", arena, &root));
     if (km_json_has_unfinished_pair(text))
         return km_fail(KM_INVALID, "the message has a string with half of a surrogate pair");
     *operation = 0;

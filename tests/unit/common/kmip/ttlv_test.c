@@ -157,6 +157,33 @@ TEST(malformed_json_is_refused_with_its_cause) {
                      cases[i][3]);
 }
 
+TEST(json_may_start_with_a_byte_order_mark) {
+    KM_AUTO(km_buffer) binary = {0};
+    assert_ok(json_to_binary("\xef\xbb\xbf{\"tag\":\"Attributes\",\"value\":[]}\r\n", &binary));
+    assert_fails(json_to_binary("\xef\xbb\xbf", &binary), KM_INVALID, "ends too soon");
+    assert_string_equal(json_to_binary("{", &binary).message, "the message is not JSON: it ends too soon");
+}
+
+// Each name costs a search of the table, and an attribute's name is read again for each of its values.
+TEST(json_cannot_ask_for_unbounded_searches) {
+    KM_AUTO(km_arena) arena = {0};
+    KM_AUTO(km_buffer) unused = {0};
+    const char *names = "Sign";
+    for (int count = 1; count <= 33; count++, names = km_arena_printf(&arena, "%s|Sign", names)) {
+        const char *mask = km_arena_printf(&arena, "\"%s\"", names);
+        km_status status = json_to_binary(item_json("CryptographicUsageMask", "Integer", mask, &arena), &unused);
+        assert_int_equal(status.code, count <= 32 ? KM_OK : KM_INVALID);
+    }
+
+    for (int width = 64; width <= 65; width++) {
+        const char *name = km_arena_printf(&arena, "\"%*s\"", width, "Object Type");
+        const char *fields = km_arena_printf(&arena, "[%s,%s]", item_json("AttributeName", "TextString", name, &arena),
+                                             item_json("AttributeValue", "Enumeration", "\"PublicKey\"", &arena));
+        km_status status = json_to_binary(item_json("Attribute", "Structure", fields, &arena), &unused);
+        assert_int_equal(status.code, width <= 64 ? KM_OK : KM_INVALID);
+    }
+}
+
 // Encodes so many structures inside each other, with so many more in the innermost, and decodes them in each form.
 static void decode_structures(size_t depth, size_t siblings, km_status *from_binary, km_status *from_json) {
     KM_AUTO(km_arena) arena = {0};
@@ -198,6 +225,8 @@ int main(void) {
         cmocka_unit_test(a_bare_payload_names_its_operation),
         cmocka_unit_test(malformed_binary_is_refused_with_its_cause),
         cmocka_unit_test(malformed_json_is_refused_with_its_cause),
+        cmocka_unit_test(json_may_start_with_a_byte_order_mark),
+        cmocka_unit_test(json_cannot_ask_for_unbounded_searches),
         cmocka_unit_test(both_forms_have_the_same_limits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
