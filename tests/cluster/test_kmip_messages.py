@@ -1,14 +1,13 @@
 """KMIP's headers, batches and failures, in binary and over HTTPS."""
 
-import contextlib
-import http.client
-import json
+import hashlib
 import struct
 from typing import Any, Iterator
 
 import pytest
 
-from harness.kmip import GRANTS, VERSIONS, Kmip, operation, payload_of, refused
+from harness import unique
+from harness.kmip import GRANTS, VERSIONS, Https, Kmip, operation, payload_of, refused
 from harness.rpc import pb
 from harness.ttlv import Enumeration, Item, T, decode, encode
 
@@ -174,6 +173,33 @@ def test_a_response_keeps_to_the_maximum_size(kmip):
     assert seen == {0, 1, 2}
 
 
+@pytest.mark.parametrize("followers", [[], [QUERY]], ids=["alone", "in a batch"])
+def test_a_change_whose_answer_may_not_fit_is_not_made(make_kmip, followers):
+    client = make_kmip(scope=unique("scope").ljust(24, "x"))  # The longest scope gives the longest identifiers.
+    key = client.create(x_Note="first")
+    target = T.UniqueIdentifier(key)
+    pair = client.template(of="Common", CryptographicAlgorithm="ECDSA", CryptographicLength=256)
+    for change in [create(client), operation("CreateKeyPair", pair), operation("ReKey", target),
+                   operation("AddAttribute", target, client.attribute(x_Note="long" * 20)),
+                   operation("Destroy", target)]:
+        before = len(client.locate())
+        for limit in range(160, 1000, 8):
+            result, *_ = client.batch(change, *followers, MaximumResponseSize=limit)
+            if outcomes([result]) != ["ResponseTooLarge"]:
+                break
+        assert result["ResultStatus"] == "Success" and limit > 160
+        made = len(client.locate()) - before
+        assert made == {"Create": 1, "CreateKeyPair": 2, "ReKey": 1, "Destroy": -1}.get(change["Operation"], 0)
+    assert client.attributes(key).all("x-Note") == ["first", "long" * 20]
+
+
+def test_a_deleted_attribute_that_does_not_fit_is_left_out_of_the_success(kmip):
+    key = kmip.create(x_Note="long" * 100)
+    result, = kmip.batch(operation("DeleteAttribute", UniqueIdentifier=key, AttributeName="x-Note"),
+                         MaximumResponseSize=400)
+    assert payload_of(result).tags() == ["UniqueIdentifier"] and "x-Note" not in kmip.attributes(key)
+
+
 def test_a_small_batch_cannot_ask_for_a_huge_response(kmip):
     results = kmip.batch(*[operation("RNGRetrieve", DataLength=128 << 10)] * 1000)
     assert outcomes(results) == ["Success"] * 63 + ["ResponseTooLarge"]
@@ -181,23 +207,36 @@ def test_a_small_batch_cannot_ask_for_a_huge_response(kmip):
 
 # ---- Failures on objects
 
-def requests_on(identifier: str) -> list[Item]:
-    return [operation(name, UniqueIdentifier=identifier, **more) for name, more in [
-        ("Get", {}), ("GetAttributes", {}), ("Check", {}), ("Activate", {}), ("Destroy", {}), ("ReKey", {}),
-        ("Encrypt", {"CryptographicParameters": {"BlockCipherMode": "GCM", "RandomIV": True}, "Data": b"text"})]]
+def requests_on(client: Kmip, identifier: str) -> list[Item]:
+    """Every operation of the client's version that takes an identifier."""
+    note = client.attribute(x_Note="text")
+    changed = T.NewAttribute(note) if client.is_version_2 else note
+    data, cbc = T.Data(bytes(16)), T.CryptographicParameters(BlockCipherMode="CBC", PaddingMethod="PKCS5")
+    nonce = T.IVCounterNonce(bytes(16))
+    requests = [
+        *([name] for name in ("Get", "GetAttributes", "GetAttributeList", "Check", "Activate", "Destroy", "ReKey")),
+        ["Revoke", T.RevocationReason(RevocationReasonCode="KeyCompromise")],
+        ["AddAttribute", changed], ["ModifyAttribute", changed], ["SetAttribute", changed],
+        ["DeleteAttribute", client.reference("x-Note")],
+        ["AdjustAttribute", client.reference("x-Count"), T.AdjustmentType("Increment")],
+        ["Encrypt", data], ["Encrypt", cbc, data, nonce], ["Decrypt", cbc, data, nonce], ["Sign", data], ["MAC", data],
+        ["SignatureVerify", data, T.SignatureData(bytes(64))], ["MACVerify", data, T.MACData(bytes(32))]]
+    return [operation(name, T.UniqueIdentifier(identifier), *parts) for name, *parts in requests
+            if LATER_OPERATIONS.get(name, "1.0") <= client.version]
 
 
-@pytest.mark.parametrize("spoken, reason", [("1.4", "ItemNotFound"), ("2.1", "ObjectNotFound")])
-def test_a_forbidden_identifier_looks_exactly_like_a_missing_one(cluster, make_kmip, spoken, reason):
-    owner, client = make_kmip(), make_kmip(version=spoken)
+def test_a_forbidden_identifier_looks_exactly_like_a_missing_one(cluster, make_kmip):
+    owner, stranger = make_kmip(), make_kmip()
     destroyed = owner.create()
     owner.destroy(destroyed)
-    identifiers = [f"kmip.{client.scope}.{'0' * 32}", f"kmip.{owner.scope}.{'0' * 32}", owner.create(active=True),
+    identifiers = [f"kmip.{stranger.scope}.{'0' * 32}", f"kmip.{owner.scope}.{'0' * 32}", owner.create(active=True),
                    destroyed, cluster.new_key(), "1", ""]
-    missing, *others = (client.batch(*requests_on(each), BatchErrorContinuationOption="Continue")
-                        for each in identifiers)
-    assert outcomes(missing) == [reason] * 7
-    assert others == [missing] * len(others)
+    for client in map(stranger.at, VERSIONS):
+        missing, *others = (client.batch(*requests_on(client, each), BatchErrorContinuationOption="Continue")
+                            for each in identifiers)
+        reason = "ObjectNotFound" if client.is_version_2 else "ItemNotFound"
+        assert outcomes(missing) == [reason] * len(requests_on(client, ""))
+        assert others == [missing] * len(others)
 
 
 def test_a_client_that_may_describe_an_object_learns_that_it_is_denied(make_kmip):
@@ -234,19 +273,9 @@ def test_an_item_runs_again_when_its_token_has_been_revoked(cluster, make_kmip):
 
 # ---- HTTPS
 
-class Https(http.client.HTTPSConnection):
-    def ask(self, path: str, body: Any, content_type: str = "application/json", method: str = "POST"):
-        self.request(method, path, body if isinstance(body, bytes) else json.dumps(body),
-                     {"Content-Type": content_type})
-        reply = self.getresponse()
-        text, kind = reply.read(), reply.getheader("Content-Type")
-        return reply.status, json.loads(text) if kind == "application/json" else text
-
-
 @pytest.fixture
 def https(kmip) -> Iterator[Https]:
-    port = kmip.endpoint
-    with contextlib.closing(Https(port.host, port.port, timeout=60, context=port.context())) as connection:
+    with Https.to(kmip.endpoint) as connection:
         yield connection
 
 
@@ -295,6 +324,19 @@ def test_a_payload_alone_is_answered_by_a_payload_or_an_http_status(kmip, https)
 
     status, body = https.ask("/kmip", payload)
     assert status == 200 and "not a RequestMessage" in value_at(body, "BatchItem", "ResultMessage")
+
+
+def test_cosmians_spellings_are_understood(kmip, https):
+    everything = {"tag": "AttributeReference", "type": "Structure", "value": []}
+    status, body = https.ask("/kmip/2_1", {"tag": "GetAttributes",
+                                           "value": [as_json(T.UniqueIdentifier(kmip.create())), everything]})
+    assert (status, value_at(body, "Attributes", "State")) == (200, "PreActive")
+
+    sha3 = {"tag": "HashingAlgorithm", "type": "Enumeration", "value": "SHA3512"}
+    status, body = https.ask("/kmip/2_1", {"tag": "Hash", "value": [
+        {"tag": "CryptographicParameters", "value": [sha3]}, {"tag": "Data", "type": "ByteString", "value": "AB"},
+        as_json(T.InitIndicator(False)), as_json(T.FinalIndicator(False))]})
+    assert (status, value_at(body, "Data")) == (200, hashlib.sha3_512(b"\xab").hexdigest())
 
 
 def test_other_http_requests_are_refused(https):

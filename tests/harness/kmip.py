@@ -11,6 +11,8 @@ just the text, and x_Barcode stands for the custom attribute "x-Barcode".
 
 import contextlib
 import dataclasses
+import http.client
+import json
 import re
 import socket
 import ssl
@@ -141,6 +143,19 @@ class Endpoint:
     def connect(self, context: ssl.SSLContext | None = None, **options: Any) -> ssl.SSLSocket:
         plain = socket.create_connection((self.host, self.port), TIMEOUT_SECONDS)
         return (context or self.context()).wrap_socket(plain, server_hostname=self.host, **options)
+
+
+class Https(http.client.HTTPSConnection):
+    @classmethod
+    def to(cls, port: Endpoint) -> contextlib.closing:
+        return contextlib.closing(cls(port.host, port.port, timeout=TIMEOUT_SECONDS, context=port.context()))
+
+    def ask(self, path: str, body: Any, content_type: str = "application/json", method: str = "POST"):
+        self.request(method, path, body if isinstance(body, bytes) else json.dumps(body),
+                     {"Content-Type": content_type})
+        reply = self.getresponse()
+        text, kind = reply.read(), reply.getheader("Content-Type")
+        return reply.status, json.loads(text) if kind == "application/json" else text
 
 
 def receive(link: socket.socket) -> bytes:

@@ -85,6 +85,37 @@ void km_kmip_responder_close(km_kmip_responder *self) {
         destroy(self);
 }
 
+// ---- The size of the response
+
+static km_ttlv *too_large_new(km_kmip_responder *self, const km_kmip_item *item) {
+    return km_kmip_failure_new(self->exchange.arena, item, KM_KMIP_RESULT_REASON_RESPONSE_TOO_LARGE, too_large);
+}
+
+static bool has_next_item(const km_kmip_responder *self) {
+    return self->open->index + 1 < self->open->request.item_count;
+}
+
+// An answer must leave room to tell the next item, if that is going to run, that its own is too large.
+static size_t room_for_answer(km_kmip_responder *self, bool goes_on) {
+    size_t limit = self->open->request.max_response_bytes, taken = self->open->response.bytes;
+    if (goes_on)
+        taken += km_ttlv_encoded_bytes(too_large_new(self, current_item(self) + 1));
+    return limit - KM_MIN(taken, limit);
+}
+
+static void end_batch(km_kmip_responder *self) {
+    open_message *open = self->open;
+    if (open->answer.code != KM_OK && open->request.on_failure == KM_KMIP_BATCH_ERROR_CONTINUATION_OPTION_UNDO)
+        km_kmip_response_mark_undone(&open->response);
+    end_message(self);
+}
+
+static void end_as_too_large(km_kmip_responder *self) {
+    km_kmip_response_add(&self->open->response, too_large_new(self, current_item(self)), SIZE_MAX);
+    self->open->answer.code = KM_OUT_OF_RANGE;
+    end_batch(self);
+}
+
 // ---- The start of an item
 
 static void clear_item(km_kmip_responder *self) {
@@ -156,6 +187,12 @@ static KM_RESULT start_item(km_sequence *sequence, const km_status *outcome, con
     const km_kmip_operation *operation = self->open->operation;
     if (!operation || operation->since > self->exchange.version)
         return refuse_operation(self);
+    // A client that is told of a failure must be able to rely on nothing having changed.
+    if (operation->changes && km_kmip_change_answer_bytes(&sequence->arena, current_item(self)) >
+                                  room_for_answer(self, has_next_item(self))) {
+        end_as_too_large(self);
+        return KM_SUCCESS;
+    }
     self->exchange.reply = km_ttlv_add_structure(&sequence->arena, NULL, KM_TAG_RESPONSE_PAYLOAD);
     return operation->start(&self->exchange);
 }
@@ -171,32 +208,15 @@ static KM_RESULT log_in(km_sequence *sequence, const km_status *outcome, const v
 
 // ---- The end of an item
 
-static km_ttlv *too_large_new(km_kmip_responder *self, const km_kmip_item *item) {
-    return km_kmip_failure_new(self->exchange.arena, item, KM_KMIP_RESULT_REASON_RESPONSE_TOO_LARGE, too_large);
-}
-
-// An answer must leave room to tell the next item, if that is going to run, that its own is too large.
-static bool add_answer(km_kmip_responder *self, km_ttlv *answer, bool goes_on) {
-    open_message *open = self->open;
-    size_t room = open->request.max_response_bytes;
-    if (goes_on) {
-        size_t kept = km_ttlv_encoded_bytes(too_large_new(self, current_item(self) + 1));
-        room -= KM_MIN(kept, room);
-    }
-    if (km_kmip_response_add(&open->response, answer, room))
-        return true;
-    km_kmip_response_add(&open->response, too_large_new(self, current_item(self)), SIZE_MAX);
-    open->answer.code = KM_OUT_OF_RANGE;
-    return false;
-}
-
 static void end_item(km_kmip_responder *self, km_ttlv *answer, bool may_go_on) {
     open_message *open = self->open;
-    bool goes_on = may_go_on && open->index + 1 < open->request.item_count;
-    if (!add_answer(self, answer, goes_on) || !goes_on) {
-        if (open->answer.code != KM_OK && open->request.on_failure == KM_KMIP_BATCH_ERROR_CONTINUATION_OPTION_UNDO)
-            km_kmip_response_mark_undone(&open->response);
-        end_message(self);
+    bool goes_on = may_go_on && has_next_item(self);
+    if (!km_kmip_response_add(&open->response, answer, room_for_answer(self, goes_on))) {
+        end_as_too_large(self);
+        return;
+    }
+    if (!goes_on) {
+        end_batch(self);
         return;
     }
 
@@ -210,7 +230,12 @@ static void end_item(km_kmip_responder *self, km_ttlv *answer, bool may_go_on) {
 
 km_status km_kmip_succeed(km_kmip_exchange *exchange) {
     km_kmip_responder *self = responder_of(&exchange->sequence);
-    end_item(self, km_kmip_success_new(exchange->arena, current_item(self), exchange->reply), true);
+    km_ttlv *answer = km_kmip_success_new(exchange->arena, current_item(self), exchange->reply);
+    // The size of a deleted attribute was not known before the change, so the client gets the success without it.
+    if (exchange->operation == KM_KMIP_OPERATION_DELETE_ATTRIBUTE &&
+        km_ttlv_encoded_bytes(answer) > room_for_answer(self, has_next_item(self)))
+        km_kmip_payload_drop(exchange->reply, KM_TAG_ATTRIBUTE);
+    end_item(self, answer, true);
     return KM_SUCCESS;
 }
 

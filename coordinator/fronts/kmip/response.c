@@ -24,14 +24,14 @@ static km_ttlv *answer_new(km_arena *arena, const km_kmip_item *item, uint32_t r
     return answer;
 }
 
-static void drop_data(km_ttlv *payload) {
+void km_kmip_payload_drop(km_ttlv *payload, uint32_t tag) {
     km_ttlv *rest = payload->first;
     payload->first = payload->last = NULL;
     while (rest) {
         km_ttlv *field = rest;
         rest = field->next;
         field->next = NULL;
-        if (field->tag != KM_TAG_DATA)
+        if (field->tag != tag)
             km_ttlv_append(payload, field);
     }
 }
@@ -39,9 +39,20 @@ static void drop_data(km_ttlv *payload) {
 km_ttlv *km_kmip_success_new(km_arena *arena, const km_kmip_item *item, km_ttlv *payload) {
     km_ttlv *answer = answer_new(arena, item, KM_KMIP_RESULT_STATUS_SUCCESS);
     if (item->ephemeral)
-        drop_data(payload);
+        km_kmip_payload_drop(payload, KM_TAG_DATA);
     km_ttlv_append(answer, payload);
     return answer;
+}
+
+size_t km_kmip_change_answer_bytes(km_arena *arena, const km_kmip_item *item) {
+    enum { IDENTIFIER_BYTES = KM_TTLV_HEADER_BYTES + 64, NUMBER_BYTES = 2 * KM_TTLV_HEADER_BYTES };
+    size_t bytes = km_ttlv_encoded_bytes(answer_new(arena, item, KM_KMIP_RESULT_STATUS_SUCCESS)) +
+                   KM_TTLV_HEADER_BYTES + IDENTIFIER_BYTES;
+    if (item->operation == KM_KMIP_OPERATION_CREATE_KEY_PAIR)
+        return bytes + IDENTIFIER_BYTES;
+    // The number is Create's ObjectType, or the index of the attribute that 1.x repeats.
+    const km_ttlv *attribute = km_ttlv_find(item->payload, KM_TAG_ATTRIBUTE);
+    return bytes + NUMBER_BYTES + (attribute ? km_ttlv_encoded_bytes(attribute) : 0);
 }
 
 km_ttlv *km_kmip_failure_new(km_arena *arena, const km_kmip_item *item, uint32_t reason, const char *text) {
@@ -54,12 +65,12 @@ km_ttlv *km_kmip_failure_new(km_arena *arena, const km_kmip_item *item, uint32_t
 }
 
 bool km_kmip_response_add(km_kmip_response *response, km_ttlv *answer, size_t max_bytes) {
-    size_t bytes = response->bytes + km_ttlv_encoded_bytes(answer);
+    size_t bytes = km_ttlv_encoded_bytes(answer);
     if (bytes > max_bytes)
         return false;
     km_ttlv_append(response->message, answer);
     response->batch_count->number++;
-    response->bytes = bytes;
+    response->bytes += bytes;
     return true;
 }
 

@@ -109,6 +109,11 @@ static KM_RESULT write_named(km_kmip_exchange *exchange, const km_ttlv *referenc
     return KM_SUCCESS;
 }
 
+// Cosmian's examples ask for all attributes with an empty AttributeReference.
+static bool names_an_attribute(const km_ttlv *field) {
+    return field->tag != KM_TAG_UNIQUE_IDENTIFIER && (field->type != KM_TTLV_STRUCTURE || field->first);
+}
+
 static KM_RESULT on_described_for_values(km_sequence *sequence, const km_status *outcome, const void *response) {
     KM_TRY(*outcome);
     km_kmip_exchange *exchange = km_kmip_exchange_of(sequence);
@@ -122,7 +127,7 @@ static KM_RESULT on_described_for_values(km_sequence *sequence, const km_status 
 
     bool wants_all = true;
     for (const km_ttlv *field = exchange->payload->first; field; field = field->next)
-        if (field->tag != KM_TAG_UNIQUE_IDENTIFIER) {
+        if (names_an_attribute(field)) {
             wants_all = false;
             KM_TRY(write_named(exchange, field, attributes, parent));
         }
