@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from harness import run, unique
+from harness.processes import memory_of
 
 PASSPHRASE = "correct horse"
 PASSOUT = ["-passout", f"pass:{PASSPHRASE}"]
@@ -132,16 +133,6 @@ def test_what_is_no_such_key_is_named(cluster, pem, tmp_path):
     wrong = cluster.kmsctl_fails("key", "import", key, "--in", "-", stdin=locked, KEYMILL_PASSPHRASE="hunter2")
     assert "passphrase is wrong" in wrong and "hunter2" not in wrong
     assert "no key named" in cluster.kmsctl_fails("key", "describe", key)
-
-
-def memory_of(pid: int) -> bytes:
-    regions = []
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
-            start, end = (int(bound, 16) for bound in line.split()[0].split("-"))
-            if line.split()[1].startswith("rw") and end - start < 200 << 20:  # Larger ones are a sanitizer's shadow.
-                regions.append(os.pread(memory.fileno(), end - start, start))
-    return b"".join(regions)
 
 
 def spellings(secret: bytes) -> list[bytes]:

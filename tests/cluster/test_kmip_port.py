@@ -1,19 +1,23 @@
 """The KMIP port's TLS, framing and limits, on coordinators of its own."""
 
 import contextlib
+import json
+import os
+import select
 import signal
 import socket
 import ssl
 import struct
+import subprocess
 import time
 from typing import Iterator
 
 import pytest
 
 from harness import BIN, resident_bytes, run, wait_until
-from harness.kmip import Endpoint, Kmip, operation, payload_of, receive
+from harness.kmip import GRANTS, Endpoint, Https, Kmip, operation, payload_of, receive, symmetric_key
 from harness.pki import Pki
-from harness.processes import free_port, memory_bound, threads_of
+from harness.processes import free_port, memory_bound, memory_of, threads_of
 from harness.rpc import pb
 from harness.tls_node import TlsNode, tls_node
 from harness.ttlv import T, decode, encode
@@ -26,9 +30,9 @@ QUERY = operation("Query", QueryFunction="QueryObjects")
 def own_cluster(make_module_cluster):
     cluster = make_module_cluster()
     admin = cluster.grpc()
-    admin.PutPolicy(policy=pb.Policy(name="random", rules=[pb.Rule(operations=["random"])]))
+    admin.PutPolicy(policy=pb.Policy(name="appliance", rules=[pb.Rule(operations=GRANTS, keys=["kmip.appliance.*"])]))
     binding = pb.KmipBinding(certificate_names=["appliance"], scope="appliance")
-    admin.PutRole(role=pb.Role(name="appliance", policies=["random"], kmip=binding))
+    admin.PutRole(role=pb.Role(name="appliance", policies=["appliance"], kmip=binding))
     return cluster
 
 
@@ -86,6 +90,16 @@ def header(length: int) -> bytes:
     return struct.pack(">II", 0x42007801, length)
 
 
+@contextlib.contextmanager
+def worker_stopped(node: TlsNode) -> Iterator[None]:
+    node.worker.send_signal(signal.SIGSTOP)
+    try:
+        wait_until(lambda: all(each["State"].startswith("T") for each in threads_of(node.worker.pid)), "the stop")
+        yield
+    finally:
+        node.worker.send_signal(signal.SIGCONT)
+
+
 # ---- TLS
 
 def test_a_client_needs_a_certificate_from_the_authority(patient, tmp_path):
@@ -118,6 +132,16 @@ def test_a_client_that_tries_to_resume_its_session_gets_a_full_handshake(patient
         with endpoint.connect(context, session=session) as link:
             assert "SymmetricKey" in query_on(link) and not link.session_reused
             session = link.session
+
+
+def test_tls_1_2_cannot_be_renegotiated(patient):
+    _, endpoint = patient
+    command = ["openssl", "s_client", "-tls1_2", "-connect", endpoint.address, "-cert", endpoint.cert, "-key",
+               endpoint.key, "-CAfile", endpoint.ca]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as program:
+        os.write(program.stdin.fileno(), b"R\n")
+        program.wait(60)
+        assert b"no renegotiation" in program.stderr.read()
 
 
 def test_an_idle_connection_ends_with_its_certificate(patient, client):
@@ -199,14 +223,40 @@ def test_a_client_may_leave_in_the_middle_of_a_message_or_a_batch(patient, clien
     assert query_on(client.link)
 
 
+def test_clients_may_leave_while_they_wait_for_their_login(own_cluster, patient):
+    node, usual = patient
+    endpoint = issue(node.pki, usual.address, "new", "--dns", "new")  # Other names need another login.
+    request = encode(Kmip(None).message(QUERY))
+    with contextlib.ExitStack() as stack:
+        links = [stack.enter_context(endpoint.connect()) for _ in range(12)]
+        with subprocess.Popen(["psql", "-XAtq", own_cluster.env["KEYMILL_DATABASE_URL"]], stdin=subprocess.PIPE,
+                              stdout=subprocess.PIPE, text=True) as holder:
+            print("BEGIN; LOCK TABLE tokens IN SHARE MODE; SELECT 'held';", file=holder.stdin, flush=True)
+            assert holder.stdout.readline() == "held\n"
+            for link in links:
+                link.sendall(request)
+            wait_until(lambda: own_cluster.psql("SELECT 1 FROM pg_locks WHERE NOT granted"), "a login")
+            for link in links[:6]:
+                socket.socket.shutdown(link, socket.SHUT_WR)
+                assert_closed(link)
+        for link in links[6:]:
+            assert decode(receive(link))["BatchItem"]["ResultStatus"] == "Success"
+
+
 # ---- Time and memory
 
 def test_slow_and_silent_clients_are_closed(own_cluster):
     with kmip_node(own_cluster, "--kmip-io-timeout", "200ms", "--kmip-idle-timeout", "1s") as (_, endpoint):
-        with endpoint.connect() as truncated, endpoint.connect() as dripping, endpoint.connect() as silent:
-            truncated.sendall(header(64) + bytes(8))
+        def begin(start: bytes) -> ssl.SSLSocket:
+            def try_once() -> ssl.SSLSocket | None:
+                with contextlib.suppress(OSError):  # On a loaded machine the handshake can outlast the idle timeout.
+                    link = endpoint.connect()
+                    link.sendall(start)
+                    return link
+            return wait_until(try_once, "a connection")
+
+        with begin(b"") as silent, begin(header(64) + bytes(8)) as truncated, begin(header(1 << 20)) as dripping:
             with pytest.raises(OSError):
-                dripping.sendall(header(1 << 20))
                 for _ in range(1200):
                     dripping.sendall(b"\0")
                     time.sleep(0.05)
@@ -223,6 +273,47 @@ def test_unfinished_messages_of_many_connections_take_bounded_memory(patient, cl
                 link.sendall(header(MAX_MESSAGE_BYTES - 8) + bytes(5 << 20))
         assert query_on(client.link)
         assert resident_bytes(node.coordinator.pid, peak=True) < memory_bound(220)
+
+
+def test_open_requests_of_many_connections_take_bounded_memory(own_cluster):
+    length = {"tag": "DataLength", "type": "Integer", "value": 8}
+    large = json.dumps({"tag": "RNGRetrieve", "value": [length], "padding": [0] * 190_000})  # 15 MiB once it is parsed.
+    with kmip_node(own_cluster, "--worker-timeout", "1m", "--max-queue-wait", "1m") as (node, endpoint):
+        with contextlib.ExitStack() as stack:
+            clients = [stack.enter_context(Https.to(endpoint)) for _ in range(24)]
+            assert clients[0].ask("/kmip/2_1", {"tag": "RNGRetrieve", "value": [length]})[0] == 200
+            with worker_stopped(node):
+                for each in clients:
+                    each.request("POST", "/kmip/2_1", large)
+                wait_until(lambda: len(select.select([each.sock for each in clients], [], [], 0)[0]) >= 6, "refusals")
+                assert is_served(endpoint)
+
+            answers = [(reply.status, reply.read()) for reply in (each.getresponse() for each in clients)]
+            refusals = [answer for answer in answers if answer[0] != 200]
+            assert 6 <= len(refusals) <= 9 and set(refusals) == {
+                (503, b"ServerLimitExceeded: the server holds too many large requests; try again shortly\n")}
+            assert clients[0].ask("/kmip/2_1", large.encode())[0] == 200
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can read the memory of a process that is not dumpable")
+def test_key_bytes_do_not_stay_in_the_coordinator(patient, client):
+    node, endpoint = patient
+    key = client.create()
+    material = client.get(key)
+    # It is refused, because nng does not wipe what it sends to a worker.
+    assert client.fails("Register", symmetric_key(material)).reason == "InvalidField"
+    with Https.to(endpoint) as https:
+        get = {"tag": "Get", "value": [{"tag": "UniqueIdentifier", "type": "TextString", "value": key}]}
+        assert material.hex() in json.dumps(https.ask("/kmip/2_1", get))
+        data = {"tag": "Data", "type": "ByteString", "value": material.hex()}
+        assert https.ask("/kmip/2_1", {"tag": "Hash", "value": [data]})[0] == 422
+
+        # Both connections are still open. A thread wipes a response only after it has sent it.
+        def is_wiped() -> bool:
+            memory = memory_of(node.coordinator.pid)
+            assert b"kmip.appliance." in memory, "this search would not find a key"
+            return material[16:] not in memory and material[16:].hex().encode() not in memory
+        wait_until(is_wiped, "the key to be wiped")
 
 
 def test_a_client_that_reads_nothing_is_not_read_from(patient, client):
@@ -250,16 +341,12 @@ def test_a_full_port_replaces_its_idlest_connection_and_a_drain_answers_the_open
             assert is_served(endpoint)
             assert_closed(oldest)
 
-        node.worker.send_signal(signal.SIGSTOP)
-        try:
-            wait_until(lambda: all(each["State"].startswith("T") for each in threads_of(node.worker.pid)), "the stop")
+        with worker_stopped(node):
             # The second request is taken in the same turn of the loop in which the first is answered.
             client.exchange(b"".join(encode(client.message(each))
                                      for each in (QUERY, operation("RNGRetrieve", DataLength=8))))
             node.coordinator.terminate()
             wait_until(lambda: not is_served(endpoint), "the drain")
-        finally:
-            node.worker.send_signal(signal.SIGCONT)
         assert len(payload_of(decode(receive(client.link))["BatchItem"])["Data"]) == 8
         assert_closed(client.link)
         assert node.coordinator.wait(60) == 0

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import random
 import socket
 import subprocess
@@ -48,6 +49,16 @@ def threads_of(pid: int) -> list[dict[str, str]]:
 def resident_bytes(pid: int, peak: bool = False) -> int:
     fields = _status_fields(Path(f"/proc/{pid}/status"))
     return int(fields["VmHWM" if peak else "VmRSS"].split()[0]) * 1024
+
+
+def memory_of(pid: int) -> bytes:
+    regions = []
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            start, end = (int(bound, 16) for bound in line.split()[0].split("-"))
+            if line.split()[1].startswith("rw") and end - start < 200 << 20:  # Larger ones are a sanitizer's shadow.
+                regions.append(os.pread(memory.fileno(), end - start, start))
+    return b"".join(regions)
 
 
 @functools.cache
