@@ -128,3 +128,10 @@ def test_only_a_lone_match_becomes_the_placeholder(kmip, group, fields, is_lone)
                           operation("GetAttributeList"), BatchErrorContinuationOption="Continue")
     assert last["ResultStatus"] == ("Success" if is_lone else "OperationFailed")
     assert not is_lone or payload_of(last)["UniqueIdentifier"] == group.secret
+
+
+@pytest.mark.parametrize("unserved, outcome", [("DeriveKey", "OperationFailed"), ("ObtainLease", "Success")])
+def test_a_refused_operation_that_would_make_an_object_empties_the_placeholder(kmip, group, unserved, outcome):
+    results = kmip.batch(operation("Locate", kmip.attribute(Name=group.name)), operation(unserved),
+                         operation("GetAttributeList"), BatchErrorContinuationOption="Continue")
+    assert [result["ResultStatus"] for result in results] == ["Success", "OperationFailed", outcome]

@@ -6,12 +6,13 @@
 typedef struct {
     uint32_t operation;
     KM_RESULT (*start)(km_kmip_exchange *exchange);
-    unsigned since;          // The first version that has it.
-    bool changes;            // What it has done cannot be undone.
-    bool guards_placeholder; // If it fails, later items must not act on the object of an earlier one.
+    unsigned since; // The first version that has it.
+    bool changes;   // What it has done cannot be undone.
 } km_kmip_operation;
 
 // Ends with {0}.
 extern const km_kmip_operation km_kmip_operations[];
 // NULL if no version serves it.
 const km_kmip_operation *km_kmip_operation_find(uint32_t operation);
+// Whether its failure empties the placeholder, so that later items do not act on the object of an earlier one.
+bool km_kmip_operation_guards_placeholder(uint32_t operation);

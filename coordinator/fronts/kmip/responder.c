@@ -243,7 +243,7 @@ static void fail_item(km_kmip_responder *self, const km_status *status) {
     open_message *open = self->open;
     if (open->is_logging_in)
         clear_item(self);
-    if (open->operation && open->operation->guards_placeholder)
+    if (km_kmip_operation_guards_placeholder(self->exchange.operation))
         self->exchange.placeholder = (km_span){0};
 
     km_kmip_failure failure = km_kmip_failure_of(&self->exchange, status);
