@@ -31,7 +31,10 @@ def blocks_read(cluster, work) -> int:
 
 
 def costs(site) -> dict[str, int]:
-    """Each time on objects that have not been fetched yet, since the first Get also writes."""
+    """Each time on objects that have not been fetched yet, since the first Get also writes.
+
+    Each call is repeated, so that the blocks of the catalog that a new connection reads cannot decide a comparison.
+    """
     places = [site.fetched + index * (len(site.objects) // SAMPLES) for index in range(SAMPLES)]
     site.fetched += 1
 
@@ -41,24 +44,29 @@ def costs(site) -> dict[str, int]:
 
     def locate_as_admin():
         for place in places:
-            assert site.kmsctl_json("key", "search", f"--attribute=Name=key-{place}")["keys"] == [site.objects[place]]
+            by_name = structure("Name", NameValue={"text": f"key-{place}"})
+            assert site.api.SearchKeys(attributes=[by_name]).keys == [site.objects[place]]
 
     def get():
         for place in places:
             assert site.big.get(site.objects[place]) == site.material
 
     def newest():
-        assert site.big.locate(ObjectType="SymmetricKey", ObjectGroup="fleet", limit=16) == site.objects[:-17:-1]
+        for _ in places:
+            assert site.big.locate(ObjectType="SymmetricKey", ObjectGroup="fleet", limit=16) == site.objects[:-17:-1]
 
     def other_tenant():
-        assert site.small.locate(ObjectGroup="fleet") == [site.objects[0], site.own]
+        for _ in places:
+            assert site.small.locate(ObjectGroup="fleet") == [site.objects[0], site.own]
     return {work.__name__: blocks_read(site, work) for work in (locate, locate_as_admin, get, newest, other_tenant)}
 
 
 @pytest.fixture(scope="module")
 def site(make_module_cluster):
     cluster = make_module_cluster("--kmip")
-    restart_database(cluster, "shared_preload_libraries = pg_stat_statements", "autovacuum = off", "fsync = off")
+    restart_database(cluster, "shared_preload_libraries = pg_stat_statements", "autovacuum = off", "fsync = off",
+                     "full_page_writes = off", "max_wal_size = '4GB'")
+    cluster.api = cluster.grpc()
     cluster.psql("CREATE EXTENSION pg_stat_statements")
     with new_client(cluster, scope="small") as owner:
         cluster.own = owner.create(ObjectGroup="fleet")
@@ -77,7 +85,9 @@ def site(make_module_cluster):
 @pytest.mark.parametrize("analyzed, plans", [(False, "auto"), (False, "force_generic_plan"),
                                              (True, "force_generic_plan"), (True, "auto")])
 def test_a_hundred_times_the_objects_cost_at_most_twice_as_much(site, analyzed, plans):
-    site.psql(f"{'ANALYZE;' * analyzed} ALTER SYSTEM SET plan_cache_mode = {plans}; SELECT pg_reload_conf()")
+    if analyzed and not site.psql("SELECT 1 FROM pg_stats WHERE tablename = 'keys'"):
+        site.psql("ANALYZE")
+    site.psql(f"ALTER SYSTEM SET plan_cache_mode = {plans}; SELECT pg_reload_conf()")
     many = costs(site)
     assert {name: blocks for name, blocks in many.items() if not 0 < blocks <= 2 * site.few[name]} == {}, site.few
 
@@ -91,16 +101,15 @@ def test_a_late_page_reads_no_record_of_the_earlier_ones(site):
 
 
 def test_the_longest_answer_and_the_longest_search_keep_memory_bounded(site):
-    api = site.grpc()
-    answer = api.SearchKeys(prefix="kmip.big.", limit=10_000)
+    answer = site.api.SearchKeys(prefix="kmip.big.", limit=10_000)
     assert answer.more and answer.keys == site.objects[:-10_001:-1]
-    assert not api.SearchKeys(object_state=pb.OBJECT_STATE_COMPROMISED, timeout=300).keys
+    assert not site.api.SearchKeys(object_state=pb.OBJECT_STATE_COMPROMISED, timeout=300).keys
     assert resident_bytes(site.pid("coordinator-1"), peak=True) < 64 << 20
 
 
 def test_a_search_that_would_read_too_much_fails_and_gives_no_part_of_the_answer(site):
     """One key with many entries costs a look-up for each, as many keys that do not match would."""
-    api, key = site.grpc(), site.new_key()
+    api, key = site.api, site.new_key()
     api.UpdateKey(key=key, attribute_edits=[edit("ADD", attribute("x-a", text="b"))])
     site.psql("ALTER TABLE key_attributes DROP CONSTRAINT key_attributes_pkey;"
               "INSERT INTO key_attributes SELECT key_id, term, name_prefix, n, name, object_type"
