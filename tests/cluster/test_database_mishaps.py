@@ -1,6 +1,7 @@
 """Everyday trouble with the database neither stops a coordinator nor fills the server."""
 
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
@@ -8,6 +9,7 @@ import grpc
 import pytest
 
 from harness import unique, wait_until
+from harness.kmip import Endpoint, Kmip
 from harness.rpc import pb, refused
 
 BACKENDS = "FROM pg_stat_activity WHERE application_name = 'keymill'"
@@ -137,9 +139,9 @@ def test_pruning_goes_on_under_a_publication_of_all_tables(make_cluster):
     assert use_everything_uncached(cluster, 1) == b"shared"
 
 
-def test_tokens_expire_by_the_databases_clock_and_a_difference_gets_a_warning(make_cluster):
+def test_tokens_and_objects_go_by_the_databases_clock_and_a_difference_gets_a_warning(make_cluster):
     """Emulated: the database's clock functions are shadowed, which leaves the coordinator's clock a day behind."""
-    cluster = make_cluster()
+    cluster = make_cluster("--kmip")
     key, token = cluster.new_key(), cluster.new_token(["encrypt"], ttl_seconds=3600)
     assert cluster.grpc(token).Encrypt(key=key).key_version == 1
     assert not any("clock" in warning for warning in cluster.status()["warnings"])
@@ -155,6 +157,13 @@ def test_tokens_expire_by_the_databases_clock_and_a_difference_gets_a_warning(ma
     assert cluster.grpc(cluster.new_token(["encrypt"], ttl_seconds=3600)).Encrypt(key=key).key_version == 1
     wait_until(lambda: "the clocks disagree" in cluster.log("coordinator-1"), "the warning to be logged")
     assert round(cluster.metrics()["keymill_clock_skew_seconds"] / 3600) == -24
+
+    with Kmip(Endpoint.of(cluster)) as client:
+        half_a_day_ahead = int(time.time()) + 12 * 3600
+        old = client.create(active=True, ProcessStartDate=half_a_day_ahead)
+        assert client.call("Check", UniqueIdentifier=old, CryptographicUsageMask="Decrypt")["UniqueIdentifier"] == old
+        new = client.call("ReKey", UniqueIdentifier=old, Offset=3600)["UniqueIdentifier"]
+        assert client.state(new) == "PreActive"
 
 
 def test_a_server_that_turned_read_only_still_serves_reads(make_cluster):

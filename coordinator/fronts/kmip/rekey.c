@@ -1,5 +1,4 @@
 // Re-key: a new symmetric key that takes over the Names and the attributes of another. The old key keeps its state.
-#include "common/base/clock.h"
 #include "common/objects/attribute_rules.h"
 #include "common/objects/object_life.h"
 #include "common/objects/object_name.h"
@@ -39,11 +38,10 @@ static bool is_inherited(const Pb__Key *old, const Pb__Attribute *attribute) {
     }
 }
 
-// The new key becomes active after the offset, and its other dates keep their distance from that moment.
-static KM_RESULT move_dates(km_arena *arena, int64_t offset, km_attributes *attributes) {
+// The new key becomes active at `activation`, and its other dates keep their distance from that moment.
+static KM_RESULT move_dates(km_arena *arena, int64_t activation, km_attributes *attributes) {
     static const uint32_t later_dates[] = {KM_TAG_PROCESS_START_DATE, KM_TAG_PROTECT_STOP_DATE,
                                            KM_TAG_DEACTIVATION_DATE};
-    int64_t activation = km_unix_us() / KM_US_PER_SECOND + offset;
     const Pb__Attribute *old_activation = km_attributes_find(*attributes, KM_TAG_ACTIVATION_DATE);
 
     for (size_t i = 0; old_activation && i < KM_COUNT(later_dates); i++) {
@@ -100,7 +98,7 @@ static KM_RESULT on_described(km_sequence *sequence, const km_status *outcome, c
         if (is_inherited(old, old->attributes[i]))
             km_attributes_append(arena, &inherited, old->attributes[i]);
     if (state->offset)
-        KM_TRY(move_dates(arena, state->offset->number, &inherited));
+        KM_TRY(move_dates(arena, km_submitter_time(sequence->context->submitter) + state->offset->number, &inherited));
 
     // The new key stays in the old one's scope, whoever asks. Otherwise its owner would lose sight of the Names.
     Pb__CreateObjectRequest request = PB__CREATE_OBJECT_REQUEST__INIT;

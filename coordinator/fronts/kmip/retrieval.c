@@ -1,7 +1,6 @@
 // The operations that read one object: Get, Check, Get Attributes and Get Attribute List.
 #include "coordinator/fronts/kmip/retrieval.h"
 
-#include "common/base/clock.h"
 #include "common/objects/object_use.h"
 #include "coordinator/fronts/kmip/attribute_codec.h"
 #include "coordinator/fronts/kmip/managed_object.h"
@@ -61,7 +60,7 @@ static KM_RESULT check_use(km_kmip_exchange *exchange, const Pb__Key *key) {
     km_object_fault *fault = &exchange->sequence.call.object_fault;
     km_object_use use = km_object_use_of(key);
     KM_TRY(km_object_use_check(&use, wanted->usage ? (uint32_t)wanted->usage->number : 0,
-                               km_unix_us() / KM_US_PER_SECOND, key->name, fault));
+                               km_submitter_time(exchange->sequence.context->submitter), key->name, fault));
     if (key->state != PB__KEY_STATE__KEY_STATE_ENABLED) {
         *fault = KM_OBJECT_FAULT_STATE;
         return km_fail(KM_PRECONDITION, "an operator has disabled the object '%s'", key->name);
