@@ -3,8 +3,8 @@
 
 #include "common/kmip/ttlv_binary.h"
 #include "common/objects/attribute_check.h"
-#include "coordinator/fronts/kmip/attribute_codec.h"
-#include "coordinator/fronts/kmip/managed_object.h"
+#include "coordinator/fronts/kmip/translation/attribute_codec.h"
+#include "coordinator/fronts/kmip/translation/managed_object.h"
 
 static km_ttlv *through_the_wire(km_arena *arena, const km_ttlv *item) {
     KM_AUTO(km_buffer) encoded = {0};

@@ -1,7 +1,7 @@
 #include "coordinator/fronts/kmip/request.h"
 
 #include "common/kmip/ttlv_binary.h"
-#include "coordinator/fronts/kmip/protocol_versions.h"
+#include "coordinator/fronts/kmip/exchange/protocol_versions.h"
 
 static KM_RESULT read_continuation(const km_ttlv *header, km_kmip_request *request) {
     const km_ttlv *option;

@@ -4,8 +4,8 @@
 
 #include "common/kmip/ttlv_binary.h"
 #include "common/kmip/ttlv_json.h"
-#include "coordinator/fronts/kmip/failures.h"
-#include "coordinator/fronts/kmip/operation_table.h"
+#include "coordinator/fronts/kmip/exchange/failures.h"
+#include "coordinator/fronts/kmip/operations/operation_table.h"
 #include "coordinator/fronts/kmip/response.h"
 
 // Nothing is freed before the response is sent, so this is what bounds a batch of items with small results.

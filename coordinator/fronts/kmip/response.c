@@ -3,7 +3,7 @@
 #include <time.h>
 
 #include "common/kmip/ttlv_binary.h"
-#include "coordinator/fronts/kmip/failures.h"
+#include "coordinator/fronts/kmip/exchange/failures.h"
 
 km_kmip_response km_kmip_response_new(km_arena *arena, unsigned version) {
     km_ttlv *message = km_ttlv_add_structure(arena, NULL, KM_TAG_RESPONSE_MESSAGE);

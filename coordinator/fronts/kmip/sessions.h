@@ -6,7 +6,7 @@
 
 #include <openssl/x509.h>
 
-#include "coordinator/fronts/kmip/exchange.h"
+#include "coordinator/fronts/kmip/exchange/exchange.h"
 
 typedef struct km_kmip_sessions km_kmip_sessions;
 // One connection's part.

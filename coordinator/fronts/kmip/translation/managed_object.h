@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/objects/attributes.h"
-#include "coordinator/fronts/kmip/exchange.h"
+#include "coordinator/fronts/kmip/exchange/exchange.h"
 
 // Finds the object of that ObjectType in the payload. What it says about itself, such as its algorithm, joins the
 // attributes, and must agree with them. The material is never empty.

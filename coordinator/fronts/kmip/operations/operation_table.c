@@ -1,6 +1,6 @@
-#include "coordinator/fronts/kmip/operation_table.h"
+#include "coordinator/fronts/kmip/operations/operation_table.h"
 
-#include "coordinator/fronts/kmip/operations.h"
+#include "coordinator/fronts/kmip/operations/operations.h"
 
 // The operations on data come first, because the search is linear.
 const km_kmip_operation km_kmip_operations[] = {

@@ -1,6 +1,6 @@
 // The half of attribute_codec.h that reads requests.
 #include "common/objects/attribute_check.h"
-#include "coordinator/fronts/kmip/attribute_codec.h"
+#include "coordinator/fronts/kmip/translation/attribute_codec.h"
 
 static KM_RESULT refuse_attribute(km_kmip_exchange *exchange, km_span name) {
     return km_kmip_refuse(exchange, KM_KMIP_RESULT_REASON_INVALID_FIELD, KM_KMIP_RESULT_REASON_UNSUPPORTED_ATTRIBUTE,

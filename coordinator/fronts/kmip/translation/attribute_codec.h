@@ -9,7 +9,7 @@
 #pragma once
 
 #include "common/objects/attributes.h"
-#include "coordinator/fronts/kmip/exchange.h"
+#include "coordinator/fronts/kmip/exchange/exchange.h"
 
 // ---- Reading. A list may have a value twice.
 

@@ -1,11 +1,11 @@
 // Create, Create Key Pair and Register.
-#include "coordinator/fronts/kmip/creation.h"
+#include "coordinator/fronts/kmip/operations/creation.h"
 
 #include "common/objects/attribute_rules.h"
 #include "common/objects/object_name.h"
-#include "coordinator/fronts/kmip/attribute_codec.h"
-#include "coordinator/fronts/kmip/managed_object.h"
-#include "coordinator/fronts/kmip/operations.h"
+#include "coordinator/fronts/kmip/operations/operations.h"
+#include "coordinator/fronts/kmip/translation/attribute_codec.h"
+#include "coordinator/fronts/kmip/translation/managed_object.h"
 
 // The client lists the kinds of storage that it would accept. Objects are software keys.
 static KM_RESULT check_storage(km_kmip_exchange *exchange, uint32_t tag, uint32_t reason) {

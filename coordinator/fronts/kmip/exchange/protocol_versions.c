@@ -1,4 +1,4 @@
-#include "coordinator/fronts/kmip/protocol_versions.h"
+#include "coordinator/fronts/kmip/exchange/protocol_versions.h"
 
 const unsigned km_kmip_versions[] = {KM_KMIP_2_1, KM_KMIP_2_0, KM_KMIP_1_4, KM_KMIP_1_3,
                                      KM_KMIP_1_2, KM_KMIP_1_1, KM_KMIP_1_0, 0};

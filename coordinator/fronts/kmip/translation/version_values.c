@@ -1,7 +1,7 @@
-#include "coordinator/fronts/kmip/newer_values.h"
+#include "coordinator/fronts/kmip/translation/version_values.h"
 
 #include "common/objects/key_format.h"
-#include "coordinator/fronts/kmip/protocol_versions.h"
+#include "coordinator/fronts/kmip/exchange/protocol_versions.h"
 
 #define FIRST_VENDOR_VALUE 0x80000000U
 

@@ -1,7 +1,7 @@
-#include "coordinator/fronts/kmip/exchange.h"
+#include "coordinator/fronts/kmip/exchange/exchange.h"
 
 #include "common/objects/object_name.h"
-#include "coordinator/fronts/kmip/failures.h"
+#include "coordinator/fronts/kmip/exchange/failures.h"
 
 // From 2.0 on, an identifier may also be an enumeration or a number that points to an earlier item.
 static KM_RESULT find_identifier(const km_kmip_exchange *exchange, const km_ttlv **out) {

@@ -1,7 +1,7 @@
 // Chooses the result reason and message of a failure. No reason is newer than the request's version.
 #pragma once
 
-#include "coordinator/fronts/kmip/exchange.h"
+#include "coordinator/fronts/kmip/exchange/exchange.h"
 
 typedef struct {
     uint32_t reason;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/objects/attributes.h"
-#include "coordinator/fronts/kmip/exchange.h"
+#include "coordinator/fronts/kmip/exchange/exchange.h"
 
 // Reads the payload's attributes for a new object, and checks its wishes for storage.
 KM_RESULT km_kmip_creation_read(km_kmip_exchange *exchange, km_attributes *out);

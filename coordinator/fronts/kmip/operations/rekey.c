@@ -2,9 +2,9 @@
 #include "common/objects/attribute_rules.h"
 #include "common/objects/object_life.h"
 #include "common/objects/object_name.h"
-#include "coordinator/fronts/kmip/creation.h"
-#include "coordinator/fronts/kmip/operations.h"
-#include "coordinator/fronts/kmip/retrieval.h"
+#include "coordinator/fronts/kmip/operations/creation.h"
+#include "coordinator/fronts/kmip/operations/operations.h"
+#include "coordinator/fronts/kmip/operations/retrieval.h"
 
 typedef struct {
     const km_ttlv *offset;

@@ -1,10 +1,10 @@
 // The operations that read one object: Get, Check, Get Attributes and Get Attribute List.
-#include "coordinator/fronts/kmip/retrieval.h"
+#include "coordinator/fronts/kmip/operations/retrieval.h"
 
 #include "common/objects/object_use.h"
-#include "coordinator/fronts/kmip/attribute_codec.h"
-#include "coordinator/fronts/kmip/managed_object.h"
-#include "coordinator/fronts/kmip/operations.h"
+#include "coordinator/fronts/kmip/operations/operations.h"
+#include "coordinator/fronts/kmip/translation/attribute_codec.h"
+#include "coordinator/fronts/kmip/translation/managed_object.h"
 
 km_status km_kmip_describe(km_kmip_exchange *exchange, km_sequence_step *next) {
     KM_TRY(km_kmip_take_object(exchange));

@@ -1,7 +1,7 @@
 // Activate, Revoke and Destroy.
 #include "common/objects/object_life.h"
-#include "coordinator/fronts/kmip/attribute_codec.h"
-#include "coordinator/fronts/kmip/operations.h"
+#include "coordinator/fronts/kmip/operations/operations.h"
+#include "coordinator/fronts/kmip/translation/attribute_codec.h"
 
 static KM_RESULT on_changed(km_sequence *sequence, const km_status *outcome, const void *response) {
     (void)response;

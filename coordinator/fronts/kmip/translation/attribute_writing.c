@@ -1,7 +1,7 @@
 // The half of attribute_codec.h that writes responses.
 #include "common/objects/attribute_rules.h"
-#include "coordinator/fronts/kmip/attribute_codec.h"
-#include "coordinator/fronts/kmip/newer_values.h"
+#include "coordinator/fronts/kmip/translation/attribute_codec.h"
+#include "coordinator/fronts/kmip/translation/version_values.h"
 
 // ---- What a version can express
 

@@ -1,9 +1,9 @@
-#include "coordinator/fronts/kmip/managed_object.h"
+#include "coordinator/fronts/kmip/translation/managed_object.h"
 
 #include "common/kmip/ttlv_binary.h"
 #include "common/objects/key_format.h"
-#include "coordinator/fronts/kmip/attribute_codec.h"
-#include "coordinator/fronts/kmip/newer_values.h"
+#include "coordinator/fronts/kmip/translation/attribute_codec.h"
+#include "coordinator/fronts/kmip/translation/version_values.h"
 
 typedef struct {
     uint32_t object_type;

@@ -1,7 +1,7 @@
 // KMIP's cryptographic operations. Each is one operation on data.
 #include "common/base/limits.h"
 #include "common/objects/cryptographic_parameters.h"
-#include "coordinator/fronts/kmip/operations.h"
+#include "coordinator/fronts/kmip/operations/operations.h"
 
 #define REASON(name) KM_KMIP_RESULT_REASON_##name
 

@@ -1,4 +1,4 @@
-#include "coordinator/fronts/kmip/failures.h"
+#include "coordinator/fronts/kmip/exchange/failures.h"
 
 #define REASON(name) KM_KMIP_RESULT_REASON_##name
 

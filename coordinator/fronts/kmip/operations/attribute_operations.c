@@ -1,8 +1,8 @@
 // The operations that change an attribute: Add, Modify, Set, Delete and Adjust Attribute.
 #include "common/objects/attribute_rules.h"
-#include "coordinator/fronts/kmip/attribute_codec.h"
-#include "coordinator/fronts/kmip/operations.h"
-#include "coordinator/fronts/kmip/retrieval.h"
+#include "coordinator/fronts/kmip/operations/operations.h"
+#include "coordinator/fronts/kmip/operations/retrieval.h"
+#include "coordinator/fronts/kmip/translation/attribute_codec.h"
 
 enum { MAX_ADJUSTMENT_TRIES = 32 };
 

@@ -1,7 +1,7 @@
 // The table of the operations that the KMIP front serves.
 #pragma once
 
-#include "coordinator/fronts/kmip/exchange.h"
+#include "coordinator/fronts/kmip/exchange/exchange.h"
 
 typedef struct {
     uint32_t operation;

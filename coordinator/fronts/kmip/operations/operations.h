@@ -1,7 +1,7 @@
 // The operations that the KMIP front serves. Each is the first step of a batch item; see exchange.h.
 #pragma once
 
-#include "coordinator/fronts/kmip/exchange.h"
+#include "coordinator/fronts/kmip/exchange/exchange.h"
 
 // discovery.c
 KM_RESULT km_kmip_discover_versions(km_kmip_exchange *exchange);

@@ -1,6 +1,6 @@
 // Discover Versions and Query, which tell a client what the server can do.
-#include "coordinator/fronts/kmip/operation_table.h"
-#include "coordinator/fronts/kmip/operations.h"
+#include "coordinator/fronts/kmip/operations/operation_table.h"
+#include "coordinator/fronts/kmip/operations/operations.h"
 
 #define PRODUCT "Keymill"
 

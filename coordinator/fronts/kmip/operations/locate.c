@@ -1,8 +1,8 @@
 // Locate. A filter that cannot be applied is refused, because a client would otherwise take the wrong key.
 #include "common/objects/attribute_check.h"
 #include "common/objects/object_name.h"
-#include "coordinator/fronts/kmip/attribute_codec.h"
-#include "coordinator/fronts/kmip/operations.h"
+#include "coordinator/fronts/kmip/operations/operations.h"
+#include "coordinator/fronts/kmip/translation/attribute_codec.h"
 
 enum { MAX_LOCATED = 10000 }; // SearchKeys' own limit.
 

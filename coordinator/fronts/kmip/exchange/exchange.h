@@ -4,7 +4,7 @@
 // km_kmip_succeed. A step that fails ends the item, with the result reason that failures.c gives its status.
 #pragma once
 
-#include "coordinator/fronts/kmip/protocol_versions.h"
+#include "coordinator/fronts/kmip/exchange/protocol_versions.h"
 #include "coordinator/fronts/sequence.h"
 
 typedef struct {
