@@ -144,7 +144,7 @@ typedef struct {
 } decoder;
 
 static km_span tag_text(const km_json *object) {
-    return km_json_string(km_json_is(object, KM_JSON_OBJECT) ? km_json_get(object, "tag") : NULL);
+    return km_json_string(km_json_get(object, "tag"));
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): the JSON reader bounds the depth.
