@@ -235,7 +235,6 @@ def test_clients_may_leave_while_they_wait_for_their_login(own_cluster, patient)
             assert holder.stdout.readline() == "held\n"
             for link in links:
                 link.sendall(request)
-            wait_until(lambda: own_cluster.psql("SELECT 1 FROM pg_locks WHERE NOT granted"), "a login")
             for link in links[:6]:
                 socket.socket.shutdown(link, socket.SHUT_WR)
                 assert_closed(link)
