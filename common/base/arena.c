@@ -60,7 +60,7 @@ void km_arena_shrink_last(km_arena *arena, const uint8_t *allocation, size_t len
 void *km_arena_alloc(km_arena *arena, size_t count, size_t size) {
     size_t len = 0;
     if (__builtin_mul_overflow(count, size, &len))
-        len = SIZE_MAX;
+        km_panic("an arena was asked for more than 1 GiB");
     return memset(km_arena_reserve(arena, len), 0, len);
 }
 
