@@ -13,6 +13,7 @@ typedef struct {
     const km_attribute_rule *rule; // NULL for a vendor's attribute.
     km_attribute_setting setting;
     const char *label;
+    bool exportable; // Of the key that is edited.
 } target;
 
 #define FAIL(at, cause, code, ...) (*(at)->fault = KM_OBJECT_FAULT_##cause, km_fail(code, __VA_ARGS__))
@@ -158,6 +159,10 @@ static KM_RESULT check_setting(const target *at, Pb__ObjectState state, int64_t 
         km_attribute_value_number(new->value) > now)
         return FAIL(at, STATE, KM_PRECONDITION, "the object is in use already, so its '%s' cannot be in the future",
                     at->label);
+    // Likewise a mask without Decrypt would be final, unless the key can be fetched.
+    if (!old && !pre_active && !at->exportable && km_attribute_is(new, KM_TAG_CRYPTOGRAPHIC_USAGE_MASK))
+        return FAIL(at, STATE, KM_PRECONDITION, "an object that cannot be exported gets its '%s' before it is active",
+                    at->label);
     if (!old)
         return KM_SUCCESS;
 
@@ -165,10 +170,6 @@ static KM_RESULT check_setting(const target *at, Pb__ObjectState state, int64_t 
         return FAIL(at, STATE, KM_PRECONDITION, "the attribute '%s' cannot change once that date has come", at->label);
     if (at->setting == KM_SET_ONCE)
         return FAIL(at, READ_ONLY, KM_INVALID, "the attribute '%s' cannot change once it is set", at->label);
-    int64_t before = km_attribute_value_number(old->value), after = km_attribute_value_number(new->value);
-    if ((at->setting == KM_SET_ONLY_TO_TRUE && after < before) ||
-        (at->setting == KM_SET_ONLY_TO_FALSE && after > before))
-        return FAIL(at, READ_ONLY, KM_INVALID, "the attribute '%s' can only get stricter", at->label);
     return KM_SUCCESS;
 }
 
@@ -249,7 +250,7 @@ km_status km_attributes_edit(Pb__Key *key, Pb__AttributeEdit *const *edits, size
     KM_TRY(check_edits_size(edits, count));
     Pb__Key edited = *key;
     km_attributes list = km_attributes_copy(arena, KM_ATTRIBUTES_OF(key));
-    target at = {.arena = arena, .fault = fault, .list = &list};
+    target at = {.arena = arena, .fault = fault, .list = &list, .exportable = key->exportable};
     Pb__Attribute **results = KM_ARENA_NEW(arena, Pb__Attribute *, count);
     bool only_deletes = true;
     for (size_t i = 0; i < count; i++) {

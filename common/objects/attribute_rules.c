@@ -166,9 +166,10 @@ const km_attribute_rule km_attribute_rules[] = {
     ROW(CRYPTOGRAPHIC_USAGE_MASK, "Cryptographic Usage Mask", INTEGER, ONCE, 10),
     ROW(CRYPTOGRAPHIC_PARAMETERS, "Cryptographic Parameters", STRUCTURE, ANY_TIME, 10, .fields = parameters,
         .multiple = true),
-    ROW(SENSITIVE, "Sensitive", BOOLEAN, ONLY_TO_TRUE, 14),
+    // The standard lets Sensitive and Extractable change. But a client that fetches its key would lose it at once.
+    ROW(SENSITIVE, "Sensitive", BOOLEAN, AT_CREATION, 14),
     ROW(ALWAYS_SENSITIVE, "Always Sensitive", BOOLEAN, BY_SERVER, 14),
-    ROW(EXTRACTABLE, "Extractable", BOOLEAN, ONLY_TO_FALSE, 14),
+    ROW(EXTRACTABLE, "Extractable", BOOLEAN, AT_CREATION, 14),
     ROW(NEVER_EXTRACTABLE, "Never Extractable", BOOLEAN, BY_SERVER, 14),
     ROW(FRESH, "Fresh", BOOLEAN, AT_CREATION, 11),
     ROW(LEASE_TIME, "Lease Time", INTERVAL, BY_SERVER, 10),

@@ -14,11 +14,9 @@ typedef enum {
     KM_SET_WHILE_PRE_ACTIVE,
     KM_SET_UNTIL_DEACTIVATED,
     KM_SET_UNTIL_REACHED, // A date: while the object is Pre-Active or Active, and the date has not come.
-    KM_SET_ONLY_TO_TRUE,  // These two may be anything at creation.
-    KM_SET_ONLY_TO_FALSE,
-    KM_SET_ANY_TIME, // Only these can be deleted.
-    KM_SET_IGNORED,  // It is accepted, and not stored.
-    KM_SET_REFUSED,  // It asks for something that Keymill does not do.
+    KM_SET_ANY_TIME,      // Only these can be deleted.
+    KM_SET_IGNORED,       // It is accepted, and not stored.
+    KM_SET_REFUSED,       // It asks for something that Keymill does not do.
 } km_attribute_setting;
 
 typedef struct {

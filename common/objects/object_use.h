@@ -69,8 +69,7 @@ KM_RESULT km_object_use_check(const km_object_use *use, uint32_t usage, int64_t 
 
 // Whether it is a public key or a certificate.
 bool km_object_is_public(const Pb__Key *key);
-// Whether Sensitive and Extractable let the material out. They can be stricter than the key's `exportable`, which is
-// fixed at creation. A key that is not an object passes.
+// Says which of Sensitive and Extractable keeps the material in. A key that is not an object passes.
 KM_RESULT km_object_check_export(const Pb__Key *key, km_object_fault *fault);
 
 // Whether verifiers may be given its public key. No date bears on that, so the answer can be cached: they need the key

@@ -187,7 +187,6 @@ def test_adjust_counts_from_zero_and_keeps_to_the_type(kmip_2):
     assert adjust(kmip_2, key, "x-count", "Decrement", 5) == -4
     assert adjust(kmip_2, key, "x-count", "Negate") == 4
     assert adjust(kmip_2, key, "x-flag", "Negate") is True
-    assert adjust(kmip_2, key, "Sensitive", "Negate") is True
     assert adjust(kmip_2, key, "DeactivationDate", "Increment", Interval(60)) == 2**40 + 60
 
     for reason, *request in [("NumericRange", "x-count", "Increment", 2**31 - 1),

@@ -121,18 +121,25 @@ def test_a_name_is_held_once_in_a_scope(api):
 
 @pytest.mark.parametrize("flag, strict, words", [("Sensitive", True, "is sensitive"),
                                                  ("Extractable", False, "not extractable")])
-def test_an_object_can_only_get_harder_to_export(api, flag, strict, words):
-    born_strict, name = new_aes(api, attribute(flag, boolean=strict)), new_aes(api)
-    assert not describe(api, born_strict).exportable
-    assert len(api.ExportObject(key=name).material) == 32
-    key = update(api, name, edit("SET", attribute(flag, boolean=strict))).key
-    assert (value_of(key, "AlwaysSensitive"), value_of(key, "NeverExtractable")) == (False, False)
-    for each in name, born_strict:
-        with refused("INVALID_ARGUMENT", "only get stricter"):
-            update(api, each, edit("SET", attribute(flag, boolean=not strict)))
-        for export in api.ExportObject, api.ExportKey:
-            with refused("FAILED_PRECONDITION", words):
-                export(key=each)
+def test_whether_an_object_can_be_exported_is_fixed_when_it_is_made(api, flag, strict, words):
+    withheld, exportable = new_aes(api, attribute(flag, boolean=strict)), new_aes(api)
+    for name, other_value in (withheld, not strict), (exportable, strict):
+        with refused("INVALID_ARGUMENT", "is fixed when an object is made"):
+            update(api, name, edit("SET", attribute(flag, boolean=other_value)))
+    assert len(api.ExportObject(key=exportable).material) == 32
+    assert not describe(api, withheld).exportable
+    for export in api.ExportObject, api.ExportKey:
+        with refused("FAILED_PRECONDITION", words):
+            export(key=withheld)
+
+
+def test_no_late_mask_locks_the_data_of_a_key_that_cannot_be_fetched(api):
+    sensitive, active = attribute("Sensitive", boolean=True), attribute("ActivationDate", time=PAST)
+    mask = edit("ADD", attribute("CryptographicUsageMask", integer=0))
+    with refused("FAILED_PRECONDITION", "before it is active"):
+        update(api, new_aes(api, sensitive, active), mask)
+    for name in new_aes(api, sensitive), new_aes(api, active):
+        assert value_of(update(api, name, mask).key, "CryptographicUsageMask") == 0
 
 
 def test_a_full_object_can_still_be_activated_revoked_and_thinned(api):
@@ -211,12 +218,12 @@ def test_kmsctl_sets_adds_and_removes_attributes(cluster, api):
     name = new_aes(api, name_attribute("old"), group("a"), group("b"), attribute("Comment", text="c"))
     cluster.kmsctl("key", "update", name, "--set-attribute", "Name=né=w, one", "--add-attribute", "x-my-own=",
                    "--remove-attribute", "ObjectGroup=a", "--remove-attribute", "Comment",
-                   "--set-attribute", "DeactivationDate=2096-10-02T07:06:40Z", "--set-attribute", "Sensitive=true",
+                   "--set-attribute", "DeactivationDate=2096-10-02T07:06:40Z",
                    "--set-attribute", "CryptographicUsageMask=Encrypt,Decrypt")
     key = describe(api, name)
     assert instances(key, "ObjectGroup") == {1: "b"}
-    assert [value_of(key, label) for label in ("Name", "Comment", "DeactivationDate", "Sensitive",
-                                               "CryptographicUsageMask")] == [["né=w, one", 1], None, FUTURE, True, 12]
+    assert [value_of(key, label) for label in ("Name", "Comment", "DeactivationDate",
+                                               "CryptographicUsageMask")] == [["né=w, one", 1], None, FUTURE, 12]
     assert [each for each in key.attributes if each.vendor] == [pb.Attribute(vendor="x", name="my-own",
                                                                              value={"text": ""})]
     assert "né=w, one" in json.dumps(cluster.kmsctl_json("key", "describe", name), ensure_ascii=False)
