@@ -34,6 +34,11 @@ void km_submitter_query_state(km_submitter *submitter, km_state_query *query) {
     query->answered(query);
 }
 
+int64_t km_submitter_time(const km_submitter *submitter) {
+    (void)submitter;
+    return 0;
+}
+
 km_status km_kmip_client_new(km_kmip_sessions *sessions, const X509 *certificate, const char *address,
                              km_kmip_client **out) {
     (void)sessions, (void)certificate;
