@@ -1,4 +1,4 @@
-// The three fronts side by side.
+// The fronts that serve Keymill's own keys, side by side. KMIP has an experiment of its own.
 #include "bench/experiments/experiment.h"
 #include "bench/experiments/trial_set.h"
 
