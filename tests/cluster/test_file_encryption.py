@@ -101,3 +101,13 @@ def test_associated_data_and_old_versions_with_other_keys(cluster, tmp_path, kin
     cluster.kmsctl("key", "rotate", name)
     assert cluster.kmsctl("file", "decrypt", "--aad-file", tmp_path / "aad", *use, stdin=encrypted) == b"data"
     assert "associated data" in cluster.kmsctl_fails("file", "decrypt", *use, stdin=encrypted)
+
+
+def test_encrypting_in_place_through_a_link_leaves_no_plaintext(cluster, key, tmp_path):
+    real, link = tmp_path / "real", tmp_path / "link"
+    real.write_bytes(b"card 4111")
+    link.symlink_to(real)
+    cluster.kmsctl("file", "encrypt", key, "--in", link, "--out", link, "--yes")
+    assert link.is_symlink() and real.read_bytes().startswith(b"KEYMILLF")
+    cluster.kmsctl("file", "decrypt", "--in", real, "--out", link, "--yes")
+    assert link.is_symlink() and real.read_bytes() == b"card 4111"

@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "client/kmsctl/cli/in_out.h"
 #include "client/kmsctl/cli/output.h"
-#include "client/kmsctl/cli/stream.h"
 #include "client/kmsctl/data/data_verb.h"
 #include "client/kmsctl/formats/file_format.h"
 #include "common/base/clock.h"
@@ -53,12 +53,7 @@ static KM_RESULT begin(km_cli *cli, transfer *run) {
     run->show_progress = km_options_given(cli->options, "progress") ? km_options_switch(cli->options, "progress")
                                                                     : isatty(STDERR_FILENO);
 
-    const char *path = km_options_text(cli->options, "out");
-    bool replace = km_output_exists(path);
-    KM_TRY(km_input_open(km_options_text(cli->options, "in"), &run->input));
-    if (replace)
-        KM_TRY(km_cli_confirm(cli, "This replaces %s.", path));
-    KM_TRY(km_output_open(path, replace, &run->output));
+    KM_TRY(km_cli_open_in_and_out(cli, &run->input, &run->output));
     return km_cli_connect(cli);
 }
 

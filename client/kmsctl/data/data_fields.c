@@ -1,9 +1,6 @@
 // --field and --column: reads records a group at a time, makes the group's calls together, and writes the records in
 // their order. It stops at the first failure, since a record that was passed on unchanged would hold plaintext.
-#include <limits.h>
-#include <stdlib.h>
-#include <sys/stat.h>
-
+#include "client/kmsctl/cli/in_out.h"
 #include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/cli/text_stream.h"
 #include "client/kmsctl/data/bulk_calls.h"
@@ -173,31 +170,10 @@ static void report(const field_run *run) {
         km_rewrap_batch_report(&run->calls.rewrap);
 }
 
-// For a file that replaces its own input. Replacing only a link to it would leave the plaintext where it was.
-static KM_RESULT follow_link_to_input(km_cli *cli, const km_input *input, const char **path) {
-    struct stat in, out;
-    if (fstat(input->fd, &in) != 0 || stat(*path, &out) != 0 || in.st_dev != out.st_dev || in.st_ino != out.st_ino)
-        return KM_SUCCESS;
-    char real[PATH_MAX];
-    if (!realpath(*path, real))
-        return km_fail(KM_PRECONDITION, "cannot find where %.160s leads: %m", *path);
-    if (out.st_nlink > 1)
-        km_cli_say("%s has other hard links, which keep the old content.", *path);
-    *path = km_arena_text(&cli->arena, km_span_of(real));
-    return KM_SUCCESS;
-}
-
 km_status km_data_run_fields(km_cli *cli, km_op op) {
     KM_AUTO(field_run) run = {.calls = {.cli = cli, .common = &run.plan.common}};
     KM_TRY(km_field_options_read(cli, op, &run.plan));
-    const char *path = km_options_text(cli->options, "out");
-    bool replace = km_output_exists(path);
-    KM_TRY(km_input_open(km_options_text(cli->options, "in"), &run.stream.input));
-    if (replace) {
-        KM_TRY(follow_link_to_input(cli, &run.stream.input, &path));
-        KM_TRY(km_cli_confirm(cli, "This replaces %s.", path));
-    }
-    KM_TRY(km_output_open(path, replace, &run.stream.output));
+    KM_TRY(km_cli_open_in_and_out(cli, &run.stream.input, &run.stream.output));
     KM_TRY(km_cli_connect(cli));
 
     km_status status = run_all(&run);
@@ -206,7 +182,7 @@ km_status km_data_run_fields(km_cli *cli, km_op op) {
     if (status.code == KM_OK || run.failed_line == 0)
         return status;
     if (run.stream.output.is_file)
-        km_cli_say("Nothing was written to %s.", path);
+        km_cli_say("Nothing was written to %s.", run.stream.output.name);
     else
         km_cli_say("The output stops before line %zu.", run.failed_line);
     return km_fail(status.code, "line %zu: %s", run.failed_line, status.message);
