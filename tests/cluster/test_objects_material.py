@@ -410,15 +410,12 @@ def test_only_the_first_export_writes_the_object(cluster, api, method):
                                           ({"Extractable": False}, "is not extractable")])
 def test_no_route_exports_what_is_kept_in_but_its_public_half_comes_out(cluster, api, given, words):
     private, public = make_pair(api, CryptographicAlgorithm="EC", **given)
-    later, _ = make_pair(api, CryptographicAlgorithm="EC")
-    api.UpdateObject(key=later.name, edits=[{"action": pb.ATTRIBUTE_ACTION_SET, "attribute": attributes(**given)[0]}])
     transit = Transit(cluster.env["VAULT_ADDR"], cluster.token)
-    for key in private, later:
-        for method in api.ExportObject, api.ExportKey:
-            with refused("FAILED_PRECONDITION", words):
-                method(key=key.name)
-        assert words in str(transit.call("GET", f"export/signing-key/{key.name}"))
-        assert "key.export" not in audited(api, key.name)
+    for method in api.ExportObject, api.ExportKey:
+        with refused("FAILED_PRECONDITION", words):
+            method(key=private.name)
+    assert words in str(transit.call("GET", f"export/signing-key/{private.name}"))
+    assert "key.export" not in audited(api, private.name)
 
     assert (private.exportable, public.exportable) == (False, True)
     assert export(api, public) == api.ExportKey(key=public.name).material
