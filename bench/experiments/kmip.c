@@ -48,6 +48,8 @@ static KM_RESULT start_pykmip(km_testbed *testbed, km_testbed *keymill, km_load_
     KM_TRY(km_file_write(settings_path, km_span_of(settings), 0600, true));
     km_child_spec server = {.log_path = km_arena_printf(arena, "%s/server.log", testbed->scratch)};
     server.words = KM_WORDS("pykmip-server", "--config_path", settings_path, "--log_path", server.log_path);
+    // It is killed at the end, and so cannot remove the temporary folder that it shares with its own children.
+    server.variables = KM_WORDS(km_arena_printf(arena, "TMPDIR=%s", testbed->scratch));
     KM_TRY(km_testbed_spawn(testbed, KM_SERVER_COORDINATOR, &server));
 
     for (int tries = 0; tries < START_TRIES && km_child_running(&testbed->children[0]); tries++) {

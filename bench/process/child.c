@@ -86,7 +86,8 @@ void km_child_stop(km_child *child, int signal_number, int64_t timeout_us) {
     if (child->pid <= 0)
         return;
     kill(child->pid, signal_number);
-    if (!reap(child, timeout_us, NULL)) {
+    // A child that is killed cannot stop its own children, however soon it ends.
+    if (signal_number == SIGKILL || !reap(child, timeout_us, NULL)) {
         kill(-child->pid, SIGKILL);
         reap(child, 10 * KM_US_PER_SECOND, NULL);
     }

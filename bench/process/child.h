@@ -21,7 +21,7 @@ typedef struct {
 
 KM_RESULT km_child_start(const km_child_spec *spec, km_child *out);
 bool km_child_running(km_child *child);
-// Sends the signal, and SIGKILL if the child has not ended within the time.
+// Sends the signal, and SIGKILL if the child has not ended within the time. SIGKILL goes to its whole process group.
 void km_child_stop(km_child *child, int signal_number, int64_t timeout_us);
 void km_child_free(km_child *child);
 
