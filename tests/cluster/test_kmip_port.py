@@ -237,7 +237,10 @@ def test_clients_may_leave_while_they_wait_for_their_login(own_cluster, patient)
                 link.sendall(request)
             for link in links[:6]:
                 socket.socket.shutdown(link, socket.SHUT_WR)
-                assert_closed(link)
+                # Reading through TLS would send an alert, whose failure Python 3.13 reports on the next link.
+                with contextlib.suppress(ConnectionError):
+                    while socket.socket.recv(link, 4096):
+                        pass
         for link in links[6:]:
             assert decode(receive(link))["BatchItem"]["ResultStatus"] == "Success"
 

@@ -5,6 +5,7 @@ import concurrent.futures
 import hashlib
 import hmac
 import os
+import re
 
 import grpc
 import pytest
@@ -244,8 +245,11 @@ def test_an_rsa_key_whose_numbers_hide_nothing_or_are_slow_is_refused(api, keys)
     for changed in ({"e": 1, "d": 1, "dp": 1, "dq": 1}, {"p": 2**4000 + 1}, {"q": good.q + 2},
                     {"dp": good.dmp1 + ((good.p - 1) << 30000)},
                     {"d": good.d + ((good.p - 1) * (good.q - 1) << 30000)}):
-        with refused("INVALID_ARGUMENT", "do not belong together"):
+        with pytest.raises(grpc.RpcError) as refusal:
             store(**changed)
+        assert refusal.value.code().name == "INVALID_ARGUMENT"
+        # OpenSSL 3.5 does not even decode a key with an oversized number.
+        assert re.search("do not belong together|not an unencrypted private key", refusal.value.details())
 
 
 def test_a_public_key_that_cannot_be_computed_with_is_refused(api, keys):
