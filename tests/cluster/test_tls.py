@@ -1,5 +1,6 @@
 """TLS on every link, `kmsctl pki`, and logins with client certificates."""
 
+import concurrent.futures
 import contextlib
 import json
 import signal
@@ -262,5 +263,7 @@ def test_a_connection_to_the_client_port_ends_with_its_certificate(node):
 
     with contextlib.ExitStack() as stack:
         lasting, brief = dial("billing"), wait_until(connect_in_time, "a connection before the certificate expires")
-        wait_until(lambda: not is_answered(brief), "the connection to end")
+        # Python 3.13 would report this connection's failure again on the next one that its thread reads.
+        with concurrent.futures.ThreadPoolExecutor(1) as other_thread:
+            other_thread.submit(wait_until, lambda: not is_answered(brief), "the connection to end").result()
         assert is_answered(lasting)

@@ -2,8 +2,10 @@
 
 import atexit
 import contextlib
+import functools
 import importlib
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -68,7 +70,15 @@ class Client:
 
         def call(timeout: float = 60, idempotency_id: str = "", **fields):
             extra = [("keymill-idempotency-id", idempotency_id)] if idempotency_id else []
-            return getattr(self.stub, method)(request_type(**fields), metadata=self.metadata + extra, timeout=timeout)
+            send = functools.partial(getattr(self.stub, method), request_type(**fields),
+                                     metadata=self.metadata + extra, timeout=timeout)
+            try:
+                return send()
+            except grpc.RpcError as error:
+                # gRPC 1.51 sometimes overwrites errno after connect(), and then gives up before it has sent anything.
+                if not re.fullmatch("failed to connect to all addresses.*: Invalid argument", error.details()):
+                    raise
+            return send(wait_for_ready=True)
         return call
 
     def close(self) -> None:
