@@ -19,6 +19,7 @@ from harness.kmip import GRANTS, Endpoint, Https, Kmip, operation, payload_of, r
 from harness.pki import Pki
 from harness.processes import free_port, memory_bound, memory_of, threads_of
 from harness.rpc import pb
+from harness.tls_errors import isolating_tls_errors
 from harness.tls_node import TlsNode, tls_node
 from harness.ttlv import T, decode, encode
 
@@ -237,10 +238,7 @@ def test_clients_may_leave_while_they_wait_for_their_login(own_cluster, patient)
                 link.sendall(request)
             for link in links[:6]:
                 socket.socket.shutdown(link, socket.SHUT_WR)
-                # Reading through TLS would send an alert, whose failure Python 3.13 reports on the next link.
-                with contextlib.suppress(ConnectionError):
-                    while socket.socket.recv(link, 4096):
-                        pass
+                isolating_tls_errors(assert_closed, link)
         for link in links[6:]:
             assert decode(receive(link))["BatchItem"]["ResultStatus"] == "Success"
 

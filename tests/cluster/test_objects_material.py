@@ -5,7 +5,7 @@ import concurrent.futures
 import hashlib
 import hmac
 import os
-import re
+import ssl
 
 import grpc
 import pytest
@@ -242,14 +242,16 @@ def test_an_rsa_key_whose_numbers_hide_nothing_or_are_slow_is_refused(api, keys)
         return make(api, "PrivateKey", element(0x30, integers(0, *(numbers | changed).values())))
     assert store().type == "rsa-2048"
     # Each of these verifies its own signatures, because OpenSSL falls back to d when the factors give a wrong one.
-    for changed in ({"e": 1, "d": 1, "dp": 1, "dq": 1}, {"p": 2**4000 + 1}, {"q": good.q + 2},
-                    {"dp": good.dmp1 + ((good.p - 1) << 30000)},
-                    {"d": good.d + ((good.p - 1) * (good.q - 1) << 30000)}):
-        with pytest.raises(grpc.RpcError) as refusal:
+    mismatched = "do not belong together"
+    for changed in {"e": 1, "d": 1, "dp": 1, "dq": 1}, {"q": good.q + 2}:
+        with refused("INVALID_ARGUMENT", mismatched):
             store(**changed)
-        assert refusal.value.code().name == "INVALID_ARGUMENT"
-        # OpenSSL 3.5 does not even decode a key with an oversized number.
-        assert re.search("do not belong together|not an unencrypted private key", refusal.value.details())
+    # OpenSSL 3.5 does not even decode a key with an oversized number.
+    oversized = "not an unencrypted private key" if ssl.OPENSSL_VERSION_INFO >= (3, 5) else mismatched
+    for changed in ({"p": 2**4000 + 1}, {"dp": good.dmp1 + ((good.p - 1) << 30000)},
+                    {"d": good.d + ((good.p - 1) * (good.q - 1) << 30000)}):
+        with refused("INVALID_ARGUMENT", oversized):
+            store(**changed)
 
 
 def test_a_public_key_that_cannot_be_computed_with_is_refused(api, keys):

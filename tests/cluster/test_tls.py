@@ -1,6 +1,5 @@
 """TLS on every link, `kmsctl pki`, and logins with client certificates."""
 
-import concurrent.futures
 import contextlib
 import json
 import signal
@@ -16,6 +15,7 @@ from harness import BIN, free_port, log_records, run, unique, wait_until
 from harness.nng import RawClient
 from harness.pki import Pki
 from harness.rpc import Client, pb, refused
+from harness.tls_errors import isolating_tls_errors
 from harness.tls_node import tls_node
 from harness.transit import Transit
 
@@ -263,7 +263,5 @@ def test_a_connection_to_the_client_port_ends_with_its_certificate(node):
 
     with contextlib.ExitStack() as stack:
         lasting, brief = dial("billing"), wait_until(connect_in_time, "a connection before the certificate expires")
-        # Python 3.13 would report this connection's failure again on the next one that its thread reads.
-        with concurrent.futures.ThreadPoolExecutor(1) as other_thread:
-            other_thread.submit(wait_until, lambda: not is_answered(brief), "the connection to end").result()
+        isolating_tls_errors(wait_until, lambda: not is_answered(brief), "the connection to end")
         assert is_answered(lasting)
