@@ -90,7 +90,7 @@ km_status km_store_index_key(km_store *store, const km_stored_key *stored, km_ob
     difference change;
     KM_TRY(compare(store, stored, &arena, &change));
     if (!change.had_rows)
-        KM_TRY(km_store_require_upgrade(store, "objects or attributes"));
+        KM_TRY(km_store_require_upgrade(store, KM_ATTRIBUTES_FEATURE));
     KM_TRY(check_new_names(store, stored, change.missing, &arena, fault));
     return apply(store, stored->key, &change, &arena);
 }

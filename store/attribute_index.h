@@ -4,6 +4,9 @@
 
 #include "store/keys.h"
 
+// What km_store_require_upgrade is told when a key gets its first attribute.
+#define KM_ATTRIBUTES_FEATURE "objects or attributes"
+
 // For keys.c, in the change that writes the key's row. It refuses a Name that is taken.
 KM_RESULT km_store_index_key(km_store *store, const km_stored_key *stored, km_object_fault *fault);
 // For a key that has no rows yet. It checks no Name.

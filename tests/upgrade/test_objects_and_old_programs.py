@@ -25,6 +25,8 @@ def test_they_wait_for_old_coordinators_and_then_shut_old_programs_out(make_clus
         "key", "update", key, "--set-attribute", "x-a=b")
     with refused("FAILED_PRECONDITION", "release 1.0.0"):
         api.CreateObject(key=unique(), attributes=AES)
+    assert "release 1.0.0, which cannot take objects or attributes" in cluster.kmsctl_fails(
+        "key", "create", unique(), "--attribute", "x-a=b")
     assert not api.SearchKeys().keys
 
     cluster.kill("coordinator-2", signal.SIGTERM)

@@ -120,3 +120,13 @@ km_status km_attribute_edits_from_options(km_cli *cli, Pb__AttributeEdit ***out,
     KM_TRY(append_edits(cli, "set-attribute", PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_SET, *out, count));
     return append_edits(cli, "add-attribute", PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_ADD, *out, count);
 }
+
+km_status km_attributes_from_options(km_cli *cli, Pb__Attribute ***out, size_t *count) {
+    Pb__AttributeEdit *edits[KM_MAX_ATTRIBUTE_EDITS];
+    *count = 0;
+    KM_TRY(append_edits(cli, "attribute", PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_ADD, edits, count));
+    *out = KM_ARENA_NEW(&cli->arena, Pb__Attribute *, *count);
+    for (size_t i = 0; i < *count; i++)
+        (*out)[i] = edits[i]->attribute;
+    return KM_SUCCESS;
+}

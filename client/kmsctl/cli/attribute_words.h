@@ -11,3 +11,5 @@
 KM_RESULT km_attribute_from_word(km_cli *cli, const char *word, Pb__Attribute **out);
 // Reads --remove-attribute, --set-attribute and --add-attribute, in that order.
 KM_RESULT km_attribute_edits_from_options(km_cli *cli, Pb__AttributeEdit ***out, size_t *count);
+// Reads --attribute, for a key that is being made.
+KM_RESULT km_attributes_from_options(km_cli *cli, Pb__Attribute ***out, size_t *count);

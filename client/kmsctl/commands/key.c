@@ -30,6 +30,7 @@ static const km_option create_options[] = {
     {"size", KM_OPTION_NUMBER, "BYTES", .help = "The size of a key of type hmac.", .min = 32, .max = 512},
     {"rotation-period", KM_OPTION_DURATION, "TIME", .help = "Rotate this often, such as 90d."},
     KM_LABEL_OPTION("A label."),
+    {"attribute", KM_OPTION_REPEATED, "NAME=VALUE", .help = "An attribute, such as Name or x-Owner."},
     {0},
 };
 
@@ -47,6 +48,7 @@ static KM_RESULT create(km_cli *cli) {
     request.size_bytes = (uint32_t)km_options_number(cli->options, "size");
     request.rotation_period_seconds = km_cli_seconds(cli, "rotation-period");
     KM_TRY(km_labels_set(cli, km_options_list(cli->options, "label"), &request, "labels"));
+    KM_TRY(km_attributes_from_options(cli, &request.attributes, &request.n_attributes));
 
     Pb__CreateKeyResponse *response;
     KM_TRY(km_cli_call(cli, KM_METHOD_CREATE_KEY, &request, &response));

@@ -2,6 +2,7 @@
 #include "common/base/clock.h"
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/keys/handlers.h"
+#include "coordinator/control/keys/key_attributes.h"
 #include "coordinator/control/keys/key_publication.h"
 #include "coordinator/control/keys/key_settings.h"
 #include "coordinator/control/keys/key_version.h"
@@ -76,11 +77,14 @@ km_status km_handle_create_key(km_handler_context *context, const Pb__CreateKeyR
     km_stored_key draft;
     KM_TRY(km_key_draft(context, request->key, request->type, request->derived, request->convergent, &draft));
     KM_TRY(take_settings(context, request, draft.key));
+    KM_AUTO(km_buffer) detail = {0};
+    KM_TRY(km_key_add_first_attributes(context, draft.key, KM_ATTRIBUTES_OF(request), &detail));
     KM_TRY(choose_backend(context, request, draft.key));
 
     km_new_version version;
     KM_TRY(km_version_generate(context, draft.key, 1, request->adopt_object, &version));
-    km_status status = km_key_commit_new(context, &draft, &version, 1, &response->key, response);
+    km_status status =
+        km_key_commit_new(context, &draft, &version, 1, km_buffer_span(&detail), &response->key, response);
     if (!request->adopt_object[0])
         km_version_abandon(context, &version, status);
     return status;

@@ -2,6 +2,7 @@
 #include "common/crypto/wrap.h"
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/keys/handlers.h"
+#include "coordinator/control/keys/key_attributes.h"
 #include "coordinator/control/keys/key_settings.h"
 #include "coordinator/control/keys/version_completion.h"
 #include "coordinator/control/keys/version_import.h"
@@ -45,10 +46,13 @@ km_status km_handle_import_key(km_handler_context *context, const Pb__ImportKeyR
     km_stored_key draft;
     KM_TRY(km_key_draft(context, request->key, request->type, request->derived, request->convergent, &draft));
     KM_TRY(take_settings(context, request, numbers, draft.key));
+    KM_AUTO(km_buffer) detail = {0};
+    KM_TRY(km_key_add_first_attributes(context, draft.key, KM_ATTRIBUTES_OF(request), &detail));
 
     km_new_version *versions = NULL;
     KM_TRY(km_versions_import(context, draft.key, &list, numbers, &versions));
-    return km_key_commit_new(context, &draft, versions, request->n_versions, &response->key, response);
+    return km_key_commit_new(context, &draft, versions, request->n_versions, km_buffer_span(&detail), &response->key,
+                             response);
 }
 
 static KM_RESULT import_one_version(km_handler_context *context, const Pb__ImportKeyVersionRequest *request,

@@ -231,7 +231,7 @@ const char *km_key_creation_detail(const Pb__Key *key, km_arena *arena) {
 }
 
 km_status km_key_commit_new(km_handler_context *context, km_stored_key *draft, const km_new_version *versions,
-                            size_t count, Pb__Key **reply, const void *response) {
+                            size_t count, km_span more_detail, Pb__Key **reply, const void *response) {
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     KM_TRY(km_key_put_first_versions(context, draft, versions, count));
@@ -245,6 +245,7 @@ km_status km_key_commit_new(km_handler_context *context, km_stored_key *draft, c
     }
     *reply = key;
 
-    const char *detail = km_key_creation_detail(key, context->arena);
+    const char *detail = km_arena_printf(context->arena, "%s%s", km_key_creation_detail(key, context->arena),
+                                         km_arena_text(context->arena, more_detail));
     return km_commit(context, &change, response, (km_audit_note){.subject = key->name, .detail = detail});
 }

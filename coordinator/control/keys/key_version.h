@@ -18,9 +18,10 @@ typedef struct {
 // the name is free, which spares a worker the work; km_key_commit_new has the final word.
 KM_RESULT km_key_draft(km_handler_context *context, const char *name, const char *type, bool derived, bool convergent,
                        km_stored_key *out);
-// Stores a drafted key with its versions, in rising order, and audits it. *reply is the response's field for the key.
+// Stores a drafted key with its versions, in rising order, and audits it. `more_detail` ends the audit record's detail.
+// *reply is the response's field for the key.
 KM_RESULT km_key_commit_new(km_handler_context *context, km_stored_key *draft, const km_new_version *versions,
-                            size_t count, Pb__Key **reply, const void *response);
+                            size_t count, km_span more_detail, Pb__Key **reply, const void *response);
 
 // The parts of those two that objects share. This draft checks nothing, has no type, and does not allow rotation.
 KM_RESULT km_key_draft_bare(km_handler_context *context, const char *name, km_stored_key *out);

@@ -122,7 +122,7 @@ static KM_RESULT write_key(const restorer *run, km_stored_key *stored) {
         return KM_SUCCESS;
 
     // No Name is refused here. An empty database gets what the backup has, even two objects with one Name.
-    KM_TRY(require_upgrade(run, "objects or attributes"));
+    KM_TRY(require_upgrade(run, KM_ATTRIBUTES_FEATURE));
     return run->result->whole_cluster ? km_store_batch_key_index(run->index_entries, stored)
                                       : km_store_repair_key_index(store, stored);
 }
