@@ -4,14 +4,6 @@
 
 #include "store/sql.h"
 
-km_status km_store_begin_search(km_store *store, km_transaction *snapshot) {
-    KM_TRY(km_transaction_begin(store, KM_TRANSACTION_SNAPSHOT, snapshot));
-    // A planner that expects few rows would fetch all that have a term, and sort them. One that expects many would
-    // spend longer on compiling the statement than on running it.
-    return km_sql_script(
-        store, "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off", NULL);
-}
-
 km_status km_store_list_index_prefixes(km_store *store, int64_t term, size_t limit, km_arena *arena,
                                        const char ***prefixes, size_t *count) {
 #define FIRST_PREFIX(condition) \

@@ -1,5 +1,5 @@
 // Reads the index of attributes. Nothing that it gives is authenticated: check each entry against the key's record.
-// All of it runs in one snapshot, after km_store_begin_search. Results live in the arena.
+// All of it runs after km_transaction_begin_indexed_snapshot. Results live in the arena.
 #pragma once
 
 #include "store/attribute_terms.h"
@@ -18,7 +18,6 @@ typedef struct {
     bool has_all_terms;
 } km_index_entry;
 
-KM_RESULT km_store_begin_search(km_store *store, km_transaction *snapshot);
 // Up to `limit` of the prefixes under which some key has the term. It costs one look-up for each.
 KM_RESULT km_store_list_index_prefixes(km_store *store, int64_t term, size_t limit, km_arena *arena,
                                        const char ***prefixes, size_t *count);

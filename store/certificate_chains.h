@@ -20,3 +20,9 @@ KM_RESULT km_store_remove_unused_chains(km_store *store, const char *key_id);
 // Sets certificate_chain_pem in key->versions, and in `trimmed` unless that is NULL.
 KM_RESULT km_store_load_certificate_chains(km_store *store, Pb__Key *key, const km_version_list *trimmed,
                                            km_arena *arena);
+// The same for several keys, with one statement, and not for their trimmed versions.
+KM_RESULT km_store_load_certificate_chains_of_keys(km_store *store, km_stored_key *const *keys, size_t count,
+                                                   km_arena *arena);
+// Bounds what that reads: how many of the keys, from the first, it takes for their chains to reach max_bytes.
+KM_RESULT km_store_count_keys_within_chain_bytes(km_store *store, km_stored_key *const *keys, size_t count,
+                                                 size_t max_bytes, size_t *out);

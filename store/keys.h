@@ -81,6 +81,8 @@ KM_RESULT km_store_succeed_version(km_store *store, const Pb__WrappedVersion *pu
                                    const Pb__WrappedVersion *successor);
 // Fills stored->versions and key->versions, and checks that they are those that the key's row names.
 KM_RESULT km_store_load_versions(km_store *store, km_arena *arena, km_stored_key *stored);
+// The same for several keys, with one statement. The caller bounds the sum of their version_count.
+KM_RESULT km_store_load_versions_of_keys(km_store *store, km_stored_key *const *keys, size_t count, km_arena *arena);
 // The key's versions from that number to its latest. Each is authentic, but this cannot tell that one is missing.
 KM_RESULT km_store_read_versions(km_store *store, const Pb__Key *key, uint32_t first, km_arena *arena,
                                  km_version_list *out);

@@ -139,6 +139,14 @@ km_status km_transaction_begin(km_store *store, km_transaction_kind kind, km_tra
     return km_fail(KM_UNAVAILABLE, "the database is held up by 'kmsctl cluster-keys rotate'; try again");
 }
 
+km_status km_transaction_begin_indexed_snapshot(km_store *store, km_transaction *snapshot) {
+    KM_TRY(km_transaction_begin(store, KM_TRANSACTION_SNAPSHOT, snapshot));
+    // A planner that expects few rows would fetch all that match, and sort them. One that expects many would spend
+    // longer on compiling the statement than on running it.
+    return km_sql_script(
+        store, "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off", NULL);
+}
+
 km_status km_transaction_commit(km_transaction *transaction) {
     km_store *store = transaction->store;
     if (!store)

@@ -29,6 +29,8 @@ typedef struct km_transaction {
 } km_transaction;
 
 KM_RESULT km_transaction_begin(km_store *store, km_transaction_kind kind, km_transaction *transaction);
+// A snapshot whose statements walk their indexes, whatever the planner's statistics say or lack.
+KM_RESULT km_transaction_begin_indexed_snapshot(km_store *store, km_transaction *snapshot);
 // Success means that the commit is on disk, and on the synchronous standbys. After KM_UNAVAILABLE that is unknown.
 KM_RESULT km_transaction_commit(km_transaction *transaction);
 // Rolls back what was not committed.

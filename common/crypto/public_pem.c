@@ -9,15 +9,17 @@
 #define HEADER "-----BEGIN PUBLIC KEY-----\n"
 enum { BYTES_PER_LINE = 48 };
 
-const char *km_public_pem(km_span der, km_arena *arena) {
-    if (der.len == 0)
-        return "";
+const char *km_pem_block(const char *label, km_span der, km_arena *arena) {
     KM_AUTO(km_buffer) lines = {0};
     for (; der.len > 0; der = km_span_from(der, BYTES_PER_LINE)) {
         km_base64_encode((km_span){der.data, KM_MIN(der.len, BYTES_PER_LINE)}, KM_BASE64, &lines);
         km_buffer_append_byte(&lines, '\n');
     }
-    return km_arena_printf(arena, HEADER "%s-----END PUBLIC KEY-----\n", km_buffer_text(&lines));
+    return km_arena_printf(arena, "-----BEGIN %s-----\n%s-----END %s-----\n", label, km_buffer_text(&lines), label);
+}
+
+const char *km_public_pem(km_span der, km_arena *arena) {
+    return der.len > 0 ? km_pem_block(PEM_STRING_PUBLIC, der, arena) : "";
 }
 
 km_status km_public_pem_to_der(const char *pem, km_arena *arena, km_span *out) {

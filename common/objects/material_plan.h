@@ -13,6 +13,7 @@ typedef struct {
     bool public_only;
     uint32_t size_bytes; // Of a symmetric key or a secret that is to be generated.
     km_span public_key;  // As in link.proto's MakeObjectTask. It lies in the arena.
+    km_span certificate; // The material itself, if it is one.
     km_attributes attributes;
 } km_material_plan;
 

@@ -146,6 +146,7 @@ static KM_RESULT plan_certificate(km_material_plan *plan, km_span material, km_a
     km_material_plan_default(plan, KM_TAG_CERTIFICATE_LENGTH, (int64_t)material.len, arena);
     KM_TRY(km_certificate_add_attributes(certificate, arena, &plan->attributes));
     KM_TRY(km_key_type_find(km_span_of(KM_CERTIFICATE_KEY_TYPE), &plan->type));
+    plan->certificate = material;
     return add_digest(plan, material, arena);
 }
 

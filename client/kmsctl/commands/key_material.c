@@ -41,16 +41,6 @@ static const km_option export_options[] = {
     {0},
 };
 
-static KM_RESULT append_pem(const char *label, km_span der, km_buffer *out) {
-    KM_OPENSSL(BIO) memory = BIO_new(BIO_s_secmem());
-    char *text;
-    if (!memory || PEM_write_bio(memory, label, "", der.data, (long)der.len) <= 0)
-        return km_fail_openssl("write PEM");
-    long len = BIO_get_mem_data(memory, &text);
-    km_buffer_append(out, (km_span){(uint8_t *)text, (size_t)len});
-    return KM_SUCCESS;
-}
-
 // NULL for material that is not DER. Only an object exports a public key.
 static const char *pem_label_of(const km_key_type *type, km_span material) {
     if (!type->is_asymmetric)
@@ -79,7 +69,7 @@ static KM_RESULT export_key(km_cli *cli) {
     if (km_cli_given(cli, "raw")) {
         km_buffer_append(&output, km_pb_span(response->material));
     } else if (label) {
-        KM_TRY(append_pem(label, km_pb_span(response->material), &output));
+        km_buffer_append_text(&output, km_pem_block(label, km_pb_span(response->material), &cli->arena));
     } else {
         km_base64_encode(km_pb_span(response->material), KM_BASE64, &output);
         km_buffer_append_byte(&output, '\n');

@@ -7,6 +7,10 @@
 #include "store/namespaces.h"
 
 enum { ROWS_PER_READ = 250, MAX_ROWS_PER_CALL = 5000, MAX_PAGE_BYTES = 1 << 20 };
+// The versions of several keys are read together until there are this many. A key's own are never split.
+enum { VERSIONS_PER_READ = 1000 };
+// What a reply has room for, beside its page token.
+enum { MAX_LISTED_KEY_BYTES = KM_MAX_FRAME_BYTES - (2 << 10) };
 
 km_status km_handle_describe_key(km_handler_context *context, const Pb__DescribeKeyRequest *request,
                                  Pb__DescribeKeyResponse *response) {
@@ -59,13 +63,45 @@ static bool is_wanted(const page *listing, const Pb__Key *key) {
     return km_context_allows(listing->context, KM_METHOD_LIST_KEYS, key->name);
 }
 
-static KM_RESULT add_to_page(page *listing, const Pb__Key *key) {
+static bool gets_versions(const page *listing, const Pb__Key *key) {
+    return listing->request->with_versions && km_context_allows(listing->context, KM_METHOD_DESCRIBE_KEY, key->name);
+}
+
+// Reads the versions of the first key, and of as many later ones that the page will show as one read may hold. It
+// empties the arena first, so the keys of the read before must be on the page by now.
+static KM_RESULT read_versions(const page *listing, km_stored_key *keys, size_t count, km_arena *arena) {
+    km_stored_key *chosen[ROWS_PER_READ];
+    size_t chosen_count = 0, versions = 0, room = listing->size - listing->response->n_keys;
+    for (size_t i = 0; i < count && chosen_count < room && versions < VERSIONS_PER_READ; i++)
+        if (is_wanted(listing, keys[i].key) && gets_versions(listing, keys[i].key)) {
+            chosen[chosen_count++] = &keys[i];
+            versions += keys[i].version_count;
+        }
+
+    km_store *store = listing->context->store;
+    km_arena_free(arena);
+    KM_TRY(km_store_count_keys_within_chain_bytes(store, chosen, chosen_count, MAX_PAGE_BYTES, &chosen_count));
+    KM_TRY(km_store_load_versions_of_keys(store, chosen, chosen_count, arena));
+    return km_store_load_certificate_chains_of_keys(store, chosen, chosen_count, arena);
+}
+
+// It may find the page full instead.
+static KM_RESULT add_to_page(page *listing, Pb__Key *key) {
     // Calling it unused might get a key deleted that was in use until the upgrade or the restore.
     if (listing->unused_since < listing->uses_start)
         return km_fail(KM_PRECONDITION,
                        "the key '%s' is older than the record of uses, which began with an upgrade or a restore %lld "
                        "days ago; ask about a shorter time than that",
                        key->name, (long long)((listing->context->start_time - listing->uses_start) / 86400));
+
+    // Versions can take megabytes, so a key whose versions do not fit starts the next page. One that fits in no reply
+    // loses them, or the listing could never get past it.
+    size_t bytes = key->n_versions > 0 ? protobuf_c_message_get_packed_size(&key->base) : 0;
+    listing->full = listing->response->n_keys > 0 && listing->bytes + bytes > MAX_PAGE_BYTES;
+    if (listing->full)
+        return KM_SUCCESS;
+    if (bytes > MAX_LISTED_KEY_BYTES)
+        key->n_versions = 0;
 
     KM_AUTO(km_buffer) copy = {0};
     km_pack(key, &copy);
@@ -75,7 +111,11 @@ static KM_RESULT add_to_page(page *listing, const Pb__Key *key) {
 }
 
 static KM_RESULT read_more_rows(page *listing) {
+    // A key's row says which versions it must have, so both are read from one snapshot.
+    KM_AUTO(km_transaction) snapshot = {0};
+    KM_TRY(km_transaction_begin_indexed_snapshot(listing->context->store, &snapshot));
     KM_AUTO(km_arena) arena = {0};
+    KM_AUTO(km_arena) versions = {0};
     km_key_query query = {.namespace = listing->context->namespace,
                           .prefix = listing->request->prefix,
                           .after_name = listing->name,
@@ -93,7 +133,11 @@ static KM_RESULT read_more_rows(page *listing) {
             listing->full = listing->response->n_keys == listing->size || listing->bytes >= MAX_PAGE_BYTES;
             if (listing->full)
                 return KM_SUCCESS;
+            if (!keys[i].versions && gets_versions(listing, keys[i].key))
+                KM_TRY(read_versions(listing, keys + i, count - i, &versions));
             KM_TRY(add_to_page(listing, keys[i].key));
+            if (listing->full)
+                return KM_SUCCESS;
         }
         move_past(listing, keys[i].key);
     }
@@ -108,6 +152,8 @@ km_status km_handle_list_keys(km_handler_context *context, const Pb__ListKeysReq
     if (strlen(request->prefix) > KM_MAX_NAME_BYTES || request->n_labels > KM_MAX_LABELS)
         return km_fail(KM_INVALID, "a listing takes a prefix of up to %d characters, and up to %d labels",
                        KM_MAX_NAME_BYTES, KM_MAX_LABELS);
+    if (request->with_versions && request->deleted)
+        return km_fail(KM_INVALID, "deleted keys cannot be described, so they are not listed with their versions");
 
     if (request->unused_seconds) {
         listing.unused_since = context->start_time - (int64_t)KM_MIN(request->unused_seconds, INT64_MAX);

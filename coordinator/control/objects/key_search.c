@@ -189,7 +189,7 @@ km_status km_handle_search_keys(km_handler_context *context, const Pb__SearchKey
     response->keys = KM_ARENA_NEW(context->arena, const char *, run.limit);
 
     KM_AUTO(km_transaction) snapshot = {0};
-    KM_TRY(km_store_begin_search(context->store, &snapshot));
+    KM_TRY(km_transaction_begin_indexed_snapshot(context->store, &snapshot));
     KM_TRY(km_search_area_find(context, request->prefix, run.indexed.terms.items[0], &run.area));
     KM_TRY(choose_first_term(&run));
     bool at_end = false;

@@ -2,6 +2,7 @@
 #include <openssl/sha.h>
 
 #include "common/base/name.h"
+#include "common/crypto/public_pem.h"
 #include "common/objects/material_plan.h"
 #include "common/objects/object_life.h"
 #include "common/objects/object_name.h"
@@ -10,6 +11,7 @@
 #include "coordinator/control/keys/key_version.h"
 #include "coordinator/control/objects/handlers.h"
 #include "coordinator/control/objects/object_change.h"
+#include "store/certificate_chains.h"
 
 typedef struct {
     km_stored_key stored;
@@ -193,11 +195,22 @@ static KM_RESULT update_replaced(km_handler_context *context, const Pb__CreateOb
                          });
 }
 
+// A certificate is public unless its owner says otherwise. A copy in the place of its version's chain lets those who
+// may describe it read it, with no worker and no export.
+static KM_RESULT put_certificate(km_handler_context *context, const new_object *object) {
+    const Pb__Key *key = object->stored.key;
+    if (object->plan.certificate.len == 0 || !key->exportable)
+        return KM_SUCCESS;
+    const char *pem = km_pem_block(object->plan.type->pem_label, object->plan.certificate, context->arena);
+    return km_store_put_certificate_chain(context->store, key->id, key->latest_version, pem);
+}
+
 static KM_RESULT put(km_handler_context *context, new_object *object, km_audit_note *note) {
     Pb__Key *key = object->stored.key;
     KM_TRY(check_name_never_used(context, key->name));
     KM_TRY(km_key_put_first_versions(context, &object->stored, &object->version, 1));
     KM_TRY(km_store_put_object(context->store, &object->stored, &context->object_fault));
+    KM_TRY(put_certificate(context, object));
 
     *note = (km_audit_note){
         .subject = key->name,
