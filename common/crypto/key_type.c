@@ -35,7 +35,8 @@ enum { OAEP_SHA256_OVERHEAD_BYTES = 2 * 32 + 2 }; // RFC 8017, 7.1.1.
     .family = &km_rsa_family,                                                      \
     .algorithm = "RSA",                                                            \
     .mechanism_algorithm = MECHANISM(RSA),                                         \
-    .uses = KM_USE_ENCRYPT | KM_USE_SIGN | KM_USE_HMAC | KM_USE_OBJECT_ENCRYPT,    \
+    .uses = KM_USE_ENCRYPT | KM_USE_SIGN | KM_USE_HMAC | KM_USE_OBJECT_ENCRYPT |   \
+            KM_USE_OAEP,                                                           \
     .takes = KM_TAKES_HASH | KM_TAKES_PADDING,                                     \
     .is_asymmetric = true,                                                         \
     .bits = (modulus_bits),                                                        \

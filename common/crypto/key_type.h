@@ -10,6 +10,7 @@ enum {
     KM_USE_HMAC = 4,
     KM_USE_DERIVE = 8,
     KM_USE_CONVERGE = 16,
+    KM_USE_OAEP = 512,          // Encrypt and Decrypt with a mechanism.
     KM_USE_OBJECT_ENCRYPT = 32, // EncryptWithObject and DecryptWithObject.
     KM_USE_OBJECT_HMAC = 64,    // HmacWithObject and VerifyHmacWithObject.
 };

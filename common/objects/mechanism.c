@@ -261,3 +261,16 @@ km_status km_mechanism_resolve(const km_key_type *type, const km_operation *oper
         *fault = asked.fault;
     return status;
 }
+
+km_status km_mechanism_resolve_oaep(const km_key_type *type, const km_operation *operation,
+                                    const km_data_request *request, km_resolved_mechanism *out) {
+    if (!(type->uses & KM_USE_OAEP))
+        return km_fail(KM_INVALID, "only an RSA key takes a mechanism, and this key is of type %s", type->name);
+    question asked = {.type = type, .request = request, .produces = operation->produces};
+    KM_TRY(km_mechanism_decode(request->mechanism, &asked.mechanism));
+    if (asked.mechanism.algorithm || asked.mechanism.padding)
+        return km_fail(KM_INVALID, "the key decides the mechanism's %s; give only a hash, an mgf1_hash and a label",
+                       field_name(asked.mechanism.algorithm ? ALGORITHM : PADDING));
+    *out = (km_resolved_mechanism){0};
+    return resolve_oaep(&asked, out);
+}

@@ -1,5 +1,5 @@
-// keymill.v1's Mechanism: how an operation uses an object. It is read and written without copies. The coordinator
-// authorizes, and the worker acts, on what km_mechanism_resolve makes of the same request.
+// keymill.v1's Mechanism: how an operation uses an object, or an RSA key. It is read and written without copies. The
+// coordinator authorizes, and the worker acts, on what km_mechanism_resolve makes of the same request.
 #pragma once
 
 #include "common/crypto/signature.h"
@@ -46,6 +46,9 @@ typedef struct {
 // type must have the operation's key_use. *fault is set only on failure.
 KM_RESULT km_mechanism_resolve(const km_key_type *type, const km_operation *operation, const km_data_request *request,
                                km_resolved_mechanism *out, km_object_fault *fault);
+// The same for the mechanism of Encrypt and Decrypt, which holds only the parameters of OAEP. Any type may be given.
+KM_RESULT km_mechanism_resolve_oaep(const km_key_type *type, const km_operation *operation,
+                                    const km_data_request *request, km_resolved_mechanism *out);
 
 // Such a feature takes the place of the version's.
 static inline km_feature km_feature_of_mechanism(const km_resolved_mechanism *mechanism) {

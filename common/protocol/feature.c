@@ -10,6 +10,10 @@ _Static_assert((int)KM_FEATURE_LIMIT <= (int)KM_CAPABILITY_OPERATIONS, "a featur
 // FIPS 140 allows no GCM nonce that comes from the caller or the plaintext, no derivation that is put together outside
 // the module, and no signature without an approved hash.
 static const km_feature_row rows[KM_FEATURE_LIMIT - KM_FIRST_FEATURE] = {
+    [KM_FEATURE_OAEP - KM_FIRST_FEATURE] = {.capability = "oaep",
+                                            .description = "a choice of OAEP's parameters",
+                                            .key_use = KM_USE_OAEP,
+                                            .fips_approved = true},
     [KM_FEATURE_CALLER_NONCE - KM_FIRST_FEATURE] = {.capability = "caller-nonce",
                                                     .description = "a GCM nonce that the caller chooses",
                                                     .key_use = KM_USE_OBJECT_ENCRYPT,

@@ -10,6 +10,7 @@
 // Each is a bit in a word of a km_capability_set, above those of all operations on data.
 typedef enum {
     KM_NO_FEATURE,
+    KM_FEATURE_OAEP = 57,
     KM_FEATURE_CALLER_NONCE = 58,
     KM_FEATURE_OBJECT,
     KM_FEATURE_CONVERGENT,
@@ -18,7 +19,7 @@ typedef enum {
     KM_FEATURE_HASH_NONE,
     KM_FEATURE_LIMIT
 } km_feature;
-enum { KM_FIRST_FEATURE = KM_FEATURE_CALLER_NONCE };
+enum { KM_FIRST_FEATURE = KM_FEATURE_OAEP };
 
 // The longest context that the HKDF of every OpenSSL 3 takes, and so the longest that release 1.0.0 does.
 enum { KM_SHORT_CONTEXT_BYTES = 1024 };
@@ -46,4 +47,9 @@ static inline km_feature km_feature_of_request(const km_data_request *request) {
     if (request->context.len > KM_SHORT_CONTEXT_BYTES)
         return KM_FEATURE_LONG_CONTEXT;
     return request->hash == PB__HASH_ALGORITHM__HASH_ALGORITHM_NONE ? KM_FEATURE_HASH_NONE : KM_NO_FEATURE;
+}
+
+// Whether it is an Encrypt or a Decrypt with a mechanism. Such a job needs KM_FEATURE_OAEP, whatever its version's is.
+static inline bool km_request_chooses_oaep(const km_operation *operation, const km_data_request *request) {
+    return (operation->fields & KM_FIELD(MECHANISM)) && request->mechanism.len > 0 && !operation->on_objects;
 }

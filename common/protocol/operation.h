@@ -50,6 +50,7 @@ typedef struct {
     const char *verb;       // Completes "the key is of type T, which cannot ...".
     const char *capability; // The OPERATION of a worker's "TYPE:OPERATION". Every new row needs one.
     bool software_only;     // It needs the key's bytes, which an HSM does not give out.
+    bool on_objects;        // See km_operation_is_on_objects.
 
     // It consumes the key version that is named in an envelope: a ciphertext, signature or HMAC.
     struct {
@@ -66,7 +67,7 @@ typedef struct {
 
 // Such an operation takes only objects, and a mechanism. It has no envelopes, since an object has one version.
 static inline bool km_operation_is_on_objects(const km_operation *operation) {
-    return operation->fields & KM_FIELD(MECHANISM);
+    return operation->on_objects;
 }
 
 // A job's operation is a link.proto Task below this number, and the id of a method from it on.

@@ -232,10 +232,28 @@ static void run_object_operation(km_call *call, km_data_request *request) {
         dispatch(call);
 }
 
+// The worker resolves the mechanism again. A job that no worker has announced is refused here, because one of release
+// 1.0.0 could not say what it lacks.
+static KM_RESULT check_oaep(const km_call *call, const km_data_request *request) {
+    const km_cached_key *key = call->key;
+    if (key->object)
+        return km_fail(KM_INVALID, "the key '%.*s' is an object, so only %sWithObject takes a mechanism for it",
+                       KM_SHOW(key->name), call->method->name);
+    km_resolved_mechanism mechanism;
+    KM_TRY(km_mechanism_resolve_oaep(key->type, operation_of(call), request, &mechanism));
+    if (km_pool_knows(key->pool, km_capability_of(key->type, KM_FEATURE_OAEP)) || !km_pool_describe(key->pool).usable)
+        return KM_SUCCESS;
+    return km_fail(KM_UNSUPPORTED, "no worker of this key takes a mechanism for OAEP: those of release 1.0.0 do not, "
+                                   "and nor do Cryptech cards or a PKCS#11 token without CKM_RSA_PKCS_OAEP");
+}
+
 static void run_native_operation(km_call *call, km_data_request *request) {
     if (call->lenient)
         drop_what_vault_ignores(call, request);
+    bool chooses_oaep = km_request_chooses_oaep(operation_of(call), request);
     km_status status = check_key(call, request);
+    if (status.code == KM_OK && chooses_oaep)
+        status = check_oaep(call, request);
     if (status.code == KM_OK)
         status = resolve_versions(call, request);
     if (status.code != KM_OK) {
@@ -244,6 +262,8 @@ static void run_native_operation(km_call *call, km_data_request *request) {
     }
 
     estimate(call, request);
+    if (chooses_oaep)
+        call->job.capability = km_capability_of(call->key->type, KM_FEATURE_OAEP);
     if (operation_of(call)->counts_nonce && call->key->type->nonce_bytes > 0)
         count_nonce_and_dispatch(call);
     else

@@ -129,6 +129,8 @@ def test_what_a_card_lacks_is_refused_by_name(cluster, api, rsa):
         api.Sign(key=rsa.name, input=b"x")
     with refused("UNIMPLEMENTED", "encrypt"):
         api.Encrypt(key=rsa.name, plaintext=b"x")
+    with refused("UNIMPLEMENTED", "nor do Cryptech cards"):
+        api.Encrypt(key=rsa.name, plaintext=b"x", mechanism={"hash": pb.HASH_ALGORITHM_SHA1})
     for key_type in "aes256-gcm96", "ed25519":
         with refused("UNIMPLEMENTED", key_type):
             api.CreateKey(key=unique(), type=key_type, backend="cryptech")

@@ -3,11 +3,12 @@
 import os
 
 import pytest
-from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import padding
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from harness import unique, wait_until
-from harness.keys import body_of, new_key
+from harness.keys import body_of, envelope, new_key
 from harness.openssl import sign_and_check
 from harness.rpc import pb, refused
 from harness.softhsm import Token
@@ -82,6 +83,25 @@ def test_aes_encrypts_rotates_and_shrugs_off_a_bad_ciphertext(cluster, api, toke
     moved = api.Rewrap(ciphertext=sealed, **options)
     assert moved.key_version == 2 and api.Decrypt(ciphertext=moved.ciphertext, **options).plaintext == plaintext
     assert "cannot serve" not in cluster.log("softhsm-worker-1")
+
+
+def test_the_token_decrypts_with_the_oaep_parameters_that_it_has(api):
+    key, sha1 = new_key(api, "rsa-2048", backend="pkcs11"), {"hash": pb.HASH_ALGORITHM_SHA1}
+    public = serialization.load_pem_public_key(api.GetPublicKey(key=key).pem.encode())
+    theirs = envelope(public.encrypt(b"secret", padding.OAEP(padding.MGF1(hashes.SHA1()), hashes.SHA1(), None)))
+    for sealed in (theirs, api.Encrypt(key=key, plaintext=b"secret", mechanism=sha1).ciphertext):
+        assert api.Decrypt(key=key, ciphertext=sealed, mechanism=sha1).plaintext == b"secret"
+    for body in (bytes(256), b"\xff" * 256, body_of(theirs)[1:], public.encrypt(b"secret", padding.PKCS1v15())):
+        with refused("INVALID_ARGUMENT", "decryption failed"):
+            api.Decrypt(key=key, ciphertext=envelope(body), mechanism=sha1)
+
+    # SoftHSM would ignore the label of a decryption.
+    for mechanism, words in [({**sha1, "label": b"l"}, "OAEP with a label"),
+                             ({**sha1, "mgf1_hash": pb.HASH_ALGORITHM_SHA3_256}, "sha1, and sha3-256 for MGF1")]:
+        with refused("UNIMPLEMENTED", words):
+            api.Encrypt(key=key, mechanism=mechanism)
+        with refused("UNIMPLEMENTED", words):
+            api.Decrypt(key=key, ciphertext=theirs, mechanism=mechanism)
 
 
 def test_what_the_token_lacks_is_neither_advertised_nor_done_in_software(cluster, api):

@@ -1,4 +1,4 @@
-"""Convergent keys, public-only versions, long contexts and the hash none, beside servers of release 1.0.0."""
+"""Convergent keys, public-only versions, long contexts, the hash none and OAEP, beside servers of release 1.0.0."""
 
 import signal
 
@@ -27,6 +27,9 @@ def test_old_servers_never_get_to_use_them(make_cluster, release, spawn):
         new_key(api, "aes256-gcm96", **CONVERGENT)
     with refused("FAILED_PRECONDITION", "upgrade the workers first"):
         api.ImportKey(key=unique(), **public)
+    rsa, sha1 = new_key(api, "rsa-2048"), {"hash": pb.HASH_ALGORITHM_SHA1}
+    with refused("UNIMPLEMENTED", "those of release 1.0.0 do not"):
+        api.Encrypt(key=rsa, mechanism=sha1)
 
     worker = spawn(*worker_command(cluster))
     worker.wait_ready(lambda: is_ready(cluster, worker.pid))
@@ -46,6 +49,7 @@ def test_old_servers_never_get_to_use_them(make_cluster, release, spawn):
         assert api.Verify(key=verifier, signature=envelope(pair.sign(b""))).valid
         api.Encrypt(key=derived, context=bytes(1025))
         api.Sign(key=signer, input=b"x", hash=pb.HASH_ALGORITHM_NONE, prehashed=True)
+        api.Decrypt(key=rsa, ciphertext=api.Encrypt(key=rsa, mechanism=sha1).ciphertext, mechanism=sha1)
 
     worker.stop()
     with refused("DATA_LOSS", "from a newer Keymill"):

@@ -48,7 +48,8 @@ typedef struct {
 } km_new_key;
 
 // What a backend can do with a type of key. Verifying, and encrypting to an RSA key, come with signing and decrypting.
-enum { KM_CAN_SIGN = 1, KM_CAN_DECRYPT = 2, KM_CAN_HMAC = 4 };
+// KM_CAN_OAEP is decrypting with some parameters of OAEP, which need not be the default ones.
+enum { KM_CAN_SIGN = 1, KM_CAN_DECRYPT = 2, KM_CAN_HMAC = 4, KM_CAN_OAEP = 8 };
 
 typedef struct {
     const char *name;
@@ -92,6 +93,13 @@ typedef struct {
     // km_decryption_failed().
     KM_RESULT(*decrypt)
     (const km_backend_thread *thread, km_unwrapped_key *key, km_span associated_data, km_span body, km_buffer *out);
+    // The same for RSA with the caller's parameters, which have passed `check_oaep`.
+    KM_RESULT(*decrypt_oaep)
+    (const km_backend_thread *thread, km_unwrapped_key *key, const km_signature_scheme *scheme, km_span label,
+     km_span body, km_buffer *out);
+    // Optional. Refuses parameters that the HSM lacks with KM_UNSUPPORTED, by name. It also runs before an encryption,
+    // so that nothing is encrypted that could not be decrypted.
+    KM_RESULT (*check_oaep)(void *state, const km_signature_scheme *scheme, km_span label);
 
     // Optional. A Task of link.proto that the worker does not know itself. `key` is NULL if the job names no version.
     KM_RESULT(*task)

@@ -1,4 +1,5 @@
 // Keys in the worker's own memory, used through OpenSSL.
+#include "common/crypto/oaep.h"
 #include "common/crypto/openssl.h"
 #include "worker/backends/backend.h"
 #include "worker/keys/material.h"
@@ -26,7 +27,7 @@ static void close_software(void *state) {
 static unsigned abilities(void *state, const km_key_type *type) {
     (void)state;
     (void)type;
-    return KM_CAN_SIGN | KM_CAN_DECRYPT | KM_CAN_HMAC;
+    return KM_CAN_SIGN | KM_CAN_DECRYPT | KM_CAN_HMAC | KM_CAN_OAEP;
 }
 
 static KM_RESULT generate(const km_backend_thread *thread, const km_new_key *wanted, km_material *out) {
@@ -69,6 +70,12 @@ static KM_RESULT decrypt(const km_backend_thread *thread, km_unwrapped_key *key,
     return key->type->family->open(context, associated_data, body, out);
 }
 
+static KM_RESULT decrypt_oaep(const km_backend_thread *thread, km_unwrapped_key *key, const km_signature_scheme *scheme,
+                              km_span label, km_span body, km_buffer *out) {
+    (void)thread;
+    return km_oaep_decrypt(&key->pair, scheme, label, body, out);
+}
+
 const km_backend km_software_backend = {
     .name = KM_SOFTWARE_BACKEND,
     .open = open_software,
@@ -78,4 +85,5 @@ const km_backend km_software_backend = {
     .sign = sign,
     .encrypt = encrypt_symmetric,
     .decrypt = decrypt,
+    .decrypt_oaep = decrypt_oaep,
 };

@@ -7,6 +7,8 @@ static unsigned ability_for(unsigned key_use) {
     switch (key_use) {
     case KM_USE_ENCRYPT:
         return KM_CAN_DECRYPT;
+    case KM_USE_OAEP:
+        return KM_CAN_OAEP;
     case KM_USE_SIGN:
         return KM_CAN_SIGN;
     case KM_USE_HMAC:

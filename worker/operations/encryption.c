@@ -1,4 +1,5 @@
 // Encrypt, Decrypt, Rewrap and GenerateDataKey.
+#include "common/crypto/oaep.h"
 #include "worker/keys/material.h"
 #include "worker/operations/operation.h"
 
@@ -26,13 +27,37 @@ static KM_RESULT check_convergent_nonce(km_worker_job *job, km_span body, km_spa
     return CRYPTO_memcmp(nonce, body.data, KM_AEAD_NONCE_BYTES) == 0 ? KM_SUCCESS : km_decryption_failed();
 }
 
+static KM_RESULT resolve_oaep(const km_worker_job *job, km_resolved_mechanism *out) {
+    const km_backend_instance *instance = job->workspace->instance;
+    KM_TRY(km_mechanism_resolve_oaep(job->key->type, job->row, &job->request, out));
+    if (!instance->backend->check_oaep)
+        return KM_SUCCESS;
+    return instance->backend->check_oaep(instance->state, &out->scheme, out->label);
+}
+
+static KM_RESULT encrypt_with_mechanism(km_worker_job *job, km_span plaintext) {
+    km_resolved_mechanism mechanism;
+    KM_TRY(resolve_oaep(job, &mechanism));
+    return km_oaep_encrypt(&job->key->pair, &mechanism.scheme, mechanism.label, plaintext, job->out);
+}
+
+static KM_RESULT decrypt_with_mechanism(km_worker_job *job, km_span body, km_buffer *out) {
+    km_workspace *workspace = job->workspace;
+    km_resolved_mechanism mechanism;
+    KM_TRY(resolve_oaep(job, &mechanism));
+    return workspace->instance->backend->decrypt_oaep(&workspace->thread, job->key, &mechanism.scheme, mechanism.label,
+                                                      body, out);
+}
+
 static KM_RESULT put_ciphertext(km_worker_job *job, km_span plaintext) {
     km_workspace *workspace = job->workspace;
     km_unwrapped_key *key = job->key;
     km_span associated_data = job->request.associated_data;
     size_t opened = km_operation_begin_envelope(job);
 
-    if (key->type->is_asymmetric) {
+    if (job->request.mechanism.len > 0) {
+        KM_TRY(encrypt_with_mechanism(job, plaintext));
+    } else if (key->type->is_asymmetric) {
         // The public half is enough, so no backend is needed.
         KM_TRY(key->type->family->encrypt(&key->pair, associated_data, plaintext, job->out));
     } else if (key->convergent) {
@@ -57,6 +82,8 @@ static KM_RESULT decrypt_into(km_worker_job *job, km_buffer *out) {
     if (job->key->public_only)
         return km_unwrapped_key_refuse_public(job->key, "decrypt");
     KM_TRY(type->family->check_ciphertext(type, job->request.associated_data, body));
+    if (job->request.mechanism.len > 0)
+        return decrypt_with_mechanism(job, body, out);
 
     size_t start = out->len;
     KM_TRY(

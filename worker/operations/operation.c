@@ -12,9 +12,17 @@ static job_function *const functions[] = {
 #undef KM_OPERATION
 };
 
+// An HSM may have OAEP with other parameters than the default ones, and so serve only requests that name those.
+static KM_RESULT check_operation(const km_worker_job *job) {
+    if (!km_request_chooses_oaep(job->row, &job->request))
+        return km_backend_instance_check_operation(job->workspace->instance, job->key->type, job->row);
+    const km_operation oaep = {.key_use = KM_USE_OAEP, .capability = km_feature_by_id(KM_FEATURE_OAEP)->capability};
+    return km_backend_instance_check_operation(job->workspace->instance, job->key->type, &oaep);
+}
+
 km_status km_operation_take_key(km_worker_job *job, uint32_t index) {
     KM_TRY(km_workspace_key(job->workspace, index, &job->key));
-    KM_TRY(km_backend_instance_check_operation(job->workspace->instance, job->key->type, job->row));
+    KM_TRY(check_operation(job));
     bool takes_context = job->row->fields & KM_FIELD(CONTEXT);
     if (takes_context && (job->key->derived || job->request.context.len > 0))
         return km_unwrapped_key_derive(job->key, job->request.context);

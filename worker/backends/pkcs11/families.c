@@ -2,27 +2,7 @@
 
 #include "worker/backends/backend.h"
 #include "worker/backends/pkcs11/key_pairs.h"
-
-// PKCS#11 3.0 added SHA-3, and p11-kit's header of Debian 12 predates it.
-enum { P11_SHA3_256 = 0x2B0, P11_SHA3_224 = 0x2B5, P11_SHA3_384 = 0x2C0, P11_SHA3_512 = 0x2D0 };
-enum { MGF1_SHA3_224 = 6, MGF1_SHA3_256, MGF1_SHA3_384, MGF1_SHA3_512 };
-
-static const struct {
-    CK_MECHANISM_TYPE hash;
-    CK_ULONG mgf;
-} pss_hashes[] = {
-    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA224] = {.hash = CKM_SHA224, .mgf = CKG_MGF1_SHA224},
-    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA256] = {.hash = CKM_SHA256, .mgf = CKG_MGF1_SHA256},
-    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA384] = {.hash = CKM_SHA384, .mgf = CKG_MGF1_SHA384},
-    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA512] = {.hash = CKM_SHA512, .mgf = CKG_MGF1_SHA512},
-    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA3_224] = {.hash = P11_SHA3_224, .mgf = MGF1_SHA3_224},
-    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA3_256] = {.hash = P11_SHA3_256, .mgf = MGF1_SHA3_256},
-    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA3_384] = {.hash = P11_SHA3_384, .mgf = MGF1_SHA3_384},
-    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA3_512] = {.hash = P11_SHA3_512, .mgf = MGF1_SHA3_512},
-};
-
-static const CK_RSA_PKCS_OAEP_PARAMS oaep_sha256 = {
-    .hashAlg = CKM_SHA256, .mgf = CKG_MGF1_SHA256, .source = CKZ_DATA_SPECIFIED};
+#include "worker/backends/pkcs11/rsa_padding.h"
 
 // A size of 0 passes any range, and so does a token that states none.
 static bool has(km_p11_session *session, CK_MECHANISM_TYPE mechanism, CK_FLAGS uses, CK_ULONG size) {
@@ -70,45 +50,19 @@ static KM_RESULT aes_check(km_p11_session *session, const km_p11_key *key, km_bu
 
 // ---- RSA
 
-// The list of mechanisms does not say which hashes OAEP takes, and SoftHSM 2.6 takes only SHA-1. So this starts an
-// encryption to a made-up public key. A token that will not hold such a key is taken at its word.
-static bool has_oaep_sha256(km_p11_session *session) {
-    static const uint8_t f4[] = {1, 0, 1};
-    uint8_t modulus[256], sealed[sizeof modulus];
-    memset(modulus, 0xC5, sizeof modulus);
-    CK_ATTRIBUTE template[] = {KM_P11_NUMBER(CKA_CLASS, CKO_PUBLIC_KEY),
-                               KM_P11_NUMBER(CKA_KEY_TYPE, CKK_RSA),
-                               KM_P11_FLAG(CKA_TOKEN, CK_FALSE),
-                               KM_P11_FLAG(CKA_ENCRYPT, CK_TRUE),
-                               KM_P11_BYTES(CKA_MODULUS, KM_SPAN(modulus)),
-                               KM_P11_BYTES(CKA_PUBLIC_EXPONENT, KM_SPAN(f4))};
-    CK_OBJECT_HANDLE key = 0;
-    if (session->calls->C_CreateObject(session->handle, template, KM_COUNT(template), &key) != CKR_OK)
-        return true;
-    CK_RSA_PKCS_OAEP_PARAMS params = oaep_sha256;
-    CK_RV result =
-        session->calls->C_EncryptInit(session->handle, &(CK_MECHANISM){CKM_RSA_PKCS_OAEP, &params, sizeof params}, key);
-    if (result == CKR_OK) // Only this ends the operation.
-        session->calls->C_Encrypt(session->handle, modulus, 1, sealed, &(CK_ULONG){sizeof sealed});
-    session->calls->C_DestroyObject(session->handle, key);
-    return result != CKR_ARGUMENTS_BAD && result != CKR_MECHANISM_PARAM_INVALID;
-}
-
 static unsigned rsa_abilities(km_p11_session *session, const km_key_type *type) {
     unsigned abilities = 0;
     if (has(session, CKM_RSA_PKCS, CKF_SIGN, type->bits) || has(session, CKM_RSA_PKCS_PSS, CKF_SIGN, type->bits))
         abilities |= KM_CAN_SIGN;
-    if (has(session, CKM_RSA_PKCS_OAEP, CKF_DECRYPT, type->bits) && has_oaep_sha256(session))
-        abilities |= KM_CAN_DECRYPT;
+    if (has(session, CKM_RSA_PKCS_OAEP, CKF_DECRYPT, type->bits))
+        abilities |= KM_CAN_OAEP | (km_p11_oaep_try(session, km_p11_default_oaep()) ? KM_CAN_DECRYPT : 0);
     return abilities;
 }
 
 static KM_RESULT rsa_sign(km_p11_session *session, const km_p11_key *key, const km_signature_scheme *scheme,
                           km_span digest, km_buffer *out) {
     if (scheme->pss) {
-        CK_RSA_PKCS_PSS_PARAMS params = {.hashAlg = pss_hashes[scheme->hash->id].hash,
-                                         .mgf = pss_hashes[scheme->hash->id].mgf,
-                                         .sLen = (CK_ULONG)scheme->salt_bytes};
+        CK_RSA_PKCS_PSS_PARAMS params = km_p11_pss_parameters(scheme);
         CK_MECHANISM pss = {CKM_RSA_PKCS_PSS, &params, sizeof params};
         return name_unsupported(run_signature(session, key->handle, &pss, digest, out), "RSA-PSS (with this salt)",
                                 scheme);
@@ -124,8 +78,7 @@ static KM_RESULT rsa_sign(km_p11_session *session, const km_p11_key *key, const 
 static KM_RESULT rsa_decrypt(km_p11_session *session, CK_OBJECT_HANDLE key, km_span associated_data, km_span ciphertext,
                              km_buffer *out) {
     (void)associated_data; // The worker has refused any.
-    CK_RSA_PKCS_OAEP_PARAMS params = oaep_sha256;
-    return km_p11_decrypt(session, key, &(CK_MECHANISM){CKM_RSA_PKCS_OAEP, &params, sizeof params}, ciphertext, out);
+    return km_p11_oaep_decrypt(session, key, km_p11_default_oaep(), ciphertext, out);
 }
 
 // ---- ECDSA

@@ -5,6 +5,7 @@
 
 #include "common/base/clock.h"
 #include "worker/backends/pkcs11/families.h"
+#include "worker/backends/pkcs11/rsa_padding.h"
 #include "worker/backends/pkcs11/versions.h"
 #include "worker/drivers/pkcs11/login.h"
 
@@ -30,6 +31,7 @@ typedef struct {
     km_p11_token token;
     km_backend_info *info;
     unsigned *abilities; // For each key type.
+    km_p11_oaep_support oaep;
     int64_t timeout_us;
     pthread_mutex_t lock; // For `fault`.
     km_status fault;
@@ -43,7 +45,7 @@ typedef struct {
     const km_backend_thread *thread;
     km_unwrapped_key *key;
     const km_signature_scheme *scheme;
-    km_span associated_data, input;
+    km_span associated_data, label, input;
     km_buffer *out;
     const km_new_key *wanted;
     km_material *material;
@@ -86,11 +88,15 @@ static KM_RESULT describe_token_step(km_p11_session *session, void *argument) {
     km_status name = km_fail(KM_OK, "%.*s (serial %.*s)", KM_SHOW(label), KM_SHOW(serial));
     snprintf(self->info->card, sizeof self->info->card, "%.100s", name.message);
 
+    unsigned of_any_type = 0;
     for (size_t i = 0; i < km_key_type_count; i++) {
         const km_p11_family *family = NULL;
         bool listed = km_p11_family_find(&km_key_types[i], &family).code == KM_OK;
         self->abilities[i] = listed ? family->abilities(session, &km_key_types[i]) : 0;
+        of_any_type |= self->abilities[i];
     }
+    if (of_any_type & KM_CAN_OAEP)
+        km_p11_oaep_survey(session, &self->oaep);
     return KM_SUCCESS;
 }
 
@@ -244,6 +250,25 @@ static KM_RESULT decrypt(const km_backend_thread *thread, km_unwrapped_key *key,
         &(hook_arguments){.thread = thread, .key = key, .associated_data = associated_data, .input = body, .out = out});
 }
 
+static KM_RESULT check_oaep(void *state, const km_signature_scheme *scheme, km_span label) {
+    return km_p11_oaep_check(&((pkcs11_backend *)state)->oaep, scheme, label);
+}
+
+static KM_RESULT decrypt_oaep_step(km_p11_session *session, void *argument) {
+    const hook_arguments *arguments = argument;
+    CK_OBJECT_HANDLE key = 0;
+    KM_TRY(km_p11_version_find(session, arguments->key, &key));
+    return km_p11_oaep_decrypt(session, key, km_p11_oaep_parameters(arguments->scheme, arguments->label),
+                               arguments->input, arguments->out);
+}
+
+static KM_RESULT decrypt_oaep(const km_backend_thread *thread, km_unwrapped_key *key, const km_signature_scheme *scheme,
+                              km_span label, km_span body, km_buffer *out) {
+    hook_arguments arguments = {
+        .thread = thread, .key = key, .scheme = scheme, .label = label, .input = body, .out = out};
+    return run_timed(decrypt_oaep_step, &arguments);
+}
+
 static KM_RESULT inventory_step(km_p11_session *session, void *argument) {
     const hook_arguments *arguments = argument;
     return km_p11_inventory(session, km_keyring_cluster_id(arguments->thread->keyring), arguments->out);
@@ -273,5 +298,7 @@ const km_backend km_pkcs11_backend = {
     .sign = sign,
     .encrypt = encrypt_symmetric,
     .decrypt = decrypt,
+    .decrypt_oaep = decrypt_oaep,
+    .check_oaep = check_oaep,
     .task = task,
 };

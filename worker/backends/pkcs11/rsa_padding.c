@@ -1,0 +1,96 @@
+#include "worker/backends/pkcs11/rsa_padding.h"
+
+// PKCS#11 3.0 added SHA-3, and p11-kit's header of Debian 12 predates it.
+enum { P11_SHA3_256 = 0x2B0, P11_SHA3_224 = 0x2B5, P11_SHA3_384 = 0x2C0, P11_SHA3_512 = 0x2D0 };
+enum { MGF1_SHA3_224 = 6, MGF1_SHA3_256, MGF1_SHA3_384, MGF1_SHA3_512 };
+
+static const struct {
+    CK_MECHANISM_TYPE hash;
+    CK_ULONG mgf;
+} hashes[KM_P11_HASH_LIMIT] = {
+    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA224] = {.hash = CKM_SHA224, .mgf = CKG_MGF1_SHA224},
+    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA256] = {.hash = CKM_SHA256, .mgf = CKG_MGF1_SHA256},
+    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA384] = {.hash = CKM_SHA384, .mgf = CKG_MGF1_SHA384},
+    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA512] = {.hash = CKM_SHA512, .mgf = CKG_MGF1_SHA512},
+    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA3_224] = {.hash = P11_SHA3_224, .mgf = MGF1_SHA3_224},
+    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA3_256] = {.hash = P11_SHA3_256, .mgf = MGF1_SHA3_256},
+    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA3_384] = {.hash = P11_SHA3_384, .mgf = MGF1_SHA3_384},
+    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA3_512] = {.hash = P11_SHA3_512, .mgf = MGF1_SHA3_512},
+    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA1] = {.hash = CKM_SHA_1, .mgf = CKG_MGF1_SHA1},
+};
+
+static const km_hash_type *mgf1_hash_of(const km_signature_scheme *scheme) {
+    return scheme->mgf1_hash ? scheme->mgf1_hash : scheme->hash;
+}
+
+CK_RSA_PKCS_PSS_PARAMS km_p11_pss_parameters(const km_signature_scheme *scheme) {
+    return (CK_RSA_PKCS_PSS_PARAMS){.hashAlg = hashes[scheme->hash->id].hash,
+                                    .mgf = hashes[mgf1_hash_of(scheme)->id].mgf,
+                                    .sLen = (CK_ULONG)scheme->salt_bytes};
+}
+
+CK_RSA_PKCS_OAEP_PARAMS km_p11_oaep_parameters(const km_signature_scheme *scheme, km_span label) {
+    return (CK_RSA_PKCS_OAEP_PARAMS){.hashAlg = hashes[scheme->hash->id].hash,
+                                     .mgf = hashes[mgf1_hash_of(scheme)->id].mgf,
+                                     .source = CKZ_DATA_SPECIFIED,
+                                     .pSourceData = label.len > 0 ? (void *)label.data : NULL,
+                                     .ulSourceDataLen = label.len};
+}
+
+CK_RSA_PKCS_OAEP_PARAMS km_p11_default_oaep(void) {
+    return km_p11_oaep_parameters(&(km_signature_scheme){.hash = km_hash_type_by_id(0)}, (km_span){0});
+}
+
+// The list of mechanisms does not say which hashes OAEP takes, and SoftHSM 2.6 takes only SHA-1. Nor can a decryption
+// tell, since that SoftHSM then ignores a label. So this starts an encryption to a made-up public key. A token that
+// will not hold such a key is taken at its word.
+bool km_p11_oaep_try(km_p11_session *session, CK_RSA_PKCS_OAEP_PARAMS parameters) {
+    static const uint8_t f4[] = {1, 0, 1};
+    uint8_t modulus[256], sealed[sizeof modulus];
+    memset(modulus, 0xC5, sizeof modulus);
+    CK_ATTRIBUTE template[] = {KM_P11_NUMBER(CKA_CLASS, CKO_PUBLIC_KEY),
+                               KM_P11_NUMBER(CKA_KEY_TYPE, CKK_RSA),
+                               KM_P11_FLAG(CKA_TOKEN, CK_FALSE),
+                               KM_P11_FLAG(CKA_ENCRYPT, CK_TRUE),
+                               KM_P11_BYTES(CKA_MODULUS, KM_SPAN(modulus)),
+                               KM_P11_BYTES(CKA_PUBLIC_EXPONENT, KM_SPAN(f4))};
+    CK_OBJECT_HANDLE key = 0;
+    if (session->calls->C_CreateObject(session->handle, template, KM_COUNT(template), &key) != CKR_OK)
+        return true;
+    CK_MECHANISM oaep = {CKM_RSA_PKCS_OAEP, &parameters, sizeof parameters};
+    CK_RV result = session->calls->C_EncryptInit(session->handle, &oaep, key);
+    if (result == CKR_OK) // Only this ends the operation.
+        session->calls->C_Encrypt(session->handle, modulus, 1, sealed, &(CK_ULONG){sizeof sealed});
+    session->calls->C_DestroyObject(session->handle, key);
+    return result != CKR_ARGUMENTS_BAD && result != CKR_MECHANISM_PARAM_INVALID;
+}
+
+void km_p11_oaep_survey(km_p11_session *session, km_p11_oaep_support *out) {
+    *out = (km_p11_oaep_support){0};
+    km_signature_scheme taken = {0};
+    for (uint32_t hash = 1; hash < KM_P11_HASH_LIMIT; hash++) {
+        for (uint32_t mgf1 = 1; mgf1 < KM_P11_HASH_LIMIT; mgf1++) {
+            const km_signature_scheme scheme = {.hash = km_hash_type_by_id(hash),
+                                                .mgf1_hash = km_hash_type_by_id(mgf1)};
+            out->hashes[hash][mgf1] = km_p11_oaep_try(session, km_p11_oaep_parameters(&scheme, (km_span){0}));
+            if (out->hashes[hash][mgf1])
+                taken = scheme;
+        }
+    }
+    out->labels = taken.hash && km_p11_oaep_try(session, km_p11_oaep_parameters(&taken, km_span_of("label")));
+}
+
+km_status km_p11_oaep_check(const km_p11_oaep_support *support, const km_signature_scheme *scheme, km_span label) {
+    if (!support->hashes[scheme->hash->id][mgf1_hash_of(scheme)->id])
+        return km_fail(KM_UNSUPPORTED, "the token does not support OAEP with %s, and %s for MGF1", scheme->hash->name,
+                       mgf1_hash_of(scheme)->name);
+    if (label.len > 0 && !support->labels)
+        return km_fail(KM_UNSUPPORTED, "the token does not support OAEP with a label");
+    return KM_SUCCESS;
+}
+
+km_status km_p11_oaep_decrypt(km_p11_session *session, CK_OBJECT_HANDLE key, CK_RSA_PKCS_OAEP_PARAMS parameters,
+                              km_span ciphertext, km_buffer *out) {
+    CK_MECHANISM oaep = {CKM_RSA_PKCS_OAEP, &parameters, sizeof parameters};
+    return km_p11_decrypt(session, key, &oaep, ciphertext, out);
+}
