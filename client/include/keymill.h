@@ -80,6 +80,7 @@ typedef enum {
     KM_OP_VERIFY_HMAC,
     KM_OP_RANDOM,
     KM_OP_HASH,
+    KM_OP_AGREE = 67,
 } km_op;
 
 typedef enum { KM_PADDING_DEFAULT, KM_PADDING_PSS, KM_PADDING_PKCS1V15 } km_padding;
@@ -89,7 +90,7 @@ typedef enum { KM_SALT_LONGEST, KM_SALT_HASH, KM_SALT_EXACT } km_salt;
 typedef struct {
     km_op op;
     const char *key;
-    km_span input; // The plaintext, ciphertext or message.
+    km_span input; // The plaintext, ciphertext or message, or a peer's SubjectPublicKeyInfo in DER.
     km_span associated_data;
     km_span context;
     km_span signature; // Or the HMAC to verify.
@@ -107,7 +108,7 @@ typedef struct {
 
 typedef struct {
     km_status status;
-    km_secret output; // The ciphertext, plaintext, signature, HMAC, digest or random bytes.
+    km_secret output; // The ciphertext, plaintext, signature, HMAC, digest, random bytes or shared secret.
     km_secret extra;  // A data key's plaintext, or a derived public key.
     uint32_t key_version;
     bool valid; // The answer of a verification, whose status is KM_OK either way.

@@ -77,13 +77,27 @@ km_status km_public_key_from_der(km_span der, EVP_PKEY **out) {
     return accept_parsed(key, key && at == der.data + der.len, "a SubjectPublicKeyInfo", out);
 }
 
+bool km_public_key_split(km_span der, km_public_key_parts *out) {
+    km_der_element whole, algorithm, bits;
+    if (!km_der_take(&der, KM_DER_SEQUENCE, &whole) || !km_der_take(&whole.contents, KM_DER_SEQUENCE, &algorithm) ||
+        !km_der_take(&whole.contents, KM_DER_BIT_STRING, &bits) || whole.contents.len > 0 || der.len > 0)
+        return false;
+    // A BIT STRING begins with the number of its unused bits.
+    if (bits.contents.len < 2 || bits.contents.data[0] != 0)
+        return false;
+    *out = (km_public_key_parts){.algorithm = algorithm.whole, .key = km_span_from(bits.contents, 1)};
+    return true;
+}
+
+bool km_key_type_fits(const km_key_type *type, const EVP_PKEY *key) {
+    return type->is_asymmetric && EVP_PKEY_is_a(key, type->algorithm) &&
+           (!type->family->has_parameters || type->family->has_parameters(type, key));
+}
+
 const km_key_type *km_key_type_of(const EVP_PKEY *key) {
-    for (const km_key_type *type = km_key_types; type < km_key_types + km_key_type_count; type++) {
-        if (!type->is_asymmetric || !EVP_PKEY_is_a(key, type->algorithm))
-            continue;
-        if (!type->family->has_parameters || type->family->has_parameters(type, key))
+    for (const km_key_type *type = km_key_types; type < km_key_types + km_key_type_count; type++)
+        if (km_key_type_fits(type, key))
             return type;
-    }
     return NULL;
 }
 
@@ -95,14 +109,14 @@ void km_key_describe_unsupported(const EVP_PKEY *key, km_buffer *out) {
         }
     }
     const char *algorithm = EVP_PKEY_get0_type_name(key);
-    km_buffer_printf(out, "a %d-bit %s private key; only RSA, ECDSA and Ed25519 are supported", EVP_PKEY_get_bits(key),
-                     algorithm ? algorithm : "unknown");
+    km_buffer_printf(out, "a %d-bit %s private key; only RSA, EC, Ed25519 and X25519 are supported",
+                     EVP_PKEY_get_bits(key), algorithm ? algorithm : "unknown");
 }
 
 km_status km_key_type_check(const EVP_PKEY *key, const km_key_type *type) {
-    const km_key_type *found = km_key_type_of(key);
-    if (found == type)
+    if (km_key_type_fits(type, key))
         return KM_SUCCESS;
+    const km_key_type *found = km_key_type_of(key);
     if (found)
         return km_fail(KM_INVALID, "the key is of type %s, not %s", found->name, type->name);
     const char *algorithm = EVP_PKEY_get0_type_name(key);

@@ -12,7 +12,18 @@ KM_RESULT km_public_key_to_der(const EVP_PKEY *key, km_buffer *out);
 KM_RESULT km_private_key_from_der(km_span der, EVP_PKEY **out);
 KM_RESULT km_public_key_from_der(km_span der, EVP_PKEY **out);
 
-// The row for this algorithm and size. NULL if Keymill has none.
+// The two fields of a SubjectPublicKeyInfo. They borrow from it.
+typedef struct {
+    km_span algorithm; // The whole AlgorithmIdentifier.
+    km_span key;
+} km_public_key_parts;
+
+// False unless the bytes are exactly one SubjectPublicKeyInfo. OpenSSL need not have its algorithm.
+bool km_public_key_split(km_span der, km_public_key_parts *out);
+
+// Whether the key has the type's algorithm and size. An EC key fits both an ECDSA and an ECDH type.
+bool km_key_type_fits(const km_key_type *type, const EVP_PKEY *key);
+// The first row that the key fits. NULL if Keymill has none.
 const km_key_type *km_key_type_of(const EVP_PKEY *key);
 // For a private key that has no row. Appends what it is, and what Keymill supports instead.
 void km_key_describe_unsupported(const EVP_PKEY *key, km_buffer *out);

@@ -45,9 +45,9 @@ struct km_key_family {
     bool (*check_pair_quickly)(EVP_PKEY *key);
     // Optional. Makes an imported key encode itself in the form that every library reads.
     KM_RESULT (*normalize)(EVP_PKEY *key);
-    // Appends the members of a JSON Web Key, all but "kid", to an open object.
-    KM_RESULT (*write_jwk)(const km_key_type *type, const EVP_PKEY *key, km_buffer *json);
-    // Appends the SubjectPublicKeyInfo of a version's entry in Vault's backup, or in its description of a key.
+    // Appends the members of a JSON Web Key, all but "kid", to an open object. `der` is SubjectPublicKeyInfo.
+    KM_RESULT (*write_jwk)(const km_key_type *type, km_span der, km_buffer *json);
+    // If Vault has the type. Appends the SubjectPublicKeyInfo of a version's entry in its backup or its description.
     KM_RESULT (*read_vault_public_key)(const km_key_type *type, const km_json *entry, km_buffer *out);
     // With hooks that call km_key_pair_context. Readies a new context; false if OpenSSL refuses.
     bool (*prepare_context)(EVP_PKEY_CTX *context, km_pair_use use, const km_signature_scheme *scheme);
@@ -69,6 +69,11 @@ struct km_key_family {
     KM_RESULT (*encrypt)(km_key_pair *pair, km_span associated_data, km_span plaintext, km_buffer *out);
     // The ciphertext has passed check_ciphertext. A bad one gives km_decryption_failed().
     KM_RESULT (*decrypt)(km_key_pair *pair, km_span ciphertext, km_buffer *out);
+
+    // ---- Key pairs with KM_USE_AGREE.
+
+    // `peer_key` is the bare key from a SubjectPublicKeyInfo with the pair's own algorithm. KM_INVALID if it is not valid.
+    KM_RESULT (*agree)(km_key_pair *pair, km_span peer_key, km_buffer *secret);
 
     // ---- Any key with KM_USE_ENCRYPT.
 

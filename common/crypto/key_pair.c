@@ -104,6 +104,50 @@ km_status km_key_pair_verify_message(km_key_pair *pair, const km_signature_schem
     return KM_SUCCESS;
 }
 
+bool km_key_pair_prepare_to_agree(EVP_PKEY_CTX *context, km_pair_use use, const km_signature_scheme *scheme) {
+    (void)use;
+    (void)scheme;
+    return EVP_PKEY_derive_init(context) > 0;
+}
+
+// The quick check finds a point that is out of range, at infinity or off the curve. The full one would also multiply it
+// by the group's order, which doubles the cost and proves nothing more on a curve of prime order (SP 800-56A, 5.6.2.3).
+static bool read_peer_key(const EVP_PKEY *own, km_span bytes, EVP_PKEY *peer) {
+    if (EVP_PKEY_copy_parameters(peer, own) <= 0 || EVP_PKEY_set1_encoded_public_key(peer, bytes.data, bytes.len) <= 0)
+        return false;
+    KM_OPENSSL(EVP_PKEY_CTX) context = EVP_PKEY_CTX_new_from_pkey(NULL, peer, NULL);
+    return context && EVP_PKEY_public_check_quick(context) > 0;
+}
+
+km_status km_key_pair_agree(km_key_pair *pair, km_span peer_key, km_buffer *secret) {
+    EVP_PKEY_CTX *context = NULL;
+    KM_TRY(km_key_pair_context(pair, KM_PAIR_AGREE, &(km_signature_scheme){0}, &context));
+    KM_OPENSSL(EVP_PKEY) peer = EVP_PKEY_new();
+    if (!peer)
+        return km_fail_openssl("read the peer's key");
+
+    // X25519 takes any 32 bytes as a key. OpenSSL refuses the secret of zeros that a point of small order gives.
+    size_t len = pair->type->key_bytes;
+    if (!read_peer_key(pair->pkey, peer_key, peer) || EVP_PKEY_derive_set_peer_ex(context, peer, 0) <= 0 ||
+        EVP_PKEY_derive(context, km_buffer_reserve(secret, len), &len) <= 0) {
+        ERR_clear_error();
+        return km_fail(KM_INVALID, "the peer's public key is not valid: it is not a point on %s, or has a small order",
+                       pair->type->curve ?: pair->type->algorithm);
+    }
+    secret->len += len;
+    return KM_SUCCESS;
+}
+
+EVP_PKEY *km_key_pair_generate(const km_key_type *type, OSSL_LIB_CTX *library) {
+    KM_OPENSSL(EVP_PKEY_CTX) context = EVP_PKEY_CTX_new_from_name(library, type->algorithm, NULL);
+    EVP_PKEY *key = NULL;
+    return context && EVP_PKEY_keygen_init(context) > 0 && EVP_PKEY_generate(context, &key) > 0 ? key : NULL;
+}
+
+EVP_PKEY *km_key_pair_from_raw(const km_key_type *type, const uint8_t *seed) {
+    return EVP_PKEY_new_raw_private_key_ex(NULL, type->algorithm, NULL, seed, type->key_bytes);
+}
+
 km_status km_raw_public_key(const km_key_type *type, const EVP_PKEY *key, km_buffer *out) {
     size_t len = type->raw_public_key_bytes;
     if (EVP_PKEY_get_raw_public_key(key, km_buffer_reserve(out, len), &len) <= 0)

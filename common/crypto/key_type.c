@@ -10,7 +10,7 @@
 
 // No header declares the families, so that other code does not come to depend on which one a key has.
 extern const km_key_family km_aead_family, km_hmac_family, km_rsa_family, km_ecdsa_family, km_eddsa_family,
-    km_aes_family, km_stored_family;
+    km_ecdh_family, km_xdh_family, km_aes_family, km_stored_family;
 
 // A signature of up to this size reaches a worker whatever the key's type, and is judged there.
 enum { MIN_SIGNATURE_LIMIT_BYTES = 1024 };
@@ -58,6 +58,18 @@ enum { OAEP_SHA256_OVERHEAD_BYTES = 2 * 32 + 2 }; // RFC 8017, 7.1.1.
     .memory_bytes = PAIR_MEMORY_BYTES,       \
     .imports_per_call = 2000
 
+#define ECDH_FIELDS(curve_bits)          \
+    .family = &km_ecdh_family,           \
+    .algorithm = "EC",                   \
+    .uses = KM_USE_AGREE | KM_USE_HMAC,  \
+    .is_asymmetric = true,               \
+    .fips_approved = true,               \
+    .needs_upgrade = true,               \
+    .bits = (curve_bits),                \
+    .key_bytes = ((curve_bits) + 7) / 8, \
+    .memory_bytes = PAIR_MEMORY_BYTES,   \
+    .imports_per_call = 2000
+
 #define STORED_FIELDS                       \
     .family = &km_stored_family,            \
     .object_only = true,                    \
@@ -82,6 +94,16 @@ const km_key_type km_key_types[] = {
      .max_signature_bytes = 104, .private_us = 900, .public_us = 750},
     {.name = "ecdsa-p521", ECDSA_FIELDS(521), .curve = "P-521", .jws_algorithm = "ES512", .fips_approved = true,
      .max_signature_bytes = 139, .private_us = 280, .public_us = 550},
+
+    // These follow ECDSA, because an EC key that comes without a type is taken for the first row that fits it.
+    {.name = "ecdh-p256", ECDH_FIELDS(256), .curve = "P-256", .private_us = 80},
+    {.name = "ecdh-p384", ECDH_FIELDS(384), .curve = "P-384", .private_us = 900},
+    {.name = "ecdh-p521", ECDH_FIELDS(521), .curve = "P-521", .private_us = 400},
+
+    {.name = "x25519", .family = &km_xdh_family, .algorithm = "X25519",
+     .uses = KM_USE_AGREE | KM_USE_HMAC, .is_asymmetric = true, .needs_upgrade = true,
+     .key_bytes = 32, .raw_public_key_bytes = 32,
+     .private_us = 45, .memory_bytes = PAIR_MEMORY_BYTES, .imports_per_call = 5000},
 
     {.name = "ed25519", .family = &km_eddsa_family, .algorithm = "Ed25519", .jws_algorithm = "EdDSA",
      .mechanism_algorithm = MECHANISM(ED25519),
@@ -137,9 +159,24 @@ void km_key_types_list_native(km_buffer *out) {
             km_buffer_printf(out, "%s%s", i ? ", " : "", km_key_types[i].name);
 }
 
+// The whole names would not fit in a message, so those of one family share their stem: "rsa-2048/3072/4096".
+static void list_native_briefly(km_buffer *out) {
+    const char *previous = "";
+    for (const km_key_type *type = km_key_types; type < km_key_types + km_key_type_count; type++) {
+        if (type->object_only)
+            continue;
+        size_t stem_bytes = strcspn(type->name, "-") + 1;
+        if (strncmp(type->name, previous, stem_bytes) == 0)
+            km_buffer_printf(out, "/%s", type->name + stem_bytes);
+        else
+            km_buffer_printf(out, "%s%s", *previous ? ", " : "", type->name);
+        previous = type->name;
+    }
+}
+
 static KM_RESULT unsupported_type(km_span name) {
     KM_AUTO(km_buffer) names = {0};
-    km_key_types_list_native(&names);
+    list_native_briefly(&names);
     name.len = KM_MIN(name.len, 40);
     return km_fail(KM_INVALID, "the key type '%.*s' is not supported; use one of %s", KM_SHOW(name),
                    km_buffer_text(&names));

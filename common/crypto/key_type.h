@@ -12,6 +12,7 @@ enum {
     KM_USE_CONVERGE = 16,
     KM_USE_OBJECT_ENCRYPT = 32, // EncryptWithObject and DecryptWithObject.
     KM_USE_OBJECT_HMAC = 64,    // HmacWithObject and VerifyHmacWithObject.
+    KM_USE_AGREE = 128,
 };
 
 // The optional parameters of a request that a key accepts.
@@ -40,7 +41,8 @@ typedef struct {
     bool is_asymmetric;
     bool is_own_hmac_key; // Otherwise each version has a second secret, which computes its HMACs.
     bool fips_approved;
-    bool object_only; // Only CreateObject makes a key of this type.
+    bool needs_upgrade; // Release 1.0.0 does not know the type.
+    bool object_only;   // Only CreateObject makes a key of this type.
 
     // Sizes. Each is 0 where it does not apply.
     unsigned bits;               // Of an RSA modulus or a curve.

@@ -114,8 +114,9 @@ static KM_RESULT plan_half(km_material_plan *plan, km_span material, bool is_pri
         km_material_plan_default(plan, KM_TAG_KEY_FORMAT_TYPE, format_of(key, material, is_private), arena);
     KM_TRY(describe_key(plan, key, arena));
 
+    // An object of a type that has no mechanism, such as X25519, is only stored.
     const km_key_type *usable = km_key_type_of(key);
-    if (usable) {
+    if (usable && usable->mechanism_algorithm) {
         plan->type = usable;
         plan->public_only = !is_private;
     } else {

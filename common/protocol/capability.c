@@ -3,7 +3,7 @@
 #include "common/protocol/feature.h"
 
 void km_capability_set_add(km_capability_set *set, km_capability capability) {
-    set->words[capability / KM_CAPABILITY_OPERATIONS] |= UINT64_C(1) << (capability % KM_CAPABILITY_OPERATIONS);
+    set->words[capability / 64] |= UINT64_C(1) << (capability % 64);
 }
 
 void km_capability_set_add_announced(km_capability_set *set, km_span text) {

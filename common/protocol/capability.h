@@ -4,8 +4,9 @@
 
 #include "common/crypto/key_type.h"
 
-// A set has one word for jobs without a key type, and then one for each type. A word has a bit for each job operation.
-enum { KM_CAPABILITY_WORDS = 64, KM_CAPABILITY_OPERATIONS = 64 };
+// A set has one row for jobs without a key type, and then one for each type. A row has a bit for each job operation.
+enum { KM_CAPABILITY_ROWS = 64, KM_CAPABILITY_OPERATIONS = 128 };
+enum { KM_CAPABILITY_WORDS = KM_CAPABILITY_ROWS * KM_CAPABILITY_OPERATIONS / 64 };
 
 // The number of a bit in a set. No worker announces 0.
 typedef uint16_t km_capability;
@@ -18,13 +19,18 @@ typedef struct {
 // What a job needs. `type` is NULL if it has no key type. `operation` is that of a link.proto Job, or the
 // km_feature that the job uses.
 static inline km_capability km_capability_of(const km_key_type *type, uint32_t operation) {
-    size_t word = type ? 1 + (size_t)(type - km_key_types) : 0;
-    return (km_capability)(word * KM_CAPABILITY_OPERATIONS + operation);
+    size_t row = type ? 1 + (size_t)(type - km_key_types) : 0;
+    return (km_capability)(row * KM_CAPABILITY_OPERATIONS + operation);
+}
+
+// NULL for a job without a key type.
+static inline const km_key_type *km_capability_type(km_capability capability) {
+    size_t row = capability / KM_CAPABILITY_OPERATIONS;
+    return row > 0 ? &km_key_types[row - 1] : NULL;
 }
 
 static inline bool km_capability_set_has(const km_capability_set *set, km_capability capability) {
-    uint64_t bit = UINT64_C(1) << (capability % KM_CAPABILITY_OPERATIONS);
-    return (set->words[capability / KM_CAPABILITY_OPERATIONS] & bit) != 0;
+    return (set->words[capability / 64] & UINT64_C(1) << (capability % 64)) != 0;
 }
 
 void km_capability_set_add(km_capability_set *set, km_capability capability);

@@ -42,6 +42,13 @@ enum {
     KM_RESPONSE_TAG = 5
 };
 
+// Whether the version that the request consumes is named in an envelope.
+static inline bool km_data_request_has_envelope(const km_operation *operation, const km_data_request *request) {
+    (void)request;
+    return operation->consumes.field && operation->consumes.field != KM_REQUEST_KEY_VERSION &&
+           !km_operation_is_on_objects(operation);
+}
+
 // Refuses fields that the method does not have, unknown enum values, and sizes over the limits.
 KM_RESULT km_data_request_decode(km_method_id id, km_span bytes, km_data_request *out);
 // Appends the fields that are set.

@@ -2,8 +2,9 @@
 
 #include "common/protocol/capability.h"
 
-_Static_assert((int)KM_FEATURE_LIMIT <= (int)KM_CAPABILITY_OPERATIONS, "a feature needs a bit in a word");
-#define KM_OPERATION(constant, id, ...) _Static_assert((id) < KM_FIRST_FEATURE, "a feature has this operation's bit");
+_Static_assert((int)KM_FEATURE_LIMIT <= (int)KM_CAPABILITY_OPERATIONS, "a feature needs a bit in a row");
+#define KM_OPERATION(constant, id, ...) \
+    _Static_assert((id) < KM_FIRST_FEATURE || (id) >= KM_FEATURE_LIMIT, "a feature has this operation's bit");
 #include "common/protocol/operations.def"
 #undef KM_OPERATION
 
@@ -24,7 +25,7 @@ static const km_feature_row rows[KM_FEATURE_LIMIT - KM_FIRST_FEATURE] = {
                                                   .software_only = true},
     [KM_FEATURE_PUBLIC_ONLY - KM_FIRST_FEATURE] = {.capability = "public-only",
                                                    .description = "versions that are only a public key",
-                                                   .key_use = KM_USE_SIGN,
+                                                   .pairs_only = true,
                                                    .software_only = true,
                                                    .fips_approved = true},
     [KM_FEATURE_LONG_CONTEXT - KM_FIRST_FEATURE] = {.capability = "long-context",

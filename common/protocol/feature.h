@@ -7,7 +7,7 @@
 #include "common/formats/protobuf.h"
 #include "common/protocol/data_message.h"
 
-// Each is a bit in a word of a km_capability_set, above those of all operations on data.
+// Each is a bit in a row of a km_capability_set that no operation on data has.
 typedef enum {
     KM_NO_FEATURE,
     KM_FEATURE_CALLER_NONCE = 58,
@@ -27,6 +27,7 @@ typedef struct {
     const char *capability;  // The FEATURE of "TYPE:FEATURE".
     const char *description; // Completes "... does not support".
     unsigned key_use;        // The KM_USE_ bit that the key's type must have. 0 if any type will do.
+    bool pairs_only;
     bool software_only;
     bool fips_approved;
 } km_feature_row;

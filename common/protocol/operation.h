@@ -51,9 +51,10 @@ typedef struct {
     const char *capability; // The OPERATION of a worker's "TYPE:OPERATION". Every new row needs one.
     bool software_only;     // It needs the key's bytes, which an HSM does not give out.
 
-    // It consumes the key version that is named in an envelope: a ciphertext, signature or HMAC.
+    // It consumes the key version that is named in an envelope: a ciphertext, signature or HMAC. An operation without
+    // an envelope consumes the version that the request names, or else the primary one.
     struct {
-        km_request_field field; // KM_REQUEST_INPUT or KM_REQUEST_SIGNATURE. 0 if it consumes no version.
+        km_request_field field; // KM_REQUEST_INPUT, _SIGNATURE or _KEY_VERSION. 0 if it consumes no version.
         const char *name;       // What error messages call the envelope.
     } consumes;
     bool produces;     // It encrypts or signs with the primary version, or with one that the caller chooses.

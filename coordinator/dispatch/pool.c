@@ -217,6 +217,20 @@ static KM_RESULT no_capable_worker(km_capability needed) {
                                    "stopping or unhealthy; see 'kmsctl cluster status'");
 }
 
+// Every worker refuses a type that it lacks, but one of release 1.0.0 could not say what the type needs.
+static bool lacks_type(const km_pool *pool, const km_key_type *type) {
+    return type && type->needs_upgrade && pool->usable > 0 &&
+           !km_pool_knows(pool, km_capability_of(type, PB__TASK__TASK_GENERATE)) &&
+           strcmp(pool->backend, KM_SOFTWARE_BACKEND) == 0;
+}
+
+static KM_RESULT no_worker_for_type(const km_key_type *type) {
+    return km_fail(KM_UNAVAILABLE,
+                   "no worker has keys of type %s, which need one that is newer than release 1.0.0%s; see 'kmsctl "
+                   "cluster status'",
+                   type->name, type->fips_approved ? "" : " and not in FIPS mode");
+}
+
 // The pool has no usable worker, and the wait for a replacement is over.
 static bool has_no_workers(const km_pool *pool) {
     return pool->usable == 0 && pool->loop->now_us - pool->no_workers_since_us >= REPLACEMENT_WAIT_US;
@@ -232,6 +246,8 @@ static bool would_wait_too_long(km_backlog *backlog, uintptr_t owner, int64_t ma
 km_status km_pool_submit(km_pool *pool, uintptr_t owner, km_job *job, int64_t max_wait_us) {
     if (has_no_workers(pool))
         return km_no_worker(pool->backend, pool->group);
+    if (lacks_type(pool, km_capability_type(job->capability)))
+        return no_worker_for_type(km_capability_type(job->capability));
     if (km_capability_set_has(&pool->unavailable, job->capability))
         return no_capable_worker(job->capability);
     km_backlog *backlog = &pool->backlogs[job->cost_class];

@@ -135,6 +135,8 @@ static KM_RESULT resolve_versions(km_call *call, const km_data_request *request)
     const km_operation *operation = operation_of(call);
     km_cached_version *version = NULL;
     if (operation->consumes.field) {
+        if (!call->key_version)
+            call->key_version = request->key_version ?: call->key->primary->number;
         KM_TRY(km_cached_key_version_to_consume(call->key, call->key_version, &version));
         note_use(call, version);
         call->job.version = &version->wrapped;
@@ -324,7 +326,7 @@ static KM_RESULT prepare(km_call *call, km_data_request *request, km_cached_key 
     KM_TRY(authorize(call, request, key));
     if (call->pipeline->usage_log)
         KM_TRY(km_usage_log_admit(call->pipeline->usage_log));
-    if (!operation->consumes.field || km_operation_is_on_objects(operation))
+    if (!km_data_request_has_envelope(operation, request))
         return KM_SUCCESS;
 
     km_span envelope = operation->consumes.field == KM_REQUEST_SIGNATURE ? request->signature : request->input;

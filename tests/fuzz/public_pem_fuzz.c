@@ -2,9 +2,20 @@
 // valid JSON.
 #include <stdlib.h>
 
+#include "common/crypto/key_family.h"
 #include "common/crypto/public_pem.h"
 #include "common/formats/json.h"
-#include "coordinator/control/keys/jwk.h"
+
+static void check_jwk(const km_key_type *type, km_span der, km_arena *arena) {
+    KM_AUTO(km_buffer) jwk = {0};
+    km_json_begin_object(&jwk, NULL);
+    if (type->family->write_jwk(type, der, &jwk).code != KM_OK)
+        return;
+    km_json_end_object(&jwk);
+    const km_json *parsed = NULL;
+    if (km_json_parse(km_buffer_span(&jwk), "key", arena, &parsed).code != KM_OK)
+        abort();
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     KM_AUTO(km_arena) arena = {0};
@@ -15,10 +26,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         return 0;
     if (km_public_pem_to_der(km_public_pem(der, &arena), &arena, &again).code != KM_OK || !km_span_equal(der, again))
         abort();
-    KM_AUTO(km_buffer) jwk = {0};
-    const km_json *parsed = NULL;
-    if (km_jwk_append(der, "key:v1", &jwk).code == KM_OK &&
-        km_json_parse(km_buffer_span(&jwk), "key", &arena, &parsed).code != KM_OK)
-        abort();
+    for (const km_key_type *type = km_key_types; type < km_key_types + km_key_type_count; type++)
+        if (type->family->write_jwk)
+            check_jwk(type, der, &arena);
     return 0;
 }

@@ -66,7 +66,10 @@ km_status km_backend_instance_check_operation(const km_backend_instance *instanc
 }
 
 static bool has_feature(const km_backend_instance *instance, const km_key_type *type, km_feature feature) {
-    const km_operation use = {.key_use = km_feature_by_id(feature)->key_use};
+    const km_feature_row *row = km_feature_by_id(feature);
+    if (row->pairs_only && !type->is_asymmetric)
+        return false;
+    const km_operation use = {.key_use = row->key_use};
     return can_do(instance, type, &use) && km_backend_instance_check_feature(instance, feature).code == KM_OK;
 }
 

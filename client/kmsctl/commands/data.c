@@ -3,6 +3,8 @@
 #include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/data/data_verb.h"
 #include "client/kmsctl/data/field_options.h"
+#include "client/kmsctl/formats/key_file/key_file.h"
+#include "client/kmsctl/formats/key_file/public_key.h"
 #include "common/base/limits.h"
 #include "common/crypto/envelope.h"
 #include "common/crypto/key_type.h"
@@ -36,6 +38,17 @@ static KM_RESULT read_message(km_cli *cli, km_op op, km_span *out) {
     return status;
 }
 
+static KM_RESULT read_peer_key(km_cli *cli, km_span *out) {
+    km_span bytes;
+    KM_TRY(km_data_read_file(cli, "-", KM_MAX_KEY_FILE_BYTES, &bytes));
+    KM_AUTO(km_buffer) der = {0};
+    km_status status = km_public_key_find(bytes, &der);
+    if (status.code != KM_OK)
+        return km_fail(KM_INVALID, "the peer's public key is not valid: standard input %.180s", status.message);
+    *out = km_arena_copy(&cli->arena, km_buffer_span(&der));
+    return KM_SUCCESS;
+}
+
 static KM_RESULT read_inputs(km_cli *cli, const km_data_verb *verb, km_request *request) {
     if (verb->proof) {
         const char *path = km_options_text(cli->options, verb->proof);
@@ -43,6 +56,8 @@ static KM_RESULT read_inputs(km_cli *cli, const km_data_verb *verb, km_request *
             return km_cli_misuse(cli, "give --%s FILE; standard input carries the message", verb->proof);
         KM_TRY(read_envelope(cli, path, verb->proof, &request->signature));
     }
+    if (verb->input == KM_FORM_PUBLIC_KEY)
+        return read_peer_key(cli, &request->input);
     if (verb->input == KM_FORM_ENVELOPE)
         return read_envelope(cli, "-", "ciphertext", &request->input);
     return verb->input == KM_FORM_BYTES ? read_message(cli, verb->op, &request->input) : KM_SUCCESS;
@@ -156,7 +171,8 @@ static KM_RESULT check_usage(km_cli *cli, const km_data_verb *verb) {
         return km_cli_misuse(cli, "--raw goes with none of --batch, --json and --base64");
     if (batch && verb->proof && km_cli_given(cli, verb->proof))
         return km_cli_misuse(cli, "with --batch each line begins with its own %s", verb->proof);
-    if (verb->output != KM_FORM_ENVELOPE && !raw && km_cli_given(cli, "key-version"))
+    bool reads_envelope = verb->proof || verb->input == KM_FORM_ENVELOPE;
+    if (reads_envelope && verb->output != KM_FORM_ENVELOPE && !raw && km_cli_given(cli, "key-version"))
         return km_cli_misuse(cli, "--key-version goes with --raw: the text form names its own version");
     return KM_SUCCESS;
 }
@@ -194,6 +210,7 @@ VERB(run_verify, .op = KM_OP_VERIFY, .input = KM_FORM_BYTES, .output = KM_FORM_V
 VERB(run_hmac, .op = KM_OP_HMAC, .input = KM_FORM_BYTES, .output = KM_FORM_ENVELOPE, .output_name = "hmac")
 VERB(run_verify_hmac, .op = KM_OP_VERIFY_HMAC, .input = KM_FORM_BYTES, .output = KM_FORM_VERDICT,
      .output_name = "valid", .proof = "hmac")
+VERB(run_agree, .op = KM_OP_AGREE, .input = KM_FORM_PUBLIC_KEY, .output = KM_FORM_SECRET, .output_name = "secret")
 VERB(run_hash, .op = KM_OP_HASH, .input = KM_FORM_BYTES, .output = KM_FORM_BYTES, .output_name = "digest")
 
 static KM_RESULT run_datakey(km_cli *cli) {
@@ -250,6 +267,7 @@ static const km_option hmac_options[] = {
 static const km_option verify_hmac_options[] = {
     {"hmac", KM_OPTION_TEXT, "FILE", .help = "Holds the HMAC."},
     HASH, RAW("The HMAC is bare bytes."), RAW_VERSION, BATCH("an HMAC, a space and a message in base64"), {0}};
+static const km_option agree_options[] = {VERSION, RAW("Write the secret as bytes, not base64."), {0}};
 static const km_option hash_options[] = {HASH, BASE64, RAW("Write bytes, not hex."), {0}};
 static const km_option random_options[] = {BASE64, RAW("Write bytes, not hex."), {0}};
 // clang-format on
@@ -327,6 +345,15 @@ const km_command km_data_commands[] = {
      .traits = KM_CLI_RPC,
      .options = verify_hmac_options,
      .run = run_verify_hmac},
+    {.name = "agree",
+     .summary = "Print the secret that a key shares with the peer's public key on standard input.",
+     .operands = "KEY",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl agree sessions --raw < peer.pem > secret.bin",
+     .traits = KM_CLI_RPC,
+     .options = agree_options,
+     .run = run_agree},
     {.name = "hash",
      .summary = "Compute the digest of standard input.",
      .example = "kmsctl hash --hash sha384 < app.tar",

@@ -149,6 +149,8 @@ static KM_RESULT choose_algorithm(km_cli *cli, const char *public_key_pem, const
     const km_key_type *type = km_key_type_of(key);
     if (!type)
         return km_fail(KM_UNSUPPORTED, "this kmsctl does not know the key's type; upgrade it");
+    if (!(type->uses & KM_USE_SIGN))
+        return km_fail(KM_INVALID, "a key of type %s cannot sign", type->name);
 
     const char *wanted = km_options_text(cli->options, "algorithm"), *fitting[KM_COUNT(algorithms)];
     size_t count = 0;

@@ -3,7 +3,14 @@
 
 #include "client/kmsctl/cli/command.h"
 
-typedef enum { KM_FORM_NONE, KM_FORM_BYTES, KM_FORM_ENVELOPE, KM_FORM_VERDICT } km_data_form;
+typedef enum {
+    KM_FORM_NONE,
+    KM_FORM_BYTES,
+    KM_FORM_ENVELOPE,
+    KM_FORM_VERDICT,
+    KM_FORM_PUBLIC_KEY,
+    KM_FORM_SECRET
+} km_data_form;
 
 typedef struct {
     km_op op;

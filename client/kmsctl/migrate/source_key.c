@@ -112,6 +112,8 @@ static Pb__ImportKeyRequest *request_from_description(const km_source_key *key) 
 }
 
 static KM_RESULT take_export(const km_source_key *key, EVP_PKEY *import_key, Pb__ImportKeyRequest **out) {
+    if (!key->type->family->read_vault_export)
+        return km_fail(KM_UNSUPPORTED, "Keymill cannot read Vault's export of a key of type %s", key->type->name);
     const km_json *materials = NULL, *hmac_keys = NULL;
     if (key->type->is_own_hmac_key) {
         KM_TRY(export_versions(key, "hmac-key", &materials));

@@ -2,46 +2,8 @@
 #include <openssl/core_names.h>
 #include <openssl/ec.h>
 
-#include "common/crypto/families/jwk_form.h"
+#include "common/crypto/families/ec_key.h"
 #include "common/crypto/families/vault_form.h"
-
-// ---- Keys
-
-static EVP_PKEY *generate_pair(const km_key_type *type, OSSL_LIB_CTX *library) {
-    return EVP_PKEY_Q_keygen(library, NULL, type->algorithm, type->curve);
-}
-
-static bool has_parameters(const km_key_type *type, const EVP_PKEY *key) {
-    char name[64];
-    return EVP_PKEY_get_group_name(key, name, sizeof name, NULL) > 0 &&
-           OBJ_txt2nid(name) == EC_curve_nist2nid(type->curve);
-}
-
-static void describe_unsupported(const EVP_PKEY *key, km_buffer *out) {
-    char curve[64] = "a curve without a name";
-    EVP_PKEY_get_group_name(key, curve, sizeof curve, NULL);
-    km_buffer_printf(out, "an EC private key on %s; only P-256, P-384 and P-521 are supported", curve);
-}
-
-// Many verifiers take neither spelled-out curves nor compressed points.
-static KM_RESULT normalize(EVP_PKEY *key) {
-    if (EVP_PKEY_set_utf8_string_param(key, OSSL_PKEY_PARAM_EC_ENCODING, OSSL_PKEY_EC_ENCODING_GROUP) <= 0 ||
-        EVP_PKEY_set_utf8_string_param(key, OSSL_PKEY_PARAM_EC_POINT_CONVERSION_FORMAT,
-                                       OSSL_PKEY_EC_POINT_CONVERSION_FORMAT_UNCOMPRESSED) <= 0)
-        return km_fail_openssl("name the key's curve");
-    return KM_SUCCESS;
-}
-
-// ---- Other programs' forms
-
-static KM_RESULT write_jwk(const km_key_type *type, const EVP_PKEY *key, km_buffer *json) {
-    km_json_put_text(json, "kty", "EC");
-    km_json_put_text(json, "use", "sig");
-    km_json_put_text(json, "alg", type->jws_algorithm);
-    km_json_put_text(json, "crv", type->curve);
-    KM_TRY(km_jwk_put_number(json, "x", key, OSSL_PKEY_PARAM_EC_PUB_X, type->key_bytes));
-    return km_jwk_put_number(json, "y", key, OSSL_PKEY_PARAM_EC_PUB_Y, type->key_bytes);
-}
 
 static bool append_coordinate(const km_key_type *type, const BIGNUM *coordinate, km_buffer *point) {
     int width = (int)type->key_bytes;
@@ -79,11 +41,11 @@ const km_key_family km_ecdsa_family = {
     .read_vault_backup = read_vault_backup,
     .read_vault_export = km_vault_read_pem,
     .write_vault_export = write_vault_export,
-    .generate_pair = generate_pair,
-    .has_parameters = has_parameters,
-    .describe_unsupported = describe_unsupported,
-    .normalize = normalize,
-    .write_jwk = write_jwk,
+    .generate_pair = km_ec_key_generate,
+    .has_parameters = km_ec_key_has_parameters,
+    .describe_unsupported = km_ec_key_describe_unsupported,
+    .normalize = km_ec_key_normalize,
+    .write_jwk = km_ec_key_write_jwk,
     .read_vault_public_key = km_vault_read_public_pem,
     .prepare_context = km_key_pair_prepare_for_digests,
     .sign = km_key_pair_sign_digest,

@@ -6,6 +6,7 @@
 #include "common/crypto/families/jwk_form.h"
 #include "common/crypto/families/vault_form.h"
 #include "common/crypto/import_wrap.h"
+#include "common/crypto/key_der.h"
 #include "common/crypto/oaep.h"
 
 KM_OPENSSL_TYPE(BN_CTX, BN_CTX_free)
@@ -118,8 +119,10 @@ static KM_RESULT decrypt_oaep(km_key_pair *pair, km_span ciphertext, km_buffer *
 // ---- Other programs' forms
 
 // It has no "alg", because the same key serves for several paddings and hashes.
-static KM_RESULT write_jwk(const km_key_type *type, const EVP_PKEY *key, km_buffer *json) {
+static KM_RESULT write_jwk(const km_key_type *type, km_span der, km_buffer *json) {
     (void)type;
+    KM_OPENSSL(EVP_PKEY) key = NULL;
+    KM_TRY(km_public_key_from_der(der, &key));
     km_json_put_text(json, "kty", "RSA");
     KM_TRY(km_jwk_put_number(json, "n", key, OSSL_PKEY_PARAM_RSA_N, 0));
     return km_jwk_put_number(json, "e", key, OSSL_PKEY_PARAM_RSA_E, 0);

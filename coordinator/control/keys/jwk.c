@@ -1,32 +1,22 @@
 #include "coordinator/control/keys/jwk.h"
 
 #include "common/crypto/jws.h"
-#include "common/crypto/key_der.h"
 #include "common/crypto/key_family.h"
 #include "common/crypto/public_pem.h"
 
-km_status km_jwk_append(km_span der, const char *key_id, km_buffer *json) {
-    KM_OPENSSL(EVP_PKEY) key = NULL;
-    KM_TRY(km_public_key_from_der(der, &key));
-    const km_key_type *type = km_key_type_of(key);
-    if (!type)
-        return km_fail(KM_INTERNAL, "a stored public key is of no type that Keymill has");
-
-    km_json_begin_object(json, NULL);
-    km_json_put_text(json, "kid", key_id);
-    KM_TRY(type->family->write_jwk(type, key, json));
-    km_json_end_object(json);
-    return KM_SUCCESS;
-}
-
 km_status km_jwks_append(const Pb__Key *key, Pb__KeyVersion *const *versions, size_t count, km_buffer *json) {
+    const km_key_type *type = NULL;
+    KM_TRY(km_key_type_find(km_span_of(key->type), &type));
     KM_AUTO(km_arena) arena = {0};
     km_json_begin_object(json, NULL);
     km_json_begin_array(json, "keys");
     for (size_t i = 0; i < count; i++) {
         km_span der;
         KM_TRY(km_public_pem_to_der(versions[i]->public_key_pem, &arena, &der));
-        KM_TRY(km_jwk_append(der, km_jws_key_id(key->name, versions[i]->number, &arena), json));
+        km_json_begin_object(json, NULL);
+        km_json_put_text(json, "kid", km_jws_key_id(key->name, versions[i]->number, &arena));
+        KM_TRY(type->family->write_jwk(type, der, json));
+        km_json_end_object(json);
     }
     km_json_end_array(json);
     km_json_end_object(json);

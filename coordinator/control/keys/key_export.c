@@ -1,6 +1,7 @@
 // GetPublicKey and ExportKey.
 #include "coordinator/control/keys/key_export.h"
 
+#include "common/crypto/key_family.h"
 #include "common/objects/key_format.h"
 #include "common/objects/object_use.h"
 #include "coordinator/control/context/commit.h"
@@ -32,7 +33,7 @@ km_status km_handle_get_public_key(km_handler_context *context, const Pb__GetPub
     // The key in a certificate, or one that is only stored, may be of a kind that has no JSON Web Key.
     const km_key_type *type = NULL;
     KM_TRY(km_key_type_find(km_span_of(key->type), &type));
-    if (!type->is_asymmetric)
+    if (!type->family->write_jwk)
         return KM_SUCCESS;
     KM_AUTO(km_buffer) jwks = {0};
     KM_TRY(request->key_version ? km_jwks_append(key, &key->versions[place], 1, &jwks)

@@ -179,6 +179,9 @@ static KM_RESULT append_versions(km_handler_context *context, km_stored_key *sto
     Pb__Key *key = stored->key;
     const km_key_type *type = NULL;
     KM_TRY(km_key_type_find(km_span_of(key->type), &type));
+    if (type->needs_upgrade)
+        KM_TRY(
+            km_store_require_upgrade(context->store, km_arena_printf(context->arena, "a key of type %s", type->name)));
 
     Pb__KeyVersion **versions = KM_ARENA_NEW(context->arena, Pb__KeyVersion *, count);
     KM_AUTO_PTR(km_row_batch) rows = km_row_batch_new(context->store);

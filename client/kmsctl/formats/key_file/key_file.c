@@ -50,12 +50,17 @@ static void note_pss_restrictions(km_span pkcs8, km_buffer *notes) {
                          hash, mask_hash);
 }
 
+// Only the user can say whether an EC key is to sign or to agree.
+static const km_key_type *type_for(const EVP_PKEY *key, const km_key_type *wanted) {
+    return wanted && km_key_type_fits(wanted, key) ? wanted : km_key_type_of(key);
+}
+
 static KM_RESULT accept_private_key(km_span pkcs8, const km_key_type *wanted, km_key_file *out) {
     KM_OPENSSL(EVP_PKEY) key = NULL;
     km_status status = km_pkcs8_import(pkcs8, &key);
     if (status.code != KM_OK)
         return km_fail(status.code, "cannot be imported: %s", status.message);
-    const km_key_type *type = km_key_type_of(key);
+    const km_key_type *type = type_for(key, wanted);
     if (!type)
         return unsupported(key);
     if (wanted && wanted != type)
@@ -130,9 +135,17 @@ static KM_RESULT parse_vault_export(const km_vault_export *export, km_key_file_h
 }
 
 static KM_RESULT parse_public_key(km_span bytes, const km_key_type *wanted, km_key_file *out) {
+    KM_AUTO(km_buffer) der = {0};
+    km_status status = km_public_key_find(bytes, &der);
+    if (status.code == KM_PRECONDITION)
+        return km_fail(KM_INVALID, "holds a private key; import it without --public, or take out its public key with "
+                                   "'openssl pkey -pubout'");
+    KM_TRY(status);
+
     KM_OPENSSL(EVP_PKEY) key = NULL;
-    KM_TRY(km_public_key_find(bytes, &key));
-    const km_key_type *type = km_key_type_of(key);
+    if (km_public_key_from_der(km_buffer_span(&der), &key).code != KM_OK)
+        return km_fail(KM_INVALID, "holds no whole public key of a type that Keymill supports");
+    const km_key_type *type = type_for(key, wanted);
     if (!type)
         return km_fail(KM_INVALID, "holds a %d-bit %s public key, which is of no type that Keymill supports",
                        EVP_PKEY_get_bits(key), EVP_PKEY_get0_type_name(key) ?: "unknown");

@@ -91,6 +91,8 @@ static KM_RESULT write_version(const restorer *run, const Pb__Key *key, km_versi
     const km_feature_row *feature = km_feature_by_id(km_feature_of_version(&wrapped));
     if (feature)
         KM_TRY(require_upgrade(run, feature->description));
+    if (type->needs_upgrade)
+        KM_TRY(require_upgrade(run, "a post-quantum key, or one for key agreement"));
 
     if (version.certificate_chain_pem[0])
         KM_TRY(km_store_restore_certificate_chain(run->database->store, key->id, version.number,

@@ -53,8 +53,11 @@ static km_unwrapped_key unwrapped(const km_key_type *type, bool derived) {
 
 static void require_hooks_of_pair(const km_key_type *type) {
     const km_key_family *family = type->family;
-    require(type, family->generate_pair && family->write_jwk && family->read_vault_public_key);
-    require(type, type->private_us > 0 && type->public_us > 0);
+    require(type, family->generate_pair && family->write_jwk);
+    require(type, !family->read_vault_public_key == !family->read_vault_export);
+    require(type, type->private_us > 0 && (type->public_us > 0 || type->uses & KM_USE_AGREE));
+    if (type->uses & KM_USE_AGREE)
+        require(type, family->agree);
     require(type, !family->has_parameters == !family->describe_unsupported);
     require(type, !family->signature_to_fixed == !family->signature_from_fixed);
     if (type->raw_public_key_bytes)
@@ -79,10 +82,13 @@ TEST(every_type_has_the_hooks_and_fields_that_its_abilities_need) {
     EACH_TYPE(type) {
         const km_key_family *family = type->family;
         require(type, family && !type->algorithm == !type->uses && type->key_bytes && type->memory_bytes > 0);
-        if (!type->object_only) {
+        if (!type->object_only)
             require(type, type->uses && type->imports_per_call > 1);
-            require(type, family->read_vault_backup && family->read_vault_export && family->write_vault_export);
-        }
+        // Transit exports every key that encrypts or signs.
+        if (type->uses & (KM_USE_ENCRYPT | KM_USE_SIGN))
+            require(type, family->read_vault_export && family->write_vault_export);
+        if (family->read_vault_export && !type->needs_upgrade)
+            require(type, family->read_vault_backup);
         if (type->uses & KM_USE_ENCRYPT)
             require(type, family->check_ciphertext && type->ciphertext_overhead_bytes);
         // Such a key is copied into km_unwrapped_key.working_key.
@@ -106,8 +112,12 @@ TEST(an_unknown_type_is_refused_with_the_whole_list) {
         if (type->object_only)
             assert_fails(km_key_type_find_native(km_span_of(type->name), &found), KM_INVALID, "ed25519, hmac");
         else
-            assert_fails(km_key_type_find(km_span_of("rot13"), &found), KM_INVALID, type->name);
+            assert_fails(km_key_type_find(km_span_of("rot13"), &found), KM_INVALID,
+                         strrchr(type->name, '-') ? strrchr(type->name, '-') + 1 : type->name);
     }
+    km_span long_name = km_span_of("a name that is longer than any which an error would repeat");
+    assert_fails(km_key_type_find(long_name, &found), KM_INVALID, "ecdsa-p256/p384/p521, ecdh-p256/p384/p521");
+    assert_fails(km_key_type_find(long_name, &found), KM_INVALID, "ed25519, hmac");
 }
 
 TEST(a_symmetric_key_has_only_the_sizes_in_its_row) {
@@ -133,7 +143,7 @@ TEST(a_generated_key_can_be_imported_as_its_own_type_and_no_other_pair) {
         EACH_TYPE(claimed) {
             KM_AUTO(km_material) imported = {0};
             km_status status = km_material_import(claimed, key, (km_span){0}, KM_IMPORT_CHECK_QUICK, &imported);
-            if (claimed == type) {
+            if (claimed == type || (type->curve && claimed->bits == type->bits)) {
                 assert_ok(status);
                 assert_span_equal(km_buffer_span(&imported.key), key);
                 assert_span_equal(km_buffer_span(&imported.public_key), km_buffer_span(&material->public_key));
@@ -261,7 +271,7 @@ TEST(a_public_key_has_its_type_its_raw_size_and_a_jwk) {
         km_span der = km_buffer_span(&material_of(type)->public_key);
         KM_OPENSSL(EVP_PKEY) key = NULL;
         assert_ok(km_public_key_from_der(der, &key));
-        require(type, km_key_type_of(key) == type);
+        require(type, km_key_type_fits(type, key));
 
         if (type->raw_public_key_bytes) {
             KM_AUTO(km_buffer) raw = {0};
@@ -271,7 +281,7 @@ TEST(a_public_key_has_its_type_its_raw_size_and_a_jwk) {
 
         KM_AUTO(km_buffer) text = {0};
         km_json_begin_object(&text, NULL);
-        assert_ok(type->family->write_jwk(type, key, &text));
+        assert_ok(type->family->write_jwk(type, der, &text));
         km_json_end_object(&text);
         KM_AUTO(km_arena) arena = {0};
         const km_json *jwk = NULL;
@@ -314,7 +324,7 @@ static void put_backup_entry(const EVP_PKEY *key, km_span exported, km_buffer *j
 
 TEST(a_key_comes_back_from_both_of_vaults_forms) {
     EACH_TYPE(type) {
-        if (type->object_only)
+        if (!type->family->read_vault_export)
             continue;
         km_span material = km_buffer_span(&material_of(type)->key);
         KM_AUTO(km_buffer) exported = {0};

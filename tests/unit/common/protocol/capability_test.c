@@ -11,9 +11,11 @@ static km_capability capability(const char *type_name, uint32_t operation) {
 }
 
 TEST(a_set_has_room_for_every_type_and_operation) {
-    assert_true(km_key_type_count < KM_CAPABILITY_WORDS);
-    for (uint32_t id = KM_CAPABILITY_OPERATIONS; id < KM_METHOD_ID_LIMIT; id++)
-        assert_null(km_operation_by_id(id));
+    assert_true(km_key_type_count < KM_CAPABILITY_ROWS);
+    assert_true((int)KM_METHOD_ID_LIMIT <= (int)KM_CAPABILITY_OPERATIONS);
+    for (const km_key_type *type = km_key_types; type < km_key_types + km_key_type_count; type++)
+        assert_ptr_equal(km_capability_type(km_capability_of(type, KM_METHOD_ID_LIMIT - 1)), type);
+    assert_null(km_capability_type(km_capability_of(NULL, KM_METHOD_HASH)));
 }
 
 TEST(an_announcement_covers_its_own_type_and_jobs_without_one) {

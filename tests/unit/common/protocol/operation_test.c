@@ -15,12 +15,14 @@ static void check_row(const km_method *method) {
     assert_int_equal(row->verb != NULL, takes_key);
     assert_int_equal(row->produces || row->consumes.field, takes_key);
 
-    assert_int_equal((row->fields & KM_FIELD(KEY_VERSION)) != 0, row->produces && !km_operation_is_on_objects(row));
+    bool names_version = row->consumes.field == KM_REQUEST_KEY_VERSION;
+    assert_int_equal((row->fields & KM_FIELD(KEY_VERSION)) != 0,
+                     names_version || (row->produces && !km_operation_is_on_objects(row)));
     // Without it, the operation would be a way round an object's usage mask.
     assert_int_equal(row->usage_mask != 0, takes_key);
     // An operation that encrypted without counting could take a version past the limit of random nonces.
     assert_int_equal(row->counts_nonce, row->produces && (row->key_use & (KM_USE_ENCRYPT | KM_USE_OBJECT_ENCRYPT)));
-    if (row->consumes.field) {
+    if (row->consumes.field && row->consumes.field != KM_REQUEST_KEY_VERSION) {
         assert_true(row->consumes.field == KM_REQUEST_INPUT || row->consumes.field == KM_REQUEST_SIGNATURE);
         assert_true(row->fields & 1U << row->consumes.field);
         assert_non_null(row->consumes.name);
