@@ -10,6 +10,13 @@
 
 // ---- The threads
 
+// It returns with the lock held.
+static km_channel *begin_thread(km_channel *channel) {
+    pthread_mutex_lock(&channel->lock.mutex);
+    km_host_use_own_library();
+    return channel;
+}
+
 // OpenSSL frees its state for a thread as the thread ends, which is outside the lock. So that is done here first. Once
 // the process is exiting it is too late for either, and the thread must never end.
 static void *end_thread(km_channel *channel) {
@@ -26,8 +33,7 @@ static void *end_thread(km_channel *channel) {
 }
 
 static void *run_own_thread(void *argument) {
-    km_channel *channel = argument;
-    pthread_mutex_lock(&channel->lock.mutex);
+    km_channel *channel = begin_thread(argument);
     return km_channel_serve(channel) ? end_thread(channel) : NULL;
 }
 
@@ -46,8 +52,7 @@ static void look_up_names(km_channel *channel) {
 }
 
 static void *run_resolver(void *argument) {
-    km_channel *channel = argument;
-    pthread_mutex_lock(&channel->lock.mutex);
+    km_channel *channel = begin_thread(argument);
     while (!channel->closing) {
         if (channel->targets.lookup_began_us == KM_NEVER)
             pthread_cond_wait(&channel->targets.lookup_wanted, &channel->lock.mutex);
@@ -58,7 +63,8 @@ static void *run_resolver(void *argument) {
 }
 
 static void *run_token_keeper(void *argument) {
-    km_channel *channel = argument;
+    km_channel *channel = begin_thread(argument);
+    pthread_mutex_unlock(&channel->lock.mutex);
     channel->keep_token(channel, channel->keeper_context);
     pthread_mutex_lock(&channel->lock.mutex);
     return end_thread(channel);

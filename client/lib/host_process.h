@@ -7,6 +7,8 @@
 
 #include <pthread.h>
 
+#include <openssl/types.h>
+
 #include "common/base/status.h"
 
 typedef struct km_host_lock {
@@ -29,3 +31,14 @@ bool km_host_is_exiting(void);
 // These two enclose getaddrinfo, which takes locks of libc that a fork does not release.
 void km_host_begin_lookup(void);
 void km_host_end_lookup(void);
+
+// These two enclose a use of OpenSSL outside any client's lock, so that a fork or an exit waits for it too. It must be
+// short, must not nest, and must call no client. The first gives false, and needs no end, once the process is exiting.
+bool km_host_begin_openssl(void);
+void km_host_end_openssl(void);
+
+// For the PKCS#11 module, whose host's default providers may be the ones that call it. Once this has succeeded, the
+// threads of new clients use a library context of our own.
+KM_RESULT km_host_make_own_library(void);
+// Makes that context, if there is one, this thread's default. Returns the default to put back, or NULL.
+OSSL_LIB_CTX *km_host_use_own_library(void);

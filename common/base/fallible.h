@@ -5,6 +5,11 @@
 
 #define KM_OUT_OF_MEMORY km_fail(KM_BUSY, "this process cannot do that now: out of memory")
 
+// Tells that failure, and a panic that was caught, from the KM_BUSY of an overloaded cluster.
+static inline bool km_is_out_of_memory(const km_status *status) {
+    return status->code == KM_BUSY && km_span_starts_with(km_span_of(status->message), "this process cannot");
+}
+
 // Makes room for `more` bytes, so that appending up to that many allocates nothing.
 bool km_buffer_try_grow(km_buffer *buffer, size_t more);
 static inline __attribute__((warn_unused_result)) bool km_buffer_try_reserve(km_buffer *buffer, size_t more) {

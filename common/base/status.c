@@ -1,6 +1,5 @@
 #include "common/base/status.h"
 
-#include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -40,6 +39,12 @@ const char *km_code_name(km_code code) {
 // Where a panic on this thread goes while km_catch_panic runs, and what it said.
 static KM_THREAD_LOCAL jmp_buf *catcher;
 static KM_THREAD_LOCAL const char *caught;
+
+jmp_buf *km_redirect_panics(jmp_buf *target) {
+    jmp_buf *outer = catcher;
+    catcher = target;
+    return outer;
+}
 
 km_status km_catch_panic(km_catchable *work, void *context) {
     jmp_buf here, *outer = catcher;

@@ -1,6 +1,8 @@
 // Making and passing on statuses, and clean-up at the end of a scope.
 #pragma once
 
+#include <setjmp.h>
+
 #include <keymill/types.h>
 
 #define KM_COUNT(array) (sizeof(array) / sizeof((array)[0]))
@@ -60,3 +62,6 @@ typedef KM_RESULT km_catchable(void *context);
 // memory runs out. No clean-up runs on the way out. So `work` must take no lock and open no file, and must allocate
 // only in buffers and arenas that the caller owns.
 KM_RESULT km_catch_panic(km_catchable *work, void *context);
+// The same for a caller that calls setjmp itself: this thread's panics jump to `target`, until the target that this
+// returns is put back.
+jmp_buf *km_redirect_panics(jmp_buf *target);

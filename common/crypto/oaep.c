@@ -5,7 +5,7 @@
 #include "common/crypto/aead.h"
 
 km_status km_oaep_check_plaintext(const km_key_type *type, const km_hash_type *hash, km_span plaintext) {
-    size_t most = type->key_bytes - 2 * hash->digest_bytes - 2; // RFC 8017, 7.1.1.
+    size_t most = km_oaep_longest_plaintext(type, hash);
     if (plaintext.len > most)
         return km_fail(KM_INVALID, "the plaintext is too large: %s takes %zu bytes, not %zu; use a data key",
                        type->name, most, plaintext.len);
