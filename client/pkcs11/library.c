@@ -5,6 +5,8 @@
 #include "client/pkcs11/state/module.h"
 #include "client/pkcs11/state/session_table.h"
 
+// CKF_LIBRARY_CANT_CREATE_OS_THREADS is not obeyed. GnuTLS always sets it, and gives up on a module that answers
+// CKR_NEED_TO_CREATE_THREADS, although threads do it no harm.
 static KM_CK_RESULT check_arguments(const CK_C_INITIALIZE_ARGS *arguments) {
     if (!arguments)
         return CKR_OK;
@@ -12,9 +14,7 @@ static KM_CK_RESULT check_arguments(const CK_C_INITIALIZE_ARGS *arguments) {
         !!arguments->CreateMutex + !!arguments->DestroyMutex + !!arguments->LockMutex + !!arguments->UnlockMutex;
     if (arguments->pReserved || (callbacks != 0 && callbacks != 4))
         return CKR_ARGUMENTS_BAD;
-    if (callbacks > 0 && !(arguments->flags & CKF_OS_LOCKING_OK))
-        return CKR_CANT_LOCK;
-    return arguments->flags & CKF_LIBRARY_CANT_CREATE_OS_THREADS ? CKR_NEED_TO_CREATE_THREADS : CKR_OK;
+    return callbacks > 0 && !(arguments->flags & CKF_OS_LOCKING_OK) ? CKR_CANT_LOCK : CKR_OK;
 }
 
 static km_ck_module_state module_state(void) {
