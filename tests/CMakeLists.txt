@@ -1,7 +1,7 @@
 keymill_library(km_card_emulator card_emulator km_worker)
 keymill_program(keymill-card-emulator card_emulator km_card_emulator)
 
-set(everything km_coordinator km_kmsctl km_kms_plugin km_bench km_card_emulator)
+set(everything km_coordinator km_kmsctl km_kms_plugin km_pkcs11_module km_bench km_card_emulator)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/bin")
 
 # test_program(SOURCE LIBRARY...): unit/worker/key_cache_test.c becomes tests/bin/unit_worker_key_cache_test.
