@@ -36,11 +36,15 @@ struct km_pending_call {
     km_waiter *waiter; // NULL for an asynchronous call.
     km_method_id method;
     km_buffer bytes; // Its request, and in `finished` its response.
-    uint8_t idempotency_id[KM_ID_BYTES];
+    union {
+        uint8_t idempotency_id[KM_ID_BYTES]; // Of a change.
+        uint8_t key_id[KM_ID_BYTES];         // Of an operation, if has_key_id.
+    };
 
     int64_t submitted_us, retry_us;
     uint32_t token_serial; // Of the token that it was last sent with.
     uint16_t refusals, losses;
+    bool has_key_id;
     bool skips_token_wait; // Also set once it has waited, since a call gets only one new token.
 
     km_status status; // Its last refusal, and in the end its outcome.

@@ -113,6 +113,7 @@ static void put_call(km_subchannel *subchannel, km_pending_call *call, int64_t n
     km_frame_call fields = {.id = call->id,
                             .method = call->method,
                             .timeout_ms = (uint32_t)KM_MAX(left_ms, 1),
+                            .key_id = call->has_key_id ? call->key_id : NULL,
                             .request = km_buffer_span(&call->bytes)};
     if (km_methods[call->method].kind == KM_KIND_CHANGE)
         fields.idempotency_id = KM_SPAN(call->idempotency_id);

@@ -7,7 +7,7 @@
 enum { ITEM = 1 };
 enum { REQUEST_PROTOCOL = 2, REQUEST_TOKEN, REQUEST_NAMESPACE, REQUEST_REPLIES_SEEN, REQUEST_PING };
 enum { REPLY_DRAINING = 2, REPLY_FAULT };
-enum { CALL_ID = 1, CALL_TIMEOUT, CALL_IDEMPOTENCY };
+enum { CALL_ID = 1, CALL_TIMEOUT, CALL_IDEMPOTENCY, CALL_KEY_ID };
 enum { RESULT_ID = 1, RESULT_CODE, RESULT_MESSAGE };
 
 static KM_RESULT broken(const char *what) {
@@ -69,6 +69,7 @@ bool km_frame_next(km_span *frame, km_span *item) {
 km_status km_frame_call_decode(km_span item, km_frame_call *out) {
     *out = (km_frame_call){0};
     uint32_t stray = 0;
+    bool has_bad_key_id = false;
     for (km_field field; item.len > 0;) {
         if (!km_wire_take(&item, &field))
             return broken("call");
@@ -78,6 +79,10 @@ km_status km_frame_call_decode(km_span item, km_frame_call *out) {
             out->timeout_ms = (uint32_t)KM_MIN(field.value, KM_MAX_TIMEOUT_MS);
         } else if (field.number == CALL_IDEMPOTENCY) {
             out->idempotency_id = field.bytes;
+        } else if (field.number == CALL_KEY_ID && field.has_bytes) {
+            if (field.bytes.len != KM_ID_BYTES && field.bytes.len != 0)
+                has_bad_key_id = true;
+            out->key_id = field.bytes.len == KM_ID_BYTES ? field.bytes.data : NULL;
         } else if (field.number >= KM_FIRST_METHOD_ID && field.has_bytes && out->method == 0) {
             out->method = field.number;
             out->request = field.bytes;
@@ -87,6 +92,8 @@ km_status km_frame_call_decode(km_span item, km_frame_call *out) {
     }
     if (stray)
         return km_fail(KM_INVALID, "a call holds one request, and field %u is not part of it", stray);
+    if (has_bad_key_id)
+        return km_fail(KM_INVALID, "a call's key_id has %d bytes: the key's id, and not its hex digits", KM_ID_BYTES);
     return out->method ? KM_SUCCESS : km_fail(KM_INVALID, "the call holds no request");
 }
 
@@ -131,6 +138,8 @@ void km_frame_put_call(km_buffer *frame, const km_frame_call *call) {
     km_wire_put_number(frame, CALL_TIMEOUT, call->timeout_ms);
     if (call->idempotency_id.len > 0)
         km_wire_put_bytes(frame, CALL_IDEMPOTENCY, call->idempotency_id);
+    if (call->key_id)
+        km_wire_put_bytes(frame, CALL_KEY_ID, (km_span){call->key_id, KM_ID_BYTES});
     km_wire_put_bytes(frame, call->method, call->request);
     km_wire_close(frame, opened);
 }

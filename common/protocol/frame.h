@@ -8,6 +8,7 @@ typedef struct {
     uint32_t method;
     uint32_t timeout_ms;
     km_span idempotency_id;
+    const uint8_t *key_id; // KM_ID_BYTES bytes, or NULL.
     km_span request;
 } km_frame_call;
 

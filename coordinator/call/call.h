@@ -35,6 +35,7 @@ struct km_call {
     km_caller *caller;
     km_span request;
     km_span idempotency_id; // May be empty.
+    const uint8_t *key_id;  // The KM_ID_BYTES bytes that the operation's key must have as its id, or NULL.
     uint32_t timeout_ms;    // 0 is the default.
     km_call_done *done;
     // Drops, as Vault does, a context for a key that is not derived and RSA's padding and salt for another key. An

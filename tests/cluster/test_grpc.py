@@ -183,6 +183,26 @@ def test_a_batch_keeps_its_order_and_each_call_fails_alone(api, key):
     assert not api.Batch().results
 
 
+def test_a_call_with_a_key_id_uses_no_other_key_of_that_name(api):
+    name = unique()
+
+    def encrypt(key_id):
+        return api.Batch(calls=[pb.Call(key_id=key_id, encrypt=pb.EncryptRequest(key=name))]).results[0]
+
+    first = bytes.fromhex(api.CreateKey(key=name, deletion_allowed=True).key.id)
+    assert encrypt(first).code == 0
+    api.DeleteKey(key=name)
+    second = bytes.fromhex(api.CreateKey(key=name).key.id)
+    assert (encrypt(first).code, encrypt(second).code, encrypt(b"").code) == (pb.CODE_NOT_FOUND, 0, 0)
+    assert "another has the name" in encrypt(first).message
+    assert "16 bytes" in encrypt(second.hex().encode()).message
+
+    others = [pb.Call(key_id=second, delete_key=pb.DeleteKeyRequest(key=name)),
+              pb.Call(key_id=second, hash=pb.HashRequest())]
+    for result in api.Batch(calls=others).results:
+        assert result.code == pb.CODE_INVALID_ARGUMENT and "key_id" in result.message
+
+
 def test_the_largest_batch_runs_and_a_larger_one_is_refused(api, key):
     sealed = api.Batch(calls=[encrypt_call(i, key, b"%d" % i) for i in range(10000)]).results
     opened = api.Batch(calls=[pb.Call(decrypt=pb.DecryptRequest(key=key, ciphertext=result.encrypt.ciphertext))

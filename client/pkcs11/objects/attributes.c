@@ -140,6 +140,7 @@ static bool boolean_of(const km_ck_object *object, CK_ATTRIBUTE_TYPE type) {
     case CKA_EXTRACTABLE:
         return object->extractable;
     case CKA_ALWAYS_SENSITIVE:
+        return object->generated && !object->extractable && !(object->flags & KM_CK_READABLE);
     case CKA_NEVER_EXTRACTABLE:
         return object->generated && !object->extractable;
     case CKA_LOCAL:

@@ -7,6 +7,7 @@
 #include "client/pkcs11/objects/stored_attributes.h"
 #include "common/crypto/certificate_pem.h"
 #include "common/crypto/public_pem.h"
+#include "common/formats/encoding.h"
 #include "common/objects/object_use.h"
 
 #define MASK(bit) KM_KMIP_CRYPTOGRAPHIC_USAGE_MASK_##bit
@@ -143,7 +144,7 @@ static km_ck_object draft_of_version(const conversion *job, uint32_t number) {
                           .id = default_id(job, version_label),
                           .label = number == job->labelled_version ? default_label(key) : version_label,
                           .version_label = version_label};
-    memcpy(draft.identity.key_id, key->id, sizeof draft.identity.key_id);
+    km_hex_parse(km_span_of(key->id), draft.identity.key_id);
     if (has_stored_attributes(job, number)) {
         draft.id = either(job->stored.id, draft.id);
         draft.label = either(job->stored.label, draft.label);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "common/formats/encoding.h"
+
 typedef struct {
     atomic_uint references;
     size_t size;
@@ -49,4 +51,10 @@ void km_ck_object_free(const km_ck_object **object) {
         return;
     km_wipe(self, self->size);
     free(self);
+}
+
+bool km_ck_object_is_of_key(const km_ck_object *object, const char *key_id) {
+    char own[2 * KM_ID_BYTES + 1];
+    km_hex_format(KM_SPAN(object->identity.key_id), own);
+    return strcmp(own, key_id) == 0;
 }

@@ -24,7 +24,7 @@ enum {
 // What a token object is in the cluster. It keeps its handle for as long as this stays the same. There is no padding,
 // because the table hashes its bytes.
 typedef struct {
-    char key_id[2 * KM_ID_BYTES]; // In hex. Zeros for an object that is only in the module's memory.
+    uint8_t key_id[KM_ID_BYTES]; // Zeros for an object that is only in the module's memory.
     uint32_t version;
     uint32_t chain_place; // From 1 for a certificate in a version's chain, and otherwise 0.
     CK_OBJECT_CLASS object_class;
@@ -72,7 +72,5 @@ static inline const char *km_ck_key_name(const km_ck_object *object) {
     return (const char *)object->key_name.data;
 }
 
-// Whether the object comes from the key that has this id.
-static inline bool km_ck_object_is_of_key(const km_ck_object *object, const char *key_id) {
-    return km_span_is(KM_SPAN(object->identity.key_id), key_id);
-}
+// Whether the object comes from the key whose id, in hex, is this.
+bool km_ck_object_is_of_key(const km_ck_object *object, const char *key_id);

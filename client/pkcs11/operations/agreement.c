@@ -34,7 +34,8 @@ static KM_CK_RESULT agree(km_ck_call *call, const km_ck_object *key, km_span pee
                                      .input = km_ck_public_key_join(key->kind, &peer, &call->arena),
                                      .key_version = key->identity.version};
     km_data_response response = {0};
-    KM_CK_TRY(km_ck_operate(call, KM_METHOD_AGREE, &request, CKR_MECHANISM_PARAM_INVALID, &response));
+    KM_CK_TRY(
+        km_ck_operate(call, KM_METHOD_AGREE, key->identity.key_id, &request, CKR_MECHANISM_PARAM_INVALID, &response));
     *secret = response.output;
     if (secret->len != key->type->key_bytes)
         return km_ck_fail(call, CKR_DEVICE_ERROR, "the shared secret has %zu bytes", secret->len);

@@ -88,9 +88,11 @@ static KM_RESULT encrypt_in_module(km_ck_call *call, const km_ck_operation *oper
 
 // Both of these give GCM's nonce, ciphertext and tag in one piece.
 
-static KM_CK_RESULT encrypt_with_object(km_ck_call *call, const km_data_request *request, km_span *out) {
+static KM_CK_RESULT encrypt_with_object(km_ck_call *call, const km_ck_object *key, const km_data_request *request,
+                                        km_span *out) {
     km_data_response response = {0};
-    KM_CK_TRY(km_ck_operate(call, KM_METHOD_ENCRYPT_WITH_OBJECT, request, CKR_DATA_LEN_RANGE, &response));
+    KM_CK_TRY(km_ck_operate(call, KM_METHOD_ENCRYPT_WITH_OBJECT, key->identity.key_id, request, CKR_DATA_LEN_RANGE,
+                            &response));
     KM_AUTO(km_buffer) joined = {0};
     km_buffer_append(&joined, response.extra);
     km_buffer_append(&joined, response.output);
@@ -103,7 +105,7 @@ static KM_CK_RESULT encrypt_with_key(km_ck_call *call, const km_ck_object *key, 
                                      km_span *out) {
     km_data_response response = {0};
     request->key_version = key->identity.version;
-    KM_CK_TRY(km_ck_operate(call, KM_METHOD_ENCRYPT, request, CKR_DATA_LEN_RANGE, &response));
+    KM_CK_TRY(km_ck_operate(call, KM_METHOD_ENCRYPT, key->identity.key_id, request, CKR_DATA_LEN_RANGE, &response));
     return km_ck_envelope_open(call, key, response.output, out);
 }
 
@@ -116,7 +118,7 @@ static KM_CK_RESULT run_encryption(km_ck_call *call, const km_ck_operation *oper
                                       CKR_FUNCTION_FAILED);
 
     km_data_request request = request_for(call, operation, plaintext);
-    KM_CK_TRY(key->is_keymill_object ? encrypt_with_object(call, &request, ciphertext)
+    KM_CK_TRY(key->is_keymill_object ? encrypt_with_object(call, key, &request, ciphertext)
                                      : encrypt_with_key(call, key, &request, ciphertext));
     if (is_gcm(operation) && ciphertext->len >= KM_CK_GCM_IV_BYTES) {
         memcpy(operation->parameters.iv, ciphertext->data, KM_CK_GCM_IV_BYTES);
@@ -139,8 +141,8 @@ static KM_CK_RESULT run_decryption(km_ck_call *call, const km_ck_operation *oper
         request.input = km_ck_envelope(call, key, iv, ciphertext);
 
     km_data_response response = {0};
-    KM_CK_TRY(km_ck_operate(call, key->is_keymill_object ? KM_METHOD_DECRYPT_WITH_OBJECT : KM_METHOD_DECRYPT, &request,
-                            CKR_ENCRYPTED_DATA_INVALID, &response));
+    KM_CK_TRY(km_ck_operate(call, key->is_keymill_object ? KM_METHOD_DECRYPT_WITH_OBJECT : KM_METHOD_DECRYPT,
+                            key->identity.key_id, &request, CKR_ENCRYPTED_DATA_INVALID, &response));
     *plaintext = response.output;
     return CKR_OK;
 }

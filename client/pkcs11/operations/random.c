@@ -10,7 +10,7 @@ CK_RV C_GenerateRandom(CK_SESSION_HANDLE session, CK_BYTE *out, CK_ULONG len) {
     for (size_t done = 0; done < len;) {
         const km_data_request request = {.size_bytes = (uint32_t)KM_MIN(len - done, (size_t)KM_MAX_RANDOM_BYTES)};
         km_data_response response = {0};
-        KM_CK_TRY(km_ck_operate(&call, KM_METHOD_GENERATE_RANDOM, &request, CKR_FUNCTION_FAILED, &response));
+        KM_CK_TRY(km_ck_operate(&call, KM_METHOD_GENERATE_RANDOM, NULL, &request, CKR_FUNCTION_FAILED, &response));
         if (response.output.len != request.size_bytes)
             return km_ck_fail(&call, CKR_DEVICE_ERROR, "the cluster gave %zu random bytes", response.output.len);
         memcpy(out + done, response.output.data, response.output.len);

@@ -88,8 +88,8 @@ static KM_CK_RESULT sign(km_ck_call *call, const km_ck_operation *operation, km_
     km_data_request request = request_for(operation, input);
     request.key_version = operation->key->identity.version;
     km_data_response response = {0};
-    KM_CK_TRY(km_ck_operate(call, is_hmac(operation) ? KM_METHOD_HMAC : KM_METHOD_SIGN, &request, CKR_DATA_LEN_RANGE,
-                            &response));
+    KM_CK_TRY(km_ck_operate(call, is_hmac(operation) ? KM_METHOD_HMAC : KM_METHOD_SIGN, operation->key->identity.key_id,
+                            &request, CKR_DATA_LEN_RANGE, &response));
     return km_ck_envelope_open(call, operation->key, response.output, signature);
 }
 
@@ -128,8 +128,8 @@ static KM_CK_RESULT verify(km_ck_call *call, const km_ck_operation *operation, k
     km_data_response response = {0};
     if (km_ck_object_is_in_cluster(operation->key)) {
         request.signature = km_ck_envelope(call, operation->key, signature, (km_span){0});
-        KM_CK_TRY(km_ck_operate(call, is_hmac(operation) ? KM_METHOD_VERIFY_HMAC : KM_METHOD_VERIFY, &request,
-                                CKR_DATA_LEN_RANGE, &response));
+        KM_CK_TRY(km_ck_operate(call, is_hmac(operation) ? KM_METHOD_VERIFY_HMAC : KM_METHOD_VERIFY,
+                                operation->key->identity.key_id, &request, CKR_DATA_LEN_RANGE, &response));
     } else {
         km_status status = verify_in_module(operation, &request, signature, &response.valid);
         KM_CK_TRY(km_ck_operation_result(call, status, CKR_DATA_LEN_RANGE));

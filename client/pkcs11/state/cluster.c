@@ -108,11 +108,11 @@ CK_RV km_ck_operation_result(const km_ck_call *call, km_status status, CK_RV if_
                                .if_missing = CKR_KEY_HANDLE_INVALID});
 }
 
-CK_RV km_ck_operate(km_ck_call *call, km_method_id method, const km_data_request *request, CK_RV if_invalid,
-                    km_data_response *out) {
+CK_RV km_ck_operate(km_ck_call *call, km_method_id method, const uint8_t *key_id, const km_data_request *request,
+                    CK_RV if_invalid, km_data_response *out) {
     km_span answer = {0};
-    km_status status = exchange(call, (km_submission){.method = method, .data = request}, &answer);
+    km_status status = exchange(call, (km_submission){.method = method, .data = request, .key_id = key_id}, &answer);
     if (status.code == KM_OK)
         status = km_data_response_decode(answer, out);
-    return request->key.len > 0 ? km_ck_operation_result(call, status, if_invalid) : km_ck_result(call, status);
+    return key_id ? km_ck_operation_result(call, status, if_invalid) : km_ck_result(call, status);
 }

@@ -12,8 +12,9 @@ KM_RESULT km_ck_describe_key(km_ck_call *call, const char *name, const Pb__Key *
 // For the status of either of those, or of other work on objects. It logs a failure.
 KM_CK_RESULT km_ck_result(const km_ck_call *call, km_status status);
 
-// Runs an operation on data. `if_invalid` is the result when the cluster refuses the request's input.
-KM_CK_RESULT km_ck_operate(km_ck_call *call, km_method_id method, const km_data_request *request, CK_RV if_invalid,
-                           km_data_response *out);
+// Runs an operation on data. `key_id` makes sure that it uses no later key of the same name, and is NULL for an
+// operation without a key. `if_invalid` is the result when the cluster refuses the request's input.
+KM_CK_RESULT km_ck_operate(km_ck_call *call, km_method_id method, const uint8_t *key_id, const km_data_request *request,
+                           CK_RV if_invalid, km_data_response *out);
 // The same result for an operation that the module has done itself.
 KM_CK_RESULT km_ck_operation_result(const km_ck_call *call, km_status status, CK_RV if_invalid);

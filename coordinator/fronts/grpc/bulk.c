@@ -23,6 +23,7 @@ typedef struct item {
     uint64_t id;
     size_t index, cost_bytes;
     km_buffer bytes; // The request, then the idempotency id.
+    uint8_t key_id[KM_ID_BYTES];
 } item;
 
 typedef struct {
@@ -141,6 +142,8 @@ static KM_RESULT submit(bulk *work, size_t index, const km_frame_call *call) {
     it->index = index;
     km_buffer_append(&it->bytes, call->request);
     km_buffer_append(&it->bytes, call->idempotency_id);
+    if (call->key_id)
+        memcpy(it->key_id, call->key_id, sizeof it->key_id);
     // Other results are about as large as their requests.
     bool may_be_large = method->kind != KM_KIND_DATA || method->operation.response_size == KM_RESPONSE_AS_ASKED;
     it->cost_bytes = it->bytes.len + (may_be_large ? KM_MAX_RANDOM_BYTES : SMALL_RESULT_BYTES);
@@ -148,6 +151,7 @@ static KM_RESULT submit(bulk *work, size_t index, const km_frame_call *call) {
                          .caller = work->caller,
                          .request = {it->bytes.data, call->request.len},
                          .idempotency_id = km_span_from(km_buffer_span(&it->bytes), call->request.len),
+                         .key_id = call->key_id ? it->key_id : NULL,
                          .timeout_ms = timeout_ms_of(work, call),
                          .in_batch = work->is_batch,
                          .done = item_done};

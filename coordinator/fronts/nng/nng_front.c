@@ -163,6 +163,7 @@ static void start_call(request *frame, km_span item, bool has_no_room, int64_t n
     next->call.caller = peer->caller;
     next->call.request = asked.request;
     next->call.idempotency_id = asked.idempotency_id;
+    next->call.key_id = asked.key_id;
     next->call.timeout_ms = asked.timeout_ms;
     next->call.done = call_is_done;
     next->call.lenient = false;
