@@ -10,8 +10,6 @@ set_target_properties(keymill PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
 # list points at its own functions, even in a host that has other C_* functions loaded.
 keymill_library(km_pkcs11_module pkcs11 km_client)
 target_include_directories(km_pkcs11_module SYSTEM PUBLIC ${p11kit_INCLUDE_DIRS})
-# After a longjmp, a function of the module only returns. So no variable that GCC warns of is read again.
-target_compile_options(km_pkcs11_module PRIVATE $<$<C_COMPILER_ID:GNU>:-Wno-clobbered>)
 add_library(keymill-pkcs11 MODULE $<TARGET_OBJECTS:km_pkcs11_module>)
 target_link_libraries(keymill-pkcs11 PRIVATE km_client)
 target_link_options(keymill-pkcs11 PRIVATE "-Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/pkcs11/exports.map"

@@ -12,8 +12,9 @@
 #define PUT_TEXT(field, text) put_text(field, sizeof(field), text)
 
 static void put_text(CK_UTF8CHAR *field, size_t size, const char *text) {
+    km_span bytes = km_span_of(text);
     memset(field, ' ', size);
-    memcpy(field, text, KM_MIN(strlen(text), size));
+    memcpy(field, bytes.data, KM_MIN(bytes.len, size));
 }
 
 static CK_VERSION release(void) {

@@ -20,9 +20,15 @@ typedef struct {
     bool uses_openssl;
 } km_ck_call;
 
+// After a longjmp, a function of the module only returns. So no variable that GCC warns of is read again.
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wclobbered"
+#endif
+
 // A C_* function starts with one of these, which declares `call`. A panic anywhere below, which is how buffers and
 // arenas say that memory has run out, makes the function return CKR_HOST_MEMORY. What the functions in between held by
 // KM_AUTO is then lost, which is better than ending the host.
+// NOLINTBEGIN(bugprone-macro-parentheses): `call` is a name that is being declared.
 #define KM_CK_BEGIN_UNINITIALIZED(call)  \
     KM_AUTO(km_ck_call) call;            \
     km_ck_call_begin(&(call), __func__); \
@@ -36,6 +42,7 @@ typedef struct {
     KM_CK_BEGIN(call);                                   \
     KM_CK_TRY(km_ck_call_take_session(&(call), handle)); \
     KM_CK_TRY(km_ck_call_use_openssl(&(call)))
+// NOLINTEND(bugprone-macro-parentheses)
 
 void km_ck_call_begin(km_ck_call *call, const char *function);
 KM_CK_RESULT km_ck_call_take_settings(km_ck_call *call);
