@@ -131,7 +131,7 @@ static bool boolean_of(const km_ck_object *object, CK_ATTRIBUTE_TYPE type) {
         return object->destroyable;
     case CKA_SIGN:
     case CKA_VERIFY:
-        return type_has_use(object, KM_USE_SIGN) || object->kind->key_type == CKK_GENERIC_SECRET;
+        return type_has_use(object, KM_USE_SIGN) || km_ck_key_type_of(object) == CKK_GENERIC_SECRET;
     case CKA_ENCRYPT:
     case CKA_DECRYPT:
         return type_has_use(object, KM_USE_ENCRYPT | KM_USE_OBJECT_ENCRYPT);
@@ -155,9 +155,9 @@ static CK_ULONG number_of(const km_ck_object *object, CK_ATTRIBUTE_TYPE type) {
     case CKA_CLASS:
         return km_ck_class_of(object);
     case CKA_KEY_TYPE:
-        return object->kind->key_type;
+        return km_ck_key_type_of(object);
     case CKA_KEY_GEN_MECHANISM:
-        return object->generated ? object->kind->generation : CK_UNAVAILABLE_INFORMATION;
+        return object->generated && object->kind ? object->kind->generation : CK_UNAVAILABLE_INFORMATION;
     case CKA_MODULUS_BITS:
         return object->type->bits;
     case CKA_VALUE_LEN:
@@ -244,7 +244,7 @@ static KM_CK_RESULT read_key_bytes(const km_ck_object *key, CK_ATTRIBUTE_TYPE ty
 
 CK_RV km_ck_attribute_read(const km_ck_object *object, CK_ATTRIBUTE_TYPE type, km_ck_value *out) {
     const km_ck_attribute_rule *rule = km_ck_attribute_rule_of(type);
-    if (!rule || !km_ck_attribute_applies(rule, km_ck_class_of(object), object->kind ? object->kind->key_type : 0))
+    if (!rule || !km_ck_attribute_applies(rule, km_ck_class_of(object), km_ck_key_type_of(object)))
         return CKR_ATTRIBUTE_TYPE_INVALID;
 
     out->bytes = (km_span){0};

@@ -38,7 +38,7 @@ static KM_CK_RESULT read_again(km_ck_call *call, const km_ck_object *object) {
 // is.
 static KM_CK_RESULT draft_change(const km_ck_call *call, const km_ck_object *object, km_ck_template template,
                                  km_ck_object *draft) {
-    KM_CK_TRY(km_ck_template_check(call, template, km_ck_class_of(object), object->kind ? object->kind->key_type : 0));
+    KM_CK_TRY(km_ck_template_check(call, template, km_ck_class_of(object), km_ck_key_type_of(object)));
     KM_CK_TRY(km_ck_template_apply(call, template, draft));
     if (!km_ck_object_is_in_cluster(object) && !km_ck_template_boolean(template, CKA_EXTRACTABLE, true))
         draft->extractable = false;

@@ -60,6 +60,10 @@ static inline CK_OBJECT_CLASS km_ck_class_of(const km_ck_object *object) {
     return object->identity.object_class;
 }
 
+static inline CK_KEY_TYPE km_ck_key_type_of(const km_ck_object *object) {
+    return object->kind ? object->kind->key_type : CK_UNAVAILABLE_INFORMATION;
+}
+
 static inline bool km_ck_object_is_private(const km_ck_object *object) {
     return km_ck_class_of(object) == CKO_PRIVATE_KEY || km_ck_class_of(object) == CKO_SECRET_KEY;
 }

@@ -43,6 +43,12 @@ void km_ck_client_free(km_ck_client **client) {
     free(self);
 }
 
+static void swap(km_ck_client **a, km_ck_client **b) {
+    km_ck_client *was_a = *a;
+    *a = *b;
+    *b = was_a;
+}
+
 static KM_RESULT open_client(const km_ck_settings *settings, km_span pin, km_ck_client **out) {
     KM_AUTO_PTR(km_ck_client) client = malloc(sizeof *client);
     if (!client)
@@ -137,11 +143,8 @@ CK_RV km_ck_log_in(km_ck_call *call, km_span pin) {
     if (state == BY_PIN || state == BY_SETTINGS)
         return CKR_USER_ALREADY_LOGGED_IN;
     change_state(pin.len > 0 ? BY_PIN : BY_SETTINGS);
-    if (pin.len > 0) {
-        km_ck_client *replaced = pin_client;
-        pin_client = client;
-        client = replaced; // It is closed after the lock has been released.
-    }
+    if (pin.len > 0)
+        swap(&pin_client, &client); // The old one is closed after the lock has been released.
     return CKR_OK;
 }
 
@@ -156,14 +159,10 @@ static void end_login(km_ck_call *call, login_state next, bool closes_all) {
     KM_CK_LOCK();
     if (next == BEFORE_LOGIN && !closes_all && km_ck_sessions_are_open())
         return;
-    if (state == BY_PIN || closes_all) {
-        of_pin = pin_client;
-        pin_client = NULL;
-    }
-    if (closes_all) {
-        of_settings = settings_client;
-        settings_client = NULL;
-    }
+    if (state == BY_PIN || closes_all)
+        swap(&of_pin, &pin_client);
+    if (closes_all)
+        swap(&of_settings, &settings_client);
     if (state != next)
         change_state(next);
 }
