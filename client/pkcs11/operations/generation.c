@@ -95,7 +95,9 @@ CK_RV C_GenerateKeyPair(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK_A
     new_pair pair;
     if (!public_key || !private_key)
         return CKR_ARGUMENTS_BAD;
-    KM_CK_TRY(km_ck_parameters_read(&call, mechanism, CKF_GENERATE_KEY_PAIR, &parameters));
+    // GnuTLS 3.7 names the signing mechanism when it wants an Ed25519 key.
+    bool is_eddsa = mechanism && mechanism->mechanism == CKM_EDDSA;
+    KM_CK_TRY(km_ck_parameters_read(&call, mechanism, is_eddsa ? CKF_SIGN : CKF_GENERATE_KEY_PAIR, &parameters));
     KM_CK_TRY(km_ck_template_take(public_attributes, public_count, &pair.public_template));
     KM_CK_TRY(km_ck_template_take(private_attributes, private_count, &pair.private_template));
     KM_CK_TRY(draft_pair(&call, parameters.mechanism->key_type, &pair));
