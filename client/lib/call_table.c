@@ -121,7 +121,7 @@ km_status km_call_table_add(km_call_table *table, const km_submission *submissio
         memcpy(call->idempotency_id, submission->idempotency_id, sizeof call->idempotency_id);
     else if (method->kind == KM_KIND_CHANGE)
         KM_TRY(km_idempotency_id_draw(call->idempotency_id));
-    call->has_key_id = submission->key_id && method->kind == KM_KIND_DATA;
+    call->has_key_id = submission->key_id != NULL;
     if (call->has_key_id)
         memcpy(call->key_id, submission->key_id, sizeof call->key_id);
 

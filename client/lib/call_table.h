@@ -36,10 +36,7 @@ struct km_pending_call {
     km_waiter *waiter; // NULL for an asynchronous call.
     km_method_id method;
     km_buffer bytes; // Its request, and in `finished` its response.
-    union {
-        uint8_t idempotency_id[KM_ID_BYTES]; // Of a change.
-        uint8_t key_id[KM_ID_BYTES];         // Of an operation, if has_key_id.
-    };
+    uint8_t idempotency_id[KM_ID_BYTES], key_id[KM_ID_BYTES];
 
     int64_t submitted_us, retry_us;
     uint32_t token_serial; // Of the token that it was last sent with.

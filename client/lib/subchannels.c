@@ -9,8 +9,8 @@
 // coordinator answers at once. So queued calls wait for one round trip at most, and never for a slow call.
 enum { WINDOW_FRAMES = 2, FRAME_CALLS = 2048 };
 #define FRAME_BYTES KM_MIB(1)
-// More than a frame, or a call in it, takes for its tags, lengths, numbers and idempotency id.
-enum { FIELDS_BYTES = 96 };
+// More than a frame, or a call in it, takes for its tags, lengths, numbers and ids.
+enum { FIELDS_BYTES = 112 };
 
 // A ping tells a busy coordinator from a stopped one. If it gets no answer, the calls first move to another
 // coordinator, if there is one. Later the connection is closed.

@@ -20,7 +20,7 @@ typedef struct {
     const km_data_request *data;   // The request of an operation, or NULL.
     km_span encoded;               // The request, if `data` is NULL.
     const uint8_t *idempotency_id; // For a change: KM_ID_BYTES bytes. NULL draws them at random.
-    const uint8_t *key_id;         // For an operation: the KM_ID_BYTES bytes of the id that its key must have, or NULL.
+    const uint8_t *key_id;         // The KM_ID_BYTES bytes of the id that its key must have, or NULL.
     bool skips_token_wait;         // For the token keeper's own calls, which would otherwise wait for themselves.
     km_completion completion;
 } km_submission;

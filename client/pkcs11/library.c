@@ -25,7 +25,9 @@ static km_ck_module_state module_state(void) {
 // The parent's session keys stay in the cluster, because the parent still has them.
 static void start_afresh_in_child(km_ck_call *call) {
     km_ck_sessions_close_all();
-    km_ck_session_objects_destroy(call, KM_CK_OF_ALL_SESSIONS);
+    if (km_ck_call_take_settings(call) == CKR_OK)
+        km_ck_session_objects_destroy(call, KM_CK_OF_ALL_SESSIONS);
+    km_ck_settings_free(&call->settings);
     km_ck_object_table_clear();
     km_ck_login_reset_in_child();
 }

@@ -1,5 +1,6 @@
 // Opening and closing sessions, and logging in and out. Hosts do some of this in their exit handlers, when OpenSSL may
 // be gone already, so only C_Login insists on OpenSSL.
+#include "client/pkcs11/objects/object_table.h"
 #include "client/pkcs11/objects/session_objects.h"
 #include "client/pkcs11/slot.h"
 #include "client/pkcs11/state/login.h"
@@ -61,7 +62,14 @@ CK_RV C_Login(CK_SESSION_HANDLE session, CK_USER_TYPE user, CK_UTF8CHAR *pin, CK
         return CKR_OPERATION_NOT_INITIALIZED;
     if (user != CKU_USER)
         return CKR_USER_TYPE_INVALID;
-    return km_ck_log_in(&call, (km_span){pin, pin_len});
+
+    // The login before ended with no C_Logout, and its secrets must not pass to whoever this is. They go only now,
+    // because deleting session keys needs a token.
+    bool has_leftovers = km_ck_pin_was_refused();
+    KM_CK_TRY(km_ck_log_in(&call, (km_span){pin, pin_len}));
+    if (has_leftovers)
+        km_ck_session_objects_destroy(&call, KM_CK_PRIVATE_OF_ALL_SESSIONS);
+    return CKR_OK;
 }
 
 CK_RV C_Logout(CK_SESSION_HANDLE session) {
@@ -71,5 +79,6 @@ CK_RV C_Logout(CK_SESSION_HANDLE session) {
         return CKR_USER_NOT_LOGGED_IN;
     km_ck_session_objects_destroy(&call, KM_CK_PRIVATE_OF_ALL_SESSIONS);
     km_ck_log_out(&call);
+    km_ck_object_table_remove_private();
     return CKR_OK;
 }

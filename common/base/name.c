@@ -69,3 +69,7 @@ bool km_names_include(const char *const *names, size_t count, const char *name) 
 km_status km_key_missing(km_span name) {
     return km_fail(KM_NOT_FOUND, "no key named '%.*s'; run 'kmsctl key list' to see the names", KM_SHOW(name));
 }
+
+km_status km_key_replaced(km_span name) {
+    return km_fail(KM_NOT_FOUND, "the key with that id is gone, and another has the name '%.*s' now", KM_SHOW(name));
+}

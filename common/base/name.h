@@ -14,3 +14,5 @@ bool km_name_matches_any(const char *const *patterns, size_t count, km_span name
 bool km_names_include(const char *const *names, size_t count, const char *name);
 // The refusal for a name that no key has.
 KM_RESULT km_key_missing(km_span name);
+// The refusal for a name whose key has another id than the call expects.
+KM_RESULT km_key_replaced(km_span name);

@@ -91,3 +91,10 @@ const km_method *km_method_by_name(km_span name) {
             return &km_methods[id];
     return NULL;
 }
+
+bool km_method_takes_key_id(const km_method *method) {
+    if (method->kind == KM_KIND_DATA)
+        return method->operation.key_use != 0;
+    return method->id == KM_METHOD_UPDATE_KEY || method->id == KM_METHOD_DELETE_KEY ||
+           method->id == KM_METHOD_EXPORT_KEY;
+}

@@ -120,3 +120,5 @@ static inline const km_operation *km_operation_by_id(uint64_t id) {
     return method && method->kind == KM_KIND_DATA ? &method->operation : NULL;
 }
 const km_method *km_method_by_name(km_span name);
+// Whether a call of it may name the id that its key must have.
+bool km_method_takes_key_id(const km_method *method);

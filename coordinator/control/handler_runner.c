@@ -211,6 +211,8 @@ static void copy_call(handler_task *self, const km_call *call) {
                                            call->caller->kmip_certificate, sizeof(km_certificate_identity));
     context->request = km_arena_copy(context->arena, call->request);
     context->idempotency_id = km_arena_copy(context->arena, call->idempotency_id);
+    if (call->key_id)
+        context->key_id = km_arena_copy(context->arena, (km_span){call->key_id, KM_ID_BYTES});
     context->deadline_us = call->job.deadline_us;
     if (!call->principal)
         return;

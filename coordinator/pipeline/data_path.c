@@ -280,8 +280,7 @@ static void continue_with_key(km_call *call, km_cached_key *key, km_data_request
     }
 
     if (call->key_id && memcmp(call->key_id, key->id, KM_ID_BYTES) != 0) {
-        km_call_fail(call, km_fail(KM_NOT_FOUND, "the key with that id is gone, and another has the name '%.*s' now",
-                                   KM_SHOW(key->name)));
+        km_call_fail(call, km_key_replaced(key->name));
         return;
     }
 

@@ -161,9 +161,8 @@ static KM_RESULT check_call(const km_call *call) {
                        KM_MAX_REQUEST_BYTES);
     if (call->idempotency_id.len > KM_MAX_IDEMPOTENCY_BYTES)
         return km_fail(KM_INVALID, "the idempotency id is over the limit of %d bytes", KM_MAX_IDEMPOTENCY_BYTES);
-    if (call->key_id && !(call->method->kind == KM_KIND_DATA && call->method->operation.key_use))
-        return km_fail(KM_INVALID, "only an operation on data with a key takes a key_id, and %s is none",
-                       call->method->name);
+    if (call->key_id && !km_method_takes_key_id(call->method))
+        return km_fail(KM_INVALID, "%s takes no key_id", call->method->name);
     if (pipeline->calls > pipeline->max_calls || pipeline->bytes > pipeline->max_bytes)
         return km_fail(KM_BUSY, "the coordinator is overloaded: its queues are full; try again shortly");
     return KM_SUCCESS;

@@ -192,12 +192,18 @@ def test_a_call_with_a_key_id_uses_no_other_key_of_that_name(api):
     first = bytes.fromhex(api.CreateKey(key=name, deletion_allowed=True).key.id)
     assert encrypt(first).code == 0
     api.DeleteKey(key=name)
-    second = bytes.fromhex(api.CreateKey(key=name).key.id)
+    second = bytes.fromhex(api.CreateKey(key=name, deletion_allowed=True, exportable=True).key.id)
     assert (encrypt(first).code, encrypt(second).code, encrypt(b"").code) == (pb.CODE_NOT_FOUND, 0, 0)
     assert "another has the name" in encrypt(first).message
     assert "16 bytes" in encrypt(second.hex().encode()).message
 
-    others = [pb.Call(key_id=second, delete_key=pb.DeleteKeyRequest(key=name)),
+    for request in ({"export_key": pb.ExportKeyRequest(key=name)},
+                    {"update_key": pb.UpdateKeyRequest(key=name, set_labels={"a": "b"})},
+                    {"delete_key": pb.DeleteKeyRequest(key=name)}):
+        codes = [api.Batch(calls=[pb.Call(key_id=key_id, **request)]).results[0].code for key_id in (first, second)]
+        assert codes == [pb.CODE_NOT_FOUND, 0]
+
+    others = [pb.Call(key_id=second, rotate_key=pb.RotateKeyRequest(key=name)),
               pb.Call(key_id=second, hash=pb.HashRequest())]
     for result in api.Batch(calls=others).results:
         assert result.code == pb.CODE_INVALID_ARGUMENT and "key_id" in result.message

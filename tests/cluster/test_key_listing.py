@@ -128,3 +128,10 @@ def test_a_certificate_that_cannot_be_exported_is_not_shown(cluster, api, given)
     key = make(api, "Certificate", DER, **given)
     assert shown_certificates(api, key.name) == ["", ""]
     assert cluster.psql(f"SELECT count(*) FROM certificate_chains WHERE key_id = '{key.id}'").strip() == "0"
+
+
+def test_a_certificate_cannot_be_removed_as_if_it_were_a_chain(api):
+    key = make(api, "Certificate", DER)
+    with refused("FAILED_PRECONDITION", "is itself a certificate"):
+        api.SetCertificateChain(key=key.name, key_version=1, remove=True)
+    assert [ssl.PEM_cert_to_DER_cert(pem) for pem in shown_certificates(api, key.name)] == [DER, DER]

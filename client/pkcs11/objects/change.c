@@ -22,7 +22,7 @@ CK_RV km_ck_change_stored(km_ck_call *call, const Pb__Key *key, const km_ck_stor
     of_key.n_attribute_edits = of_object.n_edits;
     of_key.omit_versions = true;
     km_status status = km_key_is_object(key) ? km_ck_rpc(call, KM_METHOD_UPDATE_OBJECT, &of_object, NULL)
-                                             : km_ck_rpc(call, KM_METHOD_UPDATE_KEY, &of_key, NULL);
+                                             : km_ck_rpc_on_key(call, KM_METHOD_UPDATE_KEY, key, &of_key, NULL);
     km_ck_search_note_change();
     return km_ck_result(call, status);
 }

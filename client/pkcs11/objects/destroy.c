@@ -39,10 +39,7 @@ static void keep_public_half(km_ck_call *call, const Pb__Key *key, const km_ck_o
 }
 
 static KM_CK_RESULT delete_key(km_ck_call *call, const Pb__Key *key, const km_ck_object *object) {
-    Pb__DeleteKeyRequest request = PB__DELETE_KEY_REQUEST__INIT;
-    request.key = key->name;
-    request.omit_versions = true;
-    km_status status = km_ck_rpc(call, KM_METHOD_DELETE_KEY, &request, NULL);
+    km_status status = km_ck_delete_key(call, key);
     km_ck_search_note_change();
     KM_CK_TRY(km_ck_result(call, status));
 

@@ -150,21 +150,35 @@ bool km_ck_object_table_remove(CK_OBJECT_HANDLE handle) {
     return true;
 }
 
-void km_ck_object_table_remove_key(const char *key_id) {
+// With no test it removes every object.
+static void remove_all(km_ck_object_test *test, const void *context) {
     KM_CK_LOCK();
     entry *each = NULL, *next = NULL;
     HASH_ITER(hh, by_handle, each, next) {
-        if (each->object->on_token && km_ck_object_is_of_key(each->object, key_id))
+        if (!test || test(each->object, context))
             destroy(each);
     }
 }
 
+static bool is_token_object_of_key(const km_ck_object *object, const void *key_id) {
+    return object->on_token && km_ck_object_is_of_key(object, key_id);
+}
+
+static bool is_private_token_object(const km_ck_object *object, const void *unused) {
+    (void)unused;
+    return object->on_token && km_ck_object_is_private(object);
+}
+
+void km_ck_object_table_remove_key(const char *key_id) {
+    remove_all(is_token_object_of_key, key_id);
+}
+
+void km_ck_object_table_remove_private(void) {
+    remove_all(is_private_token_object, NULL);
+}
+
 void km_ck_object_table_clear(void) {
-    KM_CK_LOCK();
-    entry *each = NULL, *next = NULL;
-    HASH_ITER(hh, by_handle, each, next) {
-        destroy(each);
-    }
+    remove_all(NULL, NULL);
 }
 
 // ---- Searching

@@ -21,6 +21,8 @@ CK_OBJECT_HANDLE km_ck_object_table_find(const km_ck_identity *identity);
 bool km_ck_object_table_remove(CK_OBJECT_HANDLE handle);
 // Removes the token objects that come from the key with that id.
 void km_ck_object_table_remove_key(const char *key_id);
+// Removes the token objects that are private or secret keys.
+void km_ck_object_table_remove_private(void);
 void km_ck_object_table_clear(void);
 
 // The test runs under the lock.

@@ -2,6 +2,7 @@
 #include "client/pkcs11/objects/attributes.h"
 #include "client/pkcs11/objects/lookup.h"
 #include "client/pkcs11/objects/object_table.h"
+#include "client/pkcs11/objects/stored_attributes.h"
 #include "client/pkcs11/objects/template.h"
 
 // These two functions have no result for a missing login. To a session without one, the object does not exist.
@@ -12,11 +13,15 @@ static KM_CK_RESULT get_visible(const km_ck_call *call, CK_OBJECT_HANDLE handle,
 static KM_CK_RESULT export_secret(km_ck_call *call, const km_ck_object *secret, km_span *out) {
     const Pb__Key *key = NULL;
     KM_CK_TRY(km_ck_lookup_key_of(call, secret, &key));
+    // Another process may have made it sensitive since this handle was found.
+    if (!(km_ck_stored_read(key, &call->arena).flags & KM_CK_READABLE))
+        return CKR_ATTRIBUTE_SENSITIVE;
+
     Pb__ExportKeyRequest request = PB__EXPORT_KEY_REQUEST__INIT;
     request.key = key->name;
     request.key_version = secret->identity.version;
     Pb__ExportKeyResponse *response = NULL;
-    CK_RV result = km_ck_result(call, km_ck_rpc(call, KM_METHOD_EXPORT_KEY, &request, &response));
+    CK_RV result = km_ck_result(call, km_ck_rpc_on_key(call, KM_METHOD_EXPORT_KEY, key, &request, &response));
     if (result == CKR_OK)
         *out = km_pb_span(response->material);
     return result == CKR_ACTION_PROHIBITED ? CKR_ATTRIBUTE_SENSITIVE : result;

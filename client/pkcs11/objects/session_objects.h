@@ -13,3 +13,5 @@ KM_CK_RESULT km_ck_session_object_add(km_ck_call *call, const km_ck_object *draf
 void km_ck_session_object_release(km_ck_call *call, const km_ck_object *object);
 // Takes them out of the table, and releases them.
 void km_ck_session_objects_destroy(km_ck_call *call, km_ck_session_scope scope);
+// Java and many others exit with their sessions open. Call this, with OpenSSL in use, before making a session key.
+KM_CK_RESULT km_ck_session_keys_delete_at_exit(void);

@@ -56,7 +56,7 @@ km_ck_stored km_ck_stored_read(const Pb__Key *key, km_arena *arena) {
 // ---- Writing
 
 km_ck_stored km_ck_stored_of(const km_ck_object *object, const km_ck_object *public_half) {
-    km_ck_stored stored = {.version = 1, .flags = KM_CK_SESSION_KEY};
+    km_ck_stored stored = {.version = 1, .flags = KM_CK_SESSION_KEY | (object->flags & KM_CK_READABLE)};
     if (object->on_token)
         stored = (km_ck_stored){
             .version = 1, .id = object->id, .label = object->label, .subject = object->subject, .flags = object->flags};

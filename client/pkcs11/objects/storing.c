@@ -177,6 +177,8 @@ static KM_CK_RESULT check_secret_size(const km_ck_call *call, const km_ck_object
 CK_RV km_ck_store(km_ck_call *call, const km_ck_new_key *key, km_ck_object *out, km_ck_object *public_half) {
     if (km_ck_class_of(key->object) == CKO_SECRET_KEY)
         KM_CK_TRY(check_secret_size(call, key->object));
+    if (!key->object->on_token)
+        KM_CK_TRY(km_ck_session_keys_delete_at_exit());
 
     const Pb__Key *made = NULL;
     km_status status = make_key(call, key, &made);

@@ -152,6 +152,12 @@ static bool is_readable(km_span given) {
     return given.data || given.len == 0;
 }
 
+// A caller that is told to expect 0 bytes allocates none, and passes NULL again. That call would only be another
+// question, and the caller would take its CKR_OK to mean that the input was accepted, or that GCM's tag was right.
+static size_t length_to_announce(size_t output_bytes) {
+    return KM_MAX(output_bytes, 1);
+}
+
 CK_RV km_ck_operation_update(km_ck_call *call, const km_ck_operation_class *of, km_span part) {
     KM_AUTO_PTR(km_ck_operation) operation = NULL;
     KM_CK_TRY(take(call, of, &operation));
@@ -174,7 +180,7 @@ CK_RV km_ck_operation_update_cipher(km_ck_call *call, const km_ck_operation_clas
     KM_CK_TRY(take(call, of, &operation));
     if (!output_len || !is_readable(part))
         return CKR_ARGUMENTS_BAD;
-    *output_len = 0;
+    *output_len = length_to_announce(0);
     return put(call, of, &operation);
 }
 
@@ -208,7 +214,7 @@ static KM_CK_RESULT finish(km_ck_call *call, const km_ck_operation_class *of, km
                           &output_bytes, &is_exact));
     if (has_output && (!last->output || (is_exact && *last->output_len < output_bytes))) {
         *goes_on = true;
-        *last->output_len = output_bytes;
+        *last->output_len = length_to_announce(output_bytes);
         return last->output ? CKR_BUFFER_TOO_SMALL : CKR_OK;
     }
 

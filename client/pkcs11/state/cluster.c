@@ -8,6 +8,7 @@
 #include "client/pkcs11/state/login.h"
 #include "common/base/clock.h"
 #include "common/base/fallible.h"
+#include "common/formats/encoding.h"
 
 // PKCS#11 has no result that tells an application to try again, so the module waits out a short overload itself.
 #define OVERLOAD_PATIENCE_US (2500 * KM_US_PER_MS)
@@ -45,14 +46,34 @@ static KM_RESULT exchange(km_ck_call *call, km_submission submission, km_span *o
     return KM_SUCCESS;
 }
 
-km_status km_ck_rpc(km_ck_call *call, km_method_id method, const void *request, void *response) {
+static KM_RESULT rpc(km_ck_call *call, km_submission submission, const void *request, void *response) {
     size_t len = protobuf_c_message_get_packed_size(request);
     uint8_t *encoded = km_arena_reserve(&call->arena, len);
     protobuf_c_message_pack(request, encoded);
 
     km_span answer = {0};
-    KM_TRY(exchange(call, (km_submission){.method = method, .encoded = {encoded, len}}, &answer));
-    return response ? km_unpack(km_methods[method].response, answer, &call->arena, response) : KM_SUCCESS;
+    submission.encoded = (km_span){encoded, len};
+    KM_TRY(exchange(call, submission, &answer));
+    return response ? km_unpack(km_methods[submission.method].response, answer, &call->arena, response) : KM_SUCCESS;
+}
+
+km_status km_ck_rpc(km_ck_call *call, km_method_id method, const void *request, void *response) {
+    return rpc(call, (km_submission){.method = method}, request, response);
+}
+
+km_status km_ck_rpc_on_key(km_ck_call *call, km_method_id method, const Pb__Key *key, const void *request,
+                           void *response) {
+    uint8_t key_id[KM_ID_BYTES];
+    if (strlen(key->id) != 2 * sizeof key_id || !km_hex_parse(km_span_of(key->id), key_id))
+        return km_fail(KM_INTERNAL, "the coordinator described a key without an id");
+    return rpc(call, (km_submission){.method = method, .key_id = key_id}, request, response);
+}
+
+km_status km_ck_delete_key(km_ck_call *call, const Pb__Key *key) {
+    Pb__DeleteKeyRequest request = PB__DELETE_KEY_REQUEST__INIT;
+    request.key = key->name;
+    request.omit_versions = true;
+    return km_ck_rpc_on_key(call, KM_METHOD_DELETE_KEY, key, &request, NULL);
 }
 
 km_status km_ck_describe_key(km_ck_call *call, const char *name, const Pb__Key **out) {

@@ -8,8 +8,12 @@
 
 // As km_rpc.
 KM_RESULT km_ck_rpc(km_ck_call *call, km_method_id method, const void *request, void *response);
+// The same for a method that takes a key's id, so that it acts on no later key of the same name.
+KM_RESULT km_ck_rpc_on_key(km_ck_call *call, km_method_id method, const Pb__Key *key, const void *request,
+                           void *response);
+KM_RESULT km_ck_delete_key(km_ck_call *call, const Pb__Key *key);
 KM_RESULT km_ck_describe_key(km_ck_call *call, const char *name, const Pb__Key **out);
-// For the status of either of those, or of other work on objects. It logs a failure.
+// For the status of any of those, or of other work on objects. It logs a failure.
 KM_CK_RESULT km_ck_result(const km_ck_call *call, km_status status);
 
 // Runs an operation on data. `key_id` makes sure that it uses no later key of the same name, and is NULL for an

@@ -14,7 +14,7 @@
 // A token is longer than this, and libp11 0.4.12 takes no more from a URI or a prompt.
 enum { MAX_PLACEHOLDER_PIN_BYTES = 32 };
 
-typedef enum { BEFORE_LOGIN, BY_SETTINGS, BY_PIN, LOGGED_OUT } login_state;
+typedef enum { BEFORE_LOGIN, BY_SETTINGS, BY_PIN, LOGGED_OUT, PIN_REFUSED } login_state;
 
 static login_state state;
 static int64_t changed_us;
@@ -100,7 +100,7 @@ km_status km_ck_login_client(const km_ck_call *call, km_ck_client **out) {
             *out = hold(pin_client);
             return KM_SUCCESS;
         }
-        if (state == LOGGED_OUT || !call->settings->has_credentials)
+        if (state == LOGGED_OUT || state == PIN_REFUSED || !call->settings->has_credentials)
             return km_fail(KM_UNAUTHENTICATED, "there is no login: give a token as the PIN, or set token-file or role");
     }
     return client_of_settings(call->settings, out);
@@ -159,7 +159,7 @@ static void end_login(km_ck_call *call, login_state next, bool closes_all) {
     KM_CK_LOCK();
     if (next == BEFORE_LOGIN && !closes_all && km_ck_sessions_are_open())
         return;
-    if (state == BY_PIN || closes_all)
+    if (state == BY_PIN || state == PIN_REFUSED || closes_all)
         swap(&of_pin, &pin_client);
     if (closes_all)
         swap(&of_settings, &settings_client);
@@ -188,7 +188,7 @@ void km_ck_login_reset_in_child(void) {
 void km_ck_login_refused(const km_ck_client *client) {
     KM_CK_LOCK();
     if (state == BY_PIN && client == pin_client)
-        change_state(LOGGED_OUT);
+        change_state(PIN_REFUSED);
     else if (state == BY_SETTINGS && client == settings_client)
         change_state(BEFORE_LOGIN);
 }
@@ -200,9 +200,14 @@ bool km_ck_is_logged_in(void) {
     return state == BY_PIN || state == BY_SETTINGS;
 }
 
+bool km_ck_pin_was_refused(void) {
+    KM_CK_LOCK();
+    return state == PIN_REFUSED;
+}
+
 bool km_ck_has_access(const km_ck_call *call) {
     KM_CK_LOCK();
-    return state == BEFORE_LOGIN ? call->settings->has_credentials : state != LOGGED_OUT;
+    return state == BEFORE_LOGIN ? call->settings->has_credentials : state == BY_PIN || state == BY_SETTINGS;
 }
 
 int64_t km_ck_login_changed_us(void) {

@@ -27,6 +27,8 @@ void km_ck_login_close(km_ck_call *call);
 
 // Whether C_Login has succeeded, and its token has not been refused since.
 bool km_ck_is_logged_in(void);
+// Whether the last login ended because the cluster refused its PIN.
+bool km_ck_pin_was_refused(void);
 // Whether the module may call the cluster, and so may show its objects.
 bool km_ck_has_access(const km_ck_call *call);
 // The km_now_us time at which the module last changed who it calls as.

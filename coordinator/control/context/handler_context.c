@@ -1,9 +1,17 @@
 #include "coordinator/control/context/handler_context.h"
 
+#include "common/base/name.h"
+#include "common/formats/encoding.h"
 #include "coordinator/control/context/loop_handoff.h"
 
 bool km_context_allows(const km_handler_context *context, km_method_id method, const char *key) {
     return context->grants && km_grants_allow_key(context->grants, method, km_span_of(key));
+}
+
+km_status km_context_check_key_id(const km_handler_context *context, const Pb__Key *key) {
+    if (context->key_id.len == 0 || strcmp(km_hex_text(context->key_id, context->arena), key->id) == 0)
+        return KM_SUCCESS;
+    return km_key_replaced(km_span_of(key->name));
 }
 
 bool km_context_is_admin(const km_handler_context *context) {

@@ -46,6 +46,7 @@ typedef struct {
     const char *namespace; // The one that the call acts in. It may not exist.
     km_span request;       // As it was encoded.
     km_span idempotency_id;
+    km_span key_id; // The id that the call expects its key to have, or empty.
 
     const Pb__Token *token; // The caller's. NULL in Login and in housekeeping, and so are its hash and its grants.
     const uint8_t *token_hash;
@@ -79,6 +80,8 @@ struct km_handler {
 
 // Whether the caller may use the method on that key.
 bool km_context_allows(const km_handler_context *context, km_method_id method, const char *key);
+// Fails if the call expects a key with another id.
+KM_RESULT km_context_check_key_id(const km_handler_context *context, const Pb__Key *key);
 // Whether the caller holds the built-in policy "admin".
 bool km_context_is_admin(const km_handler_context *context);
 // The present status of this coordinator and its workers, in the arena. It waits for the loop's thread.

@@ -119,6 +119,8 @@ static KM_RESULT remove_chain(km_handler_context *context, const Pb__SetCertific
     km_stored_key stored;
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, change));
     KM_TRY(km_store_read_key_settings(context->store, context->namespace, request->key, context->arena, &stored));
+    if (strcmp(stored.key->type, KM_CERTIFICATE_KEY_TYPE) == 0)
+        return km_fail(KM_PRECONDITION, "the object '%s' is itself a certificate; delete it instead", request->key);
     response->key_version = request->key_version;
     response->type = stored.key->type;
     return km_store_remove_certificate_chain(context->store, stored.key, request->key_version);

@@ -32,6 +32,7 @@ km_status km_handle_delete_key(km_handler_context *context, const Pb__DeleteKeyR
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     km_stored_key stored;
     KM_TRY(km_store_read_key_settings(context->store, context->namespace, request->key, context->arena, &stored));
+    KM_TRY(km_context_check_key_id(context, stored.key));
     response->key = stored.key;
     return km_key_commit_deletion(context, &change, &stored, response);
 }

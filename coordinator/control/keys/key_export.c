@@ -101,6 +101,7 @@ km_status km_handle_export_key(km_handler_context *context, const Pb__ExportKeyR
                                Pb__ExportKeyResponse *response) {
     km_stored_key stored;
     KM_TRY(km_store_read_key(context->store, context->namespace, request->key, context->arena, &stored));
+    KM_TRY(km_context_check_key_id(context, stored.key));
     const km_key_type *type = NULL;
     KM_TRY(km_key_type_find(km_span_of(stored.key->type), &type));
     bool is_half_of_pair = km_key_is_object(stored.key) && type->is_asymmetric;

@@ -80,6 +80,7 @@ km_status km_handle_update_key(km_handler_context *context, const Pb__UpdateKeyR
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     km_stored_key stored;
     KM_TRY(km_store_read_key_settings(context->store, context->namespace, request->key, context->arena, &stored));
+    KM_TRY(km_context_check_key_id(context, stored.key));
 
     KM_AUTO(km_buffer) detail = {0};
     KM_TRY(update_settings(context, request, stored.key, &detail));
