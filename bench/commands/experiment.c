@@ -13,6 +13,7 @@ enum { QUICK_ROUND_US = 400000 };
 static const km_option options_table[] = {
     {"list", KM_OPTION_SWITCH, .help = "list the experiments"},
     {"drain", KM_OPTION_SWITCH, .help = "with --existing, let 'nodes' drain nodes in turn to compare sizes"},
+    {"pkcs11-module", KM_OPTION_TEXT, "FILE", .help = "the libkeymill-pkcs11.so for 'pkcs11', if not the bench's own"},
     {0},
 };
 
@@ -84,6 +85,7 @@ int km_bench_experiment_command(int argc, char **argv) {
     }
     km_plan plan = km_measuring_plan(options, QUICK_ROUND_US);
     plan.drain = km_options_switch(options, "drain");
+    plan.pkcs11_module = km_options_text(options, "pkcs11-module");
     km_status status = check_names(km_options_operands(options), &plan);
     if (status.code != KM_OK)
         return km_bench_print_failure(status, KM_EXIT_USAGE);

@@ -24,6 +24,7 @@ extern const km_experiment *const km_experiments[];
 extern const km_experiment km_experiment_fronts;
 extern const km_experiment km_experiment_vault;
 extern const km_experiment km_experiment_kmip;
+extern const km_experiment km_experiment_pkcs11;
 extern const km_experiment km_experiment_sandbox;
 extern const km_experiment km_experiment_audit;
 extern const km_experiment km_experiment_tls;

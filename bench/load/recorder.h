@@ -37,10 +37,15 @@ void km_recorder_wrong_reply(km_recorder *recorder);
 // Keeps a copy of the reply, unless another thread has just kept one.
 void km_recorder_sample(km_recorder *recorder, int64_t now_ns, const km_load_case *sent, km_span output);
 
+// If it does not, km_recorder_reply will not look at the output either, given the same time.
+static inline bool km_recorder_wants_sample(km_recorder *recorder, int64_t now_ns) {
+    return now_ns >= atomic_load_explicit(&recorder->next_sample_ns, memory_order_relaxed);
+}
+
 static inline void km_recorder_reply(km_recorder *recorder, int64_t sent_ns, int64_t now_ns, const km_load_case *sent,
                                      km_span output) {
     km_histogram_record(&recorder->result->latency, (uint64_t)KM_MAX(now_ns - sent_ns, 0));
-    if (now_ns >= atomic_load_explicit(&recorder->next_sample_ns, memory_order_relaxed))
+    if (km_recorder_wants_sample(recorder, now_ns))
         km_recorder_sample(recorder, now_ns, sent, output);
 }
 

@@ -11,9 +11,10 @@ typedef struct {
     bool quick;
     size_t rounds;
     int64_t round_us;
-    bool fips;     // For km_testbed_spec.fips.
-    bool existing; // Use km_testbed_attach.
-    bool drain;    // The bench may drain nodes of that cluster.
+    bool fips;                 // For km_testbed_spec.fips.
+    bool existing;             // Use km_testbed_attach.
+    bool drain;                // The bench may drain nodes of that cluster.
+    const char *pkcs11_module; // NULL for the one that came with the bench.
 } km_plan;
 
 typedef struct km_trial {

@@ -1,0 +1,131 @@
+// Signing threads share only the recorder, which needs no lock.
+#include "bench/load/pkcs11.h"
+
+#include "bench/process/interrupt.h"
+#include "common/base/thread.h"
+#include "common/crypto/envelope.h"
+#include "common/system/process.h"
+
+typedef struct {
+    const km_workload *workload;
+    const km_key_type *type;
+    km_recorder recorder;
+    int64_t end_ns;
+} run;
+
+static KM_RESULT begin(const km_workload *workload, int64_t duration_us, km_load_result *result, run *out) {
+    out->workload = workload;
+    KM_TRY(km_key_type_find(km_span_of(workload->spec.op->key_type), &out->type));
+    km_recorder_start(&out->recorder, duration_us, workload->spec.payload_bytes, result);
+    out->end_ns = out->recorder.start_ns + duration_us * 1000;
+    return KM_SUCCESS;
+}
+
+static bool goes_on(const run *load) {
+    return km_now_ns() < load->end_ns && !km_interrupted();
+}
+
+// The workload checks envelopes. Only a signature that is kept for that check is turned into one, which takes time.
+static void record(run *load, km_status status, int64_t sent_ns, const km_load_case *sent, km_span signature) {
+    km_recorder *recorder = &load->recorder;
+    int64_t now_ns = km_now_ns();
+    if (status.code != KM_OK) {
+        km_recorder_errors(recorder, 1, &status);
+        return;
+    }
+
+    KM_AUTO(km_buffer) envelope = {0};
+    if (km_recorder_wants_sample(recorder, now_ns)) {
+        km_envelope_put_header(&envelope, 1);
+        if (km_pkcs11_encode_signature(load->type, signature, &envelope).code != KM_OK) {
+            km_recorder_wrong_reply(recorder);
+            return;
+        }
+    }
+    km_recorder_reply(recorder, sent_ns, now_ns, sent, km_buffer_span(&envelope));
+}
+
+typedef struct {
+    run *load;
+    const km_pkcs11_token *token;
+    CK_SESSION_HANDLE session;
+    CK_OBJECT_HANDLE key;
+    size_t next_case;
+    pthread_t thread;
+} signer;
+
+static void *run_signer(void *argument) {
+    signer *self = argument;
+    run *load = self->load;
+    KM_AUTO(km_buffer) signature = {0};
+    do {
+        const km_load_case *sent = &load->workload->cases[self->next_case++ % load->workload->case_count];
+        int64_t sent_ns = km_now_ns();
+        km_buffer_truncate(&signature, 0);
+        km_status status =
+            km_pkcs11_sign(self->token, self->session, self->key, load->type, sent->plaintext, &signature);
+        record(load, status, sent_ns, sent, km_buffer_span(&signature));
+    } while (goes_on(load));
+    return NULL;
+}
+
+typedef struct {
+    signer items[KM_MAX_PKCS11_THREADS];
+    size_t count; // Of those that have a session.
+} signers;
+
+static void signers_free(signers *all) {
+    for (size_t i = 0; i < all->count; i++)
+        all->items[i].token->calls->C_CloseSession(all->items[i].session);
+}
+
+km_status km_pkcs11_run_signers(const km_pkcs11_token *token, CK_OBJECT_HANDLE key, const km_workload *workload,
+                                size_t threads, int64_t duration_us, km_load_result *result) {
+    if (threads > KM_MAX_PKCS11_THREADS)
+        return km_fail(KM_INVALID, "at most %d threads sign through a PKCS#11 module", KM_MAX_PKCS11_THREADS);
+    run load;
+    KM_AUTO(signers) all = {0};
+    for (; all.count < threads; all.count++) {
+        signer *one = &all.items[all.count];
+        *one = (signer){.load = &load, .token = token, .key = key, .next_case = all.count};
+        KM_TRY(km_pkcs11_open_session(token, &one->session));
+    }
+
+    KM_TRY(begin(workload, duration_us, result, &load));
+    km_status status = KM_SUCCESS;
+    size_t started = 0;
+    while (started < threads && status.code == KM_OK) {
+        status = km_thread_start("signer", run_signer, &all.items[started], &all.items[started].thread);
+        started += status.code == KM_OK;
+    }
+    while (started > 0)
+        pthread_join(all.items[--started].thread, NULL);
+    km_recorder_finish(&load.recorder, workload);
+    return status;
+}
+
+static KM_RESULT open_and_sign(const run *load, CK_FUNCTION_LIST *calls, km_span pin, const km_load_case *sent,
+                               km_buffer *signature) {
+    KM_AUTO(km_pkcs11_token) token = {0};
+    CK_OBJECT_HANDLE key = 0;
+    KM_TRY(km_pkcs11_token_open(calls, pin, &token));
+    KM_TRY(km_pkcs11_find_by_label(&token, sent->request.key, &key));
+    return km_pkcs11_sign(&token, token.session, key, load->type, sent->plaintext, signature);
+}
+
+km_status km_pkcs11_run_openings(CK_FUNCTION_LIST *calls, km_span pin, const km_workload *workload, int64_t duration_us,
+                                 km_load_result *result) {
+    run load;
+    KM_TRY(begin(workload, duration_us, result, &load));
+    do {
+        uint32_t draw = 0;
+        km_random((uint8_t *)&draw, sizeof draw);
+        const km_load_case *sent = &workload->cases[draw % workload->case_count];
+        KM_AUTO(km_buffer) signature = {0};
+        int64_t sent_ns = km_now_ns();
+        km_status status = open_and_sign(&load, calls, pin, sent, &signature);
+        record(&load, status, sent_ns, sent, km_buffer_span(&signature));
+    } while (goes_on(&load));
+    km_recorder_finish(&load.recorder, workload);
+    return KM_SUCCESS;
+}
