@@ -1,4 +1,4 @@
-// Signing threads share only the recorder, which needs no lock.
+// Signing threads share only the recorder and a counter, which need no lock.
 #include "bench/load/pkcs11.h"
 
 #include "bench/process/interrupt.h"
@@ -11,6 +11,7 @@ typedef struct {
     const km_key_type *type;
     km_recorder recorder;
     int64_t end_ns;
+    atomic_size_t being_timed; // Signing threads.
 } run;
 
 static KM_RESULT begin(const km_workload *workload, int64_t duration_us, km_load_result *result, run *out) {
@@ -50,22 +51,34 @@ typedef struct {
     const km_pkcs11_token *token;
     CK_SESSION_HANDLE session;
     CK_OBJECT_HANDLE key;
-    size_t next_case;
+    size_t first_case;
+    uint64_t calls; // That were timed, and how long they took together.
+    double seconds;
     pthread_t thread;
 } signer;
+
+static KM_RESULT sign(const signer *self, const km_load_case *sent, km_buffer *signature) {
+    km_buffer_truncate(signature, 0);
+    return km_pkcs11_sign(self->token, self->session, self->key, self->load->type, sent->plaintext, signature);
+}
 
 static void *run_signer(void *argument) {
     signer *self = argument;
     run *load = self->load;
+    const km_workload *workload = load->workload;
     KM_AUTO(km_buffer) signature = {0};
     do {
-        const km_load_case *sent = &load->workload->cases[self->next_case++ % load->workload->case_count];
+        const km_load_case *sent = &workload->cases[(self->first_case + self->calls++) % workload->case_count];
         int64_t sent_ns = km_now_ns();
-        km_buffer_truncate(&signature, 0);
-        km_status status =
-            km_pkcs11_sign(self->token, self->session, self->key, load->type, sent->plaintext, &signature);
+        km_status status = sign(self, sent, &signature);
         record(load, status, sent_ns, sent, km_buffer_span(&signature));
     } while (goes_on(load));
+    self->seconds = (double)(km_now_ns() - load->recorder.start_ns) / 1e9;
+
+    // It goes on signing, so that the threads that are still being timed compete with the same load to the end.
+    load->being_timed--;
+    while (load->being_timed > 0 && sign(self, workload->cases, &signature).code == KM_OK)
+        continue;
     return NULL;
 }
 
@@ -79,6 +92,17 @@ static void signers_free(signers *all) {
         all->items[i].token->calls->C_CloseSession(all->items[i].session);
 }
 
+// A card takes so long that threads end a round at very different times. So each thread is timed to its own last reply,
+// and the round counts as long as all the calls take at the sum of the threads' rates.
+static double seconds_at_joint_rate(const signers *all) {
+    double calls = 0, rate = 0;
+    for (size_t i = 0; i < all->count; i++) {
+        calls += (double)all->items[i].calls;
+        rate += (double)all->items[i].calls / all->items[i].seconds;
+    }
+    return calls / rate;
+}
+
 km_status km_pkcs11_run_signers(const km_pkcs11_token *token, CK_OBJECT_HANDLE key, const km_workload *workload,
                                 size_t threads, int64_t duration_us, km_load_result *result) {
     if (threads > KM_MAX_PKCS11_THREADS)
@@ -87,21 +111,25 @@ km_status km_pkcs11_run_signers(const km_pkcs11_token *token, CK_OBJECT_HANDLE k
     KM_AUTO(signers) all = {0};
     for (; all.count < threads; all.count++) {
         signer *one = &all.items[all.count];
-        *one = (signer){.load = &load, .token = token, .key = key, .next_case = all.count};
+        *one = (signer){.load = &load, .token = token, .key = key, .first_case = all.count};
         KM_TRY(km_pkcs11_open_session(token, &one->session));
     }
 
     KM_TRY(begin(workload, duration_us, result, &load));
     km_status status = KM_SUCCESS;
     size_t started = 0;
+    load.being_timed = threads;
     while (started < threads && status.code == KM_OK) {
         status = km_thread_start("signer", run_signer, &all.items[started], &all.items[started].thread);
         started += status.code == KM_OK;
     }
+    load.being_timed -= threads - started;
     while (started > 0)
         pthread_join(all.items[--started].thread, NULL);
     km_recorder_finish(&load.recorder, workload);
-    return status;
+    KM_TRY(status);
+    result->seconds = seconds_at_joint_rate(&all);
+    return KM_SUCCESS;
 }
 
 static KM_RESULT open_and_sign(const run *load, CK_FUNCTION_LIST *calls, km_span pin, const km_load_case *sent,
