@@ -224,8 +224,9 @@ static KM_RESULT measure_opening(const km_plan *plan, const shape *size, CK_FUNC
         "opening_cost",
         km_arena_printf(study->arena, "Time to open and sign: %s over %d", size->many_keys_label, FEW_KEYS),
         KM_UNIT_RATIO, KM_BETTER_LOWER};
-    // One thread opens without pause, so the times are in the inverse ratio of the rates.
-    add_ratio(study, cost, 2, points[0], points[1]);
+    // The rates would include C_Finalize, whose fixed cost could hide a difference.
+    km_study_ratio(study, &cost, 2, km_point_figure(points[1], &km_metric_p50),
+                   km_point_figure(points[0], &km_metric_p50));
     km_chart_line(km_study_chart(study, curve->name, NULL), curve, &km_metric_p50, NULL);
     return status;
 }

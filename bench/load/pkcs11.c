@@ -133,12 +133,11 @@ km_status km_pkcs11_run_signers(const km_pkcs11_token *token, CK_OBJECT_HANDLE k
 }
 
 static KM_RESULT open_and_sign(const run *load, CK_FUNCTION_LIST *calls, km_span pin, const km_load_case *sent,
-                               km_buffer *signature) {
-    KM_AUTO(km_pkcs11_token) token = {0};
+                               km_pkcs11_token *token, km_buffer *signature) {
     CK_OBJECT_HANDLE key = 0;
-    KM_TRY(km_pkcs11_token_open(calls, pin, &token));
-    KM_TRY(km_pkcs11_find_by_label(&token, sent->request.key, &key));
-    return km_pkcs11_sign(&token, token.session, key, load->type, sent->plaintext, signature);
+    KM_TRY(km_pkcs11_token_open(calls, pin, token));
+    KM_TRY(km_pkcs11_find_by_label(token, sent->request.key, &key));
+    return km_pkcs11_sign(token, token->session, key, load->type, sent->plaintext, signature);
 }
 
 km_status km_pkcs11_run_openings(CK_FUNCTION_LIST *calls, km_span pin, const km_workload *workload, int64_t duration_us,
@@ -150,8 +149,9 @@ km_status km_pkcs11_run_openings(CK_FUNCTION_LIST *calls, km_span pin, const km_
         km_random((uint8_t *)&draw, sizeof draw);
         const km_load_case *sent = &workload->cases[draw % workload->case_count];
         KM_AUTO(km_buffer) signature = {0};
+        KM_AUTO(km_pkcs11_token) token = {0};
         int64_t sent_ns = km_now_ns();
-        km_status status = open_and_sign(&load, calls, pin, sent, &signature);
+        km_status status = open_and_sign(&load, calls, pin, sent, &token, &signature);
         record(&load, status, sent_ns, sent, km_buffer_span(&signature));
     } while (goes_on(&load));
     km_recorder_finish(&load.recorder, workload);
