@@ -7,6 +7,7 @@
 
 #include "client/lib/client.h"
 #include "client/lib/login.h"
+#include "client/lib/targets.h"
 #include "common/base/name.h"
 #include "common/base/utf8.h"
 #include "common/checks/key_check.h"
@@ -140,6 +141,18 @@ static KM_RESULT check_types(const km_ck_patterns *types) {
     return KM_SUCCESS;
 }
 
+// The client is opened only when it is first needed, which is too late to tell the host that a setting is wrong.
+static KM_RESULT check_destination(const km_client_config *client) {
+    if (client->namespace_name)
+        KM_TRY(km_name_check(km_span_of(client->namespace_name), "namespace"));
+    if (!client->address)
+        return KM_SUCCESS;
+    km_targets targets;
+    km_status status = km_targets_parse(&targets, client->address);
+    km_targets_free(&targets);
+    return status;
+}
+
 static KM_RESULT parse_client(km_ck_settings *settings, const char *timeout) {
     int64_t timeout_ms = KM_DEFAULT_TIMEOUT_MS;
     if (*timeout && km_duration_parse(km_span_of(timeout), &timeout_ms).code != KM_OK)
@@ -151,6 +164,7 @@ static KM_RESULT parse_client(km_ck_settings *settings, const char *timeout) {
 
     km_client_config complete = settings->client;
     KM_TRY(km_client_config_complete(&complete));
+    KM_TRY(check_destination(&complete));
     settings->ignores_short_pin = complete.token_file || km_config_logs_in(&complete);
     settings->has_credentials = settings->ignores_short_pin || complete.token;
     return KM_SUCCESS;
