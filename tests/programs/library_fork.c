@@ -1,6 +1,5 @@
 // library_fork KEY: CMocka tests of libkeymill across fork, against the cluster that the environment names. The client
 // must log in to a role. KEY is a new key that it may rotate.
-#include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -8,6 +7,7 @@
 #include "client/lib/channel_state.h"
 #include "client/lib/client.h"
 #include "common/base/memory.h"
+#include "tests/support/forked_child.h"
 #include "tests/support/library_load.h"
 #include "tests/support/loopback.h"
 #include "tests/support/own_process.h"
@@ -17,23 +17,6 @@ static km_client *client;
 static test_descriptors before_client;
 static test_library_load load;
 
-// ThreadSanitizer would otherwise end a child that starts a thread.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the sanitizer looks for this name.
-__attribute__((visibility("default"), used)) const char *__tsan_default_options(void) {
-    return "die_after_fork=0";
-}
-
-// A new thread would get the stack, and so the id, of one of the parent's, which ThreadSanitizer takes to be alive.
-static void avoid_the_parents_stacks(void) {
-    pthread_attr_t options;
-    size_t bytes = 0;
-    pthread_getattr_default_np(&options);
-    pthread_attr_getstacksize(&options, &bytes);
-    pthread_attr_setstacksize(&options, bytes + KM_MIB(1));
-    pthread_setattr_default_np(&options);
-    pthread_attr_destroy(&options);
-}
-
 typedef KM_RESULT child_work(void);
 
 // The child makes no CMocka assertion, since a failed one would go on to the next test there.
@@ -41,9 +24,7 @@ static pid_t start_child(child_work *work) {
     pid_t child = fork();
     if (child != 0)
         return child;
-    signal(SIGSEGV, SIG_DFL);
-    alarm(60);
-    avoid_the_parents_stacks();
+    test_prepare_child();
     km_status status = work();
     if (status.code != KM_OK)
         dprintf(STDERR_FILENO, "in the child: %s\n", status.message);
