@@ -14,6 +14,7 @@ from harness import BIN, REPO, Cluster, KubeApiServer, Process, run, shared_dir,
 from harness import sanitizers  # noqa: E402
 from harness.cluster_templates import fill_from_template  # noqa: E402
 from harness.kmip import Endpoint, Kmip, new_client  # noqa: E402
+from harness.pkcs11_tenant import Tenant  # noqa: E402
 
 LOG_TAIL_CHARACTERS = 3000
 live_clusters: list[Cluster] = []
@@ -65,6 +66,13 @@ def make_kmip(cluster) -> Iterator[Callable[..., Kmip]]:
     """make_kmip(grants, scope=...): a client of the shared cluster with its own role. See harness.kmip.new_client."""
     with contextlib.ExitStack() as stack:
         yield lambda *args, **options: stack.enter_context(new_client(cluster, *args, **options))
+
+
+@pytest.fixture
+def tenant(cluster) -> Iterator[Tenant]:
+    """A new namespace for the PKCS#11 module. `tenant.open()` gives a session."""
+    with Tenant(cluster) as made:
+        yield made
 
 
 @pytest.fixture
