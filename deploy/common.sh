@@ -34,8 +34,19 @@ list_lines() {
   done | sort -u
 }
 
+# without_services COMMAND...: Debian starts a package's service as it installs it. The tests need only the programs, and
+# nginx's installation fails if it cannot have its ports. A machine that has a policy of its own keeps it.
+without_services() (
+  policy=/usr/sbin/policy-rc.d
+  if [[ ! -e $policy ]]; then
+    trap 'as_root rm -f "$policy"' EXIT
+    printf '#!/bin/sh\nexit 101\n' | as_root install -m 755 /dev/stdin "$policy"
+  fi
+  "$@"
+)
+
 install_from_debian() {
-  local line package missing=() chosen=()
+  local line package missing=() chosen=() launcher=()
   if ! command -v apt-get >/dev/null; then
     say "This is not Debian. Going on, in the hope that it has what deploy/packages lists in: $*"
     return
@@ -58,7 +69,8 @@ install_from_debian() {
     done
     chosen+=("$package")
   done
-  quietly as_root env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 install --yes \
+  [[ " $* " != *" slow "* ]] || launcher=(without_services)
+  "${launcher[@]}" quietly as_root env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 install --yes \
     --no-install-recommends "${chosen[@]}" || die "apt-get could not install: ${chosen[*]}"
 }
 
