@@ -21,6 +21,10 @@ endif()
 configure_file(cmake/keymill.pc.in keymill.pc @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/keymill.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 
+# ---- The PKCS#11 module. With the prefix /usr, this is p11-kit's folder. install_generated.cmake registers it there.
+
+install(TARGETS keymill-pkcs11 DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkcs11")
+
 # ---- Manuals, and the files that name the programs or ask them for their options
 
 install(DIRECTORY docs/ TYPE DOC OPTIONAL)
@@ -38,7 +42,7 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_PACKAGE_CONTACT "Keymill")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "self-hosted key management service")
 set(CPACK_PACKAGE_DESCRIPTION "Applications send it data to encrypt, decrypt or sign, and keys never leave it.
-This package has the servers, kmsctl, and libkeymill with its headers.")
+This package has the servers, kmsctl, libkeymill with its headers, and the PKCS#11 module.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)

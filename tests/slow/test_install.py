@@ -47,7 +47,18 @@ def test_the_debian_package(scratch):
     run("dpkg-deb", "--extract", package, scratch / "root")
     usr = scratch / "root" / "usr"
     assert "ExecStart=/usr/bin/keymill-worker " in (usr / "lib/systemd/system/keymill-worker.service").read_text()
+    module = re.search(r"^module: /(usr/.*)$", (usr / "share/p11-kit/modules/keymill.module").read_text(), re.M)[1]
+    assert [scratch / "root" / module] == list(usr.glob("lib/**/pkcs11/libkeymill-pkcs11.so"))
     check_without_the_checkout(scratch, usr)
+
+
+def test_p11_kit_loads_the_installed_module_which_reads_its_settings_from_etc(prefix):
+    """A mount namespace of its own covers /etc with an empty folder. Listing tokens needs no coordinator."""
+    script = """mount -t tmpfs none /etc && mkdir -p /etc/keymill /etc/pkcs11/modules &&
+                ln -s "$1" /etc/pkcs11/modules && cat >/etc/keymill/pkcs11.conf && p11tool --list-token-urls"""
+    command = "unshare", "--mount", "sh", "-c", script, "-", prefix / "share/p11-kit/modules/keymill.module"
+    assert b"token=installed" in run(*command, stdin="addr = ipc:///nonexistent\ntoken-label = installed\n").stdout
+    assert b"token=installed" not in run(*command, stdin="token-label = installed\n").stdout
 
 
 def test_each_program_and_public_function_has_a_manual(prefix):
@@ -55,7 +66,7 @@ def test_each_program_and_public_function_has_a_manual(prefix):
     names = set(re.findall(r" T (km_\w+)", symbols)) | {path.name for path in (prefix / "bin").iterdir()}
     pages = {path.stem: path for path in (prefix / "share" / "man").glob("man*/*")}
     assert {"km_decrypt", "keymill-worker"} <= names <= set(pages)
-    assert "--vault-listen" in pages["keymill-coordinator"].read_text()
+    assert "--vault-listen" in pages["keymill-coordinator"].read_text() and "keymill-pkcs11" in pages
     run("mandoc", "-T", "lint", "-W", "warning", *pages.values())
 
 
