@@ -38,7 +38,8 @@ static const operation operations[] = {
     {"GCM decryption", DECRYPT, MECHANISM_WITH(CKM_AES_GCM, opening), &aes, gcm_ciphertext, 48, 32},
 };
 
-#define FOR_EACH_OPERATION(op) \
+// The body sees each row as `op`.
+#define FOR_EACH_OPERATION() \
     for (const operation *op = operations; op < operations + KM_COUNT(operations) && (test_case(op->name), true); op++)
 
 static CK_RV begin(const operation *op) {
@@ -97,7 +98,7 @@ static void ask_for_output(const operation *op, bool in_parts) {
 }
 
 TEST(a_length_query_and_a_short_buffer_leave_the_operation_active) {
-    FOR_EACH_OPERATION(op) {
+    FOR_EACH_OPERATION() {
         OK(begin(op));
         ask_for_output(op, false);
 
@@ -111,7 +112,7 @@ TEST(a_length_query_and_a_short_buffer_leave_the_operation_active) {
 
 TEST(input_that_came_with_a_length_query_is_not_counted) {
     CK_BYTE plain[64], asked[64];
-    FOR_EACH_OPERATION(op) {
+    FOR_EACH_OPERATION() {
         if (op->kind != DIGEST && op->key != &hmac)
             continue;
         OK(begin(op));
@@ -125,7 +126,7 @@ TEST(input_that_came_with_a_length_query_is_not_counted) {
 }
 
 TEST(input_and_output_may_share_a_buffer) {
-    FOR_EACH_OPERATION(op) {
+    FOR_EACH_OPERATION() {
         memcpy(out, op->input, op->input_len);
         OK(begin(op));
         OK(at_once(op, out, out, ROOM));
@@ -135,7 +136,7 @@ TEST(input_and_output_may_share_a_buffer) {
 
 // Each successful `begin` shows that the error before it has ended the operation.
 TEST(a_null_argument_ends_the_operation) {
-    FOR_EACH_OPERATION(op) {
+    FOR_EACH_OPERATION() {
         OK(begin(op));
         EXPECT(at_once(op, NULL, out, ROOM), CKR_ARGUMENTS_BAD);
         OK(begin(op));
@@ -154,7 +155,7 @@ TEST(a_null_argument_ends_the_operation) {
 }
 
 TEST(a_call_for_all_at_once_cannot_finish_what_came_in_parts) {
-    FOR_EACH_OPERATION(op) {
+    FOR_EACH_OPERATION() {
         OK(begin(op));
         OK(update(op, op->input, 1));
         EXPECT(at_once(op, op->input, out, ROOM), CKR_OPERATION_ACTIVE, CKR_OPERATION_NOT_INITIALIZED);
@@ -178,7 +179,7 @@ TEST(an_operation_belongs_to_its_kind_and_its_session) {
 }
 
 TEST(every_outcome_ends_a_verification) {
-    FOR_EACH_OPERATION(op) {
+    FOR_EACH_OPERATION() {
         if (op->kind != SIGN)
             continue;
         CK_OBJECT_HANDLE key = op->key == &hmac ? hmac : op->key == &ec.private_key ? ec.public_key : rsa.public_key;
@@ -252,7 +253,7 @@ TEST(wrong_parameters_are_refused) {
     REFUSED_GCM(used_iv, 12, 96, NULL, 0, 96);
 
     // Parameters that are missing, or shorter than their structure.
-    FOR_EACH_OPERATION(op) {
+    FOR_EACH_OPERATION() {
         CK_MECHANISM_TYPE type = op->mechanism->mechanism;
         CK_MECHANISM wrong[] = {{type, NULL, 0}, {type, NULL, op->mechanism->ulParameterLen}, {type, used_iv, 12}};
         for (size_t i = 0; op->mechanism->pParameter && i < KM_COUNT(wrong); i++)
