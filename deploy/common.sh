@@ -84,10 +84,23 @@ install_from_conda_forge() {
   done
 }
 
-# install_packages LIST...: installs what is missing of deploy/packages/LIST.txt and LIST.conda.txt.
+# The tests of ML-DSA and ML-KEM run programs with this environment's libraries, so it holds nothing else.
+install_openssl_3_5() {
+  local prefix=$tools_dir/openssl-3.5
+  [[ ! -x $prefix/bin/openssl ]] || return 0
+  command -v micromamba >/dev/null ||
+    die "OpenSSL 3.5 is missing. Install it under $prefix, or install micromamba, which will then fetch it."
+  say "Installing OpenSSL 3.5 from conda-forge into $prefix"
+  quietly micromamba create --yes --prefix "$prefix" --channel conda-forge openssl=3.5 ||
+    die "micromamba could not install OpenSSL 3.5"
+}
+
+# install_packages LIST...: installs what is missing of deploy/packages/LIST.txt and LIST.conda.txt. The list "slow"
+# also brings OpenSSL 3.5.
 install_packages() {
   install_from_debian "$@"
   install_from_conda_forge "$@"
+  [[ " $* " != *" slow "* ]] || install_openssl_3_5
 }
 
 # configure FOLDER [CMAKE_OPTION...]

@@ -1,5 +1,6 @@
 #include "store/trims.h"
 
+#include "common/crypto/key_type.h"
 #include "store/version_row.h"
 
 uint64_t km_key_trimmed_count(const Pb__Key *key) {
@@ -128,11 +129,12 @@ km_status km_store_untrim(km_store *store, km_stored_key *stored, uint32_t from,
     *count = (uint32_t)(trimmed->count - staying);
     if (*count == 0)
         return KM_SUCCESS;
-    if (stored->version_count + *count > KM_MAX_KEY_VERSIONS)
+    uint32_t limit = km_key_type_max_versions(key->type);
+    if (stored->version_count + *count > limit)
         return km_fail(KM_PRECONDITION,
-                       "a key has at most %d versions, so %u of the %u can come back; name the oldest one that is "
+                       "a key has at most %u versions, so %u of the %u can come back; name the oldest one that is "
                        "needed as the minimum available version",
-                       KM_MAX_KEY_VERSIONS, KM_MAX_KEY_VERSIONS - stored->version_count, *count);
+                       limit, limit - KM_MIN(stored->version_count, limit), *count);
 
     uint32_t oldest = trimmed->versions[staying]->number;
     KM_TRY(km_store_move_back_trimmed_rows(store, key->id, oldest));

@@ -12,7 +12,8 @@ enum { DAY_MS = 24 * 3600 * 1000 };
 
 static const km_option options_table[] = {
     {"op", KM_OPTION_TEXT, "NAME", "aes-gcm-encrypt",
-     .help = "aes-gcm-encrypt, aes-gcm-decrypt, rsa-oaep-decrypt, ecdsa-sign, ed25519-sign, rsa-sign or rsa-4096-sign"},
+     .help = "aes-gcm-encrypt, aes-gcm-decrypt, rsa-oaep-decrypt, ecdsa-sign, ed25519-sign, rsa-sign, rsa-4096-sign, "
+             "mldsa-sign, mlkem-decapsulate or ecdh-agree"},
     {"in-flight", KM_OPTION_NUMBER, "N", .help = "calls kept in flight: 64, or with --rate at most 4096", .min = 1,
      .max = KM_MAX_IN_FLIGHT},
     {"seconds", KM_OPTION_DURATION, "S", "5", "how long to run", .min = 1, .max = DAY_MS},

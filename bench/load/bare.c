@@ -12,7 +12,7 @@
 #include "common/base/memory.h"
 #include "common/crypto/key_family.h"
 
-enum { TAG_BYTES = 16, DIGEST_BYTES = 32, OUTPUT_ROOM_BYTES = 1024, CACHE_LINE_BYTES = 128 };
+enum { TAG_BYTES = 16, DIGEST_BYTES = 32, OUTPUT_ROOM_BYTES = 8192, CACHE_LINE_BYTES = 128 };
 
 typedef struct loop {
     const km_bare *bare;
@@ -77,6 +77,16 @@ static bool sign_message(loop *self) {
            EVP_DigestSign(self->message, self->output.data, &len, self->input.data, self->input.len) > 0;
 }
 
+static bool decapsulate(loop *self) {
+    size_t len = self->output.len;
+    return EVP_PKEY_decapsulate(self->operation, self->output.data, &len, self->input.data, self->input.len) > 0;
+}
+
+static bool derive(loop *self) {
+    size_t len = self->output.len;
+    return EVP_PKEY_derive(self->operation, self->output.data, &len) > 0;
+}
+
 static bool use_oaep(loop *self) {
     return EVP_PKEY_CTX_set_rsa_padding(self->operation, RSA_PKCS1_OAEP_PADDING) > 0 &&
            EVP_PKEY_CTX_set_rsa_oaep_md(self->operation, self->bare->sha256) > 0;
@@ -107,12 +117,29 @@ static bool prepare_oaep(loop *self) {
     return EVP_PKEY_decrypt_init(self->operation) > 0 && use_oaep(self);
 }
 
+static bool prepare_decapsulation(loop *self) {
+    self->once = decapsulate;
+    uint8_t secret[DIGEST_BYTES];
+    size_t len = self->output.len, secret_len = sizeof secret;
+    if (EVP_PKEY_encapsulate_init(self->operation, NULL) <= 0 ||
+        EVP_PKEY_encapsulate(self->operation, self->output.data, &len, secret, &secret_len) <= 0)
+        return false;
+    feed_output_back(self, len);
+    return EVP_PKEY_decapsulate_init(self->operation, NULL) > 0;
+}
+
+// The peer is set once, whereas a worker reads and checks a peer's key in every call.
+static bool prepare_agreement(loop *self) {
+    self->once = derive;
+    return EVP_PKEY_derive_init(self->operation) > 0 && EVP_PKEY_derive_set_peer(self->operation, self->key) > 0;
+}
+
 static bool prepare(loop *self) {
     const km_bare *bare = self->bare;
     if (!bare->type->is_asymmetric)
         return prepare_aead(self);
     self->key = EVP_PKEY_dup(bare->key);
-    if (self->key && !(bare->type->takes & KM_TAKES_HASH)) {
+    if (self->key && bare->op->op == KM_OP_SIGN && !(bare->type->takes & KM_TAKES_HASH)) {
         self->once = sign_message;
         self->message = EVP_MD_CTX_new();
         return self->message != NULL;
@@ -120,6 +147,10 @@ static bool prepare(loop *self) {
     self->operation = self->key ? EVP_PKEY_CTX_new_from_pkey(bare->library, self->key, NULL) : NULL;
     if (self->operation && bare->op->op == KM_OP_DECRYPT)
         return prepare_oaep(self);
+    if (self->operation && bare->op->op == KM_OP_DECAPSULATE)
+        return prepare_decapsulation(self);
+    if (self->operation && bare->op->op == KM_OP_AGREE)
+        return prepare_agreement(self);
     self->once = hash_and_sign;
     return self->operation && EVP_PKEY_sign_init(self->operation) > 0 &&
            EVP_PKEY_CTX_set_signature_md(self->operation, bare->sha256) > 0;

@@ -16,6 +16,16 @@ typedef struct {
     bool payload_matters;        // The payload's size decides the cost, so a sweep varies it.
 } km_bench_op;
 
+// Such an operation takes no payload, and Transit has no route for it.
+static inline bool km_bench_op_gives_secret(const km_bench_op *op) {
+    return op->op == KM_OP_DECAPSULATE || op->op == KM_OP_AGREE;
+}
+
+// Its input is made for each case beforehand, and so its output is known.
+static inline bool km_bench_op_has_known_output(const km_bench_op *op) {
+    return op->op == KM_OP_DECRYPT || km_bench_op_gives_secret(op);
+}
+
 // The error lists the operations that there are.
 KM_RESULT km_bench_op_find(const char *name, const km_bench_op **out);
 // For a name that the code itself spells: a wrong one panics.

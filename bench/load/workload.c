@@ -9,6 +9,9 @@
 
 #include "bench/process/interrupt.h"
 #include "client/lib/rpc.h"
+#include "common/crypto/key_der.h"
+#include "common/crypto/key_family.h"
+#include "common/crypto/public_pem.h"
 
 // Inputs differ, so that a reply which reaches the wrong caller is a wrong reply.
 enum { INPUTS = 8, PREPARING_THREADS = 16, MAX_CIPHERTEXTS_MIB = 512 };
@@ -55,19 +58,72 @@ static KM_RESULT create_key(const km_workload *workload, const char *name) {
 }
 
 // Trying the key first means that a run with keys in place never writes to the database.
+static KM_RESULT run_creating_key(const km_workload *workload, const km_request *request, km_reply *reply) {
+    km_status status = km_run(workload->client, request, 1, reply);
+    if (status.code != KM_NOT_FOUND || workload->spec.key)
+        return status;
+    km_reply_free(reply);
+    KM_TRY(create_key(workload, request->key));
+    return km_run(workload->client, request, 1, reply);
+}
+
+static void keep_case(preparation *shared, km_span input, km_span output, km_load_case *next) {
+    pthread_mutex_lock(&shared->lock);
+    next->request.input = km_arena_copy(&shared->workload->arena, input);
+    next->plaintext = km_arena_copy(&shared->workload->arena, output);
+    pthread_mutex_unlock(&shared->lock);
+}
+
+// The bench is the peer, and works the secret out from its own side.
+static KM_RESULT prepare_agreement(preparation *shared, km_load_case *next) {
+    const km_workload *workload = shared->workload;
+    KM_AUTO(km_key_pair) peer = {0};
+    KM_TRY(km_key_type_find(km_span_of(workload->spec.op->key_type), &peer.type));
+    peer.pkey = peer.type->family->generate_pair(peer.type, NULL);
+    if (!peer.pkey)
+        return km_fail_openssl("make a peer's key");
+    KM_AUTO(km_buffer) peer_der = {0};
+    KM_TRY(km_public_key_to_der(peer.pkey, &peer_der));
+    km_request first = next->request;
+    first.input = km_buffer_span(&peer_der);
+    KM_AUTO(km_reply) reply = {0};
+    KM_TRY(run_creating_key(workload, &first, &reply));
+
+    KM_AUTO(km_secret) pem = {0};
+    KM_AUTO(km_arena) arena = {0};
+    km_span der;
+    km_public_key_parts theirs;
+    KM_TRY(km_key_public(workload->client, first.key, reply.key_version, &pem));
+    KM_TRY(km_public_pem_to_der((const char *)pem.data, &arena, &der));
+    if (!km_public_key_split(der, &theirs))
+        return km_fail(KM_INTERNAL, "the cluster gave a public key that is not DER");
+    KM_AUTO(km_buffer) secret = {0};
+    KM_TRY(peer.type->family->agree(&peer, theirs.key, &secret));
+    next->request.key_version = reply.key_version;
+    keep_case(shared, first.input, km_buffer_span(&secret), next);
+    return KM_SUCCESS;
+}
+
+static KM_RESULT prepare_decapsulation(preparation *shared, km_load_case *next) {
+    KM_AUTO(km_reply) reply = {0};
+    KM_TRY(
+        run_creating_key(shared->workload, &(km_request){.op = KM_OP_ENCAPSULATE, .key = next->request.key}, &reply));
+    keep_case(shared, km_secret_span(&reply.output), km_secret_span(&reply.extra), next);
+    return KM_SUCCESS;
+}
+
 static KM_RESULT prepare_case(preparation *shared, km_load_case *next) {
+    if (next->request.op == KM_OP_AGREE)
+        return prepare_agreement(shared, next);
+    if (next->request.op == KM_OP_DECAPSULATE)
+        return prepare_decapsulation(shared, next);
+
     km_workload *workload = shared->workload;
     km_request first = next->request;
     if (first.op == KM_OP_DECRYPT)
         first.op = KM_OP_ENCRYPT;
     KM_AUTO(km_reply) reply = {0};
-    km_status status = km_run(workload->client, &first, 1, &reply);
-    if (status.code == KM_NOT_FOUND && !workload->spec.key) {
-        km_reply_free(&reply);
-        KM_TRY(create_key(workload, first.key));
-        status = km_run(workload->client, &first, 1, &reply);
-    }
-    KM_TRY(status);
+    KM_TRY(run_creating_key(workload, &first, &reply));
     pthread_mutex_lock(&shared->lock);
     workload->ciphertext_bytes = reply.output.len;
     if (next->request.op == KM_OP_DECRYPT)
@@ -79,7 +135,7 @@ static KM_RESULT prepare_case(preparation *shared, km_load_case *next) {
 static void *prepare_cases(void *context) {
     preparation *shared = context;
     const km_workload *workload = shared->workload;
-    size_t count = workload->spec.op->op == KM_OP_DECRYPT ? workload->case_count : workload->spec.keys;
+    size_t count = km_bench_op_has_known_output(workload->spec.op) ? workload->case_count : workload->spec.keys;
     for (size_t i = shared->next++; i < count; i = shared->next++) {
         km_status status = km_interrupt_check();
         if (status.code == KM_OK)
@@ -96,6 +152,11 @@ static void *prepare_cases(void *context) {
 
 km_status km_workload_check_spec(const km_workload_spec *spec) {
     const km_bench_op *op = spec->op;
+    const km_key_type *type = NULL;
+    KM_TRY(km_key_type_find(km_span_of(op->key_type), &type));
+    if (!km_key_type_is_in_openssl(type))
+        return km_fail(KM_PRECONDITION, "%s needs OpenSSL %s or later, for the bench as well as the workers", op->name,
+                       type->needs_openssl);
     if (spec->payload_bytes > op->max_payload_bytes)
         return km_fail(KM_INVALID, "%s takes a payload of at most %zu bytes", op->name, op->max_payload_bytes);
     if (spec->key && (spec->keys > 1 || spec->backend || spec->group))

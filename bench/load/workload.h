@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct {
     km_request request;
-    km_span plaintext; // What was encrypted or signed.
+    km_span plaintext; // What was encrypted or signed, or the shared secret.
 } km_load_case;
 
 // Fixed once prepared, so that threads share it.
@@ -36,10 +36,10 @@ KM_RESULT km_workload_check_spec(const km_workload_spec *spec);
 KM_RESULT km_workload_prepare(km_client *client, const km_workload_spec *spec, km_workload **out);
 void km_workload_free(km_workload **workload);
 
-// The check that every reply gets. It is complete for a decryption.
+// The check that every reply gets. It is complete where the output is known.
 static inline bool km_workload_plausible(const km_workload *workload, const km_load_case *sent, km_span output) {
     km_op op = workload->spec.op->op;
-    if (op == KM_OP_DECRYPT)
+    if (km_bench_op_has_known_output(workload->spec.op))
         return km_span_equal(output, sent->plaintext);
     return op == KM_OP_ENCRYPT ? output.len == workload->ciphertext_bytes : output.len > 0;
 }

@@ -87,7 +87,7 @@ static KM_RESULT check_ciphertexts(km_client *client, const km_sample *samples, 
 
 km_status km_workload_check(const km_workload *workload, const km_sample *samples, size_t count, uint64_t *wrong) {
     *wrong = 0;
-    if (count == 0 || workload->spec.op->op == KM_OP_DECRYPT)
+    if (count == 0 || km_bench_op_has_known_output(workload->spec.op))
         return KM_SUCCESS;
     if (workload->spec.op->op == KM_OP_SIGN)
         return check_signatures(workload->client, samples, count, wrong);

@@ -81,6 +81,8 @@ typedef enum {
     KM_OP_RANDOM,
     KM_OP_HASH,
     KM_OP_AGREE = 67,
+    KM_OP_ENCAPSULATE,
+    KM_OP_DECAPSULATE,
 } km_op;
 
 typedef enum { KM_PADDING_DEFAULT, KM_PADDING_PSS, KM_PADDING_PKCS1V15 } km_padding;
@@ -103,13 +105,17 @@ typedef struct {
     bool prehashed;
     bool fixed_width; // ECDSA as in JWS, not DER.
     bool wrapped_only;
-    uint64_t reserved[4];
+    uint64_t reserved[1];
+    km_span signature_context; // ML-DSA's context string.
+    bool external_mu;          // The input is ML-DSA's mu, and not the message.
+    bool raw;                  // The ciphertext to decapsulate has no envelope, and key_version names its version.
+    uint8_t reserved_bytes[22 - sizeof(km_span)];
 } km_request;
 
 typedef struct {
     km_status status;
     km_secret output; // The ciphertext, plaintext, signature, HMAC, digest, random bytes or shared secret.
-    km_secret extra;  // A data key's plaintext, or a derived public key.
+    km_secret extra;  // A data key's plaintext, an encapsulated secret, or a derived public key.
     uint32_t key_version;
     bool valid; // The answer of a verification, whose status is KM_OK either way.
 } km_reply;

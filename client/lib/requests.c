@@ -7,6 +7,9 @@
 enum { RUN_CALLS = 4096 };
 #define RUN_BYTES KM_MIB(16)
 
+// Programs that were built against release 1.0.0 pass arrays of requests that end with 32 reserved bytes.
+_Static_assert(sizeof(km_request) - offsetof(km_request, reserved) == 32, "km_request must keep its size");
+
 // The reply borrows from the response.
 static void decode_reply(const km_status *status, km_span response, km_reply *reply) {
     km_data_response fields = {0};
@@ -23,9 +26,10 @@ static KM_RESULT translate(const km_request *request, km_data_request *out) {
     const km_method *method = km_method_by_id(request->op);
     if (!method || method->kind != KM_KIND_DATA || km_operation_is_on_objects(&method->operation))
         return km_fail(KM_INVALID, "the request's op is not one of km_op");
-    for (size_t i = 0; i < KM_COUNT(request->reserved); i++)
-        if (request->reserved[i])
-            return km_fail(KM_INVALID, "the request was not zeroed, or is of a later libkeymill");
+    static const km_request zeroed;
+    if (request->reserved[0] ||
+        memcmp(request->reserved_bytes, zeroed.reserved_bytes, sizeof zeroed.reserved_bytes) != 0)
+        return km_fail(KM_INVALID, "the request was not zeroed, or is of a later libkeymill");
 
     const km_hash_type *hash = NULL;
     if (request->hash)
@@ -43,7 +47,10 @@ static KM_RESULT translate(const km_request *request, km_data_request *out) {
                              .encoding = request->fixed_width,
                              .size_bytes = request->size_bytes,
                              .prehashed = request->prehashed,
-                             .wrapped_only = request->wrapped_only};
+                             .wrapped_only = request->wrapped_only,
+                             .signature_context = request->signature_context,
+                             .external_mu = request->external_mu,
+                             .raw = request->raw};
     return KM_SUCCESS;
 }
 

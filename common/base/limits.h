@@ -7,10 +7,11 @@ enum {
     KM_MAX_NAME_BYTES = 128, // Keys, namespaces, policies and roles.
     KM_MAX_TOKEN_BYTES = 512,
     KM_MAX_IDEMPOTENCY_BYTES = 64,
-    KM_MAX_INPUT_BYTES = 4 << 20,       // A plaintext or a message.
-    KM_MAX_ASSOCIATED_BYTES = 1 << 20,  // Associated data.
-    KM_MAX_CONTEXT_BYTES = 64 << 10,    // Of a derived key.
-    KM_MAX_ENVELOPE_EXTRA_BYTES = 1024, // What a ciphertext adds to its plaintext.
+    KM_MAX_INPUT_BYTES = 4 << 20,         // A plaintext or a message.
+    KM_MAX_ASSOCIATED_BYTES = 1 << 20,    // Associated data.
+    KM_MAX_CONTEXT_BYTES = 64 << 10,      // Of a derived key.
+    KM_MAX_SIGNATURE_CONTEXT_BYTES = 255, // FIPS 204, 5.2.
+    KM_MAX_ENVELOPE_EXTRA_BYTES = 1024,   // What a ciphertext adds to its plaintext.
     KM_MAX_RANDOM_BYTES = 128 << 10,
     KM_MAX_REQUEST_BYTES = (5 << 20) + (128 << 10), // One encoded request.
     KM_MAX_FRAME_BYTES = 8 << 20,                   // One nng or gRPC message.

@@ -9,6 +9,7 @@
 #include "common/crypto/key_der.h"
 #include "common/crypto/key_family.h"
 #include "common/crypto/public_pem.h"
+#include "common/crypto/seed_key.h"
 
 #define DASHES "-----"
 #define BEGIN DASHES "BEGIN "
@@ -73,7 +74,7 @@ static const char *written_text(BIO *memory, km_arena *arena) {
     return km_arena_text(arena, (km_span){(uint8_t *)text, (size_t)len});
 }
 
-static KM_RESULT read_public_key(const X509 *certificate, km_arena *arena, const char **pem) {
+static KM_RESULT normalize_public_key(const X509 *certificate, km_buffer *der) {
     EVP_PKEY *key = X509_get0_pubkey(certificate);
     const km_key_type *type = key ? km_key_type_of(key) : NULL;
     ERR_clear_error();
@@ -81,8 +82,16 @@ static KM_RESULT read_public_key(const X509 *certificate, km_arena *arena, const
         return km_fail(KM_INVALID, "the first certificate is for a type of key that Keymill does not have");
     if (type->family->normalize)
         KM_TRY(type->family->normalize(key));
+    return km_public_key_to_der(key, der);
+}
+
+static KM_RESULT read_public_key(const X509 *certificate, km_arena *arena, const char **pem) {
     KM_AUTO(km_buffer) der = {0};
-    KM_TRY(km_public_key_to_der(key, &der));
+    KM_TRY(km_public_key_info_to_der(X509_get_X509_PUBKEY(certificate), &der));
+    if (!km_seed_key_public_type(km_buffer_span(&der))) {
+        km_buffer_truncate(&der, 0);
+        KM_TRY(normalize_public_key(certificate, &der));
+    }
     *pem = km_public_pem(km_buffer_span(&der), arena);
     return KM_SUCCESS;
 }

@@ -8,7 +8,8 @@
 #include "common/crypto/key_type.h"
 #include "common/formats/protobuf.h"
 
-enum { KM_MAX_IMPORT_MATERIAL_BYTES = 4096, KM_ONE_TIME_KEY_BYTES = 32 };
+// The longest key is ML-DSA-87 as PKCS#8 with its seed, its expanded form and its public key.
+enum { KM_MAX_IMPORT_MATERIAL_BYTES = 8192, KM_ONE_TIME_KEY_BYTES = 32 };
 
 // The RSA key in GetImportKey's PEM. The caller frees *out with EVP_PKEY_free.
 KM_RESULT km_import_key_from_pem(km_span pem, EVP_PKEY **out);

@@ -19,6 +19,12 @@ km_status km_public_key_to_der(const EVP_PKEY *key, km_buffer *out) {
     return km_der_append_allocated(der, len, out);
 }
 
+km_status km_public_key_info_to_der(const X509_PUBKEY *info, km_buffer *out) {
+    uint8_t *der = NULL;
+    int len = i2d_X509_PUBKEY(info, &der);
+    return km_der_append_allocated(der, len, out);
+}
+
 static KM_RESULT accept_parsed(EVP_PKEY *key, bool whole, const char *what, EVP_PKEY **out) {
     ERR_clear_error();
     if (!key || !whole) {
@@ -89,6 +95,18 @@ bool km_public_key_split(km_span der, km_public_key_parts *out) {
     return true;
 }
 
+bool km_key_type_is_in_openssl(const km_key_type *type) {
+    if (!type->needs_openssl)
+        return true;
+    EVP_KEYMGMT *found = EVP_KEYMGMT_fetch(NULL, type->algorithm, NULL);
+    if (!found) {
+        ERR_clear_error();
+        return false;
+    }
+    EVP_KEYMGMT_free(found);
+    return true;
+}
+
 bool km_key_type_fits(const km_key_type *type, const EVP_PKEY *key) {
     return type->is_asymmetric && EVP_PKEY_is_a(key, type->algorithm) &&
            (!type->family->has_parameters || type->family->has_parameters(type, key));
@@ -109,8 +127,9 @@ void km_key_describe_unsupported(const EVP_PKEY *key, km_buffer *out) {
         }
     }
     const char *algorithm = EVP_PKEY_get0_type_name(key);
-    km_buffer_printf(out, "a %d-bit %s private key; only RSA, EC, Ed25519 and X25519 are supported",
-                     EVP_PKEY_get_bits(key), algorithm ? algorithm : "unknown");
+    km_buffer_printf(
+        out, "a %d-bit %s private key; only RSA, EC, Ed25519, X25519, ML-DSA, ML-KEM-768 and ML-KEM-1024 are supported",
+        EVP_PKEY_get_bits(key), algorithm ? algorithm : "unknown");
 }
 
 km_status km_key_type_check(const EVP_PKEY *key, const km_key_type *type) {

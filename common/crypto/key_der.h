@@ -5,9 +5,10 @@
 #include "common/crypto/key_type.h"
 #include "common/crypto/openssl.h"
 
-// Both append to `out`.
+// These append to `out`. The last does not look into the key, so OpenSSL need not have its algorithm.
 KM_RESULT km_private_key_to_der(const EVP_PKEY *key, km_buffer *out);
 KM_RESULT km_public_key_to_der(const EVP_PKEY *key, km_buffer *out);
+KM_RESULT km_public_key_info_to_der(const X509_PUBKEY *info, km_buffer *out);
 // Both refuse bytes after the key. The caller frees *out with EVP_PKEY_free.
 KM_RESULT km_private_key_from_der(km_span der, EVP_PKEY **out);
 KM_RESULT km_public_key_from_der(km_span der, EVP_PKEY **out);
@@ -21,6 +22,8 @@ typedef struct {
 // False unless the bytes are exactly one SubjectPublicKeyInfo. OpenSSL need not have its algorithm.
 bool km_public_key_split(km_span der, km_public_key_parts *out);
 
+// Whether the OpenSSL of this process has the type's algorithm, as it is configured.
+bool km_key_type_is_in_openssl(const km_key_type *type);
 // Whether the key has the type's algorithm and size. An EC key fits both an ECDSA and an ECDH type.
 bool km_key_type_fits(const km_key_type *type, const EVP_PKEY *key);
 // The first row that the key fits. NULL if Keymill has none.

@@ -13,7 +13,7 @@
 struct km_key_family {
     // ---- Types that Vault has: its forms of a version's material, which is raw bytes or PKCS#8 DER.
 
-    // Reads a version's entry in a backup.
+    // Reads a version's entry in a backup, if common/vault/vault_key.c lists the type.
     KM_RESULT (*read_vault_backup)(const km_key_type *type, const km_json *entry, km_buffer *out);
     // These read and write the text that Vault's export route gives for a version.
     KM_RESULT (*read_vault_export)(const km_key_type *type, km_span text, km_buffer *out);
@@ -32,8 +32,11 @@ struct km_key_family {
 
     // NULL if OpenSSL fails. A NULL `library` is the default one.
     EVP_PKEY *(*generate_pair)(const km_key_type *type, OSSL_LIB_CTX *library);
-    // With a raw_public_key_bytes. The seed has key_bytes. NULL if OpenSSL fails.
+    // With a raw_public_key_bytes and no algorithm_id. The seed has key_bytes. NULL if OpenSSL fails.
     EVP_PKEY *(*pair_from_seed)(const km_key_type *type, const uint8_t *seed);
+    // Optional, both or neither. They take the place of OpenSSL's PKCS#8, for a version's material and for an import.
+    KM_RESULT (*read_private_key)(const km_key_type *type, km_span der, EVP_PKEY **out);
+    KM_RESULT (*write_private_key)(const km_key_type *type, const EVP_PKEY *key, km_buffer *out);
     // Optional. Whether a key of the type's algorithm also has the type's size or curve.
     bool (*has_parameters)(const km_key_type *type, const EVP_PKEY *key);
     // With has_parameters. Describes a private key that no type of the family matches, and says which ones do.
@@ -45,7 +48,7 @@ struct km_key_family {
     bool (*check_pair_quickly)(EVP_PKEY *key);
     // Optional. Makes an imported key encode itself in the form that every library reads.
     KM_RESULT (*normalize)(EVP_PKEY *key);
-    // Appends the members of a JSON Web Key, all but "kid", to an open object. `der` is SubjectPublicKeyInfo.
+    // If the type has a JSON Web Key. Appends all members but "kid" to an open object. `der` is SubjectPublicKeyInfo.
     KM_RESULT (*write_jwk)(const km_key_type *type, km_span der, km_buffer *json);
     // If Vault has the type. Appends the SubjectPublicKeyInfo of a version's entry in its backup or its description.
     KM_RESULT (*read_vault_public_key)(const km_key_type *type, const km_json *entry, km_buffer *out);
@@ -74,6 +77,12 @@ struct km_key_family {
 
     // `peer_key` is the bare key from a SubjectPublicKeyInfo with the pair's own algorithm. KM_INVALID if it is not valid.
     KM_RESULT (*agree)(km_key_pair *pair, km_span peer_key, km_buffer *secret);
+
+    // ---- Key pairs with KM_USE_ENCAPSULATE. A ciphertext has kem_ciphertext_bytes.
+
+    // Needs only the public half.
+    KM_RESULT (*encapsulate)(km_key_pair *pair, km_buffer *ciphertext, km_buffer *secret);
+    KM_RESULT (*decapsulate)(km_key_pair *pair, km_span ciphertext, km_buffer *secret);
 
     // ---- Any key with KM_USE_ENCRYPT.
 

@@ -82,12 +82,27 @@ km_status km_key_pair_verify_digest(km_key_pair *pair, const km_signature_scheme
     return KM_SUCCESS;
 }
 
+// The names are spelled out, because the headers of OpenSSL 3.0 lack them. NULL if the scheme needs no parameter.
+static const OSSL_PARAM *message_parameters(const km_signature_scheme *scheme, OSSL_PARAM room[2]) {
+    static const int yes = 1;
+    if (scheme->external_mu)
+        room[0] = OSSL_PARAM_construct_int("mu", (int *)&yes);
+    else if (scheme->context.len > 0)
+        room[0] =
+            OSSL_PARAM_construct_octet_string("context-string", (void *)scheme->context.data, scheme->context.len);
+    else
+        return NULL;
+    room[1] = OSSL_PARAM_construct_end();
+    return room;
+}
+
 km_status km_key_pair_sign_message(km_key_pair *pair, const km_signature_scheme *scheme, km_span message,
                                    km_buffer *out) {
-    (void)scheme;
+    OSSL_PARAM room[2];
+    const OSSL_PARAM *parameters = message_parameters(scheme, room);
     size_t len = (size_t)EVP_PKEY_get_size(pair->pkey);
     KM_OPENSSL(EVP_MD_CTX) context = EVP_MD_CTX_new();
-    if (!context || EVP_DigestSignInit_ex(context, NULL, NULL, NULL, NULL, pair->pkey, NULL) <= 0 ||
+    if (!context || EVP_DigestSignInit_ex(context, NULL, NULL, NULL, NULL, pair->pkey, parameters) <= 0 ||
         EVP_DigestSign(context, km_buffer_reserve(out, len), &len, message.data, message.len) <= 0)
         return km_fail_openssl("sign");
     out->len += len;
@@ -96,9 +111,10 @@ km_status km_key_pair_sign_message(km_key_pair *pair, const km_signature_scheme 
 
 km_status km_key_pair_verify_message(km_key_pair *pair, const km_signature_scheme *scheme, km_span message,
                                      km_span signature, bool *valid) {
-    (void)scheme;
+    OSSL_PARAM room[2];
+    const OSSL_PARAM *parameters = message_parameters(scheme, room);
     KM_OPENSSL(EVP_MD_CTX) context = EVP_MD_CTX_new();
-    if (!context || EVP_DigestVerifyInit_ex(context, NULL, NULL, NULL, NULL, pair->pkey, NULL) <= 0)
+    if (!context || EVP_DigestVerifyInit_ex(context, NULL, NULL, NULL, NULL, pair->pkey, parameters) <= 0)
         return km_fail_openssl("start to verify a signature");
     *valid = accepted(EVP_DigestVerify(context, signature.data, signature.len, message.data, message.len));
     return KM_SUCCESS;

@@ -11,6 +11,8 @@ typedef enum {
     KM_PAIR_ENCRYPT,
     KM_PAIR_DECRYPT,
     KM_PAIR_AGREE,
+    KM_PAIR_ENCAPSULATE,
+    KM_PAIR_DECAPSULATE,
     KM_PAIR_USE_COUNT
 } km_pair_use;
 

@@ -10,7 +10,7 @@
 
 // No header declares the families, so that other code does not come to depend on which one a key has.
 extern const km_key_family km_aead_family, km_hmac_family, km_rsa_family, km_ecdsa_family, km_eddsa_family,
-    km_ecdh_family, km_xdh_family, km_aes_family, km_stored_family;
+    km_ecdh_family, km_xdh_family, km_mldsa_family, km_mlkem_family, km_aes_family, km_stored_family;
 
 // A signature of up to this size reaches a worker whatever the key's type, and is judged there.
 enum { MIN_SIGNATURE_LIMIT_BYTES = 1024 };
@@ -70,6 +70,37 @@ enum { OAEP_SHA256_OVERHEAD_BYTES = 2 * 32 + 2 }; // RFC 8017, 7.1.1.
     .memory_bytes = PAIR_MEMORY_BYTES,   \
     .imports_per_call = 2000
 
+// An AlgorithmIdentifier without parameters, for 2.16.840.1.101.3.4.KIND.NUMBER.
+#define NIST_ALGORITHM(kind, number) \
+    {(const uint8_t[]){0x30, 11, 6, 9, 0x60, 0x86, 0x48, 1, 0x65, 3, 4, (kind), (number)}, 13}
+
+#define POST_QUANTUM_FIELDS  \
+    .needs_openssl = "3.5",  \
+    .is_asymmetric = true,   \
+    .fips_approved = true,   \
+    .needs_upgrade = true,   \
+    .max_versions = 1000,    \
+    .imports_per_call = 500
+
+#define MLDSA_FIELDS(set, number)                               \
+    POST_QUANTUM_FIELDS,                                        \
+    .family = &km_mldsa_family,                                 \
+    .algorithm = "ML-DSA-" set,                                 \
+    .jws_algorithm = "ML-DSA-" set,                             \
+    .algorithm_id = NIST_ALGORITHM(3, number),                  \
+    .vault_alias = {.type = "ml-dsa", .parameter_set = (set)},  \
+    .uses = KM_USE_SIGN | KM_USE_HMAC,                          \
+    .takes = KM_TAKES_MU,                                       \
+    .key_bytes = 32
+
+#define MLKEM_FIELDS(set, number)              \
+    POST_QUANTUM_FIELDS,                       \
+    .family = &km_mlkem_family,                \
+    .algorithm = "ML-KEM-" set,                \
+    .algorithm_id = NIST_ALGORITHM(4, number), \
+    .uses = KM_USE_ENCAPSULATE | KM_USE_HMAC,  \
+    .key_bytes = 64
+
 #define STORED_FIELDS                       \
     .family = &km_stored_family,            \
     .object_only = true,                    \
@@ -104,6 +135,18 @@ const km_key_type km_key_types[] = {
      .uses = KM_USE_AGREE | KM_USE_HMAC, .is_asymmetric = true, .needs_upgrade = true,
      .key_bytes = 32, .raw_public_key_bytes = 32,
      .private_us = 45, .memory_bytes = PAIR_MEMORY_BYTES, .imports_per_call = 5000},
+
+    {.name = "mlkem-768", MLKEM_FIELDS("768", 2), .raw_public_key_bytes = 1184, .kem_ciphertext_bytes = 1088,
+     .private_us = 45, .public_us = 30, .memory_bytes = 16 << 10},
+    {.name = "mlkem-1024", MLKEM_FIELDS("1024", 3), .raw_public_key_bytes = 1568, .kem_ciphertext_bytes = 1568,
+     .private_us = 60, .public_us = 40, .memory_bytes = 22 << 10},
+
+    {.name = "mldsa-44", MLDSA_FIELDS("44", 17), .raw_public_key_bytes = 1312, .max_signature_bytes = 2420,
+     .private_us = 600, .public_us = 120, .memory_bytes = 28 << 10},
+    {.name = "mldsa-65", MLDSA_FIELDS("65", 18), .raw_public_key_bytes = 1952, .max_signature_bytes = 3309,
+     .private_us = 1000, .public_us = 190, .memory_bytes = 38 << 10},
+    {.name = "mldsa-87", MLDSA_FIELDS("87", 19), .raw_public_key_bytes = 2592, .max_signature_bytes = 4627,
+     .private_us = 1200, .public_us = 300, .memory_bytes = 48 << 10},
 
     {.name = "ed25519", .family = &km_eddsa_family, .algorithm = "Ed25519", .jws_algorithm = "EdDSA",
      .mechanism_algorithm = MECHANISM(ED25519),
@@ -216,6 +259,12 @@ km_status km_key_type_check_public_only(const km_key_type *type, bool derived) {
     if (derived)
         return km_fail(KM_INVALID, "a derived key cannot be only a public key: deriving needs the private key");
     return KM_SUCCESS;
+}
+
+uint32_t km_key_type_max_versions(const char *name) {
+    const km_key_type *type = NULL;
+    bool is_known = km_key_type_find(km_span_of(name), &type).code == KM_OK;
+    return is_known && type->max_versions ? type->max_versions : KM_MAX_KEY_VERSIONS;
 }
 
 km_status km_key_type_check_object_size(const km_key_type *type, size_t len) {

@@ -13,6 +13,7 @@ enum {
     KM_USE_OBJECT_ENCRYPT = 32, // EncryptWithObject and DecryptWithObject.
     KM_USE_OBJECT_HMAC = 64,    // HmacWithObject and VerifyHmacWithObject.
     KM_USE_AGREE = 128,
+    KM_USE_ENCAPSULATE = 256,
 };
 
 // The optional parameters of a request that a key accepts.
@@ -20,6 +21,7 @@ enum {
     KM_TAKES_ASSOCIATED_DATA = 1,
     KM_TAKES_HASH = 2,    // It signs a digest, which the caller may supply. Without this it signs the message itself.
     KM_TAKES_PADDING = 4, // A signature's padding and salt.
+    KM_TAKES_MU = 8,      // A signature context, or the external mu that covers it.
 };
 
 // The operations that the types of one family share. See key_family.h.
@@ -29,10 +31,15 @@ typedef struct km_key_family km_key_family;
 typedef struct {
     const char *name; // Vault's name for it, if Vault has it.
     const km_key_family *family;
-    const char *algorithm;        // OpenSSL's name for the cipher or the kind of key.
-    const char *curve;            // NIST's name, where the algorithm leaves the curve open.
-    const char *jws_algorithm;    // The "alg" of a JSON Web Key. NULL if the key serves for several.
-    const char *pem_label;        // For material that is DER, but not a key.
+    const char *algorithm;     // OpenSSL's name for the cipher or the kind of key.
+    const char *curve;         // NIST's name, where the algorithm leaves the curve open.
+    const char *jws_algorithm; // The "alg" of a JSON Web Key. NULL if the key serves for several.
+    const char *pem_label;     // For material that is DER, but not a key.
+    const char *needs_openssl; // The first version of OpenSSL that has the algorithm, if 3.0 does not.
+    km_span algorithm_id;      // The AlgorithmIdentifier of a pair that is kept as its seed. See seed_key.h.
+    struct {
+        const char *type, *parameter_set;
+    } vault_alias;                // Where `name` is OpenBao's, and Vault has these two fields instead.
     uint32_t mechanism_algorithm; // The keymill.v1.MechanismAlgorithm with which an object encrypts or signs.
 
     // Abilities.
@@ -51,6 +58,8 @@ typedef struct {
     size_t min_object_key_bytes; // An object may be as small as this, although other keys of the type may not.
     size_t raw_public_key_bytes; // For a pair that also has a bare form: the seed, and then the public key.
     size_t max_signature_bytes;
+    size_t kem_ciphertext_bytes;
+    uint32_t max_versions;            // If KM_MAX_KEY_VERSIONS of its public keys would not fit in a reply.
     size_t max_plaintext_bytes;       // If the algorithm itself sets a limit.
     size_t ciphertext_overhead_bytes; // A ciphertext is at least this much longer than its plaintext.
     size_t nonce_bytes;               // Each encryption draws a random nonce, so a version's encryptions are counted.
@@ -80,6 +89,8 @@ void km_key_types_list_native(km_buffer *out);
 KM_RESULT km_key_type_check_derivation(const km_key_type *type, bool derived, bool convergent);
 // Refuses a version that cannot be only a public key.
 KM_RESULT km_key_type_check_public_only(const km_key_type *type, bool derived);
+// How many versions that were not trimmed a key of the type with this name may have.
+uint32_t km_key_type_max_versions(const char *name);
 // Refuses a size that an object of this type, which is not a pair's, cannot have.
 KM_RESULT km_key_type_check_object_size(const km_key_type *type, size_t len);
 // Refuses a size that no HMAC key may have, be it a key of its own or a version's second secret.

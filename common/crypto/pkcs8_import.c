@@ -17,16 +17,8 @@ static const uint8_t ed25519_algorithm[] = {0x30, 5, 6, 3, 0x2B, 0x65, 0x70};
 static const uint8_t nss_ed25519_algorithm[] = {0x30, 20, 6,    7, 0x2A, 0x86, 0x48, 0xCE, 0x3D, 2,  1,
                                                 6,    9,  0x2B, 6, 1,    4,    1,    0xDA, 0x47, 15, 1};
 
-typedef struct {
-    km_span algorithm;   // The whole element.
-    km_span private_key; // The contents of its OCTET STRING.
-    km_span public_key;  // The contents of its BIT STRING. Empty if there is none.
-    km_span unread;      // Within the key.
-    km_span after;
-} key_fields;
-
 // PKCS#8 and SEC1 both end with an optional [0] that does not matter here, and the optional public key.
-static void take_optional_fields(km_span in, key_fields *fields) {
+static void take_optional_fields(km_span in, km_pkcs8_fields *fields) {
     km_der_element element;
     km_der_take(&in, FIELD_0, &element);
     if (km_der_take(&in, IMPLICIT_FIELD_1, &element)) {
@@ -49,20 +41,20 @@ static bool take_versioned(km_span *in, km_span *rest) {
     return km_der_take(rest, KM_DER_INTEGER, &version) && version.contents.len == 1;
 }
 
-static bool split(km_span der, key_fields *out) {
+bool km_pkcs8_split(km_span der, km_pkcs8_fields *out) {
     km_span rest;
     km_der_element algorithm, private_key;
     if (!take_versioned(&der, &rest) || !km_der_take(&rest, KM_DER_SEQUENCE, &algorithm) ||
         !km_der_take(&rest, KM_DER_OCTET_STRING, &private_key))
         return false;
-    *out = (key_fields){.algorithm = algorithm.whole, .private_key = private_key.contents, .after = der};
+    *out = (km_pkcs8_fields){.algorithm = algorithm.whole, .private_key = private_key.contents, .after = der};
     take_optional_fields(rest, out);
     return true;
 }
 
 bool km_pkcs8_recognize(km_span der) {
-    key_fields fields;
-    return split(der, &fields);
+    km_pkcs8_fields fields;
+    return km_pkcs8_split(der, &fields);
 }
 
 static KM_RESULT damaged(const char *how) {
@@ -80,7 +72,7 @@ static const char *name_other_format(km_span bytes) {
     return rest.data[0] == KM_DER_OCTET_STRING ? "SEC1" : NULL;
 }
 
-// OpenSSL also reads BER, whose elements `split` cannot tell apart.
+// OpenSSL also reads BER, whose elements km_pkcs8_split cannot tell apart.
 static KM_RESULT read_other_form(km_span der, EVP_PKEY **out) {
     km_status status = km_private_key_from_der(der, out);
     if (status.code == KM_OK)
@@ -93,7 +85,7 @@ static KM_RESULT read_other_form(km_span der, EVP_PKEY **out) {
 }
 
 // NSS puts the seed where SEC1 has an EC key's scalar. `seed` gets it in the form of RFC 8410.
-static KM_RESULT convert_nss_ed25519(key_fields *fields, km_buffer *seed) {
+static KM_RESULT convert_nss_ed25519(km_pkcs8_fields *fields, km_buffer *seed) {
     km_span rest;
     km_der_element scalar;
     if (!take_versioned(&fields->private_key, &rest) || !km_der_take(&rest, KM_DER_OCTET_STRING, &scalar) ||
@@ -106,13 +98,17 @@ static KM_RESULT convert_nss_ed25519(key_fields *fields, km_buffer *seed) {
     return KM_SUCCESS;
 }
 
-static KM_RESULT read_private_key(const key_fields *fields, const ASN1_OBJECT *algorithm, EVP_PKEY **out) {
+void km_pkcs8_join(km_span algorithm, km_span private_key, km_buffer *out) {
     KM_AUTO(km_buffer) contents = {0};
-    KM_AUTO(km_buffer) plain = {0};
     km_der_append(&contents, KM_DER_INTEGER, (km_span){&(uint8_t){0}, 1});
-    km_buffer_append(&contents, fields->algorithm);
-    km_der_append(&contents, KM_DER_OCTET_STRING, fields->private_key);
-    km_der_append(&plain, KM_DER_SEQUENCE, km_buffer_span(&contents));
+    km_buffer_append(&contents, algorithm);
+    km_der_append(&contents, KM_DER_OCTET_STRING, private_key);
+    km_der_append(out, KM_DER_SEQUENCE, km_buffer_span(&contents));
+}
+
+static KM_RESULT read_private_key(const km_pkcs8_fields *fields, const ASN1_OBJECT *algorithm, EVP_PKEY **out) {
+    KM_AUTO(km_buffer) plain = {0};
+    km_pkcs8_join(fields->algorithm, fields->private_key, &plain);
     if (km_private_key_from_der(km_buffer_span(&plain), out).code == KM_OK)
         return KM_SUCCESS;
 
@@ -127,7 +123,7 @@ static KM_RESULT read_private_key(const key_fields *fields, const ASN1_OBJECT *a
 }
 
 // Whoever has the public key that came with the private one must be able to verify with it.
-static KM_RESULT check_public_key(const key_fields *fields, const EVP_PKEY *key) {
+static KM_RESULT check_public_key(const km_pkcs8_fields *fields, const EVP_PKEY *key) {
     KM_AUTO(km_buffer) contents = {0};
     KM_AUTO(km_buffer) info = {0};
     km_buffer_append(&contents, fields->algorithm);
@@ -140,8 +136,8 @@ static KM_RESULT check_public_key(const key_fields *fields, const EVP_PKEY *key)
 }
 
 km_status km_pkcs8_import(km_span der, EVP_PKEY **out) {
-    key_fields fields;
-    if (!split(der, &fields))
+    km_pkcs8_fields fields;
+    if (!km_pkcs8_split(der, &fields))
         return read_other_form(der, out);
     if (fields.after.len > 0)
         return km_fail(KM_INVALID, "%zu more bytes follow the PKCS#8 key", fields.after.len);

@@ -46,6 +46,22 @@ static KM_RESULT check_unhashed_input(const km_key_type *type, const km_signatur
     return KM_SUCCESS;
 }
 
+static KM_RESULT read_context_or_mu(const km_key_type *type, const km_signature_options *options,
+                                    km_signature_scheme *scheme) {
+    if (!options->external_mu && options->context.len == 0)
+        return KM_SUCCESS;
+    if (!(type->takes & KM_TAKES_MU))
+        return km_fail(KM_INVALID, "only ML-DSA signatures take %s; this key is %s",
+                       options->external_mu ? "an external mu" : "a signature_context", type->name);
+    if (options->external_mu && options->context.len > 0)
+        return km_fail(KM_INVALID, "an external mu already covers the signature context, so give only one of the two");
+    if (options->external_mu && options->input_bytes != KM_MU_BYTES)
+        return km_fail(KM_INVALID, "an external mu has %d bytes, not %zu", KM_MU_BYTES, options->input_bytes);
+    scheme->external_mu = options->external_mu;
+    scheme->context = options->context;
+    return KM_SUCCESS;
+}
+
 km_status km_signature_scheme_read(const km_key_type *type, const km_signature_options *options,
                                    km_signature_scheme *out) {
     bool takes_padding = type->takes & KM_TAKES_PADDING;
@@ -60,11 +76,12 @@ km_status km_signature_scheme_read(const km_key_type *type, const km_signature_o
         return km_fail(KM_INVALID, "only RSA-PSS signatures have a salt");
     if (options->salt_bytes && options->salt != PB__SALT__SALT_EXACT)
         return km_fail(KM_INVALID, "salt_bytes needs the salt SALT_EXACT");
+    KM_TRY(read_context_or_mu(type, options, out));
 
     if (!(type->takes & KM_TAKES_HASH)) {
         if (options->prehashed || out->hash != km_hash_type_by_id(0))
-            return km_fail(KM_INVALID, "%s signs the message itself: it takes no hash and no prehashed input",
-                           type->name);
+            return km_fail(KM_INVALID, "%s signs the message itself: it takes no hash and no prehashed input%s",
+                           type->name, type->takes & KM_TAKES_MU ? ", only an external mu" : "");
         out->hash = NULL;
         return KM_SUCCESS;
     }

@@ -3,12 +3,13 @@
 
 #include "common/crypto/ecdsa_signature.h"
 
-enum { KM_ANY_SALT = -1 };
+enum { KM_ANY_SALT = -1, KM_MU_BYTES = 64 };
 
 // What a Sign or Verify request asks for. The numbers are keymill.v1's, and 0 is the default.
 typedef struct {
     uint32_t hash, padding, salt, salt_bytes;
-    bool prehashed, verifying;
+    bool prehashed, verifying, external_mu;
+    km_span context;
     size_t input_bytes;
 } km_signature_options;
 
@@ -17,6 +18,8 @@ typedef struct {
     const km_hash_type *mgf1_hash; // For PSS, and for OAEP. NULL if it is the same as `hash`.
     bool pss;                      // Otherwise a type that takes a padding uses PKCS#1 v1.5.
     int salt_bytes;                // For PSS. KM_ANY_SALT only when verifying.
+    bool external_mu;              // The input is ML-DSA's mu, and not the message.
+    km_span context;               // ML-DSA's context string. It borrows from the request.
 } km_signature_scheme;
 
 // Fills in the defaults, and refuses the options that the type does not take.

@@ -8,7 +8,7 @@
 // The fields that hold bytes. The others hold numbers.
 enum {
     BYTES_FIELDS = KM_FIELD(KEY) | KM_FIELD(INPUT) | KM_FIELD(ASSOCIATED_DATA) | KM_FIELD(CONTEXT) |
-                   KM_FIELD(SIGNATURE) | KM_FIELD(NONCE) | KM_FIELD(MECHANISM)
+                   KM_FIELD(SIGNATURE) | KM_FIELD(NONCE) | KM_FIELD(MECHANISM) | KM_FIELD(SIGNATURE_CONTEXT)
 };
 
 // The key or the mechanism sets a lower limit for each.
@@ -31,6 +31,9 @@ static const uint32_t limit_of[KM_REQUEST_FIELD_LIMIT] = {
     [KM_REQUEST_WRAPPED_ONLY] = true,
     [KM_REQUEST_NONCE] = MAX_NONCE_BYTES,
     [KM_REQUEST_MECHANISM] = MAX_MECHANISM_BYTES,
+    [KM_REQUEST_SIGNATURE_CONTEXT] = KM_MAX_SIGNATURE_CONTEXT_BYTES,
+    [KM_REQUEST_EXTERNAL_MU] = true,
+    [KM_REQUEST_RAW] = true,
 };
 
 static size_t field_limit(const km_operation *operation, uint32_t number) {
@@ -67,22 +70,25 @@ static void set_field(km_data_request *request, const km_field *field) {
     uint32_t value = (uint32_t)field->value;
     // clang-format off
     switch (field->number) {
-    case KM_REQUEST_KEY:             request->key = field->bytes; break;
-    case KM_REQUEST_INPUT:           request->input = field->bytes; break;
-    case KM_REQUEST_ASSOCIATED_DATA: request->associated_data = field->bytes; break;
-    case KM_REQUEST_CONTEXT:         request->context = field->bytes; break;
-    case KM_REQUEST_SIGNATURE:       request->signature = field->bytes; break;
-    case KM_REQUEST_NONCE:           request->nonce = field->bytes; break;
-    case KM_REQUEST_MECHANISM:       request->mechanism = field->bytes; break;
-    case KM_REQUEST_KEY_VERSION:     request->key_version = value; break;
-    case KM_REQUEST_HASH:            request->hash = value; break;
-    case KM_REQUEST_PADDING:         request->padding = value; break;
-    case KM_REQUEST_PREHASHED:       request->prehashed = value; break;
-    case KM_REQUEST_SALT:            request->salt = value; break;
-    case KM_REQUEST_SALT_BYTES:      request->salt_bytes = value; break;
-    case KM_REQUEST_ENCODING:        request->encoding = value; break;
-    case KM_REQUEST_SIZE_BYTES:      request->size_bytes = value; break;
-    case KM_REQUEST_WRAPPED_ONLY:    request->wrapped_only = value; break;
+    case KM_REQUEST_KEY:               request->key = field->bytes; break;
+    case KM_REQUEST_INPUT:             request->input = field->bytes; break;
+    case KM_REQUEST_ASSOCIATED_DATA:   request->associated_data = field->bytes; break;
+    case KM_REQUEST_CONTEXT:           request->context = field->bytes; break;
+    case KM_REQUEST_SIGNATURE:         request->signature = field->bytes; break;
+    case KM_REQUEST_NONCE:             request->nonce = field->bytes; break;
+    case KM_REQUEST_MECHANISM:         request->mechanism = field->bytes; break;
+    case KM_REQUEST_KEY_VERSION:       request->key_version = value; break;
+    case KM_REQUEST_HASH:              request->hash = value; break;
+    case KM_REQUEST_PADDING:           request->padding = value; break;
+    case KM_REQUEST_PREHASHED:         request->prehashed = value; break;
+    case KM_REQUEST_SALT:              request->salt = value; break;
+    case KM_REQUEST_SALT_BYTES:        request->salt_bytes = value; break;
+    case KM_REQUEST_ENCODING:          request->encoding = value; break;
+    case KM_REQUEST_SIZE_BYTES:        request->size_bytes = value; break;
+    case KM_REQUEST_WRAPPED_ONLY:      request->wrapped_only = value; break;
+    case KM_REQUEST_EXTERNAL_MU:       request->external_mu = value; break;
+    case KM_REQUEST_RAW:               request->raw = value; break;
+    case KM_REQUEST_SIGNATURE_CONTEXT: request->signature_context = field->bytes; break;
     }
     // clang-format on
 }
@@ -119,7 +125,8 @@ km_status km_data_request_decode(km_method_id id, km_span bytes, km_data_request
 // A field's tag takes at most two bytes, and its number or length at most five.
 static size_t most_encoded_bytes(const km_data_request *request) {
     return (size_t)KM_REQUEST_FIELD_LIMIT * 7 + request->key.len + request->input.len + request->associated_data.len +
-           request->context.len + request->signature.len + request->nonce.len + request->mechanism.len;
+           request->context.len + request->signature.len + request->nonce.len + request->mechanism.len +
+           request->signature_context.len;
 }
 
 static km_span write_request(const km_data_request *request, uint8_t *start) {
@@ -139,6 +146,9 @@ static km_span write_request(const km_data_request *request, uint8_t *start) {
     at = km_wire_write_number(at, KM_REQUEST_WRAPPED_ONLY, request->wrapped_only);
     at = km_wire_write_bytes(at, KM_REQUEST_NONCE, request->nonce);
     at = km_wire_write_bytes(at, KM_REQUEST_MECHANISM, request->mechanism);
+    at = km_wire_write_bytes(at, KM_REQUEST_SIGNATURE_CONTEXT, request->signature_context);
+    at = km_wire_write_number(at, KM_REQUEST_EXTERNAL_MU, request->external_mu);
+    at = km_wire_write_number(at, KM_REQUEST_RAW, request->raw);
     return (km_span){start, (size_t)(at - start)};
 }
 

@@ -13,6 +13,7 @@ typedef struct {
     km_span associated_data;
     km_span context;
     km_span signature; // Or the HMAC or GCM tag to verify.
+    km_span signature_context;
     km_span nonce;
     km_span mechanism; // Still encoded. mechanism.h reads it.
     uint32_t key_version;
@@ -24,11 +25,13 @@ typedef struct {
     uint32_t size_bytes;
     bool prehashed;
     bool wrapped_only;
+    bool external_mu;
+    bool raw; // The input has no envelope.
 } km_data_request;
 
 typedef struct {
     km_span output; // The ciphertext, plaintext, signature, HMAC, digest or random bytes.
-    km_span extra;  // A data key's plaintext, a derived public key, or the nonce that was drawn for an object.
+    km_span extra;  // A data key or encapsulated secret, a derived public key, or the nonce drawn for an object.
     km_span tag;
     uint32_t key_version;
     bool valid;
@@ -44,8 +47,7 @@ enum {
 
 // Whether the version that the request consumes is named in an envelope.
 static inline bool km_data_request_has_envelope(const km_operation *operation, const km_data_request *request) {
-    (void)request;
-    return operation->consumes.field && operation->consumes.field != KM_REQUEST_KEY_VERSION &&
+    return operation->consumes.field && operation->consumes.field != KM_REQUEST_KEY_VERSION && !request->raw &&
            !km_operation_is_on_objects(operation);
 }
 

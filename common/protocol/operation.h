@@ -25,6 +25,9 @@ typedef enum {
     KM_REQUEST_WRAPPED_ONLY,
     KM_REQUEST_NONCE,
     KM_REQUEST_MECHANISM,
+    KM_REQUEST_SIGNATURE_CONTEXT,
+    KM_REQUEST_EXTERNAL_MU,
+    KM_REQUEST_RAW,
     KM_REQUEST_FIELD_LIMIT
 } km_request_field;
 
@@ -51,8 +54,8 @@ typedef struct {
     const char *capability; // The OPERATION of a worker's "TYPE:OPERATION". Every new row needs one.
     bool software_only;     // It needs the key's bytes, which an HSM does not give out.
 
-    // It consumes the key version that is named in an envelope: a ciphertext, signature or HMAC. An operation without
-    // an envelope consumes the version that the request names, or else the primary one.
+    // It consumes the key version that is named in an envelope: a ciphertext, signature or HMAC. A request without
+    // an envelope consumes the version that it names, or else the primary one.
     struct {
         km_request_field field; // KM_REQUEST_INPUT, _SIGNATURE or _KEY_VERSION. 0 if it consumes no version.
         const char *name;       // What error messages call the envelope.

@@ -225,6 +225,10 @@ static bool lacks_type(const km_pool *pool, const km_key_type *type) {
 }
 
 static KM_RESULT no_worker_for_type(const km_key_type *type) {
+    if (type->needs_openssl)
+        return km_fail(KM_UNAVAILABLE,
+                       "no worker has keys of type %s, which need OpenSSL %s or later; start a worker that runs on it",
+                       type->name, type->needs_openssl);
     return km_fail(KM_UNAVAILABLE,
                    "no worker has keys of type %s, which need one that is newer than release 1.0.0%s; see 'kmsctl "
                    "cluster status'",

@@ -37,7 +37,7 @@ static void estimate(km_call *call, const km_data_request *request) {
         job->cost_class = KM_COST_ASYMMETRIC;
         unsigned cost_us = operation->pair_cost == KM_PAIR_PRIVATE ? key->type->private_us : key->type->public_us;
         job->cost_ns += 1000 * cost_us;
-        job->reply_bytes += key->type->max_signature_bytes + key->type->key_bytes;
+        job->reply_bytes += key->type->max_signature_bytes + key->type->kem_ciphertext_bytes + key->type->key_bytes;
     }
 }
 
@@ -77,6 +77,15 @@ static uint32_t hash_for_digest(const km_key_type *type, const km_data_request *
     return request->hash;
 }
 
+// OpenBao's clients send a hash with ML-DSA too, which has no use for one.
+static uint32_t hash_as_vault_reads_it(const km_call *call, const km_data_request *request) {
+    const km_key_type *type = call->key->type;
+    bool is_signature = operation_of(call)->key_use == KM_USE_SIGN;
+    if (is_signature && (type->takes & KM_TAKES_MU) && !request->prehashed)
+        return PB__HASH_ALGORITHM__HASH_ALGORITHM_UNSPECIFIED;
+    return hash_for_digest(type, request);
+}
+
 // The worker reads the request's bytes, so they must change with it. The call owns the copy until it is finished.
 static void rewrite_request(km_call *call, const km_data_request *request) {
     km_buffer rewritten = {0};
@@ -90,7 +99,7 @@ static void drop_what_vault_ignores(km_call *call, km_data_request *request) {
     bool stray_context = !key->derived && request->context.len > 0;
     bool stray_padding =
         !(key->type->takes & KM_TAKES_PADDING) && (request->padding || request->salt || request->salt_bytes);
-    uint32_t hash = hash_for_digest(key->type, request);
+    uint32_t hash = hash_as_vault_reads_it(call, request);
     if (!stray_context && !stray_padding && hash == request->hash)
         return;
 
@@ -328,6 +337,9 @@ static KM_RESULT prepare(km_call *call, km_data_request *request, km_cached_key 
         KM_TRY(km_usage_log_admit(call->pipeline->usage_log));
     if (!km_data_request_has_envelope(operation, request))
         return KM_SUCCESS;
+    if (request->key_version && !operation->produces)
+        return km_fail(KM_INVALID, "the %s names its own version, so key_version goes only with raw",
+                       operation->consumes.name);
 
     km_span envelope = operation->consumes.field == KM_REQUEST_SIGNATURE ? request->signature : request->input;
     km_span body;

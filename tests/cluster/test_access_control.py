@@ -30,7 +30,7 @@ GRANTS = {
     "RevokeRoleSecret": "role.secret", "PruneAudit": "audit.prune",
     "SearchKeys": "key.list", "CreateObject": "key.create", "DescribeObject": "key.describe",
     "UpdateObject": "object.update", "SetObjectState": "object.update", "ExportObject": "key.export",
-    "DestroyObject": "key.delete", "Agree": "agree",
+    "DestroyObject": "key.delete", "Agree": "agree", "Encapsulate": "encapsulate", "Decapsulate": "decapsulate",
 }
 # No grant is enough for these.
 ADMINS_ONLY = {"PutIssuer", "DeleteIssuer"}

@@ -20,7 +20,7 @@ def load(cluster, *options, **keywords):
     return json.loads(done.stdout or "{}"), done.stderr.decode()
 
 
-@pytest.mark.parametrize("op", [*OPERATIONS, "aes-gcm-decrypt", "ed25519-sign", "rsa-sign"])
+@pytest.mark.parametrize("op", [*OPERATIONS, "aes-gcm-decrypt", "ed25519-sign", "rsa-sign", "ecdh-agree"])
 def test_load_checks_each_operation_and_finds_nothing_wrong(cluster, op):
     result, _ = load(cluster, "--op", op)
     assert result["ops"] > 0 and result["errors"] == 0

@@ -277,7 +277,8 @@ def test_restore_refuses_what_it_cannot_keep(transit, words, entry, policy):
     ("pkcs1v15", "encrypt/{}", {"plaintext": "", "padding_scheme": "pkcs1v15"}),
     ("associated_data", "encrypt/{}", {"batch_input": [{"plaintext": ""}], "associated_data": "AAAA"}),
     ("sha1", "hmac/{}/sha1", {"input": ""}),
-    ("signature_context", "sign/{}", {"signature_context": "AAAA"}),
+    ("parameter_set", "keys/{}", {"type": "ed25519", "parameter_set": "65"}),
+    ("parameter_set", "keys/{}/rotate", {"parameter_set": "65"}),
     ("allow_plaintext_backup", "keys/{}/config", {"allow_plaintext_backup": True}),
     ("managed", "keys/{}/rotate", {"managed_key_name": "hsm"}),
     ("backup/", "backup/{}", {}),
@@ -286,6 +287,14 @@ def test_restore_refuses_what_it_cannot_keep(transit, words, entry, policy):
 ])
 def test_what_is_not_supported_is_refused_by_name(transit, aes, words, path, fields):
     assert words in transit.refuses(path.format(aes), **fields)
+
+
+def test_only_ml_dsa_takes_a_signature_context_or_a_mu(transit):
+    key = transit.new_key("ed25519")
+    assert "signature_context" in transit.refuses(f"sign/{key}", signature_context="AAAA")
+    assert "external mu" in transit.refuses(f"sign/{key}/mldsa-mu", input=b64(bytes(64)), prehashed=True)
+    mac = transit.post(f"hmac/{key}", input="")["hmac"]
+    assert "signature_context" in transit.refuses(f"verify/{key}", hmac=mac, signature_context="AAAA")
 
 
 def test_response_wrapping_is_refused(transit):

@@ -15,8 +15,10 @@ static void set_up(void) {
     static const struct {
         const char *type;
         bool derived;
-    } kinds[] = {{"aes256-gcm96", false}, {"chacha20-poly1305", true}, {"rsa-2048", false},
-                 {"ecdsa-p256", false},   {"ed25519", true},           {"hmac", false}};
+    } kinds[] = {{"aes256-gcm96", false}, {"chacha20-poly1305", true},
+                 {"rsa-2048", false},     {"ecdsa-p256", false},
+                 {"ed25519", true},       {"hmac", false},
+                 {"ecdh-p256", false},    {"x25519", false}};
     static km_backend backend;
     backend = km_software_backend;
     backend.generate = generate_quickly;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "common/base/memory.h"
+#include "common/crypto/public_pem.h"
 #include "tests/support/unit.h"
 
 static km_client *client;
@@ -54,6 +55,28 @@ TEST(a_run_carries_each_requests_parameters_and_status) {
     assert_true(verdict.valid);
     for (size_t i = 0; i < KM_COUNT(replies); i++)
         km_reply_free(&replies[i]);
+}
+
+TEST(two_keys_agree_on_one_secret) {
+    char names[2][80];
+    KM_AUTO(km_arena) arena = {0};
+    km_request requests[2] = {{.op = KM_OP_AGREE, .key = names[0]}, {.op = KM_OP_AGREE, .key = names[1]}};
+    for (int i = 0; i < 2; i++) {
+        snprintf(names[i], sizeof names[i], "%s-x%d", aes, i);
+        KM_AUTO(km_secret) pem = {0};
+        assert_ok(km_key_create(client, names[i], "x25519"));
+        assert_ok(km_key_public(client, names[i], 0, &pem));
+        assert_ok(km_public_pem_to_der((const char *)pem.data, &arena, &requests[1 - i].input));
+    }
+    km_reply replies[2];
+    assert_ok(km_run(client, requests, 2, replies));
+    assert_int_equal(replies[0].output.len, 32);
+    assert_span_equal(km_secret_span(&replies[0].output), km_secret_span(&replies[1].output));
+    km_reply_free(&replies[0]);
+    km_reply_free(&replies[1]);
+
+    requests[0].reserved_bytes[sizeof requests[0].reserved_bytes - 1] = 1;
+    assert_fails(km_run(client, requests, 1, replies), KM_INVALID, "not zeroed");
 }
 
 TEST(any_method_can_be_called_with_json) {
@@ -109,6 +132,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(what_is_encrypted_decrypts_after_a_rotation_and_through_its_text_form),
         cmocka_unit_test(a_wrong_signature_is_a_failure),
         cmocka_unit_test(a_run_carries_each_requests_parameters_and_status),
+        cmocka_unit_test(two_keys_agree_on_one_secret),
         cmocka_unit_test(any_method_can_be_called_with_json),
         cmocka_unit_test(an_object_is_used_by_name_of_the_method_and_not_through_km_run),
     };

@@ -1,4 +1,4 @@
-"""Convergent keys, public-only versions, long contexts and the hash none, beside servers of release 1.0.0."""
+"""Convergent keys, public-only versions, long contexts and the hash none and newer types, beside release 1.0.0."""
 
 import signal
 
@@ -6,6 +6,7 @@ from cryptography.hazmat.primitives.asymmetric import ed25519
 
 from harness import BIN, unique, wait_until
 from harness.keys import envelope, new_key, public_pem
+from harness.post_quantum import der_of
 from harness.rpc import pb, refused
 from harness.workers import is_ready, worker_command
 
@@ -28,6 +29,11 @@ def test_old_servers_never_get_to_use_them(make_cluster, release, spawn):
     with refused("FAILED_PRECONDITION", "upgrade the workers first"):
         api.ImportKey(key=unique(), **public)
 
+    with refused("UNAVAILABLE", "ecdh-p256, which need one that is newer than release 1.0.0"):
+        new_key(api, "ecdh-p256")
+    with refused("UNAVAILABLE", "need OpenSSL 3.5"):
+        new_key(api, "mldsa-65")
+
     worker = spawn(*worker_command(cluster))
     worker.wait_ready(lambda: is_ready(cluster, worker.pid))
     wait_until(lambda: worker.log().count("serving a coordinator") == 2, "the worker to join both coordinators")
@@ -35,13 +41,19 @@ def test_old_servers_never_get_to_use_them(make_cluster, release, spawn):
         new_key(api, "aes256-gcm96", **CONVERGENT)
     with refused("FAILED_PRECONDITION", "release 1.0.0, which cannot take versions that are only a public key"):
         api.ImportKey(key=unique(), **public)
+    with refused("FAILED_PRECONDITION", "release 1.0.0, which cannot take a key of type x25519"):
+        new_key(api, "x25519")
     cluster.kill("coordinator-2", signal.SIGTERM)
 
     # The old worker is still in the pool, and would fail each of these.
     convergent, derived = new_key(api, "aes256-gcm96", **CONVERGENT), new_key(api, "aes256-gcm96", derived=True)
     verifier, signer = api.ImportKey(key=unique(), **public).key.name, new_key(api, "ecdsa-p256")
     sealed = api.Encrypt(key=convergent, context=b"a").ciphertext
+    agreeing = new_key(api, "x25519")
+    peer_key = der_of(api.GetPublicKey(key=agreeing).pem)
     for _ in range(10):
+        assert len(api.Agree(key=agreeing, peer_public_key=peer_key).secret) == 32
+        api.Hmac(key=agreeing)
         assert api.Encrypt(key=convergent, context=b"a").ciphertext == sealed
         assert api.Verify(key=verifier, signature=envelope(pair.sign(b""))).valid
         api.Encrypt(key=derived, context=bytes(1025))

@@ -1,5 +1,5 @@
 // Keys in the worker's own memory, used through OpenSSL.
-#include "common/crypto/openssl.h"
+#include "common/crypto/key_der.h"
 #include "worker/backends/backend.h"
 #include "worker/keys/material.h"
 
@@ -25,8 +25,7 @@ static void close_software(void *state) {
 
 static unsigned abilities(void *state, const km_key_type *type) {
     (void)state;
-    (void)type;
-    return KM_CAN_SIGN | KM_CAN_DECRYPT | KM_CAN_HMAC;
+    return km_key_type_is_in_openssl(type) ? KM_CAN_SIGN | KM_CAN_DECRYPT | KM_CAN_HMAC : 0;
 }
 
 static KM_RESULT generate(const km_backend_thread *thread, const km_new_key *wanted, km_material *out) {

@@ -14,15 +14,18 @@ km_status km_random_secret(size_t len, km_buffer *out) {
     return KM_SUCCESS;
 }
 
-static KM_RESULT put_pair(const EVP_PKEY *pair, km_material *out) {
-    KM_TRY(km_private_key_to_der(pair, &out->key));
+static KM_RESULT put_pair(const km_key_type *type, const EVP_PKEY *pair, km_material *out) {
+    if (type->family->write_private_key)
+        KM_TRY(type->family->write_private_key(type, pair, &out->key));
+    else
+        KM_TRY(km_private_key_to_der(pair, &out->key));
     return km_public_key_to_der(pair, &out->public_key);
 }
 
 static KM_RESULT generate_key(const km_key_type *type, uint32_t size_bytes, km_material *out) {
     if (type->is_asymmetric) {
         KM_OPENSSL(EVP_PKEY) pair = type->family->generate_pair(type, NULL);
-        return pair ? put_pair(pair, out) : km_fail_openssl("generate a key");
+        return pair ? put_pair(type, pair, out) : km_fail_openssl("generate a key");
     }
     size_t len = size_bytes ? size_bytes : type->key_bytes;
     KM_TRY(type->family->check_key_size(type, len));
@@ -49,7 +52,10 @@ static bool halves_belong_together(const km_key_type *type, EVP_PKEY *pair, km_i
 
 static KM_RESULT import_pair(const km_key_type *type, km_span der, km_import_check check, km_material *out) {
     KM_OPENSSL(EVP_PKEY) pair = NULL;
-    KM_TRY(km_pkcs8_import(der, &pair));
+    if (type->family->read_private_key)
+        KM_TRY(type->family->read_private_key(type, der, &pair));
+    else
+        KM_TRY(km_pkcs8_import(der, &pair));
     KM_TRY(km_key_type_check(pair, type));
 
     // A key whose halves do not belong together would take data that it can never give back.
@@ -60,7 +66,7 @@ static KM_RESULT import_pair(const km_key_type *type, km_span der, km_import_che
 
     if (type->family->normalize)
         KM_TRY(type->family->normalize(pair));
-    return put_pair(pair, out);
+    return put_pair(type, pair, out);
 }
 
 static KM_RESULT import_key(const km_key_type *type, km_span key, km_import_check check, km_material *out) {

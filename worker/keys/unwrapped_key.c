@@ -12,6 +12,8 @@ static KM_RESULT prepare_pair(km_unwrapped_key *key) {
     key->pair.type = key->type;
     if (key->in_hsm || key->public_only)
         KM_TRY(km_public_key_from_der(km_buffer_span(&key->material.public_key), &key->pair.pkey));
+    else if (key->type->family->read_private_key)
+        KM_TRY(key->type->family->read_private_key(key->type, km_buffer_span(&key->material.key), &key->pair.pkey));
     else
         KM_TRY(km_private_key_from_der(km_buffer_span(&key->material.key), &key->pair.pkey));
     KM_TRY(km_key_type_check(key->pair.pkey, key->type));

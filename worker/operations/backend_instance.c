@@ -1,5 +1,6 @@
 #include "worker/operations/backend_instance.h"
 
+#include "common/crypto/key_der.h"
 #include "common/protocol/method.h"
 
 // The KM_CAN_ bit that a backend needs to use a key in this way.
@@ -47,9 +48,13 @@ km_status km_backend_instance_check_feature(const km_backend_instance *instance,
     return KM_SUCCESS;
 }
 
-km_status km_backend_instance_check_approved(const km_backend_instance *instance, const km_key_type *type) {
+km_status km_backend_instance_check_type(const km_backend_instance *instance, const km_key_type *type) {
     if (instance->fips && !type->fips_approved)
         return km_fail(KM_PRECONDITION, "%s is not approved in FIPS mode", type->name);
+    if (!instance->backend->is_hsm && !km_key_type_is_in_openssl(type))
+        return km_fail(KM_UNAVAILABLE, "keys of type %s need OpenSSL %s or later%s, and this worker runs on %.40s",
+                       type->name, type->needs_openssl, instance->fips ? ", also for its FIPS provider" : "",
+                       OpenSSL_version(OPENSSL_VERSION_STRING));
     return KM_SUCCESS;
 }
 
@@ -58,7 +63,7 @@ km_status km_backend_instance_check_operation(const km_backend_instance *instanc
     if (can_do(instance, type, row))
         return KM_SUCCESS;
 
-    KM_TRY(km_backend_instance_check_approved(instance, type));
+    KM_TRY(km_backend_instance_check_type(instance, type));
     if (!type_allows(type, row))
         return km_fail(KM_INVALID, "a key of type %s cannot %s", type->name, row->capability);
     return km_fail(KM_UNSUPPORTED, "the %s backend does not support '%s' for keys of type %s", instance->backend->name,

@@ -14,8 +14,8 @@ typedef struct {
 
 // Refuses a version of another backend or group, or with a feature that this worker lacks.
 KM_RESULT km_backend_instance_check_version(const km_backend_instance *instance, const Pb__WrappedVersion *version);
-// Refuses a type that FIPS mode does not allow.
-KM_RESULT km_backend_instance_check_approved(const km_backend_instance *instance, const km_key_type *type);
+// Refuses a type that FIPS mode does not allow, or that this worker's OpenSSL lacks.
+KM_RESULT km_backend_instance_check_type(const km_backend_instance *instance, const km_key_type *type);
 // Refuses, by name, an operation or worker task that the type or the backend lacks.
 KM_RESULT km_backend_instance_check_operation(const km_backend_instance *instance, const km_key_type *type,
                                               const km_operation *row);

@@ -27,6 +27,8 @@ static KM_RESULT prepare(km_worker_job *job, bool verifying, signed_input *out) 
                                           .salt_bytes = request->salt_bytes,
                                           .prehashed = request->prehashed,
                                           .verifying = verifying,
+                                          .external_mu = request->external_mu,
+                                          .context = request->signature_context,
                                           .input_bytes = request->input.len};
     KM_TRY(km_signature_scheme_read(job->key->type, &options, &out->scheme));
     return take_input(job, out);

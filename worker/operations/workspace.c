@@ -55,7 +55,7 @@ static KM_RESULT load_key(km_workspace *workspace, km_span record, km_unwrapped_
     // The cluster's own keys have types that are not in this table, so no job that comes this way can use one.
     const km_key_type *type = NULL;
     KM_TRY(km_key_type_find(km_span_of(version->type), &type));
-    KM_TRY(km_backend_instance_check_approved(workspace->instance, type));
+    KM_TRY(km_backend_instance_check_type(workspace->instance, type));
 
     KM_AUTO(km_material) material = {0};
     KM_TRY(km_keyring_unwrap(workspace->thread.keyring, version, &material));

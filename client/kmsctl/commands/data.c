@@ -34,7 +34,10 @@ static KM_RESULT read_message(km_cli *cli, km_op op, km_span *out) {
     if (op == KM_OP_ENCRYPT)
         return km_fail(KM_INVALID, "%.160s; 'kmsctl file encrypt' takes any size", status.message);
     if (op == KM_OP_SIGN || op == KM_OP_VERIFY)
-        return km_fail(KM_INVALID, "%.160s; for RSA or ECDSA, give its digest with --prehashed", status.message);
+        return km_fail(
+            KM_INVALID,
+            "%.150s; for RSA or ECDSA, give its digest with --prehashed, and for ML-DSA its mu with --external-mu",
+            status.message);
     return status;
 }
 
@@ -156,7 +159,7 @@ static KM_RESULT print_reply(km_cli *cli, const km_data_verb *verb, const km_rep
             km_hex_encode(output, &text);
         else
             KM_TRY(km_data_reply_text(verb, reply, &text));
-        if (verb->op == KM_OP_DATA_KEY && reply->extra.len > 0) {
+        if (verb->input == KM_FORM_NONE && reply->extra.len > 0) {
             km_buffer_append_byte(&text, '\n');
             km_base64_encode(km_secret_span(&reply->extra), KM_BASE64, &text);
         }
@@ -204,22 +207,38 @@ static KM_RESULT run_verb(km_cli *cli, km_data_verb verb, km_request request) {
 FIELD_VERB(run_encrypt, KM_OP_ENCRYPT, .input = KM_FORM_BYTES, .output = KM_FORM_ENVELOPE, .output_name = "ciphertext")
 FIELD_VERB(run_decrypt, KM_OP_DECRYPT, .input = KM_FORM_ENVELOPE, .output = KM_FORM_BYTES, .output_name = "plaintext")
 FIELD_VERB(run_rewrap, KM_OP_REWRAP, .input = KM_FORM_ENVELOPE, .output = KM_FORM_ENVELOPE, .output_name = "ciphertext")
-VERB(run_sign, .op = KM_OP_SIGN, .input = KM_FORM_BYTES, .output = KM_FORM_ENVELOPE, .output_name = "signature")
+VERB(run_sign, .op = KM_OP_SIGN, .input = KM_FORM_BYTES, .output = KM_FORM_ENVELOPE, .output_name = "signature",
+     .extra_name = "public_key")
 VERB(run_verify, .op = KM_OP_VERIFY, .input = KM_FORM_BYTES, .output = KM_FORM_VERDICT, .output_name = "valid",
      .proof = "signature")
 VERB(run_hmac, .op = KM_OP_HMAC, .input = KM_FORM_BYTES, .output = KM_FORM_ENVELOPE, .output_name = "hmac")
 VERB(run_verify_hmac, .op = KM_OP_VERIFY_HMAC, .input = KM_FORM_BYTES, .output = KM_FORM_VERDICT,
      .output_name = "valid", .proof = "hmac")
 VERB(run_agree, .op = KM_OP_AGREE, .input = KM_FORM_PUBLIC_KEY, .output = KM_FORM_SECRET, .output_name = "secret")
+VERB(run_encapsulate, .op = KM_OP_ENCAPSULATE, .input = KM_FORM_NONE, .output = KM_FORM_ENVELOPE,
+     .output_name = "ciphertext", .extra_name = "secret")
 VERB(run_hash, .op = KM_OP_HASH, .input = KM_FORM_BYTES, .output = KM_FORM_BYTES, .output_name = "digest")
 
 static KM_RESULT run_datakey(km_cli *cli) {
     size_t size;
     KM_TRY(km_cli_choice(cli, "bits", (const char *const[]){"128", "256", "512", NULL}, &size));
-    const km_data_verb verb = {
-        .op = KM_OP_DATA_KEY, .input = KM_FORM_NONE, .output = KM_FORM_ENVELOPE, .output_name = "ciphertext"};
+    const km_data_verb verb = {.op = KM_OP_DATA_KEY,
+                               .input = KM_FORM_NONE,
+                               .output = KM_FORM_ENVELOPE,
+                               .output_name = "ciphertext",
+                               .extra_name = "plaintext"};
     return run_verb(cli, verb,
                     (km_request){.size_bytes = 16U << size, .wrapped_only = km_cli_given(cli, "wrapped-only")});
+}
+
+// A wrong version gives a wrong secret and no error, so --raw cannot try each in turn as it does for other verbs.
+static KM_RESULT run_decapsulate(km_cli *cli) {
+    bool raw = km_cli_given(cli, "raw");
+    const km_data_verb verb = {.op = KM_OP_DECAPSULATE,
+                               .input = raw ? KM_FORM_BYTES : KM_FORM_ENVELOPE,
+                               .output = KM_FORM_SECRET,
+                               .output_name = "secret"};
+    return run_verb(cli, verb, (km_request){.raw = raw});
 }
 
 static KM_RESULT run_random(km_cli *cli) {
@@ -244,6 +263,8 @@ static KM_RESULT run_random(km_cli *cli) {
     {"salt", KM_OPTION_TEXT, "auto|hash|N", .help = "The length of a PSS salt."}, \
     {"prehashed", KM_OPTION_SWITCH, .help = "The input is the message's digest, as bytes. With --hash none, any bytes."}, \
     {"jws", KM_OPTION_SWITCH, .help = "For ECDSA: r and s at fixed width, not DER."}, \
+    {"signature-context-file", KM_OPTION_TEXT, "FILE", .help = "For ML-DSA: the context string, up to 255 bytes."}, \
+    {"external-mu", KM_OPTION_SWITCH, .help = "For ML-DSA: the input is the message's mu, as 64 bytes."}, \
     RAW("The signature is bare bytes, as for 'openssl dgst'.")
 
 static const km_option encrypt_options[] = {
@@ -268,6 +289,10 @@ static const km_option verify_hmac_options[] = {
     {"hmac", KM_OPTION_TEXT, "FILE", .help = "Holds the HMAC."},
     HASH, RAW("The HMAC is bare bytes."), RAW_VERSION, BATCH("an HMAC, a space and a message in base64"), {0}};
 static const km_option agree_options[] = {VERSION, RAW("Write the secret as bytes, not base64."), {0}};
+static const km_option encapsulate_options[] = {VERSION, {0}};
+static const km_option decapsulate_options[] = {
+    RAW("Read a bare ciphertext, as 'openssl pkeyutl -encap' writes it, and write the secret as bytes."),
+    KM_KEY_VERSION_OPTION("With --raw: the version that the ciphertext is for, if not the primary one."), {0}};
 static const km_option hash_options[] = {HASH, BASE64, RAW("Write bytes, not hex."), {0}};
 static const km_option random_options[] = {BASE64, RAW("Write bytes, not hex."), {0}};
 // clang-format on
@@ -350,10 +375,28 @@ const km_command km_data_commands[] = {
      .operands = "KEY",
      .min_operands = 1,
      .max_operands = 1,
-     .example = "kmsctl agree sessions --raw < peer.pem > secret.bin",
+     .example = "kmsctl agree tunnel --raw < peer.pem > secret.bin",
      .traits = KM_CLI_RPC,
      .options = agree_options,
      .run = run_agree},
+    {.name = "encapsulate",
+     .summary = "Make a secret with an ML-KEM key: print its ciphertext, then the secret in base64.",
+     .operands = "KEY",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl encapsulate inbox --json",
+     .traits = KM_CLI_RPC,
+     .options = encapsulate_options,
+     .run = run_encapsulate},
+    {.name = "decapsulate",
+     .summary = "Print the secret of the ML-KEM ciphertext on standard input, in base64.",
+     .operands = "KEY",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl decapsulate inbox --raw < ciphertext.bin > secret.bin",
+     .traits = KM_CLI_RPC,
+     .options = decapsulate_options,
+     .run = run_decapsulate},
     {.name = "hash",
      .summary = "Compute the digest of standard input.",
      .example = "kmsctl hash --hash sha384 < app.tar",

@@ -8,13 +8,14 @@
 #include "common/crypto/jws.h"
 #include "common/crypto/key_der.h"
 #include "common/crypto/public_pem.h"
+#include "common/crypto/seed_key.h"
 #include "common/system/file.h"
 #include "common/system/process.h"
 
 enum { DEFAULT_LIFETIME_SECONDS = 3600 };
 
-// An algorithm of RFC 7518 or 8037. One with a padding is for the keys that take a padding, and each of the others is
-// for the type of key that names it. The first that fits a key is its default.
+// An algorithm of RFC 7518 or 8037, or ML-DSA. One with a padding is for the keys that take a padding, and each of the
+// others is for the type of key that names it. The first that fits a key is its default.
 typedef struct {
     const char *name, *hash;
     km_padding padding;
@@ -31,6 +32,9 @@ static const jws_algorithm algorithms[] = {
     {.name = "ES384", .hash = "sha384"},
     {.name = "ES512", .hash = "sha512"},
     {.name = "EdDSA"},
+    {.name = "ML-DSA-44"},
+    {.name = "ML-DSA-65"},
+    {.name = "ML-DSA-87"},
 };
 
 static const km_option sign_options[] = {
@@ -145,8 +149,11 @@ static KM_RESULT choose_algorithm(km_cli *cli, const char *public_key_pem, const
     km_span der;
     KM_OPENSSL(EVP_PKEY) key = NULL;
     KM_TRY(km_public_pem_to_der(public_key_pem, &cli->arena, &der));
-    KM_TRY(km_public_key_from_der(der, &key));
-    const km_key_type *type = km_key_type_of(key);
+    const km_key_type *type = km_seed_key_public_type(der);
+    if (!type) {
+        KM_TRY(km_public_key_from_der(der, &key));
+        type = km_key_type_of(key);
+    }
     if (!type)
         return km_fail(KM_UNSUPPORTED, "this kmsctl does not know the key's type; upgrade it");
     if (!(type->uses & KM_USE_SIGN))

@@ -27,7 +27,9 @@ static KM_RESULT show_public(km_cli *cli) {
     Pb__GetPublicKeyResponse *response;
     KM_TRY(km_cli_call(cli, KM_METHOD_GET_PUBLIC_KEY, &request, &response));
     if (km_cli_given(cli, "jwks") && !response->jwks[0])
-        return km_fail(KM_INVALID, "Keymill only stores this object, so it has no JSON Web Key Set; leave out --jwks");
+        return km_fail(
+            KM_INVALID,
+            "an ML-KEM key, or an object that Keymill only stores, has no JSON Web Key Set; leave out --jwks");
     if (!km_cli_json(cli, response))
         km_cli_write_line(km_span_trim(km_span_of(km_cli_given(cli, "jwks") ? response->jwks : response->pem)));
     return KM_SUCCESS;
@@ -94,7 +96,7 @@ static KM_RESULT export_key(km_cli *cli) {
 #define KEY_FILE_OPTIONS \
     {"in", KM_OPTION_TEXT, "FILE", .help = "PEM, DER, PKCS#12, bytes, hex, base64 or Vault's export. - is standard input.", \
      .required = true}, \
-    {"format", KM_OPTION_TEXT, "auto|raw|text|hex|base64", .help = "How a symmetric or bare Ed25519 key is written."}, \
+    {"format", KM_OPTION_TEXT, "auto|raw|text|hex|base64", .help = "How a symmetric key or a bare seed is written."}, \
     {"public", KM_OPTION_SWITCH, .help = "The file has only a public key or a certificate, to verify or encrypt with."}, \
     {"passphrase", KM_OPTION_TEXT, .help = "The passphrase of an encrypted key.", .secret = true}
 // clang-format on

@@ -41,7 +41,8 @@ static KM_RESULT read_signature_options(km_cli *cli, km_request *request) {
     }
     request->prehashed = km_cli_given(cli, "prehashed");
     request->fixed_width = km_cli_given(cli, "jws");
-    return KM_SUCCESS;
+    request->external_mu = km_cli_given(cli, "external-mu");
+    return read_side_file(cli, "signature-context-file", KM_MAX_SIGNATURE_CONTEXT_BYTES, &request->signature_context);
 }
 
 km_status km_data_request_from_options(km_cli *cli, km_request *request) {
@@ -91,7 +92,7 @@ km_status km_data_reply_json(const km_data_verb *verb, const km_reply *reply, km
     if (reply->key_version)
         km_json_put_uint(out, "key_version", reply->key_version);
     if (reply->extra.len > 0)
-        km_json_put_base64(out, verb->op == KM_OP_SIGN ? "public_key" : "plaintext", km_secret_span(&reply->extra));
+        km_json_put_base64(out, verb->extra_name, km_secret_span(&reply->extra));
     return KM_SUCCESS;
 }
 

@@ -16,6 +16,7 @@ typedef struct {
     km_op op;
     km_data_form input, output;
     const char *output_name; // In JSON.
+    const char *extra_name;  // In JSON, if a reply may have a second output.
     const char *proof;       // For a verification: "signature" or "hmac", which is also its option.
 } km_data_verb;
 

@@ -140,16 +140,17 @@ static Pb__HashAlgorithm hash_for(const km_key_type *type) {
     return type->bits <= 384 ? PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA384 : PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA512;
 }
 
-// NID_undef if OpenSSL has none. A key that takes no hash gives its own name to its signatures (RFC 8410).
-static int signature_nid_of(const km_csr *csr) {
+// NULL if OpenSSL has none. A key that takes no hash gives its own name to its signatures (RFC 8410 and 9881).
+static const ASN1_OBJECT *signature_algorithm_of(const km_csr *csr) {
     ASN1_OBJECT *key_algorithm = NULL;
     X509_PUBKEY_get0_param(&key_algorithm, NULL, NULL, NULL, X509_REQ_get_X509_PUBKEY(csr->request));
     if (!csr->to_sign.hash)
-        return OBJ_obj2nid(key_algorithm);
+        return key_algorithm;
 
     int nid = NID_undef;
     KM_OPENSSL(EVP_MD) hash = EVP_MD_fetch(NULL, km_hash_type_by_id(csr->to_sign.hash)->algorithm, NULL);
-    return hash && OBJ_find_sigid_by_algs(&nid, EVP_MD_get_type(hash), OBJ_obj2nid(key_algorithm)) ? nid : NID_undef;
+    return hash && OBJ_find_sigid_by_algs(&nid, EVP_MD_get_type(hash), OBJ_obj2nid(key_algorithm)) ? OBJ_nid2obj(nid)
+                                                                                                   : NULL;
 }
 
 static KM_RESULT choose_algorithm(km_csr *csr, const km_key_type *type) {
@@ -159,25 +160,50 @@ static KM_RESULT choose_algorithm(km_csr *csr, const km_key_type *type) {
     if (has_padding)
         csr->to_sign.padding = PB__PADDING__PADDING_PKCS1V15;
 
-    int nid = signature_nid_of(csr);
+    const ASN1_OBJECT *name = signature_algorithm_of(csr);
     KM_OPENSSL(X509_ALGOR) algorithm = X509_ALGOR_new();
-    if (nid == NID_undef || !algorithm ||
-        X509_ALGOR_set0(algorithm, OBJ_nid2obj(nid), has_padding ? V_ASN1_NULL : V_ASN1_UNDEF, NULL) <= 0 ||
+    if (!name || !algorithm ||
+        X509_ALGOR_set0(algorithm, OBJ_dup(name), has_padding ? V_ASN1_NULL : V_ASN1_UNDEF, NULL) <= 0 ||
         X509_REQ_set1_signature_algo(csr->request, algorithm) <= 0)
         return km_fail_openssl("name the signature's algorithm");
     return KM_SUCCESS;
 }
 
+// The coordinator's OpenSSL may lack the algorithm of a key that is kept as a seed, so its two fields are copied.
+static bool copy_public_key(X509_REQ *request, const km_public_key_parts *parts) {
+    const uint8_t *at = parts->algorithm.data;
+    KM_OPENSSL(X509_ALGOR) identifier = d2i_X509_ALGOR(NULL, &at, (long)parts->algorithm.len);
+    ASN1_OBJECT *algorithm = identifier ? OBJ_dup(identifier->algorithm) : NULL;
+    uint8_t *key = OPENSSL_memdup(parts->key.data, parts->key.len);
+    if (algorithm && key &&
+        X509_PUBKEY_set0_param(X509_REQ_get_X509_PUBKEY(request), algorithm, V_ASN1_UNDEF, NULL, key,
+                               (int)parts->key.len) > 0)
+        return true;
+    ASN1_OBJECT_free(algorithm);
+    OPENSSL_free(key);
+    return false;
+}
+
+static KM_RESULT set_public_key(km_csr *csr, const km_key_type *type, km_span der) {
+    km_public_key_parts parts;
+    bool is_set;
+    if (type->algorithm_id.len > 0) {
+        is_set = km_public_key_split(der, &parts) && copy_public_key(csr->request, &parts);
+    } else {
+        KM_TRY(km_public_key_from_der(der, &csr->verifier));
+        is_set = X509_REQ_set_pubkey(csr->request, csr->verifier) > 0;
+    }
+    return is_set ? KM_SUCCESS : km_fail_openssl("put the public key into a certificate request");
+}
+
 km_status km_csr_draft(const Pb__CreateCsrRequest *asked, const km_key_type *type, const char *public_key_pem,
                        km_arena *arena, km_csr *csr) {
     km_span der;
-    KM_OPENSSL(EVP_PKEY) public_key = NULL;
     KM_TRY(km_public_pem_to_der(public_key_pem, arena, &der));
-    KM_TRY(km_public_key_from_der(der, &public_key));
     *csr = (km_csr){.request = X509_REQ_new(), .to_sign = PB__SIGN_REQUEST__INIT};
-    if (!csr->request || X509_REQ_set_version(csr->request, X509_REQ_VERSION_1) <= 0 ||
-        X509_REQ_set_pubkey(csr->request, public_key) <= 0)
+    if (!csr->request || X509_REQ_set_version(csr->request, X509_REQ_VERSION_1) <= 0)
         return km_fail_openssl("make a certificate request");
+    KM_TRY(set_public_key(csr, type, der));
     KM_TRY(set_contents(csr->request, asked, arena));
     KM_TRY(choose_algorithm(csr, type));
 
@@ -200,12 +226,14 @@ km_status km_csr_finish(km_csr *csr, km_span signature, km_arena *arena, const c
     // Without this flag, OpenSSL would drop the zero bits at the signature's end.
     bits->flags = ASN1_STRING_FLAG_BITS_LEFT;
 
-    if (X509_REQ_verify(csr->request, X509_REQ_get0_pubkey(csr->request)) <= 0)
+    if (csr->verifier && X509_REQ_verify(csr->request, csr->verifier) <= 0)
         return km_fail_openssl("verify the worker's signature of a certificate request");
     return km_certificate_request_pem(csr->request, arena, pem);
 }
 
 void km_csr_free(km_csr *csr) {
     X509_REQ_free(csr->request);
+    EVP_PKEY_free(csr->verifier);
     csr->request = NULL;
+    csr->verifier = NULL;
 }

@@ -11,6 +11,7 @@ enum { KM_MAX_SUBJECT_BYTES = 4096, KM_MAX_ALTERNATIVE_NAMES = 100, KM_MAX_CSR_B
 
 // Start with {0}.
 typedef struct {
+    EVP_PKEY *verifier; // Checks the worker's signature. NULL for a key that is kept as a seed.
     X509_REQ *request;
     Pb__SignRequest to_sign; // All but the key's name. The input lives in the arena.
 } km_csr;

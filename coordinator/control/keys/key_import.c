@@ -42,6 +42,9 @@ km_status km_handle_import_key(km_handler_context *context, const Pb__ImportKeyR
                                  .hash = request->hash};
     uint32_t *numbers = NULL;
     KM_TRY(km_import_list_numbers(&list, context->arena, &numbers));
+    uint32_t limit = km_key_type_max_versions(request->type);
+    if (list.count > limit)
+        return km_fail(KM_INVALID, "an import of type %s takes at most %u versions", request->type, limit);
     km_stored_key draft;
     KM_TRY(km_key_draft(context, request->key, request->type, request->derived, request->convergent, &draft));
     KM_TRY(take_settings(context, request, numbers, draft.key));

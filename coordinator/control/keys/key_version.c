@@ -119,11 +119,12 @@ void km_version_abandon(km_handler_context *context, const km_new_version *versi
 }
 
 km_status km_key_check_room(const km_stored_key *stored, size_t more) {
-    if (stored->version_count + more > KM_MAX_KEY_VERSIONS)
+    uint32_t limit = km_key_type_max_versions(stored->key->type);
+    if (stored->version_count + more > limit)
         return km_fail(KM_PRECONDITION,
-                       "the key '%.64s' has %u versions, and the limit is %d; use a new key, or rewrap the data of old "
+                       "the key '%.64s' has %u versions, and the limit is %u; use a new key, or rewrap the data of old "
                        "versions and then trim them",
-                       stored->key->name, stored->version_count, KM_MAX_KEY_VERSIONS);
+                       stored->key->name, stored->version_count, limit);
     if (stored->next_version == UINT32_MAX)
         return km_fail(KM_PRECONDITION, "the key '%s' has used up its version numbers", stored->key->name);
     return KM_SUCCESS;

@@ -49,7 +49,7 @@ static KM_RESULT import_key(km_exchange *exchange) {
     Pb__ImportedVersion version = read_version(fields, &request.hash);
     Pb__ImportedVersion *versions[] = {&version};
     request.key = exchange->parts[0];
-    request.type = km_fields_string(fields, "type");
+    request.type = km_transit_read_key_type(fields);
     if (!*request.type)
         request.type = "aes256-gcm96";
     request.versions = versions;
@@ -68,6 +68,7 @@ static KM_RESULT import_version(km_exchange *exchange) {
     Pb__ImportKeyVersionRequest request = PB__IMPORT_KEY_VERSION_REQUEST__INIT;
     request.key = exchange->parts[0];
     request.omit_versions = true;
+    km_fields_refuse(&exchange->fields, "parameter_set", "changing a key's parameter set");
     Pb__ImportedVersion version = read_version(&exchange->fields, &request.hash);
     request.wrapped_key = version.wrapped_key;
     request.public_key_pem = version.public_key_pem;

@@ -17,9 +17,27 @@ km_status km_transit_describe_key(km_exchange *exchange, const char *name, km_tr
 void km_transit_refuse_key_options(km_fields *fields) {
     km_fields_refuse(fields, "managed_key_name", "managed keys");
     km_fields_refuse(fields, "managed_key_id", "managed keys");
-    km_fields_refuse(fields, "parameter_set", "post-quantum keys");
     km_fields_refuse(fields, "hybrid_key_type_ec", "hybrid keys");
     km_fields_refuse(fields, "hybrid_key_type_pqc", "hybrid keys");
+}
+
+const char *km_transit_read_key_type(km_fields *fields) {
+    const char *name = km_fields_string(fields, "type"), *set = km_fields_string(fields, "parameter_set");
+    KM_AUTO(km_buffer) sets = {0};
+    for (const km_key_type *type = km_key_types; type < km_key_types + km_key_type_count; type++) {
+        if (!type->vault_alias.type)
+            continue;
+        bool is_alias = strcmp(name, type->vault_alias.type) == 0;
+        if ((is_alias || strcmp(name, type->name) == 0) && strcmp(set, type->vault_alias.parameter_set) == 0)
+            return type->name;
+        if (is_alias)
+            km_buffer_printf(&sets, "%s%s", sets.len > 0 ? ", " : "", type->vault_alias.parameter_set);
+    }
+
+    if (sets.len > 0)
+        km_fields_fail(fields, "the type %s needs a parameter_set, one of %s", name, km_buffer_text(&sets));
+    km_fields_refuse(fields, "parameter_set", "that parameter set for this type of key");
+    return name;
 }
 
 km_status km_transit_put_public_key(km_buffer *out, const char *name, const km_key_type *type, const char *pem) {
@@ -68,6 +86,8 @@ static KM_RESULT reply_with_key(km_exchange *exchange, const Pb__Key *key) {
     km_buffer *out = km_exchange_begin_section(exchange, "data");
     km_json_put_text(out, "name", key->name);
     km_json_put_text(out, "type", key->type);
+    if (type->vault_alias.parameter_set)
+        km_json_put_text(out, "parameter_set", type->vault_alias.parameter_set);
     km_json_put_uint(out, "latest_version", key->latest_version);
     km_json_put_uint(out, "min_decryption_version", key->min_decryption_version);
     km_json_put_uint(out, "min_encryption_version", key->min_encryption_version);
@@ -193,7 +213,7 @@ static KM_RESULT create_key(km_exchange *exchange) {
     km_fields_refuse(fields, "public_key", "creating a key from a public key; use the route 'import'");
     Pb__CreateKeyRequest request = PB__CREATE_KEY_REQUEST__INIT;
     request.key = exchange->parts[0];
-    request.type = km_fields_string(fields, "type");
+    request.type = km_transit_read_key_type(fields);
     request.derived = km_fields_bool(fields, "derived");
     request.convergent = km_fields_bool(fields, "convergent_encryption");
     request.exportable = km_fields_bool(fields, "exportable");
@@ -255,6 +275,7 @@ static KM_RESULT configure_key(km_exchange *exchange) {
 
 static KM_RESULT rotate_key(km_exchange *exchange) {
     km_transit_refuse_key_options(&exchange->fields);
+    km_fields_refuse(&exchange->fields, "parameter_set", "changing a key's parameter set");
     KM_TRY(exchange->fields.status);
     Pb__RotateKeyRequest request = PB__ROTATE_KEY_REQUEST__INIT;
     request.key = exchange->parts[0];

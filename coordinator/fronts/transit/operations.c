@@ -123,14 +123,15 @@ static KM_RESULT start_data_key(km_exchange *exchange) {
 // ---- Signatures and HMACs
 
 // The first of these that names a hash decides: the path, the field `name`, the older field "algorithm".
-static uint32_t read_hash(km_fields *fields, const char *from_path, const char *name) {
+static km_span read_hash_name(km_fields *fields, const char *from_path, const char *name) {
     km_span older = km_fields_text(fields, "algorithm");
     km_span text = km_fields_text(fields, name);
     if (*from_path)
-        text = km_span_of(from_path);
-    else if (text.len == 0)
-        text = older;
+        return km_span_of(from_path);
+    return text.len > 0 ? text : older;
+}
 
+static uint32_t find_hash(km_fields *fields, km_span text) {
     const km_hash_type *hash = NULL;
     if (text.len == 0)
         return PB__HASH_ALGORITHM__HASH_ALGORITHM_UNSPECIFIED;
@@ -157,11 +158,27 @@ static void read_salt(km_fields *fields, km_data_request *request) {
     request->salt_bytes = bytes;
 }
 
+static uint32_t read_hash(km_fields *fields, const char *from_path) {
+    return find_hash(fields, read_hash_name(fields, from_path, "algorithm"));
+}
+
+// OpenBao asks for an external mu as if it were a digest of the hash "mldsa-mu".
+static void read_signature_hash(km_fields *fields, const char *from_path, km_data_request *request) {
+    km_span name = read_hash_name(fields, from_path, "hash_algorithm");
+    bool prehashed = km_fields_bool(fields, "prehashed");
+    request->external_mu = km_span_is(name, "mldsa-mu");
+    if (!request->external_mu) {
+        request->hash = find_hash(fields, name);
+        request->prehashed = prehashed;
+    } else if (!prehashed) {
+        km_fields_fail(fields, "the hash mldsa-mu needs prehashed=true, and the 64 bytes of mu as the input");
+    }
+}
+
 static km_transit_input read_signing_options(km_exchange *exchange, km_method_id method) {
     km_fields *fields = &exchange->fields;
     km_transit_input input = input_for(method, exchange->parts[0]);
-    input.request.hash = read_hash(fields, exchange->parts[1], "hash_algorithm");
-    input.request.prehashed = km_fields_bool(fields, "prehashed");
+    read_signature_hash(fields, exchange->parts[1], &input.request);
     if (km_fields_choice(fields, "signature_algorithm", CHOICES("pss", "pkcs1v15")) == 1)
         input.request.padding = PB__PADDING__PADDING_PKCS1V15;
     read_salt(fields, &input.request);
@@ -169,12 +186,13 @@ static km_transit_input read_signing_options(km_exchange *exchange, km_method_id
         input.request.encoding = PB__SIGNATURE_ENCODING__SIGNATURE_ENCODING_FIXED;
         input.signature_base64 = KM_BASE64_URL;
     }
-    km_fields_refuse(fields, "signature_context", "Ed25519ctx and Ed25519ph");
+    input.request.signature_context = km_fields_base64(fields, "signature_context");
     return input;
 }
 
 static void read_message(km_fields *item, km_transit_input *input) {
-    km_fields_refuse(item, "signature_context", "Ed25519ctx and Ed25519ph");
+    if (input->in_batch && km_fields_get(item, "signature_context"))
+        input->request.signature_context = km_fields_base64(item, "signature_context");
     input->request.input = km_fields_base64(item, "input");
     input->request.context = km_fields_base64(item, "context");
 }
@@ -212,6 +230,8 @@ static void read_signature_or_hmac(km_fields *item, km_transit_input *input) {
     }
     if (km_fields_text(item, "signature").len > 0)
         km_fields_fail(item, "give either a signature or an hmac to verify, not both");
+    if (input->request.external_mu || input->request.signature_context.len > 0)
+        km_fields_fail(item, "an hmac takes no signature_context, and not the hash mldsa-mu");
     input->method = KM_METHOD_VERIFY_HMAC;
     input->request = (km_data_request){.key = input->request.key,
                                        .input = input->request.input,
@@ -249,7 +269,7 @@ static KM_RESULT start_hmac(km_exchange *exchange) {
     static const km_transit_operation operation = {
         .read_item = read_input, .write_result = write_hmac, .failed_result = "\"valid\":false"};
     km_transit_input shared = input_for(KM_METHOD_HMAC, exchange->parts[0]);
-    shared.request.hash = read_hash(&exchange->fields, exchange->parts[1], "algorithm");
+    shared.request.hash = read_hash(&exchange->fields, exchange->parts[1]);
     shared.request.key_version = km_fields_number(&exchange->fields, "key_version");
     return km_transit_batch_start(exchange, &operation, &shared);
 }
@@ -269,7 +289,7 @@ static const km_transit_operation keyless_operation = {.write_result = write_byt
 
 static KM_RESULT start_hash(km_exchange *exchange) {
     km_transit_input input = input_for(KM_METHOD_HASH, NULL);
-    input.request.hash = read_hash(&exchange->fields, exchange->parts[0], "algorithm");
+    input.request.hash = read_hash(&exchange->fields, exchange->parts[0]);
     input.hex = km_fields_choice(&exchange->fields, "format", CHOICES("hex", "base64")) == 0;
     read_input(&exchange->fields, &input);
     return km_transit_batch_start(exchange, &keyless_operation, &input);

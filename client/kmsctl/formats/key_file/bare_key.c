@@ -3,12 +3,17 @@
 #include "common/base/utf8.h"
 #include "common/crypto/key_der.h"
 #include "common/crypto/key_family.h"
+#include "common/crypto/seed_key.h"
 #include "common/formats/encoding.h"
 #include "common/system/file.h"
 
 // Vault, Go and libsodium put a pair's public key after its seed.
+static bool may_have_public_key(const km_key_type *type) {
+    return type->family->pair_from_seed != NULL;
+}
+
 static bool is_seed_and_public_key(const km_key_type *type, size_t len) {
-    return type->raw_public_key_bytes && len == type->key_bytes + type->raw_public_key_bytes;
+    return may_have_public_key(type) && len == type->key_bytes + type->raw_public_key_bytes;
 }
 
 static bool fits(const km_key_type *type, size_t len) {
@@ -22,7 +27,7 @@ static KM_RESULT wrong_size(const km_key_type *type, km_key_format format, size_
     km_buffer_printf(&sizes, "%zu", type->key_bytes);
     if (type->max_key_bytes)
         km_buffer_printf(&sizes, " to %zu", type->max_key_bytes);
-    if (type->raw_public_key_bytes)
+    if (may_have_public_key(type))
         km_buffer_printf(&sizes, ", or %zu with its public key", type->key_bytes + type->raw_public_key_bytes);
     return km_fail(KM_INVALID, "holds %zu bytes (read as %s), but a key of type %s has %s", len,
                    km_key_format_names[format], type->name, km_buffer_text(&sizes));
@@ -123,6 +128,12 @@ km_status km_bare_key_parse_seed(km_span bytes, const km_key_file_hints *hints, 
     const km_key_type *type = hints->type;
     KM_AUTO(km_key_file) bare = {0};
     KM_TRY(km_bare_key_parse_bytes(bytes, hints, &bare));
+    out->type = type;
+    if (type->algorithm_id.len > 0) {
+        km_seed_key_write(type, bare.material.data, &out->material);
+        return KM_SUCCESS;
+    }
+
     KM_OPENSSL(EVP_PKEY) key = type->family->pair_from_seed(type, bare.material.data);
     if (!key)
         return km_fail_openssl("read the seed");
@@ -141,8 +152,6 @@ km_status km_bare_key_parse_seed(km_span bytes, const km_key_file_hints *hints, 
         km_base64_encode(km_buffer_span(&public_key), KM_BASE64, &out->notes);
         km_buffer_append_byte(&out->notes, '\n');
     }
-
-    out->type = type;
     return km_private_key_to_der(key, &out->material);
 }
 
@@ -157,12 +166,12 @@ static bool is_pair_of_type(km_span bytes, const km_key_type *type) {
 
 const km_key_type *km_bare_key_pair_type(km_span bytes) {
     for (const km_key_type *type = km_key_types; type < km_key_types + km_key_type_count; type++)
-        if (type->raw_public_key_bytes && is_pair_of_type(bytes, type))
+        if (may_have_public_key(type) && is_pair_of_type(bytes, type))
             return type;
     return NULL;
 }
 
 bool km_bare_key_is_seed_sized(const km_key_type *type, km_span base64) {
     KM_AUTO(km_buffer) bytes = {0};
-    return type->raw_public_key_bytes && decode(base64, KM_KEY_BASE64, &bytes) && bytes.len == type->key_bytes;
+    return may_have_public_key(type) && decode(base64, KM_KEY_BASE64, &bytes) && bytes.len == type->key_bytes;
 }

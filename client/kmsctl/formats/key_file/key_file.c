@@ -9,6 +9,7 @@
 #include "common/crypto/key_der.h"
 #include "common/crypto/key_family.h"
 #include "common/crypto/pkcs8_import.h"
+#include "common/crypto/seed_key.h"
 
 const char *const km_key_format_names[] = {"auto", "raw", "text", "hex", "base64", NULL};
 
@@ -55,21 +56,35 @@ static const km_key_type *type_for(const EVP_PKEY *key, const km_key_type *wante
     return wanted && km_key_type_fits(wanted, key) ? wanted : km_key_type_of(key);
 }
 
+static KM_RESULT take_type(const km_key_type *found, const km_key_type *wanted, const char *half, km_key_file *out) {
+    if (wanted && wanted != found)
+        return km_fail(KM_INVALID, "holds a %s key of type %s, not %s", half, found->name, wanted->name);
+    out->type = found;
+    return KM_SUCCESS;
+}
+
 static KM_RESULT accept_private_key(km_span pkcs8, const km_key_type *wanted, km_key_file *out) {
+    // Such a key goes as it is to the worker, which has the algorithm to check it with.
+    km_seed_key seed_key;
+    km_status status = km_seed_key_read(pkcs8, &seed_key);
+    if (status.code == KM_OK) {
+        km_buffer_append(&out->material, pkcs8);
+        return take_type(seed_key.type, wanted, "private", out);
+    }
+
     KM_OPENSSL(EVP_PKEY) key = NULL;
-    km_status status = km_pkcs8_import(pkcs8, &key);
+    if (status.code == KM_NOT_FOUND)
+        status = km_pkcs8_import(pkcs8, &key);
     if (status.code != KM_OK)
         return km_fail(status.code, "cannot be imported: %s", status.message);
     const km_key_type *type = type_for(key, wanted);
     if (!type)
         return unsupported(key);
-    if (wanted && wanted != type)
-        return km_fail(KM_INVALID, "holds a private key of type %s, not %s", type->name, wanted->name);
+    KM_TRY(take_type(type, wanted, "private", out));
 
     if (type->family->normalize)
         KM_TRY(type->family->normalize(key));
     note_pss_restrictions(pkcs8, &out->notes);
-    out->type = type;
     return km_private_key_to_der(key, &out->material);
 }
 
@@ -94,9 +109,9 @@ static KM_RESULT parse_key(km_span bytes, km_key_file_hints hints, km_key_file *
         return km_bare_key_parse_seed(bytes, &hints, out);
 
     if (hints.format != KM_KEY_AUTO)
-        return km_fail(KM_INVALID, "needs no --format unless --type is symmetric or ed25519");
+        return km_fail(KM_INVALID, "needs no --format unless --type is symmetric or has a seed, as ed25519 does");
     return km_fail(KM_INVALID,
-                   "holds %zu bytes that are no private key in PEM, DER or PKCS#12; for a symmetric key or an Ed25519 "
+                   "holds %zu bytes that are no private key in PEM, DER or PKCS#12; for a symmetric key or a bare "
                    "seed, name its --type",
                    bytes.len);
 }
@@ -142,6 +157,12 @@ static KM_RESULT parse_public_key(km_span bytes, const km_key_type *wanted, km_k
                                    "'openssl pkey -pubout'");
     KM_TRY(status);
 
+    const km_key_type *seed_type = km_seed_key_public_type(km_buffer_span(&der));
+    if (seed_type) {
+        km_buffer_append(&out->material, km_buffer_span(&der));
+        return take_type(seed_type, wanted, "public", out);
+    }
+
     KM_OPENSSL(EVP_PKEY) key = NULL;
     if (km_public_key_from_der(km_buffer_span(&der), &key).code != KM_OK)
         return km_fail(KM_INVALID, "holds no whole public key of a type that Keymill supports");
@@ -149,9 +170,7 @@ static KM_RESULT parse_public_key(km_span bytes, const km_key_type *wanted, km_k
     if (!type)
         return km_fail(KM_INVALID, "holds a %d-bit %s public key, which is of no type that Keymill supports",
                        EVP_PKEY_get_bits(key), EVP_PKEY_get0_type_name(key) ?: "unknown");
-    if (wanted && wanted != type)
-        return km_fail(KM_INVALID, "holds a public key of type %s, not %s", type->name, wanted->name);
-    out->type = type;
+    KM_TRY(take_type(type, wanted, "public", out));
     return km_public_key_to_der(key, &out->material);
 }
 

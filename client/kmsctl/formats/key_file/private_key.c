@@ -11,6 +11,7 @@
 #include "common/crypto/der.h"
 #include "common/crypto/key_der.h"
 #include "common/crypto/pkcs8_import.h"
+#include "common/crypto/seed_key.h"
 #include "common/formats/encoding.h"
 #include "common/system/file.h"
 
@@ -135,7 +136,7 @@ static KM_RESULT name_other_der(km_span der) {
     if (request)
         return km_fail(KM_INVALID, "holds a certificate request, which has no private key");
     KM_OPENSSL(EVP_PKEY) public_key = decode(der, EVP_PKEY_PUBLIC_KEY);
-    if (public_key)
+    if (public_key || km_seed_key_public_type(der))
         return km_fail(KM_INVALID, "holds only a public key; import the private key, or give --public");
 
     if (!begins_like_key(der))

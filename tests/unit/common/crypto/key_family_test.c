@@ -6,12 +6,21 @@
 #include "common/crypto/envelope.h"
 #include "common/crypto/import_wrap.h"
 #include "common/crypto/key_der.h"
+#include "common/crypto/seed_key.h"
 #include "tests/support/unit.h"
 #include "worker/keys/ciphers.h"
 #include "worker/keys/material.h"
 
+// The next row from this one on whose algorithm OpenSSL has. tests/slow/test_post_quantum.py runs this program on one
+// that has all.
+static const km_key_type *first_usable(const km_key_type *type) {
+    while (type < km_key_types + km_key_type_count && !km_key_type_is_in_openssl(type))
+        type++;
+    return type < km_key_types + km_key_type_count ? type : NULL;
+}
+
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is the name of a new variable.
-#define EACH_TYPE(type) for (const km_key_type *type = km_key_types; type < km_key_types + km_key_type_count; type++)
+#define EACH_TYPE(type) for (const km_key_type *type = first_usable(km_key_types); type; type = first_usable(type + 1))
 
 #define require(type, condition)                                     \
     do {                                                             \
@@ -53,15 +62,18 @@ static km_unwrapped_key unwrapped(const km_key_type *type, bool derived) {
 
 static void require_hooks_of_pair(const km_key_type *type) {
     const km_key_family *family = type->family;
-    require(type, family->generate_pair && family->write_jwk);
+    require(type, family->generate_pair && (family->write_jwk || !(type->uses & KM_USE_SIGN)));
+    require(type, !family->read_private_key == !family->write_private_key);
     require(type, !family->read_vault_public_key == !family->read_vault_export);
     require(type, type->private_us > 0 && (type->public_us > 0 || type->uses & KM_USE_AGREE));
     if (type->uses & KM_USE_AGREE)
         require(type, family->agree);
     require(type, !family->has_parameters == !family->describe_unsupported);
     require(type, !family->signature_to_fixed == !family->signature_from_fixed);
+    if (type->uses & KM_USE_ENCAPSULATE)
+        require(type, family->encapsulate && family->decapsulate && type->kem_ciphertext_bytes);
     if (type->raw_public_key_bytes)
-        require(type, family->pair_from_seed);
+        require(type, family->pair_from_seed || type->algorithm_id.len > 0);
     if (type->uses & KM_USE_DERIVE)
         require(type, type->raw_public_key_bytes);
     if (type->uses & KM_USE_SIGN)
@@ -278,6 +290,12 @@ TEST(a_public_key_has_its_type_its_raw_size_and_a_jwk) {
             assert_ok(km_raw_public_key(type, key, &raw));
             assert_span_equal(km_buffer_span(&raw), km_span_from(der, der.len - type->raw_public_key_bytes));
         }
+        require(type, km_seed_key_public_type(der) == (type->algorithm_id.len > 0 ? type : NULL));
+        // A description lists the PEM of each version, and must fit in a reply beside the key's chains.
+        if (type->needs_upgrade)
+            require(type, km_key_type_max_versions(type->name) * der.len * 2 < KM_MAX_FRAME_BYTES * 3 / 4);
+        if (!type->family->write_jwk)
+            continue;
 
         KM_AUTO(km_buffer) text = {0};
         km_json_begin_object(&text, NULL);
@@ -332,6 +350,10 @@ TEST(a_key_comes_back_from_both_of_vaults_forms) {
         assert_ok(type->family->write_vault_export(type, material, &exported));
         assert_ok(type->family->read_vault_export(type, km_buffer_span(&exported), &from_export));
         require(type, km_span_equal(km_buffer_span(&from_export), material));
+        assert_fails(type->family->read_vault_export(type, (km_span){0}, &from_export), KM_INVALID,
+                     "no usable private key");
+        if (!type->family->read_vault_backup)
+            continue;
 
         KM_AUTO(km_unwrapped_key) key = unwrapped(type, false);
         KM_AUTO(km_buffer) text = {0};
@@ -343,7 +365,6 @@ TEST(a_key_comes_back_from_both_of_vaults_forms) {
         assert_ok(type->family->read_vault_backup(type, entry, &from_backup));
         require(type, km_span_equal(km_buffer_span(&from_backup), material));
 
-        assert_fails(type->family->read_vault_export(type, (km_span){0}, &text), KM_INVALID, "no usable private key");
         assert_fails(type->family->read_vault_backup(type, NULL, &text), KM_INVALID, "no usable private key");
     }
 }

@@ -15,7 +15,7 @@ static void check_row(const km_method *method) {
     assert_int_equal(row->verb != NULL, takes_key);
     assert_int_equal(row->produces || row->consumes.field, takes_key);
 
-    bool names_version = row->consumes.field == KM_REQUEST_KEY_VERSION;
+    bool names_version = row->consumes.field == KM_REQUEST_KEY_VERSION || row->fields & KM_FIELD(RAW);
     assert_int_equal((row->fields & KM_FIELD(KEY_VERSION)) != 0,
                      names_version || (row->produces && !km_operation_is_on_objects(row)));
     // Without it, the operation would be a way round an object's usage mask.

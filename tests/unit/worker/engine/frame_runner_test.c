@@ -2,6 +2,7 @@
 #include "worker/engine/frame_runner.h"
 
 #include "common/base/clock.h"
+#include "common/crypto/key_der.h"
 #include "tests/support/unit.h"
 #include "tests/support/worker_rig.h"
 #include "worker/keyring/cluster_key.h"
@@ -118,13 +119,38 @@ TEST(every_type_undoes_what_it_does_and_refuses_the_rest) {
     KM_AUTO(worker_rig) rig;
     worker_rig_open(&rig, &km_software_backend, KM_MIB(1));
     for (const km_key_type *type = km_key_types; type < km_key_types + km_key_type_count; type++)
-        for (int derived = 0; !type->object_only && derived <= !!(type->uses & KM_USE_DERIVE); derived++) {
+        for (int derived = 0;
+             !type->object_only && km_key_type_is_in_openssl(type) && derived <= !!(type->uses & KM_USE_DERIVE);
+             derived++) {
             Pb__WrappedVersion *key = rig_describe(&rig, type->name);
             key->derived = derived;
             rig_wrap(&rig, key, NULL);
             for (int round = 0; round < 24; round++)
                 check_uses(&rig, type, key, &seed);
         }
+}
+
+// tests/slow/test_post_quantum.py runs this program on an OpenSSL that has every type.
+TEST(a_type_is_announced_only_if_openssl_has_it) {
+    KM_AUTO(worker_rig) rig;
+    worker_rig_open(&rig, &km_software_backend, KM_MIB(1));
+    KM_AUTO(km_arena) arena = {0};
+    Pb__Hello hello = PB__HELLO__INIT;
+    km_backend_instance_list_capabilities(&rig.instance, &arena, &hello);
+    size_t announced = 0;
+    for (size_t i = 0; i < hello.n_capabilities; i++)
+        announced += strcmp(hello.capabilities[i], "mldsa-65:sign") == 0 ||
+                     strcmp(hello.capabilities[i], "mlkem-768:decapsulate") == 0;
+
+    const km_key_type *type = NULL;
+    assert_ok(km_key_type_find(km_span_of("mldsa-65"), &type));
+    km_status status = km_backend_instance_check_operation(&rig.instance, type, km_job_row(KM_METHOD_SIGN));
+    bool is_new_enough = OPENSSL_version_minor() >= 5;
+    assert_int_equal(announced, is_new_enough ? 2 : 0);
+    if (is_new_enough)
+        assert_ok(status);
+    else
+        assert_fails(status, KM_UNAVAILABLE, "need OpenSSL 3.5 or later, and this worker runs on 3.");
 }
 
 static int compare_nonces(const void *a, const void *b) {
@@ -338,6 +364,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(golden_ciphertexts_and_macs_hold),
         cmocka_unit_test(every_type_undoes_what_it_does_and_refuses_the_rest),
+        cmocka_unit_test(a_type_is_announced_only_if_openssl_has_it),
         cmocka_unit_test(no_nonce_comes_twice_within_or_across_frames),
         cmocka_unit_test(a_cached_key_serves_only_its_own_whole_record),
         cmocka_unit_test(the_cache_keeps_to_its_budget_and_wipes_idle_keys),
