@@ -75,6 +75,9 @@ km_status km_sweep_check(const km_sweep *sweep) {
         if (sweep->payload_bytes.values[0] > op->max_payload_bytes)
             return km_fail(KM_INVALID, "%s takes at most %zu bytes; add a smaller --payload, or leave it out of --ops",
                            op->name, op->max_payload_bytes);
+        if (sweep->front_threads.count > 1 && km_bench_op_gives_secret(op))
+            return km_fail(KM_INVALID, "Transit has no route for %s, so --front-threads takes only one value with it",
+                           op->name);
         points += point_count(sweep, op, sweep->workers.count);
     }
     size_t most = (size_t)KM_JSON_MAX_VALUES / FIGURES_A_POINT / (sweep->plan.rounds + VALUES_A_FIGURE);

@@ -127,7 +127,7 @@ const km_key_type km_key_types[] = {
      .max_signature_bytes = 139, .private_us = 280, .public_us = 550},
 
     // These follow ECDSA, because an EC key that comes without a type is taken for the first row that fits it.
-    {.name = "ecdh-p256", ECDH_FIELDS(256), .curve = "P-256", .private_us = 80},
+    {.name = "ecdh-p256", ECDH_FIELDS(256), .curve = "P-256", .private_us = 65},
     {.name = "ecdh-p384", ECDH_FIELDS(384), .curve = "P-384", .private_us = 900},
     {.name = "ecdh-p521", ECDH_FIELDS(521), .curve = "P-521", .private_us = 400},
 
@@ -137,16 +137,16 @@ const km_key_type km_key_types[] = {
      .private_us = 45, .memory_bytes = PAIR_MEMORY_BYTES, .imports_per_call = 5000},
 
     {.name = "mlkem-768", MLKEM_FIELDS("768", 2), .raw_public_key_bytes = 1184, .kem_ciphertext_bytes = 1088,
-     .private_us = 45, .public_us = 30, .memory_bytes = 16 << 10},
+     .private_us = 35, .public_us = 25, .memory_bytes = 12 << 10},
     {.name = "mlkem-1024", MLKEM_FIELDS("1024", 3), .raw_public_key_bytes = 1568, .kem_ciphertext_bytes = 1568,
-     .private_us = 60, .public_us = 40, .memory_bytes = 22 << 10},
+     .private_us = 45, .public_us = 30, .memory_bytes = 16 << 10},
 
     {.name = "mldsa-44", MLDSA_FIELDS("44", 17), .raw_public_key_bytes = 1312, .max_signature_bytes = 2420,
-     .private_us = 600, .public_us = 120, .memory_bytes = 28 << 10},
+     .private_us = 600, .public_us = 120, .memory_bytes = 26 << 10},
     {.name = "mldsa-65", MLDSA_FIELDS("65", 18), .raw_public_key_bytes = 1952, .max_signature_bytes = 3309,
-     .private_us = 1000, .public_us = 190, .memory_bytes = 38 << 10},
+     .private_us = 1000, .public_us = 190, .memory_bytes = 36 << 10},
     {.name = "mldsa-87", MLDSA_FIELDS("87", 19), .raw_public_key_bytes = 2592, .max_signature_bytes = 4627,
-     .private_us = 1200, .public_us = 300, .memory_bytes = 48 << 10},
+     .private_us = 1200, .public_us = 300, .memory_bytes = 46 << 10},
 
     {.name = "ed25519", .family = &km_eddsa_family, .algorithm = "Ed25519", .jws_algorithm = "EdDSA",
      .mechanism_algorithm = MECHANISM(ED25519),

@@ -66,7 +66,7 @@ typedef struct {
 
     // Rough costs. They only size frames, caches and batches.
     unsigned private_us, public_us; // CPU time of one private and one public operation.
-    size_t memory_bytes;            // What OpenSSL 3.0 and malloc hold for an unwrapped key with all of its contexts.
+    size_t memory_bytes;            // What OpenSSL and malloc hold for an unwrapped key with all of its contexts.
     size_t imports_per_call;        // How many versions one worker imports in about five seconds.
 } km_key_type;
 
