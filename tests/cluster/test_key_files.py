@@ -292,7 +292,7 @@ def test_the_true_cause_is_named(cluster, ec, tmp_path):
                   element(4, bytes(16))), "rounds of key derivation"),
         (b"\xfe\xed\xfe\xed\0\0\0\2" + bytes(100), "Java keystore"),
         (openssl("req", "-new", "-key", ec.path, "-subj", "/CN=example", "-outform", "DER"), "certificate request"),
-        (openssl("genpkey", "-algorithm", "x25519"), "X25519"),
+        (openssl("genpkey", "-algorithm", "x448"), "X448"),
         (openssl("genpkey", "-algorithm", "ec", "-pkeyopt", "group:P-224"), "secp224r1; only P-256"),
         (ec.pem[10:], "BEGIN line"),
         (ec.pem[:-30] + openssl("req", "-x509", "-key", ec.path, "-subj", "/CN=example"), "copied whole"),

@@ -13,7 +13,8 @@ MLDSA_65 = bytes.fromhex("3034020100300b060960864801650304031204228020")
 MLKEM_768 = bytes.fromhex("3054020100300b060960864801650304040204428040")
 
 
-@pytest.mark.parametrize("key_type, material", [("mldsa-65", MLDSA_65 + bytes(32)), ("mlkem-768", MLKEM_768 + bytes(64))],
+@pytest.mark.parametrize("key_type, material",
+                         [("mldsa-65", MLDSA_65 + bytes(32)), ("mlkem-768", MLKEM_768 + bytes(64))],
                          ids=["mldsa", "mlkem"])
 def test_a_key_is_made_or_the_error_names_the_version_of_openssl(api, key_type, material):
     for make in (lambda: new_key(api, key_type), lambda: import_key(api, key_type, material)):

@@ -105,7 +105,8 @@ def check_public_key(api, key, case):
 
 
 def check_decapsulation(api, key, case):
-    assert api.Decapsulate(key=key, ciphertext=unhex(case["ciphertext"]), raw=True).secret == unhex(case["shared_secret"])
+    opened = api.Decapsulate(key=key, ciphertext=unhex(case["ciphertext"]), raw=True)
+    assert opened.secret == unhex(case["shared_secret"])
 
 
 def check_ml_dsa(api, key, case):

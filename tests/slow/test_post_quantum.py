@@ -172,7 +172,8 @@ def test_transit_has_ml_dsa_under_both_names(api, transit, save, naming):
 
     plain, in_context = {"input": b64(MESSAGE)}, {"input": b64(MESSAGE), "signature_context": b64(CONTEXT)}
     as_mu = {"input": b64(mu_of(pem, MESSAGE)), "hash_algorithm": "mldsa-mu", "prehashed": True}
-    for fields, context in ((plain, b""), (in_context, CONTEXT), (as_mu, b""), (plain | {"hash_algorithm": "none"}, b"")):
+    with_hash = plain | {"hash_algorithm": "none"}
+    for fields, context in ((plain, b""), (in_context, CONTEXT), (as_mu, b""), (with_hash, b"")):
         signature = transit.post(f"sign/{key}", **fields)["signature"]
         check_signature(save, pem, unb64(signature.removeprefix("vault:v1:")), context=context)
         assert transit.post(f"verify/{key}", signature=signature, **fields)["valid"]
@@ -243,8 +244,8 @@ def test_a_public_key_only_encapsulates(api):
 @pytest.mark.parametrize("key_type", TYPES)
 def test_every_form_with_a_seed_is_imported_and_the_seed_is_exported(cluster, api, key_type):
     both, seed_only, pem = private_key(key_type), private_key(key_type, "seed-only"), public_key(key_type).decode()
-    typed = ["--type", key_type]
-    for content, options in ((both, []), (der_of(both), typed), (b"\xef\xbb\xbf" + seed_only.replace(b"\n", b"\r\n"), []),
+    typed, from_windows = ["--type", key_type], b"\xef\xbb\xbf" + seed_only.replace(b"\n", b"\r\n")
+    for content, options in ((both, []), (der_of(both), typed), (from_windows, []),
                              (private_key(key_type, "bare-seed"), []), (seed_of(key_type), typed),
                              (seed_of(key_type).hex() + "\n", typed)):
         key = unique()

@@ -30,7 +30,8 @@ km_status km_source_key_read(km_vault *vault, const char *name, const char *keym
     if (key.derived && !km_span_is(km_json_string(km_json_get(key.description, "kdf")), "hkdf_sha256"))
         return km_fail(KM_UNSUPPORTED, "Keymill does not support this key's derivation, which is older than HKDF");
 
-    key.has_backup = is_set(&key, "allow_plaintext_backup");
+    // Keymill reads OpenBao's export of an ML-DSA key, but not its backup.
+    key.has_backup = is_set(&key, "allow_plaintext_backup") && key.type->family->read_vault_backup;
     key.latest_version = number_of(&key, "latest_version");
     key.min_decryption_version = number_of(&key, "min_decryption_version") ?: 1;
     key.min_encryption_version = number_of(&key, "min_encryption_version");
