@@ -10,11 +10,11 @@ enum {
     KM_USE_HMAC = 4,
     KM_USE_DERIVE = 8,
     KM_USE_CONVERGE = 16,
-    KM_USE_OAEP = 512,          // Encrypt and Decrypt with a mechanism.
     KM_USE_OBJECT_ENCRYPT = 32, // EncryptWithObject and DecryptWithObject.
     KM_USE_OBJECT_HMAC = 64,    // HmacWithObject and VerifyHmacWithObject.
     KM_USE_AGREE = 128,
     KM_USE_ENCAPSULATE = 256,
+    KM_USE_OAEP = 512, // Encrypt and Decrypt with a mechanism.
 };
 
 // The optional parameters of a request that a key accepts.
