@@ -81,8 +81,9 @@ static size_t size_of_request(const km_submission *submission) {
     const km_data_request *data = submission->data;
     if (!data)
         return submission->encoded.len;
-    const size_t parts[] = {data->key.len, data->input.len, data->associated_data.len, data->context.len,
-                            data->signature.len};
+    const size_t parts[] = {data->key.len,     data->input.len,     data->associated_data.len,
+                            data->context.len, data->signature.len, data->signature_context.len,
+                            data->nonce.len,   data->mechanism.len};
     size_t sum = 0;
     for (size_t i = 0; i < KM_COUNT(parts); i++)
         if (__builtin_add_overflow(sum, parts[i], &sum))
@@ -252,7 +253,7 @@ static void finish(km_call_table *table, km_pending_call *call, km_span response
         take_off_list(call);
         make_spare(table, call);
         if (--waiter->calls_left == 0)
-            pthread_cond_signal(&waiter->wake);
+            km_waiters_mark(&table->waiters, waiter);
         return;
     }
 

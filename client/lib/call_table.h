@@ -5,20 +5,13 @@
 #include <pthread.h>
 
 #include "client/lib/submission.h"
+#include "client/lib/waiters.h"
 #include "common/base/clock.h"
 
 // How long a call waits for a coordinator, or for a refusal to pass, before it fails.
 #define KM_CLIENT_RETRY_FOR_US (2500 * KM_US_PER_MS)
 
 typedef struct km_pending_call km_pending_call;
-
-// A thread that waits for its blocking calls. It lives on that thread's stack.
-typedef struct km_waiter {
-    size_t calls_left;
-    pthread_cond_t wake; // Signalled when no call is left, and when the thread should poll.
-    struct km_waiter *prev, *next;
-    int cancel_state;
-} km_waiter;
 
 typedef struct {
     km_pending_call *first;
@@ -66,6 +59,8 @@ typedef struct {
 
     km_pending_list queued, backing_off, awaiting_token;
     km_pending_list finished; // Asynchronous calls whose completions have yet to run.
+
+    km_waiters waiters; // One is marked for waking when its last call finishes.
 } km_call_table;
 
 KM_RESULT km_call_table_init(km_call_table *table, int64_t timeout_us, km_span token, bool token_can_change);

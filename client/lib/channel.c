@@ -1,8 +1,6 @@
 // Submitting calls, and taking turns to poll for their replies.
 #include <sys/epoll.h>
 
-#include <utlist.h>
-
 #include "client/lib/channel_state.h"
 #include "client/lib/deadlines.h"
 #include "client/lib/dialling.h"
@@ -25,12 +23,17 @@ static bool needs_polling(const km_channel *channel) {
     return channel->calls.call_count > 0 || km_subchannels_need_polling(&channel->subchannels);
 }
 
+static void unlock(km_channel *channel) {
+    km_waiters_unlock_and_wake(&channel->calls.waiters, &channel->lock.mutex);
+}
+
+// A thread that is resuming comes here in its turn, unless it polls.
 static void wake_next_poller(km_channel *channel) {
-    if (channel->has_poller)
+    km_waiters *waiters = &channel->calls.waiters;
+    if (channel->has_poller || waiters->resuming > 0)
         return;
-    // If that caller has all its replies by the time it wakes, it comes here in its turn.
-    if (channel->sleepers)
-        pthread_cond_signal(&channel->sleepers->wake);
+    if (waiters->sleepers)
+        km_waiters_mark(waiters, waiters->sleepers);
     else if (needs_polling(channel))
         pthread_cond_signal(&channel->wake_own_thread);
 }
@@ -43,11 +46,19 @@ static void wake_for_callbacks(km_channel *channel) {
 void km_channel_wake_next(km_channel *channel) {
     wake_for_callbacks(channel);
     wake_next_poller(channel);
+    km_waiters_wake_marked(&channel->calls.waiters);
+}
+
+// Otherwise the first thread to resume would fill the window with a frame of one call. Sending when half of them are
+// back keeps two frames in flight, so the cluster works on one while the threads prepare the other.
+static void send_unless_more_is_coming(km_channel *channel) {
+    if (channel->calls.queued.count >= channel->calls.waiters.resuming)
+        km_subchannels_send(&channel->subchannels);
 }
 
 // Acknowledgements come last, because a frame of new calls acknowledges the replies too.
 static void send_what_is_due(km_channel *channel) {
-    km_subchannels_send(&channel->subchannels);
+    send_unless_more_is_coming(channel);
     km_subchannels_acknowledge(&channel->subchannels);
 }
 
@@ -59,16 +70,20 @@ static void poll_once(km_channel *channel) {
     struct epoll_event events[MAX_EVENTS];
     int epoll_fd = subchannels->settings.epoll_fd;
     channel->has_poller = true;
-    pthread_mutex_unlock(&channel->lock.mutex);
+    unlock(channel);
     int count = epoll_wait(epoll_fd, events, MAX_EVENTS, TICK_MS);
     pthread_mutex_lock(&channel->lock.mutex);
     channel->has_poller = false;
 
     // Events come before timers, so that a process which got no CPU for a while does not blame the coordinators.
     int64_t now = km_now_us();
+    bool is_tick = now >= channel->next_tick_us;
+    // A thread may be held up before it resumes, as by a signal handler. The others count on it only until a tick.
+    if (is_tick)
+        channel->calls.waiters.resuming = 0;
     for (int i = 0; i < count; i++)
         km_subchannel_serve(KM_CONTAINER(events[i].data.ptr, km_subchannel, connection), events[i].events, now);
-    if (now >= channel->next_tick_us) {
+    if (is_tick) {
         channel->next_tick_us = now + TICK_MS * KM_US_PER_MS;
         km_call_table_retry_due(&channel->calls, now);
         km_subchannels_check_health(subchannels, now);
@@ -82,7 +97,7 @@ static void poll_once(km_channel *channel) {
 // response keeps its frames large. Returns as km_channel_serve does.
 static bool run_callbacks(km_channel *channel) {
     km_pending_call *calls = km_call_table_take_finished(&channel->calls);
-    pthread_mutex_unlock(&channel->lock.mutex);
+    unlock(channel);
     in_callback_of = channel;
     for (const km_pending_call *call = calls; call; call = call->next) {
         call->completion.done(&call->completion, &call->status, km_buffer_span(&call->bytes));
@@ -102,7 +117,8 @@ void km_channel_leave_callback(void) {
 bool km_channel_serve(km_channel *channel) {
     while (!channel->closing || channel->calls.finished.first) {
         if (!channel->calls.finished.first) {
-            if (channel->has_poller || channel->sleepers || !needs_polling(channel)) {
+            if (channel->has_poller || channel->calls.waiters.sleepers || !needs_polling(channel)) {
+                km_waiters_wake_marked(&channel->calls.waiters);
                 pthread_cond_wait(&channel->wake_own_thread, &channel->lock.mutex);
                 continue;
             }
@@ -113,6 +129,7 @@ bool km_channel_serve(km_channel *channel) {
             return false;
         send_what_is_due(channel);
     }
+    km_waiters_wake_marked(&channel->calls.waiters);
     return true;
 }
 
@@ -127,8 +144,9 @@ static int lock_uncancellably(km_channel *channel) {
 }
 
 static void wake_next_and_unlock(km_channel *channel, int cancel_state) {
-    km_channel_wake_next(channel);
-    pthread_mutex_unlock(&channel->lock.mutex);
+    wake_for_callbacks(channel);
+    wake_next_poller(channel);
+    unlock(channel);
     pthread_setcancelstate(cancel_state, NULL);
 }
 
@@ -162,7 +180,7 @@ km_status km_channel_submit(km_channel *channel, const km_submission *submission
 km_status km_channel_begin_calls(km_channel *channel, km_waiter *waiter) {
     if (in_callback_of)
         return km_fail(KM_PRECONDITION, "a callback must not make a blocking call; use km_submit there");
-    *waiter = (km_waiter){.wake = PTHREAD_COND_INITIALIZER, .cancel_state = lock_uncancellably(channel)};
+    *waiter = (km_waiter){.cancel_state = lock_uncancellably(channel)};
     km_status status = make_ready(channel);
     if (status.code != KM_OK)
         wake_next_and_unlock(channel, waiter->cancel_state);
@@ -176,15 +194,15 @@ km_status km_channel_add_call(km_channel *channel, km_waiter *waiter, const km_s
 // The thread that polls may be the host's, and stay in a signal handler for good. Deadlines must hold even then.
 static void sleep_while_another_polls(km_channel *channel, km_waiter *waiter) {
     int64_t until_us = channel->calls.oldest->submitted_us + channel->calls.timeout_us + POLLER_IS_LATE_US;
-    DL_APPEND(channel->sleepers, waiter);
-    km_thread_wait_until(&waiter->wake, &channel->lock.mutex, until_us);
-    DL_DELETE(channel->sleepers, waiter);
+    km_waiters_sleep(&channel->calls.waiters, waiter, &channel->lock.mutex, until_us);
     if (waiter->calls_left > 0 && km_now_us() >= until_us)
         km_deadlines_enforce(&channel->subchannels, km_now_us());
+    if (channel->calls.waiters.resuming == 0)
+        km_subchannels_send(&channel->subchannels);
 }
 
 void km_channel_await_calls(km_channel *channel, km_waiter *waiter) {
-    km_subchannels_send(&channel->subchannels);
+    send_unless_more_is_coming(channel);
     while (waiter->calls_left > 0) {
         wake_for_callbacks(channel);
         if (channel->has_poller) {
@@ -195,7 +213,6 @@ void km_channel_await_calls(km_channel *channel, km_waiter *waiter) {
         }
     }
     wake_next_and_unlock(channel, waiter->cancel_state);
-    pthread_cond_destroy(&waiter->wake);
 }
 
 // ---- For the token keeper

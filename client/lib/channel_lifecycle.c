@@ -118,7 +118,7 @@ static void forget_parent(km_channel *channel) {
     km_dialling_remove_all(&channel->subchannels);
     km_targets_forget_lookup(&channel->targets);
     channel->has_poller = false;
-    channel->sleepers = NULL;
+    channel->calls.waiters = (km_waiters){0};
     channel->wake_own_thread = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     channel->thread_ended = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     memset(channel->threads, 0, sizeof channel->threads);
@@ -192,6 +192,7 @@ static void stop(km_channel *channel) {
         calls->oldest->status = cancelled;
         km_call_table_finish(calls, calls->oldest);
     }
+    km_waiters_wake_marked(&calls->waiters);
     pthread_cond_signal(&channel->wake_own_thread);
     pthread_cond_signal(&channel->targets.lookup_wanted);
     pthread_cond_signal(&calls->needs_token);

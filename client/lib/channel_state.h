@@ -5,6 +5,8 @@
 // - One thread at a time polls: it waits on the epoll set, reads replies, makes connections and enforces deadlines. A
 //   thread that waits for blocking calls polls unless another does, so a lone call never changes threads. The others
 //   sleep until their calls have been completed for them, or until the poller leaves and wakes one of them.
+// - While threads that have just got their replies are resuming, the first of them hold their next calls back for the
+//   others' calls. The last to resume sends what is left, and finds the next poller.
 // - km-client polls when there is something to wait for and no blocking caller. It also runs the completions of all
 //   asynchronous calls, one at a time and without the lock.
 // - km-resolve looks names up, so that a slow resolver delays nothing else. It exists only if a URL has a name.
@@ -29,7 +31,6 @@ struct km_channel {
 
     bool has_poller;
     int64_t next_tick_us;
-    km_waiter *sleepers;            // The blocking callers that do not poll.
     pthread_cond_t wake_own_thread; // For km-client.
 
     void (*keep_token)(km_channel *channel, void *context);

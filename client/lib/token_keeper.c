@@ -124,9 +124,10 @@ void km_token_keeper_run(km_channel *channel, void *context) {
         // After a permanent refusal, the keeper tries again only when a call needs a token.
         if (is_due || logs_in)
             keeper->due_us = is_temporary(status.code) ? km_now_us() + RETRY_US : KM_NEVER;
-        if (!is_due || logs_in)
+        if (!is_due || logs_in) {
             km_channel_fail_token(keeper->channel, &status);
-        usleep(FAILURE_PAUSE_US);
+            usleep(FAILURE_PAUSE_US);
+        }
     }
 }
 

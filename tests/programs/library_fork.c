@@ -83,7 +83,8 @@ TEST(a_child_uses_and_frees_clients_and_the_parent_keeps_its_connection_and_toke
 // A fork can catch a caller that has been woken to poll and has yet to run. The child may unmap that thread's stack.
 static KM_RESULT make_bad_request_after_losing_a_waiter(void) {
     client->channel->has_poller = false;
-    client->channel->sleepers = mmap(NULL, sizeof(km_waiter), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    client->channel->calls.waiters.sleepers =
+        mmap(NULL, sizeof(km_waiter), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     KM_AUTO(km_reply) reply = {0};
     if (km_run(client, &(km_request){0}, 1, &reply).code != KM_INVALID)
         return km_fail(KM_INTERNAL, "a request without an op was not refused");
