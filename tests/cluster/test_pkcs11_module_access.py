@@ -118,9 +118,15 @@ def test_without_credentials_the_pin_is_the_token(tenant, web):
         with fails("CKR_PIN_INCORRECT"):
             session.login(pin)
     session.login(tenant.token)
-    signs(session, web)
+    key = session.one("PRIVATE_KEY", "web")
+    check_signs(session, key, web)
     session.C_Logout()
     assert session.find() == session.find(LABEL="web") == []
+
+    session.login(tenant.token)
+    with fails("CKR_KEY_HANDLE_INVALID"):
+        check_signs(session, key, web)
+    signs(session, web)
 
 
 @pytest.fixture(params=["token", "token-file", "role"])
@@ -160,6 +166,7 @@ def test_after_a_revocation_a_new_login_brings_sessions_and_handles_back(tenant,
     token, session = tenant.new_token(*SIGNER), tenant.open(TOKEN=None)
     session.login(token.secret)
     key = session.one("PRIVATE_KEY", "web")
+    session.create(**secret_attributes("AES", bytes(32)))
     tenant.api.RevokeToken(accessor=token.token.accessor)
     with fails("CKR_USER_NOT_LOGGED_IN"):
         check_signs(session, key, web)
@@ -167,6 +174,7 @@ def test_after_a_revocation_a_new_login_brings_sessions_and_handles_back(tenant,
         session.login(token.secret)
     session.login(tenant.token)
     check_signs(session, key, web)
+    assert session.find(CLASS=ck.CKO_SECRET_KEY) == []
 
 
 def test_a_token_file_is_read_again_when_its_token_is_refused(tenant, web, write):
@@ -249,6 +257,25 @@ def test_without_key_import_the_public_half_of_a_destroyed_pair_lasts_as_long_as
     session.check(session.one("PUBLIC_KEY"), EC_PARAMS=P256)
     session.C_CloseSession()
     assert Session(session.module).find() == tenant.names() == []
+
+
+def test_session_keys_need_grants_only_on_the_modules_own_names(tenant):
+    token = tenant.new_token("key.create", "key.describe", "key.delete", "hmac", keys=("pkcs11.*",))
+    session = tenant.open(TOKEN=token.secret)
+    assert len(session.sign("SHA256_HMAC", session.generate("GENERIC_SECRET_KEY_GEN", VALUE_LEN=32), b"")) == 32
+    assert len(tenant.names()) == 1
+    session.C_CloseSession()
+    assert tenant.names() == []
+
+
+def test_reading_a_secret_needs_key_export(tenant):
+    readable = {"EXTRACTABLE": True, "SENSITIVE": False}
+    tenant.open().create(**secret_attributes("AES", bytes(32)), **readable, TOKEN=True, LABEL="k")
+    allowed = tenant.open(TOKEN=tenant.new_token("key.describe", "key.export").secret)
+    denied = tenant.open(TOKEN=tenant.new_token("key.describe").secret)
+    assert allowed.get(allowed.one("SECRET_KEY", "k"), "VALUE") == bytes(32)
+    with fails("CKR_ATTRIBUTE_SENSITIVE"):
+        denied.get(denied.one("SECRET_KEY", "k"), "VALUE")
 
 
 def test_changes_and_denials_are_audited_under_the_applications_name(tenant):

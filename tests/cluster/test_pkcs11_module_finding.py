@@ -151,6 +151,8 @@ def test_a_chain_appears_as_one_object_for_each_certificate(tenant):
     # This is how Java builds a chain, and how NSS finds a certificate.
     session.check(session.one("CERTIFICATE", SUBJECT=leaf["ISSUER"]), **authority)
     session.check(session.one("CERTIFICATE", ISSUER=leaf["ISSUER"], SERIAL_NUMBER=leaf["SERIAL_NUMBER"]), **leaf)
+    with fails("CKR_ACTION_PROHIBITED"):
+        session.C_DestroyObject(session.one("CERTIFICATE", ID=b"web:v1"))
 
 
 def test_a_certificate_is_stored_changed_and_destroyed(tenant):
@@ -158,6 +160,8 @@ def test_a_certificate_is_stored_changed_and_destroyed(tenant):
     certificate = material.certificate(ec.generate_private_key(ec.SECP256R1()), serial=0x80)
     attributes = certificate_attributes(certificate)
     given = {name: attributes[name] for name in ("CLASS", "CERTIFICATE_TYPE", "VALUE", "SUBJECT")}
+    with fails("CKR_ATTRIBUTE_READ_ONLY", "CKR_ATTRIBUTE_VALUE_INVALID"):
+        session.create(**given, TOKEN=True, TRUSTED=True)
     handle = session.create(**given, TOKEN=True, LABEL="authority", ID=b"\1")
     name, = tenant.names()
     assert name.startswith("pkcs11.") and tenant.api.ExportObject(key=name).material == attributes["VALUE"]

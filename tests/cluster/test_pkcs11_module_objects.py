@@ -238,7 +238,7 @@ def test_public_keys_certificates_and_unused_secrets_stay_in_the_module(tenant):
     assert sibling.find() == []
 
 
-@pytest.mark.parametrize("ending", ["C_CloseSession", "C_CloseAllSessions", "C_Finalize", "C_DestroyObject"])
+@pytest.mark.parametrize("ending", ["C_CloseSession", "C_CloseAllSessions", "C_Finalize", "C_DestroyObject", "exit"])
 def test_session_keys_are_hidden_from_others_and_deleted_at_the_end(tenant, ending):
     session = tenant.open()
     public_key, private_key = new_ec(session, LABEL="mine")
@@ -254,7 +254,8 @@ def test_session_keys_are_hidden_from_others_and_deleted_at_the_end(tenant, endi
     assert other.find() == other.find(LABEL="mine") == other.find(LABEL=names[0]) == []
 
     calls = {"C_CloseSession": [[session.handle]], "C_CloseAllSessions": [[session.module.slot]], "C_Finalize": [[]],
-             "C_DestroyObject": [[session.handle, each] for each in (private_key, public_key, secret)]}
+             "C_DestroyObject": [[session.handle, each] for each in (private_key, public_key, secret)],
+             "exit": [[]]}
     for arguments in calls[ending]:
         getattr(session.module, ending)(*arguments)
     assert tenant.names() == []

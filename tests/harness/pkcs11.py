@@ -135,13 +135,17 @@ class Module:
         self.C_GetTokenInfo(self.slot, info)
         return info.data[:32].decode().rstrip(" "), info.numbers()[12]
 
+    def exit(self) -> None:
+        """Ends the host, without C_Finalize."""
+        self._link.close()
+        self.process.wait(60)
+
     def close(self) -> None:
         """The host must end well, and the module must have written nothing to its output."""
         try:
             if self.process.poll() is None:
                 self.code("C_Finalize")
-            self._link.close()
-            self.process.wait(60)
+            self.exit()
         finally:
             self.process.kill()
             with self._output:
@@ -228,6 +232,8 @@ class Session:
         """Asks for the length first, as most applications do."""
         getattr(self, function)(*arguments, 0, length := Block(0))
         output, length = Block(bytes(length.numbers()[0])), Block(*length.numbers())
+        # Given a length of 0, many applications would pass NULL again, and so ask for the length once more.
+        assert len(output) > 0
         getattr(self, function)(*arguments, output, length)
         return output.data[:length.numbers()[0]]
 
