@@ -50,6 +50,11 @@ def test_a_generated_pair_is_a_key_that_other_applications_find(tenant, key_type
                       EXTRACTABLE=False, NEVER_EXTRACTABLE=True, ALWAYS_AUTHENTICATE=False, DERIVE=False, UNWRAP=False)
 
 
+def test_the_signing_mechanism_generates_an_ed25519_key_as_gnutls_expects(tenant):
+    tenant.open().generate_pair("EDDSA", {"EC_PARAMS": ED25519}, TOKEN=True, LABEL="k")
+    assert tenant.key("k").type == "ed25519"
+
+
 def test_an_elliptic_curve_key_signs_or_agrees(tenant):
     session = tenant.open()
     new_ec(session, {"DERIVE": True, "SIGN": True}, TOKEN=True, LABEL="both")
@@ -220,6 +225,29 @@ def test_a_key_that_was_deleted_or_disabled_elsewhere(tenant):
     tenant.api.DeleteKey(key="k")
     with fails("CKR_KEY_HANDLE_INVALID"):
         check_signs(session, key, public_key)
+
+
+def test_a_handle_never_reaches_a_later_key_of_the_same_name(tenant):
+    session = tenant.open()
+    old_public, old_private = new_ec(session, TOKEN=True, LABEL="k")
+    tenant.api.DeleteKey(key="k")
+    public_key = tenant.new_pair("k", deletion_allowed=True)
+    for use in (lambda: session.sign("ECDSA", old_private, bytes(32)),
+                lambda: session.verify("ECDSA", old_public, bytes(32), bytes(64))):
+        with fails("CKR_KEY_HANDLE_INVALID"):
+            use()
+    for change in lambda: session.set(old_private, LABEL="other"), lambda: session.C_DestroyObject(old_private):
+        with fails("CKR_OBJECT_HANDLE_INVALID"):
+            change()
+    check_signs(session, session.one("PRIVATE_KEY", "k"), public_key)
+
+
+def test_a_secret_that_another_application_made_sensitive_cannot_be_read(tenant):
+    session, other = tenant.open(), tenant.open()
+    key = session.generate("AES_KEY_GEN", VALUE_LEN=32, TOKEN=True, LABEL="k", EXTRACTABLE=True, SENSITIVE=False)
+    other.set(other.one("SECRET_KEY", "k"), SENSITIVE=True)
+    with fails("CKR_ATTRIBUTE_SENSITIVE"):
+        session.get(key, "VALUE")
 
 
 # ---- Session objects

@@ -104,9 +104,19 @@ static void close_the_inherited_session(void) {
     OK(p11->C_CloseSession(session));
 }
 
-TEST(a_child_does_not_delete_the_session_keys_of_its_parent) {
+static void make_a_session_key(void) {
     OK(p11->C_GenerateKeyPair(session, MECHANISM(CKM_EC_KEY_PAIR_GEN), TEMPLATE(BYTES(CKA_EC_PARAMS, P256)),
                               TEMPLATE(YES(CKA_SIGN)), &pair.public_key, &pair.private_key));
+}
+
+static void start_afresh_with_a_session_key_to_delete(void) {
+    make_a_session_key();
+    start_afresh();
+}
+
+TEST(a_child_does_not_delete_the_session_keys_of_its_parent) {
+    make_a_session_key();
+    test_in_child(start_afresh_with_a_session_key_to_delete);
     test_in_child(sign_as_before);
     test_in_child(close_the_inherited_session);
     test_in_child(finalize);
