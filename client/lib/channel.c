@@ -114,10 +114,14 @@ void km_channel_leave_callback(void) {
     in_callback_of = NULL;
 }
 
+static bool caller_will_poll(const km_channel *channel) {
+    return channel->has_poller || channel->calls.waiters.sleepers || channel->calls.waiters.resuming > 0;
+}
+
 bool km_channel_serve(km_channel *channel) {
     while (!channel->closing || channel->calls.finished.first) {
         if (!channel->calls.finished.first) {
-            if (channel->has_poller || channel->calls.waiters.sleepers || !needs_polling(channel)) {
+            if (caller_will_poll(channel) || !needs_polling(channel)) {
                 km_waiters_wake_marked(&channel->calls.waiters);
                 pthread_cond_wait(&channel->wake_own_thread, &channel->lock.mutex);
                 continue;
