@@ -95,6 +95,16 @@ bool km_public_key_split(km_span der, km_public_key_parts *out) {
     return true;
 }
 
+void km_public_key_join(km_public_key_parts parts, km_buffer *out) {
+    KM_AUTO(km_buffer) bits = {0};
+    KM_AUTO(km_buffer) contents = {0};
+    km_buffer_append_byte(&bits, 0);
+    km_buffer_append(&bits, parts.key);
+    km_buffer_append(&contents, parts.algorithm);
+    km_der_append(&contents, KM_DER_BIT_STRING, km_buffer_span(&bits));
+    km_der_append(out, KM_DER_SEQUENCE, km_buffer_span(&contents));
+}
+
 bool km_key_type_is_in_openssl(const km_key_type *type) {
     if (!type->needs_openssl)
         return true;

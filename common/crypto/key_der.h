@@ -21,6 +21,8 @@ typedef struct {
 
 // False unless the bytes are exactly one SubjectPublicKeyInfo. OpenSSL need not have its algorithm.
 bool km_public_key_split(km_span der, km_public_key_parts *out);
+// The reverse. It appends to `out`.
+void km_public_key_join(km_public_key_parts parts, km_buffer *out);
 
 // Whether the OpenSSL of this process has the type's algorithm, as it is configured.
 bool km_key_type_is_in_openssl(const km_key_type *type);

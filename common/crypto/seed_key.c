@@ -81,13 +81,3 @@ const km_key_type *km_seed_key_public_type(km_span der) {
     const km_key_type *type = km_public_key_split(der, &parts) ? type_of(parts.algorithm) : NULL;
     return type && parts.key.len == type->raw_public_key_bytes ? type : NULL;
 }
-
-void km_seed_key_write_public(const km_key_type *type, km_span key, km_buffer *out) {
-    KM_AUTO(km_buffer) bits = {0};
-    KM_AUTO(km_buffer) contents = {0};
-    km_buffer_append_byte(&bits, 0);
-    km_buffer_append(&bits, key);
-    km_buffer_append(&contents, type->algorithm_id);
-    km_der_append(&contents, KM_DER_BIT_STRING, km_buffer_span(&bits));
-    km_der_append(out, KM_DER_SEQUENCE, km_buffer_span(&contents));
-}

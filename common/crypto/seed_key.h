@@ -18,5 +18,3 @@ void km_seed_key_write(const km_key_type *type, const uint8_t *seed, km_buffer *
 
 // NULL unless the bytes are a SubjectPublicKeyInfo of one of these types, with a key of the right size.
 const km_key_type *km_seed_key_public_type(km_span der);
-// Appends the SubjectPublicKeyInfo of a bare public key.
-void km_seed_key_write_public(const km_key_type *type, km_span key, km_buffer *out);

@@ -1,6 +1,8 @@
 #include "client/pkcs11/objects/der_parts.h"
 
 #include "common/crypto/der.h"
+#include "common/crypto/key_der.h"
+#include "common/crypto/pkcs8_import.h"
 
 enum { CERTIFICATE_VERSION_TAG = 0xA0 };
 
@@ -53,13 +55,13 @@ static bool enter_sequence(km_span *der) {
 }
 
 bool km_ck_public_key_split(const km_ck_key_kind *kind, km_span der, km_ck_public_parts *out) {
-    km_der_element algorithm, bits, modulus, exponent;
+    km_public_key_parts fields;
     *out = (km_ck_public_parts){0};
-    if (!enter_sequence(&der) || !km_der_take(&der, KM_DER_SEQUENCE, &algorithm) ||
-        !km_span_equal(algorithm.contents, kind->algorithm) || !km_der_take(&der, KM_DER_BIT_STRING, &bits))
+    if (!km_public_key_split(der, &fields) || !km_span_equal(fields.algorithm, kind->algorithm))
         return false;
 
-    km_span key = km_span_from(bits.contents, 1); // The first byte counts the unused bits.
+    km_span key = fields.key;
+    km_der_element modulus, exponent;
     if (kind->key_type != CKK_RSA) {
         out->point = key;
         return has_point_size(kind, key);
@@ -116,13 +118,15 @@ km_span km_ck_public_key_join(const km_ck_key_kind *kind, const km_ck_public_par
     km_span key = parts->point;
     if (kind->key_type == CKK_RSA)
         key = ELEMENT(arena, KM_DER_SEQUENCE, integer(arena, parts->modulus), integer(arena, parts->exponent));
-    return ELEMENT(arena, KM_DER_SEQUENCE, ELEMENT(arena, KM_DER_SEQUENCE, kind->algorithm),
-                   ELEMENT(arena, KM_DER_BIT_STRING, KM_SPAN(zero), key));
+    KM_AUTO(km_buffer) der = {0};
+    km_public_key_join((km_public_key_parts){.algorithm = kind->algorithm, .key = key}, &der);
+    return km_arena_copy(arena, km_buffer_span(&der));
 }
 
 static km_span pkcs8(const km_ck_key_kind *kind, km_span private_key, km_arena *arena) {
-    return ELEMENT(arena, KM_DER_SEQUENCE, integer(arena, KM_SPAN(zero)),
-                   ELEMENT(arena, KM_DER_SEQUENCE, kind->algorithm), ELEMENT(arena, KM_DER_OCTET_STRING, private_key));
+    KM_AUTO(km_buffer) der = {0};
+    km_pkcs8_join(kind->algorithm, private_key, &der);
+    return km_arena_copy(arena, km_buffer_span(&der));
 }
 
 km_span km_ck_rsa_private_key_join(const km_ck_key_kind *kind, const km_span numbers[KM_CK_RSA_NUMBERS],

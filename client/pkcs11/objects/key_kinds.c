@@ -12,28 +12,31 @@
 #define ED25519 "\x06\x03\x2b\x65\x70"
 #define X25519 "\x06\x03\x2b\x65\x6e"
 #define NO_PARAMETERS "\x05\x00"
+#define SEQUENCE(length, contents) BYTES("\x30" length contents)
 
 // clang-format off
 #define RSA_FIELDS \
-    .key_type = CKK_RSA, .generation = CKM_RSA_PKCS_KEY_PAIR_GEN, .algorithm = BYTES(RSA_ENCRYPTION NO_PARAMETERS)
-#define EC_FIELDS(oid) \
-    .key_type = CKK_EC, .generation = CKM_EC_KEY_PAIR_GEN, .algorithm = BYTES(EC_PUBLIC_KEY oid), .curve = BYTES(oid)
+    .key_type = CKK_RSA, .generation = CKM_RSA_PKCS_KEY_PAIR_GEN, \
+    .algorithm = SEQUENCE("\x0d", RSA_ENCRYPTION NO_PARAMETERS)
+#define EC_FIELDS(length, oid) \
+    .key_type = CKK_EC, .generation = CKM_EC_KEY_PAIR_GEN, \
+    .algorithm = SEQUENCE(length, EC_PUBLIC_KEY oid), .curve = BYTES(oid)
 #define AES_FIELDS .key_type = CKK_AES, .generation = CKM_AES_KEY_GEN
 
 static const km_ck_key_kind kinds[] = {
     {.type_name = "rsa-2048", RSA_FIELDS},
     {.type_name = "rsa-3072", RSA_FIELDS},
     {.type_name = "rsa-4096", RSA_FIELDS},
-    {.type_name = "ecdsa-p256", EC_FIELDS(P256)},
-    {.type_name = "ecdsa-p384", EC_FIELDS(P384)},
-    {.type_name = "ecdsa-p521", EC_FIELDS(P521)},
-    {.type_name = "ecdh-p256", EC_FIELDS(P256)},
-    {.type_name = "ecdh-p384", EC_FIELDS(P384)},
-    {.type_name = "ecdh-p521", EC_FIELDS(P521)},
+    {.type_name = "ecdsa-p256", EC_FIELDS("\x13", P256)},
+    {.type_name = "ecdsa-p384", EC_FIELDS("\x10", P384)},
+    {.type_name = "ecdsa-p521", EC_FIELDS("\x10", P521)},
+    {.type_name = "ecdh-p256", EC_FIELDS("\x13", P256)},
+    {.type_name = "ecdh-p384", EC_FIELDS("\x10", P384)},
+    {.type_name = "ecdh-p521", EC_FIELDS("\x10", P521)},
     {.type_name = "ed25519", .key_type = CKK_EC_EDWARDS, .generation = CKM_EC_EDWARDS_KEY_PAIR_GEN,
-     .algorithm = BYTES(ED25519), .curve = BYTES(ED25519), .curve_name = BYTES("\x13\x0c" "edwards25519")},
+     .algorithm = SEQUENCE("\x05", ED25519), .curve = BYTES(ED25519), .curve_name = BYTES("\x13\x0c" "edwards25519")},
     {.type_name = "x25519", .key_type = CKK_EC_MONTGOMERY, .generation = CKM_EC_MONTGOMERY_KEY_PAIR_GEN,
-     .algorithm = BYTES(X25519), .curve = BYTES(X25519), .curve_name = BYTES("\x13\x0a" "curve25519")},
+     .algorithm = SEQUENCE("\x05", X25519), .curve = BYTES(X25519), .curve_name = BYTES("\x13\x0a" "curve25519")},
     {.type_name = "aes128-gcm96", AES_FIELDS},
     {.type_name = "aes256-gcm96", AES_FIELDS},
     {.type_name = "aes", AES_FIELDS},

@@ -8,7 +8,7 @@ typedef struct {
     const char *type_name; // Of its row in km_key_types.
     CK_KEY_TYPE key_type;
     CK_MECHANISM_TYPE generation;
-    km_span algorithm;  // For a pair: the contents of its AlgorithmIdentifier.
+    km_span algorithm;  // For a pair: its AlgorithmIdentifier.
     km_span curve;      // CKA_EC_PARAMS as an object identifier.
     km_span curve_name; // The other form that the standard allows for the newer curves.
 } km_ck_key_kind;

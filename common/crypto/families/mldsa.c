@@ -2,6 +2,7 @@
 #include "common/crypto/families/jwk_form.h"
 #include "common/crypto/families/seed_pair.h"
 #include "common/crypto/families/vault_form.h"
+#include "common/crypto/key_der.h"
 #include "common/crypto/seed_key.h"
 
 static KM_RESULT write_jwk(const km_key_type *type, km_span der, km_buffer *json) {
@@ -32,7 +33,7 @@ static KM_RESULT read_vault_public_key(const km_key_type *type, const km_json *e
     KM_TRY(km_base64_decode(km_json_string(km_json_get(entry, "public_key")), KM_BASE64, "public key", &key));
     if (key.len != type->raw_public_key_bytes)
         return km_fail(KM_INVALID, "it holds no usable public key");
-    km_seed_key_write_public(type, km_buffer_span(&key), out);
+    km_public_key_join((km_public_key_parts){.algorithm = type->algorithm_id, .key = km_buffer_span(&key)}, out);
     return KM_SUCCESS;
 }
 
