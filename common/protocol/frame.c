@@ -69,7 +69,6 @@ bool km_frame_next(km_span *frame, km_span *item) {
 km_status km_frame_call_decode(km_span item, km_frame_call *out) {
     *out = (km_frame_call){0};
     uint32_t stray = 0;
-    bool has_bad_key_id = false;
     for (km_field field; item.len > 0;) {
         if (!km_wire_take(&item, &field))
             return broken("call");
@@ -79,21 +78,20 @@ km_status km_frame_call_decode(km_span item, km_frame_call *out) {
             out->timeout_ms = (uint32_t)KM_MIN(field.value, KM_MAX_TIMEOUT_MS);
         } else if (field.number == CALL_IDEMPOTENCY) {
             out->idempotency_id = field.bytes;
-        } else if (field.number == CALL_KEY_ID && field.has_bytes) {
-            if (field.bytes.len != KM_ID_BYTES && field.bytes.len != 0)
-                has_bad_key_id = true;
-            out->key_id = field.bytes.len == KM_ID_BYTES ? field.bytes.data : NULL;
         } else if (field.number >= KM_FIRST_METHOD_ID && field.has_bytes && out->method == 0) {
             out->method = field.number;
             out->request = field.bytes;
+        } else if (field.number == CALL_KEY_ID && field.has_bytes &&
+                   (field.bytes.len == 0 || field.bytes.len == KM_ID_BYTES)) {
+            out->key_id = field.bytes.len > 0 ? field.bytes.data : NULL;
         } else {
             stray = field.number;
         }
     }
+    if (stray == CALL_KEY_ID)
+        return km_fail(KM_INVALID, "a call's key_id has %d bytes: the key's id, and not its hex digits", KM_ID_BYTES);
     if (stray)
         return km_fail(KM_INVALID, "a call holds one request, and field %u is not part of it", stray);
-    if (has_bad_key_id)
-        return km_fail(KM_INVALID, "a call's key_id has %d bytes: the key's id, and not its hex digits", KM_ID_BYTES);
     return out->method ? KM_SUCCESS : km_fail(KM_INVALID, "the call holds no request");
 }
 

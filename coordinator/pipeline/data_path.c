@@ -245,7 +245,7 @@ static void run_object_operation(km_call *call, km_data_request *request) {
 
 // The worker resolves the mechanism again. A job that no worker has announced is refused here, because one of release
 // 1.0.0 could not say what it lacks.
-static KM_RESULT check_oaep(const km_call *call, const km_data_request *request) {
+static __attribute__((noinline, cold)) KM_RESULT check_oaep(const km_call *call, const km_data_request *request) {
     const km_cached_key *key = call->key;
     if (key->object)
         return km_fail(KM_INVALID, "the key '%.*s' is an object, so only %sWithObject takes a mechanism for it",
