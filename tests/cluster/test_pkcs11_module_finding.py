@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from harness import kmip, material
 from harness.certificates import Authority
 from harness.keys import body_of
-from harness.pkcs11 import ck, fails
+from harness.pkcs11 import Session, ck, fails
 from harness.pkcs11_values import (P256, certificate_attributes, check_signs, gcm, public_attributes, public_key_of,
                                    seal)
 
@@ -76,6 +76,17 @@ def test_filters_hold_for_every_kind_of_search(tenant, settings, shown):
 
 
 # ---- Rotation
+
+
+def test_a_listing_does_not_answer_searches_after_the_module_has_started_again(tenant):
+    """ssh-agent does this within milliseconds. Only a listing of over 100 keys is ever used again."""
+    for number in range(101):
+        tenant.api.CreateKey(key=f"k{number}", type="ecdsa-p256")
+    module = tenant.load()
+    for _ in range(5):
+        module.C_Initialize()
+        assert len(Session(module).find(CLASS=ck.CKO_PUBLIC_KEY)) == 101
+        module.C_Finalize()
 
 
 def test_a_handle_and_an_id_stay_with_their_version(tenant):

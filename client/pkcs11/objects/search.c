@@ -11,9 +11,10 @@
 #include "client/pkcs11/state/session_table.h"
 #include "common/base/clock.h"
 
-// Java and NSS search once or twice for each object that they have seen. If a listing answers searches for this many
-// times as long as it took, a small token is always fresh, and a large one spends a tenth of the time on listings.
-enum { LISTING_REUSE_FACTOR = 10 };
+// Java and NSS search once or twice for each object that they have seen. So a large listing also answers the searches
+// for some times as long as it took, which bounds the share of time that listings take. A small one is always made
+// anew.
+enum { LISTING_REUSE_FACTOR = 10, MOST_KEYS_IN_SMALL_LISTING = 100 };
 #define LONGEST_LISTING_REUSE_US (10 * KM_US_PER_SECOND)
 
 // The last listing of all keys, and the module's last change.
@@ -88,11 +89,12 @@ static listing_times listing_of_this_login(int64_t login_us) {
     return listing.asked_us >= login_us ? listing : (listing_times){0};
 }
 
-static void note_listing(int64_t asked_us) {
-    KM_CK_LOCK();
+static void note_listing(const km_ck_lookup *lookup) {
     int64_t now_us = km_now_us();
-    listing.asked_us = KM_MAX(listing.asked_us, asked_us);
-    listing.reusable_until_us = now_us + KM_MIN(LISTING_REUSE_FACTOR * (now_us - asked_us), LONGEST_LISTING_REUSE_US);
+    int64_t reuse_us = KM_MIN(LISTING_REUSE_FACTOR * (now_us - lookup->asked_us), LONGEST_LISTING_REUSE_US);
+    KM_CK_LOCK();
+    listing.asked_us = KM_MAX(listing.asked_us, lookup->asked_us);
+    listing.reusable_until_us = lookup->count > MOST_KEYS_IN_SMALL_LISTING ? now_us + reuse_us : 0;
 }
 
 static KM_RESULT look_up(km_ck_lookup *lookup, km_ck_template template) {
@@ -136,7 +138,7 @@ static KM_CK_RESULT find(km_ck_call *call, const query *asked, km_ck_handles *fo
 
     KM_CK_TRY(km_ck_lookup_finish(&lookup));
     if (!is_direct)
-        note_listing(lookup.asked_us);
+        note_listing(&lookup);
     return search_table(asked, lookup.asked_us, found);
 }
 

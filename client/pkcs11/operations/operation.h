@@ -26,13 +26,16 @@ typedef struct {
     CK_ATTRIBUTE_TYPE permission; // What must be true of the key. 0 if it takes no key.
     CK_RV if_too_long;
 
+    // clang-format off
     // Optional. It runs at the Init, before a key is sent to the cluster.
     KM_CK_RESULT (*check)(const km_ck_call *call, const km_ck_operation *operation);
     // Refuses an input of the wrong size. Gives the size of the output, or an upper bound if `is_exact` is cleared.
-    KM_CK_RESULT (*measure)(const km_ck_operation *operation, size_t input_bytes, size_t *output_bytes, bool *is_exact);
+    KM_CK_RESULT (*measure)(const km_ck_operation *operation, size_t input_bytes, size_t *output_bytes,
+                            bool *is_exact);
     // The output lies in the call's arena.
-    KM_CK_RESULT (*run)
-    (km_ck_call *call, const km_ck_operation *operation, km_span input, km_span signature, km_span *output);
+    KM_CK_RESULT (*run)(km_ck_call *call, const km_ck_operation *operation, km_span input, km_span signature,
+                        km_span *output);
+    // clang-format on
 } km_ck_operation_class;
 
 // The last call of an operation.

@@ -163,7 +163,8 @@ static void end_login(km_ck_call *call, login_state next, bool closes_all) {
         swap(&of_pin, &pin_client);
     if (closes_all)
         swap(&of_settings, &settings_client);
-    if (state != next)
+    // Whatever was learnt through a client that is now closed must not pass for the next one's.
+    if (state != next || closes_all)
         change_state(next);
 }
 
