@@ -27,15 +27,21 @@ static void unlock(km_channel *channel) {
     km_waiters_unlock_and_wake(&channel->calls.waiters, &channel->lock.mutex);
 }
 
-// A thread that is resuming comes here in its turn, unless it polls.
+// A thread that is resuming comes here in its turn, unless it polls. But it may be held up, as by a signal handler, so
+// the channel's own thread looks again after a tick.
 static void wake_next_poller(km_channel *channel) {
     km_waiters *waiters = &channel->calls.waiters;
-    if (channel->has_poller || waiters->resuming > 0)
+    if (channel->has_poller || (!waiters->sleepers && !needs_polling(channel)))
         return;
-    if (waiters->sleepers)
+    if (waiters->resuming == 0 && waiters->sleepers)
         km_waiters_mark(waiters, waiters->sleepers);
-    else if (needs_polling(channel))
+
+    if (waiters->resuming == 0) {
         pthread_cond_signal(&channel->wake_own_thread);
+    } else if (!channel->look_again_us) {
+        channel->look_again_us = km_now_us() + TICK_MS * KM_US_PER_MS;
+        pthread_cond_signal(&channel->wake_own_thread);
+    }
 }
 
 static void wake_for_callbacks(km_channel *channel) {
@@ -78,7 +84,7 @@ static void poll_once(km_channel *channel) {
     // Events come before timers, so that a process which got no CPU for a while does not blame the coordinators.
     int64_t now = km_now_us();
     bool is_tick = now >= channel->next_tick_us;
-    // A thread may be held up before it resumes, as by a signal handler. The others count on it only until a tick.
+    // Calls are held back for threads that are resuming only until a tick.
     if (is_tick)
         channel->calls.waiters.resuming = 0;
     for (int i = 0; i < count; i++)
@@ -118,12 +124,25 @@ static bool caller_will_poll(const km_channel *channel) {
     return channel->has_poller || channel->calls.waiters.sleepers || channel->calls.waiters.resuming > 0;
 }
 
+static void stand_by(km_channel *channel) {
+    km_waiters_wake_marked(&channel->calls.waiters);
+    if (!channel->look_again_us) {
+        pthread_cond_wait(&channel->wake_own_thread, &channel->lock.mutex);
+    } else if (km_now_us() < channel->look_again_us) {
+        km_thread_wait_until(&channel->wake_own_thread, &channel->lock.mutex, channel->look_again_us);
+    } else {
+        channel->look_again_us = 0;
+        channel->calls.waiters.resuming = 0;
+        km_subchannels_send(&channel->subchannels);
+        wake_next_poller(channel);
+    }
+}
+
 bool km_channel_serve(km_channel *channel) {
     while (!channel->closing || channel->calls.finished.first) {
         if (!channel->calls.finished.first) {
             if (caller_will_poll(channel) || !needs_polling(channel)) {
-                km_waiters_wake_marked(&channel->calls.waiters);
-                pthread_cond_wait(&channel->wake_own_thread, &channel->lock.mutex);
+                stand_by(channel);
                 continue;
             }
             poll_once(channel);

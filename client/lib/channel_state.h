@@ -31,6 +31,7 @@ struct km_channel {
 
     bool has_poller;
     int64_t next_tick_us;
+    int64_t look_again_us; // When km-client stops counting on the threads that are resuming. 0 if none has to poll.
     pthread_cond_t wake_own_thread; // For km-client.
 
     void (*keep_token)(km_channel *channel, void *context);

@@ -387,6 +387,23 @@ static int tear_down(void **state) {
     return 0;
 }
 
+static void count_on_absent_threads(km_channel *channel) {
+    pthread_mutex_lock(&channel->lock.mutex);
+    channel->calls.waiters.resuming = 3;
+    pthread_mutex_unlock(&channel->lock.mutex);
+}
+
+TEST(threads_that_never_resume_hold_up_no_other_call) {
+    fixture *f = *state;
+    open_client(f, 1);
+    count_on_absent_threads(f->client->channel);
+    submit(f, &fast, 1);
+    WAIT_FOR(f->answered == 1);
+    assert_int_equal(f->failed, 0);
+    count_on_absent_threads(f->client->channel);
+    assert_ok(call(f));
+}
+
 #define CLIENT_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -407,6 +424,7 @@ int main(void) {
         CLIENT_TEST(a_callback_runs_on_the_librarys_thread_even_if_a_caller_read_its_reply),
         CLIENT_TEST(a_call_ends_at_its_deadline),
         CLIENT_TEST(a_call_ends_at_its_deadline_even_if_the_thread_that_polls_is_held_up),
+        CLIENT_TEST(threads_that_never_resume_hold_up_no_other_call),
         CLIENT_TEST(calls_in_flight_have_a_limit),
         CLIENT_TEST(a_blocking_call_in_a_callback_is_refused),
         CLIENT_TEST(a_broken_reply_fails_its_calls_and_the_client_goes_on),
