@@ -79,7 +79,9 @@ km_status km_signature_scheme_read(const km_key_type *type, const km_signature_o
     KM_TRY(read_context_or_mu(type, options, out));
 
     if (!(type->takes & KM_TAKES_HASH)) {
-        if (options->prehashed || out->hash != km_hash_type_by_id(0))
+        // Released clients name the default hash for Ed25519. With ML-DSA, naming it would ask for HashML-DSA.
+        bool names_hash = type->takes & KM_TAKES_MU ? options->hash != 0 : out->hash != km_hash_type_by_id(0);
+        if (options->prehashed || names_hash)
             return km_fail(KM_INVALID, "%s signs the message itself: it takes no hash and no prehashed input%s",
                            type->name, type->takes & KM_TAKES_MU ? ", only an external mu" : "");
         out->hash = NULL;

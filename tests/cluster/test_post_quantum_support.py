@@ -25,6 +25,15 @@ def test_a_key_is_made_or_the_error_names_the_version_of_openssl(api, key_type, 
                 make()
 
 
+def test_a_public_key_is_imported_or_the_error_names_the_version_of_openssl(cluster):
+    public_key = bytes.fromhex("308207b2300b0609608648016503040312038207a100") + bytes(1952)
+    command = "key", "import", unique(), "--public", "--in", "-"
+    if ssl.OPENSSL_VERSION_INFO >= (3, 5):
+        cluster.kmsctl(*command, stdin=public_key)
+    else:
+        assert "mldsa-65, which need OpenSSL 3.5 or later" in cluster.kmsctl_fails(*command, stdin=public_key)
+
+
 @pytest.mark.parametrize("words, content, options", [
     ("of type mldsa-65, not mldsa-44", MLDSA_65 + bytes(32), ["--type=mldsa-44"]),
     ("of type mlkem-768, not ed25519", MLKEM_768 + bytes(64), ["--type=ed25519"]),

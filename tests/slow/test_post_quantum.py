@@ -129,6 +129,7 @@ def test_options_that_ml_dsa_cannot_take_are_refused(cluster, api, save):
                           ("has 64 bytes, not 63", {"input": bytes(63), "external_mu": True}),
                           ("only one of the two", {"input": bytes(64), "external_mu": True, "signature_context": b"a"}),
                           ("only an external mu", {"input": bytes(32), "prehashed": True}),
+                          ("takes no hash", {"hash": pb.HASH_ALGORITHM_SHA256}),
                           ("takes no hash", {"hash": pb.HASH_ALGORITHM_SHA512})):
         with refused("INVALID_ARGUMENT", words):
             api.Sign(key=key, **fields)

@@ -5,6 +5,7 @@
 #include "client/kmsctl/migrate/certificate_chains.h"
 #include "client/kmsctl/migrate/cross_check.h"
 #include "client/kmsctl/migrate/transfer.h"
+#include "common/crypto/key_family.h"
 #include "common/objects/object_use.h"
 
 typedef struct {
@@ -77,7 +78,10 @@ static KM_RESULT copy_key(const key_move *run) {
     uint32_t first = km_source_key_first_version(source);
     if (first > KM_MAX(source->min_available_version, 1))
         run->report->detail =
-            TEXT(run, "versions below %u stay behind: without allow_plaintext_backup Vault hides them", first);
+            TEXT(run, "versions below %u stay behind: %s", first,
+                 source->type->family->read_vault_backup
+                     ? "without allow_plaintext_backup Vault hides them"
+                     : "Keymill cannot read a backup of this type, so lower min_decryption_version in Vault first");
     run->report->result = run->migration->dry_run ? "would move" : "moved";
     if (run->migration->dry_run)
         return KM_SUCCESS;

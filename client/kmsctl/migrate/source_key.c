@@ -37,11 +37,12 @@ km_status km_source_key_read(km_vault *vault, const char *name, const char *keym
     key.min_encryption_version = number_of(&key, "min_encryption_version");
     key.min_available_version = number_of(&key, "min_available_version");
     key.rotation_period_seconds = number_of(&key, "auto_rotate_period");
-    if (key.latest_version - km_source_key_first_version(&key) >= KM_MAX_KEY_VERSIONS)
+    uint32_t most_versions = km_key_type_max_versions(key.type->name);
+    if (key.latest_version - km_source_key_first_version(&key) >= most_versions)
         return km_fail(KM_UNSUPPORTED,
-                       "a key in Keymill has from 1 to %d versions. Trimming in Vault is final, so first rewrap all "
+                       "a key in Keymill has from 1 to %u versions. Trimming in Vault is final, so first rewrap all "
                        "data of the versions that would go",
-                       KM_MAX_KEY_VERSIONS);
+                       most_versions);
     *out = key;
     return KM_SUCCESS;
 }

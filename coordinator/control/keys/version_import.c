@@ -157,6 +157,12 @@ static KM_RESULT prepare_item(const Pb__Key *key, const Pb__ImportedVersion *giv
 
 // A worker of release 1.0.0 would overlook the fields for public keys, and so misread the task.
 static KM_RESULT check_workers_take_public_keys(km_handler_context *context, const Pb__Key *key) {
+    // Every worker that has a newer type takes its public keys too, and if there is none the pool says what is needed.
+    const km_key_type *type = NULL;
+    KM_TRY(km_key_type_find(km_span_of(key->type), &type));
+    if (type->needs_upgrade)
+        return KM_SUCCESS;
+
     const char *wanted =
         km_arena_printf(context->arena, "%s:%s", key->type, km_feature_by_id(KM_FEATURE_PUBLIC_ONLY)->capability);
     const Pb__GetClusterStatusResponse *view = km_context_local_view(context);
