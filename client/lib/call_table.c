@@ -78,17 +78,7 @@ void km_call_table_forget_calls(km_call_table *table) {
 }
 
 static size_t size_of_request(const km_submission *submission) {
-    const km_data_request *data = submission->data;
-    if (!data)
-        return submission->encoded.len;
-    const size_t parts[] = {data->key.len,     data->input.len,     data->associated_data.len,
-                            data->context.len, data->signature.len, data->signature_context.len,
-                            data->nonce.len,   data->mechanism.len};
-    size_t sum = 0;
-    for (size_t i = 0; i < KM_COUNT(parts); i++)
-        if (__builtin_add_overflow(sum, parts[i], &sum))
-            return SIZE_MAX;
-    return sum;
+    return submission->data ? km_data_request_payload_bytes(submission->data) : submission->encoded.len;
 }
 
 // On success, the first spare call has room for the request.

@@ -122,11 +122,20 @@ km_status km_data_request_decode(km_method_id id, km_span bytes, km_data_request
     return KM_SUCCESS;
 }
 
+size_t km_data_request_payload_bytes(const km_data_request *request) {
+    const size_t parts[] = {request->key.len,     request->input.len,     request->associated_data.len,
+                            request->context.len, request->signature.len, request->signature_context.len,
+                            request->nonce.len,   request->mechanism.len};
+    size_t sum = 0;
+    for (size_t i = 0; i < KM_COUNT(parts); i++)
+        if (__builtin_add_overflow(sum, parts[i], &sum))
+            return SIZE_MAX;
+    return sum;
+}
+
 // A field's tag takes at most two bytes, and its number or length at most five.
 static size_t most_encoded_bytes(const km_data_request *request) {
-    return (size_t)KM_REQUEST_FIELD_LIMIT * 7 + request->key.len + request->input.len + request->associated_data.len +
-           request->context.len + request->signature.len + request->nonce.len + request->mechanism.len +
-           request->signature_context.len;
+    return (size_t)KM_REQUEST_FIELD_LIMIT * 7 + km_data_request_payload_bytes(request);
 }
 
 static km_span write_request(const km_data_request *request, uint8_t *start) {

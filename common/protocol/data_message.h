@@ -53,6 +53,8 @@ static inline bool km_data_request_has_envelope(const km_operation *operation, c
 
 // Refuses fields that the method does not have, unknown enum values, and sizes over the limits.
 KM_RESULT km_data_request_decode(km_method_id id, km_span bytes, km_data_request *out);
+// The bytes of all its spans together, or SIZE_MAX if that overflows.
+size_t km_data_request_payload_bytes(const km_data_request *request);
 // Appends the fields that are set.
 void km_data_request_encode(const km_data_request *request, km_buffer *out);
 km_span km_data_request_encode_in(const km_data_request *request, km_arena *arena);
