@@ -1,195 +1,171 @@
-"""Stands in for a kubelet: runs the pods that an API server holds, each in namespaces and a chroot. Needs root.
+"""A release whose pods really run. For the tests that tests/platforms/kubernetes runs on its node."""
 
-Real: each container's command, arguments, environment, user, read-only root, lack of capabilities, and its Secrets and
-ConfigMaps as read-only files with their modes. Each pod has a network namespace on a bridge of the test's own.
-Not there: scheduling, resource limits, seccomp profiles and NetworkPolicies. A Service is a line in /etc/hosts for each
-of its pods.
-
-With KEYMILL_TEST_IMAGE, an image in buildah's store, Keymill's containers run from that image. Otherwise, and always
-for PostgreSQL, the root is this machine's /usr and the programs under test.
-"""
-
-import base64
 import contextlib
-import functools
 import json
 import os
-import re
-import shlex
-import signal
-from dataclasses import dataclass
+import shutil
 from pathlib import Path
 
-from harness.commands import BIN, run
-from harness.kube import KubeApiServer
-from harness.processes import Process
-from harness.waiting import unique
+from harness.commands import REPO, clean_env, run
+from harness.helm import CHART, EVALUATION, Release
+from harness.kmip import Endpoint
+from harness.pki import Pki
+from harness.waiting import unique, wait_until
 
-IMAGE = os.environ.get("KEYMILL_TEST_IMAGE")
-NODE = "node-1"
+CURRENT_IMAGE = "localhost/keymill:current"
+RELEASE_IMAGE = "localhost/keymill:release-1.0.0"
+POSTGRESQL_IMAGE = "localhost/keymill-postgresql:17"
+RELEASE_CHART = Path(os.environ["KEYMILL_TEST_RELEASE_CHART"])
 
+# The Secrets of a database that is no part of the release.
+OUTSIDE_DATABASE, OUTSIDE_DATABASE_CA = "outside-keymill-database", "outside-keymill-postgresql-tls"
 
-@dataclass
-class Pod:
-    name: str
-    labels: dict[str, str]
-    spec: dict
-    address: str
-    netns: str
-    process: Process | None = None
-
-    def terminate(self) -> int:
-        """Sends SIGTERM to the container's process 1, and returns its exit status."""
-        os.kill(int(run("pgrep", "--parent", self.process.pid).stdout), signal.SIGTERM)
-        return self.process.wait(timeout=60)
+KMIP = ("--set", "kmip.enabled=true,kmip.clientCaSecret=appliances")
+# For tests that are not about rollouts.
+NO_ROLLOUT_PAUSE = ("--set", "coordinator.minReadySeconds=0")
 
 
-def bind(source: Path | str, destination: str, writable: bool = False) -> str:
-    """A shell command that mounts a folder under the current one."""
-    return f"mount --bind --mkdir -o {'rw' if writable else 'ro'} {shlex.quote(str(source))} .{destination}"
+def image_values(image: str) -> tuple[str, str]:
+    repository, tag = image.split(":")
+    return "--set", f"image.repository={repository},image.tag={tag},postgresql.image={POSTGRESQL_IMAGE}"
 
 
-class Node:
-    """A pod's hostPath volumes lie under `host_root`."""
+def name_of(item: dict) -> str:
+    return item["metadata"]["name"]
 
-    def __init__(self, kube: KubeApiServer, namespace: str, folder: Path) -> None:
-        self.kube, self.namespace, self.dir = kube, namespace, folder
-        self.host_root = folder / "host"
-        self.hosts_file = folder / "hosts"
-        self.pods: list[Pod] = []
+
+def restricted_pod(name: str, container: dict, **spec: object) -> dict:
+    """A pod of the current image that the namespace admits."""
+    security = {"runAsNonRoot": True, "fsGroup": 65532, "seccompProfile": {"type": "RuntimeDefault"}}
+    confined = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name},
+            "spec": {"restartPolicy": "Never", "enableServiceLinks": False, "securityContext": security,
+                     "containers": [{"name": name, "image": CURRENT_IMAGE, "securityContext": confined, **container}],
+                     **spec}}
+
+
+class RunningRelease(Release):
+    """Its clients' files are in `folder`. Leaving the `with` block prints the pods' logs and removes everything."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__({**clean_env(), "KUBECONFIG": os.environ["KUBECONFIG"], "HOME": str(folder)})
+        self.dir = folder
+        self.ca_file, self.token_file = folder / "ca.crt", folder / "token"
+        self.host = f"keymill.{self.namespace}.svc"
+        self.coordinators_host = f"keymill-coordinators.{self.namespace}.svc"
+        self.client_env = {**self.env, "KEYMILL_ADDR": f"tls+tcp://{self.coordinators_host}:7100",
+                           "KEYMILL_CA_FILE": str(self.ca_file), "KEYMILL_TOKEN_FILE": str(self.token_file)}
         self._undo = contextlib.ExitStack()
 
-    def __enter__(self) -> "Node":
-        self.hosts_file.write_text("127.0.0.1 localhost\n")
-        self.netns = self._new_netns()
-        run("ip", "-n", self.netns, "-batch", "-",
-            stdin="link add pods type bridge\naddr add 10.88.0.1/24 dev pods\nlink set pods up\n")
+        self._appliances = Pki(folder / "appliances")
+        self._appliances.issue("client", "appliance")
+        self.kubectl("create", "secret", "generic", "appliances",
+                     f"--from-file=ca.crt={self._appliances.dir}/client-ca.crt")
+
+    def __enter__(self) -> "RunningRelease":
         return self
 
     def __exit__(self, *_: object) -> None:
+        print(self.describe())
         self._undo.close()
+        self.kubectl("delete", "namespace", self.namespace)
 
-    def get(self, kind: str, name: str = "") -> dict:
-        return json.loads(self.kube.kubectl("-n", self.namespace, "get", kind, *filter(None, [name]), "-o", "json"))
+    def describe(self) -> str:
+        logs = (self.kubectl("logs", name_of(pod), "--all-containers", "--prefix", "--tail=25", status=None)
+                for pod in self.objects("pods"))
+        return "\n".join([self.kubectl("get", "pods,jobs"), self.kubectl("events", "--types=Warning"), *logs])
 
-    def _new_netns(self) -> str:
-        name = unique("keymill")
-        run("ip", "netns", "add", name)
-        self._undo.callback(run, "ip", "netns", "delete", name)
-        run("ip", "-n", name, "link", "set", "lo", "up")
-        return name
+    def start_outside_database(self) -> None:
+        parts = (f"--show-only=templates/{name}.yaml"
+                 for name in ("serviceaccount", "evaluation-secrets", "evaluation-postgresql"))
+        manifest = self.helm("template", "outside", CHART, *EVALUATION, *image_values(CURRENT_IMAGE), *parts).stdout
+        self.kubectl("create", "-f", "-", stdin=manifest)
+        self.kubectl("rollout", "status", "statefulsets", "--timeout=5m")
 
-    def add(self, template: dict) -> Pod:
-        """Gives the pod of this template an address, and publishes it in its Services."""
-        number = len(self.pods) + 2
-        pod = Pod(unique(template["spec"]["containers"][0]["name"]), template["metadata"].get("labels", {}),
-                  template["spec"], f"10.88.0.{number}", self._new_netns())
-        run("ip", "-n", self.netns, "-batch", "-", stdin=f"link add pod{number} type veth peer name eth0 netns "
-            f"{pod.netns}\nlink set pod{number} master pods up\n")
-        run("ip", "-n", pod.netns, "-batch", "-", stdin=f"addr add {pod.address}/24 dev eth0\nlink set eth0 up\n")
-        self.pods.append(pod)
-        lines = []
-        for service in self.get("services")["items"]:
-            name = f"{service['metadata']['name']}.{self.namespace}.svc"
-            if service["spec"]["selector"].items() <= pod.labels.items():
-                lines.append(f"{pod.address} {name}\n")
-        with self.hosts_file.open("a") as hosts:
-            hosts.writelines(lines)
-        return pod
+    def deploy(self, *values: object, chart: Path = CHART, image: str = CURRENT_IMAGE) -> None:
+        """Installs or upgrades, within Helm's usual five minutes."""
+        self.install(*values, *image_values(image), "--wait", "--timeout=5m", chart=chart)
+        # Clients may be reading these files.
+        for file, text in ((self.ca_file, self.secret("keymill-coordinator-tls", "ca.crt")),
+                           (self.token_file, self.secret("keymill-admin-token", "token"))):
+            if not file.exists():
+                file.write_text(text)
 
-    def _volume(self, pod: Pod, name: str) -> Path:
-        volume = next((each for each in pod.spec["volumes"] if each["name"] == name), None)
-        if volume and "hostPath" in volume:
-            folder = self.host_root / volume["hostPath"]["path"].lstrip("/")
-            if volume["hostPath"]["type"] == "DirectoryOrCreate":
-                folder.mkdir(parents=True, exist_ok=True)
-            return folder
-        group = pod.spec["securityContext"]["fsGroup"]
-        folder = self.dir / pod.name / name if volume else self.dir / "claims" / name
-        folder.mkdir(parents=True, exist_ok=True)
-        os.chown(folder, 0, group)
-        folder.chmod(0o2775)
-        if not volume or "emptyDir" in volume:
-            return folder
-        if source := volume.get("secret"):
-            data = self.get("secret", source["secretName"])["data"]
-            entries = {key: base64.b64decode(value) for key, value in data.items()}
-        else:
-            source = volume["configMap"]
-            entries = {key: value.encode() for key, value in self.get("configmap", source["name"])["data"].items()}
-        for item in source.get("items") or [{"key": key, "path": key} for key in entries]:
-            (folder / item["path"]).write_bytes(entries[item["key"]])
-            (folder / item["path"]).chmod(source.get("defaultMode", 0o644))
-        return folder
+    def example_env(self, folder: Path) -> dict[str, str]:
+        """For the manual's commands, which run in the repository's root with the release's namespace as the default."""
+        (folder / "deploy").symlink_to(REPO / "deploy")
+        env = {**self.env, "KUBECONFIG": str(shutil.copy(self.env["KUBECONFIG"], folder))}
+        run("kubectl", "config", "set-context", "--current", "--namespace", self.namespace, env=env)
+        return env
 
-    @functools.cached_property
-    def _image_root(self) -> Path:
-        """One copy serves every pod, as none can write to it."""
-        layer = run("buildah", "from", "--pull-never", "--name", unique("pods"), IMAGE).stdout.decode().strip()
-        self._undo.callback(run, "buildah", "rm", layer)
-        return Path(run("buildah", "mount", layer).stdout.decode().strip())
+    @property
+    def token(self) -> str:
+        return self.token_file.read_text().strip()
 
-    def _root(self, pod: Pod, image: str, uid: int) -> tuple[Path, list[str], str]:
-        """The root folder, what to mount in it, and the PATH."""
-        if IMAGE and image.startswith("keymill:"):
-            return self._image_root, [], "/usr/sbin:/usr/bin"
-        root = self.dir / pod.name / "root"
-        if not root.exists():
-            (root / "etc").mkdir(parents=True)
-            (root / "etc/passwd").write_text(f"user:x:{uid}:{uid}::/:/bin/sh\n")
-            (root / "etc/nsswitch.conf").write_text("passwd: files\nhosts: files\n")
-            (root / "etc/host.conf").write_text("multi on\n")
-            for name in ("bin", "lib", "lib64"):
-                (root / name).symlink_to(f"usr/{name}")
-        postgres = max(Path("/usr/lib/postgresql").glob("*/bin"))
-        return root, [bind("/usr", "/usr"), bind(BIN, "/opt/keymill")], f"/opt/keymill:{postgres}:/usr/bin"
+    def kmsctl(self, *args: object, **options) -> bytes:
+        return run("kmsctl", *args, env=self.client_env, **options).stdout
 
-    def start(self, pod: Pod) -> Pod:
-        [container], security = pod.spec["containers"], pod.spec["securityContext"]
-        root, mounts, path = self._root(pod, container["image"], security["runAsUser"])
-        fields = {"spec.nodeName": NODE, "metadata.name": pod.name}
-        env = {each["name"]: each["value"] if "value" in each else fields[each["valueFrom"]["fieldRef"]["fieldPath"]]
-               for each in container.get("env") or []}
-        args = [re.sub(r"\$\((\w+)\)", lambda match: env.get(match[1], match[0]), word)
-                for word in container["command"] + container.get("args", [])]
-        mounts += [bind(self._volume(pod, mount["name"]), mount["mountPath"], not mount.get("readOnly"))
-                   for mount in container["volumeMounts"]]
-        drop_privileges = ["setpriv", f"--reuid={security['runAsUser']}", f"--regid={security['runAsGroup']}",
-                           "--clear-groups", "--no-new-privs", "--bounding-set=-all", "--pdeathsig=KILL"]
-        variables = [f"{name}={value}" for name, value in {"PATH": path, **env}.items()]
-        script = [shlex.join(["mount", "--bind", str(root), str(root)]), shlex.join(["cd", str(root)]), *mounts,
-                  f"touch etc/hosts; mount --bind -o ro {shlex.quote(str(self.hosts_file))} etc/hosts",
-                  "mount --mkdir -t proc proc proc; mount --mkdir -t tmpfs tmpfs dev; mkdir -m 1777 dev/shm",
-                  "cp -a /dev/null /dev/zero /dev/urandom dev",
-                  "mount -o remount,bind,ro ." if container["securityContext"]["readOnlyRootFilesystem"] else "",
-                  "exec " + shlex.join(["chroot", ".", *drop_privileges, "env", "-i", *variables, *args])]
-        pod.process = process = Process(
-            "ip", "netns", "exec", self.netns if pod.spec.get("hostNetwork") else pod.netns, "unshare", "--mount",
-            "--ipc", "--pid", "--kill-child", "sh", "-ec", "\n".join(script), log=self.dir / f"{pod.name}.log")
-        self._undo.callback(lambda: print(f"---- {pod.name}\n{process.log()[-3000:]}"))
-        self._undo.callback(process.stop, timeout=0)
-        return pod
+    def status(self) -> dict:
+        return json.loads(self.kmsctl("cluster", "status", "--json"))
 
-    def finish(self, template: dict) -> str:
-        """Runs a pod to its end, which must be a success. Returns its log."""
-        process = self.start(self.add(template)).process
-        assert process.wait(timeout=240) == 0, process.log()
-        return process.log()
+    def wait_for_workers(self, count: int) -> list[dict]:
+        """Until just so many have joined, and are ready."""
+        def joined() -> list[dict] | None:
+            workers = self.status()["workers"]
+            return workers if [each["state"] for each in workers] == ["ready"] * count else None
+        return wait_until(joined, f"{count} workers", timeout=120)
 
-    def probe(self, pod: Pod, kind: str = "readinessProbe") -> bool:
-        [container] = pod.spec["containers"]
-        action = container[kind].get("httpGet") or container[kind]["tcpSocket"]
-        [port] = [each["containerPort"] for each in container["ports"] if each["name"] == action["port"]]
-        if "path" in action:
-            command = ["curl", "--fail", "--max-time", "5", f"http://{pod.address}:{port}{action['path']}"]
-        else:
-            command = ["bash", "-c", f": </dev/tcp/{pod.address}/{port}"]
-        return self.run(*command, status=None).returncode == 0
+    def admit_kmip_client(self) -> Endpoint:
+        self.kmsctl("role", "write", "appliance", "--policy", "admin", "--kmip-certificate-name", "appliance",
+                    "--kmip-scope", "appliance")
+        files = self._appliances.dir
+        return Endpoint(f"{self.host}:5696", self.ca_file, files / "appliance.crt", files / "appliance.key")
 
-    def wait_ready(self, *pods: Pod) -> None:
-        for pod in pods:
-            pod.process.wait_ready(lambda: self.probe(pod))
+    def pods(self, component: str) -> list[dict]:
+        """Those of this release that are not being deleted."""
+        selector = f"app.kubernetes.io/instance=keymill,app.kubernetes.io/component={component}"
+        return [pod for pod in self.objects("pods", "-l", selector) if "deletionTimestamp" not in pod["metadata"]]
 
-    def run(self, *command: object, **options):
-        """A command on the node, from where every pod can be reached."""
-        return run("ip", "netns", "exec", self.netns, *command, **options)
+    def restarts(self) -> dict[str, dict]:
+        """How each container that was restarted had ended."""
+        return {name_of(pod): container["lastState"] for pod in self.objects("pods")
+                for container in pod["status"].get("containerStatuses", []) if container["restartCount"]}
+
+    def settle(self) -> None:
+        """Waits until every Deployment has rolled out, and the pods that it replaced have ended."""
+        self.kubectl("rollout", "status", "deployments", "--timeout=5m")
+        wait_until(lambda: not any("deletionTimestamp" in pod["metadata"] for pod in self.objects("pods")),
+                   "old pods to end", timeout=120)
+
+    def finish(self, pod: str) -> str:
+        """Waits for a pod to end, which must be a success. Returns its log."""
+        def phase() -> str:
+            return self.kubectl("get", "pod", pod, "-o", "jsonpath={.status.phase}")
+        wait_until(lambda: phase() in ("Succeeded", "Failed"), f"{pod} to end", timeout=300)
+        log = self.kubectl("logs", pod)
+        assert phase() == "Succeeded", log
+        return log
+
+    def change_new_pods(self, spec: str) -> None:
+        """Has the API server merge this CEL expression into the spec of each new pod of the namespace."""
+        name, version = unique("pods"), "admissionregistration.k8s.io/v1beta1"
+        rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
+        here = {"matchLabels": {"kubernetes.io/metadata.name": self.namespace}}
+        changed = f'Object{{metadata: Object.metadata{{annotations: {{"changed-by": "{name}"}}}}, spec: {spec}}}'
+        self.create(
+            {"apiVersion": version, "kind": "MutatingAdmissionPolicy", "metadata": {"name": name},
+             "spec": {"matchConstraints": {"resourceRules": [rule], "namespaceSelector": here},
+                      "reinvocationPolicy": "Never",
+                      "mutations": [{"patchType": "ApplyConfiguration",
+                                     "applyConfiguration": {"expression": changed}}]}},
+            {"apiVersion": version, "kind": "MutatingAdmissionPolicyBinding", "metadata": {"name": name},
+             "spec": {"policyName": name}})
+        self._undo.callback(self.kubectl, "delete", "mutatingadmissionpolicy,mutatingadmissionpolicybinding", name)
+        probe = json.dumps(restricted_pod("probe", {}))
+        wait_until(lambda: name in self.kubectl("create", "--dry-run=server", "-o", "json", "-f", "-", stdin=probe,
+                                                status=None), "the admission policy")
+
+    def model_a_larger_node(self) -> None:
+        """Every container then requests 10m of CPU. The limits stay."""
+        self.change_new_pods("""Object.spec{containers: object.spec.containers.map(c, Object.spec.containers{
+            name: c.name, resources: Object.spec.containers.resources{requests: {"cpu": "10m"}}})}""")

@@ -1,27 +1,24 @@
-"""The chart against a real kube-apiserver, and its pods' own commands, environment and files in containers."""
+"""The chart as Helm renders it, and against a real kube-apiserver. tests/platforms/kubernetes runs its pods."""
 
-import base64
 import json
 import re
+import shutil
 
 import pytest
 import yaml
 
-from harness import REPO, run, unique, wait_until
+from harness import run
 from harness.bench import BENCH
 from harness.docs import run_example
-from harness.kms_plugin import GRANTS, KmsClient
-from harness.pki import Pki
-from harness.pods import Node
+from harness.helm import CHART, EVALUATION, OPENSHIFT, PRODUCTION, Release
 
-CHART = REPO / "deploy" / "helm" / "keymill"
-EVALUATION = ("--set", "evaluation=true")
-PRODUCTION = ("--values", CHART / "examples" / "production.yaml")
+BACKUP = ("--set", "backup.enabled=true", "--set", "backup.volume.persistentVolumeClaim.claimName=backups")
+EVERY_POD = (*BACKUP, "--set", "bench.enabled=true,bench.experiment=nodes")
 WORKLOADS = "deployments,statefulsets,jobs"
 
 
-def render(*options, release="kms"):
-    output = run("helm", "template", release, CHART, *options).stdout
+def render(*options, release="kms", chart=CHART):
+    output = run("helm", "template", release, chart, *options).stdout
     return [each for each in yaml.safe_load_all(output) if each]
 
 
@@ -34,8 +31,17 @@ def component(item):
 
 
 def pod_templates(objects):
-    return [each if each["kind"] == "Pod" else each["spec"]["template"]
-            for each in objects if each["kind"] in ("Pod", "Deployment", "StatefulSet", "Job")]
+    return [each if each["kind"] == "Pod" else each["spec"].get("jobTemplate", each)["spec"]["template"]
+            for each in objects if each["kind"] in ("Pod", "Deployment", "StatefulSet", "Job", "CronJob")]
+
+
+def specs_by_name(objects):
+    return {(each["kind"], each["metadata"]["name"]): each["spec"] for each in objects if "spec" in each}
+
+
+def variables(pod):
+    [container] = pod["spec"]["containers"]
+    return {each["name"]: each.get("value", each.get("valueFrom")) for each in container["env"]}
 
 
 def deployment(objects, name):
@@ -46,45 +52,12 @@ def deployment(objects, name):
 def front_threads(coordinators):
     [container] = coordinators["template"]["spec"]["containers"]
     assert not any("front-threads" in arg for arg in container["args"]), "an image of 1.0.0 would not start"
-    return {each["name"]: each.get("value") for each in container["env"]}.get("KEYMILL_FRONT_THREADS")
-
-
-class Release:
-    """The release "keymill", in a new namespace that admits only `restricted` pods."""
-
-    def __init__(self, kube):
-        self.kube, self.namespace = kube, unique("ns")
-        kube.kubectl("create", "namespace", self.namespace)
-        kube.kubectl("label", "namespace", self.namespace, "pod-security.kubernetes.io/enforce=restricted")
-
-    def helm(self, *args, **options):
-        return self.kube.run("helm", "--namespace", self.namespace, *args, **options)
-
-    def install(self, *args, **options):
-        return self.helm("upgrade", "--install", "keymill", CHART, *args, **options)
-
-    def kubectl(self, *args, **options):
-        return self.kube.kubectl("--namespace", self.namespace, *args, **options)
-
-    def objects(self, kinds):
-        return json.loads(self.kubectl("get", kinds, "-o", "json"))["items"]
-
-    def secrets(self):
-        return {each["metadata"]["name"]: (each["metadata"]["uid"], each["data"])
-                for each in self.objects("secrets") if each["type"] != "helm.sh/release.v1"}
-
-    def secret(self, name, key):
-        return base64.b64decode(self.secrets()[name][1][key]).decode()
-
-    def templates(self):
-        """Pod templates as the API server holds them, by their container's name; the test hook's is "test"."""
-        found = {each["spec"]["containers"][0]["name"]: each for each in pod_templates(self.objects(WORKLOADS))}
-        return {**found, "test": yaml.safe_load(self.helm("get", "hooks", "keymill").stdout)}
+    return variables(coordinators["template"]).get("KEYMILL_FRONT_THREADS")
 
 
 @pytest.fixture
 def release(kube):
-    return Release(kube)
+    return Release(kube.env)
 
 
 # ---- Rendering
@@ -99,6 +72,13 @@ def test_missing_and_mistaken_values_are_named():
     for threads in (0, 65, "many"):
         assert "frontThreads" in refusal(*EVALUATION, "--set", f"coordinator.frontThreads={threads}")
     assert "staticCpuManager" in refusal(*EVALUATION, "--set", "workerPools.default.cpus=4")
+    assert "cpuRequest" in refusal(*PRODUCTION, "--set", "workerPools.default.cpuRequest=1")
+    for volume in ("{}", '{"emptyDir": {}}'):
+        assert "outlives a pod" in refusal(*EVALUATION, *BACKUP[:2], "--set-json", f"backup.volume={volume}")
+    assert "ingress.host" in refusal(*EVALUATION, "--set", "ingress.enabled=true")
+    assert "parentRefs" in refusal(*EVALUATION, "--set", "httpRoute.enabled=true")
+    assert "caConfigMap" in refusal(*EVALUATION, "--set", "httpRoute.enabled=true,httpRoute.parentRefs[0].name=a")
+    assert "parent chart" in refusal(*EVALUATION, "--set", "enabled=false")
     assert "backend" in refusal(*EVALUATION, "--set", "hsmPools.cards.group=a")
     assert "both" in refusal(*EVALUATION, "--set", "hsmPools.default.backend=pkcs11")
     assert "must differ" in refusal(*PRODUCTION, "--set", "tls.workerSecret=keymill-coordinator-tls")
@@ -107,31 +87,118 @@ def test_missing_and_mistaken_values_are_named():
 @pytest.mark.parametrize("mode", [EVALUATION, PRODUCTION], ids=["evaluation", "production"])
 def test_each_secret_reaches_only_the_pods_that_need_it(mode):
     holders = {}
-    for pod in pod_templates(render(*mode, "--set", "bench.enabled=true", release="keymill")):
+    for pod in pod_templates(render(*mode, *EVERY_POD, release="keymill")):
         assert "secretKeyRef" not in json.dumps(pod) and not pod["spec"]["automountServiceAccountToken"]
-        for source in (volume["secret"] for volume in pod["spec"]["volumes"]):
+        for source in (volume["secret"] for volume in pod["spec"]["volumes"] if "secret" in volume):
             for item in source.get("items", [{"key": "*"}]):
                 holders.setdefault(f"{source['secretName']}/{item['key']}", set()).add(component(pod))
-    assert holders["keymill-root-key/root.key"] == {"worker", "init"}
-    assert holders["keymill-database/url"] == {"coordinator", "init"}
+    assert holders["keymill-root-key/root.key"] == {"worker", "init", "backup"}
+    assert holders["keymill-database/url"] == {"coordinator", "init", "backup"}
     assert holders["keymill-coordinator-tls/tls.key"] == {"coordinator"}
     assert holders["keymill-worker-tls/tls.key"] == {"worker"}
     assert {name for name in holders if name.endswith("*")} <= {"keymill-admin-token/*", "keymill-card-pin/*"}
 
 
 def test_workers_are_guaranteed_whole_cpus_and_a_card_has_one_owner():
-    objects = {(each["kind"], each["metadata"]["name"]): each["spec"] for each in render(*PRODUCTION) if "spec" in each}
+    objects = specs_by_name(render(*PRODUCTION))
     software, cards = (objects["Deployment", f"kms-keymill-worker-{pool}"] for pool in ("default", "vault-room"))
     for pool, limits in ((software, {"cpu": "2", "memory": "384Mi"}),
                          (cards, {"cpu": "1", "memory": "192Mi", "example.com/cryptech": "1"})):
         assert pool["template"]["spec"]["containers"][0]["resources"] == {"requests": limits, "limits": limits}
     assert "--cpus=all" in software["template"]["spec"]["containers"][0]["args"]
+    assert variables(software["template"])["KEYMILL_MAX_CPUS"] == "2"
     assert "replicas" not in software
+    assert cards["template"]["spec"]["securityContext"]["supplementalGroups"] == [20]
     assert objects["HorizontalPodAutoscaler", "kms-keymill-worker-default"]["maxReplicas"] == 8
     assert cards["strategy"]["rollingUpdate"]["maxSurge"] == 0
     assert cards["template"]["spec"]["nodeSelector"] == {"example.com/hsm": "cryptech"}
     usage = run("keymill-worker", "--help").stdout.decode().split()
     assert {arg.split("=")[0] for arg in cards["template"]["spec"]["containers"][0]["args"]} <= set(usage)
+
+
+@pytest.mark.parametrize("values, request_cpu", [
+    ("logLevel=info", "100m"), ("staticCpuManager=true", "1"), ("workerDefaults.autoscaling.enabled=true", "1"),
+    ("workerDefaults.cpuRequest=500m", "500m"), ("workerDefaults.cpuRequest=1", "1")])
+def test_an_evaluation_worker_requests_little_cpu_unless_something_depends_on_the_request(values, request_cpu):
+    [container] = deployment(render(*EVALUATION, "--set", values), "worker")["template"]["spec"]["containers"]
+    assert container["resources"] == {"requests": {"cpu": request_cpu, "memory": "192Mi"},
+                                      "limits": {"cpu": "1", "memory": "192Mi"}}
+
+
+def test_a_rollout_can_be_changed_but_a_card_keeps_one_owner():
+    surge = {"rollingUpdate": {"maxSurge": 3}}
+    specs = specs_by_name(render(*PRODUCTION, "--set", "coordinator.strategy.type=Recreate",
+                                 "--set-json", f"workerDefaults.strategy={json.dumps(surge)}"))
+    assert [specs["Deployment", f"kms-keymill-{name}"]["strategy"]
+            for name in ("coordinator", "worker-default", "worker-vault-room")] == [
+        {"type": "Recreate"}, surge, {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}]
+
+
+def pod_ids(objects):
+    contexts = (pod["spec"]["securityContext"] for pod in pod_templates(objects))
+    return {tuple(each.get(name, "none") for name in ("runAsUser", "runAsGroup", "fsGroup")) for each in contexts}
+
+
+def test_openshift_may_assign_every_id_and_its_dns_can_be_reached():
+    assert pod_ids(render(*EVALUATION, *EVERY_POD)) == {(65532,) * 3, (999,) * 3}
+    assert pod_ids(render(*PRODUCTION, "--set", "podSecurityContext=null")) == {(65532,) * 3}
+    assert pod_ids(render(*PRODUCTION, "--set-json", "podSecurityContext.runAsUser=1000680000")) == {
+        (1000680000, 65532, 65532)}
+    objects = render(*EVALUATION, *EVERY_POD, *OPENSHIFT)
+    assert pod_ids(objects) == {("none",) * 3}
+    [rule] = [rule for rule in specs_by_name(objects)["NetworkPolicy", "kms-keymill-worker-default"]["egress"]
+              if {"port": 5353, "protocol": "UDP"} in rule["ports"]]
+    assert "openshift-dns" in json.dumps(rule["to"])
+
+
+@pytest.mark.parametrize("name", ["keymill", "alias"])
+def test_it_can_be_a_part_of_another_chart(tmp_path, name):
+    shutil.copytree(CHART, tmp_path / "charts" / "keymill")
+    dependency = {"name": "keymill", "version": "*", "alias": name, "condition": f"{name}.enabled"}
+    (tmp_path / "Chart.yaml").write_text(json.dumps(
+        {"apiVersion": "v2", "name": "shop", "version": "1.0.0", "dependencies": [dependency]}))
+    values = {"enabled": True, "evaluation": True, "backup": {"enabled": True, "volume": {"nfs": {"path": "/"}}},
+              "platformAssignsIds": True}
+    (tmp_path / "values.yaml").write_text(json.dumps({"global": {"team": "shop"}, name: values}))
+    objects = render(chart=tmp_path)
+    assert ("Deployment", "kms-keymill-coordinator") in specs_by_name(objects)
+    assert "kmsctl backup verify" in json.dumps(objects) and pod_ids(objects) == {("none",) * 3}
+    assert render("--set", f"{name}.enabled=false", chart=tmp_path) == []
+
+
+def test_every_pod_that_opens_the_database_gets_the_coordinators_way_in():
+    password = {"secretKeyRef": {"name": "database", "key": "password"}}
+    values = {"env": [{"name": "PGPASSWORD", "valueFrom": password}],
+              "podLabels": {"database-client": "true", "app.kubernetes.io/component": "other"},
+              "volumes": [{"name": "client", "secret": {"secretName": "a"}},
+                          {"name": "claim", "persistentVolumeClaim": {"claimName": "b"}}],
+              "volumeMounts": [{"name": name, "mountPath": f"/{name}"} for name in ("client", "claim", "tls")]}
+    pods = {component(pod): pod
+            for pod in pod_templates(render(*EVALUATION, *BACKUP, "--set-json", f"coordinator={json.dumps(values)}"))}
+    for name, pod in pods.items():
+        opens_database = name in ("coordinator", "init", "backup")
+        mounts = {each["name"] for each in pod["spec"]["containers"][0]["volumeMounts"]}
+        assert (variables(pod).get("PGPASSWORD") == password) == opens_database
+        assert ("database-client" in pod["metadata"]["labels"]) == ("client" in mounts) == opens_database
+        assert ("claim" in mounts) == (name == "coordinator")
+        assert mounts - {"data"} <= {each["name"] for each in pod["spec"]["volumes"]}
+    assert pods.keys() >= {"coordinator", "init", "backup", "worker"}
+
+
+def test_a_gateway_is_told_to_verify_the_coordinators_and_may_reach_only_the_http_port():
+    gateways = {"namespaceSelector": {"matchLabels": {"name": "gateways"}}}
+    route = {"enabled": True, "parentRefs": [{"name": "public"}], "caConfigMap": "authority"}
+    specs = specs_by_name(render(*EVALUATION, "--set", "tls.certManager.enabled=true",
+                                 "--set-json", f"httpRoute={json.dumps(route)}",
+                                 "--set-json", f"networkPolicy.httpClients={json.dumps([gateways])}"))
+    [backend] = specs["HTTPRoute", "kms-keymill"]["rules"][0]["backendRefs"]
+    policy = specs["BackendTLSPolicy", "kms-keymill"]
+    [port] = specs["Service", backend["name"]]["ports"]
+    assert (port["port"], port["targetPort"]) == (backend["port"], "vault")
+    assert policy["targetRefs"][0]["name"] == backend["name"]
+    assert policy["validation"]["hostname"] in specs["Certificate", "kms-keymill-coordinator"]["dnsNames"]
+    assert [rule["ports"] for rule in specs["NetworkPolicy", "kms-keymill-coordinator"]["ingress"]
+            if gateways in rule["from"]] == [[{"port": 8200}]]
 
 
 @pytest.mark.parametrize("values, threads", [
@@ -160,7 +227,7 @@ def kmip_parts(objects):
     options = dict(arg.split("=") for arg in container["args"] if arg.startswith("--kmip"))
     assert set(options) <= set(run("keymill-coordinator", "--help").stdout.decode().split())
 
-    specs = {(each["kind"], each["metadata"]["name"]): each["spec"] for each in objects if "spec" in each}
+    specs = specs_by_name(objects)
     service = [each["targetPort"] for each in specs["Service", "kms-keymill"]["ports"] if each["port"] == 5696]
     assert service == [each["name"] for each in container["ports"] if each["containerPort"] == 5696]
     assert len(service) == bool(options)
@@ -251,9 +318,9 @@ def test_cert_manager_gives_each_role_its_own_authority():
 
 @pytest.mark.parametrize("mode", [EVALUATION, PRODUCTION], ids=["evaluation", "production"])
 def test_every_pod_is_admitted_as_restricted_under_the_longest_release_name(release, mode):
-    release.helm("install", "x" * 53, CHART, *mode, "--set", "bench.enabled=true")
-    pods = pod_templates(render(*mode, "--set", "bench.enabled=true"))
-    assert {component(pod) for pod in pods} >= {"coordinator", "worker", "init", "client"}
+    release.helm("install", "x" * 53, CHART, *mode, *EVERY_POD, "--set", "ingress.enabled=true,ingress.host=a.example")
+    pods = pod_templates(render(*mode, *EVERY_POD))
+    assert {component(pod) for pod in pods} >= {"coordinator", "worker", "init", "backup", "client"}
 
     def admit(spec, **options):
         claim = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}  # As a StatefulSet adds it.
@@ -286,6 +353,17 @@ def test_nothing_replaces_or_deletes_what_evaluation_mode_generated(release):
     assert b"never makes a root key" in release.install(*EVALUATION, status=1).stderr
 
 
+def test_an_upgrades_jobs_belong_to_the_release_and_a_claim_for_one_node_is_pointed_out(release):
+    release.create({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "audit"},
+                    "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}})
+    assert b"ReadWriteMany" not in release.install(*EVALUATION).stdout
+    claim = "coordinator.auditVolume.persistentVolumeClaim.claimName=audit"
+    assert b"not ReadWriteMany" in release.install(*EVALUATION, "--set", f"bench.enabled=true,{claim}").stdout
+    [account] = release.objects("serviceaccounts")
+    assert [job["metadata"]["ownerReferences"][0]["uid"] for job in release.objects("jobs")] == [
+        account["metadata"]["uid"]] * 2
+
+
 def test_the_manuals_commands_make_every_secret_that_production_mounts(kube, release, tmp_path):
     (tmp_path / "database.url").write_text("postgresql://keymill@database.invalid/keymill")
     (tmp_path / "database-ca.crt").write_text(kube.ca_file.read_text())
@@ -294,100 +372,3 @@ def test_the_manuals_commands_make_every_secret_that_production_mounts(kube, rel
     for pod in pod_templates(render(*PRODUCTION)):
         for source in (volume["secret"] for volume in pod["spec"]["volumes"] if volume["name"] != "pin"):
             assert {item["key"] for item in source.get("items", [])} <= secrets[source["secretName"]][1].keys()
-
-
-# ---- The pods
-
-def test_the_rendered_pods_serve_and_keep_their_keys_over_a_reinstall(kube, release, short_tmp):
-    release.kubectl("create", "configmap", "jwt-keys", "--from-file=jwks.json=/dev/stdin",
-                    stdin=kube.kubectl("get", "--raw", "/openid/v1/jwks"))
-    pki = Pki(short_tmp / "pki")
-    pki.issue("client", "appliance")
-    release.kubectl("create", "secret", "generic", "appliances", f"--from-file=ca.crt={pki.dir}/client-ca.crt")
-    values = (*EVALUATION, "--set", "bench.enabled=true,bench.seconds=1,bench.inFlight=4",
-              "--set", "kmip.enabled=true,kmip.clientCaSecret=appliances,kmip.tlsMinVersion=1.2",
-              "--set", f"kubernetesLogin.issuer={kube.url},kubernetesLogin.keysConfigMap=jwt-keys",
-              "--set-json", 'coordinator.auditVolume={"emptyDir": {}}')
-    host, ca_file = f"keymill.{release.namespace}.svc", short_tmp / "ca.crt"
-
-    def bring_up(node, reinstall=False):
-        release.install(*values)
-        templates = release.templates()
-        database = node.add(templates["postgresql"])
-        servers = [node.add(templates[name]) for name in ("worker", "coordinator", "coordinator")]
-        for pod in (*servers, database):
-            node.start(pod)
-        node.wait_ready(database)
-        # The port opens before recovery ends. Kubernetes would try the Job again; here it runs once.
-        wait_until(lambda: node.run("pg_isready", "--host", database.address, status=None).returncode == 0, "recovery")
-        if reinstall:
-            # The database and the root key have outlived the release, so the servers do not wait for the init Job.
-            node.wait_ready(*servers)
-        else:
-            servers[1].process.wait_ready(lambda: node.probe(servers[1], "livenessProbe"))
-            assert not node.probe(servers[1])
-        log = node.finish(templates["init"])
-        node.wait_ready(*servers)
-        ca_file.write_text(release.secret("keymill-coordinator-tls", "ca.crt"))
-        return templates, servers, log
-
-    def kmsctl(node, pod, *args, stdin=b"", credential=("--token-file", short_tmp / "token")):
-        return node.run("kmsctl", *args, "--addr", f"tls+tcp://{pod.address}:7100", "--ca-file", ca_file,
-                        "--server-name", host, *credential, stdin=stdin).stdout
-
-    with Node(kube, release.namespace, short_tmp) as node:
-        templates, (worker, first, second), log = bring_up(node)
-        token = release.secret("keymill-admin-token", "token")
-        (short_tmp / "token").write_text(token)
-        assert "Made the cluster" in log and token not in log
-        assert "encrypted and decrypted" in node.finish(templates["test"])
-        bench = json.loads(node.finish(templates["client"]))
-        assert bench["ops"] > 0 and bench["errors"] == 0
-        ciphertext = kmsctl(node, first, "encrypt", "helm-test", stdin=b"kept")
-
-        over_grpc = node.run("grpcurl", "-cacert", ca_file, "-servername", host, "-H", f"authorization: Bearer {token}",
-                             "-d", '{"key": "helm-test"}', f"{first.address}:7102", "keymill.v1.KeymillService/Encrypt")
-        assert json.loads(over_grpc.stdout)["keyVersion"] == 1
-        over_http = node.run("curl", "--fail", "--cacert", ca_file, "--resolve", f"{host}:8200:{second.address}",
-                             "-H", f"X-Vault-Token: {token}", f"https://{host}:8200/v1/transit/decrypt/helm-test",
-                             "-d", json.dumps({"ciphertext": ciphertext.decode().strip()}))
-        assert base64.b64decode(json.loads(over_http.stdout)["data"]["plaintext"]) == b"kept"
-        wait_until(lambda: list(short_tmp.glob(f"{first.name}/audit/{first.name}/*")), "an audit file")
-
-        kmsctl(node, first, "policy", "put", "app", "--allow", ",".join(GRANTS), "--keys", "kubernetes,helm-test")
-        kmsctl(node, first, "role", "write", "app", "--policy", "app",
-               "--service-account", f"{release.namespace}/keymill")
-        (short_tmp / "jwt").write_text(release.kubectl("create", "token", "keymill", "--audience", "keymill"))
-        assert kmsctl(node, second, "decrypt", "helm-test", stdin=ciphertext,
-                      credential=("--role", "app", "--jwt-file", short_tmp / "jwt")) == b"kept"
-
-        kmsctl(node, first, "role", "write", "appliance", "--policy", "admin",
-               "--kmip-certificate-name", "appliance", "--kmip-scope", "appliance")
-        over_kmip = node.run("curl", "--fail", "--cacert", ca_file, "--resolve", f"{host}:5696:{second.address}",
-                             "--tls-max", "1.2", "--cert", pki.dir / "appliance.crt",
-                             "--key", pki.dir / "appliance.key", "--json", '{"tag": "Locate", "value": []}',
-                             f"https://{host}:5696/kmip/2_1")
-        assert json.loads(over_kmip.stdout)["tag"] == "LocateResponse"
-
-        # The KMS plugin's static pod, with this release as the Keymill outside its cluster.
-        kmsctl(node, first, "key", "create", "kubernetes")
-        credentials = node.host_root / "etc/keymill/kms-plugin"
-        credentials.mkdir(parents=True)
-        (credentials / "token").write_bytes(kmsctl(node, first, "token", "create", "--policy", "app"))
-        (credentials / "coordinator-ca.crt").write_text(ca_file.read_text())
-        manifest = (REPO / "deploy/kubernetes/kms-plugin.yaml").read_text().replace("kms.example.com", host)
-        kube.kubectl("create", "--dry-run=server", "-f", "-", stdin=manifest)
-        plugin = node.start(node.add(yaml.safe_load(manifest)))
-        plugin.process.wait_ready(lambda: "serving" in plugin.process.log())
-        client = KmsClient(node.host_root / "run/keymill/kms.sock")
-        wrapped = client.encrypt(b"seed")
-        assert client.decrypt(wrapped.ciphertext, wrapped.key_id) == b"seed"
-
-        # As process 1 of its container, a program gets no default handling of SIGTERM.
-        assert [pod.terminate() for pod in (plugin, worker, first)] == [0, 0, 0]
-
-    release.helm("uninstall", "keymill")
-    with Node(kube, release.namespace, short_tmp) as node:
-        _, (_, first, _), log = bring_up(node, reinstall=True)
-        assert "set up already" in log
-        assert kmsctl(node, first, "decrypt", "helm-test", stdin=ciphertext) == b"kept"

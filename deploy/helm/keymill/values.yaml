@@ -1,6 +1,9 @@
 # Brings a single PostgreSQL, and generates the root key, an admin token and certificates, once. Not for keys that
-# matter: the database has no standby and no backup, and Helm's release record holds a copy of the root key.
+# matter: the database has no standby, and Helm's release record holds a copy of the root key.
 evaluation: false
+
+# For the condition of a parent chart's dependency.
+enabled: true
 
 image:
   # Built from deploy/Containerfile. Push it to a registry of your own, or load it onto the nodes.
@@ -14,6 +17,13 @@ fullnameOverride: ""
 clusterDomain: cluster.local
 listenHost: 0.0.0.0  # "[::]" for IPv6.
 logLevel: info
+
+# The ids of Keymill's pods.
+podSecurityContext:
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+platformAssignsIds: false  # For OpenShift. No pod then names a user or a group, not even PostgreSQL's.
 
 # Without evaluation the chart makes no Secret, and so can neither replace nor delete one. These name yours.
 rootKey:
@@ -52,27 +62,48 @@ coordinator:
   replicas: 2
   resources:
     requests: {cpu: 250m, memory: 256Mi}
-    limits: {memory: 1Gi}
+    limits: {memory: 1Gi}  # A coordinator fits its queues and buffers to this.
   # Threads for clients' connections, from 1 to 64. null follows the CPU limit above, or without one the request:
   # 1 thread for up to 2 CPUs, and otherwise one fewer than the CPUs, up to 16.
   frontThreads: null
-  maxUnavailable: 1
+  maxUnavailable: 1  # Of the disruption budget.
+  strategy: {}  # The Deployment's. Empty adds one new pod before it removes an old one.
   minReadySeconds: 35  # A rollout waits this long after each new pod, so that every worker finds it through DNS.
-  auditVolume: {}  # A volume source. With one, each operation on data is recorded in it, in a folder for each pod.
+  # A volume source. With one, each operation on data is recorded in it, in a folder for each pod. All coordinators mount
+  # it, so a claim must be ReadWriteMany. A hostPath must already be writable by the pods' user.
+  auditVolume: {}
   auditLogTo: ""  # "stdout" or "syslog" also sends the audit log of changes and denials there, as JSON lines.
   usageLogTo: ""  # Likewise a record of each operation on data, in place of auditVolume.
   syslogSocket: ""  # For "syslog": the path of a Unix datagram socket, which volumes and volumeMounts must bring into the pod.
   args: []  # More options of keymill-coordinator.
-  env: []  # More variables, such as HTTPS_PROXY and NO_PROXY for reaching issuers.
+  podAnnotations: {}
+  # The init and backup Jobs get the rest too, so that they reach the database in the same way.
+  env: []  # More variables, such as PGPASSWORD from a Secret, or HTTPS_PROXY and NO_PROXY for reaching issuers.
   volumes: []
   volumeMounts: []
   nodeSelector: {}
   tolerations: []
-  podAnnotations: {}
+  podLabels: {}
   priorityClassName: ""
 
 service:
   type: ClusterIP
+  annotations: {}
+
+# Either of these publishes the HTTP port, 8200. Admit the proxy's pods in networkPolicy.httpClients.
+ingress:
+  enabled: false
+  host: ""
+  className: ""
+  tlsSecret: ""  # With the host's tls.crt and tls.key. Empty uses the controller's default certificate.
+  # Your controller's settings for TLS 1.3 to the coordinators, on the Ingress or on its Service. See docs/deploy.md.
+  annotations: {}
+  serviceAnnotations: {}
+httpRoute:  # Needs Gateway API 1.4 or later.
+  enabled: false
+  parentRefs: []  # An HTTPS listener, such as [{name: public, namespace: gateways, sectionName: https}].
+  hostnames: []
+  caConfigMap: ""  # With ca.crt, the authority of the coordinators' certificate.
   annotations: {}
 
 # Whether the workers' nodes run the kubelet with --cpu-manager-policy=static, which gives a Guaranteed pod cores of
@@ -82,9 +113,11 @@ staticCpuManager: false
 # What each pool below starts from.
 workerDefaults:
   cpus: 1
+  cpuRequest: null  # All of cpus; or for evaluation 100m, unless there is autoscaling or staticCpuManager.
   memoryMiBPerCpu: 192
   replicas: null  # 2, or 1 for evaluation and for cards.
-  maxUnavailable: 1
+  maxUnavailable: 1  # Of the disruption budget.
+  strategy: {}  # The Deployment's. Empty adds new pods before it removes old ones. hsmPools do not start from this one.
   autoscaling:
     enabled: false
     minReplicas: 2
@@ -97,6 +130,7 @@ workerDefaults:
   nodeSelector: {}
   tolerations: []
   podAnnotations: {}
+  podLabels: {}
   priorityClassName: ""
   egress: []  # NetworkPolicy rules beyond DNS and the coordinators, as a network HSM needs.
 
@@ -115,6 +149,7 @@ networkPolicy:
   # Peers that may call Keymill, and those that may read its metrics. Both start as the release's own namespace.
   clients:
     - podSelector: {}
+  httpClients: []  # Further peers, such as an Ingress controller or a Gateway, that may reach only the HTTP port.
   kmipClients: []  # Further peers, such as an ipBlock of appliances, that may reach only the KMIP port.
   monitoring:
     - podSelector: {}
@@ -124,14 +159,32 @@ serviceMonitor:
   interval: 30s
   labels: {}
 
-# A Job that loads the cluster and logs its throughput. It makes keys of its own, and leaves them.
+# A CronJob that writes a backup to a volume, verifies it, and then deletes the oldest ones.
+backup:
+  enabled: false
+  volume: {}  # A volume source, such as {persistentVolumeClaim: {claimName: keymill-backups}}.
+  schedule: "0 2 * * *"
+  timeZone: ""  # Empty is that of the control plane, usually UTC.
+  keep: 30  # The number of backups. 0 keeps them all.
+  timeoutSeconds: 3600
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+
+# A Job that saturates the cluster, after each install or upgrade. It makes keys of its own, and leaves them.
 bench:
   enabled: false
+  # Empty runs 'keymill-bench load' with the next three values, and logs its throughput.
+  # "nodes" runs 'keymill-bench experiment nodes --existing', and keeps its report in the pod.
+  experiment: ""
   op: aes-gcm-encrypt
   inFlight: 256
   seconds: 30
+  args: []  # More options of either command, such as --quick and --drain for the experiment.
+  keepReportSeconds: 3600
   resources:
     requests: {cpu: "1", memory: 128Mi}
+  nodeSelector: {}
+  tolerations: []
 
 # With "token", for `helm test` and the bench. Empty uses the admin token's Secret.
 clientTokenSecret: ""

@@ -18,6 +18,7 @@ staticCpuManager: true
 workerPools:
   default:
     cpus: 2
+    nodeSelector: {example.com/cpu-manager: static}  # Your label for the nodes that have the static CPU manager.
     autoscaling: {enabled: true, maxReplicas: 8}
 hsmPools:
   vault-room:
@@ -26,6 +27,7 @@ hsmPools:
     replicas: 2
     nodeSelector: {example.com/hsm: cryptech}
     resource: example.com/cryptech
+    supplementalGroups: [20]  # The device keeps its owner on the node: root and the group dialout, 20 on Debian.
     pinSecret: keymill-card-pin
     args: [--card-device=/dev/ttyUSB0, --card-pin-file=/etc/keymill/pin/pin]
 

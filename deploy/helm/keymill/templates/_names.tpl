@@ -35,9 +35,23 @@ labels:
   {{- include "keymill.labels" . | nindent 2 }}
 {{- end }}
 
-{{/* A Job cannot be changed, so each revision and each set of values gets a new one. */}}
-{{- define "keymill.jobSuffix" -}}
-{{ list .Release.Revision .Chart.Version .Values | toJson | sha256sum | trunc 8 }}
+{{/*
+Takes (list $ COMPONENT NAME). A Job cannot be changed, so each revision and each set of values gets a new one.
+Helm forgets the Jobs of an upgrade that failed. With the ServiceAccount as their owner, they still go with the release.
+*/}}
+{{- define "keymill.jobMetadata" -}}
+{{- $root := first . }}
+{{- $suffix := list $root.Release.Revision $root.Chart.Version $root.Values | toJson | sha256sum | trunc 8 }}
+{{- with and $root.Release.IsUpgrade (lookup "v1" "ServiceAccount" $root.Release.Namespace (include "keymill.name" $root)) -}}
+ownerReferences:
+  - {apiVersion: v1, kind: ServiceAccount, name: {{ quote .metadata.name }}, uid: {{ quote .metadata.uid }}}
+{{ end -}}
+{{ include "keymill.metadata" (list $root (index . 1) (printf "%s-%s" (index . 2) $suffix)) }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT VALUES). The chart's own labels win over podLabels, since selectors depend on them. */}}
+{{- define "keymill.podLabels" -}}
+{{ merge (include "keymill.labels" . | fromYaml) (omit ((index . 2).podLabels | default dict) "keymill/pool") | toYaml }}
 {{- end }}
 
 {{/* Every coordinator, ready or not. */}}
@@ -81,7 +95,7 @@ kmipTls: {{ .Values.kmip.tlsSecret | default "" | quote }}
 {{- end }}
 {{- range $name, $pool := .Values.hsmPools }}
 {{- if hasKey $pools $name }}{{ fail (printf "the pool %q is in both workerPools and hsmPools" $name) }}{{ end }}
-{{- $base := mergeOverwrite (deepCopy $.Values.workerDefaults) (dict "replicas" 1 "autoscaling" (dict "enabled" false)) }}
+{{- $base := mergeOverwrite (omit (deepCopy $.Values.workerDefaults) "strategy") (dict "replicas" 1 "autoscaling" (dict "enabled" false)) }}
 {{- $_ := set $pools $name (mergeOverwrite $base (deepCopy $pool)) }}
 {{- end }}
 {{- toJson $pools }}

@@ -2,9 +2,12 @@
 {{ .Values.image.repository }}{{ with .Values.image.digest }}@{{ . }}{{ else }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ end }}
 {{- end }}
 
-{{/* What every pod has. Takes (dict "root" $), and optionally "uid" and the pod's values as "pod". */}}
+{{/*
+What every pod has. Takes (dict "root" $), and optionally the pod's values as "pod" and other "ids".
+Values that are reused from release 1.0.0 have no podSecurityContext.
+*/}}
 {{- define "keymill.pod" -}}
-{{- $uid := .uid | default 65532 | int }}
+{{- $ids := dig "podSecurityContext" (dict "runAsUser" 65532 "runAsGroup" 65532 "fsGroup" 65532) .root.Values.AsMap }}
 {{- $pod := .pod | default dict -}}
 serviceAccountName: {{ include "keymill.name" .root }}
 automountServiceAccountToken: false
@@ -12,9 +15,11 @@ automountServiceAccountToken: false
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
-  runAsUser: {{ $uid }}
-  runAsGroup: {{ $uid }}
-  fsGroup: {{ $uid }}
+  {{- if not .root.Values.platformAssignsIds }}
+  {{- range $field, $id := .ids | default $ids }}
+  {{ $field }}: {{ int $id }}
+  {{- end }}
+  {{- end }}
   fsGroupChangePolicy: OnRootMismatch
   seccompProfile: {type: RuntimeDefault}
   {{- with $pod.supplementalGroups }}
@@ -111,7 +116,7 @@ For a request this applies the coordinator's own rule, since the pod would other
 {{- end }}
 {{- end }}
 
-{{/* The database, for coordinators and the init job only. */}}
+{{/* The database, for coordinators and the init and backup Jobs only. */}}
 {{- define "keymill.databaseVolumes" -}}
 {{- $secrets := include "keymill.secrets" . | fromYaml -}}
 {{ include "keymill.secretVolume" (list "database" $secrets.database .Values.database.urlKey) }}
@@ -134,7 +139,7 @@ For a request this applies the coordinator's own rule, since the pod would other
 {{- end }}
 {{- end }}
 
-{{/* The root key, for workers and the init job only. */}}
+{{/* The root key, for workers and the init and backup Jobs only. */}}
 {{- define "keymill.rootKeyVolume" -}}
 {{ include "keymill.secretVolume" (concat (list "root-key" (include "keymill.secrets" . | fromYaml).rootKey) .Values.rootKey.keys) }}
 {{- end }}
@@ -143,27 +148,4 @@ For a request this applies the coordinator's own rule, since the pod would other
 {{- range .Values.rootKey.keys }}
 - --root-key=/etc/keymill/root-key/{{ . }}
 {{- end }}
-{{- end }}
-
-{{/* The spec of a pod that calls Keymill and ends. Takes (dict "root" $ "command" LIST "resources" MAP). */}}
-{{- define "keymill.clientPod" -}}
-{{- $secrets := include "keymill.secrets" .root | fromYaml -}}
-{{ include "keymill.pod" (dict "root" .root) }}
-restartPolicy: Never
-containers:
-  - name: client
-    {{- include "keymill.container" (dict "root" .root) | nindent 4 }}
-    command:
-      {{- toYaml .command | nindent 6 }}
-    env:
-      - name: KEYMILL_ADDR
-        value: tls+tcp://{{ include "keymill.coordinatorsHost" .root }}:{{ (include "keymill.ports" .root | fromYaml).nng }}
-      - {name: KEYMILL_CA_FILE, value: /etc/keymill/coordinator-ca/ca.crt}
-      - {name: KEYMILL_TOKEN_FILE, value: /etc/keymill/token/token}
-    resources: {{ toJson .resources }}
-    volumeMounts:
-      {{- include "keymill.mounts" (list "coordinator-ca" "token") | trim | nindent 6 }}
-volumes:
-  {{- include "keymill.secretVolume" (list "coordinator-ca" $secrets.coordinatorTls "ca.crt") | nindent 2 }}
-  {{- include "keymill.secretVolume" (list "token" $secrets.clientToken "token") | nindent 2 }}
 {{- end }}

@@ -15,15 +15,14 @@ metadata:
 spec:
   replicas: {{ $values.replicas }}
   minReadySeconds: {{ dig "minReadySeconds" 35 $values }}
-  strategy:
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  strategy: {{ $values.strategy | default (dict "rollingUpdate" (dict "maxUnavailable" 0 "maxSurge" 1)) | toJson }}
   selector:
     matchLabels:
       {{- $selector | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- include "keymill.labels" (list . "coordinator") | nindent 8 }}
+        {{- include "keymill.podLabels" (list . "coordinator" $values) | nindent 8 }}
       annotations: {{ toJson $values.podAnnotations }}
     spec:
       {{- include "keymill.pod" (dict "root" . "pod" $values) | nindent 6 }}

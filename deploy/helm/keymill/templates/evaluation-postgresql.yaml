@@ -1,6 +1,7 @@
 {{- if and .Values.evaluation (not .Values.database.existingSecret) }}
 {{- $secrets := include "keymill.secrets" . | fromYaml }}
 {{- $metadata := include "keymill.metadata" (list . "postgresql" "postgresql") }}
+{{- $uid := .Values.postgresql.uid }}
 {{- $selector := include "keymill.selector" (list . "postgresql") }}
 apiVersion: v1
 kind: Service
@@ -28,7 +29,7 @@ spec:
       labels:
         {{- $selector | nindent 8 }}
     spec:
-      {{- include "keymill.pod" (dict "root" . "uid" .Values.postgresql.uid) | nindent 6 }}
+      {{- include "keymill.pod" (dict "root" . "ids" (dict "runAsUser" $uid "runAsGroup" $uid "fsGroup" $uid)) | nindent 6 }}
       containers:
         - name: postgresql
           {{- include "keymill.container" (dict "root" . "image" .Values.postgresql.image) | nindent 10 }}

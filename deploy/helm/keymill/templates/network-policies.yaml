@@ -1,7 +1,7 @@
 {{- if .Values.networkPolicy.enabled }}
 {{- $ports := include "keymill.ports" . | fromYaml }}
 {{- $pods := dict }}
-{{- range $component := list "coordinator" "worker" "client" "init" "postgresql" }}
+{{- range $component := list "coordinator" "worker" "client" "init" "backup" "postgresql" }}
 {{- $_ := set $pods $component (dict "matchLabels" (include "keymill.selector" (list $ $component) | fromYaml) | toJson) }}
 {{- end }}
 apiVersion: networking.k8s.io/v1
@@ -18,6 +18,10 @@ spec:
         - {{ toJson . }}
         {{- end }}
       ports: [{port: {{ $ports.nng }}}, {port: {{ $ports.grpc }}}, {port: {{ $ports.vault }}}]
+    {{- with .Values.networkPolicy.httpClients }}
+    - from: {{ toJson . }}
+      ports: [{port: {{ $ports.vault }}}]
+    {{- end }}
     {{- with and $ports.kmip (concat (.Values.networkPolicy.clients | default list) (.Values.networkPolicy.kmipClients | default list)) }}
     - from: {{ toJson . }}
       ports: [{port: {{ $ports.kmip }}}]
@@ -47,18 +51,24 @@ spec:
         - podSelector: {{ $pods.coordinator }}
       ports: [{port: {{ $ports.workers }}}]
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+    # A policy sees the port behind a Service, and OpenShift's DNS pods listen on 5353.
+    - to:
+        - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: openshift-dns}}
+      ports: [{port: 5353, protocol: UDP}, {port: 5353, protocol: TCP}]
     {{- range $pool.egress }}
     - {{ toJson . }}
     {{- end }}
 {{- end }}
+{{- range $component := list "init" (and (.Values.backup).enabled "backup") | compact }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
-  {{- include "keymill.metadata" (list . "init" "init") | nindent 2 }}
+  {{- include "keymill.metadata" (list $ $component $component) | nindent 2 }}
 spec:
-  podSelector: {{ $pods.init }}
+  podSelector: {{ get $pods $component }}
   policyTypes: [Ingress]
+{{- end }}
 {{- if and .Values.evaluation (not .Values.database.existingSecret) }}
 ---
 apiVersion: networking.k8s.io/v1
@@ -72,6 +82,7 @@ spec:
     - from:
         - podSelector: {{ $pods.coordinator }}
         - podSelector: {{ $pods.init }}
+        - podSelector: {{ $pods.backup }}
       ports: [{port: 5432}]
 {{- end }}
 {{- end }}

@@ -1,3 +1,6 @@
+{{- if not (dig "enabled" true .Values.AsMap) }}
+{{- fail "enabled=false works only through a parent chart, whose dependency on this one needs a condition such as keymill.enabled" }}
+{{- end }}
 {{- /* Names every missing value at once. */}}
 {{- $missing := list }}
 {{- if not .Values.evaluation }}
@@ -28,5 +31,8 @@
 {{- range $name, $pool := include "keymill.pools" . | fromJson }}
 {{- if and (gt (int $pool.cpus) 1) (eq $pool.backend "software") (not $.Values.staticCpuManager) }}
 {{- fail (printf "the pool %q has more than one CPU a pod, which needs staticCpuManager=true; or raise its replicas instead" $name) }}
+{{- end }}
+{{- if and $pool.cpuRequest $.Values.staticCpuManager }}
+{{- fail (printf "the pool %q has a cpuRequest, but with staticCpuManager=true a pod must request all of its cpus" $name) }}
 {{- end }}
 {{- end }}

@@ -6,6 +6,9 @@
 {{- $software := eq $pool.backend "software" }}
 {{- $resources := dict "cpu" (toString (int $pool.cpus)) "memory" (printf "%dMi" (mul $pool.cpus $pool.memoryMiBPerCpu)) }}
 {{- with $pool.resource }}{{ $_ := set $resources . "1" }}{{ end }}
+{{- /* The autoscaler measures against the request, and cores of its own need a request that equals the limit. */}}
+{{- $sharesCpus := and $.Values.evaluation (not $.Values.staticCpuManager) (not $pool.autoscaling.enabled) }}
+{{- $cpuRequest := $pool.cpuRequest | default (ternary "100m" $resources.cpu $sharesCpus) | toString }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -16,7 +19,9 @@ spec:
   replicas: {{ ternary (ternary 1 2 $.Values.evaluation) $pool.replicas (kindIs "invalid" $pool.replicas) }}
   {{- end }}
   strategy:
-    {{- if $software }}
+    {{- if $pool.strategy }}
+    {{- toYaml $pool.strategy | nindent 4 }}
+    {{- else if $software }}
     rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
     {{- else }}
     # A card has one owner, so the old pod goes first.
@@ -28,7 +33,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "keymill.labels" (list $ "worker") | nindent 8 }}
+        {{- include "keymill.podLabels" (list $ "worker" $pool) | nindent 8 }}
         keymill/pool: {{ quote $name }}
       annotations: {{ toJson $pool.podAnnotations }}
     spec:
@@ -58,15 +63,18 @@ spec:
             {{- end }}
           env:
             {{- include "keymill.nodeEnv" $ | nindent 12 }}
+            {{- if $.Values.staticCpuManager }}
+            # For a pod that gets no cores of its own after all. An image of release 1.0.0 would refuse this as a flag.
+            - {name: KEYMILL_MAX_CPUS, value: {{ quote $resources.cpu }}}
+            {{- end }}
             {{- range $pool.env }}
             - {{ toJson . }}
             {{- end }}
           ports:
             - {name: metrics, containerPort: {{ $ports.metrics }}}
           {{- include "keymill.probes" $ | nindent 10 }}
-          # Equal, and whole CPUs: only such a pod gets cores of its own.
           resources:
-            requests: {{ toJson $resources }}
+            requests: {{ merge (dict "cpu" $cpuRequest) $resources | toJson }}
             limits: {{ toJson $resources }}
           volumeMounts:
             {{- include "keymill.mounts" (list "root-key" "tls" "coordinator-ca" (and $pool.pinSecret "pin")) | trim | nindent 12 }}
