@@ -50,10 +50,16 @@ km_status km_database_url_fail(const km_database_url *url, km_code code, const c
     return km_fail(code, "%s: %s", what, km_buffer_text(&line));
 }
 
-// Only the blocking call honours connect_timeout and moves on from a silent host to the next.
-km_status km_database_url_connect(const km_database_url *url, PGconn **out) {
+enum { SETTING_COUNT = 9 };
+
+// Both lists end with NULL, as libpq takes them.
+typedef struct {
+    const char *keywords[SETTING_COUNT + 1], *values[SETTING_COUNT + 1];
+} parameters;
+
+static parameters parameters_of(const km_database_url *url) {
     // The URL overrides what stands before it.
-    const char *const settings[][2] = {
+    const char *const settings[SETTING_COUNT][2] = {
         {"connect_timeout", "2"},
         {"target_session_attrs", "read-write"},
         {"keepalives_idle", "5"},
@@ -64,12 +70,24 @@ km_status km_database_url_connect(const km_database_url *url, PGconn **out) {
         {"dbname", (const char *)url->text.data},
         {"client_encoding", "UTF8"},
     };
-    const char *keywords[KM_COUNT(settings) + 1] = {0}, *values[KM_COUNT(settings) + 1] = {0};
+    parameters result = {0};
     for (size_t i = 0; i < KM_COUNT(settings); i++) {
-        keywords[i] = settings[i][0];
-        values[i] = settings[i][1];
+        result.keywords[i] = settings[i][0];
+        result.values[i] = settings[i][1];
     }
-    PGconn *connection = PQconnectdbParams(keywords, values, true);
+    return result;
+}
+
+bool km_database_url_is_down(const km_database_url *url) {
+    parameters given = parameters_of(url);
+    PGPing answer = PQpingParams(given.keywords, given.values, true);
+    return answer == PQPING_NO_RESPONSE || answer == PQPING_REJECT;
+}
+
+// Only the blocking call honours connect_timeout and moves on from a silent host to the next.
+km_status km_database_url_connect(const km_database_url *url, PGconn **out) {
+    parameters given = parameters_of(url);
+    PGconn *connection = PQconnectdbParams(given.keywords, given.values, true);
     if (PQstatus(connection) != CONNECTION_OK || PQsetnonblocking(connection, true) != 0) {
         km_status status =
             km_database_url_fail(url, KM_UNAVAILABLE, "the database is out of reach", PQerrorMessage(connection));

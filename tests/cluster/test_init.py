@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import BIN, run, unique, wait_until
+from harness import BIN, clean_env, free_port, run, unique, wait_until
 from harness.rpc import refused
 
 
@@ -144,3 +144,29 @@ def test_the_root_key_replaces_a_lost_admin_token(make_cluster, tmp_path):
         lost.ListKeys()
     assert len(user.ListKeys().keys) == len(admin.ListTokens().tokens) == 2
     assert [record.principal[:9] for record in admin.ListAudit(operation="token.revoke").records] == ["(offline)"] * 2
+
+
+def test_init_waits_for_a_database_that_comes_up_late(make_cluster, spawn):
+    cluster = make_cluster(workers=0)
+    cluster.down()
+    init = spawn(BIN / "kmsctl", "init", "--root-key", cluster.dir / "root.key",
+                 env={**cluster.env, "KEYMILL_DATABASE_WAIT": "5m"})
+    init.wait_ready(lambda: "Waiting, because the database is out of reach" in init.log())
+    cluster.up()
+    assert init.wait(120) == 0
+    assert init.log().count("Waiting") == 1 and "is set up already" in init.log()
+
+
+@pytest.mark.parametrize("options,waits", [([], 0), (["--database-wait", "1500ms"], 1)])
+def test_init_gives_up_on_a_database_that_stays_down(tmp_path, options, waits):
+    env = {**clean_env(), "KEYMILL_DATABASE_URL": f"postgresql://keymill:hunter2@127.0.0.1:{free_port()}/keymill"}
+    said = run(BIN / "kmsctl", "init", "--root-key", tmp_path / "root.key", *options, env=env, status=1).stderr.decode()
+    assert said.count("Waiting") == waits and "kmsctl: the database is out of reach" in said and "hunter2" not in said
+
+
+@pytest.mark.parametrize("mistake,words", [("%zz", "URL is not valid"), ("?sslmode=sometimes", "sslmode"),
+                                           ("_missing", "does not exist")])
+def test_init_does_not_wait_for_what_time_cannot_cure(database, tmp_path, mistake, words):
+    database.env["KEYMILL_DATABASE_URL"] += mistake
+    said = database.init("--root-key", tmp_path / "root.key", "--database-wait", "1h", status=1).stderr.decode()
+    assert words in said and "Waiting" not in said

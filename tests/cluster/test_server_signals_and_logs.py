@@ -154,10 +154,14 @@ def test_a_coordinator_that_is_process_1_gives_up_a_close_that_hangs(database, s
     assert "closing takes too long" in outer.log()
 
 
-def test_sigterm_ends_a_kmsctl_that_is_process_1(spawn):
+@pytest.mark.parametrize("command", ["key list --timeout 2m", "init --database-wait 1h", "backup --out backup.zst"])
+def test_sigterm_ends_a_kmsctl_that_is_process_1(cluster, spawn, tmp_path, command):
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        env = {**clean_env(), "KEYMILL_TOKEN": "any", "KEYMILL_ADDR": f"tcp://127.0.0.1:{silent.getsockname()[1]}"}
-        outer, pid = start_as_process_1(spawn, BIN / "kmsctl", "key", "list", "--timeout", "2m", env=env)
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        env = {**clean_env(), "KEYMILL_TOKEN": "any", "KEYMILL_ADDR": f"tcp://{address}",
+               "KEYMILL_DATABASE_URL": f"postgresql://{address}/keymill?connect_timeout=120",
+               "KEYMILL_ROOT_KEY": str(cluster.dir / "root.key")}
+        outer, pid = start_as_process_1(spawn, BIN / "kmsctl", *command.split(), env=env, cwd=tmp_path)
         silent.settimeout(60)
         with silent.accept()[0]:
             os.kill(pid, signal.SIGTERM)

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "client/kmsctl/cli/output.h"
+#include "client/kmsctl/offline/database_wait.h"
 #include "common/formats/json.h"
 #include "common/system/file.h"
 #include "store/applied_revisions.h"
@@ -14,6 +15,8 @@
 static const km_option init_options[] = {
     {"token-file", KM_OPTION_TEXT, "FILE",
      .help = "Write the first admin token here instead of printing it; if the file exists, use the token in it."},
+    {"database-wait", KM_OPTION_DURATION, "TIME", "0", "How long to wait for a database that is not up yet.",
+     .max = 24LL * 3600 * 1000, .from_environment = true},
     {0},
 };
 
@@ -23,6 +26,7 @@ static KM_RESULT init(km_cli *cli) {
                              .token_file = km_options_text(cli->options, "token-file")};
     if (!config.root_keys[0])
         return km_cli_misuse(cli, "--root-key is required: say where the root key is, or where to make it");
+    KM_TRY(km_database_wait(config.database_url, km_options_number(cli->options, "database-wait")));
     km_init_result result;
     KM_TRY(km_init(&config, &cli->arena, &result));
 
