@@ -18,6 +18,8 @@ static const km_option own_options[] = {
     {"cpus", KM_OPTION_TEXT, "LIST|all",
      .help = "Run one pinned process on each of these cores, such as 0,2-5. Without it there is one process, not "
              "pinned. A card always has one process, kept to these cores."},
+    {"max-cpus", KM_OPTION_NUMBER, "N", .min = 1, .max = CPU_SETSIZE,
+     .help = "If --cpus names more cores than this, take them to be shared: run this many processes, not pinned."},
     {"backend", KM_OPTION_TEXT, "NAME", KM_SOFTWARE_BACKEND,
      .help = "What holds the keys: software, pkcs11 or cryptech."},
     {"group", KM_OPTION_TEXT, "NAME", .help = "The group of cards that hold the same keys (default: default)."},
@@ -39,26 +41,46 @@ static const km_option own_options[] = {
     {0},
 };
 
+// Before any other thread or process starts, so that all of them inherit it.
+static KM_RESULT keep_to_cores(const char *wanted, cpu_set_t *cpus) {
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return km_fail(KM_PRECONDITION, "cannot read this process's cores: %m");
+    KM_TRY(km_cpus_parse(wanted, &allowed, cpus));
+    if (sched_setaffinity(0, sizeof *cpus, cpus) != 0)
+        return km_fail(KM_PRECONDITION, "cannot pin this process to core %.64s: %m", wanted);
+    return KM_SUCCESS;
+}
+
+static void warn_of_shared_cores(size_t cores, size_t max_cpus) {
+    km_log(KM_LOG_WARNING, "not pinning to cores", "cores", KM_LOG_NUMBER(cores), "max_cpus", KM_LOG_NUMBER(max_cpus),
+           "cause",
+           "--cpus names more cores than --max-cpus, so they are taken to be shared. A pod has cores of its own only "
+           "on a node with the static CPU manager, and only if all its containers have limits equal to their "
+           "requests; arrange that, or leave out --cpus");
+}
+
 static KM_RESULT run(const km_options *options, char **argv) {
     KM_TRY(km_log_start(PROGRAM, km_options_text(options, "log-level")));
     const char *supervised_cpu = getenv(KM_SUPERVISED_VARIABLE);
     km_serve_config config = {.options = options, .cpu = -1, .supervised = supervised_cpu != NULL};
     KM_TRY(km_backend_find(km_options_text(options, "backend"), &config.backend));
     const char *wanted = supervised_cpu ? supervised_cpu : km_options_text(options, "cpus");
-    if (!wanted)
+    if (!wanted || (supervised_cpu && strcmp(supervised_cpu, KM_SUPERVISED_UNPINNED) == 0))
         return km_serve(&config);
 
-    cpu_set_t allowed, cpus;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
-        return km_fail(KM_PRECONDITION, "cannot read this process's cores: %m");
-    KM_TRY(km_cpus_parse(wanted, &allowed, &cpus));
-    if (CPU_COUNT(&cpus) > 1 && !config.backend->is_hsm)
-        return km_supervise(options, &cpus, argv);
+    cpu_set_t cpus;
+    KM_TRY(keep_to_cores(wanted, &cpus));
+    size_t cores = (size_t)CPU_COUNT(&cpus);
+    size_t processes = KM_MIN(cores, (size_t)km_options_number(options, "max-cpus") ?: cores);
+    // If each of many pods pinned itself to some of the cores that they share, all would choose the same ones.
+    bool are_shared = processes < cores;
+    if (are_shared)
+        warn_of_shared_cores(cores, processes);
+    if (processes > 1 && !config.backend->is_hsm)
+        return km_supervise(options, processes, are_shared ? NULL : &cpus, argv);
 
-    // Before any other thread starts, so that all of them inherit it.
-    if (sched_setaffinity(0, sizeof cpus, &cpus) != 0)
-        return km_fail(KM_PRECONDITION, "cannot pin this process to core %.64s: %m", wanted);
-    if (CPU_COUNT(&cpus) == 1)
+    if (cores == 1)
         config.cpu = km_cpus_next(&cpus, -1);
     return km_serve(&config);
 }

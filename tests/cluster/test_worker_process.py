@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import BIN, alive, free_port, run, wait_until
+from harness import BIN, alive, clean_env, free_port, run, unique, wait_until
 from harness.keys import new_key
 from harness.processes import threads_of
 from harness.workers import is_ready, worker_command, workers_by_pid
@@ -81,6 +81,21 @@ def test_the_supervisor_runs_a_worker_on_each_core_and_replaces_one_that_dies(ba
     assert first[1] in second
     assert supervisor.stop() == 0
     assert not any(map(alive, second))
+
+
+@pytest.mark.parametrize("max_cpus", sorted({1, len(CPUS) - 1, len(CPUS)}))
+def test_more_cores_than_max_cpus_are_shared_by_that_many_processes(bare, spawn, max_cpus):
+    node, are_shared = unique(), max_cpus < len(CPUS)
+    started = spawn(*worker_command(bare, "--cpus", "all", "--node", node),
+                    env={**clean_env(), "KEYMILL_MAX_CPUS": str(max_cpus)})
+
+    def workers() -> dict[int, int]:
+        return {pid: each["cpu"] for pid, each in workers_by_pid(bare).items() if each["node"] == node}
+    started.wait_ready(lambda: len(workers()) >= max_cpus)
+    assert sorted(workers().values()) == ([-1] * max_cpus if are_shared else CPUS)
+    assert all(sorted(os.sched_getaffinity(pid)) == (CPUS if are_shared else [cpu]) for pid, cpu in workers().items())
+    assert started.stop() == 0
+    assert started.log().count("static CPU manager") == are_shared
 
 
 @pytest.mark.parametrize("cpus", [CPUS[0], "all"])

@@ -18,7 +18,7 @@ typedef struct supervisor supervisor;
 
 typedef struct {
     supervisor *owner;
-    int cpu;
+    int cpu;   // -1 if it is not pinned.
     pid_t pid; // 0 while it is not running.
     bool ready;
     struct event *reports, *restart;
@@ -56,7 +56,8 @@ static bool prepare_worker(const child *worker, pid_t parent, int report_fd) {
         return false;
     if (dup2(report_fd, KM_SUPERVISOR_FD) < 0 || fcntl(KM_SUPERVISOR_FD, F_SETFD, 0) != 0)
         return false;
-    return setenv(KM_SUPERVISED_VARIABLE, KM_LOG_NUMBER(worker->cpu), 1) == 0;
+    return setenv(KM_SUPERVISED_VARIABLE, worker->cpu < 0 ? KM_SUPERVISED_UNPINNED : KM_LOG_NUMBER(worker->cpu), 1) ==
+           0;
 }
 
 // The supervisor's only other thread writes the log, and holds no lock that the child needs before it executes.
@@ -106,8 +107,9 @@ static void launch(child *worker) {
 
 static void reap(child *worker) {
     supervisor *self = worker->owner;
+    pid_t pid = worker->pid;
     int status = 0;
-    while (waitpid(worker->pid, &status, 0) < 0 && errno == EINTR)
+    while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
         continue;
     int fd = event_get_fd(worker->reports);
     event_free(worker->reports);
@@ -118,7 +120,7 @@ static void reap(child *worker) {
     // A failure at the start is a mistake in the settings. A later one must not take the other workers with it.
     bool gave_up = WIFEXITED(status) && WEXITSTATUS(status) != 0 && !self->has_served;
     if (gave_up && self->outcome.code == KM_OK)
-        self->outcome = km_fail(KM_PRECONDITION, "the worker on core %d gave up; its own line says why", worker->cpu);
+        self->outcome = km_fail(KM_PRECONDITION, "the worker with process id %d gave up; its own line says why", pid);
     if (gave_up || self->stopping) {
         stop_all(self);
         return;
@@ -190,16 +192,17 @@ static KM_RESULT run(supervisor *self, const char *health_address) {
     return self->outcome;
 }
 
-km_status km_supervise(const km_options *options, const cpu_set_t *cpus, char **argv) {
+km_status km_supervise(const km_options *options, size_t count, const cpu_set_t *cpus, char **argv) {
     KM_TRY(km_log_queue_start());
-    supervisor self = {.argv = argv, .base = event_base_new(), .count = (size_t)CPU_COUNT(cpus)};
+    supervisor self = {.argv = argv, .base = event_base_new(), .count = count};
     if (!self.base)
         return km_fail(KM_INTERNAL, "cannot make an event loop");
 
     self.children = km_alloc(self.count, sizeof(child));
     int cpu = -1;
     for (child *each = self.children; each < self.children + self.count; each++) {
-        cpu = km_cpus_next(cpus, cpu);
+        if (cpus)
+            cpu = km_cpus_next(cpus, cpu);
         *each = (child){.owner = &self, .cpu = cpu, .restart = evtimer_new(self.base, on_restart, each)};
     }
 
