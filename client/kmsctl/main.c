@@ -62,7 +62,7 @@ static int run(const km_command *command, char **words) {
     if (cli.damage.code != KM_OK)
         km_cli_say("kmsctl: %s", cli.damage.message);
     if (status.code != KM_OK)
-        km_cli_say("kmsctl: %s", status.message);
+        km_cli_report_failure(&status);
 
     km_cli_disconnect(&cli);
     km_options_free(&cli.options);

@@ -53,6 +53,25 @@ def test_workers_that_are_drained_or_gone_are_told_apart(make_cluster):
     assert http_get(cluster.front("metrics", 1), "/livez")[0] == 200
 
 
+def test_kmsctl_names_the_missing_worker_and_a_next_step(make_cluster):
+    cluster = make_cluster()
+    key = cluster.new_key()
+    cluster.kill("worker-1")
+    expect_state(cluster, "unready", "all have left")
+    # A Service without ready pods refuses connections, as a closed port does.
+    service = {"KEYMILL_ADDR": f"tcp://127.0.0.1:{free_port()}"}
+    commands = [("encrypt", key), ("key", "create", "another"), ("cluster", "status")]
+    with ThreadPoolExecutor(6) as pool:
+        direct = pool.map(lambda words: cluster.run(BIN / "kmsctl", *words, status=None).stderr.decode(), commands)
+        balanced = pool.map(lambda words: cluster.kmsctl_fails(*words, **service), commands)
+        on_socket = cluster.kmsctl_fails("key", "list", KEYMILL_ADDR=f"ipc://{cluster.dir}/none.sock")
+    for said in direct:
+        assert "no worker is" in said and "start keymill-worker" in said and "reachable" not in said
+    for said in balanced:
+        assert "none is ready without a worker" in said and "headless Service" in said
+    assert "no coordinator is reachable" in on_socket and "worker" not in on_socket
+
+
 def test_a_coordinator_without_a_first_worker_says_why_the_last_was_refused(make_cluster, spawn):
     cluster, other = make_cluster(workers=0), make_cluster(workers=0)
     expect_state(cluster, "unready", "no worker has joined", listed=False)

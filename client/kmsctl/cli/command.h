@@ -63,6 +63,8 @@ KM_RESULT km_cli_connect(km_cli *cli);
 KM_RESULT km_cli_connect_in(km_cli *cli, const char *namespace, km_client **out);
 // For a command's failure: if the cause is that the saved login has ended, says so in its place.
 KM_RESULT km_cli_explain_failure(km_cli *cli, km_status status);
+// Prints it, with what else to look at if no coordinator answered.
+void km_cli_report_failure(const km_status *failure);
 // Revokes the tokens that the command logged in for, and frees cli->client.
 void km_cli_disconnect(km_cli *cli);
 // Connects and calls. `response` is the address of a pointer; the response lives in cli->arena.

@@ -1,7 +1,9 @@
 // A command's client, and whose token it has: one that was given, one from a role's login, or a person's saved one.
+#include <errno.h>
 #include <time.h>
 
 #include "client/kmsctl/cli/command.h"
+#include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/cli/role_tokens.h"
 #include "client/lib/login.h"
 
@@ -67,4 +69,23 @@ km_status km_cli_explain_failure(km_cli *cli, km_status status) {
 void km_cli_disconnect(km_cli *cli) {
     km_role_tokens_revoke();
     km_client_free(&cli->client);
+}
+
+// These are how a load balancer with nothing behind it fails: it refuses the connection, rejects it or drops it.
+static bool may_be_load_balancer(const char *message) {
+    const char *const causes[] = {"nothing answers there", "still connecting", strerror(EHOSTUNREACH), strerror(EPERM)};
+    if (!strstr(message, "no coordinator is reachable") || strstr(message, "ipc://"))
+        return false;
+    for (size_t i = 0; i < KM_COUNT(causes); i++)
+        if (strstr(message, causes[i]))
+            return true;
+    return false;
+}
+
+void km_cli_report_failure(const km_status *failure) {
+    km_cli_say("kmsctl: %s", failure->message);
+    if (may_be_load_balancer(failure->message))
+        km_cli_say("If that address is a Kubernetes Service or a load balancer, the cause may be that no worker runs: "
+                   "it passes calls only to ready coordinators, and none is ready without a worker. Check the workers, "
+                   "or run 'kmsctl cluster status' with a coordinator's own address (the headless Service) as --addr.");
 }

@@ -40,6 +40,9 @@ static KM_RESULT show_status(km_cli *cli) {
     print_coordinators(cli, status);
     km_cli_write(km_span_of("\n"));
     print_workers(cli, status);
+    if (status->n_workers == 0)
+        km_cli_say("warning: no worker is connected, and a coordinator is not ready without one; start keymill-worker, "
+                   "or see in its log why it cannot join");
     for (size_t i = 0; i < status->n_warnings; i++)
         km_cli_say("warning: %s", status->warnings[i]);
     return KM_SUCCESS;
