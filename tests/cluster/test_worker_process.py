@@ -12,7 +12,7 @@ import pytest
 
 from harness import BIN, alive, clean_env, free_port, run, unique, wait_until
 from harness.keys import new_key
-from harness.processes import threads_of
+from harness.processes import log_records, threads_of
 from harness.workers import is_ready, worker_command, workers_by_pid
 
 CPUS = sorted(os.sched_getaffinity(0))
@@ -53,15 +53,28 @@ def test_every_thread_is_pinned_and_hardened(bare, spawn, sandboxed):
     niceness = sorted(os.getpriority(os.PRIO_PROCESS, int(thread["Pid"])) for thread in threads_of(worker.pid))
     assert niceness[-2:] == [ours, min(ours + 5, 19)], "only key generation runs at a lower priority"
     assert worker.stop() == 0
-    assert locked_kib > 4096 or "not locked in memory" in worker.log()
+    assert locked_kib > 4096 or "reach swap" in worker.log()
     assert "freed memory" not in worker.log()
 
 
-def test_a_low_limit_on_locked_memory_gets_a_warning(bare, spawn):
-    no_privilege = ["setpriv", "--bounding-set=-ipc_lock"] if os.geteuid() == 0 else []
-    worker = spawn("prlimit", "--memlock=65536", *no_privilege, *worker_command(bare))
-    worker.wait_ready(lambda: is_ready(bare, worker.pid))
-    worker.wait_ready(lambda: "not locked in memory" in worker.log())
+@pytest.mark.parametrize("swap_areas,swap_max,level,words", [
+    ("", "max", "info", "the machine has no swap"),
+    ("/swapfile file 1048572 0 -2\n", "0", "info", "its control group may not use swap"),
+    ("/swapfile file 1048572 0 -2\n", "max", "warning", "not locked in memory")])
+def test_a_low_limit_on_locked_memory_gets_a_warning_only_where_swap_is_possible(bare, spawn, tmp_path, swap_areas,
+                                                                                 swap_max, level, words):
+    (tmp_path / "swaps").write_text(f"Filename Type Size Used Priority\n{swap_areas}")
+    (tmp_path / "cgroup").write_text("0::/\n")
+    (tmp_path / "memory.swap.max").write_text(f"{swap_max}\n")
+    # The worker sees these files in place of the kernel's, in a mount namespace of its own.
+    imitate = ('mount --bind "$0/swaps" /proc/swaps && mount --bind "$0/cgroup" /proc/$$/cgroup && '
+               'mount --bind "$0" /sys/fs/cgroup && exec "$@"')
+    as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
+    worker = spawn("unshare", *as_root, "--mount", "sh", "-c", imitate, tmp_path,
+                   "prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock", *worker_command(bare))
+    worker.wait_ready(lambda: is_ready(bare, worker.pid) and "worker started" in worker.log())
+    said, = [record for record in log_records(worker.log()) if "reach swap" in str(record)]
+    assert said["level"] == level and words in str(said)
 
 
 def test_the_supervisor_runs_a_worker_on_each_core_and_replaces_one_that_dies(bare, spawn):
