@@ -97,6 +97,7 @@ static KM_RESULT start_front(km_front_threads *threads, size_t index, const km_f
                                           .pipeline = front->stays_on_main_thread ? config->pipeline : NULL,
                                           .first = first->fronts[index],
                                           .options = config->options,
+                                          .memory = config->memory,
                                           .tls = config->tls,
                                           .max_connections = config->ports[index].granted};
         KM_TRY(front->start(&context, &each->fronts[index]));

@@ -16,6 +16,7 @@ typedef struct {
     km_loop *main_loop;
     km_pipeline *pipeline;
     const km_options *options;
+    const km_memory_bounds *memory;
     km_tls_config tls;
     const km_port_share *ports; // One for each of km_fronts.
 } km_front_threads_config;

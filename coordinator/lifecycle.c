@@ -87,7 +87,7 @@ static Pb__GetClusterStatusResponse *describe(void *pipeline, km_arena *arena) {
     return km_pipeline_describe(pipeline, arena);
 }
 
-static KM_RESULT open_caches(km_pipeline *pipeline, const km_options *options) {
+static KM_RESULT open_caches(km_pipeline *pipeline, const km_options *options, const km_memory_bounds *memory) {
     pipeline->key_builder.dispatcher = km_worker_registry_dispatcher(pipeline->registry);
     KM_TRY(km_leases_open(pipeline->database, km_options_number(options, "max-staleness"),
                           km_data_path_resume_with_lease, &pipeline->key_builder.leases));
@@ -97,15 +97,15 @@ static KM_RESULT open_caches(km_pipeline *pipeline, const km_options *options) {
                             .resume = km_data_path_resume_with_key,
                             .context = &pipeline->key_builder,
                             .usual_bytes = KM_USUAL_KEY_BYTES,
-                            .max_bytes = (size_t)km_options_number(options, "key-cache-size"),
+                            .max_bytes = memory->bytes[KM_BOUND_KEY_CACHE],
                             .max_lookups = MAX_KEY_LOOKUPS};
     km_cache_config principals = {.read = km_principal_read,
                                   .build = km_principal_build,
                                   .resume = km_pipeline_resume_with_principal,
                                   .context = &pipeline->accounts,
-                                  .max_bytes = (size_t)km_options_number(options, "token-cache-size"),
+                                  .max_bytes = memory->bytes[KM_BOUND_TOKEN_CACHE],
                                   .max_lookups = MAX_TOKEN_LOOKUPS};
-    KM_TRY(km_jwks_path_open(pipeline->database, options, &pipeline->jwks));
+    KM_TRY(km_jwks_path_open(pipeline->database, options, memory->bytes[KM_BOUND_JWKS_CACHE], &pipeline->jwks));
     KM_TRY(km_key_uses_start(pipeline->database, &pipeline->key_uses));
     KM_TRY(km_cache_open(pipeline->database, &keys, &pipeline->keys));
     return km_cache_open(pipeline->database, &principals, &pipeline->principals);
@@ -139,8 +139,8 @@ static KM_RESULT follow_database(km_pipeline *pipeline, const km_options *option
     return km_announcer_start(pipeline->database, running.viewer);
 }
 
-km_status km_pipeline_open(km_loop *loop, const km_options *options, km_tls *worker_tls, unsigned max_workers,
-                           km_pipeline **out) {
+km_status km_pipeline_open(km_loop *loop, const km_options *options, const km_memory_bounds *memory, km_tls *worker_tls,
+                           unsigned max_workers, km_pipeline **out) {
     km_pipeline *pipeline = KM_NEW(km_pipeline);
     *out = pipeline;
     uint8_t id[(sizeof pipeline->id - 1) / 2];
@@ -160,7 +160,7 @@ km_status km_pipeline_open(km_loop *loop, const km_options *options, km_tls *wor
     pipeline->anonymous = km_account_hold(&pipeline->accounts, "", "");
     pipeline->jwks_readers = km_account_hold(&pipeline->accounts, "", "jwks");
     pipeline->max_calls = (size_t)km_options_number(options, "max-calls");
-    pipeline->max_bytes = (size_t)km_options_number(options, "max-call-bytes");
+    pipeline->max_bytes = memory->bytes[KM_BOUND_CALLS];
     pipeline->max_queue_wait_us = km_options_number(options, "max-queue-wait") * KM_US_PER_MS;
 
     km_worker_registry_config workers = {.urls = km_options_list(options, "worker-listen"),
@@ -175,7 +175,7 @@ km_status km_pipeline_open(km_loop *loop, const km_options *options, km_tls *wor
 
     KM_TRY(km_usage_log_start(pipeline->database, options, pipeline->id, &pipeline->usage_log));
     KM_TRY(km_shipper_start(pipeline->database, options, pipeline->id, &pipeline->shipper));
-    KM_TRY(open_caches(pipeline, options));
+    KM_TRY(open_caches(pipeline, options, memory));
     KM_TRY(km_readiness_start(pipeline, options));
     return follow_database(pipeline, options);
 }

@@ -5,13 +5,14 @@
 #include "common/net/loop/loop.h"
 #include "common/net/tls/tls.h"
 #include "common/options/options.h"
+#include "coordinator/memory/bounds.h"
 #include "coordinator/pipeline/pipeline.h"
 
 extern const km_option km_pipeline_options[];
 
 // `worker_tls` may be NULL.
-KM_RESULT km_pipeline_open(km_loop *loop, const km_options *options, km_tls *worker_tls, unsigned max_workers,
-                           km_pipeline **out);
+KM_RESULT km_pipeline_open(km_loop *loop, const km_options *options, const km_memory_bounds *memory, km_tls *worker_tls,
+                           unsigned max_workers, km_pipeline **out);
 // Has the audit log's open file closed, and the next one begun.
 void km_pipeline_reopen_files(km_pipeline *pipeline);
 // Readiness fails from now on; calls are still taken.

@@ -16,6 +16,7 @@
 #include "coordinator/dispatch/worker_registry.h"
 #include "coordinator/front_threads.h"
 #include "coordinator/lifecycle.h"
+#include "coordinator/memory/heap_trimmer.h"
 #include "coordinator/pipeline/readiness.h"
 #include "coordinator/ports/descriptors.h"
 
@@ -39,6 +40,8 @@ static const km_option server_options[] = {
 typedef struct {
     km_loop loop;
     const km_options *options;
+    km_memory_bounds memory;
+    km_heap_trimmer trimmer;
     km_pipeline *pipeline;
     km_front_threads *fronts;
     km_timer drain_check;
@@ -106,13 +109,13 @@ static KM_RESULT check_authorities_differ(const km_options *options, const char 
 }
 
 // The workers' port comes first, and then each front's.
-static KM_RESULT share_descriptors(const km_options *options, unsigned more_threads,
+static KM_RESULT share_descriptors(const km_options *options, const km_memory_bounds *memory, unsigned more_threads,
                                    km_port_share ports[1 + KM_MAX_FRONTS]) {
     size_t count = 0;
     ports[count++] = (km_port_share){.name = "workers", .wanted = KM_MAX_WORKERS};
     for (size_t i = 0; km_fronts[i]; i++)
         ports[count++] =
-            (km_port_share){.name = km_fronts[i]->name, .wanted = km_fronts[i]->wanted_connections(options)};
+            (km_port_share){.name = km_fronts[i]->name, .wanted = km_fronts[i]->wanted_connections(options, memory)};
     unsigned for_threads = more_threads * KM_LOOP_DESCRIPTORS;
     return km_descriptors_share(ports, count,
                                 for_threads + (unsigned)km_options_number(options, "database-connections"));
@@ -134,10 +137,11 @@ static KM_RESULT start(coordinator *self, unsigned front_threads) {
     KM_TRY(check_authorities_differ(self->options, "kmip-client-ca"));
     KM_TRY(km_control_check_options(self->options));
 
+    KM_TRY(km_memory_bounds_choose(self->options, &self->memory));
     unsigned more_threads = front_threads > 1 ? front_threads : 0;
     km_nng_add_malloc_arenas(more_threads);
     km_port_share ports[1 + KM_MAX_FRONTS] = {0};
-    KM_TRY(share_descriptors(self->options, more_threads, ports));
+    KM_TRY(share_descriptors(self->options, &self->memory, more_threads, ports));
     km_tls *worker_tls = NULL;
     if (for_workers.ca_file)
         KM_TRY(km_tls_open(&for_workers, &worker_tls));
@@ -147,11 +151,13 @@ static KM_RESULT start(coordinator *self, unsigned front_threads) {
     evsignal_add(evsignal_new(self->loop.base, SIGINT, on_signal, self), NULL);
     evsignal_add(evsignal_new(self->loop.base, SIGHUP, on_sighup, self), NULL);
 
-    KM_TRY(km_pipeline_open(&self->loop, self->options, worker_tls, ports[0].granted, &self->pipeline));
+    KM_TRY(km_pipeline_open(&self->loop, self->options, &self->memory, worker_tls, ports[0].granted, &self->pipeline));
+    km_heap_trimmer_start(&self->trimmer, &self->loop, self->memory.limit_bytes);
     const km_front_threads_config fronts = {.count = front_threads,
                                             .main_loop = &self->loop,
                                             .pipeline = self->pipeline,
                                             .options = self->options,
+                                            .memory = &self->memory,
                                             .tls = for_clients,
                                             .ports = ports + 1};
     return km_front_threads_start(&fronts, &self->fronts);
@@ -177,11 +183,12 @@ static KM_RESULT serve(coordinator *self) {
 }
 
 int main(int argc, char **argv) {
-    const km_option *tables[8 + KM_MAX_FRONTS] = {km_pipeline_options};
+    const km_option *tables[9 + KM_MAX_FRONTS] = {km_pipeline_options};
     size_t count = 1;
     for (size_t i = 0; km_fronts[i]; i++)
         tables[count++] = km_fronts[i]->options;
     tables[count++] = km_front_threads_options;
+    tables[count++] = km_memory_options;
     tables[count++] = server_options;
     tables[count++] = km_readiness_options;
     tables[count++] = km_control_options;

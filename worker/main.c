@@ -53,11 +53,12 @@ static KM_RESULT keep_to_cores(const char *wanted, cpu_set_t *cpus) {
 }
 
 static void warn_of_shared_cores(size_t cores, size_t max_cpus) {
+    const char *cause =
+        "--cpus names more cores than --max-cpus, so they are taken to be shared. A pod has cores of its own only "
+        "on a node with the static CPU manager, and only if all its containers have limits equal to their "
+        "requests; arrange that, or leave out --cpus";
     km_log(KM_LOG_WARNING, "not pinning to cores", "cores", KM_LOG_NUMBER(cores), "max_cpus", KM_LOG_NUMBER(max_cpus),
-           "cause",
-           "--cpus names more cores than --max-cpus, so they are taken to be shared. A pod has cores of its own only "
-           "on a node with the static CPU manager, and only if all its containers have limits equal to their "
-           "requests; arrange that, or leave out --cpus");
+           "cause", cause);
 }
 
 static KM_RESULT run(const km_options *options, char **argv) {

@@ -220,14 +220,15 @@ static void protect_memory(void) {
     if (locked.code == KM_OK)
         return;
 
+    const char *remedy =
+        "turn the machine's swap off, or forbid it to this container or service (cgroup v2: the kubelet's "
+        "NoSwap, or MemorySwapMax=0); or allow the lock (LimitMEMLOCK=infinity, or --ulimit memlock=-1)";
     const char *never_swapped = km_why_never_swapped();
     if (never_swapped)
         km_log(KM_LOG_INFO, "keys in use cannot reach swap, so they need no lock", "cause", never_swapped);
     else
         km_log(KM_LOG_WARNING, "keys in use are not locked in memory, and could reach swap", "cause", locked.message,
-               "remedy",
-               "turn the machine's swap off, or forbid it to this container or service (cgroup v2: the kubelet's "
-               "NoSwap, or MemorySwapMax=0); or allow the lock (LimitMEMLOCK=infinity, or --ulimit memlock=-1)");
+               "remedy", remedy);
 }
 
 static KM_RESULT enter_sandbox(const km_serve_config *config) {

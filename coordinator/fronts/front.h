@@ -7,6 +7,7 @@
 #include "common/net/loop/loop.h"
 #include "common/net/tls/tls.h"
 #include "common/options/options.h"
+#include "coordinator/memory/bounds.h"
 #include "coordinator/pipeline/submitter.h"
 
 typedef struct {
@@ -17,6 +18,7 @@ typedef struct {
     // one.
     void *first;
     const km_options *options;
+    const km_memory_bounds *memory;
     km_tls_config tls;        // From --tls-cert, --tls-key and --client-ca. cert_file is NULL without TLS.
     unsigned max_connections; // For all instances together: what the front wants, or less if descriptors are short.
 } km_front_context;
@@ -26,7 +28,7 @@ typedef struct {
     const km_option *options;
     bool stays_on_main_thread; // It has one instance, beside the pipeline.
     // How many connections its options ask for. With 0 it is not started.
-    unsigned (*wanted_connections)(const km_options *options);
+    unsigned (*wanted_connections)(const km_options *options, const km_memory_bounds *memory);
     KM_RESULT (*start)(const km_front_context *context, void **state);
     // Optional. Tells its clients to go elsewhere. Calls in flight go on.
     void (*drain)(void *state);

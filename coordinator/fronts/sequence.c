@@ -1,13 +1,14 @@
 #include "coordinator/fronts/sequence.h"
 
 #include "common/base/clock.h"
+#include "common/system/process.h"
 
 #define KEPT_SCRATCH_BYTES KM_KIB(64)
 #define SMALL_REQUEST_BYTES KM_KIB(16)
-#define MAX_CHARGED_BYTES KM_MIB(256)
+#define HUGE_REQUEST_BYTES KM_MIB(1)
 
 // Enough to fill frames, and few enough that one batch does not fill its principal's queue.
-enum { WINDOW_ITEMS = 512 };
+enum { WINDOW_ITEMS = 512, WINDOW_BYTES = 8 << 20 };
 
 static const km_status succeeded = {.code = KM_OK};
 
@@ -80,21 +81,38 @@ km_status km_sequence_call_operation(km_sequence *sequence, km_method_id method,
 
 static void submit_items(km_sequence *sequence);
 
+static void stop_batch(km_sequence *sequence, const km_status *why) {
+    if (!sequence->batch->failure)
+        sequence->batch->failure = memcpy(KM_ARENA_NEW(&sequence->arena, km_status, 1), why, sizeof *why);
+}
+
+// A batch that was let in may double, as it does when its results are the size of its requests. Signatures can be many
+// times that size, and have to ask for room again.
+static void charge_results(km_sequence *sequence) {
+    if (sequence->arena.used_bytes <= 2 * (sequence->charged_bytes + SMALL_REQUEST_BYTES))
+        return;
+    km_status room = km_sequence_charge_arena(sequence);
+    if (room.code != KM_OK && sequence->batch->submitted < sequence->batch->count)
+        stop_batch(sequence, &room);
+}
+
 static void on_item_done(km_call *call, const km_status *status, km_span response) {
     km_batch_item *item = KM_CONTAINER(call, km_batch_item, call);
     km_sequence *sequence = item->sequence;
     km_batch *batch = sequence->batch;
     item->in_flight = false;
     batch->in_flight--;
+    batch->in_flight_bytes -= item->request.len;
 
     item->code = status->code;
     if (status->code == KM_OK) {
         item->response = km_arena_copy(&sequence->arena, response);
+        charge_results(sequence);
     } else {
         item->message = km_arena_text(&sequence->arena, km_span_of(status->message));
         bool fails_alone = batch->fails_alone && batch->fails_alone(call, status->code);
-        if (!fails_alone && !batch->failure)
-            batch->failure = memcpy(KM_ARENA_NEW(&sequence->arena, km_status, 1), status, sizeof *status);
+        if (!fails_alone)
+            stop_batch(sequence, status);
     }
     submit_items(sequence);
 }
@@ -110,13 +128,14 @@ static void submit_item(km_sequence *sequence, km_batch_item *item, int64_t now_
     item->sequence = sequence;
     item->in_flight = true;
     batch->in_flight++;
+    batch->in_flight_bytes += item->request.len;
     km_submitter_submit_in_burst(sequence->context->submitter, &item->call, now_us);
 }
 
 static bool can_submit_item(const km_sequence *sequence) {
     const km_batch *batch = sequence->batch;
-    return batch->submitted < batch->count && batch->in_flight < WINDOW_ITEMS && !batch->failure &&
-           !sequence->cancelled;
+    bool has_room = batch->in_flight < WINDOW_ITEMS && batch->in_flight_bytes < WINDOW_BYTES;
+    return batch->submitted < batch->count && has_room && !batch->failure && !sequence->cancelled;
 }
 
 // An item may be done while it is being submitted; `submitting` turns that recursion into this loop.
@@ -198,16 +217,30 @@ void km_sequence_resume(km_sequence *sequence, const km_status *outcome) {
 
 // ---- Memory, and the end of a request
 
+// One request may pass the front's bound by any size that it can have, so a huge one asks the kernel how things stand.
+// Its results will take as much again. The last quarter is left to the buffers of the ports and of the kernel's
+// sockets.
+static bool is_short_of_memory(const km_sequence_context *context, size_t added_bytes) {
+    size_t limit = context->memory_limit_bytes;
+    return added_bytes >= HUGE_REQUEST_BYTES && limit > 0 &&
+           km_process_resident_bytes() + 2 * added_bytes > limit - limit / 4;
+}
+
 // Small requests are not counted, so that threads do not contend for the sum. The limit on connections bounds them.
-km_status km_sequence_charge_arena(km_sequence *sequence) {
-    size_t before = sequence->charged_bytes, now = sequence->arena.used_bytes;
+km_status km_sequence_charge_ahead(km_sequence *sequence, size_t more_bytes) {
+    size_t before = sequence->charged_bytes, now = sequence->arena.used_bytes + more_bytes;
     sequence->charged_bytes = now > SMALL_REQUEST_BYTES ? now : 0;
     if (before == 0 && sequence->charged_bytes == 0)
         return KM_SUCCESS;
     size_t others = atomic_fetch_add(sequence->context->charged_bytes, sequence->charged_bytes - before) - before;
-    if (sequence->charged_bytes > 0 && others > MAX_CHARGED_BYTES)
+    bool is_over_bound = sequence->charged_bytes > 0 && others > sequence->context->max_charged_bytes;
+    if (is_over_bound || is_short_of_memory(sequence->context, now - KM_MIN(before, now)))
         return km_fail(KM_BUSY, "the server holds too many large requests; try again shortly");
     return KM_SUCCESS;
+}
+
+km_status km_sequence_charge_arena(km_sequence *sequence) {
+    return km_sequence_charge_ahead(sequence, 0);
 }
 
 void km_sequence_cancel(km_sequence *sequence) {

@@ -26,6 +26,8 @@ typedef struct {
     struct event_base *base;
     km_submitter *submitter;
     atomic_size_t *charged_bytes; // The sum over the front's large open sequences, on all threads.
+    size_t max_charged_bytes;
+    size_t memory_limit_bytes; // The process's, or 0.
     // A step has failed, or the sequence was cancelled (KM_CANCELLED). No call is in flight. The front answers if it
     // still can, and either ends the sequence or arranges another step.
     void (*failed)(km_sequence *sequence, const km_status *status);
@@ -58,7 +60,7 @@ typedef struct {
     bool (*fails_alone)(const km_call *call, km_code code);
 
     // The sequence's own.
-    size_t submitted, in_flight;
+    size_t submitted, in_flight, in_flight_bytes;
     const km_status *failure;
     bool submitting;
 } km_batch;
@@ -102,8 +104,11 @@ KM_RESULT km_sequence_suspend(km_sequence *sequence, km_sequence_step *next);
 void km_sequence_resume(km_sequence *sequence, const km_status *outcome);
 
 // Counts the arena's present size against the front's memory limit. Fails with KM_BUSY if this request is large and
-// the others already exceed the limit. Call it after each allocation whose size the client chose.
+// the others already exceed the limit, or if it has grown by megabytes and the process is near its own limit. Call it
+// after each allocation whose size the client chose.
 KM_RESULT km_sequence_charge_arena(km_sequence *sequence);
+// The same for an arena that is about to grow by so much.
+KM_RESULT km_sequence_charge_ahead(km_sequence *sequence, size_t more_bytes);
 // The client has gone while a request is open. Operations on data are cancelled; any other call runs to its end, since
 // it may be a change. When nothing is in flight any more, the `failed` hook runs in place of the next step.
 void km_sequence_cancel(km_sequence *sequence);

@@ -13,7 +13,7 @@
 #include "store/keys.h"
 #include "store/published_keys.h"
 
-enum { MAX_VERSIONS = 100, CACHE_BYTES = 32 << 20, MAX_LOOKUPS = 1024, MAX_REQUEST_BYTES = 1024 };
+enum { MAX_VERSIONS = 100, MAX_LOOKUPS = 1024, MAX_REQUEST_BYTES = 1024 };
 // A request of a few bytes can ask for 75 kB, so it is the bytes of responses that are limited. Hosts share the limits
 // of a fixed number of slots, which keeps memory bounded however many there are.
 enum { BYTES_PER_SECOND = 64 << 20, HOST_BYTES_PER_SECOND = 8 << 20, MIN_CHARGED_BYTES = 2 << 10, HOST_SLOTS = 1024 };
@@ -217,14 +217,14 @@ void km_jwks_path_flush(km_jwks_path *path) {
     km_cache_flush(path->cache);
 }
 
-km_status km_jwks_path_open(km_database *database, const km_options *options, km_jwks_path **out) {
+km_status km_jwks_path_open(km_database *database, const km_options *options, size_t cache_bytes, km_jwks_path **out) {
     km_jwks_path *path = *out = KM_NEW(km_jwks_path);
     path->max_age_seconds = (uint32_t)(km_options_number(options, "jwks-max-age") / 1000);
     km_cache_config config = {.read = read_entry,
                               .build = build_entry,
                               .resume = resume,
                               .context = path,
-                              .max_bytes = CACHE_BYTES,
+                              .max_bytes = cache_bytes,
                               .max_lookups = MAX_LOOKUPS};
     return km_cache_open(database, &config, &path->cache);
 }

@@ -10,7 +10,7 @@
 
 typedef struct km_jwks_path km_jwks_path;
 
-KM_RESULT km_jwks_path_open(km_database *database, const km_options *options, km_jwks_path **out);
+KM_RESULT km_jwks_path_open(km_database *database, const km_options *options, size_t cache_bytes, km_jwks_path **out);
 // Takes a call that was admitted, and finishes it now or later.
 void km_jwks_path_enter(km_call *call);
 void km_jwks_path_note_change(km_jwks_path *path, const km_change *change);

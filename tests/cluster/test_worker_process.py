@@ -12,7 +12,7 @@ import pytest
 
 from harness import BIN, alive, clean_env, free_port, run, unique, wait_until
 from harness.keys import new_key
-from harness.processes import log_records, threads_of
+from harness.processes import imitating_kernel_files, log_records, threads_of
 from harness.workers import is_ready, worker_command, workers_by_pid
 
 CPUS = sorted(os.sched_getaffinity(0))
@@ -63,14 +63,8 @@ def test_every_thread_is_pinned_and_hardened(bare, spawn, sandboxed):
     ("/swapfile file 1048572 0 -2\n", "max", "warning", "not locked in memory")])
 def test_a_low_limit_on_locked_memory_gets_a_warning_only_where_swap_is_possible(bare, spawn, tmp_path, swap_areas,
                                                                                  swap_max, level, words):
-    (tmp_path / "swaps").write_text(f"Filename Type Size Used Priority\n{swap_areas}")
-    (tmp_path / "cgroup").write_text("0::/\n")
     (tmp_path / "memory.swap.max").write_text(f"{swap_max}\n")
-    # The worker sees these files in place of the kernel's, in a mount namespace of its own.
-    imitate = ('mount --bind "$0/swaps" /proc/swaps && mount --bind "$0/cgroup" /proc/$$/cgroup && '
-               'mount --bind "$0" /sys/fs/cgroup && exec "$@"')
-    as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
-    worker = spawn("unshare", *as_root, "--mount", "sh", "-c", imitate, tmp_path,
+    worker = spawn(*imitating_kernel_files(tmp_path, swap_areas),
                    "prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock", *worker_command(bare))
     worker.wait_ready(lambda: is_ready(bare, worker.pid) and "worker started" in worker.log())
     said, = [record for record in log_records(worker.log()) if "reach swap" in str(record)]

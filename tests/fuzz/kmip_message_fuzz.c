@@ -93,8 +93,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static struct event_base *base;
     base = base ? base : event_base_new();
     atomic_size_t charged_bytes = 0;
-    km_kmip_context context = {
-        .sequences = {.base = base, .charged_bytes = &charged_bytes, .failed = km_kmip_step_failed}};
+    km_kmip_context context = {.sequences = {.base = base,
+                                             .charged_bytes = &charged_bytes,
+                                             .max_charged_bytes = KM_MIB(256),
+                                             .failed = km_kmip_step_failed}};
     const km_status failure = km_fail(KM_CANCELLED + data[1] % KM_UNAUTHENTICATED, "the call failed");
 
     int answers = 0;

@@ -68,6 +68,16 @@ def memory_bound(mib: int) -> int:
     return (2 * mib + 128 if has_sanitizer else mib) << 20
 
 
+def imitating_kernel_files(folder: Path, swap_areas: str = "") -> list[object]:
+    """A launcher whose command has a mount namespace of its own, where that folder is its version 2 control group."""
+    (folder / "swaps").write_text(f"Filename Type Size Used Priority\n{swap_areas}")
+    (folder / "cgroup").write_text("0::/\n")
+    script = ('mount --bind "$0/swaps" /proc/swaps && mount --bind "$0/cgroup" /proc/$$/cgroup && '
+              'mount --bind "$0" /sys/fs/cgroup && exec "$@"')
+    as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
+    return ["unshare", *as_root, "--mount", "sh", "-c", script, folder]
+
+
 def log_records(log: str) -> list[dict[str, str]]:
     """The lines of a server's log, parsed. A last line that is still being written is left out."""
     return [json.loads(line) for line in log.split("\n")[:-1]]

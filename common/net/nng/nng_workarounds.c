@@ -155,10 +155,15 @@ static void limit_threads(void) {
 }
 #endif
 
+void km_nng_keep_large_blocks(bool keep) {
+    enum { LARGE_BLOCK_BYTES = 512 << 10 }; // Frames of small calls stay below this.
+    mallopt(M_MMAP_THRESHOLD, keep ? 2 * KM_MAX_FRAME_BYTES : LARGE_BLOCK_BYTES);
+    mallopt(M_TRIM_THRESHOLD, keep ? 3 * KM_MAX_FRAME_BYTES : 2 * LARGE_BLOCK_BYTES);
+}
+
 void km_nng_prepare_process(void) {
     // By default malloc maps each large frame afresh, and its page faults cost more than encrypting it.
-    mallopt(M_MMAP_THRESHOLD, 2 * KM_MAX_FRAME_BYTES);
-    mallopt(M_TRIM_THRESHOLD, 3 * KM_MAX_FRAME_BYTES);
+    km_nng_keep_large_blocks(true);
     mallopt(M_ARENA_MAX, malloc_arenas);
     limit_threads();
 }

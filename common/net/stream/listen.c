@@ -17,11 +17,15 @@ static bool set_socket_options(int fd, sa_family_t family) {
     // Linux gives the file the socket's mode, so it is never open to all.
     if (family == AF_UNIX)
         return fchmod(fd, S_IRUSR | S_IWUSR) == 0;
-    // Accepted sockets inherit the last two. Only keepalive finds an idle client whose host has gone.
+    // Accepted sockets inherit the last three. Only keepalive finds an idle client whose host has gone.
     const int on = 1;
+    // Otherwise the kernel takes megabytes for each client that does not read. No budget counts those, and yet they
+    // count towards a container's limit. Bytes in flight are not limited, so this does not slow a long link.
+    const int max_unsent_bytes = 256 << 10;
     return setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
            setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on) == 0 &&
-           setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) == 0;
+           setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) == 0 &&
+           setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &max_unsent_bytes, sizeof max_unsent_bytes) == 0;
 }
 
 static KM_RESULT bind_and_listen(const struct sockaddr *where, socklen_t len, const char *address, int *out) {

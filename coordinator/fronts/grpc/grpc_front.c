@@ -78,7 +78,7 @@ static KM_RESULT open_server(grpc_front *front, const km_front_context *context)
                    .max_connections = context->max_connections,
                    .write_timeout_ms = km_options_number(context->options, "grpc-stall-timeout"),
                    .loop = context->loop},
-        .max_buffered_bytes = (size_t)km_options_number(context->options, "grpc-max-buffered"),
+        .max_buffered_bytes = context->memory->bytes[KM_BOUND_GRPC_BUFFERED],
         .route = route,
         .metadata = {[KM_METADATA_AUTHORIZATION] = "authorization",
                      [KM_METADATA_NAMESPACE] = "keymill-namespace",
@@ -91,8 +91,9 @@ static KM_RESULT open_server(grpc_front *front, const km_front_context *context)
     return km_grpc_server_open(context->loop->base, &config, &front->services.server);
 }
 
-static unsigned wanted_connections(const km_options *given) {
-    return km_options_text(given, "grpc-listen") ? (unsigned)km_options_number(given, "grpc-max-connections") : 0;
+static unsigned wanted_connections(const km_options *given, const km_memory_bounds *memory) {
+    return km_options_text(given, "grpc-listen") ? km_memory_bounds_connections(memory, given, "grpc-max-connections")
+                                                 : 0;
 }
 
 static KM_RESULT start(const km_front_context *context, void **state) {

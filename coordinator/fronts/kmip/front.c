@@ -65,7 +65,7 @@ static KM_RESULT open_server(kmip_front *front, const km_front_context *context)
                    .ends_with_certificate = true,
                    .loop = context->loop},
         .max_body_bytes = KM_KMIP_MAX_MESSAGE_BYTES,
-        .max_buffered_bytes = KM_MIB(64),
+        .max_buffered_bytes = context->memory->bytes[KM_BOUND_KMIP_BUFFERED],
         .request_timeout_ms = io_timeout_ms,
         .idle_timeout_ms = km_options_number(context->options, "kmip-idle-timeout"),
         .sibling = first ? first->server : NULL,
@@ -89,6 +89,8 @@ static KM_RESULT start(const km_front_context *context, void **state) {
     front->kmip = (km_kmip_context){.sequences = {.base = context->loop->base,
                                                   .submitter = context->submitter,
                                                   .charged_bytes = &first->charged_bytes,
+                                                  .max_charged_bytes = context->memory->bytes[KM_BOUND_KMIP_OPEN],
+                                                  .memory_limit_bytes = context->memory->limit_bytes,
                                                   .failed = km_kmip_step_failed},
                                     .sessions = km_kmip_sessions_new(context->submitter)};
     km_status status = open_server(front, context);
@@ -99,8 +101,9 @@ static KM_RESULT start(const km_front_context *context, void **state) {
     return status;
 }
 
-static unsigned wanted_connections(const km_options *given) {
-    return km_options_text(given, "kmip-listen") ? (unsigned)km_options_number(given, "kmip-max-connections") : 0;
+static unsigned wanted_connections(const km_options *given, const km_memory_bounds *memory) {
+    return km_options_text(given, "kmip-listen") ? km_memory_bounds_connections(memory, given, "kmip-max-connections")
+                                                 : 0;
 }
 
 static void drain(void *state) {

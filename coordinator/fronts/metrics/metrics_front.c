@@ -45,7 +45,8 @@ static void on_request(void *context, km_http_connection *connection, const km_h
     }
 }
 
-static unsigned wanted_connections(const km_options *given) {
+static unsigned wanted_connections(const km_options *given, const km_memory_bounds *memory) {
+    (void)memory;
     return km_options_text(given, "metrics-listen") ? MAX_CONNECTIONS : 0;
 }
 

@@ -14,6 +14,8 @@
 
 // A frame of this size, with its slots, is taken from a stranger whatever the other strangers hold.
 #define SMALL_FRAME_BYTES KM_KIB(16)
+// A client's first frame may be its largest.
+#define MIN_STRANGER_BYTES (KM_MAX_FRAME_BYTES + KM_MIB(1))
 // What a result adds to its response or message, at most.
 enum { RESULT_OVERHEAD_BYTES = 32 };
 // Only an answer shows whether a token is valid. So a stranger is not dropped to make room while one of its first few
@@ -291,8 +293,8 @@ static void on_closed(void *state) {
 
 // ---- The front
 
-static unsigned wanted_connections(const km_options *given) {
-    return km_options_list(given, "listen")[0] ? (unsigned)km_options_number(given, "max-clients") : 0;
+static unsigned wanted_connections(const km_options *given, const km_memory_bounds *memory) {
+    return km_options_list(given, "listen")[0] ? km_memory_bounds_connections(memory, given, "max-clients") : 0;
 }
 
 static KM_RESULT start(const km_front_context *context, void **state) {
@@ -301,16 +303,16 @@ static KM_RESULT start(const km_front_context *context, void **state) {
     *state = self;
     self->submitter = context->submitter;
     self->max_connections = context->max_connections;
-    self->own_frames.max_bytes = 2 * (size_t)km_options_number(context->options, "max-call-bytes");
+    self->own_frames.max_bytes = 2 * context->memory->bytes[KM_BOUND_CALLS];
     self->frames = first ? first->frames : &self->own_frames;
     KM_TRY(km_front_open_tls(context, NULL, &self->tls));
 
-    size_t max_buffered_bytes = (size_t)km_options_number(context->options, "client-max-buffered");
+    size_t max_buffered_bytes = context->memory->bytes[KM_BOUND_CLIENT_BUFFERED];
     const km_nng_config config = {.urls = km_options_list(context->options, "listen"),
                                   .tls = self->tls,
                                   .max_connections = context->max_connections,
                                   .max_buffered_bytes = max_buffered_bytes,
-                                  .max_stranger_bytes = max_buffered_bytes / 4,
+                                  .max_stranger_bytes = KM_MAX(max_buffered_bytes / 4, MIN_STRANGER_BYTES),
                                   .stall_timeout_ms = km_options_number(context->options, "client-stall-timeout"),
                                   .sibling = first ? first->server : NULL};
     const km_nng_events events = {.opened = on_opened, .received = on_received, .closed = on_closed, .context = self};

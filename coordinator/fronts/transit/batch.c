@@ -26,6 +26,15 @@ static KM_RESULT write_result(const batch_work *work, const km_batch_item *item,
     return work->operation->write_result(&work->shared, &response, out);
 }
 
+// A buffer that grew step by step would hold a large reply twice while it moves.
+static size_t likely_reply_bytes(const batch_work *work) {
+    enum { NAMES_BYTES = 96 };
+    size_t bytes = 0;
+    for (size_t i = 0; i < work->batch.count; i++)
+        bytes += work->batch.items[i].response.len / 3 * 4 + NAMES_BYTES;
+    return bytes;
+}
+
 static KM_RESULT reply(batch_work *work) {
     km_buffer *out = km_exchange_begin_section(work->exchange, "data");
     if (!work->shared.in_batch) {
@@ -34,6 +43,7 @@ static KM_RESULT reply(batch_work *work) {
     }
 
     size_t failed = 0;
+    km_buffer_reserve(out, likely_reply_bytes(work));
     km_json_begin_array(out, "batch_results");
     for (size_t i = 0; i < work->batch.count; i++) {
         const km_batch_item *item = &work->batch.items[i];

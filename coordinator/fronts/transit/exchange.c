@@ -106,6 +106,8 @@ km_status km_exchange_reply_with(km_exchange *exchange, unsigned status, const c
 km_status km_exchange_reply(km_exchange *exchange, unsigned status) {
     km_buffer *out = &exchange->transit->reply;
     km_buffer_append_text(out, "}\n");
+    // Otherwise a batch's requests and results would still be held while its reply is copied to the connection.
+    km_arena_free(&exchange->sequence.arena);
     return km_exchange_reply_with(exchange, status, KM_HTTP_NO_STORE, km_buffer_span(out));
 }
 

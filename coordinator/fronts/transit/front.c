@@ -85,7 +85,8 @@ static KM_RESULT start_route(km_exchange *exchange, const km_route *route) {
     const km_json *body = NULL;
     KM_TRY(km_fields_parse(request->body, may_be_form, &exchange->sequence.arena, &body));
     km_fields_start(&exchange->fields, body, &exchange->sequence.arena, &exchange->transit->sequences.scratch);
-    KM_TRY(km_sequence_charge_arena(&exchange->sequence));
+    // The route is about to decode the fields, so a server that has no room for them says so first.
+    KM_TRY(km_sequence_charge_ahead(&exchange->sequence, request->body.len));
     return route->start(exchange);
 }
 
@@ -187,7 +188,7 @@ static KM_RESULT open_server(transit_front *front, const km_front_context *conte
                    .write_timeout_ms = io_timeout_ms,
                    .loop = context->loop},
         .max_body_bytes = KM_MIB(32),
-        .max_buffered_bytes = KM_MIB(256),
+        .max_buffered_bytes = context->memory->bytes[KM_BOUND_TRANSIT_BUFFERED],
         .request_timeout_ms = io_timeout_ms,
         .idle_timeout_ms = km_options_number(context->options, "vault-idle-timeout"),
         .sibling = first ? first->server : NULL,
@@ -196,8 +197,9 @@ static KM_RESULT open_server(transit_front *front, const km_front_context *conte
     return km_http_server_open(context->loop->base, &config, &events, &front->server);
 }
 
-static unsigned wanted_connections(const km_options *given) {
-    return km_options_text(given, "vault-listen") ? (unsigned)km_options_number(given, "vault-max-connections") : 0;
+static unsigned wanted_connections(const km_options *given, const km_memory_bounds *memory) {
+    return km_options_text(given, "vault-listen") ? km_memory_bounds_connections(memory, given, "vault-max-connections")
+                                                  : 0;
 }
 
 static KM_RESULT start(const km_front_context *context, void **state) {
@@ -207,6 +209,8 @@ static KM_RESULT start(const km_front_context *context, void **state) {
         (km_sequence_context){.base = context->loop->base,
                               .submitter = context->submitter,
                               .failed = km_exchange_fail,
+                              .max_charged_bytes = context->memory->bytes[KM_BOUND_TRANSIT_OPEN],
+                              .memory_limit_bytes = context->memory->limit_bytes,
                               .charged_bytes = first ? &first->charged_bytes : &front->charged_bytes};
     front->transit.mounts = km_options_list(context->options, "vault-mount");
     km_status status = open_server(front, context);

@@ -1,6 +1,7 @@
 // Sequences, on a fake pipeline whose calls the tests finish one by one.
 #include "coordinator/fronts/sequence.h"
 
+#include "common/system/process.h"
 #include "tests/support/fake_submitter.h"
 #include "tests/support/unit.h"
 
@@ -40,8 +41,10 @@ static int set_up(void **state) {
     (void)state;
     seen = (struct observations){0};
     fake = (struct fake_submitter){0};
-    context =
-        (km_sequence_context){.base = event_base_new(), .failed = record_failure, .charged_bytes = &seen.charged_bytes};
+    context = (km_sequence_context){.base = event_base_new(),
+                                    .failed = record_failure,
+                                    .charged_bytes = &seen.charged_bytes,
+                                    .max_charged_bytes = KM_MIB(256)};
     sequence = (km_sequence){.context = &context};
     return 0;
 }
@@ -191,11 +194,45 @@ TEST(over_the_memory_limit_only_small_requests_go_on) {
     assert_int_equal(seen.charged_bytes, held_by_others);
 }
 
+TEST(near_the_limit_of_the_process_a_huge_request_is_refused_even_alone) {
+    context.memory_limit_bytes = km_process_resident_bytes() + KM_MIB(32);
+    assert_ok(km_sequence_charge_ahead(&sequence, KM_KIB(64)));
+    assert_int_equal(km_sequence_charge_ahead(&sequence, KM_MIB(32)).code, KM_BUSY);
+    km_sequence_end(&sequence);
+    context.memory_limit_bytes = 2 * (km_process_resident_bytes() + KM_MIB(64));
+    assert_ok(km_sequence_charge_ahead(&sequence, KM_MIB(32)));
+}
+
+TEST(large_items_go_a_few_at_a_time) {
+    km_batch *batch = new_batch(3);
+    for (size_t i = 0; i < batch->count; i++)
+        batch->items[i].request = (km_span){km_arena_alloc(&sequence.arena, KM_MIB(4), 1), KM_MIB(4)};
+    assert_ok(km_sequence_call_batch(&sequence, batch, record_step));
+    assert_int_equal(fake.submitted_count, 2);
+    finish_call(0, KM_OK, (km_span){0});
+    assert_int_equal(fake.submitted_count, 3);
+}
+
+TEST(results_that_outgrow_their_batch_stop_it_when_memory_is_used_up) {
+    static const uint8_t signature[4096];
+    km_batch *batch = new_batch(MANY_ITEMS);
+    assert_ok(km_sequence_charge_arena(&sequence));
+    seen.charged_bytes += KM_MIB(257);
+    assert_ok(km_sequence_call_batch(&sequence, batch, record_step));
+    for (size_t i = 0; i < fake.submitted_count; i++)
+        finish_call(i, KM_OK, KM_SPAN(signature));
+    assert_true(fake.submitted_count < MANY_ITEMS);
+    assert_int_equal(seen.outcome, KM_BUSY);
+}
+
 #define WITH_SEQUENCE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         WITH_SEQUENCE(the_next_step_gets_the_decoded_response_of_an_operation),
+        WITH_SEQUENCE(near_the_limit_of_the_process_a_huge_request_is_refused_even_alone),
+        WITH_SEQUENCE(large_items_go_a_few_at_a_time),
+        WITH_SEQUENCE(results_that_outgrow_their_batch_stop_it_when_memory_is_used_up),
         WITH_SEQUENCE(a_step_that_fails_reaches_the_hook),
         WITH_SEQUENCE(cancelling_stops_an_operation_but_lets_a_change_finish),
         WITH_SEQUENCE(a_batch_runs_through_a_window_and_keeps_each_result),
