@@ -11,8 +11,9 @@
 #define SMALLEST_SAFE_LIMIT_BYTES KM_MIB(256)
 // An idle coordinator takes half of this, so a smaller --memory-limit must be a slip, such as a missing unit.
 #define SMALLEST_GIVEN_LIMIT_BYTES KM_MIB(32)
-// A TLS connection takes 20 to 40 KiB, so four full ports take about half of the limit.
-#define LIMIT_BYTES_PER_CONNECTION KM_KIB(256)
+// A TLS connection takes 20 to 40 KiB, so one full port takes about half of the limit. A larger figure would lower the
+// Transit port's default under the Helm chart's 1 GiB, and so close connections that release 1.0.0 kept.
+#define LIMIT_BYTES_PER_CONNECTION KM_KIB(64)
 enum { FULL_SCALE = 256 };
 
 const km_option km_memory_options[] = {

@@ -50,8 +50,8 @@ def test_a_limit_without_its_unit_is_refused(short_tmp, env):
 @pytest.mark.parametrize("options,is_short", [([], False), (["--vault-max-connections", "16384"], True)])
 def test_a_port_wants_fewer_connections_under_a_limit_unless_its_option_is_set(spawn, short_tmp, env, options,
                                                                                is_short):
-    # These descriptors are enough for the workers and 1,024 connections.
-    log = start_log(spawn, "prlimit", "--nofile=6000", *command(
+    # These descriptors are enough for the workers and 4,096 connections.
+    log = start_log(spawn, "prlimit", "--nofile=9000", *command(
         short_tmp, "--memory-limit", "256MiB", "--vault-listen", f"127.0.0.1:{free_port()}", *options), env=env)
     assert any(record.get("port") == "transit" for record in log) == is_short
 

@@ -1,0 +1,36 @@
+"""Large payloads under the chart's memory limits."""
+
+from harness import wait_until
+from harness.helm import EVALUATION
+from harness.large_payloads import Counts, Target, send_each_alone, send_large_payloads
+from harness.pods import KMIP, NO_ROLLOUT_PAUSE, RunningRelease, name_of
+
+
+def peak_mib(release: RunningRelease, component: str) -> int:
+    [pod] = release.pods(component)
+    return int(release.kubectl("exec", name_of(pod), "--", "cat",
+                               "/sys/fs/cgroup/memory/memory.max_usage_in_bytes")) >> 20
+
+
+def test_the_largest_payloads_on_all_fronts_get_refusals_and_no_pod_is_killed(release):
+    # One coordinator takes all of the load. It has to find its limit in its cgroup.
+    release.deploy(*EVALUATION, *NO_ROLLOUT_PAUSE, *KMIP, "--set", "coordinator.replicas=1")
+    kmip = release.admit_kmip_client()
+    [coordinator] = release.pods("coordinator")
+    addresses = (f"{coordinator['status']['podIP']}:{port}" for port in (7100, 7102, 8200, 5696))
+    target = Target(*addresses, release.ca_file, release.host, release.token, kmip.cert, kmip.key)
+    served, refused = set(), set()
+
+    def every_front_has_served_and_refused() -> bool:
+        counts = send_large_payloads(target, seconds=30, connections=96)
+        print(counts)
+        assert release.restarts() == {} and not any(each.others for each in counts.values()), counts
+        served.update(front for front, each in counts.items() if each.successes)
+        refused.update(front for front, each in counts.items() if each.refusals)
+        return served == refused == set(counts)
+    wait_until(every_front_has_served_and_refused, "successes and refusals on every front", 300)
+
+    wait_until(lambda: all(each == Counts(successes=3) for each in send_each_alone(target).values()),
+               "the largest requests to be served again", 120)
+    print("Peaks in MiB:", {name: peak_mib(release, name) for name in ("coordinator", "worker")})
+    assert release.restarts() == {}
