@@ -1,18 +1,17 @@
 """A pool whose workers differ in what they can do, as during an upgrade.
 
-The workers are real, and share one real SoftHSM2 token. tests/modules/faulty_token.c hides a mechanism from some.
+The workers are real, and share one real SoftHSM2 token. tests/modules/faulty_token hides a mechanism from some.
 """
 
 import signal
-from pathlib import Path
 
 import pytest
 
-from harness import TEST_BIN, clean_env, wait_until
+from harness import wait_until
+from harness.faulty_token import FaultyToken
 from harness.keys import new_key
 from harness.rpc import pb, refused
-from harness.softhsm import Token
-from harness.workers import is_ready, worker_command, workers_by_pid
+from harness.workers import is_ready, workers_by_pid
 
 NO_ECDSA = "the pkcs11 backend does not support 'sign' for keys of type ecdsa-p256"
 NO_CAPABLE_WORKER = "no worker that can serve this call is available"
@@ -40,18 +39,10 @@ def keys(cluster, api) -> dict[str, str]:
 @pytest.fixture
 def start(cluster, keys, spawn, tmp_path_factory):
     """start("no-ecdsa") gives a worker with that fault. Files in its folder `faults` switch others on."""
-    token = Token(cluster)
-
     def start_worker(*faults: str):
-        folder: Path = tmp_path_factory.mktemp("faults")
-        for fault in faults:
-            (folder / fault).touch()
-        env = {**clean_env(), **token.env, "FAULTY_TOKEN_MODULE": token.module, "FAULTY_TOKEN_DIR": str(folder)}
-        options = ["--backend=pkcs11", "--pkcs11-token", token.uri(module=TEST_BIN / "faulty_token.so"),
-                   "--pkcs11-sessions=2", "--pkcs11-timeout=2m"]
-        worker = spawn(*worker_command(cluster, *options), env=env)
-        worker.wait_ready(lambda: is_ready(cluster, worker.pid))
-        worker.faults = folder
+        token = FaultyToken(cluster, tmp_path_factory.mktemp("faults"), *faults)
+        worker = token.start_worker(spawn, "--pkcs11-sessions=2", "--pkcs11-timeout=2m")
+        worker.faults = token.folder
         return worker
     return start_worker
 

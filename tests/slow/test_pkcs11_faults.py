@@ -1,6 +1,6 @@
 """A token that is lost, hangs, lies or refuses its PIN, and a root key that moves into one.
 
-SoftHSM2 is real; tests/modules/faulty_token.c injects the faults that it does not have.
+SoftHSM2 is real; tests/modules/faulty_token injects the faults that it does not have.
 """
 
 import contextlib
@@ -12,13 +12,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import TEST_BIN, clean_env, wait_until
+from harness import clean_env, wait_until
+from harness.faulty_token import FaultyToken
 from harness.keys import new_key
 from harness.rpc import refused
 from harness.softhsm import Token
 from harness.workers import is_ready, worker_command, workers_by_pid
 
-FAULTY = TEST_BIN / "faulty_token.so"
 # To show that something does not happen: the worker looks at its token once a second.
 QUIET_SECONDS = 2.5
 
@@ -34,15 +34,10 @@ def cluster(make_module_cluster):
 @pytest.fixture
 def start(cluster, spawn, tmp_path):
     """Starts a worker whose token obeys the files in tmp_path."""
-    token = Token(cluster)
-    env = {**clean_env(), **token.env, "FAULTY_TOKEN_MODULE": token.module, "FAULTY_TOKEN_DIR": str(tmp_path)}
+    token = FaultyToken(cluster, tmp_path)
 
-    def start_worker(*options: object, module: object = FAULTY, pin_file: object = "", wait: bool = True):
-        uri = token.uri(module=module, pin_file=pin_file)
-        worker = spawn(*worker_command(cluster, "--backend", "pkcs11", "--pkcs11-token", uri, *options), env=env)
-        if wait:
-            worker.wait_ready(lambda: is_ready(cluster, worker.pid))
-        return worker
+    def start_worker(*options: object, module: object = "", pin_file: object = "", wait: bool = True):
+        return token.start_worker(spawn, *options, uri=token.uri(module=module, pin_file=pin_file), wait=wait)
     return start_worker
 
 
