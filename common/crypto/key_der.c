@@ -105,16 +105,30 @@ void km_public_key_join(km_public_key_parts parts, km_buffer *out) {
     km_der_append(out, KM_DER_SEQUENCE, km_buffer_span(&contents));
 }
 
+static bool has_pair_algorithms(const km_key_type *type) {
+    EVP_KEYMGMT *keys = EVP_KEYMGMT_fetch(NULL, type->algorithm, NULL);
+    bool found = keys != NULL;
+    EVP_KEYMGMT_free(keys);
+    if (!found || !(type->uses & KM_USE_SIGN))
+        return found;
+
+    // Only for keys on NIST's curves does the signature have another name than the key.
+    EVP_SIGNATURE *signature = EVP_SIGNATURE_fetch(NULL, type->curve ? "ECDSA" : type->algorithm, NULL);
+    found = signature != NULL;
+    EVP_SIGNATURE_free(signature);
+    return found;
+}
+
+static bool has_cipher(const km_key_type *type) {
+    KM_OPENSSL(EVP_CIPHER) cipher = EVP_CIPHER_fetch(NULL, type->algorithm, NULL);
+    return cipher != NULL;
+}
+
 bool km_key_type_is_in_openssl(const km_key_type *type) {
-    if (!type->needs_openssl)
-        return true;
-    EVP_KEYMGMT *found = EVP_KEYMGMT_fetch(NULL, type->algorithm, NULL);
-    if (!found) {
+    bool found = type->is_asymmetric ? has_pair_algorithms(type) : !(type->uses & KM_USE_ENCRYPT) || has_cipher(type);
+    if (!found)
         ERR_clear_error();
-        return false;
-    }
-    EVP_KEYMGMT_free(found);
-    return true;
+    return found;
 }
 
 bool km_key_type_fits(const km_key_type *type, const EVP_PKEY *key) {

@@ -24,7 +24,8 @@ bool km_public_key_split(km_span der, km_public_key_parts *out);
 // The reverse. It appends to `out`.
 void km_public_key_join(km_public_key_parts parts, km_buffer *out);
 
-// Whether the OpenSSL of this process has the type's algorithm, as it is configured.
+// Whether the OpenSSL of this process has the type's algorithm, as it is configured. It is too slow to ask for each
+// call.
 bool km_key_type_is_in_openssl(const km_key_type *type);
 // Whether the key has the type's algorithm and size. An EC key fits both an ECDSA and an ECDH type.
 bool km_key_type_fits(const km_key_type *type, const EVP_PKEY *key);

@@ -2,13 +2,14 @@
 
 import os
 import shlex
+import shutil
 import signal
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from harness import BIN, REPO, clean_env, run
+from harness import BIN, REPO, TEST_BIN, clean_env, run, wait_until
 from harness.keys import body_of, import_key, new_key, pkcs8
 from harness.kmip import Endpoint, Kmip, symmetric_key
 from harness.material import make, make_pair, private_der, public_der
@@ -45,6 +46,35 @@ def test_unapproved_types_are_refused_by_name(setup):
     with refused("FAILED_PRECONDITION", "chacha20-poly1305 is not approved in FIPS mode"):
         api.Decrypt(**old["chacha20-poly1305"])
     assert api.Decrypt(**old["aes256-gcm96"]).plaintext == b"old"
+
+
+def test_a_type_that_the_provider_lacks_is_not_advertised_and_is_refused_by_name(setup, spawn, tmp_path):
+    """The provider is a MODEL of OpenSSL 3.1's: tests/modules/older_fips.c hides Ed25519 from the real one."""
+    cluster, api, _ = setup
+    key, real = new_key(api, "ed25519"), BIN.parent / "fips"
+    env = {**clean_env(), "OLDER_FIPS_MODULE": str(real / "fips.so")}
+    module = shutil.copy(TEST_BIN / "older_fips.so", tmp_path / "fips.so")
+    section = run("openssl", "fipsinstall", "-quiet", "-module", module, "-out", "-", env=env).stdout.decode()
+    config = (real / "openssl.cnf").read_text().replace((real / "fipsmodule.cnf").read_text(), section)
+    (tmp_path / "openssl.cnf").write_text(config)
+    env.update(OPENSSL_CONF=str(tmp_path / "openssl.cnf"), OPENSSL_MODULES=str(tmp_path))
+
+    older = spawn(*worker_command(cluster, "--fips"), env=env)
+    older.wait_ready(lambda: is_ready(cluster, older.pid))
+    capabilities = workers_by_pid(cluster)[older.pid]["capabilities"]
+    assert "ecdsa-p256:sign" in capabilities and not [each for each in capabilities if each.startswith("ed25519")]
+    assert all(api.Sign(key=key).signature for _ in range(4))
+
+    cluster.kill("worker-1", signal.SIGTERM)
+    try:
+        wait_until(lambda: "need Ed25519, which this worker's FIPS provider does not approve" in
+                   api.Batch(calls=[pb.Call(sign=pb.SignRequest(key=key))]).results[0].message, "the refusal")
+        with refused("FAILED_PRECONDITION", "keys of type ed25519 need Ed25519"):
+            new_key(api, "ed25519")
+    finally:
+        older.stop()
+        cluster.env.update(OPENSSL_CONF=str(real / "openssl.cnf"), OPENSSL_MODULES=str(real))
+        cluster.up("--worker-arg=--fips")
 
 
 def test_unapproved_features_are_refused_by_name(setup):

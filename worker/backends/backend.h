@@ -65,6 +65,8 @@ typedef struct {
     void (*close)(void *state);
     // KM_CAN_ bits; 0 if it cannot hold the type.
     unsigned (*abilities)(void *state, const km_key_type *type);
+    // Optional. Why the type lacks the abilities that it does, or "".
+    const char *(*explain_lack)(void *state, const km_key_type *type);
 
     // Optional. Runs about once a second, also before the first job. It may block: reconnect here.
     void (*probe)(const km_backend_thread *thread);

@@ -1,4 +1,6 @@
 // Keys in the worker's own memory, used through OpenSSL.
+#include <pthread.h>
+
 #include "common/crypto/key_der.h"
 #include "common/crypto/oaep.h"
 #include "worker/backends/backend.h"
@@ -24,9 +26,21 @@ static void close_software(void *state) {
     (void)state;
 }
 
+// A bit for each type that OpenSSL has. FIPS providers differ in what they approve: that of OpenSSL 3.1 has no Ed25519.
+// The first to ask is the worker's Hello, so FIPS mode is on by then.
+static uint64_t available_types;
+
+static void find_available_types(void) {
+    for (size_t i = 0; i < km_key_type_count; i++)
+        available_types |= (uint64_t)km_key_type_is_in_openssl(&km_key_types[i]) << i;
+}
+
 static unsigned abilities(void *state, const km_key_type *type) {
     (void)state;
-    return km_key_type_is_in_openssl(type) ? KM_CAN_SIGN | KM_CAN_DECRYPT | KM_CAN_HMAC | KM_CAN_OAEP : 0;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_available_types);
+    bool is_available = available_types >> (type - km_key_types) & 1;
+    return is_available ? KM_CAN_SIGN | KM_CAN_DECRYPT | KM_CAN_HMAC | KM_CAN_OAEP : 0;
 }
 
 static KM_RESULT generate(const km_backend_thread *thread, const km_new_key *wanted, km_material *out) {

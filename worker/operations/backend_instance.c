@@ -1,6 +1,5 @@
 #include "worker/operations/backend_instance.h"
 
-#include "common/crypto/key_der.h"
 #include "common/protocol/method.h"
 
 // The KM_CAN_ bit that a backend needs to use a key in this way.
@@ -53,11 +52,14 @@ km_status km_backend_instance_check_feature(const km_backend_instance *instance,
 km_status km_backend_instance_check_type(const km_backend_instance *instance, const km_key_type *type) {
     if (instance->fips && !type->fips_approved)
         return km_fail(KM_PRECONDITION, "%s is not approved in FIPS mode", type->name);
-    if (!instance->backend->is_hsm && !km_key_type_is_in_openssl(type))
+    if (instance->backend->is_hsm || instance->backend->abilities(instance->state, type) != 0)
+        return KM_SUCCESS;
+    if (type->needs_openssl)
         return km_fail(KM_UNAVAILABLE, "keys of type %s need OpenSSL %s or later%s, and this worker runs on %.40s",
                        type->name, type->needs_openssl, instance->fips ? ", also for its FIPS provider" : "",
                        OpenSSL_version(OPENSSL_VERSION_STRING));
-    return KM_SUCCESS;
+    return km_fail(KM_PRECONDITION, "keys of type %s need %s, which this worker's %s", type->name, type->algorithm,
+                   instance->fips ? "FIPS provider does not approve" : "OpenSSL is configured without");
 }
 
 km_status km_backend_instance_check_operation(const km_backend_instance *instance, const km_key_type *type,
@@ -68,8 +70,10 @@ km_status km_backend_instance_check_operation(const km_backend_instance *instanc
     KM_TRY(km_backend_instance_check_type(instance, type));
     if (!type_allows(type, row))
         return km_fail(KM_INVALID, "a key of type %s cannot %s", type->name, row->capability);
-    return km_fail(KM_UNSUPPORTED, "the %s backend does not support '%s' for keys of type %s", instance->backend->name,
-                   row->capability, type->name);
+    const km_backend *backend = instance->backend;
+    const char *why = backend->explain_lack && !row->software_only ? backend->explain_lack(instance->state, type) : "";
+    return km_fail(KM_UNSUPPORTED, "the %s backend does not support '%s' for keys of type %s%s%s", backend->name,
+                   row->capability, type->name, why[0] ? ": " : "", why);
 }
 
 static bool has_feature(const km_backend_instance *instance, const km_key_type *type, km_feature feature) {
