@@ -6,7 +6,7 @@
 KM_OPENSSL_TYPE(X509_SIG, X509_SIG_free)
 
 static KM_RESULT read_salt(const km_key_type *type, const km_signature_options *options, km_signature_scheme *scheme) {
-    size_t longest = type->key_bytes - scheme->hash->digest_bytes - 2; // RFC 8017, 9.1.1.
+    size_t longest = km_pss_longest_salt(type, scheme->hash);
     if (options->salt_bytes > longest)
         return km_fail(KM_INVALID, "a salt of %u bytes does not fit: %s with %s allows %zu", options->salt_bytes,
                        type->name, scheme->hash->name, longest);

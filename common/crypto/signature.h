@@ -22,6 +22,11 @@ typedef struct {
     km_span context;               // ML-DSA's context string. It borrows from the request.
 } km_signature_scheme;
 
+// RFC 8017, 9.1.1.
+static inline size_t km_pss_longest_salt(const km_key_type *type, const km_hash_type *hash) {
+    return type->key_bytes - hash->digest_bytes - 2;
+}
+
 // Fills in the defaults, and refuses the options that the type does not take.
 KM_RESULT km_signature_scheme_read(const km_key_type *type, const km_signature_options *options,
                                    km_signature_scheme *out);

@@ -55,11 +55,24 @@ static bool decode_hsm_signature(const km_key_type *type, km_span given, km_buff
     return true;
 }
 
+// A verifier elsewhere may insist on the longest salt, so that stays the default wherever the HSM takes it. Some take
+// only a salt as long as the hash, which is also the most that FIPS 186-5 allows.
+static KM_RESULT ask_hsm(km_worker_job *job, signed_input *what, km_buffer *out) {
+    km_workspace *workspace = job->workspace;
+    km_signature_scheme *scheme = &what->scheme;
+    km_status status = workspace->instance->backend->sign(&workspace->thread, job->key, scheme, what->input, out);
+    bool chose_salt = job->request.salt != PB__SALT__SALT_UNSPECIFIED;
+    if (status.code != KM_UNSUPPORTED || !scheme->pss || chose_salt)
+        return status;
+    scheme->salt_bytes = (int)scheme->hash->digest_bytes;
+    return workspace->instance->backend->sign(&workspace->thread, job->key, scheme, what->input, out);
+}
+
 // A faulty RSA signature can give the private key away, so none leaves unchecked.
-static KM_RESULT sign_in_hsm(km_worker_job *job, const signed_input *what, km_buffer *out) {
+static KM_RESULT sign_in_hsm(km_worker_job *job, signed_input *what, km_buffer *out) {
     km_workspace *workspace = job->workspace;
     KM_AUTO(km_buffer) given = {0};
-    KM_TRY(workspace->instance->backend->sign(&workspace->thread, job->key, &what->scheme, what->input, &given));
+    KM_TRY(ask_hsm(job, what, &given));
 
     bool valid = false;
     if (decode_hsm_signature(job->key->type, km_buffer_span(&given), out))
