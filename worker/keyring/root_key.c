@@ -7,7 +7,8 @@
 #include "common/crypto/aead.h"
 #include "worker/keyring/root_key_holder.h"
 
-enum { SEAL_FORMAT = 1 };
+// The second format is only for a token that makes no 12-byte nonces. Release 1.0.0 could not use such a token at all.
+enum { SEAL_FORMAT = 1, LONG_NONCE_SEAL_FORMAT = 2, LONG_NONCE_BYTES = 16 };
 
 struct km_root_key {
     const km_root_key_holder *holder;
@@ -70,10 +71,10 @@ km_span km_root_key_id(const km_root_key *root) {
     return KM_SPAN(root->id);
 }
 
-static km_buffer binding_of(const km_root_key *root, km_span cluster_id, km_span wrapping_key_id) {
+static km_buffer binding_of(const km_root_key *root, uint8_t format, km_span cluster_id, km_span wrapping_key_id) {
     km_buffer binding = {0};
     km_buffer_append_sized(&binding, km_span_of("keymill wrapping key"));
-    km_buffer_append_u32(&binding, SEAL_FORMAT);
+    km_buffer_append_u32(&binding, format);
     km_buffer_append_sized(&binding, cluster_id);
     km_buffer_append_sized(&binding, wrapping_key_id);
     km_buffer_append_sized(&binding, KM_SPAN(root->id));
@@ -82,30 +83,38 @@ static km_buffer binding_of(const km_root_key *root, km_span cluster_id, km_span
 
 km_status km_root_key_seal(km_root_key *root, km_span cluster_id, km_span wrapping_key_id, km_span wrapping_key,
                            km_buffer *out) {
-    KM_AUTO(km_buffer) binding = binding_of(root, cluster_id, wrapping_key_id);
+    size_t nonce_bytes = KM_AEAD_NONCE_BYTES;
+    if (root->holder->nonce_bytes)
+        KM_TRY(root->holder->nonce_bytes(root->held, &nonce_bytes));
+    uint8_t format = nonce_bytes == LONG_NONCE_BYTES ? LONG_NONCE_SEAL_FORMAT : SEAL_FORMAT;
+    KM_AUTO(km_buffer) binding = binding_of(root, format, cluster_id, wrapping_key_id);
     KM_AUTO(km_buffer) sealed = {0};
     KM_TRY(root->holder->seal(root->held, km_buffer_span(&binding), wrapping_key, &sealed));
 
     // A token may seal what it cannot unseal, and a rewrap is about to make this seal the only way to every key.
     KM_AUTO(km_buffer) opened = {0};
-    km_status status = root->holder->unseal(root->held, km_buffer_span(&binding), km_buffer_span(&sealed), &opened);
+    km_status status =
+        root->holder->unseal(root->held, nonce_bytes, km_buffer_span(&binding), km_buffer_span(&sealed), &opened);
     if (status.code != KM_INVALID)
         KM_TRY(status);
     if (status.code != KM_OK || opened.len != wrapping_key.len ||
         CRYPTO_memcmp(opened.data, wrapping_key.data, opened.len) != 0)
         return km_fail(KM_PRECONDITION, "the root key does not unseal what it has just sealed; use another root key");
 
-    km_buffer_append_byte(out, SEAL_FORMAT);
+    km_buffer_append_byte(out, format);
     km_buffer_append(out, km_buffer_span(&sealed));
     return KM_SUCCESS;
 }
 
 km_status km_root_key_unseal(km_root_key *root, km_span cluster_id, km_span wrapping_key_id, km_span sealed,
                              km_buffer *out) {
-    if (sealed.len == 0 || sealed.data[0] != SEAL_FORMAT)
+    uint8_t format = sealed.len > 0 ? sealed.data[0] : 0;
+    if (format != SEAL_FORMAT && format != LONG_NONCE_SEAL_FORMAT)
         return km_fail(KM_DATA_LOSS, "a sealed wrapping key is damaged, or from a newer Keymill");
-    KM_AUTO(km_buffer) binding = binding_of(root, cluster_id, wrapping_key_id);
-    km_status status = root->holder->unseal(root->held, km_buffer_span(&binding), km_span_from(sealed, 1), out);
+    size_t nonce_bytes = format == SEAL_FORMAT ? KM_AEAD_NONCE_BYTES : LONG_NONCE_BYTES;
+    KM_AUTO(km_buffer) binding = binding_of(root, format, cluster_id, wrapping_key_id);
+    km_status status =
+        root->holder->unseal(root->held, nonce_bytes, km_buffer_span(&binding), km_span_from(sealed, 1), out);
     if (status.code == KM_INVALID)
         return km_fail(KM_DATA_LOSS, "the root key does not unseal a wrapping key: it is the wrong root key for this "
                                      "cluster, or the wrapping key's row was changed");

@@ -107,7 +107,9 @@ static KM_RESULT seal(void *key, km_span associated_data, km_span plaintext, km_
     return km_aead_seal((km_span){key, KM_AEAD_KEY_BYTES}, associated_data, plaintext, out);
 }
 
-static KM_RESULT unseal(void *key, km_span associated_data, km_span sealed, km_buffer *out) {
+static KM_RESULT unseal(void *key, size_t nonce_bytes, km_span associated_data, km_span sealed, km_buffer *out) {
+    if (nonce_bytes != KM_AEAD_NONCE_BYTES)
+        return km_decryption_failed();
     return km_aead_open((km_span){key, KM_AEAD_KEY_BYTES}, associated_data, sealed, out);
 }
 

@@ -3,7 +3,7 @@
 
 #include "common/crypto/aead.h"
 #include "common/system/process.h"
-#include "worker/drivers/pkcs11/objects.h"
+#include "worker/drivers/pkcs11/aes_gcm.h"
 #include "worker/keyring/root_key_holder.h"
 
 typedef struct {
@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     token_key *root;
     bool sealing;
+    size_t nonce_bytes; // For unsealing.
     km_span associated_data, input;
     km_buffer *out;
 } cipher_request;
@@ -47,11 +48,21 @@ static KM_RESULT create_step(km_p11_session *session, void *argument) {
     if (!label || p11_kit_uri_get_attribute(root->token.uri, CKA_ID))
         return km_fail(KM_INVALID, "the URI of a new root key needs object=LABEL, and no id=, which Keymill chooses");
 
+    // A key that could seal nothing would only stay behind, and take the label.
+    size_t nonce_bytes = 0;
+    km_status probed = km_p11_gcm_probe(session, &nonce_bytes);
+    if (probed.code == KM_UNSUPPORTED)
+        return km_fail(KM_UNSUPPORTED, "the token cannot hold a root key: %s", probed.message);
+    KM_TRY(probed);
+
     km_span mark = km_span_of(KM_P11_ROOT_KEY_MARK);
     km_random(root->id, KM_ID_BYTES);
     memcpy(root->id + KM_ID_BYTES - mark.len, mark.data, mark.len);
-    return km_p11_aes_generate(session, KM_AEAD_KEY_BYTES, KM_SPAN(root->id),
-                               (km_span){label->pValue, label->ulValueLen}, &key);
+    const km_p11_aes_key wanted = {.key_bytes = KM_AEAD_KEY_BYTES,
+                                   .id = KM_SPAN(root->id),
+                                   .label = {label->pValue, label->ulValueLen},
+                                   .stored = true};
+    return km_p11_aes_generate(session, &wanted, &key);
 }
 
 static KM_RESULT create(const char *uri) {
@@ -94,25 +105,40 @@ static KM_RESULT cipher_step(km_p11_session *session, void *argument) {
     CK_OBJECT_HANDLE key = 0;
     KM_TRY(km_p11_find_one(session, CKO_SECRET_KEY, &id, NULL, &key));
     if (request->sealing)
-        return km_p11_aes_seal(session, key, request->associated_data, request->input, request->out);
-    return km_p11_aes_open(session, key, request->associated_data, request->input, request->out);
+        return km_p11_gcm_seal(session, key, request->associated_data, request->input, request->out);
+    return km_p11_gcm_open(session, key, request->nonce_bytes, request->associated_data, request->input, request->out);
 }
 
-static KM_RESULT run(cipher_request *request) {
-    pthread_mutex_lock(&request->root->lock);
-    km_status status = km_p11_run(&request->root->session, cipher_step, request);
-    pthread_mutex_unlock(&request->root->lock);
+static KM_RESULT run(token_key *root, KM_RESULT (*step)(km_p11_session *session, void *argument), void *argument) {
+    pthread_mutex_lock(&root->lock);
+    km_status status = km_p11_run(&root->session, step, argument);
+    pthread_mutex_unlock(&root->lock);
     return status;
 }
 
+static KM_RESULT probe_step(km_p11_session *session, void *nonce_bytes) {
+    return km_p11_gcm_probe(session, nonce_bytes);
+}
+
+static KM_RESULT find_nonce_bytes(void *held, size_t *out) {
+    return run(held, probe_step, out);
+}
+
 static KM_RESULT seal(void *held, km_span associated_data, km_span plaintext, km_buffer *out) {
-    return run(&(cipher_request){
-        .root = held, .sealing = true, .associated_data = associated_data, .input = plaintext, .out = out});
+    cipher_request request = {
+        .root = held, .sealing = true, .associated_data = associated_data, .input = plaintext, .out = out};
+    return run(held, cipher_step, &request);
 }
 
-static KM_RESULT unseal(void *held, km_span associated_data, km_span sealed, km_buffer *out) {
-    return run(&(cipher_request){.root = held, .associated_data = associated_data, .input = sealed, .out = out});
+static KM_RESULT unseal(void *held, size_t nonce_bytes, km_span associated_data, km_span sealed, km_buffer *out) {
+    cipher_request request = {
+        .root = held, .nonce_bytes = nonce_bytes, .associated_data = associated_data, .input = sealed, .out = out};
+    return run(held, cipher_step, &request);
 }
 
-const km_root_key_holder km_root_key_token = {
-    .create = create, .open = open_key, .close = close_key, .seal = seal, .unseal = unseal};
+const km_root_key_holder km_root_key_token = {.create = create,
+                                              .open = open_key,
+                                              .close = close_key,
+                                              .nonce_bytes = find_nonce_bytes,
+                                              .seal = seal,
+                                              .unseal = unseal};

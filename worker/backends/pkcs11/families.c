@@ -3,14 +3,7 @@
 #include "worker/backends/backend.h"
 #include "worker/backends/pkcs11/key_pairs.h"
 #include "worker/backends/pkcs11/rsa_padding.h"
-
-// A size of 0 passes any range, and so does a token that states none.
-static bool has(km_p11_session *session, CK_MECHANISM_TYPE mechanism, CK_FLAGS uses, CK_ULONG size) {
-    CK_MECHANISM_INFO info;
-    return session->calls->C_GetMechanismInfo(session->slot, mechanism, &info) == CKR_OK &&
-           (info.flags & uses) == uses &&
-           (size == 0 || info.ulMaxKeySize == 0 || (info.ulMinKeySize <= size && size <= info.ulMaxKeySize));
-}
+#include "worker/drivers/pkcs11/aes_gcm.h"
 
 static KM_RESULT run_signature(km_p11_session *session, CK_OBJECT_HANDLE key, CK_MECHANISM *mechanism, km_span input,
                                km_buffer *out) {
@@ -34,13 +27,30 @@ static KM_RESULT name_unsupported(km_status status, const char *name, const km_s
 // ---- AES-GCM
 
 // Tokens state AES sizes in bits or in bytes, so the range is not asked. The family's other ciphers are refused.
-static unsigned aes_abilities(km_p11_session *session, const km_key_type *type) {
-    bool is_aes = km_span_starts_with(km_span_of(type->algorithm), "AES-");
-    return is_aes && has(session, CKM_AES_GCM, CKF_ENCRYPT | CKF_DECRYPT, 0) ? KM_CAN_DECRYPT : 0;
+static KM_RESULT aes_abilities(km_p11_session *session, const km_key_type *type, km_p11_abilities *out) {
+    if (!km_span_starts_with(km_span_of(type->algorithm), "AES-")) {
+        out->lack = km_fail(KM_UNSUPPORTED, "Keymill uses no other cipher than AES on a token");
+        return KM_SUCCESS;
+    }
+
+    size_t nonce_bytes = 0;
+    out->lack = km_p11_gcm_probe(session, &nonce_bytes);
+    if (out->lack.code == KM_OK && nonce_bytes != type->nonce_bytes)
+        out->lack = km_fail(KM_UNSUPPORTED, "the token makes only nonces of %zu bytes, and this type's have %zu",
+                            nonce_bytes, type->nonce_bytes);
+    out->can = out->lack.code == KM_OK ? KM_CAN_DECRYPT : 0;
+    return out->lack.code == KM_UNSUPPORTED ? KM_SUCCESS : out->lack;
 }
 
 static KM_RESULT aes_generate(km_p11_session *session, km_p11_key *key) {
-    return km_p11_aes_generate(session, key->type->key_bytes, key->id, key->label, &key->handle);
+    const km_p11_aes_key wanted = {
+        .key_bytes = key->type->key_bytes, .id = key->id, .label = key->label, .stored = true};
+    return km_p11_aes_generate(session, &wanted, &key->handle);
+}
+
+static KM_RESULT aes_decrypt(km_p11_session *session, const km_p11_key *key, km_span associated_data, km_span sealed,
+                             km_buffer *out) {
+    return km_p11_gcm_open(session, key->handle, key->type->nonce_bytes, associated_data, sealed, out);
 }
 
 static KM_RESULT aes_check(km_p11_session *session, const km_p11_key *key, km_buffer *out) {
@@ -50,13 +60,19 @@ static KM_RESULT aes_check(km_p11_session *session, const km_p11_key *key, km_bu
 
 // ---- RSA
 
-static unsigned rsa_abilities(km_p11_session *session, const km_key_type *type) {
-    unsigned abilities = 0;
-    if (has(session, CKM_RSA_PKCS, CKF_SIGN, type->bits) || has(session, CKM_RSA_PKCS_PSS, CKF_SIGN, type->bits))
-        abilities |= KM_CAN_SIGN;
-    if (has(session, CKM_RSA_PKCS_OAEP, CKF_DECRYPT, type->bits))
-        abilities |= KM_CAN_OAEP | (km_p11_oaep_try(session, km_p11_default_oaep()) ? KM_CAN_DECRYPT : 0);
-    return abilities;
+static KM_RESULT rsa_abilities(km_p11_session *session, const km_key_type *type, km_p11_abilities *out) {
+    bool signs = km_p11_has_mechanism(session, CKM_RSA_PKCS, CKF_SIGN, type->bits) ||
+                 km_p11_has_mechanism(session, CKM_RSA_PKCS_PSS, CKF_SIGN, type->bits);
+    bool has_oaep = km_p11_has_mechanism(session, CKM_RSA_PKCS_OAEP, CKF_DECRYPT, type->bits);
+    bool decrypts = has_oaep && km_p11_oaep_try(session, km_p11_default_oaep());
+    out->can = (signs ? KM_CAN_SIGN : 0) | (has_oaep ? KM_CAN_OAEP : 0) | (decrypts ? KM_CAN_DECRYPT : 0);
+    if (!signs)
+        out->lack = km_fail(KM_UNSUPPORTED, "the token lacks CKM_RSA_PKCS and CKM_RSA_PKCS_PSS for this size%s",
+                            decrypts ? "" : ", and OAEP with SHA-256");
+    else if (!decrypts)
+        out->lack = km_fail(KM_UNSUPPORTED, "the token lacks %s",
+                            has_oaep ? "OAEP with SHA-256" : "CKM_RSA_PKCS_OAEP for this size");
+    return KM_SUCCESS;
 }
 
 static KM_RESULT rsa_sign(km_p11_session *session, const km_p11_key *key, const km_signature_scheme *scheme,
@@ -75,16 +91,21 @@ static KM_RESULT rsa_sign(km_p11_session *session, const km_p11_key *key, const 
                             scheme);
 }
 
-static KM_RESULT rsa_decrypt(km_p11_session *session, CK_OBJECT_HANDLE key, km_span associated_data, km_span ciphertext,
-                             km_buffer *out) {
+static KM_RESULT rsa_decrypt(km_p11_session *session, const km_p11_key *key, km_span associated_data,
+                             km_span ciphertext, km_buffer *out) {
     (void)associated_data; // The worker has refused any.
-    return km_p11_oaep_decrypt(session, key, km_p11_default_oaep(), ciphertext, out);
+    const km_signature_scheme scheme = {.hash = km_hash_type_by_id(0)};
+    return km_p11_oaep_decrypt(session, key, &scheme, (km_span){0}, ciphertext, out);
 }
 
 // ---- ECDSA
 
-static unsigned ecdsa_abilities(km_p11_session *session, const km_key_type *type) {
-    return has(session, CKM_ECDSA, CKF_SIGN, type->bits) ? KM_CAN_SIGN : 0;
+static KM_RESULT ecdsa_abilities(km_p11_session *session, const km_key_type *type, km_p11_abilities *out) {
+    if (km_p11_has_mechanism(session, CKM_ECDSA, CKF_SIGN, type->bits))
+        out->can = KM_CAN_SIGN;
+    else
+        out->lack = km_fail(KM_UNSUPPORTED, "the token lacks CKM_ECDSA for this size");
+    return KM_SUCCESS;
 }
 
 static KM_RESULT ecdsa_sign(km_p11_session *session, const km_p11_key *key, const km_signature_scheme *scheme,
@@ -106,8 +127,8 @@ static const struct {
      .hooks = {.abilities = aes_abilities,
                .generate = aes_generate,
                .describe = aes_check,
-               .encrypt = km_p11_aes_seal,
-               .decrypt = km_p11_aes_open}},
+               .encrypt = km_p11_gcm_seal,
+               .decrypt = aes_decrypt}},
     {.family = &km_rsa_family,
      .hooks = {.abilities = rsa_abilities,
                .generate = km_p11_rsa_generate,

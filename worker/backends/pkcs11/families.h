@@ -2,7 +2,7 @@
 // The hooks run inside km_p11_run, and append to `out`.
 #pragma once
 
-#include "common/crypto/signature.h"
+#include "common/crypto/key_pair.h"
 #include "worker/drivers/pkcs11/objects.h"
 
 // A private or secret key in a token.
@@ -10,12 +10,19 @@ typedef struct {
     const km_key_type *type;
     CK_OBJECT_HANDLE handle;
     km_span id, label; // Only for `generate` and `describe`.
+    km_key_pair *pair; // The public half, for a pair's `decrypt`.
 } km_p11_key;
+
+// What a token can do with one type of key.
+typedef struct {
+    unsigned can;   // KM_CAN_ bits.
+    km_status lack; // Why it cannot do the rest, if that is known.
+} km_p11_abilities;
 
 // clang-format off
 typedef struct {
-    // The KM_CAN_ bits for one type, from the mechanisms and key sizes that the token lists.
-    unsigned (*abilities)(km_p11_session *session, const km_key_type *type);
+    // From the mechanisms and key sizes that the token lists, and from trials. It fails if the token cannot be asked.
+    KM_RESULT (*abilities)(km_p11_session *session, const km_key_type *type, km_p11_abilities *out);
     // Sets key->handle.
     KM_RESULT (*generate)(km_p11_session *session, km_p11_key *key);
     // Checks that the object is of the key's type. For a pair, appends its SubjectPublicKeyInfo DER.
@@ -26,8 +33,8 @@ typedef struct {
                       km_span digest, km_buffer *out);
     KM_RESULT (*encrypt)(km_p11_session *session, CK_OBJECT_HANDLE key, km_span associated_data, km_span plaintext,
                          km_buffer *out);
-    KM_RESULT (*decrypt)(km_p11_session *session, CK_OBJECT_HANDLE key, km_span associated_data, km_span ciphertext,
-                         km_buffer *out);
+    KM_RESULT (*decrypt)(km_p11_session *session, const km_p11_key *key, km_span associated_data,
+                         km_span ciphertext, km_buffer *out);
 } km_p11_family;
 // clang-format on
 

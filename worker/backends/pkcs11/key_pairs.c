@@ -29,8 +29,9 @@ static km_span curve_oid(const km_key_type *type, uint8_t room[MAX_OID_BYTES]) {
 static KM_RESULT generate_pair(km_p11_session *session, CK_MECHANISM_TYPE mechanism, CK_ATTRIBUTE *public_half,
                                size_t public_count, km_p11_key *key) {
     bool decrypts = key->type->uses & KM_USE_ENCRYPT;
-    CK_ATTRIBUTE private_half[] = {KM_P11_GUARDED, KM_P11_BYTES(CKA_ID, key->id), KM_P11_BYTES(CKA_LABEL, key->label),
-                                   KM_P11_FLAG(CKA_SIGN, CK_TRUE), KM_P11_FLAG(CKA_DECRYPT, decrypts)};
+    CK_ATTRIBUTE private_half[] = {KM_P11_GUARDED(session, CK_TRUE), KM_P11_BYTES(CKA_ID, key->id),
+                                   KM_P11_BYTES(CKA_LABEL, key->label), KM_P11_FLAG(CKA_SIGN, CK_TRUE),
+                                   KM_P11_FLAG(CKA_DECRYPT, decrypts)};
     CK_OBJECT_HANDLE public_key = 0;
     return KM_P11(session, C_GenerateKeyPair, &(CK_MECHANISM){.mechanism = mechanism}, public_half, public_count,
                   private_half, KM_COUNT(private_half), &public_key, &key->handle);

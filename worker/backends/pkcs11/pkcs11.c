@@ -7,7 +7,6 @@
 #include "worker/backends/pkcs11/families.h"
 #include "worker/backends/pkcs11/rsa_padding.h"
 #include "worker/backends/pkcs11/versions.h"
-#include "worker/drivers/pkcs11/login.h"
 
 // Frames are kept small, so that one caller's burst does not hold a session for long.
 enum { SYMMETRIC_JOBS_PER_FRAME = 16 };
@@ -30,7 +29,7 @@ typedef struct {
 typedef struct {
     km_p11_token token;
     km_backend_info *info;
-    unsigned *abilities; // For each key type.
+    km_p11_abilities *abilities; // For each key type.
     km_p11_oaep_support oaep;
     int64_t timeout_us;
     pthread_mutex_t lock; // For `fault`.
@@ -91,9 +90,10 @@ static KM_RESULT describe_token_step(km_p11_session *session, void *argument) {
     unsigned of_any_type = 0;
     for (size_t i = 0; i < km_key_type_count; i++) {
         const km_p11_family *family = NULL;
-        bool listed = km_p11_family_find(&km_key_types[i], &family).code == KM_OK;
-        self->abilities[i] = listed ? family->abilities(session, &km_key_types[i]) : 0;
-        of_any_type |= self->abilities[i];
+        self->abilities[i] = (km_p11_abilities){0};
+        if (km_p11_family_find(&km_key_types[i], &family).code == KM_OK)
+            KM_TRY(family->abilities(session, &km_key_types[i], &self->abilities[i]));
+        of_any_type |= self->abilities[i].can;
     }
     if (of_any_type & KM_CAN_OAEP)
         km_p11_oaep_survey(session, &self->oaep);
@@ -127,7 +127,7 @@ static KM_RESULT open_token(const km_backend_config *config, km_backend_info *in
 
     pkcs11_backend *self = km_alloc(1, sizeof *self + (sessions + 1) * sizeof(thread_state));
     self->info = info;
-    self->abilities = km_alloc(km_key_type_count, sizeof(unsigned));
+    self->abilities = km_alloc(km_key_type_count, sizeof *self->abilities);
     self->timeout_us = km_options_number(config->options, "pkcs11-timeout") * KM_US_PER_MS;
     pthread_mutex_init(&self->lock, NULL);
     self->thread_count = sessions + 1;
@@ -146,18 +146,21 @@ static KM_RESULT open_token(const km_backend_config *config, km_backend_info *in
 }
 
 static unsigned abilities(void *state, const km_key_type *type) {
-    return ((pkcs11_backend *)state)->abilities[type - km_key_types];
+    return ((pkcs11_backend *)state)->abilities[type - km_key_types].can;
+}
+
+static const char *explain_lack(void *state, const km_key_type *type) {
+    return ((pkcs11_backend *)state)->abilities[type - km_key_types].lack.message;
 }
 
 static KM_RESULT probe_step(km_p11_session *session, void *argument) {
     (void)argument;
     CK_TOKEN_INFO token;
-    bool logged_in = false;
     session->lost = true; // Any early return leaves this set, so that km_p11_run opens a new session.
     KM_TRY(km_p11_check(session, "C_GetTokenInfo", session->calls->C_GetTokenInfo(session->slot, &token)));
-    KM_TRY(km_p11_is_logged_in(session->calls, session->handle, &logged_in));
-    if (!logged_in || !p11_kit_uri_match_token_info(session->token->uri, &token))
-        return km_fail(KM_UNAVAILABLE, "the token was logged out, or swapped for another");
+    KM_TRY(km_p11_check_login(session));
+    if (!p11_kit_uri_match_token_info(session->token->uri, &token))
+        return km_fail(KM_UNAVAILABLE, "the token was swapped for another");
     session->lost = false;
     return KM_SUCCESS;
 }
@@ -170,7 +173,9 @@ static KM_RESULT health(void *state) {
     pkcs11_backend *self = state;
     for (size_t i = 0; i < self->thread_count; i++) {
         int64_t since_us = self->threads[i].calling_since_us;
-        if (since_us && km_now_us() - since_us > self->timeout_us)
+        // A step may make several calls, as it does for a bad ciphertext. Each gets the whole time.
+        int64_t answered_us = self->threads[i].session.answered_us;
+        if (since_us && km_now_us() - KM_MAX(since_us, answered_us) > self->timeout_us)
             return km_fail(KM_UNAVAILABLE, "the token hangs: a call has not returned within --pkcs11-timeout");
     }
     pthread_mutex_lock(&self->lock);
@@ -199,7 +204,7 @@ static KM_RESULT destroy(const km_backend_thread *thread, km_unwrapped_key *key)
 
 static KM_RESULT find_key(km_p11_session *session, km_unwrapped_key *version, const km_p11_family **family,
                           km_p11_key *key) {
-    *key = (km_p11_key){.type = version->type};
+    *key = (km_p11_key){.type = version->type, .pair = &version->pair};
     KM_TRY(km_p11_family_find(version->type, family));
     return km_p11_version_find(session, version, &key->handle);
 }
@@ -240,7 +245,7 @@ static KM_RESULT decrypt_step(km_p11_session *session, void *argument) {
     const km_p11_family *family = NULL;
     km_p11_key key;
     KM_TRY(find_key(session, arguments->key, &family, &key));
-    return family->decrypt(session, key.handle, arguments->associated_data, arguments->input, arguments->out);
+    return family->decrypt(session, &key, arguments->associated_data, arguments->input, arguments->out);
 }
 
 static KM_RESULT decrypt(const km_backend_thread *thread, km_unwrapped_key *key, km_span associated_data, km_span body,
@@ -256,10 +261,10 @@ static KM_RESULT check_oaep(void *state, const km_signature_scheme *scheme, km_s
 
 static KM_RESULT decrypt_oaep_step(km_p11_session *session, void *argument) {
     const hook_arguments *arguments = argument;
-    CK_OBJECT_HANDLE key = 0;
-    KM_TRY(km_p11_version_find(session, arguments->key, &key));
-    return km_p11_oaep_decrypt(session, key, km_p11_oaep_parameters(arguments->scheme, arguments->label),
-                               arguments->input, arguments->out);
+    const km_p11_family *family = NULL;
+    km_p11_key key;
+    KM_TRY(find_key(session, arguments->key, &family, &key));
+    return km_p11_oaep_decrypt(session, &key, arguments->scheme, arguments->label, arguments->input, arguments->out);
 }
 
 static KM_RESULT decrypt_oaep(const km_backend_thread *thread, km_unwrapped_key *key, const km_signature_scheme *scheme,
@@ -291,6 +296,7 @@ const km_backend km_pkcs11_backend = {
     .open = open_token,
     .close = close_token,
     .abilities = abilities,
+    .explain_lack = explain_lack,
     .probe = probe,
     .health = health,
     .generate = generate,

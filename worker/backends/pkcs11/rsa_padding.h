@@ -1,9 +1,8 @@
 // The parameters of PSS and OAEP as a token takes them, and which of OAEP's it has.
 #pragma once
 
-#include "common/crypto/signature.h"
 #include "common/formats/protobuf.h"
-#include "worker/drivers/pkcs11/objects.h"
+#include "worker/backends/pkcs11/families.h"
 
 enum { KM_P11_HASH_LIMIT = PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA1 + 1 };
 
@@ -13,8 +12,6 @@ typedef struct {
 } km_p11_oaep_support;
 
 CK_RSA_PKCS_PSS_PARAMS km_p11_pss_parameters(const km_signature_scheme *scheme);
-// The result borrows the label.
-CK_RSA_PKCS_OAEP_PARAMS km_p11_oaep_parameters(const km_signature_scheme *scheme, km_span label);
 // Those of a request without a mechanism.
 CK_RSA_PKCS_OAEP_PARAMS km_p11_default_oaep(void);
 
@@ -26,5 +23,5 @@ void km_p11_oaep_survey(km_p11_session *session, km_p11_oaep_support *out);
 KM_RESULT km_p11_oaep_check(const km_p11_oaep_support *support, const km_signature_scheme *scheme, km_span label);
 
 // Appends to `out`. A bad ciphertext gives km_decryption_failed().
-KM_RESULT km_p11_oaep_decrypt(km_p11_session *session, CK_OBJECT_HANDLE key, CK_RSA_PKCS_OAEP_PARAMS parameters,
-                              km_span ciphertext, km_buffer *out);
+KM_RESULT km_p11_oaep_decrypt(km_p11_session *session, const km_p11_key *key, const km_signature_scheme *scheme,
+                              km_span label, km_span ciphertext, km_buffer *out);

@@ -2,9 +2,12 @@
 
 #include "common/formats/encoding.h"
 #include "worker/backends/pkcs11/families.h"
+#include "worker/backends/pkcs11/missing_objects.h"
 
 #define LABEL_PREFIX "keymill-"
 enum { REFERENCE_FORMAT = 1, LABEL_CLUSTER_BYTES = 8, MAX_INVENTORY_KEYS = 50000 };
+// After a failure, this many keys are searched for one without its id. A YubiHSM holds no more.
+enum { MAX_KEYS_EXAMINED = 256 };
 // What a key's backend_note holds: its object handle, and the opening of the session for which that is valid.
 enum { NOTE_HANDLE, NOTE_OPENING };
 
@@ -34,7 +37,7 @@ static KM_RESULT read_reference(const km_unwrapped_key *key, reference *out) {
     return km_span_take(&in, len, "reference", &out->label);
 }
 
-static km_buffer label_of(km_span cluster_id) {
+km_buffer km_p11_cluster_label(km_span cluster_id) {
     km_buffer label = {0};
     km_buffer_append_text(&label, LABEL_PREFIX);
     km_hex_encode((km_span){cluster_id.data, LABEL_CLUSTER_BYTES}, &label);
@@ -71,6 +74,8 @@ static KM_RESULT adopt(km_p11_session *session, const km_p11_family *family, con
 
     km_p11_key key = {.type = wanted->type};
     km_status found = km_p11_find_named(session, class_of(wanted->type), uri, &key.handle);
+    // It may have been made a moment ago, perhaps after an earlier attempt to adopt it, so no miss is remembered.
+    session->view_is_stale = found.code == KM_NOT_FOUND;
     KM_TRY(found.code == KM_NOT_FOUND ? km_fail(KM_INVALID, "%s", found.message) : found);
     KM_AUTO(km_buffer) id = {0};
     KM_AUTO(km_buffer) label = {0};
@@ -88,6 +93,35 @@ static KM_RESULT adopt(km_p11_session *session, const km_p11_family *family, con
     return describe(session, family, &key, true, out);
 }
 
+static bool has_key_without_id(km_p11_session *session, const km_p11_key *key) {
+    CK_ATTRIBUTE template[] = {KM_P11_NUMBER(CKA_CLASS, class_of(key->type)), KM_P11_BYTES(CKA_LABEL, key->label)};
+    CK_OBJECT_HANDLE keys[MAX_KEYS_EXAMINED];
+    size_t count = KM_COUNT(keys);
+    if (km_p11_find(session, template, KM_COUNT(template), keys, &count).code != KM_OK)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        KM_AUTO(km_buffer) id = {0};
+        if (km_p11_read(session, keys[i], CKA_ID, &id).code == KM_OK && id.len != KM_ID_BYTES)
+            return true;
+    }
+    return false;
+}
+
+static KM_RESULT generate(km_p11_session *session, const km_p11_family *family, km_p11_key *key) {
+    km_status status = family->generate(session, key);
+    if (session->last_result == CKR_DEVICE_MEMORY) // Here it means that the token is full.
+        return km_status_as(KM_PRECONDITION, status);
+    if (status.code == KM_OK || km_p11_may_be_busy(session) || !has_key_without_id(session, key))
+        return status;
+
+    // Each retry would leave another. None is destroyed, since a key in use looks the same if its id cannot be read.
+    session->lost = false;
+    return km_fail(KM_PRECONDITION,
+                   "the token keeps keys without their 16-byte ids, which 'kmsctl doctor' lists; a YubiHSM needs the "
+                   "right to put, get and delete opaque objects: %s",
+                   status.message);
+}
+
 km_status km_p11_version_create(km_p11_session *session, km_span cluster_id, const km_new_key *wanted,
                                 km_material *out) {
     const km_key_type *type = wanted->type;
@@ -96,18 +130,29 @@ km_status km_p11_version_create(km_p11_session *session, km_span cluster_id, con
     if (wanted->adopt_object[0])
         return adopt(session, family, wanted, out);
 
-    KM_AUTO(km_buffer) label = label_of(cluster_id);
+    KM_AUTO(km_buffer) label = km_p11_cluster_label(cluster_id);
     km_p11_key key = {.type = type, .id = km_pb_span(wanted->version->version_id), .label = km_buffer_span(&label)};
     if (km_p11_is_root_key_id(key.id))
         return km_fail(KM_INVALID, "a version cannot have the id of a root key");
 
     km_status status = km_p11_find_one(session, class_of(type), &key.id, &key.label, &key.handle);
     if (status.code == KM_NOT_FOUND)
-        status = family->generate(session, &key);
+        status = generate(session, family, &key);
     if (status.code == KM_UNSUPPORTED)
         return km_fail(KM_UNSUPPORTED, "the token cannot generate a key of type %s: %s", type->name, status.message);
     KM_TRY(status);
     return describe(session, family, &key, false, out);
+}
+
+// Succeeds if a version that was not found is certainly not in the token.
+static KM_RESULT confirm_absent(km_p11_session *session, const km_unwrapped_key *key) {
+    KM_TRY(km_p11_check_login(session));
+    if (km_p11_confirm_absent(session, KM_SPAN(key->version_id)))
+        return KM_SUCCESS;
+    return km_fail(KM_UNAVAILABLE,
+                   "the token's module does not show version %u of the key, and cannot be restarted "
+                   "just now to look again; try again shortly",
+                   key->number);
 }
 
 km_status km_p11_version_find(km_p11_session *session, km_unwrapped_key *key, CK_OBJECT_HANDLE *out) {
@@ -115,6 +160,8 @@ km_status km_p11_version_find(km_p11_session *session, km_unwrapped_key *key, CK
         reference names = {0};
         KM_TRY(read_reference(key, &names));
         km_status status = km_p11_find_one(session, class_of(key->type), &names.id, &names.label, out);
+        if (status.code == KM_NOT_FOUND)
+            KM_TRY(confirm_absent(session, key));
         if (status.code == KM_NOT_FOUND) // Another token of the group may have it.
             return km_fail(KM_UNAVAILABLE, "version %u of the key is not in the token: it was deleted, or relabelled",
                            key->number);
@@ -136,9 +183,18 @@ km_status km_p11_version_destroy(km_p11_session *session, km_unwrapped_key *key)
     CK_ATTRIBUTE template[] = {KM_P11_BYTES(CKA_ID, names.id), KM_P11_BYTES(CKA_LABEL, names.label)};
     CK_OBJECT_HANDLE objects[8];
     size_t count = KM_COUNT(objects);
+    KM_TRY(km_p11_check_login(session)); // Otherwise only the public half of a pair would be found.
     KM_TRY(km_p11_find(session, template, KM_COUNT(template), objects, &count));
-    for (size_t i = 0; i < count; i++)
-        KM_TRY(KM_P11(session, C_DestroyObject, objects[i]));
+    if (count == 0)
+        return confirm_absent(session, key);
+
+    for (size_t i = 0; i < count; i++) {
+        km_status status = KM_P11(session, C_DestroyObject, objects[i]);
+        // A module may also go on showing an object that another process has destroyed.
+        session->view_is_stale = session->last_result == CKR_OBJECT_HANDLE_INVALID;
+        KM_TRY(status);
+    }
+    km_p11_note_destroyed(session, KM_SPAN(key->version_id));
     return KM_SUCCESS;
 }
 
@@ -160,7 +216,7 @@ static KM_RESULT describe_object(km_p11_session *session, CK_OBJECT_HANDLE key, 
 km_status km_p11_inventory(km_p11_session *session, km_span cluster_id, km_buffer *out) {
     static const CK_OBJECT_CLASS classes[] = {CKO_SECRET_KEY, CKO_PRIVATE_KEY};
     KM_AUTO(km_arena) arena = {0};
-    KM_AUTO(km_buffer) label = label_of(cluster_id);
+    KM_AUTO(km_buffer) label = km_p11_cluster_label(cluster_id);
     CK_OBJECT_HANDLE *keys = KM_ARENA_NEW(&arena, CK_OBJECT_HANDLE, MAX_INVENTORY_KEYS + 1);
     Pb__Inventory inventory = PB__INVENTORY__INIT;
     for (size_t i = 0; i < KM_COUNT(classes); i++) {

@@ -43,9 +43,15 @@ static KM_RESULT wrong_pin(const char *pin_file) {
                    pin_file);
 }
 
-static KM_RESULT login_locked(CK_FUNCTION_LIST *calls, CK_SLOT_ID slot, CK_SESSION_HANDLE session,
-                              const char *pin_file) {
+// A token may have a PIN without requiring it, and then shows its private keys only after a login.
+static bool takes_login(const CK_TOKEN_INFO *token, const char *pin_file) {
+    return token->flags & CKF_LOGIN_REQUIRED || (pin_file && token->flags & CKF_USER_PIN_INITIALIZED);
+}
+
+static KM_RESULT login_locked(CK_FUNCTION_LIST *calls, CK_SLOT_ID slot, CK_SESSION_HANDLE session, const char *pin_file,
+                              bool *has_login) {
     bool logged_in = false;
+    *has_login = true;
     KM_TRY(km_p11_is_logged_in(calls, session, &logged_in));
     if (logged_in)
         return KM_SUCCESS;
@@ -54,6 +60,12 @@ static KM_RESULT login_locked(CK_FUNCTION_LIST *calls, CK_SLOT_ID slot, CK_SESSI
     CK_RV result = calls->C_GetTokenInfo(slot, &token);
     if (result != CKR_OK)
         return km_p11_fail(KM_UNAVAILABLE, "C_GetTokenInfo", result);
+    *has_login = takes_login(&token, pin_file);
+    if (!*has_login)
+        return KM_SUCCESS;
+    if (!pin_file)
+        return km_fail(KM_INVALID, "the token needs a PIN; put it in a file, and add &pin-source=FILE to the URI");
+
     KM_AUTO(km_secret) pin = {0};
     km_status read = km_file_read_secret(pin_file, &pin);
     if (read.code != KM_OK)
@@ -80,9 +92,10 @@ static KM_RESULT login_locked(CK_FUNCTION_LIST *calls, CK_SLOT_ID slot, CK_SESSI
     return wrong_pin(pin_file);
 }
 
-km_status km_p11_login(CK_FUNCTION_LIST *calls, CK_SLOT_ID slot, CK_SESSION_HANDLE session, const char *pin_file) {
+km_status km_p11_login(CK_FUNCTION_LIST *calls, CK_SLOT_ID slot, CK_SESSION_HANDLE session, const char *pin_file,
+                       bool *has_login) {
     pthread_mutex_lock(&logging_in);
-    km_status status = login_locked(calls, slot, session, pin_file);
+    km_status status = login_locked(calls, slot, session, pin_file, has_login);
     pthread_mutex_unlock(&logging_in);
     return status;
 }

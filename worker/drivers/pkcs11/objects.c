@@ -1,8 +1,6 @@
 #include "worker/drivers/pkcs11/objects.h"
 
 #include "common/base/limits.h"
-#include "common/crypto/aead.h"
-#include "common/system/process.h"
 
 enum { MAX_ATTRIBUTE_BYTES = 2048 };
 
@@ -77,16 +75,11 @@ km_status km_p11_read_number(km_p11_session *session, CK_OBJECT_HANDLE object, C
     return KM_P11(session, C_GetAttributeValue, object, &attribute, 1);
 }
 
-km_status km_p11_aes_generate(km_p11_session *session, size_t key_bytes, km_span id, km_span label,
-                              CK_OBJECT_HANDLE *out) {
-    CK_ATTRIBUTE template[] = {KM_P11_GUARDED,
-                               KM_P11_NUMBER(CKA_VALUE_LEN, key_bytes),
-                               KM_P11_BYTES(CKA_ID, id),
-                               KM_P11_BYTES(CKA_LABEL, label),
-                               KM_P11_FLAG(CKA_ENCRYPT, CK_TRUE),
-                               KM_P11_FLAG(CKA_DECRYPT, CK_TRUE),
-                               KM_P11_FLAG(CKA_WRAP, CK_FALSE),
-                               KM_P11_FLAG(CKA_SIGN, CK_FALSE),
+km_status km_p11_aes_generate(km_p11_session *session, const km_p11_aes_key *wanted, CK_OBJECT_HANDLE *out) {
+    CK_ATTRIBUTE template[] = {KM_P11_GUARDED(session, wanted->stored), KM_P11_NUMBER(CKA_VALUE_LEN, wanted->key_bytes),
+                               KM_P11_BYTES(CKA_ID, wanted->id),        KM_P11_BYTES(CKA_LABEL, wanted->label),
+                               KM_P11_FLAG(CKA_ENCRYPT, CK_TRUE),       KM_P11_FLAG(CKA_DECRYPT, CK_TRUE),
+                               KM_P11_FLAG(CKA_WRAP, CK_FALSE),         KM_P11_FLAG(CKA_SIGN, CK_FALSE),
                                KM_P11_FLAG(CKA_VERIFY, CK_FALSE)};
     return KM_P11(session, C_GenerateKey, &(CK_MECHANISM){.mechanism = CKM_AES_KEY_GEN}, template, KM_COUNT(template),
                   out);
@@ -100,57 +93,4 @@ km_status km_p11_aes_check(km_p11_session *session, CK_OBJECT_HANDLE key, size_t
     if (len != key_bytes)
         return km_fail(KM_INVALID, "the key in the token is not an AES-%zu key", key_bytes * 8);
     return KM_SUCCESS;
-}
-
-static CK_GCM_PARAMS gcm_params(uint8_t *nonce, km_span associated_data) {
-    return (CK_GCM_PARAMS){.pIv = nonce,
-                           .ulIvLen = KM_AEAD_NONCE_BYTES,
-                           .ulIvBits = (CK_ULONG)KM_AEAD_NONCE_BYTES * 8,
-                           .pAAD = (uint8_t *)associated_data.data,
-                           .ulAADLen = associated_data.len,
-                           .ulTagBits = (CK_ULONG)KM_AEAD_TAG_BYTES * 8};
-}
-
-km_status km_p11_aes_seal(km_p11_session *session, CK_OBJECT_HANDLE key, km_span associated_data, km_span plaintext,
-                          km_buffer *out) {
-    // Each attempt draws a new nonce. It goes straight into the output, because a token that chooses its own nonce
-    // writes that over this one.
-    uint8_t *nonce = km_buffer_reserve(out, plaintext.len + KM_AEAD_EXTRA_BYTES);
-    km_random(nonce, KM_AEAD_NONCE_BYTES);
-    CK_GCM_PARAMS params = gcm_params(nonce, associated_data);
-    KM_TRY(KM_P11(session, C_EncryptInit, &(CK_MECHANISM){CKM_AES_GCM, &params, sizeof params}, key));
-
-    CK_ULONG len = plaintext.len + KM_AEAD_TAG_BYTES;
-    KM_TRY(KM_P11(session, C_Encrypt, plaintext.len ? (uint8_t *)plaintext.data : nonce, plaintext.len,
-                  nonce + KM_AEAD_NONCE_BYTES, &len));
-    if (len != plaintext.len + KM_AEAD_TAG_BYTES)
-        return km_fail(KM_UNAVAILABLE, "the token gave a ciphertext of the wrong size");
-    out->len += KM_AEAD_NONCE_BYTES + len;
-    return KM_SUCCESS;
-}
-
-km_status km_p11_decrypt(km_p11_session *session, CK_OBJECT_HANDLE key, CK_MECHANISM *mechanism, km_span ciphertext,
-                         km_buffer *out) {
-    KM_TRY(KM_P11(session, C_DecryptInit, mechanism, key));
-    CK_ULONG len = ciphertext.len;
-    uint8_t *plaintext = km_buffer_reserve(out, ciphertext.len);
-    km_status status = KM_P11(session, C_Decrypt, (uint8_t *)ciphertext.data, ciphertext.len, plaintext, &len);
-    if (status.code == KM_OK && len <= ciphertext.len) {
-        out->len += len;
-        return KM_SUCCESS;
-    }
-    km_wipe(plaintext, ciphertext.len);
-    // Tokens do not agree on the result for a bad tag: SoftHSM's is CKR_GENERAL_ERROR. None is the token's fault.
-    return session->lost ? status : km_decryption_failed();
-}
-
-km_status km_p11_aes_open(km_p11_session *session, CK_OBJECT_HANDLE key, km_span associated_data, km_span sealed,
-                          km_buffer *out) {
-    if (sealed.len < KM_AEAD_EXTRA_BYTES)
-        return km_decryption_failed();
-    uint8_t nonce[KM_AEAD_NONCE_BYTES];
-    memcpy(nonce, sealed.data, sizeof nonce);
-    CK_GCM_PARAMS params = gcm_params(nonce, associated_data);
-    return km_p11_decrypt(session, key, &(CK_MECHANISM){CKM_AES_GCM, &params, sizeof params},
-                          km_span_from(sealed, sizeof nonce), out);
 }

@@ -11,11 +11,12 @@
     { type, &(CK_ULONG){value}, sizeof(CK_ULONG) }
 #define KM_P11_BYTES(type, span) \
     { type, (void *)(span).data, (span).len }
-// Every key that Keymill generates is stored in the token and needs the PIN. It can neither leave the token nor be
-// used to take another key out.
-#define KM_P11_GUARDED                                                                                       \
-    KM_P11_FLAG(CKA_TOKEN, CK_TRUE), KM_P11_FLAG(CKA_PRIVATE, CK_TRUE), KM_P11_FLAG(CKA_SENSITIVE, CK_TRUE), \
-        KM_P11_FLAG(CKA_EXTRACTABLE, CK_FALSE), KM_P11_FLAG(CKA_UNWRAP, CK_FALSE), KM_P11_FLAG(CKA_DERIVE, CK_FALSE)
+// Every key that Keymill generates needs the PIN, if the token has one. It can neither leave the token nor be used to
+// take another key out. Unless it is `stored`, it ends with the session.
+#define KM_P11_GUARDED(session, stored)                                              \
+    KM_P11_FLAG(CKA_TOKEN, stored), KM_P11_FLAG(CKA_PRIVATE, (session)->has_login),  \
+        KM_P11_FLAG(CKA_SENSITIVE, CK_TRUE), KM_P11_FLAG(CKA_EXTRACTABLE, CK_FALSE), \
+        KM_P11_FLAG(CKA_UNWRAP, CK_FALSE), KM_P11_FLAG(CKA_DERIVE, CK_FALSE)
 
 // A root key's CKA_ID is its 16-byte id, and ends in this. By it any worker knows a root key, and will not adopt it.
 #define KM_P11_ROOT_KEY_MARK "kmroot"
@@ -34,14 +35,11 @@ KM_RESULT km_p11_find_named(km_p11_session *session, CK_OBJECT_CLASS class, P11K
 KM_RESULT km_p11_read(km_p11_session *session, CK_OBJECT_HANDLE object, CK_ATTRIBUTE_TYPE type, km_buffer *out);
 KM_RESULT km_p11_read_number(km_p11_session *session, CK_OBJECT_HANDLE object, CK_ATTRIBUTE_TYPE type, CK_ULONG *out);
 
-KM_RESULT km_p11_aes_generate(km_p11_session *session, size_t key_bytes, km_span id, km_span label,
-                              CK_OBJECT_HANDLE *out);
+typedef struct {
+    size_t key_bytes;
+    km_span id, label;
+    bool stored;
+} km_p11_aes_key;
+
+KM_RESULT km_p11_aes_generate(km_p11_session *session, const km_p11_aes_key *wanted, CK_OBJECT_HANDLE *out);
 KM_RESULT km_p11_aes_check(km_p11_session *session, CK_OBJECT_HANDLE key, size_t key_bytes);
-// AES-GCM in the layout of common/crypto/aead.h. Both append to `out`.
-KM_RESULT km_p11_aes_seal(km_p11_session *session, CK_OBJECT_HANDLE key, km_span associated_data, km_span plaintext,
-                          km_buffer *out);
-KM_RESULT km_p11_aes_open(km_p11_session *session, CK_OBJECT_HANDLE key, km_span associated_data, km_span sealed,
-                          km_buffer *out);
-// Decrypts with any mechanism, and appends. A bad ciphertext gives km_decryption_failed().
-KM_RESULT km_p11_decrypt(km_p11_session *session, CK_OBJECT_HANDLE key, CK_MECHANISM *mechanism, km_span ciphertext,
-                         km_buffer *out);

@@ -1,5 +1,6 @@
 #include "worker/drivers/pkcs11/token.h"
 
+#include "common/base/clock.h"
 #include "common/base/span.h"
 #include "worker/drivers/pkcs11/login.h"
 
@@ -32,9 +33,9 @@ km_status km_p11_token_open(const char *uri, km_p11_token *out) {
     KM_TRY(km_p11_uri_parse(uri, &out->uri));
     const char *module = p11_kit_uri_get_module_path(out->uri);
     out->pin_file = p11_kit_uri_get_pin_source(out->uri);
-    if (!module || !out->pin_file)
+    if (!module)
         return km_fail(KM_INVALID, "the PKCS#11 URI must end in ?module-path=LIBRARY&pin-source=FILE");
-    if (km_span_starts_with(km_span_of(out->pin_file), "file:"))
+    if (out->pin_file && km_span_starts_with(km_span_of(out->pin_file), "file:"))
         out->pin_file += strlen("file:");
     return km_p11_module_load(module, &out->module);
 }
@@ -44,6 +45,8 @@ void km_p11_token_free(km_p11_token *token) {
 }
 
 km_status km_p11_check(km_p11_session *session, const char *call, CK_RV result) {
+    session->last_result = result;
+    session->answered_us = km_now_us();
     switch (result) {
     case CKR_OK:
         return KM_SUCCESS;
@@ -74,11 +77,32 @@ km_status km_p11_check(km_p11_session *session, const char *call, CK_RV result) 
     case CKR_ACTION_PROHIBITED:
     case CKR_TEMPLATE_INCONSISTENT:
     case CKR_TOKEN_WRITE_PROTECTED:
-    case CKR_DEVICE_MEMORY:
         return km_p11_fail(KM_PRECONDITION, call, result);
     default:
         return km_p11_fail(KM_UNAVAILABLE, call, result);
     }
+}
+
+bool km_p11_may_be_busy(const km_p11_session *session) {
+    CK_RV result = session->last_result;
+    return result == CKR_FUNCTION_FAILED || result == CKR_HOST_MEMORY || result == CKR_DEVICE_MEMORY;
+}
+
+km_status km_p11_check_login(km_p11_session *session) {
+    bool logged_in = false;
+    km_status status = km_p11_is_logged_in(session->calls, session->handle, &logged_in);
+    if (status.code == KM_OK && session->has_login && !logged_in)
+        status = km_fail(KM_UNAVAILABLE, "the token was logged out");
+    if (status.code != KM_OK)
+        session->lost = true;
+    return status;
+}
+
+bool km_p11_has_mechanism(km_p11_session *session, CK_MECHANISM_TYPE mechanism, CK_FLAGS uses, CK_ULONG size) {
+    CK_MECHANISM_INFO info;
+    return session->calls->C_GetMechanismInfo(session->slot, mechanism, &info) == CKR_OK &&
+           (info.flags & uses) == uses &&
+           (size == 0 || info.ulMaxKeySize == 0 || (info.ulMinKeySize <= size && size <= info.ulMaxKeySize));
 }
 
 static bool slot_matches(const km_p11_token *token, CK_SLOT_ID slot) {
@@ -135,7 +159,8 @@ static KM_RESULT open_session(km_p11_session *session) {
         return km_p11_fail(KM_UNAVAILABLE, "C_OpenSession", result);
 
     session->handle = handle;
-    km_status status = km_p11_login(session->calls, session->slot, handle, session->token->pin_file);
+    km_status status =
+        km_p11_login(session->calls, session->slot, handle, session->token->pin_file, &session->has_login);
     if (status.code != KM_OK)
         close_session(session);
     return status;
@@ -145,6 +170,7 @@ static KM_RESULT open_and_run(km_p11_session *session, KM_RESULT (*step)(km_p11_
     if (session->lost || session->module_restarts != session->token->module->restarts)
         close_session(session);
     session->lost = false;
+    session->view_is_stale = false;
     if (!session->handle)
         KM_TRY(open_session(session));
     return step(session, argument);
@@ -161,6 +187,9 @@ km_status km_p11_run(km_p11_session *session, KM_RESULT (*step)(km_p11_session *
                      void *argument) {
     km_status status = attempt(session, step, argument);
     if (status.code != KM_OK && session->lost)
+        status = attempt(session, step, argument);
+    if (status.code != KM_OK && session->view_is_stale &&
+        km_p11_module_refresh(session->token->module, session->module_restarts))
         status = attempt(session, step, argument);
     if (status.code == KM_UNAVAILABLE && !session->handle && km_p11_module_restart(session->token->module))
         status = attempt(session, step, argument);
