@@ -22,7 +22,7 @@ MAY_USE = {
 OFFLINE = tuple("client/kmsctl/" + start for start in (
     "offline/", "dev/cards.c", "dev/softhsm.c", "commands/cluster_keys.c", "commands/audit_usage.c",
     "commands/backup.c", "commands/card.c", "commands/dev.c", "commands/doctor.c", "commands/certificate_offline.c",
-    "commands/init.c", "commands/key_reindex.c", "commands/root_key.c",
+    "commands/hsm.c", "commands/init.c", "commands/key_reindex.c", "commands/root_key.c",
 ))
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)

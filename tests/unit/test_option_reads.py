@@ -20,6 +20,8 @@ WITHOUT_COMMANDS = {
     "keymill-kms-plugin": "client/kms_plugin/main.c",
     "keymill-card-emulator": "tests/card_emulator/main.c",
 }
+# These commands parse a part of another program's tables themselves: its options with this prefix.
+BORROWED_OPTIONS = {"kmsctl hsm check": ("keymill-worker", "pkcs11-")}
 
 NUMBERS = {"number", "bytes", "duration"}
 LISTS = {"list", "repeated"}
@@ -90,7 +92,11 @@ def options_of(command):
     program, *words = command.split()
     lines = run(TEST_BIN / f"options_of_{program}", *words).stdout.decode().splitlines()
     assert lines[0] == command
-    return dict(line.split() for line in lines[1:])
+    kinds = dict(line.split() for line in lines[1:])
+    if command in BORROWED_OPTIONS:
+        lender, prefix = BORROWED_OPTIONS[command]
+        kinds.update({name: kind for name, kind in options_of(lender).items() if name.startswith(prefix)})
+    return kinds
 
 
 def find_faults(texts):

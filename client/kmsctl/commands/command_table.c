@@ -29,6 +29,7 @@ extern const km_command km_audit_archive_commands[];
 extern const km_command km_audit_usage_commands[];
 extern const km_command km_init_commands[];
 extern const km_command km_pki_commands[];
+extern const km_command km_hsm_commands[];
 extern const km_command km_backup_commands[];
 extern const km_command km_root_key_commands[];
 extern const km_command km_cluster_keys_commands[];
@@ -66,6 +67,7 @@ const km_command_group km_command_groups[] = {
     {"The running cluster", km_audit_usage_commands},
     {"Setting up and recovery", km_init_commands},
     {"Setting up and recovery", km_pki_commands},
+    {"Setting up and recovery", km_hsm_commands},
     {"Setting up and recovery", km_backup_commands},
     {"Setting up and recovery", km_root_key_commands},
     {"Setting up and recovery", km_cluster_keys_commands},
