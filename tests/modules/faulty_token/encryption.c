@@ -28,12 +28,13 @@
 
 enum { GCM_LIMIT_BYTES = 16224, MAX_IV_BYTES = 16, MAX_MODULUS_BYTES = 512 };
 
-// Keymill starts and finishes each operation on one thread.
+// Keymill starts and finishes each operation on one thread. LeakSanitizer can crash on the thread-local storage that
+// a library from dlopen gets by default.
 static __thread struct {
     bool is_gcm, unpads;
     CK_ULONG associated_bytes, appended_bytes;
     CK_BYTE iv[MAX_IV_BYTES];
-} operation;
+} operation __attribute__((tls_model("initial-exec")));
 
 static void begin(const CK_MECHANISM *mechanism) {
     memset(&operation, 0, sizeof operation);
