@@ -11,6 +11,8 @@ enum { MAX_WORKERS_LOST = 2 };
 enum { PREFETCH_AHEAD = 8 };
 
 static void retry(km_pool *pool, km_job *job) {
+    if (job->before_retry)
+        job->before_retry(job);
     pool->retried++;
     km_job_list_push(&pool->backlogs[job->cost_class].retries, job);
     km_timer_soon(pool->flush);

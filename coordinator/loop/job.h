@@ -22,6 +22,8 @@ struct km_job {
     km_job *next;
     // It runs on the loop's thread, and may free the job. `response` lasts only until it returns.
     void (*finished)(km_job *job, const km_status *status, km_span response);
+    // Optional. It runs on the loop's thread before the job goes to a further worker, and may change `request`.
+    void (*before_retry)(km_job *job);
     km_span request;
     km_job_version *version, *target_version;
     const void *used_when_finished; // Prefetched just before. May be NULL.

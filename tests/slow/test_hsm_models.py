@@ -297,6 +297,21 @@ def test_a_key_that_another_worker_made_is_found_while_calls_are_in_flight(clust
     assert other.count("starts") == 2
 
 
+def test_a_generation_that_moves_to_another_worker_gives_no_two_keys_one_id(api, start, spawn):
+    """The second worker's module does not show the key that the first made before it failed."""
+    token = start(*NSHIELD)
+    token.start_worker(spawn)
+    token.switch_on("read-fails-once")
+    key = on_token(api, "aes256-gcm96")
+    assert not (token.folder / "read-fails-once").exists()
+
+    sealed = [api.Encrypt(key=key, plaintext=b"secret").ciphertext for _ in range(8)]
+    assert {code_of(api.Decrypt, key=key, ciphertext=each) for each in sealed * 3} == {"OK"}
+    token.worker.stop()
+    token.start_worker(spawn)
+    assert {code_of(api.Decrypt, key=key, ciphertext=each) for each in sealed * 3} == {"OK"}
+
+
 def test_calls_for_a_key_that_is_gone_restart_the_module_once(api, start):
     maker = start()
     before, key = maker.keys().keys(), on_token(api, "ecdsa-p256")

@@ -1,6 +1,7 @@
-// submit_task and task_finished run on the loop's thread, and the rest on the handler's.
+// submit_task, renew_id and task_finished run on the loop's thread, and the rest on the handler's.
 #include "coordinator/control/context/worker_task.h"
 
+#include "common/system/process.h"
 #include "coordinator/control/context/loop_handoff.h"
 #include "coordinator/dispatch/dispatcher.h"
 
@@ -26,6 +27,14 @@ static void task_finished(km_job *job, const km_status *status, km_span response
     if (status->code == KM_OK && self->task->response_type)
         self->status = km_unpack(self->task->response_type, response, self->context->arena, &self->result);
     km_loop_handoff_finish(&self->handoff);
+}
+
+static void renew_id(km_job *job) {
+    running_task *self = KM_CONTAINER(job, running_task, job);
+    km_random(self->task->id_of_attempt, KM_ID_BYTES);
+    km_buffer_truncate(&self->encoded_request, 0);
+    km_pack(self->task->request, &self->encoded_request);
+    job->request = km_buffer_span(&self->encoded_request);
 }
 
 static KM_RESULT submit_to_pool(running_task *self) {
@@ -72,6 +81,7 @@ static void start_task(km_handler_context *context, const km_worker_task *task, 
     // A worker runs every task but an export or an operation off its serving thread.
     bool quick = task->operation == PB__TASK__TASK_EXPORT || km_operation_by_id(task->operation);
     self->job = (km_job){.finished = task_finished,
+                         .before_retry = task->id_of_attempt ? renew_id : NULL,
                          .request = km_buffer_span(&self->encoded_request),
                          .version = task->version ? &self->version : NULL,
                          .deadline_us = context->deadline_us,

@@ -16,6 +16,8 @@ typedef struct {
     const Pb__WrappedVersion *version;               // May be NULL.
     const void *request;                             // A protobuf-c message. NULL is empty.
     const ProtobufCMessageDescriptor *response_type; // NULL if none is wanted.
+    // Optional. KM_ID_BYTES within `request`, which are drawn again each time that the task goes to a further worker.
+    uint8_t *id_of_attempt;
 } km_worker_task;
 
 // Whom the tasks of one call are run for. The runner owns it, and only the loop's thread uses it.

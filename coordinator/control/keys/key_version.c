@@ -100,6 +100,10 @@ km_status km_version_generate(km_handler_context *context, const Pb__Key *key, u
                                  .feature = km_feature_of_version(task.version),
                                  .request = &task,
                                  .response_type = &pb__new_version__descriptor};
+    // A token finds a key by the version's id. A worker that failed may have made a key which the next one's module
+    // does not show, and two keys with one id could never be told apart.
+    if (strcmp(key->backend, "pkcs11") == 0)
+        generation.id_of_attempt = task.version->version_id.data;
     Pb__NewVersion *made = NULL;
     KM_TRY(km_worker_task_run(context, &generation, &made));
 

@@ -1,5 +1,6 @@
 // Making and finding keys.
 //   busy             no key is made: CKR_FUNCTION_FAILED
+//   read-fails-once  the next C_GetAttributeValue gives CKR_FUNCTION_FAILED
 //   no-login         no private object can be made
 //   no-session-keys  only token objects can be made
 //   no-new-keys      the user may make no keys
@@ -113,7 +114,12 @@ static CK_RV generate_pair(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, C
     return CKR_FUNCTION_REJECTED;
 }
 
+static CK_RV read_attributes(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object, CK_ATTRIBUTE *template, CK_ULONG len) {
+    return take("read-fails-once") ? CKR_FUNCTION_FAILED : real->C_GetAttributeValue(session, object, template, len);
+}
+
 void add_objects(CK_FUNCTION_LIST *list) {
+    list->C_GetAttributeValue = read_attributes;
     list->C_FindObjects = find_objects;
     list->C_GenerateKey = generate_key;
     list->C_GenerateKeyPair = generate_pair;
