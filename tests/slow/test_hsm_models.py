@@ -109,6 +109,16 @@ def test_a_token_with_one_code_for_both_is_judged_by_a_good_ciphertext(api, star
         api.Decrypt(**good)
 
 
+@pytest.mark.parametrize("key_type", ["aes256-gcm96", "rsa-2048"])
+def test_device_errors_are_the_tokens_if_it_has_another_code_for_a_bad_ciphertext(api, start, key_type):
+    token = start("oaep")
+    good, bad = good_and_bad(api, key_type)
+    with refused("INVALID_ARGUMENT", "decryption failed"):
+        api.Decrypt(**bad)
+    token.switch_on("error-often")
+    assert {code_of(api.Decrypt, **good) for _ in range(10)} == {"OK"}
+
+
 @pytest.mark.parametrize("key_type,behaviours", [("rsa-2048", YUBIHSM), ("aes256-gcm96", ["bad-is-error"])])
 def test_a_device_error_for_a_bad_ciphertext_is_the_callers_and_costs_no_session(cluster, api, start, key_type,
                                                                                  behaviours):

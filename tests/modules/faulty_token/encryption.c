@@ -10,6 +10,7 @@
 //   busy-once      so does the next C_Decrypt
 //   busy-often     so does every other C_Decrypt
 //   error-once     the next C_Decrypt gives CKR_DEVICE_ERROR
+//   error-often    so does every other C_Decrypt
 //   bad-is-error   a bad ciphertext gives CKR_DEVICE_ERROR
 //   bad-is-failed  a bad ciphertext gives CKR_FUNCTION_FAILED
 //   oaep-leaks     only an OAEP block whose first byte is not zero does
@@ -144,7 +145,7 @@ static CK_RV decrypt_message(CK_SESSION_HANDLE session, CK_BYTE *input, CK_ULONG
     CK_RV result = (operation.unpads ? decrypt_oaep : real->C_Decrypt)(session, input, input_len, out, out_len);
     if (is_on("busy") || take("busy-once") || (is_on("busy-often") && turn++ % 2 == 0))
         return CKR_FUNCTION_FAILED;
-    if (take("error-once"))
+    if (take("error-once") || (is_on("error-often") && turn++ % 2 == 0))
         return CKR_DEVICE_ERROR;
     if (is_over_limit(input_len))
         return CKR_ENCRYPTED_DATA_LEN_RANGE;

@@ -208,6 +208,7 @@ static KM_RESULT check_authenticates(km_p11_session *session, const km_p11_nonce
     if (status.code == KM_OK)
         return km_fail(KM_UNSUPPORTED, "the token ignores the associated data");
     refusals->busy_is_distinct = status.code == KM_INVALID && !km_p11_may_be_busy(session);
+    refusals->error_is_distinct = refusals->busy_is_distinct && session->last_result != CKR_DEVICE_ERROR;
     return KM_SUCCESS;
 }
 

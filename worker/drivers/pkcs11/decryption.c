@@ -26,7 +26,7 @@ km_status km_p11_decrypt(km_p11_session *session, km_p11_refusals *known, const 
     km_wipe(plaintext, ciphertext.len);
 
     // If the device really has an error, the good sample will meet it too.
-    if (session->last_result == CKR_DEVICE_ERROR)
+    if (session->last_result == CKR_DEVICE_ERROR && !known->error_is_distinct)
         session->lost = false;
     if (session->lost || (known->busy_is_distinct && km_p11_may_be_busy(session)))
         return status;
@@ -51,15 +51,17 @@ static KM_RESULT check_good_sample(km_p11_session *session, km_p11_refusals *kno
 // A token that is busy just now can hide that its codes are distinct, but cannot make them seem so. That is why only a
 // "yes" is remembered.
 static KM_RESULT learn_codes(km_p11_session *session, km_p11_refusals *known, const km_p11_samples *samples) {
-    bool distinct = true;
+    bool distinct = true, gives_error = false;
     for (size_t i = 0; i < samples->bad_count && distinct; i++) {
         km_status status = decrypt_sample(session, known, &samples->bad[i]);
         if (session->lost)
             return status;
         distinct = status.code == KM_INVALID && !km_p11_may_be_busy(session);
+        gives_error |= session->last_result == CKR_DEVICE_ERROR;
     }
     if (distinct) {
         KM_TRY(check_good_sample(session, known, samples));
+        known->error_is_distinct = !gives_error;
         known->busy_is_distinct = true;
     }
     return KM_SUCCESS;

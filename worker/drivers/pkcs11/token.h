@@ -7,7 +7,8 @@
 
 // What decryption.c has learnt of how a token refuses the ciphertexts of one mechanism.
 typedef struct {
-    atomic_bool busy_is_distinct; // It answers no bad ciphertext with a code that may mean "busy".
+    atomic_bool busy_is_distinct;  // It answers no bad ciphertext with a code that may mean "busy".
+    atomic_bool error_is_distinct; // Nor any with CKR_DEVICE_ERROR.
     _Atomic int64_t doubt_until_us;
 } km_p11_refusals;
 
