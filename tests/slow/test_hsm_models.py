@@ -210,6 +210,13 @@ def test_nothing_is_encrypted_that_is_too_large_to_decrypt(api, start):
         api.Decrypt(key=key, ciphertext=envelope(bytes(20000)))
 
 
+@pytest.mark.parametrize("fault", ["no-decryption", "error-often"])
+def test_a_fault_of_the_token_is_not_taken_for_a_message_that_is_too_large(api, start, fault):
+    token, key = start(), on_token(api, "aes256-gcm96")
+    token.switch_on(fault)
+    assert {code_of(api.Encrypt, key=key, plaintext=bytes(size)) for size in range(100, 106)} <= {"OK", "UNAVAILABLE"}
+
+
 # ---- The root key
 
 @pytest.mark.parametrize("behaviours,seal_format,seal_bytes", [

@@ -11,6 +11,7 @@
 //   busy-often     so does every other C_Decrypt
 //   error-once     the next C_Decrypt gives CKR_DEVICE_ERROR
 //   error-often    so does every other C_Decrypt
+//   no-decryption  every C_Decrypt gives CKR_GENERAL_ERROR
 //   bad-is-error   a bad ciphertext gives CKR_DEVICE_ERROR
 //   bad-is-failed  a bad ciphertext gives CKR_FUNCTION_FAILED
 //   oaep-leaks     only an OAEP block whose first byte is not zero does
@@ -147,6 +148,8 @@ static CK_RV decrypt_message(CK_SESSION_HANDLE session, CK_BYTE *input, CK_ULONG
         return CKR_FUNCTION_FAILED;
     if (take("error-once") || (is_on("error-often") && turn++ % 2 == 0))
         return CKR_DEVICE_ERROR;
+    if (is_on("no-decryption"))
+        return CKR_GENERAL_ERROR;
     if (is_over_limit(input_len))
         return CKR_ENCRYPTED_DATA_LEN_RANGE;
     if (result != CKR_GENERAL_ERROR && result != CKR_ENCRYPTED_DATA_INVALID)

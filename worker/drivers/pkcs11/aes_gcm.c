@@ -165,13 +165,13 @@ static KM_RESULT seal_new_size(km_p11_session *session, const message *in, km_bu
     if (status.code != KM_OK && !refused_the_size(session)) {
         KM_AUTO(km_buffer) small = {0};
         session->lost = false;
-        KM_TRY(seal_once(session, session->token->gcm.rule, &(message){in->key, SAMPLE, SAMPLE}, &small));
+        KM_TRY(seal_and_prove(session, &(message){in->key, SAMPLE, SAMPLE}, &small));
         status = seal_and_prove(session, in, out);
     }
     bool is_gone = session->lost && session->last_result != CKR_DEVICE_ERROR;
     if (status.code == KM_OK || is_gone || session->last_result == CKR_OK)
         return status;
-    if (km_p11_may_be_busy(session))
+    if (km_p11_may_recover(session))
         return km_fail(KM_UNAVAILABLE, "the token is busy, or a message of %zu bytes is too large for it: %s",
                        in->associated_data.len + in->plaintext.len, status.message);
     session->lost = false;

@@ -88,6 +88,10 @@ bool km_p11_may_be_busy(const km_p11_session *session) {
     return result == CKR_FUNCTION_FAILED || result == CKR_HOST_MEMORY || result == CKR_DEVICE_MEMORY;
 }
 
+bool km_p11_may_recover(const km_p11_session *session) {
+    return km_p11_may_be_busy(session) || session->last_result == CKR_DEVICE_ERROR;
+}
+
 km_status km_p11_check_login(km_p11_session *session) {
     bool logged_in = false;
     km_status status = km_p11_is_logged_in(session->calls, session->handle, &logged_in);

@@ -64,6 +64,8 @@ void km_p11_session_free(km_p11_session *session);
 KM_RESULT km_p11_check_login(km_p11_session *session);
 // Whether the last call failed with a code that tokens give when they are overloaded.
 bool km_p11_may_be_busy(const km_p11_session *session);
+// The same, or with CKR_DEVICE_ERROR: another try may work.
+bool km_p11_may_recover(const km_p11_session *session);
 // Whether the token lists the mechanism for these uses. A size of 0 passes any range, and so does a token that states
 // none.
 bool km_p11_has_mechanism(km_p11_session *session, CK_MECHANISM_TYPE mechanism, CK_FLAGS uses, CK_ULONG size);
