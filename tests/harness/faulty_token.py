@@ -39,7 +39,7 @@ class FaultyToken(Token):
         (self.folder / behaviour).unlink()
 
     def count(self, calls: str) -> int:
-        """Of "starts", "logins", "signatures" or "decryptions"."""
+        """Of "starts", "logins", "signatures", "decryptions" or "stored"."""
         return (self.folder / calls).stat().st_size if (self.folder / calls).exists() else 0
 
     def start_worker(self, spawn, *options: object, uri: str = "", wait: bool = True):

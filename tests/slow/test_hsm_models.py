@@ -157,8 +157,49 @@ def test_a_token_that_tells_bad_paddings_apart_gives_the_caller_no_oracle(api, s
 
 
 def test_a_worker_does_not_start_without_aes_because_its_token_was_busy(model, spawn):
-    worker = model("busy").start_worker(spawn, wait=False)
-    assert worker.wait(60) == 1 and "C_GenerateKey with 0x6" in worker.log()
+    token = model("busy")
+    write_aes_key(token, os.urandom(32))
+    worker = token.start_worker(spawn, wait=False)
+    assert worker.wait(60) == 1 and "with 0x6" in worker.log()
+
+
+def test_one_device_error_at_the_start_costs_no_type_of_key(cluster, start):
+    worker = start("error-once").worker
+    capabilities = workers_by_pid(cluster)[worker.pid]["capabilities"]
+    assert {"aes128-gcm96:decrypt", "aes256-gcm96:decrypt"} <= set(capabilities)
+
+
+@pytest.mark.parametrize("behaviours", [["keygen-fails"], ["keygen-logs-out"], ["no-new-keys", "decrypt-only"]],
+                         ids="+".join)
+def test_a_token_that_makes_no_test_key_still_serves_the_keys_that_it_has(api, start, behaviours):
+    maker = start()
+    good, bad = good_and_bad(api, "aes256-gcm96")
+    maker.worker.stop()
+    start(*behaviours)
+    assert api.Decrypt(**good).plaintext == b"secret"
+    with refused("INVALID_ARGUMENT", "decryption failed"):
+        api.Decrypt(**bad)
+
+
+def test_a_token_with_no_aes_key_that_makes_none_still_signs(make_cluster, spawn, tmp_path):
+    cluster = make_cluster("--softhsm")
+    api = cluster.grpc()
+    key = on_token(api, "ecdsa-p256")
+    cluster.kill("softhsm-worker-1", signal.SIGTERM)
+    FaultyToken(cluster, tmp_path, "keygen-fails").start_worker(spawn)
+    assert api.Sign(key=key).signature
+    with refused("UNIMPLEMENTED", "no AES key can be made"):
+        on_token(api, "aes256-gcm96")
+
+
+def test_bad_ciphertexts_store_nothing_in_the_token(api, start):
+    token = start("no-session-keys")
+    _, bad = good_and_bad(api, "aes256-gcm96")
+    token.switch_on("decrypt-only")
+    before = token.count("stored")
+    with refused("INVALID_ARGUMENT", "decryption failed"):
+        api.Decrypt(**bad)
+    assert token.count("stored") == before
 
 
 # ---- Who chooses the nonce

@@ -4,8 +4,11 @@
 //   no-login         no private object can be made
 //   no-session-keys  only token objects can be made
 //   no-new-keys      the user may make no keys
+//   keygen-fails     the same, and the code is CKR_FUNCTION_FAILED
+//   keygen-logs-out  the same, and the code is CKR_USER_NOT_LOGGED_IN
 //   no-opaque        a pair is made with a 2-byte id in place of its own, and the call then fails
 //   single-process   searches find only what was there at the start, and what this process has made since
+// Each C_GenerateKey that makes a token object adds a byte to the file "stored".
 #include <pthread.h>
 
 #include "tests/modules/faulty_token/faulty_token.h"
@@ -74,8 +77,10 @@ static bool has_flag(const CK_ATTRIBUTE *template, CK_ULONG len, CK_ATTRIBUTE_TY
 }
 
 static CK_RV check_template(const CK_ATTRIBUTE *template, CK_ULONG len) {
-    if (is_on("busy"))
+    if (is_on("busy") || is_on("keygen-fails"))
         return CKR_FUNCTION_FAILED;
+    if (is_on("keygen-logs-out"))
+        return CKR_USER_NOT_LOGGED_IN;
     if (is_on("no-new-keys"))
         return CKR_ACTION_PROHIBITED;
     if (is_on("no-login") && has_flag(template, len, CKA_PRIVATE))
@@ -90,6 +95,8 @@ static CK_RV generate_key(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, CK
         result = real->C_GenerateKey(session, mechanism, template, len, key);
     if (result == CKR_OK)
         show(*key);
+    if (result == CKR_OK && has_flag(template, len, CKA_TOKEN))
+        count("stored");
     return result;
 }
 

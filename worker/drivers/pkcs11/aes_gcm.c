@@ -9,6 +9,7 @@
 
 // PKCS#11 3.0 added it, and p11-kit's header of Debian 12 predates that.
 enum { P11_AEAD_DECRYPT_FAILED = 0x35 };
+enum { MAX_KEYS_BORROWED = 8 };
 
 #define SAMPLE km_span_of("Keymill tests the token with it.")
 
@@ -212,11 +213,11 @@ static KM_RESULT check_authenticates(km_p11_session *session, const km_p11_nonce
     return KM_SUCCESS;
 }
 
-static KM_RESULT find_rule(km_p11_session *session) {
-    KM_AUTO(km_p11_probe_key) key = {.session = session};
-    KM_TRY(km_p11_probe_key_open(&key));
-    const message sample = {key.handle, SAMPLE, SAMPLE};
-    km_status first_failure = KM_SUCCESS;
+// KM_PRECONDITION if this key may not be used, KM_UNAVAILABLE if the token may recover, and else KM_UNSUPPORTED.
+static KM_RESULT try_rules(km_p11_session *session, CK_OBJECT_HANDLE key) {
+    const message sample = {key, SAMPLE, SAMPLE};
+    km_status first_failure = KM_SUCCESS, transient_failure = KM_SUCCESS;
+    km_code verdict = KM_UNSUPPORTED;
     for (const km_p11_nonce_rule *rule = rules; rule < rules + KM_COUNT(rules); rule++) {
         KM_AUTO(km_buffer) sealed = {0};
         km_status status = round_trip(session, rule, &sample, &sealed);
@@ -227,15 +228,59 @@ static KM_RESULT find_rule(km_p11_session *session) {
             note_proven_size(&session->token->gcm, &sample);
             return KM_SUCCESS;
         }
+
+        if (session->last_result == CKR_KEY_FUNCTION_NOT_PERMITTED)
+            return status;
         if (rule == rules)
             first_failure = status;
+        if (km_p11_may_recover(session))
+            transient_failure = status;
+        if (status.code == KM_PRECONDITION || session->last_result == CKR_MECHANISM_INVALID)
+            verdict = KM_PRECONDITION;
         session->lost = false; // The code may only have been the token's way to refuse this rule.
     }
+    if (transient_failure.code != KM_OK)
+        return km_fail(KM_UNAVAILABLE, "AES-GCM fails: %s", transient_failure.message);
+    return km_fail(verdict, "AES-GCM fails with every kind of nonce; with Keymill's, %s", first_failure.message);
+}
+
+// The keys may be another program's, so nothing that they encrypt may leave the process.
+static KM_RESULT find_rule_with_keys_present(km_p11_session *session, km_status why_none_was_made) {
+    // Tokens refuse to make keys with all sorts of codes, so only this shows whether the session is lost.
+    session->lost = false;
+    KM_TRY(km_p11_check_login(session));
+
+    CK_ATTRIBUTE aes[] = {KM_P11_NUMBER(CKA_CLASS, CKO_SECRET_KEY), KM_P11_NUMBER(CKA_KEY_TYPE, CKK_AES)};
+    CK_OBJECT_HANDLE keys[MAX_KEYS_BORROWED];
+    size_t count = KM_COUNT(keys);
+    KM_TRY(km_p11_find(session, aes, KM_COUNT(aes), keys, &count));
+    if (count == 0)
+        return km_fail(KM_UNSUPPORTED, "no AES key can be made: %s", why_none_was_made.message);
+    for (size_t i = 0; i < count; i++) {
+        km_status status = try_rules(session, keys[i]);
+        KM_TRY(km_p11_check_login(session));
+        if (status.code != KM_PRECONDITION)
+            return status;
+    }
+
+    // Keys that may only decrypt allow no trial, and must stay usable. No size is proven, so encryptions are checked.
+    session->token->gcm.rule = &rules[0];
+    return KM_SUCCESS;
+}
+
+static KM_RESULT find_rule(km_p11_session *session) {
+    KM_AUTO(km_p11_probe_key) key = {.session = session};
+    km_status made = km_p11_probe_key_make(&key);
+    if (made.code != KM_OK)
+        return find_rule_with_keys_present(session, made);
+    km_status status = try_rules(session, key.handle);
+    if (status.code == KM_OK)
+        return status;
 
     // A token that has become busy, or has gone, cannot make another key either.
-    KM_AUTO(km_p11_probe_key) another = {.session = session};
-    KM_TRY(km_p11_probe_key_open(&another));
-    return km_fail(KM_UNSUPPORTED, "AES-GCM fails with every kind of nonce; with Keymill's, %s", first_failure.message);
+    km_p11_probe_key_free(&key);
+    KM_TRY(km_p11_probe_key_make(&key));
+    return km_status_as(KM_UNSUPPORTED, status);
 }
 
 km_status km_p11_gcm_probe(km_p11_session *session, size_t *nonce_bytes) {
@@ -260,9 +305,17 @@ km_status km_p11_gcm_seal(km_p11_session *session, CK_OBJECT_HANDLE key, km_span
     return seal_new_size(session, &in, out);
 }
 
+// For a token on which no sample can be made.
+static KM_RESULT judge_by_code(km_p11_session *session, CK_RV refusal) {
+    session->lost = false;
+    km_status status = km_p11_check(session, "C_Decrypt", refusal);
+    return km_p11_may_recover(session) ? status : km_decryption_failed();
+}
+
 // The samples never leave the process, so their nonces need not be counted against the key.
 static KM_RESULT judge_refusal(km_p11_session *session, const km_p11_decryption *request, km_buffer *out) {
     km_p11_gcm_record *gcm = &session->token->gcm;
+    CK_RV refusal = session->last_result;
     size_t nonce_bytes = 0;
     KM_AUTO(km_p11_probe_key) substitute = {.session = session};
     KM_AUTO(km_buffer) sealed = {0};
@@ -270,8 +323,9 @@ static KM_RESULT judge_refusal(km_p11_session *session, const km_p11_decryption 
     km_status status = km_p11_gcm_probe(session, &nonce_bytes);
     if (status.code == KM_OK)
         status = seal_once(session, gcm->rule, &sample, &sealed);
-    if (status.code == KM_PRECONDITION) { // An adopted key may be allowed only to decrypt.
-        KM_TRY(km_p11_probe_key_open(&substitute));
+    if (gcm->rule && status.code == KM_PRECONDITION) { // An adopted key may be allowed only to decrypt.
+        if (km_p11_probe_key_make_quickly(&substitute).code != KM_OK)
+            return judge_by_code(session, refusal);
         sample.key = substitute.handle;
         status = seal_once(session, gcm->rule, &sample, &sealed);
     }

@@ -7,15 +7,16 @@
 typedef struct {
     km_p11_session *session;
     CK_OBJECT_HANDLE handle;
-    bool is_ours;
+    bool is_made;
 } km_p11_probe_key;
 
-// Makes a session object, or failing that a token object. If the user may make no keys, it borrows one that is there,
-// so nothing that it encrypts may leave the process. KM_UNSUPPORTED if there is none.
-KM_RESULT km_p11_probe_key_open(km_p11_probe_key *key);
-// Destroys the key, unless it is borrowed.
+// Makes a session object, or failing that a token object.
+KM_RESULT km_p11_probe_key_make(km_p11_probe_key *key);
+// For a test that any caller can set off: one try, which never stores anything.
+KM_RESULT km_p11_probe_key_make_quickly(km_p11_probe_key *key);
+// Destroys the key, if one was made.
 void km_p11_probe_key_free(km_p11_probe_key *key);
 
-// For the loop around one call of a probe, whose verdict lasts and so should not rest on a busy moment. If the call
-// failed and the token may be busy, this pauses and gives true, for about half a second in all. Start *tries at 0.
+// For the loop around one call of a probe, whose verdict lasts and so should not rest on a bad moment. If the call
+// failed and the token may recover, this pauses and gives true, for about half a second in all. Start *tries at 0.
 bool km_p11_probe_again(const km_p11_session *session, km_status status, unsigned *tries);
