@@ -222,6 +222,14 @@ def test_a_tokens_own_nonce_gives_the_usual_ciphertext(api, model, spawn, behavi
     assert api.Decrypt(ciphertext=older, **options).plaintext == b"older"
 
 
+def test_the_probe_destroys_no_key_that_has_taken_over_its_handle(model, spawn):
+    token = model("no-session-keys", "reuses-handle")
+    token.tool("--keygen", "--key-type", "AES:32", "--label", "successor", "--id", os.urandom(4).hex())
+    before = token.keys()
+    token.start_worker(spawn)
+    assert token.keys() == before and not (token.folder / "reuses-handle").exists()
+
+
 def test_a_nonce_of_zeros_is_never_used(api, start):
     token, key = start(*CLOUDHSM), on_token(api, "aes128-gcm96")
     token.switch_on("iv-stays-zero")

@@ -7,6 +7,8 @@
 //   keygen-fails     the same, and the code is CKR_FUNCTION_FAILED
 //   keygen-logs-out  the same, and the code is CKR_USER_NOT_LOGGED_IN
 //   no-opaque        a pair is made with a 2-byte id in place of its own, and the call then fails
+//   reuses-handle    the next C_DestroyObject works but gives CKR_FUNCTION_FAILED, and the handle then names the
+//                    object with the label "successor"
 //   single-process   searches find only what was there at the start, and what this process has made since
 // Each C_GenerateKey that makes a token object adds a byte to the file "stored".
 #include <pthread.h>
@@ -121,12 +123,36 @@ static CK_RV generate_pair(CK_SESSION_HANDLE session, CK_MECHANISM *mechanism, C
     return CKR_FUNCTION_REJECTED;
 }
 
+static _Atomic CK_OBJECT_HANDLE reused_handle, successor;
+
+static CK_OBJECT_HANDLE resolve(CK_OBJECT_HANDLE object) {
+    return object == reused_handle ? successor : object;
+}
+
+static CK_RV destroy_object(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object) {
+    CK_RV result = real->C_DestroyObject(session, resolve(object));
+    if (!take("reuses-handle"))
+        return result;
+
+    char label[] = "successor";
+    CK_OBJECT_HANDLE found = 0;
+    real->C_FindObjectsInit(session, &(CK_ATTRIBUTE){CKA_LABEL, label, sizeof label - 1}, 1);
+    real->C_FindObjects(session, &found, 1, &(CK_ULONG){0});
+    real->C_FindObjectsFinal(session);
+    successor = found;
+    reused_handle = object;
+    return CKR_FUNCTION_FAILED;
+}
+
 static CK_RV read_attributes(CK_SESSION_HANDLE session, CK_OBJECT_HANDLE object, CK_ATTRIBUTE *template, CK_ULONG len) {
-    return take("read-fails-once") ? CKR_FUNCTION_FAILED : real->C_GetAttributeValue(session, object, template, len);
+    if (take("read-fails-once"))
+        return CKR_FUNCTION_FAILED;
+    return real->C_GetAttributeValue(session, resolve(object), template, len);
 }
 
 void add_objects(CK_FUNCTION_LIST *list) {
     list->C_GetAttributeValue = read_attributes;
+    list->C_DestroyObject = destroy_object;
     list->C_FindObjects = find_objects;
     list->C_GenerateKey = generate_key;
     list->C_GenerateKeyPair = generate_pair;

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "common/base/limits.h"
 #include "common/base/log.h"
 #include "common/crypto/aead.h"
 #include "common/system/process.h"
@@ -18,10 +17,9 @@ bool km_p11_probe_again(const km_p11_session *session, km_status status, unsigne
 }
 
 static KM_RESULT generate(km_p11_probe_key *key, bool stored) {
-    uint8_t id[KM_ID_BYTES];
-    km_random(id, sizeof id);
+    km_random(key->id, sizeof key->id);
     const km_p11_aes_key wanted = {
-        .key_bytes = KM_AEAD_KEY_BYTES, .id = KM_SPAN(id), .label = km_span_of(LABEL), .stored = stored};
+        .key_bytes = KM_AEAD_KEY_BYTES, .id = KM_SPAN(key->id), .label = km_span_of(LABEL), .stored = stored};
     km_status status = km_p11_aes_generate(key->session, &wanted, &key->handle);
     key->is_made = status.code == KM_OK;
     return status;
@@ -41,13 +39,22 @@ km_status km_p11_probe_key_make(km_p11_probe_key *key) {
     return status.code == KM_OK ? status : generate(key, true);
 }
 
+// A destruction that reported a failure may have worked, and a token may give the free handle to another key.
+static KM_RESULT destroy_if_still_ours(const km_p11_probe_key *key) {
+    KM_AUTO(km_buffer) id = {0};
+    KM_TRY(km_p11_read(key->session, key->handle, CKA_ID, &id));
+    if (!km_span_equal(km_buffer_span(&id), KM_SPAN(key->id)))
+        return km_fail(KM_NOT_FOUND, "its handle names a key with another id");
+    return KM_P11(key->session, C_DestroyObject, key->handle);
+}
+
 void km_p11_probe_key_free(km_p11_probe_key *key) {
     if (!key->is_made)
         return;
     km_status status;
     unsigned tries = 0;
     do
-        status = KM_P11(key->session, C_DestroyObject, key->handle);
+        status = destroy_if_still_ours(key);
     while (km_p11_probe_again(key->session, status, &tries));
     if (status.code != KM_OK)
         km_log(KM_LOG_WARNING, "a test key may be left in the token", "label", LABEL, "cause", status.message);

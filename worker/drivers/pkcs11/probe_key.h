@@ -1,12 +1,14 @@
 // An AES key with which to test a token. These run inside km_p11_run.
 #pragma once
 
+#include "common/base/limits.h"
 #include "worker/drivers/pkcs11/objects.h"
 
 // Start with {.session = ...}.
 typedef struct {
     km_p11_session *session;
     CK_OBJECT_HANDLE handle;
+    uint8_t id[KM_ID_BYTES];
     bool is_made;
 } km_p11_probe_key;
 
