@@ -150,13 +150,21 @@ static void *prepare_cases(void *context) {
     return NULL;
 }
 
+static KM_RESULT check_in_openssl(const km_bench_op *op, const km_key_type *type) {
+    if (km_key_type_is_in_openssl(type))
+        return KM_SUCCESS;
+    if (type->needs_openssl)
+        return km_fail(KM_PRECONDITION, "%s needs OpenSSL %s or later, for the bench as well as the workers", op->name,
+                       type->needs_openssl);
+    return km_fail(KM_PRECONDITION, "%s needs %s, which the bench's OpenSSL is configured without; check OPENSSL_CONF",
+                   op->name, type->algorithm);
+}
+
 km_status km_workload_check_spec(const km_workload_spec *spec) {
     const km_bench_op *op = spec->op;
     const km_key_type *type = NULL;
     KM_TRY(km_key_type_find(km_span_of(op->key_type), &type));
-    if (!km_key_type_is_in_openssl(type))
-        return km_fail(KM_PRECONDITION, "%s needs OpenSSL %s or later, for the bench as well as the workers", op->name,
-                       type->needs_openssl);
+    KM_TRY(check_in_openssl(op, type));
     if (spec->payload_bytes > op->max_payload_bytes)
         return km_fail(KM_INVALID, "%s takes a payload of at most %zu bytes", op->name, op->max_payload_bytes);
     if (spec->key && (spec->keys > 1 || spec->backend || spec->group))

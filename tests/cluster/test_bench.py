@@ -36,6 +36,14 @@ def test_load_takes_many_keys_a_named_key_and_any_payload(cluster):
     assert "at most 190 bytes" in load(cluster, "--op", "rsa-oaep-decrypt", "--payload", 191, status=1)[1]
 
 
+def test_an_algorithm_that_openssl_is_configured_without_is_named(cluster, tmp_path):
+    config = tmp_path / "openssl.cnf"
+    config.write_text("openssl_conf = init\n[init]\nalg_section = algorithms\n"
+                      "[algorithms]\ndefault_properties = provider=absent\n")
+    done = cluster.run(BENCH, "load", "--op", "ed25519-sign", OPENSSL_CONF=str(config), status=1)
+    assert b"needs Ed25519, which the bench's OpenSSL is configured without" in done.stderr
+
+
 @pytest.mark.parametrize("op", OPERATIONS)
 def test_wrong_replies_count_as_errors(cluster, op):
     # The cluster then succeeds in encrypting or signing other bytes than the bench sent, or seems to decrypt to them.
