@@ -185,6 +185,12 @@ def test_every_pod_that_opens_the_database_gets_the_coordinators_way_in():
     assert pods.keys() >= {"coordinator", "init", "backup", "worker"}
 
 
+def test_backups_are_named_for_their_release():
+    [pod] = [pod for pod in pod_templates(render(*EVALUATION, *BACKUP, "--namespace", "drill"))
+             if component(pod) == "backup"]
+    assert pod["spec"]["containers"][0]["command"][-3:] == ["/backups", "drill.kms", "30"]
+
+
 def test_a_gateway_is_told_to_verify_the_coordinators_and_may_reach_only_the_http_port():
     gateways = {"namespaceSelector": {"matchLabels": {"name": "gateways"}}}
     route = {"enabled": True, "parentRefs": [{"name": "public"}], "caConfigMap": "authority"}

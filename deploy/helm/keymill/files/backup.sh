@@ -1,20 +1,27 @@
 #!/bin/sh
-# backup.sh FOLDER KEEP --database-url-file=FILE --root-key=FILE...
-# Writes a backup, verifies it, and deletes all but this cluster's newest KEEP backups. KEEP 0 deletes none.
+# backup.sh FOLDER RELEASE KEEP --database-url-file=FILE --root-key=FILE...
+# Writes a backup, verifies it, and deletes all but the newest KEEP of this release and cluster. KEEP 0 deletes none.
 set -eu
 cd "$1"
-keep=$2 database=$3
-shift 3
+release=$2 keep=$3 database=$4
+shift 4
 
-# A file that fails verification keeps this name, so that it is neither counted nor deleted.
+# A file that fails verification keeps this name, so that it is neither counted nor deleted. The random part is for
+# releases that share a volume and a schedule.
 time=$(date -u +%Y%m%dT%H%M%SZ)
-kmsctl backup --out "unverified-$time.zst" "$database" "$@"
-summary=$(kmsctl backup verify --json --in "unverified-$time.zst" "$@")
+draft=$(mktemp -u "unverified-$time-XXXXXX.zst")
+kmsctl backup --out "$draft" "$database" "$@"
+summary=$(kmsctl backup verify --json --in "$draft" "$@")
 
-# After a database is lost and set up anew, the empty cluster's backups must not push out those that hold the keys.
+# Backups that lack the keys must not push out those that hold them. A database that was lost and set up anew is another
+# cluster. A copy that was restored elsewhere, as in a drill, is the same cluster in another release.
 cluster=$(echo "$summary" | sed -nE 's/.*"cluster_id":"([0-9a-f]{16}).*/\1/p')
-mv "unverified-$time.zst" "keymill-${cluster:?}-$time.zst"
+prefix=keymill-$release-${cluster:?}
+backup=$prefix-$time.zst
+mv "$draft" "$backup"
 sync .
-echo "Wrote and verified keymill-$cluster-$time.zst"
+echo "Wrote and verified $backup"
 
-[ "$keep" -eq 0 ] || printf '%s\n' keymill-"$cluster"-*Z.zst | head -n "-$keep" | xargs -r -d '\n' rm -v
+# The new file stays even if it does not sort last, as after a clock that ran ahead.
+[ "$keep" -eq 0 ] ||
+  printf '%s\n' "$prefix"-????????T??????Z.zst | grep -vxF "$backup" | head -n "-$((keep - 1))" | xargs -r -d '\n' rm -v

@@ -3,8 +3,9 @@
 {{- if or (not $backup.volume) (hasKey ($backup.volume | default dict) "emptyDir") }}
 {{- fail "backup.enabled needs a backup.volume that outlives a pod, such as {persistentVolumeClaim: {claimName: NAME}}" }}
 {{- end }}
+{{- $release := printf "%s.%s" .Release.Namespace .Release.Name }}
 {{- $pod := dict "root" . "component" "backup" "restartPolicy" "Never"
-      "command" (list "sh" "-c" (.Files.Get "files/backup.sh") "backup" "/backups" (toString (int (dig "keep" 30 $backup))))
+      "command" (list "sh" "-c" (.Files.Get "files/backup.sh") "backup" "/backups" $release (toString (int (dig "keep" 30 $backup))))
       "resources" ($backup.resources | default dict)
       "volume" (merge (dict "name" "backups") $backup.volume)
       "mount" (dict "name" "backups" "mountPath" "/backups") }}
