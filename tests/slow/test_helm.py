@@ -73,7 +73,7 @@ def test_missing_and_mistaken_values_are_named():
         assert "frontThreads" in refusal(*EVALUATION, "--set", f"coordinator.frontThreads={threads}")
     assert "staticCpuManager" in refusal(*EVALUATION, "--set", "workerPools.default.cpus=4")
     assert "cpuRequest" in refusal(*PRODUCTION, "--set", "workerPools.default.cpuRequest=1")
-    for volume in ("{}", '{"emptyDir": {}}'):
+    for volume in ("{}", '{"emptyDir": {}}', '{"ephemeral": {"volumeClaimTemplate": {}}}'):
         assert "outlives a pod" in refusal(*EVALUATION, *BACKUP[:2], "--set-json", f"backup.volume={volume}")
     assert "ingress.host" in refusal(*EVALUATION, "--set", "ingress.enabled=true")
     assert "parentRefs" in refusal(*EVALUATION, "--set", "httpRoute.enabled=true")

@@ -1,6 +1,6 @@
 {{- if (.Values.backup).enabled }}
 {{- $backup := .Values.backup }}
-{{- if or (not $backup.volume) (hasKey ($backup.volume | default dict) "emptyDir") }}
+{{- if or (not $backup.volume) (pick ($backup.volume | default dict) "emptyDir" "ephemeral") }}
 {{- fail "backup.enabled needs a backup.volume that outlives a pod, such as {persistentVolumeClaim: {claimName: NAME}}" }}
 {{- end }}
 {{- $release := printf "%s.%s" .Release.Namespace .Release.Name }}
