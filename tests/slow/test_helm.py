@@ -181,6 +181,8 @@ def test_every_pod_that_opens_the_database_gets_the_coordinators_way_in():
         assert (variables(pod).get("PGPASSWORD") == password) == opens_database
         assert ("database-client" in pod["metadata"]["labels"]) == ("client" in mounts) == opens_database
         assert ("claim" in mounts) == (name == "coordinator")
+        # A mount's subPathExpr may name these, and the kubelet starts no container that lacks them.
+        assert ({"POD_NAME", "KEYMILL_NODE"} <= variables(pod).keys()) == opens_database
         assert mounts - {"data"} <= {each["name"] for each in pod["spec"]["volumes"]}
     assert pods.keys() >= {"coordinator", "init", "backup", "worker"}
 

@@ -49,7 +49,7 @@ spec:
         - --database-url-file=/etc/keymill/database/{{ .root.Values.database.urlKey }}
         {{- include "keymill.rootKeyArgs" .root | trim | nindent 8 }}
       env:
-        {{- include "keymill.databaseEnv" .root | nindent 8 }}
+        {{- include "keymill.coordinatorEnv" .root | nindent 8 }}
         {{- range concat (.env | default list) ($coordinator.env | default list) }}
         - {{ toJson . }}
         {{- end }}

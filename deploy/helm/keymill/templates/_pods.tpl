@@ -139,6 +139,15 @@ For a request this applies the coordinator's own rule, since the pod would other
 {{- end }}
 {{- end }}
 
+{{/* The init and backup Jobs need all of these too: coordinator.env and a mount's subPathExpr may refer to them. */}}
+{{- define "keymill.coordinatorEnv" -}}
+{{ include "keymill.nodeEnv" . }}
+{{ include "keymill.databaseEnv" . }}
+- name: POD_NAME
+  valueFrom:
+    fieldRef: {fieldPath: metadata.name}
+{{- end }}
+
 {{/* The root key, for workers and the init and backup Jobs only. */}}
 {{- define "keymill.rootKeyVolume" -}}
 {{ include "keymill.secretVolume" (concat (list "root-key" (include "keymill.secrets" . | fromYaml).rootKey) .Values.rootKey.keys) }}

@@ -75,11 +75,7 @@ spec:
             - {{ quote . }}
             {{- end }}
           env:
-            {{- include "keymill.nodeEnv" . | nindent 12 }}
-            {{- include "keymill.databaseEnv" . | nindent 12 }}
-            - name: POD_NAME
-              valueFrom:
-                fieldRef: {fieldPath: metadata.name}
+            {{- include "keymill.coordinatorEnv" . | nindent 12 }}
             {{- with include "keymill.frontThreads" $values }}
             # A variable, because an image of release 1.0.0 ignores it, and would refuse the flag.
             - {name: KEYMILL_FRONT_THREADS, value: {{ quote . }}}
