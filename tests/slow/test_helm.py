@@ -151,6 +151,16 @@ def test_openshift_may_assign_every_id_and_its_dns_can_be_reached():
     assert "openshift-dns" in json.dumps(rule["to"])
 
 
+def test_one_id_can_be_changed_in_values_that_are_reused_from_release_1_0_0(tmp_path):
+    """--reuse-values puts the old chart's defaults in place of the new one's."""
+    chart = shutil.copytree(CHART, tmp_path / "keymill")
+    defaults = yaml.safe_load((chart / "values.yaml").read_text())
+    del defaults["podSecurityContext"], defaults["platformAssignsIds"]
+    (chart / "values.yaml").write_text(json.dumps(defaults))
+    assert pod_ids(render(*PRODUCTION, "--set", "podSecurityContext.runAsGroup=0", chart=chart)) == {(65532, 0, 65532)}
+    assert pod_ids(render(*PRODUCTION, "--set", "podSecurityContext.fsGroup=null")) == {(65532, 65532, "none")}
+
+
 @pytest.mark.parametrize("name", ["keymill", "alias"])
 def test_it_can_be_a_part_of_another_chart(tmp_path, name):
     shutil.copytree(CHART, tmp_path / "charts" / "keymill")

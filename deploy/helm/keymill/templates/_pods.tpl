@@ -4,10 +4,13 @@
 
 {{/*
 What every pod has. Takes (dict "root" $), and optionally the pod's values as "pod" and other "ids".
-Values that are reused from release 1.0.0 have no podSecurityContext.
+Values that are reused from release 1.0.0 lack platformAssignsIds, and the defaults of podSecurityContext. Only there does
+a missing id get its default; elsewhere it was set to null.
 */}}
 {{- define "keymill.pod" -}}
-{{- $ids := dig "podSecurityContext" (dict "runAsUser" 65532 "runAsGroup" 65532 "fsGroup" 65532) .root.Values.AsMap }}
+{{- $usualIds := dict "runAsUser" 65532 "runAsGroup" 65532 "fsGroup" 65532 }}
+{{- $ids := dig "podSecurityContext" $usualIds .root.Values.AsMap }}
+{{- if not (hasKey .root.Values.AsMap "platformAssignsIds") }}{{ $ids = mergeOverwrite $usualIds $ids }}{{ end }}
 {{- $pod := .pod | default dict -}}
 serviceAccountName: {{ include "keymill.name" .root }}
 automountServiceAccountToken: false
