@@ -234,7 +234,10 @@ km_status km_sequence_charge_ahead(km_sequence *sequence, size_t more_bytes) {
         return KM_SUCCESS;
     size_t others = atomic_fetch_add(sequence->context->charged_bytes, sequence->charged_bytes - before) - before;
     bool is_over_bound = sequence->charged_bytes > 0 && others > sequence->context->max_charged_bytes;
-    if (is_over_bound || is_short_of_memory(sequence->context, now - KM_MIN(before, now)))
+    // What the arena has gained is resident already. Before more is added it is the same data in another form, such as
+    // JSON's unescaped strings, and has no results of its own.
+    size_t gained_bytes = sequence->arena.used_bytes - KM_MIN(before, sequence->arena.used_bytes);
+    if (is_over_bound || is_short_of_memory(sequence->context, KM_MAX(gained_bytes, more_bytes)))
         return km_fail(KM_BUSY, "the server holds too many large requests; try again shortly");
     return KM_SUCCESS;
 }

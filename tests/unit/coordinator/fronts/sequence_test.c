@@ -203,6 +203,12 @@ TEST(near_the_limit_of_the_process_a_huge_request_is_refused_even_alone) {
     assert_ok(km_sequence_charge_ahead(&sequence, KM_MIB(32)));
 }
 
+TEST(the_text_that_a_parser_has_copied_is_not_counted_again_with_the_fields_to_come) {
+    km_arena_alloc(&sequence.arena, KM_MIB(32), 1);
+    context.memory_limit_bytes = (km_process_resident_bytes() + KM_MIB(96)) / 3 * 4;
+    assert_ok(km_sequence_charge_ahead(&sequence, KM_MIB(32)));
+}
+
 TEST(large_items_go_a_few_at_a_time) {
     km_batch *batch = new_batch(3);
     for (size_t i = 0; i < batch->count; i++)
@@ -231,6 +237,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         WITH_SEQUENCE(the_next_step_gets_the_decoded_response_of_an_operation),
         WITH_SEQUENCE(near_the_limit_of_the_process_a_huge_request_is_refused_even_alone),
+        WITH_SEQUENCE(the_text_that_a_parser_has_copied_is_not_counted_again_with_the_fields_to_come),
         WITH_SEQUENCE(large_items_go_a_few_at_a_time),
         WITH_SEQUENCE(results_that_outgrow_their_batch_stop_it_when_memory_is_used_up),
         WITH_SEQUENCE(a_step_that_fails_reaches_the_hook),
