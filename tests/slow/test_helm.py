@@ -73,7 +73,7 @@ def test_missing_and_mistaken_values_are_named():
         assert "frontThreads" in refusal(*EVALUATION, "--set", f"coordinator.frontThreads={threads}")
     assert "staticCpuManager" in refusal(*EVALUATION, "--set", "workerPools.default.cpus=4")
     assert "cpuRequest" in refusal(*PRODUCTION, "--set", "workerPools.default.cpuRequest=1")
-    for volume in ("{}", '{"emptyDir": {}}'):
+    for volume in ("{}", '{"emptyDir": {}}', '{"ephemeral": {"volumeClaimTemplate": {}}}'):
         assert "outlives a pod" in refusal(*EVALUATION, *BACKUP[:2], "--set-json", f"backup.volume={volume}")
     assert "ingress.host" in refusal(*EVALUATION, "--set", "ingress.enabled=true")
     assert "parentRefs" in refusal(*EVALUATION, "--set", "httpRoute.enabled=true")
@@ -151,6 +151,16 @@ def test_openshift_may_assign_every_id_and_its_dns_can_be_reached():
     assert "openshift-dns" in json.dumps(rule["to"])
 
 
+def test_one_id_can_be_changed_in_values_that_are_reused_from_release_1_0_0(tmp_path):
+    """--reuse-values puts the old chart's defaults in place of the new one's."""
+    chart = shutil.copytree(CHART, tmp_path / "keymill")
+    defaults = yaml.safe_load((chart / "values.yaml").read_text())
+    del defaults["podSecurityContext"], defaults["platformAssignsIds"]
+    (chart / "values.yaml").write_text(json.dumps(defaults))
+    assert pod_ids(render(*PRODUCTION, "--set", "podSecurityContext.runAsGroup=0", chart=chart)) == {(65532, 0, 65532)}
+    assert pod_ids(render(*PRODUCTION, "--set", "podSecurityContext.fsGroup=null")) == {(65532, 65532, "none")}
+
+
 @pytest.mark.parametrize("name", ["keymill", "alias"])
 def test_it_can_be_a_part_of_another_chart(tmp_path, name):
     shutil.copytree(CHART, tmp_path / "charts" / "keymill")
@@ -181,8 +191,16 @@ def test_every_pod_that_opens_the_database_gets_the_coordinators_way_in():
         assert (variables(pod).get("PGPASSWORD") == password) == opens_database
         assert ("database-client" in pod["metadata"]["labels"]) == ("client" in mounts) == opens_database
         assert ("claim" in mounts) == (name == "coordinator")
+        # A mount's subPathExpr may name these, and the kubelet starts no container that lacks them.
+        assert ({"POD_NAME", "KEYMILL_NODE"} <= variables(pod).keys()) == opens_database
         assert mounts - {"data"} <= {each["name"] for each in pod["spec"]["volumes"]}
     assert pods.keys() >= {"coordinator", "init", "backup", "worker"}
+
+
+def test_backups_are_named_for_their_release():
+    [pod] = [pod for pod in pod_templates(render(*EVALUATION, *BACKUP, "--namespace", "drill"))
+             if component(pod) == "backup"]
+    assert pod["spec"]["containers"][0]["command"][-3:] == ["/backups", "drill.kms", "30"]
 
 
 def test_a_gateway_is_told_to_verify_the_coordinators_and_may_reach_only_the_http_port():

@@ -4,10 +4,13 @@
 
 {{/*
 What every pod has. Takes (dict "root" $), and optionally the pod's values as "pod" and other "ids".
-Values that are reused from release 1.0.0 have no podSecurityContext.
+Values that are reused from release 1.0.0 lack platformAssignsIds, and the defaults of podSecurityContext. Only there does
+a missing id get its default; elsewhere it was set to null.
 */}}
 {{- define "keymill.pod" -}}
-{{- $ids := dig "podSecurityContext" (dict "runAsUser" 65532 "runAsGroup" 65532 "fsGroup" 65532) .root.Values.AsMap }}
+{{- $usualIds := dict "runAsUser" 65532 "runAsGroup" 65532 "fsGroup" 65532 }}
+{{- $ids := dig "podSecurityContext" $usualIds .root.Values.AsMap }}
+{{- if not (hasKey .root.Values.AsMap "platformAssignsIds") }}{{ $ids = mergeOverwrite $usualIds $ids }}{{ end }}
 {{- $pod := .pod | default dict -}}
 serviceAccountName: {{ include "keymill.name" .root }}
 automountServiceAccountToken: false
@@ -137,6 +140,15 @@ For a request this applies the coordinator's own rule, since the pod would other
 {{- else -}}
 - {name: PGSSLMODE, value: require}
 {{- end }}
+{{- end }}
+
+{{/* The init and backup Jobs need all of these too: coordinator.env and a mount's subPathExpr may refer to them. */}}
+{{- define "keymill.coordinatorEnv" -}}
+{{ include "keymill.nodeEnv" . }}
+{{ include "keymill.databaseEnv" . }}
+- name: POD_NAME
+  valueFrom:
+    fieldRef: {fieldPath: metadata.name}
 {{- end }}
 
 {{/* The root key, for workers and the init and backup Jobs only. */}}
