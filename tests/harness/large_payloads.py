@@ -21,7 +21,7 @@ from base64 import b64encode
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Iterator
+from typing import Callable, Iterator
 
 from harness.kmip import Kmip, KmipError, opaque_object, operation
 from harness.nng import REP_GREETING, REQ_GREETING, REQUEST_ID, frame_of
@@ -326,3 +326,26 @@ def send_each_alone(target: Target) -> dict[str, Counts]:
         with front.connect() as link:
             counts[name] = _counted([front.ask(link, request) for request in front.requests])
     return counts
+
+
+def overload_and_recover(target: Target, seconds: float, connections: int, check: Callable[[], None]) -> None:
+    """Repeats the load until every front has both served and refused, and then expects the coordinator to recover.
+
+    `check` runs after each round and at the end.
+    """
+    served, refused = set(), set()
+
+    def every_front_has_served_and_refused() -> bool:
+        counts = send_large_payloads(target, seconds, connections)
+        print(counts)
+        check()
+        assert not any(each.others for each in counts.values()), counts
+        served.update(front for front, each in counts.items() if each.successes)
+        refused.update(front for front, each in counts.items() if each.refusals)
+        return served == refused == set(counts)
+    wait_until(every_front_has_served_and_refused, "successes and refusals on every front", 12 * seconds)
+
+    # The coordinator may still be working on requests whose clients have gone.
+    wait_until(lambda: all(each == Counts(successes=3) for each in send_each_alone(target).values()),
+               "the largest requests to be served again", 120)
+    check()

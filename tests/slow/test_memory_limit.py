@@ -1,8 +1,8 @@
 """A coordinator under the largest payloads on all fronts at once stays within its --memory-limit."""
 
-from harness import free_port, resident_bytes, wait_until
+from harness import free_port, resident_bytes
 from harness.kmip import GRANTS
-from harness.large_payloads import Counts, Target, send_each_alone, send_large_payloads
+from harness.large_payloads import Target, overload_and_recover
 from harness.rpc import pb
 from harness.tls_node import tls_node
 
@@ -24,20 +24,7 @@ def test_large_payloads_on_all_fronts_are_served_or_refused_within_the_limit(mak
     kmip_address = f"127.0.0.1:{free_port()}"
     with tls_node(make_cluster(), "--kmip-listen", kmip_address, "--front-threads", 4,
                   "--memory-limit", f"{LIMIT_MIB}MiB") as node:
-        target = target_of(node, kmip_address)
-        served, refused = set(), set()
-
-        def every_front_has_served_and_refused() -> bool:
-            counts = send_large_payloads(target, seconds=10, connections=48)
+        def check_peaks() -> None:
             assert resident_bytes(node.coordinator.pid, peak=True) < LIMIT_MIB << 20
-            assert not any(each.others for each in counts.values()), counts
-            served.update(front for front, each in counts.items() if each.successes)
-            refused.update(front for front, each in counts.items() if each.refusals)
-            return served == refused == set(counts)
-        wait_until(every_front_has_served_and_refused, "successes and refusals on every front", 120)
-
-        # The coordinator may still be working on requests whose clients have gone.
-        wait_until(lambda: all(each == Counts(successes=3) for each in send_each_alone(target).values()),
-                   "the largest requests to be served again", 120)
-        assert resident_bytes(node.coordinator.pid, peak=True) < LIMIT_MIB << 20
-        assert resident_bytes(node.worker.pid, peak=True) < 96 << 20
+            assert resident_bytes(node.worker.pid, peak=True) < 96 << 20
+        overload_and_recover(target_of(node, kmip_address), seconds=10, connections=48, check=check_peaks)

@@ -1,8 +1,7 @@
 """Large payloads under the chart's memory limits."""
 
-from harness import wait_until
 from harness.helm import EVALUATION
-from harness.large_payloads import Counts, Target, send_each_alone, send_large_payloads
+from harness.large_payloads import Target, overload_and_recover
 from harness.pods import KMIP, NO_ROLLOUT_PAUSE, RunningRelease, name_of
 
 
@@ -19,18 +18,8 @@ def test_the_largest_payloads_on_all_fronts_get_refusals_and_no_pod_is_killed(re
     [coordinator] = release.pods("coordinator")
     addresses = (f"{coordinator['status']['podIP']}:{port}" for port in (7100, 7102, 8200, 5696))
     target = Target(*addresses, release.ca_file, release.host, release.token, kmip.cert, kmip.key)
-    served, refused = set(), set()
 
-    def every_front_has_served_and_refused() -> bool:
-        counts = send_large_payloads(target, seconds=30, connections=96)
-        print(counts)
-        assert release.restarts() == {} and not any(each.others for each in counts.values()), counts
-        served.update(front for front, each in counts.items() if each.successes)
-        refused.update(front for front, each in counts.items() if each.refusals)
-        return served == refused == set(counts)
-    wait_until(every_front_has_served_and_refused, "successes and refusals on every front", 300)
-
-    wait_until(lambda: all(each == Counts(successes=3) for each in send_each_alone(target).values()),
-               "the largest requests to be served again", 120)
-    print("Peaks in MiB:", {name: peak_mib(release, name) for name in ("coordinator", "worker")})
-    assert release.restarts() == {}
+    def check_pods() -> None:
+        assert release.restarts() == {}
+        print("Peaks in MiB:", {name: peak_mib(release, name) for name in ("coordinator", "worker")})
+    overload_and_recover(target, seconds=30, connections=96, check=check_pods)
