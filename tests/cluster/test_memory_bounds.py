@@ -1,5 +1,6 @@
 """How a coordinator sizes its bounds on memory. tests/slow/test_memory_limit.py puts them under load."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,17 @@ def test_the_bounds_follow_the_control_group_unless_an_option_is_set(spawn, shor
     log = start_log(spawn, *imitating_kernel_files(short_tmp), *command(short_tmp), env={**env, **variables})
     said, = [record for record in log if "memory" in record["message"]]
     assert (said["level"], said["limit"], said["calls"]) == ("info", limit, calls)
+
+
+def test_without_a_limit_each_bound_is_the_default_that_the_help_states(spawn, short_tmp, env):
+    """The sizes stand both in the options' tables and in the table of bounds."""
+    log = start_log(spawn, *command(short_tmp, "--memory-limit", "0"), env=env)
+    said, = [record for record in log if "memory" in record["message"]]
+    usage = " ".join(run(BIN / "keymill-coordinator", "--help").stdout.decode().split())
+    options = {"calls": "max-call-bytes", "client_buffered": "client-max-buffered", "key_cache": "key-cache-size",
+               "grpc_buffered": "grpc-max-buffered", "token_cache": "token-cache-size"}
+    for field, option in options.items():
+        assert re.search(rf"--{option} [A-Z]+ .*?\(default: (\w+)\)", usage)[1] == f"{said[field]}MiB", option
 
 
 @pytest.mark.parametrize("options,words", [(["--memory-limit", "128MiB"], "at least 256 MiB"),
