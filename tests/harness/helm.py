@@ -37,6 +37,10 @@ class Release:
     def create(self, *objects: dict) -> None:
         self.kubectl("create", "-f", "-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
 
+    def claim_volume(self, name: str, **spec: object) -> None:
+        wanted = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, **spec}
+        self.create({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": wanted})
+
     def objects(self, kinds: str, *options: object) -> list[dict]:
         return json.loads(self.kubectl("get", kinds, *options, "-o", "json"))["items"]
 

@@ -3,7 +3,6 @@
 import json
 import secrets
 import ssl
-import subprocess
 import urllib.request
 from pathlib import Path
 
@@ -74,12 +73,8 @@ class KubeApiServer:
         while self._processes:
             self._processes.pop().stop(timeout=3)
 
-    def run(self, *command: object, **options) -> subprocess.CompletedProcess[bytes]:
-        """Any command with KUBECONFIG set, such as helm. The options are those of harness.run."""
-        return run(*command, env=self.env, **options)
-
     def kubectl(self, *args: object, **options) -> str:
-        return self.run("kubectl", *args, **options).stdout.decode()
+        return run("kubectl", *args, env=self.env, **options).stdout.decode()
 
     def stored(self, path: str) -> bytes:
         """What etcd holds at a path such as /registry/secrets/default/name."""

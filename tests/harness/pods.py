@@ -105,15 +105,11 @@ class RunningRelease(Release):
     def kmsctl(self, *args: object, **options) -> bytes:
         return run("kmsctl", *args, env=self.client_env, **options).stdout
 
-    def status(self) -> dict:
-        return json.loads(self.kmsctl("cluster", "status", "--json"))
-
-    def wait_for_workers(self, count: int) -> list[dict]:
+    def wait_for_workers(self, count: int) -> None:
         """Until just so many have joined, and are ready."""
-        def joined() -> list[dict] | None:
-            workers = self.status()["workers"]
-            return workers if [each["state"] for each in workers] == ["ready"] * count else None
-        return wait_until(joined, f"{count} workers", timeout=120)
+        def states() -> list[str]:
+            return [each["state"] for each in json.loads(self.kmsctl("cluster", "status", "--json"))["workers"]]
+        wait_until(lambda: states() == ["ready"] * count, f"{count} workers", timeout=120)
 
     def admit_kmip_client(self) -> Endpoint:
         self.kmsctl("role", "write", "appliance", "--policy", "admin", "--kmip-certificate-name", "appliance",

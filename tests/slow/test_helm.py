@@ -372,8 +372,7 @@ def test_nothing_replaces_or_deletes_what_evaluation_mode_generated(release):
 
 
 def test_an_upgrades_jobs_belong_to_the_release_and_a_claim_for_one_node_is_pointed_out(release):
-    release.create({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "audit"},
-                    "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}})
+    release.claim_volume("audit")
     assert b"ReadWriteMany" not in release.install(*EVALUATION).stdout
     claim = "coordinator.auditVolume.persistentVolumeClaim.claimName=audit"
     assert b"not ReadWriteMany" in release.install(*EVALUATION, "--set", f"bench.enabled=true,{claim}").stdout

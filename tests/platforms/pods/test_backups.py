@@ -10,8 +10,7 @@ from harness.pods import NO_ROLLOUT_PAUSE, RunningRelease, name_of
 
 def claimed_folder(release: RunningRelease, name: str) -> Path:
     """Makes a claim. Returns its volume's folder on the node."""
-    release.create({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name},
-                    "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}})
+    release.claim_volume(name)
     volume = wait_until(lambda: release.kubectl("get", "pvc", name, "-o", "jsonpath={.spec.volumeName}"), "a volume")
     return Path(release.kubectl("get", "pv", volume, "-o", "jsonpath={.spec.local.path}"))
 

@@ -52,9 +52,7 @@ def test_an_evaluation_release_upgrades_on_two_cpus_and_leaves_only_its_data_beh
 
 def test_every_pod_waits_for_a_late_database_without_a_restart(release):
     # A claim that names a volume stays unbound, and PostgreSQL unscheduled, until that volume exists.
-    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "volumeName": "late"}
-    release.create({"apiVersion": "v1", "kind": "PersistentVolumeClaim",
-                    "metadata": {"name": "data-keymill-postgresql-0"}, "spec": claim})
+    release.claim_volume("data-keymill-postgresql-0", volumeName="late")
     release.install(*EVALUATION, *NO_ROLLOUT_PAUSE, *image_values(CURRENT_IMAGE))
     release.kubectl("wait", "--for=jsonpath={.status.phase}=Running", "pods", "--timeout=2m",
                     "-l", "app.kubernetes.io/component in (init, coordinator, worker)")
