@@ -1,3 +1,5 @@
+add_subdirectory(console)
+
 keymill_library(km_client lib km_common)
 
 # libkeymill.so.1. It is never unloaded, because a host may unload it with a client, and so its threads, still open.

@@ -38,3 +38,13 @@ KM_RESULT km_handle_revoke_self(km_handler_context *context, const Pb__RevokeSel
                                 Pb__RevokeSelfResponse *response);
 KM_RESULT km_handle_revoke_tokens(km_handler_context *context, const Pb__RevokeTokensRequest *request,
                                   Pb__RevokeTokensResponse *response);
+
+// access_checks.c
+KM_RESULT km_handle_check_access(km_handler_context *context, const Pb__CheckAccessRequest *request,
+                                 Pb__CheckAccessResponse *response);
+KM_RESULT km_handle_list_own_grants(km_handler_context *context, const Pb__ListOwnGrantsRequest *request,
+                                    Pb__ListOwnGrantsResponse *response);
+KM_RESULT km_handle_check_policy(km_handler_context *context, const Pb__CheckPolicyRequest *request,
+                                 Pb__CheckPolicyResponse *response);
+KM_RESULT km_handle_list_key_rules(km_handler_context *context, const Pb__ListKeyRulesRequest *request,
+                                   Pb__ListKeyRulesResponse *response);

@@ -35,3 +35,9 @@ KM_RESULT km_handle_revoke_role_secret(km_handler_context *context, const Pb__Re
                                        Pb__RevokeRoleSecretResponse *response);
 // For a CreateRoleSecretResponse.
 extern const km_reply_secret km_role_secret_id;
+
+// by_code.c
+KM_RESULT km_handle_get_authorization_url(km_handler_context *context, const Pb__GetAuthorizationUrlRequest *request,
+                                          Pb__GetAuthorizationUrlResponse *response);
+KM_RESULT km_handle_login_with_code(km_handler_context *context, const Pb__LoginWithCodeRequest *request,
+                                    Pb__LoginWithCodeResponse *response);

@@ -1,0 +1,3 @@
+import "./style.css";
+import { createRoot } from "react-dom/client";
+createRoot(document.body).render(<p>Keymill</p>);
