@@ -1,3 +1,8 @@
-import "./style.css";
+import "./styles/base.css";
+import "./styles/layout.css";
+import "./styles/controls.css";
+import "./styles/content.css";
 import { createRoot } from "react-dom/client";
-createRoot(document.body).render(<p>Keymill</p>);
+import { App } from "./app";
+
+createRoot(document.getElementById("root") as HTMLElement).render(<App />);

@@ -1,0 +1,114 @@
+// Asks the coordinator whether someone may do something, and by which rule.
+import type { AccessDecision, CheckAccessRequest } from "keymill.v1";
+import { useState } from "react";
+import { useScope } from "../api/scope";
+import { useQuery } from "../api/use_query";
+import { shellWord, wordsOf } from "../text/lists";
+import { counted } from "../text/numbers";
+import { Field, Filters, Options } from "../widgets/form";
+import { Needs } from "../widgets/grants";
+import { Empty, Loaded, Notice, sentenceOf } from "../widgets/notices";
+import { Card } from "../widgets/page";
+import { useRoute } from "../widgets/route";
+import { Snippet } from "../widgets/values";
+import { PolicyLinks, RuleTable } from "./rules";
+
+/** Whom one can ask about. `flag` is kmsctl's, and `grant` is needed besides policy.read. */
+const subjects = [
+  { kind: "principal", title: "Principal", flag: "--principal", grant: "token.list" },
+  { kind: "role", title: "Role", flag: "--role", grant: "role.read" },
+  { kind: "accessor", title: "Token, by its accessor", flag: "--accessor", grant: "token.list" },
+  { kind: "policies", title: "Token with these policies", flag: "--policy", grant: "policy.read" },
+] as const;
+
+interface Question {
+  subject: (typeof subjects)[number];
+  name: string;
+  operation: string;
+  key: string;
+}
+
+function requestOf({ subject: { kind }, name, operation, key }: Question): CheckAccessRequest {
+  return { operation, key, [kind]: kind === "policies" ? wordsOf(name) : name };
+}
+
+function commandOf({ subject, name, operation, key }: Question, namespace: string): string {
+  const names = subject.kind === "policies" ? wordsOf(name) : [name];
+  const words = [operation, key, ...names.map((each) => `${subject.flag}=${each}`), "--namespace", namespace];
+  return `kmsctl policy check ${words.filter(Boolean).map(shellWord).join(" ")}`;
+}
+
+function Decision({ allowed, reason = "", policies, tokenCount, rules }: AccessDecision): JSX.Element {
+  return (
+    <>
+      <Notice tone={allowed ? "good" : "warning"}>
+        <span>
+          <strong>{allowed ? "Allowed." : "Denied."}</strong> {sentenceOf(reason)}
+        </span>
+      </Notice>
+      <p className="muted">
+        For {tokenCount ? counted(tokenCount, "token") : "a token"} with the policies: <PolicyLinks names={policies} />
+      </p>
+      <RuleTable rules={rules} empty={null} />
+    </>
+  );
+}
+
+function Answer({ question }: { question: Question }): JSX.Element {
+  const { call, namespace } = useScope();
+  const request = requestOf(question);
+  const query = useQuery(request, () => call("CheckAccess", request));
+  return (
+    <>
+      <Loaded query={query}>
+        {({ decisions }) =>
+          decisions?.map((decision) => <Decision key={String(decision.policies)} {...decision} />) ?? (
+            <Notice tone="warning">Denied. This principal has no valid token.</Notice>
+          )
+        }
+      </Loaded>
+      <Snippet label="The same question with kmsctl" text={commandOf(question, namespace)} />
+    </>
+  );
+}
+
+export function AccessCheck(): JSX.Element {
+  const { grants } = useScope();
+  const { query } = useRoute();
+  const [repeats, setRepeats] = useState(0);
+  const [name = "", operation = "", key = ""] = ["name", "operation", "key"].map((each) => query.get(each) ?? "");
+  const subject = subjects.find(({ kind }) => kind === query.get("subject")) ?? subjects[0];
+  return (
+    <Card title="May they do that?">
+      <Filters label="Check access" button="Check" onRepeat={() => setRepeats(repeats + 1)}>
+        <Field label="Who">
+          <select name="subject">
+            {subjects.map(({ kind, title }) => (
+              <option key={kind} value={kind}>
+                {title}
+              </option>
+            ))}
+          </select>
+        </Field>
+        <Field label="Name">
+          <input name="name" required />
+        </Field>
+        <Field label="Operation">
+          <select name="operation">
+            <Options values={grants.map((grant) => grant.name ?? "")} />
+          </select>
+        </Field>
+        <Field label="Key">
+          <input name="key" />
+        </Field>
+      </Filters>
+      {name && operation ? (
+        <Needs grant={subject.grant}>
+          <Answer key={repeats} question={{ subject, name, operation, key }} />
+        </Needs>
+      ) : (
+        <Empty title="Ask a question">The answer comes from the same check that every call passes.</Empty>
+      )}
+    </Card>
+  );
+}

@@ -1,3 +1,0 @@
-import { Chart, LineController, LineElement, PointElement, LinearScale, Tooltip, Filler } from "chart.js";
-Chart.register(LineController, LineElement, PointElement, LinearScale, Tooltip, Filler);
-export { Chart };
