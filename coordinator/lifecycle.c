@@ -5,6 +5,8 @@
 #include "common/base/name.h"
 #include "common/formats/encoding.h"
 #include "common/system/process.h"
+#include "common/system/usable_cpus.h"
+#include "coordinator/front_threads.h"
 #include "coordinator/pipeline/data_path.h"
 #include "coordinator/pipeline/state.h"
 #include "coordinator/pipeline/status.h"
@@ -148,6 +150,9 @@ km_status km_pipeline_open(km_loop *loop, const km_options *options, const km_me
     km_hex_format(KM_SPAN(id), pipeline->id);
     pipeline->node = km_options_text(options, "node") ?: km_process_host_name();
     pipeline->start_time = km_unix_us() / KM_US_PER_SECOND;
+    pipeline->start_us = km_now_us();
+    pipeline->front_threads = km_front_threads_count(options);
+    pipeline->usable_cpus = km_usable_cpus();
     pipeline->loop = loop;
 
     pipeline->database = KM_NEW(km_database);

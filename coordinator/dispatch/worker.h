@@ -51,7 +51,7 @@ typedef struct km_worker {
     km_status fault;
     bool draining, drained_by_operator, revoked;
     bool local; // It runs on the coordinator's node.
-    uint64_t cpu_us, resident_bytes;
+    uint64_t cpu_us, uptime_us, resident_bytes;
     UT_hash_handle hh;
 
     // These count only while it is a member of a pool.

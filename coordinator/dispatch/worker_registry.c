@@ -233,6 +233,7 @@ static void take_health(km_worker *worker, const Pb__Health *health) {
     worker->fault = faulty ? km_fail(KM_UNAVAILABLE, "%s", health->fault) : KM_SUCCESS;
     worker->draining = health->draining;
     worker->cpu_us = health->cpu_us;
+    worker->uptime_us = health->uptime_us;
     worker->resident_bytes = health->resident_bytes;
     if (worker->pool && was_usable != km_worker_usable(worker))
         km_pool_recount(worker->pool);

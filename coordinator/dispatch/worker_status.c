@@ -47,6 +47,7 @@ Pb__WorkerStatus *km_worker_describe(const km_worker *worker, km_arena *arena) {
     status->frames = worker->frames_done;
     status->frame_time_us = worker->frame_time_us;
     status->cpu_us = worker->cpu_us;
+    status->uptime_us = worker->uptime_us;
     status->resident_bytes = worker->resident_bytes;
     status->coordinators = 1;
     return status;

@@ -28,7 +28,8 @@ typedef struct {
 struct km_pipeline {
     char id[17]; // This coordinator's, in hex. It is random for each process.
     const char *node;
-    int64_t start_time;
+    int64_t start_time, start_us; // By the calendar, and by the monotonic clock.
+    unsigned front_threads, usable_cpus;
     km_loop *loop;
     km_database *database;
     km_watcher *watcher;

@@ -49,7 +49,7 @@ struct km_coordinators {
     pthread_mutex_t lock;
     coordinator *links;
     uint64_t link_count;
-    int64_t draining_since_us;
+    int64_t start_us, draining_since_us;
     km_status fault;   // Why the HSM cannot serve.
     km_status verdict; // See km_coordinators_verdict.
 };
@@ -69,6 +69,7 @@ static void send_health_locked(coordinator *link) {
     health.draining = link->owner->draining_since_us != 0;
     health.fault = link->owner->fault.message;
     health.cpu_us = km_process_cpu_us();
+    health.uptime_us = (uint64_t)(km_now_us() - link->owner->start_us);
     health.resident_bytes = km_process_resident_bytes();
     send_locked(link, TO_COORDINATOR(HEALTH, health, &health));
 }
@@ -282,6 +283,7 @@ static void on_removed(void *context, void *events_context) {
 
 km_status km_coordinators_open(const km_coordinators_config *config, km_coordinators **out) {
     KM_AUTO_PTR(km_coordinators) all = KM_NEW(km_coordinators);
+    all->start_us = km_now_us();
     all->config = *config;
     pthread_mutex_init(&all->lock, NULL);
     uint8_t id[WORKER_ID_BYTES];

@@ -33,13 +33,14 @@ static void add_worker(Pb__GetClusterStatusResponse *status, Pb__WorkerStatus *s
             worker->address = seen->address;
             worker->certificate_fingerprint = seen->certificate_fingerprint;
         }
-        // Each coordinator counts what it sent. CPU time is the worker's own figure, so the highest is the newest.
+        // Each coordinator counts what it sent. The times are the worker's own, so the highest are the newest.
         worker->in_flight += seen->in_flight;
         worker->queued += seen->queued;
         worker->calls += seen->calls;
         worker->frames += seen->frames;
         worker->frame_time_us += seen->frame_time_us;
         worker->cpu_us = KM_MAX(worker->cpu_us, seen->cpu_us);
+        worker->uptime_us = KM_MAX(worker->uptime_us, seen->uptime_us);
         worker->coordinators += seen->coordinators;
         return;
     }
