@@ -328,11 +328,11 @@ def test_a_frozen_rotation_is_given_up_before_a_waiting_change_fails(site, spawn
     with table_held(site, "tokens"):
         rotation = start_rotation(site, spawn)
         await_rotation_at(site, "tokens")
-        os.kill(rotation.pid, signal.SIGSTOP)
+        rotation.send_signal(signal.SIGSTOP)
     try:
         assert site.grpc().RotateKey(key=key).key.latest_version == 2
     finally:
-        os.kill(rotation.pid, signal.SIGCONT)
+        rotation.send_signal(signal.SIGCONT)
     assert rotation.wait(60) == 1 and generation(site) == before
 
 

@@ -100,9 +100,8 @@ def test_a_lost_standby_costs_the_server_no_more_backends_with_each_retry(make_c
     doomed = cluster.new_key("hmac", "--deletion-allowed")
     # A claim keeps housekeeping off the key until the standby is gone.
     api.DeleteKey(key=doomed)
-    cluster.psql(f"UPDATE keys SET claimed_until = 9000000000 WHERE name = '{doomed}';"
-                 "ALTER SYSTEM SET synchronous_standby_names = 'absent'; SELECT pg_reload_conf()")
-    wait_until(lambda: cluster.psql("SHOW synchronous_standby_names") == "absent", "the setting")
+    cluster.psql(f"UPDATE keys SET claimed_until = 9000000000 WHERE name = '{doomed}'")
+    cluster.configure_postgres("synchronous_standby_names", "absent")
     release = f"SET synchronous_commit = local; UPDATE keys SET claimed_until = 0 WHERE name = '{doomed}'"
     cluster.psql(release)
     wait_until(lambda: "may or may not" in cluster.log("coordinator-1"), "housekeeping to give up on a commit")

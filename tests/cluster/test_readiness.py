@@ -141,8 +141,7 @@ def test_a_database_that_takes_no_commits_leaves_decryption_in_service(make_clus
     cluster = make_cluster()
     api, cached, uncached = cluster.grpc(), cluster.new_key(), cluster.new_key()
     ciphertext = api.Encrypt(key=cached, plaintext=b"kept").ciphertext
-    cluster.psql("ALTER SYSTEM SET synchronous_standby_names = 'absent'; SELECT pg_reload_conf()")
-    wait_until(lambda: cluster.psql("SHOW synchronous_standby_names") == "absent", "the setting")
+    cluster.configure_postgres("synchronous_standby_names", "absent")
     with refused("UNAVAILABLE"):
         api.Encrypt(key=uncached)
     expect_state(cluster, "degraded", "synchronous standby")

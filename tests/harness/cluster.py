@@ -8,12 +8,13 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import time
 import urllib.request
 from pathlib import Path
 from typing import Iterator
 
 from harness.commands import BIN, clean_env, run
-from harness.processes import alive
+from harness.processes import alive, send_signal
 from harness.rpc import Client, pb
 from harness.waiting import unique, wait_until
 
@@ -31,6 +32,7 @@ class Cluster:
         self.bin = BIN  # Whose kmsctl is run, and so whose servers `up` starts.
         self._clients: list[Client] = []
         self._has_been_up = False
+        self._last_up_us = 0
 
     def _front_threads(self, given: str) -> list[str]:
         """KEYMILL_TEST_FRONT_THREADS, unless the test chose a number, or relies on `dev up` to remember arguments."""
@@ -42,6 +44,7 @@ class Cluster:
     def up(self, *options: object) -> None:
         """Starts whatever is not running, and reads the cluster's variables into self.env."""
         given = [*self.options, *options]
+        self._last_up_us = time.time_ns() // 1000
         self.kmsctl("dev", "up", "--dir", self.dir, *given, *self._front_threads(" ".join(map(str, given))))
         self._has_been_up = True
         exported = run("sh", "-c", '. "$0" && env -0', self.dir / "env").stdout.decode()
@@ -82,9 +85,17 @@ class Cluster:
         return run("psql", *flags, self.env["KEYMILL_DATABASE_URL"], stdin=sql).stdout.decode().rstrip("\n")
 
     def wait_for_join_record(self) -> None:
-        """A new cluster commits this a second after it starts. That would disturb a test of the log or of commits."""
+        """A coordinator commits this a second after it starts. That would disturb a test of the log or of commits."""
+        records = f"SELECT 1 FROM audit_records WHERE operation = 'worker.join' AND time_us >= {self._last_up_us}"
         if any(name.startswith("worker") for name in self.names()):
-            wait_until(lambda: self.psql("SELECT 1 FROM audit_records WHERE operation = 'worker.join'"), "the record")
+            wait_until(lambda: self.psql(records), "the record")
+
+    def configure_postgres(self, name: str, value: str) -> None:
+        self.psql(f"ALTER SYSTEM SET {name} = '{value}'; SELECT pg_reload_conf()")
+        wait_until(lambda: self.psql(f"SHOW {name}") == value, f"{name} to change")
+        if name == "synchronous_standby_names":
+            # Commits follow this setting only once the checkpointer has read it, which it does before a checkpoint.
+            self.psql("CHECKPOINT")
 
     # ---- Calls
 
@@ -142,7 +153,7 @@ class Cluster:
         return sorted(path.stem for path in (self.dir / "run").glob("*.pid"))
 
     def send_signal(self, name: str, number: int) -> None:
-        os.kill(self.pid(name), number)
+        send_signal(self.pid(name), number)
 
     @contextlib.contextmanager
     def frozen(self, name: str) -> Iterator[None]:

@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import random
+import signal
 import socket
 import subprocess
 from pathlib import Path
@@ -44,6 +45,19 @@ def _status_fields(path: Path) -> dict[str, str]:
 
 def threads_of(pid: int) -> list[dict[str, str]]:
     return [_status_fields(path) for path in Path(f"/proc/{pid}/task").glob("*/status")]
+
+
+def send_signal(pid: int, number: int) -> None:
+    """After SIGSTOP it waits until every thread has stopped. Until then the others run on, and could still answer."""
+    def has_stopped() -> bool:
+        try:
+            return all(thread["State"][0] in "TZ" for thread in threads_of(pid))
+        except (FileNotFoundError, ProcessLookupError):  # A thread ended while they were read.
+            return False
+
+    os.kill(pid, number)
+    if number == signal.SIGSTOP:
+        wait_until(has_stopped, f"the process {pid} to stop")
 
 
 def resident_bytes(pid: int, peak: bool = False) -> int:
@@ -94,6 +108,10 @@ class Process(subprocess.Popen):
 
     def log(self) -> str:
         return self.log_path.read_text(errors="replace")
+
+    def send_signal(self, number: int) -> None:
+        if self.poll() is None:
+            send_signal(self.pid, number)
 
     def wait_ready(self, ready: Callable[[], object], timeout: float = 120) -> None:
         """Waits for the condition, and fails at once if the process ends first."""

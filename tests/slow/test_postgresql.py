@@ -12,6 +12,7 @@ import grpc
 import pytest
 
 from harness import alive, free_port, unique, wait_until
+from harness.processes import send_signal
 from harness.rpc import refused
 from harness.site import postgres_program
 
@@ -38,26 +39,22 @@ def succeeds(call, **fields) -> bool:
     return True
 
 
-def configure(cluster, name: str, value: str) -> None:
-    cluster.psql(f"ALTER SYSTEM SET {name} = '{value}'; SELECT pg_reload_conf()")
-    wait_until(lambda: cluster.psql(f"SHOW {name}") == value, f"{name} to change")
-
-
 def restart_with_hosts(cluster, hosts: str) -> None:
     url = urlsplit(cluster.env["KEYMILL_DATABASE_URL"])
     path = cluster.scratch / "database.url"
     path.write_text(f"postgresql://{url.username}:{url.password}@{hosts}{url.path}\n")
     cluster.kill("coordinator-1")
     cluster.up(f"--coordinator-arg=--database-url-file={path}")
+    cluster.wait_for_join_record()
 
 
 def signal_postgres(cluster, number: int) -> None:
     """The server and its children. It is stopped first, so that it starts no more."""
     server = cluster.pid("postgres")
-    os.kill(server, signal.SIGSTOP)
+    send_signal(server, signal.SIGSTOP)
     for pid in [*map(int, Path(f"/proc/{server}/task/{server}/children").read_text().split()), server]:
         with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, number)
+            send_signal(pid, number)
 
 
 def test_everything_works_through_one_pooled_connection(cluster, short_tmp, spawn):
@@ -107,10 +104,10 @@ def test_a_server_that_turns_read_only_or_freezes_gives_unavailable_and_is_taken
     api = cluster.grpc()
     name = api.CreateKey(key=unique()).key.name
     api.Encrypt(key=name)
-    configure(cluster, "default_transaction_read_only", "on")
+    cluster.configure_postgres("default_transaction_read_only", "on")
     with refused("UNAVAILABLE", "read-only"):
         api.RotateKey(key=name)
-    configure(cluster, "default_transaction_read_only", "off")
+    cluster.configure_postgres("default_transaction_read_only", "off")
     wait_until(lambda: succeeds(api.UpdateKey, key=name), "writes to resume")
     api.Encrypt(key=name)
 
@@ -127,11 +124,11 @@ def test_a_server_that_turns_read_only_or_freezes_gives_unavailable_and_is_taken
 
 
 def test_a_key_survives_a_crash_although_the_server_commits_lazily(cluster):
-    configure(cluster, "wal_writer_delay", "10s")
-    configure(cluster, "synchronous_commit", "off")
+    cluster.configure_postgres("wal_writer_delay", "10s")
+    cluster.configure_postgres("synchronous_commit", "off")
     api = cluster.grpc()
     # With the log's writer stopped, only a commit that flushes the log itself reaches the disk.
-    os.kill(int(cluster.psql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'")), signal.SIGSTOP)
+    send_signal(int(cluster.psql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'")), signal.SIGSTOP)
     try:
         name = api.CreateKey(key=unique()).key.name
         cluster.psql("INSERT INTO namespaces VALUES ('lazy', 0)")
@@ -145,8 +142,8 @@ def test_a_key_survives_a_crash_although_the_server_commits_lazily(cluster):
 
 def test_no_change_is_acknowledged_before_the_standby_has_it(cluster):
     api, name, attempt = cluster.grpc(), unique(), unique()
-    configure(cluster, "client_min_messages", "error")
-    configure(cluster, "synchronous_standby_names", "absent")
+    cluster.configure_postgres("client_min_messages", "error")
+    cluster.configure_postgres("synchronous_standby_names", "absent")
     assert any("0 connected, 1 needed" in warning for warning in api.GetClusterStatus().warnings)
     waiting = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
 
@@ -161,7 +158,7 @@ def test_no_change_is_acknowledged_before_the_standby_has_it(cluster):
     assert cluster.psql(f"SELECT count(*) FROM keys WHERE name = '{name}'") == "1"
     with refused("UNAVAILABLE", "may or may not"):
         api.CreateKey(key=name, idempotency_id=attempt)
-    configure(cluster, "synchronous_standby_names", "")
+    cluster.configure_postgres("synchronous_standby_names", "")
     assert api.CreateKey(key=name, idempotency_id=attempt).key.name == name
 
 
@@ -185,7 +182,7 @@ def test_the_named_standbys_must_be_connected(cluster, spawn, tmp_path):
     for names, words in [("", "no synchronous standby"), ("west", "0 connected, 1 needed"), ('west, "east-1"', ""),
                          ('ANY 2 (west, "East-1")', "1 connected, 2 needed"), ('first 1 ("a,b", "East-1")', ""),
                          ("2(*)", "1 connected, 2 needed"), ("*", "")]:
-        configure(cluster, "synchronous_standby_names", names)
+        cluster.configure_postgres("synchronous_standby_names", names)
         wait_until(lambda: all(words in text if words else not text for text in warnings()), f"the warnings of {names}")
     standby.stop()
     wait_until(lambda: all("0 connected, 1 needed" in text for text in warnings()), "the standby's loss to show")

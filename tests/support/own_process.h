@@ -4,18 +4,21 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 enum { TEST_MAX_FD = 256 };
 
 typedef struct {
     size_t count;
-    bool all_asleep;
+    bool all_asleep, all_stopped;
     uint64_t context_switches; // Of them all.
     uint64_t blocked_signals;  // By every one of them. Signal n is bit n - 1.
 } test_threads;
 
 // Sums up the threads whose names start with the prefix.
 test_threads test_threads_named(const char *prefix);
+// The same for all the threads of another process.
+test_threads test_threads_of(pid_t process);
 
 // A set of descriptors below TEST_MAX_FD. Each socket has its inode, and whatever else is open has 1.
 typedef struct {

@@ -85,6 +85,8 @@ TEST(a_call_that_is_stuck_holds_up_no_other_and_no_fork) {
 
     pthread_t stuck;
     assert_int_equal(kill(worker, SIGSTOP), 0);
+    // One thread takes the signal. Until it does, the others run on and would answer the call.
+    WAIT_FOR(test_threads_of(worker).all_stopped);
     assert_int_equal(pthread_create(&stuck, NULL, sign_on_the_hsm, NULL), 0);
     WAIT_FOR(is_stuck());
 
