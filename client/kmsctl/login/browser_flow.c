@@ -159,19 +159,6 @@ static void open_browser(km_arena *arena, const char *url) {
     posix_spawn_file_actions_destroy(&files);
 }
 
-static KM_RESULT authorization_url(const redirect *self, const char *nonce, const char **out) {
-    const char *endpoint = self->provider->endpoints.authorization;
-    KM_AUTO(km_buffer) query = {0};
-    KM_TRY(km_provider_begin_form(self->provider, &query));
-    km_form_put(&query, "response_type", "code");
-    km_form_put(&query, "redirect_uri", self->url);
-    km_form_put(&query, "state", self->state);
-    km_form_put(&query, "nonce", nonce);
-    *out = km_arena_printf(self->provider->arena, "%s%c%s", endpoint, strchr(endpoint, '?') ? '&' : '?',
-                           km_buffer_text(&query));
-    return KM_SUCCESS;
-}
-
 km_status km_provider_log_in_with_browser(km_provider *provider, const char *redirect_url, bool opens_browser,
                                           const char **id_token) {
     if (!provider->endpoints.authorization)
@@ -180,9 +167,12 @@ km_status km_provider_log_in_with_browser(km_provider *provider, const char *red
                                      provider->endpoints.authorization));
 
     KM_AUTO(redirect) self = {.provider = provider, .url = redirect_url, .state = km_provider_random_text(provider)};
-    const char *nonce = km_provider_random_text(provider), *url = NULL, *error = NULL;
+    const char *nonce = km_provider_random_text(provider), *error = NULL;
+    km_oidc_login login;
     KM_TRY(start_listening(&self));
-    KM_TRY(authorization_url(&self, nonce, &url));
+    KM_TRY(km_provider_begin(provider, &login));
+    const char *url = km_oidc_authorization_url(provider->endpoints.authorization, &login, self.url, self.state, nonce,
+                                                provider->arena);
     km_cli_say("To log in, open this address in a browser on this machine:");
     km_cli_say("  %s", url);
     if (opens_browser)
@@ -190,9 +180,7 @@ km_status km_provider_log_in_with_browser(km_provider *provider, const char *red
     KM_TRY(await_code(&self));
 
     KM_AUTO(km_buffer) grant = {0};
-    km_form_put(&grant, "grant_type", "authorization_code");
-    km_form_put(&grant, "code", self.code);
-    km_form_put(&grant, "redirect_uri", self.url);
+    km_oidc_put_code_grant(&grant, self.code, self.url);
     KM_TRY(km_provider_redeem(provider, km_buffer_span(&grant), id_token, &error));
     return km_oidc_check_nonce(*id_token, nonce);
 }

@@ -15,9 +15,14 @@ static KM_RESULT ask_for_code(km_provider *provider, km_oidc_device_code *out) {
     KM_AUTO(km_buffer) form = {0};
     KM_AUTO(km_buffer) reply = {0};
     long http_status = 0;
-    KM_TRY(km_provider_begin_form(provider, &form));
+    km_oidc_login login;
+    KM_TRY(km_provider_begin(provider, &login));
+    km_oidc_put_login(&form, &login);
     KM_TRY(km_provider_post(provider, url, km_buffer_span(&form), &reply, &http_status));
-    KM_TRY(km_oidc_parse_device_code(http_status, km_buffer_span(&reply), provider->arena, out));
+
+    km_oidc_refusal refusal;
+    km_status status = km_oidc_parse_device_code(http_status, km_buffer_span(&reply), provider->arena, out, &refusal);
+    KM_TRY(km_provider_advise(status, &refusal));
     return km_issuer_url_check_named(issuer, "the issuer's verification_uri", out->url_with_code ?: out->url);
 }
 

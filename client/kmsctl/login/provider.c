@@ -49,6 +49,9 @@ km_status km_provider_discover(km_provider *provider) {
     if (http_status != 200)
         return km_fail(KM_UNAVAILABLE, "%.160s answered with the HTTP status %ld", url, http_status);
     KM_TRY(km_oidc_parse_discovery(km_buffer_span(&document), issuer, provider->arena, &provider->endpoints));
+    if (!provider->endpoints.token)
+        return km_fail(KM_UNSUPPORTED, "the role's issuer has no token_endpoint, so people cannot log in through it; "
+                                       "give one of its tokens with --jwt-file");
     KM_TRY(km_issuer_url_check_named(issuer, "the issuer's token_endpoint", provider->endpoints.token));
     return provider->client_secret && provider->endpoints.takes_basic_auth ? add_basic_auth(provider) : KM_SUCCESS;
 }
@@ -57,22 +60,15 @@ void km_provider_free(km_provider *provider) {
     km_http_client_free(&provider->http);
 }
 
-km_status km_provider_begin_form(km_provider *provider, km_buffer *form) {
-    KM_AUTO(km_buffer) scopes = {0};
-    km_buffer_append_text(&scopes, "openid");
-    for (size_t i = 0; i < provider->role->n_scopes; i++)
-        if (strcmp(provider->role->scopes[i], "openid") != 0)
-            km_buffer_printf(&scopes, " %s", provider->role->scopes[i]);
-
+km_status km_provider_begin(km_provider *provider, km_oidc_login *out) {
     uint8_t digest[32];
     provider->code_verifier = km_provider_random_text(provider);
     if (!EVP_Q_digest(NULL, "SHA256", NULL, provider->code_verifier, strlen(provider->code_verifier), digest, NULL))
         return km_fail_openssl("hash the code verifier");
-    km_form_put(form, "client_id", provider->role->client_id);
-    km_form_put(form, "scope", km_buffer_text(&scopes));
-    // The device flow does not define PKCE, but a provider may demand it of a client in every flow.
-    km_form_put(form, "code_challenge", base64_url(provider, KM_SPAN(digest)));
-    km_form_put(form, "code_challenge_method", "S256");
+    *out = (km_oidc_login){.client_id = provider->role->client_id,
+                           .scopes = provider->role->scopes,
+                           .scope_count = provider->role->n_scopes,
+                           .code_challenge = base64_url(provider, KM_SPAN(digest))};
     return KM_SUCCESS;
 }
 
@@ -84,14 +80,23 @@ km_status km_provider_post(km_provider *provider, const char *url, km_span form,
     return from_issuer(provider, km_http_client_post(provider->http, url, km_buffer_span(&body), reply, http_status));
 }
 
+km_status km_provider_advise(km_status status, const km_oidc_refusal *refusal) {
+    if (strcmp(refusal->error, "invalid_client") != 0)
+        return status;
+    return km_fail(status.code, "%.190s; if its client has a secret, give --client-secret-file", status.message);
+}
+
 km_status km_provider_redeem(km_provider *provider, km_span grant_form, const char **id_token, const char **error) {
     KM_AUTO(km_buffer) form = {0};
     KM_AUTO(km_buffer) reply = {0};
     long http_status = 0;
     km_buffer_append(&form, grant_form);
-    km_form_put(&form, "client_id", provider->role->client_id);
-    km_form_put(&form, "code_verifier", provider->code_verifier);
+    km_oidc_put_proof(&form, provider->role->client_id, provider->code_verifier);
     *error = "";
     KM_TRY(km_provider_post(provider, provider->endpoints.token, km_buffer_span(&form), &reply, &http_status));
-    return km_oidc_parse_tokens(http_status, km_buffer_span(&reply), provider->arena, id_token, error);
+
+    km_oidc_refusal refusal;
+    km_status status = km_oidc_parse_tokens(http_status, km_buffer_span(&reply), provider->arena, id_token, &refusal);
+    *error = refusal.error;
+    return km_provider_advise(status, &refusal);
 }

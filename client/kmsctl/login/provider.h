@@ -1,9 +1,9 @@
 // A person's login at an OpenID Connect provider, which ends with an ID token.
 #pragma once
 
-#include "client/kmsctl/login/oidc_messages.h"
 #include "common/formats/protobuf.h"
 #include "common/net/http/http_client.h"
+#include "common/net/http/oidc_messages.h"
 
 typedef struct {
     km_arena *arena; // Holds every string, the ID token too.
@@ -30,9 +30,11 @@ KM_RESULT km_provider_log_in_with_device_code(km_provider *provider, const char 
 
 // 256 random bits, in characters that need no escaping.
 const char *km_provider_random_text(km_provider *provider);
-// Appends what both flows begin with: the client, the scopes and the PKCE challenge.
-KM_RESULT km_provider_begin_form(km_provider *provider, km_buffer *form);
+// Draws the PKCE verifier, and gives what both flows begin with.
+KM_RESULT km_provider_begin(km_provider *provider, km_oidc_login *out);
 // Posts the form, and adds the client's secret if there is one.
 KM_RESULT km_provider_post(km_provider *provider, const char *url, km_span form, km_buffer *reply, long *http_status);
-// Trades a grant for the ID token. *error is as for km_oidc_parse_tokens.
+// Adds to the failure what the person can do about the provider's refusal, if there is anything.
+KM_RESULT km_provider_advise(km_status status, const km_oidc_refusal *refusal);
+// Trades a grant for the ID token. *error is the provider's code for its refusal, or "".
 KM_RESULT km_provider_redeem(km_provider *provider, km_span grant_form, const char **id_token, const char **error);

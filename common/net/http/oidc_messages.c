@@ -1,4 +1,4 @@
-#include "client/kmsctl/login/oidc_messages.h"
+#include "common/net/http/oidc_messages.h"
 
 #include <openssl/crypto.h>
 
@@ -15,17 +15,51 @@ void km_form_put(km_buffer *form, const char *name, const char *value) {
     km_form_escape(form, value);
 }
 
-// NULL unless the member is a string that is not empty.
-static const char *text_of(const km_json *object, const char *name) {
-    km_span text = km_json_string(km_json_get(object, name));
-    return text.len > 0 ? (const char *)text.data : NULL;
+void km_oidc_put_login(km_buffer *form, const km_oidc_login *login) {
+    KM_AUTO(km_buffer) scopes = {0};
+    km_buffer_append_text(&scopes, "openid");
+    for (size_t i = 0; i < login->scope_count; i++)
+        if (strcmp(login->scopes[i], "openid") != 0)
+            km_buffer_printf(&scopes, " %s", login->scopes[i]);
+
+    km_form_put(form, "client_id", login->client_id);
+    km_form_put(form, "scope", km_buffer_text(&scopes));
+    // The device flow does not define PKCE, but a provider may demand it of a client in every flow.
+    km_form_put(form, "code_challenge", login->code_challenge);
+    km_form_put(form, "code_challenge_method", "S256");
 }
 
-static KM_RESULT refusal(const char *error, const char *description) {
-    bool is_about_client = strcmp(error, "invalid_client") == 0;
-    return km_fail(KM_DENIED, "the issuer refused the login: %.40s%s%.110s%s", error, description ? ": " : "",
-                   description ? description : "",
-                   is_about_client ? "; if its client has a secret, give --client-secret-file" : "");
+const char *km_oidc_authorization_url(const char *endpoint, const km_oidc_login *login, const char *redirect_uri,
+                                      const char *state, const char *nonce, km_arena *arena) {
+    KM_AUTO(km_buffer) query = {0};
+    km_oidc_put_login(&query, login);
+    km_form_put(&query, "response_type", "code");
+    km_form_put(&query, "redirect_uri", redirect_uri);
+    km_form_put(&query, "state", state);
+    km_form_put(&query, "nonce", nonce);
+    return km_arena_printf(arena, "%s%c%s", endpoint, strchr(endpoint, '?') ? '&' : '?', km_buffer_text(&query));
+}
+
+void km_oidc_put_code_grant(km_buffer *form, const char *code, const char *redirect_uri) {
+    km_form_put(form, "grant_type", "authorization_code");
+    km_form_put(form, "code", code);
+    km_form_put(form, "redirect_uri", redirect_uri);
+}
+
+void km_oidc_put_proof(km_buffer *form, const char *client_id, const char *code_verifier) {
+    km_form_put(form, "client_id", client_id);
+    km_form_put(form, "code_verifier", code_verifier);
+}
+
+// NULL unless the member is a string that is not empty and holds no NUL.
+static const char *text_of(const km_json *object, const char *name) {
+    km_span text = km_json_string(km_json_get(object, name));
+    return text.len > 0 && !memchr(text.data, '\0', text.len) ? (const char *)text.data : NULL;
+}
+
+static KM_RESULT refused(const char *error, const char *description) {
+    return km_fail(KM_DENIED, "the issuer refused the login: %.40s%s%.110s", error, description ? ": " : "",
+                   description ? description : "");
 }
 
 km_status km_oidc_parse_discovery(km_span document, const char *issuer, km_arena *arena, km_oidc_endpoints *out) {
@@ -44,21 +78,19 @@ km_status km_oidc_parse_discovery(km_span document, const char *issuer, km_arena
         if (km_span_is(km_json_string(method), "client_secret_basic"))
             endpoints.takes_basic_auth = true;
     }
-    if (!endpoints.token)
-        return km_fail(KM_UNSUPPORTED, "the role's issuer has no token_endpoint, so people cannot log in through it; "
-                                       "give one of its tokens with --jwt-file");
     *out = endpoints;
     return KM_SUCCESS;
 }
 
 static KM_RESULT parse_reply(long http_status, km_span reply, km_arena *arena, const km_json **out,
-                             const char **error) {
-    *error = "";
+                             km_oidc_refusal *refusal) {
+    *refusal = (km_oidc_refusal){"", ""};
     km_status parsed = km_json_parse(reply, "issuer's reply", arena, out);
     const char *code = parsed.code == KM_OK ? text_of(*out, "error") : NULL;
     if (code) {
-        *error = code;
-        return refusal(code, text_of(*out, "error_description"));
+        const char *description = text_of(*out, "error_description");
+        *refusal = (km_oidc_refusal){code, description ? description : ""};
+        return refused(code, description);
     }
     if (http_status != HTTP_OK)
         return km_fail(KM_UNAVAILABLE, "the issuer answered with the HTTP status %ld", http_status);
@@ -70,10 +102,10 @@ static int64_t seconds_of(const km_json *object, const char *name, int64_t fallb
     return km_json_to_i64(km_json_get(object, name), &seconds) && seconds > 0 ? KM_MIN(seconds, most) : fallback;
 }
 
-km_status km_oidc_parse_device_code(long http_status, km_span reply, km_arena *arena, km_oidc_device_code *out) {
+km_status km_oidc_parse_device_code(long http_status, km_span reply, km_arena *arena, km_oidc_device_code *out,
+                                    km_oidc_refusal *refusal) {
     const km_json *root = NULL;
-    const char *error = NULL;
-    KM_TRY(parse_reply(http_status, reply, arena, &root, &error));
+    KM_TRY(parse_reply(http_status, reply, arena, &root, refusal));
     km_oidc_device_code code = {
         .device_code = text_of(root, "device_code"),
         .user_code = text_of(root, "user_code"),
@@ -90,9 +122,9 @@ km_status km_oidc_parse_device_code(long http_status, km_span reply, km_arena *a
 }
 
 km_status km_oidc_parse_tokens(long http_status, km_span reply, km_arena *arena, const char **id_token,
-                               const char **error) {
+                               km_oidc_refusal *refusal) {
     const km_json *root = NULL;
-    KM_TRY(parse_reply(http_status, reply, arena, &root, error));
+    KM_TRY(parse_reply(http_status, reply, arena, &root, refusal));
     *id_token = text_of(root, "id_token");
     if (!*id_token)
         return km_fail(KM_INVALID, "the issuer gave no ID token; its client must be allowed the scope 'openid'");
@@ -136,7 +168,7 @@ km_status km_oidc_parse_redirect(const km_http_request *request, const char *iss
     if (sender && strcmp(sender, issuer) != 0) // RFC 9207.
         return km_fail(KM_DENIED, "the browser came back from another issuer, '%.128s'", sender);
     if (error)
-        return refusal(error, parameter(request, "error_description", arena));
+        return refused(error, parameter(request, "error_description", arena));
     *code = parameter(request, "code", arena);
     return *code ? KM_SUCCESS : km_fail(KM_INVALID, "the browser came back without a code");
 }
