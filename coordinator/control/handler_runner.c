@@ -1,4 +1,5 @@
-// run_handler and run_housekeeping, with what they call, run on database threads. All else runs on the loop's thread.
+// run_handler, run_issuer_task and run_housekeeping, with what they call, run on database threads. All else runs on the
+// loop's thread.
 #include "coordinator/control/handler_runner.h"
 
 #include <utlist.h>
@@ -12,6 +13,8 @@
 #include "coordinator/control/context/worker_task.h"
 #include "coordinator/control/handler_table.h"
 #include "coordinator/control/housekeeping.h"
+#include "coordinator/control/issuer_gate.h"
+#include "coordinator/control/login/endpoint_cache.h"
 #include "coordinator/control/login/refresher.h"
 #include "coordinator/control/login/state.h"
 #include "coordinator/control/login_queue.h"
@@ -38,6 +41,7 @@ typedef struct handler_task {
     km_account *account;
     km_handler_class call_class;
     km_worker_task_owner task_owner;
+    km_issuer_place *issuer_place; // While its issuer task runs.
     struct handler_task *prev, *next;
 
     // The database thread reads these.
@@ -55,7 +59,8 @@ struct km_handler_runner {
     km_handler_shared shared;
     km_survey_schedule survey_schedule;
 
-    km_database_threads *threads, *worker_task_threads;
+    km_database_threads *threads, *worker_task_threads, *issuer_threads;
+    km_issuer_gate issuer_gate;
     handler_task *running;
     km_account *waiting; // The accounts that have calls waiting for a turn.
     km_fair_queue logins;
@@ -169,6 +174,45 @@ static void answer_call(handler_task *self) {
         job->finished(job, &self->task.status, km_buffer_span(&self->response));
 }
 
+static void pause_login(handler_task *self) {
+    DL_APPEND(self->runner->paused, self);
+    self->runner->paused_count++;
+}
+
+static KM_RESULT run_issuer_task(km_database_task *task, km_store *store) {
+    (void)store;
+    km_issuer_task *issuer_task = KM_CONTAINER(task, handler_task, task)->context.issuer_task;
+    return issuer_task->run(issuer_task);
+}
+
+static void issuer_task_is_done(km_database_task *task) {
+    handler_task *self = KM_CONTAINER(task, handler_task, task);
+    DL_DELETE(self->runner->running, self);
+    km_issuer_gate_leave(&self->issuer_place);
+    if (!self->call) {
+        free_handler_task(self);
+        return;
+    }
+
+    self->context.issuer_task->has_run = true;
+    self->context.issuer_task->status = task->status;
+    // MAX_PAUSED_LOGINS does not apply: the login waits only for a turn, and its code cannot be used again.
+    pause_login(self);
+    km_timer_soon(&self->runner->start_timer);
+}
+
+// The login holds no turn meanwhile. It counts as running, so that it is answered at its deadline.
+static KM_RESULT start_issuer_task(handler_task *self) {
+    km_handler_runner *runner = self->runner;
+    KM_TRY(km_issuer_gate_enter(&runner->issuer_gate, self->context.issuer_task->issuer,
+                                km_caller_host(self->call->caller), km_now_us(), &self->issuer_place));
+    self->task.run = run_issuer_task;
+    self->task.done = issuer_task_is_done;
+    DL_APPEND(runner->running, self);
+    km_database_threads_submit(runner->issuer_threads, &self->task);
+    return KM_SUCCESS;
+}
+
 static void handler_is_done(km_database_task *task) {
     handler_task *self = KM_CONTAINER(task, handler_task, task);
     km_handler_runner *runner = self->runner;
@@ -178,9 +222,14 @@ static void handler_is_done(km_database_task *task) {
         runner->logins_running--;
     km_timer_soon(&runner->start_timer);
 
+    if (self->context.issuer_task && !self->context.issuer_task->has_run && self->call) {
+        km_status started = start_issuer_task(self);
+        if (started.code == KM_OK)
+            return;
+        task->status = started;
+    }
     if (self->context.pause.counter && self->call && !self->principal && runner->paused_count < MAX_PAUSED_LOGINS) {
-        DL_APPEND(runner->paused, self);
-        runner->paused_count++;
+        pause_login(self);
         return;
     }
 
@@ -253,14 +302,16 @@ static void resume_logins(km_handler_runner *runner) {
     handler_task *self, *following;
     DL_FOREACH_SAFE(runner->paused, self, following) {
         km_handler_context *context = &self->context;
-        bool waits = *context->pause.counter == context->pause.seen &&
+        bool waits = context->pause.counter && *context->pause.counter == context->pause.seen &&
                      km_now_us() < KM_MIN(context->pause.until_us, context->deadline_us);
         if (waits || runner->logins_running >= LOGINS_AT_ONCE)
             continue;
         DL_DELETE(runner->paused, self);
         runner->paused_count--;
+        context->was_paused = context->pause.counter != NULL;
         context->pause = (km_handler_pause){0};
-        context->was_paused = true;
+        self->task.run = run_handler;
+        self->task.done = handler_is_done;
 
         self->account->handlers[self->call_class].running++;
         runner->logins_running++;
@@ -385,6 +436,7 @@ km_status km_handler_runner_start(const km_handler_runner_config *config, km_han
                                          .dispatcher = config->dispatcher,
                                          .viewer = config->viewer,
                                          .logins = km_login_state_new(),
+                                         .endpoints = km_endpoint_cache_new(),
                                          .survey_schedule = &runner->survey_schedule};
     *out = runner;
 
@@ -397,6 +449,7 @@ km_status km_handler_runner_start(const km_handler_runner_config *config, km_han
     KM_TRY(km_refresher_start(config->database, &runner->start_timer, &runner->shared.refresher));
     KM_TRY(km_database_threads_start(config->database, 1, &runner->housekeeping_thread));
     KM_TRY(km_database_threads_start(config->database, WORKER_TASK_THREADS, &runner->worker_task_threads));
+    KM_TRY(km_database_threads_start(config->database, KM_MAX_ISSUER_TASKS, &runner->issuer_threads));
     return km_database_threads_start(config->database, THREADS, &runner->threads);
 }
 

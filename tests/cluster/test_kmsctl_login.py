@@ -3,8 +3,6 @@
 tests/slow has logins at a real provider.
 """
 
-import base64
-import hashlib
 import json
 import signal
 import ssl
@@ -18,16 +16,12 @@ import urllib.request
 import pytest
 
 from harness import BIN, free_port, unique, wait_until
-from harness.issuer import DISCOVERY, Issuer
+from harness.issuer import DISCOVERY, Issuer, challenge_of, fields_of
 from harness.person import Person
 from harness.pki import Pki
 from harness.rpc import pb
 from harness.sanitizers import with_sanitizer_options
 from harness.waiting import with_short_lifetime
-
-
-def fields_of(query: str) -> dict[str, str]:
-    return dict(urllib.parse.parse_qsl(query))
 
 
 class Provider(Issuer):
@@ -38,20 +32,20 @@ class Provider(Issuer):
         tls.load_cert_chain(pki.dir / "coordinator.crt", pki.dir / "coordinator.key")
         super().__init__(tls)
         self.url = f"https://localhost:{self.server.server_port}"
-        self.discovery, self.token_replies = {}, []
+        self.token_replies = []
+
+    def _redeem(self, form: dict[str, str]) -> tuple[int, object]:
+        reply = self.token_replies.pop(0)
+        return 400 if "error" in reply else 200, reply
 
     def _reply(self, path: str) -> tuple[int, object]:
         url = self.url
-        if path == "/token":
-            reply = self.token_replies.pop(0)
-            return 400 if "error" in reply else 200, reply
         if path == "/device":
             return 200, {"device_code": "d", "user_code": "ABCD", "interval": 1,
                          "verification_uri": self.discovery.get("verification_uri", url)}
         status, body = super()._reply(path)
         if path == DISCOVERY:
-            body |= {"authorization_endpoint": f"{url}/auth?tenant=a", "token_endpoint": f"{url}/token",
-                     "device_authorization_endpoint": f"{url}/device",
+            body |= {"device_authorization_endpoint": f"{url}/device",
                      "token_endpoint_auth_methods_supported": ["client_secret_post"], **self.discovery}
         return status, body
 
@@ -135,8 +129,8 @@ def test_the_browser_flow_checks_its_state_and_proves_its_challenge(cluster, pro
     assert come_back(url, code="a/b c", iss=provider.url) == 200
     assert login.wait(60) == 0
     [form] = [fields_of(body.decode()) for body in provider.posted]
-    challenge = base64.urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest()).rstrip(b"=")
-    assert (form["code"], form["client_secret"], challenge.decode()) == ("a/b c", "s&1", asked["code_challenge"])
+    challenge = challenge_of(form["code_verifier"])
+    assert (form["code"], form["client_secret"], challenge) == ("a/b c", "s&1", asked["code_challenge"])
 
 
 @pytest.mark.parametrize("redirect, claims, message", [

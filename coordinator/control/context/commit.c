@@ -11,7 +11,8 @@ static bool is_repeatable(const km_handler_context *context) {
 static km_span caller_of(const km_handler_context *context) {
     if (context->token)
         return (km_span){context->token_hash, KM_TOKEN_HASH_BYTES};
-    // A login has no token, and is bound to the credential that it offers: a certificate, or a JWT in the request.
+    // A login has no token, and is bound to the credential that it offers: a certificate, or what is in the request,
+    // such as a JWT, or a code and its verifier.
     return km_span_of(km_arena_printf(context->arena, "login %s", context->identity ? context->identity : ""));
 }
 

@@ -18,6 +18,7 @@ typedef struct {
     struct km_dispatcher *dispatcher; // Only the loop's thread may use the dispatcher and the viewer.
     km_viewer viewer;
     struct km_login_state *logins;              // See login/state.h.
+    struct km_endpoint_cache *endpoints;        // See login/endpoint_cache.h.
     struct km_refresher *refresher;             // See login/refresher.h.
     struct km_survey_schedule *survey_schedule; // See cards/copies.h.
 } km_handler_shared;
@@ -30,6 +31,16 @@ typedef struct {
     unsigned seen;
     int64_t until_us;
 } km_handler_pause;
+
+// Requests to an issuer for a caller who has no token. Embed it in the state that it works on, in the call's arena.
+typedef struct km_issuer_task km_issuer_task;
+struct km_issuer_task {
+    const char *issuer; // Its name.
+    // On a thread that only such tasks use. It may use the call's arena, but not the database.
+    KM_RESULT (*run)(km_issuer_task *task);
+    bool has_run;
+    km_status status;
+};
 
 // Code that needs a shorter deadline or an arena of its own works on a copy.
 typedef struct {
@@ -59,6 +70,8 @@ typedef struct {
     // A handler that anyone may call can set this as it fails, to be run once more after the wait.
     km_handler_pause pause;
     bool was_paused;
+    // It can also set this as it fails with KM_UNAVAILABLE. It is then run again once the task has, and finds it here.
+    km_issuer_task *issuer_task;
 } km_handler_context;
 
 // A secret in a response. It is left out of the reply that is kept for a retry, and derived again for that retry.
@@ -74,7 +87,7 @@ struct km_handler {
     KM_RESULT (*run)(km_handler_context *context, const void *request, void *response);
     // It runs worker tasks, which can take seconds. Such calls have threads and turns of their own.
     bool waits_for_worker;
-    bool waits_for_issuer;         // Such calls use the same threads, but other turns.
+    bool waits_for_issuer;         // Such calls use the same threads, but other turns. It must need a token.
     const km_reply_secret *secret; // NULL if the response has none.
 };
 

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "coordinator/control/context/handler_context.h"
+#include "store/issuers.h"
 
-// One login. Start with only the request. A check runs twice on it: first with nothing locked, and again in the change
-// that issues the token.
+// One login. Start with only the first two fields. A check runs twice on it: first with nothing locked, and again in
+// the change that issues the token.
 typedef struct {
     const Pb__LoginRequest *request;
+    const char *nonce; // What the JWT must have in that claim. NULL if it need have none.
 
     // Set by a check that succeeds.
     Pb__Role *role;
@@ -21,6 +23,21 @@ typedef struct {
 
 // Reads a role of the call's namespace. *out is NULL if there is none.
 KM_RESULT km_admission_read_role(km_handler_context *context, const char *name, Pb__Role **out);
+
+// A call's response, and its fields that a login fills in.
+typedef struct {
+    const void *response;
+    const char **secret;
+    Pb__Token **token;
+    Pb__KmipBinding **kmip; // NULL if the KMIP port does not use the method.
+} km_login_reply;
+
+// login.c: checks the credential, issues the token and commits.
+KM_RESULT km_admission_log_in(km_handler_context *context, km_admission *admission, km_login_reply reply);
+
+// login_description.c: reads a role that people can log in to, and its issuer.
+KM_RESULT km_admission_read_people_role(km_handler_context *context, const char *name, Pb__Role **role,
+                                        km_stored_issuer *issuer);
 
 // by_certificate.c
 KM_RESULT km_admit_certificate(km_handler_context *context, km_admission *admission);

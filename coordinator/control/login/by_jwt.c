@@ -1,5 +1,6 @@
 // A login with a JWT. The role decides whose keys must have signed it: its issuer's, or else those of --jwt-keys.
 #include "common/base/log.h"
+#include "common/net/http/oidc_messages.h"
 #include "coordinator/control/access/principals.h"
 #include "coordinator/control/login/admission.h"
 #include "coordinator/control/login/claims.h"
@@ -85,6 +86,8 @@ km_status km_admit_jwt(km_handler_context *context, int64_t now, km_admission *a
     KM_TRY(role && *role->issuer ? verify_with_issuer(context, role->issuer, admission, &jwt)
                                  : verify_with_file(context, admission, &jwt));
     KM_TRY(km_jwt_check_times(&jwt, now));
+    if (admission->nonce)
+        KM_TRY(km_oidc_check_nonce(request->jwt, admission->nonce));
 
     if (!role) {
         const char *account = NULL;

@@ -19,22 +19,21 @@ static KM_RESULT admit(km_handler_context *context, int64_t now, km_admission *a
     return *request->jwt ? km_admit_jwt(context, now, admission) : km_admit_certificate(context, admission);
 }
 
-km_status km_handle_login(km_handler_context *context, const Pb__LoginRequest *request, Pb__LoginResponse *response) {
-    km_admission admission = {.request = request};
-    KM_TRY(admit(context, context->start_time, &admission));
-    KM_TRY(km_login_state_limit_rate(context->shared->logins, context->namespace, admission.principal));
+km_status km_admission_log_in(km_handler_context *context, km_admission *admission, km_login_reply reply) {
+    KM_TRY(admit(context, context->start_time, admission));
+    KM_TRY(km_login_state_limit_rate(context->shared->logins, context->namespace, admission->principal));
 
     KM_AUTO(km_transaction) change = {0};
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     // All is read again under the change's lock, so no token is issued after the deletion of its role, issuer or
     // secret was acknowledged.
-    KM_TRY(admit(context, change.now, &admission));
-    KM_TRY(km_admission_use_secret(context, &admission));
+    KM_TRY(admit(context, change.now, admission));
+    KM_TRY(km_admission_use_secret(context, admission));
 
-    const Pb__Role *role = admission.role;
+    const Pb__Role *role = admission->role;
     Pb__Token *token = NULL;
     KM_TRY(km_token_new(context->arena, &token));
-    token->principal = admission.principal;
+    token->principal = admission->principal;
     token->role = role->name;
     token->policies = role->policies;
     token->n_policies = role->n_policies;
@@ -46,16 +45,23 @@ km_status km_handle_login(km_handler_context *context, const Pb__LoginRequest *r
     if (context->kmip_certificate) {
         token->kmip_certificate = context->kmip_certificate->fingerprint;
         token->renewable = false;
-        response->kmip = km_pb_new(context->arena, &pb__kmip_binding__descriptor);
-        response->kmip->scope = role->kmip->scope;
-        response->kmip->forbid_export = role->kmip->forbid_export;
+        Pb__KmipBinding *binding = km_pb_new(context->arena, &pb__kmip_binding__descriptor);
+        binding->scope = role->kmip->scope;
+        binding->forbid_export = role->kmip->forbid_export;
+        *reply.kmip = binding;
     }
 
-    KM_TRY(km_token_issue(context, token, &response->secret));
-    response->token = token;
+    KM_TRY(km_token_issue(context, token, reply.secret));
+    *reply.token = token;
     const char *detail = km_token_summary(token, context->arena);
-    if (admission.credential)
-        detail = km_arena_printf(context->arena, "%s %s", detail, admission.credential);
-    return km_commit(context, &change, response,
+    if (admission->credential)
+        detail = km_arena_printf(context->arena, "%s %s", detail, admission->credential);
+    return km_commit(context, &change, reply.response,
                      (km_audit_note){.subject = role->name, .detail = detail, .actor = token});
+}
+
+km_status km_handle_login(km_handler_context *context, const Pb__LoginRequest *request, Pb__LoginResponse *response) {
+    const km_login_reply reply = {
+        .response = response, .secret = &response->secret, .token = &response->token, .kmip = &response->kmip};
+    return km_admission_log_in(context, &(km_admission){.request = request}, reply);
 }
