@@ -1,6 +1,7 @@
 // Everything that a person's login reads: a provider's replies, the browser's request, and the saved login.
 #include "client/kmsctl/cli/saved_login.h"
 #include "common/net/http/oidc_messages.h"
+#include "coordinator/control/login/back_channel.h"
 
 static void require_text(const char *text) {
     if (!text || strlen(text) > KM_MIB(64))
@@ -26,6 +27,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         require_text(text);
     require_text(refusal.error);
     require_text(refusal.description);
+    km_status redeemed = km_back_channel_parse_tokens(200, input, &arena, &text);
+    if (redeemed.code == KM_OK && !*text)
+        km_panic("an ID token is empty");
+    if (strstr(redeemed.message, "the-code"))
+        km_panic("a coordinator's error quotes the issuer");
     if (km_oidc_check_nonce(km_arena_text(&arena, input), "n").code == KM_OK && !memchr(data, '.', size))
         km_panic("a text without a payload has a nonce");
 

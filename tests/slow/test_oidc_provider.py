@@ -1,10 +1,11 @@
-"""People log in with kmsctl at a real OpenID Connect provider, npm's oidc-provider."""
+"""People log in with kmsctl and from a web page at a real OpenID Connect provider, npm's oidc-provider."""
 
 import html
 import json
 import os
 import re
 import tempfile
+import urllib.error
 import urllib.parse
 import urllib.request
 from pathlib import Path
@@ -13,12 +14,14 @@ import pytest
 
 from harness import REPO, Process, free_port, run, unique
 from harness.person import Person
-from harness.rpc import pb
+from harness.rpc import pb, refused
+from harness.web_page import WebPage
 
 # This release runs on Node.js 18 and later. The date fixes the versions of its dependencies.
 VERSION, DEPENDENCIES_BEFORE = "8.8.1", "2025-03-08"
 SECRET = "a secret: 100% +odd&"
 FIXED_URL = f"http://localhost:{free_port()}/oidc/callback"
+PAGE_URL = "https://keymill.example/ui/"
 
 
 def installed_module() -> Path:
@@ -45,7 +48,9 @@ def issuer(cluster, tmp_path_factory):
         "clients": [
             {"client_id": "public", "application_type": "native", "token_endpoint_auth_method": "none",
              "redirect_uris": ["http://127.0.0.1/callback"], "grant_types": grants},
-            {"client_id": "private", "client_secret": SECRET, "redirect_uris": [FIXED_URL], "grant_types": grants},
+            {"client_id": "private", "client_secret": SECRET, "redirect_uris": [FIXED_URL, PAGE_URL],
+             "grant_types": grants},
+            {"client_id": "page", "token_endpoint_auth_method": "none", "redirect_uris": [PAGE_URL]},
         ],
         "claims": {"email": ["email"], "groups": ["groups"]},
         "conformIdTokenClaims": False,
@@ -74,9 +79,19 @@ def new_role(cluster, issuer: str, client: str) -> str:
     return role
 
 
+class StopAtPage(urllib.request.HTTPRedirectHandler):
+    """Nothing serves the page, so the redirect to it ends as an HTTPError."""
+
+    def redirect_request(self, request, body, status, message, headers, url):
+        if url.startswith(PAGE_URL):
+            return None
+        return super().redirect_request(request, body, status, message, headers, url)
+
+
 def browse(url: str, name: str) -> str:
     """Submits the provider's forms as this person, and returns the last page."""
-    browser = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor())
+    browser = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor(),
+                                          StopAtPage())
     form = None
     for _ in range(8):
         with browser.open(url, form, timeout=60) as response:
@@ -118,3 +133,25 @@ def test_a_person_of_another_group_is_refused(cluster, issuer, person):
 def test_a_missing_client_secret_is_named(cluster, issuer, person):
     message = person.kmsctl("login", new_role(cluster, issuer, "private"), "--device", status=1)
     assert "invalid_client" in message and "--client-secret-file" in message
+
+
+def page_with_code(cluster, role: str) -> WebPage:
+    page = WebPage(cluster.grpc(""), role, PAGE_URL)
+    with pytest.raises(urllib.error.HTTPError) as redirect:
+        browse(page.begin(), "ada")
+    page.come_back(redirect.value.headers["Location"])
+    return page
+
+
+def test_a_web_page_logs_a_person_in(cluster, issuer):
+    page = page_with_code(cluster, new_role(cluster, issuer, "page"))
+    with refused("PERMISSION_DENIED", "invalid_grant"):
+        page.finish(code_verifier="v" * 43)
+    assert cluster.grpc(page.finish().secret).DescribeSelf().token.principal == f"oidc:{issuer}:ada@example.org"
+    with refused("PERMISSION_DENIED", "invalid_grant"):
+        page.finish()
+
+
+def test_a_web_page_is_told_that_its_client_must_be_public(cluster, issuer):
+    with refused("PERMISSION_DENIED", "as a public client, which has no client secret"):
+        page_with_code(cluster, new_role(cluster, issuer, "private")).finish()
