@@ -1,9 +1,9 @@
 // Any method of keymill.v1: with protobuf-c messages, with encoded ones, or with JSON.
 #include "client/lib/blocking.h"
 #include "client/lib/client.h"
-#include "client/lib/message_json.h"
 #include "client/lib/rpc.h"
 #include "common/base/fallible.h"
+#include "common/formats/message_json.h"
 
 static KM_RESULT find_method(const char *name, const km_method **out) {
     *out = km_method_by_name(km_span_of(name));

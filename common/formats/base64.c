@@ -23,11 +23,16 @@ void km_base64_encode(km_span bytes, km_base64_kind kind, km_buffer *out) {
     out->len += digits + padding_after(digits, kind);
 }
 
-// False, with nothing left at `to`, unless the text is only digits and the right padding.
-static bool decode_one_line(km_span text, km_base64_kind kind, uint8_t *to, size_t *len) {
+static km_span without_padding(km_span text) {
     km_span digits = text;
     while (digits.len > 0 && text.len - digits.len < 2 && digits.data[digits.len - 1] == '=')
         digits.len--;
+    return digits;
+}
+
+// False, with nothing left at `to`, unless the text is only digits and the right padding.
+static bool decode_one_line(km_span text, km_base64_kind kind, uint8_t *to, size_t *len) {
+    km_span digits = without_padding(text);
     if (digits.len % 4 == 1 || text.len - digits.len != padding_after(digits.len, kind))
         return false;
 
@@ -106,6 +111,26 @@ km_status km_base64_decode_into(km_span text, km_base64_kind kind, const char *w
 km_status km_base64_decode(km_span text, km_base64_kind kind, const char *what, km_buffer *out) {
     size_t len = 0;
     KM_TRY(km_base64_decode_into(text, kind, what, km_buffer_reserve(out, km_base64_decode_room(text.len)), &len));
+    out->len += len;
+    return KM_SUCCESS;
+}
+
+km_status km_base64_decode_any(km_span text, const char *what, km_buffer *out) {
+    km_status standard = km_base64_decode(text, KM_BASE64, what, out);
+    if (standard.code == KM_OK)
+        return KM_SUCCESS;
+
+    km_span digits = without_padding(text);
+    size_t len = km_base64_byte_count(digits.len);
+    bool is_padded_wrongly = digits.len < text.len && text.len - digits.len != padding_after(digits.len, KM_BASE64);
+    if (digits.len % 4 == 1 || is_padded_wrongly)
+        return standard;
+
+    uint8_t *to = km_buffer_reserve(out, km_base64_decode_room(digits.len));
+    if (!fastest_codec()->decode(digits, KM_BASE64_URL, to) && !fastest_codec()->decode(digits, KM_BASE64, to)) {
+        km_wipe(to, len);
+        return standard;
+    }
     out->len += len;
     return KM_SUCCESS;
 }

@@ -14,6 +14,8 @@ void km_base64_encode(km_span bytes, km_base64_kind kind, km_buffer *out);
 KM_RESULT km_base64_decode(km_span text, km_base64_kind kind, const char *what, km_buffer *out);
 void km_hex_encode(km_span bytes, km_buffer *out);
 KM_RESULT km_hex_decode(km_span text, const char *what, km_buffer *out);
+// km_base64_decode for either alphabet, with or without padding.
+KM_RESULT km_base64_decode_any(km_span text, const char *what, km_buffer *out);
 // Decodes into km_base64_decode_room(text.len) bytes at `to`, and sets *len. After a failure none of the text is there.
 KM_RESULT km_base64_decode_into(km_span text, km_base64_kind kind, const char *what, uint8_t *to, size_t *len);
 size_t km_base64_decode_room(size_t text_len);

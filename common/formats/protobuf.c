@@ -4,7 +4,6 @@
 #include "common/formats/wire.h"
 
 #define UNPACK_LIMIT_BYTES KM_MIB(32)
-enum { MAX_FIELDS = 128 };
 
 typedef struct {
     km_arena *arena;
@@ -61,8 +60,8 @@ static bool in_range(const ProtobufCFieldDescriptor *known, uint64_t value) {
 
 // No message type contains itself, so the schema bounds the depth of the recursion.
 static KM_RESULT check_fields(const ProtobufCMessageDescriptor *type, km_span bytes) {
-    bool seen[MAX_FIELDS] = {0};
-    if (type->n_fields > MAX_FIELDS)
+    bool seen[KM_MAX_MESSAGE_FIELDS] = {0};
+    if (type->n_fields > KM_MAX_MESSAGE_FIELDS)
         km_panic("a message type has too many fields");
     for (km_field field; bytes.len > 0;) {
         if (!km_wire_take(&bytes, &field))

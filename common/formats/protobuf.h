@@ -7,6 +7,8 @@
 #include "common/base/arena.h"
 #include "common/base/buffer.h"
 
+enum { KM_MAX_MESSAGE_FIELDS = 128 }; // Of one message type.
+
 static inline km_span km_pb_span(ProtobufCBinaryData bytes) {
     return (km_span){bytes.data, bytes.len};
 }

@@ -2,7 +2,7 @@
 // is taken too.
 #include <stdlib.h>
 
-#include "client/lib/message_json.h"
+#include "common/formats/message_json.h"
 #include "common/protocol/method.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

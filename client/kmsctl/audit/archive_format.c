@@ -1,7 +1,7 @@
 #include "client/kmsctl/audit/archive_format.h"
 
-#include "client/lib/message_json.h"
 #include "common/formats/json.h"
+#include "common/formats/message_json.h"
 
 #define FORMAT_NAME "keymill-audit-archive"
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"

@@ -2,8 +2,8 @@
 
 #include "client/kmsctl/cli/attribute_text.h"
 #include "client/kmsctl/cli/name_list.h"
-#include "client/lib/message_json.h"
 #include "common/formats/json.h"
+#include "common/formats/message_json.h"
 #include "common/objects/attribute_check.h"
 #include "common/objects/object_use.h"
 

@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "client/lib/message_json.h"
 #include "common/base/utf8.h"
 #include "common/formats/duration.h"
 #include "common/formats/encoding.h"
+#include "common/formats/message_json.h"
 
 __attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments) {
     char line[8192];

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "client/kmsctl/cli/backoff.h"
-#include "client/lib/message_json.h"
+#include "common/formats/message_json.h"
 
 enum { PAGE_SIZE = 1000 };
 

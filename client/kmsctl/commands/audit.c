@@ -6,8 +6,8 @@
 #include "client/kmsctl/cli/backoff.h"
 #include "client/kmsctl/cli/moment_option.h"
 #include "client/kmsctl/cli/output.h"
-#include "client/lib/message_json.h"
 #include "common/base/clock.h"
+#include "common/formats/message_json.h"
 
 enum { PAGE_SIZE = 1000, POLL_MS = 500 };
 

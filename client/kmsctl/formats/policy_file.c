@@ -1,6 +1,6 @@
 #include "client/kmsctl/formats/policy_file.h"
 
-#include "client/lib/message_json.h"
+#include "common/formats/message_json.h"
 
 km_status km_policy_file_parse(km_span text, km_arena *arena, Pb__Policy **out) {
     if (!km_span_starts_with(km_span_trim(text), "{"))

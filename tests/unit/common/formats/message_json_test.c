@@ -1,4 +1,4 @@
-#include "client/lib/message_json.h"
+#include "common/formats/message_json.h"
 
 #include "common/protocol/method.h"
 #include "tests/support/unit.h"
