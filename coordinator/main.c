@@ -136,6 +136,9 @@ static KM_RESULT start(coordinator *self, unsigned front_threads) {
     KM_TRY(check_authorities_differ(self->options, "client-ca"));
     KM_TRY(check_authorities_differ(self->options, "kmip-client-ca"));
     KM_TRY(km_control_check_options(self->options));
+    for (size_t i = 0; km_fronts[i]; i++)
+        if (km_fronts[i]->check_options)
+            KM_TRY(km_fronts[i]->check_options(self->options));
 
     KM_TRY(km_memory_bounds_choose(self->options, &self->memory));
     unsigned more_threads = front_threads > 1 ? front_threads : 0;

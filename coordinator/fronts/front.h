@@ -27,6 +27,8 @@ typedef struct {
     const char *name;
     const km_option *options;
     bool stays_on_main_thread; // It has one instance, beside the pipeline.
+    // Optional. It runs once, before anything is opened, and even if the front will not be started.
+    KM_RESULT (*check_options)(const km_options *options);
     // How many connections its options ask for. With 0 it is not started.
     unsigned (*wanted_connections)(const km_options *options, const km_memory_bounds *memory);
     KM_RESULT (*start)(const km_front_context *context, void **state);

@@ -77,6 +77,26 @@ km_status km_sequence_call_operation(km_sequence *sequence, km_method_id method,
     return KM_SUCCESS;
 }
 
+static void on_encoded_call_done(km_call *call, const km_status *status, km_span encoded) {
+    km_sequence *sequence = KM_CONTAINER(call, km_sequence, call);
+    sequence->last_method = call->method;
+    call->method = NULL;
+    run_next_step(sequence, status, status->code == KM_OK ? &encoded : NULL);
+}
+
+km_status km_sequence_call_encoded(km_sequence *sequence, const km_method *method, km_span request,
+                                   km_span idempotency_id, uint32_t timeout_ms, km_sequence_step *next) {
+    sequence->call = (km_call){.method = method,
+                               .caller = sequence->caller,
+                               .request = request,
+                               .idempotency_id = idempotency_id,
+                               .timeout_ms = timeout_ms,
+                               .done = on_encoded_call_done};
+    sequence->next = next;
+    km_submitter_submit(sequence->context->submitter, &sequence->call);
+    return KM_SUCCESS;
+}
+
 // ---- A batch
 
 static void submit_items(km_sequence *sequence);

@@ -92,6 +92,10 @@ KM_RESULT km_sequence_call(km_sequence *sequence, km_method_id method, const voi
 // The same for an operation on data, without protobuf-c. `next` gets a km_data_response.
 KM_RESULT km_sequence_call_operation(km_sequence *sequence, km_method_id method, const km_data_request *request,
                                      km_sequence_step *next);
+// The same for any method with an encoded request. It borrows the request and the idempotency id until `next` runs,
+// which gets a km_span with the encoded response. Those bytes last only until `next` returns.
+KM_RESULT km_sequence_call_encoded(km_sequence *sequence, const km_method *method, km_span request,
+                                   km_span idempotency_id, uint32_t timeout_ms, km_sequence_step *next);
 // Runs the items, a bounded number at a time, then runs `next` with the failure that stopped the batch, if any. The
 // batch must last until then, and may be run again afterwards.
 KM_RESULT km_sequence_call_batch(km_sequence *sequence, km_batch *batch, km_sequence_step *next);

@@ -97,6 +97,8 @@ static KM_RESULT describe_coordinator(km_dev *dev, unsigned number, km_daemon *d
     km_daemon_add(daemon, "--worker-listen", worker_link(dev, number));
     km_dev_add_extra_arguments(dev, "coordinator-arg", daemon);
     daemon->environment[0] = km_dev_text(dev, "KEYMILL_DATABASE_URL=%s", dev->database_url);
+    // Release 1.0.0 would refuse the flag, but ignores a variable that it does not know.
+    daemon->environment[1] = "KEYMILL_CONSOLE=true";
     daemon->socket_path = km_dev_text(dev, "%s/run/%s.sock", dev->dir, daemon->name);
     return KM_SUCCESS;
 }

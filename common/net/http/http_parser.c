@@ -88,6 +88,10 @@ bool km_http_starts_with(km_span value, const char *word) {
     return equals_in_any_case((km_span){value.data, KM_MIN(value.len, strlen(word))}, km_span_of(word));
 }
 
+bool km_http_is(km_span text, const char *word) {
+    return equals_in_any_case(text, km_span_of(word));
+}
+
 void km_http_escape(const char *text, const char *kept, km_buffer *out) {
     for (const uint8_t *byte = (const uint8_t *)text; *byte; byte++) {
         if (isalnum(*byte) || strchr(kept, *byte))
@@ -117,15 +121,23 @@ bool km_http_unescape(uint8_t *text, size_t *len, bool is_form) {
     return true;
 }
 
-static bool split_target(km_http_parser *parser) {
-    km_span query = {parser->head.data, parser->target_len};
-    km_span path = km_span_split(&query, '?');
-    // A proxy may send the scheme and the host too.
+// A proxy may send the scheme and the host too.
+static km_span without_origin(km_span path) {
     if (km_span_starts_with(path, "http://") || km_span_starts_with(path, "https://")) {
         path = km_span_from(path, strlen("https://"));
         while (path.len > 0 && path.data[0] != '/')
             path = km_span_from(path, 1);
     }
+    return path;
+}
+
+km_span km_http_parser_path(const km_http_parser *parser) {
+    return without_origin((km_span){parser->head.data, parser->target_len});
+}
+
+static bool split_target(km_http_parser *parser) {
+    km_span query = {parser->head.data, parser->target_len};
+    km_span path = without_origin(km_span_split(&query, '?'));
     if (!km_http_unescape((uint8_t *)path.data, &path.len, false))
         return false;
     parser->request.path = path;
@@ -265,15 +277,30 @@ void km_http_parser_free(km_http_parser **parser) {
     *parser = NULL;
 }
 
+static km_span name_of(const km_http_parser *parser, header h) {
+    return (km_span){parser->head.data + h.name, (size_t)(h.value - h.name)};
+}
+
+static km_span value_of(const km_http_parser *parser, header h) {
+    return km_span_trim((km_span){parser->head.data + h.value, (size_t)(h.end - h.value)});
+}
+
 km_span km_http_header(const km_http_request *request, const char *name) {
     const km_http_parser *parser = request->parser;
     km_span wanted = km_span_of(name);
-    for (size_t i = 0; i < parser->header_count; i++) {
-        header h = parser->headers[i];
-        if (equals_in_any_case((km_span){parser->head.data + h.name, (size_t)(h.value - h.name)}, wanted))
-            return km_span_trim((km_span){parser->head.data + h.value, (size_t)(h.end - h.value)});
-    }
+    for (size_t i = 0; i < parser->header_count; i++)
+        if (equals_in_any_case(name_of(parser, parser->headers[i]), wanted))
+            return value_of(parser, parser->headers[i]);
     return (km_span){0};
+}
+
+bool km_http_header_at(const km_http_request *request, size_t index, km_span *name, km_span *value) {
+    const km_http_parser *parser = request->parser;
+    if (index >= parser->header_count)
+        return false;
+    *name = name_of(parser, parser->headers[index]);
+    *value = value_of(parser, parser->headers[index]);
+    return true;
 }
 
 km_span km_http_query(const km_http_request *request, const char *name) {

@@ -19,10 +19,14 @@ typedef struct {
 
 // The first header of that name, in any case. Empty if there is none.
 km_span km_http_header(const km_http_request *request, const char *name);
+// The header at that place. False past the last one.
+bool km_http_header_at(const km_http_request *request, size_t index, km_span *name, km_span *value);
 // The first value of a query parameter, as it was sent. Empty if there is none.
 km_span km_http_query(const km_http_request *request, const char *name);
 // Whether a header's value starts with this word, in any case.
 bool km_http_starts_with(km_span value, const char *word);
+// Whether a header's name or value is this word, in any case.
+bool km_http_is(km_span text, const char *word);
 // Appends the text, with a %-escape for each byte that is no ASCII letter or digit and is not in `kept`.
 void km_http_escape(const char *text, const char *kept, km_buffer *out);
 // Decodes %-escapes in place, and in a form also '+'. False if an escape is broken.
@@ -38,6 +42,8 @@ typedef struct {
 km_http_parser *km_http_parser_new(size_t max_body_bytes) __attribute__((returns_nonnull));
 // Takes bytes from *in, and stops at the end of a request.
 km_http_progress km_http_parser_feed(km_http_parser *parser, km_span *in);
+// For a request that is refused before it is whole: text that begins as its path does. Empty if that is not known.
+km_span km_http_parser_path(const km_http_parser *parser);
 // Wipes the body of a whole request, which then has none.
 void km_http_parser_discard_body(km_http_parser *parser);
 // Wipes the request, and makes ready for the next.

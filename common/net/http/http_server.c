@@ -1,6 +1,5 @@
 #include "common/net/http/http_server.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "common/formats/encoding.h"
@@ -26,17 +25,22 @@ static const char *status_text(unsigned status) {
     } texts[] = {
         {200, "OK"},
         {204, "No Content"},
+        {302, "Found"},
         {304, "Not Modified"},
         {400, "Bad Request"},
         {401, "Unauthorized"},
         {403, "Forbidden"},
         {404, "Not Found"},
         {405, "Method Not Allowed"},
+        {409, "Conflict"},
         {413, "Content Too Large"},
+        {415, "Unsupported Media Type"},
         {422, "Unprocessable Content"},
         {429, "Too Many Requests"},
         {431, "Request Header Fields Too Large"},
+        {499, "Client Closed Request"},
         {500, "Internal Server Error"},
+        {501, "Not Implemented"},
         {503, "Service Unavailable"},
         {504, "Gateway Timeout"},
         {505, "HTTP Version Not Supported"},
@@ -74,11 +78,17 @@ static km_buffer *output_of(const km_http_connection *connection) {
 }
 
 static void refuse(km_http_connection *connection, unsigned status, const char *reason) {
-    char body[256];
-    snprintf(body, sizeof body, "{\"errors\":[\"%s\"]}\n", reason);
+    const km_http_events *events = &connection->server->events;
+    km_http_refusal refusal = {.status = status, .headers = KM_HTTP_NO_STORE};
+    if (events->refusing && connection->parser)
+        events->refusing(km_http_parser_path(connection->parser), reason, &refusal);
+    if (refusal.body.len == 0)
+        km_buffer_printf(&refusal.body, "{\"errors\":[\"%s\"]}\n", reason);
+
     km_buffer *out = output_of(connection);
-    put_head(out, status, "application/json", strlen(body), KM_HTTP_NO_STORE, "Connection: close\r\n");
-    km_buffer_append_text(out, body);
+    put_head(out, refusal.status, "application/json", refusal.body.len, refusal.headers, "Connection: close\r\n");
+    km_buffer_append(out, km_buffer_span(&refusal.body));
+    km_buffer_free(&refusal.body);
     km_http_parser_free(&connection->parser);
     km_request_finish(connection->requests);
 }

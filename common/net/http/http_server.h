@@ -8,12 +8,21 @@
 typedef struct km_http_server km_http_server;
 typedef struct km_http_connection km_http_connection;
 
+// The JSON reply to a request that the server refuses itself, such as one that is too large.
+typedef struct {
+    unsigned status;
+    const char *headers; // As for km_http_respond_with.
+    km_buffer body;      // If it stays empty, it becomes {"errors":[reason]}.
+} km_http_refusal;
+
 typedef struct {
     // Answer with km_http_respond, now or later. The request lasts until then, or until `closed`.
     void (*request)(void *context, km_http_connection *connection, const km_http_request *request);
     // Optional. A connection that had a state is gone, and must not be answered. Never runs inside a km_http function.
     void (*closed)(void *context, void *state);
     void *context;
+    // Optional. It may put a refusal into the form that the clients of this path read. See km_http_parser_path.
+    void (*refusing)(km_span path, const char *reason, km_http_refusal *refusal);
 } km_http_events;
 
 // Zero gives each number its default, which suits a health port.
@@ -40,6 +49,7 @@ void km_http_server_free(km_http_server **server);
 void km_http_respond(km_http_connection *connection, unsigned status, const char *content_type, km_span body);
 // The same with these lines in the place of KM_HTTP_NO_STORE. Each ends with CRLF, and holds no text of the client's.
 #define KM_HTTP_NO_STORE "Cache-Control: no-store\r\n"
+#define KM_HTTP_NO_SNIFFING "X-Content-Type-Options: nosniff\r\n"
 void km_http_respond_with(km_http_connection *connection, unsigned status, const char *content_type,
                           const char *headers, km_span body);
 // Wipes the open request's body before it is answered.

@@ -38,8 +38,8 @@ static const struct {
     const char *path;
     const km_grpc_handler *handler;
 } routes[] = {
-    {"/" KM_GRPC_SERVICE "/Batch", &km_grpc_batch},
-    {"/" KM_GRPC_SERVICE "/Stream", &km_grpc_stream},
+    {KM_SERVICE_PATH "Batch", &km_grpc_batch},
+    {KM_SERVICE_PATH "Stream", &km_grpc_stream},
     {"/grpc.health.v1.Health/Check", &km_grpc_health_check},
     {"/grpc.health.v1.Health/Watch", &km_grpc_health_watch},
     {"/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", &km_grpc_reflection},
@@ -47,7 +47,7 @@ static const struct {
 };
 
 static const km_grpc_handler *route(km_span path) {
-    if (km_grpc_unary_method(path))
+    if (km_service_method(path))
         return &km_grpc_unary;
     for (size_t i = 0; i < KM_COUNT(routes); i++)
         if (km_span_is(path, routes[i].path))

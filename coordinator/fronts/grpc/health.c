@@ -29,7 +29,7 @@ static KM_RESULT read_request(km_span message, bool *known) {
     KM_AUTO(km_arena) arena = {0};
     Grpc__Health__V1__HealthCheckRequest *request = NULL;
     KM_TRY(km_unpack(&grpc__health__v1__health_check_request__descriptor, message, &arena, &request));
-    *known = request->service[0] == '\0' || strcmp(request->service, KM_GRPC_SERVICE) == 0;
+    *known = request->service[0] == '\0' || strcmp(request->service, KM_SERVICE_NAME) == 0;
     return KM_SUCCESS;
 }
 
@@ -61,7 +61,7 @@ static void check_started(km_grpc_call *grpc, const km_grpc_request *request) {
     bool known = false;
     km_status status = read_request(request->message, &known);
     if (status.code == KM_OK && !known)
-        status = km_fail(KM_NOT_FOUND, "ask about the service '" KM_GRPC_SERVICE "', or leave the name empty");
+        status = km_fail(KM_NOT_FOUND, "ask about the service '" KM_SERVICE_NAME "', or leave the name empty");
     if (status.code != KM_OK) {
         km_grpc_call_finish(grpc, &status);
         return;

@@ -2,9 +2,8 @@
 #pragma once
 
 #include "common/net/grpc/grpc_server.h"
+#include "coordinator/fronts/service.h"
 #include "coordinator/pipeline/submitter.h"
-
-#define KM_GRPC_SERVICE "keymill.v1.KeymillService"
 
 // Indexes into a request's metadata.
 enum { KM_METADATA_AUTHORIZATION, KM_METADATA_NAMESPACE, KM_METADATA_IDEMPOTENCY_ID };
@@ -20,8 +19,6 @@ typedef struct {
 // ---- unary.c
 
 extern const km_grpc_handler km_grpc_unary;
-// NULL if the path is not that of a unary method of keymill.v1.
-const km_method *km_grpc_unary_method(km_span path);
 // Does km_caller_update with the request's credentials.
 KM_RESULT km_grpc_read_caller(const km_grpc_request *request, km_caller **caller);
 

@@ -1,6 +1,5 @@
 // keymill.v1's unary methods. The request's bytes go to the pipeline as they came, and so do the response's back.
 #include <stdlib.h>
-#include <strings.h>
 
 #include "common/base/limits.h"
 #include "coordinator/fronts/grpc/services.h"
@@ -10,17 +9,10 @@ typedef struct {
     km_grpc_call *grpc;
 } unary_call;
 
-const km_method *km_grpc_unary_method(km_span path) {
-    static const char prefix[] = "/" KM_GRPC_SERVICE "/";
-    return km_span_starts_with(path, prefix) ? km_method_by_name(km_span_from(path, sizeof prefix - 1)) : NULL;
-}
-
 km_status km_grpc_read_caller(const km_grpc_request *request, km_caller **caller) {
-    km_span token = request->metadata[KM_METADATA_AUTHORIZATION];
-    char scheme[sizeof "Bearer"];
-    if (token.len > 0 &&
-        (!km_span_to_text(km_span_split(&token, ' '), scheme, sizeof scheme) || strcasecmp(scheme, "Bearer") != 0))
-        return km_fail(KM_UNAUTHENTICATED, "the metadata 'authorization' must be 'Bearer ' and a token");
+    km_span token = {0};
+    KM_TRY(
+        km_service_bearer_token(request->metadata[KM_METADATA_AUTHORIZATION], "the metadata 'authorization'", &token));
     km_caller_update(caller, &(km_credentials){.token = token,
                                                .namespace = request->metadata[KM_METADATA_NAMESPACE],
                                                .address = request->address,
@@ -44,7 +36,7 @@ static void started(km_grpc_call *grpc, const km_grpc_request *request) {
     }
     unary_call *unary = KM_NEW(unary_call);
     unary->grpc = grpc;
-    unary->call = (km_call){.method = km_grpc_unary_method(request->path),
+    unary->call = (km_call){.method = km_service_method(request->path),
                             .caller = caller,
                             .request = request->message,
                             .idempotency_id = request->metadata[KM_METADATA_IDEMPOTENCY_ID],

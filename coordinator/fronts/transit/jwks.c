@@ -1,8 +1,7 @@
 #include "coordinator/fronts/transit/jwks.h"
 
-#include <openssl/sha.h>
-
 #include "common/base/name.h"
+#include "common/net/http/http_variants.h"
 
 // The keys are public and no credentials are read, so a page of any origin may fetch them, and see why it cannot.
 #define CORS_HEADERS "Access-Control-Allow-Origin: *\r\nAccess-Control-Expose-Headers: ETag\r\n"
@@ -22,18 +21,6 @@ static KM_RESULT refuse_as_missing(km_exchange *exchange) {
     return refuse(exchange, 404, "", "no key is published here");
 }
 
-// If-None-Match compares weakly, because a proxy that compresses the body marks its tag as weak (RFC 9110, 13.1.2).
-static bool client_has(const km_http_request *request, const char *tag) {
-    for (km_span tags = km_http_header(request, "If-None-Match"); tags.len > 0;) {
-        km_span offered = km_span_trim(km_span_split(&tags, ','));
-        if (km_span_starts_with(offered, "W/"))
-            offered = km_span_from(offered, 2);
-        if (km_span_is(offered, tag) || km_span_is(offered, "*"))
-            return true;
-    }
-    return false;
-}
-
 static KM_RESULT send_set(km_exchange *exchange, const km_status *outcome, const void *response) {
     if (outcome->code == KM_NOT_FOUND)
         return refuse_as_missing(exchange);
@@ -44,17 +31,14 @@ static KM_RESULT send_set(km_exchange *exchange, const km_status *outcome, const
     if (outcome->code != KM_OK)
         return refuse(exchange, 503, "Retry-After: 1\r\n", "the key set cannot be read now; try again shortly");
 
-    // The tag depends only on the body, so every coordinator gives the same one.
     const Pb__GetJwksResponse *set = response;
     km_arena *arena = &exchange->sequence.arena;
     km_span body = km_span_of(set->jwks);
-    uint8_t digest[SHA256_DIGEST_LENGTH];
-    if (!SHA256(body.data, body.len, digest))
-        return km_fail_openssl("hash a key set");
-    const char *tag = km_arena_printf(arena, "\"%s\"", km_hex_text((km_span){digest, sizeof digest / 2}, arena));
+    char tag[KM_HTTP_ETAG_SIZE];
+    KM_TRY(km_http_etag(body, tag));
     const char *headers = km_arena_printf(arena, "Cache-Control: public, max-age=%u\r\nETag: %s\r\n" CORS_HEADERS,
                                           set->max_age_seconds, tag);
-    return km_exchange_reply_with(exchange, client_has(exchange->request, tag) ? 304 : 200, headers, body);
+    return km_exchange_reply_with(exchange, km_http_client_has(exchange->request, tag) ? 304 : 200, headers, body);
 }
 
 static KM_RESULT start(km_exchange *exchange) {

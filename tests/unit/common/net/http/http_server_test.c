@@ -35,7 +35,8 @@ static KM_RESULT start(rig *r, km_http_config config) {
     r->port = test_free_port();
     snprintf(address, sizeof address, "127.0.0.1:%u", r->port);
     config.stream.address = config.stream.address ? config.stream.address : address;
-    return km_http_server_open(r->base, &config, &(km_http_events){on_request, on_closed, r}, &r->server);
+    return km_http_server_open(r->base, &config,
+                               &(km_http_events){.request = on_request, .closed = on_closed, .context = r}, &r->server);
 }
 
 static void rig_free(rig *r) {

@@ -1,52 +1,11 @@
-// The front for Vault's clients: takes HTTP requests, and starts each on its route.
-#include "coordinator/fronts/front.h"
+#include "coordinator/fronts/transit/transit.h"
 
 #include <openssl/rand.h>
-#include <stdlib.h>
 
 #include "common/base/name.h"
 #include "coordinator/fronts/transit/jwks.h"
 #include "coordinator/fronts/transit/routes.h"
 #include "store/namespaces.h"
-
-typedef struct {
-    km_transit transit;
-    km_tls *tls;
-    km_http_server *server;
-    atomic_size_t charged_bytes; // All instances use the first one's.
-} transit_front;
-
-static const km_option options[] = {
-    {.name = "vault-listen",
-     .kind = KM_OPTION_TEXT,
-     .value_name = "HOST:PORT",
-     .help = "Serve Vault's Transit API here."},
-    {.name = "vault-mount",
-     .kind = KM_OPTION_LIST,
-     .value_name = "PATHS",
-     .fallback = "transit",
-     .help = "The mount paths under which it answers, all alike."},
-    {.name = "vault-max-connections",
-     .kind = KM_OPTION_NUMBER,
-     .value_name = "N",
-     .fallback = "16384",
-     .help = "Past this, the longest idle one is closed.",
-     .min = 1,
-     .max = 1000000},
-    {.name = "vault-io-timeout",
-     .kind = KM_OPTION_DURATION,
-     .value_name = "TIME",
-     .fallback = "30s",
-     .help = "How long a client may take to send a request, or leave a reply unread.",
-     .min = 100},
-    {.name = "vault-idle-timeout",
-     .kind = KM_OPTION_DURATION,
-     .value_name = "TIME",
-     .fallback = "5m",
-     .help = "When an unused connection is closed.",
-     .min = 100},
-    {0},
-};
 
 // Vault's clients write a namespace as a path, "payments/", and some begin it with the top namespace. That is the same
 // as naming none, unless the cluster has a namespace of that very name.
@@ -90,12 +49,12 @@ static KM_RESULT start_route(km_exchange *exchange, const km_route *route) {
     return route->start(exchange);
 }
 
-static void on_request(void *context, km_http_connection *connection, const km_http_request *request) {
-    void **state = km_http_state(connection);
+void km_transit_serve(km_transit *transit, km_exchange **state, km_http_connection *connection,
+                      const km_http_request *request) {
     if (!*state)
         *state = KM_NEW(km_exchange);
     km_exchange *exchange = *state;
-    exchange->transit = context;
+    exchange->transit = transit;
     exchange->sequence.context = &exchange->transit->sequences;
     exchange->connection = connection;
     exchange->request = request;
@@ -140,20 +99,6 @@ static void on_request(void *context, km_http_connection *connection, const km_h
         km_exchange_fail(&exchange->sequence, &status);
 }
 
-static void on_closed(void *context, void *exchange) {
-    (void)context;
-    km_exchange_close(exchange);
-}
-
-static void stop(void *state) {
-    transit_front *front = state;
-    km_http_server_free(&front->server);
-    km_tls_free(&front->tls);
-    km_buffer_free(&front->transit.sequences.scratch);
-    km_buffer_free(&front->transit.reply);
-    free(front);
-}
-
 static KM_RESULT check_mount(const char *mount, const char *const *mounts) {
     km_span rest = km_span_of(mount), first = km_span_split(&rest, '/');
     if (km_span_is(first, "sys") || km_span_is(first, "auth"))
@@ -170,69 +115,17 @@ static KM_RESULT check_mount(const char *mount, const char *const *mounts) {
     return KM_SUCCESS;
 }
 
-static KM_RESULT open_server(transit_front *front, const km_front_context *context) {
-    for (const char *const *mount = front->transit.mounts; *mount; mount++)
-        KM_TRY(check_mount(*mount, front->transit.mounts));
-    if (RAND_bytes(front->transit.request_id, sizeof front->transit.request_id) != 1)
+km_status km_transit_open(km_transit *transit, const km_sequence_context *sequences, const char *const *mounts) {
+    *transit = (km_transit){.sequences = *sequences, .mounts = mounts};
+    transit->sequences.failed = km_exchange_fail;
+    for (const char *const *mount = mounts; *mount; mount++)
+        KM_TRY(check_mount(*mount, mounts));
+    if (RAND_bytes(transit->request_id, sizeof transit->request_id) != 1)
         return km_fail_openssl("draw a request id");
-
-    static const char *const protocols[] = {"http/1.1", NULL};
-    KM_TRY(km_front_open_tls(context, protocols, &front->tls));
-
-    const transit_front *first = context->first;
-    int64_t io_timeout_ms = km_options_number(context->options, "vault-io-timeout");
-    const km_http_config config = {
-        .stream = {.address = km_options_text(context->options, "vault-listen"),
-                   .tls = front->tls,
-                   .max_connections = context->max_connections,
-                   .write_timeout_ms = io_timeout_ms,
-                   .loop = context->loop},
-        .max_body_bytes = KM_MIB(32),
-        .max_buffered_bytes = context->memory->bytes[KM_BOUND_TRANSIT_BUFFERED],
-        .request_timeout_ms = io_timeout_ms,
-        .idle_timeout_ms = km_options_number(context->options, "vault-idle-timeout"),
-        .sibling = first ? first->server : NULL,
-    };
-    const km_http_events events = {.request = on_request, .closed = on_closed, .context = &front->transit};
-    return km_http_server_open(context->loop->base, &config, &events, &front->server);
+    return KM_SUCCESS;
 }
 
-static unsigned wanted_connections(const km_options *given, const km_memory_bounds *memory) {
-    return km_options_text(given, "vault-listen") ? km_memory_bounds_connections(memory, given, "vault-max-connections")
-                                                  : 0;
+void km_transit_close(km_transit *transit) {
+    km_buffer_free(&transit->sequences.scratch);
+    km_buffer_free(&transit->reply);
 }
-
-static KM_RESULT start(const km_front_context *context, void **state) {
-    transit_front *first = context->first;
-    transit_front *front = KM_NEW(transit_front);
-    front->transit.sequences =
-        (km_sequence_context){.base = context->loop->base,
-                              .submitter = context->submitter,
-                              .failed = km_exchange_fail,
-                              .max_charged_bytes = context->memory->bytes[KM_BOUND_TRANSIT_OPEN],
-                              .memory_limit_bytes = context->memory->limit_bytes,
-                              .charged_bytes = first ? &first->charged_bytes : &front->charged_bytes};
-    front->transit.mounts = km_options_list(context->options, "vault-mount");
-    km_status status = open_server(front, context);
-    if (status.code == KM_OK)
-        *state = front;
-    else
-        stop(front);
-    return status;
-}
-
-static void drain(void *state) {
-    km_http_server_drain(((transit_front *)state)->server);
-}
-
-static bool is_answering(void *state) {
-    return km_http_server_is_answering(((transit_front *)state)->server);
-}
-
-const km_front km_transit_front = {.name = "transit",
-                                   .options = options,
-                                   .wanted_connections = wanted_connections,
-                                   .start = start,
-                                   .drain = drain,
-                                   .is_answering = is_answering,
-                                   .stop = stop};
