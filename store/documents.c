@@ -13,13 +13,15 @@
                "ON CONFLICT (namespace, name) DO UPDATE SET record = $3, mac = $4",                           \
         .read = "SELECT namespace, name, record, mac FROM " table_name " WHERE namespace = $1 AND name = $2", \
         .delete = "DELETE FROM " table_name " WHERE namespace = $1 AND name = $2",                            \
-        .list = "SELECT name FROM " table_name " WHERE namespace = $1 ORDER BY name LIMIT $2"                 \
+        .list = "SELECT name FROM " table_name " WHERE namespace = $1 ORDER BY name LIMIT $2",                \
+        .read_page = "SELECT namespace, name, record, mac FROM " table_name                                   \
+                     " WHERE namespace = $1 AND name > $2 ORDER BY name LIMIT $3"                             \
     }
 
 static const struct {
     const char *table, *noun;
     const ProtobufCMessageDescriptor *type;
-    const char *count_others, *put, *read, *delete, *list;
+    const char *count_others, *put, *read, *delete, *list, *read_page;
 } kinds[] = {
     [KM_DOCUMENT_POLICY] = KIND("policies", "policy", pb__policy__descriptor),
     [KM_DOCUMENT_ROLE] = KIND("roles", "role", pb__role__descriptor),
@@ -102,16 +104,35 @@ km_status km_store_put_role(km_store *store, const char *namespace, const Pb__Ro
     return km_store_index_kmip_names(store, namespace, role);
 }
 
+static KM_RESULT read_page(km_store *store, km_document_kind kind, const char *namespace, const char *after_name,
+                           size_t limit, km_rows *rows) {
+    KM_TRY(km_sql(store, kinds[kind].read_page,
+                  KM_VALUES(km_text_value(namespace), km_text_value(after_name), km_number_value((int64_t)limit)),
+                  rows));
+    for (size_t row = 0; row < rows->count; row++)
+        KM_TRY(km_row_check(store, kinds[kind].table, rows, row, KM_VALUES(km_text_value(namespace))));
+    return KM_SUCCESS;
+}
+
 km_status km_store_list_roles(km_store *store, const char *namespace, km_arena *arena, Pb__Role ***out, size_t *count) {
     KM_AUTO(km_rows) rows = {0};
-    KM_TRY(km_sql(store, "SELECT namespace, name, record, mac FROM roles WHERE namespace = $1 ORDER BY name LIMIT $2",
-                  KM_VALUES(km_text_value(namespace), km_number_value(KM_MAX_DOCUMENTS)), &rows));
+    KM_TRY(read_page(store, KM_DOCUMENT_ROLE, namespace, "", KM_MAX_DOCUMENTS, &rows));
     Pb__Role **roles = KM_ARENA_NEW(arena, Pb__Role *, rows.count);
-    for (size_t row = 0; row < rows.count; row++) {
-        KM_TRY(km_row_check(store, "roles", &rows, row, KM_VALUES(km_text_value(namespace))));
+    for (size_t row = 0; row < rows.count; row++)
         KM_TRY(km_rows_message(&rows, row, 2, &pb__role__descriptor, arena, &roles[row]));
-    }
     *out = roles;
+    *count = rows.count;
+    return KM_SUCCESS;
+}
+
+km_status km_store_list_policies(km_store *store, const char *namespace, const char *after_name, size_t limit,
+                                 km_arena *arena, Pb__Policy ***out, size_t *count) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(read_page(store, KM_DOCUMENT_POLICY, namespace, after_name, limit, &rows));
+    Pb__Policy **policies = KM_ARENA_NEW(arena, Pb__Policy *, rows.count);
+    for (size_t row = 0; row < rows.count; row++)
+        KM_TRY(km_rows_message(&rows, row, 2, &pb__policy__descriptor, arena, &policies[row]));
+    *out = policies;
     *count = rows.count;
     return KM_SUCCESS;
 }

@@ -27,3 +27,6 @@ KM_RESULT km_store_list_document_names(km_store *store, km_document_kind kind, c
 KM_RESULT km_store_put_role(km_store *store, const char *namespace, const Pb__Role *role);
 // By name.
 KM_RESULT km_store_list_roles(km_store *store, const char *namespace, km_arena *arena, Pb__Role ***out, size_t *count);
+// By name, from the first after that name.
+KM_RESULT km_store_list_policies(km_store *store, const char *namespace, const char *after_name, size_t limit,
+                                 km_arena *arena, Pb__Policy ***out, size_t *count);

@@ -104,7 +104,7 @@ km_status km_store_delete_all_tokens(km_store *store, size_t *count) {
     return KM_SUCCESS;
 }
 
-static KM_RESULT load_policies(km_store *store, km_arena *arena, km_token_record *record) {
+km_status km_store_load_token_policies(km_store *store, km_arena *arena, km_token_record *record) {
     const Pb__Token *token = record->token;
     record->policies = KM_ARENA_NEW(arena, Pb__Policy *, token->n_policies);
     for (size_t i = 0; i < token->n_policies; i++) {
@@ -158,7 +158,7 @@ km_status km_store_find_token(km_store *store, const uint8_t hash[KM_TOKEN_HASH_
     km_token_record record = {0};
     KM_TRY(km_rows_message(&rows, 0, RECORD, &pb__token__descriptor, arena, &record.token));
     KM_TRY(km_store_follow_parents(store, &record));
-    KM_TRY(load_policies(store, arena, &record));
+    KM_TRY(km_store_load_token_policies(store, arena, &record));
     *out = record;
     return KM_SUCCESS;
 }

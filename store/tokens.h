@@ -26,6 +26,8 @@ bool km_token_has_ended(const km_token_record *record, int64_t now);
 
 // Sets end_time and parent_count from record->token. KM_NOT_FOUND if an ancestor that it ends with is gone.
 KM_RESULT km_store_follow_parents(km_store *store, km_token_record *record);
+// Sets policies and policy_count from record->token. It skips "admin", and the policies that do not exist.
+KM_RESULT km_store_load_token_policies(km_store *store, km_arena *arena, km_token_record *record);
 
 // Makes or replaces it. Its namespace must exist.
 KM_RESULT km_store_put_token(km_store *store, const uint8_t hash[KM_TOKEN_HASH_BYTES], const Pb__Token *token);

@@ -71,21 +71,50 @@ static size_t count_patterns(Pb__Rule *const *rules, size_t count) {
     return patterns;
 }
 
-km_status km_policy_check(const Pb__Policy *policy) {
+static KM_RESULT check_name(const char *name) {
+    KM_TRY(km_name_check(km_span_of(name), "policy"));
+    if (strcmp(name, KM_ADMIN_POLICY) == 0)
+        return km_fail(KM_INVALID, "the policy 'admin' is built in, and cannot be changed");
+    return KM_SUCCESS;
+}
+
+static KM_RESULT check_size(const Pb__Policy *policy) {
     if (!policy)
         return km_fail(KM_INVALID, "the policy is missing");
-    KM_TRY(km_name_check(km_span_of(policy->name), "policy"));
-    if (strcmp(policy->name, KM_ADMIN_POLICY) == 0)
-        return km_fail(KM_INVALID, "the policy 'admin' is built in, and cannot be changed");
-
     size_t patterns = count_patterns(policy->rules, policy->n_rules) + count_patterns(policy->deny, policy->n_deny);
     if (policy->n_rules + policy->n_deny > KM_MAX_POLICY_RULES || patterns > KM_MAX_POLICY_PATTERNS)
         return km_fail(KM_INVALID, "a policy has at most %d rules, and %d operations and key patterns in all",
                        KM_MAX_POLICY_RULES, KM_MAX_POLICY_PATTERNS);
+    return KM_SUCCESS;
+}
+
+typedef struct {
+    km_policy_mistake *items;
+    size_t count, room;
+} mistakes;
+
+static void note(mistakes *found, bool deny, size_t number, km_status status) {
+    if (status.code != KM_OK && found->count < found->room)
+        found->items[found->count++] = (km_policy_mistake){.deny = deny, .number = number, .status = status};
+}
+
+size_t km_policy_find_mistakes(const Pb__Policy *policy, size_t room, km_policy_mistake *out) {
+    mistakes found = {.items = out, .room = room};
+    if (policy)
+        note(&found, false, 0, check_name(policy->name));
+    km_status size = check_size(policy);
+    note(&found, false, 0, size);
+    if (!policy || size.code != KM_OK)
+        return found.count;
 
     for (size_t i = 0; i < policy->n_rules; i++)
-        KM_TRY(check_rule(policy->rules[i], false, i + 1));
+        note(&found, false, i + 1, check_rule(policy->rules[i], false, i + 1));
     for (size_t i = 0; i < policy->n_deny; i++)
-        KM_TRY(check_rule(policy->deny[i], true, i + 1));
-    return KM_SUCCESS;
+        note(&found, true, i + 1, check_rule(policy->deny[i], true, i + 1));
+    return found.count;
+}
+
+km_status km_policy_check(const Pb__Policy *policy) {
+    km_policy_mistake first;
+    return km_policy_find_mistakes(policy, 1, &first) > 0 ? first.status : KM_SUCCESS;
 }

@@ -4,6 +4,9 @@
 #include "common/base/name.h"
 #include "common/checks/policy_check.h"
 
+// Each pattern that km_grants_allow_some_key tries is compared with all those of the denials.
+enum { MAX_TRIED_PATTERNS = 64 };
+
 typedef struct km_grant_rule {
     uint8_t methods[KM_METHOD_ID_LIMIT / 8]; // A bit for each method id.
     bool every_key;                          // Set for denials only.
@@ -95,15 +98,22 @@ km_grants km_grants_compile(const Pb__Token *token, Pb__Policy *const *policies,
     return grants;
 }
 
+static bool concerns_keys(km_method_id method) {
+    return (unsigned)method < KM_EXTRA_GRANT_COUNT || km_method_concerns_keys(&km_methods[method]);
+}
+
+static bool denies(const rule *denial, km_method_id method, km_span key) {
+    return names_method(denial, method) && (!concerns_keys(method) || denial->every_key || names_key(denial, key));
+}
+
+static bool grants_on_key(const rule *compiled, km_method_id method, km_span key) {
+    return names_method(compiled, method) && names_key(compiled, key);
+}
+
 bool km_grants_deny(const km_grants *grants, km_method_id method, km_span key) {
-    for (size_t i = 0; i < grants->denial_count; i++) {
-        const rule *denial = &grants->denials[i];
-        if (!names_method(denial, method))
-            continue;
-        bool keyless = (unsigned)method >= KM_EXTRA_GRANT_COUNT && !km_method_concerns_keys(&km_methods[method]);
-        if (keyless || denial->every_key || names_key(denial, key))
+    for (size_t i = 0; i < grants->denial_count; i++)
+        if (denies(&grants->denials[i], method, key))
             return true;
-    }
     return false;
 }
 
@@ -113,7 +123,7 @@ bool km_grants_allow_key(const km_grants *grants, km_method_id method, km_span k
     if (grants->admin)
         return true;
     for (const rule *each = grants->rules; each < grants->rules + grants->rule_count; each++)
-        if (names_method(each, method) && names_key(each, key))
+        if (grants_on_key(each, method, key))
             return true;
     return false;
 }
@@ -125,6 +135,42 @@ bool km_grants_allow(const km_grants *grants, km_method_id method) {
         if (names_method(&grants->rules[i], method))
             return true;
     return grants->admin;
+}
+
+// A pattern is tried as if it were a name. Only a star of a denial can match one of its stars, so a denial that matches
+// the pattern matches every name that the pattern does.
+bool km_grants_allow_some_key(const km_grants *grants, km_method_id method) {
+    KM_AUTO(km_arena) arena = {0};
+    km_span *patterns = NULL;
+    size_t count = km_grants_key_patterns(grants, method, &arena, &patterns);
+    for (size_t i = 0; i < count; i++)
+        if (i == MAX_TRIED_PATTERNS || !km_grants_deny(grants, method, patterns[i]))
+            return true;
+    return false;
+}
+
+bool km_grants_rule_matches(const km_grants *grants, size_t index, km_method_id method, km_span key) {
+    const rule *compiled = &grants->rules[index];
+    return key.len > 0 ? grants_on_key(compiled, method, key) : names_method(compiled, method);
+}
+
+bool km_grants_denial_matches(const km_grants *grants, size_t index, km_method_id method, km_span key) {
+    return denies(&grants->denials[index], method, key);
+}
+
+bool km_rule_reaches_key(const Pb__Rule *source, bool is_denial, km_span key) {
+    // Compiling the operations costs far more than this, and most rules are about other keys.
+    if (source->n_keys > 0 && !km_name_matches_any(source->keys, source->n_keys, key))
+        return false;
+
+    KM_AUTO(km_arena) arena = {0};
+    rule compiled = is_denial ? compile_denial(source, &arena) : compile_rule(source, &arena);
+    for (unsigned id = 0; id < KM_METHOD_ID_LIMIT; id++) {
+        bool matched = is_denial ? denies(&compiled, id, key) : grants_on_key(&compiled, id, key);
+        if (matched && concerns_keys(id))
+            return true;
+    }
+    return false;
 }
 
 size_t km_grants_key_patterns(const km_grants *grants, km_method_id method, km_arena *arena, km_span **out) {

@@ -1,5 +1,6 @@
 // run_handler and run_housekeeping, with what they call, run on database threads. All else runs on the loop's thread.
 #include "coordinator/control/handler_runner.h"
+#include "coordinator/access/decision.h"
 
 #include <utlist.h>
 
@@ -102,12 +103,6 @@ static void free_handler_task(handler_task *self) {
     free(self);
 }
 
-static bool grants_allow(const km_grants *grants, const km_method *method, km_span key_name) {
-    if (method->scope == KM_SCOPE_KEY)
-        return km_grants_allow_key(grants, method->id, key_name);
-    return method->scope == KM_SCOPE_SELF || km_grants_allow(grants, method->id);
-}
-
 // Without this, a stolen token could queue minutes of changes, which would go on after its revocation. A token's
 // namespace and the names of its policies never change, so only its existence and their rules need a second look.
 static KM_RESULT authorize_again(const handler_task *self) {
@@ -118,7 +113,8 @@ static KM_RESULT authorize_again(const handler_task *self) {
 
     const km_token_record *record = row;
     km_grants grants = km_grants_compile(record->token, record->policies, record->policy_count, context->arena);
-    if (!grants_allow(&grants, context->method, self->key_name))
+    km_actor actor = km_actor_of(&grants, record->token->namespace_, context->namespace);
+    if (km_decide(actor, context->method->id, context->method->scope, self->key_name) != KM_DECISION_ALLOWED)
         return km_fail(KM_DENIED, "permission denied: the token's policies no longer grant '%s'",
                        context->method->grant);
     return KM_SUCCESS;
@@ -204,6 +200,7 @@ static void copy_call(handler_task *self, const km_call *call) {
     context->method = call->method;
     context->handler = km_handler_of(call->method);
     context->namespace = km_arena_text(context->arena, namespace_of(call));
+    context->named_namespace = km_arena_text(context->arena, km_caller_namespace(call->caller, call->principal));
     context->address = km_arena_text(context->arena, km_span_of(call->caller->address));
     context->identity = km_arena_text(context->arena, km_span_of(call->caller->identity));
     if (call->caller->kmip_certificate)

@@ -31,13 +31,18 @@ GRANTS = {
     "SearchKeys": "key.list", "CreateObject": "key.create", "DescribeObject": "key.describe",
     "UpdateObject": "object.update", "SetObjectState": "object.update", "ExportObject": "key.export",
     "DestroyObject": "key.delete", "Agree": "agree", "Encapsulate": "encapsulate", "Decapsulate": "decapsulate",
+    "CheckAccess": "policy.read", "ListKeyRules": "policy.read", "CheckPolicy": "policy.write",
 }
 # No grant is enough for these.
 ADMINS_ONLY = {"PutIssuer", "DeleteIssuer"}
-WITHOUT_GRANT = {"DescribeSelf", "RenewSelf", "RevokeSelf", "Login", "DescribeLogin", "GetJwks", "Batch", "Stream"}
+WITHOUT_GRANT = {"DescribeSelf", "RenewSelf", "RevokeSelf", "Login", "DescribeLogin", "GetJwks", "Batch", "Stream",
+                 "ListOwnGrants", "GetAuthorizationUrl", "LoginWithCode"}
 CLUSTER_WIDE = {"CreateNamespace", "ListNamespaces", "DeleteNamespace", "VerifyAudit", "GetClusterStatus", "Drain",
                 "ListCards", "RevokeCertificate", "ListRevokedCertificates", "PruneAudit"}
-ON_A_KEY = [method for method in GRANTS if "key" in getattr(pb, f"{method}Request").DESCRIPTOR.fields_by_name]
+# These take a key's name, but read only policies.
+ABOUT_POLICIES = {"CheckAccess", "ListKeyRules"}
+ON_A_KEY = [method for method in GRANTS
+            if "key" in getattr(pb, f"{method}Request").DESCRIPTOR.fields_by_name and method not in ABOUT_POLICIES]
 
 
 def outcome(client, method: str, key: str = "") -> tuple[str, str]:
@@ -70,6 +75,16 @@ def test_a_method_needs_its_own_grant_and_no_other(cluster, api, method):
     assert outcome(holder, method, key)[0] not in ("PERMISSION_DENIED", "UNAUTHENTICATED", "UNIMPLEMENTED", "INTERNAL")
     if method in ON_A_KEY:
         assert outcome(holder, method, "another")[0] == "PERMISSION_DENIED"
+
+
+@pytest.mark.parametrize("method", ["GetAuthorizationUrl", "LoginWithCode"])
+def test_single_sign_on_needs_no_token(cluster, method):
+    assert outcome(cluster.grpc(""), method) == outcome(cluster.grpc(), method)
+
+
+def test_listing_ones_own_grants_needs_a_token_and_no_grant(cluster, api):
+    assert outcome(cluster.grpc(api.CreateToken().secret), "ListOwnGrants")[0] == "OK"
+    assert outcome(cluster.grpc(""), "ListOwnGrants")[0] == "UNAUTHENTICATED"
 
 
 def test_no_method_crosses_namespaces(cluster, api):

@@ -14,6 +14,8 @@ KM_RESULT km_handle_delete_namespace(km_handler_context *context, const Pb__Dele
 // policies.c
 KM_RESULT km_handle_put_policy(km_handler_context *context, const Pb__PutPolicyRequest *request,
                                Pb__PutPolicyResponse *response);
+KM_RESULT km_handle_check_policy(km_handler_context *context, const Pb__CheckPolicyRequest *request,
+                                 Pb__CheckPolicyResponse *response);
 KM_RESULT km_handle_get_policy(km_handler_context *context, const Pb__GetPolicyRequest *request,
                                Pb__GetPolicyResponse *response);
 KM_RESULT km_handle_list_policies(km_handler_context *context, const Pb__ListPoliciesRequest *request,
@@ -39,12 +41,14 @@ KM_RESULT km_handle_revoke_self(km_handler_context *context, const Pb__RevokeSel
 KM_RESULT km_handle_revoke_tokens(km_handler_context *context, const Pb__RevokeTokensRequest *request,
                                   Pb__RevokeTokensResponse *response);
 
-// access_checks.c
+// access_check.c
 KM_RESULT km_handle_check_access(km_handler_context *context, const Pb__CheckAccessRequest *request,
                                  Pb__CheckAccessResponse *response);
+
+// own_grants.c
 KM_RESULT km_handle_list_own_grants(km_handler_context *context, const Pb__ListOwnGrantsRequest *request,
                                     Pb__ListOwnGrantsResponse *response);
-KM_RESULT km_handle_check_policy(km_handler_context *context, const Pb__CheckPolicyRequest *request,
-                                 Pb__CheckPolicyResponse *response);
+
+// key_rules.c
 KM_RESULT km_handle_list_key_rules(km_handler_context *context, const Pb__ListKeyRulesRequest *request,
                                    Pb__ListKeyRulesResponse *response);

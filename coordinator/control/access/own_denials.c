@@ -64,3 +64,13 @@ km_status km_check_own_denials_stay(km_handler_context *context, const char *nam
                            name);
     return KM_SUCCESS;
 }
+
+const char *km_obstacle_to_changing_issuers(const km_grants *grants) {
+    // An issuer vouches for callers in every namespace, and has coordinators call its URL.
+    if (!grants->admin)
+        return "only an admin of the default namespace can change issuers";
+    // Whoever chooses an issuer's keys can log in to its roles, and would be rid of the denials.
+    if (grants->denial_count > 0)
+        return "a token whose policies have denials cannot change issuers";
+    return NULL;
+}

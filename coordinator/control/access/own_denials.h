@@ -10,3 +10,5 @@ KM_RESULT km_check_own_denials_pass_on(km_handler_context *context, const char *
 // For a change to a policy of the call's namespace. If the caller holds it, `replacement` must have all its denials.
 // NULL stands for deleting it.
 KM_RESULT km_check_own_denials_stay(km_handler_context *context, const char *name, const Pb__Policy *replacement);
+// Why a token of the default namespace cannot change issuers although it has the grant, or NULL if it can.
+const char *km_obstacle_to_changing_issuers(const km_grants *grants);

@@ -1,8 +1,9 @@
-// PutPolicy, GetPolicy, ListPolicies and DeletePolicy.
+// PutPolicy, CheckPolicy, GetPolicy, ListPolicies and DeletePolicy.
 #include "common/base/name.h"
 #include "common/checks/policy_check.h"
 #include "coordinator/control/access/handlers.h"
 #include "coordinator/control/access/own_denials.h"
+#include "coordinator/control/access/rule_list.h"
 #include "coordinator/control/context/commit.h"
 #include "store/documents.h"
 #include "store/presence.h"
@@ -41,17 +42,34 @@ km_status km_handle_put_policy(km_handler_context *context, const Pb__PutPolicyR
                      (km_audit_note){.subject = policy->name, .detail = summarize(policy, context->arena)});
 }
 
-static Pb__Policy *admin_policy(km_arena *arena) {
-    const char **everything = KM_ARENA_NEW(arena, const char *, 1);
-    everything[0] = "*";
-    Pb__Rule *rule = km_pb_new(arena, &pb__rule__descriptor);
-    rule->operations = rule->keys = everything;
-    rule->n_operations = rule->n_keys = 1;
+km_status km_handle_check_policy(km_handler_context *context, const Pb__CheckPolicyRequest *request,
+                                 Pb__CheckPolicyResponse *response) {
+    km_policy_mistake *found = KM_ARENA_NEW(context->arena, km_policy_mistake, KM_MAX_POLICY_MISTAKES);
+    size_t count = km_policy_find_mistakes(request->policy, KM_MAX_POLICY_MISTAKES, found);
+    if (count == 0) {
+        km_status status = km_check_own_denials_stay(context, request->policy->name, request->policy);
+        if (status.code == KM_DENIED)
+            found[count++] = (km_policy_mistake){.status = status};
+        else
+            KM_TRY(status);
+    }
 
+    response->mistakes = KM_ARENA_NEW(context->arena, Pb__PolicyMistake *, count);
+    response->n_mistakes = count;
+    for (size_t i = 0; i < count; i++) {
+        Pb__PolicyMistake *mistake = response->mistakes[i] = km_pb_new(context->arena, &pb__policy_mistake__descriptor);
+        mistake->deny = found[i].deny;
+        mistake->number = (uint32_t)found[i].number;
+        mistake->message = found[i].status.message;
+    }
+    return KM_SUCCESS;
+}
+
+static Pb__Policy *admin_policy(km_arena *arena) {
     Pb__Policy *policy = km_pb_new(arena, &pb__policy__descriptor);
     policy->name = KM_ADMIN_POLICY;
     policy->rules = KM_ARENA_NEW(arena, Pb__Rule *, 1);
-    policy->rules[policy->n_rules++] = rule;
+    policy->rules[policy->n_rules++] = km_rule_of_admin(arena);
     return policy;
 }
 

@@ -44,7 +44,9 @@ typedef struct {
     const km_method *method; // NULL in housekeeping, and so is the handler.
     const km_handler *handler;
     const char *namespace; // The one that the call acts in. It may not exist.
-    km_span request;       // As it was encoded.
+    // The same, except that a call about the caller's own token may name any, even one that it cannot enter.
+    const char *named_namespace;
+    km_span request; // As it was encoded.
     km_span idempotency_id;
     km_span key_id; // The id that the call expects its key to have, or empty.
 

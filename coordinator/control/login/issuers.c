@@ -4,17 +4,15 @@
 #include "common/base/name.h"
 #include "common/checks/issuer_check.h"
 #include "common/net/http/http_client.h"
+#include "coordinator/control/access/own_denials.h"
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/login/discovery.h"
 #include "coordinator/control/login/handlers.h"
 
-// An issuer vouches for callers in every namespace, and has coordinators call its URL.
 static KM_RESULT check_admin(const km_handler_context *context) {
-    if (!km_context_is_admin(context))
-        return km_fail(KM_DENIED, "permission denied: only an admin of the default namespace can change issuers");
-    // Whoever chooses an issuer's keys can log in to its roles, and would be rid of the denials.
-    if (context->grants->denial_count > 0)
-        return km_fail(KM_DENIED, "permission denied: a token whose policies have denials cannot change issuers");
+    const char *obstacle = km_obstacle_to_changing_issuers(context->grants);
+    if (obstacle)
+        return km_fail(KM_DENIED, "permission denied: %s", obstacle);
     return KM_SUCCESS;
 }
 
