@@ -64,41 +64,56 @@ Pb__AuditRecord *km_audit_row_decode(const km_rows *rows, size_t row, km_arena *
     return record;
 }
 
-// The two statements of a listing. Those for one namespace use its index.
+// The two statements of a listing, which both look between the sequences $2 and $3. Those for one namespace use its
+// index.
 typedef struct {
     const char *find_end, *find_records;
 } search;
 
 // A filter that matches nothing must not read the whole log in one statement, so the first finds the end of a stretch.
-#define SEARCH(scope)                                                                                                \
-    {                                                                                                                \
-        .find_end = "SELECT (SELECT sequence FROM audit_records WHERE " scope " AND sequence > $2 ORDER BY sequence" \
-                    " OFFSET $3 LIMIT 1), min(sequence), max(sequence) FROM audit_records",                          \
-        .find_records =                                                                                              \
-            "SELECT " KM_AUDIT_COLUMNS " FROM audit_records WHERE " scope " AND sequence > $2"                       \
-            " AND sequence <= $3 AND $4 IN ('', principal) AND $5 IN ('', operation) AND $6 IN ('', subject)"        \
-            " AND $7 IN ('', outcome) AND time_us / 1000000 BETWEEN $8 AND $9 ORDER BY sequence LIMIT $10"           \
+#define RECORDS(scope) " FROM audit_records WHERE " scope " AND sequence > $2 AND sequence <= $3"
+#define SEARCH(scope, order)                                                                                     \
+    {                                                                                                            \
+        .find_end = "SELECT (SELECT sequence" RECORDS(scope) " ORDER BY sequence " order " OFFSET $4 LIMIT 1),"  \
+                                                             " min(sequence), max(sequence) FROM audit_records", \
+        .find_records = "SELECT " KM_AUDIT_COLUMNS RECORDS(                                                      \
+            scope) " AND $4 IN ('', principal)"                                                                  \
+                   " AND $5 IN ('', operation) AND $6 IN ('', subject) AND $7 IN ('', outcome)"                  \
+                   " AND time_us / 1000000 BETWEEN $8 AND $9 ORDER BY sequence " order " LIMIT $10"              \
     }
-static const search in_namespace = SEARCH("namespace = $1"), in_all_namespaces = SEARCH("$1 IS NOT NULL");
+#define ONE_NAMESPACE "namespace = $1"
+#define ALL_NAMESPACES "$1 IS NOT NULL"
 
-km_status km_store_list_audit(km_store *store, const char *namespace, const Pb__ListAuditRequest *filter, int64_t after,
-                              size_t limit, km_arena *arena, Pb__ListAuditResponse *out, bool *more) {
+static search search_for(const Pb__ListAuditRequest *filter) {
+    if (filter->newest_first)
+        return filter->all_namespaces ? (search)SEARCH(ALL_NAMESPACES, "DESC") : (search)SEARCH(ONE_NAMESPACE, "DESC");
+    return filter->all_namespaces ? (search)SEARCH(ALL_NAMESPACES, "ASC") : (search)SEARCH(ONE_NAMESPACE, "ASC");
+}
+
+km_status km_store_list_audit(km_store *store, const char *namespace, const Pb__ListAuditRequest *filter,
+                              km_audit_range range, size_t limit, km_arena *arena, Pb__ListAuditResponse *out,
+                              int64_t *reached) {
     // Records commit in the order of their numbers, so none can appear later below the newest one of a snapshot.
     KM_AUTO(km_transaction) snapshot = {0};
     KM_TRY(km_transaction_begin(store, KM_TRANSACTION_SNAPSHOT, &snapshot));
-    const search *statements = filter->all_namespaces ? &in_all_namespaces : &in_namespace;
+    search statements = search_for(filter);
 
     enum { STRETCH_END, OLDEST, NEWEST };
     KM_AUTO(km_rows) bounds = {0};
-    KM_TRY(km_sql(store, statements->find_end,
-                  KM_VALUES(km_text_value(namespace), km_number_value(after), km_number_value(RECORDS_PER_SEARCH)),
+    KM_TRY(km_sql(store, statements.find_end,
+                  KM_VALUES(km_text_value(namespace), km_number_value(range.after), km_number_value(range.through),
+                            km_number_value(RECORDS_PER_SEARCH)),
                   &bounds));
-    int64_t stretch_end = km_rows_number(&bounds, 0, STRETCH_END);
-    int64_t last = stretch_end ? stretch_end : km_rows_number(&bounds, 0, NEWEST);
+    int64_t stretch_end = km_rows_number(&bounds, 0, STRETCH_END), newest = km_rows_number(&bounds, 0, NEWEST);
+    range.through = KM_MIN(range.through, newest);
+    if (stretch_end && filter->newest_first)
+        range.after = stretch_end - 1;
+    else if (stretch_end)
+        range.through = stretch_end;
 
     KM_AUTO(km_rows) rows = {0};
-    KM_TRY(km_sql(store, statements->find_records,
-                  KM_VALUES(km_text_value(namespace), km_number_value(after), km_number_value(last),
+    KM_TRY(km_sql(store, statements.find_records,
+                  KM_VALUES(km_text_value(namespace), km_number_value(range.after), km_number_value(range.through),
                             km_text_value(filter->principal), km_text_value(filter->operation),
                             km_text_value(filter->subject), km_text_value(filter->outcome),
                             km_number_value(filter->since_time),
@@ -111,7 +126,7 @@ km_status km_store_list_audit(km_store *store, const char *namespace, const Pb__
     for (size_t row = 0; row < out->n_records; row++)
         out->records[row] = km_audit_row_decode(&rows, row, arena);
     out->first_sequence = (uint64_t)km_rows_number(&bounds, 0, OLDEST);
-    out->cursor = rows.count > limit ? out->records[limit - 1]->sequence : (uint64_t)last;
-    *more = rows.count > limit || stretch_end;
+    *reached = rows.count > limit ? (int64_t)out->records[limit - 1]->sequence : stretch_end;
+    out->cursor = (uint64_t)(*reached && !filter->newest_first ? *reached : newest);
     return KM_SUCCESS;
 }

@@ -11,10 +11,15 @@ KM_RESULT km_store_audit(km_store *store, const Pb__AuditRecord *record);
 // Likewise for several, in one transaction of their own.
 KM_RESULT km_store_audit_denials(km_store *store, Pb__AuditRecord **records, size_t count);
 
-// Looks at a bounded stretch of the namespace's records after that sequence, and gives up to `limit` that match.
-// With *more, the listing goes on after out->cursor.
-KM_RESULT km_store_list_audit(km_store *store, const char *namespace, const Pb__ListAuditRequest *filter, int64_t after,
-                              size_t limit, km_arena *arena, Pb__ListAuditResponse *out, bool *more);
+typedef struct {
+    int64_t after, through; // Sequence numbers.
+} km_audit_range;
+
+// Looks at a bounded stretch of the namespace's records in the range, from the end that the filter asks for, and gives
+// up to `limit` that match. *reached is the last record that it covered, or 0 if it covered the whole range.
+KM_RESULT km_store_list_audit(km_store *store, const char *namespace, const Pb__ListAuditRequest *filter,
+                              km_audit_range range, size_t limit, km_arena *arena, Pb__ListAuditResponse *out,
+                              int64_t *reached);
 // Checks one stretch, as VerifyAudit describes. A broken chain is no failure: it is reported in out->fault.
 KM_RESULT km_store_verify_audit(km_store *store, const char *after_head, km_arena *arena, Pb__VerifyAuditResponse *out);
 // The same, or a check of the request's archived records if it has any.

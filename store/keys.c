@@ -141,12 +141,12 @@ km_status km_store_list_keys(km_store *store, const km_key_query *query, km_aren
     // '~' sorts after every character of a name.
 #define PAGE                                                                                                         \
     "SELECT " COLUMNS " FROM keys WHERE namespace = $1 AND name >= greatest($2 COLLATE \"C\", $3) AND name < $2 || " \
-    "'~' AND (name, id) > ($3, $4) AND "
+    "'~' AND (name, id) > ($3, $4) AND strpos(lower(name), lower($6 COLLATE \"C\")) > 0 AND "
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(store, query->deleted ? PAGE GONE " ORDER BY name, id LIMIT $5" : PAGE LIVE " ORDER BY name LIMIT $5",
                   KM_VALUES(km_text_value(query->namespace), km_text_value(query->prefix),
                             km_text_value(query->after_name), km_text_value(query->after_id),
-                            km_number_value((int64_t)query->limit)),
+                            km_number_value((int64_t)query->limit), km_text_value(query->name_contains ?: "")),
                   &rows));
     km_stored_key *keys = KM_ARENA_NEW(arena, km_stored_key, rows.count);
     for (size_t row = 0; row < rows.count; row++)

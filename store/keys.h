@@ -49,6 +49,7 @@ KM_RESULT km_store_read_many_key_settings(km_store *store, const char *const *id
 
 typedef struct {
     const char *namespace, *prefix;
+    const char *name_contains;         // In either case. NULL and "" are in every name.
     const char *after_name, *after_id; // Empty starts at the first.
     bool deleted;                      // Deleted and destroyed keys instead of the others.
     size_t limit;

@@ -118,6 +118,7 @@ static KM_RESULT read_more_rows(page *listing) {
     KM_AUTO(km_arena) versions = {0};
     km_key_query query = {.namespace = listing->context->namespace,
                           .prefix = listing->request->prefix,
+                          .name_contains = listing->request->name_contains,
                           .after_name = listing->name,
                           .after_id = listing->id,
                           .deleted = listing->request->deleted,
@@ -152,6 +153,8 @@ km_status km_handle_list_keys(km_handler_context *context, const Pb__ListKeysReq
     if (strlen(request->prefix) > KM_MAX_NAME_BYTES || request->n_labels > KM_MAX_LABELS)
         return km_fail(KM_INVALID, "a listing takes a prefix of up to %d characters, and up to %d labels",
                        KM_MAX_NAME_BYTES, KM_MAX_LABELS);
+    if (strlen(request->name_contains) > KM_MAX_NAME_BYTES)
+        return km_fail(KM_INVALID, "the text to find in names has at most %d bytes, as a name has", KM_MAX_NAME_BYTES);
     if (request->with_versions && request->deleted)
         return km_fail(KM_INVALID, "deleted keys cannot be described, so they are not listed with their versions");
 
