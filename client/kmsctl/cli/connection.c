@@ -84,6 +84,8 @@ static bool may_be_load_balancer(const char *message) {
 
 void km_cli_report_failure(const km_status *failure) {
     km_cli_say("kmsctl: %s", failure->message);
+    if (km_rpc_refused_new_field(failure) && strstr(failure->message, "in this version of Keymill"))
+        km_cli_say("The coordinator is older than this kmsctl. Upgrade it, or leave out the option that it lacks.");
     if (may_be_load_balancer(failure->message))
         km_cli_say("If that address is a Kubernetes Service or a load balancer, the cause may be that no worker runs: "
                    "it passes calls only to ready coordinators, and none is ready without a worker. Check the workers, "

@@ -20,6 +20,7 @@ static const km_option list_options[] = {
      .help = "Only records from this time on: an age such as 24h, a date in UTC, or RFC 3339."},
     {"until", KM_OPTION_TEXT, "TIME", .help = "Only records up to this time."},
     {"all-namespaces", KM_OPTION_SWITCH, .help = "The records of every namespace. For admins of the default one."},
+    {"newest-first", KM_OPTION_SWITCH, .help = "Start at the newest record, and go backwards."},
     {"after", KM_OPTION_NUMBER, "CURSOR", .help = "Only records with a higher sequence number."},
     {"cursor-file", KM_OPTION_TEXT, "FILE", .help = "Go on from the cursor in this file, and keep it up to date."},
     {"follow", KM_OPTION_SWITCH, .help = "Then print new records as they come. With --json, one object a line."},
@@ -55,6 +56,7 @@ static KM_RESULT read_options(listing *self) {
     request->subject = km_cli_text(cli, "subject");
     request->outcome = km_cli_text(cli, "outcome");
     request->all_namespaces = km_options_switch(cli->options, "all-namespaces");
+    request->newest_first = km_options_switch(cli->options, "newest-first");
     KM_TRY(read_bound(cli, "since", &request->since_time));
     KM_TRY(read_bound(cli, "until", &request->until_time));
 
@@ -66,6 +68,8 @@ static KM_RESULT read_options(listing *self) {
     if (request->until_time && (self->follows || self->cursor_file))
         return km_cli_misuse(cli,
                              "--until cannot go with --follow or --cursor-file, which would pass over later records");
+    if (request->newest_first && (self->follows || self->cursor_file))
+        return km_cli_misuse(cli, "--newest-first cannot go with --follow or --cursor-file, which read forwards");
     if (self->cursor_file && strcmp(self->cursor_file, "-") == 0)
         return km_cli_misuse(cli, "--cursor-file must name a file");
     return self->cursor_file ? km_cursor_file_read(self->cursor_file, &self->cursor) : KM_SUCCESS;
@@ -130,7 +134,11 @@ static KM_RESULT list_page(listing *self) {
     KM_AUTO(km_arena) arena = {0};
     Pb__ListAuditResponse *page = NULL;
     self->request.page_token = km_buffer_text(&self->page_token);
-    self->request.after_sequence = self->page_token.len > 0 ? 0 : self->cursor;
+    // A backward listing keeps its lower bound on every page. In a forward one, the page token takes its place.
+    if (self->page_token.len == 0)
+        self->request.after_sequence = self->cursor;
+    else if (!self->request.newest_first)
+        self->request.after_sequence = 0;
     KM_TRY(km_backoff_rpc(self->cli->client, KM_METHOD_LIST_AUDIT, &self->request, &arena, &page));
     KM_TRY(check_continuity(self, page));
 
@@ -208,7 +216,7 @@ static KM_RESULT list(km_cli *cli) {
 
 const km_command km_audit_commands[] = {
     {.name = "audit list",
-     .summary = "List the namespace's changes and denials, oldest first.",
+     .summary = "List the namespace's changes and denials, oldest first unless asked otherwise.",
      .example = "kmsctl audit list --subject orders --since 24h",
      .traits = KM_CLI_RPC,
      .options = list_options,

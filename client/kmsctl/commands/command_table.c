@@ -12,6 +12,7 @@ extern const km_command km_key_certificate_commands[];
 extern const km_command km_migrate_commands[];
 extern const km_command km_namespace_commands[];
 extern const km_command km_policy_commands[];
+extern const km_command km_access_commands[];
 extern const km_command km_token_commands[];
 extern const km_command km_issuer_commands[];
 extern const km_command km_role_commands[];
@@ -51,6 +52,7 @@ const km_command_group km_command_groups[] = {
     {"Keys", km_migrate_commands},
     {"Access", km_namespace_commands},
     {"Access", km_policy_commands},
+    {"Access", km_access_commands},
     {"Access", km_token_commands},
     {"Access", km_issuer_commands},
     {"Access", km_role_commands},

@@ -67,6 +67,7 @@ static KM_RESULT describe(km_cli *cli) {
 
 static const km_option list_options[] = {
     {"prefix", KM_OPTION_TEXT, "TEXT", .help = "Only names that begin so."},
+    {"contains", KM_OPTION_TEXT, "TEXT", .help = "Only names that have this text in them, in either case."},
     KM_LABEL_OPTION("Only keys with this label."),
     {"deleted", KM_OPTION_SWITCH, .help = "List deleted and destroyed keys instead."},
     {"objects", KM_OPTION_SWITCH, .help = "Only objects, such as KMIP clients make, with their kinds and Names."},
@@ -77,6 +78,7 @@ static const km_option list_options[] = {
 static KM_RESULT list(km_cli *cli) {
     Pb__ListKeysRequest request = PB__LIST_KEYS_REQUEST__INIT;
     request.prefix = km_cli_text(cli, "prefix");
+    request.name_contains = km_cli_text(cli, "contains");
     request.deleted = km_cli_given(cli, "deleted");
     request.unused_seconds = km_cli_seconds(cli, "unused-for");
     KM_TRY(km_labels_set(cli, km_options_list(cli->options, "label"), &request, "labels"));

@@ -50,6 +50,27 @@ static KM_RESULT put_policy(km_cli *cli) {
     return KM_SUCCESS;
 }
 
+static KM_RESULT check_policy(km_cli *cli) {
+    Pb__CheckPolicyRequest request = PB__CHECK_POLICY_REQUEST__INIT;
+    KM_TRY(read_policy(cli, &request.policy));
+    request.policy->name = km_cli_operand(cli, 0);
+    Pb__CheckPolicyResponse *response;
+    KM_TRY(km_cli_call(cli, KM_METHOD_CHECK_POLICY, &request, &response));
+    size_t count = response->n_mistakes;
+    if (count == 0) {
+        km_cli_done(cli, response, "The policy '%s' is valid. Nothing was stored.", request.policy->name);
+        return KM_SUCCESS;
+    }
+
+    if (!km_cli_json(cli, response)) {
+        KM_AUTO(km_table) table = {0};
+        for (size_t i = 0; i < count; i++)
+            km_table_row(&table, response->mistakes[i]->message);
+        km_table_print(&table);
+    }
+    return km_fail(KM_INVALID, "the policy has %zu mistake%s", count, count == 1 ? "" : "s");
+}
+
 static KM_RESULT get_policy(km_cli *cli) {
     Pb__GetPolicyRequest request = PB__GET_POLICY_REQUEST__INIT;
     request.name = km_cli_operand(cli, 0);
@@ -96,6 +117,15 @@ const km_command km_policy_commands[] = {
      .traits = KM_CLI_RPC,
      .options = put_policy_options,
      .run = put_policy},
+    {.name = "policy check",
+     .summary = "List the mistakes for which 'policy put' would refuse a policy, and store nothing.",
+     .operands = "NAME",
+     .min_operands = 1,
+     .max_operands = 1,
+     .example = "kmsctl policy check checkout --in checkout.json",
+     .traits = KM_CLI_RPC,
+     .options = put_policy_options,
+     .run = check_policy},
     {.name = "policy get",
      .summary = "Print a policy as a file for 'policy put'.",
      .operands = "NAME",
