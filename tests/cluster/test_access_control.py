@@ -1,12 +1,18 @@
 """Namespaces, policies and tokens: who may do what, and how soon that ends."""
 
+import collections
+import os
+import random
 import time
 
 import grpc
 import pytest
 
 from harness import unique, wait_until
+from harness.material import attributes
 from harness.rpc import pb, refused
+
+SEED = int(os.environ.get("KEYMILL_TEST_SEED", "1"))
 
 # The grant of every method that needs one. A method that is in none of the tables fails the first test.
 GRANTS = {
@@ -45,10 +51,10 @@ ON_A_KEY = [method for method in GRANTS
             if "key" in getattr(pb, f"{method}Request").DESCRIPTOR.fields_by_name and method not in ABOUT_POLICIES]
 
 
-def outcome(client, method: str, key: str = "") -> tuple[str, str]:
-    """Calls the method with nothing but a key's name."""
+def outcome(client, method: str, key: str = "", **fields) -> tuple[str, str]:
+    """Calls the method with nothing but a key's name and those fields."""
     try:
-        getattr(client, method)(**({"key": key} if method in ON_A_KEY else {}))
+        getattr(client, method)(**({"key": key} if method in ON_A_KEY else {}), **fields)
     except grpc.RpcError as error:
         return error.code().name, error.details()
     return "OK", ""
@@ -277,6 +283,71 @@ def test_a_retried_token_is_the_same_one_and_is_not_stored(pair):
     assert made.token.accessor.encode().hex() in dump
     for secret in (made.secret, pair.token, attempt):
         assert secret not in dump and secret.encode().hex() not in dump
+
+
+KEYS = ["a-1", "ab-2", "b-1"]
+KEY_PATTERNS = KEYS + ["*", "a*", "*-1", "*b*", "none"]
+OPERATION_PATTERNS = ["*", "key.*", "*.list", "*.read", "*crypt", "encrypt", "decrypt", "datakey", "datakey.wrapped",
+                      "aes.*", "aes.cbc", "aes.nonce", "key.list", "key.import", "random", "h*", "issuer.*", "audit.*"]
+
+
+def draw_policy(draw: random.Random) -> pb.Policy:
+    def rules(count: int, fewest_keys: int) -> list[pb.Rule]:
+        return [pb.Rule(operations=draw.sample(OPERATION_PATTERNS, draw.randint(1, 3)),
+                        keys=draw.sample(KEY_PATTERNS, draw.randint(fewest_keys, 2))) for _ in range(count)]
+    return pb.Policy(name=unique(), rules=rules(draw.randint(1, 4), 1), deny=rules(draw.choice([0, 0, 1, 2]), 0))
+
+
+def passes(client, method: str, key: str = "", **fields) -> bool:
+    code, details = outcome(client, method, key, **fields)
+    assert code not in ("UNAUTHENTICATED", "UNAVAILABLE", "INTERNAL", "RESOURCE_EXHAUSTED"), details
+    # CreateToken's refusal to drop the caller's denials depends on the request, which CheckAccess does not see.
+    return code != "PERMISSION_DENIED" or "has denials, so" in details
+
+
+def real_answers(client, key: str):
+    """A grant, the key that a call named, and whether the call passed."""
+    for method, grant in {**GRANTS, "PutIssuer": "issuer.write", "DeleteIssuer": "issuer.delete"}.items():
+        yield grant, key if method in ON_A_KEY else "", passes(client, method, key)
+    yield "key.list", key, passes(client, "ListKeys") and key in [each.name for each in client.ListKeys().keys]
+    yield "datakey.wrapped", key, passes(client, "GenerateDataKey", key, wrapped_only=True)
+    yield "aes.nonce", key, passes(client, "EncryptWithObject", key, nonce=bytes(12))
+    cbc = pb.Mechanism(mode="MECHANISM_MODE_CBC")
+    yield "aes.cbc", key, (passes(client, "EncryptWithObject", key, plaintext=bytes(16), mechanism=cbc) or passes(
+        client, "DecryptWithObject", key, ciphertext=bytes(16), nonce=bytes(16), mechanism=cbc))
+
+
+def test_questions_about_access_get_the_answers_that_real_calls_get(pair):
+    print(f"KEYMILL_TEST_SEED={SEED}")
+    draw, (tenant, _), seen = random.Random(SEED), new_namespace(pair), collections.Counter()
+    admins = {namespace: pair.grpc(namespace=namespace) for namespace in ("default", tenant)}
+    for admin in admins.values():
+        for key in KEYS:
+            admin.CreateObject(key=key, attributes=attributes(
+                ObjectType="SymmetricKey", CryptographicAlgorithm="AES", CryptographicLength=256, CryptographicUsageMask=12))
+            admin.SetObjectState(key=key, state="OBJECT_STATE_ACTIVE")
+
+    for _ in range(24):
+        home, key = draw.choice(list(admins)), draw.choice(KEYS)
+        place = draw.choice([home, home, tenant, "default"])
+        policies = [admins[home].PutPolicy(policy=draw_policy(draw)).policy for _ in range(draw.randint(1, 3))]
+        names = [policy.name for policy in policies] + ["admin"] * (draw.random() < 0.3)
+        made = admins[home].CreateToken(policies=names)
+        if draw.random() < 0.2:
+            admins[home].DeletePolicy(name=names[0])
+
+        holder = pair.grpc(made.secret, place)
+        own = {name: {grant.name: grant.allowed for grant in holder.ListOwnGrants(key=name).grants}
+               for name in ("", key)}
+        for grant, named_key, passed in dict.fromkeys(real_answers(holder, key)):
+            answer = admins[place].CheckAccess(operation=grant, key=named_key, accessor=made.token.accessor)
+            case = (grant, named_key, home, place, names, policies, answer)
+            assert answer.allowed == own[named_key][grant] == passed, case
+            assert own[""][grant] or not passed, case
+            rules = answer.decisions[0].rules
+            assert not passed or (rules and not any(each.deny for each in rules)), case
+            seen[passed, any(each.deny for each in rules)] += 1
+    assert len(seen) == 3, "the policies should allow some calls, deny some, and leave some without a grant"
 
 
 def test_a_flood_does_not_starve_another_principal(pair):

@@ -1,4 +1,4 @@
-"""kmsctl audit list: times, cursors, all namespaces and --follow."""
+"""kmsctl audit list: times, cursors, all namespaces, newest first and --follow."""
 
 import json
 import signal
@@ -44,6 +44,8 @@ def test_times_choose_records(site, options, hours):
     (["--since", "2025-01-31T12:00:00"], "no time zone"),
     (["--until", "yesterday"], "--until: 'yesterday' is not a time"),
     (["--follow", "--until", "1h"], "cannot go with"),
+    (["--newest-first", "--follow"], "read forwards"),
+    (["--newest-first", "--cursor-file", "cursor"], "read forwards"),
 ])
 def test_wrong_usage_is_named(site, options, cause):
     assert cause in site.kmsctl_fails("audit", "list", *options, status=2)
@@ -114,3 +116,82 @@ def test_a_cursor_from_before_a_pruning_reports_the_gap(site):
     done = site.run(BIN / "kmsctl", "audit", "list", "--after", 1, status=1)
     assert f"Records 2 to {head.split(':')[0]} were pruned".encode() in done.stderr and b"audit.prune" in done.stdout
     site.kmsctl("audit", "list")
+
+
+def pages(client, **fields) -> list:
+    found = [client.ListAudit(**fields)]
+    while found[-1].next_page_token:
+        found.append(client.ListAudit(page_token=found[-1].next_page_token, **fields))
+    return found
+
+
+def sequences(client, **fields) -> list[int]:
+    return [record.sequence for page in pages(client, **fields) for record in page.records]
+
+
+@pytest.fixture(scope="module")
+def history(make_module_cluster):
+    """A short log of two namespaces, with a denial."""
+    cluster = make_module_cluster()
+    cluster.wait_for_join_record()
+    api = cluster.grpc()
+    api.CreateNamespace(name="team")
+    for client in api, cluster.grpc(namespace="team"):
+        for name in "orders", "other":
+            client.CreateKey(key=name)
+            client.RotateKey(key=name)
+    with refused("PERMISSION_DENIED"):
+        cluster.grpc(api.CreateToken(principal="nobody").secret).RotateKey(key="orders")
+    wait_until(lambda: api.ListAudit(outcome="denied").records, "the denial's record")
+    add_records(cluster, 3, time_us=NOON * 10**6, text="default")
+    return cluster
+
+
+@pytest.mark.parametrize("fields", [
+    {}, {"all_namespaces": True}, {"subject": "orders"}, {"operation": "key.rotate", "all_namespaces": True},
+    {"principal": "nobody"}, {"outcome": "ok"}, {"since_time": NOON + 1}, {"until_time": NOON}, {"after_sequence": 5},
+], ids=str)
+def test_newest_first_is_the_same_listing_backwards(history, fields):
+    forwards = sequences(history.grpc(), **fields)
+    assert forwards
+    for page_size in 1, 2, 100:
+        assert sequences(history.grpc(), newest_first=True, page_size=page_size, **fields) == forwards[::-1]
+
+
+def test_following_from_a_backward_listing_misses_nothing(history):
+    api, newest = history.grpc(), newest_sequence(history)
+    first = api.ListAudit(newest_first=True, page_size=1, subject="orders")
+    api.RotateKey(key="orders")
+    second = api.ListAudit(newest_first=True, page_size=1, subject="orders", page_token=first.next_page_token)
+    assert first.cursor == second.cursor == newest and second.records[0].sequence < first.records[0].sequence
+    assert sequences(api, subject="orders", after_sequence=second.cursor) == [newest + 1]
+
+    for token in "7", "0-7", "8-7", "7-", "7-8-9", "x":
+        with refused("INVALID_ARGUMENT", "page token"):
+            api.ListAudit(newest_first=True, page_token=token)
+    with refused("INVALID_ARGUMENT", "page token"):
+        api.ListAudit(page_token=first.next_page_token)
+
+
+def test_kmsctl_lists_backwards_down_to_a_cursor(site):
+    start = newest_sequence(site)
+    add_records(site, 1100, text="default")
+    found = listed(site, "--newest-first", "--operation", "filler", "--after", start)
+    numbers = [record["sequence"] for record in found["records"]]
+    assert len(numbers) == 1100 and numbers == sorted(numbers, reverse=True) and numbers[-1] > start
+    assert found["cursor"] >= numbers[0]
+
+
+def test_a_search_crosses_the_stretches_of_a_long_log_in_both_directions(history):
+    first = newest_sequence(history) + 1
+    last = first + 50_010
+    # A listing does not check the chain, so these records need no MAC. Those near both ends match.
+    history.psql(f"INSERT INTO audit_records SELECT n, 0, 'default', '', '', '', 'filler', (n < {first + 20} OR"
+                 f" n > {last - 20})::text, 'ok', '', '' FROM generate_series({first}, {last}) n")
+    api, wanted = history.grpc(), [*range(first, first + 20), *range(last - 19, last + 1)]
+    try:
+        assert len(pages(api, subject="true", newest_first=True)) == 2
+        assert sequences(api, subject="true", newest_first=True) == wanted[::-1]
+        assert sequences(api, subject="true") == wanted
+    finally:
+        history.psql(f"DELETE FROM audit_records WHERE sequence >= {first}")

@@ -1,4 +1,4 @@
-"""ListKeys with the keys' versions, and the certificates that it and DescribeKey give."""
+"""ListKeys by a part of the name and with the keys' versions, and the certificates that it and DescribeKey give."""
 
 import ssl
 
@@ -135,3 +135,28 @@ def test_a_certificate_cannot_be_removed_as_if_it_were_a_chain(api):
     with refused("FAILED_PRECONDITION", "is itself a certificate"):
         api.SetCertificateChain(key=key.name, key_version=1, remove=True)
     assert [ssl.PEM_cert_to_DER_cert(pem) for pem in shown_certificates(api, key.name)] == [DER, DER]
+
+
+def test_keys_are_found_by_a_part_of_their_names(cluster, api):
+    namespace = api.CreateNamespace(name=unique("team")).namespace.name
+    team = cluster.grpc(namespace=namespace)
+    for name in "EU-Orders", "a_b", "axb", "old-orders", "orders", "us.ORDERS.2":
+        team.CreateKey(key=name, labels={"dotted": str("." in name)}, deletion_allowed=True)
+    team.DeleteKey(key="old-orders")
+
+    def found(text: str, client=team, **fields) -> list[str]:
+        return [key.name for key in listed(client, name_contains=text, page_size=1, **fields)]
+
+    assert found("oRdEr") == ["EU-Orders", "orders", "us.ORDERS.2"]
+    assert found("order", prefix="us") == found("order", labels={"dotted": "True"}) == found(".") == ["us.ORDERS.2"]
+    assert [key.name for key in team.ListKeys(name_contains="D-O", deleted=True).keys] == ["old-orders"]
+    assert found("_") == ["a_b"]
+    for text in "%", "*", "a%b", "\\", "' OR true --", "\u212a", "x" * 128:
+        assert found(text) == []
+    with refused("INVALID_ARGUMENT", "at most 128 bytes"):
+        found("x" * 129)
+
+    team.PutPolicy(policy=pb.Policy(name="some", rules=[pb.Rule(operations=["key.list"], keys=["EU-*", "a*"])]))
+    assert found("orders", cluster.grpc(team.CreateToken(policies=["some"]).secret)) == ["EU-Orders"]
+    keys = cluster.kmsctl_json("key", "list", "--namespace", namespace, "--contains", "X")["keys"]
+    assert [key["name"] for key in keys] == ["axb"]
