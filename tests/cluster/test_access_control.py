@@ -324,7 +324,8 @@ def test_questions_about_access_get_the_answers_that_real_calls_get(pair):
     for admin in admins.values():
         for key in KEYS:
             admin.CreateObject(key=key, attributes=attributes(
-                ObjectType="SymmetricKey", CryptographicAlgorithm="AES", CryptographicLength=256, CryptographicUsageMask=12))
+                ObjectType="SymmetricKey", CryptographicAlgorithm="AES", CryptographicLength=256,
+                CryptographicUsageMask=12))
             admin.SetObjectState(key=key, state="OBJECT_STATE_ACTIVE")
 
     for _ in range(24):
