@@ -136,14 +136,27 @@ km_status km_store_find_key(km_store *store, const char *namespace, const char *
     return KM_SUCCESS;
 }
 
+// '~' sorts after every character of a name.
+#define MATCHING_NAMES                                                                                \
+    " FROM keys WHERE namespace = $1 AND name >= greatest($2 COLLATE \"C\", $3) AND name < $2 || '~'" \
+    " AND strpos(lower(name), lower($6 COLLATE \"C\")) > 0 AND "
+#define PAGE "SELECT " COLUMNS MATCHING_NAMES "(name, id) > ($3, $4) AND "
+
+static const char *listing_statement(const km_key_query *query) {
+    if (query->deleted)
+        return PAGE GONE " ORDER BY name, id LIMIT $5";
+    if (!query->name_contains || !query->name_contains[0])
+        return PAGE LIVE " ORDER BY name LIMIT $5";
+    // A search may pass over every name. The inner query can read those from the index alone, without their rows.
+    return "SELECT " COLUMNS " FROM keys WHERE namespace = $1 AND " LIVE
+           " AND name = ANY (ARRAY(SELECT name" MATCHING_NAMES "name > $3 AND " LIVE
+           " ORDER BY name LIMIT $5)) ORDER BY name";
+}
+
 km_status km_store_list_keys(km_store *store, const km_key_query *query, km_arena *arena, km_stored_key **out,
                              size_t *count) {
-    // '~' sorts after every character of a name.
-#define PAGE                                                                                                         \
-    "SELECT " COLUMNS " FROM keys WHERE namespace = $1 AND name >= greatest($2 COLLATE \"C\", $3) AND name < $2 || " \
-    "'~' AND (name, id) > ($3, $4) AND strpos(lower(name), lower($6 COLLATE \"C\")) > 0 AND "
     KM_AUTO(km_rows) rows = {0};
-    KM_TRY(km_sql(store, query->deleted ? PAGE GONE " ORDER BY name, id LIMIT $5" : PAGE LIVE " ORDER BY name LIMIT $5",
+    KM_TRY(km_sql(store, listing_statement(query),
                   KM_VALUES(km_text_value(query->namespace), km_text_value(query->prefix),
                             km_text_value(query->after_name), km_text_value(query->after_id),
                             km_number_value((int64_t)query->limit), km_text_value(query->name_contains ?: "")),
