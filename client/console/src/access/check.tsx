@@ -1,7 +1,7 @@
 // Asks the coordinator whether someone may do something, and by which rule.
 import type { AccessDecision, CheckAccessRequest } from "keymill.v1";
 import { useState } from "react";
-import { useScope } from "../api/scope";
+import { ScopeContext, useScope } from "../api/scope";
 import { useQuery } from "../api/use_query";
 import { shellWord, wordsOf } from "../text/lists";
 import { counted } from "../text/numbers";
@@ -16,7 +16,7 @@ import { PolicyLinks, RuleTable } from "./rules";
 /** Whom one can ask about. `flag` is kmsctl's, and `grant` is needed besides policy.read. */
 const subjects = [
   { kind: "principal", title: "Principal", flag: "--principal", grant: "token.list" },
-  { kind: "role", title: "Role", flag: "--role", grant: "role.read" },
+  { kind: "role", title: "Role", flag: "--from-role", grant: "role.read" },
   { kind: "accessor", title: "Token, by its accessor", flag: "--accessor", grant: "token.list" },
   { kind: "policies", title: "Token with these policies", flag: "--policy", grant: "policy.read" },
 ] as const;
@@ -35,22 +35,27 @@ function requestOf({ subject: { kind }, name, operation, key }: Question): Check
 function commandOf({ subject, name, operation, key }: Question, namespace: string): string {
   const names = subject.kind === "policies" ? wordsOf(name) : [name];
   const words = [operation, key, ...names.map((each) => `${subject.flag}=${each}`), "--namespace", namespace];
-  return `kmsctl policy check ${words.filter(Boolean).map(shellWord).join(" ")}`;
+  return `kmsctl access check ${words.filter(Boolean).map(shellWord).join(" ")}`;
 }
 
-function Decision({ allowed, reason = "", policies, tokenCount, rules }: AccessDecision): JSX.Element {
+function Decision({ allowed, reason = "", policies, tokenCount, rules, namespace }: AccessDecision): JSX.Element {
+  const scope = useScope();
+  // An admin may ask about a token of another namespace, whose policies the links must then lead to.
   return (
-    <>
+    <ScopeContext.Provider value={{ ...scope, namespace: namespace ?? scope.namespace }}>
       <Notice tone={allowed ? "good" : "warning"}>
         <span>
           <strong>{allowed ? "Allowed." : "Denied."}</strong> {sentenceOf(reason)}
         </span>
       </Notice>
-      <p className="muted">
-        For {tokenCount ? counted(tokenCount, "token") : "a token"} with the policies: <PolicyLinks names={policies} />
-      </p>
+      {policies && (
+        <p className="muted">
+          For {tokenCount ? counted(tokenCount, "token") : "a token"} with the policies:{" "}
+          <PolicyLinks names={policies} />
+        </p>
+      )}
       <RuleTable rules={rules} empty={null} />
-    </>
+    </ScopeContext.Provider>
   );
 }
 
@@ -61,11 +66,14 @@ function Answer({ question }: { question: Question }): JSX.Element {
   return (
     <>
       <Loaded query={query}>
-        {({ decisions }) =>
-          decisions?.map((decision) => <Decision key={String(decision.policies)} {...decision} />) ?? (
-            <Notice tone="warning">Denied. This principal has no valid token.</Notice>
-          )
-        }
+        {({ decisions = [], more }) => (
+          <>
+            {decisions.map((decision) => (
+              <Decision key={String(decision.policies)} {...decision} />
+            ))}
+            {more && <Notice tone="warning">This principal has further tokens, which were not checked.</Notice>}
+          </>
+        )}
       </Loaded>
       <Snippet label="The same question with kmsctl" text={commandOf(question, namespace)} />
     </>

@@ -55,7 +55,7 @@ export function Issuers(): JSX.Element {
   const statusOf = ({ name }: Issuer): IssuerStatus => query.data?.statuses?.find((each) => each.name === name) ?? {};
   const columns: Column<Issuer>[] = [
     { title: "Name", cell: (issuer) => issuer.name },
-    { title: "URL", cell: (issuer) => issuer.url },
+    { title: "URL", kind: "long", cell: (issuer) => issuer.url },
     {
       title: "Keys",
       cell: (issuer) => {

@@ -1,5 +1,5 @@
 // Edits a policy's rules. The coordinator finds the mistakes, with the check that it makes before it stores one.
-import type { CheckPolicyResponse, Policy, PolicyMistake, Rule } from "keymill.v1";
+import type { CheckPolicyResponse, GetPolicyResponse, Policy, PolicyMistake, Rule } from "keymill.v1";
 import { useEffect, useState } from "react";
 import { hasCode } from "../api/client";
 import { type Call, isAllowed, useScope } from "../api/scope";
@@ -57,15 +57,16 @@ function useMistakes(policy: Policy, isChecked: boolean): PolicyMistake[] {
   return query.data?.mistakes ?? [];
 }
 
-/** PutPolicy replaces, so a new policy must not take the name of one that exists. */
-async function checkNameIsFree(call: Call, name: string): Promise<void> {
-  try {
-    await call("GetPolicy", { name });
-  } catch (error) {
-    if (hasCode(error, "not_found")) return;
+/** PutPolicy replaces, so saving must not undo what someone else has stored. `known` is what the editor started from. */
+async function checkUnchanged(call: Call, name: string, known?: Policy): Promise<void> {
+  const { policy } = await call("GetPolicy", { name }).catch((error: unknown): GetPolicyResponse => {
+    if (hasCode(error, "not_found")) return {};
     throw error;
-  }
-  throw new Error(`There is a policy named ${name} already. Choose another name, or edit that one.`);
+  });
+  if (policy && !known)
+    throw new Error(`There is a policy named ${name} already. Choose another name, or edit that one.`);
+  if (JSON.stringify(policy) !== JSON.stringify(known))
+    throw new Error("Someone has changed this policy meanwhile. Reload the page, and edit it again.");
 }
 
 interface RuleProps {
@@ -123,14 +124,15 @@ export function PolicyEditor({ stored }: { stored?: Policy }): JSX.Element {
   const task = useTask();
   const [name, setName] = useState(stored?.name ?? "");
   const [drafts, setDrafts] = useState(() => draftsOf(stored ?? { rules: [{}] }));
+  const [known, setKnown] = useState(stored);
   const [saved, setSaved] = useState<string>();
   const mayWrite = isAllowed(grants, "policy.write");
   const policy = policyOf(name.trim(), drafts);
   const mistakes = useMistakes({ ...policy, name: policy.name || "unnamed" }, mayWrite);
 
   async function save(): Promise<void> {
-    if (!stored && isAllowed(grants, "policy.read")) await checkNameIsFree(call, name.trim());
-    await call("PutPolicy", { policy });
+    if (isAllowed(grants, "policy.read")) await checkUnchanged(call, name.trim(), known);
+    setKnown((await call("PutPolicy", { policy })).policy);
     setSaved(JSON.stringify(policy));
     if (!stored) location.assign(address(["access", "policies", name.trim()]));
   }

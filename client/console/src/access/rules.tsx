@@ -5,16 +5,17 @@ import { useQuery } from "../api/use_query";
 import { Needs } from "../widgets/grants";
 import { Empty, Loaded, Notice } from "../widgets/notices";
 import { Card } from "../widgets/page";
-import { address } from "../widgets/route";
+import { address, addressIn } from "../widgets/route";
 import { type Column, Table } from "../widgets/table";
 import { Absent, Badge, Chips } from "../widgets/values";
 
 export function PolicyLinks({ names = [] }: { names?: string[] }): JSX.Element {
+  const { namespace } = useScope();
   if (names.length === 0) return <Absent>none</Absent>;
   return (
     <span className="chips">
       {[...new Set(names)].map((name) => (
-        <a key={name} href={address(["access", "policies", name])}>
+        <a key={name} href={addressIn(namespace, ["access", "policies", name])}>
           {name}
         </a>
       ))}

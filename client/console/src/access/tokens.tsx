@@ -17,10 +17,10 @@ function Revoke({ of: { accessor, principal }, onDone }: { of: Token; onDone(): 
   return (
     <Action
       label="Revoke"
-      title={`Revoke a token of ${principal}`}
+      title={`Revoke the token ${accessor} of ${principal}`}
       grant="token.revoke"
       look="small"
-      confirmName={accessor}
+      confirmName={accessor?.slice(0, 6)}
       onSubmit={(_, id) => call("RevokeToken", { accessor }, id)}
       onDone={onDone}
     >
@@ -45,6 +45,7 @@ export function Tokens(): JSX.Element {
   const columns: Column<Token>[] = [
     {
       title: "Principal",
+      kind: "long",
       cell: (token) => (
         <>
           {token.principal} {token.accessor === own.accessor && <Badge>yours</Badge>} <small>{token.displayName}</small>

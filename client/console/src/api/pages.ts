@@ -11,13 +11,13 @@ export interface Page<T> {
 
 type List<T> = (paging: { pageSize: number; pageToken: string }) => Promise<[rows?: T[], next?: string]>;
 
-export async function loadPage<T>(token: string, list: List<T>): Promise<Page<T>> {
+export async function loadPage<T>(token: string, list: List<T>, size = PAGE_SIZE): Promise<Page<T>> {
   const page: Page<T> = { rows: [], next: token };
   for (let calls = 0; calls < MAX_CALLS; calls++) {
-    const [rows = [], next = ""] = await list({ pageSize: PAGE_SIZE - page.rows.length, pageToken: page.next });
+    const [rows = [], next = ""] = await list({ pageSize: size - page.rows.length, pageToken: page.next });
     page.rows.push(...rows);
     page.next = next;
-    if (!next || page.rows.length >= PAGE_SIZE) break;
+    if (!next || page.rows.length >= size) break;
   }
   return page;
 }

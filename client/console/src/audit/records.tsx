@@ -22,6 +22,7 @@ const columns: Column<AuditRecord>[] = [
   },
   {
     title: "Principal",
+    kind: "long",
     cell: ({ principal, address, accessor }) => (
       <>
         <span title={accessor && `The token ${accessor}`}>{principal ?? <Absent />}</span> <small>{address}</small>
@@ -36,8 +37,8 @@ const columns: Column<AuditRecord>[] = [
       </>
     ),
   },
-  { title: "Subject", cell: ({ subject }) => subject ?? <Absent /> },
-  { title: "Detail", cell: ({ detail }) => <span className="muted">{detail}</span> },
+  { title: "Subject", kind: "long", cell: ({ subject }) => subject ?? <Absent /> },
+  { title: "Detail", kind: "long", cell: ({ detail }) => <span className="muted">{detail}</span> },
 ];
 
 function tableOf({ allNamespaces }: ListAuditRequest) {
@@ -68,12 +69,19 @@ interface Followed {
 }
 
 async function follow(call: Call, filter: ListAuditRequest, last?: Followed): Promise<Followed> {
-  const pageSize = last ? MAX_FOLLOWED_RECORDS : PAGE_SIZE;
-  const request = { ...filter, pageSize, newestFirst: true, afterSequence: last?.cursor };
-  const { records = [], cursor } = await call("ListAudit", request);
+  let cursor: string | undefined;
+  const { rows } = await loadPage(
+    "",
+    async (paging) => {
+      const page = await call("ListAudit", { ...filter, ...paging, newestFirst: true, afterSequence: last?.cursor });
+      cursor = page.cursor;
+      return [page.records, page.nextPageToken];
+    },
+    last ? MAX_FOLLOWED_RECORDS : PAGE_SIZE,
+  );
   // The log has become shorter, as after a restore, so the records that were shown may be gone.
   if (numberOf(cursor) < numberOf(last?.cursor)) return follow(call, filter);
-  return { records: [...records, ...(last?.records ?? [])].slice(0, MAX_FOLLOWED_RECORDS), cursor };
+  return { records: [...rows, ...(last?.records ?? [])].slice(0, MAX_FOLLOWED_RECORDS), cursor };
 }
 
 export function FollowedRecords({ filter }: { filter: ListAuditRequest }): JSX.Element {

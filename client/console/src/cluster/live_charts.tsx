@@ -75,7 +75,7 @@ function LiveChart({ title, series, history, charts, leastMax, format }: ChartPr
           return (
             <li key={color}>
               <i style={{ background: `var(${color})` }} />
-              {name} <strong>{value === undefined ? "—" : format(value)}</strong>
+              {name}: <strong>{value === undefined ? "—" : format(value)}</strong>
             </li>
           );
         })}
@@ -111,7 +111,7 @@ const throughput: Series[] = [
 const latency: Series[] = [
   { name: "Median", color: "--series-1", read: (rates) => rates.medianLatencyUs },
   { name: "99th percentile", color: "--series-2", read: (rates) => rates.p99LatencyUs },
-  { name: "Mean wait for a worker", color: "--series-3", read: (rates) => rates.queueWaitUs },
+  { name: "Mean wait", color: "--series-3", read: (rates) => rates.queueWaitUs },
 ];
 const queues: Series[] = [
   { name: "Calls at workers", color: "--series-1", read: (rates) => rates.inFlight },

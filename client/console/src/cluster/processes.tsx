@@ -88,7 +88,7 @@ function Drain({ worker, all, onChange }: WorkersProps & { worker: WorkerStatus 
       title={`${label} the worker on ${workerName(worker, all)}`}
       grant="cluster.drain"
       look="small"
-      confirmName={isLast ? worker.id : undefined}
+      confirmName={isLast ? worker.id?.slice(0, 6) : undefined}
       onSubmit={(_, id) => call("Drain", { workerId: worker.id, undo }, id)}
       onDone={onChange}
     >

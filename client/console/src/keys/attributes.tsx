@@ -32,6 +32,12 @@ function show(tag: string, value: AttributeValue = {}): ReactNode {
   return String(value.text ?? value.longInteger ?? value.boolean ?? "");
 }
 
+/** An object's own name is random, so people know it by this one. */
+export function kmipNameOf(all: Attribute[] = []): string | undefined {
+  const attribute = all.find(({ vendor, name }) => !vendor && name === "Name");
+  return attribute?.fields?.find(({ name }) => name === "NameValue")?.value?.text;
+}
+
 const columns: Column<Attribute>[] = [
   { title: "Attribute", cell: ({ vendor, name }) => (vendor ? `${vendor}-${name}` : name) },
   {

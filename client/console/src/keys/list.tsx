@@ -12,22 +12,31 @@ import { PageHeading } from "../widgets/page";
 import { address, useRoute } from "../widgets/route";
 import { type Column, PagedTable, usePageToken } from "../widgets/table";
 import { Time } from "../widgets/values";
+import { kmipNameOf } from "./attributes";
 import { BringBack, CreateKey } from "./changes";
 import { KeyState, Labels } from "./key_values";
 
 const liveColumns: Column<Key>[] = [
-  { title: "Name", cell: ({ name = "" }) => <a href={address(["keys", name])}>{name}</a> },
+  {
+    title: "Name",
+    kind: "long",
+    cell: ({ name = "", attributes }) => (
+      <>
+        <a href={address(["keys", name])}>{name}</a> <small>{kmipNameOf(attributes)}</small>
+      </>
+    ),
+  },
   {
     title: "Type",
     cell: ({ type, backend, group }) => (
       <>
-        {type} {group && <small>{`${backend}, group ${group}`}</small>}
+        <span className="unbroken">{type}</span> {group && <small>{`${backend}, group ${group}`}</small>}
       </>
     ),
   },
   { title: "State", cell: (key) => <KeyState of={key} /> },
   { title: "Version", kind: "number", cell: (key) => key.primaryVersion },
-  { title: "Labels", cell: (key) => <Labels of={key} /> },
+  { title: "Labels", kind: "long", cell: (key) => <Labels of={key} /> },
   { title: "Last use", cell: (key) => <Time seconds={key.lastUseTime} ifZero="none recorded" /> },
 ];
 
@@ -35,6 +44,7 @@ export function deletedColumns(onChange: () => void): Column<Key>[] {
   return [
     {
       title: "Name",
+      kind: "long",
       cell: ({ name, id }) => (
         <>
           {name} <small>{id}</small>

@@ -23,7 +23,7 @@ interface Identity {
   token: Token;
   /** In its own namespace. */
   grants: Grant[];
-  /** Those that it may choose from, if it may list them. */
+  /** Those that it may choose from, if they could be listed. */
   namespaces?: string[];
 }
 
@@ -31,8 +31,9 @@ async function loadIdentity(call: Call): Promise<Identity> {
   const { token = {} } = await call("DescribeSelf", {});
   const { grants = [] } = await call("ListOwnGrants", {});
   if (!isClusterAdmin(token) || !isAllowed(grants, "namespace.list")) return { token, grants };
-  const { namespaces = [] } = await call("ListNamespaces", {});
-  return { token, grants, namespaces: namespaces.map(({ name = "" }) => name) };
+  // The cluster's page matters most when the database is down, so the console must open without this list.
+  const listed = await call("ListNamespaces", {}).catch(() => undefined);
+  return { token, grants, namespaces: listed?.namespaces?.map(({ name = "" }) => name) };
 }
 
 function NamespaceChoice({ namespaces }: { namespaces: string[] }): JSX.Element {

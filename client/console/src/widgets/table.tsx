@@ -7,8 +7,8 @@ import { addressWith, useRoute } from "./route";
 export interface Column<T> {
   title: string;
   cell(row: T): ReactNode;
-  /** An "actions" column has buttons, and shows its title only to screen readers. */
-  kind?: "number" | "actions";
+  /** A "long" column has text that may break anywhere. An "actions" one shows its title only to screen readers. */
+  kind?: "number" | "long" | "actions";
 }
 
 interface Props<T> {

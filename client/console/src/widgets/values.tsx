@@ -22,17 +22,15 @@ export function Chips({ items = [] }: { items?: string[] }): JSX.Element {
   );
 }
 
-const dateAndTime = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "medium" });
-
-/** In the browser's time zone, with UTC as its tooltip. `ifZero` stands for a time that is not set. */
+/** In UTC, as logs have it, with the local time as its tooltip. `ifZero` stands for a time that is not set. */
 export function Time({ seconds, ifZero }: { seconds?: string | number; ifZero?: string }): JSX.Element {
   if (!numberOf(seconds)) return <Absent>{ifZero}</Absent>;
   const date = new Date(numberOf(seconds) * 1000);
   // A KMIP client may store a time that is beyond any calendar.
   if (Number.isNaN(date.getTime())) return <span>{seconds} (Unix time)</span>;
   return (
-    <time dateTime={date.toISOString()} title={date.toISOString()}>
-      {dateAndTime.format(date)}
+    <time dateTime={date.toISOString()} title={date.toString()}>
+      {date.toISOString().replace("T", " ").slice(0, -".000Z".length)} UTC
     </time>
   );
 }
