@@ -48,6 +48,11 @@ def upgraded(make_module_cluster, release):
     return cluster
 
 
+def test_dev_up_serves_the_console_from_a_folder_of_the_release(upgraded):
+    url = upgraded.kmsctl_json("dev", "up", "--dir", upgraded.dir)["console_url"]
+    assert url == upgraded.env["VAULT_ADDR"] + "/ui/"
+
+
 def test_all_that_was_stored_opens(upgraded):
     check_samples(upgraded, *upgraded.samples)
     upgraded.kmsctl("doctor", *upgraded.root_key)

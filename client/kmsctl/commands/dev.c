@@ -4,11 +4,13 @@
 
 #include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/dev/cards.h"
+#include "client/kmsctl/dev/console.h"
 #include "client/kmsctl/dev/kmip.h"
 #include "client/kmsctl/dev/postgres.h"
 #include "client/kmsctl/dev/processes.h"
 #include "client/kmsctl/dev/servers.h"
 #include "client/kmsctl/offline/init.h"
+#include "common/formats/json.h"
 #include "common/system/file.h"
 #include "common/system/process.h"
 #include "store/tokens.h"
@@ -121,6 +123,33 @@ static KM_RESULT bind_kmip_client(km_dev *dev, const char *token) {
     return km_dev_bind_kmip_client(dev, admin);
 }
 
+static void put_text_or_null(km_buffer *out, const char *name, const char *text) {
+    if (text)
+        km_json_put_text(out, name, text);
+    else
+        km_json_put_null(out, name);
+}
+
+static void report(km_dev *dev, bool database_only) {
+    const char *env_file = km_dev_path(dev, "env");
+    const char *token_file = database_only ? NULL : km_dev_path(dev, TOKEN_FILE);
+    const char *console_url = database_only ? NULL : km_dev_console_url(dev);
+    if (km_cli_wants_json(dev->cli)) {
+        KM_AUTO(km_buffer) json = {0};
+        km_json_begin_object(&json, NULL);
+        km_json_put_text(&json, "env_file", env_file);
+        put_text_or_null(&json, "token_file", token_file);
+        put_text_or_null(&json, "console_url", console_url);
+        km_json_end_object(&json);
+        km_cli_write_line(km_buffer_span(&json));
+        return;
+    }
+
+    km_cli_say("The %s is up. To use it:  . %s", database_only ? "database" : "cluster", quoted(dev, env_file));
+    if (console_url)
+        km_cli_say("Its console is at %s and the token to sign in with is in %s", console_url, quoted(dev, token_file));
+}
+
 static KM_RESULT up(km_cli *cli) {
     km_process_forget_variables();
     KM_AUTO(km_dev) dev = {.cli = cli};
@@ -151,8 +180,7 @@ static KM_RESULT up(km_cli *cli) {
         KM_TRY(km_dev_enrol_cards(&dev, token));
         KM_TRY(bind_kmip_client(&dev, token));
     }
-    km_cli_say("The %s is up. To use it:  . %s", database_only ? "database" : "cluster",
-               quoted(&dev, km_dev_path(&dev, "env")));
+    report(&dev, database_only);
     return KM_SUCCESS;
 }
 
@@ -180,6 +208,7 @@ const km_command km_dev_commands[] = {
     {.name = "dev up",
      .summary = "Start PostgreSQL, coordinators and workers, or those that are missing.",
      .example = "kmsctl dev up --dir /var/tmp/keymill --workers 2 && . /var/tmp/keymill/env",
+     .traits = KM_CLI_JSON,
      .options = km_dev_up_options,
      .run = up},
     {.name = "dev down",
