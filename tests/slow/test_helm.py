@@ -235,6 +235,21 @@ def test_front_threads_follow_a_cpu_request_which_the_coordinator_cannot_see(val
     assert front_threads(deployment(objects, "coordinator")) == threads
 
 
+def test_the_console_is_off_unless_it_is_asked_for_and_proxies_pass_every_path():
+    def console(objects):
+        return variables(deployment(objects, "coordinator")["template"]).get("KEYMILL_CONSOLE")
+    assert console(render(*EVALUATION)) is None
+    assert console(render(*EVALUATION, "--set", "console=null")) is None, "values reused from 1.0.0 lack it"
+    assert "enabled" in refusal(*EVALUATION, "--set", "console.enabled=yes")
+
+    objects = render(*EVALUATION, "--set", "console.enabled=true,ingress.enabled=true,ingress.host=kms.example.com",
+                     "--set", "httpRoute.enabled=true,httpRoute.parentRefs[0].name=public,httpRoute.caConfigMap=ca")
+    assert console(objects) == "true"
+    rules = {each["kind"]: each["spec"]["rules"][0] for each in objects if each["kind"] in ("Ingress", "HTTPRoute")}
+    assert [(path["path"], path["pathType"]) for path in rules["Ingress"]["http"]["paths"]] == [("/", "Prefix")]
+    assert "matches" not in rules["HTTPRoute"]
+
+
 def kmip_parts(objects):
     """The coordinators' KMIP options with the Secrets' entries in place of files, and who may reach port 5696."""
     pod = deployment(objects, "coordinator")["template"]["spec"]

@@ -47,6 +47,8 @@ def test_the_debian_package(scratch):
     run("dpkg-deb", "--extract", package, scratch / "root")
     usr = scratch / "root" / "usr"
     assert "ExecStart=/usr/bin/keymill-worker " in (usr / "lib/systemd/system/keymill-worker.service").read_text()
+    notices = (usr / "share/doc/keymill/copyright").read_text()
+    assert all(name in notices for name in ("React", "Chart.js", "llhttp", "Permission is hereby granted"))
     module = re.search(r"^module: /(usr/.*)$", (usr / "share/p11-kit/modules/keymill.module").read_text(), re.M)[1]
     assert [scratch / "root" / module] == list(usr.glob("lib/**/pkcs11/libkeymill-pkcs11.so"))
     check_without_the_checkout(scratch, usr)

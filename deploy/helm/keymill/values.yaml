@@ -45,6 +45,10 @@ tls:
     enabled: false
     coordinatorIssuerRef: {}  # Empty makes a private authority, as the workers always get.
 
+# The web console, at /ui/ on the HTTP port, 8200. The JSON API is on that port with or without it.
+console:
+  enabled: false
+
 # Port 5696, for databases and storage systems that keep their keys in Keymill.
 kmip:
   enabled: false

@@ -80,6 +80,9 @@ spec:
             # A variable, because an image of release 1.0.0 ignores it, and would refuse the flag.
             - {name: KEYMILL_FRONT_THREADS, value: {{ quote . }}}
             {{- end }}
+            {{- if (.Values.console).enabled }}
+            - {name: KEYMILL_CONSOLE, value: "true"}
+            {{- end }}
             {{- range $values.env }}
             - {{ toJson . }}
             {{- end }}
