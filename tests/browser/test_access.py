@@ -115,8 +115,9 @@ def test_a_check_names_the_rule_and_kmsctl_agrees(console, cluster, admin, names
         return cluster.run("sh", "-c", console.snippet("The same question with kmsctl"), status=None,
                            PATH=f"{BIN}:{os.environ['PATH']}").returncode
 
-    admin.PutPolicy(policy=pb.Policy(name="shop", deny=[pb.Rule(operations=["decrypt"], keys=["orders-old"])],
-                                     rules=[pb.Rule(operations=["random"]), pb.Rule(operations=["*crypt"], keys=["o*"])]))
+    rules = [pb.Rule(operations=["random"]), pb.Rule(operations=["*crypt"], keys=["o*"])]
+    denial = pb.Rule(operations=["decrypt"], keys=["orders-old"])
+    admin.PutPolicy(policy=pb.Policy(name="shop", rules=rules, deny=[denial]))
     admin.CreateToken(principal="the shop's", policies=["shop"])
     admin.PutRole(role=pb.Role(name="batch", policies=["shop"], approle=True))
     console.sign_in(f"{namespace}/access/check")

@@ -7,9 +7,12 @@ import pytest
 
 from harness import BIN, wait_until
 
+# Of the first chart's upper half, which only the line of a load reaches.
 PIXELS_IN_COLOR = """
 const canvas = document.querySelector("canvas");
-const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height / 2);
+const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+copy.drawImage(canvas, 0, 0);
+const { data } = copy.getImageData(0, 0, canvas.width, canvas.height / 2);
 return data.filter((red, at) => at % 4 === 0 && data[at + 1] > red + 100).length;
 """
 
@@ -25,7 +28,7 @@ def test_it_lists_the_processes_and_charts_the_load_of_all_coordinators(console,
         return float(figure[1]) if figure else 0
 
     console.sign_in()
-    console.see("2 coordinators and 3 workers on 1 node", "no synchronous standby", "The cluster is idle")
+    console.see("Median", "2 coordinators and 3 workers on 1 node", "no synchronous standby", "The cluster is idle")
     assert sorted(row["Backend"] for row in console.rows("Workers")) == ["pkcs11, group default", *2 * ["software"]]
     console.see_column("HSMs", "State", ["ready"])
     assert console.script(PIXELS_IN_COLOR) == 0
@@ -61,7 +64,7 @@ def test_a_restarted_coordinator_is_picked_up_again(console, cluster):
         return {row["Node"].split()[1] for row in console.rows("Coordinators")}
 
     console.sign_in()
-    before = console.wait(coordinators, "the coordinators")
+    before = console.wait(lambda: len(both := coordinators()) == 2 and both, "both coordinators")
     cluster.kill("coordinator-1")
     console.see("The coordinator does not answer. Trying again", "may be out of date")
     cluster.up()

@@ -62,7 +62,7 @@ def test_a_key_is_created_rotated_disabled_deleted_and_brought_back(console, adm
 def test_every_type_that_kmsctl_makes_is_offered(console):
     console.sign_in("default/keys")
     console.click("Create key")
-    offered = console.script("return [...arguments[0].options].map((each) => each.value)", console.find("label", "Type"))
+    offered = console.script("return [...arguments[0]].map((option) => option.value)", console.find("label", "Type"))
     listed = re.search(r"One of (.*?)\.\s", run(BIN / "kmsctl", "key", "create", "--help").stdout.decode(), re.S)[1]
     assert sorted(offered) == sorted(re.split(r",\s+", listed))
 

@@ -18,10 +18,11 @@ LOWEST_CONTRAST = """
 const context = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
 function luminance(colors) {
   for (const color of colors) { context.fillStyle = color; context.fillRect(0, 0, 1, 1); }
-  const [red, green, blue] = [...context.getImageData(0, 0, 1, 1).data].map((part) => ((part / 255 + 0.055) / 1.055) ** 2.4);
+  const { data } = context.getImageData(0, 0, 1, 1);
+  const [red, green, blue] = [...data].map((part) => ((part / 255 + 0.055) / 1.055) ** 2.4);
   return 0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05;
 }
-const layers = (element) => element ? [...layers(element.parentElement), getComputedStyle(element).backgroundColor] : [];
+const layers = (inner) => inner ? [...layers(inner.parentElement), getComputedStyle(inner).backgroundColor] : [];
 const hasText = (element) => [...element.childNodes].some((node) => node.nodeType === 3 && node.data.trim());
 return Math.min(...[...document.querySelectorAll("#root *")].filter(hasText).map((element) => {
   const ratio = luminance([getComputedStyle(element).color]) / luminance(layers(element));

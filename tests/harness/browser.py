@@ -66,7 +66,7 @@ class Console:
                                     {"features": [{"name": "prefers-color-scheme", "value": scheme}]})
 
     def complaints(self) -> list[str]:
-        """What the page has logged, such as exceptions and violations of its policy. A refused call is not among them."""
+        """What the page has logged, such as exceptions and violations of its policy, but for refused calls."""
         return [entry["message"] for entry in self.driver.get_log("browser") if entry["source"] != "network"]
 
     # ---- Going
@@ -132,16 +132,14 @@ class Console:
         self.wait(attempt, f"'{text}' to hold still")
 
     def click(self, text: str, within: str = "") -> None:
-        """A button with that text, or else a link."""
-        is_button = self.wait(lambda: self.script(FIND, "a, button", text, within), f"'{text}'") \
-            and self.script(FIND, "button", text, within)
-        self._act("button" if is_button else "a, button", text, within, lambda element: element.click())
+        self._act("button, a.button", text, within, lambda button: button.click())
 
     def follow(self, link: str) -> None:
         self._act("a", link, "", lambda element: element.click())
 
     def fill(self, label: str, text: str, within: str = "") -> None:
-        self._act("label", label, within, lambda field: field.send_keys(Keys.CONTROL, "a", Keys.NULL, Keys.DELETE, text))
+        keys = [Keys.CONTROL, "a", Keys.NULL, Keys.DELETE, text]
+        self._act("label", label, within, lambda field: field.send_keys(*keys))
 
     def choose(self, label: str, option: str) -> None:
         self._act("label", label, "", lambda field: Select(field).select_by_visible_text(option))
