@@ -9,7 +9,8 @@ foreach(name index.html icon.svg console.js console.css charts.js)
     add_custom_command(OUTPUT "${copy}.c" "${copy}.gz.c" DEPENDS km_console_bundle "${bundled}" "${embed}" VERBATIM
                        COMMAND "${CMAKE_COMMAND}" -E copy "${bundled}" "${copy}"
                        COMMAND "${GZIP}" -9 -n -k -f "${copy}"
-                       COMMAND "${CMAKE_COMMAND}" "-DINPUT=${copy}" "-DOUTPUT=${copy}.c" "-DNAME=${symbol}" -P "${embed}"
+                       COMMAND "${CMAKE_COMMAND}" "-DINPUT=${copy}" "-DOUTPUT=${copy}.c" "-DNAME=${symbol}"
+                               -P "${embed}"
                        COMMAND "${CMAKE_COMMAND}" "-DINPUT=${copy}.gz" "-DOUTPUT=${copy}.gz.c" "-DNAME=${symbol}_gz"
                                -P "${embed}")
     list(APPEND console_sources "${copy}.c" "${copy}.gz.c")

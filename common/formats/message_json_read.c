@@ -154,7 +154,8 @@ static KM_RESULT encode_field(const encoder *e, const ProtobufCFieldDescriptor *
 
 static const ProtobufCFieldDescriptor *find_field(const encoder *e, const ProtobufCMessageDescriptor *type,
                                                   km_span name) {
-    for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields; field++) {
+    for (unsigned i = 0; i < type->n_fields; i++) {
+        const ProtobufCFieldDescriptor *field = &type->fields[i];
         // Both spellings begin alike, so this rules out most fields at once.
         if (name.len == 0 || name.data[0] != (uint8_t)field->name[0])
             continue;
