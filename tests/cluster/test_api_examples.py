@@ -1,4 +1,4 @@
-"""The examples of docs/api.md. grpcurl's is in tests/slow/test_grpcurl.py."""
+"""The examples of docs/api.md and docs/json-api.md. Those of grpcurl and buf curl are in tests/slow."""
 
 import pytest
 
@@ -29,5 +29,6 @@ def test_python(env, tmp_path):
     assert run_example("api.md", "Python", tmp_path, env) == "hello\n"
 
 
-def test_curl(env, tmp_path):
-    assert run_example("api.md", "curl", tmp_path, env) == "hello\n"
+@pytest.mark.parametrize("page", ["api.md", "json-api.md"])
+def test_curl(env, tmp_path, page):
+    assert run_example(page, "curl", tmp_path, env) == "hello\n"

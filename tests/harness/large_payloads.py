@@ -23,6 +23,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Callable, Iterator
 
+from google.protobuf import json_format
+
+from harness.curl import SERVICE_PATH
 from harness.kmip import Kmip, KmipError, opaque_object, operation
 from harness.nng import REP_GREETING, REQ_GREETING, REQUEST_ID, frame_of
 from harness.rpc import grpc, pb
@@ -156,6 +159,8 @@ class _Nng(_SocketFront):
 
 
 class _Transit(_SocketFront):
+    """The HTTP port, which the JSON API shares."""
+
     def __init__(self, target: Target, key: str) -> None:
         super().__init__(target, target.transit)
 
@@ -169,18 +174,26 @@ class _Transit(_SocketFront):
         single = {"plaintext": b64encode(PLAINTEXT).decode(), "associated_data": b64encode(ASSOCIATED_DATA).decode()}
         # Both batches are just under the 32 MiB that a body may have.
         self.requests = [(post(body), None) for body in (single, batch(6, len(PLAINTEXT) - 96), batch(10000, 2490))]
+        self.requests += [(self._json_batch(calls), None) for calls in _calls(key)]
         self.unauthenticated = post(batch(6, len(PLAINTEXT) - 96), WRONG_TOKEN)
+
+    def _json_batch(self, calls: list) -> bytes:
+        text = json_format.MessageToJson(pb.BatchRequest(calls=calls), indent=None).encode()
+        return (f"POST {SERVICE_PATH}Batch HTTP/1.1\r\nAuthorization: Bearer {self.target.token}\r\n"
+                f"Content-Type: application/json\r\nContent-Length: {len(text)}\r\n\r\n").encode() + text
 
     def outcome(self, link: ssl.SSLSocket, _: object) -> str:
         with contextlib.closing(http.client.HTTPResponse(link)) as reply:
             reply.begin()
-            start = reply.read(200)
-            while reply.read(1 << 20):
-                pass
+            start, has_refused_calls = reply.read(200), False
+            while piece := reply.read(1 << 20):
+                has_refused_calls |= b"CODE_RESOURCE_EXHAUSTED" in piece
             if reply.length:
                 return DROPPED
         if reply.status == 503 and reply.will_close:
             link.close()
+            return REFUSAL
+        if has_refused_calls:
             return REFUSAL
         return {200: SUCCESS, 429: REFUSAL}.get(reply.status, f"{reply.status} {start!r}")
 
@@ -346,6 +359,7 @@ def overload_and_recover(target: Target, seconds: float, connections: int, check
     wait_until(every_front_has_served_and_refused, "successes and refusals on every front", 12 * seconds)
 
     # The coordinator may still be working on requests whose clients have gone.
-    wait_until(lambda: all(each == Counts(successes=3) for each in send_each_alone(target).values()),
+    all_served = {name: Counts(successes=count) for name, count in dict(nng=3, grpc=3, transit=6, kmip=3).items()}
+    wait_until(lambda: send_each_alone(target) == all_served,
                "the largest requests to be served again", 120)
     check()
