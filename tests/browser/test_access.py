@@ -135,3 +135,11 @@ def test_a_check_names_the_rule_and_kmsctl_agrees(console, cluster, admin, names
     assert kmsctl_status() == 0
     console.open(f"{namespace}/access/check?name=nobody&operation=encrypt&key=orders")
     console.see("Denied.", "no valid token")
+    console.open(f"{namespace}/access/check?subject=policies&name=shop+admin&operation=sign&key=orders")
+    console.see("Allowed.")
+    assert kmsctl_status() == 0
+
+    # What a link gives as the key must not become one of kmsctl's options.
+    console.open(f"{namespace}/access/check?subject=role&name=batch&operation=encrypt&key=--help")
+    console.see("--help")
+    assert kmsctl_status() == 1

@@ -32,9 +32,10 @@ function requestOf({ subject: { kind }, name, operation, key }: Question): Check
   return { operation, key, [kind]: kind === "policies" ? wordsOf(name) : name };
 }
 
+/** The question may come from anyone's link. Without the "--", a key "--addr=…" would send the token elsewhere. */
 function commandOf({ subject, name, operation, key }: Question, namespace: string): string {
-  const names = subject.kind === "policies" ? wordsOf(name) : [name];
-  const words = [operation, key, ...names.map((each) => `${subject.flag}=${each}`), "--namespace", namespace];
+  const who = subject.kind === "policies" ? wordsOf(name).join(",") : name;
+  const words = [`${subject.flag}=${who}`, "--namespace", namespace, "--", operation, key];
   return `kmsctl access check ${words.filter(Boolean).map(shellWord).join(" ")}`;
 }
 

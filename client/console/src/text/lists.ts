@@ -14,7 +14,17 @@ export function pairsOf(text: string, what: string): [name: string, value: strin
   });
 }
 
+/** A terminal acts on a pasted control character, such as Ctrl-C, before the shell sees the quotes around it. */
+function spellOutControls(quoted: string): string {
+  return quoted.replace(
+    /[^\n -~\u0080-\uffff]/g,
+    (control) => `'"$(printf '\\${control.charCodeAt(0).toString(8)}')"'`,
+  );
+}
+
 /** One word of a POSIX shell's command line. */
 export function shellWord(text: string): string {
-  return /^[\w./:=@+-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+  // zsh expands a word that starts with "=".
+  if (/^(?!=)[\w./:=@+,-]+$/.test(text)) return text;
+  return `'${spellOutControls(text.replaceAll("'", "'\\''"))}'`;
 }
