@@ -8,6 +8,8 @@ import { isHsmWorker, type Rates } from "./rates";
 const SATURATED = 0.85;
 /** A call that waits this long for a worker on average has met a real queue. */
 const LONG_WAIT_US = 1000;
+/** A software worker that has a core to itself and is not fully busy answers a frame in well under this time. */
+const SLOW_FRAME_US = 5000;
 
 export interface Verdict {
   tone: Tone;
@@ -40,6 +42,14 @@ function busyShares(workers: WorkerStatus[], rates: Rates): number[] {
   return workers.flatMap(({ id = "" }) => rates.workers.get(id)?.busyShare ?? []);
 }
 
+/** Calls may pile up at the workers themselves, with no queue at any coordinator. This gives their time there. */
+function backlogUs(pool: WorkerStatus[], rates: Rates): number | undefined {
+  const measured = pool.flatMap(({ id = "" }) => rates.workers.get(id) ?? []);
+  const framesHeld = sum(measured.map((each) => each.framesHeld)) / measured.length;
+  const frameUs = sum(measured.map((each) => each.frameUs)) / measured.length;
+  return framesHeld >= SATURATED && frameUs >= SLOW_FRAME_US ? frameUs : undefined;
+}
+
 function poolLimit(pool: WorkerStatus[], rates: Rates): string | undefined {
   const [first] = pool;
   const shares = busyShares(pool, rates);
@@ -54,9 +64,12 @@ function poolLimit(pool: WorkerStatus[], rates: Rates): string | undefined {
       : undefined;
   if (busy >= SATURATED)
     return `The software workers are the limit: they are ${formatPercent(busy)} busy. Add workers on free cores.`;
-  if (hasQueue && (rates.queueWaitUs ?? 0) >= LONG_WAIT_US)
+
+  const { queueWaitUs = 0 } = rates;
+  const waitUs = hasQueue && queueWaitUs >= LONG_WAIT_US ? queueWaitUs : backlogUs(pool, rates);
+  if (waitUs)
     return (
-      `Calls wait ${formatMicroseconds(rates.queueWaitUs ?? 0)} for the software workers, which use only ` +
+      `Calls wait ${formatMicroseconds(waitUs)} for the software workers, which use only ` +
       `${formatPercent(busy)} of their cores. Other processes, a CPU quota or the network may be holding them back.`
     );
   return undefined;
@@ -77,6 +90,11 @@ export function findBottleneck(status: GetClusterStatusResponse, rates: Rates | 
       tone: "bad",
       text: `The coordinator on ${cutOff.node} cannot reach the database. It takes no changes, and only cached keys work.`,
     };
+  const [unserved] = poolsOf(workers).find((pool) => !pool.some((each) => ready.includes(each))) ?? [];
+  if (unserved) {
+    const kind = isHsmWorker(unserved) ? `HSM of the group ${unserved.group}` : "software worker";
+    return { tone: "bad", text: `No ${kind} is ready, so operations with the keys that need one fail.` };
+  }
   if (!rates || rates.coordinators.size === 0) return { tone: "neutral", text: "Measuring the load…" };
   if (rates.operationsPerSecond === 0 && rates.queued === 0 && rates.inFlight === 0)
     return { tone: "good", text: "The cluster is idle: no client is sending it operations." };

@@ -25,6 +25,10 @@ export interface WorkerRates {
   callsPerSecond: number;
   /** Of a core, or for an HSM, of the time in which it had work. */
   busyShare: number;
+  /** How many frames it had on average. Frames overlap, so this may exceed 1. */
+  framesHeld: number;
+  /** The mean time from sending it a frame to the answer. 0 if it got none. */
+  frameUs: number;
 }
 
 export interface Rates {
@@ -80,11 +84,17 @@ export function isHsmWorker(worker: WorkerStatus): boolean {
 }
 
 function workerRates(change: Change<WorkerStatus>, elapsedUs: number): WorkerRates {
+  const framesHeld = rise(change, "frameTimeUs") / elapsedUs;
   // An HSM's worker mostly waits, so its CPU time says little. A worker of release 1.0.0 gives no uptime.
   const busyShare = isHsmWorker(change[1])
-    ? rise(change, "frameTimeUs") / elapsedUs
+    ? framesHeld
     : rise(change, "cpuUs") / (rise(change, "uptimeUs") || elapsedUs);
-  return { callsPerSecond: (rise(change, "calls") * 1e6) / elapsedUs, busyShare: Math.min(1, busyShare) };
+  return {
+    callsPerSecond: (rise(change, "calls") * 1e6) / elapsedUs,
+    busyShare: Math.min(1, busyShare),
+    framesHeld,
+    frameUs: rise(change, "frameTimeUs") / (rise(change, "frames") || Infinity),
+  };
 }
 
 /** It takes the latencies to be spread evenly within each count, so it can be off by a factor of up to two. */

@@ -54,7 +54,7 @@ function Overview({ watched, onChange }: { watched: Watch; onChange(): void }): 
       <Card title="Coordinators">
         <Coordinators all={coordinators} rates={rates} />
       </Card>
-      <Card title="HSMs">
+      <Card title="HSMs" aside={workers.some(isHsmWorker) && <small>Reload the page to count their keys again.</small>}>
         <Needs grant="card.list">
           <Hsms workers={workers.filter(isHsmWorker)} />
         </Needs>
