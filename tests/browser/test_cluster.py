@@ -54,6 +54,14 @@ def test_a_worker_is_drained_and_resumed_and_the_last_of_its_kind_needs_its_name
     console.confirm("Resume")
     wait_until(lambda: state() == "ready", "the drain's end")
 
+    # When someone else is first, the dialog closes, and does not offer the opposite in the same place.
+    console.click("Drain", within=worker)
+    console.see("gets no new ones")
+    cluster.kmsctl("cluster", "drain", "--worker", worker)
+    console.see("Resume")
+    assert not console.script("return document.querySelector('dialog')")
+    cluster.kmsctl("cluster", "drain", "--worker", worker, "--undo")
+
     console.click("Drain", within="pkcs11, group")
     console.see("No other worker of its kind is ready")
     assert not console.find("button", "Drain").is_enabled()

@@ -1,5 +1,5 @@
 // A button that changes something, and the dialog in which the person confirms it.
-import { type ReactNode, useEffect, useId, useRef, useState } from "react";
+import { type ReactNode, useEffect, useId, useLayoutEffect, useRef, useState } from "react";
 import { isAllowed, useScope } from "../api/scope";
 import { useTask } from "../api/use_task";
 import { randomText } from "../text/bytes";
@@ -70,6 +70,9 @@ function Dialog(props: Props & { onClose(): void }): JSX.Element {
 export function Action(props: Props): JSX.Element {
   const allowed = isAllowed(useScope().grants, props.grant);
   const [open, setOpen] = useState(false);
+  // If someone else drains the worker first, an open "Drain" must not turn into "Resume" under the pointer.
+  // biome-ignore lint/correctness/useExhaustiveDependencies: It runs for each new label.
+  useLayoutEffect(() => setOpen(false), [props.label]);
   return (
     <>
       <button
