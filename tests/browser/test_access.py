@@ -54,7 +54,7 @@ def test_saving_does_not_overwrite_what_someone_else_has_stored(console, admin, 
     assert admin.GetPolicy(name="shared").policy == theirs
 
 
-def test_an_issuer_and_a_role_are_written_edited_and_deleted(console, admin, namespace):
+def test_an_issuer_and_a_role_are_written_edited_and_deleted(console, cluster, admin, namespace):
     issuer = Issuer()
     try:
         console.sign_in("default/access/issuers")
@@ -86,10 +86,25 @@ def test_an_issuer_and_a_role_are_written_edited_and_deleted(console, admin, nam
         role.ttl_seconds = 120
         assert list(admin.ListRoles().roles) == [role]
 
+        # Both conditions must hold. As lines of the form they would be alternatives, and admit more people.
+        role.claims.append(pb.Claim(name="sub", patterns=["a*"]))
+        admin.PutRole(role=role)
+        console.driver.refresh()
+        console.see("sub=alice or bob")
+        console.click("Edit")
+        assert console.find("label", "Claims").get_property("readOnly")
+        console.confirm("Save")
+        assert list(admin.ListRoles().roles) == [role]
+
         console.click("Delete")
         console.confirm("Delete", "people")
         console.see("No roles yet")
         console.open("default/access/issuers")
+        console.click("Edit", within=issuer.name)
+        cluster.grpc().PutIssuer(issuer=pb.Issuer(name=issuer.name, url=f"{issuer.url}/moved"))
+        console.click("Save")
+        console.see("Someone has changed this issuer meanwhile")
+        console.click("Cancel")
         console.click("Delete", within=issuer.name)
         console.confirm("Delete", issuer.name)
         console.see_no(issuer.name)

@@ -16,8 +16,10 @@ function IssuerEditor({ issuer = {}, onDone }: { issuer?: Issuer; onDone(): void
   async function save(form: Values): Promise<void> {
     const name = issuer.name ?? form.word("name");
     const { issuers = [] } = await call("ListIssuers", {});
-    if (!issuer.name && issuers.some((each) => each.name === name))
-      throw new Error(`There is an issuer named ${name} already.`);
+    const stored = issuers.find((each) => each.name === name);
+    if (stored && !issuer.name) throw new Error(`There is an issuer named ${name} already.`);
+    if (issuer.name && JSON.stringify(stored) !== JSON.stringify(issuer))
+      throw new Error("Someone has changed this issuer meanwhile. Reload the page, and edit it again.");
     const [url, caPem, staticKeys] = [form.word("url"), form.word("caPem"), form.word("staticKeys")];
     await call("PutIssuer", { issuer: { ...issuer, name, url, caPem, staticKeys } });
   }

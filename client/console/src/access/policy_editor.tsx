@@ -160,7 +160,10 @@ export function PolicyEditor({ stored }: { stored?: Policy }): JSX.Element {
         <Form label="Policy" task={task} onSubmit={save}>
           <fieldset className="form" disabled={!mayWrite}>
             {!stored && (
-              <Field label="Name">
+              <Field
+                label="Name"
+                hint={!isAllowed(grants, "policy.read") && "If a policy has this name already, saving replaces it."}
+              >
                 <input value={name} onChange={(event) => setName(event.target.value)} required />
               </Field>
             )}

@@ -26,9 +26,22 @@ function claimsOf(text: string): Claim[] {
   }));
 }
 
+/** The lines cannot express all claims. Two conditions on one claim, for example, would turn into alternatives. */
+function fitLines(claims: Claim[] = []): boolean {
+  const isPlain = (text: string): boolean => text === text.trim() && !/[\r\n]/.test(text);
+  const names = claims.map(({ name = "" }) => name);
+  const texts = [...names, ...claims.flatMap(({ patterns = [] }) => patterns)];
+  return new Set(names).size === names.length && !names.join().includes("=") && texts.every(isPlain);
+}
+
+/** Each of these must hold. */
+function conditionsOf(claims: Claim[] = []): string[] {
+  return claims.map(({ name, patterns = [] }) => `${name}=${patterns.join(" or ")}`);
+}
+
 /** What the form has no field for stays as it was. */
 function roleOf(form: Values, stored: Role): Role {
-  const [claims, approle] = [form.text("claims"), form.checked("approle")];
+  const approle = form.checked("approle");
   return {
     ...stored,
     name: stored.name ?? form.word("name"),
@@ -36,8 +49,7 @@ function roleOf(form: Values, stored: Role): Role {
     ttlSeconds: form.word("ttl") || undefined,
     issuer: form.word("issuer"),
     audience: form.word("audience"),
-    // A role may have two conditions on one claim, which the lines cannot express.
-    claims: claims === claimLines(stored.claims).join("\n") ? stored.claims : claimsOf(claims),
+    claims: fitLines(stored.claims) ? claimsOf(form.text("claims")) : stored.claims,
     principalClaim: form.word("principalClaim"),
     scopes: form.words("scopes"),
     serviceAccounts: form.words("serviceAccounts"),
@@ -71,9 +83,15 @@ function RoleFields({ role }: { role: Role }): JSX.Element {
           <input name="audience" defaultValue={role.audience} />
         </Field>
       </div>
-      <Field label="Claims" hint="One CLAIM=PATTERN on each line. Lines for the same claim are alternatives.">
-        <textarea name="claims" rows={2} defaultValue={claimLines(role.claims).join("\n")} />
-      </Field>
+      {fitLines(role.claims) ? (
+        <Field label="Claims" hint="One CLAIM=PATTERN on each line. Lines for the same claim are alternatives.">
+          <textarea name="claims" rows={2} defaultValue={claimLines(role.claims).join("\n")} />
+        </Field>
+      ) : (
+        <Field label="Claims" hint="Every line must hold. This form cannot change such claims, but PutRole can.">
+          <textarea rows={2} value={conditionsOf(role.claims).join("\n")} readOnly />
+        </Field>
+      )}
       <div className="field-row">
         <Field label="Claim that names the principal">
           <input name="principalClaim" placeholder="sub" defaultValue={role.principalClaim} />
@@ -128,7 +146,7 @@ function Admits({ role }: { role: Role }): JSX.Element {
   const kmipNames = [...(kmip?.certificateNames ?? []), ...(kmip?.commonNames ?? [])];
   const facts = {
     Issuer: issuer && `${issuer}, for the audience ${audience ?? "keymill"}`,
-    Claims: claims && <Chips items={claimLines(claims)} />,
+    Claims: claims && <Chips items={conditionsOf(claims)} />,
     "Service accounts": serviceAccounts && <Chips items={serviceAccounts} />,
     Certificates: certificateNames && <Chips items={certificateNames} />,
     AppRole: approle && "With its id and a secret",
