@@ -54,9 +54,24 @@ def test_a_key_is_created_rotated_disabled_deleted_and_brought_back(console, adm
     console.confirm("Bring back")
     console.see("No key was deleted")
     assert stored().latest_version == 2
+    admin.PutPolicy(policy=pb.Policy(name="orders", rules=[pb.Rule(operations=["random"])]))
     console.open(f"{namespace}/keys/orders/history")
     console.see_column("Audit records", "Operation", ["key.undelete", "key.delete", *3 * ["key.update"], "key.rotate",
                                                       "key.create"])
+
+
+def test_a_key_that_has_taken_the_name_meanwhile_is_left_alone(console, admin, namespace):
+    admin.CreateKey(key="orders", deletion_allowed=True)
+    console.sign_in(f"{namespace}/keys/orders")
+    console.see("Versions")
+    admin.DeleteKey(key="orders")
+    admin.CreateKey(key="orders", deletion_allowed=True)
+    for button in ("Disable", "Delete"):
+        console.click(button)
+        console.fill("Type orders to confirm", "orders\n")
+        console.see("Another key has taken this name")
+        console.click("Cancel")
+    assert admin.DescribeKey(key="orders").key.state == pb.KEY_STATE_ENABLED
 
 
 def test_every_type_that_kmsctl_makes_is_offered(console):

@@ -112,7 +112,7 @@ def test_an_admin_chooses_a_namespace(console, admin, namespace):
 
 
 def test_what_a_token_may_not_do_is_explained_and_causes_no_denial(console, admin, namespace):
-    rules = [pb.Rule(operations=["key.describe", "encrypt"], keys=["mine"])]
+    rules = [pb.Rule(operations=["key.describe", "key.delete", "encrypt"], keys=["mine"])]
     admin.PutPolicy(policy=pb.Policy(name="narrow", rules=rules))
     for name in ("mine", "theirs"):
         admin.CreateKey(key=name)
@@ -122,6 +122,9 @@ def test_what_a_token_may_not_do_is_explained_and_causes_no_denial(console, admi
     console.click("Open")
     console.click("Rotate")
     console.see("It needs the grant key.rotate")
+    console.click("Close")
+    console.click("Delete")
+    console.see("It needs the grant key.update")  # The key is protected from deletion.
     console.click("Close")
 
     pages = {"cluster": "cluster.status", "keys/theirs": "key.describe", "keys/mine/try?operation=decrypt": "decrypt",

@@ -51,13 +51,19 @@ function tableOf({ allNamespaces }: ListAuditRequest) {
   };
 }
 
-export function Records({ filter }: { filter: ListAuditRequest }): JSX.Element {
+interface RecordsProps {
+  filter: ListAuditRequest;
+  /** Picks among the records that the filter gives. */
+  keep?(record: AuditRecord): boolean;
+}
+
+export function Records({ filter, keep = () => true }: RecordsProps): JSX.Element {
   const { call } = useScope();
   const token = usePageToken();
   const query = useQuery([filter, token], () =>
     loadPage(token, async (paging) => {
       const { records, nextPageToken } = await call("ListAudit", { ...filter, ...paging, newestFirst: true });
-      return [records, nextPageToken];
+      return [records?.filter(keep), nextPageToken];
     }),
   );
   return <Loaded query={query}>{(page) => <PagedTable {...tableOf(filter)} page={page} noun="record" />}</Loaded>;

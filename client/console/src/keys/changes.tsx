@@ -1,6 +1,7 @@
 // The buttons that make and change keys.
-import type { Key } from "keymill.v1";
-import { useScope } from "../api/scope";
+import type { DescribeKeyResponse, Key } from "keymill.v1";
+import { hasCode } from "../api/client";
+import { type Call, isAllowed, useScope } from "../api/scope";
 import { pairsOf } from "../text/lists";
 import { Action } from "../widgets/action";
 import { Checkbox, Field, Options, type Values } from "../widgets/form";
@@ -69,7 +70,17 @@ interface Props {
   onDone(): void;
 }
 
-function Rotate({ of: { name, latestVersion = 0 }, onDone }: Props): JSX.Element {
+/** Changes go by a key's name, which another key may have taken since the page was loaded. */
+async function checkSameKey(call: Call, { name, id }: Key): Promise<void> {
+  // After a lost reply the key may be deleted already, and the repeated call then gets that reply.
+  const { key } = await call("DescribeKey", { key: name }).catch((error: unknown): DescribeKeyResponse => {
+    if (hasCode(error, "not_found")) return {};
+    throw error;
+  });
+  if (key && key.id !== id) throw new Error("Another key has taken this name meanwhile. Reload the page to see it.");
+}
+
+function Rotate({ of: { name, latestVersion = 0, published }, onDone }: Props): JSX.Element {
   const { call } = useScope();
   return (
     <Action
@@ -80,24 +91,35 @@ function Rotate({ of: { name, latestVersion = 0 }, onDone }: Props): JSX.Element
       onDone={onDone}
     >
       <p>
-        Version {latestVersion + 1} is made, and encrypts and signs from then on. The older versions still decrypt and
-        verify.
+        Version {latestVersion + 1} is made, and is the primary one at once. What the older versions encrypted or signed
+        stays usable.
       </p>
+      {published && (
+        <p>
+          Its public keys are published, and verifiers that keep a copy will refuse the new version for a while. To
+          avoid that, use <code>kmsctl key rotate --announce</code>.
+        </p>
+      )}
     </Action>
   );
 }
 
-function EnableOrDisable({ of: { name, state }, onDone }: Props): JSX.Element {
+function EnableOrDisable({ of: key, onDone }: Props): JSX.Element {
   const { call } = useScope();
+  const { name, state } = key;
   const enabled = state === "KEY_STATE_DISABLED";
   const label = enabled ? "Enable" : "Disable";
+  async function change(_: Values, idempotencyId: string): Promise<void> {
+    await checkSameKey(call, key);
+    await call("UpdateKey", { key: name, enabled, omitVersions: true }, idempotencyId);
+  }
   return (
     <Action
       label={label}
       title={`${label} ${name}`}
       grant="key.update"
       confirmName={enabled ? undefined : name}
-      onSubmit={(_, id) => call("UpdateKey", { key: name, enabled, omitVersions: true }, id)}
+      onSubmit={change}
       onDone={onDone}
     >
       <p>{enabled ? "Operations with it work again." : "Every operation with it fails until it is enabled again."}</p>
@@ -105,18 +127,22 @@ function EnableOrDisable({ of: { name, state }, onDone }: Props): JSX.Element {
   );
 }
 
-function Delete({ of: { name, deletionAllowed }, onDone }: Props): JSX.Element {
-  const { call } = useScope();
+function Delete({ of: key, onDone }: Props): JSX.Element {
+  const { call, grants } = useScope();
+  const { name, deletionAllowed } = key;
+  // Removing the protection is an update, which has a grant of its own.
+  const grant = deletionAllowed || !isAllowed(grants, "key.delete") ? "key.delete" : "key.update";
   async function remove(_: Values, idempotencyId: string): Promise<void> {
     const request = { key: name, omitVersions: true };
-    if (!deletionAllowed) await call("UpdateKey", { ...request, deletionAllowed: true });
+    await checkSameKey(call, key);
+    if (!deletionAllowed) await call("UpdateKey", { ...request, deletionAllowed: true }, `${idempotencyId}.allow`);
     await call("DeleteKey", request, idempotencyId);
   }
   return (
     <Action
       label="Delete"
       title={`Delete ${name}`}
-      grant="key.delete"
+      grant={grant}
       look="danger"
       confirmName={name}
       onSubmit={remove}

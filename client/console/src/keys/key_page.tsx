@@ -1,5 +1,5 @@
 // One key's page, with its tabs.
-import type { Grant, Key } from "keymill.v1";
+import type { AuditRecord, Grant, Key } from "keymill.v1";
 import { KeyRules } from "../access/rules";
 import { hasCode } from "../api/client";
 import { type Call, isAllowed, ScopeContext, useScope } from "../api/scope";
@@ -40,11 +40,16 @@ async function find(call: Call, name: string): Promise<Found> {
   return { grants, deleted: keys.filter((each) => each.name === name) };
 }
 
+/** A policy or a role often has the name of its key, and so its records have the same subject. */
+function isAboutKey({ operation = "" }: AuditRecord): boolean {
+  return !/^(policy|role|issuer|namespace|token|login|cluster|worker)\b/.test(operation);
+}
+
 function History({ name, revision }: { name: string; revision: unknown }): JSX.Element {
   return (
     <Card title="Changes and denials">
       <Needs grant="audit.read">
-        <Records key={JSON.stringify(revision)} filter={{ subject: name }} />
+        <Records key={JSON.stringify(revision)} filter={{ subject: name }} keep={isAboutKey} />
       </Needs>
     </Card>
   );

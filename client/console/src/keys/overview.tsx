@@ -34,11 +34,11 @@ function Settings({ of: key }: { of: Key }): JSX.Element {
 
 function VersionUse({ of: key, version }: { of: Key; version: KeyVersion }): JSX.Element {
   const { number = 0, publicOnly } = version;
-  const { primaryVersion = 0, minDecryptionVersion = 0 } = key;
+  const { primaryVersion = 0, latestVersion, minDecryptionVersion = 0 } = key;
   return (
     <>
       {number === primaryVersion && <Badge tone="good">primary</Badge>}
-      {number > primaryVersion && <Badge>announced</Badge>}
+      {number > primaryVersion && number === latestVersion && <Badge>announced</Badge>}
       {number < minDecryptionVersion && <Badge tone="warning">out of use</Badge>}
       {publicOnly && <Badge>public key only</Badge>}
     </>
