@@ -23,6 +23,13 @@ def test_records_are_paged_newest_first_and_filtered(console, cluster, admin, na
     console.see_column("Audit records", "Principal", ["nosy"])
 
 
+def test_an_admins_address_for_all_namespaces_shows_others_their_own(console, admin, namespace):
+    admin.CreateKey(key="own")
+    token = admin.CreateToken(policies=["admin"]).secret
+    console.sign_in(f"{namespace}/audit?operation=key.create&namespaces=all", token)
+    console.see_column("Audit records", "Subject", ["own"])
+
+
 def test_following_adds_each_new_record_once(console, admin, namespace):
     admin.CreateKey(key="first")
     console.sign_in(f"{namespace}/audit/follow?operation=key.create")

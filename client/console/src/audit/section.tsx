@@ -1,5 +1,5 @@
 // The audit log's pages.
-import type { ListAuditRequest } from "keymill.v1";
+import type { ListAuditRequest, Token } from "keymill.v1";
 import { useState } from "react";
 import { isClusterAdmin, useScope } from "../api/scope";
 import { Field, Filters } from "../widgets/form";
@@ -14,7 +14,7 @@ function secondsOf(time: string | null): string | undefined {
   return time ? String(Date.parse(`${time}Z`) / 1000) : undefined;
 }
 
-function filterOf(query: URLSearchParams): ListAuditRequest {
+function filterOf(query: URLSearchParams, token: Token): ListAuditRequest {
   const text = (name: string): string | undefined => query.get(name) ?? undefined;
   return {
     principal: text("principal"),
@@ -23,13 +23,14 @@ function filterOf(query: URLSearchParams): ListAuditRequest {
     outcome: text("outcome"),
     sinceTime: secondsOf(query.get("since")),
     untilTime: secondsOf(query.get("until")),
-    allNamespaces: query.get("namespaces") === "all",
+    // An admin's shared address must not cause a denial in the name of whoever opens it.
+    allNamespaces: isClusterAdmin(token) && query.get("namespaces") === "all",
   };
 }
 
 function Log({ follows }: { follows: boolean }): JSX.Element {
   const { token } = useScope();
-  const filter = filterOf(useRoute().query);
+  const filter = filterOf(useRoute().query, token);
   const [repeats, setRepeats] = useState(0);
   return (
     <>
@@ -81,7 +82,7 @@ export function AuditSection(): JSX.Element {
   if (!Object.hasOwn(titles, tab)) return <NoSuchPage />;
   return (
     <>
-      <PageHeading title="Audit" summary="Every change and every denial, newest first" />
+      <PageHeading title="Audit" summary="Changes and denials, newest first" />
       <Tabs under={["audit"]} current={tab} titles={titles} />
       <div className="card">
         <Needs grant={tab === "verify" ? "audit.verify" : "audit.read"}>
