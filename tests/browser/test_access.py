@@ -49,7 +49,8 @@ def test_saving_does_not_overwrite_what_someone_else_has_stored(console, admin, 
     console.see("Someone has changed this policy meanwhile")
     console.open(f"{namespace}/access/new-policy")
     console.fill("Name", "shared")
-    console.fill("Operations", "audit.read\n")
+    console.fill("Operations", "audit.read")
+    console.click("Save")
     console.see("There is a policy named shared already")
     assert admin.GetPolicy(name="shared").policy == theirs
 

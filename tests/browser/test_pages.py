@@ -8,7 +8,7 @@ from selenium.webdriver.common.keys import Keys
 
 from harness import unique
 from harness.attributes import attribute, name_attribute, new_aes
-from harness.browser import NARROW, WIDE
+from harness.browser import MIDDLE, NARROW, WIDE
 from harness.rpc import pb
 
 MARKUP = '"><img src=x onerror=alert(1)><b>'
@@ -52,7 +52,8 @@ def pages(admin, namespace) -> dict[str, str]:
     return {f"{namespace}/{address}": text for address, text in texts.items()}
 
 
-@pytest.mark.parametrize("size, scheme", [(WIDE, "light"), (NARROW, "dark")], ids=["wide-light", "narrow-dark"])
+@pytest.mark.parametrize("size, scheme", [(WIDE, "light"), (MIDDLE, "light"), (NARROW, "dark")],
+                         ids=["wide-light", "middle-light", "narrow-dark"])
 def test_every_page_fits_is_legible_and_shows_markup_as_text(console, pages, size, scheme):
     console.emulate(size, scheme)
     console.sign_in()

@@ -18,7 +18,7 @@ T = TypeVar("T")
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
          "--disable-component-update", "--disable-sync", "--disable-dev-shm-usage", "--no-proxy-server",
          "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-WIDE, NARROW = (1360, 900), (375, 800)
+WIDE, MIDDLE, NARROW = (1360, 900), (800, 900), (375, 800)
 
 # While a dialog is open, the rest of the page is out of reach. `within` is the text of a table's row or of a fieldset.
 FIND = """

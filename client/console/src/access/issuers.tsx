@@ -56,10 +56,11 @@ export function Issuers(): JSX.Element {
   const query = useQuery("issuers", () => call("ListIssuers", {}));
   const statusOf = ({ name }: Issuer): IssuerStatus => query.data?.statuses?.find((each) => each.name === name) ?? {};
   const columns: Column<Issuer>[] = [
-    { title: "Name", cell: (issuer) => issuer.name },
+    { title: "Name", kind: "long", cell: (issuer) => issuer.name },
     { title: "URL", kind: "long", cell: (issuer) => issuer.url },
     {
       title: "Keys",
+      kind: "long",
       cell: (issuer) => {
         const { keyCount = 0, fault } = statusOf(issuer);
         return (

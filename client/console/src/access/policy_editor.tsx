@@ -83,14 +83,16 @@ function RuleFields({ draft, title, mistake, onChange }: RuleProps): JSX.Element
       <legend>{title}</legend>
       <div className="field-row">
         <Field label="Operations">
-          <input
+          <textarea
+            rows={2}
             value={draft.operations}
             placeholder="encrypt, decrypt"
             onChange={(event) => onChange({ ...draft, operations: event.target.value })}
           />
         </Field>
         <Field label="Keys">
-          <input
+          <textarea
+            rows={2}
             value={draft.keys}
             placeholder={draft.deny ? "Every key" : "orders-*"}
             onChange={(event) => onChange({ ...draft, keys: event.target.value })}

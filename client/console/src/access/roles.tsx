@@ -160,9 +160,9 @@ export function Roles(): JSX.Element {
   const { call } = useScope();
   const query = useQuery("roles", () => call("ListRoles", {}));
   const columns: Column<Role>[] = [
-    { title: "Name", cell: (role) => role.name },
-    { title: "Admits", cell: (role) => <Admits role={role} /> },
-    { title: "Policies", cell: (role) => <PolicyLinks names={role.policies} /> },
+    { title: "Name", kind: "long", cell: (role) => role.name },
+    { title: "Admits", kind: "long", cell: (role) => <Admits role={role} /> },
+    { title: "Policies", kind: "long", cell: (role) => <PolicyLinks names={role.policies} /> },
     {
       title: "Token lifetime",
       cell: ({ ttlSeconds }) => (ttlSeconds ? formatDuration(numberOf(ttlSeconds)) : <Absent>default</Absent>),

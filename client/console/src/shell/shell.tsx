@@ -65,7 +65,7 @@ function Sidebar({ identity, onSignOut }: { identity?: Identity; onSignOut(): vo
       <div className="account">
         {identity && (
           <p>
-            <strong>{identity.token.principal}</strong>
+            <strong title={identity.token.principal}>{identity.token.principal}</strong>
             <small>
               Expires: <Time seconds={identity.token.expireTime} ifZero="never" />
             </small>

@@ -28,9 +28,10 @@ export function Time({ seconds, ifZero }: { seconds?: string | number; ifZero?: 
   const date = new Date(numberOf(seconds) * 1000);
   // A KMIP client may store a time that is beyond any calendar.
   if (Number.isNaN(date.getTime())) return <span>{seconds} (Unix time)</span>;
+  const [day, clock] = date.toISOString().slice(0, -".000Z".length).split("T");
   return (
     <time dateTime={date.toISOString()} title={date.toString()}>
-      {date.toISOString().replace("T", " ").slice(0, -".000Z".length)} UTC
+      <span className="unbroken">{day}</span> <span className="unbroken">{clock} UTC</span>
     </time>
   );
 }
