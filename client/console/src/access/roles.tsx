@@ -88,7 +88,7 @@ function RoleFields({ role }: { role: Role }): JSX.Element {
           <textarea name="claims" rows={2} defaultValue={claimLines(role.claims).join("\n")} />
         </Field>
       ) : (
-        <Field label="Claims" hint="Every line must hold. This form cannot change such claims, but PutRole can.">
+        <Field label="Claims" hint="Every line must hold. Only the API can change such claims.">
           <textarea rows={2} value={conditionsOf(role.claims).join("\n")} readOnly />
         </Field>
       )}
