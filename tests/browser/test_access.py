@@ -102,7 +102,8 @@ def test_an_issuer_and_a_role_are_written_edited_and_deleted(console, cluster, a
         console.see("No roles yet")
         console.open("default/access/issuers")
         console.click("Edit", within=issuer.name)
-        cluster.grpc().PutIssuer(issuer=pb.Issuer(name=issuer.name, url=f"{issuer.url}/moved"))
+        public_key = admin.CreateKey(key="static", type="ecdsa-p256").key.versions[0].public_key_pem
+        cluster.grpc().PutIssuer(issuer=pb.Issuer(name=issuer.name, url=issuer.url, static_keys=public_key))
         console.click("Save")
         console.see("Someone has changed this issuer meanwhile")
         console.click("Cancel")

@@ -43,6 +43,7 @@ def test_following_adds_each_new_record_once(console, admin, namespace):
 
 def test_verifying_finds_an_edited_record(make_cluster, make_console):
     cluster = make_cluster()
+    cluster.wait_for_join_record()
     key, console = cluster.new_key(), make_console(cluster)
     console.sign_in("default/audit/verify")
     console.click("Verify the chain")

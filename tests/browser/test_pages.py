@@ -134,7 +134,7 @@ def test_a_key_is_made_with_the_keyboard_alone(console, cluster, api):
     console.press(Keys.ENTER)
     console.see("Create a key")
     console.press(Keys.ESCAPE)
-    console.see_no("Create a key")
+    console.wait(lambda: not console.script("return document.querySelector('dialog')"), "the dialog to go")
     assert focused() == "Create key"
 
     console.press(Keys.ENTER)

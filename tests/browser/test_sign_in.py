@@ -89,7 +89,7 @@ def test_single_sign_on_says_why_it_failed(console, issuer):
     issuer.refusal, issuer.person = "", {"sub": "mallory"}
     start_single_sign_on(console, issuer.name)
     console.wait(lambda: issuer.posted, "the code to be traded")
-    console.see("Sign in to Keymill", "role")
+    console.see("Sign in to Keymill", "Permission denied: the claim 'sub'")
     assert console.script("return sessionStorage.length") == 0
 
 
