@@ -9,12 +9,18 @@ export function MissingGrant({ grant }: { grant: string }): JSX.Element {
   const policies = token.policies?.join(", ") || "none";
   const isClusterWide = /^(cluster\.|card\.|audit\.verify|issuer\.(write|delete))/.test(grant);
   const onKeys = grants.some((each) => each.name === grant && each.onKeys);
+  if (isClusterWide && token.namespace !== "default")
+    return (
+      <Empty title="Your token may not do this">
+        It needs the grant <code>{grant}</code>, which only a token of the namespace default can have.
+      </Empty>
+    );
   return (
     <Empty title="Your token may not do this">
       It needs the grant <code>{grant}</code>
       {onKeys && " on the keys concerned"}
-      {isClusterWide ? ", and must be a token of the namespace default" : ` in the namespace ${namespace}`}. Its
-      policies are: {policies}. An administrator can change them.
+      {!isClusterWide && ` in the namespace ${namespace}`}. Its policies are: {policies}. An administrator can change
+      them.
     </Empty>
   );
 }
