@@ -49,12 +49,13 @@ def test_saving_does_not_overwrite_what_someone_else_has_stored(console, admin, 
     console.see("Someone has changed this policy meanwhile")
     console.open(f"{namespace}/access/new-policy")
     console.fill("Name", "shared")
-    console.fill("Operations", "audit.read\n")
+    console.fill("Operations", "audit.read")
+    console.click("Save")
     console.see("There is a policy named shared already")
     assert admin.GetPolicy(name="shared").policy == theirs
 
 
-def test_an_issuer_and_a_role_are_written_edited_and_deleted(console, admin, namespace):
+def test_an_issuer_and_a_role_are_written_edited_and_deleted(console, cluster, admin, namespace):
     issuer = Issuer()
     try:
         console.sign_in("default/access/issuers")
@@ -86,10 +87,26 @@ def test_an_issuer_and_a_role_are_written_edited_and_deleted(console, admin, nam
         role.ttl_seconds = 120
         assert list(admin.ListRoles().roles) == [role]
 
+        # Both conditions must hold. As lines of the form they would be alternatives, and admit more people.
+        role.claims.append(pb.Claim(name="sub", patterns=["a*"]))
+        admin.PutRole(role=role)
+        console.driver.refresh()
+        console.see("sub=alice or bob")
+        console.click("Edit")
+        assert console.find("label", "Claims").get_property("readOnly")
+        console.confirm("Save")
+        assert list(admin.ListRoles().roles) == [role]
+
         console.click("Delete")
         console.confirm("Delete", "people")
         console.see("No roles yet")
         console.open("default/access/issuers")
+        console.click("Edit", within=issuer.name)
+        public_key = admin.CreateKey(key="static", type="ecdsa-p256").key.versions[0].public_key_pem
+        cluster.grpc().PutIssuer(issuer=pb.Issuer(name=issuer.name, url=issuer.url, static_keys=public_key))
+        console.click("Save")
+        console.see("Someone has changed this issuer meanwhile")
+        console.click("Cancel")
         console.click("Delete", within=issuer.name)
         console.confirm("Delete", issuer.name)
         console.see_no(issuer.name)
@@ -135,3 +152,11 @@ def test_a_check_names_the_rule_and_kmsctl_agrees(console, cluster, admin, names
     assert kmsctl_status() == 0
     console.open(f"{namespace}/access/check?name=nobody&operation=encrypt&key=orders")
     console.see("Denied.", "no valid token")
+    console.open(f"{namespace}/access/check?subject=policies&name=shop+admin&operation=sign&key=orders")
+    console.see("Allowed.")
+    assert kmsctl_status() == 0
+
+    # What a link gives as the key must not become one of kmsctl's options.
+    console.open(f"{namespace}/access/check?subject=role&name=batch&operation=encrypt&key=--help")
+    console.see("--help")
+    assert kmsctl_status() == 1

@@ -16,8 +16,10 @@ function IssuerEditor({ issuer = {}, onDone }: { issuer?: Issuer; onDone(): void
   async function save(form: Values): Promise<void> {
     const name = issuer.name ?? form.word("name");
     const { issuers = [] } = await call("ListIssuers", {});
-    if (!issuer.name && issuers.some((each) => each.name === name))
-      throw new Error(`There is an issuer named ${name} already.`);
+    const stored = issuers.find((each) => each.name === name);
+    if (stored && !issuer.name) throw new Error(`There is an issuer named ${name} already.`);
+    if (issuer.name && JSON.stringify(stored) !== JSON.stringify(issuer))
+      throw new Error("Someone has changed this issuer meanwhile. Reload the page, and edit it again.");
     const [url, caPem, staticKeys] = [form.word("url"), form.word("caPem"), form.word("staticKeys")];
     await call("PutIssuer", { issuer: { ...issuer, name, url, caPem, staticKeys } });
   }
@@ -54,10 +56,11 @@ export function Issuers(): JSX.Element {
   const query = useQuery("issuers", () => call("ListIssuers", {}));
   const statusOf = ({ name }: Issuer): IssuerStatus => query.data?.statuses?.find((each) => each.name === name) ?? {};
   const columns: Column<Issuer>[] = [
-    { title: "Name", cell: (issuer) => issuer.name },
+    { title: "Name", kind: "long", cell: (issuer) => issuer.name },
     { title: "URL", kind: "long", cell: (issuer) => issuer.url },
     {
       title: "Keys",
+      kind: "long",
       cell: (issuer) => {
         const { keyCount = 0, fault } = statusOf(issuer);
         return (

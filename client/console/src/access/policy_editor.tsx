@@ -83,14 +83,16 @@ function RuleFields({ draft, title, mistake, onChange }: RuleProps): JSX.Element
       <legend>{title}</legend>
       <div className="field-row">
         <Field label="Operations">
-          <input
+          <textarea
+            rows={2}
             value={draft.operations}
             placeholder="encrypt, decrypt"
             onChange={(event) => onChange({ ...draft, operations: event.target.value })}
           />
         </Field>
         <Field label="Keys">
-          <input
+          <textarea
+            rows={2}
             value={draft.keys}
             placeholder={draft.deny ? "Every key" : "orders-*"}
             onChange={(event) => onChange({ ...draft, keys: event.target.value })}
@@ -160,7 +162,10 @@ export function PolicyEditor({ stored }: { stored?: Policy }): JSX.Element {
         <Form label="Policy" task={task} onSubmit={save}>
           <fieldset className="form" disabled={!mayWrite}>
             {!stored && (
-              <Field label="Name">
+              <Field
+                label="Name"
+                hint={!isAllowed(grants, "policy.read") && "If a policy has this name already, saving replaces it."}
+              >
                 <input value={name} onChange={(event) => setName(event.target.value)} required />
               </Field>
             )}
