@@ -185,7 +185,8 @@ def test_one_connection_may_mix_the_ports_users(cluster, key):
 
 @pytest.fixture(scope="module")
 def own(make_module_cluster):
-    cluster = make_module_cluster("--coordinator-arg=--front-threads=3")
+    # A frozen worker must stay in its pool, however long a slow machine takes over a test.
+    cluster = make_module_cluster("--coordinator-arg=--front-threads=3", "--coordinator-arg=--worker-timeout=5m")
     cluster.kmsctl("key", "create", "orders")
     return cluster
 
