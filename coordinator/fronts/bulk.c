@@ -104,7 +104,7 @@ static KM_RESULT submit(km_bulk *bulk, size_t index, const km_frame_call *call) 
     uint32_t timeout_ms = 0;
     KM_TRY(choose_timeout(bulk, call, &timeout_ms));
     if (bulk->hooks->admit)
-        KM_TRY(bulk->hooks->admit(bulk));
+        KM_TRY(bulk->hooks->admit(bulk, method));
 
     item *it = KM_NEW(item);
     it->owner = bulk;

@@ -14,8 +14,8 @@ typedef struct {
     // function, and nothing is running.
     void (*progressed)(km_bulk *bulk);
     // Optional. A failure is the next call's result, and the call does not run.
-    KM_RESULT (*admit)(km_bulk *bulk);
-    // Optional. Whether the client has so much to read that no call should start now.
+    KM_RESULT (*admit)(km_bulk *bulk, const km_method *method);
+    // Optional. Whether no call should start now, as when the client has much to read.
     bool (*is_backlogged)(const km_bulk *bulk);
     // Optional. A result with a response of this size is about to join `results`, which a stream may send and empty.
     void (*adding_result)(km_bulk *bulk, size_t response_bytes);

@@ -266,6 +266,10 @@ km_status km_sequence_charge_arena(km_sequence *sequence) {
     return km_sequence_charge_ahead(sequence, 0);
 }
 
+bool km_sequence_has_ample_room(const km_sequence *sequence) {
+    return *sequence->context->charged_bytes < sequence->context->max_charged_bytes / 4;
+}
+
 void km_sequence_cancel(km_sequence *sequence) {
     sequence->cancelled = true;
     if (sequence->call.method && sequence->call.method->kind == KM_KIND_DATA)

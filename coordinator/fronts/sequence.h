@@ -113,6 +113,8 @@ void km_sequence_resume(km_sequence *sequence, const km_status *outcome);
 KM_RESULT km_sequence_charge_arena(km_sequence *sequence);
 // The same for an arena that is about to grow by so much.
 KM_RESULT km_sequence_charge_ahead(km_sequence *sequence, size_t more_bytes);
+// Whether the front's large requests together hold less than a quarter of its memory limit.
+bool km_sequence_has_ample_room(const km_sequence *sequence);
 // The client has gone while a request is open. Operations on data are cancelled; any other call runs to its end, since
 // it may be a change. When nothing is in flight any more, the `failed` hook runs in place of the next step.
 void km_sequence_cancel(km_sequence *sequence);

@@ -164,6 +164,14 @@ def test_a_batch_keeps_its_order_and_each_call_fails_alone(client, api, key):
     assert pb.BatchResponse.FromString(response.body) == api.Batch(calls=request.calls)
 
 
+def test_a_batch_takes_no_call_that_needs_no_token(client):
+    """Otherwise a stranger could keep a batch open for minutes, with its share of the port's memory."""
+    calls = [{"login": {"role": "any"}}, {"describeLogin": {}}, {"getJwks": {}}]
+    results = JsonApi(client.address).call("Batch", calls=calls)["results"]
+    assert results == [{"code": "CODE_INVALID_ARGUMENT", "message": f"{name} needs no token; call it outside a Batch"}
+                       for name in ("Login", "DescribeLogin", "GetJwks")]
+
+
 def test_a_batch_cannot_ask_for_unbounded_results(client):
     results = client.call("Batch", calls=[{"generateRandom": {"sizeBytes": 128 << 10}}] * 1000)["results"]
     codes = [result.get("code") for result in results]
@@ -235,6 +243,41 @@ def test_calls_time_out_and_clients_may_hang_up(own):
         assert [result["code"] for result in results] == ["CODE_DEADLINE_EXCEEDED"] * 2000
     wait_until(lambda: in_flight(own) == 0, "the abandoned calls to end")
     assert client.call("Encrypt", **ENCRYPT)["keyVersion"] == 1
+
+
+def test_batches_that_may_be_a_strangers_leave_room_for_large_requests(own):
+    """Each asks for over 2 MiB with 600 bytes, and only a success would show that its token is valid."""
+    client, links = JsonApi(own.env["VAULT_ADDR"], own.token), [connect(own) for _ in range(150)]
+    wait_until(lambda: in_flight(own) == 0, "earlier calls to end")
+    with own.frozen("worker-1"):
+        for link in links:
+            before = in_flight(own)
+            post(link, own.token, "Batch", calls=[{"generateRandom": {"sizeBytes": 1}}] * 16)
+            wait_until(lambda: in_flight(own) > before, "the batch to begin")
+        assert client.send("DescribeKey", b'{"key": "orders"}'.ljust(64 << 10)).status == 200
+        for link in links[:-1]:
+            link.close()
+    assert ["generateRandom" in result for result in json.load(links[-1].getresponse())["results"]] == [True] * 16
+    wait_until(lambda: in_flight(own) == 0, "the abandoned calls to end")
+
+
+def test_the_results_of_malformed_calls_count_towards_the_ports_memory(own):
+    """Together they fill a quarter of it, which shows in that the next batch runs one call at a time."""
+    slow = pb.BatchRequest(calls=[{"generate_random": {"size_bytes": 1}}]).SerializeToString()
+    malformed = pb.BatchRequest(calls=[{"key_id": b"x"}]).SerializeToString()
+    links = [connect(own) for _ in range(80)]
+    with own.frozen("worker-1"):
+        for link in links:
+            link.request("POST", SERVICE_PATH + "Batch", slow + malformed * 9999,
+                         {"Content-Type": "application/proto", "Authorization": f"Bearer {own.token}"})
+        wait_until(lambda: in_flight(own) == len(links), "the batches to begin")
+        links.append(connect(own))
+        post(links[-1], own.token, "Batch", calls=[{"encrypt": ENCRYPT}] * 100)
+        wait_until(lambda: in_flight(own) >= len(links), "the last batch to begin")
+        assert in_flight(own) == len(links)
+        for link in links:
+            link.close()
+    wait_until(lambda: in_flight(own) == 0, "the abandoned calls to end")
 
 
 def test_a_drain_answers_the_calls_in_flight(own):

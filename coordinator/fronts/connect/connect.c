@@ -108,6 +108,34 @@ static KM_RESULT send_results(km_sequence *sequence, const km_status *outcome, c
     return reply_json(exchange);
 }
 
+// The results lie outside the arena. Asking for room for half as much again keeps the number of charges small.
+static KM_RESULT charge_batch(km_bulk *bulk, size_t expected_bytes) {
+    batch *self = KM_CONTAINER(bulk, batch, bulk);
+    km_sequence *sequence = &self->exchange->sequence;
+    size_t held_bytes = bulk->results.len + expected_bytes;
+    if (held_bytes <= self->charged_bytes)
+        return KM_SUCCESS;
+
+    size_t wanted_bytes = held_bytes + held_bytes / 2;
+    KM_TRY(km_sequence_charge_ahead(sequence, wanted_bytes));
+    self->charged_bytes = wanted_bytes;
+    return KM_SUCCESS;
+}
+
+// With only calls that need a token, a stranger's batch ends as soon as the token has been looked up.
+static KM_RESULT admit_call(km_bulk *bulk, const km_method *method) {
+    if (method->scope == KM_SCOPE_ANYONE)
+        return km_fail(KM_INVALID, "%s needs no token; call it outside a Batch", method->name);
+    return charge_batch(bulk, bulk->window_bytes);
+}
+
+// A few bytes of calls are charged for megabytes of results. So until a success shows that the sender is no stranger,
+// only spare room goes to a batch, and without any it runs one call at a time.
+static bool must_wait(const km_bulk *bulk) {
+    const batch *self = KM_CONTAINER(bulk, batch, bulk);
+    return bulk->running && !bulk->served && !km_sequence_has_ample_room(&self->exchange->sequence);
+}
+
 // A call may be done while it is being submitted; `is_taking_calls` keeps that from nesting.
 static void advance_batch(km_bulk *bulk) {
     batch *self = KM_CONTAINER(bulk, batch, bulk);
@@ -118,27 +146,18 @@ static void advance_batch(km_bulk *bulk) {
         km_bulk_take_calls(bulk, self->message);
     self->is_taking_calls = false;
 
+    if (bulk->running) {
+        // Calls that were refused unread have results too. Those must be counted even if there is no room for them.
+        km_status room = charge_batch(bulk, 0);
+        (void)room;
+        return;
+    }
     km_status outcome = bulk->fault; // Resuming frees the bulk.
-    if (!bulk->running)
-        km_sequence_resume(&self->exchange->sequence, &outcome);
-}
-
-// The results lie outside the arena. Asking for room for half as much again keeps the number of charges small.
-static KM_RESULT charge_batch(km_bulk *bulk) {
-    batch *self = KM_CONTAINER(bulk, batch, bulk);
-    km_sequence *sequence = &self->exchange->sequence;
-    size_t held_bytes = bulk->results.len + bulk->window_bytes;
-    if (held_bytes <= self->charged_bytes)
-        return KM_SUCCESS;
-
-    size_t wanted_bytes = held_bytes + held_bytes / 2;
-    KM_TRY(km_sequence_charge_ahead(sequence, wanted_bytes));
-    self->charged_bytes = wanted_bytes;
-    return KM_SUCCESS;
+    km_sequence_resume(&self->exchange->sequence, &outcome);
 }
 
 static KM_RESULT start_batch(km_connect_exchange *exchange, km_span message, int64_t timeout_ms) {
-    static const km_bulk_hooks hooks = {.progressed = advance_batch, .admit = charge_batch};
+    static const km_bulk_hooks hooks = {.progressed = advance_batch, .admit = admit_call, .is_backlogged = must_wait};
     km_sequence *sequence = &exchange->sequence;
     batch *self = exchange->batch = KM_ARENA_NEW(&sequence->arena, batch, 1);
     *self = (batch){.bulk = {.hooks = &hooks,
