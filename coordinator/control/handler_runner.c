@@ -1,13 +1,13 @@
 // run_handler, run_issuer_task and run_housekeeping, with what they call, run on database threads. All else runs on the
 // loop's thread.
 #include "coordinator/control/handler_runner.h"
-#include "coordinator/access/decision.h"
 
 #include <utlist.h>
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/net/tls/certificate.h"
+#include "coordinator/access/decision.h"
 #include "coordinator/cache/principal.h"
 #include "coordinator/call/caller.h"
 #include "coordinator/control/cards/copies.h"
@@ -429,6 +429,7 @@ km_status km_handler_runner_start(const km_handler_runner_config *config, km_han
     km_handler_runner *runner = KM_NEW(km_handler_runner);
     km_loop *loop = config->database->loop;
     runner->config = *config;
+    runner->issuer_gate.place_count = km_descriptors_issuer_tasks();
     runner->shared = (km_handler_shared){.loop = loop,
                                          .dispatcher = config->dispatcher,
                                          .viewer = config->viewer,

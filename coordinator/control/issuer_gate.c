@@ -2,7 +2,6 @@
 
 #include <uthash.h>
 
-enum { MAX_PER_ISSUER = 16, MAX_PER_HOST_AND_ISSUER = 8 };
 // Each task costs a TLS handshake, and an issuer may block a coordinator that sends it bad codes without end.
 enum { BURST = 50, PER_SECOND = 10 };
 
@@ -17,7 +16,7 @@ km_status km_issuer_gate_enter(km_issuer_gate *gate, const char *issuer, uintptr
                                km_issuer_place **out) {
     km_issuer_place *spare = NULL;
     unsigned of_issuer = 0, of_host = 0;
-    for (km_issuer_place *place = gate->places; place < gate->places + KM_MAX_ISSUER_TASKS; place++) {
+    for (km_issuer_place *place = gate->places; place < gate->places + gate->place_count; place++) {
         if (!place->issuer) {
             spare = place;
         } else if (strcmp(place->issuer, issuer) == 0) {
@@ -25,7 +24,8 @@ km_status km_issuer_gate_enter(km_issuer_gate *gate, const char *issuer, uintptr
             of_host += place->host == host;
         }
     }
-    if (!spare || of_issuer >= MAX_PER_ISSUER || of_host >= MAX_PER_HOST_AND_ISSUER)
+    // An issuer may have half of the places, and a host half of those.
+    if (!spare || 2 * of_issuer >= gate->place_count || 4 * of_host >= gate->place_count)
         return km_fail(KM_BUSY, "too many logins are waiting for an issuer's answer; try again shortly");
     if (!rate_allows(gate, issuer, host, now_us))
         return km_fail(KM_BUSY,

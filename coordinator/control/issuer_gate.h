@@ -4,16 +4,18 @@
 
 #include "common/base/status.h"
 #include "coordinator/loop/rate.h"
+#include "coordinator/ports/descriptors.h"
 
-enum { KM_MAX_ISSUER_TASKS = 32, KM_ISSUER_GATE_RATES = 1024 };
+enum { KM_ISSUER_GATE_RATES = 1024 };
 
 typedef struct {
     const char *issuer; // NULL while the place is free.
     uintptr_t host;
 } km_issuer_place;
 
-// Start with {0}.
+// Start with only the first field.
 typedef struct {
+    unsigned place_count; // From 1 to KM_MAX_ISSUER_TASKS.
     km_issuer_place places[KM_MAX_ISSUER_TASKS];
     km_rate rates[KM_ISSUER_GATE_RATES]; // By a hash of the issuer and the host.
 } km_issuer_gate;

@@ -19,7 +19,18 @@ enum {
     MIN_CONNECTIONS_PER_PORT = 4,
     // Up to here all ports get the same. What is left goes to them in proportion to what more they want.
     EVEN_CONNECTIONS_PER_PORT = 256,
+    // libcurl holds a connection and a pair of sockets to wake itself, and another pair while it resolves a name.
+    DESCRIPTORS_PER_ISSUER_TASK = 5,
+    // So such tasks get less than a tenth of a low limit.
+    LIMIT_PER_ISSUER_TASK = 64,
 };
+
+unsigned km_descriptors_issuer_tasks(void) {
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    rlim_t count = KM_MIN(limit.rlim_cur / LIMIT_PER_ISSUER_TASK, KM_MAX_ISSUER_TASKS);
+    return count > 0 ? (unsigned)count : 1;
+}
 
 static uint64_t descriptors_needed(const km_port_share *ports, size_t port_count, unsigned set_aside,
                                    unsigned max_per_port) {
@@ -37,6 +48,7 @@ km_status km_descriptors_share(km_port_share *ports, size_t port_count, unsigned
     // It fails where the hard limit is above what the kernel allows, and the soft limit then stands.
     if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
         limit.rlim_cur = limit.rlim_max;
+    set_aside += km_descriptors_issuer_tasks() * DESCRIPTORS_PER_ISSUER_TASK;
 
     uint64_t for_all = descriptors_needed(ports, port_count, set_aside, UINT_MAX);
     uint64_t at_least = descriptors_needed(ports, port_count, set_aside, MIN_CONNECTIONS_PER_PORT);

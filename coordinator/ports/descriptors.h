@@ -6,6 +6,8 @@
 
 #include "common/base/status.h"
 
+enum { KM_MAX_ISSUER_TASKS = 32 };
+
 typedef struct {
     const char *name;
     unsigned wanted; // Connections. 0 for a port that is not open.
@@ -15,5 +17,8 @@ typedef struct {
 // Raises the soft limit to the hard one, and sets each port's `granted`. `set_aside` is what the database's
 // connections and the front threads need.
 KM_RESULT km_descriptors_share(km_port_share *ports, size_t port_count, unsigned set_aside);
+// How many strangers' logins may wait for an issuer at once. km_descriptors_share must have run, and has set their
+// descriptors aside.
+unsigned km_descriptors_issuer_tasks(void);
 // KM_UNAVAILABLE if the process cannot open another descriptor. It tries by copying the one that is given.
 KM_RESULT km_descriptors_check(int open_fd);

@@ -10,14 +10,17 @@ import threading
 from pathlib import Path
 from typing import Iterator
 
+import grpc
 import pytest
 
 from harness import BIN, clean_env, free_port, run, wait_until
 from harness.health import expect_state, http_get
+from harness.issuer import Issuer
 from harness.nng import REQ_GREETING, RawClient, port_of
 from harness.rpc import pb
 from harness.tls_node import tls_node
 from harness.transit import Transit
+from harness.web_page import WebPage
 from harness.worker_port import allow_many_descriptors, client_hello
 
 LIMIT = 256
@@ -78,7 +81,7 @@ def test_the_soft_limit_is_raised_and_the_shares_are_logged(tight):
     assert [line.split()[3:5] for line in limits if "open files" in line] == [[str(LIMIT)] * 2]
     wait_until(lambda: tight.log("coordinator-1").count(f'"limit":"{LIMIT}"') >= 5, "a line for each port")
     shares = dict(re.findall(r'"port":"(\w+)","connections":"(\d+)"', tight.log("coordinator-1")))
-    assert len(shares) == 5 and set(shares.values()) == {"32"}
+    assert len(shares) == 5 and set(shares.values()) == {"28"}
 
 
 def test_idle_connections_on_every_port_stop_nothing(tight):
@@ -100,6 +103,28 @@ def test_idle_connections_on_every_port_stop_nothing(tight):
             expect_state(tight, "ready")
             assert known.ask(frame.SerializeToString()).results[0].code == 0
     assert "Too many open files" not in tight.log("coordinator-1")
+
+
+def test_logins_that_wait_for_issuers_leave_descriptors_for_the_rest(tight):
+    strangers = [(port_of(tight, front), b"") for front in ("nng", "vault", "metrics")]
+    strangers.append((tight.dir / "run" / "coordinator-1.sock", b""))
+    with contextlib.ExitStack() as stack:
+        client, issuers, requests = tight.grpc(""), [Issuer() for _ in range(5)], []
+        for issuer in issuers:
+            stack.callback(issuer.stop)
+            issuer.trust(tight)
+            page = WebPage(client, issuer.name)
+            page.come_back(issuer.authorize(page.begin()))
+            requests += [pb.LoginWithCodeRequest(**page.grant)] * 8
+            issuer.answering.clear()
+
+        stack.enter_context(idle_strangers(strangers, each=40))
+        calls = [client.stub.LoginWithCode.future(request, timeout=60) for request in requests]
+        wait_until(lambda: sum(call.done() for call in calls) + sum(len(issuer.posted) for issuer in issuers) >= 40,
+                   "each login to wait or to end")
+        assert {call.code() for call in calls if call.done()} == {grpc.StatusCode.RESOURCE_EXHAUSTED}
+        assert [len(issuer.posted) for issuer in issuers].count(1) == 4
+        assert http_get(tight.front("metrics", 1), "/readyz")[0] == 200
 
 
 def test_unfinished_tls_handshakes_stop_neither_workers_nor_a_certificate_reload(cluster):

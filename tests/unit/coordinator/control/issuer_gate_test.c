@@ -22,7 +22,7 @@ static int pass(km_issuer_gate *gate, uintptr_t host, int64_t now_us) {
 }
 
 TEST(a_host_leaves_room_for_other_hosts_and_an_issuer_for_other_issuers) {
-    km_issuer_gate gate = {0};
+    km_issuer_gate gate = {.place_count = KM_MAX_ISSUER_TASKS};
     assert_int_equal(fill(&gate, "first", 1), 8);
     assert_int_equal(fill(&gate, "first", 2), 8);
     assert_int_equal(fill(&gate, "first", 3), 0);
@@ -31,8 +31,14 @@ TEST(a_host_leaves_room_for_other_hosts_and_an_issuer_for_other_issuers) {
     assert_int_equal(fill(&gate, "fourth", 4), 0);
 }
 
+TEST(a_gate_with_one_place_lets_one_in) {
+    km_issuer_gate gate = {.place_count = 1};
+    assert_int_equal(fill(&gate, "first", 1), 1);
+    assert_int_equal(fill(&gate, "second", 2), 0);
+}
+
 TEST(each_host_has_a_burst_and_then_a_rate) {
-    km_issuer_gate gate = {0};
+    km_issuer_gate gate = {.place_count = KM_MAX_ISSUER_TASKS};
     assert_int_equal(pass(&gate, 1, 0), 50);
     assert_int_equal(pass(&gate, 2, 0), 50);
     assert_int_equal(pass(&gate, 1, KM_US_PER_SECOND), 10);
@@ -41,6 +47,7 @@ TEST(each_host_has_a_burst_and_then_a_rate) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_host_leaves_room_for_other_hosts_and_an_issuer_for_other_issuers),
+        cmocka_unit_test(a_gate_with_one_place_lets_one_in),
         cmocka_unit_test(each_host_has_a_burst_and_then_a_rate),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
