@@ -176,6 +176,8 @@ def test_a_question_that_cannot_be_meant_is_refused(cluster, api):
         nowhere.CheckAccess(operation="hash", policies=["admin"])
     with refused("NOT_FOUND", "no namespace"):
         nowhere.ListKeyRules(key="k")
+    with refused("NOT_FOUND", "no namespace"):
+        nowhere.CheckPolicy(policy=POLICIES[0])
 
 
 def test_own_grants_follow_the_key_and_the_namespace_and_leave_no_record(cluster, api, team):

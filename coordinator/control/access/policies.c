@@ -6,6 +6,7 @@
 #include "coordinator/control/access/rule_list.h"
 #include "coordinator/control/context/commit.h"
 #include "store/documents.h"
+#include "store/namespaces.h"
 #include "store/presence.h"
 
 static void summarize_rule(const Pb__Rule *rule, const char *prefix, km_buffer *text) {
@@ -47,6 +48,7 @@ km_status km_handle_check_policy(km_handler_context *context, const Pb__CheckPol
     km_policy_mistake *found = KM_ARENA_NEW(context->arena, km_policy_mistake, KM_MAX_POLICY_MISTAKES);
     size_t count = km_policy_find_mistakes(request->policy, KM_MAX_POLICY_MISTAKES, found);
     if (count == 0) {
+        KM_TRY(km_store_find_namespace(context->store, context->namespace, NULL));
         km_status status = km_check_own_denials_stay(context, request->policy->name, request->policy);
         if (status.code == KM_DENIED)
             found[count++] = (km_policy_mistake){.status = status};
