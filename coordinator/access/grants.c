@@ -4,8 +4,9 @@
 #include "common/base/name.h"
 #include "common/checks/policy_check.h"
 
-// Each pattern that km_grants_allow_some_key tries is compared with all those of the denials.
-enum { MAX_TRIED_PATTERNS = 64 };
+// Each pattern that km_grants_allow_some_key tries is compared with all those of the denials. A token's policies can
+// have 4,096 of those, and any token may ask this for every grant, so the comparisons have a bound of their own.
+enum { MAX_TRIED_PATTERNS = 64, MAX_COMPARISONS = 8192 };
 
 typedef struct km_grant_rule {
     uint8_t methods[KM_METHOD_ID_LIMIT / 8]; // A bit for each method id.
@@ -137,15 +138,25 @@ bool km_grants_allow(const km_grants *grants, km_method_id method) {
     return grants->admin;
 }
 
+static size_t count_denied_patterns(const km_grants *grants, km_method_id method) {
+    size_t count = 0;
+    for (const rule *each = grants->denials; each < grants->denials + grants->denial_count; each++)
+        count += names_method(each, method) ? each->pattern_count : 0;
+    return count;
+}
+
 // A pattern is tried as if it were a name. Only a star of a denial can match one of its stars, so a denial that matches
 // the pattern matches every name that the pattern does.
 bool km_grants_allow_some_key(const km_grants *grants, km_method_id method) {
     KM_AUTO(km_arena) arena = {0};
     km_span *patterns = NULL;
     size_t count = km_grants_key_patterns(grants, method, &arena, &patterns);
-    for (size_t i = 0; i < count; i++)
-        if (i == MAX_TRIED_PATTERNS || !km_grants_deny(grants, method, patterns[i]))
+    size_t denied_count = count_denied_patterns(grants, method);
+    for (size_t i = 0; i < count; i++) {
+        bool gives_up = i == MAX_TRIED_PATTERNS || (i + 1) * denied_count > MAX_COMPARISONS;
+        if (gives_up || !km_grants_deny(grants, method, patterns[i]))
             return true;
+    }
     return false;
 }
 

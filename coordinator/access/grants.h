@@ -17,7 +17,7 @@ bool km_grants_allow_key(const km_grants *grants, km_method_id method, km_span k
 // Whether any rule names the method, whatever its keys, and no denial refuses it for every key.
 bool km_grants_allow(const km_grants *grants, km_method_id method);
 // Whether there is a name for which km_grants_allow_key holds. It gives up and says yes once it has found 64 of the
-// granted patterns denied.
+// granted patterns denied, or fewer if the denials have over 128 patterns.
 bool km_grants_allow_some_key(const km_grants *grants, km_method_id method);
 // Whether a denial matches. `key` is empty if the method concerns no single key.
 bool km_grants_deny(const km_grants *grants, km_method_id method, km_span key);

@@ -199,6 +199,17 @@ def test_own_grants_follow_the_key_and_the_namespace_and_leave_no_record(cluster
     assert [record.operation for record in records] == ["role.read"]
 
 
+def test_own_grants_try_fewer_patterns_against_larger_denials(cluster, team):
+    def patterns(count: int) -> str:
+        return " ".join(f"pci-{n}" for n in range(count))
+
+    team.PutPolicy(policy=pb.Policy(name="void", rules=[
+        rule("sign", patterns(32)), rule("verify", patterns(64)), rule("encrypt", patterns(65))]))
+    team.PutPolicy(policy=pb.Policy(name="large", deny=[rule("*", patterns(255))]))
+    for denials, expected in ("no-pci", {"encrypt"}), ("large", {"encrypt", "verify"}):
+        assert allowed_grants(cluster.grpc(team.CreateToken(policies=["void", denials]).secret)) == expected
+
+
 def test_a_policy_is_checked_as_it_would_be_stored(cluster, team):
     def mistakes(policy, client=team) -> list[tuple[bool, int]]:
         found = client.CheckPolicy(policy=policy).mistakes

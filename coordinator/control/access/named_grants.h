@@ -31,5 +31,5 @@ typedef struct {
 } km_grant_answer;
 
 // For a grant on keys, an empty `key` asks about any key at all. That errs towards "allowed" for a token whose denials
-// cover very many of its own key patterns.
+// cover very many of its own key patterns, and for one that has "aes.cbc" or "aes.nonce" on other keys than "encrypt".
 km_grant_answer km_named_grant_ask(const km_named_grant *grant, km_actor actor, km_span key);
