@@ -182,6 +182,21 @@ def test_kmsctl_lists_backwards_down_to_a_cursor(site):
     assert found["cursor"] >= numbers[0]
 
 
+def test_kmsctl_reports_a_pruning_that_overtakes_a_backward_listing(site):
+    start = newest_sequence(site)
+    add_records(site, 10, text="default")
+    head = newest_head(site)
+    add_records(site, 1001, text="default")
+    with subprocess.Popen([BIN / "kmsctl", "audit", "list", "--newest-first", "--json", "--after", str(start)],
+                          env=with_sanitizer_options(site.env), stdout=subprocess.PIPE, stderr=subprocess.PIPE) as run:
+        # The first page does not fit in the pipe, so kmsctl asks for the second only once that is read.
+        assert run.stdout.read(1)
+        while not site.grpc().PruneAudit(through_head=head).complete:
+            pass
+        said = run.communicate(timeout=60)[1].decode()
+    assert run.returncode == 1 and said.count(f"Records {start + 1} to {head.split(':')[0]} were pruned") == 1
+
+
 def test_a_search_crosses_the_stretches_of_a_long_log_in_both_directions(history):
     first = newest_sequence(history) + 1
     last = first + 50_010

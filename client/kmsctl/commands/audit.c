@@ -121,8 +121,13 @@ static KM_RESULT check_continuity(listing *self, const Pb__ListAuditResponse *pa
             "the audit log ends at record %llu, before the cursor %llu: the database was restored or cut, or "
             "the cursor is another cluster's",
             (unsigned long long)page->cursor, (unsigned long long)self->cursor);
-    if (self->cursor > 0 && page->first_sequence > self->cursor + 1) {
-        km_cli_say("Records %llu to %llu were pruned before they were listed.", (unsigned long long)self->cursor + 1,
+
+    // A backward listing comes to the oldest records last, so only its last page shows whether they were still there.
+    if (self->request.newest_first && page->next_page_token[0])
+        return KM_SUCCESS;
+    uint64_t after = self->request.newest_first ? self->request.after_sequence : self->cursor;
+    if (after > 0 && page->first_sequence > after + 1) {
+        km_cli_say("Records %llu to %llu were pruned before they were listed.", (unsigned long long)after + 1,
                    (unsigned long long)page->first_sequence - 1);
         self->cli->damage = km_fail(KM_DATA_LOSS, "the listing has a gap; its records are in an archive");
     }
