@@ -117,6 +117,11 @@ def test_a_retry_gets_the_same_token_but_only_with_the_verifier(own, issuer):
         page.finish(idempotency_id=attempt, code_verifier="v" * 43)
     assert len(issuer.posted) == 1 and live_tokens(own, issuer) == 1
 
+    kept = own.psql("TABLE replies")
+    assert first.token.accessor.encode().hex() in kept
+    for secret in first.secret, page.verifier, page.grant["code"]:
+        assert secret.encode().hex() not in kept
+
 
 def test_refusals_are_audited_and_no_secret_is_written_down(own, issuer):
     page = page_with_code(own, issuer)
@@ -263,25 +268,30 @@ def test_an_issuer_that_was_deleted_during_the_exchange_gives_no_token(own, issu
     assert "was deleted" in call.details() and live_tokens(own, issuer) == 0
 
 
-def test_an_issuer_that_hangs_holds_up_nothing_else_and_is_given_up_on(own, issuer):
-    page, other = page_with_code(own, issuer), Issuer()
+def test_an_issuer_that_hangs_holds_up_nothing_else_and_is_given_up_on(own, issuer, request):
+    # The coordinator waits 5 s for the issuer, so all that is slow comes first.
+    other = Issuer()
+    request.addfinalizer(other.stop)
+    other.trust(own)
+    page, other_page, admin = page_with_code(own, issuer), page_with_code(own, other), own.grpc()
     issuer.answering.clear()
     with refused("DEADLINE_EXCEEDED"):
-        page.finish(timeout=0.3)
-    request = pb.LoginWithCodeRequest(**page.grant)
-    calls = [page.client.stub.LoginWithCode.future(request, timeout=60) for _ in range(40)]
-    wait_until(lambda: len(issuer.posted) == 8 and sum(call.done() for call in calls) == 33, "the places to fill")
+        page.finish(timeout=0.3, code="expired")
+    grant = pb.LoginWithCodeRequest(**page.grant)
+    calls = [page.client.stub.LoginWithCode.future(grant, timeout=60) for _ in range(40)]
+
+    def places_are_full() -> bool:
+        """The call that expired keeps its place, unless a busy machine let it expire before it had one."""
+        kept = sum(fields_of(form.decode())["code"] == "expired" for form in issuer.posted)
+        return len(issuer.posted) == 8 and sum(call.done() for call in calls) == 32 + kept
+    wait_until(places_are_full, "the places to fill")
     waiting = [call for call in calls if not call.done()]
     assert {call.code() for call in calls if call.done()} == {grpc.StatusCode.RESOURCE_EXHAUSTED}
 
-    try:
-        other.trust(own)
-        assert page_with_code(own, other).finish().secret
-    finally:
-        other.stop()
+    assert other_page.finish().secret
     assert page.begin() and page.client.Login(role=issuer.name, jwt=issuer.token()).secret
-    own.grpc().RevokeTokens(filter=pb.TokenFilter(role=issuer.name))
-    own.new_key()
+    admin.RevokeTokens(filter=pb.TokenFilter(role=issuer.name))
+    admin.CreateKey(key=unique())
     assert not any(call.done() for call in waiting)
 
     assert {call.code() for call in waiting} == {grpc.StatusCode.UNAVAILABLE}
