@@ -176,6 +176,8 @@ def test_a_question_that_cannot_be_meant_is_refused(cluster, api):
         nowhere.CheckAccess(operation="hash", policies=["admin"])
     with refused("NOT_FOUND", "no namespace"):
         nowhere.ListKeyRules(key="k")
+    with refused("NOT_FOUND", "no namespace"):
+        nowhere.CheckPolicy(policy=POLICIES[0])
 
 
 def test_own_grants_follow_the_key_and_the_namespace_and_leave_no_record(cluster, api, team):
@@ -195,6 +197,17 @@ def test_own_grants_follow_the_key_and_the_namespace_and_leave_no_record(cluster
         holder.ListRoles()
     records = wait_until(lambda: api.ListAudit(principal=made.token.principal, all_namespaces=True).records, "a denial")
     assert [record.operation for record in records] == ["role.read"]
+
+
+def test_own_grants_try_fewer_patterns_against_larger_denials(cluster, team):
+    def patterns(count: int) -> str:
+        return " ".join(f"pci-{n}" for n in range(count))
+
+    team.PutPolicy(policy=pb.Policy(name="void", rules=[
+        rule("sign", patterns(32)), rule("verify", patterns(64)), rule("encrypt", patterns(65))]))
+    team.PutPolicy(policy=pb.Policy(name="large", deny=[rule("*", patterns(255))]))
+    for denials, expected in ("no-pci", {"encrypt"}), ("large", {"encrypt", "verify"}):
+        assert allowed_grants(cluster.grpc(team.CreateToken(policies=["void", denials]).secret)) == expected
 
 
 def test_a_policy_is_checked_as_it_would_be_stored(cluster, team):
