@@ -1,7 +1,7 @@
 // Fills one page of a listing. A listing that filters may give a short or empty page before its last.
 
 export const PAGE_SIZE = 50;
-const MAX_CALLS = 20;
+const MAX_CALLS = 50;
 
 export interface Page<T> {
   rows: T[];
