@@ -59,8 +59,12 @@ def test_every_method_of_the_service_reaches_the_pipeline(cluster):
     client = cluster.grpc(token="no-such-token")
     methods = [method.name for method in pb.Call.DESCRIPTOR.file.pool.FindServiceByName(SERVICE).methods]
     assert len(methods) == len(pb.Call.DESCRIPTOR.oneofs_by_name["request"].fields) + 2
-    for method in set(methods) - {"Batch", "Stream", "Login", "DescribeLogin", "GetJwks"}:
+    web_logins = {"GetAuthorizationUrl", "LoginWithCode"}
+    for method in set(methods) - {"Batch", "Stream", "Login", "DescribeLogin", "GetJwks", *web_logins}:
         with refused("UNAUTHENTICATED"):
+            getattr(client, method)()
+    for method in web_logins:
+        with refused("INVALID_ARGUMENT", "redirect_uri"):
             getattr(client, method)()
     with refused("INVALID_ARGUMENT", "role name"):
         client.DescribeLogin()

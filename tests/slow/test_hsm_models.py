@@ -440,7 +440,10 @@ def test_a_token_that_cannot_store_an_id_is_named_and_not_asked_again(cluster, a
     with refused("FAILED_PRECONDITION", "opaque objects"):
         on_token(api, "ecdsa-p256")
     (left,) = token.keys().keys() - before
-    assert f";id=%{left[:2]}%{left[2:]}:" in cluster.run("kmsctl", "doctor", "--root-key", cluster.dir / "root.key",
-                                                         status=None).stdout.decode()
+
+    def doctor() -> str:
+        return cluster.run("kmsctl", "doctor", "--root-key", cluster.dir / "root.key", status=None).stdout.decode()
+    # The doctor learns of an HSM from the status that the coordinator stores, which lags behind a worker's joining.
+    wait_until(lambda: f";id=%{left[:2]}%{left[2:]}:" in doctor(), "the doctor to name the orphan")
     for half in "privkey", "pubkey":
         token.tool("--delete-object", "--type", half, "--id", left)
