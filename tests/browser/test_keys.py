@@ -103,6 +103,25 @@ def test_a_keys_page_has_its_public_keys_certificate_and_policies(console, clust
     console.see("No key has this name")
 
 
+def test_a_public_key_is_copied_and_a_refused_copy_says_so(console, admin, namespace):
+    def set_clipboard_permission(name: str, setting: str) -> None:
+        console.driver.execute_cdp_cmd("Browser.setPermission", {
+            "origin": console.cluster.address("VAULT_ADDR"), "permission": {"name": name}, "setting": setting})
+
+    admin.CreateKey(key="signing", type="ed25519")
+    console.sign_in(f"{namespace}/keys/signing")
+    set_clipboard_permission("clipboard-write", "denied")
+    console.click("Copy")
+    console.see("The browser refused to copy")
+
+    set_clipboard_permission("clipboard-write", "granted")
+    set_clipboard_permission("clipboard-read", "granted")
+    console.click("Copy")
+    console.see("Copied")
+    console.see_no("The browser refused to copy")
+    assert console.script("return await navigator.clipboard.readText()") == console.snippet("Public key")
+
+
 def test_kmip_attributes_have_the_standards_names(console, api):
     name = new_aes(api, name_attribute("master"), attribute("CryptographicUsageMask", integer=12),
                    attribute("x-Count", integer=0), attribute("x-Far", time=2**62), attribute("x-Raw", data=b"\xfe"))

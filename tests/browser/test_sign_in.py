@@ -10,6 +10,11 @@ from harness.issuer import Issuer
 from harness.rpc import pb
 
 STORED = "return JSON.stringify([{...localStorage}, document.cookie, await indexedDB.databases(), await caches.keys()])"
+# React schedules its rendering through a message port, so this models a machine that is slow to draw the page.
+DELAY_RENDERING = """
+const post = MessagePort.prototype.postMessage;
+MessagePort.prototype.postMessage = function (message) { setTimeout(() => post.call(this, message), 200); };
+"""
 
 
 @pytest.fixture
@@ -91,6 +96,14 @@ def test_single_sign_on_says_why_it_failed(console, issuer):
     console.wait(lambda: issuer.posted, "the code to be traded")
     console.see("Sign in to Keymill", "Permission denied: the claim 'sub'")
     assert console.script("return sessionStorage.length") == 0
+
+
+def test_a_refusal_that_comes_before_the_page_is_drawn_is_shown_and_not_logged(console, issuer):
+    console.driver.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": DELAY_RENDERING})
+    issuer.refusal = "access_denied"
+    start_single_sign_on(console, issuer.name)
+    console.see("The provider refused the sign-in: access_denied")
+    assert console.complaints() == []
 
 
 def test_an_answer_with_another_state_is_not_used(console, issuer):

@@ -8,20 +8,28 @@ import { finishSingleSignOn } from "./login/single_sign_on";
 import { Shell } from "./shell/shell";
 import { Loading } from "./widgets/notices";
 
-const returningLogin = finishSingleSignOn();
+interface State {
+  login?: Login;
+  reason?: unknown;
+  waiting?: boolean;
+}
+
+// A failure is handled here because it can come before the first render. It keeps the saved login, so that a stray
+// link with a code signs nobody out.
+const singleSignOn: Promise<State> | undefined = finishSingleSignOn()?.then(
+  (login) => ({ login }),
+  (reason: unknown) => ({ login: readLogin(), reason }),
+);
 
 export function App(): JSX.Element {
-  const [state, setState] = useState<{ login?: Login; reason?: unknown; waiting?: boolean }>(() =>
-    returningLogin ? { waiting: true } : { login: readLogin() },
-  );
+  const [state, setState] = useState<State>(() => (singleSignOn ? { waiting: true } : { login: readLogin() }));
   const setLogin = useCallback((login?: Login, reason?: unknown): void => {
     saveLogin(login);
     setState({ login, reason });
   }, []);
 
   useEffect(() => {
-    // A stray link with a code must not sign anyone out.
-    returningLogin?.then(setLogin, (reason) => setLogin(readLogin(), reason));
+    singleSignOn?.then(({ login, reason }) => setLogin(login, reason));
   }, [setLogin]);
 
   const { login, reason, waiting } = state;

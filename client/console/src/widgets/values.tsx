@@ -1,7 +1,8 @@
 // Small pieces that show one value each.
 import { Fragment, type ReactNode, useState } from "react";
+import { useTask } from "../api/use_task";
 import { formatPercent, numberOf } from "../text/numbers";
-import type { Tone } from "./notices";
+import { Failure, type Tone } from "./notices";
 
 export function Badge({ tone = "neutral", children }: { tone?: Tone; children: ReactNode }): JSX.Element {
   return <span className={`badge ${tone}`}>{children}</span>;
@@ -64,21 +65,26 @@ export function Facts({ facts }: { facts: Record<string, ReactNode> }): JSX.Elem
 /** Text that is meant to be copied. Browsers offer the clipboard only over HTTPS and on loopback. */
 export function Snippet({ label, text }: { label: string; text: string }): JSX.Element {
   const [copied, setCopied] = useState<string>();
+  const copying = useTask();
+
+  async function copy(): Promise<void> {
+    await navigator.clipboard.writeText(text).catch(() => {
+      throw new Error("The browser refused to copy. Select the text and copy it by hand.");
+    });
+    setCopied(text);
+  }
+
   return (
     <figure className="snippet">
       <figcaption>
         <span>{label}</span>
         {navigator.clipboard && (
-          <button
-            type="button"
-            className="small"
-            aria-label={`Copy: ${label}`}
-            onClick={() => navigator.clipboard.writeText(text).then(() => setCopied(text))}
-          >
-            {copied === text ? "Copied" : "Copy"}
+          <button type="button" className="small" aria-label={`Copy: ${label}`} onClick={() => copying.run(copy)}>
+            {copied === text && !copying.error ? "Copied" : "Copy"}
           </button>
         )}
       </figcaption>
+      <Failure error={copying.error} />
       <pre>{text}</pre>
     </figure>
   );
