@@ -149,13 +149,17 @@ TEST(a_panic_writes_the_last_lines) {
 }
 
 static void flood_and_panic(void) {
+    // qemu-user reports a fatal signal on standard error, where it would wait for ever for room. So the abort is turned
+    // into an exit, with the signal's number as its status.
+    signal(SIGABRT, _exit);
     flood();
     km_panic("the reason");
 }
 
 TEST(an_unread_log_does_not_prevent_a_panic) {
     child running = start(flood_and_panic, 0);
-    assert_int_equal(WTERMSIG(await(&running, 0)), SIGABRT);
+    int status = await(&running, 0);
+    assert_true(WIFEXITED(status) && WEXITSTATUS(status) == SIGABRT);
 }
 
 int main(void) {
