@@ -28,7 +28,7 @@ install(TARGETS keymill-pkcs11 DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkcs11")
 # ---- Manuals, and the files that name the programs or ask them for their options
 
 install(DIRECTORY docs/ TYPE DOC OPTIONAL)
-install(FILES deploy/debian/copyright TYPE DOC)
+install(FILES CHANGELOG.md SECURITY.md deploy/debian/copyright TYPE DOC)
 configure_file(cmake/install_generated.cmake.in install_generated.cmake @ONLY)
 install(SCRIPT "${PROJECT_BINARY_DIR}/install_generated.cmake")
 install(FILES deploy/systemd/sysusers.conf DESTINATION lib/sysusers.d RENAME keymill.conf)

@@ -1,4 +1,4 @@
-"""The procedures of docs/operations.md for a leaked token, a coordinator and a worker, with the page's own commands."""
+"""The procedures of docs/break-ins.md for a leaked token, a coordinator and a worker, with the page's own commands."""
 
 import json
 import secrets
@@ -32,7 +32,7 @@ def site(make_cluster):
 def follow(site, tmp_path):
     """Runs a section's commands in a folder that has the root key."""
     shutil.copy(site.dir / "root.key", tmp_path)
-    return lambda heading, **env: run_example("operations.md", heading, tmp_path, {**site.env, **env})
+    return lambda heading, **env: run_example("break-ins.md", heading, tmp_path, {**site.env, **env})
 
 
 def assert_data_decrypts(site, token: str, latest_version: int) -> None:

@@ -180,7 +180,7 @@ def test_a_share_is_never_replaced_and_no_worker_takes_one(site):
     assert b"one share of a recovery key" in done.stderr
 
 
-def test_the_example_in_the_operations_guide(site, tmp_path):
+def test_the_example_in_the_manual(site, tmp_path):
     (tmp_path / "root.key").symlink_to(site.dir / "root.key")
-    run_example("operations.md", "A recovery key in shares", tmp_path, site.env)
+    run_example("root-keys.md", "A recovery key in shares", tmp_path, site.env)
     assert sorted(path.name for path in tmp_path.glob("recovery*")) == [f"recovery.share-{i}" for i in range(1, 6)]

@@ -8,7 +8,7 @@ static void report(km_cli *cli, const km_cluster_key_rotation *result) {
         km_cli_say("The cluster's keys are now of generation %u. They authenticate %s rows, and the audit log from "
                    "record %lld on.",
                    result->generation, km_cli_number(cli, result->rows), (long long)result->first_audit_sequence);
-        km_cli_say("Rows that were forged before now pass for genuine: review them as docs/operations.md says. Then "
+        km_cli_say("Rows that were forged before now pass for genuine: review them as docs/break-ins.md says. Then "
                    "back up.");
         return;
     }

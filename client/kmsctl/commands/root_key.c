@@ -339,7 +339,7 @@ static KM_RESULT rewrap(km_cli *cli) {
     KM_TRY(recheck_damage(cli, &offline));
     if (result.damaged > 0)
         return km_fail(KM_DATA_LOSS,
-                       "damaged, and not moved: %s; mend that as docs/operations.md says, then run this again",
+                       "damaged, and not moved: %s; mend that as docs/backups.md says, then run this again",
                        km_cli_number(cli, result.damaged));
     return KM_SUCCESS;
 }
