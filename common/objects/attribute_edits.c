@@ -96,13 +96,6 @@ static KM_RESULT add_instance(const target *at, Pb__Attribute *added) {
     return KM_SUCCESS;
 }
 
-static bool has_equal(km_attributes list, const Pb__Attribute *attribute) {
-    for (size_t i = 0; i < list.count; i++)
-        if (km_attribute_equal(list.items[i], attribute))
-            return true;
-    return false;
-}
-
 km_status km_attributes_accept(km_attributes given, km_arena *arena, km_attributes *out, km_object_fault *fault) {
     if (given.count > KM_MAX_ATTRIBUTES)
         return km_fail(KM_INVALID, "a key has at most %d attributes", KM_MAX_ATTRIBUTES);
@@ -112,7 +105,7 @@ km_status km_attributes_accept(km_attributes given, km_arena *arena, km_attribut
         KM_TRY(choose_attribute(&at, given.items[i]));
         Pb__Attribute *checked = NULL;
         KM_TRY(km_attribute_check(given.items[i], arena, &checked));
-        if (at.setting != KM_SET_IGNORED && !has_equal(list, checked))
+        if (at.setting != KM_SET_IGNORED && !km_attributes_include(list, checked))
             KM_TRY(add_instance(&at, checked));
     }
     KM_TRY(km_attributes_check_size(list));

@@ -59,6 +59,14 @@ Pb__AttributeValue *km_attribute_value_of_bytes(km_arena *arena, km_ttlv_type ty
     return value;
 }
 
+void km_attribute_value_write(km_arena *arena, km_ttlv *parent, uint32_t tag, const Pb__AttributeValue *value) {
+    km_ttlv_type type = value ? km_attribute_value_type(value) : KM_TTLV_BYTES;
+    if (km_ttlv_type_has_bytes(type))
+        km_ttlv_add_span(arena, parent, tag, type, km_attribute_value_bytes(value));
+    else
+        km_ttlv_add_number(arena, parent, tag, type, km_attribute_value_number(value));
+}
+
 bool km_attribute_is(const Pb__Attribute *attribute, uint32_t tag) {
     return !attribute->vendor[0] && km_span_is(km_span_of(attribute->name), km_kmip_tag_name(tag));
 }
@@ -103,11 +111,32 @@ void km_attribute_add_field(km_arena *arena, Pb__Attribute *attribute, uint32_t 
     attribute->fields = fields;
 }
 
+void km_attribute_add_number(km_arena *arena, Pb__Attribute *attribute, uint32_t tag, km_ttlv_type type,
+                             int64_t number) {
+    km_attribute_add_field(arena, attribute, tag, km_attribute_value_of_number(arena, type, number));
+}
+
+void km_attribute_add_bytes(km_arena *arena, Pb__Attribute *attribute, uint32_t tag, km_ttlv_type type, km_span bytes) {
+    km_attribute_add_field(arena, attribute, tag, km_attribute_value_of_bytes(arena, type, bytes));
+}
+
 const Pb__AttributeValue *km_attribute_field(const Pb__Attribute *attribute, uint32_t tag) {
     for (size_t i = 0; attribute && i < attribute->n_fields; i++)
         if (km_span_is(km_span_of(attribute->fields[i]->name), km_kmip_tag_name(tag)))
             return attribute->fields[i]->value;
     return NULL;
+}
+
+Pb__Attribute *km_attribute_new_link(km_arena *arena, uint32_t link_type, const char *object) {
+    Pb__Attribute *link = km_attribute_new(arena, KM_TAG_LINK, NULL);
+    km_attribute_add_number(arena, link, KM_TAG_LINK_TYPE, KM_TTLV_ENUMERATION, link_type);
+    km_attribute_add_bytes(arena, link, KM_TAG_LINKED_OBJECT_IDENTIFIER, KM_TTLV_TEXT, km_span_of(object));
+    return link;
+}
+
+bool km_attribute_is_link(const Pb__Attribute *attribute, uint32_t link_type) {
+    return km_attribute_is(attribute, KM_TAG_LINK) &&
+           km_attribute_value_number(km_attribute_field(attribute, KM_TAG_LINK_TYPE)) == link_type;
 }
 
 Pb__Attribute *km_attributes_find(km_attributes list, uint32_t tag) {
@@ -120,6 +149,13 @@ Pb__Attribute *km_attributes_find(km_attributes list, uint32_t tag) {
 int64_t km_attributes_number(km_attributes list, uint32_t tag) {
     const Pb__Attribute *attribute = km_attributes_find(list, tag);
     return attribute ? km_attribute_value_number(attribute->value) : 0;
+}
+
+bool km_attributes_include(km_attributes list, const Pb__Attribute *attribute) {
+    for (size_t i = 0; i < list.count; i++)
+        if (km_attribute_equal(list.items[i], attribute))
+            return true;
+    return false;
 }
 
 km_attributes km_attributes_copy(km_arena *arena, km_attributes list) {
@@ -153,4 +189,21 @@ void km_attributes_set(km_arena *arena, km_attributes *list, Pb__Attribute *attr
 
 void km_attributes_set_number(km_arena *arena, km_attributes *list, uint32_t tag, km_ttlv_type type, int64_t number) {
     km_attributes_set(arena, list, km_attribute_new(arena, tag, km_attribute_value_of_number(arena, type, number)));
+}
+
+Pb__AttributeEdit *km_attribute_edit_new(km_arena *arena, Pb__AttributeAction action, Pb__Attribute *attribute) {
+    Pb__AttributeEdit *edit = km_pb_new(arena, &pb__attribute_edit__descriptor);
+    edit->action = action;
+    edit->attribute = attribute;
+    return edit;
+}
+
+void km_attribute_edit_choose_index(Pb__AttributeEdit *edit, uint32_t index) {
+    edit->instance_case = PB__ATTRIBUTE_EDIT__INSTANCE_INDEX;
+    edit->index = index;
+}
+
+void km_attribute_edit_choose_current(Pb__AttributeEdit *edit, Pb__Attribute *current) {
+    edit->instance_case = PB__ATTRIBUTE_EDIT__INSTANCE_CURRENT;
+    edit->current = current;
 }

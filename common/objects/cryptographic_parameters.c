@@ -208,12 +208,7 @@ static const km_ttlv *parameters_of(km_attributes attributes, km_arena *arena) {
     km_ttlv *parameters = km_ttlv_add_structure(arena, NULL, KM_TAG_CRYPTOGRAPHIC_PARAMETERS);
     for (size_t i = 0; first && i < first->n_fields; i++) {
         uint32_t tag = km_kmip_tag_of(km_span_of(first->fields[i]->name));
-        const Pb__AttributeValue *value = first->fields[i]->value;
-        km_ttlv_type type = value ? km_attribute_value_type(value) : KM_TTLV_BYTES;
-        if (km_ttlv_type_has_bytes(type))
-            km_ttlv_add_span(arena, parameters, tag, type, km_attribute_value_bytes(value));
-        else
-            km_ttlv_add_number(arena, parameters, tag, type, km_attribute_value_number(value));
+        km_attribute_value_write(arena, parameters, tag, first->fields[i]->value);
     }
     return parameters;
 }

@@ -11,12 +11,10 @@ void km_material_plan_default(km_material_plan *plan, uint32_t tag, int64_t numb
 void km_material_plan_add_digest(km_material_plan *plan, km_span sha256, km_arena *arena) {
     int64_t format = km_material_plan_number(plan, KM_TAG_KEY_FORMAT_TYPE);
     Pb__Attribute *digest = km_attribute_new(arena, KM_TAG_DIGEST, NULL);
-    km_attribute_add_field(arena, digest, KM_TAG_HASHING_ALGORITHM,
-                           km_attribute_value_of_number(arena, KM_TTLV_ENUMERATION, KM_KMIP_HASHING_ALGORITHM_SHA_256));
-    km_attribute_add_field(arena, digest, KM_TAG_DIGEST_VALUE,
-                           km_attribute_value_of_bytes(arena, KM_TTLV_BYTES, sha256));
-    km_attribute_add_field(arena, digest, KM_TAG_KEY_FORMAT_TYPE,
-                           km_attribute_value_of_number(arena, KM_TTLV_ENUMERATION, format));
+    km_attribute_add_number(arena, digest, KM_TAG_HASHING_ALGORITHM, KM_TTLV_ENUMERATION,
+                            KM_KMIP_HASHING_ALGORITHM_SHA_256);
+    km_attribute_add_bytes(arena, digest, KM_TAG_DIGEST_VALUE, KM_TTLV_BYTES, sha256);
+    km_attribute_add_number(arena, digest, KM_TAG_KEY_FORMAT_TYPE, KM_TTLV_ENUMERATION, format);
     km_attributes_set(arena, &plan->attributes, digest);
 }
 

@@ -35,19 +35,14 @@ static bool default_flag(km_attributes *list, uint32_t tag, bool value, km_arena
     return km_attributes_number(*list, tag);
 }
 
-static void add_number_field(Pb__Attribute *attribute, uint32_t tag, km_ttlv_type type, int64_t number,
-                             km_arena *arena) {
-    km_attribute_add_field(arena, attribute, tag, km_attribute_value_of_number(arena, type, number));
-}
-
 // OpenSSL's generator, with which workers make keys.
 static Pb__Attribute *generator(km_arena *arena) {
     Pb__Attribute *attribute = km_attribute_new(arena, KM_TAG_RANDOM_NUMBER_GENERATOR, NULL);
-    add_number_field(attribute, KM_TAG_RNG_ALGORITHM, KM_TTLV_ENUMERATION, KM_KMIP_RNG_ALGORITHM_DRBG, arena);
-    add_number_field(attribute, KM_TAG_CRYPTOGRAPHIC_ALGORITHM, KM_TTLV_ENUMERATION,
-                     KM_KMIP_CRYPTOGRAPHIC_ALGORITHM_AES, arena);
-    add_number_field(attribute, KM_TAG_CRYPTOGRAPHIC_LENGTH, KM_TTLV_INTEGER, GENERATOR_KEY_BITS, arena);
-    add_number_field(attribute, KM_TAG_DRBG_ALGORITHM, KM_TTLV_ENUMERATION, KM_KMIP_DRBG_ALGORITHM_CTR, arena);
+    km_attribute_add_number(arena, attribute, KM_TAG_RNG_ALGORITHM, KM_TTLV_ENUMERATION, KM_KMIP_RNG_ALGORITHM_DRBG);
+    km_attribute_add_number(arena, attribute, KM_TAG_CRYPTOGRAPHIC_ALGORITHM, KM_TTLV_ENUMERATION,
+                            KM_KMIP_CRYPTOGRAPHIC_ALGORITHM_AES);
+    km_attribute_add_number(arena, attribute, KM_TAG_CRYPTOGRAPHIC_LENGTH, KM_TTLV_INTEGER, GENERATOR_KEY_BITS);
+    km_attribute_add_number(arena, attribute, KM_TAG_DRBG_ALGORITHM, KM_TTLV_ENUMERATION, KM_KMIP_DRBG_ALGORITHM_CTR);
     return attribute;
 }
 
@@ -114,10 +109,9 @@ static KM_RESULT accept_revocation(const Pb__Key *key, Pb__ObjectState state, km
 
     if (!km_attributes_find(*out, KM_TAG_REVOCATION_REASON)) {
         Pb__Attribute *reason = km_attribute_new(arena, KM_TAG_REVOCATION_REASON, NULL);
-        add_number_field(reason, KM_TAG_REVOCATION_REASON_CODE, KM_TTLV_ENUMERATION,
-                         compromise ? KM_KMIP_REVOCATION_REASON_CODE_KEY_COMPROMISE
-                                    : KM_KMIP_REVOCATION_REASON_CODE_UNSPECIFIED,
-                         arena);
+        km_attribute_add_number(arena, reason, KM_TAG_REVOCATION_REASON_CODE, KM_TTLV_ENUMERATION,
+                                compromise ? KM_KMIP_REVOCATION_REASON_CODE_KEY_COMPROMISE
+                                           : KM_KMIP_REVOCATION_REASON_CODE_UNSPECIFIED);
         km_attributes_append(arena, out, reason);
     }
     // The standard says to assume the worst.

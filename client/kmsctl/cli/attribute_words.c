@@ -57,8 +57,7 @@ static KM_RESULT parse_word(const char *word, km_arena *arena, Pb__Attribute **o
     KM_TRY(parse_name(km_span_split(&text, '='), arena, out, &rule));
 
     if (is_name(rule)) {
-        km_attribute_add_field(arena, *out, rule->fields[0].tag,
-                               km_attribute_value_of_bytes(arena, KM_TTLV_TEXT, text));
+        km_attribute_add_bytes(arena, *out, rule->fields[0].tag, KM_TTLV_TEXT, text);
     } else if (!rule || rule->type == KM_TTLV_TEXT) {
         (*out)->value = km_attribute_value_of_bytes(arena, KM_TTLV_TEXT, text);
     } else if (rule->type == KM_TTLV_STRUCTURE || rule->type == KM_TTLV_BYTES) {
@@ -86,13 +85,11 @@ static KM_RESULT parse_edit(const char *word, km_arena *arena, Pb__AttributeEdit
     KM_TRY(parse_word(word, arena, &edit->attribute));
     rule = km_attribute_rule_of(edit->attribute);
     if (is_name(rule))
-        km_attribute_add_field(
-            arena, edit->attribute, rule->fields[1].tag,
-            km_attribute_value_of_number(arena, KM_TTLV_ENUMERATION, KM_KMIP_NAME_TYPE_UNINTERPRETED_TEXT_STRING));
+        km_attribute_add_number(arena, edit->attribute, rule->fields[1].tag, KM_TTLV_ENUMERATION,
+                                KM_KMIP_NAME_TYPE_UNINTERPRETED_TEXT_STRING);
     if (removes) {
         edit->action = PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_DELETE;
-        edit->instance_case = PB__ATTRIBUTE_EDIT__INSTANCE_CURRENT;
-        edit->current = edit->attribute;
+        km_attribute_edit_choose_current(edit, edit->attribute);
     }
     return KM_SUCCESS;
 }
@@ -103,8 +100,7 @@ static KM_RESULT append_edits(km_cli *cli, const char *option, Pb__AttributeActi
     for (const char *const *word = km_options_list(cli->options, option); *word; word++) {
         if (*count == KM_MAX_ATTRIBUTE_EDITS)
             return km_cli_misuse(cli, "a command makes at most %d edits of attributes", KM_MAX_ATTRIBUTE_EDITS);
-        Pb__AttributeEdit *edit = km_pb_new(&cli->arena, &pb__attribute_edit__descriptor);
-        edit->action = action;
+        Pb__AttributeEdit *edit = km_attribute_edit_new(&cli->arena, action, NULL);
         km_status status = parse_edit(*word, &cli->arena, edit);
         if (status.code != KM_OK)
             return km_cli_misuse(cli, "--%s: %s", option, status.message);

@@ -44,13 +44,11 @@ static KM_RESULT read_reason(km_cli *cli, Pb__Attribute **out) {
     KM_TRY(km_cli_choice(cli, "reason", reasons, &place));
     km_arena *arena = &cli->arena;
     *out = km_attribute_new(arena, KM_TAG_REVOCATION_REASON, NULL);
-    km_attribute_add_field(arena, *out, KM_TAG_REVOCATION_REASON_CODE,
-                           km_attribute_value_of_number(arena, KM_TTLV_ENUMERATION,
-                                                        KM_KMIP_REVOCATION_REASON_CODE_UNSPECIFIED + (int64_t)place));
+    km_attribute_add_number(arena, *out, KM_TAG_REVOCATION_REASON_CODE, KM_TTLV_ENUMERATION,
+                            KM_KMIP_REVOCATION_REASON_CODE_UNSPECIFIED + (int64_t)place);
     if (km_cli_given(cli, "message"))
-        km_attribute_add_field(
-            arena, *out, KM_TAG_REVOCATION_MESSAGE,
-            km_attribute_value_of_bytes(arena, KM_TTLV_TEXT, km_span_of(km_cli_text(cli, "message"))));
+        km_attribute_add_bytes(arena, *out, KM_TAG_REVOCATION_MESSAGE, KM_TTLV_TEXT,
+                               km_span_of(km_cli_text(cli, "message")));
     return KM_SUCCESS;
 }
 

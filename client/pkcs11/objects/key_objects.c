@@ -25,8 +25,7 @@ typedef struct {
 km_span km_ck_linked_key(const Pb__Key *key, uint32_t link_type) {
     for (size_t i = 0; i < key->n_attributes; i++) {
         const Pb__Attribute *link = key->attributes[i];
-        if (km_attribute_is(link, KM_TAG_LINK) &&
-            km_attribute_value_number(km_attribute_field(link, KM_TAG_LINK_TYPE)) == link_type)
+        if (km_attribute_is_link(link, link_type))
             return km_attribute_value_bytes(km_attribute_field(link, KM_TAG_LINKED_OBJECT_IDENTIFIER));
     }
     return (km_span){0};

@@ -91,8 +91,7 @@ km_status km_ck_lookup_label(km_ck_lookup *lookup, km_span label, CK_OBJECT_CLAS
 
     km_arena *arena = &lookup->call->arena;
     Pb__Attribute *kmip_name = km_attribute_new(arena, KM_TAG_NAME, NULL);
-    km_attribute_add_field(arena, kmip_name, KM_TAG_NAME_VALUE,
-                           km_attribute_value_of_bytes(arena, KM_TTLV_TEXT, label));
+    km_attribute_add_bytes(arena, kmip_name, KM_TAG_NAME_VALUE, KM_TTLV_TEXT, label);
     return add_by_attribute(lookup, kmip_name);
 }
 

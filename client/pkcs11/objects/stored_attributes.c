@@ -100,13 +100,6 @@ km_attributes km_ck_stored_attributes(const km_ck_stored *stored, km_arena *aren
     return list;
 }
 
-static bool has_instance(km_attributes list, const Pb__Attribute *instance) {
-    for (size_t i = 0; i < list.count; i++)
-        if (km_attribute_equal(list.items[i], instance))
-            return true;
-    return false;
-}
-
 // A flag that a later release has added is left as it is.
 static bool is_known(const Pb__Attribute *attribute) {
     if (strcmp(attribute->vendor, VENDOR) != 0)
@@ -116,33 +109,27 @@ static bool is_known(const Pb__Attribute *attribute) {
     return km_names_include(attribute_names, KM_COUNT(attribute_names), attribute->name);
 }
 
-static Pb__AttributeEdit *edit_of(Pb__AttributeAction action, Pb__Attribute *attribute, km_arena *arena) {
-    Pb__AttributeEdit *edit = km_pb_new(arena, &pb__attribute_edit__descriptor);
-    edit->action = action;
-    edit->attribute = attribute;
-    return edit;
-}
-
 // It edits only what differs, so that it undoes no other client's change to something else.
 Pb__AttributeEdit **km_ck_stored_edits(const Pb__Key *key, const km_ck_stored *stored, km_arena *arena, size_t *count) {
     km_attributes present = KM_ATTRIBUTES_OF(key), wanted = km_ck_stored_attributes(stored, arena);
     Pb__AttributeEdit **edits = KM_ARENA_NEW(arena, Pb__AttributeEdit *, present.count + wanted.count);
     *count = 0;
     for (size_t i = 0; i < present.count; i++) {
-        if (!is_known(present.items[i]) || has_instance(wanted, present.items[i]))
+        if (!is_known(present.items[i]) || km_attributes_include(wanted, present.items[i]))
             continue;
-        Pb__AttributeEdit *edit = edit_of(PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_DELETE, present.items[i], arena);
-        edit->instance_case = PB__ATTRIBUTE_EDIT__INSTANCE_CURRENT;
-        edit->current = present.items[i];
+        Pb__AttributeEdit *edit =
+            km_attribute_edit_new(arena, PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_DELETE, present.items[i]);
+        km_attribute_edit_choose_current(edit, present.items[i]);
         edits[(*count)++] = edit;
     }
     for (size_t i = 0; i < wanted.count; i++) {
         // Setting a value, unlike adding it, leaves just one when two clients race to give the first.
         bool is_flag = is_named(wanted.items[i], FLAG);
-        if (!has_instance(present, wanted.items[i]))
-            edits[(*count)++] = edit_of(is_flag ? PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_ADD
-                                                : PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_SET,
-                                        wanted.items[i], arena);
+        if (!km_attributes_include(present, wanted.items[i]))
+            edits[(*count)++] = km_attribute_edit_new(arena,
+                                                      is_flag ? PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_ADD
+                                                              : PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_SET,
+                                                      wanted.items[i]);
     }
     return edits;
 }

@@ -45,11 +45,8 @@ km_status km_key_add_first_attributes(km_handler_context *context, Pb__Key *draf
     if (given.count > KM_MAX_ATTRIBUTES)
         return km_fail(KM_INVALID, "a key has at most %d attributes", KM_MAX_ATTRIBUTES);
     Pb__AttributeEdit **edits = KM_ARENA_NEW(context->arena, Pb__AttributeEdit *, given.count);
-    for (size_t i = 0; i < given.count; i++) {
-        edits[i] = km_pb_new(context->arena, &pb__attribute_edit__descriptor);
-        edits[i]->action = PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_ADD;
-        edits[i]->attribute = given.items[i];
-    }
+    for (size_t i = 0; i < given.count; i++)
+        edits[i] = km_attribute_edit_new(context->arena, PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_ADD, given.items[i]);
     Pb__Attribute **added = NULL;
     KM_TRY(edit_and_note(context, draft, edits, given.count, context->start_time, detail, &added));
 

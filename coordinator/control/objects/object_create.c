@@ -133,12 +133,6 @@ static KM_RESULT make_versions(km_handler_context *context, ProtobufCBinaryData 
     return half ? take_version(half, result->public_object, context->arena) : KM_SUCCESS;
 }
 
-static bool is_replacement_link(const Pb__Attribute *attribute) {
-    return km_attribute_is(attribute, KM_TAG_LINK) &&
-           km_attribute_value_number(km_attribute_field(attribute, KM_TAG_LINK_TYPE)) ==
-               KM_KMIP_LINK_TYPE_REPLACEMENT_OBJECT_LINK;
-}
-
 // A link can name any key, so the answer must not tell of one that the caller may not describe.
 static KM_RESULT check_successor_is_gone(km_handler_context *context, const char *name, const Pb__Attribute *link) {
     km_span linked = km_attribute_value_bytes(km_attribute_field(link, KM_TAG_LINKED_OBJECT_IDENTIFIER));
@@ -166,14 +160,12 @@ static KM_RESULT plan_replacement(km_handler_context *context, const Pb__UpdateO
 
     for (size_t i = 0; i < old.key->n_attributes; i++) {
         Pb__Attribute *link = old.key->attributes[i];
-        if (!is_replacement_link(link))
+        if (!km_attribute_is_link(link, KM_KMIP_LINK_TYPE_REPLACEMENT_OBJECT_LINK))
             continue;
         KM_TRY(check_successor_is_gone(context, asked->key, link));
-        Pb__AttributeEdit *edit = km_pb_new(context->arena, &pb__attribute_edit__descriptor);
-        edit->action = PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_DELETE;
-        edit->attribute = link;
-        edit->instance_case = PB__ATTRIBUTE_EDIT__INSTANCE_INDEX;
-        edit->index = link->index;
+        Pb__AttributeEdit *edit =
+            km_attribute_edit_new(context->arena, PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_DELETE, link);
+        km_attribute_edit_choose_index(edit, link->index);
         out->edits[out->n_edits++] = edit;
     }
     for (size_t i = 0; i < asked->n_edits; i++)

@@ -35,23 +35,6 @@ static KM_RESULT submit(km_kmip_exchange *exchange, Pb__AttributeEdit *edit) {
     return update(exchange, &edit, 1, on_updated);
 }
 
-static Pb__AttributeEdit edit_of(Pb__AttributeAction action, Pb__Attribute *attribute) {
-    Pb__AttributeEdit edit = PB__ATTRIBUTE_EDIT__INIT;
-    edit.action = action;
-    edit.attribute = attribute;
-    return edit;
-}
-
-static void choose_index(Pb__AttributeEdit *edit, uint32_t index) {
-    edit->instance_case = PB__ATTRIBUTE_EDIT__INSTANCE_INDEX;
-    edit->index = index;
-}
-
-static void choose_current(Pb__AttributeEdit *edit, Pb__Attribute *current) {
-    edit->instance_case = PB__ATTRIBUTE_EDIT__INSTANCE_CURRENT;
-    edit->current = current;
-}
-
 // Reads a New Attribute or a Current Attribute.
 static KM_RESULT read_enclosed(km_kmip_exchange *exchange, uint32_t tag, Pb__Attribute **out) {
     const km_ttlv *holder = NULL;
@@ -89,9 +72,9 @@ static KM_RESULT read_reference(km_kmip_exchange *exchange, Pb__Attribute **out)
 }
 
 static KM_RESULT add_or_set(km_kmip_exchange *exchange, Pb__AttributeAction action) {
-    Pb__AttributeEdit edit = edit_of(action, NULL);
-    KM_TRY(read_new(exchange, 0, &edit.attribute));
-    return submit(exchange, &edit);
+    Pb__AttributeEdit *edit = km_attribute_edit_new(exchange->arena, action, NULL);
+    KM_TRY(read_new(exchange, 0, &edit->attribute));
+    return submit(exchange, edit);
 }
 
 km_status km_kmip_add_attribute(km_kmip_exchange *exchange) {
@@ -103,16 +86,17 @@ km_status km_kmip_set_attribute(km_kmip_exchange *exchange) {
 }
 
 km_status km_kmip_modify_attribute(km_kmip_exchange *exchange) {
-    Pb__AttributeEdit edit = edit_of(PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_MODIFY, NULL);
-    KM_TRY(read_new(exchange, KM_TAG_CURRENT_ATTRIBUTE, &edit.attribute));
+    Pb__AttributeEdit *edit =
+        km_attribute_edit_new(exchange->arena, PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_MODIFY, NULL);
+    KM_TRY(read_new(exchange, KM_TAG_CURRENT_ATTRIBUTE, &edit->attribute));
     if (exchange->version < KM_KMIP_2_0) {
-        choose_index(&edit, edit.attribute->index);
+        km_attribute_edit_choose_index(edit, edit->attribute->index);
     } else if (km_ttlv_find(exchange->payload, KM_TAG_CURRENT_ATTRIBUTE)) {
         Pb__Attribute *current = NULL;
         KM_TRY(read_enclosed(exchange, KM_TAG_CURRENT_ATTRIBUTE, &current));
-        choose_current(&edit, current);
+        km_attribute_edit_choose_current(edit, current);
     }
-    return submit(exchange, &edit);
+    return submit(exchange, edit);
 }
 
 // ---- Delete Attribute
@@ -122,7 +106,7 @@ static KM_RESULT read_deletion_in_1(km_kmip_exchange *exchange, Pb__AttributeEdi
     KM_TRY(km_ttlv_check_tags(exchange->payload,
                               KM_TAGS(KM_TAG_UNIQUE_IDENTIFIER, KM_TAG_ATTRIBUTE_NAME, KM_TAG_ATTRIBUTE_INDEX)));
     KM_TRY(km_ttlv_optional(exchange->payload, KM_TAG_ATTRIBUTE_INDEX, KM_TTLV_INTEGER, &index));
-    choose_index(edit, index ? (uint32_t)index->number : 0);
+    km_attribute_edit_choose_index(edit, index ? (uint32_t)index->number : 0);
     return read_reference(exchange, &edit->attribute);
 }
 
@@ -135,16 +119,17 @@ static KM_RESULT read_deletion_in_2(km_kmip_exchange *exchange, Pb__AttributeEdi
     }
 
     KM_TRY(read_enclosed(exchange, KM_TAG_CURRENT_ATTRIBUTE, &edit->attribute));
-    choose_current(edit, edit->attribute);
+    km_attribute_edit_choose_current(edit, edit->attribute);
     // UpdateObject refuses a reference to another attribute than the current one.
     bool has_reference = km_ttlv_find(exchange->payload, KM_TAG_ATTRIBUTE_REFERENCE) != NULL;
     return has_reference ? read_reference(exchange, &edit->attribute) : KM_SUCCESS;
 }
 
 km_status km_kmip_delete_attribute(km_kmip_exchange *exchange) {
-    Pb__AttributeEdit edit = edit_of(PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_DELETE, NULL);
-    KM_TRY(exchange->version < KM_KMIP_2_0 ? read_deletion_in_1(exchange, &edit) : read_deletion_in_2(exchange, &edit));
-    return submit(exchange, &edit);
+    Pb__AttributeEdit *edit =
+        km_attribute_edit_new(exchange->arena, PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_DELETE, NULL);
+    KM_TRY(exchange->version < KM_KMIP_2_0 ? read_deletion_in_1(exchange, edit) : read_deletion_in_2(exchange, edit));
+    return submit(exchange, edit);
 }
 
 // ---- Adjust Attribute
@@ -251,15 +236,17 @@ static KM_RESULT on_described_to_adjust(km_sequence *sequence, const km_status *
     KM_TRY(adjust_number(exchange, type, &number));
     state->attribute->value = km_attribute_value_of_number(exchange->arena, type, number);
 
-    Pb__AttributeEdit add = edit_of(PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_ADD, state->attribute);
-    Pb__AttributeEdit modify = edit_of(PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_MODIFY, state->attribute);
+    Pb__AttributeEdit *add =
+        km_attribute_edit_new(exchange->arena, PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_ADD, state->attribute);
+    Pb__AttributeEdit *modify =
+        km_attribute_edit_new(exchange->arena, PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_MODIFY, state->attribute);
     if (current) {
-        choose_current(&modify, current);
-        return update(exchange, (Pb__AttributeEdit *[]){&modify}, 1, on_adjusted);
+        km_attribute_edit_choose_current(modify, current);
+        return update(exchange, (Pb__AttributeEdit *[]){modify}, 1, on_adjusted);
     }
     // Another client may have added the attribute too. A standard number has only one value, so the addition fails
     // then. A vendor's can have several, but then a modification that names no instance fails.
-    return update(exchange, (Pb__AttributeEdit *[]){&add, &modify}, state->attribute->vendor[0] ? 2 : 1, on_adjusted);
+    return update(exchange, (Pb__AttributeEdit *[]){add, modify}, state->attribute->vendor[0] ? 2 : 1, on_adjusted);
 }
 
 km_status km_kmip_adjust_attribute(km_kmip_exchange *exchange) {

@@ -72,23 +72,15 @@ km_attributes km_kmip_attributes_of_object(km_kmip_exchange *exchange, const Pb_
 
 // ---- Items
 
-static void write_value(km_arena *arena, km_ttlv *parent, uint32_t tag, const Pb__AttributeValue *value) {
-    km_ttlv_type type = km_attribute_value_type(value);
-    if (km_ttlv_type_has_bytes(type))
-        km_ttlv_add_span(arena, parent, tag, type, km_attribute_value_bytes(value));
-    else
-        km_ttlv_add_number(arena, parent, tag, type, km_attribute_value_number(value));
-}
-
 static void write_value_or_fields(km_arena *arena, km_ttlv *parent, uint32_t tag, const Pb__Attribute *attribute) {
     if (attribute->value) {
-        write_value(arena, parent, tag, attribute->value);
+        km_attribute_value_write(arena, parent, tag, attribute->value);
         return;
     }
     km_ttlv *structure = km_ttlv_add_structure(arena, parent, tag);
     for (size_t i = 0; i < attribute->n_fields; i++)
-        write_value(arena, structure, km_kmip_tag_of(km_span_of(attribute->fields[i]->name)),
-                    attribute->fields[i]->value);
+        km_attribute_value_write(arena, structure, km_kmip_tag_of(km_span_of(attribute->fields[i]->name)),
+                                 attribute->fields[i]->value);
 }
 
 static void write_spaced_name(km_arena *arena, const Pb__Attribute *attribute, km_ttlv *parent) {
