@@ -1,4 +1,4 @@
-keymill_library(km_bench . km_client km_vault_client km_cryptech_driver ${CMAKE_DL_LIBS})
+keymill_library(km_bench . km_client km_vault_client km_cryptech_driver)
 target_include_directories(km_bench SYSTEM PRIVATE ${p11kit_INCLUDE_DIRS})
 keymill_program(keymill-bench . km_bench)
 

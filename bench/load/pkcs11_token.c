@@ -1,6 +1,5 @@
 #include "bench/load/pkcs11_token.h"
 
-#include <dlfcn.h>
 #include <openssl/sha.h>
 
 #include "common/crypto/ecdsa_signature.h"
@@ -13,16 +12,6 @@ static KM_RESULT check(const char *function, CK_RV result) {
     if (result != CKR_OK)
         return km_fail(KM_INTERNAL, "the PKCS#11 module answered %s with the error 0x%lx", function, result);
     return KM_SUCCESS;
-}
-
-km_status km_pkcs11_load(const char *path, CK_FUNCTION_LIST **out) {
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (!library)
-        return km_fail(KM_PRECONDITION, "cannot load the PKCS#11 module: %s", dlerror());
-    CK_C_GetFunctionList get_function_list = (CK_C_GetFunctionList)dlsym(library, "C_GetFunctionList");
-    if (!get_function_list)
-        return km_fail(KM_PRECONDITION, "%.160s is not a PKCS#11 module: it has no C_GetFunctionList", path);
-    return check("C_GetFunctionList", get_function_list(out));
 }
 
 km_status km_pkcs11_open_session(const km_pkcs11_token *token, CK_SESSION_HANDLE *out) {

@@ -6,9 +6,6 @@
 #include "common/base/buffer.h"
 #include "common/crypto/key_type.h"
 
-// A module stays loaded until the process ends.
-KM_RESULT km_pkcs11_load(const char *path, CK_FUNCTION_LIST **out);
-
 // Start with {0}. A process can have only one for each module at a time.
 typedef struct {
     CK_FUNCTION_LIST *calls; // NULL unless the module is initialized.

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "common/pkcs11/library.h"
 #include "common/system/file.h"
 
 #define MODULE "libkeymill-pkcs11.so"

@@ -2,6 +2,7 @@
 
 #include "common/base/limits.h"
 #include "common/formats/protobuf.h"
+#include "common/pkcs11/hashes.h"
 
 #define HASH(name) PB__HASH_ALGORITHM__HASH_ALGORITHM_##name
 #define SIGNS (CKF_SIGN | CKF_VERIFY)
@@ -80,13 +81,14 @@ static const km_hash_type *hash_of(CK_MECHANISM_TYPE type) {
     return mechanism && mechanism->scheme == KM_CK_HASHING ? km_hash_type_by_id(mechanism->hash) : NULL;
 }
 
+// Only the hashes that the module has a mechanism for will do.
 static const km_hash_type *mgf1_hash_of(CK_RSA_PKCS_MGF_TYPE mgf) {
-    static const CK_MECHANISM_TYPE hashes[] = {[CKG_MGF1_SHA1] = CKM_SHA_1,
-                                               [CKG_MGF1_SHA224] = CKM_SHA224,
-                                               [CKG_MGF1_SHA256] = CKM_SHA256,
-                                               [CKG_MGF1_SHA384] = CKM_SHA384,
-                                               [CKG_MGF1_SHA512] = CKM_SHA512};
-    return mgf < KM_COUNT(hashes) ? hash_of(hashes[mgf]) : NULL;
+    for (const km_hash_type *hash = km_hash_types; hash < km_hash_types + km_hash_type_count; hash++) {
+        km_pkcs11_hash numbers = km_pkcs11_hash_of(hash);
+        if (numbers.mgf1 == mgf)
+            return hash_of(numbers.mechanism);
+    }
+    return NULL;
 }
 
 // The application's struct need not be aligned.

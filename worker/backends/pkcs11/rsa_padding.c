@@ -3,41 +3,23 @@
 #include <openssl/core_names.h>
 
 #include "common/crypto/oaep.h"
+#include "common/pkcs11/hashes.h"
 #include "worker/drivers/pkcs11/decryption.h"
-
-// PKCS#11 3.0 added SHA-3, and p11-kit's header of Debian 12 predates it.
-enum { P11_SHA3_256 = 0x2B0, P11_SHA3_224 = 0x2B5, P11_SHA3_384 = 0x2C0, P11_SHA3_512 = 0x2D0 };
-enum { MGF1_SHA3_224 = 6, MGF1_SHA3_256, MGF1_SHA3_384, MGF1_SHA3_512 };
-
-static const struct {
-    CK_MECHANISM_TYPE hash;
-    CK_ULONG mgf;
-} hashes[KM_P11_HASH_LIMIT] = {
-    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA224] = {.hash = CKM_SHA224, .mgf = CKG_MGF1_SHA224},
-    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA256] = {.hash = CKM_SHA256, .mgf = CKG_MGF1_SHA256},
-    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA384] = {.hash = CKM_SHA384, .mgf = CKG_MGF1_SHA384},
-    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA512] = {.hash = CKM_SHA512, .mgf = CKG_MGF1_SHA512},
-    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA3_224] = {.hash = P11_SHA3_224, .mgf = MGF1_SHA3_224},
-    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA3_256] = {.hash = P11_SHA3_256, .mgf = MGF1_SHA3_256},
-    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA3_384] = {.hash = P11_SHA3_384, .mgf = MGF1_SHA3_384},
-    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA3_512] = {.hash = P11_SHA3_512, .mgf = MGF1_SHA3_512},
-    [PB__HASH_ALGORITHM__HASH_ALGORITHM_SHA1] = {.hash = CKM_SHA_1, .mgf = CKG_MGF1_SHA1},
-};
 
 static const km_hash_type *mgf1_hash_of(const km_signature_scheme *scheme) {
     return scheme->mgf1_hash ? scheme->mgf1_hash : scheme->hash;
 }
 
 CK_RSA_PKCS_PSS_PARAMS km_p11_pss_parameters(const km_signature_scheme *scheme) {
-    return (CK_RSA_PKCS_PSS_PARAMS){.hashAlg = hashes[scheme->hash->id].hash,
-                                    .mgf = hashes[mgf1_hash_of(scheme)->id].mgf,
+    return (CK_RSA_PKCS_PSS_PARAMS){.hashAlg = km_pkcs11_hash_of(scheme->hash).mechanism,
+                                    .mgf = km_pkcs11_hash_of(mgf1_hash_of(scheme)).mgf1,
                                     .sLen = (CK_ULONG)scheme->salt_bytes};
 }
 
 // The result borrows the label.
 static CK_RSA_PKCS_OAEP_PARAMS oaep_parameters(const km_signature_scheme *scheme, km_span label) {
-    return (CK_RSA_PKCS_OAEP_PARAMS){.hashAlg = hashes[scheme->hash->id].hash,
-                                     .mgf = hashes[mgf1_hash_of(scheme)->id].mgf,
+    return (CK_RSA_PKCS_OAEP_PARAMS){.hashAlg = km_pkcs11_hash_of(scheme->hash).mechanism,
+                                     .mgf = km_pkcs11_hash_of(mgf1_hash_of(scheme)).mgf1,
                                      .source = CKZ_DATA_SPECIFIED,
                                      .pSourceData = label.len > 0 ? (void *)label.data : NULL,
                                      .ulSourceDataLen = label.len};

@@ -1,11 +1,11 @@
 #include "worker/drivers/pkcs11/module.h"
 
-#include <dlfcn.h>
 #include <p11-kit/p11-kit.h>
 #include <utlist.h>
 
 #include "common/base/clock.h"
 #include "common/base/memory.h"
+#include "common/pkcs11/library.h"
 
 // A refresh costs every session and a login, and a caller can ask for a missing key as often as it likes.
 #define REFRESH_INTERVAL_US (5 * KM_US_PER_SECOND)
@@ -29,13 +29,8 @@ static KM_RESULT initialize(CK_FUNCTION_LIST *calls) {
 }
 
 static KM_RESULT load_locked(const char *path, km_p11_module **out) {
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (!library)
-        return km_fail(KM_PRECONDITION, "cannot load the PKCS#11 module: %s", dlerror());
-    CK_C_GetFunctionList get_calls = (CK_C_GetFunctionList)dlsym(library, "C_GetFunctionList");
     CK_FUNCTION_LIST *calls = NULL;
-    if (!get_calls || get_calls(&calls) != CKR_OK || !calls)
-        return km_fail(KM_PRECONDITION, "%.160s is not a PKCS#11 module", path);
+    KM_TRY(km_pkcs11_load(path, &calls));
 
     LL_SEARCH_SCALAR(loaded, *out, calls, calls);
     if (*out)
