@@ -6,6 +6,7 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
+#include "common/base/search.h"
 #include "common/crypto/key_der.h"
 #include "common/crypto/key_family.h"
 #include "common/crypto/public_pem.h"
@@ -15,32 +16,17 @@
 #define BEGIN DASHES "BEGIN "
 #define END DASHES "END "
 
-// Moves *text past the first such mark. *before, unless NULL, gets what it skipped.
-static bool skip_past(km_span *text, const char *mark, km_span *before) {
-    const uint8_t *found = text->len > 0 ? memmem(text->data, text->len, mark, strlen(mark)) : NULL;
-    if (!found)
-        return false;
-    if (before)
-        *before = (km_span){text->data, (size_t)(found - text->data)};
-    *text = km_span_from(*text, (size_t)(found - text->data) + strlen(mark));
-    return true;
-}
-
-static bool contains(km_span text, const char *mark) {
-    return skip_past(&text, mark, NULL);
-}
-
 static KM_RESULT check_text(km_span text, const char *what) {
     if (text.len > KM_MAX_CERTIFICATE_TEXT_BYTES)
         return km_fail(KM_INVALID, "the %s is over the limit of %d bytes", what, KM_MAX_CERTIFICATE_TEXT_BYTES);
     if (km_span_trim(text).len == 0)
         return km_fail(KM_INVALID, "the %s is empty", what);
-    if (contains(text, "PRIVATE KEY-"))
+    if (km_span_contains(text, "PRIVATE KEY-"))
         return km_fail(KM_INVALID,
                        "the %s holds a private key; take the key out, and treat it as exposed if it was "
                        "not meant to be there",
                        what);
-    if (!contains(text, BEGIN))
+    if (!km_span_contains(text, BEGIN))
         return km_fail(KM_INVALID, "the %s is not PEM: it has no BEGIN line; openssl converts DER with '-inform DER'",
                        what);
     return KM_SUCCESS;
@@ -57,15 +43,16 @@ static KM_RESULT decode_body(km_span body, km_buffer *der) {
 // Takes the next block from *text. `number` counts from 1, and is for errors.
 static KM_RESULT take_block(km_span *text, const char *what, size_t number, km_span *label, km_buffer *der) {
     km_span skipped = {0}, body = {0}, end_label = {0};
-    bool whole = skip_past(text, BEGIN, &skipped) && !contains(skipped, END) && skip_past(text, DASHES, label) &&
-                 skip_past(text, END, &body) && skip_past(text, DASHES, &end_label) && km_span_equal(*label, end_label);
+    bool whole = km_span_take_until(text, BEGIN, &skipped) && !km_span_contains(skipped, END) &&
+                 km_span_take_until(text, DASHES, label) && km_span_take_until(text, END, &body) &&
+                 km_span_take_until(text, DASHES, &end_label) && km_span_equal(*label, end_label);
     if (!whole || decode_body(body, der).code != KM_OK || der->len == 0)
         return km_fail(KM_INVALID, "PEM block %zu of the %s is damaged; check that it was copied whole", number, what);
     return KM_SUCCESS;
 }
 
 static bool has_block(km_span text) {
-    return contains(text, BEGIN) || contains(text, END);
+    return km_span_contains(text, BEGIN) || km_span_contains(text, END);
 }
 
 static const char *written_text(BIO *memory, km_arena *arena) {

@@ -1,6 +1,8 @@
 // strtod would round a number of more than 53 bits, so this works on the digits.
 #include "common/formats/json_number.h"
 
+#include "common/base/search.h"
+
 static km_span take_digits(km_span *in) {
     km_span digits = {in->data, 0};
     while (digits.len < in->len && in->data[digits.len] >= '0' && in->data[digits.len] <= '9')
@@ -9,18 +11,11 @@ static km_span take_digits(km_span *in) {
     return digits;
 }
 
-static bool take(km_span *in, const char *text) {
-    bool is_there = km_span_starts_with(*in, text);
-    if (is_there)
-        *in = km_span_from(*in, strlen(text));
-    return is_there;
-}
-
 // An exponent that is longer than any text has the same effect as a larger one.
 static bool take_exponent(km_span *in, int64_t *out) {
-    if (!take(in, "e") && !take(in, "E"))
+    if (!km_span_skip(in, "e") && !km_span_skip(in, "E"))
         return true;
-    bool negative = !take(in, "+") && take(in, "-");
+    bool negative = !km_span_skip(in, "+") && km_span_skip(in, "-");
     km_span digits = take_digits(in);
     uint64_t magnitude = 0;
     if (!km_span_to_u64(digits, &magnitude) || magnitude > INT32_MAX)
@@ -45,7 +40,7 @@ static bool append_digits(km_span digits, int64_t *places, uint64_t *value) {
 
 bool km_json_number_to_u64(km_span text, uint64_t *out) {
     km_span whole = take_digits(&text);
-    bool has_point = take(&text, ".");
+    bool has_point = km_span_skip(&text, ".");
     km_span fraction = take_digits(&text);
     int64_t exponent = 0;
     if (whole.len == 0 || (has_point && fraction.len == 0) || !take_exponent(&text, &exponent) || text.len > 0)

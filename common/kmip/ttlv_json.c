@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "common/base/clock.h"
+#include "common/base/search.h"
 #include "common/base/utf8.h"
 #include "common/formats/json.h"
 #include "common/formats/moment.h"
@@ -175,8 +176,7 @@ _Static_assert(KM_JSON_MAX_DEPTH == 2 * KM_TTLV_MAX_DEPTH, "the two forms have d
 
 km_status km_ttlv_decode_json(km_span text, km_arena *arena, km_ttlv **out, uint32_t *operation) {
     const km_json *root = NULL;
-    if (km_span_starts_with(text, "\xef\xbb\xbf")) // A byte-order mark, from curl --json @FILE.
-        text = km_span_from(text, 3);
+    km_span_skip(&text, KM_BYTE_ORDER_MARK); // From curl --json @FILE.
     KM_TRY(km_json_parse_borrowing(text, "message", arena, &root));
     if (km_json_has_unfinished_pair(text))
         return km_fail(KM_INVALID, "the message has a string with half of a surrogate pair");

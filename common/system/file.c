@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "common/base/fallible.h"
+#include "common/base/search.h"
 
 static KM_RESULT failed(const char *verb, const char *path) {
     km_code code = KM_PRECONDITION;
@@ -70,8 +71,7 @@ km_status km_text_normalize(km_span text, const char *what, km_buffer *out) {
         KM_TRY(from_utf16(text, what, &converted));
         text = km_buffer_span(&converted);
     }
-    if (km_span_starts_with(text, "\xEF\xBB\xBF"))
-        text = km_span_from(text, 3);
+    km_span_skip(&text, KM_BYTE_ORDER_MARK);
 
     // The extra byte is for the NUL of km_buffer_text.
     if (!km_buffer_try_reserve(out, text.len + 1))

@@ -1,6 +1,6 @@
 #include "client/kmsctl/data/record.h"
 
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+#include "common/base/search.h"
 
 km_span km_record_first_line(km_span text, bool at_end) {
     size_t len = 0;
@@ -24,8 +24,8 @@ km_status km_record_next(km_record_reader *reader, km_span *text, bool at_end, k
     km_record record = {0};
     // Files of JSON Lines are often joined with cat, which leaves a mark in front of each part.
     bool may_have_mark = reader->column_count == 0;
-    if (may_have_mark && km_span_starts_with(*text, BYTE_ORDER_MARK))
-        record.raw = (km_span){text->data, strlen(BYTE_ORDER_MARK)};
+    if (may_have_mark && km_span_starts_with(*text, KM_BYTE_ORDER_MARK))
+        record.raw = (km_span){text->data, strlen(KM_BYTE_ORDER_MARK)};
     else if (text->len > 0)
         KM_TRY(reader->format->read(reader, *text, at_end, arena, &record));
 

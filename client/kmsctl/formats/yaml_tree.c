@@ -5,6 +5,7 @@
 #include <yaml.h>
 
 #include "client/kmsctl/formats/json_as_yaml.h"
+#include "common/base/search.h"
 #include "common/base/utf8.h"
 
 #define MERGE_NAME "<<"
@@ -51,7 +52,7 @@ static const char *pasting_mistake(km_span line) {
         return "this line is Markdown; take it out";
     if (km_span_starts_with(line, "//"))
         return "a comment begins with '#', not with '//'";
-    if (line.len > 0 && memmem(line.data, line.len, "\xC2\xA0", 2))
+    if (km_span_contains(line, "\xC2\xA0"))
         return "this line has a no-break space (U+00A0); use a plain space";
     return NULL;
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "common/base/search.h"
 #include "common/base/utf8.h"
 #include "common/crypto/envelope.h"
 #include "common/formats/duration.h"
@@ -43,8 +44,7 @@ static KM_RESULT parse_form(km_span body, km_arena *arena, const km_json **out) 
 }
 
 km_status km_fields_parse(km_span body, bool may_be_form, km_arena *arena, const km_json **out) {
-    if (km_span_starts_with(body, "\xef\xbb\xbf")) // A byte-order mark, from curl -d @FILE.
-        body = km_span_from(body, 3);
+    km_span_skip(&body, KM_BYTE_ORDER_MARK); // From curl -d @FILE.
     body = km_span_trim(body);
     *out = NULL;
     if (body.len == 0 || km_span_is(body, "null"))

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "common/base/search.h"
 #include "common/formats/encoding.h"
 
 #define BEGIN "-----BEGIN "
@@ -12,16 +13,6 @@ void km_pem_block_free(km_pem_block *block) {
     km_buffer_free(&block->dek_info);
 }
 
-// Takes what comes before the mark, and drops the mark. False, with nothing taken, if there is none.
-static bool take_until(km_span *in, const char *mark, km_span *before) {
-    const uint8_t *found = in->len > 0 ? memmem(in->data, in->len, mark, strlen(mark)) : NULL;
-    if (!found)
-        return false;
-    *before = (km_span){in->data, (size_t)(found - in->data)};
-    *in = km_span_from(*in, before->len + strlen(mark));
-    return true;
-}
-
 // Drops lines that are commented out, and undoes the escapes of a JSON string or an environment file. PEM has no
 // backslash of its own, and text that was quoted twice has two for one.
 static void unescape(km_span text, km_buffer *out) {
@@ -29,7 +20,7 @@ static void unescape(km_span text, km_buffer *out) {
         km_span line = km_span_trim(km_span_split(&text, '\n'));
         if (km_span_starts_with(line, "#"))
             continue;
-        for (km_span plain; take_until(&line, "\\", &plain);) {
+        for (km_span plain; km_span_take_until(&line, "\\", &plain);) {
             km_buffer_append(out, plain);
             if (km_span_starts_with(line, "n") || km_span_starts_with(line, "r")) {
                 km_buffer_append_byte(out, '\n');
@@ -73,19 +64,19 @@ static KM_RESULT read_contents(km_span contents, const char *what, km_pem_block 
 static KM_RESULT read_block(km_span rest, const char *what, km_pem_block *out) {
     // The next dashes have to be this block's end, and not a later block's beginning.
     km_span contents;
-    if (!take_until(&rest, DASHES, &contents) || !km_span_starts_with(rest, "END "))
+    if (!km_span_take_until(&rest, DASHES, &contents) || !km_span_starts_with(rest, "END "))
         return km_fail(KM_INVALID, "ends inside its %s; check that it was copied whole", what);
     return read_contents(contents, what, out);
 }
 
 static bool take_label(km_span *in, km_span *label) {
     km_span skipped;
-    return take_until(in, BEGIN, &skipped) && take_until(in, DASHES, label);
+    return km_span_take_until(in, BEGIN, &skipped) && km_span_take_until(in, DASHES, label);
 }
 
 static bool ends_with(km_span label, const char *ending) {
     km_span kind;
-    return take_until(&label, ending, &kind) && label.len == 0;
+    return km_span_take_until(&label, ending, &kind) && label.len == 0;
 }
 
 km_status km_pem_find_private_key(km_span text, km_pem_block *out) {

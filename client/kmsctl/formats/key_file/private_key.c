@@ -8,6 +8,7 @@
 #include "client/kmsctl/formats/key_file/decryption.h"
 #include "client/kmsctl/formats/key_file/pem.h"
 #include "client/kmsctl/formats/key_file/pkcs12.h"
+#include "common/base/search.h"
 #include "common/crypto/der.h"
 #include "common/crypto/key_der.h"
 #include "common/crypto/pkcs8_import.h"
@@ -109,7 +110,7 @@ static KM_RESULT check_no_further_key(km_span der) {
         while (der.len > 0 && isspace(der.data[0]))
             der = km_span_from(der, 1);
     }
-    return der.len > 0 && memmem(der.data, der.len, pem_mark, strlen(pem_mark)) ? two_keys() : KM_SUCCESS;
+    return km_span_contains(der, pem_mark) ? two_keys() : KM_SUCCESS;
 }
 
 // Whether the bytes open like a private key or PKCS#12 (with a version number), or like an encrypted key (with one of
@@ -187,7 +188,7 @@ static KM_RESULT read_text(km_span text, const char *passphrase, km_buffer *out)
     if (status.code != KM_NOT_FOUND)
         return status.code == KM_OK ? read_pem(&block, passphrase, out) : status;
     for (size_t i = 0; text.len > 0 && i < KM_COUNT(other_texts); i++)
-        if (memmem(text.data, text.len, other_texts[i].mark, strlen(other_texts[i].mark)))
+        if (km_span_contains(text, other_texts[i].mark))
             return km_fail(KM_INVALID, "holds %s", other_texts[i].what);
     return nothing_known();
 }

@@ -3,6 +3,7 @@
 #include <openssl/err.h>
 
 #include "client/kmsctl/formats/key_file/pem.h"
+#include "common/base/search.h"
 #include "common/crypto/key_der.h"
 #include "common/system/file.h"
 
@@ -28,7 +29,7 @@ static KM_RESULT read_der(km_span der, km_buffer *out) {
 }
 
 static KM_RESULT read_pem(km_span text, km_buffer *out) {
-    if (text.len > 0 && memmem(text.data, text.len, "PRIVATE KEY-----", strlen("PRIVATE KEY-----")))
+    if (km_span_contains(text, "PRIVATE KEY-----"))
         return km_fail(KM_PRECONDITION, "holds a private key; take out its public key with 'openssl pkey -pubout'");
     KM_AUTO(km_pem_block) block = {0};
     km_status status = km_pem_find_public_key(text, &block);

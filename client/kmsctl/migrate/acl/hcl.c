@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "common/base/buffer.h"
+#include "common/base/search.h"
 
 typedef struct {
     km_span rest;
@@ -25,20 +26,13 @@ static void advance(reader *in) {
     in->rest = km_span_from(in->rest, 1);
 }
 
-static bool take(reader *in, const char *text) {
-    if (!km_span_starts_with(in->rest, text))
-        return false;
-    in->rest = km_span_from(in->rest, strlen(text));
-    return true;
-}
-
 static KM_RESULT skip_space(reader *in) {
     for (;;) {
-        if (take(in, "#") || take(in, "//")) {
+        if (km_span_skip(&in->rest, "#") || km_span_skip(&in->rest, "//")) {
             while (peek(in) && peek(in) != '\n')
                 advance(in);
-        } else if (take(in, "/*")) {
-            for (; !take(in, "*/"); advance(in))
+        } else if (km_span_skip(&in->rest, "/*")) {
+            for (; !km_span_skip(&in->rest, "*/"); advance(in))
                 if (!peek(in))
                     return unexpected(in, "a comment does not end");
         } else if (isspace(peek(in))) {
@@ -56,12 +50,12 @@ static km_span keep(reader *in, km_span text) {
 // After the opening quote.
 static KM_RESULT read_string(reader *in, km_span *out) {
     KM_AUTO(km_buffer) text = {0};
-    for (; !take(in, "\""); advance(in)) {
+    for (; !km_span_skip(&in->rest, "\""); advance(in)) {
         if (!peek(in) || peek(in) == '\n')
             return unexpected(in, "a string does not end");
-        if (take(in, "${"))
+        if (km_span_skip(&in->rest, "${"))
             return unexpected(in, "interpolation is not supported");
-        if (take(in, "\\") && peek(in) != '"' && peek(in) != '\\')
+        if (km_span_skip(&in->rest, "\\") && peek(in) != '"' && peek(in) != '\\')
             return unexpected(in, "only the escapes \\\" and \\\\ are supported");
         km_buffer_append_byte(&text, peek(in));
     }
@@ -71,7 +65,7 @@ static KM_RESULT read_string(reader *in, km_span *out) {
 
 // A string, or a name, number or boolean without quotes.
 static KM_RESULT read_word(reader *in, km_span *out) {
-    if (take(in, "\""))
+    if (km_span_skip(&in->rest, "\""))
         return read_string(in, out);
     km_span word = {in->rest.data, 0};
     for (; isalnum(peek(in)) || (peek(in) && strchr("_-.", peek(in))); advance(in))
@@ -89,7 +83,7 @@ static KM_RESULT read_value(reader *in, size_t depth, km_json *value);
 static KM_RESULT read_member(reader *in, size_t depth, km_json *member) {
     KM_TRY(read_word(in, &member->name));
     KM_TRY(skip_space(in));
-    if (take(in, "="))
+    if (km_span_skip(&in->rest, "="))
         return read_value(in, depth, member);
     for (; peek(in) != '{'; depth++) {
         member->kind = KM_JSON_OBJECT;
@@ -112,7 +106,7 @@ static KM_RESULT read_children(reader *in, size_t depth, uint8_t end, km_json *p
         parent->count++;
         KM_TRY(end == ']' ? read_value(in, depth + 1, *link) : read_member(in, depth + 1, *link));
         KM_TRY(skip_space(in));
-        if (take(in, ","))
+        if (km_span_skip(&in->rest, ","))
             KM_TRY(skip_space(in));
         else if (end == ']' && peek(in) != end)
             return unexpected(in, "expected ',' or ']'");
@@ -126,9 +120,9 @@ static KM_RESULT read_value(reader *in, size_t depth, km_json *value) {
     if (depth > KM_HCL_MAX_DEPTH)
         return unexpected(in, "the text is nested too deeply");
     KM_TRY(skip_space(in));
-    if (take(in, "{"))
+    if (km_span_skip(&in->rest, "{"))
         return read_children(in, depth, '}', value);
-    if (take(in, "["))
+    if (km_span_skip(&in->rest, "["))
         return read_children(in, depth, ']', value);
     value->kind = KM_JSON_STRING;
     return read_word(in, &value->text);

@@ -4,6 +4,7 @@
 
 #include <openssl/evp.h>
 
+#include "common/base/search.h"
 #include "common/crypto/wrap.h"
 #include "common/formats/encoding.h"
 
@@ -81,7 +82,7 @@ km_status km_share_parse(km_span text, km_share *out) {
         return km_fail(KM_NOT_FOUND, "holds no share");
     if (!km_span_is(km_span_split(&fields, ':'), FORMAT))
         return km_fail(KM_INVALID, "holds a share that is damaged, or from a newer Keymill");
-    if (fields.len > 0 && memmem(fields.data, fields.len, KM_SHARE_MAGIC, strlen(KM_SHARE_MAGIC)))
+    if (km_span_contains(fields, KM_SHARE_MAGIC))
         return km_fail(KM_INVALID, "holds more than one share; give each in a file of its own");
     if (separators != SEPARATORS)
         return damaged(separators < SEPARATORS ? "it is cut short, or lacks a colon" : "it has too many colons");
