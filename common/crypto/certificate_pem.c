@@ -9,6 +9,7 @@
 #include "common/base/search.h"
 #include "common/crypto/key_der.h"
 #include "common/crypto/key_family.h"
+#include "common/crypto/memory_bio.h"
 #include "common/crypto/public_pem.h"
 #include "common/crypto/seed_key.h"
 
@@ -53,12 +54,6 @@ static KM_RESULT take_block(km_span *text, const char *what, size_t number, km_s
 
 static bool has_block(km_span text) {
     return km_span_contains(text, BEGIN) || km_span_contains(text, END);
-}
-
-static const char *written_text(BIO *memory, km_arena *arena) {
-    char *text = NULL;
-    long len = BIO_get_mem_data(memory, &text);
-    return km_arena_text(arena, (km_span){(uint8_t *)text, (size_t)len});
 }
 
 static KM_RESULT normalize_public_key(const X509 *certificate, km_buffer *der) {
@@ -116,7 +111,7 @@ km_status km_certificate_chain_parse(km_span text, km_arena *arena, km_certifica
             return km_fail(KM_INVALID, "a chain has at most %d certificates", KM_MAX_CHAIN_CERTIFICATES);
         KM_TRY(take_certificate(&text, kept, arena, &chain));
     }
-    chain.pem = written_text(kept, arena);
+    chain.pem = km_arena_text(arena, km_memory_bio_span(kept));
     if (strlen(chain.pem) > KM_MAX_CHAIN_BYTES)
         return km_fail(KM_INVALID, "the chain's certificates are over the limit of %d bytes", KM_MAX_CHAIN_BYTES);
     *out = chain;
@@ -146,6 +141,6 @@ km_status km_certificate_request_pem(const X509_REQ *request, km_arena *arena, c
     KM_OPENSSL(BIO) memory = BIO_new(BIO_s_mem());
     if (!memory || PEM_write_bio_X509_REQ(memory, request) <= 0)
         return km_fail_openssl("write PEM");
-    *out = written_text(memory, arena);
+    *out = km_arena_text(arena, km_memory_bio_span(memory));
     return KM_SUCCESS;
 }

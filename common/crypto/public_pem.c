@@ -9,7 +9,7 @@
 #define HEADER "-----BEGIN PUBLIC KEY-----\n"
 enum { BYTES_PER_LINE = 48 };
 
-const char *km_pem_block(const char *label, km_span der, km_arena *arena) {
+const char *km_pem_encode(const char *label, km_span der, km_arena *arena) {
     KM_AUTO(km_buffer) lines = {0};
     for (; der.len > 0; der = km_span_from(der, BYTES_PER_LINE)) {
         km_base64_encode((km_span){der.data, KM_MIN(der.len, BYTES_PER_LINE)}, KM_BASE64, &lines);
@@ -19,7 +19,7 @@ const char *km_pem_block(const char *label, km_span der, km_arena *arena) {
 }
 
 const char *km_public_pem(km_span der, km_arena *arena) {
-    return der.len > 0 ? km_pem_block(PEM_STRING_PUBLIC, der, arena) : "";
+    return der.len > 0 ? km_pem_encode(PEM_STRING_PUBLIC, der, arena) : "";
 }
 
 km_status km_public_pem_to_der(const char *pem, km_arena *arena, km_span *out) {

@@ -4,7 +4,7 @@
 #include "common/base/arena.h"
 
 // Any DER as one block of PEM with that label, such as "CERTIFICATE".
-const char *km_pem_block(const char *label, km_span der, km_arena *arena) __attribute__((returns_nonnull));
+const char *km_pem_encode(const char *label, km_span der, km_arena *arena) __attribute__((returns_nonnull));
 // Empty for an empty key, as a symmetric one has. It does not parse the DER.
 const char *km_public_pem(km_span der, km_arena *arena) __attribute__((returns_nonnull));
 // The DER again, in the arena. It reads only what km_public_pem writes.

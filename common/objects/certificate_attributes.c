@@ -3,6 +3,7 @@
 #include <openssl/err.h>
 
 #include "common/crypto/der.h"
+#include "common/crypto/memory_bio.h"
 #include "common/objects/attribute_check.h"
 
 // The parts of a name beyond this many are only in the attributes that hold the whole name.
@@ -66,12 +67,11 @@ typedef struct {
 } two_forms;
 
 static KM_RESULT take_forms(km_span der, BIO *printed, const char *what, km_arena *arena, two_forms *out) {
-    char *text = NULL;
-    long len = BIO_get_mem_data(printed, &text);
-    if (KM_MAX(der.len, (size_t)len) > KM_MAX_ATTRIBUTE_VALUE_BYTES)
+    km_span text = km_memory_bio_span(printed);
+    if (KM_MAX(der.len, text.len) > KM_MAX_ATTRIBUTE_VALUE_BYTES)
         return km_fail(KM_INVALID, "the certificate's %s has more than %d bytes", what, KM_MAX_ATTRIBUTE_VALUE_BYTES);
     out->der = km_attribute_value_of_bytes(arena, KM_TTLV_BYTES, der);
-    out->text = km_attribute_value_of_bytes(arena, KM_TTLV_TEXT, (km_span){(const uint8_t *)text, (size_t)len});
+    out->text = km_attribute_value_of_bytes(arena, KM_TTLV_TEXT, text);
     return KM_SUCCESS;
 }
 

@@ -71,7 +71,7 @@ static KM_RESULT export_key(km_cli *cli) {
     if (km_cli_given(cli, "raw")) {
         km_buffer_append(&output, km_pb_span(response->material));
     } else if (label) {
-        km_buffer_append_text(&output, km_pem_block(label, km_pb_span(response->material), &cli->arena));
+        km_buffer_append_text(&output, km_pem_encode(label, km_pb_span(response->material), &cli->arena));
     } else {
         km_base64_encode(km_pb_span(response->material), KM_BASE64, &output);
         km_buffer_append_byte(&output, '\n');

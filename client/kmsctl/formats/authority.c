@@ -7,6 +7,7 @@
 #include <openssl/x509v3.h>
 
 #include "client/kmsctl/cli/stream.h"
+#include "common/crypto/memory_bio.h"
 #include "common/net/tls/certificate.h"
 #include "common/system/file.h"
 
@@ -126,12 +127,6 @@ km_status km_certified_key_read(const char *certificate_path, const char *key_pa
     return KM_SUCCESS;
 }
 
-static km_span contents_of(BIO *bio) {
-    char *data = NULL;
-    long len = BIO_get_mem_data(bio, &data);
-    return (km_span){(const uint8_t *)data, (size_t)len};
-}
-
 km_status km_certified_key_write(const km_certified_key *pair, const char *certificate_path, const char *key_path,
                                  bool replace) {
     KM_OPENSSL(BIO) certificate = BIO_new(BIO_s_mem());
@@ -145,8 +140,8 @@ km_status km_certified_key_write(const km_certified_key *pair, const char *certi
     km_status replaceable = km_output_check_replaceable(key_path);
     if (replaceable.code != KM_OK)
         return km_status_as(KM_PRECONDITION, replaceable);
-    KM_TRY(km_file_write(key_path, contents_of(key), 0600, replace));
-    return km_file_write(certificate_path, contents_of(certificate), 0644, replace);
+    KM_TRY(km_file_write(key_path, km_memory_bio_span(key), 0600, replace));
+    return km_file_write(certificate_path, km_memory_bio_span(certificate), 0644, replace);
 }
 
 void km_certified_key_free(km_certified_key *pair) {

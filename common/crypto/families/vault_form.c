@@ -4,6 +4,7 @@
 #include <openssl/pem.h>
 
 #include "common/crypto/key_der.h"
+#include "common/crypto/memory_bio.h"
 #include "common/crypto/public_pem.h"
 
 KM_OPENSSL_TYPE(BN_CTX, BN_CTX_free)
@@ -118,9 +119,7 @@ km_status km_vault_write_pem(const km_key_type *type, km_span material, km_buffe
     if (!pem || PEM_write_bio_PrivateKey_traditional(pem, key, NULL, NULL, 0, NULL, NULL) != 1)
         return km_fail_openssl("write a key as PEM");
 
-    char *text = NULL;
-    long len = BIO_get_mem_data(pem, &text);
-    km_buffer_append(out, (km_span){(const uint8_t *)text, (size_t)len});
+    km_buffer_append(out, km_memory_bio_span(pem));
     return KM_SUCCESS;
 }
 

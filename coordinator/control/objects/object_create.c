@@ -193,7 +193,7 @@ static KM_RESULT put_certificate(km_handler_context *context, const new_object *
     const Pb__Key *key = object->stored.key;
     if (object->plan.certificate.len == 0 || !key->exportable)
         return KM_SUCCESS;
-    const char *pem = km_pem_block(object->plan.type->pem_label, object->plan.certificate, context->arena);
+    const char *pem = km_pem_encode(object->plan.type->pem_label, object->plan.certificate, context->arena);
     return km_store_put_certificate_chain(context->store, key->id, key->latest_version, pem);
 }
 
