@@ -149,13 +149,3 @@ bool km_role_pattern_matches(const char *pattern, km_span name) {
 bool km_role_patterns_nest(const char *one, const char *other) {
     return km_role_pattern_matches(one, km_span_of(other)) || km_role_pattern_matches(other, km_span_of(one));
 }
-
-bool km_kmip_bindings_equal(const Pb__KmipBinding *one, const Pb__KmipBinding *other) {
-    if (!one || !other)
-        return one == other;
-    KM_AUTO(km_buffer) first = {0};
-    KM_AUTO(km_buffer) second = {0};
-    km_pack(one, &first);
-    km_pack(other, &second);
-    return km_span_equal(km_buffer_span(&first), km_buffer_span(&second));
-}

@@ -14,5 +14,3 @@ bool km_role_admits_anyone(const Pb__Role *role);
 bool km_role_pattern_matches(const char *pattern, km_span name);
 // Whether one of two certificate names or patterns matches all that the other does.
 bool km_role_patterns_nest(const char *one, const char *other);
-// Either may be NULL.
-bool km_kmip_bindings_equal(const Pb__KmipBinding *one, const Pb__KmipBinding *other);

@@ -61,8 +61,7 @@ static bool copy_setting(const Pb__Key *key, const km_state_field *field, Protob
         [KM_FIELD_TEXTS] = sizeof(void *),    [KM_FIELD_MESSAGES] = sizeof(void *),
         [KM_FIELD_LABELS] = sizeof(void *), // The entries of all maps of text are encoded alike.
     };
-    const ProtobufCFieldDescriptor *target =
-        protobuf_c_message_descriptor_get_field_by_name(request->descriptor, field->proto->name);
+    const ProtobufCFieldDescriptor *target = km_field_named(request, field->proto->name);
     if (!target)
         return false;
     memcpy(km_field_value(request, target), km_field_value(key, field->proto), sizes[field->form]);

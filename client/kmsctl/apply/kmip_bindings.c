@@ -3,6 +3,7 @@
 #include "client/kmsctl/apply/report.h"
 #include "common/base/name.h"
 #include "common/checks/role_check.h"
+#include "common/formats/message.h"
 
 // The item may be NULL, or of any kind.
 static const Pb__KmipBinding *binding_of(const km_state_item *item) {
@@ -63,8 +64,7 @@ Pb__Role *km_apply_without_taken_kmip_names(const km_apply *run, const km_state_
 }
 
 km_status km_apply_check_kmip_binding(km_apply *run, const km_apply_change *change) {
-    if (!run->session.is_cluster_admin &&
-        !km_kmip_bindings_equal(binding_of(change->wanted), binding_of(change->present)))
+    if (!run->session.is_cluster_admin && !km_messages_equal(binding_of(change->wanted), binding_of(change->present)))
         return km_fail(KM_DENIED, "permission denied: only an admin of the default namespace can change KMIP bindings");
     const km_state_item *other = km_apply_kmip_name_taker(run, change->wanted);
     if (other)

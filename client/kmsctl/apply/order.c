@@ -8,6 +8,7 @@
 #include "client/kmsctl/apply/kmip_bindings.h"
 #include "client/kmsctl/apply/report.h"
 #include "common/checks/policy_check.h"
+#include "common/formats/message.h"
 
 typedef enum {
     PUT_ISSUERS,
@@ -51,14 +52,9 @@ static void add_step(km_apply *run, km_apply_change *change, phase when, Pb__Pol
 }
 
 static bool has_rule(Pb__Rule *const *rules, size_t count, const Pb__Rule *rule) {
-    KM_AUTO(km_buffer) sought = {0};
-    km_pack(rule, &sought);
-    for (size_t i = 0; i < count; i++) {
-        KM_AUTO(km_buffer) encoded = {0};
-        km_pack(rules[i], &encoded);
-        if (km_span_equal(km_buffer_span(&sought), km_buffer_span(&encoded)))
+    for (size_t i = 0; i < count; i++)
+        if (km_messages_equal(rules[i], rule))
             return true;
-    }
     return false;
 }
 

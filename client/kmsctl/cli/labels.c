@@ -1,15 +1,11 @@
 #include "client/kmsctl/cli/labels.h"
 
 #include "common/base/utf8.h"
+#include "common/formats/message.h"
 
 // protobuf-c gives each map an entry type of its own, so fields are reached through their descriptors.
-static void set_field(void *message, size_t offset, const void *value, size_t size) {
-    memcpy((char *)message + offset, value, size);
-}
-
 km_status km_labels_set(km_cli *cli, const char *const *words, void *request, const char *field) {
-    const ProtobufCFieldDescriptor *map =
-        protobuf_c_message_descriptor_get_field_by_name(((ProtobufCMessage *)request)->descriptor, field);
+    const ProtobufCFieldDescriptor *map = km_field_named(request, field);
     const ProtobufCMessageDescriptor *entry_type = map->descriptor;
     size_t count = 0;
     while (words[count])
@@ -23,11 +19,11 @@ km_status km_labels_set(km_cli *cli, const char *const *words, void *request, co
         const char *name = km_arena_text(&cli->arena, km_span_split(&rest, '='));
         const char *value = km_arena_text(&cli->arena, rest);
         entries[i] = km_pb_new(&cli->arena, entry_type);
-        set_field(entries[i], entry_type->fields[0].offset, &name, sizeof name);
-        set_field(entries[i], entry_type->fields[1].offset, &value, sizeof value);
+        *(const char **)km_field_value(entries[i], &entry_type->fields[0]) = name;
+        *(const char **)km_field_value(entries[i], &entry_type->fields[1]) = value;
     }
 
-    set_field(request, map->offset, &entries, sizeof entries);
-    set_field(request, map->quantifier_offset, &count, sizeof count);
+    memcpy(km_field_value(request, map), &entries, sizeof entries);
+    *km_field_count(request, map) = count;
     return KM_SUCCESS;
 }

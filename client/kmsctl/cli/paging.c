@@ -3,13 +3,13 @@
 #include <stdio.h>
 
 #include "client/kmsctl/cli/backoff.h"
+#include "common/formats/message.h"
 #include "common/formats/message_json.h"
 
 enum { PAGE_SIZE = 1000 };
 
 static void *field_of(void *message, const char *name) {
-    const ProtobufCMessageDescriptor *type = ((ProtobufCMessage *)message)->descriptor;
-    return (char *)message + protobuf_c_message_descriptor_get_field_by_name(type, name)->offset;
+    return km_field_value(message, km_field_named(message, name));
 }
 
 // Prints the page that the request names, and leaves the next one's token in `token`.
@@ -21,8 +21,8 @@ static KM_RESULT print_page(km_cli *cli, const km_listing *listing, void *reques
     KM_TRY(km_backoff_call(cli, listing->method, request, &page));
 
     const ProtobufCFieldDescriptor *list = &page->descriptor->fields[0];
-    void **items = *(void ***)field_of(page, list->name);
-    size_t count = *(size_t *)((char *)page + list->quantifier_offset);
+    void **items = *(void ***)km_field_value(page, list);
+    size_t count = *km_field_count(page, list);
     if (first_page && json)
         printf("{\"%s\":[", list->name);
     else if (first_page)

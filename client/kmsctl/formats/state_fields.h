@@ -2,6 +2,7 @@
 // policy and a role, so a field that the API gains needs nothing here. A new setting of a key needs a row.
 #pragma once
 
+#include "common/formats/message.h"
 #include "common/formats/protobuf.h"
 
 enum { KM_STATE_MAX_FIELDS = 32, KM_STATE_FIELD_NAME_SIZE = 48 };
@@ -31,16 +32,6 @@ typedef struct {
 
 // In the file's order. An item's own name is not among them.
 void km_state_fields_of(const ProtobufCMessageDescriptor *type, km_state_fields *out);
-
-// The address of the field's value. For a repeated field, that value points to the array.
-static inline void *km_field_value(const void *message, const ProtobufCFieldDescriptor *field) {
-    return (char *)message + field->offset;
-}
-
-// The address of a repeated field's length.
-static inline size_t *km_field_count(const void *message, const ProtobufCFieldDescriptor *field) {
-    return (size_t *)((char *)message + field->quantifier_offset);
-}
 
 bool km_state_field_is_set(const void *message, const km_state_field *field);
 // Appends "NAME: VALUE" as lines of YAML. Equal values, and only those, give equal text.

@@ -1,6 +1,7 @@
 #include "coordinator/control/access/own_denials.h"
 
 #include "common/base/name.h"
+#include "common/formats/message.h"
 #include "store/documents.h"
 #include "store/tokens.h"
 
@@ -40,14 +41,9 @@ km_status km_check_own_denials_pass_on(km_handler_context *context, const char *
 }
 
 static bool has_denial(const Pb__Policy *policy, const Pb__Rule *denial) {
-    KM_AUTO(km_buffer) wanted = {0};
-    km_pack(denial, &wanted);
-    for (size_t i = 0; i < policy->n_deny; i++) {
-        KM_AUTO(km_buffer) found = {0};
-        km_pack(policy->deny[i], &found);
-        if (km_span_equal(km_buffer_span(&found), km_buffer_span(&wanted)))
+    for (size_t i = 0; i < policy->n_deny; i++)
+        if (km_messages_equal(policy->deny[i], denial))
             return true;
-    }
     return false;
 }
 

@@ -1,6 +1,7 @@
 #include "coordinator/control/objects/object_change.h"
 
 #include "common/base/name.h"
+#include "common/formats/message.h"
 #include "common/objects/object_use.h"
 #include "coordinator/control/keys/key_attributes.h"
 
@@ -40,10 +41,10 @@ void km_objects_show_present_state(const km_handler_context *context, void *resp
     for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields; field++) {
         if (field->descriptor != &pb__key__descriptor)
             continue;
-        void *member = (char *)response + field->offset;
+        void *member = km_field_value(response, field);
         bool repeated = field->label == PROTOBUF_C_LABEL_REPEATED;
         Pb__Key **keys = repeated ? *(Pb__Key ***)member : member;
-        size_t count = repeated ? *(size_t *)((char *)response + field->quantifier_offset) : 1;
+        size_t count = repeated ? *km_field_count(response, field) : 1;
         for (size_t i = 0; i < count; i++)
             if (keys[i])
                 keys[i]->object_state = km_object_state_at(keys[i], context->start_time);
