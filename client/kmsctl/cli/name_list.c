@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/base/buffer.h"
+#include "common/base/name.h"
 
 void km_name_list_append(km_name_list *list, km_arena *arena, const char *name) {
     if (list->count == list->capacity) {
@@ -21,10 +22,7 @@ void km_name_list_add(km_name_list *list, km_arena *arena, const char *name) {
 }
 
 bool km_name_list_has(const km_name_list *list, const char *name) {
-    for (size_t i = 0; i < list->count; i++)
-        if (strcmp(list->names[i], name) == 0)
-            return true;
-    return false;
+    return km_names_include(list->names, list->count, name);
 }
 
 bool km_name_list_equal(const km_name_list *a, const km_name_list *b) {

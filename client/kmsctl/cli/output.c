@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "client/kmsctl/cli/name_list.h"
 #include "common/base/utf8.h"
 #include "common/formats/duration.h"
 #include "common/formats/encoding.h"
@@ -134,14 +135,9 @@ const char *km_cli_size(km_cli *cli, uint64_t bytes) {
 }
 
 const char *km_cli_hex(km_cli *cli, km_span bytes) {
-    char *text = KM_ARENA_NEW(&cli->arena, char, bytes.len * 2 + 1);
-    km_hex_format(bytes, text);
-    return text;
+    return km_hex_text(bytes, &cli->arena);
 }
 
 const char *km_cli_join(km_cli *cli, const char *const *words, size_t count) {
-    KM_AUTO(km_buffer) text = {0};
-    for (size_t i = 0; i < count; i++)
-        km_buffer_printf(&text, "%s%s", i ? ", " : "", words[i]);
-    return km_arena_text(&cli->arena, km_buffer_span(&text));
+    return km_name_list_join(&(km_name_list){.names = (const char **)words, .count = count}, &cli->arena);
 }

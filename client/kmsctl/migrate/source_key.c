@@ -1,8 +1,10 @@
 #include "client/kmsctl/migrate/source_key.h"
 
+#include "common/base/clock.h"
 #include "common/base/limits.h"
 #include "common/base/name.h"
 #include "common/crypto/key_family.h"
+#include "common/formats/moment.h"
 
 static bool is_set(const km_source_key *key, const char *name) {
     return km_json_true(km_json_get(key->description, name));
@@ -84,13 +86,9 @@ static int64_t create_time_of(const km_json *version) {
     int64_t seconds = 0;
     if (km_json_to_i64(version, &seconds))
         return seconds;
+    int64_t us = 0;
     km_span text = km_json_string(km_json_get(version, "creation_time"));
-    struct tm parts = {0};
-    const char *zone = text.len > 0 ? strptime((const char *)text.data, "%Y-%m-%dT%H:%M:%S", &parts) : NULL;
-    if (!zone || !strptime(zone + strspn(zone, ".0123456789"), "%z", &parts))
-        return 0;
-    int64_t offset = parts.tm_gmtoff;
-    return timegm(&parts) - offset;
+    return km_moment_parse_date(text, &us).code == KM_OK ? us / KM_US_PER_SECOND : 0;
 }
 
 static Pb__ImportKeyRequest *request_from_description(const km_source_key *key) {

@@ -3,6 +3,7 @@
 #include "common/base/name.h"
 #include "common/checks/role_check.h"
 #include "common/net/http/http_client.h"
+#include "common/net/http/issuer_url.h"
 
 #define CHOOSE_ISSUER "write an issuer in Keymill and name it with --issuer %.64s=NAME"
 
@@ -38,8 +39,7 @@ static const char *ask_for_jwks_url(const char *issuer, const char *ca_pem, km_a
     KM_AUTO(km_buffer) reply = {0};
     const km_json *document = NULL;
     long http_status = 0;
-    const char *slash = issuer[strlen(issuer) - 1] == '/' ? "" : "/";
-    const char *url = km_arena_printf(arena, "%s%s.well-known/openid-configuration", issuer, slash);
+    const char *url = km_issuer_url_of_discovery(issuer, arena);
     if (km_http_client_open(&(km_http_client_config){.ca_pem = ca_pem}, &http).code != KM_OK ||
         km_http_client_get(http, url, &reply, &http_status).code != KM_OK || http_status != 200 ||
         km_json_parse(km_buffer_span(&reply), "discovery document", arena, &document).code != KM_OK ||
