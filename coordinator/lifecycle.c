@@ -7,6 +7,7 @@
 #include "common/system/process.h"
 #include "common/system/usable_cpus.h"
 #include "coordinator/front_threads.h"
+#include "coordinator/memory/defaults.h"
 #include "coordinator/pipeline/data_path.h"
 #include "coordinator/pipeline/state.h"
 #include "coordinator/pipeline/status.h"
@@ -26,12 +27,14 @@ const km_option km_pipeline_options[] = {
      .min = 1000, .max = 86400000},
     {"max-calls", KM_OPTION_NUMBER, "N", "65536", "Calls in flight; one principal may have half", .min = 2,
      .max = 1 << 24},
-    {"max-call-bytes", KM_OPTION_BYTES, "SIZE", "256MiB", "Their size; one principal may have half",
-     .min = KM_MAX_FRAME_BYTES},
+    {"max-call-bytes", KM_OPTION_BYTES, "SIZE", KM_MIB_TEXT(KM_DEFAULT_CALLS_MIB),
+     "Their size; one principal may have half", .min = KM_MAX_FRAME_BYTES},
     {"max-queue-wait", KM_OPTION_DURATION, "TIME", "5s", "Refuse a call that would wait longer for a worker", .min = 1,
      .max = KM_MAX_TIMEOUT_MS},
-    {"key-cache-size", KM_OPTION_BYTES, "SIZE", "16MiB", "Memory for wrapped keys", .min = 1 << 10},
-    {"token-cache-size", KM_OPTION_BYTES, "SIZE", "8MiB", "Memory for tokens and their policies", .min = 1 << 10},
+    {"key-cache-size", KM_OPTION_BYTES, "SIZE", KM_MIB_TEXT(KM_DEFAULT_KEY_CACHE_MIB), "Memory for wrapped keys",
+     .min = 1 << 10},
+    {"token-cache-size", KM_OPTION_BYTES, "SIZE", KM_MIB_TEXT(KM_DEFAULT_TOKEN_CACHE_MIB),
+     "Memory for tokens and their policies", .min = 1 << 10},
     {0},
 };
 

@@ -2,6 +2,7 @@
 
 #include "common/base/log.h"
 #include "common/system/cgroup.h"
+#include "coordinator/memory/defaults.h"
 
 // What no bound counts: the program, the worker link, some hundreds of connections, and the one request by which the
 // Transit and KMIP ports may each pass their bounds.
@@ -30,12 +31,15 @@ static const struct {
     size_t cost_percent;
     size_t full_from_scale; // The caches are small and save the database, so they are the last to shrink.
 } rules[KM_BOUND_COUNT] = {
-    [KM_BOUND_CALLS] = {.usual_mib = 256, .least_mib = 24, .cost_percent = 400, .full_from_scale = FULL_SCALE},
-    [KM_BOUND_CLIENT_BUFFERED] = {.usual_mib = 256,
+    [KM_BOUND_CALLS] = {.usual_mib = KM_DEFAULT_CALLS_MIB,
+                        .least_mib = 24,
+                        .cost_percent = 400,
+                        .full_from_scale = FULL_SCALE},
+    [KM_BOUND_CLIENT_BUFFERED] = {.usual_mib = KM_DEFAULT_CLIENT_BUFFERED_MIB,
                                   .least_mib = 32,
                                   .cost_percent = 140,
                                   .full_from_scale = FULL_SCALE},
-    [KM_BOUND_GRPC_BUFFERED] = {.usual_mib = 64,
+    [KM_BOUND_GRPC_BUFFERED] = {.usual_mib = KM_DEFAULT_GRPC_BUFFERED_MIB,
                                 .least_mib = 32,
                                 .cost_percent = 150,
                                 .full_from_scale = FULL_SCALE / 4},
@@ -49,8 +53,14 @@ static const struct {
                                 .cost_percent = 150,
                                 .full_from_scale = FULL_SCALE / 2},
     [KM_BOUND_KMIP_OPEN] = {.usual_mib = 256, .least_mib = 4, .cost_percent = 200, .full_from_scale = FULL_SCALE},
-    [KM_BOUND_KEY_CACHE] = {.usual_mib = 16, .least_mib = 4, .cost_percent = 100, .full_from_scale = FULL_SCALE / 32},
-    [KM_BOUND_TOKEN_CACHE] = {.usual_mib = 8, .least_mib = 2, .cost_percent = 100, .full_from_scale = FULL_SCALE / 32},
+    [KM_BOUND_KEY_CACHE] = {.usual_mib = KM_DEFAULT_KEY_CACHE_MIB,
+                            .least_mib = 4,
+                            .cost_percent = 100,
+                            .full_from_scale = FULL_SCALE / 32},
+    [KM_BOUND_TOKEN_CACHE] = {.usual_mib = KM_DEFAULT_TOKEN_CACHE_MIB,
+                              .least_mib = 2,
+                              .cost_percent = 100,
+                              .full_from_scale = FULL_SCALE / 32},
     [KM_BOUND_JWKS_CACHE] = {.usual_mib = 32, .least_mib = 2, .cost_percent = 100, .full_from_scale = FULL_SCALE / 4},
 };
 

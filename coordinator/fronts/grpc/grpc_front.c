@@ -3,6 +3,7 @@
 
 #include "coordinator/fronts/front.h"
 #include "coordinator/fronts/grpc/services.h"
+#include "coordinator/memory/defaults.h"
 
 typedef struct {
     km_grpc_services services;
@@ -21,7 +22,7 @@ static const km_option options[] = {
     {.name = "grpc-max-buffered",
      .kind = KM_OPTION_BYTES,
      .value_name = "BYTES",
-     .fallback = "64MiB",
+     .fallback = KM_MIB_TEXT(KM_DEFAULT_GRPC_BUFFERED_MIB),
      .help = "Memory for gRPC messages; beyond it the slowest calls are ended",
      .min = 32 << 20},
     {.name = "grpc-stall-timeout",

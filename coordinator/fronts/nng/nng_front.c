@@ -11,6 +11,7 @@
 #include "common/net/nng/nng_server.h"
 #include "common/protocol/frame.h"
 #include "coordinator/fronts/front.h"
+#include "coordinator/memory/defaults.h"
 
 // A frame of this size, with its slots, is taken from a stranger whatever the other strangers hold.
 #define SMALL_FRAME_BYTES KM_KIB(16)
@@ -357,7 +358,7 @@ static const km_option options[] = {
     {.name = "client-max-buffered",
      .kind = KM_OPTION_BYTES,
      .value_name = "BYTES",
-     .fallback = "256MiB",
+     .fallback = KM_MIB_TEXT(KM_DEFAULT_CLIENT_BUFFERED_MIB),
      .help = "Memory for their unfinished frames and unread replies; beyond it the slowest are dropped. Those that "
              "have shown no token get a quarter as much",
      .min = 48 << 20},
