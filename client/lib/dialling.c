@@ -5,6 +5,7 @@
 
 #include <utlist.h>
 
+#include "client/lib/unreachable.h"
 #include "common/base/fallible.h"
 #include "common/base/thread.h"
 
@@ -88,7 +89,7 @@ void km_dialling_maintain(km_subchannels *all, int64_t now_us) {
             remove_subchannel(all, subchannel);
         } else if (km_subchannel_is_connecting(subchannel)) {
             if (now_us - subchannel->dialled_us >= ATTEMPT_SECONDS * KM_US_PER_SECOND) {
-                km_status timeout = km_fail(KM_UNAVAILABLE, "nothing answers there within %d s", ATTEMPT_SECONDS);
+                km_status timeout = km_fail(KM_UNAVAILABLE, KM_NOTHING_ANSWERS " within %d s", ATTEMPT_SECONDS);
                 km_subchannel_disconnect(subchannel, timeout.message, now_us);
             }
         } else if (has_calls && subchannel->connection.phase == KM_CONNECTION_CLOSED &&
@@ -113,15 +114,15 @@ static const char *first_failure(const km_subchannels *all) {
     for (size_t i = 0; i < all->targets->count; i++)
         if (all->targets->items[i].failure.code != KM_OK)
             return all->targets->items[i].failure.message;
-    return "still connecting";
+    return KM_STILL_CONNECTING;
 }
 
 km_status km_dialling_failure(const km_subchannels *all) {
     for (const km_subchannel *subchannel = all->first; subchannel; subchannel = subchannel->next)
         if (subchannel->state.draining || subchannel->timed_out)
-            return km_fail(KM_UNAVAILABLE, "no coordinator is reachable: the one at %s %s", subchannel->url,
+            return km_fail(KM_UNAVAILABLE, KM_UNREACHABLE ": the one at %s %s", subchannel->url,
                            subchannel->state.draining ? "is shutting down" : "has stopped answering");
-    return km_fail(KM_UNAVAILABLE, "no coordinator is reachable: %s", first_failure(all));
+    return km_fail(KM_UNAVAILABLE, KM_UNREACHABLE ": %s", first_failure(all));
 }
 
 void km_dialling_close_sockets(km_subchannels *all) {

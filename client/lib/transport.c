@@ -9,6 +9,7 @@
 #include <openssl/err.h>
 
 #include "client/lib/host_process.h"
+#include "client/lib/unreachable.h"
 
 // A Unix socket's buffer holds 208 KiB and, unlike TCP's, never grows. The kernel caps this at net.core.wmem_max.
 enum { UNIX_SEND_BUFFER_BYTES = 2 << 20 };
@@ -39,7 +40,7 @@ static socklen_t to_socket_address(const km_link_url *url, socket_address *out) 
 }
 
 km_status km_transport_no_answer(const km_transport *transport) {
-    return km_fail(KM_UNAVAILABLE, "nothing answers there%s",
+    return km_fail(KM_UNAVAILABLE, KM_NOTHING_ANSWERS "%s",
                    transport->scheme == KM_LINK_TCP ? ", or it wants tls+tcp://" : "");
 }
 

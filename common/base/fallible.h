@@ -3,11 +3,13 @@
 
 #include "common/base/buffer.h"
 
-#define KM_OUT_OF_MEMORY km_fail(KM_BUSY, "this process cannot do that now: out of memory")
+// How a failure begins that lies with this process. A km_status is public, and has no field that could say so.
+#define KM_LOCAL_FAILURE "this process cannot do that now: "
+#define KM_OUT_OF_MEMORY km_fail(KM_BUSY, KM_LOCAL_FAILURE "out of memory")
 
 // Tells that failure, and a panic that was caught, from the KM_BUSY of an overloaded cluster.
 static inline bool km_is_out_of_memory(const km_status *status) {
-    return status->code == KM_BUSY && km_span_starts_with(km_span_of(status->message), "this process cannot");
+    return status->code == KM_BUSY && km_span_starts_with(km_span_of(status->message), KM_LOCAL_FAILURE);
 }
 
 // Makes room for `more` bytes, so that appending up to that many allocates nothing.

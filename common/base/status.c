@@ -6,6 +6,7 @@
 
 #include <openssl/err.h>
 
+#include "common/base/fallible.h"
 #include "common/base/log_queue.h"
 #include "common/base/utf8.h"
 
@@ -50,7 +51,7 @@ km_status km_catch_panic(km_catchable *work, void *context) {
     jmp_buf here, *outer = catcher;
     if (setjmp(here) != 0) {
         catcher = outer;
-        return km_fail(KM_BUSY, "this process cannot do that now: %s", caught);
+        return km_fail(KM_BUSY, KM_LOCAL_FAILURE "%s", caught);
     }
     catcher = &here;
     km_status status = work(context);

@@ -45,8 +45,9 @@ typedef struct {
 } km_cached_key_id;
 km_span km_cached_key_id_of(km_span namespace, km_span name, km_cached_key_id *room);
 
-// The code with which km_cached_key_read reports an object that was destroyed. Callers get KM_NOT_FOUND.
-#define KM_CACHED_OBJECT_DESTROYED KM_EXISTS
+// The code with which km_cached_key_read reports an object that was destroyed. It is none of gRPC's, so no other
+// failure can pass for it. The pipeline gives callers KM_NOT_FOUND instead.
+#define KM_CACHED_OBJECT_DESTROYED ((km_code)(KM_UNAUTHENTICATED + 1))
 
 // For km_cache_config, whose context is a km_cached_key_builder.
 KM_RESULT km_cached_key_read(km_store *store, km_span id, km_arena *arena, void **row);

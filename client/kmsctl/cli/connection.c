@@ -6,6 +6,7 @@
 #include "client/kmsctl/cli/output.h"
 #include "client/kmsctl/cli/role_tokens.h"
 #include "client/lib/login.h"
+#include "client/lib/unreachable.h"
 
 km_client_config km_cli_client_config(const km_cli *cli) {
     return km_client_options_read(cli->options);
@@ -73,8 +74,8 @@ void km_cli_disconnect(km_cli *cli) {
 
 // These are how a load balancer with nothing behind it fails: it refuses the connection, rejects it or drops it.
 static bool may_be_load_balancer(const char *message) {
-    const char *const causes[] = {"nothing answers there", "still connecting", strerror(EHOSTUNREACH), strerror(EPERM)};
-    if (!strstr(message, "no coordinator is reachable") || strstr(message, "ipc://"))
+    const char *const causes[] = {KM_NOTHING_ANSWERS, KM_STILL_CONNECTING, strerror(EHOSTUNREACH), strerror(EPERM)};
+    if (!strstr(message, KM_UNREACHABLE) || strstr(message, "ipc://"))
         return false;
     for (size_t i = 0; i < KM_COUNT(causes); i++)
         if (strstr(message, causes[i]))
