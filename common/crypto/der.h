@@ -8,7 +8,6 @@ enum {
     KM_DER_INTEGER = 0x02,
     KM_DER_BIT_STRING = 0x03,
     KM_DER_OCTET_STRING = 0x04,
-    KM_DER_OBJECT = 0x06,
     KM_DER_SEQUENCE = 0x30,
 };
 

@@ -32,7 +32,8 @@ static const char *field_name(uint32_t number) {
     return protobuf_c_message_descriptor_get_field(&pb__mechanism__descriptor, number)->name;
 }
 
-km_status km_mechanism_decode(km_span bytes, km_mechanism *out) {
+// Refuses unknown fields and unknown enum values.
+static KM_RESULT decode(km_span bytes, km_mechanism *out) {
     *out = (km_mechanism){0};
     uint32_t seen = 0;
     for (km_field field; bytes.len > 0;) {
@@ -236,7 +237,7 @@ static KM_RESULT resolve_signature(const question *asked, km_resolved_mechanism 
 }
 
 static KM_RESULT resolve(question *asked, unsigned key_use, km_resolved_mechanism *out) {
-    KM_TRY(km_mechanism_decode(asked->request->mechanism, &asked->mechanism));
+    KM_TRY(decode(asked->request->mechanism, &asked->mechanism));
     if (key_use == KM_USE_SIGN)
         return resolve_signature(asked, out);
     if (key_use == KM_USE_OBJECT_HMAC) {
@@ -267,7 +268,7 @@ km_status km_mechanism_resolve_oaep(const km_key_type *type, const km_operation 
     if (!(type->uses & KM_USE_OAEP))
         return km_fail(KM_INVALID, "only an RSA key takes a mechanism, and this key is of type %s", type->name);
     question asked = {.type = type, .request = request, .produces = operation->produces};
-    KM_TRY(km_mechanism_decode(request->mechanism, &asked.mechanism));
+    KM_TRY(decode(request->mechanism, &asked.mechanism));
     if (asked.mechanism.algorithm || asked.mechanism.padding)
         return km_fail(KM_INVALID, "the key decides the mechanism's %s; give only a hash, an mgf1_hash and a label",
                        field_name(asked.mechanism.algorithm ? ALGORITHM : PADDING));

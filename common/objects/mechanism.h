@@ -26,8 +26,6 @@ typedef struct {
     km_span label; // Borrowed.
 } km_mechanism;
 
-// Refuses unknown fields and unknown enum values.
-KM_RESULT km_mechanism_decode(km_span bytes, km_mechanism *out);
 // Empty if no field is set.
 km_span km_mechanism_encode_in(const km_mechanism *mechanism, km_arena *arena);
 

@@ -24,14 +24,15 @@ CK_ULONG km_ck_number_bits(km_span number) {
 
 // ---- Points
 
-size_t km_ck_point_bytes(const km_ck_key_kind *kind) {
+// The size of a point that is not compressed. 0 for RSA.
+static size_t point_bytes(const km_ck_key_kind *kind) {
     size_t coordinate_bytes = kind->curve.len > 0 ? km_ck_key_kind_type(kind)->key_bytes : 0;
     return kind->key_type == CKK_EC ? 1 + 2 * coordinate_bytes : coordinate_bytes;
 }
 
 static bool has_point_size(const km_ck_key_kind *kind, km_span point) {
     size_t compressed_bytes = 1 + km_ck_key_kind_type(kind)->key_bytes;
-    return point.len == km_ck_point_bytes(kind) || (kind->key_type == CKK_EC && point.len == compressed_bytes);
+    return point.len == point_bytes(kind) || (kind->key_type == CKK_EC && point.len == compressed_bytes);
 }
 
 // A bare point may start as an OCTET STRING does, so only its size tells the two forms apart.

@@ -25,8 +25,6 @@ enum { KM_CK_RSA_NUMBERS = 8 };
 bool km_ck_public_key_split(const km_ck_key_kind *kind, km_span der, km_ck_public_parts *out);
 bool km_ck_certificate_split(km_span der, km_ck_certificate_parts *out);
 
-// The size of a point that is not compressed. 0 for RSA.
-size_t km_ck_point_bytes(const km_ck_key_kind *kind);
 // Applications give a point bare or in an OCTET STRING. Empty if it is neither, or has a size that the curve has not.
 km_span km_ck_point_unwrap(const km_ck_key_kind *kind, km_span given);
 km_span km_ck_number_trim(km_span number);

@@ -8,18 +8,18 @@ void km_jwk_put_purpose(km_buffer *json, const km_key_type *type) {
         km_json_put_text(json, "alg", type->jws_algorithm);
 }
 
+static void put_bytes(km_buffer *json, const char *name, km_span bytes) {
+    KM_AUTO(km_buffer) text = {0};
+    km_base64_encode(bytes, KM_BASE64_URL, &text);
+    km_json_put_string(json, name, km_buffer_span(&text));
+}
+
 km_status km_jwk_put_raw_key(km_buffer *json, const char *name, const km_key_type *type, km_span der) {
     km_public_key_parts parts;
     if (!km_public_key_split(der, &parts) || parts.key.len != type->raw_public_key_bytes)
         return km_fail(KM_INVALID, "the public key is not of type %s", type->name);
-    km_jwk_put_bytes(json, name, parts.key);
+    put_bytes(json, name, parts.key);
     return KM_SUCCESS;
-}
-
-void km_jwk_put_bytes(km_buffer *json, const char *name, km_span bytes) {
-    KM_AUTO(km_buffer) text = {0};
-    km_base64_encode(bytes, KM_BASE64_URL, &text);
-    km_json_put_string(json, name, km_buffer_span(&text));
 }
 
 km_status km_jwk_put_number(km_buffer *json, const char *name, const EVP_PKEY *key, const char *parameter,
@@ -33,7 +33,7 @@ km_status km_jwk_put_number(km_buffer *json, const char *name, const EVP_PKEY *k
     if (BN_bn2binpad(number, km_buffer_reserve(&bytes, len), (int)len) != (int)len)
         return km_fail_openssl("encode a public key");
     bytes.len = len;
-    km_jwk_put_bytes(json, name, km_buffer_span(&bytes));
+    put_bytes(json, name, km_buffer_span(&bytes));
     return KM_SUCCESS;
 }
 

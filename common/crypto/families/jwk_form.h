@@ -7,7 +7,6 @@
 void km_jwk_put_purpose(km_buffer *json, const km_key_type *type);
 // Writes the bare key of a SubjectPublicKeyInfo, for a type with a raw_public_key_bytes.
 KM_RESULT km_jwk_put_raw_key(km_buffer *json, const char *name, const km_key_type *type, km_span der);
-void km_jwk_put_bytes(km_buffer *json, const char *name, km_span bytes);
 // Writes one of the key's parameters. A width of 0 takes as few bytes as the number needs.
 KM_RESULT km_jwk_put_number(km_buffer *json, const char *name, const EVP_PKEY *key, const char *parameter,
                             size_t width);
