@@ -207,6 +207,22 @@ def test_the_root_key_changes_while_every_call_succeeds(site):
     assert all(api.Decrypt(key=name, ciphertext=ciphertext).plaintext == b"x" for name, ciphertext in sealed)
 
 
+def test_a_rewrap_waits_for_a_coordinator_that_has_not_announced_itself(site):
+    """A coordinator serves for up to a second before its first announcement. The trigger prolongs that second."""
+    api = site.grpc()
+    site.psql("CREATE FUNCTION ignore_row() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';"
+              "CREATE TRIGGER unannounced BEFORE INSERT ON coordinators FOR EACH ROW EXECUTE FUNCTION ignore_row();"
+              "DELETE FROM coordinators")
+    try:
+        for _ in range(2):
+            uncached = api.CreateKey(key=unique()).key.name
+            site.kmsctl("root-key", "rewrap", *site.root, "--root-key", site.recovery)
+            assert api.Encrypt(key=uncached, plaintext=b"x").ciphertext
+    finally:
+        site.psql("DROP FUNCTION ignore_row CASCADE")
+    wait_until(lambda: site.psql("SELECT count(*) FROM coordinators") == "1", "the coordinator to announce itself")
+
+
 def test_a_version_under_a_wrapping_key_that_has_gone_is_not_stored(site):
     site.psql("CREATE TABLE hidden AS SELECT * FROM wrapping_keys; DELETE FROM wrapping_keys")
     try:

@@ -3,13 +3,15 @@
 #include "client/kmsctl/cli/output.h"
 #include "common/base/clock.h"
 #include "common/formats/encoding.h"
+#include "store/applied_revisions.h"
 #include "store/cards.h"
 #include "store/presence.h"
 #include "store/recovery.h"
 #include "store/trims.h"
 
 // A batch is one transaction, and every other change to the cluster waits for it, so batches are small.
-enum { KEYS_PER_BATCH = 100, PROPAGATION_MS = 1200 };
+enum { KEYS_PER_BATCH = 100 };
+enum { UNSTORED_VERSIONS_WAIT_MS = 1000 };
 
 static KM_RESULT require_every_root(km_offline *offline) {
     km_root_key_record *known;
@@ -49,12 +51,13 @@ static KM_RESULT add_wrapping_key(km_offline *offline, uint8_t id[KM_ID_BYTES]) 
     return km_transaction_commit(&change);
 }
 
-// Workers should have the new key before they meet a version under it. One that is late only makes a caller retry.
-static KM_RESULT await_coordinators(km_offline *offline) {
+// A version that a worker has just made under the old wrapping key may still be on its way to the database. One that
+// arrives later than this keeps the old wrapping key in use until the next run.
+static KM_RESULT await_unstored_versions(km_offline *offline) {
     Pb__GetClusterStatusResponse **views;
     size_t running;
     KM_TRY(km_store_list_views(offline->store, &offline->arena, &views, &running));
-    struct timespec pause = km_timespec(running ? PROPAGATION_MS * KM_US_PER_MS : 0);
+    struct timespec pause = km_timespec(running ? UNSTORED_VERSIONS_WAIT_MS * KM_US_PER_MS : 0);
     nanosleep(&pause, NULL);
     return KM_SUCCESS;
 }
@@ -182,10 +185,12 @@ km_status km_rewrap_all(km_offline *offline, km_rewrap_result *out) {
     uint8_t id[KM_ID_BYTES];
     *out = (km_rewrap_result){0};
     KM_TRY(add_wrapping_key(offline, id));
-    KM_TRY(await_coordinators(offline));
+    // A coordinator that acts on the new wrapping key has sent it to its workers, ahead of any version under it.
+    km_store_await_coordinators(offline->store);
+    KM_TRY(await_unstored_versions(offline));
     KM_TRY(rewrap_own_keys(offline, KM_SPAN(id), out));
     KM_TRY(rewrap_keys(offline, KM_SPAN(id), out));
     // Once the old wrapping key is dropped, a new worker cannot open the old wraps. So the caches must lose them first.
-    KM_TRY(await_coordinators(offline));
+    km_store_await_coordinators(offline->store);
     return finish(offline, KM_SPAN(id), out);
 }
