@@ -43,7 +43,7 @@ def test_a_key_is_created_rotated_disabled_deleted_and_brought_back(console, adm
     assert not console.find("button", "Delete").is_enabled()
     console.fill("Type orders to confirm", "orders\n")
     assert (stored().state, stored().deletion_allowed) == (pb.KEY_STATE_ENABLED, False)
-    console.tick("This key is protected from deletion. Remove that protection.")
+    console.tick("This key is protected from deletion. Delete it anyway.")
     console.confirm("Delete")
     console.see("This key was deleted")
     assert not admin.ListKeys().keys
@@ -53,10 +53,10 @@ def test_a_key_is_created_rotated_disabled_deleted_and_brought_back(console, adm
     console.click("Bring back")
     console.confirm("Bring back")
     console.see("No key was deleted")
-    assert stored().latest_version == 2
+    assert (stored().latest_version, stored().deletion_allowed) == (2, False)
     admin.PutPolicy(policy=pb.Policy(name="orders", rules=[pb.Rule(operations=["random"])]))
     console.open(f"{namespace}/keys/orders/history")
-    console.see_column("Audit records", "Operation", ["key.undelete", "key.delete", *3 * ["key.update"], "key.rotate",
+    console.see_column("Audit records", "Operation", ["key.undelete", "key.delete", *2 * ["key.update"], "key.rotate",
                                                       "key.create"])
 
 

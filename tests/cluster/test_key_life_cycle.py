@@ -136,6 +136,19 @@ def test_deletion_frees_the_name_and_can_be_undone(api):
     assert api.Decrypt(key=name, ciphertext=ciphertext).plaintext == b"kept"
 
 
+def test_a_key_that_is_deleted_despite_its_protection_comes_back_protected(cluster, api):
+    name = new_key(api)
+    with refused("PERMISSION_DENIED", "'key.update'"):
+        cluster.grpc(cluster.new_token(["key.delete"])).DeleteKey(key=name, override_protection=True)
+    cluster.grpc(cluster.new_token(["key.delete", "key.update"], [name])).DeleteKey(key=name, override_protection=True)
+    record, = api.ListAudit(subject=name, operation="key.delete", outcome="ok").records
+    assert record.detail.endswith(" override_protection=yes")
+
+    assert not api.UndeleteKey(key=name).key.deletion_allowed
+    with refused("FAILED_PRECONDITION", "not allowed"):
+        api.DeleteKey(key=name)
+
+
 def test_listing_pages_in_name_order_and_filters(api):
     prefix = unique() + "."
     names = [prefix + suffix for suffix in ["A", "B", "_", "a", "b"]]

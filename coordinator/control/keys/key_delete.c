@@ -6,14 +6,24 @@
 #include "coordinator/control/keys/handlers.h"
 #include "coordinator/control/keys/key_version.h"
 
-km_status km_key_commit_deletion(km_handler_context *context, km_transaction *change, km_stored_key *stored,
-                                 const void *response) {
-    Pb__Key *key = stored->key;
-    if (!key->deletion_allowed)
+static KM_RESULT check_protection(const km_handler_context *context, const Pb__Key *key, bool override_protection) {
+    if (key->deletion_allowed)
+        return KM_SUCCESS;
+    if (!override_protection)
         return km_fail(
             KM_PRECONDITION,
             "deletion is not allowed for the key '%s'; allow it first with 'kmsctl key update --deletion-allowed'",
             key->name);
+    // That grant could turn the protection off, so overriding it gives nobody a new right.
+    if (!km_context_allows(context, KM_METHOD_UPDATE_KEY, key->name))
+        return km_fail(KM_DENIED, "permission denied: deleting a protected key also needs the grant 'key.update'");
+    return KM_SUCCESS;
+}
+
+km_status km_key_commit_deletion(km_handler_context *context, km_transaction *change, km_stored_key *stored,
+                                 bool override_protection, const void *response) {
+    Pb__Key *key = stored->key;
+    KM_TRY(check_protection(context, key, override_protection));
     KM_TRY(km_object_destroy(key, change->now, context->arena, &context->object_fault));
 
     stored->was_disabled = key->state == PB__KEY_STATE__KEY_STATE_DISABLED;
@@ -22,7 +32,8 @@ km_status km_key_commit_deletion(km_handler_context *context, km_transaction *ch
     KM_TRY(km_store_put_key(context->store, stored));
 
     const char *detail =
-        km_arena_printf(context->arena, "id=%s destroy_time=%lld", key->id, (long long)key->destroy_time);
+        km_arena_printf(context->arena, "id=%s destroy_time=%lld%s", key->id, (long long)key->destroy_time,
+                        key->deletion_allowed ? "" : " override_protection=yes");
     return km_commit(context, change, response, (km_audit_note){.subject = key->name, .detail = detail});
 }
 
@@ -34,7 +45,7 @@ km_status km_handle_delete_key(km_handler_context *context, const Pb__DeleteKeyR
     KM_TRY(km_store_read_key_settings(context->store, context->namespace, request->key, context->arena, &stored));
     KM_TRY(km_context_check_key_id(context, stored.key));
     response->key = stored.key;
-    return km_key_commit_deletion(context, &change, &stored, response);
+    return km_key_commit_deletion(context, &change, &stored, request->override_protection, response);
 }
 
 km_status km_handle_undelete_key(km_handler_context *context, const Pb__UndeleteKeyRequest *request,

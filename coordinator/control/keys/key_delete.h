@@ -6,4 +6,4 @@
 
 // Deletes a key that was read in this change, if it may be deleted, and commits. The response points to the key.
 KM_RESULT km_key_commit_deletion(km_handler_context *context, km_transaction *change, km_stored_key *stored,
-                                 const void *response);
+                                 bool override_protection, const void *response);

@@ -57,5 +57,5 @@ km_status km_handle_destroy_object(km_handler_context *context, const Pb__Destro
     km_stored_key stored;
     KM_TRY(km_object_read(context, request->key, &stored));
     response->key = stored.key;
-    return km_key_commit_deletion(context, &change, &stored, response);
+    return km_key_commit_deletion(context, &change, &stored, false, response);
 }

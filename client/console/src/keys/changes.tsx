@@ -130,13 +130,11 @@ function EnableOrDisable({ of: key, onDone }: Props): JSX.Element {
 function Delete({ of: key, onDone }: Props): JSX.Element {
   const { call, grants } = useScope();
   const { name, deletionAllowed } = key;
-  // Removing the protection is an update, which has a grant of its own.
+  // Overriding the protection also needs the grant that could remove it.
   const grant = deletionAllowed || !isAllowed(grants, "key.delete") ? "key.delete" : "key.update";
   async function remove(_: Values, idempotencyId: string): Promise<void> {
-    const request = { key: name, omitVersions: true };
     await checkSameKey(call, key);
-    if (!deletionAllowed) await call("UpdateKey", { ...request, deletionAllowed: true }, `${idempotencyId}.allow`);
-    await call("DeleteKey", request, idempotencyId);
+    await call("DeleteKey", { key: name, overrideProtection: !deletionAllowed, omitVersions: true }, idempotencyId);
   }
   return (
     <Action
@@ -154,7 +152,7 @@ function Delete({ of: key, onDone }: Props): JSX.Element {
       </p>
       {!deletionAllowed && (
         <Checkbox name="allow" required>
-          This key is protected from deletion. Remove that protection.
+          This key is protected from deletion. Delete it anyway.
         </Checkbox>
       )}
     </Action>
