@@ -1,6 +1,7 @@
 """KMIP's headers, batches and failures, in binary and over HTTPS."""
 
 import hashlib
+import json
 import struct
 from typing import Any, Iterator
 
@@ -337,6 +338,20 @@ def test_cosmians_spellings_are_understood(kmip, https):
         {"tag": "CryptographicParameters", "value": [sha3]}, {"tag": "Data", "type": "ByteString", "value": "AB"},
         as_json(T.InitIndicator(False)), as_json(T.FinalIndicator(False))]})
     assert (status, value_at(body, "Data")) == (200, hashlib.sha3_512(b"\xab").hexdigest())
+
+
+@pytest.mark.parametrize("typed", [{}, {"Content-Type": "text/plain"},
+                                   {"Content-Type": "application/x-www-form-urlencoded"}])
+def test_a_web_page_cannot_use_a_browsers_certificate(kmip, https, typed):
+    """A browser sends these types for any page without asking the server first. curl sends them too."""
+    identifier = kmip.create()
+    body = json.dumps({"tag": "Destroy", "value": [as_json(T.UniqueIdentifier(identifier))]})
+    for origin, status, state in [({"Origin": "https://example.org"}, 422, "PreActive"),
+                                  ({"Origin": "null"}, 422, "PreActive"), ({}, 200, "Destroyed")]:
+        https.request("POST", "/kmip/2_1", body, typed | origin)
+        reply = https.getresponse()
+        reply.read()
+        assert (reply.status, kmip.state(identifier)) == (status, state)
 
 
 def test_other_http_requests_are_refused(https):

@@ -77,6 +77,12 @@ static void serve(connection *self, km_kmip_form form, km_span body) {
     km_kmip_responder_run(self->responder);
 }
 
+// A page of any origin can make a browser post a form's types, or none, with the visitor's client certificate. The two
+// types of KMIP would need CORS, which this port never allows. Browsers name the page's origin in every POST.
+static bool may_have_any_type(const km_http_request *request) {
+    return km_http_header(request, "Origin").len == 0;
+}
+
 static void on_request(void *context, km_http_connection *http, const km_http_request *request) {
     km_span type = km_http_header(request, "Content-Type");
     bool takes_payload = km_span_is(request->path, "/kmip/2_1");
@@ -87,7 +93,7 @@ static void on_request(void *context, km_http_connection *http, const km_http_re
                              km_span_of("send a KMIP request with POST\n"));
     else if (km_http_starts_with(type, BINARY_TYPE))
         serve(connection_of(context, http), KM_KMIP_BINARY, request->body);
-    else if (takes_payload || km_http_starts_with(type, JSON_TYPE))
+    else if (km_http_starts_with(type, JSON_TYPE) || (takes_payload && may_have_any_type(request)))
         serve(connection_of(context, http), takes_payload ? KM_KMIP_JSON_OR_PAYLOAD : KM_KMIP_JSON, request->body);
     else
         km_http_respond(http, 422, TEXT_TYPE, km_span_of("Content-Type must be " JSON_TYPE " or " BINARY_TYPE "\n"));
