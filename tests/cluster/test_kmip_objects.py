@@ -372,6 +372,22 @@ def test_rekey_of_a_shared_key_leaves_the_name_in_its_owners_scope(make_kmip):
     assert owner.locate(Name="orders") == [new]
 
 
+@pytest.mark.parametrize("flag, locked, reason", [("Extractable", False, "NotExtractable"),
+                                                  ("Sensitive", True, "Sensitive")])
+def test_rekey_cannot_put_an_exportable_key_in_the_place_of_one_that_is_not(client, flag, locked, reason):
+    name = unique("name")
+    old = client.create(Name=name, **{flag: locked})
+    with refused("PermissionDenied", "neither can its replacement"):
+        client.call("ReKey", T.UniqueIdentifier(old), client.template(**{flag: not locked}))
+    assert client.locate(Name=name) == [old]
+
+    # A replacement may be as strict as the key was, or stricter.
+    for key in (old, client.create()):
+        new = client.call("ReKey", T.UniqueIdentifier(key), client.template(**{flag: locked}))["UniqueIdentifier"]
+        with refused(reason):
+            client.get(new)
+
+
 def test_a_key_is_replaced_only_once(kmip):
     old = kmip.create()
     new = kmip.call("ReKey", UniqueIdentifier=old)["UniqueIdentifier"]

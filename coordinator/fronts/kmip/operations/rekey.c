@@ -86,6 +86,19 @@ static Pb__UpdateObjectRequest *hand_over(km_arena *arena, const Pb__Key *old, c
     return request;
 }
 
+// The owner goes on using whichever key has the Name. So a client with which the key is shared must not be able to put
+// one there that it can fetch. `attributes` has both flags, because every object has them to hand down.
+static KM_RESULT check_export_stays_forbidden(km_kmip_exchange *exchange, const Pb__Key *old,
+                                              km_attributes attributes) {
+    bool is_exportable = !exchange->forbid_export && km_attributes_number(attributes, KM_TAG_EXTRACTABLE) &&
+                         !km_attributes_number(attributes, KM_TAG_SENSITIVE);
+    if (old->exportable || !is_exportable)
+        return KM_SUCCESS;
+    return km_kmip_refuse(exchange, KM_KMIP_RESULT_REASON_PERMISSION_DENIED, KM_KMIP_RESULT_REASON_PERMISSION_DENIED,
+                          km_fail(KM_PRECONDITION, "the key cannot be exported, so neither can its replacement; leave "
+                                                   "out Sensitive and Extractable, or use Create"));
+}
+
 static KM_RESULT on_described(km_sequence *sequence, const km_status *outcome, const void *response) {
     KM_TRY(*outcome);
     km_kmip_exchange *exchange = km_kmip_exchange_of(sequence);
@@ -116,6 +129,7 @@ static KM_RESULT on_described(km_sequence *sequence, const km_status *outcome, c
         return km_kmip_refuse(exchange, KM_KMIP_RESULT_REASON_PERMISSION_DENIED,
                               KM_KMIP_RESULT_REASON_INVALID_OBJECT_TYPE,
                               km_fail(KM_INVALID, "Re-key is only for symmetric keys"));
+    KM_TRY(check_export_stays_forbidden(exchange, old, attributes));
 
     km_attributes_append(arena, &attributes,
                          km_kmip_creation_link(arena, KM_KMIP_LINK_TYPE_REPLACED_OBJECT_LINK, old->name));
