@@ -12,6 +12,7 @@ import socket
 import pytest
 
 from harness import alive, resident_bytes, wait_until
+from harness.curl import SERVICE_PATH
 from harness.processes import memory_bound
 from harness.transit import Transit
 
@@ -113,6 +114,60 @@ def test_unfinished_large_bodies_take_bounded_memory(own, transit, connect):
         with contextlib.suppress(OSError):
             link.sendall(request(transit, "random", bytes(30 * MIB), length=31 * MIB))
         assert memory(own) - before < memory_bound(450) and transit.post("hash", input="A" * 100000)
+
+
+def json_call(method: str, body: bytes) -> bytes:
+    return (f"POST {SERVICE_PATH}{method} HTTP/1.1\r\nContent-Type: application/json\r\nAuthorization: Bearer none\r\n"
+            f"Content-Length: {len(body)}\r\n\r\n").encode() + body
+
+
+# Each is answered without a valid token, and with more than the sockets hold.
+STRANGERS_REQUESTS = {
+    "console": b"GET /ui/console.js HTTP/1.1\r\n\r\n" * 2,
+    "key sets": b"GET /jwks/default/published HTTP/1.1\r\n\r\n" * 1000,
+    "GetJwks": json_call("GetJwks", b'{"key": "published"}') * 300,
+    "malformed calls": json_call("Batch", json.dumps({"calls": [{}] * 3000}).encode()),
+}
+
+
+@pytest.fixture(scope="module")
+def small(make_module_cluster):
+    """The largest body nearly fills its HTTP port."""
+    cluster = make_module_cluster("--coordinator-arg=--memory-limit=256MiB", "--coordinator-arg=--front-threads=2",
+                                  "--coordinator-arg=--vault-io-timeout=5m")
+    cluster.grpc().CreateKey(key="published", type="rsa-2048")
+    cluster.grpc().UpdateKey(key="published", published=True)
+    return cluster
+
+
+@pytest.mark.parametrize("kind", STRANGERS_REQUESTS)
+def test_strangers_that_read_no_replies_do_not_push_out_an_upload(small, kind):
+    client = Transit(small.env["VAULT_ADDR"], small.token)
+    upload = request(client, "random", b"{}".ljust(32 * MIB))
+    with contextlib.ExitStack() as stack:
+        uploader, strangers = stack.enter_context(socket.create_connection(client.endpoint, timeout=60)), []
+        uploader.sendall(upload[:-1])
+
+        def add_strangers_until_a_client_gives_way() -> bool:
+            for _ in range(min(25, 500 - len(strangers))):
+                link = stack.enter_context(socket.socket())
+                # Small segments keep the server's socket buffer small too.
+                link.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 536)
+                link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
+                link.settimeout(60)
+                link.connect(client.endpoint)
+                link.sendall(STRANGERS_REQUESTS[kind])
+                strangers.append(link)
+            try:
+                for link in strangers:
+                    link.sendall(b"\n")  # Only sending shows that the server has closed behind unread bytes.
+            except ConnectionError:
+                return True
+            return has_event(uploader, select.POLLIN)
+
+        wait_until(add_strangers_until_a_client_gives_way, "the server to drop a client")
+        uploader.sendall(upload[-1:])
+        assert uploader.recv(12) == b"HTTP/1.1 200"
 
 
 def test_oversized_requests_are_refused_before_they_end(transit, connect):

@@ -208,6 +208,10 @@ void km_http_server_free(km_http_server **server) {
     *server = NULL;
 }
 
+void km_http_set_from_stranger(km_http_connection *connection) {
+    km_request_set_from_stranger(connection->requests);
+}
+
 void km_http_discard_body(km_http_connection *connection) {
     km_http_parser_discard_body(connection->parser);
 }

@@ -52,6 +52,8 @@ void km_http_respond(km_http_connection *connection, unsigned status, const char
 #define KM_HTTP_NO_SNIFFING "X-Content-Type-Options: nosniff\r\n"
 void km_http_respond_with(km_http_connection *connection, unsigned status, const char *content_type,
                           const char *headers, km_span body);
+// As km_request_set_from_stranger, for a reply that needs no valid token and may be large. Call it before answering.
+void km_http_set_from_stranger(km_http_connection *connection);
 // Wipes the open request's body before it is answered.
 void km_http_discard_body(km_http_connection *connection);
 // A place for the caller's own state of this connection. It starts as NULL.

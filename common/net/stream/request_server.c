@@ -9,11 +9,18 @@
 // What a connection may hold whatever the others do, so that large senders cannot shut out ordinary requests.
 #define FREE_ALLOWANCE_BYTES KM_KIB(12)
 
+enum { STRANGERS_DIVISOR = 8 };
+
+// A limit on bytes, and the connections that count towards it.
+typedef struct {
+    km_budget budget;
+    km_request_connection *holders; // The one that has counted longest is first.
+} shared_limit;
+
 struct km_request_server {
     km_request_config config;
     km_stream_server *streams;
-    km_budget buffered;
-    km_request_connection *holders; // The connections that count towards it.
+    shared_limit buffered, for_strangers;
     size_t handling_count;
     bool draining;
 };
@@ -27,8 +34,10 @@ struct km_request_connection {
     void *state;                         // The protocol's.
     km_buffer pipelined; // Later requests, which came while one was open. Reading is paused while there is any.
     size_t buffered_bytes;
-    km_request_connection *prev, *next; // Among the holders.
+    shared_limit *counted_in;           // NULL while buffered_bytes is 0.
+    km_request_connection *prev, *next; // Among that limit's holders.
     phase phase;
+    bool is_stranger; // Until the reply has been written.
 };
 
 static bool awaits_request(const km_request_connection *connection) {
@@ -41,6 +50,8 @@ static void enter(km_request_connection *connection, phase next) {
         connection->server->handling_count--;
     if (next == HANDLING)
         connection->server->handling_count++;
+    if (next == IDLE)
+        connection->is_stranger = false;
     connection->phase = next;
     int64_t timeout_ms = next == IDLE ? config->idle_timeout_ms : config->request_timeout_ms;
     km_stream_set_deadline(connection->stream,
@@ -51,51 +62,73 @@ static void enter(km_request_connection *connection, phase next) {
 
 // ---- Memory
 
-static void set_buffered_bytes(km_request_connection *connection, size_t bytes) {
-    km_request_server *server = connection->server;
-    if (connection->buffered_bytes > 0 && bytes == 0)
-        DL_DELETE(server->holders, connection); // NOLINT(clang-analyzer-core.NullDereference): the list holds it.
-    if (connection->buffered_bytes == 0 && bytes > 0)
-        DL_APPEND(server->holders, connection);
-    km_budget_change(&server->buffered, connection->buffered_bytes, bytes);
-    connection->buffered_bytes = bytes;
+static void stop_counting(km_request_connection *connection) {
+    shared_limit *limit = connection->counted_in;
+    if (!limit)
+        return;
+    DL_DELETE(limit->holders, connection); // NOLINT(clang-analyzer-core.NullDereference): the list holds it.
+    km_budget_change(&limit->budget, connection->buffered_bytes, 0);
+    connection->counted_in = NULL;
+    connection->buffered_bytes = 0;
 }
 
-// The connection that holds most while it waits for its client, not for a handler. NULL if there is none.
-static km_request_connection *largest_waiting_holder(const km_request_server *server,
-                                                     const km_request_connection *spared) {
-    km_request_connection *largest = NULL;
-    for (km_request_connection *holder = server->holders; holder; holder = holder->next)
-        if (holder != spared && holder->phase != HANDLING &&
-            (!largest || holder->buffered_bytes > largest->buffered_bytes))
-            largest = holder;
-    return largest;
+// Only a connection that waits for its client gives way, and not one that waits for a handler.
+static bool can_evict(const km_request_connection *holder, const void *spared) {
+    return holder != spared && holder->phase != HANDLING;
+}
+
+static void evict(km_request_connection *connection) {
+    stop_counting(connection);
+    if (awaits_request(connection)) {
+        connection->protocol->evict(connection->state);
+    } else {
+        connection->phase = FINISHED;
+        km_stream_abort(connection->stream);
+    }
 }
 
 // The largest holder is dropped, so that a few huge requests which never end cannot shut out all others.
-static bool evict_largest(km_budget *buffered, const void *spared) {
-    km_request_connection *evicted =
-        largest_waiting_holder(KM_CONTAINER(buffered, km_request_server, buffered), spared);
-    if (!evicted)
-        return false;
-    set_buffered_bytes(evicted, 0);
-    if (awaits_request(evicted)) {
-        evicted->protocol->evict(evicted->state);
-    } else {
-        evicted->phase = FINISHED;
-        km_stream_abort(evicted->stream);
-    }
-    return true;
+static bool evict_largest(km_budget *budget, const void *spared) {
+    km_request_connection *largest = NULL;
+    for (km_request_connection *holder = KM_CONTAINER(budget, shared_limit, budget)->holders; holder;
+         holder = holder->next)
+        if (can_evict(holder, spared) && (!largest || holder->buffered_bytes > largest->buffered_bytes))
+            largest = holder;
+    if (largest)
+        evict(largest);
+    return largest != NULL;
+}
+
+// Replies to strangers are much alike in size, so their age tells a client that reads from one that does not.
+static bool evict_oldest(km_budget *budget, const void *spared) {
+    km_request_connection *oldest = KM_CONTAINER(budget, shared_limit, budget)->holders;
+    while (oldest && !can_evict(oldest, spared))
+        oldest = oldest->next;
+    if (oldest)
+        evict(oldest);
+    return oldest != NULL;
 }
 
 // Brings the server's count up to date, and makes room if need be. A reply that was just made is spared.
 static void update_buffered_bytes(km_request_connection *connection, bool just_replied) {
     size_t held = connection->pipelined.capacity + km_stream_output(connection->stream)->len +
                   connection->protocol->held_bytes(connection->state);
-    bool grew = held > FREE_ALLOWANCE_BYTES && held > connection->buffered_bytes;
-    set_buffered_bytes(connection, held > FREE_ALLOWANCE_BYTES ? held : 0);
+    if (held <= FREE_ALLOWANCE_BYTES) {
+        stop_counting(connection);
+        return;
+    }
+
+    shared_limit *limit = connection->is_stranger ? &connection->server->for_strangers : &connection->server->buffered;
+    if (connection->counted_in != limit) {
+        stop_counting(connection);
+        DL_APPEND(limit->holders, connection);
+        connection->counted_in = limit;
+    }
+    bool grew = held > connection->buffered_bytes;
+    km_budget_change(&limit->budget, connection->buffered_bytes, held);
+    connection->buffered_bytes = held;
     if (grew)
-        km_budget_make_room(&connection->server->buffered, just_replied ? connection : NULL);
+        km_budget_make_room(&limit->budget, just_replied ? connection : NULL);
 }
 
 // ---- Replies
@@ -106,6 +139,10 @@ km_stream *km_request_stream(const km_request_connection *connection) {
 
 bool km_request_is_last(const km_request_connection *connection) {
     return connection->server->draining;
+}
+
+void km_request_set_from_stranger(km_request_connection *connection) {
+    connection->is_stranger = true;
 }
 
 void km_request_finish(km_request_connection *connection) {
@@ -196,7 +233,7 @@ static void on_closed(void *state) {
         connection->protocol->closed(connection->state);
     if (connection->phase == HANDLING)
         connection->server->handling_count--;
-    set_buffered_bytes(connection, 0);
+    stop_counting(connection);
     km_buffer_free(&connection->pipelined);
     free(connection);
 }
@@ -208,8 +245,10 @@ km_status km_request_server_open(struct event_base *base, const km_request_confi
     server->config = *config;
     const km_stream_events events = {
         .opened = on_opened, .received = on_received, .drained = on_drained, .closed = on_closed, .context = server};
-    km_budget_open(&server->buffered, config->max_buffered_bytes, evict_largest, config->stream.loop,
-                   sibling ? &sibling->buffered : NULL);
+    km_budget_open(&server->buffered.budget, config->max_buffered_bytes, evict_largest, config->stream.loop,
+                   sibling ? &sibling->buffered.budget : NULL);
+    km_budget_open(&server->for_strangers.budget, config->max_buffered_bytes / STRANGERS_DIVISOR, evict_oldest,
+                   config->stream.loop, sibling ? &sibling->for_strangers.budget : NULL);
     km_status status =
         km_stream_server_open(base, &config->stream, &events, sibling ? sibling->streams : NULL, &server->streams);
     if (status.code == KM_OK)
@@ -232,7 +271,8 @@ void km_request_server_free(km_request_server **server) {
     if (!*server)
         return;
     km_stream_server_free(&(*server)->streams);
-    km_budget_close(&(*server)->buffered);
+    km_budget_close(&(*server)->buffered.budget);
+    km_budget_close(&(*server)->for_strangers.budget);
     free(*server);
     *server = NULL;
 }

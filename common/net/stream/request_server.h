@@ -31,7 +31,8 @@ typedef struct {
     km_stream_config stream;
     km_request_protocol protocols[KM_MAX_REQUEST_PROTOCOLS];
     size_t protocol_count;
-    size_t max_buffered_bytes;  // For large requests and unread replies of all connections together.
+    // For large requests and unread replies of all connections together. Replies to strangers get a further eighth.
+    size_t max_buffered_bytes;
     int64_t request_timeout_ms; // From a request's first byte to its last.
     int64_t idle_timeout_ms;
     km_request_server *sibling; // Another thread's server, whose port and limits this one shares. NULL for none.
@@ -47,6 +48,9 @@ void km_request_server_free(km_request_server **server);
 km_stream *km_request_stream(const km_request_connection *connection);
 // Whether the connection will be closed after its next reply, whatever km_request_answered is told.
 bool km_request_is_last(const km_request_connection *connection);
+// Says that anyone could have sent the open request. A few bytes can ask for a large reply, so such replies have a
+// limit of their own while they are unread, and make room only among themselves.
+void km_request_set_from_stranger(km_request_connection *connection);
 // The reply is in the stream's output, and the request has been freed. The next one never arrives inside this call.
 void km_request_answered(km_request_connection *connection, bool keep_open);
 // Reads no more, and closes once the output is written.

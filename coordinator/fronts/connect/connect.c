@@ -98,6 +98,10 @@ static KM_RESULT send_results(km_sequence *sequence, const km_status *outcome, c
     (void)response;
     KM_TRY(*outcome);
     km_connect_exchange *exchange = KM_CONTAINER(sequence, km_connect_exchange, sequence);
+    // Malformed calls get their results without a look at the token.
+    if (!exchange->batch->bulk.served)
+        km_http_set_from_stranger(exchange->connection);
+
     KM_AUTO(km_buffer) results = {0};
     km_bulk_end_batch(&exchange->batch->bulk, &results);
     if (!exchange->is_json)
@@ -205,6 +209,8 @@ static KM_RESULT start(km_connect_exchange *exchange, const km_connect_request *
         message = km_arena_copy(&sequence->arena, body);
     km_span idempotency_id = km_arena_copy(&sequence->arena, request->idempotency_id);
     km_http_discard_body(exchange->connection);
+    if (request->method && request->method->id == KM_METHOD_GET_JWKS)
+        km_http_set_from_stranger(exchange->connection);
     KM_TRY(km_sequence_charge_arena(sequence));
 
     if (!request->method)

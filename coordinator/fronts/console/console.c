@@ -81,6 +81,7 @@ static void send_file(const km_console *console, km_http_connection *connection,
 }
 
 void km_console_serve(const km_console *console, km_http_connection *connection, const km_http_request *request) {
+    km_http_set_from_stranger(connection);
     if (!console->is_enabled)
         return send_message(connection, 404, MESSAGE_HEADERS,
                             "The console is off. Start keymill-coordinator with --console to serve it here.\n");

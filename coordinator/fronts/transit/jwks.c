@@ -68,6 +68,7 @@ static KM_RESULT start(km_exchange *exchange) {
 }
 
 void km_jwks_serve(km_exchange *exchange) {
+    km_http_set_from_stranger(exchange->connection);
     km_status status = start(exchange);
     if (status.code != KM_OK)
         km_exchange_fail(&exchange->sequence, &status);
