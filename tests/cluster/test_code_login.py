@@ -4,6 +4,7 @@ import http.client
 import json
 import ssl
 import urllib.parse
+from pathlib import Path
 
 import grpc
 import pytest
@@ -11,7 +12,9 @@ import pytest
 from harness import unique, wait_until
 from harness.issuer import DISCOVERY, Issuer, challenge_of, fields_of, new_key
 from harness.pki import Pki
-from harness.rpc import pb, refused
+from harness.processes import imitating_system_authorities
+from harness.rpc import Client, pb, refused
+from harness.tls_node import tls_node
 from harness.web_page import WebPage
 
 
@@ -25,6 +28,21 @@ def own(make_module_cluster):
 def issuer(own):
     server = Issuer()
     server.trust(own)
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def pki(tmp_path):
+    return Pki(tmp_path / "pki", "--ip", "127.0.0.1")
+
+
+@pytest.fixture
+def secure(pki):
+    """An HTTPS issuer, which no cluster knows yet."""
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(pki.dir / "coordinator.crt", pki.dir / "coordinator.key")
+    server = Issuer(tls)
     yield server
     server.stop()
 
@@ -216,36 +234,63 @@ def test_endpoints_and_failures_are_cached_until_the_issuer_is_written(own, issu
         assert issuer.requests == [DISCOVERY]
 
 
-def test_an_https_issuer_is_called_with_its_authority_and_may_name_only_https(own, issuer, tmp_path):
-    pki = Pki(tmp_path / "pki", "--ip", "127.0.0.1")
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(pki.dir / "coordinator.crt", pki.dir / "coordinator.key")
-    secure = Issuer(tls)
+def test_an_https_issuer_is_called_with_its_authority_and_may_name_only_https(own, issuer, pki, secure):
     secure.name = issuer.name
     written = pb.Issuer(name=secure.name, url=secure.url, ca_pem=pki.ca_file.read_text())
-    try:
-        own.grpc().PutIssuer(issuer=written)
-        page = page_with_code(own, secure)
-        assert page.finish().secret
+    own.grpc().PutIssuer(issuer=written)
+    page = page_with_code(own, secure)
+    assert page.finish().secret
 
-        issuer.requests.clear()
-        concealed = "the coordinator cannot use the discovery document of the role's issuer; its log says why"
-        for member, url, said, logged in [
-            ("token_endpoint", f"{issuer.url}/token", concealed, "token_endpoint must use https://"),
-            ("authorization_endpoint", issuer.url, concealed, "authorization_endpoint must use https://"),
-            ("authorization_endpoint", "javascript:void(0)", concealed, "'javascript:void(0)' is not a URL"),
-            ("authorization_endpoint", f"{secure.url}/#a", concealed, "or a fragment"),
-            ("authorization_endpoint", None, "has no authorization_endpoint", ""),
-        ]:
-            secure.discovery = {member: url}
-            own.grpc().PutIssuer(issuer=written)
-            for call in page.begin, page.finish:
-                with refused("FAILED_PRECONDITION", said):
-                    call()
-            wait_until(lambda: logged in own.log("coordinator-1"), "the cause in the log")
-        assert not issuer.requests and len(secure.posted) == 1
-    finally:
-        secure.stop()
+    issuer.requests.clear()
+    concealed = "the coordinator cannot use the discovery document of the role's issuer; its log says why"
+    for member, url, said, logged in [
+        ("token_endpoint", f"{issuer.url}/token", concealed, "token_endpoint must use https://"),
+        ("authorization_endpoint", issuer.url, concealed, "authorization_endpoint must use https://"),
+        ("authorization_endpoint", "javascript:void(0)", concealed, "'javascript:void(0)' is not a URL"),
+        ("authorization_endpoint", f"{secure.url}/#a", concealed, "or a fragment"),
+        ("authorization_endpoint", None, "has no authorization_endpoint", ""),
+    ]:
+        secure.discovery = {member: url}
+        own.grpc().PutIssuer(issuer=written)
+        for call in page.begin, page.finish:
+            with refused("FAILED_PRECONDITION", said):
+                call()
+        wait_until(lambda: logged in own.log("coordinator-1"), "the cause in the log")
+    assert not issuer.requests and len(secure.posted) == 1
+
+
+def test_the_systems_authorities_are_read_once_and_again_when_they_change(own, pki, secure, tmp_path, request):
+    folder, padding = tmp_path / "certs", "# This makes each reading of the file stand out.\n" * 40_000
+    folder.mkdir()
+    bundle = folder / "ca-certificates.crt"
+    bundle.write_text(padding + pki.ca_file.read_text())
+    with tls_node(own, launcher=imitating_system_authorities(folder)) as node:
+        client = Client(f"localhost:{node.ports['grpc']}", own.token,
+                        credentials=grpc.ssl_channel_credentials(node.pki.ca_file.read_bytes()))
+        request.addfinalizer(client.close)
+
+        def bytes_read() -> int:
+            return int(Path(f"/proc/{node.coordinator.pid}/io").read_text().split()[1])
+
+        def log_in():
+            page = WebPage(client, secure.name)
+            page.come_back(secure.authorize(page.begin()))
+            return page.finish()
+
+        at_start = bytes_read()
+        client.PutIssuer(issuer=pb.Issuer(name=secure.name, url=secure.url))
+        client.PutRole(role=pb.Role(name=secure.name, policies=["admin"], issuer=secure.name,
+                                    claims=[pb.Claim(name="sub", patterns=["alice"])]))
+        assert all(log_in().secret for _ in range(3))
+        assert (bytes_read() - at_start) // len(padding) == 1
+
+        for changes in {"url": secure.url.replace("127.0.0.1", "localhost")}, {"ca_pem": node.pki.ca_file.read_text()}:
+            with refused("FAILED_PRECONDITION", "certificate"):
+                client.PutIssuer(issuer=pb.Issuer(**{"name": "other", "url": secure.url, **changes}))
+        bundle.write_text(node.pki.ca_file.read_text())
+        with refused("FAILED_PRECONDITION", "cannot use the token endpoint"):
+            log_in()
+        assert len(secure.posted) == 3
 
 
 def test_an_issuer_that_is_gone_is_reported_without_its_address(own, issuer):
@@ -258,14 +303,21 @@ def test_an_issuer_that_is_gone_is_reported_without_its_address(own, issuer):
     assert "127.0.0.1" not in failure.value.details()
 
 
-def test_an_issuer_that_was_deleted_during_the_exchange_gives_no_token(own, issuer):
+@pytest.mark.parametrize("change, words", [
+    (lambda admin, name: admin.DeleteIssuer(name=name), "the role's issuer, '{}', was deleted"),
+    (lambda admin, name: admin.DeleteRole(name=name), "the role '{}' was deleted during the login"),
+    (lambda admin, name: admin.PutRole(role=pb.Role(name=name, policies=["admin"], approle=True)),
+     "the role '{}' lost its issuer during the login"),
+], ids=["issuer deleted", "role deleted", "role rewritten"])
+def test_an_issuer_or_role_that_went_during_the_exchange_gives_no_token(own, issuer, change, words):
     page = page_with_code(own, issuer)
     issuer.answering.clear()
     call = page.client.stub.LoginWithCode.future(pb.LoginWithCodeRequest(**page.grant), timeout=60)
     wait_until(lambda: issuer.posted, "the exchange to begin")
-    own.grpc().DeleteIssuer(name=issuer.name)
+    change(own.grpc(), issuer.name)
     issuer.answering.set()
-    assert "was deleted" in call.details() and live_tokens(own, issuer) == 0
+    assert call.code() == grpc.StatusCode.PERMISSION_DENIED and words.format(issuer.name) in call.details()
+    assert live_tokens(own, issuer) == 0
 
 
 def test_an_issuer_that_hangs_holds_up_nothing_else_and_is_given_up_on(own, issuer, request):

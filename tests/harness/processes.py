@@ -82,14 +82,23 @@ def memory_bound(mib: int) -> int:
     return (2 * mib + 128 if has_sanitizer else mib) << 20
 
 
+def _with_own_mounts(script: str, folder: Path) -> list[object]:
+    as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
+    return ["unshare", *as_root, "--mount", "sh", "-c", script, folder]
+
+
 def imitating_kernel_files(folder: Path, swap_areas: str = "") -> list[object]:
     """A launcher whose command has a mount namespace of its own, where that folder is its version 2 control group."""
     (folder / "swaps").write_text(f"Filename Type Size Used Priority\n{swap_areas}")
     (folder / "cgroup").write_text("0::/\n")
     script = ('mount --bind "$0/swaps" /proc/swaps && mount --bind "$0/cgroup" /proc/$$/cgroup && '
               'mount --bind "$0" /sys/fs/cgroup && exec "$@"')
-    as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
-    return ["unshare", *as_root, "--mount", "sh", "-c", script, folder]
+    return _with_own_mounts(script, folder)
+
+
+def imitating_system_authorities(folder: Path) -> list[object]:
+    """A launcher whose command finds the system's certificate authorities in that folder's ca-certificates.crt."""
+    return _with_own_mounts('mount --bind "$0" /etc/ssl/certs && exec "$@"', folder)
 
 
 def log_records(log: str) -> list[dict[str, str]]:

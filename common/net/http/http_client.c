@@ -5,6 +5,10 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include <openssl/ssl.h>
+
+#include "common/net/tls/system_authorities.h"
+
 enum { CONNECT_TIMEOUT_SECONDS = 10, DEFAULT_TIMEOUT_SECONDS = 30, CANCEL_CHECK_MS = 100 };
 
 struct km_http_client {
@@ -13,6 +17,8 @@ struct km_http_client {
     struct curl_slist *headers;
     size_t max_reply_bytes;
     const atomic_bool *cancel;
+    bool has_own_authorities;
+    X509_STORE *system_authorities; // NULL until the first HTTPS call, and while libcurl reads them itself.
 
     // Of the call in progress.
     km_buffer *reply;
@@ -67,7 +73,8 @@ static size_t keep_reply(char *bytes, size_t size, size_t count, void *context) 
     return len;
 }
 
-static KM_RESULT set_authorities(CURL *curl, const km_http_client_config *config) {
+static KM_RESULT set_authorities(km_http_client *client, const km_http_client_config *config) {
+    CURL *curl = client->curl;
     CURLcode code = CURLE_OK;
     if (config->ca_pem && *config->ca_pem) {
         struct curl_blob pem = {(void *)config->ca_pem, strlen(config->ca_pem), CURL_BLOB_COPY};
@@ -79,10 +86,42 @@ static KM_RESULT set_authorities(CURL *curl, const km_http_client_config *config
         return KM_SUCCESS;
     }
     curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    client->has_own_authorities = true;
     if (code != CURLE_OK)
         return km_fail(KM_INTERNAL, "libcurl did not take the certificate authority: %s", curl_easy_strerror(code));
     return KM_SUCCESS;
 }
+
+#if CURL_AT_LEAST_VERSION(7, 84, 0)
+// This is not the context's ordinary store, because libcurl changes that one's settings for each connection.
+static CURLcode verify_with(CURL *curl, void *tls, void *store) {
+    (void)curl;
+    return SSL_CTX_set1_verify_cert_store(tls, store) == 1 ? CURLE_OK : CURLE_OUT_OF_MEMORY;
+}
+
+// Otherwise libcurl parses the system's bundle for each connection, which a caller without a token can make a
+// coordinator open. If anything fails here, libcurl is left to do that, and to report the cause.
+static void share_system_authorities(km_http_client *client) {
+    CURL *curl = client->curl;
+    char *bundle = NULL, *folder = NULL;
+    curl_easy_getinfo(curl, CURLINFO_CAINFO, &bundle);
+    curl_easy_getinfo(curl, CURLINFO_CAPATH, &folder);
+    if (!bundle || !km_span_starts_with(km_span_of(curl_version_info(CURLVERSION_NOW)->ssl_version), "OpenSSL/3."))
+        return;
+
+    client->system_authorities = km_system_authorities(bundle, folder);
+    if (!client->system_authorities || curl_easy_setopt(curl, CURLOPT_SSL_CTX_FUNCTION, verify_with) != CURLE_OK)
+        return;
+    curl_easy_setopt(curl, CURLOPT_SSL_CTX_DATA, client->system_authorities);
+    curl_easy_setopt(curl, CURLOPT_CAINFO, NULL);
+    curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+}
+#else
+// This libcurl does not say where the system's authorities are, so it reads them itself.
+static void share_system_authorities(km_http_client *client) {
+    (void)client;
+}
+#endif
 
 km_status km_http_client_open(const km_http_client_config *config, km_http_client **out) {
     static pthread_once_t started = PTHREAD_ONCE_INIT;
@@ -111,7 +150,7 @@ km_status km_http_client_open(const km_http_client_config *config, km_http_clien
 #endif
     curl_easy_setopt(curl, CURLOPT_SSLCERT, config->cert_file);
     curl_easy_setopt(curl, CURLOPT_SSLKEY, config->key_file);
-    KM_TRY(set_authorities(curl, config));
+    KM_TRY(set_authorities(client, config));
     *out = client;
     client = NULL;
     return KM_SUCCESS;
@@ -122,6 +161,7 @@ void km_http_client_free(km_http_client **client) {
         return;
     curl_easy_cleanup((*client)->curl);
     curl_multi_cleanup((*client)->multi);
+    X509_STORE_free((*client)->system_authorities);
     for (struct curl_slist *header = (*client)->headers; header; header = header->next)
         km_wipe(header->data, strlen(header->data));
     curl_slist_free_all((*client)->headers);
@@ -162,6 +202,8 @@ static CURLcode run_transfer(km_http_client *client) {
 static KM_RESULT call(km_http_client *client, const char *url, km_buffer *reply, long *http_status) {
     bool loopback = false;
     KM_TRY(check_url(url, &loopback));
+    if (!client->has_own_authorities && !client->system_authorities && km_span_starts_with(km_span_of(url), "https:"))
+        share_system_authorities(client);
     curl_easy_setopt(client->curl, CURLOPT_URL, url);
     // A proxy from the environment could read and change plain HTTP.
     curl_easy_setopt(client->curl, CURLOPT_PROXY, loopback ? "" : NULL);

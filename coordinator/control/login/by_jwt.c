@@ -83,6 +83,11 @@ km_status km_admit_jwt(km_handler_context *context, int64_t now, km_admission *a
     km_jwt jwt;
     Pb__Role *role = NULL;
     KM_TRY(km_admission_read_role(context, request->role, &role));
+    // A web page's login has a nonce, and its role had an issuer when the code was sent there.
+    if (admission->nonce && (!role || !*role->issuer))
+        return km_fail(KM_DENIED,
+                       "permission denied: the role '%.128s' %s during the login; choose another, or ask an admin",
+                       request->role, role ? "lost its issuer" : "was deleted");
     KM_TRY(role && *role->issuer ? verify_with_issuer(context, role->issuer, admission, &jwt)
                                  : verify_with_file(context, admission, &jwt));
     KM_TRY(km_jwt_check_times(&jwt, now));
