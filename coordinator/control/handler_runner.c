@@ -20,7 +20,8 @@
 #include "coordinator/control/login/state.h"
 #include "coordinator/control/login_queue.h"
 
-// Calls that wait for a worker or an issuer have threads of their own. Those hold no connection meanwhile.
+// Calls that wait for a worker have threads of their own, and so have those that wait for an issuer. They hold no
+// connection meanwhile.
 enum { THREADS = 8, WORKER_TASK_THREADS = 32 };
 // An account has this many calls of each class running at most.
 enum { TURNS_PER_CLASS = 2, LOGINS_AT_ONCE = 2 };
@@ -60,7 +61,7 @@ struct km_handler_runner {
     km_handler_shared shared;
     km_survey_schedule survey_schedule;
 
-    km_database_threads *threads, *worker_task_threads, *issuer_threads;
+    km_database_threads *threads, *worker_task_threads, *issuer_threads, *issuer_write_threads;
     km_issuer_gate issuer_gate;
     handler_task *running;
     km_account *waiting; // The accounts that have calls waiting for a turn.
@@ -272,6 +273,12 @@ static void copy_call(handler_task *self, const km_call *call) {
     context->grants = &self->principal->grants;
 }
 
+static km_database_threads *threads_for(const km_handler_runner *runner, km_handler_class call_class) {
+    if (call_class == KM_HANDLER_WORKER_TASK)
+        return runner->worker_task_threads;
+    return call_class == KM_HANDLER_ISSUER_FETCH ? runner->issuer_write_threads : runner->threads;
+}
+
 static void start_call(km_handler_runner *runner, km_call *call) {
     handler_task *self = new_handler_task(runner);
     self->task.run = run_handler;
@@ -286,12 +293,11 @@ static void start_call(km_handler_runner *runner, km_call *call) {
         runner->logins_running++;
     DL_APPEND(runner->running, self);
 
-    bool waits_long = self->call_class == KM_HANDLER_WORKER_TASK || self->call_class == KM_HANDLER_ISSUER_FETCH;
     if (self->call_class == KM_HANDLER_WORKER_TASK) {
         self->task_owner.queue_owner = (uintptr_t)self->account;
         self->context.task_owner = &self->task_owner;
     }
-    km_database_threads_submit(waits_long ? runner->worker_task_threads : runner->threads, &self->task);
+    km_database_threads_submit(threads_for(runner, self->call_class), &self->task);
 }
 
 // One that has reached its deadline is answered by the second run, which then does nothing.
@@ -448,6 +454,7 @@ km_status km_handler_runner_start(const km_handler_runner_config *config, km_han
     KM_TRY(km_database_threads_start(config->database, 1, &runner->housekeeping_thread));
     KM_TRY(km_database_threads_start(config->database, WORKER_TASK_THREADS, &runner->worker_task_threads));
     KM_TRY(km_database_threads_start(config->database, KM_MAX_ISSUER_TASKS, &runner->issuer_threads));
+    KM_TRY(km_database_threads_start(config->database, km_descriptors_issuer_writes(), &runner->issuer_write_threads));
     return km_database_threads_start(config->database, THREADS, &runner->threads);
 }
 

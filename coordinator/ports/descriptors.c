@@ -20,16 +20,31 @@ enum {
     // Up to here all ports get the same. What is left goes to them in proportion to what more they want.
     EVEN_CONNECTIONS_PER_PORT = 256,
     // libcurl holds a connection and a pair of sockets to wake itself, and another pair while it resolves a name.
-    DESCRIPTORS_PER_ISSUER_TASK = 5,
-    // So such tasks get less than a tenth of a low limit.
+    DESCRIPTORS_PER_ISSUER_REQUEST = 5,
+    // So requests to issuers get about a seventh of a low limit.
     LIMIT_PER_ISSUER_TASK = 64,
+    LIMIT_PER_KEY_FETCH = 128,
+    LIMIT_PER_ISSUER_WRITE = 256,
+    MAX_ISSUER_WRITES = 8,
 };
 
-unsigned km_descriptors_issuer_tasks(void) {
+static unsigned part_of_limit(unsigned limit_per_one, unsigned least, unsigned most) {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
-    rlim_t count = KM_MIN(limit.rlim_cur / LIMIT_PER_ISSUER_TASK, KM_MAX_ISSUER_TASKS);
-    return count > 0 ? (unsigned)count : 1;
+    unsigned count = (unsigned)KM_MIN(limit.rlim_cur / limit_per_one, most);
+    return KM_MAX(count, least);
+}
+
+unsigned km_descriptors_issuer_tasks(void) {
+    return part_of_limit(LIMIT_PER_ISSUER_TASK, 1, KM_MAX_ISSUER_TASKS);
+}
+
+unsigned km_descriptors_key_fetches(void) {
+    return part_of_limit(LIMIT_PER_KEY_FETCH, 2, KM_MAX_KEY_FETCHES);
+}
+
+unsigned km_descriptors_issuer_writes(void) {
+    return part_of_limit(LIMIT_PER_ISSUER_WRITE, 1, MAX_ISSUER_WRITES);
 }
 
 static uint64_t descriptors_needed(const km_port_share *ports, size_t port_count, unsigned set_aside,
@@ -48,7 +63,8 @@ km_status km_descriptors_share(km_port_share *ports, size_t port_count, unsigned
     // It fails where the hard limit is above what the kernel allows, and the soft limit then stands.
     if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
         limit.rlim_cur = limit.rlim_max;
-    set_aside += km_descriptors_issuer_tasks() * DESCRIPTORS_PER_ISSUER_TASK;
+    set_aside += DESCRIPTORS_PER_ISSUER_REQUEST *
+                 (km_descriptors_issuer_tasks() + km_descriptors_key_fetches() + km_descriptors_issuer_writes());
 
     uint64_t for_all = descriptors_needed(ports, port_count, set_aside, UINT_MAX);
     uint64_t at_least = descriptors_needed(ports, port_count, set_aside, MIN_CONNECTIONS_PER_PORT);

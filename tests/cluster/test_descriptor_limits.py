@@ -15,7 +15,7 @@ import pytest
 
 from harness import BIN, clean_env, free_port, run, wait_until
 from harness.health import expect_state, http_get
-from harness.issuer import Issuer
+from harness.issuer import Issuer, new_key
 from harness.nng import REQ_GREETING, RawClient, port_of
 from harness.rpc import pb
 from harness.tls_node import tls_node
@@ -81,7 +81,7 @@ def test_the_soft_limit_is_raised_and_the_shares_are_logged(tight):
     assert [line.split()[3:5] for line in limits if "open files" in line] == [[str(LIMIT)] * 2]
     wait_until(lambda: tight.log("coordinator-1").count(f'"limit":"{LIMIT}"') >= 5, "a line for each port")
     shares = dict(re.findall(r'"port":"(\w+)","connections":"(\d+)"', tight.log("coordinator-1")))
-    assert len(shares) == 5 and set(shares.values()) == {"28"}
+    assert len(shares) == 5 and set(shares.values()) == {"25"}
 
 
 def test_idle_connections_on_every_port_stop_nothing(tight):
@@ -125,6 +125,40 @@ def test_logins_that_wait_for_issuers_leave_descriptors_for_the_rest(tight):
         assert {call.code() for call in calls if call.done()} == {grpc.StatusCode.RESOURCE_EXHAUSTED}
         assert [len(issuer.posted) for issuer in issuers].count(1) == 4
         assert http_get(tight.front("metrics", 1), "/readyz")[0] == 200
+
+
+def connections_to(port: int) -> set[str]:
+    """The local addresses of the open TCP connections to that port."""
+    rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
+    return {local for _, local, remote, state, *_ in rows if remote.endswith(f":{port:04X}") and state == "01"}
+
+
+def test_fetches_of_issuers_keys_keep_to_their_descriptors_and_all_get_a_turn(tight, request):
+    issuer, admin, anyone = Issuer(), tight.grpc(), tight.grpc("")
+    request.addfinalizer(issuer.stop)
+    issuer.server.socket.listen(128)
+    names = [f"{issuer.name}-{number}" for number in range(8)]
+    for name in names:
+        admin.PutIssuer(issuer=pb.Issuer(name=name, url=issuer.url))
+        admin.PutRole(role=pb.Role(name=name, policies=["admin"], issuer=name,
+                                   claims=[pb.Claim(name="sub", patterns=["alice"])]))
+    issuer.keys["second"] = new_key()
+    issuer.answering.clear()
+
+    # Each write has a principal of its own, and so its own turns.
+    writers = [tight.grpc(admin.CreateToken(policies=["admin"]).secret) for _ in range(4)]
+    logins = [anyone.stub.Login.future(pb.LoginRequest(role=name, jwt=issuer.token("second")), timeout=60)
+              for name in names]
+    writes = [api.stub.PutIssuer.future(pb.PutIssuerRequest(issuer=pb.Issuer(name=f"new-{number}", url=issuer.url)),
+                                        metadata=api.metadata, timeout=60) for number, api in enumerate(writers)]
+    assert {call.code() for call in logins} == {grpc.StatusCode.UNAUTHENTICATED}
+    # Two are the refresher's, and one is a write's. What one reading finds may include a connection's successor.
+    assert len(connections_to(issuer.server.server_port) & connections_to(issuer.server.server_port)) <= 3
+
+    issuer.answering.set()
+    assert all(call.code() == grpc.StatusCode.OK for call in writes)
+    wait_until(lambda: all(each.key_count == 2 or each.fault for each in admin.ListIssuers().statuses
+                           if each.name in names), "each fetch to end")
 
 
 def test_unfinished_tls_handshakes_stop_neither_workers_nor_a_certificate_reload(cluster):

@@ -6,11 +6,13 @@
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/login/discovery.h"
 #include "coordinator/loop/rate.h"
+#include "coordinator/ports/descriptors.h"
 #include "store/issuers.h"
 
-// Each issuer can have a thread, so that a login's fetch never queues behind issuers that hang. Threads start when they
-// are needed, and the schedule uses only a few.
-enum { THREADS = KM_MAX_ISSUERS, MAX_SCHEDULED_FETCHES = 16, SCAN_SECONDS = 5, RETRY_SECONDS = 30 };
+// With enough file descriptors each issuer can have a thread, so that a login's fetch never queues behind issuers that
+// hang. Threads start when they are needed, and the schedule uses at most half of them.
+_Static_assert((int)KM_MAX_KEY_FETCHES == (int)KM_MAX_ISSUERS, "each issuer must be able to have a thread");
+enum { MAX_SCHEDULED_FETCHES = 16, SCAN_SECONDS = 5, RETRY_SECONDS = 30 };
 // Logins can have an issuer's keys fetched DEMAND_BURST times in a row, and then once in DEMAND_SECONDS.
 enum { DEMAND_BURST = 3, DEMAND_SECONDS = 10, LOGIN_WAIT_SECONDS = 3 };
 
@@ -29,6 +31,7 @@ struct km_refresher {
     km_loop *loop;
     km_database_threads *threads;
     km_timer *fetched;
+    unsigned max_scheduled_fetches;
     int64_t next_scan_us; // Only housekeeping uses it.
     _Atomic int64_t failing;
 
@@ -41,9 +44,11 @@ km_status km_refresher_start(km_database *database, km_timer *fetched, km_refres
     km_refresher *refresher = KM_NEW(km_refresher);
     refresher->loop = database->loop;
     refresher->fetched = fetched;
+    unsigned threads = km_descriptors_key_fetches();
+    refresher->max_scheduled_fetches = KM_MIN(threads / 2, MAX_SCHEDULED_FETCHES);
     pthread_mutex_init(&refresher->lock, NULL);
     *out = refresher;
-    return km_database_threads_start(database, THREADS, &refresher->threads);
+    return km_database_threads_start(database, threads, &refresher->threads);
 }
 
 static bool holds_keys(const km_stored_issuer *stored, const km_issuer_keys *keys) {
@@ -163,7 +168,7 @@ km_status km_refresher_begin_due(km_handler_context *context) {
 
     // The longest overdue come first, so those that are left out get their turn in a later scan.
     pthread_mutex_lock(&refresher->lock);
-    for (size_t i = 0; i < count && refresher->scheduled_fetches < MAX_SCHEDULED_FETCHES; i++) {
+    for (size_t i = 0; i < count && refresher->scheduled_fetches < refresher->max_scheduled_fetches; i++) {
         issuer_slot *slot = slot_of(refresher, names[i]);
         if (!slot || slot->is_fetching)
             continue;
