@@ -19,6 +19,7 @@
 #include "coordinator/control/login/refresher.h"
 #include "coordinator/control/login/state.h"
 #include "coordinator/control/login_queue.h"
+#include "store/tokens.h"
 
 // Calls that wait for a worker have threads of their own, and so have those that wait for an issuer. They hold no
 // connection meanwhile.
@@ -47,7 +48,7 @@ typedef struct handler_task {
     struct handler_task *prev, *next;
 
     // The database thread reads these.
-    bool principal_was_stale; // Its token or policies may have changed while the call waited for its turn.
+    bool principal_was_stale; // Its token may have ended, or its policies changed, while the call waited for its turn.
     km_span key_name;         // The key that the call was authorized for.
     int64_t since_revision;
 
@@ -110,16 +111,22 @@ static void free_handler_task(handler_task *self) {
 }
 
 // Without this, a stolen token could queue minutes of changes, which would go on after its revocation. A token's
-// namespace and the names of its policies never change, so only its existence and their rules need a second look.
-static KM_RESULT authorize_again(const handler_task *self) {
-    const km_handler_context *context = &self->context;
+// namespace and the names of its policies never change, so only its validity and their rules need a second look.
+static KM_RESULT authorize_again(handler_task *self) {
+    km_handler_context *context = &self->context;
     void *row = NULL;
     KM_TRY(
         km_principal_read(context->store, (km_span){context->token_hash, KM_TOKEN_HASH_BYTES}, context->arena, &row));
 
     const km_token_record *record = row;
-    km_grants grants = km_grants_compile(record->token, record->policies, record->policy_count, context->arena);
-    km_actor actor = km_actor_of(&grants, record->token->namespace_, context->namespace);
+    if (km_token_has_ended(record, context->start_time))
+        return km_fail(KM_UNAUTHENTICATED, "the token has expired; get a new one");
+
+    // A handler may check further grants, and must go by the new rules too.
+    km_grants *grants = KM_ARENA_NEW(context->arena, km_grants, 1);
+    *grants = km_grants_compile(record->token, record->policies, record->policy_count, context->arena);
+    context->grants = grants;
+    km_actor actor = km_actor_of(grants, record->token->namespace_, context->namespace);
     if (km_decide(actor, context->method->id, context->method->scope, self->key_name) != KM_DECISION_ALLOWED)
         return km_fail(KM_DENIED, "permission denied: the token's policies no longer grant '%s'",
                        context->method->grant);
@@ -266,7 +273,8 @@ static void copy_call(handler_task *self, const km_call *call) {
 
     self->principal = call->principal;
     km_cached_hold(&self->principal->cached);
-    self->principal_was_stale = self->principal->cached.stale;
+    int64_t end_time = self->principal->end_time;
+    self->principal_was_stale = self->principal->cached.stale || (end_time && end_time <= context->start_time);
     self->key_name = km_arena_copy(context->arena, call->key_name);
     context->token = self->principal->token;
     context->token_hash = km_arena_copy(context->arena, KM_SPAN(call->caller->token_hash)).data;

@@ -9,6 +9,7 @@ import grpc
 import pytest
 
 from harness import unique, wait_until
+from harness.attributes import attribute
 from harness.kmip import Endpoint, Kmip
 from harness.rpc import pb, refused
 
@@ -139,16 +140,11 @@ def test_pruning_goes_on_under_a_publication_of_all_tables(make_cluster):
 
 
 def test_tokens_and_objects_go_by_the_databases_clock_and_a_difference_gets_a_warning(make_cluster):
-    """Emulated: the database's clock functions are shadowed, which leaves the coordinator's clock a day behind."""
     cluster = make_cluster("--kmip")
     key, token = cluster.new_key(), cluster.new_token(["encrypt"], ttl_seconds=3600)
     assert cluster.grpc(token).Encrypt(key=key).key_version == 1
     assert not any("clock" in warning for warning in cluster.status()["warnings"])
-    for name in ("statement_timestamp", "clock_timestamp"):
-        cluster.psql(f"CREATE FUNCTION public.{name}() RETURNS timestamptz LANGUAGE sql"
-                     f" AS $$ SELECT pg_catalog.{name}() + interval '24 hours' $$")
-    cluster.psql("ALTER DATABASE postgres SET search_path = public, pg_catalog;"
-                 f"SELECT pg_terminate_backend(pid, 10000) {BACKENDS}")
+    cluster.advance_database_clock("24 hours")
 
     wait_until(lambda: any("s behind the database's" in text for text in cluster.status()["warnings"]), "a warning")
     with refused("UNAUTHENTICATED", "expired"):
@@ -209,6 +205,36 @@ def test_calls_that_wait_for_a_worker_do_not_keep_anyone_from_revoking_a_token(m
         admin.RevokeToken(accessor=leaked.token.accessor)
         assert not admin.ListKeys().keys and not any(call.done() for call in waiting)
     assert len({call.result().key.name for call in waiting}) == 63
+
+
+def test_a_call_that_waited_for_its_turn_goes_by_its_tokens_present_rules_and_expiry(make_cluster):
+    cluster = make_cluster("--coordinator-arg=--worker-timeout=5m")
+    admin = cluster.grpc()
+    denied, expired = (cluster.grpc(cluster.new_token(["key.*"])) for _ in range(2))
+    wanted = [attribute("ObjectType", enumeration=7)]
+
+    def start(api, method: str, **fields):
+        request = getattr(pb, f"{method}Request")(key=unique(), **fields)
+        return getattr(api.stub, method).future(request, metadata=api.metadata, timeout=120)
+
+    def has_expired() -> bool:
+        described = expired.stub.DescribeSelf.future(pb.DescribeSelfRequest(), metadata=expired.metadata, timeout=60)
+        return described.code() == grpc.StatusCode.UNAUTHENTICATED
+
+    with cluster.frozen("worker-1"):
+        running = [start(api, "CreateKey") for api in (denied, expired) for _ in range(2)]
+        wait_until(lambda: (seen := admin.GetClusterStatus().workers[0]).queued + seen.in_flight == 4, "four to run")
+        storing, creating = start(denied, "CreateObject", attributes=wanted, material=b"a"), start(expired, "CreateKey")
+        wait_until(lambda: cluster.metrics()["keymill_calls_in_flight"] == 6, "two more calls to wait")
+
+        admin.PutPolicy(policy=pb.Policy(name=denied.DescribeSelf().token.policies[0],
+                                         rules=[pb.Rule(operations=["key.*"], keys=["*"])],
+                                         deny=[pb.Rule(operations=["key.import"])]))
+        expired.RenewSelf(ttl_seconds=1)
+        wait_until(has_expired, "the token to expire")
+    assert all(call.result().key.name for call in running)
+    assert storing.code() == grpc.StatusCode.PERMISSION_DENIED and "also needs the grant" in storing.details()
+    assert creating.code() == grpc.StatusCode.UNAUTHENTICATED
 
 
 def test_a_key_is_not_made_for_a_caller_that_has_gone(make_cluster):

@@ -97,6 +97,14 @@ class Cluster:
             # Commits follow this setting only once the checkpointer has read it, which it does before a checkpoint.
             self.psql("CHECKPOINT")
 
+    def advance_database_clock(self, interval: str) -> None:
+        """Emulated: the database's clock functions are shadowed, which leaves the coordinators' clocks behind."""
+        for name in ("statement_timestamp", "clock_timestamp"):
+            self.psql(f"CREATE FUNCTION public.{name}() RETURNS timestamptz LANGUAGE sql"
+                      f" AS $$ SELECT pg_catalog.{name}() + interval '{interval}' $$")
+        self.psql("ALTER DATABASE postgres SET search_path = public, pg_catalog;"
+                  "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE application_name = 'keymill'")
+
     # ---- Calls
 
     def grpc(self, token: str | None = None, namespace: str = "", address: str = "") -> Client:
