@@ -1,10 +1,15 @@
 #include "store/role_secrets.h"
 
+#include "store/replies.h"
 #include "store/row_mac.h"
 
 #define COLUMNS "hash, namespace, role, accessor, expire_time, record, mac"
 #define LIVE_OF_ROLE " WHERE namespace = $1 AND role = $2 AND (expire_time = 0 OR expire_time > " KM_SQL_NOW ")"
 enum { HASH, NAMESPACE, ROLE, ACCESSOR, EXPIRE_TIME, RECORD };
+
+bool km_role_secret_has_expired(const Pb__RoleSecret *secret, int64_t now) {
+    return secret->expire_time && secret->expire_time <= now;
+}
 
 km_status km_store_check_role_secret_room(km_store *store, const char *namespace, const char *role) {
     int64_t count = 0;
@@ -36,6 +41,26 @@ km_status km_store_find_role_secret(km_store *store, const char *namespace, km_s
         return km_fail(KM_NOT_FOUND, "the secret is not known");
     KM_TRY(km_row_check(store, "role_secrets", &rows, 0, identity));
     return km_rows_message(&rows, 0, RECORD, &pb__role_secret__descriptor, arena, out);
+}
+
+// Only the retries of logins need a secret that was used up, so it is kept and pruned as their replies are. No real
+// caller has this name: it is neither as long as a token's hash, nor does it start with "login ".
+static km_attempt using_up(const char *namespace, km_span hash) {
+    return (km_attempt){
+        .caller = km_span_of("used-up secret v1"), .idempotency_id = hash, .namespace = namespace, .method = ""};
+}
+
+km_status km_store_use_up_role_secret(km_store *store, const char *namespace, km_span hash,
+                                      const Pb__RoleSecret *secret) {
+    KM_TRY(km_store_delete_role_secret(store, namespace, secret->role, secret->accessor));
+    km_attempt attempt = using_up(namespace, hash);
+    return km_store_put_reply(store, &attempt, secret);
+}
+
+km_status km_store_find_used_up_role_secret(km_store *store, const char *namespace, km_span hash, km_arena *arena,
+                                            Pb__RoleSecret **out) {
+    km_attempt attempt = using_up(namespace, hash);
+    return km_store_find_reply(store, &attempt, &pb__role_secret__descriptor, arena, out);
 }
 
 km_status km_store_list_role_secrets(km_store *store, const char *namespace, const char *role, km_arena *arena,

@@ -12,6 +12,8 @@ typedef struct {
     Pb__RoleSecret *secret; // In a list, NULL if the row fails authentication.
 } km_stored_role_secret;
 
+bool km_role_secret_has_expired(const Pb__RoleSecret *secret, int64_t now);
+
 // KM_PRECONDITION if the role has all the secrets that it may.
 KM_RESULT km_store_check_role_secret_room(km_store *store, const char *namespace, const char *role);
 // Makes or replaces it.
@@ -19,6 +21,11 @@ KM_RESULT km_store_put_role_secret(km_store *store, const char *namespace, km_sp
 // KM_NOT_FOUND if the namespace has none with that hash. It may have expired.
 KM_RESULT km_store_find_role_secret(km_store *store, const char *namespace, km_span hash, km_arena *arena,
                                     Pb__RoleSecret **out);
+// Deletes a secret whose last use is spent. Unlike a revoked one, it can be found for a day by the next function.
+KM_RESULT km_store_use_up_role_secret(km_store *store, const char *namespace, km_span hash,
+                                      const Pb__RoleSecret *secret);
+KM_RESULT km_store_find_used_up_role_secret(km_store *store, const char *namespace, km_span hash, km_arena *arena,
+                                            Pb__RoleSecret **out);
 // Those that have not expired, by accessor.
 KM_RESULT km_store_list_role_secrets(km_store *store, const char *namespace, const char *role, km_arena *arena,
                                      km_stored_role_secret **out, size_t *count);

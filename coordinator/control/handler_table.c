@@ -43,7 +43,7 @@
     ROW(GetPolicy, km_handle_get_policy)                                              \
     ROW(ListPolicies, km_handle_list_policies)                                        \
     ROW(DeletePolicy, km_handle_delete_policy)                                        \
-    ROW(CreateToken, km_handle_create_token, .secret = &km_token_secret)              \
+    ROW(CreateToken, km_handle_create_token, .secret = &km_created_token_secret)      \
     ROW(DescribeSelf, km_handle_describe_self)                                        \
     ROW(RenewSelf, km_handle_renew_self)                                              \
     ROW(RevokeSelf, km_handle_revoke_self)                                            \
@@ -52,7 +52,7 @@
     ROW(PutRole, km_handle_put_role)                                                  \
     ROW(ListRoles, km_handle_list_roles)                                              \
     ROW(DeleteRole, km_handle_delete_role)                                            \
-    ROW(Login, km_handle_login, .secret = &km_token_secret)                           \
+    ROW(Login, km_handle_login, .secret = &km_login_secret)                           \
     ROW(RevokeTokens, km_handle_revoke_tokens)                                        \
     ROW(PutIssuer, km_handle_put_issuer, .waits_for_issuer = true)                    \
     ROW(ListIssuers, km_handle_list_issuers)                                          \
@@ -62,7 +62,7 @@
     ROW(RevokeRoleSecret, km_handle_revoke_role_secret)                               \
     ROW(DescribeLogin, km_handle_describe_login)                                      \
     ROW(GetAuthorizationUrl, km_handle_get_authorization_url)                         \
-    ROW(LoginWithCode, km_handle_login_with_code, .secret = &km_token_secret)         \
+    ROW(LoginWithCode, km_handle_login_with_code, .secret = &km_code_login_secret)    \
     ROW(CheckAccess, km_handle_check_access)                                          \
     ROW(ListOwnGrants, km_handle_list_own_grants)                                     \
     ROW(CheckPolicy, km_handle_check_policy)                                          \

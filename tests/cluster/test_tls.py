@@ -183,7 +183,11 @@ def test_certificates_log_in_over_grpc_and_vaults_api(node, key):
     files = [node.pki.ca_file, node.dir / "billing.key", node.dir / "billing.crt"]
     client = Client(f"localhost:{node.ports['grpc']}",
                     credentials=grpc.ssl_channel_credentials(*(path.read_bytes() for path in files)))
-    assert client.Login(role=key).token.principal == BILLING
+    assert client.Login(role=key, idempotency_id=key).token.principal == BILLING
+    node.run("role", "write", key, "--policy", key, "--certificate-name", "another")
+    with refused("PERMISSION_DENIED", "no role"):
+        client.Login(role=key, idempotency_id=key)
+    node.run("role", "write", key, "--policy", key, "--certificate-name", BILLING)
     client.close()
     vault = hvac.Client(node.vault_url, token="", verify=str(files[0]), cert=(str(files[2]), str(files[1])))
     vault.session.trust_env = False

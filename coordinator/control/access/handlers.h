@@ -26,6 +26,8 @@ KM_RESULT km_handle_delete_policy(km_handler_context *context, const Pb__DeleteP
 // tokens.c
 KM_RESULT km_handle_create_token(km_handler_context *context, const Pb__CreateTokenRequest *request,
                                  Pb__CreateTokenResponse *response);
+// For a CreateTokenResponse.
+extern const km_reply_secret km_created_token_secret;
 KM_RESULT km_handle_describe_self(km_handler_context *context, const Pb__DescribeSelfRequest *request,
                                   Pb__DescribeSelfResponse *response);
 KM_RESULT km_handle_renew_self(km_handler_context *context, const Pb__RenewSelfRequest *request,

@@ -61,6 +61,17 @@ km_status km_token_issue(km_handler_context *context, Pb__Token *token, const ch
     return km_store_put_token(context->store, hash, token);
 }
 
+km_status km_check_issued_token_is_valid(km_handler_context *context, const char *secret) {
+    uint8_t hash[KM_TOKEN_HASH_BYTES];
+    KM_TRY(km_token_hash(km_span_of(secret), hash));
+    km_token_record record;
+    km_status status = km_store_find_token(context->store, hash, context->arena, &record);
+    if (status.code == KM_NOT_FOUND || (status.code == KM_OK && km_token_has_ended(&record, context->start_time)))
+        return km_fail(KM_PRECONDITION, "the token that was made under this idempotency id has expired or was "
+                                        "revoked; ask again with a new id");
+    return status;
+}
+
 const char *km_token_summary(const Pb__Token *token, km_arena *arena) {
     KM_AUTO(km_buffer) text = {0};
     km_buffer_printf(&text, "principal=%s expire_time=%lld rate_limit=%u policies=", token->principal,

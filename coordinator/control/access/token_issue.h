@@ -16,5 +16,7 @@ KM_RESULT km_check_policies_to_give(km_handler_context *context, const char *con
 // max_expire_time, renewable and rate_limit. This sets the rest, and stores it in the call's namespace. End the change
 // with km_commit, which keeps the secret out of the stored reply.
 KM_RESULT km_token_issue(km_handler_context *context, Pb__Token *token, const char **secret);
+// For a retry. KM_PRECONDITION if the token with that text, which the first attempt issued, has ended.
+KM_RESULT km_check_issued_token_is_valid(km_handler_context *context, const char *secret);
 // For the audit log.
 const char *km_token_summary(const Pb__Token *token, km_arena *arena);

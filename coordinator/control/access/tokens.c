@@ -101,6 +101,16 @@ km_status km_handle_create_token(km_handler_context *context, const Pb__CreateTo
                      (km_audit_note){.subject = token->accessor, .detail = km_token_summary(token, context->arena)});
 }
 
+static KM_RESULT check_creation_retry(km_handler_context *context, const void *request, const void *response) {
+    (void)request;
+    const Pb__CreateTokenResponse *kept = response;
+    KM_TRY(km_check_policies_to_give(context, kept->token->policies, kept->token->n_policies));
+    return km_check_issued_token_is_valid(context, kept->secret);
+}
+
+const km_reply_secret km_created_token_secret = {
+    .field = "secret", .derive = km_derive_token_text, .check_retry = check_creation_retry};
+
 km_status km_handle_describe_self(km_handler_context *context, const Pb__DescribeSelfRequest *request,
                                   Pb__DescribeSelfResponse *response) {
     (void)request;

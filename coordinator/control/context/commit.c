@@ -42,12 +42,10 @@ static void *field_of(ProtobufCMessage *response, const char *name) {
     return (char *)response + protobuf_c_message_descriptor_get_field_by_name(response->descriptor, name)->offset;
 }
 
-static KM_RESULT derive_token_text(km_handler_context *context, void *response, const char **out) {
+km_status km_derive_token_text(km_handler_context *context, void *response, const char **out) {
     Pb__Token **token = field_of(response, "token");
     return km_issued_token_text(context, *token, out);
 }
-
-const km_reply_secret km_token_secret = {.field = "secret", .derive = derive_token_text};
 
 static KM_RESULT keep_reply(km_handler_context *context, const void *response) {
     size_t size = context->method->response->sizeof_message;
@@ -82,11 +80,19 @@ km_status km_commit(km_handler_context *context, km_transaction *change, const v
     return km_transaction_commit(change);
 }
 
-// Fills the response from the reply that an earlier attempt kept. KM_NOT_FOUND if the change has not been made.
-static KM_RESULT replay(km_handler_context *context, void *response) {
+// The reply that an earlier attempt kept. KM_NOT_FOUND if the change has not been made.
+static KM_RESULT find_reply(km_handler_context *context, void **out) {
     km_attempt attempt = attempt_of(context);
-    void *kept = NULL;
-    KM_TRY(km_store_find_reply(context->store, &attempt, context->method->response, context->arena, &kept));
+    return km_store_find_reply(context->store, &attempt, context->method->response, context->arena, out);
+}
+
+static KM_RESULT replay(km_handler_context *context, const void *request, void *kept, void *response) {
+    // This comes first, so that a retry which is refused never holds the lock that all changes need.
+    const km_reply_secret *secret = context->handler->secret;
+    if (secret) {
+        KM_TRY(secret->derive(context, kept, field_of(kept, secret->field)));
+        KM_TRY(secret->check_retry(context, request, kept));
+    }
 
     // The first attempt may have lost its connection before a standby had the commit. A commit of our own, which comes
     // after it in the log, proves that the standby has it now.
@@ -94,9 +100,6 @@ static KM_RESULT replay(km_handler_context *context, void *response) {
     KM_TRY(km_transaction_begin(context->store, KM_TRANSACTION_CHANGE, &change));
     KM_TRY(km_transaction_commit(&change));
 
-    const km_reply_secret *secret = context->handler->secret;
-    if (secret)
-        KM_TRY(secret->derive(context, kept, field_of(kept, secret->field)));
     memcpy(response, kept, context->method->response->sizeof_message);
     return KM_SUCCESS;
 }
@@ -104,14 +107,18 @@ static KM_RESULT replay(km_handler_context *context, void *response) {
 km_status km_run_once(km_handler_context *context, const void *request, void *response) {
     if (!is_repeatable(context))
         return context->handler->run(context, request, response);
-    km_status replayed = replay(context, response);
-    if (replayed.code != KM_NOT_FOUND)
-        return replayed;
 
-    km_status status = context->handler->run(context, request, response);
-    if (status.code == KM_OK || status.code == KM_UNAVAILABLE || status.code == KM_DEADLINE)
-        return status;
-    // It may have failed only because another attempt with the same id, on another coordinator, committed first.
-    replayed = replay(context, response);
-    return replayed.code == KM_NOT_FOUND ? status : replayed;
+    void *kept = NULL;
+    km_status found = find_reply(context, &kept);
+    if (found.code == KM_NOT_FOUND) {
+        km_status status = context->handler->run(context, request, response);
+        if (status.code == KM_OK || status.code == KM_UNAVAILABLE || status.code == KM_DEADLINE)
+            return status;
+        // It may have failed only because another attempt with the same id, on another coordinator, committed first.
+        found = find_reply(context, &kept);
+        if (found.code == KM_NOT_FOUND)
+            return status;
+    }
+    KM_TRY(found);
+    return replay(context, request, kept, response);
 }

@@ -80,6 +80,8 @@ typedef struct {
 typedef struct {
     const char *field; // The name of a string field.
     KM_RESULT (*derive)(km_handler_context *context, void *response, const char **out);
+    // Fails unless the caller of a retry may still have the secret. The response is the kept one, with its secret.
+    KM_RESULT (*check_retry)(km_handler_context *context, const void *request, const void *response);
 } km_reply_secret;
 
 // A row of handler_table.c.
@@ -89,7 +91,7 @@ struct km_handler {
     KM_RESULT (*run)(km_handler_context *context, const void *request, void *response);
     // It runs worker tasks, which can take seconds. Such calls have threads and turns of their own.
     bool waits_for_worker;
-    bool waits_for_issuer;         // Such calls use the same threads, but other turns. It must need a token.
+    bool waits_for_issuer;         // So have these. It must need a token.
     const km_reply_secret *secret; // NULL if the response has none.
 };
 

@@ -4,11 +4,12 @@
 #include "coordinator/control/context/handler_context.h"
 #include "store/issuers.h"
 
-// One login. Start with only the first two fields. A check runs twice on it: first with nothing locked, and again in
-// the change that issues the token.
+// One login. Start with only the first three fields. A check runs twice on it: first with nothing locked, and again in
+// the change that issues the token. For a retry it runs once.
 typedef struct {
     const Pb__LoginRequest *request;
-    const char *nonce; // What the JWT must have in that claim. NULL if it need have none.
+    const char *nonce;       // What the JWT must have in that claim. NULL if it need have none.
+    const Pb__Token *issued; // In a retry, the token that the first attempt got. Otherwise NULL.
 
     // Set by a check that succeeds.
     Pb__Role *role;
@@ -23,6 +24,9 @@ typedef struct {
 
 // Reads a role of the call's namespace. *out is NULL if there is none.
 KM_RESULT km_admission_read_role(km_handler_context *context, const char *name, Pb__Role **out);
+// For a retry whose credential worked only once, and so cannot be checked again. It fails once the first attempt is
+// older than any call can last.
+KM_RESULT km_admission_check_retry_is_prompt(const km_handler_context *context, const Pb__Token *issued);
 
 // A call's response, and its fields that a login fills in.
 typedef struct {
@@ -34,6 +38,8 @@ typedef struct {
 
 // login.c: checks the credential, issues the token and commits.
 KM_RESULT km_admission_log_in(km_handler_context *context, km_admission *admission, km_login_reply reply);
+// Whether a retry may have the token of its first attempt, once its credential has been checked.
+KM_RESULT km_admission_check_reissue(km_handler_context *context, const Pb__Token *issued, const char *secret);
 
 // login_description.c: reads a role that people can log in to, and its issuer.
 KM_RESULT km_admission_read_people_role(km_handler_context *context, const char *name, Pb__Role **role,

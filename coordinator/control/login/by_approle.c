@@ -22,6 +22,18 @@ static bool has_policies_of_secret(const Pb__Role *role, const Pb__RoleSecret *s
     return secret->n_policies == 0 || km_role_has_policies(role, secret->policies, secret->n_policies);
 }
 
+// The login that spends a secret's last use must be retried like any other, so a retry also finds a used-up secret.
+static KM_RESULT find_secret(km_handler_context *context, const km_admission *admission, Pb__RoleSecret **out) {
+    km_span hash = admission->role_secret_hash;
+    km_status status = km_store_find_role_secret(context->store, context->namespace, hash, context->arena, out);
+    if (status.code == KM_NOT_FOUND && admission->issued) {
+        status = km_store_find_used_up_role_secret(context->store, context->namespace, hash, context->arena, out);
+        if (status.code == KM_OK)
+            return km_admission_check_retry_is_prompt(context, admission->issued);
+    }
+    return status.code == KM_NOT_FOUND ? refuse() : status;
+}
+
 km_status km_admit_approle(km_handler_context *context, int64_t now, km_admission *admission) {
     const Pb__LoginRequest *request = admission->request;
     km_span role_id = km_span_trim(km_span_of(request->role_id));
@@ -33,13 +45,11 @@ km_status km_admit_approle(km_handler_context *context, int64_t now, km_admissio
     KM_TRY(km_token_hash(secret_id, hash));
     admission->role_secret_hash = (km_span){hash, KM_TOKEN_HASH_BYTES};
     Pb__RoleSecret *secret = NULL;
-    km_status status = km_store_find_role_secret(context->store, context->namespace, admission->role_secret_hash,
-                                                 context->arena, &secret);
-    KM_TRY(status.code == KM_NOT_FOUND ? refuse() : status);
+    KM_TRY(find_secret(context, admission, &secret));
 
     Pb__Role *role = NULL;
     KM_TRY(km_admission_read_role(context, secret->role, &role));
-    bool has_expired = secret->expire_time && secret->expire_time <= now;
+    bool has_expired = km_role_secret_has_expired(secret, now);
     if (has_expired || !role || !has_id(role, role_id) || (*request->role && strcmp(request->role, role->name) != 0))
         return refuse();
     if (!has_policies_of_secret(role, secret))
@@ -60,6 +70,6 @@ km_status km_admission_use_secret(km_handler_context *context, const km_admissio
         return KM_SUCCESS;
     secret->uses_left--;
     if (secret->uses_left == 0)
-        return km_store_delete_role_secret(context->store, context->namespace, secret->role, secret->accessor);
+        return km_store_use_up_role_secret(context->store, context->namespace, admission->role_secret_hash, secret);
     return km_store_put_role_secret(context->store, context->namespace, admission->role_secret_hash, secret);
 }

@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/utf8.h"
 #include "common/net/http/oidc_messages.h"
+#include "coordinator/control/context/commit.h"
 #include "coordinator/control/login/admission.h"
 #include "coordinator/control/login/back_channel.h"
 #include "coordinator/control/login/handlers.h"
@@ -153,3 +154,14 @@ km_status km_handle_login_with_code(km_handler_context *context, const Pb__Login
     const km_login_reply reply = {.response = response, .secret = &response->secret, .token = &response->token};
     return km_admission_log_in(context, &(km_admission){.request = &login, .nonce = request->nonce}, reply);
 }
+
+// The code is spent and the ID token was not kept, so only the time and the role can be checked.
+static KM_RESULT check_retry(km_handler_context *context, const void *request, const void *response) {
+    (void)request;
+    const Pb__LoginWithCodeResponse *kept = response;
+    KM_TRY(km_admission_check_retry_is_prompt(context, kept->token));
+    return km_admission_check_reissue(context, kept->token, kept->secret);
+}
+
+const km_reply_secret km_code_login_secret = {
+    .field = "secret", .derive = km_derive_token_text, .check_retry = check_retry};

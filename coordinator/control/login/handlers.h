@@ -5,6 +5,8 @@
 
 // login.c
 KM_RESULT km_handle_login(km_handler_context *context, const Pb__LoginRequest *request, Pb__LoginResponse *response);
+// For a LoginResponse.
+extern const km_reply_secret km_login_secret;
 
 // login_description.c
 KM_RESULT km_handle_describe_login(km_handler_context *context, const Pb__DescribeLoginRequest *request,
@@ -41,3 +43,5 @@ KM_RESULT km_handle_get_authorization_url(km_handler_context *context, const Pb_
                                           Pb__GetAuthorizationUrlResponse *response);
 KM_RESULT km_handle_login_with_code(km_handler_context *context, const Pb__LoginWithCodeRequest *request,
                                     Pb__LoginWithCodeResponse *response);
+// For a LoginWithCodeResponse.
+extern const km_reply_secret km_code_login_secret;

@@ -1,5 +1,6 @@
 // Login. Anyone may call it, so nothing is locked or written for a caller that no role admits.
 #include "common/net/tls/certificate.h"
+#include "coordinator/control/access/role_renewal.h"
 #include "coordinator/control/access/token_issue.h"
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/login/admission.h"
@@ -65,3 +66,19 @@ km_status km_handle_login(km_handler_context *context, const Pb__LoginRequest *r
         .response = response, .secret = &response->secret, .token = &response->token, .kmip = &response->kmip};
     return km_admission_log_in(context, &(km_admission){.request = request}, reply);
 }
+
+km_status km_admission_check_reissue(km_handler_context *context, const Pb__Token *issued, const char *secret) {
+    KM_TRY(km_check_role_renews(context, issued));
+    KM_TRY(km_check_issued_token_is_valid(context, secret));
+    // A retry takes the lock of changes, as a login does.
+    return km_login_state_limit_rate(context->shared->logins, context->namespace, issued->principal);
+}
+
+// Whoever has seen a request can send it again, so a retry must show all that a new login would.
+static KM_RESULT check_retry(km_handler_context *context, const void *request, const void *response) {
+    const Pb__LoginResponse *kept = response;
+    KM_TRY(admit(context, context->start_time, &(km_admission){.request = request, .issued = kept->token}));
+    return km_admission_check_reissue(context, kept->token, kept->secret);
+}
+
+const km_reply_secret km_login_secret = {.field = "secret", .derive = km_derive_token_text, .check_retry = check_retry};

@@ -25,7 +25,27 @@ static KM_RESULT derive_secret_id(km_handler_context *context, void *response, c
     return KM_SUCCESS;
 }
 
-const km_reply_secret km_role_secret_id = {.field = "secret_id", .derive = derive_secret_id};
+static KM_RESULT check_creation_retry(km_handler_context *context, const void *request, const void *response) {
+    (void)request;
+    const Pb__CreateRoleSecretResponse *kept = response;
+    Pb__Role *role = NULL;
+    KM_TRY(read_approle(context, kept->secret->role, &role));
+    KM_TRY(km_role_check_giver(context, role));
+
+    uint8_t hash[KM_TOKEN_HASH_BYTES];
+    Pb__RoleSecret *secret = NULL;
+    KM_TRY(km_token_hash(km_span_of(kept->secret_id), hash));
+    km_status status =
+        km_store_find_role_secret(context->store, context->namespace, KM_SPAN(hash), context->arena, &secret);
+    if (status.code == KM_NOT_FOUND ||
+        (status.code == KM_OK && km_role_secret_has_expired(secret, context->start_time)))
+        return km_fail(KM_PRECONDITION, "the secret that was made under this idempotency id has expired, was used up "
+                                        "or was revoked; ask again with a new id");
+    return status;
+}
+
+const km_reply_secret km_role_secret_id = {
+    .field = "secret_id", .derive = derive_secret_id, .check_retry = check_creation_retry};
 
 km_status km_handle_create_role_secret(km_handler_context *context, const Pb__CreateRoleSecretRequest *request,
                                        Pb__CreateRoleSecretResponse *response) {

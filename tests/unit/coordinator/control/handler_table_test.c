@@ -41,7 +41,9 @@ TEST(a_row_names_a_secret_exactly_if_its_response_has_one) {
 
         assert_true(named && named->type == PROTOBUF_C_TYPE_STRING && named->label != PROTOBUF_C_LABEL_REPEATED);
         const ProtobufCFieldDescriptor *token = protobuf_c_message_descriptor_get_field_by_name(response, "token");
-        assert_int_equal(handler->secret == &km_token_secret, token && token->descriptor == &pb__token__descriptor);
+        assert_non_null(handler->secret->check_retry);
+        assert_int_equal(handler->secret->derive == km_derive_token_text,
+                         token && token->descriptor == &pb__token__descriptor);
     }
 }
 
