@@ -30,15 +30,6 @@ km_status km_kmip_creation_read(km_kmip_exchange *exchange, km_attributes *out) 
     return km_kmip_attributes_read(exchange, exchange->payload, KM_TAG_TEMPLATE_ATTRIBUTE, KM_TAG_ATTRIBUTES, out);
 }
 
-Pb__Attribute *km_kmip_creation_link(km_arena *arena, uint32_t link_type, const char *object) {
-    Pb__Attribute *link = km_attribute_new(arena, KM_TAG_LINK, NULL);
-    km_attribute_add_field(arena, link, KM_TAG_LINK_TYPE,
-                           km_attribute_value_of_number(arena, KM_TTLV_ENUMERATION, link_type));
-    km_attribute_add_field(arena, link, KM_TAG_LINKED_OBJECT_IDENTIFIER,
-                           km_attribute_value_of_bytes(arena, KM_TTLV_TEXT, km_span_of(object)));
-    return link;
-}
-
 void km_kmip_creation_inherit(km_arena *arena, km_attributes defaults, km_attributes *list) {
     size_t own = list->count;
     for (size_t i = 0; i < defaults.count; i++) {
@@ -154,7 +145,7 @@ static KM_RESULT read_half(km_kmip_exchange *exchange, const pair_half *half, km
     KM_TRY(km_kmip_attributes_read(exchange, exchange->payload, half->list_in_1, half->list_in_2, out));
     km_kmip_creation_inherit(exchange->arena, common, out);
     km_attributes_set_number(exchange->arena, out, KM_TAG_OBJECT_TYPE, KM_TTLV_ENUMERATION, half->object_type);
-    km_attributes_append(exchange->arena, out, km_kmip_creation_link(exchange->arena, half->link_type, other_half));
+    km_attributes_append(exchange->arena, out, km_attribute_new_link(exchange->arena, half->link_type, other_half));
     return KM_SUCCESS;
 }
 

@@ -6,7 +6,6 @@
 
 // Reads the payload's attributes for a new object, and checks its wishes for storage.
 KM_RESULT km_kmip_creation_read(km_kmip_exchange *exchange, km_attributes *out);
-Pb__Attribute *km_kmip_creation_link(km_arena *arena, uint32_t link_type, const char *object);
 // Appends the defaults that the list does not override. For a standard attribute with several values, both count.
 void km_kmip_creation_inherit(km_arena *arena, km_attributes defaults, km_attributes *list);
 // Calls CreateObject with these attributes, and answers with the new identifier. The request has a name already.

@@ -59,10 +59,7 @@ static KM_RESULT move_dates(km_arena *arena, int64_t activation, km_attributes *
 
 static Pb__AttributeEdit *add_edit(km_arena *arena, Pb__UpdateObjectRequest *request, Pb__AttributeAction action,
                                    Pb__Attribute *attribute) {
-    Pb__AttributeEdit *edit = km_pb_new(arena, &pb__attribute_edit__descriptor);
-    edit->action = action;
-    edit->attribute = attribute;
-    return request->edits[request->n_edits++] = edit;
+    return request->edits[request->n_edits++] = km_attribute_edit_new(arena, action, attribute);
 }
 
 // Moves the old key's Names to `attributes`, and links the old key to the new one.
@@ -77,12 +74,11 @@ static Pb__UpdateObjectRequest *hand_over(km_arena *arena, const Pb__Key *old, c
             continue;
         // Naming the value makes the call fail if a client has renamed the key since it was described.
         Pb__AttributeEdit *edit = add_edit(arena, request, PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_DELETE, name);
-        edit->instance_case = PB__ATTRIBUTE_EDIT__INSTANCE_CURRENT;
-        edit->current = name;
+        km_attribute_edit_choose_current(edit, name);
         km_attributes_append(arena, attributes, name);
     }
     add_edit(arena, request, PB__ATTRIBUTE_ACTION__ATTRIBUTE_ACTION_ADD,
-             km_kmip_creation_link(arena, KM_KMIP_LINK_TYPE_REPLACEMENT_OBJECT_LINK, new_name));
+             km_attribute_new_link(arena, KM_KMIP_LINK_TYPE_REPLACEMENT_OBJECT_LINK, new_name));
     return request;
 }
 
@@ -132,7 +128,7 @@ static KM_RESULT on_described(km_sequence *sequence, const km_status *outcome, c
     KM_TRY(check_export_stays_forbidden(exchange, old, attributes));
 
     km_attributes_append(arena, &attributes,
-                         km_kmip_creation_link(arena, KM_KMIP_LINK_TYPE_REPLACED_OBJECT_LINK, old->name));
+                         km_attribute_new_link(arena, KM_KMIP_LINK_TYPE_REPLACED_OBJECT_LINK, old->name));
     return km_kmip_creation_submit(exchange, &request, attributes);
 }
 
