@@ -1,172 +1,145 @@
-"""No wrong answer, no lost key, and flat memory and descriptors, over a long run of mixed load and faults.
+"""No wrong answer, no lost key, and flat memory and descriptors, over a long run of load on every front.
 
-coordinator-1 and worker-1 are never killed, so that their memory can be followed, and the gRPC and Vault callers use
-that coordinator: none of their calls may fail. libkeymill's callers use both coordinators, and may not fail either.
+1. A cluster of release 1.0.0 serves the fronts that it has, while keys rotate and tokens are revoked.
+2. Its servers are replaced one at a time.
+3. The newer fronts join in. Servers are killed, and the cluster's own keys are replaced.
+4. All is killed and started again, and everything that was encrypted or signed must still open.
+
+A wrong answer always fails the soak. A call may go unanswered for two reasons only: it was sent to one coordinator,
+which the soak then stopped, or it timed out on a slow machine. Timeouts are listed, and one a minute is allowed.
 """
 
-import base64
-import collections
-import concurrent.futures
-import http.client
-import json
+import contextlib
 import os
 import random
-import signal
-import statistics
-import threading
 import time
+from unittest.mock import patch
 
-import grpc
-
-from harness import BIN, resident_bytes, unique, wait_until
+from harness import BIN, Process
+from harness.fault_load import SEED
+from harness.issuer import Issuer
 from harness.kms_plugin import Plugin
-from harness.rpc import pb
+from harness.samples import check_samples, encrypt_sample_file, store_samples
+from soak.callers.console import Console
+from soak.callers.data import Batches, Bench, Data
+from soak.callers.keys import ClusterKeyRotations, KeyChanges
+from soak.callers.kmip import KmipObjects
+from soak.callers.kms_plugin import ApiServer
+from soak.callers.pkcs11 import Pkcs11Application
+from soak.callers.tokens import Logins, Tokens
+from soak.clients import LibraryClient
+from soak.connections import Connections
+from soak.footprint import Footprint
+from soak.ledger import Ledger
+from soak.load import Load
+from soak.servers import LONG_LIVED, UPGRADE_ORDER, Servers
+from soak.tally import Counted, Tally
 
-SECONDS = 60 * float(os.environ.get("KEYMILL_SOAK_MINUTES", "30"))
-SEED = int(os.environ.get("KEYMILL_TEST_SEED", "1"))
-FIXED_KEYS = ["aes256-gcm96", "aes128-gcm96", "chacha20-poly1305", "rsa-2048"]
-SIGNING_KEYS = ["ecdsa-p256", "ed25519"]
-FLAT_WITHIN_BYTES, FLAT_WITHIN_DESCRIPTORS = 4 << 20, 8
+MINUTES = float(os.environ.get("KEYMILL_SOAK_MINUTES", "30"))
+SECONDS = 60 * MINUTES
+UPGRADE_STEP_SECONDS = SECONDS / 60
+FAULTS_SECONDS = SECONDS - UPGRADE_STEP_SECONDS * (len(UPGRADE_ORDER) + 1)
+KILL_PAUSE_SECONDS = 10
 
 
-def b64(data):
-    return base64.b64encode(data).decode()
+class Soak(contextlib.ExitStack):
+    def __init__(self, make_cluster, release) -> None:
+        super().__init__()
+        self.release, self.rng = release, random.Random(SEED)
+        self.tally, self.ledger, self.load = Tally(), Ledger(), Load(max_timeouts=int(MINUTES))
+        self.servers = Servers(make_cluster, release, self.tally)
+        self.cluster = self.servers.cluster
+        self.admin = self._library(BIN.parent, "libkeymill")
+
+    def _library(self, prefix, front: str) -> Counted:
+        client = LibraryClient(prefix, self.cluster.env["KEYMILL_ADDR"], self.cluster.token)
+        self.callback(client.close)
+        return Counted(client, front, self.tally)
+
+    def _data(self, front: str) -> Data:
+        return Data(Connections(self.servers, front).use, self.admin, self.ledger)
+
+    def _spawn(self, *command: object) -> Process:
+        """The fixture `spawn` would print the plugin's log after the tables, whatever the outcome."""
+        process = Process(*command, log=self.cluster.dir / "log" / "kms-plugin.log")
+        self.callback(process.stop)
+        return process
+
+    def start_on_old_release(self) -> None:
+        # Release 1.0.0 acknowledges a rotation before its other coordinators know of it, so one stores all the samples.
+        with patch.dict(self.cluster.env, KEYMILL_ADDR=self.cluster.address()):
+            self.samples = store_samples(self.cluster), encrypt_sample_file(self.cluster)
+        self.plugin = Plugin(self.cluster, self._spawn, self.cluster.scratch, self.cluster.new_key())
+        self.plugin.start()
+        self.load.start(
+            Data.on_shared(self.admin, self.admin, self.ledger),
+            Data.on_shared(self._library(self.release, "libkeymill of 1.0.0"), self.admin, self.ledger),
+            Bench(self.servers, [self.release, BIN.parent]),
+            self._data("gRPC"),
+            Batches(Connections(self.servers, "gRPC"), self.ledger),
+            self._data("Transit"),
+            ApiServer(self.plugin, self.tally),
+            KeyChanges(self.servers, self.ledger, self.plugin.key),
+            Tokens(self.servers))
+
+    def upgrade(self) -> None:
+        for name in UPGRADE_ORDER:
+            self.load.run_for(UPGRADE_STEP_SECONDS)
+            self.load.advance()
+            self.servers.upgrade(name)
+        self.load.run_for(UPGRADE_STEP_SECONDS)
+        self.servers.open_kmip_ports()
+
+    def start_newer_fronts(self) -> None:
+        issuer = Issuer()
+        self.callback(issuer.stop)
+        application = Pkcs11Application(self.cluster, self.admin, self.ledger, self.tally)
+        self.callback(application.module.close)
+        self.footprint = Footprint({**{name: self.cluster.pid(name) for name in LONG_LIVED},
+                                    "KMS plugin": self.plugin.process.pid,
+                                    "PKCS#11 application": application.module.process.pid})
+        self.load.start(
+            self._data("JSON API"),
+            Batches(Connections(self.servers, "JSON API"), self.ledger),
+            Console(self.servers),
+            KmipObjects(self.servers),
+            application,
+            Logins(self.servers, issuer),
+            ClusterKeyRotations(self.servers, min(60, FAULTS_SECONDS / 6)),
+            self.footprint)
+
+    def kill_servers(self) -> None:
+        end = time.monotonic() + FAULTS_SECONDS
+        while time.monotonic() < end:
+            self.load.run_for(KILL_PAUSE_SECONDS)
+            self.load.advance(lambda caller: caller.pause_seconds < KILL_PAUSE_SECONDS)
+            self.servers.kill_next()
+        self.load.finish()
+
+    def check_nothing_is_lost(self) -> None:
+        self.servers.crash_and_start_all()
+        self.ledger.check_all(self.cluster.grpc(), self.rng)
+        for caller in self.load.rounds:
+            caller.check_kept(self.rng)
+        check_samples(self.cluster, *self.samples)
+        self.cluster.kmsctl("doctor", *self.servers.root_key)
 
 
-def as_text(envelope):
-    return f"vault:v{int.from_bytes(envelope[1:5], 'big')}:{b64(envelope[5:])}"
-
-
-class Soak:
-    """Each public method is one round of one caller, and returns the pause before its next."""
-
-    def __init__(self, cluster, plugin):
-        self.cluster, self.plugin, self.api = cluster, plugin, cluster.grpc()
-        self.vault = http.client.HTTPConnection(cluster.front("vault", 1), timeout=60)
-        self.counts = collections.Counter()
-        self.acknowledged = []
-        self.samples = collections.defaultdict(list)
-        for name in FIXED_KEYS + SIGNING_KEYS:
-            self.api.CreateKey(key=name, type=name)
-
-    def _transit(self, path, **body):
-        self.vault.request("POST", f"/v1/transit/{path}", json.dumps(body), {"X-Vault-Token": self.cluster.token})
-        reply = self.vault.getresponse()
-        answer = json.loads(reply.read())
-        assert reply.status == 200, answer
-        return answer["data"]
-
-    def _remember(self, key, plaintext):
-        self.acknowledged.append((key, self.api.Encrypt(key=key, plaintext=plaintext).ciphertext, plaintext))
-
-    def libkeymill(self, rng):
-        op, rate = rng.choice([("aes-gcm-encrypt", 5000), ("aes-gcm-decrypt", 5000), ("ecdsa-sign", 1000),
-                               ("ed25519-sign", 500), ("rsa-oaep-decrypt", 50)])
-        output = self.cluster.run(BIN / "keymill-bench", "load", "--op", op, "--rate", rate, "--seconds", 10, "--json")
-        result = json.loads(output.stdout)
-        assert result["errors"] == 0, result
-        self.counts["libkeymill calls"] += result["ops"]
-        return 0
-
-    def grpc_and_vault(self, rng):
-        key = rng.choice(FIXED_KEYS)
-        plaintext = rng.randbytes(rng.choice([0, 64, 190] if key == "rsa-2048" else [0, 64, 4096, 100000]))
-        sealed = self.api.Encrypt(key=key, plaintext=plaintext).ciphertext
-        assert self._transit(f"decrypt/{key}", ciphertext=as_text(sealed))["plaintext"] == b64(plaintext)
-        signer = rng.choice(SIGNING_KEYS)
-        signature = as_text(self.api.Sign(key=signer, input=plaintext).signature)
-        assert self._transit(f"verify/{signer}", input=b64(plaintext), signature=signature)["valid"]
-        assert not self._transit(f"verify/{signer}", input=b64(plaintext + b"x"), signature=signature)["valid"]
-        return 0.05
-
-    def grpc_batch(self, rng):
-        texts = [rng.randbytes(32) for _ in range(100)]
-        calls = [pb.Call(encrypt=pb.EncryptRequest(key="aes256-gcm96", plaintext=text)) for text in texts]
-        calls = [pb.Call(decrypt=pb.DecryptRequest(key="aes256-gcm96", ciphertext=result.encrypt.ciphertext))
-                 for result in self.api.Batch(calls=calls).results]
-        assert [result.decrypt.plaintext for result in self.api.Batch(calls=calls).results] == texts
-        return 0.5
-
-    def kms_plugin(self, rng):
-        seed = rng.randbytes(32)
-        self.plugin.status()
-        wrapped = self.plugin.encrypt(seed)
-        assert self.plugin.decrypt(wrapped.ciphertext, wrapped.key_id) == seed
-        return 0.5
-
-    def rotation(self, rng):
-        key = rng.choice(FIXED_KEYS[:3])
-        self.cluster.kmsctl("key", "rotate", rng.choice([key, key, self.plugin.key, *SIGNING_KEYS]))
-        self._remember(key, rng.randbytes(16))
-        self._remember(self.cluster.new_key(), rng.randbytes(16))
-        return 2
-
-    def revocation(self, _):
-        made = self.api.CreateToken(policies=["admin"], principal=unique("caller"))
-        holder = self.cluster.grpc(made.secret)
-        holder.Encrypt(key="aes256-gcm96")
-        self.api.RevokeToken(accessor=made.token.accessor)
+def test_soak(make_cluster, release):
+    print(f"\nKEYMILL_TEST_SEED={SEED}, {MINUTES:g} minutes")
+    with Soak(make_cluster, release) as soak:
         try:
-            holder.Encrypt(key="aes256-gcm96")
-            raise AssertionError("a revoked token was served")
-        except grpc.RpcError as error:
-            assert error.code().name == "UNAUTHENTICATED"
-        holder.close()
-        return 2
+            soak.start_on_old_release()
+            soak.upgrade()
+            soak.start_newer_fronts()
+            soak.kill_servers()
+        finally:
+            soak.load.stop()
+            print("", soak.tally.table(), sep="\n")
+            print(f"\nCalls that timed out: {len(soak.load.timeouts)}", *soak.load.timeouts, sep="\n")
+        print("", soak.footprint.table(), sep="\n")
 
-    def fault(self, rng):
-        self.cluster.kill(rng.choice(["worker-2", "worker-3", "coordinator-2"]),
-                          rng.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM]))
-        self.cluster.kmsctl("dev", "up", "--dir", self.cluster.dir)
-        return 10
-
-    def sample(self, _):
-        for name, pid in (("coordinator-1", self.cluster.pid("coordinator-1")),
-                          ("worker-1", self.cluster.pid("worker-1")), ("plugin", self.plugin.process.pid)):
-            self.samples[name].append((resident_bytes(pid), len(os.listdir(f"/proc/{pid}/fd"))))
-        return 2
-
-
-def run_callers(soak, callers):
-    end, failed = time.monotonic() + SECONDS, threading.Event()
-
-    def repeat(caller):
-        rng = random.Random(f"{SEED} {caller.__name__}")
-        try:
-            while time.monotonic() < end and not failed.wait(caller(rng)):
-                soak.counts[caller.__name__] += 1
-        except BaseException:
-            failed.set()
-            raise
-
-    with concurrent.futures.ThreadPoolExecutor(len(callers)) as pool:
-        list(pool.map(repeat, callers))
-
-
-def test_soak(make_cluster, spawn, short_tmp):
-    print(f"\nKEYMILL_TEST_SEED={SEED}, {SECONDS / 60:g} minutes")
-    cluster = make_cluster(workers=3, coordinators=2)
-    plugin = Plugin(cluster, spawn, short_tmp, cluster.new_key())
-    plugin.start()
-    soak = Soak(cluster, plugin)
-    run_callers(soak, [soak.libkeymill, soak.grpc_and_vault, soak.grpc_batch, soak.kms_plugin, soak.rotation,
-                       soak.revocation, soak.fault, soak.sample])
-    print(dict(soak.counts))
-
-    # From the database, not from any cache.
-    for name in cluster.names():
-        cluster.kill(name)
-    cluster.up()
-    api = cluster.grpc()
-    wait_until(lambda: cluster.metrics()["keymill_ready"], "the cluster")
-    assert soak.acknowledged
-    for key, ciphertext, plaintext in soak.acknowledged:
-        assert api.Decrypt(key=key, ciphertext=ciphertext).plaintext == plaintext
-
-    for name, samples in soak.samples.items():
-        quarter = len(samples) // 4
-        early, late = ([statistics.median(column) for column in zip(*part)]
-                       for part in (samples[quarter:2 * quarter], samples[-quarter:]))
-        print(f"{name}: {early[0] / 2 ** 20:.1f} then {late[0] / 2 ** 20:.1f} MiB, {early[1]:g} then {late[1]:g} "
-              "descriptors (medians of the second and the last quarter)")
-        assert late[0] - early[0] < FLAT_WITHIN_BYTES and late[1] - early[1] < FLAT_WITHIN_DESCRIPTORS
+        soak.check_nothing_is_lost()
+        print(f"\nAfter the crash, all {len(soak.ledger.ciphertexts):,} ciphertexts opened, "
+              f"and all {len(soak.ledger.signatures):,} signatures verified.")
+        soak.footprint.check()

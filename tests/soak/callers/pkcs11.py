@@ -1,0 +1,57 @@
+"""An application that has loaded the PKCS#11 module, and shares keys with the other fronts."""
+
+import random
+
+from harness import Cluster, clean_env
+from harness.keys import envelope
+from harness.pkcs11 import Module, Session
+from harness.pkcs11_values import der_signature, gcm
+from soak.callers.data import LARGEST_BYTES
+from soak.ledger import Entry, Ledger
+from soak.load import Caller
+from soak.tally import Counted, Tally
+
+SIGNER, CIPHER = "ecdsa-p256", "aes256-gcm96"
+NONCE_BYTES = 12
+
+
+class Pkcs11Application(Caller):
+    """The module knows both coordinators, so a stopped one is no excuse for it."""
+
+    pause_seconds = 0.3
+
+    def __init__(self, cluster: Cluster, admin: Counted, ledger: Ledger, tally: Tally) -> None:
+        self.admin, self.ledger, self.tally = admin, ledger, tally
+        self.module = Module({**clean_env(), "KEYMILL_ADDR": cluster.env["KEYMILL_ADDR"],
+                              "KEYMILL_TOKEN": cluster.token, "KEYMILL_PKCS11_CONFIG": "/dev/null"})
+        self.module.C_Initialize()
+
+        # The first large input adds about 1 MiB to the process for good. A late one would look like a leak.
+        plaintext, session = bytes(LARGEST_BYTES), Session(self.module)
+        self._decrypt(session, Entry(CIPHER, plaintext, admin.Encrypt(key=CIPHER, plaintext=plaintext).ciphertext))
+        session.C_CloseSession()
+
+    def round(self, rng: random.Random) -> None:
+        session = Session(self.module)
+        try:
+            counted = Counted(session, "PKCS#11 module", self.tally)
+            self._sign(counted, rng)
+            for sealed in rng.choices(self.ledger.ciphertexts, k=5):
+                if sealed.key == CIPHER:
+                    self._decrypt(counted, sealed)
+        finally:
+            session.C_CloseSession()
+
+    def _sign(self, session: Counted, rng: random.Random) -> None:
+        key, message = session.one("PRIVATE_KEY", SIGNER), rng.randbytes(40)
+        version = int(session.get(key, "ID").removeprefix(f"{SIGNER}:v".encode()))
+        signed = Entry(SIGNER, message, envelope(der_signature(session.sign("ECDSA_SHA256", key, message)), version))
+        self.ledger.signatures.append(signed)
+        self.ledger.verify_outside(self.admin, signed)
+
+    def _decrypt(self, session: Session | Counted, sealed: Entry) -> None:
+        key, body = session.one("SECRET_KEY", f"{CIPHER}:v{sealed.version}"), sealed.envelope[5:]
+        assert session.decrypt(gcm(body[:NONCE_BYTES]), key, body[NONCE_BYTES:]) == sealed.data
+
+    def check_kept(self, rng: random.Random) -> None:
+        self.round(rng)
