@@ -7,6 +7,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 
 from harness.rpc import pb
+from harness.samples import TYPES
 
 BATCH_CALLS = 100
 
@@ -33,9 +34,11 @@ def batches(entries: list[Entry]) -> Iterator[list[Entry]]:
 
 
 class Ledger:
-    """Threads share it. They only append, which needs no lock."""
+    """Threads share it. They only append and assign, which needs no lock."""
 
     def __init__(self) -> None:
+        # The key of each type that callers now encrypt or sign with. Its name starts with the type.
+        self.keys = {key_type: key_type for key_type in TYPES}
         self.ciphertexts: list[Entry] = []
         self.signatures: list[Entry] = []
         self._public_keys: dict[tuple[str, int], object] = {}

@@ -38,7 +38,7 @@ from soak.tally import Counted, Tally
 MINUTES = float(os.environ.get("KEYMILL_SOAK_MINUTES", "30"))
 SECONDS = 60 * MINUTES
 UPGRADE_STEP_SECONDS = SECONDS / 60
-FAULTS_SECONDS = SECONDS - UPGRADE_STEP_SECONDS * (len(UPGRADE_ORDER) + 1)
+LEAST_FAULTS_SECONDS = 0.75 * SECONDS  # However long the upgrade takes.
 KILL_PAUSE_SECONDS = 10
 
 
@@ -71,6 +71,7 @@ class Soak(contextlib.ExitStack):
             self.samples = store_samples(self.cluster), encrypt_sample_file(self.cluster)
         self.plugin = Plugin(self.cluster, self._spawn, self.cluster.scratch, self.cluster.new_key())
         self.plugin.start()
+        self.began = time.monotonic()
         self.load.start(
             Data.on_shared(self.admin, self.admin, self.ledger),
             Data.on_shared(self._library(self.release, "libkeymill of 1.0.0"), self.admin, self.ledger),
@@ -105,11 +106,11 @@ class Soak(contextlib.ExitStack):
             KmipObjects(self.servers),
             application,
             Logins(self.servers, issuer),
-            ClusterKeyRotations(self.servers, min(60, FAULTS_SECONDS / 6)),
+            ClusterKeyRotations(self.servers, min(60, SECONDS / 6)),
             self.footprint)
 
     def kill_servers(self) -> None:
-        end = time.monotonic() + FAULTS_SECONDS
+        end = max(self.began + SECONDS, time.monotonic() + LEAST_FAULTS_SECONDS)
         while time.monotonic() < end:
             self.load.run_for(KILL_PAUSE_SECONDS)
             self.load.advance(lambda caller: caller.pause_seconds < KILL_PAUSE_SECONDS)

@@ -49,7 +49,7 @@ class Data(Caller):
         self.ledger.verify_outside(self.admin, signed)
 
     def _encrypt(self, client: Counted, rng: random.Random) -> None:
-        key = rng.choice(CIPHERS)
+        key = self.ledger.keys[rng.choice(CIPHERS)]
         plaintext = some_bytes(rng, RSA_PLAINTEXT_BYTES if key.startswith("rsa") else None)
         answer = client.Encrypt(key=key, plaintext=plaintext)
         made = Entry(key, plaintext, answer.ciphertext)
@@ -61,7 +61,7 @@ class Data(Caller):
         assert is_refused("INVALID_ARGUMENT", client.Decrypt, key=key, ciphertext=with_flipped_bit(rng, made.envelope))
 
     def _sign(self, client: Counted, rng: random.Random) -> Entry:
-        key, message = rng.choice(SIGNERS), some_bytes(rng)
+        key, message = self.ledger.keys[rng.choice(SIGNERS)], some_bytes(rng)
         made = Entry(key, message, client.Sign(key=key, input=message).signature)
         self.ledger.signatures.append(made)
 
@@ -78,7 +78,8 @@ class Batches(Caller):
         self.connections, self.ledger = connections, ledger
 
     def round(self, rng: random.Random) -> None:
-        requests = [pb.EncryptRequest(key=rng.choice(CIPHERS[:3]), plaintext=rng.randbytes(32)) for _ in range(25)]
+        keys = [self.ledger.keys[key_type] for key_type in CIPHERS[:3]]
+        requests = [pb.EncryptRequest(key=rng.choice(keys), plaintext=rng.randbytes(32)) for _ in range(25)]
         with self.connections.use(rng) as client:
             results = run_batch(client, [pb.Call(encrypt=request) for request in requests])
             made = [Entry(request.key, request.plaintext, result.encrypt.ciphertext)

@@ -37,20 +37,21 @@ class Pkcs11Application(Caller):
             counted = Counted(session, "PKCS#11 module", self.tally)
             self._sign(counted, rng)
             for sealed in rng.choices(self.ledger.ciphertexts, k=5):
-                if sealed.key == CIPHER:
+                if sealed.key.startswith(CIPHER):
                     self._decrypt(counted, sealed)
         finally:
             session.C_CloseSession()
 
     def _sign(self, session: Counted, rng: random.Random) -> None:
-        key, message = session.one("PRIVATE_KEY", SIGNER), rng.randbytes(40)
-        version = int(session.get(key, "ID").removeprefix(f"{SIGNER}:v".encode()))
-        signed = Entry(SIGNER, message, envelope(der_signature(session.sign("ECDSA_SHA256", key, message)), version))
+        name, message = self.ledger.keys[SIGNER], rng.randbytes(40)
+        key = session.one("PRIVATE_KEY", name)
+        version = int(session.get(key, "ID").removeprefix(f"{name}:v".encode()))
+        signed = Entry(name, message, envelope(der_signature(session.sign("ECDSA_SHA256", key, message)), version))
         self.ledger.signatures.append(signed)
         self.ledger.verify_outside(self.admin, signed)
 
     def _decrypt(self, session: Session | Counted, sealed: Entry) -> None:
-        key, body = session.one("SECRET_KEY", f"{CIPHER}:v{sealed.version}"), sealed.envelope[5:]
+        key, body = session.one("SECRET_KEY", f"{sealed.key}:v{sealed.version}"), sealed.envelope[5:]
         assert session.decrypt(gcm(body[:NONCE_BYTES]), key, body[NONCE_BYTES:]) == sealed.data
 
     def check_kept(self, rng: random.Random) -> None:
