@@ -119,6 +119,24 @@ def test_login_with_a_certificate(secure, pki):
         client(secure, pki, certificate="impostor").call("POST", "/auth/cert/login", {"name": "billing"})
 
 
+@pytest.mark.parametrize("method, headers, status", [
+    ("POST", {"Origin": "https://other.example"}, 403),
+    ("POST", {"Origin": "null", "Content-Type": "application/x-www-form-urlencoded"}, 403),
+    ("POST", {"Origin": "https://other.example", "Content-Type": "text/plain; application/json"}, 403),
+    ("POST", {"Origin": "https://127.0.0.1:1", "Sec-Fetch-Site": "same-site", "Content-Type": "text/plain"}, 403),
+    ("POST", {"Origin": "https://kms.example", "Sec-Fetch-Site": "same-origin", "Content-Type": "text/plain"}, 200),
+    ("POST", {"Origin": "https://tool.example", "Content-Type": "application/json"}, 200),
+    ("PUT", {"Origin": "https://tool.example"}, 200),
+    ("POST", {"Sec-Fetch-Mode": "cors", "Content-Type": "text/plain"}, 200),  # As Node.js sends it.
+])
+def test_another_site_cannot_log_in_with_a_browsers_certificate(secure, pki, method, headers, status):
+    browser = client(secure, pki, certificate="billing").with_token("", **headers)
+    for body in {"name": "billing"}, None:
+        reply = browser.call(method, "/auth/cert/login", body)
+        assert reply.status == status and (status == 200 or "another origin" in reply.json["errors"][-1]), reply
+    assert browser.call("OPTIONS", "/auth/cert/login").status == 405  # So a browser's preflight fails.
+
+
 def test_a_certificate_that_names_no_role_gets_the_first_that_admits_it(secure, pki):
     for role, name in ("audit", "nobody"), ("shop", "bill*"):
         secure.kmsctl("role", "write", role, "--policy", "admin", "--certificate-name", name)

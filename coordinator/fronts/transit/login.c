@@ -16,6 +16,14 @@ static KM_RESULT show_login_or_mistake(km_exchange *exchange, const km_status *o
     return show_login(exchange, outcome, response);
 }
 
+// A page of any origin can make a browser send a POST with the visitor's client certificate, and the browser then names
+// the page's origin. A PUT, or the type of JSON, would need CORS, which this route never allows.
+static bool may_be_forged(const km_http_request *request) {
+    return km_http_header(request, "Origin").len > 0 && km_span_is(request->method, "POST") &&
+           !km_http_starts_with(km_http_header(request, "Content-Type"), "application/json") &&
+           !km_http_is(km_http_header(request, "Sec-Fetch-Site"), "same-origin");
+}
+
 static KM_RESULT log_in(km_exchange *exchange) {
     km_fields *fields = &exchange->fields;
     Pb__LoginRequest request = PB__LOGIN_REQUEST__INIT;
@@ -32,6 +40,10 @@ static KM_RESULT log_in(km_exchange *exchange) {
         km_fields_fail(fields, "the field 'jwt' must hold a service-account token or another JWT; Keymill's other "
                                "logins are AppRole, and a certificate with its role in the field 'name'");
     KM_TRY(fields->status);
+
+    if (!*request.jwt && !is_approle && may_be_forged(exchange->request))
+        return km_fail(KM_DENIED, "permission denied: a page of another origin may not log in with a certificate; a "
+                                  "program must leave out Origin, or send Content-Type: application/json");
 
     if (*request.jwt)
         request.role = role;
