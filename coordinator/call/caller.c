@@ -14,8 +14,9 @@ void km_caller_update(km_caller **caller, const km_credentials *credentials) {
     km_span token = cut(km_span_trim(credentials->token), KM_MAX_TOKEN_BYTES);
     km_span namespace = cut(credentials->namespace, KM_MAX_NAME_BYTES);
     const km_caller *old = *caller;
-    if (old && old->token.len == token.len && CRYPTO_memcmp(old->token.data, token.data, token.len) == 0 &&
-        km_span_equal(old->asked_namespace, namespace))
+    // A connection's identity changes in one way only: it is empty once its certificate has expired.
+    if (old && old->identity[0] == credentials->identity[0] && old->token.len == token.len &&
+        CRYPTO_memcmp(old->token.data, token.data, token.len) == 0 && km_span_equal(old->asked_namespace, namespace))
         return;
 
     km_caller *fresh = KM_NEW(km_caller);

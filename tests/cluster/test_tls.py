@@ -1,23 +1,28 @@
 """TLS on every link, `kmsctl pki`, and logins with client certificates."""
 
 import contextlib
+import hashlib
+import http.client
 import json
 import signal
 import socket
 import ssl
 import struct
+import time
 
 import grpc
 import hvac
 import pytest
 
 from harness import BIN, free_port, log_records, run, unique, wait_until
+from harness.http2 import Connection, framed
 from harness.nng import RawClient
 from harness.pki import Pki
 from harness.rpc import Client, pb, refused
 from harness.tls_errors import isolating_tls_errors
 from harness.tls_node import tls_node
 from harness.transit import Transit
+from harness.waiting import with_short_lifetime
 
 BILLING = "spiffe://example.org/shop/billing"
 
@@ -269,3 +274,73 @@ def test_a_connection_to_the_client_port_ends_with_its_certificate(node):
         lasting, brief = dial("billing"), wait_until(connect_in_time, "a connection before the certificate expires")
         isolating_tls_errors(wait_until, lambda: not is_answered(brief), "the connection to end")
         assert is_answered(lasting)
+
+
+def test_grpc_and_http_connections_stop_logging_in_and_end_gracefully_with_their_certificate(node, key):
+    node.run("role", "write", key, "--policy", key, "--certificate-name", key, "--certificate-name", BILLING)
+    login, grpc_login = "/keymill.v1.KeymillService/Login", framed(pb.LoginRequest(role=key))
+    bodies = {"/v1/auth/cert/login": json.dumps({"name": key}), login: json.dumps({"role": key})}
+
+    def context_of(name: str, protocol: str) -> ssl.SSLContext:
+        context = ssl.create_default_context(cafile=node.pki.ca_file)
+        context.load_cert_chain(node.dir / f"{name}.crt", node.dir / f"{name}.key")
+        context.set_alpn_protocols([protocol])
+        return context
+
+    def begin_login(link: http.client.HTTPSConnection, path: str) -> None:
+        link.request("POST", path, headers={"Content-Type": "application/json", "Content-Length": len(bodies[path])})
+
+    def end_login(link: http.client.HTTPSConnection, path: str) -> tuple[int, str | None, bool]:
+        link.send(bodies[path].encode())
+        reply = link.getresponse()
+        return reply.status, reply.getheader("Connection"), b"has not expired" in reply.read()
+
+    def logged_in_over_http(name: str, path: str) -> http.client.HTTPSConnection:
+        link = http.client.HTTPSConnection("localhost", node.ports["vault"], timeout=60,
+                                           context=context_of(name, "http/1.1"))
+        stack.callback(link.close)
+        begin_login(link, path)
+        assert end_login(link, path) == (200, None, False)
+        return link
+
+    def logged_in_over_grpc(name: str) -> Connection:
+        link = stack.enter_context(Connection(f"127.0.0.1:{node.ports['grpc']}", tls=context_of(name, "h2")))
+        assert link.call(login, grpc_login).outcome == (0, "") and not link.goaways
+        return link
+
+    def begin_calls(seconds: int):
+        node.pki.issue("client", key, "--dns", key, "--valid-for", f"{seconds}s", "--replace")
+        expired_by = time.time() + seconds + 1
+        over_grpc, idle = logged_in_over_grpc(key), logged_in_over_http(key, login)
+        streams = over_grpc.open(login), over_grpc.open(
+            "/keymill.v1.KeymillService/Stream", ("authorization", f"Bearer {node.cluster.token}"))
+        over_http = {path: logged_in_over_http(key, path) for path in bodies}
+        for path, link in over_http.items():
+            begin_login(link, path)
+        over_grpc.round_trip()
+        assert not over_grpc.goaways
+        return expired_by, over_grpc, streams, over_http, idle
+
+    with contextlib.ExitStack() as stack:
+        lasting_grpc, lasting_http = logged_in_over_grpc("billing"), logged_in_over_http("billing", login)
+        expired_by, over_grpc, (late_login, other), over_http, idle = with_short_lifetime(begin_calls, 2, 6, 15)
+        wait_until(lambda: time.time() > expired_by, "the certificate to expire")
+
+        for (path, link), status in zip(over_http.items(), (403, 401)):
+            assert end_login(link, path) == (status, "close", True)
+        over_grpc.send(late_login, grpc_login, end=True)
+        code, message = over_grpc.reply(late_login).outcome
+        assert code == grpc.StatusCode.UNAUTHENTICATED.value[0] and "has not expired" in message
+
+        over_grpc.read_until(lambda: len(over_grpc.goaways) == 2)
+        assert over_grpc.goaways == [(2**31 - 1, 0), (other, 0)]
+        calls = pb.Call(id=1, login=pb.LoginRequest(role=key)), pb.Call(id=2, hash=pb.HashRequest())
+        over_grpc.send(other, framed(pb.StreamRequest(calls=calls)), end=True)
+        reply = over_grpc.reply(other)
+        assert reply.outcome == (0, "") and b"certificate has expired" in reply.body
+        assert hashlib.sha256().digest() in reply.body
+        assert idle.sock.recv(1) == b""
+
+        assert lasting_grpc.call(login, grpc_login).outcome == (0, "") and not lasting_grpc.goaways
+        begin_login(lasting_http, login)
+        assert end_login(lasting_http, login) == (200, None, False)

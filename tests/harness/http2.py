@@ -1,6 +1,7 @@
 """A bare HTTP/2 client, for what no real gRPC client would send."""
 
 import socket
+import ssl
 import struct
 from dataclasses import dataclass, field
 from typing import Callable
@@ -49,8 +50,8 @@ class Reply:
 class Connection:
     """It never gives the server more window than the first 64 KiB, and answers no ping."""
 
-    def __init__(self, address: str, token: str = "") -> None:
-        self.socket = connect(address)
+    def __init__(self, address: str, token: str = "", tls: ssl.SSLContext | None = None) -> None:
+        self.socket = tls.wrap_socket(connect(address), server_hostname="localhost") if tls else connect(address)
         self.token = token
         self.encoder, self.decoder = hpack.Encoder(), hpack.Decoder()
         self.replies: dict[int, Reply] = {}

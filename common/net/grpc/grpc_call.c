@@ -300,10 +300,11 @@ void km_grpc_call_answer(km_grpc_call *call, const km_status *status, km_span me
 
 static void start(km_grpc_call *call) {
     km_grpc_connection *connection = call->connection;
+    bool has_expired = km_grpc_call_certificate_has_expired(call);
     km_grpc_request request = {.context = connection->server->config.context,
                                .path = km_span_of(call->path),
                                .address = km_stream_address(connection->stream),
-                               .identity = km_stream_identity(connection->stream),
+                               .identity = has_expired ? "" : km_stream_identity(connection->stream),
                                .connection_state = &connection->state};
     for (size_t i = 0; i < KM_COUNT(call->metadata); i++)
         request.metadata[i] = km_secret_span(&call->metadata[i]);
@@ -408,6 +409,11 @@ void km_grpc_call_set_state(km_grpc_call *call, void *state) {
 
 bool km_grpc_call_draining(const km_grpc_call *call) {
     return call->connection && call->connection->server->draining;
+}
+
+bool km_grpc_call_certificate_has_expired(const km_grpc_call *call) {
+    const km_grpc_connection *connection = call->connection;
+    return connection && connection->certificate_end_us != INT64_MAX && connection->certificate_end_us <= km_now_us();
 }
 
 uint32_t km_grpc_call_timeout_ms(const km_grpc_call *call) {

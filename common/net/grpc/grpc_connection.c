@@ -8,6 +8,7 @@
 #include "common/base/clock.h"
 #include "common/net/grpc/grpc_internal.h"
 #include "common/net/grpc/grpc_wire.h"
+#include "common/net/stream/certificate_end.h"
 
 enum {
     FRAME_HEADER_BYTES = 9,
@@ -338,6 +339,9 @@ static void on_timer(evutil_socket_t fd, short what, void *context) {
         connection->active_us = now_us;
     int64_t wait_ms = connection->phase == KM_GRPC_OPEN ? KM_GRPC_IDLE_TIMEOUT_MS : GOAWAY_WAIT_MS;
     int64_t due_us = connection->active_us + wait_ms * KM_US_PER_MS;
+    // The client then connects again, with the certificate that has replaced this one.
+    if (connection->phase == KM_GRPC_OPEN)
+        due_us = KM_MIN(due_us, connection->certificate_end_us);
     if (due_us <= now_us)
         km_grpc_connection_go_away(connection);
     else
@@ -348,6 +352,7 @@ static void *on_opened(void *server, km_stream *stream) {
     km_grpc_connection *connection = KM_NEW(km_grpc_connection);
     connection->server = server;
     connection->stream = stream;
+    connection->certificate_end_us = INT64_MAX;
     connection->service = evtimer_new(connection->server->base, on_service, connection);
     connection->timer = evtimer_new(connection->server->base, on_timer, connection);
     if (!connection->service || !connection->timer)
@@ -366,8 +371,11 @@ static void on_received(void *state, km_span bytes) {
     km_grpc_connection *connection = state;
     if (connection->phase == KM_GRPC_CLOSING)
         return;
-    if (!connection->session)
+    if (!connection->session) {
         open_session(connection);
+        connection->certificate_end_us = km_stream_certificate_end_us(connection->stream);
+        km_grpc_connection_watch(connection, connection->certificate_end_us);
+    }
     ssize_t result = nghttp2_session_mem_recv(connection->session, bytes.data, bytes.len);
     if (result >= 0) {
         km_grpc_connection_service(connection);

@@ -39,9 +39,10 @@ struct km_grpc_connection {
     km_grpc_call *calls, *woken;
     void *state;
     km_grpc_phase phase;
-    int64_t timer_us;      // When the timer fires, or 0.
-    int64_t active_us;     // When its last call ended, or its phase began.
-    size_t reserved_bytes; // Of the large messages that are arriving.
+    int64_t timer_us;           // When the timer fires, or 0.
+    int64_t active_us;          // When its last call ended, or its phase began.
+    int64_t certificate_end_us; // INT64_MAX without a certificate, and until the first bytes come.
+    size_t reserved_bytes;      // Of the large messages that are arriving.
     unsigned kept_calls, invalid_frames;
     bool settings_received;
 };

@@ -22,7 +22,7 @@ typedef struct {
     km_span path;
     km_span message;                              // Unless the handler streams its requests.
     km_span metadata[KM_GRPC_MAX_METADATA_NAMES]; // In the order of the configuration's names.
-    const char *address, *identity;               // As km_stream gives them.
+    const char *address, *identity;               // As km_stream gives them. An expired certificate has no identity.
     void **connection_state;                      // The handlers' own. It starts as NULL.
 } km_grpc_request;
 
@@ -76,6 +76,8 @@ bool km_grpc_call_requests_ended(const km_grpc_call *call);
 // Bytes that were queued but not sent. A handler that streams waits while there are many.
 size_t km_grpc_call_backlog(const km_grpc_call *call);
 bool km_grpc_call_draining(const km_grpc_call *call);
+// Whether the client's certificate has expired since the handshake.
+bool km_grpc_call_certificate_has_expired(const km_grpc_call *call);
 // Milliseconds to the client's deadline, at least 1. 0 if it has none.
 uint32_t km_grpc_call_timeout_ms(const km_grpc_call *call);
 // Runs `progressed` once the loop has handled what is ready now.

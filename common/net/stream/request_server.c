@@ -5,11 +5,16 @@
 
 #include "common/base/clock.h"
 #include "common/net/loop/budget.h"
+#include "common/net/stream/certificate_end.h"
 
 // What a connection may hold whatever the others do, so that large senders cannot shut out ordinary requests.
 #define FREE_ALLOWANCE_BYTES KM_KIB(12)
 
-enum { STRANGERS_DIVISOR = 8 };
+enum {
+    STRANGERS_DIVISOR = 8,
+    // An idle connection outlasts its certificate this long, so that a busy client learns of the end from a reply.
+    EXPIRED_IDLE_US = 1000000,
+};
 
 // A limit on bytes, and the connections that count towards it.
 typedef struct {
@@ -36,16 +41,26 @@ struct km_request_connection {
     size_t buffered_bytes;
     shared_limit *counted_in;           // NULL while buffered_bytes is 0.
     km_request_connection *prev, *next; // Among that limit's holders.
+    int64_t certificate_end_us;         // INT64_MAX without a certificate, and until the first byte comes.
     phase phase;
     bool is_stranger; // Until the reply has been written.
+    bool has_expired; // The open request came after the certificate's end.
 };
 
 static bool awaits_request(const km_request_connection *connection) {
     return connection->phase == IDLE || connection->phase == READING;
 }
 
-static void enter(km_request_connection *connection, phase next) {
+static int64_t deadline_of(const km_request_connection *connection) {
     const km_request_config *config = &connection->server->config;
+    int64_t now_us = km_now_us();
+    if (connection->phase == READING)
+        return now_us + config->request_timeout_ms * KM_US_PER_MS;
+    int64_t valid_us = KM_MAX(connection->certificate_end_us, now_us) - now_us;
+    return now_us + KM_MIN(config->idle_timeout_ms * KM_US_PER_MS - EXPIRED_IDLE_US, valid_us) + EXPIRED_IDLE_US;
+}
+
+static void enter(km_request_connection *connection, phase next) {
     if (connection->phase == HANDLING)
         connection->server->handling_count--;
     if (next == HANDLING)
@@ -53,9 +68,7 @@ static void enter(km_request_connection *connection, phase next) {
     if (next == IDLE)
         connection->is_stranger = false;
     connection->phase = next;
-    int64_t timeout_ms = next == IDLE ? config->idle_timeout_ms : config->request_timeout_ms;
-    km_stream_set_deadline(connection->stream,
-                           awaits_request(connection) ? km_now_us() + timeout_ms * KM_US_PER_MS : 0);
+    km_stream_set_deadline(connection->stream, awaits_request(connection) ? deadline_of(connection) : 0);
     // A request that is still arriving may be dropped to make room too, or slow senders could fill the server.
     km_stream_set_idle(connection->stream, next != HANDLING);
 }
@@ -138,7 +151,7 @@ km_stream *km_request_stream(const km_request_connection *connection) {
 }
 
 bool km_request_is_last(const km_request_connection *connection) {
-    return connection->server->draining;
+    return connection->server->draining || connection->has_expired;
 }
 
 void km_request_set_from_stranger(km_request_connection *connection) {
@@ -175,6 +188,8 @@ static void take_requests(km_request_connection *connection, km_span *in) {
         if (connection->phase == FINISHED)
             return;
         if (is_whole) {
+            connection->has_expired =
+                connection->certificate_end_us != INT64_MAX && connection->certificate_end_us <= km_now_us();
             enter(connection, HANDLING);
             connection->protocol->handle(connection->state);
         } else if (connection->phase == IDLE) {
@@ -203,8 +218,10 @@ static void take_bytes(km_request_connection *connection, km_span bytes) {
 
 static void on_received(void *state, km_span bytes) {
     km_request_connection *connection = state;
-    if (!connection->protocol)
+    if (!connection->protocol) {
+        connection->certificate_end_us = km_stream_certificate_end_us(connection->stream);
         choose_protocol(connection, bytes.data[0]);
+    }
     take_bytes(connection, bytes);
 }
 
@@ -222,7 +239,7 @@ static void on_drained(void *state) {
 
 static void *on_opened(void *context, km_stream *stream) {
     km_request_connection *connection = KM_NEW(km_request_connection);
-    *connection = (km_request_connection){.server = context, .stream = stream};
+    *connection = (km_request_connection){.server = context, .stream = stream, .certificate_end_us = INT64_MAX};
     enter(connection, IDLE);
     return connection;
 }

@@ -29,7 +29,8 @@ km_status km_admit_certificate(km_handler_context *context, km_admission *admiss
     if (!*context->identity)
         return km_fail(KM_UNAUTHENTICATED,
                        "a login needs a service-account token, or a client certificate with a SPIFFE id or DNS name "
-                       "from the coordinator's --client-ca, or an issuer's JWT, or an AppRole's role id and secret id");
+                       "from the coordinator's --client-ca that has not expired, or an issuer's JWT, or an AppRole's "
+                       "role id and secret id");
     // The second check reads only the role that the first one found.
     const char *name = admission->role ? admission->role->name : admission->request->role;
     if (!*name)

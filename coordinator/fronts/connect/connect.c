@@ -6,6 +6,7 @@
 
 #include "common/base/clock.h"
 #include "common/formats/message_json.h"
+#include "common/net/stream/certificate_end.h"
 #include "coordinator/fronts/bulk.h"
 #include "coordinator/fronts/connect/errors.h"
 #include "coordinator/fronts/connect/request.h"
@@ -192,10 +193,12 @@ static KM_RESULT encode_json(km_sequence *sequence, const ProtobufCMessageDescri
 static KM_RESULT start(km_connect_exchange *exchange, const km_connect_request *request, km_span body) {
     km_sequence *sequence = &exchange->sequence;
     const km_stream *stream = km_http_stream(exchange->connection);
+    bool may_log_in = !request->method || request->method->id == KM_METHOD_LOGIN; // A batch may hold a login.
+    const char *identity = may_log_in ? km_stream_unexpired_identity(stream) : km_stream_identity(stream);
     km_caller_update(&sequence->caller, &(km_credentials){.token = request->token,
                                                           .namespace = request->namespace,
                                                           .address = km_stream_address(stream),
-                                                          .identity = km_stream_identity(stream)});
+                                                          .identity = identity});
     exchange->is_json = request->is_json;
 
     // A server that has no room for the message says so before it decodes it.

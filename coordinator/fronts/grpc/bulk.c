@@ -59,9 +59,18 @@ static void send_if_full(km_bulk *bulk, size_t response_bytes) {
         send_results(KM_CONTAINER(bulk, bulk_call, bulk));
 }
 
-static const km_bulk_hooks batch_hooks = {.progressed = on_call_done};
+// A stream keeps the credentials that it began with, and may outlast the certificate among them.
+static KM_RESULT admit_call(km_bulk *bulk, const km_method *method) {
+    if (method->id == KM_METHOD_LOGIN &&
+        km_grpc_call_certificate_has_expired(KM_CONTAINER(bulk, bulk_call, bulk)->grpc))
+        return km_fail(KM_UNAUTHENTICATED, "the connection's client certificate has expired; connect again with a "
+                                           "renewed one, and log in there");
+    return KM_SUCCESS;
+}
+
+static const km_bulk_hooks batch_hooks = {.progressed = on_call_done, .admit = admit_call};
 static const km_bulk_hooks stream_hooks = {
-    .progressed = on_call_done, .is_backlogged = is_backlogged, .adding_result = send_if_full};
+    .progressed = on_call_done, .admit = admit_call, .is_backlogged = is_backlogged, .adding_result = send_if_full};
 
 // ---- The gRPC call's events
 

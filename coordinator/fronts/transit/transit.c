@@ -3,6 +3,7 @@
 #include <openssl/rand.h>
 
 #include "common/base/name.h"
+#include "common/net/stream/certificate_end.h"
 #include "coordinator/fronts/transit/jwks.h"
 #include "coordinator/fronts/transit/routes.h"
 #include "store/namespaces.h"
@@ -74,11 +75,12 @@ void km_transit_serve(km_transit *transit, km_exchange **state, km_http_connecti
 
     in_path = namespace_in(exchange->transit, in_path);
     km_span in_header = namespace_in(exchange->transit, km_http_header(request, "X-Vault-Namespace"));
+    const km_stream *stream = km_http_stream(connection);
     const km_credentials credentials = {
         .token = route->needs_no_token && !route->uses_given_token ? (km_span){0} : km_transit_token(request),
         .namespace = in_path.len > 0 ? in_path : in_header,
-        .address = km_stream_address(km_http_stream(connection)),
-        .identity = km_stream_identity(km_http_stream(connection)),
+        .address = km_stream_address(stream),
+        .identity = route->needs_no_token ? km_stream_unexpired_identity(stream) : km_stream_identity(stream),
     };
     km_caller_update(&exchange->sequence.caller, &credentials);
     if (!route->needs_no_token && credentials.token.len == 0) {
