@@ -9,6 +9,7 @@ typedef struct {
     km_key_visitor *key;
     km_token_visitor *token;
     km_token_origin_visitor *token_origin;
+    km_wrapped_import_visitor *wrapped_import;
     km_audit_visitor *audit;
     void *context;
 } walk;
@@ -81,6 +82,22 @@ km_status km_store_each_token_origin(km_store *store, km_token_origin_visitor *v
                     "SELECT " KM_TOKEN_ORIGIN_COLUMNS " FROM token_origins WHERE accessor > $1"
                     " ORDER BY accessor LIMIT 1000",
                     km_text_value(""), visit_token_origin);
+}
+
+static KM_RESULT visit_wrapped_import(const walk *over, const km_rows *rows, size_t row, km_arena *arena) {
+    Pb__BackupWrappedImport saved = PB__BACKUP_WRAPPED_IMPORT__INIT;
+    saved.digest = km_rows_bytes(rows, row, 0, arena);
+    saved.namespace_ = km_rows_text(rows, row, 1, arena);
+    saved.key_name = km_rows_text(rows, row, 2, arena);
+    saved.exportability = km_rows_number(rows, row, 3);
+    return over->wrapped_import(over->context, &saved);
+}
+
+km_status km_store_each_wrapped_import(km_store *store, km_wrapped_import_visitor *visit, void *context) {
+    return each_row(&(walk){.store = store, .wrapped_import = visit, .context = context},
+                    "SELECT " KM_WRAPPED_IMPORT_COLUMNS " FROM wrapped_imports WHERE digest > $1"
+                    " ORDER BY digest LIMIT 1000",
+                    km_bytes_value((km_span){0}), visit_wrapped_import);
 }
 
 static KM_RESULT visit_audit_record(const walk *over, const km_rows *rows, size_t row, km_arena *arena) {

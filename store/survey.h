@@ -3,6 +3,7 @@
 #pragma once
 
 #include "store/token_origins.h"
+#include "store/wrapped_imports.h"
 
 typedef KM_RESULT km_key_visitor(void *context, const char *id, const char *namespace, const char *name);
 // Every key in any state. The names are not authenticated: read the key by its id.
@@ -14,6 +15,9 @@ KM_RESULT km_store_each_token(km_store *store, km_token_visitor *visit, void *co
 
 typedef KM_RESULT km_token_origin_visitor(void *context, Pb__BackupTokenOrigin *origin);
 KM_RESULT km_store_each_token_origin(km_store *store, km_token_origin_visitor *visit, void *context);
+
+typedef KM_RESULT km_wrapped_import_visitor(void *context, Pb__BackupWrappedImport *row);
+KM_RESULT km_store_each_wrapped_import(km_store *store, km_wrapped_import_visitor *visit, void *context);
 
 typedef KM_RESULT km_audit_visitor(void *context, Pb__AuditRecord *record);
 // Every namespace's records in order, as they are stored, whether or not the chain holds.

@@ -10,6 +10,8 @@
 
 // The longest key is ML-DSA-87 as PKCS#8 with its seed, its expanded form and its public key.
 enum { KM_MAX_IMPORT_MATERIAL_BYTES = 8192, KM_ONE_TIME_KEY_BYTES = 32 };
+// The size of the RSA-OAEP part under a cluster's import key, which has 4,096 bits.
+enum { KM_IMPORT_OAEP_BYTES = 512 };
 
 // The RSA key in GetImportKey's PEM. The caller frees *out with EVP_PKEY_free.
 KM_RESULT km_import_key_from_pem(km_span pem, EVP_PKEY **out);

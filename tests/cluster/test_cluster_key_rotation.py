@@ -225,7 +225,9 @@ def test_an_import_for_the_old_key_says_to_fetch_it_again(site):
     wrapped = (serialization.load_pem_public_key(old_pem.encode()).encrypt(one_time, OAEP)
                + keywrap.aes_key_wrap_with_padding(one_time, os.urandom(32)))
     api.ImportKey(key=unique(), type="aes256-gcm96", versions=[{"wrapped_key": wrapped}])
+    assert site.psql("SELECT count(*) > 0 FROM wrapped_imports") == "t"
     rotate(site)
+    assert site.psql("SELECT count(*) FROM wrapped_imports") == "0"
     with refused("INVALID_ARGUMENT", "fetch the import key again"):
         api.ImportKey(key=unique(), type="aes256-gcm96", versions=[{"wrapped_key": wrapped}])
     assert transit.get("wrapping_key")["public_key"] == api.GetImportKey().pem != old_pem

@@ -14,7 +14,7 @@ from harness.recovery import empty_database, restart_workers, root_key_id, wrapp
 COPIED = {
     "namespaces": "*", "policies": "*", "roles": "*", "tokens": "*", "cluster_keys": "*", "wrapping_keys": "*",
     "card_enrolments": "*", "root_keys": "id, kind", "cluster": "id, current_wrapping_key_id",
-    "trimmed_versions": "mac", "retired_cluster_keys": "*", "kmip_names": "*",
+    "trimmed_versions": "mac", "retired_cluster_keys": "*", "kmip_names": "*", "wrapped_imports": "*",
     "published_keys": "*", "certificate_chains": "*", "issuers": "name, record", "role_secrets": "*",
     "revoked_certificates": "*", "audit_checkpoint": "*", "token_origins": "*", "key_attributes": "*",
     "key_versions": "mac", "keys": "namespace, name, id, state, version_count, latest_time, was_disabled",
@@ -64,6 +64,7 @@ def test_a_restore_copies_every_table_that_matters(site, back_up):
                 stdin=site.kmsctl("key", "public", "card", "--namespace", "payments"))
     site.kmsctl("card", "enrol", "ab" * 16, *site.root)
     site.kmsctl("cluster", "revoke-certificate", "cd" * 32, "--yes")
+    site.kmsctl("key", "import", unique(), "--type", "aes256-gcm96", "--in", "-", stdin=bytes(range(32)))
     gone = site.new_key("hmac", "--deletion-allowed")
     site.kmsctl("key", "disable", gone)
     site.kmsctl("key", "delete", gone, "--yes")

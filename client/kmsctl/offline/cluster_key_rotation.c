@@ -6,6 +6,7 @@
 #include "store/mac_replacement.h"
 #include "store/presence.h"
 #include "store/survey.h"
+#include "store/wrapped_imports.h"
 #include "worker/keyring/cluster_key.h"
 
 enum { MAX_NAMED_ROWS = 1000 };
@@ -88,6 +89,7 @@ static KM_RESULT commit_keys(km_offline *offline, const next_keys *next, km_stor
     KM_TRY(retire_keys(offline, keys, result));
     KM_TRY(km_store_replace_macs(offline->store, keys, name_refused_row, result, &result->rows));
     KM_TRY(put_keys(offline->store, next));
+    KM_TRY(km_store_forget_wrapped_imports(offline->store));
     result->generation = keys->generation;
     KM_TRY(km_offline_audit(offline, "cluster-keys.rotate", km_arena_printf(&offline->arena, "%u", keys->generation),
                             km_arena_printf(&offline->arena, "rows=%llu refused=%llu", (unsigned long long)result->rows,

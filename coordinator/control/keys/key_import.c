@@ -2,6 +2,7 @@
 #include "common/crypto/wrap.h"
 #include "coordinator/control/context/commit.h"
 #include "coordinator/control/keys/handlers.h"
+#include "coordinator/control/keys/import_binding.h"
 #include "coordinator/control/keys/key_attributes.h"
 #include "coordinator/control/keys/key_settings.h"
 #include "coordinator/control/keys/version_completion.h"
@@ -35,12 +36,18 @@ static KM_RESULT take_settings(km_handler_context *context, const Pb__ImportKeyR
     return km_key_check_minimums(key);
 }
 
+static km_import_exportability exportability_of(bool exportable) {
+    return exportable ? KM_IMPORT_EXPORTABLE : KM_IMPORT_NOT_EXPORTABLE;
+}
+
 km_status km_handle_import_key(km_handler_context *context, const Pb__ImportKeyRequest *request,
                                Pb__ImportKeyResponse *response) {
     const km_import_list list = {.versions = request->versions,
                                  .count = request->n_versions,
                                  .shared_wrapping_key = request->shared_wrapping_key,
                                  .hash = request->hash};
+    KM_TRY(km_import_bind(context, request->key, exportability_of(request->exportable), &list, 1));
+
     uint32_t *numbers = NULL;
     KM_TRY(km_import_list_numbers(&list, context->arena, &numbers));
     uint32_t limit = km_key_type_max_versions(request->type);
@@ -109,10 +116,29 @@ static KM_RESULT import_history(km_handler_context *context, const Pb__ImportKey
     return KM_SUCCESS;
 }
 
+// The material is bound even if the key cannot be read, since it has been sent.
+static KM_RESULT read_key_and_bind(km_handler_context *context, const Pb__ImportKeyVersionRequest *request,
+                                   km_stored_key *out) {
+    km_status read = km_store_read_key_settings(context->store, context->namespace, request->key, context->arena, out);
+    km_import_exportability exportability =
+        read.code == KM_OK ? exportability_of(out->key->exportable) : KM_IMPORT_EXPORTABILITY_UNKNOWN;
+
+    Pb__ImportedVersion single = PB__IMPORTED_VERSION__INIT, *versions[] = {&single};
+    single.wrapped_key = request->wrapped_key;
+    const km_import_list lists[] = {
+        {.versions = versions, .count = 1},
+        {.versions = request->history,
+         .count = request->n_history,
+         .shared_wrapping_key = request->shared_wrapping_key},
+    };
+    KM_TRY(km_import_bind(context, request->key, exportability, lists, request->n_history > 0 ? 2 : 1));
+    return read;
+}
+
 km_status km_handle_import_key_version(km_handler_context *context, const Pb__ImportKeyVersionRequest *request,
                                        Pb__ImportKeyVersionResponse *response) {
     km_stored_key stored;
-    KM_TRY(km_store_read_key_settings(context->store, context->namespace, request->key, context->arena, &stored));
+    KM_TRY(read_key_and_bind(context, request, &stored));
     KM_TRY(km_key_check_not_object(stored.key));
 
     if (request->key_version)

@@ -12,15 +12,23 @@
 
 enum { MAX_IMPORTED_NUMBER = 1 << 30, CLOCK_SKEW_SECONDS = 86400 };
 // A task costs one RSA-4096 decryption however many versions it has. These bound the sizes of its request and reply.
-enum { MAX_VERSIONS_PER_TASK = 256, MAX_TASK_BYTES = 128 << 10, MAX_SHARED_KEY_BYTES = 1024 };
+enum { MAX_VERSIONS_PER_TASK = 256, MAX_TASK_BYTES = 128 << 10 };
 // A history is split among workers in parts of at least this many versions.
 enum { MIN_VERSIONS_PER_PART = 64 };
 
-km_status km_import_list_numbers(const km_import_list *list, km_arena *arena, uint32_t **out) {
+km_status km_import_list_check_sizes(const km_import_list *list) {
     if (list->count == 0 || list->count > KM_MAX_KEY_VERSIONS)
         return km_fail(KM_INVALID, "an import takes from 1 to %d versions", KM_MAX_KEY_VERSIONS);
-    if (list->shared_wrapping_key.len > MAX_SHARED_KEY_BYTES)
-        return km_fail(KM_INVALID, "the shared wrapping key is too long to be one RSA-OAEP ciphertext");
+    // With any other size, a worker would find another AES-KWP part than the one that km_import_bind has recorded.
+    size_t shared_bytes = list->shared_wrapping_key.len;
+    if (shared_bytes != 0 && shared_bytes != KM_IMPORT_OAEP_BYTES)
+        return km_fail(KM_INVALID, "the shared wrapping key has %zu bytes, not the %d of one RSA-OAEP ciphertext",
+                       shared_bytes, KM_IMPORT_OAEP_BYTES);
+    return KM_SUCCESS;
+}
+
+km_status km_import_list_numbers(const km_import_list *list, km_arena *arena, uint32_t **out) {
+    KM_TRY(km_import_list_check_sizes(list));
 
     uint32_t *numbers = KM_ARENA_NEW(arena, uint32_t, list->count);
     uint32_t last = 0;

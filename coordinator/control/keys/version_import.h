@@ -12,9 +12,10 @@ typedef struct {
     const Pb__WrappedVersion *completes; // If set, the list is just the private key of this public_only version.
 } km_import_list;
 
+KM_RESULT km_import_list_check_sizes(const km_import_list *list);
 // Gives each version its number, and checks them all before a worker is asked for any.
 KM_RESULT km_import_list_numbers(const km_import_list *list, km_arena *arena, uint32_t **out);
-// *out has one item for each version.
+// *out has one item for each version. The list must have passed km_import_bind.
 KM_RESULT km_versions_import(km_handler_context *context, const Pb__Key *key, const km_import_list *list,
                              const uint32_t *numbers, km_new_version **out);
 // Whether a version that was just imported has the HMAC key and the public key of the stored version of its number, and

@@ -101,6 +101,7 @@ static bool count_record(const Pb__BackupRecord *record, km_backup_counts *count
     case PB__BACKUP_RECORD__BODY_REVOKED_CERTIFICATE:
     case PB__BACKUP_RECORD__BODY_ISSUER:
     case PB__BACKUP_RECORD__BODY_TOKEN_ORIGIN:
+    case PB__BACKUP_RECORD__BODY_WRAPPED_IMPORT:
         return true;
     case PB__BACKUP_RECORD__BODY_POLICY:
         counts->policies++;

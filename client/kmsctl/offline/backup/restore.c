@@ -21,6 +21,7 @@
 #include "store/tokens.h"
 #include "store/trims.h"
 #include "store/unique_names.h"
+#include "store/wrapped_imports.h"
 
 // What the backup holds as deleted or trimmed may have been brought back afterwards, so it is not destroyed at once.
 enum { DESTRUCTION_GRACE_SECONDS = 7 * 24 * 3600 };
@@ -32,7 +33,7 @@ typedef struct {
     km_restore_result *result;
     bool *upgrade_required;
     // Only an empty database is filled in batches.
-    km_row_batch *tokens, *token_origins, *versions, *index_entries, *audit_records;
+    km_row_batch *tokens, *token_origins, *wrapped_imports, *versions, *index_entries, *audit_records;
 } restorer;
 
 // One check serves the whole transaction.
@@ -181,6 +182,8 @@ static KM_RESULT restore_everything(void *context, const Pb__BackupRecord *recor
         return km_store_batch_token(run->tokens, record->token->hash.data, record->token->token);
     case PB__BACKUP_RECORD__BODY_TOKEN_ORIGIN:
         return km_store_restore_token_origin(run->token_origins, record->token_origin);
+    case PB__BACKUP_RECORD__BODY_WRAPPED_IMPORT:
+        return km_store_restore_wrapped_import(run->wrapped_imports, record->wrapped_import);
     case PB__BACKUP_RECORD__BODY_CARD_ENROLMENT:
         return km_store_put_enrolment(store, record->card_enrolment);
     case PB__BACKUP_RECORD__BODY_REVOKED_CERTIFICATE:
@@ -336,6 +339,7 @@ km_status km_restore(km_backup *backup, km_offline *database, km_restore_margins
     km_restore_result result = {0};
     KM_AUTO_PTR(km_row_batch) tokens = km_row_batch_new(database->store);
     KM_AUTO_PTR(km_row_batch) token_origins = km_row_batch_new(database->store);
+    KM_AUTO_PTR(km_row_batch) wrapped_imports = km_row_batch_new(database->store);
     KM_AUTO_PTR(km_row_batch) versions = km_row_batch_new(database->store);
     KM_AUTO_PTR(km_row_batch) index_entries = km_row_batch_new(database->store);
     KM_AUTO_PTR(km_row_batch) audit_records = km_row_batch_new(database->store);
@@ -347,6 +351,7 @@ km_status km_restore(km_backup *backup, km_offline *database, km_restore_margins
                     .upgrade_required = &upgrade_required,
                     .tokens = tokens,
                     .token_origins = token_origins,
+                    .wrapped_imports = wrapped_imports,
                     .versions = versions,
                     .index_entries = index_entries,
                     .audit_records = audit_records};
@@ -360,6 +365,7 @@ km_status km_restore(km_backup *backup, km_offline *database, km_restore_margins
     KM_TRY(km_backup_read(backup, has_cluster ? merge_key : restore_everything, &run, &result.read));
     KM_TRY(km_row_batch_send(tokens));
     KM_TRY(km_store_finish_token_origins(database->store, token_origins));
+    KM_TRY(km_row_batch_send(wrapped_imports));
     KM_TRY(km_row_batch_send(versions));
     KM_TRY(km_row_batch_send(index_entries));
     KM_TRY(km_row_batch_send(audit_records));

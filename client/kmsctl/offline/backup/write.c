@@ -148,6 +148,11 @@ static KM_RESULT write_token_origin(void *context, Pb__BackupTokenOrigin *origin
     return WRITE(run, TOKEN_ORIGIN, token_origin, origin);
 }
 
+static KM_RESULT write_wrapped_import(void *context, Pb__BackupWrappedImport *row) {
+    const backup_writer *run = context;
+    return WRITE(run, WRAPPED_IMPORT, wrapped_import, row);
+}
+
 static KM_RESULT write_versions(const backup_writer *run, km_version_list list) {
     for (size_t i = 0; i < list.count; i++) {
         Pb__BackupVersion version = PB__BACKUP_VERSION__INIT;
@@ -220,6 +225,7 @@ km_status km_backup_write(km_offline *database, km_output *output, km_backup_cou
     KM_TRY(km_backup_write_issuers(database->store, &archive));
     KM_TRY(km_store_each_token(database->store, write_token, &run));
     KM_TRY(km_store_each_token_origin(database->store, write_token_origin, &run));
+    KM_TRY(km_store_each_wrapped_import(database->store, write_wrapped_import, &run));
     KM_TRY(km_store_each_key(database->store, write_key, &run));
     KM_TRY(km_store_each_audit_record(database->store, write_audit_record, &run));
     Pb__BackupEnd end = PB__BACKUP_END__INIT;
