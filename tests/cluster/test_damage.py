@@ -28,6 +28,9 @@ def test_a_damaged_wrapping_key_row_is_named_passed_over_and_mended(site, tmp_pa
         said = site.kmsctl_fails(*command, *site.both)
         assert named in said and " versions" in said
     assert site.kmsctl_json("backup", "verify", "--in", backup, *site.root)["keys"] == 1
+    said = site.kmsctl_fails("init", *site.both)
+    assert named in said and "its schema is up to date" in said
+    site.kmsctl("init", *site.root)
 
     # The only sound row goes with its root key.
     assert "stays open" in site.kmsctl_fails("root-key", "retire", root_key_id(site.root_key), "--yes", "--force",

@@ -64,6 +64,8 @@ static KM_RESULT start_servers(km_dev *dev, const char **token) {
     KM_TRY(km_init(&config, &dev->cli->arena, &result));
     if (result.created)
         km_cli_say("Made a new cluster, %s.", result.cluster_id);
+    if (result.damage.code != KM_OK)
+        km_cli_say("Warning: %s.", result.damage.message);
     km_dev_set(dev, "cluster", km_dev_text(dev, "%s", result.cluster_id));
     KM_TRY(km_dev_save(dev));
     if (km_dev_has_kmip(dev))

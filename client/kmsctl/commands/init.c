@@ -29,6 +29,7 @@ static KM_RESULT init(km_cli *cli) {
     KM_TRY(km_database_wait(config.database_url, km_options_number(cli->options, "database-wait")));
     km_init_result result;
     KM_TRY(km_init(&config, &cli->arena, &result));
+    cli->damage = result.damage;
 
     const char *shown_token = result.created && !config.token_file ? result.token : "";
     KM_AUTO(km_buffer) line = {0};

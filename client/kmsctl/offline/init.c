@@ -164,6 +164,7 @@ km_status km_init(const km_init_config *config, km_arena *arena, km_init_result 
     if (!result.created)
         KM_TRY(check_existing(&offline, config));
     km_hex_format(KM_SPAN(offline.cluster.id), result.cluster_id);
+    result.damage = km_offline_damage(&offline);
     *out = result;
     return KM_SUCCESS;
 }

@@ -16,6 +16,7 @@ typedef struct {
     size_t made_roots; // How many root keys are new.
     char cluster_id[2 * KM_ID_BYTES + 1];
     const char *token; // In the arena. NULL unless created.
+    km_status damage;  // A row of a wrapping key that was passed over.
 } km_init_result;
 
 // It may be run again, be killed, or run twice at once: the cluster is made whole, in one transaction, or not at all.

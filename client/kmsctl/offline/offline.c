@@ -72,8 +72,12 @@ km_status km_damaged_row_status(const Pb__SealedWrappingKey *row) {
                    id, root_key_id);
 }
 
+km_status km_offline_damage(const km_offline *offline) {
+    return offline->damaged_row_count > 0 ? km_damaged_row_status(offline->damaged_rows[0]) : KM_SUCCESS;
+}
+
 void km_offline_note_damage(km_cli *cli, const km_offline *offline) {
-    cli->damage = offline->damaged_row_count > 0 ? km_damaged_row_status(offline->damaged_rows[0]) : KM_SUCCESS;
+    cli->damage = km_offline_damage(offline);
 }
 
 static KM_RESULT unseal_rows(km_offline *offline) {

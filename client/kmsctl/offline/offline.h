@@ -43,7 +43,9 @@ km_root_key *km_offline_find_root(const km_offline *offline, km_span id);
 bool km_offline_opens_with(const km_offline *offline, km_span root_key_id);
 // KM_DATA_LOSS, with the ids of a damaged row and the remedy.
 KM_RESULT km_damaged_row_status(const Pb__SealedWrappingKey *row);
-// Sets cli->damage by what the last unlocking found.
+// The same for the first damaged row that the last unlocking found, if any.
+KM_RESULT km_offline_damage(const km_offline *offline);
+// Sets cli->damage to that.
 void km_offline_note_damage(km_cli *cli, const km_offline *offline);
 
 // The last step of unlocking, for a cluster and keyring that were made in memory.
