@@ -12,7 +12,7 @@ import time
 import grpc
 import pytest
 
-from harness import BIN, run
+from harness import BIN, run, wait_until
 from harness.recovery import empty_database, root_key_id, wrapping_keys
 
 KEYS = 250
@@ -60,14 +60,38 @@ def duration_of(site, *words: object, **env: str) -> float:
     return time.monotonic() - started
 
 
-def clusters_and_versions(database_url: str) -> str:
-    def ask(query: str) -> str:
-        return run("psql", "-XAtq", database_url, "-c", query).stdout.decode().strip()
+def ask(database_url: str, query: str) -> str:
+    return run("psql", "-XAtq", database_url, "-c", query).stdout.decode().strip()
 
-    if not ask("SELECT to_regclass('head')"):  # The tables are not made yet.
+
+def clusters_and_versions(database_url: str) -> str:
+    if not ask(database_url, "SELECT to_regclass('head')"):  # The tables are not made yet.
         return "0|0"
     # The lock waits for the server to finish with a dead client's transaction.
-    return ask("BEGIN; LOCK head; SELECT (SELECT count(*) FROM cluster), count(*) FROM key_versions")
+    return ask(database_url, "BEGIN; LOCK head; SELECT (SELECT count(*) FROM cluster), count(*) FROM key_versions")
+
+
+@contextlib.contextmanager
+def restore_held_midway(site, backup, database_url: str):
+    """Gives a restore that has written the cluster, its keys and their versions, and waits to write the audit log."""
+    env = {**site.env, "KEYMILL_DATABASE_URL": database_url}
+    # A restore that fails leaves empty tables, one of which can then be locked.
+    site.kmsctl_fails("restore", "--in", "-", *site.root, stdin=backup.read_bytes()[:-40],
+                      KEYMILL_DATABASE_URL=database_url)
+    written = ("SELECT count(*) = 3 FROM pg_locks waiting JOIN pg_locks held USING (pid)"
+               " WHERE NOT waiting.granted AND waiting.relation = 'audit_records'::regclass"
+               " AND held.mode = 'RowExclusiveLock' AND held.relation::regclass::text"
+               " IN ('cluster', 'keys', 'key_versions')")
+    with subprocess.Popen(["psql", "-XAtq", database_url], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          text=True) as holder:
+        print("BEGIN; LOCK audit_records IN SHARE MODE; SELECT 'held';", file=holder.stdin, flush=True)
+        assert holder.stdout.readline() == "held\n"
+        with subprocess.Popen([BIN / "kmsctl", "restore", "--in", backup, *site.root], env=env) as restore:
+            try:
+                wait_until(lambda: ask(database_url, written) == "t", "the restore to reach the audit log")
+                yield restore
+            finally:
+                restore.kill()
 
 
 def test_killing_servers_during_rotations(site, dice):
@@ -132,22 +156,30 @@ def test_killing_backups_and_restores(site, dice, tmp_path):
     restore = ["restore", "--in", backup, *site.root]
     whole = duration_of(site, *restore, KEYMILL_DATABASE_URL=empty_database(site))
     versions = site.psql("SELECT count(*) FROM key_versions")
-    outcomes, target = [], None
+    target = empty_database(site)
+    with restore_held_midway(site, backup, target) as process:
+        process.kill()
+        assert process.wait() == -signal.SIGKILL
+    assert clusters_and_versions(target) == "0|0"
+    site.kmsctl(*restore, KEYMILL_DATABASE_URL=target)
+    assert clusters_and_versions(target) == f"1|{versions}"
+
+    target = None
     for _ in range(12):
         target = target or empty_database(site)
         killed = killed_after(dice.uniform(0, 1.2 * whole), site, *restore, KEYMILL_DATABASE_URL=target)
         counts = clusters_and_versions(target)
         assert counts == f"1|{versions}" or (killed and counts == "0|0")
-        outcomes.append(counts)
         target = target if counts == "0|0" else None
-    assert "0|0" in outcomes
 
     site.down()
     shutil.rmtree(site.dir / "postgres")
     site.up("--database-only")
-    with subprocess.Popen([BIN / "kmsctl", *map(str, restore)], env=site.env):
-        time.sleep(whole / 2)
+    own_database = site.env["KEYMILL_DATABASE_URL"]
+    with restore_held_midway(site, backup, own_database) as process:
         os.killpg(site.pid("postgres"), signal.SIGKILL)
+        assert process.wait(60) == 1
     site.up("--database-only")
+    assert clusters_and_versions(own_database) == "0|0"
     site.kmsctl(*restore)
     assert_nothing_lost(site)
