@@ -35,6 +35,13 @@ static const char *name_in_mac(const char *table) {
     return strcmp(table, "trimmed_versions") == 0 ? "key_versions" : table;
 }
 
+// A table that an intruder has made may have more columns before its MAC than any that Keymill can check.
+static KM_RESULT check_row(const replacement *run, const char *table, const km_rows *rows, size_t row) {
+    if (PQfnumber(rows->result, "mac") >= KM_SQL_MAX_VALUES)
+        return km_fail(KM_DATA_LOSS, "the table is none of Keymill's");
+    return km_row_check_under(run->store->keys.row_mac, name_in_mac(table), rows, row, NULL);
+}
+
 // After its MAC, each row has its place in the table and its primary key.
 static KM_RESULT replace_batch(replacement *run, const char *table, const char *update, const km_rows *rows) {
     KM_AUTO(km_arena) arena = {0};
@@ -43,7 +50,7 @@ static KM_RESULT replace_batch(replacement *run, const char *table, const char *
     int place_column = PQnfields(rows->result) - 2;
     size_t count = 0;
     for (size_t row = 0; row < rows->count; row++) {
-        km_status status = km_row_check_under(run->store->keys.row_mac, name_in_mac(table), rows, row, NULL);
+        km_status status = check_row(run, table, rows, row);
         if (status.code == KM_DATA_LOSS) {
             run->refused(run->context, table, km_rows_text(rows, row, place_column + 1, &arena));
             continue;

@@ -80,8 +80,11 @@ km_status km_store_put_reply(km_store *store, const km_attempt *attempt, const v
 km_status km_store_derive_token_seed(km_store *store, const km_attempt *attempt, const char *accessor,
                                      uint8_t out[KM_TOKEN_SEED_BYTES]) {
     KM_AUTO(km_arena) arena = {0};
-    const km_store_keys *keys = NULL;
-    KM_TRY(keys_of_attempt(store, attempt, &arena, &keys));
+    // A secret that is being issued never comes from a retired key, whatever the table of replies seems to hold:
+    // whoever stole that key could work the secret out. If a first attempt did come before, this change fails on its
+    // reply.
+    const km_store_keys *keys = &store->keys;
+    KM_TRY(store->transaction ? km_store_need_keys(store) : keys_of_attempt(store, attempt, &arena, &keys));
     return km_mac_values(keys->row_mac, "keymill token seed v1",
                          KM_VALUES(km_bytes_value(attempt->caller), km_bytes_value(attempt->idempotency_id),
                                    km_bytes_value(attempt->request), km_text_value(accessor)),

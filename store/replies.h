@@ -19,5 +19,6 @@ KM_RESULT km_store_find_reply(km_store *store, const km_attempt *attempt, const 
 KM_RESULT km_store_put_reply(km_store *store, const km_attempt *attempt, const void *reply);
 // The seed of the token that this attempt issues. A retry derives it again, so it is never stored. That takes the
 // cluster's key and the idempotency id, and the database has neither.
+// The first attempt calls it in its change, and a retry outside any transaction.
 KM_RESULT km_store_derive_token_seed(km_store *store, const km_attempt *attempt, const char *accessor,
                                      uint8_t out[KM_TOKEN_SEED_BYTES]);

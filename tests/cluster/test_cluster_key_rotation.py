@@ -1,5 +1,6 @@
 """kmsctl cluster-keys rotate. The tests share one cluster, and each leaves it working."""
 
+import base64
 import concurrent.futures
 import contextlib
 import hashlib
@@ -216,6 +217,40 @@ def test_a_retry_across_two_rotations_is_answered_and_not_applied(site):
     assert site.grpc(issued.secret).DescribeKey(key=key).key.latest_version == 2
     with refused("INVALID_ARGUMENT", "another request"):
         second.RotateKey(key=site.new_key(), idempotency_id=ids[0])
+
+
+def test_a_planted_reply_does_not_get_a_new_token_derived_from_the_old_key(site):
+    api, old_key, attempt = site.grpc(), stolen_keys(site)["row-mac"], unique("attempt")
+    rotate(site)
+    caller, request = hashlib.sha256(site.token.encode()).digest(), pb.CreateTokenRequest(policies=["admin"])
+    reply_id = literal(mac(old_key, "keymill reply id v1", caller, attempt))
+    # The row is there only from the start of the change until the token is stored.
+    site.psql(f"""
+        CREATE FUNCTION plant() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            INSERT INTO replies VALUES ({reply_id}, '', 0, '', '') ON CONFLICT DO NOTHING; RETURN NULL; END $$;
+        CREATE FUNCTION hide() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            DELETE FROM replies WHERE id = {reply_id}; RETURN NULL; END $$;
+        CREATE TRIGGER plant AFTER UPDATE OF revision ON head EXECUTE FUNCTION plant();
+        CREATE TRIGGER hide AFTER INSERT ON tokens EXECUTE FUNCTION hide();
+        CREATE TRIGGER hide AFTER INSERT ON audit_records EXECUTE FUNCTION hide()""")
+    try:
+        issued = api.CreateToken(policies=request.policies, idempotency_id=attempt)
+    finally:
+        site.psql("DROP FUNCTION plant, hide CASCADE")
+    seed = mac(stolen_keys(site)["row-mac"], "keymill token seed v1", caller, attempt, request.SerializeToString(),
+               issued.token.accessor)
+    assert issued.secret == "km1_" + base64.urlsafe_b64encode(seed).decode().rstrip("=")
+
+
+def test_a_planted_table_does_not_keep_the_keys_from_being_replaced(site):
+    columns = ", ".join(f"c{number} bytea" for number in range(20))
+    site.psql(f"CREATE TABLE planted ({columns}, mac bytea); INSERT INTO planted DEFAULT VALUES")
+    try:
+        before = generation(site)
+        said = site.kmsctl_fails("cluster-keys", "rotate", *site.root, "--yes")
+    finally:
+        site.psql("DROP TABLE planted")
+    assert "a row of the table planted" in said and generation(site) == before + 1
 
 
 def test_an_import_for_the_old_key_says_to_fetch_it_again(site):
