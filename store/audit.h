@@ -27,3 +27,6 @@ KM_RESULT km_store_verify_audit_request(km_store *store, const Pb__VerifyAuditRe
                                         Pb__VerifyAuditResponse *out);
 // The first stretch, but no further than that sequence.
 KM_RESULT km_store_verify_oldest_audit(km_store *store, int64_t through, km_arena *arena, Pb__VerifyAuditResponse *out);
+// For records that were read, in order, in the open snapshot. authentic[i] says whether that one's MAC is right, given
+// the MAC that is stored for the record before it. So a fault does not count against all that follow it.
+KM_RESULT km_store_check_audit_records(km_store *store, Pb__AuditRecord *const *records, size_t count, bool *authentic);

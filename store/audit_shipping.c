@@ -1,6 +1,8 @@
 #include "store/audit_shipping.h"
 
+#include "store/audit.h"
 #include "store/audit_row.h"
+#include "store/current_keys.h"
 
 // A position past the end of the log was not written by Keymill. Everything is then shipped again.
 #define LAST_RECORD "(SELECT coalesce(max(sequence), 0) FROM audit_records)"
@@ -23,6 +25,10 @@ km_status km_store_count_unshipped_audit(km_store *store, int64_t *out) {
 km_status km_store_lease_audit_batch(km_store *store, const char *coordinator_id, km_arena *arena,
                                      km_shipping_batch *out) {
     *out = (km_shipping_batch){0};
+    // A coordinator that could not check the records leaves the lease to the others.
+    KM_TRY(km_store_need_keys(store));
+    KM_TRY(km_store_follow_keys(store));
+
     // A lease that ends further ahead than any can is left from before the database's clock was set back.
     KM_AUTO(km_rows) leased = {0};
     KM_TRY(km_sql(store,
@@ -35,6 +41,8 @@ km_status km_store_lease_audit_batch(km_store *store, const char *coordinator_id
     out->after = km_rows_number(&leased, 0, 0);
     out->cluster_id = km_rows_text(&leased, 0, 1, arena);
 
+    KM_AUTO(km_transaction) snapshot = {0};
+    KM_TRY(km_transaction_begin(store, KM_TRANSACTION_SNAPSHOT, &snapshot));
     KM_AUTO(km_rows) rows = {0};
     KM_TRY(km_sql(store,
                   "SELECT " KM_AUDIT_COLUMNS " FROM audit_records WHERE sequence > $1 ORDER BY sequence LIMIT $2",
@@ -42,7 +50,8 @@ km_status km_store_lease_audit_batch(km_store *store, const char *coordinator_id
     out->records = KM_ARENA_NEW(arena, Pb__AuditRecord *, rows.count);
     for (; out->count < rows.count; out->count++)
         out->records[out->count] = km_audit_row_decode(&rows, out->count, arena);
-    return KM_SUCCESS;
+    out->authentic = KM_ARENA_NEW(arena, bool, rows.count);
+    return km_store_check_audit_records(store, out->records, out->count, out->authentic);
 }
 
 // After a failover that lost commits, another record may have the number of the one that was sent. So the MAC is

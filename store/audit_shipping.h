@@ -11,12 +11,13 @@ typedef struct {
     const char *cluster_id; // In hex.
     int64_t after;          // The last record that was shipped before these.
     Pb__AuditRecord **records;
+    bool *authentic; // For each of them.
     size_t count;
 } km_shipping_batch;
 
 // The first call marks the log as one that is shipped, from its oldest record on. Pruning then respects the position.
 KM_RESULT km_store_count_unshipped_audit(km_store *store, int64_t *out);
-// The batch is empty if no record waits, or if another coordinator has the lease.
+// The batch is empty if no record waits, or if another coordinator has the lease. It needs the cluster's keys.
 KM_RESULT km_store_lease_audit_batch(km_store *store, const char *coordinator_id, km_arena *arena,
                                      km_shipping_batch *out);
 // Moves the position over the first `sent` records of the batch, and ends the lease.

@@ -148,6 +148,7 @@ static KM_RESULT verify(km_store *store, const Pb__VerifyAuditRequest *request, 
         KM_TRY(check_stored(&check, through));
     out->complete = out->complete || out->fault[0];
     out->head = km_audit_head_text(&check.head, arena);
+    out->ends_under_retired_key = keys_of_record(&check, check.head.sequence) != &store->keys;
     return KM_SUCCESS;
 }
 
@@ -164,4 +165,39 @@ km_status km_store_verify_audit_request(km_store *store, const Pb__VerifyAuditRe
 km_status km_store_verify_oldest_audit(km_store *store, int64_t through, km_arena *arena,
                                        Pb__VerifyAuditResponse *out) {
     return verify(store, &(Pb__VerifyAuditRequest){.after_head = ""}, through, arena, out);
+}
+
+// The checkpoint, unless the log has that record.
+static KM_RESULT read_head_before(km_store *store, int64_t sequence, km_audit_head *out) {
+    KM_AUTO(km_rows) rows = {0};
+    KM_TRY(km_sql(store, "SELECT sequence, mac FROM audit_records WHERE sequence = $1 - 1",
+                  KM_VALUES(km_number_value(sequence)), &rows));
+    if (rows.count > 0) {
+        *out = km_audit_head_in(&rows, 0, 1);
+        return KM_SUCCESS;
+    }
+    km_status status = km_audit_chain_read_start(store, out);
+    return status.code == KM_DATA_LOSS ? KM_SUCCESS : status;
+}
+
+km_status km_store_check_audit_records(km_store *store, Pb__AuditRecord *const *records, size_t count,
+                                       bool *authentic) {
+    if (count == 0)
+        return KM_SUCCESS;
+    KM_AUTO(km_arena) arena = {0};
+    Pb__VerifyAuditResponse tally = PB__VERIFY_AUDIT_RESPONSE__INIT;
+    chain_check check = {.store = store, .arena = &arena, .out = &tally};
+    KM_TRY(open_history(&check));
+    KM_TRY(read_head_before(store, (int64_t)records[0]->sequence, &check.head));
+
+    for (size_t i = 0; i < count; i++) {
+        km_audit_values values = km_audit_values_of(records[i]);
+        km_audit_head claimed = {0};
+        uint64_t good_before = tally.records;
+        if (km_audit_head_of(records[i], &claimed).code == KM_OK)
+            KM_TRY(check_record(&check, &values, &claimed));
+        authentic[i] = tally.records > good_before;
+        check.head = claimed;
+    }
+    return KM_SUCCESS;
 }

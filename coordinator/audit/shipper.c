@@ -29,7 +29,8 @@ static void put_field(km_buffer *line, const char *name, const char *text) {
     km_json_put_string(line, name, (km_span){(const uint8_t *)text, strnlen(text, KM_AUDIT_MAX_FIELD_BYTES)});
 }
 
-static void append_line(const char *cluster_id, const Pb__AuditRecord *record, km_buffer *out) {
+// A record that fails authentication goes out too, and is marked: the collector has no key to check it with.
+static void append_line(const char *cluster_id, const Pb__AuditRecord *record, bool authentic, km_buffer *out) {
     km_json_begin_object(out, NULL);
     km_json_put_text(out, "log", "audit");
     km_json_put_uint(out, "version", KM_SHIPPED_LINE_VERSION);
@@ -45,6 +46,8 @@ static void append_line(const char *cluster_id, const Pb__AuditRecord *record, k
     put_field(out, "outcome", record->outcome);
     put_field(out, "detail", record->detail);
     put_field(out, "mac", record->mac);
+    if (!authentic)
+        km_json_put_bool(out, "fails_authentication", true);
     km_json_end_object(out);
     km_buffer_append_byte(out, '\n');
 }
@@ -53,7 +56,7 @@ static void append_line(const char *cluster_id, const Pb__AuditRecord *record, k
 static KM_RESULT send_batch(km_shipper *shipper, const km_shipping_batch *batch, size_t *sent) {
     KM_AUTO(km_buffer) lines = {0};
     for (size_t i = 0; i < batch->count; i++)
-        append_line(batch->cluster_id, batch->records[i], &lines);
+        append_line(batch->cluster_id, batch->records[i], batch->authentic[i], &lines);
 
     km_span unsent = km_buffer_span(&lines);
     km_status status = KM_SUCCESS;
@@ -64,6 +67,17 @@ static KM_RESULT send_batch(km_shipper *shipper, const km_shipping_batch *batch,
     for (*sent = batch->count; unsent.len > 0; --*sent)
         km_span_split(&unsent, '\n');
     return status;
+}
+
+static void report_forgery(const km_shipping_batch *batch) {
+    for (size_t i = 0; i < batch->count; i++) {
+        if (!batch->authentic[i]) {
+            km_log(KM_LOG_ERROR,
+                   "an audit record that is being shipped fails authentication; run 'kmsctl audit verify'", "first",
+                   KM_LOG_NUMBER(batch->records[i]->sequence));
+            return;
+        }
+    }
 }
 
 static KM_RESULT ship_batch(km_shipper *shipper, size_t *sent) {
@@ -77,12 +91,14 @@ static KM_RESULT ship_batch(km_shipper *shipper, size_t *sent) {
 
     KM_AUTO(km_arena) arena = {0};
     km_shipping_batch batch;
+    km_cluster_keys_give(&shipper->database->keys, shipper->store);
     KM_TRY(km_store_lease_audit_batch(shipper->store, shipper->coordinator_id, &arena, &batch));
     if (batch.count == 0)
         return KM_SUCCESS;
     if (batch.records[0]->sequence > (uint64_t)batch.after + 1)
         km_log(KM_LOG_WARNING, "audit records left the database before they were shipped", "first",
                KM_LOG_NUMBER(batch.after + 1), "last", KM_LOG_NUMBER(batch.records[0]->sequence - 1));
+    report_forgery(&batch);
 
     km_status status = send_batch(shipper, &batch, sent);
     shipper->shipped += *sent;

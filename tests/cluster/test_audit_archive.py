@@ -103,11 +103,21 @@ def test_archives_verify_alone_together_and_with_the_log(site):
     assert "were pruned, and are in none" in site.kmsctl_fails("audit", "verify", first, second)
 
 
+def test_archives_that_end_under_a_replaced_key_are_said_to_need_a_later_record(site):
+    first, second, third = site.archives
+    for archives, only_retired_keys in ([first], True), ([first, second], True), ([first, second, third], False):
+        said = site.run(BIN / "kmsctl", "audit", "verify-archive", *archives).stderr
+        assert (b"could have written" in said) == only_retired_keys
+        assert site.kmsctl_json("audit", "verify-archive", *archives)["ends_under_retired_key"] == only_retired_keys
+
+
 @pytest.mark.parametrize("change, finding", [
     (lambda lines: [lines[0], lines[1].replace(b'"admin"', b'"other"'), *lines[2:]], "was edited"),
     (lambda lines: [*lines[:3], *lines[4:]], "line 4: record"),
     (lambda lines: [*lines[:-2], lines[-1]], "records are missing"),
     (lambda lines: lines[:-1], "cut short"),
+    (lambda lines: [lines[0].replace(b"{", b'{"operation":"key.export",'), *lines[1:]], "header was edited"),
+    (lambda lines: [*lines[:-1], lines[-1].replace(b"{", b'{"operation":"key.export",')], "end was edited"),
     (lambda lines: lines + lines, "after its end"),
     (lambda lines: lines[1:], "not an archive"),
     (lambda lines: [lines[0].replace(b'"version":1', b'"version":2'), *lines[1:]], "newer kmsctl"),

@@ -119,6 +119,24 @@ def test_records_wait_while_syslog_is_away_and_are_pruned_only_knowingly(site, s
     assert site.grpc().PruneAudit(through_head=newest_head(site)).unshipped_records == 0
 
 
+def test_a_record_that_was_edited_before_it_was_shipped_is_marked(site, start, listen):
+    add_records(site, 2, text="before-a-rotation")
+    site.kmsctl("cluster-keys", "rotate", "--root-key", site.dir / "root.key", "--yes")
+    add_records(site, 3, text="genuine")
+    edited = int(site.psql("SELECT min(sequence) + 1 FROM audit_records WHERE principal = 'genuine'"))
+    site.psql(f"UPDATE audit_records SET principal = 'framed' WHERE sequence = {edited}")
+    syslog, coordinator = listen(), start("--audit-log-to=syslog")
+    await_shipped(site)
+    site.psql(f"UPDATE audit_records SET principal = 'genuine' WHERE sequence = {edited}")
+    assert coordinator.stop() == 0
+    syslog.close()
+
+    lines = syslog.lines("audit")
+    assert {"before-a-rotation", "genuine", "framed"} <= {line["principal"] for line in lines}
+    assert [line["sequence"] for line in lines if line.get("fails_authentication")] == [edited]
+    assert "fails authentication" in coordinator.log()
+
+
 def test_the_lease_of_a_coordinator_that_died_runs_out(site, start, listen):
     syslog = listen()
     site.psql("INSERT INTO audit_shipping DEFAULT VALUES ON CONFLICT DO NOTHING;"
@@ -144,7 +162,7 @@ def test_three_logs_share_a_pipe_and_the_usage_lines_verify(site, start, pipe, t
     api = coordinator.await_ready()
     add_records(site, 300, text=quotes)
     assert encrypt(api, 1000) == [0] * 1000
-    site.kmsctl("cluster-keys", "rotate", "--root-key", site.dir / "root.key", "--yes")
+    rotated = site.kmsctl_json("cluster-keys", "rotate", "--root-key", site.dir / "root.key", "--yes")
     wait_until(lambda: encrypt(api, 1) == [0], "the new keys")
     await_shipped(site)
     assert coordinator.stop() == 0
@@ -153,14 +171,14 @@ def test_three_logs_share_a_pipe_and_the_usage_lines_verify(site, start, pipe, t
     lines = b"".join(chunks).splitlines(keepends=True)
     parsed = [json.loads(line) for line in lines]
     assert sum(line.get("detail") == quotes for line in parsed) == 600 and max(map(len, lines)) > 4096
-    assert parsed[-1]["message"] == "stopped"
+    assert parsed[-1]["message"] == "stopped" and not any("fails_authentication" in line for line in parsed)
     usage = [line for line in lines if json.loads(line).get("log") == "usage"]
     first, call = map(json.loads, usage[:2])
     assert (call["event"], call["key"], call["version"], call["stream"]) == ("call", "orders", 1, first["stream"])
 
     (tmp_path / f"{first['stream']}-00000001.jsonl.zst").write_bytes(run("zstd", stdin=b"".join(usage)).stdout)
     stream, = site.kmsctl_json("audit", "verify-usage", tmp_path, "--root-key", site.dir / "root.key")["streams"]
-    assert stream["records"] >= 1001 and stream["ended"] and stream["key_generation"] == 2
+    assert stream["records"] >= 1001 and stream["ended"] and stream["key_generation"] == rotated["generation"]
 
 
 def test_calls_are_refused_while_the_reader_stalls_and_no_record_is_lost(start, listen):

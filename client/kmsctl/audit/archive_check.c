@@ -71,16 +71,23 @@ static KM_RESULT read_archive(const char *path, archive_reader *reader) {
     return status.code == KM_OK ? status : km_fail(status.code, "%.100s: %s", path, status.message);
 }
 
-static KM_RESULT check_macs(void *client, const km_audit_head *before, Pb__AuditRecord **records, size_t count) {
+typedef struct {
+    km_client *client;
+    bool reached_current_key;
+} mac_check;
+
+static KM_RESULT check_macs(void *context, const km_audit_head *before, Pb__AuditRecord **records, size_t count) {
+    mac_check *check = context;
     KM_AUTO(km_arena) arena = {0};
     Pb__VerifyAuditRequest request = PB__VERIFY_AUDIT_REQUEST__INIT;
     request.after_head = km_audit_head_text(before, &arena);
     request.archived = records;
     request.n_archived = count;
     Pb__VerifyAuditResponse *response = NULL;
-    KM_TRY(km_backoff_rpc(client, KM_METHOD_VERIFY_AUDIT, &request, &arena, &response));
+    KM_TRY(km_backoff_rpc(check->client, KM_METHOD_VERIFY_AUDIT, &request, &arena, &response));
     if (response->fault[0])
         return km_fail(KM_DATA_LOSS, "it is not intact, or is another cluster's: %s", response->fault);
+    check->reached_current_key |= !response->ends_under_retired_key;
     return KM_SUCCESS;
 }
 
@@ -147,14 +154,16 @@ km_status km_audit_archives_check(km_cli *cli, const char *const *paths, km_audi
         count++;
     KM_TRY(km_cli_connect(cli));
     checked_archive *files = KM_ARENA_NEW(&cli->arena, checked_archive, count);
+    mac_check check = {.client = cli->client};
     for (size_t i = 0; i < count; i++) {
-        archive_reader reader = {.visit = check_macs, .context = cli->client};
+        archive_reader reader = {.visit = check_macs, .context = &check};
         KM_TRY(read_archive(paths[i], &reader));
         files[i] = (checked_archive){.path = paths[i], .previous = reader.parser.previous, .last = reader.parser.last};
     }
 
     qsort(files, count, sizeof *files, compare_starts);
     *out = (km_audit_archives){.files = files, .count = 1, .previous = files[0].previous, .last = files[0].last};
+    out->ends_under_retired_key = !check.reached_current_key;
     for (size_t i = 1; i < count; i++)
         KM_TRY(add_to_stretch(out, &files[i]));
     return KM_SUCCESS;

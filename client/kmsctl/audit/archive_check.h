@@ -11,6 +11,7 @@ typedef struct {
     struct km_checked_archive *files;
     size_t count;
     km_audit_head previous, last; // Before the first record, and after the last.
+    bool ends_under_retired_key;  // As in VerifyAuditResponse.
 } km_audit_archives;
 
 // The paths end with NULL, and there is at least one. They may come in any order, and may overlap.

@@ -6,6 +6,8 @@
 #define FORMAT_NAME "keymill-audit-archive"
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 enum { VERSION = 1 };
+// No MAC covers the first and the last line. With a further field, one could pass for a record with other readers.
+enum { HEADER_FIELDS = 3, END_FIELDS = 1 };
 
 static void end_line_with_head(const char *name, const km_audit_head *head, km_buffer *out) {
     KM_AUTO(km_arena) arena = {0};
@@ -48,7 +50,7 @@ static KM_RESULT parse_header(km_audit_archive_parser *parser, km_span line, km_
                        "it is not an archive as 'kmsctl audit archive' writes it, in UTF-8 and not compressed");
     if (version != VERSION)
         return km_fail(KM_UNSUPPORTED, "it has version %lld; use a newer kmsctl", (long long)version);
-    if (!read_head(km_json_get(header, "previous"), &parser->previous))
+    if (header->count != HEADER_FIELDS || !read_head(km_json_get(header, "previous"), &parser->previous))
         return km_fail(KM_DATA_LOSS, "its header was edited");
 
     parser->last = parser->previous;
@@ -89,6 +91,8 @@ km_status km_audit_archive_parse_line(km_audit_archive_parser *parser, km_span l
     if (!end_text)
         return parse_record(parser, line, arena, record);
 
+    if (object->count != END_FIELDS)
+        return km_fail(KM_DATA_LOSS, "its end was edited");
     km_audit_head end;
     if (!read_head(end_text, &end) || !km_audit_head_equal(&end, &parser->last) ||
         end.sequence == parser->previous.sequence)

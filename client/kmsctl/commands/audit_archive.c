@@ -20,6 +20,7 @@ enum { PAGE_SIZE = 1000 };
 typedef struct {
     km_audit_head previous, last;
     uint64_t pruned, unshipped;
+    bool ends_under_retired_key;
 } outcome;
 
 static void print_json(km_cli *cli, const outcome *result) {
@@ -32,8 +33,15 @@ static void print_json(km_cli *cli, const outcome *result) {
     km_json_put_text(&json, "head", km_audit_head_text(&result->last, &cli->arena));
     km_json_put_uint(&json, "pruned_records", result->pruned);
     km_json_put_uint(&json, "unshipped_records", result->unshipped);
+    km_json_put_bool(&json, "ends_under_retired_key", result->ends_under_retired_key);
     km_json_end_object(&json);
     km_cli_write_line(km_buffer_span(&json));
+}
+
+static outcome outcome_of(const km_audit_archives *archives) {
+    return (outcome){.previous = archives->previous,
+                     .last = archives->last,
+                     .ends_under_retired_key = archives->ends_under_retired_key};
 }
 
 static KM_RESULT find_start(km_cli *cli, km_audit_head *start) {
@@ -84,7 +92,7 @@ static KM_RESULT prune(km_cli *cli) {
 
     KM_TRY(km_cli_confirm(cli, "This deletes the audit records up to %lld from the database.",
                           (long long)archives.last.sequence));
-    outcome result = {.previous = archives.previous, .last = archives.last};
+    outcome result = outcome_of(&archives);
     KM_TRY(prune_archived(cli, &result));
     print_json(cli, &result);
     return KM_SUCCESS;
@@ -145,11 +153,12 @@ static KM_RESULT write_archive(km_cli *cli, const char *path, int64_t before_us,
     return km_output_commit(&file);
 }
 
-static KM_RESULT read_back(km_cli *cli, const char *path, const outcome *written) {
+static KM_RESULT read_back(km_cli *cli, const char *path, outcome *written) {
     km_audit_archives read;
     KM_TRY(km_audit_archives_check(cli, (const char *const[]){path, NULL}, &read));
     if (!km_audit_head_equal(&read.previous, &written->previous) || !km_audit_head_equal(&read.last, &written->last))
         return km_fail(KM_DATA_LOSS, "%.160s does not hold what was written to it; nothing was pruned", path);
+    *written = outcome_of(&read);
     return KM_SUCCESS;
 }
 
@@ -185,7 +194,12 @@ static KM_RESULT archive(km_cli *cli) {
 static KM_RESULT verify_archive(km_cli *cli) {
     km_audit_archives archives;
     KM_TRY(km_audit_archives_check(cli, km_options_operands(cli->options), &archives));
-    print_json(cli, &(outcome){.previous = archives.previous, .last = archives.last});
+    outcome result = outcome_of(&archives);
+    print_json(cli, &result);
+    if (archives.ends_under_retired_key && !km_cli_wants_json(cli))
+        km_cli_say(
+            "These archives end under an audit key that has been replaced, and whoever stole that key could have "
+            "written them. 'kmsctl audit verify' with these and all later archives rules that out.");
     if (!km_cli_wants_json(cli)) {
         km_cli_say("Records %lld to %lld are intact. Their head is:", (long long)archives.previous.sequence + 1,
                    (long long)archives.last.sequence);
