@@ -12,6 +12,10 @@ static const char *const kind_names[] = {
     [KM_CHANGED_CLUSTER] = "cluster",
 };
 
+const char *km_change_kind_name(km_change_kind kind) {
+    return kind_names[kind];
+}
+
 km_status km_store_note_change(km_store *store, km_change_kind kind, const char *namespace, const char *name) {
     return km_sql(store, "INSERT INTO changes (revision, kind, namespace, name) VALUES ($1, $2, $3, $4)",
                   KM_VALUES(km_number_value(km_store_open_change(store)->revision), km_text_value(kind_names[kind]),

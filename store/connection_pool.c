@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <utlist.h>
 
+#include "common/base/log.h"
 #include "common/base/memory.h"
 #include "common/base/thread.h"
 #include "common/system/file.h"
@@ -95,6 +96,7 @@ static bool take_new_url(km_connection_pool *pool) {
     pool->url = url;
     pool->replacing = true;
     pthread_mutex_unlock(&pool->lock);
+    km_log_debug("took a new database URL", "file", pool->url_file);
     return true;
 }
 
@@ -112,6 +114,10 @@ static void *add_connection(void *context) {
     km_status status = km_database_url_connect(&pool->url, &connection);
     if (status.code != KM_OK && take_new_url(pool))
         status = km_database_url_connect(&pool->url, &connection);
+    if (status.code == KM_OK)
+        km_log_debug("connected to the database", "host", PQhost(connection), "port", PQport(connection));
+    else
+        km_log_debug("could not connect to the database", "cause", status.message);
 
     pthread_mutex_lock(&pool->lock);
     if (status.code == KM_OK && pool->replacing) {

@@ -57,6 +57,8 @@ typedef enum {
     KM_CHANGED_CLUSTER,        // Wrapping keys, root keys, drains or revoked certificates.
 } km_change_kind;
 
+const char *km_change_kind_name(km_change_kind kind);
+
 typedef struct {
     int64_t revision;
     km_change_kind kind;

@@ -8,9 +8,10 @@
 #include <stdlib.h>
 
 #include "common/base/clock.h"
+#include "common/base/log.h"
 #include "store/connection.h"
 
-enum { BINARY = 1 };
+enum { BINARY = 1, SLOW_STATEMENT_MS = 100 };
 
 typedef struct {
     const char *text;
@@ -242,12 +243,26 @@ static KM_RESULT run(km_store *store, const query *sent, km_rows *rows) {
     return status;
 }
 
+// A statement's text is the program's own. Its values, which may be anything, are left out.
+static KM_RESULT run_and_log(km_store *store, const query *sent, km_rows *rows) {
+    int64_t start_us = km_now_us();
+    km_status status = run(store, sent, rows);
+    int64_t duration_us = km_now_us() - start_us;
+    if (status.code != KM_OK)
+        km_log_debug("a database statement failed", "statement", sent->text, "duration_us", KM_LOG_NUMBER(duration_us),
+                     "cause", status.message);
+    else if (duration_us >= SLOW_STATEMENT_MS * KM_US_PER_MS)
+        km_log_debug("a database statement was slow", "statement", sent->text, "duration_us",
+                     KM_LOG_NUMBER(duration_us));
+    return status;
+}
+
 km_status km_sql(km_store *store, const char *statement, const km_value *values, km_rows *rows) {
-    return run(store, &(query){.text = statement, .values = values}, rows);
+    return run_and_log(store, &(query){.text = statement, .values = values}, rows);
 }
 
 km_status km_sql_script(km_store *store, const char *script, km_rows *rows) {
-    return run(store, &(query){.text = script, .is_script = true}, rows);
+    return run_and_log(store, &(query){.text = script, .is_script = true}, rows);
 }
 
 km_status km_sql_number(km_store *store, const char *statement, const km_value *values, int64_t *out) {

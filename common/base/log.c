@@ -1,7 +1,6 @@
 #include "common/base/log.h"
 
 #include <errno.h>
-#include <stdatomic.h>
 #include <stdio.h>
 
 #include "common/base/buffer.h"
@@ -12,14 +11,14 @@
 enum { MAX_VALUE_BYTES = 2048 };
 
 static const char *const level_names[] = {"debug", "info", "warning", "error"};
-static _Atomic km_log_level threshold = KM_LOG_INFO;
+_Atomic km_log_level km_log_threshold = KM_LOG_INFO;
 static const char *_Atomic program_name;
 
 km_status km_log_start(const char *program, const char *level) {
     tzset(); // Otherwise the first line would read the time zone's file, which a sandbox forbids by then.
     for (size_t i = 0; i < KM_COUNT(level_names); i++) {
         if (km_span_is(km_span_of(level), level_names[i])) {
-            threshold = (km_log_level)i;
+            km_log_threshold = (km_log_level)i;
             program_name = program;
             return KM_SUCCESS;
         }
@@ -66,7 +65,7 @@ static void append_time(km_buffer *line) {
 }
 
 void km_log_line(km_log_level level, const char *const *words) {
-    if (level < threshold)
+    if (level < km_log_threshold)
         return;
     int callers_errno = errno;
 

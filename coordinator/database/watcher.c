@@ -113,6 +113,7 @@ static void lose_track(km_watcher *watcher, int64_t revision) {
     if (watcher->revision != 0 || !watcher->poll.read_cluster)
         watcher->cluster_changed = true;
     watcher->revision = revision;
+    km_log_debug("emptying the caches", "revision", KM_LOG_NUMBER(revision));
     watcher->config.lost_track(watcher->config.context);
 }
 
@@ -162,6 +163,10 @@ static void take_changes(km_watcher *watcher, const km_changes *changes) {
                 continue;
             if (change->kind == KM_CHANGED_CLUSTER)
                 watcher->cluster_changed = true;
+            // A token goes by its hash here, which stays out of the log.
+            km_log_debug("took a change from the database", "revision", KM_LOG_NUMBER(change->revision), "kind",
+                         km_change_kind_name(change->kind), "namespace", change->namespace, "name",
+                         change->kind == KM_CHANGED_TOKEN ? "" : change->name);
             watcher->config.changed(watcher->config.context, change);
         }
         watcher->revision = changes->revision;
@@ -197,6 +202,9 @@ static void take_cluster(km_watcher *watcher) {
     watcher->cluster_arena = watcher->task.arena;
     watcher->task.arena = (km_arena){0};
     watcher->cluster = watcher->poll.cluster;
+    km_log_debug("read the cluster's keys", "generation", KM_LOG_NUMBER(watcher->cluster.row_mac_key->number),
+                 "wrapping_key_rows", KM_LOG_NUMBER(watcher->cluster.wrapping_key_count), "revoked_certificates",
+                 KM_LOG_NUMBER(watcher->cluster.revoked_count));
     watcher->config.cluster(watcher->config.context, &watcher->cluster, watcher->poll.drains,
                             watcher->poll.drain_count);
     km_arena_free(&previous);

@@ -1,5 +1,7 @@
 #include "coordinator/pipeline/finish.h"
 
+#include "common/base/clock.h"
+#include "common/base/log.h"
 #include "coordinator/pipeline/authorize.h"
 #include "coordinator/pipeline/state.h"
 #include "coordinator/pipeline/submitter.h"
@@ -47,6 +49,19 @@ static __attribute__((cold)) void audit_refusal(km_call *call, const km_status *
         km_usage_log_add_refused(pipeline->usage_log, &event);
 }
 
+// Operations on data that succeed are too many to log. The usage log has those.
+static __attribute__((cold)) void log_call(const km_call *call, const km_status *status) {
+    if (status->code == KM_OK && (call->method->kind == KM_KIND_DATA || call->method->id == KM_METHOD_GET_JWKS))
+        return;
+    KM_AUTO(km_arena) arena = {0};
+    const km_principal *principal = known_principal(call);
+    km_log(KM_LOG_DEBUG, status->code == KM_OK ? "answered a call" : "a call ended with an error", "method",
+           call->method->name, "namespace", km_arena_text(&arena, km_caller_namespace(call->caller, principal)), "key",
+           km_arena_text(&arena, call->key_name), "principal", principal ? principal->token->principal : "", "address",
+           call->caller->address ?: "", "duration_us", KM_LOG_NUMBER(km_now_us() - call->job.arrived_us), "status",
+           km_code_name(status->code), "cause", status->code == KM_OK ? NULL : status->message);
+}
+
 static void release_resources(km_call *call) {
     km_pipeline *pipeline = call->pipeline;
     pipeline->calls--;
@@ -77,6 +92,8 @@ void km_call_finish(km_job *job, const km_status *status, km_span response) {
     }
     if (status->code != KM_OK && is_refusal(call, status->code))
         audit_refusal(call, status);
+    if (km_log_debug_is_on())
+        log_call(call, status);
 
     call->had_valid_token = call->principal && status->code != KM_UNAUTHENTICATED;
     release_resources(call);

@@ -2,7 +2,10 @@
 
 #include <stdlib.h>
 
+#include "common/base/clock.h"
+#include "common/base/log.h"
 #include "common/protocol/link_frame.h"
+#include "common/protocol/method.h"
 #include "worker/operations/operation.h"
 
 enum {
@@ -63,6 +66,14 @@ static inline KM_RESULT run_job(km_worker_job *job, const km_frame_job *encoded,
     return km_operation_run(job);
 }
 
+static const char *name_of_job(uint32_t operation) {
+    const km_method *method = km_method_by_id(operation);
+    const ProtobufCEnumValue *task = protobuf_c_enum_descriptor_get_value(&pb__task__descriptor, (int)operation);
+    if (method)
+        return method->name;
+    return task ? task->name : "unknown";
+}
+
 // The operation writes its response straight into the reply. If it fails, that is wiped and the failure put there.
 static inline void answer_next_job(km_worker_job *job, km_span *work, bool in_background) {
     km_buffer *out = job->out;
@@ -84,8 +95,11 @@ static inline void answer_next_job(km_worker_job *job, km_span *work, bool in_ba
         return;
     }
 
+    const km_status *failure = status.code == KM_OK ? &NO_ROOM : &status;
+    km_log_debug("a job failed", "operation", name_of_job(well_formed ? encoded.operation : 0), "status",
+                 km_code_name(failure->code), "cause", failure->message);
     km_buffer_truncate(out, start);
-    put_failure(out, status.code == KM_OK ? &NO_ROOM : &status);
+    put_failure(out, failure);
 }
 
 km_status km_frame_runner_run(km_frame_runner *runner, km_keyring *keyring, km_span work, km_span *reply) {
@@ -100,6 +114,9 @@ km_status km_frame_runner_run(km_frame_runner *runner, km_keyring *keyring, km_s
     for (workspace->jobs_left = summary.job_count; workspace->jobs_left > 0; workspace->jobs_left--)
         answer_next_job(&job, &work, in_background);
     km_done_close(job.out, done);
+    if (in_background)
+        km_log_debug("ran worker tasks", "first", name_of_job(job.operation), "count", KM_LOG_NUMBER(summary.job_count),
+                     "duration_us", KM_LOG_NUMBER(km_now_us() - workspace->now_us));
     *reply = km_buffer_span(job.out);
     return KM_SUCCESS;
 }

@@ -174,6 +174,7 @@ static void on_joined(void *context, const km_peer *peer) {
     coordinator *link = context;
     KM_AUTO(km_arena) arena = {0};
     Pb__Hello *hello = make_hello(link->owner, &arena);
+    km_log_debug("connected to a coordinator", "coordinator", link->url);
     pthread_mutex_lock(&link->owner->lock);
     link->peer = peer->id;
     link->state = GREETED;
@@ -200,6 +201,9 @@ static KM_RESULT on_welcome(coordinator *link, const Pb__Welcome *welcome, km_ar
     Pb__Ready ready = PB__READY__INIT;
     // This runs outside the lock, because a root key in an HSM may be slow.
     KM_TRY(km_membership_accept(all->config.membership, welcome, arena, &ready));
+    km_log_debug("took the cluster's keys", "coordinator", link->url, "generation",
+                 KM_LOG_NUMBER(welcome->row_mac_key->number), "wrapping_key_rows",
+                 KM_LOG_NUMBER(welcome->n_wrapping_keys));
 
     pthread_mutex_lock(&all->lock);
     if (link->state != SERVING)

@@ -3,6 +3,8 @@
 #include <openssl/rand.h>
 
 #include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/formats/encoding.h"
 #include "common/protocol/link_frame.h"
 
 enum { MAX_RECORD_BYTES = KM_MAX_WRAP_BYTES + 1024, KEPT_SCRATCH_BYTES = 64 << 10 };
@@ -61,6 +63,8 @@ static KM_RESULT load_key(km_workspace *workspace, km_span record, km_unwrapped_
     KM_TRY(km_keyring_unwrap(workspace->thread.keyring, version, &material));
     KM_AUTO(km_unwrapped_key) key = {0};
     KM_TRY(km_unwrapped_key_prepare(version, &material, &key));
+    km_log_debug("unwrapped a key version", "key_id", km_hex_text(km_pb_span(version->key_id), &arena), "version",
+                 KM_LOG_NUMBER(version->number), "type", type->name);
     *out = km_key_cache_add(&workspace->keys, record, &key, workspace->now_us);
     return KM_SUCCESS;
 }

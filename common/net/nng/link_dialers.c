@@ -10,6 +10,7 @@
 
 #include <utlist.h>
 
+#include "common/base/log.h"
 #include "common/base/memory.h"
 #include "common/base/thread.h"
 #include "common/net/nng/link_socket.h"
@@ -125,6 +126,7 @@ static void redial(km_dialer *dialer) {
     // 1, 2 and 4 seconds in turn: a dead dialer is soon replaced, and a slow handshake still gets through.
     dialer->redial_us = km_now_us() + (KM_US_PER_SECOND << (dialer->attempts % 3));
     dialer->attempts++;
+    km_log_debug("dialling", "address", dialer->url, "attempt", KM_LOG_NUMBER(dialer->attempts));
     dialer->failure = dial(dialer);
 }
 

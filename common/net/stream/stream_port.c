@@ -9,6 +9,7 @@
 #include <utlist.h>
 
 #include "common/base/clock.h"
+#include "common/base/log.h"
 
 enum {
     ACCEPTS_PER_TURN = 64,
@@ -121,13 +122,22 @@ static bool move_to_surplus(port *self, km_accepted *accepted) {
     return true;
 }
 
+static void turn_away(const km_accepted *accepted) {
+    if (km_log_debug_is_on()) {
+        char address[KM_PEER_NAME_SIZE];
+        km_peer_name(&accepted->peer, address);
+        km_log(KM_LOG_DEBUG, "turned a connection away, since its port is full", "address", address);
+    }
+    close(accepted->fd);
+}
+
 // By now the connection that was to make room may have gone by itself, have become busy, or have been replaced already.
 static void admit(const placement *place, km_accepted accepted) {
     km_port_server *server = place->server;
     if (!place->replaces || make_room(server, accepted.kind) || move_to_surplus(server->port, &accepted)) {
         server->add(server, &accepted);
     } else {
-        close(accepted.fd);
+        turn_away(&accepted);
         km_stream_port_closed(server, accepted.kind);
     }
 }
@@ -208,7 +218,7 @@ static void on_acceptable(evutil_socket_t fd, short what, void *context) {
         if (place.server)
             hand_over(self, &place, &accepted);
         else
-            close(accepted.fd);
+            turn_away(&accepted);
     }
 }
 

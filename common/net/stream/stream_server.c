@@ -13,6 +13,7 @@
 #include <utlist.h>
 
 #include "common/base/clock.h"
+#include "common/base/log.h"
 #include "common/net/stream/stream_port.h"
 #include "common/net/tls/tls_io.h"
 
@@ -25,6 +26,8 @@ enum {
     // Closing with input unread resets the connection, which can destroy a reply on its way. So we read on for a while.
     LINGER_US = 2000000,
 };
+
+#define CERTIFICATE_EXPIRED "the peer's certificate has expired"
 
 typedef enum { OPEN, FINISHING, LINGERING, CLOSING } stream_phase;
 
@@ -46,6 +49,7 @@ struct km_stream {
     bool paused, awaits_writable, on_unix_socket, keeps_tls_buffers;
     km_stream *prev, *next;
     km_stream *idle_prev, *idle_next;
+    const char *end_cause; // For the log. NULL unless this side has given up on the connection.
     char *identity;
     time_t peer_expires; // 0 unless the connection ends with the peer's certificate.
     char address[KM_PEER_NAME_SIZE];
@@ -106,6 +110,7 @@ static void release_tls_buffers(km_stream *stream) {
 
 static void destroy(km_stream *stream) {
     km_stream_server *server = stream->server;
+    km_log_debug("a connection ended", "address", stream->address, "cause", stream->end_cause);
     stream->phase = CLOSING;
     server->events.closed(stream->state);
     km_stream_set_idle(stream, false);
@@ -142,10 +147,18 @@ static ssize_t plain_result(ssize_t count) {
     return count > 0 ? count : BROKEN;
 }
 
+static void log_tls_failure(const km_stream *stream) {
+    long verified = SSL_get_verify_result(stream->ssl);
+    km_log(KM_LOG_DEBUG, "TLS failed on a connection", "address", stream->address, "cause",
+           verified == X509_V_OK ? ERR_reason_error_string(ERR_peek_error()) : X509_verify_cert_error_string(verified));
+}
+
 static ssize_t tls_result(km_stream *stream, int count) {
     if (count > 0)
         return count;
     int error = SSL_get_error(stream->ssl, count);
+    if (error == SSL_ERROR_SSL && km_log_debug_is_on())
+        log_tls_failure(stream);
     ERR_clear_error();
     if (error == SSL_ERROR_WANT_WRITE)
         await_writable(stream, true);
@@ -190,6 +203,8 @@ static ssize_t continue_handshake(km_stream *stream) {
     km_tls_peer_identity(stream->ssl, identity);
     stream->identity = km_text_copy(km_span_of(identity));
     stream->peer_expires = stream->server->ends_with_certificate ? km_tls_peer_expiry(stream->ssl) : 0;
+    km_log_debug("a connection has set up TLS", "address", stream->address, "version", SSL_get_version(stream->ssl),
+                 "identity", identity);
     stream->transport_deadline_us = 0;
     km_stream_set_idle(stream, stream->idle_since_us != 0); // The time that the handshake took is not held against it.
     if (stream->output.len > 0)
@@ -208,8 +223,10 @@ static ssize_t read_some(km_stream *stream) {
     ssize_t result = is_in_handshake(stream) ? continue_handshake(stream) : 1;
     if (result <= 0)
         return result;
-    if (certificate_has_expired(stream))
+    if (certificate_has_expired(stream)) {
+        stream->end_cause = CERTIFICATE_EXPIRED;
         return BROKEN;
+    }
     keep_tls_buffers(stream);
     return tls_result(stream, SSL_read(stream->ssl, input, READ_BYTES));
 }
@@ -317,6 +334,17 @@ static bool has_passed(int64_t deadline_us, int64_t now_us) {
     return deadline_us != 0 && deadline_us <= now_us;
 }
 
+// NULL if it may stay.
+static const char *why_overdue(const km_stream *stream, int64_t now_us) {
+    if (has_passed(stream->deadline_us, now_us))
+        return "the peer was idle, or too slow with its request";
+    if (has_passed(stream->transport_deadline_us, now_us))
+        return is_in_handshake(stream) ? "the TLS handshake took too long" : "the peer did not read, or did not close";
+    if (stream->idle_since_us && stream->output.len == 0 && certificate_has_expired(stream))
+        return CERTIFICATE_EXPIRED;
+    return NULL;
+}
+
 static void on_sweep(evutil_socket_t fd, short what, void *context) {
     (void)fd;
     (void)what;
@@ -324,9 +352,11 @@ static void on_sweep(evutil_socket_t fd, short what, void *context) {
     int64_t now_us = km_now_us();
     for (km_stream *stream = server->streams; stream; stream = stream->next) {
         release_tls_buffers(stream);
-        if (has_passed(stream->deadline_us, now_us) || has_passed(stream->transport_deadline_us, now_us) ||
-            (stream->idle_since_us && stream->output.len == 0 && certificate_has_expired(stream)))
+        const char *overdue = why_overdue(stream, now_us);
+        if (overdue) {
+            stream->end_cause = overdue;
             km_stream_abort(stream);
+        }
     }
     if (server->streams)
         arm_sweep(server);
@@ -347,6 +377,7 @@ static void add_stream(km_port_server *in_port, const km_accepted *accepted) {
     if (stream->tls)
         stream->transport_deadline_us = km_now_us() + HANDSHAKE_TIMEOUT_US;
     km_peer_name(&accepted->peer, stream->address);
+    km_log_debug("accepted a connection", "address", stream->address);
 
     DL_APPEND(server->streams, stream);
     km_stream_set_idle(stream, true);
@@ -360,6 +391,7 @@ static bool close_idle(km_port_server *in_port, km_connection_kind kind, int64_t
     km_stream *oldest = KM_CONTAINER(in_port, km_stream_server, in_port)->idle[kind];
     if (!oldest || oldest->idle_since_us > idle_by_us)
         return false;
+    oldest->end_cause = "it was idle, and another needed its place";
     destroy(oldest);
     return true;
 }
