@@ -337,6 +337,25 @@ def test_a_token_with_a_pin_that_it_does_not_require_still_shows_its_private_key
     assert api.Sign(key=key).signature
 
 
+def test_a_worker_without_the_optional_pin_does_not_take_a_public_half_for_the_key(cluster, api, model, start, spawn):
+    maker = start()
+    before, key = maker.keys().keys(), on_token(api, "ecdsa-p256")
+    (object_id,) = maker.keys().keys() - before
+    api.RotateKey(key=key)
+    maker.worker.stop()
+    token = model("login-free")
+    worker = token.start_worker(spawn, "--log-level=debug", uri=token.uri().split("&pin-source")[0])
+
+    api.UpdateKey(key=key, min_decryption_version=2, min_encryption_version=2)
+    api.TrimKey(key=key, min_available_version=2)
+    worker.wait_ready(lambda: "ran worker tasks" in worker.log() and "TASK_DESTROY" in worker.log())
+    assert "nothing was destroyed" in worker.log()
+    worker.stop()
+    start("login-free")
+    cluster.psql("UPDATE card_removals SET claimed_until = 0")
+    wait_until(lambda: object_id.encode() not in token.tool("--list-objects"), "both halves to be destroyed")
+
+
 def test_a_key_that_another_worker_made_is_found_while_calls_are_in_flight(cluster, api, start):
     other, older = start(*NSHIELD), on_token(api, "ecdsa-p256")
     worker_id = workers_by_pid(cluster)[other.worker.pid]["id"]

@@ -132,6 +132,33 @@ def test_a_wrong_pin_is_sent_once_and_the_right_one_needs_no_restart(cluster, st
     assert not any(pin in worker.log() for pin in (right, "wrong-one", "wrong-two"))
 
 
+@pytest.mark.parametrize("behaviour", ["pin-vendor", "pin-failed"])
+def test_a_wrong_pin_is_sent_once_whatever_code_the_token_gives(cluster, start, tmp_path, behaviour):
+    Token(cluster).tool("--list-objects")  # A login clears the flag that an earlier wrong PIN has left.
+    (tmp_path / behaviour).touch()
+    pin_file = tmp_path / "pin"
+    pin_file.write_text("wrong-one")
+    worker = start(pin_file=pin_file, wait=False)
+    worker.wait_ready(lambda: "may be a refusal" in worker.log() and "refused the PIN" in worker.log())
+    assert logins(tmp_path) == 1
+    (tmp_path / "new").write_text(Token(cluster).pin_file.read_text())
+    (tmp_path / "new").rename(pin_file)
+    worker.wait_ready(lambda: is_ready(cluster, worker.pid))
+
+
+def test_a_pin_that_has_worked_is_sent_again_after_an_outage_with_a_vendors_code(cluster, start, tmp_path):
+    worker, api = start(), cluster.grpc()
+    key = new_key(api, "ecdsa-p256", backend="pkcs11")
+    (tmp_path / "login-down").touch()
+    (tmp_path / "drop").touch()
+    with refused("UNAVAILABLE"):
+        api.Sign(key=key)
+    worker.wait_ready(lambda: "C_Login" in fault_of(cluster, worker))
+    (tmp_path / "login-down").unlink()
+    worker.wait_ready(lambda: is_ready(cluster, worker.pid))
+    assert signs(api, key)
+
+
 def test_a_tokens_last_try_is_left_alone(start, tmp_path):
     (tmp_path / "final").touch()
     worker = start(wait=False)

@@ -8,6 +8,9 @@
 //   hash-salt   PSS takes only a salt as long as the hash, which is SHA-256 or SHA-512
 //   no-login    the token has no PIN, and C_Login fails
 //   login-free  the token has its PIN, but does not say that a login is required
+//   pin-vendor  a wrong PIN gets a code of the vendor's own, and the token's flags show no failed login
+//   pin-failed  a wrong PIN gets CKR_FUNCTION_FAILED
+//   login-down  C_Login fails with a code of the vendor's own, before the PIN is looked at
 // Each C_Initialize adds a byte to the file "starts", each C_Login to "logins", and each C_Sign to "signatures".
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -76,10 +79,14 @@ static CK_RV sign(CK_SESSION_HANDLE session, CK_BYTE *input, CK_ULONG input_len,
 
 static CK_RV login(CK_SESSION_HANDLE session, CK_USER_TYPE user, CK_BYTE *pin, CK_ULONG pin_len) {
     count("logins");
+    if (is_on("login-down"))
+        return CKR_VENDOR_DEFINED + 1;
     CK_RV result = is_on("no-login") ? CKR_USER_PIN_NOT_INITIALIZED : real->C_Login(session, user, pin, pin_len);
     if (result == CKR_OK)
         take_view(session);
-    return result;
+    if (result == CKR_PIN_INCORRECT && is_on("pin-vendor"))
+        return CKR_VENDOR_DEFINED + 2;
+    return result == CKR_PIN_INCORRECT && is_on("pin-failed") ? CKR_FUNCTION_FAILED : result;
 }
 
 static CK_RV get_token_info(CK_SLOT_ID slot, CK_TOKEN_INFO *info) {
@@ -88,6 +95,8 @@ static CK_RV get_token_info(CK_SLOT_ID slot, CK_TOKEN_INFO *info) {
         info->flags |= CKF_USER_PIN_FINAL_TRY;
     if (is_on("no-login"))
         info->flags &= ~(CKF_LOGIN_REQUIRED | CKF_USER_PIN_INITIALIZED);
+    if (is_on("pin-vendor"))
+        info->flags &= ~CKF_USER_PIN_COUNT_LOW;
     if (is_on("login-free"))
         info->flags &= ~CKF_LOGIN_REQUIRED;
     return result;

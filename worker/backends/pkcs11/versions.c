@@ -173,6 +173,23 @@ km_status km_p11_version_find(km_p11_session *session, km_unwrapped_key *key, CK
     return KM_SUCCESS;
 }
 
+// A token whose PIN is optional hides from a worker without it the private halves that other workers have made.
+static KM_RESULT check_private_half_is_shown(km_p11_session *session, const km_unwrapped_key *key,
+                                             const reference *names) {
+    if (session->has_login || !key->type->is_asymmetric)
+        return KM_SUCCESS;
+    CK_TOKEN_INFO token;
+    KM_TRY(km_p11_check(session, "C_GetTokenInfo", session->calls->C_GetTokenInfo(session->slot, &token)));
+    CK_OBJECT_HANDLE private_half = 0;
+    if (!(token.flags & CKF_USER_PIN_INITIALIZED) ||
+        km_p11_find_one(session, CKO_PRIVATE_KEY, &names->id, &names->label, &private_half).code == KM_OK)
+        return KM_SUCCESS;
+    return km_fail(KM_UNAVAILABLE,
+                   "the token shows only the public half of version %u without a login, so nothing was destroyed; add "
+                   "&pin-source=FILE to the worker's URI",
+                   key->number);
+}
+
 km_status km_p11_version_destroy(km_p11_session *session, km_unwrapped_key *key) {
     reference names = {0};
     KM_TRY(read_reference(key, &names));
@@ -187,6 +204,7 @@ km_status km_p11_version_destroy(km_p11_session *session, km_unwrapped_key *key)
     KM_TRY(km_p11_find(session, template, KM_COUNT(template), objects, &count));
     if (count == 0)
         return confirm_absent(session, key);
+    KM_TRY(check_private_half_is_shown(session, key, &names));
 
     for (size_t i = 0; i < count; i++) {
         km_status status = KM_P11(session, C_DestroyObject, objects[i]);
