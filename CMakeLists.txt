@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(keymill VERSION 1.0.0 LANGUAGES C)
+project(keymill VERSION 1.1.0 LANGUAGES C)
 
 option(KEYMILL_TESTS "Build the unit tests and test programs" OFF)
 option(KEYMILL_FUZZ "Build the libFuzzer harnesses (needs clang)" OFF)

@@ -19,7 +19,7 @@ spec:
     seccompProfile: {type: RuntimeDefault}
   containers:
     - name: plugin
-      image: keymill:1.0.0
+      image: keymill:1.1.0
       command: [keymill-kms-plugin]
       args:
         - --addr=tls+tcp://kms.example.com:7100
