@@ -28,13 +28,15 @@ debian_root() {
 export BUILDAH_ISOLATION=${BUILDAH_ISOLATION:-chroot}
 debian_13_image=localhost/keymill-debian:13
 
-# Makes $debian_13_image, unless buildah has it. Remove it and the .tar file to start from newer packages.
-make_debian_13_image() {
-  local container tar=${tools_dir:?}/debian-13.tar
-  ! buildah inspect --type image "$debian_13_image" &>/dev/null || return 0
-  debian_root trixie "$tar"
+# make_debian_image SUITE IMAGE: unless buildah has the image. Remove it and the .tar file to start from newer packages.
+make_debian_image() {
+  local suite=$1 image=$2 container tar=${tools_dir:?}/debian-${2##*:}.tar
+  ! buildah inspect --type image "$image" &>/dev/null || return 0
+  debian_root "$suite" "$tar"
   container=$(buildah from scratch)
   quietly buildah add "$container" "$tar" /
   buildah config --env PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin "$container"
-  quietly buildah commit --rm "$container" "$debian_13_image"
+  quietly buildah commit --rm "$container" "$image"
 }
+
+make_debian_13_image() { make_debian_image trixie "$debian_13_image"; }
