@@ -232,14 +232,19 @@ static uint8_t declared_delimiter(km_span line) {
     return declares && line.data[4] < 0x80 ? line.data[4] : 0;
 }
 
+static KM_RESULT check_no_nul(km_span text) {
+    if (text.len > 0 && memchr(text.data, '\0', text.len))
+        return km_fail(KM_INVALID, "it has NUL bytes, as a workbook does, or UTF-16 without a byte-order mark; save "
+                                   "it as CSV in UTF-8");
+    return KM_SUCCESS;
+}
+
 // Reads a line that comes before the data, or else only learns the columns from the first row of data.
 static KM_RESULT read_top(km_record_reader *reader, km_span text, bool at_end, km_arena *arena, km_record *out) {
     km_span line = km_record_first_line(text, at_end);
     if (line.len == 0)
         return KM_SUCCESS;
-    if (memchr(line.data, '\0', line.len))
-        return km_fail(KM_INVALID, "it has NUL bytes, as a workbook does, or UTF-16 without a byte-order mark; save "
-                                   "it as CSV in UTF-8");
+    KM_TRY(check_no_nul(line));
     uint8_t declared = declared_delimiter(line);
     if (declared || reader->lines_read < reader->skip_lines) {
         if (!reader->delimiter)
@@ -250,6 +255,8 @@ static KM_RESULT read_top(km_record_reader *reader, km_span text, bool at_end, k
 
     reading chosen;
     KM_TRY(choose_reading(reader, text, at_end, arena, &chosen));
+    // A row of several lines may be one line once it is encrypted, and decrypting would then refuse the file.
+    KM_TRY(check_no_nul(chosen.first.raw));
     if (!is_empty(&chosen.first)) {
         reader->delimiter = chosen.delimiter;
         reader->column_count = chosen.first.count;
