@@ -155,7 +155,7 @@ static KM_RESULT delete_role(km_cli *cli) {
         km_cli_confirm(cli, "Nobody will be able to log in to the role %s, and its secrets will end.", request.name));
     Pb__DeleteRoleResponse *response;
     KM_TRY(km_cli_call(cli, KM_METHOD_DELETE_ROLE, &request, &response));
-    km_cli_done(cli, response, "Deleted the role '%s'. Its tokens work until they expire or are revoked.",
+    km_cli_done(cli, response, "Deleted the role '%s'. The tokens of its logins work until they expire or are revoked.",
                 request.name);
     return KM_SUCCESS;
 }
