@@ -17,10 +17,11 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature, encode_dss_signature
 
 from harness import BIN, clean_env, free_port, run, unique, wait_until
-from harness.nng import REQ_GREETING, REQUEST_ID
+from harness.nng import REP_GREETING, REQ_GREETING, message_of, receive_frame
 from harness.pki import Pki
 from harness.recovery import empty_database, root_key_id
 from harness.rpc import pb, refused
+from harness.sockets import read_exactly
 
 link = importlib.import_module("keymill.link.v1.link_pb2")
 P256_ORDER = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551
@@ -79,14 +80,13 @@ class Site:
         context.load_cert_chain(certificate, key)
         hello = link.Hello(protocol=1, id="by-hand", backend="software",
                            root_key_ids=[bytes.fromhex(root_key_id(self.root))])
-        message = REQUEST_ID + link.ToCoordinator(hello=hello).SerializeToString()
+        message = message_of(link.ToCoordinator(hello=hello).SerializeToString())
         plain = wait_until(lambda: try_connect(self.ports[coordinator]["worker"]), "the worker port")
-        with context.wrap_socket(plain, server_hostname="127.0.0.1") as secure, secure.makefile("rb") as stream:
+        with context.wrap_socket(plain, server_hostname="127.0.0.1") as secure:
             secure.sendall(REQ_GREETING)
-            stream.read(8)
-            secure.sendall(struct.pack(">Q", len(message)) + message)
-            while (answer := link.ToWorker.FromString(stream.read(*struct.unpack(">Q", stream.read(8)))[4:])).HasField(
-                    "ping"):
+            assert read_exactly(secure, len(REP_GREETING)) == REP_GREETING
+            secure.sendall(message)
+            while (answer := link.ToWorker.FromString(receive_frame(secure))).HasField("ping"):
                 pass
             return answer
 

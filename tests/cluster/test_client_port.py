@@ -14,7 +14,7 @@ from typing import Callable, Iterator
 import pytest
 
 from harness import TEST_BIN, alive, free_port, resident_bytes, run, wait_until
-from harness.nng import REQUEST_ID, RawClient, frame_of, port_of
+from harness.nng import REQUEST_ID, RawClient, frame_of, message_of, port_of
 from harness.processes import memory_bound
 from harness.rpc import pb
 from harness.tls_node import tls_node
@@ -47,7 +47,7 @@ def dialling(cluster) -> Iterator[Callable[..., RawClient]]:
 def begin_frame(client: RawClient, frame: bytes) -> None:
     """Sends all but the last byte, unless the server hangs up first."""
     with contextlib.suppress(ConnectionError):
-        client.socket.sendall(struct.pack(">Q", 4 + len(frame)) + REQUEST_ID + frame[:-1])
+        client.socket.sendall(message_of(frame)[:-1])
 
 
 def was_dropped(client: RawClient) -> bool:
@@ -84,7 +84,7 @@ def test_an_ordinary_req_socket_gets_the_reply_to_each_of_its_requests(cluster, 
 
 def test_frames_may_come_a_byte_at_a_time_or_many_in_one_write(patient):
     frame = frame_of(patient.token, HASH)
-    message = struct.pack(">Q", 4 + len(frame)) + REQUEST_ID + frame
+    message = message_of(frame)
     with dialling(patient) as dial:
         client = dial()
         for byte in message:
@@ -196,12 +196,12 @@ def test_a_full_port_drops_strangers_first_and_then_tells_new_clients(make_clust
 
     def admitted(client: RawClient) -> RawClient | None:
         # It may be turned away while the server has yet to see that an earlier client has left.
-        with contextlib.suppress(ConnectionError, struct.error):
+        with contextlib.suppress(ConnectionError, EOFError):
             return client if client.ask(frame_of(cluster.token, HASH)).results[0].code == 0 else None
 
     with dialling(cluster) as dial:
         strangers = [dial(), dial()]
-        with contextlib.suppress(ConnectionError, struct.error):
+        with contextlib.suppress(ConnectionError, EOFError):
             strangers[1].ask(frame_of("wrong", HASH))
         known = [wait_until(lambda: admitted(dial()), "room") for _ in range(2)]
         wait_until(lambda: all(map(was_dropped, strangers)), "the strangers to be dropped")
@@ -218,7 +218,7 @@ def test_a_slow_first_call_is_not_dropped_for_a_newcomer_even_after_a_refusal(ma
     with dialling(cluster) as dial:
         def admitted() -> RawClient | None:
             client = dial()
-            with contextlib.suppress(ConnectionError, struct.error):
+            with contextlib.suppress(ConnectionError, EOFError):
                 return client if client.ask(frame_of("", HASH)).results[0].code == pb.CODE_UNAUTHENTICATED else None
         client = wait_until(admitted, "room")
         with cluster.frozen("worker-1"):

@@ -84,7 +84,7 @@ def test_broken_frames_are_answered_with_their_cause_and_the_connection_goes_on(
 def test_a_message_without_a_header_or_over_the_limit_ends_only_its_connection(node, plain_port, length):
     with RawClient(plain_port) as client, contextlib.suppress(ConnectionResetError):
         client.socket.sendall(struct.pack(">Q", length) + b"abc"[:length])
-        assert client.stream.read(1) == b""
+        assert client.socket.recv(1) == b""
     node.cluster.kmsctl("key", "list")
 
 

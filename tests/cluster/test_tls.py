@@ -7,7 +7,6 @@ import json
 import signal
 import socket
 import ssl
-import struct
 import time
 
 import grpc
@@ -255,7 +254,7 @@ def test_a_connection_to_the_client_port_ends_with_its_certificate(node):
     ping = pb.RequestFrame(protocol=1, ping=True).SerializeToString()
 
     def is_answered(client: RawClient) -> bool:
-        with contextlib.suppress(OSError, struct.error):
+        with contextlib.suppress(OSError, EOFError):
             return not client.ask(ping).fault
         return False
 
@@ -266,7 +265,7 @@ def test_a_connection_to_the_client_port_ends_with_its_certificate(node):
 
     def connect_in_time() -> RawClient | None:
         node.pki.issue("client", "brief", "--valid-for", "3s", "--replace")
-        with contextlib.suppress(OSError, AssertionError):
+        with contextlib.suppress(OSError, EOFError):
             client = dial("brief")
             return client if is_answered(client) else None
 

@@ -23,6 +23,7 @@ import pytest
 
 from harness.cluster import Cluster
 from harness.rpc import pb
+from harness.sockets import read_exactly
 from harness.ttlv import TAGS, Item, T, decode, encode, fields, item, retag
 from harness.waiting import unique
 
@@ -160,14 +161,8 @@ class Https(http.client.HTTPSConnection):
 
 def receive(link: socket.socket) -> bytes:
     """One whole message. Raises EOFError if the server closes first."""
-    data, wanted = b"", 8
-    while len(data) < wanted:
-        if not (more := link.recv(wanted - len(data))):
-            raise EOFError("the server closed the connection")
-        data += more
-        if len(data) == 8:
-            wanted += int.from_bytes(data[4:], "big")
-    return data
+    header = read_exactly(link, 8)
+    return header + read_exactly(link, int.from_bytes(header[4:], "big"))
 
 
 class Kmip:

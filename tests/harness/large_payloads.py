@@ -14,7 +14,6 @@ import json
 import math
 import socket
 import ssl
-import struct
 import threading
 import time
 from base64 import b64encode
@@ -26,9 +25,10 @@ from typing import Callable, Iterator
 from google.protobuf import json_format
 
 from harness.curl import SERVICE_PATH
-from harness.kmip import Kmip, KmipError, opaque_object, operation
-from harness.nng import REP_GREETING, REQ_GREETING, REQUEST_ID, frame_of
+from harness.kmip import Kmip, KmipError, opaque_object, operation, receive
+from harness.nng import REP_GREETING, REQ_GREETING, frame_of, message_of, receive_results
 from harness.rpc import grpc, pb
+from harness.sockets import read_exactly
 from harness.ttlv import T, encode
 from harness.waiting import unique, wait_until
 
@@ -67,16 +67,6 @@ def _connect(target: Target, address: str, context: ssl.SSLContext) -> ssl.SSLSo
     return context.wrap_socket(plain, server_hostname=target.server_name)
 
 
-def _read(link: ssl.SSLSocket, count: int) -> bytes:
-    data = bytearray(count)
-    rest = memoryview(data)
-    while rest:
-        if not (got := link.recv_into(rest)):
-            raise ConnectionResetError("the server closed the connection")
-        rest = rest[got:]
-    return bytes(data)
-
-
 def _outcome_of(results) -> str:
     failed = [result for result in results if result.code]
     unexpected = [result.message for result in failed if result.code != pb.CODE_RESOURCE_EXHAUSTED]
@@ -110,7 +100,7 @@ class _SocketFront:
         try:
             link.sendall(request[0])
             return self.outcome(link, request[1])
-        except (ConnectionError, ssl.SSLEOFError, ssl.SSLZeroReturnError, http.client.IncompleteRead):
+        except (ConnectionError, EOFError, ssl.SSLEOFError, ssl.SSLZeroReturnError, http.client.IncompleteRead):
             return DROPPED
 
     def misbehave(self, link: ssl.SSLSocket, turn: int, ended: threading.Event) -> None:
@@ -125,19 +115,14 @@ class _SocketFront:
 class _Nng(_SocketFront):
     def __init__(self, target: Target, key: str) -> None:
         super().__init__(target, target.nng)
-        self.requests = [(self._message(target.token, calls), len(calls)) for calls in _calls(key)]
-        self.unauthenticated = self._message(WRONG_TOKEN, _calls(key)[0])
-        self.first = (self._message(target.token, [pb.Call(describe_self=pb.DescribeSelfRequest())]), 1)
-
-    @staticmethod
-    def _message(token: str, calls: list) -> bytes:
-        body = REQUEST_ID + frame_of(token, *calls)
-        return struct.pack(">Q", len(body)) + body
+        self.requests = [(message_of(frame_of(target.token, *calls)), len(calls)) for calls in _calls(key)]
+        self.unauthenticated = message_of(frame_of(WRONG_TOKEN, *_calls(key)[0]))
+        self.first = (message_of(frame_of(target.token, pb.Call(describe_self=pb.DescribeSelfRequest()))), 1)
 
     def connect(self) -> ssl.SSLSocket:
         link = super().connect()
         link.sendall(REQ_GREETING)
-        assert _read(link, len(REP_GREETING)) == REP_GREETING
+        assert read_exactly(link, len(REP_GREETING)) == REP_GREETING
         return link
 
     def ask(self, link: ssl.SSLSocket, request: tuple[bytes, object]) -> str:
@@ -151,11 +136,7 @@ class _Nng(_SocketFront):
         super().misbehave(link, turn, ended)
 
     def outcome(self, link: ssl.SSLSocket, count: int) -> str:
-        results = []
-        while len(results) < count:
-            (length,) = struct.unpack(">Q", _read(link, 8))
-            results += pb.ReplyFrame.FromString(_read(link, length)[len(REQUEST_ID):]).results
-        return _outcome_of(results)
+        return _outcome_of(receive_results(link, count))
 
 
 class _Transit(_SocketFront):
@@ -227,7 +208,7 @@ class _Kmip(_SocketFront):
 
     def outcome(self, link: ssl.SSLSocket, count: int) -> str:
         # Searching the bytes spares the client the time that decoding 8 MiB would take.
-        body = _read(link, int.from_bytes(_read(link, 8)[4:], "big"))
+        body = receive(link)
         if body.count(encode(T.ResultStatus("Success"))) == count:
             return SUCCESS
         return REFUSAL if encode(T.ResultReason("ServerLimitExceeded")) in body else repr(body[-200:])
@@ -297,7 +278,7 @@ def _outcomes(front, number: int, delay: float, ended: threading.Event, links: d
                     front.misbehave(link, turn, ended)
                 else:
                     outcome = front.ask(link, front.requests[turn % len(front.requests)])
-        except (OSError, ValueError) as error:  # gRPC raises the second on a closed channel.
+        except (OSError, EOFError, ValueError) as error:  # gRPC raises the last on a closed channel.
             outcome = repr(error)
         if ended.is_set():
             return

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from typing import Callable, Iterator
 
-from harness.nng import REP_GREETING, REQ_GREETING, REQUEST_ID
+from harness.nng import IPC_PREFIX, REP_GREETING, REQ_GREETING, head_of
 from harness.pki import Pki
 
 link = importlib.import_module("keymill.link.v1.link_pb2")
@@ -54,7 +54,7 @@ class WorkerPort:
         return peer
 
     def head(self, frame_bytes: int) -> bytes:
-        return (b"\1" if self.is_ipc else b"") + struct.pack(">Q", len(REQUEST_ID) + frame_bytes) + REQUEST_ID
+        return head_of(frame_bytes, IPC_PREFIX if self.is_ipc else b"")
 
     def message(self, **body) -> bytes:
         frame = link.ToCoordinator(**body).SerializeToString()
