@@ -15,11 +15,11 @@ from soak.load import Caller
 from soak.servers import Servers
 from soak.tally import Counted
 
-RSA_PLAINTEXT_BYTES, LARGEST_BYTES = 190, 100000
+RSA_PLAINTEXT_BYTES = 190
 
 
 def some_bytes(rng: random.Random, at_most: int | None = None) -> bytes:
-    size, = rng.choices([0, 64, 1000, LARGEST_BYTES], weights=[10, 70, 19, 1])
+    size, = rng.choices([0, 64, 1000, 100000], weights=[10, 70, 19, 1])
     return rng.randbytes(min(size, at_most or size))
 
 
