@@ -138,8 +138,3 @@ void km_import_unwrapper_free(km_import_unwrapper *unwrapper) {
     km_buffer_free(&unwrapper->key);
     unwrapper->oaep_part = (km_span){0};
 }
-
-km_status km_import_unwrap(EVP_PKEY *import_key, const km_hash_type *hash, km_span wrapped, km_buffer *out) {
-    KM_AUTO(km_import_unwrapper) unwrapper = {.import_key = import_key, .hash = hash};
-    return km_import_unwrapper_open(&unwrapper, wrapped, out);
-}

@@ -15,9 +15,8 @@ enum { KM_IMPORT_OAEP_BYTES = 512 };
 
 // The RSA key in GetImportKey's PEM. The caller frees *out with EVP_PKEY_free.
 KM_RESULT km_import_key_from_pem(km_span pem, EVP_PKEY **out);
-// Both append to `out`. `hash` is OAEP's and MGF1's; km_hash_type_by_id(0) is the default.
+// Appends to `out`. `hash` is OAEP's and MGF1's; km_hash_type_by_id(0) is the default.
 KM_RESULT km_import_wrap(EVP_PKEY *import_key, const km_hash_type *hash, km_span material, km_buffer *out);
-KM_RESULT km_import_unwrap(EVP_PKEY *import_key, const km_hash_type *hash, km_span wrapped, km_buffer *out);
 
 // The pieces of one import may share their one-time key, which spares a worker an RSA decryption for each.
 // Draws such a key, and appends it under RSA-OAEP to `out`.
@@ -36,7 +35,7 @@ typedef struct {
     km_buffer key;
 } km_import_unwrapper;
 
-// As km_import_unwrap.
+// Undoes km_import_wrap, and appends the material to `out`.
 KM_RESULT km_import_unwrapper_open(km_import_unwrapper *unwrapper, km_span wrapped, km_buffer *out);
 // For an AES-KWP part alone, under the key of the piece before.
 KM_RESULT km_import_unwrapper_open_next(km_import_unwrapper *unwrapper, km_span kwp_part, km_buffer *out);

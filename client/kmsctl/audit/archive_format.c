@@ -1,10 +1,10 @@
 #include "client/kmsctl/audit/archive_format.h"
 
+#include "common/base/search.h"
 #include "common/formats/json.h"
 #include "common/formats/message_json.h"
 
 #define FORMAT_NAME "keymill-audit-archive"
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 enum { VERSION = 1 };
 // No MAC covers the first and the last line. With a further field, one could pass for a record with other readers.
 enum { HEADER_FIELDS = 3, END_FIELDS = 1 };
@@ -39,8 +39,7 @@ static bool read_head(const km_json *value, km_audit_head *out) {
 }
 
 static KM_RESULT parse_header(km_audit_archive_parser *parser, km_span line, km_arena *arena) {
-    if (km_span_starts_with(line, BYTE_ORDER_MARK))
-        line = km_span_from(line, strlen(BYTE_ORDER_MARK));
+    km_span_skip(&line, KM_BYTE_ORDER_MARK);
     const km_json *header = NULL;
     int64_t version = 0;
     if (km_json_parse(line, "header", arena, &header).code != KM_OK ||

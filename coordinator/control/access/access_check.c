@@ -88,7 +88,7 @@ static KM_RESULT find_tokens(km_handler_context *context, const Pb__CheckAccessR
         return km_fail(KM_INVALID, "a principal or an accessor has at most %d bytes", KM_MAX_PRINCIPAL_BYTES);
 
     // As in ListTokens, an admin of the default namespace may name a token of any namespace.
-    bool sees_all = km_context_is_admin(context) && strcmp(context->token->namespace_, KM_DEFAULT_NAMESPACE) == 0;
+    bool sees_all = km_context_is_cluster_admin(context);
     km_token_query query = {.namespace = context->namespace,
                             .all_namespaces = sees_all && request->accessor[0],
                             .principal = request->principal,

@@ -33,8 +33,7 @@ static KM_RESULT read_filter(km_handler_context *context, const Pb__TokenFilter 
         return KM_SUCCESS;
     KM_TRY(check_filter(filter));
 
-    out->all_namespaces = reaches_other_namespaces(filter) && km_context_is_admin(context) &&
-                          strcmp(context->token->namespace_, KM_DEFAULT_NAMESPACE) == 0;
+    out->all_namespaces = reaches_other_namespaces(filter) && km_context_is_cluster_admin(context);
     out->principal = filter->principal;
     out->role = filter->role;
     out->tree = trimmed(filter->tree, context->arena);

@@ -49,12 +49,11 @@ km_status km_handle_list_audit(km_handler_context *context, const Pb__ListAuditR
     if (filter.outcome[0] && strcmp(filter.outcome, "ok") != 0 && strcmp(filter.outcome, "denied") != 0)
         return km_fail(KM_INVALID, "the outcome must be 'ok' or 'denied'");
 
-    bool in_default_namespace = strcmp(context->token->namespace_, KM_DEFAULT_NAMESPACE) == 0;
-    if (filter.all_namespaces && !(in_default_namespace && km_context_is_admin(context)))
+    if (filter.all_namespaces && !km_context_is_cluster_admin(context))
         return km_fail(KM_DENIED, "permission denied: only an admin of the default namespace may list the audit "
                                   "records of all namespaces");
     // Records outlive their namespace, and a later namespace of the same name must not see them.
-    if (!in_default_namespace) {
+    if (strcmp(context->token->namespace_, KM_DEFAULT_NAMESPACE) != 0) {
         int64_t create_time = 0;
         KM_TRY(km_store_find_namespace(context->store, context->namespace, &create_time));
         filter.since_time = KM_MAX(filter.since_time, create_time);

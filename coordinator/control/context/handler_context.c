@@ -18,6 +18,10 @@ bool km_context_is_admin(const km_handler_context *context) {
     return context->grants && context->grants->admin;
 }
 
+bool km_context_is_cluster_admin(const km_handler_context *context) {
+    return km_context_is_admin(context) && strcmp(context->token->namespace_, KM_DEFAULT_NAMESPACE) == 0;
+}
+
 typedef struct {
     km_loop_handoff handoff;
     km_handler_context *context;

@@ -101,5 +101,7 @@ bool km_context_allows(const km_handler_context *context, km_method_id method, c
 KM_RESULT km_context_check_key_id(const km_handler_context *context, const Pb__Key *key);
 // Whether the caller holds the built-in policy "admin".
 bool km_context_is_admin(const km_handler_context *context);
+// Whether it holds that policy in the default namespace, and so has a say over the other namespaces.
+bool km_context_is_cluster_admin(const km_handler_context *context);
 // The present status of this coordinator and its workers, in the arena. It waits for the loop's thread.
 Pb__GetClusterStatusResponse *km_context_local_view(km_handler_context *context);

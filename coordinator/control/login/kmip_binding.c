@@ -48,7 +48,7 @@ km_status km_kmip_binding_replace(km_handler_context *context, const char *role,
 
     // All namespaces' bindings are matched together. With a new name, a tenant could take another's clients or lock
     // them out. By removing one, it could hand its own to whichever pattern also matches them.
-    bool may_bind = km_context_is_admin(context) && strcmp(context->token->namespace_, KM_DEFAULT_NAMESPACE) == 0;
+    bool may_bind = km_context_is_cluster_admin(context);
     bool is_changed = !km_messages_equal(present, binding);
     if (is_changed && !may_bind)
         return km_fail(KM_DENIED, "permission denied: only an admin of the default namespace can set, change or remove "

@@ -16,6 +16,11 @@ static int free_key(void **state) {
     return 0;
 }
 
+static KM_RESULT unwrap(EVP_PKEY *import_key, const km_hash_type *hash, km_span wrapped, km_buffer *out) {
+    KM_AUTO(km_import_unwrapper) unwrapper = {.import_key = import_key, .hash = hash};
+    return km_import_unwrapper_open(&unwrapper, wrapped, out);
+}
+
 static void every_hash_and_padding_length_comes_back(void **state) {
     const size_t sizes[] = {1, 7, 8, 9, 16, 31, 32, 1217, KM_MAX_IMPORT_MATERIAL_BYTES};
     for (size_t i = 0; i < KM_COUNT(sizes); i++) {
@@ -26,7 +31,7 @@ static void every_hash_and_padding_length_comes_back(void **state) {
         assert_ok(km_random_secret(sizes[i], &material));
         assert_ok(km_import_wrap(*state, hash, km_buffer_span(&material), &wrapped));
         assert_int_equal(wrapped.len, RSA_BYTES + (sizes[i] + 7) / 8 * 8 + 8);
-        assert_ok(km_import_unwrap(*state, hash, km_buffer_span(&wrapped), &opened));
+        assert_ok(unwrap(*state, hash, km_buffer_span(&wrapped), &opened));
         assert_span_equal(km_buffer_span(&opened), km_buffer_span(&material));
     }
 }
@@ -38,11 +43,11 @@ static void damage_in_either_half_gets_the_same_words(void **state) {
     assert_ok(km_import_wrap(*state, hash, km_span_of("sixteen byte key"), &wrapped));
     for (size_t at = 3; at < wrapped.len; at += 11) {
         wrapped.data[at] ^= 1;
-        assert_fails(km_import_unwrap(*state, hash, km_buffer_span(&wrapped), &opened), KM_INVALID, "does not unwrap");
+        assert_fails(unwrap(*state, hash, km_buffer_span(&wrapped), &opened), KM_INVALID, "does not unwrap");
         wrapped.data[at] ^= 1;
     }
-    assert_fails(km_import_unwrap(*state, hash + 1, km_buffer_span(&wrapped), &opened), KM_INVALID, "with sha384");
-    assert_fails(km_import_unwrap(*state, hash, (km_span){wrapped.data, RSA_BYTES}, &opened), KM_INVALID, "256 bytes");
+    assert_fails(unwrap(*state, hash + 1, km_buffer_span(&wrapped), &opened), KM_INVALID, "with sha384");
+    assert_fails(unwrap(*state, hash, (km_span){wrapped.data, RSA_BYTES}, &opened), KM_INVALID, "256 bytes");
     assert_int_equal(opened.len, 0);
 }
 
