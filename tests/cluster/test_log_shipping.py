@@ -5,6 +5,7 @@ import json
 import os
 import re
 import resource
+import select
 import subprocess
 import threading
 
@@ -205,6 +206,7 @@ def test_a_stalled_pipe_with_counting_serves_on_and_does_not_hold_up_the_end(sit
     coordinator = start("--audit-log-to=stdout", "--usage-log-to=stdout", "--audit-backlog=16KiB",
                         "--audit-overflow=count", stdout=pipe[1])
     api = coordinator.await_ready()
+    wait_until(lambda: not select.select([], [pipe[1]], [], 0)[1], "the audit log to fill the pipe")
 
     def serves_and_counts():
         assert encrypt(api, 200) == [0] * 200
