@@ -442,17 +442,22 @@ def has_joined(site, worker: StandInWorker) -> bool:
     return worker.id in [each.id for each in site.grpc().GetClusterStatus().workers]
 
 
-def test_a_worker_must_show_the_new_keys_but_may_be_late(site):
+def test_a_worker_must_show_the_new_keys_but_may_be_late(site, spawn):
     old = stolen_keys(site)
     with StandInWorker(site) as silent:
         silent.show(old)
         wait_until(lambda: has_joined(site, silent), "a worker with the keys to join")
-        with StandInWorker(site) as late:
-            rotate(site)
+        # Making the new keys can take longer than a handshake may, so the late worker connects after that.
+        with table_held(site, "tokens"):
+            rotation = start_rotation(site, spawn)
+            await_rotation_at(site, "tokens")
+            late = StandInWorker(site)
+        with late:
             late.expect("welcome")
             late.show(old)
             late.show(stolen_keys(site))
             wait_until(lambda: has_joined(site, late), "the late worker to join")
+        assert rotation.wait(60) == 0
         with StandInWorker(site) as outdated:
             outdated.show(old)
             assert "cluster's keys" in outdated.expect("refusal").message

@@ -143,7 +143,9 @@ def small(make_module_cluster):
 @pytest.mark.parametrize("kind", STRANGERS_REQUESTS)
 def test_strangers_that_read_no_replies_do_not_push_out_an_upload(small, kind):
     client = Transit(small.env["VAULT_ADDR"], small.token)
-    upload = request(client, "random", b"{}".ljust(32 * MIB))
+    # An upload that is pushed out gets 503. This one has no route, so its answer does not depend on whether there is
+    # also room to parse it, which a sanitizer's own memory would take.
+    upload = request(client, "nowhere", b"{}".ljust(32 * MIB))
     with contextlib.ExitStack() as stack:
         uploader, strangers = stack.enter_context(socket.create_connection(client.endpoint, timeout=60)), []
         uploader.sendall(upload[:-1])
@@ -167,7 +169,7 @@ def test_strangers_that_read_no_replies_do_not_push_out_an_upload(small, kind):
 
         wait_until(add_strangers_until_a_client_gives_way, "the server to drop a client")
         uploader.sendall(upload[-1:])
-        assert uploader.recv(12) == b"HTTP/1.1 200"
+        assert uploader.recv(12) == b"HTTP/1.1 404"
 
 
 def test_oversized_requests_are_refused_before_they_end(transit, connect):
