@@ -137,6 +137,7 @@ def test_a_key_survives_a_crash_although_the_server_commits_lazily(cluster):
     wait_until(lambda: not alive(cluster.pid("postgres")), "PostgreSQL to end")
     cluster.up()
     assert cluster.psql("SELECT count(*) FROM namespaces WHERE name = 'lazy'") == "0"
+    wait_until(lambda: succeeds(api.DescribeKey, key=name), "the coordinator to reach the database again")
     assert api.DescribeKey(key=name).key.name == name
 
 
